@@ -1,0 +1,152 @@
+// Package acp runs one turn of a coding agent over the Agent Client Protocol.
+//
+// It only speaks the protocol over a pair of pipes. The caller starts and
+// kills the agent's process, reads its standard error and sets the overall
+// time limit.
+//
+// However much an agent writes, memory stays bounded and the turn goes on:
+// updates are handled one at a time, so a flood slows the agent down, and an
+// oversized message is shortened as it is read.
+package acp
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"time"
+)
+
+const (
+	defaultSetupTimeout       = 2 * time.Minute
+	defaultFirstUpdateTimeout = 30 * time.Minute
+
+	// cancelGrace is how long a cancelled agent has to end its turn.
+	cancelGrace = 2 * time.Second
+)
+
+// Turn is one prompt for an agent that has just been started. The writers and
+// callbacks are optional.
+type Turn struct {
+	// Dir is the directory that the agent works in.
+	Dir    string
+	Prompt string
+
+	// Stdin is the agent's standard input.
+	Stdin io.Writer
+	// Stdout is the agent's standard output. It must end when the agent dies.
+	Stdout io.Reader
+
+	// Log gets the turn for people to read: the agent's visible text as it
+	// streams, and a line for each tool call, failed tool call, permission
+	// request and answer. It holds no thoughts and no control characters but
+	// newlines and tabs, and it ends with a newline.
+	Log io.Writer
+	// Transcript gets the turn for programs to read: one Entry per line and
+	// per Write.
+	Transcript io.Writer
+
+	// OnTool is called when a tool call is first seen or becomes the current
+	// one. The agent's output is not read meanwhile, so it must be cheap.
+	OnTool func(ToolUse)
+	// Ask blocks until a permission request is answered, and may be called
+	// concurrently. It must return when ctx ends, which it does when the turn
+	// is cancelled or over. Without Ask, every request is denied.
+	Ask func(ctx context.Context, p Permission) Answer
+
+	// SetupTimeout bounds each of initialize and session/new. Zero means
+	// 2 minutes.
+	SetupTimeout time.Duration
+	// FirstUpdateTimeout bounds the wait for the first sign that the agent is
+	// working on the prompt. Zero means 30 minutes; too low a value fails
+	// models that think in silence.
+	FirstUpdateTimeout time.Duration
+}
+
+// ToolUse describes the tool call that the agent is busy with.
+type ToolUse struct {
+	// Title is one short line of plain text.
+	Title string
+	// Kind is the protocol's class of tool, such as "read" or "execute".
+	Kind string
+	// Count is the number of distinct tool calls so far.
+	Count int
+}
+
+// Permission is something that the agent asks leave to do.
+type Permission struct {
+	// Title is what a person must judge: the agent's title, then the command
+	// and paths that it does not already show, each on a line of its own.
+	// Invisible characters are spelled out. It is at most 4 KiB, and says so
+	// when it was cut.
+	Title string
+}
+
+// Decision settles a permission request.
+type Decision string
+
+// The decisions. Any other value denies.
+const (
+	Allow     Decision = "allow"
+	Deny      Decision = "deny"
+	Cancelled Decision = "cancelled"
+)
+
+// Answer is the reply to a Permission.
+type Answer struct {
+	Decision Decision
+	// Reason is optional, such as "no answer within 1h".
+	Reason string
+}
+
+// Result is how a turn ended.
+type Result struct {
+	// Text is the agent's last visible message, as plain text: what it said
+	// after its last tool call or else the last thing it said before. It is at
+	// most 64 KiB, and says so when it was cut. A failed turn may have one too.
+	Text string
+	// Err is nil for a real success and a *Failure otherwise.
+	Err error
+}
+
+// Failure says why a turn did not succeed.
+type Failure struct {
+	// Step is "initialize", "session/new" or "session/prompt".
+	Step string
+	// Cause is one line of plain text.
+	Cause string
+	// Disconnected reports that the agent closed its output, so its exit code
+	// and standard error are likely to say more.
+	Disconnected bool
+}
+
+func (f *Failure) Error() string { return f.Step + ": " + f.Cause }
+
+// Run performs one turn.
+//
+// When ctx ends, Run sends session/cancel, answers open permission requests as
+// cancelled and waits up to 2 seconds for the agent to stop. Such a turn is
+// never a success, since its answer may be incomplete.
+//
+// Once Run has returned it writes nothing to Log or Transcript and calls no
+// callback. A read of Stdout or a write to Stdin may still be pending until
+// the caller closes the pipes.
+func Run(ctx context.Context, t Turn) Result {
+	c := connect(t.Stdin, t.Stdout)
+	defer c.close()
+
+	rec := newRecorder(t.Log, t.Transcript)
+	rec.prompt(t.Prompt)
+
+	var end ending
+	if s, failure := c.open(ctx, t.Dir, cmp.Or(t.SetupTimeout, defaultSetupTimeout)); failure != nil {
+		end.failure = failure
+	} else {
+		end = s.prompt(ctx, t, rec)
+	}
+	rec.end(end)
+
+	if end.failure != nil {
+		return Result{Text: end.text, Err: end.failure}
+	}
+	return Result{Text: end.text}
+}
