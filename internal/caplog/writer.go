@@ -1,0 +1,137 @@
+// Package caplog stores a stream of any length in bounded space. It keeps the
+// start and the end, and knows how much it dropped between them.
+//
+// A log is a set of files PATH.OFFSET, where OFFSET is the place in the stream
+// of the file's first byte. Files are only appended to and deleted, so a reader
+// needs no lock, and an offset stays meaningful across restarts of the reader.
+package caplog
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"sync"
+
+	"github.com/errand-run/errand/internal/durable"
+)
+
+// A log at its limit has this many files, of which the first few are never
+// dropped.
+const (
+	segmentsPerLog = 16
+	headSegments   = 4
+)
+
+// Writer appends to a log. It is safe for concurrent use.
+type Writer struct {
+	path  string
+	limit int64
+
+	mu       sync.Mutex
+	offset   int64     // the length of the stream so far
+	stored   int64     // how much of it is on disk
+	segments []segment // oldest first
+	file     *os.File  // the last segment, or nil if the next write needs a new one
+}
+
+type segment struct{ start, size int64 }
+
+func (s segment) end() int64 { return s.start + s.size }
+
+func segmentPath(path string, start int64) string { return path + "." + strconv.FormatInt(start, 10) }
+
+// NewWriter returns a writer that keeps at most limit bytes. It makes no file
+// until there is something to keep.
+func NewWriter(path string, limit int64) *Writer { return &Writer{path: path, limit: limit} }
+
+// Write never fails: a full disk must not stop the work whose output this is.
+// What cannot be stored counts as dropped.
+func (w *Writer) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for rest := p; len(rest) > 0; {
+		n, err := w.append(rest)
+		if err != nil {
+			n = len(rest)
+			w.closeSegment()
+		}
+		w.offset += int64(n)
+		rest = rest[n:]
+	}
+	return len(p), nil
+}
+
+// append stores as much of p as fits in the current segment.
+func (w *Writer) append(p []byte) (int, error) {
+	if w.file == nil {
+		if err := w.openSegment(); err != nil {
+			return 0, err
+		}
+	}
+	room := w.limit/segmentsPerLog - w.last().size
+	p = p[:min(int64(len(p)), room)]
+	for w.stored+int64(len(p)) > w.limit && len(w.segments) > headSegments+1 {
+		w.drop(headSegments)
+	}
+	n, err := w.file.Write(p)
+	w.last().size += int64(n)
+	w.stored += int64(n)
+	if int64(n) == room {
+		w.closeSegment()
+	}
+	return n, err
+}
+
+func (w *Writer) last() *segment { return &w.segments[len(w.segments)-1] }
+
+func (w *Writer) openSegment() error {
+	if n := len(w.segments); n > 0 && w.last().size == 0 {
+		w.drop(n - 1) // Left by a write that failed.
+	}
+	f, err := os.OpenFile(segmentPath(w.path, w.offset), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	w.file = f
+	w.segments = append(w.segments, segment{start: w.offset})
+	return nil
+}
+
+func (w *Writer) closeSegment() {
+	if w.file != nil {
+		_ = w.file.Close() // Sync finds out whether the data is safe.
+		w.file = nil
+	}
+}
+
+func (w *Writer) drop(i int) {
+	_ = os.Remove(segmentPath(w.path, w.segments[i].start))
+	w.stored -= w.segments[i].size
+	w.segments = append(w.segments[:i], w.segments[i+1:]...)
+}
+
+// Sync flushes the log's files, but not the directory that names them.
+func (w *Writer) Sync() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// An empty segment at the end shows readers that the last bytes were lost.
+	if w.offset > 0 && (len(w.segments) == 0 || w.last().end() < w.offset) {
+		if err := w.openSegment(); err != nil {
+			return err
+		}
+	}
+	for _, s := range w.segments {
+		if err := durable.Sync(segmentPath(w.path, s.start)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close releases the open file.
+func (w *Writer) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closeSegment()
+}

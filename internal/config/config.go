@@ -1,0 +1,158 @@
+// Package config reads errand.toml and errand.env.
+package config
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/task"
+)
+
+// DefaultListen is the gateway's address unless another is configured.
+const DefaultListen = "127.0.0.1:7717"
+
+// Config is the content of errand.toml, with defaults for what it leaves out.
+type Config struct {
+	Gateway Gateway             `toml:"gateway"`
+	Tasks   Tasks               `toml:"tasks"`
+	ACP     map[string]ACPAgent `toml:"acp"`
+	Notify  Notify              `toml:"notify"`
+	Webhook Webhook             `toml:"webhook"`
+
+	// These sections are reserved. So far only their *_env keys have an effect:
+	// the variables that they name are treated as secrets.
+	Providers map[string]Provider `toml:"providers"`
+	Agents    map[string]Agent    `toml:"agents"`
+	Channels  map[string]Channel  `toml:"channels"`
+
+	// envFile holds the variables of errand.env.
+	envFile map[string]string
+}
+
+// Gateway is the [gateway] section.
+type Gateway struct {
+	Listen     string `toml:"listen"`
+	MaxRunning int    `toml:"max_running"`
+	Database   string `toml:"database"`
+}
+
+// Tasks is the [tasks] section.
+type Tasks struct {
+	// LostAfter is how long a task's runner must be gone before it is lost.
+	LostAfter     Duration `toml:"lost_after"`
+	SweepEvery    Duration `toml:"sweep_every"`
+	Retention     Duration `toml:"retention"`
+	LostRetention Duration `toml:"lost_retention"`
+	// ApprovalTimeout is how long a permission request waits before it is denied.
+	ApprovalTimeout Duration `toml:"approval_timeout"`
+	// LogLimit caps the stored output of each attempt.
+	LogLimit Size `toml:"log_limit"`
+}
+
+// ACPAgent is an [acp.NAME] section.
+type ACPAgent struct {
+	Command []string `toml:"command"`
+	PassEnv []string `toml:"pass_env"`
+}
+
+// Notify is the [notify] section: where tasks from the CLI report by default.
+type Notify struct {
+	Command []string `toml:"command"`
+	Channel string   `toml:"channel"`
+	To      string   `toml:"to"`
+}
+
+// Webhook is the [webhook] section.
+type Webhook struct {
+	SecretEnv string `toml:"secret_env"`
+}
+
+// Provider is a [providers.NAME] section.
+type Provider struct {
+	API       string `toml:"api"`
+	BaseURL   string `toml:"base_url"`
+	APIKeyEnv string `toml:"api_key_env"`
+}
+
+// Agent is an [agents.NAME] section.
+type Agent struct {
+	Model          string `toml:"model"`
+	HeartbeatEvery string `toml:"heartbeat_every"`
+	Exec           string `toml:"exec"`
+	ImageModel     string `toml:"image_model"`
+	VideoModel     string `toml:"video_model"`
+	MusicModel     string `toml:"music_model"`
+}
+
+// Channel is a [channels.NAME] section.
+type Channel struct {
+	TokenEnv  string   `toml:"token_env"`
+	BaseURL   string   `toml:"base_url"`
+	AllowFrom []string `toml:"allow_from"`
+}
+
+// Default returns the settings in force when there is no file.
+func Default() *Config {
+	return &Config{
+		Gateway: Gateway{MaxRunning: 8},
+		Tasks: Tasks{
+			LostAfter:       Duration{5 * time.Minute},
+			SweepEvery:      Duration{time.Minute},
+			Retention:       Duration{7 * 24 * time.Hour},
+			LostRetention:   Duration{24 * time.Hour},
+			ApprovalTimeout: Duration{time.Hour},
+			LogLimit:        Size{64 << 20},
+		},
+	}
+}
+
+// Retention returns how long ended records are kept.
+func (c *Config) Retention() task.Retention {
+	return task.Retention{Ended: c.Tasks.Retention.Duration, Lost: c.Tasks.LostRetention.Duration}
+}
+
+// Getenv returns a variable from errand.env or else from the environment. The
+// file comes first because it can be edited while the gateway runs.
+func (c *Config) Getenv(name string) string {
+	if value, ok := c.envFile[name]; ok {
+		return value
+	}
+	return os.Getenv(name)
+}
+
+// secretNames returns the variables that *_env keys name.
+func (c *Config) secretNames() []string {
+	names := []string{"ERRAND_TOKEN", c.Webhook.SecretEnv}
+	for _, p := range c.Providers {
+		names = append(names, p.APIKeyEnv)
+	}
+	for _, ch := range c.Channels {
+		names = append(names, ch.TokenEnv)
+	}
+	return names
+}
+
+// Secrets returns the values of the variables that the config names.
+func (c *Config) Secrets() []string {
+	names := c.secretNames()
+	for agent := range maps.Values(c.ACP) {
+		names = append(names, agent.PassEnv...)
+	}
+	values := make([]string, len(names))
+	for i, name := range names {
+		values[i] = c.Getenv(name)
+	}
+	return values
+}
+
+// WithoutSecrets returns env less the variables that *_env keys name.
+func (c *Config) WithoutSecrets(env []string) []string {
+	names := c.secretNames()
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(names, name)
+	})
+}

@@ -1,0 +1,120 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/joho/godotenv"
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxFileSize   = 1 << 20
+	maxMaxRunning = 10_000
+)
+
+// Load reads the config file and the env file. Either may be missing.
+func Load(path, envPath string) (*Config, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	c := Default()
+	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c); err != nil {
+		return nil, explain(path, err)
+	}
+	if err := c.validate(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+
+	if text, err = readText(envPath); err != nil {
+		return nil, err
+	}
+	if c.envFile, err = godotenv.UnmarshalBytes(text); err != nil {
+		// The parser's own message quotes the file, which holds secrets.
+		return nil, fmt.Errorf("%s: a line is not NAME=value, or a quote is not closed", envPath)
+	}
+	return c, nil
+}
+
+func readText(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("%s: the file is over the limit of 1 MiB", path)
+	}
+	return text, err
+}
+
+// explain gives a decoding error its file, line and key.
+func explain(path string, err error) error {
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		var errs []error
+		for _, e := range unknown.Errors {
+			line, _ := e.Position()
+			errs = append(errs, fmt.Errorf("%s line %d: unknown key %q; correct or remove it",
+				path, line, strings.Join(e.Key(), ".")))
+		}
+		return errors.Join(errs...)
+	}
+	e, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	cause := strings.TrimPrefix(e.Error(), "toml: ")
+	if strings.HasPrefix(cause, "cannot decode") {
+		cause = wrongType(cause)
+	}
+	if key := e.Key(); len(key) > 0 {
+		cause = strings.Join(key, ".") + ": " + cause
+	}
+	line, _ := e.Position()
+	return fmt.Errorf("%s line %d: %s", path, line, cause)
+}
+
+// wrongType restates the decoder's talk of Go types as what to write.
+func wrongType(cause string) string {
+	switch {
+	case strings.HasSuffix(cause, "[]string"):
+		return `write a list of quoted strings, such as ["a", "b"]`
+	case strings.HasSuffix(cause, "string"):
+		return "write the value in quotes"
+	case strings.HasSuffix(cause, "int"):
+		return "write a whole number, without quotes"
+	}
+	return "the value has the wrong type"
+}
+
+func (c *Config) validate() error {
+	if n := c.Gateway.MaxRunning; n < 1 || n > maxMaxRunning {
+		return fmt.Errorf("gateway.max_running is %d; use 1 to %d", n, maxMaxRunning)
+	}
+	if addr := c.Gateway.Listen; addr != "" {
+		if _, _, err := net.SplitHostPort(addr); err != nil {
+			return fmt.Errorf("gateway.listen is %q; write a host and a port, such as %q", addr, DefaultListen)
+		}
+	}
+	// Ignoring either of these would send work or results to the wrong place.
+	if c.Gateway.Database != "" {
+		return errors.New("gateway.database: this version keeps its ledger in SQLite only; remove the key")
+	}
+	if c.Notify.Channel != "" || c.Notify.To != "" {
+		return errors.New("notify.channel: this version has no chat channels; use notify.command or --webhook")
+	}
+	return nil
+}

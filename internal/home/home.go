@@ -1,0 +1,123 @@
+// Package home locates the state root and owns the files at its top: the
+// gateway's lock, its token and the webhook secret.
+package home
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/errand-run/errand/internal/durable"
+)
+
+// Variables that name the state root, in order of precedence.
+const (
+	EnvStateDir         = "ERRAND_STATE_DIR"
+	EnvOpenClawStateDir = "OPENCLAW_STATE_DIR"
+)
+
+// Root is the absolute path of a state root.
+type Root string
+
+// Find returns the state root that the environment selects.
+func Find() (Root, error) {
+	dir := cmp.Or(os.Getenv(EnvStateDir), os.Getenv(EnvOpenClawStateDir), "~/.errand")
+	dir, err := Abs(dir)
+	if err != nil {
+		return "", fmt.Errorf("find the state root: %w; set %s", err, EnvStateDir)
+	}
+	return Root(dir), nil
+}
+
+// Abs makes a path absolute. It expands a leading ~, which reaches errand
+// unexpanded from service files and quoted arguments.
+func Abs(path string) (string, error) {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		dir, err := os.UserHomeDir()
+		if err != nil {
+			return "", err
+		}
+		path = dir + path[1:]
+	}
+	return filepath.Abs(path)
+}
+
+func (r Root) join(name string) string { return filepath.Join(string(r), name) }
+
+// Config returns the path of errand.toml.
+func (r Root) Config() string { return r.join("errand.toml") }
+
+// EnvFile returns the path of errand.env.
+func (r Root) EnvFile() string { return r.join("errand.env") }
+
+// Ledger returns the path of the SQLite database.
+func (r Root) Ledger() string { return r.join("state/errand.sqlite") }
+
+// Runs returns the directory that holds each task's files.
+func (r Root) Runs() string { return r.join("runs") }
+
+// Log returns the path of the gateway's log.
+func (r Root) Log() string { return r.join("gateway.log") }
+
+// TokenFile returns the path of the API's bearer token.
+func (r Root) TokenFile() string { return r.join("gateway.token") }
+
+// WebhookSecretFile returns the path of the generated signing secret.
+func (r Root) WebhookSecretFile() string { return r.join("webhook.secret") }
+
+// Create makes the root and its directories, for the owner alone.
+func (r Root) Create() error {
+	for _, dir := range []string{filepath.Dir(r.Ledger()), r.Runs()} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return fmt.Errorf("create the state root: %w; point %s at a directory that you can write to", err, EnvStateDir)
+		}
+	}
+	return nil
+}
+
+// Token returns the API's bearer token.
+func (r Root) Token() (string, error) { return readSecret(r.TokenFile()) }
+
+// Secrets returns the token and the generated webhook secret, where they exist.
+func (r Root) Secrets() []string {
+	token, _ := r.Token()
+	signing, _ := readSecret(r.WebhookSecretFile())
+	return []string{token, signing}
+}
+
+// Credentials are the secrets that errand generates for itself.
+type Credentials struct {
+	Token         string
+	WebhookSecret string
+}
+
+// EnsureCredentials reads the credentials, generating those that are missing.
+// The caller must hold the gateway's lock.
+func (r Root) EnsureCredentials() (c Credentials, err error) {
+	if c.Token, err = ensureSecret(r.TokenFile(), rand.Text()+rand.Text()); err != nil {
+		return c, err
+	}
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // It never fails.
+	c.WebhookSecret, err = ensureSecret(r.WebhookSecretFile(), "whsec_"+base64.StdEncoding.EncodeToString(key))
+	return c, err
+}
+
+func ensureSecret(path, fresh string) (string, error) {
+	value, err := readSecret(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && value == "" {
+		return fresh, durable.WriteFile(path, []byte(fresh+"\n"))
+	}
+	return value, err
+}
+
+func readSecret(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	return strings.TrimSpace(string(data)), err
+}

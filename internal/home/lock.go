@@ -1,0 +1,103 @@
+package home
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrGatewayRunning reports that another gateway holds the state root.
+var ErrGatewayRunning = errors.New("a gateway is already running")
+
+// Gateway describes the gateway that holds a state root.
+type Gateway struct {
+	PID int `json:"pid"`
+	// URL is empty until the gateway is ready.
+	URL     string `json:"url"`
+	Version string `json:"version"`
+}
+
+// Lock is a gateway's hold on the state root. It is a POSIX record lock, which
+// others can test without taking, which names its holder, and which a child
+// does not inherit. The holder must not call Root.Gateway: closing any
+// descriptor of the file would release the lock.
+type Lock struct{ file *os.File }
+
+// infoSize is the fixed size of the lock file. Overwriting in place needs no
+// new block, so a gateway can start on a full disk.
+const infoSize = 512
+
+func (r Root) lockFile() string { return r.join("gateway.lock") }
+
+// LockGateway takes the state root for this process.
+func (r Root) LockGateway() (*Lock, error) {
+	f, err := os.OpenFile(r.lockFile(), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	err = unix.FcntlFlock(f.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+		err = ErrGatewayRunning
+	}
+	lock := &Lock{f}
+	if err == nil {
+		err = lock.Announce(Gateway{})
+	}
+	if err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return lock, nil
+}
+
+// Announce tells other processes where the gateway listens.
+func (l *Lock) Announce(g Gateway) error {
+	data, err := json.Marshal(g)
+	if err != nil {
+		return err
+	}
+	padding := bytes.Repeat([]byte(" "), max(0, infoSize-len(data)))
+	_, err = l.file.WriteAt(append(data, padding...), 0)
+	return err
+}
+
+// Release gives the state root up.
+func (l *Lock) Release() error { return l.file.Close() }
+
+// Gateway returns the gateway that holds the root, or nil when none does.
+func (r Root) Gateway() (*Gateway, error) {
+	f, err := os.Open(r.lockFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+
+	holder := unix.Flock_t{Type: unix.F_WRLCK}
+	if err := unix.FcntlFlock(f.Fd(), unix.F_GETLK, &holder); err != nil {
+		return nil, fmt.Errorf("test %s: %w", f.Name(), err)
+	}
+	if holder.Type == unix.F_UNLCK {
+		return nil, nil
+	}
+	data, err := io.ReadAll(io.LimitReader(f, infoSize))
+	if err != nil {
+		return nil, err
+	}
+	var g Gateway
+	readable := json.Unmarshal(data, &g) == nil
+	// The kernel gives no pid for a holder in another pid namespace.
+	if !readable || holder.Pid > 0 && g.PID != int(holder.Pid) {
+		g = Gateway{} // What an earlier gateway wrote.
+	}
+	g.PID = int(holder.Pid)
+	return &g, nil
+}

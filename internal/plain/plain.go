@@ -1,0 +1,52 @@
+// Package plain turns text from commands, models and users into text that is
+// safe to store and to print on a terminal.
+package plain
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/charmbracelet/x/ansi"
+)
+
+// Text removes terminal escapes and control characters, keeping line breaks and
+// tabs, and replaces invalid UTF-8.
+func Text(s string) string {
+	s = ansi.Strip(strings.ToValidUTF8(s, "\uFFFD"))
+	s = strings.ReplaceAll(s, "\r\n", "\n")
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n' || r == '\t':
+			return r
+		case r == '\r' || r == '\u2028' || r == '\u2029':
+			return '\n'
+		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r):
+			return -1
+		}
+		return r
+	}, s))
+}
+
+// Line is Text on one line, with each run of white space as one space.
+func Line(s string) string { return strings.Join(strings.Fields(Text(s)), " ") }
+
+// Cut shortens s to at most limit bytes, ending it with an ellipsis if it did.
+func Cut(s string, limit int) string {
+	const mark = "…"
+	if len(s) <= limit {
+		return s
+	}
+	end := max(0, limit-len(mark))
+	for end > 0 && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + mark
+}
+
+// Fit is Line, shortened to a number of terminal columns.
+func Fit(s string, columns int) string {
+	// No column takes this many bytes, and cutting first keeps a long text cheap.
+	const bytesPerColumn = 64
+	return ansi.Truncate(Line(Cut(s, max(columns, 1)*bytesPerColumn)), columns, "…")
+}

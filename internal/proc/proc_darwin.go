@@ -1,0 +1,59 @@
+package proc
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// AdoptOrphans reports false: macOS has no subreapers, so a process that leaves
+// its tree can only be found by a Tree's Mark.
+func AdoptOrphans() bool { return false }
+
+// Self returns the path of the running binary.
+func Self() (string, error) { return os.Executable() }
+
+// SetName does nothing: a process already has its binary's name.
+func SetName(string) {}
+
+// BootID returns a value that changes each time the machine starts.
+func BootID() string {
+	id, _ := unix.Sysctl("kern.bootsessionuuid")
+	return id
+}
+
+// ShortPath returns the path of a file in the open directory.
+func ShortPath(dir *os.File, name string) string { return filepath.Join(dir.Name(), name) }
+
+func list() []entry {
+	infos, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
+	var entries []entry
+	for i := range infos {
+		if e, ok := entryOf(&infos[i]); ok {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+func lookup(pid int) (entry, bool) {
+	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil {
+		return entry{}, false
+	}
+	return entryOf(info)
+}
+
+func entryOf(info *unix.KinfoProc) (entry, bool) {
+	const zombie = 5
+	p := Process{PID: int(info.Proc.P_pid), Start: info.Proc.P_starttime.Nano()}
+	return entry{p, int(info.Eproc.Ppid)}, info.Proc.P_stat != zombie
+}
+
+// environ returns the arguments too, which come first in the same list.
+func environ(pid int) []string {
+	data, _ := unix.SysctlRaw("kern.procargs2", pid)
+	return strings.Split(string(data), "\x00")
+}

@@ -1,0 +1,72 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// AdoptOrphans makes this process the parent of each descendant whose own
+// parent exits, so that none can leave its tree. It reports whether it could.
+func AdoptOrphans() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil }
+
+// Self returns a path to the running binary that works after the file was
+// replaced or removed.
+func Self() (string, error) { return "/proc/self/exe", nil }
+
+// SetName sets the name that ps and top show, which would otherwise be "exe".
+func SetName(name string) { _ = os.WriteFile("/proc/self/comm", []byte(name), 0) }
+
+// BootID returns a value that changes each time the machine starts.
+func BootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}
+
+// ShortPath returns a path to a file in the open directory that fits in a
+// socket address, however deep the directory lies.
+func ShortPath(dir *os.File, name string) string {
+	return "/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + name
+}
+
+func list() []entry {
+	names, _ := os.ReadDir("/proc")
+	var entries []entry
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name.Name()); err == nil {
+			if e, ok := lookup(pid); ok {
+				entries = append(entries, e)
+			}
+		}
+	}
+	return entries
+}
+
+func lookup(pid int) (entry, bool) {
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return entry{}, false
+	}
+	// The fields are counted from the end of the name, which may hold anything.
+	const state, parent, threads, start = 0, 1, 17, 19
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= start {
+		return entry{}, false
+	}
+	// A process whose main thread has exited shows as a zombie while it runs.
+	if fields[state] == "X" || fields[state] == "Z" && fields[threads] == "1" {
+		return entry{}, false
+	}
+	e := entry{Process: Process{PID: pid}}
+	e.parent, _ = strconv.Atoi(fields[parent])
+	e.Start, _ = strconv.ParseInt(fields[start], 10, 64)
+	return e, true
+}
+
+func environ(pid int) []string {
+	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
+	return strings.Split(string(data), "\x00")
+}

@@ -1,0 +1,60 @@
+// Package secret masks known secret values in text that is bound for the
+// ledger, a log or a message.
+package secret
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Mask stands in for a secret.
+const Mask = "[secret]"
+
+// minLength keeps a placeholder such as "test" from masking ordinary words.
+const minLength = 8
+
+// Set is a list of secret values.
+type Set []string
+
+// InEnv returns the values of those variables whose names mark them as secret.
+func InEnv(env []string) Set {
+	var set Set
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		isPath := strings.HasPrefix(value, "/")
+		if secretName(name) && !isPath {
+			set = append(set, value)
+		}
+	}
+	return set
+}
+
+func secretName(name string) bool {
+	name = strings.ToUpper(name)
+	return slices.ContainsFunc(
+		[]string{"TOKEN", "SECRET", "PASSWORD", "PASSWD", "APIKEY", "_KEY", "CREDENTIALS"},
+		func(suffix string) bool { return strings.HasSuffix(name, suffix) },
+	)
+}
+
+// Hide replaces each secret in text with Mask.
+func (s Set) Hide(text string) string {
+	// Longest first, so that a secret which contains another is masked whole.
+	for _, value := range slices.SortedFunc(slices.Values(s), func(a, b string) int { return len(b) - len(a) }) {
+		if len(value) >= minLength {
+			text = strings.ReplaceAll(text, value, Mask)
+		}
+	}
+	return text
+}
+
+// HideURL masks the parts of a URL where credentials usually travel, and any
+// known secret in the rest.
+func (s Set) HideURL(u url.URL) string {
+	u.User, u.Fragment = nil, ""
+	if u.RawQuery != "" {
+		u.RawQuery = Mask
+	}
+	return s.Hide(u.String())
+}

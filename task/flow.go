@@ -1,0 +1,85 @@
+package task
+
+import (
+	"encoding/json"
+	"slices"
+)
+
+// FlowID identifies a flow.
+type FlowID string
+
+// Short returns the first eight characters, which is how tables print an id.
+func (id FlowID) Short() string { return shorten(string(id)) }
+
+// Flow is the record of a goal that one or more tasks work towards.
+type Flow struct {
+	ID           FlowID   `json:"flowId"`
+	Mode         SyncMode `json:"syncMode"`
+	OwnerKey     string   `json:"ownerKey"`
+	Origin       *Origin  `json:"requesterOrigin,omitempty"`
+	ControllerID string   `json:"controllerId,omitempty"`
+	// Revision rises with each change. A controller names the revision that it
+	// read, so that it cannot overwrite a change that it has not seen.
+	Revision int64        `json:"revision"`
+	Status   FlowStatus   `json:"status"`
+	Notify   NotifyPolicy `json:"notifyPolicy"`
+
+	Goal           string `json:"goal"`
+	CurrentStep    string `json:"currentStep,omitempty"`
+	BlockedTaskID  ID     `json:"blockedTaskId,omitempty"`
+	BlockedSummary string `json:"blockedSummary,omitempty"`
+	// State and Wait belong to the controller; errand only stores them.
+	State json.RawMessage `json:"stateJson,omitempty"`
+	Wait  json.RawMessage `json:"waitJson,omitempty"`
+
+	CancelRequestedAt Time `json:"cancelRequestedAt,omitempty"`
+	CreatedAt         Time `json:"createdAt"`
+	UpdatedAt         Time `json:"updatedAt"`
+	EndedAt           Time `json:"endedAt,omitempty"`
+}
+
+// Finished reports whether the flow is over. A blocked flow can be resumed
+// unless it has an end time.
+func (f Flow) Finished() bool {
+	return f.Status.Terminal() || f.Status == FlowBlocked && f.EndedAt != 0
+}
+
+// SyncMode says who moves a flow.
+type SyncMode string
+
+// The modes.
+const (
+	Mirrored SyncMode = "task_mirrored" // follows its one task
+	Managed  SyncMode = "managed"       // driven by a controller
+)
+
+// FlowStatus is where a flow stands.
+type FlowStatus string
+
+// The flow statuses.
+const (
+	FlowQueued    FlowStatus = "queued"
+	FlowRunning   FlowStatus = "running"
+	FlowWaiting   FlowStatus = "waiting"
+	FlowBlocked   FlowStatus = "blocked"
+	FlowSucceeded FlowStatus = "succeeded"
+	FlowFailed    FlowStatus = "failed"
+	FlowCancelled FlowStatus = "cancelled"
+	FlowLost      FlowStatus = "lost"
+)
+
+// FlowStatuses lists every flow status.
+func FlowStatuses() []FlowStatus {
+	return []FlowStatus{
+		FlowQueued, FlowRunning, FlowWaiting, FlowBlocked,
+		FlowSucceeded, FlowFailed, FlowCancelled, FlowLost,
+	}
+}
+
+// Known reports whether s is one of FlowStatuses.
+func (s FlowStatus) Known() bool { return slices.Contains(FlowStatuses(), s) }
+
+// Terminal reports whether no flow with this status can move again.
+func (s FlowStatus) Terminal() bool {
+	return s == FlowSucceeded || s == FlowFailed || s == FlowCancelled || s == FlowLost
+}

@@ -1,0 +1,108 @@
+package task
+
+import (
+	"encoding/json"
+	"time"
+	"unicode/utf8"
+)
+
+// Request says what to run: a Command, or an Agent with a Prompt.
+type Request struct {
+	// Command is the argument vector. A single argument with white space in it
+	// runs through sh -c.
+	Command []OSString `json:"command,omitempty"`
+
+	Agent   string         `json:"agent,omitempty"`
+	Prompt  string         `json:"prompt,omitempty"`
+	Approve ApprovalPolicy `json:"approve,omitempty"`
+
+	// Dir is the absolute path of the working directory.
+	Dir OSString `json:"cwd,omitempty"`
+	// TimeoutMs limits each attempt, with its check, from the moment it starts.
+	TimeoutMs int64 `json:"timeoutMs,omitempty"`
+	// Check is a shell line that must exit 0, after the work, for a success.
+	Check string `json:"check,omitempty"`
+	// Retries is how many more attempts follow a failure or a timeout.
+	Retries int `json:"retries,omitempty"`
+}
+
+// Timeout returns the limit on each attempt, or zero for none.
+func (r Request) Timeout() time.Duration { return time.Duration(r.TimeoutMs) * time.Millisecond }
+
+// ApprovalPolicy says how an agent's permission requests are answered.
+type ApprovalPolicy string
+
+// The approval policies.
+const (
+	ApproveAsk  ApprovalPolicy = "ask"
+	ApproveAll  ApprovalPolicy = "all"
+	ApproveNone ApprovalPolicy = "none"
+)
+
+// ApprovalPolicies lists every approval policy.
+func ApprovalPolicies() []ApprovalPolicy {
+	return []ApprovalPolicy{ApproveAsk, ApproveAll, ApproveNone}
+}
+
+// Approval is a permission request and, once it has one, its answer.
+type Approval struct {
+	// ID is unique within the task.
+	ID        string   `json:"approvalId"`
+	Title     string   `json:"title"`
+	AskedAt   Time     `json:"askedAt"`
+	ExpiresAt Time     `json:"expiresAt"`
+	Decision  Decision `json:"decision,omitempty"`
+	Reason    string   `json:"reason,omitempty"`
+}
+
+// Decision is the answer to a permission request.
+type Decision string
+
+// The decisions.
+const (
+	Approved  Decision = "approved"
+	Denied    Decision = "denied"
+	Withdrawn Decision = "cancelled" // the work stopped before anyone answered
+)
+
+// OSString is an argument, a path or an environment entry: bytes that need not
+// be UTF-8. In JSON it is a string, or {"base64": "..."} when it is not UTF-8,
+// which a JSON string would damage.
+type OSString string
+
+type rawBytes struct {
+	Base64 []byte `json:"base64"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (s OSString) MarshalJSON() ([]byte, error) {
+	if utf8.ValidString(string(s)) {
+		return json.Marshal(string(s))
+	}
+	return json.Marshal(rawBytes{[]byte(s)})
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (s *OSString) UnmarshalJSON(data []byte) error {
+	if data[0] != '{' {
+		return json.Unmarshal(data, (*string)(s))
+	}
+	var raw rawBytes
+	err := json.Unmarshal(data, &raw)
+	*s = OSString(raw.Base64)
+	return err
+}
+
+// OSStrings converts a list of strings, such as os.Environ's.
+func OSStrings(list []string) []OSString { return convert[OSString](list) }
+
+// Strings is the inverse of OSStrings.
+func Strings(list []OSString) []string { return convert[string](list) }
+
+func convert[To, From ~string](list []From) []To {
+	var out []To
+	for _, s := range list {
+		out = append(out, To(s))
+	}
+	return out
+}

@@ -1,0 +1,133 @@
+// Package task defines errand's records (tasks, flows and their history) and
+// the rules that their statuses follow. It does no I/O.
+//
+// JSON field names are OpenClaw's, where OpenClaw has the field.
+package task
+
+import "encoding/json"
+
+// ID identifies a task. errand's own ids are random UUIDs.
+type ID string
+
+// Short returns the first eight characters, which is how tables print an id.
+func (id ID) Short() string { return shorten(string(id)) }
+
+func shorten(id string) string {
+	runes := []rune(id)
+	return string(runes[:min(len(runes), 8)])
+}
+
+// Task is the record of one piece of background work.
+type Task struct {
+	ID       ID      `json:"taskId"`
+	Runtime  Runtime `json:"runtime"`
+	Kind     string  `json:"taskKind,omitempty"`
+	SourceID string  `json:"sourceId,omitempty"`
+
+	RequesterSessionKey string `json:"requesterSessionKey"`
+	// OwnerKey names the requester. The queue takes turns between owners.
+	OwnerKey         string          `json:"ownerKey"`
+	Scope            Scope           `json:"scopeKind"`
+	ChildSessionKey  string          `json:"childSessionKey,omitempty"`
+	ParentFlowID     FlowID          `json:"parentFlowId,omitempty"`
+	ParentTaskID     ID              `json:"parentTaskId,omitempty"`
+	AgentID          string          `json:"agentId,omitempty"`
+	RequesterAgentID string          `json:"requesterAgentId,omitempty"`
+	RunID            string          `json:"runId,omitempty"`
+	ExecutionOwner   *ExecutionOwner `json:"executionOwner,omitempty"`
+
+	Label string `json:"label,omitempty"`
+	// Text is what was asked for: a command line or a prompt.
+	Text     string         `json:"task"`
+	Status   Status         `json:"status"`
+	Delivery DeliveryStatus `json:"deliveryStatus"`
+	Notify   NotifyPolicy   `json:"notifyPolicy"`
+
+	CreatedAt    Time `json:"createdAt"`
+	StartedAt    Time `json:"startedAt,omitempty"`
+	EndedAt      Time `json:"endedAt,omitempty"`
+	LastEventAt  Time `json:"lastEventAt,omitempty"`
+	CleanupAfter Time `json:"cleanupAfter,omitempty"`
+
+	ToolUseCount *int   `json:"toolUseCount,omitempty"`
+	LastToolName string `json:"lastToolName,omitempty"`
+	// Error says why the task did not succeed.
+	Error    string `json:"error,omitempty"`
+	Progress string `json:"progressSummary,omitempty"`
+	// Summary is an agent's answer or a command's last line. OpenClaw tells an
+	// empty summary from none; Result does not.
+	Summary *string         `json:"terminalSummary,omitempty"`
+	Outcome Outcome         `json:"terminalOutcome,omitempty"`
+	Detail  json.RawMessage `json:"detail,omitempty"`
+
+	// ExitCode is the code that decided the outcome: the command's, or the
+	// check's when the check failed. Signal is set instead when one killed it.
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Signal   string `json:"signal,omitempty"`
+	// WaitingFor says what an active task needs before it can go on.
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// ApprovalID names the oldest permission request that awaits an answer.
+	ApprovalID string `json:"approvalId,omitempty"`
+	// Attempt counts from 1. Between attempts it names the next one.
+	Attempt     int    `json:"attempt,omitempty"`
+	MaxAttempts int    `json:"maxAttempts,omitempty"`
+	Dir         string `json:"cwd,omitempty"`
+	// Key is the idempotency key that the task was submitted with.
+	Key    string `json:"key,omitempty"`
+	Runner Runner `json:"runner,omitempty"`
+
+	CancelRequestedAt Time `json:"cancelRequestedAt,omitempty"`
+	// GoneSince is when the task's runner was first found to be gone.
+	GoneSince Time `json:"goneSince,omitempty"`
+	// DismissedAt is when an operator said that they know of the task's loss.
+	DismissedAt Time `json:"dismissedAt,omitempty"`
+
+	Origin *Origin `json:"requesterOrigin,omitempty"`
+	// DeliveryError is why the latest attempt to deliver failed.
+	DeliveryError string `json:"deliveryError,omitempty"`
+}
+
+// Result returns the task's summary, or "" when it has none.
+func (t Task) Result() string {
+	if t.Summary == nil {
+		return ""
+	}
+	return *t.Summary
+}
+
+// LastActive returns the latest time at which the task is known to have moved.
+func (t Task) LastActive() Time {
+	return firstSet(t.LastEventAt, t.StartedAt, t.CreatedAt)
+}
+
+// ExecutionOwner is the process that OpenClaw recorded as running a task.
+type ExecutionOwner struct {
+	Host          string `json:"host"`
+	PID           int64  `json:"pid"`
+	StartIdentity int64  `json:"startIdentity"`
+}
+
+// Origin says where a task's notices go. It is fixed when the task is made.
+type Origin struct {
+	Channel   string `json:"channel,omitempty"`
+	To        string `json:"to,omitempty"`
+	AccountID string `json:"accountId,omitempty"`
+	// ThreadID is a JSON string or number, as the service spells it.
+	ThreadID json.RawMessage `json:"threadId,omitempty"`
+}
+
+// The channels that need no chat service.
+const (
+	ChannelWebhook = "webhook" // To is the URL
+	ChannelCommand = "command" // the config's [notify] command
+)
+
+// Ending is how one attempt at a task ended.
+type Ending struct {
+	Status   Status
+	At       Time
+	ExitCode *int
+	Signal   string
+	Error    string
+	Summary  string
+}

@@ -1,0 +1,40 @@
+package task
+
+import (
+	"cmp"
+	"time"
+)
+
+// Time is an instant in milliseconds since the Unix epoch. Zero means not set.
+type Time int64
+
+// TimeOf converts t.
+func TimeOf(t time.Time) Time { return Time(t.UnixMilli()) }
+
+// Time converts t to the standard library's type.
+func (t Time) Time() time.Time { return time.UnixMilli(int64(t)) }
+
+// Add returns the instant d after t.
+func (t Time) Add(d time.Duration) Time { return t + Time(d.Milliseconds()) }
+
+// Sub returns the time from earlier to t.
+func (t Time) Sub(earlier Time) time.Duration { return time.Duration(t-earlier) * time.Millisecond }
+
+func firstSet(times ...Time) Time { return cmp.Or(times...) }
+
+// Retention says how long ended records are kept.
+type Retention struct {
+	Ended time.Duration
+	Lost  time.Duration
+}
+
+// CleanupTime returns when a terminal task may be deleted. A stored stamp
+// wins, except that a lost task is never kept past the period for lost tasks.
+func (r Retention) CleanupTime(t Task) Time {
+	end := firstSet(t.EndedAt, t.LastEventAt, t.CreatedAt)
+	if t.Status != Lost {
+		return firstSet(t.CleanupAfter, end.Add(r.Ended))
+	}
+	due := end.Add(r.Lost)
+	return min(due, firstSet(t.CleanupAfter, due))
+}
