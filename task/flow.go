@@ -36,6 +36,10 @@ type Flow struct {
 	CreatedAt         Time `json:"createdAt"`
 	UpdatedAt         Time `json:"updatedAt"`
 	EndedAt           Time `json:"endedAt,omitempty"`
+
+	// ImportNotes keeps the values that were repaired or had no place here when
+	// the flow was imported, one to a line.
+	ImportNotes string `json:"importNotes,omitempty"`
 }
 
 // Finished reports whether the flow is over. A blocked flow can be resumed

@@ -1,0 +1,169 @@
+// Package describe holds the words for a task, so that a table, a notice and a
+// page all say the same. Everything that it returns is plain text.
+package describe
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+// Title names a task on one line of at most this many columns.
+func Title(t task.Task, columns int) string { return plain.Fit(cmp.Or(t.Label, t.Text), columns) }
+
+// Why says, on one line of at most this many columns, why a task has its
+// status: what it waits for, how it is going, or how it ended.
+func Why(t task.Task, columns int) string { return plain.Fit(why(t), columns) }
+
+func why(t task.Task) string {
+	switch {
+	case !t.Status.Known():
+		return "the record is damaged; see errand tasks audit"
+	case t.Status.Active():
+		return whyActive(t)
+	case t.Error != "":
+		return t.Error
+	case t.Status == task.Succeeded && t.ExitCode != nil:
+		return Join(fmt.Sprintf("exit %d", *t.ExitCode), t.Result())
+	}
+	// OpenClaw keeps a sub-agent's answer as its progress.
+	return cmp.Or(t.Result(), t.Progress)
+}
+
+func whyActive(t task.Task) string {
+	switch {
+	case t.GoneSince != 0:
+		return t.Progress
+	case t.CancelRequestedAt != 0:
+		return "being cancelled"
+	case t.WaitingFor != "":
+		return "waiting for " + t.WaitingFor
+	case t.Attempt > 1:
+		return Join(Attempt(t.Attempt, t.MaxAttempts), t.Progress)
+	}
+	return t.Progress
+}
+
+// Join puts a detail, if there is one, after a cause.
+func Join(cause, detail string) string {
+	if cause == "" || detail == "" {
+		return cause + detail
+	}
+	return cause + ": " + detail
+}
+
+// Attempt returns words such as "attempt 2 of 3".
+func Attempt(n, of int) string { return fmt.Sprintf("attempt %d of %d", n, of) }
+
+// Status returns a status as a sentence would have it.
+func Status(s task.Status) string { return plain.Line(strings.ReplaceAll(string(s), "_", " ")) }
+
+// Took returns how long a task ran, or has run so far. It is "" for one that
+// never started.
+func Took(t task.Task, now task.Time) string {
+	if t.StartedAt == 0 {
+		return ""
+	}
+	return Duration(cmp.Or(t.EndedAt, now).Sub(t.StartedAt))
+}
+
+// Notice is the one-line message about a task for whoever asked: what it is,
+// how it stands, how long it took, the result or the cause, and its short id.
+func Notice(t task.Task) string {
+	// It starts with a fixed word, so that as an argument it is never an option.
+	head := fmt.Sprintf("Task %s (%s) ", plain.Line(t.ID.Short()), Title(t, 80))
+	switch took := Took(t, t.EndedAt); {
+	case t.Status.Active():
+		head += "is " + Status(t.Status)
+	case took == "" || t.Status == task.TimedOut:
+		head += Status(t.Status)
+	default:
+		head += Status(t.Status) + " after " + took
+	}
+	reason := Why(t, 300)
+	if rest, ok := strings.CutPrefix(reason, Status(t.Status)); ok && t.Status.Terminal() {
+		return disarm(head + rest) // As in "timed out after 5m".
+	}
+	return disarm(Join(head, reason))
+}
+
+// disarm breaks the mentions that would ping a whole chat, should a notice be
+// forwarded to one.
+func disarm(text string) string {
+	return strings.NewReplacer(
+		"@everyone", "@\u200beveryone", "@here", "@\u200bhere", "@channel", "@\u200bchannel", "<!", "<\u200b!", "<@", "<\u200b@",
+	).Replace(text)
+}
+
+// Duration returns d in its two largest units, such as "1h30m" or "2.5s".
+func Duration(d time.Duration) string {
+	const day = 24 * time.Hour
+	pair := func(big, small time.Duration, bigName, smallName string) string {
+		text := fmt.Sprintf("%d%s", d/big, bigName)
+		if rest := d % big / small; rest > 0 {
+			text += fmt.Sprintf("%d%s", rest, smallName)
+		}
+		return text
+	}
+	switch {
+	case d < time.Second:
+		return fmt.Sprintf("%dms", max(0, d.Milliseconds()))
+	case d < 10*time.Second:
+		return d.Truncate(100 * time.Millisecond).String()
+	case d < time.Minute:
+		return d.Truncate(time.Second).String()
+	case d < time.Hour:
+		return pair(time.Minute, time.Second, "m", "s")
+	case d < day:
+		return pair(time.Hour, time.Minute, "h", "m")
+	}
+	return pair(day, time.Hour, "d", "h")
+}
+
+// Count returns words such as "1 task" or "2 tasks".
+func Count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+// Choices lists the values that an option takes, as in "a, b or c".
+func Choices[T ~string](values []T) string {
+	words := make([]string, len(values))
+	for i, v := range values {
+		words[i] = string(v)
+	}
+	if last := len(words) - 1; last > 0 {
+		return strings.Join(words[:last], ", ") + " or " + words[last]
+	}
+	return strings.Join(words, "")
+}
+
+// Command returns an argument vector as one would type it in a shell.
+func Command(argv []string) string {
+	if len(argv) == 1 {
+		return argv[0] // A shell line already, or a bare program.
+	}
+	words := make([]string, len(argv))
+	for i, arg := range argv {
+		words[i] = Quote(arg)
+	}
+	return strings.Join(words, " ")
+}
+
+// Quote makes text one word in a shell.
+func Quote(text string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-+=.,/:@%", r)
+	}
+	if text != "" && !strings.ContainsFunc(text, special) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

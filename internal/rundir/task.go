@@ -1,0 +1,112 @@
+// Package rundir is the contract between a gateway and a shim: the files and
+// the socket through which they speak. A gateway must read the directories of
+// older shims, so fields are only ever added. docs/run-directory.md describes
+// the format.
+package rundir
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/errand-run/errand/internal/durable"
+	"github.com/errand-run/errand/task"
+)
+
+// EnvTaskID is the variable that tells work which task it is.
+const EnvTaskID = "ERRAND_TASK_ID"
+
+// Task is the directory of one task, which holds a Dir for each attempt.
+type Task string
+
+// Of returns the directory, under runs, of the task with this id.
+func Of(runs string, id task.ID) Task { return Task(filepath.Join(runs, string(id))) }
+
+// Private holds the parts of a submission that the ledger only has masked.
+type Private struct {
+	Request task.Request `json:"request"`
+	Webhook string       `json:"webhook,omitempty"`
+}
+
+func (t Task) envFile() string     { return filepath.Join(string(t), "env") }
+func (t Task) privateFile() string { return filepath.Join(string(t), "private.json") }
+
+// Create durably stores the environment that the task will run in, and its
+// private parts if it has any.
+func (t Task) Create(env []string, private *Private) error {
+	if err := os.MkdirAll(string(t), 0o700); err != nil {
+		return err
+	}
+	if private != nil {
+		if err := writeDurably(t.privateFile(), private); err != nil {
+			return err
+		}
+	}
+	if err := durable.WriteFile(t.envFile(), []byte(strings.Join(env, "\x00"))); err != nil {
+		return err
+	}
+	return durable.Sync(filepath.Dir(string(t)))
+}
+
+// Env returns the task's environment.
+func (t Task) Env() ([]string, error) {
+	data, err := os.ReadFile(t.envFile())
+	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 }), err
+}
+
+// HasEnv reports whether the environment is still stored, as it is from the
+// task's submission to its end.
+func (t Task) HasEnv() (bool, error) { return exists(t.envFile()) }
+
+// ForgetEnv deletes the environment, which an ended task has no use for.
+func (t Task) ForgetEnv() error {
+	if err := os.Remove(t.envFile()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Private returns the task's private parts, or nil if nothing was masked.
+func (t Task) Private() (*Private, error) { return readJSON[Private](t.privateFile()) }
+
+// Attempt returns the run directory of the nth attempt, counting from 1.
+func (t Task) Attempt(n int) Dir { return Dir(filepath.Join(string(t), strconv.Itoa(n))) }
+
+// Remove deletes all of the task's files.
+func (t Task) Remove() error { return os.RemoveAll(string(t)) }
+
+func exists(path string) (bool, error) {
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// readJSON returns nil when the file does not exist.
+func readJSON[T any](path string) (*T, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var v T
+	if err := json.Unmarshal(data, &v); err != nil {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: errors.Join(ErrDamaged, err)}
+	}
+	return &v, nil
+}
+
+func writeDurably[T any](path string, v T) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(path, data)
+}

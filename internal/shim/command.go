@@ -1,0 +1,83 @@
+package shim
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/task"
+)
+
+// runCommand runs argv to its end, or to ctx's, and leaves no process behind.
+func (s *shim) runCommand(ctx context.Context, argv []string) rundir.Exit {
+	if ctx.Err() != nil {
+		return interrupted(ctx)
+	}
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return notStarted(err)
+	}
+	defer null.Close()
+	// One pipe for both streams keeps them in the order written.
+	var last lastLine
+	output, err := newPump(io.MultiWriter(&last, s.logWriter(last.String)))
+	if err != nil {
+		return notStarted(err)
+	}
+	child, err := s.family.start(argv, null, output.w, output.w)
+	output.start()
+	if err != nil {
+		output.finish()
+		return notStarted(err)
+	}
+
+	var exit rundir.Exit
+	select {
+	case <-child.exited:
+		exit = rundir.Exit{Status: task.Succeeded, EndedAt: now()}
+		if cause := child.describeEnd(&exit); exit.ExitCode == nil || *exit.ExitCode != 0 {
+			exit.Status, exit.Cause = task.Failed, cause
+		}
+		select {
+		case <-output.done:
+		case <-time.After(leftoverPause):
+		}
+		s.family.end(leftoverGrace)
+	case <-ctx.Done():
+		s.family.end(KillAfter)
+		exit = interrupted(ctx)
+		child.describeEnd(&exit)
+	}
+	output.finish()
+	exit.LastLine = last.String()
+	exit.Result = exit.LastLine
+	return exit
+}
+
+// notStarted returns the end of work whose process could not be made, with the
+// exit code that a shell would give.
+func notStarted(err error) rundir.Exit {
+	code := 126
+	if errors.Is(err, proc.ErrNoProgram) {
+		code = 127
+	}
+	return rundir.Exit{Status: task.Failed, EndedAt: now(), ExitCode: &code, Cause: err.Error()}
+}
+
+// logWriter returns a writer to the task's log that tells followers of each
+// write. progress, if not nil, gives the text to show for the output so far.
+func (s *shim) logWriter(progress func() string) io.Writer {
+	return writerFunc(func(p []byte) (int, error) {
+		n, err := s.output.Write(p)
+		s.board.printed(progress)
+		return n, err
+	})
+}
+
+type writerFunc func(p []byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }

@@ -1,0 +1,142 @@
+package shim
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+)
+
+// What the work leaves behind gets a moment to finish by itself, as the tail
+// of a pipeline needs, and then little patience: it holds up the outcome.
+const (
+	leftoverPause = 100 * time.Millisecond
+	leftoverGrace = 500 * time.Millisecond
+)
+
+// family starts the work's processes, reaps them and their orphans, and ends
+// them all.
+type family struct {
+	dir       string
+	env       []string
+	marker    *rundir.Marker
+	tree      proc.Tree
+	survivors []proc.Process
+
+	mu       sync.Mutex
+	children map[int]*child
+}
+
+// child is a process that the shim started itself.
+type child struct {
+	exited chan struct{}
+	status syscall.WaitStatus // valid once exited is closed
+}
+
+func newFamily(self proc.Process, marker *rundir.Marker, spec rundir.Spec, env []string) *family {
+	f := &family{
+		dir:      string(spec.Dir),
+		env:      proc.Setenv(env, rundir.EnvTaskID, string(spec.TaskID)),
+		marker:   marker,
+		tree:     proc.Tree{Roots: []proc.Process{self}},
+		children: map[int]*child{},
+	}
+	if !proc.AdoptOrphans() {
+		f.tree.Mark = rundir.EnvTaskID + "=" + string(spec.TaskID)
+	}
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, syscall.SIGCHLD)
+	go func() {
+		for range deaths {
+			f.reap()
+		}
+	}()
+	return f
+}
+
+// start runs argv with these as its standard input, output and error.
+func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
+	path, err := proc.Locate(argv[0], f.dir, f.env)
+	if err != nil {
+		return nil, err
+	}
+	attr := &syscall.ProcAttr{
+		Dir: f.dir,
+		Env: f.env,
+		// Its own group, so that a script's "kill 0" does not reach the shim.
+		Sys: &syscall.SysProcAttr{Setpgid: true},
+	}
+	for _, file := range stdio {
+		attr.Files = append(attr.Files, file.Fd())
+	}
+
+	f.mu.Lock() // Keeps reap from collecting the child before it is known.
+	defer f.mu.Unlock()
+	pid, err := syscall.ForkExec(path, argv, attr)
+	switch {
+	case errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.ENOENT):
+		return nil, fmt.Errorf("program %q cannot be run: %w; if it is a script, check its #! line and its line ends", argv[0], err)
+	case err != nil:
+		return nil, fmt.Errorf("program %q cannot be run: %w", argv[0], err)
+	}
+	c := &child{exited: make(chan struct{})}
+	f.children[pid] = c
+	if p, ok := proc.Find(pid); ok {
+		f.marker.AddChild(p)
+	}
+	return c, nil
+}
+
+// reap collects the children that have died, and reports whether any is left.
+func (f *family) reap() (anyLeft bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if pid <= 0 {
+			return !errors.Is(err, syscall.ECHILD)
+		}
+		if c, ok := f.children[pid]; ok {
+			delete(f.children, pid)
+			c.status = status
+			close(c.exited)
+		}
+	}
+}
+
+// end stops every process of the work, killing what remains after grace.
+func (f *family) end(grace time.Duration) {
+	// A subreaper with no child has no descendant, which saves a scan of all
+	// processes after most commands.
+	if f.reap() || f.tree.Mark != "" {
+		f.survivors = f.tree.End(grace)
+		f.reap()
+	}
+}
+
+// describeEnd fills in how the child ended, if it has.
+func (c *child) describeEnd(exit *rundir.Exit) (cause string) {
+	select {
+	case <-c.exited:
+	default:
+		return ""
+	}
+	if c.status.Signaled() {
+		exit.Signal = unix.SignalName(c.status.Signal())
+		if exit.Signal == "" {
+			exit.Signal = fmt.Sprintf("signal %d", c.status.Signal())
+		}
+		return "killed by " + exit.Signal
+	}
+	exit.ExitCode = new(c.status.ExitStatus())
+	return fmt.Sprintf("exit %d", *exit.ExitCode)
+}

@@ -1,0 +1,102 @@
+package shim
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+)
+
+const (
+	// Subcommand is the first argument that makes the errand binary a shim.
+	Subcommand = "shim"
+	// EnvDir holds a shim's run directory, in the shim's own environment.
+	EnvDir = "ERRAND_INTERNAL_RUN_DIR"
+
+	// The descriptors that a shim inherits besides the standard three.
+	lockFD, socketFD = 3, 4
+	// readyLine is what a shim writes to standard error once its marker is
+	// synced. Anything else there is the reason why it gave up.
+	readyLine = "started\n"
+)
+
+// Launch starts a shim for spec, unless one has been started in dir before. It
+// returns once the attempt is marked as started.
+func Launch(dir rundir.Dir, spec rundir.Spec, log *slog.Logger) error {
+	lock, err := dir.Lock()
+	if errors.Is(err, rundir.ErrLocked) {
+		return nil // The caller's next probe tells who holds it.
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if started, err := dir.Started(); started != nil || err != nil {
+		return err
+	}
+	if err := dir.WriteSpec(spec); err != nil {
+		return err
+	}
+	socket, err := rundir.Listen(lock)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+
+	shim, stderr, err := startSelf(dir, spec, lock, socket)
+	if err != nil {
+		return fmt.Errorf("start a shim: %w", err)
+	}
+	said := bufio.NewReader(stderr)
+	first, _ := said.ReadString('\n')
+	go func() {
+		// Waiting on the pipe first spares a thread for each running shim.
+		last, _ := io.ReadAll(said)
+		_ = stderr.Close()
+		_, _ = shim.Wait()
+		if len(last) > 0 {
+			log.Error("a shim crashed", "task", spec.TaskID, "stderr", string(last))
+		}
+	}()
+	if first != readyLine {
+		return fmt.Errorf("the shim gave up: %s", strings.TrimSpace(first))
+	}
+	return nil
+}
+
+func startSelf(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File) (*os.Process, *os.File, error) {
+	self, err := proc.Self()
+	if err != nil {
+		return nil, nil, err
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer null.Close()
+	stderr, stderrW, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer stderrW.Close()
+
+	// The task id is an argument only so that ps shows it.
+	shim, err := os.StartProcess(self, []string{"errand", Subcommand, string(spec.TaskID)}, &os.ProcAttr{
+		Dir:   "/",
+		Env:   []string{proc.EnvRole + "=shim", EnvDir + "=" + string(dir), "GOMAXPROCS=1"},
+		Files: []*os.File{null, null, stderrW, lockFD: lock, socketFD: socket},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+	if err != nil {
+		_ = stderr.Close()
+		return nil, nil, err
+	}
+	return shim, stderr, nil
+}

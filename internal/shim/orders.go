@@ -1,0 +1,72 @@
+package shim
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/errand-run/errand/internal/rundir"
+)
+
+const maxOrderSize = 64 << 10
+
+// serveOrders takes orders from the inherited socket for the rest of the
+// shim's life.
+func serveOrders(board *board, cancel func()) error {
+	inherited := os.NewFile(socketFD, "socket")
+	defer inherited.Close()
+	listener, err := net.FileListener(inherited)
+	if err != nil {
+		return fmt.Errorf("take over the socket: %w", err)
+	}
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				time.Sleep(100 * time.Millisecond) // Out of descriptors, for now.
+				continue
+			}
+			go obey(conn, board, cancel)
+		}
+	}()
+	return nil
+}
+
+func obey(conn net.Conn, board *board, cancel func()) {
+	defer conn.Close()
+	var order rundir.Order
+	if json.NewDecoder(io.LimitReader(conn, maxOrderSize)).Decode(&order) != nil {
+		return
+	}
+	switch {
+	case order.Cancel:
+		cancel()
+	case order.Answer != nil:
+		board.answer(*order.Answer)
+	case order.Follow != "":
+		bell := make(chan struct{}, 1)
+		defer board.follow(order.Follow, bell)()
+		ringUntilClosed(conn, bell)
+	}
+}
+
+func ringUntilClosed(conn net.Conn, bell <-chan struct{}) {
+	closed := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, conn)
+		close(closed)
+	}()
+	for {
+		select {
+		case <-closed:
+			return
+		case <-bell:
+			if _, err := conn.Write([]byte{'!'}); err != nil {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package shim
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/errand-run/errand/internal/plain"
+)
+
+// pump copies what children write to a pipe.
+type pump struct {
+	r, w *os.File
+	to   io.Writer
+	// done is closed when every writer has closed the pipe.
+	done chan struct{}
+}
+
+func newPump(to io.Writer) (*pump, error) {
+	r, w, err := os.Pipe()
+	return &pump{r: r, w: w, to: to, done: make(chan struct{})}, err
+}
+
+// start begins to copy, once the child has its own end of the pipe.
+func (p *pump) start() {
+	_ = p.w.Close()
+	go func() {
+		defer close(p.done)
+		_, _ = io.Copy(p.to, p.r)
+	}()
+}
+
+// finish copies what is left in the pipe and closes it, without waiting for a
+// process that was spared and still holds it.
+func (p *pump) finish() {
+	defer p.r.Close()
+	_ = p.r.SetReadDeadline(time.Now())
+	<-p.done
+	const largestPipe = 1 << 20
+	_, _ = io.CopyN(p.to, nonBlocking{p.r}, largestPipe)
+}
+
+// nonBlocking reads a pipe, and takes an empty one for the end.
+type nonBlocking struct{ pipe *os.File }
+
+func (r nonBlocking) Read(p []byte) (n int, err error) {
+	raw, err := r.pipe.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	if raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), p) }) != nil || n <= 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+const lastLineWindow = 8 << 10
+
+// lastLine remembers enough of a stream to give its last line of text.
+type lastLine struct {
+	mu   sync.Mutex
+	tail []byte
+}
+
+func (l *lastLine) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tail = append(l.tail, p[max(0, len(p)-lastLineWindow):]...)
+	if extra := len(l.tail) - lastLineWindow; extra > 0 {
+		l.tail = l.tail[:copy(l.tail, l.tail[extra:])]
+	}
+	return len(p), nil
+}
+
+// String returns the last line that shows anything, as plain text. A carriage
+// return ends a line too, so a progress bar gives its latest state.
+func (l *lastLine) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for rest := l.tail; len(rest) > 0; {
+		start := bytes.LastIndexAny(rest, "\r\n") + 1
+		raw := rest[start:]
+		if bytes.IndexByte(raw, 0) >= 0 {
+			return "(binary output)"
+		}
+		line := plain.Line(string(raw))
+		if start == 0 && len(l.tail) == lastLineWindow && line != "" {
+			// The window opens mid-word, and half a secret could not be masked.
+			if _, whole, ok := strings.Cut(line, " "); ok {
+				return "…" + whole
+			}
+			return "(a line of over 8 KiB)"
+		}
+		if line != "" {
+			return line
+		}
+		rest = rest[:max(0, start-1)]
+	}
+	return ""
+}

@@ -1,0 +1,141 @@
+// Package shim is the small detached supervisor that each command and each ACP
+// agent runs under. It owns the work's pipes, its time limit and its end, and
+// leaves the outcome in a run directory, so the work needs no gateway.
+package shim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/errand-run/errand/internal/caplog"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/task"
+)
+
+// KillAfter is how long work has to stop by itself after a cancel or a timeout.
+const KillAfter = 5 * time.Second
+
+var errCancelled = errors.New("cancelled")
+
+// shim is the state of one attempt.
+type shim struct {
+	dir    rundir.Dir
+	spec   rundir.Spec
+	family *family
+	board  *board
+
+	output     *caplog.Writer
+	transcript *caplog.Writer
+}
+
+// Main runs the shim that Launch started, and returns its exit code.
+func Main() int {
+	if err := run(rundir.Dir(os.Getenv(EnvDir))); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+func run(dir rundir.Dir) error {
+	if dir == "" {
+		return errors.New("errand: only the gateway starts shims; try errand run -- COMMAND")
+	}
+	// A signal meant for errand as a whole must not cost the outcome. They are
+	// caught, not ignored, because the work would inherit the ignoring.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGPIPE)
+	syscall.CloseOnExec(lockFD)
+	proc.SetName("errand-shim")
+
+	spec, err := dir.Spec()
+	if err != nil {
+		return err
+	}
+	env, err := dir.Task().Env()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	board := newBoard(dir)
+	if err := serveOrders(board, func() { cancel(errCancelled) }); err != nil {
+		return err
+	}
+	self, _ := proc.Find(os.Getpid())
+	marker, err := dir.MarkStarted(self)
+	if err != nil {
+		return err
+	}
+	_, _ = io.WriteString(os.Stderr, readyLine) // The gateway may be dead already.
+
+	s := &shim{
+		dir: dir, spec: spec, board: board,
+		family:     newFamily(self, marker, spec, env),
+		output:     caplog.NewWriter(dir.Output(), spec.LogLimit),
+		transcript: caplog.NewWriter(dir.Transcript(), spec.LogLimit),
+	}
+	s.settle(s.work(ctx))
+	return nil
+}
+
+// work runs the command or the agent, and then the check.
+func (s *shim) work(ctx context.Context) rundir.Exit {
+	if limit := time.Duration(s.spec.TimeoutMs) * time.Millisecond; limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", describe.Duration(limit)))
+		defer cancel()
+	}
+	run := s.runCommand
+	if s.spec.Agent != nil {
+		run = s.runAgent
+	}
+	exit := run(ctx, task.Strings(s.spec.Argv))
+	if exit.Status != task.Succeeded || s.spec.Check == "" {
+		return exit
+	}
+
+	s.board.update(func(status *rundir.Status) { status.Progress = "checking: " + s.spec.Check })
+	check := s.runCommand(ctx, []string{"/bin/sh", "-c", s.spec.Check})
+	if check.Status == task.Succeeded {
+		exit.EndedAt = check.EndedAt
+		return exit
+	}
+	if check.Status == task.Failed {
+		check.Cause = "check failed, " + check.Cause
+	} else {
+		check.Cause += ", in the check"
+	}
+	check.Result = exit.Result
+	return check
+}
+
+// settle leaves the outcome where any later gateway will find it. On a full
+// disk it waits for space, and the task stays alive meanwhile.
+func (s *shim) settle(exit rundir.Exit) {
+	exit.Last = s.board.snapshot()
+	if n := len(s.family.survivors); n > 0 {
+		fmt.Fprintf(s.output, "\n[errand: %d of the task's processes belong to another user and could not be ended]\n", n)
+	}
+	for errors.Join(s.output.Sync(), s.transcript.Sync()) != nil || s.dir.WriteExit(exit) != nil {
+		time.Sleep(250 * time.Millisecond)
+	}
+}
+
+// interrupted returns the end of work that was stopped because ctx ended.
+func interrupted(ctx context.Context) rundir.Exit {
+	exit := rundir.Exit{Status: task.TimedOut, EndedAt: now(), Cause: context.Cause(ctx).Error()}
+	if errors.Is(context.Cause(ctx), errCancelled) {
+		exit.Status = task.Cancelled
+	}
+	return exit
+}
+
+func now() task.Time { return task.TimeOf(time.Now()) }
