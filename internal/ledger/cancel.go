@@ -1,0 +1,68 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/task"
+)
+
+// Cancel stores a cancel for a task and for every active task below it. Those
+// that were waiting in the queue end at once; the others end when their runners
+// have stopped them. It returns them all, the task itself first.
+func (l *Ledger) Cancel(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
+	var all []task.Task
+	_, err := l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (_ task.Task, err error) {
+		if t.Status.Terminal() {
+			return t, &EndedError{t}
+		}
+		all, err = tx.cancelTree(ctx, t, reason)
+		return t, err
+	})
+	return all, err
+}
+
+func (tx *tx) cancelTree(ctx context.Context, root task.Task, reason string) ([]task.Task, error) {
+	// The walk goes through ended tasks too: their children may still run.
+	ids, err := collect(ctx, tx.statements, oneText[task.ID], `WITH RECURSIVE below (task_id, status) AS (
+			SELECT task_id, status FROM task_runs WHERE parent_task_id = $1
+			UNION SELECT c.task_id, c.status FROM task_runs c JOIN below b ON c.parent_task_id = b.task_id)
+		SELECT task_id FROM below t WHERE `+isActive+` AND task_id <> $1`, root.ID)
+	if err != nil {
+		return nil, err
+	}
+	var all []task.Task
+	for _, id := range append([]task.ID{root.ID}, ids...) {
+		t, err := tx.Task(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if t, err = tx.cancel(ctx, t, reason); err != nil {
+			return nil, err
+		}
+		all = append(all, t)
+		reason = "cancelled with task " + root.ID.Short() + ", which started it"
+	}
+	return all, nil
+}
+
+func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task, error) {
+	if t.CancelRequestedAt != 0 || !t.Status.Active() {
+		return t, nil
+	}
+	if _, err := tx.exec(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, text(&reason), t.ID); err != nil {
+		return t, err
+	}
+	t.CancelRequestedAt = touch(&t, tx.now)
+	t, err := tx.record(ctx, t.Status, t, task.EventCancelRequested, reason)
+	if err != nil {
+		return t, err
+	}
+	queued, err := tx.takeFromQueue(ctx, t.ID)
+	if err != nil {
+		return t, err
+	}
+	if nothingRuns := queued || t.Runner == task.RunnerImported; nothingRuns {
+		return tx.endAttempt(ctx, t, task.Ending{Status: task.Cancelled, At: t.CancelRequestedAt})
+	}
+	return t, nil
+}

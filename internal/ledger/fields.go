@@ -1,0 +1,176 @@
+package ledger
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"strconv"
+	"strings"
+)
+
+// field moves one value between a struct and a column, in both directions.
+// Reading never fails: a value of the wrong type reads as absent, so that one
+// damaged row cannot stop a query that has others to return.
+type field interface {
+	sql.Scanner
+	driver.Valuer
+}
+
+type column struct {
+	name string
+	field
+}
+
+type columns []column
+
+func (cs columns) names(prefix string) string {
+	names := make([]string, len(cs))
+	for i, c := range cs {
+		names[i] = prefix + c.name
+	}
+	return strings.Join(names, ", ")
+}
+
+func (cs columns) fields() []any {
+	fields := make([]any, len(cs))
+	for i, c := range cs {
+		fields[i] = c.field
+	}
+	return fields
+}
+
+func (cs columns) insertInto(table string) string {
+	marks := make([]string, len(cs))
+	for i := range cs {
+		marks[i] = "$" + strconv.Itoa(i+1)
+	}
+	return "INSERT INTO " + table + " (" + cs.names("") + ") VALUES (" + strings.Join(marks, ", ") + ")"
+}
+
+// assignments returns "a = $N, b = $N+1, ...".
+func (cs columns) assignments(n int) string {
+	parts := make([]string, len(cs))
+	for i, c := range cs {
+		parts[i] = c.name + " = $" + strconv.Itoa(n+i)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// clean makes text storable: PostgreSQL refuses NUL and invalid UTF-8.
+func clean(s string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
+}
+
+type textField[T ~string] struct {
+	p        *T
+	optional bool
+}
+
+// text is a NOT NULL column; optText stores "" as NULL.
+func text[T ~string](p *T) field    { return textField[T]{p, false} }
+func optText[T ~string](p *T) field { return textField[T]{p, true} }
+
+func (f textField[T]) Scan(src any) error {
+	switch v := src.(type) {
+	case string:
+		*f.p = T(v)
+	case []byte:
+		*f.p = T(v)
+	}
+	return nil
+}
+
+func (f textField[T]) Value() (driver.Value, error) {
+	if f.optional && *f.p == "" {
+		return nil, nil
+	}
+	return clean(string(*f.p)), nil
+}
+
+type numberField[T ~int | ~int64] struct {
+	p        *T
+	optional bool
+}
+
+// number is a NOT NULL column; optNumber stores 0 as NULL.
+func number[T ~int | ~int64](p *T) field    { return numberField[T]{p, false} }
+func optNumber[T ~int | ~int64](p *T) field { return numberField[T]{p, true} }
+
+func (f numberField[T]) Scan(src any) error {
+	if v, ok := src.(int64); ok {
+		*f.p = T(v)
+	}
+	return nil
+}
+
+func (f numberField[T]) Value() (driver.Value, error) {
+	if f.optional && *f.p == 0 {
+		return nil, nil
+	}
+	return int64(*f.p), nil
+}
+
+// pointerField is a column, or a part of a struct, that is NULL when the
+// pointer is nil.
+type pointerField[T any] struct {
+	p     **T
+	inner func(*T) field
+}
+
+func pointer[T any](p **T, inner func(*T) field) field { return pointerField[T]{p, inner} }
+
+func (f pointerField[T]) Scan(src any) error {
+	if src == nil {
+		return nil
+	}
+	if *f.p == nil {
+		*f.p = new(T)
+	}
+	return f.inner(*f.p).Scan(src)
+}
+
+func (f pointerField[T]) Value() (driver.Value, error) {
+	if *f.p == nil {
+		return nil, nil
+	}
+	return f.inner(*f.p).Value()
+}
+
+// rawJSON is a column of JSON that errand does not look into.
+type rawJSON struct{ p *json.RawMessage }
+
+func (f rawJSON) Scan(src any) error {
+	if s, ok := src.(string); ok {
+		if data := []byte(s); json.Valid(data) {
+			*f.p = data
+		}
+	}
+	return nil
+}
+
+func (f rawJSON) Value() (driver.Value, error) {
+	if len(*f.p) == 0 {
+		return nil, nil
+	}
+	return clean(string(*f.p)), nil
+}
+
+// jsonField is a column that holds a struct as JSON. Broken JSON reads as nil.
+type jsonField[T any] struct{ p **T }
+
+func asJSON[T any](p **T) field { return jsonField[T]{p} }
+
+func (f jsonField[T]) Scan(src any) error {
+	if s, ok := src.(string); ok && json.Unmarshal([]byte(s), f.p) != nil {
+		*f.p = nil
+	}
+	return nil
+}
+
+func (f jsonField[T]) Value() (driver.Value, error) {
+	if *f.p == nil {
+		return nil, nil
+	}
+	data, err := json.Marshal(*f.p)
+	return clean(string(data)), err
+}

@@ -1,0 +1,78 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/task"
+)
+
+// ImportedTask is a task from another program's ledger.
+type ImportedTask struct {
+	Task task.Task
+	// StoredCreatedAt is its creation time before repairs, which breaks ties in
+	// the list's order.
+	StoredCreatedAt task.Time
+	LastNotifiedAt  task.Time
+	// Notes become its history: where it came from, and the original of each
+	// value that was repaired or has no place here.
+	Notes []string
+}
+
+// ImportedFlow is a flow from another program's ledger.
+type ImportedFlow struct {
+	Flow  task.Flow
+	Shape string // a column that only old versions of OpenClaw read
+}
+
+// ImportTasks stores tasks in one transaction, exactly as given, and returns
+// those that were new. They join no queue and owe no notice.
+func (l *Ledger) ImportTasks(ctx context.Context, tasks []ImportedTask) ([]ImportedTask, error) {
+	return importNew(ctx, l, "task", tasks, func(t ImportedTask) string { return string(t.Task.ID) },
+		func(ctx context.Context, tx *tx, in ImportedTask) error {
+			t := in.Task
+			t.Runner = task.RunnerImported
+			if err := tx.insertTask(ctx, t, int64(in.StoredCreatedAt)); err != nil {
+				return err
+			}
+			for _, note := range in.Notes {
+				if _, err := tx.addEvent(ctx, t, task.EventImported, note); err != nil {
+					return err
+				}
+			}
+			return tx.insertOrigin(ctx, t, in.LastNotifiedAt, "")
+		})
+}
+
+// ImportFlows is ImportTasks for flows.
+func (l *Ledger) ImportFlows(ctx context.Context, flows []ImportedFlow) ([]ImportedFlow, error) {
+	return importNew(ctx, l, "flow", flows, func(f ImportedFlow) string { return string(f.Flow.ID) },
+		func(ctx context.Context, tx *tx, in ImportedFlow) error {
+			return tx.insertFlow(ctx, in.Flow, column{"shape", optText(&in.Shape)})
+		})
+}
+
+// importNew stores those records that were never imported and whose ids are free.
+// kind is "task" or "flow".
+func importNew[T any](ctx context.Context, l *Ledger, kind string, records []T, id func(T) string, store func(context.Context, *tx, T) error) ([]T, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]T, error) {
+		var added []T
+		for _, record := range records {
+			key := clean(id(record))
+			taken, err := tx.number(ctx, `SELECT COUNT(*) FROM `+kind+`_runs WHERE `+kind+`_id = $1`, key)
+			if err != nil {
+				return nil, err
+			}
+			if taken > 0 {
+				continue
+			}
+			fresh, err := tx.exec(ctx, `INSERT INTO imports (kind, id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, kind, key)
+			if err == nil && fresh > 0 {
+				added, err = append(added, record), store(ctx, tx, record)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return added, nil
+	})
+}

@@ -1,0 +1,187 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/errand-run/errand/task"
+)
+
+// CreateFlow stores a new managed flow, which is running. If one has its id
+// already, it returns that one.
+func (l *Ledger) CreateFlow(ctx context.Context, f task.Flow) (task.Flow, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Flow, error) {
+		if earlier, err := tx.Flow(ctx, f.ID); !errors.Is(err, ErrNotFound) {
+			return earlier, err
+		}
+		f.Mode, f.Status, f.CreatedAt, f.UpdatedAt = task.Managed, task.FlowRunning, tx.now, tx.now
+		return f, tx.insertFlow(ctx, f)
+	})
+}
+
+// Step is what every change to a managed flow carries.
+type Step struct {
+	Flow task.FlowID
+	// Revision is the one that the controller last read.
+	Revision int64
+	// CurrentStep and State replace the flow's, unless they are empty.
+	CurrentStep string
+	State       json.RawMessage
+}
+
+// advance changes a managed flow for its controller.
+func (l *Ledger) advance(ctx context.Context, step Step, change func(context.Context, *tx, *task.Flow) error) (task.Flow, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Flow, error) {
+		f, err := tx.Flow(ctx, step.Flow)
+		if err != nil {
+			return f, err
+		}
+		if err := controllable(f); err != nil {
+			return f, err
+		}
+		if f.Revision != step.Revision {
+			return f, conflict("flow %s is at revision %d, not %d; read it again", f.ID.Short(), f.Revision, step.Revision)
+		}
+		f.CurrentStep, f.UpdatedAt = cmp.Or(step.CurrentStep, f.CurrentStep), max(tx.now, f.UpdatedAt, f.CreatedAt)
+		if len(step.State) > 0 {
+			f.State = step.State
+		}
+		if err := change(ctx, tx, &f); err != nil {
+			return f, err
+		}
+		return tx.saveFlow(ctx, f)
+	})
+}
+
+func unfinished(f task.Flow) error {
+	switch {
+	case !f.Status.Known():
+		return conflict("flow %s has the unknown status %q, so errand leaves it as it is", f.ID.Short(), f.Status)
+	case f.Finished():
+		return conflict("flow %s has already ended (%s)", f.ID.Short(), f.Status)
+	}
+	return nil
+}
+
+func controllable(f task.Flow) error {
+	switch err := unfinished(f); {
+	case err != nil:
+		return err
+	case f.Mode != task.Managed:
+		return conflict("flow %s mirrors one task, and only that task moves it", f.ID.Short())
+	case f.CancelRequestedAt != 0:
+		return conflict("flow %s is being cancelled", f.ID.Short())
+	}
+	return nil
+}
+
+func acceptsTask(f task.Flow, t task.Task) error {
+	if err := controllable(f); err != nil {
+		return err
+	}
+	if f.OwnerKey != t.OwnerKey {
+		return conflict("flow %s belongs to %q and the task to %q; they need the same owner", f.ID.Short(), f.OwnerKey, t.OwnerKey)
+	}
+	return nil
+}
+
+// LinkTask makes an existing task a part of a managed flow. A flow that
+// mirrored the task has no purpose after that, and is deleted.
+func (l *Ledger) LinkTask(ctx context.Context, step Step, id task.ID) (task.Flow, error) {
+	return l.advance(ctx, step, func(ctx context.Context, tx *tx, f *task.Flow) error {
+		t, err := tx.Task(ctx, id)
+		if err != nil {
+			return err
+		}
+		if err := acceptsTask(*f, t); err != nil {
+			return err
+		}
+		if t.ParentFlowID != "" && t.ParentFlowID != f.ID {
+			mirrors, err := tx.exec(ctx, `DELETE FROM flow_runs WHERE flow_id = $1 AND sync_mode = $2`, t.ParentFlowID, task.Mirrored)
+			if err != nil {
+				return err
+			}
+			if mirrors == 0 {
+				return conflict("task %s already belongs to flow %s", id.Short(), t.ParentFlowID.Short())
+			}
+		}
+		_, err = tx.exec(ctx, `UPDATE task_runs SET parent_flow_id = $1 WHERE task_id = $2`, f.ID, id)
+		return err
+	})
+}
+
+// Wait is what a flow stops for. With a blocked task or summary the flow is
+// blocked; otherwise it is waiting.
+type Wait struct {
+	For            json.RawMessage
+	BlockedTaskID  task.ID
+	BlockedSummary string
+}
+
+// WaitFlow pauses a managed flow until its controller resumes it.
+func (l *Ledger) WaitFlow(ctx context.Context, step Step, wait Wait) (task.Flow, error) {
+	return l.advance(ctx, step, func(ctx context.Context, tx *tx, f *task.Flow) error {
+		f.Status, f.Wait, f.BlockedTaskID, f.BlockedSummary = task.FlowWaiting, wait.For, wait.BlockedTaskID, wait.BlockedSummary
+		if f.BlockedTaskID != "" || f.BlockedSummary != "" {
+			f.Status = task.FlowBlocked
+		}
+		if f.BlockedTaskID == "" {
+			return nil
+		}
+		t, err := tx.Task(ctx, f.BlockedTaskID)
+		if err == nil && t.ParentFlowID != f.ID {
+			return conflict("task %s is not a part of flow %s; link it first", t.ID.Short(), f.ID.Short())
+		}
+		return err
+	})
+}
+
+// ResumeFlow makes a managed flow run again.
+func (l *Ledger) ResumeFlow(ctx context.Context, step Step) (task.Flow, error) {
+	return l.advance(ctx, step, func(_ context.Context, _ *tx, f *task.Flow) error {
+		f.Status, f.Wait, f.BlockedTaskID, f.BlockedSummary = task.FlowRunning, nil, "", ""
+		return nil
+	})
+}
+
+// FinishFlow ends a managed flow as succeeded or failed.
+func (l *Ledger) FinishFlow(ctx context.Context, step Step, status task.FlowStatus) (task.Flow, error) {
+	return l.advance(ctx, step, func(_ context.Context, tx *tx, f *task.Flow) error {
+		endFlow(f, status, tx.now)
+		return nil
+	})
+}
+
+// CancelFlow stores a cancel for a flow of either mode and for its tasks. From
+// then on no task joins it, and it ends with its last active task.
+func (l *Ledger) CancelFlow(ctx context.Context, id task.FlowID) (task.Flow, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Flow, error) {
+		f, err := tx.Flow(ctx, id)
+		if err = cmp.Or(err, unfinished(f)); err != nil {
+			return f, err
+		}
+		if f.CancelRequestedAt == 0 {
+			f.UpdatedAt = max(tx.now, f.UpdatedAt, f.CreatedAt)
+			f.CancelRequestedAt = f.UpdatedAt
+			if _, err := tx.saveFlow(ctx, f); err != nil {
+				return f, err
+			}
+		}
+		// Ended tasks count too: what they started may still run.
+		tasks, err := tx.FlowTasks(ctx, id)
+		if err != nil {
+			return f, err
+		}
+		for _, t := range tasks {
+			if _, err := tx.cancelTree(ctx, t, "cancelled with flow "+id.Short()); err != nil {
+				return f, err
+			}
+		}
+		if f, err = tx.Flow(ctx, id); err != nil {
+			return f, err
+		}
+		return tx.settleCancel(ctx, f)
+	})
+}

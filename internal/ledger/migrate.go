@@ -1,0 +1,68 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"io/fs"
+	"regexp"
+
+	"github.com/pressly/goose/v3"
+)
+
+// SchemaVersion is the number of migrations that this binary has.
+const SchemaVersion = 2
+
+const versionTable = "errand_migrations"
+
+//go:embed migrations/*.sql
+var migrationFiles embed.FS
+
+// migrate brings db up to a version, one transaction for each migration.
+func migrate(ctx context.Context, db *sql.DB, d dialect, version int64) error {
+	names, err := fs.Glob(migrationFiles, "migrations/*.sql")
+	if err != nil {
+		return err
+	}
+	// A comment such as /*sqlite: X*/ stands for X on that engine alone.
+	only := regexp.MustCompile(`(?s)/\*` + string(d) + `:(.*?)\*/`)
+	var migrations []*goose.Migration
+	for i, name := range names {
+		up := func(ctx context.Context, tx *sql.Tx) error {
+			text, err := migrationFiles.ReadFile(name)
+			if err == nil {
+				_, err = tx.ExecContext(ctx, only.ReplaceAllString(string(text), "$1"))
+			}
+			return err
+		}
+		migrations = append(migrations, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: up}, nil))
+	}
+	engine := goose.DialectSQLite3
+	if d == postgres {
+		engine = goose.DialectPostgres
+	}
+	provider, err := goose.NewProvider(engine, db, nil, goose.WithTableName(versionTable), goose.WithGoMigrations(migrations...))
+	if err != nil {
+		return err
+	}
+	current, err := provider.GetDBVersion(ctx)
+	if err != nil {
+		return err
+	}
+	if err := refuseNewer("", current); err != nil {
+		return err
+	}
+	_, err = provider.UpTo(ctx, version)
+	return err
+}
+
+func refuseNewer(name string, version int64) error {
+	if version <= SchemaVersion {
+		return nil
+	}
+	if name != "" {
+		name += " "
+	}
+	return errorOf(ErrNewer, "the ledger %swas written by a newer errand (schema %d; this one knows %d) and was left untouched; upgrade errand",
+		name, version, SchemaVersion)
+}

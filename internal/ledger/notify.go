@@ -1,0 +1,83 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/task"
+)
+
+// SetNotify changes which of a task's future changes are sent.
+func (l *Ledger) SetNotify(ctx context.Context, id task.ID, policy task.NotifyPolicy) (task.Task, error) {
+	return l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+		if t.Notify == policy {
+			return t, nil
+		}
+		t.Notify = policy
+		destination, err := tx.destination(ctx, id)
+		if err != nil {
+			return t, err
+		}
+		if t.Status.Active() && t.Runner != task.RunnerImported {
+			t.Delivery = deliveryFor(policy, destination)
+		}
+		if t.Status.Active() && policy == task.Silent {
+			t.DeliveryError = ""
+			if err := tx.dropNotices(ctx, id); err != nil {
+				return t, err
+			}
+		}
+		return tx.record(ctx, t.Status, t, task.EventNotifyChanged, string(policy))
+	})
+}
+
+// Redeliver makes a result that could not be delivered owed again, under the
+// same id. One that is still owed is tried again at once.
+func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
+	return l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+		if t.Runner == task.RunnerImported {
+			return t, conflict("task %s was imported, and errand sends nothing for imported tasks", id.Short())
+		}
+		n, err := tx.exec(ctx, `UPDATE task_outbox SET failed = 0, attempts = 0, next_attempt_at = 0, owed_since = $1
+			WHERE task_id = $2`, tx.now, id)
+		if err != nil {
+			return t, err
+		}
+		if n == 0 {
+			return t, conflict("task %s has no undelivered result; its delivery is %s", id.Short(), t.Delivery)
+		}
+		destination, err := tx.destination(ctx, id)
+		if err != nil {
+			return t, err
+		}
+		if _, err := tx.exec(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, destination); err != nil {
+			return t, err
+		}
+		t.Delivery = task.DeliveryPending
+		tx.changed = append(tx.changed, TopicOutbox, TopicDestination(destination))
+		return tx.record(ctx, t.Status, t, task.EventDeliveryReopened, "")
+	})
+}
+
+// Dismiss records that an operator knows of a task's loss, or does not want its
+// undelivered result. The audit stops reporting either.
+func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
+	return l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+		undelivered := t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryPending && t.Status.Terminal()
+		if !undelivered && t.Status != task.Lost {
+			return t, conflict("task %s is not lost and has no undelivered result, so there is nothing to dismiss", id.Short())
+		}
+		if undelivered {
+			t.Delivery = task.DeliveryDismissed
+		}
+		t.DismissedAt = tx.now
+		if err := tx.dropNotices(ctx, id); err != nil {
+			return t, err
+		}
+		return tx.record(ctx, t.Status, t, task.EventDismissed, "")
+	})
+}
+
+func (tx *tx) dropNotices(ctx context.Context, id task.ID) error {
+	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1`, id)
+	return err
+}

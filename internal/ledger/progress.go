@@ -1,0 +1,110 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/errand-run/errand/task"
+)
+
+// Progress is what a runner knows of work that is alive.
+type Progress struct {
+	// At is when the work last did anything, or zero if it has not yet.
+	At           task.Time
+	Summary      string
+	ToolUseCount int
+	LastToolName string
+	// Approvals are all of the attempt's permission requests, as the work sees
+	// them.
+	Approvals []task.Approval
+}
+
+// signOfLife is how often work that only repeats itself is noted as active.
+const signOfLife = time.Minute
+
+func (p Progress) changes(t task.Task) bool {
+	return p.Summary != "" && p.Summary != t.Progress || p.ToolUseCount > 0 && (t.ToolUseCount == nil || p.ToolUseCount != *t.ToolUseCount)
+}
+
+func (p Progress) applyTo(t *task.Task) {
+	t.Progress = cmp.Or(p.Summary, t.Progress)
+	if p.ToolUseCount > 0 {
+		t.ToolUseCount, t.LastToolName = &p.ToolUseCount, p.LastToolName
+	}
+}
+
+// stalled reports whether the row says that the work is not going on.
+func stalled(t task.Task) bool { return t.GoneSince != 0 || t.WaitingFor != "" && t.ApprovalID == "" }
+
+// RecordProgress notes that t's attempt is alive, and how it is going. It writes
+// only if there is news, so it is cheap to call with the same report again.
+func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (task.Task, error) {
+	news, err := l.approvalNews(ctx, t.ID, p.Approvals)
+	if err != nil {
+		return t, err
+	}
+	if len(news) == 0 && !p.changes(t) && !stalled(t) && p.At.Sub(t.LastEventAt) < signOfLife {
+		return t, nil
+	}
+	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+		changed := p.changes(t) || stalled(t)
+		if t.GoneSince != 0 {
+			t.GoneSince, t.Progress = 0, ""
+		}
+		if t.ApprovalID == "" {
+			t.WaitingFor = ""
+		}
+		p.applyTo(&t)
+		touch(&t, min(p.At, tx.now))
+		var err error
+		if changed {
+			t, err = tx.record(ctx, t.Status, t, task.EventProgress, t.Progress)
+		} else {
+			err = tx.save(ctx, t.Status, t)
+		}
+		if err != nil {
+			return t, err
+		}
+		return tx.syncApprovals(ctx, t, p.Approvals)
+	})
+}
+
+// RecordStall notes why t's attempt cannot be started yet.
+func (l *Ledger) RecordStall(ctx context.Context, t task.Task, waitingFor string) (task.Task, error) {
+	if t.WaitingFor == waitingFor {
+		return t, nil
+	}
+	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+		t.WaitingFor = waitingFor
+		return tx.record(ctx, t.Status, t, task.EventStalled, "waiting for "+waitingFor)
+	})
+}
+
+// RecordGone notes that t's runner is gone, which frees its slot. The task
+// stays active through the grace period.
+func (l *Ledger) RecordGone(ctx context.Context, t task.Task, reason string) (task.Task, error) {
+	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+		if t.GoneSince != 0 {
+			return t, nil
+		}
+		t, err := tx.withdrawApprovals(ctx, t)
+		if err != nil {
+			return t, err
+		}
+		t.GoneSince, t.Progress, t.WaitingFor = tx.now, "its runner is gone: "+reason, ""
+		tx.changed = append(tx.changed, TopicQueue)
+		return tx.record(ctx, t.Status, t, task.EventRunnerGone, reason)
+	})
+}
+
+// changeAttempt is change for news of one attempt, which is dropped if that
+// attempt is over.
+func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn func(context.Context, *tx, task.Task) (task.Task, error)) (task.Task, error) {
+	return l.change(ctx, seen.ID, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+		if !t.Status.Active() || t.Attempt != seen.Attempt {
+			return t, nil
+		}
+		return fn(ctx, tx, t)
+	})
+}

@@ -1,0 +1,222 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/errand-run/errand/internal/durable"
+	"github.com/gofrs/flock"
+)
+
+const (
+	commonParams = "_pragma=busy_timeout(5000)&_pragma=temp_store(MEMORY)"
+	// A read-only connection never checkpoints, so it leaves a ledger that
+	// errand refuses, and that ledger's WAL, as they are.
+	readParams  = "mode=ro&" + commonParams
+	writeParams = "mode=rw&_txlock=immediate&" + commonParams +
+		"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=journal_size_limit(8388608)"
+	createParams = "_pragma=auto_vacuum(INCREMENTAL)&_pragma=journal_mode(MEMORY)&_pragma=synchronous(OFF)"
+
+	maxReaders = 4
+)
+
+func openSQLite(path, params string) *sql.DB {
+	// Open only fails for an unknown driver; the file is opened on first use.
+	db, _ := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: params}).String())
+	return db
+}
+
+// Open opens the SQLite ledger at an absolute path, creating or migrating it if
+// need be. It refuses one that is damaged or newer, and changes nothing then.
+func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
+	opts = opts.withDefaults()
+	readers := openSQLite(path, readParams)
+	readers.SetMaxOpenConns(maxReaders)
+	readers.SetMaxIdleConns(maxReaders)
+	version, err := schemaVersion(ctx, readers, path)
+	if err == nil && version < SchemaVersion {
+		err = upgrade(ctx, readers, path, opts)
+	}
+	if err != nil {
+		return nil, errors.Join(err, readers.Close())
+	}
+	writers := openSQLite(path, writeParams)
+	l := newLedger(sqlite, path, readers, writers, opts)
+	// The writer goes last: as the last connection, it empties the WAL.
+	l.close = func() error { return errors.Join(readers.Close(), writers.Close()) }
+	return l, nil
+}
+
+// schemaVersion returns 0 when there is no file.
+func schemaVersion(ctx context.Context, db *sql.DB, path string) (int64, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	// A ledger is whole when it first gets its name, so this is never a new one.
+	// SQLite would take it for one, and delete its WAL.
+	if info.Size() == 0 {
+		return 0, damaged(path, "the file is empty")
+	}
+	var version int64
+	err = db.QueryRowContext(ctx, `SELECT MAX(version_id) FROM `+versionTable).Scan(&version)
+	if err != nil && strings.Contains(err.Error(), "no such table") {
+		return 0, damaged(path, "it does not have errand's tables")
+	}
+	if err != nil {
+		return 0, explain(path, err)
+	}
+	return version, refuseNewer(path, version)
+}
+
+// upgrade creates or migrates the ledger, one process at a time.
+func upgrade(ctx context.Context, readers *sql.DB, path string, opts Options) error {
+	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
+	if err := lock.Lock(); err != nil {
+		return fmt.Errorf("lock %s: %w", lock.Path(), err)
+	}
+	defer lock.Close()
+	version, err := schemaVersion(ctx, readers, path)
+	switch {
+	case err != nil || version == SchemaVersion:
+		return err
+	case version == 0:
+		return explain(path, create(ctx, path, SchemaVersion))
+	}
+
+	db := openSQLite(path, writeParams)
+	defer db.Close()
+	backup := fmt.Sprintf("%s.v%d.bak", path, version)
+	err = build(backup, func(temp string) error {
+		_, err := db.ExecContext(ctx, `VACUUM INTO $1`, temp)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("back up before migrating: %w", explain(path, err))
+	}
+	before := census(ctx, db)
+	if err := migrate(ctx, db, sqlite, SchemaVersion); err != nil {
+		return explain(path, err)
+	}
+	opts.Log.Warn("migrated the ledger", "from", version, "to", SchemaVersion,
+		"before", before, "after", census(ctx, db), "backup", backup)
+	return nil
+}
+
+func create(ctx context.Context, path string, version int64) error {
+	// A WAL that has lost its database would be applied to the new one.
+	if info, err := os.Stat(path + "-wal"); err == nil && info.Size() > 0 {
+		if err := os.Rename(path+"-wal", path+"-wal.orphan"); err != nil {
+			return err
+		}
+	}
+	return build(path, func(temp string) error {
+		db := openSQLite(temp, createParams)
+		db.SetMaxOpenConns(1)
+		err := migrate(ctx, db, sqlite, version)
+		if err == nil {
+			_, err = db.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
+		}
+		return errors.Join(err, db.Close())
+	})
+}
+
+// build has fill make a database in an empty file, which gets its real name
+// only when it is whole and on disk.
+func build(path string, fill func(temp string) error) error {
+	temp := path + ".tmp"
+	if err := os.WriteFile(temp, nil, 0o600); err != nil {
+		return err
+	}
+	defer os.Remove(temp)
+	if err := fill(temp); err != nil {
+		return err
+	}
+	if err := durable.Sync(temp); err != nil {
+		return err
+	}
+	if err := os.Rename(temp, path); err != nil {
+		return err
+	}
+	return durable.Sync(filepath.Dir(path))
+}
+
+func census(ctx context.Context, db *sql.DB) string {
+	var tasks, events, notices int64
+	err := db.QueryRowContext(ctx, `SELECT (SELECT COUNT(*) FROM task_runs), (SELECT COUNT(*) FROM task_events),
+		(SELECT COUNT(*) FROM task_outbox)`).Scan(&tasks, &events, &notices)
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("%d tasks, %d events, %d notices", tasks, events, notices)
+}
+
+// Verify reads the whole SQLite file and reports any damage. thorough also
+// checks each index against its table, which takes several times as long.
+func (l *Ledger) Verify(ctx context.Context, thorough bool) error {
+	pragma := `PRAGMA quick_check(1)`
+	if thorough {
+		pragma = `PRAGMA integrity_check(1)`
+	}
+	verdict, _, err := first(ctx, l.statements, oneText[string], pragma)
+	if err == nil && verdict != "ok" {
+		return damaged(l.name, strings.Join(strings.Fields(verdict), " "))
+	}
+	return err
+}
+
+// Checkpoint moves the WAL into the database as far as readers allow, and waits
+// for none of them.
+func (l *Ledger) Checkpoint(ctx context.Context) error {
+	return l.sqliteOnly(ctx, `PRAGMA wal_checkpoint(PASSIVE)`)
+}
+
+// Shrink returns free pages to the file system, a few at a time so that other
+// writes go on, and then empties the WAL.
+func (l *Ledger) Shrink(ctx context.Context) error {
+	if l.dialect != sqlite {
+		return nil
+	}
+	const pagesPerStep = 1000
+	free, err := l.number(ctx, `PRAGMA freelist_count`)
+	for ; err == nil && free > 0; free -= pagesPerStep {
+		err = l.sqliteOnly(ctx, fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep))
+	}
+	if err != nil {
+		return err
+	}
+	return l.sqliteOnly(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+}
+
+// sqliteOnly runs a pragma on the writer's connection, between transactions.
+func (l *Ledger) sqliteOnly(ctx context.Context, pragma string) error {
+	if l.dialect != sqlite {
+		return nil
+	}
+	return l.writer.submit(ctx, job{alone: true, run: func(ctx context.Context, tx *tx) error {
+		// A pragma does its work as its rows are read.
+		stmt, err := tx.stmt(ctx, pragma)
+		if err != nil {
+			return err
+		}
+		rows, err := stmt.QueryContext(ctx)
+		if err != nil {
+			return l.explain(err)
+		}
+		defer rows.Close()
+		for rows.Next() {
+			continue
+		}
+		return l.explain(rows.Err())
+	}})
+}

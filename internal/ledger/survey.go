@@ -1,0 +1,114 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+
+	"github.com/errand-run/errand/task"
+)
+
+// flowIsUnsettled is the condition of the index flow_runs_unsettled.
+const flowIsUnsettled = `(
+    status NOT IN ('succeeded', 'failed', 'cancelled', 'lost') OR sync_mode NOT IN ('managed', 'task_mirrored')
+    OR notify_policy NOT IN ('done_only', 'state_changes', 'silent')
+    OR ended_at IS NULL OR updated_at < created_at OR ended_at < updated_at)`
+
+// Survey is all that an audit needs: the counts, and every record that a rule
+// could object to. Records that ended well are counted and not read.
+type Survey struct {
+	Counts task.Counts
+	Tasks  []task.Task
+	// BrokenJSON has those of Tasks with a column that should be JSON and is not.
+	BrokenJSON map[task.ID]bool
+	Flows      []FlowWithTasks
+}
+
+// FlowWithTasks is a flow and its tasks, newest first.
+type FlowWithTasks struct {
+	Flow  task.Flow
+	Tasks []task.Task
+}
+
+// Survey reads the ledger for an audit.
+func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
+	s := Survey{Counts: task.NewCounts(), BrokenJSON: map[task.ID]bool{}}
+	seen := map[task.ID]bool{}
+	include := func(rest string, args ...any) error {
+		tasks, err := l.tasks(ctx, rest, args...)
+		for _, t := range tasks {
+			if !seen[t.ID] {
+				seen[t.ID] = true
+				s.Tasks = append(s.Tasks, t)
+			}
+		}
+		return err
+	}
+
+	groups, err := l.groups(ctx)
+	if err != nil {
+		return s, err
+	}
+	for _, g := range groups {
+		s.Counts.Add(g.status, g.runtime, g.count)
+		if !g.status.Terminal() || g.status == task.Lost || !slices.Contains(task.Runtimes(), g.runtime) {
+			if err := include(`WHERE t.status = $1 AND t.runtime = $2`, g.status, g.runtime); err != nil {
+				return s, err
+			}
+		}
+	}
+	for _, condition := range []string{`t.delivery_status = 'failed'`, `t.cleanup_after IS NULL AND ` + hasEnded} {
+		if err := include(`WHERE ` + condition); err != nil {
+			return s, err
+		}
+	}
+	broken, err := l.brokenJSON(ctx)
+	if err != nil {
+		return s, err
+	}
+	for _, id := range broken {
+		s.BrokenJSON[id] = true
+		if err := include(`WHERE t.task_id = $1`, id); err != nil {
+			return s, err
+		}
+	}
+
+	flows, err := l.flows(ctx, `WHERE `+flowIsUnsettled)
+	if err != nil {
+		return s, err
+	}
+	s.Flows, err = l.WithTasks(ctx, flows)
+	return s, err
+}
+
+// WithTasks adds each flow's tasks.
+func (r reader) WithTasks(ctx context.Context, flows []task.Flow) ([]FlowWithTasks, error) {
+	all := make([]FlowWithTasks, len(flows))
+	for i, f := range flows {
+		tasks, err := r.FlowTasks(ctx, f.ID)
+		if err != nil {
+			return nil, err
+		}
+		all[i] = FlowWithTasks{f, tasks}
+	}
+	return all, nil
+}
+
+type group struct {
+	status  task.Status
+	runtime task.Runtime
+	count   int
+}
+
+func (r reader) groups(ctx context.Context) ([]group, error) {
+	return collect(ctx, r.statements, func(g *group) []any { return []any{text(&g.status), text(&g.runtime), number(&g.count)} },
+		`SELECT status, runtime, COUNT(*) FROM task_runs GROUP BY status, runtime`)
+}
+
+func (l *Ledger) brokenJSON(ctx context.Context) ([]task.ID, error) {
+	if l.dialect != sqlite {
+		return nil, nil
+	}
+	return collect(ctx, l.statements, oneText[task.ID], `
+		SELECT task_id FROM task_runs WHERE (json_valid(detail_json) = 0 OR json_valid(request_json) = 0)
+		UNION ALL SELECT task_id FROM task_delivery_state WHERE json_valid(requester_origin_json) = 0`)
+}

@@ -1,0 +1,147 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/errand-run/errand/task"
+)
+
+// Chores is the bookkeeping that is due. Finding it changes nothing, and reads
+// no ended record that has nothing due.
+type Chores struct {
+	// Stamp are ended tasks that lack a cleanup time; Prune are past theirs.
+	Stamp, Prune []task.ID
+	// Settle are flows that should have ended, or whose times are out of order.
+	Settle, PruneFlows []task.FlowID
+}
+
+const (
+	hasEnded = `t.status || '' IN ('succeeded', 'failed', 'timed_out', 'cancelled', 'lost')`
+	notOwed  = `NOT EXISTS (SELECT 1 FROM task_outbox o WHERE o.task_id = t.task_id AND o.failed = 0)`
+	// The concatenation above and here keeps a planner off the index on status,
+	// through which it would visit every ended task.
+	noActiveTask = `NOT EXISTS (SELECT 1 FROM task_runs t WHERE t.parent_flow_id = flow_id AND t.status || '' IN ('queued', 'running'))`
+)
+
+// Chores returns what is due now.
+func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
+	now, keep := l.Now(), l.opts.Retention()
+	c.Prune, err = collect(ctx, l.statements, oneText[task.ID], `
+		SELECT t.task_id FROM task_runs t WHERE t.cleanup_after <= $1 AND `+hasEnded+` AND `+notOwed+`
+		UNION ALL SELECT t.task_id FROM task_runs t
+		WHERE t.status = 'lost' AND t.ended_at <= $2 AND t.cleanup_after + 0 > $1 AND `+notOwed, now, now.Add(-keep.Lost))
+	if err != nil {
+		return c, err
+	}
+	unstamped, err := l.tasks(ctx, `WHERE t.cleanup_after IS NULL AND `+hasEnded)
+	if err != nil {
+		return c, err
+	}
+	for _, t := range unstamped {
+		if keep.CleanupTime(t) <= now && (t.Delivery != task.DeliveryPending || t.Runner == task.RunnerImported) {
+			c.Prune = append(c.Prune, t.ID)
+		} else {
+			c.Stamp = append(c.Stamp, t.ID)
+		}
+	}
+
+	c.Settle, err = collect(ctx, l.statements, oneText[task.FlowID], `SELECT flow_id FROM flow_runs WHERE `+flowIsUnsettled+` AND (
+		sync_mode = 'task_mirrored' AND `+flowIsFinished+` AND updated_at > ended_at AND ended_at >= created_at
+		OR sync_mode = 'managed' AND status IN ('queued', 'running', 'waiting', 'blocked') AND NOT `+flowIsFinished+`
+			AND cancel_requested_at IS NOT NULL AND `+noActiveTask+`) ORDER BY flow_id`)
+	if err != nil {
+		return c, err
+	}
+	c.PruneFlows, err = collect(ctx, l.statements, oneText[task.FlowID], `SELECT flow_id FROM flow_runs
+		WHERE COALESCE(ended_at, updated_at) <= $1 AND `+flowIsFinished+` AND `+noActiveTask, now.Add(-keep.Ended))
+	c.PruneFlows = slices.DeleteFunc(c.PruneFlows, func(id task.FlowID) bool {
+		_, settling := slices.BinarySearch(c.Settle, id)
+		return settling // A flow gets one action in a pass.
+	})
+	return c, err
+}
+
+// choresPerCommit keeps each transaction short, so that a submission which
+// arrives meanwhile waits a few milliseconds at most.
+const choresPerCommit = 50
+
+// DoChores does what Chores found. removeFiles is called for each task before
+// its rows go, so that a crash between the two leaves no file without a row.
+func (l *Ledger) DoChores(ctx context.Context, c Chores, removeFiles func(task.ID) error) error {
+	var errs []error
+	for batch := range slices.Chunk(c.Prune, choresPerCommit) {
+		batch = slices.DeleteFunc(slices.Clone(batch), func(id task.ID) bool {
+			err := removeFiles(id)
+			errs = append(errs, err)
+			return err != nil
+		})
+		if err := inBatches(ctx, l, batch, (*tx).prune); err != nil {
+			return err
+		}
+	}
+	return errors.Join(append(errs,
+		inBatches(ctx, l, c.Stamp, (*tx).stamp),
+		inBatches(ctx, l, c.Settle, (*tx).settleFlow),
+		inBatches(ctx, l, c.PruneFlows, (*tx).pruneFlow))...)
+}
+
+func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*tx, context.Context, T) error) error {
+	for batch := range slices.Chunk(items, choresPerCommit) {
+		err := l.write(ctx, func(ctx context.Context, tx *tx) error {
+			for _, item := range batch {
+				// Another process may have pruned the record since it was found.
+				if err := do(tx, ctx, item); err != nil && !errors.Is(err, ErrNotFound) {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *tx) prune(ctx context.Context, id task.ID) error {
+	// Its result may have become owed again since it was found.
+	n, err := tx.exec(ctx, `DELETE FROM task_runs AS t WHERE t.task_id = $1 AND `+notOwed, id)
+	if n == 0 {
+		return err
+	}
+	for _, table := range []string{"task_events", "task_outbox", "task_approvals", "task_delivery_state"} {
+		if _, err := tx.exec(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *tx) stamp(ctx context.Context, id task.ID) error {
+	t, err := tx.Task(ctx, id)
+	if err != nil {
+		return err
+	}
+	t.CleanupAfter = tx.opts.Retention().CleanupTime(t)
+	return tx.save(ctx, t.Status, t)
+}
+
+func (tx *tx) settleFlow(ctx context.Context, id task.FlowID) error {
+	f, err := tx.Flow(ctx, id)
+	switch {
+	case err != nil:
+	case f.Finished():
+		f.UpdatedAt = f.EndedAt
+		_, err = tx.saveFlow(ctx, f)
+	default:
+		_, err = tx.settleCancel(ctx, f)
+	}
+	return err
+}
+
+func (tx *tx) pruneFlow(ctx context.Context, id task.FlowID) error {
+	_, err := tx.exec(ctx, `DELETE FROM flow_runs WHERE flow_id = $1`, id)
+	return err
+}

@@ -1,0 +1,80 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/errand-run/errand/task"
+)
+
+// Topic is a part of the ledger that can be watched.
+type Topic string
+
+// The topics that need no argument.
+const (
+	TopicEvents Topic = "events" // any new event
+	TopicQueue  Topic = "queue"  // work was queued, or a slot came free
+	TopicOutbox Topic = "outbox" // a notice became owed
+)
+
+// TopicTask covers the events of one task.
+func TopicTask(id task.ID) Topic { return Topic("task " + id) }
+
+// TopicDestination covers the notices owed to one destination.
+func TopicDestination(destination string) Topic { return Topic("destination " + destination) }
+
+// Watch returns a channel that receives after each commit of this process that
+// touches the topic. Commits that are close together may be told as one, so
+// watch first, then read, then wait.
+func (l *Ledger) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
+	return l.bells.add(topic)
+}
+
+// WakeAll makes every watcher look again, for when another process may have
+// written to the ledger or the settings have changed.
+func (l *Ledger) WakeAll() { l.bells.ring(l.bells.topics()...) }
+
+type bells struct {
+	mu      sync.Mutex
+	byTopic map[Topic]map[chan struct{}]bool
+}
+
+func (b *bells) add(topic Topic) (<-chan struct{}, func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.byTopic == nil {
+		b.byTopic = map[Topic]map[chan struct{}]bool{}
+	}
+	if b.byTopic[topic] == nil {
+		b.byTopic[topic] = map[chan struct{}]bool{}
+	}
+	bell := make(chan struct{}, 1)
+	b.byTopic[topic][bell] = true
+	return bell, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if delete(b.byTopic[topic], bell); len(b.byTopic[topic]) == 0 {
+			delete(b.byTopic, topic)
+		}
+	}
+}
+
+func (b *bells) topics() []Topic {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Keys(b.byTopic))
+}
+
+func (b *bells) ring(topics ...Topic) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, topic := range topics {
+		for bell := range b.byTopic[topic] {
+			select {
+			case bell <- struct{}{}:
+			default:
+			}
+		}
+	}
+}

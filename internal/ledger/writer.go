@@ -1,0 +1,206 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"sync"
+
+	"github.com/errand-run/errand/task"
+)
+
+// maxGroup bounds how long the first change of a group waits for the others.
+const maxGroup = 256
+
+var errClosed = errors.New("the ledger is closed")
+
+// writer is the one goroutine that writes. Changes that arrive during a commit
+// share the next one, and so its sync.
+type writer struct {
+	ledger *Ledger
+	db     *sql.DB
+	jobs   chan job
+	quit   chan struct{}
+	done   sync.WaitGroup
+
+	conn  *sql.Conn // nil until the first write, and after a failed one
+	stmts *statements
+}
+
+type job struct {
+	run func(context.Context, *tx) error
+	// alone runs the job outside any transaction.
+	alone  bool
+	result chan error
+}
+
+// tx is one change's view of its group's transaction.
+type tx struct {
+	reader
+	opts        Options
+	now         task.Time
+	lastEventID int64
+	changed     []Topic
+}
+
+func startWriter(l *Ledger, db *sql.DB) *writer {
+	w := &writer{ledger: l, db: db, jobs: make(chan job), quit: make(chan struct{})}
+	w.done.Go(w.loop)
+	return w
+}
+
+func (w *writer) stop() {
+	close(w.quit)
+	w.done.Wait()
+}
+
+// write runs change in a transaction and returns once that is on disk. If
+// change fails, nothing that it did is kept.
+func (l *Ledger) write(ctx context.Context, change func(context.Context, *tx) error) error {
+	return l.writer.submit(ctx, job{run: change})
+}
+
+// writeFor is write for a change that has a result.
+func writeFor[T any](ctx context.Context, l *Ledger, change func(context.Context, *tx) (T, error)) (T, error) {
+	var result, zero T
+	err := l.write(ctx, func(ctx context.Context, tx *tx) (err error) {
+		result, err = change(ctx, tx)
+		return err
+	})
+	if err != nil {
+		return zero, err
+	}
+	return result, nil
+}
+
+func (w *writer) submit(ctx context.Context, j job) error {
+	j.result = make(chan error, 1)
+	select {
+	case w.jobs <- j:
+		// From here on ctx has no say: the caller must learn what was committed.
+		return <-j.result
+	case <-w.quit:
+		return errClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (w *writer) loop() {
+	ctx := context.Background()
+	defer w.disconnect()
+	for {
+		select {
+		case <-w.quit:
+			return
+		case j := <-w.jobs:
+			group := w.gather(j)
+			last := group[len(group)-1]
+			if last.alone {
+				group = group[:len(group)-1]
+			}
+			if len(group) > 0 {
+				w.commit(ctx, group)
+			}
+			if last.alone {
+				last.result <- w.runAlone(ctx, last)
+			}
+		}
+	}
+}
+
+// gather returns j and the jobs that are waiting behind it, up to the first
+// that must run alone.
+func (w *writer) gather(j job) []job {
+	group := []job{j}
+	for !j.alone && len(group) < maxGroup {
+		select {
+		case j = <-w.jobs:
+			group = append(group, j)
+		default:
+			return group
+		}
+	}
+	return group
+}
+
+func (w *writer) runAlone(ctx context.Context, j job) error {
+	if err := w.connect(ctx); err != nil {
+		return err
+	}
+	return j.run(ctx, &tx{reader: reader{w.stmts}})
+}
+
+func (w *writer) commit(ctx context.Context, group []job) {
+	results := make([]error, len(group))
+	changed, err := w.transact(ctx, group, results)
+	if err != nil && w.conn != nil {
+		_, _ = w.conn.ExecContext(ctx, `ROLLBACK`) // The failure may have ended the transaction already.
+		w.disconnect()
+	}
+	w.ledger.bells.ring(changed...)
+	for i, j := range group {
+		if err != nil {
+			results[i] = err
+		}
+		j.result <- results[i]
+	}
+}
+
+func (w *writer) transact(ctx context.Context, group []job, results []error) (changed []Topic, err error) {
+	if err := w.connect(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := w.stmts.exec(ctx, `BEGIN`); err != nil {
+		return nil, err
+	}
+	// This takes the write lock, on either engine, before anything is read.
+	firstID, err := w.stmts.number(ctx, `UPDATE event_counter SET last_event_id = last_event_id RETURNING last_event_id`)
+	if err != nil {
+		return nil, err
+	}
+	lastID := firstID
+	for i, j := range group {
+		t := &tx{reader: reader{w.stmts}, opts: w.ledger.opts, now: w.ledger.Now(), lastEventID: lastID}
+		if _, err := t.exec(ctx, `SAVEPOINT change`); err != nil {
+			return nil, err
+		}
+		if results[i] = j.run(ctx, t); results[i] == nil {
+			lastID, changed = t.lastEventID, append(changed, t.changed...)
+		} else if _, err := t.exec(ctx, `ROLLBACK TO change`); err != nil {
+			return nil, results[i] // It was the kind of error that ends the transaction.
+		}
+		if _, err := t.exec(ctx, `RELEASE change`); err != nil {
+			return nil, err
+		}
+	}
+	if lastID != firstID {
+		if _, err := w.stmts.exec(ctx, `UPDATE event_counter SET last_event_id = $1`, lastID); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := w.stmts.exec(ctx, `COMMIT`); err != nil {
+		return nil, err
+	}
+	return changed, nil
+}
+
+func (w *writer) connect(ctx context.Context) error {
+	if w.conn != nil {
+		return nil
+	}
+	conn, err := w.db.Conn(ctx)
+	if err != nil {
+		return w.ledger.explain(err)
+	}
+	w.conn, w.stmts = conn, &statements{prepare: conn.PrepareContext, explain: w.ledger.explain}
+	return nil
+}
+
+func (w *writer) disconnect() {
+	if w.conn != nil {
+		w.stmts.closeAll()
+		_ = w.conn.Close()
+		w.conn = nil
+	}
+}
