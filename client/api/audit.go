@@ -1,0 +1,116 @@
+package api
+
+import "github.com/errand-run/errand/task"
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	SeverityWarn  Severity = "warn"
+	SeverityError Severity = "error"
+)
+
+// FindingCode says what a finding is about.
+type FindingCode string
+
+// The codes. StaleRunning and InconsistentTimestamps apply to tasks and flows,
+// and so does RestoreFailed, which marks a record that cannot be read in full.
+const (
+	StaleQueued            FindingCode = "stale_queued"
+	StaleRunning           FindingCode = "stale_running"
+	Lost                   FindingCode = "lost"
+	DeliveryFailed         FindingCode = "delivery_failed"
+	MissingCleanup         FindingCode = "missing_cleanup"
+	InconsistentTimestamps FindingCode = "inconsistent_timestamps"
+	RestoreFailed          FindingCode = "restore_failed"
+	StaleWaiting           FindingCode = "stale_waiting"
+	StaleBlocked           FindingCode = "stale_blocked"
+	CancelStuck            FindingCode = "cancel_stuck"
+	MissingLinkedTasks     FindingCode = "missing_linked_tasks"
+	BlockedTaskMissing     FindingCode = "blocked_task_missing"
+)
+
+// FindingKind says which sort of record a finding is about.
+type FindingKind string
+
+// The kinds.
+const (
+	KindTask FindingKind = "task"
+	KindFlow FindingKind = "task_flow"
+)
+
+// Finding is one thing that an audit found wrong.
+type Finding struct {
+	Kind     FindingKind `json:"kind"`
+	Severity Severity    `json:"severity"`
+	Code     FindingCode `json:"code"`
+	Detail   string      `json:"detail"`
+	AgeMs    *int64      `json:"ageMs,omitempty"`
+	Status   string      `json:"status"`
+	// Token is the id of the task or flow.
+	Token string `json:"token,omitempty"`
+	// Remedy is the command that deals with the finding.
+	Remedy string     `json:"remedy"`
+	Task   *task.Task `json:"task,omitempty"`
+	Flow   *task.Flow `json:"flow,omitempty"`
+}
+
+// Totals counts findings.
+type Totals struct {
+	Total    int `json:"total"`
+	Warnings int `json:"warnings"`
+	Errors   int `json:"errors"`
+}
+
+// Tally counts the findings about one kind of record.
+type Tally struct {
+	Totals
+	ByCode map[FindingCode]int `json:"byCode"`
+}
+
+// AuditSummary counts all findings. Its own numbers are those about tasks.
+type AuditSummary struct {
+	Tally
+	Flows    Tally  `json:"taskFlows"`
+	Combined Totals `json:"combined"`
+}
+
+// AuditQuery selects findings. A nil field selects all.
+type AuditQuery struct {
+	Severity *Severity    `json:"severity"`
+	Code     *FindingCode `json:"code"`
+	Limit    *int         `json:"limit"`
+}
+
+// Audit is the answer to an AuditQuery. Count and Summary ignore the filters.
+type Audit struct {
+	Count         int          `json:"count"`
+	FilteredCount int          `json:"filteredCount"`
+	Displayed     int          `json:"displayed"`
+	Filters       AuditQuery   `json:"filters"`
+	Summary       AuditSummary `json:"summary"`
+	Findings      []Finding    `json:"findings"`
+}
+
+// Status answers "is anything wrong?".
+type Status struct {
+	Gateway Gateway     `json:"gateway"`
+	Tasks   task.Counts `json:"tasks"`
+	// TaskAudit and Tasks.Failures leave out the lost tasks that RetainedLost counts.
+	TaskAudit    Tally         `json:"taskAudit"`
+	RetainedLost *RetainedLost `json:"taskAuditRetainedLost,omitempty"`
+	FlowAudit    Tally         `json:"taskFlowAudit"`
+	// Findings are the first few of the audit's, the worst first.
+	Findings []Finding `json:"findings"`
+	// AwaitingApproval are the tasks that cannot go on until a person answers.
+	AwaitingApproval []task.Task `json:"awaitingApproval"`
+	// NoticesOwed counts the notices that have yet to be delivered.
+	NoticesOwed int `json:"noticesOwed"`
+}
+
+// RetainedLost counts the lost tasks that are kept until their cleanup time.
+type RetainedLost struct {
+	Count            int       `json:"count"`
+	NextCleanupAfter task.Time `json:"nextCleanupAfter"`
+}

@@ -1,0 +1,114 @@
+package api
+
+import "github.com/errand-run/errand/task"
+
+// Common is what every way of making a task can say about it.
+type Common struct {
+	// TaskID, a UUID, lets a caller repeat a request that got no answer without
+	// making a second task. The client package sets it.
+	TaskID task.ID `json:"taskId,omitempty"`
+	// Key does the same across callers: one key, one task, until that is pruned.
+	Key   string `json:"key,omitempty"`
+	Label string `json:"label,omitempty"`
+	// Requester becomes the task's owner key. The queue is fair between owners.
+	Requester string `json:"requester,omitempty"`
+	// FlowID makes the task a part of a managed flow.
+	FlowID task.FlowID `json:"flowId,omitempty"`
+
+	Notify task.NotifyPolicy `json:"notifyPolicy,omitempty"`
+	// Webhook is the URL that the task's notices are posted to.
+	Webhook string `json:"webhook,omitempty"`
+	// UseDefaultDestination sends them where [notify] in the config says, if
+	// there is no Webhook.
+	UseDefaultDestination bool `json:"useDefaultDestination,omitempty"`
+}
+
+// Submit asks errand to run a command or an agent.
+type Submit struct {
+	Common
+	task.Request
+	// Env is the work's whole environment, as NAME=value entries. Without it the
+	// work gets the gateway's, less its secrets. It never enters the ledger.
+	Env []task.OSString `json:"env,omitzero"`
+}
+
+// Rerun asks for a new task from an earlier task's request.
+type Rerun struct {
+	// Common overrides the earlier task's label, requester, policy and
+	// destination where it sets them.
+	Common
+	// Dir overrides its working directory.
+	Dir task.OSString   `json:"cwd,omitempty"`
+	Env []task.OSString `json:"env,omitzero"`
+}
+
+// StatusBlocked is a filter, not a status: successes that need a person, because
+// their result was not delivered or OpenClaw marked them so.
+const StatusBlocked task.Status = "blocked"
+
+// TaskQuery selects tasks, newest first.
+type TaskQuery struct {
+	Runtime task.Runtime
+	Status  task.Status
+	// Limit is the size of a page, at most MaxPage.
+	Limit int
+	// Cursor is the previous page's NextCursor.
+	Cursor string
+}
+
+// MaxPage is the largest page of a list.
+const MaxPage = 1000
+
+// TaskPage is one page of tasks.
+type TaskPage struct {
+	Tasks []task.Task `json:"tasks"`
+	// NextCursor is empty on the last page.
+	NextCursor string `json:"nextCursor,omitempty"`
+}
+
+// Cancel asks for a task, and all that it started, to be stopped.
+type Cancel struct {
+	// Reason becomes the task's error.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Cancelling is the answer to a Cancel, which is stored by then. The work may
+// take some seconds more to stop.
+type Cancelling struct {
+	Task task.Task `json:"task"`
+	// Descendants are the active tasks that it started, directly or not.
+	Descendants []task.Task `json:"descendants"`
+}
+
+// SetNotify changes a task's policy.
+type SetNotify struct {
+	Policy task.NotifyPolicy `json:"notifyPolicy"`
+}
+
+// Answer answers a permission request.
+type Answer struct {
+	// ApprovalID picks the request. The default is the oldest that is open.
+	ApprovalID string `json:"approvalId,omitempty"`
+	// Decision is "approved" or "denied".
+	Decision task.Decision `json:"decision"`
+}
+
+// LogQuery selects part of a task's log.
+type LogQuery struct {
+	// Follow goes on until the task has ended.
+	Follow bool
+	// Tail starts that many lines before the end.
+	Tail *int
+	// Transcript reads an agent's turn as JSON lines instead.
+	Transcript bool
+	// After is the Cursor of the last chunk that the caller has. It wins over Tail.
+	After string
+}
+
+// LogChunk is a piece of a log, in raw bytes.
+type LogChunk struct {
+	Data   []byte `json:"data,omitempty"`
+	Cursor string `json:"cursor"`
+	// Task is set on the last chunk, and shows how the task stood then.
+	Task *task.Task `json:"task,omitempty"`
+}
