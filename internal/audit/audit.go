@@ -1,0 +1,113 @@
+// Package audit finds what is wrong in a ledger's records, and names the command
+// that deals with each finding. It does no I/O.
+//
+// The codes, their thresholds and their order are OpenClaw's. The words are not.
+package audit
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/task"
+)
+
+// How long a record may stand still. Each limit is inclusive.
+const (
+	// StaleRunningAfter is for a running task, and for a flow that is running,
+	// waiting or blocked.
+	StaleRunningAfter = 30 * time.Minute
+	staleQueuedAfter  = 10 * time.Minute
+	cancelStuckAfter  = 5 * time.Minute
+)
+
+// Input is what an audit looks at. It may leave out records that ended well.
+type Input struct {
+	Now       task.Time
+	Retention task.Retention
+	Tasks     []task.Task
+	// BrokenJSON has those of Tasks with a column that should be JSON and is not.
+	BrokenJSON map[task.ID]bool
+	Flows      []Flow
+}
+
+// Flow is a flow and its tasks.
+type Flow struct {
+	Flow  task.Flow
+	Tasks []task.Task
+}
+
+// Find returns every finding, the worst first, whatever the order of the input.
+// The findings point at the input's records.
+func Find(in Input) []api.Finding {
+	findings := []api.Finding{}
+	for i := range in.Tasks {
+		findings = append(findings, checkTask(&in, &in.Tasks[i])...)
+	}
+	for i := range in.Flows {
+		findings = append(findings, checkFlow(in.Now, &in.Flows[i])...)
+	}
+	slices.SortFunc(findings, worstFirst)
+	return findings
+}
+
+// worstFirst puts errors before warnings, then the greater age, then the older
+// record, then tasks before flows. What is left keeps the order of the lists,
+// and within one record that of the codes.
+func worstFirst(a, b api.Finding) int {
+	if order := cmp.Or(
+		trueFirst(a.Severity == api.SeverityError, b.Severity == api.SeverityError),
+		cmp.Compare(ageOf(&b), ageOf(&a)),
+		cmp.Compare(createdAt(&a), createdAt(&b)),
+		trueFirst(a.Kind == api.KindTask, b.Kind == api.KindTask),
+	); order != 0 {
+		return order
+	}
+	byID, codes := cmp.Compare(a.Token, b.Token), flowCodes
+	if a.Kind == api.KindTask {
+		byID, codes = -byID, taskCodes
+	}
+	if byID != 0 {
+		return byID
+	}
+	return cmp.Compare(slices.Index(codes, a.Code), slices.Index(codes, b.Code))
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// ageOf counts a finding with no age as younger than any other.
+func ageOf(f *api.Finding) int64 {
+	if f.AgeMs == nil {
+		return -1
+	}
+	return *f.AgeMs
+}
+
+func createdAt(f *api.Finding) task.Time {
+	switch {
+	case f.Task != nil:
+		return f.Task.CreatedAt
+	case f.Flow != nil:
+		return f.Flow.CreatedAt
+	}
+	return 0
+}
+
+// age is a time in milliseconds. A time.Duration would overflow on the
+// timestamps of a damaged row.
+type age int64
+
+func ageAt(now, since task.Time) age { return age(max(0, now-since)) }
+
+func (a age) reaches(limit time.Duration) bool { return int64(a) >= limit.Milliseconds() }
+
+func (a age) ms() *int64 { return new(int64(a)) }
