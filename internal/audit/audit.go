@@ -41,7 +41,7 @@ type Flow struct {
 // Find returns every finding, the worst first, whatever the order of the input.
 // The findings point at the input's records.
 func Find(in Input) []api.Finding {
-	findings := []api.Finding{}
+	findings := make([]api.Finding, 0, len(in.Tasks))
 	for i := range in.Tasks {
 		findings = append(findings, checkTask(&in, &in.Tasks[i])...)
 	}

@@ -1,5 +1,7 @@
 package importer
 
+import "strings"
+
 // Report says what an import did.
 type Report struct {
 	Sources []Source `json:"sources"`
@@ -11,7 +13,8 @@ type Report struct {
 	Active int `json:"active"`
 	// Skipped are the rows that were not imported.
 	Skipped []Problem `json:"skipped"`
-	// Damaged are the rows that were imported as they are, with an unknown value.
+	// Damaged are the newly imported rows that have an unknown value, which they
+	// keep, or whose delivery state could not be read.
 	Damaged []Problem `json:"damaged"`
 }
 
@@ -40,4 +43,18 @@ type Problem struct {
 	// table, as in "row 17".
 	ID     string `json:"id"`
 	Reason string `json:"reason"`
+}
+
+func (report *Report) arrived(kind string, counts *Counts, r *row) {
+	if len(r.notes) > 0 {
+		counts.Repaired++
+	}
+	if len(r.damage) > 0 {
+		report.Damaged = append(report.Damaged, Problem{kind, r.name(), strings.Join(r.damage, "; ")})
+	}
+}
+
+func (report *Report) skipped(kind string, counts *Counts, r *row) {
+	counts.Skipped++
+	report.Skipped = append(report.Skipped, Problem{kind, r.name(), r.unusable})
 }

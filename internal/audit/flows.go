@@ -1,0 +1,132 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/task"
+)
+
+func checkFlow(now task.Time, in *Flow) (findings []api.Finding) {
+	f := &in.Flow
+	idle := ageAt(now, f.UpdatedAt)
+	add := func(severity api.Severity, code api.FindingCode, ageMs *int64, detail, remedy string) {
+		findings = append(findings, api.Finding{
+			Kind: api.KindFlow, Severity: severity, Code: code, Detail: detail, AgeMs: ageMs,
+			Status: string(f.Status), Token: string(f.ID), Remedy: remedy, Flow: f,
+		})
+	}
+
+	if damage := flowDamage(f); damage != "" {
+		// OpenClaw prints neither the status nor the record of such a flow.
+		findings = append(findings, api.Finding{
+			Kind: api.KindFlow, Severity: api.SeverityError, Code: api.RestoreFailed, Detail: damage,
+			Status: "n/a", Token: string(f.ID), Remedy: flowCommand("show", f),
+		})
+	}
+	if code, severity := staleness(f.Status); code != "" && idle.reaches(StaleRunningAfter) {
+		if !f.Finished() {
+			add(severity, code, idle.ms(), whyFlowStale(f), in.wayOut())
+		}
+		if f.Mode == task.Managed && len(in.Tasks) == 0 && !waitsForSomething(f) {
+			add(severity, api.MissingLinkedTasks, idle.ms(), "it has no tasks and waits for nothing", in.wayOut())
+		}
+	}
+	asked := ageAt(now, f.CancelRequestedAt)
+	if f.CancelRequestedAt != 0 && asked.reaches(cancelStuckAfter) && !f.Status.Terminal() && !slices.ContainsFunc(in.Tasks, pending) {
+		add(api.SeverityWarn, api.CancelStuck, asked.ms(), "it was cancelled and none of its tasks is active, but it has not ended", in.wayOut())
+	}
+	blocker := task.ID(strings.TrimSpace(string(f.BlockedTaskID)))
+	if blocker != "" && f.EndedAt == 0 && !slices.ContainsFunc(in.Tasks, func(t task.Task) bool { return t.ID == blocker }) {
+		detail := fmt.Sprintf("it is blocked on task %s, which is not one of its tasks", excerpt(string(blocker)))
+		add(api.SeverityWarn, api.BlockedTaskMissing, idle.ms(), detail, in.wayOut())
+	}
+	if detail, remedy := flowTimesAtOdds(f); detail != "" {
+		add(api.SeverityWarn, api.InconsistentTimestamps, nil, detail, remedy)
+	}
+	return findings
+}
+
+func flowDamage(f *task.Flow) string {
+	var faults []string
+	if !f.Status.Known() {
+		faults = append(faults, unknown("status", f.Status))
+	}
+	if f.Mode != task.Managed && f.Mode != task.Mirrored {
+		faults = append(faults, unknown("sync mode", f.Mode))
+	}
+	if !slices.Contains(task.NotifyPolicies(), f.Notify) {
+		faults = append(faults, unknown("notify policy", f.Notify))
+	}
+	if faults == nil {
+		return ""
+	}
+	return fmt.Sprintf("flow %s has %s", excerpt(string(f.ID)), strings.Join(faults, " and "))
+}
+
+// staleness returns no code for a status in which a flow may rest.
+func staleness(status task.FlowStatus) (api.FindingCode, api.Severity) {
+	switch status {
+	case task.FlowRunning:
+		return api.StaleRunning, api.SeverityError
+	case task.FlowWaiting:
+		return api.StaleWaiting, api.SeverityWarn
+	case task.FlowBlocked:
+		return api.StaleBlocked, api.SeverityWarn
+	}
+	return "", ""
+}
+
+func whyFlowStale(f *task.Flow) string {
+	switch {
+	case f.Status == task.FlowBlocked:
+		return because("it is still blocked", cmp.Or(f.BlockedSummary, f.CurrentStep))
+	case f.Status == task.FlowWaiting:
+		return because("its controller has not resumed it", f.CurrentStep)
+	case f.Mode == task.Mirrored:
+		return "its task has not advanced"
+	}
+	return because("its controller has not advanced it", f.CurrentStep)
+}
+
+func waitsForSomething(f *task.Flow) bool {
+	wait := strings.TrimSpace(string(f.Wait))
+	return wait != "" && wait != "null" || strings.TrimSpace(string(f.BlockedTaskID)+f.BlockedSummary) != ""
+}
+
+// pending reports whether a cancelled flow must wait for the task. OpenClaw's
+// kill of a sub-agent is provisional: a late result may still replace it.
+func pending(t task.Task) bool {
+	return t.Status.Active() || t.Runtime == task.Subagent && t.Status == task.Cancelled && t.Error == "Subagent run killed."
+}
+
+// wayOut returns the command that ends the flow or, if a cancel would change
+// nothing, the one that shows it.
+func (in *Flow) wayOut() string {
+	f := &in.Flow
+	stopping := f.CancelRequestedAt != 0 && slices.ContainsFunc(in.Tasks, func(t task.Task) bool {
+		return t.Status.Active() && t.CancelRequestedAt != 0
+	})
+	if f.Finished() || !f.Status.Known() || stopping {
+		return flowCommand("show", f)
+	}
+	return flowCommand("cancel", f)
+}
+
+// flowTimesAtOdds returns the first contradiction among a flow's times, if any.
+func flowTimesAtOdds(f *task.Flow) (detail, remedy string) {
+	switch {
+	case f.UpdatedAt < f.CreatedAt:
+		return "it was updated before it was created", flowCommand("show", f)
+	case f.EndedAt == 0 || f.EndedAt >= f.UpdatedAt:
+		return "", ""
+	case f.EndedAt < f.CreatedAt:
+		return "it ended before it was created", flowCommand("show", f)
+	case f.Mode == task.Mirrored && f.Finished():
+		return "it was updated after it ended", applyMaintenance
+	}
+	return "it was updated after it ended", flowCommand("show", f)
+}
