@@ -31,7 +31,7 @@ type source struct {
 	// Each is nil when the file lacks that table.
 	tasks, deliveries, flows *table
 
-	// unlocked is set while the file is read with no lock to keep it still.
+	// unlocked is how the file was at first, if no lock keeps it still.
 	unlocked fs.FileInfo
 	copyDir  string
 }
@@ -51,7 +51,7 @@ func (s *source) open(ctx context.Context, path string) (err error) {
 		return err
 	}
 	if s.path, err = filepath.EvalSymlinks(s.path); err != nil {
-		return err
+		return explainPath(err)
 	}
 	file, params, err := s.approach()
 	if err != nil {
@@ -85,7 +85,7 @@ func (s *source) approach() (file, params string, err error) {
 	info, err := os.Stat(s.path)
 	switch {
 	case err != nil:
-		return "", "", err
+		return "", "", explainPath(err)
 	case !info.Mode().IsRegular():
 		return "", "", errors.New("it is not a file, so not an SQLite database; check the path")
 	case info.Size() == 0:
@@ -93,25 +93,22 @@ func (s *source) approach() (file, params string, err error) {
 		return "", "", errors.New("it is empty, so not an SQLite database; check the path")
 	}
 	if err := unix.Access(s.path, unix.R_OK); err != nil {
-		return "", "", err
+		return "", "", explainPath(err)
 	}
 
 	wal, journal := exists(s.path+"-wal"), exists(s.path+"-journal")
-	switch {
-	case wal && exists(s.path+"-shm"):
+	if wal && exists(s.path+"-shm") {
 		// OpenClaw is running, or it crashed. SQLite's locks tell the two apart.
 		return s.path, "mode=ro&readonly_shm=1", nil
-	case wal || journal:
-		// A backup, most likely. SQLite must write in order to recover it.
-		s.unlocked = info
-		file, err = s.makeCopy()
-		if err == nil {
-			err = s.checkUnchanged()
-		}
-		s.unlocked = nil
-		return file, "mode=rw", err
 	}
 	s.unlocked = info
+	if wal || journal {
+		// A backup, most likely. SQLite must write in order to recover it.
+		if file, err = s.makeCopy(); err != nil {
+			return "", "", fmt.Errorf("it can only be read from a copy; set TMPDIR to a folder with room for one: %w", err)
+		}
+		return file, "mode=rw", s.checkUnchanged()
+	}
 	return s.path, "mode=ro&immutable=1", nil
 }
 
@@ -130,12 +127,12 @@ func (s *source) checkUnchanged() error {
 
 func (s *source) makeCopy() (file string, err error) {
 	if s.copyDir, err = os.MkdirTemp("", "errand-import-"); err != nil {
-		return "", fmt.Errorf("it can only be read from a copy; set TMPDIR to a folder with room for one: %w", err)
+		return "", err
 	}
 	file = filepath.Join(s.copyDir, sharedFile)
 	for _, suffix := range []string{"", "-wal", "-journal"} {
 		if err := copyFile(s.path+suffix, file+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("it can only be read from a copy; set TMPDIR to a folder with room for one: %w", err)
+			return "", err
 		}
 	}
 	return file, nil
@@ -181,15 +178,21 @@ func explain(err error) error {
 	if e, ok := errors.AsType[*driver.Error](err); ok {
 		code = e.Code() & primary
 	}
-	switch {
-	case code == codes.SQLITE_NOTADB:
+	switch code {
+	case codes.SQLITE_NOTADB:
 		return errors.New("it is not an SQLite database; check the path")
-	case code == codes.SQLITE_CORRUPT:
+	case codes.SQLITE_CORRUPT:
 		return fmt.Errorf("it is damaged; %s: %w", recoverAdvice, err)
-	case code == codes.SQLITE_BUSY:
+	case codes.SQLITE_BUSY:
 		return fmt.Errorf("another program has locked it; stop OpenClaw and import it again: %w", err)
-	case code == codes.SQLITE_CANTOPEN:
+	case codes.SQLITE_CANTOPEN:
 		return fmt.Errorf("it cannot be opened; check that you may read it and its -wal and -shm files: %w", err)
+	}
+	return err
+}
+
+func explainPath(err error) error {
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return errors.New("there is no such file; check the path")
 	case errors.Is(err, fs.ErrPermission):
