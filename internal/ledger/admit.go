@@ -92,7 +92,7 @@ func (tx *tx) insertTask(ctx context.Context, t task.Task, order int64, extra ..
 }
 
 func (tx *tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Time, destination string) error {
-	if t.Origin == nil && notifiedAt == 0 {
+	if t.Origin == nil && notifiedAt == 0 && destination == "" {
 		return nil
 	}
 	_, err := tx.exec(ctx, `INSERT INTO task_delivery_state (task_id, requester_origin_json, last_notified_event_at, destination)

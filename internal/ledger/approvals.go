@@ -129,7 +129,7 @@ func (tx *tx) recordApproval(ctx context.Context, t task.Task, kind task.EventKi
 	}
 	touch(&t, tx.now)
 	tx.changed = append(tx.changed, TopicQueue)
-	return tx.record(ctx, t.Status, t, kind, message)
+	return tx.record(ctx, t, kind, message)
 }
 
 func isOpen(a task.Approval) bool { return a.Decision == "" }

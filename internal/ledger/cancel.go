@@ -26,7 +26,7 @@ func (tx *tx) cancelTree(ctx context.Context, root task.Task, reason string) ([]
 	ids, err := collect(ctx, tx.statements, oneText[task.ID], `WITH RECURSIVE below (task_id, status) AS (
 			SELECT task_id, status FROM task_runs WHERE parent_task_id = $1
 			UNION SELECT c.task_id, c.status FROM task_runs c JOIN below b ON c.parent_task_id = b.task_id)
-		SELECT task_id FROM below t WHERE `+isActive+` AND task_id <> $1`, root.ID)
+		SELECT task_id FROM below WHERE status IN ('queued', 'running') AND task_id <> $1`, root.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task
 		return t, err
 	}
 	t.CancelRequestedAt = touch(&t, tx.now)
-	t, err := tx.record(ctx, t.Status, t, task.EventCancelRequested, reason)
+	t, err := tx.record(ctx, t, task.EventCancelRequested, reason)
 	if err != nil {
 		return t, err
 	}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"syscall"
 
 	driver "modernc.org/sqlite"
 	codes "modernc.org/sqlite/lib"
@@ -68,7 +69,7 @@ func explain(name string, err error) error {
 	}
 	const primary = 0xff
 	switch {
-	case code == codes.SQLITE_FULL, code == codes.SQLITE_IOERR_SHMSIZE:
+	case code == codes.SQLITE_FULL, code == codes.SQLITE_IOERR_SHMSIZE, errors.Is(err, syscall.ENOSPC):
 		return errorOf(ErrDiskFull, "the disk that holds the ledger %s is full; free some space, and errand will go on", name)
 	case code&primary == codes.SQLITE_CORRUPT, code == codes.SQLITE_NOTADB:
 		return damaged(name, err.Error())

@@ -60,7 +60,7 @@ func (r reader) Events(ctx context.Context, id task.ID, after int64, limit int) 
 	}
 	return collect(ctx, r.statements, func(e *task.Event) []any { return eventColumns(e).fields() },
 		`SELECT `+eventColumns(&task.Event{}).names("")+` FROM task_events `+where.String()+
-			` ORDER BY event_id LIMIT `+where.bind(limit), where.args...)
+			` ORDER BY event_id LIMIT `+where.bind(max(limit, 0)), where.args...)
 }
 
 // LastEventID returns the id of the newest event that was committed.

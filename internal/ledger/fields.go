@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -47,6 +49,19 @@ func (cs columns) insertInto(table string) string {
 	return "INSERT INTO " + table + " (" + cs.names("") + ") VALUES (" + strings.Join(marks, ", ") + ")"
 }
 
+// changedFrom returns the columns whose values differ from those in old. Storing
+// only these spares indexes, and keeps any value that could not be read.
+func (cs columns) changedFrom(old columns) columns {
+	var changed columns
+	for i, c := range cs {
+		now, err := c.Value()
+		if was, _ := old[i].Value(); now != was || err != nil {
+			changed = append(changed, c)
+		}
+	}
+	return changed
+}
+
 // assignments returns "a = $N, b = $N+1, ...".
 func (cs columns) assignments(n int) string {
 	parts := make([]string, len(cs))
@@ -59,6 +74,17 @@ func (cs columns) assignments(n int) string {
 // clean makes text storable: PostgreSQL refuses NUL and invalid UTF-8.
 func clean(s string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
+}
+
+// cleanArgs cleans the arguments that are bare text. A field cleans its own.
+func cleanArgs(args []any) []any {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if v := reflect.ValueOf(arg); v.Kind() == reflect.String {
+			args[i] = clean(v.String())
+		}
+	}
+	return args
 }
 
 type textField[T ~string] struct {

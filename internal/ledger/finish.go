@@ -13,13 +13,21 @@ import (
 const maxRetryDelay = 5 * time.Minute
 
 // retryDelay is the pause after the nth attempt: 1s, 2s, 4s and so on.
-func retryDelay(n int) time.Duration { return min(time.Second<<min(n-1, 20), maxRetryDelay) }
+func retryDelay(n int) time.Duration { return min(time.Second<<min(max(n-1, 0), 20), maxRetryDelay) }
 
 // EndAttempt records how seen's attempt ended, with the last that was heard of
 // it. That ends the task unless it has a retry left. A second report of the same
-// end changes nothing, so the gateway and the CLI can race to make it.
+// end changes nothing, so the gateway and the CLI can race to make it. Nor does
+// one of an attempt that is still in the queue.
 func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending, last Progress) (task.Task, error) {
-	return l.changeAttempt(ctx, seen, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+	return l.change(ctx, seen.ID, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+		// A loss is the lack of a result, so it is never a late one.
+		if t.Status.Terminal() && t.Attempt == seen.Attempt && end.Status != t.Status && end.Status != task.Lost {
+			return t, tx.addLateResult(ctx, t, end)
+		}
+		if underway, err := tx.isUnderway(ctx, t, seen.Attempt); !underway {
+			return t, err
+		}
 		t, err := tx.syncApprovals(ctx, t, last.Approvals)
 		if err != nil {
 			return t, err
@@ -33,19 +41,35 @@ func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending
 // some other way, the report goes into its history and changes nothing.
 func (l *Ledger) ReportEnd(ctx context.Context, id task.ID, end task.Ending) (task.Task, error) {
 	return l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
-		end.At = tx.now
+		end.At = max(tx.now, t.LastActive()) // It is after any cancel, whatever the clock did.
 		switch {
+		case t.Runner == task.RunnerProcess:
+			return t, conflict("errand runs task %s itself, so nothing else can report its end", id.Short())
 		case t.Status.Active():
 			return tx.endAttempt(ctx, t, end)
-		case t.Status == end.Status && t.Result() == end.Summary:
+		case t.Status == end.Status && t.Result() == clean(end.Summary):
 			return t, nil // The same report again.
 		}
-		_, err := tx.addEvent(ctx, t, task.EventLateResult, describeEnding(end))
-		return t, err
+		return t, tx.addLateResult(ctx, t, end)
 	})
 }
 
+// addLateResult keeps an outcome that did not decide the status, once.
+func (tx *tx) addLateResult(ctx context.Context, t task.Task, end task.Ending) error {
+	message := describeEnding(end)
+	known, err := tx.number(ctx, `SELECT COUNT(*) FROM task_events WHERE task_id = $1 AND kind = $2 AND message = $3`,
+		t.ID, task.EventLateResult, message)
+	if err == nil && known == 0 {
+		_, err = tx.addEvent(ctx, t, task.EventLateResult, message)
+	}
+	return err
+}
+
 func (tx *tx) endAttempt(ctx context.Context, t task.Task, end task.Ending) (task.Task, error) {
+	if !end.Status.Terminal() {
+		return t, conflict("task %s cannot end as %q", t.ID.Short(), end.Status)
+	}
+	end.At = cmp.Or(end.At, max(tx.now, t.LastActive()))
 	t, err := tx.withdrawApprovals(ctx, t)
 	if err != nil {
 		return t, err
@@ -71,8 +95,7 @@ func (tx *tx) endAttempt(ctx context.Context, t task.Task, end task.Ending) (tas
 	if t, err = tx.finish(ctx, t, cancelled); err != nil || end.Status == task.Cancelled {
 		return t, err
 	}
-	_, err = tx.addEvent(ctx, t, task.EventLateResult, describeEnding(end))
-	return t, err
+	return t, tx.addLateResult(ctx, t, end)
 }
 
 func (tx *tx) retry(ctx context.Context, t task.Task, end task.Ending) (task.Task, error) {
@@ -81,19 +104,18 @@ func (tx *tx) retry(ctx context.Context, t task.Task, end task.Ending) (task.Tas
 	touch(&t, end.At)
 	t.GoneSince, t.Progress = 0, outcome
 	t.WaitingFor = fmt.Sprintf("%s, after %s", describe.Attempt(t.Attempt+1, t.MaxAttempts), cmp.Or(end.Error, "a failure"))
-	t, err := tx.record(ctx, t.Status, t, task.EventAttemptEnded, outcome)
+	t, err := tx.record(ctx, t, task.EventAttemptEnded, outcome)
 	if err != nil {
 		return t, err
 	}
 	t.Attempt++
-	if err := tx.save(ctx, t.Status, t); err != nil {
+	if _, err := tx.save(ctx, t); err != nil {
 		return t, err
 	}
 	return t, tx.putInQueue(ctx, t, 0, due)
 }
 
 func (tx *tx) finish(ctx context.Context, t task.Task, end task.Ending) (task.Task, error) {
-	from := t.Status
 	t.Status, t.ExitCode, t.Signal, t.Error = end.Status, end.ExitCode, end.Signal, end.Error
 	if end.Summary != "" {
 		t.Summary = &end.Summary
@@ -105,7 +127,7 @@ func (tx *tx) finish(ctx context.Context, t task.Task, end task.Ending) (task.Ta
 	}
 	t.WaitingFor, t.GoneSince, t.CleanupAfter = "", 0, 0
 	t.CleanupAfter = tx.opts.Retention().CleanupTime(t)
-	return tx.record(ctx, from, t, task.EventEnded, describe.Why(t, 300))
+	return tx.record(ctx, t, task.EventEnded, describe.Why(t, 300))
 }
 
 func describeEnding(end task.Ending) string {

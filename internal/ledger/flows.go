@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -51,7 +50,7 @@ func (r reader) flows(ctx context.Context, rest string, args ...any) ([]task.Flo
 
 // Flow returns the flow with exactly this id.
 func (r reader) Flow(ctx context.Context, id task.FlowID) (task.Flow, error) {
-	flows, err := r.flows(ctx, `WHERE flow_id = $1`, clean(string(id)))
+	flows, err := r.flows(ctx, `WHERE flow_id = $1`, id)
 	if err != nil {
 		return task.Flow{}, err
 	}
@@ -64,7 +63,7 @@ func (r reader) Flow(ctx context.Context, id task.FlowID) (task.Flow, error) {
 // LookupFlow finds the flow that a person means by an id, a unique prefix of
 // one, or an owner key: that owner's newest unfinished flow, else the newest.
 func (r reader) LookupFlow(ctx context.Context, token string) (task.Flow, error) {
-	token = clean(strings.TrimSpace(token))
+	token = strings.TrimSpace(token)
 	f, notFound := r.Flow(ctx, task.FlowID(token))
 	if token == "" || !errors.Is(notFound, ErrNotFound) {
 		return f, notFound
@@ -88,8 +87,9 @@ func (r reader) LookupFlow(ctx context.Context, token string) (task.Flow, error)
 	return f, &AmbiguousError{Prefix: token, Flows: flows}
 }
 
-// flowIsFinished is task.Flow.Finished in SQL.
-const flowIsFinished = `(status IN ('succeeded', 'failed', 'cancelled', 'lost') OR status = 'blocked' AND ended_at IS NOT NULL)`
+// flowIsFinished is task.Flow.Finished in SQL. The concatenation keeps a planner
+// off the index on status, through which it would visit every finished flow.
+const flowIsFinished = `(status || '' IN ('succeeded', 'failed', 'cancelled', 'lost') OR status || '' = 'blocked' AND ended_at IS NOT NULL)`
 
 // FlowPage is Page for flows. An empty status selects all.
 func (r reader) FlowPage(ctx context.Context, status task.FlowStatus, after Cursor, limit int) ([]task.Flow, Cursor, error) {
@@ -98,10 +98,10 @@ func (r reader) FlowPage(ctx context.Context, status task.FlowStatus, after Curs
 		where.add(`status = %s`, status)
 	}
 	if after != (Cursor{}) {
-		where.add(`created_at <= %[1]s AND (created_at < %[1]s OR flow_id > %[2]s)`, after.CreatedAt, clean(after.ID))
+		where.add(`created_at <= %[1]s AND (created_at < %[1]s OR flow_id > %[2]s)`, after.CreatedAt, after.ID)
 	}
-	flows, err := r.flows(ctx, where.String()+newestFlowsFirst+` LIMIT `+where.bind(limit), where.args...)
-	if err != nil || len(flows) < limit {
+	flows, err := r.flows(ctx, where.String()+newestFlowsFirst+` LIMIT `+where.bind(max(limit, 0)), where.args...)
+	if len(flows) == 0 || len(flows) < limit {
 		return flows, Cursor{}, err
 	}
 	last := flows[len(flows)-1]
@@ -127,14 +127,16 @@ func (tx *tx) insertFlow(ctx context.Context, f task.Flow, extra ...column) erro
 
 // saveFlow stores a changed flow as its next revision.
 func (tx *tx) saveFlow(ctx context.Context, f task.Flow) (task.Flow, error) {
-	read := f.Revision
-	f.Revision++
-	cs := changingFlowColumns(&f)
-	n, err := tx.exec(ctx, `UPDATE flow_runs SET `+cs.assignments(3)+` WHERE flow_id = $1 AND revision = $2`,
-		slices.Concat([]any{f.ID, read}, cs.fields())...)
-	if err == nil && n != 1 {
-		err = conflict("flow %s changed meanwhile; read it again", f.ID.Short())
+	stored, err := tx.Flow(ctx, f.ID)
+	if err != nil {
+		return f, err
 	}
+	if stored.Revision != f.Revision {
+		return f, conflict("flow %s changed meanwhile; read it again", f.ID.Short())
+	}
+	f.Revision++
+	cs := changingFlowColumns(&f).changedFrom(changingFlowColumns(&stored))
+	_, err = tx.exec(ctx, `UPDATE flow_runs SET `+cs.assignments(2)+` WHERE flow_id = $1`, append([]any{f.ID}, cs.fields()...)...)
 	return f, err
 }
 

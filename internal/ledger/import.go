@@ -57,7 +57,7 @@ func importNew[T any](ctx context.Context, l *Ledger, kind string, records []T, 
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]T, error) {
 		var added []T
 		for _, record := range records {
-			key := clean(id(record))
+			key := id(record)
 			taken, err := tx.number(ctx, `SELECT COUNT(*) FROM `+kind+`_runs WHERE `+kind+`_id = $1`, key)
 			if err != nil {
 				return nil, err

@@ -35,7 +35,7 @@ type Ledger struct {
 	name    string // for errors
 	writer  *writer
 	bells   bells
-	close   func() error
+	close   func() error // runs once
 }
 
 type dialect string
@@ -55,10 +55,15 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-func newLedger(d dialect, name string, readers, writers *sql.DB, opts Options) *Ledger {
+func newLedger(d dialect, name string, readers, writers *sql.DB, opts Options, release func() error) *Ledger {
 	l := &Ledger{opts: opts, dialect: d, name: name}
 	l.reader = reader{&statements{prepare: readers.PrepareContext, explain: l.explain}}
 	l.writer = startWriter(l, writers)
+	l.close = sync.OnceValue(func() error {
+		l.writer.stop()
+		l.closeAll()
+		return release()
+	})
 	return l
 }
 
@@ -66,20 +71,15 @@ func newLedger(d dialect, name string, readers, writers *sql.DB, opts Options) *
 // caller closes db after the ledger.
 func OnPostgres(ctx context.Context, db *sql.DB, opts Options) (*Ledger, error) {
 	opts = opts.withDefaults()
-	if err := migrate(ctx, db, postgres, SchemaVersion); err != nil {
+	if err := migratePostgres(ctx, db); err != nil {
 		return nil, fmt.Errorf("open the ledger: %w", err)
 	}
-	l := newLedger(postgres, "on PostgreSQL", db, db, opts)
-	l.close = func() error { return nil }
-	return l, nil
+	return newLedger(postgres, "on PostgreSQL", db, db, opts, func() error { return nil }), nil
 }
 
-// Close finishes the writes in progress and releases the database.
-func (l *Ledger) Close() error {
-	l.writer.stop()
-	l.closeAll()
-	return l.close()
-}
+// Close finishes the writes in progress and releases the database. It may be
+// called more than once.
+func (l *Ledger) Close() error { return l.close() }
 
 // Now reads the ledger's clock.
 func (l *Ledger) Now() task.Time { return task.TimeOf(l.opts.Now()) }
@@ -121,7 +121,7 @@ func (s *statements) exec(ctx context.Context, query string, args ...any) (int64
 	if err != nil {
 		return 0, err
 	}
-	result, err := stmt.ExecContext(ctx, args...)
+	result, err := stmt.ExecContext(ctx, cleanArgs(args)...)
 	if err != nil {
 		return 0, s.explain(err)
 	}
@@ -134,7 +134,7 @@ func collect[T any](ctx context.Context, s *statements, fields func(*T) []any, q
 	if err != nil {
 		return nil, err
 	}
-	rows, err := stmt.QueryContext(ctx, args...)
+	rows, err := stmt.QueryContext(ctx, cleanArgs(args)...)
 	if err != nil {
 		return nil, s.explain(err)
 	}

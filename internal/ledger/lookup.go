@@ -15,7 +15,7 @@ const maxCandidates = 10
 // Lookup finds the task that a person means by a task id, a run id, a session
 // key, or a unique prefix of a task id or else of a run id.
 func (r reader) Lookup(ctx context.Context, token string) (task.Task, error) {
-	token = clean(strings.TrimSpace(token))
+	token = strings.TrimSpace(token)
 	if token == "" {
 		return task.Task{}, errorOf(ErrNotFound, "the task id is empty")
 	}

@@ -149,6 +149,9 @@ func (l *Ledger) ResumeFlow(ctx context.Context, step Step) (task.Flow, error) {
 // FinishFlow ends a managed flow as succeeded or failed.
 func (l *Ledger) FinishFlow(ctx context.Context, step Step, status task.FlowStatus) (task.Flow, error) {
 	return l.advance(ctx, step, func(_ context.Context, tx *tx, f *task.Flow) error {
+		if status != task.FlowSucceeded && status != task.FlowFailed {
+			return conflict("flow %s can finish as succeeded or failed, not as %q", f.ID.Short(), status)
+		}
 		endFlow(f, status, tx.now)
 		return nil
 	})

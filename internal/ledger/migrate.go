@@ -56,6 +56,19 @@ func migrate(ctx context.Context, db *sql.DB, d dialect, version int64) error {
 	return err
 }
 
+// migratePostgres makes gateways that start together take turns.
+func migratePostgres(ctx context.Context, db *sql.DB) error {
+	turn, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = turn.Rollback() }() // It holds nothing but the lock.
+	if _, err := turn.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext($1 || current_schema()))`, versionTable); err != nil {
+		return err
+	}
+	return migrate(ctx, db, postgres, SchemaVersion)
+}
+
 func refuseNewer(name string, version int64) error {
 	if version <= SchemaVersion {
 		return nil

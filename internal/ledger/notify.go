@@ -26,7 +26,7 @@ func (l *Ledger) SetNotify(ctx context.Context, id task.ID, policy task.NotifyPo
 				return t, err
 			}
 		}
-		return tx.record(ctx, t.Status, t, task.EventNotifyChanged, string(policy))
+		return tx.record(ctx, t, task.EventNotifyChanged, string(policy))
 	})
 }
 
@@ -54,7 +54,7 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 		}
 		t.Delivery = task.DeliveryPending
 		tx.changed = append(tx.changed, TopicOutbox, TopicDestination(destination))
-		return tx.record(ctx, t.Status, t, task.EventDeliveryReopened, "")
+		return tx.record(ctx, t, task.EventDeliveryReopened, "")
 	})
 }
 
@@ -73,7 +73,7 @@ func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
 		if err := tx.dropNotices(ctx, id); err != nil {
 			return t, err
 		}
-		return tx.record(ctx, t.Status, t, task.EventDismissed, "")
+		return tx.record(ctx, t, task.EventDismissed, "")
 	})
 }
 

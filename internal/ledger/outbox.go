@@ -57,7 +57,7 @@ func resultType(t task.Task) string { return "task." + string(t.Status) }
 
 // noticeType returns the notice that the task's policy calls for after an event,
 // or "" for none.
-func noticeType(from task.Status, t task.Task, kind task.EventKind) string {
+func noticeType(before, t task.Task, kind task.EventKind) string {
 	// A person who is not told of a request cannot answer it. A program that
 	// asked for the end alone gets nothing else.
 	readByPerson := t.Origin != nil && t.Origin.Channel != task.ChannelWebhook
@@ -66,11 +66,11 @@ func noticeType(from task.Status, t task.Task, kind task.EventKind) string {
 		return ""
 	case kind == task.EventEnded:
 		return resultType(t)
-	case kind == task.EventApprovalRequested && t.ApprovalID != "" && (readByPerson || t.Notify == task.StateChanges):
+	case t.ApprovalID != before.ApprovalID && t.ApprovalID != "" && (readByPerson || t.Notify == task.StateChanges):
 		return NoticeApproval
 	case t.Notify != task.StateChanges:
 		return ""
-	case from != t.Status:
+	case before.Status != t.Status:
 		return resultType(t)
 	case kind == task.EventProgress, kind == task.EventAttemptEnded, kind == task.EventRunnerGone:
 		return NoticeProgress
@@ -84,8 +84,14 @@ func (r reader) destination(ctx context.Context, id task.ID) (string, error) {
 }
 
 // owe adds the notice, if any, that an event calls for.
-func (tx *tx) owe(ctx context.Context, from task.Status, t task.Task, event task.Event) error {
-	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(from, t, event.Kind), At: event.At, Task: &t, OwedSince: tx.now}
+func (tx *tx) owe(ctx context.Context, before, t task.Task, event task.Event) error {
+	// Nobody is asked about a request that has its answer.
+	if before.ApprovalID != "" && before.ApprovalID != t.ApprovalID {
+		if err := tx.dropUnsent(ctx, t.ID, NoticeApproval); err != nil {
+			return err
+		}
+	}
+	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(before, t, event.Kind), At: event.At, Task: &t, OwedSince: tx.now}
 	if n.Type == "" || t.Delivery != task.DeliveryPending {
 		return nil
 	}
@@ -93,17 +99,18 @@ func (tx *tx) owe(ctx context.Context, from task.Status, t task.Task, event task
 	if n.Destination, err = tx.destination(ctx, t.ID); n.Destination == "" {
 		return err
 	}
-	// Newer news makes unsent progress worthless, and the end does so for a request.
-	stale := NoticeProgress
-	if t.Status.Terminal() {
-		stale = NoticeApproval
-	}
-	if _, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type IN ($2, $3)`, t.ID, NoticeProgress, stale); err != nil {
+	// Newer news makes unsent progress worthless.
+	if err := tx.dropUnsent(ctx, t.ID, NoticeProgress); err != nil {
 		return err
 	}
 	cs := noticeColumns(&n)
 	tx.changed = append(tx.changed, TopicOutbox, TopicDestination(n.Destination))
 	_, err = tx.exec(ctx, cs.insertInto("task_outbox"), cs.fields()...)
+	return err
+}
+
+func (tx *tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) error {
+	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type = $2`, id, noticeType)
 	return err
 }
 
@@ -174,10 +181,13 @@ func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
 		if err != nil {
 			return err
 		}
-		if t.DeliveryError = a.Error; isResult && t.Delivery == task.DeliveryPending {
-			t.Delivery = settled
+		// The task may have been dismissed or silenced while the notice was on its way.
+		if t.Delivery == task.DeliveryPending {
+			if t.DeliveryError = a.Error; isResult {
+				t.Delivery = settled
+			}
 		}
-		_, err = tx.record(ctx, t.Status, t, kind, message)
+		_, err = tx.record(ctx, t, kind, message)
 		return err
 	})
 }

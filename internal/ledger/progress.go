@@ -38,13 +38,16 @@ func (p Progress) applyTo(t *task.Task) {
 func stalled(t task.Task) bool { return t.GoneSince != 0 || t.WaitingFor != "" && t.ApprovalID == "" }
 
 // RecordProgress notes that t's attempt is alive, and how it is going. It writes
-// only if there is news, so it is cheap to call with the same report again.
+// only if there is news, so it is cheap to call with the same report again. For
+// work that runs elsewhere a later p.At is news, as it renews the lease.
 func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (task.Task, error) {
+	p.Summary = clean(p.Summary) // Or it would never equal the stored one.
 	news, err := l.approvalNews(ctx, t.ID, p.Approvals)
 	if err != nil {
 		return t, err
 	}
-	if len(news) == 0 && !p.changes(t) && !stalled(t) && p.At.Sub(t.LastEventAt) < signOfLife {
+	renews := t.Runner == task.RunnerRemote && p.At > t.LastEventAt
+	if len(news) == 0 && !p.changes(t) && !stalled(t) && !renews && p.At.Sub(t.LastEventAt) < signOfLife {
 		return t, nil
 	}
 	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
@@ -59,9 +62,9 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 		touch(&t, min(p.At, tx.now))
 		var err error
 		if changed {
-			t, err = tx.record(ctx, t.Status, t, task.EventProgress, t.Progress)
+			t, err = tx.record(ctx, t, task.EventProgress, t.Progress)
 		} else {
-			err = tx.save(ctx, t.Status, t)
+			_, err = tx.save(ctx, t)
 		}
 		if err != nil {
 			return t, err
@@ -72,12 +75,12 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 
 // RecordStall notes why t's attempt cannot be started yet.
 func (l *Ledger) RecordStall(ctx context.Context, t task.Task, waitingFor string) (task.Task, error) {
-	if t.WaitingFor == waitingFor {
+	if t.WaitingFor == clean(waitingFor) {
 		return t, nil
 	}
 	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
 		t.WaitingFor = waitingFor
-		return tx.record(ctx, t.Status, t, task.EventStalled, "waiting for "+waitingFor)
+		return tx.record(ctx, t, task.EventStalled, "waiting for "+waitingFor)
 	})
 }
 
@@ -94,17 +97,26 @@ func (l *Ledger) RecordGone(ctx context.Context, t task.Task, reason string) (ta
 		}
 		t.GoneSince, t.Progress, t.WaitingFor = tx.now, "its runner is gone: "+reason, ""
 		tx.changed = append(tx.changed, TopicQueue)
-		return tx.record(ctx, t.Status, t, task.EventRunnerGone, reason)
+		return tx.record(ctx, t, task.EventRunnerGone, reason)
 	})
 }
 
 // changeAttempt is change for news of one attempt, which is dropped if that
-// attempt is over.
+// attempt is not under way.
 func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn func(context.Context, *tx, task.Task) (task.Task, error)) (task.Task, error) {
 	return l.change(ctx, seen.ID, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
-		if !t.Status.Active() || t.Attempt != seen.Attempt {
-			return t, nil
+		if underway, err := tx.isUnderway(ctx, t, seen.Attempt); !underway {
+			return t, err
 		}
 		return fn(ctx, tx, t)
 	})
+}
+
+// isUnderway reports whether an attempt of t has begun and has not ended.
+func (r reader) isUnderway(ctx context.Context, t task.Task, attempt int) (bool, error) {
+	if !t.Status.Active() || t.Attempt != attempt {
+		return false, nil
+	}
+	queued, err := r.inQueue(ctx, t.ID)
+	return err == nil && !queued, err
 }

@@ -9,10 +9,11 @@ import (
 
 const waitingForSlot = "a free slot"
 
-// enqueue puts a new task in the earliest round that has none of its owner's,
-// which keeps each owner's order and takes turns between owners.
+// enqueue puts a new task in the earliest round that has not begun and has none
+// of its owner's, which keeps each owner's order and takes turns between owners.
+// If a round took tasks after it began, a few owners could keep it from ending.
 func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
-	current, err := tx.number(ctx, `SELECT MIN(round) FROM task_queue WHERE round > 0`)
+	current, err := tx.number(ctx, `SELECT round FROM queue_round`)
 	if err != nil {
 		return err
 	}
@@ -20,7 +21,7 @@ func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
 	if err != nil {
 		return err
 	}
-	return tx.putInQueue(ctx, t, max(current, owners+1), 0)
+	return tx.putInQueue(ctx, t, max(current, owners)+1, 0)
 }
 
 func (tx *tx) putInQueue(ctx context.Context, t task.Task, round int64, notBefore task.Time) error {
@@ -34,6 +35,16 @@ func (tx *tx) putInQueue(ctx context.Context, t task.Task, round int64, notBefor
 func (tx *tx) takeFromQueue(ctx context.Context, id task.ID) (bool, error) {
 	n, err := tx.exec(ctx, `DELETE FROM task_queue WHERE task_id = $1`, id)
 	return n > 0, err
+}
+
+func (r reader) inQueue(ctx context.Context, id task.ID) (bool, error) {
+	n, err := r.number(ctx, `SELECT COUNT(*) FROM task_queue WHERE task_id = $1`, id)
+	return n > 0, err
+}
+
+type place struct {
+	id    task.ID
+	round int64
 }
 
 // NextDue returns when the first task in the queue may start. found is false if
@@ -55,17 +66,20 @@ func (r reader) Working(ctx context.Context) ([]task.ID, error) {
 // then starts them; after a crash, their runners tell which it got to.
 func (l *Ledger) Claim(ctx context.Context, n int) ([]task.Task, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
-		ids, err := collect(ctx, tx.statements, oneText[task.ID],
-			`SELECT task_id FROM task_queue WHERE not_before + 0 <= $1 ORDER BY round, seq LIMIT $2`, tx.now, n)
-		if err != nil {
+		due, err := collect(ctx, tx.statements, func(p *place) []any { return []any{text(&p.id), number(&p.round)} },
+			`SELECT task_id, round FROM task_queue WHERE not_before + 0 <= $1 ORDER BY round, seq LIMIT $2`, tx.now, max(n, 0))
+		if len(due) == 0 {
+			return nil, err
+		}
+		if _, err := tx.exec(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, due[len(due)-1].round); err != nil {
 			return nil, err
 		}
 		var claimed []task.Task
-		for _, id := range ids {
-			if _, err := tx.takeFromQueue(ctx, id); err != nil {
+		for _, p := range due {
+			if _, err := tx.takeFromQueue(ctx, p.id); err != nil {
 				return nil, err
 			}
-			found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, id)
+			found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, p.id)
 			if err != nil {
 				return nil, err
 			}
@@ -83,8 +97,7 @@ func (l *Ledger) Claim(ctx context.Context, n int) ([]task.Task, error) {
 }
 
 func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
-	from, at := t.Status, touch(&t, tx.now)
-	if from == task.Queued {
+	if at := touch(&t, tx.now); t.Status == task.Queued {
 		t.StartedAt = at
 	}
 	t.Status, t.WaitingFor, t.Progress = task.Running, "", ""
@@ -92,5 +105,5 @@ func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
 	if t.MaxAttempts > 1 {
 		message = describe.Attempt(t.Attempt, t.MaxAttempts)
 	}
-	return tx.record(ctx, from, t, task.EventStarted, message)
+	return tx.record(ctx, t, task.EventStarted, message)
 }

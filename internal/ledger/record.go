@@ -8,8 +8,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-var updateTask = sync.OnceValue(func() string {
-	return `UPDATE task_runs SET ` + changingColumns(&task.Task{}).assignments(3) + ` WHERE task_id = $1 AND status = $2`
+var selectChanging = sync.OnceValue(func() string {
+	return `SELECT ` + changingColumns(&task.Task{}).names("") + ` FROM task_runs WHERE task_id = $1`
 })
 
 // change runs fn on the task as it stands, inside a transaction.
@@ -26,35 +26,44 @@ func (l *Ledger) change(ctx context.Context, id task.ID, fn func(context.Context
 	})
 }
 
-// record is the one way in which a task's history grows. It stores the task,
-// whose status was `from`, with an event and with all that follows from it.
-func (tx *tx) record(ctx context.Context, from task.Status, t task.Task, kind task.EventKind, message string) (task.Task, error) {
-	if err := tx.save(ctx, from, t); err != nil {
+// record is the one way in which a task's history grows. It stores the task
+// with an event and with all that follows from it.
+func (tx *tx) record(ctx context.Context, t task.Task, kind task.EventKind, message string) (task.Task, error) {
+	before, err := tx.save(ctx, t)
+	if err != nil {
 		return t, err
 	}
 	event, err := tx.addEvent(ctx, t, kind, message)
 	if err != nil {
 		return t, err
 	}
-	return t, tx.owe(ctx, from, t, event)
+	return t, tx.owe(ctx, before, t, event)
 }
 
 // save stores a task if the state machine allows it, and keeps its flow in step.
-func (tx *tx) save(ctx context.Context, from task.Status, t task.Task) error {
-	if from != t.Status && !from.CanBecome(t.Status) {
-		return conflict("task %s is %s, and cannot become %s", t.ID.Short(), from, t.Status)
-	}
-	n, err := tx.exec(ctx, updateTask(), append([]any{t.ID, from}, changingColumns(&t).fields()...)...)
+// It returns what the task's changing columns held before.
+func (tx *tx) save(ctx context.Context, t task.Task) (before task.Task, err error) {
+	before, _, err = first(ctx, tx.statements, func(t *task.Task) []any { return changingColumns(t).fields() }, selectChanging(), t.ID)
 	if err != nil {
-		return err
+		return before, err
 	}
-	if n != 1 {
-		return fmt.Errorf("task %s is no longer %s", t.ID.Short(), from)
+	if before.Status != t.Status && !before.Status.CanBecome(t.Status) {
+		return before, conflict("task %s is %s, and cannot become %s", t.ID.Short(), before.Status, t.Status)
 	}
-	if from.Active() && t.ParentFlowID != "" {
-		return tx.followTask(ctx, t)
+	cs := changingColumns(&t).changedFrom(changingColumns(&before))
+	if len(cs) == 0 {
+		return before, nil
 	}
-	return nil
+	n, err := tx.exec(ctx, `UPDATE task_runs SET `+cs.assignments(3)+` WHERE task_id = $1 AND status = $2`,
+		append([]any{t.ID, before.Status}, cs.fields()...)...)
+	switch {
+	case err != nil:
+	case n != 1:
+		err = fmt.Errorf("task %s is no longer %s", t.ID.Short(), before.Status)
+	case before.Status.Active() && t.ParentFlowID != "":
+		err = tx.followTask(ctx, t)
+	}
+	return before, err
 }
 
 // touch notes that the work moved at a time. Times never go back, whatever the

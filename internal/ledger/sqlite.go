@@ -6,13 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/errand-run/errand/internal/durable"
 	"github.com/gofrs/flock"
+
+	"github.com/errand-run/errand/internal/durable"
 )
 
 const (
@@ -24,7 +26,8 @@ const (
 		"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=journal_size_limit(8388608)"
 	createParams = "_pragma=auto_vacuum(INCREMENTAL)&_pragma=journal_mode(MEMORY)&_pragma=synchronous(OFF)"
 
-	maxReaders = 4
+	maxReaders  = 4
+	minPageSize = 512
 )
 
 func openSQLite(path, params string) *sql.DB {
@@ -48,10 +51,9 @@ func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
 		return nil, errors.Join(err, readers.Close())
 	}
 	writers := openSQLite(path, writeParams)
-	l := newLedger(sqlite, path, readers, writers, opts)
 	// The writer goes last: as the last connection, it empties the WAL.
-	l.close = func() error { return errors.Join(readers.Close(), writers.Close()) }
-	return l, nil
+	release := func() error { return errors.Join(readers.Close(), writers.Close()) }
+	return newLedger(sqlite, path, readers, writers, opts, release), nil
 }
 
 // schemaVersion returns 0 when there is no file.
@@ -68,13 +70,20 @@ func schemaVersion(ctx context.Context, db *sql.DB, path string) (int64, error) 
 	if info.Size() == 0 {
 		return 0, damaged(path, "the file is empty")
 	}
+	// SQLite would fill the rest of the last page with zeros.
+	if info.Size()%minPageSize != 0 {
+		return 0, damaged(path, "the file was cut short, or is not a database")
+	}
 	var version int64
-	err = db.QueryRowContext(ctx, `SELECT MAX(version_id) FROM `+versionTable).Scan(&version)
+	err = db.QueryRowContext(ctx, `SELECT COALESCE(MAX(version_id), 0) FROM `+versionTable).Scan(&version)
 	if err != nil && strings.Contains(err.Error(), "no such table") {
 		return 0, damaged(path, "it does not have errand's tables")
 	}
 	if err != nil {
 		return 0, explain(path, err)
+	}
+	if version < 1 {
+		return 0, damaged(path, "it has lost its schema version")
 	}
 	return version, refuseNewer(path, version)
 }
@@ -91,6 +100,9 @@ func upgrade(ctx context.Context, readers *sql.DB, path string, opts Options) er
 	case err != nil || version == SchemaVersion:
 		return err
 	case version == 0:
+		if err := setAsideWAL(path, opts.Log); err != nil {
+			return err
+		}
 		return explain(path, create(ctx, path, SchemaVersion))
 	}
 
@@ -113,13 +125,18 @@ func upgrade(ctx context.Context, readers *sql.DB, path string, opts Options) er
 	return nil
 }
 
-func create(ctx context.Context, path string, version int64) error {
-	// A WAL that has lost its database would be applied to the new one.
-	if info, err := os.Stat(path + "-wal"); err == nil && info.Size() > 0 {
-		if err := os.Rename(path+"-wal", path+"-wal.orphan"); err != nil {
-			return err
-		}
+// setAsideWAL keeps a WAL that has lost its database from being applied to a
+// new one.
+func setAsideWAL(path string, log *slog.Logger) error {
+	wal, kept := path+"-wal", path+"-wal.orphan"
+	if info, err := os.Stat(wal); err == nil && info.Size() > 0 {
+		log.Warn("the ledger is gone and its WAL is not; starting with an empty ledger", "ledger", path, "wal", kept)
+		return os.Rename(wal, kept)
 	}
+	return nil
+}
+
+func create(ctx context.Context, path string, version int64) error {
 	return build(path, func(temp string) error {
 		db := openSQLite(temp, createParams)
 		db.SetMaxOpenConns(1)
@@ -161,9 +178,13 @@ func census(ctx context.Context, db *sql.DB) string {
 	return fmt.Sprintf("%d tasks, %d events, %d notices", tasks, events, notices)
 }
 
-// Verify reads the whole SQLite file and reports any damage. thorough also
-// checks each index against its table, which takes several times as long.
+// Verify reads the whole SQLite file and reports any damage, such as missing
+// pages that a WAL hides from Open. thorough also checks each index against its
+// table, which takes several times as long.
 func (l *Ledger) Verify(ctx context.Context, thorough bool) error {
+	if l.dialect != sqlite {
+		return nil
+	}
 	pragma := `PRAGMA quick_check(1)`
 	if thorough {
 		pragma = `PRAGMA integrity_check(1)`

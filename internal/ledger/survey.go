@@ -13,6 +13,9 @@ const flowIsUnsettled = `(
     OR notify_policy NOT IN ('done_only', 'state_changes', 'silent')
     OR ended_at IS NULL OR updated_at < created_at OR ended_at < updated_at)`
 
+// isDisordered is the condition of the index task_runs_disordered.
+const isDisordered = `(t.started_at < t.created_at OR t.ended_at < t.started_at OR t.ended_at < t.created_at)`
+
 // Survey is all that an audit needs: the counts, and every record that a rule
 // could object to. Records that ended well are counted and not read.
 type Survey struct {
@@ -56,7 +59,7 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 			}
 		}
 	}
-	for _, condition := range []string{`t.delivery_status = 'failed'`, `t.cleanup_after IS NULL AND ` + hasEnded} {
+	for _, condition := range []string{`t.delivery_status = 'failed'`, `t.cleanup_after IS NULL AND ` + hasEnded, isDisordered} {
 		if err := include(`WHERE ` + condition); err != nil {
 			return s, err
 		}
@@ -109,6 +112,6 @@ func (l *Ledger) brokenJSON(ctx context.Context) ([]task.ID, error) {
 		return nil, nil
 	}
 	return collect(ctx, l.statements, oneText[task.ID], `
-		SELECT task_id FROM task_runs WHERE (json_valid(detail_json) = 0 OR json_valid(request_json) = 0)
-		UNION ALL SELECT task_id FROM task_delivery_state WHERE json_valid(requester_origin_json) = 0`)
+		SELECT task_id FROM task_runs WHERE (json_valid(COALESCE(detail_json, '0')) = 0 OR json_valid(COALESCE(request_json, '0')) = 0)
+		UNION ALL SELECT task_id FROM task_delivery_state WHERE json_valid(COALESCE(requester_origin_json, '0')) = 0`)
 }

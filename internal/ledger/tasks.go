@@ -10,8 +10,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// fixedColumns never change once a task is stored. An update leaves them alone,
-// so it cannot erase a value that this version failed to read.
+// fixedColumns never change once a task is stored.
 func fixedColumns(t *task.Task) columns {
 	owner := func(part func(*task.ExecutionOwner) field) field { return pointer(&t.ExecutionOwner, part) }
 	return columns{
@@ -91,7 +90,7 @@ func (r reader) tasks(ctx context.Context, rest string, args ...any) ([]task.Tas
 
 // Task returns the task with exactly this id.
 func (r reader) Task(ctx context.Context, id task.ID) (task.Task, error) {
-	tasks, err := r.tasks(ctx, `WHERE t.task_id = $1`, clean(string(id)))
+	tasks, err := r.tasks(ctx, `WHERE t.task_id = $1`, id)
 	if err != nil {
 		return task.Task{}, err
 	}
@@ -135,7 +134,10 @@ type Cursor struct {
 // for the next page, which is zero after the last.
 func (r reader) Page(ctx context.Context, filter Filter, after Cursor, limit int) ([]task.Task, Cursor, error) {
 	var where conditions
-	if filter.Runtime != "" {
+	switch {
+	case filter.Runtime != "" && filter.Blocked:
+		where.add(`t.runtime || '' = %s`, filter.Runtime) // Keeps a planner on task_runs_blocked.
+	case filter.Runtime != "":
 		where.add(`t.runtime = %s`, filter.Runtime)
 	}
 	if filter.Status != "" {
@@ -145,12 +147,12 @@ func (r reader) Page(ctx context.Context, filter Filter, after Cursor, limit int
 		where.add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed' AND t.runner <> 'imported')`)
 	}
 	if after != (Cursor{}) {
-		where.add(`(t.created_at, t.created_order, t.task_id) < (%s, %s, %s)`, after.CreatedAt, after.Order, clean(after.ID))
+		where.add(`(t.created_at, t.created_order, t.task_id) < (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
 	}
 	var order int64 // Ends up as that of the last row.
 	tasks, err := collect(ctx, r.statements, func(t *task.Task) []any { return append([]any{number(&order)}, taskFields(t)...) },
-		`SELECT t.created_order, `+selectTasks()+where.String()+newestFirst+` LIMIT `+where.bind(limit), where.args...)
-	if err != nil || len(tasks) < limit {
+		`SELECT t.created_order, `+selectTasks()+where.String()+newestFirst+` LIMIT `+where.bind(max(limit, 0)), where.args...)
+	if len(tasks) == 0 || len(tasks) < limit {
 		return tasks, Cursor{}, err
 	}
 	last := tasks[len(tasks)-1]

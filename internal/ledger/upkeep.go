@@ -49,7 +49,7 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 
 	c.Settle, err = collect(ctx, l.statements, oneText[task.FlowID], `SELECT flow_id FROM flow_runs WHERE `+flowIsUnsettled+` AND (
 		sync_mode = 'task_mirrored' AND `+flowIsFinished+` AND updated_at > ended_at AND ended_at >= created_at
-		OR sync_mode = 'managed' AND status IN ('queued', 'running', 'waiting', 'blocked') AND NOT `+flowIsFinished+`
+		OR sync_mode = 'managed' AND status || '' IN ('queued', 'running', 'waiting', 'blocked') AND NOT `+flowIsFinished+`
 			AND cancel_requested_at IS NOT NULL AND `+noActiveTask+`) ORDER BY flow_id`)
 	if err != nil {
 		return c, err
@@ -111,12 +111,13 @@ func (tx *tx) prune(ctx context.Context, id task.ID) error {
 	if n == 0 {
 		return err
 	}
-	for _, table := range []string{"task_events", "task_outbox", "task_approvals", "task_delivery_state"} {
+	for _, table := range []string{"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue"} {
 		if _, err := tx.exec(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
 			return err
 		}
 	}
-	return nil
+	_, err = tx.exec(ctx, `DELETE FROM outbox_holds WHERE held_until < $1`, tx.now)
+	return err
 }
 
 func (tx *tx) stamp(ctx context.Context, id task.ID) error {
@@ -125,7 +126,8 @@ func (tx *tx) stamp(ctx context.Context, id task.ID) error {
 		return err
 	}
 	t.CleanupAfter = tx.opts.Retention().CleanupTime(t)
-	return tx.save(ctx, t.Status, t)
+	_, err = tx.save(ctx, t)
+	return err
 }
 
 func (tx *tx) settleFlow(ctx context.Context, id task.FlowID) error {

@@ -107,6 +107,10 @@ CREATE INDEX task_queue_order ON task_queue (round, seq);
 CREATE INDEX task_queue_owner ON task_queue (owner_key, round);
 CREATE INDEX task_queue_due ON task_queue (not_before);
 
+-- One row: the latest round that a task was taken from. It takes no newcomers.
+CREATE TABLE queue_round (round BIGINT NOT NULL);
+INSERT INTO queue_round VALUES (0);
+
 CREATE TABLE task_approvals (
     task_id TEXT NOT NULL,
     approval_id TEXT NOT NULL,

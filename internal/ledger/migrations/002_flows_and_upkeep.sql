@@ -24,6 +24,7 @@ CREATE TABLE flow_runs (
     import_notes TEXT
 );
 CREATE INDEX flow_runs_newest ON flow_runs (created_at DESC, flow_id);
+CREATE INDEX flow_runs_status ON flow_runs (status, created_at DESC, flow_id);
 CREATE INDEX flow_runs_owner ON flow_runs (owner_key, created_at);
 CREATE INDEX flow_runs_age ON flow_runs ((COALESCE(ended_at, updated_at)));
 CREATE INDEX task_runs_flow ON task_runs (parent_flow_id, created_at) WHERE parent_flow_id IS NOT NULL;
@@ -33,14 +34,21 @@ CREATE INDEX task_runs_flow ON task_runs (parent_flow_id, created_at) WHERE pare
 CREATE INDEX task_runs_cleanup ON task_runs (cleanup_after);
 CREATE INDEX task_runs_lost ON task_runs (status, ended_at) WHERE status = 'lost';
 CREATE INDEX task_runs_undelivered ON task_runs (task_id) WHERE delivery_status = 'failed';
+CREATE INDEX task_runs_blocked ON task_runs (status, created_at, created_order, task_id)
+    WHERE status = 'succeeded' AND (terminal_outcome = 'blocked' OR delivery_status = 'failed' AND runner <> 'imported');
+CREATE INDEX task_runs_disordered ON task_runs (task_id)
+    WHERE (started_at < created_at OR ended_at < started_at OR ended_at < created_at);
 CREATE INDEX flow_runs_unsettled ON flow_runs (flow_id) WHERE (
     status NOT IN ('succeeded', 'failed', 'cancelled', 'lost') OR sync_mode NOT IN ('managed', 'task_mirrored')
     OR notify_policy NOT IN ('done_only', 'state_changes', 'silent')
     OR ended_at IS NULL OR updated_at < created_at OR ended_at < updated_at);
 -- PostgreSQL 15 cannot test JSON in an index, and its rows are not edited by hand.
+-- Older versions of SQLite differ on json_valid(NULL). Without the COALESCE, an
+-- operator's sqlite3 would find these indexes corrupt.
 /*sqlite:
-CREATE INDEX task_runs_broken ON task_runs (task_id) WHERE (json_valid(detail_json) = 0 OR json_valid(request_json) = 0);
-CREATE INDEX task_delivery_state_broken ON task_delivery_state (task_id) WHERE json_valid(requester_origin_json) = 0;
+CREATE INDEX task_runs_broken ON task_runs (task_id)
+    WHERE (json_valid(COALESCE(detail_json, '0')) = 0 OR json_valid(COALESCE(request_json, '0')) = 0);
+CREATE INDEX task_delivery_state_broken ON task_delivery_state (task_id) WHERE json_valid(COALESCE(requester_origin_json, '0')) = 0;
 */
 
 -- Every record that was ever imported, so that a later import does not bring

@@ -1,0 +1,188 @@
+package ledger_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// Flags on the command line are parsed later, and so ask for a longer search.
+func init() {
+	for name, value := range map[string]string{"seed": "1", "checks": "12", "steps": "40", "nofailfile": "true"} {
+		if err := flag.Set("rapid."+name, value); err != nil {
+			panic(err)
+		}
+	}
+}
+
+// machine applies random operations to a few tasks, and remembers how each
+// stood after the last one.
+type machine struct {
+	world
+	ids    []task.ID
+	last   map[task.ID]task.Task
+	cursor int64
+}
+
+func TestNoSequenceOfChangesBreaksTheRecord(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		rapid.Check(t, func(t *rapid.T) {
+			m := &machine{world: world{w.Fixture, t, w.ctx}, last: map[task.ID]task.Task{}}
+			for _, table := range []string{"task_runs", "task_queue", "task_outbox", "task_approvals", "task_delivery_state", "task_events"} {
+				m.sql(`DELETE FROM ` + table)
+			}
+			m.add(t)
+			m.check(t)
+			t.Repeat(map[string]func(*rapid.T){
+				"": m.check, "admit": m.add, "claim": m.start, "end": m.finish, "report": m.report, "steer": m.steer,
+			})
+		})
+	})
+}
+
+func oneOf[T any](t *rapid.T, label string, values ...T) T {
+	return rapid.SampledFrom(values).Draw(t, label)
+}
+
+// pick moves the clock either way, and chooses a task.
+func (m *machine) pick(t *rapid.T) task.Task {
+	m.Clock.Advance(oneOf(t, "clock", 0, time.Millisecond, -2*time.Second, 3*time.Second, time.Minute))
+	return m.task(m.ids[len(m.ids)-1-rapid.IntRange(0, min(3, len(m.ids)-1)).Draw(t, "age")])
+}
+
+func (m *machine) allowConflict(err error) {
+	if !errors.Is(err, ledger.ErrConflict) {
+		m.ok(err)
+	}
+}
+
+func (m *machine) add(t *rapid.T) {
+	id := task.ID(fmt.Sprint("t", len(m.ids)))
+	options := []option{agent, retries(oneOf(t, "retries", 0, 2)), notify(oneOf(t, "policy", task.NotifyPolicies()...))}
+	if oneOf(t, "remote", false, false, true) {
+		options = append(options, remote)
+	}
+	if len(m.ids) > 0 && rapid.Bool().Draw(t, "child") {
+		options = append(options, parent(m.pick(t).ID))
+	}
+	_, err := m.Admit(m.ctx, admission(id, options...))
+	if m.allowConflict(err); err == nil {
+		m.ids = append(m.ids, id)
+	}
+}
+
+func (m *machine) start(t *rapid.T) {
+	m.pick(t)
+	for _, id := range m.claim(2) {
+		if before := m.last[id]; !before.Status.Active() || before.CancelRequestedAt != 0 || before.WaitingFor == "" {
+			t.Fatalf("claimed a task that was not waiting: %+v", before)
+		}
+	}
+}
+
+func (m *machine) finish(t *rapid.T) {
+	seen := m.pick(t)
+	end := task.Ending{Status: oneOf(t, "end", task.Statuses()[2:]...), At: m.Now() + oneOf[task.Time](t, "skew", 0, -5000, 5000)}
+	if seen.Runner == task.RunnerRemote {
+		got(m.ReportEnd(m.ctx, seen.ID, end)).must(t)
+	} else {
+		got(m.EndAttempt(m.ctx, seen, end, ledger.Progress{})).must(t)
+	}
+}
+
+func (m *machine) report(t *rapid.T) {
+	switch seen := m.pick(t); oneOf(t, "news", "progress", "request", "gone") {
+	case "progress":
+		m.progress(seen.ID, ledger.Progress{At: m.Now(), Summary: fmt.Sprint(m.cursor)})
+	case "request":
+		m.progress(seen.ID, asking(fmt.Sprint(m.cursor)))
+	case "gone":
+		got(m.RecordGone(m.ctx, seen, "killed")).must(t)
+	}
+}
+
+func (m *machine) steer(t *rapid.T) {
+	switch seen := m.pick(t); oneOf(t, "order", "cancel", "cancel flow", "answer", "notify") {
+	case "cancel":
+		m.allowConflict(got(m.Cancel(m.ctx, seen.ID, "enough")).err)
+	case "cancel flow":
+		m.allowConflict(got(m.CancelFlow(m.ctx, seen.ParentFlowID)).err)
+	case "answer":
+		m.allowConflict(got(m.Answer(m.ctx, seen.ID, task.Approval{Decision: task.Approved})).err)
+	case "notify":
+		got(m.SetNotify(m.ctx, seen.ID, oneOf(t, "policy", task.NotifyPolicies()...))).must(t)
+	}
+}
+
+func (m *machine) check(t *rapid.T) {
+	events := got(m.Events(m.ctx, "", m.cursor, 1000)).must(t)
+	if len(events) > 0 {
+		m.cursor = events[len(events)-1].ID
+	}
+	tasks, _, err := m.Page(m.ctx, ledger.Filter{}, ledger.Cursor{}, 1000)
+	m.ok(err)
+	for _, now := range tasks {
+		before := m.last[now.ID]
+		m.last[now.ID] = now
+		own := slices.DeleteFunc(slices.Clone(events), func(e task.Event) bool { return e.TaskID != now.ID })
+		m.checkHistory(before.Status, now, own)
+		if before.Status.Terminal() {
+			before.Notify = now.Notify
+			if len(own) > 0 {
+				same(t, "an ended task", now, before)
+			}
+		} else if len(own) > 0 {
+			m.checkTimesAndFlow(now)
+		}
+	}
+}
+
+// checkHistory follows the new events from the last status to the present one.
+func (m *machine) checkHistory(status task.Status, now task.Task, events []task.Event) {
+	for _, e := range events {
+		changed := e.Status != status
+		legal := status == "" && e.Kind == task.EventCreated ||
+			status.CanBecome(e.Status) && (e.Kind == task.EventStarted || e.Kind == task.EventEnded)
+		if changed && !legal || !changed && (e.Kind == task.EventCreated || e.Kind == task.EventEnded) {
+			m.t.Fatalf("a task that was %q has the event %+v", status, e)
+		}
+		if status = e.Status; !changed {
+			continue
+		}
+		var want []string
+		if now.Notify == task.StateChanges && status != task.Queued || now.Notify == task.DoneOnly && status.Terminal() {
+			want = []string{"task." + string(status)}
+		}
+		same(m.t, "the notice", m.column(`SELECT type FROM task_outbox WHERE event_id = $1`, e.ID), want)
+	}
+	if status != now.Status {
+		m.t.Fatalf("task %s is %s, and its history says %s", now.ID, now.Status, status)
+	}
+}
+
+func (m *machine) checkTimesAndFlow(t task.Task) {
+	f := m.flow(t.ParentFlowID)
+	for _, times := range [][]task.Time{{t.CreatedAt, t.StartedAt, t.EndedAt, t.LastEventAt}, {f.CreatedAt, f.UpdatedAt, f.EndedAt}} {
+		if !slices.IsSorted(slices.DeleteFunc(times, func(at task.Time) bool { return at == 0 })) {
+			m.t.Fatalf("times are out of order: %+v in %+v", t, f)
+		}
+	}
+	want := task.FlowStatus(t.Status)
+	if t.Status == task.TimedOut {
+		want = task.FlowFailed
+	}
+	same(m.t, "the flow's status and end", []any{f.Status, f.EndedAt}, []any{want, t.EndedAt})
+	same(m.t, "has an end time", t.EndedAt != 0, t.Status.Terminal())
+	if t.Status.Terminal() {
+		same(m.t, "what an ended task waits for", t.WaitingFor+t.ApprovalID, "")
+		same(m.t, "its place in the queue", m.column(`SELECT round FROM task_queue WHERE task_id = $1`, t.ID), nil)
+	}
+}
