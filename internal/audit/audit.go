@@ -43,10 +43,10 @@ type Flow struct {
 func Find(in Input) []api.Finding {
 	findings := make([]api.Finding, 0, len(in.Tasks))
 	for i := range in.Tasks {
-		findings = append(findings, checkTask(&in, &in.Tasks[i])...)
+		findings = checkTask(findings, &in, &in.Tasks[i])
 	}
 	for i := range in.Flows {
-		findings = append(findings, checkFlow(in.Now, &in.Flows[i])...)
+		findings = checkFlow(findings, in.Now, &in.Flows[i])
 	}
 	slices.SortFunc(findings, worstFirst)
 	return findings
@@ -59,6 +59,10 @@ func worstFirst(a, b api.Finding) int {
 	if order := cmp.Or(
 		trueFirst(a.Severity == api.SeverityError, b.Severity == api.SeverityError),
 		cmp.Compare(ageOf(&b), ageOf(&a)),
+	); order != 0 {
+		return order // Most comparisons end here, with no look at the records.
+	}
+	if order := cmp.Or(
 		cmp.Compare(createdAt(&a), createdAt(&b)),
 		trueFirst(a.Kind == api.KindTask, b.Kind == api.KindTask),
 	); order != 0 {

@@ -10,7 +10,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-func checkFlow(now task.Time, in *Flow) (findings []api.Finding) {
+// checkFlow appends a flow's findings.
+func checkFlow(findings []api.Finding, now task.Time, in *Flow) []api.Finding {
 	f := &in.Flow
 	idle := ageAt(now, f.UpdatedAt)
 	add := func(severity api.Severity, code api.FindingCode, ageMs *int64, detail, remedy string) {

@@ -68,13 +68,17 @@ func count(totals *api.Totals, severity api.Severity) {
 
 // Report answers a query from all of an audit's findings.
 func Report(findings []api.Finding, q api.AuditQuery) api.Audit {
-	report := api.Audit{Count: len(findings), Filters: q, Summary: Summarize(findings), Findings: []api.Finding{}}
+	limit := len(findings)
+	if q.Limit != nil {
+		limit = min(limit, max(*q.Limit, 0))
+	}
+	report := api.Audit{Count: len(findings), Filters: q, Summary: Summarize(findings), Findings: make([]api.Finding, 0, limit)}
 	for _, f := range findings {
 		if q.Severity != nil && f.Severity != *q.Severity || q.Code != nil && f.Code != *q.Code {
 			continue
 		}
 		report.FilteredCount++
-		if q.Limit == nil || report.FilteredCount <= *q.Limit {
+		if report.FilteredCount <= limit {
 			report.Findings = append(report.Findings, f)
 		}
 	}

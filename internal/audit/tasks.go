@@ -10,7 +10,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-func checkTask(in *Input, t *task.Task) (findings []api.Finding) {
+// checkTask appends a task's findings.
+func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	idle := ageAt(in.Now, t.LastActive())
 	add := func(severity api.Severity, code api.FindingCode, ageMs *int64, detail, remedy string) {
 		if !t.Status.Known() {

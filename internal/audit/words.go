@@ -42,7 +42,7 @@ func flowCommand(verb string, f *task.Flow) string {
 func argument(id string) string {
 	switch {
 	case isUUID(id):
-		return task.ID(id).Short()
+		return id[:8]
 	case strings.HasPrefix(id, "-"):
 		return "-- " + quote(id)
 	}
@@ -55,7 +55,9 @@ func isUUID(id string) bool {
 		return false
 	}
 	for i := range len(form) {
-		if form[i] == '-' && id[i] != '-' || form[i] == 'x' && !unicode.Is(unicode.ASCII_Hex_Digit, rune(id[i])) {
+		c := id[i]
+		hex := '0' <= c && c <= '9' || 'a' <= c && c <= 'f' || 'A' <= c && c <= 'F'
+		if form[i] == '-' && c != '-' || form[i] == 'x' && !hex {
 			return false
 		}
 	}
