@@ -59,10 +59,12 @@ type Action string
 
 // The actions.
 const (
+	ActionMarkGone  Action = "mark_gone" // start the grace period of a task whose runner is gone
 	ActionRecover   Action = "recover"   // apply an outcome that was stored elsewhere
 	ActionReconcile Action = "reconcile" // a task becomes lost; a flow is put in order
 	ActionStamp     Action = "stamp"     // set the cleanup time
 	ActionPrune     Action = "prune"     // delete, with all that belongs to it
+	ActionTidy      Action = "tidy"      // delete files that a crash left behind
 )
 
 // Diagnostics explains what a sweep makes of tasks that look stuck.

@@ -64,6 +64,8 @@ type TaskPage struct {
 	Tasks []task.Task `json:"tasks"`
 	// NextCursor is empty on the last page.
 	NextCursor string `json:"nextCursor,omitempty"`
+	// LastEventID is where to start /v1/events so as to miss no change to the page.
+	LastEventID int64 `json:"lastEventId"`
 }
 
 // Cancel asks for a task, and all that it started, to be stopped.

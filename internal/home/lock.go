@@ -70,6 +70,18 @@ func (l *Lock) Announce(g Gateway) error {
 // Release gives the state root up.
 func (l *Lock) Release() error { return l.file.Close() }
 
+// EditedSinceStart reports whether the config or errand.env is newer than the
+// gateway's announcement.
+func (r Root) EditedSinceStart() bool {
+	lock, err := os.Stat(r.lockFile())
+	for _, path := range []string{r.Config(), r.EnvFile()} {
+		if file, statErr := os.Stat(path); err == nil && statErr == nil && !file.ModTime().Before(lock.ModTime()) {
+			return true
+		}
+	}
+	return false
+}
+
 // Gateway returns the gateway that holds the root, or nil when none does.
 func (r Root) Gateway() (*Gateway, error) {
 	f, err := os.Open(r.lockFile())

@@ -100,3 +100,14 @@ func startSelf(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File) (*os.Pro
 	}
 	return shim, stderr, nil
 }
+
+// Enclosing returns the run directory of the shim that this process runs below, or
+// "". Work cannot leave its shim's tree, whatever it does to its environment.
+func Enclosing() rundir.Dir {
+	for _, ancestor := range proc.Ancestors() {
+		if ancestor.Getenv(proc.EnvRole) != "" {
+			return rundir.Dir(ancestor.Getenv(EnvDir)) // A gateway has none.
+		}
+	}
+	return ""
+}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -125,6 +126,9 @@ func (s *shim) settle(exit rundir.Exit) {
 		fmt.Fprintf(s.output, "\n[errand: %d of the task's processes belong to another user and could not be ended]\n", n)
 	}
 	for errors.Join(s.output.Sync(), s.transcript.Sync()) != nil || s.dir.WriteExit(exit) != nil {
+		if _, err := os.Stat(string(s.dir)); errors.Is(err, fs.ErrNotExist) {
+			return // Somebody deleted the directory, so nobody is waiting.
+		}
 		time.Sleep(250 * time.Millisecond)
 	}
 }

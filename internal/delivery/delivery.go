@@ -1,0 +1,182 @@
+// Package delivery empties the outbox. Each notice is sent at least once, under
+// one id, or the ledger says why not. A notice is repeated only when a send got
+// no answer, or when the gateway died between a send and its record.
+//
+// Each destination has its own goroutine, so one that is dead delays no other.
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/errand-run/errand/internal/channel"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/task"
+)
+
+const (
+	// patience is how long passing failures are retried. A notice that is older
+	// than that when its turn comes still gets minAttempts.
+	patience    = 24 * time.Hour
+	minAttempts = 5
+	maxDelay    = time.Minute
+	// shutdownGrace lets a send finish when the gateway stops, sparing a repeat.
+	shutdownGrace = time.Second
+	// ledgerRetry is the pause after the ledger failed.
+	ledgerRetry = time.Second
+)
+
+// Outbox sends what the ledger owes.
+type Outbox struct {
+	Ledger *ledger.Ledger
+	// Senders are the channels, by the name that an origin has for them.
+	Senders map[string]channel.Sender
+	// Address returns where a task's notices go, with any secret that the ledger
+	// has masked.
+	Address func(task.Task) (string, error)
+	Secrets func() secret.Set
+	Log     *slog.Logger
+}
+
+// Run delivers until ctx ends.
+func (o *Outbox) Run(ctx context.Context) {
+	owed, stop := o.Ledger.Watch(ledger.TopicOutbox)
+	defer stop()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	var served sync.Map // the destinations that have a goroutine
+	for {
+		var retry <-chan time.Time
+		destinations, err := o.Ledger.Destinations(ctx)
+		if err != nil {
+			o.warn(ctx, err)
+			retry = time.After(ledgerRetry)
+		}
+		for _, destination := range destinations {
+			if _, taken := served.LoadOrStore(destination, true); taken {
+				continue
+			}
+			wg.Go(func() {
+				o.serve(ctx, destination)
+				served.Delete(destination)
+				o.Ledger.Wake(ledger.TopicOutbox) // A notice may have come just as it left.
+			})
+		}
+		select {
+		case <-owed:
+		case <-retry:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// serve sends a destination's notices until none is left.
+func (o *Outbox) serve(ctx context.Context, destination string) {
+	changed, stop := o.Ledger.Watch(ledger.TopicDestination(destination))
+	defer stop()
+	for ctx.Err() == nil {
+		n, found, err := o.Ledger.NextNotice(ctx, destination)
+		wait := n.Due.Sub(o.Ledger.Now())
+		switch {
+		case err != nil:
+			o.warn(ctx, err)
+			wait = ledgerRetry
+		case !found:
+			return
+		case wait <= 0:
+			o.attempt(ctx, n)
+			continue
+		}
+		select {
+		case <-changed:
+		case <-time.After(min(wait, maxDelay)): // Timers do not count a suspend.
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (o *Outbox) attempt(ctx context.Context, n ledger.Notice) {
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
+
+	result := o.judge(n, o.send(lingering, n))
+	if result.Error != "" && result.RetryAt == 0 {
+		o.Log.Warn("gave up on a notice", "task", n.TaskID, "type", n.Type, "error", result.Error)
+	}
+	// While the result cannot be stored, sending again would only repeat it.
+	for {
+		err := o.Ledger.RecordAttempt(context.WithoutCancel(ctx), n, result)
+		if err == nil {
+			return
+		}
+		o.warn(ctx, err)
+		select {
+		case <-time.After(ledgerRetry):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (o *Outbox) send(ctx context.Context, n ledger.Notice) error {
+	if n.Task == nil || n.Task.Origin == nil {
+		return &channel.Failure{Cause: "the stored notice is damaged", Permanent: true}
+	}
+	t := *n.Task
+	sender, ok := o.Senders[t.Origin.Channel]
+	if !ok {
+		return &channel.Failure{Cause: fmt.Sprintf("this errand has no channel %q", t.Origin.Channel), Permanent: true}
+	}
+	to, err := o.Address(t)
+	if err != nil {
+		return err
+	}
+	text := describe.Notice(t)
+	if n.Type == ledger.NoticeApproval {
+		text += fmt.Sprintf(" (errand tasks approve %[1]s, or deny %[1]s)", t.ID.Short())
+	}
+	return sender.Send(ctx, channel.Message{ID: n.ID(), To: to, Type: n.Type, At: n.At.Time(), Task: t, Text: text})
+}
+
+// judge decides what follows from a send.
+func (o *Outbox) judge(n ledger.Notice, err error) ledger.Attempt {
+	if err == nil {
+		return ledger.Attempt{}
+	}
+	failure, ok := errors.AsType[*channel.Failure](err)
+	if !ok {
+		failure = &channel.Failure{Cause: err.Error()}
+	}
+	result := ledger.Attempt{
+		Error:     plain.Cut(plain.Line(o.Secrets().Hide(failure.Cause)), 500),
+		Uncertain: failure.Uncertain, Hold: failure.Hold,
+	}
+	now := o.Ledger.Now()
+	switch {
+	case failure.Permanent:
+	case now.Sub(n.OwedSince) >= patience && n.Attempts+1 >= minAttempts:
+		result.Error += "; gave up after " + describe.Duration(patience)
+	default:
+		delay := min(time.Second<<min(n.Attempts, 10), maxDelay)
+		delay += rand.N(delay / 10) // Spreads the retries that one outage caused.
+		// The extra millisecond makes up for the clock's rounding down.
+		result.RetryAt = now.Add(max(delay, min(failure.RetryAfter, patience))) + 1
+	}
+	return result
+}
+
+func (o *Outbox) warn(ctx context.Context, err error) {
+	if ctx.Err() == nil {
+		o.Log.Warn("the outbox cannot use the ledger; trying again", "error", err)
+	}
+}

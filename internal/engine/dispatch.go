@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// Queue hands out the tasks that are next in line.
+type Queue interface {
+	// NextDue returns when the first task may start, if there is one.
+	NextDue(ctx context.Context) (due task.Time, found bool, err error)
+	// Claim marks up to n tasks as running and returns them.
+	Claim(ctx context.Context, n int) ([]task.Task, error)
+}
+
+// dispatch keeps the free slots filled from the queue.
+func (e *Engine) dispatch(ctx context.Context, supervise func(task.Task)) {
+	changed, stop := e.Ledger.Watch(ledger.TopicQueue)
+	defer stop()
+	var retry backoff
+	for {
+		wait, err := e.fillSlots(ctx, supervise)
+		if err != nil {
+			e.warn("cannot start queued work", err)
+			wait = retry.next()
+		} else {
+			retry = backoff{}
+		}
+		select {
+		case <-changed:
+		case <-after(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// fillSlots returns how long it is until a task becomes due, or zero if only a
+// change to the queue can bring more work.
+func (e *Engine) fillSlots(ctx context.Context, supervise func(task.Task)) (time.Duration, error) {
+	for {
+		due, found, err := e.Queue.NextDue(ctx)
+		if !found {
+			return 0, err
+		}
+		if wait := due.Sub(e.Ledger.Now()); wait > 0 {
+			return wait, nil
+		}
+		free, err := e.freeSlots(ctx)
+		if free <= 0 || err != nil {
+			return 0, err
+		}
+		claimed, err := e.Queue.Claim(ctx, free)
+		if err != nil {
+			return 0, err
+		}
+		for _, t := range claimed {
+			supervise(t)
+		}
+		if len(claimed) == free {
+			return 0, nil
+		}
+	}
+}
+
+func (e *Engine) freeSlots(ctx context.Context) (int, error) {
+	working, err := e.Ledger.Working(ctx)
+	free := e.Config().Gateway.MaxRunning
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, id := range working {
+		if e.parked[id] == 0 {
+			free--
+		}
+	}
+	return free, err
+}
+
+// Park frees a task's slot while it waits for another task, which might otherwise
+// never get one. This need not survive a crash: the waiting call is made again.
+func (e *Engine) Park(id task.ID) (unpark func()) {
+	e.mu.Lock()
+	e.parked[id]++
+	e.mu.Unlock()
+	e.Ledger.Wake(ledger.TopicQueue)
+	return func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if e.parked[id]--; e.parked[id] == 0 {
+			delete(e.parked, id)
+		}
+	}
+}

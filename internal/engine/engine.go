@@ -1,0 +1,198 @@
+// Package engine moves tasks through their lives: it starts what is queued,
+// follows what runs, adopts what an earlier gateway left, and sweeps.
+//
+// It keeps no state that matters. Whatever it does follows from the ledger and
+// from what the runners report, so a crash at any point is just a pause.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// Options are an engine's parts.
+type Options struct {
+	Ledger *ledger.Ledger
+	// Queue is where work comes from. The default is the ledger.
+	Queue   Queue
+	Runners map[task.Runner]Runner
+	Files   Files
+	Config  func() *config.Config
+	Log     *slog.Logger
+}
+
+// Engine is idle until Run. Without Run it still serves CatchUp and sweeps, as a
+// command with no gateway needs.
+type Engine struct {
+	Options
+	// follow hands tasks to Run.
+	follow   chan task.Task
+	sweeping sync.Mutex
+
+	mu     sync.Mutex
+	parked map[task.ID]int // tasks that wait for other tasks, and how many times over
+}
+
+// New returns an engine.
+func New(opts Options) *Engine {
+	if opts.Queue == nil {
+		opts.Queue = opts.Ledger
+	}
+	return &Engine{Options: opts, follow: make(chan task.Task), parked: map[task.ID]int{}}
+}
+
+// Run does the gateway's work until ctx ends. Work that is running goes on after
+// that. The error is for a ledger that cannot be read at the start.
+func (e *Engine) Run(ctx context.Context) error {
+	adopted, err := e.Ledger.Underway(ctx)
+	if err != nil {
+		return err
+	}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	// Only a supervisor starts work, so there must be just one for each attempt.
+	var supervised sync.Map
+	supervise := func(t task.Task) {
+		type attempt struct {
+			id task.ID
+			n  int
+		}
+		runner, ok := e.Runners[t.Runner].(Watcher)
+		if !ok {
+			return
+		}
+		key := attempt{t.ID, t.Attempt}
+		if _, taken := supervised.LoadOrStore(key, true); !taken {
+			wg.Go(func() {
+				defer supervised.Delete(key)
+				e.supervise(ctx, runner, t)
+			})
+		}
+	}
+	for _, t := range adopted {
+		supervise(t)
+	}
+	wg.Go(func() { e.dispatch(ctx, supervise) })
+	wg.Go(func() { e.sweepRegularly(ctx) })
+	for {
+		select {
+		case t := <-e.follow:
+			supervise(t)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// Follow has a running engine supervise a task that did not come through the queue.
+func (e *Engine) Follow(ctx context.Context, t task.Task) {
+	select {
+	case e.follow <- t:
+	case <-ctx.Done(): // The next sweep, or the next gateway, finds it.
+	}
+}
+
+// CatchUp records what the runners have to tell, for a reader that has no gateway
+// to do it. It starts nothing, ends no process and calls nothing lost. It
+// returns how many tasks cannot go on without a gateway.
+func (e *Engine) CatchUp(ctx context.Context) (stuck int, err error) {
+	tasks, err := e.Ledger.Underway(ctx)
+	for _, t := range tasks {
+		if _, ok := e.Runners[t.Runner].(Watcher); !ok {
+			continue
+		}
+		report := e.probe(ctx, t)
+		if report.State == Unstarted || report.State == Alive && t.CancelRequestedAt != 0 {
+			stuck++
+		}
+		_, recordErr := e.record(ctx, t, report)
+		err = cmp.Or(err, recordErr)
+	}
+	return stuck, err
+}
+
+func (e *Engine) probe(ctx context.Context, t task.Task) Report {
+	runner, ok := e.Runners[t.Runner]
+	if !ok {
+		return Report{State: Unknown, Reason: "this errand does not know what runs it"}
+	}
+	return runner.Probe(ctx, t)
+}
+
+// record stores what a report says.
+func (e *Engine) record(ctx context.Context, t task.Task, r Report) (task.Task, error) {
+	switch {
+	case r.State == Alive:
+		return e.Ledger.RecordProgress(ctx, t, r.Progress)
+	case r.State == Gone && t.GoneSince == 0:
+		return e.Ledger.RecordGone(ctx, t, r.Reason)
+	case r.State != Ended:
+		return t, nil
+	}
+	ended, err := e.Ledger.EndAttempt(ctx, t, r.Ending, r.Progress)
+	if err == nil {
+		e.Release(ended)
+	}
+	return ended, err
+}
+
+// Release drops what a task no longer needs, if it has ended.
+func (e *Engine) Release(t task.Task) {
+	if executor, ok := e.Runners[t.Runner].(Executor); ok && t.Status.Terminal() {
+		executor.Release(t)
+	}
+}
+
+// lostAt returns when a task whose runner is gone is given up.
+func (e *Engine) lostAt(t task.Task, r Report) task.Time {
+	if t.CancelRequestedAt != 0 {
+		return 0 // Nobody is waiting for it to come back.
+	}
+	grace := max(e.Config().Tasks.LostAfter.Duration, r.MinGrace)
+	return cmp.Or(r.Since, t.GoneSince, e.Ledger.Now()).Add(grace)
+}
+
+// giveUp ends the attempt of a task whose runner is gone, and its processes first,
+// so that none runs on behind a terminal row.
+func (e *Engine) giveUp(ctx context.Context, t task.Task, r Report) (task.Task, error) {
+	if executor, ok := e.Runners[t.Runner].(Executor); ok {
+		executor.EndStrays(t)
+	}
+	end := task.Ending{Status: task.Lost, At: e.Ledger.Now(), Error: r.Reason}
+	if t.CancelRequestedAt != 0 {
+		end.Status = task.Cancelled
+	}
+	return e.record(ctx, t, Report{State: Ended, Ending: end})
+}
+
+// warn logs an error that is not just the gateway stopping.
+func (e *Engine) warn(what string, err error, args ...any) {
+	if !errors.Is(err, context.Canceled) {
+		e.Log.Warn(what, append(args, "error", err)...)
+	}
+}
+
+// backoff spaces the tries of something that keeps failing, such as a write to
+// a full disk.
+type backoff struct{ last time.Duration }
+
+func (b *backoff) next() time.Duration {
+	b.last = min(max(2*b.last, 50*time.Millisecond), 2*time.Second)
+	return b.last
+}
+
+// after is time.After, but for zero, which means never.
+func after(d time.Duration) <-chan time.Time {
+	if d == 0 {
+		return nil
+	}
+	return time.After(d)
+}

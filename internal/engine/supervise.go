@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// supervisor follows one attempt of one task to its end.
+type supervisor struct {
+	*Engine
+	runner  Watcher
+	id      task.ID
+	attempt int
+
+	news        <-chan struct{} // from the runner; nil while it is not watched
+	straysEnded bool
+}
+
+func (e *Engine) supervise(ctx context.Context, runner Watcher, t task.Task) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	committed, stop := e.Ledger.Watch(ledger.TopicTask(t.ID))
+	defer stop()
+
+	s := &supervisor{Engine: e, runner: runner, id: t.ID, attempt: t.Attempt}
+	var retry backoff
+	for {
+		wait, over, err := s.step(ctx)
+		switch {
+		case over:
+			return
+		case err != nil:
+			if retry.last == 0 { // Once for each run of failures.
+				e.warn("cannot move a task on; trying again", err, "task", t.ID)
+			}
+			wait = retry.next()
+		default:
+			retry = backoff{}
+		}
+		select {
+		case _, open := <-s.news:
+			if !open {
+				s.news = nil
+			}
+		case <-committed:
+		case <-after(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// step compares the ledger with the runner and does what is called for. wait is
+// when to look again though nothing has changed, or zero for never.
+func (s *supervisor) step(ctx context.Context) (wait time.Duration, over bool, err error) {
+	t, err := s.Ledger.Task(ctx, s.id)
+	if err != nil {
+		return 0, errors.Is(err, ledger.ErrNotFound), err
+	}
+	if s.isOver(t) {
+		return 0, true, nil
+	}
+	report := s.runner.Probe(ctx, t)
+	if report.State == Unstarted {
+		if report, err = s.start(ctx, t); err != nil {
+			return 0, false, err
+		}
+	}
+	// A cancel must get through even when the ledger cannot be written.
+	steerErr := s.steer(ctx, t, report)
+	if t, err = s.record(ctx, t, report); err != nil {
+		return 0, false, err
+	}
+
+	switch report.State {
+	case Unstarted:
+		return time.Millisecond, false, nil // Someone had the lock just then.
+	case Alive, Unknown:
+		if s.news == nil {
+			s.news = s.runner.Watch(ctx, t)
+		}
+	case Gone:
+		return s.awaitLoss(ctx, t, report)
+	}
+	return 0, s.isOver(t), steerErr
+}
+
+func (s *supervisor) isOver(t task.Task) bool { return !t.Status.Active() || t.Attempt != s.attempt }
+
+// start begins the attempt, or ends it if it is not to begin.
+func (s *supervisor) start(ctx context.Context, t task.Task) (Report, error) {
+	end := task.Ending{Status: task.Cancelled, At: s.Ledger.Now()}
+	executor, ok := s.runner.(Executor)
+	if !ok || t.CancelRequestedAt != 0 {
+		return Report{State: Ended, Ending: end}, nil
+	}
+	err := executor.Start(ctx, t)
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		end.Status, end.Error = task.Failed, refusal.Reason
+		return Report{State: Ended, Ending: end}, nil
+	}
+	if err != nil {
+		_, recordErr := s.Ledger.RecordStall(ctx, t, "a chance to start ("+err.Error()+")")
+		return Report{}, errors.Join(err, recordErr)
+	}
+	s.Ledger.Wake(ledger.TopicTask(t.ID)) // There is a log to follow now.
+	return s.runner.Probe(ctx, t), nil
+}
+
+// steer passes on the cancel and the answers that the ledger holds and the work
+// has not acted on.
+func (s *supervisor) steer(ctx context.Context, t task.Task, report Report) error {
+	executor, ok := s.runner.(Executor)
+	if !ok || report.State != Alive {
+		return nil
+	}
+	if t.CancelRequestedAt != 0 {
+		return executor.Cancel(ctx, t)
+	}
+	open := map[string]bool{}
+	for _, a := range report.Progress.Approvals {
+		if a.Decision == "" {
+			open[a.ID] = true
+		}
+	}
+	if len(open) == 0 {
+		return nil
+	}
+	stored, err := s.Ledger.Approvals(ctx, t.ID)
+	for _, a := range stored {
+		if a.Decision != "" && open[a.ID] {
+			err = errors.Join(err, executor.Answer(ctx, t, a))
+		}
+	}
+	return err
+}
+
+// awaitLoss sees a task whose runner is gone through the grace period.
+func (s *supervisor) awaitLoss(ctx context.Context, t task.Task, report Report) (wait time.Duration, over bool, err error) {
+	if s.isOver(t) {
+		return 0, true, nil
+	}
+	if wait := s.lostAt(t, report).Sub(s.Ledger.Now()); wait > 0 {
+		// Nothing reads their output or enforces their limit any more.
+		if executor, ok := s.runner.(Executor); ok && !s.straysEnded {
+			executor.EndStrays(t)
+			s.straysEnded = true
+			return time.Millisecond, false, nil // That took some of the wait.
+		}
+		return wait, false, nil
+	}
+	_, err = s.giveUp(ctx, t, report)
+	return 0, err == nil, err
+}

@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// firstSweep is how soon after its start a gateway sweeps.
+const firstSweep = 5 * time.Second
+
+// Files is the part of a task that lives outside the ledger.
+type Files interface {
+	// Remove deletes all of a task's files.
+	Remove(id task.ID) error
+	// Leftovers finds the tasks for which a crash left files that have no use.
+	Leftovers(ctx context.Context) ([]task.ID, error)
+	// Tidy deletes those files.
+	Tidy(ctx context.Context, id task.ID) error
+}
+
+// Plan is what one sweep is going to do. A preview prints it and Sweep carries it
+// out, so the two cannot differ.
+type Plan struct {
+	// Underway has a verdict for each task that is active and not queued.
+	Underway  []Verdict
+	Chores    ledger.Chores
+	Leftovers []task.ID
+}
+
+// Verdict is what a sweep makes of an active task.
+type Verdict struct {
+	Task   task.Task
+	Report Report
+	Step   Step
+}
+
+// Step is what a sweep does to an active task.
+type Step int
+
+// The steps.
+const (
+	Keep     Step = iota
+	Recover       // record the outcome that the runner has
+	MarkGone      // start the grace period
+	GiveUp        // the grace period is over
+)
+
+// Plan works out a sweep, and changes nothing. thorough also looks through all
+// run directories for leftovers.
+func (e *Engine) Plan(ctx context.Context, thorough bool) (plan Plan, err error) {
+	tasks, err := e.Ledger.Underway(ctx)
+	if err != nil {
+		return plan, err
+	}
+	for _, t := range tasks {
+		v := Verdict{Task: t, Report: e.probe(ctx, t)}
+		switch {
+		case v.Report.State == Ended:
+			v.Step = Recover
+		case v.Report.State != Gone:
+		case e.lostAt(t, v.Report) <= e.Ledger.Now():
+			v.Step = GiveUp
+		case t.GoneSince == 0:
+			v.Step = MarkGone
+		}
+		plan.Underway = append(plan.Underway, v)
+	}
+	if plan.Chores, err = e.Ledger.Chores(ctx); err != nil || !thorough {
+		return plan, err
+	}
+	plan.Leftovers, err = e.Files.Leftovers(ctx)
+	return plan, err
+}
+
+// Sweep makes a plan and carries it out. One record's failure stops no other's.
+func (e *Engine) Sweep(ctx context.Context, thorough bool) (Plan, error) {
+	e.sweeping.Lock()
+	defer e.sweeping.Unlock()
+	plan, err := e.Plan(ctx, thorough)
+	if err != nil {
+		return plan, err
+	}
+	var errs []error
+	for _, v := range plan.Underway {
+		switch v.Step {
+		case Recover, MarkGone:
+			_, err = e.record(ctx, v.Task, v.Report)
+		case GiveUp:
+			_, err = e.giveUp(ctx, v.Task, v.Report)
+		case Keep:
+			continue
+		}
+		errs = append(errs, err)
+	}
+	for _, id := range plan.Leftovers {
+		errs = append(errs, e.Files.Tidy(ctx, id))
+	}
+	return plan, errors.Join(append(errs, e.Ledger.DoChores(ctx, plan.Chores, e.Files.Remove))...)
+}
+
+func (e *Engine) sweepRegularly(ctx context.Context) {
+	// No commit touches this topic, so it only hears of new settings.
+	reconfigured, stop := e.Ledger.Watch("settings")
+	defer stop()
+	for last, first := time.Now(), true; ; {
+		period := e.Config().Tasks.SweepEvery.Duration
+		if first {
+			period = min(period, firstSweep)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-reconfigured:
+			continue
+		case <-time.After(time.Until(last.Add(period))):
+		}
+		// Leftovers come from a crash, so one look after the start finds them.
+		plan, err := e.Sweep(ctx, first)
+		if err = errors.Join(err, e.Ledger.Checkpoint(ctx)); err != nil {
+			e.warn("the sweep was incomplete", err)
+		}
+		for _, v := range plan.Underway {
+			if v.Step == Keep {
+				e.Follow(ctx, v.Task) // In case it has no supervisor.
+			}
+		}
+		last, first = time.Now(), false
+	}
+}

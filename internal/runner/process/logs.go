@@ -1,0 +1,157 @@
+package process
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/caplog"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/task"
+)
+
+// LogCursor is a place in a task's log, which is the logs of its attempts one
+// after the other. The zero value is no place.
+type LogCursor struct {
+	Attempt int
+	Offset  int64
+}
+
+func (c LogCursor) String() string { return fmt.Sprintf("%d:%d", c.Attempt, c.Offset) }
+
+// ParseLogCursor is the inverse of String.
+func ParseLogCursor(text string) (c LogCursor, err error) {
+	if text == "" {
+		return c, nil
+	}
+	if _, err := fmt.Sscanf(text, "%d:%d", &c.Attempt, &c.Offset); err != nil || c.Attempt < 1 || c.Offset < 0 {
+		return c, fmt.Errorf("%q is not a log cursor; pass the cursor of the last chunk that you have", text)
+	}
+	return c, nil
+}
+
+// logReader sends one task's log.
+type logReader struct {
+	dir      rundir.Task
+	query    api.LogQuery
+	send     func(api.LogChunk) error
+	at       LogCursor
+	lineOpen bool // the last chunk did not end its line
+}
+
+// ReadLog sends a task's log in chunks, from the cursor if there is one. The last
+// chunk carries the task.
+func (s *Store) ReadLog(ctx context.Context, t task.Task, query api.LogQuery, from LogCursor, send func(api.LogChunk) error) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	committed, stop := s.Ledger.Watch(ledger.TopicTask(t.ID))
+	defer stop()
+
+	r := &logReader{dir: s.of(t.ID), query: query, send: send, at: from}
+	if from == (LogCursor{}) {
+		if r.at, err = r.start(t); err != nil {
+			return err
+		}
+	}
+	// A reader that loses its connection before any output still has a place.
+	if err := r.emit(nil); err != nil {
+		return err
+	}
+	var printed <-chan struct{} // from the shim of attempt number followed
+	var followed int
+	for {
+		// The task is read first: if it has ended, the log after that is whole.
+		if t, err = s.Ledger.Task(ctx, t.ID); err != nil {
+			return err
+		}
+		if err := r.drain(t); err != nil {
+			return err
+		}
+		if !query.Follow || !t.Status.Active() {
+			return send(api.LogChunk{Cursor: r.at.String(), Task: &t})
+		}
+		if dir := r.dir.Attempt(t.Attempt); followed < t.Attempt {
+			if started, _ := dir.Started(); started != nil {
+				printed, followed = dir.Follow(ctx, rundir.TopicOutput), t.Attempt
+			}
+		}
+		select {
+		case _, open := <-printed:
+			if !open {
+				printed = nil
+			}
+		case <-committed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (r *logReader) path(attempt int) string {
+	if r.query.Transcript {
+		return r.dir.Attempt(attempt).Transcript()
+	}
+	return r.dir.Attempt(attempt).Output()
+}
+
+func (r *logReader) start(t task.Task) (LogCursor, error) {
+	if r.query.Tail == nil {
+		return LogCursor{Attempt: 1}, nil
+	}
+	wanted := *r.query.Tail
+	for attempt := t.Attempt; attempt >= 1; attempt-- {
+		offset, found, err := caplog.Tail(r.path(attempt), wanted)
+		if wanted -= found; wanted == 0 || err != nil {
+			return LogCursor{attempt, offset}, err
+		}
+	}
+	return LogCursor{Attempt: 1}, nil
+}
+
+// drain sends what has been written so far, but does not chase a writer that is
+// quicker than the reader.
+func (r *logReader) drain(t task.Task) error {
+	for {
+		path := r.path(r.at.Attempt)
+		end, _, err := caplog.Tail(path, 0)
+		for err == nil && r.at.Offset < end {
+			var data []byte
+			if data, r.at.Offset, err = caplog.Read(path, r.at.Offset); len(data) == 0 {
+				break
+			}
+			err = r.emit(data)
+		}
+		if err != nil || r.at.Attempt >= t.Attempt {
+			return err
+		}
+		next := r.at.Attempt + 1
+		if started, _ := r.dir.Attempt(next).Started(); started == nil && next == t.Attempt {
+			return nil
+		}
+		r.at = LogCursor{Attempt: next}
+		if err := r.emit(r.heading(t)); err != nil {
+			return err
+		}
+	}
+}
+
+// heading returns the line that parts an attempt's output from the last one's.
+func (r *logReader) heading(t task.Task) []byte {
+	if r.query.Transcript {
+		return nil // Each attempt starts with its prompt.
+	}
+	heading := "[errand: " + describe.Attempt(r.at.Attempt, t.MaxAttempts) + "]\n"
+	if r.lineOpen {
+		heading = "\n" + heading
+	}
+	return []byte(heading)
+}
+
+func (r *logReader) emit(data []byte) error {
+	if len(data) > 0 {
+		r.lineOpen = data[len(data)-1] != '\n'
+	}
+	return r.send(api.LogChunk{Data: data, Cursor: r.at.String()})
+}

@@ -1,0 +1,199 @@
+// Package process runs commands and ACP agents, each attempt under its own shim.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"syscall"
+	"time"
+
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/task"
+)
+
+// maxLine bounds a line of the work's output where it enters the ledger.
+const maxLine = 500
+
+// Runner is an engine.Executor.
+type Runner struct {
+	Store  *Store
+	Config func() *config.Config
+	// Secrets returns the gateway's own secrets.
+	Secrets func() secret.Set
+	Log     *slog.Logger
+}
+
+var _ engine.Executor = (*Runner)(nil)
+
+func (r *Runner) dir(t task.Task) rundir.Dir { return r.Store.of(t.ID).Attempt(t.Attempt) }
+
+// Start launches the attempt's shim.
+func (r *Runner) Start(ctx context.Context, t task.Task) error {
+	private, err := r.Store.Private(ctx, t)
+	if errors.Is(err, ledger.ErrDamaged) || errors.Is(err, rundir.ErrDamaged) {
+		return &engine.Refusal{Reason: plain.Line(err.Error())}
+	}
+	if err != nil {
+		return err
+	}
+	request, settings := private.Request, r.Config()
+	argv, err := Argv(settings, request)
+	if err != nil {
+		return &engine.Refusal{Reason: err.Error()}
+	}
+	spec := rundir.Spec{
+		TaskID: t.ID, Argv: task.OSStrings(argv), Dir: request.Dir,
+		TimeoutMs: request.TimeoutMs, Check: request.Check, LogLimit: settings.Tasks.LogLimit.Bytes,
+	}
+	if request.Agent != "" {
+		spec.Agent = &rundir.AgentSpec{
+			Prompt: request.Prompt, Approve: request.Approve, Attempt: t.Attempt,
+			ApprovalTimeoutMs: settings.Tasks.ApprovalTimeout.Milliseconds(),
+		}
+	}
+	return shim.Launch(r.dir(t), spec, r.Log)
+}
+
+// Probe reads the attempt's run directory.
+func (r *Runner) Probe(_ context.Context, t task.Task) engine.Report {
+	report, err := r.probe(t)
+	if err != nil {
+		return engine.Report{State: engine.Unknown, Reason: plain.Line(err.Error())}
+	}
+	return report
+}
+
+func (r *Runner) probe(t task.Task) (engine.Report, error) {
+	// A shim takes the lock, marks its start, writes its exit and lets go. Reading
+	// in this order, a marker with neither lock nor exit can only be a dead shim.
+	dir := r.dir(t)
+	started, err := dir.Started()
+	if err != nil {
+		return engine.Report{}, err
+	}
+	held, err := dir.Held()
+	if err != nil {
+		return engine.Report{}, err
+	}
+	exit, err := dir.Exit()
+	switch {
+	case errors.Is(err, rundir.ErrDamaged) && !held:
+		return gone("its exit record is damaged"), nil
+	case err != nil:
+		return engine.Report{}, err
+	case exit != nil:
+		return r.ended(t, *exit), nil
+	case held:
+		status, _ := dir.Status() // Only news: the work is alive without it.
+		return engine.Report{State: engine.Alive, Progress: progress(status, r.secretsOf(t))}, nil
+	case started != nil && started.BootID != proc.BootID():
+		return gone("the machine rebooted while it ran"), nil
+	case started != nil:
+		return gone("its shim was killed before it could record an outcome"), nil
+	}
+	// With the directory deleted, the lack of a marker would prove nothing.
+	if intact, err := dir.Task().HasEnv(); !intact {
+		return gone("its run directory was deleted"), err
+	}
+	return engine.Report{State: engine.Unstarted}, nil
+}
+
+func gone(reason string) engine.Report { return engine.Report{State: engine.Gone, Reason: reason} }
+
+func (r *Runner) secretsOf(t task.Task) secret.Set {
+	env, _ := r.Store.of(t.ID).Env()
+	return append(secret.InEnv(env), r.Secrets()...)
+}
+
+// line makes a piece of the work's output fit for the ledger.
+func line(text string, secrets secret.Set) string {
+	return plain.Cut(plain.Line(secrets.Hide(text)), maxLine)
+}
+
+func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
+	secrets := r.secretsOf(t)
+	end := task.Ending{
+		Status: exit.Status, At: exit.EndedAt, ExitCode: exit.ExitCode, Signal: exit.Signal,
+		Summary: line(exit.Result, secrets),
+	}
+	if t.Runtime == task.ACP {
+		end.Summary = plain.Text(secrets.Hide(exit.Result))
+	}
+	if exit.Status != task.Succeeded {
+		end.Error = describe.Join(plain.Line(secrets.Hide(exit.Cause)), line(exit.LastLine, secrets))
+	}
+	return engine.Report{State: engine.Ended, Ending: end, Progress: progress(exit.Last, secrets)}
+}
+
+func progress(status rundir.Status, secrets secret.Set) ledger.Progress {
+	for i, a := range status.Approvals {
+		status.Approvals[i].Title = plain.Text(secrets.Hide(a.Title))
+	}
+	return ledger.Progress{
+		At: status.At, Summary: line(status.Progress, secrets), Approvals: status.Approvals,
+		ToolUseCount: status.ToolUseCount, LastToolName: line(status.LastToolName, secrets),
+	}
+}
+
+// Watch follows the attempt's shim.
+func (r *Runner) Watch(ctx context.Context, t task.Task) <-chan struct{} {
+	if held, _ := r.dir(t).Held(); !held && r.Probe(ctx, t).State == engine.Unknown {
+		// There is no shim to hear from, and asking again at once would spin.
+		later := make(chan struct{})
+		time.AfterFunc(5*time.Second, func() { close(later) })
+		return later
+	}
+	return r.dir(t).Follow(ctx, rundir.TopicStatus)
+}
+
+// Cancel tells the shim to stop the work.
+func (r *Runner) Cancel(ctx context.Context, t task.Task) error {
+	// A shim that was stopped with SIGSTOP would never read the order.
+	if started, _ := r.dir(t).Started(); started != nil && started.BootID == proc.BootID() {
+		_ = started.Shim.Signal(syscall.SIGCONT)
+	}
+	return r.send(ctx, t, rundir.Order{Cancel: true})
+}
+
+// Answer gives the shim a decision.
+func (r *Runner) Answer(ctx context.Context, t task.Task, a task.Approval) error {
+	return r.send(ctx, t, rundir.Order{Answer: &task.Approval{ID: a.ID, Decision: a.Decision, Reason: a.Reason}})
+}
+
+func (r *Runner) send(ctx context.Context, t task.Task, order rundir.Order) error {
+	err := r.dir(t).Send(ctx, order)
+	if exit, _ := r.dir(t).Exit(); err == nil || exit != nil {
+		return nil
+	}
+	return fmt.Errorf("reach the shim: %w", err)
+}
+
+// EndStrays ends the processes that a dead shim left behind.
+func (r *Runner) EndStrays(t task.Task) {
+	tree := proc.Tree{Mark: rundir.EnvTaskID + "=" + string(t.ID)}
+	// After a reboot the same pid and start time could be anyone's.
+	if started, _ := r.dir(t).Started(); started != nil && started.BootID == proc.BootID() {
+		tree.Roots = []proc.Process{started.Child}
+	}
+	grace := min(shim.KillAfter, r.Config().Tasks.LostAfter.Duration)
+	if survivors := tree.End(grace); len(survivors) > 0 {
+		r.Log.Warn("some of a task's processes belong to another user and could not be ended", "task", t.ID, "processes", survivors)
+	}
+}
+
+// Release deletes the caller's environment.
+func (r *Runner) Release(t task.Task) {
+	if err := r.Store.of(t.ID).ForgetEnv(); err != nil {
+		r.Log.Warn("cannot delete an ended task's environment", "task", t.ID, "error", err)
+	}
+}

@@ -1,0 +1,145 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/task"
+)
+
+// Store keeps the files of tasks, one directory each.
+type Store struct {
+	// Runs is the directory that holds them.
+	Runs   string
+	Ledger *ledger.Ledger
+}
+
+var _ engine.Files = (*Store)(nil)
+
+func (s *Store) of(id task.ID) rundir.Task { return rundir.Of(s.Runs, id) }
+
+// Create stores what must not enter the ledger. It comes before the task's
+// admission, so that an accepted task always has it.
+func (s *Store) Create(id task.ID, env []string, private *rundir.Private) error {
+	return s.of(id).Create(env, private)
+}
+
+// Private returns a task's request and webhook as they were submitted.
+func (s *Store) Private(ctx context.Context, t task.Task) (rundir.Private, error) {
+	private, err := s.of(t.ID).Private()
+	if err != nil {
+		return rundir.Private{}, err
+	}
+	if private != nil {
+		return *private, nil
+	}
+	// Nothing was masked, so the ledger has it all.
+	request, err := s.Ledger.Request(ctx, t.ID)
+	return rundir.Private{Request: request, Webhook: addressOf(t)}, err
+}
+
+// Address returns where a task's notices go, as it was submitted.
+func (s *Store) Address(t task.Task) (string, error) {
+	private, err := s.of(t.ID).Private()
+	if private != nil {
+		return private.Webhook, nil
+	}
+	return addressOf(t), err
+}
+
+func addressOf(t task.Task) string {
+	if t.Origin == nil {
+		return ""
+	}
+	return t.Origin.To
+}
+
+// Remove deletes a task's files.
+func (s *Store) Remove(id task.ID) error {
+	if uuid.Validate(string(id)) != nil {
+		return nil // An imported id, which has no files and might be any path.
+	}
+	return s.of(id).Remove()
+}
+
+// admissionTime is far longer than a submission takes from Create to its commit.
+const admissionTime = 10 * time.Minute
+
+// Leftovers finds the environments of tasks that have ended, and the directories
+// of submissions that never reached the ledger. One in which work was started is
+// never touched without its row: the ledger may be the wrong one.
+func (s *Store) Leftovers(ctx context.Context) ([]task.ID, error) {
+	entries, err := os.ReadDir(s.Runs)
+	if err != nil {
+		return nil, err
+	}
+	var ids []task.ID
+	for _, entry := range entries {
+		id := task.ID(entry.Name())
+		if hasEnv, _ := s.of(id).HasEnv(); !hasEnv {
+			continue
+		}
+		t, err := s.Ledger.Task(ctx, id)
+		switch {
+		case errors.Is(err, ledger.ErrNotFound):
+			if s.abandoned(id, entry) {
+				ids = append(ids, id)
+			}
+		case err != nil:
+			return nil, err
+		case t.Status.Terminal():
+			ids = append(ids, id)
+		}
+	}
+	return ids, nil
+}
+
+func (s *Store) abandoned(id task.ID, entry fs.DirEntry) bool {
+	info, err := entry.Info()
+	if err != nil || time.Since(info.ModTime()) < admissionTime {
+		return false
+	}
+	started, err := s.of(id).Attempt(1).Started()
+	return started == nil && err == nil
+}
+
+// Tidy deletes what Leftovers found.
+func (s *Store) Tidy(ctx context.Context, id task.ID) error {
+	_, err := s.Ledger.Task(ctx, id)
+	if errors.Is(err, ledger.ErrNotFound) {
+		return s.Remove(id)
+	}
+	if err != nil {
+		return err
+	}
+	return s.of(id).ForgetEnv()
+}
+
+// Unrecorded returns the tasks that have run here and that the ledger does not
+// know, as happens when it was deleted or restored from an old backup.
+func (s *Store) Unrecorded(ctx context.Context) ([]task.ID, error) {
+	entries, err := os.ReadDir(s.Runs)
+	if err != nil {
+		return nil, err
+	}
+	var ids []task.ID
+	for _, entry := range entries {
+		id := task.ID(entry.Name())
+		if _, err := s.Ledger.Task(ctx, id); errors.Is(err, ledger.ErrNotFound) {
+			if started, _ := s.of(id).Attempt(1).Started(); started != nil {
+				ids = append(ids, id)
+			}
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
+}
