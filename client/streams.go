@@ -1,0 +1,84 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/task"
+)
+
+// Logs gives each chunk of a task's log to each, with no gap and no repeat across
+// restarts of the gateway. The last chunk carries the task. An error from each
+// ends the call and is returned.
+func (c *Client) Logs(ctx context.Context, lookup string, q api.LogQuery, each func(api.LogChunk) error) error {
+	r := request{
+		method: http.MethodGet, path: taskPath(lookup, "/logs/stream"), lastEventID: q.After,
+		query: params("follow", strconv.FormatBool(q.Follow), "tail", optional(q.Tail), "transcript", strconv.FormatBool(q.Transcript)),
+	}
+	return follow(ctx, c, r, func(chunk api.LogChunk) (bool, error) { return chunk.Task != nil, each(chunk) })
+}
+
+// Events gives each event to each as it is committed, with no gap and no repeat
+// across restarts of the gateway, until ctx ends or each returns an error.
+func (c *Client) Events(ctx context.Context, q api.EventQuery, each func(task.Event) error) error {
+	r := request{method: http.MethodGet, path: "/v1/events", query: params("task", q.Task), lastEventID: optional(q.After)}
+	return follow(ctx, c, r, func(e task.Event) (bool, error) { return false, each(e) })
+}
+
+// maxLine is above the largest chunk or task that a gateway sends.
+const maxLine = 16 << 20
+
+// follow reads server-sent events, resuming after the last one that it handled.
+func follow[T any](ctx context.Context, c *Client, r request, each func(T) (last bool, err error)) error {
+	return c.persist(ctx, waiting, func(to Endpoint) error {
+		body, err := c.send(ctx, to, r)
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		lines := bufio.NewScanner(body)
+		lines.Buffer(nil, maxLine)
+		lines.Split(wholeLines)
+		var id, name string
+		for lines.Scan() {
+			field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))
+			switch string(field) {
+			case "":
+				if after, ok := bytes.CutPrefix(value, []byte("after ")); ok {
+					r.lastEventID = string(after)
+				}
+			case "id":
+				id = string(value)
+			case "event":
+				name = string(value)
+			case "data":
+				if name == "error" {
+					var e api.Error
+					return errors.Join(json.Unmarshal(value, &e), &e)
+				}
+				var item T
+				if err := json.Unmarshal(value, &item); err != nil {
+					return err
+				}
+				if last, err := each(item); last || err != nil {
+					return err
+				}
+				r.lastEventID = id
+			}
+		}
+		if errors.Is(lines.Err(), bufio.ErrTooLong) {
+			return lines.Err()
+		}
+		return disconnected{io.ErrUnexpectedEOF}
+	})
+}
+
+// wholeLines is bufio.ScanLines, but drops a last line that a crash cut short.
+func wholeLines(data []byte, _ bool) (int, []byte, error) { return bufio.ScanLines(data, false) }

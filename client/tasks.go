@@ -1,0 +1,107 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/task"
+)
+
+func taskPath(lookup, action string) string { return "/v1/tasks/" + segment(lookup) + action }
+
+// named gives a request its task's id in advance, which makes it safe to repeat.
+func named(c *api.Common) { c.TaskID = cmp.Or(c.TaskID, task.ID(uuid.NewString())) }
+
+// Submit queues a command or an agent's turn. Once it returns, the task survives
+// any crash.
+func (c *Client) Submit(ctx context.Context, in api.Submit) (task.Task, error) {
+	named(&in.Common)
+	return post[task.Task](ctx, c, repeatable, "/v1/tasks", in)
+}
+
+// Rerun queues a new task with an earlier one's request.
+func (c *Client) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.Task, error) {
+	named(&in.Common)
+	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/rerun"), in)
+}
+
+// Task returns the task that a lookup names: an id, a unique prefix of one, a run
+// id or a session key.
+func (c *Client) Task(ctx context.Context, lookup string) (task.Task, error) {
+	return get[task.Task](ctx, c, taskPath(lookup, ""), nil)
+}
+
+// Tasks returns a page of tasks, newest first.
+func (c *Client) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, error) {
+	return get[api.TaskPage](ctx, c, "/v1/tasks",
+		params("runtime", string(q.Runtime), "status", string(q.Status), "limit", strconv.Itoa(q.Limit), "cursor", q.Cursor))
+}
+
+// History returns a task's events.
+func (c *Client) History(ctx context.Context, lookup string) (api.History, error) {
+	return get[api.History](ctx, c, taskPath(lookup, "/events"), nil)
+}
+
+// Wait returns the task once it has ended.
+func (c *Client) Wait(ctx context.Context, lookup string) (task.Task, error) {
+	// A session key may name another task by the time the call is repeated.
+	t, err := c.Task(ctx, lookup)
+	if err != nil || !t.Status.Active() {
+		return t, err
+	}
+	return call[task.Task](ctx, c, waiting, request{method: http.MethodGet, path: taskPath(string(t.ID), "/wait")})
+}
+
+// Cancel stores a cancel for a task and for all that it started. Wait tells when
+// the work has stopped.
+func (c *Client) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.Cancelling, error) {
+	return post[api.Cancelling](ctx, c, repeatable, taskPath(lookup, "/cancel"), in)
+}
+
+// SetNotify changes a task's policy.
+func (c *Client) SetNotify(ctx context.Context, lookup string, in api.SetNotify) (task.Task, error) {
+	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/notify"), in)
+}
+
+// Answer answers a permission request.
+func (c *Client) Answer(ctx context.Context, lookup string, in api.Answer) (task.Approval, error) {
+	p := repeatable
+	if in.ApprovalID == "" {
+		p = once // A repeat might answer the next request.
+	}
+	return post[task.Approval](ctx, c, p, taskPath(lookup, "/answer"), in)
+}
+
+// Redeliver sends an undelivered result again, without running the work again.
+func (c *Client) Redeliver(ctx context.Context, lookup string) (task.Task, error) {
+	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/retry"), struct{}{})
+}
+
+// Dismiss records that a loss is known, or that an undelivered result is not wanted.
+func (c *Client) Dismiss(ctx context.Context, lookup string) (task.Task, error) {
+	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/dismiss"), struct{}{})
+}
+
+// Register enters work that the caller runs itself. The caller must Report within
+// each lease, and End the task.
+func (c *Client) Register(ctx context.Context, in api.Register) (task.Task, error) {
+	named(&in.Common)
+	return post[task.Task](ctx, c, repeatable, "/v1/tasks/register", in)
+}
+
+// Report renews a registered task's lease. The work should stop if the task that
+// comes back has CancelRequestedAt set, or is no longer active.
+func (c *Client) Report(ctx context.Context, lookup string, in api.Report) (task.Task, error) {
+	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/report"), in)
+}
+
+// End reports how a registered task ended. If the task has ended already, the
+// report only goes into its history.
+func (c *Client) End(ctx context.Context, lookup string, in api.End) (task.Task, error) {
+	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/end"), in)
+}

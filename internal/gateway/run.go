@@ -1,0 +1,232 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"gopkg.in/natefinch/lumberjack.v2"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/channel"
+	"github.com/errand-run/errand/internal/channel/command"
+	"github.com/errand-run/errand/internal/channel/webhook"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/delivery"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/server"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/task"
+)
+
+// EnvListen overrides the configured address.
+const EnvListen = "ERRAND_LISTEN"
+
+const (
+	// The log is one file of up to this size and one older file.
+	logMegabytes = 5
+	// verifyUpTo is the largest ledger that is read through at each start. A larger
+	// one would delay the start; doctor checks any size.
+	verifyUpTo = 8 << 20
+	// drainTime is how long requests get to finish when the gateway stops.
+	drainTime = 2 * time.Second
+)
+
+// Options are what Run needs.
+type Options struct {
+	Root    home.Root
+	Version string
+	// Console, if set, gets a copy of the log.
+	Console io.Writer
+	// Ready is called once the gateway takes requests.
+	Ready func()
+}
+
+// Run is the gateway. It returns when ctx ends, and leaves running work running.
+func Run(ctx context.Context, opts Options) error {
+	root := opts.Root
+	settings, err := config.NewSource(root.Config(), root.EnvFile())
+	if err = cmp.Or(err, root.Create()); err != nil {
+		return err
+	}
+	lock, err := root.LockGateway()
+	if errors.Is(err, home.ErrGatewayRunning) {
+		return fmt.Errorf("%w for %s; see errand gateway status", err, root)
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	log, closeLog := openLog(root, opts.Console)
+	defer closeLog()
+
+	err = serve(ctx, opts, settings, lock, log)
+	if err != nil {
+		log.Error("the gateway failed", "error", err)
+	}
+	return err
+}
+
+func serve(ctx context.Context, opts Options, settings *config.Source, lock *home.Lock, log *slog.Logger) error {
+	root := opts.Root
+	credentials, err := root.EnsureCredentials()
+	if err != nil {
+		return err
+	}
+	s, err := Open(ctx, Parts{Root: root, Config: settings.Current, Log: log, inGateway: true})
+	if err != nil {
+		return err
+	}
+	defer s.Ledger.Close()
+	if info, err := os.Stat(root.Ledger()); err == nil && info.Size() <= verifyUpTo {
+		if err := s.Ledger.Verify(ctx, false); err != nil {
+			return err
+		}
+	}
+	listener, err := listen(ctx, settings.Current())
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	s.Gateway = api.Gateway{Running: true, PID: os.Getpid(), URL: urlOf(listener), Version: opts.Version}
+
+	group, ctx := errgroup.WithContext(ctx)
+	web := &http.Server{
+		Handler:           server.New(server.Options{Service: s, Token: credentials.Token, Refresh: refresher(settings, s, log)}),
+		BaseContext:       func(net.Listener) context.Context { return ctx }, // Ends the calls that wait.
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	if err := lock.Announce(home.Gateway{PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version}); err != nil {
+		return err
+	}
+	log.Info("the gateway is ready", "url", s.Gateway.URL, "pid", s.Gateway.PID, "version", opts.Version)
+	opts.Ready()
+
+	group.Go(func() error { return s.Engine.Run(ctx) })
+	group.Go(func() error { newOutbox(s, credentials, log).Run(ctx); return nil })
+	group.Go(func() error { return web.Serve(listener) })
+	group.Go(func() error { return untilRootIsGone(ctx, root) })
+	group.Go(func() error {
+		<-ctx.Done()
+		_ = lock.Announce(home.Gateway{}) // Sends newcomers to the next gateway.
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+		defer cancel()
+		_ = web.Shutdown(drain)
+		return web.Close()
+	})
+	if err := group.Wait(); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	log.Info("the gateway has stopped; running work goes on")
+	return nil
+}
+
+func openLog(root home.Root, console io.Writer) (*slog.Logger, func()) {
+	file := &lumberjack.Logger{Filename: root.Log(), MaxSize: logMegabytes, MaxBackups: 1}
+	var out io.Writer = file
+	if console != nil {
+		out = io.MultiWriter(console, file)
+	}
+	if f, err := os.OpenFile(root.Log(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+		_ = debug.SetCrashOutput(f, debug.CrashOptions{})
+		_ = f.Close()
+	}
+	return slog.New(slog.NewTextHandler(out, nil)), func() { _ = file.Close() }
+}
+
+func refresher(settings *config.Source, s *service.Service, log *slog.Logger) func() {
+	return func() {
+		before := settings.Current()
+		switch changed, err := settings.Refresh(); {
+		case err != nil:
+			log.Warn("the config is broken, so the running settings stay in force", "error", err)
+		case changed:
+			log.Info("the config was read again")
+			if settings.Current().Gateway.Listen != before.Gateway.Listen {
+				log.Warn("gateway.listen takes effect at the next errand gateway restart")
+			}
+			s.Ledger.WakeAll()
+		}
+	}
+}
+
+func newOutbox(s *service.Service, credentials home.Credentials, log *slog.Logger) *delivery.Outbox {
+	return &delivery.Outbox{
+		Ledger: s.Ledger, Secrets: s.Secrets, Log: log,
+		Senders: map[string]channel.Sender{
+			task.ChannelWebhook: webhook.New(func() (string, error) { return WebhookSecret(s.Config(), credentials.WebhookSecret) }),
+			task.ChannelCommand: command.Sender{Argv: func() []string { return s.Config().Notify.Command }, Env: s.Environ},
+		},
+		Address: s.Files.Address,
+	}
+}
+
+// WebhookSecret returns the secret that the config names, or else the generated one.
+func WebhookSecret(settings *config.Config, generated string) (string, error) {
+	name := settings.Webhook.SecretEnv
+	if name == "" {
+		return generated, nil
+	}
+	value := strings.TrimSpace(settings.Getenv(name))
+	if value == "" {
+		return "", fmt.Errorf("webhook.secret_env names %s, which is not set; set it in errand.env", name)
+	}
+	if err := webhook.CheckSecret(value); err != nil {
+		return "", fmt.Errorf("the secret in %s cannot sign webhooks: %w", name, err)
+	}
+	return value, nil
+}
+
+func listen(ctx context.Context, settings *config.Config) (net.Listener, error) {
+	var lc net.ListenConfig
+	chosen := cmp.Or(strings.TrimSpace(os.Getenv(EnvListen)), settings.Gateway.Listen)
+	listener, err := lc.Listen(ctx, "tcp", cmp.Or(chosen, config.DefaultListen))
+	switch taken := errors.Is(err, syscall.EADDRINUSE); {
+	case taken && chosen == "":
+		return lc.Listen(ctx, "tcp", "127.0.0.1:0")
+	case taken:
+		return nil, fmt.Errorf("the address %s is already in use; stop the program that has it, or choose another with %s or gateway.listen", chosen, EnvListen)
+	case err != nil:
+		return nil, fmt.Errorf("%w; set %s or gateway.listen to an address such as %s", err, EnvListen, config.DefaultListen)
+	}
+	return listener, nil
+}
+
+func urlOf(listener net.Listener) string {
+	address := *listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + address.String()
+}
+
+// untilRootIsGone stops a gateway whose state root was deleted. No command could
+// find it any more, and a new gateway would take the same root.
+func untilRootIsGone(ctx context.Context, root home.Root) error {
+	original, err := os.Stat(root.Ledger())
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(10 * time.Second):
+		}
+		if now, err := os.Stat(root.Ledger()); errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(original, now) {
+			break
+		}
+	}
+	return fmt.Errorf("the ledger %s was deleted or replaced while the gateway ran", root.Ledger())
+}

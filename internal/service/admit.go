@@ -1,0 +1,128 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"reflect"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/task"
+)
+
+// draft is a task on its way into the ledger.
+type draft struct {
+	ledger.Admission
+	// private is what the caller sent; Admission has it with secrets masked.
+	private rundir.Private
+	env     []string
+	secrets secret.Set
+}
+
+// newDraft applies what all ways of making a task have in common.
+func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runtime, env []string) (*draft, error) {
+	policy, err := Choose("the notify policy", c.Notify, task.NotifyPolicies()...)
+	id, idErr := newID("taskId", c.TaskID)
+	err = cmp.Or(err, idErr, checkSizes(
+		sized{"the label", len(c.Label), maxLabel}, sized{"the key", len(c.Key), maxName},
+		sized{"the requester", len(c.Requester), maxName}, sized{"the webhook URL", len(c.Webhook), maxURL}))
+	if err != nil {
+		return nil, err
+	}
+	d := &draft{env: env, secrets: append(secret.InEnv(env), s.Secrets()...)}
+	d.Task = task.Task{
+		ID: id, RunID: string(id), Runtime: runtime, Scope: task.ScopeSystem, Key: strings.TrimSpace(c.Key),
+		Label: plain.Line(d.secrets.Hide(c.Label)), ParentTaskID: callerOf(ctx),
+		OwnerKey: cmp.Or(plain.Line(c.Requester), api.DefaultOwner),
+	}
+	if c.FlowID != "" {
+		flow, err := s.Ledger.LookupFlow(ctx, string(c.FlowID))
+		if err != nil {
+			return nil, withHint(err, listFlows)
+		}
+		d.Task.ParentFlowID, d.Task.OwnerKey = flow.ID, cmp.Or(plain.Line(c.Requester), flow.OwnerKey)
+	} else if c.Requester == "" && d.Task.ParentTaskID != "" {
+		// A task that fans out must not push aside the person who started it.
+		d.Task.OwnerKey = "task:" + plain.Fit(string(d.Task.ParentTaskID), 64)
+	}
+
+	switch {
+	case c.Webhook != "":
+		err = d.sendToWebhook(c.Webhook)
+	case c.UseDefaultDestination && len(s.Config().Notify.Command) > 0:
+		d.Task.Origin, d.Destination = &task.Origin{Channel: task.ChannelCommand}, task.ChannelCommand
+	}
+	usual := task.Silent
+	if d.Destination != "" || runtime == task.ACP || runtime == task.Subagent {
+		usual = task.DoneOnly
+	}
+	d.Task.Notify = cmp.Or(policy, usual)
+	return d, err
+}
+
+// newID returns the caller's UUID in its usual spelling, or a new one.
+func newID[T ~string](field string, given T) (T, error) {
+	if given == "" {
+		return T(uuid.NewString()), nil
+	}
+	id, err := uuid.Parse(string(given))
+	if err != nil {
+		return "", invalid("%s must be a UUID, or left out", field)
+	}
+	return T(id.String()), nil
+}
+
+func (d *draft) sendToWebhook(address string) error {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		// The address is not repeated: it may hold a password.
+		return invalid("the webhook is not an HTTP address; write it in full, such as https://example.com/hook")
+	}
+	d.private.Webhook = u.String()
+	d.Task.Origin = &task.Origin{Channel: task.ChannelWebhook, To: d.secrets.HideURL(*u)}
+	d.Destination = fmt.Sprintf("%s %x", task.ChannelWebhook, sha256.Sum256([]byte(d.private.Webhook)))
+	return nil
+}
+
+// masked reports whether the ledger's copy lacks something.
+func (d *draft) masked() bool {
+	return d.private.Webhook != "" && d.private.Webhook != d.Task.Origin.To ||
+		d.Request != nil && !reflect.DeepEqual(*d.Request, d.private.Request)
+}
+
+// admit stores the draft's files and then its row. When it returns, the task
+// survives any crash.
+func (s *Service) admit(ctx context.Context, d *draft) (task.Task, error) {
+	var private *rundir.Private
+	if d.masked() {
+		private = &d.private
+	}
+	id := d.Task.ID
+	// Two requests with one id would otherwise write, and remove, the same files.
+	defer s.admitting.lock(id)()
+	if earlier, found, err := s.Ledger.Existing(ctx, id, d.Task.Key); found || err != nil {
+		return earlier, err
+	}
+	if d.Request != nil || private != nil {
+		if err := s.Files.Create(id, d.env, private); err != nil {
+			_ = s.Files.Remove(id) // Whatever stays is tidied by a sweep.
+			return task.Task{}, err
+		}
+	}
+	t, err := s.Ledger.Admit(ctx, d.Admission)
+	if t.ID != id {
+		// It was refused, or another caller had the same key. Tidy looks at the
+		// ledger first, in case a commit that reported failure went through.
+		_ = s.Files.Tidy(context.WithoutCancel(ctx), id)
+	}
+	return t, err
+}

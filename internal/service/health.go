@@ -1,0 +1,81 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/audit"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// statusFindings is how many findings Status carries.
+const statusFindings = 10
+
+func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, error) {
+	survey, err := s.Ledger.Survey(ctx)
+	if err != nil {
+		return survey, nil, explain(err)
+	}
+	in := audit.Input{Now: s.Ledger.Now(), Retention: s.Config().Retention(), Tasks: survey.Tasks, BrokenJSON: survey.BrokenJSON}
+	for _, f := range survey.Flows {
+		in.Flows = append(in.Flows, audit.Flow(f))
+	}
+	return survey, audit.Find(in), nil
+}
+
+// Audit reports what is wrong with tasks and flows. It changes nothing.
+func (s *Service) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error) {
+	severityErr := chooseInPlace("the severity", q.Severity, api.SeverityWarn, api.SeverityError)
+	if err := cmp.Or(severityErr, chooseInPlace("the code", q.Code, audit.Codes()...)); err != nil {
+		return api.Audit{}, err
+	}
+	if q.Limit != nil && *q.Limit < 1 {
+		return api.Audit{}, invalid("the limit must be a positive whole number, such as 25")
+	}
+	_, findings, err := s.examine(ctx)
+	return audit.Report(findings, q), err
+}
+
+func chooseInPlace[T ~string](what string, value *T, allowed ...T) (err error) {
+	if value != nil {
+		*value, err = Choose(what, cmp.Or(*value, " "), allowed...)
+	}
+	return err
+}
+
+// Status sums up the ledger and the gateway.
+func (s *Service) Status(ctx context.Context) (api.Status, error) {
+	survey, findings, err := s.examine(ctx)
+	if err != nil {
+		return api.Status{}, err
+	}
+	status := api.Status{
+		Gateway: s.Gateway, Tasks: survey.Counts, AwaitingApproval: []task.Task{},
+		Findings: append([]api.Finding{}, findings[:min(len(findings), statusFindings)]...),
+	}
+	for _, t := range survey.Tasks {
+		if t.ApprovalID != "" {
+			status.AwaitingApproval = append(status.AwaitingApproval, t)
+		}
+	}
+	// As in OpenClaw, losses within their retention are counted apart.
+	findings = slices.DeleteFunc(findings, func(f api.Finding) bool {
+		if !audit.RetainedLost(f) {
+			return false
+		}
+		due := s.Config().Retention().CleanupTime(*f.Task)
+		status.RetainedLost = cmp.Or(status.RetainedLost, &api.RetainedLost{NextCleanupAfter: due})
+		status.RetainedLost.Count++
+		status.RetainedLost.NextCleanupAfter = min(status.RetainedLost.NextCleanupAfter, due)
+		status.Tasks.Failures--
+		return true
+	})
+	summary := audit.Summarize(findings)
+	status.TaskAudit, status.FlowAudit = summary.Tally, summary.Flows
+	backlog, err := s.Ledger.Backlog(ctx)
+	status.NoticesOwed = backlog.Notices
+	return answer(status, err)
+}

@@ -1,0 +1,166 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"math"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/runner/process"
+	"github.com/errand-run/errand/task"
+)
+
+const (
+	listTasks   = "errand tasks list"
+	defaultPage = 100
+)
+
+// Task returns the task that a lookup names: an id, a unique prefix of one, a
+// run id or a session key.
+func (s *Service) Task(ctx context.Context, lookup string) (task.Task, error) {
+	if err := checkSizes(sized{"the id", len(lookup), maxLabel}); err != nil {
+		return task.Task{}, err
+	}
+	t, err := s.Ledger.Lookup(ctx, lookup)
+	return t, withHint(err, listTasks)
+}
+
+// Tasks returns a page of tasks, newest first.
+func (s *Service) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, error) {
+	runtime, runtimeErr := Choose("the runtime", q.Runtime, task.Runtimes()...)
+	status, statusErr := Choose("the status", q.Status, append(task.Statuses(), api.StatusBlocked)...)
+	after, limit, err := parsePage(q.Cursor, q.Limit)
+	if err = cmp.Or(runtimeErr, statusErr, err); err != nil {
+		return api.TaskPage{}, err
+	}
+	filter := ledger.Filter{Runtime: runtime, Status: status}
+	if status == api.StatusBlocked {
+		filter.Status, filter.Blocked = "", true
+	}
+	asOf, err := s.Ledger.LastEventID(ctx)
+	if err != nil {
+		return api.TaskPage{}, explain(err)
+	}
+	tasks, next, err := s.Ledger.Page(ctx, filter, after, limit)
+	return answer(api.TaskPage{Tasks: tasks, NextCursor: formatCursor(next), LastEventID: asOf}, err)
+}
+
+func parsePage(cursor string, limit int) (after ledger.Cursor, size int, err error) {
+	if limit < 0 || limit > api.MaxPage {
+		return after, 0, invalid("the limit must be from 1 to %d; use the cursor for more", api.MaxPage)
+	}
+	if cursor != "" {
+		data, err := base64.RawURLEncoding.DecodeString(cursor)
+		if err != nil || json.Unmarshal(data, &after) != nil {
+			return after, 0, invalid("the cursor is not one that errand gave out; pass nextCursor as it is")
+		}
+	}
+	return after, cmp.Or(limit, defaultPage), nil
+}
+
+func formatCursor(c ledger.Cursor) string {
+	if c == (ledger.Cursor{}) {
+		return ""
+	}
+	data, _ := json.Marshal(c) // Numbers and a string cannot fail.
+	return base64.RawURLEncoding.EncodeToString(data)
+}
+
+// History returns a task's events.
+func (s *Service) History(ctx context.Context, lookup string) (api.History, error) {
+	t, err := s.Task(ctx, lookup)
+	if err != nil {
+		return api.History{}, err
+	}
+	events, err := s.Ledger.Events(ctx, t.ID, 0, math.MaxInt32)
+	return answer(api.History{TaskID: t.ID, Events: events}, err)
+}
+
+// Wait returns the task once it has ended.
+func (s *Service) Wait(ctx context.Context, lookup string) (task.Task, error) {
+	t, err := s.Task(ctx, lookup)
+	if err != nil || !t.Status.Active() {
+		return t, err
+	}
+	if t.ID == callerOf(ctx) {
+		return t, invalid("task %s cannot wait for itself", t.ID.Short())
+	}
+	defer s.whileWaiting(ctx)()
+	changed, stop := s.Ledger.Watch(ledger.TopicTask(t.ID))
+	defer stop()
+	for {
+		if t, err = s.Ledger.Task(ctx, t.ID); err != nil || !t.Status.Active() {
+			return answer(t, err)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return answer(t, ctx.Err())
+		}
+	}
+}
+
+// Logs gives each chunk of a task's log to each. The first chunk is empty, and
+// comes as soon as the request is known to be good.
+func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each func(api.LogChunk) error) error {
+	from, err := process.ParseLogCursor(q.After)
+	if err != nil {
+		return invalid("%v", err)
+	}
+	if q.Tail != nil && *q.Tail < 0 {
+		return invalid("the number of lines must be 0 or more, not %d", *q.Tail)
+	}
+	t, err := s.Task(ctx, lookup)
+	switch {
+	case err != nil:
+		return err
+	case t.Runner != task.RunnerProcess:
+		return invalid("errand did not run task %s, so it has no log", t.ID.Short())
+	case q.Transcript && t.Runtime != task.ACP:
+		return invalid("task %s is a command, and only an agent has a transcript", t.ID.Short())
+	case q.Follow:
+		defer s.whileWaiting(ctx)()
+	}
+	return explain(s.Files.ReadLog(ctx, t, q, from, each))
+}
+
+// Events calls opened with the id that the stream starts after, and then gives
+// each event to each as it is committed, until ctx ends.
+func (s *Service) Events(ctx context.Context, q api.EventQuery, opened func(after int64) error, each func(task.Event) error) error {
+	var id task.ID
+	topic := ledger.TopicEvents
+	if q.Task != "" {
+		t, err := s.Task(ctx, q.Task)
+		if err != nil {
+			return err
+		}
+		id, topic = t.ID, ledger.TopicTask(t.ID)
+	}
+	changed, stop := s.Ledger.Watch(topic)
+	defer stop()
+	after, err := s.Ledger.LastEventID(ctx)
+	if q.After != nil {
+		after = min(after, *q.After) // An id from another ledger must not hide what comes.
+	}
+	if err == nil {
+		err = opened(after)
+	}
+	for err == nil {
+		var events []task.Event
+		events, err = s.Ledger.Events(ctx, id, after, api.MaxPage)
+		for i := 0; err == nil && i < len(events); i++ {
+			after, err = events[i].ID, each(events[i])
+		}
+		if err == nil && len(events) < api.MaxPage {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
+	}
+	return explain(err)
+}

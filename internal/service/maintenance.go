@@ -1,0 +1,107 @@
+package service
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/audit"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/task"
+)
+
+// Maintenance reports what a sweep would do now. With apply it does that, and
+// then gives free space back to the file system.
+func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance, error) {
+	survey, before, err := s.examine(ctx)
+	if err != nil {
+		return api.Maintenance{}, err
+	}
+	mode, after, sweep := "preview", before, s.Engine.Plan
+	if apply {
+		mode, sweep = "apply", s.Engine.Sweep
+	}
+	plan, err := sweep(ctx, true)
+	if apply && err == nil {
+		if err = s.Ledger.Shrink(ctx); err == nil {
+			survey, after, err = s.examine(ctx)
+		}
+	}
+	if err != nil {
+		return api.Maintenance{}, explain(err)
+	}
+
+	m := api.Maintenance{
+		Mode: mode, Tasks: survey.Counts, Changes: changes(plan),
+		AuditBefore: audit.Summarize(before), AuditAfter: audit.Summarize(after),
+		Diagnostics: api.Diagnostics{StaleRunningTasks: staleTasks(plan, s.Ledger.Now())},
+	}
+	m.Work.Sessions = api.SessionWork{RetentionMs: s.Config().Tasks.Retention.Milliseconds(), Stores: []string{}}
+	m.Work.Flows = api.FlowWork{Reconciled: len(plan.Chores.Settle), Pruned: len(plan.Chores.PruneFlows)}
+	m.Work.Tasks = api.TaskWork{CleanupStamped: len(plan.Chores.Stamp), Pruned: len(plan.Chores.Prune)}
+	for _, v := range plan.Underway {
+		switch v.Step {
+		case engine.Recover:
+			m.Work.Tasks.Recovered++
+		case engine.GiveUp:
+			m.Work.Tasks.Reconciled++
+		}
+	}
+	return m, nil
+}
+
+func changes(plan engine.Plan) []api.Change {
+	all := []api.Change{}
+	for _, v := range plan.Underway {
+		change := api.Change{Kind: api.KindTask, ID: string(v.Task.ID), Detail: v.Report.Reason}
+		switch v.Step {
+		case engine.Keep:
+			continue
+		case engine.Recover:
+			change.Action, change.Detail = api.ActionRecover, describe.Join(describe.Status(v.Report.Ending.Status), v.Report.Ending.Error)
+		case engine.MarkGone:
+			change.Action = api.ActionMarkGone
+		case engine.GiveUp:
+			change.Action = api.ActionReconcile
+		}
+		all = append(all, change)
+	}
+	all = appendChanges(all, api.KindTask, api.ActionStamp, plan.Chores.Stamp)
+	all = appendChanges(all, api.KindTask, api.ActionTidy, plan.Leftovers)
+	all = appendChanges(all, api.KindTask, api.ActionPrune, plan.Chores.Prune)
+	all = appendChanges(all, api.KindFlow, api.ActionReconcile, plan.Chores.Settle)
+	return appendChanges(all, api.KindFlow, api.ActionPrune, plan.Chores.PruneFlows)
+}
+
+func appendChanges[ID ~string](all []api.Change, kind api.FindingKind, action api.Action, ids []ID) []api.Change {
+	for _, id := range ids {
+		all = append(all, api.Change{Kind: kind, ID: string(id), Action: action})
+	}
+	return all
+}
+
+// staleTasks says, in OpenClaw's words, why each long-silent task stays or goes.
+func staleTasks(plan engine.Plan, now task.Time) []api.StaleTask {
+	stale := []api.StaleTask{}
+	for _, v := range plan.Underway {
+		t, age := v.Task, now.Sub(v.Task.LastActive())
+		if t.Status != task.Running || age < audit.StaleRunningAfter {
+			continue
+		}
+		entry := api.StaleTask{
+			TaskID: t.ID, Runtime: t.Runtime, Status: t.Status, AgeMs: age.Milliseconds(), Detail: v.Report.Reason,
+			ChildSessionKey: t.ChildSessionKey, RunID: t.RunID, Decision: "retained", Reason: "backing_session_present",
+		}
+		switch v.Report.State {
+		case engine.Unknown:
+			entry.Reason = string(t.Runtime) + "_runtime_not_authoritative"
+		case engine.Gone, engine.Ended:
+			entry.Reason = "backing_session_missing"
+		}
+		if v.Step == engine.GiveUp || v.Step == engine.Recover {
+			entry.Decision = "would_reconcile"
+		}
+		stale = append(stale, entry)
+	}
+	return stale
+}

@@ -1,0 +1,87 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+const (
+	minLease = 100 * time.Millisecond
+	maxLease = 30 * 24 * time.Hour
+)
+
+// Register enters work that runs elsewhere.
+func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, error) {
+	runtime, err := Choose("the runtime", cmp.Or(in.Runtime, task.CLI), task.Runtimes()...)
+	switch {
+	case err != nil:
+		return task.Task{}, err
+	case plain.Text(in.Text) == "":
+		return task.Task{}, invalid("the task's text is empty; say what the work is")
+	case in.LeaseMs != 0 && (in.LeaseMs < minLease.Milliseconds() || in.LeaseMs > maxLease.Milliseconds()):
+		return task.Task{}, invalid("the lease must be from 100 ms to 30 days, not %d ms", in.LeaseMs)
+	}
+	err = checkSizes(sized{"the task's text", len(in.Text), maxResult},
+		sized{"taskKind", len(in.Kind), maxName}, sized{"sourceId", len(in.SourceID), maxName}, sized{"runId", len(in.RunID), maxName},
+		sized{"agentId", len(in.AgentID), maxName}, sized{"childSessionKey", len(in.ChildSessionKey), maxName})
+	if err != nil {
+		return task.Task{}, err
+	}
+	d, err := s.newDraft(ctx, in.Common, runtime, nil)
+	if err != nil {
+		return task.Task{}, explain(err)
+	}
+	d.Lease = cmp.Or(time.Duration(in.LeaseMs)*time.Millisecond, s.Config().Tasks.LostAfter.Duration)
+	t := &d.Task
+	t.Runner, t.Text = task.RunnerRemote, plain.Text(d.secrets.Hide(in.Text))
+	t.Kind, t.SourceID, t.AgentID = s.line(in.Kind), s.line(in.SourceID), s.line(in.AgentID)
+	t.RunID, t.ChildSessionKey = cmp.Or(s.line(in.RunID), t.RunID), s.line(in.ChildSessionKey)
+
+	admitted, err := s.admit(ctx, d)
+	if err == nil && admitted.Runner == task.RunnerRemote && admitted.Status.Active() {
+		s.Engine.Follow(ctx, admitted)
+	}
+	return answer(admitted, err)
+}
+
+func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, error) {
+	t, err := s.Task(ctx, lookup)
+	if err == nil && t.Runner != task.RunnerRemote {
+		return t, invalid("task %s was not registered as work that runs elsewhere, so nobody can report for it", t.ID.Short())
+	}
+	return t, err
+}
+
+// Report renews a lease, and returns the task so that the work learns of a cancel.
+func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (task.Task, error) {
+	t, err := s.remoteTask(ctx, lookup)
+	if err = cmp.Or(err, checkSizes(sized{"the progress", len(in.Progress), maxLabel})); err != nil || !t.Status.Active() {
+		return t, err
+	}
+	s.Leases.Renew(t.ID)
+	return answer(s.Ledger.RecordProgress(ctx, t, ledger.Progress{At: s.Ledger.Now(), Summary: s.line(in.Progress)}))
+}
+
+// End records how work that runs elsewhere ended.
+func (s *Service) End(ctx context.Context, lookup string, in api.End) (task.Task, error) {
+	status, err := Choose("the status", cmp.Or(in.Status, " "), task.Succeeded, task.Failed, task.TimedOut, task.Cancelled)
+	err = cmp.Or(err, checkSizes(sized{"the summary", len(in.Summary), maxResult}, sized{"the error", len(in.Error), maxResult}))
+	if err != nil {
+		return task.Task{}, err
+	}
+	t, err := s.remoteTask(ctx, lookup)
+	if err != nil {
+		return t, err
+	}
+	end := task.Ending{Status: status, ExitCode: in.ExitCode, Summary: plain.Text(s.Secrets().Hide(in.Summary))}
+	if status != task.Succeeded {
+		end.Error = cmp.Or(plain.Text(s.Secrets().Hide(in.Error)), "its harness gave no reason")
+	}
+	return answer(s.Ledger.ReportEnd(ctx, t.ID, end))
+}

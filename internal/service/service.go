@@ -1,0 +1,129 @@
+// Package service is everything that a caller can ask for, validated and
+// authorised once. The API is a door onto it, and so is the CLI when it reads
+// with no gateway. Its errors are *api.Error.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/runner/process"
+	"github.com/errand-run/errand/internal/runner/remote"
+	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/task"
+)
+
+// Service holds the parts that the calls work on.
+type Service struct {
+	Ledger *ledger.Ledger
+	Engine *engine.Engine
+	Files  *process.Store
+	Leases *remote.Runner
+	Config func() *config.Config
+	// Secrets returns the gateway's own secrets.
+	Secrets func() secret.Set
+	// Environ returns the environment for work whose caller passes none.
+	Environ func() []string
+	// Gateway describes the gateway of this state root.
+	Gateway api.Gateway
+
+	admitting idLocks
+}
+
+type callerKey struct{}
+
+// FromTask marks the calls made with ctx as coming from inside a task.
+func FromTask(ctx context.Context, id task.ID) context.Context {
+	return context.WithValue(ctx, callerKey{}, id)
+}
+
+func callerOf(ctx context.Context) task.ID {
+	id, _ := ctx.Value(callerKey{}).(task.ID)
+	return id
+}
+
+// whileWaiting frees the calling task's slot, if the caller is a task.
+func (s *Service) whileWaiting(ctx context.Context) (done func()) {
+	if caller := callerOf(ctx); caller != "" {
+		return s.Engine.Park(caller)
+	}
+	return func() {}
+}
+
+func invalid(format string, args ...any) error {
+	return &api.Error{Status: http.StatusBadRequest, Code: api.CodeInvalid, Message: fmt.Sprintf(format, args...)}
+}
+
+// Choose returns the allowed value that text names, forgiving letter case,
+// spaces and hyphens. An empty text gives the empty value.
+func Choose[T ~string](what string, text T, allowed ...T) (T, error) {
+	value := T(strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
+	if text == "" || slices.Contains(allowed, value) {
+		return value, nil
+	}
+	return "", invalid("%s must be %s, not %q", what, describe.Choices(allowed), plain.Cut(string(text), 80))
+}
+
+// answer makes a call's error an *api.Error.
+func answer[T any](result T, err error) (T, error) { return result, explain(err) }
+
+func explain(err error) error {
+	if _, done := errors.AsType[*api.Error](err); done || err == nil {
+		return err
+	}
+	e := &api.Error{Status: http.StatusInternalServerError, Code: api.CodeInternal, Message: err.Error()}
+	ambiguous, isAmbiguous := errors.AsType[*ledger.AmbiguousError](err)
+	ended, hasEnded := errors.AsType[*ledger.EndedError](err)
+	switch {
+	case isAmbiguous:
+		e.Status, e.Code, e.Message = http.StatusConflict, api.CodeAmbiguous, candidates(ambiguous)
+	case hasEnded:
+		e.Status, e.Code = http.StatusConflict, api.CodeConflict
+		e.Message = describe.Join(e.Message, describe.Why(ended.Task, 120))
+		e.Hint = "errand tasks show " + describe.Quote(ended.Task.ID.Short())
+	case errors.Is(err, ledger.ErrNotFound):
+		e.Status, e.Code = http.StatusNotFound, api.CodeNotFound
+	case errors.Is(err, ledger.ErrConflict):
+		e.Status, e.Code = http.StatusConflict, api.CodeConflict
+	case errors.Is(err, ledger.ErrDiskFull):
+		e.Status, e.Code = http.StatusInsufficientStorage, api.CodeDiskFull
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		e.Status, e.Code = http.StatusInsufficientStorage, api.CodeDiskFull
+		e.Message = "the disk is full, so nothing was stored; free some space and try again: " + e.Message
+	case errors.Is(err, context.Canceled):
+		e.Status, e.Code, e.Message = http.StatusServiceUnavailable, api.CodeUnavailable, "the gateway is stopping"
+	}
+	return e
+}
+
+// withHint adds a command to try to a not-found error.
+func withHint(err error, hint string) error {
+	err = explain(err)
+	if e, ok := errors.AsType[*api.Error](err); ok && e.Code == api.CodeNotFound {
+		e.Hint = hint
+	}
+	return err
+}
+
+func candidates(e *ledger.AmbiguousError) string {
+	var b strings.Builder
+	b.WriteString(e.Error() + "; give more of one of these:")
+	for _, t := range e.Tasks {
+		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(t.ID)), plain.Line(string(t.Status)), describe.Title(t, 60))
+	}
+	for _, f := range e.Flows {
+		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(f.ID)), plain.Line(string(f.Status)), plain.Fit(f.Goal, 60))
+	}
+	return b.String()
+}

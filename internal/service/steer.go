@@ -1,0 +1,83 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+// Cancel stores a cancel for a task and for all that it started.
+func (s *Service) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.Cancelling, error) {
+	t, err := s.Task(ctx, lookup)
+	if err = cmp.Or(err, checkSizes(sized{"the reason", len(in.Reason), maxLabel})); err != nil {
+		return api.Cancelling{}, err
+	}
+	reason := "cancelled by the operator"
+	if caller := callerOf(ctx); caller != "" {
+		reason = "cancelled by task " + plain.Line(caller.Short())
+	}
+	all, err := s.Ledger.Cancel(ctx, t.ID, cmp.Or(s.line(in.Reason), reason))
+	if err != nil {
+		return api.Cancelling{}, explain(err)
+	}
+	for _, t := range all {
+		s.Engine.Release(t)
+	}
+	return api.Cancelling{Task: all[0], Descendants: all[1:]}, nil
+}
+
+// line makes a caller's text fit for one line of the ledger.
+func (s *Service) line(text string) string { return plain.Line(s.Secrets().Hide(text)) }
+
+// SetNotify changes a task's policy.
+func (s *Service) SetNotify(ctx context.Context, lookup string, in api.SetNotify) (task.Task, error) {
+	policy, err := Choose("the notify policy", cmp.Or(in.Policy, " "), task.NotifyPolicies()...)
+	if err != nil {
+		return task.Task{}, err
+	}
+	return s.onTask(ctx, lookup, func(ctx context.Context, id task.ID) (task.Task, error) {
+		return s.Ledger.SetNotify(ctx, id, policy)
+	})
+}
+
+// Redeliver sends an undelivered result again, without running the work again.
+func (s *Service) Redeliver(ctx context.Context, lookup string) (task.Task, error) {
+	return s.onTask(ctx, lookup, s.Ledger.Redeliver)
+}
+
+// Dismiss records that a loss is known, or that an undelivered result is not wanted.
+func (s *Service) Dismiss(ctx context.Context, lookup string) (task.Task, error) {
+	return s.onTask(ctx, lookup, s.Ledger.Dismiss)
+}
+
+func (s *Service) onTask(ctx context.Context, lookup string, change func(context.Context, task.ID) (task.Task, error)) (task.Task, error) {
+	t, err := s.Task(ctx, lookup)
+	if err != nil {
+		return t, err
+	}
+	return answer(change(ctx, t.ID))
+}
+
+// Answer answers a permission request. Work cannot answer for itself or for
+// other work: the point of asking is that a person decides.
+func (s *Service) Answer(ctx context.Context, lookup string, in api.Answer) (task.Approval, error) {
+	if callerOf(ctx) != "" {
+		return task.Approval{}, &api.Error{
+			Status: http.StatusForbidden, Code: api.CodeForbidden,
+			Message: "refused: a permission request cannot be answered from inside a task; a person must answer it from their own shell",
+		}
+	}
+	decision, err := Choose("the decision", cmp.Or(in.Decision, " "), task.Approved, task.Denied)
+	if err = cmp.Or(err, checkSizes(sized{"the approval's id", len(in.ApprovalID), maxName})); err != nil {
+		return task.Approval{}, err
+	}
+	t, err := s.Task(ctx, lookup)
+	if err != nil {
+		return task.Approval{}, err
+	}
+	return answer(s.Ledger.Answer(ctx, t.ID, task.Approval{ID: in.ApprovalID, Decision: decision, Reason: "by the operator"}))
+}
