@@ -1,0 +1,28 @@
+// Command errand runs work in the background, keeps one true record of it, and
+// tells whoever asked when it ends.
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/errand-run/errand/internal/cli"
+	"github.com/errand-run/errand/internal/shim"
+)
+
+// version is set by the linker for a release.
+var version string
+
+func main() {
+	// A shim skips the command tree: there is one for every running task.
+	if len(os.Args) > 1 && os.Args[1] == shim.Subcommand {
+		os.Exit(shim.Main())
+	}
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+		version = strings.Trim(info.Main.Version, "()") // As in "(devel)".
+	}
+	app := cli.App{Version: version, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	os.Exit(app.Run(context.Background(), os.Args[1:]))
+}

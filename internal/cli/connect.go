@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/client"
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/gateway"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/task"
+)
+
+// With these set, every command goes to that gateway.
+const (
+	envURL   = "ERRAND_URL"
+	envToken = "ERRAND_TOKEN"
+)
+
+// reader is what the commands that only read need. The client and the service
+// are both one.
+type reader interface {
+	Task(ctx context.Context, lookup string) (task.Task, error)
+	Tasks(context.Context, api.TaskQuery) (api.TaskPage, error)
+	History(ctx context.Context, lookup string) (api.History, error)
+	Logs(ctx context.Context, lookup string, q api.LogQuery, each func(api.LogChunk) error) error
+	Flow(ctx context.Context, lookup string) (api.Flow, error)
+	Flows(context.Context, api.FlowQuery) (api.FlowPage, error)
+	Audit(context.Context, api.AuditQuery) (api.Audit, error)
+	Status(context.Context) (api.Status, error)
+	Maintenance(ctx context.Context, apply bool) (api.Maintenance, error)
+}
+
+func remoteURL() string { return strings.TrimSpace(os.Getenv(envURL)) }
+
+func enclosingTask() task.ID { return task.ID(os.Getenv(rundir.EnvTaskID)) }
+
+// client returns a client that starts the gateway whenever none runs.
+func (a *App) client(options ...client.Option) (*client.Client, error) {
+	options = append([]client.Option{client.WithinTask(enclosingTask())}, options...)
+	if address := remoteURL(); address != "" {
+		if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, fmt.Errorf("%s is not an HTTP address; write it in full, such as http://%s", envURL, config.DefaultListen)
+		}
+		token := strings.TrimSpace(os.Getenv(envToken))
+		if token == "" {
+			return nil, fmt.Errorf("%s is set and %s is not; set it to the content of that gateway's gateway.token", envURL, envToken)
+		}
+		return client.New(address, token, options...), nil
+	}
+	root, _, _, err := a.local()
+	if err != nil {
+		return nil, err
+	}
+	return client.New("", "", append(options, client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
+		g, _, err := gateway.Ensure(ctx, root)
+		if err != nil {
+			return client.Endpoint{}, err
+		}
+		token, err := root.Token()
+		if errors.Is(err, os.ErrNotExist) {
+			err = fmt.Errorf("%s is missing; errand gateway restart makes a new one", root.TokenFile())
+		}
+		return client.Endpoint{URL: g.URL, Token: token}, err
+	}))...), nil
+}
+
+// local finds the state root, its settings and its gateway. A broken config is
+// only a warning while a gateway runs, since that keeps its own settings.
+func (a *App) local() (root home.Root, settings *config.Config, g api.Gateway, err error) {
+	if root, err = home.Find(); err != nil {
+		return root, nil, g, err
+	}
+	if g, err = gateway.Status(root); err != nil {
+		return root, nil, g, err
+	}
+	settings, err = config.Load(root.Config(), root.EnvFile())
+	if err != nil && g.Running {
+		a.note("%s", plain.Text(err.Error()))
+		a.note("the gateway keeps its running settings until that is mended")
+		return root, config.Default(), g, nil
+	}
+	return root, settings, g, err
+}
+
+// open opens the ledger in this process.
+func (a *App) open(ctx context.Context) (*service.Service, home.Root, error) {
+	root, settings, g, err := a.local()
+	if err != nil {
+		return nil, root, err
+	}
+	s, err := gateway.Open(ctx, a.parts(root, settings))
+	if err != nil {
+		return nil, root, err
+	}
+	s.Gateway = g
+	a.cleanups = append(a.cleanups, func() { _ = s.Ledger.Close() })
+	return s, root, nil
+}
+
+func (a *App) parts(root home.Root, settings *config.Config) gateway.Parts {
+	return gateway.Parts{
+		Root: root, Config: func() *config.Config { return settings }, Now: a.Now,
+		Log: slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+}
+
+// reader opens the ledger directly, and starts nothing. With no gateway it first
+// records what the shims have left.
+func (a *App) reader(ctx context.Context) (reader, error) {
+	if remoteURL() != "" {
+		return a.client()
+	}
+	s, root, err := a.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.Gateway.Running {
+		if root.EditedSinceStart() {
+			nudge(ctx, root)
+		}
+		return s, nil
+	}
+	stuck, err := s.Engine.CatchUp(ctx)
+	if err != nil {
+		a.note("the latest outcomes could not be recorded, so this may be out of date: %v", err)
+	}
+	a.noteBacklog(ctx, s, root, stuck)
+	return s, nil
+}
+
+// noteBacklog says what waits for a gateway, after this process did without one.
+func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Root, stuck int) {
+	if nudge(ctx, root) {
+		return // One has started meanwhile.
+	}
+	backlog, _ := s.Ledger.Backlog(ctx) // The command's own read reports a failure.
+	var waiting []string
+	if n := backlog.Tasks + stuck; n > 0 {
+		waiting = append(waiting, describe.Count(n, "task", "tasks"))
+	}
+	if backlog.Notices > 0 {
+		waiting = append(waiting, describe.Count(backlog.Notices, "delivery", "deliveries"))
+	}
+	if len(waiting) > 0 {
+		a.note("no gateway is running, with %s waiting for one; run errand gateway start", strings.Join(waiting, " and "))
+	}
+}
+
+// nudge has the gateway, if there is one, look at what changed behind its back.
+// Its next sweep would too, so a gateway that is slow to answer is left alone.
+func nudge(ctx context.Context, root home.Root) (running bool) {
+	g, _ := gateway.Status(root)
+	if !g.Running {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	if token, err := root.Token(); err == nil {
+		_, _ = client.New(g.URL, token).Reload(ctx)
+	}
+	return true
+}
+
+func (a *App) now() task.Time { return task.TimeOf(a.Now()) }

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/doctor"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/openclaw/importer"
+	"github.com/errand-run/errand/internal/plain"
+)
+
+func (a *App) doctorCommand() *cobra.Command {
+	var from string
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check the installation, and import from OpenClaw",
+		Long: `Check the config, the ledger, permissions, agents and the gateway, and say how to
+mend what is wrong. The exit code is 1 if there is an error.
+
+OpenClaw's tasks and flows are imported from the state root, or from --from. The
+source is only read, a second import changes nothing, and an imported task never
+runs or notifies.`,
+		Example: "  errand doctor\n  errand doctor --from ~/.openclaw",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			root, err := home.Find()
+			if err == nil && from != "" {
+				from, err = home.Abs(from)
+			}
+			if err != nil {
+				return err
+			}
+			report := doctor.Examine(cmd.Context(), doctor.Options{Parts: a.parts(root, nil), Version: a.Version, From: from})
+			if a.json {
+				err = printJSON(a.Stdout, report)
+			} else {
+				a.printDiagnosis(report)
+			}
+			if err == nil && !report.OK {
+				return exitCode(1)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&from, "from", "", "import from the OpenClaw state root `DIR`")
+	return a.jsonFlag(cmd)
+}
+
+func (a *App) printDiagnosis(report doctor.Report) {
+	s := a.screen()
+	for _, check := range report.Checks {
+		a.printf("%s %-12s %s\n", s.paint(fmt.Sprintf("%-5s", check.Level), styleOf(check.Level)), check.Name, plain.Line(check.Detail))
+		if check.Remedy != "" {
+			a.printf("%18s %s\n", "", s.paint(plain.Line(check.Remedy), bold))
+		}
+	}
+	if report.Import != nil {
+		a.printImport(*report.Import)
+	}
+}
+
+func (a *App) printImport(r importer.Report) {
+	counts := func(c importer.Counts) string {
+		return dotted(fmt.Sprintf("%d imported", c.Imported), fmt.Sprintf("%d of them repaired", c.Repaired),
+			fmt.Sprintf("%d already here", c.AlreadyThere), fmt.Sprintf("%d skipped", c.Skipped))
+	}
+	a.printf("\nTasks  %s\nFlows  %s\n", counts(r.Tasks), counts(r.Flows))
+	for _, p := range r.Skipped {
+		a.printf("Skipped %s %s: %s\n", p.Kind, p.ID, p.Reason)
+	}
+	for _, p := range r.Damaged {
+		a.printf("Kept %s %s as it is: %s\n", p.Kind, p.ID, p.Reason)
+	}
+	if r.Tasks.Imported == 0 {
+		return
+	}
+	a.printf("%s already past retention, and will be deleted by the next sweep.\n",
+		describe.Count(r.PastRetention, "imported task is", "imported tasks are"))
+	if r.Active > 0 {
+		a.printf("%s queued or running. errand does not run imported tasks, so a sweep will mark those lost.\n",
+			describe.Count(r.Active, "is", "are"))
+	}
+}

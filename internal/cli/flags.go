@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/service"
+)
+
+// durationFlag reads a duration as the config does.
+type durationFlag time.Duration
+
+func (d *durationFlag) String() string { return "" }
+func (d *durationFlag) Type() string   { return "duration" }
+
+func (d *durationFlag) Set(text string) error {
+	value, err := config.ParseDuration(text)
+	*d = durationFlag(value)
+	return err
+}
+
+// countFlag is a whole number with a lower bound. n is nil until it is set.
+type countFlag struct {
+	least int
+	n     *int
+}
+
+func (c *countFlag) String() string { return "" }
+func (c *countFlag) Type() string   { return "N" }
+
+func (c *countFlag) Set(text string) error {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+	if err != nil || int(n) < c.least {
+		return errors.New("it must be a whole number, " + strconv.Itoa(c.least) + " or more")
+	}
+	c.n = new(int(n))
+	return nil
+}
+
+func (c *countFlag) or(fallback int) int {
+	if c.n == nil {
+		return fallback
+	}
+	return *c.n
+}
+
+// choiceFlag is one of a few words. A wrong one is refused before a gateway starts.
+type choiceFlag[T ~string] struct {
+	value   *T
+	name    string
+	allowed []T
+}
+
+func choice[T ~string](value *T, name string, allowed ...T) *choiceFlag[T] {
+	return &choiceFlag[T]{value, name, allowed}
+}
+
+func (c *choiceFlag[T]) String() string { return "" }
+func (c *choiceFlag[T]) Type() string   { return c.name }
+
+func (c *choiceFlag[T]) Set(text string) (err error) {
+	*c.value, err = service.Choose("it", T(text), c.allowed...)
+	return err
+}
+
+// ifSet returns nil for the empty value.
+func ifSet[T ~string](value T) *T {
+	if value == "" {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/gateway"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/plain"
+)
+
+func (a *App) gatewayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "gateway",
+		Short: "Run, start and stop the gateway",
+		Long: `The gateway starts queued work, sends notices and serves the API. Commands start
+it when they need it. Running work goes on when it stops or crashes.`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	local := func(use, short string, run func(context.Context, home.Root) error) *cobra.Command {
+		return &cobra.Command{Use: use, Short: short, Args: noArguments, RunE: func(cmd *cobra.Command, _ []string) error {
+			if remoteURL() != "" && use != "run" {
+				return fmt.Errorf("%s names a gateway that this command cannot %s; do it on that machine, or unset the variable", envURL, use)
+			}
+			root, err := home.Find()
+			if err != nil {
+				return err
+			}
+			return run(cmd.Context(), root)
+		}}
+	}
+	cmd.AddCommand(
+		local("run", "Run the gateway in the foreground", a.runGateway),
+		a.jsonFlag(local("start", "Start the gateway, and return when it is ready", a.startGateway)),
+		a.jsonFlag(local("stop", "Stop the gateway, and leave running work running", a.stopGateway)),
+		a.jsonFlag(local("restart", "Replace the gateway with one of this version", a.restartGateway)),
+		a.jsonFlag(&cobra.Command{Use: "status", Short: "Say whether the gateway runs", Args: noArguments, RunE: a.gatewayStatus}),
+	)
+	return cmd
+}
+
+func (a *App) runGateway(ctx context.Context, root home.Root) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// Losing its terminal is no reason to stop.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
+	gateway.KeepDescriptors()
+
+	opts := gateway.Options{Root: root, Version: a.Version, Console: a.Stderr, Ready: func() {}}
+	report := gateway.Reporter()
+	if report == nil {
+		return gateway.Run(ctx, opts)
+	}
+	opts.Console, opts.Ready = nil, func() { report(nil) }
+	err := gateway.Run(ctx, opts)
+	report(err)
+	return err
+}
+
+func (a *App) startGateway(ctx context.Context, root home.Root) error {
+	if _, _, _, err := a.local(); err != nil {
+		return err
+	}
+	g, started, err := gateway.Ensure(ctx, root)
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return printJSON(a.Stdout, g)
+	case started:
+		a.printf("The gateway is %s.\n", gatewayState(g))
+	default:
+		a.printf("The gateway was already %s.\n", gatewayState(g))
+	}
+	return nil
+}
+
+func (a *App) stopGateway(ctx context.Context, root home.Root) error {
+	pid, err := gateway.Stop(ctx, root)
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return printJSON(a.Stdout, api.Gateway{})
+	case pid == 0:
+		a.printf("The gateway was not running.\n")
+	default:
+		a.printf("Stopped the gateway (pid %d). Running work goes on.\n", pid)
+	}
+	return nil
+}
+
+func (a *App) restartGateway(ctx context.Context, root home.Root) error {
+	if _, err := config.Load(root.Config(), root.EnvFile()); err != nil {
+		return fmt.Errorf("the gateway was not restarted: %w", err)
+	}
+	if _, err := gateway.Stop(ctx, root); err != nil {
+		return err
+	}
+	return a.startGateway(ctx, root)
+}
+
+func (a *App) gatewayStatus(cmd *cobra.Command, _ []string) error {
+	g, err := a.findGateway(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return printJSON(a.Stdout, g)
+	}
+	a.printf("The gateway is %s.\n", gatewayState(g))
+	return nil
+}
+
+func (a *App) findGateway(ctx context.Context) (api.Gateway, error) {
+	if remoteURL() != "" {
+		c, err := a.client()
+		if err != nil {
+			return api.Gateway{}, err
+		}
+		return c.Gateway(ctx)
+	}
+	root, err := home.Find()
+	if err != nil {
+		return api.Gateway{}, err
+	}
+	if root.EditedSinceStart() {
+		nudge(ctx, root)
+	}
+	return gateway.Status(root)
+}
+
+func gatewayState(g api.Gateway) string {
+	if !g.Running {
+		return "not running"
+	}
+	return plain.Line(fmt.Sprintf("running at %s (pid %d, version %s)", g.URL, g.PID, g.Version))
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+func (a *App) logsCommand() *cobra.Command {
+	var query api.LogQuery
+	var tail countFlag
+	cmd := &cobra.Command{
+		Use:   "logs ID",
+		Short: "Print a task's output",
+		Long: `Print a task's standard output and error, in the order written, as raw bytes.
+For an agent, print what it said and which tools it used.`,
+		Args: oneTask,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var r reader
+			if query.Follow {
+				r, err = a.client()
+			} else {
+				r, err = a.reader(cmd.Context())
+			}
+			if err != nil {
+				return err
+			}
+			// The stream may be resumed, and must then be the same task's.
+			t, err := r.Task(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			query.Tail = tail.n
+			_, err = a.copyLog(cmd.Context(), r, string(t.ID), query)
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on until the task ends")
+	cmd.Flags().VarP(&tail, "tail", "n", "start N lines before the end")
+	cmd.Flags().BoolVar(&query.Transcript, "transcript", false, "print an agent's whole turn, as JSON lines")
+	return cmd
+}
+
+// copyLog prints a log, and returns the task as it stood at the end.
+func (a *App) copyLog(ctx context.Context, r reader, id string, query api.LogQuery) (t task.Task, err error) {
+	err = r.Logs(ctx, id, query, func(chunk api.LogChunk) (err error) {
+		if chunk.Task != nil {
+			t = *chunk.Task
+		}
+		if len(chunk.Data) > 0 {
+			_, err = a.Stdout.Write(chunk.Data)
+		}
+		return err
+	})
+	return t, err
+}
+
+func (a *App) eventsCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "events ID",
+		Short: "Show a task's history",
+		Args:  oneTask,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r, err := a.reader(cmd.Context())
+			if err != nil {
+				return err
+			}
+			history, err := r.History(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(a.Stdout, history)
+			}
+			t := table[task.Event]{
+				screen: a.screen(), lastTitle: "Detail",
+				last: func(e task.Event, width int) string { return plain.Fit(e.Message, width) },
+				columns: []column[task.Event]{
+					{title: "Time", text: func(e task.Event) string { return e.At.Time().Format("Jan _2 15:04:05.000") }},
+					{title: "Event", text: func(e task.Event) string { return string(e.Kind) }},
+					{
+						title: "Status", text: func(e task.Event) string { return string(e.Status) },
+						style: func(e task.Event) style { return styleOf(e.Status) }, needs: 15,
+					},
+					{title: "Try", text: func(e task.Event) string { return strconv.Itoa(max(e.Attempt, 1)) }, needs: 40},
+				},
+			}
+			return t.print(a.Stdout, history.Events)
+		},
+	})
+}

@@ -1,0 +1,239 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/client"
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/runner/process"
+	"github.com/errand-run/errand/task"
+)
+
+// startFlags are the flags of every command that makes a task.
+type startFlags struct {
+	api.Common
+	wait bool
+	dir  string
+}
+
+func (a *App) addStartFlags(cmd *cobra.Command, f *startFlags, dirDefault string) {
+	flags := a.jsonFlag(cmd).Flags()
+	flags.BoolVar(&f.wait, "wait", false, "stream the output, and exit with the work's own code")
+	flags.StringVar(&f.dir, "cwd", "", "run in `DIR` (default "+dirDefault+")")
+	flags.StringVar(&f.Label, "label", "", "a `NAME` for lists and notices")
+	flags.StringVar(&f.Key, "key", "", "make at most one task for this `KEY`; the same key returns the same task")
+	flags.StringVar(&f.Requester, "requester", "", "queue under this `NAME`; the queue takes turns between requesters")
+	flags.StringVar(&f.Webhook, "webhook", "", "post signed notices to this `URL`")
+	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify", "what to send: "+describe.Choices(task.NotifyPolicies()))
+}
+
+// workFlags are the flags of the commands that make a new request.
+type workFlags struct {
+	startFlags
+	timeout durationFlag
+	check   string
+	retries countFlag
+}
+
+func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault string) {
+	a.addStartFlags(cmd, &f.startFlags, "the current directory")
+	flags := cmd.Flags()
+	flags.Var(&f.timeout, "timeout", "stop each attempt after this long, such as 90s or 2h (default "+timeoutDefault+")")
+	flags.StringVar(&f.check, "check", "", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
+	flags.Var(&f.retries, "retry", "retry a failure or a timeout up to N times")
+}
+
+// submission completes a request with the flags and the caller's surroundings.
+func (f *workFlags) submission(request task.Request) (api.Submit, error) {
+	dir, err := workDir(f.dir)
+	request.Dir, request.Check, request.Retries = dir, f.check, f.retries.or(0)
+	request.TimeoutMs = time.Duration(f.timeout).Milliseconds()
+	f.UseDefaultDestination = true
+	return api.Submit{Common: f.Common, Request: request, Env: callerEnv()}, err
+}
+
+func workDir(dir string) (task.OSString, error) {
+	abs, err := home.Abs(dir)
+	if err != nil {
+		return "", fmt.Errorf("the current directory cannot be used (%w); change to another, or give --cwd", err)
+	}
+	return task.OSString(abs), nil
+}
+
+// callerEnv returns this process's environment, in which the state root is still
+// found from any directory.
+func callerEnv() []task.OSString {
+	env := os.Environ()
+	for _, name := range []string{home.EnvStateDir, home.EnvOpenClawStateDir} {
+		if dir := os.Getenv(name); dir != "" && !strings.HasPrefix(dir, "/") {
+			if abs, err := home.Abs(dir); err == nil {
+				env = proc.Setenv(env, name, abs)
+			}
+		}
+	}
+	return append([]task.OSString{}, task.OSStrings(env)...)
+}
+
+func (a *App) runCommand() *cobra.Command {
+	var f workFlags
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- CMD...",
+		Short: "Run a command in the background",
+		Long: `Run a command in the background, in this directory and environment, and print
+the task's id. A single argument with spaces in it runs through sh -c.`,
+		Example: `  errand run -- make test
+  errand run --wait --timeout 10m --retry 2 -- "./fetch.sh | gzip > data.gz"
+  errand run --webhook https://example.com/hook -- ./backup.sh`,
+		Args: takes("a command, as in: errand run -- make test", 1, many),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			in, err := f.submission(task.Request{Command: task.OSStrings(args)})
+			if err != nil {
+				return err
+			}
+			return a.submit(cmd.Context(), f.startFlags, in)
+		},
+	}
+	a.addWorkFlags(cmd, &f, "none")
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+func (a *App) spawnCommand() *cobra.Command {
+	var f workFlags
+	var request task.Request
+	cmd := &cobra.Command{
+		Use:   "spawn --acp AGENT [flags] PROMPT",
+		Short: "Give a coding agent a job in the background",
+		Long: `Give a coding agent one job, in this directory and environment, and print the
+task's id. claude, codex, gemini and opencode are known by name; add any other
+ACP agent as [acp.NAME] in errand.toml. A PROMPT of - is read from standard input.`,
+		Example: `  errand spawn --acp codex "Summarise today's commits"
+  errand spawn --acp claude --approve all --check "go test ./..." "Fix the failing test"`,
+		Args: takes("a prompt", 1, many),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if request.Agent == "" {
+				return usage(cmd, "spawn needs --acp AGENT: claude, codex, gemini, opencode, or one from errand.toml")
+			}
+			if request.Prompt, err = a.prompt(args); err != nil {
+				return err
+			}
+			in, err := f.submission(request)
+			if err != nil {
+				return err
+			}
+			return a.submit(cmd.Context(), f.startFlags, in)
+		},
+	}
+	a.addWorkFlags(cmd, &f, "24h")
+	cmd.Flags().StringVar(&request.Agent, "acp", "", "the `AGENT` to run")
+	cmd.Flags().Var(choice(&request.Approve, "POLICY", task.ApprovalPolicies()...), "approve",
+		"answer its permission requests: ask (a person; the default), all or none")
+	return cmd
+}
+
+func (a *App) prompt(args []string) (string, error) {
+	if len(args) > 1 || args[0] != "-" {
+		return strings.Join(args, " "), nil
+	}
+	const limit = 1 << 20
+	text, err := io.ReadAll(io.LimitReader(a.Stdin, limit+1))
+	if len(text) > limit {
+		return "", errors.New("the prompt is over the limit of 1 MiB; put the material in a file, and name that file in the prompt")
+	}
+	return string(text), err
+}
+
+func (a *App) rerunCommand() *cobra.Command {
+	var f startFlags
+	cmd := &cobra.Command{
+		Use:   "rerun ID",
+		Short: "Make a new task from the same request",
+		Long: `Make a new task from the same request: the same command or prompt, directory,
+limits and destination, in the environment of this shell.`,
+		Args: oneTask,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			f.UseDefaultDestination = true
+			in := api.Rerun{Common: f.Common, Env: callerEnv()}
+			if f.dir != "" {
+				if in.Dir, err = workDir(f.dir); err != nil {
+					return err
+				}
+			}
+			return a.start(cmd.Context(), f, func(ctx context.Context, c *client.Client) (task.Task, error) {
+				return c.Rerun(ctx, args[0], in)
+			})
+		},
+	}
+	a.addStartFlags(cmd, &f, "the earlier task's")
+	return cmd
+}
+
+func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
+	return a.start(ctx, f, func(ctx context.Context, c *client.Client) (task.Task, error) {
+		t, err := c.Submit(ctx, in)
+		if err != nil || !t.Status.Active() {
+			return t, err
+		}
+		if !f.wait && remoteURL() == "" {
+			a.warnIfMissing(t, in)
+		}
+		if asks := in.Approve == "" || in.Approve == task.ApproveAsk; in.Agent != "" && asks && (!f.wait || !a.canAsk()) {
+			a.note("if the agent asks permission, the task waits for errand tasks approve %[1]s or errand tasks deny %[1]s; "+
+				"a request left unanswered is denied in the end. --approve all or none answers in advance.", t.ID.Short())
+		}
+		return t, nil
+	})
+}
+
+// warnIfMissing tells now what the task would otherwise tell only when it starts.
+// It is no error: work that is ahead in the queue may make the file.
+func (a *App) warnIfMissing(t task.Task, in api.Submit) {
+	program := "/bin/sh" // An agent's program has been checked, but not its directory.
+	if in.Agent == "" {
+		argv, _ := process.Argv(nil, in.Request)
+		program = argv[0]
+	}
+	if _, err := proc.Locate(program, string(in.Dir), task.Strings(in.Env)); err != nil {
+		a.note("%s, so task %s will fail", plain.Line(err.Error()), t.ID.Short())
+	}
+}
+
+// start makes a task, and then prints its id or follows it.
+func (a *App) start(ctx context.Context, f startFlags, create func(context.Context, *client.Client) (task.Task, error)) error {
+	c, err := a.client()
+	if err != nil {
+		return err
+	}
+	following := ctx
+	if f.wait {
+		// Ctrl-C must not cut the submission short, or nobody would know its fate.
+		following = a.untilInterrupt(ctx)
+	}
+	t, err := create(ctx, c)
+	if err != nil {
+		return err
+	}
+	if f.Notify != "" && f.Notify != task.Silent && t.Origin == nil {
+		a.note("the task has nowhere to send notices; give --webhook, or set a command under [notify] in errand.toml")
+	}
+	switch {
+	case f.wait:
+		return a.attach(following, c, t)
+	case a.json:
+		return printJSON(a.Stdout, t)
+	}
+	a.printf("%s\n", t.ID)
+	return nil
+}

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+func (a *App) showCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "show ID",
+		Short: "Show a task's whole record",
+		Args:  oneTask,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r, err := a.reader(cmd.Context())
+			if err != nil {
+				return err
+			}
+			t, err := r.Task(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(a.Stdout, t)
+			}
+			a.printTask(t)
+			return nil
+		},
+	})
+}
+
+// printTask names each line as the JSON does, or as OpenClaw's show does.
+func (a *App) printTask(t task.Task) {
+	r, now := record{a.Stdout, a.screen()}, a.now()
+	r.add("taskId", string(t.ID))
+	r.add("label", t.Label)
+	r.add("task", t.Text)
+	r.addStyled("status", string(t.Status), styleOf(t.Status))
+	r.add("result", string(t.Outcome))
+	r.addStyled("waitingFor", t.WaitingFor, yellow)
+	r.add("progress", t.Progress)
+	r.add("exitCode", optionalNumber(t.ExitCode))
+	r.add("signal", t.Signal)
+	r.addStyled("error", t.Error, red)
+	r.add("summary", t.Result())
+	if t.MaxAttempts > 1 {
+		r.add("attempt", fmt.Sprintf("%d of %d", t.Attempt, t.MaxAttempts))
+	}
+	r.add("toolUseCount", optionalNumber(t.ToolUseCount))
+
+	r.addStyled("delivery", string(t.Delivery), styleOf(t.Delivery))
+	r.addStyled("deliveryError", t.DeliveryError, red)
+	r.add("notify", string(t.Notify))
+	r.add("destination", destination(t.Origin))
+
+	r.add("createdAt", when(t.CreatedAt, now))
+	r.add("startedAt", when(t.StartedAt, now))
+	r.add("cancelRequestedAt", when(t.CancelRequestedAt, now))
+	r.add("goneSince", when(t.GoneSince, now))
+	r.add("endedAt", when(t.EndedAt, now))
+	r.add("duration", describe.Took(t, now))
+	r.add("lastEventAt", when(t.LastEventAt, now))
+	r.add("cleanupAfter", when(t.CleanupAfter, now))
+
+	r.add("kind", strings.TrimSpace(string(t.Runtime)+" "+t.Kind))
+	r.add("runner", string(t.Runner))
+	r.add("cwd", t.Dir)
+	r.add("key", t.Key)
+	r.add("ownerKey", t.OwnerKey)
+	r.add("requesterSession", t.RequesterSessionKey)
+	r.add("childSessionKey", t.ChildSessionKey)
+	r.add("agentId", t.AgentID)
+	r.add("parentTaskId", string(t.ParentTaskID))
+	r.add("parentFlowId", string(t.ParentFlowID))
+	r.add("sourceId", t.SourceID)
+	r.add("runId", t.RunID)
+
+	if t.ApprovalID != "" {
+		a.printf("\nAnswer with errand tasks approve %[1]s, or errand tasks deny %[1]s\n", plain.Line(t.ID.Short()))
+	}
+}
+
+func optionalNumber(n *int) string {
+	if n == nil {
+		return ""
+	}
+	return strconv.Itoa(*n)
+}
+
+func destination(o *task.Origin) string {
+	if o == nil {
+		return ""
+	}
+	text := o.Channel + " " + o.To
+	if o.AccountID != "" {
+		text += ", account " + o.AccountID
+	}
+	if o.ThreadID != nil {
+		text += ", thread " + string(o.ThreadID)
+	}
+	return text
+}

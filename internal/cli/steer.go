@@ -1,0 +1,224 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/client"
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/task"
+)
+
+// stopTime is how long a cancel waits to see the work stop.
+const stopTime = shim.KillAfter + 5*time.Second
+
+// forEach acts on each task in turn. One that fails does not spare the others.
+func (a *App) forEach(lookups []string, act func(c *client.Client, lookup string) error) error {
+	c, err := a.client()
+	if err != nil {
+		return err
+	}
+	var failed error
+	for _, lookup := range lookups {
+		if err := act(c, lookup); err != nil {
+			a.report(err)
+			failed = exitCode(1)
+		}
+	}
+	return failed
+}
+
+// printChange prints a task that was changed, or the words for the change.
+func (a *App) printChange(t task.Task, format string, args ...any) error {
+	if a.json {
+		return printJSON(a.Stdout, t)
+	}
+	a.printf("%s\n", plain.Line(fmt.Sprintf(format, args...)))
+	return nil
+}
+
+func (a *App) cancelCommand() *cobra.Command {
+	var in api.Cancel
+	cmd := &cobra.Command{
+		Use:   "cancel ID...",
+		Short: "Stop tasks, and all that they started",
+		Long: `Stop tasks, with their processes and the tasks that they started. The work is
+asked to stop, and killed after 5 seconds. The command returns when it has stopped.`,
+		Args: someTasks,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			// All are asked before any is waited for, so that their grace periods overlap.
+			var asked []api.Cancelling
+			var gateway *client.Client
+			failed := a.forEach(args, func(c *client.Client, lookup string) error {
+				cancelling, err := c.Cancel(cmd.Context(), lookup, in)
+				if err == nil {
+					gateway, asked = c, append(asked, cancelling)
+				}
+				return err
+			})
+			ctx, cancel := context.WithTimeout(cmd.Context(), stopTime)
+			defer cancel()
+			for _, cancelling := range asked {
+				t := awaitStop(ctx, gateway, append(cancelling.Descendants, cancelling.Task))
+				if err := a.printChange(t, "%s", cancelOutcome(t, len(cancelling.Descendants))); err != nil {
+					return err
+				}
+			}
+			return failed
+		},
+	}
+	cmd.Flags().StringVar(&in.Reason, "reason", "", "say why, in `TEXT` that becomes the task's error")
+	return a.jsonFlag(cmd)
+}
+
+// awaitStop waits for the work that errand itself runs, and returns the last task.
+func awaitStop(ctx context.Context, c *client.Client, tasks []task.Task) (last task.Task) {
+	for _, last = range tasks {
+		if last.Status.Active() && last.Runner == task.RunnerProcess {
+			if ended, err := c.Wait(ctx, string(last.ID)); err == nil {
+				last = ended
+			}
+		}
+	}
+	return last
+}
+
+func cancelOutcome(t task.Task, descendants int) string {
+	name := fmt.Sprintf("task %s (%s)", t.ID.Short(), describe.Title(t, 60))
+	if descendants > 0 {
+		name += " and " + describe.Count(descendants, "task", "tasks") + " that it started"
+	}
+	switch {
+	case t.Status == task.Cancelled:
+		return "Cancelled " + name + "."
+	case t.Status.Terminal():
+		return "Too late to cancel. " + describe.Notice(t)
+	case t.Runner == task.RunnerRemote:
+		return "Asked " + name + " to stop. It runs elsewhere, and learns of this at its next report."
+	}
+	return "Asked " + name + " to stop. It has not stopped yet; errand keeps at it."
+}
+
+func (a *App) notifyCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "notify ID POLICY",
+		Short: "Change what is sent about a task",
+		Long: `Change what is sent about a task from now on: done_only sends its end,
+state_changes also its start and its progress, and silent nothing.`,
+		Args: takes("a task id and a policy ("+describe.Choices(task.NotifyPolicies())+")", 2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			policy, err := service.Choose("the notify policy", task.NotifyPolicy(args[1]), task.NotifyPolicies()...)
+			if err != nil {
+				return err
+			}
+			return a.forEach(args[:1], func(c *client.Client, lookup string) error {
+				t, err := c.SetNotify(cmd.Context(), lookup, api.SetNotify{Policy: policy})
+				if err != nil {
+					return err
+				}
+				if policy != task.Silent && (t.Origin == nil || t.Runner == task.RunnerImported) {
+					a.note("the task has no destination, so nothing will be sent")
+				} else if policy != task.Silent && t.Status.Terminal() {
+					a.note("the task has ended, so nothing new will be sent")
+				}
+				return a.printChange(t, "Updated %s notify policy to %s.", t.ID, t.Notify)
+			})
+		},
+	})
+}
+
+func (a *App) answerCommand(name, short string, decision task.Decision) *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   name + " ID",
+		Short: short,
+		Long:  short + ". This answers the task's oldest open request,\nwhich is the one that list and show print.",
+		Args:  oneTask,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			c, err := a.client(client.WithinTask(provenEnclosingTask()))
+			if err != nil {
+				return err
+			}
+			t, err := c.Task(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			answered, err := c.Answer(ctx, string(t.ID), api.Answer{ApprovalID: t.ApprovalID, Decision: decision})
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(a.Stdout, answered)
+			}
+			a.printf("Task %s, %s: %s\n", t.ID.Short(), answered.Decision, plain.Line(answered.Title))
+			if t = latest(ctx, c, t); t.ApprovalID != "" {
+				a.note("the task is now %s", describe.Why(t, 300))
+			}
+			return nil
+		},
+	})
+}
+
+// provenEnclosingTask is enclosingTask for work that has cleared its environment.
+func provenEnclosingTask() task.ID {
+	if id := enclosingTask(); id != "" {
+		return id
+	}
+	root, _ := home.Find()
+	if dir := shim.Enclosing(); dir != "" && sameFile(filepath.Dir(string(dir.Task())), root.Runs()) {
+		return task.ID(filepath.Base(string(dir.Task())))
+	}
+	return ""
+}
+
+func (a *App) retryCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "retry ID...",
+		Short: "Send an undelivered result again",
+		Long:  "Send an undelivered result again. The work is not run again; rerun does that.",
+		Args:  someTasks,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.forEach(args, func(c *client.Client, lookup string) error {
+				t, err := c.Redeliver(cmd.Context(), lookup)
+				if err != nil {
+					return err
+				}
+				return a.printChange(t, "Sending the result of task %s again.", t.ID.Short())
+			})
+		},
+	})
+}
+
+func (a *App) dismissCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "dismiss ID...",
+		Short: "Accept that a task was lost, or its result not delivered",
+		Long:  "Accept that a task was lost, or that its result was not delivered. Its record\nstays, and the audit stops reporting it.",
+		Args:  someTasks,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.forEach(args, func(c *client.Client, lookup string) error {
+				t, err := c.Dismiss(cmd.Context(), lookup)
+				if err != nil {
+					return err
+				}
+				return a.printChange(t, "Dismissed task %s.", t.ID.Short())
+			})
+		},
+	})
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}

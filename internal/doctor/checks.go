@@ -1,0 +1,141 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"github.com/errand-run/errand/client"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/gateway"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/runner/process"
+)
+
+// checkConfig returns the settings, or the defaults if the file is broken.
+func (e *exam) checkConfig() *config.Config {
+	settings, err := config.Load(e.root.Config(), e.root.EnvFile())
+	if err != nil {
+		e.add(Error, "config", err.Error(), "Mend the file. Until then a running gateway keeps its settings, and no new one starts")
+		return config.Default()
+	}
+	if _, err := os.Stat(e.root.Config()); err != nil {
+		e.add(Good, "config", "there is no "+e.root.Config()+", so the defaults apply", "")
+	} else {
+		e.add(Good, "config", e.root.Config()+" is valid", "")
+	}
+	if len(settings.Providers)+len(settings.Agents)+len(settings.Channels) > 0 {
+		e.add(Warn, "config", "[providers], [agents] and [channels] are reserved: this version has no models or chat channels", "")
+	}
+	if _, err := gateway.WebhookSecret(settings, ""); err != nil {
+		e.add(Error, "config", err.Error(), "Webhooks wait until that is mended")
+	}
+	if argv := settings.Notify.Command; len(argv) > 0 {
+		if _, err := proc.Locate(argv[0], "/", os.Environ()); err != nil {
+			e.add(Error, "config", "the [notify] command: "+err.Error(), "Install it, or correct the command in errand.toml")
+		}
+	}
+	return settings
+}
+
+func (e *exam) checkPermissions() {
+	const others, othersWrite = 0o077, 0o022
+	sound := true
+	for _, file := range []struct {
+		path      string
+		forbidden fs.FileMode
+		chmod     string
+	}{
+		{string(e.root), othersWrite, "go-w"}, {e.root.Config(), othersWrite, "go-w"},
+		{filepath.Dir(e.root.Ledger()), others, "700"}, {e.root.Runs(), others, "700"},
+		{e.root.TokenFile(), others, "600"}, {e.root.WebhookSecretFile(), others, "600"}, {e.root.EnvFile(), others, "600"},
+	} {
+		info, err := os.Stat(file.path)
+		switch {
+		case err != nil:
+			continue
+		case info.Mode().Perm()&file.forbidden != 0:
+			e.add(Warn, "permissions", fmt.Sprintf("%s is open to other users (mode %o)", file.path, info.Mode().Perm()),
+				"chmod "+file.chmod+" "+describe.Quote(file.path))
+		case info.IsDir() && unix.Access(file.path, unix.R_OK|unix.W_OK|unix.X_OK) != nil, unix.Access(file.path, unix.R_OK) != nil:
+			e.add(Error, "permissions", file.path+" is closed to you; errand may have been run with sudo",
+				`sudo chown -R "$USER" `+describe.Quote(string(e.root)))
+		default:
+			continue
+		}
+		sound = false
+	}
+	if sound {
+		e.add(Good, "permissions", "the token, the ledger and the logs are yours alone", "")
+	}
+}
+
+func (e *exam) checkSpace() {
+	const enough = 256 << 20
+	var disk unix.Statfs_t
+	if unix.Statfs(string(e.root), &disk) != nil {
+		return
+	}
+	free := disk.Bavail * uint64(disk.Bsize)
+	if detail := humanize.IBytes(free) + " is free"; free < enough {
+		e.add(Warn, "disk", "only "+detail, "Free some space; errand tasks maintenance --apply deletes what is past retention")
+	} else {
+		e.add(Good, "disk", detail, "")
+	}
+}
+
+func (e *exam) checkAgents(settings *config.Config) {
+	var installed []string
+	for _, agent := range process.Agents(settings) {
+		_, err := process.FindAgent(settings, agent.Name)
+		if err == nil {
+			err = process.CheckInstalled(agent, "/", os.Environ())
+		}
+		switch _, configured := settings.ACP[agent.Name]; {
+		case err == nil:
+			installed = append(installed, agent.Name)
+		case configured:
+			e.add(Warn, "agents", err.Error(), "")
+		default:
+			e.add(Note, "agents", agent.Name+" is not on PATH; to use it: "+agent.Install, "")
+		}
+	}
+	if len(installed) > 0 {
+		e.add(Good, "agents", "installed: "+strings.Join(installed, ", "), "")
+	}
+}
+
+func (e *exam) checkGateway(ctx context.Context) {
+	const restart = "errand gateway restart"
+	g, err := gateway.Status(e.root)
+	if err != nil {
+		e.add(Error, "gateway", err.Error(), "")
+		return
+	}
+	if !g.Running {
+		e.add(Good, "gateway", "not running; the first command that needs it starts it", "")
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	token, err := e.root.Token()
+	if err == nil {
+		_, err = client.New(g.URL, token).Gateway(ctx)
+	}
+	switch {
+	case err != nil:
+		e.add(Error, "gateway", fmt.Sprintf("pid %d does not answer at %s: %v", g.PID, g.URL, err), restart)
+	case g.Version != e.Version:
+		e.add(Warn, "gateway", fmt.Sprintf("it is version %s, and this command is %s", g.Version, e.Version), restart)
+	default:
+		e.add(Good, "gateway", fmt.Sprintf("running at %s (pid %d)", g.URL, g.PID), "")
+	}
+}

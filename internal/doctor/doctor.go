@@ -1,0 +1,136 @@
+// Package doctor checks an installation and imports from OpenClaw. It starts no
+// gateway and sweeps nothing.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/gateway"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/openclaw/importer"
+	"github.com/errand-run/errand/internal/service"
+)
+
+// Options say what to examine.
+type Options struct {
+	// Parts opens the ledger. Examine fills in its Config.
+	Parts   gateway.Parts
+	Version string
+	// From is an OpenClaw state root to import. The default is errand's own.
+	From string
+}
+
+// Report is what the doctor found and did.
+type Report struct {
+	// OK is false if any check is an error.
+	OK     bool    `json:"ok"`
+	Checks []Check `json:"checks"`
+	// Import is nil when there was nothing to import from.
+	Import *importer.Report `json:"import,omitempty"`
+}
+
+// Check is one finding about the installation.
+type Check struct {
+	Name   string `json:"name"`
+	Level  Level  `json:"level"`
+	Detail string `json:"detail"`
+	// Remedy says how to mend it.
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// Level says how much a check matters.
+type Level string
+
+// The levels.
+const (
+	Good  Level = "ok"
+	Note  Level = "note"
+	Warn  Level = "warn"
+	Error Level = "error"
+)
+
+type exam struct {
+	Options
+	root   home.Root
+	report Report
+}
+
+func (e *exam) add(level Level, name, detail, remedy string) {
+	e.report.Checks = append(e.report.Checks, Check{name, level, detail, remedy})
+	e.report.OK = e.report.OK && level != Error
+}
+
+// Examine runs every check that it can, whatever the others find.
+func Examine(ctx context.Context, opts Options) Report {
+	e := &exam{Options: opts, root: opts.Parts.Root, report: Report{OK: true}}
+	settings := e.checkConfig()
+	opts.Parts.Config = func() *config.Config { return settings }
+	s := e.checkLedger(ctx, opts.Parts)
+	e.checkPermissions()
+	e.checkSpace()
+	e.checkAgents(settings)
+	e.checkGateway(ctx)
+	if s != nil {
+		defer s.Ledger.Close()
+		e.importOpenClaw(ctx, s)
+	}
+	return e.report
+}
+
+// checkLedger returns nil unless the ledger is sound.
+func (e *exam) checkLedger(ctx context.Context, parts gateway.Parts) *service.Service {
+	s, err := gateway.Open(ctx, parts)
+	if err != nil {
+		e.add(Error, "ledger", err.Error(), "")
+		return nil
+	}
+	if err := s.Ledger.Verify(ctx, true); err != nil {
+		e.add(Error, "ledger", err.Error(), "")
+		_ = s.Ledger.Close()
+		return nil
+	}
+	e.add(Good, "ledger", e.root.Ledger()+" is sound", "")
+	if ids, err := s.Files.Unrecorded(ctx); err != nil {
+		e.add(Error, "ledger", err.Error(), "")
+	} else if len(ids) > 0 {
+		e.add(Warn, "ledger",
+			fmt.Sprintf("it has no record of %s that ran here, such as %s; it may have been deleted or restored", describe.Count(len(ids), "task", "tasks"), ids[0].Short()),
+			"Put the right ledger back, or read and then delete their directories in "+e.root.Runs())
+	}
+	return s
+}
+
+func (e *exam) importOpenClaw(ctx context.Context, s *service.Service) {
+	dir := e.From
+	if dir == "" {
+		dir = string(e.root)
+	}
+	paths := importer.Find(dir)
+	if len(paths) == 0 {
+		if _, err := os.Stat(dir); err != nil && e.From != "" {
+			e.add(Error, "openclaw", err.Error(), "Give --from the directory that OpenClaw keeps its state in, usually ~/.openclaw")
+		} else if e.From != "" {
+			e.add(Error, "openclaw", dir+" has no state/openclaw.sqlite, tasks/runs.sqlite or flows/registry.sqlite",
+				"Give --from the directory that OpenClaw keeps its state in, usually ~/.openclaw")
+		} else if usual, err := home.Abs("~/.openclaw"); err == nil && len(importer.Find(usual)) > 0 {
+			e.add(Note, "openclaw", "there are OpenClaw tasks in "+usual, "To import them: errand doctor --from ~/.openclaw")
+		}
+		return
+	}
+	report, err := importer.Import(ctx, s.Ledger, s.Config().Retention(), paths)
+	e.report.Import = &report
+	for _, source := range report.Sources {
+		if source.Error != "" {
+			e.add(Error, "openclaw", source.Path+": "+source.Error, "")
+		} else {
+			e.add(Good, "openclaw", "read "+source.Path, "")
+		}
+	}
+	if err != nil {
+		e.add(Error, "openclaw", "the import stopped: "+err.Error(), "Run it again: what has arrived is not imported twice")
+	}
+}
