@@ -1,7 +1,9 @@
 package task
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"time"
 	"unicode/utf8"
 )
@@ -84,13 +86,18 @@ func (s OSString) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (s *OSString) UnmarshalJSON(data []byte) error {
-	if data[0] != '{' {
+	if !bytes.HasPrefix(data, []byte("{")) {
 		return json.Unmarshal(data, (*string)(s))
 	}
 	var raw rawBytes
-	err := json.Unmarshal(data, &raw)
+	if err := json.Unmarshal(data, &raw); err != nil {
+		return err
+	}
+	if raw.Base64 == nil {
+		return errors.New(`want a string or {"base64": "..."}`)
+	}
 	*s = OSString(raw.Base64)
-	return err
+	return nil
 }
 
 // OSStrings converts a list of strings, such as os.Environ's.

@@ -21,6 +21,11 @@ const chunkSize = 256 << 10
 // of what has been written, the piece is empty.
 func Read(path string, offset int64) (data []byte, next int64, err error) {
 	segments, err := list(path)
+	if i := slices.IndexFunc(segments, func(s segment) bool { return offset < s.end() }); i >= 0 && offset < segments[i].start {
+		// A listing can miss a file that is made while it runs and see a later one.
+		// The next listing has every file before that one.
+		segments, err = list(path)
+	}
 	if err != nil {
 		return nil, offset, err
 	}

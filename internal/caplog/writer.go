@@ -41,9 +41,11 @@ func (s segment) end() int64 { return s.start + s.size }
 
 func segmentPath(path string, start int64) string { return path + "." + strconv.FormatInt(start, 10) }
 
-// NewWriter returns a writer that keeps at most limit bytes. It makes no file
-// until there is something to keep.
-func NewWriter(path string, limit int64) *Writer { return &Writer{path: path, limit: limit} }
+// NewWriter returns a writer that keeps at most limit bytes, or 16 if limit is
+// less. It makes no file until there is something to keep.
+func NewWriter(path string, limit int64) *Writer {
+	return &Writer{path: path, limit: max(limit, segmentsPerLog)}
+}
 
 // Write never fails: a full disk must not stop the work whose output this is.
 // What cannot be stored counts as dropped.

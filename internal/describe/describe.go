@@ -86,8 +86,9 @@ func Notice(t task.Task) string {
 		head += Status(t.Status) + " after " + took
 	}
 	reason := Why(t, 300)
-	if rest, ok := strings.CutPrefix(reason, Status(t.Status)); ok && t.Status.Terminal() {
-		return disarm(head + rest) // As in "timed out after 5m".
+	// errand's own reasons repeat the status, as in "timed out after 5m".
+	if rest, ok := strings.CutPrefix(reason, Status(t.Status)); ok && (rest == "" || t.Status == task.TimedOut || t.Status == task.Cancelled) {
+		return disarm(head + rest)
 	}
 	return disarm(Join(head, reason))
 }

@@ -101,7 +101,7 @@ func TestLookupFlowPrefersAnOwnersUnfinishedFlow(t *testing.T) {
 		w.Clock.Advance(time.Second)
 		w.createFlow("f-new")
 		got(w.CancelFlow(w.ctx, "f-new")).must(t)
-		for token, want := range map[string]task.FlowID{"owner": "f-old", " f-new ": "f-new", "f-n": "f-new"} {
+		for token, want := range map[string]task.FlowID{"owner": "f-old", "f-new": "f-new", "f-n": "f-new"} {
 			same(t, token, got(w.LookupFlow(w.ctx, token)).must(t).ID, want)
 		}
 		got(w.CancelFlow(w.ctx, "f-old")).must(t)

@@ -13,10 +13,14 @@ import (
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	"github.com/errand-run/errand/internal/testkit/seeded"
 	"github.com/errand-run/errand/task"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	seeded.Rapid(15)
+	goleak.VerifyTestMain(m)
+}
 
 // failer is what testing.T and rapid.T share.
 type failer interface {

@@ -29,10 +29,10 @@ func TestLookupTriesIDThenRunThenSessionThenPrefix(t *testing.T) {
 			w.importTasks(ledger.ImportedTask{Task: row})
 		}
 		for token, want := range map[string]task.ID{
-			"abc": "abc", " abc\n": "abc", "shared": "abcdef", "turn": "new", "main": "b1", "asker": "abcdef",
+			"abc": "abc", "shared": "abcdef", "turn": "new", "main": "b1", "asker": "abcdef",
 			"abcd": "abcdef", "ABCD": "abcdef", "abcd…": "abcdef", "abcd...": "abcdef", "日": "日本語", "cron:j": "日本語",
 		} {
-			same(t, token, got(w.Lookup(w.ctx, token)).must(t).ID, want)
+			same(t, token, got(w.Lookup(w.ctx, " "+token+"\n")).must(t).ID, want)
 		}
 		for _, token := range []string{"", " ", "…", "%", "b_", "zzz"} {
 			got(w.Lookup(w.ctx, token)).is(t, ledger.ErrNotFound)

@@ -2,7 +2,6 @@ package ledger_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -13,15 +12,6 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
-
-// Flags on the command line are parsed later, and so ask for a longer search.
-func init() {
-	for name, value := range map[string]string{"seed": "1", "checks": "12", "steps": "40", "nofailfile": "true"} {
-		if err := flag.Set("rapid."+name, value); err != nil {
-			panic(err)
-		}
-	}
-}
 
 // machine applies random operations to a few tasks, and remembers how each
 // stood after the last one.

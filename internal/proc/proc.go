@@ -78,7 +78,8 @@ type Tree struct {
 }
 
 // Members returns the live processes of the tree, less the calling process and
-// less errand's gateways and shims with all that is below them.
+// less errand's gateways and shims. What is below those is a member only if it
+// is a root itself.
 func (t Tree) Members() []Process {
 	children := map[int][]Process{}
 	var todo []Process

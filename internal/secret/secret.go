@@ -4,6 +4,7 @@ package secret
 
 import (
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 )
@@ -22,12 +23,20 @@ func InEnv(env []string) Set {
 	var set Set
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
-		isPath := strings.HasPrefix(value, "/")
-		if secretName(name) && !isPath {
+		if secretName(name) && !isPath(value) {
 			set = append(set, value)
 		}
 	}
 	return set
+}
+
+// isPath tells the name of a key's file from a base64 key that starts with "/".
+func isPath(value string) bool {
+	if !strings.HasPrefix(value, "/") {
+		return false
+	}
+	_, err := os.Stat(value)
+	return err == nil
 }
 
 func secretName(name string) bool {
