@@ -1,13 +1,14 @@
 package config
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/joho/godotenv"
@@ -23,26 +24,47 @@ const (
 
 // Load reads the config file and the env file. Either may be missing.
 func Load(path, envPath string) (*Config, error) {
-	text, err := readText(path)
+	text, err := readFiles(path, envPath)
 	if err != nil {
 		return nil, err
 	}
+	return text.parse(path, envPath)
+}
+
+// contents is the text of the two files.
+type contents struct{ toml, env string }
+
+func readFiles(path, envPath string) (contents, error) {
+	text, err := readText(path)
+	envText, envErr := readText(envPath)
+	return contents{string(text), string(envText)}, cmp.Or(err, envErr)
+}
+
+func (text contents) parse(path, envPath string) (*Config, error) {
 	c := Default()
-	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c); err != nil {
+	if err := toml.NewDecoder(strings.NewReader(text.toml)).DisallowUnknownFields().Decode(c); err != nil {
 		return nil, explain(path, err)
 	}
 	if err := c.validate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-
-	if text, err = readText(envPath); err != nil {
-		return nil, err
-	}
-	if c.envFile, err = godotenv.UnmarshalBytes(text); err != nil {
+	var ok bool
+	if c.envFile, ok = parseEnv(text.env); !ok {
 		// The parser's own message quotes the file, which holds secrets.
 		return nil, fmt.Errorf("%s: a line is not NAME=value, or a quote is not closed", envPath)
 	}
 	return c, nil
+}
+
+// parseEnv takes a dollar sign as it stands, as systemd does. The parser would
+// drop "$ABC" from a password, so it is shown a NUL, which no variable can hold.
+func parseEnv(text string) (vars map[string]string, ok bool) {
+	vars, err := godotenv.Unmarshal(strings.ReplaceAll(text, "$", "\x00"))
+	for name, value := range vars {
+		vars[name] = strings.ReplaceAll(value, "\x00", "$")
+	}
+	_, nameless := vars[""]
+	return vars, err == nil && !nameless
 }
 
 func readText(path string) ([]byte, error) {
@@ -77,8 +99,12 @@ func explain(path string, err error) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	cause := strings.TrimPrefix(e.Error(), "toml: ")
-	if strings.HasPrefix(cause, "cannot decode") {
+	switch {
+	case strings.HasPrefix(cause, "cannot decode"), strings.HasPrefix(cause, "cannot store"):
 		cause = wrongType(cause)
+	case strings.Contains(cause, "U+00C2"), strings.Contains(cause, "U+00E2"):
+		// The decoder names only the first byte of these, which come with pasted text.
+		cause = "there is a character such as a curly quote or a no-break space; type the line again"
 	}
 	if key := e.Key(); len(key) > 0 {
 		cause = strings.Join(key, ".") + ": " + cause
@@ -92,12 +118,14 @@ func wrongType(cause string) string {
 	switch {
 	case strings.HasSuffix(cause, "[]string"):
 		return `write a list of quoted strings, such as ["a", "b"]`
-	case strings.HasSuffix(cause, "string"):
+	case strings.HasSuffix(cause, "string"), strings.HasSuffix(cause, "Duration"), strings.HasSuffix(cause, "Size"):
 		return "write the value in quotes"
 	case strings.HasSuffix(cause, "int"):
 		return "write a whole number, without quotes"
+	case strings.HasSuffix(cause, "slice"):
+		return "write it as key = [...], not as a section"
 	}
-	return "the value has the wrong type"
+	return "this is a section; write its name in single brackets, with its keys below"
 }
 
 func (c *Config) validate() error {
@@ -105,7 +133,8 @@ func (c *Config) validate() error {
 		return fmt.Errorf("gateway.max_running is %d; use 1 to %d", n, maxMaxRunning)
 	}
 	if addr := c.Gateway.Listen; addr != "" {
-		if _, _, err := net.SplitHostPort(addr); err != nil {
+		_, port, _ := net.SplitHostPort(addr)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 			return fmt.Errorf("gateway.listen is %q; write a host and a port, such as %q", addr, DefaultListen)
 		}
 	}

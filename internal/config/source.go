@@ -1,10 +1,9 @@
 package config
 
 import (
-	"os"
+	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // Source holds the settings in force and picks up edits to their files.
@@ -13,20 +12,22 @@ type Source struct {
 	current       atomic.Pointer[Config]
 
 	mu   sync.Mutex
-	seen [2]stamp
+	seen *reading
 }
 
-type stamp struct {
-	modified time.Time
-	size     int64
+// reading is what came of reading the files. They are small, and an edit can
+// leave their size and time as they were, so their text is what is compared.
+type reading struct {
+	contents
+	failure string
 }
 
-// NewSource loads the files.
+// NewSource loads the files. If they are broken it returns the error, and a
+// source that has the defaults.
 func NewSource(path, envPath string) (*Source, error) {
 	s := &Source{path: path, envPath: envPath}
-	s.seen = s.stamps()
-	c, err := Load(path, envPath)
-	s.current.Store(c)
+	s.current.Store(Default())
+	_, err := s.Refresh()
 	return s, err
 }
 
@@ -38,24 +39,19 @@ func (s *Source) Current() *Config { return s.current.Load() }
 func (s *Source) Refresh() (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stamps := s.stamps()
-	if stamps == s.seen {
+	text, err := readFiles(s.path, s.envPath)
+	now := reading{text, fmt.Sprint(err)}
+	if s.seen != nil && *s.seen == now {
 		return false, nil
 	}
-	s.seen = stamps
-	c, err := Load(s.path, s.envPath)
+	s.seen = &now
+	if err != nil {
+		return false, err
+	}
+	c, err := text.parse(s.path, s.envPath)
 	if err != nil {
 		return false, err
 	}
 	s.current.Store(c)
 	return true, nil
-}
-
-func (s *Source) stamps() (stamps [2]stamp) {
-	for i, path := range []string{s.path, s.envPath} {
-		if info, err := os.Stat(path); err == nil {
-			stamps[i] = stamp{info.ModTime(), info.Size()}
-		}
-	}
-	return stamps
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/pelletier/go-toml/v2/unstable"
 )
 
 // MaxDuration is the longest period that errand accepts: 100 years.
@@ -21,7 +22,16 @@ type Duration struct{ time.Duration }
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) (err error) {
 	d.Duration, err = ParseDuration(string(text))
-	return err
+	return located(text, err)
+}
+
+// located lets the decoder find the line of a value that has no quotes. It does
+// that by itself only for strings.
+func located(value []byte, err error) error {
+	if err == nil {
+		return nil
+	}
+	return unstable.NewParserError(value, "%v", err)
 }
 
 var durationPart = sync.OnceValue(func() *regexp.Regexp {
@@ -38,10 +48,13 @@ func ParseDuration(text string) (time.Duration, error) {
 		if part == nil {
 			return 0, invalid
 		}
+		number, err := strconv.ParseFloat(part[1], 64)
 		if part[2] == "" && part[0] == rest {
+			if number == 0 {
+				break // No unit would help.
+			}
 			return 0, fmt.Errorf("the duration %q lacks a unit; write %[2]ss for seconds, or %[2]sm for minutes", text, strings.TrimSpace(text))
 		}
-		number, err := strconv.ParseFloat(part[1], 64)
 		unit := unitNamed(part[2])
 		if err != nil || unit == 0 {
 			return 0, invalid
@@ -84,7 +97,7 @@ func (s *Size) UnmarshalText(text []byte) error {
 	n, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
 	// The parser drops commas, which would read "1,5 GB" as 15 GB.
 	if err != nil || n < least || n > most || strings.Contains(string(text), ",") {
-		return fmt.Errorf("%q is not a size from 4KiB to 1TiB; write one such as \"64MiB\"", text)
+		return located(text, fmt.Errorf("%q is not a size from 4KiB to 1TiB; write one such as \"64MiB\"", text))
 	}
 	s.Bytes = int64(n)
 	return nil
