@@ -1,0 +1,34 @@
+# Where the linter, the real agent and pueue are installed.
+TOOLS ?= $(HOME)/.cache/errand-ci
+VERSION ?= $(shell git describe --tags --always --dirty)
+
+GOLANGCI_LINT := $(TOOLS)/golangci-lint-2.15.0/golangci-lint
+PUEUE := $(TOOLS)/pueue/bin
+
+.PHONY: build test lint bench ci clean
+
+build: ## the static binary, as bin/errand
+	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/errand ./cmd/errand
+
+test: ## the tests that this machine can run
+	go test ./...
+
+lint: $(GOLANGCI_LINT) ## vet, lint, and check that macOS builds
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/errand
+
+bench: $(PUEUE)/pueue ## measure errand beside pueue; pass flags in ARGS
+	PATH="$(PUEUE):$$PATH" go run ./bench $(ARGS)
+
+ci: ## install what the tests need (Debian, as root), then lint and test
+	bash .ci/run
+
+clean:
+	rm -rf bin
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(PUEUE)/pueue:
+	micromamba create --yes --prefix $(TOOLS)/pueue --channel conda-forge 'pueue>=4,<5'
