@@ -2,7 +2,6 @@
 package config
 
 import (
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -135,12 +134,9 @@ func (c *Config) secretNames() []string {
 	return names
 }
 
-// Secrets returns the values of the variables that the config names.
+// Secrets returns the values of the variables that *_env keys name.
 func (c *Config) Secrets() []string {
 	names := c.secretNames()
-	for agent := range maps.Values(c.ACP) {
-		names = append(names, agent.PassEnv...)
-	}
 	values := make([]string, len(names))
 	for i, name := range names {
 		values[i] = c.Getenv(name)

@@ -65,5 +65,15 @@ func (s Set) HideURL(u url.URL) string {
 	if u.RawQuery != "" {
 		u.RawQuery = Mask
 	}
+	// Many services make the path itself the credential.
+	const tokenLength = 20
+	segments := strings.Split(u.EscapedPath(), "/")
+	for i, segment := range segments {
+		if len(segment) >= tokenLength {
+			segments[i] = Mask
+		}
+	}
+	u.RawPath = strings.Join(segments, "/")
+	u.Path, _ = url.PathUnescape(u.RawPath) // It was valid before.
 	return s.Hide(u.String())
 }
