@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -16,51 +13,6 @@ import (
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
-
-func newEncoder(w io.Writer, prefix string) *json.Encoder {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent(prefix, "  ")
-	return encoder
-}
-
-func printJSON[T any](w io.Writer, value T) error { return newEncoder(w, "").Encode(value) }
-
-// printJSONList prints head's fields, then a list that may be too long to hold in
-// memory, then its count.
-func printJSONList[Head, T any](w io.Writer, head Head, name string, pages pages[T]) error {
-	var buf bytes.Buffer
-	if err := printJSON(&buf, head); err != nil {
-		return err
-	}
-	// Nothing is written until the first page is there, so an error stands alone.
-	out := bufio.NewWriterSize(w, 256<<10)
-	fmt.Fprintf(out, "%s,\n  %q: [", bytes.TrimSuffix(buf.Bytes(), []byte("\n}\n")), name)
-	count, encoder := 0, newEncoder(&buf, "    ")
-	for page, err := range pages {
-		if err != nil {
-			return err
-		}
-		for i := range page {
-			buf.Reset()
-			if count++; count > 1 {
-				buf.WriteByte(',')
-			}
-			buf.WriteString("\n    ")
-			if err := encoder.Encode(&page[i]); err != nil {
-				return err
-			}
-			if _, err := out.Write(buf.Bytes()[:buf.Len()-1]); err != nil {
-				return err
-			}
-		}
-	}
-	if count > 0 {
-		fmt.Fprint(out, "\n  ")
-	}
-	fmt.Fprintf(out, "],\n  \"count\": %d\n}\n", count)
-	return out.Flush()
-}
 
 // terminal returns the descriptor behind a stream, if that is a terminal.
 func terminal[T any](stream T) (fd int, ok bool) {

@@ -69,7 +69,9 @@ func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
 		if undelivered {
 			t.Delivery = task.DeliveryDismissed
 		}
-		t.DismissedAt = tx.now
+		if t.Status == task.Lost {
+			t.DismissedAt = tx.now
+		}
 		if err := tx.dropNotices(ctx, id); err != nil {
 			return t, err
 		}

@@ -154,6 +154,7 @@ func TestDismissSettlesALossOrAnUndeliveredResultAndNothingElse(t *testing.T) {
 		onItsWay := w.nextNotice()
 		dismissed := got(w.Dismiss(w.ctx, "owed")).must(t)
 		same(t, "delivery", dismissed.Delivery, task.DeliveryDismissed)
+		same(t, "the mark of a known loss", dismissed.DismissedAt, 0)
 		w.ok(w.RecordAttempt(w.ctx, onItsWay, ledger.Attempt{Error: "503", RetryAt: w.Now() + 1}))
 		same(t, "the task", w.task("owed"), dismissed)
 		same(t, "notices", w.deliverAll(), nil)

@@ -39,15 +39,15 @@ func stalled(t task.Task) bool { return t.GoneSince != 0 || t.WaitingFor != "" &
 
 // RecordProgress notes that t's attempt is alive, and how it is going. It writes
 // only if there is news, so it is cheap to call with the same report again. For
-// work that runs elsewhere a later p.At is news, as it renews the lease.
+// work that runs elsewhere each report is news, since nothing else shows its life.
 func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (task.Task, error) {
 	p.Summary = clean(p.Summary) // Or it would never equal the stored one.
 	news, err := l.approvalNews(ctx, t.ID, p.Approvals)
 	if err != nil {
 		return t, err
 	}
-	renews := t.Runner == task.RunnerRemote && p.At > t.LastEventAt
-	if len(news) == 0 && !p.changes(t) && !stalled(t) && !renews && p.At.Sub(t.LastEventAt) < signOfLife {
+	reported := t.Runner == task.RunnerRemote && p.At > t.LastEventAt
+	if len(news) == 0 && !p.changes(t) && !stalled(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
 		return t, nil
 	}
 	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {

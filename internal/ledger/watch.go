@@ -31,6 +31,9 @@ func (l *Ledger) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
 	return l.bells.add(topic)
 }
 
+// Wake makes a topic's watchers look again, for news that is not in the ledger.
+func (l *Ledger) Wake(topic Topic) { l.bells.ring(topic) }
+
 // WakeAll makes every watcher look again, for when another process may have
 // written to the ledger or the settings have changed.
 func (l *Ledger) WakeAll() { l.bells.ring(l.bells.topics()...) }

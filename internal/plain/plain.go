@@ -13,6 +13,9 @@ import (
 // Text removes terminal escapes and control characters, keeping line breaks and
 // tabs, and replaces invalid UTF-8.
 func Text(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return strings.TrimSpace(s) // As most text is, in lists of thousands of rows.
+	}
 	s = ansi.Strip(strings.ToValidUTF8(s, "\uFFFD"))
 	s = strings.ReplaceAll(s, "\r\n", "\n")
 	return strings.TrimSpace(strings.Map(func(r rune) rune {
@@ -51,5 +54,9 @@ func Cut(s string, limit int) string {
 func Fit(s string, columns int) string {
 	// No column takes this many bytes, and cutting first keeps a long text cheap.
 	const bytesPerColumn = 64
-	return ansi.Truncate(Line(Cut(s, max(columns, 1)*bytesPerColumn)), columns, "…")
+	s = Line(Cut(s, max(columns, 1)*bytesPerColumn))
+	if len(s) <= columns {
+		return s // No character is wider than its bytes.
+	}
+	return ansi.Truncate(s, columns, "…")
 }

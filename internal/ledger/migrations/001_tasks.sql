@@ -80,7 +80,7 @@ CREATE TABLE task_delivery_state (
     last_notified_event_at BIGINT,
     -- Names the receiver. NULL when nothing is ever sent for the task.
     destination TEXT
-);
+) /*sqlite: WITHOUT ROWID*/;
 
 CREATE TABLE task_events (
     event_id /*sqlite: INTEGER*/ /*postgres: BIGINT*/ NOT NULL PRIMARY KEY,
