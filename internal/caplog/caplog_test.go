@@ -198,7 +198,23 @@ func TestALimitOfZeroKeepsALittleAndDoesNotHang(t *testing.T) {
 	defer w.Close()
 	write(t, w, stream)
 	var v view
-	if v.catchUp(t, path, stream); len(v.kept) != 16 {
+	if v.catchUp(t, path, stream); len(v.kept) != 15 {
 		t.Errorf("kept %q", v.kept)
+	}
+}
+
+func TestTheLineAboutTheGapIsWithinTheLimitToo(t *testing.T) {
+	t.Parallel()
+	const limit = 4096
+	path := filepath.Join(t.TempDir(), "out")
+	write(t, caplog.NewWriter(path, limit), strings.Repeat("x", 3*limit))
+	size := 0
+	for offset := int64(0); offset < 3*limit; {
+		data, next, err := caplog.Read(path, offset)
+		check(t, err)
+		size, offset = size+len(data), next
+	}
+	if size > limit {
+		t.Errorf("a reader got %d bytes of a log whose limit is %d", size, limit)
 	}
 }

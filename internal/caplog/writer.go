@@ -73,7 +73,7 @@ func (w *Writer) append(p []byte) (int, error) {
 	}
 	room := w.limit/segmentsPerLog - w.last().size
 	p = p[:min(int64(len(p)), room)]
-	for w.stored+int64(len(p)) > w.limit && len(w.segments) > headSegments+1 {
+	for w.stored+int64(len(p)) > w.ceiling() && len(w.segments) > headSegments+1 {
 		w.drop(headSegments)
 	}
 	n, err := w.file.Write(p)
@@ -83,6 +83,15 @@ func (w *Writer) append(p []byte) (int, error) {
 		w.closeSegment()
 	}
 	return n, err
+}
+
+// ceiling is how much may be stored. A log with a gap leaves room for the line
+// that tells of it, so that what a reader gets is within the limit too.
+func (w *Writer) ceiling() int64 {
+	if w.stored < w.offset {
+		return w.limit - w.limit/segmentsPerLog
+	}
+	return w.limit
 }
 
 func (w *Writer) last() *segment { return &w.segments[len(w.segments)-1] }
