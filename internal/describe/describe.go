@@ -49,6 +49,12 @@ func whyActive(t task.Task) string {
 	return t.Progress
 }
 
+// Permission puts a request on one line, and shows where its lines break: in a
+// shell a break starts a new command, even after a comment.
+func Permission(title string) string {
+	return plain.Line(strings.ReplaceAll(plain.Text(title), "\n", " ↵ "))
+}
+
 // Join puts a detail, if there is one, after a cause.
 func Join(cause, detail string) string {
 	if cause == "" || detail == "" {

@@ -80,3 +80,10 @@ func TestAShellReadsACommandBackAsTheSameArguments(t *testing.T) {
 		t.Errorf("%s printed %q, %v; want %q", line, out, err, want)
 	}
 }
+
+func TestAPermissionShowsWhereItsLinesBreak(t *testing.T) {
+	t.Parallel()
+	if got, want := describe.Permission("echo ok #\r\nrm -r data\n"), "echo ok # ↵ rm -r data"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

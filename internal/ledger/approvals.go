@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -125,7 +124,7 @@ func (tx *tx) recordApproval(ctx context.Context, t task.Task, kind task.EventKi
 	}
 	t.ApprovalID, t.WaitingFor = "", ""
 	if i := slices.IndexFunc(all, isOpen); i >= 0 {
-		t.ApprovalID, t.WaitingFor = all[i].ID, "approval: "+plain.Line(all[i].Title)
+		t.ApprovalID, t.WaitingFor = all[i].ID, "approval: "+describe.Permission(all[i].Title)
 	}
 	touch(&t, tx.now)
 	tx.changed = append(tx.changed, TopicQueue)

@@ -29,7 +29,7 @@ func TestRequestsAreShownAndAnsweredOldestFirstAndOnce(t *testing.T) {
 		w.run("t")
 		yes := task.Approval{Decision: task.Approved}
 		got(w.Answer(w.ctx, "t", yes)).is(t, ledger.ErrConflict)
-		same(t, "waiting for", w.progress("t", asking("9", "10")).WaitingFor, "approval: run 9")
+		same(t, "waiting for", w.progress("t", asking("9", "10")).WaitingFor, "approval: run ↵ 9")
 
 		same(t, "answered", got(w.Answer(w.ctx, "t", yes)).must(t).ID, "9")
 		same(t, "next, though the work has yet to hear", w.progress("t", asking("9", "10")).ApprovalID, "10")
