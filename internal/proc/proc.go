@@ -75,17 +75,24 @@ type Tree struct {
 	Roots []Process
 	// Mark, if set, is a NAME=value entry that makes a process a root.
 	Mark string
+	// Empty, if set, reports true only when the tree has no member, as a subreaper
+	// can tell. It spares End most of its scans of all processes.
+	Empty func() bool
 }
 
 // Members returns the live processes of the tree, less the calling process and
 // less errand's gateways and shims. What is below those is a member only if it
 // is a root itself.
 func (t Tree) Members() []Process {
+	roots := map[Process]bool{}
+	for _, p := range t.Roots {
+		roots[p] = true
+	}
 	children := map[int][]Process{}
 	var todo []Process
 	for _, e := range list() {
 		children[e.parent] = append(children[e.parent], e.Process)
-		if slices.Contains(t.Roots, e.Process) || t.Mark != "" && slices.Contains(environ(e.PID), t.Mark) {
+		if roots[e.Process] || t.Mark != "" && slices.Contains(environ(e.PID), t.Mark) {
 			todo = append(todo, e.Process)
 		}
 	}
@@ -109,7 +116,11 @@ func (t Tree) Members() []Process {
 // End asks the tree's processes to stop, kills those that remain after grace,
 // and returns when none is left. It returns any that it has no right to kill.
 func (t Tree) End(grace time.Duration) (survivors []Process) {
-	members := t.Members()
+	isEmpty := func() bool { return t.Empty != nil && t.Empty() }
+	if isEmpty() {
+		return nil
+	}
+	roots, members := t.Roots, t.Members()
 	for _, p := range members {
 		_ = p.Signal(syscall.SIGTERM) // A refusal shows again below.
 		_ = p.Signal(syscall.SIGCONT) // A stopped process cannot act on SIGTERM.
@@ -117,11 +128,13 @@ func (t Tree) End(grace time.Duration) (survivors []Process) {
 	deadline := time.Now().Add(grace)
 	// One empty scan proves little: a process can fork and exit between the
 	// listing and the look at it.
-	for pause, empty := time.Millisecond, 0; empty < 2; pause = min(2*pause, 100*time.Millisecond) {
+	for pause, empty := time.Millisecond, 0; empty < 2 && !isEmpty(); pause = min(2*pause, 100*time.Millisecond) {
+		if t.Empty != nil && time.Now().Before(deadline) && slices.ContainsFunc(members, Process.Alive) {
+			time.Sleep(pause)
+			continue
+		}
 		// A member whose parent dies may no longer be reachable from the roots.
-		t.Roots = append(slices.Clip(t.Roots), slices.DeleteFunc(members, func(p Process) bool {
-			return slices.Contains(t.Roots, p)
-		})...)
+		t.Roots = slices.Concat(roots, members)
 		members = slices.DeleteFunc(t.Members(), func(p Process) bool { return slices.Contains(survivors, p) })
 		if len(members) == 0 {
 			empty++

@@ -49,7 +49,9 @@ func newFamily(self proc.Process, marker *rundir.Marker, spec rundir.Spec, env [
 		tree:     proc.Tree{Roots: []proc.Process{self}},
 		children: map[int]*child{},
 	}
-	if !proc.AdoptOrphans() {
+	if proc.AdoptOrphans() {
+		f.tree.Empty = func() bool { return !f.reap() } // With no child it has no descendant.
+	} else {
 		f.tree.Mark = rundir.EnvTaskID + "=" + string(spec.TaskID)
 	}
 	deaths := make(chan os.Signal, 1)
@@ -115,12 +117,8 @@ func (f *family) reap() (anyLeft bool) {
 
 // end stops every process of the work, killing what remains after grace.
 func (f *family) end(grace time.Duration) {
-	// A subreaper with no child has no descendant, which saves a scan of all
-	// processes after most commands.
-	if f.reap() || f.tree.Mark != "" {
-		f.survivors = f.tree.End(grace)
-		f.reap()
-	}
+	f.survivors = f.tree.End(grace)
+	f.reap()
 }
 
 // describeEnd fills in how the child ended, if it has.
