@@ -72,6 +72,9 @@ func Choose[T ~string](what string, text T, allowed ...T) (T, error) {
 	if text == "" || slices.Contains(allowed, value) {
 		return value, nil
 	}
+	if value == "" {
+		return "", invalid("%s is missing; it must be %s", what, describe.Choices(allowed))
+	}
 	return "", invalid("%s must be %s, not %q", what, describe.Choices(allowed), plain.Cut(string(text), 80))
 }
 
