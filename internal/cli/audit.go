@@ -44,8 +44,13 @@ that deals with it. The exit code is 0 whatever is found.`,
 			totals := report.Summary.Combined
 			a.printf("%s\n", dotted(describe.Count(totals.Total, "finding", "findings"),
 				describe.Count(totals.Errors, "error", "errors"), describe.Count(totals.Warnings, "warning", "warnings")))
-			if report.Displayed != report.Count {
-				a.printf("Showing %d of %d that match.\n", report.Displayed, report.FilteredCount)
+			switch {
+			case report.FilteredCount == 0:
+				a.printf("None of them matches the filters.\n")
+			case report.Displayed < report.FilteredCount:
+				a.printf("Showing the worst %d of %d.\n", report.Displayed, report.FilteredCount)
+			case report.Displayed < report.Count:
+				a.printf("Showing the %s.\n", describe.Count(report.Displayed, "that matches", "that match"))
 			}
 			return a.printFindings(report.Findings)
 		},

@@ -33,7 +33,9 @@ runs or notifies.`,
 			if err != nil {
 				return err
 			}
-			report := doctor.Examine(cmd.Context(), doctor.Options{Parts: a.parts(root, nil), Version: a.Version, From: from})
+			report := doctor.Examine(cmd.Context(), doctor.Options{
+				Parts: a.parts(root, nil), Version: a.Version, From: from, Elsewhere: remoteURL() != "",
+			})
 			if a.json {
 				err = printJSON(a.Stdout, report)
 			} else {
@@ -63,9 +65,16 @@ func (a *App) printDiagnosis(report doctor.Report) {
 }
 
 func (a *App) printImport(r importer.Report) {
+	if r.Tasks == (importer.Counts{}) && r.Flows == (importer.Counts{}) {
+		a.printf("\nNothing was imported.\n")
+		return
+	}
 	counts := func(c importer.Counts) string {
-		return dotted(fmt.Sprintf("%d imported", c.Imported), fmt.Sprintf("%d of them repaired", c.Repaired),
-			fmt.Sprintf("%d already here", c.AlreadyThere), fmt.Sprintf("%d skipped", c.Skipped))
+		imported := fmt.Sprintf("%d imported", c.Imported)
+		if c.Repaired > 0 {
+			imported += fmt.Sprintf(" (%d repaired)", c.Repaired)
+		}
+		return dotted(imported, fmt.Sprintf("%d imported before", c.AlreadyThere), fmt.Sprintf("%d skipped", c.Skipped))
 	}
 	a.printf("\nTasks  %s\nFlows  %s\n", counts(r.Tasks), counts(r.Flows))
 	for _, p := range r.Skipped {
@@ -74,13 +83,17 @@ func (a *App) printImport(r importer.Report) {
 	for _, p := range r.Damaged {
 		a.printf("Kept %s %s as it is: %s\n", p.Kind, p.ID, p.Reason)
 	}
-	if r.Tasks.Imported == 0 {
-		return
+	if r.PastRetention > 0 {
+		a.printf("%s already past retention, and will be deleted by the next sweep.\n",
+			describe.Count(r.PastRetention, "imported task is", "imported tasks are"))
+	} else if r.Tasks.Imported > 0 {
+		a.printf("No imported task is past retention.\n")
 	}
-	a.printf("%s already past retention, and will be deleted by the next sweep.\n",
-		describe.Count(r.PastRetention, "imported task is", "imported tasks are"))
 	if r.Active > 0 {
-		a.printf("%s queued or running. errand does not run imported tasks, so a sweep will mark those lost.\n",
-			describe.Count(r.Active, "is", "are"))
+		a.printf("%s queued or running. errand never runs an imported task, so a gateway's sweep will mark it lost.\n",
+			describe.Count(r.Active, "imported task is", "imported tasks are"))
+	}
+	if r.PastRetention+r.Active > 0 {
+		a.printf("A gateway sweeps a few seconds after it starts. To preview a sweep: errand tasks maintenance\n")
 	}
 }

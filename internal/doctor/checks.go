@@ -115,6 +115,9 @@ func (e *exam) checkAgents(settings *config.Config) {
 
 func (e *exam) checkGateway(ctx context.Context) {
 	const restart = "errand gateway restart"
+	if e.Elsewhere {
+		e.add(Note, "gateway", "ERRAND_URL sends other commands to that gateway; doctor checks, and imports into, "+string(e.root), "")
+	}
 	g, err := gateway.Status(e.root)
 	if err != nil {
 		e.add(Error, "gateway", err.Error(), "")

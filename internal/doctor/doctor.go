@@ -22,6 +22,8 @@ type Options struct {
 	Version string
 	// From is an OpenClaw state root to import. The default is errand's own.
 	From string
+	// Elsewhere is set when other commands go to a gateway named by ERRAND_URL.
+	Elsewhere bool
 }
 
 // Report is what the doctor found and did.
@@ -77,6 +79,8 @@ func Examine(ctx context.Context, opts Options) Report {
 	if s != nil {
 		defer s.Ledger.Close()
 		e.importOpenClaw(ctx, s)
+	} else if e.From != "" {
+		e.add(Error, "openclaw", "nothing was imported, as the ledger cannot be used", "Mend the ledger, and run this again")
 	}
 	return e.report
 }
@@ -111,11 +115,11 @@ func (e *exam) importOpenClaw(ctx context.Context, s *service.Service) {
 	}
 	paths := importer.Find(dir)
 	if len(paths) == 0 {
+		const remedy = "Give --from the directory that OpenClaw keeps its state in, usually ~/.openclaw"
 		if _, err := os.Stat(dir); err != nil && e.From != "" {
-			e.add(Error, "openclaw", err.Error(), "Give --from the directory that OpenClaw keeps its state in, usually ~/.openclaw")
+			e.add(Error, "openclaw", dir+" does not exist", remedy)
 		} else if e.From != "" {
-			e.add(Error, "openclaw", dir+" has no state/openclaw.sqlite, tasks/runs.sqlite or flows/registry.sqlite",
-				"Give --from the directory that OpenClaw keeps its state in, usually ~/.openclaw")
+			e.add(Error, "openclaw", dir+" has no state/openclaw.sqlite, tasks/runs.sqlite or flows/registry.sqlite", remedy)
 		} else if usual, err := home.Abs("~/.openclaw"); err == nil && len(importer.Find(usual)) > 0 {
 			e.add(Note, "openclaw", "there are OpenClaw tasks in "+usual, "To import them: errand doctor --from ~/.openclaw")
 		}

@@ -151,18 +151,27 @@ func (e *Engine) Release(t task.Task) {
 	}
 }
 
+// grace returns how long a task's runner may be gone before the task is given up.
+func (e *Engine) grace(r Report) time.Duration {
+	return max(e.Config().Tasks.LostAfter.Duration, r.MinGrace)
+}
+
 // lostAt returns when a task whose runner is gone is given up.
 func (e *Engine) lostAt(t task.Task, r Report) task.Time {
 	if t.CancelRequestedAt != 0 {
 		return 0 // Nobody is waiting for it to come back.
 	}
-	grace := max(e.Config().Tasks.LostAfter.Duration, r.MinGrace)
-	return cmp.Or(r.Since, t.GoneSince, e.Ledger.Now()).Add(grace)
+	return cmp.Or(r.Since, t.GoneSince, e.Ledger.Now()).Add(e.grace(r))
 }
 
 // giveUp ends the attempt of a task whose runner is gone, and its processes first,
 // so that none runs on behind a terminal row.
 func (e *Engine) giveUp(ctx context.Context, t task.Task, r Report) (task.Task, error) {
+	// A sweep's plan may be old by now. If the next attempt has begun, its
+	// processes would be taken for this one's strays.
+	if now, err := e.Ledger.Task(ctx, t.ID); err != nil || now.Attempt != t.Attempt || !now.Status.Active() {
+		return now, err
+	}
 	if executor, ok := e.Runners[t.Runner].(Executor); ok {
 		executor.EndStrays(t)
 	}
@@ -189,10 +198,12 @@ func (b *backoff) next() time.Duration {
 	return b.last
 }
 
-// after is time.After, but for zero, which means never.
+// after returns when to look again at something that is due in d, or never if d
+// is zero. It is within a minute, as timers know nothing of a suspend or of a
+// clock that is set.
 func after(d time.Duration) <-chan time.Time {
 	if d == 0 {
 		return nil
 	}
-	return time.After(d)
+	return time.After(min(d, time.Minute))
 }

@@ -16,8 +16,8 @@ type supervisor struct {
 	id      task.ID
 	attempt int
 
-	news        <-chan struct{} // from the runner; nil while it is not watched
-	straysEnded bool
+	news   <-chan struct{} // from the runner; nil while it is not watched
+	goneAt time.Time       // when it saw the runner go; zero while that is there
 }
 
 func (e *Engine) supervise(ctx context.Context, runner Watcher, t task.Task) {
@@ -80,6 +80,7 @@ func (s *supervisor) step(ctx context.Context) (wait time.Duration, over bool, e
 	case Unstarted:
 		return time.Millisecond, false, nil // Someone had the lock just then.
 	case Alive, Unknown:
+		s.goneAt = time.Time{}
 		if s.news == nil {
 			s.news = s.runner.Watch(ctx, t)
 		}
@@ -144,13 +145,15 @@ func (s *supervisor) awaitLoss(ctx context.Context, t task.Task, report Report) 
 	if s.isOver(t) {
 		return 0, true, nil
 	}
-	if wait := s.lostAt(t, report).Sub(s.Ledger.Now()); wait > 0 {
+	if s.goneAt.IsZero() {
+		s.goneAt = time.Now()
 		// Nothing reads their output or enforces their limit any more.
-		if executor, ok := s.runner.(Executor); ok && !s.straysEnded {
+		if executor, ok := s.runner.(Executor); ok {
 			executor.EndStrays(t)
-			s.straysEnded = true
-			return time.Millisecond, false, nil // That took some of the wait.
 		}
+	}
+	// The second bound holds when the wall clock has been set back.
+	if wait := min(s.lostAt(t, report).Sub(s.Ledger.Now()), s.grace(report)-time.Since(s.goneAt)); wait > 0 {
 		return wait, false, nil
 	}
 	_, err = s.giveUp(ctx, t, report)

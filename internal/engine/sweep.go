@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
@@ -25,7 +27,7 @@ type Files interface {
 // Plan is what one sweep is going to do. A preview prints it and Sweep carries it
 // out, so the two cannot differ.
 type Plan struct {
-	// Underway has a verdict for each task that is active and not queued.
+	// Underway has a verdict for each active task that is not in the queue, newest first.
 	Underway  []Verdict
 	Chores    ledger.Chores
 	Leftovers []task.ID
@@ -56,6 +58,9 @@ func (e *Engine) Plan(ctx context.Context, thorough bool) (plan Plan, err error)
 	if err != nil {
 		return plan, err
 	}
+	slices.SortFunc(tasks, func(a, b task.Task) int {
+		return cmp.Or(cmp.Compare(b.CreatedAt, a.CreatedAt), cmp.Compare(b.ID, a.ID))
+	})
 	for _, t := range tasks {
 		v := Verdict{Task: t, Report: e.probe(ctx, t)}
 		switch {

@@ -34,7 +34,7 @@ func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance,
 	m := api.Maintenance{
 		Mode: mode, Tasks: survey.Counts, Changes: changes(plan),
 		AuditBefore: audit.Summarize(before), AuditAfter: audit.Summarize(after),
-		Diagnostics: api.Diagnostics{StaleRunningTasks: staleTasks(plan, s.Ledger.Now())},
+		Diagnostics: api.Diagnostics{StaleRunningTasks: staleTasks(plan, s.Ledger.Now(), apply)},
 	}
 	m.Work.Sessions = api.SessionWork{RetentionMs: s.Config().Tasks.Retention.Milliseconds(), Stores: []string{}}
 	m.Work.Flows = api.FlowWork{Reconciled: len(plan.Chores.Settle), Pruned: len(plan.Chores.PruneFlows)}
@@ -74,18 +74,26 @@ func changes(plan engine.Plan) []api.Change {
 }
 
 func appendChanges[ID ~string](all []api.Change, kind api.FindingKind, action api.Action, ids []ID) []api.Change {
+	detail := map[api.Action]string{
+		api.ActionStamp:     "it has ended, and gets a cleanup time",
+		api.ActionTidy:      "a crash left files of it that have no use",
+		api.ActionPrune:     "it is past its retention",
+		api.ActionReconcile: "its cancel is completed, or its times are put in order",
+	}[action]
 	for _, id := range ids {
-		all = append(all, api.Change{Kind: kind, ID: string(id), Action: action})
+		all = append(all, api.Change{Kind: kind, ID: string(id), Action: action, Detail: detail})
 	}
 	return all
 }
 
 // staleTasks says, in OpenClaw's words, why each long-silent task stays or goes.
-func staleTasks(plan engine.Plan, now task.Time) []api.StaleTask {
+// Once the plan is applied, only those that stay are still running.
+func staleTasks(plan engine.Plan, now task.Time, applied bool) []api.StaleTask {
 	stale := []api.StaleTask{}
 	for _, v := range plan.Underway {
 		t, age := v.Task, now.Sub(v.Task.LastActive())
-		if t.Status != task.Running || age < audit.StaleRunningAfter {
+		goes := v.Step == engine.GiveUp || v.Step == engine.Recover
+		if t.Status != task.Running || age < audit.StaleRunningAfter || goes && applied {
 			continue
 		}
 		entry := api.StaleTask{
@@ -94,11 +102,13 @@ func staleTasks(plan engine.Plan, now task.Time) []api.StaleTask {
 		}
 		switch v.Report.State {
 		case engine.Unknown:
-			entry.Reason = string(t.Runtime) + "_runtime_not_authoritative"
+			if t.Runtime != task.Subagent { // OpenClaw has no such word for a sub-agent.
+				entry.Reason = string(t.Runtime) + "_runtime_not_authoritative"
+			}
 		case engine.Gone, engine.Ended:
 			entry.Reason = "backing_session_missing"
 		}
-		if v.Step == engine.GiveUp || v.Step == engine.Recover {
+		if goes {
 			entry.Decision = "would_reconcile"
 		}
 		stale = append(stale, entry)
