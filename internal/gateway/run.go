@@ -67,7 +67,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	defer lock.Release()
+	defer func() { _ = lock.Release() }()
 	log, closeLog := openLog(root, opts.Console)
 	defer closeLog()
 
@@ -100,6 +100,11 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	}
 	defer listener.Close()
 	s.Gateway = api.Gateway{Running: true, PID: os.Getpid(), URL: urlOf(listener), Version: opts.Version}
+
+	// Whoever hears that the gateway is ready must find what happened while none ran.
+	if _, err := s.Engine.CatchUp(ctx); err != nil {
+		log.Warn("cannot record yet what the shims have left", "error", err)
+	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	web := &http.Server{
