@@ -30,6 +30,9 @@ func Of(runs string, id task.ID) Task { return Task(filepath.Join(runs, string(i
 type Private struct {
 	Request task.Request `json:"request"`
 	Webhook string       `json:"webhook,omitempty"`
+	// Secrets are the values that were masked in them. The environment of a rerun
+	// may not mark them as secret.
+	Secrets []task.OSString `json:"secrets,omitempty"`
 }
 
 func (t Task) envFile() string     { return filepath.Join(string(t), "env") }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -28,8 +29,9 @@ type draft struct {
 	secrets secret.Set
 }
 
-// newDraft applies what all ways of making a task have in common.
-func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runtime, env []string) (*draft, error) {
+// newDraft applies what all ways of making a task have in common. known are
+// secrets besides those of env and of the gateway.
+func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runtime, env []string, known ...string) (*draft, error) {
 	policy, err := Choose("the notify policy", c.Notify, task.NotifyPolicies()...)
 	id, idErr := newID("taskId", c.TaskID)
 	err = cmp.Or(err, idErr, checkSizes(
@@ -38,7 +40,7 @@ func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runti
 	if err != nil {
 		return nil, err
 	}
-	d := &draft{env: env, secrets: append(secret.InEnv(env), s.Secrets()...)}
+	d := &draft{env: env, secrets: slices.Concat(secret.InEnv(env), s.Secrets(), known)}
 	d.Task = task.Task{
 		ID: id, RunID: string(id), Runtime: runtime, Scope: task.ScopeSystem, Key: strings.TrimSpace(c.Key),
 		Label: plain.Line(d.secrets.Hide(c.Label)), ParentTaskID: callerOf(ctx),
@@ -99,11 +101,25 @@ func (d *draft) masked() bool {
 		d.Request != nil && !reflect.DeepEqual(*d.Request, d.private.Request)
 }
 
+// usedSecrets returns the secrets that the request or the webhook holds.
+func (d *draft) usedSecrets() []task.OSString {
+	r := d.private.Request
+	text := strings.Join(append(task.Strings(r.Command), r.Prompt, r.Check, d.private.Webhook), "\x00")
+	var used []task.OSString
+	for _, value := range slices.Compact(slices.Sorted(slices.Values(d.secrets))) {
+		if (secret.Set{value}).Hide(text) != text {
+			used = append(used, task.OSString(value))
+		}
+	}
+	return used
+}
+
 // admit stores the draft's files and then its row. When it returns, the task
 // survives any crash.
 func (s *Service) admit(ctx context.Context, d *draft) (task.Task, error) {
 	var private *rundir.Private
 	if d.masked() {
+		d.private.Secrets = d.usedSecrets()
 		private = &d.private
 	}
 	id := d.Task.ID

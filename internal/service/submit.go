@@ -26,10 +26,10 @@ const defaultAgentTimeout = 24 * time.Hour
 
 // Submit queues a command or an agent's turn.
 func (s *Service) Submit(ctx context.Context, in api.Submit) (task.Task, error) {
-	return answer(s.submit(ctx, in))
+	return answer(s.submit(ctx, in, nil))
 }
 
-func (s *Service) submit(ctx context.Context, in api.Submit) (task.Task, error) {
+func (s *Service) submit(ctx context.Context, in api.Submit, known secret.Set) (task.Task, error) {
 	request, env := in.Request, task.Strings(in.Env)
 	if in.Env == nil {
 		env = s.Environ()
@@ -55,7 +55,7 @@ func (s *Service) submit(ctx context.Context, in api.Submit) (task.Task, error) 
 		}
 		runtime = task.ACP
 	}
-	d, err := s.newDraft(ctx, in.Common, runtime, env)
+	d, err := s.newDraft(ctx, in.Common, runtime, env, known...)
 	if err != nil {
 		return task.Task{}, err
 	}
@@ -148,5 +148,5 @@ func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.
 		again.Webhook, again.UseDefaultDestination = private.Webhook, old.Origin.Channel == task.ChannelCommand
 		again.Notify = cmp.Or(in.Notify, old.Notify)
 	}
-	return s.Submit(ctx, again)
+	return answer(s.submit(ctx, again, task.Strings(private.Secrets)))
 }

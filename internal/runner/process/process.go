@@ -112,7 +112,11 @@ func gone(reason string) engine.Report { return engine.Report{State: engine.Gone
 
 func (r *Runner) secretsOf(t task.Task) secret.Set {
 	env, _ := r.Store.of(t.ID).Env()
-	return append(secret.InEnv(env), r.Secrets()...)
+	secrets := append(secret.InEnv(env), r.Secrets()...)
+	if private, _ := r.Store.of(t.ID).Private(); private != nil {
+		secrets = append(secrets, task.Strings(private.Secrets)...)
+	}
+	return secrets
 }
 
 // line makes a piece of the work's output fit for the ledger.
