@@ -94,6 +94,10 @@ func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
 	agent.stderr.finish()
 	if died {
 		exit.LastLine = agent.lastError.String()
+		// The last line of a stack trace is seldom the one that explains it.
+		if said := agent.lastError.text(); said != "" {
+			fmt.Fprintf(s.logWriter(nil), "[errand: the end of the agent's standard error]\n%s\n", said)
+		}
 	}
 	return exit
 }

@@ -76,6 +76,13 @@ func (l *lastLine) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// text returns all that is remembered, as plain text.
+func (l *lastLine) text() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return plain.Text(string(l.tail))
+}
+
 // String returns the last line that shows anything, as plain text. A carriage
 // return ends a line too, so a progress bar gives its latest state.
 func (l *lastLine) String() string {

@@ -51,8 +51,10 @@ func run(dir rundir.Dir) error {
 		return errors.New("errand: only the gateway starts shims; try errand run -- COMMAND")
 	}
 	// A signal meant for errand as a whole must not cost the outcome. They are
-	// caught, not ignored, because the work would inherit the ignoring.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGPIPE)
+	// caught, not ignored, because the work would inherit the ignoring. So it would
+	// from the shell that started the gateway, which may ignore those of job control.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGPIPE,
+		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	syscall.CloseOnExec(lockFD)
 	proc.SetName("errand-shim")
 
