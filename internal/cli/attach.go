@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,7 +15,6 @@ import (
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -37,13 +36,17 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
 		wg.Go(func() { a.attendApprovals(aside, c, id) })
 	}
 	var err error
+	out := &lineWriter{w: a.Stdout}
 	if a.json || t.Runner != task.RunnerProcess {
 		t, err = c.Wait(ctx, string(id))
 	} else {
-		t, err = a.copyLog(ctx, c, string(id), api.LogQuery{Follow: true})
+		t, err = copyLog(ctx, out, c, string(id), api.LogQuery{Follow: true})
 	}
 	cancel()
 	wg.Wait()
+	if _, visible := terminal(a.Stdout); visible && out.midLine && t.Status != task.Succeeded && ctx.Err() == nil {
+		fmt.Fprintln(a.Stderr)
+	}
 
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -60,6 +63,17 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
 		a.note("%s", describe.Notice(t))
 	}
 	return exitOf(t)
+}
+
+// lineWriter knows whether what was written ends in the middle of a line.
+type lineWriter struct {
+	w       io.Writer
+	midLine bool
+}
+
+func (l *lineWriter) Write(p []byte) (int, error) {
+	l.midLine = !bytes.HasSuffix(p, []byte("\n"))
+	return l.w.Write(p)
 }
 
 // exitOf returns the code that a shell would have given for the task's end.
@@ -86,76 +100,6 @@ func (a *App) explainDelay(ctx context.Context, c *client.Client, id task.ID) {
 			a.note("task %s is queued, %s", id.Short(), describe.Why(t, 200))
 		}
 	}
-}
-
-// canAsk reports whether a person is at the terminal. A job in the background
-// would be stopped for reading it.
-func (a *App) canAsk() bool {
-	in, ok := terminal(a.Stdin)
-	if _, visible := terminal(a.Stderr); !ok || !visible || enclosingTask() != "" {
-		return false
-	}
-	foreground, err := unix.IoctlGetInt(in, unix.TIOCGPGRP)
-	return err != nil || foreground == unix.Getpgrp()
-}
-
-// attendApprovals puts each of the task's permission requests to the person, or
-// else says how to answer it.
-func (a *App) attendApprovals(ctx context.Context, c *client.Client, id task.ID) {
-	changed := make(chan struct{}, 1)
-	go func() {
-		_ = c.Events(ctx, api.EventQuery{Task: string(id), After: new(int64)}, func(e task.Event) error {
-			if e.Kind == task.EventApprovalRequested || e.Kind == task.EventApprovalAnswered {
-				ring(changed)
-			}
-			return nil
-		})
-	}()
-	typed := sync.OnceValue(a.typedLines)
-	var shown string          // the id of the request that is on the screen
-	var answers <-chan string // nil unless that request is a question
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-			t, err := c.Task(ctx, string(id))
-			if err != nil || t.ApprovalID == shown {
-				continue
-			}
-			if shown, answers = t.ApprovalID, nil; shown == "" {
-				continue
-			}
-			if !a.canAsk() {
-				a.note("task %[1]s is waiting for %[2]s\n  Answer with errand tasks approve %[1]s, or errand tasks deny %[1]s", id.Short(), plain.Line(t.WaitingFor))
-				continue
-			}
-			answers = typed()
-			fmt.Fprintf(a.Stderr, "\nThe agent asks for %s\nAllow it? [y/N] ", plain.Line(t.WaitingFor))
-		case line, open := <-answers:
-			answer := api.Answer{ApprovalID: shown, Decision: task.Denied}
-			if word := strings.ToLower(strings.TrimSpace(line)); word == "y" || word == "yes" {
-				answer.Decision = task.Approved
-			}
-			if answers = nil; !open {
-				a.note("no answer; errand tasks approve %[1]s or errand tasks deny %[1]s still gives one", id.Short())
-			} else if _, err := c.Answer(ctx, string(id), answer); err != nil && ctx.Err() == nil {
-				a.note("%s", plain.Line(err.Error()))
-			}
-		}
-	}
-}
-
-// typedLines reads standard input for the rest of the process's life.
-func (a *App) typedLines() <-chan string {
-	lines := make(chan string)
-	go func() {
-		defer close(lines)
-		for scanner := bufio.NewScanner(a.Stdin); scanner.Scan(); {
-			lines <- scanner.Text()
-		}
-	}()
-	return lines
 }
 
 // ring leaves a signal in a channel of capacity one, unless it has one.

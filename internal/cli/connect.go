@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/shim"
 	"github.com/errand-run/errand/task"
 )
 
@@ -44,11 +46,31 @@ type reader interface {
 
 func remoteURL() string { return strings.TrimSpace(os.Getenv(envURL)) }
 
-func enclosingTask() task.ID { return task.ID(os.Getenv(rundir.EnvTaskID)) }
+// enclosingTask returns the task that this command runs inside of, if any. Work
+// that has cleared its environment is still below its shim.
+func enclosingTask() task.ID {
+	if id := os.Getenv(rundir.EnvTaskID); id != "" {
+		return task.ID(id)
+	}
+	dir := shim.Enclosing()
+	if dir == "" {
+		return ""
+	}
+	if root, _ := home.Find(); remoteURL() == "" && !sameFile(filepath.Dir(string(dir.Task())), root.Runs()) {
+		return "" // A task of some other state root.
+	}
+	return task.ID(filepath.Base(string(dir.Task())))
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
 
 // client returns a client that starts the gateway whenever none runs.
-func (a *App) client(options ...client.Option) (*client.Client, error) {
-	options = append([]client.Option{client.WithinTask(enclosingTask())}, options...)
+func (a *App) client() (*client.Client, error) {
+	within := client.WithinTask(enclosingTask())
 	if address := remoteURL(); address != "" {
 		if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 			return nil, fmt.Errorf("%s is not an HTTP address; write it in full, such as http://%s", envURL, config.DefaultListen)
@@ -57,13 +79,13 @@ func (a *App) client(options ...client.Option) (*client.Client, error) {
 		if token == "" {
 			return nil, fmt.Errorf("%s is set and %s is not; set it to the content of that gateway's gateway.token", envURL, envToken)
 		}
-		return client.New(address, token, options...), nil
+		return client.New(address, token, within), nil
 	}
 	root, _, _, err := a.local()
 	if err != nil {
 		return nil, err
 	}
-	return client.New("", "", append(options, client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
+	return client.New("", "", within, client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
 		g, _, err := gateway.Ensure(ctx, root)
 		if err != nil {
 			return client.Endpoint{}, err
@@ -73,7 +95,7 @@ func (a *App) client(options ...client.Option) (*client.Client, error) {
 			err = fmt.Errorf("%s is missing; errand gateway restart makes a new one", root.TokenFile())
 		}
 		return client.Endpoint{URL: g.URL, Token: token}, err
-	}))...), nil
+	})), nil
 }
 
 // local finds the state root, its settings and its gateway. A broken config is
@@ -127,9 +149,7 @@ func (a *App) reader(ctx context.Context) (reader, error) {
 		return nil, err
 	}
 	if s.Gateway.Running {
-		if root.EditedSinceStart() {
-			nudge(ctx, root)
-		}
+		announceEdits(ctx, root)
 		return s, nil
 	}
 	stuck, err := s.Engine.CatchUp(ctx)
@@ -155,6 +175,14 @@ func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Roo
 	}
 	if len(waiting) > 0 {
 		a.note("no gateway is running, with %s waiting for one; run errand gateway start", strings.Join(waiting, " and "))
+	}
+}
+
+// announceEdits makes an edit of the config take effect, for a command that would
+// otherwise send the gateway no request.
+func announceEdits(ctx context.Context, root home.Root) {
+	if root.EditedSinceStart() {
+		nudge(ctx, root)
 	}
 }
 

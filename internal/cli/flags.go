@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/service"
@@ -45,6 +46,30 @@ func (c *countFlag) or(fallback int) int {
 		return fallback
 	}
 	return *c.n
+}
+
+// stringFlag refuses the empty value, which is most likely an unset variable: with
+// --check "$TESTS" the task would succeed unchecked.
+type stringFlag struct {
+	value    *string
+	anyBytes bool
+}
+
+func textFlag(value *string) *stringFlag { return &stringFlag{value: value} }
+func pathFlag(value *string) *stringFlag { return &stringFlag{value: value, anyBytes: true} }
+
+func (s *stringFlag) String() string { return "" }
+func (s *stringFlag) Type() string   { return "TEXT" }
+
+func (s *stringFlag) Set(text string) error {
+	switch {
+	case strings.TrimSpace(text) == "":
+		return errors.New("it is empty; give a value, or leave the flag out")
+	case !s.anyBytes && !utf8.ValidString(text): // JSON would change it on the way.
+		return errors.New("it is not valid UTF-8")
+	}
+	*s.value = text
+	return nil
 }
 
 // choiceFlag is one of a few words. A wrong one is refused before a gateway starts.

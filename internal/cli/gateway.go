@@ -69,6 +69,7 @@ func (a *App) startGateway(ctx context.Context, root home.Root) error {
 	if _, _, _, err := a.local(); err != nil {
 		return err
 	}
+	announceEdits(ctx, root)
 	g, started, err := gateway.Ensure(ctx, root)
 	switch {
 	case err != nil:
@@ -132,9 +133,7 @@ func (a *App) findGateway(ctx context.Context) (api.Gateway, error) {
 	if err != nil {
 		return api.Gateway{}, err
 	}
-	if root.EditedSinceStart() {
-		nudge(ctx, root)
-	}
+	announceEdits(ctx, root)
 	return gateway.Status(root)
 }
 

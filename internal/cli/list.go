@@ -79,14 +79,18 @@ var (
 )
 
 func (a *App) taskTable() *table[task.Task] {
+	s := a.screen()
+	delivery := func(t task.Task) string {
+		if s.width > 0 && s.width < 100 && t.Delivery == task.DeliveryNotApplicable {
+			return "" // The longest word says the least, and the summary needs the room.
+		}
+		return string(t.Delivery)
+	}
 	return &table[task.Task]{
-		screen: a.screen(), lastTitle: "Summary", last: summary,
+		screen: s, lastTitle: "Summary", last: summary,
 		columns: []column[task.Task]{
 			idColumn, kindColumn, statusColumn,
-			{
-				title: "Delivery", text: func(t task.Task) string { return string(t.Delivery) },
-				style: func(t task.Task) style { return styleOf(t.Delivery) }, needs: 28,
-			},
+			{title: "Delivery", text: delivery, style: func(t task.Task) style { return styleOf(t.Delivery) }, needs: 28},
 			{title: "Run", text: func(t task.Task) string { return task.ID(t.RunID).Short() }, needs: 50},
 			{title: "Child Session", text: func(t task.Task) string { return t.ChildSessionKey }, most: 28, needs: 51},
 		},
@@ -102,8 +106,10 @@ func summary(t task.Task, width int) string {
 		return describe.Title(t, width)
 	}
 	room := width - ansi.StringWidth(between)
-	title := describe.Title(t, min(80, max(room/3, room-ansi.StringWidth(why))))
-	if room < 12 || title == "" {
+	share := min(80, max(room/4, room-ansi.StringWidth(why)))
+	title := describe.Title(t, share)
+	// A stub of a few letters names nothing.
+	if title == "" || share < 8 && title != describe.Title(t, 8) {
 		return why
 	}
 	return title + between + describe.Why(t, room-ansi.StringWidth(title))

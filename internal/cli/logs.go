@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,7 @@ For an agent, print what it said and which tools it used.`,
 				return err
 			}
 			query.Tail = tail.n
-			_, err = a.copyLog(cmd.Context(), r, string(t.ID), query)
+			_, err = copyLog(cmd.Context(), a.Stdout, r, string(t.ID), query)
 			return err
 		},
 	}
@@ -47,13 +48,13 @@ For an agent, print what it said and which tools it used.`,
 }
 
 // copyLog prints a log, and returns the task as it stood at the end.
-func (a *App) copyLog(ctx context.Context, r reader, id string, query api.LogQuery) (t task.Task, err error) {
+func copyLog(ctx context.Context, w io.Writer, r reader, id string, query api.LogQuery) (t task.Task, err error) {
 	err = r.Logs(ctx, id, query, func(chunk api.LogChunk) (err error) {
 		if chunk.Task != nil {
 			t = *chunk.Task
 		}
 		if len(chunk.Data) > 0 {
-			_, err = a.Stdout.Write(chunk.Data)
+			_, err = w.Write(chunk.Data)
 		}
 		return err
 	})

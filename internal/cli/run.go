@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/client"
@@ -31,11 +32,11 @@ type startFlags struct {
 func (a *App) addStartFlags(cmd *cobra.Command, f *startFlags, dirDefault string) {
 	flags := a.jsonFlag(cmd).Flags()
 	flags.BoolVar(&f.wait, "wait", false, "stream the output, and exit with the work's own code")
-	flags.StringVar(&f.dir, "cwd", "", "run in `DIR` (default "+dirDefault+")")
+	flags.Var(pathFlag(&f.dir), "cwd", "run in `DIR` (default "+dirDefault+")")
 	flags.StringVar(&f.Label, "label", "", "a `NAME` for lists and notices")
-	flags.StringVar(&f.Key, "key", "", "make at most one task for this `KEY`; the same key returns the same task")
+	flags.Var(textFlag(&f.Key), "key", "make at most one task for this `KEY`; the same key returns the same task")
 	flags.StringVar(&f.Requester, "requester", "", "queue under this `NAME`; the queue takes turns between requesters")
-	flags.StringVar(&f.Webhook, "webhook", "", "post signed notices to this `URL`")
+	flags.Var(textFlag(&f.Webhook), "webhook", "post signed notices to this `URL`")
 	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify", "what to send: "+describe.Choices(task.NotifyPolicies()))
 }
 
@@ -51,7 +52,7 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	a.addStartFlags(cmd, &f.startFlags, "the current directory")
 	flags := cmd.Flags()
 	flags.Var(&f.timeout, "timeout", "stop each attempt after this long, such as 90s or 2h (default "+timeoutDefault+")")
-	flags.StringVar(&f.check, "check", "", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
+	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
 	flags.Var(&f.retries, "retry", "retry a failure or a timeout up to N times")
 }
 
@@ -171,8 +172,13 @@ limits and destination, in the environment of this shell.`,
 					return err
 				}
 			}
-			return a.start(cmd.Context(), f, func(ctx context.Context, c *client.Client) (task.Task, error) {
-				return c.Rerun(ctx, args[0], in)
+			return a.start(cmd.Context(), f, func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
+				in.TaskID = id
+				t, err := c.Rerun(ctx, args[0], in)
+				if err == nil && t.Runtime == task.ACP && !a.willAsk(f) {
+					a.note("the task keeps its --approve policy; under ask, answer with errand tasks approve %[1]s or errand tasks deny %[1]s", t.ID.Short())
+				}
+				return t, err
 			})
 		},
 	}
@@ -181,21 +187,25 @@ limits and destination, in the environment of this shell.`,
 }
 
 func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
-	return a.start(ctx, f, func(ctx context.Context, c *client.Client) (task.Task, error) {
+	return a.start(ctx, f, func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
+		in.TaskID = id
 		t, err := c.Submit(ctx, in)
-		if err != nil || !t.Status.Active() {
+		if err != nil || t.ID != id {
 			return t, err
 		}
 		if !f.wait && remoteURL() == "" {
 			a.warnIfMissing(t, in)
 		}
-		if asks := in.Approve == "" || in.Approve == task.ApproveAsk; in.Agent != "" && asks && (!f.wait || !a.canAsk()) {
-			a.note("if the agent asks permission, the task waits for errand tasks approve %[1]s or errand tasks deny %[1]s; "+
-				"a request left unanswered is denied in the end. --approve all or none answers in advance.", t.ID.Short())
+		if in.Agent != "" && (in.Approve == "" || in.Approve == task.ApproveAsk) && !a.willAsk(f) {
+			a.note("if the agent asks permission, answer with errand tasks approve %[1]s or errand tasks deny %[1]s\n"+
+				"  An unanswered request is denied in the end; --approve all or none answers in advance.", t.ID.Short())
 		}
 		return t, nil
 	})
 }
+
+// willAsk reports whether permission requests will be put to the person right here.
+func (a *App) willAsk(f startFlags) bool { return f.wait && a.canAsk() }
 
 // warnIfMissing tells now what the task would otherwise tell only when it starts.
 // It is no error: work that is ahead in the queue may make the file.
@@ -210,8 +220,8 @@ func (a *App) warnIfMissing(t task.Task, in api.Submit) {
 	}
 }
 
-// start makes a task, and then prints its id or follows it.
-func (a *App) start(ctx context.Context, f startFlags, create func(context.Context, *client.Client) (task.Task, error)) error {
+// start has create make a task with a new id, and then prints that or follows it.
+func (a *App) start(ctx context.Context, f startFlags, create func(context.Context, *client.Client, task.ID) (task.Task, error)) error {
 	c, err := a.client()
 	if err != nil {
 		return err
@@ -221,11 +231,14 @@ func (a *App) start(ctx context.Context, f startFlags, create func(context.Conte
 		// Ctrl-C must not cut the submission short, or nobody would know its fate.
 		following = a.untilInterrupt(ctx)
 	}
-	t, err := create(ctx, c)
+	id := task.ID(uuid.NewString())
+	t, err := create(ctx, c, id)
 	if err != nil {
 		return err
 	}
-	if f.Notify != "" && f.Notify != task.Silent && t.Origin == nil {
+	if t.ID != id {
+		a.note("task %s (%s) has this key already, so nothing new was started", t.ID.Short(), describe.Title(t, 60))
+	} else if f.Notify != "" && f.Notify != task.Silent && t.Origin == nil {
 		a.note("the task has nowhere to send notices; give --webhook, or set a command under [notify] in errand.toml")
 	}
 	switch {

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,7 +10,6 @@ import (
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/shim"
@@ -145,7 +142,7 @@ func (a *App) answerCommand(name, short string, decision task.Decision) *cobra.C
 		Args:  oneTask,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			c, err := a.client(client.WithinTask(provenEnclosingTask()))
+			c, err := a.client()
 			if err != nil {
 				return err
 			}
@@ -167,18 +164,6 @@ func (a *App) answerCommand(name, short string, decision task.Decision) *cobra.C
 			return nil
 		},
 	})
-}
-
-// provenEnclosingTask is enclosingTask for work that has cleared its environment.
-func provenEnclosingTask() task.ID {
-	if id := enclosingTask(); id != "" {
-		return id
-	}
-	root, _ := home.Find()
-	if dir := shim.Enclosing(); dir != "" && sameFile(filepath.Dir(string(dir.Task())), root.Runs()) {
-		return task.ID(filepath.Base(string(dir.Task())))
-	}
-	return ""
 }
 
 func (a *App) retryCommand() *cobra.Command {
@@ -215,10 +200,4 @@ func (a *App) dismissCommand() *cobra.Command {
 			})
 		},
 	})
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

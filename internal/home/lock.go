@@ -70,11 +70,12 @@ func (l *Lock) Announce(g Gateway) error {
 // Release gives the state root up.
 func (l *Lock) Release() error { return l.file.Close() }
 
-// EditedSinceStart reports whether the config or errand.env is newer than the
-// gateway's announcement.
+// EditedSinceStart reports whether the config or errand.env may have changed since
+// the gateway's announcement. The root's own time tells of a file that was
+// removed, or replaced by an older one.
 func (r Root) EditedSinceStart() bool {
 	lock, err := os.Stat(r.lockFile())
-	for _, path := range []string{r.Config(), r.EnvFile()} {
+	for _, path := range []string{r.Config(), r.EnvFile(), string(r)} {
 		if file, statErr := os.Stat(path); err == nil && statErr == nil && !file.ModTime().Before(lock.ModTime()) {
 			return true
 		}
