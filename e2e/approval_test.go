@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/errand-run/errand/internal/testkit/codex"
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+func TestRequestIsShownSentAndAnsweredOnceAfterARestart(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, notifyToFile)
+	result := s.Try("spawn", "--acp", "fake", "ask git push\nawait go")
+	id := strings.TrimSpace(result.Stdout)
+	contains(t, result.Stderr, "errand tasks approve "+id[:8], "errand tasks deny "+id[:8])
+	s.untilAsked(id, "git push")
+	contains(t, s.Run("tasks"), "waiting for approval: git push")
+	contains(t, s.Run("tasks", "show", id), "approval: git push", "errand tasks approve")
+	contains(t, s.line("notices"), "waiting for approval: git push", "errand tasks approve "+id[:8])
+
+	s.KillGateway()
+	contains(t, s.Run("tasks", "approve", id), "approved: git push")
+	s.refused([]string{"tasks", "deny", id}, "not waiting for an approval")
+	s.write("go", "")
+	equal(t, "result", s.ends(id, task.Succeeded).Result(), "allowed")
+	equal(t, "answers", len(s.events(id, task.EventApprovalAnswered)), 1)
+}
+
+func TestRequestMadeWhileTheGatewayIsDownCanBeAnsweredAtOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.spawn("await go\nask git push")
+	s.Shim(id, 1)
+	s.KillGateway()
+	s.write("go", "")
+	rig.Eventually(t, "the agent asks", func() bool { status, _ := s.RunDir(id, 1).Status(); return len(status.Approvals) > 0 })
+	contains(t, s.Run("tasks", "deny", id), "denied: git push")
+	equal(t, "result", s.ends(id, task.Succeeded).Result(), "denied")
+}
+
+func TestCodexGetsItsAnswerAfterARestart(t *testing.T) {
+	t.Parallel()
+	setup := codex.New(t, codex.Escalated("touch approved"), codex.Say("Done"))
+	s := newSite(t).with(setup.Env...).with("PATH=" + filepath.Dir(setup.Command) + ":" + os.Getenv("PATH"))
+	id := s.Start("spawn", "--acp", "codex", "--check", "test -e approved", "Do the job")
+	s.untilAsked(id, "touch approved")
+	s.KillGateway()
+	s.Run("tasks", "approve", id)
+	equal(t, "result", s.ends(id, task.Succeeded).Result(), "Done")
+}
+
+func TestPolicyAnswersInAdvance(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for policy, want := range map[string]string{"all": "allowed", "none": "denied"} {
+		result := s.Try("spawn", "--acp", "fake", "--approve", policy, "ask git push")
+		equal(t, "standard error", result.Stderr, "")
+		equal(t, policy, s.ends(strings.TrimSpace(result.Stdout), task.Succeeded).Result(), want)
+	}
+	s.ends(s.spawn("ask-quietly git push", "--approve", "none"), task.Failed, "permission was denied", "git push")
+}
+
+func TestUnansweredRequestIsDeniedEvenWithNoGateway(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "[tasks]", `approval_timeout = "200ms"`)
+	id := s.spawn("await go\nask git push\nsh echo > moved-on\nawait end")
+	s.Shim(id, 1)
+	s.KillGateway()
+	s.write("go", "")
+	s.line("moved-on")
+	s.refused([]string{"tasks", "approve", id}, "not waiting for an approval")
+	s.write("end", "")
+	equal(t, "result", s.ends(id, task.Succeeded).Result(), "denied")
+	contains(t, fmt.Sprint(s.events(id, task.EventApprovalAnswered)), "denied (no answer within 200ms)")
+}
+
+func TestCancelWithdrawsOpenRequests(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.spawn("ask2 first second")
+	rig.Eventually(t, "both are open", func() bool { return len(s.events(id, task.EventApprovalRequested)) == 2 })
+	s.Run("tasks", "cancel", id)
+	equal(t, "waitingFor", s.ends(id, task.Cancelled).WaitingFor, "")
+	contains(t, s.logs(id), "[permission cancelled] first", "[permission cancelled] second")
+	contains(t, fmt.Sprint(s.events(id, task.EventApprovalAnswered)), "cancelled: first", "cancelled: second")
+}
+
+func TestWorkCannotAnswerARequest(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	asking := s.spawn("ask git push")
+	s.untilAsked(asking, "git push")
+	endpoint := s.Endpoint()
+	approve := " errand tasks approve " + asking
+	const cleared = `env -i PATH="$PATH" ERRAND_STATE_DIR="$ERRAND_STATE_DIR"`
+	for _, line := range []string{
+		approve,
+		"errand tasks deny " + asking,
+		cleared + approve,
+		cleared + " setsid -w" + approve,
+		`env -i PATH="$PATH" ERRAND_URL=` + endpoint.URL + ` ERRAND_TOKEN="$(cat "$ERRAND_STATE_DIR/gateway.token")"` + approve,
+	} {
+		s.ends(s.run(line), task.Failed, "from inside a task")
+	}
+	equal(t, "waitingFor", s.Show(asking).WaitingFor, "approval: git push")
+}
+
+func TestWaitOnATerminalAsksRightThere(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	waiting := s.onTerminal(80, "spawn", "--acp", "fake", "--wait", "ask one\nask two\nask three")
+	for _, step := range []struct{ title, keys string }{{"one", "y\n"}, {"two", "n\n"}, {"three", "\n"}} {
+		waiting.shows("approval: " + step.title + "\r\nAllow it? [y/N] ")
+		s.KillGateway()
+		waiting.press(step.keys)
+	}
+	result := waiting.wait()
+	equal(t, "exit code", result.Code, 0)
+	contains(t, result.Stdout, "allowed (by the operator)] one", "denied (by the operator)] two", "denied (by the operator)] three")
+	lacks(t, result.Stdout, "errand tasks approve")
+}
+
+func TestKeysTypedBeforeAQuestionDoNotAnswerIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	waiting := s.onTerminal(80, "spawn", "--acp", "fake", "--wait", "ask harmless\nawait go\nask dangerous")
+	waiting.shows("approval: harmless\r\nAllow it?")
+	id := s.onlyTask()
+	s.Run("tasks", "approve", id)
+	s.untilLogged(id, "\nallowed")
+	waiting.press("yes\nYES")
+	waiting.shows("YES")
+
+	s.write("go", "")
+	waiting.shows("approval: dangerous\r\nAllow it?")
+	waiting.press("\n")
+	contains(t, waiting.wait().Stdout, "denied (by the operator)] dangerous")
+}
+
+func TestWaitWithNoTerminalSaysHowToAnswer(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	waiting := s.background("spawn", "--acp", "fake", "--wait", "ask git push")
+	waiting.shows("is waiting for approval: git push")
+	s.Run("tasks", "approve", s.onlyTask())
+	equal(t, "exit code", waiting.wait().Code, 0)
+}

@@ -1,0 +1,313 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		args   []string
+		act    func(s site, id string)
+		status task.Status
+		code   *int
+		signal string
+		why    string
+		exit   int
+	}{
+		"exit 0": {args: []string{"echo fine"}, status: task.Succeeded, code: new(0), why: "exit 0: fine"},
+		"exit 3": {args: []string{"echo oh no >&2; exit 3"}, status: task.Failed, code: new(3), why: "exit 3: oh no", exit: 3},
+		"outside signal": {
+			args: []string{"echo $$ > pid; exec " + forever}, act: func(s site, _ string) { rig.Kill(s.t, s.process("pid")) },
+			status: task.Failed, signal: "SIGKILL", why: "killed by SIGKILL", exit: 137,
+		},
+		"signal to its own group": {args: []string{"kill 0; " + forever}, status: task.Failed, signal: "SIGTERM", why: "killed by SIGTERM", exit: 143},
+		"cancel": {
+			args:   []string{"echo $$ > pid; exec " + forever},
+			act:    func(s site, id string) { s.process("pid"); s.Run("tasks", "cancel", id) },
+			status: task.Cancelled, signal: "SIGTERM", why: "cancelled by the operator", exit: 1,
+		},
+		"no program": {args: words("no-such-program now"), status: task.Failed, code: new(127), why: `"no-such-program" not found`, exit: 127},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			hooks := s.receiver()
+			waiting := s.background(append([]string{"run", "--wait", "--webhook", hooks.url, "--"}, c.args...)...)
+			id := s.onlyTask()
+			if c.act != nil {
+				c.act(s, id)
+			}
+			equal(t, "exit code of --wait", waiting.wait().Code, c.exit)
+
+			notice := hooks.only(id, c.status)
+			served, err := s.Client().Task(t.Context(), id)
+			must(t, err)
+			for view, got := range map[string]task.Task{"show": s.Show(id), "list": s.tasks()[0], "API": served, "notice": notice.Data} {
+				equal(t, view, []any{got.Status, got.ExitCode, got.Signal, got.EndedAt}, []any{c.status, c.code, c.signal, served.EndedAt})
+			}
+			contains(t, s.Run("tasks"), id[:8], string(c.status), c.why)
+		})
+	}
+}
+
+// onlyTask returns the id of the task that a command in the background makes.
+func (s site) onlyTask() string {
+	s.t.Helper()
+	rig.Eventually(s.t, "there is a task", func() bool { return len(s.tasks()) == 1 })
+	return string(s.tasks()[0].ID)
+}
+
+func TestArgumentsArriveExactlyAsGiven(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	args := []string{"", "two words", "$HOME", "*", "'\"\\", "line\nbreak", "--wait", "--", "\xff\xfe", "日本語", "<&>"}
+	want := strings.Join(args, "\x00") + "\x00"
+	equal(t, "arguments", s.Run(append([]string{"run", "--wait", "--", "printf", `%s\0`}, args...)...), want)
+	equal(t, "arguments of a rerun", s.Run("tasks", "rerun", "--wait", s.onlyTask()), want)
+	equal(t, "one argument with spaces", s.Run("run", "--wait", "--", "echo $((1+2)) | tr 3 x"), "x\n")
+}
+
+func TestWorkGetsItsCallersDirectoryAndEnvironment(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "[gateway]", "max_running = 1")
+	s.with("ONLY_THE_GATEWAY=1").Run("gateway", "start")
+	caller := s.with("MODE=test", "EMPTY=", "ODD=a=b\nc\xff")
+	caller.Dir = s.path("odd \xff dir")
+	must(t, os.Mkdir(caller.Dir, 0o700))
+	check := func(env, pwd string) {
+		t.Helper()
+		s.ends(env, task.Succeeded)
+		s.ends(pwd, task.Succeeded)
+		equal(t, "environment", strings.Split(s.logs(env), "\x00"), append(slices.Clone(caller.Env), "ERRAND_TASK_ID="+env, ""))
+		equal(t, "directory", s.logs(pwd), caller.Dir+"\n")
+	}
+	check(caller.Start("run", "--", "env", "-0"), caller.Start("run", "--", "pwd"))
+
+	held := s.gate()
+	s.run(held.String())
+	env, pwd := caller.Start("run", "--", "env", "-0"), s.Start("run", "--cwd", "odd \xff dir", "--", "pwd")
+	s.KillGateway()
+	held.open()
+	check(env, pwd)
+}
+
+func TestProgramIsFoundFromTheCallersPathAndDirectory(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Run("gateway", "start")
+	must(t, os.Symlink("/bin/echo", s.path("mine")))
+	equal(t, "by path", s.Run("run", "--wait", "--", "./mine", "a"), "a\n")
+	equal(t, "by PATH", s.with("PATH="+s.Dir).Run("run", "--wait", "--", "mine", "b"), "b\n")
+}
+
+func TestWorkWithoutAnEnvironmentGetsNoneOfTheGatewaysSecrets(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "[channels.telegram]", `token_env = "BOT"`)
+	s.with("BOT=bot-secret-1", "MODE=gateway").Run("gateway", "start")
+	id := s.submit(api.Common{}, "env")[0]
+	s.ends(id, task.Succeeded)
+	contains(t, s.logs(id), "MODE=gateway")
+	lacks(t, s.logs(id), "bot-secret-1", "ERRAND_INTERNAL")
+}
+
+func TestWorkInheritsNothingFromHowTheGatewayWasStarted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	cmd := s.Command()
+	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `trap '' HUP INT QUIT PIPE TERM TSTP USR1; exec 7>held; errand gateway start`}
+	must(t, cmd.Run())
+	equal(t, "descriptors", s.Run("run", "--wait", "--", "ls /proc/$$/fd; true"), "0\n1\n2\n")
+	equal(t, "signals", s.Run("run", "--wait", "--", "grep", "-E", "Sig(Ign|Blk)", "/proc/self/status"),
+		"SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
+}
+
+func TestWhatCannotStartFailsWithAPlainReason(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	must(t, os.WriteFile(s.path("plain"), nil, 0o600))
+	for command, reason := range map[string]string{
+		"run -- no-such-program":               `program "no-such-program" not found in PATH`,
+		"run -- ./missing":                     `program "./missing" not found in ` + s.Dir,
+		"run -- ./plain":                       "permission denied",
+		"run --cwd missing -- true":            s.path("missing") + " does not exist",
+		"run --cwd plain -- true":              "is not a directory",
+		"spawn --acp fake --cwd missing hello": s.path("missing") + " does not exist",
+	} {
+		result := s.Try(words(command)...)
+		contains(t, result.Stderr, reason)
+		s.ends(strings.TrimSpace(result.Stdout), task.Failed, reason)
+	}
+}
+
+func TestStandardInputIsEmpty(t *testing.T) {
+	t.Parallel()
+	result := newSite(t).onTerminal(80, "run", "--wait", "--", "cat; echo read it all").wait()
+	equal(t, "result", result, rig.Result{Stdout: "read it all\r\n"})
+}
+
+func TestBackgroundChildNeitherHoldsUpTheOutcomeNorOutlivesIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	held := s.gate()
+	id := s.run(fmt.Sprintf(`setsid sh -c 'trap "" TERM; echo $$ > pid; exec %s' & %s; echo done`, forever, held))
+	sleeper := s.process("pid")
+	held.open()
+	equal(t, "result", s.ends(id, task.Succeeded).Result(), "done")
+	gone(t, sleeper)
+}
+
+func TestWaitStreamsThroughCrashesWithNoGapOrRepeat(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	gates := []gate{s.gate(), s.gate(), s.gate()}
+	waiting := s.background("run", "--wait", "--",
+		fmt.Sprintf("seq 1 9; %s; seq 10 200000; %s; seq 200001 400000; %s; exit 7", gates[0], gates[1], gates[2]))
+	for i, seen := range []string{"\n9\n", "\n11\n", "\n200001\n"} {
+		waiting.shows(seen)
+		s.Run("gateway", "start")
+		s.KillGateway()
+		gates[i].open()
+	}
+	result := waiting.wait()
+	equal(t, "exit code", result.Code, 7)
+	equal(t, "the output is whole", result.Stdout == numbers(1, 400000), true)
+}
+
+func TestWaitWithJSONPrintsOnlyTheEndedTask(t *testing.T) {
+	t.Parallel()
+	result := newSite(t).Try("run", "--wait", "--json", "--", "echo noise; exit 2")
+	equal(t, "exit code", result.Code, 2)
+	equal(t, "error", rig.Decode[task.Task](t, result.Stdout).Error, "exit 2: noise")
+}
+
+func TestWaitPutsTheOutcomeOnALineOfItsOwn(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	contains(t, s.onTerminal(80, "run", "--wait", "--", "printf half; false").wait().Stdout, "half\r\nerrand: ")
+	equal(t, "output into a pipe", s.Try("run", "--wait", "--", "printf half; false").Stdout, "half")
+}
+
+func TestCtrlCDetachesAndSaysHowToGetBack(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	held := s.gate()
+	waiting := s.onTerminal(80, "run", "--wait", "--", "echo begun; "+held.String())
+	waiting.shows("begun")
+	waiting.press("\x03")
+	result, id := waiting.wait(), s.onlyTask()
+	equal(t, "exit code", result.Code, 128+int(syscall.SIGINT))
+	contains(t, result.Stdout, "errand tasks logs -f "+id[:8], "errand tasks cancel "+id[:8])
+	equal(t, "the gateway runs", s.Gateway().Running, true)
+	held.open()
+	s.ends(id, task.Succeeded)
+}
+
+func TestTimeoutEndsTheWork(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	hooks := s.receiver()
+	result := s.Try("run", "--wait", "--timeout", "200ms", "--webhook", hooks.url, "--", "trap 'exit 0' TERM; "+forever+" & wait")
+	equal(t, "exit code", result.Code, 124)
+	contains(t, result.Stderr, "timed out after 200ms")
+	hooks.only(s.onlyTask(), task.TimedOut)
+}
+
+func TestTimeoutIsEnforcedWithNoGateway(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.run(forever, "--timeout", "2s")
+	s.Shim(id, 1)
+	s.KillGateway()
+	s.untilShimEnds(id)
+	equal(t, "processes", len(s.Processes()), 0)
+	equal(t, "status", s.Show(id).Status, task.TimedOut)
+}
+
+func TestCheckDecidesAfterAZeroExit(t *testing.T) {
+	t.Parallel()
+	s := newSite(t).with("WANT=made")
+	const check = `echo checking; test -e "$WANT"`
+	failed := s.ends(s.run("echo built", "--check", check), task.Failed, "check failed, exit 1: checking")
+	equal(t, "exit code", failed.ExitCode, new(1))
+	s.ends(s.spawn("say I made it", "--check", check), task.Failed, "check failed")
+
+	agent := s.spawn("sh touch made\nsay I made it", "--check", check)
+	equal(t, "the agent's result", s.ends(agent, task.Succeeded).Result(), "I made it")
+	command := s.run("echo built", "--check", check)
+	equal(t, "the command's result", s.ends(command, task.Succeeded).Result(), "built")
+	equal(t, "log", s.logs(command), "built\nchecking\n")
+
+	s.ends(s.run("exit 3", "--check", "echo > checked"), task.Failed, "exit 3")
+	s.ends(s.spawn("stop refusal", "--check", "echo > checked"), task.Failed, "refused")
+	equal(t, "a check after a failure", s.read("checked"), "")
+	s.ends(s.run("true", "--check", forever, "--timeout", "300ms"), task.TimedOut)
+}
+
+func TestRetryStaysInOneTaskWithOneNotice(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	hooks := s.receiver()
+	result := s.Try("run", "--wait", "--retry", "5", "--webhook", hooks.url, "--", `echo >> tries; wc -l < tries; test $(wc -l < tries) = 3`)
+	equal(t, "result", []any{result.Code, result.Stdout}, []any{0, "1\n[errand: attempt 2 of 6]\n2\n[errand: attempt 3 of 6]\n3\n"})
+	id := s.onlyTask()
+	equal(t, "attempt", hooks.only(id, task.Succeeded).Data.Attempt, 3)
+
+	starts, failures := s.events(id, task.EventStarted), s.events(id, task.EventAttemptEnded)
+	if len(starts) != 3 || len(failures) != 2 {
+		t.Fatalf("the history has %d starts and %d failures", len(starts), len(failures))
+	}
+	for _, failure := range failures {
+		contains(t, failure.Message, "exit 1")
+		equal(t, "status between attempts", failure.Status, task.Running)
+	}
+	if took := starts[2].At - starts[0].At; took < 3000 {
+		t.Errorf("the third attempt came after %d ms, want pauses of 1s and 2s", took)
+	}
+	equal(t, "tail across attempts", s.logs(id, "--tail", "2"), "2\n[errand: attempt 3 of 6]\n3\n")
+}
+
+func TestRetryCoversTimeoutsAndGoesOnAfterACrash(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.run(forever, "--retry", "1", "--timeout", "300ms")
+	s.Shim(id, 1)
+	s.KillGateway()
+	s.untilShimEnds(id)
+	equal(t, "attempt", s.ends(id, task.TimedOut).Attempt, 2)
+	equal(t, "starts", len(s.events(id, task.EventStarted)), 2)
+}
+
+func TestOneKeyMakesOneTask(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	args := []string{"run", "--key", "nightly", "--", "echo once | tee -a ran; exit 3"}
+	results := make([]rig.Result, 8)
+	var wg sync.WaitGroup
+	for i := range results {
+		wg.Go(func() { results[i] = s.Try(args...) })
+	}
+	wg.Wait()
+	id := s.onlyTask()
+	for _, result := range results {
+		equal(t, "id", result.Stdout, id+"\n")
+	}
+	s.ends(id, task.Failed)
+	s.KillGateway()
+
+	again := s.Try("run", "--wait", "--key", "nightly", "--", "echo something else")
+	equal(t, "the earlier outcome", []any{again.Code, again.Stdout}, []any{3, "once\n"})
+	contains(t, again.Stderr, "nothing new was started")
+	equal(t, "runs", s.read("ran"), "once\n")
+	equal(t, "another key's task is the same", s.run("true", "--key", "weekly") == id, false)
+}

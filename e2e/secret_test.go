@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+func TestSecretsAndTheEnvironmentStayInTheRunDirectory(t *testing.T) {
+	t.Parallel()
+	const key, plain, password, query = "key-in-the-environment", "an-ordinary-variable", "password-in-the-url", "token-in-the-query"
+	s := newSite(t, notifyToFile)
+	caller, hooks := s.with("DEPLOY_KEY="+key, "ORDINARY="+plain), s.receiver()
+	address := strings.Replace(hooks.url, "://", "://me:"+password+"@", 1) + "/hook?token=" + query
+
+	command := caller.run("echo using "+key+"; exit 1", "--webhook", address, "--label", "with "+key, "--check", "echo "+key, "--retry", "1")
+	agent := caller.spawn("ask use " + key + "\ntool curl " + key + "\nsay I used " + key)
+	s.untilAsked(agent, "use [secret]")
+	s.Run("tasks", "approve", agent)
+	ids := []string{
+		command, agent,
+		caller.run("echo $DEPLOY_KEY"),
+		caller.Start("run", "--", key),
+		// These shells have nothing that marks the text as a secret.
+		s.Start("tasks", "rerun", command),
+	}
+	ids = append(ids, s.Start("tasks", "rerun", ids[4]))
+
+	endpoint := s.Endpoint()
+	var seen strings.Builder
+	for _, id := range ids {
+		s.untilDelivered(id)
+		for _, path := range []string{"", "/events"} {
+			_, body := get(t, endpoint, "/v1/tasks/"+id+path)
+			seen.WriteString(body)
+		}
+		for _, h := range hooks.about(id) {
+			equal(t, "the address that was posted to", h.uri, "/hook?token="+query)
+			seen.WriteString(h.body)
+		}
+	}
+	contains(t, s.logs(ids[5]), "using "+key)
+	secrets := []string{key, plain, password, query, endpoint.Token}
+	lacks(t, seen.String()+s.read("notices"), secrets...)
+	s.KillGateway() // It leaves the write-ahead log as it is.
+	s.eachFile(filepath.Dir(s.ledgerPath()), func(_, content string) { lacks(t, content, secrets...) })
+	s.eachFile(filepath.Join(s.Root, "gateway.log"), func(_, content string) { lacks(t, content, secrets...) })
+}
+
+func TestEnvironmentIsForgottenWhenTheTaskEnds(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, oneSlot).with("ORDINARY=an-ordinary-variable")
+	held := s.gate()
+	ran, cancelled := s.run(held.String()), s.run("true")
+	s.Run("tasks", "cancel", cancelled)
+	held.open()
+	s.ends(ran, task.Succeeded)
+	rig.Eventually(t, "no file has the variable", func() bool {
+		found := false
+		s.eachFile(s.Root, func(_, content string) { found = found || strings.Contains(content, "an-ordinary-variable") })
+		return !found
+	})
+}
+
+func TestFilesAreForTheOwnerAlone(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.ends(s.spawn("say hello"), task.Succeeded)
+	s.Run("gateway", "stop")
+	must(t, filepath.Walk(s.Root, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode()&os.ModeSocket == 0 && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %s", path, info.Mode())
+		}
+		return err
+	}))
+}
+
+func TestAgentGetsTheVariablesThatItsConfigPasses(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "[acp.keyed]", `command = ["fakeagent"]`, `pass_env = ["MODEL_ACCESS"]`)
+	must(t, os.WriteFile(filepath.Join(s.Root, "errand.env"), []byte("MODEL_ACCESS=from-the-env-file\n"), 0o600))
+	s.ends(s.Start("spawn", "--acp", "keyed", "sh echo $MODEL_ACCESS > got\nsay done"), task.Succeeded)
+	equal(t, "the agent's variable", s.read("got"), "from-the-env-file\n")
+	equal(t, "a command's variable", s.Run("run", "--wait", "--", "echo [$MODEL_ACCESS]"), "[]\n")
+}
