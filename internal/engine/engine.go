@@ -166,11 +166,11 @@ func (e *Engine) lostAt(t task.Task, r Report) task.Time {
 
 // giveUp ends the attempt of a task whose runner is gone, and its processes first,
 // so that none runs on behind a terminal row.
-func (e *Engine) giveUp(ctx context.Context, t task.Task, r Report) (task.Task, error) {
+func (e *Engine) giveUp(ctx context.Context, t task.Task, r Report) error {
 	// A sweep's plan may be old by now. If the next attempt has begun, its
 	// processes would be taken for this one's strays.
 	if now, err := e.Ledger.Task(ctx, t.ID); err != nil || now.Attempt != t.Attempt || !now.Status.Active() {
-		return now, err
+		return err
 	}
 	if executor, ok := e.Runners[t.Runner].(Executor); ok {
 		executor.EndStrays(t)
@@ -179,7 +179,8 @@ func (e *Engine) giveUp(ctx context.Context, t task.Task, r Report) (task.Task, 
 	if t.CancelRequestedAt != 0 {
 		end.Status = task.Cancelled
 	}
-	return e.record(ctx, t, Report{State: Ended, Ending: end})
+	_, err := e.record(ctx, t, Report{State: Ended, Ending: end})
+	return err
 }
 
 // warn logs an error that is not just the gateway stopping.

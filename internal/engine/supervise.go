@@ -156,6 +156,6 @@ func (s *supervisor) awaitLoss(ctx context.Context, t task.Task, report Report) 
 	if wait := min(s.lostAt(t, report).Sub(s.Ledger.Now()), s.grace(report)-time.Since(s.goneAt)); wait > 0 {
 		return wait, false, nil
 	}
-	_, err = s.giveUp(ctx, t, report)
+	err = s.giveUp(ctx, t, report)
 	return 0, err == nil, err
 }

@@ -95,7 +95,7 @@ func (e *Engine) Sweep(ctx context.Context, thorough bool) (Plan, error) {
 		case Recover, MarkGone:
 			_, err = e.record(ctx, v.Task, v.Report)
 		case GiveUp:
-			_, err = e.giveUp(ctx, v.Task, v.Report)
+			err = e.giveUp(ctx, v.Task, v.Report)
 		case Keep:
 			continue
 		}

@@ -90,7 +90,9 @@ func (l *lease) countDown(ctx context.Context) {
 		case <-l.renewed:
 			left = ticksPerLease
 		case <-time.After(l.length / ticksPerLease):
-			left--
+			if len(l.renewed) == 0 { // A report that came with the tick wins.
+				left--
+			}
 		case <-ctx.Done():
 			return
 		}

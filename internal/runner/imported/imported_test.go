@@ -1,0 +1,51 @@
+package imported
+
+import (
+	"testing"
+	"time"
+
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/task"
+)
+
+func TestProbe_AppliesTheRuleOfEachRuntime(t *testing.T) {
+	t.Parallel()
+	const gone, unknown, ended = engine.Gone, engine.Unknown, engine.Ended
+	for name, c := range map[string]struct {
+		runtime          task.Runtime
+		child, detail    string
+		gateway, without engine.State
+		minGrace         time.Duration
+	}{
+		"an agent's stored session is not a live turn": {task.ACP, "s", "", gone, unknown, 0},
+		"a command's session is not a live run":        {task.CLI, "s", "", gone, unknown, 0},
+		"anyone can see that a session is missing":     {task.Subagent, "s", "", gone, gone, 0},
+		"a backing instance needs a gateway":           {task.Subagent, "s", `{"kind":"task_backing_instance"}`, gone, unknown, 0},
+		"a sub-agent with no session gets longer":      {task.Subagent, "", "", gone, unknown, 30 * time.Minute},
+		"a cron run with no outcome":                   {task.Cron, "", `{"kind":"cron-run"}`, gone, unknown, 0},
+		"a cron run with an outcome":                   {task.Cron, "", `{"kind":"cron-run","status":"ok"}`, ended, ended, 0},
+		"a detail of another shape":                    {task.Cron, "", `["ok"]`, gone, unknown, 0},
+		"only cron has stored outcomes":                {task.CLI, "", `{"kind":"cron-run","status":"ok"}`, gone, unknown, 0},
+		"an unknown runtime":                           {"bogus", "", "", unknown, unknown, 0},
+	} {
+		row := task.Task{Runtime: c.runtime, Status: task.Running, ChildSessionKey: c.child, Detail: []byte(c.detail), LastEventAt: 7}
+		in, out := Runner{InGateway: true}.Probe(t.Context(), row), Runner{}.Probe(t.Context(), row)
+		if in.State != c.gateway || out.State != c.without || in.MinGrace != c.minGrace || in.State == gone && (in.Since != 7 || in.Reason == "") {
+			t.Errorf("%s: %+v in a gateway, %+v without", name, in, out)
+		}
+	}
+}
+
+func TestProbe_GivesACronRunsStoredOutcome(t *testing.T) {
+	t.Parallel()
+	for detail, want := range map[string]task.Ending{
+		`"status":"ok","summary":"\u001b[1mdone","runAtMs":100,"durationMs":20`: {Status: task.Succeeded, At: 120, Summary: "done"},
+		`"status":"error","error":"no model"`:                                   {Status: task.Failed, At: 7, Error: "no model"},
+		`"status":"skipped"`:                                                    {Status: task.Cancelled, At: 7},
+	} {
+		row := task.Task{Runtime: task.Cron, Status: task.Running, LastEventAt: 7, Detail: []byte(`{"kind":"cron-run",` + detail + `}`)}
+		if got := (Runner{}).Probe(t.Context(), row).Ending; got != want {
+			t.Errorf("%s: %+v", detail, got)
+		}
+	}
+}
