@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -42,12 +43,14 @@ func (s Sender) Send(ctx context.Context, m channel.Message) error {
 	switch err := cmd.Run(); {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return nil
-	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOEXEC):
 		return &channel.Failure{Cause: fmt.Sprintf("the [notify] command cannot be run: %v", err), Permanent: true}
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return &channel.Failure{Cause: fmt.Sprintf("%s did not finish in time, and was killed", argv[0]), Uncertain: true}
 	case ctx.Err() != nil:
-		return &channel.Failure{Cause: fmt.Sprintf("%s did not finish within %s", argv[0], timeout), Uncertain: true}
+		return &channel.Failure{Cause: "the gateway stopped while " + argv[0] + " ran", Uncertain: true}
 	default:
-		return &channel.Failure{Cause: plain.Line(fmt.Sprintf("%s: %v %s", argv[0], err, said))}
+		return &channel.Failure{Cause: strings.TrimSuffix(plain.Line(fmt.Sprintf("%s: %v: %s", argv[0], err, said)), ":")}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -42,7 +43,7 @@ func New(secret func() (string, error)) *Sender {
 // CheckSecret reports whether a secret can be signed with.
 func CheckSecret(secret string) error {
 	if _, err := standard.NewWebhook(secret); err != nil {
-		return errors.New(`it must be "whsec_" and then 24 to 64 random bytes in base64`)
+		return errors.New(`it must be "whsec_" and then 24 to 64 random bytes in base64, as "openssl rand -base64 32" prints`)
 	}
 	return nil
 }
@@ -68,6 +69,14 @@ func (s *Sender) Send(ctx context.Context, m channel.Message) error {
 		if e, ok := errors.AsType[*url.Error](err); ok {
 			err = e.Err // The wrapper quotes the URL, with its credentials.
 		}
+		switch {
+		case ctx.Err() != nil:
+			err = errors.New("the gateway stopped")
+		case os.IsTimeout(err):
+			err = fmt.Errorf("timed out after %s", s.client.Timeout)
+		case errors.Is(err, io.EOF):
+			err = errors.New("the connection was closed")
+		}
 		if sent.Load() {
 			return &channel.Failure{Cause: "the request was sent, but no answer came: " + err.Error(), Uncertain: true}
 		}
@@ -85,18 +94,9 @@ func (s *Sender) request(ctx context.Context, m channel.Message) (*http.Request,
 	if err != nil {
 		return nil, err
 	}
-	signer, err := standard.NewWebhook(secret)
-	if err != nil {
-		return nil, err
-	}
 	body, err := json.Marshal(payload{m.Type, m.At.UTC(), m.Task})
 	if err != nil {
 		return nil, &channel.Failure{Cause: err.Error(), Permanent: true}
-	}
-	now := time.Now()
-	signature, err := signer.Sign(m.ID, now, body)
-	if err != nil {
-		return nil, err
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, m.To, bytes.NewReader(body))
 	if err != nil {
@@ -104,10 +104,19 @@ func (s *Sender) request(ctx context.Context, m channel.Message) (*http.Request,
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "errand")
-	request.Header.Set(standard.HeaderWebhookID, m.ID)
-	request.Header.Set(standard.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-	request.Header.Set(standard.HeaderWebhookSignature, signature)
-	return request, nil
+	return request, sign(request.Header, secret, m.ID, time.Now(), body)
+}
+
+func sign(header http.Header, secret, id string, now time.Time, body []byte) error {
+	signer, err := standard.NewWebhook(secret)
+	if err != nil {
+		return err
+	}
+	signature, err := signer.Sign(id, now, body)
+	header.Set(standard.HeaderWebhookID, id)
+	header.Set(standard.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	header.Set(standard.HeaderWebhookSignature, signature)
+	return err
 }
 
 // judge takes only 410 for a final no. A proxy or a tunnel gives most other
