@@ -47,6 +47,7 @@ type Client struct {
 type Option func(*Client)
 
 // New returns a client for the gateway at a URL such as http://127.0.0.1:7717.
+// The token is the content of that gateway's gateway.token.
 func New(url, token string, options ...Option) *Client {
 	c := &Client{http: http.DefaultClient, endpoint: Endpoint{url, token}}
 	for _, option := range options {
@@ -64,7 +65,7 @@ func WithHTTPClient(client *http.Client) Option { return func(c *Client) { c.htt
 func WithinTask(id task.ID) Option { return func(c *Client) { c.inside = id } }
 
 // WithLocator has the client call locate to find its gateway: at first if New was
-// given no URL, and again whenever the connection is lost.
+// given no URL, and again whenever the connection is lost or the token refused.
 func WithLocator(locate func(context.Context) (Endpoint, error)) Option {
 	return func(c *Client) { c.locate = locate }
 }
@@ -104,6 +105,9 @@ func (c *Client) persist(ctx context.Context, p persistence, try func(Endpoint) 
 		if err != nil && ctx.Err() != nil {
 			return ctx.Err()
 		}
+		if api.HasCode(err, api.CodeUnauthorized) && c.moved(ctx, endpoint) {
+			continue
+		}
 		lost, isLost := errors.AsType[disconnected](err)
 		if !isLost && !api.HasCode(err, api.CodeUnavailable) {
 			return err
@@ -124,13 +128,17 @@ func (c *Client) persist(ctx context.Context, p persistence, try func(Endpoint) 
 	}
 }
 
-func (c *Client) find(ctx context.Context) (_ Endpoint, err error) {
+func (c *Client) find(ctx context.Context) (Endpoint, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.endpoint.URL == "" && c.locate != nil {
-		c.endpoint, err = c.locate(ctx)
+		found, err := c.locate(ctx)
+		if err != nil {
+			return Endpoint{}, err
+		}
+		c.endpoint = found
 	}
-	return c.endpoint, err
+	return c.endpoint, nil
 }
 
 // lose notes a lost connection, and reports whether the gateway may come back. An
@@ -144,6 +152,14 @@ func (c *Client) lose() bool {
 	return c.reached || c.locate != nil
 }
 
+// moved reports whether the gateway is no longer at an endpoint. It may have come
+// back, between two calls, with a new token, or have left its port to another.
+func (c *Client) moved(ctx context.Context, from Endpoint) bool {
+	c.lose()
+	to, err := c.find(ctx)
+	return err == nil && to != from
+}
+
 // send returns the body of a successful answer.
 func (c *Client) send(ctx context.Context, to Endpoint, r request) (io.ReadCloser, error) {
 	address := strings.TrimRight(to.URL, "/") + r.path
@@ -155,7 +171,7 @@ func (c *Client) send(ctx context.Context, to Endpoint, r request) (io.ReadClose
 		return nil, err
 	}
 	for name, value := range map[string]string{
-		"Authorization": "Bearer " + to.Token, "Content-Type": "application/json",
+		"Authorization": "Bearer " + strings.TrimSpace(to.Token), "Content-Type": "application/json",
 		api.HeaderTaskID: url.PathEscape(string(c.inside)), "Last-Event-ID": r.lastEventID,
 	} {
 		if value != "" {

@@ -3,12 +3,15 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"strconv"
+
+	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/task"
@@ -18,6 +21,10 @@ import (
 // restarts of the gateway. The last chunk carries the task. An error from each
 // ends the call and is returned.
 func (c *Client) Logs(ctx context.Context, lookup string, q api.LogQuery, each func(api.LogChunk) error) error {
+	lookup, err := c.pin(ctx, lookup)
+	if err != nil {
+		return err
+	}
 	r := request{
 		method: http.MethodGet, path: taskPath(lookup, "/logs/stream"), lastEventID: q.After,
 		query: params("follow", strconv.FormatBool(q.Follow), "tail", optional(q.Tail), "transcript", strconv.FormatBool(q.Transcript)),
@@ -27,9 +34,24 @@ func (c *Client) Logs(ctx context.Context, lookup string, q api.LogQuery, each f
 
 // Events gives each event to each as it is committed, with no gap and no repeat
 // across restarts of the gateway, until ctx ends or each returns an error.
-func (c *Client) Events(ctx context.Context, q api.EventQuery, each func(task.Event) error) error {
+func (c *Client) Events(ctx context.Context, q api.EventQuery, each func(task.Event) error) (err error) {
+	if q.Task != "" {
+		if q.Task, err = c.pin(ctx, q.Task); err != nil {
+			return err
+		}
+	}
 	r := request{method: http.MethodGet, path: "/v1/events", query: params("task", q.Task), lastEventID: optional(q.After)}
 	return follow(ctx, c, r, func(e task.Event) (bool, error) { return false, each(e) })
+}
+
+// pin returns a lookup that still names the same task when a stream is resumed.
+// A session key names the newest of its tasks, and a prefix can become ambiguous.
+func (c *Client) pin(ctx context.Context, lookup string) (string, error) {
+	if uuid.Validate(lookup) == nil {
+		return lookup, nil
+	}
+	t, err := c.Task(ctx, lookup)
+	return string(t.ID), err
 }
 
 // maxLine is above the largest chunk or task that a gateway sends.
@@ -37,7 +59,8 @@ const maxLine = 16 << 20
 
 // follow reads server-sent events, resuming after the last one that it handled.
 func follow[T any](ctx context.Context, c *Client, r request, each func(T) (last bool, err error)) error {
-	return c.persist(ctx, waiting, func(to Endpoint) error {
+	var stopped error // Kept apart, so that it is never taken for a lost connection.
+	err := c.persist(ctx, waiting, func(to Endpoint) error {
 		body, err := c.send(ctx, to, r)
 		if err != nil {
 			return err
@@ -68,7 +91,8 @@ func follow[T any](ctx context.Context, c *Client, r request, each func(T) (last
 					return err
 				}
 				if last, err := each(item); last || err != nil {
-					return err
+					stopped = err
+					return nil
 				}
 				r.lastEventID = id
 			}
@@ -78,6 +102,7 @@ func follow[T any](ctx context.Context, c *Client, r request, each func(T) (last
 		}
 		return disconnected{io.ErrUnexpectedEOF}
 	})
+	return cmp.Or(stopped, err)
 }
 
 // wholeLines is bufio.ScanLines, but drops a last line that a crash cut short.
