@@ -82,10 +82,10 @@ func wantText(t testing.TB, got string, parts ...string) {
 	}
 }
 
-func wantCode(t testing.TB, err error, code api.Code, parts ...string) {
+func wantConflict(t testing.TB, err error, parts ...string) {
 	t.Helper()
-	if !api.HasCode(err, code) {
-		t.Fatalf("error = %v, want one that is %s", err, code)
+	if !api.HasCode(err, api.CodeConflict) {
+		t.Fatalf("error = %v, want a conflict", err)
 	}
 	wantText(t, err.Error(), parts...)
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"reflect"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
@@ -38,9 +40,7 @@ func New(opts Options) http.Handler {
 	r.addStreamRoutes()
 	r.addFlowRoutes()
 	r.addHealthRoutes()
-	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) {
-		writeError(w, &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: "there is no such route; /openapi.json lists them"})
-	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { refuseRoute(mux, w, req) })
 
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -58,8 +58,26 @@ func New(opts Options) http.Handler {
 		if id := req.Header.Get(api.HeaderTaskID); id != "" {
 			req = req.WithContext(service.FromTask(req.Context(), task.ID(id)))
 		}
+		// A body can only be JSON, and curl -d calls it a form unless told otherwise.
+		req.Header.Set("Content-Type", "application/json")
 		mux.ServeHTTP(w, req)
 	})
+}
+
+// refuseRoute answers a request that matches no route.
+func refuseRoute(mux *http.ServeMux, w http.ResponseWriter, req *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		if _, pattern := mux.Handler(&http.Request{Method: method, URL: req.URL}); strings.HasPrefix(pattern, method) {
+			allowed = append(allowed, method)
+		}
+	}
+	if allowed == nil {
+		writeError(w, &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: "there is no such route; /openapi.json lists them"})
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	writeError(w, &api.Error{Status: http.StatusMethodNotAllowed, Code: api.CodeInvalid, Message: "this route takes " + strings.Join(allowed, " or ")})
 }
 
 func authorized(req *http.Request, token string) bool {
@@ -67,10 +85,13 @@ func authorized(req *http.Request, token string) bool {
 	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(strings.TrimSpace(given)), []byte(token)) == 1
 }
 
+// The framework takes this as a global.
+func init() { huma.NewError = newError }
+
 func apiConfig(version string) huma.Config {
-	huma.NewError = newError
 	config := huma.DefaultConfig("errand", version)
-	config.CreateHooks = nil // They would add a $schema field to every answer.
+	config.CreateHooks = nil                   // They would add a $schema field to every answer.
+	config.RejectUnknownQueryParameters = true // A misspelt filter must not select everything.
 	config.DocsPath, config.SchemasPath = "", ""
 	config.Security = []map[string][]string{{"token": {}}}
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
@@ -111,13 +132,21 @@ func (f *failure) GetStatus() int { return f.Status }
 // they quote, which may hold a caller's environment.
 func newError(status int, message string, errs ...error) huma.StatusError {
 	f := &failure{Status: status, Code: api.CodeInvalid, Message: message}
+	var details []string
 	for _, err := range errs[:min(len(errs), 5)] {
 		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
-			f.Message += "; " + detail.Location + ": " + detail.Message
+			// The location may be a name that the caller made up.
+			name, _, _ := strings.Cut(detail.Location, "=")
+			details = append(details, plain.Fit(name, 60)+": "+plain.Fit(detail.Message, 200))
 		}
 	}
-	if status >= http.StatusInternalServerError {
+	switch {
+	case status >= http.StatusInternalServerError:
 		f.Code = api.CodeInternal
+	case status == http.StatusRequestEntityTooLarge:
+		f.Message = fmt.Sprintf("the request's body is over the limit of %d MiB", maxBody>>20)
+	case details != nil:
+		f.Status, f.Message = http.StatusBadRequest, "the request is not valid: "+strings.Join(details, "; ")
 	}
 	return f
 }

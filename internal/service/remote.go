@@ -61,11 +61,13 @@ func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, err
 // Report renews a lease, and returns the task so that the work learns of a cancel.
 func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (task.Task, error) {
 	t, err := s.remoteTask(ctx, lookup)
-	if err = cmp.Or(err, checkSizes(sized{"the progress", len(in.Progress), maxLabel})); err != nil || !t.Status.Active() {
+	if err != nil || !t.Status.Active() {
 		return t, err
 	}
 	s.Leases.Renew(t.ID)
-	return answer(s.Ledger.RecordProgress(ctx, t, ledger.Progress{At: s.Ledger.Now(), Summary: s.line(in.Progress)}))
+	// A long line is cut. To refuse it would keep a cancel from the work.
+	summary := plain.Cut(s.line(in.Progress), maxLabel)
+	return answer(s.Ledger.RecordProgress(ctx, t, ledger.Progress{At: s.Ledger.Now(), Summary: summary}))
 }
 
 // End records how work that runs elsewhere ended.
