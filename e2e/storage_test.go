@@ -153,6 +153,19 @@ func TestFullDiskRefusesNewWorkAndLosesNoResult(t *testing.T) {
 	}
 }
 
+func TestIDThatCannotBePrintedGoesToStandardError(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	must(t, err)
+	defer full.Close()
+	var stderr strings.Builder
+	cmd := s.Command("run", "--", "true")
+	cmd.Stdout, cmd.Stderr = full, &stderr
+	equal(t, "it succeeded", cmd.Run() == nil, false)
+	contains(t, stderr.String(), s.onlyTask()+" was accepted")
+}
+
 func TestEndlessOutputIsBoundedByTheShimAlone(t *testing.T) {
 	t.Parallel()
 	const printed, limit = 300 << 20, 1 << 20

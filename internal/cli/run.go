@@ -245,8 +245,12 @@ func (a *App) start(ctx context.Context, f startFlags, create func(context.Conte
 	case f.wait:
 		return a.attach(following, c, t)
 	case a.json:
-		return printJSON(a.Stdout, t)
+		err = printJSON(a.Stdout, t)
+	default:
+		_, err = fmt.Fprintln(a.Stdout, t.ID)
 	}
-	a.printf("%s\n", t.ID)
+	if err != nil {
+		return fmt.Errorf("task %s was accepted, but that could not be printed: %w", t.ID, err)
+	}
 	return nil
 }
