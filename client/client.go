@@ -79,7 +79,13 @@ const (
 	waiting                       // again until the context ends
 )
 
-const retryFor = 15 * time.Second
+const (
+	retryFor = 15 * time.Second
+	// answerTime bounds a call that does not wait, in case the gateway is frozen.
+	answerTime = time.Minute
+)
+
+var errNoAnswer = errors.New("the gateway did not answer within a minute, and may yet act on the request; errand gateway restart replaces it")
 
 type request struct {
 	method, path string
@@ -206,6 +212,11 @@ func readError(response *http.Response) error {
 }
 
 func call[Out any](ctx context.Context, c *Client, p persistence, r request) (out Out, err error) {
+	if p != waiting {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, answerTime, errNoAnswer)
+		defer cancel()
+	}
 	err = c.persist(ctx, p, func(to Endpoint) error {
 		body, err := c.send(ctx, to, r)
 		if err != nil {
@@ -221,6 +232,9 @@ func call[Out any](ctx context.Context, c *Client, p persistence, r request) (ou
 		}
 		return nil
 	})
+	if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
+		return out, errNoAnswer
+	}
 	return out, err
 }
 

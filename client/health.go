@@ -29,7 +29,7 @@ func (c *Client) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error)
 // Maintenance reports what a sweep would do now or, with apply, does it.
 func (c *Client) Maintenance(ctx context.Context, apply bool) (api.Maintenance, error) {
 	if apply {
-		return post[api.Maintenance](ctx, c, repeatable, "/v1/maintenance", struct{}{})
+		return post[api.Maintenance](ctx, c, waiting, "/v1/maintenance", struct{}{})
 	}
 	return get[api.Maintenance](ctx, c, "/v1/maintenance", nil)
 }

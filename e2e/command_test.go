@@ -132,6 +132,16 @@ func TestWorkInheritsNothingFromHowTheGatewayWasStarted(t *testing.T) {
 		"SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
 }
 
+func TestWorkGetsItsCallersUmask(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	cmd := s.Command()
+	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `umask 022; errand gateway start >/dev/null; umask 027; errand run --wait -- sh -c umask`}
+	out, err := cmd.Output()
+	must(t, err)
+	equal(t, "umask", string(out), "0027\n")
+}
+
 func TestWhatCannotStartFailsWithAPlainReason(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

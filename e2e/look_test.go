@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -59,6 +61,17 @@ func TestWaitsExitCodeSumsUpItsTasks(t *testing.T) {
 	s.KillGateway()
 	held.open()
 	equal(t, "through a crash", waiting.wait().Code, 0)
+}
+
+func TestWaitsTimeoutHoldsWhenTheGatewayIsFrozen(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.run(s.gate().String())
+	gateway, _ := proc.Find(s.Gateway().PID)
+	must(t, gateway.Signal(syscall.SIGSTOP))
+	result := s.Try("tasks", "wait", id, "--timeout", "10ms")
+	equal(t, "exit code", result.Code, 124)
+	contains(t, result.Stderr, "gave up waiting")
 }
 
 func TestListFiltersAndLimitsNewestFirst(t *testing.T) {

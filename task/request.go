@@ -20,6 +20,8 @@ type Request struct {
 
 	// Dir is the absolute path of the working directory.
 	Dir OSString `json:"cwd,omitempty"`
+	// Umask is the work's file mode mask. The default is the gateway's.
+	Umask *int `json:"umask,omitempty"`
 	// TimeoutMs limits each attempt, with its check, from the moment it starts.
 	TimeoutMs int64 `json:"timeoutMs,omitempty"`
 	// Check is a shell line that must exit 0, after the work, for a success.

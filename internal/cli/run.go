@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/google/uuid"
@@ -60,6 +61,7 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 func (f *workFlags) submission(request task.Request) (api.Submit, error) {
 	dir, err := workDir(f.dir)
 	request.Dir, request.Check, request.Retries = dir, f.check, f.retries.or(0)
+	request.Umask = new(callerUmask())
 	request.TimeoutMs = time.Duration(f.timeout).Milliseconds()
 	f.UseDefaultDestination = true
 	return api.Submit{Common: f.Common, Request: request, Env: callerEnv()}, err
@@ -71,6 +73,13 @@ func workDir(dir string) (task.OSString, error) {
 		return "", fmt.Errorf("the current directory cannot be used (%w); change to another, or give --cwd", err)
 	}
 	return task.OSString(abs), nil
+}
+
+// callerUmask leaves out the owner's bits, which the shim needs for its own files.
+func callerUmask() int {
+	mask := syscall.Umask(0o077) // The only way to read it is to set it.
+	syscall.Umask(mask)
+	return mask & 0o077
 }
 
 // callerEnv returns this process's environment, in which the state root is still

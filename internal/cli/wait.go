@@ -12,6 +12,9 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
+// lookTime is how long a gateway gets to start and answer when time is short.
+const lookTime = 3 * time.Second
+
 func (a *App) waitCommand() *cobra.Command {
 	var timeout durationFlag
 	cmd := &cobra.Command{
@@ -38,12 +41,18 @@ func (a *App) wait(ctx context.Context, c *client.Client, lookups []string, time
 		var cancel context.CancelFunc
 		limited, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
+		// Looking at the tasks may take a little longer than a very short timeout.
+		ctx, cancel = context.WithTimeout(ctx, timeout+lookTime)
+		defer cancel()
 	}
 	// A mistyped id should show now, not after the tasks before it have ended.
 	tasks := make([]task.Task, len(lookups))
 	for i, lookup := range lookups {
 		var err error
-		if tasks[i], err = c.Task(ctx, lookup); err != nil {
+		if tasks[i], err = c.Task(ctx, lookup); errors.Is(err, context.DeadlineExceeded) {
+			a.note("gave up waiting after %s; the gateway does not answer", describe.Duration(timeout))
+			return exitCode(exitTimeout)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -86,7 +95,7 @@ type taskList struct {
 
 // latest returns the task as it stands, or as it was if that cannot be had quickly.
 func latest(ctx context.Context, c *client.Client, t task.Task) task.Task {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, lookTime)
 	defer cancel()
 	if now, err := c.Task(ctx, string(t.ID)); err == nil {
 		return now

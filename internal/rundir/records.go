@@ -23,6 +23,7 @@ type Spec struct {
 	TaskID    task.ID         `json:"taskId"`
 	Argv      []task.OSString `json:"argv"`
 	Dir       task.OSString   `json:"cwd"`
+	Umask     *int            `json:"umask,omitempty"`
 	TimeoutMs int64           `json:"timeoutMs,omitempty"`
 	Check     string          `json:"check,omitempty"`
 	LogLimit  int64           `json:"logLimit"`

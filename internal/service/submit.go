@@ -84,6 +84,8 @@ func checkRequest(r task.Request) error {
 		return invalid("the directory %q must be an absolute path", r.Dir)
 	case r.TimeoutMs < 0 || r.TimeoutMs > config.MaxDuration.Milliseconds():
 		return invalid("the timeout must be from 1 ms to 100 years")
+	case r.Umask != nil && *r.Umask&^0o077 != 0:
+		return invalid("the umask %#o must leave the owner's bits clear, as 022 and 077 do", *r.Umask)
 	case r.Retries < 0 || r.Retries > maxRetries:
 		return invalid("the number of retries must be from 0 to %d, not %d", maxRetries, r.Retries)
 	}

@@ -54,6 +54,9 @@ func newFamily(self proc.Process, marker *rundir.Marker, spec rundir.Spec, env [
 	} else {
 		f.tree.Mark = rundir.EnvTaskID + "=" + string(spec.TaskID)
 	}
+	if spec.Umask != nil {
+		syscall.Umask(*spec.Umask)
+	}
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, syscall.SIGCHLD)
 	go func() {

@@ -52,7 +52,7 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 		return &engine.Refusal{Reason: err.Error()}
 	}
 	spec := rundir.Spec{
-		TaskID: t.ID, Argv: task.OSStrings(argv), Dir: request.Dir,
+		TaskID: t.ID, Argv: task.OSStrings(argv), Dir: request.Dir, Umask: request.Umask,
 		TimeoutMs: request.TimeoutMs, Check: request.Check, LogLimit: settings.Tasks.LogLimit.Bytes,
 	}
 	if request.Agent != "" {
