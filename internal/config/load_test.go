@@ -90,7 +90,7 @@ func TestTheSampleIsReadHoweverAnEditorSavedIt(t *testing.T) {
 func TestAMistakeIsNamedWithItsPlaceAndItsCure(t *testing.T) {
 	t.Parallel()
 	for toml, want := range map[string]string{
-		"[gateway]\n\nmax_runing = 4":             `errand.toml line 3: unknown key "gateway.max_runing"`,
+		"[gateway]\n\nmax_runs = 4":               `errand.toml line 3: unknown key "gateway.max_runs"`,
 		"[gatway]\nlisten = 'x'":                  `line 1: unknown key "gatway"`,
 		"max_running = 4":                         `line 1: unknown key "max_running"`,
 		"[acp.x]\ncmd = []\nenv = []":             `line 3: unknown key "acp.x.env"`,

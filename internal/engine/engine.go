@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
@@ -105,6 +107,10 @@ func (e *Engine) Follow(ctx context.Context, t task.Task) {
 // returns how many tasks cannot go on without a gateway.
 func (e *Engine) CatchUp(ctx context.Context) (stuck int, err error) {
 	tasks, err := e.Ledger.Underway(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var writes errgroup.Group // Side by side, so that they share their commits.
 	for _, t := range tasks {
 		if _, ok := e.Runners[t.Runner].(Watcher); !ok {
 			continue
@@ -113,10 +119,12 @@ func (e *Engine) CatchUp(ctx context.Context) (stuck int, err error) {
 		if report.State == Unstarted || report.State == Alive && t.CancelRequestedAt != 0 {
 			stuck++
 		}
-		_, recordErr := e.record(ctx, t, report)
-		err = cmp.Or(err, recordErr)
+		writes.Go(func() error {
+			_, err := e.record(ctx, t, report)
+			return err
+		})
 	}
-	return stuck, err
+	return stuck, writes.Wait()
 }
 
 func (e *Engine) probe(ctx context.Context, t task.Task) Report {
@@ -137,18 +145,7 @@ func (e *Engine) record(ctx context.Context, t task.Task, r Report) (task.Task, 
 	case r.State != Ended:
 		return t, nil
 	}
-	ended, err := e.Ledger.EndAttempt(ctx, t, r.Ending, r.Progress)
-	if err == nil {
-		e.Release(ended)
-	}
-	return ended, err
-}
-
-// Release drops what a task no longer needs, if it has ended.
-func (e *Engine) Release(t task.Task) {
-	if executor, ok := e.Runners[t.Runner].(Executor); ok && t.Status.Terminal() {
-		executor.Release(t)
-	}
+	return e.Ledger.EndAttempt(ctx, t, r.Ending, r.Progress)
 }
 
 // grace returns how long a task's runner may be gone before the task is given up.

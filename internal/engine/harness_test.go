@@ -212,8 +212,6 @@ func (k *work) EndStrays(t task.Task) {
 	}
 }
 
-func (k *work) Release(t task.Task) { k.note("release", t) }
-
 // files is an engine.Files in which one task's files cannot be removed.
 type files struct {
 	stuck    task.ID

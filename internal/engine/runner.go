@@ -35,8 +35,6 @@ type Executor interface {
 	Answer(ctx context.Context, t task.Task, a task.Approval) error
 	// EndStrays ends what an attempt that is gone has left running.
 	EndStrays(t task.Task)
-	// Release drops what only an active task needs.
-	Release(t task.Task)
 }
 
 // Refusal is an error from Start that waiting would not cure. It fails the attempt.

@@ -62,7 +62,7 @@ func TestEngine_ANewOneCarriesOnWhereTheLastStopped(t *testing.T) {
 		w.wantCalls("cancel runs/1")
 		w.work.report("runs", succeeded)
 		w.want("runs", task.Cancelled)
-		w.wantCalls("release runs/1")
+		w.wantCalls()
 
 		// The last one died between taking these from the queue and starting them.
 		w.stop()

@@ -40,14 +40,22 @@ func Open(ctx context.Context, p Parts) (*service.Service, error) {
 	if err := p.Root.Create(); err != nil {
 		return nil, err
 	}
-	retention := func() task.Retention { return p.Config().Retention() }
-	l, err := ledger.Open(ctx, p.Root.Ledger(), ledger.Options{Retention: retention, Now: p.Now, Log: p.Log})
+	files := &process.Store{Runs: p.Root.Runs()}
+	l, err := ledger.Open(ctx, p.Root.Ledger(), ledger.Options{
+		Now: p.Now, Log: p.Log,
+		Retention: func() task.Retention { return p.Config().Retention() },
+		Ended: func(t task.Task) {
+			if err := files.Release(t); err != nil {
+				p.Log.Warn("cannot delete an ended task's environment", "task", t.ID, "error", err)
+			}
+		},
+	})
 	if err != nil {
 		return nil, err
 	}
 	generated := p.Root.Secrets()
 	secrets := func() secret.Set { return slices.Concat(generated, p.Config().Secrets()) }
-	files := &process.Store{Runs: p.Root.Runs(), Ledger: l}
+	files.Ledger = l
 	leases := remote.New(l)
 	return &service.Service{
 		Ledger: l, Files: files, Leases: leases, Config: p.Config, Secrets: secrets,

@@ -127,6 +127,7 @@ func (tx *tx) finish(ctx context.Context, t task.Task, end task.Ending) (task.Ta
 	}
 	t.WaitingFor, t.GoneSince, t.CleanupAfter = "", 0, 0
 	t.CleanupAfter = tx.opts.Retention().CleanupTime(t)
+	tx.ended = append(tx.ended, t)
 	return tx.record(ctx, t, task.EventEnded, describe.Why(t, 300))
 }
 

@@ -23,6 +23,8 @@ type Options struct {
 	Retention func() task.Retention
 	// Now is the clock. The default is time.Now.
 	Now func() time.Time
+	// Ended, if set, is called for each task that ends, once that is committed.
+	Ended func(task.Task)
 	// Log hears of migrations. The default discards.
 	Log *slog.Logger
 }

@@ -95,9 +95,13 @@ func (l *Ledger) RecordGone(ctx context.Context, t task.Task, reason string) (ta
 		if err != nil {
 			return t, err
 		}
+		message := reason
+		if t.Progress != "" {
+			message += "; its last progress: " + t.Progress
+		}
 		t.GoneSince, t.Progress, t.WaitingFor = tx.now, "its runner is gone: "+reason, ""
 		tx.changed = append(tx.changed, TopicQueue)
-		return tx.record(ctx, t, task.EventRunnerGone, reason)
+		return tx.record(ctx, t, task.EventRunnerGone, message)
 	})
 }
 

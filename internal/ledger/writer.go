@@ -41,6 +41,7 @@ type tx struct {
 	now         task.Time
 	lastEventID int64
 	changed     []Topic
+	ended       []task.Task
 }
 
 func startWriter(l *Ledger, db *sql.DB) *writer {
@@ -57,7 +58,17 @@ func (w *writer) stop() {
 // write runs change in a transaction and returns once that is on disk. If
 // change fails, nothing that it did is kept.
 func (l *Ledger) write(ctx context.Context, change func(context.Context, *tx) error) error {
-	return l.writer.submit(ctx, job{run: change})
+	var ended []task.Task
+	err := l.writer.submit(ctx, job{run: func(ctx context.Context, tx *tx) error {
+		defer func() { ended = tx.ended }()
+		return change(ctx, tx)
+	}})
+	if err == nil && l.opts.Ended != nil {
+		for _, t := range ended {
+			l.opts.Ended(t)
+		}
+	}
+	return err
 }
 
 // writeFor is write for a change that has a result.

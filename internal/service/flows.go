@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"math"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
@@ -135,25 +134,5 @@ func (s *Service) FinishFlow(ctx context.Context, lookup string, in api.FinishFl
 
 // CancelFlow stores a cancel for a flow and its tasks.
 func (s *Service) CancelFlow(ctx context.Context, lookup string) (api.Flow, error) {
-	before, err := s.Ledger.LastEventID(ctx)
-	if err != nil {
-		return api.Flow{}, explain(err)
-	}
-	defer s.releaseEndedAfter(context.WithoutCancel(ctx), before)
 	return s.onFlow(ctx, lookup, func(f task.Flow) (task.Flow, error) { return s.Ledger.CancelFlow(ctx, f.ID) })
-}
-
-// releaseEndedAfter is for tasks that a flow's cancel took from the queue, which
-// no supervisor sees end. Those that the flow's tasks started are among them, and
-// only the history names them all. What it misses, maintenance tidies.
-func (s *Service) releaseEndedAfter(ctx context.Context, eventID int64) {
-	events, _ := s.Ledger.Events(ctx, "", eventID, math.MaxInt32)
-	for _, e := range events {
-		if e.Kind != task.EventEnded {
-			continue
-		}
-		if t, err := s.Ledger.Task(ctx, e.TaskID); err == nil {
-			s.Engine.Release(t)
-		}
-	}
 }

@@ -24,9 +24,6 @@ func (s *Service) Cancel(ctx context.Context, lookup string, in api.Cancel) (api
 	if err != nil {
 		return api.Cancelling{}, explain(err)
 	}
-	for _, t := range all {
-		s.Engine.Release(t)
-	}
 	return api.Cancelling{Task: all[0], Descendants: all[1:]}, nil
 }
 

@@ -194,10 +194,3 @@ func (r *Runner) EndStrays(t task.Task) {
 		r.Log.Warn("some of a task's processes belong to another user and could not be ended", "task", t.ID, "processes", survivors)
 	}
 }
-
-// Release deletes the caller's environment.
-func (r *Runner) Release(t task.Task) {
-	if err := r.Store.of(t.ID).ForgetEnv(); err != nil {
-		r.Log.Warn("cannot delete an ended task's environment", "task", t.ID, "error", err)
-	}
-}

@@ -62,6 +62,14 @@ func addressOf(t task.Task) string {
 	return t.Origin.To
 }
 
+// Release deletes the caller's environment, which an ended task has no use for.
+func (s *Store) Release(t task.Task) error {
+	if t.Runner == task.RunnerImported {
+		return nil
+	}
+	return s.of(t.ID).ForgetEnv()
+}
+
 // Remove deletes a task's files.
 func (s *Store) Remove(id task.ID) error {
 	if uuid.Validate(string(id)) != nil {
