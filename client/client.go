@@ -80,7 +80,8 @@ const (
 )
 
 const (
-	retryFor = 15 * time.Second
+	firstPause = 5 * time.Millisecond
+	retryFor   = 15 * time.Second
 	// answerTime bounds a call that does not wait, in case the gateway is frozen.
 	answerTime = time.Minute
 )
@@ -102,12 +103,15 @@ func (d disconnected) Unwrap() error { return d.error }
 // persist calls try until it gets an answer, or should give up.
 func (c *Client) persist(ctx context.Context, p persistence, try func(Endpoint) error) error {
 	deadline := time.Now().Add(retryFor)
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	for pause := firstPause; ; pause = min(2*pause, time.Second) {
 		endpoint, err := c.find(ctx)
 		if err != nil {
 			return err
 		}
-		err = try(endpoint)
+		began := time.Now()
+		if err = try(endpoint); time.Since(began) > time.Second {
+			pause = firstPause // That connection was good, so this is a new outage.
+		}
 		if err != nil && ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -159,3 +159,11 @@ func TestFailedCleanUpLeavesTheOutcome(t *testing.T) {
 		return strings.Contains(string(log), "cannot delete")
 	})
 }
+
+func TestAgentThatHangsLeavesItsStepAndItsComplaint(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "[acp.stuck]", `command = ["sh", "-c", "echo Please log in >&2; exec `+forever+`"]`)
+	id := s.Start("spawn", "--acp", "stuck", "--timeout", "3s", "Do the job")
+	s.ends(id, task.TimedOut, "in initialize")
+	contains(t, s.logs(id), "Please log in")
+}

@@ -150,3 +150,16 @@ func TestWaitWithNoTerminalSaysHowToAnswer(t *testing.T) {
 	s.Run("tasks", "approve", s.onlyTask())
 	equal(t, "exit code", waiting.wait().Code, 0)
 }
+
+func TestAnAnswerToANamedRequestReachesNoOther(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	id := s.spawn("ask ls\nask rm -r data")
+	s.untilAsked(id, "ls")
+	first := s.Show(id).ApprovalID
+	contains(t, s.Run("tasks", "show", id), "errand tasks approve "+id[:8]+" "+first)
+	s.Run("tasks", "approve", id, first)
+	s.untilAsked(id, "rm -r data")
+	s.refused([]string{"tasks", "approve", id, first}, "already approved")
+	contains(t, s.Show(id).WaitingFor, "rm -r data")
+}

@@ -166,15 +166,20 @@ func TestStandardInputIsEmpty(t *testing.T) {
 	equal(t, "result", result, rig.Result{Stdout: "read it all\r\n"})
 }
 
-func TestBackgroundChildNeitherHoldsUpTheOutcomeNorOutlivesIt(t *testing.T) {
+func TestErrandsFlagsAfterTheCommandArePointedOut(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	held := s.gate()
-	id := s.run(fmt.Sprintf(`setsid sh -c 'trap "" TERM; echo $$ > pid; exec %s' & %s; echo done`, forever, held))
-	sleeper := s.process("pid")
-	held.open()
-	equal(t, "result", s.ends(id, task.Succeeded).Result(), "done")
-	gone(t, sleeper)
+	contains(t, s.Try("run", "echo", "--wait").Stderr, "--wait goes to the command")
+	equal(t, "with --", s.Try("run", "--", "echo", "--wait").Stderr, "")
+}
+
+func TestOutputWithAGapIsNotPassedOffAsWhole(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "[tasks]", `log_limit = "4KiB"`)
+	id := s.run("seq 10000")
+	s.ends(id, task.Succeeded)
+	contains(t, s.Try("tasks", "logs", id).Stderr, "this output is incomplete")
+	equal(t, "remarks on the end alone", s.Try("tasks", "logs", "--tail", "3", id).Stderr, "")
 }
 
 func TestWaitStreamsThroughCrashesWithNoGapOrRepeat(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -228,4 +229,17 @@ func TestBrokenConfigLeavesTheRunningSettings(t *testing.T) {
 
 	s.Run("gateway", "stop")
 	s.refused(words("gateway start"), "max_jobs")
+}
+
+func TestAWaiterLeavesARestartToWhoeverStoppedTheGateway(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	held := s.gate()
+	waiter := s.with("STARTED_BY=waiter").background("run", "--wait", "--", "echo attached; "+held.String())
+	waiter.shows("attached")
+	s.with("STARTED_BY=operator").Run("gateway", "restart")
+	gateway, _ := proc.Find(s.Gateway().PID)
+	equal(t, "who started the gateway", gateway.Getenv("STARTED_BY"), "operator")
+	held.open()
+	equal(t, "exit code", waiter.wait().Code, 0)
 }

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,4 +89,23 @@ func TestAgentGetsTheVariablesThatItsConfigPasses(t *testing.T) {
 	s.ends(s.Start("spawn", "--acp", "keyed", "sh echo $MODEL_ACCESS > got\nsay done"), task.Succeeded)
 	equal(t, "the agent's variable", s.read("got"), "from-the-env-file\n")
 	equal(t, "a command's variable", s.Run("run", "--wait", "--", "echo [$MODEL_ACCESS]"), "[]\n")
+}
+
+func TestAMaskedCopyIsNeverRunOrPostedTo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t).with("MY_TOKEN=sample-secret-9")
+	held := s.gate()
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the masked address was used") }))
+	defer receiver.Close()
+	id := s.run(held.String()+"; echo sample-secret-9", "--webhook", strings.Replace(receiver.URL, "//", "//me:pw@", 1))
+	s.Shim(id, 1)
+	s.KillGateway()
+	held.open()
+	s.Until(id, "it has ended", func(got task.Task) bool { return got.Status.Terminal() })
+	must(t, os.RemoveAll(string(s.RunDir(id, 1).Task())))
+
+	s.refused([]string{"tasks", "rerun", id}, "were deleted")
+	failed := s.Until(id, "delivery has failed", func(got task.Task) bool { return got.Delivery == task.DeliveryFailed })
+	contains(t, failed.DeliveryError, "were deleted")
+	equal(t, "a mask that was typed", s.Run("run", "--wait", "--", "echo", "[secret]"), "[secret]\n")
 }

@@ -64,6 +64,9 @@ type Task struct {
 	// check's when the check failed. Signal is set instead when one killed it.
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Signal   string `json:"signal,omitempty"`
+	// Note is what errand has to add about the end, such as processes that it had
+	// to stop.
+	Note string `json:"note,omitempty"`
 	// WaitingFor says what an active task needs before it can go on.
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// ApprovalID names the oldest permission request that awaits an answer.
@@ -130,4 +133,5 @@ type Ending struct {
 	Signal   string
 	Error    string
 	Summary  string
+	Note     string
 }

@@ -111,6 +111,9 @@ type LogQuery struct {
 type LogChunk struct {
 	Data   []byte `json:"data,omitempty"`
 	Cursor string `json:"cursor"`
+	// Dropped, if set, is how many bytes are missing here. Data is then a line that
+	// says so.
+	Dropped int64 `json:"dropped,omitempty"`
 	// Task is set on the last chunk, and shows how the task stood then.
 	Task *task.Task `json:"task,omitempty"`
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -40,7 +41,7 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
 	if a.json || t.Runner != task.RunnerProcess {
 		t, err = c.Wait(ctx, string(id))
 	} else {
-		t, err = copyLog(ctx, out, c, string(id), api.LogQuery{Follow: true})
+		t, err = a.copyLog(ctx, out, c, string(id), api.LogQuery{Follow: true})
 	}
 	cancel()
 	wg.Wait()
@@ -61,6 +62,9 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
 		}
 	case t.Status != task.Succeeded:
 		a.note("%s", describe.Notice(t))
+	}
+	if t.Note != "" && !a.json {
+		a.note("%s", plain.Line(t.Note))
 	}
 	return exitOf(t)
 }

@@ -85,7 +85,12 @@ func (a *App) client() (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	found := false // The client calls its locator one at a time.
 	return client.New("", "", within, client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
+		if found {
+			gateway.AwaitSuccessor(ctx, root)
+		}
+		found = true
 		g, _, err := gateway.Ensure(ctx, root)
 		if err != nil {
 			return client.Endpoint{}, err

@@ -37,7 +37,7 @@ For an agent, print what it said and which tools it used.`,
 				return err
 			}
 			query.Tail = tail.n
-			_, err = copyLog(cmd.Context(), a.Stdout, r, string(t.ID), query)
+			_, err = a.copyLog(cmd.Context(), a.Stdout, r, string(t.ID), query)
 			return err
 		},
 	}
@@ -48,8 +48,10 @@ For an agent, print what it said and which tools it used.`,
 }
 
 // copyLog prints a log, and returns the task as it stood at the end.
-func copyLog(ctx context.Context, w io.Writer, r reader, id string, query api.LogQuery) (t task.Task, err error) {
+func (a *App) copyLog(ctx context.Context, w io.Writer, r reader, id string, query api.LogQuery) (t task.Task, err error) {
+	var dropped int64
 	err = r.Logs(ctx, id, query, func(chunk api.LogChunk) (err error) {
+		dropped += chunk.Dropped
 		if chunk.Task != nil {
 			t = *chunk.Task
 		}
@@ -58,6 +60,11 @@ func copyLog(ctx context.Context, w io.Writer, r reader, id string, query api.Lo
 		}
 		return err
 	})
+	// In a file or a pipe, nobody sees the line that marks the gap.
+	if dropped > 0 {
+		a.note("this output is incomplete: %d bytes were dropped, past log_limit or the disk's space. "+
+			"To keep all of it, have the command write to a file", dropped)
+	}
 	return t, err
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -58,7 +59,7 @@ func (a *App) attendApprovals(ctx context.Context, c *client.Client, id task.ID)
 		case a.canAsk():
 			withdraw = inBackground(ctx, func(ctx context.Context) { a.ask(ctx, c, t) })
 		default:
-			a.note("task %[1]s is waiting for %[2]s\n  Answer with errand tasks approve %[1]s, or errand tasks deny %[1]s", id.Short(), plain.Line(t.WaitingFor))
+			a.note("task %s is waiting for %s\n  Answer with %s", id.Short(), plain.Line(t.WaitingFor), describe.HowToAnswer(t))
 		}
 	}
 }
@@ -83,7 +84,7 @@ func (a *App) ask(ctx context.Context, c *client.Client, t task.Task) {
 	line, err := readLine(ctx, fd)
 	if err != nil {
 		if fmt.Fprintln(a.Stderr); ctx.Err() == nil {
-			a.note("no answer; errand tasks approve %[1]s or errand tasks deny %[1]s still gives one", t.ID.Short())
+			a.note("no answer; you can still give one with %s", describe.HowToAnswer(t))
 		}
 		return
 	}

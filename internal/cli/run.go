@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -108,6 +109,12 @@ the task's id. A single argument with spaces in it runs through sh -c.`,
   errand run --webhook https://example.com/hook -- ./backup.sh`,
 		Args: takes("a command, as in: errand run -- make test", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if i := slices.IndexFunc(args, func(arg string) bool {
+				name, isFlag := strings.CutPrefix(arg, "--")
+				return isFlag && name != "help" && cmd.Flags().Lookup(name) != nil
+			}); i >= 0 && cmd.ArgsLenAtDash() < 0 {
+				a.note("%s goes to the command, as errand's own flags come before it; put -- before the command if that is meant", args[i])
+			}
 			in, err := f.submission(task.Request{Command: task.OSStrings(args)})
 			if err != nil {
 				return err

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -49,6 +48,7 @@ func (a *App) printTask(t task.Task) {
 	r.add("signal", t.Signal)
 	r.addStyled("error", t.Error, red)
 	r.add("summary", t.Result())
+	r.addStyled("note", t.Note, yellow)
 	if t.MaxAttempts > 1 {
 		r.add("attempt", fmt.Sprintf("%d of %d", t.Attempt, t.MaxAttempts))
 	}
@@ -82,7 +82,7 @@ func (a *App) printTask(t task.Task) {
 	r.add("runId", t.RunID)
 
 	if t.ApprovalID != "" {
-		a.printf("\nAnswer with errand tasks approve %[1]s, or errand tasks deny %[1]s\n", plain.Line(t.ID.Short()))
+		a.printf("\nAnswer with %s\n", describe.HowToAnswer(t))
 	}
 }
 

@@ -92,6 +92,9 @@ func awaitStop(ctx context.Context, c *client.Client, tasks []task.Task) (last t
 
 func cancelOutcome(t task.Task, descendants int) string {
 	name := fmt.Sprintf("task %s (%s)", t.ID.Short(), describe.Title(t, 60))
+	if descendants > 0 && t.Status.Terminal() && t.Status != task.Cancelled {
+		return fmt.Sprintf("Cancelled %s started by %s, which had ended.", describe.Count(descendants, "task", "tasks"), name)
+	}
 	if descendants > 0 {
 		name += " and " + describe.Count(descendants, "task", "tasks") + " that it started"
 	}
@@ -136,10 +139,12 @@ state_changes also its start and its progress, and silent nothing.`,
 
 func (a *App) answerCommand(name, short string, decision task.Decision) *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
-		Use:   name + " ID",
+		Use:   name + " ID [REQUEST]",
 		Short: short,
-		Long:  short + ". This answers the task's oldest open request,\nwhich is the one that list and show print.",
-		Args:  oneTask,
+		Long: short + `. Without REQUEST, this answers the task's
+oldest open request. With the number that show or a notice gave, it answers that
+one or nothing, so a late answer cannot reach a request that you have not seen.`,
+		Args: takes("a task id, and perhaps the number of a request", 1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			c, err := a.client()
@@ -150,14 +155,18 @@ func (a *App) answerCommand(name, short string, decision task.Decision) *cobra.C
 			if err != nil {
 				return err
 			}
-			answered, err := c.Answer(ctx, string(t.ID), api.Answer{ApprovalID: t.ApprovalID, Decision: decision})
+			answer := api.Answer{ApprovalID: t.ApprovalID, Decision: decision}
+			if len(args) == 2 {
+				answer.ApprovalID = args[1]
+			}
+			answered, err := c.Answer(ctx, string(t.ID), answer)
 			if err != nil {
 				return err
 			}
 			if a.json {
 				return printJSON(a.Stdout, answered)
 			}
-			a.printf("Task %s, %s: %s\n", t.ID.Short(), answered.Decision, plain.Line(answered.Title))
+			a.printf("Task %s, %s: %s\n", t.ID.Short(), answered.Decision, describe.Permission(answered.Title))
 			if t = latest(ctx, c, t); t.ApprovalID != "" {
 				a.note("the task is now %s", describe.Why(t, 300))
 			}

@@ -143,7 +143,7 @@ func (o *Outbox) send(ctx context.Context, n ledger.Notice) error {
 	}
 	text := describe.Notice(t)
 	if n.Type == ledger.NoticeApproval {
-		text += fmt.Sprintf(" (errand tasks approve %[1]s, or deny %[1]s)", t.ID.Short())
+		text += " (" + describe.HowToAnswer(t) + ")"
 	}
 	return sender.Send(ctx, channel.Message{ID: n.ID(), To: to, Type: n.Type, At: n.At.Time(), Task: t, Text: text})
 }

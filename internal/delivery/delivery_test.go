@@ -272,7 +272,7 @@ func TestOutbox_TellsAPersonHowToAnswerARequest(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		asking := w.begin("a", task.Origin{Channel: "test", To: "chat"})
 		must(w.ledger.RecordProgress(t.Context(), asking, ledger.Progress{Approvals: []task.Approval{{ID: "1", Title: "Delete it"}}}))
-		if sends := w.pass(0); len(sends) != 1 || !strings.Contains(sends[0].Text, "Delete it (errand tasks approve a, or deny a)") {
+		if sends := w.pass(0); len(sends) != 1 || !strings.Contains(sends[0].Text, "Delete it (errand tasks approve a 1, or errand tasks deny a 1)") {
 			t.Errorf("sends = %+v", sends)
 		}
 	})

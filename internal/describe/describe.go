@@ -55,6 +55,11 @@ func Permission(title string) string {
 	return plain.Line(strings.ReplaceAll(plain.Text(title), "\n", " ↵ "))
 }
 
+// HowToAnswer names the commands that answer a task's open request, and no later one.
+func HowToAnswer(t task.Task) string {
+	return plain.Line(fmt.Sprintf("errand tasks approve %[1]s %[2]s, or errand tasks deny %[1]s %[2]s", t.ID.Short(), t.ApprovalID))
+}
+
 // Join puts a detail, if there is one, after a cause.
 func Join(cause, detail string) string {
 	if cause == "" || detail == "" {

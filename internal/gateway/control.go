@@ -93,6 +93,16 @@ func Ensure(ctx context.Context, root home.Root) (g api.Gateway, started bool, e
 	return g, false, fmt.Errorf("the gateway did not become ready within a minute; see %s, or try errand gateway restart", root.Log())
 }
 
+// AwaitSuccessor is for a command that has lost its gateway. If that was stopped on
+// purpose, it gives whoever did so a moment to start the next one, which should be
+// their version and have their environment.
+func AwaitSuccessor(ctx context.Context, root home.Root) {
+	const patience = 3 * time.Second
+	for deadline := time.Now().Add(patience); root.WasStopped() && time.Now().Before(deadline) && ctx.Err() == nil; {
+		time.Sleep(10 * glance)
+	}
+}
+
 // detach starts a gateway in its own session and returns what it reported.
 func detach(root home.Root) (string, error) {
 	// By its path, so that after an upgrade an old command starts the new gateway.

@@ -124,10 +124,10 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	group.Go(func() error { return s.Engine.Run(ctx) })
 	group.Go(func() error { newOutbox(s, credentials, log).Run(ctx); return nil })
 	group.Go(func() error { return web.Serve(listener) })
-	group.Go(func() error { return untilRootIsGone(ctx, root) })
+	group.Go(func() error { return untilRootIsGone(ctx, root, lock) })
 	group.Go(func() error {
 		<-ctx.Done()
-		_ = lock.Announce(home.Gateway{}) // Sends newcomers to the next gateway.
+		_ = lock.Announce(home.Gateway{Stopped: true}) // Sends newcomers to the next gateway.
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
 		defer cancel()
 		_ = web.Shutdown(drain)
@@ -221,13 +221,16 @@ func urlOf(listener net.Listener) string {
 
 // untilRootIsGone stops a gateway whose state root was deleted. No command could
 // find it any more, and a new gateway would take the same root.
-func untilRootIsGone(ctx context.Context, root home.Root) error {
+func untilRootIsGone(ctx context.Context, root home.Root, lock *home.Lock) error {
 	original, err := os.Stat(root.Ledger())
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(10 * time.Second):
+		}
+		if !lock.Intact() {
+			return errors.New("the gateway's lock file was deleted or replaced while it ran")
 		}
 		if now, err := os.Stat(root.Ledger()); errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(original, now) {
 			break

@@ -21,11 +21,13 @@ type Gateway struct {
 	// URL is empty until the gateway is ready.
 	URL     string `json:"url"`
 	Version string `json:"version"`
+	// Stopped is left by a gateway that was asked to stop, as opposed to one that died.
+	Stopped bool `json:"stopped,omitempty"`
 }
 
 // Lock is a gateway's hold on the state root. It is a POSIX record lock, which
 // others can test without taking, which names its holder, and which a child
-// does not inherit. The holder must not call Root.Gateway: closing any
+// does not inherit. The holder must not call Root.Gateway or WasStopped: closing any
 // descriptor of the file would release the lock.
 type Lock struct{ file *os.File }
 
@@ -65,6 +67,21 @@ func (l *Lock) Announce(g Gateway) error {
 	padding := bytes.Repeat([]byte(" "), max(0, infoSize-len(data)))
 	_, err = l.file.WriteAt(append(data, padding...), 0)
 	return err
+}
+
+// Intact reports whether the lock's file is still the one that others look at.
+func (l *Lock) Intact() bool {
+	held, err := l.file.Stat()
+	named, statErr := os.Stat(l.file.Name())
+	return !errors.Is(statErr, fs.ErrNotExist) && (err != nil || statErr != nil || os.SameFile(held, named))
+}
+
+// WasStopped reports whether the last gateway was asked to stop, and no other has
+// taken the root since.
+func (r Root) WasStopped() bool {
+	var g Gateway
+	data, _ := os.ReadFile(r.lockFile())
+	return json.Unmarshal(data, &g) == nil && g.Stopped
 }
 
 // Release gives the state root up.

@@ -8,14 +8,14 @@ import (
 
 // Cancel stores a cancel for a task and for every active task below it. Those
 // that were waiting in the queue end at once; the others end when their runners
-// have stopped them. It returns them all, the task itself first.
+// have stopped them. It returns them all, the task itself first. A task that has
+// ended stays as it is, and is an error unless something below it is active.
 func (l *Ledger) Cancel(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
 	var all []task.Task
 	_, err := l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (_ task.Task, err error) {
-		if t.Status.Terminal() {
+		if all, err = tx.cancelTree(ctx, t, reason); t.Status.Terminal() && len(all) == 1 {
 			return t, &EndedError{t}
 		}
-		all, err = tx.cancelTree(ctx, t, reason)
 		return t, err
 	})
 	return all, err

@@ -117,6 +117,7 @@ func (tx *tx) retry(ctx context.Context, t task.Task, end task.Ending) (task.Tas
 
 func (tx *tx) finish(ctx context.Context, t task.Task, end task.Ending) (task.Task, error) {
 	t.Status, t.ExitCode, t.Signal, t.Error = end.Status, end.ExitCode, end.Signal, end.Error
+	t.Note, t.DismissedAt = end.Note, 0
 	if end.Summary != "" {
 		t.Summary = &end.Summary
 	}

@@ -59,6 +59,7 @@ func changingColumns(t *task.Task) columns {
 		{"attempt", optNumber(&t.Attempt)},
 		{"exit_code", pointer(&t.ExitCode, number)},
 		{"exit_signal", optText(&t.Signal)},
+		{"note", optText(&t.Note)},
 		{"waiting_for", optText(&t.WaitingFor)},
 		{"approval_id", optText(&t.ApprovalID)},
 		{"cancel_requested_at", optNumber(&t.CancelRequestedAt)},

@@ -73,6 +73,8 @@ type Exit struct {
 	LastLine string `json:"lastLine,omitempty"`
 	// Result is an agent's answer or the last line of a command's output.
 	Result string `json:"result,omitempty"`
+	// Note tells of processes that had to be ended, or could not be.
+	Note string `json:"note,omitempty"`
 	// Last is the final Status.
 	Last Status `json:"last,omitzero"`
 }

@@ -35,6 +35,11 @@ type Private struct {
 	Secrets []task.OSString `json:"secrets,omitempty"`
 }
 
+// Text returns all that could hold a secret.
+func (p Private) Text() string {
+	return strings.Join(append(task.Strings(p.Request.Command), p.Request.Prompt, p.Request.Check, p.Webhook), "\x00")
+}
+
 func (t Task) envFile() string     { return filepath.Join(string(t), "env") }
 func (t Task) privateFile() string { return filepath.Join(string(t), "private.json") }
 

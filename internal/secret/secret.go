@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Mask stands in for a secret.
@@ -49,8 +50,20 @@ func secretName(name string) bool {
 
 // Hide replaces each secret in text with Mask.
 func (s Set) Hide(text string) string {
+	// A value may be printed without the white space that it was stored with, or a
+	// line at a time.
+	forms := slices.Clone(s)
+	for _, value := range s {
+		if strings.ContainsFunc(value, unicode.IsSpace) {
+			forms = append(forms, strings.Join(strings.Fields(value), " "))
+			for line := range strings.Lines(value) {
+				forms = append(forms, strings.TrimSpace(line))
+			}
+		}
+	}
 	// Longest first, so that a secret which contains another is masked whole.
-	for _, value := range slices.SortedFunc(slices.Values(s), func(a, b string) int { return len(b) - len(a) }) {
+	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
+	for _, value := range forms {
 		if len(value) >= minLength {
 			text = strings.ReplaceAll(text, value, Mask)
 		}
@@ -61,9 +74,9 @@ func (s Set) Hide(text string) string {
 // HideURL masks the parts of a URL where credentials usually travel, and any
 // known secret in the rest.
 func (s Set) HideURL(u url.URL) string {
-	u.User, u.Fragment = nil, ""
-	if u.RawQuery != "" {
-		u.RawQuery = Mask
+	start := u.Scheme + "://"
+	if u.User != nil {
+		start += Mask + "@"
 	}
 	// Many services make the path itself the credential.
 	const tokenLength = 20
@@ -73,7 +86,9 @@ func (s Set) HideURL(u url.URL) string {
 			segments[i] = Mask
 		}
 	}
-	u.RawPath = strings.Join(segments, "/")
-	u.Path, _ = url.PathUnescape(u.RawPath) // It was valid before.
-	return s.Hide(u.String())
+	rest := strings.Join(segments, "/")
+	if u.RawQuery != "" {
+		rest += "?" + Mask
+	}
+	return s.Hide(start + u.Host + rest)
 }

@@ -28,13 +28,21 @@ func TestHideMasksEachSecretWholeAndNoOrdinaryWord(t *testing.T) {
 	}
 }
 
+func TestHideMasksASecretThatLostItsWhiteSpace(t *testing.T) {
+	t.Parallel()
+	set := secret.Set{"sample-secret\r", "two  spaces", "first-line\nsecond-line\n"}
+	if got, want := set.Hide("sample-secret, two spaces, second-line"), "[secret], [secret], [secret]"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestHideURLKeepsOnlyWhereItLeads(t *testing.T) {
 	t.Parallel()
 	u, err := url.Parse("https://me:pw@hooks.test:8443/in/sample-secret/a%2Fb/x4Tq9LmZr2VbN8sKd0WyHe7c?token=abc#part")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := (secret.Set{"sample-secret"}).HideURL(*u), "https://hooks.test:8443/in/[secret]/a%2Fb/[secret]?[secret]"; got != want {
+	if got, want := (secret.Set{"sample-secret"}).HideURL(*u), "https://[secret]@hooks.test:8443/in/[secret]/a%2Fb/[secret]?[secret]"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/url"
-	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
@@ -89,22 +89,31 @@ func (d *draft) sendToWebhook(address string) error {
 		// The address is not repeated: it may hold a password.
 		return invalid("the webhook is not an HTTP address; write it in full, such as https://example.com/hook")
 	}
+	if _, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16); err != nil {
+		return invalid("the webhook's port must be at most 65535")
+	}
 	d.private.Webhook = u.String()
 	d.Task.Origin = &task.Origin{Channel: task.ChannelWebhook, To: d.secrets.HideURL(*u)}
 	d.Destination = fmt.Sprintf("%s %x", task.ChannelWebhook, sha256.Sum256([]byte(d.private.Webhook)))
 	return nil
 }
 
-// masked reports whether the ledger's copy lacks something.
+// masked reports whether the ledger's copy shows a mask. Such a copy is never used
+// as it stands, even if the caller typed the mask.
 func (d *draft) masked() bool {
-	return d.private.Webhook != "" && d.private.Webhook != d.Task.Origin.To ||
-		d.Request != nil && !reflect.DeepEqual(*d.Request, d.private.Request)
+	var stored rundir.Private
+	if d.Request != nil {
+		stored.Request = *d.Request
+	}
+	if d.Task.Origin != nil {
+		stored.Webhook = d.Task.Origin.To
+	}
+	return strings.Contains(stored.Text(), secret.Mask)
 }
 
 // usedSecrets returns the secrets that the request or the webhook holds.
 func (d *draft) usedSecrets() []task.OSString {
-	r := d.private.Request
-	text := strings.Join(append(task.Strings(r.Command), r.Prompt, r.Check, d.private.Webhook), "\x00")
+	text := d.private.Text()
 	var used []task.OSString
 	for _, value := range slices.Compact(slices.Sorted(slices.Values(d.secrets))) {
 		if (secret.Set{value}).Hide(text) != text {

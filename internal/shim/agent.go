@@ -56,7 +56,7 @@ func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
 	go func() { turnOver <- acp.Run(ctx, s.turn(agent)) }()
 
 	var result acp.Result
-	var exit rundir.Exit
+	var killAt time.Time // set by a cancel or a timeout
 	select {
 	case result = <-turnOver:
 	case <-agent.exited:
@@ -65,41 +65,47 @@ func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
 		s.family.end(leftoverGrace)
 		result = <-turnOver
 	case <-ctx.Done():
-		deadline := time.Now().Add(KillAfter)
-		<-turnOver
-		s.family.end(time.Until(deadline))
-		agent.stderr.finish()
-		return interrupted(ctx)
+		killAt = time.Now().Add(KillAfter)
+		result = <-turnOver
 	}
+	exit, died := agent.judge(ctx, result)
+	_ = agent.stdin.Close()
+	s.family.end(max(leftoverGrace, time.Until(killAt)))
+	agent.stderr.finish()
 
+	if exit.Status == task.Cancelled || exit.Status == task.TimedOut {
+		exit.EndedAt = now() // Only now has it stopped.
+	}
+	if died {
+		exit.LastLine = agent.lastError.String()
+	}
+	// The last line of a stack trace is seldom the one that explains it.
+	if said := agent.lastError.text(); said != "" && exit.Status.Failure() {
+		fmt.Fprintf(s.logWriter(nil), "[errand: the end of the agent's standard error]\n%s\n", said)
+	}
+	return exit
+}
+
+// judge says how the turn ended, and whether the agent's death ended it.
+func (a *agentProcess) judge(ctx context.Context, result acp.Result) (exit rundir.Exit, died bool) {
 	failure, failed := errors.AsType[*acp.Failure](result.Err)
 	switch {
 	case !failed:
-		exit = rundir.Exit{Status: task.Succeeded, EndedAt: now(), Result: result.Text}
+		return rundir.Exit{Status: task.Succeeded, EndedAt: now(), Result: result.Text}, false
 	case ctx.Err() != nil:
 		exit = interrupted(ctx)
-	default:
-		exit = rundir.Exit{Status: task.Failed, EndedAt: now(), Cause: failure.Error()}
+		exit.Cause += ", in " + failure.Step
+		return exit, false
 	}
-	died := exit.Status == task.Failed && failure.Disconnected
-	if died {
+	exit = rundir.Exit{Status: task.Failed, EndedAt: now(), Cause: failure.Error()}
+	if failure.Disconnected {
 		select {
-		case <-agent.exited:
-			exit.Cause = fmt.Sprintf("%s: the agent died, %s", failure.Step, agent.describeEnd(&exit))
+		case <-a.exited:
+			exit.Cause = fmt.Sprintf("%s: the agent died, %s", failure.Step, a.describeEnd(&exit))
 		case <-time.After(time.Second): // It closed its output and lives on.
 		}
 	}
-	_ = agent.stdin.Close()
-	s.family.end(leftoverGrace)
-	agent.stderr.finish()
-	if died {
-		exit.LastLine = agent.lastError.String()
-		// The last line of a stack trace is seldom the one that explains it.
-		if said := agent.lastError.text(); said != "" {
-			fmt.Fprintf(s.logWriter(nil), "[errand: the end of the agent's standard error]\n%s\n", said)
-		}
-	}
-	return exit
+	return exit, failure.Disconnected
 }
 
 func (s *shim) turn(agent *agentProcess) acp.Turn {

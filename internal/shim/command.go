@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"time"
 
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/rundir"
@@ -42,11 +41,7 @@ func (s *shim) runCommand(ctx context.Context, argv []string) rundir.Exit {
 		if cause := child.describeEnd(&exit); exit.ExitCode == nil || *exit.ExitCode != 0 {
 			exit.Status, exit.Cause = task.Failed, cause
 		}
-		select {
-		case <-output.done:
-		case <-time.After(leftoverPause):
-		}
-		s.family.end(leftoverGrace)
+		s.family.endLeftovers(last.writtenAt)
 	case <-ctx.Done():
 		s.family.end(KillAfter)
 		exit = interrupted(ctx)

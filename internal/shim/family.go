@@ -11,14 +11,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/rundir"
 )
 
-// What the work leaves behind gets a moment to finish by itself, as the tail
-// of a pipeline needs, and then little patience: it holds up the outcome.
+// What a command leaves behind may be the tail of a pipeline, with work to finish.
+// It holds up the outcome, though, so it gets only until it has been quiet for
+// leftoverQuiet, leftoverLimit at most, and then leftoverGrace to heed SIGTERM.
 const (
-	leftoverPause = 100 * time.Millisecond
+	leftoverQuiet = 500 * time.Millisecond
+	leftoverLimit = 2 * time.Second
 	leftoverGrace = 500 * time.Millisecond
 )
 
@@ -29,6 +32,7 @@ type family struct {
 	env       []string
 	marker    *rundir.Marker
 	tree      proc.Tree
+	leftovers int
 	survivors []proc.Process
 
 	mu       sync.Mutex
@@ -116,6 +120,31 @@ func (f *family) reap() (anyLeft bool) {
 			close(c.exited)
 		}
 	}
+}
+
+// endLeftovers is end for a command that has exited by itself. printedAt says when
+// there was last any output.
+func (f *family) endLeftovers(printedAt func() time.Time) {
+	exited := time.Now()
+	for pause := time.Millisecond; f.reap(); pause = min(2*pause, 50*time.Millisecond) {
+		if waited := time.Since(exited); waited > leftoverLimit || min(waited, time.Since(printedAt())) > leftoverQuiet {
+			f.leftovers += len(f.tree.Members())
+			break
+		}
+		time.Sleep(pause)
+	}
+	f.end(leftoverGrace)
+}
+
+// note says what became of processes that did not end with the work.
+func (f *family) note() string {
+	switch {
+	case len(f.survivors) > 0:
+		return describe.Count(len(f.survivors), "process", "processes") + " of another user could not be ended"
+	case f.leftovers > 0:
+		return "ended " + describe.Count(f.leftovers, "process", "processes") + " that the command left running"
+	}
+	return ""
 }
 
 // end stops every process of the work, killing what remains after grace.

@@ -16,7 +16,7 @@ import (
 type pump struct {
 	r, w *os.File
 	to   io.Writer
-	// done is closed when every writer has closed the pipe.
+	// done is closed when the copying has stopped.
 	done chan struct{}
 }
 
@@ -64,16 +64,24 @@ const lastLineWindow = 8 << 10
 type lastLine struct {
 	mu   sync.Mutex
 	tail []byte
+	at   time.Time
 }
 
 func (l *lastLine) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.at = time.Now()
 	l.tail = append(l.tail, p[max(0, len(p)-lastLineWindow):]...)
 	if extra := len(l.tail) - lastLineWindow; extra > 0 {
 		l.tail = l.tail[:copy(l.tail, l.tail[extra:])]
 	}
 	return len(p), nil
+}
+
+func (l *lastLine) writtenAt() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.at
 }
 
 // text returns all that is remembered, as plain text.

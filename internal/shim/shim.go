@@ -123,10 +123,7 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 // settle leaves the outcome where any later gateway will find it. On a full
 // disk it waits for space, and the task stays alive meanwhile.
 func (s *shim) settle(exit rundir.Exit) {
-	exit.Last = s.board.snapshot()
-	if n := len(s.family.survivors); n > 0 {
-		fmt.Fprintf(s.output, "\n[errand: %d of the task's processes belong to another user and could not be ended]\n", n)
-	}
+	exit.Last, exit.Note = s.board.snapshot(), s.family.note()
 	for errors.Join(s.output.Sync(), s.transcript.Sync()) != nil || s.dir.WriteExit(exit) != nil {
 		if _, err := os.Stat(string(s.dir)); errors.Is(err, fs.ErrNotExist) {
 			return // Somebody deleted the directory, so nobody is waiting.

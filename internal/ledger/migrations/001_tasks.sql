@@ -51,6 +51,7 @@ CREATE TABLE task_runs (
     max_attempts BIGINT,
     exit_code BIGINT,
     exit_signal TEXT,
+    note TEXT,
     waiting_for TEXT,
     approval_id TEXT,
     cancel_requested_at BIGINT,

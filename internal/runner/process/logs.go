@@ -118,10 +118,15 @@ func (r *logReader) drain(t task.Task) error {
 		end, _, err := caplog.Tail(path, 0)
 		for err == nil && r.at.Offset < end {
 			var data []byte
+			from := r.at.Offset
 			if data, r.at.Offset, err = caplog.Read(path, r.at.Offset); len(data) == 0 {
 				break
 			}
-			err = r.emit(data)
+			if covered := r.at.Offset - from; covered != int64(len(data)) {
+				err = r.send(api.LogChunk{Data: data, Cursor: r.at.String(), Dropped: covered})
+			} else {
+				err = r.emit(data)
+			}
 		}
 		if err != nil || r.at.Attempt >= t.Attempt {
 			return err

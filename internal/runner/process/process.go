@@ -128,7 +128,7 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 	secrets := r.secretsOf(t)
 	end := task.Ending{
 		Status: exit.Status, At: exit.EndedAt, ExitCode: exit.ExitCode, Signal: exit.Signal,
-		Summary: line(exit.Result, secrets),
+		Summary: line(exit.Result, secrets), Note: line(exit.Note, secrets),
 	}
 	if t.Runtime == task.ACP {
 		end.Summary = plain.Text(secrets.Hide(exit.Result))

@@ -3,15 +3,19 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
 )
 
@@ -41,18 +45,28 @@ func (s *Store) Private(ctx context.Context, t task.Task) (rundir.Private, error
 	if private != nil {
 		return *private, nil
 	}
-	// Nothing was masked, so the ledger has it all.
 	request, err := s.Ledger.Request(ctx, t.ID)
-	return rundir.Private{Request: request, Webhook: addressOf(t)}, err
+	stored := rundir.Private{Request: request, Webhook: addressOf(t)}
+	if strings.Contains(stored.Text(), secret.Mask) {
+		return rundir.Private{}, fmt.Errorf("%w: %s", rundir.ErrDamaged, onlyMasked(t, "request"))
+	}
+	return stored, err
 }
 
 // Address returns where a task's notices go, as it was submitted.
 func (s *Store) Address(t task.Task) (string, error) {
-	private, err := s.of(t.ID).Private()
-	if private != nil {
+	switch private, err := s.of(t.ID).Private(); {
+	case private != nil:
 		return private.Webhook, nil
+	case err == nil && strings.Contains(addressOf(t), secret.Mask):
+		return "", &channel.Failure{Cause: onlyMasked(t, "address"), Permanent: true}
+	default:
+		return addressOf(t), err
 	}
-	return addressOf(t), err
+}
+
+func onlyMasked(t task.Task, what string) string {
+	return fmt.Sprintf("the files of task %s were deleted, and the ledger has its %s only with the secrets masked", t.ID.Short(), what)
 }
 
 func addressOf(t task.Task) string {

@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/errand-run/errand/task"
+)
+
+func TestBackgroundChildNeitherHoldsUpTheOutcomeNorOutlivesIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	held := s.gate()
+	id := s.run(fmt.Sprintf(`setsid sh -c 'trap "" TERM; echo $$ > pid; exec %s' & %s; echo done`, forever, held))
+	sleeper := s.process("pid")
+	held.open()
+	ended := s.ends(id, task.Succeeded)
+	equal(t, "result", ended.Result(), "done")
+	equal(t, "note", ended.Note, "ended 1 process that the command left running")
+	gone(t, sleeper)
+}
+
+func TestTheTailOfAPipelineGetsToFinish(t *testing.T) {
+	t.Parallel()
+	result := newSite(t).Try("run", "--wait", "--", "bash", "-c", "exec > >(exec tac); seq 3")
+	equal(t, "output and remarks", result.Stdout+result.Stderr, "3\n2\n1\n")
+}
+
+func TestWaitSaysThatItEndedWhatWasLeftRunning(t *testing.T) {
+	t.Parallel()
+	result := newSite(t).Try("run", "--wait", "--", forever+" & echo done")
+	equal(t, "exit code", result.Code, 0)
+	contains(t, result.Stderr, "that the command left running")
+}
+
+func TestCancelReachesWhatAnEndedTaskStarted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	parent := s.run("errand run -- " + forever)
+	child := s.ends(parent, task.Succeeded).Result()
+	contains(t, s.Run("tasks", "cancel", parent), "Cancelled 1 task started by")
+	s.ends(child, task.Cancelled, parent[:8])
+	s.ends(parent, task.Succeeded)
+	s.refused([]string{"tasks", "cancel", parent}, "already ended")
+}
