@@ -29,10 +29,11 @@ type Retention struct {
 }
 
 // CleanupTime returns when a terminal task may be deleted. A stored stamp
-// wins, except that a lost task is never kept past the period for lost tasks.
+// wins, except that a lost task is not kept past the period for lost tasks
+// unless errand failed to tell of it.
 func (r Retention) CleanupTime(t Task) Time {
 	end := firstSet(t.EndedAt, t.LastEventAt, t.CreatedAt)
-	if t.Status != Lost {
+	if undelivered := t.Delivery == DeliveryFailed && t.Runner != RunnerImported; t.Status != Lost || undelivered {
 		return firstSet(t.CleanupAfter, end.Add(r.Ended))
 	}
 	due := end.Add(r.Lost)

@@ -101,10 +101,14 @@ type Status struct {
 	TaskAudit    Tally         `json:"taskAudit"`
 	RetainedLost *RetainedLost `json:"taskAuditRetainedLost,omitempty"`
 	FlowAudit    Tally         `json:"taskFlowAudit"`
+	// Audit counts all findings, as the audit does.
+	Audit Totals `json:"audit"`
 	// Findings are the first few of the audit's, the worst first.
 	Findings []Finding `json:"findings"`
 	// AwaitingApproval are the tasks that cannot go on until a person answers.
 	AwaitingApproval []task.Task `json:"awaitingApproval"`
+	// RunnerGone are the tasks that will be lost when their grace period is over.
+	RunnerGone []task.Task `json:"runnerGone"`
 	// NoticesOwed counts the notices that have yet to be delivered.
 	NoticesOwed int `json:"noticesOwed"`
 }

@@ -29,7 +29,9 @@ type Input struct {
 	Tasks     []task.Task
 	// BrokenJSON has those of Tasks with a column that should be JSON and is not.
 	BrokenJSON map[task.ID]bool
-	Flows      []Flow
+	// Order ranks tasks that were created at the same time, as the list does.
+	Order map[task.ID]int64
+	Flows []Flow
 }
 
 // Flow is a flow and its tasks.
@@ -48,14 +50,14 @@ func Find(in Input) []api.Finding {
 	for i := range in.Flows {
 		findings = checkFlow(findings, in.Now, &in.Flows[i])
 	}
-	slices.SortFunc(findings, worstFirst)
+	slices.SortFunc(findings, in.worstFirst)
 	return findings
 }
 
 // worstFirst puts errors before warnings, then the greater age, then the older
 // record, then tasks before flows. What is left keeps the order of the lists,
 // and within one record that of the codes.
-func worstFirst(a, b api.Finding) int {
+func (in *Input) worstFirst(a, b api.Finding) int {
 	if order := cmp.Or(
 		trueFirst(a.Severity == api.SeverityError, b.Severity == api.SeverityError),
 		cmp.Compare(ageOf(&b), ageOf(&a)),
@@ -70,7 +72,7 @@ func worstFirst(a, b api.Finding) int {
 	}
 	byID, codes := cmp.Compare(a.Token, b.Token), flowCodes
 	if a.Kind == api.KindTask {
-		byID, codes = -byID, taskCodes
+		byID, codes = -cmp.Or(cmp.Compare(in.Order[a.Task.ID], in.Order[b.Task.ID]), byID), taskCodes
 	}
 	if byID != 0 {
 		return byID

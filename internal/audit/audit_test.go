@@ -64,7 +64,7 @@ func expect(t *testing.T, name string, findings []api.Finding, want, says string
 	t.Helper()
 	var lines, details []string
 	for _, f := range findings {
-		remedy := strings.TrimSuffix(strings.TrimPrefix(f.Remedy, "errand tasks "), " "+id[:8])
+		remedy := strings.TrimSuffix(strings.TrimPrefix(f.Remedy, "errand tasks "), " "+id)
 		lines, details = append(lines, fmt.Sprintf("%s %s: %s", f.Severity, f.Code, remedy)), append(details, f.Detail)
 		if f.Token != id || f.Detail == "" || strings.ContainsAny(f.Detail, "\n\x1b") {
 			t.Errorf("%s: finding = %+v", name, f)
@@ -106,7 +106,7 @@ func TestFind_Tasks(t *testing.T) {
 		"early start":         {T{Status: task.Failed, CleanupAfter: 1, StartedAt: 5, EndedAt: 4}, "warn inconsistent_timestamps: show", "started before"},
 		"early end":           {T{Status: task.Failed, CleanupAfter: 1, StartedAt: now, EndedAt: now - 1}, "warn inconsistent_timestamps: show", "ended before"},
 		"active with an end":  {T{Status: task.Queued, CreatedAt: now, EndedAt: now}, "warn inconsistent_timestamps: cancel", "still queued"},
-		"unknown status":      {T{Status: "bo\ngus", Delivery: task.DeliveryFailed}, "error restore_failed: show, warn delivery_failed: show", id},
+		"unknown status":      {T{Status: "bo\ngus", Delivery: task.DeliveryFailed}, "error restore_failed: dismiss, warn delivery_failed: dismiss", id},
 		"unknown runtime":     {T{Status: task.Running, Runtime: "wasm"}, stale + "cancel, error restore_failed: show", `"wasm"`},
 	} {
 		expect(t, name, find(Input{Tasks: []T{sound(c.task)}}), c.want, c.says)
@@ -215,7 +215,7 @@ func TestReport(t *testing.T) {
 		s.Combined != (api.Totals{Total: 4, Warnings: 1, Errors: 3}) || s.ByCode[api.RestoreFailed] != 1 {
 		t.Errorf("summary = %+v", s)
 	}
-	if i := slices.IndexFunc(findings, RetainedLost); i != 3 {
+	if i := slices.IndexFunc(findings, func(f api.Finding) bool { return f.Code == api.Lost && f.Severity == api.SeverityWarn }); i != 3 {
 		t.Errorf("finding %d is a retained loss", i)
 	}
 }
@@ -242,5 +242,16 @@ func BenchmarkFind20k(b *testing.B) {
 	}
 	for b.Loop() {
 		Report(find(in), api.AuditQuery{})
+	}
+}
+
+func TestFind_KeepsTheListsOrderAmongEquallyOldTasks(t *testing.T) {
+	t.Parallel()
+	in := Input{Now: 1e9, Order: map[task.ID]int64{"a": 2, "b": 1}}
+	for _, id := range []task.ID{"b", "a"} {
+		in.Tasks = append(in.Tasks, task.Task{ID: id, Runtime: task.CLI, Status: task.Queued, CreatedAt: 1})
+	}
+	if found := Find(in); len(found) != 2 || found[0].Token != "a" {
+		t.Errorf("findings = %+v", found)
 	}
 }

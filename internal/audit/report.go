@@ -28,10 +28,6 @@ func Codes() []api.FindingCode {
 	return codes
 }
 
-// RetainedLost reports whether f is about a lost task that is kept until its
-// cleanup time, and so is only a warning.
-func RetainedLost(f api.Finding) bool { return f.Code == api.Lost && f.Severity == api.SeverityWarn }
-
 // Summarize counts findings. Each tally has every code of its kind, zeros
 // included. OpenClaw has no restore_failed for tasks, so that key is there only
 // when a task is damaged.

@@ -12,10 +12,13 @@ import (
 
 // checkTask appends a task's findings.
 func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
+	if !t.Status.Known() && t.DismissedAt != 0 {
+		return findings
+	}
 	idle := ageAt(in.Now, t.LastActive())
 	add := func(severity api.Severity, code api.FindingCode, ageMs *int64, detail, remedy string) {
 		if !t.Status.Known() {
-			remedy = taskCommand("show", t) // The ledger refuses to change such a row.
+			remedy = taskCommand("dismiss", t) // The ledger makes no other change to such a row.
 		}
 		findings = append(findings, api.Finding{
 			Kind: api.KindTask, Severity: severity, Code: code, Detail: detail, AgeMs: ageMs,
@@ -36,7 +39,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	}
 	if t.Status == task.Lost && t.DismissedAt == 0 {
 		severity := api.SeverityError
-		if retained := t.CleanupAfter != 0 && in.Retention.CleanupTime(*t) > in.Now; retained {
+		if RetainedLost(*t, in.Retention, in.Now) {
 			severity = api.SeverityWarn
 		}
 		add(severity, api.Lost, idle.ms(), because("nobody knows how it ended", t.Error), taskCommand("dismiss", t))
@@ -112,4 +115,9 @@ func taskTimesAtOdds(t *task.Task) (detail, verb string) {
 		return fmt.Sprintf("it has an end time, but is still %s", t.Status), "cancel"
 	}
 	return "", ""
+}
+
+// RetainedLost reports whether a task is lost and within its retention.
+func RetainedLost(t task.Task, keep task.Retention, now task.Time) bool {
+	return t.Status == task.Lost && t.CleanupAfter != 0 && keep.CleanupTime(t) > now
 }

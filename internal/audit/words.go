@@ -37,31 +37,13 @@ func flowCommand(verb string, f *task.Flow) string {
 	return "errand tasks flow " + verb + " " + argument(string(f.ID))
 }
 
-// argument returns an id as it is typed in a shell. Only a UUID is shortened:
-// imported ids of other forms may well share a prefix.
+// argument returns an id as it is typed in a shell. It is whole, since in a large
+// ledger a short one can be ambiguous.
 func argument(id string) string {
-	switch {
-	case isUUID(id):
-		return id[:8]
-	case strings.HasPrefix(id, "-"):
+	if strings.HasPrefix(id, "-") {
 		return "-- " + quote(id)
 	}
 	return quote(id)
-}
-
-func isUUID(id string) bool {
-	const form = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"
-	if len(id) != len(form) {
-		return false
-	}
-	for i := range len(form) {
-		c := id[i]
-		hex := '0' <= c && c <= '9' || 'a' <= c && c <= 'f' || 'A' <= c && c <= 'F'
-		if form[i] == '-' && c != '-' || form[i] == 'x' && !hex {
-			return false
-		}
-	}
-	return true
 }
 
 // quote makes text one word in a shell, with nothing that a terminal would act on.

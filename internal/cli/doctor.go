@@ -94,6 +94,7 @@ func (a *App) printImport(r importer.Report) {
 			describe.Count(r.Active, "imported task is", "imported tasks are"))
 	}
 	if r.PastRetention+r.Active > 0 {
-		a.printf("A gateway sweeps a few seconds after it starts. To preview a sweep: errand tasks maintenance\n")
+		a.printf("A gateway sweeps tasks and flows a few seconds after it starts, and any command that changes something starts one.\n" +
+			"To preview a sweep: errand tasks maintenance\n")
 	}
 }

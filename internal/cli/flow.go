@@ -154,7 +154,7 @@ func (a *App) flowCancelCommand() *cobra.Command {
 			case f.Status == task.FlowCancelled:
 				a.printf("Cancelled flow %s.\n", name)
 			case f.Finished():
-				a.printf("Too late to cancel. Flow %s has ended (%s).\n", name, f.Status)
+				a.printf("Flow %s has ended (%s). Any task of it that was still active is cancelled.\n", name, f.Status)
 			default:
 				a.printf("Asked flow %s to stop. It ends with its %s.\n", name, describe.Count(f.TaskSummary.Active, "active task", "active tasks"))
 			}

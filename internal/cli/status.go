@@ -40,28 +40,20 @@ func (a *App) printStatus(s api.Status) error {
 	if s.NoticesOwed > 0 {
 		a.printf("Notices  %d not delivered yet\n", s.NoticesOwed)
 	}
+	width := cmp.Or(a.screen().width, unboundedText) - len("Waiting  ")
 	for _, t := range s.AwaitingApproval {
-		a.printf("Waiting  %s\n", plain.Fit(t.ID.Short()+" for "+t.WaitingFor, cmp.Or(a.screen().width, unboundedText)-len("Waiting  ")))
+		a.printf("Waiting  %s\n", plain.Fit(t.ID.Short()+" for "+t.WaitingFor, width))
+	}
+	for _, t := range s.RunnerGone {
+		a.printf("Gone     %s\n", plain.Fit(t.ID.Short()+", "+t.Progress, width))
 	}
 	if err := a.printFindings(s.Findings); err != nil {
 		return err
 	}
-	if errors, warnings := auditCounts(s); errors+warnings > len(s.Findings) {
-		a.printf("\n%d more: errand tasks audit\n", errors+warnings-len(s.Findings))
+	if more := s.Audit.Total - len(s.Findings); more > 0 {
+		a.printf("\n%d more: errand tasks audit\n", more)
 	}
 	return nil
-}
-
-// auditCounts counts as tasks audit does, so that the two never disagree.
-func auditCounts(s api.Status) (errors, warnings int) {
-	return s.TaskAudit.Errors + s.FlowAudit.Errors, s.TaskAudit.Warnings + s.FlowAudit.Warnings + retainedLost(s)
-}
-
-func retainedLost(s api.Status) int {
-	if s.RetainedLost == nil {
-		return 0
-	}
-	return s.RetainedLost.Count
 }
 
 func tasksLine(s api.Status) string {
@@ -69,11 +61,11 @@ func tasksLine(s api.Status) string {
 		return "none"
 	}
 	issues := "no issues"
-	if n := s.Tasks.Failures + retainedLost(s); n > 0 {
+	if n := s.Tasks.ByStatus[task.Failed] + s.Tasks.ByStatus[task.TimedOut] + s.Tasks.ByStatus[task.Lost]; n > 0 {
 		issues = describe.Count(n, "issue", "issues")
 	}
 	audit := "audit clean"
-	switch errors, warnings := auditCounts(s); {
+	switch errors, warnings := s.Audit.Errors, s.Audit.Warnings; {
 	case errors > 0:
 		audit = dotted("audit "+describe.Count(errors, "error", "errors"), fmt.Sprintf("%d warn", warnings))
 	case warnings > 0:

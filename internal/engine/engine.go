@@ -116,7 +116,7 @@ func (e *Engine) CatchUp(ctx context.Context) (stuck int, err error) {
 			continue
 		}
 		report := e.probe(ctx, t)
-		if report.State == Unstarted || report.State == Alive && t.CancelRequestedAt != 0 {
+		if goesOnAlone := report.State == Ended || report.State == Alive && t.CancelRequestedAt == 0; !goesOnAlone {
 			stuck++
 		}
 		writes.Go(func() error {

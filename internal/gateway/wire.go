@@ -65,7 +65,7 @@ func Open(ctx context.Context, p Parts) (*service.Service, error) {
 			Runners: map[task.Runner]engine.Runner{
 				task.RunnerProcess:  &process.Runner{Store: files, Config: p.Config, Secrets: secrets, Log: p.Log},
 				task.RunnerRemote:   leases,
-				task.RunnerImported: imported.Runner{InGateway: p.inGateway},
+				task.RunnerImported: imported.Runner{InGateway: p.inGateway, Run: l.RunTasks},
 			},
 		}),
 	}, nil

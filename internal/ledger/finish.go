@@ -74,6 +74,13 @@ func (tx *tx) endAttempt(ctx context.Context, t task.Task, end task.Ending) (tas
 	if err != nil {
 		return t, err
 	}
+	if t.Status == task.Queued && !t.Status.CanBecome(end.Status) && t.Runner == task.RunnerImported {
+		// It has an outcome, so it ran, though its row never said so.
+		t.Status, t.StartedAt = task.Running, t.CreatedAt
+		if t, err = tx.record(ctx, t, task.EventStarted, "judging by its stored outcome"); err != nil {
+			return t, err
+		}
+	}
 	tx.changed = append(tx.changed, TopicQueue)
 	retry := end.Status.Failure() && t.Attempt < t.MaxAttempts
 	if t.CancelRequestedAt == 0 {

@@ -196,7 +196,7 @@ func (tx *tx) followTask(ctx context.Context, t task.Task) error {
 // active.
 func (tx *tx) settleCancel(ctx context.Context, f task.Flow) (task.Flow, error) {
 	active, err := tx.activeIn(ctx, f.ID)
-	if err != nil || len(active) > 0 || f.Finished() {
+	if err != nil || len(active) > 0 || unfinished(f) != nil {
 		return f, err
 	}
 	endFlow(&f, task.FlowCancelled, tx.now)

@@ -42,6 +42,7 @@ func TestAManagedFlowMovesOneRevisionAtATime(t *testing.T) {
 			CurrentStep: "build", State: state, CreatedAt: w.Now(), UpdatedAt: w.Now(), EndedAt: w.Now(),
 		})
 		got(w.ResumeFlow(w.ctx, w.step("f"))).is(t, ledger.ErrConflict)
+		w.cancel("t")
 		got(w.CancelFlow(w.ctx, "f")).is(t, ledger.ErrConflict)
 	})
 }
@@ -134,5 +135,16 @@ func TestFlowPagesAreNewestFirstAndThenByID(t *testing.T) {
 			}
 			same(t, "flows", all, want)
 		}
+	})
+}
+
+func TestACancelReachesTheTasksOfAFinishedFlow(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		w.createFlow("f")
+		w.admit("t", inFlow("f"))
+		finished := got(w.FinishFlow(w.ctx, w.step("f"), task.FlowFailed)).must(t)
+		same(t, "the flow", got(w.CancelFlow(w.ctx, "f")).must(t), finished)
+		same(t, "its task", w.task("t").Status, task.Cancelled)
+		got(w.CancelFlow(w.ctx, "f")).is(t, ledger.ErrConflict)
 	})
 }

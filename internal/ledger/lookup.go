@@ -36,10 +36,15 @@ func (r reader) byID(ctx context.Context, id string) ([]task.Task, error) {
 	return r.tasks(ctx, `WHERE t.task_id = $1`, id)
 }
 
+// RunTasks returns the tasks that have a run id, oldest first.
+func (r reader) RunTasks(ctx context.Context, runID string) ([]task.Task, error) {
+	return r.tasks(ctx, `WHERE t.run_id = $1`+oldestFirst, runID)
+}
+
 // byRunID follows OpenClaw, where a run can have several rows: a row that was
 // replaced is out, another runtime beats cli, and then the oldest wins.
 func (r reader) byRunID(ctx context.Context, runID string) ([]task.Task, error) {
-	all, err := r.tasks(ctx, `WHERE t.run_id = $1`+oldestFirst, runID)
+	all, err := r.RunTasks(ctx, runID)
 	if len(all) < 2 {
 		return all, err
 	}

@@ -99,12 +99,14 @@ func (l *Ledger) LinkTask(ctx context.Context, step Step, id task.ID) (task.Flow
 			return err
 		}
 		if t.ParentFlowID != "" && t.ParentFlowID != f.ID {
-			mirrors, err := tx.exec(ctx, `DELETE FROM flow_runs WHERE flow_id = $1 AND sync_mode = $2`, t.ParentFlowID, task.Mirrored)
-			if err != nil {
+			switch earlier, err := tx.Flow(ctx, t.ParentFlowID); {
+			case err != nil && !errors.Is(err, ErrNotFound):
 				return err
-			}
-			if mirrors == 0 {
+			case err == nil && earlier.Mode != task.Mirrored:
 				return conflict("task %s already belongs to flow %s", id.Short(), t.ParentFlowID.Short())
+			}
+			if err := tx.pruneFlow(ctx, t.ParentFlowID); err != nil {
+				return err
 			}
 		}
 		_, err = tx.exec(ctx, `UPDATE task_runs SET parent_flow_id = $1 WHERE task_id = $2`, f.ID, id)
@@ -158,14 +160,19 @@ func (l *Ledger) FinishFlow(ctx context.Context, step Step, status task.FlowStat
 }
 
 // CancelFlow stores a cancel for a flow of either mode and for its tasks. From
-// then on no task joins it, and it ends with its last active task.
+// then on no task joins it, and it ends with its last active task. One that has
+// ended stays as it is, and is an error unless it has an active task.
 func (l *Ledger) CancelFlow(ctx context.Context, id task.FlowID) (task.Flow, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Flow, error) {
 		f, err := tx.Flow(ctx, id)
-		if err = cmp.Or(err, unfinished(f)); err != nil {
+		if err != nil {
 			return f, err
 		}
-		if f.CancelRequestedAt == 0 {
+		// A controller can finish a flow and leave its tasks running.
+		if active, err := tx.activeIn(ctx, id); err != nil || len(active) == 0 && unfinished(f) != nil {
+			return f, cmp.Or(err, unfinished(f))
+		}
+		if f.CancelRequestedAt == 0 && unfinished(f) == nil {
 			f.UpdatedAt = max(tx.now, f.UpdatedAt, f.CreatedAt)
 			f.CancelRequestedAt = f.UpdatedAt
 			if _, err := tx.saveFlow(ctx, f); err != nil {

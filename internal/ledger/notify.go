@@ -58,18 +58,23 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 	})
 }
 
-// Dismiss records that an operator knows of a task's loss, or does not want its
-// undelivered result. The audit stops reporting either.
+// Dismiss records that an operator knows of a task's loss or of its damaged row,
+// or does not want its undelivered result. The audit stops reporting that.
 func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
-	return l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Task, error) {
+		t, err := tx.Task(ctx, id)
+		if err != nil {
+			return t, err
+		}
 		undelivered := t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryPending && t.Status.Terminal()
-		if !undelivered && t.Status != task.Lost {
+		unknownEnd := t.Status == task.Lost || !t.Status.Known()
+		if !undelivered && !unknownEnd {
 			return t, conflict("task %s is not lost and has no undelivered result, so there is nothing to dismiss", id.Short())
 		}
 		if undelivered {
 			t.Delivery = task.DeliveryDismissed
 		}
-		if t.Status == task.Lost {
+		if unknownEnd {
 			t.DismissedAt = tx.now
 		}
 		if err := tx.dropNotices(ctx, id); err != nil {

@@ -186,6 +186,10 @@ func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
 			if t.DeliveryError = a.Error; isResult {
 				t.Delivery = settled
 			}
+			if t.Delivery == task.DeliveryFailed {
+				// Nobody has been told, so the audit must have time to tell.
+				t.CleanupAfter = max(t.CleanupAfter, tx.now.Add(tx.opts.Retention().Ended))
+			}
 		}
 		_, err = tx.record(ctx, t, kind, message)
 		return err

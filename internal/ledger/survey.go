@@ -23,7 +23,9 @@ type Survey struct {
 	Tasks  []task.Task
 	// BrokenJSON has those of Tasks with a column that should be JSON and is not.
 	BrokenJSON map[task.ID]bool
-	Flows      []FlowWithTasks
+	// Order has each of Tasks' rank among those that were created at the same time.
+	Order map[task.ID]int64
+	Flows []FlowWithTasks
 }
 
 // FlowWithTasks is a flow and its tasks, newest first.
@@ -34,14 +36,17 @@ type FlowWithTasks struct {
 
 // Survey reads the ledger for an audit.
 func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
-	s := Survey{Counts: task.NewCounts(), BrokenJSON: map[task.ID]bool{}}
-	seen := map[task.ID]bool{}
+	s := Survey{Counts: task.NewCounts(), BrokenJSON: map[task.ID]bool{}, Order: map[task.ID]int64{}}
+	type ranked struct {
+		task.Task
+		order int64
+	}
 	include := func(rest string, args ...any) error {
-		tasks, err := l.tasks(ctx, rest, args...)
-		for _, t := range tasks {
-			if !seen[t.ID] {
-				seen[t.ID] = true
-				s.Tasks = append(s.Tasks, t)
+		rows, err := collect(ctx, l.statements, func(r *ranked) []any { return append([]any{number(&r.order)}, taskFields(&r.Task)...) },
+			`SELECT t.created_order, `+selectTasks()+rest, args...)
+		for _, r := range rows {
+			if _, seen := s.Order[r.ID]; !seen {
+				s.Order[r.ID], s.Tasks = r.order, append(s.Tasks, r.Task)
 			}
 		}
 		return err

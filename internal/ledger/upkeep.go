@@ -22,7 +22,9 @@ const (
 	notOwed  = `NOT EXISTS (SELECT 1 FROM task_outbox o WHERE o.task_id = t.task_id AND o.failed = 0)`
 	// The concatenation above and here keeps a planner off the index on status,
 	// through which it would visit every ended task.
-	noActiveTask = `NOT EXISTS (SELECT 1 FROM task_runs t WHERE t.parent_flow_id = flow_id AND t.status || '' IN ('queued', 'running'))`
+	// A sub-agent that OpenClaw killed counts, as it does in the audit.
+	noActiveTask = `NOT EXISTS (SELECT 1 FROM task_runs t WHERE t.parent_flow_id = flow_id AND (t.status || '' IN ('queued', 'running')
+		OR t.runtime || '' = 'subagent' AND t.status || '' = 'cancelled' AND t.error = 'Subagent run killed.'))`
 )
 
 // Chores returns what is due now.
@@ -31,7 +33,8 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 	c.Prune, err = collect(ctx, l.statements, oneText[task.ID], `
 		SELECT t.task_id FROM task_runs t WHERE t.cleanup_after <= $1 AND `+hasEnded+` AND `+notOwed+`
 		UNION ALL SELECT t.task_id FROM task_runs t
-		WHERE t.status = 'lost' AND t.ended_at <= $2 AND t.cleanup_after + 0 > $1 AND `+notOwed, now, now.Add(-keep.Lost))
+		WHERE t.status = 'lost' AND t.ended_at <= $2 AND t.cleanup_after + 0 > $1
+		AND (t.delivery_status <> 'failed' OR t.runner = 'imported') AND `+notOwed, now, now.Add(-keep.Lost))
 	if err != nil {
 		return c, err
 	}

@@ -44,8 +44,10 @@ func TestAResultThatIsOwedIsNeverPruned(t *testing.T) {
 		same(t, "chores while it is owed", w.sweep(), ledger.Chores{})
 
 		w.attempt(ledger.Attempt{Error: "410 Gone"})
+		same(t, "chores when it has just failed", len(w.sweep().Prune), 0)
+		w.Clock.Advance(ledgertest.KeepEnded)
 		chores := got(w.Chores(w.ctx)).must(t)
-		same(t, "chores once it has failed", chores.Prune, []task.ID{"t"})
+		same(t, "chores a retention later", chores.Prune, []task.ID{"t"})
 		got(w.Redeliver(w.ctx, "t")).must(t)
 		w.ok(w.DoChores(w.ctx, chores, func(task.ID) error { return nil }))
 		same(t, "notices", w.deliverAll(), []string{"t task.succeeded"})
@@ -123,5 +125,54 @@ func TestAFlowGetsOneActionInASweep(t *testing.T) {
 		same(t, "status", w.flow("stuck").Status, task.FlowCancelled)
 		same(t, "second", w.sweep(), ledger.Chores{PruneFlows: []task.FlowID{"disordered"}})
 		same(t, "third", w.sweep(), ledger.Chores{})
+	})
+}
+
+func TestALossThatCouldNotBeToldOutlivesItsRetention(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		w.run("t", notify(task.DoneOnly))
+		w.end("t", task.Lost)
+		w.Clock.Advance(2 * ledgertest.KeepLost)
+		w.attempt(ledger.Attempt{Error: "gave up"})
+		w.Clock.Advance(ledgertest.KeepEnded - time.Second)
+		same(t, "pruned early", len(w.sweep().Prune), 0)
+		w.Clock.Advance(time.Second)
+		same(t, "pruned", w.sweep().Prune, []task.ID{"t"})
+	})
+}
+
+func TestAFlowWaitsForASubagentThatOpenClawKilled(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		now := w.Now()
+		killed := task.Task{
+			ID: "t", ParentFlowID: "f", Runtime: task.Subagent, Status: task.Cancelled, Error: "Subagent run killed.",
+			CreatedAt: now, EndedAt: now, CleanupAfter: now + 1000,
+		}
+		flow := task.Flow{ID: "f", Mode: task.Managed, Status: task.FlowRunning, Notify: task.Silent, CancelRequestedAt: now, CreatedAt: now, UpdatedAt: now}
+		got(w.ImportTasks(w.ctx, []ledger.ImportedTask{{Task: killed}})).must(t)
+		got(w.ImportFlows(w.ctx, []ledger.ImportedFlow{{Flow: flow}})).must(t)
+		same(t, "flows settled", len(w.sweep().Settle), 0)
+		w.Clock.Advance(time.Second)
+		w.sweep()
+		same(t, "flows settled once the task is pruned", w.sweep().Settle, []task.FlowID{"f"})
+	})
+}
+
+func TestAQueuedImportCanTakeItsStoredOutcome(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		queued := task.Task{ID: "t", Runtime: task.Cron, Status: task.Queued, CreatedAt: 1000}
+		got(w.ImportTasks(w.ctx, []ledger.ImportedTask{{Task: queued}})).must(t)
+		ended := got(w.EndAttempt(w.ctx, queued, task.Ending{Status: task.Succeeded, At: 2000}, ledger.Progress{})).must(t)
+		same(t, "status and end", []any{ended.Status, ended.EndedAt}, []any{task.Succeeded, task.Time(2000)})
+		same(t, "history", w.history("t"), []task.EventKind{task.EventStarted, task.EventEnded})
+	})
+}
+
+func TestARowWithAnUnknownStatusCanBeDismissedAndStays(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		w.run("t")
+		w.sql(`UPDATE task_runs SET status = 'bogus'`)
+		dismissed := got(w.Dismiss(w.ctx, "t")).must(t)
+		same(t, "status and mark", []any{w.task("t").Status, dismissed.DismissedAt}, []any{task.Status("bogus"), w.Now()})
 	})
 }

@@ -19,7 +19,7 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 	if err != nil {
 		return survey, nil, explain(err)
 	}
-	in := audit.Input{Now: s.Ledger.Now(), Retention: s.Config().Retention(), Tasks: survey.Tasks, BrokenJSON: survey.BrokenJSON}
+	in := audit.Input{Now: s.Ledger.Now(), Retention: s.Config().Retention(), Tasks: survey.Tasks, BrokenJSON: survey.BrokenJSON, Order: survey.Order}
 	for _, f := range survey.Flows {
 		in.Flows = append(in.Flows, audit.Flow(f))
 	}
@@ -53,26 +53,27 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 		return api.Status{}, err
 	}
 	status := api.Status{
-		Gateway: s.Gateway, Tasks: survey.Counts, AwaitingApproval: []task.Task{},
+		Gateway: s.Gateway, Tasks: survey.Counts, AwaitingApproval: []task.Task{}, RunnerGone: []task.Task{},
 		Findings: append([]api.Finding{}, findings[:min(len(findings), statusFindings)]...),
 	}
+	now, keep := s.Ledger.Now(), s.Config().Retention()
 	for _, t := range survey.Tasks {
-		if t.ApprovalID != "" {
+		switch {
+		case t.ApprovalID != "":
 			status.AwaitingApproval = append(status.AwaitingApproval, t)
+		case t.GoneSince != 0:
+			status.RunnerGone = append(status.RunnerGone, t)
+		case audit.RetainedLost(t, keep, now):
+			// As in OpenClaw, losses within their retention are counted apart.
+			due := keep.CleanupTime(t)
+			status.RetainedLost = cmp.Or(status.RetainedLost, &api.RetainedLost{NextCleanupAfter: due})
+			status.RetainedLost.Count++
+			status.RetainedLost.NextCleanupAfter = min(status.RetainedLost.NextCleanupAfter, due)
+			status.Tasks.Failures--
 		}
 	}
-	// As in OpenClaw, losses within their retention are counted apart.
-	findings = slices.DeleteFunc(findings, func(f api.Finding) bool {
-		if !audit.RetainedLost(f) {
-			return false
-		}
-		due := s.Config().Retention().CleanupTime(*f.Task)
-		status.RetainedLost = cmp.Or(status.RetainedLost, &api.RetainedLost{NextCleanupAfter: due})
-		status.RetainedLost.Count++
-		status.RetainedLost.NextCleanupAfter = min(status.RetainedLost.NextCleanupAfter, due)
-		status.Tasks.Failures--
-		return true
-	})
+	status.Audit = audit.Summarize(findings).Combined
+	findings = slices.DeleteFunc(findings, func(f api.Finding) bool { return f.Code == api.Lost && f.Severity == api.SeverityWarn })
 	summary := audit.Summarize(findings)
 	status.TaskAudit, status.FlowAudit = summary.Tally, summary.Flows
 	backlog, err := s.Ledger.Backlog(ctx)

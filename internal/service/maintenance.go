@@ -63,6 +63,9 @@ func changes(plan engine.Plan) []api.Change {
 			change.Action = api.ActionMarkGone
 		case engine.GiveUp:
 			change.Action = api.ActionReconcile
+			if t := v.Task; t.Attempt < t.MaxAttempts && t.CancelRequestedAt == 0 {
+				change.Detail += "; it has a retry left, and runs again"
+			}
 		}
 		all = append(all, change)
 	}
@@ -102,7 +105,7 @@ func staleTasks(plan engine.Plan, now task.Time, applied bool) []api.StaleTask {
 		}
 		switch v.Report.State {
 		case engine.Unknown:
-			if t.Runtime != task.Subagent { // OpenClaw has no such word for a sub-agent.
+			if t.Runtime != task.Subagent || t.ChildSessionKey == "" { // OpenClaw takes a sub-agent's session for present.
 				entry.Reason = string(t.Runtime) + "_runtime_not_authoritative"
 			}
 		case engine.Gone, engine.Ended:

@@ -3,12 +3,8 @@ package importer
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"math"
-	"runtime"
-	"syscall"
 
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/runner/imported"
 	"github.com/errand-run/errand/task"
 )
 
@@ -18,7 +14,7 @@ const orphanReason = "Task execution process exited before restart."
 // endOrphan cancels a running task whose process, on this machine, is dead.
 func (im *importer) endOrphan(r *row, t *task.Task) {
 	owner := t.ExecutionOwner
-	if t.Status != task.Running || t.EndedAt != 0 || owner == nil || owner.Host != im.host || !isDead(*owner) {
+	if t.Status != task.Running || t.EndedAt != 0 || owner == nil || owner.Host != im.host || !imported.IsDead(*owner) {
 		return
 	}
 	const why = "the process that ran the task is dead"
@@ -51,20 +47,4 @@ func (im *importer) followOrphan(r *row, f *task.Flow) {
 	repair(r, "ended_at", &f.EndedAt, end, why)
 	repair(r, "wait_json", &wait, "null", why)
 	f.Wait = json.RawMessage(wait)
-}
-
-// isDead reports true only when that is certain.
-func isDead(owner task.ExecutionOwner) bool {
-	if owner.PID > math.MaxInt32 {
-		return true
-	}
-	process, found := proc.Find(int(owner.PID))
-	if !found {
-		// Another user's process may be hidden from the listing. Signal 0 sends
-		// nothing, and is refused only if such a process is there.
-		return !errors.Is(syscall.Kill(int(owner.PID), 0), syscall.EPERM)
-	}
-	// The pid may have been reused. Only on Linux is OpenClaw's identity for a
-	// process known to be the same number as ours.
-	return runtime.GOOS == "linux" && process.Start != owner.StartIdentity
 }

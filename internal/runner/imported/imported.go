@@ -22,6 +22,8 @@ type Runner struct {
 	// InGateway is set in a gateway, which knows all of its own live runs. The
 	// CLI does not, and calls nothing gone for lack of seeing it.
 	InGateway bool
+	// Run returns the tasks that have a run id.
+	Run func(ctx context.Context, runID string) ([]task.Task, error)
 }
 
 // detail is what OpenClaw stores about the backing of a task.
@@ -35,11 +37,18 @@ type detail struct {
 }
 
 // Probe applies the rule for the task's runtime.
-func (r Runner) Probe(_ context.Context, t task.Task) engine.Report {
+func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 	var d detail
 	_ = json.Unmarshal(t.Detail, &d) // A detail of another shape says nothing.
-	if end, ok := cronOutcome(t, d); ok {
-		return engine.Report{State: engine.Ended, Ending: end}
+	if t.Runtime == task.Cron {
+		if end, found, err := r.cronOutcome(ctx, t, d); err != nil {
+			return engine.Report{State: engine.Unknown, Reason: plain.Line(err.Error())}
+		} else if found {
+			return engine.Report{State: engine.Ended, Ending: end}
+		}
+	}
+	if runsHere(t) {
+		return engine.Report{State: engine.Unknown, Reason: "OpenClaw's process for it is still running"}
 	}
 
 	gone := engine.Report{State: engine.Gone, Since: t.LastActive()}
@@ -68,16 +77,26 @@ func (r Runner) Probe(_ context.Context, t task.Task) engine.Report {
 	return gone
 }
 
-// cronOutcome returns the result that OpenClaw stored for a finished cron run.
-func cronOutcome(t task.Task, d detail) (task.Ending, bool) {
+// cronOutcome returns the result that OpenClaw stored for a finished cron run, in
+// the task's own row or in another of the same run.
+func (r Runner) cronOutcome(ctx context.Context, t task.Task, d detail) (end task.Ending, found bool, err error) {
 	statuses := map[string]task.Status{"ok": task.Succeeded, "error": task.Failed, "skipped": task.Cancelled}
-	status, finished := statuses[d.Status]
-	// A queued task cannot go straight to an outcome.
-	if t.Runtime != task.Cron || d.Kind != "cron-run" || !finished || !t.Status.CanBecome(status) {
-		return task.Ending{}, false
+	if status, finished := statuses[d.Status]; finished && d.Kind == "cron-run" {
+		return task.Ending{
+			Status: status, At: cmp.Or(task.Time(d.RunAtMs+d.DurationMs), t.LastActive()),
+			Summary: plain.Text(d.Summary), Error: plain.Text(d.Error),
+		}, true, nil
 	}
-	return task.Ending{
-		Status: status, At: cmp.Or(task.Time(d.RunAtMs+d.DurationMs), t.LastActive()),
-		Summary: plain.Text(d.Summary), Error: plain.Text(d.Error),
-	}, true
+	if t.RunID == "" {
+		return end, false, nil
+	}
+	rows, err := r.Run(ctx, t.RunID)
+	for _, row := range rows {
+		// A cancel or a loss may be errand's verdict on that row, and not the run's end.
+		ranToItsEnd := row.Status.Terminal() && row.Status != task.Lost && row.CancelRequestedAt == 0
+		if row.Runtime == task.Cron && row.SourceID == t.SourceID && ranToItsEnd {
+			return task.Ending{Status: row.Status, At: row.EndedAt, Summary: plain.Text(row.Result()), Error: plain.Text(row.Error)}, true, nil
+		}
+	}
+	return end, false, err
 }

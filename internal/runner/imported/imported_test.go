@@ -1,10 +1,13 @@
 package imported
 
 import (
+	"context"
+	"os"
 	"testing"
 	"time"
 
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/task"
 )
 
@@ -46,6 +49,34 @@ func TestProbe_GivesACronRunsStoredOutcome(t *testing.T) {
 		row := task.Task{Runtime: task.Cron, Status: task.Running, LastEventAt: 7, Detail: []byte(`{"kind":"cron-run",` + detail + `}`)}
 		if got := (Runner{}).Probe(t.Context(), row).Ending; got != want {
 			t.Errorf("%s: %+v", detail, got)
+		}
+	}
+}
+
+func TestProbe_TakesACronRunsOutcomeFromAnotherRowOfTheRun(t *testing.T) {
+	t.Parallel()
+	active := task.Task{Runtime: task.Cron, Status: task.Running, SourceID: "job", RunID: "run"}
+	rows := []task.Task{
+		active,
+		{Runtime: task.Cron, Status: task.Lost, SourceID: "job"},
+		{Runtime: task.Cron, Status: task.Succeeded, SourceID: "other job"},
+		{Runtime: task.Cron, Status: task.Failed, SourceID: "job", EndedAt: 9, Error: "no model"},
+	}
+	runner := Runner{Run: func(context.Context, string) ([]task.Task, error) { return rows, nil }}
+	if got := runner.Probe(t.Context(), active).Ending; got != (task.Ending{Status: task.Failed, At: 9, Error: "no model"}) {
+		t.Errorf("ending = %+v", got)
+	}
+}
+
+func TestProbe_CallsNothingGoneWhoseProcessStillRuns(t *testing.T) {
+	t.Parallel()
+	host, _ := os.Hostname()
+	self, _ := proc.Find(os.Getpid())
+	for host, want := range map[string]engine.State{host: engine.Unknown, "another." + host: engine.Gone} {
+		owner := &task.ExecutionOwner{Host: host, PID: int64(self.PID), StartIdentity: self.Start}
+		row := task.Task{Runtime: task.CLI, Status: task.Running, ExecutionOwner: owner}
+		if got := (Runner{InGateway: true}).Probe(t.Context(), row); got.State != want {
+			t.Errorf("on %s: %+v", host, got)
 		}
 	}
 }
