@@ -26,33 +26,9 @@ func (a *App) auditCommand() *cobra.Command {
 that deals with it. The exit code is 0 whatever is found.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			r, err := a.reader(cmd.Context())
-			if err != nil {
-				return err
-			}
-			report, err := r.Audit(cmd.Context(), api.AuditQuery{Severity: ifSet(severity), Code: ifSet(code), Limit: limit.n})
-			if err != nil {
-				return err
-			}
-			if a.json {
-				return printJSON(a.Stdout, report)
-			}
-			if report.Count == 0 {
-				a.printf("The audit is clean.\n")
-				return nil
-			}
-			totals := report.Summary.Combined
-			a.printf("%s\n", dotted(describe.Count(totals.Total, "finding", "findings"),
-				describe.Count(totals.Errors, "error", "errors"), describe.Count(totals.Warnings, "warning", "warnings")))
-			switch {
-			case report.FilteredCount == 0:
-				a.printf("None of them matches the filters.\n")
-			case report.Displayed < report.FilteredCount:
-				a.printf("Showing the worst %d of %d.\n", report.Displayed, report.FilteredCount)
-			case report.Displayed < report.Count:
-				a.printf("Showing the %s.\n", describe.Count(report.Displayed, "that matches", "that match"))
-			}
-			return a.printFindings(report.Findings)
+			ctx := cmd.Context()
+			query := api.AuditQuery{Severity: ifSet(severity), Code: ifSet(code), Limit: limit.n}
+			return look(ctx, a, func(r reader) (api.Audit, error) { return r.Audit(ctx, query) }, a.printAudit)
 		},
 	}
 	cmd.Flags().Var(choice(&severity, "SEVERITY", api.SeverityWarn, api.SeverityError), "severity", "only warn or error")
@@ -88,4 +64,23 @@ func (a *App) printFindings(findings []api.Finding) error {
 	}
 	_, err := fmt.Fprint(a.Stdout, b.String())
 	return err
+}
+
+func (a *App) printAudit(report api.Audit) error {
+	if report.Count == 0 {
+		a.printf("The audit is clean.\n")
+		return nil
+	}
+	totals := report.Summary.Combined
+	a.printf("%s\n", dotted(describe.Count(totals.Total, "finding", "findings"),
+		describe.Count(totals.Errors, "error", "errors"), describe.Count(totals.Warnings, "warning", "warnings")))
+	switch {
+	case report.FilteredCount == 0:
+		a.printf("None of them matches the filters.\n")
+	case report.Displayed < report.FilteredCount:
+		a.printf("Showing the worst %d of %d.\n", report.Displayed, report.FilteredCount)
+	case report.Displayed < report.Count:
+		a.printf("Showing the %s.\n", describe.Count(report.Displayed, "that matches", "that match"))
+	}
+	return a.printFindings(report.Findings)
 }

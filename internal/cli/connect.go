@@ -165,6 +165,22 @@ func (a *App) reader(ctx context.Context) (reader, error) {
 	return s, nil
 }
 
+// look is the body of a command that reads one value, and prints it as JSON or text.
+func look[T any](ctx context.Context, a *App, read func(reader) (T, error), printText func(T) error) error {
+	r, err := a.reader(ctx)
+	if err != nil {
+		return err
+	}
+	value, err := read(r)
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return printJSON(a.Stdout, value)
+	}
+	return printText(value)
+}
+
 // noteBacklog says what waits for a gateway, after this process did without one.
 func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Root, stuck int) {
 	if nudge(ctx, root) {

@@ -79,18 +79,8 @@ func (a *App) flowShowCommand() *cobra.Command {
 		Short: "Show a flow and its tasks",
 		Args:  oneFlow,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			r, err := a.reader(cmd.Context())
-			if err != nil {
-				return err
-			}
-			f, err := r.Flow(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			if a.json {
-				return printJSON(a.Stdout, f)
-			}
-			return a.printFlow(f)
+			ctx := cmd.Context()
+			return look(ctx, a, func(r reader) (api.Flow, error) { return r.Flow(ctx, args[0]) }, a.printFlow)
 		},
 	})
 }

@@ -74,31 +74,25 @@ func (a *App) eventsCommand() *cobra.Command {
 		Short: "Show a task's history",
 		Args:  oneTask,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			r, err := a.reader(cmd.Context())
-			if err != nil {
-				return err
-			}
-			history, err := r.History(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			if a.json {
-				return printJSON(a.Stdout, history)
-			}
-			t := table[task.Event]{
-				screen: a.screen(), lastTitle: "Detail",
-				last: func(e task.Event, width int) string { return plain.Fit(e.Message, width) },
-				columns: []column[task.Event]{
-					{title: "Time", text: func(e task.Event) string { return e.At.Time().Format("Jan _2 15:04:05.000") }},
-					{title: "Event", text: func(e task.Event) string { return string(e.Kind) }},
-					{
-						title: "Status", text: func(e task.Event) string { return string(e.Status) },
-						style: func(e task.Event) style { return styleOf(e.Status) }, needs: 15,
-					},
-					{title: "Try", text: func(e task.Event) string { return strconv.Itoa(max(e.Attempt, 1)) }, needs: 40},
-				},
-			}
-			return t.print(a.Stdout, history.Events)
+			ctx := cmd.Context()
+			return look(ctx, a, func(r reader) (api.History, error) { return r.History(ctx, args[0]) }, a.printHistory)
 		},
 	})
+}
+
+func (a *App) printHistory(history api.History) error {
+	t := table[task.Event]{
+		screen: a.screen(), lastTitle: "Detail",
+		last: func(e task.Event, width int) string { return plain.Fit(e.Message, width) },
+		columns: []column[task.Event]{
+			{title: "Time", text: func(e task.Event) string { return e.At.Time().Format("Jan _2 15:04:05.000") }},
+			{title: "Event", text: func(e task.Event) string { return string(e.Kind) }},
+			{
+				title: "Status", text: func(e task.Event) string { return string(e.Status) },
+				style: func(e task.Event) style { return styleOf(e.Status) }, needs: 15,
+			},
+			{title: "Try", text: func(e task.Event) string { return strconv.Itoa(max(e.Attempt, 1)) }, needs: 40},
+		},
+	}
+	return t.print(a.Stdout, history.Events)
 }

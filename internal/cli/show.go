@@ -17,25 +17,14 @@ func (a *App) showCommand() *cobra.Command {
 		Short: "Show a task's whole record",
 		Args:  oneTask,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			r, err := a.reader(cmd.Context())
-			if err != nil {
-				return err
-			}
-			t, err := r.Task(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			if a.json {
-				return printJSON(a.Stdout, t)
-			}
-			a.printTask(t)
-			return nil
+			ctx := cmd.Context()
+			return look(ctx, a, func(r reader) (task.Task, error) { return r.Task(ctx, args[0]) }, a.printTask)
 		},
 	})
 }
 
 // printTask names each line as the JSON does, or as OpenClaw's show does.
-func (a *App) printTask(t task.Task) {
+func (a *App) printTask(t task.Task) error {
 	r, now := record{a.Stdout, a.screen()}, a.now()
 	r.add("taskId", string(t.ID))
 	r.add("label", t.Label)
@@ -84,6 +73,7 @@ func (a *App) printTask(t task.Task) {
 	if t.ApprovalID != "" {
 		a.printf("\nAnswer with %s\n", describe.HowToAnswer(t))
 	}
+	return nil
 }
 
 func optionalNumber(n *int) string {

@@ -18,18 +18,8 @@ func (a *App) statusCommand() *cobra.Command {
 		Short: "Say whether anything is wrong",
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			r, err := a.reader(cmd.Context())
-			if err != nil {
-				return err
-			}
-			status, err := r.Status(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if a.json {
-				return printJSON(a.Stdout, status)
-			}
-			return a.printStatus(status)
+			ctx := cmd.Context()
+			return look(ctx, a, func(r reader) (api.Status, error) { return r.Status(ctx) }, a.printStatus)
 		},
 	})
 }

@@ -32,7 +32,7 @@ type draft struct {
 // newDraft applies what all ways of making a task have in common. known are
 // secrets besides those of env and of the gateway.
 func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runtime, env []string, known ...string) (*draft, error) {
-	policy, err := Choose("the notify policy", c.Notify, task.NotifyPolicies()...)
+	policy, err := chooseIfSet("the notify policy", c.Notify, task.NotifyPolicies()...)
 	id, idErr := newID("taskId", c.TaskID)
 	err = cmp.Or(err, idErr, checkSizes(
 		sized{"the label", len(c.Label), maxLabel}, sized{"the key", len(c.Key), maxName},

@@ -44,7 +44,7 @@ func (s *Service) Flow(ctx context.Context, lookup string) (api.Flow, error) {
 
 // Flows returns a page of flows, newest first.
 func (s *Service) Flows(ctx context.Context, q api.FlowQuery) (api.FlowPage, error) {
-	status, statusErr := Choose("the status", q.Status, task.FlowStatuses()...)
+	status, statusErr := chooseIfSet("the status", q.Status, task.FlowStatuses()...)
 	after, limit, err := parsePage(q.Cursor, q.Limit)
 	if err = cmp.Or(statusErr, err); err != nil {
 		return api.FlowPage{}, err

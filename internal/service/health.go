@@ -41,7 +41,7 @@ func (s *Service) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error
 
 func chooseInPlace[T ~string](what string, value *T, allowed ...T) (err error) {
 	if value != nil {
-		*value, err = Choose(what, cmp.Or(*value, " "), allowed...)
+		*value, err = Choose(what, *value, allowed...)
 	}
 	return err
 }

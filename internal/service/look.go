@@ -30,8 +30,8 @@ func (s *Service) Task(ctx context.Context, lookup string) (task.Task, error) {
 
 // Tasks returns a page of tasks, newest first.
 func (s *Service) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, error) {
-	runtime, runtimeErr := Choose("the runtime", q.Runtime, task.Runtimes()...)
-	status, statusErr := Choose("the status", q.Status, append(task.Statuses(), api.StatusBlocked)...)
+	runtime, runtimeErr := chooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
+	status, statusErr := chooseIfSet("the status", q.Status, append(task.Statuses(), api.StatusBlocked)...)
 	after, limit, err := parsePage(q.Cursor, q.Limit)
 	if err = cmp.Or(runtimeErr, statusErr, err); err != nil {
 		return api.TaskPage{}, err

@@ -72,7 +72,7 @@ func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (tas
 
 // End records how work that runs elsewhere ended.
 func (s *Service) End(ctx context.Context, lookup string, in api.End) (task.Task, error) {
-	status, err := Choose("the status", cmp.Or(in.Status, " "), task.Succeeded, task.Failed, task.TimedOut, task.Cancelled)
+	status, err := Choose("the status", in.Status, task.Succeeded, task.Failed, task.TimedOut, task.Cancelled)
 	err = cmp.Or(err, checkSizes(sized{"the summary", len(in.Summary), maxResult}, sized{"the error", len(in.Error), maxResult}))
 	if err != nil {
 		return task.Task{}, err

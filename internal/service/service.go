@@ -66,16 +66,24 @@ func invalid(format string, args ...any) error {
 }
 
 // Choose returns the allowed value that text names, forgiving letter case,
-// spaces and hyphens. An empty text gives the empty value.
+// spaces and hyphens.
 func Choose[T ~string](what string, text T, allowed ...T) (T, error) {
 	value := T(strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
-	if text == "" || slices.Contains(allowed, value) {
+	if slices.Contains(allowed, value) {
 		return value, nil
 	}
 	if value == "" {
 		return "", invalid("%s is missing; it must be %s", what, describe.Choices(allowed))
 	}
 	return "", invalid("%s must be %s, not %q", what, describe.Choices(allowed), plain.Cut(string(text), 80))
+}
+
+// chooseIfSet is Choose for a value that may be left out.
+func chooseIfSet[T ~string](what string, text T, allowed ...T) (T, error) {
+	if text == "" {
+		return "", nil
+	}
+	return Choose(what, text, allowed...)
 }
 
 // answer makes a call's error an *api.Error.

@@ -32,7 +32,7 @@ func (s *Service) line(text string) string { return plain.Line(s.Secrets().Hide(
 
 // SetNotify changes a task's policy.
 func (s *Service) SetNotify(ctx context.Context, lookup string, in api.SetNotify) (task.Task, error) {
-	policy, err := Choose("the notify policy", cmp.Or(in.Policy, " "), task.NotifyPolicies()...)
+	policy, err := Choose("the notify policy", in.Policy, task.NotifyPolicies()...)
 	if err != nil {
 		return task.Task{}, err
 	}
@@ -68,7 +68,7 @@ func (s *Service) Answer(ctx context.Context, lookup string, in api.Answer) (tas
 			Message: "refused: a permission request cannot be answered from inside a task; a person must answer it from their own shell",
 		}
 	}
-	decision, err := Choose("the decision", cmp.Or(in.Decision, " "), task.Approved, task.Denied)
+	decision, err := Choose("the decision", in.Decision, task.Approved, task.Denied)
 	if err = cmp.Or(err, checkSizes(sized{"the approval's id", len(in.ApprovalID), maxName})); err != nil {
 		return task.Approval{}, err
 	}

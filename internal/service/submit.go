@@ -106,7 +106,7 @@ func (s *Service) prepareAgent(request *task.Request, env []string) ([]string, e
 	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	policy, err := Choose("the approval policy", request.Approve, task.ApprovalPolicies()...)
+	policy, err := chooseIfSet("the approval policy", request.Approve, task.ApprovalPolicies()...)
 	request.Agent, request.Approve = agent.Name, cmp.Or(policy, task.ApproveAsk)
 	request.TimeoutMs = cmp.Or(request.TimeoutMs, defaultAgentTimeout.Milliseconds())
 	for _, name := range settings.ACP[agent.Name].PassEnv {
