@@ -21,7 +21,7 @@ import (
 func TestStatus_HasOneLineForTheTasks(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	if got := r.Run("status") + r.Run("tasks", "audit"); got != "Gateway  not running\nTasks    none\nThe audit is clean.\n" {
+	if got := r.Run("status") + r.Run("tasks", "audit"); got != "Gateway  not running\nTasks  none\nThe audit is clean.\n" {
 		t.Errorf("a new installation says %q", got)
 	}
 	wantText(t, r.Run("tasks", "maintenance", "--apply"), "No task or flow needs a change.")
@@ -35,7 +35,7 @@ func TestStatus_HasOneLineForTheTasks(t *testing.T) {
 	r.Until(asking, "it asks", func(t task.Task) bool { return t.ApprovalID != "" })
 	r.Shim(r.Start("run", "--", untilOpened), 1)
 	r.Start("run", "--", "true")
-	const tasks = "Tasks    3 active · 1 queued · 2 running · 1 issue · audit clean · 6 tracked\n"
+	const tasks = "Tasks  3 active · 1 queued · 2 running · 1 issue · audit clean · 6 tracked\n"
 	endpoint := r.Endpoint()
 	wantText(t, r.Run("status"), endpoint.URL, tasks, "Waiting  "+asking[:8], "Delete the cache")
 

@@ -26,7 +26,7 @@ func (a *App) statusCommand() *cobra.Command {
 
 func (a *App) printStatus(s api.Status) error {
 	a.printf("Gateway  %s\n", gatewayState(s.Gateway))
-	a.printf("Tasks    %s\n", tasksLine(s))
+	a.printf("Tasks  %s\n", tasksLine(s))
 	if s.NoticesOwed > 0 {
 		a.printf("Notices  %d not delivered yet\n", s.NoticesOwed)
 	}
@@ -35,7 +35,7 @@ func (a *App) printStatus(s api.Status) error {
 		a.printf("Waiting  %s\n", plain.Fit(t.ID.Short()+" for "+t.WaitingFor, width))
 	}
 	for _, t := range s.RunnerGone {
-		a.printf("Gone     %s\n", plain.Fit(t.ID.Short()+", "+t.Progress, width))
+		a.printf("Gone  %s\n", plain.Fit(t.ID.Short()+", "+t.Progress, width))
 	}
 	if err := a.printFindings(s.Findings); err != nil {
 		return err
