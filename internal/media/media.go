@@ -47,7 +47,7 @@ type Request struct {
 
 // Target says where the files go.
 type Target struct {
-	// Dir is made if need be.
+	// Dir is made if need be. Files of the same name are replaced, so give each job its own.
 	Dir string
 	// Name is the stem of the files' names. It may be a model's text.
 	Name string
