@@ -1,0 +1,232 @@
+package markup
+
+import (
+	"bytes"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/util"
+)
+
+const (
+	// maxURL leaves room for a link, escaped, in a part of any service. A longer
+	// target is shown as text.
+	maxURL      = 600
+	maxLanguage = 20
+	maxEntity   = 34
+)
+
+// flattener writes a tree of Markdown as a document.
+type flattener struct {
+	source []byte
+	text   []byte
+	spans  []span
+	indent string
+}
+
+func flatten(markdown string) document {
+	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown, "\uFFFD"))
+	f := flattener{source: []byte(markdown)}
+	f.blocks(parse(f.source), 0)
+	return f.document()
+}
+
+func (f *flattener) document() document { return document{string(f.text), f.spans} }
+
+func (f *flattener) write(text string, l look) {
+	if text == "" {
+		return
+	}
+	if n := len(f.spans); n == 0 || f.spans[n-1].look != l {
+		f.spans = append(f.spans, span{look: l, start: len(f.text)})
+	}
+	f.text = append(f.text, text...)
+	f.spans[len(f.spans)-1].end = len(f.text)
+}
+
+func (f *flattener) blocks(parent ast.Node, s style) {
+	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
+		if n != parent.FirstChild() {
+			gap := "\n"
+			if n.HasBlankPreviousLines() {
+				gap = "\n\n"
+			}
+			f.write(gap, look{style: s})
+			if !isCode(n) && n.Kind() != ast.KindList {
+				f.write(f.indent, look{style: s})
+			}
+		}
+		f.block(n, s)
+	}
+}
+
+func isCode(n ast.Node) bool {
+	return n.Kind() == ast.KindFencedCodeBlock || n.Kind() == ast.KindCodeBlock
+}
+
+func (f *flattener) block(n ast.Node, s style) {
+	switch n := n.(type) {
+	case *ast.Heading:
+		f.inlines(n, s|bold)
+	case *ast.ThematicBreak:
+		f.write("———", look{style: s})
+	case *ast.Blockquote:
+		if f.midLine() { // Only a whole line can be a quote.
+			f.blocks(n, s)
+		} else {
+			f.blocks(n, s|quote)
+		}
+	case *ast.List:
+		f.list(n, s)
+	case *ast.CodeBlock:
+		f.pre(string(n.Lines().Value(f.source)), "")
+	case *ast.FencedCodeBlock:
+		text, language := string(n.Lines().Value(f.source)), ""
+		if n.Info != nil {
+			language = string(n.Info.Value(f.source))
+		}
+		if len(language) > maxLanguage || strings.Trim(strings.ToLower(language), "abcdefghijklmnopqrstuvwxyz0123456789+-") != "" {
+			text, language = language+"\n"+text, ""
+		}
+		f.pre(text, language)
+	default:
+		if isTable(n, f.source) {
+			f.pre(align(f.plainOf(n)), "")
+		} else {
+			f.inlines(n, s)
+		}
+	}
+}
+
+func (f *flattener) midLine() bool { return len(f.text) > 0 && f.text[len(f.text)-1] != '\n' }
+
+func (f *flattener) pre(text, language string) {
+	if strings.TrimSpace(text) == "" {
+		return
+	}
+	if f.midLine() {
+		f.write("\n", look{})
+	}
+	f.write(strings.Trim(text, "\n"), look{style: pre, language: language})
+}
+
+func (f *flattener) list(list *ast.List, s style) {
+	outer := f.indent
+	f.indent += "   "
+	for item, i := list.FirstChild(), list.Start; item != nil; item, i = item.NextSibling(), i+1 {
+		marker := "• "
+		if list.IsOrdered() {
+			marker = strconv.Itoa(i) + string(list.Marker) + " "
+		}
+		if item != list.FirstChild() {
+			f.write("\n", look{style: s})
+		}
+		if !f.midLine() {
+			marker = outer + marker
+		}
+		f.write(marker, look{style: s})
+		f.blocks(item, s)
+	}
+	f.indent = outer
+}
+
+func (f *flattener) inlines(parent ast.Node, s style) {
+	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
+		switch n := n.(type) {
+		case *ast.Text:
+			if s&code != 0 {
+				f.write(strings.ReplaceAll(string(n.Value(f.source)), "\n", " "), look{style: s})
+				continue
+			}
+			f.write(unescape(n.Value(f.source)), look{style: s})
+			if n.SoftLineBreak() || n.HardLineBreak() {
+				f.write("\n"+f.indent, look{style: s})
+			}
+		case *ast.CodeSpan:
+			f.inlines(n, s|code)
+		case *ast.Emphasis:
+			f.inlines(n, s|[...]style{1: italic, 2: bold, struck: strike}[n.Level])
+		case *ast.Link:
+			f.link(f.plainOf(n), unescape(n.Destination), unescape(n.Title), s)
+		case *ast.Image:
+			f.link(f.plainOf(n), unescape(n.Destination), unescape(n.Title), s)
+		case *ast.AutoLink:
+			label := string(n.Label(f.source))
+			if _, ok := linkable(label); ok {
+				f.link(label, label, "", s)
+			} else {
+				f.write("<"+label+">", look{style: s})
+			}
+		}
+	}
+}
+
+func (f *flattener) plainOf(n ast.Node) string {
+	inner := flattener{source: f.source}
+	inner.inlines(n, 0)
+	return plain(inner.document().slice(0, len(inner.text)))
+}
+
+func (f *flattener) link(label, target, title string, s style) {
+	if !strings.ContainsFunc(label, visible) {
+		label = target
+	}
+	if safe, ok := linkable(target); ok {
+		f.write(strings.ReplaceAll(label, "\n", " "), look{style: s, url: safe})
+	} else {
+		f.write(run{look: look{url: target}, text: label}.plain(), look{style: s})
+	}
+	if title != "" {
+		f.write(` "`+title+`"`, look{style: s})
+	}
+}
+
+// linkable returns target with no character that would end a link in some dialect.
+func linkable(target string) (string, bool) {
+	u, err := url.Parse(target)
+	if err != nil {
+		return "", false
+	}
+	web := (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+	mail := u.Scheme == "mailto" && u.Opaque != ""
+	safe := strings.NewReplacer("(", "%28", ")", "%29").Replace(string(util.URLEscape([]byte(target), false)))
+	safe = strings.ReplaceAll(safe, "|", "%7C")
+	return safe, (web || mail) && len(safe) <= maxURL
+}
+
+// unescape resolves backslashes and entities in one pass, so that "\&lt;" stays "&lt;".
+func unescape(raw []byte) string {
+	var b strings.Builder
+	for i := 0; i < len(raw); i++ {
+		if raw[i] == '\\' && i+1 < len(raw) && util.IsPunct(raw[i+1]) {
+			i++
+		} else if raw[i] == '&' {
+			name, _, closed := bytes.Cut(raw[i+1:min(i+maxEntity, len(raw))], []byte(";"))
+			if text, ok := entity(string(name)); closed && ok {
+				b.WriteString(text)
+				i += len(name) + 1
+				continue
+			}
+		}
+		b.WriteByte(raw[i])
+	}
+	return b.String()
+}
+
+func entity(name string) (string, bool) {
+	digits, numeric := strings.CutPrefix(strings.ToLower(name), "#")
+	if !numeric {
+		if e, ok := util.LookUpHTML5EntityByName(name); ok {
+			return string(e.Characters), true
+		}
+		return "", false
+	}
+	base := 10
+	if hex, ok := strings.CutPrefix(digits, "x"); ok {
+		digits, base = hex, 16
+	}
+	n, err := strconv.ParseUint(digits, base, 21)
+	return string(util.ToValidRune(rune(n))), err == nil
+}

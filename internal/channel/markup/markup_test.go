@@ -1,0 +1,217 @@
+package markup
+
+import (
+	"encoding/xml"
+	"errors"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/yuin/goldmark/ast"
+	"pgregory.net/rapid"
+
+	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/testkit/seeded"
+)
+
+func TestMain(m *testing.M) {
+	seeded.Rapid(150)
+	os.Exit(m.Run())
+}
+
+var dialects = map[string]dialect{"telegram": telegram{}, "slack": slack{}, "discord": discord{}}
+
+func TestDialects(t *testing.T) {
+	for _, c := range []struct{ in, telegram, slack, discord string }{
+		{"**a *b* c** ~~d~~", "<b>a <i>b</i> c</b> <s>d</s>", "*a _b_ c* ~d~", "**a _b_ c** ~~d~~"},
+		{"# Title\n\none\ntwo", "<b>Title</b>\n\none\ntwo", "*Title*\n\none\ntwo", "**Title**\n\none\ntwo"},
+		{"un*real*ly", "un<i>real</i>ly", "unreally", "unreally"},
+		{"<b>x</b> &amp;", "&lt;b&gt;x&lt;/b&gt; &amp;", "&lt;b&gt;x&lt;/b&gt; &amp;", `\<b>x\</b> &`},
+		{"`a<b`", "<code>a&lt;b</code>", "`a&lt;b`", "`a<b`"},
+		{"```go\nx\n```", `<pre><code class="language-go">x</code></pre>`, "```\nx\n```", "```go\nx\n```"},
+		{"> a\n> b\n\nc", "<blockquote>a\nb</blockquote>\n\nc", "> a\n> b\n\nc", "> a\n> b\n\nc"},
+		{"- a\n  - b\n- c", "• a\n   • b\n• c", "• a\n   • b\n• c", "• a\n   • b\n• c"},
+		{"3. a\n4. b", "3. a\n4. b", "3. a\n4. b", "3\\. a\n4\\. b"},
+		{"[a](https://x.test/?b&c)", `<a href="https://x.test/?b&amp;c">a</a>`, "<https://x.test/?b&amp;c|a>", "[a](https://x.test/?b&c)"},
+		{"[a](tg://user?id=1)", "a (tg://user?id=1)", "a (tg://user?id=1)", "a (tg://user?id=1)"},
+		{"https://x.test/@a_b_c", "https://x.test/@a_b_c", "https://x.test/@a_b_c", "<https://x.test/@a_b_c>"},
+		{"[1]: note", "[1]: note", "[1]: note", `\[1]: note`},
+		{"@everyone a@b.test", "<code>@everyone</code> a@b.test", "@\u200beveryone a@b.test", "@\u200beveryone a@b.test"},
+		{Escape("rm *.o a* a_b_c"), "rm *.o a* a_b_c", "rm `*.o` `a*` a_b_c", `rm \*.o a\* a\_b\_c`},
+		{"|a|b|\n|-|-|\n|**one**|2|3|", "<pre>a   | b\n--- | - | -\none | 2 | 3</pre>", "```\na   | b\n--- | - | -\none | 2 | 3\n```", "```\na   | b\n--- | - | -\none | 2 | 3\n```"},
+	} {
+		for want, got := range map[*string][]chat.Part{&c.telegram: Telegram(c.in), &c.slack: Slack(c.in), &c.discord: Discord(c.in)} {
+			if len(got) != 1 || got[0].Markup != *want {
+				t.Errorf("%q gave %q, want %q", c.in, got, *want)
+			}
+		}
+	}
+}
+
+func TestNothingToSeeGivesNoParts(t *testing.T) {
+	for _, in := range []string{"", " \n\t", "```\n\n```", "\u200b", "#"} {
+		if got := Telegram(in); len(got) != 0 {
+			t.Errorf("%q gave %q", in, got)
+		}
+	}
+}
+
+func TestWhereTextIsCut(t *testing.T) {
+	block := strings.Repeat("some words\n", 70) + "end"
+	for name, c := range map[string]struct{ in, part string }{
+		"blocks":     {strings.Repeat(block+"\n\n", 9), `(?s)^some.*end$`},
+		"lines":      {strings.Repeat("one two three\n", 900), `(?s)^one.*three$`},
+		"words":      {strings.Repeat("sixteen ", 900), `^(sixteen ?)+$`},
+		"characters": {strings.Repeat("👩‍👩‍👧🇳🇴", 900), `^(👩‍👩‍👧|🇳🇴)+$`},
+		"escapes":    {Escape(strings.Repeat("*", 5000)), `^(\\\*)+$`},
+		"code":       {"```go\n" + strings.Repeat("\tx := 1\n", 900), "^```go\n(\tx := 1\n)+```$"},
+	} {
+		parts := Discord(c.in)
+		if len(parts) < 2 {
+			t.Errorf("%s: %d parts", name, len(parts))
+		}
+		for _, p := range parts {
+			if !regexp.MustCompile(c.part).MatchString(p.Markup) {
+				t.Errorf("%s: a part is %q", name, p.Markup)
+			}
+		}
+	}
+}
+
+// soup draws Markdown in which every "w" and a number is a word that must be kept.
+func soup(t *rapid.T) string {
+	pieces := rapid.SliceOfN(rapid.SampledFrom([]string{
+		"w", "w", "w", "w", " ", " ", "\n", "\n\n", "\r\n", "\t", "    ", "*", "**", "_", "~~", "~", "`", "\n```\n", "\n> ", "\n- ", "\n1. ",
+		"\n# ", "[", "]", "](https://x.test/?a&b)", "](javascript:x)", "![", "(", ")", "<", ">", "&", "&lt;", "&#32;", "\\", "|", "\n|-|-|\n",
+		"<b>", "</pre>", "<!--", "@", "everyone", "@here", "<@123>", "<@&1>", "<!channel>", "😀", "é", "\"", "<https://x.test/>", "-", "=", ".",
+	}), 1, 60).Draw(t, "pieces")
+	var b strings.Builder
+	for range rapid.SampledFrom([]int{1, 1, 10, 80}).Draw(t, "times") {
+		for _, p := range pieces {
+			if p == "w" {
+				p = "ŵ" + strconv.Itoa(b.Len())
+			}
+			b.WriteString(p)
+		}
+	}
+	return b.String()
+}
+
+func squeeze(s string) string {
+	return strings.Map(func(r rune) rune {
+		if !visible(r) {
+			return -1
+		}
+		return r
+	}, s)
+}
+
+// readHTML returns the text of well-formed markup.
+func readHTML(t *rapid.T, markup string) string {
+	var b strings.Builder
+	for d := xml.NewDecoder(strings.NewReader("<p>" + markup + "</p>")); ; {
+		token, err := d.Token()
+		if errors.Is(err, io.EOF) {
+			return b.String()
+		} else if err != nil {
+			t.Fatalf("%v in %q", err, markup)
+		}
+		if text, ok := token.(xml.CharData); ok {
+			b.Write(text)
+		}
+	}
+}
+
+func TestPartsFitKeepTheTextAndPingNobody(t *testing.T) {
+	ping := regexp.MustCompile(`@everyone|@here|<@[&\d]|<!channel`)
+	words := regexp.MustCompile(`ŵ\d+`)
+	rapid.Check(t, func(t *rapid.T) {
+		in := soup(t)
+		doc := flatten(in)
+		rest := doc.text
+		for _, w := range words.FindAllString(in, -1) {
+			var found bool
+			if _, rest, found = strings.Cut(rest, w); !found {
+				t.Fatalf("%s is lost from %q", w, doc.text)
+			}
+		}
+		for name, d := range dialects {
+			var markup, plain, read strings.Builder
+			for _, p := range split(doc, d) {
+				for _, s := range []string{p.Markup, p.Plain} {
+					if units(s) > d.limit() || squeeze(s) == "" || !utf8.ValidString(s) || name != "telegram" && ping.MatchString(s) {
+						t.Fatalf("%s: a part of %d units is %q", name, units(s), s)
+					}
+				}
+				if name == "telegram" {
+					read.WriteString(readHTML(t, p.Markup))
+				}
+				markup.WriteString(p.Markup)
+				plain.WriteString(p.Plain)
+			}
+			if want := strings.Count(doc.text, "ŵ"); strings.Count(markup.String(), "ŵ") != want || strings.Count(plain.String(), "ŵ") != want {
+				t.Fatalf("%s lost or repeated words", name)
+			}
+			if name == "telegram" && squeeze(read.String()) != squeeze(doc.text) {
+				t.Fatalf("read %q, want %q", read.String(), doc.text)
+			}
+		}
+	})
+}
+
+func TestEscapedTextComesThroughAsItIs(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.OneOf(rapid.Custom(soup), rapid.String()).Draw(t, "text")
+		text = strings.ReplaceAll(text, "\x00", "")
+		for before, shown := range map[string]string{"": "", "line\n": "line\n", "- ": "• "} {
+			if strings.TrimFunc(text, unicode.IsSpace) == "" {
+				continue
+			}
+			doc := flatten(before + Escape(text))
+			if doc.text != shown+text || len(doc.spans) != 1 || doc.spans[0].look != (look{}) {
+				t.Fatalf("got %q in %v, want %q", doc.text, doc.spans, shown+text)
+			}
+		}
+	})
+}
+
+var pathological = []string{">", "- ", "[", "![", "[a](", "*a_ ", "*a **a ", "`a``", "<", "~~a ", "[a](<b", "|-|\n", "&", "\\", "a\u0301\u0301", "@a", "_", " ", "\n", "- a\n", "[a]"}
+
+func TestPathologicalInputStaysShallowAndSmall(t *testing.T) {
+	for _, piece := range pathological {
+		in := strings.Repeat(piece, 4000) + "x"
+		nodes := 0
+		_ = ast.Walk(parse([]byte(in)), func(n ast.Node, _ bool) (ast.WalkStatus, error) {
+			if n.Kind() == ast.KindBlockquote || n.Kind() == ast.KindList {
+				nodes++
+			}
+			return ast.WalkContinue, nil
+		})
+		if nodes > 2*maxDepth {
+			t.Errorf("%q nests %d deep", piece, nodes/2)
+		}
+		if parts := Discord(in); len(parts) == 0 || len(parts) > len(in)/200 {
+			t.Errorf("%q gave %d parts", piece, len(parts))
+		}
+	}
+}
+
+// The rate should be the same at both sizes.
+func BenchmarkPathological(b *testing.B) {
+	for _, piece := range pathological {
+		for _, size := range []int{32 << 10, 256 << 10} {
+			in := strings.Repeat(piece, size/len(piece)) + "x"
+			b.Run(strconv.Quote(piece)+strconv.Itoa(size), func(b *testing.B) {
+				b.SetBytes(int64(len(in)))
+				for b.Loop() {
+					Slack(in)
+				}
+			})
+		}
+	}
+}
