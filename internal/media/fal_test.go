@@ -1,0 +1,197 @@
+package media_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/testkit/fakemedia"
+)
+
+// order is a submitted job.
+type order struct {
+	t       *testing.T
+	fake    *fakemedia.Server
+	job     *fakemedia.Job
+	request media.Request
+	ticket  media.Ticket
+	to      media.Target
+}
+
+// submit makes a job that is held. Its ticket has been through JSON, as a stored one has.
+func submit(t *testing.T, r media.Request) *order {
+	t.Helper()
+	o := &order{t: t, fake: fakemedia.New(t), request: r, to: target(t)}
+	o.fake.Hold()
+	ticket, err := media.Submit(t.Context(), o.fake.Fal(), r)
+	must(t, err)
+	stored, err := json.Marshal(ticket)
+	must(t, err)
+	must(t, json.Unmarshal(stored, &o.ticket))
+	o.job = o.fake.Jobs()[0]
+	return o
+}
+
+func (o *order) collect(progress func(string)) ([]string, error) {
+	return media.Collect(o.t.Context(), o.fake.Fal(), o.request, o.ticket, o.to, progress)
+}
+
+func TestEachKindIsMade(t *testing.T) {
+	for _, c := range []struct {
+		request     media.Request
+		input, name string
+	}{
+		{media.Request{Kind: media.Image, Model: "fal-ai/flux/schnell", Size: "640x480"}, `"image_size":{"width":640,"height":480}`, "a-cat.png"},
+		{media.Request{Kind: media.Image, Model: "fal-ai/flux/dev", AspectRatio: "9:16"}, `"image_size":{"width":576,"height":1024},"aspect_ratio":"9:16"`, "a-cat.png"},
+		{media.Request{Kind: media.Video, Model: "fal-ai/veo3", DurationSeconds: 6}, `"duration":"6s"`, "a-cat.mp4"},
+		{media.Request{Kind: media.Music, Model: "fal-ai/minimax-music/v2", Lyrics: "la"}, `"lyrics_prompt":"la"`, "a-cat.mp3"},
+		{media.Request{Kind: media.Music, Model: "fal-ai/stable-audio", DurationSeconds: 9}, `"seconds_total":9`, "a-cat.mp3"},
+	} {
+		c.request.Prompt = "p"
+		o := submit(t, c.request)
+		if want := `{"prompt":"p",` + c.input + `}`; string(o.job.Input) != want {
+			t.Errorf("sent %s, want %s", o.job.Input, want)
+		}
+		o.job.Finish()
+		for range 2 { // The second time as data URLs, over the files of the first.
+			paths, err := o.collect(nil)
+			must(t, err)
+			wantFiles(t, o.to, c.request.Kind, paths, c.name)
+			o.fake.Inline()
+		}
+	}
+}
+
+func TestCollectRidesOutTroubleAndReports(t *testing.T) {
+	o := submit(t, image("fal-ai/flux/dev", 2))
+	o.fake.Trouble(fakemedia.Status, fakemedia.Fault{Status: 503})
+	o.fake.Trouble(fakemedia.Result, fakemedia.Fault{Status: 500}, fakemedia.Fault{Status: 200, Body: "<html>"})
+	o.fake.Trouble(fakemedia.Download, fakemedia.Fault{}, fakemedia.Fault{Status: 429})
+	var news []string
+	paths, err := o.collect(func(line string) {
+		news = append(news, strings.TrimPrefix(line, "trying again after: "))
+		if strings.Contains(line, "ahead") {
+			o.job.Start()
+		} else if line == "generating" {
+			o.job.Finish()
+		}
+	})
+	must(t, err)
+	wantFiles(t, o.to, media.Image, paths, "a-cat-1.png", "a-cat-2.png")
+	if want := []string{
+		"HTTP 503 Service Unavailable", "in the provider's queue, with 0 ahead", "generating", "HTTP 500 Internal Server Error",
+		"the answer is not the JSON of fal's queue", "downloading", "the connection was closed", "HTTP 429 Too Many Requests",
+	}; !slices.Equal(news, want) {
+		t.Errorf("reported %q", news)
+	}
+}
+
+func TestCollectGoesOnAfterARestart(t *testing.T) {
+	o := submit(t, image("fal-ai/flux/dev", 1))
+	ctx, stop := context.WithCancel(t.Context())
+	_, err := media.Collect(ctx, o.fake.Fal(), o.request, o.ticket, o.to, func(string) { stop() })
+	if !errors.Is(err, context.Canceled) || errors.Unwrap(err) != nil {
+		t.Errorf("got %v, want the context's own error", err)
+	}
+	must(t, os.WriteFile(filepath.Join(o.to.Dir, ".a-cat.part"), make([]byte, 900), 0o600))
+	o.job.Finish()
+	paths, err := o.collect(nil)
+	must(t, err)
+	wantFiles(t, o.to, media.Image, paths, "a-cat.png")
+	if o.fake.Submits() != 1 || o.fake.Cancels() != 0 {
+		t.Errorf("%d submits and %d cancels", o.fake.Submits(), o.fake.Cancels())
+	}
+}
+
+func TestCollectFailsWithTheCauseAndLeavesNoFile(t *testing.T) {
+	good, large := fakemedia.File(media.Image, 0), make([]byte, 1001)
+	answer := func(step fakemedia.Step, status int, body string) func(*order) {
+		return func(o *order) { o.fake.Trouble(step, fakemedia.Fault{Status: status, Body: body}) }
+	}
+	for _, c := range []struct {
+		spoil func(*order)
+		want  string
+	}{
+		{func(o *order) { o.job.Fail("out of\x1b[31m memory") }, "the model fal-ai/flux/dev failed: out of memory"},
+		{answer(fakemedia.Result, 422, `{"detail":[{"loc":["body","seeds",0],"msg":"too low"},{"msg":"and so on"}]}`), "failed: seeds: too low; and so on"},
+		{func(o *order) { o.job.Expire() }, "the result has expired"},
+		{answer(fakemedia.Result, 404, ""), "the result has expired"},
+		{answer(fakemedia.Download, 404, ""), "the result has expired"},
+		{answer(fakemedia.Status, 401, ""), "check FAL_KEY"},
+		{answer(fakemedia.Status, 200, `{"status":"ODD"}`), `its status is "ODD"`},
+		{func(o *order) { o.job.Finish(good, large) }, "over the size limit of 1000 B"},
+		{func(o *order) { o.job.Finish(good, large); o.fake.Inline() }, "over the size limit of 1000 B"},
+		{func(o *order) { o.job.Finish(good, nil) }, "the file is empty"},
+		{answer(fakemedia.Download, 200, "<html>Sign in"), "a web page came"},
+		{answer(fakemedia.Result, 200, `{"images":[{"url":"file:///nowhere"}]}`), "not an HTTP, HTTPS or data URL"},
+		{answer(fakemedia.Result, 200, `{"images":[{"url":"data:;base64,!"}]}`), "illegal base64"},
+		{answer(fakemedia.Result, 200, `{"video":{"url":"data:,x"}}`), "returned no image"},
+		{answer(fakemedia.Result, 200, `{"images":[{"url":"data:,x"}],"has_nsfw_concepts":[true]}`), "safety checker"},
+	} {
+		o := submit(t, image("fal-ai/flux/dev", 2))
+		o.job.Finish()
+		c.spoil(o)
+		paths, err := o.collect(nil)
+		wantError(t, err, c.want)
+		wantFiles(t, o.to, media.Image, paths)
+	}
+}
+
+func TestCancel(t *testing.T) {
+	for _, c := range []struct {
+		prepare   func(*fakemedia.Job)
+		cancelled bool
+	}{
+		{func(*fakemedia.Job) {}, true},
+		{(*fakemedia.Job).Start, true},
+		{func(j *fakemedia.Job) { j.Finish() }, false},
+		{(*fakemedia.Job).Expire, false},
+	} {
+		o := submit(t, image("fal-ai/flux/dev", 1))
+		c.prepare(o.job)
+		o.fake.Trouble(fakemedia.Cancel, fakemedia.Fault{Status: 503})
+		must(t, media.Cancel(t.Context(), o.fake.Fal(), o.ticket))
+		if o.job.Cancelled() != c.cancelled || o.fake.Cancels() != 2 {
+			t.Errorf("cancelled is %t after %d requests", o.job.Cancelled(), o.fake.Cancels())
+		}
+	}
+}
+
+func TestTheKeyStaysWithTheProvider(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("another origin got %s %s", r.Method, r.URL)
+	}))
+	defer other.Close()
+	o := submit(t, image("fal-ai/flux/dev", 1))
+	o.job.Finish()
+
+	foreign := fmt.Sprintf(`{"request_id":%q,"status_url":%[2]q,"response_url":%[2]q,"cancel_url":%[2]q}`, o.job.ID, other.URL)
+	o.fake.Trouble(fakemedia.Submit, fakemedia.Fault{Status: 200, Body: foreign})
+	ticket, err := media.Submit(t.Context(), o.fake.Fal(), o.request)
+	if err != nil || ticket != o.ticket {
+		t.Errorf("got %+v and %v, want the provider's own URLs", ticket, err)
+	}
+
+	must(t, json.Unmarshal([]byte(foreign), &o.ticket))
+	_, err = o.collect(nil)
+	wantError(t, err, "not at the provider's base URL")
+	wantError(t, media.Cancel(t.Context(), o.fake.Fal(), o.ticket), "not at the provider's base URL")
+
+	redirector := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
+	defer redirector.Close()
+	p := o.fake.Fal()
+	p.BaseURL = redirector.URL
+	_, err = media.Submit(t.Context(), p, o.request)
+	wantError(t, err, "307")
+	_, err = media.Collect(t.Context(), p, o.request, media.Ticket{StatusURL: redirector.URL}, o.to, nil)
+	wantError(t, err, "307")
+}
