@@ -75,7 +75,7 @@ linters:
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
         leaves:
-          files: ["${base-path}/internal/acp/**", "${base-path}/internal/audit/**", "${base-path}/internal/channel/**", "${base-path}/internal/config/**", "${base-path}/internal/home/**", "!$test"]
+          files: ["${base-path}/internal/acp/**", "${base-path}/internal/audit/**", "${base-path}/internal/browser/**", "${base-path}/internal/channel/**", "${base-path}/internal/config/**", "${base-path}/internal/home/**", "${base-path}/internal/media/**", "${base-path}/internal/model/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -88,9 +88,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
         words:
           files: ["${base-path}/internal/describe/**", "!$test"]
           list-mode: lax
@@ -105,9 +108,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
             - github.com/errand-run/errand/internal/describe
         storage:
           files: ["${base-path}/internal/ledger/**", "${base-path}/internal/rundir/**", "${base-path}/internal/shim/**", "!$test"]
@@ -123,9 +129,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
@@ -144,9 +153,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
@@ -167,9 +179,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
@@ -191,9 +206,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
@@ -216,9 +234,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
@@ -243,9 +264,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
@@ -272,9 +296,12 @@ linters:
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
+            - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/home
+            - github.com/errand-run/errand/internal/media
+            - github.com/errand-run/errand/internal/model
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
