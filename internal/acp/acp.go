@@ -1,4 +1,4 @@
-// Package acp runs one turn of a coding agent over the Agent Client Protocol.
+// Package acp runs the turns of a coding agent over the Agent Client Protocol.
 //
 // It only speaks the protocol over a pair of pipes. The caller starts and
 // kills the agent's process, reads its standard error and sets the overall
@@ -14,6 +14,8 @@ import (
 	"context"
 	"io"
 	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
 )
 
 const (
@@ -24,17 +26,18 @@ const (
 	cancelGrace = 2 * time.Second
 )
 
-// Turn is one prompt for an agent that has just been started. The writers and
-// callbacks are optional.
+// Turn is one prompt for an agent. The writers and callbacks are optional.
 type Turn struct {
 	// Dir is the directory that the agent works in.
 	Dir    string
 	Prompt string
 
-	// Stdin is the agent's standard input.
-	Stdin io.Writer
-	// Stdout is the agent's standard output. It must end when the agent dies.
-	Stdout io.Reader
+	// Earlier is the id of a session to go on with, if the agent can load one.
+	// Only a Client's first turn opens a session.
+	Earlier string
+	// OnSession is called with the session that was opened, before the prompt is
+	// sent. An error fails the turn.
+	OnSession func(id string, loaded bool) error
 
 	// Log gets the turn for people to read: the agent's visible text as it
 	// streams, and a line for each tool call, failed tool call, permission
@@ -53,7 +56,7 @@ type Turn struct {
 	// is cancelled or over. Without Ask, every request is denied.
 	Ask func(ctx context.Context, p Permission) Answer
 
-	// SetupTimeout bounds each of initialize and session/new. Zero means
+	// SetupTimeout bounds each call that comes before the prompt. Zero means
 	// 2 minutes.
 	SetupTimeout time.Duration
 	// FirstUpdateTimeout bounds the wait for the first sign that the agent is
@@ -110,7 +113,8 @@ type Result struct {
 
 // Failure says why a turn did not succeed.
 type Failure struct {
-	// Step is "initialize", "session/new" or "session/prompt".
+	// Step is "initialize", "session/new", "session/load", "session/resume" or
+	// "session/prompt".
 	Step string
 	// Cause is one line of plain text.
 	Cause string
@@ -121,6 +125,37 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Step + ": " + f.Cause }
 
+// InLoad reports that it was the earlier session that could not be had.
+func (f *Failure) InLoad() bool {
+	return f.Step == sdk.AgentMethodSessionLoad || f.Step == sdk.AgentMethodSessionResume
+}
+
+// Client speaks to one agent process, a turn at a time. Between turns it drops
+// the agent's updates and cancels its permission requests.
+type Client struct {
+	conn    *conn
+	session *session
+}
+
+// Connect begins to read an agent that has just been started. stdout must end
+// when the agent dies.
+func Connect(stdin io.Writer, stdout io.Reader) *Client { return &Client{conn: connect(stdin, stdout)} }
+
+// Close ends pending calls. A read of stdout or a write to stdin may still be
+// pending until the caller closes the pipes.
+func (c *Client) Close() { c.conn.close() }
+
+// Ready reports whether the agent can take another turn: it has a session, it
+// ended its last turn by itself, and its output is still open.
+func (c *Client) Ready() bool {
+	select {
+	case <-c.conn.gone:
+		return false
+	default:
+		return c.session != nil && !c.session.interrupted
+	}
+}
+
 // Run performs one turn.
 //
 // When ctx ends, Run sends session/cancel, answers open permission requests as
@@ -128,20 +163,17 @@ func (f *Failure) Error() string { return f.Step + ": " + f.Cause }
 // never a success, since its answer may be incomplete.
 //
 // Once Run has returned it writes nothing to Log or Transcript and calls no
-// callback. A read of Stdout or a write to Stdin may still be pending until
-// the caller closes the pipes.
-func Run(ctx context.Context, t Turn) Result {
-	c := connect(t.Stdin, t.Stdout)
-	defer c.close()
-
+// callback.
+func (c *Client) Run(ctx context.Context, t Turn) Result {
 	rec := newRecorder(t.Log, t.Transcript)
 	rec.prompt(t.Prompt)
 
 	var end ending
-	if s, failure := c.open(ctx, t.Dir, cmp.Or(t.SetupTimeout, defaultSetupTimeout)); failure != nil {
-		end.failure = failure
-	} else {
-		end = s.prompt(ctx, t, rec)
+	if c.session == nil {
+		c.session, end.failure = c.conn.open(ctx, t, cmp.Or(t.SetupTimeout, defaultSetupTimeout))
+	}
+	if end.failure == nil {
+		end = c.session.prompt(ctx, t, rec)
 	}
 	rec.end(end)
 

@@ -170,7 +170,7 @@ func (fullDisk) Write([]byte) (int, error) { return 0, io.ErrShortWrite }
 
 func TestRun_OutlivesAFullDisk(t *testing.T) {
 	turn := attach(t, fake, acp.Turn{Prompt: "tool ls\nsay ok", Log: fullDisk{}, Transcript: fullDisk{}})
-	wantSuccess(t, acp.Run(t.Context(), turn), "ok")
+	wantSuccess(t, turn.run(t.Context()), "ok")
 }
 
 func TestRun_HasTheAgentWorkInDir(t *testing.T) {

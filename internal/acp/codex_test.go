@@ -15,7 +15,7 @@ import (
 )
 
 // startCodex starts the real agent, and kills it when the test ends.
-func startCodex(t *testing.T, setup *codex.Setup) acp.Turn {
+func startCodex(t *testing.T, setup *codex.Setup) wired {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), setup.Command)
 	cmd.Env, cmd.Dir = setup.Env, t.TempDir()
@@ -33,10 +33,10 @@ func startCodex(t *testing.T, setup *codex.Setup) acp.Turn {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() }) // It reports the kill.
-	return acp.Turn{Dir: cmd.Dir, Prompt: "Do the task.", Stdin: stdin, Stdout: stdout}
+	return wired{acp.Turn{Dir: cmd.Dir, Prompt: "Do the task."}, stdin, stdout}
 }
 
-func wrote(turn acp.Turn) bool {
+func wrote(turn wired) bool {
 	_, err := os.Stat(filepath.Join(turn.Dir, "out.txt"))
 	return err == nil
 }

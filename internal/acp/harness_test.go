@@ -23,8 +23,21 @@ type agentFunc func(in io.Reader, out io.Writer)
 
 func fake(in io.Reader, out io.Writer) { fakeagent.Serve(in, out) }
 
+// wired is a turn and the pipes of the agent that is to take it.
+type wired struct {
+	acp.Turn
+	stdin  io.Writer
+	stdout io.Reader
+}
+
+func (w wired) run(ctx context.Context) acp.Result {
+	client := acp.Connect(w.stdin, w.stdout)
+	defer client.Close()
+	return client.Run(ctx, w.Turn)
+}
+
 // attach connects an agent to a turn, until the test ends.
-func attach(t *testing.T, agent agentFunc, turn acp.Turn) acp.Turn {
+func attach(t *testing.T, agent agentFunc, turn acp.Turn) wired {
 	t.Helper()
 	agentIn, stdin := io.Pipe()
 	stdout, agentOut := io.Pipe()
@@ -34,8 +47,8 @@ func attach(t *testing.T, agent agentFunc, turn acp.Turn) acp.Turn {
 		defer hangUp()
 		agent(agentIn, agentOut)
 	}()
-	turn.Stdin, turn.Stdout, turn.Dir = stdin, stdout, t.TempDir()
-	return turn
+	turn.Dir = t.TempDir()
+	return wired{turn, stdin, stdout}
 }
 
 // played is a finished turn and what it wrote.
@@ -61,7 +74,7 @@ func (f writerFunc) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func run(ctx context.Context, turn acp.Turn) *played {
+func run(ctx context.Context, turn wired) *played {
 	p := new(played)
 	turn.Log, turn.Transcript = &p.log, &p.transcript
 	onTool := turn.OnTool
@@ -71,7 +84,7 @@ func run(ctx context.Context, turn acp.Turn) *played {
 			onTool(use)
 		}
 	}
-	p.Result = acp.Run(ctx, turn)
+	p.Result = turn.run(ctx)
 	return p
 }
 

@@ -35,7 +35,7 @@ func TestFlood_SlowsTheAgentAndLosesNothing(t *testing.T) {
 			}
 		})
 		turn := attach(t, fake, acp.Turn{Prompt: fmt.Sprintf("flood %d\ntool ls\nsay ok", updates), Log: slowLog})
-		wantSuccess(t, acp.Run(t.Context(), turn), "ok")
+		wantSuccess(t, turn.run(t.Context()), "ok")
 		equal(t, "lines in the log", lines, updates)
 		if growth > 4<<20 {
 			t.Errorf("the heap grew by %d bytes", growth)

@@ -15,46 +15,68 @@ import (
 type session struct {
 	conn *conn
 	id   sdk.SessionId
+	// interrupted says that a turn was cut short, so the agent may still be at it.
+	interrupted bool
 }
 
 // open takes a new connection as far as a session that can be prompted.
-func (c *conn) open(ctx context.Context, dir string, timeout time.Duration) (*session, *Failure) {
-	if failure := c.initialize(ctx, timeout); failure != nil {
+func (c *conn) open(ctx context.Context, t Turn, timeout time.Duration) (*session, *Failure) {
+	offers, failure := c.initialize(ctx, timeout)
+	if failure != nil {
 		return nil, failure
 	}
-	return c.newSession(ctx, dir, timeout)
-}
-
-func (c *conn) initialize(ctx context.Context, timeout time.Duration) *Failure {
-	const step = sdk.AgentMethodInitialize
-	response, failure := setUp[sdk.InitializeResponse](ctx, c, timeout, step,
-		sdk.InitializeRequest{ProtocolVersion: sdk.ProtocolVersionNumber})
-	if failure != nil {
-		return failure
+	step := sdk.AgentMethodSessionNew
+	switch {
+	case t.Earlier == "":
+	case offers.SessionCapabilities.Resume != nil: // It spares the replay of the history.
+		step = sdk.AgentMethodSessionResume
+	case offers.LoadSession:
+		step = sdk.AgentMethodSessionLoad
 	}
-	if response.ProtocolVersion != sdk.ProtocolVersionNumber {
-		return &Failure{Step: step, Cause: fmt.Sprintf(
-			"the agent speaks version %d of the protocol, and errand speaks version %d",
-			response.ProtocolVersion, sdk.ProtocolVersionNumber)}
-	}
-	return nil
-}
-
-func (c *conn) newSession(ctx context.Context, dir string, timeout time.Duration) (*session, *Failure) {
-	const step = sdk.AgentMethodSessionNew
-	dir, err := filepath.Abs(dir)
+	dir, err := filepath.Abs(t.Dir)
 	if err != nil {
 		return nil, callFailure(step, err)
 	}
-	response, failure := setUp[sdk.NewSessionResponse](ctx, c, timeout, step,
-		sdk.NewSessionRequest{Cwd: dir, McpServers: []sdk.McpServer{}})
+
+	id, loaded := sdk.SessionId(t.Earlier), step != sdk.AgentMethodSessionNew
+	if loaded {
+		// Both calls take the same parameters. A replay comes outside any turn, and is dropped.
+		_, failure = setUp[struct{}](ctx, c, timeout, step,
+			sdk.LoadSessionRequest{SessionId: id, Cwd: dir, McpServers: []sdk.McpServer{}})
+	} else {
+		id, failure = c.newSession(ctx, dir, timeout)
+	}
 	if failure != nil {
 		return nil, failure
 	}
-	if response.SessionId == "" {
-		return nil, &Failure{Step: step, Cause: "the agent gave no session id"}
+	if t.OnSession != nil {
+		if err := t.OnSession(string(id), loaded); err != nil {
+			return nil, callFailure(step, err)
+		}
 	}
-	return &session{conn: c, id: response.SessionId}, nil
+	return &session{conn: c, id: id}, nil
+}
+
+func (c *conn) initialize(ctx context.Context, timeout time.Duration) (sdk.AgentCapabilities, *Failure) {
+	const step = sdk.AgentMethodInitialize
+	response, failure := setUp[sdk.InitializeResponse](ctx, c, timeout, step,
+		sdk.InitializeRequest{ProtocolVersion: sdk.ProtocolVersionNumber})
+	if failure == nil && response.ProtocolVersion != sdk.ProtocolVersionNumber {
+		failure = &Failure{Step: step, Cause: fmt.Sprintf(
+			"the agent speaks version %d of the protocol, and errand speaks version %d",
+			response.ProtocolVersion, sdk.ProtocolVersionNumber)}
+	}
+	return response.AgentCapabilities, failure
+}
+
+func (c *conn) newSession(ctx context.Context, dir string, timeout time.Duration) (sdk.SessionId, *Failure) {
+	const step = sdk.AgentMethodSessionNew
+	response, failure := setUp[sdk.NewSessionResponse](ctx, c, timeout, step,
+		sdk.NewSessionRequest{Cwd: dir, McpServers: []sdk.McpServer{}})
+	if failure == nil && response.SessionId == "" {
+		failure = &Failure{Step: step, Cause: "the agent gave no session id"}
+	}
+	return response.SessionId, failure
 }
 
 // setUp makes one of the calls that come before a prompt.
@@ -93,6 +115,7 @@ func (s *session) prompt(ctx context.Context, t Turn, rec *recorder) ending {
 	stop, failure := awaitStop(ctx, turn, cmp.Or(t.FirstUpdateTimeout, defaultFirstUpdateTimeout),
 		call[sdk.PromptResponse](s.conn, sdk.AgentMethodSessionPrompt,
 			sdk.PromptRequest{SessionId: s.id, Prompt: []sdk.ContentBlock{sdk.TextBlock(t.Prompt)}}))
+	s.interrupted = turn.ctx.Err() != nil
 	turn.finish()
 
 	if failure == nil {

@@ -1,8 +1,10 @@
 package acp_test
 
 import (
+	"bufio"
 	"context"
 	"io"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -105,5 +107,36 @@ func TestRun_IsSilentOnceItHasReturned(t *testing.T) {
 		equal(t, "log", p.log.String(), "done\n")
 		equal(t, "transcript entries", len(p.transcript), entries)
 		equal(t, "tool calls", len(p.tools), 0)
+	})
+}
+
+func TestClient_RefusesWhatIsAskedBetweenTurns(t *testing.T) {
+	idle, heard := make(chan struct{}), make(chan string)
+	agent := func(in io.Reader, out io.Writer) {
+		<-idle
+		_, _ = io.WriteString(out, saysDone+permissionRequest(`{"title":"late"}`, "allow_once")+"\n")
+		line, _ := bufio.NewReader(in).ReadString('\n')
+		heard <- line
+		canned(idles, endsTurn)(in, out)
+	}
+	w := attach(t, canned(agent, initialized, opened, saysDone+endsTurn), acp.Turn{Ask: always(acp.Allow, "")})
+	client := acp.Connect(w.stdin, w.stdout)
+	defer client.Close()
+	wantSuccess(t, client.Run(t.Context(), w.Turn), "done")
+	close(idle)
+	if answer := <-heard; !strings.Contains(answer, `"cancelled"`) {
+		t.Errorf("the agent was told %s", answer)
+	}
+	wantPromptFailure(t, client.Run(t.Context(), w.Turn), "the agent ended its turn without an answer")
+	equal(t, "ready", client.Ready(), true)
+}
+
+func TestClient_IsNotReadyAfterATurnThatNeverStarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := attach(t, fake, acp.Turn{Prompt: "hang"})
+		client := acp.Connect(w.stdin, w.stdout)
+		defer client.Close()
+		wantPromptFailure(t, client.Run(t.Context(), w.Turn), "the agent did not start on the prompt within 30m0s")
+		equal(t, "ready", client.Ready(), false)
 	})
 }

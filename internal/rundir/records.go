@@ -38,6 +38,17 @@ type AgentSpec struct {
 	ApprovalTimeoutMs int64               `json:"approvalTimeoutMs"`
 	// Attempt prefixes the ids of approvals, to make them unique in the task.
 	Attempt int `json:"attempt"`
+	// Session is set when the agent is kept for the tasks that follow.
+	Session *SessionSpec `json:"session,omitempty"`
+}
+
+// SessionSpec names the session that a turn belongs to. Only one task of a
+// session may run at a time.
+type SessionSpec struct {
+	// Dir is the absolute path of the session's directory, which the shim creates.
+	Dir string `json:"dir"`
+	// IdleMs is how long the agent is kept after this task. With 0 it is not kept.
+	IdleMs int64 `json:"idleMs"`
 }
 
 // Started is the marker that a shim syncs before it runs anything.
@@ -60,7 +71,7 @@ type Status struct {
 }
 
 // Exit is how the work ended. Whoever sees it may assume that the log is whole
-// and that the work's processes are gone.
+// and that the work's processes are gone, but for those of an agent that is kept.
 type Exit struct {
 	Format   int         `json:"format"`
 	Status   task.Status `json:"status"`
@@ -73,7 +84,8 @@ type Exit struct {
 	LastLine string `json:"lastLine,omitempty"`
 	// Result is an agent's answer or the last line of a command's output.
 	Result string `json:"result,omitempty"`
-	// Note tells of processes that had to be ended, or could not be.
+	// Note tells of processes that had to be ended, or could not be, and of a
+	// conversation that was not carried over.
 	Note string `json:"note,omitempty"`
 	// Last is the final Status.
 	Last Status `json:"last,omitzero"`

@@ -40,14 +40,18 @@ func (d Dir) Send(ctx context.Context, order Order) error {
 	return conn.Close()
 }
 
-func (d Dir) dial(ctx context.Context, order Order) (net.Conn, error) {
+func (d Dir) connect(ctx context.Context) (net.Conn, error) {
 	dir, err := os.Open(string(d))
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
 	dialer := net.Dialer{Timeout: orderTimeout}
-	conn, err := dialer.DialContext(ctx, "unix", proc.ShortPath(dir, socketName))
+	return dialer.DialContext(ctx, "unix", proc.ShortPath(dir, socketName))
+}
+
+func (d Dir) dial(ctx context.Context, order Order) (net.Conn, error) {
+	conn, err := d.connect(ctx)
 	if err != nil {
 		return nil, err
 	}

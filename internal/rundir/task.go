@@ -71,12 +71,7 @@ func (t Task) Env() ([]string, error) {
 func (t Task) HasEnv() (bool, error) { return exists(t.envFile()) }
 
 // ForgetEnv deletes the environment, which an ended task has no use for.
-func (t Task) ForgetEnv() error {
-	if err := os.Remove(t.envFile()); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+func (t Task) ForgetEnv() error { return remove(t.envFile()) }
 
 // Private returns the task's private parts, or nil if nothing was masked.
 func (t Task) Private() (*Private, error) { return readJSON[Private](t.privateFile()) }
@@ -86,6 +81,13 @@ func (t Task) Attempt(n int) Dir { return Dir(filepath.Join(string(t), strconv.I
 
 // Remove deletes all of the task's files.
 func (t Task) Remove() error { return os.RemoveAll(string(t)) }
+
+func remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
 
 func exists(path string) (bool, error) {
 	_, err := os.Stat(path)

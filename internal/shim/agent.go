@@ -14,16 +14,18 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// agentProcess is a running ACP agent and the shim's ends of its pipes.
+// agentProcess is a running ACP agent and this process's ends of its pipes.
 type agentProcess struct {
 	*child
+	family        *family
+	client        *acp.Client
 	stdin, stdout *os.File
 	stderr        *pump
 	lastError     lastLine
 }
 
-func (s *shim) startAgent(argv []string) (*agentProcess, error) {
-	a := &agentProcess{}
+func startAgent(family *family, argv []string) (*agentProcess, error) {
+	a := &agentProcess{family: family}
 	stdinR, stdinW, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -38,52 +40,88 @@ func (s *shim) startAgent(argv []string) (*agentProcess, error) {
 		return nil, err
 	}
 	a.stdin, a.stdout = stdinW, stdoutR
-	a.child, err = s.family.start(argv, stdinR, stdoutW, a.stderr.w)
+	a.child, err = family.start(argv, stdinR, stdoutW, a.stderr.w)
 	a.stderr.start()
+	a.client = acp.Connect(a.stdin, a.stdout)
 	return a, err
+}
+
+// end stops the agent and all that it started, killing what remains after grace.
+func (a *agentProcess) end(grace time.Duration) {
+	a.client.Close()
+	_ = a.stdin.Close()
+	a.family.end(grace)
+	a.stderr.finish()
+	_ = a.stdout.Close()
+}
+
+// ready reports whether the agent can take another turn.
+func (a *agentProcess) ready() bool {
+	a.family.reap()
+	select {
+	case <-a.exited:
+		return false
+	default:
+		return a.client.Ready()
+	}
 }
 
 // runAgent has an ACP agent take one turn, and leaves no process behind.
 func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
-	agent, err := s.startAgent(argv)
+	agent, err := startAgent(s.family, argv)
 	if err != nil {
 		return notStarted(err)
 	}
-	defer agent.stdout.Close()
-	defer agent.stdin.Close()
+	return agent.take(ctx, s.turn(), false).exit
+}
 
+// taken is how a turn came out.
+type taken struct {
+	exit    rundir.Exit
+	failure *acp.Failure
+	// kept says that the agent lives on. Otherwise it has left no process behind.
+	kept bool
+}
+
+// take has the agent take a turn, and then ends it, unless it is to be kept and
+// can take another.
+func (a *agentProcess) take(ctx context.Context, turn acp.Turn, keep bool) taken {
 	turnOver := make(chan acp.Result, 1)
-	go func() { turnOver <- acp.Run(ctx, s.turn(agent)) }()
+	go func() { turnOver <- a.client.Run(ctx, turn) }()
 
 	var result acp.Result
 	var killAt time.Time // set by a cancel or a timeout
 	select {
 	case result = <-turnOver:
-	case <-agent.exited:
+	case <-a.exited:
 		// A process that the agent left may hold its output open, and then the
 		// turn would never learn of the death.
-		s.family.end(leftoverGrace)
+		a.family.end(leftoverGrace)
 		result = <-turnOver
 	case <-ctx.Done():
 		killAt = time.Now().Add(KillAfter)
 		result = <-turnOver
 	}
-	exit, died := agent.judge(ctx, result)
-	_ = agent.stdin.Close()
-	s.family.end(max(leftoverGrace, time.Until(killAt)))
-	agent.stderr.finish()
+	exit, died := a.judge(ctx, result)
+	kept := keep && ctx.Err() == nil && a.ready()
+	if kept {
+		a.stderr.flush()
+	} else {
+		a.end(max(leftoverGrace, time.Until(killAt)))
+	}
 
 	if exit.Status == task.Cancelled || exit.Status == task.TimedOut {
 		exit.EndedAt = now() // Only now has it stopped.
 	}
 	if died {
-		exit.LastLine = agent.lastError.String()
+		exit.LastLine = a.lastError.String()
 	}
 	// The last line of a stack trace is seldom the one that explains it.
-	if said := agent.lastError.text(); said != "" && exit.Status.Failure() {
-		fmt.Fprintf(s.logWriter(nil), "[errand: the end of the agent's standard error]\n%s\n", said)
+	if said := a.lastError.text(); said != "" && exit.Status.Failure() {
+		fmt.Fprintf(turn.Log, "[errand: the end of the agent's standard error]\n%s\n", said)
 	}
-	return exit
+	failure, _ := errors.AsType[*acp.Failure](result.Err)
+	return taken{exit, failure, kept}
 }
 
 // judge says how the turn ended, and whether the agent's death ended it.
@@ -108,10 +146,9 @@ func (a *agentProcess) judge(ctx context.Context, result acp.Result) (exit rundi
 	return exit, failure.Disconnected
 }
 
-func (s *shim) turn(agent *agentProcess) acp.Turn {
+func (s *shim) turn() acp.Turn {
 	return acp.Turn{
 		Dir: string(s.spec.Dir), Prompt: s.spec.Agent.Prompt,
-		Stdin: agent.stdin, Stdout: agent.stdout,
 		Log: s.logWriter(nil), Transcript: s.transcript,
 		Ask: s.ask,
 		OnTool: func(tool acp.ToolUse) {

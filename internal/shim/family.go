@@ -30,10 +30,12 @@ const (
 type family struct {
 	dir       string
 	env       []string
-	marker    *rundir.Marker
+	onStart   func(proc.Process)
 	tree      proc.Tree
 	leftovers int
 	survivors []proc.Process
+	// hasKeeper says that one child is a session's keeper, which is no part of the work.
+	hasKeeper bool
 
 	mu       sync.Mutex
 	children map[int]*child
@@ -45,18 +47,20 @@ type child struct {
 	status syscall.WaitStatus // valid once exited is closed
 }
 
-func newFamily(self proc.Process, marker *rundir.Marker, spec rundir.Spec, env []string) *family {
+// newFamily gives the work env, with mark, a NAME=value entry, in place of the
+// marks of whatever work submitted it.
+func newFamily(self proc.Process, spec rundir.Spec, env []string, mark string, onStart func(proc.Process)) *family {
 	f := &family{
 		dir:      string(spec.Dir),
-		env:      proc.Setenv(env, rundir.EnvTaskID, string(spec.TaskID)),
-		marker:   marker,
+		env:      append(proc.Setenv(proc.Setenv(env, rundir.EnvTaskID, ""), rundir.EnvSession, ""), mark),
+		onStart:  onStart,
 		tree:     proc.Tree{Roots: []proc.Process{self}},
 		children: map[int]*child{},
 	}
 	if proc.AdoptOrphans() {
 		f.tree.Empty = func() bool { return !f.reap() } // With no child it has no descendant.
 	} else {
-		f.tree.Mark = rundir.EnvTaskID + "=" + string(spec.TaskID)
+		f.tree.Mark = mark
 	}
 	if spec.Umask != nil {
 		syscall.Umask(*spec.Umask)
@@ -99,7 +103,7 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 	c := &child{exited: make(chan struct{})}
 	f.children[pid] = c
 	if p, ok := proc.Find(pid); ok {
-		f.marker.AddChild(p)
+		f.onStart(p)
 	}
 	return c, nil
 }
@@ -126,7 +130,7 @@ func (f *family) reap() (anyLeft bool) {
 // there was last any output.
 func (f *family) endLeftovers(printedAt func() time.Time) {
 	exited := time.Now()
-	for pause := time.Millisecond; f.reap(); pause = min(2*pause, 50*time.Millisecond) {
+	for pause := time.Millisecond; f.reap() && (!f.hasKeeper || len(f.tree.Members()) > 0); pause = min(2*pause, 50*time.Millisecond) {
 		if waited := time.Since(exited); waited > leftoverLimit || min(waited, time.Since(printedAt())) > leftoverQuiet {
 			f.leftovers += len(f.tree.Members())
 			break

@@ -2,6 +2,7 @@ package shim
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +21,9 @@ const (
 	// EnvDir holds a shim's run directory, in the shim's own environment.
 	EnvDir = "ERRAND_INTERNAL_RUN_DIR"
 
-	// The descriptors that a shim inherits besides the standard three.
+	roleShim, roleKeeper = "shim", "keeper"
+
+	// The descriptors that a shim or a keeper inherits besides the standard three.
 	lockFD, socketFD = 3, 4
 	// readyLine is what a shim writes to standard error once its marker is
 	// synced. Anything else there is the reason why it gave up.
@@ -50,7 +53,7 @@ func Launch(dir rundir.Dir, spec rundir.Spec, log *slog.Logger) error {
 	}
 	defer socket.Close()
 
-	shim, stderr, err := startSelf(dir, spec, lock, socket)
+	shim, stderr, err := startShim(dir, spec, lock, socket)
 	if err != nil {
 		return fmt.Errorf("start a shim: %w", err)
 	}
@@ -71,29 +74,13 @@ func Launch(dir rundir.Dir, spec rundir.Spec, log *slog.Logger) error {
 	return nil
 }
 
-func startSelf(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File) (*os.Process, *os.File, error) {
-	self, err := proc.Self()
-	if err != nil {
-		return nil, nil, err
-	}
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer null.Close()
+func startShim(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File) (*os.Process, *os.File, error) {
 	stderr, stderrW, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer stderrW.Close()
-
-	// The task id is an argument only so that ps shows it.
-	shim, err := os.StartProcess(self, []string{"errand", Subcommand, string(spec.TaskID)}, &os.ProcAttr{
-		Dir:   "/",
-		Env:   []string{proc.EnvRole + "=shim", EnvDir + "=" + string(dir), "GOMAXPROCS=1"},
-		Files: []*os.File{null, null, stderrW, lockFD: lock, socketFD: socket},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
-	})
+	shim, err := startSelf(string(spec.TaskID), stderrW, lock, socket, proc.EnvRole+"="+roleShim, EnvDir+"="+string(dir))
 	if err != nil {
 		_ = stderr.Close()
 		return nil, nil, err
@@ -101,13 +88,49 @@ func startSelf(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File) (*os.Pro
 	return shim, stderr, nil
 }
 
+// startSelf starts this binary, detached. label is an argument only so that ps
+// shows it.
+func startSelf(label string, stderr, lock, socket *os.File, env ...string) (*os.Process, error) {
+	self, err := proc.Self()
+	if err != nil {
+		return nil, err
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	return os.StartProcess(self, []string{"errand", Subcommand, label}, &os.ProcAttr{
+		Dir:   "/",
+		Env:   append(env, "GOMAXPROCS=1"),
+		Files: []*os.File{null, null, stderr, lockFD: lock, socketFD: socket},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+}
+
 // Enclosing returns the run directory of the shim that this process runs below, or
-// "". Work cannot leave its shim's tree, whatever it does to its environment.
+// "". Work cannot leave its shim's tree, whatever it does to its environment. Below
+// a kept agent it is that of the session's running task, or else of its last one.
 func Enclosing() rundir.Dir {
 	for _, ancestor := range proc.Ancestors() {
-		if ancestor.Getenv(proc.EnvRole) != "" {
-			return rundir.Dir(ancestor.Getenv(EnvDir)) // A gateway has none.
+		switch role, dir := ancestor.Getenv(proc.EnvRole), rundir.Dir(ancestor.Getenv(EnvDir)); role {
+		case "":
+		case roleKeeper:
+			return cmp.Or(latestTask(ancestor.Getenv(rundir.EnvSession)), dir)
+		default:
+			return dir // A gateway has none.
 		}
+	}
+	// An agent's sandbox may hide the keeper, or the keeper was killed.
+	return latestTask(os.Getenv(rundir.EnvSession))
+}
+
+func latestTask(session string) rundir.Dir {
+	if session == "" {
+		return ""
+	}
+	if record, _ := rundir.Session(session).Keeper(); record != nil {
+		return record.Task
 	}
 	return ""
 }

@@ -16,23 +16,33 @@ const maxOrderSize = 64 << 10
 // serveOrders takes orders from the inherited socket for the rest of the
 // shim's life.
 func serveOrders(board *board, cancel func()) error {
+	listener, err := inheritedListener()
+	if err != nil {
+		return err
+	}
+	go acceptAll(listener, func(conn net.Conn) { go obey(conn, board, cancel) })
+	return nil
+}
+
+func acceptAll(listener net.Listener, handle func(net.Conn)) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			time.Sleep(100 * time.Millisecond) // Out of descriptors, for now.
+			continue
+		}
+		handle(conn)
+	}
+}
+
+func inheritedListener() (net.Listener, error) {
 	inherited := os.NewFile(socketFD, "socket")
 	defer inherited.Close()
 	listener, err := net.FileListener(inherited)
 	if err != nil {
-		return fmt.Errorf("take over the socket: %w", err)
+		return nil, fmt.Errorf("take over the socket: %w", err)
 	}
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				time.Sleep(100 * time.Millisecond) // Out of descriptors, for now.
-				continue
-			}
-			go obey(conn, board, cancel)
-		}
-	}()
-	return nil
+	return listener, nil
 }
 
 func obey(conn net.Conn, board *board, cancel func()) {

@@ -22,26 +22,43 @@ type pump struct {
 
 func newPump(to io.Writer) (*pump, error) {
 	r, w, err := os.Pipe()
-	return &pump{r: r, w: w, to: to, done: make(chan struct{})}, err
+	return &pump{r: r, w: w, to: to}, err
 }
 
 // start begins to copy, once the child has its own end of the pipe.
 func (p *pump) start() {
 	_ = p.w.Close()
+	p.resume()
+}
+
+func (p *pump) resume() {
+	_ = p.r.SetReadDeadline(time.Time{})
+	p.done = make(chan struct{})
 	go func() {
 		defer close(p.done)
 		_, _ = io.Copy(p.to, p.r)
 	}()
 }
 
-// finish copies what is left in the pipe and closes it, without waiting for a
-// process that was spared and still holds it.
-func (p *pump) finish() {
-	defer p.r.Close()
+// pause copies what is in the pipe, and stops.
+func (p *pump) pause() {
 	_ = p.r.SetReadDeadline(time.Now())
 	<-p.done
 	const largestPipe = 1 << 20
 	_, _ = io.CopyN(p.to, nonBlocking{p.r}, largestPipe)
+}
+
+// flush returns once all that has been written so far is copied.
+func (p *pump) flush() {
+	p.pause()
+	p.resume()
+}
+
+// finish copies what is left in the pipe and closes it, without waiting for a
+// process that was spared and still holds it.
+func (p *pump) finish() {
+	p.pause()
+	_ = p.r.Close()
 }
 
 // nonBlocking reads a pipe, and takes an empty one for the end.
@@ -76,6 +93,12 @@ func (l *lastLine) Write(p []byte) (int, error) {
 		l.tail = l.tail[:copy(l.tail, l.tail[extra:])]
 	}
 	return len(p), nil
+}
+
+func (l *lastLine) forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tail = nil
 }
 
 func (l *lastLine) writtenAt() time.Time {

@@ -1,6 +1,9 @@
 // Package shim is the small detached supervisor that each command and each ACP
 // agent runs under. It owns the work's pipes, its time limit and its end, and
 // leaves the outcome in a run directory, so the work needs no gateway.
+//
+// The agent of a session outlives its tasks, so it runs under a keeper instead,
+// which takes each turn on behalf of that task's shim.
 package shim
 
 import (
@@ -24,7 +27,10 @@ import (
 // KillAfter is how long work has to stop by itself after a cancel or a timeout.
 const KillAfter = 5 * time.Second
 
-var errCancelled = errors.New("cancelled")
+var (
+	errCancelled = errors.New("cancelled")
+	errClosed    = errors.New("the session was closed")
+)
 
 // shim is the state of one attempt.
 type shim struct {
@@ -37,26 +43,36 @@ type shim struct {
 	transcript *caplog.Writer
 }
 
-// Main runs the shim that Launch started, and returns its exit code.
+// Main runs the shim that Launch started, or the keeper that a shim started, and
+// returns its exit code.
 func Main() int {
-	if err := run(rundir.Dir(os.Getenv(EnvDir))); err != nil {
+	main := run
+	if os.Getenv(proc.EnvRole) == roleKeeper {
+		main = keep
+	}
+	if err := main(rundir.Dir(os.Getenv(EnvDir))); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
 	return 0
 }
 
-func run(dir rundir.Dir) error {
-	if dir == "" {
-		return errors.New("errand: only the gateway starts shims; try errand run -- COMMAND")
-	}
+// settleIn makes this process a supervisor, under the name that ps is to show.
+func settleIn(name string) {
 	// A signal meant for errand as a whole must not cost the outcome. They are
 	// caught, not ignored, because the work would inherit the ignoring. So it would
 	// from the shell that started the gateway, which may ignore those of job control.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGPIPE,
 		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	syscall.CloseOnExec(lockFD)
-	proc.SetName("errand-shim")
+	proc.SetName(name)
+}
+
+func run(dir rundir.Dir) error {
+	if dir == "" {
+		return errors.New("errand: only the gateway starts shims; try errand run -- COMMAND")
+	}
+	settleIn("errand-shim")
 
 	spec, err := dir.Spec()
 	if err != nil {
@@ -81,7 +97,7 @@ func run(dir rundir.Dir) error {
 
 	s := &shim{
 		dir: dir, spec: spec, board: board,
-		family:     newFamily(self, marker, spec, env),
+		family:     newFamily(self, spec, env, rundir.EnvTaskID+"="+string(spec.TaskID), marker.AddChild),
 		output:     caplog.NewWriter(dir.Output(), spec.LogLimit),
 		transcript: caplog.NewWriter(dir.Transcript(), spec.LogLimit),
 	}
@@ -96,11 +112,17 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", describe.Duration(limit)))
 		defer cancel()
 	}
-	run := s.runCommand
-	if s.spec.Agent != nil {
-		run = s.runAgent
+	switch argv := task.Strings(s.spec.Argv); {
+	case s.spec.Agent == nil:
+		return s.check(ctx, s.runCommand(ctx, argv))
+	case s.spec.Agent.Session == nil:
+		return s.check(ctx, s.runAgent(ctx, argv))
 	}
-	exit := run(ctx, task.Strings(s.spec.Argv))
+	return s.runInSession(ctx)
+}
+
+// check runs the task's check, if it has one and the work has succeeded.
+func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 	if exit.Status != task.Succeeded || s.spec.Check == "" {
 		return exit
 	}
@@ -116,14 +138,14 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 	} else {
 		check.Cause += ", in the check"
 	}
-	check.Result = exit.Result
+	check.Result, check.Note = exit.Result, exit.Note
 	return check
 }
 
 // settle leaves the outcome where any later gateway will find it. On a full
 // disk it waits for space, and the task stays alive meanwhile.
 func (s *shim) settle(exit rundir.Exit) {
-	exit.Last, exit.Note = s.board.snapshot(), s.family.note()
+	exit.Last, exit.Note = s.board.snapshot(), joinNotes(exit.Note, s.family.note())
 	for errors.Join(s.output.Sync(), s.transcript.Sync()) != nil || s.dir.WriteExit(exit) != nil {
 		if _, err := os.Stat(string(s.dir)); errors.Is(err, fs.ErrNotExist) {
 			return // Somebody deleted the directory, so nobody is waiting.
@@ -135,10 +157,20 @@ func (s *shim) settle(exit rundir.Exit) {
 // interrupted returns the end of work that was stopped because ctx ended.
 func interrupted(ctx context.Context) rundir.Exit {
 	exit := rundir.Exit{Status: task.TimedOut, EndedAt: now(), Cause: context.Cause(ctx).Error()}
-	if errors.Is(context.Cause(ctx), errCancelled) {
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errCancelled):
 		exit.Status = task.Cancelled
+	case errors.Is(cause, errClosed):
+		exit.Status = task.Failed
 	}
 	return exit
+}
+
+func joinNotes(a, b string) string {
+	if a == "" || b == "" {
+		return a + b
+	}
+	return a + "; " + b
 }
 
 func now() task.Time { return task.TimeOf(time.Now()) }

@@ -1,6 +1,7 @@
 package codex
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -43,6 +44,17 @@ func Escalated(command string) Step {
 func execute(args arguments) Step {
 	return Step{func(x *exchange) {
 		x.complete(&item{Type: "function_call", CallID: x.id("call"), Name: "exec_command", Arguments: x.encode(args)})
+	}}
+}
+
+// Recall says whether the conversation so far holds text: "yes" or "no".
+func Recall(text string) Step {
+	return Step{func(x *exchange) {
+		answer := "no"
+		if bytes.Contains(x.request, []byte(text)) {
+			answer = "yes"
+		}
+		Say(answer).play(x)
 	}}
 }
 
@@ -90,6 +102,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			x.refuse(http.StatusBadRequest, "The script has ended")
 			return
 		}
+		x.request = body
 		m.steps[n-1].play(x)
 	}
 }
@@ -100,6 +113,7 @@ type exchange struct {
 	w         http.ResponseWriter
 	abandoned <-chan struct{}
 	number    int64
+	request   []byte
 }
 
 func (x *exchange) id(prefix string) string { return fmt.Sprintf("%s_%d", prefix, x.number) }

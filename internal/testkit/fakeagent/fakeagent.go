@@ -21,6 +21,10 @@
 //	await FILE         wait until the file exists
 //	sh COMMAND         run a shell command as a tool call; a cancel leaves it running
 //	daemon COMMAND     start a shell command in a session of its own and leave it
+//	remember TEXT      add TEXT to the session's memory
+//	recall             say "I remember" and what is in the memory, or "nothing"
+//	pid                say the agent's process id
+//	stderr TEXT        print a line on standard error
 //	hang               wait for a cancel
 //	ignore-cancel      ignore session/cancel for the whole turn
 //	ignore-term        ignore SIGTERM from here on
@@ -31,7 +35,11 @@
 // Files and commands are relative to the session's directory.
 //
 // FAKEAGENT_DIE_AT makes the agent exit with code 1, and FAKEAGENT_HANG_AT
-// makes it never answer, at "initialize" or "session/new".
+// makes it never answer, at a method such as "initialize" or "session/new".
+//
+// FAKEAGENT_OFFERS, if "load" or "resume", offers that way back into a session.
+// The memory is then also kept in the file MemoryFile, without which the session
+// is unknown. A load replays the memory as messages.
 package fakeagent
 
 import (
@@ -47,6 +55,9 @@ import (
 
 // SessionID is the id of the agent's only session.
 const SessionID = "fake-session"
+
+// MemoryFile holds the session's memory, in the session's directory.
+const MemoryFile = "fakeagent.memory"
 
 // Main serves on the standard streams and exits. Like codex-acp, it does not
 // take the end of its input as a reason to stop.
@@ -85,6 +96,8 @@ type agent struct {
 	// pending maps the id of an open permission request to its chan string.
 	pending sync.Map
 
+	memory memory
+
 	// Only read uses these.
 	dir        string
 	cancelTurn func()
@@ -95,8 +108,9 @@ type incoming struct {
 	ID     json.RawMessage
 	Method string
 	Params struct {
-		Cwd    string
-		Prompt []struct{ Text string }
+		Cwd       string
+		SessionID string
+		Prompt    []struct{ Text string }
 	}
 	Result struct {
 		Outcome struct{ OptionID string }
@@ -125,9 +139,12 @@ func (a *agent) handle(ctx context.Context, m *incoming) {
 		a.exit(1)
 	case os.Getenv("FAKEAGENT_HANG_AT"):
 	case "initialize":
-		a.respond(m.ID, `"result":{"protocolVersion":1,"agentCapabilities":{},"authMethods":[]}`)
+		a.respond(m.ID, `"result":{"protocolVersion":1,"agentCapabilities":`+capabilities()+`,"authMethods":[]}`)
+	case "session/" + os.Getenv(envOffers):
+		a.load(m)
 	case "session/new":
 		a.dir = m.Params.Cwd
+		a.memory.begin(a.dir)
 		a.respond(m.ID, `"result":{"sessionId":`+quote(SessionID)+`}`)
 		// Real agents send this whether or not they ever start on a prompt.
 		a.update(`{"sessionUpdate":"available_commands_update","availableCommands":[]}`)

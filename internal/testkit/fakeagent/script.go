@@ -1,6 +1,7 @@
 package fakeagent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -96,6 +97,14 @@ func (t *turn) step(ctx context.Context, name, arg string) error {
 		t.shell(ctx, arg)
 	case "daemon":
 		return t.daemon(ctx, arg)
+	case "remember":
+		return t.memory.add(t.cwd, arg)
+	case "recall":
+		t.say("I remember " + cmp.Or(strings.Join(t.memory.all(), ", "), "nothing"))
+	case "pid":
+		t.say(strconv.Itoa(os.Getpid()))
+	case "stderr":
+		fmt.Fprintln(os.Stderr, arg)
 	case "hang":
 		<-ctx.Done()
 	case "ignore-cancel": // startTurn has seen to it.

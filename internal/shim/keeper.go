@@ -1,0 +1,190 @@
+package shim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/errand-run/errand/internal/acp"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/task"
+)
+
+// closeSignal makes a keeper close its session, even in the middle of a turn.
+const closeSignal = syscall.SIGUSR1
+
+// keeper owns a session's agent and is its only ACP client, for as long as that
+// agent lives. Whatever ends the agent ends the keeper too, and the next task
+// starts another.
+type keeper struct {
+	session rundir.Session
+	// spec is that of the task that started the keeper.
+	spec   rundir.Spec
+	record rundir.Keeper
+	family *family
+	// agent is nil before the first turn and once it has been ended.
+	agent *agentProcess
+}
+
+// keep runs the keeper that the shim in dir started.
+func keep(dir rundir.Dir) error {
+	settleIn("errand-keeper")
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	closing, leaving := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(closing, closeSignal)
+	signal.Notify(leaving, syscall.SIGTERM) // It is heeded between tasks only.
+	go func() {
+		<-closing
+		cancel(errClosed)
+	}()
+
+	k, err := newKeeper(dir)
+	if err != nil {
+		return err
+	}
+	listener, err := inheritedListener()
+	if err != nil {
+		return err
+	}
+	shims := make(chan net.Conn)
+	go acceptAll(listener, func(conn net.Conn) { shims <- conn })
+
+	// The first shim connected before it started the keeper. One that connects too
+	// late is never accepted, and starts the next keeper once this one has exited.
+	for conn := <-shims; conn != nil; {
+		idle, kept := k.serve(ctx, conn)
+		if conn = nil; !kept {
+			break
+		}
+		select {
+		case conn = <-shims:
+		case <-time.After(idle):
+		case <-k.agent.exited:
+		case <-leaving:
+		case <-ctx.Done():
+		}
+	}
+	if k.agent != nil {
+		k.agent.end(KillAfter)
+	}
+	return k.session.ForgetKeeper()
+}
+
+func newKeeper(dir rundir.Dir) (*keeper, error) {
+	spec, err := dir.Spec()
+	if err != nil {
+		return nil, err
+	}
+	env, err := dir.Task().Env()
+	if err != nil {
+		return nil, err
+	}
+	self, _ := proc.Find(os.Getpid())
+	k := &keeper{
+		session: rundir.Session(os.Getenv(rundir.EnvSession)), spec: spec,
+		record: rundir.Keeper{BootID: proc.BootID(), Keeper: self},
+	}
+	k.family = newFamily(self, spec, env, k.session.Mark(), func(agent proc.Process) {
+		k.record.Agent = agent
+		_ = k.session.WriteKeeper(k.record) // The mark finds the agent too.
+	})
+	return k, nil
+}
+
+// serve sees one task through. It reports whether the agent is to be kept, and
+// for how long.
+func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, kept bool) {
+	defer conn.Close()
+	g := &guest{link: newLink[toKeeper, toShim](conn)}
+	first, err := g.receive()
+	if err != nil || first.Turn == nil || k.agent != nil && (ctx.Err() != nil || !k.agent.ready()) {
+		return 0, false
+	}
+	g.send(toShim{Accepted: true})
+
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	released := make(chan struct{})
+	go g.listen(stop, released)
+
+	outcome := k.take(ctx, g, *first.Turn)
+	outcome.exit.Note = k.family.note()
+	g.send(toShim{End: &turnEnd{Exit: outcome.exit, Kept: outcome.kept}})
+	if !outcome.kept {
+		return 0, false
+	}
+	select { // The task can still be stopped, during its check.
+	case <-released:
+		return time.Duration(first.Turn.IdleMs) * time.Millisecond, true
+	case <-ctx.Done():
+		return 0, false
+	}
+}
+
+func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
+	k.record.Task = order.Task
+	if err := k.session.WriteKeeper(k.record); err != nil {
+		return taken{exit: failed(fmt.Errorf("the session's directory cannot be written: %w", err))}
+	}
+	turn := g.turn()
+	turn.Dir, turn.Prompt = string(k.spec.Dir), order.Prompt
+	if k.agent != nil {
+		// What it printed before now is not this task's.
+		k.agent.stderr.flush()
+		k.agent.lastError.forget()
+		return k.run(ctx, turn)
+	}
+
+	// lost says why the earlier conversation is not to be had, should a new one begin.
+	earlier, lost := k.session.Conversation()
+	if earlier != "" {
+		lost = errors.New("the agent cannot load sessions")
+	}
+	turn.Earlier = earlier
+	turn.OnSession = func(id string, loaded bool) error {
+		if loaded {
+			return nil
+		}
+		if err := k.session.WriteConversation(id); err != nil {
+			return fmt.Errorf("the session's id cannot be stored: %w", err)
+		}
+		if lost != nil {
+			g.send(toShim{Note: "the earlier conversation was not carried over: " + lost.Error()})
+		}
+		return nil
+	}
+	outcome := k.run(ctx, turn)
+	if outcome.failure != nil && outcome.failure.InLoad() && ctx.Err() == nil {
+		// With a new process, since the load may have killed or wedged this one.
+		turn.Earlier, lost = "", errors.New(outcome.exit.Cause)
+		return k.run(ctx, turn)
+	}
+	return outcome
+}
+
+// run gives the turn to the agent, which it starts if there is none.
+func (k *keeper) run(ctx context.Context, turn acp.Turn) taken {
+	if k.agent == nil {
+		agent, err := startAgent(k.family, task.Strings(k.spec.Argv))
+		if err != nil {
+			return taken{exit: notStarted(err)}
+		}
+		k.agent = agent
+	}
+	outcome := k.agent.take(ctx, turn, true)
+	if !outcome.kept {
+		k.agent = nil
+	}
+	return outcome
+}
+
+func failed(err error) rundir.Exit {
+	return rundir.Exit{Status: task.Failed, EndedAt: now(), Cause: err.Error()}
+}

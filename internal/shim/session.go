@@ -1,0 +1,91 @@
+package shim
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"syscall"
+	"time"
+
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+)
+
+// keeperPatience is how long a keeper has to stop its agent before it is taken to
+// be stuck.
+const keeperPatience = 2 * KillAfter
+
+// SessionOpen reports whether a keeper holds the session in dir.
+func SessionOpen(dir string) bool {
+	held, _ := rundir.Session(dir).Held()
+	return held
+}
+
+// CloseSession ends the session's keeper and all of its agent's processes, and
+// returns when they are gone. A turn in progress fails. The conversation can be
+// loaded again for as long as dir is there.
+func CloseSession(dir string) error {
+	session, began := rundir.Session(dir), time.Now()
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		if err := tidy(session); !errors.Is(err, rundir.ErrLocked) {
+			return err
+		}
+		switch waited := time.Since(began); {
+		case waited < keeperPatience:
+			signalKeeper(session, closeSignal)
+			signalKeeper(session, syscall.SIGCONT)
+		case waited < 2*keeperPatience:
+			signalKeeper(session, syscall.SIGKILL)
+		default:
+			return fmt.Errorf("the session in %s is still locked after %s; end the process that has that directory open",
+				dir, describe.Duration(2*keeperPatience))
+		}
+		time.Sleep(pause)
+	}
+}
+
+// TidySession ends what a killed keeper left behind. It leaves an open session
+// alone, so it is safe while a task starts or runs, and costs little otherwise.
+func TidySession(dir string) error {
+	if err := tidy(rundir.Session(dir)); !errors.Is(err, rundir.ErrLocked) {
+		return err
+	}
+	return nil
+}
+
+func tidy(session rundir.Session) error {
+	lock, err := session.Lock()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return endStrays(session)
+}
+
+// endStrays ends the processes of a keeper that was killed. The caller holds the lock.
+func endStrays(session rundir.Session) error {
+	record, err := session.Keeper()
+	if record == nil && err == nil {
+		return nil
+	}
+	tree := proc.Tree{Mark: session.Mark()}
+	// After a reboot the same pid and start time could be anyone's.
+	if record != nil && record.BootID == proc.BootID() {
+		tree.Roots = []proc.Process{record.Agent}
+	}
+	if survivors := tree.End(KillAfter); len(survivors) > 0 {
+		err := errors.New(describe.Count(len(survivors), "process", "processes") + " of another user could not be ended")
+		return errors.Join(err, session.ForgetKeeper())
+	}
+	return session.ForgetKeeper()
+}
+
+func signalKeeper(session rundir.Session, sig syscall.Signal) {
+	if record, _ := session.Keeper(); record != nil && record.BootID == proc.BootID() {
+		_ = record.Keeper.Signal(sig) // The lock tells whether it worked.
+	}
+}

@@ -1,0 +1,198 @@
+package shim
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/errand-run/errand/internal/acp"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/task"
+)
+
+// visit is a shim's connection to its session's keeper.
+type visit struct {
+	*link[toShim, toKeeper]
+	// unwatch stops telling the keeper of the task's cancel or timeout. It reports
+	// false if that has been told already.
+	unwatch func() bool
+}
+
+func (v *visit) leave() {
+	v.unwatch()
+	_ = v.conn.Close()
+}
+
+// runInSession has the session's agent take the turn, and runs the check. Unless
+// the agent is then kept, it leaves none of the session's processes behind.
+func (s *shim) runInSession(ctx context.Context) (exit rundir.Exit) {
+	session := rundir.Session(s.spec.Agent.Session.Dir)
+	var end turnEnd
+	v, err := s.reachKeeper(ctx, session)
+	if err == nil {
+		defer v.leave()
+		if end, err = s.follow(v); err != nil {
+			err = keeperDied(session)
+		}
+	}
+	switch {
+	case err == nil:
+		exit = s.check(ctx, end.Exit)
+	case ctx.Err() != nil:
+		exit = interrupted(ctx)
+	default:
+		exit = failed(err)
+	}
+	if end.Kept && ctx.Err() == nil && v.unwatch() {
+		v.send(toKeeper{Release: true})
+		return exit
+	}
+
+	if err != nil {
+		exit.Note = end.Exit.Note
+	}
+	if err := CloseSession(string(session)); err != nil && v != nil {
+		exit.Note = joinNotes(exit.Note, err.Error())
+	}
+	if exit.Status == task.Cancelled || exit.Status == task.TimedOut {
+		exit.EndedAt = now() // Only now has it stopped.
+	}
+	return exit
+}
+
+// reachKeeper returns once a keeper has accepted the turn: the session's own, or
+// else a new one. The lock decides which, so a keeper that is closing loses no turn.
+func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit, error) {
+	if err := os.MkdirAll(string(session), 0o700); err != nil {
+		return nil, fmt.Errorf("the session's directory cannot be made: %w", err)
+	}
+	for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 50*time.Millisecond) {
+		switch conn, err := s.startKeeper(ctx, session); {
+		case err == nil:
+			if v := s.offer(ctx, conn); v != nil {
+				return v, nil
+			}
+			return nil, keeperDied(session)
+		case !errors.Is(err, rundir.ErrLocked):
+			return nil, fmt.Errorf("start the session's keeper: %w", err)
+		}
+		conn, err := session.Dial(ctx)
+		if err == nil {
+			if v := s.offer(ctx, conn); v != nil {
+				return v, nil
+			}
+		} else if errors.Is(err, os.ErrNotExist) {
+			signalKeeper(session, closeSignal) // Somebody deleted its socket.
+		}
+		time.Sleep(pause)
+	}
+	return nil, ctx.Err()
+}
+
+// startKeeper starts a keeper and returns a connection to it, unless the session
+// is locked.
+func (s *shim) startKeeper(ctx context.Context, session rundir.Session) (net.Conn, error) {
+	lock, err := session.Lock()
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	_ = endStrays(session) // Those that cannot be ended are no reason to refuse the turn.
+	socket, err := rundir.Listen(lock)
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	stderr, err := os.OpenFile(session.Log(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.Close()
+	conn, err := session.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	keeper, err := startSelf("session:"+filepath.Base(string(session)), stderr, lock, socket,
+		proc.EnvRole+"="+roleKeeper, EnvDir+"="+string(s.dir), session.Mark())
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	s.family.hasKeeper = true
+	_ = keeper.Release() // The family reaps it.
+	return conn, nil
+}
+
+// offer returns nil if the keeper did not accept the turn.
+func (s *shim) offer(ctx context.Context, conn net.Conn) *visit {
+	v := &visit{link: newLink[toShim, toKeeper](conn)}
+	offered := make(chan struct{})
+	v.unwatch = context.AfterFunc(ctx, func() {
+		_ = conn.SetDeadline(time.Now().Add(keeperPatience))
+		<-offered
+		v.send(toKeeper{Stop: context.Cause(ctx).Error()})
+	})
+	v.send(toKeeper{Turn: &turnOrder{Task: s.dir, Prompt: s.spec.Agent.Prompt, IdleMs: s.spec.Agent.Session.IdleMs}})
+	close(offered)
+	if m, _ := v.receive(); !m.Accepted {
+		v.leave()
+		return nil
+	}
+	return v
+}
+
+// follow records the turn and answers its questions, until it ends. Even after an
+// error, the end has the keeper's notes so far.
+func (s *shim) follow(v *visit) (end turnEnd, err error) {
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	// Not the task's context: after a cancel, the keeper must withdraw a question
+	// before it hears an answer, or the turn would end as refused.
+	ctx, withdrawAll := context.WithCancel(context.Background())
+	defer withdrawAll()
+	withdraw := map[int]context.CancelFunc{}
+
+	for turn := s.turn(); ; {
+		switch m, err := v.receive(); {
+		case err != nil:
+			return end, err
+		case m.End != nil:
+			m.End.Exit.Note = joinNotes(end.Exit.Note, m.End.Exit.Note)
+			return *m.End, nil
+		case m.Note != "":
+			end.Exit.Note = joinNotes(end.Exit.Note, m.Note)
+			fmt.Fprintf(turn.Log, "[errand: %s]\n", m.Note)
+		case m.Log != nil:
+			_, _ = turn.Log.Write(m.Log) // A full disk is no reason to abandon the turn.
+		case m.Transcript != nil:
+			_, _ = turn.Transcript.Write(m.Transcript)
+		case m.Tool != nil:
+			turn.OnTool(acp.ToolUse(*m.Tool))
+		case m.Ask != nil:
+			ctx, cancel := context.WithCancel(ctx)
+			withdraw[m.Ask.Number] = cancel
+			asking.Go(func() {
+				defer cancel()
+				answer := turn.Ask(ctx, acp.Permission{Title: m.Ask.Title})
+				v.send(toKeeper{Answer: &verdict{Number: m.Ask.Number, Decision: answer.Decision, Reason: answer.Reason}})
+			})
+		case withdraw[m.Withdraw] != nil:
+			withdraw[m.Withdraw]()
+		}
+	}
+}
+
+func keeperDied(session rundir.Session) error {
+	said, _ := os.ReadFile(session.Log())
+	if first, _, _ := bytes.Cut(said, []byte("\n")); len(first) > 0 {
+		return fmt.Errorf("the session's keeper gave up: %s", first)
+	}
+	return errors.New("the session's keeper was killed")
+}
