@@ -1,0 +1,190 @@
+// Package fakediscord is Discord's REST API and gateway on loopback.
+package fakediscord
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/testkit/fakechat"
+)
+
+// BotID is the bot's user id, and that of its application.
+const BotID = "900000000000000001"
+
+const (
+	guildID = "900000000000000002"
+	token   = "fake.discord-bot.token"
+)
+
+// object is JSON as Discord writes it. The client library's types are kept out of the
+// fake, so that they are tested too.
+type object = map[string]any
+
+// Fake is a fakechat.Fake. A thread is a channel, so its address has no Thread.
+type Fake struct {
+	fakechat.Board
+	server *httptest.Server
+	serial atomic.Int64
+
+	mu           sync.Mutex
+	channels     map[string]string // the person in a private chat, or ""
+	buttons      map[string][]button
+	nonces       map[string]string
+	windows      map[string]*window
+	interactions map[string]*interaction // by token
+	sessions     map[string]*session
+	sockets      map[*socket]bool
+	denyContent  bool
+	interrupt    bool
+}
+
+type interaction struct {
+	message  string
+	at       time.Time
+	answered bool
+}
+
+var _ fakechat.Fake = (*Fake)(nil)
+
+// New starts a fake.
+func New() *Fake {
+	f := &Fake{
+		channels:     map[string]string{},
+		buttons:      map[string][]button{},
+		nonces:       map[string]string{},
+		windows:      map[string]*window{},
+		interactions: map[string]*interaction{},
+		sessions:     map[string]*session{},
+		sockets:      map[*socket]bool{},
+	}
+	f.server = httptest.NewServer(f.routes())
+	return f
+}
+
+func (f *Fake) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /socket/", f.serveSocket)
+	mux.Handle("GET /api/{v}/gateway", route(func(r *http.Request) reply {
+		return ok(object{"url": "ws://" + r.Host + "/socket"})
+	}))
+	mux.Handle("GET /api/{v}/users/@me", f.asBot(func(*http.Request) reply { return ok(user(BotID)) }))
+	mux.Handle("POST /api/{v}/users/@me/channels", f.asBot(f.openPrivate))
+	mux.Handle("POST /api/{v}/channels/{channel}/messages", f.asBot(f.inChannel(f.post)))
+	mux.Handle("PATCH /api/{v}/channels/{channel}/messages/{message}", f.asBot(f.inChannel(f.edit)))
+	mux.Handle("POST /api/{v}/interactions/{id}/{token}/callback", route(f.callback))
+	mux.Handle("POST /api/{v}/webhooks/"+BotID+"/{token}", route(f.followUp))
+	mux.Handle("PATCH /api/{v}/webhooks/"+BotID+"/{token}/messages/@original", route(f.followUp))
+	return mux
+}
+
+// Channel is as in fakechat.Fake.
+func (f *Fake) Channel() string { return "discord" }
+
+// Account is as in fakechat.Fake.
+func (f *Fake) Account() chat.Account { return chat.Account{Token: token, BaseURL: f.server.URL} }
+
+// Close is as in fakechat.Fake.
+func (f *Fake) Close() {
+	f.server.Close()
+	f.Disconnect()
+}
+
+func (f *Fake) newID() string { return strconv.FormatInt(1e18+f.serial.Add(1), 10) }
+
+func (f *Fake) newChannel(person string) chat.Address {
+	id := f.newID()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.channels[id] = person
+	return chat.Address{To: id}
+}
+
+func (f *Fake) isPrivate(channel string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.channels[channel] != ""
+}
+
+// User is as in fakechat.Fake.
+func (f *Fake) User() (string, chat.Address) {
+	id := f.newID()
+	return id, f.newChannel(id)
+}
+
+// Group is as in fakechat.Fake.
+func (f *Fake) Group() chat.Address { return f.newChannel("") }
+
+// Thread is as in fakechat.Fake.
+func (f *Fake) Thread(chat.Address) chat.Address { return f.newChannel("") }
+
+// Missing is as in fakechat.Fake.
+func (f *Fake) Missing() chat.Address { return chat.Address{To: f.newID()} }
+
+// Say is as in fakechat.Fake. Only a session that is resumed gets what was said while
+// the bot was away.
+func (f *Fake) Say(person string, in chat.Address, text string, mention bool) func() {
+	mentions := []object{}
+	if mention {
+		text, mentions = "<@"+BotID+"> "+text, append(mentions, user(BotID))
+	}
+	m := object{"id": f.newID(), "type": 0, "author": user(person), "content": text, "mentions": mentions}
+	f.announce(in.To, m)
+	return func() { f.announce(in.To, m) }
+}
+
+// Event delivers a MESSAGE_CREATE, given as JSON.
+func (f *Fake) Event(message string) { f.dispatch("MESSAGE_CREATE", 0, json.RawMessage(message)) }
+
+func (f *Fake) announce(channel string, m object) {
+	event, intents := object{"channel_id": channel}, directMessages
+	if !f.isPrivate(channel) {
+		event["guild_id"], intents = guildID, guildMessages
+		if mentions, _ := m["mentions"].([]object); len(mentions) == 0 {
+			intents |= messageContent
+		}
+	}
+	maps.Copy(event, m)
+	f.dispatch("MESSAGE_CREATE", intents, event)
+}
+
+// Press is as in fakechat.Fake. It can press a button that has since been removed,
+// as a person whose screen lags can.
+func (f *Fake) Press(person string, m fakechat.Message, label string) {
+	id := f.newID()
+	event := object{
+		"id": id, "application_id": BotID, "type": 3, "token": "interaction-" + id,
+		"channel_id": m.In.To, "message": object{"id": m.ID, "channel_id": m.In.To, "content": m.Raw},
+	}
+	if f.isPrivate(m.In.To) {
+		event["user"] = user(person)
+	} else {
+		event["guild_id"], event["member"] = guildID, object{"user": user(person)}
+	}
+	f.mu.Lock()
+	f.interactions["interaction-"+id] = &interaction{message: m.ID, at: time.Now()}
+	buttons := f.buttons[m.ID]
+	f.mu.Unlock()
+	for _, b := range buttons {
+		if b.Label == label {
+			event["data"] = object{"component_type": 2, "custom_id": b.CustomID}
+			f.dispatch("INTERACTION_CREATE", 0, event)
+			return
+		}
+	}
+	panic(fmt.Sprintf("fakediscord: message %s has no button %q", m.ID, label))
+}
+
+func user(id string) object {
+	if id == BotID {
+		return object{"id": id, "username": "errand", "bot": true}
+	}
+	return object{"id": id, "username": "person-" + id}
+}
