@@ -188,3 +188,15 @@ func user(id string) object {
 	}
 	return object{"id": id, "username": "person-" + id}
 }
+
+// Unacked counts the presses that the bot has yet to acknowledge.
+func (f *Fake) Unacked() (n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, i := range f.interactions {
+		if !i.answered {
+			n++
+		}
+	}
+	return n
+}

@@ -103,5 +103,5 @@ func shown(raw string, marked bool) string {
 }
 
 func unescape(s string) string {
-	return strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">", "\u200b", "").Replace(s)
+	return strings.NewReplacer("&amp;", "&", "&lt;", "<", "&gt;", ">", "\u200b", "", "\u00ad", "").Replace(s)
 }
