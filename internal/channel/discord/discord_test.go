@@ -62,7 +62,9 @@ func TestRepeatAfterLostAnswerPostsOnce(t *testing.T) {
 		return errors.Join(err, b.Upload(t.Context(), to, chat.File{Name: "a.txt", Data: []byte("a"), Key: p.Key + "/file"}))
 	}
 	f.Trouble(func(fakechat.Try) fakechat.Fault { return fakechat.Fault{Kind: fakechat.DropAfter} })
-	b.Failure(both())
+	if got := b.Failure(both()); !got.Uncertain {
+		t.Errorf("got %+v", *got)
+	}
 	f.Trouble(nil)
 	if err := both(); err != nil || len(f.Messages()) != 2 {
 		t.Errorf("got %+v, %v", f.Messages(), err)

@@ -168,7 +168,8 @@ func TestEscapedTextComesThroughAsItIs(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.OneOf(rapid.Custom(soup), rapid.String()).Draw(t, "text")
 		text = strings.ReplaceAll(text, "\x00", "")
-		for before, shown := range map[string]string{"": "", "line\n": "line\n", "- ": "• "} {
+		for _, c := range [][2]string{{"", ""}, {"line\n", "line\n"}, {"- ", "• "}} {
+			before, shown := c[0], c[1]
 			if strings.TrimFunc(text, unicode.IsSpace) == "" {
 				continue
 			}
