@@ -61,7 +61,7 @@ func (c client) do(request *http.Request, silence time.Duration) (*http.Response
 	}
 	body.ReadCloser, response.Body = response.Body, body
 	if response.StatusCode/100 != 2 {
-		defer body.Close()
+		defer response.Body.Close()
 		return nil, c.refusal(response)
 	}
 	return response, nil
