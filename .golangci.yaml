@@ -27,6 +27,7 @@ linters:
         - fmt.Fprintf
         - fmt.Fprintln
         - (*os.File).Close
+        - (*os.Root).Close
         - (io.Closer).Close
         - (io.ReadCloser).Close
         - (net.Conn).Close
@@ -63,7 +64,7 @@ linters:
             - github.com/errand-run/errand/task
             - github.com/errand-run/errand/client
         plumbing:
-          files: ["${base-path}/internal/caplog/**", "${base-path}/internal/durable/**", "${base-path}/internal/plain/**", "${base-path}/internal/proc/**", "${base-path}/internal/secret/**", "!$test"]
+          files: ["${base-path}/internal/caplog/**", "${base-path}/internal/durable/**", "${base-path}/internal/plain/**", "${base-path}/internal/proc/**", "${base-path}/internal/secret/**", "${base-path}/internal/sessionkey/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -74,8 +75,9 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
         leaves:
-          files: ["${base-path}/internal/acp/**", "${base-path}/internal/audit/**", "${base-path}/internal/browser/**", "${base-path}/internal/channel/**", "${base-path}/internal/config/**", "${base-path}/internal/home/**", "${base-path}/internal/media/**", "${base-path}/internal/model/**", "!$test"]
+          files: ["${base-path}/internal/acp/**", "${base-path}/internal/audit/**", "${base-path}/internal/browser/**", "${base-path}/internal/channel/**", "${base-path}/internal/config/**", "${base-path}/internal/flowfile/**", "${base-path}/internal/home/**", "${base-path}/internal/media/**", "${base-path}/internal/model/**", "${base-path}/internal/schedule/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -86,14 +88,17 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
         words:
           files: ["${base-path}/internal/describe/**", "!$test"]
           list-mode: lax
@@ -106,14 +111,17 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
         storage:
           files: ["${base-path}/internal/ledger/**", "${base-path}/internal/rundir/**", "${base-path}/internal/shim/**", "!$test"]
@@ -127,20 +135,23 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
             - github.com/errand-run/errand/internal/shim
         loops:
-          files: ["${base-path}/internal/engine/**", "${base-path}/internal/delivery/**", "!$test"]
+          files: ["${base-path}/internal/agent/**", "${base-path}/internal/delivery/**", "${base-path}/internal/engine/**", "${base-path}/internal/hub/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -151,22 +162,27 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
             - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/agent
             - github.com/errand-run/errand/internal/delivery
+            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/hub
         runners:
-          files: ["${base-path}/internal/runner/**", "!$test"]
+          files: ["${base-path}/internal/cron/**", "${base-path}/internal/flow/**", "${base-path}/internal/runner/**", "${base-path}/internal/session/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -177,21 +193,29 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
             - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/agent
             - github.com/errand-run/errand/internal/delivery
+            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/hub
+            - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
+            - github.com/errand-run/errand/internal/session
         service:
           files: ["${base-path}/internal/service/**", "!$test"]
           list-mode: lax
@@ -204,24 +228,32 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
             - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/agent
             - github.com/errand-run/errand/internal/delivery
+            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/hub
+            - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
+            - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
         doors:
-          files: ["${base-path}/internal/server/**", "${base-path}/internal/openclaw/**", "!$test"]
+          files: ["${base-path}/internal/openclaw/**", "${base-path}/internal/server/**", "${base-path}/internal/web/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -232,26 +264,35 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
             - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/agent
             - github.com/errand-run/errand/internal/delivery
+            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/hub
+            - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
+            - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
-            - github.com/errand-run/errand/internal/server
             - github.com/errand-run/errand/internal/openclaw
+            - github.com/errand-run/errand/internal/server
+            - github.com/errand-run/errand/internal/web
         gateway:
-          files: ["${base-path}/internal/gateway/**", "${base-path}/internal/doctor/**", "!$test"]
+          files: ["${base-path}/internal/doctor/**", "${base-path}/internal/gateway/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -262,26 +303,35 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
             - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/agent
             - github.com/errand-run/errand/internal/delivery
+            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/hub
+            - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
+            - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
-            - github.com/errand-run/errand/internal/server
             - github.com/errand-run/errand/internal/openclaw
-            - github.com/errand-run/errand/internal/gateway
+            - github.com/errand-run/errand/internal/server
+            - github.com/errand-run/errand/internal/web
             - github.com/errand-run/errand/internal/doctor
+            - github.com/errand-run/errand/internal/gateway
         cli:
           files: ["${base-path}/internal/cli/**", "${base-path}/cmd/**", "!$test"]
           list-mode: lax
@@ -294,26 +344,35 @@ linters:
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/secret
+            - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
             - github.com/errand-run/errand/internal/audit
             - github.com/errand-run/errand/internal/browser
             - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
+            - github.com/errand-run/errand/internal/flowfile
             - github.com/errand-run/errand/internal/home
             - github.com/errand-run/errand/internal/media
             - github.com/errand-run/errand/internal/model
+            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/rundir
             - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/agent
             - github.com/errand-run/errand/internal/delivery
+            - github.com/errand-run/errand/internal/engine
+            - github.com/errand-run/errand/internal/hub
+            - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
+            - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
-            - github.com/errand-run/errand/internal/server
             - github.com/errand-run/errand/internal/openclaw
-            - github.com/errand-run/errand/internal/gateway
+            - github.com/errand-run/errand/internal/server
+            - github.com/errand-run/errand/internal/web
             - github.com/errand-run/errand/internal/doctor
+            - github.com/errand-run/errand/internal/gateway
             - github.com/errand-run/errand/internal/cli
 
 formatters:

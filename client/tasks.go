@@ -17,7 +17,7 @@ func taskPath(lookup, action string) string { return "/v1/tasks/" + segment(look
 // named gives a request its task's id in advance, which makes it safe to repeat.
 func named(c *api.Common) { c.TaskID = cmp.Or(c.TaskID, task.ID(uuid.NewString())) }
 
-// Submit queues a command or an agent's turn. Once it returns, the task survives
+// Submit queues a command, an ACP agent's turn or a sub-agent. Once it returns, the task survives
 // any crash.
 func (c *Client) Submit(ctx context.Context, in api.Submit) (task.Task, error) {
 	named(&in.Common)
@@ -66,6 +66,11 @@ func (c *Client) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.
 // SetNotify changes a task's policy.
 func (c *Client) SetNotify(ctx context.Context, lookup string, in api.SetNotify) (task.Task, error) {
 	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/notify"), in)
+}
+
+// Approvals returns the tasks that wait for an answer to a permission request, oldest first.
+func (c *Client) Approvals(ctx context.Context) (api.TaskPage, error) {
+	return get[api.TaskPage](ctx, c, "/v1/approvals", nil)
 }
 
 // Answer answers a permission request.

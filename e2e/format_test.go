@@ -32,7 +32,7 @@ func (s site) frozenTask(number string, runtime task.Runtime) string {
 		Request: &task.Request{Command: []task.OSString{"masked"}, Dir: "/"},
 	})
 	must(s.t, err)
-	_, err = l.Claim(s.t.Context(), 1)
+	_, err = l.Claim(s.t.Context(), task.LanePool, 1)
 	must(s.t, err)
 	return id
 }

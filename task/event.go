@@ -23,6 +23,8 @@ const (
 	EventStarted           EventKind = "started" // once for each attempt
 	EventProgress          EventKind = "progress"
 	EventStalled           EventKind = "stalled" // the attempt cannot be started yet
+	EventPaused            EventKind = "paused"  // it waits, and holds no slot
+	EventResumed           EventKind = "resumed"
 	EventApprovalRequested EventKind = "approval_requested"
 	EventApprovalAnswered  EventKind = "approval_answered"
 	EventCancelRequested   EventKind = "cancel_requested"

@@ -8,7 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-// Request says what to run: a Command, or an Agent with a Prompt.
+// Request says what to run: a Command, an ACP Agent with a Prompt, or a Prompt alone
+// for a built-in agent.
 type Request struct {
 	// Command is the argument vector. A single argument with white space in it
 	// runs through sh -c.
@@ -17,6 +18,17 @@ type Request struct {
 	Agent   string         `json:"agent,omitempty"`
 	Prompt  string         `json:"prompt,omitempty"`
 	Approve ApprovalPolicy `json:"approve,omitempty"`
+	// Session names a conversation with the ACP agent that is kept for follow-ups.
+	Session string `json:"session,omitempty"`
+
+	// AgentID names the built-in agent, as in [agents.NAME]. The default is "main".
+	AgentID string `json:"agentId,omitempty"`
+	// MaxTokens limits a built-in agent together with all the tasks below it, and
+	// MaxSteps the number of its own model's replies.
+	MaxTokens int64 `json:"maxTokens,omitempty"`
+	MaxSteps  int   `json:"maxSteps,omitempty"`
+	// Media is set by an agent's media tools, with the Prompt.
+	Media *MediaRequest `json:"media,omitempty"`
 
 	// Dir is the absolute path of the working directory.
 	Dir OSString `json:"cwd,omitempty"`
@@ -28,6 +40,18 @@ type Request struct {
 	Check string `json:"check,omitempty"`
 	// Retries is how many more attempts follow a failure or a timeout.
 	Retries int `json:"retries,omitempty"`
+}
+
+// MediaRequest holds the settings of a media job. Zero values are left to the model.
+type MediaRequest struct {
+	// Model is "provider/model".
+	Model           string `json:"model"`
+	Filename        string `json:"filename,omitempty"`
+	Count           int    `json:"count,omitempty"`
+	Size            string `json:"size,omitempty"`
+	AspectRatio     string `json:"aspectRatio,omitempty"`
+	DurationSeconds int    `json:"durationSeconds,omitempty"`
+	Lyrics          string `json:"lyrics,omitempty"`
 }
 
 // Timeout returns the limit on each attempt, or zero for none.

@@ -67,9 +67,27 @@ type Runner string
 // The runners.
 const (
 	RunnerProcess  Runner = "process"  // a command or an ACP agent under a shim
+	RunnerAgent    Runner = "agent"    // turns of a built-in agent, in the gateway
+	RunnerMedia    Runner = "media"    // a job at a provider of images, video or music
 	RunnerRemote   Runner = "remote"   // work that another program runs and reports
 	RunnerImported Runner = "imported" // a record from OpenClaw, which never executes
 )
+
+// Local reports whether errand itself runs the work.
+func (r Runner) Local() bool { return r == RunnerProcess || r == RunnerAgent || r == RunnerMedia }
+
+// Lane says which slots a task waits for.
+type Lane string
+
+// The lanes.
+const (
+	LanePool Lane = ""     // those of max_running
+	LaneCron Lane = "cron" // cron's own
+	LaneFree Lane = "free" // none
+)
+
+// Lanes lists every lane.
+func Lanes() []Lane { return []Lane{LanePool, LaneCron, LaneFree} }
 
 // Scope says whether a session asked for the task.
 type Scope string

@@ -78,7 +78,21 @@ type Task struct {
 	// Key is the idempotency key that the task was submitted with.
 	Key    string `json:"key,omitempty"`
 	Runner Runner `json:"runner,omitempty"`
+	Lane   Lane   `json:"lane,omitempty"`
 
+	// Usage is the task's own. TreeUsage adds that of all the tasks below it, and is
+	// what MaxTokens limits.
+	Usage     Usage `json:"usage,omitzero"`
+	TreeUsage Usage `json:"treeUsage,omitzero"`
+	MaxTokens int64 `json:"maxTokens,omitempty"`
+	// Files are the paths of what the task has made, on the gateway's machine.
+	Files []string `json:"files,omitempty"`
+
+	// AttemptStartedAt is when the current attempt began, if it is not the first.
+	AttemptStartedAt Time `json:"attemptStartedAt,omitempty"`
+	// PausedAt is set while the task waits for something besides a slot, such as
+	// other tasks. Nothing runs for it meanwhile.
+	PausedAt          Time `json:"pausedAt,omitempty"`
 	CancelRequestedAt Time `json:"cancelRequestedAt,omitempty"`
 	// GoneSince is when the task's runner was first found to be gone.
 	GoneSince Time `json:"goneSince,omitempty"`
@@ -96,6 +110,20 @@ func (t Task) Result() string {
 		return ""
 	}
 	return *t.Summary
+}
+
+// The kinds of task that an agent's tools make, besides other agents.
+const (
+	KindExec  = "exec"
+	KindImage = "image_generation"
+	KindVideo = "video_generation"
+	KindMusic = "music_generation"
+)
+
+// IsToolCall reports whether the task is a command or a media job of an agent, which
+// is woken with the outcome under any policy.
+func (t Task) IsToolCall() bool {
+	return t.Runner == RunnerMedia || t.Runner == RunnerProcess && t.Kind == KindExec
 }
 
 // LastActive returns the latest time at which the task is known to have moved.
@@ -119,6 +147,26 @@ type Origin struct {
 	ThreadID json.RawMessage `json:"threadId,omitempty"`
 }
 
+// Thread returns ThreadID as text.
+func (o Origin) Thread() string {
+	var text string
+	if json.Unmarshal(o.ThreadID, &text) != nil {
+		return string(o.ThreadID)
+	}
+	return text
+}
+
+// InThread returns the origin with a thread, or with none if that is empty.
+func (o Origin) InThread(id string) Origin {
+	if o.ThreadID = nil; id != "" {
+		o.ThreadID, _ = json.Marshal(id) // A string cannot fail.
+	}
+	return o
+}
+
+// IsChat reports whether the origin is on a chat service.
+func (o Origin) IsChat() bool { return o.Channel != ChannelWebhook && o.Channel != ChannelCommand }
+
 // The channels that need no chat service.
 const (
 	ChannelWebhook = "webhook" // To is the URL
@@ -134,4 +182,5 @@ type Ending struct {
 	Error    string
 	Summary  string
 	Note     string
+	Files    []string
 }

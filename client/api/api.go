@@ -39,6 +39,7 @@ const (
 	CodeAmbiguous    Code = "ambiguous"
 	CodeConflict     Code = "conflict" // the record's state rules the request out
 	CodeDiskFull     Code = "disk_full"
+	CodeNotSent      Code = "not_sent"    // a chat service did not take a test message
 	CodeUnavailable  Code = "unavailable" // the gateway is stopping; ask again
 	CodeInternal     Code = "internal"
 )

@@ -36,8 +36,9 @@ type FindingKind string
 
 // The kinds.
 const (
-	KindTask FindingKind = "task"
-	KindFlow FindingKind = "task_flow"
+	KindTask    FindingKind = "task"
+	KindFlow    FindingKind = "task_flow"
+	KindSession FindingKind = "session"
 )
 
 // Finding is one thing that an audit found wrong.

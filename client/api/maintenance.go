@@ -64,6 +64,7 @@ const (
 	ActionReconcile Action = "reconcile" // a task becomes lost; a flow is put in order
 	ActionStamp     Action = "stamp"     // set the cleanup time
 	ActionPrune     Action = "prune"     // delete, with all that belongs to it
+	ActionClose     Action = "close"     // stop an ACP agent that was kept for follow-ups
 	ActionTidy      Action = "tidy"      // delete files that a crash left behind
 )
 

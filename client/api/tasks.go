@@ -18,12 +18,24 @@ type Common struct {
 	Notify task.NotifyPolicy `json:"notifyPolicy,omitempty"`
 	// Webhook is the URL that the task's notices are posted to.
 	Webhook string `json:"webhook,omitempty"`
-	// UseDefaultDestination sends them where [notify] in the config says, if
-	// there is no Webhook.
+	Chat
+	// UseDefaultDestination sends them where [notify] in the config says, if the task
+	// has no other destination and no SessionKey.
 	UseDefaultDestination bool `json:"useDefaultDestination,omitempty"`
+	// SessionKey names the agent's session that is told of the task's end.
+	SessionKey string `json:"sessionKey,omitempty"`
 }
 
-// Submit asks errand to run a command or an agent.
+// Chat is a destination on a chat service.
+type Chat struct {
+	// Channel is "telegram", "slack" or "discord".
+	Channel  string `json:"channel,omitempty"`
+	To       string `json:"to,omitempty"`
+	ThreadID string `json:"threadId,omitempty"`
+	Account  string `json:"accountId,omitempty"`
+}
+
+// Submit asks errand to run a command, an ACP agent or a sub-agent.
 type Submit struct {
 	Common
 	task.Request

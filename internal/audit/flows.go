@@ -28,7 +28,7 @@ func checkFlow(findings []api.Finding, now task.Time, in *Flow) []api.Finding {
 			Status: "n/a", Token: string(f.ID), Remedy: flowCommand("show", f),
 		})
 	}
-	if code, severity := staleness(f.Status); code != "" && idle.reaches(StaleRunningAfter) {
+	if code, severity := staleness(f.Status); code != "" && idle.reaches(StaleRunningAfter) && !slices.ContainsFunc(in.Tasks, paused) {
 		if !f.Finished() {
 			add(severity, code, idle.ms(), whyFlowStale(f), in.wayOut())
 		}
@@ -97,6 +97,9 @@ func waitsForSomething(f *task.Flow) bool {
 	wait := strings.TrimSpace(string(f.Wait))
 	return wait != "" && wait != "null" || strings.TrimSpace(string(f.BlockedTaskID)+f.BlockedSummary) != ""
 }
+
+// paused reports whether a task waits for something that the audit sees by itself.
+func paused(t task.Task) bool { return t.PausedAt != 0 }
 
 // pending reports whether a cancelled flow must wait for the task. OpenClaw's
 // kill of a sub-agent is provisional: a late result may still replace it.

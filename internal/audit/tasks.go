@@ -29,11 +29,11 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	if damage := taskDamage(t, in.BrokenJSON[t.ID]); damage != "" {
 		add(api.SeverityError, api.RestoreFailed, nil, damage, taskCommand("show", t))
 	}
-	if t.Status == task.Queued && idle.reaches(staleQueuedAfter) {
+	if t.Status == task.Queued && t.PausedAt == 0 && idle.reaches(staleQueuedAfter) {
 		detail, remedy := whyStale(t)
 		add(api.SeverityWarn, api.StaleQueued, idle.ms(), detail, remedy)
 	}
-	if t.Status == task.Running && idle.reaches(StaleRunningAfter) {
+	if t.Status == task.Running && t.PausedAt == 0 && idle.reaches(StaleRunningAfter) {
 		detail, remedy := whyStale(t)
 		add(api.SeverityError, api.StaleRunning, idle.ms(), detail, remedy)
 	}
@@ -50,6 +50,9 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 			detail, verb = "OpenClaw could not deliver its result, and errand sends nothing for imported tasks", "dismiss"
 		}
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand(verb, t))
+	}
+	if t.Delivery == task.DeliveryParentMissing && t.Runner != task.RunnerImported {
+		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), "nobody was left to take its result; errand tasks show prints it", taskCommand("dismiss", t))
 	}
 	if t.Status.Terminal() && t.Status != task.Lost && t.CleanupAfter == 0 {
 		add(api.SeverityWarn, api.MissingCleanup, idle.ms(), "it has ended, but has no cleanup time yet", applyMaintenance)

@@ -15,18 +15,54 @@ type Sender interface {
 	Send(ctx context.Context, m Message) error
 }
 
-// Message is one notice about a task.
+// Message is one notice about a task, or something that an agent says.
 type Message struct {
 	// ID is the same on every attempt.
-	ID string
-	// To is the address within the channel. It may hold a secret.
+	ID     string
+	Origin task.Origin
+	// To is the origin's address with any secret that the ledger has masked.
 	To string
 	// Type is "task." and a status, or another kind of news.
 	Type string
 	At   time.Time
 	Task task.Task
-	// Text is the notice in words, as plain text.
 	Text string
+	Form Form
+	// Files are the paths of attachments, for a channel that has those.
+	Files []string
+
+	// PartsSent is what an earlier attempt gave to Record.Parts.
+	PartsSent int
+	Record    Record
+}
+
+// The types of message besides "task." and a status.
+const (
+	TypeProgress = "task.progress"
+	TypeApproval = "task.approval_requested"
+	TypeMessage  = "message" // it belongs to no task
+)
+
+// IsProgress reports whether the message only says how an active task is going.
+func (m Message) IsProgress() bool { return m.Task.Status.Active() && m.Type != TypeApproval }
+
+// Form says what a message's Text is.
+type Form int
+
+// The forms.
+const (
+	Notice   Form = iota // one line about Task, of which a chat has room to say more
+	Plain                // errand's own words
+	Markdown             // an agent's
+)
+
+// Record keeps, across attempts and restarts, what a chat's sender has done.
+type Record interface {
+	// Parts notes how many of the message's parts have arrived.
+	Parts(sent int) error
+	// StatusMessage returns the id of the message that shows the task's progress, or "".
+	StatusMessage() (string, error)
+	SetStatusMessage(id string) error
 }
 
 // Failure is a send that did not get through.

@@ -29,22 +29,15 @@ func (a *App) untilInterrupt(ctx context.Context) context.Context {
 
 // attach streams a task's output until it ends, and exits as it did.
 func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
-	aside, cancel := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	id := t.ID
-	wg.Go(func() { a.explainDelay(aside, c, id) })
-	if t.Runtime == task.ACP {
-		wg.Go(func() { a.attendApprovals(aside, c, id) })
-	}
+	id, stop := t.ID, a.attend(ctx, c, t)
 	var err error
 	out := &lineWriter{w: a.Stdout}
-	if a.json || t.Runner != task.RunnerProcess {
+	if a.json || t.Runner != task.RunnerProcess && t.Runner != task.RunnerAgent {
 		t, err = c.Wait(ctx, string(id))
 	} else {
 		t, err = a.copyLog(ctx, out, c, string(id), api.LogQuery{Follow: true})
 	}
-	cancel()
-	wg.Wait()
+	stop()
 	if _, visible := terminal(a.Stdout); visible && out.midLine && t.Status != task.Succeeded && ctx.Err() == nil {
 		fmt.Fprintln(a.Stderr)
 	}
@@ -67,6 +60,18 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
 		a.note("%s", plain.Line(t.Note))
 	}
 	return exitOf(t)
+}
+
+// attend says why a task is slow to start, and puts its requests to the person, until stop.
+func (a *App) attend(ctx context.Context, c *client.Client, t task.Task) (stop func()) {
+	return inBackground(ctx, func(ctx context.Context) {
+		var wg sync.WaitGroup
+		if t.ChildSessionKey != "" {
+			wg.Go(func() { a.attendApprovals(ctx, c, t.ID) })
+		}
+		a.explainDelay(ctx, c, t.ID)
+		wg.Wait()
+	})
 }
 
 // lineWriter knows whether what was written ends in the middle of a line.

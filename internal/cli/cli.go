@@ -77,7 +77,11 @@ survive any crash of the gateway.`,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, "%v", err) })
-	root.AddCommand(a.runCommand(), a.spawnCommand(), a.tasksCommand(), a.statusCommand(), a.doctorCommand(), a.gatewayCommand())
+	root.AddCommand(
+		a.runCommand(), a.spawnCommand(), a.tasksCommand(),
+		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
+		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(),
+	)
 	return root
 }
 

@@ -39,6 +39,8 @@ type reader interface {
 	Logs(ctx context.Context, lookup string, q api.LogQuery, each func(api.LogChunk) error) error
 	Flow(ctx context.Context, lookup string) (api.Flow, error)
 	Flows(context.Context, api.FlowQuery) (api.FlowPage, error)
+	Sessions(context.Context, api.SessionQuery) (api.SessionPage, error)
+	Session(ctx context.Context, key string, q api.TranscriptQuery) (api.Transcript, error)
 	Audit(context.Context, api.AuditQuery) (api.Audit, error)
 	Status(context.Context) (api.Status, error)
 	Maintenance(ctx context.Context, apply bool) (api.Maintenance, error)

@@ -82,7 +82,12 @@ func (a *App) printMaintenance(m api.Maintenance, applied bool) error {
 		last: func(c api.Change, width int) string { return plain.Fit(c.Detail, width) },
 		columns: []column[api.Change]{
 			{title: "Action", text: func(c api.Change) string { return string(c.Action) }},
-			{title: "Record", text: func(c api.Change) string { return kindName(c.Kind) + " " + task.ID(c.ID).Short() }},
+			{title: "Record", text: func(c api.Change) string {
+				if c.Kind == api.KindSession {
+					return c.ID
+				}
+				return kindName(c.Kind) + " " + task.ID(c.ID).Short()
+			}},
 		},
 	}
 	if err := t.print(a.Stdout, m.Changes[:min(len(m.Changes), listedChanges)]); err != nil {

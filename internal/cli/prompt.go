@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"slices"
 	"strings"
 	"sync"
 
@@ -28,38 +30,70 @@ func (a *App) canAsk() bool {
 	return err != nil || foreground == unix.Getpgrp()
 }
 
-// attendApprovals puts each of the task's permission requests to the person, or
-// else says how to answer it.
+// attendApprovals puts each permission request of a task, and of those below it, to the
+// person, or else says how to answer it.
 func (a *App) attendApprovals(ctx context.Context, c *client.Client, id task.ID) {
-	changed := make(chan struct{}, 1)
-	go func() {
-		_ = c.Events(ctx, api.EventQuery{Task: string(id), After: new(int64)}, func(e task.Event) error {
-			if e.Kind == task.EventApprovalRequested || e.Kind == task.EventApprovalAnswered {
-				ring(changed)
-			}
-			return nil
-		})
-	}()
-	var shown string // the id of the request that is on the screen
+	var shown task.Task // the one whose request is on the screen
 	withdraw := func() {}
 	defer func() { withdraw() }()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		}
-		t, err := c.Task(ctx, string(id))
-		if err != nil || t.ApprovalID == shown {
+	for waiting := range awaitingApproval(ctx, c, func(t task.Task) bool { return t.ID == id }) {
+		if slices.ContainsFunc(waiting, func(t task.Task) bool { return t.ID == shown.ID && t.ApprovalID == shown.ApprovalID }) {
 			continue
 		}
-		withdraw()
-		switch shown = t.ApprovalID; {
-		case shown == "":
-		case a.canAsk():
+		if withdraw(); len(waiting) == 0 {
+			continue
+		}
+		t := waiting[0]
+		if shown = t; a.canAsk() {
 			withdraw = inBackground(ctx, func(ctx context.Context) { a.ask(ctx, c, t) })
-		default:
-			a.note("task %s is waiting for %s\n  Answer with %s", id.Short(), plain.Line(t.WaitingFor), describe.HowToAnswer(t))
+		} else {
+			a.note("task %s is waiting for %s\n  Answer with %s", t.ID.Short(), plain.Line(t.WaitingFor), describe.HowToAnswer(t))
+		}
+	}
+}
+
+// awaitingApproval yields the tasks that wait for a person and are, or are below, one
+// that matches. It yields at once and after each change, until ctx ends.
+func awaitingApproval(ctx context.Context, c *client.Client, matches func(task.Task) bool) iter.Seq[[]task.Task] {
+	return func(yield func([]task.Task) bool) {
+		page, err := c.Approvals(ctx)
+		if err != nil {
+			return
+		}
+		changed := make(chan struct{}, 1)
+		ring(changed)
+		go func() {
+			_ = c.Events(ctx, api.EventQuery{After: &page.LastEventID}, func(e task.Event) error {
+				if e.Kind == task.EventApprovalRequested || e.Kind == task.EventApprovalAnswered {
+					ring(changed)
+				}
+				return nil
+			})
+		}()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+			}
+			list, err := c.Approvals(ctx)
+			if err != nil {
+				continue
+			}
+			waiting := slices.DeleteFunc(list.Tasks, func(t task.Task) bool {
+				for !matches(t) {
+					if t.ParentTaskID == "" {
+						return true
+					}
+					if t, err = c.Task(ctx, string(t.ParentTaskID)); err != nil {
+						return true
+					}
+				}
+				return false
+			})
+			if !yield(waiting) {
+				return
+			}
 		}
 	}
 }

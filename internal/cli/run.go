@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/plain"
@@ -35,9 +37,17 @@ func (a *App) addStartFlags(cmd *cobra.Command, f *startFlags, dirDefault string
 	flags := a.jsonFlag(cmd).Flags()
 	flags.BoolVar(&f.wait, "wait", false, "stream the output, and exit with the work's own code")
 	flags.Var(pathFlag(&f.dir), "cwd", "run in `DIR` (default "+dirDefault+")")
+	flags.StringVar(&f.Requester, "requester", "", "queue under this `NAME`; the queue takes turns between requesters")
+	flags.Var(textFlag(&f.SessionKey), "session-key", "tell the agent of this `SESSION` when the task ends")
+	addNoticeFlags(cmd, &f.Common)
+}
+
+// addNoticeFlags adds the flags that name a task and say where it reports.
+func addNoticeFlags(cmd *cobra.Command, f *api.Common) {
+	flags := cmd.Flags()
 	flags.StringVar(&f.Label, "label", "", "a `NAME` for lists and notices")
 	flags.Var(textFlag(&f.Key), "key", "make at most one task for this `KEY`; the same key returns the same task")
-	flags.StringVar(&f.Requester, "requester", "", "queue under this `NAME`; the queue takes turns between requesters")
+	addChatFlags(cmd, &f.Chat)
 	flags.Var(textFlag(&f.Webhook), "webhook", "post signed notices to this `URL`")
 	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify", "what to send: "+describe.Choices(task.NotifyPolicies()))
 }
@@ -106,6 +116,7 @@ func (a *App) runCommand() *cobra.Command {
 the task's id. A single argument with spaces in it runs through sh -c.`,
 		Example: `  errand run -- make test
   errand run --wait --timeout 10m --retry 2 -- "./fetch.sh | gzip > data.gz"
+  errand run --channel telegram --to 12345 -- make release
   errand run --webhook https://example.com/hook -- ./backup.sh`,
 		Args: takes("a command, as in: errand run -- make test", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -130,19 +141,25 @@ the task's id. A single argument with spaces in it runs through sh -c.`,
 func (a *App) spawnCommand() *cobra.Command {
 	var f workFlags
 	var request task.Request
+	var budget budgetFlags
 	cmd := &cobra.Command{
-		Use:   "spawn --acp AGENT [flags] PROMPT",
-		Short: "Give a coding agent a job in the background",
-		Long: `Give a coding agent one job, in this directory and environment, and print the
-task's id. claude, codex, gemini and opencode are known by name; add any other
-ACP agent as [acp.NAME] in errand.toml. A PROMPT of - is read from standard input.`,
-		Example: `  errand spawn --acp codex "Summarise today's commits"
+		Use:   "spawn [--acp AGENT] [flags] PROMPT",
+		Short: "Give an agent a job in the background",
+		Long: `Give an agent one job, in this directory and environment, and print the task's
+id. A PROMPT of - is read from standard input.
+
+Without --acp the job goes to a sub-agent, which uses the model in errand.toml.
+With it, claude, codex, gemini and opencode are known by name; add any other
+coding agent as [acp.NAME] in errand.toml.`,
+		Example: `  errand spawn --max-tokens 50000 "Find out why the nightly build is slow"
+  errand spawn --acp codex --session review "Summarise today's commits"
   errand spawn --acp claude --approve all --check "go test ./..." "Fix the failing test"`,
 		Args: takes("a prompt", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Agent == "" {
-				return usage(cmd, "spawn needs --acp AGENT: claude, codex, gemini, opencode, or one from errand.toml")
+				request.AgentID = cmp.Or(request.AgentID, config.MainAgent)
 			}
+			request.MaxTokens, request.MaxSteps = int64(budget.tokens.or(0)), budget.steps.or(0)
 			if request.Prompt, err = a.prompt(args); err != nil {
 				return err
 			}
@@ -154,20 +171,26 @@ ACP agent as [acp.NAME] in errand.toml. A PROMPT of - is read from standard inpu
 		},
 	}
 	a.addWorkFlags(cmd, &f, "24h")
-	cmd.Flags().StringVar(&request.Agent, "acp", "", "the `AGENT` to run")
+	addBudgetFlags(cmd, &budget)
+	cmd.Flags().Var(textFlag(&request.AgentID), "agent", "the built-in agent's `NAME` (default main)")
+	cmd.Flags().Var(textFlag(&request.Agent), "acp", "the coding `AGENT` to run")
+	cmd.Flags().Var(textFlag(&request.Session), "session", "keep the coding agent under this `NAME`, and follow up on its last job there")
 	cmd.Flags().Var(choice(&request.Approve, "POLICY", task.ApprovalPolicies()...), "approve",
 		"answer its permission requests: ask (a person; the default), all or none")
 	return cmd
 }
 
+const maxPrompt = 1 << 20
+
+var errLongPrompt = errors.New("the prompt is over the limit of 1 MiB; put the material in a file, and name that file in the prompt")
+
 func (a *App) prompt(args []string) (string, error) {
 	if len(args) > 1 || args[0] != "-" {
 		return strings.Join(args, " "), nil
 	}
-	const limit = 1 << 20
-	text, err := io.ReadAll(io.LimitReader(a.Stdin, limit+1))
-	if len(text) > limit {
-		return "", errors.New("the prompt is over the limit of 1 MiB; put the material in a file, and name that file in the prompt")
+	text, err := io.ReadAll(io.LimitReader(a.Stdin, maxPrompt+1))
+	if len(text) > maxPrompt {
+		return "", errLongPrompt
 	}
 	return string(text), err
 }
@@ -227,7 +250,7 @@ func (a *App) willAsk(f startFlags) bool { return f.wait && a.canAsk() }
 // It is no error: work that is ahead in the queue may make the file.
 func (a *App) warnIfMissing(t task.Task, in api.Submit) {
 	program := "/bin/sh" // An agent's program has been checked, but not its directory.
-	if in.Agent == "" {
+	if len(in.Command) > 0 {
 		argv, _ := process.Argv(nil, in.Request)
 		program = argv[0]
 	}
@@ -254,8 +277,8 @@ func (a *App) start(ctx context.Context, f startFlags, create func(context.Conte
 	}
 	if t.ID != id {
 		a.note("task %s (%s) has this key already, so nothing new was started", t.ID.Short(), describe.Title(t, 60))
-	} else if f.Notify != "" && f.Notify != task.Silent && t.Origin == nil {
-		a.note("the task has nowhere to send notices; give --webhook, or set a command under [notify] in errand.toml")
+	} else if f.Notify != "" && f.Notify != task.Silent && t.Delivery == task.DeliveryNotApplicable {
+		a.note("the task has nowhere to send notices; give --channel and --to or --webhook, or set [notify] in errand.toml")
 	}
 	switch {
 	case f.wait:

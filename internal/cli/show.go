@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,13 +21,28 @@ func (a *App) showCommand() *cobra.Command {
 		Args:  oneTask,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (task.Task, error) { return r.Task(ctx, args[0]) }, a.printTask)
+			var attempts []task.Event
+			return look(ctx, a, func(r reader) (task.Task, error) {
+				t, err := r.Task(ctx, args[0])
+				if err == nil && t.DeliveryError != "" && !a.json {
+					attempts, err = deliveryAttempts(ctx, r, t)
+				}
+				return t, err
+			}, func(t task.Task) error { return a.printTask(t, attempts) })
 		},
 	})
 }
 
+// deliveryAttempts returns the events that say what came of each try at sending.
+func deliveryAttempts(ctx context.Context, r reader, t task.Task) ([]task.Event, error) {
+	history, err := r.History(ctx, string(t.ID))
+	return slices.DeleteFunc(history.Events, func(e task.Event) bool {
+		return !slices.Contains([]task.EventKind{task.EventDelivered, task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed}, e.Kind)
+	}), err
+}
+
 // printTask names each line as the JSON does, or as OpenClaw's show does.
-func (a *App) printTask(t task.Task) error {
+func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	r, now := record{a.Stdout, a.screen()}, a.now()
 	r.add("taskId", string(t.ID))
 	r.add("label", t.Label)
@@ -42,9 +60,22 @@ func (a *App) printTask(t task.Task) error {
 		r.add("attempt", fmt.Sprintf("%d of %d", t.Attempt, t.MaxAttempts))
 	}
 	r.add("toolUseCount", optionalNumber(t.ToolUseCount))
+	r.add("files", strings.Join(t.Files, "\n"))
+	r.add("usage", describe.Usage(t.Usage))
+	if t.TreeUsage != t.Usage {
+		r.add("treeUsage", describe.Usage(t.TreeUsage))
+	}
+	if t.MaxTokens > 0 {
+		r.add("maxTokens", strconv.FormatInt(t.MaxTokens, 10))
+	}
 
 	r.addStyled("delivery", string(t.Delivery), styleOf(t.Delivery))
 	r.addStyled("deliveryError", t.DeliveryError, red)
+	var tries []string
+	for _, e := range attempts {
+		tries = append(tries, e.At.Time().Format(time.DateTime)+" "+strings.TrimPrefix(string(e.Kind), "delivery_")+", "+e.Message)
+	}
+	r.add("deliveryAttempts", strings.Join(tries, "\n"))
 	r.add("notify", string(t.Notify))
 	r.add("destination", destination(t.Origin))
 
@@ -92,7 +123,7 @@ func destination(o *task.Origin) string {
 		text += ", account " + o.AccountID
 	}
 	if o.ThreadID != nil {
-		text += ", thread " + string(o.ThreadID)
+		text += ", thread " + o.Thread()
 	}
 	return text
 }

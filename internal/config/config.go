@@ -20,15 +20,15 @@ type Config struct {
 	ACP     map[string]ACPAgent `toml:"acp"`
 	Notify  Notify              `toml:"notify"`
 	Webhook Webhook             `toml:"webhook"`
+	Cron    Cron                `toml:"cron"`
 
-	// These sections are reserved. So far only their *_env keys have an effect:
-	// the variables that they name are treated as secrets.
 	Providers map[string]Provider `toml:"providers"`
 	Agents    map[string]Agent    `toml:"agents"`
 	Channels  map[string]Channel  `toml:"channels"`
 
 	// envFile holds the variables of errand.env.
-	envFile map[string]string
+	envFile  map[string]string
+	accounts []Account
 }
 
 // Gateway is the [gateway] section.
@@ -47,6 +47,10 @@ type Tasks struct {
 	LostRetention Duration `toml:"lost_retention"`
 	// ApprovalTimeout is how long a permission request waits before it is denied.
 	ApprovalTimeout Duration `toml:"approval_timeout"`
+	// SessionIdle is how long an ACP agent is kept running for a follow-up.
+	SessionIdle Duration `toml:"session_idle"`
+	// MediaLimit caps each generated file.
+	MediaLimit Size `toml:"media_limit"`
 	// LogLimit caps the stored output of each attempt.
 	LogLimit Size `toml:"log_limit"`
 }
@@ -59,9 +63,17 @@ type ACPAgent struct {
 
 // Notify is the [notify] section: where tasks from the CLI report by default.
 type Notify struct {
-	Command []string `toml:"command"`
-	Channel string   `toml:"channel"`
-	To      string   `toml:"to"`
+	Command  []string `toml:"command"`
+	Channel  string   `toml:"channel"`
+	To       ChatID   `toml:"to"`
+	ThreadID ChatID   `toml:"thread_id"`
+	Account  string   `toml:"account"`
+}
+
+// Cron is the [cron] section.
+type Cron struct {
+	// MaxRunning bounds the runs of jobs, which use none of the gateway's slots.
+	MaxRunning int `toml:"max_running"`
 }
 
 // Webhook is the [webhook] section.
@@ -69,40 +81,19 @@ type Webhook struct {
 	SecretEnv string `toml:"secret_env"`
 }
 
-// Provider is a [providers.NAME] section.
-type Provider struct {
-	API       string `toml:"api"`
-	BaseURL   string `toml:"base_url"`
-	APIKeyEnv string `toml:"api_key_env"`
-}
-
-// Agent is an [agents.NAME] section.
-type Agent struct {
-	Model          string `toml:"model"`
-	HeartbeatEvery string `toml:"heartbeat_every"`
-	Exec           string `toml:"exec"`
-	ImageModel     string `toml:"image_model"`
-	VideoModel     string `toml:"video_model"`
-	MusicModel     string `toml:"music_model"`
-}
-
-// Channel is a [channels.NAME] section.
-type Channel struct {
-	TokenEnv  string   `toml:"token_env"`
-	BaseURL   string   `toml:"base_url"`
-	AllowFrom []string `toml:"allow_from"`
-}
-
 // Default returns the settings in force when there is no file.
 func Default() *Config {
 	return &Config{
 		Gateway: Gateway{MaxRunning: 8},
+		Cron:    Cron{MaxRunning: 8},
 		Tasks: Tasks{
 			LostAfter:       Duration{5 * time.Minute},
 			SweepEvery:      Duration{time.Minute},
 			Retention:       Duration{7 * 24 * time.Hour},
 			LostRetention:   Duration{24 * time.Hour},
 			ApprovalTimeout: Duration{time.Hour},
+			SessionIdle:     Duration{30 * time.Minute},
+			MediaLimit:      Size{100 << 20},
 			LogLimit:        Size{64 << 20},
 		},
 	}
@@ -128,8 +119,8 @@ func (c *Config) secretNames() []string {
 	for _, p := range c.Providers {
 		names = append(names, p.APIKeyEnv)
 	}
-	for _, ch := range c.Channels {
-		names = append(names, ch.TokenEnv)
+	for _, a := range c.accounts {
+		names = append(names, a.TokenEnv, a.AppTokenEnv)
 	}
 	return names
 }

@@ -45,13 +45,13 @@ func (text contents) parse(path, envPath string) (*Config, error) {
 	if err := toml.NewDecoder(strings.NewReader(text.toml)).DisallowUnknownFields().Decode(c); err != nil {
 		return nil, explain(path, err)
 	}
-	if err := c.validate(); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
 	var ok bool
 	if c.envFile, ok = parseEnv(text.env); !ok {
 		// The parser's own message quotes the file, which holds secrets.
 		return nil, fmt.Errorf("%s: a line is not NAME=value, or a quote is not closed", envPath)
+	}
+	if err := c.validate(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
 }
@@ -116,11 +116,13 @@ func explain(path string, err error) error {
 // wrongType restates the decoder's talk of Go types as what to write.
 func wrongType(cause string) string {
 	switch {
-	case strings.HasSuffix(cause, "[]string"):
+	case strings.HasSuffix(cause, "[]string"), strings.HasSuffix(cause, "[]config.ChatID"):
 		return `write a list of quoted strings, such as ["a", "b"]`
 	case strings.HasSuffix(cause, "string"), strings.HasSuffix(cause, "Duration"), strings.HasSuffix(cause, "Size"):
 		return "write the value in quotes"
-	case strings.HasSuffix(cause, "int"):
+	case strings.HasSuffix(cause, "float64"):
+		return "write a number, without quotes"
+	case strings.HasSuffix(cause, "int"), strings.HasSuffix(cause, "int64"):
 		return "write a whole number, without quotes"
 	case strings.HasSuffix(cause, "slice"):
 		return "write it as key = [...], not as a section"
@@ -138,12 +140,15 @@ func (c *Config) validate() error {
 			return fmt.Errorf("gateway.listen is %q; write a host and a port, such as %q", addr, DefaultListen)
 		}
 	}
-	// Ignoring either of these would send work or results to the wrong place.
+	if n := c.Cron.MaxRunning; n < 1 || n > maxMaxRunning {
+		return fmt.Errorf("cron.max_running is %d; use 1 to %d", n, maxMaxRunning)
+	}
+	// Ignoring it would keep the work in the wrong place.
 	if c.Gateway.Database != "" {
 		return errors.New("gateway.database: this version keeps its ledger in SQLite only; remove the key")
 	}
-	if c.Notify.Channel != "" || c.Notify.To != "" {
-		return errors.New("notify.channel: this version has no chat channels; use notify.command or --webhook")
+	if err := c.settleAgents(); err != nil {
+		return err
 	}
-	return nil
+	return c.settleChannels()
 }

@@ -43,7 +43,7 @@ func sample(t *testing.T) string {
 	return string(text)
 }
 
-var settingsOnly = cmpopts.IgnoreUnexported(config.Config{})
+var settingsOnly = cmp.Options{cmpopts.IgnoreUnexported(config.Config{}), cmpopts.EquateEmpty()}
 
 func TestMissingFilesGiveTheDefaults(t *testing.T) {
 	t.Parallel()
@@ -59,12 +59,17 @@ func TestTheSampleIsReadHoweverAnEditorSavedIt(t *testing.T) {
 	t.Parallel()
 	want := config.Default()
 	want.Gateway.Listen = config.DefaultListen
-	want.Providers = map[string]config.Provider{"local": {API: "openai", BaseURL: "http://127.0.0.1:11434/v1", APIKeyEnv: "OPENAI_API_KEY"}}
-	want.Agents = map[string]config.Agent{"main": {Model: "local/qwen3", HeartbeatEvery: "30m", Exec: "ask", ImageModel: "fal/..."}}
+	want.Providers = map[string]config.Provider{
+		"local": {Name: "local", API: "openai", BaseURL: "http://127.0.0.1:11434/v1", APIKeyEnv: "OPENAI_API_KEY"},
+		"fal":   {Name: "fal", API: "fal", APIKeyEnv: "FAL_KEY"},
+	}
+	want.Agents = map[string]config.Agent{
+		"main": {Model: "local/qwen3", HeartbeatEvery: &config.Period{Duration: 30 * time.Minute}, Exec: "ask", ImageModel: "fal/..."},
+	}
 	want.ACP = map[string]config.ACPAgent{"codex": {Command: []string{"codex-acp"}, PassEnv: []string{"OPENAI_API_KEY"}}}
 	want.Notify.Command = []string{"notify-send"}
 	want.Channels = map[string]config.Channel{
-		"telegram": {TokenEnv: "TELEGRAM_BOT_TOKEN", BaseURL: "https://api.telegram.org", AllowFrom: []string{"12345"}},
+		"telegram": {Account: config.Account{TokenEnv: "TELEGRAM_BOT_TOKEN", BaseURL: "https://api.telegram.org", AllowFrom: []config.ChatID{{Text: "12345"}}}},
 	}
 	want.Webhook.SecretEnv = "ERRAND_WEBHOOK_SECRET"
 
@@ -98,7 +103,16 @@ func TestAMistakeIsNamedWithItsPlaceAndItsCure(t *testing.T) {
 		"[gateway]\nmax_running = 4.5":            "line 2: gateway.max_running: write a whole number",
 		"[gateway]\nlisten = 7717":                "line 2: gateway.listen: write the value in quotes",
 		"[notify]\ncommand = 'notify-send'":       "line 2: notify.command: write a list of quoted strings",
-		"[channels.x]\nallow_from = [12345]":      "line 2: channels.x.allow_from: write the value in quotes",
+		"[channels.x]": "[channels.x] is not a channel; use telegram",
+		"[channels.slack]\nallow_from = 'U1'": "line 2: channels.slack.allow_from: write a list",
+		"[channels.slack.accounts.work]": "[channels.slack.accounts.work] needs token_env",
+		"[channels.slack]\nagent = 'ops'": `channels.slack.agent: there is no agent named "ops"`,
+		"[agents.main]\nexec = 'yes'": `agents.main.exec is "yes"`,
+		"[agents.main]\nactive_hours = '9-17'": "line 2: agents.main.active_hours: ",
+		"[agents.main]\ntimezone = 'Mars'": `line 2: agents.main.timezone: "Mars" is not a time zone`,
+		"[agents.Ops]\n[agents.ops]": "differ from the others by more than letter case",
+		"[providers.p]\napi = 'gemini'": `providers.p.api is "gemini"`,
+		"[notify]\nchannel = 'slack'\nto = 'C1'": "notify.channel: the channel slack is not set up",
 		"[acp]\ncodex = 'codex-acp'":              "line 2: acp.codex: this is a section",
 		"[[acp]]\ncommand = ['x']":                "line 1: acp: this is a section",
 		"[[gateway]]\nlisten = ':1'":              "line 1: gateway: this is a section",
@@ -117,7 +131,7 @@ func TestAMistakeIsNamedWithItsPlaceAndItsCure(t *testing.T) {
 		"[gateway]\nlisten = '7717'":              "write a host and a port",
 		"[gateway]\nlisten = 'localhost:77170'":   "write a host and a port",
 		"[gateway]\ndatabase = 'postgres://h/db'": "gateway.database: ",
-		"[notify]\nchannel = 'slack'":             "notify.channel: ",
+		"[notify]\nchannel = 'slack'":             "[notify] needs both channel and to",
 		strings.Repeat("#\n", 1<<20):              "over the limit",
 	} {
 		_, err := load(t, toml, "")

@@ -129,23 +129,51 @@ func (o *Outbox) attempt(ctx context.Context, n ledger.Notice) {
 }
 
 func (o *Outbox) send(ctx context.Context, n ledger.Notice) error {
-	if n.Task == nil || n.Task.Origin == nil {
+	if n.Task == nil || n.Task.Origin == nil && n.Content == nil {
 		return &channel.Failure{Cause: "the stored notice is damaged", Permanent: true}
 	}
-	t := *n.Task
-	sender, ok := o.Senders[t.Origin.Channel]
+	m := channel.Message{
+		ID: n.ID(), Type: n.Type, At: n.At.Time(), Task: *n.Task, Files: n.Files(),
+		PartsSent: n.PartsSent, Record: record{context.WithoutCancel(ctx), o.Ledger, n},
+	}
+	switch c := n.Content; {
+	case c != nil && c.Plain:
+		m.Origin, m.Text, m.Form = c.To, c.Text, channel.Plain
+	case c != nil:
+		m.Origin, m.Text, m.Form = c.To, c.Text, channel.Markdown
+	case n.Type == ledger.NoticeApproval:
+		m.Origin, m.Text = *m.Task.Origin, describe.Notice(m.Task)+" ("+describe.HowToAnswer(m.Task)+")"
+	default:
+		m.Origin, m.Text = *m.Task.Origin, describe.Notice(m.Task)
+	}
+	sender, ok := o.Senders[m.Origin.Channel]
 	if !ok {
-		return &channel.Failure{Cause: fmt.Sprintf("this errand has no channel %q", t.Origin.Channel), Permanent: true}
+		return &channel.Failure{Cause: fmt.Sprintf("this errand has no channel %q", m.Origin.Channel), Permanent: true}
 	}
-	to, err := o.Address(t)
-	if err != nil {
-		return err
+	if m.To = m.Origin.To; m.Origin.Channel == task.ChannelWebhook {
+		var err error
+		if m.To, err = o.Address(m.Task); err != nil {
+			return err
+		}
 	}
-	text := describe.Notice(t)
-	if n.Type == ledger.NoticeApproval {
-		text += " (" + describe.HowToAnswer(t) + ")"
-	}
-	return sender.Send(ctx, channel.Message{ID: n.ID(), To: to, Type: n.Type, At: n.At.Time(), Task: t, Text: text})
+	return sender.Send(ctx, m)
+}
+
+// record is a channel.Record for one attempt.
+type record struct {
+	ctx    context.Context
+	ledger *ledger.Ledger
+	notice ledger.Notice
+}
+
+func (r record) Parts(sent int) error { return r.ledger.RecordParts(r.ctx, r.notice, sent) }
+
+func (r record) StatusMessage() (string, error) {
+	return r.ledger.StatusMessage(r.ctx, r.notice.TaskID)
+}
+
+func (r record) SetStatusMessage(id string) error {
+	return r.ledger.RecordStatusMessage(r.ctx, r.notice.TaskID, id)
 }
 
 // judge decides what follows from a send.

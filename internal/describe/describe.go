@@ -83,9 +83,8 @@ func Took(t task.Task, now task.Time) string {
 	return Duration(cmp.Or(t.EndedAt, now).Sub(t.StartedAt))
 }
 
-// Notice is the one-line message about a task for whoever asked: what it is,
-// how it stands, how long it took, the result or the cause, and its short id.
-func Notice(t task.Task) string {
+// Headline says what a task is, how it stands and how long it took, with its short id.
+func Headline(t task.Task) string {
 	// It starts with a fixed word, so that as an argument it is never an option.
 	head := fmt.Sprintf("Task %s (%s) ", plain.Line(t.ID.Short()), Title(t, 80))
 	switch took := Took(t, t.EndedAt); {
@@ -96,7 +95,13 @@ func Notice(t task.Task) string {
 	default:
 		head += Status(t.Status) + " after " + took
 	}
-	reason := Why(t, 300)
+	return head
+}
+
+// Notice is the one-line message about a task for whoever asked: its headline, and
+// the result or the cause.
+func Notice(t task.Task) string {
+	head, reason := Headline(t), Why(t, 300)
 	// errand's own reasons repeat the status, as in "timed out after 5m".
 	if rest, ok := strings.CutPrefix(reason, Status(t.Status)); ok && (rest == "" || t.Status == task.TimedOut || t.Status == task.Cancelled) {
 		return disarm(head + rest)

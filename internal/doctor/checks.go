@@ -32,9 +32,7 @@ func (e *exam) checkConfig() *config.Config {
 	} else {
 		e.add(Good, "config", e.root.Config()+" is valid", "")
 	}
-	if len(settings.Providers)+len(settings.Agents)+len(settings.Channels) > 0 {
-		e.add(Warn, "config", "[providers], [agents] and [channels] are reserved: this version has no models or chat channels", "")
-	}
+	e.checkModels(settings)
 	if _, err := gateway.WebhookSecret(settings, ""); err != nil {
 		e.add(Error, "config", err.Error(), "Webhooks wait until that is mended")
 	}
@@ -44,6 +42,28 @@ func (e *exam) checkConfig() *config.Config {
 		}
 	}
 	return settings
+}
+
+// checkModels calls no service: errand channels status and errand agent do.
+func (e *exam) checkModels(settings *config.Config) {
+	needs := func(variable, user string) {
+		if variable != "" && settings.Getenv(variable) == "" {
+			e.add(Warn, "config", user+" needs "+variable+", which is not set here", "Set it in "+e.root.EnvFile())
+		}
+	}
+	for _, id := range settings.AgentIDs() {
+		a, _ := settings.Agent(id)
+		for _, ref := range []string{a.Model, a.ImageModel, a.VideoModel, a.MusicModel} {
+			if p, _, err := settings.Model(ref); err == nil {
+				needs(p.APIKeyEnv, "the model "+ref)
+			} else if ref != "" {
+				e.add(Error, "config", err.Error(), "Correct it under [agents."+id+"]")
+			}
+		}
+	}
+	for _, a := range settings.Accounts() {
+		needs(a.TokenEnv, "["+a.Section()+"]")
+	}
 }
 
 func (e *exam) checkPermissions() {

@@ -8,21 +8,24 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
+// claimedAtOnce keeps a transaction short in the lane that has no limit.
+const claimedAtOnce = 64
+
 // Queue hands out the tasks that are next in line.
 type Queue interface {
 	// NextDue returns when the first task may start, if there is one.
-	NextDue(ctx context.Context) (due task.Time, found bool, err error)
+	NextDue(ctx context.Context, lane task.Lane) (due task.Time, found bool, err error)
 	// Claim marks up to n tasks as running and returns them.
-	Claim(ctx context.Context, n int) ([]task.Task, error)
+	Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task, error)
 }
 
-// dispatch keeps the free slots filled from the queue.
-func (e *Engine) dispatch(ctx context.Context, supervise func(task.Task)) {
+// dispatch keeps a lane's free slots filled from the queue.
+func (e *Engine) dispatch(ctx context.Context, lane task.Lane, supervise func(task.Task)) {
 	changed, stop := e.Ledger.Watch(ledger.TopicQueue)
 	defer stop()
 	var retry backoff
 	for {
-		wait, err := e.fillSlots(ctx, supervise)
+		wait, err := e.fillSlots(ctx, lane, supervise)
 		if err != nil {
 			e.warn("cannot start queued work", err)
 			wait = retry.next()
@@ -40,35 +43,41 @@ func (e *Engine) dispatch(ctx context.Context, supervise func(task.Task)) {
 
 // fillSlots returns how long it is until a task becomes due, or zero if only a
 // change to the queue can bring more work.
-func (e *Engine) fillSlots(ctx context.Context, supervise func(task.Task)) (time.Duration, error) {
+func (e *Engine) fillSlots(ctx context.Context, lane task.Lane, supervise func(task.Task)) (time.Duration, error) {
 	for {
-		due, found, err := e.Queue.NextDue(ctx)
+		due, found, err := e.Queue.NextDue(ctx, lane)
 		if !found {
 			return 0, err
 		}
 		if wait := due.Sub(e.Ledger.Now()); wait > 0 {
 			return wait, nil
 		}
-		free, err := e.freeSlots(ctx)
+		free, err := e.freeSlots(ctx, lane)
 		if free <= 0 || err != nil {
 			return 0, err
 		}
-		claimed, err := e.Queue.Claim(ctx, free)
+		claimed, err := e.Queue.Claim(ctx, lane, free)
 		if err != nil {
 			return 0, err
 		}
 		for _, t := range claimed {
 			supervise(t)
 		}
-		if len(claimed) == free {
+		if len(claimed) == free && lane != task.LaneFree {
 			return 0, nil
 		}
 	}
 }
 
-func (e *Engine) freeSlots(ctx context.Context) (int, error) {
-	working, err := e.Ledger.Working(ctx)
+func (e *Engine) freeSlots(ctx context.Context, lane task.Lane) (int, error) {
 	free := e.Config().Gateway.MaxRunning
+	switch lane {
+	case task.LaneFree:
+		return claimedAtOnce, nil
+	case task.LaneCron:
+		free = e.Config().Cron.MaxRunning
+	}
+	working, err := e.Ledger.Working(ctx, lane)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, id := range working {

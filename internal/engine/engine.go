@@ -24,11 +24,12 @@ import (
 type Options struct {
 	Ledger *ledger.Ledger
 	// Queue is where work comes from. The default is the ledger.
-	Queue   Queue
-	Runners map[task.Runner]Runner
-	Files   Files
-	Config  func() *config.Config
-	Log     *slog.Logger
+	Queue    Queue
+	Runners  map[task.Runner]Runner
+	Files    Files
+	Sessions Sessions
+	Config   func() *config.Config
+	Log      *slog.Logger
 }
 
 // Engine is idle until Run. Without Run it still serves CatchUp and sweeps, as a
@@ -82,7 +83,9 @@ func (e *Engine) Run(ctx context.Context) error {
 	for _, t := range adopted {
 		supervise(t)
 	}
-	wg.Go(func() { e.dispatch(ctx, supervise) })
+	for _, lane := range task.Lanes() {
+		wg.Go(func() { e.dispatch(ctx, lane, supervise) })
+	}
 	wg.Go(func() { e.sweepRegularly(ctx) })
 	for {
 		select {

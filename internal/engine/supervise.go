@@ -64,6 +64,9 @@ func (s *supervisor) step(ctx context.Context) (wait time.Duration, over bool, e
 	if s.isOver(t) {
 		return 0, true, nil
 	}
+	if t.PausedAt != 0 {
+		return 0, false, nil // It is in the queue, and a commit takes it out.
+	}
 	report := s.runner.Probe(ctx, t)
 	if report.State == Unstarted {
 		if report, err = s.start(ctx, t); err != nil {

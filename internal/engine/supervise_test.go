@@ -68,7 +68,7 @@ func TestEngine_ANewOneCarriesOnWhereTheLastStopped(t *testing.T) {
 		w.stop()
 		w.submit("claimed", 0)
 		w.submit("unwanted", 0)
-		must(w.Ledger.Claim(ctx, 2))
+		must(w.Ledger.Claim(ctx, task.LanePool, 2))
 		must(w.Ledger.Cancel(ctx, "unwanted", "enough"))
 		w.start()
 		w.want("unwanted", task.Cancelled)

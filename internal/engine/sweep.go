@@ -24,6 +24,20 @@ type Files interface {
 	Tidy(ctx context.Context, id task.ID) error
 }
 
+// Sessions are the agents that are kept running between tasks.
+type Sessions interface {
+	// Repairs finds those that should not be. It changes nothing.
+	Repairs(ctx context.Context) ([]Repair, error)
+	Repair(ctx context.Context, r Repair) error
+}
+
+// Repair is a session whose agent is to be stopped.
+type Repair struct {
+	Key, Reason string
+	// Forget deletes the session too.
+	Forget bool
+}
+
 // Plan is what one sweep is going to do. A preview prints it and Sweep carries it
 // out, so the two cannot differ.
 type Plan struct {
@@ -31,6 +45,7 @@ type Plan struct {
 	Underway  []Verdict
 	Chores    ledger.Chores
 	Leftovers []task.ID
+	Sessions  []Repair
 }
 
 // Verdict is what a sweep makes of an active task.
@@ -74,6 +89,11 @@ func (e *Engine) Plan(ctx context.Context, thorough bool) (plan Plan, err error)
 		}
 		plan.Underway = append(plan.Underway, v)
 	}
+	if e.Sessions != nil {
+		if plan.Sessions, err = e.Sessions.Repairs(ctx); err != nil {
+			return plan, err
+		}
+	}
 	if plan.Chores, err = e.Ledger.Chores(ctx); err != nil || !thorough {
 		return plan, err
 	}
@@ -104,12 +124,14 @@ func (e *Engine) Sweep(ctx context.Context, thorough bool) (Plan, error) {
 	for _, id := range plan.Leftovers {
 		errs = append(errs, e.Files.Tidy(ctx, id))
 	}
+	for _, repair := range plan.Sessions {
+		errs = append(errs, e.Sessions.Repair(ctx, repair))
+	}
 	return plan, errors.Join(append(errs, e.Ledger.DoChores(ctx, plan.Chores, e.Files.Remove))...)
 }
 
 func (e *Engine) sweepRegularly(ctx context.Context) {
-	// No commit touches this topic, so it only hears of new settings.
-	reconfigured, stop := e.Ledger.Watch("settings")
+	reconfigured, stop := e.Ledger.Watch(ledger.TopicSettings)
 	defer stop()
 	for last, first := time.Now(), true; ; {
 		period := e.Config().Tasks.SweepEvery.Duration

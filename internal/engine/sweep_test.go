@@ -71,7 +71,7 @@ func TestSweep_NeverTakesANewAttemptForStrays(t *testing.T) {
 			w.submit(id, 1)
 			w.work.report(id, gone)
 		}
-		a := must(w.Ledger.Claim(ctx, 2))[0]
+		a := must(w.Ledger.Claim(ctx, task.LanePool, 2))[0]
 		must(w.CatchUp(ctx))
 		w.pass(grace)
 		// While the sweep deals with b, a's supervisor moves that on to its next attempt.

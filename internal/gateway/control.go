@@ -16,7 +16,6 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
 )
 
 const (
@@ -123,8 +122,7 @@ func detach(root home.Root) (string, error) {
 	}
 	defer report.Close()
 
-	env := proc.Setenv(os.Environ(), rundir.EnvTaskID, "")
-	env = proc.Setenv(proc.Setenv(env, home.EnvStateDir, string(root)), proc.EnvRole, role)
+	env := proc.Setenv(proc.Setenv(withoutMarks(os.Environ()), home.EnvStateDir, string(root)), proc.EnvRole, role)
 	KeepDescriptors()
 	child, err := os.StartProcess(self, []string{self, "gateway", "run"}, &os.ProcAttr{
 		Dir: "/", Env: env, Files: []*os.File{null, null, null, reportFD: reportW},

@@ -25,8 +25,10 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/delivery"
 	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/server"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -84,11 +86,12 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	if err != nil {
 		return err
 	}
-	s, err := Open(ctx, Parts{Root: root, Config: settings.Current, Log: log, inGateway: true})
+	s, stopWork, err := assemble(ctx, Parts{Root: root, Config: settings.Current, Log: log, inGateway: true})
 	if err != nil {
 		return err
 	}
 	defer s.Ledger.Close()
+	defer stopWork()
 	if info, err := os.Stat(root.Ledger()); err == nil && info.Size() <= verifyUpTo {
 		if err := s.Ledger.Verify(ctx, false); err != nil {
 			return err
@@ -123,6 +126,13 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 
 	group.Go(func() error { return s.Engine.Run(ctx) })
 	group.Go(func() error { newOutbox(s, credentials, log).Run(ctx); return nil })
+	group.Go(func() error { newSessionLoop(s, log).Run(ctx); return nil })
+	group.Go(func() error {
+		reconfigured, stop := s.Ledger.Watch(ledger.TopicSettings)
+		defer stop()
+		s.Chats.Listen(ctx, s, reconfigured)
+		return nil
+	})
 	group.Go(func() error { return web.Serve(listener) })
 	group.Go(func() error { return untilRootIsGone(ctx, root, lock) })
 	group.Go(func() error {
@@ -170,13 +180,20 @@ func refresher(settings *config.Source, s *service.Service, log *slog.Logger) fu
 }
 
 func newOutbox(s *service.Service, credentials home.Credentials, log *slog.Logger) *delivery.Outbox {
-	return &delivery.Outbox{
-		Ledger: s.Ledger, Secrets: s.Secrets, Log: log,
-		Senders: map[string]channel.Sender{
-			task.ChannelWebhook: webhook.New(func() (string, error) { return WebhookSecret(s.Config(), credentials.WebhookSecret) }),
-			task.ChannelCommand: command.Sender{Argv: func() []string { return s.Config().Notify.Command }, Env: s.Environ},
-		},
-		Address: s.Files.Address,
+	senders := map[string]channel.Sender{
+		task.ChannelWebhook: webhook.New(func() (string, error) { return WebhookSecret(s.Config(), credentials.WebhookSecret) }),
+		task.ChannelCommand: command.Sender{Argv: func() []string { return s.Config().Notify.Command }, Env: s.Environ},
+	}
+	for _, name := range config.ChannelNames() {
+		senders[name] = s.Chats
+	}
+	return &delivery.Outbox{Ledger: s.Ledger, Senders: senders, Address: s.Files.Address, Secrets: s.Secrets, Log: log}
+}
+
+func newSessionLoop(s *service.Service, log *slog.Logger) *session.Loop {
+	return &session.Loop{
+		Ledger: s.Ledger, Root: s.Root, Config: s.Config, Secrets: s.Secrets, DefaultRoute: s.DefaultRoute, Log: log,
+		Turn: func(key string) { s.Agents.Run(key, "") },
 	}
 }
 

@@ -62,6 +62,29 @@ func (r Root) Ledger() string { return r.join("state/errand.sqlite") }
 // Runs returns the directory that holds each task's files.
 func (r Root) Runs() string { return r.join("runs") }
 
+// Media returns the directory that holds each task's generated files.
+func (r Root) Media() string { return r.join("media") }
+
+// Sessions returns the directory that holds the ACP agents that are kept for follow-ups.
+func (r Root) Sessions() string { return r.join("sessions") }
+
+// Browser returns the directory of Chromium's profile.
+func (r Root) Browser() string { return r.join("browser") }
+
+// Workspace returns the directory that an agent works in. configured is its setting,
+// which may be empty, and may be relative to the root.
+func (r Root) Workspace(agentID, configured string) (string, error) {
+	switch {
+	case strings.HasPrefix(configured, "~"), filepath.IsAbs(configured):
+		return Abs(configured)
+	case configured != "":
+		return r.join(configured), nil
+	case agentID == "main":
+		return r.join("workspace"), nil
+	}
+	return r.join("workspace-" + agentID), nil
+}
+
 // Log returns the path of the gateway's log.
 func (r Root) Log() string { return r.join("gateway.log") }
 

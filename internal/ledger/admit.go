@@ -18,8 +18,14 @@ type Admission struct {
 	Request *task.Request
 	// Lease is how long work that runs elsewhere may stay silent.
 	Lease time.Duration
-	// Destination names the receiver of the task's notices, if it has one.
-	Destination string
+	Way
+	// Session is the one that the task runs in, if that is kept here. Requester is the
+	// one that asked for it, if that may have to be made.
+	Session, Requester *SessionRef
+	// InTurn, if set, is the turn of Requester that must still be open.
+	InTurn string
+	// Gate, if set, holds the task until a person approves it.
+	Gate *Gate
 }
 
 // Admit stores a new task. If one has its id or its key already, it returns
@@ -43,7 +49,7 @@ func (tx *tx) admit(ctx context.Context, a Admission) (task.Task, error) {
 	t := a.Task
 	t.Status, t.WaitingFor, t.Attempt, t.MaxAttempts = task.Queued, waitingForSlot, 1, 1
 	t.CreatedAt, t.LastEventAt = tx.now, tx.now
-	t.Delivery = deliveryFor(t.Notify, a.Destination)
+	t.Delivery = deliveryFor(t.Notify, a.Way)
 	if a.Request != nil {
 		t.MaxAttempts += a.Request.Retries
 	}
@@ -58,16 +64,42 @@ func (tx *tx) admit(ctx context.Context, a Admission) (task.Task, error) {
 	if err != nil {
 		return t, err
 	}
-	if err := tx.insertOrigin(ctx, t, 0, a.Destination); err != nil {
+	if err := tx.insertOrigin(ctx, t, 0, a.Way); err != nil {
 		return t, err
 	}
 	if _, err := tx.addEvent(ctx, t, task.EventCreated, ""); err != nil {
 		return t, err
 	}
+	for _, ref := range []*SessionRef{a.Session, a.Requester} {
+		if ref == nil {
+			continue
+		}
+		s, err := tx.openSession(ctx, *ref)
+		if err != nil {
+			return t, err
+		}
+		if ref == a.Requester && a.InTurn != "" && (s.Turn == nil || s.Turn.ID != a.InTurn) {
+			return t, ErrTurnOver
+		}
+	}
 	if a.Request == nil {
 		return tx.start(ctx, t)
 	}
+	if err := tx.prompt(ctx, t, *a.Request, a.Depth); err != nil {
+		return t, err
+	}
+	if a.Gate != nil {
+		return tx.holdAtGate(ctx, t, *a.Gate)
+	}
 	return t, tx.enqueue(ctx, t)
+}
+
+// prompt gives a built-in agent's task what its attempt starts from.
+func (tx *tx) prompt(ctx context.Context, t task.Task, r task.Request, depth int) error {
+	if t.Runner != task.RunnerAgent {
+		return nil
+	}
+	return tx.post(ctx, t.ChildSessionKey, Item{Role: task.RoleUser, Text: r.Prompt, ForTask: t.ID, Depth: depth})
 }
 
 func (tx *tx) checkParent(ctx context.Context, t *task.Task) error {
@@ -91,12 +123,13 @@ func (tx *tx) insertTask(ctx context.Context, t task.Task, order int64, extra ..
 	return err
 }
 
-func (tx *tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Time, destination string) error {
-	if t.Origin == nil && notifiedAt == 0 && destination == "" {
+func (tx *tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Time, w Way) error {
+	if t.Origin == nil && notifiedAt == 0 && w == (Way{}) {
 		return nil
 	}
-	_, err := tx.exec(ctx, `INSERT INTO task_delivery_state (task_id, requester_origin_json, last_notified_event_at, destination)
-		VALUES ($1, $2, $3, $4)`, text(&t.ID), asJSON(&t.Origin), optNumber(&notifiedAt), optText(&destination))
+	cs := append(wayColumns(&w), column{"task_id", text(&t.ID)}, column{"requester_origin_json", asJSON(&t.Origin)},
+		column{"last_notified_event_at", optNumber(&notifiedAt)})
+	_, err := tx.exec(ctx, cs.insertInto("task_delivery_state"), cs.fields()...)
 	return err
 }
 

@@ -52,7 +52,7 @@ func TestWorkThatRunsElsewhereIsRunningAtOnceAndTakesNoSlot(t *testing.T) {
 		same(t, "status", admitted.Status, task.Running)
 		same(t, "lease", got(w.Lease(w.ctx, "t")).must(t), time.Minute)
 		same(t, "underway", ids(got(w.Underway(w.ctx)).must(t)), []task.ID{"t"})
-		same(t, "working", got(w.Working(w.ctx)).must(t), nil)
+		same(t, "working", got(w.Working(w.ctx, task.LanePool)).must(t), nil)
 		same(t, "claimed", w.claim(1), nil)
 	})
 }

@@ -52,9 +52,17 @@ func (l *Ledger) Answer(ctx context.Context, id task.ID, answer task.Approval) (
 		}
 		all[i].Decision, all[i].Reason = answer.Decision, answer.Reason
 		answer = all[i]
-		return tx.decide(ctx, t, answer)
+		if t, err = tx.decide(ctx, t, answer); err != nil || answer.ID != gateID {
+			return t, err
+		}
+		return tx.passGate(ctx, t, answer)
 	})
 	return answer, err
+}
+
+// AwaitingApproval returns the tasks that have an open request, oldest first.
+func (r reader) AwaitingApproval(ctx context.Context) ([]task.Task, error) {
+	return r.tasks(ctx, `WHERE `+isActive+` AND t.approval_id IS NOT NULL ORDER BY t.created_order`)
 }
 
 type approvalNews struct {

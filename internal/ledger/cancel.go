@@ -21,6 +21,23 @@ func (l *Ledger) Cancel(ctx context.Context, id task.ID, reason string) ([]task.
 	return all, err
 }
 
+// Withdraw is Cancel by the session that asked for the task, which is not told of
+// the end. A task that has ended is no error.
+func (l *Ledger) Withdraw(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) { return tx.withdraw(ctx, id, reason) })
+}
+
+func (tx *tx) withdraw(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
+	t, err := tx.Task(ctx, id)
+	if err == nil && t.Status.Active() {
+		err = tx.hush(ctx, id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tx.cancelTree(ctx, t, reason)
+}
+
 func (tx *tx) cancelTree(ctx context.Context, root task.Task, reason string) ([]task.Task, error) {
 	// The walk goes through ended tasks too: their children may still run.
 	ids, err := collect(ctx, tx.statements, oneText[task.ID], `WITH RECURSIVE below (task_id, status) AS (
@@ -29,6 +46,12 @@ func (tx *tx) cancelTree(ctx context.Context, root task.Task, reason string) ([]
 		SELECT task_id FROM below WHERE status IN ('queued', 'running') AND task_id <> $1`, root.ID)
 	if err != nil {
 		return nil, err
+	}
+	// What an agent started dies quietly with it, and wakes nobody.
+	for _, id := range ids {
+		if err := tx.hush(ctx, id); err != nil {
+			return nil, err
+		}
 	}
 	var all []task.Task
 	for _, id := range append([]task.ID{root.ID}, ids...) {
@@ -65,4 +88,10 @@ func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task
 		return tx.endAttempt(ctx, t, task.Ending{Status: task.Cancelled, At: t.CancelRequestedAt})
 	}
 	return t, nil
+}
+
+// hush keeps a task that a session asked for from reporting its end.
+func (tx *tx) hush(ctx context.Context, id task.ID) error {
+	_, err := tx.exec(ctx, `UPDATE task_delivery_state SET via = $2 WHERE task_id = $1 AND via IS NOT NULL`, id, viaNobody)
+	return err
 }

@@ -23,9 +23,8 @@ func eventColumns(e *task.Event) columns {
 }
 
 func (tx *tx) addEvent(ctx context.Context, t task.Task, kind task.EventKind, message string) (task.Event, error) {
-	tx.lastEventID++
 	e := task.Event{
-		ID: tx.lastEventID, TaskID: t.ID, At: max(tx.now, t.LastEventAt),
+		ID: tx.nextID(), TaskID: t.ID, At: max(tx.now, t.LastEventAt),
 		Kind: kind, Status: t.Status, Attempt: t.Attempt, Message: message,
 	}
 	switch kind {
@@ -41,7 +40,7 @@ func (tx *tx) addEvent(ctx context.Context, t task.Task, kind task.EventKind, me
 	tx.changed = append(tx.changed, TopicEvents, TopicTask(t.ID))
 
 	switch kind {
-	case task.EventProgress, task.EventStalled, task.EventLateResult, task.EventDelivered,
+	case task.EventProgress, task.EventStalled, task.EventPaused, task.EventResumed, task.EventLateResult, task.EventDelivered,
 		task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed:
 		_, err := tx.exec(ctx, `DELETE FROM task_events WHERE event_id = (SELECT event_id FROM task_events
 			WHERE task_id = $1 AND kind = $2 ORDER BY event_id DESC LIMIT 1 OFFSET $3)`, t.ID, kind, keptRepeats)

@@ -200,3 +200,44 @@ func (f jsonField[T]) Value() (driver.Value, error) {
 	data, err := json.Marshal(*f.p)
 	return clean(string(data)), err
 }
+
+// jsonValue is a column that holds a value as JSON, or NULL if it is empty.
+type jsonValue[T any] struct {
+	p     *T
+	empty func(T) bool
+}
+
+func asList[T any](p *[]T) field { return jsonValue[[]T]{p, func(l []T) bool { return len(l) == 0 }} }
+
+func asValue[T comparable](p *T) field {
+	return jsonValue[T]{p, func(v T) bool { return v == *new(T) }}
+}
+
+func (f jsonValue[T]) Scan(src any) error {
+	if s, ok := src.(string); ok && json.Unmarshal([]byte(s), f.p) != nil {
+		*f.p = *new(T)
+	}
+	return nil
+}
+
+func (f jsonValue[T]) Value() (driver.Value, error) {
+	if f.empty(*f.p) {
+		return nil, nil
+	}
+	return asJSON(&f.p).Value()
+}
+
+// flag is a column of 0 or 1.
+type flag struct{ p *bool }
+
+func (f flag) Scan(src any) error {
+	*f.p = src == int64(1)
+	return nil
+}
+
+func (f flag) Value() (driver.Value, error) {
+	if *f.p {
+		return int64(1), nil
+	}
+	return int64(0), nil
+}

@@ -43,7 +43,7 @@ func (l *Ledger) ReportEnd(ctx context.Context, id task.ID, end task.Ending) (ta
 	return l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
 		end.At = max(tx.now, t.LastActive()) // It is after any cancel, whatever the clock did.
 		switch {
-		case t.Runner == task.RunnerProcess:
+		case t.Runner.Local():
 			return t, conflict("errand runs task %s itself, so nothing else can report its end", id.Short())
 		case t.Status.Active():
 			return tx.endAttempt(ctx, t, end)
@@ -115,28 +115,44 @@ func (tx *tx) retry(ctx context.Context, t task.Task, end task.Ending) (task.Tas
 	if err != nil {
 		return t, err
 	}
-	t.Attempt++
+	t.Attempt, t.AttemptStartedAt = t.Attempt+1, 0
 	if _, err := tx.save(ctx, t); err != nil {
 		return t, err
 	}
-	return t, tx.putInQueue(ctx, t, 0, due)
+	if err := tx.leaveSession(ctx, t); err != nil {
+		return t, err
+	}
+	if t.Runner == task.RunnerAgent {
+		again := task.Request{Prompt: "That " + outcome + ". Try the same job again."}
+		if err := tx.prompt(ctx, t, again, 0); err != nil {
+			return t, err
+		}
+	}
+	return t, tx.putInQueue(ctx, t, t.Lane, 0, due)
 }
 
 func (tx *tx) finish(ctx context.Context, t task.Task, end task.Ending) (task.Task, error) {
 	t.Status, t.ExitCode, t.Signal, t.Error = end.Status, end.ExitCode, end.Signal, end.Error
-	t.Note, t.DismissedAt = end.Note, 0
+	t.Note, t.Files, t.DismissedAt, t.PausedAt = end.Note, end.Files, 0, 0
 	if end.Summary != "" {
 		t.Summary = &end.Summary
 	}
 	t.EndedAt = max(end.At, t.StartedAt, t.CreatedAt)
 	touch(&t, t.EndedAt)
-	if t.Runner == task.RunnerProcess || t.GoneSince != 0 {
+	if t.Runner.Local() || t.GoneSince != 0 {
 		t.Progress = "" // The outcome says it better.
 	}
 	t.WaitingFor, t.GoneSince, t.CleanupAfter = "", 0, 0
 	t.CleanupAfter = tx.opts.Retention().CleanupTime(t)
+	t, err := tx.reportEnd(ctx, t)
+	if err != nil {
+		return t, err
+	}
 	tx.ended = append(tx.ended, t)
-	return tx.record(ctx, t, task.EventEnded, describe.Why(t, 300))
+	if t, err = tx.record(ctx, t, task.EventEnded, describe.Why(t, 300)); err != nil {
+		return t, err
+	}
+	return t, tx.leaveSession(ctx, t)
 }
 
 func describeEnding(end task.Ending) string {

@@ -26,7 +26,7 @@ func TestRetriesBackOffInsideOneTaskWithOneNotice(t *testing.T) {
 			between := w.end("t", status)
 			same(t, "status", between.Status, task.Running)
 			same(t, "next attempt", between.Attempt, i+2)
-			due, _, err := w.NextDue(w.ctx)
+			due, _, err := w.NextDue(w.ctx, task.LanePool)
 			w.ok(err)
 			same(t, "delay", due.Sub(w.Now()), time.Second<<i)
 			w.Clock.Set(due - 1)

@@ -120,7 +120,7 @@ func (w world) admit(id task.ID, options ...option) task.Task {
 
 func (w world) claim(n int) []task.ID {
 	w.t.Helper()
-	return ids(got(w.Claim(w.ctx, n)).must(w.t))
+	return ids(got(w.Claim(w.ctx, task.LanePool, n)).must(w.t))
 }
 
 // run admits a task to an empty queue and starts it.

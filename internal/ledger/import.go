@@ -39,7 +39,7 @@ func (l *Ledger) ImportTasks(ctx context.Context, tasks []ImportedTask) ([]Impor
 					return err
 				}
 			}
-			return tx.insertOrigin(ctx, t, in.LastNotifiedAt, "")
+			return tx.insertOrigin(ctx, t, in.LastNotifiedAt, Way{})
 		})
 }
 

@@ -8,9 +8,11 @@ package ledger
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -25,6 +27,9 @@ type Options struct {
 	Now func() time.Time
 	// Ended, if set, is called for each task that ends, once that is committed.
 	Ended func(task.Task)
+	// MaxWakes is how many wakes in a row an agent may cause itself. The default is
+	// no limit.
+	MaxWakes func(agentID string) int
 	// Log hears of migrations. The default discards.
 	Log *slog.Logger
 }
@@ -35,6 +40,7 @@ type Ledger struct {
 	opts    Options
 	dialect dialect
 	name    string // for errors
+	process string // tells the turns that this process began from those of an earlier one
 	writer  *writer
 	bells   bells
 	close   func() error // runs once
@@ -51,6 +57,9 @@ func (o Options) withDefaults() Options {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
+	if o.MaxWakes == nil {
+		o.MaxWakes = func(string) int { return math.MaxInt }
+	}
 	if o.Log == nil {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
@@ -58,7 +67,7 @@ func (o Options) withDefaults() Options {
 }
 
 func newLedger(d dialect, name string, readers, writers *sql.DB, opts Options, release func() error) *Ledger {
-	l := &Ledger{opts: opts, dialect: d, name: name}
+	l := &Ledger{opts: opts, dialect: d, name: name, process: rand.Text()}
 	l.reader = reader{&statements{prepare: readers.PrepareContext, explain: l.explain}}
 	l.writer = startWriter(l, writers)
 	l.close = sync.OnceValue(func() error {

@@ -16,7 +16,7 @@ func TestATaskLivesFromAdmissionToPruning(t *testing.T) {
 		same(t, "status", queued.Status, task.Queued)
 
 		w.Clock.Advance(time.Second)
-		running := got(w.Claim(w.ctx, 5)).must(t)[0]
+		running := got(w.Claim(w.ctx, task.LanePool, 5)).must(t)[0]
 		same(t, "underway", ids(got(w.Underway(w.ctx)).must(t)), []task.ID{"first-task"})
 
 		w.Clock.Advance(time.Second)

@@ -13,16 +13,16 @@ func (l *Ledger) SetNotify(ctx context.Context, id task.ID, policy task.NotifyPo
 			return t, nil
 		}
 		t.Notify = policy
-		destination, err := tx.destination(ctx, id)
+		way, err := tx.way(ctx, t)
 		if err != nil {
 			return t, err
 		}
 		if t.Status.Active() && t.Runner != task.RunnerImported {
-			t.Delivery = deliveryFor(policy, destination)
+			t.Delivery = deliveryFor(policy, way)
 		}
 		if t.Status.Active() && policy == task.Silent {
 			t.DeliveryError = ""
-			if err := tx.dropNotices(ctx, id); err != nil {
+			if _, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type <> $2`, id, keptWhenSilent(t)); err != nil {
 				return t, err
 			}
 		}
@@ -45,15 +45,15 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 		if n == 0 {
 			return t, conflict("task %s has no undelivered result; its delivery is %s", id.Short(), t.Delivery)
 		}
-		destination, err := tx.destination(ctx, id)
+		way, err := tx.way(ctx, t)
 		if err != nil {
 			return t, err
 		}
-		if _, err := tx.exec(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, destination); err != nil {
+		if _, err := tx.exec(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, way.Destination); err != nil {
 			return t, err
 		}
 		t.Delivery = task.DeliveryPending
-		tx.changed = append(tx.changed, TopicOutbox, TopicDestination(destination))
+		tx.changed = append(tx.changed, TopicOutbox, TopicDestination(way.Destination))
 		return tx.record(ctx, t, task.EventDeliveryReopened, "")
 	})
 }
@@ -66,7 +66,8 @@ func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
 		if err != nil {
 			return t, err
 		}
-		undelivered := t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryPending && t.Status.Terminal()
+		undelivered := t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryParentMissing ||
+			t.Delivery == task.DeliveryPending && t.Status.Terminal()
 		unknownEnd := t.Status == task.Lost || !t.Status.Known()
 		if !undelivered && !unknownEnd {
 			return t, conflict("task %s is not lost and has no undelivered result, so there is nothing to dismiss", id.Short())

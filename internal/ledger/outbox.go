@@ -3,15 +3,22 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"sync"
+	"time"
 
+	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/task"
 )
 
 // The types of notice besides "task." and a status.
 const (
-	NoticeProgress = "task.progress"
-	NoticeApproval = "task.approval_requested"
+	NoticeProgress = channel.TypeProgress
+	NoticeApproval = channel.TypeApproval
+	NoticeMessage  = channel.TypeMessage
 )
+
+// editEvery is the least time between two edits of a chat's progress message.
+const editEvery = 3 * time.Second
 
 // Notice is a message that is owed to a task's destination.
 type Notice struct {
@@ -27,6 +34,18 @@ type Notice struct {
 	Attempts  int
 	// Due is the earliest time for the next attempt.
 	Due task.Time
+	// Content, if set, is sent in place of the usual words and the task's files.
+	Content *Content
+	// PartsSent counts the messages that have arrived, of a notice that takes several.
+	PartsSent int
+}
+
+// Files returns the paths of what is to be attached.
+func (n Notice) Files() []string {
+	if n.Content != nil {
+		return n.Content.Files
+	}
+	return n.Task.Files
 }
 
 // ID is the same on every attempt, so that a receiver can drop repeats.
@@ -43,75 +62,22 @@ func noticeColumns(n *Notice) columns {
 		{"owed_since", number(&n.OwedSince)},
 		{"attempts", number(&n.Attempts)},
 		{"next_attempt_at", number(&n.Due)},
+		{"content_json", asJSON(&n.Content)},
+		{"parts_sent", number(&n.PartsSent)},
 	}
 }
 
-func deliveryFor(policy task.NotifyPolicy, destination string) task.DeliveryStatus {
-	if policy == task.Silent || destination == "" {
+func noticeFields(n *Notice) []any { return noticeColumns(n).fields() }
+
+var selectNotices = sync.OnceValue(func() string {
+	return `SELECT ` + noticeColumns(&Notice{}).names("o.") + ` FROM task_outbox o `
+})
+
+func deliveryFor(policy task.NotifyPolicy, w Way) task.DeliveryStatus {
+	if policy == task.Silent || w.Destination == "" && w.Via == "" {
 		return task.DeliveryNotApplicable
 	}
 	return task.DeliveryPending
-}
-
-func resultType(t task.Task) string { return "task." + string(t.Status) }
-
-// noticeType returns the notice that the task's policy calls for after an event,
-// or "" for none.
-func noticeType(before, t task.Task, kind task.EventKind) string {
-	// A person who is not told of a request cannot answer it. A program that
-	// asked for the end alone gets nothing else.
-	readByPerson := t.Origin != nil && t.Origin.Channel != task.ChannelWebhook
-	switch {
-	case t.Notify == task.Silent:
-		return ""
-	case kind == task.EventEnded:
-		return resultType(t)
-	case t.ApprovalID != before.ApprovalID && t.ApprovalID != "" && (readByPerson || t.Notify == task.StateChanges):
-		return NoticeApproval
-	case t.Notify != task.StateChanges:
-		return ""
-	case before.Status != t.Status:
-		return resultType(t)
-	case kind == task.EventProgress, kind == task.EventAttemptEnded, kind == task.EventRunnerGone:
-		return NoticeProgress
-	}
-	return ""
-}
-
-func (r reader) destination(ctx context.Context, id task.ID) (string, error) {
-	destination, _, err := first(ctx, r.statements, oneText[string], `SELECT destination FROM task_delivery_state WHERE task_id = $1`, id)
-	return destination, err
-}
-
-// owe adds the notice, if any, that an event calls for.
-func (tx *tx) owe(ctx context.Context, before, t task.Task, event task.Event) error {
-	// Nobody is asked about a request that has its answer.
-	if before.ApprovalID != "" && before.ApprovalID != t.ApprovalID {
-		if err := tx.dropUnsent(ctx, t.ID, NoticeApproval); err != nil {
-			return err
-		}
-	}
-	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(before, t, event.Kind), At: event.At, Task: &t, OwedSince: tx.now}
-	if n.Type == "" || t.Delivery != task.DeliveryPending {
-		return nil
-	}
-	var err error
-	if n.Destination, err = tx.destination(ctx, t.ID); n.Destination == "" {
-		return err
-	}
-	// Newer news makes unsent progress worthless.
-	if err := tx.dropUnsent(ctx, t.ID, NoticeProgress); err != nil {
-		return err
-	}
-	cs := noticeColumns(&n)
-	tx.changed = append(tx.changed, TopicOutbox, TopicDestination(n.Destination))
-	_, err = tx.exec(ctx, cs.insertInto("task_outbox"), cs.fields()...)
-	return err
-}
-
-func (tx *tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) error {
-	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type = $2`, id, noticeType)
-	return err
 }
 
 // Destinations returns those that are owed a notice.
@@ -127,17 +93,16 @@ func (r reader) Destinations(ctx context.Context) ([]string, error) {
 // NextNotice returns the notice to send next to a destination: the oldest that
 // is due, or else the first to become due. A task's own notices keep their order.
 func (l *Ledger) NextNotice(ctx context.Context, destination string) (Notice, bool, error) {
-	fields := func(n *Notice) []any { return noticeColumns(n).fields() }
-	heads := `SELECT ` + noticeColumns(&Notice{}).names("o.") + ` FROM task_outbox o WHERE o.failed = 0 AND o.destination = $1
-		AND NOT EXISTS (SELECT 1 FROM task_outbox e WHERE e.task_id = o.task_id AND e.event_id < o.event_id)`
+	heads := selectNotices() + `WHERE o.failed = 0 AND o.destination = $1
+		AND NOT EXISTS (SELECT 1 FROM task_outbox e WHERE e.task_id = o.task_id AND e.failed = 0 AND e.event_id < o.event_id)`
 	heldUntil, err := l.number(ctx, `SELECT held_until FROM outbox_holds WHERE destination = $1`, destination)
 	if err != nil {
 		return Notice{}, false, err
 	}
 	opens := max(l.Now(), task.Time(heldUntil))
-	n, found, err := first(ctx, l.statements, fields, heads+` AND o.next_attempt_at <= $2 ORDER BY o.event_id LIMIT 1`, destination, opens)
+	n, found, err := first(ctx, l.statements, noticeFields, heads+` AND o.next_attempt_at <= $2 ORDER BY o.event_id LIMIT 1`, destination, opens)
 	if !found && err == nil {
-		n, found, err = first(ctx, l.statements, fields, heads+` ORDER BY o.next_attempt_at LIMIT 1`, destination)
+		n, found, err = first(ctx, l.statements, noticeFields, heads+` ORDER BY o.next_attempt_at LIMIT 1`, destination)
 	}
 	n.Due = max(n.Due, task.Time(heldUntil))
 	return n, found, err
@@ -182,16 +147,57 @@ func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
 			return err
 		}
 		// The task may have been dismissed or silenced while the notice was on its way.
-		if t.Delivery == task.DeliveryPending {
+		if t.Delivery == task.DeliveryPending || t.Delivery == task.DeliverySessionQueued {
 			if t.DeliveryError = a.Error; isResult {
-				t.Delivery = settled
-			}
-			if t.Delivery == task.DeliveryFailed {
-				// Nobody has been told, so the audit must have time to tell.
-				t.CleanupAfter = max(t.CleanupAfter, tx.now.Add(tx.opts.Retention().Ended))
+				t, err = tx.settle(ctx, t, settled)
 			}
 		}
-		_, err = tx.record(ctx, t, kind, message)
+		if err == nil {
+			_, err = tx.record(ctx, t, kind, message)
+		}
+		return err
+	})
+}
+
+// settle gives a task the delivery status that a send of its result has led to.
+func (tx *tx) settle(ctx context.Context, t task.Task, status task.DeliveryStatus) (task.Task, error) {
+	if status == task.Delivered && len(t.Files) > 0 {
+		// Its files may travel in several messages.
+		if left, err := tx.number(ctx, `SELECT COUNT(*) FROM task_outbox WHERE task_id = $1`, t.ID); left > 0 || err != nil {
+			return t, err
+		}
+	}
+	if t.Delivery = status; status != task.DeliveryFailed {
+		return t, nil
+	}
+	// Nobody has been told, so the audit must have time to tell.
+	t.CleanupAfter = max(t.CleanupAfter, tx.now.Add(tx.opts.Retention().Ended))
+	return t, tx.reportUndelivered(ctx, t)
+}
+
+// RecordParts notes how many of a notice's messages have arrived, so that no later
+// attempt repeats them.
+func (l *Ledger) RecordParts(ctx context.Context, n Notice, sent int) error {
+	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		_, err := tx.exec(ctx, `UPDATE task_outbox SET parts_sent = $1 WHERE event_id = $2`, sent, n.EventID)
+		return err
+	})
+}
+
+// StatusMessage returns the id of the chat message that shows a task's progress.
+func (r reader) StatusMessage(ctx context.Context, id task.ID) (string, error) {
+	messageID, _, err := first(ctx, r.statements, oneText[string], `SELECT status_message_id FROM task_delivery_state WHERE task_id = $1`, id)
+	return messageID, err
+}
+
+// RecordStatusMessage notes that a chat message has just been made to show a task's
+// progress, and so puts off the next edit.
+func (l *Ledger) RecordStatusMessage(ctx context.Context, id task.ID, messageID string) error {
+	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		_, err := tx.exec(ctx, `UPDATE task_delivery_state SET status_message_id = $1, status_sent_at = $2 WHERE task_id = $3`, messageID, tx.now, id)
+		if err == nil {
+			_, err = tx.exec(ctx, `UPDATE task_outbox SET next_attempt_at = $1 WHERE task_id = $2 AND type = $3`, tx.now.Add(editEvery), id, NoticeProgress)
+		}
 		return err
 	})
 }

@@ -35,7 +35,9 @@ func (p Progress) applyTo(t *task.Task) {
 }
 
 // stalled reports whether the row says that the work is not going on.
-func stalled(t task.Task) bool { return t.GoneSince != 0 || t.WaitingFor != "" && t.ApprovalID == "" }
+func stalled(t task.Task) bool {
+	return t.GoneSince != 0 || t.WaitingFor != "" && t.ApprovalID == "" && t.PausedAt == 0
+}
 
 // RecordProgress notes that t's attempt is alive, and how it is going. It writes
 // only if there is news, so it is cheap to call with the same report again. For

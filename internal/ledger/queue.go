@@ -21,13 +21,13 @@ func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
 	if err != nil {
 		return err
 	}
-	return tx.putInQueue(ctx, t, max(current, owners)+1, 0)
+	return tx.putInQueue(ctx, t, t.Lane, max(current, owners)+1, 0)
 }
 
-func (tx *tx) putInQueue(ctx context.Context, t task.Task, round int64, notBefore task.Time) error {
+func (tx *tx) putInQueue(ctx context.Context, t task.Task, lane task.Lane, round int64, notBefore task.Time) error {
 	tx.changed = append(tx.changed, TopicQueue)
-	_, err := tx.exec(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before) VALUES ($1, $2, $3, $4, $5)`,
-		t.ID, text(&t.OwnerKey), round, tx.lastEventID, notBefore)
+	_, err := tx.exec(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane) VALUES ($1, $2, $3, $4, $5, $6)`,
+		t.ID, text(&t.OwnerKey), round, tx.lastEventID, notBefore, lane)
 	return err
 }
 
@@ -43,67 +43,92 @@ func (r reader) inQueue(ctx context.Context, id task.ID) (bool, error) {
 }
 
 type place struct {
-	id    task.ID
-	round int64
+	id         task.ID
+	round, seq int64
 }
 
-// NextDue returns when the first task in the queue may start. found is false if
-// the queue is empty.
-func (r reader) NextDue(ctx context.Context) (due task.Time, found bool, err error) {
+// NextDue returns when the first task in a lane may start. found is false if none
+// ever will by itself.
+func (r reader) NextDue(ctx context.Context, lane task.Lane) (due task.Time, found bool, err error) {
 	return first(ctx, r.statements, func(t *task.Time) []any { return []any{number(t)} },
-		`SELECT not_before FROM task_queue ORDER BY not_before LIMIT 1`)
+		`SELECT not_before FROM task_queue WHERE lane = $1 AND not_before < $2 ORDER BY not_before LIMIT 1`, lane, never)
 }
 
-// Working returns the tasks that use a slot: those that run here and wait for
-// neither an approval nor their next attempt.
-func (r reader) Working(ctx context.Context) ([]task.ID, error) {
+// Working returns the tasks that use a slot of a lane: those that run here and wait
+// for nothing.
+func (r reader) Working(ctx context.Context, lane task.Lane) ([]task.ID, error) {
 	return collect(ctx, r.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t
-		WHERE t.status = 'running' AND t.runner = 'process' AND t.approval_id IS NULL AND t.gone_since IS NULL
-		AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`)
+		WHERE t.status = 'running' AND t.runner IN ('process', 'agent') AND COALESCE(t.lane, '') = $1
+		AND t.approval_id IS NULL AND t.gone_since IS NULL
+		AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`, lane)
 }
 
-// Claim takes up to n tasks from the queue and marks them running. The caller
-// then starts them; after a crash, their runners tell which it got to.
-func (l *Ledger) Claim(ctx context.Context, n int) ([]task.Task, error) {
+// Claim takes up to n tasks from a lane and marks them running. The caller then
+// starts them; after a crash, their runners tell which it got to.
+func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task, error) {
+	next := `not_before + 0 <= $2 ORDER BY round, seq`
+	if lane == task.LaneFree {
+		next = `not_before <= $2 ORDER BY not_before` // Most of its rows are paused, and none waits its turn.
+	}
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
-		due, err := collect(ctx, tx.statements, func(p *place) []any { return []any{text(&p.id), number(&p.round)} },
-			`SELECT task_id, round FROM task_queue WHERE not_before + 0 <= $1 ORDER BY round, seq LIMIT $2`, tx.now, max(n, 0))
+		due, err := collect(ctx, tx.statements, func(p *place) []any { return []any{text(&p.id), number(&p.round), number(&p.seq)} },
+			`SELECT task_id, round, seq FROM task_queue WHERE lane = $1 AND `+next+` LIMIT $3`, lane, tx.now, max(n, 0))
 		if len(due) == 0 {
 			return nil, err
 		}
-		if _, err := tx.exec(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, due[len(due)-1].round); err != nil {
-			return nil, err
+		if lane == task.LanePool {
+			if _, err := tx.exec(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, due[len(due)-1].round); err != nil {
+				return nil, err
+			}
 		}
 		var claimed []task.Task
 		for _, p := range due {
-			if _, err := tx.takeFromQueue(ctx, p.id); err != nil {
-				return nil, err
-			}
-			found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, p.id)
+			t, started, err := tx.claim(ctx, p)
 			if err != nil {
 				return nil, err
 			}
-			if len(found) == 0 || !found[0].Status.Active() {
-				continue // A damaged row must not block the queue.
+			if started {
+				claimed = append(claimed, t)
 			}
-			t, err := tx.start(ctx, found[0])
-			if err != nil {
-				return nil, err
-			}
-			claimed = append(claimed, t)
 		}
 		return claimed, nil
 	})
 }
 
-func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
-	if at := touch(&t, tx.now); t.Status == task.Queued {
-		t.StartedAt = at
+func (tx *tx) claim(ctx context.Context, p place) (t task.Task, started bool, err error) {
+	if queued, err := tx.takeFromQueue(ctx, p.id); !queued {
+		return t, false, err
 	}
-	t.Status, t.WaitingFor, t.Progress = task.Running, "", ""
-	message := ""
+	found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, p.id)
+	if len(found) == 0 || !found[0].Status.Active() {
+		return t, false, err // A damaged row must not block the queue.
+	}
+	if t = found[0]; t.ApprovalID == gateID {
+		return t, false, tx.expireGate(ctx, t)
+	}
+	switch entered, err := tx.enterSession(ctx, t); {
+	case err != nil:
+		return t, false, err
+	case !entered:
+		return t, false, tx.waitBehind(ctx, t, p.seq)
+	}
+	t, err = tx.start(ctx, t)
+	return t, true, err
+}
+
+func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
+	kind, message := task.EventStarted, ""
 	if t.MaxAttempts > 1 {
 		message = describe.Attempt(t.Attempt, t.MaxAttempts)
 	}
-	return tx.record(ctx, t, task.EventStarted, message)
+	switch at := touch(&t, tx.now); {
+	case t.Status == task.Queued:
+		t.StartedAt = at
+	case t.Attempt > 1 && t.AttemptStartedAt == 0:
+		t.AttemptStartedAt = at
+	default:
+		kind, message = task.EventResumed, ""
+	}
+	t.Status, t.WaitingFor, t.Progress, t.PausedAt = task.Running, "", "", 0
+	return tx.record(ctx, t, kind, message)
 }

@@ -67,7 +67,7 @@ func TestTwoLedgersNeverClaimTheSameTask(t *testing.T) {
 		claims := make([]result[[]task.Task], 8)
 		var wg sync.WaitGroup
 		for i := range claims {
-			wg.Go(func() { claims[i] = got(ledgers[i%2].Claim(w.ctx, 3)) })
+			wg.Go(func() { claims[i] = got(ledgers[i%2].Claim(w.ctx, task.LanePool, 3)) })
 		}
 		wg.Wait()
 		var all []task.ID
@@ -87,7 +87,7 @@ func TestATaskHoldsASlotOnlyWhileItWorks(t *testing.T) {
 		w.progress("asks", asking("1"))
 		got(w.RecordGone(w.ctx, w.task("gone"), "killed")).must(t)
 		w.end("retries", task.Failed)
-		same(t, "working", got(w.Working(w.ctx)).must(t), []task.ID{"works"})
+		same(t, "working", got(w.Working(w.ctx, task.LanePool)).must(t), []task.ID{"works"})
 		same(t, "underway", sorted(ids(got(w.Underway(w.ctx)).must(t))), []task.ID{"asks", "gone", "works"})
 	})
 }

@@ -64,7 +64,7 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 			}
 		}
 	}
-	for _, condition := range []string{`t.delivery_status = 'failed'`, `t.cleanup_after IS NULL AND ` + hasEnded, isDisordered} {
+	for _, condition := range []string{`t.delivery_status = 'failed'`, `t.delivery_status = 'parent_missing'`, `t.cleanup_after IS NULL AND ` + hasEnded, isDisordered} {
 		if err := include(`WHERE ` + condition); err != nil {
 			return s, err
 		}

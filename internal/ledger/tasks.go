@@ -39,6 +39,8 @@ func fixedColumns(t *task.Task) columns {
 		{"idempotency_key", optText(&t.Key)},
 		{"cwd", optText(&t.Dir)},
 		{"max_attempts", optNumber(&t.MaxAttempts)},
+		{"lane", optText(&t.Lane)},
+		{"max_tokens", optNumber(&t.MaxTokens)},
 	}
 }
 
@@ -66,6 +68,11 @@ func changingColumns(t *task.Task) columns {
 		{"gone_since", optNumber(&t.GoneSince)},
 		{"dismissed_at", optNumber(&t.DismissedAt)},
 		{"delivery_error", optText(&t.DeliveryError)},
+		{"paused_at", optNumber(&t.PausedAt)},
+		{"attempt_started_at", optNumber(&t.AttemptStartedAt)},
+		{"usage_json", asValue(&t.Usage)},
+		{"tree_usage_json", asValue(&t.TreeUsage)},
+		{"files_json", asList(&t.Files)},
 	}
 }
 
@@ -199,9 +206,9 @@ type Backlog struct {
 	Notices int
 }
 
-// Backlog counts the tasks in the queue and the notices that are owed.
+// Backlog counts the tasks that wait for a slot and the notices that are owed.
 func (r reader) Backlog(ctx context.Context) (Backlog, error) {
 	backlog, _, err := first(ctx, r.statements, func(b *Backlog) []any { return []any{number(&b.Tasks), number(&b.Notices)} },
-		`SELECT (SELECT COUNT(*) FROM task_queue), (SELECT COUNT(*) FROM task_outbox WHERE failed = 0)`)
+		`SELECT (SELECT COUNT(*) FROM task_queue q WHERE q.not_before < $1), (SELECT COUNT(*) FROM task_outbox WHERE failed = 0)`, never)
 	return backlog, err
 }

@@ -110,9 +110,15 @@ func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*tx, co
 
 func (tx *tx) prune(ctx context.Context, id task.ID) error {
 	// Its result may have become owed again since it was found.
-	n, err := tx.exec(ctx, `DELETE FROM task_runs AS t WHERE t.task_id = $1 AND `+notOwed, id)
-	if n == 0 {
+	session, pruned, err := first(ctx, tx.statements, oneText[string], `DELETE FROM task_runs AS t WHERE t.task_id = $1 AND `+notOwed+`
+		RETURNING CASE WHEN runtime = 'subagent' AND runner = 'agent' THEN child_session_key END`, id)
+	if !pruned {
 		return err
+	}
+	if session != "" {
+		if err := tx.dropIfUnused(ctx, session); err != nil {
+			return err
+		}
 	}
 	for _, table := range []string{"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue"} {
 		if _, err := tx.exec(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {

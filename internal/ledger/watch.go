@@ -13,13 +13,19 @@ type Topic string
 
 // The topics that need no argument.
 const (
-	TopicEvents Topic = "events" // any new event
-	TopicQueue  Topic = "queue"  // work was queued, or a slot came free
-	TopicOutbox Topic = "outbox" // a notice became owed
+	TopicEvents  Topic = "events"  // any new event
+	TopicQueue   Topic = "queue"   // work was queued, or a slot came free
+	TopicOutbox  Topic = "outbox"  // a notice became owed
+	TopicInboxes Topic = "inboxes" // a session may have reason to take a turn
+	// No commit touches this one, so it hears only of new settings.
+	TopicSettings Topic = "settings"
 )
 
 // TopicTask covers the events of one task.
 func TopicTask(id task.ID) Topic { return Topic("task " + id) }
+
+// TopicSession covers one session's record, transcript and inbox.
+func TopicSession(key string) Topic { return Topic("session " + key) }
 
 // TopicDestination covers the notices owed to one destination.
 func TopicDestination(destination string) Topic { return Topic("destination " + destination) }

@@ -38,10 +38,17 @@ type job struct {
 type tx struct {
 	reader
 	opts        Options
+	process     string
 	now         task.Time
 	lastEventID int64
 	changed     []Topic
 	ended       []task.Task
+}
+
+// nextID numbers an event, or a row that must keep its order among events.
+func (tx *tx) nextID() int64 {
+	tx.lastEventID++
+	return tx.lastEventID
 }
 
 func startWriter(l *Ledger, db *sql.DB) *writer {
@@ -172,7 +179,7 @@ func (w *writer) transact(ctx context.Context, group []job, results []error) (ch
 	}
 	lastID := firstID
 	for i, j := range group {
-		t := &tx{reader: reader{w.stmts}, opts: w.ledger.opts, now: w.ledger.Now(), lastEventID: lastID}
+		t := &tx{reader: reader{w.stmts}, opts: w.ledger.opts, process: w.ledger.process, now: w.ledger.Now(), lastEventID: lastID}
 		if _, err := t.exec(ctx, `SAVEPOINT change`); err != nil {
 			return nil, err
 		}

@@ -24,13 +24,15 @@ func (r router) addTaskRoutes() {
 	handle(r, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"), func(ctx context.Context, in *query) (api.TaskPage, error) {
 		return s.Tasks(ctx, api.TaskQuery{Runtime: in.Runtime, Status: in.Status, Limit: in.Limit, Cursor: in.Cursor})
 	})
-	create(r, operation("POST /v1/tasks", "submitTask", "Run a command or an ACP agent"), s.Submit)
+	create(r, operation("POST /v1/tasks", "submitTask", "Run a command, an ACP agent or a sub-agent"), s.Submit)
 	on(r, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
 	on(r, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
 	on(r, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)
 	onWith(r, operation("POST /v1/tasks/{id}/cancel", "cancelTask", "Cancel a task and all that it started"), s.Cancel)
 	onWith(r, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"), s.Rerun)
 	onWith(r, operation("POST /v1/tasks/{id}/notify", "setNotify", "Change a task's notify policy"), s.SetNotify)
+	handle(r, operation("GET /v1/approvals", "listApprovals", "List the tasks that wait for an answer"),
+		func(ctx context.Context, _ *struct{}) (api.TaskPage, error) { return s.Approvals(ctx) })
 	onWith(r, operation("POST /v1/tasks/{id}/answer", "answerApproval", "Answer a permission request"), s.Answer)
 	on(r, operation("POST /v1/tasks/{id}/retry", "redeliver", "Send an undelivered result again"), s.Redeliver)
 	on(r, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a loss or an undelivered result"), s.Dismiss)

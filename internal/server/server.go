@@ -39,6 +39,7 @@ func New(opts Options) http.Handler {
 	r.addTaskRoutes()
 	r.addStreamRoutes()
 	r.addFlowRoutes()
+	r.addSessionRoutes()
 	r.addHealthRoutes()
 	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { refuseRoute(mux, w, req) })
 

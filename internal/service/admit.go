@@ -57,14 +57,9 @@ func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runti
 		d.Task.OwnerKey = "task:" + plain.Fit(string(d.Task.ParentTaskID), 64)
 	}
 
-	switch {
-	case c.Webhook != "":
-		err = d.sendToWebhook(c.Webhook)
-	case c.UseDefaultDestination && len(s.Config().Notify.Command) > 0:
-		d.Task.Origin, d.Destination = &task.Origin{Channel: task.ChannelCommand}, task.ChannelCommand
-	}
+	err = s.address(ctx, d, c)
 	usual := task.Silent
-	if d.Destination != "" || runtime == task.ACP || runtime == task.Subagent {
+	if d.Destination != "" || d.Via != "" || runtime == task.ACP || runtime == task.Subagent {
 		usual = task.DoneOnly
 	}
 	d.Task.Notify = cmp.Or(policy, usual)
@@ -137,7 +132,7 @@ func (s *Service) admit(ctx context.Context, d *draft) (task.Task, error) {
 	if earlier, found, err := s.Ledger.Existing(ctx, id, d.Task.Key); found || err != nil {
 		return earlier, err
 	}
-	if d.Request != nil || private != nil {
+	if d.Task.Runner == task.RunnerProcess || d.env != nil || private != nil {
 		if err := s.Files.Create(id, d.env, private); err != nil {
 			_ = s.Files.Remove(id) // Whatever stays is tidied by a sweep.
 			return task.Task{}, err

@@ -10,6 +10,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/process"
+	"github.com/errand-run/errand/internal/runner/turn"
 	"github.com/errand-run/errand/task"
 )
 
@@ -117,12 +118,17 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	switch {
 	case err != nil:
 		return err
-	case t.Runner != task.RunnerProcess:
+	case t.Runner == task.RunnerMedia:
+		return invalid("task %s is a media job, which has no log; errand tasks events %[1]s shows how it went", t.ID.Short())
+	case !t.Runner.Local():
 		return invalid("errand did not run task %s, so it has no log", t.ID.Short())
-	case q.Transcript && t.Runtime != task.ACP:
+	case q.Transcript && t.ChildSessionKey == "":
 		return invalid("task %s is a command, and only an agent has a transcript", t.ID.Short())
 	case q.Follow:
 		defer s.whileWaiting(ctx)()
+	}
+	if t.Runner == task.RunnerAgent {
+		return explain(turn.ReadLog(ctx, s.Ledger, t, q, from.Offset, each))
 	}
 	return explain(s.Files.ReadLog(ctx, t, q, from, each))
 }

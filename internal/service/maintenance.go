@@ -69,6 +69,13 @@ func changes(plan engine.Plan) []api.Change {
 		}
 		all = append(all, change)
 	}
+	for _, r := range plan.Sessions {
+		change := api.Change{Kind: api.KindSession, ID: r.Key, Action: api.ActionClose, Detail: r.Reason}
+		if r.Forget {
+			change.Action = api.ActionPrune
+		}
+		all = append(all, change)
+	}
 	all = appendChanges(all, api.KindTask, api.ActionStamp, plan.Chores.Stamp)
 	all = appendChanges(all, api.KindTask, api.ActionTidy, plan.Leftovers)
 	all = appendChanges(all, api.KindTask, api.ActionPrune, plan.Chores.Prune)

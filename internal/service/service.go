@@ -13,9 +13,12 @@ import (
 	"syscall"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/hub"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/runner/process"
@@ -30,6 +33,10 @@ type Service struct {
 	Engine *engine.Engine
 	Files  *process.Store
 	Leases *remote.Runner
+	Chats  *hub.Hub
+	// Agents is nil outside the gateway.
+	Agents *agent.Runtime
+	Root   home.Root
 	Config func() *config.Config
 	// Secrets returns the gateway's own secrets.
 	Secrets func() secret.Set
@@ -68,9 +75,10 @@ func invalid(format string, args ...any) error {
 // Choose returns the allowed value that text names, forgiving letter case,
 // spaces and hyphens.
 func Choose[T ~string](what string, text T, allowed ...T) (T, error) {
-	value := T(strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
-	if slices.Contains(allowed, value) {
-		return value, nil
+	spelling := strings.NewReplacer("-", "_", " ", "_")
+	value := spelling.Replace(strings.ToLower(strings.TrimSpace(string(text))))
+	if i := slices.IndexFunc(allowed, func(a T) bool { return spelling.Replace(string(a)) == value }); i >= 0 {
+		return allowed[i], nil
 	}
 	if value == "" {
 		return "", invalid("%s is missing; it must be %s", what, describe.Choices(allowed))

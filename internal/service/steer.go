@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -59,22 +61,62 @@ func (s *Service) onTask(ctx context.Context, lookup string, change func(context
 	return answer(change(ctx, t.ID))
 }
 
-// Answer answers a permission request. Work cannot answer for itself or for
-// other work: the point of asking is that a person decides.
+// Approvals returns the tasks that wait for an answer, oldest first.
+func (s *Service) Approvals(ctx context.Context) (api.TaskPage, error) {
+	asOf, idErr := s.Ledger.LastEventID(ctx)
+	tasks, err := s.Ledger.AwaitingApproval(ctx)
+	return answer(api.TaskPage{Tasks: tasks, LastEventID: asOf}, cmp.Or(idErr, err))
+}
+
+// Answer answers a permission request.
 func (s *Service) Answer(ctx context.Context, lookup string, in api.Answer) (task.Approval, error) {
-	if callerOf(ctx) != "" {
-		return task.Approval{}, &api.Error{
-			Status: http.StatusForbidden, Code: api.CodeForbidden,
-			Message: "refused: a permission request cannot be answered from inside a task; a person must answer it from their own shell",
-		}
-	}
 	decision, err := Choose("the decision", in.Decision, task.Approved, task.Denied)
-	if err = cmp.Or(err, checkSizes(sized{"the approval's id", len(in.ApprovalID), maxName})); err != nil {
+	if err = cmp.Or(onlyPeople(ctx), err, checkSizes(sized{"the approval's id", len(in.ApprovalID), maxName})); err != nil {
 		return task.Approval{}, err
 	}
 	t, err := s.Task(ctx, lookup)
 	if err != nil {
 		return task.Approval{}, err
 	}
-	return answer(s.Ledger.Answer(ctx, t.ID, task.Approval{ID: in.ApprovalID, Decision: decision, Reason: "by the operator"}))
+	return answer(s.decide(ctx, t, task.Approval{ID: in.ApprovalID, Decision: decision, Reason: "by the operator"}))
+}
+
+// onlyPeople keeps work from answering for itself or for other work: the point of
+// asking is that a person decides.
+func onlyPeople(ctx context.Context) error {
+	if callerOf(ctx) == "" {
+		return nil
+	}
+	return &api.Error{
+		Status: http.StatusForbidden, Code: api.CodeForbidden,
+		Message: "refused: a permission request cannot be answered from inside a task; a person must answer it from their own shell",
+	}
+}
+
+// decide stores an answer. A built-in agent asks through the tasks that it starts, so
+// an answer to it is for the one below it that waits.
+func (s *Service) decide(ctx context.Context, t task.Task, a task.Approval) (task.Approval, error) {
+	if err := onlyPeople(ctx); err != nil {
+		return a, err
+	}
+	if t.Runner != task.RunnerAgent || t.ApprovalID != "" {
+		return s.Ledger.Answer(ctx, t.ID, a)
+	}
+	waiting, err := s.Ledger.AwaitingApproval(ctx)
+	var below []string
+	for _, w := range waiting {
+		line, lineErr := s.Ledger.Lineage(ctx, w)
+		if err = cmp.Or(err, lineErr); slices.ContainsFunc(line, func(above task.Task) bool { return above.ID == t.ID }) {
+			below = append(below, string(w.ID))
+		}
+	}
+	switch {
+	case err != nil:
+		return a, err
+	case len(below) > 1:
+		return a, invalid("several tasks below task %s wait for an answer; name one of them: %s", t.ID.Short(), describe.Choices(below))
+	case len(below) == 1:
+		return s.Ledger.Answer(ctx, task.ID(below[0]), a)
+	}
+	return s.Ledger.Answer(ctx, t.ID, a)
 }

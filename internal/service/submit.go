@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,71 +15,117 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/sessionkey"
 	"github.com/errand-run/errand/task"
 )
 
 // defaultAgentTimeout gives every agent's turn a deadline.
 const defaultAgentTimeout = 24 * time.Hour
 
-// Submit queues a command or an agent's turn.
+// Submit queues a command, an ACP agent's turn or a sub-agent.
 func (s *Service) Submit(ctx context.Context, in api.Submit) (task.Task, error) {
 	return answer(s.submit(ctx, in, nil))
 }
 
 func (s *Service) submit(ctx context.Context, in api.Submit, known secret.Set) (task.Task, error) {
-	request, env := in.Request, task.Strings(in.Env)
-	if in.Env == nil {
-		env = s.Environ()
+	d, err := s.prepare(ctx, in, known)
+	if err != nil {
+		return task.Task{}, err
 	}
-	if request.Dir == "" {
-		dir, _ := os.UserHomeDir()
-		request.Dir = task.OSString(cmp.Or(dir, "/"))
+	return s.admit(ctx, d)
+}
+
+// prepare checks a submission and completes it. known are secrets that it may hold.
+func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) (*draft, error) {
+	request, env, runtime := in.Request, task.Strings(in.Env), runtimeOf(in.Request)
+	// A built-in agent's commands get the gateway's environment and the workspace later.
+	if runtime != task.Subagent {
+		if in.Env == nil {
+			env = s.Environ()
+		}
+		if request.Dir == "" {
+			dir, _ := os.UserHomeDir()
+			request.Dir = task.OSString(cmp.Or(dir, "/"))
+		}
 	}
 	if err := cmp.Or(checkRequest(request), checkStrings("the environment", env)); err != nil {
-		return task.Task{}, err
+		return nil, err
 	}
 	// A shell trusts PWD, so it must not name some other directory.
 	if pwd := proc.Getenv(env, "PWD"); pwd != "" && pwd != string(request.Dir) {
 		env = proc.Setenv(env, "PWD", string(request.Dir))
 	}
-	env = proc.Setenv(env, proc.EnvRole, "")
+	if env != nil {
+		env = proc.Setenv(proc.Setenv(env, proc.EnvRole, ""), rundir.EnvSession, "")
+	}
 
-	runtime := task.CLI
-	if request.Agent != "" {
-		var err error
-		if env, err = s.prepareAgent(&request, env); err != nil {
-			return task.Task{}, err
-		}
-		runtime = task.ACP
+	var err error
+	switch runtime {
+	case task.ACP:
+		env, err = s.prepareAgent(&request, env)
+	case task.Subagent:
+		var a config.Agent
+		a, err = s.thinkingAgent(request.AgentID)
+		request.AgentID, request.TimeoutMs = a.ID, cmp.Or(request.TimeoutMs, defaultAgentTimeout.Milliseconds())
+	}
+	if err != nil {
+		return nil, err
 	}
 	d, err := s.newDraft(ctx, in.Common, runtime, env, known...)
 	if err != nil {
-		return task.Task{}, err
+		return nil, err
 	}
-	masked := mask(request, d.secrets)
-	d.private.Request, d.Request = request, &masked
-	d.Task.Runner, d.Task.Dir = task.RunnerProcess, plain.Text(string(request.Dir))
+	d.setRequest(request)
+	switch d.Task.Runner = task.RunnerProcess; {
+	case runtime == task.Subagent:
+		d.asSubagent(request.AgentID, "")
+	case request.Session != "":
+		d.Session = new(keptAgent(request.Agent, plain.Line(request.Session)))
+		d.Task.AgentID, d.Task.ChildSessionKey = request.Agent, d.Session.Key
+	case runtime == task.ACP:
+		d.Task.AgentID, d.Task.ChildSessionKey = request.Agent, sessionkey.ACP(request.Agent, uuid.NewString())
+	}
+	return d, nil
+}
+
+func runtimeOf(r task.Request) task.Runtime {
+	switch {
+	case r.Agent != "":
+		return task.ACP
+	case len(r.Command) == 0 && (r.Prompt != "" || r.AgentID != ""):
+		return task.Subagent
+	}
+	return task.CLI
+}
+
+func (d *draft) setRequest(r task.Request) {
+	masked := mask(r, d.secrets)
+	d.private.Request, d.Request, d.Task.Dir = r, &masked, plain.Text(string(r.Dir))
 	d.Task.Text = plain.Cut(plain.Text(cmp.Or(masked.Prompt, describe.Command(task.Strings(masked.Command)))), maxText)
-	if runtime == task.ACP {
-		d.Task.AgentID = request.Agent
-		d.Task.ChildSessionKey = fmt.Sprintf("agent:%s:acp:%s", request.Agent, uuid.NewString())
-	}
-	return s.admit(ctx, d)
 }
 
 func checkRequest(r task.Request) error {
-	switch {
-	case r.Agent == "" && (len(r.Command) == 0 || strings.TrimSpace(string(r.Command[0])) == ""):
-		return invalid("there is nothing to run; give a command, or an agent and a prompt")
+	switch runtime := runtimeOf(r); {
+	case runtime == task.CLI && (len(r.Command) == 0 || strings.TrimSpace(string(r.Command[0])) == ""):
+		return invalid("there is nothing to run; give a command or a prompt")
 	case r.Agent != "" && len(r.Command) > 0:
 		return invalid("give a command or an agent, not both")
-	case r.Agent != "" && strings.TrimSpace(r.Prompt) == "":
+	case runtime != task.CLI && strings.TrimSpace(r.Prompt) == "":
 		return invalid("the prompt is empty; say what the agent should do")
-	case r.Agent == "" && (r.Prompt != "" || r.Approve != ""):
-		return invalid("a prompt and an approval policy need an agent")
-	case !filepath.IsAbs(string(r.Dir)):
+	case runtime == task.CLI && r.Prompt != "":
+		return invalid("give a command or a prompt, not both")
+	case runtime != task.ACP && (r.Approve != "" || r.Session != ""):
+		return invalid("an approval policy and a kept session are for an ACP agent; name one, as with --acp")
+	case runtime != task.Subagent && (r.AgentID != "" || r.MaxTokens != 0 || r.MaxSteps != 0):
+		return invalid("an agent id and limits on tokens or steps are for a built-in agent; errand cannot count those of other work")
+	case r.MaxTokens < 0 || r.MaxSteps < 0:
+		return invalid("a limit on tokens or steps must be positive")
+	case r.Media != nil:
+		return invalid("media is made by an agent's tools; ask an agent for it")
+	case r.Dir != "" && !filepath.IsAbs(string(r.Dir)):
 		return invalid("the directory %q must be an absolute path", r.Dir)
 	case r.TimeoutMs < 0 || r.TimeoutMs > config.MaxDuration.Milliseconds():
 		return invalid("the timeout must be from 1 ms to 100 years")
@@ -93,7 +138,8 @@ func checkRequest(r task.Request) error {
 		checkStrings("the command", task.Strings(r.Command)),
 		checkStrings("the directory or the check", []string{string(r.Dir), r.Check}),
 		checkSizes(sized{"the prompt", len(r.Prompt), maxPrompt}, sized{"the check", len(r.Check), maxCheck},
-			sized{"the directory", len(r.Dir), maxURL}, sized{"the agent's name", len(r.Agent), maxName}))
+			sized{"the directory", len(r.Dir), maxURL}, sized{"the agent's name", len(r.Agent), maxName},
+			sized{"the session's name", len(r.Session), maxName / 2}))
 }
 
 // prepareAgent fills in an agent request's defaults, and returns its environment.
@@ -133,8 +179,11 @@ func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.
 	if err != nil {
 		return old, err
 	}
-	if old.Runner != task.RunnerProcess {
+	switch {
+	case !old.Runner.Local():
 		return task.Task{}, invalid("errand did not run task %s, so it has no request to repeat", old.ID.Short())
+	case old.Runner == task.RunnerMedia, old.Runner == task.RunnerAgent && old.Runtime == task.CLI:
+		return task.Task{}, invalid("task %s was a part of a conversation; ask again there, as with errand agent --session-key %s", old.ID.Short(), old.RequesterSessionKey)
 	}
 	private, err := s.Files.Private(ctx, old)
 	if err != nil {
@@ -146,9 +195,13 @@ func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.
 	if in.FlowID == "" {
 		again.Requester = cmp.Or(in.Requester, old.OwnerKey)
 	}
-	if in.Webhook == "" && old.Origin != nil {
-		again.Webhook, again.UseDefaultDestination = private.Webhook, old.Origin.Channel == task.ChannelCommand
-		again.Notify = cmp.Or(in.Notify, old.Notify)
+	if o := old.Origin; o != nil && in.Webhook == "" && in.Chat == (api.Chat{}) {
+		again.UseDefaultDestination, again.Notify = o.Channel == task.ChannelCommand, cmp.Or(in.Notify, old.Notify)
+		if o.IsChat() {
+			again.Chat = api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID}
+		} else {
+			again.Webhook = private.Webhook
+		}
 	}
 	return answer(s.submit(ctx, again, task.Strings(private.Secrets)))
 }

@@ -45,13 +45,15 @@ func CloseSession(dir string) error {
 	}
 }
 
-// TidySession ends what a killed keeper left behind. It leaves an open session
-// alone, so it is safe while a task starts or runs, and costs little otherwise.
-func TidySession(dir string) error {
-	if err := tidy(rundir.Session(dir)); !errors.Is(err, rundir.ErrLocked) {
-		return err
+// SessionAbandoned reports whether the session's keeper was killed. CloseSession
+// ends what it left behind.
+func SessionAbandoned(dir string) bool {
+	// A keeper deletes its record before it lets go of the lock.
+	if SessionOpen(dir) {
+		return false
 	}
-	return nil
+	record, _ := rundir.Session(dir).Keeper()
+	return record != nil && !SessionOpen(dir)
 }
 
 func tidy(session rundir.Session) error {

@@ -26,7 +26,7 @@ func TestSession_KeepsOneAgentForItsTasks(t *testing.T) {
 	pid := s.say(startsDaemon+"remember plums\npid", withCheck("true"))
 	daemon := s.daemon()
 	equal(t, "open", shim.SessionOpen(s.dir), true)
-	must(t, shim.TidySession(s.dir))
+	equal(t, "abandoned", shim.SessionAbandoned(s.dir), false)
 
 	dir := s.start("huge 20000000\ntool ls\nrecall")
 	exit := s.wait(dir)
@@ -202,19 +202,17 @@ func TestSession_OutlivesWhatHappensWhileItIsIdle(t *testing.T) {
 }
 
 func TestSession_StraysOfAKilledKeeperAreEnded(t *testing.T) {
-	for name, end := range map[string]func(string) error{"close": shim.CloseSession, "tidy": shim.TidySession} {
-		t.Run(name, func(t *testing.T) {
-			s := newSession(t)
-			must(t, end(s.dir)) // There is no directory yet.
-			s.say(startsDaemon + "sh setsid sleep 600 >/dev/null 2>&1 &\nsay ok")
-			daemon := s.daemon()
-			rig.Kill(t, s.record().Keeper)
-			rig.Eventually(t, "the lock is free", func() bool { return !shim.SessionOpen(s.dir) })
-			must(t, end(s.dir))
-			equal(t, "daemon alive", daemon.Alive(), false)
-			s.wantClosed()
-		})
-	}
+	s := newSession(t)
+	must(t, shim.CloseSession(s.dir)) // There is no directory yet.
+	s.say(startsDaemon + "sh setsid sleep 600 >/dev/null 2>&1 &\nsay ok")
+	daemon := s.daemon()
+	rig.Kill(t, s.record().Keeper)
+	rig.Eventually(t, "the lock is free", func() bool { return !shim.SessionOpen(s.dir) })
+	equal(t, "abandoned", shim.SessionAbandoned(s.dir), true)
+	must(t, shim.CloseSession(s.dir))
+	equal(t, "daemon alive", daemon.Alive(), false)
+	equal(t, "abandoned", shim.SessionAbandoned(s.dir), false)
+	s.wantClosed()
 }
 
 func TestEnclosing_BelowAKeptAgentIsTheLatestTask(t *testing.T) {

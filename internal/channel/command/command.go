@@ -17,7 +17,11 @@ import (
 	"github.com/errand-run/errand/internal/plain"
 )
 
-const timeout = 30 * time.Second
+const (
+	timeout = 30 * time.Second
+	// maxWords bounds an agent's message, which is one argument.
+	maxWords = 16 << 10
+)
 
 // Sender is a channel.Sender. Its functions give the settings in force.
 type Sender struct {
@@ -33,7 +37,12 @@ func (s Sender) Send(ctx context.Context, m channel.Message) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, argv[0], append(slices.Clone(argv[1:]), m.Text)...)
+	text := m.Text
+	if m.Form != channel.Notice {
+		// Like a notice, it starts with a fixed word, so that it is never an option.
+		text = plain.Cut("Agent: "+plain.Line(strings.Join(append([]string{text}, m.Files...), " ")), maxWords)
+	}
+	cmd := exec.CommandContext(ctx, argv[0], append(slices.Clone(argv[1:]), text)...)
 	var said firstBytes
 	cmd.Env, cmd.Stderr = s.Env(), &said
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -3,6 +3,7 @@ package imported
 import (
 	"context"
 	"os"
+	"reflect"
 	"testing"
 	"time"
 
@@ -47,7 +48,7 @@ func TestProbe_GivesACronRunsStoredOutcome(t *testing.T) {
 		`"status":"skipped"`:                                                    {Status: task.Cancelled, At: 7},
 	} {
 		row := task.Task{Runtime: task.Cron, Status: task.Running, LastEventAt: 7, Detail: []byte(`{"kind":"cron-run",` + detail + `}`)}
-		if got := (Runner{}).Probe(t.Context(), row).Ending; got != want {
+		if got := (Runner{}).Probe(t.Context(), row).Ending; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %+v", detail, got)
 		}
 	}
@@ -63,7 +64,7 @@ func TestProbe_TakesACronRunsOutcomeFromAnotherRowOfTheRun(t *testing.T) {
 		{Runtime: task.Cron, Status: task.Failed, SourceID: "job", EndedAt: 9, Error: "no model"},
 	}
 	runner := Runner{Run: func(context.Context, string) ([]task.Task, error) { return rows, nil }}
-	if got := runner.Probe(t.Context(), active).Ending; got != (task.Ending{Status: task.Failed, At: 9, Error: "no model"}) {
+	if got := runner.Probe(t.Context(), active).Ending; !reflect.DeepEqual(got, task.Ending{Status: task.Failed, At: 9, Error: "no model"}) {
 		t.Errorf("ending = %+v", got)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/engine"
@@ -59,6 +60,9 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 		spec.Agent = &rundir.AgentSpec{
 			Prompt: request.Prompt, Approve: request.Approve, Attempt: t.Attempt,
 			ApprovalTimeoutMs: settings.Tasks.ApprovalTimeout.Milliseconds(),
+		}
+		if request.Session != "" {
+			spec.Agent.Session = &rundir.SessionSpec{Dir: r.Store.sessionDir(t.ChildSessionKey), IdleMs: settings.Tasks.SessionIdle.Milliseconds()}
 		}
 	}
 	return shim.Launch(r.dir(t), spec, r.Log)
@@ -133,10 +137,34 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 	if t.Runtime == task.ACP {
 		end.Summary = plain.Text(secrets.Hide(exit.Result))
 	}
+	if t.IsToolCall() {
+		end.Summary = r.lastOutput(t, secrets) // The agent has no other way to read it.
+	}
 	if exit.Status != task.Succeeded {
 		end.Error = describe.Join(plain.Line(secrets.Hide(exit.Cause)), line(exit.LastLine, secrets))
 	}
 	return engine.Report{State: engine.Ended, Ending: end, Progress: progress(exit.Last, secrets)}
+}
+
+// lastOutput returns the end of what a command printed.
+func (r *Runner) lastOutput(t task.Task, secrets secret.Set) string {
+	const limit = 16 << 10
+	path := r.dir(t).Output()
+	end, _, err := caplog.Tail(path, 0)
+	var output []byte
+	// It reads more than it keeps, so that no secret is cut in two before it is masked.
+	for at := max(end-2*limit, 0); err == nil && at < end; {
+		var piece []byte
+		if piece, at, err = caplog.Read(path, at); len(piece) == 0 {
+			break
+		}
+		output = append(output, piece...)
+	}
+	text := secrets.Hide(string(output))
+	if cut := len(text) - limit; cut > 0 {
+		text = "[earlier output is left out]\n" + text[cut:]
+	}
+	return plain.Text(text)
 }
 
 func progress(status rundir.Status, secrets secret.Set) ledger.Progress {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -22,8 +23,10 @@ import (
 // Store keeps the files of tasks, one directory each.
 type Store struct {
 	// Runs is the directory that holds them.
-	Runs   string
-	Ledger *ledger.Ledger
+	Runs string
+	// Media holds their generated files, and Sessions the agents that are kept between them.
+	Media, Sessions string
+	Ledger          *ledger.Ledger
 }
 
 var _ engine.Files = (*Store)(nil)
@@ -34,6 +37,12 @@ func (s *Store) of(id task.ID) rundir.Task { return rundir.Of(s.Runs, id) }
 // admission, so that an accepted task always has it.
 func (s *Store) Create(id task.ID, env []string, private *rundir.Private) error {
 	return s.of(id).Create(env, private)
+}
+
+// Env returns the environment that an active task was given, or nil if it has none.
+func (s *Store) Env(id task.ID) []string {
+	env, _ := s.of(id).Env()
+	return env
 }
 
 // Private returns a task's request and webhook as they were submitted.
@@ -88,6 +97,11 @@ func (s *Store) Release(t task.Task) error {
 func (s *Store) Remove(id task.ID) error {
 	if uuid.Validate(string(id)) != nil {
 		return nil // An imported id, which has no files and might be any path.
+	}
+	if s.Media != "" {
+		if err := os.RemoveAll(filepath.Join(s.Media, string(id))); err != nil {
+			return err
+		}
 	}
 	return s.of(id).Remove()
 }

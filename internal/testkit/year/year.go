@@ -101,7 +101,7 @@ func (s *simulation) round(ctx context.Context, tasks int) error {
 	if err := callers.Wait(); err != nil {
 		return err
 	}
-	claimed, err := s.Ledger.Claim(ctx, tasks)
+	claimed, err := s.Ledger.Claim(ctx, task.LanePool, tasks)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,59 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/task"
+)
+
+// checkBudgets returns the limit, if any, that forbids asking the model again.
+func (t *turn) checkBudgets(ctx context.Context) error {
+	if limit := cmp.Or(t.request.MaxSteps, t.agent.MaxSteps); t.steps >= limit {
+		return fmt.Errorf("it reached its limit of %s (--max-steps, or max_steps under [agents.%s])", describe.Count(limit, "step", "steps"), t.agent.ID)
+	}
+	if limit := t.agent.DailyTokens; limit > 0 {
+		used, err := t.Ledger.TokensOn(ctx, t.agent.ID, t.agent.Day(t.Ledger.Now().Time()))
+		if err != nil {
+			return err
+		}
+		if used >= limit {
+			return fmt.Errorf("the agent has reached its daily limit of %s tokens, having used %s; wait for tomorrow, or raise daily_tokens under [agents.%s]",
+				humanize.Comma(limit), humanize.Comma(used), t.agent.ID)
+		}
+	}
+	if t.task == nil || t.task.MaxTokens == 0 && t.task.ParentTaskID == "" {
+		return nil
+	}
+	line, err := t.lineage(ctx)
+	for i, above := range line {
+		if above.MaxTokens == 0 || above.TreeUsage.Tokens() < above.MaxTokens {
+			continue
+		}
+		if i == 0 {
+			return fmt.Errorf("it %s", spent(above, above.TreeUsage))
+		}
+		return fmt.Errorf("task %s, which it works for, %s", above.ID.Short(), spent(above, above.TreeUsage))
+	}
+	return err
+}
+
+func spent(t task.Task, used task.Usage) string {
+	return fmt.Sprintf("reached its limit of %s tokens (--max-tokens), having used %s", humanize.Comma(t.MaxTokens), humanize.Comma(used.Tokens()))
+}
+
+// lineage returns the turn's task as it stands now, and those above it.
+func (t *turn) lineage(ctx context.Context) ([]task.Task, error) {
+	if t.task == nil {
+		return nil, nil
+	}
+	own, err := t.Ledger.Task(ctx, t.task.ID)
+	if err != nil {
+		return nil, err
+	}
+	return t.Ledger.Lineage(ctx, own)
+}

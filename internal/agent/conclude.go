@@ -1,0 +1,199 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+// cleanUpTime bounds the wait for a task's commands to stop.
+const cleanUpTime = 30 * time.Second
+
+// conclude ends a turn in which the model has had its say.
+func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
+	end.Ending.Status, end.Until = task.Succeeded, t.deadline()
+	said := append(t.own(), end.Messages...)
+	if t.task == nil {
+		return t.answer(ctx, end, said)
+	}
+	// Whether the task ends here depends on what it has out, which only the commit knows.
+	if t.request.Check != "" || t.mayHaveWorkOut() {
+		end.Provisional = true
+		if over, err := t.commit(end); over || err != nil {
+			return err
+		}
+		end.Move, end.Provisional = ledger.Move{}, false
+	}
+	var err error
+	if end.Ending, err = t.result(ctx, said); err != nil {
+		return err
+	}
+	if t.task.MaxTokens > 0 {
+		now, err := t.Ledger.Task(ctx, t.taskID)
+		if err != nil {
+			return err
+		}
+		if used := now.TreeUsage.Plus(end.Usage); used.Tokens() >= now.MaxTokens {
+			end.Ending.Note = describe.Join(end.Ending.Note, "with its last reply it "+spent(*t.task, used))
+		}
+	}
+	if end.Ending.Status == task.Succeeded && t.request.Check != "" {
+		if end.Ending, err = t.check(ctx, end.Ending); err != nil {
+			return err
+		}
+	}
+	t.finish(end)
+	return nil
+}
+
+func (t *turn) mayHaveWorkOut() bool {
+	return t.task.ToolUseCount != nil || slices.ContainsFunc(t.history, func(m task.Message) bool { return m.Role == task.RoleTool && t.needs(m) })
+}
+
+// answer ends a turn that has no task, and owes its reply to its route.
+func (t *turn) answer(ctx context.Context, end ledger.TurnEnd, said []task.Message) error {
+	var last task.Message
+	for _, m := range said {
+		if m.Role == task.RoleAssistant {
+			last = m
+		}
+	}
+	reply := ReadReply(last.Text)
+	if strings.TrimSpace(last.Text) == "" && len(last.Calls) == 0 && t.session.Turn.Asked {
+		failed := t.failure(task.Failed, "the model's reply was empty")
+		failed.Usage, failed.Day = end.Usage, end.Day
+		end = failed
+	} else if route := t.session.Turn.Route; route != nil && (reply.Text != "" || len(reply.Files) > 0) {
+		files, _ := t.attachments(ctx, reply.Files) // The text is worth sending without a file that is not there.
+		end.Say = &ledger.Content{To: route.Origin, Text: reply.Text, Files: files}
+	}
+	_, err := t.commit(end)
+	return err
+}
+
+// result returns how a task ends, given what was said in its last turn. Only the
+// agent's own visible words can be a result, and never those of a turn that ended by
+// waiting for more.
+func (t *turn) result(ctx context.Context, said []task.Message) (task.Ending, error) {
+	var reply Reply
+	for _, m := range said {
+		switch next := ReadReply(m.Text); {
+		case m.Role != task.RoleAssistant:
+		case next.Text != "" || len(next.Files) > 0:
+			reply = next
+		case next.Silent:
+			reply = Reply{Silent: true}
+		}
+	}
+	end := task.Ending{Status: task.Succeeded, Summary: reply.Text}
+	var children []task.Task
+	if t.mayHaveWorkOut() {
+		var err error
+		if children, err = t.Ledger.Children(ctx, t.taskID); err != nil {
+			return end, err
+		}
+	}
+	var outputs, failures []string
+	for _, child := range children {
+		switch {
+		case child.Kind == task.KindExec:
+		case child.Status.Failure():
+			failures = append(failures, describe.Notice(child))
+		case child.Status == task.Succeeded && child.Result() != "":
+			outputs = append(outputs, child.Result())
+		}
+	}
+	end.Note = t.line(strings.Join(failures, "; "))
+	files, _ := t.attachments(ctx, reply.Files)
+	// A media task that has a destination sends its own files there.
+	end.Files = slices.DeleteFunc(files, func(f string) bool { return t.task.Origin != nil && t.madeBy(f) != "" })
+
+	switch isCron := t.task.Runtime == task.Cron; {
+	case end.Summary != "" || len(reply.Files) > 0:
+	case failures != nil:
+		end.Status, end.Error, end.Note = task.Failed, describe.Join("it gave no result of its own", end.Note), ""
+	case outputs != nil && (isCron || t.task.Runtime == task.Subagent):
+		end.Summary = strings.Join(outputs, "\n\n")
+	case isCron, reply.Silent && t.task.Runtime != task.Subagent:
+	case reply.Silent:
+		end.Status, end.Error = task.Failed, "it ended without a result"
+	default:
+		end.Status, end.Error = task.Failed, "the model's reply was empty, so there is no result"
+	}
+	return end, nil
+}
+
+// check runs the task's check as a command below it. Whoever gave the check has
+// approved it.
+func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) {
+	c := &Call{turn: t, id: t.idFor("check")}
+	checked, err := c.Start(ctx, Job{Kind: task.KindExec, Label: "check", Request: shell(t.request.Check, t.dir(), 0)})
+	if err == nil {
+		checked, err = c.await(ctx, checked.ID, untilEnded)
+	}
+	if err == nil {
+		err = t.store(ledger.Move{Reported: []task.ID{checked.ID}})
+	}
+	if checked.Status != task.Succeeded {
+		end.Status, end.ExitCode, end.Error = task.Failed, checked.ExitCode, describe.Join("the check failed", checked.Error)
+	}
+	return end, err
+}
+
+// failure returns the end of a turn that went wrong.
+func (t *turn) failure(status task.Status, cause string) ledger.TurnEnd {
+	cause = plain.Cut(plain.Text(t.Secrets().Hide(cause)), 2000)
+	words := "The agent could not answer: " + cause
+	end := ledger.TurnEnd{Ending: task.Ending{Status: status, Error: cause}}
+	end.Messages = []task.Message{{Role: task.RoleNotice, Text: words, Failed: true}}
+	if t.task != nil {
+		return end
+	}
+	t.Log.Warn("a turn failed", "session", t.key, "error", cause)
+	if turn := t.session.Turn; turn.Asked && turn.Route != nil {
+		end.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
+	}
+	return end
+}
+
+// finish cleans up after a task that has a session to itself, and stores the end.
+func (t *turn) finish(end ledger.TurnEnd) {
+	if t.session.Kind == task.SessionTask && t.mayHaveWorkOut() {
+		if err := errors.Join(t.Browser.CloseAll(t.key), t.stopCommands()); err != nil {
+			end.Ending.Note = describe.Join(end.Ending.Note, t.line("the clean-up was incomplete: "+err.Error()))
+		}
+	}
+	_, _ = t.commit(end) // It fails only if the turn is over or the gateway stops.
+}
+
+func (t *turn) commit(end ledger.TurnEnd) (over bool, err error) {
+	err = t.persist(func() (err error) {
+		over, err = t.Ledger.EndTurn(context.WithoutCancel(t.ctx), t.session, end)
+		return err
+	})
+	return over, err
+}
+
+func (t *turn) stopCommands() error {
+	ctx, cancel := context.WithTimeout(t.ctx, cleanUpTime)
+	defer cancel()
+	out, err := t.Ledger.ActiveTasksOf(ctx, t.key)
+	out = slices.DeleteFunc(out, func(c task.Task) bool { return c.Kind != task.KindExec })
+	for _, command := range out {
+		_, withdrawErr := t.Ledger.Withdraw(ctx, command.ID, "stopped because task "+t.taskID.Short()+", which started it, ended")
+		err = cmp.Or(err, withdrawErr)
+	}
+	for _, command := range out {
+		_, waitErr := t.await(ctx, command.ID, untilEnded)
+		err = cmp.Or(err, waitErr)
+	}
+	return err
+}

@@ -1,0 +1,170 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+const (
+	// maxRead is how much of a file one call returns. It also bounds a file of notes.
+	maxRead        = 48 << 10
+	maxAttachments = 10
+)
+
+func fileTools() []Tool {
+	return []Tool{
+		NewTool("read", "Read a text file, or list a directory, in the workspace.", read),
+		NewTool("write", "Create or replace a file in the workspace.", write),
+	}
+}
+
+// ReadNotes returns the start of a file that a person keeps in a workspace for its agent.
+func ReadNotes(workspace, name string) (string, error) {
+	f, err := os.Open(filepath.Join(workspace, name))
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxRead))
+	return plain.Text(string(text)), err
+}
+
+// inWorkspace opens the workspace, which no name or link then leads out of, and
+// returns a path as a name within it.
+func (t *turn) inWorkspace(path string) (root *os.Root, name string, err error) {
+	if name = filepath.Clean(path); filepath.IsAbs(name) {
+		name, err = filepath.Rel(t.workspace, name)
+	}
+	if err != nil || !filepath.IsLocal(name) {
+		return nil, "", fmt.Errorf("%.200q is outside the workspace %s", path, t.workspace)
+	}
+	if err := os.MkdirAll(t.workspace, 0o700); err != nil {
+		return nil, "", err
+	}
+	root, err = os.OpenRoot(t.workspace)
+	return root, name, err
+}
+
+type readArgs struct {
+	Path string `json:"path"`
+	From int64  `json:"fromByte,omitempty"`
+}
+
+func read(_ context.Context, c *Call, a readArgs) (Result, error) {
+	if err := required("path", a.Path); err != nil {
+		return Result{}, err
+	}
+	root, name, err := c.inWorkspace(a.Path)
+	if err != nil {
+		return Result{}, err
+	}
+	defer root.Close()
+	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // A pipe would block for ever.
+	if err != nil {
+		return Result{}, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return Result{}, err
+	}
+	if info.IsDir() {
+		names, _ := f.Readdirnames(1000) // Its error for an empty one is no failure.
+		slices.Sort(names)
+		return Result{Text: cmp.Or(strings.Join(names, "\n"), "[the directory is empty]")}, nil
+	}
+	data, err := io.ReadAll(io.NewSectionReader(f, max(a.From, 0), maxRead))
+	text := cmp.Or(string(data), "[there is nothing to read]")
+	if next := max(a.From, 0) + int64(len(data)); next < info.Size() {
+		text += fmt.Sprintf("\n[the file has %d bytes; go on with fromByte %d]", info.Size(), next)
+	}
+	return Result{Text: text}, err
+}
+
+type writeArgs struct {
+	Path    string  `json:"path"`
+	Content *string `json:"content"`
+}
+
+func write(_ context.Context, c *Call, a writeArgs) (Result, error) {
+	if err := required("path", a.Path); err != nil || a.Content == nil {
+		return Result{}, cmp.Or(err, required("content", ""))
+	}
+	path, err := c.save(a.Path, []byte(*a.Content))
+	return Result{Text: fmt.Sprintf("Wrote %d bytes to %s", len(*a.Content), path)}, err
+}
+
+// save writes a file in the workspace, and returns its whole path. It is on disk
+// before the transcript says so.
+func (t *turn) save(path string, data []byte) (string, error) {
+	root, name, err := t.inWorkspace(path)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return "", err
+	}
+	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NONBLOCK, 0o600)
+	if err != nil {
+		return "", err
+	}
+	_, err = f.Write(data)
+	return filepath.Join(t.workspace, name), errors.Join(err, f.Sync(), f.Close())
+}
+
+// attachments returns those of the paths that the agent may send: files of its
+// workspace, and those that its own tasks have made. The error names the others.
+func (t *turn) attachments(ctx context.Context, paths []string) (allowed []string, err error) {
+	if len(paths) > maxAttachments {
+		paths, err = paths[:maxAttachments], fmt.Errorf("a message can have %d files at most", maxAttachments)
+	}
+	for _, path := range paths {
+		whole, pathErr := t.attachment(ctx, path)
+		if err = errors.Join(err, pathErr); pathErr == nil && !slices.Contains(allowed, whole) {
+			allowed = append(allowed, whole)
+		}
+	}
+	return allowed, err
+}
+
+func (t *turn) attachment(ctx context.Context, path string) (string, error) {
+	if id := t.madeBy(path); id != "" {
+		maker, err := (&Call{turn: t}).ownTask(ctx, string(id))
+		if err != nil || !slices.Contains(maker.Files, path) {
+			return "", fmt.Errorf("none of your tasks has made %.200q", path)
+		}
+		return path, nil
+	}
+	root, name, err := t.inWorkspace(path)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() {
+		return "", fmt.Errorf("the workspace has no file %.200q", path)
+	}
+	return filepath.Join(t.workspace, name), nil
+}
+
+// madeBy returns the media task whose directory a path is in, or "".
+func (t *turn) madeBy(path string) task.ID {
+	if dir := filepath.Dir(path); filepath.Dir(dir) == t.Root.Media() {
+		return task.ID(filepath.Base(dir))
+	}
+	return ""
+}

@@ -1,0 +1,48 @@
+package agent
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/errand-run/errand/internal/plain"
+)
+
+// Reply is what people are to see of an agent's message.
+type Reply struct {
+	Text string
+	// Files are the paths of its MEDIA lines, as they were written.
+	Files []string
+	// Silent is set if the agent chose to say nothing.
+	Silent bool
+}
+
+// maxAside is how much may go with HEARTBEAT_OK in a reply that is still dropped.
+const maxAside = 300
+
+// ReadReply takes the control words out of an agent's message.
+func ReadReply(message string) Reply {
+	var r Reply
+	var kept []string
+	for line := range strings.SplitSeq(plain.Text(message), "\n") {
+		if path, ok := strings.CutPrefix(strings.TrimSpace(line), "MEDIA:"); ok {
+			r.Files = append(r.Files, strings.Trim(path, " `\"'"))
+		} else if bare(line) == "NO_REPLY" || bare(line) == "ANNOUNCE_SKIP" {
+			r.Silent = true
+		} else {
+			kept = append(kept, line)
+		}
+	}
+	r.Text = strings.TrimSpace(strings.Join(kept, "\n"))
+	const ok = "HEARTBEAT_OK"
+	if words := bare(r.Text); strings.HasPrefix(words, ok) || strings.HasSuffix(words, ok) {
+		r.Text, r.Silent = strings.TrimSpace(strings.TrimSuffix(strings.TrimPrefix(words, ok), ok)), true
+		if utf8.RuneCountInString(r.Text) <= maxAside {
+			r.Text = ""
+		}
+	}
+	r.Silent = r.Silent && r.Text == ""
+	return r
+}
+
+// bare removes the marks that models put around a control word.
+func bare(text string) string { return strings.Trim(text, " \t\n*`.!") }

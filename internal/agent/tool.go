@@ -1,0 +1,265 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+// maxOutput bounds a tool's result.
+const maxOutput = 64 << 10
+
+// Tool is something that an agent can do. After a crash, a call that has no stored
+// result is made again, so it must be safe to repeat: see Call.ID.
+type Tool struct {
+	name, description string
+	schema            func() json.RawMessage
+	run               func(context.Context, *Call, string) (Result, error)
+	// offered, if set, says whether a turn has the tool.
+	offered func(*turn) bool
+	// waits is set for a tool that spends its time waiting for other tasks.
+	waits bool
+}
+
+// NewTool makes a tool whose arguments are the fields of A, described by their doc
+// tags. An error from run goes back to the model.
+func NewTool[A any](name, description string, run func(context.Context, *Call, A) (Result, error)) Tool {
+	return Tool{
+		name: name, description: description,
+		schema: sync.OnceValue(func() json.RawMessage {
+			schema := huma.SchemaFromType(huma.NewMapRegistry("", huma.DefaultSchemaNamer), reflect.TypeFor[A]())
+			for _, p := range schema.Properties {
+				p.Format, p.Nullable = "", false // Some providers refuse either.
+			}
+			data, _ := json.Marshal(schema) // It is made of tags.
+			return data
+		}),
+		run: func(ctx context.Context, c *Call, arguments string) (Result, error) {
+			var args A
+			if strings.TrimSpace(arguments) != "" {
+				if err := json.Unmarshal([]byte(arguments), &args); err != nil {
+					return Result{}, badArguments(err)
+				}
+			}
+			return run(ctx, c, args)
+		},
+	}
+}
+
+func badArguments(err error) error {
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && e.Field != "" {
+		return fmt.Errorf("the argument %s cannot be this %s; follow the tool's schema", e.Field, e.Value)
+	}
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("the arguments are not valid JSON (%w); send one JSON object", err)
+	}
+	return errors.New("the arguments must be one JSON object")
+}
+
+func (t Tool) when(offered func(*turn) bool) Tool {
+	t.offered = offered
+	return t
+}
+
+func (t Tool) waiting() Tool {
+	t.waits = true
+	return t
+}
+
+// Result is what a tool returns. Its effects are stored together with it.
+type Result struct {
+	Text   string
+	Failed bool
+
+	effects ledger.Move
+	// then runs once the result is stored.
+	then func()
+}
+
+// JSON returns a result that is a value.
+func JSON[T any](value T) (Result, error) {
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return Result{Text: strings.TrimSpace(b.String())}, err
+}
+
+func ownTools() []Tool {
+	return slices.Concat(delegationTools(), []Tool{statusTool(), messageTool(), execTool()}, fileTools(), []Tool{browserTool()}, mediaTools())
+}
+
+// tool returns the zero Tool for a name that has none.
+func (r *Runtime) tool(name string) Tool {
+	if i := slices.IndexFunc(r.tools, func(t Tool) bool { return t.name == name }); i >= 0 {
+		return r.tools[i]
+	}
+	return Tool{}
+}
+
+func (t *turn) offer() []model.Tool {
+	var tools []model.Tool
+	for _, tool := range t.tools {
+		if tool.offered == nil || tool.offered(t) {
+			tools = append(tools, model.Tool{Name: tool.name, Description: tool.description, Schema: tool.schema()})
+		}
+	}
+	return tools
+}
+
+// use makes the first of the calls, and stores its result.
+func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCall) error {
+	call := calls[0]
+	result, err := Result{}, fmt.Errorf("there is no tool named %.80q", call.Name)
+	if tool := t.tool(call.Name); tool.run != nil {
+		result, err = tool.run(ctx, &Call{turn: t, id: t.idFor(fmt.Sprint(asked.Seq, " ", call.ID))}, call.Arguments)
+	}
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	for {
+		if err != nil {
+			result = Result{Text: "Error: " + err.Error(), Failed: true}
+		}
+		move := result.effects
+		move.Messages = slices.Insert(move.Messages, 0, task.Message{
+			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed, Text: plain.Cut(t.Secrets().Hide(result.Text), maxOutput),
+		})
+		if move.Tool, move.Listen = t.line(call.Name), len(calls) == 1; !move.Listen {
+			move.Progress = t.line("using " + calls[1].Name)
+		}
+		// An effect that the ledger refuses is the tool's failure.
+		if err = t.store(move); !errors.Is(err, ledger.ErrConflict) || result.Failed {
+			break
+		}
+	}
+	if err == nil && result.then != nil {
+		result.then()
+	}
+	return err
+}
+
+// idFor returns an id that is the same whenever this turn asks for the same purpose.
+func (t *turn) idFor(purpose string) task.ID {
+	id := uuid.NewSHA1(uuid.Nil, []byte(t.session.Turn.ID+" "+purpose))
+	id[6] = id[6]&0x0f | 0x40 // Tasks have ids of version 4, and the turn's id is random.
+	return task.ID(id.String())
+}
+
+// Call is one use of a tool.
+type Call struct {
+	*turn
+	id task.ID
+}
+
+// ID is a UUID that is the same when the call is repeated. Whatever the call makes
+// should get it, so that it is made once.
+func (c *Call) ID() task.ID { return c.id }
+
+// Session returns the session whose turn it is.
+func (c *Call) Session() ledger.Session { return c.session }
+
+// Agent returns the settings of the agent that calls.
+func (c *Call) Agent() config.Agent { return c.agent }
+
+// Dir returns where the agent's commands run.
+func (c *Call) Dir() string { return c.dir() }
+
+// Route returns where whoever is behind the turn can be reached, or nil.
+func (c *Call) Route() *task.Route {
+	if c.task == nil {
+		return c.session.Turn.Route
+	}
+	if c.task.Origin == nil || c.task.Origin.Channel == task.ChannelWebhook {
+		return nil
+	}
+	return &task.Route{Origin: *c.task.Origin}
+}
+
+// Start admits a job for the call's session, once.
+func (c *Call) Start(ctx context.Context, job Job) (task.Task, error) {
+	job.ID, job.From, job.Parent, job.Route = c.id, c.session, c.task, c.Route()
+	return c.Work.Delegate(ctx, job)
+}
+
+// Permit applies the exec setting to something that starts a process. It returns what
+// a person must approve, or "" if nobody need.
+func (c *Call) Permit(what string) (approval string, err error) {
+	// A turn may be long, and a stricter setting must not wait for its end.
+	switch agent, _ := c.Config().Agent(c.agent.ID); agent.Exec {
+	case config.ExecAllow:
+		return "", nil
+	case config.ExecDeny:
+		return "", fmt.Errorf(`this agent may not start processes (exec = "deny" under [agents.%s])`, agent.ID)
+	}
+	return what, nil
+}
+
+// untilEnded is the patience of a wait that has no end of its own.
+func untilEnded(task.Task) task.Time { return 0 }
+
+// await returns a task once it has ended, or once it is past the time that patience
+// gives for it, unless that is zero. The turn's own task holds no slot meanwhile.
+func (t *turn) await(ctx context.Context, id task.ID, patience func(task.Task) task.Time) (task.Task, error) {
+	changed, stop := t.Ledger.Watch(ledger.TopicTask(id))
+	defer stop()
+	if t.task != nil {
+		defer t.Work.Park(t.taskID)()
+	}
+	for {
+		other, err := t.Ledger.Task(ctx, id)
+		if err != nil || !other.Status.Active() {
+			return other, err
+		}
+		var timeUp <-chan time.Time
+		if until := patience(other); until != 0 {
+			timeUp = time.After(until.Sub(t.Ledger.Now()))
+		}
+		select {
+		case <-changed:
+		case <-timeUp:
+			return other, nil
+		case <-ctx.Done():
+			return other, ctx.Err()
+		}
+	}
+}
+
+// choose returns the word that a model means, which may be none for the first.
+func choose(what, given string, allowed ...string) (string, error) {
+	given = strings.ToLower(strings.TrimSpace(given))
+	if given == "" {
+		return allowed[0], nil
+	}
+	if !slices.Contains(allowed, given) {
+		return "", fmt.Errorf("%s must be one of %s, not %.80q", what, strings.Join(allowed, ", "), given)
+	}
+	return given, nil
+}
+
+func required(name, value string) error {
+	if strings.TrimSpace(value) == "" {
+		return fmt.Errorf("the argument %s is required", name)
+	}
+	return nil
+}
+
+// seconds converts a model's number, which may be anything.
+func seconds(n float64) time.Duration {
+	return time.Duration(min(max(n, 0), config.MaxDuration.Seconds()) * float64(time.Second))
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/plain"
+)
+
+func addChatFlags(cmd *cobra.Command, c *api.Chat) {
+	flags := cmd.Flags()
+	flags.Var(textFlag(&c.Channel), "channel", "send to this `SERVICE`: telegram, slack or discord")
+	flags.Var(textFlag(&c.To), "to", "the `ID` of the chat, channel or person there")
+	flags.Var(textFlag(&c.ThreadID), "thread-id", "the `ID` of a thread or topic in it")
+	flags.Var(textFlag(&c.Account), "account", "send as this `ACCOUNT` of the channel")
+}
+
+func (a *App) channelsCommand() *cobra.Command {
+	return group("channels", "Check the chat accounts", a.channelsStatusCommand(), a.channelsTestCommand())
+}
+
+func (a *App) channelsStatusCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "status",
+		Short: "Check each account's tokens with its service",
+		Args:  noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.client()
+			if err != nil {
+				return err
+			}
+			checked, err := c.Channels(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if a.json {
+				err = printJSON(a.Stdout, checked)
+			} else {
+				a.printAccounts(checked.Accounts)
+			}
+			for _, account := range checked.Accounts {
+				if !account.OK && err == nil {
+					err = exitCode(1)
+				}
+			}
+			return err
+		},
+	})
+}
+
+func (a *App) printAccounts(accounts []api.ChatAccount) {
+	if len(accounts) == 0 {
+		a.printf("No channel is set up. Add [channels.telegram], [channels.slack] or [channels.discord] to errand.toml.\n")
+	}
+	for _, c := range accounts {
+		state, detail := "ok", "signed in as "+c.Bot+"; hears "+strings.Join(c.AllowFrom, ", ")
+		switch {
+		case !c.OK:
+			state, detail = "error", c.Error
+		case c.NotListening != "":
+			detail = "signed in as " + c.Bot + "; can only send: " + c.NotListening
+		case len(c.AllowFrom) == 0:
+			detail += "nobody, as allow_from is empty"
+		}
+		a.printf("%s (%s)  %s  %s\n", c.Channel, plain.Line(c.AccountID), a.screen().paint(state, styleOf(state)), plain.Line(detail))
+	}
+}
+
+func (a *App) channelsTestCommand() *cobra.Command {
+	var in api.ChannelTest
+	cmd := &cobra.Command{
+		Use:     "test",
+		Short:   "Send a test message",
+		Long:    "Send a test message now, to the chat that is named or else to the one under [notify].",
+		Example: "  errand channels test --channel telegram --to 12345",
+		Args:    noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.client()
+			if err != nil {
+				return err
+			}
+			origin, err := c.TestChannel(cmd.Context(), in)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return printJSON(a.Stdout, origin)
+			}
+			a.printf("Sent to %s\n", plain.Line(destination(&origin)))
+			return nil
+		},
+	}
+	addChatFlags(cmd, &in.Chat)
+	cmd.Flags().VarP(textFlag(&in.Text), "message", "m", "what to send")
+	return a.jsonFlag(cmd)
+}

@@ -1,0 +1,142 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Channel is a [channels.NAME] section: its default account, and any others.
+type Channel struct {
+	Account
+	Accounts map[string]Account `toml:"accounts"`
+}
+
+// Account is one bot on a chat service.
+type Account struct {
+	// ID is empty for the channel's default account.
+	Channel, ID string `toml:"-"`
+
+	TokenEnv    string   `toml:"token_env"`
+	AppTokenEnv string   `toml:"app_token_env"`
+	BaseURL     string   `toml:"base_url"`
+	AllowFrom   []ChatID `toml:"allow_from"`
+	// Agent answers what is said to the account. The default is MainAgent.
+	Agent string `toml:"agent"`
+}
+
+// ChatID is the id of a person or a chat, written with or without quotes.
+type ChatID struct{ Text string }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (id *ChatID) UnmarshalText(text []byte) error {
+	id.Text = strings.TrimSpace(string(text))
+	return nil
+}
+
+// ChannelNames lists the chat services.
+func ChannelNames() []string { return []string{"telegram", "slack", "discord"} }
+
+// Section returns the name of the account's section.
+func (a Account) Section() string {
+	if a.ID == "" {
+		return "channels." + a.Channel
+	}
+	return "channels." + a.Channel + ".accounts." + a.ID
+}
+
+// Allows reports whether a sender is heard.
+func (a Account) Allows(senderID string) bool {
+	return slices.ContainsFunc(a.AllowFrom, func(id ChatID) bool { return senderID != "" && strings.EqualFold(id.Text, senderID) })
+}
+
+// Accounts returns every chat account.
+func (c *Config) Accounts() []Account { return c.accounts }
+
+// Account returns a channel's account. With no id, that is its default account, or
+// its only one.
+func (c *Config) Account(channel, id string) (Account, error) {
+	channel, id = fold(channel), fold(id)
+	var names []string
+	var last Account
+	for _, a := range c.accounts {
+		if a.Channel != channel {
+			continue
+		}
+		name := cmp.Or(a.ID, "default")
+		if name == cmp.Or(id, "default") {
+			return a, nil
+		}
+		names, last = append(names, name), a
+	}
+	switch {
+	case !slices.Contains(ChannelNames(), channel):
+		return last, fmt.Errorf("there is no channel %.80q; use %s", channel, strings.Join(ChannelNames(), ", "))
+	case names == nil:
+		return last, fmt.Errorf("the channel %s is not set up; add a section [channels.%[1]s] to errand.toml, and put %s in errand.env", channel, usualToken(channel))
+	case id == "" && len(names) == 1:
+		return last, nil
+	}
+	return last, fmt.Errorf("the channel %s has no account %.80q; name one of: %s", channel, cmp.Or(id, "default"), strings.Join(names, ", "))
+}
+
+func usualToken(channel string) string { return strings.ToUpper(channel) + "_BOT_TOKEN" }
+
+// settleChannels checks the sections on channels, and lists their accounts.
+func (c *Config) settleChannels() (err error) {
+	if c.Channels, err = folded("channels", c.Channels); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Channels)) {
+		if !slices.Contains(ChannelNames(), name) {
+			return fmt.Errorf("[channels.%s] is not a channel; use %s", name, strings.Join(ChannelNames(), ", "))
+		}
+		ch := c.Channels[name]
+		others, err := folded("channels."+name+".accounts", ch.Accounts)
+		if err != nil {
+			return err
+		}
+		if ch.Channel = name; ch.TokenEnv != "" || len(others) == 0 || c.Getenv(usualToken(name)) != "" {
+			a := ch.Account
+			if a.TokenEnv = cmp.Or(a.TokenEnv, usualToken(name)); name == "slack" {
+				a.AppTokenEnv = cmp.Or(a.AppTokenEnv, "SLACK_APP_TOKEN")
+			}
+			c.accounts = append(c.accounts, a)
+		}
+		for _, id := range slices.Sorted(maps.Keys(others)) {
+			a := others[id]
+			a.Channel, a.ID, a.BaseURL, a.Agent = name, id, cmp.Or(a.BaseURL, ch.BaseURL), cmp.Or(a.Agent, ch.Agent)
+			if a.AllowFrom == nil {
+				a.AllowFrom = ch.AllowFrom
+			}
+			if a.TokenEnv == "" {
+				return fmt.Errorf("[%s] needs token_env, the name of the variable with its bot's token", a.Section())
+			}
+			c.accounts = append(c.accounts, a)
+		}
+	}
+	for _, a := range c.accounts {
+		if _, err := c.Agent(a.Agent); err != nil {
+			return fmt.Errorf("%s.agent: %w", a.Section(), err)
+		}
+	}
+	return c.checkNotify()
+}
+
+func (c *Config) checkNotify() error {
+	switch n := c.Notify; {
+	case n.Channel == "" && n.To.Text == "":
+		return nil
+	case n.Channel == "" || n.To.Text == "":
+		return errors.New(`[notify] needs both channel and to, such as channel = "telegram" and to = "12345"`)
+	case len(n.Command) > 0:
+		return errors.New("[notify] has both a command and a channel; keep one of them")
+	}
+	if _, err := c.Account(c.Notify.Channel, c.Notify.Account); err != nil {
+		return fmt.Errorf("notify.channel: %w", err)
+	}
+	return nil
+}

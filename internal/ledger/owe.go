@@ -1,0 +1,94 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/task"
+)
+
+func resultType(t task.Task) string { return "task." + string(t.Status) }
+
+func resultNotice(t task.Task, w Way) Notice {
+	return Notice{TaskID: t.ID, Destination: w.Destination, Type: resultType(t), At: t.EndedAt, Task: &t}
+}
+
+// keptWhenSilent returns the type of notice that is sent under any policy, if any
+// is. In a chat, nothing else would show that work waits for an answer.
+func keptWhenSilent(t task.Task) string {
+	if t.Origin != nil && (t.Origin.IsChat() || t.IsToolCall()) {
+		return NoticeApproval
+	}
+	return ""
+}
+
+// noticeType returns the notice that the task's policy calls for after an event,
+// or "" for none.
+func noticeType(before, t task.Task, kind task.EventKind) string {
+	// A person who is not told of a request cannot answer it. A program that
+	// asked for the end alone gets nothing else.
+	readByPerson := t.Origin != nil && t.Origin.Channel != task.ChannelWebhook
+	asks := t.ApprovalID != before.ApprovalID && t.ApprovalID != ""
+	switch {
+	case asks && t.Notify == task.Silent:
+		return keptWhenSilent(t)
+	case t.Delivery != task.DeliveryPending:
+		return ""
+	case kind == task.EventEnded:
+		return resultType(t)
+	case asks && (readByPerson || t.Notify == task.StateChanges):
+		return NoticeApproval
+	case t.Notify != task.StateChanges:
+		return ""
+	case before.Status != t.Status:
+		return resultType(t)
+	case kind == task.EventProgress, kind == task.EventAttemptEnded, kind == task.EventRunnerGone, kind == task.EventPaused:
+		return NoticeProgress
+	}
+	return ""
+}
+
+// owe adds the notice, if any, that an event calls for.
+func (tx *tx) owe(ctx context.Context, before, t task.Task, event task.Event) error {
+	// Nobody is asked about a request that has its answer.
+	if before.ApprovalID != "" && before.ApprovalID != t.ApprovalID {
+		if err := tx.dropUnsent(ctx, t.ID, NoticeApproval); err != nil {
+			return err
+		}
+	}
+	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(before, t, event.Kind), At: event.At, Task: &t}
+	if n.Type == "" {
+		return nil
+	}
+	w, err := tx.way(ctx, t)
+	switch {
+	case err != nil:
+		return err
+	case w.Via == ViaSession && t.Status.Active() && (n.Type != NoticeApproval || w.Destination == ""):
+		return tx.reportChange(ctx, t, w, n.Type != NoticeProgress)
+	case w.Destination == "":
+		return nil
+	case n.Type == NoticeProgress && w.statusSentAt != 0:
+		n.Due = w.statusSentAt.Add(editEvery)
+	}
+	n.Destination = w.Destination
+	return tx.addNotice(ctx, n)
+}
+
+func (tx *tx) addNotice(ctx context.Context, n Notice) error {
+	// Newer news makes unsent progress worthless.
+	if err := tx.dropUnsent(ctx, n.TaskID, NoticeProgress); err != nil {
+		return err
+	}
+	if n.OwedSince = tx.now; n.EventID == 0 {
+		n.EventID = tx.nextID()
+	}
+	cs := noticeColumns(&n)
+	tx.changed = append(tx.changed, TopicOutbox, TopicDestination(n.Destination))
+	_, err := tx.exec(ctx, cs.insertInto("task_outbox"), cs.fields()...)
+	return err
+}
+
+func (tx *tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) error {
+	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type = $2`, id, noticeType)
+	return err
+}

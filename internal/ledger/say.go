@@ -1,0 +1,146 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/errand-run/errand/task"
+)
+
+// Content is a message whose words are not those of a task's notice.
+type Content struct {
+	To task.Origin `json:"to"`
+	// Text is Markdown, unless Plain is set.
+	Text  string   `json:"text,omitempty"`
+	Plain bool     `json:"plain,omitempty"`
+	Files []string `json:"files,omitempty"`
+}
+
+// DestinationOf names the receiver of a route that holds no secret. The threads of a
+// chat are one destination, since they share its rate limit.
+func DestinationOf(o task.Origin) string {
+	if o.Channel == task.ChannelCommand {
+		return o.Channel
+	}
+	return o.Channel + " " + o.AccountID + " " + o.To
+}
+
+// Say owes a message that belongs to no task. It does nothing if inAnswerTo, which
+// may be empty, was heard before.
+func (l *Ledger) Say(ctx context.Context, inAnswerTo string, c Content) error {
+	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		if isNew, err := tx.hear(ctx, inAnswerTo); !isNew {
+			return err
+		}
+		return tx.say(ctx, c, nil)
+	})
+}
+
+// holdNotice owes the notice that is sent if the agent does not speak for a task.
+func (tx *tx) holdNotice(ctx context.Context, t task.Task, w Way) error {
+	n := resultNotice(t, w)
+	switch {
+	case w.Destination == "":
+		return nil
+	case t.Runner == task.RunnerMedia:
+		n.Due = tx.now.Add(mediaPatience)
+	case w.Via == ViaGroup && t.Kind != task.KindExec:
+		n.Due = tx.now.Add(groupPatience)
+	default:
+		return nil
+	}
+	return tx.addNotice(ctx, n)
+}
+
+// held returns a task's notice that still waits for the agent, if there is one.
+func (tx *tx) held(ctx context.Context, id task.ID) (Notice, bool, error) {
+	n, found, err := first(ctx, tx.statements, noticeFields,
+		selectNotices()+`WHERE o.task_id = $1 AND o.attempts = 0 AND o.failed = 0 AND o.next_attempt_at > $2`, id, tx.now)
+	return n, found && n.Task != nil && n.Task.Status.Terminal(), err
+}
+
+// say owes an agent's message. It stands in for the held notices of the tasks that
+// the agent has heard of, and is recorded as the delivery of one of them. No file of
+// those tasks is sent twice, and none is left out.
+func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
+	message := Notice{Destination: DestinationOf(c.To), Type: NoticeMessage, At: tx.now, Task: &task.Task{}, Content: &c}
+	var rest []Notice
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(about))) {
+		n, isHeld, err := tx.held(ctx, id)
+		if err != nil {
+			return err
+		}
+		var unsent []string
+		if isHeld {
+			unsent = n.Files()
+		}
+		if c.Files, err = tx.withoutSent(ctx, c.Files, id, unsent); err != nil {
+			return err
+		}
+		if !isHeld || n.Destination != message.Destination {
+			continue
+		}
+		if _, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID); err != nil {
+			return err
+		}
+		missing := slices.DeleteFunc(slices.Clone(unsent), func(f string) bool { return slices.Contains(c.Files, f) })
+		if message.TaskID == "" || len(missing) < len(unsent) {
+			message.TaskID, message.Type, message.Task = n.TaskID, n.Type, n.Task
+		}
+		if len(missing) > 0 {
+			n.EventID, n.Content = 0, &Content{To: c.To, Files: missing}
+			rest = append(rest, n)
+		}
+	}
+	if c.Text != "" || len(c.Files) > 0 {
+		if message.EventID = tx.nextID(); message.TaskID == "" {
+			message.TaskID = task.ID("message-" + strconv.FormatInt(int64(tx.now), 36) + "-" + strconv.FormatInt(message.EventID, 36))
+		}
+		rest = slices.Insert(rest, 0, message)
+	}
+	for _, n := range rest {
+		if err := tx.addNotice(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withoutSent returns files, less those of a task that are on their way already.
+func (tx *tx) withoutSent(ctx context.Context, files []string, id task.ID, unsent []string) ([]string, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, id)
+	return slices.DeleteFunc(slices.Clone(files), func(f string) bool {
+		return len(found) > 0 && found[0].Origin != nil && slices.Contains(found[0].Files, f) && !slices.Contains(unsent, f)
+	}), err
+}
+
+// settleHeld decides, at the end of a turn, on the notices that are still held for
+// it. If the agent answered, its silence stands, and only files are sent.
+func (tx *tx) settleHeld(ctx context.Context, about []task.ID, answered bool) error {
+	for _, id := range about {
+		n, isHeld, err := tx.held(ctx, id)
+		if !isHeld {
+			if err != nil {
+				return err
+			}
+			continue
+		}
+		if _, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID); err != nil {
+			return err
+		}
+		if answered && len(n.Files()) == 0 {
+			continue
+		}
+		if n.EventID, n.Due = 0, 0; answered {
+			n.Content = &Content{To: *n.Task.Origin, Files: n.Files()}
+		}
+		if err := tx.addNotice(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package process
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/shim"
+)
+
+var _ engine.Sessions = (*Store)(nil)
+
+// sessionDir returns the directory of a kept agent. A key may hold any character.
+func (s *Store) sessionDir(key string) string {
+	return filepath.Join(s.Sessions, fmt.Sprintf("%.12x", sha256.Sum256([]byte(key))))
+}
+
+// CloseSession stops a kept agent. A later task loads its conversation again.
+func (s *Store) CloseSession(key string) error { return shim.CloseSession(s.sessionDir(key)) }
+
+// Repairs finds the kept agents that nobody is left to ask anything, and those whose
+// keeper was killed. A one-shot agent needs none: it ends with its shim.
+func (s *Store) Repairs(ctx context.Context) ([]engine.Repair, error) {
+	kept, err := s.Ledger.KeptAgents(ctx)
+	var repairs []engine.Repair
+	for _, k := range kept {
+		switch dir := s.sessionDir(k.Key); {
+		case k.Forgotten:
+			repairs = append(repairs, engine.Repair{Key: k.Key, Reason: "it has no task left, and no conversation is bound to it", Forget: true})
+		case k.Orphaned && shim.SessionOpen(dir):
+			repairs = append(repairs, engine.Repair{Key: k.Key, Reason: "its parent has ended, and no conversation is bound to it"})
+		case shim.SessionAbandoned(dir):
+			repairs = append(repairs, engine.Repair{Key: k.Key, Reason: "its keeper was killed, and may have left processes"})
+		}
+	}
+	return repairs, err
+}
+
+// Repair carries out one of Repairs, unless the session has been put to use since.
+func (s *Store) Repair(ctx context.Context, r engine.Repair) error {
+	if now, _, err := s.Ledger.FindSession(ctx, r.Key); err != nil || now.Busy {
+		return err
+	}
+	if err := s.CloseSession(r.Key); err != nil || !r.Forget {
+		return err
+	}
+	if err := os.RemoveAll(s.sessionDir(r.Key)); err != nil {
+		return err
+	}
+	return s.Ledger.ForgetSession(ctx, r.Key)
+}

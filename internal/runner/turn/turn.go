@@ -1,0 +1,62 @@
+// Package turn backs the tasks that a built-in agent works on.
+package turn
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/internal/agent"
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// Runner is an engine.Executor. A turn stores its own progress and its own end,
+// together with its transcript, so there is little to report.
+type Runner struct {
+	Ledger *ledger.Ledger
+	// Agents is nil outside the gateway.
+	Agents *agent.Runtime
+}
+
+var _ engine.Executor = Runner{}
+
+// Probe says that an open turn which nothing runs is unstarted: starting it resumes it.
+func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
+	if r.Agents != nil && r.Agents.Running(t) {
+		return engine.Report{State: engine.Alive}
+	}
+	switch s, found, err := r.Ledger.FindSession(ctx, t.ChildSessionKey); {
+	case err != nil:
+		return engine.Report{Reason: err.Error()}
+	case !found:
+		return engine.Report{State: engine.Gone, Reason: "its session is gone"}
+	case s.TaskID == t.ID && s.Turn == nil:
+		return engine.Report{State: engine.Gone, Reason: "the record of its turn is damaged"}
+	case s.TaskID != t.ID:
+		return engine.Report{Reason: "it is between turns"}
+	case r.Agents == nil:
+		return engine.Report{Reason: "only a gateway runs an agent's turn"}
+	}
+	return engine.Report{State: engine.Unstarted}
+}
+
+// Watch has no news of its own: all of it comes through the ledger.
+func (Runner) Watch(context.Context, task.Task) <-chan struct{} { return nil }
+
+// Start runs the task's open turn.
+func (r Runner) Start(_ context.Context, t task.Task) error {
+	r.Agents.Run(t.ChildSessionKey, t.ID)
+	return nil
+}
+
+// Cancel stops the turn, which then ends the task.
+func (r Runner) Cancel(_ context.Context, t task.Task) error {
+	r.Agents.Cancel(t.ChildSessionKey, t.ID)
+	return nil
+}
+
+// Answer has nothing to pass on: what needs approval is a task of its own.
+func (Runner) Answer(context.Context, task.Task, task.Approval) error { return nil }
+
+// EndStrays has nothing to end, for the same reason.
+func (Runner) EndStrays(task.Task) {}

@@ -1,0 +1,104 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/channel"
+	"github.com/errand-run/errand/task"
+)
+
+// checkTime bounds a call to a chat service that a person waits for.
+const checkTime = 20 * time.Second
+
+// Channels checks each chat account's tokens.
+func (s *Service) Channels(ctx context.Context) (api.Channels, error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTime)
+	defer cancel()
+	accounts := s.Config().Accounts()
+	checked := make([]api.ChatAccount, len(accounts))
+	var wg sync.WaitGroup
+	for i, a := range accounts {
+		wg.Go(func() {
+			bot, deaf, err := s.Chats.Check(ctx, a)
+			c := api.ChatAccount{Channel: a.Channel, AccountID: cmp.Or(a.ID, "default"), OK: err == nil, Bot: bot, NotListening: s.line(deaf), AllowFrom: []string{}}
+			if err != nil {
+				c.Error, c.NotListening = s.line(err.Error()), ""
+			}
+			for _, id := range a.AllowFrom {
+				c.AllowFrom = append(c.AllowFrom, id.Text)
+			}
+			checked[i] = c
+		})
+	}
+	wg.Wait()
+	return api.Channels{Accounts: checked}, nil
+}
+
+// TestChannel sends a message now, and returns where it went.
+func (s *Service) TestChannel(ctx context.Context, in api.ChannelTest) (task.Origin, error) {
+	if in.Chat == (api.Chat{}) {
+		in.Chat = s.defaultChat()
+	}
+	origin, err := s.resolve(in.Chat)
+	if err = cmp.Or(err, checkSizes(sized{"the text", len(in.Text), maxLabel})); err != nil {
+		return origin, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTime)
+	defer cancel()
+	text := cmp.Or(s.line(in.Text), "This is a test message from errand.")
+	if err := s.Chats.Send(ctx, channel.Message{ID: uuid.NewString(), Origin: origin, Text: text, Form: channel.Plain}); err != nil {
+		return origin, &api.Error{Status: http.StatusFailedDependency, Code: api.CodeNotSent, Message: "the message was not sent: " + s.line(err.Error())}
+	}
+	return origin, nil
+}
+
+// resolve checks a destination that a caller names.
+func (s *Service) resolve(c api.Chat) (task.Origin, error) {
+	if err := checkSizes(sized{"the destination", len(c.Channel + c.To + c.ThreadID + c.Account), maxName}); err != nil {
+		return task.Origin{}, err
+	}
+	if c.Channel == "" {
+		return task.Origin{}, invalid("the destination lacks a channel; give --channel and --to")
+	}
+	origin, err := s.Chats.Resolve(task.Origin{Channel: c.Channel, To: c.To, AccountID: c.Account}.InThread(c.ThreadID))
+	if err != nil {
+		return origin, invalid("%v", err)
+	}
+	return origin, nil
+}
+
+func (s *Service) defaultChat() api.Chat {
+	n := s.Config().Notify
+	return api.Chat{Channel: n.Channel, To: n.To.Text, ThreadID: n.ThreadID.Text, Account: n.Account}
+}
+
+// defaultOrigin returns where [notify] says, or nil if it says nothing.
+func (s *Service) defaultOrigin() (*task.Origin, error) {
+	switch n := s.Config().Notify; {
+	case len(n.Command) > 0:
+		return &task.Origin{Channel: task.ChannelCommand}, nil
+	case n.Channel == "":
+		return nil, nil
+	}
+	origin, err := s.resolve(s.defaultChat())
+	if err != nil {
+		return nil, invalid("[notify] in errand.toml: %v", err)
+	}
+	return &origin, nil
+}
+
+// DefaultRoute returns where an agent speaks up when its session has no route, or nil.
+func (s *Service) DefaultRoute() *task.Route {
+	origin, _ := s.defaultOrigin() // Each command that uses it reports the error.
+	if origin == nil {
+		return nil
+	}
+	return &task.Route{Origin: *origin}
+}

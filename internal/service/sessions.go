@@ -1,0 +1,141 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sessionkey"
+	"github.com/errand-run/errand/task"
+)
+
+// draftEvery bounds how often a stream is sent a reply that is still arriving.
+const draftEvery = 40 * time.Millisecond
+
+// Sessions returns a page of sessions, the most recently used first.
+func (s *Service) Sessions(ctx context.Context, q api.SessionQuery) (api.SessionPage, error) {
+	after, limit, err := parsePage(q.Cursor, q.Limit)
+	if err != nil {
+		return api.SessionPage{}, err
+	}
+	found, next, err := s.Ledger.SessionPage(ctx, after, limit)
+	page := api.SessionPage{Sessions: make([]task.Session, len(found)), NextCursor: formatCursor(next)}
+	for i, session := range found {
+		page.Sessions[i] = session.Session
+	}
+	return answer(page, err)
+}
+
+// findSession returns the session that a key names, or else that of the task it names.
+func (s *Service) findSession(ctx context.Context, lookup string) (ledger.Session, error) {
+	key, _, err := sessionkey.Parse(lookup, "")
+	if err != nil {
+		return ledger.Session{}, invalid("%v", err)
+	}
+	session, err := s.Ledger.Session(ctx, key)
+	if err != nil {
+		if t, taskErr := s.Ledger.Lookup(ctx, lookup); taskErr == nil && t.ChildSessionKey != "" {
+			session, err = s.Ledger.Session(ctx, t.ChildSessionKey)
+		}
+	}
+	return session, withHint(err, "errand sessions list")
+}
+
+// Session returns a session with its last messages.
+func (s *Service) Session(ctx context.Context, lookup string, q api.TranscriptQuery) (api.Transcript, error) {
+	_, limit, err := parsePage("", q.Limit)
+	if err != nil {
+		return api.Transcript{}, err
+	}
+	session, err := s.findSession(ctx, lookup)
+	if err != nil {
+		return api.Transcript{}, err
+	}
+	transcript := api.Transcript{Session: session.Session, Queued: []task.Message{}}
+	inbox, inboxErr := s.Ledger.Inbox(ctx, session.Key)
+	for _, item := range inbox {
+		transcript.Queued = append(transcript.Queued, task.Message{Role: item.Role, Text: item.Text, About: item.About})
+	}
+	transcript.Messages, err = s.Ledger.MessagesBefore(ctx, session.Key, cmp.Or(q.Before, session.LastSeq+1), limit)
+	return answer(transcript, cmp.Or(inboxErr, err))
+}
+
+// FollowSession gives each update of a session to each until ctx ends. It starts after
+// message number from or, if that is nil, with how the session stands now. The session
+// need not exist yet.
+func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64, each func(api.SessionUpdate) error) error {
+	key, _, err := sessionkey.Parse(lookup, "")
+	if err != nil {
+		return invalid("%v", err)
+	}
+	changed, stop := s.Ledger.Watch(ledger.TopicSession(key))
+	defer stop()
+	var last *api.SessionUpdate
+	for {
+		// In this order, a session that seems idle has no message that is not sent.
+		inbox, inboxErr := s.Ledger.Inbox(ctx, key)
+		session, _, err := s.Ledger.FindSession(ctx, key)
+		if err = cmp.Or(inboxErr, err); err != nil {
+			return explain(err)
+		}
+		state := api.SessionUpdate{Seq: min(*cmp.Or(from, &session.LastSeq), session.LastSeq)}
+		for state.Seq < session.LastSeq {
+			messages, err := s.Ledger.MessagesAfter(ctx, key, state.Seq, api.MaxPage)
+			state.Seq = session.LastSeq
+			for i := 0; err == nil && i < len(messages); i++ {
+				state.Seq, last = messages[i].Seq, nil
+				err = each(api.SessionUpdate{Message: &messages[i], Seq: state.Seq})
+			}
+			if err != nil {
+				return explain(err)
+			}
+		}
+		state.Idle = !session.Busy && !slices.ContainsFunc(inbox, func(i ledger.Item) bool { return i.Wakes(session) })
+		state.Draft, from = s.Agents.Draft(key), &state.Seq
+		if last == nil || *last != state {
+			if err := each(state); err != nil {
+				return explain(err)
+			}
+		}
+		if last = &state; state.Draft != "" {
+			time.Sleep(draftEvery)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return explain(ctx.Err())
+		}
+	}
+}
+
+// SystemEvent stores a line of text for an agent's next turn.
+func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said, error) {
+	session, err := s.conversation(in.SessionKey, in.AgentID)
+	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
+		return api.Said{}, err
+	}
+	mode, err := chooseIfSet("the mode", in.Mode, api.WakeNow, api.WakeNextHeartbeat)
+	if err != nil {
+		return api.Said{}, err
+	}
+	item := ledger.Item{Role: task.RoleSystem, Text: s.Secrets().Hide(strings.TrimSpace(in.Text)), Urgency: ledger.AtHeartbeat}
+	if mode == api.WakeNow || mode == "" && in.SessionKey != "" {
+		stored, _, err := s.Ledger.FindSession(ctx, session.Key)
+		if err != nil {
+			return api.Said{}, explain(err)
+		}
+		item.Urgency, item.Route = ledger.AtOnce, cmp.Or(stored.LastRoute, s.DefaultRoute())
+	}
+	return answer(api.Said{SessionKey: session.Key}, s.Ledger.Tell(ctx, session, in.MessageID, item))
+}
+
+func checkMessage(text, id string) error {
+	if strings.TrimSpace(text) == "" {
+		return invalid("the text is empty")
+	}
+	return checkSizes(sized{"the text", len(text), maxPrompt}, sized{"the message's id", len(id), maxName})
+}

@@ -1,0 +1,161 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/internal/agent"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sessionkey"
+	"github.com/errand-run/errand/task"
+)
+
+const help = `/tasks: this conversation's active and recent tasks
+/status: what the agent is doing
+/stop: stop the agent's turn and all of its tasks
+/cancel ID: cancel one task
+/approve ID, /deny ID: answer a permission request
+/acp spawn AGENT: send what you write here to a coding agent
+/acp close: talk to this agent again
+/help: this list`
+
+// command answers a message that starts with a slash, with no model and no task.
+type command func(s *Service, ctx context.Context, r remark, args []string) (string, error)
+
+// commandIn returns nil for any other text, such as one that starts with a path.
+func commandIn(text string) (command, []string) {
+	words := strings.Fields(text)
+	if len(words) == 0 {
+		return nil, nil
+	}
+	return map[string]command{
+		"/help": (*Service).slashHelp, "/start": (*Service).slashHelp, "/tasks": (*Service).slashTasks, "/status": (*Service).slashStatus,
+		"/stop": (*Service).slashStop, "/cancel": (*Service).slashCancel, "/acp": (*Service).slashACP,
+		"/approve": slashAnswer(task.Approved), "/deny": slashAnswer(task.Denied),
+	}[strings.ToLower(words[0])], words[1:]
+}
+
+func (*Service) slashHelp(context.Context, remark, []string) (string, error) { return help, nil }
+
+func (s *Service) slashTasks(ctx context.Context, r remark, _ []string) (string, error) {
+	now := s.Ledger.Now()
+	tasks, err := s.Ledger.TasksOf(ctx, r.in.Key, describe.Shown)
+	tasks = slices.DeleteFunc(tasks, func(t task.Task) bool { return t.CleanupAfter != 0 && t.CleanupAfter <= now })
+	if len(tasks) > 0 || err != nil {
+		return describe.TaskList(tasks, now), err
+	}
+	active, total, err := s.Ledger.AgentCounts(ctx, r.in.AgentID)
+	return fmt.Sprintf("This conversation has no tasks. Agent %s: %d active · %d total", r.in.AgentID, active, total), err
+}
+
+func (s *Service) slashStatus(ctx context.Context, r remark, _ []string) (string, error) {
+	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
+	if err != nil {
+		return "", err
+	}
+	a, _ := s.Config().Agent(r.in.AgentID)
+	session.Key, session.AgentID = r.in.Key, r.in.AgentID
+	card, err := agent.Status(ctx, s.Ledger, a, session.Session)
+	if bound, _ := sessionkey.Split(session.BoundTo); bound != "" {
+		card += "\nWhat you write here goes to the coding agent " + bound + "."
+	}
+	return card, err
+}
+
+func (s *Service) slashStop(ctx context.Context, r remark, _ []string) (string, error) {
+	stopped, hadTurn, err := s.Ledger.Stop(ctx, r.in.Key, "stopped by "+r.sender)
+	if err != nil {
+		return "", err
+	}
+	var done []string
+	if hadTurn {
+		s.Agents.Cancel(r.in.Key, "")
+		done = append(done, "Stopped the agent's turn.")
+	}
+	if len(stopped) > 0 {
+		done = append(done, "Cancelled "+describe.Count(len(stopped), "task", "tasks")+".")
+	}
+	if done == nil {
+		return "Nothing was running.", nil
+	}
+	return strings.Join(done, " "), nil
+}
+
+// ownTask returns the task that a conversation's command names. Another conversation's
+// is as good as absent.
+func (s *Service) ownTask(ctx context.Context, r remark, args []string) (task.Task, error) {
+	if len(args) != 1 {
+		return task.Task{}, invalid("Give one task's id after the command; /tasks lists them.")
+	}
+	if t, err := s.Ledger.Lookup(ctx, args[0]); err == nil {
+		line, err := s.Ledger.Lineage(ctx, t)
+		sentHere := r.in.Route != nil && t.Origin != nil && t.Origin.Thread() == r.in.Route.Thread() &&
+			ledger.DestinationOf(*t.Origin) == ledger.DestinationOf(r.in.Route.Origin)
+		if err != nil || sentHere || slices.ContainsFunc(line, func(t task.Task) bool { return t.RequesterSessionKey == r.in.Key }) {
+			return t, err
+		}
+	}
+	return task.Task{}, invalid("This conversation has no task %.40q; /tasks lists them.", args[0])
+}
+
+func (s *Service) slashCancel(ctx context.Context, r remark, args []string) (string, error) {
+	t, err := s.ownTask(ctx, r, args)
+	if err == nil {
+		_, err = s.Ledger.Cancel(ctx, t.ID, "cancelled by "+r.sender)
+	}
+	return fmt.Sprintf("Cancelling task %s (%s).", t.ID.Short(), describe.Title(t, 60)), err
+}
+
+func slashAnswer(decision task.Decision) command {
+	return func(s *Service, ctx context.Context, r remark, args []string) (string, error) {
+		t, err := s.ownTask(ctx, r, args)
+		if err != nil {
+			return "", err
+		}
+		a, err := s.decide(ctx, t, task.Approval{Decision: decision, Reason: "by " + r.sender})
+		return fmt.Sprintf("The request is %s: %s", decision, describe.Permission(a.Title)), err
+	}
+}
+
+func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string, error) {
+	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
+	bound, _ := sessionkey.Split(session.BoundTo)
+	switch verb := strings.ToLower(strings.Join(args[:min(len(args), 1)], "")); {
+	case err != nil:
+		return "", err
+	case verb == "close" && bound == "":
+		return "No coding agent is bound to this conversation.", nil
+	case verb == "close":
+		if err := s.Ledger.Bind(ctx, r.in, ledger.SessionRef{}); err != nil {
+			return "", err
+		}
+		go s.closeKept(session.BoundTo) // That can take seconds.
+		return "Closed the session with " + bound + ".", nil
+	case verb != "spawn" || len(args) != 2:
+		return "Write /acp spawn AGENT, such as /acp spawn codex, or /acp close.", nil
+	case bound != "":
+		return "This conversation is bound to " + bound + " already; /acp close ends that.", nil
+	}
+	workspace, err := s.workspace(r.in.AgentID)
+	if err != nil {
+		return "", err
+	}
+	request := task.Request{Agent: args[1], Dir: task.OSString(workspace)}
+	if _, err := s.prepareAgent(&request, s.Environ()); err != nil {
+		return "", err
+	}
+	err = s.Ledger.Bind(ctx, r.in, keptAgent(request.Agent, uuid.NewString()))
+	return fmt.Sprintf("What you write here now goes to %s, in %s. Each message is a task. /acp close ends that.", request.Agent, workspace), err
+}
+
+func keptAgent(agent, name string) ledger.SessionRef {
+	return ledger.SessionRef{Key: strings.ToLower(sessionkey.ACP(agent, name)), AgentID: agent, Kind: task.SessionACP}
+}
+
+// closeKept stops a kept agent. If that fails, its idle time ends it.
+func (s *Service) closeKept(key string) { _ = s.Files.CloseSession(key) }

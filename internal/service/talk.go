@@ -1,0 +1,142 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/hub"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/sessionkey"
+	"github.com/errand-run/errand/task"
+)
+
+var _ hub.Ear = (*Service)(nil)
+
+// remark is a person's message, through whichever door it came.
+type remark struct {
+	// id is the same if the message comes again. It may be empty.
+	id, text string
+	// in has the route to answer on, if the message came from a chat.
+	in     ledger.SessionRef
+	sender string
+}
+
+// Say takes a person's message for a session. Its turn makes no task.
+func (s *Service) Say(ctx context.Context, key string, in api.Say) (api.Said, error) {
+	session, err := s.conversation(key, "")
+	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
+		return api.Said{}, err
+	}
+	reply, err := s.take(ctx, remark{id: in.MessageID, text: in.Text, in: session, sender: "the operator"})
+	return answer(api.Said{SessionKey: session.Key, Reply: reply}, err)
+}
+
+// Hear takes a chat message from an allowed sender. It is stored when this returns nil.
+func (s *Service) Hear(ctx context.Context, a config.Account, m chat.Incoming) error {
+	agent, _ := s.Config().Agent(a.Agent) // The config has checked it.
+	route := task.Route{Origin: hub.Origin(a, m.From), Group: m.Group}
+	r := remark{
+		id: a.Section() + " " + m.ID, text: m.Text, sender: cmp.Or(plain.Fit(m.SenderName, 60), m.SenderID),
+		in: ledger.SessionRef{Key: sessionkey.Chat(agent.ID, route), AgentID: agent.ID, Kind: task.SessionChat, Route: &route},
+	}
+	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
+	if forOthers := m.Group && !m.Addressed && session.BoundTo == ""; err != nil || forOthers || strings.TrimSpace(m.Text) == "" {
+		return err
+	}
+	if heard, err := s.Ledger.Heard(ctx, r.id); heard || err != nil {
+		return err
+	}
+	reply, err := s.take(ctx, r)
+	// A refusal would be the same the next time, so it is the answer.
+	if refusal, ok := errors.AsType[*api.Error](explain(err)); ok && refusal.Status < 500 {
+		reply, err = refusal.Message, nil
+	}
+	if err != nil || reply == "" {
+		return err
+	}
+	return s.Ledger.Say(ctx, r.id, ledger.Content{To: route.Origin, Text: reply, Plain: true})
+}
+
+// take carries out a command, and returns its answer, or else passes the message on to
+// the session's agent.
+func (s *Service) take(ctx context.Context, r remark) (reply string, err error) {
+	r.text = s.Secrets().Hide(strings.TrimSpace(r.text))
+	if run, args := commandIn(r.text); run != nil {
+		return run(s, ctx, r, args)
+	}
+	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
+	if err != nil {
+		return "", err
+	}
+	if session.BoundTo != "" {
+		return "", s.followUp(ctx, r, session.BoundTo)
+	}
+	if _, err := s.thinkingAgent(r.in.AgentID); err != nil {
+		return "", err
+	}
+	if r.in.Route != nil && r.in.Route.Group {
+		r.text = r.sender + ": " + r.text
+	}
+	return "", s.Ledger.Tell(ctx, r.in, r.id, ledger.Item{Role: task.RoleUser, Text: r.text, Urgency: ledger.AtOnce, Route: r.in.Route})
+}
+
+// followUp makes a message a task of the ACP agent that its conversation is bound to.
+func (s *Service) followUp(ctx context.Context, r remark, boundTo string) error {
+	workspace, err := s.workspace(r.in.AgentID)
+	if err != nil {
+		return err
+	}
+	acpAgent, rest := sessionkey.Split(boundTo)
+	in := api.Submit{
+		Common:  api.Common{Requester: r.in.Key},
+		Request: task.Request{Agent: acpAgent, Session: strings.TrimPrefix(rest, "acp:"), Prompt: r.text, Dir: task.OSString(workspace)},
+	}
+	if r.id != "" {
+		in.Key = fmt.Sprintf("message %.16x", sha256.Sum256([]byte(r.id)))
+	}
+	d, err := s.prepare(ctx, in, nil)
+	if err != nil {
+		return err
+	}
+	// No agent of errand's stands between the two, even in a group.
+	d.askedBy(r.in, r.in.Route)
+	d.Via = ledger.ViaDirect
+	_, err = s.admit(ctx, d)
+	return err
+}
+
+func (s *Service) workspace(agentID string) (string, error) {
+	a, _ := s.Config().Agent(agentID)
+	dir, err := s.Root.Workspace(a.ID, a.Workspace)
+	if err != nil {
+		return "", err
+	}
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// Decide answers a permission request for an allowed sender who pressed a button.
+func (s *Service) Decide(ctx context.Context, a config.Account, d hub.Decision) (chat.Pressed, error) {
+	t, err := s.Ledger.Task(ctx, d.Task)
+	if err == nil && (t.Origin == nil || t.Origin.Channel != a.Channel || t.Origin.AccountID != a.ID) {
+		return chat.Pressed{Text: "That request was not made here."}, nil
+	}
+	if d.Answer.Reason = s.line(d.Answer.Reason); err == nil {
+		_, err = s.Ledger.Answer(ctx, t.ID, d.Answer)
+	}
+	switch {
+	case errors.Is(err, ledger.ErrConflict), errors.Is(err, ledger.ErrNotFound):
+		return chat.Pressed{Text: "Too late: " + plain.Fit(err.Error(), 150) + ".", Settled: true}, nil
+	case d.Answer.Decision == task.Approved:
+		return chat.Pressed{Text: "Approved.", Settled: true}, err
+	}
+	return chat.Pressed{Text: "Denied.", Settled: true}, err
+}

@@ -1,0 +1,73 @@
+// Package sessionkey makes and reads the names of sessions, in OpenClaw's forms.
+package sessionkey
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/errand-run/errand/task"
+)
+
+// maxLength leaves room for any chat's ids.
+const maxLength = 256
+
+func of(agentID string, parts ...string) string {
+	return "agent:" + agentID + ":" + strings.Join(parts, ":")
+}
+
+// Main returns the key of an agent's main session.
+func Main(agentID string) string { return of(agentID, "main") }
+
+// Subagent returns the key of a sub-agent's session.
+func Subagent(agentID, id string) string { return of(agentID, "subagent", id) }
+
+// ACP returns the key of a conversation with an ACP agent.
+func ACP(agent, name string) string { return of(agent, "acp", name) }
+
+// Chat returns the key for one peer, group or thread.
+func Chat(agentID string, r task.Route) string {
+	parts := []string{r.Channel}
+	if r.AccountID != "" {
+		parts = append(parts, r.AccountID)
+	}
+	room, thread := "channel", "thread"
+	if r.Channel == "telegram" {
+		room, thread = "group", "topic"
+	}
+	if !r.Group {
+		room = "direct"
+	}
+	if parts = append(parts, room, r.To); r.Thread() != "" {
+		parts = append(parts, thread, r.Thread())
+	}
+	return strings.ToLower(of(agentID, parts...))
+}
+
+// Split returns a whole key's agent, and what follows that.
+func Split(key string) (agentID, rest string) {
+	agentID, rest, _ = strings.Cut(strings.TrimPrefix(key, "agent:"), ":")
+	return agentID, rest
+}
+
+// Parse returns the whole key that a person means, and its agent. A bare name belongs
+// to agentID, and no name means the main session. Letter case does not matter.
+func Parse(key, agentID string) (whole, agent string, err error) {
+	key, agentID = strings.ToLower(strings.TrimSpace(key)), strings.ToLower(strings.TrimSpace(agentID))
+	if len(key) > maxLength || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return "", "", fmt.Errorf("a session key must be one line of at most %d bytes", maxLength)
+	}
+	if !strings.HasPrefix(key, "agent:") {
+		agentID = cmp.Or(agentID, "main")
+		return of(agentID, cmp.Or(key, "main")), agentID, nil
+	}
+	switch agent, rest := Split(key); {
+	case agent == "" || rest == "":
+		return "", "", fmt.Errorf("the session key %q is not whole; write agent:AGENT:NAME, or only a name", key)
+	case agentID != "" && agentID != agent:
+		return "", "", fmt.Errorf("the session %s belongs to the agent %s, not to %s; name only one of the two", key, agent, agentID)
+	default:
+		return key, agent, nil
+	}
+}

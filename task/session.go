@@ -1,0 +1,98 @@
+package task
+
+// Session is one conversation of an agent.
+type Session struct {
+	// Key has one of OpenClaw's forms, such as agent:main:main.
+	Key       string      `json:"key"`
+	AgentID   string      `json:"agentId"`
+	Kind      SessionKind `json:"kind"`
+	CreatedAt Time        `json:"createdAt"`
+	UpdatedAt Time        `json:"updatedAt"`
+	// LastRoute is the chat that the session last heard from.
+	LastRoute *Route `json:"lastRoute,omitempty"`
+	// LastSeq numbers the newest message of its transcript.
+	LastSeq int64 `json:"lastSeq"`
+	// Busy is set during a turn. TaskID names the turn's task, if it has one.
+	Busy   bool `json:"busy"`
+	TaskID ID   `json:"taskId,omitempty"`
+	// ClosedAt is when the last task of a task's own session ended.
+	ClosedAt Time `json:"closedAt,omitempty"`
+	// TombstonedAt is when its last turn was given up, after too many restarts.
+	TombstonedAt Time `json:"tombstonedAt,omitempty"`
+	// BoundTo is the ACP session that this conversation's messages go to.
+	BoundTo string `json:"boundTo,omitempty"`
+}
+
+// SessionKind says who takes turns in a session.
+type SessionKind string
+
+// The kinds.
+const (
+	SessionChat SessionKind = "chat" // people, events and tasks; it is never closed
+	SessionTask SessionKind = "task" // a sub-agent or an isolated run, alone
+	SessionACP  SessionKind = "acp"  // a coding agent that is kept for follow-ups
+)
+
+// Route is a place where an answer can be posted.
+type Route struct {
+	Origin
+	// Group is set if others than the one who asked read along.
+	Group bool `json:"group,omitempty"`
+}
+
+// Message is one entry of a transcript.
+type Message struct {
+	// Seq counts from 1 within the session.
+	Seq  int64 `json:"seq"`
+	At   Time  `json:"at"`
+	Role Role  `json:"role"`
+	// TaskID is the task whose turn the message is a part of.
+	TaskID ID     `json:"taskId,omitempty"`
+	Text   string `json:"text,omitempty"`
+	// About is the task that a RoleTask message reports on.
+	About ID `json:"aboutTaskId,omitempty"`
+	// Calls is for RoleAssistant; CallID is for RoleTool.
+	Calls  []ToolCall `json:"toolCalls,omitempty"`
+	CallID string     `json:"toolCallId,omitempty"`
+	Failed bool       `json:"failed,omitempty"`
+}
+
+// Role says who a message is from.
+type Role string
+
+// The roles. A model sees all but RoleNotice.
+const (
+	RoleUser      Role = "user" // a person, or the agent that delegated
+	RoleAssistant Role = "assistant"
+	RoleTool      Role = "tool"
+	RoleTask      Role = "task"   // a task's outcome, as a system event
+	RoleSystem    Role = "system" // any other system event
+	RoleHeartbeat Role = "heartbeat"
+	RoleNotice    Role = "notice" // words for whoever reads along, such as why a turn failed
+)
+
+// ToolCall is an agent's use of a tool.
+type ToolCall struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Arguments is what the model wrote, which need not be JSON.
+	Arguments string `json:"arguments"`
+}
+
+// Usage is what work has asked of models.
+type Usage struct {
+	InputTokens  int64 `json:"inputTokens"`
+	OutputTokens int64 `json:"outputTokens"`
+	// Steps counts the model's replies.
+	Steps int `json:"steps"`
+	// Cost covers the models that have a price in the config.
+	Cost float64 `json:"cost,omitempty"`
+}
+
+// Tokens returns the tokens in both directions.
+func (u Usage) Tokens() int64 { return u.InputTokens + u.OutputTokens }
+
+// Plus returns the sum.
+func (u Usage) Plus(more Usage) Usage {
+	return Usage{u.InputTokens + more.InputTokens, u.OutputTokens + more.OutputTokens, u.Steps + more.Steps, u.Cost + more.Cost}
+}
