@@ -80,7 +80,7 @@ survive any crash of the gateway.`,
 	root.AddCommand(
 		a.runCommand(), a.spawnCommand(), a.tasksCommand(),
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
-		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(),
+		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.uiCommand(),
 	)
 	return root
 }

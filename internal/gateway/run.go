@@ -29,6 +29,7 @@ import (
 	"github.com/errand-run/errand/internal/server"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/web"
 	"github.com/errand-run/errand/task"
 )
 
@@ -110,8 +111,10 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	web := &http.Server{
-		Handler:           server.New(server.Options{Service: s, Token: credentials.Token, Refresh: refresher(settings, s, log)}),
+	refresh := refresher(settings, s, log)
+	ui := web.New(web.Options{Service: s, Token: credentials.Token, Refresh: refresh, Log: log})
+	doors := &http.Server{
+		Handler:           server.New(server.Options{Service: s, Token: credentials.Token, Refresh: refresh, UI: ui}),
 		BaseContext:       func(net.Listener) context.Context { return ctx }, // Ends the calls that wait.
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
@@ -133,15 +136,15 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 		s.Chats.Listen(ctx, s, reconfigured)
 		return nil
 	})
-	group.Go(func() error { return web.Serve(listener) })
+	group.Go(func() error { return doors.Serve(listener) })
 	group.Go(func() error { return untilRootIsGone(ctx, root, lock) })
 	group.Go(func() error {
 		<-ctx.Done()
 		_ = lock.Announce(home.Gateway{Stopped: true}) // Sends newcomers to the next gateway.
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
 		defer cancel()
-		_ = web.Shutdown(drain)
-		return web.Close()
+		_ = doors.Shutdown(drain)
+		return doors.Close()
 	})
 	if err := group.Wait(); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, context.Canceled) {
 		return err

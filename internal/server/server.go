@@ -30,6 +30,8 @@ type Options struct {
 	Token   string
 	// Refresh picks up edits to the config. It is called before each request.
 	Refresh func()
+	// UI may be nil.
+	UI UI
 }
 
 // New returns the gateway's handler.
@@ -41,10 +43,17 @@ func New(opts Options) http.Handler {
 	r.addFlowRoutes()
 	r.addSessionRoutes()
 	r.addHealthRoutes()
+	if opts.UI != nil {
+		r.addUIRoutes(opts.UI)
+	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { refuseRoute(mux, w, req) })
 
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if opts.UI != nil && opts.UI.Serves(req) {
+			opts.UI.ServeHTTP(w, req)
+			return
+		}
 		if req.URL.Path != "/healthz" {
 			if !authorized(req, opts.Token) {
 				w.Header().Set("WWW-Authenticate", "Bearer")
