@@ -11,6 +11,10 @@ import (
 	"github.com/errand-run/errand/client/api"
 )
 
+func init() {
+	register("gateway", func(b *bench, ctx context.Context) error { return b.gateway(ctx, *idle) })
+}
+
 func (b *bench) gateway(ctx context.Context, idle time.Duration) error {
 	fresh, err := repeat(10, func() (time.Duration, error) {
 		p, _, err := b.newErrand()

@@ -23,6 +23,10 @@ const usualSize = 100_000
 //go:embed seed.sql
 var seedSQL string
 
+func init() {
+	register("ledger", func(b *bench, ctx context.Context) error { return b.ledger(ctx, *large) })
+}
+
 func (b *bench) ledger(ctx context.Context, large int) error {
 	if err := b.ledgerOf(ctx, usualSize); err != nil || large == 0 {
 		return err

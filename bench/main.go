@@ -16,13 +16,27 @@ import (
 	"time"
 )
 
+var (
+	only  = flag.String("only", "", "run one part, such as work or ledger")
+	large = flag.Int("large", 1_000_000, "the size of the larger ledger, or 0 for none")
+	idle  = flag.Duration("idle", 70*time.Second, "how long to watch the idle gateway; the default spans a sweep")
+)
+
+// part is a set of measurements that can be run alone.
+type part struct {
+	name string
+	run  func(*bench, context.Context) error
+}
+
+var parts []part
+
+// register is called by each part's file.
+func register(name string, run func(*bench, context.Context) error) { parts = append(parts, part{name, run}) }
+
 func main() {
-	only := flag.String("only", "", "run one part: work, gateway or ledger")
-	large := flag.Int("large", 1_000_000, "the size of the larger ledger, or 0 for none")
-	idle := flag.Duration("idle", 70*time.Second, "how long to watch the idle gateway; the default spans a sweep")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	missed, err := measure(ctx, *only, *large, *idle)
+	missed, err := measure(ctx, *only)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -39,7 +53,7 @@ type bench struct {
 	missed bool
 }
 
-func measure(ctx context.Context, only string, large int, idle time.Duration) (missed bool, err error) {
+func measure(ctx context.Context, only string) (missed bool, err error) {
 	b := &bench{}
 	if b.dir, err = os.MkdirTemp("", "errand-bench"); err != nil {
 		return false, err
@@ -55,17 +69,10 @@ func measure(ctx context.Context, only string, large int, idle time.Duration) (m
 	fmt.Printf("%s/%s, %d cores, %s\n\n| measure | result | target | |\n| --- | --- | --- | --- |\n",
 		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	ran := false
-	for _, part := range []struct {
-		name string
-		run  func() error
-	}{
-		{"work", func() error { return b.work(ctx) }},
-		{"gateway", func() error { return b.gateway(ctx, idle) }},
-		{"ledger", func() error { return b.ledger(ctx, large) }},
-	} {
+	for _, part := range parts {
 		if only == "" || only == part.name {
 			if ran = true; ctx.Err() == nil {
-				err = part.run()
+				err = part.run(b, ctx)
 			}
 			if err != nil {
 				return b.missed, fmt.Errorf("%s: %w", part.name, err)

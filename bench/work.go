@@ -33,6 +33,8 @@ type queue struct {
 }
 
 // work measures both queues in turns, so that they meet the same noise.
+func init() { register("work", (*bench).work) }
+
 func (b *bench) work(ctx context.Context) error {
 	version, err := output(exec.CommandContext(ctx, "pueue", "--version"))
 	if err != nil {

@@ -206,7 +206,7 @@ func TestASubagentIsSteeredAndFollowedUp(t *testing.T) {
 		case strings.HasSuffix(news, "steer"):
 			return call("sessions_send", args{"sessionKey": "worker", "message": "turn left", "mode": "steer"})
 		case strings.HasSuffix(news, "more"):
-			return call("sessions_send", args{"sessionKey": "worker", "message": "once more", "mode": "followup"})
+			return call("sessions_send", args{"sessionKey": "worker", "message": "once again", "mode": "followup"})
 		}
 		return say("ok")
 	})
@@ -219,7 +219,7 @@ func TestASubagentIsSteeredAndFollowedUp(t *testing.T) {
 
 	w.Run("agent", "-m", "more")
 	second := w.Wait(string(w.labelled("worker").ID))
-	same(t, "the follow-up", []string{second.Result(), second.ChildSessionKey}, []string{"at step 2 I heard: once more", first.ChildSessionKey})
+	same(t, "the follow-up", []string{second.Result(), second.ChildSessionKey}, []string{"at step 2 I heard: once again", first.ChildSessionKey})
 }
 
 func TestAnAgentSeesAndSteersOnlyItsOwnTasks(t *testing.T) {

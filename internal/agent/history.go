@@ -60,7 +60,7 @@ func (t *turn) fit(room int) []model.Message {
 				from = i
 			}
 		}
-		return paired(forModel(t.history[from:]))
+		return forModel(t.history[from:])
 	}
 
 	shorten := func(i, limit int) {
@@ -84,7 +84,7 @@ func (t *turn) fit(room int) []model.Message {
 			shorten(i, limit)
 		}
 	}
-	return paired(forModel(kept))
+	return forModel(kept)
 }
 
 // heard reports whether a message came from outside the agent, and so can begin a history.
@@ -121,23 +121,4 @@ func forModel(history []task.Message) []model.Message {
 		messages = append(messages, out)
 	}
 	return messages
-}
-
-// paired gives a result to each call that an ended turn left without one. A model's
-// API refuses a history that lacks any.
-func paired(messages []model.Message) []model.Message {
-	var out []model.Message
-	var open []model.Call
-	for _, m := range messages {
-		if m.Role == model.ToolResult {
-			open = slices.DeleteFunc(open, func(c model.Call) bool { return c.ID == m.CallID })
-		} else {
-			for _, c := range open {
-				out = append(out, model.Message{Role: model.ToolResult, CallID: c.ID, Failed: true, Text: "The turn was stopped before this call had a result."})
-			}
-			open = slices.Clone(m.Calls)
-		}
-		out = append(out, m)
-	}
-	return out
 }
