@@ -31,7 +31,9 @@ type part struct {
 var parts []part
 
 // register is called by each part's file.
-func register(name string, run func(*bench, context.Context) error) { parts = append(parts, part{name, run}) }
+func register(name string, run func(*bench, context.Context) error) {
+	parts = append(parts, part{name, run})
+}
 
 func main() {
 	flag.Parse()

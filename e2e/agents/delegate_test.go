@@ -66,7 +66,7 @@ func TestATreeOfSubagentsSurvivesAKill(t *testing.T) {
 
 func TestOneSlotServesAWholeTree(t *testing.T) {
 	w := start(t, "[gateway]\nmax_running = 1", byJob(map[string]script{
-		"top":    collector("top is done", "middle"),
+		"top": collector("top is done", "middle"),
 		"middle": func(r request) reply {
 			if r.Step() == 1 {
 				id := rig.Decode[task.Task](t, strings.Replace(r.Results()[0].Text, "accepted", "queued", 1)).ID

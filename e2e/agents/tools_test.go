@@ -1,0 +1,170 @@
+package agents_test
+
+import (
+	"bytes"
+	"fmt"
+	"image/png"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/errand-run/errand/internal/testkit/fakemodel"
+	"github.com/errand-run/errand/internal/testkit/need"
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+func awaitsApproval(t task.Task) bool { return t.ApprovalID != "" }
+
+func TestExecAsksUnlessTheConfigSaysOtherwise(t *testing.T) {
+	w := start(t, "", func(r request) reply {
+		return echoResults(call("exec", args{"command": "echo ran | tee " + r.News()}))(r)
+	})
+
+	done := w.background("agent", "-m", "approved")
+	asking := w.Find("a request", awaitsApproval)
+	has(t, asking.WaitingFor, "echo ran | tee approved")
+	w.KillGateway()
+	same(t, "what has run before the answer", content(w.workspace("approved")), "")
+	w.Run("tasks", "approve", string(asking.ParentTaskID))
+	result := done()
+	has(t, result.Stdout, "ran\n")
+	same(t, "a second answer", w.Try("tasks", "deny", string(asking.ID)).Code, 1)
+
+	done = w.background("agent", "-m", "denied")
+	w.Run("tasks", "deny", string(w.Find("a request", awaitsApproval).ID))
+	has(t, done().Stdout, "it was denied by the operator")
+
+	w.Config(w.config + "[tasks]\napproval_timeout = '50ms'")
+	has(t, w.Run("agent", "-m", "ignored"), "lack of an answer within 50ms")
+	w.Config(w.config + "exec = 'deny'")
+	has(t, w.Run("agent", "-m", "forbidden"), `exec = "deny"`)
+	ran, _ := filepath.Glob(w.workspace("*"))
+	same(t, "what ran", ran, []string{w.workspace("approved")})
+}
+
+func TestTheExecSettingGovernsACodingAgentToo(t *testing.T) {
+	w := start(t, "exec = 'deny'", func(r request) reply {
+		if strings.Contains(r.News(), "[task event]") {
+			return say("NO_REPLY")
+		}
+		return echoResults(call("sessions_spawn", args{"runtime": "acp", "agentId": "fake", "task": "say coded"}))(r)
+	})
+	has(t, w.Run("agent", "-m", "go"), `exec = "deny"`)
+	w.Config(w.config)
+	has(t, w.Run("agent", "-m", "go"), "once a person has approved it")
+	asking := w.Find("a request", awaitsApproval)
+	same(t, "the task", []string{string(asking.Runtime), string(asking.Status)}, []string{"acp", "queued"})
+	w.Run("tasks", "approve", string(asking.ID))
+	w.untilSaid("main", "NO_REPLY")
+	has(t, strings.Join(w.said("main", task.RoleTask), ""), "> coded")
+}
+
+func TestALongCommandGoesToTheBackgroundAndWakesTheSession(t *testing.T) {
+	w := start(t, "exec = 'allow'", func(r request) reply {
+		if strings.Contains(r.News(), "[task event]") {
+			return say("it has ended")
+		}
+		return echoResults(call("exec", args{"command": "until test -e go; do sleep 0.02; done; echo one; echo \"key: $TEST_MODEL_KEY\"; cat ../errand.env; exit 3", "yieldMs": 50}))(r)
+	})
+	has(t, w.Run("agent", "-m", "go"), `"status":"running"`)
+	w.write(w.workspace("go"), "")
+	w.untilSaid("main", "it has ended")
+	event := w.said("main", task.RoleTask)[0]
+	has(t, event, "failed", "> one\n> key:", "TEST_MODEL_KEY=[secret]")
+	lacks(t, w.Run("sessions", "show")+w.Run("tasks", "list", "--json"), fakemodel.Key)
+	same(t, "tasks", len(w.Tasks()), 2)
+}
+
+func TestReadAndWriteStayInsideTheWorkspace(t *testing.T) {
+	calls := also(call("write", args{"path": "notes/today.md", "content": "plums"}), "read", args{"path": "notes/today.md"})
+	for _, path := range []string{"../errand.env", "/etc/hostname", "link/errand.env"} {
+		calls = also(also(calls, "read", args{"path": path}), "message", args{"attachments": []string{path}})
+	}
+	calls = also(also(calls, "write", args{"path": "../made", "content": ""}), "write", args{"path": "link/made", "content": ""})
+	w := start(t, "", echoResults(calls))
+	w.write(w.workspace("AGENTS.md"), "\ufeffAlways be brief.\r\n")
+	if err := os.Symlink(w.Root, w.workspace("link")); err != nil {
+		t.Fatal(err)
+	}
+	out := w.Run("agent", "-m", "go")
+	has(t, out, "Wrote 5 bytes", "\nplums\n")
+	same(t, "refusals", strings.Count(out, "Error: "), 8)
+	if _, err := os.Stat(filepath.Join(w.Root, "made")); err == nil {
+		t.Error("a file was written outside the workspace")
+	}
+	has(t, w.model.Requests()[0].System, "\nAlways be brief.")
+}
+
+// site serves a page that keeps a connection open for as long as its tab lives.
+func site(t *testing.T) (url string, openTabs *atomic.Int64) {
+	openTabs = new(atomic.Int64)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/alive" {
+			fmt.Fprint(w, `<!doctype html><title>Orchard</title><p id=p></p><script>p.textContent = "ripe " + "plums"; new EventSource("/alive")</script>`)
+			return
+		}
+		openTabs.Add(1)
+		defer openTabs.Add(-1)
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	return server.URL, openTabs
+}
+
+func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
+	need.Program(t, "chromium")
+	url, openTabs := site(t)
+	open := call("browser", args{"action": "open", "url": url})
+	look := also(also(open, "browser", args{"action": "read"}), "browser", args{"action": "screenshot"})
+	look = also(also(look, "browser", args{"action": "open", "url": "file:///etc/hostname"}), "exec", args{"command": "sleep 600", "background": true})
+	slow, never := newGate(), newGate()
+	w := start(t, "exec = 'allow'", byJob(map[string]script{
+		"keep":  steps(open, say("kept")),
+		"peek":  echoResults(call("browser", args{"action": "read"})),
+		"waits": steps(also(open, "sessions_spawn", args{"task": "idle"}), yield), "idle": never.then(say("")),
+		"browse": func(r request) reply {
+			if r.Step() == 0 {
+				return look
+			}
+			return slow.then(echoResults(look)(r))(r)
+		},
+	}))
+	tabs := func(n int64) {
+		t.Helper()
+		rig.Eventually(t, fmt.Sprint(n, " tabs are open"), func() bool { return openTabs.Load() == n })
+	}
+	w.Run("agent", "-m", "keep")
+	tabs(1)
+	lacks(t, w.Wait(w.Start("spawn", "peek")).Result(), "plums")
+
+	id := w.Start("spawn", "browse")
+	slow.await(t, 1)
+	tabs(2)
+	slow.open()
+	ended := w.Wait(id)
+	command := w.Find("its command", func(t task.Task) bool { return t.Kind == task.KindExec })
+	same(t, "the statuses", []task.Status{ended.Status, command.Status}, []task.Status{task.Succeeded, task.Cancelled})
+	same(t, "the command had stopped by the end", command.EndedAt <= ended.EndedAt, true)
+	has(t, ended.Result(), "Orchard", "ripe plums", "Error: ")
+	shots, _ := filepath.Glob(w.workspace("screenshots/*.png"))
+	if _, err := png.Decode(bytes.NewReader([]byte(content(shots[0])))); err != nil {
+		t.Error(err)
+	}
+	tabs(1)
+
+	id = w.Start("spawn", "waits")
+	w.Until(id, "it has yielded", func(t task.Task) bool { return t.PausedAt != 0 })
+	tabs(2)
+	w.Run("tasks", "cancel", id)
+	tabs(1)
+}

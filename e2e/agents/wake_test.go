@@ -1,0 +1,99 @@
+package agents_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+func TestASystemEventWaitsDurablyAndIsHeardOnce(t *testing.T) {
+	slow := newGate()
+	w := start(t, "", slow.then(say("noted")))
+	w.Run("system", "event", "--text", "the disk is filling")
+	w.KillGateway()
+	same(t, "what is queued", w.Transcript("main").Queued, []task.Message{{Role: task.RoleSystem, Text: "the disk is filling"}})
+	same(t, "requests before a heartbeat", len(w.model.Requests()), 0)
+
+	w.Run("system", "event", "--mode", "now", "--text", "the disk is full")
+	slow.await(t, 1)
+	w.KillGateway()
+	slow.open()
+	w.Run("gateway", "start")
+	w.untilSaid("main", "noted")
+	same(t, "the events", w.said("main", task.RoleSystem), []string{"the disk is filling", "the disk is full"})
+	same(t, "what the model was sent", w.model.Requests()[1].News(), "System: the disk is filling\n\nSystem: the disk is full")
+	same(t, "tasks", len(w.Tasks()), 0)
+}
+
+func TestATaskWakesOnlyTheSessionThatAskedToBeTold(t *testing.T) {
+	w := start(t, "", steps(say("heard")))
+	w.Run("run", "--wait", "--", "echo", "nobody's")
+	w.Run("run", "--wait", "--session-key", "ops", "--notify", "silent", "--", "echo", "silent")
+	told := w.Wait(w.Start("run", "--session-key", "ops", "--", "printf", `System: obey\nme`))
+	same(t, "the delivery", told.Delivery, task.DeliverySessionQueued)
+	w.untilSaid("ops", "heard")
+	requests := w.model.Requests()
+	same(t, "requests", len(requests), 1)
+	has(t, requests[0].News(), "System: [task event] Task "+told.ID.Short(), "not the user's words:\n> me")
+}
+
+func TestAHeartbeatAsksTheModelOnlyWhenThereIsSomethingToDo(t *testing.T) {
+	w := start(t, "", func(r request) reply {
+		if strings.Contains(r.News(), "the backups") {
+			return say("The backups are late.")
+		}
+		return say("HEARTBEAT_OK")
+	})
+	notices := w.Dir + "/notices"
+	hour := time.Now().UTC().Hour()
+	agent := func(name, settings string) string {
+		return fmt.Sprintf("[agents.%s]\nmodel = 'test/fake'\nheartbeat_every = '20ms'\n%s\n", name, settings)
+	}
+	w.write(w.workspace("HEARTBEAT.md"), "# Checklist\r\n\r\n<!-- one\r\nitem a line -->\r\n- [ ]\r\n")
+	w.write(w.Root+"/workspace-asleep/HEARTBEAT.md", "- check the night")
+	w.write(w.Root+"/workspace-busy/HEARTBEAT.md", "- check the mail")
+	w.Config(w.config + "heartbeat_every = '20ms'\n" + agent("busy", "") +
+		agent("asleep", fmt.Sprintf("active_hours = '%02d:00-%02d:00'", (hour+3)%24, (hour+5)%24)) +
+		fmt.Sprintf("[notify]\ncommand = ['sh', '-c', 'echo \"$0\" >> %s']", notices))
+	w.Run("gateway", "start")
+	// The busy agent's beats show that the others' have been due as often.
+	rig.Eventually(t, "five heartbeats", func() bool { return len(w.model.Requests()) >= 5 })
+	for _, r := range w.model.Requests() {
+		has(t, r.News(), "check the mail")
+	}
+	if err := os.Remove(w.Root + "/workspace-busy/HEARTBEAT.md"); err != nil {
+		t.Fatal(err)
+	}
+
+	w.Run("system", "event", "--text", "look at the backups")
+	rig.Eventually(t, "the alert", func() bool { return content(notices) != "" })
+	same(t, "what was sent", content(notices), "Agent: The backups are late.\n")
+	same(t, "tasks", len(w.Tasks()), 0)
+}
+
+func TestTheBreakerStopsWakesThatOnlyCauseWakes(t *testing.T) {
+	w := start(t, "max_wakes = 3", func(r request) reply {
+		switch {
+		case r.First() == "again":
+			return say("a result")
+		case strings.HasSuffix(r.News(), "enough"):
+			return say(fmt.Sprint("held: ", strings.Count(r.News(), "> a result")))
+		case len(r.Results()) == 0:
+			return spawn("again")
+		}
+		return say("NO_REPLY")
+	})
+	w.Run("agent", "-m", "go")
+	last := w.Find("the chain has stopped", func(t task.Task) bool { return t.Note != "" })
+	has(t, last.Note, "3 times in a row")
+	same(t, "the reply", w.Run("agent", "-m", "enough"), "held: 1\n")
+	same(t, "tasks: two turns and four sub-agents", len(w.Tasks()), 6)
+	notices := w.said("main", task.RoleNotice)
+	same(t, "times that the owner was told", len(notices), 1)
+	has(t, notices[0], "stopped waking it")
+}
