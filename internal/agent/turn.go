@@ -70,8 +70,11 @@ func (t *turn) run(ctx context.Context) {
 
 // load reads the turn, and reports whether it is still open.
 func (t *turn) load(ctx context.Context) (open bool, err error) {
-	if t.session, _, err = t.Ledger.FindSession(ctx, t.key); t.session.Turn == nil || t.session.TaskID != t.taskID {
+	if t.session, _, err = t.Ledger.FindSession(ctx, t.key); !t.session.Busy || t.session.TaskID != t.taskID {
 		return false, err
+	}
+	if t.session.Turn == nil {
+		return false, t.Ledger.BeginTurn(ctx, t.key) // That frees a session whose turn cannot be read.
 	}
 	if t.taskID != "" {
 		own, err := t.Ledger.Task(ctx, t.taskID)

@@ -78,6 +78,9 @@ func (tx *tx) begin(ctx context.Context, s *Session, id task.ID) error {
 func (l *Ledger) BeginTurn(ctx context.Context, key string) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
 		s, err := tx.Session(ctx, key)
+		if err == nil && s.Busy && s.TaskID == "" && s.Turn == nil {
+			err = tx.vacate(ctx, &s, false) // The record of its turn is damaged.
+		}
 		if err != nil || s.Busy {
 			return err
 		}
@@ -171,7 +174,10 @@ func (l *Ledger) Move(ctx context.Context, seen Session, m Move) (added []task.M
 		}
 		return tx.saveSession(ctx, s)
 	})
-	return added, err
+	if err != nil {
+		return nil, err
+	}
+	return added, nil
 }
 
 // move is the part of a step that concerns no task. The caller saves the session.
@@ -213,6 +219,9 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 
 func (tx *tx) steer(ctx context.Context, item Item) error {
 	t, err := tx.Task(ctx, item.ForTask)
+	if errors.Is(err, ErrNotFound) {
+		return conflict("task %s has ended", item.ForTask.Short())
+	}
 	if err != nil {
 		return err
 	}
