@@ -41,14 +41,7 @@ type Tool struct {
 func NewTool[A any](name, description string, run func(context.Context, *Call, A) (Result, error)) Tool {
 	return Tool{
 		name: name, description: description,
-		schema: sync.OnceValue(func() json.RawMessage {
-			schema := huma.SchemaFromType(huma.NewMapRegistry("", huma.DefaultSchemaNamer), reflect.TypeFor[A]())
-			for _, p := range schema.Properties {
-				p.Format, p.Nullable = "", false // Some providers refuse either.
-			}
-			data, _ := json.Marshal(schema) // It is made of tags.
-			return data
-		}),
+		schema: sync.OnceValue(schemaOf[A]),
 		run: func(ctx context.Context, c *Call, arguments string) (Result, error) {
 			var args A
 			if strings.TrimSpace(arguments) != "" {
@@ -59,6 +52,21 @@ func NewTool[A any](name, description string, run func(context.Context, *Call, A
 			return run(ctx, c, args)
 		},
 	}
+}
+
+// schemaOf leaves out what some providers refuse: a format, a null type, and an object
+// with no list of properties.
+func schemaOf[A any]() json.RawMessage {
+	schema := huma.SchemaFromType(huma.NewMapRegistry("", huma.DefaultSchemaNamer), reflect.TypeFor[A]())
+	if len(schema.Properties) == 0 {
+		return json.RawMessage(`{"type":"object","properties":{}}`)
+	}
+	for _, p := range schema.Properties {
+		p.Format, p.Nullable = "", false
+	}
+	schema.AdditionalProperties = nil // Other arguments are ignored.
+	data, _ := json.Marshal(schema)   // It is made of tags.
+	return data
 }
 
 func badArguments(err error) error {

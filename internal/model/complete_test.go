@@ -103,7 +103,7 @@ func TestATurnWithTools(t *testing.T) {
 		var pieces []string
 		r := hello()
 		r.System, r.MaxOutput = "Be brief.", 500
-		r.Tools = []model.Tool{{Name: "read", Schema: json.RawMessage(`{"type":"object"}`)}, {Name: "status"}}
+		r.Tools = []model.Tool{{Name: "read", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}, {Name: "status"}}
 		r.OnText = func(piece string) { pieces = append(pieces, piece) }
 		reply := complete(t, s.Provider(api), r)
 		equal(t, reply, model.Reply{

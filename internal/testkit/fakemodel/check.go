@@ -108,6 +108,9 @@ func (r *Request) offer(name, description string, raw json.RawMessage) error {
 	if err == nil && (string(s.Type) != `"object"` || len(s.AnyOf)+len(s.OneOf)+len(s.AllOf) > 0) {
 		err = errors.New("the top level must have the type object, and no anyOf, oneOf or allOf")
 	}
+	if err == nil && s.Properties == nil { // Anthropic is more lenient, but one schema serves both.
+		err = errors.New("object schema missing properties")
+	}
 	if err != nil {
 		return fmt.Errorf("tools: invalid schema for %q: %w", name, err)
 	}
