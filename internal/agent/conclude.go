@@ -20,9 +20,9 @@ const cleanUpTime = 30 * time.Second
 // conclude ends a turn in which the model has had its say.
 func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
 	end.Ending.Status, end.Until = task.Succeeded, t.deadline()
-	said := append(t.own(), end.Messages...)
+	unstored := end.Messages
 	if t.task == nil {
-		return t.answer(ctx, end, said)
+		return t.answer(ctx, end, append(t.own(), unstored...))
 	}
 	// Whether the task ends here depends on what it has out, which only the commit knows.
 	if t.request.Check != "" || t.mayHaveWorkOut() {
@@ -33,7 +33,7 @@ func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
 		end.Move, end.Provisional = ledger.Move{}, false
 	}
 	var err error
-	if end.Ending, err = t.result(ctx, said); err != nil {
+	if end.Ending, err = t.result(ctx, append(slices.Clone(t.history), unstored...)); err != nil {
 		return err
 	}
 	if t.task.MaxTokens > 0 {
@@ -55,7 +55,7 @@ func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
 }
 
 func (t *turn) mayHaveWorkOut() bool {
-	return t.task.ToolUseCount != nil || slices.ContainsFunc(t.history, func(m task.Message) bool { return m.Role == task.RoleTool && t.needs(m) })
+	return t.task.ToolUseCount != nil || slices.ContainsFunc(t.history, func(m task.Message) bool { return len(m.Calls) > 0 && t.needs(m) })
 }
 
 // answer ends a turn that has no task, and owes its reply to its route.
@@ -79,58 +79,6 @@ func (t *turn) answer(ctx context.Context, end ledger.TurnEnd, said []task.Messa
 	return err
 }
 
-// result returns how a task ends, given what was said in its last turn. Only the
-// agent's own visible words can be a result, and never those of a turn that ended by
-// waiting for more.
-func (t *turn) result(ctx context.Context, said []task.Message) (task.Ending, error) {
-	var reply Reply
-	for _, m := range said {
-		switch next := ReadReply(m.Text); {
-		case m.Role != task.RoleAssistant:
-		case next.Text != "" || len(next.Files) > 0:
-			reply = next
-		case next.Silent:
-			reply = Reply{Silent: true}
-		}
-	}
-	end := task.Ending{Status: task.Succeeded, Summary: reply.Text}
-	var children []task.Task
-	if t.mayHaveWorkOut() {
-		var err error
-		if children, err = t.Ledger.Children(ctx, t.taskID); err != nil {
-			return end, err
-		}
-	}
-	var outputs, failures []string
-	for _, child := range children {
-		switch {
-		case child.Kind == task.KindExec:
-		case child.Status.Failure():
-			failures = append(failures, describe.Notice(child))
-		case child.Status == task.Succeeded && child.Result() != "":
-			outputs = append(outputs, child.Result())
-		}
-	}
-	end.Note = t.line(strings.Join(failures, "; "))
-	files, _ := t.attachments(ctx, reply.Files)
-	// A media task that has a destination sends its own files there.
-	end.Files = slices.DeleteFunc(files, func(f string) bool { return t.task.Origin != nil && t.madeBy(f) != "" })
-
-	switch isCron := t.task.Runtime == task.Cron; {
-	case end.Summary != "" || len(reply.Files) > 0:
-	case failures != nil:
-		end.Status, end.Error, end.Note = task.Failed, describe.Join("it gave no result of its own", end.Note), ""
-	case outputs != nil && (isCron || t.task.Runtime == task.Subagent):
-		end.Summary = strings.Join(outputs, "\n\n")
-	case isCron, reply.Silent && t.task.Runtime != task.Subagent:
-	case reply.Silent:
-		end.Status, end.Error = task.Failed, "it ended without a result"
-	default:
-		end.Status, end.Error = task.Failed, "the model's reply was empty, so there is no result"
-	}
-	return end, nil
-}
-
 // check runs the task's check as a command below it. Whoever gave the check has
 // approved it.
 func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) {
@@ -150,7 +98,7 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 
 // failure returns the end of a turn that went wrong.
 func (t *turn) failure(status task.Status, cause string) ledger.TurnEnd {
-	cause = plain.Cut(plain.Text(t.Secrets().Hide(cause)), 2000)
+	cause = plain.Cut(plain.Text(t.secrets().Hide(cause)), 2000)
 	words := "The agent could not answer: " + cause
 	end := ledger.TurnEnd{Ending: task.Ending{Status: status, Error: cause}}
 	end.Messages = []task.Message{{Role: task.RoleNotice, Text: words, Failed: true}}
@@ -158,10 +106,16 @@ func (t *turn) failure(status task.Status, cause string) ledger.TurnEnd {
 		return end
 	}
 	t.Log.Warn("a turn failed", "session", t.key, "error", cause)
-	if turn := t.session.Turn; turn.Asked && turn.Route != nil {
+	if turn := t.session.Turn; turn.Route != nil && (turn.Asked || len(turn.About) == 0 && !t.failedLastTime()) {
 		end.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
 	}
 	return end
+}
+
+// failedLastTime keeps a heartbeat that fails each time from saying so each time.
+func (t *turn) failedLastTime() bool {
+	i := slices.IndexFunc(t.history, t.needs)
+	return i > 0 && t.history[i-1].Role == task.RoleNotice && t.history[i-1].Failed
 }
 
 // finish cleans up after a task that has a session to itself, and stores the end.

@@ -219,8 +219,8 @@ func subagents(ctx context.Context, c *Call, a subagentsArgs) (Result, error) {
 	}
 	for i, t := range tasks {
 		cancel := c.Ledger.Withdraw
-		if t.RequesterSessionKey != c.key && t.Status.Active() {
-			cancel = c.Ledger.Cancel // Its own parent must hear of it.
+		if t.Status.Active() && c.awaitedByAnother(ctx, t) {
+			cancel = c.Ledger.Cancel
 		}
 		all, err := cancel(ctx, t.ID, "cancelled by the agent that asked for it")
 		if err != nil {
@@ -229,6 +229,15 @@ func subagents(ctx context.Context, c *Call, a subagentsArgs) (Result, error) {
 		tasks[i] = all[0]
 	}
 	return JSON(taskViews{Tasks: views(tasks)})
+}
+
+// awaitedByAnother reports whether someone besides the caller must hear of a task's end.
+func (c *Call) awaitedByAnother(ctx context.Context, t task.Task) bool {
+	if t.RequesterSessionKey != c.key {
+		return true
+	}
+	parent, _ := c.Ledger.Task(ctx, t.ParentTaskID) // It may have none.
+	return parent.Status.Active() && parent.ID != c.taskID
 }
 
 func (c *Call) waitFor(ctx context.Context, tasks []task.Task, patience time.Duration) (_ Result, err error) {

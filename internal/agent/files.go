@@ -74,6 +74,9 @@ func read(_ context.Context, c *Call, a readArgs) (Result, error) {
 	}
 	defer root.Close()
 	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // A pipe would block for ever.
+	if errors.Is(err, os.ErrNotExist) {
+		return Result{}, fmt.Errorf("the workspace %s has no %.200q; exec can read files elsewhere", c.workspace, name)
+	}
 	if err != nil {
 		return Result{}, err
 	}

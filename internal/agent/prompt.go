@@ -37,7 +37,7 @@ func (t *turn) instructions() string {
 	}
 	fmt.Fprintf(&b, "\nToday is %s. Your workspace is %s, and commands run in %s.\n", t.agent.Day(t.Ledger.Now().Time()), t.workspace, t.dir())
 	if notes, _ := ReadNotes(t.workspace, "AGENTS.md"); notes != "" { // Most workspaces have none.
-		b.WriteString("\nThe workspace's AGENTS.md:\n\n" + t.Secrets().Hide(notes))
+		b.WriteString("\nThe workspace's AGENTS.md:\n\n" + t.secrets().Hide(notes))
 	}
 	return b.String()
 }

@@ -37,6 +37,8 @@ type Options struct {
 type Work interface {
 	// Delegate admits a job, or returns the task that has its id already.
 	Delegate(ctx context.Context, job Job) (task.Task, error)
+	// SecretsOf returns the secrets in the environment that a task was given.
+	SecretsOf(id task.ID) secret.Set
 	// Discard deletes an ended task and its files.
 	Discard(ctx context.Context, id task.ID) error
 	// Park frees a task's slot while it waits.

@@ -146,7 +146,7 @@ func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCal
 		}
 		move := result.effects
 		move.Messages = slices.Insert(move.Messages, 0, task.Message{
-			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed, Text: plain.Cut(t.Secrets().Hide(result.Text), maxOutput),
+			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed, Text: plain.Cut(t.secrets().Hide(result.Text), maxOutput),
 		})
 		if move.Tool, move.Listen = t.line(call.Name), len(calls) == 1; !move.Listen {
 			move.Progress = t.line("using " + calls[1].Name)
@@ -214,6 +214,10 @@ func (c *Call) Permit(what string) (approval string, err error) {
 		return "", nil
 	case config.ExecDeny:
 		return "", fmt.Errorf(`this agent may not start processes (exec = "deny" under [agents.%s])`, agent.ID)
+	}
+	// A person must be shown all of what they approve.
+	if plain.Text(what) != strings.TrimSpace(what) {
+		return "", errors.New(`that holds a control character, which a person who approves it would not see; write it as an escape, such as printf '\033'`)
 	}
 	return what, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
 )
 
@@ -31,6 +32,8 @@ type turn struct {
 	request   task.Request
 	agent     config.Agent
 	workspace string
+	// callers are the secrets of whoever asked for the task.
+	callers secret.Set
 	// history is the end of the transcript, and has the whole of this turn.
 	history []task.Message
 	// steps counts the model's replies to the task, or else in this turn.
@@ -81,7 +84,7 @@ func (t *turn) load(ctx context.Context) (open bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		t.task, t.steps = &own, own.Usage.Steps
+		t.task, t.steps, t.callers = &own, own.Usage.Steps, t.Work.SecretsOf(own.ID)
 		// Its prompt is in the transcript, so a damaged request costs only its limits.
 		if t.request, err = t.Ledger.Request(ctx, own.ID); err != nil && !errors.Is(err, ledger.ErrDamaged) {
 			return false, err
@@ -224,7 +227,7 @@ func (t *turn) ask(ctx context.Context) (reply model.Reply, move ledger.Move, er
 	}
 
 	t.steps++
-	price, secrets := provider.Prices[name], t.Secrets()
+	price, secrets := provider.Prices[name], t.secrets()
 	message := task.Message{Role: task.RoleAssistant, Text: secrets.Hide(reply.Text)}
 	for _, c := range reply.Calls {
 		message.Calls = append(message.Calls, task.ToolCall{ID: c.ID, Name: c.Name, Arguments: secrets.Hide(c.Arguments)})
@@ -242,8 +245,10 @@ func (t *turn) ask(ctx context.Context) (reply model.Reply, move ledger.Move, er
 	return reply, move, nil
 }
 
+func (t *turn) secrets() secret.Set { return slices.Concat(t.Secrets(), t.callers) }
+
 // line makes text fit for one line of a task's record.
-func (t *turn) line(text string) string { return plain.Cut(plain.Line(t.Secrets().Hide(text)), 500) }
+func (t *turn) line(text string) string { return plain.Cut(plain.Line(t.secrets().Hide(text)), 500) }
 
 // own returns a copy of the messages of this turn that a model sees.
 func (t *turn) own() []task.Message {

@@ -188,3 +188,10 @@ func (r reader) Wakes(ctx context.Context) ([]Wake, error) {
 		`SELECT i.session_key, MIN(i.due_at) FROM session_inbox i CROSS JOIN sessions s
 		WHERE s.session_key = i.session_key AND s.busy = 0 AND `+wakes+` GROUP BY i.session_key`)
 }
+
+// WakeDepth returns how many wakes have led to a task since a person spoke, with the
+// one that it would cause. It is zero for a task that no agent is behind.
+func (r reader) WakeDepth(ctx context.Context, id task.ID) (int, error) {
+	depth, err := r.number(ctx, `SELECT wake_depth FROM task_delivery_state WHERE task_id = $1`, id)
+	return int(depth), err
+}

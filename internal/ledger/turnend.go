@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -94,9 +95,14 @@ func (tx *tx) goOn(ctx context.Context, s *Session, t task.Task, end TurnEnd) (b
 	out, err := tx.ActiveTasksOf(ctx, s.Key)
 	// A command that nobody said to wait for may be a server, which never ends.
 	out = slices.DeleteFunc(out, func(c task.Task) bool {
-		return c.ParentTaskID != t.ID || c.CancelRequestedAt != 0 || c.Kind == task.KindExec && !end.Yielded
+		if c.ParentTaskID != t.ID || c.Kind == task.KindExec && !end.Yielded {
+			return true
+		}
+		w, wayErr := tx.way(ctx, c)
+		err = cmp.Or(err, wayErr)
+		return w.Via == viaNobody
 	})
-	if len(out) == 0 {
+	if len(out) == 0 || err != nil {
 		return false, err
 	}
 	if err := tx.vacate(ctx, s, true); err != nil {

@@ -189,13 +189,19 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 		added, s.Turn.Resumes = append(added, message), 0
 	}
 	for _, id := range m.Reported {
-		if err := tx.dropItemsAbout(ctx, s.Key, id); err != nil {
+		// Another task of the session may be waiting for the same outcome.
+		_, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2 AND COALESCE(for_task_id, $3) = $3`, s.Key, id, s.TaskID)
+		if err != nil {
 			return nil, err
 		}
 		s.Turn.About = append(s.Turn.About, id)
 	}
 	if m.Say != nil {
-		if err := tx.say(ctx, *m.Say, s.Turn.About); err != nil {
+		about := s.Turn.About
+		if m.Say.Plain {
+			about = nil // Only the agent's own words stand in for a notice.
+		}
+		if err := tx.say(ctx, *m.Say, about); err != nil {
 			return nil, err
 		}
 	}

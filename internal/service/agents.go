@@ -12,6 +12,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/generate"
+	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/internal/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -125,8 +126,15 @@ func (s *Service) prepareMedia(ctx context.Context, c api.Common, job agent.Job)
 	return d, nil
 }
 
-// Discard deletes an ended task before its time.
+// SecretsOf returns the secrets in the environment that a task was given.
+func (s *Service) SecretsOf(id task.ID) secret.Set { return secret.InEnv(s.Files.Env(id)) }
+
+// Discard deletes an ended task before its time, unless it has started others: a cancel
+// and a budget reach those through it.
 func (s *Service) Discard(ctx context.Context, id task.ID) error {
+	if children, err := s.Ledger.Children(ctx, id); len(children) > 0 || err != nil {
+		return err
+	}
 	return s.Ledger.DoChores(ctx, ledger.Chores{Prune: []task.ID{id}}, s.Files.Remove)
 }
 

@@ -123,6 +123,9 @@ func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said
 		return api.Said{}, err
 	}
 	item := ledger.Item{Role: task.RoleSystem, Text: s.Secrets().Hide(strings.TrimSpace(in.Text)), Urgency: ledger.AtHeartbeat}
+	if item.Depth, err = s.Ledger.WakeDepth(ctx, callerOf(ctx)); err != nil {
+		return api.Said{}, explain(err)
+	}
 	if mode == api.WakeNow || mode == "" && in.SessionKey != "" {
 		stored, _, err := s.Ledger.FindSession(ctx, session.Key)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
@@ -42,22 +43,24 @@ func (h *heart) beatAll(ctx context.Context) (next task.Time, err error) {
 		now := h.Ledger.Now()
 		// The stored beat keeps restarts from putting the next one off for ever.
 		last := min(cmp.Or(h.looked[id], s.BeatAt, now), now)
-		if last.Add(every) <= now {
+		due := last.Add(every)
+		switch {
+		case due > now:
+		case s.Busy || a.ActiveHours != nil && !a.ActiveHours.Contain(now.Time().In(a.Timezone.Location)):
+			due = now.Add(min(every, time.Minute)) // A whole period later it might be the same.
+		default:
 			if err := h.beat(ctx, a, s); err != nil {
 				return 0, err
 			}
-			last = now
+			last, due = now, now.Add(every)
 		}
-		h.looked[id], next = last, earlier(next, last.Add(every))
+		h.looked[id], next = last, earlier(next, due)
 	}
 	return next, nil
 }
 
-// beat wakes a session, if this is a time for it and it has something to do.
+// beat wakes a session, if it has something to do.
 func (h *heart) beat(ctx context.Context, a config.Agent, s ledger.Session) error {
-	if s.Busy || a.ActiveHours != nil && !a.ActiveHours.Contain(h.Ledger.Now().Time().In(a.Timezone.Location)) {
-		return nil
-	}
 	key := sessionkey.Main(a.ID)
 	inbox, err := h.Ledger.Inbox(ctx, key)
 	if err != nil {
