@@ -93,6 +93,14 @@ func Origin(a config.Account, address chat.Address) task.Origin {
 	return task.Origin{Channel: a.Channel, AccountID: a.ID, To: address.To}.InThread(address.Thread)
 }
 
+// Person returns the origin that reaches a person's private chat by their own id.
+func Person(a config.Account, id string) task.Origin {
+	if a.Channel == "discord" {
+		id = "user:" + id
+	}
+	return Origin(a, chat.Address{To: id})
+}
+
 // Check tests an account's tokens. It returns the bot's name, and why the account is
 // not being listened to, if it has stopped.
 func (h *Hub) Check(ctx context.Context, a config.Account) (bot, deaf string, err error) {

@@ -1,28 +1,23 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/channel/chat"
-	"github.com/errand-run/errand/internal/channel/markup"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
 
-const (
-	// inlineBytes is the longest text that is posted as messages. A longer one goes as
-	// a file, after its first excerptBytes.
-	inlineBytes, excerptBytes = 16 << 10, 1 << 10
-	// maxUpload is above what any of the services takes from a bot.
-	maxUpload = 128 << 20
-)
+// maxUpload is above what any of the services takes from a bot.
+const maxUpload = 128 << 20
 
 // Send implements channel.Sender.
 func (h *Hub) Send(ctx context.Context, m channel.Message) error {
@@ -58,12 +53,7 @@ type step func(ctx context.Context, key string) error
 
 // plan returns the same steps on every attempt.
 func plan(s chat.Service, to chat.Address, m channel.Message) []step {
-	text := words(m)
-	var whole []byte
-	if len(text) > inlineBytes {
-		whole = []byte(text)
-		text = plain.Cut(text, excerptBytes) + "\n\nThe whole text is attached."
-	}
+	text, whole := compose(words(m))
 	var steps []step
 	parts := s.Render(text)
 	for i, part := range parts {
@@ -78,61 +68,50 @@ func plan(s chat.Service, to chat.Address, m channel.Message) []step {
 		})
 	}
 	if whole != nil {
-		steps = append(steps, func(ctx context.Context, key string) error {
-			return s.Upload(ctx, to, chat.File{Name: "result.md", Data: whole, Key: key})
-		})
+		steps = append(steps, attach(s, to, "result.md", len(m.Files), func() ([]byte, error) { return whole, nil }))
 	}
-	for _, path := range m.Files {
-		steps = append(steps, func(ctx context.Context, key string) error {
-			data, err := readAttachment(path)
-			if err != nil {
-				return &channel.Failure{Cause: "cannot attach a file: " + err.Error(), Permanent: true}
-			}
-			return s.Upload(ctx, to, chat.File{Name: filepath.Base(path), Data: data, Key: key})
-		})
+	for i, path := range m.Files {
+		steps = append(steps, attach(s, to, filepath.Base(path), len(m.Files)-i-1, func() ([]byte, error) { return readAttachment(path) }))
 	}
 	return steps
 }
 
+// attach is the step that uploads a file, with so many more behind it. If the file is
+// refused the chat is told, since the text may have promised it.
+func attach(s chat.Service, to chat.Address, name string, more int, read func() ([]byte, error)) step {
+	return func(ctx context.Context, key string) error {
+		data, err := read()
+		if err == nil {
+			err = s.Upload(ctx, to, chat.File{Name: name, Data: data, Key: key})
+		}
+		if isPermanent(err) {
+			what := name
+			if more > 0 {
+				what += fmt.Sprintf(" and %d more", more)
+			}
+			// The ledger has the refusal, whatever comes of this.
+			_, _ = s.Post(ctx, to, chat.Post{Part: s.Render(literal(what + " could not be attached: " + err.Error()))[0], Key: key + "_refused"})
+		}
+		return err
+	}
+}
+
+func isPermanent(err error) bool {
+	failure, ok := errors.AsType[*channel.Failure](err)
+	return ok && failure.Permanent
+}
+
+// readAttachment keeps the file's directory out of its error, which a chat gets to see.
 func readAttachment(path string) ([]byte, error) {
+	name := filepath.Base(path)
 	if info, err := os.Stat(path); err == nil && (info.Size() > maxUpload || !info.Mode().IsRegular()) {
-		return nil, fmt.Errorf("%s is not a file of at most %d MiB", path, maxUpload>>20)
+		return nil, &channel.Failure{Cause: fmt.Sprintf("%s is not a file of at most %d MiB", name, maxUpload>>20), Permanent: true}
 	}
-	return os.ReadFile(path)
-}
-
-// words returns a message as Markdown. Only what an agent wrote is taken for Markdown.
-func words(m channel.Message) string {
-	t := m.Task
-	switch {
-	case m.Form == channel.Markdown:
-		return m.Text
-	case m.Form == channel.Plain:
-		return literal(m.Text)
-	case m.Type == channel.TypeApproval:
-		return literal(describe.Headline(t) + ", and is waiting for " + t.WaitingFor)
+	data, err := os.ReadFile(path)
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, &channel.Failure{Cause: fmt.Sprintf("%s cannot be read: %v", name, cause.Err), Permanent: true}
 	}
-	text := literal(describe.Notice(t))
-	switch fromAgent := t.Runner == task.RunnerAgent || t.Runtime == task.ACP || t.Runner == task.RunnerRemote; {
-	case t.Status.Active():
-	case t.Status == task.Succeeded && fromAgent:
-		text = literal(describe.Headline(t)) + "\n\n" + t.Result()
-	case t.Status.Failure() && !strings.HasSuffix(describe.Notice(t), plain.Line(t.Error)):
-		text = literal(describe.Headline(t)) + "\n\n" + literal(t.Error) // The one line had no room for it.
-	}
-	if t.Note != "" {
-		text += "\n\n" + literal("Note: "+t.Note)
-	}
-	return text
-}
-
-// literal returns Markdown that reads as text does, line for line.
-func literal(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = markup.Escape(line)
-	}
-	return strings.Join(lines, "\n")
+	return data, err
 }
 
 // showProgress keeps one message up to date with an active task.
@@ -146,13 +125,14 @@ func showProgress(ctx context.Context, s chat.Service, to chat.Address, m channe
 		err = s.Edit(ctx, to, id, part)
 	}
 	// A person may have deleted the message.
-	if failure, _ := errors.AsType[*channel.Failure](err); id == "" || failure != nil && failure.Permanent {
+	if id == "" || isPermanent(err) {
 		id, err = s.Post(ctx, to, chat.Post{Part: part, Key: m.ID})
 	}
-	if err != nil {
+	if err != nil && !isPermanent(err) {
 		return err
 	}
-	return m.Record.SetStatusMessage(id)
+	// A refusal puts off the next try too, or each line of output would cause one.
+	return cmp.Or(err, m.Record.SetStatusMessage(id))
 }
 
 func buttons(t task.Task) []chat.Button {

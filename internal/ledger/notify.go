@@ -52,7 +52,9 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 		if _, err := tx.exec(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, way.Destination); err != nil {
 			return t, err
 		}
-		t.Delivery = task.DeliveryPending
+		if t.Status.Terminal() { // A silent task may owe a permission request, and yet no result.
+			t.Delivery = task.DeliveryPending
+		}
 		tx.changed = append(tx.changed, TopicOutbox, TopicDestination(way.Destination))
 		return tx.record(ctx, t, task.EventDeliveryReopened, "")
 	})
@@ -67,7 +69,7 @@ func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
 			return t, err
 		}
 		undelivered := t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryParentMissing ||
-			t.Delivery == task.DeliveryPending && t.Status.Terminal()
+			t.Delivery == task.DeliveryPending && t.Status.Terminal() || t.Delivery == task.DeliverySessionQueued && t.DeliveryError != ""
 		unknownEnd := t.Status == task.Lost || !t.Status.Known()
 		if !undelivered && !unknownEnd {
 			return t, conflict("task %s is not lost and has no undelivered result, so there is nothing to dismiss", id.Short())

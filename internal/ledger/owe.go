@@ -55,6 +55,12 @@ func (tx *tx) owe(ctx context.Context, before, t task.Task, event task.Event) er
 			return err
 		}
 	}
+	// An end that sends nothing itself must not be followed by progress either.
+	if event.Kind == task.EventEnded && t.Notify == task.StateChanges {
+		if err := tx.dropUnsent(ctx, t.ID, NoticeProgress); err != nil {
+			return err
+		}
+	}
 	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(before, t, event.Kind), At: event.At, Task: &t}
 	if n.Type == "" {
 		return nil

@@ -14,7 +14,7 @@ const (
 	// gathering is how long an outcome waits for those of the session's other tasks,
 	// so that outcomes which come together cause one turn.
 	gathering = 250 * time.Millisecond
-	// groupPatience is how long an agent has to tell a group of an outcome.
+	// groupPatience is how long an agent has to tell a chat of an outcome.
 	groupPatience = 2 * time.Minute
 	// mediaPatience is how long finished files wait for a turn that never comes to them.
 	mediaPatience = 10 * time.Minute
@@ -25,11 +25,13 @@ type Via string
 
 // The ways. A task that no session asked for has none, and reports to its destination.
 const (
-	// ViaDirect sends to the destination. The session hears of it at its next turn.
+	// ViaDirect sends to the destination or, with none, shows in the session's
+	// transcript. The agent hears of it at its next turn.
 	ViaDirect Via = "direct"
 	// ViaGroup wakes the session, and sends if the agent does not answer in time.
 	ViaGroup Via = "group"
-	// ViaSession wakes the session, and sends only if that is closed.
+	// ViaSession wakes the session. It sends only the end, and only if no agent
+	// speaks for that.
 	ViaSession Via = "session"
 	// viaNobody is for a task whose requester has called it off.
 	viaNobody Via = "nobody"
@@ -118,11 +120,14 @@ func (tx *tx) reportEnd(ctx context.Context, t task.Task) (task.Task, error) {
 			t = withoutSession(t, w)
 		}
 		err = tx.trip(ctx, &s, item.Route)
+	case wanted && w.Via == ViaDirect && w.Destination == "":
+		item.Urgency, t.Delivery = IfWaiting, task.Delivered
+		err = tx.show(ctx, &s, t)
 	case !wanted, w.Via == ViaDirect:
 		item.Urgency = IfWaiting
 	default:
 		item.Urgency, t.Delivery = AtOnce, task.DeliverySessionQueued
-		err = tx.holdNotice(ctx, t, w)
+		err = tx.holdNotice(ctx, t, w, item.ForTask != "")
 	}
 	if err != nil {
 		return t, err
@@ -135,6 +140,21 @@ func (tx *tx) reportEnd(ctx context.Context, t task.Task) (task.Task, error) {
 		item.due = tx.now.Add(gathering)
 	}
 	return t, tx.post(ctx, s.Key, item)
+}
+
+// show puts a task's outcome before whoever reads a session's transcript.
+func (tx *tx) show(ctx context.Context, s *Session, t task.Task) error {
+	m := task.Message{Role: task.RoleNotice, Text: describe.Notice(t), Failed: t.Status.Failure()}
+	if t.Status == task.Succeeded {
+		m.Text = describe.Headline(t) + "\n" + t.Result()
+	}
+	if t.Note != "" {
+		m.Text += "\nNote: " + t.Note
+	}
+	if _, err := tx.appendMessage(ctx, s, m); err != nil {
+		return err
+	}
+	return tx.saveSession(ctx, s)
 }
 
 // withoutSession returns a task as it is delivered when no agent will speak for it.

@@ -26,6 +26,19 @@ func DestinationOf(o task.Origin) string {
 	return o.Channel + " " + o.AccountID + " " + o.To
 }
 
+// SamePlace reports whether two origins are one conversation.
+func SamePlace(a, b task.Origin) bool {
+	return DestinationOf(a) == DestinationOf(b) && a.Thread() == b.Thread()
+}
+
+// MarkHeard notes that a message, whose id may be empty, has been dealt with.
+func (l *Ledger) MarkHeard(ctx context.Context, messageID string) error {
+	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		_, err := tx.hear(ctx, messageID)
+		return err
+	})
+}
+
 // Say owes a message that belongs to no task. It does nothing if inAnswerTo, which
 // may be empty, was heard before.
 func (l *Ledger) Say(ctx context.Context, inAnswerTo string, c Content) error {
@@ -38,14 +51,15 @@ func (l *Ledger) Say(ctx context.Context, inAnswerTo string, c Content) error {
 }
 
 // holdNotice owes the notice that is sent if the agent does not speak for a task.
-func (tx *tx) holdNotice(ctx context.Context, t task.Task, w Way) error {
+// forParent is set if the outcome is for another task, which has its own notice.
+func (tx *tx) holdNotice(ctx context.Context, t task.Task, w Way, forParent bool) error {
 	n := resultNotice(t, w)
 	switch {
 	case w.Destination == "":
 		return nil
 	case t.Runner == task.RunnerMedia:
 		n.Due = tx.now.Add(mediaPatience)
-	case w.Via == ViaGroup && t.Kind != task.KindExec:
+	case !forParent && t.Kind != task.KindExec:
 		n.Due = tx.now.Add(groupPatience)
 	default:
 		return nil
@@ -78,7 +92,7 @@ func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 		if c.Files, err = tx.withoutSent(ctx, c.Files, id, unsent); err != nil {
 			return err
 		}
-		if !isHeld || n.Destination != message.Destination {
+		if !isHeld || n.Task.Origin == nil || !SamePlace(*n.Task.Origin, c.To) {
 			continue
 		}
 		if _, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID); err != nil {
@@ -88,7 +102,7 @@ func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 		if message.TaskID == "" || len(missing) < len(unsent) {
 			message.TaskID, message.Type, message.Task = n.TaskID, n.Type, n.Task
 		}
-		if len(missing) > 0 {
+		if len(missing) > 0 { // They stay held, as the agent may yet attach them.
 			n.EventID, n.Content = 0, &Content{To: c.To, Files: missing}
 			rest = append(rest, n)
 		}

@@ -94,8 +94,7 @@ func (s *Service) ownTask(ctx context.Context, r remark, args []string) (task.Ta
 	}
 	if t, err := s.Ledger.Lookup(ctx, args[0]); err == nil {
 		line, err := s.Ledger.Lineage(ctx, t)
-		sentHere := r.in.Route != nil && t.Origin != nil && t.Origin.Thread() == r.in.Route.Thread() &&
-			ledger.DestinationOf(*t.Origin) == ledger.DestinationOf(r.in.Route.Origin)
+		sentHere := t.Origin != nil && slices.ContainsFunc(r.here, func(o task.Origin) bool { return ledger.SamePlace(o, *t.Origin) })
 		if err != nil || sentHere || slices.ContainsFunc(line, func(t task.Task) bool { return t.RequesterSessionKey == r.in.Key }) {
 			return t, err
 		}
@@ -131,17 +130,13 @@ func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string
 	case verb == "close" && bound == "":
 		return "No coding agent is bound to this conversation.", nil
 	case verb == "close":
-		if err := s.Ledger.Bind(ctx, r.in, ledger.SessionRef{}); err != nil {
-			return "", err
-		}
-		go s.closeKept(session.BoundTo) // That can take seconds.
-		return "Closed the session with " + bound + ".", nil
+		return s.unbind(ctx, r, session.BoundTo)
 	case verb != "spawn" || len(args) != 2:
 		return "Write /acp spawn AGENT, such as /acp spawn codex, or /acp close.", nil
 	case bound != "":
 		return "This conversation is bound to " + bound + " already; /acp close ends that.", nil
 	}
-	workspace, err := s.workspace(r.in.AgentID)
+	workspace, err := s.codingDir(r.in.AgentID)
 	if err != nil {
 		return "", err
 	}
@@ -157,5 +152,27 @@ func keptAgent(agent, name string) ledger.SessionRef {
 	return ledger.SessionRef{Key: strings.ToLower(sessionkey.ACP(agent, name)), AgentID: agent, Kind: task.SessionACP}
 }
 
-// closeKept stops a kept agent. If that fails, its idle time ends it.
-func (s *Service) closeKept(key string) { _ = s.Files.CloseSession(key) }
+// unbind closes a conversation's kept agent. Its tasks are cancelled first: the one that
+// runs would fail, and the next would start the agent again.
+func (s *Service) unbind(ctx context.Context, r remark, key string) (string, error) {
+	active, err := s.Ledger.ActiveTasksOf(ctx, r.in.Key)
+	active = slices.DeleteFunc(active, func(t task.Task) bool { return t.ChildSessionKey != key })
+	for _, t := range active {
+		if err == nil {
+			_, err = s.Ledger.Withdraw(ctx, t.ID, "cancelled by "+r.sender+", who closed the session")
+		}
+	}
+	if err == nil {
+		err = s.Ledger.Bind(ctx, r.in, ledger.SessionRef{})
+	}
+	if err != nil {
+		return "", err
+	}
+	// This can take seconds. If it fails, the agent's idle time ends it.
+	go func() { _ = s.Files.CloseSession(key) }()
+	bound, _ := sessionkey.Split(key)
+	if len(active) > 0 {
+		bound += ", and cancelled " + describe.Count(len(active), "task", "tasks")
+	}
+	return "Closed the session with " + bound + ".", nil
+}

@@ -28,6 +28,8 @@ type remark struct {
 	// in has the route to answer on, if the message came from a chat.
 	in     ledger.SessionRef
 	sender string
+	// here are the origins that lead to its chat.
+	here []task.Origin
 }
 
 // Say takes a person's message for a session. Its turn makes no task.
@@ -48,6 +50,9 @@ func (s *Service) Hear(ctx context.Context, a config.Account, m chat.Incoming) e
 		id: a.Section() + " " + m.ID, text: m.Text, sender: cmp.Or(plain.Fit(m.SenderName, 60), m.SenderID),
 		in: ledger.SessionRef{Key: sessionkey.Chat(agent.ID, route), AgentID: agent.ID, Kind: task.SessionChat, Route: &route},
 	}
+	if r.here = []task.Origin{route.Origin}; !m.Group {
+		r.here = append(r.here, hub.Person(a, m.SenderID).InThread(m.From.Thread))
+	}
 	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
 	if forOthers := m.Group && !m.Addressed && session.BoundTo == ""; err != nil || forOthers || strings.TrimSpace(m.Text) == "" {
 		return err
@@ -56,9 +61,12 @@ func (s *Service) Hear(ctx context.Context, a config.Account, m chat.Incoming) e
 		return err
 	}
 	reply, err := s.take(ctx, r)
-	// A refusal would be the same the next time, so it is the answer.
-	if refusal, ok := errors.AsType[*api.Error](explain(err)); ok && refusal.Status < 500 {
-		reply, err = refusal.Message, nil
+	// An error is the answer, or the message would come again and again, ahead of everyone
+	// else's. If it is the ledger that fails, so does storing the answer.
+	if failure, ok := errors.AsType[*api.Error](explain(err)); ok && ctx.Err() == nil {
+		if reply, err = s.Secrets().Hide(failure.Message), nil; failure.Status >= 500 {
+			reply = "errand could not take that message in: " + reply
+		}
 	}
 	if err != nil || reply == "" {
 		return err
@@ -91,7 +99,7 @@ func (s *Service) take(ctx context.Context, r remark) (reply string, err error) 
 
 // followUp makes a message a task of the ACP agent that its conversation is bound to.
 func (s *Service) followUp(ctx context.Context, r remark, boundTo string) error {
-	workspace, err := s.workspace(r.in.AgentID)
+	workspace, err := s.codingDir(r.in.AgentID)
 	if err != nil {
 		return err
 	}
@@ -110,17 +118,27 @@ func (s *Service) followUp(ctx context.Context, r remark, boundTo string) error 
 	// No agent of errand's stands between the two, even in a group.
 	d.askedBy(r.in, r.in.Route)
 	d.Via = ledger.ViaDirect
-	_, err = s.admit(ctx, d)
-	return err
+	if _, err := s.admit(ctx, d); err != nil {
+		return err
+	}
+	// The key alone would not keep a repeat from the agent, once the binding has ended.
+	return s.Ledger.MarkHeard(ctx, r.id)
 }
 
-func (s *Service) workspace(agentID string) (string, error) {
+// codingDir returns where a coding agent works for an agent's conversation, if it may.
+func (s *Service) codingDir(agentID string) (string, error) {
 	a, _ := s.Config().Agent(agentID)
-	dir, err := s.Root.Workspace(a.ID, a.Workspace)
-	if err != nil {
-		return "", err
+	if a.Exec == config.ExecDeny {
+		return "", invalid(`No coding agent may be started here, as [agents.%s] has exec = "deny".`, a.ID)
 	}
-	return dir, os.MkdirAll(dir, 0o700)
+	dir, err := s.Root.Workspace(a.ID, a.Workspace)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot make the workspace of the agent %s: %w", a.ID, err)
+	}
+	return dir, nil
 }
 
 // Decide answers a permission request for an allowed sender who pressed a button.
