@@ -1,13 +1,30 @@
-// Package web is the Control UI: pages rendered on the gateway, over the service.
+// Package web is the Control UI: pages that the gateway renders over the service.
+//
+// A page is a layout with named parts. Its own address, asked for as an event stream,
+// sends each part again whenever it changes, and all of them at the start. So a browser
+// that comes back needs no replay, and one that stalls is owed no backlog.
 package web
 
+//go:generate go run github.com/a-h/templ/cmd/templ@v0.3.1118 generate
+
 import (
-	"context"
+	"errors"
 	"log/slog"
 	"net/http"
+	"strings"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/service"
+)
+
+const (
+	tasksPath  = "/ui/tasks"
+	signInPath = "/ui/signin"
+
+	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; connect-src 'self'; " +
+		"manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	// inert is the policy of what tasks and models have made.
+	inert = "sandbox; default-src 'none'; frame-ancestors 'none'"
 )
 
 // Options are the UI's parts.
@@ -21,15 +38,83 @@ type Options struct {
 }
 
 // UI serves everything under /ui/.
-type UI struct{ http.Handler }
+type UI struct {
+	Options
+	mux   *http.ServeMux
+	links links
+	past  pastHours
+}
 
 // New returns the UI.
-func New(Options) *UI { return &UI{http.NotFoundHandler()} }
+func New(opts Options) *UI {
+	u := &UI{Options: opts, mux: http.NewServeMux()}
+	for pattern, build := range map[string]func(*http.Request) (page, error){
+		"/ui/tasks":          u.tasksPage,
+		"/ui/tasks/{id}":     u.taskPage,
+		"/ui/chat":           u.chatPage,
+		"/ui/sessions/{key}": u.sessionPage,
+		"/ui/health":         u.healthPage,
+		"/ui/": func(*http.Request) (page, error) {
+			return page{}, refusal(http.StatusNotFound, "there is no such page")
+		},
+	} {
+		u.mux.Handle("GET "+pattern, u.show(build))
+	}
+	u.mux.Handle("GET /ui/{$}", http.RedirectHandler(tasksPath, http.StatusSeeOther))
+	u.mux.HandleFunc("GET /ui/static/{version}/{name}", serveAsset)
+	u.mux.HandleFunc("GET /ui/tasks/{id}/input", u.serveInput)
+	u.mux.HandleFunc("GET /ui/tasks/{id}/log", u.serveLog)
+	u.mux.HandleFunc("GET /ui/tasks/{id}/files/{name}", u.serveMedia)
+	u.mux.HandleFunc("POST /ui/signout", u.signOut)
+	u.addActions()
+	return u
+}
 
 // Serves reports whether a request is the UI's to answer.
-func (*UI) Serves(*http.Request) bool { return false }
-
-// Link makes a link that signs one browser in.
-func (*UI) Link(context.Context, api.SignInRequest) (api.SignInLink, error) {
-	return api.SignInLink{}, &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: "this build has no Control UI"}
+func (*UI) Serves(r *http.Request) bool {
+	browsing := r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html")
+	return r.URL.Path == "/ui" || strings.HasPrefix(r.URL.Path, "/ui/") || r.URL.Path == "/" && browsing
 }
+
+func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	for name, value := range map[string]string{
+		"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin",
+		"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Resource-Policy": "same-origin", "Cache-Control": "no-store",
+	} {
+		w.Header().Set(name, value)
+	}
+	if name, ok := strings.CutPrefix(r.URL.Path, "/ui/icons/"); ok {
+		serveIcon(w, r, name) // A phone fetches these with no cookie.
+		return
+	}
+	v, signedIn := u.visitorOf(r)
+	switch {
+	case fromElsewhere(r):
+		http.Error(w, "refused: the request comes from another site; behind a proxy, have it pass the Host header on", http.StatusForbidden)
+	case r.URL.Path == signInPath && r.Method == http.MethodGet:
+		u.signIn(w, r)
+	case !signedIn:
+		turnAway(w, r, "")
+	case r.Method != http.MethodGet && r.Method != http.MethodHead && !v.sent(r):
+		http.Error(w, "refused: the request lacks this browser's CSRF token; reload the page", http.StatusForbidden)
+	case r.URL.Path == "/":
+		http.Redirect(w, r, tasksPath, http.StatusSeeOther)
+	default:
+		u.Refresh()
+		u.mux.ServeHTTP(w, v.into(r))
+	}
+}
+
+func refusal(status int, message string) error {
+	return &api.Error{Status: status, Code: api.CodeInvalid, Message: message}
+}
+
+func statusOf(err error) int {
+	if e, ok := errors.AsType[*api.Error](err); ok {
+		return e.Status
+	}
+	return http.StatusInternalServerError
+}
+
+// refuse answers a request that is not for a page.
+func refuse(w http.ResponseWriter, err error) { http.Error(w, err.Error(), statusOf(err)) }

@@ -1,0 +1,182 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/task"
+)
+
+// These repeat the indexes task_runs_finished and task_runs_outcome. A damaged row
+// counts as finished, so that paging leaves nothing out.
+const (
+	endTime    = `COALESCE(t.ended_at, t.created_at)`
+	isFinished = `t.status NOT IN ('queued', 'running')`
+
+	lastEndedFirst = ` ORDER BY ` + endTime + ` DESC, t.task_id DESC`
+	isUndelivered  = `t.task_id IN (SELECT task_id FROM task_runs WHERE delivery_status = 'failed'
+		UNION ALL SELECT task_id FROM task_runs WHERE delivery_status = 'parent_missing')`
+)
+
+// Selection narrows the lists that a person browses. A zero field selects all.
+type Selection struct {
+	Runtime task.Runtime
+	// Agent selects what an agent ran, and what it asked for.
+	Agent string
+	// Words must each start the id, or be in the label, the input, the error or the result.
+	Words []string
+}
+
+// Listing is one page of a list.
+type Listing struct {
+	Tasks []task.Task
+	// Next is zero on the last page.
+	Next Cursor
+	// Total counts all pages. Finished leaves it zero.
+	Total int
+}
+
+// selecting starts a WHERE clause. Its concatenations keep a planner off the indexes
+// that would need a sort.
+func (l *Ledger) selecting(s Selection, term string, args ...any) *conditions {
+	where := &conditions{}
+	where.add(term, args...)
+	if s.Runtime != "" {
+		where.add(`t.runtime || '' = %s`, s.Runtime)
+	}
+	if s.Agent != "" {
+		where.add(`(t.agent_id || '' = %[1]s OR t.requester_agent_id || '' = %[1]s)`, s.Agent)
+	}
+	search := `(t.task_id LIKE %[1]s ESCAPE '\' OR t.label LIKE %[2]s ESCAPE '\' OR t.task LIKE %[2]s ESCAPE '\'
+		OR t.error LIKE %[2]s ESCAPE '\' OR t.terminal_summary LIKE %[2]s ESCAPE '\')`
+	if l.dialect == postgres {
+		search = strings.ReplaceAll(search, "LIKE", "ILIKE")
+	}
+	for _, word := range s.Words {
+		word = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(word)
+		where.add(search, word+"%", "%"+word+"%")
+	}
+	return where
+}
+
+func (l *Ledger) count(ctx context.Context, where *conditions) (int, error) {
+	n, err := l.number(ctx, `SELECT COUNT(*) FROM task_runs t `+where.String(), where.args...)
+	return int(n), err
+}
+
+// Active lists the queued or the running tasks, oldest first.
+func (l *Ledger) Active(ctx context.Context, s Selection, status task.Status, after Cursor, limit int) (Listing, error) {
+	return l.oldest(ctx, l.selecting(s, `t.status = %s`, status), after, limit)
+}
+
+// Asking lists the tasks that wait for an answer, oldest first.
+func (l *Ledger) Asking(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
+	return l.oldest(ctx, l.selecting(s, isActive+` AND t.approval_id IS NOT NULL`), after, limit)
+}
+
+func (l *Ledger) oldest(ctx context.Context, where *conditions, after Cursor, limit int) (page Listing, err error) {
+	if page.Total, err = l.count(ctx, where); err != nil || page.Total == 0 || limit == 0 {
+		return page, err
+	}
+	if after != (Cursor{}) {
+		where.add(`(t.created_at, t.created_order, t.task_id) > (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
+	}
+	type ranked struct {
+		task.Task
+		order int64
+	}
+	rows, err := collect(ctx, l.statements, func(r *ranked) []any { return append([]any{number(&r.order)}, taskFields(&r.Task)...) },
+		`SELECT t.created_order, `+selectTasks()+where.String()+oldestFirst+` LIMIT `+where.bind(limit+1), where.args...)
+	if len(rows) > limit {
+		last := rows[limit-1]
+		rows, page.Next = rows[:limit], Cursor{last.CreatedAt, last.order, string(last.ID)}
+	}
+	for _, r := range rows {
+		page.Tasks = append(page.Tasks, r.Task)
+	}
+	return page, err
+}
+
+// Undelivered lists the tasks whose result reached nobody, the last to end first.
+func (l *Ledger) Undelivered(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
+	where := l.selecting(s, isUndelivered)
+	total, err := l.count(ctx, where)
+	if err != nil || total == 0 || limit == 0 {
+		return Listing{Total: total}, err
+	}
+	page, err := l.lastEnded(ctx, after, limit, where)
+	page.Total = total
+	return page, err
+}
+
+// Finished lists the tasks that have ended, with one status or any, the last to end first.
+func (l *Ledger) Finished(ctx context.Context, s Selection, status task.Status, after Cursor, limit int) (Listing, error) {
+	if s.Agent == "" {
+		where := l.selecting(s, isFinished)
+		if status != "" {
+			where.add(`t.status = %s`, status)
+		}
+		return l.lastEnded(ctx, after, limit, where)
+	}
+	// Each of an agent's two parts in a task has its own index.
+	var parts []*conditions
+	for _, column := range []string{"agent_id", "requester_agent_id"} {
+		where := l.selecting(Selection{Runtime: s.Runtime, Words: s.Words}, `t.`+column+` = %s AND t.status || '' NOT IN ('queued', 'running')`, s.Agent)
+		if status != "" {
+			where.add(`t.status || '' = %s`, status)
+		}
+		parts = append(parts, where)
+	}
+	return l.lastEnded(ctx, after, limit, parts...)
+}
+
+// lastEnded returns a page of the tasks that any of the clauses selects.
+func (l *Ledger) lastEnded(ctx context.Context, after Cursor, limit int, clauses ...*conditions) (page Listing, err error) {
+	for _, where := range clauses {
+		if after != (Cursor{}) {
+			where.add(endTime+` <= %[1]s AND (`+endTime+` < %[1]s OR t.task_id < %[2]s)`, after.CreatedAt, after.ID)
+		}
+		// The ids are chosen first, so that no sort handles whole rows.
+		found, err := l.tasks(ctx, `WHERE t.task_id IN (SELECT t.task_id FROM task_runs t `+where.String()+lastEndedFirst+` LIMIT `+where.bind(limit+1)+`)`, where.args...)
+		if err != nil {
+			return page, err
+		}
+		page.Tasks = append(page.Tasks, found...)
+	}
+	end := func(t task.Task) task.Time { return cmp.Or(t.EndedAt, t.CreatedAt) }
+	slices.SortFunc(page.Tasks, func(a, b task.Task) int { return cmp.Or(cmp.Compare(end(b), end(a)), cmp.Compare(b.ID, a.ID)) })
+	page.Tasks = slices.CompactFunc(page.Tasks, func(a, b task.Task) bool { return a.ID == b.ID })
+	if len(page.Tasks) > limit {
+		last := page.Tasks[limit-1]
+		page.Tasks, page.Next = page.Tasks[:limit], Cursor{CreatedAt: end(last), ID: string(last.ID)}
+	}
+	return page, nil
+}
+
+// Outcomes counts, by status, the tasks that ended at from or later, and before to.
+func (r reader) Outcomes(ctx context.Context, from, to task.Time) (map[task.Status]int, error) {
+	counts := map[task.Status]int{}
+	for _, status := range slices.DeleteFunc(task.Statuses(), task.Status.Active) {
+		n, err := r.number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.status = $1 AND `+isFinished+` AND `+endTime+` >= $2 AND `+endTime+` < $3`, status, from, to)
+		if err != nil {
+			return nil, err
+		}
+		counts[status] = int(n)
+	}
+	return counts, nil
+}
+
+// AgentIDs returns the first names, in order, of the agents that have run a task.
+func (r reader) AgentIDs(ctx context.Context, limit int) (ids []string, err error) {
+	// One step in the index for each name, where DISTINCT would read it all.
+	for last := ""; len(ids) < limit; ids = append(ids, last) {
+		var found bool
+		last, found, err = first(ctx, r.statements, oneText[string], `SELECT agent_id FROM task_runs WHERE agent_id > $1 ORDER BY agent_id LIMIT 1`, last)
+		if !found {
+			break
+		}
+	}
+	return ids, err
+}

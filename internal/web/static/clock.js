@@ -1,0 +1,39 @@
+// Keeps times up to date, by the gateway's clock.
+let skew = Number(document.body.dataset.now) - Date.now()
+
+export function setClock(now) {
+  skew = now - Date.now()
+}
+
+const units = [['d', 86400], ['h', 3600], ['m', 60], ['s', 1]]
+const moment = new Intl.DateTimeFormat(undefined, {
+  month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23',
+})
+
+function relative(ms) {
+  const seconds = Math.abs(ms) / 1000
+  if (ms <= 500 && seconds < 60) return 'just now'
+  const [name, size] = units.find(([name, size]) => seconds >= (name === 'd' ? 2 * size : size)) ?? units[3]
+  const amount = Math.floor(seconds / size) + name
+  return ms > 0 ? `in ${amount}` : `${amount} ago`
+}
+
+// duration gives the two largest units, as the gateway does.
+function duration(ms) {
+  const seconds = Math.max(0, Math.floor(ms / 1000))
+  const i = units.findIndex(([, size]) => seconds >= size)
+  if (i < 0 || i === 3) return `${seconds}s`
+  const [[big, bigSize], [small, smallSize]] = units.slice(i)
+  const rest = Math.floor((seconds % bigSize) / smallSize)
+  return Math.floor(seconds / bigSize) + big + (rest ? rest + small : '')
+}
+
+export function tick(root) {
+  const now = Date.now() + skew
+  for (const time of root.querySelectorAll('time')) {
+    const { ago, since, at } = time.dataset
+    const text = ago ? relative(ago - now) : since ? duration(now - since) : moment.format(Number(at))
+    if (time.textContent !== text) time.textContent = text
+    if (ago && !time.title) time.title = moment.format(Number(ago))
+  }
+}
