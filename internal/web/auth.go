@@ -184,7 +184,8 @@ func fromElsewhere(r *http.Request) bool {
 }
 
 // doorStyle is within its page, as no file is served to a stranger.
-const doorStyle = `:root{color-scheme:light dark;font:15px/1.5 system-ui,sans-serif}main{max-width:26rem;margin:18vh auto;padding:0 20px}` +
+const doorStyle = `:root{color-scheme:light dark;background:Canvas;font:15px/1.5 system-ui,sans-serif}` +
+	`main{max-width:26rem;margin:18vh auto;padding:0 20px}` +
 	`h1{font-size:20px}label{display:block;margin:24px 0 6px}div{display:flex;gap:8px}input{flex:1;min-width:0}` +
 	`input,button,pre{font-size:16px;padding:8px 12px;border:1px solid #8886;border-radius:6px;background:#8881;color:inherit}`
 

@@ -61,16 +61,20 @@ func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	s := &stream{w: w}
-	var behind sync.WaitGroup
+	caughtUp := make(chan struct{}, len(p.feeds))
 	for _, f := range p.feeds {
-		behind.Add(1)
-		group.Go(func() error { return u.run(ctx, s, f, sync.OnceFunc(behind.Done)) })
+		group.Go(func() error { return u.run(ctx, s, f, sync.OnceFunc(func() { caughtUp <- struct{}{} })) })
 	}
 	if p.extra != nil {
 		group.Go(func() error { return p.extra(ctx, s) })
 	}
 	group.Go(func() error {
-		behind.Wait()
+		for range p.feeds {
+			select {
+			case <-caughtUp:
+			case <-ctx.Done():
+			}
+		}
 		for ctx.Err() == nil {
 			if err := s.send("current", struct {
 				Version string `json:"version"`
@@ -90,7 +94,7 @@ func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
 	}
 }
 
-// run sends a feed's parts. It calls caughtUp once it has sent them all, or cannot.
+// run sends a feed's parts. It calls caughtUp once it has sent them all.
 func (u *UI) run(ctx context.Context, s *stream, f feed, caughtUp func()) error {
 	bell := make(chan struct{}, 1)
 	ring := func() {
@@ -105,7 +109,6 @@ func (u *UI) run(ctx context.Context, s *stream, f feed, caughtUp func()) error 
 	if f.watch != nil {
 		go f.watch(ctx, ring)
 	}
-	defer caughtUp()
 	sent := map[string]string{}
 	for ctx.Err() == nil {
 		began := time.Now()

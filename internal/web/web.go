@@ -5,8 +5,6 @@
 // that comes back needs no replay, and one that stalls is owed no backlog.
 package web
 
-//go:generate go run github.com/a-h/templ/cmd/templ@v0.3.1118 generate
-
 import (
 	"errors"
 	"log/slog"

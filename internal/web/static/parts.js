@@ -100,8 +100,9 @@ export function release() {
   if (waiting.size) stick(flush)
 }
 
-function hold({ target }) {
+function hold({ target, type }) {
   const over = target.closest?.('.rows:has([data-row]), ul:has(> .job), [data-row]')?.closest('[data-hold]')
+  if (type === 'pointerdown' && !over) return // Nothing may move between a press and its click.
   if (over !== holder) release()
   holder = over
   clearTimeout(resting)

@@ -1,0 +1,226 @@
+package ui_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+// installed is a world with no browser.
+func installed(t *testing.T) world {
+	r := rig.New(t)
+	r.Config("")
+	return world{r, &tab{t: t, base: r.Endpoint().URL}}
+}
+
+// visitor speaks HTTP as a browser would, or as one would not.
+type visitor struct {
+	world
+	cookie string
+}
+
+type answer struct {
+	status  int
+	header  http.Header
+	cookies []*http.Cookie
+	body    string
+}
+
+func (w world) signIn() visitor {
+	w.t.Helper()
+	v := visitor{world: w}
+	c := v.get(strings.TrimPrefix(w.Start("ui", "--print"), w.base)).cookies[0]
+	v.cookie = c.Name + "=" + c.Value
+	return v
+}
+
+func (v visitor) get(path string, headers ...string) answer {
+	v.t.Helper()
+	return v.send(http.MethodGet, path, headers...)
+}
+
+func (v visitor) send(method, path string, headers ...string) answer {
+	v.t.Helper()
+	r, err := http.NewRequestWithContext(v.t.Context(), method, v.base+path, nil)
+	if err != nil {
+		v.t.Fatal(err)
+	}
+	r.Header.Set("Cookie", v.cookie)
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		if r.Header.Set(name, value); name == "Host" {
+			r.Host = value
+		}
+	}
+	response, err := http.DefaultTransport.RoundTrip(r)
+	if err != nil {
+		v.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		v.t.Fatal(err)
+	}
+	return answer{response.StatusCode, response.Header, response.Cookies(), string(body)}
+}
+
+// stall opens a stream, and reads no more than its first byte.
+func (v visitor) stall(path string) {
+	v.t.Helper()
+	host := strings.TrimPrefix(v.base, "http://")
+	conn, err := new(net.Dialer).DialContext(v.t.Context(), "tcp", host)
+	if err == nil {
+		v.t.Cleanup(func() { conn.Close() })
+		_ = conn.(*net.TCPConn).SetReadBuffer(1)
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nCookie: %s\r\n\r\n", path, host, v.cookie)
+		_, err = conn.Read(make([]byte, 1))
+	}
+	if err != nil {
+		v.t.Fatal(err)
+	}
+}
+
+func (v visitor) csrf() string {
+	return "X-Errand-CSRF: " + regexp.MustCompile(`data-csrf="(\w+)"`).FindStringSubmatch(v.get("/ui/tasks").body)[1]
+}
+
+func TestALinkWorksOnce(t *testing.T) {
+	t.Parallel()
+	stranger := visitor{world: installed(t)}
+	printed := stranger.Run("ui", "--print")
+	if !regexp.MustCompile(`^http://\S+\n$`).MatchString(printed) || strings.Contains(printed, stranger.Endpoint().Token) {
+		t.Fatalf("ui --print printed %q", printed)
+	}
+	link := strings.TrimPrefix(strings.TrimSpace(printed), stranger.base)
+	same(t, "under another name", stranger.get(link, "Host: other.example").status, 401)
+	first := stranger.get(link)
+	same(t, "where it leads", first.header.Get("Location"), "/ui/tasks")
+	if c := first.cookies[0]; !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || c.Secure {
+		t.Errorf("the cookie is %+v", c)
+	}
+	again := stranger.get(link)
+	same(t, "the second time", []int{again.status, len(again.cookies)}, []int{401, 0})
+
+	const proxy = "desk.example.ts.net"
+	link = strings.TrimPrefix(stranger.Start("ui", "--print", "--url", "https://"+proxy+"/"), "https://"+proxy)
+	c := stranger.get(link, "Host: "+proxy).cookies[0]
+	behind := visitor{stranger.world, c.Name + "=" + c.Value}
+	same(t, "behind TLS, the cookie is secure", c.Secure, true)
+	same(t, "through the proxy", behind.get("/ui/tasks", "Host: "+proxy, "Origin: https://"+proxy).status, 200)
+	same(t, "around the proxy", behind.get("/ui/tasks").status, 401)
+
+	for _, bad := range []string{"desk", "ftp://desk", "https://desk/errand", "https://me:pw@desk"} {
+		same(t, "the exit code for "+bad, stranger.Try("ui", "--print", "--url", bad).Code, 1)
+	}
+	inside := stranger.Wait(stranger.Start("run", "--", "errand ui --print"))
+	same(t, "a task cannot sign in", strings.Contains(inside.Error, "refused"), true)
+}
+
+func TestUIOpensTheBrowser(t *testing.T) {
+	t.Parallel()
+	v := visitor{world: installed(t)}
+	if result := v.Try("ui"); !strings.Contains(result.Stderr, "no display") || !strings.HasPrefix(result.Stdout, v.base) {
+		t.Errorf("with no display: %+v", result)
+	}
+	opener := filepath.Join(v.Dir, "browser")
+	if err := os.WriteFile(opener, []byte("#!/bin/sh\nprintf %s \"$1\" >link.new; mv link.new link\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	v.Env = append(v.Env, "BROWSER="+opener)
+	same(t, "the output", v.Run("ui"), "")
+	var link []byte
+	rig.Eventually(t, "the browser has its link", func() bool { link, _ = os.ReadFile(filepath.Join(v.Dir, "link")); return link != nil })
+	same(t, "the link", v.get(strings.TrimPrefix(string(link), v.base)).status, 303)
+}
+
+func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
+	t.Parallel()
+	v := installed(t).signIn()
+	id := v.gated("private", "true")
+	at := "/ui/tasks/" + id
+	script := regexp.MustCompile(`/ui/static/\w+/app.js`).FindString(v.get("/ui/tasks").body)
+	for _, path := range []string{
+		"/ui", "/ui/tasks", at, at + "/log", at + "/input", at + "/files/a.png", "/ui/chat", "/ui/sessions/main", "/ui/flows", "/ui/cron", "/ui/health", script,
+	} {
+		for who, headers := range map[string][]string{
+			"no cookie": {"Cookie: "}, "no cookie, for a stream": {"Cookie: ", "Accept: text/event-stream"}, "no cookie, for a page": {"Cookie: ", "Accept: text/html"},
+			"a changed cookie": {"Cookie: " + strings.Replace(v.cookie, ".", ".9", 1)}, "another host": {"Host: other.example"},
+		} {
+			if got := v.get(path, headers...); got.status != 401 || strings.Contains(got.body, "private") {
+				t.Errorf("%s with %s: %d %s", path, who, got.status, got.body)
+			}
+		}
+		same(t, path+" from another origin", v.get(path, "Origin: http://127.0.0.1:1").status, 403)
+		same(t, path+" within another site's page", v.get(path, "Sec-Fetch-Site: same-site", "Sec-Fetch-Dest: image").status, 403)
+	}
+	same(t, "the API with a cookie", v.get("/v1/tasks").status, 401)
+	same(t, "a way out of the icons", v.get("/ui/icons/../static/app.js", "Cookie: ").status, 404)
+	if policy := v.get("/ui/tasks").header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+		t.Errorf("the policy is %q", policy)
+	}
+
+	for _, path := range []string{at + "/cancel", at + "/answer", at + "/rerun", at + "/retry", at + "/dismiss", at + "/notify", "/ui/chat", "/ui/health/apply", "/ui/signout"} {
+		for who, headers := range map[string][]string{
+			"no token": nil, "another browser's token": {v.signIn().csrf()}, "another origin": {v.csrf(), "Origin: http://other.example"},
+		} {
+			same(t, path+" with "+who, v.send(http.MethodPost, path, headers...).status, 403)
+		}
+	}
+	same(t, "a cancel by GET", v.get(at+"/cancel").status, 404)
+	same(t, "the cancel so far", v.Show(id).CancelRequestedAt, 0)
+	same(t, "a proper cancel", v.send(http.MethodPost, at+"/cancel", v.csrf(), "Origin: "+v.base).status, 200)
+	same(t, "the status", v.Wait(id).Status, task.Cancelled)
+
+	for path, status := range map[string]int{
+		"/ui/tasks?status=nope": 400, "/ui/tasks?after=nope": 400, "/ui/tasks?q=" + strings.Repeat("x", 300): 400, "/ui/tasks?q=%00%ff%25&agent=%00": 200,
+		"/ui/tasks/nope": 404, "/ui/sessions/nope": 404, "/ui/chat?session=agent:nope:main": 400, at + "/files/..%2f..%2fgateway.token": 404,
+	} {
+		same(t, path, v.get(path).status, status)
+	}
+}
+
+func TestSigningOutAndInAndInstalling(t *testing.T) {
+	atBothWidths(t, func(t *testing.T, w world) {
+		manifest, err := chromedp.Call(w.ctx, page.GetAppManifest, page.GetAppManifestParams{})
+		if err != nil || len(manifest.Errors) > 0 || !strings.Contains(manifest.Data, "standalone") {
+			t.Fatalf("the manifest is %+v: %v", manifest, err)
+		}
+		verdict, err := chromedp.Call(w.ctx, page.GetInstallabilityErrors, cdp.Empty{})
+		for _, e := range verdict.InstallabilityErrors {
+			if e.ErrorID != "in-incognito" { // As each test's window is.
+				t.Errorf("it cannot be installed: %+v (%v)", e, err)
+			}
+		}
+		for _, icon := range regexp.MustCompile(`/ui/icons/[\w.]+`).FindAllString(manifest.Data+eval[string](w.tab, "document.head.innerHTML"), -1) {
+			same(t, icon, visitor{world: w}.get(icon).status, 200)
+		}
+
+		w.tolerate("404")
+		w.do(chromedp.Navigate(w.base + "/ui/tasks/nope"))
+		w.sees("main", "No task matches")
+		w.inspect("not-found")
+		w.open("/ui/health")
+		w.tolerate("401")
+		w.press("#sign-out", "")
+		w.sees("h1", "Sign in")
+		w.inspect("sign-in")
+		w.press("#code", "")
+		w.until(`document.activeElement.id === 'code'`)
+		w.keys(w.Start("ui", "--print") + kb.Enter)
+		w.at("/ui/tasks")
+	})
+}

@@ -1,0 +1,274 @@
+package ui_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/errand-run/errand/internal/testkit/need"
+	"github.com/errand-run/errand/internal/testkit/rig"
+)
+
+const desk, phone = 1440, 390
+
+// One Chromium serves all tests, each in a window with cookies of its own.
+var (
+	stopChromium  = func() {}
+	startChromium = sync.OnceValues(func() (context.Context, error) {
+		options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU,
+			chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+		ctx, _ := chromedp.NewContext(allocator, chromedp.WithLogf(func(string, ...any) {}))
+		stopChromium = func() { _ = chromedp.Cancel(ctx); stop() }
+		return ctx, chromedp.Do(ctx)
+	})
+)
+
+// tab is a page in Chromium. Its test fails if the console shows an error.
+type tab struct {
+	t     *testing.T
+	ctx   context.Context
+	width int
+	base  string
+
+	mu        sync.Mutex
+	errors    []string
+	tolerated []string
+}
+
+func newTab(t *testing.T, width int) *tab {
+	need.Program(t, "chromium")
+	browser, err := startChromium()
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
+	b := &tab{t: t, ctx: ctx, width: width}
+	t.Cleanup(func() {
+		cancel()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for _, text := range b.errors {
+			t.Errorf("in the console: %s", text)
+		}
+	})
+	if width == phone {
+		b.do(chromedp.EmulateViewport(phone, 844, chromedp.EmulateMobile, chromedp.EmulateTouch))
+	} else {
+		b.do(chromedp.EmulateViewport(desk, 900))
+	}
+	b.theme("light")
+	messages := chromedp.Console(ctx)
+	go func() {
+		for m, err := range messages {
+			if err == nil && (m.Type == chromedp.ConsoleError || m.IsException()) {
+				b.note(m.Text + " " + m.URL)
+			}
+		}
+	}()
+	return b
+}
+
+func (b *tab) note(text string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, part := range b.tolerated {
+		if strings.Contains(text, part) {
+			return
+		}
+	}
+	b.errors = append(b.errors, text)
+}
+
+// tolerate names an error that the test is about to cause.
+func (b *tab) tolerate(part string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.tolerated = append(b.tolerated, part)
+}
+
+func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, steps...); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// theme also stills the spinners, which are costly to draw with no GPU.
+func (b *tab) theme(name string) {
+	b.t.Helper()
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}, {Name: "prefers-reduced-motion", Value: "reduce"}}
+	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// js fills each %s of a script with a JSON value.
+func js(script string, values ...any) string {
+	var encoded []any
+	for _, v := range values {
+		data, _ := json.Marshal(v)
+		encoded = append(encoded, data)
+	}
+	return fmt.Sprintf(script, encoded...)
+}
+
+func try[T any](b *tab, script string) (T, error) {
+	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+	defer cancel()
+	return chromedp.Run(ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise))
+}
+
+func eval[T any](b *tab, script string) T {
+	b.t.Helper()
+	value, err := try[T](b, script)
+	if err != nil {
+		b.t.Fatalf("%v in %.200s", err, script)
+	}
+	return value
+}
+
+// until waits for an expression to hold, across navigations.
+func (b *tab) until(condition string) {
+	b.t.Helper()
+	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(20 * time.Millisecond) {
+		holds, err := try[bool](b, "Boolean("+condition+")")
+		if holds {
+			return
+		}
+		if time.Now().After(deadline) {
+			b.t.Fatalf("gave up waiting for %s (%v) on a page that says:\n%.3000s", condition, err, eval[string](b, "location.href + document.body.innerText"))
+		}
+	}
+}
+
+// find is an expression for the first visible element that has some text.
+func find(selector, text string) string {
+	return js(`[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && e.textContent.includes(%s))`, selector, text)
+}
+
+func (b *tab) sees(selector string, texts ...string) {
+	b.t.Helper()
+	b.until(find(selector, ""))
+	for _, text := range texts {
+		b.until(find(selector, text))
+	}
+}
+
+func (b *tab) lacks(selector, text string) {
+	b.t.Helper()
+	b.until("!" + find(selector, text))
+}
+
+func (b *tab) texts(selector string) []string {
+	b.t.Helper()
+	return eval[[]string](b, js(`[...document.querySelectorAll(%s)].map(e => e.textContent.trim())`, selector))
+}
+
+// at waits for a page whose address has a part, and for its stream.
+func (b *tab) at(part string) {
+	b.t.Helper()
+	b.until(js(`decodeURIComponent(location.href).includes(%s) && document.body.dataset.state === 'live'`, part))
+}
+
+func (b *tab) open(path string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.base + path))
+	b.at("/ui/")
+}
+
+// locate scrolls to an element, and returns its middle once nothing covers that.
+func (b *tab) locate(selector, text string) (x, y float64) {
+	b.t.Helper()
+	b.until(`(e => {
+		e.scrollIntoView({block: 'nearest'})
+		const box = e.getClientRects()[0]
+		window.middle = [box.x + box.width / 2, box.y + box.height / 2]
+		return e.contains(document.elementFromPoint(...middle))
+	})(` + find(selector, text) + `)`)
+	middle := eval[[2]float64](b, "middle")
+	return middle[0], middle[1]
+}
+
+func (b *tab) point(x, y float64) {
+	b.t.Helper()
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+}
+
+// press clicks or taps, and takes the pointer away.
+func (b *tab) press(selector, text string) {
+	b.t.Helper()
+	x, y := b.locate(selector, text)
+	if b.width == phone {
+		b.do(chromedp.TapXY(x, y))
+		return
+	}
+	b.do(chromedp.MouseClickXY(x, y))
+	b.point(1, 1)
+}
+
+// keys types as a keyboard does. chromedp would send a key's text apart from the key, so
+// that a page could not prevent it.
+func (b *tab) keys(keys string) {
+	b.t.Helper()
+	for _, key := range keys {
+		events := kb.Encode(key)
+		if len(events) == 3 {
+			events[0].Text = events[1].Text
+			events = slices.Delete(events, 1, 2)
+		}
+		for _, event := range events {
+			if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, *event); err != nil {
+				b.t.Fatal(err)
+			}
+		}
+	}
+}
+
+// inspect checks the page in both themes. With ERRAND_TEST_SHOTS set to a directory, it
+// leaves screenshots there.
+func (b *tab) inspect(name string) {
+	b.t.Helper()
+	axe, err := os.ReadFile(os.Getenv("ERRAND_TEST_AXE"))
+	if err != nil {
+		need.Skip(b.t, "set ERRAND_TEST_AXE to the path of axe.min.js, from the npm package axe-core")
+	}
+	eval[bool](b, "if (!window.axe) {"+string(axe)+"\n}; scrollTo(0, 0); true")
+	for _, wide := range eval[[]string](b, js(`[document.documentElement, ...document.querySelectorAll('body *')]
+		.filter(e => e === document.documentElement ? e.scrollWidth > %s : /auto|scroll/.test(getComputedStyle(e).overflowX) && e.scrollWidth > e.clientWidth)
+		.map(e => e.outerHTML.slice(0, 80))`, b.width)) {
+		b.t.Errorf("%s scrolls sideways: %s", name, wide)
+	}
+	for _, theme := range []string{"dark", "light"} {
+		b.theme(theme)
+		rules := map[string]any{"preload": false, "resultTypes": []string{"violations"}}
+		if theme == "dark" {
+			rules["runOnly"] = []string{"color-contrast", "link-in-text-block"}
+		}
+		for _, finding := range eval[[]string](b, js(`axe.run(%s).then(r => r.violations.filter(v => ['serious', 'critical'].includes(v.impact))
+			.map(v => v.id + ': ' + v.nodes[0].html.slice(0, 200) + ' ' + v.nodes[0].failureSummary))`, rules)) {
+			b.t.Errorf("%s, %s: %s", name, theme, finding)
+		}
+		if dir := os.Getenv("ERRAND_TEST_SHOTS"); dir != "" {
+			image, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+			if err == nil {
+				err = os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%d-%s.png", name, b.width, theme)), image, 0o600)
+			}
+			if err != nil {
+				b.t.Fatal(err)
+			}
+		}
+	}
+}
