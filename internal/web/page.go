@@ -34,6 +34,8 @@ type feed struct {
 	watch  func(ctx context.Context, changed func())
 	// gap is the least time between two drawings, if not the usual.
 	gap time.Duration
+	// every is the most, if not the usual.
+	every time.Duration
 }
 
 func on(topics ...ledger.Topic) []ledger.Topic { return topics }

@@ -124,7 +124,7 @@ func (u *UI) run(ctx context.Context, s *stream, f feed, caughtUp func()) error 
 		rest(ctx, max(cmp.Or(f.gap, usualGap), restFactor*took))
 		select {
 		case <-bell:
-		case <-time.After(redrawEvery):
+		case <-time.After(cmp.Or(f.every, redrawEvery)):
 		case <-ctx.Done():
 		}
 	}

@@ -70,6 +70,9 @@ func (u *UI) transcriptFeed(t task.Task) feed {
 			} else {
 				entries = acpEntries(jsonLines[acp.Entry](end.Data))
 			}
+			if len(entries) > 0 && entries[0].kind == fromPerson {
+				entries[0].kind, entries[0].title = aside, "Prompt" // It is the task's input.
+			}
 			over := max(len(entries)-transcriptEntries, 0)
 			cut := end.Skipped || over > 0 || bytes.Count(end.Data, []byte("\n")) >= transcriptLines
 			return parts{"transcript": transcript(entries[over:], cut)}, err
@@ -165,6 +168,13 @@ func acpEntries(lines []acp.Entry) (entries []entry) {
 		entries = append(entries, e)
 	}
 	return entries
+}
+
+// gist picks from a tool's arguments the one that says most.
+func gist(arguments string) string {
+	var a struct{ Label, Command, Task, Prompt, Message, Path, URL, Action string }
+	_ = json.Unmarshal([]byte(arguments), &a) // A model can write anything there.
+	return plain.Fit(cmp.Or(a.Label, a.Command, a.Task, a.Prompt, a.Message, a.Path, a.URL, a.Action, strings.TrimPrefix(arguments, "{}")), 120)
 }
 
 func folded(text string) string { return plain.Text(plain.Cut(text, foldedBytes)) }

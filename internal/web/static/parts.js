@@ -109,6 +109,11 @@ function hold({ target, type }) {
   resting = setTimeout(release, restLimit)
 }
 
+// A picture has no height until it has loaded.
+document.addEventListener('load', ({ target }) => {
+  const box = target.closest?.('[data-stick]')
+  if (box && box.scrollHeight - box.scrollTop - box.clientHeight < target.height + 40) box.scrollTop = box.scrollHeight
+}, true)
 document.addEventListener('pointermove', hold)
 document.addEventListener('pointerdown', hold)
 document.addEventListener('keydown', release)
