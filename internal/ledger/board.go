@@ -16,8 +16,6 @@ const (
 	isFinished = `t.status NOT IN ('queued', 'running')`
 
 	lastEndedFirst = ` ORDER BY ` + endTime + ` DESC, t.task_id DESC`
-	isUndelivered  = `t.task_id IN (SELECT task_id FROM task_runs WHERE delivery_status = 'failed'
-		UNION ALL SELECT task_id FROM task_runs WHERE delivery_status = 'parent_missing')`
 )
 
 // Selection narrows the lists that a person browses. A zero field selects all.
@@ -101,12 +99,20 @@ func (l *Ledger) oldest(ctx context.Context, where *conditions, after Cursor, li
 
 // Undelivered lists the tasks whose result reached nobody, the last to end first.
 func (l *Ledger) Undelivered(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
-	where := l.selecting(s, isUndelivered)
-	total, err := l.count(ctx, where)
-	if err != nil || total == 0 || limit == 0 {
-		return Listing{Total: total}, err
+	var parts []*conditions
+	total := 0
+	// Each has its own index.
+	for _, term := range []string{`t.delivery_status = 'failed'`, `t.delivery_status = 'parent_missing'`} {
+		where := l.selecting(s, term)
+		n, err := l.count(ctx, where)
+		if err != nil {
+			return Listing{}, err
+		}
+		if total += n; n > 0 && limit > 0 {
+			parts = append(parts, where)
+		}
 	}
-	page, err := l.lastEnded(ctx, after, limit, where)
+	page, err := l.lastEnded(ctx, after, limit, parts...)
 	page.Total = total
 	return page, err
 }

@@ -79,6 +79,7 @@ func TestWhatIsActiveOrNeedsAPersonPages(t *testing.T) {
 func TestFinishedTasksAreReadInTheOrderOfAnIndex(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
+	w.run("a")
 	for _, s := range []ledger.Selection{{}, {Runtime: task.CLI}, {Agent: "main"}, {Agent: "main", Runtime: task.CLI, Words: []string{"x"}}} {
 		for _, status := range []task.Status{"", task.Failed} {
 			for _, after := range []ledger.Cursor{{}, {CreatedAt: 1, ID: "x"}} {
