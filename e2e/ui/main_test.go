@@ -150,7 +150,9 @@ func (w world) remember(tasks ...past) {
 	w.Run("gateway", "restart")
 }
 
-func (w world) keepPort() { w.Env = append(w.Env, "ERRAND_LISTEN="+strings.TrimPrefix(w.base, "http://")) }
+func (w world) keepPort() {
+	w.Env = append(w.Env, "ERRAND_LISTEN="+strings.TrimPrefix(w.base, "http://"))
+}
 
 func same[T any](t testing.TB, what string, got, want T) {
 	t.Helper()

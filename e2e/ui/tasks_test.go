@@ -170,7 +170,9 @@ func TestRowsHoldStillUnderThePointer(t *testing.T) {
 	w.sees("#running "+row(second), "Running")
 	x, y := w.locate(row(second)+" button", "Cancel")
 	w.point(x, y)
-	under := func() string { return eval[string](w.tab, js(`document.elementFromPoint(%s, %s).closest('li').id`, x, y)) }
+	under := func() string {
+		return eval[string](w.tab, js(`document.elementFromPoint(%s, %s).closest('li').id`, x, y))
+	}
 
 	w.touch("first")
 	w.sees("#running "+row(first), "Succeeded")

@@ -19,13 +19,17 @@ func (w world) pages(list func(ledger.Cursor, int) (ledger.Listing, error)) []ta
 }
 
 func (w world) finished(s ledger.Selection, status task.Status) []task.ID {
-	return w.pages(func(after ledger.Cursor, n int) (ledger.Listing, error) { return w.Finished(w.ctx, s, status, after, n) })
+	return w.pages(func(after ledger.Cursor, n int) (ledger.Listing, error) {
+		return w.Finished(w.ctx, s, status, after, n)
+	})
 }
 
 func TestFinishedTasksComeByTheirEnd(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		by := func(agentID, asker, label string) option {
-			return func(a *ledger.Admission) { a.Task.AgentID, a.Task.RequesterAgentID, a.Task.Label = agentID, asker, label }
+			return func(a *ledger.Admission) {
+				a.Task.AgentID, a.Task.RequesterAgentID, a.Task.Label = agentID, asker, label
+			}
 		}
 		w.run("long", by("main", "main", "Nightly BUILD"))
 		w.run("a", agent, by("codex", "main", "100% of the build"))
