@@ -56,3 +56,15 @@ func (c *Client) CancelFlow(ctx context.Context, lookup string) (api.Flow, error
 	// An owner key would name the next flow if the call were repeated.
 	return post[api.Flow](ctx, c, once, flowPath(lookup, "/cancel"), struct{}{})
 }
+
+// RunFlow runs a flow file. To wait for the flow, Wait for the task that has its id.
+func (c *Client) RunFlow(ctx context.Context, in api.RunFlow) (api.Flow, error) {
+	in.TaskID = cmp.Or(in.TaskID, task.ID(uuid.NewString()))
+	return post[api.Flow](ctx, c, repeatable, "/v1/flows/run", in)
+}
+
+// FollowUpFlow runs a flow from a file again, reusing the steps that succeeded.
+func (c *Client) FollowUpFlow(ctx context.Context, lookup string, in api.RunFlow) (api.Flow, error) {
+	in.TaskID = cmp.Or(in.TaskID, task.ID(uuid.NewString()))
+	return post[api.Flow](ctx, c, repeatable, flowPath(lookup, "/follow-up"), in)
+}

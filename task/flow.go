@@ -87,3 +87,44 @@ func (s FlowStatus) Known() bool { return slices.Contains(FlowStatuses(), s) }
 func (s FlowStatus) Terminal() bool {
 	return s == FlowSucceeded || s == FlowFailed || s == FlowCancelled || s == FlowLost
 }
+
+// FileController is the ControllerID of a flow that errand runs from a flow file. Such
+// a flow has a task of its own, with the flow's id, which ends with it and reports for it.
+const FileController = "errand/flow-file"
+
+// The kinds of task that a flow file makes. A job's flow has KindRun for KindFlow.
+const (
+	KindFlow = "flow"
+	KindStep = "flow_step"
+)
+
+// When says which outcomes of the steps that it needs let a step run.
+type When string
+
+// The conditions.
+const (
+	WhenSuccess When = "success" // all of them succeeded
+	WhenFailure When = "failure" // one failed, or was skipped because of a failure
+	WhenAlways  When = "always"
+)
+
+// Step is a step of a flow that was run from a file.
+type Step struct {
+	ID    string   `json:"id"`
+	Needs []string `json:"needs,omitempty"`
+	When  When     `json:"when"`
+	// TaskID is the task that does it. For a step that is Reused, that is a task of
+	// the flow that this one resumes.
+	TaskID  ID   `json:"taskId"`
+	Reused  bool `json:"reused,omitempty"`
+	Skipped bool `json:"skipped,omitempty"`
+	// Task is nil once it has been pruned.
+	Task *Task `json:"task,omitempty"`
+}
+
+// Need is a task that another waits for.
+type Need struct {
+	// Name is a step's id or, for a task that only runs after others, a number from 1.
+	Name string
+	Task Task
+}

@@ -69,12 +69,15 @@ const (
 	RunnerProcess  Runner = "process"  // a command or an ACP agent under a shim
 	RunnerAgent    Runner = "agent"    // turns of a built-in agent, in the gateway
 	RunnerMedia    Runner = "media"    // a job at a provider of images, video or music
+	RunnerLedger   Runner = "ledger"   // nothing runs: a system event, an approval, or a flow as a whole
 	RunnerRemote   Runner = "remote"   // work that another program runs and reports
 	RunnerImported Runner = "imported" // a record from OpenClaw, which never executes
 )
 
 // Local reports whether errand itself runs the work.
-func (r Runner) Local() bool { return r == RunnerProcess || r == RunnerAgent || r == RunnerMedia }
+func (r Runner) Local() bool {
+	return r == RunnerProcess || r == RunnerAgent || r == RunnerMedia || r == RunnerLedger
+}
 
 // Lane says which slots a task waits for.
 type Lane string

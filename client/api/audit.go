@@ -112,6 +112,8 @@ type Status struct {
 	RunnerGone []task.Task `json:"runnerGone"`
 	// NoticesOwed counts the notices that have yet to be delivered.
 	NoticesOwed int `json:"noticesOwed"`
+	// Cron is nil if there are no jobs.
+	Cron *CronStatus `json:"cron,omitempty"`
 }
 
 // RetainedLost counts the lost tasks that are kept until their cleanup time.

@@ -11,6 +11,11 @@ type Flow struct {
 	task.Flow
 	Tasks       []task.Task `json:"tasks"`
 	TaskSummary task.Counts `json:"taskSummary"`
+	// Steps and Own are set for a flow from a file, except in a list. Each step comes
+	// after those that it needs. Own is the flow's own task, which has its outcome and
+	// its delivery.
+	Steps []task.Step `json:"steps,omitempty"`
+	Own   *task.Task  `json:"flowTask,omitempty"`
 }
 
 // FlowQuery selects flows, newest first. Limit and Cursor are as in TaskQuery.
@@ -67,4 +72,17 @@ type FinishFlow struct {
 	FlowStep
 	// Status is "succeeded", which is the default, or "failed".
 	Status task.FlowStatus `json:"status,omitempty"`
+}
+
+// RunFlow runs a flow file. Common's TaskID becomes the id of the flow and of its own task.
+type RunFlow struct {
+	Common
+	// Source is the file's text, and File its name, for errors. When a flow is resumed,
+	// they may be left out for the text that it was run with.
+	Source string `json:"source,omitempty"`
+	File   string `json:"file,omitempty"`
+	// Dir, Umask and Env are for each step, as in Submit.
+	Dir   task.OSString   `json:"cwd,omitempty"`
+	Umask *int            `json:"umask,omitempty"`
+	Env   []task.OSString `json:"env,omitzero"`
 }

@@ -36,8 +36,8 @@ type FlowWork struct {
 	Pruned     int `json:"pruned"`
 }
 
-// SessionWork has OpenClaw's keys for cron sessions. errand stores no sessions,
-// so there are none to count.
+// SessionWork counts a sweep's changes to the sessions of isolated cron runs. They are
+// all in the ledger, so Stores is empty.
 type SessionWork struct {
 	RetentionMs     int64    `json:"retentionMs"`
 	RunningCronJobs int      `json:"runningCronJobs"`

@@ -42,6 +42,8 @@ type Submit struct {
 	// Env is the work's whole environment, as NAME=value entries. Without it the
 	// work gets the gateway's, less its secrets. It never enters the ledger.
 	Env []task.OSString `json:"env,omitzero"`
+	// After names tasks that must succeed first. If one does not, this one is cancelled.
+	After []string `json:"after,omitempty"`
 }
 
 // Rerun asks for a new task from an earlier task's request.

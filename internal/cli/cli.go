@@ -71,6 +71,7 @@ of them, and tells you when they end. The work, its outcome and its notice
 survive any crash of the gateway.`,
 		Example: `  errand run -- make test
   errand spawn --acp codex --check "make test" "Fix the failing test"
+  errand cron add --cron @daily --command ./backup.sh
   errand tasks`,
 		Version:       a.Version,
 		SilenceErrors: true,
@@ -78,7 +79,7 @@ survive any crash of the gateway.`,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, "%v", err) })
 	root.AddCommand(
-		a.runCommand(), a.spawnCommand(), a.tasksCommand(),
+		a.runCommand(), a.spawnCommand(), a.tasksCommand(), a.cronCommand(),
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
 		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.uiCommand(),
 	)

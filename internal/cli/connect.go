@@ -39,6 +39,10 @@ type reader interface {
 	Logs(ctx context.Context, lookup string, q api.LogQuery, each func(api.LogChunk) error) error
 	Flow(ctx context.Context, lookup string) (api.Flow, error)
 	Flows(context.Context, api.FlowQuery) (api.FlowPage, error)
+	Job(ctx context.Context, lookup string) (api.Job, error)
+	Jobs(context.Context, api.JobQuery) (api.JobPage, error)
+	JobRuns(ctx context.Context, lookup string, q api.RunQuery) (api.RunPage, error)
+	CronStatus(context.Context) (api.CronStatus, error)
 	Sessions(context.Context, api.SessionQuery) (api.SessionPage, error)
 	Session(ctx context.Context, key string, q api.TranscriptQuery) (api.Transcript, error)
 	Audit(context.Context, api.AuditQuery) (api.Audit, error)
@@ -195,6 +199,9 @@ func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Roo
 	}
 	if backlog.Notices > 0 {
 		waiting = append(waiting, describe.Count(backlog.Notices, "delivery", "deliveries"))
+	}
+	if backlog.Jobs {
+		waiting = append(waiting, "cron jobs")
 	}
 	if len(waiting) > 0 {
 		a.note("no gateway is running, with %s waiting for one; run errand gateway start", strings.Join(waiting, " and "))

@@ -20,9 +20,9 @@ func (a *App) doctorCommand() *cobra.Command {
 		Long: `Check the config, the ledger, permissions, agents and the gateway, and say how to
 mend what is wrong. The exit code is 1 if there is an error.
 
-OpenClaw's tasks and flows are imported from the state root, or from --from. The
-source is only read, a second import changes nothing, and an imported task never
-runs or notifies.`,
+OpenClaw's tasks, flows and cron jobs are imported from the state root, or from
+--from. The source is only read, a second import changes nothing, an imported task
+never runs or notifies, and an imported job is disabled.`,
 		Example: "  errand doctor\n  errand doctor --from ~/.openclaw",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -65,7 +65,7 @@ func (a *App) printDiagnosis(report doctor.Report) {
 }
 
 func (a *App) printImport(r importer.Report) {
-	if r.Tasks == (importer.Counts{}) && r.Flows == (importer.Counts{}) {
+	if r.Tasks == (importer.Counts{}) && r.Flows == (importer.Counts{}) && r.Jobs == (importer.Counts{}) {
 		a.printf("\nNothing was imported.\n")
 		return
 	}
@@ -77,11 +77,22 @@ func (a *App) printImport(r importer.Report) {
 		return dotted(imported, fmt.Sprintf("%d imported before", c.AlreadyThere), fmt.Sprintf("%d skipped", c.Skipped))
 	}
 	a.printf("\nTasks  %s\nFlows  %s\n", counts(r.Tasks), counts(r.Flows))
+	if r.Jobs != (importer.Counts{}) {
+		a.printf("Jobs   %s\n", counts(r.Jobs))
+	}
 	for _, p := range r.Skipped {
 		a.printf("Skipped %s %s: %s\n", p.Kind, p.ID, p.Reason)
 	}
 	for _, p := range r.Damaged {
+		if p.Kind == "job" {
+			a.printf("Check job %s: %s\n", p.ID, p.Reason)
+			continue
+		}
 		a.printf("Kept %s %s as it is: %s\n", p.Kind, p.ID, p.Reason)
+	}
+	if r.Jobs.Imported > 0 {
+		a.printf("The imported jobs are disabled, so that none runs twice while OpenClaw still runs it.\n" +
+			"To see them: errand cron list --all\nTo run one here, disable it in OpenClaw, and then: errand cron enable ID\n")
 	}
 	if r.PastRetention > 0 {
 		a.printf("%s already past retention, and will be deleted by the next sweep.\n",

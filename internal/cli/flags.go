@@ -72,6 +72,22 @@ func (s *stringFlag) Set(text string) error {
 	return nil
 }
 
+// listFlag is ids with commas between them. It can be given more than once.
+type listFlag []string
+
+func (l *listFlag) String() string { return "" }
+func (l *listFlag) Type() string   { return "ID,..." }
+
+func (l *listFlag) Set(text string) error {
+	for id := range strings.SplitSeq(text, ",") {
+		if strings.TrimSpace(id) == "" { // As with stringFlag.
+			return errors.New("an id in it is empty")
+		}
+		*l = append(*l, strings.Fields(id)...)
+	}
+	return nil
+}
+
 // choiceFlag is one of a few words. A wrong one is refused before a gateway starts.
 type choiceFlag[T ~string] struct {
 	value   *T

@@ -17,11 +17,12 @@ var oneFlow = takes("one flow id or owner key", 1, 1)
 
 func (a *App) flowCommand() *cobra.Command {
 	cmd := a.flowListCommand()
-	cmd.Use, cmd.Short = "flow", "Look at flows and cancel them"
+	cmd.Use, cmd.Short = "flow", "Run flow files, and look at flows"
 	cmd.Long = `A flow is a goal that tasks work towards. A mirrored flow follows one agent's
-task; a managed flow is driven by a program through the API. On its own, flow is
-flow list. An ID is a flow id, a unique prefix of one, or an owner key.`
-	cmd.AddCommand(a.flowListCommand(), a.flowShowCommand(), a.flowCancelCommand())
+task; a managed flow runs from a file, or is driven by a program through the API.
+On its own, flow is flow list. An ID is a flow id, a unique prefix of one, or an
+owner key.`
+	cmd.AddCommand(a.flowListCommand(), a.flowShowCommand(), a.flowRunCommand(), a.flowResumeCommand(), a.flowCancelCommand())
 	return cmd
 }
 
@@ -103,16 +104,22 @@ func (a *App) printFlow(f api.Flow) error {
 	r.add("owner", f.OwnerKey)
 	r.add("notify", string(f.Notify))
 	r.add("destination", destination(f.Origin))
+	if own := f.Own; own != nil {
+		r.addStyled("delivery", describe.Join(string(own.Delivery), own.DeliveryError), styleOf(own.Delivery))
+		r.addStyled("error", own.Error, red)
+	}
 	r.add("createdAt", when(f.CreatedAt, now))
 	r.add("updatedAt", when(f.UpdatedAt, now))
 	r.add("cancelRequestedAt", when(f.CancelRequestedAt, now))
 	r.add("endedAt", when(f.EndedAt, now))
 	r.add("importNotes", f.ImportNotes)
 	r.add("tasks", taskCount(f))
-	if len(f.Tasks) == 0 {
+	if len(f.Tasks)+len(f.Steps) == 0 {
 		return nil
 	}
-	a.printf("\n")
+	if a.printf("\n"); f.Steps != nil {
+		return a.printSteps(f)
+	}
 	return a.taskTable().print(a.Stdout, f.Tasks)
 }
 

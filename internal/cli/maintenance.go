@@ -67,6 +67,9 @@ func (a *App) printMaintenance(m api.Maintenance, applied bool) error {
 	a.printf("Tasks  %s\n", dotted(fmt.Sprintf("%d reconciled", tasks.Reconciled), fmt.Sprintf("%d recovered", tasks.Recovered),
 		fmt.Sprintf("%d stamped", tasks.CleanupStamped), fmt.Sprintf("%d pruned", tasks.Pruned)))
 	a.printf("Flows  %s\n", dotted(fmt.Sprintf("%d reconciled", flows.Reconciled), fmt.Sprintf("%d pruned", flows.Pruned)))
+	if n := m.Work.Sessions.Pruned; n > 0 {
+		a.printf("Sessions  %d pruned\n", n)
+	}
 	findings := describe.Count(m.AuditBefore.Combined.Total, "finding", "findings")
 	if applied {
 		findings += fmt.Sprintf(" before, %d after", m.AuditAfter.Combined.Total)

@@ -65,15 +65,15 @@ func (s screen) paint(text string, st style) string {
 // styleOf returns the colour of a status, a delivery status or a severity.
 func styleOf[T ~string](word T) style {
 	switch word {
-	case "succeeded", "ok":
+	case "succeeded", "ok", "reused":
 		return green
-	case "failed", "timed_out", "lost", "error", "parent_missing":
+	case "failed", "timed_out", "lost", "error", "parent_missing", "broken", "paused":
 		return red
 	case "running":
 		return blue
 	case "queued", "waiting", "blocked", "warn":
 		return yellow
-	case "cancelled", "not_applicable", "dismissed":
+	case "cancelled", "not_applicable", "dismissed", "skipped", "disabled":
 		return faint
 	}
 	return normal
@@ -100,9 +100,16 @@ func when(t, now task.Time) string {
 	if t == 0 {
 		return ""
 	}
-	distance := describe.Duration(now.Sub(t)) + " ago"
-	if t > now {
-		distance = "in " + describe.Duration(t.Sub(now))
+	return t.Time().Format("2006-01-02 15:04:05 MST") + " (" + distance(t, now) + ")"
+}
+
+// distance returns words such as "5m ago" or "in 2h", or "" for no time.
+func distance(t, now task.Time) string {
+	switch {
+	case t == 0:
+		return ""
+	case t > now:
+		return "in " + describe.Duration(t.Sub(now))
 	}
-	return t.Time().Format("2006-01-02 15:04:05 MST") + " (" + distance + ")"
+	return describe.Duration(now.Sub(t)) + " ago"
 }

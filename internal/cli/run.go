@@ -58,6 +58,7 @@ type workFlags struct {
 	timeout durationFlag
 	check   string
 	retries countFlag
+	after   []string
 }
 
 func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault string) {
@@ -66,6 +67,7 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	flags.Var(&f.timeout, "timeout", "stop each attempt after this long, such as 90s or 2h (default "+timeoutDefault+")")
 	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
 	flags.Var(&f.retries, "retry", "retry a failure or a timeout up to N times")
+	flags.Var((*listFlag)(&f.after), "after", "start once these tasks have succeeded; be cancelled if one does not")
 }
 
 // submission completes a request with the flags and the caller's surroundings.
@@ -75,7 +77,7 @@ func (f *workFlags) submission(request task.Request) (api.Submit, error) {
 	request.Umask = new(callerUmask())
 	request.TimeoutMs = time.Duration(f.timeout).Milliseconds()
 	f.UseDefaultDestination = true
-	return api.Submit{Common: f.Common, Request: request, Env: callerEnv()}, err
+	return api.Submit{Common: f.Common, Request: request, Env: callerEnv(), After: f.after}, err
 }
 
 func workDir(dir string) (task.OSString, error) {
@@ -116,6 +118,7 @@ func (a *App) runCommand() *cobra.Command {
 the task's id. A single argument with spaces in it runs through sh -c.`,
 		Example: `  errand run -- make test
   errand run --wait --timeout 10m --retry 2 -- "./fetch.sh | gzip > data.gz"
+  errand run --after 7f3a,91bc -- ./deploy.sh
   errand run --channel telegram --to 12345 -- make release
   errand run --webhook https://example.com/hook -- ./backup.sh`,
 		Args: takes("a command, as in: errand run -- make test", 1, many),
@@ -232,7 +235,7 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		if err != nil || t.ID != id {
 			return t, err
 		}
-		if !f.wait && remoteURL() == "" {
+		if !f.wait && remoteURL() == "" && in.After == nil {
 			a.warnIfMissing(t, in)
 		}
 		if in.Agent != "" && (in.Approve == "" || in.Approve == task.ApproveAsk) && !a.willAsk(f) {
@@ -274,6 +277,9 @@ func (a *App) start(ctx context.Context, f startFlags, create func(context.Conte
 	t, err := create(ctx, c, id)
 	if err != nil {
 		return err
+	}
+	if t.ID == id && t.Status == task.Cancelled && !f.wait {
+		a.note("%s", describe.Notice(t))
 	}
 	if t.ID != id {
 		a.note("task %s (%s) has this key already, so nothing new was started", t.ID.Short(), describe.Title(t, 60))

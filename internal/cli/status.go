@@ -27,6 +27,9 @@ func (a *App) statusCommand() *cobra.Command {
 func (a *App) printStatus(s api.Status) error {
 	a.printf("Gateway  %s\n", gatewayState(s.Gateway))
 	a.printf("Tasks  %s\n", tasksLine(s))
+	if s.Cron != nil {
+		a.printf("Jobs  %s\n", jobsLine(*s.Cron))
+	}
 	if s.NoticesOwed > 0 {
 		a.printf("Notices  %d not delivered yet\n", s.NoticesOwed)
 	}

@@ -35,15 +35,15 @@ func Load(path, envPath string) (*Config, error) {
 type contents struct{ toml, env string }
 
 func readFiles(path, envPath string) (contents, error) {
-	text, err := readText(path)
-	envText, envErr := readText(envPath)
+	text, err := ReadText(path)
+	envText, envErr := ReadText(envPath)
 	return contents{string(text), string(envText)}, cmp.Or(err, envErr)
 }
 
 func (text contents) parse(path, envPath string) (*Config, error) {
 	c := Default()
 	if err := toml.NewDecoder(strings.NewReader(text.toml)).DisallowUnknownFields().Decode(c); err != nil {
-		return nil, explain(path, err)
+		return nil, ExplainTOML(path, err)
 	}
 	var ok bool
 	if c.envFile, ok = parseEnv(text.env); !ok {
@@ -67,7 +67,9 @@ func parseEnv(text string) (vars map[string]string, ok bool) {
 	return vars, err == nil && !nameless
 }
 
-func readText(path string) ([]byte, error) {
+// ReadText reads a file of up to 1 MiB, in UTF-8 or as its byte order mark says. One
+// that does not exist is empty.
+func ReadText(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -83,8 +85,8 @@ func readText(path string) ([]byte, error) {
 	return text, err
 }
 
-// explain gives a decoding error its file, line and key.
-func explain(path string, err error) error {
+// ExplainTOML gives a decoding error its file, line and key.
+func ExplainTOML(path string, err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		var errs []error
 		for _, e := range unknown.Errors {

@@ -119,13 +119,16 @@ func (e *exam) importOpenClaw(ctx context.Context, s *service.Service) {
 		if _, err := os.Stat(dir); err != nil && e.From != "" {
 			e.add(Error, "openclaw", dir+" does not exist", remedy)
 		} else if e.From != "" {
-			e.add(Error, "openclaw", dir+" has no state/openclaw.sqlite, tasks/runs.sqlite or flows/registry.sqlite", remedy)
+			e.add(Error, "openclaw", dir+" has no state/openclaw.sqlite, tasks/runs.sqlite, flows/registry.sqlite or cron/jobs.json", remedy)
 		} else if usual, err := home.Abs("~/.openclaw"); err == nil && len(importer.Find(usual)) > 0 {
 			e.add(Note, "openclaw", "there are OpenClaw tasks in "+usual, "To import them: errand doctor --from ~/.openclaw")
 		}
 		return
 	}
 	report, err := importer.Import(ctx, s.Ledger, s.Config().Retention(), paths)
+	if err == nil {
+		err = importer.ImportJobs(ctx, s.ImportJob, paths, &report)
+	}
 	e.report.Import = &report
 	for _, source := range report.Sources {
 		if source.Error != "" {

@@ -23,6 +23,7 @@ import (
 	"github.com/errand-run/errand/internal/channel/command"
 	"github.com/errand-run/errand/internal/channel/webhook"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/delivery"
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/ledger"
@@ -129,6 +130,7 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 
 	group.Go(func() error { return s.Engine.Run(ctx) })
 	group.Go(func() error { newOutbox(s, credentials, log).Run(ctx); return nil })
+	group.Go(func() error { (&cron.Scheduler{Ledger: s.Ledger, Fire: s.FireJob, Log: log}).Run(ctx); return nil })
 	group.Go(func() error { newSessionLoop(s, log).Run(ctx); return nil })
 	group.Go(func() error {
 		reconfigured, stop := s.Ledger.Watch(ledger.TopicSettings)

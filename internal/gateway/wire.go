@@ -70,6 +70,7 @@ func assemble(ctx context.Context, p Parts) (s *service.Service, stopWork func()
 			if jobs.Release(t.ID); s.Agents != nil {
 				s.Agents.Release(t)
 			}
+			s.ReleaseJob(t)
 			if err := s.Files.Release(t); err != nil {
 				p.Log.Warn("cannot delete an ended task's environment", "task", t.ID, "error", err)
 			}
@@ -82,7 +83,7 @@ func assemble(ctx context.Context, p Parts) (s *service.Service, stopWork func()
 	jobs = generate.New(generate.Options{Ledger: s.Ledger, Dir: p.Root.Media(), Config: p.Config, Secrets: s.Secrets, Log: p.Log, InGateway: p.inGateway})
 	if p.inGateway {
 		s.Agents = agent.New(agent.Options{
-			Ledger: s.Ledger, Root: p.Root, Config: p.Config, Secrets: s.Secrets, Work: s, Log: p.Log,
+			Ledger: s.Ledger, Root: p.Root, Config: p.Config, Secrets: s.Secrets, Work: s, Log: p.Log, Tools: []agent.Tool{s.CronTool()},
 			Browser: browser.New(browser.Options{Dir: p.Root.Browser(), Env: s.Environ}),
 		})
 	}

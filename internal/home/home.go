@@ -68,6 +68,9 @@ func (r Root) Media() string { return r.join("media") }
 // Sessions returns the directory that holds the ACP agents that are kept for follow-ups.
 func (r Root) Sessions() string { return r.join("sessions") }
 
+// Jobs holds the secrets of cron jobs.
+func (r Root) Jobs() string { return r.join("jobs") }
+
 // Browser returns the directory of Chromium's profile.
 func (r Root) Browser() string { return r.join("browser") }
 

@@ -26,6 +26,10 @@ type Admission struct {
 	InTurn string
 	// Gate, if set, holds the task until a person approves it.
 	Gate *Gate
+	// Needs are the tasks that must succeed first.
+	Needs []Need
+	// Steps makes the task that of a new flow, which gets its id.
+	Steps []PlannedStep
 }
 
 // Admit stores a new task. If one has its id or its key already, it returns
@@ -46,6 +50,28 @@ func (r reader) Existing(ctx context.Context, id task.ID, key string) (task.Task
 }
 
 func (tx *tx) admit(ctx context.Context, a Admission) (task.Task, error) {
+	t, err := tx.enter(ctx, a)
+	switch {
+	case err != nil:
+		return t, err
+	case a.Request == nil:
+		return tx.start(ctx, t)
+	case a.Steps != nil:
+		return tx.beginSteps(ctx, t)
+	case a.Needs != nil:
+		return tx.review(ctx, t)
+	}
+	if err := tx.prompt(ctx, t, *a.Request, a.Depth); err != nil {
+		return t, err
+	}
+	if a.Gate != nil {
+		return tx.holdAtGate(ctx, t, *a.Gate)
+	}
+	return t, tx.enqueue(ctx, t)
+}
+
+// enter stores a task and all that belongs to it, and leaves it out of the queue.
+func (tx *tx) enter(ctx context.Context, a Admission) (task.Task, error) {
 	t := a.Task
 	t.Status, t.WaitingFor, t.Attempt, t.MaxAttempts = task.Queued, waitingForSlot, 1, 1
 	t.CreatedAt, t.LastEventAt = tx.now, tx.now
@@ -82,16 +108,10 @@ func (tx *tx) admit(ctx context.Context, a Admission) (task.Task, error) {
 			return t, ErrTurnOver
 		}
 	}
-	if a.Request == nil {
-		return tx.start(ctx, t)
+	if a.Steps != nil {
+		return t, tx.addSteps(ctx, t, a.Steps)
 	}
-	if err := tx.prompt(ctx, t, *a.Request, a.Depth); err != nil {
-		return t, err
-	}
-	if a.Gate != nil {
-		return tx.holdAtGate(ctx, t, *a.Gate)
-	}
-	return t, tx.enqueue(ctx, t)
+	return t, tx.addNeeds(ctx, t.ID, a.Needs)
 }
 
 // prompt gives a built-in agent's task what its attempt starts from.

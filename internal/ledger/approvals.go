@@ -108,7 +108,13 @@ func (tx *tx) addApproval(ctx context.Context, t task.Task, a task.Approval) (ta
 	if _, err := tx.exec(ctx, cs.insertInto("task_approvals"), cs.fields()...); err != nil {
 		return t, err
 	}
-	return tx.recordApproval(ctx, t, task.EventApprovalRequested, a.Title)
+	t, err := tx.recordApproval(ctx, t, task.EventApprovalRequested, a.Title)
+	// These are silent, and yet nothing else would show that they wait for an answer.
+	unattended := t.Kind == task.KindStep || t.Kind == task.KindJobApproval || t.IsJobRun()
+	if err == nil && unattended && t.ApprovalID == a.ID && t.Notify == task.Silent && t.Origin != nil && t.Origin.Channel == task.ChannelCommand {
+		err = tx.addNotice(ctx, Notice{TaskID: t.ID, Destination: DestinationOf(*t.Origin), Type: NoticeApproval, At: tx.now, Task: &t})
+	}
+	return t, err
 }
 
 func (tx *tx) decide(ctx context.Context, t task.Task, a task.Approval) (task.Task, error) {

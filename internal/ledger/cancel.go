@@ -80,6 +80,9 @@ func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task
 	if err != nil {
 		return t, err
 	}
+	if leadsFlow(t) {
+		return t, tx.stopSteps(ctx, t) // It ends with the last of them.
+	}
 	queued, err := tx.takeFromQueue(ctx, t.ID)
 	if err != nil {
 		return t, err

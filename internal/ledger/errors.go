@@ -49,12 +49,18 @@ func (e *EndedError) Is(target error) bool { return target == ErrConflict }
 // AmbiguousError reports a prefix that several ids start with.
 type AmbiguousError struct {
 	Prefix string
-	// Tasks or Flows holds the first few candidates.
+	// Tasks, Flows or Jobs holds the first few candidates.
 	Tasks []task.Task
 	Flows []task.Flow
+	Jobs  []Job
 }
 
-func (e *AmbiguousError) Error() string { return fmt.Sprintf("%q matches more than one id", e.Prefix) }
+func (e *AmbiguousError) Error() string {
+	if e.Jobs != nil {
+		return fmt.Sprintf("%q matches more than one job", e.Prefix)
+	}
+	return fmt.Sprintf("%q matches more than one id", e.Prefix)
+}
 
 func (l *Ledger) explain(err error) error { return explain(l.name, err) }
 

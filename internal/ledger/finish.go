@@ -152,7 +152,19 @@ func (tx *tx) finish(ctx context.Context, t task.Task, end task.Ending) (task.Ta
 	if t, err = tx.record(ctx, t, task.EventEnded, describe.Why(t, 300)); err != nil {
 		return t, err
 	}
-	return t, tx.leaveSession(ctx, t)
+	if err := tx.leaveSession(ctx, t); err != nil {
+		return t, err
+	}
+	switch {
+	case t.IsJobRun():
+		t, err = tx.endRun(ctx, t)
+	case t.Kind == task.KindJobApproval && t.Runner == task.RunnerLedger:
+		err = tx.followApproval(ctx, t)
+	}
+	if err != nil {
+		return t, err
+	}
+	return t, tx.passOn(ctx, t)
 }
 
 func describeEnding(end task.Ending) string {

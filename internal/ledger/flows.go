@@ -186,6 +186,8 @@ func (tx *tx) followTask(ctx context.Context, t task.Task) error {
 		if next := mirror(f, t); next.Status != f.Status || next.UpdatedAt != f.UpdatedAt {
 			_, err = tx.saveFlow(ctx, next)
 		}
+	case f.ControllerID == task.FileController:
+		err = tx.followStep(ctx, f)
 	case f.CancelRequestedAt != 0 && t.Status.Terminal():
 		_, err = tx.settleCancel(ctx, f)
 	}

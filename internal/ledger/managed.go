@@ -41,6 +41,9 @@ func (l *Ledger) advance(ctx context.Context, step Step, change func(context.Con
 		if err := controllable(f); err != nil {
 			return f, err
 		}
+		if f.ControllerID == task.FileController {
+			return f, conflict("flow %s runs from a file, and only its steps move it", f.ID.Short())
+		}
 		if f.Revision != step.Revision {
 			return f, conflict("flow %s is at revision %d, not %d; read it again", f.ID.Short(), f.Revision, step.Revision)
 		}
@@ -80,6 +83,9 @@ func controllable(f task.Flow) error {
 func acceptsTask(f task.Flow, t task.Task) error {
 	if err := controllable(f); err != nil {
 		return err
+	}
+	if f.ControllerID == task.FileController && t.Kind != task.KindStep {
+		return conflict("flow %s runs from a file, and takes no task but its steps", f.ID.Short())
 	}
 	if f.OwnerKey != t.OwnerKey {
 		return conflict("flow %s belongs to %q and the task to %q; they need the same owner", f.ID.Short(), f.OwnerKey, t.OwnerKey)

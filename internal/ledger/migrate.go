@@ -11,7 +11,7 @@ import (
 )
 
 // SchemaVersion is the number of migrations that this binary has.
-const SchemaVersion = 3
+const SchemaVersion = 4
 
 const versionTable = "errand_migrations"
 

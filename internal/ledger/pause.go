@@ -94,13 +94,20 @@ func (tx *tx) holdAtGate(ctx context.Context, t task.Task, g Gate) (task.Task, e
 
 // passGate acts on a gate's answer, which is stored.
 func (tx *tx) passGate(ctx context.Context, t task.Task, a task.Approval) (task.Task, error) {
+	if a.Decision == task.Approved && t.Runner == task.RunnerLedger {
+		return tx.conclude(ctx, t, task.Ending{Status: task.Succeeded, Summary: "approved " + a.Reason}) // That was all its work.
+	}
 	if a.Decision == task.Approved {
 		return tx.release(ctx, t, 0)
 	}
 	if _, err := tx.takeFromQueue(ctx, t.ID); err != nil {
 		return t, err
 	}
-	return tx.endAttempt(ctx, t, task.Ending{Status: task.Cancelled, Error: "it was denied " + a.Reason + ", and never started"})
+	reason := "it was denied " + a.Reason
+	if t.Runner != task.RunnerLedger {
+		reason += ", and never started"
+	}
+	return tx.endAttempt(ctx, t, task.Ending{Status: task.Cancelled, Error: reason})
 }
 
 // expireGate denies a gate that nobody has answered.

@@ -36,7 +36,7 @@ func TestNoQueryReadsOrSortsTheWholeHistory(t *testing.T) {
 	var (
 		history = regexp.MustCompile(`^(SCAN|SEARCH) (t|c|d|task_runs|flow_runs|task_events|task_delivery_state)\b`)
 		// These indexes hold only the rows that need attention.
-		sparse = regexp.MustCompile(`INDEX \w+_(blocked|broken|disordered|lost|orphaned|undelivered|unsettled)\b`)
+		sparse = regexp.MustCompile(`INDEX \w+_(blocked|broken|disordered|lost|orphaned|undelivered|unfinished|unsettled)\b`)
 		// Most of the history can share a status or a runtime.
 		broad  = regexp.MustCompile(`^SCAN|INDEX \w+_(newest|status|runtime|status_runtime)\b`)
 		active = regexp.MustCompile(`WHERE t.status (IN \('queued', 'running'\)|= 'running'|= \$1 AND t.runtime = \$2$)`)

@@ -62,6 +62,8 @@ func (tx *tx) save(ctx context.Context, t task.Task) (before task.Task, err erro
 		err = fmt.Errorf("task %s is no longer %s", t.ID.Short(), before.Status)
 	case before.Status.Active() && t.ParentFlowID != "":
 		err = tx.followTask(ctx, t)
+	case before.Status.Terminal() && t.IsJobRun():
+		err = tx.followDelivery(ctx, t)
 	}
 	return before, err
 }

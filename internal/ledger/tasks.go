@@ -154,6 +154,10 @@ func (r reader) Page(ctx context.Context, filter Filter, after Cursor, limit int
 	if filter.Blocked {
 		where.add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed' AND t.runner <> 'imported')`)
 	}
+	return r.page(ctx, where, after, limit)
+}
+
+func (r reader) page(ctx context.Context, where conditions, after Cursor, limit int) ([]task.Task, Cursor, error) {
 	if after != (Cursor{}) {
 		where.add(`(t.created_at, t.created_order, t.task_id) < (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
 	}
@@ -204,11 +208,14 @@ func (r reader) Underway(ctx context.Context) ([]task.Task, error) {
 type Backlog struct {
 	Tasks   int
 	Notices int
+	// Jobs is set if any job is enabled.
+	Jobs bool
 }
 
 // Backlog counts the tasks that wait for a slot and the notices that are owed.
 func (r reader) Backlog(ctx context.Context) (Backlog, error) {
-	backlog, _, err := first(ctx, r.statements, func(b *Backlog) []any { return []any{number(&b.Tasks), number(&b.Notices)} },
-		`SELECT (SELECT COUNT(*) FROM task_queue q WHERE q.not_before < $1), (SELECT COUNT(*) FROM task_outbox WHERE failed = 0)`, never)
+	backlog, _, err := first(ctx, r.statements, func(b *Backlog) []any { return []any{number(&b.Tasks), number(&b.Notices), flag{&b.Jobs}} },
+		`SELECT (SELECT COUNT(*) FROM task_queue q WHERE q.not_before < $1), (SELECT COUNT(*) FROM task_outbox WHERE failed = 0),
+		(SELECT enabled FROM cron_jobs WHERE enabled = 1 LIMIT 1)`, never)
 	return backlog, err
 }

@@ -15,11 +15,15 @@ type Chores struct {
 	Stamp, Prune []task.ID
 	// Settle are flows that should have ended, or whose times are out of order.
 	Settle, PruneFlows []task.FlowID
+	// PruneSessions are the sessions of isolated runs that are past their retention.
+	PruneSessions []string
 }
 
 const (
 	hasEnded = `t.status || '' IN ('succeeded', 'failed', 'timed_out', 'cancelled', 'lost')`
-	notOwed  = `NOT EXISTS (SELECT 1 FROM task_outbox o WHERE o.task_id = t.task_id AND o.failed = 0)`
+	// No notice is owed for it, and no active task needs its result.
+	notOwed = `NOT EXISTS (SELECT 1 FROM task_outbox o WHERE o.task_id = t.task_id AND o.failed = 0)
+		AND NOT EXISTS (SELECT 1 FROM task_needs n WHERE n.needed_id = t.task_id)`
 	// The concatenation above and here keeps a planner off the index on status,
 	// through which it would visit every ended task.
 	// A sub-agent that OpenClaw killed counts, as it does in the audit.
@@ -57,6 +61,9 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 	if err != nil {
 		return c, err
 	}
+	if c.PruneSessions, err = l.staleRunSessions(ctx, now.Add(-keep.Ended)); err != nil {
+		return c, err
+	}
 	c.PruneFlows, err = collect(ctx, l.statements, oneText[task.FlowID], `SELECT flow_id FROM flow_runs
 		WHERE COALESCE(ended_at, updated_at) <= $1 AND `+flowIsFinished+` AND `+noActiveTask, now.Add(-keep.Ended))
 	c.PruneFlows = slices.DeleteFunc(c.PruneFlows, func(id task.FlowID) bool {
@@ -86,6 +93,7 @@ func (l *Ledger) DoChores(ctx context.Context, c Chores, removeFiles func(task.I
 	}
 	return errors.Join(append(errs,
 		inBatches(ctx, l, c.Stamp, (*tx).stamp),
+		inBatches(ctx, l, c.PruneSessions, (*tx).dropSession),
 		inBatches(ctx, l, c.Settle, (*tx).settleFlow),
 		inBatches(ctx, l, c.PruneFlows, (*tx).pruneFlow))...)
 }
@@ -153,6 +161,9 @@ func (tx *tx) settleFlow(ctx context.Context, id task.FlowID) error {
 }
 
 func (tx *tx) pruneFlow(ctx context.Context, id task.FlowID) error {
+	if _, err := tx.exec(ctx, `DELETE FROM flow_steps WHERE flow_id = $1`, id); err != nil {
+		return err
+	}
 	_, err := tx.exec(ctx, `DELETE FROM flow_runs WHERE flow_id = $1`, id)
 	return err
 }

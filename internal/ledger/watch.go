@@ -17,6 +17,7 @@ const (
 	TopicQueue   Topic = "queue"   // work was queued, or a slot came free
 	TopicOutbox  Topic = "outbox"  // a notice became owed
 	TopicInboxes Topic = "inboxes" // a session may have reason to take a turn
+	TopicJobs    Topic = "jobs"    // a job has a new due time
 	// No commit touches this one, so it hears only of new settings.
 	TopicSettings Topic = "settings"
 )

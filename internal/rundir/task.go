@@ -70,11 +70,15 @@ func (t Task) Env() ([]string, error) {
 // task's submission to its end.
 func (t Task) HasEnv() (bool, error) { return exists(t.envFile()) }
 
-// ForgetEnv deletes the environment, which an ended task has no use for.
-func (t Task) ForgetEnv() error { return remove(t.envFile()) }
+// ForgetEnv deletes the environment and the results of other tasks, which an ended task
+// has no use for.
+func (t Task) ForgetEnv() error { return errors.Join(os.RemoveAll(t.Result("")), remove(t.envFile())) }
 
 // Private returns the task's private parts, or nil if nothing was masked.
 func (t Task) Private() (*Private, error) { return readJSON[Private](t.privateFile()) }
+
+// Result returns the file that has the result of a task which this one needs.
+func (t Task) Result(name string) string { return filepath.Join(string(t), "results", name) }
 
 // Attempt returns the run directory of the nth attempt, counting from 1.
 func (t Task) Attempt(n int) Dir { return Dir(filepath.Join(string(t), strconv.Itoa(n))) }

@@ -41,6 +41,7 @@ func New(opts Options) http.Handler {
 	r.addTaskRoutes()
 	r.addStreamRoutes()
 	r.addFlowRoutes()
+	r.addCronRoutes()
 	r.addSessionRoutes()
 	r.addHealthRoutes()
 	if opts.UI != nil {
@@ -205,7 +206,7 @@ func create[In, Out any](r router, op huma.Operation, call func(context.Context,
 
 // Lookup is the {id} of a route.
 type Lookup struct {
-	ID string `path:"id" doc:"An id or a unique prefix of one. For a task also a run id or a session key; for a flow also an owner key."`
+	ID string `path:"id" doc:"An id or a unique prefix of one. For a task also a run id or a session key; for a flow also an owner key; for a job also its name."`
 }
 
 // on adds a route that takes an {id}.

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
@@ -27,6 +28,8 @@ type draft struct {
 	private rundir.Private
 	env     []string
 	secrets secret.Set
+	// steps are the drafts of Steps.
+	steps []*draft
 }
 
 // newDraft applies what all ways of making a task have in common. known are
@@ -120,29 +123,45 @@ func (d *draft) usedSecrets() []task.OSString {
 
 // admit stores the draft's files and then its row. When it returns, the task
 // survives any crash.
-func (s *Service) admit(ctx context.Context, d *draft) (task.Task, error) {
-	var private *rundir.Private
-	if d.masked() {
-		d.private.Secrets = d.usedSecrets()
-		private = &d.private
-	}
+func (s *Service) admit(ctx context.Context, d *draft) (t task.Task, err error) {
 	id := d.Task.ID
 	// Two requests with one id would otherwise write, and remove, the same files.
 	defer s.admitting.lock(id)()
 	if earlier, found, err := s.Ledger.Existing(ctx, id, d.Task.Key); found || err != nil {
 		return earlier, err
 	}
-	if d.Task.Runner == task.RunnerProcess || d.env != nil || private != nil {
-		if err := s.Files.Create(id, d.env, private); err != nil {
-			_ = s.Files.Remove(id) // Whatever stays is tidied by a sweep.
-			return task.Task{}, err
-		}
+	if err = s.storeFiles(d); err == nil {
+		t, err = s.Ledger.Admit(ctx, d.Admission)
 	}
-	t, err := s.Ledger.Admit(ctx, d.Admission)
-	if t.ID != id {
-		// It was refused, or another caller had the same key. Tidy looks at the
-		// ledger first, in case a commit that reported failure went through.
-		_ = s.Files.Tidy(context.WithoutCancel(ctx), id)
+	if t.ID != id { // It was refused, or another caller had the same key.
+		s.tidyFiles(ctx, d)
 	}
 	return t, err
+}
+
+// storeFiles stores what a draft and its steps keep outside the ledger.
+func (s *Service) storeFiles(d *draft) error {
+	const sideBySide = 16 // They then share the disk's flushes.
+	var steps errgroup.Group
+	steps.SetLimit(sideBySide)
+	for _, step := range d.steps {
+		steps.Go(func() error { return s.storeFiles(step) })
+	}
+	var private *rundir.Private
+	if d.masked() {
+		d.private.Secrets = d.usedSecrets()
+		private = &d.private
+	}
+	if err := steps.Wait(); err != nil || d.Task.Runner != task.RunnerProcess && d.env == nil && private == nil {
+		return err
+	}
+	return s.Files.Create(d.Task.ID, d.env, private)
+}
+
+// tidyFiles deletes the files of a draft that is not to run. Tidy looks at the ledger
+// first, in case a commit that reported failure went through.
+func (s *Service) tidyFiles(ctx context.Context, d *draft) {
+	for _, d := range append([]*draft{d}, d.steps...) {
+		_ = s.Files.Tidy(context.WithoutCancel(ctx), d.Task.ID) // Whatever stays is tidied by a sweep.
+	}
 }

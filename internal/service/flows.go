@@ -33,7 +33,16 @@ func (s *Service) onFlow(ctx context.Context, lookup string, change func(task.Fl
 		return api.Flow{}, explain(err)
 	}
 	tasks, err := s.Ledger.FlowTasks(ctx, f.ID)
-	return answer(flowView(ledger.FlowWithTasks{Flow: f, Tasks: tasks}), err)
+	view := flowView(ledger.FlowWithTasks{Flow: f, Tasks: tasks})
+	if err != nil || f.ControllerID != task.FileController {
+		return answer(view, err)
+	}
+	own, found, ownErr := s.Ledger.Existing(ctx, task.ID(f.ID), "")
+	if found {
+		view.Own = &own
+	}
+	view.Steps, err = s.Ledger.Steps(ctx, f.ID, tasks)
+	return answer(view, cmp.Or(ownErr, err))
 }
 
 // Flow returns the flow that a lookup names: an id, a unique prefix of one, or an
@@ -76,6 +85,9 @@ func (s *Service) CreateFlow(ctx context.Context, in api.CreateFlow) (api.Flow, 
 	}
 	if f.Goal == "" || f.ControllerID == "" {
 		return api.Flow{}, invalid("a flow needs a goal, and a controllerId that names the program which drives it")
+	}
+	if f.ControllerID == task.FileController {
+		return api.Flow{}, invalid("the controllerId %s is errand's own; choose another", f.ControllerID)
 	}
 	if _, err := s.Ledger.CreateFlow(ctx, f); err != nil {
 		return api.Flow{}, explain(err)

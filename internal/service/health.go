@@ -76,6 +76,13 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 	findings = slices.DeleteFunc(findings, func(f api.Finding) bool { return f.Code == api.Lost && f.Severity == api.SeverityWarn })
 	summary := audit.Summarize(findings)
 	status.TaskAudit, status.FlowAudit = summary.Tally, summary.Flows
+	jobs, err := s.CronStatus(ctx)
+	if err != nil {
+		return status, err
+	}
+	if jobs.Jobs > 0 {
+		status.Cron = &jobs
+	}
 	backlog, err := s.Ledger.Backlog(ctx)
 	status.NoticesOwed = backlog.Notices
 	return answer(status, err)

@@ -16,6 +16,8 @@ const (
 	maxPrompt    = 1 << 20
 	maxResult    = 64 << 10 // also a remote task's text, and a flow's state
 	maxRetries   = 100
+	maxAfter     = 100       // the tasks that one can follow
+	maxJob       = 256 << 10 // all of a job, as JSON
 
 	// maxText is how much of a command line or a prompt the task's record repeats.
 	maxText = 16 << 10

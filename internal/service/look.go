@@ -120,6 +120,8 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 		return err
 	case t.Runner == task.RunnerMedia:
 		return invalid("task %s is a media job, which has no log; errand tasks events %[1]s shows how it went", t.ID.Short())
+	case t.Runner == task.RunnerLedger:
+		return invalid("task %s ran no process, so it has no log; errand tasks show %[1]s says how it went, and each step of a flow has its own", t.ID.Short())
 	case !t.Runner.Local():
 		return invalid("errand did not run task %s, so it has no log", t.ID.Short())
 	case q.Transcript && t.ChildSessionKey == "":

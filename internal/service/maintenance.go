@@ -36,7 +36,11 @@ func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance,
 		AuditBefore: audit.Summarize(before), AuditAfter: audit.Summarize(after),
 		Diagnostics: api.Diagnostics{StaleRunningTasks: staleTasks(plan, s.Ledger.Now(), apply)},
 	}
-	m.Work.Sessions = api.SessionWork{RetentionMs: s.Config().Tasks.Retention.Milliseconds(), Stores: []string{}}
+	running, err := s.Ledger.RunningJobs(ctx)
+	m.Work.Sessions = api.SessionWork{
+		RetentionMs: s.Config().Tasks.Retention.Milliseconds(), Stores: []string{},
+		RunningCronJobs: len(running), Pruned: len(plan.Chores.PruneSessions),
+	}
 	m.Work.Flows = api.FlowWork{Reconciled: len(plan.Chores.Settle), Pruned: len(plan.Chores.PruneFlows)}
 	m.Work.Tasks = api.TaskWork{CleanupStamped: len(plan.Chores.Stamp), Pruned: len(plan.Chores.Prune)}
 	for _, v := range plan.Underway {
@@ -47,7 +51,7 @@ func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance,
 			m.Work.Tasks.Reconciled++
 		}
 	}
-	return m, nil
+	return answer(m, err)
 }
 
 func changes(plan engine.Plan) []api.Change {
@@ -76,6 +80,7 @@ func changes(plan engine.Plan) []api.Change {
 		}
 		all = append(all, change)
 	}
+	all = appendChanges(all, api.KindSession, api.ActionPrune, plan.Chores.PruneSessions)
 	all = appendChanges(all, api.KindTask, api.ActionStamp, plan.Chores.Stamp)
 	all = appendChanges(all, api.KindTask, api.ActionTidy, plan.Leftovers)
 	all = appendChanges(all, api.KindTask, api.ActionPrune, plan.Chores.Prune)

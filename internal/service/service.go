@@ -141,6 +141,9 @@ func candidates(e *ledger.AmbiguousError) string {
 	for _, t := range e.Tasks {
 		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(t.ID)), plain.Line(string(t.Status)), describe.Title(t, 60))
 	}
+	for _, j := range e.Jobs {
+		fmt.Fprintf(&b, "\n  %s  %s  %s", plain.Line(string(j.ID)), plain.Fit(j.Name, 40), describe.Schedule(j.Schedule))
+	}
 	for _, f := range e.Flows {
 		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(f.ID)), plain.Line(string(f.Status)), plain.Fit(f.Goal, 60))
 	}

@@ -32,6 +32,9 @@ func (s *Service) Submit(ctx context.Context, in api.Submit) (task.Task, error) 
 
 func (s *Service) submit(ctx context.Context, in api.Submit, known secret.Set) (task.Task, error) {
 	d, err := s.prepare(ctx, in, known)
+	if err == nil {
+		err = s.runAfter(ctx, d, in.After)
+	}
 	if err != nil {
 		return task.Task{}, err
 	}
@@ -182,6 +185,8 @@ func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.
 	switch {
 	case !old.Runner.Local():
 		return task.Task{}, invalid("errand did not run task %s, so it has no request to repeat", old.ID.Short())
+	case old.Runner == task.RunnerLedger:
+		return task.Task{}, invalid("task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job", old.ID.Short())
 	case old.Runner == task.RunnerMedia, old.Runner == task.RunnerAgent && old.Runtime == task.CLI:
 		return task.Task{}, invalid("task %s was a part of a conversation; ask again there, as with errand agent --session-key %s", old.ID.Short(), old.RequesterSessionKey)
 	}
@@ -189,19 +194,24 @@ func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.
 	if err != nil {
 		return task.Task{}, explain(err)
 	}
-	again := api.Submit{Common: in.Common, Request: private.Request, Env: in.Env}
-	again.Dir = cmp.Or(in.Dir, again.Dir)
-	again.Label = cmp.Or(in.Label, old.Label)
-	if in.FlowID == "" {
-		again.Requester = cmp.Or(in.Requester, old.OwnerKey)
+	next := api.Submit{Common: again(in.Common, old, private.Webhook), Request: private.Request, Env: in.Env}
+	next.Dir = cmp.Or(in.Dir, next.Dir)
+	return answer(s.submit(ctx, next, task.Strings(private.Secrets)))
+}
+
+// again fills in what a request leaves out from the task that it repeats.
+func again(c api.Common, old task.Task, webhook string) api.Common {
+	if c.Label = cmp.Or(c.Label, old.Label); c.FlowID == "" {
+		c.Requester = cmp.Or(c.Requester, old.OwnerKey)
 	}
-	if o := old.Origin; o != nil && in.Webhook == "" && in.Chat == (api.Chat{}) {
-		again.UseDefaultDestination, again.Notify = o.Channel == task.ChannelCommand, cmp.Or(in.Notify, old.Notify)
+	// A step's or a run's destination is its flow's or its job's.
+	if o := old.Origin; o != nil && c.Webhook == "" && c.Chat == (api.Chat{}) && old.Kind != task.KindStep && !old.IsJobRun() {
+		c.UseDefaultDestination, c.Notify = o.Channel == task.ChannelCommand, cmp.Or(c.Notify, old.Notify)
 		if o.IsChat() {
-			again.Chat = api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID}
+			c.Chat = api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID}
 		} else {
-			again.Webhook = private.Webhook
+			c.Webhook = webhook
 		}
 	}
-	return answer(s.submit(ctx, again, task.Strings(private.Secrets)))
+	return c
 }

@@ -1,4 +1,4 @@
-// Package importer brings OpenClaw's tasks and flows into a ledger.
+// Package importer brings OpenClaw's tasks, flows and cron jobs into a ledger.
 //
 // A source is only read, even while OpenClaw has it open. Its tables are taken
 // as they are, whichever version wrote them. Each record gets the repairs that
@@ -30,14 +30,14 @@ const MaxRowBytes = 8 << 20
 // sharedFile replaced the two older files, which OpenClaw calls sidecars.
 const sharedFile = "openclaw.sqlite"
 
-// Find returns the OpenClaw databases in a state root, the shared file first.
+// Find returns OpenClaw's stores in a state root, the shared file first.
 // dir may also be the folder that holds one of them, or a file, whatever its name.
 func Find(dir string) []string {
 	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
 		return []string{dir}
 	}
 	var found []string
-	for _, name := range []string{"state/" + sharedFile, "tasks/runs.sqlite", "flows/registry.sqlite"} {
+	for _, name := range []string{"state/" + sharedFile, "tasks/runs.sqlite", "flows/registry.sqlite", jobsFile} {
 		for _, path := range []string{filepath.Join(dir, name), filepath.Join(dir, filepath.Base(name))} {
 			// A path that may not be looked at is listed, so that Import says why.
 			if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
@@ -62,6 +62,9 @@ func Import(ctx context.Context, l *ledger.Ledger, retention task.Retention, pat
 	isShared := func(path string) bool { return filepath.Base(path) == sharedFile }
 	shared := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isShared(path) })
 	for _, path := range append(shared, slices.DeleteFunc(slices.Clone(paths), isShared)...) {
+		if isJobsFile(path) {
+			continue // It is for ImportJobs.
+		}
 		err := im.importFile(ctx, path)
 		im.report.Sources = append(im.report.Sources, Source{Path: path})
 		if failure, ok := errors.AsType[ledgerError](err); ok {
@@ -97,7 +100,7 @@ func (im *importer) importFile(ctx context.Context, path string) error {
 		return err
 	}
 	defer src.close()
-	if src.tasks == nil && src.flows == nil {
+	if jobs, _ := findTable(ctx, src.tx, "cron_jobs", "job_id"); src.tasks == nil && src.flows == nil && jobs == nil {
 		return errors.New("it is an SQLite database, but has neither of OpenClaw's tables task_runs and flow_runs; check the path")
 	}
 

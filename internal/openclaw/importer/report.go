@@ -7,6 +7,7 @@ type Report struct {
 	Sources []Source `json:"sources"`
 	Tasks   Counts   `json:"tasks"`
 	Flows   Counts   `json:"flows"`
+	Jobs    Counts   `json:"jobs"`
 	// PastRetention counts the newly imported tasks that the next sweep will delete.
 	PastRetention int `json:"pastRetention"`
 	// Active counts the newly imported tasks that are queued or running.
@@ -14,7 +15,7 @@ type Report struct {
 	// Skipped are the rows that were not imported.
 	Skipped []Problem `json:"skipped"`
 	// Damaged are the newly imported rows that have an unknown value, which they
-	// keep, or whose delivery state could not be read.
+	// keep, or whose delivery state could not be read, and the jobs that have lost a setting.
 	Damaged []Problem `json:"damaged"`
 }
 
@@ -37,7 +38,7 @@ type Counts struct {
 
 // Problem is what is wrong with one row. Its text is safe to print.
 type Problem struct {
-	// Kind is "task" or "flow".
+	// Kind is "task", "flow" or "job".
 	Kind string `json:"kind"`
 	// ID is the row's id or, when it has none that can be read, its place in the
 	// table, as in "row 17".

@@ -2,6 +2,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,13 +53,17 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	if err != nil {
 		return &engine.Refusal{Reason: err.Error()}
 	}
+	needs, err := r.Store.Ledger.Needs(ctx, t.ID)
+	if err = cmp.Or(err, r.Store.writeResults(t, needs)); err != nil {
+		return err
+	}
 	spec := rundir.Spec{
 		TaskID: t.ID, Argv: task.OSStrings(argv), Dir: request.Dir, Umask: request.Umask,
 		TimeoutMs: request.TimeoutMs, Check: request.Check, LogLimit: settings.Tasks.LogLimit.Bytes,
 	}
 	if request.Agent != "" {
 		spec.Agent = &rundir.AgentSpec{
-			Prompt: request.Prompt, Approve: request.Approve, Attempt: t.Attempt,
+			Prompt: describe.WithResults(request.Prompt, needs), Approve: request.Approve, Attempt: t.Attempt,
 			ApprovalTimeoutMs: settings.Tasks.ApprovalTimeout.Milliseconds(),
 		}
 		if request.Session != "" {
@@ -134,11 +139,11 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 		Status: exit.Status, At: exit.EndedAt, ExitCode: exit.ExitCode, Signal: exit.Signal,
 		Summary: line(exit.Result, secrets), Note: line(exit.Note, secrets),
 	}
-	if t.Runtime == task.ACP {
+	switch {
+	case !isCommand(t):
 		end.Summary = plain.Text(secrets.Hide(exit.Result))
-	}
-	if t.IsToolCall() {
-		end.Summary = r.lastOutput(t, secrets) // The agent has no other way to read it.
+	case t.IsToolCall(), t.IsJobRun(), t.Kind == task.KindStep:
+		end.Summary = r.lastOutput(t, secrets) // Whoever gets it has no other way to read it.
 	}
 	if exit.Status != task.Succeeded {
 		end.Error = describe.Join(plain.Line(secrets.Hide(exit.Cause)), line(exit.LastLine, secrets))

@@ -149,11 +149,11 @@ func (s *Store) abandoned(id task.ID, entry fs.DirEntry) bool {
 
 // Tidy deletes what Leftovers found.
 func (s *Store) Tidy(ctx context.Context, id task.ID) error {
-	_, err := s.Ledger.Task(ctx, id)
+	t, err := s.Ledger.Task(ctx, id)
 	if errors.Is(err, ledger.ErrNotFound) {
 		return s.Remove(id)
 	}
-	if err != nil {
+	if err != nil || t.Status.Active() {
 		return err
 	}
 	return s.of(id).ForgetEnv()

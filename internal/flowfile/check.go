@@ -1,0 +1,149 @@
+package flowfile
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/task"
+)
+
+const (
+	maxID = 64
+	// maxNeeds bounds the needs of all steps together, each of which is a row.
+	maxNeeds = 10_000
+)
+
+func validID(id string) bool {
+	return len(id) <= maxID && !strings.ContainsFunc(id, func(r rune) bool {
+		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-", r)
+	})
+}
+
+// check completes the file, and puts its steps in order. lines is as locate returns it.
+func (f *File) check(lines []map[string]int) error {
+	switch n := len(f.Steps); {
+	case n == 0:
+		return fmt.Errorf("%s: the file has no steps; start each with a line [[step]]", f.name)
+	case n > MaxSteps:
+		return f.errorAt(lines[MaxSteps], "", "a flow can have at most %d steps", MaxSteps)
+	}
+	f.Goal = cmp.Or(strings.TrimSpace(f.Goal), filepath.Base(f.name))
+	byVariable, needs := map[string]string{}, 0
+	for i := range f.Steps {
+		s := &f.Steps[i]
+		s.ID = strings.TrimSpace(s.ID)
+		switch other := byVariable[ResultVariable(s.ID)]; {
+		case s.ID == "":
+			return f.errorAt(lines[i], "id", `the step has no id; give it one, as in id = "test"`)
+		case !validID(s.ID):
+			return f.errorAt(lines[i], "id", "the id %.80q must be at most %d of the letters a to z, digits, - and _", s.ID, maxID)
+		case other == s.ID:
+			return f.errorAt(lines[i], "id", "the step on line %d has the id %q already; give each step its own", f.lines[other]["id"], s.ID)
+		case other != "":
+			return f.errorAt(lines[i], "id", "the steps %q and %q would share the variable %s; rename one", other, s.ID, ResultVariable(s.ID))
+		}
+		byVariable[ResultVariable(s.ID)], f.lines[s.ID] = s.ID, lines[i]
+		if needs += len(s.Needs); needs > maxNeeds {
+			return f.Errorf(*s, "needs", "the steps of a flow can have at most %d needs between them", maxNeeds)
+		}
+		if err := cmp.Or(f.checkWork(s), f.checkWhen(s)); err != nil {
+			return err
+		}
+	}
+	return f.order()
+}
+
+func (f *File) checkWork(s *Step) error {
+	has := func(key string) bool { return f.lines[s.ID][key] != 0 }
+	for _, field := range [][2]string{
+		{"run", s.Run}, {"acp", s.ACP}, {"agent", s.Agent}, {"prompt", s.Prompt}, {"approve", s.Approve}, {"check", s.Check}, {"cwd", s.Dir},
+	} {
+		if has(field[0]) && strings.TrimSpace(field[1]) == "" {
+			return f.Errorf(*s, field[0], "%s is empty; give it a value, or remove it", field[0])
+		}
+	}
+	byAgent := s.ACP != "" || s.Agent != "" || s.Prompt != ""
+	switch {
+	case s.Run == "" && !byAgent && s.Approve == "":
+		return f.Errorf(*s, "", "it has nothing to do; give it run, a prompt with acp or agent, or approve")
+	case s.Run != "" && byAgent:
+		return f.Errorf(*s, "run", "it has both a command and an agent's job; make them two steps")
+	case s.ACP != "" && s.Agent != "":
+		return f.Errorf(*s, "agent", "it names both acp and agent; keep one")
+	case byAgent && s.Prompt == "":
+		return f.Errorf(*s, "", "it has no prompt; say what the agent should do")
+	case s.Retry < 0:
+		return f.Errorf(*s, "retry", "retry must be 0 or more")
+	case s.ACP != "" && s.Approve != "":
+		if s.Approve = strings.ToLower(strings.TrimSpace(s.Approve)); !slices.Contains(task.ApprovalPolicies(), task.ApprovalPolicy(s.Approve)) {
+			return f.Errorf(*s, "approve", "beside acp, approve is the agent's policy: ask, all or none; a question for a person is a step of its own")
+		}
+	case s.Approve != "" && (s.Run != "" || byAgent):
+		return f.Errorf(*s, "approve", "a question for a person is a step of its own; add that, and have this one need it")
+	case s.Approve != "":
+		if i := slices.IndexFunc(workKeys(), has); i >= 0 {
+			return f.Errorf(*s, workKeys()[i], "an approval runs nothing, so it takes no %s", workKeys()[i])
+		}
+	}
+	return nil
+}
+
+func workKeys() []string { return []string{"check", "retry", "cwd"} }
+
+func (f *File) checkWhen(s *Step) error {
+	s.When = cmp.Or(task.When(strings.ToLower(strings.TrimSpace(string(s.When)))), task.WhenSuccess)
+	switch {
+	case s.When != task.WhenSuccess && s.When != task.WhenFailure && s.When != task.WhenAlways:
+		return f.Errorf(*s, "when", "when must be success, failure or always, not %.40q", s.When)
+	case s.When == task.WhenFailure && len(s.Needs) == 0:
+		return f.Errorf(*s, "when", "it runs on a failure, but needs no step; list in needs the steps whose failure it is for")
+	}
+	var needs []string
+	for _, id := range s.Needs {
+		if id = strings.TrimSpace(id); !slices.Contains(needs, id) {
+			needs = append(needs, id)
+		}
+	}
+	s.Needs = needs
+	return nil
+}
+
+// order puts each step after those that it needs.
+func (f *File) order() error {
+	byID := map[string]Step{}
+	for _, s := range f.Steps {
+		byID[s.ID] = s
+	}
+	var ordered []Step
+	placed := map[string]bool{}
+	var place func(s Step, path []string) error
+	place = func(s Step, path []string) error {
+		if placed[s.ID] {
+			return nil
+		}
+		if i := slices.Index(path, s.ID); i >= 0 {
+			return f.Errorf(s, "needs", "it is in a cycle (%s); remove one of these needs", strings.Join(append(path[i:], s.ID), " needs "))
+		}
+		for _, id := range s.Needs {
+			needed, known := byID[id]
+			if !known {
+				return f.Errorf(s, "needs", "it needs the unknown step %.80q; correct that, or add the step", id)
+			}
+			if err := place(needed, append(path, s.ID)); err != nil {
+				return err
+			}
+		}
+		placed[s.ID], ordered = true, append(ordered, s)
+		return nil
+	}
+	for _, s := range f.Steps {
+		if err := place(s, nil); err != nil {
+			return err
+		}
+	}
+	f.Steps = ordered
+	return nil
+}

@@ -1,0 +1,133 @@
+// Package flowfile reads flow files.
+package flowfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/task"
+)
+
+// The limits on a file.
+const (
+	MaxBytes = 1 << 20
+	MaxSteps = 500
+)
+
+// File is a flow file that has been checked.
+type File struct {
+	Goal string `toml:"goal"`
+	// Steps has each step after those that it needs, and otherwise the file's order.
+	Steps []Step `toml:"step"`
+
+	name string
+	// lines has, by step id, the line of each key, and of the step itself under "".
+	lines map[string]map[string]int
+}
+
+// Step is a command if it has Run, a job for an agent if it has a Prompt, and otherwise
+// a person's approval.
+type Step struct {
+	ID    string    `toml:"id"`
+	Needs []string  `toml:"needs"`
+	When  task.When `toml:"when"`
+
+	Run    string `toml:"run"`
+	ACP    string `toml:"acp"`
+	Agent  string `toml:"agent"`
+	Prompt string `toml:"prompt"`
+	// Approve is the question of an approval step, or the approval policy of an ACP step.
+	Approve string `toml:"approve"`
+
+	Dir     string          `toml:"cwd"`
+	Check   string          `toml:"check"`
+	Retry   int             `toml:"retry"`
+	Timeout config.Duration `toml:"timeout"`
+}
+
+// Read returns the text of the file at path.
+func Read(path string) (string, error) {
+	if info, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+		return "", fmt.Errorf("the flow file %s does not exist", path)
+	} else if err == nil && info.IsDir() {
+		return "", fmt.Errorf("%s is a directory; name the flow file in it", path)
+	}
+	text, err := config.ReadText(path)
+	return string(text), err
+}
+
+// Parse checks a file's text. name is for errors, which give a line.
+func Parse(name, text string) (*File, error) {
+	if len(text) > MaxBytes {
+		return nil, fmt.Errorf("%s: the file is over the limit of 1 MiB", name)
+	}
+	// TOML keeps the carriage returns within a string of several lines, and a shell would choke on them.
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
+	f := &File{name: name, lines: map[string]map[string]int{}}
+	if err := toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(f); err != nil {
+		return nil, config.ExplainTOML(name, err)
+	}
+	if err := f.check(locate(text, len(f.Steps))); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Errorf returns an error about a step, with the line of a key or else of the step.
+func (f *File) Errorf(s Step, key, format string, args ...any) error {
+	return f.errorAt(f.lines[s.ID], key, "step %s: %s", s.ID, fmt.Sprintf(format, args...))
+}
+
+func (f *File) errorAt(lines map[string]int, key, format string, args ...any) error {
+	return fmt.Errorf("%s line %d: %s", f.name, cmp.Or(lines[key], lines[""], 1), fmt.Sprintf(format, args...))
+}
+
+// locate returns the lines of the keys of each of n steps, which the decoder does not keep.
+func locate(text string, n int) []map[string]int {
+	var steps []map[string]int
+	var p unstable.Parser
+	p.Reset([]byte(text))
+	line, counted := 1, 0
+	firstKey := func(node *unstable.Node) (string, int) {
+		keys := node.Key()
+		keys.Next()
+		at := int(keys.Node().Raw.Offset)
+		line, counted = line+strings.Count(text[counted:at], "\n"), at
+		return strings.ToLower(string(keys.Node().Data)), line
+	}
+	for p.NextExpression() {
+		switch e := p.Expression(); {
+		case e.Kind == unstable.ArrayTable, e.Kind == unstable.Table:
+			_, line := firstKey(e)
+			steps = append(steps, map[string]int{"": line})
+		case e.Kind == unstable.KeyValue && e.Value().Kind == unstable.Array && len(steps) == 0:
+			for tables := e.Value().Children(); tables.Next(); { // step = [{...}, {...}]
+				lines := map[string]int{}
+				for pairs := tables.Node().Children(); pairs.Next(); {
+					key, line := firstKey(pairs.Node())
+					lines[key], lines[""] = line, cmp.Or(lines[""], line)
+				}
+				steps = append(steps, lines)
+			}
+		case e.Kind == unstable.KeyValue && len(steps) > 0:
+			key, line := firstKey(e)
+			steps[len(steps)-1][key] = line
+		}
+	}
+	return append(steps, make([]map[string]int, max(0, n-len(steps)))...)
+}
+
+// ResultVariable returns the variable that names the file with a step's result.
+func ResultVariable(id string) string {
+	return ResultPrefix + strings.ToUpper(strings.ReplaceAll(id, "-", "_"))
+}
+
+// ResultPrefix starts each such variable.
+const ResultPrefix = "ERRAND_RESULT_"

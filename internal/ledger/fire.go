@@ -1,0 +1,214 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/task"
+)
+
+// ErrJobMoved reports that a job was edited, removed or fired since it was read.
+var ErrJobMoved = errorOf(ErrConflict, "the job changed meanwhile; try again")
+
+// Run is one run of a job on its way into the ledger.
+type Run struct {
+	// Admission needs at least its task's id. The ledger makes that a task of the job.
+	Admission
+	Detail task.RunDetail
+	// Skip is why it is not to run, and Failure why it cannot.
+	Skip, Failure string
+	// Event is the work of a run that is a system event.
+	Event *SystemEvent
+}
+
+// SystemEvent is an item for a session.
+type SystemEvent struct {
+	To SessionRef
+	Item
+}
+
+// Fire stores the runs for a job's due times, oldest first, and moves the job on to
+// next, or disables it if that is zero. Both happen or neither does, so each due time
+// gets one record. seen is the job as the caller read it.
+func (l *Ledger) Fire(ctx context.Context, seen Job, runs []Run, next task.Time) ([]task.Task, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
+		before, err := tx.Job(ctx, seen.ID)
+		if errors.Is(err, ErrNotFound) || err == nil && (!before.Enabled || before.Revision != seen.Revision || before.DueAt != seen.DueAt) {
+			return nil, ErrJobMoved
+		}
+		if err != nil {
+			return nil, err
+		}
+		j := before
+		j.DueAt, j.Enabled = next, next != 0
+		for _, r := range runs {
+			j.State.LastDueAt = max(r.Detail.DueAt, r.Detail.Through)
+		}
+		if err := tx.saveJob(ctx, before, j); err != nil {
+			return nil, err
+		}
+		return tx.addRuns(ctx, j, runs)
+	})
+}
+
+// RunNow stores a run that is outside a job's schedule, unless its task is there already.
+func (l *Ledger) RunNow(ctx context.Context, seen Job, r Run) (task.Task, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Task, error) {
+		if earlier, found, err := tx.Existing(ctx, r.Task.ID, ""); found || err != nil {
+			return earlier, err
+		}
+		j, err := tx.Job(ctx, seen.ID)
+		if err != nil || j.Revision != seen.Revision {
+			return task.Task{}, cmp.Or(err, ErrJobMoved)
+		}
+		tasks, err := tx.addRuns(ctx, j, []Run{r})
+		if err != nil {
+			return task.Task{}, err
+		}
+		return tasks[0], nil
+	})
+}
+
+func (r reader) activeRuns(ctx context.Context, id task.JobID) ([]task.ID, error) {
+	return collect(ctx, r.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t WHERE `+isUnfinishedRun+` AND t.source_id = $1`, id)
+}
+
+func (tx *tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task, err error) {
+	earlier, err := tx.activeRuns(ctx, j.ID)
+	if err != nil {
+		return nil, err
+	}
+	active := len(earlier)
+	for _, r := range runs {
+		switch {
+		case r.Skip != "":
+		case len(earlier) > 0 && j.Overlap == task.OverlapSkip:
+			r.Skip = "the run before it, task " + earlier[0].Short() + ", was still going"
+		case active >= task.MaxWaitingRuns:
+			r.Skip = fmt.Sprintf("%d earlier runs were still active, which is the limit", active)
+		case r.Event == nil && j.State.WakeDepth > tx.opts.MaxWakes(j.AgentID):
+			r.Skip, err = "the agent that added the job had been woken too many times in a row by its own work (max_wakes)", tx.tripFor(ctx, j)
+		}
+		if err != nil {
+			return nil, err
+		}
+		// Runs that catch up go one after another, even where an overlap is skipped.
+		t, err := tx.addRun(ctx, j, r, active > 0 && j.Overlap != task.OverlapAllow)
+		if err != nil {
+			return nil, err
+		}
+		if tasks = append(tasks, t); t.Status.Active() {
+			active++
+		}
+	}
+	return tasks, nil
+}
+
+// tripFor tells a job's owner that the breaker has stopped it.
+func (tx *tx) tripFor(ctx context.Context, j Job) error {
+	s, found, err := tx.FindSession(ctx, j.SessionKey)
+	if !found {
+		return err
+	}
+	if j.Delivery.Mode == task.DeliverAnnounce && j.Delivery.Channel != task.ChannelLast {
+		return tx.trip(ctx, &s, &task.Route{Origin: j.Delivery.Origin})
+	}
+	return tx.trip(ctx, &s, nil)
+}
+
+func (tx *tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Task, error) {
+	a := r.Admission
+	if r.Skip != "" {
+		a, r.Detail.Deliver = Admission{Task: task.Task{ID: a.Task.ID}}, false
+	}
+	t := &a.Task
+	t.Runtime, t.Kind, t.SourceID, t.Lane, t.Notify = task.Cron, task.KindRun, string(j.ID), task.LaneCron, task.Silent
+	t.OwnerKey, t.Scope, t.ParentTaskID, t.Runner = "system:cron:"+string(j.ID), task.ScopeSystem, "", cmp.Or(t.Runner, task.RunnerLedger)
+	t.Label, t.Text, a.Depth = j.Name, cmp.Or(t.Text, j.Name), j.State.WakeDepth
+	if t.RunID = fmt.Sprintf("cron:%s:%d", j.ID, r.Detail.DueAt); r.Detail.DueAt == 0 {
+		t.RunID = fmt.Sprintf("cron:%s:%d:manual:%s", j.ID, tx.now, t.ID.Short())
+	}
+	if r.Detail.Kind = "cron-run"; r.Skip == "" && r.Failure == "" {
+		r.Detail.Payload = j.Payload.Kind
+	}
+	t.Detail, _ = json.Marshal(r.Detail) // It holds only text and numbers.
+
+	switch t, err := tx.enter(ctx, a); {
+	case err != nil:
+		return t, err
+	case r.Skip != "":
+		return tx.skip(ctx, t, r.Skip)
+	case r.Failure != "":
+		return tx.conclude(ctx, t, task.Ending{Status: task.Failed, Error: r.Failure})
+	case r.Event != nil:
+		return tx.runEvent(ctx, t, *r.Event, a.Depth)
+	case mustWait:
+		if t, err = tx.pause(ctx, t, "the job's earlier run", 0); err == nil {
+			_, err = tx.exec(ctx, `UPDATE task_queue SET behind = $2 WHERE task_id = $1`, t.ID, behindJob(j.ID))
+		}
+		return t, err
+	default:
+		return tx.launch(ctx, t, nil)
+	}
+}
+
+func (tx *tx) runEvent(ctx context.Context, t task.Task, e SystemEvent, depth int) (task.Task, error) {
+	end := task.Ending{Status: task.Succeeded, Summary: e.Text}
+	e.Depth = depth
+	if err := tx.tell(ctx, e.To, e.Item); errors.Is(err, ErrConflict) {
+		end = task.Ending{Status: task.Failed, Error: err.Error()}
+	} else if err != nil {
+		return t, err
+	} else if depth > tx.opts.MaxWakes(e.To.AgentID) {
+		end.Note = describe.NotWoken(depth - 1)
+	}
+	return tx.conclude(ctx, t, end)
+}
+
+// behindJob marks, in the queue, the runs that wait for an earlier run of a job.
+func behindJob(id task.JobID) string { return "job " + string(id) }
+
+func (r reader) waitingRuns(ctx context.Context, id task.JobID) ([]task.ID, error) {
+	return collect(ctx, r.statements, oneText[task.ID], `SELECT task_id FROM task_queue WHERE behind = $1 ORDER BY seq`, behindJob(id))
+}
+
+// nextRun launches the run that has waited longest, if no other is under way.
+func (tx *tx) nextRun(ctx context.Context, id task.JobID) error {
+	waiting, err := tx.waitingRuns(ctx, id)
+	if len(waiting) == 0 {
+		return err
+	}
+	if active, err := tx.activeRuns(ctx, id); err != nil || len(active) > len(waiting) {
+		return err
+	}
+	t, err := tx.Task(ctx, waiting[0])
+	if err == nil {
+		_, err = tx.launch(ctx, t, nil)
+	}
+	return err
+}
+
+func (tx *tx) skipWaiting(ctx context.Context, id task.JobID, reason string) error {
+	waiting, err := tx.waitingRuns(ctx, id)
+	if len(waiting) == 0 {
+		return err
+	}
+	// Or the end of each would launch the next.
+	if _, err := tx.exec(ctx, `UPDATE task_queue SET behind = NULL WHERE behind = $1`, behindJob(id)); err != nil {
+		return err
+	}
+	for _, id := range waiting {
+		t, err := tx.Task(ctx, id)
+		if err == nil {
+			_, err = tx.cancelTree(ctx, t, describe.Skipped+reason)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,301 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/task"
+)
+
+// MaxJobs bounds the jobs of a ledger, and MaxSessionJobs those of one session.
+const MaxJobs, MaxSessionJobs = 100_000, 100
+
+// Job is a job as it is stored. Its State lacks NextRunAt and RunningAt, which follow
+// from the rest.
+type Job struct {
+	task.Job
+	// DueAt is the earliest due time that has been neither run nor skipped, or zero.
+	DueAt task.Time
+}
+
+// jobSpec is a column of JSON. If that is broken, the job keeps what its other columns say.
+func jobSpec(s *task.JobSpec) field {
+	return jsonValue[task.JobSpec]{s, func(task.JobSpec) bool { return false }}
+}
+
+func jobColumns(j *Job) columns {
+	return columns{
+		{"job_id", text(&j.ID)},
+		{"spec_json", jobSpec(&j.JobSpec)},
+		{"name", text(&j.Name)},
+		{"declaration_key", optText(&j.DeclarationKey)},
+		{"session_key", optText(&j.SessionKey)},
+		{"enabled", flag{&j.Enabled}},
+		{"revision", text(&j.Revision)},
+		{"created_at", number(&j.CreatedAt)},
+		{"updated_at", number(&j.UpdatedAt)},
+		{"due_at", optNumber(&j.DueAt)},
+		{"state_json", asValue(&j.State)},
+	}
+}
+
+func (r reader) jobs(ctx context.Context, rest string, args ...any) ([]Job, error) {
+	return collect(ctx, r.statements, func(j *Job) []any { return jobColumns(j).fields() },
+		`SELECT `+jobColumns(&Job{}).names("")+` FROM cron_jobs `+rest, args...)
+}
+
+// Job returns the job with exactly this id.
+func (r reader) Job(ctx context.Context, id task.JobID) (Job, error) {
+	jobs, err := r.jobs(ctx, `WHERE job_id = $1`, id)
+	if len(jobs) == 0 {
+		return Job{}, cmp.Or(err, errorOf(ErrNotFound, "no job matches %q", id))
+	}
+	return jobs[0], nil
+}
+
+// LookupJob finds the job that a person means by an id, a name, or a unique prefix of an id.
+func (r reader) LookupJob(ctx context.Context, token string) (Job, error) {
+	token = strings.TrimSpace(token)
+	j, notFound := r.Job(ctx, task.JobID(token))
+	if token == "" || !errors.Is(notFound, ErrNotFound) {
+		return j, notFound
+	}
+	jobs, err := r.jobs(ctx, `WHERE name = $1 ORDER BY created_at LIMIT $2`, token, maxCandidates)
+	if len(jobs) == 0 && err == nil {
+		jobs, err = withPrefix(token, "job_id", func(rest string, args ...any) ([]Job, error) { return r.jobs(ctx, rest, args...) })
+	}
+	switch len(jobs) {
+	case 0:
+		return j, cmp.Or(err, notFound)
+	case 1:
+		return jobs[0], nil
+	}
+	return j, &AmbiguousError{Prefix: token, Jobs: jobs}
+}
+
+// Jobs returns a session's jobs or, for no session, all jobs, oldest first.
+func (r reader) Jobs(ctx context.Context, sessionKey string) ([]Job, error) {
+	if sessionKey != "" {
+		return r.jobs(ctx, `WHERE session_key = $1 ORDER BY created_at, job_id`, sessionKey)
+	}
+	return r.jobs(ctx, `ORDER BY created_at, job_id`)
+}
+
+// DeclaredJob returns the job that has a declaration key.
+func (r reader) DeclaredJob(ctx context.Context, key string) (Job, bool, error) {
+	jobs, err := r.jobs(ctx, `WHERE declaration_key = $1`, key)
+	if len(jobs) == 0 {
+		return Job{}, false, err
+	}
+	return jobs[0], true, nil
+}
+
+// DueJobs returns up to n of the jobs that are due at a time, the most overdue first.
+func (r reader) DueJobs(ctx context.Context, at task.Time, n int) ([]Job, error) {
+	return r.jobs(ctx, `WHERE enabled = 1 AND due_at <= $1 ORDER BY due_at LIMIT $2`, at, n)
+}
+
+// NextJobDue returns when the first job is due, or zero if none ever is.
+func (r reader) NextJobDue(ctx context.Context) (task.Time, error) {
+	due, err := r.number(ctx, `SELECT due_at FROM cron_jobs WHERE enabled = 1 AND due_at < $1 ORDER BY due_at LIMIT 1`, never)
+	return task.Time(due), err
+}
+
+// AddJob stores a new job. If one has its id or its declaration key already, it returns
+// that one instead. approval, if set, is the task that State.ApprovalTaskID names.
+func (l *Ledger) AddJob(ctx context.Context, j Job, approval *Admission) (Job, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (Job, error) {
+		earlier, err := tx.jobs(ctx, `WHERE job_id = $1 OR declaration_key = $2`, j.ID, optText(&j.DeclarationKey))
+		if err != nil {
+			return j, err
+		}
+		if len(earlier) > 0 {
+			return earlier[0], nil
+		}
+		j.CreatedAt, j.UpdatedAt = tx.now, tx.now
+		if err := tx.insertJob(ctx, j); err != nil || approval == nil {
+			return j, err
+		}
+		_, err = tx.admit(ctx, *approval)
+		return j, err
+	})
+}
+
+func (tx *tx) insertJob(ctx context.Context, j Job) error {
+	all, err := tx.number(ctx, `SELECT COUNT(*) FROM cron_jobs`)
+	if err != nil {
+		return err
+	}
+	own, err := tx.number(ctx, `SELECT COUNT(*) FROM cron_jobs WHERE session_key = $1`, j.SessionKey)
+	switch {
+	case err != nil:
+		return err
+	case all >= MaxJobs:
+		return conflict("there are %d jobs, which is the limit; remove some", MaxJobs)
+	case own >= MaxSessionJobs && j.State.WakeDepth > 0:
+		return conflict("this session has %d jobs, which is the limit for an agent; remove some", MaxSessionJobs)
+	}
+	tx.changed = append(tx.changed, TopicJobs)
+	cs := jobColumns(&j)
+	_, err = tx.exec(ctx, cs.insertInto("cron_jobs"), cs.fields()...)
+	return err
+}
+
+// ChangeJob has change edit a job as it stands. Runs that have started are left alone.
+// approval is as for AddJob.
+func (l *Ledger) ChangeJob(ctx context.Context, id task.JobID, approval *Admission, change func(*Job) error) (Job, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (Job, error) {
+		before, err := tx.Job(ctx, id)
+		if err != nil {
+			return before, err
+		}
+		j := before
+		if err := change(&j); err != nil {
+			return j, err
+		}
+		j.UpdatedAt = max(tx.now, j.UpdatedAt)
+		if err := tx.saveJob(ctx, before, j); err != nil {
+			return j, err
+		}
+		if err := tx.dropApproval(ctx, before, j.State.ApprovalTaskID); err != nil {
+			return j, err
+		}
+		if approval != nil {
+			if _, err := tx.admit(ctx, *approval); err != nil {
+				return j, err
+			}
+		}
+		if before.Enabled && !j.Enabled {
+			return j, tx.skipWaiting(ctx, id, "the job was disabled while this run waited")
+		}
+		return j, nil
+	})
+}
+
+func (tx *tx) saveJob(ctx context.Context, before, j Job) error {
+	cs := jobColumns(&j).changedFrom(jobColumns(&before))
+	if len(cs) == 0 {
+		return nil
+	}
+	if j.Enabled != before.Enabled || j.DueAt != before.DueAt {
+		tx.changed = append(tx.changed, TopicJobs)
+	}
+	_, err := tx.exec(ctx, `UPDATE cron_jobs SET `+cs.assignments(2)+` WHERE job_id = $1`, append([]any{j.ID}, cs.fields()...)...)
+	return err
+}
+
+// RemoveJob deletes a job. Its history stays, and so does a run that has started.
+func (l *Ledger) RemoveJob(ctx context.Context, id task.JobID) error {
+	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		j, err := tx.Job(ctx, id)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.exec(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id); err != nil {
+			return err
+		}
+		if err := tx.dropApproval(ctx, j, ""); err != nil {
+			return err
+		}
+		return tx.skipWaiting(ctx, id, "the job was removed while this run waited")
+	})
+}
+
+// dropApproval withdraws the request for a job's approval, unless that is still the one.
+func (tx *tx) dropApproval(ctx context.Context, j Job, current task.ID) error {
+	if id := j.State.ApprovalTaskID; id != "" && id != current {
+		if _, err := tx.withdraw(ctx, id, "the job was changed before anyone answered"); !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
+
+// followApproval enables the job that a task was to get approved, or says why not.
+func (tx *tx) followApproval(ctx context.Context, t task.Task) error {
+	jobs, err := tx.jobs(ctx, `WHERE job_id = $1`, t.SourceID)
+	if len(jobs) == 0 || jobs[0].State.ApprovalTaskID != t.ID {
+		return err
+	}
+	j := jobs[0]
+	if j.State.ApprovalTaskID, j.Enabled = "", t.Status == task.Succeeded; !j.Enabled {
+		j.State.AutoDisabled = &task.AutoDisabled{Reason: "an agent asked for it, and " + t.Error, At: tx.now}
+	}
+	return tx.saveJob(ctx, jobs[0], j)
+}
+
+// ImportJobs is ImportTasks for jobs.
+func (l *Ledger) ImportJobs(ctx context.Context, jobs []Job) ([]Job, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (added []Job, err error) {
+		for _, j := range jobs {
+			taken, err := tx.jobs(ctx, `WHERE job_id = $1 OR declaration_key = $2`, j.ID, optText(&j.DeclarationKey))
+			if err != nil {
+				return nil, err
+			}
+			if len(taken) > 0 {
+				continue
+			}
+			fresh, err := tx.exec(ctx, `INSERT INTO imports (kind, id) VALUES ('job', $1) ON CONFLICT DO NOTHING`, j.ID)
+			if err == nil && fresh > 0 {
+				added, err = append(added, j), tx.insertJob(ctx, j)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return added, nil
+	})
+}
+
+// isUnfinishedRun is the condition of the index task_runs_unfinished.
+const isUnfinishedRun = `t.lane = 'cron' AND t.source_id IS NOT NULL AND t.ended_at IS NULL`
+
+// RunningJobs returns, for each job that has an active run, when the oldest was made.
+func (r reader) RunningJobs(ctx context.Context) (map[task.JobID]task.Time, error) {
+	type running struct {
+		id    task.JobID
+		since task.Time
+	}
+	rows, err := collect(ctx, r.statements, func(r *running) []any { return []any{text(&r.id), number(&r.since)} },
+		`SELECT t.source_id, t.created_at FROM task_runs t WHERE `+isUnfinishedRun)
+	all := map[task.JobID]task.Time{}
+	for _, r := range rows {
+		all[r.id] = min(r.since, cmp.Or(all[r.id], r.since))
+	}
+	return all, err
+}
+
+// JobRuns is Page for the runs of one job, which may have been removed.
+func (r reader) JobRuns(ctx context.Context, id task.JobID, after Cursor, limit int) ([]task.Task, Cursor, error) {
+	var where conditions
+	where.add(`t.source_id = %s AND t.runtime || '' = 'cron'`, id)
+	return r.page(ctx, where, after, limit)
+}
+
+// CountRuns returns how many runs of a job have ended, perhaps with those that are active.
+func (r reader) CountRuns(ctx context.Context, id task.JobID, withActive bool) (int, error) {
+	counted := `t.ended_at`
+	if withActive {
+		counted = `*`
+	}
+	n, err := r.number(ctx, `SELECT COUNT(`+counted+`) FROM task_runs t WHERE t.source_id = $1 AND t.runtime || '' = 'cron'`, id)
+	return int(n), err
+}
+
+// staleRunSessions returns the sessions of isolated runs that were last used before a
+// time, but for those of jobs that are running.
+func (r reader) staleRunSessions(ctx context.Context, before task.Time) ([]string, error) {
+	keys, err := collect(ctx, r.statements, oneText[string],
+		`SELECT session_key FROM sessions WHERE session_key LIKE 'agent:%:cron:%:run:%' AND updated_at <= $1 AND busy = 0`, before)
+	if len(keys) == 0 {
+		return nil, err
+	}
+	running, err := r.RunningJobs(ctx)
+	return slices.DeleteFunc(keys, func(key string) bool {
+		parts := strings.Split(key, ":")
+		return len(parts) != 6 || parts[2] != "cron" || parts[4] != "run" || running[task.JobID(parts[3])] != 0
+	}), err
+}

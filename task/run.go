@@ -1,0 +1,63 @@
+package task
+
+import "encoding/json"
+
+// The kinds of task that a cron job has.
+const (
+	KindRun = "automation_run"
+	// KindJobApproval asks a person whether an agent may have a job that starts processes.
+	KindJobApproval = "job_approval"
+)
+
+// RunDetail is the Detail of a job's task. It is fixed when the task is made, so an
+// edit of the job changes nothing for a run that is under way.
+type RunDetail struct {
+	// Kind is "cron-run".
+	Kind string `json:"kind"`
+	// DueAt is zero for a run that was asked for by hand.
+	DueAt Time `json:"dueAtMs,omitempty"`
+	// Count and Through are set on one record of many skipped runs, from DueAt on.
+	Count   int  `json:"skippedCount,omitempty"`
+	Through Time `json:"skippedThroughMs,omitempty"`
+
+	Payload PayloadKind `json:"payloadKind,omitempty"`
+	// Deliver is set if the result is to be sent, and SessionKey if a session hears of it.
+	Deliver    bool   `json:"deliver,omitempty"`
+	BestEffort bool   `json:"bestEffort,omitempty"`
+	SessionKey string `json:"sessionKey,omitempty"`
+}
+
+// IsJobRun reports whether the task is a run of one of errand's own jobs.
+func (t Task) IsJobRun() bool { return t.Runtime == Cron && t.Lane == LaneCron }
+
+// RunDetail reads a run's Detail. What cannot be read is left empty.
+func (t Task) RunDetail() (d RunDetail) {
+	_ = json.Unmarshal(t.Detail, &d)
+	return d
+}
+
+// RunStatus returns the outcome of a run, or "" while it is active.
+func (t Task) RunStatus() RunStatus {
+	switch {
+	case t.Status.Active():
+		return ""
+	case t.Status == Succeeded:
+		return RunOK
+	case t.Status == Cancelled && t.StartedAt == 0:
+		return RunSkipped
+	}
+	return RunError
+}
+
+// RunDelivery returns the delivery status of a run.
+func (t Task) RunDelivery() RunDelivery {
+	switch t.Delivery {
+	case Delivered, DeliverySessionQueued:
+		return RunDelivered
+	case DeliveryPending:
+		return RunUnknown
+	case DeliveryNotApplicable:
+		return RunNotRequested
+	}
+	return RunNotDelivered
+}
