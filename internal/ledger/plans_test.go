@@ -71,6 +71,7 @@ func serves(step, query string) bool {
 }
 
 func useEveryQuery(w world) {
+	useJobQueries(w)
 	w.createFlow("f")
 	w.owe("ended", agent)
 	w.run("running", inFlow("f"), retries(1))

@@ -1,0 +1,86 @@
+package cron_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/errand-run/errand/internal/testkit/fakemodel"
+	"github.com/errand-run/errand/task"
+)
+
+func TestResultsReachLaterStepsAsData(t *testing.T) {
+	w := start(t)
+	w.withModel("", func(r fakemodel.Request) fakemodel.Reply { return fakemodel.Say("I read: " + r.First()) })
+	w.write("f.toml", `
+[[step]]
+id = "first-one"
+run = '''printf '%s\n' '$(touch owned)' two'''
+[[step]]
+id = "think"
+needs = ["first-one"]
+agent = "main"
+prompt = "Look."
+[[step]]
+id = "code"
+acp = "fake"
+approve = "none"
+prompt = "ask Write"
+[[step]]
+id = "use"
+needs = ["first-one", "think", "code"]
+run = 'cp "$ERRAND_RESULT_FIRST_ONE" first; cat "$ERRAND_RESULT_THINK" "$ERRAND_RESULT_CODE" > agents'
+`)
+	contains(t, w.Run("tasks", "flow", "run", "f.toml", "--wait"), "✓ use", "4 steps: 4 succeeded")
+	same(t, "a command's result", w.lines("first"), []string{"$(touch owned)", "two"})
+	contains(t, strings.Join(w.lines("agents"), "\n"), "I read: Look.", "step first-one (succeeded)", "> two", "denied")
+	same(t, "notices", len(w.awaitLines("notices", 1)), 1)
+}
+
+func TestResumeReusesWhatSucceededAndAnApprovalSurvivesACrash(t *testing.T) {
+	w := start(t)
+	const file = `
+[[step]]
+id = "build"
+run = "echo build >> ran; echo artefact"
+[[step]]
+id = "test"
+needs = ["build"]
+run = 'cat "$ERRAND_RESULT_BUILD" >> ran; exit 3'
+[[step]]
+id = "ok"
+needs = ["test"]
+approve = "Push it?"
+`
+	w.write("f.toml", file)
+	failed := w.Try("tasks", "flow", "run", "f.toml", "--wait")
+	same(t, "exit code", failed.Code, 1)
+	contains(t, failed.Stdout, "skipped: step test failed: exit 3", "flow resume")
+	first, _, _ := strings.Cut(failed.Stdout, "\n")
+	same(t, "unchanged", w.Try("tasks", "flow", "resume", first, "--wait").Code, 1)
+
+	w.write("f.toml", strings.Replace(file, "exit 3", "exit 0", 1))
+	id := w.Start("tasks", "flow", "resume", first, "f.toml")
+	ask := w.Find("the approval is open", func(t task.Task) bool { return t.ApprovalID != "" })
+	contains(t, w.awaitLines("notices", 3)[2], "Push it?", "errand tasks approve")
+	w.KillGateway()
+	contains(t, w.Run("tasks", "flow", "show", id), "reused", "Push it?")
+	w.Run("tasks", "approve", string(ask.ID))
+	same(t, "status", w.Wait(id).Status, task.Succeeded)
+	same(t, "what ran", w.lines("ran"), []string{"build", "artefact", "artefact", "artefact"})
+}
+
+func TestAfterWaitsAndSaysWhy(t *testing.T) {
+	w := start(t)
+	slow := w.Start("run", "--label", "slow", "--", "until test -e go; do sleep 0.05; done; echo made")
+	bad := w.Start("run", "--", "until test -e go; do sleep 0.05; done; exit 2")
+	next := w.Start("run", "--after", slow[:8], "--", `cat "$ERRAND_RESULT_1"`)
+	never := w.Start("spawn", "--acp", "fake", "--after", slow+","+bad, "say no")
+	contains(t, w.Show(next).WaitingFor, slow[:8], "slow")
+	w.KillGateway()
+	w.write("go", "")
+	same(t, "result", w.Wait(next).Result(), "made")
+	skipped := w.Wait(never)
+	same(t, "status", skipped.Status, task.Cancelled)
+	contains(t, skipped.Error, bad[:8], "exit 2")
+	contains(t, w.Try("run", "--after", "nothing", "--", "true").Stderr, "no task matches")
+}

@@ -1,0 +1,202 @@
+package cron_test
+
+import (
+	"bytes"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	_ "modernc.org/sqlite"
+
+	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/testkit/fakemodel"
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+func TestAJobKeepsItsSurroundingsAndItsSecrets(t *testing.T) {
+	w := start(t)
+	const token, key = "sample-secret-1", "sample-secret-2"
+	w.Setenv("HOOK_SECRET", "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw")
+	w.Config("[webhook]\nsecret_env = 'HOOK_SECRET'\n")
+	w.Env = append(w.Env, "HOOK_SECRET=whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw")
+	w.Run("gateway", "start")
+	w.Env = append(w.Env, "PATH=/mine:"+os.Getenv("PATH"), "API_TOKEN="+token)
+	posts := make(chan string, 9)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		_, password, _ := r.BasicAuth()
+		posts <- password + " " + string(body)
+	}))
+	defer hook.Close()
+	w.add("--name", "j", "--every", "1d", "--command-env", "MODE=test", "--command-env", "MY_API_KEY="+key,
+		"--webhook", strings.Replace(hook.URL, "//", "//me:hunter2-long@", 1),
+		"--command", `echo "$MODE ${PATH%%:*} $MY_API_KEY `+token+` [$HOOK_SECRET]" | tee seen`)
+	w.Run("cron", "edit", "j", "--every", "2d")
+	w.KillGateway()
+	out := w.Run("cron", "run", "j", "--wait") + w.Run("cron", "get", "j") + w.Run("tasks", "list", "--json")
+	same(t, "what it saw", w.lines("seen"), []string{"test /mine " + key + " " + token + " []"})
+	contains(t, <-posts, "hunter2-long ", `"task.succeeded"`, "test /mine")
+	same(t, "delivery", w.job("j").State.LastDeliveryStatus, task.RunDelivered)
+	w.Run("cron", "rm", "j")
+	w.Run("gateway", "stop")
+	stored, _ := os.ReadFile(filepath.Join(w.Root, "state", "errand.sqlite"))
+	for _, secret := range []string{token, key, "hunter2"} {
+		if strings.Contains(out, secret) || bytes.Contains(stored, []byte(secret)) {
+			t.Errorf("%s shows in the output or the ledger", secret)
+		}
+	}
+	left, _ := os.ReadDir(filepath.Join(w.Root, "jobs"))
+	same(t, "files left", len(left), 0)
+}
+
+func TestAFailingJobAlertsOncePausesAndRecovers(t *testing.T) {
+	w := start(t)
+	w.add("--name", "j", "--every", "1d", "--pause-after", "3", "--command", "test -e mended")
+	for range 2 {
+		same(t, "exit code", w.Try("cron", "run", "j", "--wait").Code, 1)
+	}
+	contains(t, w.Run("cron", "list"), "backing off for", "2 failures")
+	w.Try("cron", "run", "j", "--wait")
+	contains(t, w.Run("cron", "list"), "paused", "failed 3 times in a row")
+	contains(t, w.Run("status"), "1 paused")
+	w.write("mended", "")
+	w.Run("cron", "enable", "j")
+	w.Run("cron", "run", "j", "--wait")
+	w.Run("cron", "run", "j", "--wait")
+	notices := w.awaitLines("notices", 2)
+	same(t, "notices", len(notices), 2)
+	contains(t, notices[0], "failed: exit 1")
+	contains(t, notices[1], "recovered")
+}
+
+func TestEachPayloadRuns(t *testing.T) {
+	w := start(t)
+	w.add("--name", "acp", "--at", "1s", "--acp", "fake", "--approve", "all", "--message", "ask Write\nsay done")
+	contains(t, w.awaitLines("notices", 1)[0], "allowed", "done")
+	same(t, "the one-shot is gone", w.Try("cron", "show", "acp").Code, 1)
+	same(t, "its history", w.runs("acp")[0].Status, task.RunOK)
+
+	w.write("f.toml", "[[step]]\nid = 'a'\nrun = 'echo a >> ran'")
+	w.add("--name", "flow", "--cron", "@yearly", "--flow", "f.toml")
+	contains(t, w.Run("cron", "run", "flow", "--wait"), "1 succeeded")
+	same(t, "steps", w.lines("ran"), []string{"a"})
+	w.write("f.toml", "[[step]]\nid = 'a'\nrnu = 'true'")
+	contains(t, w.Try("cron", "run", "flow", "--wait").Stderr, "line 3: unknown key")
+}
+
+func TestBadInputAddsNothing(t *testing.T) {
+	w := start(t)
+	for want, args := range map[string][]string{
+		"never due": {"--cron", "0 0 30 2 *"}, "no time zone": {"--cron", "@daily", "--tz", "Berlin"}, "in the past": {"--at", "2020-01-01"},
+		"--script is not supported": {"--every", "1h", "--script", "x.js"}, "--pacing-min is not": {"--every", "1h", "--pacing-min=1m"},
+		"--stream-command is not": {"--stream-command", `["tail"]`}, "needs a schedule": {}, "takes no --tz": {"--every", "1h", "--tz", "UTC"},
+		"not both": {"--every", "1h", "--no-deliver", "--announce"}, "lacks a channel": {"--every", "1h", "--to", "5"},
+	} {
+		result := w.Try(append([]string{"cron", "add", "--command", "true"}, args...)...)
+		same(t, "exit code", result.Code, 1)
+		contains(t, result.Stderr, want)
+	}
+	contains(t, w.Run("cron", "list", "--all"), "No jobs")
+}
+
+func TestDoctorImportsJobsDisabledAndOnce(t *testing.T) {
+	w := start(t)
+	const every = `"enabled":true,"schedule":{"kind":"every","everyMs":3600000},"failureAlert":false,`
+	command := `{"id":"j1","name":"c1",` + every + `"payload":{"kind":"command","argv":["sh","-c","echo hello"]},"delivery":{"mode":"none","channel":"last"}}`
+	w.write("oc/cron/jobs.json", `{"version":1,"jobs":[`+command+`,{"id":"j2","name":"s",`+every+`"payload":{"kind":"script","script":"1"}},7]}`)
+	w.write("oc/state/openclaw.sqlite", "")
+	db, err := sql.Open("sqlite", filepath.Join(w.Dir, "oc/state/openclaw.sqlite"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = db.ExecContext(t.Context(), `CREATE TABLE cron_jobs (job_id, job_json, state_json); INSERT INTO cron_jobs VALUES ('j3', $1, '{"lastRunStatus":"ok"}')`,
+		`{"id":"j3","name":"brief",`+every+`"payload":{"kind":"agentTurn","message":"hi","model":"x/y"}}`)
+	if err = errors.Join(err, db.Close()); err != nil {
+		t.Fatal(err)
+	}
+	contains(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   2 imported", "2 skipped", `kind "script"`, "number 3", "its model", "errand cron enable")
+	contains(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   0 imported · 2 imported before")
+	same(t, "enabled", w.job("c1").Enabled, false)
+	same(t, "last outcome", w.job("brief").State.LastRunStatus, task.RunOK)
+	contains(t, w.Try("cron", "enable", "brief").Stderr, "model")
+	w.Run("cron", "enable", "c1")
+	same(t, "output", w.Run("cron", "run", "c1", "--wait"), "hello\n")
+}
+
+// withModel gives the main agent a scripted model. settings go in [agents.main].
+func (w world) withModel(settings string, script func(fakemodel.Request) fakemodel.Reply) {
+	_, config := w.Model(model.OpenAI, script)
+	w.Config(notify + config + settings)
+}
+
+func addJob(args map[string]string) fakemodel.Reply {
+	args["action"] = "add"
+	data, _ := json.Marshal(args)
+	return fakemodel.Call("cron", string(data))
+}
+
+func TestAnIsolatedRunSendsItsFinalWordsAlone(t *testing.T) {
+	w := start(t)
+	w.withModel("", func(r fakemodel.Request) fakemodel.Reply {
+		switch {
+		case strings.HasPrefix(r.First(), "child"):
+			return fakemodel.Say("It passes")
+		case r.Step() == 0:
+			return fakemodel.Call("sessions_spawn", `{"task":"child"}`)
+		case strings.Contains(r.News(), "It passes"):
+			return fakemodel.Say("The check passes")
+		}
+		return fakemodel.Say("Started a check")
+	})
+	job := w.add("--name", "j", "--cron", "@yearly", "--message", "check")
+	same(t, "result", w.Run("cron", "run", "j", "--wait"), "The check passes\n")
+	contains(t, w.runs("j")[0].SessionKey, "agent:main:cron:"+string(job.ID)+":run:")
+	same(t, "notices", len(w.lines("notices")), 1)
+	contains(t, w.lines("notices")[0], "The check passes")
+}
+
+func TestAnAgentsCommandJobNeedsApprovalAndAnswersInItsSession(t *testing.T) {
+	w := start(t)
+	w.withModel("", func(r fakemodel.Request) fakemodel.Reply {
+		switch {
+		case len(r.Results()) > 0:
+			return fakemodel.Say(r.Results()[0].Text)
+		case strings.Contains(r.News(), "forty-two"):
+			return fakemodel.Say("It said forty-two")
+		case strings.Contains(r.News(), "list"):
+			return fakemodel.Call("cron", `{"action":"list"}`)
+		}
+		return addJob(map[string]string{"name": "j", "at": "1s", "command": "echo forty-two"})
+	})
+	contains(t, w.Run("agent", "-m", "schedule it", "--session-key", "mine"), "once a person has approved")
+	contains(t, w.Run("agent", "-m", "list", "--session-key", "other"), `{"jobs":[]}`)
+	same(t, "by hand", w.Try("cron", "run", "j").Code, 1)
+	w.Run("tasks", "approve", string(w.job("j").State.ApprovalTaskID))
+	rig.Eventually(t, "the agent has answered", func() bool { return strings.Contains(w.Run("sessions", "show", "mine"), "It said forty-two") })
+}
+
+func TestAChainOfJobsThatAddJobsIsStopped(t *testing.T) {
+	for _, payload := range []string{"systemEvent", "message"} {
+		t.Run(payload, func(t *testing.T) {
+			w := start(t)
+			w.withModel("max_wakes = 2\n", func(r fakemodel.Request) fakemodel.Reply {
+				if len(r.Results()) > 0 {
+					return fakemodel.Say("NO_REPLY")
+				}
+				return addJob(map[string]string{"at": "200ms", payload: "again"})
+			})
+			w.Run("agent", "-m", "start")
+			w.Find("the breaker has tripped", func(t task.Task) bool { return strings.Contains(t.Note+t.Error, "max_wakes") })
+			same(t, "tasks", len(w.Tasks()), 4)
+			contains(t, w.Run("sessions", "show", "main"), "stopped waking it")
+		})
+	}
+}
