@@ -106,7 +106,7 @@ func (t *turn) failure(status task.Status, cause string) ledger.TurnEnd {
 		return end
 	}
 	t.Log.Warn("a turn failed", "session", t.key, "error", cause)
-	if turn := t.session.Turn; turn.Route != nil && (turn.Asked || len(turn.About) == 0 && !t.failedLastTime()) {
+	if turn := t.session.Turn; turn.Route != nil && (turn.Asked || !t.failedLastTime()) {
 		end.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
 	}
 	return end

@@ -62,7 +62,7 @@ func (tx *tx) endTaskTurn(ctx context.Context, s *Session, end TurnEnd) (over bo
 		}
 	}
 	if end.Provisional {
-		if _, err := tx.recordMove(ctx, t, end.Move); err != nil {
+		if err := tx.recordMove(ctx, t, end.Move); err != nil {
 			return false, err
 		}
 		return false, tx.saveSession(ctx, s)
@@ -84,7 +84,7 @@ func (tx *tx) goOn(ctx context.Context, s *Session, t task.Task, end TurnEnd) (b
 		if err := tx.settleHeld(ctx, s.Turn.About, true); err != nil {
 			return false, err
 		}
-		if _, err := tx.recordMove(ctx, t, end.Move); err != nil {
+		if err := tx.recordMove(ctx, t, end.Move); err != nil {
 			return false, err
 		}
 		return true, tx.begin(ctx, s, t.ID)

@@ -168,7 +168,7 @@ func (l *Ledger) Move(ctx context.Context, seen Session, m Move) (added []task.M
 			if t, err = tx.charge(ctx, t, m); err != nil {
 				return err
 			}
-			if _, err := tx.recordMove(ctx, t, m); err != nil {
+			if err := tx.recordMove(ctx, t, m); err != nil {
 				return err
 			}
 		}
@@ -237,7 +237,7 @@ func (tx *tx) steer(ctx context.Context, item Item) error {
 	return tx.postIfRoom(ctx, t.ChildSessionKey, item)
 }
 
-func (tx *tx) recordMove(ctx context.Context, t task.Task, m Move) (task.Task, error) {
+func (tx *tx) recordMove(ctx context.Context, t task.Task, m Move) error {
 	touch(&t, tx.now)
 	if m.Tool != "" {
 		uses := 1
@@ -248,8 +248,9 @@ func (tx *tx) recordMove(ctx context.Context, t task.Task, m Move) (task.Task, e
 	}
 	if m.Progress == "" || m.Progress == t.Progress {
 		_, err := tx.save(ctx, t)
-		return t, err
+		return err
 	}
 	t.Progress = m.Progress
-	return tx.record(ctx, t, task.EventProgress, t.Progress)
+	_, err := tx.record(ctx, t, task.EventProgress, t.Progress)
+	return err
 }

@@ -31,13 +31,14 @@ func (s *Service) Ask(ctx context.Context, in api.Ask) (task.Task, error) {
 	if err != nil {
 		return task.Task{}, explain(err)
 	}
+	switch origin := d.Task.Origin; {
+	case in.Chat == (api.Chat{}) && in.Webhook == "":
+		d.Task.Origin, d.Destination, d.Task.Notify = nil, "", cmp.Or(in.Notify, task.Silent)
+	case origin.IsChat():
+		session.Route = &task.Route{Origin: *origin, Group: d.Via == ledger.ViaGroup}
+	}
 	// The session is the task's own, so it has nothing to be told.
 	d.Task.Runtime, d.Task.ChildSessionKey, d.Session, d.Requester, d.Via = task.CLI, session.Key, &session, nil, ""
-	if in.Channel == "" && in.Webhook == "" {
-		d.Task.Origin, d.Destination, d.Task.Notify = nil, "", cmp.Or(in.Notify, task.Silent)
-	} else if d.Task.Origin.IsChat() {
-		session.Route = &task.Route{Origin: *d.Task.Origin}
-	}
 	return answer(s.admit(ctx, d))
 }
 
