@@ -182,7 +182,7 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
         runners:
-          files: ["${base-path}/internal/cron/**", "${base-path}/internal/flow/**", "${base-path}/internal/runner/**", "${base-path}/internal/session/**", "!$test"]
+          files: ["${base-path}/internal/cron/**", "${base-path}/internal/runner/**", "${base-path}/internal/session/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -213,7 +213,6 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
         service:
@@ -248,12 +247,11 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
         doors:
-          files: ["${base-path}/internal/openclaw/**", "${base-path}/internal/server/**", "${base-path}/internal/web/**", "!$test"]
+          files: ["${base-path}/internal/mcp/**", "${base-path}/internal/metrics/**", "${base-path}/internal/openclaw/**", "${base-path}/internal/server/**", "${base-path}/internal/web/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -284,10 +282,11 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
+            - github.com/errand-run/errand/internal/mcp
+            - github.com/errand-run/errand/internal/metrics
             - github.com/errand-run/errand/internal/openclaw
             - github.com/errand-run/errand/internal/server
             - github.com/errand-run/errand/internal/web
@@ -323,10 +322,11 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
+            - github.com/errand-run/errand/internal/mcp
+            - github.com/errand-run/errand/internal/metrics
             - github.com/errand-run/errand/internal/openclaw
             - github.com/errand-run/errand/internal/server
             - github.com/errand-run/errand/internal/web
@@ -364,10 +364,11 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/flow
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
+            - github.com/errand-run/errand/internal/mcp
+            - github.com/errand-run/errand/internal/metrics
             - github.com/errand-run/errand/internal/openclaw
             - github.com/errand-run/errand/internal/server
             - github.com/errand-run/errand/internal/web

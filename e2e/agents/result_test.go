@@ -100,7 +100,7 @@ func TestTheCallersSecretsAreMaskedInAllThatAnAgentReads(t *testing.T) {
 }
 
 func TestTheBreakerCountsWakesThatGoThroughTheCommandLine(t *testing.T) {
-	for _, line := range []string{"errand system event --mode now --text again"} {
+	for _, line := range []string{"errand system event --mode now --text again", "errand run --session-key main -- true"} {
 		t.Run(line, func(t *testing.T) {
 			w := start(t, "exec = 'allow'\nmax_wakes = 2", func(r request) reply {
 				if len(r.Results()) == 0 {

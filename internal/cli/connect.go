@@ -45,6 +45,7 @@ type reader interface {
 	CronStatus(context.Context) (api.CronStatus, error)
 	Sessions(context.Context, api.SessionQuery) (api.SessionPage, error)
 	Session(ctx context.Context, key string, q api.TranscriptQuery) (api.Transcript, error)
+	Tokens(context.Context) (api.TokenList, error)
 	Audit(context.Context, api.AuditQuery) (api.Audit, error)
 	Status(context.Context) (api.Status, error)
 	Maintenance(ctx context.Context, apply bool) (api.Maintenance, error)
@@ -92,7 +93,7 @@ func (a *App) client() (*client.Client, error) {
 		return nil, err
 	}
 	found := false // The client calls its locator one at a time.
-	return client.New("", "", within, client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
+	return client.New("", "", within, gateway.Trusting(root), client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
 		if found {
 			gateway.AwaitSuccessor(ctx, root)
 		}
@@ -226,7 +227,7 @@ func nudge(ctx context.Context, root home.Root) (running bool) {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
 	if token, err := root.Token(); err == nil {
-		_, _ = client.New(g.URL, token).Reload(ctx)
+		_, _ = client.New(g.URL, token, gateway.Trusting(root)).Reload(ctx)
 	}
 	return true
 }

@@ -97,7 +97,7 @@ func (a Agent) Day(at time.Time) string { return at.In(a.Timezone.Location).Form
 // ChatModel returns the provider and the name of the model that an agent thinks with.
 func (c *Config) ChatModel(a Agent) (Provider, string, error) {
 	if a.Model == "" {
-		return Provider{}, "", fmt.Errorf(`the agent %s has no model. Add lines such as these to errand.toml in the state root:
+		return Provider{}, "", fmt.Errorf(`the agent %s has no model. Add lines such as these to %s:
 
   [providers.local]
   api = "openai"                          # or "anthropic"
@@ -105,7 +105,7 @@ func (c *Config) ChatModel(a Agent) (Provider, string, error) {
   # api_key_env = "OPENAI_API_KEY"
 
   [agents.%[1]s]
-  model = "local/qwen3"`, a.ID)
+  model = "local/qwen3"`, a.ID, cmp.Or(c.path, "errand.toml"))
 	}
 	return c.Model(a.Model)
 }

@@ -29,6 +29,8 @@ type Config struct {
 	// envFile holds the variables of errand.env.
 	envFile  map[string]string
 	accounts []Account
+	// path is that of errand.toml, for errors.
+	path string
 }
 
 // Gateway is the [gateway] section.
@@ -36,6 +38,11 @@ type Gateway struct {
 	Listen     string `toml:"listen"`
 	MaxRunning int    `toml:"max_running"`
 	Database   string `toml:"database"`
+	// TLSCert and TLSKey name PEM files. BehindProxy allows an address that other
+	// machines can reach without them.
+	TLSCert     string `toml:"tls_cert"`
+	TLSKey      string `toml:"tls_key"`
+	BehindProxy bool   `toml:"behind_proxy"`
 }
 
 // Tasks is the [tasks] section.

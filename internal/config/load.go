@@ -42,6 +42,7 @@ func readFiles(path, envPath string) (contents, error) {
 
 func (text contents) parse(path, envPath string) (*Config, error) {
 	c := Default()
+	c.path = path
 	if err := toml.NewDecoder(strings.NewReader(text.toml)).DisallowUnknownFields().Decode(c); err != nil {
 		return nil, ExplainTOML(path, err)
 	}
@@ -122,6 +123,8 @@ func wrongType(cause string) string {
 		return `write a list of quoted strings, such as ["a", "b"]`
 	case strings.HasSuffix(cause, "string"), strings.HasSuffix(cause, "Duration"), strings.HasSuffix(cause, "Size"):
 		return "write the value in quotes"
+	case strings.HasSuffix(cause, "bool"):
+		return "write true or false, without quotes"
 	case strings.HasSuffix(cause, "float64"):
 		return "write a number, without quotes"
 	case strings.HasSuffix(cause, "int"), strings.HasSuffix(cause, "int64"):

@@ -151,7 +151,7 @@ func (e *exam) checkGateway(ctx context.Context) {
 	defer cancel()
 	token, err := e.root.Token()
 	if err == nil {
-		_, err = client.New(g.URL, token).Gateway(ctx)
+		_, err = client.New(g.URL, token, gateway.Trusting(e.root)).Gateway(ctx)
 	}
 	switch {
 	case err != nil:

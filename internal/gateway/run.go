@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"runtime/debug"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,15 +25,10 @@ import (
 	"github.com/errand-run/errand/internal/delivery"
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/server"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/session"
-	"github.com/errand-run/errand/internal/web"
 	"github.com/errand-run/errand/task"
 )
-
-// EnvListen overrides the configured address.
-const EnvListen = "ERRAND_LISTEN"
 
 const (
 	// The log is one file of up to this size and one older file.
@@ -99,12 +92,13 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 			return err
 		}
 	}
-	listener, err := listen(ctx, settings.Current())
+	listener, err := listen(ctx, root, settings.Current().Gateway)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	s.Gateway = api.Gateway{Running: true, PID: os.Getpid(), URL: urlOf(listener), Version: opts.Version}
+	s.Gateway = api.Gateway{Running: true, PID: os.Getpid(), URL: listener.url, Version: opts.Version}
+	s.OwnToken = credentials.Token
 
 	// Whoever hears that the gateway is ready must find what happened while none ran.
 	if _, err := s.Engine.CatchUp(ctx); err != nil {
@@ -112,17 +106,8 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	refresh := refresher(settings, s, log)
-	ui := web.New(web.Options{Service: s, Token: credentials.Token, Refresh: refresh, Log: log})
-	doors := &http.Server{
-		Handler:           server.New(server.Options{Service: s, Token: credentials.Token, Refresh: refresh, UI: ui}),
-		BaseContext:       func(net.Listener) context.Context { return ctx }, // Ends the calls that wait.
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	if err := lock.Announce(home.Gateway{PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version}); err != nil {
+	doors := newDoors(ctx, s, refresher(settings, s, log), log)
+	if err := lock.Announce(home.Gateway{PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version, Certificate: listener.certificate}); err != nil {
 		return err
 	}
 	log.Info("the gateway is ready", "url", s.Gateway.URL, "pid", s.Gateway.PID, "version", opts.Version)
@@ -176,8 +161,9 @@ func refresher(settings *config.Source, s *service.Service, log *slog.Logger) fu
 			log.Warn("the config is broken, so the running settings stay in force", "error", err)
 		case changed:
 			log.Info("the config was read again")
-			if settings.Current().Gateway.Listen != before.Gateway.Listen {
-				log.Warn("gateway.listen takes effect at the next errand gateway restart")
+			now := settings.Current().Gateway
+			if now.MaxRunning = before.Gateway.MaxRunning; now != before.Gateway {
+				log.Warn("the address and the TLS settings take effect at the next errand gateway restart")
 			}
 			s.Ledger.WakeAll()
 		}
@@ -216,29 +202,6 @@ func WebhookSecret(settings *config.Config, generated string) (string, error) {
 		return "", fmt.Errorf("the secret in %s cannot sign webhooks: %w", name, err)
 	}
 	return value, nil
-}
-
-func listen(ctx context.Context, settings *config.Config) (net.Listener, error) {
-	var lc net.ListenConfig
-	chosen := cmp.Or(strings.TrimSpace(os.Getenv(EnvListen)), settings.Gateway.Listen)
-	listener, err := lc.Listen(ctx, "tcp", cmp.Or(chosen, config.DefaultListen))
-	switch taken := errors.Is(err, syscall.EADDRINUSE); {
-	case taken && chosen == "":
-		return lc.Listen(ctx, "tcp", "127.0.0.1:0")
-	case taken:
-		return nil, fmt.Errorf("the address %s is already in use; stop the program that has it, or choose another with %s or gateway.listen", chosen, EnvListen)
-	case err != nil:
-		return nil, fmt.Errorf("%w; set %s or gateway.listen to an address such as %s", err, EnvListen, config.DefaultListen)
-	}
-	return listener, nil
-}
-
-func urlOf(listener net.Listener) string {
-	address := *listener.Addr().(*net.TCPAddr)
-	if address.IP.IsUnspecified() {
-		address.IP = net.IPv4(127, 0, 0, 1)
-	}
-	return "http://" + address.String()
 }
 
 // untilRootIsGone stops a gateway whose state root was deleted. No command could

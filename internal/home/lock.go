@@ -21,6 +21,8 @@ type Gateway struct {
 	// URL is empty until the gateway is ready.
 	URL     string `json:"url"`
 	Version string `json:"version"`
+	// Certificate is the SHA-256 of the one that it serves, if it uses TLS.
+	Certificate string `json:"certificate,omitempty"`
 	// Stopped is left by a gateway that was asked to stop, as opposed to one that died.
 	Stopped bool `json:"stopped,omitempty"`
 }

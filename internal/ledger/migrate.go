@@ -11,7 +11,7 @@ import (
 )
 
 // SchemaVersion is the number of migrations that this binary has.
-const SchemaVersion = 4
+const SchemaVersion = 5 // One for each file, in the order of their names.
 
 const versionTable = "errand_migrations"
 

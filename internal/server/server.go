@@ -4,13 +4,13 @@ package server
 
 import (
 	"context"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -21,58 +21,41 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// maxBody has room for the largest command, environment and prompt, as JSON.
-const maxBody = 16 << 20
-
 // Options are a server's parts.
 type Options struct {
 	Service *service.Service
-	Token   string
 	// Refresh picks up edits to the config. It is called before each request.
 	Refresh func()
+	// Patience is how long a client has to send a body.
+	Patience time.Duration
 	// UI may be nil.
-	UI UI
+	UI    UI
+	Doors []Door
+	// Routes are further handlers, by pattern, for requests that have some token. Each
+	// checks the scopes that it needs.
+	Routes map[string]http.Handler
 }
 
 // New returns the gateway's handler.
 func New(opts Options) http.Handler {
 	mux := http.NewServeMux()
-	r := router{api: humago.New(mux, apiConfig(opts.Service.Gateway.Version)), service: opts.Service}
+	r := router{api: humago.New(scopedMux{mux}, apiConfig(opts.Service.Gateway.Version)), service: opts.Service}
 	r.addTaskRoutes()
 	r.addStreamRoutes()
 	r.addFlowRoutes()
 	r.addCronRoutes()
 	r.addSessionRoutes()
+	r.addTokenRoutes()
 	r.addHealthRoutes()
 	if opts.UI != nil {
 		r.addUIRoutes(opts.UI)
+		opts.Doors = append(slices.Clone(opts.Doors), opts.UI)
+	}
+	for pattern, handler := range opts.Routes {
+		mux.Handle(pattern, handler)
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { refuseRoute(mux, w, req) })
-
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if opts.UI != nil && opts.UI.Serves(req) {
-			opts.UI.ServeHTTP(w, req)
-			return
-		}
-		if req.URL.Path != "/healthz" {
-			if !authorized(req, opts.Token) {
-				w.Header().Set("WWW-Authenticate", "Bearer")
-				writeError(w, &api.Error{
-					Status: http.StatusUnauthorized, Code: api.CodeUnauthorized,
-					Message: "the token is missing or wrong; send the one in the gateway's gateway.token as a bearer token",
-				})
-				return
-			}
-			opts.Refresh()
-		}
-		if id := req.Header.Get(api.HeaderTaskID); id != "" {
-			req = req.WithContext(service.FromTask(req.Context(), task.ID(id)))
-		}
-		// A body can only be JSON, and curl -d calls it a form unless told otherwise.
-		req.Header.Set("Content-Type", "application/json")
-		mux.ServeHTTP(w, req)
-	})
+	return guard{opts, mux}
 }
 
 // refuseRoute answers a request that matches no route.
@@ -89,11 +72,6 @@ func refuseRoute(mux *http.ServeMux, w http.ResponseWriter, req *http.Request) {
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
 	writeError(w, &api.Error{Status: http.StatusMethodNotAllowed, Code: api.CodeInvalid, Message: "this route takes " + strings.Join(allowed, " or ")})
-}
-
-func authorized(req *http.Request, token string) bool {
-	scheme, given, _ := strings.Cut(req.Header.Get("Authorization"), " ")
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(strings.TrimSpace(given)), []byte(token)) == 1
 }
 
 // The framework takes this as a global.
@@ -154,8 +132,6 @@ func newError(status int, message string, errs ...error) huma.StatusError {
 	switch {
 	case status >= http.StatusInternalServerError:
 		f.Code = api.CodeInternal
-	case status == http.StatusRequestEntityTooLarge:
-		f.Message = fmt.Sprintf("the request's body is over the limit of %d MiB", maxBody>>20)
 	case details != nil:
 		f.Status, f.Message = http.StatusBadRequest, "the request is not valid: "+strings.Join(details, "; ")
 	}
@@ -183,7 +159,12 @@ type router struct {
 // operation describes a route, given as a method and a path.
 func operation(route, id, summary string) huma.Operation {
 	method, path, _ := strings.Cut(route, " ")
-	return huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary, MaxBodyBytes: maxBody}
+	// The guard has read the body, within its own limits.
+	op := huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary, MaxBodyBytes: -1, BodyReadTimeout: -1}
+	if scope := scopeOf(route); scope != "" {
+		op.Security = []map[string][]string{{"token": {string(scope)}}}
+	}
+	return op
 }
 
 // handle adds a route whose answer is one JSON value.

@@ -96,8 +96,7 @@ func stream[In any](r router, op huma.Operation, contentType string, schema *hum
 	})
 }
 
-// streamWriter flushes each write. A reader may be as slow as it likes, as a
-// pager is: it holds up only its own stream.
+// streamWriter flushes each write. A slow reader holds up only its own stream.
 type streamWriter struct {
 	response    http.ResponseWriter
 	contentType string

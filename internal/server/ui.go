@@ -2,16 +2,13 @@ package server
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/errand-run/errand/client/api"
 )
 
 // UI is the Control UI, which shares the listener and lets browsers in by a cookie.
 type UI interface {
-	http.Handler
-	// Serves reports whether a request is the UI's to answer.
-	Serves(*http.Request) bool
+	Door
 	Link(context.Context, api.SignInRequest) (api.SignInLink, error)
 }
 

@@ -60,6 +60,12 @@ func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runti
 		d.Task.OwnerKey = "task:" + plain.Fit(string(d.Task.ParentTaskID), 64)
 	}
 
+	// What an agent starts through a command counts towards its breaker too.
+	if d.Task.ParentTaskID != "" {
+		if d.Depth, err = s.Ledger.WakeDepth(ctx, d.Task.ParentTaskID); err != nil {
+			return nil, err
+		}
+	}
 	err = s.address(ctx, d, c)
 	usual := task.Silent
 	if d.Destination != "" || d.Via != "" || runtime == task.ACP || runtime == task.Subagent {

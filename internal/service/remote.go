@@ -19,9 +19,13 @@ const (
 // Register enters work that runs elsewhere.
 func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, error) {
 	runtime, err := Choose("the runtime", cmp.Or(in.Runtime, task.CLI), task.Runtimes()...)
+	onlyReports := TokenOf(ctx).ID != "" && Require(ctx, api.ScopeAdmin) != nil
 	switch {
 	case err != nil:
 		return task.Task{}, err
+	case onlyReports && (in.SessionKey != "" || in.FlowID != "" || callerOf(ctx) != ""):
+		// To wake an agent with text of one's own is as good as to run a command.
+		return task.Task{}, forbidden("work that is tied to a session, a flow or another task needs a token with the scope admin")
 	case plain.Text(in.Text) == "":
 		return task.Task{}, invalid("the task's text is empty; say what the work is")
 	case in.LeaseMs != 0 && (in.LeaseMs < minLease.Milliseconds() || in.LeaseMs > maxLease.Milliseconds()):
@@ -44,6 +48,9 @@ func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, err
 	t.RunID, t.ChildSessionKey = cmp.Or(s.line(in.RunID), t.RunID), s.line(in.ChildSessionKey)
 
 	admitted, err := s.admit(ctx, d)
+	if err == nil && admitted.Runner != task.RunnerRemote && onlyReports {
+		return task.Task{}, forbidden("that key or id belongs to a task that errand runs itself")
+	}
 	if err == nil && admitted.Runner == task.RunnerRemote && admitted.Status.Active() {
 		s.Engine.Follow(ctx, admitted)
 	}

@@ -42,6 +42,8 @@ type Service struct {
 	Secrets func() secret.Set
 	// Environ returns the environment for work whose caller passes none.
 	Environ func() []string
+	// OwnToken is the gateway's, which has every scope. It is empty outside the gateway.
+	OwnToken string
 	// Gateway describes the gateway of this state root.
 	Gateway api.Gateway
 

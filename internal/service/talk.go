@@ -94,7 +94,12 @@ func (s *Service) take(ctx context.Context, r remark) (reply string, err error) 
 	if r.in.Route != nil && r.in.Route.Group {
 		r.text = r.sender + ": " + r.text
 	}
-	return "", s.Ledger.Tell(ctx, r.in, r.id, ledger.Item{Role: task.RoleUser, Text: r.text, Urgency: ledger.AtOnce, Route: r.in.Route})
+	// What an agent's own command says is no person's message, to the breaker.
+	depth, err := s.Ledger.WakeDepth(ctx, callerOf(ctx))
+	if err != nil {
+		return "", err
+	}
+	return "", s.Ledger.Tell(ctx, r.in, r.id, ledger.Item{Role: task.RoleUser, Text: r.text, Urgency: ledger.AtOnce, Route: r.in.Route, Depth: depth})
 }
 
 // followUp makes a message a task of the ACP agent that its conversation is bound to.

@@ -1,0 +1,43 @@
+package api
+
+import "github.com/errand-run/errand/task"
+
+// Scope is something that a token allows.
+type Scope string
+
+// The scopes.
+const (
+	ScopeRead   Scope = "read"   // look at anything, and change nothing
+	ScopeReport Scope = "report" // register, report and end work that runs elsewhere
+	ScopeAdmin  Scope = "admin"  // everything, and so to run any command
+)
+
+// Scopes lists every scope.
+func Scopes() []Scope { return []Scope{ScopeRead, ScopeReport, ScopeAdmin} }
+
+// Token is the record of a token. The token itself is not kept.
+type Token struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name,omitempty"`
+	Scopes    []Scope   `json:"scopes"`
+	CreatedAt task.Time `json:"createdAt"`
+	RevokedAt task.Time `json:"revokedAt,omitempty"`
+}
+
+// CreateToken asks for a new token.
+type CreateToken struct {
+	// Name, if set, must differ from that of every token that is not revoked.
+	Name   string  `json:"name,omitempty"`
+	Scopes []Scope `json:"scopes"`
+}
+
+// NewToken is a token's record, with the one sight of the token that there is.
+type NewToken struct {
+	Token
+	Secret string `json:"token"`
+}
+
+// TokenList is every token but the gateway's own, oldest first.
+type TokenList struct {
+	Tokens []Token `json:"tokens"`
+}

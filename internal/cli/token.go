@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/plain"
+)
+
+func (a *App) tokenCommand() *cobra.Command {
+	return group("token", "Make and revoke tokens for the API", a.createTokenCommand(), a.listTokensCommand(), a.revokeTokenCommand())
+}
+
+func (a *App) createTokenCommand() *cobra.Command {
+	var in api.CreateToken
+	var scopes []string
+	cmd := &cobra.Command{
+		Use:   "create [NAME]",
+		Short: "Make a token, and print it once",
+		Long: `Make a token, and print it. Only its hash is kept, so it cannot be shown again.
+
+  read    look at tasks, logs, sessions and metrics, and change nothing
+  report  register, report and end work that runs elsewhere
+  admin   everything, and so to run any command`,
+		Example: `  errand token create prometheus --scope read
+  errand token create nightly-export --scope read,report`,
+		Args: takes("one name", 0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				in.Name = args[0]
+			}
+			for _, scope := range scopes {
+				in.Scopes = append(in.Scopes, api.Scope(scope))
+			}
+			c, err := a.client()
+			if err != nil {
+				return err
+			}
+			made, err := c.CreateToken(cmd.Context(), in)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return printJSON(a.Stdout, made)
+			}
+			a.note("token %s has the scope %s; this is the only time that it is shown", made.ID, scopeList(made.Token))
+			_, err = fmt.Fprintln(a.Stdout, made.Secret)
+			return err
+		},
+	}
+	cmd.Flags().StringSliceVar(&scopes, "scope", []string{string(api.ScopeRead)}, "what it allows: read, report or admin, or several `SCOPES` with commas")
+	cmd.Flags().Var(textFlag(&in.Name), "name", "the `NAME`, if it is not given as an argument")
+	return a.jsonFlag(cmd)
+}
+
+func scopeList(t api.Token) string {
+	names := make([]string, len(t.Scopes))
+	for i, scope := range t.Scopes {
+		names[i] = string(scope)
+	}
+	return strings.Join(names, ",")
+}
+
+func (a *App) listTokensCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "list",
+		Short: "List the tokens",
+		Args:  noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			return look(ctx, a, func(r reader) (api.TokenList, error) { return r.Tokens(ctx) }, a.printTokens)
+		},
+	})
+}
+
+func (a *App) printTokens(list api.TokenList) error {
+	if len(list.Tokens) == 0 {
+		a.printf("No tokens but the gateway's own. Make one with: errand token create NAME --scope read\n")
+		return nil
+	}
+	return (&table[api.Token]{
+		screen: a.screen(), lastTitle: "Name", last: func(t api.Token, width int) string { return plain.Fit(t.Name, width) },
+		columns: []column[api.Token]{
+			{title: "Token", text: func(t api.Token) string { return t.ID }},
+			{title: "Scope", text: scopeList},
+			{title: "Created", text: func(t api.Token) string { return t.CreatedAt.Time().Format("2006-01-02") }},
+			{title: "State", text: func(t api.Token) string {
+				if t.RevokedAt != 0 {
+					return "revoked"
+				}
+				return "valid"
+			}},
+		},
+	}).print(a.Stdout, list.Tokens)
+}
+
+func (a *App) revokeTokenCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "revoke ID",
+		Short: "End a token, and the requests that are using it",
+		Args:  takes("one token's id or name", 1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := a.client()
+			if err != nil {
+				return err
+			}
+			t, err := c.RevokeToken(cmd.Context(), args[0])
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return printJSON(a.Stdout, t)
+			}
+			a.printf("Revoked token %s\n", t.ID)
+			return nil
+		},
+	})
+}

@@ -1,0 +1,28 @@
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/errand-run/errand/internal/server"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/web"
+)
+
+// newDoors returns the server of every protocol. Its calls end with ctx.
+func newDoors(ctx context.Context, s *service.Service, refresh func(), log *slog.Logger) *http.Server {
+	opts := server.Options{Service: s, Refresh: refresh, Patience: server.Patience, Routes: map[string]http.Handler{}}
+	opts.UI = web.New(web.Options{Service: s, Token: s.OwnToken, Refresh: refresh, Log: log})
+
+	return &http.Server{
+		Handler:           server.New(opts),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+}

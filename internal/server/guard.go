@@ -1,0 +1,173 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/task"
+)
+
+const (
+	// maxBody has room for the largest command, environment and prompt, as JSON.
+	maxBody = 16 << 20
+	// Patience is how long a client has to send its body, and to take each part of an answer.
+	Patience = 30 * time.Second
+)
+
+// Door is a protocol on the same listener that lets its callers in by itself.
+type Door interface {
+	http.Handler
+	// Serves reports whether a request is the door's to answer.
+	Serves(*http.Request) bool
+}
+
+// guard lets in the requests that have a token, and reads their bodies.
+type guard struct {
+	Options
+	next http.Handler
+}
+
+func (g guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	// This comes first, since the body of a request that is refused is read too.
+	if req.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(g.Patience))
+	}
+	for _, door := range g.Doors {
+		if door.Serves(req) {
+			door.ServeHTTP(w, req)
+			return
+		}
+	}
+	ctx := req.Context()
+	if req.URL.Path != "/healthz" {
+		var done context.CancelFunc
+		var err error
+		if ctx, done, err = g.Service.Authenticate(ctx, bearer(req)); err != nil {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeError(w, asAPIError(err))
+			return
+		}
+		defer done()
+		if err := readBody(w, req); err != nil {
+			writeError(w, err)
+			return
+		}
+		g.Refresh()
+	}
+	if id := req.Header.Get(api.HeaderTaskID); id != "" {
+		ctx = service.FromTask(ctx, task.ID(id))
+	}
+	// A body can only be JSON, and curl -d calls it a form unless told otherwise.
+	req.Header.Set("Content-Type", "application/json")
+	g.next.ServeHTTP(w, req.WithContext(ctx))
+}
+
+func bearer(req *http.Request) string {
+	if scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return ""
+}
+
+// readBody takes in the whole body, after which the call may wait as long as it likes.
+func readBody(w http.ResponseWriter, req *http.Request) *api.Error {
+	if req.ContentLength == 0 {
+		return nil
+	}
+	tooLarge := &api.Error{Status: http.StatusRequestEntityTooLarge, Code: api.CodeInvalid, Message: fmt.Sprintf("the request's body is over the limit of %d MiB", maxBody>>20)}
+	if req.ContentLength > maxBody {
+		return tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, maxBody))
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return tooLarge
+	case err != nil:
+		return &api.Error{Status: http.StatusRequestTimeout, Code: api.CodeInvalid, Message: "the request's body did not arrive whole and in time"}
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	return nil
+}
+
+// scopeOf returns what a route needs, given as a method and a path.
+func scopeOf(route string) api.Scope {
+	switch route {
+	case "GET /healthz":
+		return ""
+	case "POST /v1/tasks/register", "POST /v1/tasks/{id}/report", "POST /v1/tasks/{id}/end":
+		return api.ScopeReport
+	case "GET /v1/tokens":
+		return api.ScopeAdmin
+	}
+	if strings.HasPrefix(route, "GET ") {
+		return api.ScopeRead
+	}
+	return api.ScopeAdmin
+}
+
+// Needing refuses the requests whose tokens lack a scope.
+func Needing(scope api.Scope, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if err := service.Require(req.Context(), scope); err != nil && scope != "" {
+			writeError(w, asAPIError(err))
+			return
+		}
+		next.ServeHTTP(w, req)
+	})
+}
+
+// scopedMux gives each route its scope as it is added, so that none can lack one.
+type scopedMux struct{ *http.ServeMux }
+
+func (m scopedMux) HandleFunc(route string, handler func(http.ResponseWriter, *http.Request)) {
+	m.Handle(route, Needing(scopeOf(route), http.HandlerFunc(handler)))
+}
+
+// Impatient returns a listener that drops a client which takes none of what it is sent
+// for that long. A stream that is dropped can be resumed.
+func Impatient(l net.Listener, patience time.Duration) net.Listener {
+	return impatientListener{l, patience}
+}
+
+type impatientListener struct {
+	net.Listener
+	patience time.Duration
+}
+
+func (l impatientListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return impatientConn{conn.(*net.TCPConn), l.patience}, nil
+}
+
+type impatientConn struct {
+	*net.TCPConn
+	patience time.Duration
+}
+
+func (c impatientConn) Write(p []byte) (written int, err error) {
+	const part = 64 << 10
+	for n := 0; len(p) > 0 && err == nil; p, written = p[n:], written+n {
+		_ = c.SetWriteDeadline(time.Now().Add(c.patience))
+		n, err = c.TCPConn.Write(p[:min(len(p), part)])
+	}
+	return written, err
+}
+
+// ReadFrom keeps a file from being sent around Write, with a deadline that is long past.
+func (c impatientConn) ReadFrom(r io.Reader) (int64, error) {
+	return io.Copy(struct{ io.Writer }{c}, r)
+}

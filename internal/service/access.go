@@ -1,0 +1,128 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/ledger"
+)
+
+// OwnTokenID stands for the gateway's own token, which has every scope and no record.
+const OwnTokenID = "gateway"
+
+// ErrRevoked is the cause of a context that has ended with its token.
+var ErrRevoked = errors.New("the token was revoked")
+
+type tokenKey struct{}
+
+// TokenOf returns the token that a door has let a call in with. It has no scopes if
+// there is none.
+func TokenOf(ctx context.Context) api.Token {
+	t, _ := ctx.Value(tokenKey{}).(api.Token)
+	return t
+}
+
+// Require refuses a call whose token lacks a scope. Each door calls it for each request.
+func Require(ctx context.Context, scope api.Scope) error {
+	if has := TokenOf(ctx).Scopes; slices.Contains(has, scope) || slices.Contains(has, api.ScopeAdmin) {
+		return nil
+	}
+	return forbidden("the token lacks the scope %s; make one that has it with errand token create --scope %[1]s", scope)
+}
+
+func forbidden(format string, args ...any) error {
+	return &api.Error{Status: http.StatusForbidden, Code: api.CodeForbidden, Message: "refused: " + fmt.Sprintf(format, args...)}
+}
+
+func hashOf(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
+
+// Authenticate returns a context that carries the token, and ends if that is revoked.
+// The caller cancels it when the request or the connection is over.
+func (s *Service) Authenticate(ctx context.Context, secret string) (context.Context, context.CancelFunc, error) {
+	secret = strings.TrimSpace(secret)
+	if s.OwnToken != "" && subtle.ConstantTimeCompare([]byte(secret), []byte(s.OwnToken)) == 1 {
+		return s.AuthenticateID(ctx, OwnTokenID)
+	}
+	return s.whileValid(ctx, func() (api.Token, bool, error) { return s.Ledger.TokenByHash(ctx, hashOf(secret)) })
+}
+
+// AuthenticateID is Authenticate for a door that has its own proof that a token's
+// holder sent the caller, as a signed cookie is.
+func (s *Service) AuthenticateID(ctx context.Context, id string) (context.Context, context.CancelFunc, error) {
+	if id == OwnTokenID {
+		ctx, cancel := context.WithCancel(context.WithValue(ctx, tokenKey{}, api.Token{ID: id, Scopes: []api.Scope{api.ScopeAdmin}}))
+		return ctx, cancel, nil
+	}
+	return s.whileValid(ctx, func() (api.Token, bool, error) { return s.Ledger.TokenByID(ctx, id) })
+}
+
+func (s *Service) whileValid(ctx context.Context, find func() (api.Token, bool, error)) (context.Context, context.CancelFunc, error) {
+	revoked, stop := s.Ledger.Watch(ledger.TopicTokens)
+	t, valid, err := find()
+	if !valid {
+		stop()
+		return nil, nil, cmp.Or(explain(err), error(&api.Error{
+			Status: http.StatusUnauthorized, Code: api.CodeUnauthorized,
+			Message: "the token is missing, wrong or revoked; send the one in the gateway's gateway.token, or one from errand token create",
+		}))
+	}
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, tokenKey{}, t))
+	go func() {
+		defer stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-revoked:
+			}
+			if _, valid, _ := find(); !valid {
+				cancel(ErrRevoked)
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }, nil
+}
+
+// CreateToken makes a token.
+func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewToken, error) {
+	err := checkSizes(sized{"the name", len(in.Name), maxName}, sized{"the list of scopes", len(in.Scopes), maxName})
+	if len(in.Scopes) == 0 {
+		in.Scopes = []api.Scope{""} // Which is refused with the choices.
+	}
+	for i := range in.Scopes {
+		err = cmp.Or(err, chooseInPlace("the scope", &in.Scopes[i], api.Scopes()...))
+	}
+	if err != nil {
+		return api.NewToken{}, err
+	}
+	t := api.Token{ID: uuid.NewString()[:8], Name: s.line(in.Name), Scopes: slices.Compact(slices.Sorted(slices.Values(in.Scopes)))}
+	secret := "errand_" + rand.Text() + rand.Text()
+	t, err = s.Ledger.AddToken(ctx, t, hashOf(secret))
+	if err != nil {
+		return api.NewToken{}, explain(err)
+	}
+	return api.NewToken{Token: t, Secret: secret}, nil
+}
+
+// Tokens lists the tokens.
+func (s *Service) Tokens(ctx context.Context) (api.TokenList, error) {
+	tokens, err := s.Ledger.Tokens(ctx)
+	return answer(api.TokenList{Tokens: tokens}, err)
+}
+
+// RevokeToken ends a token, and the requests that are using it.
+func (s *Service) RevokeToken(ctx context.Context, lookup string) (api.Token, error) {
+	t, err := s.Ledger.RevokeToken(ctx, strings.TrimSpace(lookup))
+	return t, withHint(err, "errand token list")
+}
