@@ -71,3 +71,41 @@ func ExampleClient_CreateFlow() {
 	fmt.Println(f.Status, api.HasCode(err, api.CodeConflict))
 	// Output: waiting true
 }
+
+func ExampleClient_EventsSeq() {
+	url, token, stop := startGateway()
+	defer stop()
+	c, ctx := client.New(url, token), context.Background()
+
+	t, err := c.Submit(ctx, api.Submit{Request: task.Request{Command: []task.OSString{"true"}}})
+	if err != nil {
+		log.Panic(err)
+	}
+	// The loop would go on through a restart of the gateway, and miss nothing.
+	for event, err := range c.EventsSeq(ctx, api.EventQuery{Task: string(t.ID), After: new(int64)}) {
+		if err != nil {
+			log.Panic(err)
+		}
+		if fmt.Println(event.Kind); event.Status.Terminal() {
+			break
+		}
+	}
+	// Output:
+	// created
+	// started
+	// ended
+}
+
+func ExampleClient_CreateToken() {
+	url, token, stop := startGateway()
+	defer stop()
+	ctx := context.Background()
+
+	made, err := client.New(url, token).CreateToken(ctx, api.CreateToken{Name: "dashboard", Scopes: []api.Scope{api.ScopeRead}})
+	if err != nil {
+		log.Panic(err)
+	}
+	_, err = client.New(url, made.Secret).Submit(ctx, api.Submit{Request: task.Request{Command: []task.OSString{"true"}}})
+	fmt.Println(api.HasCode(err, api.CodeForbidden))
+	// Output: true
+}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"iter"
 	"net/http"
 	"strconv"
 
@@ -44,7 +45,23 @@ func (c *Client) Events(ctx context.Context, q api.EventQuery, each func(task.Ev
 	return follow(ctx, c, r, func(e task.Event) (bool, error) { return false, each(e) })
 }
 
-// pin returns a lookup that still names the same task when a stream is resumed.
+// EventsSeq is Events as an iterator. It yields an error only as its last value.
+func (c *Client) EventsSeq(ctx context.Context, q api.EventQuery) iter.Seq2[task.Event, error] {
+	return func(yield func(task.Event, error) bool) {
+		enough := errors.New("the loop has ended")
+		err := c.Events(ctx, q, func(e task.Event) error {
+			if !yield(e, nil) {
+				return enough
+			}
+			return nil
+		})
+		if !errors.Is(err, enough) {
+			yield(task.Event{}, err)
+		}
+	}
+}
+
+// pin returns a lookup that still names the same task when a call is repeated.
 // A session key names the newest of its tasks, and a prefix can become ambiguous.
 func (c *Client) pin(ctx context.Context, lookup string) (string, error) {
 	if uuid.Validate(lookup) == nil {

@@ -49,12 +49,11 @@ func (c *Client) History(ctx context.Context, lookup string) (api.History, error
 
 // Wait returns the task once it has ended.
 func (c *Client) Wait(ctx context.Context, lookup string) (task.Task, error) {
-	// A session key may name another task by the time the call is repeated.
-	t, err := c.Task(ctx, lookup)
-	if err != nil || !t.Status.Active() {
-		return t, err
+	lookup, err := c.pin(ctx, lookup)
+	if err != nil {
+		return task.Task{}, err
 	}
-	return call[task.Task](ctx, c, waiting, request{method: http.MethodGet, path: taskPath(string(t.ID), "/wait")})
+	return call[task.Task](ctx, c, waiting, request{method: http.MethodGet, path: taskPath(lookup, "/wait")})
 }
 
 // Cancel stores a cancel for a task and for all that it started. Wait tells when

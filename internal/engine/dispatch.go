@@ -21,7 +21,7 @@ type Queue interface {
 
 // dispatch keeps a lane's free slots filled from the queue.
 func (e *Engine) dispatch(ctx context.Context, lane task.Lane, supervise func(task.Task)) {
-	changed, stop := e.Ledger.Watch(ledger.TopicQueue)
+	changed, stop := e.Ledger.Watch(ledger.TopicQueue(lane))
 	defer stop()
 	var retry backoff
 	for {
@@ -94,7 +94,9 @@ func (e *Engine) Park(id task.ID) (unpark func()) {
 	e.mu.Lock()
 	e.parked[id]++
 	e.mu.Unlock()
-	e.Ledger.Wake(ledger.TopicQueue)
+	for _, lane := range task.Lanes() {
+		e.Ledger.Wake(ledger.TopicQueue(lane))
+	}
 	return func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()

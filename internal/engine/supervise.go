@@ -111,7 +111,7 @@ func (s *supervisor) start(ctx context.Context, t task.Task) (Report, error) {
 		_, recordErr := s.Ledger.RecordStall(ctx, t, "a chance to start ("+err.Error()+")")
 		return Report{}, errors.Join(err, recordErr)
 	}
-	s.Ledger.Wake(ledger.TopicTask(t.ID)) // There is a log to follow now.
+	s.Ledger.Wake(ledger.TopicLog(t.ID))
 	return s.runner.Probe(ctx, t), nil
 }
 

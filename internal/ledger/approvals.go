@@ -141,7 +141,7 @@ func (tx *tx) recordApproval(ctx context.Context, t task.Task, kind task.EventKi
 		t.ApprovalID, t.WaitingFor = all[i].ID, "approval: "+describe.Permission(all[i].Title)
 	}
 	touch(&t, tx.now)
-	tx.changed = append(tx.changed, TopicQueue)
+	tx.changed = append(tx.changed, TopicQueue(t.Lane))
 	return tx.record(ctx, t, kind, message)
 }
 

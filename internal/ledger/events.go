@@ -29,6 +29,7 @@ func (tx *tx) addEvent(ctx context.Context, t task.Task, kind task.EventKind, me
 	}
 	switch kind {
 	case task.EventEnded:
+		tx.changed = append(tx.changed, TopicEnd(t.ID))
 		e.At = t.EndedAt // The gateway may have been down at the time.
 	case task.EventImported:
 		e.At = tx.now

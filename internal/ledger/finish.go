@@ -81,7 +81,7 @@ func (tx *tx) endAttempt(ctx context.Context, t task.Task, end task.Ending) (tas
 			return t, err
 		}
 	}
-	tx.changed = append(tx.changed, TopicQueue)
+	tx.changed = append(tx.changed, TopicQueue(t.Lane))
 	retry := end.Status.Failure() && t.Attempt < t.MaxAttempts
 	if t.CancelRequestedAt == 0 {
 		if retry {

@@ -134,6 +134,11 @@ func (tx *tx) saveFlow(ctx context.Context, f task.Flow) (task.Flow, error) {
 	if stored.Revision != f.Revision {
 		return f, conflict("flow %s changed meanwhile; read it again", f.ID.Short())
 	}
+	return tx.replaceFlow(ctx, stored, f)
+}
+
+// replaceFlow is saveFlow for a caller that has just read the flow.
+func (tx *tx) replaceFlow(ctx context.Context, stored, f task.Flow) (_ task.Flow, err error) {
 	f.Revision++
 	cs := changingFlowColumns(&f).changedFrom(changingFlowColumns(&stored))
 	_, err = tx.exec(ctx, `UPDATE flow_runs SET `+cs.assignments(2)+` WHERE flow_id = $1`, append([]any{f.ID}, cs.fields()...)...)
@@ -184,7 +189,7 @@ func (tx *tx) followTask(ctx context.Context, t task.Task) error {
 		return err
 	case f.Mode == task.Mirrored:
 		if next := mirror(f, t); next.Status != f.Status || next.UpdatedAt != f.UpdatedAt {
-			_, err = tx.saveFlow(ctx, next)
+			_, err = tx.replaceFlow(ctx, f, next)
 		}
 	case f.ControllerID == task.FileController:
 		err = tx.followStep(ctx, f)

@@ -165,7 +165,11 @@ func collect[T any](ctx context.Context, s *statements, fields func(*T) []any, q
 
 // first returns the first row of a query, and whether there is one.
 func first[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) (row T, found bool, err error) {
-	rows, err := collect(ctx, s, fields, query, args...)
+	if err := ctx.Err(); err != nil {
+		return row, false, err
+	}
+	// To watch the context would cost two goroutines, which is more than the query does.
+	rows, err := collect(context.WithoutCancel(ctx), s, fields, query, args...)
 	if len(rows) == 0 {
 		return row, false, err
 	}

@@ -16,6 +16,7 @@ const never task.Time = 7_000_000_000_000
 // pause puts a task in the queue without a claim to a slot. It stays there until it
 // is released, or until is past.
 func (tx *tx) pause(ctx context.Context, t task.Task, waitingFor string, until task.Time) (task.Task, error) {
+	tx.changed = append(tx.changed, TopicQueue(t.Lane))
 	t.PausedAt, t.WaitingFor = touch(&t, tx.now), waitingFor
 	t, err := tx.record(ctx, t, task.EventPaused, "waiting for "+waitingFor)
 	if err != nil {
@@ -27,7 +28,7 @@ func (tx *tx) pause(ctx context.Context, t task.Task, waitingFor string, until t
 // release sends a paused task to the head of its lane. One that has started stays
 // paused until it has a slot again.
 func (tx *tx) release(ctx context.Context, t task.Task, due task.Time) (task.Task, error) {
-	tx.changed = append(tx.changed, TopicQueue)
+	tx.changed = append(tx.changed, TopicQueue(t.Lane))
 	_, err := tx.exec(ctx, `UPDATE task_queue SET lane = $2, behind = NULL,
 		not_before = CASE WHEN not_before < $3 THEN not_before ELSE $3 END WHERE task_id = $1`, t.ID, t.Lane, due)
 	if err != nil {

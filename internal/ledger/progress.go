@@ -102,7 +102,7 @@ func (l *Ledger) RecordGone(ctx context.Context, t task.Task, reason string) (ta
 			message += "; its last progress: " + t.Progress
 		}
 		t.GoneSince, t.Progress, t.WaitingFor = tx.now, "its runner is gone: "+reason, ""
-		tx.changed = append(tx.changed, TopicQueue)
+		tx.changed = append(tx.changed, TopicQueue(t.Lane))
 		return tx.record(ctx, t, task.EventRunnerGone, message)
 	})
 }

@@ -25,7 +25,7 @@ func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
 }
 
 func (tx *tx) putInQueue(ctx context.Context, t task.Task, lane task.Lane, round int64, notBefore task.Time) error {
-	tx.changed = append(tx.changed, TopicQueue)
+	tx.changed = append(tx.changed, TopicQueue(lane))
 	_, err := tx.exec(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane) VALUES ($1, $2, $3, $4, $5, $6)`,
 		t.ID, text(&t.OwnerKey), round, tx.lastEventID, notBefore, lane)
 	return err

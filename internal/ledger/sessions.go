@@ -46,21 +46,19 @@ func sessionColumns(s *Session) columns {
 	}, changingSessionColumns(s)...)
 }
 
+func sessionFields(s *Session) []any { return sessionColumns(s).fields() }
+
 var selectSessions = sync.OnceValue(func() string {
 	return `SELECT ` + sessionColumns(&Session{}).names("s.") + ` FROM sessions s `
 })
 
 func (r reader) sessions(ctx context.Context, rest string, args ...any) ([]Session, error) {
-	return collect(ctx, r.statements, func(s *Session) []any { return sessionColumns(s).fields() }, selectSessions()+rest, args...)
+	return collect(ctx, r.statements, sessionFields, selectSessions()+rest, args...)
 }
 
 // FindSession returns the session with this key, if there is one.
 func (r reader) FindSession(ctx context.Context, key string) (Session, bool, error) {
-	found, err := r.sessions(ctx, `WHERE s.session_key = $1`, key)
-	if len(found) == 0 {
-		return Session{}, false, err
-	}
-	return found[0], true, nil
+	return first(ctx, r.statements, sessionFields, selectSessions()+`WHERE s.session_key = $1`, key)
 }
 
 // Session is FindSession for a session that must exist.

@@ -86,6 +86,8 @@ var selectTasks = sync.OnceValue(func() string {
 		FROM task_runs t LEFT JOIN task_delivery_state d ON d.task_id = t.task_id `
 })
 
+var selectTask = sync.OnceValue(func() string { return `SELECT ` + selectTasks() + `WHERE t.task_id = $1` })
+
 const (
 	newestFirst = ` ORDER BY t.created_at DESC, t.created_order DESC, t.task_id DESC`
 	oldestFirst = ` ORDER BY t.created_at, t.created_order, t.task_id`
@@ -98,14 +100,11 @@ func (r reader) tasks(ctx context.Context, rest string, args ...any) ([]task.Tas
 
 // Task returns the task with exactly this id.
 func (r reader) Task(ctx context.Context, id task.ID) (task.Task, error) {
-	tasks, err := r.tasks(ctx, `WHERE t.task_id = $1`, id)
-	if err != nil {
-		return task.Task{}, err
+	t, found, err := first(ctx, r.statements, taskFields, selectTask(), id)
+	if !found && err == nil {
+		err = errorOf(ErrNotFound, "no task matches %q", id)
 	}
-	if len(tasks) == 0 {
-		return task.Task{}, errorOf(ErrNotFound, "no task matches %q", id)
-	}
-	return tasks[0], nil
+	return t, err
 }
 
 // Request returns what a task was asked to run, with its secrets masked.

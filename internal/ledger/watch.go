@@ -14,7 +14,6 @@ type Topic string
 // The topics that need no argument.
 const (
 	TopicEvents  Topic = "events"  // any new event
-	TopicQueue   Topic = "queue"   // work was queued, or a slot came free
 	TopicOutbox  Topic = "outbox"  // a notice became owed
 	TopicInboxes Topic = "inboxes" // a session may have reason to take a turn
 	TopicJobs    Topic = "jobs"    // a job has a new due time
@@ -24,6 +23,15 @@ const (
 
 // TopicTask covers the events of one task.
 func TopicTask(id task.ID) Topic { return Topic("task " + id) }
+
+// TopicEnd covers one task's end alone.
+func TopicEnd(id task.ID) Topic { return Topic("end " + id) }
+
+// TopicLog is woken when a task has a new log to follow. No commit touches it.
+func TopicLog(id task.ID) Topic { return Topic("log " + id) }
+
+// TopicQueue is woken when work is queued in a lane, or one of its slots comes free.
+func TopicQueue(lane task.Lane) Topic { return Topic("queue " + lane) }
 
 // TopicSession covers one session's record, transcript and inbox.
 func TopicSession(key string) Topic { return Topic("session " + key) }

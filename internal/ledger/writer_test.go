@@ -88,7 +88,7 @@ func TestACommitWakesThoseWhoWatchWhatItTouched(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.run("t", notify(task.DoneOnly))
 		want := map[ledger.Topic]bool{
-			ledger.TopicEvents: true, ledger.TopicQueue: true, ledger.TopicOutbox: true,
+			ledger.TopicEvents: true, ledger.TopicQueue(task.LanePool): true, ledger.TopicOutbox: true,
 			ledger.TopicTask("t"): true, ledger.TopicDestination(hook): true,
 			ledger.TopicTask("other"): false, ledger.TopicDestination("other"): false,
 		}

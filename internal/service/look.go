@@ -82,26 +82,28 @@ func (s *Service) History(ctx context.Context, lookup string) (api.History, erro
 
 // Wait returns the task once it has ended.
 func (s *Service) Wait(ctx context.Context, lookup string) (task.Task, error) {
+	// Most callers give a whole id, so one read before the end is enough.
+	ended, stop := s.Ledger.Watch(ledger.TopicEnd(task.ID(lookup)))
+	defer stop()
 	t, err := s.Task(ctx, lookup)
-	if err != nil || !t.Status.Active() {
+	switch {
+	case err != nil || !t.Status.Active():
 		return t, err
-	}
-	if t.ID == callerOf(ctx) {
+	case string(t.ID) != lookup:
+		return s.Wait(ctx, string(t.ID))
+	case t.ID == callerOf(ctx):
 		return t, invalid("task %s cannot wait for itself", t.ID.Short())
 	}
 	defer s.whileWaiting(ctx)()
-	changed, stop := s.Ledger.Watch(ledger.TopicTask(t.ID))
-	defer stop()
-	for {
-		if t, err = s.Ledger.Task(ctx, t.ID); err != nil || !t.Status.Active() {
-			return answer(t, err)
-		}
+	for err == nil && t.Status.Active() {
 		select {
-		case <-changed:
+		case <-ended:
+			t, err = s.Ledger.Task(ctx, t.ID)
 		case <-ctx.Done():
-			return answer(t, ctx.Err())
+			err = ctx.Err()
 		}
 	}
+	return answer(t, err)
 }
 
 // Logs gives each chunk of a task's log to each. The first chunk is empty, and

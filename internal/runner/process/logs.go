@@ -48,6 +48,8 @@ func (s *Store) ReadLog(ctx context.Context, t task.Task, query api.LogQuery, fr
 	defer cancel()
 	committed, stop := s.Ledger.Watch(ledger.TopicTask(t.ID))
 	defer stop()
+	begun, stop := s.Ledger.Watch(ledger.TopicLog(t.ID))
+	defer stop()
 
 	r := &logReader{dir: s.of(t.ID), query: query, send: send, at: from}
 	if from == (LogCursor{}) {
@@ -83,6 +85,7 @@ func (s *Store) ReadLog(ctx context.Context, t task.Task, query api.LogQuery, fr
 				printed = nil
 			}
 		case <-committed:
+		case <-begun:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
