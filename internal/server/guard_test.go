@@ -22,10 +22,10 @@ import (
 const patience = 200 * time.Millisecond
 
 // dial serves the routes, and returns a connection that has sent a request's start.
-func dial(t *testing.T, routes map[string]http.Handler, request string) net.Conn {
+func dial(t *testing.T, bodyTime time.Duration, routes map[string]http.Handler, request string) net.Conn {
 	t.Helper()
 	s := &service.Service{OwnToken: "own", Ledger: ledgertest.SQLite(t).Ledger}
-	gateway := httptest.NewUnstartedServer(server.New(server.Options{Service: s, Refresh: func() {}, Patience: patience, Routes: routes}))
+	gateway := httptest.NewUnstartedServer(server.New(server.Options{Service: s, Refresh: func() {}, Patience: bodyTime, Routes: routes}))
 	gateway.Listener = server.Impatient(gateway.Listener, patience)
 	gateway.Start()
 	t.Cleanup(gateway.Close)
@@ -47,11 +47,16 @@ func TestABodyThatIsTooLargeOrTooSlowIsCutOff(t *testing.T) {
 		want    int
 	}{
 		"declared too large": {fmt.Sprintf("%sown\r\nContent-Length: %d\r\n\r\n", start, over), 413},
+		"found too large":    {fmt.Sprintf("%sown\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s", start, over, strings.Repeat(" ", over)+"\r\n0\r\n\r\n"), 413},
 		"slow":               {start + "own\r\nContent-Length: 10\r\n\r\n{", 408},
 		"slow, from anybody": {start + "other\r\nContent-Length: 10\r\n\r\n{", 401},
 	} {
 		t.Run(name, func(t *testing.T) {
-			answer := bufio.NewReader(dial(t, nil, c.request))
+			bodyTime := patience
+			if c.want == 413 {
+				bodyTime = time.Minute
+			}
+			answer := bufio.NewReader(dial(t, bodyTime, nil, c.request))
 			rest, err := io.ReadAll(answer) // It ends only when the server hangs up.
 			if want := fmt.Sprint("HTTP/1.1 ", c.want); !strings.HasPrefix(string(rest), want) || err != nil {
 				t.Errorf("got %.40q, %v; want %s", rest, err, want)
@@ -62,7 +67,7 @@ func TestABodyThatIsTooLargeOrTooSlowIsCutOff(t *testing.T) {
 
 func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 	dropped := make(chan error)
-	dial(t, map[string]http.Handler{"GET /endless": http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	dial(t, patience, map[string]http.Handler{"GET /endless": http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		var err error
 		for err == nil {
 			_, err = w.Write(make([]byte, 1<<20))
@@ -75,7 +80,7 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 }
 
 func TestACallMayWaitLongAfterItsBody(t *testing.T) {
-	conn := dial(t, map[string]http.Handler{"POST /wait": http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	conn := dial(t, patience, map[string]http.Handler{"POST /wait": http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case <-time.After(3 * patience):
 		case <-r.Context().Done():
