@@ -119,7 +119,12 @@ func (tx *tx) prompt(ctx context.Context, t task.Task, r task.Request, depth int
 	if t.Runner != task.RunnerAgent {
 		return nil
 	}
-	return tx.post(ctx, t.ChildSessionKey, Item{Role: task.RoleUser, Text: r.Prompt, ForTask: t.ID, Depth: depth})
+	item := Item{Role: task.RoleUser, Text: r.Prompt, ForTask: t.ID, Depth: depth}
+	if depth > 0 {
+		// A turn takes no depth from a quiet item, and the jobs that it adds would escape the breaker.
+		item.Urgency = IfWaiting
+	}
+	return tx.post(ctx, t.ChildSessionKey, item)
 }
 
 func (tx *tx) checkParent(ctx context.Context, t *task.Task) error {
