@@ -64,7 +64,8 @@ approve = "Push it?"
 	contains(t, w.awaitLines("notices", 3)[2], "Push it?", "errand tasks approve")
 	w.KillGateway()
 	contains(t, w.Run("tasks", "flow", "show", id), "reused", "Push it?")
-	w.Run("tasks", "approve", string(ask.ID))
+	same(t, "the step that asks", ask.Label, "ok")
+	w.Run("tasks", "approve", id)
 	same(t, "status", w.Wait(id).Status, task.Succeeded)
 	same(t, "what ran", w.lines("ran"), []string{"build", "artefact", "artefact", "artefact"})
 }

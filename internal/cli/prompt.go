@@ -114,7 +114,11 @@ func (a *App) ask(ctx context.Context, c *client.Client, t task.Task) {
 	fd, _ := terminal(a.Stdin)
 	// A "y" that was meant for an earlier request must not allow this one unseen.
 	discardInput(fd)
-	fmt.Fprintf(a.Stderr, "\nThe agent asks for %s\nAllow it? [y/N] ", plain.Line(t.WaitingFor))
+	who := "The agent"
+	if t.Kind == task.KindStep {
+		who = "Step " + plain.Line(t.Label)
+	}
+	fmt.Fprintf(a.Stderr, "\n%s asks for %s\nAllow it? [y/N] ", who, plain.Line(t.WaitingFor))
 	line, err := readLine(ctx, fd)
 	if err != nil {
 		if fmt.Fprintln(a.Stderr); ctx.Err() == nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// MaxJobs bounds the jobs of a ledger, and MaxSessionJobs those of one session.
-const MaxJobs, MaxSessionJobs = 100_000, 100
+// maxJobs bounds the jobs of a ledger, and maxSessionJobs those that an agent adds to a session.
+const maxJobs, maxSessionJobs = 100_000, 100
 
 // Job is a job as it is stored. Its State lacks NextRunAt and RunningAt, which follow
 // from the rest.
@@ -133,10 +133,10 @@ func (tx *tx) insertJob(ctx context.Context, j Job) error {
 	switch {
 	case err != nil:
 		return err
-	case all >= MaxJobs:
-		return conflict("there are %d jobs, which is the limit; remove some", MaxJobs)
-	case own >= MaxSessionJobs && j.State.WakeDepth > 0:
-		return conflict("this session has %d jobs, which is the limit for an agent; remove some", MaxSessionJobs)
+	case all >= maxJobs:
+		return conflict("there are %d jobs, which is the limit; remove some", maxJobs)
+	case own >= maxSessionJobs && j.State.WakeDepth > 0:
+		return conflict("this session has %d jobs, which is the limit for an agent; remove some", maxSessionJobs)
 	}
 	tx.changed = append(tx.changed, TopicJobs)
 	cs := jobColumns(&j)

@@ -51,7 +51,7 @@ func parseExpr(text, tz string, delay task.Time) (Times, error) {
 	if fields[len(fields)-1] = weekday; !both {
 		options |= cron.DowOrDom
 	}
-	parsed, err := cron.NewParser(options).Parse(strings.Join(fields, " "))
+	parsed, err := cron.MustNewParser(options).Parse(strings.Join(fields, " "))
 	if err != nil {
 		return nil, fmt.Errorf("the cron expression %.80q cannot be read: %w", text, err)
 	}

@@ -222,9 +222,8 @@ func (s *Service) addressRun(ctx context.Context, d *draft, spec task.JobSpec) e
 		d.sendTo(&delivery.Origin)
 		return nil
 	case delivery.Mode == task.DeliverAnnounce:
-		session, _ := s.conversation(spec.SessionKey, spec.AgentID) // If its agent is gone, it has no route.
-		stored, _, err := s.Ledger.FindSession(ctx, session.Key)
-		if last := stored.LastRoute; last != nil && (!last.Group || spec.SessionKey != "") {
+		last, err := s.lastRoute(ctx, spec)
+		if last != nil {
 			d.sendTo(&last.Origin)
 		}
 		if err != nil || d.Destination != "" || spec.SessionKey != "" {

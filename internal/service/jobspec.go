@@ -35,15 +35,16 @@ func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob)
 			spec.SessionKey = session.Key
 		}
 	}
-	if d := &spec.Delivery; d.Mode == task.DeliverAnnounce && d.Channel != task.ChannelLast {
-		if d.Origin, err = s.resolveOrigin(d.Origin); err != nil {
+	if d := &spec.Delivery; d.Mode == task.DeliverAnnounce {
+		if d.Origin, err = s.resolveFor(ctx, *spec, d.Origin); err != nil {
 			return err
 		}
 	}
-	if a := &spec.FailureAlert; a.Channel != "" || a.To != "" {
-		if a.Origin, err = s.resolveOrigin(a.Origin); err != nil {
-			return err
-		}
+	if spec.FailureAlert.Origin, err = s.resolveFor(ctx, *spec, spec.FailureAlert.Origin); err != nil {
+		return err
+	}
+	if spec.FailureAlert.Channel == task.ChannelLast {
+		spec.FailureAlert.Channel = ""
 	}
 	if dir := spec.Payload.Dir; dir != "" {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
@@ -54,11 +55,35 @@ func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob)
 	return err
 }
 
-func (s *Service) resolveOrigin(o task.Origin) (task.Origin, error) {
-	if o.Channel == task.ChannelCommand { // An agent's job answers there if it was asked there.
+// resolveFor checks a job's destination, if that names a place. What it lacks comes from
+// the last route of the job's session, and is fixed from then on.
+func (s *Service) resolveFor(ctx context.Context, spec task.JobSpec, o task.Origin) (task.Origin, error) {
+	chat := api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID}
+	if chat.Channel == task.ChannelLast {
+		chat.Channel = ""
+	}
+	// An agent's job answers through the [notify] command if it was asked there.
+	if chat == (api.Chat{}) || chat.Channel == task.ChannelCommand {
 		return task.Origin{Channel: o.Channel}, nil
 	}
-	return s.resolve(api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID})
+	if chat.Channel == "" || chat.To == "" {
+		last, err := s.lastRoute(ctx, spec)
+		if chat = completed(chat, last); err != nil {
+			return o, err
+		}
+	}
+	return s.resolve(chat)
+}
+
+// lastRoute returns where a job's session last heard from, or nil. A group is too wide
+// an audience for a job that was not asked for there.
+func (s *Service) lastRoute(ctx context.Context, spec task.JobSpec) (*task.Route, error) {
+	session, _ := s.conversation(spec.SessionKey, spec.AgentID) // If its agent is gone, it has no route.
+	stored, _, err := s.Ledger.FindSession(ctx, session.Key)
+	if last := stored.LastRoute; last != nil && (!last.Group || spec.SessionKey != "") {
+		return last, nil
+	}
+	return nil, err
 }
 
 func checkJobSize(spec task.JobSpec) error {
@@ -188,15 +213,13 @@ func normalDelivery(spec *task.JobSpec) (err error) {
 	if d.Channel = strings.ToLower(strings.TrimSpace(d.Channel)); d.Mode != task.DeliverWebhook {
 		d.Channel = cmp.Or(d.Channel, task.ChannelLast)
 	}
-	switch addressed := d.To != "" || d.AccountID != "" || d.ThreadID != nil; {
+	switch {
 	case d.Mode != task.DeliverNone && spec.Payload.Kind == task.PayloadSystemEvent:
 		return invalid("a system event has no result to send: the agent answers in its own session; leave the destination out, or use --message")
 	case d.Mode == task.DeliverWebhook && (d.Channel != "" && d.Channel != task.ChannelLast || d.AccountID != "" || d.ThreadID != nil):
 		return invalid("a job has one destination; give a webhook or a channel, not both")
 	case d.Mode == task.DeliverWebhook && d.To == "":
 		return invalid("the webhook has no URL")
-	case d.Mode == task.DeliverAnnounce && d.Channel == task.ChannelLast && addressed:
-		return invalid("the destination lacks a channel; give --channel and --to")
 	}
 	return nil
 }

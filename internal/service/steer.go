@@ -93,13 +93,13 @@ func onlyPeople(ctx context.Context) error {
 	}
 }
 
-// decide stores an answer. A built-in agent asks through the tasks that it starts, so
-// an answer to it is for the one below it that waits.
+// decide stores an answer. A built-in agent asks through the tasks that it starts, and a
+// flow through its steps, so an answer to either is for the one below it that waits.
 func (s *Service) decide(ctx context.Context, t task.Task, a task.Approval) (task.Approval, error) {
 	if err := onlyPeople(ctx); err != nil {
 		return a, err
 	}
-	if t.Runner != task.RunnerAgent || t.ApprovalID != "" {
+	if t.Runner != task.RunnerAgent && t.Runner != task.RunnerLedger || t.ApprovalID != "" {
 		return s.Ledger.Answer(ctx, t.ID, a)
 	}
 	waiting, err := s.Ledger.AwaitingApproval(ctx)
