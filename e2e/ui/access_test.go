@@ -173,7 +173,10 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 		t.Errorf("the policy is %q", policy)
 	}
 
-	for _, path := range []string{at + "/cancel", at + "/answer", at + "/rerun", at + "/retry", at + "/dismiss", at + "/notify", "/ui/chat", "/ui/health/apply", "/ui/signout"} {
+	for _, path := range []string{
+		at + "/cancel", at + "/answer", at + "/rerun", at + "/retry", at + "/dismiss", at + "/notify",
+		"/ui/chat", "/ui/health/apply", "/ui/signout", "/ui/flows/x/cancel", "/ui/flows/x/resume", "/ui/cron/x/run", "/ui/cron/x/enable", "/ui/cron/x/disable",
+	} {
 		for who, headers := range map[string][]string{
 			"no token": nil, "another browser's token": {v.signIn().csrf()}, "another origin": {v.csrf(), "Origin: http://other.example"},
 		} {
@@ -187,6 +190,7 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 
 	for path, status := range map[string]int{
 		"/ui/tasks?status=nope": 400, "/ui/tasks?after=nope": 400, "/ui/tasks?q=" + strings.Repeat("x", 300): 400, "/ui/tasks?q=%00%ff%25&agent=%00": 200,
+		"/ui/cron?from=-1": 400, "/ui/cron/nope": 404, "/ui/flows?status=nope": 400, "/ui/flows/nope": 404,
 		"/ui/tasks/nope": 404, "/ui/sessions/nope": 404, "/ui/chat?session=agent:nope:main": 400, at + "/files/..%2f..%2fgateway.token": 404,
 	} {
 		same(t, path, v.get(path).status, status)

@@ -127,9 +127,11 @@ func (w world) sql(query string, values ...any) {
 	}
 }
 
-// remember stores tasks, and restarts the gateway on its port so that it counts them.
+// remember stores tasks between two runs of the gateway, which keeps its port.
 func (w world) remember(tasks ...past) {
 	w.t.Helper()
+	w.do(chromedp.Navigate("about:blank"))
+	w.Run("gateway", "stop")
 	var rows []string
 	var values []any
 	for _, p := range tasks {
@@ -145,9 +147,8 @@ func (w world) remember(tasks ...past) {
 	}
 	w.sql(`INSERT INTO task_runs (task_id, owner_key, scope_kind, delivery_status, notify_policy, runner,
 		label, task, runtime, agent_id, status, terminal_summary, error, created_at, started_at, ended_at, cleanup_after) VALUES `+strings.Join(rows, ","), values...)
-	w.do(chromedp.Navigate("about:blank"))
 	w.keepPort()
-	w.Run("gateway", "restart")
+	w.Run("gateway", "start")
 }
 
 func (w world) keepPort() {

@@ -1,7 +1,6 @@
 package ui_test
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -10,13 +9,14 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
 func TestEmptyPagesSayHowToStart(t *testing.T) {
 	atBothWidths(t, func(_ *testing.T, w world) {
 		for _, p := range [][2]string{
-			{"Chat", "cannot answer yet"}, {"Health", "The audit is clean"}, {"Tasks", "errand run -- make test"},
+			{"Chat", "cannot answer yet"}, {"Flows", "errand tasks flow run"}, {"Cron", "errand cron add"}, {"Health", "The audit is clean"}, {"Tasks", "errand run -- make test"},
 		} {
 			w.press(".sidebar a", p[0])
 			w.at("/ui/" + strings.ToLower(p[0]))
@@ -57,10 +57,10 @@ func aDay() (tasks []past) {
 func TestSteeringFromTheList(t *testing.T) {
 	atBothWidths(t, func(t *testing.T, w world) {
 		w.remember(aDay()...)
-		w.Config("[gateway]\nmax_running = 2\n")
+		w.Config("[gateway]\nmax_running = 2\n[acp.codex]\ncommand = [\"fakeagent\"]\n")
 		hook, accept := w.receiver()
 		retried := w.ended("run", "--label", "Export last month's invoices", "--webhook", hook, "--", "echo 412 invoices")
-		approved := w.Start("spawn", "--acp", "fake", "--label", "Upgrade the payment SDK", "ask git push origin upgrade-sdk")
+		approved := w.Start("spawn", "--acp", "codex", "--label", "Upgrade the payment SDK", "ask git push origin upgrade-sdk")
 		w.Until(approved, "it asks", func(t task.Task) bool { return t.ApprovalID != "" })
 		running := w.Start("run", "--label", "Build the release images", "--", "echo 'step 7/12: RUN go build ./cmd/shop'; sleep 600")
 		other := w.Start("run", "--label", "Migrate the orders table", "--", "echo 'copied 1,240,000 of 3,100,000 rows'; sleep 600")
@@ -226,13 +226,12 @@ func TestTheKeyboardIsEnough(t *testing.T) {
 
 func TestHealthShowsTheAuditAndAppliesMaintenance(t *testing.T) {
 	atBothWidths(t, func(t *testing.T, w world) {
-		w.remember(aDay()[:9]...)
-		w.Run("tasks", "maintenance", "--apply")
-		w.open("/ui/health")
-		w.sees("#audit", "Resize product photos", "lost", "errand tasks")
-		w.afterFirstSweep()
+		w.Config("[tasks]\nsweep_every = \"1h\"\n")
+		w.remember(append(aDay()[:9], past{label: "old", runtime: "cli", status: task.Succeeded, ago: 30 * 24 * time.Hour})...)
+		rig.Eventually(t, "the gateway's own first sweep has pruned the old task", func() bool { return len(w.Tasks()) == 9 })
 		w.sql(`UPDATE task_runs SET cleanup_after = 1 WHERE runtime = 'cron'`)
 		w.open("/ui/health")
+		w.sees("#audit", "Resize product photos", "lost", "errand tasks")
 		same(t, "the preview", w.texts(".change b"), []string{"Prune", "Prune"})
 		w.inspect("health")
 		same(t, "the tasks after a preview", len(w.Tasks()), 9)
@@ -241,12 +240,4 @@ func TestHealthShowsTheAuditAndAppliesMaintenance(t *testing.T) {
 		w.sees("#upkeep", "No task or flow needs a change")
 		same(t, "the tasks after Apply", len(w.Tasks()), 7)
 	})
-}
-
-// afterFirstSweep returns once the gateway has pruned a task by itself, so that its next
-// sweep is a minute away.
-func (w world) afterFirstSweep() {
-	w.t.Helper()
-	w.remember(past{label: "bait", runtime: "cli", status: task.Succeeded, ago: 30 * 24 * time.Hour})
-	w.Find("the bait is pruned", func(task.Task) bool { return !strings.Contains(fmt.Sprint(w.Tasks()), "bait") })
 }

@@ -79,3 +79,29 @@ func TestWhatIsActiveOrNeedsAPersonPages(t *testing.T) {
 		same(t, "the total", got(w.Active(w.ctx, all, task.Running, ledger.Cursor{}, 1)).must(t).Total, 3)
 	})
 }
+
+func TestFinishedTasksAreReadInTheOrderOfAnIndex(t *testing.T) {
+	t.Parallel()
+	w := onSQLite(t)
+	w.run("a")
+	for _, s := range []ledger.Selection{{}, {Runtime: task.CLI}, {Agent: "main"}, {Agent: "main", Runtime: task.CLI, Words: []string{"x"}}} {
+		for _, status := range []task.Status{"", task.Failed} {
+			for _, after := range []ledger.Cursor{{}, {CreatedAt: 1, ID: "x"}} {
+				got(w.Finished(w.ctx, s, status, after, 50)).must(t)
+			}
+		}
+	}
+	got(w.Outcomes(w.ctx, 0, 1)).must(t)
+	checked := 0
+	for _, query := range w.PreparedSQL() {
+		if plan := strings.Join(w.plan(query), "\n"); strings.Contains(query, "COALESCE(t.ended_at, t.created_at)") {
+			ranged := !strings.Contains(query, "created_at) <") || strings.Contains(plan, "<expr><")
+			if checked++; strings.Contains(plan, "TEMP B-TREE") || !ranged {
+				t.Errorf("%s\nis the plan of\n%s", plan, query[max(0, len(query)-400):])
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("no query was checked")
+	}
+}

@@ -71,6 +71,9 @@ func factsOf(t task.Task) (facts []fact) {
 	add("Signal", t.Signal, "")
 	add("Directory", t.Dir, "")
 	add("Flow", t.ParentFlowID.Short(), flowURL(t.ParentFlowID))
+	if t.Runtime == task.Cron && t.Runner != task.RunnerImported && t.Runner != task.RunnerRemote {
+		add("Job", task.JobID(t.SourceID).Short(), jobURL(task.JobID(t.SourceID)))
+	}
 	add("Session", t.ChildSessionKey, sessionURL(t.ChildSessionKey))
 	add("Asked in", t.RequesterSessionKey, sessionURL(t.RequesterSessionKey))
 	if t.ToolUseCount != nil {

@@ -47,15 +47,8 @@ func (u *UI) tasksPage(r *http.Request) (page, error) {
 
 // link returns the page's address with another status and cursor.
 func (b board) link(status task.Status, cursor string) string {
-	form := url.Values{}
-	for name, value := range map[string]string{
-		"status": string(status), "runtime": string(b.query.Runtime), "agent": b.query.Agent, "q": b.query.Search, "after": cursor,
-	} {
-		if value != "" {
-			form.Set(name, value)
-		}
-	}
-	return (&url.URL{Path: tasksPath, RawQuery: form.Encode()}).String()
+	q := b.query
+	return withQuery(tasksPath, url.Values{"status": {string(status)}, "runtime": {string(q.Runtime)}, "agent": {q.Agent}, "q": {q.Search}, "after": {cursor}})
 }
 
 func (b board) empty() bool {

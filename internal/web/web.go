@@ -51,6 +51,10 @@ func New(opts Options) *UI {
 		"/ui/tasks/{id}":     u.taskPage,
 		"/ui/chat":           u.chatPage,
 		"/ui/sessions/{key}": u.sessionPage,
+		"/ui/flows":          u.flowsPage,
+		"/ui/flows/{id}":     u.flowPage,
+		"/ui/cron":           u.cronPage,
+		"/ui/cron/{id}":      u.jobPage,
 		"/ui/health":         u.healthPage,
 		"/ui/": func(*http.Request) (page, error) {
 			return page{}, refusal(http.StatusNotFound, "there is no such page")
@@ -65,6 +69,8 @@ func New(opts Options) *UI {
 	u.mux.HandleFunc("GET /ui/tasks/{id}/files/{name}", u.serveMedia)
 	u.mux.HandleFunc("POST /ui/signout", u.signOut)
 	u.addActions()
+	u.addFlowActions()
+	u.addJobActions()
 	return u
 }
 

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"maps"
 	"net/url"
 	"strconv"
 	"strings"
@@ -20,6 +21,19 @@ func taskURL(id task.ID) string     { return tasksPath + "/" + url.PathEscape(st
 func flowURL(id task.FlowID) string { return "/ui/flows/" + url.PathEscape(string(id)) }
 func sessionURL(key string) string  { return "/ui/sessions/" + url.PathEscape(key) }
 func chatURL(key string) string     { return "/ui/chat?session=" + url.QueryEscape(key) }
+
+// withQuery leaves out the empty values.
+func withQuery(path string, query url.Values) string {
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	return (&url.URL{Path: path, RawQuery: query.Encode()}).String()
+}
+
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
 
 func answerURL(t task.Task, d task.Decision) string {
 	return taskURL(t.ID) + "/answer?" + url.Values{"request": {t.ApprovalID}, "decision": {string(d)}}.Encode()
