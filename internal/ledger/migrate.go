@@ -11,11 +11,7 @@ import (
 )
 
 // SchemaVersion is the number of migrations that this binary has.
-<<<<<<< HEAD
-const SchemaVersion = 5 // One for each file, in the order of their names.
-=======
-const SchemaVersion = 5
->>>>>>> c09a1ec (Show flows as graphs and cron jobs with their runs, and index tasks by their end)
+const SchemaVersion = 6 // One for each file, in the order of their names.
 
 const versionTable = "errand_migrations"
 
