@@ -81,7 +81,7 @@ survive any crash of the gateway.`,
 	root.AddCommand(
 		a.runCommand(), a.spawnCommand(), a.tasksCommand(), a.cronCommand(),
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
-		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(),
+		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(), a.mcpCommand(),
 	)
 	return root
 }

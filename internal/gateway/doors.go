@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/errand-run/errand/internal/mcp"
 	"github.com/errand-run/errand/internal/server"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/web"
@@ -16,6 +17,7 @@ import (
 func newDoors(ctx context.Context, s *service.Service, refresh func(), log *slog.Logger) *http.Server {
 	opts := server.Options{Service: s, Refresh: refresh, Patience: server.Patience, Routes: map[string]http.Handler{}}
 	opts.UI = web.New(web.Options{Service: s, Token: s.OwnToken, Refresh: refresh, Log: log})
+	opts.Routes["/mcp"] = mcp.Handler(s)
 
 	return &http.Server{
 		Handler:           server.New(opts),

@@ -27,7 +27,8 @@ type Setup struct {
 	// Env is its whole environment, as NAME=value.
 	Env []string
 
-	model *model
+	model  *model
+	config string
 }
 
 // New starts a model that answers each request with the next step. A command
@@ -62,7 +63,20 @@ func New(t testing.TB, steps ...Step) *Setup {
 			"HOME=" + t.TempDir(),
 			"PATH=" + os.Getenv("PATH"),
 		},
-		model: m,
+		model:  m,
+		config: filepath.Join(home, "config.toml"),
+	}
+}
+
+// Configure adds tables to the agent's config.toml.
+func (s *Setup) Configure(t testing.TB, tables string) {
+	t.Helper()
+	before, err := os.ReadFile(s.config)
+	if err == nil {
+		err = os.WriteFile(s.config, append(before, "\n"+tables...), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 

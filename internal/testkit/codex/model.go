@@ -47,6 +47,13 @@ func execute(args arguments) Step {
 	}}
 }
 
+// CallTool has the agent call a tool of an MCP server, with arguments in JSON.
+func CallTool(server, tool, arguments string) Step {
+	return Step{func(x *exchange) {
+		x.complete(&item{Type: "function_call", CallID: x.id("call"), Namespace: "mcp__" + server, Name: tool, Arguments: arguments})
+	}}
+}
+
 // Recall says whether the conversation so far holds text: "yes" or "no".
 func Recall(text string) Step {
 	return Step{func(x *exchange) {
@@ -160,6 +167,7 @@ type item struct {
 	Role      string `json:"role,omitempty"`
 	Content   []part `json:"content,omitempty"`
 	CallID    string `json:"call_id,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name,omitempty"`
 	Arguments string `json:"arguments,omitempty"`
 }
