@@ -100,21 +100,17 @@ func ticking(ctx context.Context, text string) string {
 // relative matches the function of that name in clock.js.
 func relative(t task.Time) string {
 	d := time.Until(t.Time())
-	size := strconv.Itoa(int(d.Abs().Hours()/24)) + "d"
-	switch abs := d.Abs(); {
-	case abs < time.Minute && d <= 0:
+	switch {
+	case d >= time.Second:
+		return "in " + describe.Duration(d.Truncate(time.Second))
+	case -d < time.Minute:
 		return "just now"
-	case abs < time.Minute:
-		size = strconv.Itoa(int(abs.Seconds())) + "s"
-	case abs < time.Hour:
-		size = strconv.Itoa(int(abs.Minutes())) + "m"
-	case abs < 48*time.Hour:
-		size = strconv.Itoa(int(abs.Hours())) + "h"
+	case -d < time.Hour:
+		return strconv.Itoa(int(-d.Minutes())) + "m ago"
+	case -d < 48*time.Hour:
+		return strconv.Itoa(int(-d.Hours())) + "h ago"
 	}
-	if d > 0 {
-		return "in " + size
-	}
-	return size + " ago"
+	return strconv.Itoa(int(-d.Hours()/24)) + "d ago"
 }
 
 func undelivered(t task.Task) bool {

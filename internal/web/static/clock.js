@@ -11,11 +11,11 @@ const moment = new Intl.DateTimeFormat(undefined, {
 })
 
 function relative(ms) {
-  const seconds = Math.abs(ms) / 1000
-  if (ms <= 500 && seconds < 60) return 'just now'
-  const [name, size] = units.find(([name, size]) => seconds >= (name === 'd' ? 2 * size : size)) ?? units[3]
-  const amount = Math.floor(seconds / size) + name
-  return ms > 0 ? `in ${amount}` : `${amount} ago`
+  const seconds = -ms / 1000
+  if (seconds <= -1) return `in ${duration(ms)}`
+  if (seconds < 60) return 'just now'
+  const [name, size] = units.find(([name, size]) => seconds >= (name === 'd' ? 2 * size : size))
+  return `${Math.floor(seconds / size)}${name} ago`
 }
 
 // duration gives the two largest units, as the gateway does.

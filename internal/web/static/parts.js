@@ -26,16 +26,19 @@ function morph(node, to) {
 }
 
 function morphChildren(parent, to) {
-  // A button that does something else is another button: a click must not fall through.
+  // A button that does something else is another button.
   const key = node => node.id || node.dataset?.post || node.nodeName
   const old = Map.groupBy(parent.childNodes, key)
   const pairs = [...to.childNodes].map(child => [old.get(key(child))?.shift(), child])
   for (const node of [...old.values()].flat()) node.remove()
   let next = parent.firstChild
   for (const [node, child] of pairs) {
-    if (node && node === next) next = next.nextSibling
-    else parent.insertBefore(node ?? child.cloneNode(true), next)
+    const placed = node ?? child.cloneNode(true)
+    if (placed === next) next = next.nextSibling
+    else parent.insertBefore(placed, next)
     if (node) morph(node, child)
+    // Rerun takes the place of Cancel, and must not take a click that was meant for that.
+    else if (placed.dataset?.post) placed.animate({ visibility: ['hidden', 'hidden'] }, 700)
   }
 }
 
