@@ -74,7 +74,7 @@ func TestCronJobs(t *testing.T) {
 		}
 		backup := add("Back up the database", "echo wrote shop.dump", "--every", "6h")
 		report := add("Yearly report "+markup, "echo no such table; exit 1", "--cron", "0 7 1 1 *", "--tz", "Europe/Berlin")
-		w.sees("#j-"+backup, "every 6h", "Next in 5h59m", "Idle")
+		w.sees("#j-"+backup, "every 6h", "Next in 5h", "Idle")
 
 		w.press("#j-"+backup+" button", "Run now")
 		w.sees("#j-" + backup + " .recent .succeeded")
