@@ -48,8 +48,8 @@ func post(t *testing.T, url, token, tool string, in args) (read func() (status i
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() { _ = response.Body.Close() })
 	return func() (int, string) {
-		defer response.Body.Close()
 		data, err := io.ReadAll(response.Body)
 		if err != nil {
 			t.Fatal(err)
