@@ -46,7 +46,7 @@ func (h *heart) beatAll(ctx context.Context) (next task.Time, err error) {
 		due := last.Add(every)
 		switch {
 		case due > now:
-		case s.Busy || a.ActiveHours != nil && !a.ActiveHours.Contain(now.Time().In(a.Timezone.Location)):
+		case s.Busy || h.Root.HeartbeatsOff() || a.ActiveHours != nil && !a.ActiveHours.Contain(now.Time().In(a.Timezone.Location)):
 			due = now.Add(min(every, time.Minute)) // A whole period later it might be the same.
 		default:
 			if err := h.beat(ctx, a, s); err != nil {

@@ -1,0 +1,79 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// siftedRuns is how far back AllJobRuns looks.
+const siftedRuns = 10_000
+
+// Sift returns a page of the tasks that a sieve lets through, newest first.
+func (s *Service) Sift(ctx context.Context, sieve ledger.Sieve, cursor string, limit int) (api.TaskPage, error) {
+	after, limit, err := parsePage(cursor, limit)
+	if err = cmp.Or(err, checkSizes(sized{"the agent's id", len(sieve.AgentID), maxName}, sized{"the session key", len(sieve.SessionKey), maxName})); err != nil {
+		return api.TaskPage{}, err
+	}
+	tasks, next, err := s.Ledger.Sift(ctx, sieve, after, limit)
+	return answer(api.TaskPage{Tasks: tasks, NextCursor: formatCursor(next)}, err)
+}
+
+// ExactTask is Task for a program, which has the whole id and means no other.
+func (s *Service) ExactTask(ctx context.Context, id task.ID) (task.Task, error) {
+	if err := checkSizes(sized{"the id", len(id), maxLabel}); err != nil {
+		return task.Task{}, err
+	}
+	return answer(s.Ledger.Task(ctx, id))
+}
+
+// TaskByKey returns the task that was submitted with an idempotency key, if there is one.
+func (s *Service) TaskByKey(ctx context.Context, key string) (task.Task, bool, error) {
+	t, found, err := s.Ledger.Existing(ctx, "", key)
+	return t, found, explain(err)
+}
+
+// TaskMessages returns a built-in agent's messages for a task, after number seq.
+func (s *Service) TaskMessages(ctx context.Context, t task.Task, seq int64) ([]task.Message, error) {
+	return answer(s.Ledger.MessagesOf(ctx, t, seq))
+}
+
+// AllJobRuns is JobRuns for every job at once.
+func (s *Service) AllJobRuns(ctx context.Context, q api.RunQuery) (page api.RunPage, err error) {
+	var statusErr, deliveryErr error
+	q.Status, statusErr = chooseIfSet("the status", q.Status, task.RunOK, task.RunError, task.RunSkipped)
+	q.Delivery, deliveryErr = chooseIfSet("the delivery status", q.Delivery, task.RunDelivered, task.RunNotDelivered, task.RunUnknown, task.RunNotRequested)
+	if q.Limit < 0 || q.Limit > api.MaxPage || q.Offset < 0 {
+		return page, invalid("the limit must be from 1 to %d, and the offset 0 or more", api.MaxPage)
+	}
+	if err := cmp.Or(statusErr, deliveryErr); err != nil {
+		return page, err
+	}
+	q.Text = strings.ToLower(q.Text)
+	entries := []api.Run{}
+	var after ledger.Cursor
+	for range siftedRuns / api.MaxPage {
+		var tasks []task.Task
+		if tasks, after, err = s.Ledger.Page(ctx, ledger.Filter{Runtime: task.Cron}, after, api.MaxPage); err != nil {
+			return page, explain(err)
+		}
+		for _, t := range tasks {
+			if run := runView(t, 0); t.Kind == task.KindRun && selects(q, run) {
+				entries = append(entries, run)
+			}
+		}
+		if after == (ledger.Cursor{}) {
+			break
+		}
+	}
+	if q.OldestFirst {
+		slices.Reverse(entries)
+	}
+	page.Entries, page.Offsets = cut(entries, len(entries), q.Offset, cmp.Or(q.Limit, defaultRuns))
+	return page, nil
+}
