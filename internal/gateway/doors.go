@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/mcp"
+	"github.com/errand-run/errand/internal/openclaw/protocol"
 	"github.com/errand-run/errand/internal/server"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/web"
@@ -17,6 +18,7 @@ import (
 func newDoors(ctx context.Context, s *service.Service, refresh func(), log *slog.Logger) *http.Server {
 	opts := server.Options{Service: s, Refresh: refresh, Patience: server.Patience, Routes: map[string]http.Handler{}}
 	opts.UI = web.New(web.Options{Service: s, Token: s.OwnToken, Refresh: refresh, Log: log})
+	opts.Doors = append(opts.Doors, protocol.New(s, refresh))
 	opts.Routes["/mcp"] = mcp.Handler(s)
 
 	return &http.Server{
