@@ -1,10 +1,13 @@
 package openclaw_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/errand-run/errand/internal/testkit/fakechat/faketelegram"
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
@@ -62,6 +65,29 @@ func TestARunThatFailsTimesOutOrIsAborted(t *testing.T) {
 		`"timeout":-1`: "timeout", `"to":"1"`: "set deliver", `"deliver":true`: "no chat",
 	} {
 		s.refused("agent", `{"message":"hi","idempotencyKey":"new",%s}`, params).is("code=INVALID_REQUEST", "message~"+part)
+	}
+}
+
+func TestARunsAnswerIsDeliveredToAChat(t *testing.T) {
+	telegram := faketelegram.New()
+	t.Cleanup(telegram.Close)
+	_, chat := telegram.User()
+	w := start(t, "")
+	w.Setenv("TELEGRAM_BOT", telegram.Account().Token)
+	w.Config(w.config + fmt.Sprintf("[channels.telegram]\nbase_url = %q\ntoken_env = 'TELEGRAM_BOT'\n[notify]\nchannel = 'telegram'\nto = %q", telegram.Account().BaseURL, chat.To))
+	s := w.connect(w.token)
+	for key, params := range map[string]string{
+		"kept":  `"deliver":false`,
+		"usual": `"deliver":true,"channel":"last"`,
+		"named": `"deliver":true,"replyChannel":"telegram","replyTo":"` + chat.To + `"`,
+	} {
+		s.ok("agent", `{"message":"hi","idempotencyKey":%q,"sessionKey":%[1]q,%s}`, key, params)
+	}
+	s.next("payload.task.runId=usual", "payload.task.deliveryStatus=delivered")
+	s.next("payload.task.runId=named", "payload.task.deliveryStatus=delivered")
+	s.next("payload.task.runId=kept", "payload.task.status=completed").is("payload.task.deliveryStatus=not_applicable")
+	if posted := telegram.Messages(); len(posted) != 2 || posted[0].In != chat || !strings.Contains(posted[0].Text, "pong") {
+		t.Errorf("the chat got %+v", posted)
 	}
 }
 

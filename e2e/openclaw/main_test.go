@@ -26,6 +26,7 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 type world struct {
 	*rig.Rig
 	model      *fakemodel.Server
+	config     string
 	url, token string
 }
 
@@ -33,8 +34,7 @@ type world struct {
 func start(t *testing.T, settings string) world {
 	t.Parallel()
 	w := world{Rig: rig.New(t)}
-	var config string
-	w.model, config = w.Model(model.OpenAI, func(r fakemodel.Request) fakemodel.Reply {
+	w.model, w.config = w.Model(model.OpenAI, func(r fakemodel.Request) fakemodel.Reply {
 		switch news := r.News(); {
 		case strings.Contains(news, "please hang"):
 			return fakemodel.Hang()
@@ -45,7 +45,7 @@ func start(t *testing.T, settings string) world {
 		}
 		return fakemodel.Say("pong")
 	})
-	w.Config(config + settings)
+	w.Config(w.config + settings)
 	endpoint := w.Endpoint()
 	w.url, w.token = strings.Replace(endpoint.URL, "http", "ws", 1), endpoint.Token
 	return w
