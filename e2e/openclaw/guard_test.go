@@ -26,7 +26,7 @@ var scopes = map[string]string{
 func TestEveryMethodRefusesAMissingWrongRevokedOrSmallToken(t *testing.T) {
 	w := start(t, "")
 	methods, _ := json.Marshal(slices.Sorted(maps.Keys(scopes)))
-	w.dial().ok("connect", connectParams(w.token)).is("features.methods="+string(methods), "auth.scopes.#=3")
+	w.dial().ok("connect", connectParams, w.token).is("features.methods="+string(methods), "auth.scopes.#=3")
 
 	revoked := w.newToken(api.ScopeAdmin)
 	open := w.connect(revoked.Secret)
@@ -41,7 +41,7 @@ func TestEveryMethodRefusesAMissingWrongRevokedOrSmallToken(t *testing.T) {
 
 		for token, why := range map[string]string{"": "MISSING", "wrong": "MISMATCH", revoked.Secret: "MISMATCH"} {
 			s := w.dial()
-			greeting := s.send("connect", connectParams(token))
+			greeting := s.send("connect", connectParams, token)
 			s.send(method, `{}`)
 			s.next(greeting).is("error.message~unauthorized", "error.details.code=AUTH_TOKEN_"+why)
 			s.closes(websocket.StatusPolicyViolation)
@@ -75,7 +75,7 @@ func TestBadHandshakesAndFramesAreRefused(t *testing.T) {
 	w.dial().ok("connect", `{"minProtocol":3,"maxProtocol":5,"device":{"id":"d"},"auth":{"password":%q}}`, w.token)
 
 	s = w.dial()
-	s.send("connect", connectParams(strings.Repeat("x", 64<<10)))
+	s.send("connect", connectParams, strings.Repeat("x", 64<<10))
 	s.closes(websocket.StatusMessageTooBig)
 
 	s = w.connect(w.token)

@@ -137,14 +137,13 @@ func (w world) dial() *socket {
 	return s
 }
 
-func connectParams(token string) string {
-	return fmt.Sprintf(`{"minProtocol":4,"maxProtocol":4,"client":{"id":"cli","mode":"cli"},"role":"operator","scopes":["operator.admin"],"auth":{"token":%q}}`, token)
-}
+// connectParams takes a token.
+const connectParams = `{"minProtocol":4,"maxProtocol":4,"client":{"id":"cli","mode":"cli"},"role":"operator","scopes":["operator.admin"],"auth":{"token":%q}}`
 
 func (w world) connect(token string) *socket {
 	w.T.Helper()
 	s := w.dial()
-	s.ok("connect", connectParams(token)).is("type=hello-ok", "protocol=4")
+	s.ok("connect", connectParams, token).is("type=hello-ok", "protocol=4")
 	return s
 }
 

@@ -15,7 +15,10 @@ import (
 	"github.com/errand-run/errand/internal/service"
 )
 
-const version = 4
+const (
+	version     = 4
+	firstMethod = "connect"
+)
 
 // connectParams leaves out what a client says about itself: only its token counts.
 type connectParams struct {
@@ -93,7 +96,7 @@ func (c *conn) handshake(ctx context.Context) (_ context.Context, leave context.
 func (c *conn) letIn(ctx context.Context, req request) (context.Context, context.CancelFunc, error) {
 	var p connectParams
 	switch {
-	case req.Type != "req" || req.Method != "connect" || json.Unmarshal(req.Params, &p) != nil:
+	case req.Type != "req" || req.Method != firstMethod || json.Unmarshal(req.Params, &p) != nil:
 		return nil, nil, refusal("invalid handshake: the first request must be connect, with its params")
 	case p.MinProtocol > version || p.MaxProtocol < version:
 		return nil, nil, refusal("protocol mismatch: errand speaks version %d", version).with(details{Code: protocolMismatch, ExpectedProtocol: version})

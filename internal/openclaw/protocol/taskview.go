@@ -121,10 +121,12 @@ type content struct {
 
 func viewMessage(m task.Message) messageView {
 	v := messageView{MessageID: strconv.FormatInt(m.Seq, 10), Role: "system", Content: []content{}, At: m.At, ToolCallID: m.CallID, IsError: m.Failed}
-	if m.Role == task.RoleUser || m.Role == task.RoleAssistant {
+	switch m.Role {
+	case task.RoleUser, task.RoleAssistant:
 		v.Role = string(m.Role)
-	} else if m.Role == task.RoleTool {
+	case task.RoleTool:
 		v.Role = "toolResult"
+	default:
 	}
 	if m.Text != "" {
 		v.Content = append(v.Content, content{Type: "text", Text: m.Text})
