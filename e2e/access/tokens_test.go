@@ -6,6 +6,7 @@ import (
 	"flag"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -92,6 +93,27 @@ func TestRevokingATokenEndsItsStreams(t *testing.T) {
 		t.Errorf("the stream went on: %s", seen)
 	}
 	has(t, r.Run("token", "list"), "revoked")
+}
+
+func TestRevokingATokenSignsItsBrowsersOut(t *testing.T) {
+	t.Parallel()
+	r, far := rig.New(t), rig.New(t)
+	url := r.Endpoint().URL
+	far.Env = append(far.Env, "ERRAND_URL="+url, "ERRAND_TOKEN="+r.Start("token", "create", "laptop", "--scope", "admin"))
+	browser := &http.Client{Jar: must(cookiejar.New(nil))}
+	visit := func(address string, want int) {
+		t.Helper()
+		response, err := browser.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if response.Body.Close(); response.StatusCode != want {
+			t.Errorf("got %d, want %d", response.StatusCode, want)
+		}
+	}
+	visit(far.Start("ui", "--print"), http.StatusOK)
+	r.Run("token", "revoke", "laptop")
+	visit(url+"/ui/tasks", http.StatusUnauthorized)
 }
 
 func TestAReportTokenReachesNoAgentAndNoOtherTask(t *testing.T) {

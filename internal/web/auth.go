@@ -34,7 +34,9 @@ const (
 
 // link is a way in that has not been used. A restart forgets it, which only ends it early.
 type link struct {
-	host    string
+	host string
+	// token is the id of the one that asked for it, with which the sign-in ends.
+	token   string
 	secure  bool
 	expires time.Time
 }
@@ -87,7 +89,7 @@ func (u *UI) Link(ctx context.Context, in api.SignInRequest) (api.SignInLink, er
 		*base != (url.URL{Scheme: base.Scheme, Host: base.Host}) {
 		return api.SignInLink{}, refusal(http.StatusBadRequest, "the address must be a scheme and a host with no path, such as https://desk.example.ts.net")
 	}
-	code, l := rand.Text(), link{hostName(base.Host), base.Scheme == "https", time.Now().Add(linkLife)}
+	code, l := rand.Text(), link{hostName(base.Host), service.TokenOf(ctx).ID, base.Scheme == "https", time.Now().Add(linkLife)}
 	if !u.links.add(code, l) {
 		return api.SignInLink{}, refusal(http.StatusTooManyRequests, "too many sign-in links are unused; use one, or wait ten minutes")
 	}
@@ -127,7 +129,7 @@ func (u *UI) signIn(w http.ResponseWriter, r *http.Request) {
 	}
 	if whyNot == "" {
 		// The signature covers the host, so the cookie opens nothing under another name.
-		id, until := rand.Text(), strconv.FormatInt(time.Now().Add(cookieLife).Unix(), 10)
+		id, until := l.token+"-"+rand.Text(), strconv.FormatInt(time.Now().Add(cookieLife).Unix(), 10)
 		http.SetCookie(w, u.cookie(id+"."+until+"."+u.sign("cookie", id, until, l.host), cookieLife, l.secure))
 	}
 	http.Redirect(w, r, tasksPath, http.StatusSeeOther)
@@ -140,6 +142,7 @@ func (u *UI) signOut(w http.ResponseWriter, _ *http.Request) {
 
 // visitor is a browser that is signed in.
 type visitor struct {
+	token string
 	csrf  string
 	until time.Time
 }
@@ -150,7 +153,8 @@ func (u *UI) visitorOf(r *http.Request) (visitor, bool) {
 		until, signature, _ := strings.Cut(rest, ".")
 		seconds, _ := strconv.ParseInt(until, 10, 64)
 		if hmac.Equal([]byte(signature), []byte(u.sign("cookie", id, until, hostName(r.Host)))) && time.Now().Unix() < seconds {
-			return visitor{u.sign("csrf", id), time.Unix(seconds, 0)}, true
+			token, _, _ := strings.Cut(id, "-")
+			return visitor{token, u.sign("csrf", id), time.Unix(seconds, 0)}, true
 		}
 	}
 	return visitor{}, false

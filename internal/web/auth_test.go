@@ -24,7 +24,9 @@ func TestLinksAndCookiesExpire(t *testing.T) {
 			return w
 		}
 		link := func() string {
-			l, err := u.Link(t.Context(), api.SignInRequest{})
+			ctx, done, _ := u.Service.AuthenticateID(t.Context(), service.OwnTokenID)
+			defer done()
+			l, err := u.Link(ctx, api.SignInRequest{})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -92,6 +92,13 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	v, signedIn := u.visitorOf(r)
+	if signedIn {
+		ctx, done, err := u.Service.AuthenticateID(r.Context(), v.token)
+		if signedIn = err == nil; signedIn {
+			defer done()
+			r = r.WithContext(ctx)
+		}
+	}
 	switch {
 	case fromElsewhere(r):
 		http.Error(w, "refused: the request comes from another site; behind a proxy, have it pass the Host header on", http.StatusForbidden)

@@ -40,7 +40,11 @@ func (s Sender) Send(ctx context.Context, m channel.Message) error {
 	text := m.Text
 	if m.Form != channel.Notice {
 		// Like a notice, it starts with a fixed word, so that it is never an option.
-		text = plain.Cut("Agent: "+plain.Line(strings.Join(append([]string{text}, m.Files...), " ")), maxWords)
+		from := "Agent: "
+		if m.Form == channel.Plain {
+			from = "errand: "
+		}
+		text = plain.Cut(from+plain.Line(strings.Join(append([]string{text}, m.Files...), " ")), maxWords)
 	}
 	cmd := exec.CommandContext(ctx, argv[0], append(slices.Clone(argv[1:]), text)...)
 	var said firstBytes
