@@ -152,8 +152,8 @@ func (c *Config) settleAgents() (err error) {
 		c.Agents[id] = a
 		for _, ref := range []string{a.Model, a.ImageModel, a.VideoModel, a.MusicModel} {
 			name, _, _ := strings.Cut(fold(ref), "/")
-			if usualKeys[name] != "" {
-				c.Providers[name] = c.Providers[name] // The well-known services need no section.
+			if _, set := c.Providers[name]; !set && usualKeys[name] != "" {
+				c.Providers[name] = Provider{} // The well-known services need no section.
 			}
 		}
 	}

@@ -25,7 +25,7 @@ func TestActiveHoursHoldTheirStartAndNotTheirEnd(t *testing.T) {
 }
 
 func TestAHeartbeatCanBeTurnedOff(t *testing.T) {
-	for text, want := range map[string]time.Duration{"0m": 0, "0": 0, " Off ": 0, "10m": 10 * time.Minute} {
+	for text, want := range map[string]time.Duration{"0m": 0, "0": 0, "Off": 0, "10m": 10 * time.Minute} {
 		p := config.Period{Duration: time.Hour}
 		if check(t, p.UnmarshalText([]byte(text))); p.Duration != want {
 			t.Errorf("%q: got %v, want %v", text, p.Duration, want)

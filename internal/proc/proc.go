@@ -121,10 +121,7 @@ func (t Tree) End(grace time.Duration) (survivors []Process) {
 		return nil
 	}
 	roots, members := t.Roots, t.Members()
-	for _, p := range members {
-		_ = p.Signal(syscall.SIGTERM) // A refusal shows again below.
-		_ = p.Signal(syscall.SIGCONT) // A stopped process cannot act on SIGTERM.
-	}
+	asked := askToStop(members)
 	deadline := time.Now().Add(grace)
 	// One empty scan proves little: a process can fork and exit between the
 	// listing and the look at it.
@@ -141,6 +138,11 @@ func (t Tree) End(grace time.Duration) (survivors []Process) {
 			continue
 		}
 		empty = 0
+		// One that was forked just as its parent was asked has heard nothing. While any that
+		// were asked still live, newcomers may be their clean-up, and are left alone.
+		if !slices.ContainsFunc(asked, Process.Alive) {
+			asked = askToStop(members)
+		}
 		if time.Now().After(deadline) {
 			for _, p := range members {
 				if p.Signal(syscall.SIGKILL) != nil {
@@ -151,6 +153,14 @@ func (t Tree) End(grace time.Duration) (survivors []Process) {
 		time.Sleep(pause)
 	}
 	return survivors
+}
+
+func askToStop(processes []Process) []Process {
+	for _, p := range processes {
+		_ = p.Signal(syscall.SIGTERM) // A refusal shows again with SIGKILL.
+		_ = p.Signal(syscall.SIGCONT) // A stopped process cannot act on SIGTERM.
+	}
+	return processes
 }
 
 // Getenv returns the value that a list of NAME=value entries gives name.

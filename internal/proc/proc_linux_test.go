@@ -81,6 +81,13 @@ func TestEndAsksPolitelyAndDoesNotSitOutTheGrace(t *testing.T) {
 	s.endedBy(t, syscall.SIGTERM)
 }
 
+func TestEndAlsoAsksWhatWasForkedAfterItsRequest(t *testing.T) {
+	t.Parallel()
+	mark := "MARK=" + rand.Text()
+	s := start(t, `trap 'trap - TERM; sleep 600 & exit' TERM; sh -c "$hold" & wait`, mark)
+	end(t, proc.Tree{Mark: mark}, time.Hour, s.Process, s.next(t))
+}
+
 func TestEndKillsWhatIgnoresTheRequest(t *testing.T) {
 	t.Parallel()
 	s := start(t, `trap '' TERM; eval "$hold"`)

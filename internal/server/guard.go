@@ -160,9 +160,11 @@ type impatientConn struct {
 
 func (c impatientConn) Write(p []byte) (written int, err error) {
 	const part = 64 << 10
-	for n := 0; len(p) > 0 && err == nil; p, written = p[n:], written+n {
+	for err == nil && written < len(p) {
 		_ = c.SetWriteDeadline(time.Now().Add(c.patience))
-		n, err = c.TCPConn.Write(p[:min(len(p), part)])
+		var n int
+		n, err = c.TCPConn.Write(p[written:min(len(p), written+part)])
+		written += n
 	}
 	return written, err
 }
