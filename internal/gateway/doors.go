@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/mcp"
+	"github.com/errand-run/errand/internal/metrics"
 	"github.com/errand-run/errand/internal/openclaw/protocol"
 	"github.com/errand-run/errand/internal/server"
 	"github.com/errand-run/errand/internal/service"
@@ -20,6 +21,7 @@ func newDoors(ctx context.Context, s *service.Service, refresh func(), log *slog
 	opts.UI = web.New(web.Options{Service: s, Token: s.OwnToken, Refresh: refresh, Log: log})
 	opts.Doors = append(opts.Doors, protocol.New(s, refresh))
 	opts.Routes["/mcp"] = mcp.Handler(s)
+	opts.Routes["GET /metrics"] = metrics.New(ctx, s, log)
 
 	return &http.Server{
 		Handler:           server.New(opts),

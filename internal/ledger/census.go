@@ -1,0 +1,43 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/task"
+)
+
+// Census is what the ledger holds and owes at one moment.
+type Census struct {
+	Tasks map[Class]int
+	// QueuedSince is when the oldest task that lacks only a slot was made, or zero.
+	QueuedSince task.Time
+	// Notices counts those that are owed, and OwedSince is when the oldest became so.
+	Notices   int
+	OwedSince task.Time
+}
+
+// Class is the tasks of one status and runtime.
+type Class struct {
+	Status  task.Status
+	Runtime task.Runtime
+}
+
+// Census counts tasks and notices.
+func (l *Ledger) Census(ctx context.Context) (Census, error) {
+	c, _, err := first(ctx, l.statements, func(c *Census) []any { return []any{number(&c.Notices), optNumber(&c.OwedSince)} },
+		`SELECT COUNT(*), MIN(owed_since) FROM task_outbox WHERE failed = 0`)
+	if err != nil {
+		return c, err
+	}
+	since, err := l.number(ctx, `SELECT MIN(t.created_at) FROM task_queue q JOIN task_runs t ON t.task_id = q.task_id
+		WHERE t.status = 'queued' AND t.paused_at IS NULL AND q.not_before <= $1`, l.Now())
+	if err != nil {
+		return c, err
+	}
+	groups, err := l.groups(ctx)
+	c.QueuedSince, c.Tasks = task.Time(since), map[Class]int{}
+	for _, g := range groups {
+		c.Tasks[Class{g.status, g.runtime}] = g.count
+	}
+	return c, err
+}
