@@ -1,15 +1,32 @@
 # Where the linter, templ, the real agent and pueue are installed.
 TOOLS ?= $(HOME)/.cache/errand-ci
-VERSION ?= $(shell git describe --tags --always --dirty)
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# What make dist builds for, and where it puts the packages.
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+# With GO_BUILD='go build', a trial run reuses what the tests have compiled.
+GO_BUILD ?= CGO_ENABLED=0 go build -trimpath
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
+LDFLAGS = -s -w -X main.version=$(VERSION)
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-2.15.0/golangci-lint
 TEMPL := $(TOOLS)/templ-0.3.1118/templ
 PUEUE := $(TOOLS)/pueue/bin
 
-.PHONY: build generate test lint bench ci clean
+.PHONY: build dist generate tools test lint bench ci clean
 
 build: ## the static binary, as bin/errand
-	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/errand ./cmd/errand
+	$(GO_BUILD) -ldflags "$(LDFLAGS)" -o bin/errand ./cmd/errand
+
+dist: ## archives, Debian packages and checksums for each of TARGETS, in DIST
+	@bin=$$(mktemp -d) && trap 'rm -rf "$$bin"' EXIT && \
+	for target in $(TARGETS); do \
+		echo "building $$target" && \
+		GOOS=$${target%/*} GOARCH=$${target#*/} $(GO_BUILD) -ldflags "$(LDFLAGS)" -o "$$bin/$$target/errand" ./cmd/errand || exit 1; \
+	done && \
+	go run ./packaging -version "$(VERSION)" -date $(SOURCE_DATE_EPOCH) -bin "$$bin" -out "$(DIST)" $(TARGETS)
+
+tools: $(GOLANGCI_LINT) $(TEMPL) ## what lint needs
 
 generate: $(TEMPL) ## the Go files of the Control UI's templates
 	$(TEMPL) generate -path internal/web
@@ -17,7 +34,7 @@ generate: $(TEMPL) ## the Go files of the Control UI's templates
 test: ## the tests that this machine can run
 	go test ./...
 
-lint: $(GOLANGCI_LINT) $(TEMPL) ## vet, lint, and check that generated files are current and that macOS builds
+lint: tools ## vet, lint, and check that generated files are current and that macOS builds
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cp internal/web/*.templ "$$fresh" && \
 	$(TEMPL) generate -log-level error -path "$$fresh" && cd internal/web && \
 	for file in *_templ.go $$(cd "$$fresh" && echo *_templ.go); do \
@@ -34,7 +51,7 @@ ci: ## install what the tests need (Debian, as root), then lint and test
 	bash .ci/run
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
 
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

@@ -83,6 +83,8 @@ survive any crash of the gateway.`,
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
 		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(), a.mcpCommand(),
 	)
+	root.AddCommand(a.versionCommand())
+	a.addCompletions(root)
 	return root
 }
 

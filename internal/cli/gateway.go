@@ -25,26 +25,38 @@ it when they need it. Running work goes on when it stops or crashes.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	local := func(use, short string, run func(context.Context, home.Root) error) *cobra.Command {
-		return &cobra.Command{Use: use, Short: short, Args: noArguments, RunE: func(cmd *cobra.Command, _ []string) error {
-			if remoteURL() != "" && use != "run" {
-				return fmt.Errorf("%s names a gateway that this command cannot %s; do it on that machine, or unset the variable", envURL, use)
-			}
-			root, err := home.Find()
-			if err != nil {
+	var replace bool
+	run := localCommand("run", "Run the gateway in the foreground", func(ctx context.Context, root home.Root) error {
+		if replace {
+			if err := makeWay(ctx, root); err != nil {
 				return err
 			}
-			return run(cmd.Context(), root)
-		}}
-	}
+		}
+		return a.runGateway(ctx, root)
+	})
+	run.Flags().BoolVar(&replace, "replace", false, "first stop the gateway that runs, if one does")
 	cmd.AddCommand(
-		local("run", "Run the gateway in the foreground", a.runGateway),
-		a.jsonFlag(local("start", "Start the gateway, and return when it is ready", a.startGateway)),
-		a.jsonFlag(local("stop", "Stop the gateway, and leave running work running", a.stopGateway)),
-		a.jsonFlag(local("restart", "Replace the gateway with one of this version", a.restartGateway)),
+		run, a.installCommand(),
+		a.jsonFlag(localCommand("start", "Start the gateway, and return when it is ready", a.startGateway)),
+		a.jsonFlag(localCommand("stop", "Stop the gateway, and leave running work running", a.stopGateway)),
+		a.jsonFlag(localCommand("restart", "Replace the gateway with one of this version", a.restartGateway)),
 		a.jsonFlag(&cobra.Command{Use: "status", Short: "Say whether the gateway runs", Args: noArguments, RunE: a.gatewayStatus}),
 	)
 	return cmd
+}
+
+// localCommand is a command about the gateway of this machine's state root.
+func localCommand(use, short string, run func(context.Context, home.Root) error) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: noArguments, RunE: func(cmd *cobra.Command, _ []string) error {
+		if remoteURL() != "" && use != "run" {
+			return fmt.Errorf("%s names a gateway that this command cannot %s; do it on that machine, or unset the variable", envURL, use)
+		}
+		root, err := home.Find()
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), root)
+	}}
 }
 
 func (a *App) runGateway(ctx context.Context, root home.Root) error {
@@ -99,11 +111,17 @@ func (a *App) stopGateway(ctx context.Context, root home.Root) error {
 	return nil
 }
 
-func (a *App) restartGateway(ctx context.Context, root home.Root) error {
+// makeWay stops the gateway, unless the config would keep the next one from starting.
+func makeWay(ctx context.Context, root home.Root) error {
 	if _, err := config.Load(root.Config(), root.EnvFile()); err != nil {
 		return fmt.Errorf("the gateway was not restarted: %w", err)
 	}
-	if _, err := gateway.Stop(ctx, root); err != nil {
+	_, err := gateway.Stop(ctx, root)
+	return err
+}
+
+func (a *App) restartGateway(ctx context.Context, root home.Root) error {
+	if err := makeWay(ctx, root); err != nil {
 		return err
 	}
 	return a.startGateway(ctx, root)
