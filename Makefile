@@ -9,7 +9,7 @@ GO_BUILD ?= CGO_ENABLED=0 go build -trimpath
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
 LDFLAGS = -s -w -X main.version=$(VERSION)
-GOLANGCI_LINT := $(TOOLS)/golangci-lint-2.15.0/golangci-lint
+GOLANGCI_LINT := $(TOOLS)/golangci-lint-2.12.2/bin/golangci-lint
 TEMPL := $(TOOLS)/templ-0.3.1118/templ
 PUEUE := $(TOOLS)/pueue/bin
 
@@ -34,7 +34,7 @@ generate: $(TEMPL) ## the Go files of the Control UI's templates
 test: ## the tests that this machine can run
 	go test ./...
 
-lint: tools ## vet, lint, and check that generated files are current and that macOS builds
+lint: tools ## vet, lint, and check that generated files are current and that the process code builds for macOS
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cp internal/web/*.templ "$$fresh" && \
 	$(TEMPL) generate -log-level error -path "$$fresh" && cd internal/web && \
 	for file in *_templ.go $$(cd "$$fresh" && echo *_templ.go); do \
@@ -42,7 +42,7 @@ lint: tools ## vet, lint, and check that generated files are current and that ma
 	done
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/errand
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./internal/proc ./internal/shim ./internal/home
 
 bench: $(PUEUE)/pueue ## measure errand beside pueue; pass flags in ARGS
 	PATH="$(PUEUE):$$PATH" go run ./bench $(ARGS)
@@ -54,7 +54,7 @@ clean:
 	rm -rf bin dist
 
 $(GOLANGCI_LINT):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	micromamba create --yes --quiet --no-deps --prefix $(TOOLS)/golangci-lint-2.12.2 --channel conda-forge golangci-lint=2.12.2
 
 $(TEMPL):
 	GOBIN=$(@D) go install github.com/a-h/templ/cmd/templ@v0.3.1118

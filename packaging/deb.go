@@ -11,7 +11,7 @@ import (
 const control = `Package: errand
 Version: %s
 Architecture: %s
-Maintainer: The errand maintainers <errand-run@users.noreply.github.com>
+Maintainer: The errand maintainers <maintainers@errand.invalid>
 Installed-Size: %d
 Recommends: ca-certificates
 Suggests: chromium

@@ -100,13 +100,14 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	s.Gateway = api.Gateway{Running: true, PID: os.Getpid(), URL: listener.url, Version: opts.Version}
 	s.OwnToken = credentials.Token
 
+	group, ctx := errgroup.WithContext(ctx)
+	doors := newDoors(ctx, s, refresher(settings, s, log), log) // First, so that the metrics count what is caught up on.
+
 	// Whoever hears that the gateway is ready must find what happened while none ran.
 	if _, err := s.Engine.CatchUp(ctx); err != nil {
 		log.Warn("cannot record yet what the shims have left", "error", err)
 	}
 
-	group, ctx := errgroup.WithContext(ctx)
-	doors := newDoors(ctx, s, refresher(settings, s, log), log)
 	if err := lock.Announce(home.Gateway{PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version, Certificate: listener.certificate}); err != nil {
 		return err
 	}
