@@ -75,7 +75,7 @@ func TestTheSampleIsReadHoweverAnEditorSavedIt(t *testing.T) {
 
 	for name, save := range map[string]func(string) (string, error){
 		"plain":    func(s string) (string, error) { return s, nil },
-		"CRLF":     func(s string) (string, error) { return strings.ReplaceAll(s, "\n", "\r\n"), nil },
+		"CRLF":     func(s string) (string, error) { return strings.ReplaceAll(s, "\n", "\r\n"), nil }, //nolint:unparam // The others can fail.
 		"BOM":      unicode.UTF8BOM.NewEncoder().String,
 		"UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String,
 		"UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String,

@@ -124,7 +124,7 @@ func chatRequest(r Request, official bool) openai.ChatCompletionRequest {
 	request := openai.ChatCompletionRequest{
 		Model:         r.Model,
 		Messages:      make([]openai.ChatCompletionMessage, 0, len(r.Messages)+1),
-		MaxTokens:     r.MaxOutput, //nolint:staticcheck // Ollama knows no other field.
+		MaxTokens:     r.MaxOutput, // Ollama knows no other field.
 		StreamOptions: &openai.StreamOptions{IncludeUsage: true},
 	}
 	if !blank(r.System) {
@@ -151,7 +151,7 @@ func chatRequest(r Request, official bool) openai.ChatCompletionRequest {
 	// OpenAI's newer models refuse the older field, and Ollama knows no other.
 	validator := openai.NewReasoningValidator()
 	if official || errors.Is(validator.Validate(request), openai.ErrReasoningModelMaxTokensDeprecated) {
-		request.MaxTokens, request.MaxCompletionTokens = 0, r.MaxOutput //nolint:staticcheck // As above.
+		request.MaxTokens, request.MaxCompletionTokens = 0, r.MaxOutput //nolint:staticcheck // The old field must be cleared.
 	}
 	if errors.Is(validator.Validate(request), openai.ErrReasoningToolsRequireResponses) {
 		request.ReasoningEffort = openai.ReasoningEffortNone

@@ -56,9 +56,7 @@ func New(opts Options) *UI {
 		"/ui/cron":           u.cronPage,
 		"/ui/cron/{id}":      u.jobPage,
 		"/ui/health":         u.healthPage,
-		"/ui/": func(*http.Request) (page, error) {
-			return page{}, refusal(http.StatusNotFound, "there is no such page")
-		},
+		"/ui/":               noPage,
 	} {
 		u.mux.Handle("GET "+pattern, u.show(build))
 	}
@@ -114,6 +112,10 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		u.Refresh()
 		u.mux.ServeHTTP(w, v.into(r))
 	}
+}
+
+func noPage(*http.Request) (page, error) {
+	return page{}, refusal(http.StatusNotFound, "there is no such page")
 }
 
 func refusal(status int, message string) error {
