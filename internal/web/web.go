@@ -114,7 +114,7 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func noPage(*http.Request) (page, error) {
+func noPage(*http.Request) (page, error) { //nolint:unparam // It stands among the pages.
 	return page{}, refusal(http.StatusNotFound, "there is no such page")
 }
 
