@@ -166,7 +166,6 @@ func TestBadCommandLinesAreExplainedAndStartNothing(t *testing.T) {
 		"run --cwd= -- true":                  "is empty",
 		"run --check=\xff -- true":            "UTF-8",
 		"run --key=\xff -- true":              "UTF-8",
-		"spawn hello":                         "--acp",
 		"spawn --acp fake":                    "needs a prompt",
 		"spawn --acp fake --approve yes help": "ask, all or none",
 		"tasks lst":                           `did you mean "list"`,

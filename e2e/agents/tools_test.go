@@ -167,4 +167,9 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	tabs(2)
 	w.Run("tasks", "cancel", id)
 	tabs(1)
+
+	w.Run("gateway", "stop")
+	tabs(0)
+	profiles, _ := filepath.Glob(w.Root + "/browser/*")
+	same(t, "what Chromium has left", profiles, nil)
 }

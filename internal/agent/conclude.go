@@ -106,10 +106,19 @@ func (t *turn) failure(status task.Status, cause string) ledger.TurnEnd {
 		return end
 	}
 	t.Log.Warn("a turn failed", "session", t.key, "error", cause)
-	if turn := t.session.Turn; turn.Route != nil && (turn.Asked || !t.failedLastTime()) {
+	if turn := t.session.Turn; turn.Route != nil && (turn.Asked || !t.noticesFollow() && !t.failedLastTime()) {
 		end.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
 	}
 	return end
+}
+
+// noticesFollow reports whether what woke the turn will be told without it. The ledger
+// holds a plain notice for each task but a command of the agent's own.
+func (t *turn) noticesFollow() bool {
+	return slices.ContainsFunc(t.session.Turn.About, func(id task.ID) bool {
+		about, err := t.Ledger.Task(t.ctx, id)
+		return err == nil && about.Kind != task.KindExec
+	})
 }
 
 // failedLastTime keeps a heartbeat that fails each time from saying so each time.

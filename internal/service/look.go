@@ -126,7 +126,7 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 		return invalid("task %s ran no process, so it has no log; errand tasks show %[1]s says how it went, and each step of a flow has its own", t.ID.Short())
 	case !t.Runner.Local():
 		return invalid("errand did not run task %s, so it has no log", t.ID.Short())
-	case q.Transcript && t.ChildSessionKey == "":
+	case q.Transcript && t.Runtime != task.ACP && t.ChildSessionKey == "":
 		return invalid("task %s is a command, and only an agent has a transcript", t.ID.Short())
 	case q.Follow:
 		defer s.whileWaiting(ctx)()
