@@ -193,10 +193,7 @@ func (c *Call) Route() *task.Route {
 	if c.task == nil {
 		return c.session.Turn.Route
 	}
-	if c.task.Origin == nil || c.task.Origin.Channel == task.ChannelWebhook {
-		return nil
-	}
-	return &task.Route{Origin: *c.task.Origin}
+	return ledger.Way{}.Route(*c.task)
 }
 
 // Start admits a job for the call's session, once.

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -76,14 +75,10 @@ func tlsConfig(root home.Root, settings config.Gateway) (*tls.Config, error) {
 	if settings.TLSCert == "" && settings.TLSKey == "" {
 		return nil, nil
 	}
-	path := func(name string) string {
-		if strings.HasPrefix(name, "~") || filepath.IsAbs(name) {
-			name, _ = home.Abs(name) // If that fails, so does the load.
-			return name
-		}
-		return filepath.Join(string(root), name)
-	}
-	pair, err := tls.LoadX509KeyPair(path(settings.TLSCert), path(settings.TLSKey))
+	// A path that cannot be resolved fails to load.
+	cert, _ := root.Resolve(settings.TLSCert)
+	key, _ := root.Resolve(settings.TLSKey)
+	pair, err := tls.LoadX509KeyPair(cert, key)
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve TLS: %w; gateway.tls_cert and gateway.tls_key must both name PEM files that belong together", err)
 	}

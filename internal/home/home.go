@@ -74,14 +74,20 @@ func (r Root) Jobs() string { return r.join("jobs") }
 // Browser returns the directory of Chromium's profile.
 func (r Root) Browser() string { return r.join("browser") }
 
+// Resolve makes a path from the config absolute. A relative one is taken from the root.
+func (r Root) Resolve(path string) (string, error) {
+	if strings.HasPrefix(path, "~") || filepath.IsAbs(path) {
+		return Abs(path)
+	}
+	return r.join(path), nil
+}
+
 // Workspace returns the directory that an agent works in. configured is its setting,
 // which may be empty, and may be relative to the root.
 func (r Root) Workspace(agentID, configured string) (string, error) {
 	switch {
-	case strings.HasPrefix(configured, "~"), filepath.IsAbs(configured):
-		return Abs(configured)
 	case configured != "":
-		return r.join(configured), nil
+		return r.Resolve(configured)
 	case agentID == "main":
 		return r.join("workspace"), nil
 	}

@@ -149,7 +149,7 @@ func (tx *tx) post(ctx context.Context, key string, item Item) error {
 // take moves items into the transcript, as a part of the open turn.
 func (tx *tx) take(ctx context.Context, s *Session, items []Item) (taken []task.Message, err error) {
 	for _, item := range items {
-		if _, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE item_id = $1`, item.id); err != nil {
+		if err := tx.dropItem(ctx, item); err != nil {
 			return nil, err
 		}
 		m, err := tx.appendMessage(ctx, s, task.Message{Role: item.Role, Text: item.Text, About: item.About})
@@ -161,6 +161,11 @@ func (tx *tx) take(ctx context.Context, s *Session, items []Item) (taken []task.
 		}
 	}
 	return taken, nil
+}
+
+func (tx *tx) dropItem(ctx context.Context, item Item) error {
+	_, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE item_id = $1`, item.id)
+	return err
 }
 
 func (tx *tx) dropItemsAbout(ctx context.Context, key string, id task.ID) error {

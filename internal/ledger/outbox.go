@@ -218,7 +218,7 @@ func (tx *tx) updateOutbox(ctx context.Context, n Notice, a Attempt, isResult bo
 	case a.Error != "" && isResult:
 		_, err = tx.exec(ctx, `UPDATE task_outbox SET failed = 1 WHERE event_id = $1`, n.EventID)
 	default:
-		_, err = tx.exec(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID)
+		err = tx.dropNotice(ctx, n)
 	}
 	return err
 }

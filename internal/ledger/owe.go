@@ -98,3 +98,8 @@ func (tx *tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) err
 	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type = $2`, id, noticeType)
 	return err
 }
+
+func (tx *tx) dropNotice(ctx context.Context, n Notice) error {
+	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID)
+	return err
+}

@@ -63,8 +63,8 @@ func (r reader) way(ctx context.Context, t task.Task) (Way, error) {
 	return w, err
 }
 
-// route returns where the session's answer about a task goes.
-func (w Way) route(t task.Task) *task.Route {
+// Route returns where an agent's words about a task go, or nil.
+func (w Way) Route(t task.Task) *task.Route {
 	if t.Origin == nil || t.Origin.Channel == task.ChannelWebhook {
 		return nil
 	}
@@ -78,7 +78,7 @@ func (tx *tx) listener(ctx context.Context, t task.Task, w Way) (s Session, item
 	if !found || s.ClosedAt != 0 {
 		return s, item, false, err
 	}
-	item = Item{Role: task.RoleTask, Text: describe.ForAgent(t), About: t.ID, Route: w.route(t), Depth: w.Depth}
+	item = Item{Role: task.RoleTask, Text: describe.ForAgent(t), About: t.ID, Route: w.Route(t), Depth: w.Depth}
 	if t.ParentTaskID != "" {
 		parent, err := tx.Task(ctx, t.ParentTaskID)
 		if err != nil && !errors.Is(err, ErrNotFound) {

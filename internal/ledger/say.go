@@ -95,7 +95,7 @@ func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 		if !isHeld || n.Task.Origin == nil || !SamePlace(*n.Task.Origin, c.To) {
 			continue
 		}
-		if _, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID); err != nil {
+		if err := tx.dropNotice(ctx, n); err != nil {
 			return err
 		}
 		missing := slices.DeleteFunc(slices.Clone(unsent), func(f string) bool { return slices.Contains(c.Files, f) })
@@ -143,7 +143,7 @@ func (tx *tx) settleHeld(ctx context.Context, about []task.ID, answered bool) er
 			}
 			continue
 		}
-		if _, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID); err != nil {
+		if err := tx.dropNotice(ctx, n); err != nil {
 			return err
 		}
 		if answered && len(n.Files()) == 0 {

@@ -186,7 +186,7 @@ func (tx *tx) handOver(ctx context.Context, s Session, t task.Task) error {
 		if item.ForTask != t.ID {
 			continue
 		}
-		if _, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE item_id = $1`, item.id); err != nil {
+		if err := tx.dropItem(ctx, item); err != nil {
 			return err
 		}
 		switch item.ForTask = ""; {
