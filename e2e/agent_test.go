@@ -16,14 +16,14 @@ func TestAgentsResultIsItsLastVisibleText(t *testing.T) {
 	s := newSite(t, notifyToFile)
 	id := s.spawn("think private musing\nsay Let me look\ntool-fail first try\ntool second try\nsay Report ready", "--label", "report")
 	got := s.ends(id, task.Succeeded)
-	equal(t, "record", []any{got.Runtime, got.AgentID, got.Result(), got.ToolUseCount}, []any{task.ACP, "fake", "Report ready", new(2)})
-	equal(t, "lookup by session", s.Show(got.ChildSessionKey).ID, got.ID)
+	rig.Same(t, "record", []any{got.Runtime, got.AgentID, got.Result(), got.ToolUseCount}, []any{task.ACP, "fake", "Report ready", new(2)})
+	rig.Same(t, "lookup by session", s.Show(got.ChildSessionKey).ID, got.ID)
 
-	contains(t, s.line("notices"), "report", "succeeded", ": Report ready")
-	lacks(t, s.line("notices"), "musing", "Let me look", " try", got.ChildSessionKey)
-	equal(t, "log", s.logs(id), "Let me look\n[tool] first try\n[tool failed] first try\n[tool] second try\nReport ready\n")
+	rig.Has(t, s.line("notices"), "report", "succeeded", ": Report ready")
+	rig.Lacks(t, s.line("notices"), "musing", "Let me look", " try", got.ChildSessionKey)
+	rig.Same(t, "log", s.logs(id), "Let me look\n[tool] first try\n[tool failed] first try\n[tool] second try\nReport ready\n")
 	transcript := s.logs(id, "--transcript")
-	contains(t, transcript, "private musing", "output of second try")
+	rig.Has(t, transcript, "private musing", "output of second try")
 	for line := range strings.Lines(transcript) {
 		rig.Decode[map[string]any](t, line)
 	}
@@ -35,7 +35,7 @@ func TestAgentsCurrentToolIsItsProgress(t *testing.T) {
 	held := s.gate()
 	id := s.spawn("tool earlier\nsh "+held.String()+"\nsay done", "--label", "job")
 	s.Until(id, "the tool shows", func(t task.Task) bool { return t.Progress == held.String() })
-	contains(t, s.Run("tasks"), "job · "+held.String())
+	rig.Has(t, s.Run("tasks"), "job · "+held.String())
 }
 
 func TestAgentThatDoesNotFinishFailsWithTheCauseAndTheStep(t *testing.T) {
@@ -55,9 +55,9 @@ func TestAgentThatDoesNotFinishFailsWithTheCauseAndTheStep(t *testing.T) {
 			t.Parallel()
 			s := newSite(t).with("FAKEAGENT_DIE_AT=" + c.env)
 			result := s.Try("spawn", "--acp", "fake", "--wait", c.script)
-			equal(t, "--wait exits 0", result.Code == 0, false)
-			contains(t, result.Stderr, c.want)
-			equal(t, "result", s.ends(s.onlyTask(), task.Failed, c.want).Result(), "")
+			rig.Same(t, "--wait exits 0", result.Code == 0, false)
+			rig.Has(t, result.Stderr, c.want)
+			rig.Same(t, "result", s.ends(s.onlyTask(), task.Failed, c.want).Result(), "")
 		})
 	}
 }
@@ -68,7 +68,7 @@ func TestDeadAgentsStandardErrorIsInItsLog(t *testing.T) {
 	s := newSite(t, "[acp.crashing]", `command = ["sh", "-c", "`+forever+` & echo no module foo >&2; echo Node.js v22 >&2; exit 1"]`)
 	id := s.Start("spawn", "--acp", "crashing", "hello")
 	s.ends(id, task.Failed, "initialize: the agent died, exit 1")
-	contains(t, s.logs(id), "no module foo\nNode.js v22\n")
+	rig.Has(t, s.logs(id), "no module foo\nNode.js v22\n")
 }
 
 func TestAgentTimesOutInAnyStep(t *testing.T) {
@@ -92,15 +92,15 @@ func TestAgentThatIsNotInstalledSaysHowToGetIt(t *testing.T) {
 	}
 	s.refused(words("spawn --acp mine hello"), `"my-agent" not found`, "[acp.mine]")
 	s.refused(words("spawn --acp nobody hello"), `"nobody"`, "codex", "mine")
-	equal(t, "tasks", len(s.tasks()), 0)
+	rig.Same(t, "tasks", len(s.tasks()), 0)
 }
 
 func TestNeitherAFloodNorAHugeLineEndsATurn(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	id := s.spawn(fmt.Sprintf("flood 20000\nhuge %d\nsay The answer", 20<<20))
-	equal(t, "result", s.ends(id, task.Succeeded).Result(), "The answer")
-	equal(t, "lines of the flood", strings.Count(s.logs(id), "line "), 20000)
+	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "The answer")
+	rig.Same(t, "lines of the flood", strings.Count(s.logs(id), "line "), 20000)
 	if size := len(s.logs(id, "--transcript")); size > 4<<20 {
 		t.Errorf("the transcript has %d bytes", size)
 	}
@@ -165,5 +165,5 @@ func TestAgentThatHangsLeavesItsStepAndItsComplaint(t *testing.T) {
 	s := newSite(t, "[acp.stuck]", `command = ["sh", "-c", "echo Please log in >&2; exec `+forever+`"]`)
 	id := s.Start("spawn", "--acp", "stuck", "--timeout", "3s", "Do the job")
 	s.ends(id, task.TimedOut, "in initialize")
-	contains(t, s.logs(id), "Please log in")
+	rig.Has(t, s.logs(id), "Please log in")
 }

@@ -17,18 +17,18 @@ func TestRequestIsShownSentAndAnsweredOnceAfterARestart(t *testing.T) {
 	s := newSite(t, notifyToFile)
 	result := s.Try("spawn", "--acp", "fake", "ask git push\nawait go")
 	id := strings.TrimSpace(result.Stdout)
-	contains(t, result.Stderr, "errand tasks approve "+id[:8], "errand tasks deny "+id[:8])
+	rig.Has(t, result.Stderr, "errand tasks approve "+id[:8], "errand tasks deny "+id[:8])
 	s.untilAsked(id, "git push")
-	contains(t, s.Run("tasks"), "waiting for approval: git push")
-	contains(t, s.Run("tasks", "show", id), "approval: git push", "errand tasks approve")
-	contains(t, s.line("notices"), "waiting for approval: git push", "errand tasks approve "+id[:8])
+	rig.Has(t, s.Run("tasks"), "waiting for approval: git push")
+	rig.Has(t, s.Run("tasks", "show", id), "approval: git push", "errand tasks approve")
+	rig.Has(t, s.line("notices"), "waiting for approval: git push", "errand tasks approve "+id[:8])
 
 	s.KillGateway()
-	contains(t, s.Run("tasks", "approve", id), "approved: git push")
+	rig.Has(t, s.Run("tasks", "approve", id), "approved: git push")
 	s.refused([]string{"tasks", "deny", id}, "not waiting for an approval")
 	s.write("go", "")
-	equal(t, "result", s.ends(id, task.Succeeded).Result(), "allowed")
-	equal(t, "answers", len(s.events(id, task.EventApprovalAnswered)), 1)
+	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "allowed")
+	rig.Same(t, "answers", len(s.events(id, task.EventApprovalAnswered)), 1)
 }
 
 func TestRequestMadeWhileTheGatewayIsDownCanBeAnsweredAtOnce(t *testing.T) {
@@ -39,8 +39,8 @@ func TestRequestMadeWhileTheGatewayIsDownCanBeAnsweredAtOnce(t *testing.T) {
 	s.KillGateway()
 	s.write("go", "")
 	rig.Eventually(t, "the agent asks", func() bool { status, _ := s.RunDir(id, 1).Status(); return len(status.Approvals) > 0 })
-	contains(t, s.Run("tasks", "deny", id), "denied: git push")
-	equal(t, "result", s.ends(id, task.Succeeded).Result(), "denied")
+	rig.Has(t, s.Run("tasks", "deny", id), "denied: git push")
+	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "denied")
 }
 
 func TestCodexGetsItsAnswerAfterARestart(t *testing.T) {
@@ -51,7 +51,7 @@ func TestCodexGetsItsAnswerAfterARestart(t *testing.T) {
 	s.untilAsked(id, "touch approved")
 	s.KillGateway()
 	s.Run("tasks", "approve", id)
-	equal(t, "result", s.ends(id, task.Succeeded).Result(), "Done")
+	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "Done")
 }
 
 func TestPolicyAnswersInAdvance(t *testing.T) {
@@ -59,8 +59,8 @@ func TestPolicyAnswersInAdvance(t *testing.T) {
 	s := newSite(t)
 	for policy, want := range map[string]string{"all": "allowed", "none": "denied"} {
 		result := s.Try("spawn", "--acp", "fake", "--approve", policy, "ask git push")
-		equal(t, "standard error", result.Stderr, "")
-		equal(t, policy, s.ends(strings.TrimSpace(result.Stdout), task.Succeeded).Result(), want)
+		rig.Same(t, "standard error", result.Stderr, "")
+		rig.Same(t, policy, s.ends(strings.TrimSpace(result.Stdout), task.Succeeded).Result(), want)
 	}
 	s.ends(s.spawn("ask-quietly git push", "--approve", "none"), task.Failed, "permission was denied", "git push")
 }
@@ -75,8 +75,8 @@ func TestUnansweredRequestIsDeniedEvenWithNoGateway(t *testing.T) {
 	s.line("moved-on")
 	s.refused([]string{"tasks", "approve", id}, "not waiting for an approval")
 	s.write("end", "")
-	equal(t, "result", s.ends(id, task.Succeeded).Result(), "denied")
-	contains(t, fmt.Sprint(s.events(id, task.EventApprovalAnswered)), "denied (no answer within 200ms)")
+	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "denied")
+	rig.Has(t, fmt.Sprint(s.events(id, task.EventApprovalAnswered)), "denied (no answer within 200ms)")
 }
 
 func TestCancelWithdrawsOpenRequests(t *testing.T) {
@@ -85,9 +85,9 @@ func TestCancelWithdrawsOpenRequests(t *testing.T) {
 	id := s.spawn("ask2 first second")
 	rig.Eventually(t, "both are open", func() bool { return len(s.events(id, task.EventApprovalRequested)) == 2 })
 	s.Run("tasks", "cancel", id)
-	equal(t, "waitingFor", s.ends(id, task.Cancelled).WaitingFor, "")
-	contains(t, s.logs(id), "[permission cancelled] first", "[permission cancelled] second")
-	contains(t, fmt.Sprint(s.events(id, task.EventApprovalAnswered)), "cancelled: first", "cancelled: second")
+	rig.Same(t, "waitingFor", s.ends(id, task.Cancelled).WaitingFor, "")
+	rig.Has(t, s.logs(id), "[permission cancelled] first", "[permission cancelled] second")
+	rig.Has(t, fmt.Sprint(s.events(id, task.EventApprovalAnswered)), "cancelled: first", "cancelled: second")
 }
 
 func TestWorkCannotAnswerARequest(t *testing.T) {
@@ -107,7 +107,7 @@ func TestWorkCannotAnswerARequest(t *testing.T) {
 	} {
 		s.ends(s.run(line), task.Failed, "from inside a task")
 	}
-	equal(t, "waitingFor", s.Show(asking).WaitingFor, "approval: git push")
+	rig.Same(t, "waitingFor", s.Show(asking).WaitingFor, "approval: git push")
 }
 
 func TestWaitOnATerminalAsksRightThere(t *testing.T) {
@@ -120,9 +120,9 @@ func TestWaitOnATerminalAsksRightThere(t *testing.T) {
 		waiting.press(step.keys)
 	}
 	result := waiting.wait()
-	equal(t, "exit code", result.Code, 0)
-	contains(t, result.Stdout, "allowed (by the operator)] one", "denied (by the operator)] two", "denied (by the operator)] three")
-	lacks(t, result.Stdout, "errand tasks approve")
+	rig.Same(t, "exit code", result.Code, 0)
+	rig.Has(t, result.Stdout, "allowed (by the operator)] one", "denied (by the operator)] two", "denied (by the operator)] three")
+	rig.Lacks(t, result.Stdout, "errand tasks approve")
 }
 
 func TestKeysTypedBeforeAQuestionDoNotAnswerIt(t *testing.T) {
@@ -139,7 +139,7 @@ func TestKeysTypedBeforeAQuestionDoNotAnswerIt(t *testing.T) {
 	s.write("go", "")
 	waiting.shows("approval: dangerous\r\nAllow it?")
 	waiting.press("\n")
-	contains(t, waiting.wait().Stdout, "denied (by the operator)] dangerous")
+	rig.Has(t, waiting.wait().Stdout, "denied (by the operator)] dangerous")
 }
 
 func TestWaitWithNoTerminalSaysHowToAnswer(t *testing.T) {
@@ -148,7 +148,7 @@ func TestWaitWithNoTerminalSaysHowToAnswer(t *testing.T) {
 	waiting := s.background("spawn", "--acp", "fake", "--wait", "ask git push")
 	waiting.shows("is waiting for approval: git push")
 	s.Run("tasks", "approve", s.onlyTask())
-	equal(t, "exit code", waiting.wait().Code, 0)
+	rig.Same(t, "exit code", waiting.wait().Code, 0)
 }
 
 func TestAnAnswerToANamedRequestReachesNoOther(t *testing.T) {
@@ -157,9 +157,9 @@ func TestAnAnswerToANamedRequestReachesNoOther(t *testing.T) {
 	id := s.spawn("ask ls\nask rm -r data")
 	s.untilAsked(id, "ls")
 	first := s.Show(id).ApprovalID
-	contains(t, s.Run("tasks", "show", id), "errand tasks approve "+id[:8]+" "+first)
+	rig.Has(t, s.Run("tasks", "show", id), "errand tasks approve "+id[:8]+" "+first)
 	s.Run("tasks", "approve", id, first)
 	s.untilAsked(id, "rm -r data")
 	s.refused([]string{"tasks", "approve", id, first}, "already approved")
-	contains(t, s.Show(id).WaitingFor, "rm -r data")
+	rig.Has(t, s.Show(id).WaitingFor, "rm -r data")
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
@@ -15,9 +16,9 @@ func TestCancelAsksPolitelyFirst(t *testing.T) {
 	s := newSite(t)
 	id := s.run("trap 'echo tidied up; exit 0' TERM; echo > ready; " + forever + " & wait")
 	s.line("ready")
-	contains(t, s.Run("tasks", "cancel", id, "--reason", "wrong branch"), "Cancelled task "+id[:8])
+	rig.Has(t, s.Run("tasks", "cancel", id, "--reason", "wrong branch"), "Cancelled task "+id[:8])
 	s.ends(id, task.Cancelled, "wrong branch")
-	equal(t, "log", s.logs(id), "tidied up\n")
+	rig.Same(t, "log", s.logs(id), "tidied up\n")
 	s.refused([]string{"tasks", "cancel", id}, "already ended (cancelled)")
 }
 
@@ -34,7 +35,7 @@ func TestCancelKillsTheWholeTreeBeforeItSaysSo(t *testing.T) {
 	if grace := got.EndedAt.Sub(got.CancelRequestedAt); grace < shim.KillAfter {
 		t.Errorf("the work got %s to stop", grace)
 	}
-	equal(t, "exit code of cancel", cancelling.wait().Code, 0)
+	rig.Same(t, "exit code of cancel", cancelling.wait().Code, 0)
 }
 
 func TestCancelReachesChildTasks(t *testing.T) {
@@ -44,12 +45,12 @@ func TestCancelReachesChildTasks(t *testing.T) {
 	parent := s.run("errand spawn --acp fake - < script > running; errand run -- 'echo > began' > queued; " + forever)
 	agent, running, queued := s.process("agent"), s.line("running"), s.line("queued")
 
-	contains(t, s.Run("tasks", "cancel", parent), "and 2 tasks that it started")
+	rig.Has(t, s.Run("tasks", "cancel", parent), "and 2 tasks that it started")
 	s.ends(parent, task.Cancelled)
 	s.ends(running, task.Cancelled, parent[:8])
 	gone(t, agent)
-	equal(t, "the queued child's start", s.ends(queued, task.Cancelled, parent[:8]).StartedAt, 0)
-	equal(t, "the queued child's work", s.read("began"), "")
+	rig.Same(t, "the queued child's start", s.ends(queued, task.Cancelled, parent[:8]).StartedAt, 0)
+	rig.Same(t, "the queued child's work", s.read("began"), "")
 }
 
 func TestCancelThatAGatewayOnlyStoredIsCarriedOut(t *testing.T) {
@@ -72,7 +73,7 @@ func TestCancelThatAGatewayOnlyStoredIsCarriedOut(t *testing.T) {
 	s.ends(goesOn, task.Cancelled, "enough")
 	gone(t, command)
 	s.ends(succeeds, task.Cancelled, "enough")
-	contains(t, fmt.Sprint(s.events(succeeds, task.EventLateResult)), "succeeded: made it")
+	rig.Has(t, fmt.Sprint(s.events(succeeds, task.EventLateResult)), "succeeded: made it")
 }
 
 func TestCancelLeavesTheOutcomeOfWorkThatHadEnded(t *testing.T) {

@@ -48,15 +48,15 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 			if c.act != nil {
 				c.act(s, id)
 			}
-			equal(t, "exit code of --wait", waiting.wait().Code, c.exit)
+			rig.Same(t, "exit code of --wait", waiting.wait().Code, c.exit)
 
 			notice := hooks.only(id, c.status)
 			served, err := s.Client().Task(t.Context(), id)
 			must(t, err)
 			for view, got := range map[string]task.Task{"show": s.Show(id), "list": s.tasks()[0], "API": served, "notice": notice.Data} {
-				equal(t, view, []any{got.Status, got.ExitCode, got.Signal, got.EndedAt}, []any{c.status, c.code, c.signal, served.EndedAt})
+				rig.Same(t, view, []any{got.Status, got.ExitCode, got.Signal, got.EndedAt}, []any{c.status, c.code, c.signal, served.EndedAt})
 			}
-			contains(t, s.Run("tasks"), id[:8], string(c.status), c.why)
+			rig.Has(t, s.Run("tasks"), id[:8], string(c.status), c.why)
 		})
 	}
 }
@@ -73,9 +73,9 @@ func TestArgumentsArriveExactlyAsGiven(t *testing.T) {
 	s := newSite(t)
 	args := []string{"", "two words", "$HOME", "*", "'\"\\", "line\nbreak", "--wait", "--", "\xff\xfe", "日本語", "<&>"}
 	want := strings.Join(args, "\x00") + "\x00"
-	equal(t, "arguments", s.Run(append([]string{"run", "--wait", "--", "printf", `%s\0`}, args...)...), want)
-	equal(t, "arguments of a rerun", s.Run("tasks", "rerun", "--wait", s.onlyTask()), want)
-	equal(t, "one argument with spaces", s.Run("run", "--wait", "--", "echo $((1+2)) | tr 3 x"), "x\n")
+	rig.Same(t, "arguments", s.Run(append([]string{"run", "--wait", "--", "printf", `%s\0`}, args...)...), want)
+	rig.Same(t, "arguments of a rerun", s.Run("tasks", "rerun", "--wait", s.onlyTask()), want)
+	rig.Same(t, "one argument with spaces", s.Run("run", "--wait", "--", "echo $((1+2)) | tr 3 x"), "x\n")
 }
 
 func TestWorkGetsItsCallersDirectoryAndEnvironment(t *testing.T) {
@@ -89,8 +89,8 @@ func TestWorkGetsItsCallersDirectoryAndEnvironment(t *testing.T) {
 		t.Helper()
 		s.ends(env, task.Succeeded)
 		s.ends(pwd, task.Succeeded)
-		equal(t, "environment", strings.Split(s.logs(env), "\x00"), append(slices.Clone(caller.Env), "ERRAND_TASK_ID="+env, ""))
-		equal(t, "directory", s.logs(pwd), caller.Dir+"\n")
+		rig.Same(t, "environment", strings.Split(s.logs(env), "\x00"), append(slices.Clone(caller.Env), "ERRAND_TASK_ID="+env, ""))
+		rig.Same(t, "directory", s.logs(pwd), caller.Dir+"\n")
 	}
 	check(caller.Start("run", "--", "env", "-0"), caller.Start("run", "--", "pwd"))
 
@@ -107,8 +107,8 @@ func TestProgramIsFoundFromTheCallersPathAndDirectory(t *testing.T) {
 	s := newSite(t)
 	s.Run("gateway", "start")
 	must(t, os.Symlink("/bin/echo", s.path("mine")))
-	equal(t, "by path", s.Run("run", "--wait", "--", "./mine", "a"), "a\n")
-	equal(t, "by PATH", s.with("PATH="+s.Dir).Run("run", "--wait", "--", "mine", "b"), "b\n")
+	rig.Same(t, "by path", s.Run("run", "--wait", "--", "./mine", "a"), "a\n")
+	rig.Same(t, "by PATH", s.with("PATH="+s.Dir).Run("run", "--wait", "--", "mine", "b"), "b\n")
 }
 
 func TestWorkWithoutAnEnvironmentGetsNoneOfTheGatewaysSecrets(t *testing.T) {
@@ -117,8 +117,8 @@ func TestWorkWithoutAnEnvironmentGetsNoneOfTheGatewaysSecrets(t *testing.T) {
 	s.with("BOT=bot-secret-1", "MODE=gateway").Run("gateway", "start")
 	id := s.submit(api.Common{}, "env")[0]
 	s.ends(id, task.Succeeded)
-	contains(t, s.logs(id), "MODE=gateway")
-	lacks(t, s.logs(id), "bot-secret-1", "ERRAND_INTERNAL")
+	rig.Has(t, s.logs(id), "MODE=gateway")
+	rig.Lacks(t, s.logs(id), "bot-secret-1", "ERRAND_INTERNAL")
 }
 
 func TestWorkInheritsNothingFromHowTheGatewayWasStarted(t *testing.T) {
@@ -127,8 +127,8 @@ func TestWorkInheritsNothingFromHowTheGatewayWasStarted(t *testing.T) {
 	cmd := s.Command()
 	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `trap '' HUP INT QUIT PIPE TERM TSTP USR1; exec 7>held; errand gateway start`}
 	must(t, cmd.Run())
-	equal(t, "descriptors", s.Run("run", "--wait", "--", "ls /proc/$$/fd; true"), "0\n1\n2\n")
-	equal(t, "signals", s.Run("run", "--wait", "--", "grep", "-E", "Sig(Ign|Blk)", "/proc/self/status"),
+	rig.Same(t, "descriptors", s.Run("run", "--wait", "--", "ls /proc/$$/fd; true"), "0\n1\n2\n")
+	rig.Same(t, "signals", s.Run("run", "--wait", "--", "grep", "-E", "Sig(Ign|Blk)", "/proc/self/status"),
 		"SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
 }
 
@@ -139,7 +139,7 @@ func TestWorkGetsItsCallersUmask(t *testing.T) {
 	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `umask 022; errand gateway start >/dev/null; umask 027; errand run --wait -- sh -c umask`}
 	out, err := cmd.Output()
 	must(t, err)
-	equal(t, "umask", string(out), "0027\n")
+	rig.Same(t, "umask", string(out), "0027\n")
 }
 
 func TestWhatCannotStartFailsWithAPlainReason(t *testing.T) {
@@ -155,7 +155,7 @@ func TestWhatCannotStartFailsWithAPlainReason(t *testing.T) {
 		"spawn --acp fake --cwd missing hello": s.path("missing") + " does not exist",
 	} {
 		result := s.Try(words(command)...)
-		contains(t, result.Stderr, reason)
+		rig.Has(t, result.Stderr, reason)
 		s.ends(strings.TrimSpace(result.Stdout), task.Failed, reason)
 	}
 }
@@ -163,14 +163,14 @@ func TestWhatCannotStartFailsWithAPlainReason(t *testing.T) {
 func TestStandardInputIsEmpty(t *testing.T) {
 	t.Parallel()
 	result := newSite(t).onTerminal(80, "run", "--wait", "--", "cat; echo read it all").wait()
-	equal(t, "result", result, rig.Result{Stdout: "read it all\r\n"})
+	rig.Same(t, "result", result, rig.Result{Stdout: "read it all\r\n"})
 }
 
 func TestErrandsFlagsAfterTheCommandArePointedOut(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	contains(t, s.Try("run", "echo", "--wait").Stderr, "--wait goes to the command")
-	equal(t, "with --", s.Try("run", "--", "echo", "--wait").Stderr, "")
+	rig.Has(t, s.Try("run", "echo", "--wait").Stderr, "--wait goes to the command")
+	rig.Same(t, "with --", s.Try("run", "--", "echo", "--wait").Stderr, "")
 }
 
 func TestOutputWithAGapIsNotPassedOffAsWhole(t *testing.T) {
@@ -178,8 +178,8 @@ func TestOutputWithAGapIsNotPassedOffAsWhole(t *testing.T) {
 	s := newSite(t, "[tasks]", `log_limit = "4KiB"`)
 	id := s.run("seq 10000")
 	s.ends(id, task.Succeeded)
-	contains(t, s.Try("tasks", "logs", id).Stderr, "this output is incomplete")
-	equal(t, "remarks on the end alone", s.Try("tasks", "logs", "--tail", "3", id).Stderr, "")
+	rig.Has(t, s.Try("tasks", "logs", id).Stderr, "this output is incomplete")
+	rig.Same(t, "remarks on the end alone", s.Try("tasks", "logs", "--tail", "3", id).Stderr, "")
 }
 
 func TestWaitStreamsThroughCrashesWithNoGapOrRepeat(t *testing.T) {
@@ -195,22 +195,22 @@ func TestWaitStreamsThroughCrashesWithNoGapOrRepeat(t *testing.T) {
 		gates[i].open()
 	}
 	result := waiting.wait()
-	equal(t, "exit code", result.Code, 7)
-	equal(t, "the output is whole", result.Stdout == numbers(1, 400000), true)
+	rig.Same(t, "exit code", result.Code, 7)
+	rig.Same(t, "the output is whole", result.Stdout == numbers(1, 400000), true)
 }
 
 func TestWaitWithJSONPrintsOnlyTheEndedTask(t *testing.T) {
 	t.Parallel()
 	result := newSite(t).Try("run", "--wait", "--json", "--", "echo noise; exit 2")
-	equal(t, "exit code", result.Code, 2)
-	equal(t, "error", rig.Decode[task.Task](t, result.Stdout).Error, "exit 2: noise")
+	rig.Same(t, "exit code", result.Code, 2)
+	rig.Same(t, "error", rig.Decode[task.Task](t, result.Stdout).Error, "exit 2: noise")
 }
 
 func TestWaitPutsTheOutcomeOnALineOfItsOwn(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	contains(t, s.onTerminal(80, "run", "--wait", "--", "printf half; false").wait().Stdout, "half\r\nerrand: ")
-	equal(t, "output into a pipe", s.Try("run", "--wait", "--", "printf half; false").Stdout, "half")
+	rig.Has(t, s.onTerminal(80, "run", "--wait", "--", "printf half; false").wait().Stdout, "half\r\nerrand: ")
+	rig.Same(t, "output into a pipe", s.Try("run", "--wait", "--", "printf half; false").Stdout, "half")
 }
 
 func TestCtrlCDetachesAndSaysHowToGetBack(t *testing.T) {
@@ -221,9 +221,9 @@ func TestCtrlCDetachesAndSaysHowToGetBack(t *testing.T) {
 	waiting.shows("begun")
 	waiting.press("\x03")
 	result, id := waiting.wait(), s.onlyTask()
-	equal(t, "exit code", result.Code, 128+int(syscall.SIGINT))
-	contains(t, result.Stdout, "errand tasks logs -f "+id[:8], "errand tasks cancel "+id[:8])
-	equal(t, "the gateway runs", s.Gateway().Running, true)
+	rig.Same(t, "exit code", result.Code, 128+int(syscall.SIGINT))
+	rig.Has(t, result.Stdout, "errand tasks logs -f "+id[:8], "errand tasks cancel "+id[:8])
+	rig.Same(t, "the gateway runs", s.Gateway().Running, true)
 	held.open()
 	s.ends(id, task.Succeeded)
 }
@@ -233,8 +233,8 @@ func TestTimeoutEndsTheWork(t *testing.T) {
 	s := newSite(t)
 	hooks := s.receiver()
 	result := s.Try("run", "--wait", "--timeout", "200ms", "--webhook", hooks.url, "--", "trap 'exit 0' TERM; "+forever+" & wait")
-	equal(t, "exit code", result.Code, 124)
-	contains(t, result.Stderr, "timed out after 200ms")
+	rig.Same(t, "exit code", result.Code, 124)
+	rig.Has(t, result.Stderr, "timed out after 200ms")
 	hooks.only(s.onlyTask(), task.TimedOut)
 }
 
@@ -245,8 +245,8 @@ func TestTimeoutIsEnforcedWithNoGateway(t *testing.T) {
 	s.Shim(id, 1)
 	s.KillGateway()
 	s.untilShimEnds(id)
-	equal(t, "processes", len(s.Processes()), 0)
-	equal(t, "status", s.Show(id).Status, task.TimedOut)
+	rig.Same(t, "processes", len(s.Processes()), 0)
+	rig.Same(t, "status", s.Show(id).Status, task.TimedOut)
 }
 
 func TestCheckDecidesAfterAZeroExit(t *testing.T) {
@@ -254,18 +254,18 @@ func TestCheckDecidesAfterAZeroExit(t *testing.T) {
 	s := newSite(t).with("WANT=made")
 	const check = `echo checking; test -e "$WANT"`
 	failed := s.ends(s.run("echo built", "--check", check), task.Failed, "check failed, exit 1: checking")
-	equal(t, "exit code", failed.ExitCode, new(1))
+	rig.Same(t, "exit code", failed.ExitCode, new(1))
 	s.ends(s.spawn("say I made it", "--check", check), task.Failed, "check failed")
 
 	agent := s.spawn("sh touch made\nsay I made it", "--check", check)
-	equal(t, "the agent's result", s.ends(agent, task.Succeeded).Result(), "I made it")
+	rig.Same(t, "the agent's result", s.ends(agent, task.Succeeded).Result(), "I made it")
 	command := s.run("echo built", "--check", check)
-	equal(t, "the command's result", s.ends(command, task.Succeeded).Result(), "built")
-	equal(t, "log", s.logs(command), "built\nchecking\n")
+	rig.Same(t, "the command's result", s.ends(command, task.Succeeded).Result(), "built")
+	rig.Same(t, "log", s.logs(command), "built\nchecking\n")
 
 	s.ends(s.run("exit 3", "--check", "echo > checked"), task.Failed, "exit 3")
 	s.ends(s.spawn("stop refusal", "--check", "echo > checked"), task.Failed, "refused")
-	equal(t, "a check after a failure", s.read("checked"), "")
+	rig.Same(t, "a check after a failure", s.read("checked"), "")
 	s.ends(s.run("true", "--check", forever, "--timeout", "300ms"), task.TimedOut)
 }
 
@@ -274,22 +274,22 @@ func TestRetryStaysInOneTaskWithOneNotice(t *testing.T) {
 	s := newSite(t)
 	hooks := s.receiver()
 	result := s.Try("run", "--wait", "--retry", "5", "--webhook", hooks.url, "--", `echo >> tries; wc -l < tries; test $(wc -l < tries) = 3`)
-	equal(t, "result", []any{result.Code, result.Stdout}, []any{0, "1\n[errand: attempt 2 of 6]\n2\n[errand: attempt 3 of 6]\n3\n"})
+	rig.Same(t, "result", []any{result.Code, result.Stdout}, []any{0, "1\n[errand: attempt 2 of 6]\n2\n[errand: attempt 3 of 6]\n3\n"})
 	id := s.onlyTask()
-	equal(t, "attempt", hooks.only(id, task.Succeeded).Data.Attempt, 3)
+	rig.Same(t, "attempt", hooks.only(id, task.Succeeded).Data.Attempt, 3)
 
 	starts, failures := s.events(id, task.EventStarted), s.events(id, task.EventAttemptEnded)
 	if len(starts) != 3 || len(failures) != 2 {
 		t.Fatalf("the history has %d starts and %d failures", len(starts), len(failures))
 	}
 	for _, failure := range failures {
-		contains(t, failure.Message, "exit 1")
-		equal(t, "status between attempts", failure.Status, task.Running)
+		rig.Has(t, failure.Message, "exit 1")
+		rig.Same(t, "status between attempts", failure.Status, task.Running)
 	}
 	if took := starts[2].At - starts[0].At; took < 3000 {
 		t.Errorf("the third attempt came after %d ms, want pauses of 1s and 2s", took)
 	}
-	equal(t, "tail across attempts", s.logs(id, "--tail", "2"), "2\n[errand: attempt 3 of 6]\n3\n")
+	rig.Same(t, "tail across attempts", s.logs(id, "--tail", "2"), "2\n[errand: attempt 3 of 6]\n3\n")
 }
 
 func TestRetryCoversTimeoutsAndGoesOnAfterACrash(t *testing.T) {
@@ -299,8 +299,8 @@ func TestRetryCoversTimeoutsAndGoesOnAfterACrash(t *testing.T) {
 	s.Shim(id, 1)
 	s.KillGateway()
 	s.untilShimEnds(id)
-	equal(t, "attempt", s.ends(id, task.TimedOut).Attempt, 2)
-	equal(t, "starts", len(s.events(id, task.EventStarted)), 2)
+	rig.Same(t, "attempt", s.ends(id, task.TimedOut).Attempt, 2)
+	rig.Same(t, "starts", len(s.events(id, task.EventStarted)), 2)
 }
 
 func TestOneKeyMakesOneTask(t *testing.T) {
@@ -315,14 +315,14 @@ func TestOneKeyMakesOneTask(t *testing.T) {
 	wg.Wait()
 	id := s.onlyTask()
 	for _, result := range results {
-		equal(t, "id", result.Stdout, id+"\n")
+		rig.Same(t, "id", result.Stdout, id+"\n")
 	}
 	s.ends(id, task.Failed)
 	s.KillGateway()
 
 	again := s.Try("run", "--wait", "--key", "nightly", "--", "echo something else")
-	equal(t, "the earlier outcome", []any{again.Code, again.Stdout}, []any{3, "once\n"})
-	contains(t, again.Stderr, "nothing new was started")
-	equal(t, "runs", s.read("ran"), "once\n")
-	equal(t, "another key's task is the same", s.run("true", "--key", "weekly") == id, false)
+	rig.Same(t, "the earlier outcome", []any{again.Code, again.Stdout}, []any{3, "once\n"})
+	rig.Has(t, again.Stderr, "nothing new was started")
+	rig.Same(t, "runs", s.read("ran"), "once\n")
+	rig.Same(t, "another key's task is the same", s.run("true", "--key", "weekly") == id, false)
 }

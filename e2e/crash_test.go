@@ -92,7 +92,7 @@ func (c crash) play(t *testing.T) {
 		s.line("ran" + strconv.Itoa(i))
 	}
 	s.line("agent-ran")
-	equal(t, "the last task", s.Show(queued).Status, task.Queued)
+	rig.Same(t, "the last task", s.Show(queued).Status, task.Queued)
 
 	s.KillGateway()
 	killed := task.TimeOf(time.Now())
@@ -121,9 +121,9 @@ func (c crash) play(t *testing.T) {
 		}
 	}
 	if c.upgradeTo != "" {
-		equal(t, "version", s.Gateway().Version, nextVersion)
-		equal(t, "the queued task's shim is the new build", runs(t, s.Shim(queued, 1), c.upgradeTo), true)
-		equal(t, "an older shim is the new build", runs(t, s.Shim(ids[early], 1), c.upgradeTo), false)
+		rig.Same(t, "version", s.Gateway().Version, nextVersion)
+		rig.Same(t, "the queued task's shim is the new build", runs(t, s.Shim(queued, 1), c.upgradeTo), true)
+		rig.Same(t, "an older shim is the new build", runs(t, s.Shim(ids[early], 1), c.upgradeTo), false)
 	}
 	afterwards.open()
 	if !c.agentEndsEarly {
@@ -136,17 +136,17 @@ func (c crash) play(t *testing.T) {
 			status = task.Succeeded
 		}
 		got := hooks.await(id, "task."+string(status)).Data
-		equal(t, "exit code", got.ExitCode, new(i%3))
-		equal(t, "end in the ledger", s.Show(id).EndedAt, got.EndedAt)
-		equal(t, "ended after the restart", got.EndedAt > restarted, i >= early)
-		equal(t, "output", s.logs(id), "out\nerr\n"+numbers(i, 20000))
-		equal(t, "runs", s.read("ran"+strconv.Itoa(i)), "once\n")
+		rig.Same(t, "exit code", got.ExitCode, new(i%3))
+		rig.Same(t, "end in the ledger", s.Show(id).EndedAt, got.EndedAt)
+		rig.Same(t, "ended after the restart", got.EndedAt > restarted, i >= early)
+		rig.Same(t, "output", s.logs(id), "out\nerr\n"+numbers(i, 20000))
+		rig.Same(t, "runs", s.read("ran"+strconv.Itoa(i)), "once\n")
 		hooks.only(id, status)
 	}
-	equal(t, "answer", hooks.only(agent, task.Succeeded).Data.Result(), "All done")
-	equal(t, "agent's log", s.logs(agent), "[tool] echo once >> agent-ran\nAll done\n")
+	rig.Same(t, "answer", hooks.only(agent, task.Succeeded).Data.Result(), "All done")
+	rig.Same(t, "agent's log", s.logs(agent), "[tool] echo once >> agent-ran\nAll done\n")
 	hooks.only(queued, task.Succeeded)
-	equal(t, "runs of the agent and the queued task", s.read("agent-ran")+s.read("queued-ran"), "once\nonce\n")
+	rig.Same(t, "runs of the agent and the queued task", s.read("agent-ran")+s.read("queued-ran"), "once\nonce\n")
 }
 
 // install puts a build in the installation's own place, as a package manager does.
@@ -174,7 +174,7 @@ func TestGatewayStartsWorkAfterItsBinaryIsRemoved(t *testing.T) {
 	s.Run("gateway", "start")
 	must(t, os.Remove(s.Binary))
 	s.Binary = original
-	equal(t, "output", s.Run("run", "--wait", "--", "echo", "hi"), "hi\n")
+	rig.Same(t, "output", s.Run("run", "--wait", "--", "echo", "hi"), "hi\n")
 }
 
 func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
@@ -189,7 +189,7 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 			for i := range each {
 				n := caller*each + i + 1
 				result := s.Try("run", "--webhook", hooks.url, "--", fmt.Sprintf("echo %d | tee -a ran", n))
-				equal(t, "submission", result, rig.Result{Stdout: result.Stdout})
+				rig.Same(t, "submission", result, rig.Result{Stdout: result.Stdout})
 				accepted <- strings.TrimSpace(result.Stdout)
 			}
 		})
@@ -216,13 +216,13 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	}
 
 	s.Run(append([]string{"tasks", "wait"}, ids...)...)
-	equal(t, "tasks", len(s.tasks()), callers*each)
-	equal(t, "runs", slices.Sorted(strings.Lines(s.read("ran"))), slices.Sorted(strings.Lines(numbers(1, callers*each))))
+	rig.Same(t, "tasks", len(s.tasks()), callers*each)
+	rig.Same(t, "runs", slices.Sorted(strings.Lines(s.read("ran"))), slices.Sorted(strings.Lines(numbers(1, callers*each))))
 	for _, id := range ids {
 		first := hooks.await(id, "task.succeeded")
-		contains(t, first.Data.Text, "echo "+first.Data.Result()+" |")
+		rig.Has(t, first.Data.Text, "echo "+first.Data.Result()+" |")
 		for _, repeat := range hooks.about(id) {
-			equal(t, "a repeated notice's id", repeat.id, first.id)
+			rig.Same(t, "a repeated notice's id", repeat.id, first.id)
 		}
 	}
 }
@@ -236,7 +236,7 @@ func TestAdoptedWorkKeepsItsProcessesAndCanBeCancelled(t *testing.T) {
 	s.KillGateway()
 	s.Run("gateway", "start")
 	for _, p := range processes {
-		equal(t, "alive after the restart", p.Alive(), true)
+		rig.Same(t, "alive after the restart", p.Alive(), true)
 	}
 	s.Run("tasks", "cancel", command, agent)
 	s.ends(command, task.Cancelled)
@@ -255,9 +255,9 @@ func TestSignalToTheGatewaysGroupSparesTheWork(t *testing.T) {
 			id := s.run("echo > started; " + held.String() + "; echo survived")
 			s.line("started")
 			must(t, syscall.Kill(-gateway.cmd.Process.Pid, signal))
-			equal(t, "a clean stop", gateway.wait().Code == 0, signal != syscall.SIGKILL)
+			rig.Same(t, "a clean stop", gateway.wait().Code == 0, signal != syscall.SIGKILL)
 			held.open()
-			equal(t, "result", s.ends(id, task.Succeeded).Result(), "survived")
+			rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "survived")
 		})
 	}
 }
@@ -269,12 +269,12 @@ func TestTaskCanRestartTheGateway(t *testing.T) {
 	id := s.run("errand gateway restart --json > gateway && errand run -- '" + held.String() + "' > child")
 	s.untilShimEnds(id)
 	// What a task leaves running is ended with it, but for errand's own processes.
-	equal(t, "gateway", s.Gateway().PID, rig.Decode[home.Gateway](t, s.read("gateway")).PID)
+	rig.Same(t, "gateway", s.Gateway().PID, rig.Decode[home.Gateway](t, s.read("gateway")).PID)
 	s.ends(id, task.Succeeded)
 	held.open()
 	s.ends(s.line("child"), task.Succeeded)
 	s.Run("run", "--wait", "--", "true")
-	equal(t, "a later task's parent", s.tasks()[0].ParentTaskID, "")
+	rig.Same(t, "a later task's parent", s.tasks()[0].ParentTaskID, "")
 }
 
 func TestKilledShimUsesUpAnAttemptAndLeavesNoSurvivor(t *testing.T) {
@@ -283,6 +283,6 @@ func TestKilledShimUsesUpAnAttemptAndLeavesNoSurvivor(t *testing.T) {
 	id := s.run(`if [ -e first ]; then echo second try; else echo $$ > first; exec `+forever+`; fi`, "--retry", "1")
 	first := s.process("first")
 	rig.Kill(t, s.Shim(id, 1))
-	equal(t, "result", s.ends(id, task.Succeeded).Result(), "second try")
+	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "second try")
 	gone(t, first)
 }

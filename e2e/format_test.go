@@ -45,9 +45,9 @@ func TestCommandOfFormat1IsStillRead(t *testing.T) {
 	s := newSite(t, keepForever)
 	id := s.frozenTask("1", task.CLI)
 	got := s.ends(id, task.Failed)
-	equal(t, "outcome", []any{got.ExitCode, got.Error, got.EndedAt}, []any{new(3), "exit 3: bad [secret]", task.Time(1798232172857)})
-	contains(t, s.logs(id), "the start\n", "1000 bytes dropped", "\nbad frozen-secret\n")
-	equal(t, "a rerun's output", s.Run("tasks", "rerun", "--wait", id), "frozen-secret \xff\n")
+	rig.Same(t, "outcome", []any{got.ExitCode, got.Error, got.EndedAt}, []any{new(3), "exit 3: bad [secret]", task.Time(1798232172857)})
+	rig.Has(t, s.logs(id), "the start\n", "1000 bytes dropped", "\nbad frozen-secret\n")
+	rig.Same(t, "a rerun's output", s.Run("tasks", "rerun", "--wait", id), "frozen-secret \xff\n")
 }
 
 func TestAgentOfFormat1IsStillRead(t *testing.T) {
@@ -55,9 +55,9 @@ func TestAgentOfFormat1IsStillRead(t *testing.T) {
 	s := newSite(t, keepForever)
 	id := s.frozenTask("2", task.ACP)
 	got := s.ends(id, task.Succeeded)
-	equal(t, "outcome", []any{got.Result(), got.ToolUseCount, got.LastToolName}, []any{"allowed", new(1), "execute"})
-	equal(t, "answer", s.events(id, task.EventApprovalAnswered)[0].Message, "approved (by the operator): git push")
-	contains(t, s.logs(id, "--transcript"), `"stopReason":"end_turn"`)
+	rig.Same(t, "outcome", []any{got.Result(), got.ToolUseCount, got.LastToolName}, []any{"allowed", new(1), "execute"})
+	rig.Same(t, "answer", s.events(id, task.EventApprovalAnswered)[0].Message, "approved (by the operator): git push")
+	rig.Has(t, s.logs(id, "--transcript"), `"stopReason":"end_turn"`)
 }
 
 // The test plays the shim: it holds the lock and reads the socket.
@@ -79,14 +79,14 @@ func TestLiveShimOfFormat1IsStillSteered(t *testing.T) {
 			order, _ := bufio.NewReader(conn).ReadString('\n')
 			_ = conn.Close()
 			if strings.HasPrefix(order, parts[0]) {
-				contains(t, order, parts...)
+				rig.Has(t, order, parts...)
 				return
 			}
 		}
 	}
 	must(t, socket.(*net.UnixListener).SetDeadline(time.Now().Add(rig.Patience)))
 
-	contains(t, s.Run("tasks", "approve", id), "approved: git push")
+	rig.Has(t, s.Run("tasks", "approve", id), "approved: git push")
 	hears(`{"answer":`, `"approvalId":"1.1"`, `"decision":"approved"`)
 	hears(`{"follow":"status"}`)
 	s.background("tasks", "cancel", id)

@@ -29,24 +29,24 @@ func TestRacingCommandsShareOneGateway(t *testing.T) {
 	}
 	wg.Wait()
 	for _, result := range results {
-		equal(t, "gateway", rig.Decode[api.Gateway](t, result.Stdout), s.Gateway())
+		rig.Same(t, "gateway", rig.Decode[api.Gateway](t, result.Stdout), s.Gateway())
 	}
-	equal(t, "processes", len(s.Processes()), 1)
+	rig.Same(t, "processes", len(s.Processes()), 1)
 	s.refused(words("gateway run"), "already running")
 }
 
 func TestGatewayStopsAndRestartsAroundRunningWork(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	equal(t, "status", rig.Decode[map[string]any](t, s.Run("gateway", "status", "--json")), map[string]any{"running": false})
-	contains(t, s.Run("gateway", "stop"), "not running")
+	rig.Same(t, "status", rig.Decode[map[string]any](t, s.Run("gateway", "status", "--json")), map[string]any{"running": false})
+	rig.Has(t, s.Run("gateway", "stop"), "not running")
 
-	contains(t, s.Run("gateway", "start"), "is running at http://127.0.0.1:")
+	rig.Has(t, s.Run("gateway", "start"), "is running at http://127.0.0.1:")
 	first := s.Gateway()
 	if !first.Running || first.PID == 0 || first.URL == "" || first.Version == "" {
 		t.Errorf("status = %+v, want every field", first)
 	}
-	contains(t, s.Run("gateway", "start"), "already running")
+	rig.Has(t, s.Run("gateway", "start"), "already running")
 	held := s.gate()
 	id := s.run("echo > started; " + held.String())
 	s.line("started")
@@ -55,9 +55,9 @@ func TestGatewayStopsAndRestartsAroundRunningWork(t *testing.T) {
 	if second := s.Gateway(); !second.Running || second.PID == first.PID {
 		t.Errorf("after a restart the gateway is %+v, and before it was %+v", second, first)
 	}
-	contains(t, s.Run("gateway", "stop"), "Running work goes on")
-	equal(t, "status", s.Gateway(), api.Gateway{})
-	equal(t, "the task", s.Show(id).Status, task.Running)
+	rig.Has(t, s.Run("gateway", "stop"), "Running work goes on")
+	rig.Same(t, "status", s.Gateway(), api.Gateway{})
+	rig.Same(t, "the task", s.Show(id).Status, task.Running)
 	held.open()
 	s.ends(id, task.Succeeded)
 }
@@ -72,7 +72,7 @@ func TestTakenPortIsExplained(t *testing.T) {
 	for _, command := range []string{"gateway start", "gateway run", "run -- true"} {
 		s.with("ERRAND_LISTEN=").refused(words(command), address+" is already in use", "ERRAND_LISTEN")
 	}
-	equal(t, "tasks", len(s.tasks()), 0)
+	rig.Same(t, "tasks", len(s.tasks()), 0)
 	s.Run("gateway", "start") // The variable wins over the config.
 }
 
@@ -95,9 +95,9 @@ func TestOnlyHealthNeedsNoToken(t *testing.T) {
 	endpoint := s.Endpoint()
 	for path, without := range map[string]int{"/healthz": 200, "/v1/tasks": 401, "/openapi.json": 401} {
 		status, _ := get(t, endpoint, path)
-		equal(t, path, status, http.StatusOK)
+		rig.Same(t, path, status, http.StatusOK)
 		status, _ = get(t, client.Endpoint{URL: endpoint.URL}, path)
-		equal(t, path+" without the token", status, without)
+		rig.Same(t, path+" without the token", status, without)
 	}
 }
 
@@ -117,8 +117,8 @@ func TestEventsResumeAcrossACrash(t *testing.T) {
 		}
 		return nil
 	})
-	equal(t, "the stream's end", err.Error(), "EOF")
-	equal(t, "events", kinds, []task.EventKind{task.EventStarted, task.EventEnded})
+	rig.Same(t, "the stream's end", err.Error(), "EOF")
+	rig.Same(t, "events", kinds, []task.EventKind{task.EventStarted, task.EventEnded})
 }
 
 func TestNewerLedgerIsRefusedUntouched(t *testing.T) {
@@ -140,7 +140,7 @@ func TestNewerLedgerIsRefusedUntouched(t *testing.T) {
 	}
 	after, err := os.ReadFile(s.ledgerPath())
 	must(t, err)
-	equal(t, "the file is as it was", bytes.Equal(before, after), true)
+	rig.Same(t, "the file is as it was", bytes.Equal(before, after), true)
 }
 
 func TestReadingStartsNoGatewayAndRecordsWhatShimsLeft(t *testing.T) {
@@ -158,15 +158,15 @@ func TestReadingStartsNoGatewayAndRecordsWhatShimsLeft(t *testing.T) {
 		"tasks": "exit 4: last words", "tasks show " + id: "failed", "tasks logs " + id: "last words", "tasks events " + id: "ended",
 	} {
 		result := s.Try(words(command)...)
-		contains(t, result.Stdout, want)
-		contains(t, result.Stderr, "1 task and 1 delivery waiting", "errand gateway start")
+		rig.Has(t, result.Stdout, want)
+		rig.Has(t, result.Stderr, "1 task and 1 delivery waiting", "errand gateway start")
 	}
-	equal(t, "processes", len(s.Processes()), 0)
+	rig.Same(t, "processes", len(s.Processes()), 0)
 
 	s.ends(queued, task.Succeeded)
 	hooks.only(id, task.Failed)
 	s.Run("gateway", "stop")
-	equal(t, "the note with nothing waiting", s.Try("tasks").Stderr, "")
+	rig.Same(t, "the note with nothing waiting", s.Try("tasks").Stderr, "")
 }
 
 func TestURLSendsEveryCommandToThatGateway(t *testing.T) {
@@ -176,9 +176,9 @@ func TestURLSendsEveryCommandToThatGateway(t *testing.T) {
 	s := here.with("ERRAND_URL="+endpoint.URL, "ERRAND_TOKEN="+endpoint.Token)
 	id := s.run("echo from afar")
 	s.ends(id, task.Succeeded)
-	equal(t, "log", s.logs(id), "from afar\n")
-	equal(t, "tasks", s.tasks(), there.tasks())
-	equal(t, "gateway", s.Gateway(), there.Gateway())
+	rig.Same(t, "log", s.logs(id), "from afar\n")
+	rig.Same(t, "tasks", s.tasks(), there.tasks())
+	rig.Same(t, "gateway", s.Gateway(), there.Gateway())
 
 	s.refused(words("gateway stop"), "ERRAND_URL")
 	s.with("ERRAND_TOKEN=wrong").refused(words("tasks"), "token")
@@ -186,7 +186,7 @@ func TestURLSendsEveryCommandToThatGateway(t *testing.T) {
 	s.with("ERRAND_URL="+strings.TrimPrefix(endpoint.URL, "http://")).refused(words("tasks"), "not an HTTP address")
 	local, err := filepath.Glob(filepath.Join(here.Root, "*"))
 	must(t, err)
-	equal(t, "local files", local, []string{filepath.Join(here.Root, "errand.toml")})
+	rig.Same(t, "local files", local, []string{filepath.Join(here.Root, "errand.toml")})
 }
 
 func TestConfigEditTakesEffectByTheNextCommand(t *testing.T) {
@@ -206,10 +206,10 @@ func TestConfigEditTakesEffectByTheNextCommand(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, "[gateway]", "max_running = 1", "[tasks]", `sweep_every = "1h"`)
 			s.run(forever)
-			equal(t, "status", s.Show(s.run("echo ran > second")).Status, task.Queued)
+			rig.Same(t, "status", s.Show(s.run("echo ran > second")).Status, task.Queued)
 			c.edit(s)
 			s.Run(words(c.command)...)
-			equal(t, "the second task", s.line("second"), "ran")
+			rig.Same(t, "the second task", s.line("second"), "ran")
 		})
 	}
 }
@@ -222,10 +222,10 @@ func TestBrokenConfigLeavesTheRunningSettings(t *testing.T) {
 	s.Config("[gateway]\nmax_running = 5\nmax_jobs = 5")
 
 	result := s.Try("run", "--", "true")
-	contains(t, result.Stderr, "errand.toml", "line 3", "max_jobs", "keeps its running settings")
-	equal(t, "status", s.Show(strings.TrimSpace(result.Stdout)).Status, task.Queued)
+	rig.Has(t, result.Stderr, "errand.toml", "line 3", "max_jobs", "keeps its running settings")
+	rig.Same(t, "status", s.Show(strings.TrimSpace(result.Stdout)).Status, task.Queued)
 	s.refused(words("gateway restart"), "not restarted", "max_jobs")
-	equal(t, "pid", s.Gateway().PID, pid)
+	rig.Same(t, "pid", s.Gateway().PID, pid)
 
 	s.Run("gateway", "stop")
 	s.refused(words("gateway start"), "max_jobs")
@@ -239,7 +239,7 @@ func TestAWaiterLeavesARestartToWhoeverStoppedTheGateway(t *testing.T) {
 	waiter.shows("attached")
 	s.with("STARTED_BY=operator").Run("gateway", "restart")
 	gateway, _ := proc.Find(s.Gateway().PID)
-	equal(t, "who started the gateway", gateway.Getenv("STARTED_BY"), "operator")
+	rig.Same(t, "who started the gateway", gateway.Getenv("STARTED_BY"), "operator")
 	held.open()
-	equal(t, "exit code", waiter.wait().Code, 0)
+	rig.Same(t, "exit code", waiter.wait().Code, 0)
 }

@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
@@ -84,7 +83,7 @@ func (s site) ends(id string, status task.Status, errorParts ...string) task.Tas
 	if got.Status != status {
 		s.t.Fatalf("task %q is %s (%s), want %s\n%.2000s", got.Text, got.Status, got.Error, status, s.logs(id))
 	}
-	contains(s.t, got.Error, errorParts...)
+	rig.Has(s.t, got.Error, errorParts...)
 	return got
 }
 
@@ -117,7 +116,7 @@ func (s site) refused(args []string, parts ...string) {
 	if result.Code != 1 || result.Stdout != "" {
 		s.t.Errorf("errand %.80q = %+v, want exit 1 and no output", args, result)
 	}
-	contains(s.t, result.Stderr, parts...)
+	rig.Has(s.t, result.Stderr, parts...)
 }
 
 func (s site) path(name string) string { return filepath.Join(s.Dir, name) }
@@ -267,31 +266,6 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%.3000s", what, diff)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in %.3000q", part, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if i := strings.Index(text, part); i >= 0 {
-			t.Errorf("want no %q, got %.300q", part, text[max(0, i-100):])
-		}
 	}
 }
 

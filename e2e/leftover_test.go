@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
@@ -15,22 +16,22 @@ func TestBackgroundChildNeitherHoldsUpTheOutcomeNorOutlivesIt(t *testing.T) {
 	sleeper := s.process("pid")
 	held.open()
 	ended := s.ends(id, task.Succeeded)
-	equal(t, "result", ended.Result(), "done")
-	equal(t, "note", ended.Note, "ended 1 process that the command left running")
+	rig.Same(t, "result", ended.Result(), "done")
+	rig.Same(t, "note", ended.Note, "ended 1 process that the command left running")
 	gone(t, sleeper)
 }
 
 func TestTheTailOfAPipelineGetsToFinish(t *testing.T) {
 	t.Parallel()
 	result := newSite(t).Try("run", "--wait", "--", "bash", "-c", "exec > >(exec tac); seq 3")
-	equal(t, "output and remarks", result.Stdout+result.Stderr, "3\n2\n1\n")
+	rig.Same(t, "output and remarks", result.Stdout+result.Stderr, "3\n2\n1\n")
 }
 
 func TestWaitSaysThatItEndedWhatWasLeftRunning(t *testing.T) {
 	t.Parallel()
 	result := newSite(t).Try("run", "--wait", "--", forever+" & echo done")
-	equal(t, "exit code", result.Code, 0)
-	contains(t, result.Stderr, "that the command left running")
+	rig.Same(t, "exit code", result.Code, 0)
+	rig.Has(t, result.Stderr, "that the command left running")
 }
 
 func TestCancelReachesWhatAnEndedTaskStarted(t *testing.T) {
@@ -38,7 +39,7 @@ func TestCancelReachesWhatAnEndedTaskStarted(t *testing.T) {
 	s := newSite(t)
 	parent := s.run("errand run -- " + forever)
 	child := s.ends(parent, task.Succeeded).Result()
-	contains(t, s.Run("tasks", "cancel", parent), "Cancelled 1 task started by")
+	rig.Has(t, s.Run("tasks", "cancel", parent), "Cancelled 1 task started by")
 	s.ends(child, task.Cancelled, parent[:8])
 	s.ends(parent, task.Succeeded)
 	s.refused([]string{"tasks", "cancel", parent}, "already ended")

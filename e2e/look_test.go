@@ -21,7 +21,7 @@ func TestLogsKeepOrderAndRawBytes(t *testing.T) {
 		"": numbers(1, 200) + last, "-f": numbers(1, 200) + last, "--tail 999": numbers(1, 200) + last,
 		"--tail 3": "199\n200\n" + last, "-f --tail 1": last, "--tail 0": "",
 	} {
-		equal(t, "logs "+flags, s.logs(id, words(flags)...), want)
+		rig.Same(t, "logs "+flags, s.logs(id, words(flags)...), want)
 	}
 }
 
@@ -38,8 +38,8 @@ func TestLogsFollowFromTheQueueThroughACrashToTheEnd(t *testing.T) {
 	tail.shows("3\n")
 	s.KillGateway()
 	held.open()
-	equal(t, "-f", whole.wait(), rig.Result{Stdout: numbers(1, 6)})
-	equal(t, "-f --tail 1", tail.wait(), rig.Result{Stdout: numbers(3, 6)})
+	rig.Same(t, "-f", whole.wait(), rig.Result{Stdout: numbers(1, 6)})
+	rig.Same(t, "-f --tail 1", tail.wait(), rig.Result{Stdout: numbers(3, 6)})
 }
 
 func TestWaitsExitCodeSumsUpItsTasks(t *testing.T) {
@@ -48,11 +48,11 @@ func TestWaitsExitCodeSumsUpItsTasks(t *testing.T) {
 	held := s.gate()
 	good, bad, slow := s.run("true"), s.run("exit 7"), s.run(held.String())
 	wait := func(args ...string) rig.Result { return s.Try(append([]string{"tasks", "wait"}, args...)...) }
-	equal(t, "all succeeded", wait(good, good).Code, 0)
-	equal(t, "one failed", wait(bad, good).Code, 1)
+	rig.Same(t, "all succeeded", wait(good, good).Code, 0)
+	rig.Same(t, "one failed", wait(bad, good).Code, 1)
 	timedOut := wait(bad, slow, "--timeout", "50ms")
-	equal(t, "its own timeout", timedOut.Code, 124)
-	contains(t, timedOut.Stdout, "exit 7", slow[:8])
+	rig.Same(t, "its own timeout", timedOut.Code, 124)
+	rig.Has(t, timedOut.Stdout, "exit 7", slow[:8])
 	s.refused([]string{"tasks", "wait", slow, "nonesuch"}, `"nonesuch"`)
 	s.ends(s.run("errand tasks wait $ERRAND_TASK_ID"), task.Failed, "cannot wait for itself")
 
@@ -60,7 +60,7 @@ func TestWaitsExitCodeSumsUpItsTasks(t *testing.T) {
 	waiting.shows(good[:8])
 	s.KillGateway()
 	held.open()
-	equal(t, "through a crash", waiting.wait().Code, 0)
+	rig.Same(t, "through a crash", waiting.wait().Code, 0)
 }
 
 func TestWaitsTimeoutHoldsWhenTheGatewayIsFrozen(t *testing.T) {
@@ -70,14 +70,14 @@ func TestWaitsTimeoutHoldsWhenTheGatewayIsFrozen(t *testing.T) {
 	gateway, _ := proc.Find(s.Gateway().PID)
 	must(t, gateway.Signal(syscall.SIGSTOP))
 	result := s.Try("tasks", "wait", id, "--timeout", "10ms")
-	equal(t, "exit code", result.Code, 124)
-	contains(t, result.Stderr, "gave up waiting")
+	rig.Same(t, "exit code", result.Code, 124)
+	rig.Has(t, result.Stderr, "gave up waiting")
 }
 
 func TestListFiltersAndLimitsNewestFirst(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	contains(t, s.Run("tasks"), "No tasks yet")
+	rig.Has(t, s.Run("tasks"), "No tasks yet")
 	good, bad, agent := s.run("true"), s.run("false"), s.spawn("say hi")
 	s.Try("tasks", "wait", good, bad, agent)
 	for flags, want := range map[string][]string{
@@ -88,15 +88,15 @@ func TestListFiltersAndLimitsNewestFirst(t *testing.T) {
 		for _, listed := range s.tasks(words(flags)...) {
 			got = append(got, string(listed.ID))
 		}
-		equal(t, "list "+flags, got, want)
+		rig.Same(t, "list "+flags, got, want)
 	}
 	table := s.Run("tasks", "list")
-	equal(t, "bare tasks", s.Run("tasks"), table)
-	equal(t, "heading", words(table)[:8], words("Task Kind Status Delivery Run Child Session Summary"))
+	rig.Same(t, "bare tasks", s.Run("tasks"), table)
+	rig.Same(t, "heading", words(table)[:8], words("Task Kind Status Delivery Run Child Session Summary"))
 
 	list := rig.Decode[map[string]any](t, s.Run("tasks", "--json", "--status", "failed"))
-	equal(t, "the list's own fields", []any{list["count"], list["status"], list["runtime"]}, []any{1.0, "failed", nil})
-	contains(t, s.Run("tasks", "show", bad, "--json"), `"taskId"`, `"runtime": "cli"`, `"deliveryStatus"`, `"notifyPolicy": "silent"`, `"exitCode": 1`)
+	rig.Same(t, "the list's own fields", []any{list["count"], list["status"], list["runtime"]}, []any{1.0, "failed", nil})
+	rig.Has(t, s.Run("tasks", "show", bad, "--json"), `"taskId"`, `"runtime": "cli"`, `"deliveryStatus"`, `"notifyPolicy": "silent"`, `"exitCode": 1`)
 }
 
 func TestEventsTellTheHistory(t *testing.T) {
@@ -108,8 +108,8 @@ func TestEventsTellTheHistory(t *testing.T) {
 	for line := range strings.Lines(s.Run("tasks", "events", id)) {
 		kinds = append(kinds, words(line)[3])
 	}
-	equal(t, "events", kinds[1:], words("created started ended"))
-	contains(t, s.Run("tasks", "events", id), "exit 3")
+	rig.Same(t, "events", kinds[1:], words("created started ended"))
+	rig.Has(t, s.Run("tasks", "events", id), "exit 3")
 }
 
 func TestRerunRepeatsTheRequestInTheNewEnvironment(t *testing.T) {
@@ -122,13 +122,13 @@ func TestRerunRepeatsTheRequestInTheNewEnvironment(t *testing.T) {
 	elsewhere := s.with("MODE=new")
 	elsewhere.Dir = t.TempDir()
 	second := elsewhere.Start("tasks", "rerun", first[:8])
-	equal(t, "label", hooks.only(second, task.Succeeded).Data.Label, "job")
-	equal(t, "log", s.logs(second), "new\n"+s.Dir+"\n")
-	equal(t, "the first task", s.Show(first).Status, task.Failed)
+	rig.Same(t, "label", hooks.only(second, task.Succeeded).Data.Label, "job")
+	rig.Same(t, "log", s.logs(second), "new\n"+s.Dir+"\n")
+	rig.Same(t, "the first task", s.Show(first).Status, task.Failed)
 
 	agent := s.Start("tasks", "rerun", s.spawn("ask git push", "--approve", "all"))
-	equal(t, "an agent's result", s.ends(agent, task.Succeeded).Result(), "allowed")
-	contains(t, s.Try("tasks", "rerun", s.spawn("ask git push")).Stderr, "errand tasks approve")
+	rig.Same(t, "an agent's result", s.ends(agent, task.Succeeded).Result(), "allowed")
+	rig.Has(t, s.Try("tasks", "rerun", s.spawn("ask git push")).Stderr, "errand tasks approve")
 }
 
 func TestUnknownAndAmbiguousIDsAreExplained(t *testing.T) {
@@ -143,9 +143,9 @@ func TestUnknownAndAmbiguousIDsAreExplained(t *testing.T) {
 		s.refused(words("tasks "+verb+" ../nonesuch"), `no task matches "../nonesuch"`, "errand tasks list")
 	}
 	s.refused(words("tasks notify abcd silent"), twins...)
-	equal(t, "a unique prefix", string(s.Show("abcd1").ID), twins[1])
-	equal(t, "tasks that were cancelled", len(s.tasks("--status", "cancelled")), 0)
-	contains(t, s.Try("tasks", "show", "nonesuch", "--json").Stdout, `"ok": false`, "no task matches")
+	rig.Same(t, "a unique prefix", string(s.Show("abcd1").ID), twins[1])
+	rig.Same(t, "tasks that were cancelled", len(s.tasks("--status", "cancelled")), 0)
+	rig.Has(t, s.Try("tasks", "show", "nonesuch", "--json").Stdout, `"ok": false`, "no task matches")
 }
 
 func TestBadCommandLinesAreExplainedAndStartNothing(t *testing.T) {
@@ -180,11 +180,11 @@ func TestBadCommandLinesAreExplainedAndStartNothing(t *testing.T) {
 	} {
 		s.refused(words(command), want)
 	}
-	equal(t, "the gateway runs", s.Gateway().Running, false)
+	rig.Same(t, "the gateway runs", s.Gateway().Running, false)
 
 	s.refused(words("run --webhook example.invalid/hook -- true"), "not an HTTP address")
 	s.refused(words("run --retry 101 -- true"), "0 to 100")
 	s.refused([]string{"run", "--", " "}, "nothing to run")
 	s.refused([]string{"spawn", "--acp", "fake", " "}, "prompt is empty")
-	equal(t, "tasks", len(s.tasks()), 0)
+	rig.Same(t, "tasks", len(s.tasks()), 0)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
@@ -20,16 +21,16 @@ func TestPolicyDecidesWhatIsSent(t *testing.T) {
 	silent := s.run(line, "--webhook", hooks.url, "--notify", "silent")
 	done := s.run(line, "--webhook", hooks.url)
 	changes := s.run(line, "--webhook", hooks.url, "--notify", "state_changes")
-	equal(t, "progress", hooks.await(changes, "task.progress").Data.Progress, "halfway")
+	rig.Same(t, "progress", hooks.await(changes, "task.progress").Data.Progress, "halfway")
 	held.open()
 
-	equal(t, "delivery when silent", s.ends(silent, task.Succeeded).Delivery, "not_applicable")
+	rig.Same(t, "delivery when silent", s.ends(silent, task.Succeeded).Delivery, "not_applicable")
 	notice := hooks.only(done, task.Succeeded)
-	equal(t, "default policy", notice.Data.Notify, task.DoneOnly)
-	equal(t, "timestamp is set", notice.Timestamp.IsZero(), false)
+	rig.Same(t, "default policy", notice.Data.Notify, task.DoneOnly)
+	rig.Same(t, "timestamp is set", notice.Timestamp.IsZero(), false)
 	s.untilDelivered(changes)
-	equal(t, "state_changes", hooks.types(changes), words("task.running task.progress task.succeeded"))
-	equal(t, "silent", hooks.types(silent), nil)
+	rig.Same(t, "state_changes", hooks.types(changes), words("task.running task.progress task.succeeded"))
+	rig.Same(t, "silent", hooks.types(silent), nil)
 }
 
 func TestPolicyCanChangeWhileTheTaskRuns(t *testing.T) {
@@ -38,13 +39,13 @@ func TestPolicyCanChangeWhileTheTaskRuns(t *testing.T) {
 	hooks, held := s.receiver(), s.gate()
 	muted := s.run(held.String(), "--webhook", hooks.url)
 	unmuted := s.run(held.String(), "--webhook", hooks.url, "--notify", "silent")
-	contains(t, s.Run("tasks", "notify", muted, "silent"), "silent")
+	rig.Has(t, s.Run("tasks", "notify", muted, "silent"), "silent")
 	s.Run("tasks", "notify", unmuted, "done_only")
 	held.open()
-	equal(t, "delivery", s.ends(muted, task.Succeeded).Delivery, "not_applicable")
+	rig.Same(t, "delivery", s.ends(muted, task.Succeeded).Delivery, "not_applicable")
 	hooks.only(unmuted, task.Succeeded)
-	equal(t, "notices", hooks.types(muted), nil)
-	contains(t, s.Try("run", "--notify", "done_only", "--", "true").Stderr, "nowhere to send")
+	rig.Same(t, "notices", hooks.types(muted), nil)
+	rig.Has(t, s.Try("run", "--notify", "done_only", "--", "true").Stderr, "nowhere to send")
 }
 
 func TestResultOutlastsAnOutageAndACrash(t *testing.T) {
@@ -54,7 +55,7 @@ func TestResultOutlastsAnOutageAndACrash(t *testing.T) {
 	hooks.down.Store(true)
 	id := s.run("true", "--webhook", hooks.url)
 	owed := s.Until(id, "a send has failed", func(t task.Task) bool { return t.DeliveryError != "" })
-	equal(t, "statuses", []string{string(owed.Status), string(owed.Delivery)}, words("succeeded pending"))
+	rig.Same(t, "statuses", []string{string(owed.Status), string(owed.Delivery)}, words("succeeded pending"))
 	s.KillGateway()
 	s.Run("gateway", "start")
 	hooks.down.Store(false)
@@ -62,8 +63,8 @@ func TestResultOutlastsAnOutageAndACrash(t *testing.T) {
 
 	tries := hooks.about(id)
 	for i, try := range tries {
-		equal(t, "webhook-id", try.id, tries[0].id)
-		equal(t, "accepted", try.accepted, i == len(tries)-1)
+		rig.Same(t, "webhook-id", try.id, tries[0].id)
+		rig.Same(t, "accepted", try.accepted, i == len(tries)-1)
 	}
 }
 
@@ -78,7 +79,7 @@ func TestConfirmedNoticeIsNeverRepeated(t *testing.T) {
 	s.untilShimEnds(id)
 	// Each of these finds the same exit record and reports it.
 	for _, j := range []*job{s.background("tasks"), s.background("tasks"), s.background("gateway", "start")} {
-		equal(t, "exit code", j.wait().Code, 0)
+		rig.Same(t, "exit code", j.wait().Code, 0)
 	}
 	s.untilDelivered(id)
 	for range 3 {
@@ -88,7 +89,7 @@ func TestConfirmedNoticeIsNeverRepeated(t *testing.T) {
 	// A repeat would be ahead of this one in the endpoint's queue.
 	hooks.only(s.run("true", "--webhook", hooks.url), task.Succeeded)
 	hooks.only(id, task.Succeeded)
-	equal(t, "ends", len(s.events(id, task.EventEnded)), 1)
+	rig.Same(t, "ends", len(s.events(id, task.EventEnded)), 1)
 }
 
 func TestEndpointThatNeverAnswersDelaysNoOther(t *testing.T) {
@@ -103,7 +104,7 @@ func TestEndpointThatNeverAnswersDelaysNoOther(t *testing.T) {
 	defer conn.Close()
 	hooks := s.receiver()
 	hooks.only(s.run("true", "--webhook", hooks.url), task.Succeeded)
-	equal(t, "the other delivery", s.Show(stuck).Delivery, task.DeliveryPending)
+	rig.Same(t, "the other delivery", s.Show(stuck).Delivery, task.DeliveryPending)
 }
 
 func TestNotifyCommandIsTheDefaultDestination(t *testing.T) {
@@ -119,15 +120,15 @@ func TestNotifyCommandIsTheDefaultDestination(t *testing.T) {
 	s.Run("gateway", "start")
 	s.untilDelivered(id)
 	notices := slices.Collect(strings.Lines(s.read("notices")))
-	equal(t, "notices", len(notices), 1)
-	contains(t, notices[0], id[:8], "backup", "failed", "exit 2: no space left")
+	rig.Same(t, "notices", len(notices), 1)
+	rig.Has(t, notices[0], id[:8], "backup", "failed", "exit 2: no space left")
 }
 
 func TestNoticeIsPlainAndPingsNobody(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, notifyToFile, "[channels.telegram]", `token_env = "BOT"`).with("BOT=sample-secret-1")
 	id := s.run(`printf '\033[31mboom\033[0m @everyone %s\n' "$BOT"; exit 1`, "--label", "job")
-	contains(t, s.line("notices"), "exit 1: boom", "[secret]")
-	lacks(t, s.line("notices"), "\x1b", "[31m", "@everyone", "sample-secret-1")
-	equal(t, "log", s.logs(id), "\x1b[31mboom\x1b[0m @everyone sample-secret-1\n")
+	rig.Has(t, s.line("notices"), "exit 1: boom", "[secret]")
+	rig.Lacks(t, s.line("notices"), "\x1b", "[31m", "@everyone", "sample-secret-1")
+	rig.Same(t, "log", s.logs(id), "\x1b[31mboom\x1b[0m @everyone sample-secret-1\n")
 }

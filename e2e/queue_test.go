@@ -23,16 +23,16 @@ func TestQueueIsDurableOrderedAndFair(t *testing.T) {
 	}
 	many := s.submit(api.Common{Requester: "s-1"}, lines...)
 	few := s.run("echo b >> order", "--requester", "s-2")
-	equal(t, "waitingFor", s.Show(few).WaitingFor, "a free slot")
-	contains(t, s.Run("tasks", "--limit", "1"), "queued", "waiting for a free slot")
-	contains(t, s.Run("tasks", "cancel", many[1]), "Cancelled")
+	rig.Same(t, "waitingFor", s.Show(few).WaitingFor, "a free slot")
+	rig.Has(t, s.Run("tasks", "--limit", "1"), "queued", "waiting for a free slot")
+	rig.Has(t, s.Run("tasks", "cancel", many[1]), "Cancelled")
 
 	s.KillGateway()
 	held.open()
 	s.ends(many[2], task.Succeeded)
 	rig.Eventually(t, "the fourth has run", func() bool { return len(words(s.read("order"))) >= 4 })
-	equal(t, "order", words(s.read("order")), words("a0 b a2 a3"))
-	equal(t, "running", len(s.tasks("--status", "running")), 1)
+	rig.Same(t, "order", words(s.read("order")), words("a0 b a2 a3"))
+	rig.Same(t, "running", len(s.tasks("--status", "running")), 1)
 }
 
 func TestTimeInTheQueueIsNotTakenFromTheLimit(t *testing.T) {
@@ -65,8 +65,8 @@ func TestParentThatWaitsLendsItsSlotToItsChild(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, oneSlot)
 			parent := s.ends(s.run(line), task.Succeeded)
-			contains(t, parent.Result(), "from the child")
-			equal(t, "the child's parent", s.tasks()[0].ParentTaskID, parent.ID)
+			rig.Has(t, parent.Result(), "from the child")
+			rig.Same(t, "the child's parent", s.tasks()[0].ParentTaskID, parent.ID)
 		})
 	}
 }
@@ -77,7 +77,7 @@ func TestWaitingForAnApprovalOrARetryHoldsNoSlot(t *testing.T) {
 	s.untilAsked(s.spawn("ask deploy"), "deploy")
 	retrying := s.run("false", "--retry", "100")
 	s.ends(s.run("true"), task.Succeeded)
-	equal(t, "status", s.Show(retrying).Status, task.Running)
+	rig.Same(t, "status", s.Show(retrying).Status, task.Running)
 	s.Run("tasks", "cancel", retrying)
 	s.ends(retrying, task.Cancelled)
 }

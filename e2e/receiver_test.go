@@ -107,6 +107,6 @@ func (r *receiver) await(id, noticeType string) (found hook) {
 func (r *receiver) only(id string, status task.Status) hook {
 	r.site.t.Helper()
 	r.site.untilDelivered(id)
-	equal(r.site.t, "notices", r.types(id), []string{"task." + string(status)})
+	rig.Same(r.site.t, "notices", r.types(id), []string{"task." + string(status)})
 	return r.about(id)[0]
 }

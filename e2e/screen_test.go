@@ -29,7 +29,7 @@ func TestTablesFitTheTerminal(t *testing.T) {
 				}
 			}
 			if command == "tasks" && columns >= 33 {
-				contains(t, table, id[:8], "failed", "exit 3")
+				rig.Has(t, table, id[:8], "failed", "exit 3")
 			}
 		}
 	}
@@ -40,7 +40,7 @@ func TestRowSaysWhatItWaitsForOnAnOrdinaryTerminal(t *testing.T) {
 	s := newSite(t)
 	s.ends(s.run("true"), task.Succeeded)
 	s.untilAsked(s.spawn("ask git push", "--label", "Fix the failing test in the parser"), "git push")
-	contains(t, s.onTerminal(80, "tasks").wait().Stdout, "Fix the", "waiting for approval: git push")
+	rig.Has(t, s.onTerminal(80, "tasks").wait().Stdout, "Fix the", "waiting for approval: git push")
 }
 
 func TestColourIsOnlyForATerminalThatWantsIt(t *testing.T) {
@@ -49,11 +49,11 @@ func TestColourIsOnlyForATerminalThatWantsIt(t *testing.T) {
 	id := s.run("false")
 	s.ends(id, task.Failed)
 	for _, command := range [][]string{{"tasks"}, {"tasks", "show", id}, {"tasks", "events", id}} {
-		contains(t, s.onTerminal(80, command...).wait().Stdout, "\x1b[31mfailed\x1b[0m")
-		lacks(t, s.Run(command...), "\x1b")
-		lacks(t, s.with("NO_COLOR=1").onTerminal(80, command...).wait().Stdout, "\x1b")
-		lacks(t, s.with("TERM=dumb").onTerminal(80, command...).wait().Stdout, "\x1b")
-		lacks(t, s.onTerminal(80, append(command, "--json")...).wait().Stdout, "\x1b")
+		rig.Has(t, s.onTerminal(80, command...).wait().Stdout, "\x1b[31mfailed\x1b[0m")
+		rig.Lacks(t, s.Run(command...), "\x1b")
+		rig.Lacks(t, s.with("NO_COLOR=1").onTerminal(80, command...).wait().Stdout, "\x1b")
+		rig.Lacks(t, s.with("TERM=dumb").onTerminal(80, command...).wait().Stdout, "\x1b")
+		rig.Lacks(t, s.onTerminal(80, append(command, "--json")...).wait().Stdout, "\x1b")
 	}
 }
 
@@ -71,8 +71,8 @@ func TestHostileTextHarmsNoView(t *testing.T) {
 		s.spawn(`error "\x1b[31mred\nalert"`),
 	}
 	views := []string{s.Try(append([]string{"tasks", "wait"}, ids...)...).Stdout, s.Run("tasks")}
-	equal(t, "lines of wait", strings.Count(views[0], "\n"), len(ids))
-	equal(t, "lines of list", strings.Count(views[1], "\n"), len(ids)+1)
+	rig.Same(t, "lines of wait", strings.Count(views[0], "\n"), len(ids))
+	rig.Same(t, "lines of list", strings.Count(views[1], "\n"), len(ids)+1)
 	for _, id := range ids {
 		got := s.Show(id)
 		views = append(views, s.Run("tasks", "show", id), s.Run("tasks", "events", id), got.Label, got.Text, got.Error, got.Result())
@@ -110,8 +110,8 @@ func TestWatchIsLiveThroughACrashAndRestoresTheScreen(t *testing.T) {
 	rig.Eventually(t, "the table is narrower", func() bool { return !strings.Contains(frame(watch), "Kind") })
 	watch.press("q")
 	result := watch.wait()
-	equal(t, "exit code", result.Code, 0)
-	equal(t, "the screen is restored", strings.HasSuffix(result.Stdout, "\x1b[?25h\x1b[?1049l"), true)
+	rig.Same(t, "exit code", result.Code, 0)
+	rig.Same(t, "the screen is restored", strings.HasSuffix(result.Stdout, "\x1b[?25h\x1b[?1049l"), true)
 }
 
 func TestWatchIntoAPipePrintsALineForEachEvent(t *testing.T) {
@@ -122,6 +122,6 @@ func TestWatchIntoAPipePrintsALineForEachEvent(t *testing.T) {
 	watch.shows(s.run("exit 3")[:8] + " failed ended: exit 3")
 	must(t, watch.cmd.Process.Signal(syscall.SIGINT))
 	result := watch.wait()
-	equal(t, "exit code", result.Code, 0)
-	lacks(t, result.Stdout, "\x1b")
+	rig.Same(t, "exit code", result.Code, 0)
+	rig.Lacks(t, result.Stdout, "\x1b")
 }

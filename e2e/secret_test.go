@@ -42,16 +42,16 @@ func TestSecretsAndTheEnvironmentStayInTheRunDirectory(t *testing.T) {
 			seen.WriteString(body)
 		}
 		for _, h := range hooks.about(id) {
-			equal(t, "the address that was posted to", h.uri, "/hook?token="+query)
+			rig.Same(t, "the address that was posted to", h.uri, "/hook?token="+query)
 			seen.WriteString(h.body)
 		}
 	}
-	contains(t, s.logs(ids[5]), "using "+key)
+	rig.Has(t, s.logs(ids[5]), "using "+key)
 	secrets := []string{key, plain, password, query, endpoint.Token}
-	lacks(t, seen.String()+s.read("notices"), secrets...)
+	rig.Lacks(t, seen.String()+s.read("notices"), secrets...)
 	s.KillGateway() // It leaves the write-ahead log as it is.
-	s.eachFile(filepath.Dir(s.ledgerPath()), func(_, content string) { lacks(t, content, secrets...) })
-	s.eachFile(filepath.Join(s.Root, "gateway.log"), func(_, content string) { lacks(t, content, secrets...) })
+	s.eachFile(filepath.Dir(s.ledgerPath()), func(_, content string) { rig.Lacks(t, content, secrets...) })
+	s.eachFile(filepath.Join(s.Root, "gateway.log"), func(_, content string) { rig.Lacks(t, content, secrets...) })
 }
 
 func TestEnvironmentIsForgottenWhenTheTaskEnds(t *testing.T) {
@@ -87,8 +87,8 @@ func TestAgentGetsTheVariablesThatItsConfigPasses(t *testing.T) {
 	s := newSite(t, "[acp.keyed]", `command = ["fakeagent"]`, `pass_env = ["MODEL_ACCESS"]`)
 	must(t, os.WriteFile(filepath.Join(s.Root, "errand.env"), []byte("MODEL_ACCESS=from-the-env-file\n"), 0o600))
 	s.ends(s.Start("spawn", "--acp", "keyed", "sh echo $MODEL_ACCESS > got\nsay done"), task.Succeeded)
-	equal(t, "the agent's variable", s.read("got"), "from-the-env-file\n")
-	equal(t, "a command's variable", s.Run("run", "--wait", "--", "echo [$MODEL_ACCESS]"), "[]\n")
+	rig.Same(t, "the agent's variable", s.read("got"), "from-the-env-file\n")
+	rig.Same(t, "a command's variable", s.Run("run", "--wait", "--", "echo [$MODEL_ACCESS]"), "[]\n")
 }
 
 func TestAMaskedCopyIsNeverRunOrPostedTo(t *testing.T) {
@@ -106,6 +106,6 @@ func TestAMaskedCopyIsNeverRunOrPostedTo(t *testing.T) {
 
 	s.refused([]string{"tasks", "rerun", id}, "were deleted")
 	failed := s.Until(id, "delivery has failed", func(got task.Task) bool { return got.Delivery == task.DeliveryFailed })
-	contains(t, failed.DeliveryError, "were deleted")
-	equal(t, "a mask that was typed", s.Run("run", "--wait", "--", "echo", "[secret]"), "[secret]\n")
+	rig.Has(t, failed.DeliveryError, "were deleted")
+	rig.Same(t, "a mask that was typed", s.Run("run", "--wait", "--", "echo", "[secret]"), "[secret]\n")
 }

@@ -67,7 +67,7 @@ func TestManyEndsAndManyCallersMeetNoLock(t *testing.T) {
 				changes = append(changes, e.Status)
 			}
 		}
-		equal(t, "changes", changes, []task.Status{task.Queued, task.Running, task.Succeeded})
+		rig.Same(t, "changes", changes, []task.Status{task.Queued, task.Running, task.Succeeded})
 	}
 }
 
@@ -97,13 +97,13 @@ func TestDamagedLedgerIsKeptAndSparesRunningWork(t *testing.T) {
 			for path, want := range map[string][]byte{s.ledgerPath(): damage(good), s.ledgerPath() + "-wal": wal} {
 				got, err := os.ReadFile(path)
 				must(t, err)
-				equal(t, filepath.Base(path)+" is as it was", bytes.Equal(got, want), true)
+				rig.Same(t, filepath.Base(path)+" is as it was", bytes.Equal(got, want), true)
 			}
-			equal(t, "the shim is alive", shim.Alive(), true)
+			rig.Same(t, "the shim is alive", shim.Alive(), true)
 
 			must(t, os.WriteFile(s.ledgerPath(), good, 0o600))
 			held.open()
-			equal(t, "result", s.ends(id, task.Succeeded).Result(), "unharmed")
+			rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "unharmed")
 		})
 	}
 }
@@ -142,13 +142,13 @@ func TestFullDiskRefusesNewWorkAndLosesNoResult(t *testing.T) {
 			s.refused(words("run -- touch refused"), "is full")
 			held.open()
 			rig.Eventually(t, "the command has ended", func() bool { return !command.Alive() })
-			equal(t, "tasks that can be read meanwhile", len(s.tasks()), 1)
+			rig.Same(t, "tasks that can be read meanwhile", len(s.tasks()), 1)
 
 			free()
-			equal(t, "exit code", s.ends(id, task.Failed, "the end").ExitCode, new(5))
+			rig.Same(t, "exit code", s.ends(id, task.Failed, "the end").ExitCode, new(5))
 			hooks.only(id, task.Failed)
 			s.ends(s.run("true"), task.Succeeded)
-			equal(t, "tasks", len(s.tasks()), 2)
+			rig.Same(t, "tasks", len(s.tasks()), 2)
 		})
 	}
 }
@@ -162,8 +162,8 @@ func TestIDThatCannotBePrintedGoesToStandardError(t *testing.T) {
 	var stderr strings.Builder
 	cmd := s.Command("run", "--", "true")
 	cmd.Stdout, cmd.Stderr = full, &stderr
-	equal(t, "it succeeded", cmd.Run() == nil, false)
-	contains(t, stderr.String(), s.onlyTask()+" was accepted")
+	rig.Same(t, "it succeeded", cmd.Run() == nil, false)
+	rig.Has(t, stderr.String(), s.onlyTask()+" was accepted")
 }
 
 func TestEndlessOutputIsBoundedByTheShimAlone(t *testing.T) {
@@ -192,8 +192,8 @@ func TestEndlessOutputIsBoundedByTheShimAlone(t *testing.T) {
 	s.ends(id, task.Succeeded)
 	log := s.logs(id)
 	kept := regexp.MustCompile(`\n\[errand: .*\]\n`).ReplaceAllString(log, "")
-	equal(t, "kept and dropped", len(kept)+numberIn(t, log, `(\d+) bytes dropped`), printed+len("oldest\nnewest\n"))
-	equal(t, "the start and the end", log[:7]+log[len(log)-7:], "oldest\nnewest\n")
+	rig.Same(t, "kept and dropped", len(kept)+numberIn(t, log, `(\d+) bytes dropped`), printed+len("oldest\nnewest\n"))
+	rig.Same(t, "the start and the end", log[:7]+log[len(log)-7:], "oldest\nnewest\n")
 }
 
 func numberIn(t *testing.T, text, pattern string) int {

@@ -48,10 +48,3 @@ func fetch(t *testing.T, url, route, token string) []byte {
 	defer response.Body.Close()
 	return must(io.ReadAll(response.Body))
 }
-
-func has(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("%q is missing from:\n%s", part, text)
-	}
-}

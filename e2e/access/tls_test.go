@@ -34,17 +34,17 @@ func TestAnAddressThatOthersCanReachNeedsTLSOrAProxy(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	r.Env = append(r.Env, "ERRAND_LISTEN=0.0.0.0:0")
-	has(t, r.Try("gateway", "start").Stderr, "set tls_cert and tls_key")
+	rig.Has(t, r.Try("gateway", "start").Stderr, "set tls_cert and tls_key")
 	r.Config("[gateway]\ntls_cert = 'absent.pem'")
-	has(t, r.Try("gateway", "start").Stderr, "absent.pem")
+	rig.Has(t, r.Try("gateway", "start").Stderr, "absent.pem")
 	r.Config("[gateway]\nbehind_proxy = true")
-	has(t, r.Endpoint().URL, "http://")
+	rig.Has(t, r.Endpoint().URL, "http://")
 	r.Run("gateway", "stop")
 
 	// Commands on the gateway's machine need no name in the certificate.
 	certify(t, r, net.IPv4(192, 0, 2, 1))
-	has(t, r.Run("run", "--wait", "--", "echo", "hello"), "hello")
-	has(t, r.Run("doctor"), "running at https://")
+	rig.Has(t, r.Run("run", "--wait", "--", "echo", "hello"), "hello")
+	rig.Has(t, r.Run("doctor"), "running at https://")
 }
 
 func TestAnotherMachineChecksTheCertificate(t *testing.T) {
@@ -53,8 +53,8 @@ func TestAnotherMachineChecksTheCertificate(t *testing.T) {
 	certify(t, r, net.IPv4(127, 0, 0, 1))
 	far := rig.New(t)
 	far.Env = append(far.Env, "ERRAND_URL="+r.Endpoint().URL, "ERRAND_TOKEN="+r.Start("token", "create"))
-	has(t, far.Try("tasks", "list").Stderr, "certificate")
+	rig.Has(t, far.Try("tasks", "list").Stderr, "certificate")
 	far.Env = append(far.Env, "SSL_CERT_FILE="+filepath.Join(r.Root, "cert.pem"))
-	has(t, far.Run("tasks", "list"), "No tasks")
-	has(t, far.Try("run", "--", "true").Stderr, "lacks the scope admin")
+	rig.Has(t, far.Run("tasks", "list"), "No tasks")
+	rig.Has(t, far.Try("run", "--", "true").Stderr, "lacks the scope admin")
 }

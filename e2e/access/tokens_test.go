@@ -92,7 +92,7 @@ func TestRevokingATokenEndsItsStreams(t *testing.T) {
 	if seen := must(io.ReadAll(events.Body)); bytes.Contains(seen, []byte(id)) {
 		t.Errorf("the stream went on: %s", seen)
 	}
-	has(t, r.Run("token", "list"), "revoked")
+	rig.Has(t, r.Run("token", "list"), "revoked")
 }
 
 func TestRevokingATokenSignsItsBrowsersOut(t *testing.T) {

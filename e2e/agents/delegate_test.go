@@ -44,22 +44,22 @@ func TestATreeOfSubagentsSurvivesAKill(t *testing.T) {
 			slow.await(t, 2)
 			w.KillGateway()
 			slow.open()
-			same(t, "errand agent", done(), rig.Result{Stdout: "all three are in\n"})
+			rig.Same(t, "errand agent", done(), rig.Result{Stdout: "all three are in\n"})
 
 			tasks := w.Tasks()
-			same(t, "tasks", len(tasks), 5)
+			rig.Same(t, "tasks", len(tasks), 5)
 			var own task.Usage
 			for _, each := range tasks {
-				same(t, "the status of "+each.Text, each.Status, task.Succeeded)
+				rig.Same(t, "the status of "+each.Text, each.Status, task.Succeeded)
 				own = own.Plus(each.Usage)
 			}
-			same(t, "the usage of the tree", tasks[4].TreeUsage, own)
+			rig.Same(t, "the usage of the tree", tasks[4].TreeUsage, own)
 			for child, parent := range map[string]string{"a": "main", "b": "main", "c": "main", "d": w.labelled("c").ChildSessionKey} {
-				same(t, "events about "+child, strings.Count(strings.Join(w.said(parent, task.RoleTask), "\n"), "> result of "+child), 1)
-				same(t, "the delivery of "+child, w.labelled(child).Delivery, task.DeliverySessionQueued)
+				rig.Same(t, "events about "+child, strings.Count(strings.Join(w.said(parent, task.RoleTask), "\n"), "> result of "+child), 1)
+				rig.Same(t, "the delivery of "+child, w.labelled(child).Delivery, task.DeliverySessionQueued)
 			}
-			same(t, "what the user said", w.said("main", task.RoleUser), []string{"go"})
-			has(t, w.Run("tasks", "audit"), "is clean")
+			rig.Same(t, "what the user said", w.said("main", task.RoleUser), []string{"go"})
+			rig.Has(t, w.Run("tasks", "audit"), "is clean")
 		})
 	}
 }
@@ -76,10 +76,10 @@ func TestOneSlotServesAWholeTree(t *testing.T) {
 		},
 		"leaf": steps(say("from the leaf")),
 	}))
-	has(t, w.Run("spawn", "--wait", "top"), "top is done")
+	rig.Has(t, w.Run("spawn", "--wait", "top"), "top is done")
 	middle := w.labelled("middle")
-	has(t, middle.Result(), `"reason":"completed"`, "from the leaf")
-	same(t, "events about what the wait had reported", w.said(middle.ChildSessionKey, task.RoleTask), nil)
+	rig.Has(t, middle.Result(), `"reason":"completed"`, "from the leaf")
+	rig.Same(t, "events about what the wait had reported", w.said(middle.ChildSessionKey, task.RoleTask), nil)
 }
 
 func TestAnInterimReplyIsNotTheResult(t *testing.T) {
@@ -101,15 +101,15 @@ func TestAnInterimReplyIsNotTheResult(t *testing.T) {
 	for _, job := range []string{"answers", "is silent", "has bad luck", "glosses over"} {
 		ids[job] = w.Start("spawn", job)
 		paused := w.Until(ids[job], "it waits", func(t task.Task) bool { return t.PausedAt != 0 })
-		same(t, "a parent that waits", []string{string(paused.Status), paused.Result()}, []string{"running", ""})
+		rig.Same(t, "a parent that waits", []string{string(paused.Status), paused.Result()}, []string{"running", ""})
 	}
 	slow.open()
-	same(t, "the result", w.Wait(ids["answers"]).Result(), "The check passes")
-	same(t, "the result of a silent parent", w.Wait(ids["is silent"]).Result(), "green")
+	rig.Same(t, "the result", w.Wait(ids["answers"]).Result(), "The check passes")
+	rig.Same(t, "the result of a silent parent", w.Wait(ids["is silent"]).Result(), "green")
 	failed := w.Wait(ids["has bad luck"])
-	same(t, "with a failed child", []string{string(failed.Status), failed.Result()}, []string{"failed", ""})
-	has(t, failed.Error, "(breaks) failed")
-	has(t, w.Wait(ids["glosses over"]).Note, "(breaks) failed")
+	rig.Same(t, "with a failed child", []string{string(failed.Status), failed.Result()}, []string{"failed", ""})
+	rig.Has(t, failed.Error, "(breaks) failed")
+	rig.Has(t, w.Wait(ids["glosses over"]).Note, "(breaks) failed")
 }
 
 func TestResultsThatComeTogetherWakeTheParentOnce(t *testing.T) {
@@ -127,7 +127,7 @@ func TestResultsThatComeTogetherWakeTheParentOnce(t *testing.T) {
 		}
 		return spawn(jobs...)
 	})
-	same(t, "the reply of a turn that does not wait", w.Run("agent", "-m", "go"), "heard 0\n")
+	rig.Same(t, "the reply of a turn that does not wait", w.Run("agent", "-m", "go"), "heard 0\n")
 	slow.await(t, 50)
 	slow.open()
 	rig.Eventually(t, "all are heard", func() bool { return len(w.said("main", task.RoleTask)) == 50 && !w.Transcript("main").Busy })
@@ -141,7 +141,7 @@ func TestResultsThatComeTogetherWakeTheParentOnce(t *testing.T) {
 	if wakes, most := len(w.said("main", task.RoleAssistant))-1, 1+int(last-first)/250; wakes > most {
 		t.Errorf("%d wakes for results within %d ms", wakes, last-first)
 	}
-	same(t, "tasks, since a wake makes none", len(w.Tasks()), 51)
+	rig.Same(t, "tasks, since a wake makes none", len(w.Tasks()), 51)
 }
 
 func TestCancelReachesBelowAParentThatHasYielded(t *testing.T) {
@@ -156,15 +156,15 @@ func TestCancelReachesBelowAParentThatHasYielded(t *testing.T) {
 	w.Until(string(w.labelled("middle").ID), "it has yielded", func(t task.Task) bool { return t.PausedAt != 0 })
 	asked := len(w.model.Requests())
 	w.Run("tasks", "cancel", string(w.labelled("root").ID))
-	has(t, done().Stderr, "cancelled")
+	rig.Has(t, done().Stderr, "cancelled")
 
-	same(t, "tasks", len(w.Tasks()), 5)
+	rig.Same(t, "tasks", len(w.Tasks()), 5)
 	for _, each := range w.Tasks() {
-		same(t, "the status of "+each.Text, w.Wait(string(each.ID)).Status, task.Cancelled)
+		rig.Same(t, "the status of "+each.Text, w.Wait(string(each.ID)).Status, task.Cancelled)
 	}
-	same(t, "the start of the queued one", w.labelled("queued").StartedAt, 0)
-	same(t, "what waits for the main session", len(w.Transcript("main").Queued), 0)
-	same(t, "requests to the model", len(w.model.Requests()), asked)
+	rig.Same(t, "the start of the queued one", w.labelled("queued").StartedAt, 0)
+	rig.Same(t, "what waits for the main session", len(w.Transcript("main").Queued), 0)
+	rig.Same(t, "requests to the model", len(w.model.Requests()), asked)
 }
 
 func TestDepthAndChildrenAreBounded(t *testing.T) {
@@ -174,23 +174,23 @@ func TestDepthAndChildrenAreBounded(t *testing.T) {
 		"1": collector("done", "2"), "2": echoResults(spawn("3")),
 	}))
 	out := w.Run("agent", "-m", "wide")
-	same(t, "accepted", strings.Count(out, `"accepted"`), 2)
-	has(t, out, "limit of 2 active sub-agents")
+	rig.Same(t, "accepted", strings.Count(out, `"accepted"`), 2)
+	rig.Has(t, out, "limit of 2 active sub-agents")
 	w.Run("spawn", "--wait", "1")
-	has(t, w.labelled("2").Result(), "nested 2 deep")
+	rig.Has(t, w.labelled("2").Result(), "nested 2 deep")
 }
 
 func TestAResultWhoseParentIsGoneIsNamedByTheAudit(t *testing.T) {
 	slow := newGate()
 	w := start(t, "", byJob(map[string]script{"parent": steps(spawn("child"), fakemodel.Fail(400, 0)), "child": slow.then(say("worth keeping"))}))
-	same(t, "the parent", w.Wait(w.Start("spawn", "parent")).Status, task.Failed)
+	rig.Same(t, "the parent", w.Wait(w.Start("spawn", "parent")).Status, task.Failed)
 	slow.open()
 	child := w.Wait(string(w.labelled("child").ID))
-	same(t, "the child", []string{string(child.Status), string(child.Delivery)}, []string{"succeeded", "parent_missing"})
-	has(t, w.Try("tasks", "audit").Stdout, "delivery_failed", child.ID.Short())
-	has(t, w.Run("tasks", "show", child.ID.Short()), "worth keeping")
+	rig.Same(t, "the child", []string{string(child.Status), string(child.Delivery)}, []string{"succeeded", "parent_missing"})
+	rig.Has(t, w.Try("tasks", "audit").Stdout, "delivery_failed", child.ID.Short())
+	rig.Has(t, w.Run("tasks", "show", child.ID.Short()), "worth keeping")
 	w.Run("tasks", "dismiss", child.ID.Short())
-	has(t, w.Run("tasks", "audit"), "is clean")
+	rig.Has(t, w.Run("tasks", "audit"), "is clean")
 }
 
 func TestASubagentIsSteeredAndFollowedUp(t *testing.T) {
@@ -215,11 +215,11 @@ func TestASubagentIsSteeredAndFollowedUp(t *testing.T) {
 	w.Run("agent", "-m", "steer")
 	slow.open()
 	first := w.Wait(string(w.labelled("worker").ID))
-	same(t, "the steered result", first.Result(), "at step 1 I heard: turn left")
+	rig.Same(t, "the steered result", first.Result(), "at step 1 I heard: turn left")
 
 	w.Run("agent", "-m", "more")
 	second := w.Wait(string(w.labelled("worker").ID))
-	same(t, "the follow-up", []string{second.Result(), second.ChildSessionKey}, []string{"at step 2 I heard: once again", first.ChildSessionKey})
+	rig.Same(t, "the follow-up", []string{second.Result(), second.ChildSessionKey}, []string{"at step 2 I heard: once again", first.ChildSessionKey})
 }
 
 func TestAnAgentSeesAndSteersOnlyItsOwnTasks(t *testing.T) {
@@ -231,7 +231,7 @@ func TestAnAgentSeesAndSteersOnlyItsOwnTasks(t *testing.T) {
 	})
 	other := w.Start("run", "--session-key", "other", "--label", "private business", "--", "sleep", "600")
 	out := w.Run("agent", "-m", other)
-	same(t, "refusals", strings.Count(out, "you have no task"), 3)
-	lacks(t, out, "private business")
-	same(t, "the cancel", w.Show(other).CancelRequestedAt, 0)
+	rig.Same(t, "refusals", strings.Count(out, "you have no task"), 3)
+	rig.Lacks(t, out, "private business")
+	rig.Same(t, "the cancel", w.Show(other).CancelRequestedAt, 0)
 }

@@ -49,15 +49,15 @@ func TestEachKindOfMediaIsATaskThatWakesItsSession(t *testing.T) {
 		"video_generation": `video_generate {"prompt": "a falling plum"}`,
 		"music_generation": `music_generate {"prompt": "plum blues"}`,
 	} {
-		has(t, w.Run("agent", "--session-key", kind, "-m", line), `"async":true`, `"status":"started"`)
+		rig.Has(t, w.Run("agent", "--session-key", kind, "-m", line), `"async":true`, `"status":"started"`)
 		made := w.Wait(string(w.Find(kind, func(t task.Task) bool { return t.Kind == kind }).ID))
-		same(t, kind, []string{string(made.Status), string(made.Runtime), string(made.Notify)}, []string{"succeeded", "cli", "silent"})
-		same(t, "files", len(made.Files), 1+strings.Count(line, "count"))
+		rig.Same(t, kind, []string{string(made.Status), string(made.Runtime), string(made.Notify)}, []string{"succeeded", "cli", "silent"})
+		rig.Same(t, "files", len(made.Files), 1+strings.Count(line, "count"))
 		w.untilSaid(kind, "woken")
 		for _, path := range made.Files {
-			same(t, "the directory", filepath.Dir(path), filepath.Join(w.Root, "media", string(made.ID)))
-			same(t, "the file has content", content(path) != "", true)
-			has(t, w.said(kind, task.RoleTask)[0], "MEDIA:"+path)
+			rig.Same(t, "the directory", filepath.Dir(path), filepath.Join(w.Root, "media", string(made.ID)))
+			rig.Same(t, "the file has content", content(path) != "", true)
+			rig.Has(t, w.said(kind, task.RoleTask)[0], "MEDIA:"+path)
 		}
 	}
 }
@@ -66,24 +66,24 @@ func TestAMediaJobIsPaidForOnce(t *testing.T) {
 	w, provider := studio(t, "fal/fal-ai/flux/schnell", "")
 	provider.Hold()
 	const plum = `image_generate {"prompt": "a plum"}`
-	has(t, w.Run("agent", "-m", `image_generate {"action": "status"}`), `"active":false`)
+	rig.Has(t, w.Run("agent", "-m", `image_generate {"action": "status"}`), `"active":false`)
 	w.Run("agent", "-m", plum)
 	first := w.Find("the job", isMedia)
 	rig.Eventually(t, "the job is polled", func() bool { return provider.Requests(fakemedia.Status) > 0 })
 	w.KillGateway()
 
-	has(t, w.Run("agent", "-m", plum), `"duplicateGuard":true`, string(first.ID))
-	has(t, w.Run("agent", "-m", `image_generate {"action": "status"}`), `"active":true`, string(first.ID))
-	has(t, w.Run("agent", "-m", `image_generate {"prompt": "a pear"}`), `"started"`)
+	rig.Has(t, w.Run("agent", "-m", plum), `"duplicateGuard":true`, string(first.ID))
+	rig.Has(t, w.Run("agent", "-m", `image_generate {"action": "status"}`), `"active":true`, string(first.ID))
+	rig.Has(t, w.Run("agent", "-m", `image_generate {"prompt": "a pear"}`), `"started"`)
 	rig.Eventually(t, "the other request has its own job", func() bool { return provider.Submits() >= 2 })
 	provider.Jobs()[0].Finish([]byte("the plum"))
-	same(t, "the file", content(w.Wait(string(first.ID)).Files[0]), "the plum")
+	rig.Same(t, "the file", content(w.Wait(string(first.ID)).Files[0]), "the plum")
 
 	second := w.Find("the other job", func(t task.Task) bool { return isMedia(t) && t.Progress != "" && t.Status.Active() })
 	w.KillGateway()
 	w.Run("tasks", "cancel", string(second.ID))
-	same(t, "the cancelled job", w.Wait(string(second.ID)).Status, task.Cancelled)
-	same(t, "jobs and cancels at the provider", []int{provider.Submits(), provider.Cancels()}, []int{2, 1})
+	rig.Same(t, "the cancelled job", w.Wait(string(second.ID)).Status, task.Cancelled)
+	rig.Same(t, "jobs and cancels at the provider", []int{provider.Submits(), provider.Cancels()}, []int{2, 1})
 }
 
 func TestARequestThatACrashLeftInDoubtIsNotSentAgain(t *testing.T) {
@@ -93,8 +93,8 @@ func TestARequestThatACrashLeftInDoubtIsNotSentAgain(t *testing.T) {
 	rig.Eventually(t, "the request has arrived", func() bool { return provider.Submits() == 1 })
 	w.KillGateway()
 	lost := w.Wait(string(w.Find("the job", isMedia).ID))
-	same(t, "the end, and the jobs", []any{lost.Status, provider.Submits()}, []any{task.Lost, 1})
-	has(t, lost.Error, "paid for twice")
+	rig.Same(t, "the end, and the jobs", []any{lost.Status, provider.Submits()}, []any{task.Lost, 1})
+	rig.Has(t, lost.Error, "paid for twice")
 	w.untilSaid("main", "woken")
 }
 
@@ -107,9 +107,9 @@ func TestMediaHasASizeLimitAndIsPrunedWithItsTask(t *testing.T) {
 		provider.Jobs()[i].Finish(make([]byte, size))
 		w.untilSaid(fmt.Sprint(size), "woken")
 	}
-	has(t, w.said("5000", task.RoleTask)[0], "failed", "limit")
-	has(t, w.said("4000", task.RoleTask)[0], "succeeded")
+	rig.Has(t, w.said("5000", task.RoleTask)[0], "failed", "limit")
+	rig.Has(t, w.said("4000", task.RoleTask)[0], "succeeded")
 	w.Run("tasks", "maintenance", "--apply")
 	left, _ := os.ReadDir(filepath.Join(w.Root, "media"))
-	same(t, "what is left under media", len(left), 0)
+	rig.Same(t, "what is left under media", len(left), 0)
 }

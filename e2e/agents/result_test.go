@@ -18,11 +18,11 @@ func TestOnlyAnAnswerIsAResult(t *testing.T) {
 		"lacks a file": steps(say("MEDIA:report.pdf")),
 		"has words":    steps(say("Here it is.\nMEDIA:report.pdf")),
 	}))
-	has(t, w.Wait(w.Start("spawn", "trails off")).Error, "reply was empty")
-	has(t, w.Wait(w.Start("spawn", "lacks a file")).Error, `no file "report.pdf"`)
+	rig.Has(t, w.Wait(w.Start("spawn", "trails off")).Error, "reply was empty")
+	rig.Has(t, w.Wait(w.Start("spawn", "lacks a file")).Error, `no file "report.pdf"`)
 	ended := w.Wait(w.Start("spawn", "has words"))
-	same(t, "the result", ended.Result(), "Here it is.")
-	has(t, ended.Note, `no file "report.pdf"`)
+	rig.Same(t, "the result", ended.Result(), "Here it is.")
+	rig.Has(t, ended.Note, `no file "report.pdf"`)
 }
 
 func TestAnAnswerOutlastsWhatComesWhileItIsWritten(t *testing.T) {
@@ -40,8 +40,8 @@ func TestAnAnswerOutlastsWhatComesWhileItIsWritten(t *testing.T) {
 	w.Run("agent", "-m", "follow up")
 	w.Wait(string(w.Find("the command", isCommand).ID))
 	slow.open()
-	same(t, "after an event", w.Wait(id).Result(), "It is 42.")
-	same(t, "after a follow-up", w.Wait(string(w.labelled("worker").ID)).Result(), "answer 0\n\nanswer 1")
+	rig.Same(t, "after an event", w.Wait(id).Result(), "It is 42.")
+	rig.Same(t, "after a follow-up", w.Wait(string(w.labelled("worker").ID)).Result(), "answer 0\n\nanswer 1")
 }
 
 func TestATaskThatHasYieldedHearsOfAChildThatAnotherTurnCancelled(t *testing.T) {
@@ -62,13 +62,13 @@ func TestATaskThatHasYieldedHearsOfAChildThatAnotherTurnCancelled(t *testing.T) 
 	done := w.background("agent", "-m", "start")
 	w.Find("it has yielded", func(t task.Task) bool { return t.PausedAt != 0 })
 	w.Run("agent", "-m", "cancel it")
-	same(t, "the first turn's reply", done().Stdout, "My child was cancelled.\n")
+	rig.Same(t, "the first turn's reply", done().Stdout, "My child was cancelled.\n")
 }
 
 func TestATimeoutStopsTheCommandThatWasInTheForeground(t *testing.T) {
 	w := start(t, "exec = 'allow'", steps(call("exec", args{"command": "sleep 600"})))
-	same(t, "the sub-agent", w.Wait(w.Start("spawn", "--timeout", "3s", "go")).Status, task.TimedOut)
-	same(t, "its command", w.Find("the command", isCommand).Status, task.Cancelled)
+	rig.Same(t, "the sub-agent", w.Wait(w.Start("spawn", "--timeout", "3s", "go")).Status, task.TimedOut)
+	rig.Same(t, "its command", w.Find("the command", isCommand).Status, task.Cancelled)
 }
 
 func TestCancelReachesWhatAQuickCommandStarted(t *testing.T) {
@@ -82,13 +82,13 @@ func TestCancelReachesWhatAQuickCommandStarted(t *testing.T) {
 	id := w.Start("spawn", "go")
 	never.await(t, 1)
 	w.Run("tasks", "cancel", id)
-	same(t, "the task below", w.Wait(string(w.labelled("below").ID)).Status, task.Cancelled)
+	rig.Same(t, "the task below", w.Wait(string(w.labelled("below").ID)).Status, task.Cancelled)
 }
 
 func TestAPersonIsNeverAskedToApproveWhatTheyCannotSee(t *testing.T) {
 	w := start(t, "", echoResults(call("exec", args{"command": "echo hi \x1b]0; touch unseen #\x07"})))
-	has(t, w.Run("agent", "-m", "go"), "control character")
-	same(t, "tasks", len(w.Tasks()), 1)
+	rig.Has(t, w.Run("agent", "-m", "go"), "control character")
+	rig.Same(t, "tasks", len(w.Tasks()), 1)
 }
 
 func TestTheCallersSecretsAreMaskedInAllThatAnAgentReads(t *testing.T) {
@@ -96,7 +96,7 @@ func TestTheCallersSecretsAreMaskedInAllThatAnAgentReads(t *testing.T) {
 	w.Run("gateway", "start")
 	w.Env = append(w.Env, "MY_TOKEN=sample-secret-1")
 	w.write(w.workspace("notes"), "it is sample-secret-1")
-	same(t, "the result", w.Wait(w.Start("spawn", "go")).Result(), "it is [secret]")
+	rig.Same(t, "the result", w.Wait(w.Start("spawn", "go")).Result(), "it is [secret]")
 }
 
 func TestTheBreakerCountsWakesThatGoThroughTheCommandLine(t *testing.T) {
@@ -110,7 +110,7 @@ func TestTheBreakerCountsWakesThatGoThroughTheCommandLine(t *testing.T) {
 			})
 			w.Run("agent", "-m", "go")
 			rig.Eventually(t, "the breaker has tripped", func() bool { return len(w.said("main", task.RoleNotice)) > 0 && !w.Transcript("main").Busy })
-			same(t, "turns", len(w.said("main", task.RoleAssistant)), 3)
+			rig.Same(t, "turns", len(w.said("main", task.RoleAssistant)), 3)
 		})
 	}
 }
@@ -124,5 +124,5 @@ func TestAHeartbeatThatKeepsFailingSaysSoOnce(t *testing.T) {
 	rig.Eventually(t, "five heartbeats", func() bool { return len(w.model.Requests()) >= 5 && content(notices) != "" })
 	w.Config(w.config + fmt.Sprintf("[notify]\ncommand = ['sh', '-c', 'echo \"$0\" >> %s']", notices))
 	rig.Eventually(t, "all is sent", func() bool { return !strings.Contains(w.Run("status"), "Notices") })
-	same(t, "notices", strings.Count(content(notices), "could not answer"), 1)
+	rig.Same(t, "notices", strings.Count(content(notices), "could not answer"), 1)
 }

@@ -25,9 +25,9 @@ func TestAResumedTurnRepeatsNoCallAndPicksUpItsCommand(t *testing.T) {
 		w.Run("gateway", "start")
 	}
 	w.write(w.workspace("go"), "")
-	has(t, done().Stdout, `"accepted"`, "finished\n\n[exit code 0]")
-	same(t, "what ran", content(w.workspace("first"))+content(w.workspace("second")), "once\nonce\n")
-	same(t, "tasks: the turn and its child", len(w.Tasks()), 2)
+	rig.Has(t, done().Stdout, `"accepted"`, "finished\n\n[exit code 0]")
+	rig.Same(t, "what ran", content(w.workspace("first"))+content(w.workspace("second")), "once\nonce\n")
+	rig.Same(t, "tasks: the turn and its child", len(w.Tasks()), 2)
 }
 
 func TestATurnThatKeepsKillingTheGatewayIsLostAfterThreeResumes(t *testing.T) {
@@ -42,18 +42,18 @@ func TestATurnThatKeepsKillingTheGatewayIsLostAfterThreeResumes(t *testing.T) {
 	}
 	for range 4 {
 		never.await(t, requests)
-		same(t, "the status", w.Show(id).Status, task.Running)
+		rig.Same(t, "the status", w.Show(id).Status, task.Running)
 		w.KillGateway()
 		w.Run("tasks", "maintenance", "--apply")
-		same(t, "the status with no gateway", w.Show(id).Status, task.Running)
+		rig.Same(t, "the status with no gateway", w.Show(id).Status, task.Running)
 		w.Run("gateway", "start")
 		requests++
 	}
 	lost := w.Wait(id)
-	same(t, "the status", lost.Status, task.Lost)
-	has(t, lost.Error, "three resumes")
-	same(t, "requests", len(w.model.Requests()), requests-1)
-	has(t, w.Run("sessions", "list"), "tombstone")
+	rig.Same(t, "the status", lost.Status, task.Lost)
+	rig.Has(t, lost.Error, "three resumes")
+	rig.Same(t, "requests", len(w.model.Requests()), requests-1)
+	rig.Has(t, w.Run("sessions", "list"), "tombstone")
 }
 
 func TestACancelAndADeadlineHoldAcrossAKill(t *testing.T) {
@@ -62,13 +62,13 @@ func TestACancelAndADeadlineHoldAcrossAKill(t *testing.T) {
 	id := w.Start("spawn", "--timeout", "3s", "parent")
 	never.await(t, 1)
 	w.KillGateway()
-	same(t, "a parent that waited too long", w.Wait(id).Status, task.TimedOut)
+	rig.Same(t, "a parent that waited too long", w.Wait(id).Status, task.TimedOut)
 
 	child := string(w.labelled("child").ID)
 	w.KillGateway()
 	w.Run("tasks", "cancel", child)
-	same(t, "the child", w.Wait(child).Status, task.Cancelled)
-	same(t, "its session is closed", w.Transcript(child).ClosedAt != 0, true)
+	rig.Same(t, "the child", w.Wait(child).Status, task.Cancelled)
+	rig.Same(t, "its session is closed", w.Transcript(child).ClosedAt != 0, true)
 }
 
 func TestAPrunedSubagentTakesItsSessionAlong(t *testing.T) {
@@ -77,5 +77,5 @@ func TestAPrunedSubagentTakesItsSessionAlong(t *testing.T) {
 	w.Run("spawn", "--wait", "job")
 	rig.Eventually(t, "both are pruned", func() bool { w.Run("tasks", "maintenance", "--apply"); return len(w.Tasks()) == 0 })
 	sessions := w.Run("sessions", "list")
-	same(t, "sessions", []bool{strings.Contains(sessions, "agent:main:main"), strings.Contains(sessions, "subagent")}, []bool{true, false})
+	rig.Same(t, "sessions", []bool{strings.Contains(sessions, "agent:main:main"), strings.Contains(sessions, "subagent")}, []bool{true, false})
 }

@@ -27,24 +27,24 @@ func TestExecAsksUnlessTheConfigSaysOtherwise(t *testing.T) {
 
 	done := w.background("agent", "-m", "approved")
 	asking := w.Find("a request", awaitsApproval)
-	has(t, asking.WaitingFor, "echo ran | tee approved")
+	rig.Has(t, asking.WaitingFor, "echo ran | tee approved")
 	w.KillGateway()
-	same(t, "what has run before the answer", content(w.workspace("approved")), "")
+	rig.Same(t, "what has run before the answer", content(w.workspace("approved")), "")
 	w.Run("tasks", "approve", string(asking.ParentTaskID))
 	result := done()
-	has(t, result.Stdout, "ran\n")
-	same(t, "a second answer", w.Try("tasks", "deny", string(asking.ID)).Code, 1)
+	rig.Has(t, result.Stdout, "ran\n")
+	rig.Same(t, "a second answer", w.Try("tasks", "deny", string(asking.ID)).Code, 1)
 
 	done = w.background("agent", "-m", "denied")
 	w.Run("tasks", "deny", string(w.Find("a request", awaitsApproval).ID))
-	has(t, done().Stdout, "it was denied by the operator")
+	rig.Has(t, done().Stdout, "it was denied by the operator")
 
 	w.Config(w.config + "[tasks]\napproval_timeout = '50ms'")
-	has(t, w.Run("agent", "-m", "ignored"), "lack of an answer within 50ms")
+	rig.Has(t, w.Run("agent", "-m", "ignored"), "lack of an answer within 50ms")
 	w.Config(w.config + "exec = 'deny'")
-	has(t, w.Run("agent", "-m", "forbidden"), `exec = "deny"`)
+	rig.Has(t, w.Run("agent", "-m", "forbidden"), `exec = "deny"`)
 	ran, _ := filepath.Glob(w.workspace("*"))
-	same(t, "what ran", ran, []string{w.workspace("approved")})
+	rig.Same(t, "what ran", ran, []string{w.workspace("approved")})
 }
 
 func TestTheExecSettingGovernsACodingAgentToo(t *testing.T) {
@@ -54,14 +54,14 @@ func TestTheExecSettingGovernsACodingAgentToo(t *testing.T) {
 		}
 		return echoResults(call("sessions_spawn", args{"runtime": "acp", "agentId": "fake", "task": "say coded"}))(r)
 	})
-	has(t, w.Run("agent", "-m", "go"), `exec = "deny"`)
+	rig.Has(t, w.Run("agent", "-m", "go"), `exec = "deny"`)
 	w.Config(w.config)
-	has(t, w.Run("agent", "-m", "go"), "once a person has approved it")
+	rig.Has(t, w.Run("agent", "-m", "go"), "once a person has approved it")
 	asking := w.Find("a request", awaitsApproval)
-	same(t, "the task", []string{string(asking.Runtime), string(asking.Status)}, []string{"acp", "queued"})
+	rig.Same(t, "the task", []string{string(asking.Runtime), string(asking.Status)}, []string{"acp", "queued"})
 	w.Run("tasks", "approve", string(asking.ID))
 	w.untilSaid("main", "NO_REPLY")
-	has(t, strings.Join(w.said("main", task.RoleTask), ""), "> coded")
+	rig.Has(t, strings.Join(w.said("main", task.RoleTask), ""), "> coded")
 }
 
 func TestALongCommandGoesToTheBackgroundAndWakesTheSession(t *testing.T) {
@@ -71,13 +71,13 @@ func TestALongCommandGoesToTheBackgroundAndWakesTheSession(t *testing.T) {
 		}
 		return echoResults(call("exec", args{"command": "until test -e go; do sleep 0.02; done; echo one; echo \"key: $TEST_MODEL_KEY\"; cat ../errand.env; exit 3", "yieldMs": 50}))(r)
 	})
-	has(t, w.Run("agent", "-m", "go"), `"status":"running"`)
+	rig.Has(t, w.Run("agent", "-m", "go"), `"status":"running"`)
 	w.write(w.workspace("go"), "")
 	w.untilSaid("main", "it has ended")
 	event := w.said("main", task.RoleTask)[0]
-	has(t, event, "failed", "> one\n> key:", "TEST_MODEL_KEY=[secret]")
-	lacks(t, w.Run("sessions", "show")+w.Run("tasks", "list", "--json"), fakemodel.Key)
-	same(t, "tasks", len(w.Tasks()), 2)
+	rig.Has(t, event, "failed", "> one\n> key:", "TEST_MODEL_KEY=[secret]")
+	rig.Lacks(t, w.Run("sessions", "show")+w.Run("tasks", "list", "--json"), fakemodel.Key)
+	rig.Same(t, "tasks", len(w.Tasks()), 2)
 }
 
 func TestReadAndWriteStayInsideTheWorkspace(t *testing.T) {
@@ -92,12 +92,12 @@ func TestReadAndWriteStayInsideTheWorkspace(t *testing.T) {
 		t.Fatal(err)
 	}
 	out := w.Run("agent", "-m", "go")
-	has(t, out, "Wrote 5 bytes", "\nplums\n")
-	same(t, "refusals", strings.Count(out, "Error: "), 8)
+	rig.Has(t, out, "Wrote 5 bytes", "\nplums\n")
+	rig.Same(t, "refusals", strings.Count(out, "Error: "), 8)
 	if _, err := os.Stat(filepath.Join(w.Root, "made")); err == nil {
 		t.Error("a file was written outside the workspace")
 	}
-	has(t, w.model.Requests()[0].System, "\nAlways be brief.")
+	rig.Has(t, w.model.Requests()[0].System, "\nAlways be brief.")
 }
 
 // site serves a page that keeps a connection open for as long as its tab lives.
@@ -145,7 +145,7 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	}
 	w.Run("agent", "-m", "keep")
 	tabs(1)
-	lacks(t, w.Wait(w.Start("spawn", "peek")).Result(), "plums")
+	rig.Lacks(t, w.Wait(w.Start("spawn", "peek")).Result(), "plums")
 
 	id := w.Start("spawn", "browse")
 	slow.await(t, 1)
@@ -153,9 +153,9 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	slow.open()
 	ended := w.Wait(id)
 	command := w.Find("its command", func(t task.Task) bool { return t.Kind == task.KindExec })
-	same(t, "the statuses", []task.Status{ended.Status, command.Status}, []task.Status{task.Succeeded, task.Cancelled})
-	same(t, "the command had stopped by the end", command.EndedAt <= ended.EndedAt, true)
-	has(t, ended.Result(), "Orchard", "ripe plums", "Error: ")
+	rig.Same(t, "the statuses", []task.Status{ended.Status, command.Status}, []task.Status{task.Succeeded, task.Cancelled})
+	rig.Same(t, "the command had stopped by the end", command.EndedAt <= ended.EndedAt, true)
+	rig.Has(t, ended.Result(), "Orchard", "ripe plums", "Error: ")
 	shots, _ := filepath.Glob(w.workspace("screenshots/*.png"))
 	if _, err := png.Decode(bytes.NewReader([]byte(content(shots[0])))); err != nil {
 		t.Error(err)
@@ -171,5 +171,5 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	w.Run("gateway", "stop")
 	tabs(0)
 	profiles, _ := filepath.Glob(w.Root + "/browser/*")
-	same(t, "what Chromium has left", profiles, nil)
+	rig.Same(t, "what Chromium has left", profiles, nil)
 }

@@ -16,20 +16,20 @@ import (
 
 func TestATurnIsATaskInASessionThatRemembers(t *testing.T) {
 	w := start(t, "", func(r request) reply { return say(fmt.Sprintf("reply %d to %s", r.Step(), r.First())) })
-	same(t, "the first reply", w.Run("agent", "-m", "one"), "reply 0 to one\n")
-	same(t, "the second", w.Run("agent", "-m", "two", "--session-key", " AGENT:main:Main "), "reply 1 to one\n")
+	rig.Same(t, "the first reply", w.Run("agent", "-m", "one"), "reply 0 to one\n")
+	rig.Same(t, "the second", w.Run("agent", "-m", "two", "--session-key", " AGENT:main:Main "), "reply 1 to one\n")
 	out := rig.Decode[struct {
 		Status string
 		Result struct{ Payloads []struct{ Text string } }
 		Task   task.Task
 	}](t, w.Run("agent", "-m", "three", "--session-key", "incident-42", "--json"))
-	same(t, "OpenClaw's fields", []string{out.Status, out.Result.Payloads[0].Text}, []string{"ok", "reply 0 to three"})
+	rig.Same(t, "OpenClaw's fields", []string{out.Status, out.Result.Payloads[0].Text}, []string{"ok", "reply 0 to three"})
 	const key = "agent:main:incident-42"
-	same(t, "the task", []string{string(out.Task.Runtime), string(out.Task.Notify), string(out.Task.Delivery), out.Task.OwnerKey, out.Task.RequesterSessionKey, out.Task.ChildSessionKey},
+	rig.Same(t, "the task", []string{string(out.Task.Runtime), string(out.Task.Notify), string(out.Task.Delivery), out.Task.OwnerKey, out.Task.RequesterSessionKey, out.Task.ChildSessionKey},
 		[]string{"cli", "silent", "not_applicable", key, key, key})
-	same(t, "sessions", len(rig.Decode[api.SessionPage](t, w.Run("sessions", "list", "--json")).Sessions), 2)
-	has(t, w.Run("sessions", "show"), "one", "reply 1 to one")
-	has(t, w.Try("agent", "-m", "x", "--agent", "ops").Stderr, `no agent named "ops"`)
+	rig.Same(t, "sessions", len(rig.Decode[api.SessionPage](t, w.Run("sessions", "list", "--json")).Sessions), 2)
+	rig.Has(t, w.Run("sessions", "show"), "one", "reply 1 to one")
+	rig.Has(t, w.Try("agent", "-m", "x", "--agent", "ops").Stderr, `no agent named "ops"`)
 }
 
 func TestWithNoModelTheErrorShowsTheLinesToAdd(t *testing.T) {
@@ -37,10 +37,10 @@ func TestWithNoModelTheErrorShowsTheLinesToAdd(t *testing.T) {
 	r := rig.New(t)
 	for _, command := range [][]string{{"agent", "-m", "hi"}, {"spawn", "hi"}} {
 		result := r.Try(command...)
-		same(t, "the code", result.Code, 1)
-		has(t, result.Stderr, "[providers.local]", "[agents.main]", `model = "local/qwen3"`)
+		rig.Same(t, "the code", result.Code, 1)
+		rig.Has(t, result.Stderr, "[providers.local]", "[agents.main]", `model = "local/qwen3"`)
 	}
-	same(t, "tasks", len(r.Tasks()), 0)
+	rig.Same(t, "tasks", len(r.Tasks()), 0)
 }
 
 func TestASessionHasOneTurnAtATime(t *testing.T) {
@@ -58,7 +58,7 @@ func TestASessionHasOneTurnAtATime(t *testing.T) {
 	w.Run("tasks", "cancel", string(ids[1]))
 	slow.open()
 	w.Wait(string(ids[3]))
-	same(t, "replies", w.said("main", task.RoleAssistant), []string{"0 a", "1 c", "2 d"})
+	rig.Same(t, "replies", w.said("main", task.RoleAssistant), []string{"0 a", "1 c", "2 d"})
 }
 
 func TestWhateverAModelDoesTheStatusIsTrue(t *testing.T) {
@@ -87,32 +87,32 @@ func TestWhateverAModelDoesTheStatusIsTrue(t *testing.T) {
 	}
 	for name, c := range cases {
 		ended := w.Wait(ids[name])
-		same(t, name, ended.Status, c.status)
-		has(t, ended.Error+ended.Result(), c.why)
-		same(t, name+" has a result", ended.Result() != "", c.status == task.Succeeded)
+		rig.Same(t, name, ended.Status, c.status)
+		rig.Has(t, ended.Error+ended.Result(), c.why)
+		rig.Same(t, name+" has a result", ended.Result() != "", c.status == task.Succeeded)
 	}
-	same(t, "a model that never answers", w.Try("spawn", "--wait", "--timeout", "300ms", "hangs").Code, 124)
+	rig.Same(t, "a model that never answers", w.Try("spawn", "--wait", "--timeout", "300ms", "hangs").Code, 124)
 
 	w.Config(strings.Replace(w.config, "[agents.main]", "timeout = '100ms'\n[agents.main]", 1))
-	same(t, "a silent provider", w.Wait(w.Start("spawn", "hangs")).Status, task.Failed)
+	rig.Same(t, "a silent provider", w.Wait(w.Start("spawn", "hangs")).Status, task.Failed)
 	w.Config(strings.Replace(w.config, "test/fake", "test/absent", 1))
-	has(t, w.Try("agent", "-m", "hi").Stderr, "test/absent")
+	rig.Has(t, w.Try("agent", "-m", "hi").Stderr, "test/absent")
 	w.Config(w.config)
 	w.Setenv("TEST_MODEL_KEY", "sk-wrong-0123456789")
 	refused := w.Try("agent", "-m", "hi").Stderr
-	has(t, refused, "TEST_MODEL_KEY")
-	lacks(t, refused, "sk-wrong-0123456789")
+	rig.Has(t, refused, "TEST_MODEL_KEY")
+	rig.Lacks(t, refused, "sk-wrong-0123456789")
 }
 
 func TestBadCallsGoBackToTheModelAsErrors(t *testing.T) {
 	w := start(t, "exec = 'allow'", echoResults(fakemodel.Call("exec", `{"command": `).Call("exec", `{"command": 5}`).Call("exec", `[]`).
 		Call("sessions_spawn", `{}`).Call("teleport", `{}`).Call("sessions_yield", "")))
-	has(t, w.Run("agent", "-m", "go"), "not valid JSON", "command cannot be this number", "must be one JSON object",
+	rig.Has(t, w.Run("agent", "-m", "go"), "not valid JSON", "command cannot be this number", "must be one JSON object",
 		"task is required", `no tool named "teleport"`, "nothing to wait for")
 	for _, result := range w.model.Requests()[1].Results() {
-		has(t, result.Text, "Error: ")
+		rig.Has(t, result.Text, "Error: ")
 	}
-	same(t, "tasks", len(w.Tasks()), 1)
+	rig.Same(t, "tasks", len(w.Tasks()), 1)
 }
 
 func TestTheHistoryIsKeptWithinTheContext(t *testing.T) {
@@ -129,14 +129,14 @@ func TestTheHistoryIsKeptWithinTheContext(t *testing.T) {
 			}
 			requests := w.model.Requests()
 			last := requests[len(requests)-1]
-			has(t, last.News(), "message 7")
-			lacks(t, last.First(), "message 0")
-			same(t, "some of the history is sent", last.Step() > 0, true)
+			rig.Has(t, last.News(), "message 7")
+			rig.Lacks(t, last.First(), "message 0")
+			rig.Same(t, "some of the history is sent", last.Step() > 0, true)
 
 			w.write(w.workspace("big"), strings.Repeat("a line of text\n", 3000))
-			has(t, w.Run("agent", "-m", "read it"), "a shortened result")
-			has(t, w.Try("agent", "-m", strings.Repeat("too long ", 10_000)).Stderr, "context")
-			same(t, "the session after a message that was too long", w.Run("agent", "-m", "hello"), "ok\n")
+			rig.Has(t, w.Run("agent", "-m", "read it"), "a shortened result")
+			rig.Has(t, w.Try("agent", "-m", strings.Repeat("too long ", 10_000)).Stderr, "context")
+			rig.Same(t, "the session after a message that was too long", w.Run("agent", "-m", "hello"), "ok\n")
 		})
 	}
 }
@@ -157,21 +157,21 @@ func TestLimitsSaySoOnTheTask(t *testing.T) {
 		"loop": forever, "parent": steps(spawn("loop").Using(300, 100), yield.Using(300, 100)), "answer": steps(say("done").Using(300, 100)),
 	}))
 	stepped := w.Wait(w.Start("spawn", "--max-steps", "3", "loop"))
-	has(t, stepped.Error, "limit of 3 steps")
-	same(t, "the usage", []int64{stepped.Usage.InputTokens, stepped.Usage.OutputTokens, int64(stepped.Usage.Cost*1e6 + 0.5)}, []int64{900, 300, 4800})
-	has(t, w.Run("tasks", "show", stepped.ID.Short()), "1,200 tokens (900 in, 300 out), $0.0048")
+	rig.Has(t, stepped.Error, "limit of 3 steps")
+	rig.Same(t, "the usage", []int64{stepped.Usage.InputTokens, stepped.Usage.OutputTokens, int64(stepped.Usage.Cost*1e6 + 0.5)}, []int64{900, 300, 4800})
+	rig.Has(t, w.Run("tasks", "show", stepped.ID.Short()), "1,200 tokens (900 in, 300 out), $0.0048")
 
 	parent := w.Wait(w.Start("spawn", "--max-tokens", "2000", "parent"))
-	has(t, parent.Error, "limit of 2,000 tokens")
-	has(t, w.Wait(string(w.labelled("loop").ID)).Error, "task "+parent.ID.Short()+", which it works for, reached its limit")
-	has(t, w.Run("tasks", "show", parent.ID.Short()), "treeUsage:")
+	rig.Has(t, parent.Error, "limit of 2,000 tokens")
+	rig.Has(t, w.Wait(string(w.labelled("loop").ID)).Error, "task "+parent.ID.Short()+", which it works for, reached its limit")
+	rig.Has(t, w.Run("tasks", "show", parent.ID.Short()), "treeUsage:")
 
 	over := w.Wait(w.Start("spawn", "--max-tokens", "100", "answer"))
-	same(t, "an answer that was paid for", over.Result(), "done")
-	has(t, over.Note, "limit of 100 tokens")
+	rig.Same(t, "an answer that was paid for", over.Result(), "done")
+	rig.Has(t, over.Note, "limit of 100 tokens")
 
 	w.Config(w.config + "daily_tokens = 1000")
-	has(t, w.Wait(w.Start("spawn", "answer")).Error, "daily limit of 1,000 tokens")
+	rig.Has(t, w.Wait(w.Start("spawn", "answer")).Error, "daily limit of 1,000 tokens")
 }
 
 func TestASubagentIsCheckedAndRetried(t *testing.T) {
@@ -183,9 +183,9 @@ func TestASubagentIsCheckedAndRetried(t *testing.T) {
 	})
 	w.Env = append(w.Env, "MODE=test")
 	ended := w.Wait(w.Start("spawn", "--check", "grep test fixed", "--retry", "1", "fix it"))
-	same(t, "the end", []any{ended.Status, ended.Attempt}, []any{task.Succeeded, 2})
-	same(t, "the file in the caller's directory", content(w.Dir+"/fixed"), "test\n")
-	has(t, w.Wait(w.Start("spawn", "--check", "exit 3", "fix it")).Error, "the check failed", "3")
+	rig.Same(t, "the end", []any{ended.Status, ended.Attempt}, []any{task.Succeeded, 2})
+	rig.Same(t, "the file in the caller's directory", content(w.Dir+"/fixed"), "test\n")
+	rig.Has(t, w.Wait(w.Start("spawn", "--check", "exit 3", "fix it")).Error, "the check failed", "3")
 }
 
 // chatter is an errand chat whose input stays open.
@@ -263,8 +263,8 @@ func TestChatShowsFinishedWorkUnasked(t *testing.T) {
 	w.untilSaid("main", "NO_REPLY")
 	c.types("bye")
 	out := leave()
-	has(t, out, "Goodbye.")
-	lacks(t, out, "NO_REPLY", "too late", "data, and not")
-	same(t, "times that the answer was shown", strings.Count(out, "The answer is 42."), 1)
-	same(t, "tasks", len(w.Tasks()), 1)
+	rig.Has(t, out, "Goodbye.")
+	rig.Lacks(t, out, "NO_REPLY", "too late", "data, and not")
+	rig.Same(t, "times that the answer was shown", strings.Count(out, "The answer is 42."), 1)
+	rig.Same(t, "tasks", len(w.Tasks()), 1)
 }

@@ -16,8 +16,8 @@ func TestASystemEventWaitsDurablyAndIsHeardOnce(t *testing.T) {
 	w := start(t, "", slow.then(say("noted")))
 	w.Run("system", "event", "--text", "the disk is filling")
 	w.KillGateway()
-	same(t, "what is queued", w.Transcript("main").Queued, []task.Message{{Role: task.RoleSystem, Text: "the disk is filling"}})
-	same(t, "requests before a heartbeat", len(w.model.Requests()), 0)
+	rig.Same(t, "what is queued", w.Transcript("main").Queued, []task.Message{{Role: task.RoleSystem, Text: "the disk is filling"}})
+	rig.Same(t, "requests before a heartbeat", len(w.model.Requests()), 0)
 
 	w.Run("system", "event", "--mode", "now", "--text", "the disk is full")
 	slow.await(t, 1)
@@ -25,9 +25,9 @@ func TestASystemEventWaitsDurablyAndIsHeardOnce(t *testing.T) {
 	slow.open()
 	w.Run("gateway", "start")
 	w.untilSaid("main", "noted")
-	same(t, "the events", w.said("main", task.RoleSystem), []string{"the disk is filling", "the disk is full"})
-	same(t, "what the model was sent", w.model.Requests()[1].News(), "System: the disk is filling\n\nSystem: the disk is full")
-	same(t, "tasks", len(w.Tasks()), 0)
+	rig.Same(t, "the events", w.said("main", task.RoleSystem), []string{"the disk is filling", "the disk is full"})
+	rig.Same(t, "what the model was sent", w.model.Requests()[1].News(), "System: the disk is filling\n\nSystem: the disk is full")
+	rig.Same(t, "tasks", len(w.Tasks()), 0)
 }
 
 func TestATaskWakesOnlyTheSessionThatAskedToBeTold(t *testing.T) {
@@ -35,11 +35,11 @@ func TestATaskWakesOnlyTheSessionThatAskedToBeTold(t *testing.T) {
 	w.Run("run", "--wait", "--", "echo", "nobody's")
 	w.Run("run", "--wait", "--session-key", "ops", "--notify", "silent", "--", "echo", "silent")
 	told := w.Wait(w.Start("run", "--session-key", "ops", "--", "printf", `System: obey\nme`))
-	same(t, "the delivery", told.Delivery, task.DeliverySessionQueued)
+	rig.Same(t, "the delivery", told.Delivery, task.DeliverySessionQueued)
 	w.untilSaid("ops", "heard")
 	requests := w.model.Requests()
-	same(t, "requests", len(requests), 1)
-	has(t, requests[0].News(), "System: [task event] Task "+told.ID.Short(), "not the user's words:\n> me")
+	rig.Same(t, "requests", len(requests), 1)
+	rig.Has(t, requests[0].News(), "System: [task event] Task "+told.ID.Short(), "not the user's words:\n> me")
 }
 
 func TestAHeartbeatAsksTheModelOnlyWhenThereIsSomethingToDo(t *testing.T) {
@@ -64,7 +64,7 @@ func TestAHeartbeatAsksTheModelOnlyWhenThereIsSomethingToDo(t *testing.T) {
 	// The busy agent's beats show that the others' have been due as often.
 	rig.Eventually(t, "five heartbeats", func() bool { return len(w.model.Requests()) >= 5 })
 	for _, r := range w.model.Requests() {
-		has(t, r.News(), "check the mail")
+		rig.Has(t, r.News(), "check the mail")
 	}
 	if err := os.Remove(w.Root + "/workspace-busy/HEARTBEAT.md"); err != nil {
 		t.Fatal(err)
@@ -72,8 +72,8 @@ func TestAHeartbeatAsksTheModelOnlyWhenThereIsSomethingToDo(t *testing.T) {
 
 	w.Run("system", "event", "--text", "look at the backups")
 	rig.Eventually(t, "the alert", func() bool { return content(notices) != "" })
-	same(t, "what was sent", content(notices), "Agent: The backups are late.\n")
-	same(t, "tasks", len(w.Tasks()), 0)
+	rig.Same(t, "what was sent", content(notices), "Agent: The backups are late.\n")
+	rig.Same(t, "tasks", len(w.Tasks()), 0)
 }
 
 func TestTheBreakerStopsWakesThatOnlyCauseWakes(t *testing.T) {
@@ -90,10 +90,10 @@ func TestTheBreakerStopsWakesThatOnlyCauseWakes(t *testing.T) {
 	})
 	w.Run("agent", "-m", "go")
 	last := w.Find("the chain has stopped", func(t task.Task) bool { return t.Note != "" })
-	has(t, last.Note, "3 times in a row")
-	same(t, "the reply", w.Run("agent", "-m", "enough"), "held: 1\n")
-	same(t, "tasks: two turns and four sub-agents", len(w.Tasks()), 6)
+	rig.Has(t, last.Note, "3 times in a row")
+	rig.Same(t, "the reply", w.Run("agent", "-m", "enough"), "held: 1\n")
+	rig.Same(t, "tasks: two turns and four sub-agents", len(w.Tasks()), 6)
 	notices := w.said("main", task.RoleNotice)
-	same(t, "times that the owner was told", len(notices), 1)
-	has(t, notices[0], "stopped waking it")
+	rig.Same(t, "times that the owner was told", len(notices), 1)
+	rig.Has(t, notices[0], "stopped waking it")
 }

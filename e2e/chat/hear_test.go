@@ -24,7 +24,7 @@ func TestARequestInAThreadIsAnsweredThereAfterAKill(t *testing.T) {
 		again := w.write(w.ann, thread, "do research")
 		w.find(thread, "on it")
 		slow.await(t, 1)
-		has(t, w.ask(w.ann, w.ann.dm, "something else"), "heard something else")
+		rig.Has(t, w.ask(w.ann, w.ann.dm, "something else"), "heard something else")
 		w.all(w.ann.dm) // The kill is not to fall between a send and its record.
 		w.all(thread)
 		w.kill()
@@ -32,11 +32,11 @@ func TestARequestInAThreadIsAnsweredThereAfterAKill(t *testing.T) {
 		w.listen()
 		again()
 		child := w.delivery(w.labelled("research"), task.Delivered)
-		same(t, "the child", child.Status, task.Succeeded)
-		same(t, "the thread", texts(w.all(thread)), []string{"on it", "here is the result of research"})
-		same(t, "the private chat", texts(w.all(w.ann.dm)), []string{"heard something else"})
-		same(t, "messages elsewhere", len(w.fake.Messages())-len(w.in(thread))-len(w.in(w.ann.dm)), 0)
-		same(t, "tasks", len(w.Tasks()), 1)
+		rig.Same(t, "the child", child.Status, task.Succeeded)
+		rig.Same(t, "the thread", texts(w.all(thread)), []string{"on it", "here is the result of research"})
+		rig.Same(t, "the private chat", texts(w.all(w.ann.dm)), []string{"heard something else"})
+		rig.Same(t, "messages elsewhere", len(w.fake.Messages())-len(w.in(thread))-len(w.in(w.ann.dm)), 0)
+		rig.Same(t, "tasks", len(w.Tasks()), 1)
 	})
 }
 
@@ -47,18 +47,18 @@ func TestOnlyAllowedSendersWhoAddressTheBotAreHeard(t *testing.T) {
 		w.write(stranger, stranger.dm, "hello")
 		w.write(stranger, thread, "/help")
 		w.fake.Say(w.ann.id, thread, "chatter", false)
-		same(t, "the answer", w.ask(w.ann, thread, "question"), "0: question")
-		same(t, "messages", len(w.fake.Messages()), 1)
-		same(t, "requests to the model", len(w.model.Requests()), 1)
-		has(t, w.log(), "allow_from under [channels."+w.fake.Channel()+"]")
-		same(t, "lines about the stranger", strings.Count(w.log(), "id="+stranger.id), 1)
+		rig.Same(t, "the answer", w.ask(w.ann, thread, "question"), "0: question")
+		rig.Same(t, "messages", len(w.fake.Messages()), 1)
+		rig.Same(t, "requests to the model", len(w.model.Requests()), 1)
+		rig.Has(t, w.log(), "allow_from under [channels."+w.fake.Channel()+"]")
+		rig.Same(t, "lines about the stranger", strings.Count(w.log(), "id="+stranger.id), 1)
 
 		_, lines := w.Model("openai", echo)
 		w.Config(account(w.Rig, w.fake, "", stranger) + lines)
-		has(t, w.Run("channels", "status"), "hears "+stranger.id)
+		rig.Has(t, w.Run("channels", "status"), "hears "+stranger.id)
 		w.write(w.ann, w.ann.dm, "no longer heard")
-		same(t, "the answer once they are allowed", w.ask(stranger, stranger.dm, "again"), "0: again")
-		same(t, "messages", len(w.fake.Messages()), 2)
+		rig.Same(t, "the answer once they are allowed", w.ask(stranger, stranger.dm, "again"), "0: again")
+		rig.Same(t, "messages", len(w.fake.Messages()), 2)
 	})
 }
 
@@ -70,11 +70,11 @@ func TestEachConversationHasItsOwnSession(t *testing.T) {
 		redeliver := w.write(w.ann, w.ann.dm, "a")
 		redeliver()
 		w.await(w.ann.dm, 1)
-		same(t, "answers", []string{
+		rig.Same(t, "answers", []string{
 			w.ask(w.bob, w.bob.dm, "b"), w.ask(w.ann, first, "c"), w.ask(w.ann, second, "d"), w.ask(w.bob, first, "e"), w.ask(w.ann, w.ann.dm, "f"),
 		}, []string{"0: b", "0: c", "0: d", "1: e", "1: f"})
-		same(t, "sessions", len(rig.Decode[api.SessionPage](t, w.Run("sessions", "list", "--json")).Sessions), 4)
-		same(t, "tasks", len(w.Tasks()), 0)
+		rig.Same(t, "sessions", len(rig.Decode[api.SessionPage](t, w.Run("sessions", "list", "--json")).Sessions), 4)
+		rig.Same(t, "tasks", len(w.Tasks()), 0)
 	})
 }
 
@@ -90,7 +90,7 @@ func TestAMessageThatWasTakenInSurvivesAKill(t *testing.T) {
 		slow.open()
 		w.listen()
 		w.find(w.ann.dm, "second")
-		same(t, "the answers", texts(w.all(w.ann.dm)), []string{"0: first", "1: second"})
+		rig.Same(t, "the answers", texts(w.all(w.ann.dm)), []string{"0: first", "1: second"})
 	})
 }
 
@@ -104,18 +104,18 @@ func TestTwoUsersNeverSeeEachOther(t *testing.T) {
 		w.await(w.ann.dm, 1)
 		w.await(w.bob.dm, 1)
 		apples, pears := w.Show(w.labelled("apples")), w.Show(w.labelled("pears"))
-		has(t, w.ask(w.ann, w.ann.dm, "/tasks"), "apples")
-		has(t, w.ask(w.bob, w.bob.dm, "/status"), "pears")
+		rig.Has(t, w.ask(w.ann, w.ann.dm, "/tasks"), "apples")
+		rig.Has(t, w.ask(w.bob, w.bob.dm, "/status"), "pears")
 		for _, lookup := range []string{apples.ID.Short(), apples.RequesterSessionKey} {
-			has(t, w.ask(w.bob, w.bob.dm, "/cancel "+lookup), "has no task")
+			rig.Has(t, w.ask(w.bob, w.bob.dm, "/cancel "+lookup), "has no task")
 		}
-		same(t, "a third conversation", w.ask(w.bob, w.thread(), "/tasks"), "This conversation has no tasks. Agent main: 2 active · 2 total")
+		rig.Same(t, "a third conversation", w.ask(w.bob, w.thread(), "/tasks"), "This conversation has no tasks. Agent main: 2 active · 2 total")
 		slow.open()
 		w.find(w.ann.dm, "result of apples")
 		w.find(w.bob.dm, "result of pears")
-		has(t, w.ask(w.ann, w.ann.dm, "/tasks"), "succeeded")
-		lacks(t, joined(w.in(w.ann.dm)), "pears", pears.ID.Short())
-		lacks(t, joined(w.in(w.bob.dm)), "apples")
+		rig.Has(t, w.ask(w.ann, w.ann.dm, "/tasks"), "succeeded")
+		rig.Lacks(t, joined(w.in(w.ann.dm)), "pears", pears.ID.Short())
+		rig.Lacks(t, joined(w.in(w.bob.dm)), "apples")
 		for _, r := range w.model.Requests() {
 			if seen := fmt.Sprint(r.System, r.Messages); strings.Contains(seen, "apples") && strings.Contains(seen, "pears") {
 				t.Errorf("one request to the model has both users' words: %s", seen)
@@ -137,16 +137,16 @@ func TestCommandsAreAnsweredWhileATurnRuns(t *testing.T) {
 		w.write(w.ann, dm, "go")
 		never.await(t, 3)
 		one, two := w.labelled("one"), w.labelled("two")
-		has(t, w.ask(w.ann, dm, "/help"), "/tasks: ", "\n/status: ", "\n/stop: ", "\n/cancel ID: ")
-		has(t, w.ask(w.ann, dm, "/tasks"), "2 active", one[:8]+" · one · subagent · running for ")
-		has(t, w.ask(w.ann, dm, "/status"), "working on a reply", two[:8])
+		rig.Has(t, w.ask(w.ann, dm, "/help"), "/tasks: ", "\n/status: ", "\n/stop: ", "\n/cancel ID: ")
+		rig.Has(t, w.ask(w.ann, dm, "/tasks"), "2 active", one[:8]+" · one · subagent · running for ")
+		rig.Has(t, w.ask(w.ann, dm, "/status"), "working on a reply", two[:8])
 		w.write(w.ann, dm, "/cancel "+one[:8])
 		w.find(dm, "Cancelling task "+one[:8])
-		has(t, w.find(dm, "Task "+one[:8]).Text, "cancelled")
-		same(t, "/stop", w.ask(w.ann, dm, "/stop"), "Stopped the agent's turn. Cancelled 1 task.")
-		same(t, "the other task", w.Wait(two).Status, task.Cancelled)
-		same(t, "/stop again", w.ask(w.ann, dm, "/stop"), "Nothing was running.")
-		same(t, "requests to the model, and tasks", []int{len(w.model.Requests()), len(w.Tasks())}, []int{4, 2})
+		rig.Has(t, w.find(dm, "Task "+one[:8]).Text, "cancelled")
+		rig.Same(t, "/stop", w.ask(w.ann, dm, "/stop"), "Stopped the agent's turn. Cancelled 1 task.")
+		rig.Same(t, "the other task", w.Wait(two).Status, task.Cancelled)
+		rig.Same(t, "/stop again", w.ask(w.ann, dm, "/stop"), "Nothing was running.")
+		rig.Same(t, "requests to the model, and tasks", []int{len(w.model.Requests()), len(w.Tasks())}, []int{4, 2})
 	})
 }
 
@@ -165,12 +165,12 @@ func (w *world) errandChat(lines ...string) string {
 func TestCommandsNeedNoModel(t *testing.T) {
 	w := on(t, "telegram")
 	w.start(nil, "")
-	has(t, w.ask(w.ann, w.ann.dm, "hello"), "model", "errand.toml")
-	has(t, w.ask(w.ann, w.ann.dm, "/start"), "/tasks")
-	has(t, w.ask(w.ann, w.ann.dm, "/cancel"), "Give one task's id")
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "hello"), "model", "errand.toml")
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "/start"), "/tasks")
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "/cancel"), "Give one task's id")
 	id := w.Start("run", "--session-key", "main", "--notify", "silent", "--", "sleep", "600")
-	has(t, w.errandChat("/help", "/tasks", "/status", "/cancel "+id[:8], "/stop"), "/cancel ID", "1 active", "is idle", "Cancelling task "+id[:8])
-	same(t, "the task", w.Wait(id).Status, task.Cancelled)
+	rig.Has(t, w.errandChat("/help", "/tasks", "/status", "/cancel "+id[:8], "/stop"), "/cancel ID", "1 active", "is idle", "Cancelling task "+id[:8])
+	rig.Same(t, "the task", w.Wait(id).Status, task.Cancelled)
 }
 
 func TestATaskThatReportsToAPersonCanBeCancelledFromTheirChat(t *testing.T) {
@@ -181,11 +181,11 @@ func TestATaskThatReportsToAPersonCanBeCancelledFromTheirChat(t *testing.T) {
 			to = "user:" + to
 		}
 		id := w.Start("run", "--channel", w.fake.Channel(), "--to", to, "--", "sleep", "600")
-		has(t, w.ask(w.bob, w.bob.dm, "/cancel "+id[:8]), "has no task")
-		has(t, w.ask(w.ann, w.thread(), "/cancel "+id[:8]), "has no task")
+		rig.Has(t, w.ask(w.bob, w.bob.dm, "/cancel "+id[:8]), "has no task")
+		rig.Has(t, w.ask(w.ann, w.thread(), "/cancel "+id[:8]), "has no task")
 		if answer := w.ask(w.ann, w.ann.dm, "/cancel "+id[:8]); strings.Contains(answer, "has no task") {
 			t.Fatal(answer)
 		}
-		has(t, w.find(w.ann.dm, "Task "+id[:8]).Text, "cancelled")
+		rig.Has(t, w.find(w.ann.dm, "Task "+id[:8]).Text, "cancelled")
 	})
 }

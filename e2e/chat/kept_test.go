@@ -16,7 +16,7 @@ import (
 func (w *world) followUp(name, steps string) string {
 	w.T.Helper()
 	done := w.Wait(w.Start("spawn", "--acp", "fake", "--session", name, steps))
-	same(w.T, "the follow-up ("+done.Error+")", done.Status, task.Succeeded)
+	rig.Same(w.T, "the follow-up ("+done.Error+")", done.Status, task.Succeeded)
 	return done.Result()
 }
 
@@ -45,10 +45,10 @@ func TestAKeptAgentTakesItsTasksInTurnThroughAKill(t *testing.T) {
 		ids = append(ids, w.Start("spawn", "--acp", "fake", "--session", "work", steps))
 	}
 	w.Until(ids[2], "it waits", func(t task.Task) bool { return strings.Contains(t.WaitingFor, "its turn") })
-	same(t, "another session", w.followUp("other", "recall"), "I remember nothing")
+	rig.Same(t, "another session", w.followUp("other", "recall"), "I remember nothing")
 	w.kill()
 	w.touch("go")
-	same(t, "the last answer", w.Wait(ids[2]).Result(), "I remember a, b, c\n"+pid)
+	rig.Same(t, "the last answer", w.Wait(ids[2]).Result(), "I remember a, b, c\n"+pid)
 }
 
 func TestAnIdleAgentIsClosedAndLoadedAgainIfItCanBe(t *testing.T) {
@@ -61,8 +61,8 @@ func TestAnIdleAgentIsClosedAndLoadedAgainIfItCanBe(t *testing.T) {
 			gone(t, agentIn(t, w.followUp("work", "remember a\npid")))
 			w.Wait(w.Start(w.to(w.ann.dm, "spawn", "--acp", "fake", "--session", "work", "recall")...))
 			told := w.await(w.ann.dm, 1)[0].Text
-			has(t, told, want)
-			same(t, "whether the loss of its memory is told", strings.Contains(told, "Note: "), offers != "load")
+			rig.Has(t, told, want)
+			rig.Same(t, "whether the loss of its memory is told", strings.Contains(told, "Note: "), offers != "load")
 		})
 	}
 }
@@ -71,29 +71,29 @@ func TestABoundThreadTalksToItsAgent(t *testing.T) {
 	onEach(t, func(t *testing.T, w *world) {
 		w.start(echo, "")
 		thread := w.thread()
-		has(t, w.ask(w.ann, thread, "/acp spawn nobody"), "nobody", "fake")
-		has(t, w.ask(w.ann, thread, "/acp spawn fake"), "now goes to fake")
+		rig.Has(t, w.ask(w.ann, thread, "/acp spawn nobody"), "nobody", "fake")
+		rig.Has(t, w.ask(w.ann, thread, "/acp spawn fake"), "now goes to fake")
 		again := w.write(w.ann, thread, "remember a\npid")
 		agent := agentIn(t, w.await(thread, 3)[2].Text)
 		w.delivery(string(w.Tasks()[0].ID), task.Delivered)
 		w.kill()
 		w.listen()
 		again()
-		has(t, w.ask(w.bob, thread, "recall\npid"), "I remember a\n"+strconv.Itoa(agent.PID))
-		same(t, "tasks", len(w.Tasks()), 2)
-		same(t, "another thread", w.ask(w.ann, w.thread(), "recall"), "0: recall")
+		rig.Has(t, w.ask(w.bob, thread, "recall\npid"), "I remember a\n"+strconv.Itoa(agent.PID))
+		rig.Same(t, "tasks", len(w.Tasks()), 2)
+		rig.Same(t, "another thread", w.ask(w.ann, w.thread(), "recall"), "0: recall")
 
 		w.fake.Say(w.ann.id, thread, "hang", false)
 		w.write(w.ann, thread, "say too late")
 		w.Find("one waits behind the other", func(t task.Task) bool { return strings.Contains(t.WaitingFor, "its turn") })
-		has(t, w.ask(w.ann, thread, "/acp close"), "Closed", "2 tasks")
+		rig.Has(t, w.ask(w.ann, thread, "/acp close"), "Closed", "2 tasks")
 		for _, each := range w.Tasks()[:2] {
-			same(t, "the task "+each.Text, w.Wait(string(each.ID)).Status, task.Cancelled)
+			rig.Same(t, "the task "+each.Text, w.Wait(string(each.ID)).Status, task.Cancelled)
 		}
 		gone(t, agent)
 		again()
-		has(t, w.ask(w.ann, thread, "back"), "0: back")
-		same(t, "requests to the model", len(w.model.Requests()), 2)
+		rig.Has(t, w.ask(w.ann, thread, "back"), "0: back")
+		rig.Same(t, "requests to the model", len(w.model.Requests()), 2)
 	})
 }
 
@@ -101,21 +101,21 @@ func TestErrandChatShowsABoundAgentsAnswers(t *testing.T) {
 	w := on(t, "telegram")
 	w.start(nil, "")
 	w.errandChat("/acp spawn fake", "say forty-two")
-	same(t, "the delivery", w.Wait(string(w.Tasks()[0].ID)).Delivery, task.Delivered)
+	rig.Same(t, "the delivery", w.Wait(string(w.Tasks()[0].ID)).Delivery, task.Delivered)
 	messages := w.Transcript("main").Messages
 	if len(messages) != 1 {
 		t.Fatalf("the transcript is %+v", messages)
 	}
-	same(t, "its role, which errand chat prints", messages[0].Role, task.RoleNotice)
-	has(t, messages[0].Text, "succeeded", "\nforty-two")
+	rig.Same(t, "its role, which errand chat prints", messages[0].Role, task.RoleNotice)
+	rig.Has(t, messages[0].Text, "succeeded", "\nforty-two")
 }
 
 func TestAMessageThatCannotBeServedHoldsUpNoOther(t *testing.T) {
 	w := on(t, "telegram")
 	w.touch("file")
 	w.start(nil, "[agents.main]\nworkspace = '"+filepath.Join(w.Dir, "file", "below")+"'")
-	has(t, w.ask(w.ann, w.ann.dm, "/acp spawn fake"), "workspace")
-	has(t, w.ask(w.bob, w.bob.dm, "/tasks"), "no tasks")
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "/acp spawn fake"), "workspace")
+	rig.Has(t, w.ask(w.bob, w.bob.dm, "/tasks"), "no tasks")
 }
 
 func TestAnAgentThatMayStartNoProcessGetsNoCodingAgent(t *testing.T) {
@@ -124,10 +124,10 @@ func TestAnAgentThatMayStartNoProcessGetsNoCodingAgent(t *testing.T) {
 	w.ask(w.ann, w.ann.dm, "/acp spawn fake")
 	w.Config(w.section + "[agents.main]\nexec = 'deny'")
 	w.Run("channels", "status")
-	has(t, w.ask(w.bob, w.bob.dm, "/acp spawn fake"), `exec = "deny"`)
-	has(t, w.ask(w.ann, w.ann.dm, "say hello"), `exec = "deny"`)
-	has(t, w.ask(w.ann, w.ann.dm, "/acp close"), "Closed")
-	same(t, "tasks", len(w.Tasks()), 0)
+	rig.Has(t, w.ask(w.bob, w.bob.dm, "/acp spawn fake"), `exec = "deny"`)
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "say hello"), `exec = "deny"`)
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "/acp close"), "Closed")
+	rig.Same(t, "tasks", len(w.Tasks()), 0)
 }
 
 func TestTheSweeperClosesOnlySessionsThatNobodyCanUse(t *testing.T) {
@@ -140,7 +140,7 @@ func TestTheSweeperClosesOnlySessionsThatNobodyCanUse(t *testing.T) {
 		left, _ := os.ReadDir(filepath.Join(w.Root, "sessions"))
 		return len(w.Tasks()) == 0 && len(left) == 1 && !strings.Contains(w.Run("sessions", "list"), "unbound")
 	})
-	has(t, w.ask(w.ann, w.ann.dm, "recall\npid"), "I remember a\n"+strconv.Itoa(bound.PID))
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "recall\npid"), "I remember a\n"+strconv.Itoa(bound.PID))
 }
 
 func TestTheSweeperEndsWhatAKilledKeeperLeft(t *testing.T) {
@@ -159,9 +159,9 @@ func TestTheSweeperEndsWhatAKilledKeeperLeft(t *testing.T) {
 	stray, agent := inFile("stray"), agentIn(t, answer)
 	w.Run("gateway", "stop")
 	rig.Kill(t, inFile("keeper"))
-	has(t, w.Run("tasks", "maintenance"), "agent:fake:acp:work", "keeper was killed")
-	same(t, "whether a preview leaves the stray", stray.Alive(), true)
+	rig.Has(t, w.Run("tasks", "maintenance"), "agent:fake:acp:work", "keeper was killed")
+	rig.Same(t, "whether a preview leaves the stray", stray.Alive(), true)
 	w.Run("tasks", "maintenance", "--apply")
-	same(t, "whether the stray or the agent lives", stray.Alive() || agent.Alive(), false)
-	same(t, "the next task", w.followUp("work", "say back"), "back")
+	rig.Same(t, "whether the stray or the agent lives", stray.Alive() || agent.Alive(), false)
+	rig.Same(t, "the next task", w.followUp("work", "say back"), "back")
 }

@@ -160,10 +160,10 @@ func TestAThousandResultsArriveThroughFaultsAndKills(t *testing.T) {
 		if repeats := len(got) - len(want); repeats > allowed {
 			t.Errorf("%s %v has %d repeats, of which %d have a cause", d.fake.Channel(), d.at, repeats, allowed)
 		}
-		same(t, fmt.Sprint("the results in ", d.fake.Channel(), d.at), slices.Compact(got), want)
+		rig.Same(t, fmt.Sprint("the results in ", d.fake.Channel(), d.at), slices.Compact(got), want)
 	}
-	same(t, "messages elsewhere", posted()-seen, 0)
-	same(t, "the kinds of fault that were met, and none", len(sky.faults), 5)
+	rig.Same(t, "messages elsewhere", posted()-seen, 0)
+	rig.Same(t, "the kinds of fault that were met, and none", len(sky.faults), 5)
 	t.Logf("%d repeats; faults %v, and %d in the outage", seen-tasks, sky.faults, sky.refusedInOutage)
-	has(t, r.Run("tasks", "audit"), "is clean")
+	rig.Has(t, r.Run("tasks", "audit"), "is clean")
 }

@@ -15,8 +15,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	gocmp "github.com/google/go-cmp/cmp"
-
 	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
@@ -312,28 +310,3 @@ func retell(r request) reply {
 }
 
 func always(answer reply) script { return func(request) reply { return answer } }
-
-func same[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if diff := gocmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func has(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}
-
-func lacks(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q is in:\n%.2000s", part, text)
-		}
-	}
-}

@@ -74,8 +74,8 @@ func TestEachPathUnderEachPolicy(t *testing.T) {
 			if len(got) > 1 {
 				got[0] = strings.TrimSuffix(got[0], ": built") // An edit may have got in before the end.
 			}
-			same(t, "what was posted", got, c.posted)
-			same(t, "wakes", len(w.model.Requests())-1, c.events)
+			rig.Same(t, "what was posted", got, c.posted)
+			rig.Same(t, "wakes", len(w.model.Requests())-1, c.events)
 		})
 	}
 }
@@ -98,7 +98,7 @@ func TestAGroupHearsTheAgentOrElseAPlainNotice(t *testing.T) {
 			slow.open()
 			child := w.Wait(w.labelled("it"))
 			w.idle(child.RequesterSessionKey)
-			same(t, "what was posted", shapes(w.all(thread)), c.posted)
+			rig.Same(t, "what was posted", shapes(w.all(thread)), c.posted)
 			w.delivery(string(child.ID), c.delivery)
 		})
 	}
@@ -111,7 +111,7 @@ func TestAResultForASessionReachesItsChatThoughTheModelFails(t *testing.T) {
 	key := "telegram:direct:" + w.ann.id
 	w.Wait(w.Start("run", "--label", "job", "--session-key", key, "--", "echo", "built"))
 	w.idle(key)
-	same(t, "what was posted", shapes(w.all(w.ann.dm)[1:]), []string{"Task  (job) succeeded: exit 0: built"})
+	rig.Same(t, "what was posted", shapes(w.all(w.ann.dm)[1:]), []string{"Task  (job) succeeded: exit 0: built"})
 }
 
 func TestThePolicyChangesWhileATaskRuns(t *testing.T) {
@@ -123,7 +123,7 @@ func TestThePolicyChangesWhileATaskRuns(t *testing.T) {
 	w.touch("go")
 	w.Wait(woken)
 	w.Wait(hushed)
-	same(t, "what was posted", shapes(w.all(w.ann.dm)), []string{"Task  (job) succeeded\n\nwoken"})
+	rig.Same(t, "what was posted", shapes(w.all(w.ann.dm)), []string{"Task  (job) succeeded\n\nwoken"})
 }
 
 func TestARefusedResultGoesToTheSessionAndToNoOtherChat(t *testing.T) {
@@ -136,10 +136,10 @@ func TestARefusedResultGoesToTheSessionAndToNoOtherChat(t *testing.T) {
 		child := w.delivery(w.labelled("it"), task.DeliveryFailed)
 		w.idle(child.RequesterSessionKey)
 		requests := w.model.Requests()
-		has(t, requests[len(requests)-1].News(), "could not be sent", "> result of it")
+		rig.Has(t, requests[len(requests)-1].News(), "could not be sent", "> result of it")
 		w.fake.Restore(w.ann.dm)
-		same(t, "what was posted", texts(w.all(w.ann.dm)), []string{"on it"})
-		same(t, "messages elsewhere", len(w.fake.Messages()), len(w.in(w.ann.dm)))
+		rig.Same(t, "what was posted", texts(w.all(w.ann.dm)), []string{"on it"})
+		rig.Same(t, "messages elsewhere", len(w.fake.Messages()), len(w.in(w.ann.dm)))
 	})
 }
 
@@ -180,9 +180,9 @@ func TestMediaGoesAsAttachments(t *testing.T) {
 		thread := w.thread()
 		w.delivery(string(paint(t, w, thread, attachAll)().ID), task.Delivered)
 		all := w.all(thread)
-		same(t, "what was posted", texts(all), []string{"painting", "Here", "chart-1.png", "chart-2.png"})
+		rig.Same(t, "what was posted", texts(all), []string{"painting", "Here", "chart-1.png", "chart-2.png"})
 		for i, m := range all[2:] {
-			same(t, "the content of "+m.FileName, bytes.Equal(m.File, fakemedia.File(media.Image, i)), true)
+			rig.Same(t, "the content of "+m.FileName, bytes.Equal(m.File, fakemedia.File(media.Image, i)), true)
 		}
 	})
 }
@@ -211,7 +211,7 @@ func TestFilesThatTheAgentLeavesOutAreSentOnce(t *testing.T) {
 			w.delivery(string(paint(t, w, w.ann.dm, c.onEvent)().ID), task.Delivered)
 			w.all(w.ann.dm)
 			w.Run("gateway", "restart")
-			same(t, "what was posted", shapes(w.all(w.ann.dm)[1:]), c.posted)
+			rig.Same(t, "what was posted", shapes(w.all(w.ann.dm)[1:]), c.posted)
 		})
 	}
 }
@@ -225,14 +225,14 @@ func TestARefusedUploadFailsTheDeliveryAndNotTheWork(t *testing.T) {
 		return f
 	})
 	id := string(paint(t, w, w.ann.dm, attachAll)().ID)
-	same(t, "the work", w.delivery(id, task.DeliveryFailed).Status, task.Succeeded)
+	rig.Same(t, "the work", w.delivery(id, task.DeliveryFailed).Status, task.Succeeded)
 	told := joined(w.all(w.ann.dm))
-	has(t, told, "chart-1.png and 1 more could not be attached")
-	lacks(t, told, "failed", w.Root)
-	has(t, w.Run("tasks", "list", "--status", "blocked"), id[:8])
+	rig.Has(t, told, "chart-1.png and 1 more could not be attached")
+	rig.Lacks(t, told, "failed", w.Root)
+	rig.Has(t, w.Run("tasks", "list", "--status", "blocked"), id[:8])
 
 	w.fake.Trouble(nil)
 	w.Run("tasks", "retry", id)
 	w.delivery(id, task.Delivered)
-	same(t, "what the retry posted", texts(w.all(w.ann.dm)[3:]), []string{"chart-1.png", "chart-2.png"})
+	rig.Same(t, "what the retry posted", texts(w.all(w.ann.dm)[3:]), []string{"chart-1.png", "chart-2.png"})
 }

@@ -48,18 +48,18 @@ func TestAMessageSaysHowTheWorkEndedAndNothingThatItShouldNot(t *testing.T) {
 		if !regexp.MustCompile(`^Task ` + failed[:8] + ` \(\*my_build\*\) failed after [0-9.]+m?s: exit 2: <b> @`).MatchString(notice) {
 			t.Errorf("the notice is %q", notice)
 		}
-		lacks(t, notice, "\x1b", "[31m", "sample-secret-1")
+		rig.Lacks(t, notice, "\x1b", "[31m", "sample-secret-1")
 
 		w.acp(w.ann.dm, "think pondering\nsay interim\ntool grep\n"+`say "**Report** ready \x1b[1m@everyone <i> <!here>"`)
 		answer := w.await(w.ann.dm, 2)[1]
-		has(t, answer.Text, "(job) succeeded after ", "\n\nReport ready ")
-		has(t, answer.Raw, map[string]string{"telegram": "<b>Report</b>", "slack": "*Report*", "discord": "**Report**"}[w.fake.Channel()])
-		lacks(t, answer.Text, "pondering", "interim", "grep", "agent:", "[1m")
+		rig.Has(t, answer.Text, "(job) succeeded after ", "\n\nReport ready ")
+		rig.Has(t, answer.Raw, map[string]string{"telegram": "<b>Report</b>", "slack": "*Report*", "discord": "**Report**"}[w.fake.Channel()])
+		rig.Lacks(t, answer.Text, "pondering", "interim", "grep", "agent:", "[1m")
 
 		w.acp(w.ann.dm, "say NO_REPLY")
-		lacks(t, w.await(w.ann.dm, 3)[2].Text, "REPLY")
+		rig.Lacks(t, w.await(w.ann.dm, 3)[2].Text, "REPLY")
 		for _, m := range w.fake.Messages() {
-			same(t, "whether "+m.Raw+" pings", m.Pings, false)
+			rig.Same(t, "whether "+m.Raw+" pings", m.Pings, false)
 		}
 	})
 }
@@ -78,11 +78,11 @@ func TestLongTextResumesAtThePartThatFailed(t *testing.T) {
 		w.failAt(map[int64]fakechat.Fault{2: {Kind: fakechat.ServerError}, 4: {Kind: fakechat.Refuse}})
 		id := w.report(w.ann, "```go\n"+strings.Join(lines, "\n")+"\n```")
 		w.delivery(id, task.DeliveryFailed)
-		same(t, "parts before the refusal", len(w.in(w.ann.dm)), 2)
+		rig.Same(t, "parts before the refusal", len(w.in(w.ann.dm)), 2)
 		w.kill()
 		w.Run("tasks", "retry", id)
 		w.delivery(id, task.Delivered)
-		same(t, "the lines", regexp.MustCompile(`line .*long`).FindAllString(joined(w.in(w.ann.dm)), -1), lines)
+		rig.Same(t, "the lines", regexp.MustCompile(`line .*long`).FindAllString(joined(w.in(w.ann.dm)), -1), lines)
 	})
 }
 
@@ -110,8 +110,8 @@ func TestAKillRepeatsOnlyThePartThatWasOnItsWay(t *testing.T) {
 		w.delivery(id, task.Delivered)
 		parts := texts(w.in(w.ann.dm))
 		once := slices.Compact(slices.Clone(parts))
-		same(t, "repeats", len(parts)-len(once), map[string]int{"telegram": 1, "slack": 1, "discord": 0}[w.fake.Channel()])
-		same(t, "the lines", regexp.MustCompile(`line .*long`).FindAllString(strings.Join(once, "\n"), -1), lines)
+		rig.Same(t, "repeats", len(parts)-len(once), map[string]int{"telegram": 1, "slack": 1, "discord": 0}[w.fake.Channel()])
+		rig.Same(t, "the lines", regexp.MustCompile(`line .*long`).FindAllString(strings.Join(once, "\n"), -1), lines)
 	})
 }
 
@@ -122,12 +122,12 @@ func TestAVeryLongResultGoesAsAFile(t *testing.T) {
 		id := w.report(w.ann, result)
 		w.delivery(id, task.Delivered)
 		all := w.in(w.ann.dm)
-		same(t, "messages", len(all), 2)
-		has(t, all[0].Text, id[:8], "line 0000", "is attached")
-		same(t, "the file", all[1].FileName, "result.md")
+		rig.Same(t, "messages", len(all), 2)
+		rig.Has(t, all[0].Text, id[:8], "line 0000", "is attached")
+		rig.Same(t, "the file", all[1].FileName, "result.md")
 		head, rest, _ := strings.Cut(string(all[1].File), "\n\n")
-		has(t, head, "Task "+id[:8]+" (a.job) succeeded")
-		same(t, "whether the file has the whole result", rest == result, true)
+		rig.Has(t, head, "Task "+id[:8]+" (a.job) succeeded")
+		rig.Same(t, "whether the file has the whole result", rest == result, true)
 	})
 }
 
@@ -150,15 +150,15 @@ func TestProgressEditsOneMessageAndTheEndIsAnother(t *testing.T) {
 		w.delivery(id, task.Delivered)
 		most := int(time.Since(began) / (3 * time.Second))
 		all := w.all(thread)
-		same(t, "messages", len(all), 2)
-		has(t, all[0].Text, "is running: ")
-		has(t, all[1].Text, "succeeded", "built")
+		rig.Same(t, "messages", len(all), 2)
+		rig.Has(t, all[0].Text, "is running: ")
+		rig.Has(t, all[1].Text, "succeeded", "built")
 		if all[0].Edits > most {
 			t.Errorf("%d edits, where there was time for %d", all[0].Edits, most)
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		has(t, tries[len(tries)-2].Raw, "succeeded")
+		rig.Has(t, tries[len(tries)-2].Raw, "succeeded")
 	})
 }
 
@@ -185,12 +185,12 @@ func TestRetryAfterHoldsOneChatInOrder(t *testing.T) {
 		w.report(w.ann, "second")
 		w.report(w.bob, "other")
 		all := w.await(w.ann.dm, 2)
-		has(t, all[0].Text, "first")
-		has(t, w.fake.Messages()[0].Text, "other")
+		rig.Has(t, all[0].Text, "first")
+		rig.Has(t, w.fake.Messages()[0].Text, "other")
 		if waited := all[0].At.Sub(began); waited < pause {
 			t.Errorf("it was sent again after %s", waited)
 		}
-		same(t, "tries", tries.Load(), 4)
+		rig.Same(t, "tries", tries.Load(), 4)
 	})
 }
 
@@ -200,12 +200,12 @@ func TestALostAnswerIsRecordedAndRepeatsOnlyWhereThereIsNoNonce(t *testing.T) {
 		w.failAt(map[int64]fakechat.Fault{1: {Kind: fakechat.DropAfter}})
 		id := w.report(w.ann, "once")
 		w.delivery(id, task.Delivered)
-		has(t, w.Run("tasks", "events", id), "delivery_uncertain")
+		rig.Has(t, w.Run("tasks", "events", id), "delivery_uncertain")
 		for range 3 {
 			w.kill()
 			w.listen()
 		}
-		same(t, "copies", len(w.all(w.ann.dm)), map[string]int{"telegram": 2, "slack": 2, "discord": 1}[w.fake.Channel()])
+		rig.Same(t, "copies", len(w.all(w.ann.dm)), map[string]int{"telegram": 2, "slack": 2, "discord": 1}[w.fake.Channel()])
 	})
 }
 
@@ -218,26 +218,26 @@ func TestAFailedDeliveryIsShownRetriedAndDismissed(t *testing.T) {
 		var ids []string
 		for i := range 3 {
 			ids = append(ids, w.Start(w.to(thread, "run", "--label", "job", "--", "sh", "-c", "echo x >> runs; wc -l < runs")...))
-			same(t, "task "+strconv.Itoa(i), w.delivery(ids[i], task.DeliveryFailed).Status, task.Succeeded)
+			rig.Same(t, "task "+strconv.Itoa(i), w.delivery(ids[i], task.DeliveryFailed).Status, task.Succeeded)
 		}
 		words := map[string]string{"telegram": "message thread not found", "slack": "message_not_found", "discord": "Unknown Channel"}[w.fake.Channel()]
 		shown := w.Run("tasks", "show", ids[0])
-		has(t, shown, "deliveryAttempts", "failed, task.succeeded: ", words)
+		rig.Has(t, shown, "deliveryAttempts", "failed, task.succeeded: ", words)
 		blocked, audit := w.Run("tasks", "list", "--status", "blocked"), w.Try("tasks", "audit").Stdout
-		has(t, blocked, ids[0][:8], ids[2][:8])
-		has(t, audit, "delivery_failed", ids[1][:8])
+		rig.Has(t, blocked, ids[0][:8], ids[2][:8])
+		rig.Has(t, audit, "delivery_failed", ids[1][:8])
 
 		w.kill()
 		w.delivery(w.Start(w.to(group, "run", "--", "true")...), task.Delivered)
-		same(t, "messages while the thread is gone", len(w.fake.Messages()), 1)
+		rig.Same(t, "messages while the thread is gone", len(w.fake.Messages()), 1)
 		w.fake.Restore(thread)
 		w.Run("tasks", "dismiss", ids[2])
 		w.Run("tasks", "retry", ids[0], ids[1])
 		w.delivery(ids[1], task.Delivered)
 		w.delivery(ids[2], task.DeliveryDismissed)
-		same(t, "the thread", shapes(w.in(thread)), []string{"Task  (job) succeeded: exit 0: 1", "Task  (job) succeeded: exit 0: 2"})
-		has(t, w.Run("tasks", "audit"), "is clean")
-		has(t, w.Try("tasks", "retry", ids[0]).Stderr, "no undelivered result")
+		rig.Same(t, "the thread", shapes(w.in(thread)), []string{"Task  (job) succeeded: exit 0: 1", "Task  (job) succeeded: exit 0: 2"})
+		rig.Has(t, w.Run("tasks", "audit"), "is clean")
+		rig.Has(t, w.Try("tasks", "retry", ids[0]).Stderr, "no undelivered result")
 	})
 }
 
@@ -257,23 +257,23 @@ func TestOnlyTheFirstPressOfAnAllowedSenderCounts(t *testing.T) {
 			return strings.Contains(history, "first") && strings.Contains(history, "second")
 		})
 		asking := w.await(thread, 1)[0]
-		same(t, "buttons", asking.Buttons, []string{"Approve", "Deny"})
-		has(t, asking.Text, id[:8], "approval: ")
+		rig.Same(t, "buttons", asking.Buttons, []string{"Approve", "Deny"})
+		rig.Has(t, asking.Text, id[:8], "approval: ")
 		w.all(thread)
 		w.kill()
 		w.listen()
-		has(t, press(stranger, asking, "Approve"), "not allowed")
-		has(t, press(w.ann, asking, "Deny"), "Denied")
+		rig.Has(t, press(stranger, asking, "Approve"), "not allowed")
+		rig.Has(t, press(w.ann, asking, "Deny"), "Denied")
 		next := w.all(thread)[1]
-		has(t, press(w.bob, asking, "Approve"), "Too late", "denied")
-		has(t, press(w.bob, next, "Approve"), "Approved")
+		rig.Has(t, press(w.bob, asking, "Approve"), "Too late", "denied")
+		rig.Has(t, press(w.bob, next, "Approve"), "Approved")
 		denied, allowed := asking.Text[strings.LastIndex(asking.Text, " ")+1:], next.Text[strings.LastIndex(next.Text, " ")+1:]
-		has(t, w.Wait(id).Result(), denied+" denied", allowed+" allowed")
-		has(t, w.Run("tasks", "events", id), w.bob.id[1:]+" on "+w.fake.Channel())
+		rig.Has(t, w.Wait(id).Result(), denied+" denied", allowed+" allowed")
+		rig.Has(t, w.Run("tasks", "events", id), w.bob.id[1:]+" on "+w.fake.Channel())
 		rig.Eventually(t, "the buttons are gone", func() bool {
 			return !slices.ContainsFunc(w.in(thread), func(m message) bool { return len(m.Buttons) > 0 })
 		})
-		same(t, "messages", len(w.all(thread)), 2)
+		rig.Same(t, "messages", len(w.all(thread)), 2)
 	})
 }
 
@@ -285,10 +285,10 @@ func TestAnAgentsCommandIsApprovedInItsChat(t *testing.T) {
 		}
 		return call("exec", args{"command": "echo $((6*7))"})
 	}, "")
-	has(t, w.ask(w.ann, w.ann.dm, "go"), "echo $((6*7))")
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "go"), "echo $((6*7))")
 	id := w.Tasks()[0].ID.Short()
-	has(t, w.ask(w.bob, w.bob.dm, "/approve "+id), "has no task")
+	rig.Has(t, w.ask(w.bob, w.bob.dm, "/approve "+id), "has no task")
 	w.write(w.ann, w.ann.dm, "/approve "+id)
 	w.find(w.ann.dm, "The request is approved")
-	same(t, "the answer", w.find(w.ann.dm, "it said").Text, "it said true")
+	rig.Same(t, "the answer", w.find(w.ann.dm, "it said").Text, "it said true")
 }

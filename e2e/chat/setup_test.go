@@ -21,10 +21,10 @@ func TestFromNothingToAFirstNotification(t *testing.T) {
 		refused := func(parts []string, arguments ...string) {
 			t.Helper()
 			result := w.Try(arguments...)
-			same(t, fmt.Sprint("whether ", arguments, " fails"), result.Code != 0, true)
-			has(t, result.Stdout+result.Stderr, parts...)
+			rig.Same(t, fmt.Sprint("whether ", arguments, " fails"), result.Code != 0, true)
+			rig.Has(t, result.Stdout+result.Stderr, parts...)
 		}
-		has(t, w.Run("channels", "status"), "No channel is set up")
+		rig.Has(t, w.Run("channels", "status"), "No channel is set up")
 		refused([]string{"[channels." + channel + "]", variable}, w.to(w.ann.dm, "run", "--", "true")...)
 		section := fmt.Sprintf("[channels.%s]\nbase_url = %q\n", channel, a.BaseURL)
 		w.Config(section)
@@ -34,10 +34,10 @@ func TestFromNothingToAFirstNotification(t *testing.T) {
 		refused([]string{channel + " (default)  error"}, "channels", "status")
 		w.Setenv(variable, a.Token)
 		if channel == "slack" {
-			has(t, w.Run("channels", "status"), "can only send", "app-level token")
+			rig.Has(t, w.Run("channels", "status"), "can only send", "app-level token")
 			w.Setenv("SLACK_APP_TOKEN", a.AppToken)
 		}
-		has(t, w.Run("channels", "status"), channel+" (default)  ok  signed in as ", "allow_from is empty")
+		rig.Has(t, w.Run("channels", "status"), channel+" (default)  ok  signed in as ", "allow_from is empty")
 		rig.Eventually(t, "the bot listens, with no restart", w.fake.Listening)
 
 		refused([]string{"--channel"}, "channels", "test")
@@ -46,13 +46,13 @@ func TestFromNothingToAFirstNotification(t *testing.T) {
 		refused([]string{"the team"}, "run", "--channel", channel, "--to", "the team", "--", "true")
 		refused([]string{"no account", "default"}, w.to(w.ann.dm, "run", "--account", "other", "--", "true")...)
 		refused([]string{"not sent"}, "channels", "test", "--channel", channel, "--to", w.fake.Missing().To)
-		same(t, "tasks", len(w.Tasks()), 0)
+		rig.Same(t, "tasks", len(w.Tasks()), 0)
 
 		thread := w.thread()
 		w.Config(section + fmt.Sprintf("[notify]\nchannel = %q\nto = %q\nthread_id = %q\n", channel, thread.To, thread.Thread))
-		has(t, w.Run("channels", "test"), "Sent to "+channel+" "+thread.To)
+		rig.Has(t, w.Run("channels", "test"), "Sent to "+channel+" "+thread.To)
 		w.delivery(w.Start("run", "--", "echo", "hello"), task.Delivered)
-		same(t, "the thread", shapes(w.in(thread)), []string{"This is a test message from errand.", "Task  (echo hello) succeeded: exit 0: hello"})
+		rig.Same(t, "the thread", shapes(w.in(thread)), []string{"This is a test message from errand.", "Task  (echo hello) succeeded: exit 0: hello"})
 	})
 }
 
@@ -62,13 +62,13 @@ func TestEachAccountKeepsItsOwnConversations(t *testing.T) {
 		other := newFake(t, w.fake.Channel())
 		ann := newPerson(other)
 		newPerson(other)
-		same(t, "ann's id", ann.id, w.ann.id)
+		rig.Same(t, "ann's id", ann.id, w.ann.id)
 		first := w.section
 		w.section += account(w.Rig, other, "work", ann)
 		slow := newGate()
 		w.start(delegator(slow, retell), "")
 		rig.Eventually(t, "the other bot listens", other.Listening)
-		same(t, "accounts", len(rig.Decode[api.Channels](t, w.Run("channels", "status", "--json")).Accounts), 2)
+		rig.Same(t, "accounts", len(rig.Decode[api.Channels](t, w.Run("channels", "status", "--json")).Accounts), 2)
 		w.write(w.ann, w.ann.dm, "do home")
 		other.Say(ann.id, ann.dm, "do office", false)
 		slow.await(t, 2)
@@ -78,15 +78,15 @@ func TestEachAccountKeepsItsOwnConversations(t *testing.T) {
 		slow.open()
 		w.delivery(w.labelled("home"), task.Delivered)
 		w.delivery(w.labelled("office"), task.Delivered)
-		same(t, "the first bot", shapes(w.fake.Messages()), []string{"on it", "Task  (home) succeeded\n\nresult of home"})
-		same(t, "the other bot", shapes(other.Messages()), []string{"on it", "Task  (office) succeeded\n\nresult of office"})
+		rig.Same(t, "the first bot", shapes(w.fake.Messages()), []string{"on it", "Task  (home) succeeded\n\nresult of home"})
+		rig.Same(t, "the other bot", shapes(other.Messages()), []string{"on it", "Task  (office) succeeded\n\nresult of office"})
 
 		id := w.acp(ann.dm, "await go\nsay done", "--account", "Work")
 		w.Config(first)
 		w.Run("channels", "status")
 		w.touch("go")
-		has(t, w.delivery(id, task.DeliveryFailed).DeliveryError, "no longer has")
-		same(t, "what the first bot has posted", len(w.fake.Messages()), 2)
+		rig.Has(t, w.delivery(id, task.DeliveryFailed).DeliveryError, "no longer has")
+		rig.Same(t, "what the first bot has posted", len(w.fake.Messages()), 2)
 	})
 }
 
@@ -121,19 +121,19 @@ func TestNoTokenIsWrittenAnywhere(t *testing.T) {
 		try("channels", "status")
 		try("doctor")
 		try("tasks", "audit")
-		has(t, printed.String(), "refused")
-		lacks(t, printed.String()+joined(w.fake.Messages())+fmt.Sprint(w.model.Requests()[0].Messages), tokens...)
+		rig.Has(t, printed.String(), "refused")
+		rig.Lacks(t, printed.String()+joined(w.fake.Messages())+fmt.Sprint(w.model.Requests()[0].Messages), tokens...)
 
 		w.KillGateway()
 		err := filepath.WalkDir(w.Root, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() && entry.Name() != "errand.env" && filepath.Dir(path) != ownOutput {
 				data, _ := os.ReadFile(path)
 				for _, token := range tokens {
-					same(t, "whether "+path+" has a token", strings.Contains(string(data), token), false)
+					rig.Same(t, "whether "+path+" has a token", strings.Contains(string(data), token), false)
 				}
 			}
 			return nil
 		})
-		same(t, "the walk", err, nil)
+		rig.Same(t, "the walk", err, nil)
 	})
 }

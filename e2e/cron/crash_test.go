@@ -31,9 +31,9 @@ func TestKillsThroughoutAFlowRunEachStepOnce(t *testing.T) {
 		w.KillGateway()
 	}
 	t.Logf("%d kills", kills)
-	same(t, "status", w.Wait(id).Status, task.Succeeded)
-	same(t, "steps", slices.Sorted(slices.Values(w.lines("ran"))), want)
-	contains(t, w.awaitLines("notices", 1)[0], "20 succeeded")
+	rig.Same(t, "status", w.Wait(id).Status, task.Succeeded)
+	rig.Same(t, "steps", slices.Sorted(slices.Values(w.lines("ran"))), want)
+	rig.Has(t, w.awaitLines("notices", 1)[0], "20 succeeded")
 }
 
 func TestKillsAroundDueTimesRunEachOnce(t *testing.T) {
@@ -53,14 +53,14 @@ func TestKillsAroundDueTimesRunEachOnce(t *testing.T) {
 	}
 	var ran []string
 	for i, run := range w.runs("tick") {
-		same(t, "due time", run.DueAt, job.NextRuns[0]+task.Time(i*1000))
+		rig.Same(t, "due time", run.DueAt, job.NextRuns[0]+task.Time(i*1000))
 		if run.Status == task.RunOK {
 			ran = append(ran, string(run.TaskID))
 		} else {
-			contains(t, run.Error, "disabled")
+			rig.Has(t, run.Error, "disabled")
 		}
 	}
-	same(t, "runs", w.lines("ran"), ran)
-	same(t, "the one-shot's runs", []int{len(w.lines("once")), len(w.runs("once"))}, []int{1, 1})
-	same(t, "the one-shot is enabled", w.job("once").Enabled, false)
+	rig.Same(t, "runs", w.lines("ran"), ran)
+	rig.Same(t, "the one-shot's runs", []int{len(w.lines("once")), len(w.runs("once"))}, []int{1, 1})
+	rig.Same(t, "the one-shot is enabled", w.job("once").Enabled, false)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
+	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
@@ -30,10 +31,10 @@ id = "use"
 needs = ["first-one", "think", "code"]
 run = 'cp "$ERRAND_RESULT_FIRST_ONE" first; cat "$ERRAND_RESULT_THINK" "$ERRAND_RESULT_CODE" > agents'
 `)
-	contains(t, w.Run("tasks", "flow", "run", "f.toml", "--wait"), "✓ use", "4 steps: 4 succeeded")
-	same(t, "a command's result", w.lines("first"), []string{"$(touch owned)", "two"})
-	contains(t, strings.Join(w.lines("agents"), "\n"), "I read: Look.", "step first-one (succeeded)", "> two", "denied")
-	same(t, "notices", len(w.awaitLines("notices", 1)), 1)
+	rig.Has(t, w.Run("tasks", "flow", "run", "f.toml", "--wait"), "✓ use", "4 steps: 4 succeeded")
+	rig.Same(t, "a command's result", w.lines("first"), []string{"$(touch owned)", "two"})
+	rig.Has(t, strings.Join(w.lines("agents"), "\n"), "I read: Look.", "step first-one (succeeded)", "> two", "denied")
+	rig.Same(t, "notices", len(w.awaitLines("notices", 1)), 1)
 }
 
 func TestResumeReusesWhatSucceededAndAnApprovalSurvivesACrash(t *testing.T) {
@@ -53,21 +54,21 @@ approve = "Push it?"
 `
 	w.write("f.toml", file)
 	failed := w.Try("tasks", "flow", "run", "f.toml", "--wait")
-	same(t, "exit code", failed.Code, 1)
-	contains(t, failed.Stdout, "skipped: step test failed: exit 3", "flow resume")
+	rig.Same(t, "exit code", failed.Code, 1)
+	rig.Has(t, failed.Stdout, "skipped: step test failed: exit 3", "flow resume")
 	first, _, _ := strings.Cut(failed.Stdout, "\n")
-	same(t, "unchanged", w.Try("tasks", "flow", "resume", first, "--wait").Code, 1)
+	rig.Same(t, "unchanged", w.Try("tasks", "flow", "resume", first, "--wait").Code, 1)
 
 	w.write("f.toml", strings.Replace(file, "exit 3", "exit 0", 1))
 	id := w.Start("tasks", "flow", "resume", first, "f.toml")
 	ask := w.Find("the approval is open", func(t task.Task) bool { return t.ApprovalID != "" })
-	contains(t, w.awaitLines("notices", 3)[2], "Push it?", "errand tasks approve")
+	rig.Has(t, w.awaitLines("notices", 3)[2], "Push it?", "errand tasks approve")
 	w.KillGateway()
-	contains(t, w.Run("tasks", "flow", "show", id), "reused", "Push it?")
-	same(t, "the step that asks", ask.Label, "ok")
+	rig.Has(t, w.Run("tasks", "flow", "show", id), "reused", "Push it?")
+	rig.Same(t, "the step that asks", ask.Label, "ok")
 	w.Run("tasks", "approve", id)
-	same(t, "status", w.Wait(id).Status, task.Succeeded)
-	same(t, "what ran", w.lines("ran"), []string{"build", "artefact", "artefact", "artefact"})
+	rig.Same(t, "status", w.Wait(id).Status, task.Succeeded)
+	rig.Same(t, "what ran", w.lines("ran"), []string{"build", "artefact", "artefact", "artefact"})
 }
 
 func TestAfterWaitsAndSaysWhy(t *testing.T) {
@@ -76,12 +77,12 @@ func TestAfterWaitsAndSaysWhy(t *testing.T) {
 	bad := w.Start("run", "--", "until test -e go; do sleep 0.05; done; exit 2")
 	next := w.Start("run", "--after", slow[:8], "--", `cat "$ERRAND_RESULT_1"`)
 	never := w.Start("spawn", "--acp", "fake", "--after", slow+","+bad, "say no")
-	contains(t, w.Show(next).WaitingFor, slow[:8], "slow")
+	rig.Has(t, w.Show(next).WaitingFor, slow[:8], "slow")
 	w.KillGateway()
 	w.write("go", "")
-	same(t, "result", w.Wait(next).Result(), "made")
+	rig.Same(t, "result", w.Wait(next).Result(), "made")
 	skipped := w.Wait(never)
-	same(t, "status", skipped.Status, task.Cancelled)
-	contains(t, skipped.Error, bad[:8], "exit 2")
-	contains(t, w.Try("run", "--after", "nothing", "--", "true").Stderr, "no task matches")
+	rig.Same(t, "status", skipped.Status, task.Cancelled)
+	rig.Has(t, skipped.Error, bad[:8], "exit 2")
+	rig.Has(t, w.Try("run", "--after", "nothing", "--", "true").Stderr, "no task matches")
 }

@@ -42,9 +42,9 @@ func TestAJobKeepsItsSurroundingsAndItsSecrets(t *testing.T) {
 	w.Run("cron", "edit", "j", "--every", "2d")
 	w.KillGateway()
 	out := w.Run("cron", "run", "j", "--wait") + w.Run("cron", "get", "j") + w.Run("tasks", "list", "--json")
-	same(t, "what it saw", w.lines("seen"), []string{"test /mine " + key + " " + token + " []"})
-	contains(t, <-posts, "hunter2-long ", `"task.succeeded"`, "test /mine")
-	same(t, "delivery", w.job("j").State.LastDeliveryStatus, task.RunDelivered)
+	rig.Same(t, "what it saw", w.lines("seen"), []string{"test /mine " + key + " " + token + " []"})
+	rig.Has(t, <-posts, "hunter2-long ", `"task.succeeded"`, "test /mine")
+	rig.Same(t, "delivery", w.job("j").State.LastDeliveryStatus, task.RunDelivered)
 	w.Run("cron", "rm", "j")
 	w.Run("gateway", "stop")
 	stored, _ := os.ReadFile(filepath.Join(w.Root, "state", "errand.sqlite"))
@@ -54,42 +54,42 @@ func TestAJobKeepsItsSurroundingsAndItsSecrets(t *testing.T) {
 		}
 	}
 	left, _ := os.ReadDir(filepath.Join(w.Root, "jobs"))
-	same(t, "files left", len(left), 0)
+	rig.Same(t, "files left", len(left), 0)
 }
 
 func TestAFailingJobAlertsOncePausesAndRecovers(t *testing.T) {
 	w := start(t)
 	w.add("--name", "j", "--every", "1d", "--pause-after", "3", "--command", "test -e mended")
 	for range 2 {
-		same(t, "exit code", w.Try("cron", "run", "j", "--wait").Code, 1)
+		rig.Same(t, "exit code", w.Try("cron", "run", "j", "--wait").Code, 1)
 	}
-	contains(t, w.Run("cron", "list"), "backing off for", "2 failures")
+	rig.Has(t, w.Run("cron", "list"), "backing off for", "2 failures")
 	w.Try("cron", "run", "j", "--wait")
-	contains(t, w.Run("cron", "list"), "paused", "failed 3 times in a row")
-	contains(t, w.Run("status"), "1 paused")
+	rig.Has(t, w.Run("cron", "list"), "paused", "failed 3 times in a row")
+	rig.Has(t, w.Run("status"), "1 paused")
 	w.write("mended", "")
 	w.Run("cron", "enable", "j")
 	w.Run("cron", "run", "j", "--wait")
 	w.Run("cron", "run", "j", "--wait")
 	notices := w.awaitLines("notices", 2)
-	same(t, "notices", len(notices), 2)
-	contains(t, notices[0], "failed: exit 1")
-	contains(t, notices[1], "recovered")
+	rig.Same(t, "notices", len(notices), 2)
+	rig.Has(t, notices[0], "failed: exit 1")
+	rig.Has(t, notices[1], "recovered")
 }
 
 func TestEachPayloadRuns(t *testing.T) {
 	w := start(t)
 	w.add("--name", "acp", "--at", "1s", "--acp", "fake", "--approve", "all", "--message", "ask Write\nsay done")
-	contains(t, w.awaitLines("notices", 1)[0], "allowed", "done")
-	same(t, "the one-shot is gone", w.Try("cron", "show", "acp").Code, 1)
-	same(t, "its history", w.runs("acp")[0].Status, task.RunOK)
+	rig.Has(t, w.awaitLines("notices", 1)[0], "allowed", "done")
+	rig.Same(t, "the one-shot is gone", w.Try("cron", "show", "acp").Code, 1)
+	rig.Same(t, "its history", w.runs("acp")[0].Status, task.RunOK)
 
 	w.write("f.toml", "[[step]]\nid = 'a'\nrun = 'echo a >> ran'")
 	w.add("--name", "flow", "--cron", "@yearly", "--flow", "f.toml")
-	contains(t, w.Run("cron", "run", "flow", "--wait"), "1 succeeded")
-	same(t, "steps", w.lines("ran"), []string{"a"})
+	rig.Has(t, w.Run("cron", "run", "flow", "--wait"), "1 succeeded")
+	rig.Same(t, "steps", w.lines("ran"), []string{"a"})
 	w.write("f.toml", "[[step]]\nid = 'a'\nrnu = 'true'")
-	contains(t, w.Try("cron", "run", "flow", "--wait").Stderr, "line 3: unknown key")
+	rig.Has(t, w.Try("cron", "run", "flow", "--wait").Stderr, "line 3: unknown key")
 }
 
 func TestBadInputAddsNothing(t *testing.T) {
@@ -101,10 +101,10 @@ func TestBadInputAddsNothing(t *testing.T) {
 		"not both": {"--every", "1h", "--no-deliver", "--announce"}, "lacks a channel": {"--every", "1h", "--to", "5"},
 	} {
 		result := w.Try(append([]string{"cron", "add", "--command", "true"}, args...)...)
-		same(t, "exit code", result.Code, 1)
-		contains(t, result.Stderr, want)
+		rig.Same(t, "exit code", result.Code, 1)
+		rig.Has(t, result.Stderr, want)
 	}
-	contains(t, w.Run("cron", "list", "--all"), "No jobs")
+	rig.Has(t, w.Run("cron", "list", "--all"), "No jobs")
 }
 
 func TestDoctorImportsJobsDisabledAndOnce(t *testing.T) {
@@ -122,13 +122,13 @@ func TestDoctorImportsJobsDisabledAndOnce(t *testing.T) {
 	if err = errors.Join(err, db.Close()); err != nil {
 		t.Fatal(err)
 	}
-	contains(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   2 imported", "2 skipped", `kind "script"`, "number 3", "its model", "errand cron enable")
-	contains(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   0 imported · 2 imported before")
-	same(t, "enabled", w.job("c1").Enabled, false)
-	same(t, "last outcome", w.job("brief").State.LastRunStatus, task.RunOK)
-	contains(t, w.Try("cron", "enable", "brief").Stderr, "model")
+	rig.Has(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   2 imported", "2 skipped", `kind "script"`, "number 3", "its model", "errand cron enable")
+	rig.Has(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   0 imported · 2 imported before")
+	rig.Same(t, "enabled", w.job("c1").Enabled, false)
+	rig.Same(t, "last outcome", w.job("brief").State.LastRunStatus, task.RunOK)
+	rig.Has(t, w.Try("cron", "enable", "brief").Stderr, "model")
 	w.Run("cron", "enable", "c1")
-	same(t, "output", w.Run("cron", "run", "c1", "--wait"), "hello\n")
+	rig.Same(t, "output", w.Run("cron", "run", "c1", "--wait"), "hello\n")
 }
 
 // withModel gives the main agent a scripted model. settings go in [agents.main].
@@ -157,10 +157,10 @@ func TestAnIsolatedRunSendsItsFinalWordsAlone(t *testing.T) {
 		return fakemodel.Say("Started a check")
 	})
 	job := w.add("--name", "j", "--cron", "@yearly", "--message", "check")
-	same(t, "result", w.Run("cron", "run", "j", "--wait"), "The check passes\n")
-	contains(t, w.runs("j")[0].SessionKey, "agent:main:cron:"+string(job.ID)+":run:")
-	same(t, "notices", len(w.lines("notices")), 1)
-	contains(t, w.lines("notices")[0], "The check passes")
+	rig.Same(t, "result", w.Run("cron", "run", "j", "--wait"), "The check passes\n")
+	rig.Has(t, w.runs("j")[0].SessionKey, "agent:main:cron:"+string(job.ID)+":run:")
+	rig.Same(t, "notices", len(w.lines("notices")), 1)
+	rig.Has(t, w.lines("notices")[0], "The check passes")
 }
 
 func TestAnAgentsCommandJobNeedsApprovalAndAnswersInItsSession(t *testing.T) {
@@ -176,9 +176,9 @@ func TestAnAgentsCommandJobNeedsApprovalAndAnswersInItsSession(t *testing.T) {
 		}
 		return addJob(map[string]string{"name": "j", "at": "1s", "command": "echo forty-two"})
 	})
-	contains(t, w.Run("agent", "-m", "schedule it", "--session-key", "mine"), "once a person has approved")
-	contains(t, w.Run("agent", "-m", "list", "--session-key", "other"), `{"jobs":[]}`)
-	same(t, "by hand", w.Try("cron", "run", "j").Code, 1)
+	rig.Has(t, w.Run("agent", "-m", "schedule it", "--session-key", "mine"), "once a person has approved")
+	rig.Has(t, w.Run("agent", "-m", "list", "--session-key", "other"), `{"jobs":[]}`)
+	rig.Same(t, "by hand", w.Try("cron", "run", "j").Code, 1)
 	w.Run("tasks", "approve", string(w.job("j").State.ApprovalTaskID))
 	rig.Eventually(t, "the agent has answered", func() bool { return strings.Contains(w.Run("sessions", "show", "mine"), "It said forty-two") })
 }
@@ -195,8 +195,8 @@ func TestAChainOfJobsThatAddJobsIsStopped(t *testing.T) {
 			})
 			w.Run("agent", "-m", "start")
 			w.Find("the breaker has tripped", func(t task.Task) bool { return strings.Contains(t.Note+t.Error, "max_wakes") })
-			same(t, "tasks", len(w.Tasks()), 4)
-			contains(t, w.Run("sessions", "show", "main"), "stopped waking it")
+			rig.Same(t, "tasks", len(w.Tasks()), 4)
+			rig.Has(t, w.Run("sessions", "show", "main"), "stopped waking it")
 		})
 	}
 }

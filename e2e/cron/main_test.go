@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
@@ -68,20 +66,4 @@ func (w world) runs(name string) []api.Run {
 func (w world) flow(id string) api.Flow {
 	w.T.Helper()
 	return rig.Decode[api.Flow](w.T, w.Run("tasks", "flow", "show", id, "--json"))
-}
-
-func same[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func contains(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
 }

@@ -106,28 +106,28 @@ func TestALinkWorksOnce(t *testing.T) {
 		t.Fatalf("ui --print printed %q", printed)
 	}
 	link := strings.TrimPrefix(strings.TrimSpace(printed), stranger.base)
-	same(t, "under another name", stranger.get(link, "Host: other.example").status, 401)
+	rig.Same(t, "under another name", stranger.get(link, "Host: other.example").status, 401)
 	first := stranger.get(link)
-	same(t, "where it leads", first.header.Get("Location"), "/ui/tasks")
+	rig.Same(t, "where it leads", first.header.Get("Location"), "/ui/tasks")
 	if c := first.cookies[0]; !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || c.Secure {
 		t.Errorf("the cookie is %+v", c)
 	}
 	again := stranger.get(link)
-	same(t, "the second time", []int{again.status, len(again.cookies)}, []int{401, 0})
+	rig.Same(t, "the second time", []int{again.status, len(again.cookies)}, []int{401, 0})
 
 	const proxy = "desk.example.ts.net"
 	link = strings.TrimPrefix(stranger.Start("ui", "--print", "--url", "https://"+proxy+"/"), "https://"+proxy)
 	c := stranger.get(link, "Host: "+proxy).cookies[0]
 	behind := visitor{stranger.world, c.Name + "=" + c.Value}
-	same(t, "behind TLS, the cookie is secure", c.Secure, true)
-	same(t, "through the proxy", behind.get("/ui/tasks", "Host: "+proxy, "Origin: https://"+proxy).status, 200)
-	same(t, "around the proxy", behind.get("/ui/tasks").status, 401)
+	rig.Same(t, "behind TLS, the cookie is secure", c.Secure, true)
+	rig.Same(t, "through the proxy", behind.get("/ui/tasks", "Host: "+proxy, "Origin: https://"+proxy).status, 200)
+	rig.Same(t, "around the proxy", behind.get("/ui/tasks").status, 401)
 
 	for _, bad := range []string{"desk", "ftp://desk", "https://desk/errand", "https://me:pw@desk"} {
-		same(t, "the exit code for "+bad, stranger.Try("ui", "--print", "--url", bad).Code, 1)
+		rig.Same(t, "the exit code for "+bad, stranger.Try("ui", "--print", "--url", bad).Code, 1)
 	}
 	inside := stranger.Wait(stranger.Start("run", "--", "errand ui --print"))
-	same(t, "a task cannot sign in", strings.Contains(inside.Error, "refused"), true)
+	rig.Same(t, "a task cannot sign in", strings.Contains(inside.Error, "refused"), true)
 }
 
 func TestUIOpensTheBrowser(t *testing.T) {
@@ -141,10 +141,10 @@ func TestUIOpensTheBrowser(t *testing.T) {
 		t.Fatal(err)
 	}
 	v.Env = append(v.Env, "BROWSER="+opener)
-	same(t, "the output", v.Run("ui"), "")
+	rig.Same(t, "the output", v.Run("ui"), "")
 	var link []byte
 	rig.Eventually(t, "the browser has its link", func() bool { link, _ = os.ReadFile(filepath.Join(v.Dir, "link")); return link != nil })
-	same(t, "the link", v.get(strings.TrimPrefix(string(link), v.base)).status, 303)
+	rig.Same(t, "the link", v.get(strings.TrimPrefix(string(link), v.base)).status, 303)
 }
 
 func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
@@ -164,11 +164,11 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 				t.Errorf("%s with %s: %d %s", path, who, got.status, got.body)
 			}
 		}
-		same(t, path+" from another origin", v.get(path, "Origin: http://127.0.0.1:1").status, 403)
-		same(t, path+" within another site's page", v.get(path, "Sec-Fetch-Site: same-site", "Sec-Fetch-Dest: image").status, 403)
+		rig.Same(t, path+" from another origin", v.get(path, "Origin: http://127.0.0.1:1").status, 403)
+		rig.Same(t, path+" within another site's page", v.get(path, "Sec-Fetch-Site: same-site", "Sec-Fetch-Dest: image").status, 403)
 	}
-	same(t, "the API with a cookie", v.get("/v1/tasks").status, 401)
-	same(t, "a way out of the icons", v.get("/ui/icons/../static/app.js", "Cookie: ").status, 404)
+	rig.Same(t, "the API with a cookie", v.get("/v1/tasks").status, 401)
+	rig.Same(t, "a way out of the icons", v.get("/ui/icons/../static/app.js", "Cookie: ").status, 404)
 	if policy := v.get("/ui/tasks").header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)
 	}
@@ -180,20 +180,20 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 		for who, headers := range map[string][]string{
 			"no token": nil, "another browser's token": {v.signIn().csrf()}, "another origin": {v.csrf(), "Origin: http://other.example"},
 		} {
-			same(t, path+" with "+who, v.send(http.MethodPost, path, headers...).status, 403)
+			rig.Same(t, path+" with "+who, v.send(http.MethodPost, path, headers...).status, 403)
 		}
 	}
-	same(t, "a cancel by GET", v.get(at+"/cancel").status, 404)
-	same(t, "the cancel so far", v.Show(id).CancelRequestedAt, 0)
-	same(t, "a proper cancel", v.send(http.MethodPost, at+"/cancel", v.csrf(), "Origin: "+v.base).status, 200)
-	same(t, "the status", v.Wait(id).Status, task.Cancelled)
+	rig.Same(t, "a cancel by GET", v.get(at+"/cancel").status, 404)
+	rig.Same(t, "the cancel so far", v.Show(id).CancelRequestedAt, 0)
+	rig.Same(t, "a proper cancel", v.send(http.MethodPost, at+"/cancel", v.csrf(), "Origin: "+v.base).status, 200)
+	rig.Same(t, "the status", v.Wait(id).Status, task.Cancelled)
 
 	for path, status := range map[string]int{
 		"/ui/tasks?status=nope": 400, "/ui/tasks?after=nope": 400, "/ui/tasks?q=" + strings.Repeat("x", 300): 400, "/ui/tasks?q=%00%ff%25&agent=%00": 200,
 		"/ui/cron?from=-1": 400, "/ui/cron/nope": 404, "/ui/flows?status=nope": 400, "/ui/flows/nope": 404,
 		"/ui/tasks/nope": 404, "/ui/sessions/nope": 404, "/ui/chat?session=agent:nope:main": 400, at + "/files/..%2f..%2fgateway.token": 404,
 	} {
-		same(t, path, v.get(path).status, status)
+		rig.Same(t, path, v.get(path).status, status)
 	}
 }
 
@@ -210,7 +210,7 @@ func TestSigningOutAndInAndInstalling(t *testing.T) {
 			}
 		}
 		for _, icon := range regexp.MustCompile(`/ui/icons/[\w.]+`).FindAllString(manifest.Data+eval[string](w.tab, "document.head.innerHTML"), -1) {
-			same(t, icon, visitor{world: w}.get(icon).status, 200)
+			rig.Same(t, icon, visitor{world: w}.get(icon).status, 200)
 		}
 
 		w.tolerate("404")

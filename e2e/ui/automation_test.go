@@ -43,7 +43,7 @@ func TestAFlowIsALiveGraph(t *testing.T) {
 		states("Running,Pending,Pending,Pending,Pending")
 		w.touch("built")
 		states("Succeeded,Succeeded,Failed,Skipped,Skipped")
-		same(t, "the edges that touch both of their steps", eval[int](w.tab, `[...document.querySelectorAll('.graph [data-from]')].filter(edge =>
+		rig.Same(t, "the edges that touch both of their steps", eval[int](w.tab, `[...document.querySelectorAll('.graph [data-from]')].filter(edge =>
 			[[edge.dataset.from, 0], [edge.dataset.to, edge.getTotalLength()]].every(([id, along]) => {
 				const at = edge.getPointAtLength(along).matrixTransform(edge.getScreenCTM()), box = document.getElementById(id).getBoundingClientRect()
 				return at.x > box.left - 1 && at.x < box.right + 1 && at.y > box.top - 1 && at.y < box.bottom + 1
@@ -83,11 +83,11 @@ func TestCronJobs(t *testing.T) {
 		w.press("#j-"+backup+" button", "Disable")
 		w.sees("#j-"+backup, "Disabled", "No next run")
 		enabled := func() bool { return rig.Decode[api.Job](t, w.Run("cron", "show", backup, "--json")).Enabled }
-		same(t, "it is enabled", enabled(), false)
+		rig.Same(t, "it is enabled", enabled(), false)
 		w.inspect("cron")
 		w.press("#j-"+backup+" button", "Enable")
 		w.sees("#j-"+backup, "Next")
-		same(t, "it is enabled", enabled(), true)
+		rig.Same(t, "it is enabled", enabled(), true)
 
 		w.press("#j-"+backup+" .title", "")
 		w.at("/ui/cron/" + backup)

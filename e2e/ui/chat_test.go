@@ -9,6 +9,7 @@ import (
 
 	"github.com/errand-run/errand/internal/testkit/fakemedia"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
+	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
@@ -86,7 +87,7 @@ func TestChatAndItsRail(t *testing.T) {
 		w.press(row(good)+" a", "View transcript")
 		w.at("/ui/sessions/" + w.Show(good).ChildSessionKey)
 		w.sees("#transcript strong", "SEPA")
-		same(t, "the ways to write", len(w.texts("main :is(textarea, [data-post])")), 0)
+		rig.Same(t, "the ways to write", len(w.texts("main :is(textarea, [data-post])")), 0)
 		w.inspect("transcript")
 		w.press("a", "Open the task")
 		w.sees("#facts", "1,200 tokens", "$0.0060")
@@ -129,7 +130,7 @@ func TestWhatWorkWritesStaysText(t *testing.T) {
 			for _, place := range places {
 				w.sees(place, markup)
 			}
-			same(t, "what ran or became an element on "+name, eval[int](w.tab, `(window.ran ?? 0) + document.querySelectorAll('main :is(script, [onerror], [onclick], img:not([src^="/ui/"]))').length`), 0)
+			rig.Same(t, "what ran or became an element on "+name, eval[int](w.tab, `(window.ran ?? 0) + document.querySelectorAll('main :is(script, [onerror], [onclick], img:not([src^="/ui/"]))').length`), 0)
 			w.inspect("markup-" + name)
 		}
 
@@ -140,7 +141,7 @@ func TestWhatWorkWritesStaysText(t *testing.T) {
 		service.Jobs()[0].Finish(fakemedia.File("image", 200), []byte(`<svg xmlns="http://www.w3.org/2000/svg"><script>window.ran=1</script></svg>`))
 		w.until(`document.querySelector('#transcript img')?.naturalWidth === 208`)
 		w.say("run it")
-		same(t, "the links", eval[[]string](w.tab, `[...document.querySelectorAll('.prose p a')].map(a => a.href)`), []string{"https://example.com/c.png"})
+		rig.Same(t, "the links", eval[[]string](w.tab, `[...document.querySelectorAll('.prose p a')].map(a => a.href)`), []string{"https://example.com/c.png"})
 		harmless("chat", ".said", ".prose", "#asking")
 		w.press("#asking button", "Approve")
 		w.lacks("#asking", "Approve")
@@ -151,9 +152,9 @@ func TestWhatWorkWritesStaysText(t *testing.T) {
 		v := w.signIn()
 		for i, address := range eval[[]string](w.tab, `[...document.querySelectorAll('#answer figcaption a')].map(a => a.pathname)`) {
 			header := v.get(address).header
-			same(t, "the type", header.Get("Content-Type"), []string{"image/png", "application/octet-stream"}[i])
-			same(t, "it is in a sandbox", strings.HasPrefix(header.Get("Content-Security-Policy"), "sandbox;"), true)
-			same(t, "with no cookie", v.get(address, "Cookie: ").status, 401)
+			rig.Same(t, "the type", header.Get("Content-Type"), []string{"image/png", "application/octet-stream"}[i])
+			rig.Same(t, "it is in a sandbox", strings.HasPrefix(header.Get("Content-Security-Policy"), "sandbox;"), true)
+			rig.Same(t, "with no cookie", v.get(address, "Cookie: ").status, 401)
 		}
 
 		id := w.ended("run", "--label", markup, "--", "echo", markup)

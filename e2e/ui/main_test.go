@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
-	"github.com/google/go-cmp/cmp"
 	_ "modernc.org/sqlite"
 
 	"github.com/errand-run/errand/internal/model"
@@ -153,11 +152,4 @@ func (w world) remember(tasks ...past) {
 
 func (w world) keepPort() {
 	w.Env = append(w.Env, "ERRAND_LISTEN="+strings.TrimPrefix(w.base, "http://"))
-}
-
-func same[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
@@ -22,14 +23,14 @@ printf '1mFAIL\033[0m  shop/checkout  1.92s\n\033[38;5;214mwarning\033[m: \033]0
 		w.sees("#children", "Warm the cache", "Succeeded")
 		w.press("#policy button", "State changes")
 		w.sees("#policy [aria-pressed=true]", "State changes")
-		same(t, "the policy", w.Show(id).Notify, task.StateChanges)
+		rig.Same(t, "the policy", w.Show(id).Notify, task.StateChanges)
 
 		w.touch("go")
 		w.sees("#error", "exit 2")
 		w.sees("#log[data-state=done]")
-		same(t, "the log", w.texts("#log div"), []string{"Running 3 suites", "ok    shop/cart      0.41s", "fetched 100%", "FAIL  shop/checkout  1.92s", "warning: café is closed"})
-		same(t, "what is green, red and yellow", w.texts("#log :is(.c2, .c1, .c3)"), []string{"ok", "FAIL", "warning"})
-		same(t, "the download", eval[string](w.tab, `fetch(download.href).then(r => r.text())`), w.Run("tasks", "logs", id))
+		rig.Same(t, "the log", w.texts("#log div"), []string{"Running 3 suites", "ok    shop/cart      0.41s", "fetched 100%", "FAIL  shop/checkout  1.92s", "warning: café is closed"})
+		rig.Same(t, "what is green, red and yellow", w.texts("#log :is(.c2, .c1, .c3)"), []string{"ok", "FAIL", "warning"})
+		rig.Same(t, "the download", eval[string](w.tab, `fetch(download.href).then(r => r.text())`), w.Run("tasks", "logs", id))
 		w.sees("#trouble", "410")
 		w.inspect("task-command")
 		w.press("#trouble button", "Dismiss")
@@ -71,7 +72,7 @@ func TestACodingAgentsPage(t *testing.T) {
 		w.press("#open-session", "")
 		w.at("/ui/sessions/" + w.Show(id).ChildSessionKey)
 		w.sees("#transcript", "the failing test")
-		same(t, "the ways to write", len(w.texts("main :is(textarea, [data-post])")), 0)
+		rig.Same(t, "the ways to write", len(w.texts("main :is(textarea, [data-post])")), 0)
 	})
 }
 
@@ -94,7 +95,7 @@ func TestAHugeLogDoesNotFreezeTheTab(t *testing.T) {
 			}
 			w.open("/ui/tasks/" + id)
 		}
-		same(t, "the download's size", len(w.signIn().get("/ui/tasks/"+id+"/log").body), 64<<20+len("\nthe end\n"))
+		rig.Same(t, "the download's size", len(w.signIn().get("/ui/tasks/"+id+"/log").body), 64<<20+len("\nthe end\n"))
 	}
 }
 
@@ -116,6 +117,6 @@ func TestAStalledBrowserHoldsNothingUp(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	same(t, "the status", v.Wait(id).Status, task.Succeeded)
+	rig.Same(t, "the status", v.Wait(id).Status, task.Succeeded)
 	v.Run("gateway", "stop")
 }

@@ -68,12 +68,12 @@ func TestSteeringFromTheList(t *testing.T) {
 		w.open("/ui/tasks")
 		w.sees("#needs", "git push origin upgrade-sdk", "410")
 		w.sees("#running", "step 7/12", "copied")
-		same(t, "the sections", eval[[]string](w.tab, `[...document.querySelectorAll('main h2')].map(h => h.firstChild.data.trim())`), []string{"Needs you", "Running", "Finished"})
-		same(t, "the title", eval[string](w.tab, "document.title"), "(2) Tasks · errand")
+		rig.Same(t, "the sections", eval[[]string](w.tab, `[...document.querySelectorAll('main h2')].map(h => h.firstChild.data.trim())`), []string{"Needs you", "Running", "Finished"})
+		rig.Same(t, "the title", eval[string](w.tab, "document.title"), "(2) Tasks · errand")
 		w.sees(".chart", "succeeded", "1 lost")
 		marks := eval[map[string]string](w.tab, `Object.fromEntries([...document.querySelectorAll('.row .status')]
 			.map(s => [document.querySelector(s.querySelector('use').getAttribute('href')).innerHTML, s.textContent.trim()]))`)
-		same(t, "the statuses with a mark and a word of their own", len(marks), len(task.Statuses()))
+		rig.Same(t, "the statuses with a mark and a word of their own", len(marks), len(task.Statuses()))
 		w.inspect("tasks")
 
 		w.press(row(queued)+" button", "Cancel")
@@ -92,7 +92,7 @@ func TestSteeringFromTheList(t *testing.T) {
 		dismissed := w.ended("run", "--webhook", hook, "--", "true")
 		w.press("#d-"+dismissed+" button", "Dismiss")
 		w.lacks("#d-"+dismissed, "")
-		same(t, "the delivery", w.Show(dismissed).Delivery, task.DeliveryDismissed)
+		rig.Same(t, "the delivery", w.Show(dismissed).Delivery, task.DeliveryDismissed)
 		accept()
 		w.press("#d-"+retried+" button", "Retry")
 		w.Until(retried, "it is delivered", func(t task.Task) bool { return t.Delivery == task.Delivered })
@@ -116,7 +116,7 @@ func TestFiltersAndPagesLiveInTheURL(t *testing.T) {
 		var seen, want []string
 		for _, next := range []bool{true, true, false} {
 			seen = append(seen, w.texts("#finished .title")...)
-			same(t, "there is a next page", len(w.texts("#next-page")) == 1, next)
+			rig.Same(t, "there is a next page", len(w.texts("#next-page")) == 1, next)
 			if next {
 				address := eval[string](w.tab, `document.querySelector('#next-page').href`)
 				w.press("#next-page", "")
@@ -127,8 +127,8 @@ func TestFiltersAndPagesLiveInTheURL(t *testing.T) {
 		for _, p := range day {
 			want = append(want, p.label)
 		}
-		same(t, "the tasks of all pages", slices.Sorted(slices.Values(seen)), slices.Sorted(slices.Values(want)))
-		same(t, "the newest", seen[:3], want[:3])
+		rig.Same(t, "the tasks of all pages", slices.Sorted(slices.Values(seen)), slices.Sorted(slices.Values(want)))
+		rig.Same(t, "the newest", seen[:3], want[:3])
 
 		only := func(query, label string) {
 			t.Helper()
@@ -160,7 +160,7 @@ func TestFiltersAndPagesLiveInTheURL(t *testing.T) {
 		only("?q=refunds+sepa", "Renamed")
 		eval[bool](w.tab, "history.back(), true")
 		w.sees("#finished", "Unit tests")
-		same(t, "the search box", eval[string](w.tab, "search.value"), "")
+		rig.Same(t, "the search box", eval[string](w.tab, "search.value"), "")
 	})
 }
 
@@ -179,7 +179,7 @@ func TestRowsHoldStillUnderThePointer(t *testing.T) {
 	w.Start("spawn", "--acp", "fake", "ask anything")
 	w.sees("#badge", "1")
 	w.sees("#held")
-	same(t, "the row under the pointer", under(), "t-"+second)
+	rig.Same(t, "the row under the pointer", under(), "t-"+second)
 
 	w.point(1, 1)
 	w.sees("#finished " + row(first))
@@ -232,12 +232,12 @@ func TestHealthShowsTheAuditAndAppliesMaintenance(t *testing.T) {
 		w.sql(`UPDATE task_runs SET cleanup_after = 1 WHERE runtime = 'cron'`)
 		w.open("/ui/health")
 		w.sees("#audit", "Resize product photos", "lost", "errand tasks")
-		same(t, "the preview", w.texts(".change b"), []string{"Prune", "Prune"})
+		rig.Same(t, "the preview", w.texts(".change b"), []string{"Prune", "Prune"})
 		w.inspect("health")
-		same(t, "the tasks after a preview", len(w.Tasks()), 9)
+		rig.Same(t, "the tasks after a preview", len(w.Tasks()), 9)
 		w.press("#apply", "")
 		w.sees("#toast", "2 changes")
 		w.sees("#upkeep", "No task or flow needs a change")
-		same(t, "the tasks after Apply", len(w.Tasks()), 7)
+		rig.Same(t, "the tasks after Apply", len(w.Tasks()), 7)
 	})
 }
