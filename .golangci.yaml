@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [seams] # go vet sees the other half of internal/seam
+
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
   enable:
@@ -64,7 +67,7 @@ linters:
             - github.com/errand-run/errand/task
             - github.com/errand-run/errand/client
         plumbing:
-          files: ["${base-path}/internal/caplog/**", "${base-path}/internal/durable/**", "${base-path}/internal/plain/**", "${base-path}/internal/proc/**", "${base-path}/internal/secret/**", "${base-path}/internal/sessionkey/**", "!$test"]
+          files: ["${base-path}/internal/caplog/**", "${base-path}/internal/durable/**", "${base-path}/internal/plain/**", "${base-path}/internal/proc/**", "${base-path}/internal/seam/**", "${base-path}/internal/secret/**", "${base-path}/internal/sessionkey/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -74,6 +77,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
         leaves:
@@ -87,6 +91,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
@@ -110,6 +115,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
@@ -134,6 +140,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
@@ -161,6 +168,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
@@ -192,6 +200,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
@@ -226,6 +235,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
@@ -261,6 +271,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
@@ -301,6 +312,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp
@@ -343,6 +355,7 @@ linters:
             - github.com/errand-run/errand/internal/durable
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
+            - github.com/errand-run/errand/internal/seam
             - github.com/errand-run/errand/internal/secret
             - github.com/errand-run/errand/internal/sessionkey
             - github.com/errand-run/errand/internal/acp

@@ -11,6 +11,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -142,6 +143,7 @@ func (t *turn) commit(end ledger.TurnEnd) (over bool, err error) {
 		over, err = t.Ledger.EndTurn(context.WithoutCancel(t.ctx), t.session, end)
 		return err
 	})
+	seam.At(seam.TurnEnded)
 	return over, err
 }
 

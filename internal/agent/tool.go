@@ -18,6 +18,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -132,11 +133,13 @@ func (t *turn) offer() []model.Tool {
 
 // use makes the first of the calls, and stores its result.
 func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCall) error {
+	seam.At(seam.CallStored)
 	call := calls[0]
 	result, err := Result{}, fmt.Errorf("there is no tool named %.80q", call.Name)
 	if tool := t.tool(call.Name); tool.run != nil {
 		result, err = tool.run(ctx, &Call{turn: t, id: t.idFor(fmt.Sprint(asked.Seq, " ", call.ID))}, call.Arguments)
 	}
+	seam.At(seam.ToolRan)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -156,6 +159,7 @@ func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCal
 			break
 		}
 	}
+	seam.At(seam.ResultStored)
 	if err == nil && result.then != nil {
 		result.then()
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
 )
@@ -165,6 +166,7 @@ func (t *turn) converse(ctx context.Context) (end ledger.TurnEnd, err error) {
 		if err != nil {
 			return end, err
 		}
+		seam.At(seam.ModelReplied)
 		if reply.Stop != model.Finished {
 			move.Messages = nil // Half an answer is no result, and half a call must not run.
 			return end, cmp.Or(t.store(move), stopped(reply))

@@ -18,6 +18,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
 )
@@ -109,7 +110,9 @@ func (o *Outbox) attempt(ctx context.Context, n ledger.Notice) {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
 
+	seam.At(seam.NoticeTaken)
 	result := o.judge(n, o.send(lingering, n))
+	seam.At(seam.NoticeSent)
 	if result.Error != "" && result.RetryAt == 0 {
 		o.Log.Warn("gave up on a notice", "task", n.TaskID, "type", n.Type, "error", result.Error)
 	}
@@ -117,6 +120,7 @@ func (o *Outbox) attempt(ctx context.Context, n ledger.Notice) {
 	for {
 		err := o.Ledger.RecordAttempt(context.WithoutCancel(ctx), n, result)
 		if err == nil {
+			seam.At(seam.Acknowledged)
 			return
 		}
 		o.warn(ctx, err)

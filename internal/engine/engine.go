@@ -17,6 +17,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -148,6 +149,8 @@ func (e *Engine) record(ctx context.Context, t task.Task, r Report) (task.Task, 
 	case r.State != Ended:
 		return t, nil
 	}
+	seam.At(seam.OutcomeRead)
+	defer seam.At(seam.Finished)
 	return e.Ledger.EndAttempt(ctx, t, r.Ending, r.Progress)
 }
 
@@ -175,6 +178,7 @@ func (e *Engine) giveUp(ctx context.Context, t task.Task, r Report) error {
 	if executor, ok := e.Runners[t.Runner].(Executor); ok {
 		executor.EndStrays(t)
 	}
+	seam.At(seam.StraysEnded)
 	end := task.Ending{Status: task.Lost, At: e.Ledger.Now(), Error: r.Reason}
 	if t.CancelRequestedAt != 0 {
 		end.Status = task.Cancelled

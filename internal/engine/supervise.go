@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -102,6 +103,7 @@ func (s *supervisor) start(ctx context.Context, t task.Task) (Report, error) {
 	if !ok || t.CancelRequestedAt != 0 {
 		return Report{State: Ended, Ending: end}, nil
 	}
+	seam.At(seam.Claimed)
 	err := executor.Start(ctx, t)
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		end.Status, end.Error = task.Failed, refusal.Reason
@@ -123,6 +125,7 @@ func (s *supervisor) steer(ctx context.Context, t task.Task, report Report) erro
 		return nil
 	}
 	if t.CancelRequestedAt != 0 {
+		seam.At(seam.CancelNoted)
 		return executor.Cancel(ctx, t)
 	}
 	open := map[string]bool{}
@@ -137,6 +140,7 @@ func (s *supervisor) steer(ctx context.Context, t task.Task, report Report) erro
 	stored, err := s.Ledger.Approvals(ctx, t.ID)
 	for _, a := range stored {
 		if a.Decision != "" && open[a.ID] {
+			seam.At(seam.AnswerNoted)
 			err = errors.Join(err, executor.Answer(ctx, t, a))
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"regexp"
 
 	"github.com/pressly/goose/v3"
+
+	"github.com/errand-run/errand/internal/seam"
 )
 
 // SchemaVersion is the number of migrations that this binary has.
@@ -32,6 +34,7 @@ func migrate(ctx context.Context, db *sql.DB, d dialect, version int64) error {
 			text, err := migrationFiles.ReadFile(name)
 			if err == nil {
 				_, err = tx.ExecContext(ctx, only.ReplaceAllString(string(text), "$1"))
+				seam.At(seam.MigrationRun)
 			}
 			return err
 		}
@@ -53,6 +56,7 @@ func migrate(ctx context.Context, db *sql.DB, d dialect, version int64) error {
 		return err
 	}
 	_, err = provider.UpTo(ctx, version)
+	seam.At(seam.Migrated)
 	return err
 }
 

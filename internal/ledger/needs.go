@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -55,6 +56,7 @@ func (tx *tx) passOn(ctx context.Context, t task.Task) error {
 			if _, err := tx.review(ctx, next); err != nil {
 				return err
 			}
+			seam.At(seam.FlowAdvanced)
 		}
 	}
 	return err

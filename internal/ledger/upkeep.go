@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -87,9 +88,11 @@ func (l *Ledger) DoChores(ctx context.Context, c Chores, removeFiles func(task.I
 			errs = append(errs, err)
 			return err != nil
 		})
+		seam.At(seam.FilesPruned)
 		if err := inBatches(ctx, l, batch, (*tx).prune); err != nil {
 			return err
 		}
+		seam.At(seam.RowsPruned)
 	}
 	return errors.Join(append(errs,
 		inBatches(ctx, l, c.Stamp, (*tx).stamp),

@@ -17,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
 )
@@ -137,7 +138,9 @@ func (s *Service) admit(ctx context.Context, d *draft) (t task.Task, err error) 
 		return earlier, err
 	}
 	if err = s.storeFiles(d); err == nil {
+		seam.At(seam.FilesStored)
 		t, err = s.Ledger.Admit(ctx, d.Admission)
+		seam.At(seam.Admitted)
 	}
 	if t.ID != id { // It was refused, or another caller had the same key.
 		s.tidyFiles(ctx, d)

@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -32,7 +33,9 @@ func (s *Service) FireJob(ctx context.Context, j ledger.Job, runs []ledger.Run, 
 			return err
 		}
 	}
+	seam.At(seam.JobDue)
 	stored, err = s.Ledger.Fire(ctx, j, runs, next)
+	seam.At(seam.JobAdvanced)
 	return err
 }
 

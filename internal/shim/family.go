@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/seam"
 )
 
 // What a command leaves behind may be the tail of a pipeline, with work to finish.
@@ -100,6 +101,7 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 	case err != nil:
 		return nil, fmt.Errorf("program %q cannot be run: %w", argv[0], err)
 	}
+	seam.At(seam.WorkForked)
 	c := &child{exited: make(chan struct{})}
 	f.children[pid] = c
 	if p, ok := proc.Find(pid); ok {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/seam"
 )
 
 const (
@@ -53,10 +54,12 @@ func Launch(dir rundir.Dir, spec rundir.Spec, log *slog.Logger) error {
 	}
 	defer socket.Close()
 
+	seam.At(seam.SpecWritten)
 	shim, stderr, err := startShim(dir, spec, lock, socket)
 	if err != nil {
 		return fmt.Errorf("start a shim: %w", err)
 	}
+	seam.At(seam.Launched)
 	said := bufio.NewReader(stderr)
 	first, _ := said.ReadString('\n')
 	go func() {

@@ -21,6 +21,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -89,10 +90,12 @@ func run(dir rundir.Dir) error {
 		return err
 	}
 	self, _ := proc.Find(os.Getpid())
+	seam.At(seam.ShimBegun)
 	marker, err := dir.MarkStarted(self)
 	if err != nil {
 		return err
 	}
+	seam.At(seam.ShimMarked)
 	_, _ = io.WriteString(os.Stderr, readyLine) // The gateway may be dead already.
 
 	s := &shim{
@@ -102,6 +105,7 @@ func run(dir rundir.Dir) error {
 		transcript: caplog.NewWriter(dir.Transcript(), spec.LogLimit),
 	}
 	s.settle(s.work(ctx))
+	seam.At(seam.ExitWritten)
 	return nil
 }
 
@@ -145,6 +149,7 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 // settle leaves the outcome where any later gateway will find it. On a full
 // disk it waits for space, and the task stays alive meanwhile.
 func (s *shim) settle(exit rundir.Exit) {
+	seam.At(seam.WorkEnded)
 	exit.Last, exit.Note = s.board.snapshot(), joinNotes(exit.Note, s.family.note())
 	for errors.Join(s.output.Sync(), s.transcript.Sync()) != nil || s.dir.WriteExit(exit) != nil {
 		if _, err := os.Stat(string(s.dir)); errors.Is(err, fs.ErrNotExist) {

@@ -1,0 +1,6 @@
+//go:build !seams
+
+package seam
+
+// At marks a point.
+func At(Point) {}
