@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/cli"
+	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/shim"
 )
 
@@ -19,6 +20,9 @@ func main() {
 	// A shim skips the command tree: there is one for every running task.
 	if len(os.Args) > 1 && os.Args[1] == shim.Subcommand {
 		os.Exit(shim.Main())
+	}
+	if os.Getenv(proc.EnvRole) != "" {
+		proc.Stamp("") // A gateway is no part of the task that happened to start it.
 	}
 	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
 		version = strings.Trim(info.Main.Version, "()") // As in "(devel)".

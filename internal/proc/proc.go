@@ -73,7 +73,8 @@ func Ancestors() []Process {
 type Tree struct {
 	// Roots are members, and so are their descendants.
 	Roots []Process
-	// Mark, if set, is a NAME=value entry that makes a process a root.
+	// Mark, if set, is a NAME=value entry that makes a process a root, by being in its
+	// environment or by Stamp.
 	Mark string
 	// Empty, if set, reports true only when the tree has no member, as a subreaper
 	// can tell. It spares End most of its scans of all processes.
@@ -92,7 +93,7 @@ func (t Tree) Members() []Process {
 	var todo []Process
 	for _, e := range list() {
 		children[e.parent] = append(children[e.parent], e.Process)
-		if roots[e.Process] || t.Mark != "" && slices.Contains(environ(e.PID), t.Mark) {
+		if roots[e.Process] || t.Mark != "" && (stamped(e.PID, t.Mark) || slices.Contains(environ(e.PID), t.Mark)) {
 			todo = append(todo, e.Process)
 		}
 	}

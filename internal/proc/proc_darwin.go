@@ -12,6 +12,11 @@ import (
 // its tree can only be found by a Tree's Mark.
 func AdoptOrphans() bool { return false }
 
+// Stamp does nothing: macOS does not show one process the limits of another.
+func Stamp(string) {}
+
+func stamped(int, string) bool { return false }
+
 // Self returns the path of the running binary.
 func Self() (string, error) { return os.Executable() }
 

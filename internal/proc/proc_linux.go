@@ -2,6 +2,7 @@ package proc
 
 import (
 	"bytes"
+	"hash/fnv"
 	"os"
 	"strconv"
 	"strings"
@@ -12,6 +13,35 @@ import (
 // AdoptOrphans makes this process the parent of each descendant whose own
 // parent exits, so that none can leave its tree. It reports whether it could.
 func AdoptOrphans() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil }
+
+// Stamp gives a Tree's Mark to the processes that this one starts from now on, and to all
+// that those start. An empty mark takes it off again.
+//
+// The environment alone is a poor carrier: it can be cleared or written over, and it reads
+// as empty in the middle of an exec. So a hash of the mark is kept as the soft limit on file
+// locks, which is inherited through all of that and which Linux has not enforced since 2.4.
+func Stamp(mark string) {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) != nil || limit.Max != unix.RLIM_INFINITY {
+		return // The environment is left to carry it.
+	}
+	if limit.Cur = limit.Max; mark != "" {
+		limit.Cur = stampOf(mark)
+	}
+	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &limit)
+}
+
+func stamped(pid int, mark string) bool {
+	var limit unix.Rlimit
+	return unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) == nil && limit.Cur == stampOf(mark)
+}
+
+// stampOf is far above any limit that a person would set, and fits a signed number.
+func stampOf(mark string) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(mark))
+	return 1<<62 | hash.Sum64()>>2
+}
 
 // Self returns a path to the running binary that works after the file was
 // replaced or removed.

@@ -31,6 +31,7 @@ const (
 type family struct {
 	dir       string
 	env       []string
+	mark      string
 	onStart   func(proc.Process)
 	tree      proc.Tree
 	leftovers int
@@ -54,6 +55,7 @@ func newFamily(self proc.Process, spec rundir.Spec, env []string, mark string, o
 	f := &family{
 		dir:      string(spec.Dir),
 		env:      append(proc.Setenv(proc.Setenv(env, rundir.EnvTaskID, ""), rundir.EnvSession, ""), mark),
+		mark:     mark,
 		onStart:  onStart,
 		tree:     proc.Tree{Roots: []proc.Process{self}},
 		children: map[int]*child{},
@@ -94,7 +96,9 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 
 	f.mu.Lock() // Keeps reap from collecting the child before it is known.
 	defer f.mu.Unlock()
+	proc.Stamp(f.mark)
 	pid, err := syscall.ForkExec(path, argv, attr)
+	proc.Stamp("")
 	switch {
 	case errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.ENOENT):
 		return nil, fmt.Errorf("program %q cannot be run: %w; if it is a script, check its #! line and its line ends", argv[0], err)

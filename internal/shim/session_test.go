@@ -182,8 +182,14 @@ func TestSession_FailsAsAnAgentOfItsOwnDoes(t *testing.T) {
 
 func TestSession_OutlivesWhatHappensWhileItIsIdle(t *testing.T) {
 	for name, befall := range map[string]func(*session){
-		"agent killed":   func(s *session) { rig.Kill(s.t, s.record().Agent) },
-		"keeper killed":  func(s *session) { rig.Kill(s.t, s.record().Keeper) },
+		"agent killed":  func(s *session) { rig.Kill(s.t, s.record().Agent) },
+		"keeper killed": func(s *session) { rig.Kill(s.t, s.record().Keeper) },
+		// The daemon then has neither an ancestor nor an environment to be known by.
+		"both killed": func(s *session) {
+			record := s.record()
+			rig.Kill(s.t, record.Keeper)
+			rig.Kill(s.t, record.Agent)
+		},
 		"socket deleted": func(s *session) { must(s.t, os.Remove(filepath.Join(s.dir, "shim.sock"))) },
 		"keeper asked to stop": func(s *session) {
 			must(s.t, s.record().Keeper.Signal(syscall.SIGTERM))
