@@ -6,12 +6,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/plain"
 )
 
 func addChatFlags(cmd *cobra.Command, c *api.Chat) {
 	flags := cmd.Flags()
-	flags.Var(textFlag(&c.Channel), "channel", "send to this `SERVICE`: telegram, slack or discord")
+	flags.Var(textFlag(&c.Channel), "channel", "send to this `SERVICE`: "+describe.Choices(config.ChannelNames()))
 	flags.Var(textFlag(&c.To), "to", "the `ID` of the chat, channel or person there")
 	flags.Var(textFlag(&c.ThreadID), "thread-id", "the `ID` of a thread or topic in it")
 	flags.Var(textFlag(&c.Account), "account", "send as this `ACCOUNT` of the channel")
@@ -52,7 +54,7 @@ func (a *App) channelsStatusCommand() *cobra.Command {
 
 func (a *App) printAccounts(accounts []api.ChatAccount) {
 	if len(accounts) == 0 {
-		a.printf("No channel is set up. Add [channels.telegram], [channels.slack] or [channels.discord] to errand.toml.\n")
+		a.printf("No channel is set up. Add a section [channels.NAME] to errand.toml, where NAME is %s.\n", describe.Choices(config.ChannelNames()))
 	}
 	for _, c := range accounts {
 		state, detail := "ok", "signed in as "+c.Bot+"; hears "+strings.Join(c.AllowFrom, ", ")

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/errand-run/errand/internal/channel/chat"
 )
 
 // Channel is a [channels.NAME] section: its default account, and any others.
@@ -38,7 +40,10 @@ func (id *ChatID) UnmarshalText(text []byte) error {
 }
 
 // ChannelNames lists the chat services.
-func ChannelNames() []string { return []string{"telegram", "slack", "discord"} }
+func ChannelNames() []string { return chat.Names() }
+
+// Kind returns the account's service.
+func (a Account) Kind() chat.Kind { return chat.Named(a.Channel) }
 
 // Section returns the name of the account's section.
 func (a Account) Section() string {
@@ -101,9 +106,7 @@ func (c *Config) settleChannels() (err error) {
 		}
 		if ch.Channel = name; ch.TokenEnv != "" || len(others) == 0 || c.Getenv(usualToken(name)) != "" {
 			a := ch.Account
-			if a.TokenEnv = cmp.Or(a.TokenEnv, usualToken(name)); name == "slack" {
-				a.AppTokenEnv = cmp.Or(a.AppTokenEnv, "SLACK_APP_TOKEN")
-			}
+			a.TokenEnv, a.AppTokenEnv = cmp.Or(a.TokenEnv, usualToken(name)), cmp.Or(a.AppTokenEnv, a.Kind().AppTokenEnv)
 			c.accounts = append(c.accounts, a)
 		}
 		for _, id := range slices.Sorted(maps.Keys(others)) {

@@ -10,28 +10,9 @@ import (
 	"sync"
 
 	"github.com/errand-run/errand/internal/channel/chat"
-	"github.com/errand-run/errand/internal/channel/discord"
-	"github.com/errand-run/errand/internal/channel/slack"
-	"github.com/errand-run/errand/internal/channel/telegram"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/task"
 )
-
-// service is the package behind a channel.
-type service struct {
-	connect func(chat.Account) chat.Service
-	parse   func(chat.Address) (chat.Address, error)
-}
-
-func serviceOf(channel string) service {
-	switch channel {
-	case "slack":
-		return service{slack.New, slack.ParseAddress}
-	case "discord":
-		return service{discord.New, discord.ParseAddress}
-	}
-	return service{telegram.New, telegram.ParseAddress} // The config allows no other.
-}
 
 // Hub is ready once its fields are set.
 type Hub struct {
@@ -67,7 +48,7 @@ func (h *Hub) link(a config.Account) (*link, error) {
 	if h.links == nil {
 		h.links = map[string]*link{}
 	}
-	l := &link{Service: serviceOf(a.Channel).connect(credentials), credentials: credentials}
+	l := &link{Service: a.Kind().Connect(credentials), credentials: credentials}
 	h.links[a.Section()] = l
 	return l, nil
 }
@@ -81,7 +62,7 @@ func (h *Hub) Resolve(o task.Origin) (task.Origin, error) {
 	if strings.TrimSpace(o.To) == "" {
 		return o, fmt.Errorf("the destination on %s lacks a recipient; give its id with --to", a.Channel)
 	}
-	address, err := serviceOf(a.Channel).parse(chat.Address{To: o.To, Thread: o.Thread()})
+	address, err := a.Kind().Parse(chat.Address{To: o.To, Thread: o.Thread()})
 	if err == nil {
 		_, err = h.link(a)
 	}
@@ -95,10 +76,7 @@ func Origin(a config.Account, address chat.Address) task.Origin {
 
 // Person returns the origin that reaches a person's private chat by their own id.
 func Person(a config.Account, id string) task.Origin {
-	if a.Channel == "discord" {
-		id = "user:" + id
-	}
-	return Origin(a, chat.Address{To: id})
+	return Origin(a, chat.Address{To: a.Kind().PersonPrefix + id})
 }
 
 // Check tests an account's tokens. It returns the bot's name, and why the account is
