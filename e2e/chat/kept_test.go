@@ -100,7 +100,7 @@ func TestABoundThreadTalksToItsAgent(t *testing.T) {
 func TestErrandChatShowsABoundAgentsAnswers(t *testing.T) {
 	w := on(t, "telegram")
 	w.start(nil, "")
-	w.errandChat("/acp spawn fake", "say forty-two")
+	rig.Has(t, w.errandChat("/acp spawn fake", "say forty-two"), "\nforty-two")
 	rig.Same(t, "the delivery", w.Wait(string(w.Tasks()[0].ID)).Delivery, task.Delivered)
 	messages := w.Transcript("main").Messages
 	if len(messages) != 1 {
@@ -108,6 +108,7 @@ func TestErrandChatShowsABoundAgentsAnswers(t *testing.T) {
 	}
 	rig.Same(t, "its role, which errand chat prints", messages[0].Role, task.RoleNotice)
 	rig.Has(t, messages[0].Text, "succeeded", "\nforty-two")
+	rig.Has(t, w.errandChat("say first", "say second"), "\nfirst", "\nsecond")
 }
 
 func TestAMessageThatCannotBeServedHoldsUpNoOther(t *testing.T) {

@@ -29,17 +29,16 @@ func (a *App) agentCommand() *cobra.Command {
 	var budget budgetFlags
 	var timeout durationFlag
 	cmd := &cobra.Command{
-		Use:   "agent -m MESSAGE",
+		Use:   "agent [flags] MESSAGE",
 		Short: "Ask a built-in agent, and print its reply",
 		Long: `Run one turn of a built-in agent as a task, and print the reply. The session
 remembers earlier turns. Ctrl-C cancels the turn and all that it started. A
 MESSAGE of - is read from standard input.`,
-		Example: `  errand agent -m "What is in the workspace?"
-  errand agent --session-key incident-42 -m "Have a sub-agent read each log, and sum up"`,
-		Args: takes("its message after -m", 0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if in.Message == "" {
-				return usage(cmd, "agent needs a message, as in: errand agent -m \"Hello\"")
+		Example: `  errand agent "What is in the workspace?"
+  errand agent --session-key incident-42 "Have a sub-agent read each log, and sum up"`,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if in.Message, err = textOf(cmd, args, "message", in.Message); err != nil {
+				return err
 			}
 			if in.Message, err = a.prompt([]string{in.Message}); err != nil {
 				return err
@@ -49,8 +48,8 @@ MESSAGE of - is read from standard input.`,
 		},
 	}
 	flags := a.jsonFlag(cmd).Flags()
-	flags.VarP(textFlag(&in.Message), "message", "m", "what to say")
-	flags.Var(textFlag(&in.AgentID), "agent", "the agent's `NAME` (default main)")
+	flags.VarP(textFlag(&in.Message), "message", "m", "the `MESSAGE`, if it is not given as an argument")
+	flags.Var(textFlag(&in.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	flags.Var(textFlag(&in.SessionKey), "session-key", "speak in this `SESSION` (default the agent's main one)")
 	flags.Var(&timeout, "timeout", "stop after this long, such as 90s or 2h (default 24h)")
 	addBudgetFlags(cmd, &budget)
@@ -144,50 +143,4 @@ func replyOf(t task.Task) agentReply {
 	meta.DurationMs, meta.AgentMeta.SessionID = t.EndedAt.Sub(t.StartedAt).Milliseconds(), t.ChildSessionKey
 	meta.AgentMeta.Usage = tokenUsage{t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.Tokens()}
 	return r
-}
-
-func (a *App) systemCommand() *cobra.Command {
-	var in api.SystemEvent
-	event := &cobra.Command{
-		Use:   "event --text TEXT",
-		Short: "Queue a line of text for an agent",
-		Long: `Queue a line of text for an agent, which takes it at its next heartbeat or turn.
-With --mode now, or a --session-key, it takes a turn at once.`,
-		Example: `  errand system event --mode now --text "The deploy has finished"`,
-		Args:    takes("its text after --text", 0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if in.Text == "" {
-				return usage(cmd, "event needs --text")
-			}
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
-			said, err := c.SystemEvent(cmd.Context(), in)
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.Stdout, struct {
-					OK bool `json:"ok"`
-					api.Said
-				}{true, said})
-			}
-			a.printf("Queued for %s\n", said.SessionKey)
-			return nil
-		},
-	}
-	flags := a.jsonFlag(event).Flags()
-	flags.Var(textFlag(&in.Text), "text", "what has happened")
-	flags.Var(choice(&in.Mode, "MODE", api.WakeNow, api.WakeNextHeartbeat), "mode", "when the agent takes it: now or next-heartbeat")
-	flags.Var(textFlag(&in.SessionKey), "session-key", "queue it in this `SESSION` (default the agent's main one)")
-	flags.Var(textFlag(&in.AgentID), "agent", "the agent's `NAME` (default main)")
-	return group("system", "Tell an agent of something that has happened", event)
-}
-
-// group returns a command that only holds others.
-func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: short, Args: noArguments, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(commands...)
-	return cmd
 }

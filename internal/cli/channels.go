@@ -14,9 +14,9 @@ import (
 func addChatFlags(cmd *cobra.Command, c *api.Chat) {
 	flags := cmd.Flags()
 	flags.Var(textFlag(&c.Channel), "channel", "send to this `SERVICE`: "+describe.Choices(config.ChannelNames()))
-	flags.Var(textFlag(&c.To), "to", "the `ID` of the chat, channel or person there")
-	flags.Var(textFlag(&c.ThreadID), "thread-id", "the `ID` of a thread or topic in it")
-	flags.Var(textFlag(&c.Account), "account", "send as this `ACCOUNT` of the channel")
+	flags.Var(textFlag(&c.To), "to", "send to the chat, channel or person with this `ID`")
+	flags.Var(textFlag(&c.ThreadID), "thread-id", "send to the thread or topic with this `ID`")
+	flags.Var(textFlag(&c.Account), "account", "send as this `ACCOUNT`, if the service has several")
 }
 
 func (a *App) channelsCommand() *cobra.Command {
@@ -25,9 +25,11 @@ func (a *App) channelsCommand() *cobra.Command {
 
 func (a *App) channelsStatusCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
-		Use:   "status",
-		Short: "Check each account's tokens with its service",
-		Args:  noArguments,
+		Use:        "status",
+		SuggestFor: []string{"list", "ls"},
+		Short:      "Check each account's tokens with its service",
+		Long:       "Check each account's tokens with its service. The exit code is 1 if one is wrong.",
+		Args:       noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, err := a.client()
 			if err != nil {
@@ -95,6 +97,6 @@ func (a *App) channelsTestCommand() *cobra.Command {
 		},
 	}
 	addChatFlags(cmd, &in.Chat)
-	cmd.Flags().VarP(textFlag(&in.Text), "message", "m", "what to send")
+	cmd.Flags().VarP(textFlag(&in.Text), "message", "m", "send this `TEXT` in place of the usual one")
 	return a.jsonFlag(cmd)
 }

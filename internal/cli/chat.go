@@ -25,7 +25,8 @@ func (a *App) chatCommand() *cobra.Command {
 		Short: "Talk to a built-in agent in the terminal",
 		Long: `Talk to a built-in agent. Each line is a message, and work that the agent has
 handed off shows up when it ends. /help lists the commands. Leaving, with Ctrl-D
-or Ctrl-C, stops nothing.`,
+or Ctrl-C, stops nothing. With its input from a pipe, it exits when the replies
+have come.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			key, _, err := sessionkey.Parse(key, agentID)
@@ -44,7 +45,7 @@ or Ctrl-C, stops nothing.`,
 			return err
 		},
 	}
-	cmd.Flags().Var(textFlag(&agentID), "agent", "the agent's `NAME` (default main)")
+	cmd.Flags().Var(textFlag(&agentID), "agent", "the built-in agent's `NAME` (default main)")
 	cmd.Flags().Var(textFlag(&key), "session-key", "speak in this `SESSION` (default the agent's main one)")
 	return cmd
 }
@@ -56,6 +57,8 @@ type talk struct {
 	key    string
 	// typing is set if a person is at the keyboard.
 	typing bool
+	// spoke is set once a line has gone to an agent, and was no slash command.
+	spoke bool
 
 	mu sync.Mutex
 	// seq numbers the last message that was handled.
@@ -92,6 +95,9 @@ func (t *talk) run(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case err := <-done:
+		if err == nil && !t.typing && t.spoke {
+			err = t.awaitCodingAgent(ctx)
+		}
 		if stopFollowing(); err != nil || t.typing {
 			t.show(normal, "")
 			return err
@@ -99,6 +105,19 @@ func (t *talk) run(ctx context.Context) error {
 	}
 	// A script has said all that it had to, and is still owed the replies.
 	return t.follow(ctx, new(t.seq), func(u api.SessionUpdate) bool { return u.Idle })
+}
+
+// awaitCodingAgent waits for the agent that the session is bound to, if it is. Its turns
+// are tasks, during which the session is idle. They run in order, so the newest ends last.
+func (t *talk) awaitCodingAgent(ctx context.Context) error {
+	s, err := t.client.Session(ctx, t.key, api.TranscriptQuery{Limit: 1})
+	if err == nil && s.BoundTo != "" {
+		_, err = t.client.Wait(ctx, s.BoundTo)
+	}
+	if api.HasCode(err, api.CodeNotFound) { // It was bound after the last message.
+		return nil
+	}
+	return err
 }
 
 func (t *talk) follow(ctx context.Context, after *int64, enough func(api.SessionUpdate) bool) error {
@@ -133,6 +152,8 @@ func (t *talk) sendLines(ctx context.Context) error {
 			t.show(red, err.Error())
 		case said.Reply != "" || said.SessionKey == "":
 			t.show(normal, said.Reply)
+		default:
+			t.spoke = true
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {

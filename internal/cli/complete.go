@@ -31,11 +31,16 @@ type candidate struct{ word, about string }
 // source finds the candidates for an argument.
 type source func(context.Context, reader) ([]candidate, error)
 
-// addCompletions gives each command its completions, going by its usage line, so that a
+func (a *App) addCompletions(root *cobra.Command) {
+	a.complete(root)
+	a.addHelp(root)
+}
+
+// complete gives each command its completions, going by its usage line, so that a
 // new command has them without asking.
-func (a *App) addCompletions(cmd *cobra.Command) {
+func (a *App) complete(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
-		a.addCompletions(sub)
+		a.complete(sub)
 	}
 	cmd.ValidArgsFunction = a.completeArguments
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {

@@ -26,8 +26,8 @@ id, a unique prefix of one, or its name.`
 	get.Use, get.Short, get.PreRun = "get ID", "Print a job as JSON", func(*cobra.Command, []string) { a.json = true }
 	cmd.AddCommand(
 		a.cronAddCommand(), a.cronListCommand(), a.cronShowCommand(), get, a.cronEditCommand(),
-		a.cronSwitchCommand("enable", "Let a job run from now on, and forget its failures", (*client.Client).EnableJob),
-		a.cronSwitchCommand("disable", "Stop a job's schedule; a run that has started goes on", (*client.Client).DisableJob),
+		a.cronSwitchCommand("enable", "Let jobs run from now on, and forget their failures", (*client.Client).EnableJob),
+		a.cronSwitchCommand("disable", "Take jobs off their schedule; a run that has started goes on", (*client.Client).DisableJob),
 		a.cronRunCommand(), a.cronRunsCommand(), a.cronRemoveCommand(), a.cronStatusCommand(),
 		&cobra.Command{Use: "scratch", Hidden: true, DisableFlagParsing: true, RunE: func(*cobra.Command, []string) error {
 			return errors.New("errand does not have OpenClaw's cron scratch; keep a job's notes in a file in its directory")
@@ -44,13 +44,20 @@ func (a *App) cronAddCommand() *cobra.Command {
 		Short:   "Add a job",
 		Long: `Add a job, and print its next three runs. It needs a schedule (--at, --every or
 --cron) and something to do (--command, --message, --system-event or --flow). It
-keeps this directory and PATH; the rest of its environment is the gateway's.`,
+keeps this directory and PATH; the rest of its environment is the gateway's.
+
+A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
 		Example: `  errand cron add --name backup --cron "30 2 * * *" --tz Europe/Berlin --command ./backup.sh
   errand cron add --at 20m --system-event "Remind me to call Ana"
   errand cron add --name brief --cron @daily --message "Sum up my inbox" --channel telegram --to 12345
   errand cron add --every 6h --acp codex --approve all --message "Update the dependencies"
   errand cron add --cron "0 3 * * 1-5" --flow nightly.toml`,
-		Args: takes("at most a schedule and a prompt, each in quotes", 0, 2),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() >= 0 && f.lacksPayload() && (f.hasSchedule() || len(args) > 2) {
+				return usage(cmd, `a job's command goes after --command, in quotes, as in: --command "make test"`)
+			}
+			return takes("at most a schedule and a prompt, each in quotes", 0, 2)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			in := api.PutJob{CallerEnv: callerEnv()}
 			if err := f.readArguments(cmd, args); err != nil {
@@ -147,7 +154,7 @@ func (a *App) cronRemoveCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:     "rm ID...",
 		Aliases: []string{"remove", "delete"},
-		Short:   "Remove a job; its history stays",
+		Short:   "Remove jobs; their history stays",
 		Args:    takes("one or more jobs' ids or names", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.forEach(args, func(c *client.Client, lookup string) error {
@@ -209,7 +216,8 @@ was delivered.`,
 	flags.BoolVar(&due, "due", false, "run it only if it is due")
 	flags.BoolVar(&wait, "wait", false, "wait for the run, and print how it went")
 	flags.Var(&patience, "wait-timeout", "give up waiting after this long (default 10m)")
-	flags.Var(new(durationFlag), "poll-interval", "for OpenClaw's command lines; errand hears of the end at once")
+	flags.Var(new(durationFlag), "poll-interval", "")
+	flags.Lookup("poll-interval").Hidden = true // OpenClaw's command lines have it. errand hears of the end at once.
 	return a.jsonFlag(cmd)
 }
 

@@ -2,19 +2,15 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/schedule"
 	"github.com/errand-run/errand/task"
 )
 
@@ -57,20 +53,20 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(choice(&f.spec.Missed, "POLICY", task.MissedPolicies()...), "missed", "after downtime or sleep: skip, once (the default) or all")
 	flags.Var(choice(&f.spec.Overlap, "POLICY", task.OverlapPolicies()...), "overlap", "while the last run still goes: skip (the default), queue or allow")
 	flags.BoolVar(&f.keepAfter, "keep-after-run", false, "keep an --at job after it has succeeded")
-	flags.BoolVar(&f.deleteAfter, "delete-after-run", false, "remove it then, as is the default")
+	flags.BoolVar(&f.deleteAfter, "delete-after-run", false, "remove an --at job after it has succeeded, as is the default")
 
 	flags.Var(textFlag(&f.command), "command", "run this `SHELL_LINE`")
 	flags.Var(textFlag(&f.argv), "command-argv", "run this `JSON` list of a program and its arguments")
-	flags.Var(textFlag(&f.message), "message", "give an agent this `PROMPT`")
+	flags.VarP(textFlag(&f.message), "message", "m", "give an agent this `PROMPT`")
 	flags.Var(textFlag(&f.acp), "acp", "give the --message to this coding `AGENT`")
-	flags.Var(choice(&f.approve, "POLICY", task.ApprovalPolicies()...), "approve", "answer its permission requests: ask (a person; the default), all or none")
+	flags.Var(choice(&f.approve, "POLICY", task.ApprovalPolicies()...), "approve", "answer the coding agent's permission requests: ask (a person; the default), all or none")
 	flags.Var(textFlag(&f.event), "system-event", "put this `TEXT` in the agent's main session")
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
 	flags.Var(textFlag(&f.dir), "cwd", "run in `DIR` (default the current directory)")
-	flags.Var(textFlag(&f.dir), "command-cwd", "the same as --cwd `DIR`")
+	alsoSpelled(cmd, "cwd", "command-cwd")
 	flags.StringArrayVar(&f.env, "command-env", nil, "set `NAME=value` for each run; repeat it for more")
 	flags.Var(&f.timeout, "timeout", "stop a run after this long (default 10m for a command, 1h for an agent)")
-	flags.Var(&f.timeoutSeconds, "timeout-seconds", "the same in seconds, or 0 for no limit")
+	flags.Var(&f.timeoutSeconds, "timeout-seconds", "stop a run after N seconds, or never for 0")
 	flags.Var(textFlag(&f.spec.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	flags.Var(textFlag(&f.spec.SessionTarget), "session", "`WHERE` the agent works: main, isolated, current or session:NAME")
 	flags.Var(textFlag(&f.spec.SessionKey), "session-key", "the `SESSION` that the job answers to")
@@ -85,11 +81,12 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	f.pauseAfter.least, f.alertAfter.least = 1, 1
 	flags.Var(&f.pauseAfter, "pause-after", "pause the job after N failures in a row (default 10)")
 	flags.BoolVar(&f.alert, "failure-alert", false, "say when the job begins to fail and when it recovers, as is the default")
-	flags.BoolVar(&f.noAlert, "no-failure-alert", false, "do not")
+	flags.BoolVar(&f.noAlert, "no-failure-alert", false, "send no such alerts")
 	flags.Var(&f.alertAfter, "failure-alert-after", "alert after N failures in a row (default 1)")
 	flags.Var(textFlag(&f.alertChat.Channel), "failure-alert-channel", "alert on this `SERVICE`, and not where results go")
-	flags.Var(textFlag(&f.alertChat.To), "failure-alert-to", "the `ID` of the chat there")
-	flags.Var(textFlag(&f.alertChat.Account), "failure-alert-account-id", "the `ACCOUNT` to alert as")
+	flags.Var(textFlag(&f.alertChat.To), "failure-alert-to", "alert the chat with this `ID`")
+	flags.Var(textFlag(&f.alertChat.Account), "failure-alert-account", "alert as this `ACCOUNT`")
+	alsoSpelled(cmd, "failure-alert-account", "failure-alert-account-id")
 	refuseLacking(cmd)
 }
 
@@ -160,12 +157,16 @@ func (*lackingFlag) String() string   { return "" }
 func (*lackingFlag) Type() string     { return "" }
 func (*lackingFlag) Set(string) error { return nil }
 
+func (f *jobFlags) hasSchedule() bool { return f.at != "" || f.every != 0 || f.expr != "" }
+
+func (f *jobFlags) lacksPayload() bool { return f.event+f.message+f.command+f.argv+f.flow == "" }
+
 // readArguments takes OpenClaw's short form: a schedule, and then a prompt.
 func (f *jobFlags) readArguments(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	if f.at != "" || f.every != 0 || f.expr != "" {
+	if f.hasSchedule() {
 		if len(args) > 1 || f.spec.Name != "" {
 			return usage(cmd, "%q is one argument too many; put each flag's value in quotes", args[0])
 		}
@@ -189,199 +190,4 @@ func (f *jobFlags) readArguments(cmd *cobra.Command, args []string) error {
 		f.message = args[1]
 	}
 	return nil
-}
-
-// apply changes a job as the flags say.
-func (f *jobFlags) apply(cmd *cobra.Command, in *api.PutJob, now time.Time) error {
-	for _, rivals := range [][]string{
-		{"stagger", "exact"}, {"keep-after-run", "delete-after-run"}, {"timeout", "timeout-seconds"}, {"enable", "disable"},
-		{"announce", "webhook", "no-deliver"}, {"channel", "webhook", "no-deliver"}, {"to", "webhook", "no-deliver"},
-		{"thread-id", "webhook", "no-deliver"}, {"account", "webhook", "no-deliver"},
-		{"failure-alert", "no-failure-alert"}, {"best-effort-deliver", "no-best-effort-deliver"},
-	} {
-		if given := slices.DeleteFunc(rivals, func(name string) bool { return !cmd.Flags().Changed(name) }); len(given) > 1 {
-			return usage(cmd, "give --%s or --%s, not both", given[0], given[1])
-		}
-	}
-	spec := &in.JobSpec
-	for name, undo := range clearable(spec) {
-		if given, _ := cmd.Flags().GetBool("clear-" + name); given {
-			undo()
-		}
-	}
-	if err := f.applySchedule(cmd, spec, now); err != nil {
-		return err
-	}
-	if err := f.applyPayload(cmd, spec); err != nil {
-		return err
-	}
-	f.applyDelivery(spec)
-	for field, value := range map[*string]string{
-		&spec.Name: f.spec.Name, &spec.DisplayName: f.spec.DisplayName, &spec.Description: f.spec.Description, &spec.AgentID: f.spec.AgentID,
-		&spec.DeclarationKey: f.spec.DeclarationKey, &spec.SessionKey: f.spec.SessionKey, &spec.SessionTarget: f.spec.SessionTarget,
-	} {
-		*field = cmp.Or(value, *field)
-	}
-	spec.Missed, spec.Overlap, spec.WakeMode = cmp.Or(f.spec.Missed, spec.Missed), cmp.Or(f.spec.Overlap, spec.Overlap), cmp.Or(f.spec.WakeMode, spec.WakeMode)
-	spec.PauseAfter = f.pauseAfter.or(spec.PauseAfter)
-	if f.enable || f.disable {
-		in.Enabled = &f.enable
-	}
-	return nil
-}
-
-func countTrue(values ...bool) int {
-	return len(slices.DeleteFunc(values, func(v bool) bool { return !v }))
-}
-
-func (f *jobFlags) applySchedule(cmd *cobra.Command, spec *task.JobSpec, now time.Time) error {
-	s, was := &spec.Schedule, spec.Schedule
-	switch {
-	case countTrue(f.at != "", f.every != 0, f.expr != "") > 1:
-		return usage(cmd, "give one of --at, --every and --cron")
-	case f.at != "":
-		at, err := schedule.ParseAt(f.at, f.tz, now)
-		if err != nil {
-			return err
-		}
-		*s = schedule.At(at, f.tz)
-	case f.every != 0:
-		*s = task.Schedule{Kind: task.ScheduleEvery, EveryMs: time.Duration(f.every).Milliseconds()}
-	case f.expr != "" && was.Kind == task.ScheduleCron:
-		s.Expr = f.expr
-	case f.expr != "":
-		*s = task.Schedule{Kind: task.ScheduleCron, Expr: f.expr, TZ: callerZone()}
-	case was.Kind == "":
-		return usage(cmd, "the job needs a schedule: --at, --every or --cron")
-	case was.Kind == task.ScheduleAt && f.tz != "":
-		return usage(cmd, "--tz would not move the job's time; give --at again with it")
-	}
-	switch {
-	case f.tz != "" && s.Kind == task.ScheduleEvery:
-		return usage(cmd, "--every counts real time, so it takes no --tz; use --cron for a time of day")
-	case (f.stagger != 0 || f.exact) && s.Kind != task.ScheduleCron:
-		return usage(cmd, "--stagger and --exact are for --cron")
-	case f.stagger != 0 || f.exact:
-		s.StaggerMs = time.Duration(f.stagger).Milliseconds()
-	}
-	if s.TZ = cmp.Or(strings.TrimSpace(f.tz), s.TZ); s.Kind != was.Kind {
-		spec.DeleteAfterRun = nil
-	}
-	if f.keepAfter || f.deleteAfter {
-		spec.DeleteAfterRun = &f.deleteAfter
-	}
-	_, err := schedule.Of("", *s) // So that a mistake starts no gateway.
-	return err
-}
-
-// callerZone returns the zone that TZ names, which may not be the gateway's.
-func callerZone() string {
-	name := strings.TrimPrefix(os.Getenv("TZ"), ":")
-	if _, err := schedule.Zone(name); err != nil {
-		return ""
-	}
-	return name
-}
-
-func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err error) {
-	was := spec.Payload
-	p := task.Payload{Dir: was.Dir, Path: was.Path, Env: was.Env, TimeoutSeconds: was.TimeoutSeconds}
-	switch {
-	case countTrue(f.event != "", f.message != "" || f.acp != "", f.command != "", f.argv != "", f.flow != "") > 1:
-		return usage(cmd, "give one of --command, --command-argv, --message, --system-event and --flow")
-	case f.event != "":
-		p = task.Payload{Kind: task.PayloadSystemEvent, Text: f.event}
-	case f.command != "":
-		p.Kind, p.Argv = task.PayloadCommand, []string{"sh", "-c", f.command}
-	case f.argv != "":
-		if p.Kind = task.PayloadCommand; json.Unmarshal([]byte(f.argv), &p.Argv) != nil {
-			return usage(cmd, `--command-argv must be a JSON list of strings, such as '["make", "test"]'`)
-		}
-	case f.flow != "":
-		p.Kind, p.TimeoutSeconds = task.PayloadFlow, nil
-		if p.File, err = checkedFlow(f.flow); err != nil {
-			return err
-		}
-	case f.acp != "" || f.message != "" && was.Kind == task.PayloadACP:
-		p.Kind, p.Agent, p.Approve, p.Message = task.PayloadACP, cmp.Or(f.acp, was.Agent), was.Approve, cmp.Or(f.message, was.Message)
-	case f.message != "":
-		p.Kind, p.Message = task.PayloadAgentTurn, f.message
-	case was.Kind == "":
-		return usage(cmd, "the job needs something to do: --command, --message, --system-event or --flow")
-	default:
-		p = was
-	}
-	if p.Kind != was.Kind {
-		if spec.SessionTarget = ""; p.Kind == task.PayloadSystemEvent || was.Kind == task.PayloadSystemEvent {
-			spec.Delivery = task.JobDelivery{}
-		}
-	}
-	first := p.Kind != task.PayloadSystemEvent && (was.Kind == "" || was.Kind == task.PayloadSystemEvent)
-	if first && remoteURL() == "" {
-		p.Path = os.Getenv("PATH")
-	}
-	if f.dir != "" || first && remoteURL() == "" {
-		dir, err := workDir(f.dir)
-		if p.Dir = string(dir); err != nil {
-			return err
-		}
-	}
-	for _, entry := range f.env {
-		name, value, ok := strings.Cut(entry, "=")
-		if !ok || name == "" {
-			return usage(cmd, "--command-env must be NAME=value")
-		}
-		if p.Env == nil {
-			p.Env = map[string]string{}
-		}
-		p.Env[name] = value
-	}
-	if f.timeout != 0 || f.timeoutSeconds.n != nil {
-		p.TimeoutSeconds = new(time.Duration(f.timeout).Seconds() + float64(f.timeoutSeconds.or(0)))
-	}
-	p.Approve = cmp.Or(f.approve, p.Approve)
-	spec.Payload = p
-	return nil
-}
-
-// checkedFlow returns the absolute path of a flow file.
-func checkedFlow(path string) (string, error) {
-	if remoteURL() == "" { // Or the file is on the gateway's machine.
-		if _, err := readFlow(path); err != nil {
-			return "", err
-		}
-	}
-	abs, err := workDir(path)
-	return string(abs), err
-}
-
-func (f *jobFlags) applyDelivery(spec *task.JobSpec) {
-	d, alert := &spec.Delivery, &spec.FailureAlert
-	switch {
-	case f.noDeliver:
-		*d = task.JobDelivery{Mode: task.DeliverNone}
-	case f.webhook != "":
-		d.Mode, d.Origin = task.DeliverWebhook, task.Origin{To: strings.TrimSpace(f.webhook)}
-	case f.announce || f.chat != (api.Chat{}):
-		if d.Mode == task.DeliverWebhook {
-			d.Origin = task.Origin{}
-		}
-		d.Mode, d.Origin = task.DeliverAnnounce, withChat(d.Origin, f.chat)
-	}
-	d.BestEffort = (d.BestEffort || f.bestEffort) && !f.noBestEffort
-	alert.Disabled = (alert.Disabled || f.noAlert) && !f.alert
-	alert.After, alert.Origin = f.alertAfter.or(alert.After), withChat(alert.Origin, f.alertChat)
-}
-
-// withChat changes the parts of a destination that are given, and drops those that
-// made sense only beside the old ones.
-func withChat(o task.Origin, c api.Chat) task.Origin {
-	if c.Channel != "" && !strings.EqualFold(c.Channel, o.Channel) {
-		o = task.Origin{Channel: c.Channel}
-	}
-	if c.To != "" && c.To != o.To {
-		o.To, o.ThreadID = c.To, nil
-	}
-	o.AccountID = cmp.Or(c.Account, o.AccountID)
-	return o.InThread(cmp.Or(c.ThreadID, o.Thread()))
 }

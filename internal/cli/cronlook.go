@@ -20,10 +20,9 @@ import (
 func (a *App) cronListCommand() *cobra.Command {
 	var q api.JobQuery
 	cmd := &cobra.Command{
-		Use:     "list",
-		Aliases: []string{"ls"},
-		Short:   "List the jobs that are enabled, and those that errand has paused",
-		Args:    noArguments,
+		Use:   "list",
+		Short: "List the jobs that are enabled, and those that errand has paused",
+		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
 			return look(ctx, a, func(r reader) (api.JobPage, error) { return r.Jobs(ctx, q) }, func(page api.JobPage) error {
@@ -178,8 +177,8 @@ func (a *App) cronRunsCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(textFlag(&id), "id", "the job's `ID`, in place of the argument")
-	flags.Var(&limit, "limit", "only N of them (default 50)")
+	flags.Var(textFlag(&id), "id", "the job's `ID`, if it is not given as an argument")
+	flags.Var(&limit, "limit", "only the first N (default 50)")
 	flags.Var(&offset, "offset", "leave out the first N")
 	flags.Var(textFlag(&q.RunID), "run-id", "only the run with this `ID`")
 	flags.Var(choice(&q.Status, "STATUS", task.RunOK, task.RunError, task.RunSkipped, "all"), "status", "only ok, error or skipped")

@@ -47,7 +47,7 @@ never runs or notifies, and an imported job is disabled.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&from, "from", "", "import from the OpenClaw state root `DIR`")
+	cmd.Flags().Var(pathFlag(&from), "from", "import from the OpenClaw state root `DIR`")
 	return a.jsonFlag(cmd)
 }
 

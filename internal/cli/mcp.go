@@ -14,6 +14,8 @@ func (a *App) mcpCommand() *cobra.Command {
 as Claude Code, Codex or OpenClaw to start. Work runs in the client's directory
 and environment, and goes on when the client exits.
 
+A client that may call run_command can do all that you can in a shell.
+
 The gateway serves the same tools over HTTP at /mcp.`,
 		Example: `  claude mcp add --scope user errand -- errand mcp
   codex mcp add errand -- errand mcp

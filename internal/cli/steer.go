@@ -47,8 +47,9 @@ func (a *App) printChange(t task.Task, format string, args ...any) error {
 func (a *App) cancelCommand() *cobra.Command {
 	var in api.Cancel
 	cmd := &cobra.Command{
-		Use:   "cancel ID...",
-		Short: "Stop tasks, and all that they started",
+		Use:        "cancel ID...",
+		SuggestFor: []string{"kill", "stop"},
+		Short:      "Stop tasks, and all that they started",
 		Long: `Stop tasks, with their processes and the tasks that they started. The work is
 asked to stop, and killed after 5 seconds. The command returns when it has stopped.`,
 		Args: someTasks,

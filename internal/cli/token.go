@@ -11,26 +11,34 @@ import (
 )
 
 func (a *App) tokenCommand() *cobra.Command {
-	return group("token", "Make and revoke tokens for the API", a.createTokenCommand(), a.listTokensCommand(), a.revokeTokenCommand())
+	cmd := a.listTokensCommand()
+	cmd.Use, cmd.Aliases, cmd.Short = "token", []string{"tokens"}, "Make and revoke tokens for the API"
+	cmd.Long = "Make and revoke tokens for the API. On its own, token is token list. An ID is a\ntoken's id or name."
+	cmd.AddCommand(a.createTokenCommand(), a.listTokensCommand(), a.revokeTokenCommand())
+	return cmd
 }
 
 func (a *App) createTokenCommand() *cobra.Command {
 	var in api.CreateToken
 	var scopes []string
 	cmd := &cobra.Command{
-		Use:   "create [NAME]",
-		Short: "Make a token, and print it once",
+		Use:        "create [NAME]",
+		SuggestFor: []string{"add", "new"},
+		Short:      "Make a token, and print it once",
 		Long: `Make a token, and print it. Only its hash is kept, so it cannot be shown again.
 
   read    look at tasks, logs, sessions and metrics, and change nothing
   report  register, report and end work that runs elsewhere
-  admin   everything, and so to run any command`,
+  admin   everything: whoever has it can run any command as you, unasked`,
 		Example: `  errand token create prometheus --scope read
   errand token create nightly-export --scope read,report`,
 		Args: takes("one name", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				in.Name = args[0]
+			}
+			if !cmd.Flags().Changed("scope") {
+				in.Scopes = []api.Scope{api.ScopeRead}
 			}
 			for _, scope := range scopes {
 				in.Scopes = append(in.Scopes, api.Scope(scope))
@@ -51,7 +59,7 @@ func (a *App) createTokenCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringSliceVar(&scopes, "scope", []string{string(api.ScopeRead)}, "what it allows: read, report or admin, or several `SCOPES` with commas")
+	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "allow these `SCOPES`, with commas between them: read (the default), report or admin")
 	cmd.Flags().Var(textFlag(&in.Name), "name", "the `NAME`, if it is not given as an argument")
 	return a.jsonFlag(cmd)
 }
@@ -99,9 +107,10 @@ func (a *App) printTokens(list api.TokenList) error {
 
 func (a *App) revokeTokenCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
-		Use:   "revoke ID",
-		Short: "End a token, and the requests that are using it",
-		Args:  takes("one token's id or name", 1, 1),
+		Use:        "revoke ID",
+		SuggestFor: []string{"rm", "remove", "delete"},
+		Short:      "End a token, and the requests that are using it",
+		Args:       takes("one token's id or name", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := a.client()
 			if err != nil {

@@ -49,7 +49,7 @@ minutes, and the browser then stays signed in for 30 days.`,
 		},
 	}
 	cmd.Flags().BoolVar(&printOnly, "print", false, "print the link, and open nothing")
-	cmd.Flags().StringVar(&address, "url", "", "the `ADDRESS` at which the browser reaches the gateway, such as a proxy's")
+	cmd.Flags().Var(textFlag(&address), "url", "the `ADDRESS` at which the browser reaches the gateway, such as a proxy's")
 	return a.jsonFlag(cmd)
 }
 

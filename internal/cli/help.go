@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// group returns a command that only holds others.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, RunE: showHelp}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+
+// alsoSpelled gives a flag another name that works, and that the help leaves out.
+func alsoSpelled(cmd *cobra.Command, name, other string) {
+	twin := *cmd.Flags().Lookup(name)
+	twin.Name, twin.Shorthand, twin.Hidden = other, "", true
+	cmd.Flags().AddFlag(&twin)
+}
+
+// addHelp sorts the root's commands under headings, and has every command answer a
+// mistake in the same way.
+func (a *App) addHelp(root *cobra.Command) {
+	const work, agents, operate = "Work:", "Built-in agents and chat:", "The installation:"
+	root.AddGroup(&cobra.Group{ID: work, Title: work}, &cobra.Group{ID: agents, Title: agents}, &cobra.Group{ID: operate, Title: operate})
+	root.RunE = showHelp
+	root.SetFlagErrorFunc(explainFlag)
+	root.SetOut(a.Stdout) // The completion command takes its writer when it is made.
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "run", "spawn", "tasks", "cron", "ui", "mcp":
+			cmd.GroupID = work
+		case "agent", "chat", "sessions", "system", "channels":
+			cmd.GroupID = agents
+		case "help":
+			cmd.GroupID, cmd.Short, cmd.Args = operate, "Explain a command", helpTopic
+		case "completion":
+			cmd.GroupID, cmd.Short, cmd.RunE = operate, "Print the script that completes errand's words in a shell", showHelp
+		default:
+			cmd.GroupID = operate
+		}
+	}
+	guide(root)
+}
+
+func guide(cmd *cobra.Command) {
+	if cmd.Name() == "list" {
+		cmd.Aliases = []string{"ls"}
+	}
+	if cmd.HasSubCommands() {
+		cmd.Args = unknownCommand
+	}
+	for _, sub := range cmd.Commands() {
+		guide(sub)
+	}
+}
+
+func helpTopic(help *cobra.Command, args []string) error {
+	if cmd, rest, _ := help.Root().Find(args); cmd.HasSubCommands() {
+		return unknownCommand(cmd, rest)
+	}
+	return nil
+}
+
+// unknownCommand refuses an argument where only a command can stand.
+func unknownCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var below []string
+	for _, sub := range cmd.Commands() {
+		for _, deeper := range sub.Commands() {
+			if deeper.IsAvailableCommand() && (deeper.Name() == args[0] || deeper.HasAlias(args[0])) {
+				below = append(below, fmt.Sprintf("%q", deeper.CommandPath()))
+			}
+		}
+	}
+	if below != nil {
+		return usage(cmd, "unknown command %.80q; did you mean %s?", args[0], strings.Join(below, " or "))
+	}
+	if similar := nearest(cmd, args[0]); similar != "" {
+		return usage(cmd, "unknown command %.80q; did you mean %q?", args[0], similar)
+	}
+	return usage(cmd, "unknown command %.80q", args[0])
+}
+
+// nearest returns the command below cmd that a word is a slip for, or "". In a short
+// word, two changes would make any other.
+func nearest(cmd *cobra.Command, word string) string {
+	for cmd.SuggestionsMinimumDistance = 0; cmd.SuggestionsMinimumDistance <= min(len(word)/3, 3); cmd.SuggestionsMinimumDistance++ {
+		if similar := cmd.SuggestionsFor(word); len(similar) > 0 {
+			return similar[0]
+		}
+	}
+	return ""
+}
+
+// explainFlag restates the flag parser's errors.
+func explainFlag(cmd *cobra.Command, err error) error {
+	if given := cmd.Flags().Args(); cmd.HasSubCommands() && len(given) > 0 {
+		return unknownCommand(cmd, given) // The flag may well be that of the command that was meant.
+	}
+	if e, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		if e.GetFlag().Value.Type() == "bool" {
+			return usage(cmd, "--%s takes no value", e.GetFlag().Name)
+		}
+		return usage(cmd, "--%s: %v", e.GetFlag().Name, e.Unwrap())
+	}
+	if e, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
+		return usage(cmd, "--%s needs a value", e.GetFlag().Name)
+	}
+	e, ok := errors.AsType[*pflag.NotExistError](err)
+	switch {
+	case !ok:
+		return usage(cmd, "%v", err)
+	case e.GetSpecifiedShortnames() != "" && cmd.Flags().Lookup(e.GetSpecifiedShortnames()) != nil:
+		return usage(cmd, "write --%s with two dashes", e.GetSpecifiedShortnames())
+	case e.GetSpecifiedShortnames() != "":
+		return usage(cmd, "%s has no flag -%s", cmd.CommandPath(), e.GetSpecifiedName())
+	}
+	if similar := nearestFlag(cmd, e.GetSpecifiedName()); similar != "" {
+		return usage(cmd, "%s has no flag --%s; did you mean --%s?", cmd.CommandPath(), e.GetSpecifiedName(), similar)
+	}
+	return usage(cmd, "%s has no flag --%s", cmd.CommandPath(), e.GetSpecifiedName())
+}
+
+// nearestFlag poses a command's flags as commands, since cobra suggests only among those.
+func nearestFlag(cmd *cobra.Command, name string) string {
+	kin := [][]string{{"label", "name"}, {"retry", "retries"}, {"cwd", "dir"}, {"limit", "tail"}}
+	var posed cobra.Command
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		flag := &cobra.Command{Use: f.Name, Hidden: f.Hidden, RunE: showHelp}
+		if i := slices.IndexFunc(kin, func(words []string) bool { return slices.Contains(words, f.Name) }); i >= 0 {
+			flag.SuggestFor = kin[i]
+		}
+		posed.AddCommand(flag)
+	})
+	return nearest(&posed, name)
+}
+
+// textOf returns the text that a command takes either as its arguments or after a flag.
+func textOf(cmd *cobra.Command, args []string, flag, value string) (string, error) {
+	switch {
+	case len(args) > 0 && value != "":
+		return "", usage(cmd, "give the %s as an argument or with --%[1]s, not both; put it in quotes if it has spaces", flag)
+	case len(args) == 0 && value == "":
+		return "", usage(cmd, "%s needs a %s, as in: %s \"Hello\"", cmd.Name(), flag, cmd.CommandPath())
+	case len(args) == 0:
+		return value, nil
+	}
+	err := textFlag(&value).Set(strings.Join(args, " "))
+	if err != nil {
+		return "", usage(cmd, "the %s must be UTF-8, and not blank", flag)
+	}
+	return value, nil
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/client/api"
+)
+
+func (a *App) systemCommand() *cobra.Command {
+	var in api.SystemEvent
+	event := &cobra.Command{
+		Use:   "event [flags] TEXT",
+		Short: "Queue a line of text for an agent",
+		Long: `Queue a line of text for an agent, which takes it at its next heartbeat or turn.
+With --wake now, or a --session-key, it takes a turn at once.`,
+		Example: `  errand system event --wake now "The deploy has finished"`,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if in.Text, err = textOf(cmd, args, "text", in.Text); err != nil {
+				return err
+			}
+			c, err := a.client()
+			if err != nil {
+				return err
+			}
+			said, err := c.SystemEvent(cmd.Context(), in)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return printJSON(a.Stdout, struct {
+					OK bool `json:"ok"`
+					api.Said
+				}{true, said})
+			}
+			a.printf("Queued for %s\n", said.SessionKey)
+			return nil
+		},
+	}
+	flags := a.jsonFlag(event).Flags()
+	flags.Var(textFlag(&in.Text), "text", "the `TEXT`, if it is not given as an argument")
+	flags.Var(choice(&in.Mode, "MODE", api.WakeNow, api.WakeNextHeartbeat), "wake", "when the agent takes it: now or next-heartbeat")
+	alsoSpelled(event, "wake", "mode")
+	flags.Var(textFlag(&in.SessionKey), "session-key", "queue it in this `SESSION` (default the agent's main one)")
+	flags.Var(textFlag(&in.AgentID), "agent", "the built-in agent's `NAME` (default main)")
+	return group("system", "Tell an agent of something that has happened", event)
+}
