@@ -10,17 +10,13 @@ import (
 
 	"github.com/errand-run/errand/internal/cli"
 	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/shim"
+	_ "github.com/errand-run/errand/internal/shim/early" // A shim never gets as far as main.
 )
 
 // version is set by the linker for a release.
 var version string
 
 func main() {
-	// A shim skips the command tree: there is one for every running task.
-	if len(os.Args) > 1 && os.Args[1] == shim.Subcommand {
-		os.Exit(shim.Main())
-	}
 	if os.Getenv(proc.EnvRole) != "" {
 		proc.Stamp("") // A gateway is no part of the task that happened to start it.
 	}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/errand-run/errand/internal/testkit/need"
+	"github.com/errand-run/errand/internal/testkit/rig"
+)
+
+func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+
+func TestAShimStartsBeforeTheHeavyLibraries(t *testing.T) {
+	r := rig.New(t)
+	r.Env = append(r.Env, "GODEBUG=inittrace=1")
+	command, shim := r.Try("--version").Stderr, r.Try("shim").Stderr
+	if !strings.Contains(shim, "only the gateway starts shims") {
+		t.Fatalf("the shim did not run:\n%s", shim)
+	}
+	for _, heavy := range []string{
+		"net/http", "github.com/danielgtaylor/huma/v2", "github.com/yuin/goldmark/util", "github.com/yuin/goldmark/parser",
+		"github.com/google/jsonschema-go/jsonschema", "github.com/pressly/goose/v3",
+	} {
+		if line := "init " + heavy + " @"; !strings.Contains(command, line) {
+			t.Errorf("a command no longer initialises %s; take it off this list", heavy)
+		} else if strings.Contains(shim, line) {
+			t.Errorf("a shim initialises %s; see what internal/shim has begun to import", heavy)
+		}
+	}
+}
+
+func TestAGatewayShedsTheStampOfTheTaskThatStartedIt(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		need.Skip(t, "only Linux has stamps")
+	}
+	limitOf := func(limits string) string {
+		_, rest, _ := strings.Cut(limits, "Max file locks")
+		return strings.Fields(rest)[0]
+	}
+	outer, inner := rig.New(t), rig.New(t)
+	said := outer.Run("run", "--wait", "--", "ERRAND_STATE_DIR="+inner.Root+" errand gateway start; cat /proc/self/limits")
+	if limitOf(said) == "unlimited" {
+		t.Error("the task has no stamp")
+	}
+	limits, err := os.ReadFile(fmt.Sprintf("/proc/%d/limits", inner.Gateway().PID))
+	if err != nil || limitOf(string(limits)) != "unlimited" {
+		t.Errorf("the gateway kept the stamp: %v\n%s", err, limits)
+	}
+}
