@@ -2,133 +2,152 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/errand-run/errand/client"
-	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/model"
-	"github.com/errand-run/errand/internal/testkit/fakemodel"
-	"github.com/errand-run/errand/task"
+	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
+	"github.com/google/uuid"
 )
 
 func init() { register("agents", (*bench).agents) }
 
-// served is a running gateway.
-type served struct {
-	program
-	*client.Client
-	pid int
-}
-
-// serve starts a gateway on an empty state root with a config.
-func (b *bench) serve(ctx context.Context, config string) (g served, err error) {
-	p, root, err := b.newErrand()
-	if err == nil {
-		err = os.WriteFile(filepath.Join(root, "errand.toml"), []byte(config), 0o600)
-	}
-	if err != nil {
-		return g, err
-	}
-	started, err := runJSON[api.Gateway](ctx, p, "gateway", "start", "--json")
-	if err != nil {
-		return g, err
-	}
-	token, err := os.ReadFile(filepath.Join(root, "gateway.token"))
-	connections := client.WithHTTPClient(&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}})
-	return served{p, client.New(started.URL, string(token), connections), started.PID}, err
-}
-
-func (b *bench) serveWithModel(ctx context.Context, server *fakemodel.Server, slots int) (served, error) {
-	return b.serve(ctx, fmt.Sprintf("[gateway]\nmax_running = %d\n[providers.fake]\nbase_url = %q\n[agents.main]\nmodel = \"fake/%s\"\n",
-		slots, server.URL(model.OpenAI), fakemodel.Model))
-}
-
-// subagent runs one from its submission to the news of its end.
-func (g served) subagent(ctx context.Context) error {
-	t, err := g.Submit(ctx, api.Submit{Request: task.Request{Prompt: "Say done."}})
-	if err == nil {
-		t, err = g.Wait(ctx, string(t.ID))
-	}
-	if err == nil && t.Result() != "done" {
-		err = fmt.Errorf("a sub-agent ended %s: %s", t.Status, t.Error)
-	}
-	return err
-}
-
-// sideBySide calls do n times, so many at once.
-func sideBySide(n, atOnce int, do func() error) error {
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for range n {
-		group.Go(do)
-	}
-	return group.Wait()
-}
-
+// agents gives both gateways the same frames of OpenClaw's protocol, and the same model.
 func (b *bench) agents(ctx context.Context) error {
-	instant := fakemodel.New(func(fakemodel.Request) fakemodel.Reply { return fakemodel.Say("done") }, fakemodel.WithKey(""), fakemodel.Unrecorded())
-	defer instant.Close()
-	g, err := b.serveWithModel(ctx, instant, 8)
+	model := instantModel()
+	defer model.Close()
+	_, root, err := b.newErrand()
+	if err == nil {
+		err = os.WriteFile(filepath.Join(root, "errand.toml"), []byte(modelConfig(model.URL, atOnce)), 0o600)
+	}
 	if err != nil {
 		return err
 	}
-	defer g.stopGateway(ctx)
-	times, err := repeat(300, func() (time.Duration, error) {
-		start := time.Now()
-		err := g.subagent(ctx)
-		return time.Since(start), err
-	})
+	d, err := b.runErrand(ctx, root)
 	if err != nil {
 		return err
 	}
-	b.within("a sub-agent with an instant model, submission to result", times, 10*time.Millisecond)
+	runs := 2000 * *scale
+	ours, err := agentRate(ctx, d, runs)
+	if d.stop(); err != nil {
+		return err
+	}
+	measure := fmt.Sprintf("%s agent runs with an instant model, %d at a time", count(runs), atOnce)
+	if *alone {
+		b.note(measure, perSecond(ours))
+		return nil
+	}
 
-	const runs = 3000
-	start := time.Now()
-	if err := sideBySide(runs, 8, func() error { return g.subagent(ctx) }); err != nil {
+	if d, err = runOpenClaw(ctx, filepath.Join(b.dir, "openclaw-agents"), model.URL); err != nil {
 		return err
 	}
-	rate := runs / time.Since(start).Seconds()
-	b.judge("sub-agents with an instant model, 8 at a time", fmt.Sprintf("%.0f a second", rate), "500 a second", rate >= 500)
-	return b.waitingAgents(ctx)
+	defer d.stop()
+	runs = 48 * *scale
+	theirs, err := agentRate(ctx, d, runs)
+	if err == nil {
+		b.compare(measure, perSecond(ours), fmt.Sprintf("OpenClaw %s, over %d runs", perSecond(theirs), runs), ours/theirs, 250)
+	}
+	return err
 }
 
-func (b *bench) waitingAgents(ctx context.Context) error {
-	const crowd = 1000
-	var arrived atomic.Int64
-	allThere := make(chan struct{})
-	slow := fakemodel.New(func(fakemodel.Request) fakemodel.Reply {
-		if arrived.Add(1) == crowd {
-			close(allThere)
+// instantModel answers "done" in OpenAI's format. It parses nothing, since it shares the cores.
+func instantModel() *httptest.Server {
+	const chunk = `data: {"id":"1","object":"chat.completion.chunk","model":"m","choices":[{"index":0,%s}]%s}` + "\n\n"
+	answer := fmt.Sprintf(chunk, `"delta":{"role":"assistant","content":"done"}`, "") +
+		fmt.Sprintf(chunk, `"delta":{},"finish_reason":"stop"`, `,"usage":{"prompt_tokens":9,"completion_tokens":1,"total_tokens":10}`) +
+		"data: [DONE]\n\n"
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, answer)
+	}))
+}
+
+// agentRate returns how many runs a second a gateway does, each in a new session, after a few
+// that warm it up.
+func agentRate(ctx context.Context, d daemon, runs int) (float64, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, _, err := websocket.Dial(ctx, "ws://"+d.address, nil) //nolint:bodyclose // The library owns the body.
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = conn.CloseNow() }()
+	conn.SetReadLimit(-1)
+	if _, _, err := conn.Read(ctx); err != nil { // The challenge.
+		return 0, err
+	}
+	err = conn.Write(ctx, websocket.MessageText, fmt.Appendf(nil, connectFrame, d.token))
+	if err == nil {
+		_, err = nextResponse(ctx, conn)
+	}
+	if err == nil {
+		err = runAgents(ctx, conn, 2*atOnce)
+	}
+	if err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	err = runAgents(ctx, conn, runs)
+	return float64(runs) / time.Since(start).Seconds(), err
+}
+
+const (
+	connectFrame = `{"type":"req","id":"0","method":"connect","params":{"minProtocol":4,"maxProtocol":4,"role":"operator","scopes":["operator.admin"],` +
+		`"client":{"id":"gateway-client","version":"1","platform":"linux","mode":"backend"},"auth":{"token":%q}}}`
+	agentFrame = `{"type":"req","id":"%[1]s","method":"agent","params":{"message":"Say done.","agentId":"main","sessionKey":"agent:main:%[1]s",` +
+		`"deliver":false,"idempotencyKey":"%[1]s"}}`
+)
+
+// runAgents keeps atOnce runs going until n have answered.
+func runAgents(ctx context.Context, conn *websocket.Conn, n int) error {
+	for sent, done := 0, 0; done < n; {
+		for ; sent < min(n, done+atOnce); sent++ {
+			if err := conn.Write(ctx, websocket.MessageText, fmt.Appendf(nil, agentFrame, uuid.NewString())); err != nil {
+				return err
+			}
 		}
-		return fakemodel.Hang()
-	}, fakemodel.WithKey(""), fakemodel.Unrecorded())
-	defer slow.Close()
-	g, err := b.serveWithModel(ctx, slow, crowd)
-	if err != nil {
-		return err
+		switch answer, err := nextResponse(ctx, conn); {
+		case err != nil:
+			return err
+		case answer.Status == "accepted":
+		case len(answer.Result.Payloads) == 1 && answer.Result.Payloads[0].Text == "done":
+			done++
+		default:
+			return fmt.Errorf("a run ended as %+v", answer)
+		}
 	}
-	defer g.stopGateway(ctx)
-	err = sideBySide(crowd, 8, func() error {
-		_, err := g.Submit(ctx, api.Submit{Request: task.Request{Prompt: "Take your time."}})
-		return err
-	})
-	if err != nil {
-		return err
+	return nil
+}
+
+type response struct {
+	Status string
+	Result struct{ Payloads []struct{ Text string } }
+}
+
+// nextResponse passes over events.
+func nextResponse(ctx context.Context, conn *websocket.Conn) (r response, err error) {
+	for {
+		var frame struct {
+			Type           string
+			OK             bool
+			Payload, Error json.RawMessage
+		}
+		switch err := wsjson.Read(ctx, conn, &frame); {
+		case err != nil:
+			return r, err
+		case frame.Type != "res":
+		case !frame.OK:
+			return r, fmt.Errorf("the gateway refused a request: %s", frame.Error)
+		default:
+			err := json.Unmarshal(frame.Payload, &r)
+			return r, err
+		}
 	}
-	select {
-	case <-allThere:
-	case <-time.After(time.Minute):
-		return fmt.Errorf("only %d of %d sub-agents reached the model", arrived.Load(), crowd)
-	}
-	peak, err := memory(g.pid, "VmHWM")
-	b.judge("peak memory, 1,000 sub-agents waiting on a slow model", megabytes(peak), "under 200 MB", peak < 200e6)
-	return err
 }

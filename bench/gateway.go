@@ -2,109 +2,111 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/errand-run/errand/client/api"
 )
 
-func init() {
-	register("gateway", func(b *bench, ctx context.Context) error { return b.gateway(ctx, *idle) })
+func init() { register("gateway", (*bench).gateway) }
+
+// noModel is the address of the model for an OpenClaw that is to call none.
+const noModel = "http://127.0.0.1:1"
+
+// gateway measures both gateways on a state root that they have made and that has no task.
+func (b *bench) gateway(ctx context.Context) error {
+	_, root, err := b.newErrand()
+	if err != nil {
+		return err
+	}
+	ours, ourTimes, err := restart(11, func() (daemon, error) { return b.runErrand(ctx, root) })
+	if err != nil {
+		return err
+	}
+	defer ours.stop()
+	b.note("gateway ready, the first time", millis(ourTimes[0]))
+
+	// One that has done some work idles beside them.
+	worked, err := b.startErrand(ctx)
+	if err != nil {
+		return err
+	}
+	defer worked.stop()
+	batch := 200 * *scale
+	if _, _, err := worked.runBatch(ctx, batch); err != nil {
+		return err
+	}
+	g, err := runJSON[api.Gateway](ctx, worked.program, "gateway", "status", "--json")
+	if err != nil {
+		return err
+	}
+
+	var theirs daemon
+	var theirTimes samples
+	if !*alone {
+		theirs, theirTimes, err = restart(3, func() (daemon, error) { return runOpenClaw(ctx, filepath.Join(b.dir, "openclaw-idle"), noModel) })
+		if err != nil {
+			return err
+		}
+		defer theirs.stop()
+		theirTimes = theirTimes[1:]
+	}
+	b.faster("gateway ready", ourTimes[1:], theirTimes, 100)
+	return b.idleGateways(ctx, ours.pid, theirs.pid, g.PID, batch)
 }
 
-func (b *bench) gateway(ctx context.Context, idle time.Duration) error {
-	fresh, err := repeat(10, func() (time.Duration, error) {
-		p, _, err := b.newErrand()
-		if err != nil {
-			return 0, err
+// restart starts a daemon for the first time and then n times more, and leaves it running.
+func restart(n int, start func() (daemon, error)) (d daemon, ready samples, err error) {
+	for i := 0; ; i++ {
+		if d, err = start(); err != nil {
+			return d, nil, err
 		}
-		defer p.stopGateway(ctx)
-		return p.timed(ctx, "gateway", "start")()
-	})
-	if err != nil {
-		return err
+		if ready = append(ready, d.ready); i == n {
+			return d, ready, nil
+		}
+		d.stop()
 	}
-	b.within("gateway ready, creating its ledger", fresh, 100*time.Millisecond)
+}
 
-	// The idle figures are those of a gateway that has done some work.
-	q, err := b.startErrand(ctx)
-	if err != nil {
-		return err
-	}
-	defer q.stop()
-	if _, _, err := q.runBatch(ctx); err != nil {
-		return err
-	}
-	g, err := runJSON[api.Gateway](ctx, q.program, "gateway", "status", "--json")
-	if err != nil {
-		return err
-	}
-	before, err := cpuTime(g.PID)
+func (b *bench) idleGateways(ctx context.Context, ours, theirs, worked, batch int) error {
+	before, err := cpuTime(worked)
 	if err != nil {
 		return err
 	}
 	select {
-	case <-time.After(idle):
+	case <-time.After(*idle):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	after, err := cpuTime(g.PID)
-	if err != nil {
+	after, cpuErr := cpuTime(worked)
+	fresh, freshErr := resident(ours)
+	used, usedErr := resident(worked)
+	if err := errors.Join(cpuErr, freshErr, usedErr); err != nil {
 		return err
 	}
-	resident, err := memory(g.PID, "VmRSS")
-	if err != nil {
-		return err
+	if *alone {
+		b.note("idle memory", megabytes(fresh))
+	} else {
+		rival, err := resident(theirs)
+		if err != nil {
+			return err
+		}
+		b.compare("idle memory", megabytes(fresh), "OpenClaw "+megabytes(rival), float64(rival)/float64(fresh), 25)
 	}
 	share := 100 * (after - before).Seconds() / idle.Seconds()
-	b.judge(fmt.Sprintf("idle memory, resident, after %d tasks", batch), megabytes(resident), "under 40 MB", resident < 40e6)
-	b.judge("idle CPU, over "+idle.String(), fmt.Sprintf("%.3f%% of a core", share), "under 0.1%", share < 0.1)
+	b.judge("idle memory after "+count(batch)+" tasks", megabytes(used), "under 40 MB", used < 40e6)
+	b.judge("idle CPU after those, over "+idle.String(), fmt.Sprintf("%.3f%% of a core", share), "under 0.1%", share < 0.1)
 	return nil
 }
 
-func (b *bench) readyAgain(ctx context.Context, p program, size string) error {
-	again, err := repeat(10, func() (time.Duration, error) {
-		defer p.stopGateway(ctx)
-		return p.timed(ctx, "gateway", "start")()
-	})
-	if err == nil {
-		b.within("gateway ready, "+size, again, 100*time.Millisecond)
+// resident returns the resident memory of a process and its descendants.
+func resident(pid int) (int64, error) {
+	total, err := memory(pid, "VmRSS")
+	for _, child := range children(pid) {
+		more, _ := resident(child) // It may have ended since.
+		total += more
 	}
-	return err
-}
-
-// cpuTime sums the scheduler's count for each thread, which is exact where the
-// process's own count comes in ticks of 10 ms.
-func cpuTime(pid int) (total time.Duration, err error) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	for _, path := range threads {
-		var nanoseconds int64
-		data, err := os.ReadFile(path)
-		if err == nil {
-			_, err = fmt.Sscan(string(data), &nanoseconds)
-		}
-		if err != nil {
-			return 0, err
-		}
-		total += time.Duration(nanoseconds)
-	}
-	if total == 0 {
-		return 0, fmt.Errorf("/proc/%d/task/*/schedstat gives no CPU time", pid)
-	}
-	return total, nil
-}
-
-// memory returns a field of a process's status, in bytes.
-func memory(pid int, field string) (int64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	_, value, _ := strings.Cut(string(status), field+":")
-	var kibibytes int64
-	_, err = fmt.Sscan(value, &kibibytes)
-	return kibibytes << 10, err
+	return total, err
 }

@@ -39,7 +39,7 @@ func (b *bench) ui(ctx context.Context) error {
 	if err := os.WriteFile(filepath.Join(root, "errand.toml"), []byte("[tasks]\nlog_limit = \"128MiB\"\n"), 0o600); err != nil {
 		return err
 	}
-	if _, err := seed(ctx, p, home.Root(root), usualSize); err != nil {
+	if err := seed(ctx, p, home.Root(root), usualSize); err != nil {
 		return err
 	}
 	defer p.stopGateway(ctx)

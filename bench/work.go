@@ -5,22 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/task"
 )
 
-const (
-	batch  = 200
-	atOnce = 8
-	rounds = 5
-)
+const atOnce = 8
 
 // queue is a task queue that has just been started, with nothing in it.
 type queue struct {
@@ -32,64 +24,67 @@ type queue struct {
 	stop  func()
 }
 
-// work measures both queues in turns, so that they meet the same noise.
 func init() { register("work", (*bench).work) }
 
+// workTimes are a queue's times for a batch to be accepted and to be run, and for one task.
+type workTimes struct{ accepted, finished, single samples }
+
+// work measures both queues in turns, so that they meet the same noise.
 func (b *bench) work(ctx context.Context) error {
-	version, err := output(exec.CommandContext(ctx, "pueue", "--version"))
-	if err != nil {
-		return fmt.Errorf("pueue 4 must be on PATH, and make bench installs it: %w", err)
-	}
-	names := [2]string{"errand", strings.TrimSpace(string(version))}
-	var accepted, finished, single [2]samples
-	for range rounds {
-		for i, start := range []func(context.Context) (queue, error){b.startErrand, b.startPueue} {
-			q, err := start(ctx)
-			if err != nil {
-				return err
-			}
-			allIn, allDone, err := q.runBatch(ctx)
-			var one samples
-			if err == nil {
-				one, err = repeat(6, q.timed(ctx, q.submitAndWait...))
-			}
-			if q.stop(); err != nil {
-				return err
-			}
-			accepted[i], finished[i], single[i] = append(accepted[i], allIn), append(finished[i], allDone), append(single[i], one...)
+	batch := 200 * *scale
+	var ours, theirs workTimes
+	for range repetitions(3) {
+		err := ours.measure(ctx, b.startErrand, batch, 30)
+		if err == nil && !*alone {
+			err = theirs.measure(ctx, b.startPueue, batch, 3)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	rate := func(s samples) float64 { return batch / s.median().Seconds() }
-	for i, name := range names {
-		b.note(fmt.Sprintf("%d × `true`, %d at a time, %s", batch, atOnce, name),
-			fmt.Sprintf("%.0f a second run (%.0f a second accepted)", rate(finished[i]), rate(accepted[i])))
+	rate := func(s samples) float64 { return float64(batch) / s.median().Seconds() }
+	measure := fmt.Sprintf("%s × `true` through the CLI, %d at a time", count(batch), atOnce)
+	if *alone {
+		b.note(measure, perSecond(rate(ours.finished)))
+	} else {
+		b.compare(measure, perSecond(rate(ours.finished)), "pueue "+perSecond(rate(theirs.finished)), rate(ours.finished)/rate(theirs.finished), 3)
+		b.beside("submissions accepted meanwhile", perSecond(rate(ours.accepted)), "pueue "+perSecond(rate(theirs.accepted)))
+		b.beside("submit `true` and wait for it", millis(ours.single.median()), "pueue "+millis(theirs.single.median()))
 	}
-	ratio := rate(finished[0]) / rate(finished[1])
-	b.judge("errand's rate over pueue's", fmt.Sprintf("%.1f×", ratio), "at least 2×", ratio >= 2)
-	b.within("`run --wait -- true`", single[0], 50*time.Millisecond)
-	b.note("`pueue add --immediate --follow true`", single[1].String())
+	b.within("`run --wait -- true`", ours.single, 30*time.Millisecond)
 	return nil
+}
+
+func (w *workTimes) measure(ctx context.Context, start func(context.Context) (queue, error), batch, singles int) error {
+	q, err := start(ctx)
+	if err != nil {
+		return err
+	}
+	defer q.stop()
+	accepted, finished, err := q.runBatch(ctx, batch)
+	if err != nil {
+		return err
+	}
+	single, err := repeat(singles, q.timed(ctx, q.submitAndWait...))
+	w.accepted, w.finished, w.single = append(w.accepted, accepted), append(w.finished, finished), append(w.single, single...)
+	return err
 }
 
 // runBatch returns the time until the last task was accepted, and until the last
 // one ended.
-func (q queue) runBatch(ctx context.Context) (accepted, finished time.Duration, err error) {
-	var clients errgroup.Group
-	clients.SetLimit(atOnce)
+func (q queue) runBatch(ctx context.Context, batch int) (accepted, finished time.Duration, err error) {
 	start := time.Now()
-	for range batch {
-		clients.Go(func() error {
-			_, err := q.timed(ctx, q.submit...)()
-			return err
-		})
-	}
-	if err := clients.Wait(); err != nil {
+	err = sideBySide(batch, atOnce, func() error {
+		_, err := q.timed(ctx, q.submit...)()
+		return err
+	})
+	if err != nil {
 		return 0, 0, err
 	}
 	accepted = time.Since(start)
 	// The queue's own times are used, so the pause between looks costs neither side.
-	for time.Since(start) < 2*time.Minute && ctx.Err() == nil {
-		time.Sleep(500 * time.Millisecond)
+	for time.Since(start) < patience && ctx.Err() == nil {
+		time.Sleep(max(500*time.Millisecond, time.Since(start)/5))
 		ends, err := q.ended()
 		if err != nil {
 			return 0, 0, err
@@ -129,14 +124,14 @@ func (b *bench) startPueue(ctx context.Context) (queue, error) {
 	}
 	// Its defaults, with all of its files and its socket in a directory of its own.
 	env := cleanEnv(home, "XDG_RUNTIME_DIR="+home, "XDG_CONFIG_HOME="+filepath.Join(home, "config"), "XDG_DATA_HOME="+home)
-	daemon := program{"pueued", env}.command(ctx)
-	if err := daemon.Start(); err != nil {
-		return queue{}, err
+	pueued := program{path: "pueued", env: env}.command(ctx)
+	if err := pueued.Start(); err != nil {
+		return queue{}, fmt.Errorf("pueue 4 must be on PATH, and make bench installs it: %w", err)
 	}
-	p := program{"pueue", env}
+	p := program{path: "pueue", env: env}
 	q := queue{
 		program: p, submit: []string{"add", "--", "true"}, submitAndWait: []string{"add", "--immediate", "--follow", "--", "true"},
-		stop:  func() { _ = daemon.Process.Kill(); _ = daemon.Wait() },
+		stop:  func() { _ = pueued.Process.Kill(); _ = pueued.Wait() },
 		ended: func() ([]time.Time, error) { return pueueEnds(ctx, p) },
 	}
 	for range 100 {
