@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/errand-run/errand/internal/cli"
 )
 
 // manPages returns a page for a command and for each one below it.
@@ -40,14 +42,7 @@ func manPage(cmd *cobra.Command, r release) string {
 		if f.Hidden {
 			return
 		}
-		value, usage := pflag.UnquoteUsage(f)
-		name := strings.TrimSpace("--" + f.Name + " " + value)
-		if f.Shorthand != "" {
-			name = "-" + f.Shorthand + ", " + name
-		}
-		if f.DefValue != "" && f.DefValue != "false" && f.DefValue != "0" && f.DefValue != "[]" {
-			usage += " (default " + f.DefValue + ")"
-		}
+		name, usage := cli.FlagHelp(f)
 		options.WriteString(".TP\n.B " + roff(name) + roff(usage))
 	})
 	for _, sub := range cmd.Commands() {

@@ -19,7 +19,6 @@ import (
 // repository's root, which is the working directory.
 func sharedFiles(r release) ([]file, error) {
 	root := cli.Commands()
-	root.InitDefaultCompletionCmd()
 	var bash, zsh, fish bytes.Buffer
 	licences, err := licences()
 	err = errors.Join(err, root.GenBashCompletionV2(&bash, true), root.GenZshCompletion(&zsh), root.GenFishCompletion(&fish, true))
@@ -29,7 +28,7 @@ func sharedFiles(r release) ([]file, error) {
 		file{"fish/vendor_completions.d/errand.fish", fish.Bytes()},
 		file{"doc/errand/copyright", licences},
 	)
-	for _, pattern := range []string{"README.md", "LICENSE", "docs/*.*", "examples/*.*"} {
+	for _, pattern := range []string{"README.md", "LICENSE", "docs/*.*", "docs/*/*.*", "examples/*.*"} {
 		paths, _ := filepath.Glob(pattern) // The patterns are well formed.
 		for _, path := range paths {
 			data, readErr := os.ReadFile(path)

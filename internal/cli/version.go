@@ -26,6 +26,3 @@ func (a *App) versionCommand() *cobra.Command {
 		},
 	})
 }
-
-// Commands returns the tree of commands, for writing manuals from.
-func Commands() *cobra.Command { return new(App).rootCommand() }

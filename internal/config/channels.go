@@ -11,22 +11,28 @@ import (
 	"github.com/errand-run/errand/internal/channel/chat"
 )
 
-// Channel is a [channels.NAME] section: its default account, and any others.
+// Channel is a [channels.NAME] section: a chat service, with its default account.
 type Channel struct {
 	Account
 	Accounts map[string]Account `toml:"accounts"`
 }
 
-// Account is one bot on a chat service.
+// Account is a [channels.NAME.accounts.ACCOUNT] section: another bot, for --account. It has
+// the same keys, and needs TokenEnv. Its BaseURL, AllowFrom and agent default to the channel's.
 type Account struct {
 	// ID is empty for the channel's default account.
 	Channel, ID string `toml:"-"`
 
-	TokenEnv    string   `toml:"token_env"`
-	AppTokenEnv string   `toml:"app_token_env"`
-	BaseURL     string   `toml:"base_url"`
-	AllowFrom   []ChatID `toml:"allow_from"`
-	// Agent answers what is said to the account. The default is MainAgent.
+	// TokenEnv names the variable with the bot's token, if that is not NAME_BOT_TOKEN.
+	TokenEnv string `toml:"token_env"`
+	// AppTokenEnv names the one with a second token, for a service that has one, if that is
+	// not NAME_APP_TOKEN.
+	AppTokenEnv string `toml:"app_token_env"`
+	// BaseURL is an address to use in place of the service's own.
+	BaseURL string `toml:"base_url"`
+	// AllowFrom lists the ids of the people who are heard. Nobody else is.
+	AllowFrom []ChatID `toml:"allow_from"`
+	// Agent is the built-in agent that answers, if that is not "main".
 	Agent string `toml:"agent"`
 }
 
