@@ -41,6 +41,7 @@ func cleanEnv(home string, extra ...string) []string {
 func (p program) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, p.path, slices.Concat(p.first, args)...)
 	cmd.Env = p.env
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // OpenClaw passes that on to its child.
 	return cmd
 }
 

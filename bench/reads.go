@@ -22,19 +22,20 @@ func (b *bench) reads(ctx context.Context) error {
 	}
 	size := " at " + count(l.size) + " tasks"
 	for _, c := range []struct {
-		name   string
-		args   []string
-		times  int
-		target float64
+		name string
+		args []string
+		// OpenClaw takes so long that it repeats only what is a close race.
+		ours, theirs int
+		target       float64
 	}{
-		{"show", []string{"tasks", "show", l.id}, 21, 400},
-		{"audit", []string{"tasks", "audit"}, max(3, repetitions(11)), 80},
-		{"list --json", []string{"tasks", "list", "--json"}, repetitions(3), 6},
+		{"show", []string{"tasks", "show", l.id}, 21, 1, 400},
+		{"audit", []string{"tasks", "audit"}, max(3, repetitions(11)), 1, 80},
+		{"list --json", []string{"tasks", "list", "--json"}, repetitions(3), repetitions(3), 6},
 	} {
-		ours, err := sample(c.times, l.errand.timed(ctx, c.args...))
+		ours, err := sample(c.ours, l.errand.timed(ctx, c.args...))
 		var theirs samples
 		if err == nil && !*alone {
-			theirs, err = sample(repetitions(3), l.openClaw.timed(ctx, c.args...))
+			theirs, err = sample(c.theirs, l.openClaw.timed(ctx, c.args...))
 		}
 		if err != nil {
 			return err

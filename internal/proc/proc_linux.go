@@ -1,7 +1,7 @@
 package proc
 
 import (
-	"bytes"
+	"errors"
 	"hash/fnv"
 	"os"
 	"strconv"
@@ -76,13 +76,10 @@ func list() []entry {
 }
 
 func lookup(pid int) (entry, bool) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	if err != nil {
-		return entry{}, false
-	}
+	stat := read(pid, "stat")
 	// The fields are counted from the end of the name, which may hold anything.
 	const state, parent, threads, start = 0, 1, 17, 19
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	if len(fields) <= start {
 		return entry{}, false
 	}
@@ -96,7 +93,23 @@ func lookup(pid int) (entry, bool) {
 	return e, true
 }
 
-func environ(pid int) []string {
-	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
-	return strings.Split(string(data), "\x00")
+func environ(pid int) []string { return strings.Split(read(pid, "environ"), "\x00") }
+
+// read returns a process's file, or as much of it as can be read. os.ReadFile makes three
+// times the system calls, and a scan reads two files of every process.
+func read(pid int, name string) string {
+	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = unix.Close(fd) }()
+	var all strings.Builder
+	for buf := make([]byte, 4096); ; {
+		n, err := unix.Read(fd, buf)
+		if n > 0 {
+			all.Write(buf[:n])
+		} else if !errors.Is(err, unix.EINTR) {
+			return all.String()
+		}
+	}
 }

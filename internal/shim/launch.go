@@ -116,12 +116,12 @@ func startSelf(label string, stderr, lock, socket *os.File, env ...string) (*os.
 // a kept agent it is that of the session's running task, or else of its last one.
 func Enclosing() rundir.Dir {
 	for _, ancestor := range proc.Ancestors() {
-		switch role, dir := ancestor.Getenv(proc.EnvRole), rundir.Dir(ancestor.Getenv(EnvDir)); role {
+		switch ancestor.Getenv(proc.EnvRole) {
 		case "":
 		case roleKeeper:
-			return cmp.Or(latestTask(ancestor.Getenv(rundir.EnvSession)), dir)
+			return cmp.Or(latestTask(ancestor.Getenv(rundir.EnvSession)), rundir.Dir(ancestor.Getenv(EnvDir)))
 		default:
-			return dir // A gateway has none.
+			return rundir.Dir(ancestor.Getenv(EnvDir)) // A gateway has none.
 		}
 	}
 	// An agent's sandbox may hide the keeper, or the keeper was killed.
