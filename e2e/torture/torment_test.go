@@ -1,0 +1,213 @@
+package torture_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	_ "modernc.org/sqlite"
+
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/internal/testkit/fakechat"
+	"github.com/errand-run/errand/internal/testkit/need"
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+const diskSize = "size=2g"
+
+// ownDisk puts the state root on a disk that can be filled. The journal is not on it.
+func ownDisk(r *rig.Rig) *rig.Rig {
+	if err := syscall.Mount("tmpfs", r.Root, "tmpfs", 0, diskSize+",mode=0700"); err != nil {
+		need.Skip(r.T, "cannot mount a tmpfs: "+err.Error())
+	}
+	r.T.Cleanup(func() { must(r.T, syscall.Unmount(r.Root, syscall.MNT_DETACH)) })
+	return r
+}
+
+// tormentor kills and breaks things, and counts them.
+type tormentor struct {
+	*site
+	gateway *exec.Cmd
+	exited  chan struct{}
+	// truce is held while no gateway may be killed.
+	truce sync.Mutex
+
+	gateways, starting, shims int
+	fullDisks, locks, outages int
+}
+
+// startGateway does not wait for it to be ready. Its log goes where no disk is full.
+func (t *tormentor) startGateway() {
+	log, err := os.OpenFile(t.file("gateways.log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	must(t.T, err)
+	defer log.Close()
+	gateway, exited := exec.CommandContext(context.Background(), t.Binary, "gateway", "run"), make(chan struct{})
+	gateway.Env, gateway.Dir, gateway.Stdout, gateway.Stderr = t.Env, t.Dir, log, log
+	gateway.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // As errand gateway start has it.
+	must(t.T, gateway.Start())
+	t.gateway, t.exited = gateway, exited
+	go func() {
+		defer close(exited)
+		if _ = gateway.Wait(); gateway.ProcessState.Exited() {
+			t.T.Errorf("a gateway that was not killed ended with %v", gateway.ProcessState)
+		}
+	}()
+}
+
+// kill makes n kills, of gateways and of shims.
+func (t *tormentor) kill(ctx context.Context, rng *rand.Rand, n int) {
+	for range n {
+		early, ofShim, which := rng.IntN(8) == 0, rng.IntN(5) < 2, rng.Int()
+		wait, down, reader := between(rng, 0, 700*time.Millisecond), pick(rng, 0, 0, 50, 300)*int(time.Millisecond), rng.IntN(6) == 0
+		if early {
+			wait /= 10
+		} else {
+			t.awaitGateway(ctx)
+			t.letCatchUp(ctx)
+		}
+		pause(ctx, wait)
+		if ofShim && t.killShim(which) {
+			continue
+		}
+		t.killGateway()
+		if reader { // With no gateway, it records outcomes itself. It may find the disk full.
+			t.Try("tasks", "list", "--limit", "1")
+		}
+		pause(ctx, time.Duration(down))
+		t.startGateway()
+	}
+}
+
+func (t *tormentor) awaitGateway(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if _, err := t.locate(ctx); err != nil {
+		t.T.Fatalf("no gateway became ready: %v", err)
+	}
+}
+
+// letCatchUp holds off while some work is overdue. On a busy machine the gateways would
+// otherwise die too young to do anything, and the kills would prove nothing.
+func (t *tormentor) letCatchUp(ctx context.Context) {
+	const overdue = 8 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, overdue)
+	defer cancel()
+	for name, since := range t.underway.Range {
+		for waiting := time.Since(since.(time.Time)) > overdue; waiting && ctx.Err() == nil; _, waiting = t.underway.Load(name) {
+			pause(ctx, 20*time.Millisecond)
+		}
+	}
+}
+
+func (t *tormentor) killGateway() {
+	t.truce.Lock()
+	defer t.truce.Unlock()
+	if g, _ := t.root.Gateway(); g == nil || g.URL == "" {
+		t.starting++
+	}
+	t.gateways++
+	t.note(entry{What: gatewayDied})
+	t.check(t.gateway.Process.Kill())
+	<-t.exited
+}
+
+// killShim reports whether there was one to kill.
+func (t *tormentor) killShim(which int) bool {
+	shims := slices.DeleteFunc(t.Processes(), func(p proc.Process) bool { return p.Getenv(proc.EnvRole) != "shim" })
+	if len(shims) == 0 {
+		return false
+	}
+	victim := shims[which%len(shims)]
+	dir := rundir.Dir(victim.Getenv(shim.EnvDir))
+	spec, err := dir.Spec()
+	// Between its fork and its exec, the work looks like its shim.
+	if started, _ := dir.Started(); err != nil || started != nil && started.Shim != victim || !victim.Alive() {
+		return false
+	}
+	name := nameIn(strings.Join(task.Strings(spec.Argv), " "))
+	if spec.Agent != nil {
+		name = nameIn(spec.Agent.Prompt)
+	} else if name == "" {
+		name = string(spec.TaskID)
+	}
+	t.note(entry{What: shimKilled, Name: name})
+	t.check(victim.Signal(syscall.SIGKILL))
+	t.shims++
+	return true
+}
+
+// nowAndThen brings a fault about, until ctx ends. Each kind has its own rhythm, so they overlap.
+func nowAndThen(ctx context.Context, rng *rand.Rand, fault func(d time.Duration)) {
+	for pause(ctx, between(rng, 0, 3*time.Second)); ctx.Err() == nil; pause(ctx, between(rng, 3*time.Second, 12*time.Second)) {
+		fault(between(rng, 100*time.Millisecond, 1500*time.Millisecond))
+	}
+}
+
+func (t *tormentor) fillDisk(d time.Duration) {
+	// Shrinking the disk first spares writing gigabytes.
+	var disk syscall.Statfs_t
+	t.check(syscall.Statfs(t.Root, &disk))
+	const margin = 16 << 20
+	t.check(syscall.Mount("", t.Root, "", syscall.MS_REMOUNT, fmt.Sprint("size=", (disk.Blocks-disk.Bfree)*uint64(disk.Bsize)+margin)))
+	filler, err := os.Create(filepath.Join(t.Root, "filler"))
+	t.check(err)
+	defer filler.Close()
+	for block, until := make([]byte, 1<<20), time.Now().Add(d); err == nil || time.Now().Before(until); {
+		if _, err = filler.Write(block); errors.Is(err, syscall.ENOSPC) {
+			time.Sleep(20 * time.Millisecond) // Then it takes whatever errand has freed.
+		} else {
+			t.check(err)
+		}
+	}
+	t.check(syscall.Mount("", t.Root, "", syscall.MS_REMOUNT, diskSize))
+	t.check(os.Remove(filler.Name()))
+	t.fullDisks++
+}
+
+// lockLedger holds the write lock, as a forgotten sqlite3 shell does.
+func (t *tormentor) lockLedger(d time.Duration) {
+	if t.locks%8 == 7 { // One gateway must wait until SQLite gives up.
+		t.truce.Lock()
+		defer t.truce.Unlock()
+		d = 6 * time.Second
+	}
+	db := t.openLedger()
+	defer db.Close()
+	var tx *sql.Tx
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if !insist(ctx, func() (err error) { tx, err = db.BeginTx(ctx, nil); return err }) { // The disk may be full.
+		t.T.Error("the ledger cannot be locked")
+		return
+	}
+	time.Sleep(d)
+	t.check(tx.Rollback())
+	t.locks++
+}
+
+func (s *site) openLedger() *sql.DB {
+	db, err := sql.Open("sqlite", "file:"+s.root.Ledger()+"?mode=rw&_txlock=immediate&_pragma=busy_timeout(30000)")
+	s.check(err)
+	return db
+}
+
+func (t *tormentor) failChannels(d time.Duration) {
+	kinds := []fakechat.FaultKind{fakechat.ServerError, fakechat.DropAfter, fakechat.RateLimit, fakechat.DropBefore}
+	t.setOutage(kinds[t.outages%len(kinds)])
+	time.Sleep(d)
+	t.setOutage(fakechat.None)
+	t.outages++
+}
