@@ -6,6 +6,10 @@ TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 # With GO_BUILD='go build', a trial run reuses what the tests have compiled.
 GO_BUILD ?= CGO_ENABLED=0 go build -trimpath
+# For make torture and make flat.
+SEED ?= 1
+KILLS ?= 1000
+TASKS ?= 100000
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
 LDFLAGS = -s -w -X main.version=$(VERSION)
@@ -13,7 +17,7 @@ GOLANGCI_LINT := $(TOOLS)/golangci-lint-2.12.2/bin/golangci-lint
 TEMPL := $(TOOLS)/templ-0.3.1118/templ
 PUEUE := $(TOOLS)/pueue/bin
 
-.PHONY: build dist generate tools test lint bench ci clean
+.PHONY: build dist generate tools test lint torture flat bench ci clean
 
 build: ## the static binary, as bin/errand
 	$(GO_BUILD) -ldflags "$(LDFLAGS)" -o bin/errand ./cmd/errand
@@ -43,6 +47,12 @@ lint: tools ## vet, lint, and check that generated files are current and that th
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./internal/proc ./internal/shim ./internal/home
+
+torture: ## KILLS random kills under mixed work and faults, from SEED (as root, to mount a small disk)
+	CI=true go test ./e2e/torture -count 1 -timeout 0 -v -run TestTorture -seed $(SEED) -kills $(KILLS)
+
+flat: ## TASKS tasks through one gateway, whose memory, goroutines and descriptors must not grow
+	go test ./e2e/flat -count 1 -timeout 0 -v -tasks $(TASKS)
 
 bench: $(PUEUE)/pueue ## measure errand beside pueue; pass flags in ARGS
 	PATH="$(PUEUE):$$PATH" go run ./bench $(ARGS)
