@@ -16,6 +16,8 @@ LDFLAGS = -s -w -X main.version=$(VERSION)
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-2.12.2/bin/golangci-lint
 TEMPL := $(TOOLS)/templ-0.3.1118/templ
 PUEUE := $(TOOLS)/pueue/bin
+NODE := $(TOOLS)/node24/bin
+OPENCLAW := $(TOOLS)/openclaw/node_modules/openclaw/openclaw.mjs
 
 .PHONY: build dist generate tools test lint torture flat bench ci clean
 
@@ -54,8 +56,8 @@ torture: ## KILLS random kills under mixed work and faults, from SEED (as root, 
 flat: ## TASKS tasks through one gateway, whose memory, goroutines and descriptors must not grow
 	go test ./e2e/flat -count 1 -timeout 0 -v -tasks $(TASKS)
 
-bench: $(PUEUE)/pueue ## measure errand beside pueue; pass flags in ARGS
-	PATH="$(PUEUE):$$PATH" go run ./bench $(ARGS)
+bench: $(PUEUE)/pueue $(OPENCLAW) ## measure errand beside pueue and OpenClaw; pass flags in ARGS
+	CGO_ENABLED=0 PATH="$(PUEUE):$$PATH" ERRAND_TEST_NODE="$(NODE)/node" ERRAND_TEST_OPENCLAW="$(OPENCLAW)" go run ./bench $(ARGS)
 
 ci: ## install what the tests need (Debian, as root), then lint and test
 	bash .ci/run
@@ -71,3 +73,10 @@ $(TEMPL):
 
 $(PUEUE)/pueue:
 	micromamba create --yes --prefix $(TOOLS)/pueue --channel conda-forge 'pueue>=4,<5'
+
+$(NODE)/npm:
+	micromamba create --yes --quiet --prefix $(TOOLS)/node24 --channel conda-forge 'nodejs=24'
+
+$(OPENCLAW): | $(NODE)/npm
+	mkdir -p $(TOOLS)/openclaw
+	PATH="$(NODE):$$PATH" npm install --prefix $(TOOLS)/openclaw --save-exact --ignore-scripts --no-audit --no-fund --no-update-notifier openclaw@2026.9.6
