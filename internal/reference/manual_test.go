@@ -74,6 +74,7 @@ func (p page) anchors() (names []string) {
 }
 
 func TestLinksLeadSomewhereAndTheReadmeHasEveryPage(t *testing.T) {
+	t.Chdir(root)
 	all := manual(t)
 	for _, p := range all {
 		if p.path != "README.md" && !slices.Contains(matches(linked, all[0].prose), p.path) {
@@ -95,6 +96,7 @@ func TestLinksLeadSomewhereAndTheReadmeHasEveryPage(t *testing.T) {
 }
 
 func TestPathsAndMakeTargetsExist(t *testing.T) {
+	t.Chdir(root)
 	makefile := read(t, "Makefile")
 	for _, p := range manual(t) {
 		for _, text := range matches(span, p.prose) {
@@ -113,7 +115,8 @@ func TestPathsAndMakeTargetsExist(t *testing.T) {
 }
 
 func TestCommandsAndTheirFlagsExist(t *testing.T) {
-	root := cli.Commands()
+	t.Chdir(root)
+	commands := cli.Commands()
 	for _, p := range manual(t) {
 		texts := p.blocks["sh"]
 		for _, text := range matches(span, p.prose) {
@@ -124,7 +127,7 @@ func TestCommandsAndTheirFlagsExist(t *testing.T) {
 		}
 		for _, text := range texts {
 			for _, line := range matches(oneCall, notOurs.ReplaceAllString(text, "TEXT")) {
-				if wrong := wrongWord(root, strings.Fields(line)); wrong != "" {
+				if wrong := wrongWord(commands, strings.Fields(line)); wrong != "" {
 					t.Errorf("%s has %q, but there is no %s there", p.path, "errand "+line, wrong)
 				}
 			}
@@ -133,8 +136,8 @@ func TestCommandsAndTheirFlagsExist(t *testing.T) {
 }
 
 // wrongWord returns the first word of a command line that names no command or flag.
-func wrongWord(root *cobra.Command, words []string) string {
-	cmd, rest, _ := root.Find(words)
+func wrongWord(commands *cobra.Command, words []string) string {
+	cmd, rest, _ := commands.Find(words)
 	if len(rest) > 0 && cmd.HasSubCommands() && rest[0][0] >= 'a' && rest[0] != "shim" {
 		return rest[0]
 	}
@@ -148,6 +151,7 @@ func wrongWord(root *cobra.Command, words []string) string {
 }
 
 func TestExamplesOfTOMLAreAccepted(t *testing.T) {
+	t.Chdir(root)
 	for _, p := range manual(t) {
 		flow := "" // A page's later steps belong to its first flow.
 		for _, text := range p.blocks["toml"] {
@@ -169,6 +173,7 @@ func TestExamplesOfTOMLAreAccepted(t *testing.T) {
 }
 
 func TestEveryPackageSaysWhatItOwns(t *testing.T) {
+	t.Chdir(root)
 	comment := regexp.MustCompile(`(?m)^// (Package|Command) \w+ .*\n(//.*\n)*package `)
 	explained := map[string]bool{}
 	err := filepath.WalkDir(".", func(path string, _ os.DirEntry, err error) error {

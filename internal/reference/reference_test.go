@@ -7,12 +7,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestMain(m *testing.M) {
-	if err := os.Chdir("../.."); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+// root is the repository's. Each test goes there itself: the test cache would not see a
+// move in TestMain, and so would miss an edit of the docs.
+const root = "../.."
 
 func read(t *testing.T, path string) string {
 	t.Helper()
@@ -24,6 +21,7 @@ func read(t *testing.T, path string) string {
 }
 
 func TestTheReferenceIsCurrent(t *testing.T) {
+	t.Chdir(root)
 	made, err := pages()
 	if err != nil {
 		t.Fatal(err)
