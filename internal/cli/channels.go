@@ -5,10 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
 )
 
 func addChatFlags(cmd *cobra.Command, c *api.Chat) {
@@ -81,19 +83,8 @@ func (a *App) channelsTestCommand() *cobra.Command {
 		Example: "  errand channels test --channel telegram --to 12345",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
-			origin, err := c.TestChannel(cmd.Context(), in)
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.Stdout, origin)
-			}
-			a.printf("Sent to %s\n", plain.Line(destination(&origin)))
-			return nil
+			return change(a, func(c *client.Client) (task.Origin, error) { return c.TestChannel(cmd.Context(), in) },
+				func(to task.Origin) error { return a.say("Sent to %s", destination(&to)) })
 		},
 	}
 	addChatFlags(cmd, &in.Chat)

@@ -66,7 +66,7 @@ A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
 			if err := f.apply(cmd, &in, a.Now()); err != nil {
 				return err
 			}
-			return a.putJob(func(c *client.Client) (api.Job, error) { return c.AddJob(cmd.Context(), in) })
+			return change(a, func(c *client.Client) (api.Job, error) { return c.AddJob(cmd.Context(), in) }, a.printPutJob)
 		},
 	}
 	f.add(cmd)
@@ -87,7 +87,7 @@ func (a *App) cronEditCommand() *cobra.Command {
 			if n := cmd.Flags().NFlag(); n == 0 || n == 1 && a.json {
 				return usage(cmd, "edit needs a flag that says what to change")
 			}
-			return a.putJob(func(c *client.Client) (api.Job, error) {
+			return change(a, func(c *client.Client) (api.Job, error) {
 				j, err := c.Job(cmd.Context(), args[0])
 				if err != nil {
 					return j, err
@@ -97,7 +97,7 @@ func (a *App) cronEditCommand() *cobra.Command {
 					return j, err
 				}
 				return c.EditJob(cmd.Context(), string(j.ID), in)
-			})
+			}, a.printPutJob)
 		},
 	}
 	f.add(cmd)
@@ -105,19 +105,8 @@ func (a *App) cronEditCommand() *cobra.Command {
 	return a.jsonFlag(cmd)
 }
 
-// putJob prints the job that a call has made or changed.
-func (a *App) putJob(put func(*client.Client) (api.Job, error)) error {
-	c, err := a.client()
-	if err != nil {
-		return err
-	}
-	j, err := put(c)
-	switch {
-	case err != nil:
-		return err
-	case a.json:
-		return printJSON(a.Stdout, j)
-	}
+// printPutJob prints a job that was just made or changed.
+func (a *App) printPutJob(j api.Job) error {
 	if j.Payload.Kind == task.PayloadACP && (j.Payload.Approve == "" || j.Payload.Approve == task.ApproveAsk) {
 		defer a.note("a run waits for you whenever the agent asks permission; --approve all or none answers in advance")
 	}

@@ -152,8 +152,11 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	}
 	for _, entry := range f.env {
 		name, value, ok := strings.Cut(entry, "=")
+		if !ok {
+			value, ok = os.LookupEnv(name)
+		}
 		if !ok || name == "" {
-			return usage(cmd, "--command-env must be NAME=value")
+			return usage(cmd, "--env must be NAME=VALUE, or the NAME of a variable that is set here")
 		}
 		if p.Env == nil {
 			p.Env = map[string]string{}

@@ -64,7 +64,8 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
 	flags.Var(textFlag(&f.dir), "cwd", "run in `DIR` (default the current directory)")
 	alsoSpelled(cmd, "cwd", "command-cwd")
-	flags.StringArrayVar(&f.env, "command-env", nil, "set `NAME=value` for each run; repeat it for more")
+	flags.StringArrayVar(&f.env, "env", nil, "give each run this variable, as `NAME[=VALUE]`; repeat it for more")
+	alsoSpelled(cmd, "env", "command-env")
 	flags.Var(&f.timeout, "timeout", "stop a run after this long (default 10m for a command, 1h for an agent)")
 	flags.Var(&f.timeoutSeconds, "timeout-seconds", "stop a run after N seconds, or never for 0")
 	flags.Var(textFlag(&f.spec.AgentID), "agent", "the built-in agent's `NAME` (default main)")
@@ -98,7 +99,7 @@ func clearable(spec *task.JobSpec) map[string]func() {
 		"description": func() { spec.Description = "" }, "display-name": func() { spec.DisplayName = "" },
 		"channel": func() { d.Origin = task.Origin{} }, "to": func() { d.Origin = task.Origin{} },
 		"thread-id": func() { d.ThreadID = nil }, "account": func() { d.AccountID = "" },
-		"command-env": func() { spec.Payload.Env = nil }, "timeout": func() { spec.Payload.TimeoutSeconds = nil },
+		"env": func() { spec.Payload.Env = nil }, "timeout": func() { spec.Payload.TimeoutSeconds = nil },
 	}
 }
 
@@ -110,6 +111,7 @@ func (f *jobFlags) addEdits(cmd *cobra.Command) {
 	for _, name := range slices.Sorted(maps.Keys(clearable(&f.spec))) {
 		flags.Bool("clear-"+name, false, "undo --"+name)
 	}
+	alsoSpelled(cmd, "clear-env", "clear-command-env")
 }
 
 // refuseLacking makes each of OpenClaw's flags for what errand lacks an error that says so.

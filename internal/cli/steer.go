@@ -10,7 +10,6 @@ import (
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/shim"
 	"github.com/errand-run/errand/task"
@@ -18,31 +17,6 @@ import (
 
 // stopTime is how long a cancel waits to see the work stop.
 const stopTime = shim.KillAfter + 5*time.Second
-
-// forEach acts on each task in turn. One that fails does not spare the others.
-func (a *App) forEach(lookups []string, act func(c *client.Client, lookup string) error) error {
-	c, err := a.client()
-	if err != nil {
-		return err
-	}
-	var failed error
-	for _, lookup := range lookups {
-		if err := act(c, lookup); err != nil {
-			a.report(err)
-			failed = exitCode(1)
-		}
-	}
-	return failed
-}
-
-// printChange prints a task that was changed, or the words for the change.
-func (a *App) printChange(t task.Task, format string, args ...any) error {
-	if a.json {
-		return printJSON(a.Stdout, t)
-	}
-	a.printf("%s\n", plain.Line(fmt.Sprintf(format, args...)))
-	return nil
-}
 
 func (a *App) cancelCommand() *cobra.Command {
 	var in api.Cancel

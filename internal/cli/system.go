@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 )
 
@@ -18,22 +19,14 @@ With --wake now, or a --session-key, it takes a turn at once.`,
 			if in.Text, err = textOf(cmd, args, "text", in.Text); err != nil {
 				return err
 			}
-			c, err := a.client()
-			if err != nil {
-				return err
+			type queued struct {
+				OK bool `json:"ok"`
+				api.Said
 			}
-			said, err := c.SystemEvent(cmd.Context(), in)
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.Stdout, struct {
-					OK bool `json:"ok"`
-					api.Said
-				}{true, said})
-			}
-			a.printf("Queued for %s\n", said.SessionKey)
-			return nil
+			return change(a, func(c *client.Client) (queued, error) {
+				said, err := c.SystemEvent(cmd.Context(), in)
+				return queued{true, said}, err
+			}, func(q queued) error { return a.say("Queued for %s", q.SessionKey) })
 		},
 	}
 	flags := a.jsonFlag(event).Flags()

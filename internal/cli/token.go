@@ -1,11 +1,11 @@
 package cli
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/plain"
 )
@@ -43,20 +43,10 @@ func (a *App) createTokenCommand() *cobra.Command {
 			for _, scope := range scopes {
 				in.Scopes = append(in.Scopes, api.Scope(scope))
 			}
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
-			made, err := c.CreateToken(cmd.Context(), in)
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.Stdout, made)
-			}
-			a.note("token %s has the scope %s; this is the only time that it is shown", made.ID, scopeList(made.Token))
-			_, err = fmt.Fprintln(a.Stdout, made.Secret)
-			return err
+			return change(a, func(c *client.Client) (api.NewToken, error) { return c.CreateToken(cmd.Context(), in) }, func(made api.NewToken) error {
+				a.note("token %s has the scope %s; this is the only time that it is shown", made.ID, scopeList(made.Token))
+				return a.say("%s", made.Secret)
+			})
 		},
 	}
 	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "allow these `SCOPES`, with commas between them: read (the default), report or admin")
@@ -65,11 +55,7 @@ func (a *App) createTokenCommand() *cobra.Command {
 }
 
 func scopeList(t api.Token) string {
-	names := make([]string, len(t.Scopes))
-	for i, scope := range t.Scopes {
-		names[i] = string(scope)
-	}
-	return strings.Join(names, ",")
+	return strings.Join(asText(t.Scopes), ",")
 }
 
 func (a *App) listTokensCommand() *cobra.Command {
@@ -112,19 +98,8 @@ func (a *App) revokeTokenCommand() *cobra.Command {
 		Short:      "End a token, and the requests that are using it",
 		Args:       takes("one token's id or name", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
-			t, err := c.RevokeToken(cmd.Context(), args[0])
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.Stdout, t)
-			}
-			a.printf("Revoked token %s\n", t.ID)
-			return nil
+			return change(a, func(c *client.Client) (api.Token, error) { return c.RevokeToken(cmd.Context(), args[0]) },
+				func(t api.Token) error { return a.say("Revoked token %s", t.ID) })
 		},
 	})
 }

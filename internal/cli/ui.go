@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 )
 
@@ -27,25 +28,18 @@ minutes, and the browser then stays signed in for 30 days.`,
   errand ui --print --url https://desk.example.ts.net`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
-			link, err := c.SignInLink(cmd.Context(), api.SignInRequest{URL: cmp.Or(address, remoteURL())})
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.Stdout, link)
-			case !printOnly:
-				if err = openBrowser(cmd.Context(), link.URL); err == nil {
-					a.note("opened the Control UI in your browser; errand ui --print gives a link instead")
-					return nil
+			in := api.SignInRequest{URL: cmp.Or(address, remoteURL())}
+			return change(a, func(c *client.Client) (api.SignInLink, error) { return c.SignInLink(cmd.Context(), in) }, func(link api.SignInLink) error {
+				if !printOnly {
+					err := openBrowser(cmd.Context(), link.URL)
+					if err == nil {
+						a.note("opened the Control UI in your browser; errand ui --print gives a link instead")
+						return nil
+					}
+					a.note("cannot open a browser: %v; open this link, which works once", err)
 				}
-				a.note("cannot open a browser: %v; open this link, which works once", err)
-			}
-			a.printf("%s\n", link.URL)
-			return nil
+				return a.say("%s", link.URL)
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&printOnly, "print", false, "print the link, and open nothing")
