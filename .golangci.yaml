@@ -190,7 +190,7 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
         runners:
-          files: ["${base-path}/internal/cron/**", "${base-path}/internal/runner/**", "${base-path}/internal/session/**", "!$test"]
+          files: ["${base-path}/internal/cron/**", "${base-path}/internal/fleet/**", "${base-path}/internal/runner/**", "${base-path}/internal/session/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -222,6 +222,7 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/fleet
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
         service:
@@ -257,6 +258,7 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/fleet
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
@@ -293,6 +295,7 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/fleet
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
@@ -334,6 +337,7 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/fleet
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service
@@ -377,6 +381,7 @@ linters:
             - github.com/errand-run/errand/internal/engine
             - github.com/errand-run/errand/internal/hub
             - github.com/errand-run/errand/internal/cron
+            - github.com/errand-run/errand/internal/fleet
             - github.com/errand-run/errand/internal/runner
             - github.com/errand-run/errand/internal/session
             - github.com/errand-run/errand/internal/service

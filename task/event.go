@@ -25,6 +25,7 @@ const (
 	EventStalled           EventKind = "stalled" // the attempt cannot be started yet
 	EventPaused            EventKind = "paused"  // it waits, and holds no slot
 	EventResumed           EventKind = "resumed"
+	EventMoved             EventKind = "moved" // it was taken from a node that stayed away, to go on elsewhere
 	EventApprovalRequested EventKind = "approval_requested"
 	EventApprovalAnswered  EventKind = "approval_answered"
 	EventCancelRequested   EventKind = "cancel_requested"

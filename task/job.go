@@ -40,6 +40,8 @@ type JobSpec struct {
 	Delivery      JobDelivery  `json:"delivery,omitzero"`
 	FailureAlert  FailureAlert `json:"failureAlert,omitzero"`
 
+	// On places each run on a node of a fleet that has this label or name.
+	On string `json:"on,omitempty"`
 	// DeleteAfterRun removes a one-shot job once it has succeeded, as is the default.
 	DeleteAfterRun *bool         `json:"deleteAfterRun,omitempty"`
 	Missed         MissedPolicy  `json:"missed,omitempty"`

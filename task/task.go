@@ -79,13 +79,17 @@ type Task struct {
 	Key    string `json:"key,omitempty"`
 	Runner Runner `json:"runner,omitempty"`
 	Lane   Lane   `json:"lane,omitempty"`
+	// On is the label, or the name, that a node of a fleet needs to take the task.
+	On string `json:"on,omitempty"`
+	// Node is the one that has the current attempt, or had the last.
+	Node string `json:"node,omitempty"`
 
 	// Usage is the task's own. TreeUsage adds that of all the tasks below it, and is
 	// what MaxTokens limits.
 	Usage     Usage `json:"usage,omitzero"`
 	TreeUsage Usage `json:"treeUsage,omitzero"`
 	MaxTokens int64 `json:"maxTokens,omitempty"`
-	// Files are the paths of what the task has made, on the gateway's machine.
+	// Files are the paths of what the task has made, on the machine that ran it.
 	Files []string `json:"files,omitempty"`
 
 	// AttemptStartedAt is when the current attempt began, if it is not the first.
@@ -125,6 +129,10 @@ const (
 func (t Task) IsToolCall() bool {
 	return t.Runner == RunnerMedia || t.Runner == RunnerProcess && t.Kind == KindExec
 }
+
+// IsOn reports whether it is a node's place to answer for the task. Outside a fleet, tasks
+// and gateways have no node.
+func (t Task) IsOn(node string) bool { return t.Node == "" || t.Node == node }
 
 // LastActive returns the latest time at which the task is known to have moved.
 func (t Task) LastActive() Time {

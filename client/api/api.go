@@ -40,7 +40,7 @@ const (
 	CodeConflict     Code = "conflict" // the record's state rules the request out
 	CodeDiskFull     Code = "disk_full"
 	CodeNotSent      Code = "not_sent"    // a chat service did not take a test message
-	CodeUnavailable  Code = "unavailable" // the gateway is stopping; ask again
+	CodeUnavailable  Code = "unavailable" // the gateway is stopping, or its database is away; ask again
 	CodeInternal     Code = "internal"
 )
 

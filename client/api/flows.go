@@ -81,8 +81,9 @@ type RunFlow struct {
 	// they may be left out for the text that it was run with.
 	Source string `json:"source,omitempty"`
 	File   string `json:"file,omitempty"`
-	// Dir, Umask and Env are for each step, as in Submit.
-	Dir   task.OSString   `json:"cwd,omitempty"`
-	Umask *int            `json:"umask,omitempty"`
-	Env   []task.OSString `json:"env,omitzero"`
+	// Dir, Umask, Env and PassEnv are for each step, as in Submit.
+	Dir     task.OSString   `json:"cwd,omitempty"`
+	Umask   *int            `json:"umask,omitempty"`
+	Env     []task.OSString `json:"env,omitzero"`
+	PassEnv []string        `json:"passEnv,omitempty"`
 }

@@ -14,6 +14,8 @@ type Common struct {
 	Requester string `json:"requester,omitempty"`
 	// FlowID makes the task a part of a managed flow.
 	FlowID task.FlowID `json:"flowId,omitempty"`
+	// On places the task on a node of a fleet that has this label or name.
+	On string `json:"on,omitempty"`
 
 	Notify task.NotifyPolicy `json:"notifyPolicy,omitempty"`
 	// Webhook is the URL that the task's notices are posted to.
@@ -54,6 +56,8 @@ type Rerun struct {
 	// Dir overrides its working directory.
 	Dir task.OSString   `json:"cwd,omitempty"`
 	Env []task.OSString `json:"env,omitzero"`
+	// PassEnv adds to the names in its request.
+	PassEnv []string `json:"passEnv,omitempty"`
 }
 
 // StatusBlocked is a filter, not a status: successes that need a person, because

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/task"
 )
 
 const (
@@ -142,11 +142,11 @@ func (t *turn) attachments(ctx context.Context, paths []string) (allowed []strin
 			allowed = append(allowed, whole)
 		}
 	}
-	return allowed, err
+	return allowed, errors.Join(err, t.persist(func() error { return t.Work.Share(t.ctx, allowed) }))
 }
 
 func (t *turn) attachment(ctx context.Context, path string) (string, error) {
-	if id := t.madeBy(path); id != "" {
+	if id := home.MadeBy(path); id != "" {
 		maker, err := (&Call{turn: t}).ownTask(ctx, string(id))
 		if err != nil || !slices.Contains(maker.Files, path) {
 			return "", fmt.Errorf("none of your tasks has made %.200q", path)
@@ -162,12 +162,4 @@ func (t *turn) attachment(ctx context.Context, path string) (string, error) {
 		return "", fmt.Errorf("the workspace has no file %.200q", path)
 	}
 	return filepath.Join(t.workspace, name), nil
-}
-
-// madeBy returns the media task whose directory a path is in, or "".
-func (t *turn) madeBy(path string) task.ID {
-	if dir := filepath.Dir(path); filepath.Dir(dir) == t.Root.Media() {
-		return task.ID(filepath.Base(dir))
-	}
-	return ""
 }

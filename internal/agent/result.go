@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/task"
 )
 
@@ -51,7 +52,7 @@ func (t *turn) result(ctx context.Context, transcript []task.Message) (end task.
 		end.Status, end.Error = task.Failed, "the model's reply was empty, so there is no result"
 	}
 	// A media task that has a destination sends its own files there.
-	end.Files = slices.DeleteFunc(files, func(f string) bool { return t.task.Origin != nil && t.madeBy(f) != "" })
+	end.Files = slices.DeleteFunc(files, func(f string) bool { return t.task.Origin != nil && home.MadeBy(f) != "" })
 	return end, nil
 }
 

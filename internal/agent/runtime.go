@@ -38,7 +38,9 @@ type Work interface {
 	// Delegate admits a job, or returns the task that has its id already.
 	Delegate(ctx context.Context, job Job) (task.Task, error)
 	// SecretsOf returns the secrets in the environment that a task was given.
-	SecretsOf(id task.ID) secret.Set
+	SecretsOf(ctx context.Context, id task.ID) (secret.Set, error)
+	// Share lets every node of a fleet read files that are to be sent.
+	Share(ctx context.Context, paths []string) error
 	// Discard deletes an ended task and its files.
 	Discard(ctx context.Context, id task.ID) error
 	// Park frees a task's slot while it waits.

@@ -85,7 +85,10 @@ func (t *turn) load(ctx context.Context) (open bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		t.task, t.steps, t.callers = &own, own.Usage.Steps, t.Work.SecretsOf(own.ID)
+		t.task, t.steps = &own, own.Usage.Steps
+		if t.callers, err = t.Work.SecretsOf(ctx, own.ID); err != nil {
+			return false, err
+		}
 		// Its prompt is in the transcript, so a damaged request costs only its limits.
 		if t.request, err = t.Ledger.Request(ctx, own.ID); err != nil && !errors.Is(err, ledger.ErrDamaged) {
 			return false, err

@@ -14,7 +14,8 @@ import (
 	"strings"
 )
 
-const chunkSize = 256 << 10
+// ChunkSize is the most that one read returns.
+const ChunkSize = 256 << 10
 
 // Read returns the next piece of the log at offset, and the offset after it.
 // Where bytes were dropped the piece is a line that says how many. At the end
@@ -32,10 +33,9 @@ func Read(path string, offset int64) (data []byte, next int64, err error) {
 	for _, s := range segments {
 		switch {
 		case offset < s.start:
-			note := fmt.Appendf(nil, "\n[errand: %d bytes dropped here, past the log's limit or the disk's space]\n", s.start-offset)
-			return note, s.start, nil
+			return Dropped(s.start - offset), s.start, nil
 		case offset < s.end():
-			data, err := s.read(path, offset, min(s.end(), offset+chunkSize))
+			data, err := s.read(path, offset, min(s.end(), offset+ChunkSize))
 			if errors.Is(err, fs.ErrNotExist) {
 				continue // Dropped since it was listed.
 			}
@@ -43,6 +43,11 @@ func Read(path string, offset int64) (data []byte, next int64, err error) {
 		}
 	}
 	return nil, offset, nil
+}
+
+// Dropped returns the line that stands for n missing bytes.
+func Dropped(n int64) []byte {
+	return fmt.Appendf(nil, "\n[errand: %d bytes dropped here, past the log's limit or the disk's space]\n", n)
 }
 
 // Tail returns the offset of the last n lines, and how many lines it found
@@ -58,8 +63,8 @@ func Tail(path string, n int) (offset int64, found int, err error) {
 	}
 	for _, s := range slices.Backward(segments) {
 		// The last byte is left out: a newline there starts no further line.
-		for to := min(s.end(), end-1); to > s.start; to -= chunkSize {
-			from := max(s.start, to-chunkSize)
+		for to := min(s.end(), end-1); to > s.start; to -= ChunkSize {
+			from := max(s.start, to-ChunkSize)
 			data, err := s.read(path, from, to)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return 0, 0, err

@@ -83,7 +83,7 @@ survive any crash of the gateway.`,
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
 		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(), a.mcpCommand(),
 	)
-	root.AddCommand(a.versionCommand())
+	root.AddCommand(a.nodesCommand(), a.migrateCommand(), a.backupCommand(), a.versionCommand())
 	a.addCompletions(root)
 	return root
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,6 +47,7 @@ type reader interface {
 	Sessions(context.Context, api.SessionQuery) (api.SessionPage, error)
 	Session(ctx context.Context, key string, q api.TranscriptQuery) (api.Transcript, error)
 	Tokens(context.Context) (api.TokenList, error)
+	Nodes(context.Context) (api.NodeList, error)
 	Audit(context.Context, api.AuditQuery) (api.Audit, error)
 	Status(context.Context) (api.Status, error)
 	Maintenance(ctx context.Context, apply bool) (api.Maintenance, error)
@@ -192,6 +194,9 @@ func look[T any](ctx context.Context, a *App, read func(reader) (T, error), prin
 func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Root, stuck int) {
 	if nudge(ctx, root) {
 		return // One has started meanwhile.
+	}
+	if nodes, _ := s.Ledger.Nodes(ctx); slices.ContainsFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }) && stuck == 0 {
+		return // The rest of the fleet sees to it.
 	}
 	backlog, _ := s.Ledger.Backlog(ctx) // The command's own read reports a failure.
 	var waiting []string

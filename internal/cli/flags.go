@@ -2,13 +2,16 @@ package cli
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/task"
 )
 
 // durationFlag reads a duration as the config does.
@@ -86,6 +89,40 @@ func (l *listFlag) Set(text string) error {
 		*l = append(*l, strings.Fields(id)...)
 	}
 	return nil
+}
+
+// envFlag is variables that go with a task, each as NAME or NAME=value.
+type envFlag struct {
+	names, entries []string
+}
+
+func (e *envFlag) String() string { return "" }
+func (e *envFlag) Type() string   { return "NAME[=VALUE]" }
+
+func (e *envFlag) Set(text string) error {
+	names, value, hasValue := strings.Cut(text, "=")
+	for name := range strings.SplitSeq(names, ",") {
+		name = strings.TrimSpace(name)
+		switch _, set := os.LookupEnv(name); {
+		case name == "" || hasValue && strings.Contains(names, ","):
+			return errors.New("write NAME, several with commas, or one NAME=VALUE")
+		case hasValue:
+			e.entries = append(e.entries, name+"="+value)
+		case !set:
+			return errors.New(name + " is not set here; export it, or write " + name + "=VALUE")
+		}
+		e.names = append(e.names, name)
+	}
+	return nil
+}
+
+// applyTo returns env with the values that were given.
+func (e *envFlag) applyTo(env []task.OSString) []task.OSString {
+	for _, entry := range e.entries {
+		name, _, _ := strings.Cut(entry, "=")
+		env = task.OSStrings(append(proc.Setenv(task.Strings(env), name, ""), entry))
+	}
+	return env
 }
 
 // choiceFlag is one of a few words. A wrong one is refused before a gateway starts.

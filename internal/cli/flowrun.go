@@ -112,7 +112,7 @@ func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start
 	if f.wait {
 		following = a.untilInterrupt(ctx) // As in start.
 	}
-	in.Common, in.Env = f.Common, callerEnv()
+	in.Common, in.Env, in.PassEnv = f.Common, f.env.applyTo(callerEnv()), f.env.names
 	in.TaskID, in.UseDefaultDestination = task.ID(uuid.NewString()), true
 	flow, err := start(c, ctx, in)
 	if err != nil {

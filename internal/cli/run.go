@@ -31,6 +31,7 @@ type startFlags struct {
 	api.Common
 	wait bool
 	dir  string
+	env  envFlag
 }
 
 func (a *App) addStartFlags(cmd *cobra.Command, f *startFlags, dirDefault string) {
@@ -39,14 +40,20 @@ func (a *App) addStartFlags(cmd *cobra.Command, f *startFlags, dirDefault string
 	flags.Var(pathFlag(&f.dir), "cwd", "run in `DIR` (default "+dirDefault+")")
 	flags.StringVar(&f.Requester, "requester", "", "queue under this `NAME`; the queue takes turns between requesters")
 	flags.Var(textFlag(&f.SessionKey), "session-key", "tell the agent of this `SESSION` when the task ends")
+	addEnvFlag(cmd, &f.env)
 	addNoticeFlags(cmd, &f.Common)
 }
 
-// addNoticeFlags adds the flags that name a task and say where it reports.
+func addEnvFlag(cmd *cobra.Command, f *envFlag) {
+	cmd.Flags().Var(f, "env", "give the work this variable, on any node of a fleet")
+}
+
+// addNoticeFlags adds the flags that name a task and say where it runs and reports.
 func addNoticeFlags(cmd *cobra.Command, f *api.Common) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.Label, "label", "", "a `NAME` for lists and notices")
 	flags.Var(textFlag(&f.Key), "key", "make at most one task for this `KEY`; the same key returns the same task")
+	flags.Var(textFlag(&f.On), "on", "in a fleet, run on a node with this `LABEL` or name")
 	addChatFlags(cmd, &f.Chat)
 	flags.Var(textFlag(&f.Webhook), "webhook", "post signed notices to this `URL`")
 	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify", "what to send: "+describe.Choices(task.NotifyPolicies()))
@@ -74,10 +81,10 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 func (f *workFlags) submission(request task.Request) (api.Submit, error) {
 	dir, err := workDir(f.dir)
 	request.Dir, request.Check, request.Retries = dir, f.check, f.retries.or(0)
-	request.Umask = new(callerUmask())
+	request.Umask, request.PassEnv = new(callerUmask()), f.env.names
 	request.TimeoutMs = time.Duration(f.timeout).Milliseconds()
 	f.UseDefaultDestination = true
-	return api.Submit{Common: f.Common, Request: request, Env: callerEnv(), After: f.after}, err
+	return api.Submit{Common: f.Common, Request: request, Env: f.env.applyTo(callerEnv()), After: f.after}, err
 }
 
 func workDir(dir string) (task.OSString, error) {
@@ -208,7 +215,7 @@ limits and destination, in the environment of this shell.`,
 		Args: oneTask,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			f.UseDefaultDestination = true
-			in := api.Rerun{Common: f.Common, Env: callerEnv()}
+			in := api.Rerun{Common: f.Common, Env: f.env.applyTo(callerEnv()), PassEnv: f.env.names}
 			if f.dir != "" {
 				if in.Dir, err = workDir(f.dir); err != nil {
 					return err
@@ -235,7 +242,10 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		if err != nil || t.ID != id {
 			return t, err
 		}
-		if !f.wait && remoteURL() == "" && in.After == nil {
+		if describe.NoNodeTakes(t) {
+			a.note("task %s waits for %s; see errand nodes", t.ID.Short(), plain.Line(t.WaitingFor))
+		}
+		if !f.wait && remoteURL() == "" && in.After == nil && in.On == "" {
 			a.warnIfMissing(t, in)
 		}
 		if in.Agent != "" && (in.Approve == "" || in.Approve == task.ApproveAsk) && !a.willAsk(f) {

@@ -90,6 +90,8 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 
 	r.add("kind", strings.TrimSpace(string(t.Runtime)+" "+t.Kind))
 	r.add("runner", string(t.Runner))
+	r.add("node", t.Node)
+	r.add("on", t.On)
 	r.add("cwd", t.Dir)
 	r.add("key", t.Key)
 	r.add("ownerKey", t.OwnerKey)

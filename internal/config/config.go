@@ -37,7 +37,15 @@ type Config struct {
 type Gateway struct {
 	Listen     string `toml:"listen"`
 	MaxRunning int    `toml:"max_running"`
-	Database   string `toml:"database"`
+	// Database is the URL of a PostgreSQL database, which makes the gateway a node of a
+	// fleet. Without it the ledger is in SQLite.
+	Database string `toml:"database"`
+	// DatabaseEnv names a variable that holds that URL, to keep its password out of the file.
+	DatabaseEnv string `toml:"database_env"`
+	// Node is this gateway's name in a fleet. By default one is made from the host's name.
+	Node string `toml:"node"`
+	// Labels are what --on can place work here by, besides the name.
+	Labels []string `toml:"labels"`
 	// TLSCert and TLSKey name PEM files. BehindProxy allows an address that other
 	// machines can reach without them.
 	TLSCert     string `toml:"tls_cert"`
@@ -60,6 +68,8 @@ type Tasks struct {
 	MediaLimit Size `toml:"media_limit"`
 	// LogLimit caps the stored output of each attempt.
 	LogLimit Size `toml:"log_limit"`
+	// LogCopyLimit caps the copy of that output which a fleet keeps in its database.
+	LogCopyLimit Size `toml:"log_copy_limit"`
 }
 
 // ACPAgent is an [acp.NAME] section.
@@ -102,6 +112,7 @@ func Default() *Config {
 			SessionIdle:     Duration{30 * time.Minute},
 			MediaLimit:      Size{100 << 20},
 			LogLimit:        Size{64 << 20},
+			LogCopyLimit:    Size{4 << 20},
 		},
 	}
 }
@@ -122,7 +133,7 @@ func (c *Config) Getenv(name string) string {
 
 // secretNames returns the variables that *_env keys name.
 func (c *Config) secretNames() []string {
-	names := []string{"ERRAND_TOKEN", c.Webhook.SecretEnv}
+	names := []string{"ERRAND_TOKEN", c.Webhook.SecretEnv, c.Gateway.DatabaseEnv}
 	for _, p := range c.Providers {
 		names = append(names, p.APIKeyEnv)
 	}
@@ -132,14 +143,14 @@ func (c *Config) secretNames() []string {
 	return names
 }
 
-// Secrets returns the values of the variables that *_env keys name.
+// Secrets returns the values of the variables that *_env keys name, and the database's password.
 func (c *Config) Secrets() []string {
 	names := c.secretNames()
 	values := make([]string, len(names))
 	for i, name := range names {
 		values[i] = c.Getenv(name)
 	}
-	return values
+	return append(values, c.databasePassword())
 }
 
 // WithoutSecrets returns env less the variables that *_env keys name.

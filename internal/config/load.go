@@ -148,9 +148,8 @@ func (c *Config) validate() error {
 	if n := c.Cron.MaxRunning; n < 1 || n > maxMaxRunning {
 		return fmt.Errorf("cron.max_running is %d; use 1 to %d", n, maxMaxRunning)
 	}
-	// Ignoring it would keep the work in the wrong place.
-	if c.Gateway.Database != "" {
-		return errors.New("gateway.database: this version keeps its ledger in SQLite only; remove the key")
+	if err := c.settleFleet(); err != nil {
+		return err
 	}
 	if err := c.settleAgents(); err != nil {
 		return err

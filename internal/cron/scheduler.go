@@ -32,7 +32,9 @@ type Scheduler struct {
 	Ledger *ledger.Ledger
 	// Fire gives the runs that are not skipped their work, and then calls Ledger.Fire.
 	Fire func(ctx context.Context, j ledger.Job, runs []ledger.Run, next task.Time) error
-	Log  *slog.Logger
+	// Has reports whether a duty is this gateway's, as all are outside a fleet.
+	Has func(duty string) bool
+	Log *slog.Logger
 
 	awake, lastLook task.Time
 }
@@ -43,7 +45,11 @@ func (s *Scheduler) Run(ctx context.Context) {
 	defer stop()
 	for failing := false; ctx.Err() == nil; {
 		wait := longestWait
-		next, err := s.Step(ctx)
+		var next task.Time
+		var err error
+		if s.Has(ledger.DutyCron) {
+			next, err = s.Step(ctx)
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			s.Log.Warn("cannot start the jobs that are due; trying again", "error", err)
 		}

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,7 +43,11 @@ type Outbox struct {
 	Senders map[string]channel.Sender
 	// Address returns where a task's notices go, with any secret that the ledger
 	// has masked.
-	Address func(task.Task) (string, error)
+	Address func(context.Context, task.Task) (string, error)
+	// Fetch returns where a file that is to be attached can be read here.
+	Fetch func(ctx context.Context, path string) (string, error)
+	// Has reports whether a duty is this gateway's, as all are outside a fleet.
+	Has     func(duty string) bool
 	Secrets func() secret.Set
 	Log     *slog.Logger
 }
@@ -62,6 +67,9 @@ func (o *Outbox) Run(ctx context.Context) {
 			retry = time.After(ledgerRetry)
 		}
 		for _, destination := range destinations {
+			if !o.Has(ledger.DutyOf(destination)) {
+				continue
+			}
 			if _, taken := served.LoadOrStore(destination, true); taken {
 				continue
 			}
@@ -91,7 +99,7 @@ func (o *Outbox) serve(ctx context.Context, destination string) {
 		case err != nil:
 			o.warn(ctx, err)
 			wait = ledgerRetry
-		case !found:
+		case !found, !o.Has(ledger.DutyOf(destination)):
 			return
 		case wait <= 0:
 			o.attempt(ctx, n)
@@ -156,7 +164,14 @@ func (o *Outbox) send(ctx context.Context, n ledger.Notice) error {
 	}
 	if m.To = m.Origin.To; m.Origin.Channel == task.ChannelWebhook {
 		var err error
-		if m.To, err = o.Address(m.Task); err != nil {
+		if m.To, err = o.Address(ctx, m.Task); err != nil {
+			return err
+		}
+	}
+	m.Files = slices.Clone(m.Files)
+	for i, path := range m.Files {
+		var err error
+		if m.Files[i], err = o.Fetch(ctx, path); err != nil {
 			return err
 		}
 	}
@@ -208,7 +223,7 @@ func (o *Outbox) judge(n ledger.Notice, err error) ledger.Attempt {
 }
 
 func (o *Outbox) warn(ctx context.Context, err error) {
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !errors.Is(err, ledger.ErrUnreachable) { // The node reports that, once.
 		o.Log.Warn("the outbox cannot use the ledger; trying again", "error", err)
 	}
 }

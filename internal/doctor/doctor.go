@@ -97,7 +97,7 @@ func (e *exam) checkLedger(ctx context.Context, parts gateway.Parts) *service.Se
 		_ = s.Ledger.Close()
 		return nil
 	}
-	e.add(Good, "ledger", e.root.Ledger()+" is sound", "")
+	e.add(Good, "ledger", s.Ledger.Name()+" is sound", "")
 	if ids, err := s.Files.Unrecorded(ctx); err != nil {
 		e.add(Error, "ledger", err.Error(), "")
 	} else if len(ids) > 0 {

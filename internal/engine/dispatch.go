@@ -17,6 +17,8 @@ type Queue interface {
 	NextDue(ctx context.Context, lane task.Lane) (due task.Time, found bool, err error)
 	// Claim marks up to n tasks as running and returns them.
 	Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task, error)
+	// Decline says that there may be work for which this gateway has no slot.
+	Decline(ctx context.Context, lane task.Lane) error
 }
 
 // dispatch keeps a lane's free slots filled from the queue.
@@ -27,7 +29,9 @@ func (e *Engine) dispatch(ctx context.Context, lane task.Lane, supervise func(ta
 	for {
 		wait, err := e.fillSlots(ctx, lane, supervise)
 		if err != nil {
-			e.warn("cannot start queued work", err)
+			if retry.last == 0 { // Once for each run of failures.
+				e.warn("cannot start queued work; trying again", err)
+			}
 			wait = retry.next()
 		} else {
 			retry = backoff{}
@@ -53,8 +57,11 @@ func (e *Engine) fillSlots(ctx context.Context, lane task.Lane, supervise func(t
 			return wait, nil
 		}
 		free, err := e.freeSlots(ctx, lane)
-		if free <= 0 || err != nil {
+		if err != nil {
 			return 0, err
+		}
+		if free <= 0 {
+			return 0, e.Queue.Decline(ctx, lane)
 		}
 		claimed, err := e.Queue.Claim(ctx, lane, free)
 		if err != nil {
@@ -64,7 +71,7 @@ func (e *Engine) fillSlots(ctx context.Context, lane task.Lane, supervise func(t
 			supervise(t)
 		}
 		if len(claimed) == free && lane != task.LaneFree {
-			return 0, nil
+			return 0, e.Queue.Decline(ctx, lane)
 		}
 	}
 }

@@ -31,6 +31,9 @@ type Options struct {
 	Sessions Sessions
 	Config   func() *config.Config
 	Log      *slog.Logger
+	// Share gives the other nodes of a fleet what an attempt has left on this one. It comes
+	// before the end is recorded, so that whoever hears of that finds it all.
+	Share func(context.Context, task.Task, task.Ending) error
 }
 
 // Engine is idle until Run. Without Run it still serves CatchUp and sweeps, as a
@@ -40,15 +43,25 @@ type Engine struct {
 	// follow hands tasks to Run.
 	follow   chan task.Task
 	sweeping sync.Mutex
+	// Only a supervisor starts work, so there must be just one for each attempt.
+	supervised sync.Map
 
 	mu     sync.Mutex
 	parked map[task.ID]int // tasks that wait for other tasks, and how many times over
+}
+
+type attempt struct {
+	id task.ID
+	n  int
 }
 
 // New returns an engine.
 func New(opts Options) *Engine {
 	if opts.Queue == nil {
 		opts.Queue = opts.Ledger
+	}
+	if opts.Share == nil {
+		opts.Share = func(context.Context, task.Task, task.Ending) error { return nil }
 	}
 	return &Engine{Options: opts, follow: make(chan task.Task), parked: map[task.ID]int{}}
 }
@@ -62,21 +75,15 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	// Only a supervisor starts work, so there must be just one for each attempt.
-	var supervised sync.Map
 	supervise := func(t task.Task) {
-		type attempt struct {
-			id task.ID
-			n  int
-		}
 		runner, ok := e.Runners[t.Runner].(Watcher)
-		if !ok {
+		if !ok || !e.owns(t) {
 			return
 		}
 		key := attempt{t.ID, t.Attempt}
-		if _, taken := supervised.LoadOrStore(key, true); !taken {
+		if _, taken := e.supervised.LoadOrStore(key, true); !taken {
 			wg.Go(func() {
-				defer supervised.Delete(key)
+				defer e.supervised.Delete(key)
 				e.supervise(ctx, runner, t)
 			})
 		}
@@ -88,6 +95,9 @@ func (e *Engine) Run(ctx context.Context) error {
 		wg.Go(func() { e.dispatch(ctx, lane, supervise) })
 	}
 	wg.Go(func() { e.sweepRegularly(ctx) })
+	if e.inFleet() {
+		wg.Go(func() { e.tend(ctx) })
+	}
 	for {
 		select {
 		case t := <-e.follow:
@@ -97,6 +107,11 @@ func (e *Engine) Run(ctx context.Context) error {
 		}
 	}
 }
+
+func (e *Engine) inFleet() bool { return e.Ledger.Node() != "" }
+
+// owns reports whether a task's attempt is this gateway's to run.
+func (e *Engine) owns(t task.Task) bool { return t.Node == e.Ledger.Node() }
 
 // Follow has a running engine supervise a task that did not come through the queue.
 func (e *Engine) Follow(ctx context.Context, t task.Task) {
@@ -116,7 +131,7 @@ func (e *Engine) CatchUp(ctx context.Context) (stuck int, err error) {
 	}
 	var writes errgroup.Group // Side by side, so that they share their commits.
 	for _, t := range tasks {
-		if _, ok := e.Runners[t.Runner].(Watcher); !ok {
+		if _, ok := e.Runners[t.Runner].(Watcher); !ok || !e.owns(t) {
 			continue
 		}
 		report := e.probe(ctx, t)
@@ -132,6 +147,9 @@ func (e *Engine) CatchUp(ctx context.Context) (stuck int, err error) {
 }
 
 func (e *Engine) probe(ctx context.Context, t task.Task) Report {
+	if !t.IsOn(e.Ledger.Node()) {
+		return Report{State: Unknown, Reason: "it is on the node " + t.Node}
+	}
 	runner, ok := e.Runners[t.Runner]
 	if !ok {
 		return Report{State: Unknown, Reason: "this errand does not know what runs it"}
@@ -148,6 +166,9 @@ func (e *Engine) record(ctx context.Context, t task.Task, r Report) (task.Task, 
 		return e.Ledger.RecordGone(ctx, t, r.Reason)
 	case r.State != Ended:
 		return t, nil
+	}
+	if err := e.Share(ctx, t, r.Ending); err != nil {
+		return t, err
 	}
 	seam.At(seam.OutcomeRead)
 	defer seam.At(seam.Finished)

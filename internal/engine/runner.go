@@ -37,6 +37,12 @@ type Executor interface {
 	EndStrays(t task.Task)
 }
 
+// Mover is an Executor whose work runs in the gateway, and can go on in another.
+type Mover interface {
+	// LetGo stops this gateway's part in an attempt that is no longer its own.
+	LetGo(t task.Task)
+}
+
 // Refusal is an error from Start that waiting would not cure. It fails the attempt.
 type Refusal struct{ Reason string }
 

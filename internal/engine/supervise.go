@@ -62,6 +62,9 @@ func (s *supervisor) step(ctx context.Context) (wait time.Duration, over bool, e
 	if err != nil {
 		return 0, errors.Is(err, ledger.ErrNotFound), err
 	}
+	if mover, ok := s.runner.(Mover); ok && !s.owns(t) {
+		mover.LetGo(t)
+	}
 	if s.isOver(t) {
 		return 0, true, nil
 	}
@@ -94,7 +97,9 @@ func (s *supervisor) step(ctx context.Context) (wait time.Duration, over bool, e
 	return 0, s.isOver(t), steerErr
 }
 
-func (s *supervisor) isOver(t task.Task) bool { return !t.Status.Active() || t.Attempt != s.attempt }
+func (s *supervisor) isOver(t task.Task) bool {
+	return !t.Status.Active() || t.Attempt != s.attempt || !s.owns(t)
+}
 
 // start begins the attempt, or ends it if it is not to begin.
 func (s *supervisor) start(ctx context.Context, t task.Task) (Report, error) {

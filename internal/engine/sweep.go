@@ -11,8 +11,12 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// firstSweep is how soon after its start a gateway sweeps.
-const firstSweep = 5 * time.Second
+const (
+	// firstSweep is how soon after its start a gateway sweeps.
+	firstSweep = 5 * time.Second
+	// thoroughEvery is how many sweeps pass between a node's looks through its directories.
+	thoroughEvery = 10
+)
 
 // Files is the part of a task that lives outside the ledger.
 type Files interface {
@@ -22,6 +26,8 @@ type Files interface {
 	Leftovers(ctx context.Context) ([]task.ID, error)
 	// Tidy deletes those files.
 	Tidy(ctx context.Context, id task.ID) error
+	// Forget deletes the files of tasks that another node of a fleet has pruned.
+	Forget(ctx context.Context, retention time.Duration) error
 }
 
 // Sessions are the agents that are kept running between tasks.
@@ -68,8 +74,17 @@ const (
 
 // Plan works out a sweep, and changes nothing. thorough also looks through all
 // run directories for leftovers.
-func (e *Engine) Plan(ctx context.Context, thorough bool) (plan Plan, err error) {
-	tasks, err := e.Ledger.Underway(ctx)
+func (e *Engine) Plan(ctx context.Context, thorough bool) (Plan, error) {
+	plan, err := e.planWork(ctx, e.Ledger.Underway, thorough)
+	if err == nil {
+		plan.Chores, err = e.Ledger.Chores(ctx)
+	}
+	return plan, err
+}
+
+// planWork is the part of a plan that looks at this machine.
+func (e *Engine) planWork(ctx context.Context, underway func(context.Context) ([]task.Task, error), thorough bool) (plan Plan, err error) {
+	tasks, err := underway(ctx)
 	if err != nil {
 		return plan, err
 	}
@@ -94,10 +109,9 @@ func (e *Engine) Plan(ctx context.Context, thorough bool) (plan Plan, err error)
 			return plan, err
 		}
 	}
-	if plan.Chores, err = e.Ledger.Chores(ctx); err != nil || !thorough {
-		return plan, err
+	if thorough {
+		plan.Leftovers, err = e.Files.Leftovers(ctx)
 	}
-	plan.Leftovers, err = e.Files.Leftovers(ctx)
 	return plan, err
 }
 
@@ -109,6 +123,24 @@ func (e *Engine) Sweep(ctx context.Context, thorough bool) (Plan, error) {
 	if err != nil {
 		return plan, err
 	}
+	return plan, e.carryOut(ctx, plan)
+}
+
+// sweepNode is a node's own part of the sweep. The rest is done once for the whole fleet.
+func (e *Engine) sweepNode(ctx context.Context, thorough bool) (Plan, error) {
+	e.sweeping.Lock()
+	defer e.sweeping.Unlock()
+	plan, err := e.planWork(ctx, e.Ledger.UnderwayHere, thorough)
+	if err == nil {
+		err = e.carryOut(ctx, plan)
+	}
+	if err == nil && thorough {
+		err = e.Files.Forget(ctx, e.Config().Tasks.Retention.Duration)
+	}
+	return plan, err
+}
+
+func (e *Engine) carryOut(ctx context.Context, plan Plan) (err error) {
 	var errs []error
 	for _, v := range plan.Underway {
 		switch v.Step {
@@ -127,15 +159,15 @@ func (e *Engine) Sweep(ctx context.Context, thorough bool) (Plan, error) {
 	for _, repair := range plan.Sessions {
 		errs = append(errs, e.Sessions.Repair(ctx, repair))
 	}
-	return plan, errors.Join(append(errs, e.Ledger.DoChores(ctx, plan.Chores, e.Files.Remove))...)
+	return errors.Join(append(errs, e.Ledger.DoChores(ctx, plan.Chores, e.Files.Remove))...)
 }
 
 func (e *Engine) sweepRegularly(ctx context.Context) {
 	reconfigured, stop := e.Ledger.Watch(ledger.TopicSettings)
 	defer stop()
-	for last, first := time.Now(), true; ; {
+	for last, done := time.Now(), 0; ; {
 		period := e.Config().Tasks.SweepEvery.Duration
-		if first {
+		if done == 0 {
 			period = min(period, firstSweep)
 		}
 		select {
@@ -146,7 +178,11 @@ func (e *Engine) sweepRegularly(ctx context.Context) {
 		case <-time.After(time.Until(last.Add(period))):
 		}
 		// Leftovers come from a crash, so one look after the start finds them.
-		plan, err := e.Sweep(ctx, first)
+		sweep, thorough := e.Sweep, done == 0
+		if e.inFleet() { // There they also come from each task that ran on another node.
+			sweep, thorough = e.sweepNode, done%thoroughEvery == 0
+		}
+		plan, err := sweep(ctx, thorough)
 		if err = errors.Join(err, e.Ledger.Checkpoint(ctx)); err != nil {
 			e.warn("the sweep was incomplete", err)
 		}
@@ -155,6 +191,6 @@ func (e *Engine) sweepRegularly(ctx context.Context) {
 				e.Follow(ctx, v.Task) // In case it has no supervisor.
 			}
 		}
-		last, first = time.Now(), false
+		last, done = time.Now(), done+1
 	}
 }

@@ -9,25 +9,17 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"reflect"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"gopkg.in/natefinch/lumberjack.v2"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/channel"
-	"github.com/errand-run/errand/internal/channel/command"
-	"github.com/errand-run/errand/internal/channel/webhook"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/cron"
-	"github.com/errand-run/errand/internal/delivery"
 	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
-	"github.com/errand-run/errand/internal/session"
-	"github.com/errand-run/errand/task"
 )
 
 const (
@@ -81,12 +73,19 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	if err != nil {
 		return err
 	}
-	s, stopWork, err := assemble(ctx, Parts{Root: root, Config: settings.Current, Log: log, inGateway: true})
+	w, err := assemble(ctx, Parts{Root: root, Config: settings.Current, Log: log, inGateway: true}, settings.Current().DatabaseURL())
 	if err != nil {
 		return err
 	}
+	s := w.Service
 	defer s.Ledger.Close()
-	defer stopWork()
+	if w.node != nil {
+		if err := w.node.Join(ctx, opts.Version); err != nil {
+			return err
+		}
+		defer w.node.Leave(ctx)
+	}
+	defer w.stopWork()
 	if info, err := os.Stat(root.Ledger()); err == nil && info.Size() <= verifyUpTo {
 		if err := s.Ledger.Verify(ctx, false); err != nil {
 			return err
@@ -114,18 +113,9 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	log.Info("the gateway is ready", "url", s.Gateway.URL, "pid", s.Gateway.PID, "version", opts.Version)
 	opts.Ready()
 
-	group.Go(func() error { return s.Engine.Run(ctx) })
-	group.Go(func() error { newOutbox(s, credentials, log).Run(ctx); return nil })
-	group.Go(func() error { (&cron.Scheduler{Ledger: s.Ledger, Fire: s.FireJob, Log: log}).Run(ctx); return nil })
-	group.Go(func() error { newSessionLoop(s, log).Run(ctx); return nil })
-	group.Go(func() error {
-		reconfigured, stop := s.Ledger.Watch(ledger.TopicSettings)
-		defer stop()
-		s.Chats.Listen(ctx, s, reconfigured)
-		return nil
-	})
+	w.startLoops(ctx, group, credentials.WebhookSecret, log)
 	group.Go(func() error { return doors.Serve(listener) })
-	group.Go(func() error { return untilRootIsGone(ctx, root, lock) })
+	group.Go(func() error { return untilRootIsGone(ctx, lock, w.ownFile()) })
 	group.Go(func() error {
 		<-ctx.Done()
 		_ = lock.Announce(home.Gateway{Stopped: true}) // Sends newcomers to the next gateway.
@@ -163,52 +153,18 @@ func refresher(settings *config.Source, s *service.Service, log *slog.Logger) fu
 		case changed:
 			log.Info("the config was read again")
 			now := settings.Current().Gateway
-			if now.MaxRunning = before.Gateway.MaxRunning; now != before.Gateway {
-				log.Warn("the address and the TLS settings take effect at the next errand gateway restart")
+			if now.MaxRunning, now.Labels = before.Gateway.MaxRunning, before.Gateway.Labels; !reflect.DeepEqual(now, before.Gateway) {
+				log.Warn("the address, the TLS settings, the database and the node's name take effect at the next errand gateway restart")
 			}
 			s.Ledger.WakeAll()
 		}
 	}
 }
 
-func newOutbox(s *service.Service, credentials home.Credentials, log *slog.Logger) *delivery.Outbox {
-	senders := map[string]channel.Sender{
-		task.ChannelWebhook: webhook.New(func() (string, error) { return WebhookSecret(s.Config(), credentials.WebhookSecret) }),
-		task.ChannelCommand: command.Sender{Argv: func() []string { return s.Config().Notify.Command }, Env: s.Environ},
-	}
-	for _, name := range config.ChannelNames() {
-		senders[name] = s.Chats
-	}
-	return &delivery.Outbox{Ledger: s.Ledger, Senders: senders, Address: s.Files.Address, Secrets: s.Secrets, Log: log}
-}
-
-func newSessionLoop(s *service.Service, log *slog.Logger) *session.Loop {
-	return &session.Loop{
-		Ledger: s.Ledger, Root: s.Root, Config: s.Config, Secrets: s.Secrets, DefaultRoute: s.DefaultRoute, Log: log,
-		Turn: func(key string) { s.Agents.Run(key, "") },
-	}
-}
-
-// WebhookSecret returns the secret that the config names, or else the generated one.
-func WebhookSecret(settings *config.Config, generated string) (string, error) {
-	name := settings.Webhook.SecretEnv
-	if name == "" {
-		return generated, nil
-	}
-	value := strings.TrimSpace(settings.Getenv(name))
-	if value == "" {
-		return "", fmt.Errorf("webhook.secret_env names %s, which is not set; set it in errand.env", name)
-	}
-	if err := webhook.CheckSecret(value); err != nil {
-		return "", fmt.Errorf("the secret in %s cannot sign webhooks: %w", name, err)
-	}
-	return value, nil
-}
-
 // untilRootIsGone stops a gateway whose state root was deleted. No command could
 // find it any more, and a new gateway would take the same root.
-func untilRootIsGone(ctx context.Context, root home.Root, lock *home.Lock) error {
-	original, err := os.Stat(root.Ledger())
+func untilRootIsGone(ctx context.Context, lock *home.Lock, file string) error {
+	original, err := os.Stat(file)
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -218,9 +174,17 @@ func untilRootIsGone(ctx context.Context, root home.Root, lock *home.Lock) error
 		if !lock.Intact() {
 			return errors.New("the gateway's lock file was deleted or replaced while it ran")
 		}
-		if now, err := os.Stat(root.Ledger()); errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(original, now) {
+		if now, err := os.Stat(file); errors.Is(err, os.ErrNotExist) || err == nil && !os.SameFile(original, now) {
 			break
 		}
 	}
-	return fmt.Errorf("the ledger %s was deleted or replaced while the gateway ran", root.Ledger())
+	return fmt.Errorf("%s was deleted or replaced while the gateway ran", file)
+}
+
+// ownFile returns the file that the gateway cannot go on without.
+func (w *wiring) ownFile() string {
+	if w.node != nil {
+		return w.Root.NodeFile()
+	}
+	return w.Root.Ledger()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/browser"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/hub"
 	"github.com/errand-run/errand/internal/ledger"
@@ -42,24 +43,41 @@ type Parts struct {
 // Open returns a service over the state root, with nothing running. That is all
 // that a command needs to read. The caller closes the service's Ledger.
 func Open(ctx context.Context, p Parts) (*service.Service, error) {
-	s, _, err := assemble(ctx, p)
-	return s, err
+	w, err := assemble(ctx, p, p.Config().DatabaseURL())
+	return w.Service, err
 }
 
-// assemble also returns what stops the work that runs inside a gateway.
-func assemble(ctx context.Context, p Parts) (s *service.Service, stopWork func(), err error) {
+// wiring is a service, with the parts of it that only this package needs.
+type wiring struct {
+	*service.Service
+	node      *fleet.Node // nil outside a fleet
+	processes *process.Runner
+	media     *generate.Runner
+}
+
+// has reports whether a duty is this gateway's.
+func (w *wiring) has(duty string) bool { return w.node == nil || w.node.Has(duty) }
+
+// stopWork stops what runs inside a gateway.
+func (w *wiring) stopWork() {
+	w.Agents.Close()
+	w.media.Close()
+}
+
+// assemble wires a service to the database at a URL or, without one, to the root's SQLite ledger.
+func assemble(ctx context.Context, p Parts, database string) (w *wiring, err error) {
+	w = &wiring{}
 	if err := p.Root.Create(); err != nil {
-		return nil, nil, err
+		return w, err
 	}
 	generated := p.Root.Secrets()
-	s = &service.Service{
+	s := &service.Service{
 		Root: p.Root, Config: p.Config, Chats: &hub.Hub{Config: p.Config, Log: p.Log},
 		Files:   &process.Store{Runs: p.Root.Runs(), Media: p.Root.Media(), Sessions: p.Root.Sessions()},
 		Secrets: func() secret.Set { return slices.Concat(generated, p.Config().Secrets()) },
 		Environ: func() []string { return ownEnviron(p.Config()) },
 	}
-	var jobs *generate.Runner
-	s.Ledger, err = ledger.Open(ctx, p.Root.Ledger(), ledger.Options{
+	opts := ledger.Options{
 		Now: p.Now, Log: p.Log,
 		Retention: func() task.Retention { return p.Config().Retention() },
 		MaxWakes: func(id string) int {
@@ -67,7 +85,7 @@ func assemble(ctx context.Context, p Parts) (s *service.Service, stopWork func()
 			return a.MaxWakes
 		},
 		Ended: func(t task.Task) {
-			if jobs.Release(t.ID); s.Agents != nil {
+			if w.media.Release(t.ID); s.Agents != nil {
 				s.Agents.Release(t)
 			}
 			s.ReleaseJob(t)
@@ -75,29 +93,43 @@ func assemble(ctx context.Context, p Parts) (s *service.Service, stopWork func()
 				p.Log.Warn("cannot delete an ended task's environment", "task", t.ID, "error", err)
 			}
 		},
-	})
-	if err != nil {
-		return nil, nil, err
 	}
+	work := engine.Options{Files: s.Files, Sessions: s.Files, Config: p.Config, Log: p.Log}
+	if database == "" {
+		s.Ledger, err = ledger.Open(ctx, p.Root.Ledger(), opts)
+	} else if w.node, err = fleet.Open(ctx, fleet.Options{Root: p.Root, URL: database, Config: p.Config, Ledger: opts, Log: p.Log}); err == nil {
+		s.Ledger, s.Files.Parcels, s.Files.Copies, s.Files.Environ = w.node.Ledger, w.node, p.Root.Copies(), s.Environ
+		work.Queue, work.Share = w.node, w.share
+	}
+	if err != nil {
+		return w, err
+	}
+	w.Service, w.processes = s, &process.Runner{Store: s.Files, Config: p.Config, Secrets: s.Secrets, Log: p.Log}
 	s.Files.Ledger, s.Leases = s.Ledger, remote.New(s.Ledger)
-	jobs = generate.New(generate.Options{Ledger: s.Ledger, Dir: p.Root.Media(), Config: p.Config, Secrets: s.Secrets, Log: p.Log, InGateway: p.inGateway})
+	w.media = generate.New(generate.Options{Ledger: s.Ledger, Dir: p.Root.Media(), Config: p.Config, Secrets: s.Secrets, Log: p.Log, InGateway: p.inGateway})
 	if p.inGateway {
 		s.Agents = agent.New(agent.Options{
 			Ledger: s.Ledger, Root: p.Root, Config: p.Config, Secrets: s.Secrets, Work: s, Log: p.Log, Tools: []agent.Tool{s.CronTool()},
 			Browser: browser.New(browser.Options{Dir: p.Root.Browser(), Env: s.Environ}),
 		})
 	}
-	s.Engine = engine.New(engine.Options{
-		Ledger: s.Ledger, Files: s.Files, Sessions: s.Files, Config: p.Config, Log: p.Log,
-		Runners: map[task.Runner]engine.Runner{
-			task.RunnerProcess:  &process.Runner{Store: s.Files, Config: p.Config, Secrets: s.Secrets, Log: p.Log},
-			task.RunnerAgent:    turn.Runner{Ledger: s.Ledger, Agents: s.Agents},
-			task.RunnerMedia:    jobs,
-			task.RunnerRemote:   s.Leases,
-			task.RunnerImported: imported.Runner{InGateway: p.inGateway, Run: s.Ledger.RunTasks},
-		},
-	})
-	return s, func() { s.Agents.Close(); jobs.Close() }, nil
+	work.Ledger, work.Runners = s.Ledger, map[task.Runner]engine.Runner{
+		task.RunnerProcess:  w.processes,
+		task.RunnerAgent:    turn.Runner{Ledger: s.Ledger, Agents: s.Agents},
+		task.RunnerMedia:    w.media,
+		task.RunnerRemote:   s.Leases,
+		task.RunnerImported: imported.Runner{InGateway: p.inGateway, Run: s.Ledger.RunTasks},
+	}
+	s.Engine = engine.New(work)
+	return w, nil
+}
+
+// share gives the fleet an attempt's files and logs.
+func (w *wiring) share(ctx context.Context, t task.Task, end task.Ending) error {
+	if t.Runner == task.RunnerProcess {
+		return w.processes.CopyLogs(ctx, t)
+	}
+	return w.Share(ctx, end.Files)
 }
 
 // ownEnviron is what the gateway hands on of its own environment.

@@ -13,7 +13,10 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/errand-run/errand/internal/durable"
+	"github.com/errand-run/errand/task"
 )
 
 // Variables that name the state root, in order of precedence.
@@ -65,11 +68,27 @@ func (r Root) Runs() string { return r.join("runs") }
 // Media returns the directory that holds each task's generated files.
 func (r Root) Media() string { return r.join("media") }
 
+// MadeBy returns the task whose generated file a path names, in this or another node's
+// root, or "".
+func MadeBy(path string) task.ID {
+	above, id := filepath.Split(filepath.Dir(path))
+	if filepath.IsAbs(path) && filepath.Base(above) == "media" && uuid.Validate(id) == nil {
+		return task.ID(id)
+	}
+	return ""
+}
+
 // Sessions returns the directory that holds the ACP agents that are kept for follow-ups.
 func (r Root) Sessions() string { return r.join("sessions") }
 
 // Jobs holds the secrets of cron jobs.
 func (r Root) Jobs() string { return r.join("jobs") }
+
+// NodeFile returns the path of the name and the private key that the root has in a fleet.
+func (r Root) NodeFile() string { return r.join("node.json") }
+
+// Copies returns the directory of the files that were fetched from other nodes.
+func (r Root) Copies() string { return r.join("copies") }
 
 // Browser returns the directory of Chromium's profile.
 func (r Root) Browser() string { return r.join("browser") }
@@ -116,10 +135,18 @@ func (r Root) Create() error {
 // Token returns the API's bearer token.
 func (r Root) Token() (string, error) { return readSecret(r.TokenFile()) }
 
+// WebhookSecret returns the generated signing secret.
+func (r Root) WebhookSecret() (string, error) { return readSecret(r.WebhookSecretFile()) }
+
+// SetWebhookSecret replaces it. The caller must hold the gateway's lock.
+func (r Root) SetWebhookSecret(value string) error {
+	return durable.WriteFile(r.WebhookSecretFile(), []byte(value+"\n"))
+}
+
 // Secrets returns the token and the generated webhook secret, where they exist.
 func (r Root) Secrets() []string {
 	token, _ := r.Token()
-	signing, _ := readSecret(r.WebhookSecretFile())
+	signing, _ := r.WebhookSecret()
 	return []string{token, signing}
 }
 

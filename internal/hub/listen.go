@@ -27,9 +27,9 @@ type Decision struct {
 // may mend it at the service, where errand would not hear of it.
 const relisten = 5 * time.Minute
 
-// Listen follows every account until ctx ends. reconfigured receives when the
-// settings may have changed.
-func (h *Hub) Listen(ctx context.Context, ear Ear, reconfigured <-chan struct{}) {
+// Listen follows the accounts that are this gateway's to follow, until ctx ends.
+// reconfigured receives when the settings, or the answers of mine, may have changed.
+func (h *Hub) Listen(ctx context.Context, ear Ear, mine func(config.Account) bool, reconfigured <-chan struct{}) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	listening := map[*link]context.CancelFunc{}
@@ -38,7 +38,7 @@ func (h *Hub) Listen(ctx context.Context, ear Ear, reconfigured <-chan struct{})
 		for _, a := range h.Config().Accounts() {
 			if l, err := h.link(a); err != nil {
 				h.Log.Warn("cannot listen to a chat account", "error", err)
-			} else {
+			} else if mine(a) {
 				wanted[l] = a
 			}
 		}

@@ -71,9 +71,9 @@ func (tx *tx) admit(ctx context.Context, a Admission) (task.Task, error) {
 }
 
 // enter stores a task and all that belongs to it, and leaves it out of the queue.
-func (tx *tx) enter(ctx context.Context, a Admission) (task.Task, error) {
-	t := a.Task
-	t.Status, t.WaitingFor, t.Attempt, t.MaxAttempts = task.Queued, waitingForSlot, 1, 1
+func (tx *tx) enter(ctx context.Context, a Admission) (t task.Task, err error) {
+	t = a.Task
+	t.Status, t.Attempt, t.MaxAttempts = task.Queued, 1, 1
 	t.CreatedAt, t.LastEventAt = tx.now, tx.now
 	t.Delivery = deliveryFor(t.Notify, a.Way)
 	if a.Request != nil {
@@ -85,8 +85,14 @@ func (tx *tx) enter(ctx context.Context, a Admission) (task.Task, error) {
 	if err := tx.joinFlow(ctx, &t); err != nil {
 		return t, err
 	}
+	if err := tx.locate(ctx, &t); err != nil {
+		return t, err
+	}
+	if t.WaitingFor, err = tx.slotFor(ctx, t); err != nil {
+		return t, err
+	}
 	lease := a.Lease.Milliseconds()
-	err := tx.insertTask(ctx, t, tx.lastEventID+1, column{"request_json", asJSON(&a.Request)}, column{"lease_ms", optNumber(&lease)})
+	err = tx.insertTask(ctx, t, tx.lastEventID+1, column{"request_json", asJSON(&a.Request)}, column{"lease_ms", optNumber(&lease)})
 	if err != nil {
 		return t, err
 	}

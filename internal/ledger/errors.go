@@ -20,6 +20,8 @@ var (
 	ErrDamaged  = errors.New("damaged")
 	ErrNewer    = errors.New("newer schema")
 	ErrDiskFull = errors.New("disk full")
+	// ErrUnreachable is a database server that may come back.
+	ErrUnreachable = errors.New("unreachable")
 )
 
 type classified struct {
@@ -62,9 +64,7 @@ func (e *AmbiguousError) Error() string {
 	return fmt.Sprintf("%q matches more than one id", e.Prefix)
 }
 
-func (l *Ledger) explain(err error) error { return explain(l.name, err) }
-
-// explain says what a database's error means for the user.
+// explain says what an error of SQLite's means for the user.
 func explain(name string, err error) error {
 	if err == nil {
 		return nil

@@ -115,7 +115,7 @@ func (tx *tx) retry(ctx context.Context, t task.Task, end task.Ending) (task.Tas
 	if err != nil {
 		return t, err
 	}
-	t.Attempt, t.AttemptStartedAt = t.Attempt+1, 0
+	t.Attempt, t.AttemptStartedAt, t.Node = t.Attempt+1, 0, ""
 	if _, err := tx.save(ctx, t); err != nil {
 		return t, err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // SchemaVersion is the number of migrations that this binary has.
-const SchemaVersion = 6 // One for each file, in the order of their names.
+const SchemaVersion = 7 // One for each file, in the order of their names.
 
 const versionTable = "errand_migrations"
 
@@ -58,19 +58,6 @@ func migrate(ctx context.Context, db *sql.DB, d dialect, version int64) error {
 	_, err = provider.UpTo(ctx, version)
 	seam.At(seam.Migrated)
 	return err
-}
-
-// migratePostgres makes gateways that start together take turns.
-func migratePostgres(ctx context.Context, db *sql.DB) error {
-	turn, err := db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = turn.Rollback() }() // It holds nothing but the lock.
-	if _, err := turn.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext($1 || current_schema()))`, versionTable); err != nil {
-		return err
-	}
-	return migrate(ctx, db, postgres, SchemaVersion)
 }
 
 func refuseNewer(name string, version int64) error {

@@ -105,7 +105,10 @@ func (tx *tx) launch(ctx context.Context, t task.Task, needs []task.Need) (task.
 		if _, err := tx.takeFromQueue(ctx, t.ID); err != nil {
 			return t, err
 		}
-		t.PausedAt, t.WaitingFor = 0, waitingForSlot
+		if t.WaitingFor, err = tx.slotFor(ctx, t); err != nil {
+			return t, err
+		}
+		t.PausedAt = 0
 		touch(&t, tx.now)
 		if t, err = tx.record(ctx, t, task.EventResumed, "what it waited for has ended"); err != nil {
 			return t, err

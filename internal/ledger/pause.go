@@ -28,13 +28,18 @@ func (tx *tx) pause(ctx context.Context, t task.Task, waitingFor string, until t
 // release sends a paused task to the head of its lane. One that has started stays
 // paused until it has a slot again.
 func (tx *tx) release(ctx context.Context, t task.Task, due task.Time) (task.Task, error) {
-	tx.changed = append(tx.changed, TopicQueue(t.Lane))
 	_, err := tx.exec(ctx, `UPDATE task_queue SET lane = $2, behind = NULL,
 		not_before = CASE WHEN not_before < $3 THEN not_before ELSE $3 END WHERE task_id = $1`, t.ID, t.Lane, due)
+	if err == nil {
+		err = tx.offer(ctx, t, t.Lane)
+	}
+	if err == nil {
+		t.WaitingFor, err = tx.slotFor(ctx, t)
+	}
 	if err != nil {
 		return t, err
 	}
-	if t.WaitingFor = waitingForSlot; t.Status == task.Queued {
+	if t.Status == task.Queued {
 		t.PausedAt = 0
 	}
 	touch(&t, tx.now)

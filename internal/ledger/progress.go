@@ -118,9 +118,10 @@ func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn func(cont
 	})
 }
 
-// isUnderway reports whether an attempt of t has begun and has not ended.
+// isUnderway reports whether an attempt of t has begun and has not ended, and this
+// node may speak for it.
 func (r reader) isUnderway(ctx context.Context, t task.Task, attempt int) (bool, error) {
-	if !t.Status.Active() || t.Attempt != attempt {
+	if !t.Status.Active() || t.Attempt != attempt || !t.IsOn(r.node) && t.Runner != task.RunnerRemote {
 		return false, nil
 	}
 	queued, err := r.inQueue(ctx, t.ID)

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"strings"
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/task"
@@ -25,10 +26,12 @@ func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
 }
 
 func (tx *tx) putInQueue(ctx context.Context, t task.Task, lane task.Lane, round int64, notBefore task.Time) error {
-	tx.changed = append(tx.changed, TopicQueue(lane))
 	_, err := tx.exec(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane) VALUES ($1, $2, $3, $4, $5, $6)`,
 		t.ID, text(&t.OwnerKey), round, tx.lastEventID, notBefore, lane)
-	return err
+	if err != nil || notBefore == never {
+		return err
+	}
+	return tx.offer(ctx, t, lane)
 }
 
 // takeFromQueue reports whether the task was there.
@@ -51,28 +54,31 @@ type place struct {
 // ever will by itself.
 func (r reader) NextDue(ctx context.Context, lane task.Lane) (due task.Time, found bool, err error) {
 	return first(ctx, r.statements, func(t *task.Time) []any { return []any{number(t)} },
-		`SELECT not_before FROM task_queue WHERE lane = $1 AND not_before < $2 ORDER BY not_before LIMIT 1`, lane, never)
+		`SELECT not_before FROM task_queue WHERE lane = $1 AND `+r.takeable()+` AND not_before < $3 ORDER BY not_before LIMIT 1`, lane, r.node, never)
 }
 
 // Working returns the tasks that use a slot of a lane: those that run here and wait
 // for nothing.
 func (r reader) Working(ctx context.Context, lane task.Lane) ([]task.ID, error) {
 	return collect(ctx, r.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t
-		WHERE t.status = 'running' AND t.runner IN ('process', 'agent') AND COALESCE(t.lane, '') = $1
+		WHERE t.status = 'running' AND t.runner IN ('process', 'agent') AND COALESCE(t.lane, '') = $1 AND COALESCE(t.node, '') = $2
 		AND t.approval_id IS NULL AND t.gone_since IS NULL
-		AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`, lane)
+		AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`, lane, r.node)
 }
+
+// Decline does nothing: with no other node to pass work on to, it waits for a slot here.
+func (*Ledger) Decline(context.Context, task.Lane) error { return nil }
 
 // Claim takes up to n tasks from a lane and marks them running. The caller then
 // starts them; after a crash, their runners tell which it got to.
 func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task, error) {
-	next := `not_before + 0 <= $2 ORDER BY round, seq`
+	next := `not_before + 0 <= $3 ORDER BY round, seq`
 	if lane == task.LaneFree {
-		next = `not_before <= $2 ORDER BY not_before` // Most of its rows are paused, and none waits its turn.
+		next = `not_before <= $3 ORDER BY not_before` // Most of its rows are paused, and none waits its turn.
 	}
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
 		due, err := collect(ctx, tx.statements, func(p *place) []any { return []any{text(&p.id), number(&p.round), number(&p.seq)} },
-			`SELECT task_id, round, seq FROM task_queue WHERE lane = $1 AND `+next+` LIMIT $3`, lane, tx.now, max(n, 0))
+			`SELECT task_id, round, seq FROM task_queue WHERE lane = $1 AND `+tx.takeable()+` AND `+next+` LIMIT $4`, lane, tx.node, tx.now, max(n, 0))
 		if len(due) == 0 {
 			return nil, err
 		}
@@ -121,6 +127,9 @@ func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
 	if t.MaxAttempts > 1 {
 		message = describe.Attempt(t.Attempt, t.MaxAttempts)
 	}
+	if t.Node = tx.node; t.Runner == task.RunnerLedger {
+		t.Node = "" // Nothing runs for it.
+	}
 	switch at := touch(&t, tx.now); {
 	case t.Status == task.Queued:
 		t.StartedAt = at
@@ -128,6 +137,9 @@ func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
 		t.AttemptStartedAt = at
 	default:
 		kind, message = task.EventResumed, ""
+	}
+	if t.Node != "" {
+		message = strings.TrimSpace(message + " on the node " + t.Node)
 	}
 	t.Status, t.WaitingFor, t.Progress, t.PausedAt = task.Running, "", "", 0
 	return tx.record(ctx, t, kind, message)

@@ -51,9 +51,57 @@ func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
 		return nil, errors.Join(err, readers.Close())
 	}
 	writers := openSQLite(path, writeParams)
-	// The writer goes last: as the last connection, it empties the WAL.
-	release := func() error { return errors.Join(readers.Close(), writers.Close()) }
-	return newLedger(sqlite, path, readers, writers, opts, release), nil
+	pool := &prepared{prepare: readers.PrepareContext}
+	l := newLedger(sqlite, path, &statements{db: pool, explain: func(err error) error { return explain(path, err) }}, opts)
+	l.start(&fileWrites{db: writers, explain: l.explain}, func() error {
+		pool.close()
+		return errors.Join(readers.Close(), writers.Close()) // The last connection empties the WAL, if it can write.
+	})
+	return l, nil
+}
+
+// fileWrites makes the writer's transactions on SQLite, all on one connection.
+type fileWrites struct {
+	db      *sql.DB
+	explain func(error) error
+
+	conn  *sql.Conn // nil until the first write, and after a failed one
+	cache *prepared
+	stmts *statements
+}
+
+func (w *fileWrites) connect(ctx context.Context) (err error) {
+	if w.conn != nil {
+		return nil
+	}
+	if w.conn, err = w.db.Conn(ctx); err != nil {
+		return w.explain(err)
+	}
+	w.cache = &prepared{prepare: w.conn.PrepareContext}
+	w.stmts = &statements{db: w.cache, explain: w.explain}
+	return nil
+}
+
+func (w *fileWrites) begin(ctx context.Context) (*statements, error) {
+	err := w.connect(ctx)
+	if err == nil {
+		_, err = w.stmts.exec(ctx, `BEGIN`)
+	}
+	return w.stmts, err
+}
+
+func (w *fileWrites) commit(ctx context.Context, _ effects) error {
+	_, err := w.stmts.exec(ctx, `COMMIT`)
+	return err
+}
+
+func (w *fileWrites) abort() {
+	if w.conn != nil {
+		_, _ = w.conn.ExecContext(context.Background(), `ROLLBACK`) // There may be no transaction.
+		w.cache.close()
+		_ = w.conn.Close()
+		w.conn = nil
+	}
 }
 
 // schemaVersion returns 0 when there is no file.
@@ -109,11 +157,7 @@ func upgrade(ctx context.Context, readers *sql.DB, path string, opts Options) er
 	db := openSQLite(path, writeParams)
 	defer db.Close()
 	backup := fmt.Sprintf("%s.v%d.bak", path, version)
-	err = build(backup, func(temp string) error {
-		_, err := db.ExecContext(ctx, `VACUUM INTO $1`, temp)
-		return err
-	})
-	if err != nil {
+	if err := copyTo(ctx, db, backup); err != nil {
 		return fmt.Errorf("back up before migrating: %w", explain(path, err))
 	}
 	before := census(ctx, db)
@@ -123,6 +167,14 @@ func upgrade(ctx context.Context, readers *sql.DB, path string, opts Options) er
 	opts.Log.Warn("migrated the ledger", "from", version, "to", SchemaVersion,
 		"before", before, "after", census(ctx, db), "backup", backup)
 	return nil
+}
+
+// copyTo writes a database, as it stands at one moment, to a file.
+func copyTo(ctx context.Context, db *sql.DB, path string) error {
+	return build(path, func(temp string) error {
+		_, err := db.ExecContext(ctx, `VACUUM INTO $1`, temp)
+		return err
+	})
 }
 
 // setAsideWAL keeps a WAL that has lost its database from being applied to a
@@ -221,16 +273,16 @@ func (l *Ledger) Shrink(ctx context.Context) error {
 
 // sqliteOnly runs a pragma on the writer's connection, between transactions.
 func (l *Ledger) sqliteOnly(ctx context.Context, pragma string) error {
-	if l.dialect != sqlite {
+	file, ok := l.writer.db.(*fileWrites)
+	if !ok {
 		return nil
 	}
-	return l.writer.submit(ctx, job{alone: true, run: func(ctx context.Context, tx *tx) error {
-		// A pragma does its work as its rows are read.
-		stmt, err := tx.stmt(ctx, pragma)
-		if err != nil {
+	return l.writer.submit(ctx, job{alone: true, run: func(ctx context.Context, _ *tx) error {
+		if err := file.connect(ctx); err != nil {
 			return err
 		}
-		rows, err := stmt.QueryContext(ctx)
+		// A pragma does its work as its rows are read.
+		rows, err := file.cache.QueryContext(ctx, pragma)
 		if err != nil {
 			return l.explain(err)
 		}

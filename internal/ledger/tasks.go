@@ -41,6 +41,7 @@ func fixedColumns(t *task.Task) columns {
 		{"max_attempts", optNumber(&t.MaxAttempts)},
 		{"lane", optText(&t.Lane)},
 		{"max_tokens", optNumber(&t.MaxTokens)},
+		{"placement", optText(&t.On)},
 	}
 }
 
@@ -73,6 +74,7 @@ func changingColumns(t *task.Task) columns {
 		{"usage_json", asValue(&t.Usage)},
 		{"tree_usage_json", asValue(&t.TreeUsage)},
 		{"files_json", asList(&t.Files)},
+		{"node", optText(&t.Node)},
 	}
 }
 
@@ -92,6 +94,7 @@ const (
 	newestFirst = ` ORDER BY t.created_at DESC, t.created_order DESC, t.task_id DESC`
 	oldestFirst = ` ORDER BY t.created_at, t.created_order, t.task_id`
 	isActive    = `t.status IN ('queued', 'running')`
+	isUnderway  = isActive + ` AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`
 )
 
 func (r reader) tasks(ctx context.Context, rest string, args ...any) ([]task.Task, error) {
@@ -200,7 +203,7 @@ func (c *conditions) String() string {
 // Underway returns the active tasks that are not in the queue, which are those
 // that a runner must answer for.
 func (r reader) Underway(ctx context.Context) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE `+isActive+` AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`)
+	return r.tasks(ctx, `WHERE `+isUnderway)
 }
 
 // Backlog is what cannot move without a gateway.

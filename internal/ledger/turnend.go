@@ -142,7 +142,7 @@ func (tx *tx) enterSession(ctx context.Context, t task.Task) (entered bool, err 
 	s, found, err := tx.FindSession(ctx, t.ChildSessionKey)
 	switch {
 	case !found || s.Busy:
-		return !found, err
+		return !found || s.TaskID == t.ID, err // A task that has moved to this node never left its session.
 	case t.Runner == task.RunnerAgent:
 		return true, tx.begin(ctx, &s, t.ID)
 	}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -93,14 +94,15 @@ func (r reader) Chatting(ctx context.Context) ([]string, error) {
 	return collect(ctx, r.statements, oneText[string], `SELECT session_key FROM sessions WHERE busy = 1 AND task_id IS NULL`)
 }
 
-// inTurn changes a session, unless the turn that the caller saw is over.
+// inTurn changes a session, unless the turn that the caller saw is over, or another
+// process has taken it up.
 func (l *Ledger) inTurn(ctx context.Context, seen Session, change func(context.Context, *tx, *Session) error) (Session, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (Session, error) {
 		s, _, err := tx.FindSession(ctx, seen.Key)
 		if err != nil {
 			return s, err
 		}
-		if s.Turn == nil || s.Turn.ID != seen.Turn.ID {
+		if s.Turn == nil || s.Turn.ID != seen.Turn.ID || s.Turn.RunBy != seen.Turn.RunBy {
 			return s, ErrTurnOver
 		}
 		err = change(ctx, tx, &s)
@@ -116,6 +118,11 @@ func (l *Ledger) Resume(ctx context.Context, seen Session, suspect bool) (Sessio
 		return seen, nil
 	}
 	return l.inTurn(ctx, seen, func(ctx context.Context, tx *tx, s *Session) error {
+		if s.TaskID != "" && tx.node != "" {
+			if t, err := tx.Task(ctx, s.TaskID); err != nil || t.Node != tx.node {
+				return cmp.Or(err, ErrTurnOver)
+			}
+		}
 		if suspect && s.Turn.RunBy != "" {
 			s.Turn.Resumes++
 		}

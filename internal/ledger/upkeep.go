@@ -131,7 +131,7 @@ func (tx *tx) prune(ctx context.Context, id task.ID) error {
 			return err
 		}
 	}
-	for _, table := range []string{"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue"} {
+	for _, table := range []string{"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue", "log_copies"} {
 		if _, err := tx.exec(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
 			return err
 		}

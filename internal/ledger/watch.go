@@ -17,8 +17,11 @@ const (
 	TopicOutbox  Topic = "outbox"  // a notice became owed
 	TopicInboxes Topic = "inboxes" // a session may have reason to take a turn
 	TopicJobs    Topic = "jobs"    // a job has a new due time
+	TopicNodes   Topic = "nodes"   // a node has joined, left or begun to drain
 	// No commit touches this one, so it hears only of new settings.
 	TopicSettings Topic = "settings"
+	// Nor this one, which a node of a fleet wakes whenever it has renewed its lease.
+	TopicBeat Topic = "beat"
 )
 
 // TopicTask covers the events of one task.
@@ -39,8 +42,8 @@ func TopicSession(key string) Topic { return Topic("session " + key) }
 // TopicDestination covers the notices owed to one destination.
 func TopicDestination(destination string) Topic { return Topic("destination " + destination) }
 
-// Watch returns a channel that receives after each commit of this process that
-// touches the topic. Commits that are close together may be told as one, so
+// Watch returns a channel that receives after each commit that touches the topic: those
+// of this process, and of all others while it does Listen. Commits that are close together may be told as one, so
 // watch first, then read, then wait.
 func (l *Ledger) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
 	return l.bells.add(topic)

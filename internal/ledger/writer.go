@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"sync"
 
@@ -18,18 +17,29 @@ var errClosed = errors.New("the ledger is closed")
 // share the next one, and so its sync.
 type writer struct {
 	ledger *Ledger
-	db     *sql.DB
+	db     transactions
 	jobs   chan job
 	quit   chan struct{}
 	done   sync.WaitGroup
+}
 
-	conn  *sql.Conn // nil until the first write, and after a failed one
-	stmts *statements
+// transactions is how an engine makes the writer's transactions, one at a time.
+type transactions interface {
+	begin(context.Context) (*statements, error)
+	commit(context.Context, effects) error
+	// abort ends any open transaction, and lets go of its connection.
+	abort()
+}
+
+// effects are what a change has to tell once it is committed.
+type effects struct {
+	changed []Topic
+	offers  []Offer
 }
 
 type job struct {
 	run func(context.Context, *tx) error
-	// alone runs the job outside any transaction.
+	// alone runs the job between two transactions, with no tx.
 	alone  bool
 	result chan error
 }
@@ -37,11 +47,11 @@ type job struct {
 // tx is one change's view of its group's transaction.
 type tx struct {
 	reader
+	effects
 	opts        Options
 	process     string
 	now         task.Time
 	lastEventID int64
-	changed     []Topic
 	ended       []task.Task
 }
 
@@ -51,7 +61,7 @@ func (tx *tx) nextID() int64 {
 	return tx.lastEventID
 }
 
-func startWriter(l *Ledger, db *sql.DB) *writer {
+func startWriter(l *Ledger, db transactions) *writer {
 	w := &writer{ledger: l, db: db, jobs: make(chan job), quit: make(chan struct{})}
 	w.done.Go(w.loop)
 	return w
@@ -91,6 +101,15 @@ func writeFor[T any](ctx context.Context, l *Ledger, change func(context.Context
 	return result, nil
 }
 
+// aside runs one statement that needs no place in the order of changes, and so on
+// PostgreSQL does not wait for the write lock.
+func (l *Ledger) aside(ctx context.Context, query string, args ...any) (int64, error) {
+	if l.server != nil {
+		return l.exec(ctx, query, args...)
+	}
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (int64, error) { return tx.exec(ctx, query, args...) })
+}
+
 func (w *writer) submit(ctx context.Context, j job) error {
 	j.result = make(chan error, 1)
 	select {
@@ -106,7 +125,7 @@ func (w *writer) submit(ctx context.Context, j job) error {
 
 func (w *writer) loop() {
 	ctx := context.Background()
-	defer w.disconnect()
+	defer w.db.abort()
 	for {
 		select {
 		case <-w.quit:
@@ -121,7 +140,7 @@ func (w *writer) loop() {
 				w.commit(ctx, group)
 			}
 			if last.alone {
-				last.result <- w.runAlone(ctx, last)
+				last.result <- last.run(ctx, nil)
 			}
 		}
 	}
@@ -142,19 +161,11 @@ func (w *writer) gather(j job) []job {
 	return group
 }
 
-func (w *writer) runAlone(ctx context.Context, j job) error {
-	if err := w.connect(ctx); err != nil {
-		return err
-	}
-	return j.run(ctx, &tx{reader: reader{w.stmts}})
-}
-
 func (w *writer) commit(ctx context.Context, group []job) {
 	results := make([]error, len(group))
 	changed, err := w.transact(ctx, group, results)
-	if err != nil && w.conn != nil {
-		_, _ = w.conn.ExecContext(ctx, `ROLLBACK`) // The failure may have ended the transaction already.
-		w.disconnect()
+	if err != nil {
+		w.db.abort()
 	}
 	w.ledger.bells.ring(changed...)
 	for i, j := range group {
@@ -166,25 +177,24 @@ func (w *writer) commit(ctx context.Context, group []job) {
 }
 
 func (w *writer) transact(ctx context.Context, group []job, results []error) (changed []Topic, err error) {
-	if err := w.connect(ctx); err != nil {
-		return nil, err
-	}
-	if _, err := w.stmts.exec(ctx, `BEGIN`); err != nil {
-		return nil, err
-	}
-	// This takes the write lock, on either engine, before anything is read.
-	firstID, err := w.stmts.number(ctx, `UPDATE event_counter SET last_event_id = last_event_id RETURNING last_event_id`)
+	s, err := w.db.begin(ctx)
 	if err != nil {
 		return nil, err
 	}
-	lastID := firstID
+	// This takes the write lock, on either engine, before anything is read.
+	firstID, err := s.number(ctx, `UPDATE event_counter SET last_event_id = last_event_id RETURNING last_event_id`)
+	if err != nil {
+		return nil, err
+	}
+	var done effects
+	l, lastID := w.ledger, firstID
 	for i, j := range group {
-		t := &tx{reader: reader{w.stmts}, opts: w.ledger.opts, process: w.ledger.process, now: w.ledger.Now(), lastEventID: lastID}
+		t := &tx{reader: reader{s, l.node}, opts: l.opts, process: l.process, now: l.Now(), lastEventID: lastID}
 		if _, err := t.exec(ctx, `SAVEPOINT change`); err != nil {
 			return nil, err
 		}
 		if results[i] = j.run(ctx, t); results[i] == nil {
-			lastID, changed = t.lastEventID, append(changed, t.changed...)
+			lastID, done.changed, done.offers = t.lastEventID, append(done.changed, t.changed...), append(done.offers, t.offers...)
 		} else if _, err := t.exec(ctx, `ROLLBACK TO change`); err != nil {
 			return nil, results[i] // It was the kind of error that ends the transaction.
 		}
@@ -193,32 +203,12 @@ func (w *writer) transact(ctx context.Context, group []job, results []error) (ch
 		}
 	}
 	if lastID != firstID {
-		if _, err := w.stmts.exec(ctx, `UPDATE event_counter SET last_event_id = $1`, lastID); err != nil {
+		if _, err := s.exec(ctx, `UPDATE event_counter SET last_event_id = $1`, lastID); err != nil {
 			return nil, err
 		}
 	}
-	if _, err := w.stmts.exec(ctx, `COMMIT`); err != nil {
+	if err := w.db.commit(ctx, done); err != nil {
 		return nil, err
 	}
-	return changed, nil
-}
-
-func (w *writer) connect(ctx context.Context) error {
-	if w.conn != nil {
-		return nil
-	}
-	conn, err := w.db.Conn(ctx)
-	if err != nil {
-		return w.ledger.explain(err)
-	}
-	w.conn, w.stmts = conn, &statements{prepare: conn.PrepareContext, explain: w.ledger.explain}
-	return nil
-}
-
-func (w *writer) disconnect() {
-	if w.conn != nil {
-		w.stmts.closeAll()
-		_ = w.conn.Close()
-		w.conn = nil
-	}
+	return l.ownNews(done), nil
 }

@@ -50,6 +50,14 @@ func secretName(name string) bool {
 
 // Hide replaces each secret in text with Mask.
 func (s Set) Hide(text string) string {
+	for _, value := range s.forms() {
+		text = strings.ReplaceAll(text, value, Mask)
+	}
+	return text
+}
+
+// forms returns all that is to be masked.
+func (s Set) forms() []string {
 	// A value may be printed without the white space that it was stored with, or a
 	// line at a time.
 	forms := slices.Clone(s)
@@ -63,12 +71,7 @@ func (s Set) Hide(text string) string {
 	}
 	// Longest first, so that a secret which contains another is masked whole.
 	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
-	for _, value := range forms {
-		if len(value) >= minLength {
-			text = strings.ReplaceAll(text, value, Mask)
-		}
-	}
-	return text
+	return slices.DeleteFunc(forms, func(value string) bool { return len(value) < minLength })
 }
 
 // HideURL masks the parts of a URL where credentials usually travel, and any

@@ -46,6 +46,7 @@ func New(opts Options) http.Handler {
 	r.addCronRoutes()
 	r.addSessionRoutes()
 	r.addTokenRoutes()
+	r.addNodeRoutes()
 	r.addHealthRoutes()
 	if opts.UI != nil {
 		r.addUIRoutes(opts.UI)

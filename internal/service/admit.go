@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -38,7 +39,8 @@ type draft struct {
 func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runtime, env []string, known ...string) (*draft, error) {
 	policy, err := chooseIfSet("the notify policy", c.Notify, task.NotifyPolicies()...)
 	id, idErr := newID("taskId", c.TaskID)
-	err = cmp.Or(err, idErr, checkSizes(
+	on, onErr := s.placement(c.On)
+	err = cmp.Or(err, idErr, onErr, checkSizes(
 		sized{"the label", len(c.Label), maxLabel}, sized{"the key", len(c.Key), maxName},
 		sized{"the requester", len(c.Requester), maxName}, sized{"the webhook URL", len(c.Webhook), maxURL}))
 	if err != nil {
@@ -47,7 +49,7 @@ func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runti
 	d := &draft{env: env, secrets: slices.Concat(secret.InEnv(env), s.Secrets(), known)}
 	d.Task = task.Task{
 		ID: id, RunID: string(id), Runtime: runtime, Scope: task.ScopeSystem, Key: strings.TrimSpace(c.Key),
-		Label: plain.Line(d.secrets.Hide(c.Label)), ParentTaskID: callerOf(ctx),
+		Label: plain.Line(d.secrets.Hide(c.Label)), ParentTaskID: callerOf(ctx), On: on,
 		OwnerKey: cmp.Or(plain.Line(c.Requester), api.DefaultOwner),
 	}
 	if c.FlowID != "" {
@@ -137,7 +139,7 @@ func (s *Service) admit(ctx context.Context, d *draft) (t task.Task, err error) 
 	if earlier, found, err := s.Ledger.Existing(ctx, id, d.Task.Key); found || err != nil {
 		return earlier, err
 	}
-	if err = s.storeFiles(d); err == nil {
+	if err = s.storeFiles(ctx, d); err == nil {
 		seam.At(seam.FilesStored)
 		t, err = s.Ledger.Admit(ctx, d.Admission)
 		seam.At(seam.Admitted)
@@ -149,12 +151,12 @@ func (s *Service) admit(ctx context.Context, d *draft) (t task.Task, err error) 
 }
 
 // storeFiles stores what a draft and its steps keep outside the ledger.
-func (s *Service) storeFiles(d *draft) error {
+func (s *Service) storeFiles(ctx context.Context, d *draft) error {
 	const sideBySide = 16 // They then share the disk's flushes.
 	var steps errgroup.Group
 	steps.SetLimit(sideBySide)
 	for _, step := range d.steps {
-		steps.Go(func() error { return s.storeFiles(step) })
+		steps.Go(func() error { return s.storeFiles(ctx, step) })
 	}
 	var private *rundir.Private
 	if d.masked() {
@@ -164,7 +166,7 @@ func (s *Service) storeFiles(d *draft) error {
 	if err := steps.Wait(); err != nil || d.Task.Runner != task.RunnerProcess && d.env == nil && private == nil {
 		return err
 	}
-	return s.Files.Create(d.Task.ID, d.env, private)
+	return errors.Join(s.Files.Create(d.Task.ID, d.env, private), s.Files.Send(ctx, d.Task.ID, d.env, d.private.Request.PassEnv, private))
 }
 
 // tidyFiles deletes the files of a draft that is not to run. Tidy looks at the ledger

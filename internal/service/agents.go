@@ -81,7 +81,15 @@ func (s *Service) Delegate(ctx context.Context, job agent.Job) (task.Task, error
 	}
 	in := api.Submit{Common: api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key}, Request: job.Request}
 	if in.Media = nil; job.Parent != nil {
-		ctx, in.Env = FromTask(ctx, job.Parent.ID), task.OSStrings(s.Files.Env(job.Parent.ID))
+		env, err := s.Files.Env(ctx, job.Parent.ID)
+		if err != nil {
+			return task.Task{}, err
+		}
+		ctx, in.Env, in.On = FromTask(ctx, job.Parent.ID), task.OSStrings(env), job.Parent.On
+		if env != nil && s.Ledger.Node() != "" {
+			parent, _ := s.Ledger.Request(ctx, job.Parent.ID) // A damaged one names nothing.
+			in.PassEnv = parent.PassEnv
+		}
 	}
 	var d *draft
 	var err error
@@ -128,7 +136,15 @@ func (s *Service) prepareMedia(ctx context.Context, c api.Common, job agent.Job)
 }
 
 // SecretsOf returns the secrets in the environment that a task was given.
-func (s *Service) SecretsOf(id task.ID) secret.Set { return secret.InEnv(s.Files.Env(id)) }
+func (s *Service) SecretsOf(ctx context.Context, id task.ID) (secret.Set, error) {
+	env, err := s.Files.Env(ctx, id)
+	return secret.InEnv(env), err
+}
+
+// Share lets every node of a fleet read files that were made here.
+func (s *Service) Share(ctx context.Context, paths []string) error {
+	return s.Files.Share(ctx, paths, s.Config().Tasks.MediaLimit.Bytes)
+}
 
 // Discard deletes an ended task before its time, unless it has started others: a cancel
 // and a budget reach those through it.

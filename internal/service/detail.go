@@ -10,6 +10,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -52,12 +53,7 @@ func (s *Service) Input(ctx context.Context, lookup string) (string, error) {
 }
 
 // MadeBy returns the task whose generated file a path names, or "".
-func (s *Service) MadeBy(path string) task.ID {
-	if dir := filepath.Dir(path); filepath.Dir(dir) == s.Root.Media() {
-		return task.ID(filepath.Base(dir))
-	}
-	return ""
-}
+func (s *Service) MadeBy(path string) task.ID { return home.MadeBy(path) }
 
 // OpenMedia opens a file that a task has generated, and no other.
 func (s *Service) OpenMedia(ctx context.Context, lookup, name string) (*os.File, error) {
@@ -65,7 +61,11 @@ func (s *Service) OpenMedia(ctx context.Context, lookup, name string) (*os.File,
 	if err != nil {
 		return nil, err
 	}
-	if path := filepath.Join(s.Root.Media(), string(t.ID), name); slices.Contains(t.Files, path) && s.MadeBy(path) == t.ID {
+	if i := slices.IndexFunc(t.Files, func(path string) bool { return filepath.Base(path) == name && s.MadeBy(path) == t.ID }); i >= 0 {
+		path, err := s.Files.Fetch(ctx, t.Files[i])
+		if err != nil {
+			return nil, explain(err)
+		}
 		if f, err := os.OpenInRoot(filepath.Dir(path), name); err == nil {
 			return f, nil
 		}

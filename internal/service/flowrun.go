@@ -72,7 +72,7 @@ func (s *Service) prepareFlow(ctx context.Context, in api.RunFlow, file *flowfil
 		return nil, err
 	}
 	// The file's text is kept as the request, to resume the flow from.
-	d.setRequest(task.Request{Prompt: in.Source, Dir: in.Dir, Umask: in.Umask})
+	d.setRequest(task.Request{Prompt: in.Source, Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv})
 	d.Task.Runner, d.Task.Kind = task.RunnerLedger, task.KindFlow
 	d.Task.Text = plain.Cut(plain.Line(d.secrets.Hide(file.Goal)), maxLabel)
 
@@ -102,9 +102,9 @@ func (d *draft) askWhereLed() {
 }
 
 func (s *Service) prepareStep(ctx context.Context, step flowfile.Step, in api.RunFlow, env []string, known secret.Set) (*draft, error) {
-	common := api.Common{Label: step.ID}
+	common := api.Common{Label: step.ID, On: in.On}
 	r := task.Request{
-		Agent: step.ACP, AgentID: step.Agent, Prompt: step.Prompt, Dir: in.Dir, Umask: in.Umask,
+		Agent: step.ACP, AgentID: step.Agent, Prompt: step.Prompt, Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv,
 		Check: step.Check, Retries: step.Retry, TimeoutMs: step.Timeout.Milliseconds(),
 	}
 	if filepath.IsAbs(step.Dir) {
@@ -200,7 +200,7 @@ func (s *Service) FollowUpFlow(ctx context.Context, lookup string, in api.RunFlo
 		return old, err
 	}
 	in.Dir, in.Umask = cmp.Or(in.Dir, private.Request.Dir), cmp.Or(in.Umask, private.Request.Umask)
-	in.Common = again(in.Common, *old.Own, private.Webhook)
+	in.Common, in.PassEnv = again(in.Common, *old.Own, private.Webhook), union(in.PassEnv, private.Request.PassEnv)
 	return s.startFlow(ctx, in, file, reusable(old.Steps, before, file), task.Strings(private.Secrets))
 }
 

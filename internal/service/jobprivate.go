@@ -23,7 +23,7 @@ import (
 )
 
 // privateJob is a job as it was asked for. The ledger has it with its secrets masked,
-// and if that makes a difference, a file for each revision has this.
+// and if that makes a difference, each revision has this in a file or, in a fleet, a parcel.
 type privateJob struct {
 	Spec    task.JobSpec `json:"spec"`
 	Secrets secret.Set   `json:"secrets,omitempty"`
@@ -66,7 +66,7 @@ func maskJob(spec task.JobSpec, secrets secret.Set) task.JobSpec {
 
 // keepPrivate stores what must not enter the ledger, and returns what may. It comes
 // before the commit, so that a job's revision always has its file.
-func (s *Service) keepPrivate(j task.Job, p privateJob) (task.JobSpec, error) {
+func (s *Service) keepPrivate(ctx context.Context, j task.Job, p privateJob) (task.JobSpec, error) {
 	secrets := slices.Concat(p.Secrets, secret.InEnv(variables(p.Spec.Payload)), s.Secrets())
 	masked := maskJob(p.Spec, secrets)
 	hasSecrets := !reflect.DeepEqual(masked, p.Spec) || showsMask(masked)
@@ -86,6 +86,9 @@ func (s *Service) keepPrivate(j task.Job, p privateJob) (task.JobSpec, error) {
 		return reflect.DeepEqual(maskJob(p.Spec, secret.Set{value}), maskJob(p.Spec, nil))
 	})
 	data, err := json.Marshal(p)
+	if err == nil && s.Files.Parcels != nil {
+		return masked, s.Files.Parcels.Put(ctx, string(j.ID), j.Revision, data)
+	}
 	if err == nil {
 		err = os.MkdirAll(s.jobDir(j.ID), 0o700)
 	}
@@ -103,23 +106,39 @@ func showsMask(spec task.JobSpec) bool {
 var errSecretsGone = invalid("the file with the job's secrets is gone or damaged, and the ledger has them only masked; give them again with errand cron edit")
 
 // privateOf returns a stored job as it was asked for.
-func (s *Service) privateOf(j task.Job) (p privateJob, err error) {
+func (s *Service) privateOf(ctx context.Context, j task.Job) (p privateJob, err error) {
 	if !showsMask(j.JobSpec) {
 		return privateJob{Spec: j.JobSpec}, nil
 	}
 	data, err := os.ReadFile(s.jobFile(j))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && json.Unmarshal(data, &p) != nil {
+	if errors.Is(err, fs.ErrNotExist) && s.Files.Parcels != nil {
+		data, err = s.Files.Parcels.Get(ctx, string(j.ID), j.Revision)
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ledger.ErrDamaged) || err == nil && json.Unmarshal(data, &p) != nil {
 		return p, errSecretsGone
 	}
 	return p, err
 }
 
+// ShareJobs gives a new fleet the secrets of the jobs that were there before it.
+func (s *Service) ShareJobs(ctx context.Context) error {
+	files, err := filepath.Glob(filepath.Join(s.Root.Jobs(), "*", "*.json"))
+	for _, path := range files {
+		data, putErr := os.ReadFile(path)
+		if putErr == nil {
+			putErr = s.Files.Parcels.Put(ctx, filepath.Base(filepath.Dir(path)), strings.TrimSuffix(filepath.Base(path), ".json"), data)
+		}
+		err = errors.Join(err, putErr)
+	}
+	return err
+}
+
 // restoreJob puts a job's secrets back into the values that an edit leaves as they are.
-func (s *Service) restoreJob(stored task.Job, edit task.JobSpec) (privateJob, error) {
+func (s *Service) restoreJob(ctx context.Context, stored task.Job, edit task.JobSpec) (privateJob, error) {
 	if !showsMask(edit) {
 		return privateJob{Spec: edit}, nil
 	}
-	p, err := s.privateOf(stored)
+	p, err := s.privateOf(ctx, stored)
 	restore := func(value *string, masked, whole string) {
 		if *value == masked {
 			*value = whole

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
@@ -95,7 +97,7 @@ func (s *Service) runNow(ctx context.Context, j ledger.Job, id task.ID) (t task.
 // stand, that is the run's failure. The error is for what may pass, such as a full disk.
 func (s *Service) completeRun(ctx context.Context, j ledger.Job, run *ledger.Run) (*draft, error) {
 	var d *draft
-	p, err := s.privateOf(j.Job)
+	p, err := s.privateOf(ctx, j.Job)
 	if agent, _ := s.Config().Agent(j.AgentID); err == nil && j.State.WakeDepth > 0 && j.Payload.Kind.StartsProcesses() && agent.Exec == config.ExecDeny {
 		err = invalid(`the agent that added the job may no longer start processes (exec = "deny" under [agents.%s])`, j.AgentID)
 	}
@@ -115,13 +117,13 @@ func (s *Service) completeRun(ctx context.Context, j ledger.Job, run *ledger.Run
 	if run.Detail.Deliver = j.Delivery.Mode != task.DeliverNone; run.Detail.Deliver {
 		run.Detail.SessionKey = j.SessionKey
 	}
-	return d, s.storeFiles(d)
+	return d, s.storeFiles(ctx, d)
 }
 
 // prepareRun returns the draft of one run of a job and, for a system event, the event.
 func (s *Service) prepareRun(ctx context.Context, job task.JobID, p privateJob, id task.ID) (d *draft, event *ledger.SystemEvent, err error) {
 	ctx = FromTask(ctx, "") // A run is the job's, whoever asks for it.
-	payload, common := p.Spec.Payload, api.Common{TaskID: id}
+	payload, common := p.Spec.Payload, api.Common{TaskID: id, On: p.Spec.On}
 	env := s.Environ()
 	if payload.Path != "" {
 		env = proc.Setenv(env, "PATH", payload.Path)
@@ -135,7 +137,7 @@ func (s *Service) prepareRun(ctx context.Context, job task.JobID, p privateJob, 
 			event, err = s.prepareEvent(ctx, p.Spec, plain.Text(d.secrets.Hide(payload.Text)))
 		}
 	case task.PayloadFlow:
-		d, err = s.prepareFlowRun(ctx, api.RunFlow{Common: common, File: payload.File, Dir: task.OSString(payload.Dir), Env: task.OSStrings(env)}, p)
+		d, err = s.prepareFlowRun(ctx, api.RunFlow{Common: common, File: payload.File, Dir: task.OSString(payload.Dir), Env: task.OSStrings(env), PassEnv: ownVariables(payload)}, p)
 	default:
 		d, err = s.prepareWork(ctx, job, p, api.Submit{Common: common, Env: task.OSStrings(env)})
 	}
@@ -144,6 +146,15 @@ func (s *Service) prepareRun(ctx context.Context, job task.JobID, p privateJob, 
 		d.askWhereLed()
 	}
 	return d, event, err
+}
+
+// ownVariables names those that a job has wherever it runs.
+func ownVariables(p task.Payload) []string {
+	names := slices.Sorted(maps.Keys(p.Env))
+	if p.Path != "" {
+		names = append(names, "PATH")
+	}
+	return names
 }
 
 func (s *Service) prepareEvent(ctx context.Context, spec task.JobSpec, text string) (*ledger.SystemEvent, error) {
@@ -183,7 +194,7 @@ func (s *Service) prepareWork(ctx context.Context, job task.JobID, p privateJob,
 	payload := p.Spec.Payload
 	in.Request = task.Request{
 		Command: task.OSStrings(payload.Argv), Agent: payload.Agent, Approve: payload.Approve, Prompt: payload.Message,
-		Dir: task.OSString(payload.Dir), TimeoutMs: payload.Timeout().Milliseconds(),
+		Dir: task.OSString(payload.Dir), TimeoutMs: payload.Timeout().Milliseconds(), PassEnv: ownVariables(payload),
 	}
 	if line := describe.ShellLine(payload.Argv); line != describe.Command(payload.Argv) {
 		in.Command = []task.OSString{task.OSString(line + "\n")} // This finds the shell whatever PATH is.

@@ -58,7 +58,7 @@ func (s *Service) addJob(ctx context.Context, in api.PutJob, by byAgent) (j ledg
 	}
 	j.Revision, j.Enabled = newRevision(), in.Enabled == nil || *in.Enabled
 	by.mark(&j)
-	if j.JobSpec, err = s.keepPrivate(j.Job, private); err != nil {
+	if j.JobSpec, err = s.keepPrivate(ctx, j.Job, private); err != nil {
 		return j, err
 	}
 	added, err := s.Ledger.AddJob(ctx, j, by.approval)
@@ -96,7 +96,7 @@ func (s *Service) editJob(ctx context.Context, seen ledger.Job, in api.PutJob, b
 	if in.ExpectedRevision != "" && in.ExpectedRevision != seen.Revision {
 		return seen, ledger.ErrJobMoved
 	}
-	private, err := s.restoreJob(seen.Job, in.JobSpec)
+	private, err := s.restoreJob(ctx, seen.Job, in.JobSpec)
 	if err != nil {
 		return seen, err
 	}
@@ -113,7 +113,7 @@ func (s *Service) editJob(ctx context.Context, seen ledger.Job, in api.PutJob, b
 	edited := seen.Job
 	edited.Revision = newRevision()
 	defer s.tidyJob(ctx, seen.ID)
-	if edited.JobSpec, err = s.keepPrivate(edited, private); err != nil {
+	if edited.JobSpec, err = s.keepPrivate(ctx, edited, private); err != nil {
 		return seen, err
 	}
 	return s.Ledger.ChangeJob(ctx, seen.ID, by.approval, func(j *ledger.Job) (err error) {
@@ -180,7 +180,7 @@ func (s *Service) ImportJob(ctx context.Context, job task.Job) (added bool, err 
 	job.Revision, job.Enabled, job.CreatedAt = newRevision(), false, cmp.Or(job.CreatedAt, s.Ledger.Now())
 	job.UpdatedAt = job.CreatedAt
 	defer s.tidyJob(ctx, job.ID)
-	if job.JobSpec, err = s.keepPrivate(job, privateJob{Spec: job.JobSpec}); err != nil {
+	if job.JobSpec, err = s.keepPrivate(ctx, job, privateJob{Spec: job.JobSpec}); err != nil {
 		return false, err
 	}
 	stored, err := s.Ledger.ImportJobs(ctx, []ledger.Job{{Job: job}})

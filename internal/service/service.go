@@ -119,6 +119,8 @@ func explain(err error) error {
 		e.Status, e.Code = http.StatusConflict, api.CodeConflict
 	case errors.Is(err, ledger.ErrDiskFull):
 		e.Status, e.Code = http.StatusInsufficientStorage, api.CodeDiskFull
+	case errors.Is(err, ledger.ErrUnreachable):
+		e.Status, e.Code = http.StatusServiceUnavailable, api.CodeUnavailable
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		e.Status, e.Code = http.StatusInsufficientStorage, api.CodeDiskFull
 		e.Message = "the disk is full, so nothing was stored; free some space and try again: " + e.Message

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,8 @@ import (
 	"github.com/errand-run/errand/internal/sessionkey"
 	"github.com/errand-run/errand/task"
 )
+
+const maxPassEnv = 1000
 
 // defaultAgentTimeout gives every agent's turn a deadline.
 const defaultAgentTimeout = 24 * time.Hour
@@ -68,7 +71,7 @@ func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) 
 	var err error
 	switch runtime {
 	case task.ACP:
-		env, err = s.prepareAgent(&request, env)
+		env, err = s.prepareAgent(&request, env, in.On != "" && s.Ledger.Node() != "")
 	case task.Subagent:
 		var a config.Agent
 		a, err = s.thinkingAgent(request.AgentID)
@@ -134,6 +137,10 @@ func checkRequest(r task.Request) error {
 		return invalid("the timeout must be from 1 ms to 100 years")
 	case r.Umask != nil && *r.Umask&^0o077 != 0:
 		return invalid("the umask %#o must leave the owner's bits clear, as 022 and 077 do", *r.Umask)
+	case len(r.PassEnv) > maxPassEnv:
+		return invalid("at most %d variables can travel with a task, not %d", maxPassEnv, len(r.PassEnv))
+	case slices.ContainsFunc(r.PassEnv, func(name string) bool { return name == "" || len(name) > maxName || strings.Contains(name, "=") }):
+		return invalid("passEnv takes the names of variables, of up to %d bytes; their values go in env", maxName)
 	case r.Retries < 0 || r.Retries > maxRetries:
 		return invalid("the number of retries must be from 0 to %d, not %d", maxRetries, r.Retries)
 	}
@@ -145,11 +152,12 @@ func checkRequest(r task.Request) error {
 			sized{"the session's name", len(r.Session), maxName / 2}))
 }
 
-// prepareAgent fills in an agent request's defaults, and returns its environment.
-func (s *Service) prepareAgent(request *task.Request, env []string) ([]string, error) {
+// prepareAgent fills in an agent request's defaults, and returns its environment. An agent
+// that is placed elsewhere need not be installed here.
+func (s *Service) prepareAgent(request *task.Request, env []string, elsewhere bool) ([]string, error) {
 	settings := s.Config()
 	agent, err := process.FindAgent(settings, request.Agent)
-	if err == nil {
+	if err == nil && !elsewhere {
 		err = process.CheckInstalled(agent, string(request.Dir), env)
 	}
 	if err != nil {
@@ -158,12 +166,7 @@ func (s *Service) prepareAgent(request *task.Request, env []string) ([]string, e
 	policy, err := chooseIfSet("the approval policy", request.Approve, task.ApprovalPolicies()...)
 	request.Agent, request.Approve = agent.Name, cmp.Or(policy, task.ApproveAsk)
 	request.TimeoutMs = cmp.Or(request.TimeoutMs, defaultAgentTimeout.Milliseconds())
-	for _, name := range settings.ACP[agent.Name].PassEnv {
-		if proc.Getenv(env, name) == "" {
-			env = proc.Setenv(env, name, settings.Getenv(name))
-		}
-	}
-	return env, err
+	return process.PassEnv(settings, agent.Name, env), err
 }
 
 func mask(r task.Request, secrets secret.Set) task.Request {
@@ -195,13 +198,17 @@ func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.
 		return task.Task{}, explain(err)
 	}
 	next := api.Submit{Common: again(in.Common, old, private.Webhook), Request: private.Request, Env: in.Env}
-	next.Dir = cmp.Or(in.Dir, next.Dir)
+	next.Dir, next.PassEnv = cmp.Or(in.Dir, next.Dir), union(in.PassEnv, next.PassEnv)
 	return answer(s.submit(ctx, next, task.Strings(private.Secrets)))
+}
+
+func union(a, b []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 // again fills in what a request leaves out from the task that it repeats.
 func again(c api.Common, old task.Task, webhook string) api.Common {
-	if c.Label = cmp.Or(c.Label, old.Label); c.FlowID == "" {
+	if c.Label, c.On = cmp.Or(c.Label, old.Label), cmp.Or(c.On, old.On); c.FlowID == "" {
 		c.Requester = cmp.Or(c.Requester, old.OwnerKey)
 	}
 	// A step's or a run's destination is its flow's or its job's.

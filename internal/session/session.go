@@ -25,7 +25,9 @@ type Loop struct {
 	Turn func(key string)
 	// DefaultRoute is where a heartbeat answers if its session has no route, or nil.
 	DefaultRoute func() *task.Route
-	Log          *slog.Logger
+	// Has reports whether a duty is this gateway's, as all are outside a fleet.
+	Has func(duty string) bool
+	Log *slog.Logger
 }
 
 // Run starts turns until ctx ends.
@@ -42,7 +44,11 @@ func (l *Loop) repeat(ctx context.Context, topic ledger.Topic, step func(context
 	changed, stop := l.Ledger.Watch(topic)
 	defer stop()
 	for {
-		next, err := step(ctx)
+		var next task.Time
+		var err error
+		if l.Has(ledger.DutySessions) {
+			next, err = step(ctx)
+		}
 		if err != nil && ctx.Err() == nil {
 			l.Log.Warn("cannot give the sessions their turns; trying again", "error", err)
 			next = l.Ledger.Now().Add(2 * time.Second)

@@ -31,6 +31,7 @@ const (
 
 var (
 	errCancelled = errors.New("cancelled")
+	errMoved     = errors.New("moved")
 	errTimedOut  = errors.New("timed out")
 )
 
@@ -83,6 +84,16 @@ func (r *Runner) Release(id task.ID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.jobs, id)
+}
+
+// LetGo stops following a job, and leaves it running at its provider.
+func (r *Runner) LetGo(t task.Task) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if j := r.jobs[t.ID]; j != nil {
+		j.cancel(errMoved)
+		delete(r.jobs, t.ID)
+	}
 }
 
 // Probe says how a job stands. One that was cancelled while no gateway ran counts as

@@ -68,6 +68,16 @@ func FindAgent(settings *config.Config, name string) (acp.Agent, error) {
 	return agents[i], nil
 }
 
+// PassEnv adds to env the variables that an agent's pass_env names, where env lacks them.
+func PassEnv(settings *config.Config, agent string, env []string) []string {
+	for _, name := range settings.ACP[agent].PassEnv {
+		if proc.Getenv(env, name) == "" {
+			env = proc.Setenv(env, name, settings.Getenv(name))
+		}
+	}
+	return env
+}
+
 // CheckInstalled reports an agent whose program is missing, and how to get it.
 func CheckInstalled(agent acp.Agent, dir string, env []string) error {
 	_, err := proc.Locate(agent.Command[0], dir, env)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/rundir"
@@ -34,7 +33,8 @@ func ParseLogCursor(text string) (c LogCursor, err error) {
 
 // logReader sends one task's log.
 type logReader struct {
-	dir      rundir.Task
+	store    *Store
+	id       task.ID
 	query    api.LogQuery
 	send     func(api.LogChunk) error
 	at       LogCursor
@@ -51,9 +51,9 @@ func (s *Store) ReadLog(ctx context.Context, t task.Task, query api.LogQuery, fr
 	begun, stop := s.Ledger.Watch(ledger.TopicLog(t.ID))
 	defer stop()
 
-	r := &logReader{dir: s.of(t.ID), query: query, send: send, at: from}
+	r := &logReader{store: s, id: t.ID, query: query, send: send, at: from}
 	if from == (LogCursor{}) {
-		if r.at, err = r.start(t); err != nil {
+		if r.at, err = r.start(ctx, t); err != nil {
 			return err
 		}
 	}
@@ -68,16 +68,14 @@ func (s *Store) ReadLog(ctx context.Context, t task.Task, query api.LogQuery, fr
 		if t, err = s.Ledger.Task(ctx, t.ID); err != nil {
 			return err
 		}
-		if err := r.drain(t); err != nil {
+		if err := r.drain(ctx, t); err != nil {
 			return err
 		}
 		if !query.Follow || !t.Status.Active() {
 			return send(api.LogChunk{Cursor: r.at.String(), Task: &t})
 		}
-		if dir := r.dir.Attempt(t.Attempt); followed < t.Attempt {
-			if started, _ := dir.Started(); started != nil {
-				printed, followed = dir.Follow(ctx, rundir.TopicOutput), t.Attempt
-			}
+		if followed < t.Attempt && s.startedHere(t.ID, t.Attempt) {
+			printed, followed = s.of(t.ID).Attempt(t.Attempt).Follow(ctx, rundir.TopicOutput), t.Attempt
 		}
 		select {
 		case _, open := <-printed:
@@ -92,20 +90,21 @@ func (s *Store) ReadLog(ctx context.Context, t task.Task, query api.LogQuery, fr
 	}
 }
 
-func (r *logReader) path(attempt int) string {
+func (r *logReader) log(ctx context.Context, attempt int) log {
+	key := ledger.LogKey{TaskID: r.id, Attempt: attempt, Stream: streamOutput}
 	if r.query.Transcript {
-		return r.dir.Attempt(attempt).Transcript()
+		key.Stream = streamTranscript
 	}
-	return r.dir.Attempt(attempt).Output()
+	return r.store.logOf(ctx, key)
 }
 
-func (r *logReader) start(t task.Task) (LogCursor, error) {
+func (r *logReader) start(ctx context.Context, t task.Task) (LogCursor, error) {
 	if r.query.Tail == nil {
 		return LogCursor{Attempt: 1}, nil
 	}
 	wanted := *r.query.Tail
 	for attempt := t.Attempt; attempt >= 1; attempt-- {
-		offset, found, err := caplog.Tail(r.path(attempt), wanted)
+		offset, found, err := r.log(ctx, attempt).Tail(wanted)
 		if wanted -= found; wanted == 0 || err != nil {
 			return LogCursor{attempt, offset}, err
 		}
@@ -115,14 +114,14 @@ func (r *logReader) start(t task.Task) (LogCursor, error) {
 
 // drain sends what has been written so far, but does not chase a writer that is
 // quicker than the reader.
-func (r *logReader) drain(t task.Task) error {
+func (r *logReader) drain(ctx context.Context, t task.Task) error {
 	for {
-		path := r.path(r.at.Attempt)
-		end, _, err := caplog.Tail(path, 0)
+		log := r.log(ctx, r.at.Attempt)
+		end, _, err := log.Tail(0)
 		for err == nil && r.at.Offset < end {
 			var data []byte
 			from := r.at.Offset
-			if data, r.at.Offset, err = caplog.Read(path, r.at.Offset); len(data) == 0 {
+			if data, r.at.Offset, err = log.Read(r.at.Offset); len(data) == 0 {
 				break
 			}
 			if covered := r.at.Offset - from; covered != int64(len(data)) {
@@ -135,7 +134,8 @@ func (r *logReader) drain(t task.Task) error {
 			return err
 		}
 		next := r.at.Attempt + 1
-		if started, _ := r.dir.Attempt(next).Started(); started == nil && next == t.Attempt {
+		begunElsewhere := !t.IsOn(r.store.Ledger.Node()) && t.AttemptStartedAt != 0
+		if next == t.Attempt && !begunElsewhere && !r.store.startedHere(t.ID, next) {
 			return nil
 		}
 		r.at = LogCursor{Attempt: next}

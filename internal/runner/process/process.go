@@ -54,7 +54,10 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 		return &engine.Refusal{Reason: err.Error()}
 	}
 	needs, err := r.Store.Ledger.Needs(ctx, t.ID)
-	if err = cmp.Or(err, r.Store.writeResults(t, needs)); err != nil {
+	if err = cmp.Or(err, r.Store.writeResults(ctx, t, needs)); err == nil && r.Store.inFleet() {
+		err = r.settleIn(ctx, t, private, needs)
+	}
+	if err != nil {
 		return err
 	}
 	spec := rundir.Spec{
@@ -74,15 +77,15 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 }
 
 // Probe reads the attempt's run directory.
-func (r *Runner) Probe(_ context.Context, t task.Task) engine.Report {
-	report, err := r.probe(t)
+func (r *Runner) Probe(ctx context.Context, t task.Task) engine.Report {
+	report, err := r.probe(ctx, t)
 	if err != nil {
 		return engine.Report{State: engine.Unknown, Reason: plain.Line(err.Error())}
 	}
 	return report
 }
 
-func (r *Runner) probe(t task.Task) (engine.Report, error) {
+func (r *Runner) probe(ctx context.Context, t task.Task) (engine.Report, error) {
 	// A shim takes the lock, marks its start, writes its exit and lets go. Reading
 	// in this order, a marker with neither lock nor exit can only be a dead shim.
 	dir := r.dir(t)
@@ -111,7 +114,13 @@ func (r *Runner) probe(t task.Task) (engine.Report, error) {
 		return gone("its shim was killed before it could record an outcome"), nil
 	}
 	// With the directory deleted, the lack of a marker would prove nothing.
-	if intact, err := dir.Task().HasEnv(); !intact {
+	intact, err := dir.Task().HasEnv()
+	if !intact && err == nil && r.Store.inFleet() {
+		var launched bool
+		launched, err = r.Store.Ledger.Launched(ctx, t)
+		intact = !launched && err == nil // It came from another node, and has no directory yet.
+	}
+	if !intact {
 		return gone("its run directory was deleted"), err
 	}
 	return engine.Report{State: engine.Unstarted}, nil
@@ -189,6 +198,9 @@ func (r *Runner) Watch(ctx context.Context, t task.Task) <-chan struct{} {
 		later := make(chan struct{})
 		time.AfterFunc(5*time.Second, func() { close(later) })
 		return later
+	}
+	if r.Store.inFleet() {
+		go r.copyLive(ctx, t)
 	}
 	return r.dir(t).Follow(ctx, rundir.TopicStatus)
 }

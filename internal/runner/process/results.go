@@ -1,11 +1,14 @@
 package process
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
-	"github.com/errand-run/errand/internal/caplog"
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
 
@@ -13,7 +16,7 @@ import (
 func (s *Store) ResultFile(id task.ID, name string) string { return s.of(id).Result(name) }
 
 // writeResults needs no sync: until the attempt has started, a gateway writes them again.
-func (s *Store) writeResults(t task.Task, needs []task.Need) error {
+func (s *Store) writeResults(ctx context.Context, t task.Task, needs []task.Need) error {
 	for _, need := range needs {
 		path := s.ResultFile(t.ID, need.Name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -23,7 +26,7 @@ func (s *Store) writeResults(t task.Task, needs []task.Need) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(s.copyResult(f, need.Task), f.Close()); err != nil {
+		if err := errors.Join(s.copyResult(ctx, f, need.Task), f.Close()); err != nil {
 			return err
 		}
 	}
@@ -32,10 +35,15 @@ func (s *Store) writeResults(t task.Task, needs []task.Need) error {
 
 // copyResult writes a command's output, byte for byte, or another task's summary. For
 // a failure that has neither, it writes the cause.
-func (s *Store) copyResult(to *os.File, t task.Task) error {
+func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) error {
 	var at int64
+	output := s.logOf(ctx, ledger.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: streamOutput})
 	for isCommand(t) {
-		piece, next, err := caplog.Read(s.of(t.ID).Attempt(t.Attempt).Output(), at)
+		piece, next, err := output.Read(at)
+		if _, copied := output.(copiedLog); copied && next-at != int64(len(piece)) {
+			return &engine.Refusal{Reason: fmt.Sprintf("the result of task %s is on the node %s, and is too large for the fleet's copy; "+
+				"place both tasks with --on, or raise log_copy_limit under [tasks]", t.ID.Short(), t.Node)}
+		}
 		if len(piece) > 0 {
 			_, err = to.Write(piece)
 		}

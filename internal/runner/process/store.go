@@ -27,6 +27,12 @@ type Store struct {
 	// Media holds their generated files, and Sessions the agents that are kept between them.
 	Media, Sessions string
 	Ledger          *ledger.Ledger
+
+	// Parcels is set in a fleet. Copies then holds the files that came from other nodes, and
+	// Environ returns the environment for their work.
+	Parcels Parcels
+	Copies  string
+	Environ func() []string
 }
 
 var _ engine.Files = (*Store)(nil)
@@ -39,35 +45,29 @@ func (s *Store) Create(id task.ID, env []string, private *rundir.Private) error 
 	return s.of(id).Create(env, private)
 }
 
-// Env returns the environment that an active task was given, or nil if it has none.
-func (s *Store) Env(id task.ID) []string {
-	env, _ := s.of(id).Env()
-	return env
-}
-
 // Private returns a task's request and webhook as they were submitted.
 func (s *Store) Private(ctx context.Context, t task.Task) (rundir.Private, error) {
-	private, err := s.of(t.ID).Private()
-	if err != nil {
-		return rundir.Private{}, err
-	}
-	if private != nil {
-		return *private, nil
-	}
-	request, err := s.Ledger.Request(ctx, t.ID)
+	request, requestErr := s.Ledger.Request(ctx, t.ID)
 	stored := rundir.Private{Request: request, Webhook: addressOf(t)}
-	if strings.Contains(stored.Text(), secret.Mask) {
+	masked := strings.Contains(stored.Text(), secret.Mask)
+	switch private, err := s.storedPrivate(ctx, t.ID, masked); {
+	case err != nil:
+		return rundir.Private{}, err
+	case private != nil:
+		return *private, nil
+	case masked && requestErr == nil:
 		return rundir.Private{}, fmt.Errorf("%w: %s", rundir.ErrDamaged, onlyMasked(t, "request"))
 	}
-	return stored, err
+	return stored, requestErr
 }
 
 // Address returns where a task's notices go, as it was submitted.
-func (s *Store) Address(t task.Task) (string, error) {
-	switch private, err := s.of(t.ID).Private(); {
+func (s *Store) Address(ctx context.Context, t task.Task) (string, error) {
+	masked := strings.Contains(addressOf(t), secret.Mask)
+	switch private, err := s.storedPrivate(ctx, t.ID, masked); {
 	case private != nil:
 		return private.Webhook, nil
-	case err == nil && strings.Contains(addressOf(t), secret.Mask):
+	case err == nil && masked:
 		return "", &channel.Failure{Cause: onlyMasked(t, "address"), Permanent: true}
 	default:
 		return addressOf(t), err

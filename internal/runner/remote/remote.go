@@ -80,17 +80,28 @@ func (r *Runner) Watch(ctx context.Context, t task.Task) <-chan struct{} {
 		defer r.mu.Unlock()
 		delete(r.leases, t.ID)
 	})
-	go l.countDown(ctx)
+	go l.countDown(ctx, func() bool {
+		if r.ledger.Node() == "" {
+			return false
+		}
+		// In a fleet a report may go to any node, and none can be made while the database is away.
+		before := t.LastEventAt
+		now, err := r.ledger.Task(ctx, t.ID)
+		t.LastEventAt = max(before, now.LastEventAt)
+		return err != nil || now.LastEventAt > before
+	})
 	return l.ranOut
 }
 
-func (l *lease) countDown(ctx context.Context) {
+func (l *lease) countDown(ctx context.Context, renewedElsewhere func() bool) {
 	for left := ticksPerLease; left > 0; {
 		select {
 		case <-l.renewed:
 			left = ticksPerLease
 		case <-time.After(l.length / ticksPerLease):
-			if len(l.renewed) == 0 { // A report that came with the tick wins.
+			if renewedElsewhere() {
+				left = ticksPerLease
+			} else if len(l.renewed) == 0 { // A report that came with the tick wins.
 				left--
 			}
 		case <-ctx.Done():

@@ -55,6 +55,9 @@ func (r Runner) Cancel(_ context.Context, t task.Task) error {
 	return nil
 }
 
+// LetGo stops the turn, which can store nothing any more.
+func (r Runner) LetGo(t task.Task) { r.Agents.Cancel(t.ChildSessionKey, t.ID) }
+
 // Answer has nothing to pass on: what needs approval is a task of its own.
 func (Runner) Answer(context.Context, task.Task, task.Approval) error { return nil }
 

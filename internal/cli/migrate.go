@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/internal/gateway"
+	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/plain"
+)
+
+var errNotHere = errors.New("this works on the files of a state root, and " + envURL + " names some other gateway; unset it, or run this on that machine")
+
+func (a *App) migrateCommand() *cobra.Command {
+	var url string
+	cmd := &cobra.Command{
+		Use:   "migrate --to URL",
+		Short: "Copy the ledger to PostgreSQL, to start a fleet",
+		Long: `Copy the SQLite ledger to an empty PostgreSQL database, and check the counts.
+The SQLite ledger is left whole. Stop the gateway first; running work goes on,
+and is recorded in the new ledger.`,
+		Example: `  errand gateway stop
+  errand migrate --to postgres://errand@db.example.com/errand`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if url == "" {
+				return usage(cmd, "migrate needs --to and the URL of a PostgreSQL database")
+			}
+			if remoteURL() != "" {
+				return errNotHere
+			}
+			root, settings, _, err := a.local()
+			if err != nil {
+				return err
+			}
+			moved, err := gateway.Migrate(cmd.Context(), a.parts(root, settings), strings.TrimSpace(url), a.Version)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return printJSON(a.Stdout, moved)
+			}
+			a.printf("Copied %s to %s, and the counts agree:\n", moved.From, plain.Line(moved.To))
+			for _, t := range moved.Tables {
+				if t.Rows > 0 {
+					a.printf("  %9s  %s\n", humanize.Comma(t.Rows), t.Table)
+				}
+			}
+			a.printf("Next, put that URL as database under [gateway] in %s,\nand run errand gateway start. This machine is the node %s.\n", root.Config(), moved.Node)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&url, "to", "", "the `URL` of the database, as postgres://USER:PASSWORD@HOST/NAME")
+	return a.jsonFlag(cmd)
+}
+
+func (a *App) backupCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "backup FILE",
+		Short: "Copy the SQLite ledger to a new file, while work goes on",
+		Long: `Copy the SQLite ledger, as it stands at one moment, to a new file. The gateway
+may be running. Logs and generated files are not in the ledger.
+
+To restore it, stop the gateway, move the directory state out of the state root,
+and put the file there as state/errand.sqlite.`,
+		Args: takes("the name of the file to write", 1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if remoteURL() != "" {
+				return errNotHere
+			}
+			path, err := home.Abs(args[0])
+			if err != nil {
+				return err
+			}
+			s, _, err := a.open(cmd.Context())
+			if err == nil {
+				err = s.Ledger.Backup(cmd.Context(), path)
+			}
+			if err != nil {
+				return err
+			}
+			info, err := os.Stat(path)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return printJSON(a.Stdout, struct {
+					File  string `json:"file"`
+					Bytes int64  `json:"bytes"`
+				}{path, info.Size()})
+			}
+			a.printf("Backed up the ledger to %s (%s)\n", plain.Line(path), humanize.Bytes(uint64(info.Size())))
+			return nil
+		},
+	})
+}

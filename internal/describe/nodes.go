@@ -1,0 +1,18 @@
+package describe
+
+import (
+	"strings"
+
+	"github.com/errand-run/errand/task"
+)
+
+// What a task waits for while no node of its fleet can take it. Both start with NoNode, and
+// the last is followed by the label.
+const (
+	NoNode        = "a node: "
+	AnyNode       = NoNode + "all are draining or away"
+	NodeWithLabel = NoNode + "no node that takes work has the name or label "
+)
+
+// NoNodeTakes reports whether a task waits for one of those.
+func NoNodeTakes(t task.Task) bool { return strings.HasPrefix(t.WaitingFor, NoNode) }

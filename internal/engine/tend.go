@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// strayGlance is the pause between looks at a stray that has been told to stop.
+const strayGlance = 100 * time.Millisecond
+
+// tend brings a node of a fleet in line with the ledger at each beat of its lease. Other
+// nodes give it tasks and take them away, and a claim can commit though its answer was lost.
+func (e *Engine) tend(ctx context.Context) {
+	beat, stop := e.Ledger.Watch(ledger.TopicBeat)
+	defer stop()
+	for {
+		mine, err := e.Ledger.UnderwayHere(ctx)
+		for _, t := range mine {
+			e.Follow(ctx, t)
+		}
+		strays, strayErr := e.Ledger.Strays(ctx)
+		for _, t := range strays {
+			strayErr = errors.Join(strayErr, e.stopStray(ctx, t))
+		}
+		var wait time.Duration
+		if err = errors.Join(err, strayErr); err != nil {
+			e.warn("cannot compare this node's work with the ledger", err)
+		} else if len(strays) > 0 {
+			wait = strayGlance
+		}
+		select {
+		case <-beat:
+		case <-after(wait):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// stopStray takes one step towards the end of an attempt that was given up without this node.
+func (e *Engine) stopStray(ctx context.Context, t task.Task) error {
+	executor, ok := e.Runners[t.Runner].(Executor)
+	if _, supervised := e.supervised.Load(attempt{t.ID, t.Attempt}); supervised || !ok {
+		return nil // Its supervisor may be about to launch it, and leaves at its next step.
+	}
+	switch report := executor.Probe(ctx, t); report.State {
+	case Alive:
+		return executor.Cancel(ctx, t)
+	case Ended:
+		if err := e.Share(ctx, t, report.Ending); err != nil {
+			return err
+		}
+		return e.Ledger.SettleStray(ctx, t, &report.Ending)
+	case Gone:
+		if t.Status.Terminal() { // The processes of a later attempt have the same mark.
+			executor.EndStrays(t)
+		}
+	}
+	return e.Ledger.SettleStray(ctx, t, nil)
+}

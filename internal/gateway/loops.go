@@ -1,0 +1,83 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/errand-run/errand/internal/channel"
+	"github.com/errand-run/errand/internal/channel/command"
+	"github.com/errand-run/errand/internal/channel/webhook"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/cron"
+	"github.com/errand-run/errand/internal/delivery"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/task"
+)
+
+// startLoops starts all that a gateway does unasked. They end with ctx.
+func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookSecret string, log *slog.Logger) {
+	scheduler := &cron.Scheduler{Ledger: w.Ledger, Fire: w.FireJob, Has: w.has, Log: log}
+	sessions := &session.Loop{
+		Ledger: w.Ledger, Root: w.Root, Config: w.Config, Secrets: w.Secrets, DefaultRoute: w.DefaultRoute, Has: w.has, Log: log,
+		Turn: func(key string) { w.Agents.Run(key, "") },
+	}
+	for _, run := range []func(context.Context){w.outbox(webhookSecret, log).Run, scheduler.Run, sessions.Run, w.listenToChats} {
+		group.Go(func() error { run(ctx); return nil })
+	}
+	group.Go(func() error { return w.Engine.Run(ctx) })
+	if w.node != nil {
+		group.Go(func() error {
+			return w.node.Run(ctx, func(ctx context.Context) error {
+				_, err := w.Engine.Sweep(ctx, false)
+				return err
+			})
+		})
+	}
+}
+
+func (w *wiring) listenToChats(ctx context.Context) {
+	reconfigured, stop := w.Ledger.Watch(ledger.TopicSettings)
+	defer stop()
+	w.Chats.Listen(ctx, w.Service, func(a config.Account) bool { return w.has(ledger.DutyOfAccount(a.Channel, a.ID)) }, reconfigured)
+}
+
+func (w *wiring) outbox(generated string, log *slog.Logger) *delivery.Outbox {
+	senders := map[string]channel.Sender{
+		task.ChannelWebhook: webhook.New(func() (string, error) {
+			if w.node == nil {
+				return WebhookSecret(w.Config(), generated)
+			}
+			shared, err := w.Root.WebhookSecret() // The fleet's replaces the node's own.
+			if err != nil {
+				return "", err
+			}
+			return WebhookSecret(w.Config(), shared)
+		}),
+		task.ChannelCommand: command.Sender{Argv: func() []string { return w.Config().Notify.Command }, Env: w.Environ},
+	}
+	for _, name := range config.ChannelNames() {
+		senders[name] = w.Chats
+	}
+	return &delivery.Outbox{Ledger: w.Ledger, Senders: senders, Address: w.Files.Address, Fetch: w.Files.Fetch, Has: w.has, Secrets: w.Secrets, Log: log}
+}
+
+// WebhookSecret returns the secret that the config names, or else the generated one.
+func WebhookSecret(settings *config.Config, generated string) (string, error) {
+	name := settings.Webhook.SecretEnv
+	if name == "" {
+		return generated, nil
+	}
+	value := strings.TrimSpace(settings.Getenv(name))
+	if value == "" {
+		return "", fmt.Errorf("webhook.secret_env names %s, which is not set; set it in errand.env", name)
+	}
+	if err := webhook.CheckSecret(value); err != nil {
+		return "", fmt.Errorf("the secret in %s cannot sign webhooks: %w", name, err)
+	}
+	return value, nil
+}

@@ -1,0 +1,61 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/task"
+)
+
+// The duties that are not a channel's. Each channel, and each account of a chat service, is one too.
+const (
+	DutyCron     = "cron"
+	DutySessions = "sessions" // the turns that have no task, and heartbeats
+)
+
+// DutyOfAccount names the duty to listen and to send for a chat account.
+func DutyOfAccount(channel, account string) string { return strings.TrimSpace(channel + " " + account) }
+
+// DutyOf names the duty to send to a destination.
+func DutyOf(destination string) string {
+	channel, rest, _ := strings.Cut(destination, " ")
+	if account, _, _ := strings.Cut(rest, " "); (task.Origin{Channel: channel}).IsChat() {
+		return DutyOfAccount(channel, account)
+	}
+	return channel
+}
+
+// HoldDuties takes those of the wanted duties that are free, gives up any others, and
+// returns the ones that this node has. A node that drains keeps its own only until
+// another wants them.
+func (l *Ledger) HoldDuties(ctx context.Context, wanted []string) (held []string, err error) {
+	if held, err = collect(ctx, l.statements, oneText[string], `SELECT duty FROM node_duties WHERE node = $1`, l.node); err != nil {
+		return nil, err
+	}
+	for _, duty := range held {
+		if !slices.Contains(wanted, duty) {
+			if _, err := l.aside(ctx, `DELETE FROM node_duties WHERE duty = $1 AND node = $2`, duty, l.node); err != nil {
+				return nil, err
+			}
+		}
+	}
+	held = slices.DeleteFunc(held, func(duty string) bool { return !slices.Contains(wanted, duty) })
+	for _, duty := range wanted {
+		if slices.Contains(held, duty) {
+			continue
+		}
+		n, err := l.aside(ctx, `INSERT INTO node_duties (duty, node) VALUES ($1, $2) ON CONFLICT (duty) DO UPDATE SET node = $2
+			WHERE NOT EXISTS (SELECT 1 FROM nodes holder, nodes me WHERE holder.name = node_duties.node AND me.name = $2
+				AND holder.seen_at + holder.lease_ms > `+l.dialect.clock()+` AND holder.draining <= me.draining)`, duty, l.node)
+		if err != nil {
+			return nil, err
+		}
+		if n > 0 {
+			held = append(held, duty)
+			_ = l.Announce(ctx, TopicNodes) // Whoever had it finds out at their next beat anyway.
+		}
+	}
+	slices.Sort(held)
+	return held, nil
+}

@@ -1,0 +1,160 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Backup writes a consistent copy of a SQLite ledger to a new file, while others go on writing.
+func (l *Ledger) Backup(ctx context.Context, path string) error {
+	if l.dialect != sqlite {
+		return conflict("the ledger is in %s; back that up with pg_dump", l.name)
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return conflict("%s exists already; name a new file, or move that one away", path)
+	}
+	db := openSQLite(l.name, readParams)
+	defer db.Close()
+	err := copyTo(ctx, db, path)
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return conflict("cannot write %s: %v", path, e.Err)
+	}
+	return explain(path, err)
+}
+
+// TableCount is how many rows a table has.
+type TableCount struct {
+	Table string `json:"table"`
+	Rows  int64  `json:"rows"`
+}
+
+// CheckEmpty refuses a ledger that has any records, as the target of a move.
+func (l *Ledger) CheckEmpty(ctx context.Context) error {
+	used, err := l.number(ctx, `SELECT last_event_id + (SELECT COUNT(*) FROM cron_jobs) + (SELECT COUNT(*) FROM api_tokens)
+		+ (SELECT COUNT(*) FROM flow_runs) + (SELECT COUNT(*) FROM sessions) FROM event_counter`)
+	if used > 0 {
+		return conflict("the database %s has a ledger with records already, and nothing was copied; give an empty database", l.name)
+	}
+	return err
+}
+
+// MoveTo copies a SQLite ledger into an empty one on PostgreSQL, all of it or nothing, and
+// checks each table's count. Active tasks become those of the target's node, which has
+// their files. The source is only read.
+func (l *Ledger) MoveTo(ctx context.Context, target *Ledger) (counts []TableCount, err error) {
+	source := openSQLite(l.name, readParams)
+	defer source.Close()
+	snapshot, err := source.BeginTx(ctx, nil)
+	if err != nil {
+		return nil, explain(l.name, err)
+	}
+	defer func() { _ = snapshot.Rollback() }() // It has only read.
+	tables, err := collect(ctx, &statements{db: snapshot, explain: l.explain}, oneText[string],
+		`SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name NOT LIKE 'node%' AND name <> $1 ORDER BY name`, versionTable)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := pgx.ConnectConfig(ctx, target.server.Config)
+	if err != nil {
+		return nil, target.explain(err)
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	err = pgx.BeginFunc(ctx, conn, func(to pgx.Tx) error {
+		if _, err := to.Exec(ctx, `UPDATE event_counter SET last_event_id = last_event_id`); err != nil {
+			return err
+		}
+		if err := target.CheckEmpty(ctx); err != nil { // With the write lock held, it stays so.
+			return err
+		}
+		if _, err := to.Exec(ctx, `DELETE FROM event_counter; DELETE FROM queue_round`); err != nil {
+			return err
+		}
+		for _, table := range tables {
+			n, err := copyTable(ctx, snapshot, to, table)
+			if err != nil {
+				return fmt.Errorf("copy the table %s: %w", table, err)
+			}
+			counts = append(counts, TableCount{table, n})
+		}
+		_, err = to.Exec(ctx, `WITH placed AS (UPDATE task_queue SET place = $1 WHERE not_before < $2 AND lane <> 'free')
+			UPDATE task_runs t SET node = $1, placement = NULL, launched = CASE WHEN runner = 'process' AND `+isUnderway+` THEN attempt END
+			WHERE `+isActive+` AND runner IN ('process', 'agent', 'media', 'remote')`, target.node, int64(never))
+		return err
+	})
+	if errors.Is(err, ErrConflict) {
+		return nil, err
+	}
+	return counts, target.explain(err)
+}
+
+func copyTable(ctx context.Context, from *sql.Tx, to pgx.Tx, table string) (int64, error) {
+	name := pgx.Identifier{table}
+	described, _ := to.Query(ctx, `SELECT attname, atttypid::regtype::text, attnotnull FROM pg_attribute
+		WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum`, name.Sanitize())
+	columns, err := pgx.CollectRows(described, pgx.RowToStructByPos[targetColumn])
+	if err != nil {
+		return 0, err
+	}
+	names, values, dest := make([]string, len(columns)), make([]any, len(columns)), make([]any, len(columns))
+	for i, c := range columns {
+		names[i], dest[i] = c.Name, &values[i]
+	}
+	rows, err := from.QueryContext(ctx, `SELECT "`+strings.Join(names, `", "`)+`" FROM `+name.Sanitize())
+	if err != nil {
+		return 0, err
+	}
+	defer rows.Close()
+	var before, after int64
+	if err := to.QueryRow(ctx, `SELECT COUNT(*) FROM `+name.Sanitize()).Scan(&before); err != nil {
+		return 0, err
+	}
+	_, err = to.CopyFrom(ctx, name, names, pgx.CopyFromFunc(func() ([]any, error) {
+		if !rows.Next() {
+			return nil, rows.Err()
+		}
+		err := rows.Scan(dest...)
+		for i, c := range columns {
+			values[i] = c.fit(values[i])
+		}
+		return values, err
+	}))
+	if err != nil {
+		return 0, err
+	}
+	var want int64
+	err = errors.Join(from.QueryRowContext(ctx, `SELECT COUNT(*) FROM `+name.Sanitize()).Scan(&want), to.QueryRow(ctx, `SELECT COUNT(*) FROM `+name.Sanitize()).Scan(&after))
+	if err == nil && after-before != want {
+		err = fmt.Errorf("it has %d rows, and %d arrived", want, after-before)
+	}
+	return want, err
+}
+
+type targetColumn struct {
+	Name, Type string
+	NotNull    bool
+}
+
+// fit gives a value as the ledger would read it. SQLite stores any type in any column,
+// and one of the wrong type reads as absent.
+func (c targetColumn) fit(value any) any {
+	var s string
+	var n int64
+	switch {
+	case c.Type == "bytea", value == nil:
+		return value
+	case c.Type == "text":
+		_ = text(&s).Scan(value) // A field's Scan never fails.
+		return clean(s)
+	}
+	if _ = number(&n).Scan(value); n != value && !c.NotNull {
+		return nil
+	}
+	return n
+}

@@ -1,0 +1,214 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/errand-run/errand/task"
+)
+
+// ErrReplaced is the answer to a node whose name another gateway has taken over.
+var ErrReplaced = errorOf(ErrConflict, "another gateway has joined the fleet under this node's name; give each machine its own gateway.node and its own state root")
+
+// Member is a node with what only the fleet itself needs.
+type Member struct {
+	task.Node
+	PublicKey string
+	// Lease is how long it may be silent before its duties go to others, and Grace how
+	// long before its tasks do.
+	Lease, Grace time.Duration
+
+	process string
+	verdict task.NodeState
+	upSince task.Time
+	// now is the database's clock when the row was read.
+	now task.Time
+}
+
+type millisField struct{ numberField[time.Duration] }
+
+func (f millisField) Scan(src any) error {
+	err := f.numberField.Scan(src)
+	*f.p *= time.Millisecond
+	return err
+}
+
+func millis(p *time.Duration) field { return millisField{numberField[time.Duration]{p: p}} }
+
+// clock returns SQL for the database's time. Leases go by that, since nodes' clocks differ.
+func (d dialect) clock() string {
+	if d == postgres {
+		return `CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)`
+	}
+	return `CAST(unixepoch('subsec') * 1000 AS BIGINT)`
+}
+
+func (l *Ledger) members(ctx context.Context, s *statements) ([]Member, error) {
+	all, err := collect(ctx, s, func(m *Member) []any {
+		return []any{
+			text(&m.Name), text(&m.PublicKey), text(&m.process), asList(&m.Labels), number(&m.MaxRunning), optText(&m.Version), flag{&m.Draining},
+			optText(&m.verdict), millis(&m.Lease), millis(&m.Grace), number(&m.SeenAt), number(&m.upSince), number(&m.now),
+		}
+	}, `SELECT name, public_key, process, labels_json, max_running, version, draining, verdict, lease_ms, grace_ms, seen_at, up_since, `+
+		l.dialect.clock()+` FROM nodes ORDER BY name`)
+	for i, m := range all {
+		switch {
+		case m.SeenAt.Add(m.Lease) > m.now:
+			all[i].State = task.NodeUp
+		case m.verdict == task.NodeLost:
+			all[i].State = task.NodeLost
+		default:
+			all[i].State = task.NodeAway
+		}
+	}
+	return all, err
+}
+
+// Members returns the fleet's nodes by name, without their counts and duties.
+func (l *Ledger) Members(ctx context.Context) ([]Member, error) { return l.members(ctx, l.statements) }
+
+// Nodes returns the fleet's nodes by name.
+func (l *Ledger) Nodes(ctx context.Context) ([]task.Node, error) {
+	members, err := l.Members(ctx)
+	if err != nil {
+		return nil, err
+	}
+	type fact struct{ node, duty string }
+	facts, err := collect(ctx, l.statements, func(f *fact) []any { return []any{optText(&f.node), text(&f.duty)} },
+		`SELECT node, duty FROM node_duties UNION ALL SELECT t.node, '' FROM task_runs t WHERE `+isUnderway+` ORDER BY 2`)
+	nodes, byName := make([]task.Node, len(members)), map[string]*task.Node{}
+	for i, m := range members {
+		nodes[i], byName[m.Name] = m.Node, &nodes[i]
+		nodes[i].Labels, nodes[i].Duties = append([]string{}, m.Labels...), []string{}
+	}
+	for _, f := range facts {
+		switch n := byName[f.node]; {
+		case n == nil:
+		case f.duty == "":
+			n.Running++
+		case n.State == task.NodeUp:
+			n.Duties = append(n.Duties, f.duty)
+		}
+	}
+	return nodes, err
+}
+
+// Join enters this process as its node, or brings the node's row up to date. It refuses
+// a name that another state root is using.
+func (l *Ledger) Join(ctx context.Context, me Member) error {
+	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		members, err := l.members(ctx, tx.statements)
+		if err != nil {
+			return err
+		}
+		for _, m := range members {
+			switch sameName, sameRoot := m.Name == l.node, m.PublicKey == me.PublicKey; {
+			case sameName && !sameRoot && m.State == task.NodeUp:
+				return conflict("the node %s is up on another state root; give this one its own name, with node under [gateway]", m.Name)
+			case sameName:
+				me.Draining = m.Draining
+			case sameRoot:
+				// Its work would be lost under the old name, while it ran on under the new.
+				if err := tx.removeNode(ctx, m.Name); err != nil {
+					return conflict("this state root is the node %s, and cannot change its name: %v", m.Name, err)
+				}
+			}
+		}
+		now := l.dialect.clock()
+		_, err = tx.exec(ctx, `INSERT INTO nodes (name, public_key, process, labels_json, max_running, version, draining, lease_ms, grace_ms, seen_at, up_since)
+			VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, `+now+`, `+now+`)
+			ON CONFLICT (name) DO UPDATE SET public_key = $2, process = $3, labels_json = $4, max_running = $5, version = $6, lease_ms = $7, grace_ms = $8,
+			verdict = NULL, seen_at = excluded.seen_at, up_since = CASE WHEN nodes.seen_at + nodes.lease_ms > excluded.seen_at THEN nodes.up_since ELSE excluded.seen_at END`,
+			l.node, me.PublicKey, l.process, asList(&me.Labels), me.MaxRunning, me.Version, me.Lease.Milliseconds(), me.Grace.Milliseconds())
+		if err != nil {
+			return err
+		}
+		me.Name = l.node
+		return tx.setPlaces(ctx, me.Node, !me.Draining)
+	})
+}
+
+// Renew extends this node's lease. It reports false if the node must Join again, as others
+// have acted on its silence. It does not wait for the write lock, which a frozen node may hold.
+func (l *Ledger) Renew(ctx context.Context) (renewed bool, err error) {
+	now := l.dialect.clock()
+	n, err := l.aside(ctx, `UPDATE nodes SET up_since = CASE WHEN seen_at + lease_ms > `+now+` THEN up_since ELSE `+now+` END, seen_at = `+now+`
+		WHERE name = $1 AND process = $2 AND verdict IS NULL`, l.node, l.process)
+	if n > 0 || err != nil {
+		return n > 0, err
+	}
+	if others, err := l.number(ctx, `SELECT COUNT(*) FROM nodes WHERE name = $1 AND process <> $2`, l.node, l.process); others == 0 {
+		return false, err
+	}
+	return false, ErrReplaced
+}
+
+// Leave ends this node's lease at once, so that its duties need not wait for that. Its
+// tasks stay its own through the grace period.
+func (l *Ledger) Leave(ctx context.Context) error {
+	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		if n, err := tx.exec(ctx, `UPDATE nodes SET lease_ms = 0 WHERE name = $1 AND process = $2`, l.node, l.process); n == 0 {
+			return err
+		}
+		return tx.setPlaces(ctx, task.Node{Name: l.node}, false)
+	})
+}
+
+// Drain stops a node from taking new work, or lets it again.
+func (l *Ledger) Drain(ctx context.Context, name string, draining bool) error {
+	return l.changeNode(ctx, name, func(ctx context.Context, tx *tx, m Member) error {
+		if _, err := tx.exec(ctx, `UPDATE nodes SET draining = $2 WHERE name = $1`, name, flag{&draining}); err != nil {
+			return err
+		}
+		if err := tx.setPlaces(ctx, m.Node, !draining && m.State == task.NodeUp && m.verdict == ""); err != nil {
+			return err
+		}
+		return tx.placeAgain(ctx, name)
+	})
+}
+
+// RemoveNode forgets a node that is not up, and gives up its tasks without waiting for
+// the rest of its grace period.
+func (l *Ledger) RemoveNode(ctx context.Context, name string) error {
+	return l.changeNode(ctx, name, func(ctx context.Context, tx *tx, m Member) error {
+		if m.State == task.NodeUp {
+			return conflict("the node %s is up; drain it and stop its gateway first", name)
+		}
+		if err := tx.giveUpNode(ctx, m, "was removed"); err != nil {
+			return err
+		}
+		return tx.removeNode(ctx, name)
+	})
+}
+
+func (l *Ledger) changeNode(ctx context.Context, name string, change func(context.Context, *tx, Member) error) error {
+	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		members, err := l.members(ctx, tx.statements)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(members, func(m Member) bool { return m.Name == name }); i >= 0 {
+			return change(ctx, tx, members[i])
+		}
+		return errorOf(ErrNotFound, "no node is named %q", name)
+	})
+}
+
+func (tx *tx) removeNode(ctx context.Context, name string) error {
+	switch running, err := tx.number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.node = $1 AND `+isUnderway, name); {
+	case err != nil:
+		return err
+	case running > 0:
+		return conflict("it has work under way; drain it under its old name first")
+	}
+	for _, query := range []string{`DELETE FROM nodes WHERE name = $1`, `DELETE FROM node_duties WHERE node = $1`} {
+		if _, err := tx.exec(ctx, query, name); err != nil {
+			return err
+		}
+	}
+	if err := tx.setPlaces(ctx, task.Node{Name: name}, false); err != nil {
+		return err
+	}
+	return tx.placeAgain(ctx, name)
+}

@@ -1,0 +1,201 @@
+package ledger
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+)
+
+const (
+	// serverPatience is how long a statement may go unanswered.
+	serverPatience = 30 * time.Second
+	connectTime    = 5 * time.Second
+	// poolSize bounds one process's connections, besides the two that listen.
+	poolSize = 8
+
+	// A gateway that is frozen in a transaction holds the write lock of the whole fleet,
+	// so the server ends that. And a plan that was made while a table was small is kept
+	// as it grows, so none may read a whole table where an index would do.
+	sessionSettings = `SET idle_in_transaction_session_timeout = '5s'; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off`
+)
+
+// Postgres is a PostgreSQL database that need not be reachable.
+type Postgres struct {
+	*sql.DB
+	// Name is its URL without the password.
+	Name   string
+	Config *pgx.ConnConfig
+}
+
+// Dial reads a database's URL. It connects on first use.
+func Dial(url string) (*Postgres, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil || !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
+		// The parser's own message can quote a part of the password.
+		return nil, errors.New("the database's URL cannot be used; write it as postgres://USER:PASSWORD@HOST:5432/NAME, " +
+			"with signs such as @ / # in the password percent-encoded, and check any options after the ?")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTime
+	}
+	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, sessionSettings)
+		return err
+	}))
+	db.SetMaxOpenConns(poolSize)
+	db.SetMaxIdleConns(poolSize)
+	db.SetConnMaxIdleTime(time.Minute)
+	address := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
+	return &Postgres{DB: db, Config: config, Name: fmt.Sprintf("postgres://%s@%s/%s", config.User, address, config.Database)}, nil
+}
+
+// Explain says what an error from the database means for the user.
+func (p *Postgres) Explain(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		switch class := e.Code[:2]; {
+		case class == "28":
+			return fmt.Errorf("the database %s refused the login: %s; correct the user and the password in its URL", p.Name, e.Message)
+		case class == "3D":
+			return fmt.Errorf("the database %s does not exist; make it with createdb, or correct its URL", p.Name)
+		case class == "3F", e.Code == "42501":
+			return fmt.Errorf("the database %s refused: %s; its user must own a schema, as the database's owner does", p.Name, e.Message)
+		case e.Code == "53100":
+			return errorOf(ErrDiskFull, "the disk of the database %s is full; free some space, and errand will go on", p.Name)
+		case class == "08", class == "53", class == "57", e.Code == "25P03", e.Code == "25006": // The last is from a standby.
+			return p.unreachable(e.Message)
+		}
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		return p.unreachable(e.Err.Error())
+	}
+	if e, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return p.unreachable(strings.Join(strings.Fields(e.Unwrap().Error()), " "))
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return p.unreachable("it does not answer")
+	}
+	if pgconn.SafeToRetry(err) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, sql.ErrTxDone) {
+		return p.unreachable("the connection was lost")
+	}
+	return fmt.Errorf("the ledger %s: %w", p.Name, err)
+}
+
+func (p *Postgres) unreachable(cause string) error {
+	return errorOf(ErrUnreachable, "the database %s cannot be reached (%s); check the server and the URL. Work that is running goes on, and is recorded when the database is back",
+		p.Name, cause)
+}
+
+// Alone runs a migration while no other process does.
+func (p *Postgres) Alone(ctx context.Context, migrate func() error) error {
+	conn, err := pgx.ConnectConfig(ctx, p.Config)
+	if err != nil {
+		return p.Explain(err)
+	}
+	defer func() { _ = conn.Close(context.WithoutCancel(ctx)) }() // That releases the lock.
+	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(hashtext($1 || current_schema()))`, versionTable); err != nil {
+		return p.Explain(err)
+	}
+	return migrate()
+}
+
+// OnPostgres returns a database as a ledger, creating or migrating its tables if need
+// be. Closing the ledger closes the database.
+func OnPostgres(ctx context.Context, p *Postgres, opts Options) (*Ledger, error) {
+	opts = opts.withDefaults()
+	var schema sql.NullString
+	if err := p.QueryRowContext(ctx, `SELECT current_schema()`).Scan(&schema); err != nil {
+		return nil, p.Explain(err)
+	}
+	if version := p.version(ctx); version != SchemaVersion {
+		if err := refuseNewer(p.Name, version); err != nil {
+			return nil, err
+		}
+		if err := p.Alone(ctx, func() error { return p.migrate(ctx, opts) }); err != nil {
+			return nil, err
+		}
+	}
+	pool := &statements{db: p.DB, explain: p.Explain, patience: serverPatience}
+	l := newLedger(postgres, p.Name, pool, opts)
+	// Ledgers in two schemas of one database must not hear each other.
+	l.server, l.channel = p, fmt.Sprintf("errand_%.8x", sha256.Sum256([]byte(schema.String)))
+	l.start(&serverWrites{Ledger: l}, p.Close)
+	return l, nil
+}
+
+// version is 0 if it cannot be read. Any cause but missing tables stops the migration too.
+func (p *Postgres) version(ctx context.Context) (version int64) {
+	_ = p.QueryRowContext(ctx, `SELECT MAX(version_id) FROM `+versionTable).Scan(&version)
+	return version
+}
+
+func (p *Postgres) migrate(ctx context.Context, opts Options) error {
+	from := p.version(ctx)
+	if from >= SchemaVersion {
+		return refuseNewer(p.Name, from)
+	}
+	if err := migrate(ctx, p.DB, postgres, SchemaVersion); err != nil || from == 0 {
+		return p.Explain(err)
+	}
+	opts.Log.Warn("migrated the ledger", "from", from, "to", SchemaVersion, "after", census(ctx, p.DB))
+	return nil
+}
+
+// serverWrites makes the writer's transactions on PostgreSQL.
+type serverWrites struct {
+	*Ledger
+	tx    *sql.Tx
+	stmts *statements
+	stop  context.CancelFunc
+}
+
+func (w *serverWrites) begin(ctx context.Context) (_ *statements, err error) {
+	// BEGIN and COMMIT take no context of their own, so this one bounds them.
+	ctx, w.stop = context.WithTimeout(ctx, 2*serverPatience)
+	if w.tx, err = w.server.BeginTx(ctx, nil); err != nil {
+		return nil, w.server.Explain(err)
+	}
+	w.stmts = &statements{db: w.tx, explain: w.server.Explain}
+	return w.stmts, nil
+}
+
+func (w *serverWrites) commit(ctx context.Context, done effects) error {
+	if len(done.offers) > 0 && w.opts.Offer != nil {
+		if err := w.opts.Offer(ctx, w.tx, done.offers); err != nil {
+			return w.server.Explain(err)
+		}
+	}
+	if w.opts.Offer == nil {
+		done.changed = w.ownNews(done)
+	} else {
+		done.changed = withoutQueues(done.changed)
+	}
+	if err := w.notify(ctx, w.stmts, done.changed); err != nil {
+		return err
+	}
+	defer w.stop()
+	return w.server.Explain(w.tx.Commit())
+}
+
+func (w *serverWrites) abort() {
+	if w.tx != nil {
+		_ = w.tx.Rollback() // The failure may have ended the transaction already.
+	}
+	if w.stop != nil {
+		w.stop()
+	}
+}

@@ -1,0 +1,132 @@
+package process
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/flowfile"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/task"
+)
+
+// Parcels carries secrets to the other nodes of a fleet.
+type Parcels interface {
+	Put(ctx context.Context, owner, kind string, content []byte) error
+	// Get returns nil if there is no such parcel.
+	Get(ctx context.Context, owner, kind string) ([]byte, error)
+}
+
+func (s *Store) inFleet() bool { return s.Parcels != nil }
+
+// Send gives other nodes what they need to run a task: its private parts, and those
+// variables of env that are named.
+func (s *Store) Send(ctx context.Context, id task.ID, env, names []string, private *rundir.Private) error {
+	if !s.inFleet() {
+		return nil
+	}
+	named := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains(names, name)
+	})
+	if len(named) > 0 {
+		if err := s.Parcels.Put(ctx, string(id), ledger.ParcelEnv, []byte(strings.Join(named, "\x00"))); err != nil {
+			return err
+		}
+	}
+	if private == nil {
+		return nil
+	}
+	content, _ := json.Marshal(private) // It is all text and numbers.
+	return s.Parcels.Put(ctx, string(id), ledger.ParcelPrivate, content)
+}
+
+// Env returns the environment of an active task, or nil if it was given none. On a node that
+// it was not submitted to, that is the node's own with the variables that were sent.
+func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
+	env, err := s.of(id).Env()
+	if !errors.Is(err, fs.ErrNotExist) || !s.inFleet() {
+		return env, nil
+	}
+	sent, err := s.Parcels.Get(ctx, string(id), ledger.ParcelEnv)
+	if sent == nil {
+		return nil, err
+	}
+	env = s.Environ()
+	for entry := range strings.SplitSeq(string(sent), "\x00") {
+		name, _, _ := strings.Cut(entry, "=")
+		env = append(proc.Setenv(env, name, ""), entry) // An empty value counts too.
+	}
+	return env, nil
+}
+
+// storedPrivate returns a task's private parts from its directory or its parcel, or nil.
+// masked says whether the ledger's copy is of no use, which spares most tasks the search.
+func (s *Store) storedPrivate(ctx context.Context, id task.ID, masked bool) (*rundir.Private, error) {
+	private, err := s.of(id).Private()
+	if private != nil || err != nil || !masked || !s.inFleet() {
+		return private, err
+	}
+	content, err := s.Parcels.Get(ctx, string(id), ledger.ParcelPrivate)
+	if content == nil {
+		return nil, err
+	}
+	private = &rundir.Private{}
+	return private, json.Unmarshal(content, private)
+}
+
+// ShareAll gives a new fleet the logs and the private parts of a task that was there before it.
+func (r *Runner) ShareAll(ctx context.Context, t task.Task) (err error) {
+	if !t.Runner.Local() {
+		return nil
+	}
+	if private, _ := r.Store.of(t.ID).Private(); private != nil {
+		err = r.Store.Send(ctx, t.ID, nil, nil, private)
+	}
+	for ; t.Attempt > 0 && t.Runner == task.RunnerProcess; t.Attempt-- {
+		_, copyErr := r.copyLogs(ctx, t, t.Status.Terminal())
+		err = errors.Join(err, copyErr)
+	}
+	return err
+}
+
+// settleIn makes this node ready to launch an attempt, and then has the ledger confirm that
+// the attempt is still this node's.
+func (r *Runner) settleIn(ctx context.Context, t task.Task, private rundir.Private, needs []task.Need) error {
+	s, dir := r.Store, string(private.Request.Dir)
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return &engine.Refusal{Reason: fmt.Sprintf("the directory %s does not exist on the node %s; make it there, or place the task with --on", t.Dir, t.Node)}
+	}
+	if submittedHere, err := s.of(t.ID).HasEnv(); err != nil {
+		return err
+	} else if !submittedHere {
+		env, err := s.Env(ctx, t.ID)
+		if err != nil {
+			return err
+		}
+		if env == nil {
+			env = s.Environ()
+		}
+		env = proc.Setenv(env, "PWD", dir)
+		env = PassEnv(r.Config(), private.Request.Agent, env)
+		for _, need := range needs {
+			env = proc.Setenv(env, flowfile.ResultVariable(need.Name), s.ResultFile(t.ID, need.Name))
+		}
+		var keep *rundir.Private
+		if len(private.Secrets) > 0 { // They are to be masked in its output too.
+			keep = &private
+		}
+		if err := s.Create(t.ID, env, keep); err != nil {
+			return err
+		}
+	}
+	return s.Ledger.Launching(ctx, t)
+}

@@ -1,0 +1,202 @@
+package process
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/errand-run/errand/internal/caplog"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/task"
+)
+
+// The streams of an attempt.
+const (
+	streamOutput     = "output"
+	streamTranscript = "transcript"
+)
+
+const (
+	// copyPause is the least time between two copies of a live log. To that comes the time
+	// that the last would take at copyRate, in bytes a second, so that a flood spares the database.
+	copyPause = 50 * time.Millisecond
+	copyRate  = 2 << 20
+	// piecesAtOnce bounds a read of a copy.
+	piecesAtOnce = 64
+)
+
+// log is one stream of one attempt. Its methods are those of caplog.
+type log interface {
+	Read(offset int64) (data []byte, next int64, err error)
+	Tail(lines int) (offset int64, found int, err error)
+}
+
+// logOf returns a log from this node's disk if the attempt ran here, and else the fleet's copy.
+func (s *Store) logOf(ctx context.Context, key ledger.LogKey) log {
+	if s.inFleet() && !s.startedHere(key.TaskID, key.Attempt) {
+		return copiedLog{ctx, s.Ledger, key}
+	}
+	return s.ownLog(key)
+}
+
+func (s *Store) startedHere(id task.ID, attempt int) bool {
+	started, _ := s.of(id).Attempt(attempt).Started()
+	return started != nil
+}
+
+func (s *Store) ownLog(key ledger.LogKey) ownLog {
+	dir := s.of(key.TaskID).Attempt(key.Attempt)
+	if key.Stream == streamTranscript {
+		return ownLog(dir.Transcript())
+	}
+	return ownLog(dir.Output())
+}
+
+type ownLog string
+
+func (l ownLog) Read(offset int64) ([]byte, int64, error) { return caplog.Read(string(l), offset) }
+func (l ownLog) Tail(lines int) (int64, int, error)       { return caplog.Tail(string(l), lines) }
+
+type copiedLog struct {
+	ctx    context.Context
+	ledger *ledger.Ledger
+	key    ledger.LogKey
+}
+
+func (l copiedLog) Read(offset int64) (data []byte, next int64, err error) {
+	pieces, err := l.ledger.LogPieces(l.ctx, l.key, offset, piecesAtOnce)
+	if len(pieces) > 0 && pieces[0].Start() > offset {
+		return caplog.Dropped(pieces[0].Start() - offset), pieces[0].Start(), nil
+	}
+	for _, p := range pieces {
+		if p.Start() > offset || len(data) >= caplog.ChunkSize {
+			break
+		}
+		data, offset = append(data, p.Data[offset-p.Start():]...), p.End
+	}
+	return data, offset, err
+}
+
+func (l copiedLog) Tail(lines int) (offset int64, found int, err error) {
+	end, err := l.ledger.LogEnd(l.ctx, l.key)
+	if lines == 0 || end == 0 {
+		return end, 0, err
+	}
+	pieces, err := l.ledger.LogPieces(l.ctx, l.key, 0, 0)
+	// The last byte is left out: a newline there starts no further line.
+	for i, before := len(pieces)-1, end-1; i >= 0; i-- {
+		p := pieces[i]
+		data := p.Data[:max(min(before, p.End)-p.Start(), 0)]
+		for at := bytes.LastIndexByte(data, '\n'); at >= 0; at = bytes.LastIndexByte(data[:at], '\n') {
+			if found++; found == lines {
+				return p.Start() + int64(at) + 1, found, nil
+			}
+		}
+		before = min(before, p.Start())
+	}
+	return 0, found + 1, err
+}
+
+// copyLive keeps the fleet's copy of an attempt's logs up to date, until its shim ends.
+func (r *Runner) copyLive(ctx context.Context, t task.Task) {
+	printed := r.dir(t).Follow(ctx, rundir.TopicOutput)
+	for range printed {
+		copied, err := r.copyLogs(ctx, t, false)
+		for err != nil && ctx.Err() == nil { // The supervisor reports a ledger that fails.
+			pause(ctx, time.Second)
+			copied, err = r.copyLogs(ctx, t, false)
+		}
+		pause(ctx, copyPause+time.Duration(copied)*time.Second/copyRate)
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+// CopyLogs completes the fleet's copy of the logs of an attempt that has ended.
+func (r *Runner) CopyLogs(ctx context.Context, t task.Task) error {
+	_, err := r.copyLogs(ctx, t, true)
+	return err
+}
+
+func (r *Runner) copyLogs(ctx context.Context, t task.Task, ended bool) (copied int64, err error) {
+	for _, stream := range []string{streamOutput, streamTranscript} {
+		key := ledger.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: stream}
+		// A log that cannot be read must not keep the outcome from being recorded.
+		if end, _, _ := r.Store.ownLog(key).Tail(0); end > 0 {
+			n, copyErr := r.copyLog(ctx, key, end, r.secretsOf(t), ended)
+			copied, err = copied+n, errors.Join(err, copyErr)
+		}
+	}
+	if copied == 0 || err != nil {
+		return copied, err
+	}
+	return copied, r.Store.Ledger.Announce(ctx, ledger.TopicLog(t.ID))
+}
+
+// copyLog keeps the first quarter of the limit for a log's start, and the rest for its end.
+func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, end int64, secrets secret.Set, ended bool) (copied int64, err error) {
+	limit, own, l := r.Config().Tasks.LogCopyLimit.Bytes, r.Store.ownLog(key), r.Store.Ledger
+	head, tail := limit/4, end-(limit-limit/4)
+	at, err := l.LogEnd(ctx, key)
+	for err == nil && at < end {
+		until := end
+		if at >= head {
+			at = max(at, tail)
+		} else if tail > head {
+			until = head
+		}
+		piece, next := blanked(own, at, until, secrets, ended && until == end)
+		if next <= at {
+			break
+		}
+		if at = next; len(piece) > 0 {
+			copied, err = copied+int64(len(piece)), l.CopyLog(ctx, key, ledger.LogPiece{End: next, Data: piece})
+		}
+	}
+	if err == nil && copied > 0 && tail > head {
+		err = l.TrimLog(ctx, key, head, tail)
+	}
+	return copied, err
+}
+
+// blanked returns the next piece of a log with its secrets blanked out, and the offset after
+// it. It reads on both sides of the piece, for a secret that lies across an edge. Where the
+// log has a gap the piece is empty.
+func blanked(l log, from, until int64, secrets secret.Set, ended bool) (piece []byte, next int64) {
+	margin := int64(secrets.Longest())
+	until = min(until, from+caplog.ChunkSize)
+	start := max(from-margin, 0)
+	var data []byte
+	whole := false // data ends where the log does, or at a gap
+	for at := start; at < until+margin && !whole; {
+		more, next, err := l.Read(at)
+		switch {
+		case err != nil || len(more) == 0:
+			whole = true
+		case next-at == int64(len(more)):
+			data, at = append(data, more...), next
+		case at > from:
+			whole, ended = true, true
+		case next > from:
+			return nil, next
+		default:
+			data, start, at = nil, next, next
+		}
+	}
+	next = min(until, start+int64(len(data)))
+	if whole && !ended {
+		next = min(next, start+int64(len(data)-secrets.Begun(data)))
+	}
+	if secrets.Blank(data); next <= from {
+		return nil, from
+	}
+	return data[from-start : next-start], next
+}

@@ -1,0 +1,36 @@
+package secret
+
+import "bytes"
+
+// Longest returns the length of the longest text that would be masked.
+func (s Set) Longest() int {
+	if forms := s.forms(); len(forms) > 0 {
+		return len(forms[0])
+	}
+	return 0
+}
+
+// Blank overwrites each secret in data with asterisks, so that offsets stay as they are.
+func (s Set) Blank(data []byte) {
+	for _, value := range s.forms() {
+		for rest, value := data, []byte(value); ; {
+			i := bytes.Index(rest, value)
+			if i < 0 {
+				break
+			}
+			rest = rest[i+copy(rest[i:], bytes.Repeat([]byte("*"), len(value))):]
+		}
+	}
+}
+
+// Begun returns how many bytes at the end of data could be the start of a secret.
+func (s Set) Begun(data []byte) (n int) {
+	for _, value := range s.forms() {
+		for size := min(len(value)-1, len(data)); size > n; size-- {
+			if string(data[len(data)-size:]) == value[:size] {
+				n = size
+			}
+		}
+	}
+	return n
+}

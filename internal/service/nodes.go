@@ -1,0 +1,103 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+const listNodes = "errand nodes"
+
+// Nodes lists the fleet. It is empty where the ledger is in SQLite.
+func (s *Service) Nodes(ctx context.Context) (api.NodeList, error) {
+	nodes, err := s.Ledger.Nodes(ctx)
+	return answer(api.NodeList{Nodes: nodes, Self: s.Ledger.Node()}, err)
+}
+
+// DrainNode has a node take no new work, and hand its duties over.
+func (s *Service) DrainNode(ctx context.Context, name string) (task.Node, error) {
+	return s.changeNode(ctx, name, func(name string) error { return s.Ledger.Drain(ctx, name, true) })
+}
+
+// ResumeNode undoes DrainNode.
+func (s *Service) ResumeNode(ctx context.Context, name string) (task.Node, error) {
+	return s.changeNode(ctx, name, func(name string) error { return s.Ledger.Drain(ctx, name, false) })
+}
+
+// RemoveNode forgets a node that is gone for good, and returns it as it was.
+func (s *Service) RemoveNode(ctx context.Context, name string) (task.Node, error) {
+	node, err := s.node(ctx, name)
+	if err == nil {
+		err = s.Ledger.RemoveNode(ctx, node.Name)
+	}
+	return answer(node, err)
+}
+
+// WaitNode returns a node once nothing is under way on it.
+func (s *Service) WaitNode(ctx context.Context, name string) (task.Node, error) {
+	const glance = 100 * time.Millisecond // A busy fleet commits far more often than that.
+	changed, stop := s.Ledger.Watch(ledger.TopicEvents)
+	defer stop()
+	for {
+		node, err := s.node(ctx, name)
+		if err != nil || node.Running == 0 {
+			return node, err
+		}
+		select {
+		case <-changed:
+			time.Sleep(glance)
+		case <-ctx.Done():
+			return node, explain(ctx.Err())
+		}
+	}
+}
+
+func (s *Service) changeNode(ctx context.Context, name string, change func(name string) error) (task.Node, error) {
+	node, err := s.node(ctx, name)
+	if err == nil {
+		err = change(node.Name)
+	}
+	if err != nil {
+		return node, explain(err)
+	}
+	return s.node(ctx, name)
+}
+
+func (s *Service) node(ctx context.Context, name string) (task.Node, error) {
+	if s.Ledger.Node() == "" {
+		return task.Node{}, invalid("this gateway is not in a fleet, so it has no nodes; see database under [gateway] in errand.toml")
+	}
+	list, err := s.Nodes(ctx)
+	if err != nil {
+		return task.Node{}, err
+	}
+	if i := slices.IndexFunc(list.Nodes, func(n task.Node) bool { return strings.EqualFold(n.Name, strings.TrimSpace(name)) }); i >= 0 {
+		return list.Nodes[i], nil
+	}
+	return task.Node{}, &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: fmt.Sprintf("no node is named %q", plain.Cut(name, 80)), Hint: listNodes}
+}
+
+// placement checks where a task is to run. A lone gateway takes what is placed on its own labels.
+func (s *Service) placement(on string) (string, error) {
+	if on == "" {
+		return "", nil
+	}
+	label, err := config.Label(on)
+	if err != nil {
+		return "", invalid("%v", err)
+	}
+	if g := s.Config().Gateway; s.Ledger.Node() == "" && label != g.Node && !slices.Contains(g.Labels, label) {
+		return "", invalid("this gateway is not in a fleet and lacks the label %s, so nothing could ever run the task; "+
+			"leave the placement out, or add it to labels under [gateway] in errand.toml", label)
+	}
+	return label, nil
+}
