@@ -74,10 +74,8 @@ const (
 	RunnerImported Runner = "imported" // a record from OpenClaw, which never executes
 )
 
-// Local reports whether errand itself runs the work.
-func (r Runner) Local() bool {
-	return r == RunnerProcess || r == RunnerAgent || r == RunnerMedia || r == RunnerLedger
-}
+// Local reports whether errand itself runs the work, as it does for any new runner.
+func (r Runner) Local() bool { return r != "" && r != RunnerRemote && r != RunnerImported }
 
 // Lane says which slots a task waits for.
 type Lane string

@@ -48,7 +48,7 @@ func (s *Service) Hear(ctx context.Context, a config.Account, m chat.Incoming) e
 	route := task.Route{Origin: hub.Origin(a, m.From), Group: m.Group}
 	r := remark{
 		id: a.Section() + " " + m.ID, text: m.Text, sender: cmp.Or(plain.Fit(m.SenderName, 60), m.SenderID),
-		in: ledger.SessionRef{Key: sessionkey.Chat(agent.ID, route), AgentID: agent.ID, Kind: task.SessionChat, Route: &route},
+		in: ledger.SessionRef{Key: sessionkey.Chat(agent.ID, route, a.Kind().Room, a.Kind().Thread), AgentID: agent.ID, Kind: task.SessionChat, Route: &route},
 	}
 	if r.here = []task.Origin{route.Origin}; !m.Group {
 		r.here = append(r.here, hub.Person(a, m.SenderID).InThread(m.From.Thread))

@@ -26,16 +26,14 @@ func Subagent(agentID, id string) string { return of(agentID, "subagent", id) }
 // ACP returns the key of a conversation with an ACP agent.
 func ACP(agent, name string) string { return of(agent, "acp", name) }
 
-// Chat returns the key for one peer, group or thread.
-func Chat(agentID string, r task.Route) string {
+// Chat returns the key for one peer, group or thread. room and thread are the service's
+// own words for the last two, if it has any.
+func Chat(agentID string, r task.Route, room, thread string) string {
 	parts := []string{r.Channel}
 	if r.AccountID != "" {
 		parts = append(parts, r.AccountID)
 	}
-	room, thread := "channel", "thread"
-	if r.Channel == "telegram" {
-		room, thread = "group", "topic"
-	}
+	room, thread = cmp.Or(room, "channel"), cmp.Or(thread, "thread")
 	if !r.Group {
 		room = "direct"
 	}

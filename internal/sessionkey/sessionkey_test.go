@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand-run/errand/internal/channel/chat"
+	_ "github.com/errand-run/errand/internal/hub" // It registers the chat services.
 	"github.com/errand-run/errand/internal/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -33,7 +35,8 @@ func TestEachPeerGroupAndThreadHasItsOwnKey(t *testing.T) {
 		"agent:main:telegram:group:-5:topic:7":   {Origin: task.Origin{Channel: "telegram", To: "-5"}.InThread("7"), Group: true},
 		"agent:main:slack:channel:c1:thread:1.2": {Origin: task.Origin{Channel: "slack", To: "C1"}.InThread("1.2"), Group: true},
 	} {
-		if got := sessionkey.Chat("main", route); got != want {
+		kind := chat.Named(route.Channel)
+		if got := sessionkey.Chat("main", route, kind.Room, kind.Thread); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
