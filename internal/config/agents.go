@@ -13,31 +13,43 @@ import (
 // MainAgent is the agent that exists whether or not it has a section.
 const MainAgent = "main"
 
-// Agent is an [agents.NAME] section. Config.Agent fills in the defaults.
+// Agent is an [agents.NAME] section: a built-in agent. A limit of 0 means its default.
 type Agent struct {
 	ID string `toml:"-"`
-	// The models are written "provider/model".
-	Model      string `toml:"model"`
+	// Model is what it thinks with, written "provider/model".
+	Model string `toml:"model"`
+	// ImageModel is a model of OpenAI's images API or of fal, written likewise.
 	ImageModel string `toml:"image_model"`
+	// VideoModel is a model of fal.
 	VideoModel string `toml:"video_model"`
+	// MusicModel is a model of fal.
 	MusicModel string `toml:"music_model"`
 
-	Exec      ExecPolicy `toml:"exec"`
-	Workspace string     `toml:"workspace"`
+	// Exec says whether it may start processes: "ask", "allow" or "deny".
+	Exec ExecPolicy `toml:"exec"`
+	// Workspace is its directory, if not the one in the state root. A relative path is
+	// taken from the state root.
+	Workspace string `toml:"workspace"`
 
+	// HeartbeatEvery is the time between heartbeats, or "off".
 	HeartbeatEvery *Period `toml:"heartbeat_every"`
-	ActiveHours    *Hours  `toml:"active_hours"`
-	// Timezone is that of ActiveHours, and of the day that DailyTokens covers.
+	// ActiveHours keeps heartbeats to a part of the day, such as "08:00-22:00".
+	ActiveHours *Hours `toml:"active_hours"`
+	// Timezone is the zone of ActiveHours and of the day that DailyTokens covers, if not
+	// the gateway's.
 	Timezone Zone `toml:"timezone"`
 
-	// ContextTokens is how much the model can be sent at once.
+	// ContextTokens is the size of the model's context, with room for its reply.
 	ContextTokens int `toml:"context_tokens"`
-	// MaxSteps bounds a task, or a turn that has none.
-	MaxSteps    int `toml:"max_steps"`
-	MaxDepth    int `toml:"max_depth"`
+	// MaxSteps bounds the model's replies in a task, or in a turn that has none.
+	MaxSteps int `toml:"max_steps"`
+	// MaxDepth bounds the nesting of sub-agents.
+	MaxDepth int `toml:"max_depth"`
+	// MaxChildren bounds the sub-agents that a session has active.
 	MaxChildren int `toml:"max_children"`
-	MaxWakes    int `toml:"max_wakes"`
-	// DailyTokens is zero for no limit.
+	// MaxWakes bounds the wakes in a row that the agent's own work causes.
+	MaxWakes int `toml:"max_wakes"`
+	// DailyTokens bounds all of its turns in a day, if it is set.
 	DailyTokens int64 `toml:"daily_tokens"`
 }
 
@@ -51,20 +63,28 @@ const (
 	ExecDeny  ExecPolicy = "deny"
 )
 
-// Provider is a [providers.NAME] section.
+// Provider is a [providers.NAME] section: a server of models. Those named "openai",
+// "anthropic" and "fal" need no section.
 type Provider struct {
-	Name      string `toml:"-"`
-	API       string `toml:"api"`
-	BaseURL   string `toml:"base_url"`
+	Name string `toml:"-"`
+	// API is "openai", "anthropic" or "fal". If it is not set, it is NAME if that is one
+	// of them, and otherwise "openai".
+	API string `toml:"api"`
+	// BaseURL is the server's address, if it is not the API's own service.
+	BaseURL string `toml:"base_url"`
+	// APIKeyEnv names the variable with the key. Without a BaseURL it is OPENAI_API_KEY,
+	// ANTHROPIC_API_KEY or FAL_KEY.
 	APIKeyEnv string `toml:"api_key_env"`
-	// Timeout is how long the server may send nothing.
+	// Timeout is how long a model may send nothing, if not 5 minutes.
 	Timeout Duration         `toml:"timeout"`
 	Prices  map[string]Price `toml:"prices"`
 }
 
-// Price is what a million tokens of a model cost.
+// Price is a [providers.NAME.prices.MODEL] section: dollars for a million tokens.
 type Price struct {
-	Input  float64 `toml:"input"`
+	// Input is the price of those that the model is sent.
+	Input float64 `toml:"input"`
+	// Output is the price of those that it writes.
 	Output float64 `toml:"output"`
 }
 

@@ -13,7 +13,8 @@ import (
 // DefaultListen is the gateway's address unless another is configured.
 const DefaultListen = "127.0.0.1:7717"
 
-// Config is the content of errand.toml, with defaults for what it leaves out.
+// Config is the content of errand.toml, with defaults for what it leaves out. The comments
+// on its sections' fields are written for users: docs/reference/config.md is made from them.
 type Config struct {
 	Gateway Gateway             `toml:"gateway"`
 	Tasks   Tasks               `toml:"tasks"`
@@ -35,8 +36,10 @@ type Config struct {
 
 // Gateway is the [gateway] section.
 type Gateway struct {
-	Listen     string `toml:"listen"`
-	MaxRunning int    `toml:"max_running"`
+	// Listen is the host and port. If the default is taken, or the port is 0, a free port is used.
+	Listen string `toml:"listen"`
+	// MaxRunning is how many tasks work at once, up to 10,000.
+	MaxRunning int `toml:"max_running"`
 	// Database is the URL of a PostgreSQL database, which makes the gateway a node of a
 	// fleet. Without it the ledger is in SQLite.
 	Database string `toml:"database"`
@@ -46,55 +49,70 @@ type Gateway struct {
 	Node string `toml:"node"`
 	// Labels are what --on can place work here by, besides the name.
 	Labels []string `toml:"labels"`
-	// TLSCert and TLSKey name PEM files. BehindProxy allows an address that other
-	// machines can reach without them.
-	TLSCert     string `toml:"tls_cert"`
-	TLSKey      string `toml:"tls_key"`
-	BehindProxy bool   `toml:"behind_proxy"`
+	// TLSCert is a PEM file with the certificate and its chain. A relative path is taken
+	// from the state root.
+	TLSCert string `toml:"tls_cert"`
+	// TLSKey is a PEM file with the certificate's key.
+	TLSKey string `toml:"tls_key"`
+	// BehindProxy allows an address that other machines can reach without TLSCert, because
+	// a proxy or a private network encrypts the traffic.
+	BehindProxy bool `toml:"behind_proxy"`
 }
 
 // Tasks is the [tasks] section.
 type Tasks struct {
 	// LostAfter is how long a task's runner must be gone before it is lost.
-	LostAfter     Duration `toml:"lost_after"`
-	SweepEvery    Duration `toml:"sweep_every"`
-	Retention     Duration `toml:"retention"`
+	LostAfter Duration `toml:"lost_after"`
+	// SweepEvery is how often lost work is marked and old records are deleted.
+	SweepEvery Duration `toml:"sweep_every"`
+	// Retention is how long an ended task or flow is kept.
+	Retention Duration `toml:"retention"`
+	// LostRetention is how long a lost task is kept.
 	LostRetention Duration `toml:"lost_retention"`
 	// ApprovalTimeout is how long a permission request waits before it is denied.
 	ApprovalTimeout Duration `toml:"approval_timeout"`
-	// SessionIdle is how long an ACP agent is kept running for a follow-up.
+	// SessionIdle is how long a coding agent with a --session is kept running for a follow-up.
 	SessionIdle Duration `toml:"session_idle"`
 	// MediaLimit caps each generated file.
 	MediaLimit Size `toml:"media_limit"`
-	// LogLimit caps the stored output of each attempt.
+	// LogLimit caps the stored output of each attempt, and likewise its transcript.
 	LogLimit Size `toml:"log_limit"`
 	// LogCopyLimit caps the copy of that output which a fleet keeps in its database.
 	LogCopyLimit Size `toml:"log_copy_limit"`
 }
 
-// ACPAgent is an [acp.NAME] section.
+// ACPAgent is an [acp.NAME] section: a coding agent, for --acp NAME.
 type ACPAgent struct {
+	// Command is the program and its arguments.
 	Command []string `toml:"command"`
+	// PassEnv names variables to give it from errand.env or the gateway, if the caller lacks them.
 	PassEnv []string `toml:"pass_env"`
 }
 
-// Notify is the [notify] section: where tasks from the CLI report by default.
+// Notify is the [notify] section: where tasks from the command line report by default.
 type Notify struct {
-	Command  []string `toml:"command"`
-	Channel  string   `toml:"channel"`
-	To       ChatID   `toml:"to"`
-	ThreadID ChatID   `toml:"thread_id"`
-	Account  string   `toml:"account"`
+	// Command is a program and its arguments. It gets the notice as one more.
+	Command []string `toml:"command"`
+	// Channel is a chat service to post to instead.
+	Channel string `toml:"channel"`
+	// To is the chat, channel or person there.
+	To ChatID `toml:"to"`
+	// ThreadID is a thread or topic in that chat.
+	ThreadID ChatID `toml:"thread_id"`
+	// Account is the bot to post as, if the channel has several.
+	Account string `toml:"account"`
 }
 
 // Cron is the [cron] section.
 type Cron struct {
-	// MaxRunning bounds the runs of jobs, which use none of the gateway's slots.
+	// MaxRunning bounds the runs of jobs and their flows' steps, which use none of the gateway's slots.
 	MaxRunning int `toml:"max_running"`
 }
 
 // Webhook is the [webhook] section.
 type Webhook struct {
+	// SecretEnv names the variable with the secret that signs webhooks, in place of
+	// webhook.secret. Its value is "whsec_" and then 24 to 64 bytes in base64.
 	SecretEnv string `toml:"secret_env"`
 }
 
