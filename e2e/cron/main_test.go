@@ -11,7 +11,7 @@ import (
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(rig.MainOnBoth(m)) }
 
 // notify makes each notice a line of the file "notices".
 const notify = "[notify]\ncommand = ['sh', '-c', 'echo \"$0\" | tr \"\\n\" \" \" >> ~/notices; echo >> ~/notices']\n"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -107,7 +106,7 @@ func (a *App) printNodes(list api.NodeList) error {
 			{title: "State", text: state},
 			{title: "Running", text: func(n task.Node) string { return fmt.Sprintf("%d/%d", n.Running, n.MaxRunning) }},
 			{title: "Labels", text: func(n task.Node) string { return words(n.Labels) }},
-			{title: "Seen", text: func(n task.Node) string { return describe.Duration(max(a.now().Sub(n.SeenAt), 0).Round(time.Second)) + " ago" }},
+			{title: "Seen", text: func(n task.Node) string { return distance(min(n.SeenAt, a.now()), a.now()) }},
 		},
 	}).print(a.Stdout, list.Nodes)
 }

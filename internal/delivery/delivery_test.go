@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -39,12 +39,11 @@ type send struct {
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	ledgertest.EachInFakeTime(t, func(t *testing.T, open func(ledger.Options) *ledger.Ledger) {
 		w := &world{t: t, stop: func() {}}
-		w.ledger = must(ledger.Open(t.Context(), filepath.Join(t.TempDir(), "ledger"), ledger.Options{
+		w.ledger = open(ledger.Options{
 			Retention: config.Default().Retention, Now: func() time.Time { return time.Now().Add(time.Duration(w.slept.Load())) },
-		}))
-		defer w.ledger.Close()
+		})
 		defer func() { w.stop() }()
 		w.answerWith(nil)
 		w.restart()
@@ -56,7 +55,8 @@ func (w *world) restart() {
 	w.stop()
 	o := Outbox{
 		Ledger: w.ledger, Senders: map[string]channel.Sender{"test": w}, Log: slog.New(slog.DiscardHandler),
-		Address: func(t task.Task) (string, error) { return t.Origin.To, nil },
+		Has: func(string) bool { return true },
+Address: func(_ context.Context, t task.Task) (string, error) { return t.Origin.To, nil },
 		Secrets: func() secret.Set { return secret.Set{"sample-secret-1"} },
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())

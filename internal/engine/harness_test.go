@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/imported"
 	"github.com/errand-run/errand/internal/runner/remote"
+	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -35,15 +35,14 @@ type world struct {
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
+	ledgertest.EachInFakeTime(t, func(t *testing.T, open func(ledger.Options) *ledger.Ledger) {
 		w := &world{t: t, files: &files{}, stop: func() {}}
 		w.work = &work{reports: map[attempt]engine.Report{}, watchers: map[attempt]chan struct{}{}}
 		w.settings.Store(config.Default())
-		l := must(ledger.Open(t.Context(), filepath.Join(t.TempDir(), "ledger"), ledger.Options{
+		l := open(ledger.Options{
 			Retention: func() task.Retention { return w.settings.Load().Retention() },
 			Now:       func() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) },
-		}))
-		defer l.Close()
+		})
 		defer func() { w.stop() }()
 		w.build(l)
 		test(t, w)
@@ -224,6 +223,8 @@ func (f *files) Remove(id task.ID) error {
 	}
 	return nil
 }
+
+func (*files) Forget(context.Context, time.Duration) error { return nil }
 
 func (f *files) Leftovers(context.Context) ([]task.ID, error) {
 	f.searches.Add(1)

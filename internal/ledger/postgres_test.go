@@ -10,11 +10,11 @@ import (
 
 func TestGatewaysThatStartTogetherMigratePostgresOnce(t *testing.T) {
 	t.Parallel()
-	db := ledgertest.EmptyPostgres(t)
+	url := ledgertest.EmptyPostgres(t)
 	opened := make([]result[*ledger.Ledger], 4)
 	var wg sync.WaitGroup
 	for i := range opened {
-		wg.Go(func() { opened[i] = got(ledger.OnPostgres(t.Context(), db, ledger.Options{})) })
+		wg.Go(func() { opened[i] = got(ledger.OnPostgres(t.Context(), ledgertest.Dial(t, url), ledger.Options{})) })
 	}
 	wg.Wait()
 	for _, l := range opened {
@@ -26,7 +26,7 @@ func TestANewerSchemaOnPostgresIsRefused(t *testing.T) {
 	t.Parallel()
 	w := world{ledgertest.Postgres(t), t, t.Context()}
 	w.sql(`INSERT INTO errand_migrations (version_id, is_applied) VALUES ($1, true)`, ledger.SchemaVersion+1)
-	got(ledger.OnPostgres(w.ctx, w.DB, w.Options())).is(t, ledger.ErrNewer)
+	got(ledger.OnPostgres(w.ctx, ledgertest.Dial(t, w.URL), w.Options())).is(t, ledger.ErrNewer)
 }
 
 func TestUpkeepOfTheFileDoesNothingOnPostgres(t *testing.T) {

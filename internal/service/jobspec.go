@@ -101,7 +101,12 @@ func normalJob(id task.JobID, spec *task.JobSpec) error {
 	if err := cmp.Or(normalSchedule(id, &spec.Schedule), checkPayload(spec.Payload), normalTarget(spec), normalDelivery(spec)); err != nil {
 		return err
 	}
-	var missedErr, overlapErr, wakeErr error
+	var missedErr, overlapErr, wakeErr, onErr error
+	if spec.On != "" {
+		if spec.On, onErr = config.Label(spec.On); onErr != nil {
+			return invalid("%v", onErr)
+		}
+	}
 	spec.Missed, missedErr = Choose("the policy for missed runs", cmp.Or(spec.Missed, task.MissedOnce), task.MissedPolicies()...)
 	spec.Overlap, overlapErr = Choose("the policy for overlaps", cmp.Or(spec.Overlap, task.OverlapSkip), task.OverlapPolicies()...)
 	spec.WakeMode, wakeErr = Choose("the wake mode", cmp.Or(spec.WakeMode, task.WakeNow), task.WakeNow, task.WakeAtHeartbeat)

@@ -141,7 +141,7 @@ func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string
 		return "", err
 	}
 	request := task.Request{Agent: args[1], Dir: task.OSString(workspace)}
-	if _, err := s.prepareAgent(&request, s.Environ()); err != nil {
+	if _, err := s.prepareAgent(&request, s.Environ(), false); err != nil {
 		return "", err
 	}
 	err = s.Ledger.Bind(ctx, r.in, keptAgent(request.Agent, uuid.NewString()))

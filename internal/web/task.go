@@ -69,6 +69,8 @@ func factsOf(t task.Task) (facts []fact) {
 		add("Exit code", strconv.Itoa(*t.ExitCode), "")
 	}
 	add("Signal", t.Signal, "")
+	add("Node", t.Node, "")
+	add("Placed on", t.On, "")
 	add("Directory", t.Dir, "")
 	add("Flow", t.ParentFlowID.Short(), flowURL(t.ParentFlowID))
 	if t.Runtime == task.Cron && t.Runner != task.RunnerImported && t.Runner != task.RunnerRemote {

@@ -3,21 +3,15 @@
 package ledgertest
 
 import (
-	"context"
-	"crypto/rand"
 	"database/sql"
 	"net/url"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
-
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/task"
 )
 
@@ -48,8 +42,8 @@ type Fixture struct {
 	Clock *Clock
 	// DB reaches the same database behind the ledger's back.
 	DB *sql.DB
-	// Path is the SQLite file, or "" on PostgreSQL.
-	Path string
+	// Path is the SQLite file, or else URL is the PostgreSQL database.
+	Path, URL string
 }
 
 // Each runs test on SQLite and on PostgreSQL, as parallel subtests.
@@ -59,6 +53,20 @@ func Each(t *testing.T, test func(*testing.T, *Fixture)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, open(t))
+		})
+	}
+}
+
+// EachInFakeTime runs test on both engines, each in a bubble of fake time. open returns the
+// test's ledger.
+func EachInFakeTime(t *testing.T, test func(t *testing.T, open func(ledger.Options) *ledger.Ledger)) {
+	t.Helper()
+	for name, engine := range map[string]func(testing.TB) *Fixture{"sqlite": SQLite, "postgres": Postgres} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				test(t, func(opts ledger.Options) *ledger.Ledger { return engine(t).OpenWith(t, opts) })
+			})
 		})
 	}
 }
@@ -80,33 +88,10 @@ func SQLite(t testing.TB) *Fixture {
 // Postgres returns a ledger in a schema of its own.
 func Postgres(t testing.TB) *Fixture {
 	t.Helper()
-	f := &Fixture{Clock: &Clock{}, DB: EmptyPostgres(t)}
+	f := &Fixture{Clock: &Clock{}, URL: EmptyPostgres(t)}
+	f.DB = Dial(t, f.URL).DB
 	f.Ledger = f.OpenAgain(t)
 	return f
-}
-
-// EmptyPostgres returns connections to a new schema that has no tables.
-func EmptyPostgres(t testing.TB) *sql.DB {
-	t.Helper()
-	config, err := pgx.ParseConfig(need.Postgres(t))
-	if err != nil {
-		t.Fatal(err)
-	}
-	schema := "errand_test_" + strings.ToLower(rand.Text())
-	config.RuntimeParams["search_path"] = schema
-	config.RuntimeParams["synchronous_commit"] = "off" // No test crashes the server.
-	db := stdlib.OpenDB(*config)
-	db.SetMaxOpenConns(8)
-	db.SetMaxIdleConns(8)
-	closeLater(t, db.Close)
-	if _, err := db.ExecContext(t.Context(), `CREATE SCHEMA `+schema); err != nil {
-		t.Fatal(err)
-	}
-	closeLater(t, func() error {
-		_, err := db.ExecContext(context.Background(), `DROP SCHEMA `+schema+` CASCADE`)
-		return err
-	})
-	return db
 }
 
 // Options returns the options that the fixture's ledgers are opened with.
@@ -121,12 +106,18 @@ func (f *Fixture) Options() ledger.Options {
 // process would have.
 func (f *Fixture) OpenAgain(t testing.TB) *ledger.Ledger {
 	t.Helper()
+	return f.OpenWith(t, f.Options())
+}
+
+// OpenWith is OpenAgain with other options.
+func (f *Fixture) OpenWith(t testing.TB, opts ledger.Options) *ledger.Ledger {
+	t.Helper()
 	var l *ledger.Ledger
 	var err error
 	if f.Path != "" {
-		l, err = ledger.Open(t.Context(), f.Path, f.Options())
+		l, err = ledger.Open(t.Context(), f.Path, opts)
 	} else {
-		l, err = ledger.OnPostgres(t.Context(), f.DB, f.Options())
+		l, err = ledger.OnPostgres(t.Context(), Dial(t, f.URL), opts)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -29,7 +29,9 @@ const Patience = 90 * time.Second
 var binDir string
 
 // Main builds the binaries and runs a package's tests. Call it from TestMain.
-func Main(m *testing.M) int {
+func Main(m *testing.M) int { return withBinaries(m.Run) }
+
+func withBinaries(run func() int) int {
 	var err error
 	if binDir, err = os.MkdirTemp("", "errand-bin"); err == nil {
 		defer func() { _ = os.RemoveAll(binDir) }()
@@ -41,7 +43,7 @@ func Main(m *testing.M) int {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	return m.Run()
+	return run()
 }
 
 // Build compiles one of the module's programs. Under the race detector, so is it.
@@ -63,6 +65,8 @@ type Rig struct {
 	Root, Dir string
 	// Env is the whole environment of commands. Later entries win.
 	Env []string
+	// Database, if set, is the URL that Config gives the installation.
+	Database string
 }
 
 // New returns an empty installation. When the test ends, so does every process
@@ -78,6 +82,9 @@ func New(t testing.TB) *Rig {
 	if err := errors.Join(os.Mkdir(r.Root, 0o700), os.Mkdir(r.Dir, 0o700)); err != nil {
 		t.Fatal(err)
 	}
+	if r.chooseEngine(); r.Database != "" {
+		r.Config("")
+	}
 	t.Cleanup(r.tearDown)
 	return r
 }
@@ -86,7 +93,7 @@ func New(t testing.TB) *Rig {
 func (r *Rig) Config(text string) {
 	r.T.Helper()
 	path := filepath.Join(r.Root, "errand.toml")
-	text += "\n[acp.fake]\ncommand = [\"fakeagent\"]\n"
+	text = r.withDatabase(text + "\n[acp.fake]\ncommand = [\"fakeagent\"]\n")
 	if err := errors.Join(os.WriteFile(path+".new", []byte(text), 0o600), os.Rename(path+".new", path)); err != nil {
 		r.T.Fatal(err)
 	}
