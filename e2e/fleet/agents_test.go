@@ -81,14 +81,15 @@ func TestOneNodeHoldsAChatAndSendsAnothersMedia(t *testing.T) {
 	var turns atomic.Int32
 	settings := think(func(r fakemodel.Request) fakemodel.Reply {
 		switch {
-		case strings.Contains(r.Last(), "hello"):
+		case strings.Contains(r.News(), "hello"):
 			turns.Add(1)
-			return fakemodel.Say("re " + r.Last())
+			return fakemodel.Say("re " + r.News())
 		case r.Step() == 0:
 			return fakemodel.Call("image_generate", `{"prompt": "a chart"}`)
 		}
 		return fakemodel.Say("painted")
-	}, a, b) + PAINTER + fmt.Sprintf("[channels.telegram]\nbase_url = %q\nallow_from = [%q]\n", bot.Account().BaseURL, ann)
+	}, a, b) + fmt.Sprintf("image_model = 'fal/fal-ai/flux/schnell'\n[providers.fal]\napi_key_env = 'FAL_KEY'\nbase_url = %q\n", painter.Fal().BaseURL) +
+		fmt.Sprintf("[channels.telegram]\nbase_url = %q\nallow_from = [%q]\n", bot.Account().BaseURL, ann)
 	for _, n := range []node{a, b} {
 		n.Setenv("TELEGRAM_BOT_TOKEN", bot.Account().Token)
 		n.Setenv("FAL_KEY", fakemedia.Key)
@@ -107,10 +108,10 @@ func TestOneNodeHoldsAChatAndSendsAnothersMedia(t *testing.T) {
 	posted("the file", func(m fakechat.Message) bool { return bytes.Equal(m.File, fakemedia.File(media.Image, 0)) })
 	rig.Same(t, "who painted", a.Find("the media job", func(t task.Task) bool { return t.ParentTaskID == task.ID(id) }).Node, "b")
 
-	SAY(1)
-	posted("an answer", func(m fakechat.Message) bool { return strings.Contains(m.Text, "re hello 1") })
+	bot.Say(ann, dm, "hello 1", false)
+	posted("an answer", func(m fakechat.Message) bool { return strings.Contains(m.Text, "hello 1") })
 	a.KillGateway()
-	SAY(2)
-	posted("the next answer", func(m fakechat.Message) bool { return strings.Contains(m.Text, "re hello 2") })
+	bot.Say(ann, dm, "hello 2", false)
+	posted("the next answer", func(m fakechat.Message) bool { return strings.Contains(m.Text, "hello 2") })
 	rig.Same(t, "turns", turns.Load(), 2)
 }

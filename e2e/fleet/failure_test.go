@@ -1,6 +1,9 @@
 package fleet_test
 
 import (
+	"bufio"
+	"errors"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -32,8 +35,8 @@ func TestANodeThatStaysAwayLosesItsWorkAndCannotTakeItBack(t *testing.T) {
 	hooks := f.receiver()
 	b := f.start("b", hasty)
 	b.awaitDuty("webhook")
-	finishes := b.Start("run", "--webhook", hooks.url, "--", "echo >> began; "+until("go")+"; echo late news")
-	hangs := b.Start("run", "--", "echo >> began; "+until("never"))
+	finishes := b.Start("run", "--webhook", hooks.url, "--", "echo x >> began; "+until("go")+"; echo late news")
+	hangs := b.Start("run", "--", "echo x >> began; "+until("never"))
 	retried := b.Start("run", "--retry", "1", "--", `echo $WHERE >> ran; [ $WHERE = a ] || `+"{ "+until("never")+"; }")
 	f.awaitLines("began", 2)
 	f.awaitLines("ran", 1)
@@ -83,11 +86,15 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 	hooks := f.receiver()
 	const grace = "[tasks]\nlost_after = '8s'\n" // A refused submission takes longer than that.
 	a, b := f.start("a", grace), f.start("b", grace)
-	ends := a.Start("run", "--on", "b", "--webhook", hooks.url, "--", "echo >> began; "+until("go")+"; echo result")
-	stays := a.Start("run", "--on", "b", "--", "echo >> began; "+until("later"))
+	ends := a.Start("run", "--on", "b", "--webhook", hooks.url, "--", "echo x >> began; "+until("go")+"; echo result")
+	stays := a.Start("run", "--on", "b", "--", "echo x >> began; "+until("later"))
+	waiter := a.Command("run", "--wait", "--on", "b", "--", "echo before; "+until("go")+"; echo after")
+	pipe, err := waiter.StdoutPipe()
+	must(t, errors.Join(err, waiter.Start()))
+	printed := bufio.NewReader(pipe)
+	_, err = printed.ReadString('\n')
+	must(t, err)
 	f.awaitLines("began", 2)
-	waiter := make(chan rig.Result)
-	go func() { waiter <- a.Try("tasks", "wait", ends) }()
 
 	must(t, server.Crash())
 	f.write("go", "")
@@ -98,10 +105,12 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 
 	must(t, server.Start())
 	rig.Same(t, "the notice", hooks.await(t, ends).Data.Result(), "result")
-	rig.Same(t, "the waiter", (<-waiter).Code, 0)
+	rest, err := io.ReadAll(printed)
+	must(t, errors.Join(err, waiter.Wait()))
+	rig.Same(t, "what a waiting command went on to print", string(rest), "after\n")
 	f.write("later", "")
 	rig.Same(t, "the task that ran throughout", a.Wait(stays).Status, task.Succeeded)
-	rig.Same(t, "tasks", len(a.Tasks()), 2)
+	rig.Same(t, "tasks", len(a.Tasks()), 3)
 
 	wrong := func(old, new string) string {
 		r := fleet{t, strings.Replace(f.url, old, new, 1), f.dir}.add("c", "")

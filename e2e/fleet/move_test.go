@@ -19,7 +19,7 @@ func TestMigrateCarriesEverythingAndLeavesTheSourceWhole(t *testing.T) {
 	a.Wait(ended)
 	a.Run("cron", "add", "--name", "job", "--every", "1h", "--command-env", "JOB_TOKEN=tok-0123456789", "--command", "echo $JOB_TOKEN > job")
 	a.Env = append(a.Env, "MODE=caller")
-	running := a.Start("run", "--", "echo >> began; "+until("go")+"; echo finished")
+	running := a.Start("run", "--", "echo x >> began; "+until("go")+"; echo finished")
 	queued := a.Start("run", "--", "echo $MODE")
 	f.awaitLines("began", 1)
 	rig.Has(t, a.Try("migrate", "--to", f.url).Stderr, "errand gateway stop first")

@@ -77,7 +77,7 @@ func TestADrainedNodeFinishesItsWorkAndTakesNoMore(t *testing.T) {
 	f := newFleet(t)
 	a := f.start("a", "")
 	a.awaitDuty("cron")
-	running := a.Start("run", "--", "echo >> began; "+until("go"))
+	running := a.Start("run", "--", "echo x >> began; "+until("go"))
 	f.awaitLines("began", 1)
 	rig.Has(t, a.Run("nodes", "drain", "A"), "has 1 task to finish")
 	waiting := a.Start("run", "--", "true")

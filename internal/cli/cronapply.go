@@ -46,6 +46,7 @@ func (f *jobFlags) apply(cmd *cobra.Command, in *api.PutJob, now time.Time) erro
 	} {
 		*field = cmp.Or(value, *field)
 	}
+	spec.On = cmp.Or(f.spec.On, spec.On)
 	spec.Missed, spec.Overlap, spec.WakeMode = cmp.Or(f.spec.Missed, spec.Missed), cmp.Or(f.spec.Overlap, spec.Overlap), cmp.Or(f.spec.WakeMode, spec.WakeMode)
 	spec.PauseAfter = f.pauseAfter.or(spec.PauseAfter)
 	if f.enable || f.disable {

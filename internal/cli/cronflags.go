@@ -52,6 +52,7 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.exact, "exact", false, "do not stagger, as is the default")
 	flags.Var(choice(&f.spec.Missed, "POLICY", task.MissedPolicies()...), "missed", "after downtime or sleep: skip, once (the default) or all")
 	flags.Var(choice(&f.spec.Overlap, "POLICY", task.OverlapPolicies()...), "overlap", "while the last run still goes: skip (the default), queue or allow")
+	flags.Var(textFlag(&f.spec.On), "on", "in a fleet, run on a node with this `LABEL` or name")
 	flags.BoolVar(&f.keepAfter, "keep-after-run", false, "keep an --at job after it has succeeded")
 	flags.BoolVar(&f.deleteAfter, "delete-after-run", false, "remove an --at job after it has succeeded, as is the default")
 
@@ -100,6 +101,7 @@ func clearable(spec *task.JobSpec) map[string]func() {
 		"channel": func() { d.Origin = task.Origin{} }, "to": func() { d.Origin = task.Origin{} },
 		"thread-id": func() { d.ThreadID = nil }, "account": func() { d.AccountID = "" },
 		"env": func() { spec.Payload.Env = nil }, "timeout": func() { spec.Payload.TimeoutSeconds = nil },
+		"on": func() { spec.On = "" },
 	}
 }
 

@@ -55,8 +55,8 @@ func (w *world) restart() {
 	w.stop()
 	o := Outbox{
 		Ledger: w.ledger, Senders: map[string]channel.Sender{"test": w}, Log: slog.New(slog.DiscardHandler),
-		Has: func(string) bool { return true },
-Address: func(_ context.Context, t task.Task) (string, error) { return t.Origin.To, nil },
+		Has:     func(string) bool { return true },
+		Address: func(_ context.Context, t task.Task) (string, error) { return t.Origin.To, nil },
 		Secrets: func() secret.Set { return secret.Set{"sample-secret-1"} },
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())

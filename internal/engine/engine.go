@@ -208,9 +208,10 @@ func (e *Engine) giveUp(ctx context.Context, t task.Task, r Report) error {
 	return err
 }
 
-// warn logs an error that is not just the gateway stopping.
+// warn logs an error that is not just the gateway stopping, or the absence of a database,
+// which its node reports once.
 func (e *Engine) warn(what string, err error, args ...any) {
-	if !errors.Is(err, context.Canceled) {
+	if !errors.Is(err, context.Canceled) && !errors.Is(err, ledger.ErrUnreachable) {
 		e.Log.Warn(what, append(args, "error", err)...)
 	}
 }

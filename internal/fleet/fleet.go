@@ -40,6 +40,7 @@ type Node struct {
 	secretShared bool
 	// standing is nil until the first beat.
 	standing atomic.Pointer[standing]
+	failing  atomic.Bool // the last beat did
 	// offered holds the lanes for which River has chosen this node.
 	offered sync.Map
 }

@@ -108,7 +108,7 @@ func (n *Node) keepLease(ctx context.Context) error {
 	// Those who have a duty must drop it in time, even while a beat hangs.
 	lapse := time.AfterFunc(longestLease, n.WakeAll)
 	defer lapse.Stop()
-	for failing := false; ; {
+	for {
 		before := n.standing.Load()
 		now, err := n.beat(ctx)
 		if now != nil {
@@ -118,7 +118,7 @@ func (n *Node) keepLease(ctx context.Context) error {
 				n.WakeAll()
 			}
 		}
-		switch {
+		switch failing := n.failing.Swap(err != nil); {
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, ledger.ErrConflict):
@@ -128,7 +128,6 @@ func (n *Node) keepLease(ctx context.Context) error {
 		case err == nil && failing:
 			n.opts.Log.Info("this node is in touch with its fleet again")
 		}
-		failing = err != nil
 		select {
 		case <-changed:
 		case <-time.After(n.joined.Lease / beatsPerLease):

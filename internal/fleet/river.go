@@ -138,7 +138,7 @@ func (n *Node) riverConfig(places []string, period time.Duration, sweep func(con
 		// River keeps for good the jobs of a queue that no node works.
 		stale := river.NewJobDeleteManyParams().States(rivertype.JobStateAvailable).Where(`created_at < now() - interval '1 hour'`).First(10_000)
 		_, err := river.ClientFromContext[*sql.Tx](ctx).JobDeleteMany(ctx, stale)
-		if err = errors.Join(err, sweep(ctx), n.TidyCopies(ctx)); err != nil && ctx.Err() == nil {
+		if err = errors.Join(err, sweep(ctx), n.TidyCopies(ctx)); err != nil && ctx.Err() == nil && !errors.Is(err, ledger.ErrUnreachable) {
 			n.opts.Log.Warn("the sweep was incomplete", "error", err)
 		}
 		return nil
@@ -163,5 +163,5 @@ type whileInTouch struct {
 }
 
 func (h whileInTouch) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && h.node.standing.Load().valid()
+	return level >= slog.LevelWarn && !h.node.failing.Load()
 }

@@ -23,6 +23,15 @@ func (s Set) Blank(data []byte) {
 	}
 }
 
+// HideSoFar is Hide for text that is still being written, and may end within a secret.
+func (s Set) HideSoFar(text string) string {
+	text = s.Hide(text)
+	if n := s.Begun([]byte(text)); n >= minLength/2 {
+		return text[:len(text)-n] + Mask
+	}
+	return text
+}
+
 // Begun returns how many bytes at the end of data could be the start of a secret.
 func (s Set) Begun(data []byte) (n int) {
 	for _, value := range s.forms() {

@@ -150,10 +150,10 @@ func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, end int64, secr
 		until := end
 		if at >= head {
 			at = max(at, tail)
-		} else if tail > head {
-			until = head
+		} else {
+			until = min(head, end) // A piece that went past the head would be trimmed with the middle.
 		}
-		piece, next := blanked(own, at, until, secrets, ended && until == end)
+		piece, next := blanked(own, at, until, secrets, ended)
 		if next <= at {
 			break
 		}

@@ -186,7 +186,7 @@ func progress(status rundir.Status, secrets secret.Set) ledger.Progress {
 		status.Approvals[i].Title = plain.Text(secrets.Hide(a.Title))
 	}
 	return ledger.Progress{
-		At: status.At, Summary: line(status.Progress, secrets), Approvals: status.Approvals,
+		At: status.At, Summary: line(secrets.HideSoFar(status.Progress), secrets), Approvals: status.Approvals,
 		ToolUseCount: status.ToolUseCount, LastToolName: line(status.LastToolName, secrets),
 	}
 }
