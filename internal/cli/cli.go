@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -68,7 +69,9 @@ func (a *App) rootCommand() *cobra.Command {
 		Short: "Run work in the background, and hear when it ends",
 		Long: `errand runs commands and coding agents in the background, keeps one true record
 of them, and tells you when they end. The work, its outcome and its notice
-survive any crash of the gateway.`,
+survive any crash of the gateway.
+
+Settings are in errand.toml in the state root: ERRAND_STATE_DIR, or ~/.errand.`,
 		Example: `  errand run -- make test
   errand spawn --acp codex --check "make test" "Fix the failing test"
   errand cron add --cron @daily --command ./backup.sh
@@ -77,7 +80,6 @@ survive any crash of the gateway.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usage(cmd, "%v", err) })
 	root.AddCommand(
 		a.runCommand(), a.spawnCommand(), a.tasksCommand(), a.cronCommand(),
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
@@ -85,6 +87,7 @@ survive any crash of the gateway.`,
 	)
 	root.AddCommand(a.nodesCommand(), a.migrateCommand(), a.backupCommand(), a.versionCommand())
 	a.addCompletions(root)
+	a.addHelp(root)
 	return root
 }
 
@@ -108,12 +111,6 @@ func takes(what string, least, most int) cobra.PositionalArgs {
 		switch {
 		case len(args) < least:
 			return usage(cmd, "%s needs %s", cmd.Name(), what)
-		case most >= 0 && len(args) > most && cmd.HasSubCommands():
-			cmd.SuggestionsMinimumDistance = 2
-			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-				return usage(cmd, "unknown command %q; did you mean %q?", args[0], similar[0])
-			}
-			return usage(cmd, "unknown command %q", args[0])
 		case most >= 0 && len(args) > most:
 			return usage(cmd, "%s takes %s, so %q is one too many", cmd.Name(), what, args[most])
 		}
@@ -137,6 +134,9 @@ func (a *App) report(err error) {
 	}
 	if e, ok := errors.AsType[*usageError](err); ok {
 		hint = e.command + " --help"
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok && e.Op == "dial" && remoteURL() != "" {
+		hint = "errand gateway start on that machine, or unset " + envURL + " to use this one's"
 	}
 	a.note("%s", message)
 	if hint != "" {

@@ -31,16 +31,11 @@ type candidate struct{ word, about string }
 // source finds the candidates for an argument.
 type source func(context.Context, reader) ([]candidate, error)
 
-func (a *App) addCompletions(root *cobra.Command) {
-	a.complete(root)
-	a.addHelp(root)
-}
-
-// complete gives each command its completions, going by its usage line, so that a
+// addCompletions gives each command its completions, going by its usage line, so that a
 // new command has them without asking.
-func (a *App) complete(cmd *cobra.Command) {
+func (a *App) addCompletions(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
-		a.complete(sub)
+		a.addCompletions(sub)
 	}
 	cmd.ValidArgsFunction = a.completeArguments
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
@@ -74,6 +69,8 @@ func (a *App) completeArguments(cmd *cobra.Command, args []string, typed string)
 		return a.completeFrom(idsFor(cmd))(cmd, args, typed)
 	case argument == "SESSION":
 		return a.completeFrom(sessionKeys)(cmd, args, typed)
+	case argument == "NODE":
+		return a.completeFrom(nodeNames)(cmd, args, typed)
 	case argument == "POLICY":
 		return asText(task.NotifyPolicies()), cobra.ShellCompDirectiveNoFileComp
 	case argument == "FILE", argument == "CMD", argument == "PATH":
@@ -201,6 +198,14 @@ func sessionKeys(ctx context.Context, r reader) (found []candidate, _ error) {
 	page, err := r.Sessions(ctx, api.SessionQuery{Limit: completeNewest})
 	for _, s := range page.Sessions {
 		found = append(found, candidate{s.Key, string(s.Kind)})
+	}
+	return found, err
+}
+
+func nodeNames(ctx context.Context, r reader) (found []candidate, _ error) {
+	list, err := r.Nodes(ctx)
+	for _, n := range list.Nodes {
+		found = append(found, candidate{n.Name, string(n.State)})
 	}
 	return found, err
 }

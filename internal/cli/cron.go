@@ -141,10 +141,9 @@ func (a *App) cronSwitchCommand(name, short string, call func(*client.Client, co
 
 func (a *App) cronRemoveCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
-		Use:     "rm ID...",
-		Aliases: []string{"remove", "delete"},
-		Short:   "Remove jobs; their history stays",
-		Args:    takes("one or more jobs' ids or names", 1, many),
+		Use:   "rm ID...",
+		Short: "Remove jobs; their history stays",
+		Args:  takes("one or more jobs' ids or names", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.forEach(args, func(c *client.Client, lookup string) error {
 				removed, err := c.RemoveJob(cmd.Context(), lookup)

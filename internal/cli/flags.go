@@ -18,7 +18,7 @@ import (
 type durationFlag time.Duration
 
 func (d *durationFlag) String() string { return "" }
-func (d *durationFlag) Type() string   { return "duration" }
+func (d *durationFlag) Type() string   { return "DURATION" }
 
 func (d *durationFlag) Set(text string) error {
 	value, err := config.ParseDuration(text)

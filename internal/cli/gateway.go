@@ -22,8 +22,7 @@ func (a *App) gatewayCommand() *cobra.Command {
 		Short: "Run, start and stop the gateway",
 		Long: `The gateway starts queued work, sends notices and serves the API. Commands start
 it when they need it. Running work goes on when it stops or crashes.`,
-		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: showHelp,
 	}
 	var replace bool
 	run := localCommand("run", "Run the gateway in the foreground", func(ctx context.Context, root home.Root) error {

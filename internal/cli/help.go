@@ -54,8 +54,11 @@ func (a *App) addHelp(root *cobra.Command) {
 }
 
 func guide(cmd *cobra.Command) {
-	if cmd.Name() == "list" {
+	switch cmd.Name() {
+	case "list":
 		cmd.Aliases = []string{"ls"}
+	case "rm":
+		cmd.Aliases = []string{"remove", "delete"}
 	}
 	if cmd.HasSubCommands() {
 		cmd.Args = unknownCommand

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -39,6 +40,8 @@ func TestAMistakeIsAnsweredWithWhatToTypeAndTouchesNothing(t *testing.T) {
 		"agent -m two words":              "not both",
 		"system event --mode soon text":   "--mode: it must be now or next-heartbeat",
 		"system event --wake soon text":   "--wake: it must be now or next-heartbeat",
+		"spawn -m two words":              "not both",
+		"nodes remove":                    "needs one node's name",
 		"doctor --from=":                  "is empty",
 	} {
 		var stdout, stderr strings.Builder
@@ -49,6 +52,17 @@ func TestAMistakeIsAnsweredWithWhatToTypeAndTouchesNothing(t *testing.T) {
 	}
 	if made, _ := os.ReadDir(root); len(made) > 0 {
 		t.Errorf("mistakes made %v", made)
+	}
+}
+
+func TestAGatewayThatIsNotThereIsTracedToItsVariable(t *testing.T) {
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	t.Setenv(envURL, gone.URL)
+	t.Setenv(envToken, "any")
+	var out strings.Builder
+	if code := (&App{Stdout: &out, Stderr: &out}).Run(t.Context(), []string{"tasks"}); code != 1 || !strings.Contains(out.String(), "unset "+envURL) {
+		t.Errorf("it exits %d with %q", code, &out)
 	}
 }
 

@@ -55,7 +55,7 @@ func (a *App) listCommand() *cobra.Command {
 	}
 	statuses := append(task.Statuses(), api.StatusBlocked)
 	cmd.Flags().Var(choice(&query.Runtime, "RUNTIME", task.Runtimes()...), "runtime", "only "+describe.Choices(task.Runtimes()))
-	cmd.Flags().Var(choice(&query.Status, "STATUS", statuses...), "status", "only "+describe.Choices(statuses))
+	cmd.Flags().Var(choice(&query.Status, "STATUS", statuses...), "status", "only "+describe.Choices(statuses)+" (succeeded, but not delivered)")
 	cmd.Flags().Var(&limit, "limit", "only the newest N")
 	return a.jsonFlag(cmd)
 }

@@ -54,7 +54,7 @@ and is recorded in the new ledger.`,
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&url, "to", "", "the `URL` of the database, as postgres://USER:PASSWORD@HOST/NAME")
+	cmd.Flags().Var(textFlag(&url), "to", "the `URL` of the database, as postgres://USER:PASSWORD@HOST/NAME")
 	return a.jsonFlag(cmd)
 }
 

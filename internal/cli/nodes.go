@@ -20,6 +20,7 @@ func (a *App) nodesCommand() *cobra.Command {
 		return look(ctx, a, func(r reader) (api.NodeList, error) { return r.Nodes(ctx) }, a.printNodes)
 	}
 	cmd := a.jsonFlag(&cobra.Command{Use: "nodes", Short: "List and drain the machines of a fleet", Args: noArguments, RunE: list})
+	cmd.Long = "A fleet is gateways that share a ledger in PostgreSQL, and each is a node. On its\nown, nodes is nodes list."
 	cmd.AddCommand(
 		a.jsonFlag(&cobra.Command{Use: "list", Short: "List the nodes", Args: noArguments, RunE: list}),
 		a.drainCommand(),
@@ -59,21 +60,10 @@ errand nodes resume.`
 
 func (a *App) nodeCommand(verb, short string, do func(*client.Client, context.Context, string) (task.Node, error), say func(task.Node) string) *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
-		Use: verb + " NAME", Short: short, Args: takes("one node's name", 1, 1),
+		Use: verb + " NODE", Short: short, Args: takes("one node's name", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
-			switch node, err := do(c, cmd.Context(), args[0]); {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.Stdout, node)
-			default:
-				a.printf("%s\n", plain.Line(say(node)))
-				return nil
-			}
+			return change(a, func(c *client.Client) (task.Node, error) { return do(c, cmd.Context(), args[0]) },
+				func(n task.Node) error { return a.say("%s", say(n)) })
 		},
 	})
 }

@@ -14,7 +14,7 @@ import (
 
 const commandsIntro = `# Commands
 
-This is the text of each command's --help. A duration is a number and a unit, such as 500ms, 90s, 1h30m or 7d.
+This is the text of each command's --help. A DURATION is a number and a unit, such as 500ms, 90s, 1h30m or 7d.
 A command that fails says why on standard error and exits 1, unless it says otherwise here.
 
 `

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -27,6 +28,11 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 		t.Fatal(err)
 	}
 	for path, want := range made {
+		for line := range strings.Lines(want) {
+			if strings.HasSuffix(line, "|  |\n") {
+				t.Errorf("%s would leave this unexplained; give its field a comment, or its flag a usage:\n%s", path, line)
+			}
+		}
 		if diff := cmp.Diff(read(t, path), want); diff != "" {
 			t.Errorf("%s is stale; run make generate\n%s", path, diff)
 		}
