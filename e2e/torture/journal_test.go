@@ -92,8 +92,11 @@ func (s *site) gather() evidence {
 	return evidence{journal: slices.Concat(s.readJournal(), s.noticesInWords()), ledger: s.Tasks(), processes: s.others()}
 }
 
-// keep copies the evidence to a directory that outlives a test that has failed.
-func (s *site) keep() {
+// keepIfFailed copies the evidence to a directory that outlives the test.
+func (s *site) keepIfFailed() {
+	if !s.T.Failed() {
+		return
+	}
 	dir, err := os.MkdirTemp("", "errand-torture")
 	must(s.T, err)
 	must(s.T, os.CopyFS(filepath.Join(dir, "work"), os.DirFS(s.Dir)))

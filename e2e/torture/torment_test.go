@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -54,6 +55,8 @@ func (t *tormentor) startGateway() {
 	log, err := os.OpenFile(t.file("gateways.log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	must(t.T, err)
 	defer log.Close()
+	from, err := log.Seek(0, io.SeekEnd)
+	must(t.T, err)
 	gateway, exited := exec.CommandContext(context.Background(), t.Binary, "gateway", "run"), make(chan struct{})
 	gateway.Env, gateway.Dir, gateway.Stdout, gateway.Stderr = t.Env, t.Dir, log, log
 	gateway.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // As errand gateway start has it.
@@ -61,21 +64,29 @@ func (t *tormentor) startGateway() {
 	t.gateway, t.exited = gateway, exited
 	go func() {
 		defer close(exited)
-		if _ = gateway.Wait(); gateway.ProcessState.Exited() {
-			t.T.Errorf("a gateway that was not killed ended with %v", gateway.ProcessState)
+		if _ = gateway.Wait(); !gateway.ProcessState.Exited() {
+			return
 		}
+		// A gateway may refuse to start on a full disk, if it says so. It may never give up once it runs.
+		all, err := os.ReadFile(log.Name())
+		t.check(err)
+		report := t.T.Errorf
+		if said := string(all[from:]); strings.Contains(said, "is full") && !strings.Contains(said, "is ready") {
+			report = t.T.Logf
+		}
+		report("a gateway ended by itself, with %v:\n%s", gateway.ProcessState, all[from:])
 	}()
 }
 
 // kill makes n kills, of gateways and of shims.
 func (t *tormentor) kill(ctx context.Context, rng *rand.Rand, n int) {
-	for range n {
+	for t.gateways+t.shims < n {
 		early, ofShim, which := rng.IntN(8) == 0, rng.IntN(5) < 2, rng.Int()
 		wait, down, reader := between(rng, 0, 700*time.Millisecond), pick(rng, 0, 0, 50, 300)*int(time.Millisecond), rng.IntN(6) == 0
 		if early {
 			wait /= 10
 		} else {
-			t.awaitGateway(ctx)
+			t.awaitGateway()
 			t.letCatchUp(ctx)
 		}
 		pause(ctx, wait)
@@ -91,12 +102,17 @@ func (t *tormentor) kill(ctx context.Context, rng *rand.Rand, n int) {
 	}
 }
 
-func (t *tormentor) awaitGateway(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if _, err := t.locate(ctx); err != nil {
-		t.T.Fatalf("no gateway became ready: %v", err)
-	}
+// awaitGateway starts another if one has ended by itself, as a service manager would.
+func (t *tormentor) awaitGateway() {
+	rig.Eventually(t.T, "a gateway is ready", func() bool {
+		select {
+		case <-t.exited:
+			t.startGateway()
+		default:
+		}
+		g, _ := t.root.Gateway()
+		return g != nil && g.URL != ""
+	})
 }
 
 // letCatchUp holds off while some work is overdue. On a busy machine the gateways would
@@ -115,13 +131,15 @@ func (t *tormentor) letCatchUp(ctx context.Context) {
 func (t *tormentor) killGateway() {
 	t.truce.Lock()
 	defer t.truce.Unlock()
-	if g, _ := t.root.Gateway(); g == nil || g.URL == "" {
+	g, _ := t.root.Gateway()
+	t.note(entry{What: gatewayDied})
+	_ = t.gateway.Process.Kill() // It may have refused to start.
+	if <-t.exited; t.gateway.ProcessState.Exited() {
+		return
+	}
+	if t.gateways++; g == nil || g.URL == "" {
 		t.starting++
 	}
-	t.gateways++
-	t.note(entry{What: gatewayDied})
-	t.check(t.gateway.Process.Kill())
-	<-t.exited
 }
 
 // killShim reports whether there was one to kill.

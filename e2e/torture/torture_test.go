@@ -37,6 +37,7 @@ func TestTorture(t *testing.T) {
 	s := &tormentor{site: newSite(ownDisk(rig.New(t)))}
 	stream := func(n int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(n))) }
 	begin := time.Now()
+	defer s.keepIfFailed()
 
 	var watcher, working, faults sync.WaitGroup
 	all, giveUp := context.WithCancel(t.Context())
@@ -45,7 +46,7 @@ func TestTorture(t *testing.T) {
 	defer relent()
 
 	s.startGateway()
-	s.awaitGateway(all)
+	s.awaitGateway()
 	jobs := []func(context.Context){s.schedule(all, task.OverlapAllow), s.schedule(all, task.OverlapQueue)}
 	watcher.Go(func() { s.watch(all) })
 	for user := range users {
@@ -61,6 +62,7 @@ func TestTorture(t *testing.T) {
 	s.kill(torment, stream(-1), *kills)
 	relent()
 	faults.Wait()
+	s.awaitGateway()
 
 	defer time.AfterFunc(patience, giveUp).Stop()
 	for _, stop := range jobs {
@@ -80,9 +82,6 @@ func TestTorture(t *testing.T) {
 	s.Run("doctor") // It reads the whole ledger.
 	if s.shims == 0 || s.gateways == 0 || s.fullDisks == 0 || s.locks == 0 || s.outages == 0 {
 		t.Error("some kind of fault never happened, so the round proves too little; ask for more kills")
-	}
-	if t.Failed() {
-		s.keep()
 	}
 }
 
