@@ -19,7 +19,7 @@ PUEUE := $(TOOLS)/pueue/bin
 NODE := $(TOOLS)/node24/bin
 OPENCLAW := $(TOOLS)/openclaw/node_modules/openclaw/openclaw.mjs
 
-.PHONY: build dist generate tools test lint torture flat bench ci clean
+.PHONY: build dist generate tools test lint fuzz torture flat bench ci clean
 
 build: ## the static binary, as bin/errand
 	$(GO_BUILD) -ldflags "$(LDFLAGS)" -o bin/errand ./cmd/errand
@@ -49,6 +49,14 @@ lint: tools ## vet, lint, and check that generated files are current and that th
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./internal/proc ./internal/shim ./internal/home
+
+FUZZTIME ?= 20s
+
+fuzz: ## each fuzz target for FUZZTIME; an input that fails stays under testdata/fuzz, as a test
+	@failed=; for found in $$(grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]+' . | sed 's/:func /:/' | sort); do \
+		package=$$(dirname "$${found%:*}") target=$${found#*:}; echo "fuzzing $$target in $$package"; \
+		go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || failed="$$failed $$package:$$target"; \
+	done; [ -z "$$failed" ] || { echo "failed:$$failed"; exit 1; }
 
 torture: ## KILLS random kills under mixed work and faults, from SEED (as root, to mount a small disk)
 	CI=true go test ./e2e/torture -count 1 -timeout 0 -v -run TestTorture -seed $(SEED) -kills $(KILLS)
