@@ -34,8 +34,9 @@ dist: ## archives, Debian packages and checksums for each of TARGETS, in DIST
 
 tools: $(GOLANGCI_LINT) $(TEMPL) ## what lint needs
 
-generate: $(TEMPL) ## the Go files of the Control UI's templates
+generate: $(TEMPL) ## the Go files of the Control UI's templates, and docs/reference
 	$(TEMPL) generate -path internal/web
+	go run ./internal/reference
 
 test: ## the tests that this machine can run
 	go test ./...
