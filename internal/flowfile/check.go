@@ -57,11 +57,13 @@ func (f *File) check(lines []map[string]int) error {
 }
 
 func (f *File) checkWork(s *Step) error {
-	has := func(key string) bool { return f.lines[s.ID][key] != 0 }
+	// A step that is written with dotted keys has no lines, so its values count too.
+	given := map[string]bool{"retry": s.Retry != 0}
+	has := func(key string) bool { return given[key] || f.lines[s.ID][key] != 0 }
 	for _, field := range [][2]string{
 		{"run", s.Run}, {"acp", s.ACP}, {"agent", s.Agent}, {"prompt", s.Prompt}, {"approve", s.Approve}, {"check", s.Check}, {"cwd", s.Dir},
 	} {
-		if has(field[0]) && strings.TrimSpace(field[1]) == "" {
+		if given[field[0]] = field[1] != ""; has(field[0]) && strings.TrimSpace(field[1]) == "" {
 			return f.Errorf(*s, field[0], "%s is empty; give it a value, or remove it", field[0])
 		}
 	}

@@ -1,4 +1,5 @@
-// Package flowfile reads flow files.
+// Package flowfile reads and checks flow files: the steps in TOML, what each needs, and the
+// order in which they can run. Each error gives its line. Running them is the ledger's job.
 package flowfile
 
 import (
@@ -104,7 +105,7 @@ func locate(text string, n int) []map[string]int {
 	}
 	for p.NextExpression() {
 		switch e := p.Expression(); {
-		case e.Kind == unstable.ArrayTable, e.Kind == unstable.Table:
+		case (e.Kind == unstable.ArrayTable || e.Kind == unstable.Table) && !isDotted(e): // [step.timeout] begins no step.
 			_, line := firstKey(e)
 			steps = append(steps, map[string]int{"": line})
 		case e.Kind == unstable.KeyValue && e.Value().Kind == unstable.Array && len(steps) == 0:
@@ -122,6 +123,11 @@ func locate(text string, n int) []map[string]int {
 		}
 	}
 	return append(steps, make([]map[string]int, max(0, n-len(steps)))...)
+}
+
+func isDotted(node *unstable.Node) bool {
+	keys := node.Key()
+	return keys.Next() && keys.Next()
 }
 
 // ResultVariable returns the variable that names the file with a step's result.

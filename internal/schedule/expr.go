@@ -24,9 +24,26 @@ const (
 // time. One that runs in every hour follows real time, and keeps its pace through both.
 type expr struct {
 	// wall works in UTC, where no time is skipped or repeated, on readings of the zone's clock.
-	wall  *cron.SpecSchedule
-	zone  *time.Location
-	delay task.Time
+	wall      cron.Schedule
+	everyHour bool
+	zone      *time.Location
+	delay     task.Time
+}
+
+// reading is a schedule of one reading of a clock.
+type reading time.Time
+
+func (r reading) Next(after time.Time) time.Time {
+	if time.Time(r).After(after) {
+		return time.Time(r)
+	}
+	return time.Time{}
+}
+
+// firstShown returns when a zone's clock comes to a reading, which is given in UTC.
+// time.Date would be an hour early in some zones' gaps, and late in others' repeats.
+func firstShown(shown time.Time, zone *time.Location) time.Time {
+	return expr{wall: reading(shown), zone: zone}.next(shown.AddDate(0, 0, -2))
 }
 
 func parseExpr(text, tz string, delay task.Time) (Times, error) {
@@ -63,7 +80,7 @@ func parseExpr(text, tz string, delay task.Time) (Times, error) {
 	if wall.Next(time.Unix(0, 0).UTC()).IsZero() {
 		return nil, fmt.Errorf("the cron expression %.80q is never due, as no such date exists; check its day and its month", text)
 	}
-	return expr{wall, zone, delay}, nil
+	return expr{wall, wall.Hour&allHours == allHours, zone, delay}, nil
 }
 
 func (e expr) Next(after task.Time) task.Time {
@@ -80,18 +97,18 @@ func (e expr) next(after time.Time) time.Time {
 	for within := after; ; within = start {
 		offset, eve := e.offset(within), start.UTC().Add(-time.Nanosecond)
 		from := later(after, eve).Add(offset)
-		if e.wall.Hour&allHours != allHours && !start.IsZero() {
+		if !e.everyHour && !start.IsZero() {
 			// The clock has shown all the times up to this one, and no others.
 			shown := eve.Add(e.offset(eve))
 			if after.Before(start) || shown.After(from) {
 				from = shown
 			}
 		}
-		reading := e.wall.Next(from)
-		if reading.IsZero() {
-			return reading
+		due := e.wall.Next(from)
+		if due.IsZero() {
+			return due
 		}
-		at := later(reading.Add(-offset), start)
+		at := later(due.Add(-offset), start)
 		_, end := within.In(e.zone).ZoneBounds()
 		if !end.IsZero() && !end.After(within) {
 			end = within.Add(time.Hour) // On the last day of a leap year, Go's bound is in the past.

@@ -1,4 +1,5 @@
-// Package schedule works out when a job is due.
+// Package schedule reads the times, periods and cron expressions of jobs, and works out
+// when each is due. It owns the rules for zones and clock changes, and has no clock of its own.
 package schedule
 
 import (
@@ -127,7 +128,13 @@ func ParseAt(text, tz string, now time.Time) (time.Time, error) {
 	iso := strings.Replace(strings.ToUpper(text), " ", "T", 1)
 	for _, clock := range []string{"T15:04:05", "T15:04", ""} {
 		for _, offset := range []string{"", "Z07:00", "Z0700", " Z07:00", " Z0700"} {
-			at, err := time.ParseInLocation(time.DateOnly+clock+offset, iso, zone)
+			at, err := time.Parse(time.DateOnly+clock+offset, iso)
+			if err == nil && offset == "" {
+				at = firstShown(at, zone)
+			}
+			if year := at.UTC().Year(); year < 1 || year > 9999 {
+				return time.Time{}, fmt.Errorf("the time %.60q is outside the years 1 to 9999", text)
+			}
 			if err == nil {
 				return at, nil
 			}

@@ -53,7 +53,12 @@ func Split(key string) (agentID, rest string) {
 // to agentID, and no name means the main session. Letter case does not matter.
 func Parse(key, agentID string) (whole, agent string, err error) {
 	key, agentID = strings.ToLower(strings.TrimSpace(key)), strings.ToLower(strings.TrimSpace(agentID))
-	if len(key) > maxLength || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }) {
+	// A name must still pass once it has its agent before it, as errand prints it.
+	name := key
+	if owner, rest := Split(key); strings.HasPrefix(key, "agent:") && len(owner) <= maxLength {
+		name = rest
+	}
+	if len(name) > maxLength || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return "", "", fmt.Errorf("a session key must be one line of at most %d bytes", maxLength)
 	}
 	if !strings.HasPrefix(key, "agent:") {

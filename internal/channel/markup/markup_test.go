@@ -111,8 +111,13 @@ func squeeze(s string) string {
 	}, s)
 }
 
+// failer is what testing.T and rapid.T share.
+type failer interface {
+	Fatalf(format string, args ...any)
+}
+
 // readHTML returns the text of well-formed markup.
-func readHTML(t *rapid.T, markup string) string {
+func readHTML(t failer, markup string) string {
 	var b strings.Builder
 	for d := xml.NewDecoder(strings.NewReader("<p>" + markup + "</p>")); ; {
 		token, err := d.Token()
@@ -127,8 +132,37 @@ func readHTML(t *rapid.T, markup string) string {
 	}
 }
 
+var (
+	ping   = regexp.MustCompile(`@everyone|@here|<@[&\d]|<!channel`)
+	notXML = regexp.MustCompile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+)
+
+// checkParts checks that each service's parts fit, hold all of the text, and ping nobody.
+func checkParts(t failer, doc document) {
+	for name, d := range dialects {
+		var markup, plain, read strings.Builder
+		for _, p := range split(doc, d) {
+			for _, s := range []string{p.Markup, p.Plain} {
+				if units(s) > d.limit() || squeeze(s) == "" || !utf8.ValidString(s) || name != "telegram" && ping.MatchString(s) {
+					t.Fatalf("%s: a part of %d units is %q", name, units(s), s)
+				}
+			}
+			if name == "telegram" {
+				read.WriteString(readHTML(t, notXML.ReplaceAllString(p.Markup, "")))
+			}
+			markup.WriteString(p.Markup)
+			plain.WriteString(p.Plain)
+		}
+		if want := strings.Count(doc.text, "ŵ"); strings.Count(markup.String(), "ŵ") != want || strings.Count(plain.String(), "ŵ") != want {
+			t.Fatalf("%s lost or repeated words", name)
+		}
+		if name == "telegram" && squeeze(read.String()) != squeeze(notXML.ReplaceAllString(doc.text, "")) {
+			t.Fatalf("read %q, want %q", read.String(), doc.text)
+		}
+	}
+}
+
 func TestPartsFitKeepTheTextAndPingNobody(t *testing.T) {
-	ping := regexp.MustCompile(`@everyone|@here|<@[&\d]|<!channel`)
 	words := regexp.MustCompile(`ŵ\d+`)
 	rapid.Check(t, func(t *rapid.T) {
 		in := soup(t)
@@ -140,45 +174,46 @@ func TestPartsFitKeepTheTextAndPingNobody(t *testing.T) {
 				t.Fatalf("%s is lost from %q", w, doc.text)
 			}
 		}
-		for name, d := range dialects {
-			var markup, plain, read strings.Builder
-			for _, p := range split(doc, d) {
-				for _, s := range []string{p.Markup, p.Plain} {
-					if units(s) > d.limit() || squeeze(s) == "" || !utf8.ValidString(s) || name != "telegram" && ping.MatchString(s) {
-						t.Fatalf("%s: a part of %d units is %q", name, units(s), s)
-					}
-				}
-				if name == "telegram" {
-					read.WriteString(readHTML(t, p.Markup))
-				}
-				markup.WriteString(p.Markup)
-				plain.WriteString(p.Plain)
-			}
-			if want := strings.Count(doc.text, "ŵ"); strings.Count(markup.String(), "ŵ") != want || strings.Count(plain.String(), "ŵ") != want {
-				t.Fatalf("%s lost or repeated words", name)
-			}
-			if name == "telegram" && squeeze(read.String()) != squeeze(doc.text) {
-				t.Fatalf("read %q, want %q", read.String(), doc.text)
-			}
-		}
+		checkParts(t, doc)
 	})
 }
 
-func TestEscapedTextComesThroughAsItIs(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.OneOf(rapid.Custom(soup), rapid.String()).Draw(t, "text")
-		text = strings.ReplaceAll(text, "\x00", "")
-		for _, c := range [][2]string{{"", ""}, {"line\n", "line\n"}, {"- ", "• "}} {
-			before, shown := c[0], c[1]
-			if strings.TrimFunc(text, unicode.IsSpace) == "" {
-				continue
-			}
-			doc := flatten(before + Escape(text))
-			if doc.text != shown+text || len(doc.spans) != 1 || doc.spans[0].look != (look{}) {
-				t.Fatalf("got %q in %v, want %q", doc.text, doc.spans, shown+text)
-			}
-		}
+// The input is repeated, so that a short one is cut in many places.
+func FuzzSplit(f *testing.F) {
+	for _, in := range []string{
+		"**ŵ *ŵ* ~~ŵ~~** `ŵ` ", "```go\nŵ := \"```\"\n```\n", "> - ŵ\n>   1. [ŵ](https://x.test/?a&b \"t\")\n", "|ŵ|😀|\n|-|-|\n|👩‍👩‍👧|<b>|\n",
+		"@**every**one <@&1> <!&#99;hannel> @ŵ", "<https://x.test/a_b> https://x.test/@a*", "ŵ\u0301\u0301", "\xff\x00&#0;\r",
+	} {
+		f.Add(in, uint8(0))
+		f.Add(in, uint8(200))
+	}
+	f.Fuzz(func(t *testing.T, in string, more uint8) {
+		checkParts(t, flatten(strings.Repeat(in, 1+min(int(more), 8<<10/(len(in)+1)))))
 	})
+}
+
+func checkEscape(t failer, text string) {
+	if text = strings.ReplaceAll(text, "\x00", ""); strings.TrimFunc(text, unicode.IsSpace) == "" {
+		return
+	}
+	for _, c := range [][2]string{{"", ""}, {"line\n", "line\n"}, {"- ", "• "}} {
+		before, shown := c[0], c[1]
+		doc := flatten(before + Escape(text))
+		if doc.text != shown+text || len(doc.spans) != 1 || doc.spans[0].look != (look{}) {
+			t.Fatalf("got %q in %v, want %q", doc.text, doc.spans, shown+text)
+		}
+	}
+}
+
+func TestEscapedTextComesThroughAsItIs(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) { checkEscape(t, rapid.OneOf(rapid.Custom(soup), rapid.String()).Draw(t, "text")) })
+}
+
+func FuzzEscape(f *testing.F) {
+	for _, text := range append([]string{" 1. a\r\n\t", "&amp; &#32; \\", "<https://x.test>", "a\u00a0\u0085"}, pathological...) {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) { checkEscape(t, strings.ToValidUTF8(text, "")) })
 }
 
 var pathological = []string{">", "- ", "[", "![", "[a](", "*a_ ", "*a **a ", "`a``", "<", "~~a ", "[a](<b", "|-|\n", "&", "\\", "a\u0301\u0301", "@a", "_", " ", "\n", "- a\n", "[a]"}
