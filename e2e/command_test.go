@@ -17,6 +17,7 @@ import (
 func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
+		flags  []string
 		args   []string
 		act    func(s site, id string)
 		status task.Status
@@ -37,13 +38,17 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 			act:    func(s site, id string) { s.process("pid"); s.Run("tasks", "cancel", id) },
 			status: task.Cancelled, signal: "SIGTERM", why: "cancelled by the operator", exit: 1,
 		},
+		"time limit": {
+			flags: words("--timeout 200ms"), args: words(forever),
+			status: task.TimedOut, signal: "SIGTERM", why: "timed out after 200ms", exit: 124,
+		},
 		"no program": {args: words("no-such-program now"), status: task.Failed, code: new(127), why: `"no-such-program" not found`, exit: 127},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
 			hooks := s.receiver()
-			waiting := s.background(append([]string{"run", "--wait", "--webhook", hooks.url, "--"}, c.args...)...)
+			waiting := s.background(slices.Concat([]string{"run", "--wait", "--webhook", hooks.url}, c.flags, []string{"--"}, c.args)...)
 			id := s.onlyTask()
 			if c.act != nil {
 				c.act(s, id)

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/testkit/need"
@@ -222,4 +223,46 @@ func (s site) eachFile(dir string, visit func(path, content string)) {
 		}
 		return err
 	}))
+}
+
+func TestLedgerThatAnotherProgramLocksCostsNoResult(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	hooks, held := s.receiver(), s.gate()
+	id := s.run(held.String()+"; exit 6", "--webhook", hooks.url)
+	s.Shim(id, 1)
+	gateway, db := s.Gateway(), s.database(s.ledgerPath())
+
+	db.run(`BEGIN IMMEDIATE`)
+	held.open()
+	s.untilShimEnds(id)
+	rig.Eventually(t, "the gateway has given up on the lock once", func() bool {
+		log, _ := os.ReadFile(filepath.Join(s.Root, "gateway.log"))
+		return strings.Contains(string(log), "locked")
+	})
+	rig.Same(t, "tasks that can be read meanwhile", len(s.tasks()), 1)
+	db.run(`ROLLBACK`)
+
+	rig.Same(t, "exit code", hooks.only(id, task.Failed).Data.ExitCode, new(6))
+	rig.Same(t, "the gateway", s.Gateway(), gateway)
+}
+
+func TestSweepOverANewLedgerSparesTheWorkOfTheDeletedOne(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	held := s.gate()
+	id := s.run(held.String() + "; echo unharmed")
+	s.Shim(id, 1)
+	s.KillGateway()
+	must(t, os.RemoveAll(filepath.Dir(s.ledgerPath())))
+	must(t, os.Chtimes(string(s.RunDir(id, 1).Task()), time.Time{}, time.Now().AddDate(0, -1, 0)))
+
+	s.Run("gateway", "start")
+	s.Run("tasks", "maintenance", "--apply")
+	rig.Has(t, s.Run("doctor"), "no record of 1 task")
+	held.open()
+	s.untilShimEnds(id)
+	exit, err := s.RunDir(id, 1).Exit()
+	must(t, err)
+	rig.Same(t, "the result that its shim left", exit.Result, "unharmed")
 }

@@ -97,3 +97,16 @@ func TestTheBreakerStopsWakesThatOnlyCauseWakes(t *testing.T) {
 	rig.Same(t, "times that the owner was told", len(notices), 1)
 	rig.Has(t, notices[0], "stopped waking it")
 }
+
+func TestAResultStaysWithItsSessionWhenThePersonBeginsAnother(t *testing.T) {
+	slow := newGate()
+	w := start(t, "", byJob(map[string]script{"first": steps(spawn("child"), say("on it"), say("heard")), "child": slow.then(say("42")), "second": steps(say("hello"))}))
+	w.Run("agent", "--session-key", "s-1", "-m", "first")
+	w.Run("agent", "--session-key", "s-2", "-m", "second")
+	slow.open()
+	w.untilSaid("s-1", "heard")
+	rig.Has(t, w.said("s-1", task.RoleTask)[0], "> 42")
+	rig.Same(t, "what counts as the person's words", w.said("s-1", task.RoleUser), []string{"first"})
+	other := w.Transcript("s-2")
+	rig.Same(t, "messages in the other session, and those waiting for it", []int{len(other.Messages), len(other.Queued)}, []int{2, 0})
+}

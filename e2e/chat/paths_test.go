@@ -2,8 +2,11 @@ package chat_test
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/errand-run/errand/internal/channel/chat"
@@ -143,11 +146,16 @@ func TestARefusedResultGoesToTheSessionAndToNoOtherChat(t *testing.T) {
 	})
 }
 
+// painter returns the settings that give the agent a provider of images.
+func (w *world) painter(provider *fakemedia.Server) string {
+	w.Setenv("FAL_KEY", fakemedia.Key)
+	return "image_model = 'fal/fal-ai/flux/schnell'\n[providers.fal]\napi = 'fal'\napi_key_env = 'FAL_KEY'\nbase_url = '" + provider.Fal().BaseURL + "'"
+}
+
 // paint has the agent asked for two pictures. onEvent answers their news, given their paths.
 func paint(t *testing.T, w *world, in chat.Address, onEvent func(r request, files []string) reply) (finish func() task.Task) {
 	provider := fakemedia.New(t)
 	provider.Hold()
-	w.Setenv("FAL_KEY", fakemedia.Key)
 	w.start(func(r request) reply {
 		var files []string
 		for _, m := range r.Messages {
@@ -162,7 +170,7 @@ func paint(t *testing.T, w *world, in chat.Address, onEvent func(r request, file
 			return say("painting")
 		}
 		return onEvent(r, files)
-	}, "image_model = 'fal/fal-ai/flux/schnell'\n[providers.fal]\napi = 'fal'\napi_key_env = 'FAL_KEY'\nbase_url = '"+provider.Fal().BaseURL+"'")
+	}, w.painter(provider))
 	w.ask(w.ann, in, "paint")
 	return func() task.Task {
 		rig.Eventually(t, "the job is paid for", func() bool { return provider.Submits() == 1 })
@@ -235,4 +243,61 @@ func TestARefusedUploadFailsTheDeliveryAndNotTheWork(t *testing.T) {
 	w.Run("tasks", "retry", id)
 	w.delivery(id, task.Delivered)
 	rig.Same(t, "what the retry posted", texts(w.all(w.ann.dm)[3:]), []string{"chart-1.png", "chart-2.png"})
+}
+
+func TestFilesWhoseSessionIsGoneGoStraightToTheChat(t *testing.T) {
+	w, provider := on(t, "telegram"), fakemedia.New(t)
+	provider.Hold()
+	w.start(func(r request) reply {
+		if r.Step() == 0 {
+			return call("image_generate", args{"prompt": "a chart", "filename": "chart"})
+		}
+		return fakemodel.Fail(400, 0)
+	}, w.painter(provider))
+	rig.Same(t, "the sub-agent that asked", w.Wait(w.Start(w.to(w.ann.dm, "spawn", "paint")...)).Status, task.Failed)
+	rig.Eventually(t, "the job is paid for", func() bool { return provider.Submits() == 1 })
+	provider.Jobs()[0].Finish()
+	w.delivery(string(w.Tasks()[0].ID), task.Delivered)
+	rig.Same(t, "what followed the failure", shapes(w.all(w.ann.dm)[1:]), []string{"Task  (a chart) succeeded: made 1 file", "chart.png"})
+}
+
+func TestEachUpdatePartAndFileKeepsToItsOwnThreadThroughAKill(t *testing.T) {
+	w, telegram := on(t, "slack"), newFake(t, "telegram")
+	w.section += account(w.Rig, telegram, "")
+	w.start(echo, "")
+	group := w.fake.Group()
+	places := []destination{{w.fake, w.fake.Thread(group)}, {w.fake, w.fake.Thread(group)}, {telegram, telegram.Thread(telegram.Group())}}
+	ids := make([]string, len(places))
+	var starting sync.WaitGroup
+	for i, p := range places {
+		// The first result is split, and the others are so long that they go as files.
+		lines := fmt.Sprintf("await go\nsay %q", strings.Repeat(fmt.Sprintf("result %d goes on\n", i), 300+3000*min(i, 1)))
+		starting.Go(func() {
+			ids[i] = strings.TrimSpace(w.Try("spawn", "--acp", "fake", "--label", fmt.Sprint("result ", i), "--notify", "state_changes",
+				"--channel", p.fake.Channel(), "--to", p.at.To, "--thread-id", p.at.Thread, lines).Stdout)
+		})
+	}
+	starting.Wait()
+	for i := range places {
+		rig.Eventually(t, "its start is told", func() bool { return len(postedIn(places[i].fake, places[i].at)) > 0 })
+	}
+	w.ask(w.ann, w.ann.dm, "elsewhere")
+	w.kill()
+	w.touch("go")
+	w.listen()
+
+	inPlace := 0
+	for i, p := range places {
+		w.Wait(ids[i])
+		w.delivery(ids[i], task.Delivered)
+		posted := postedIn(p.fake, p.at)
+		for _, m := range posted {
+			named := regexp.MustCompile(`result \d`).FindAllString(m.Text+string(m.File), -1)
+			rig.Same(t, "whose message it is", slices.Compact(named), []string{fmt.Sprint("result ", i)})
+		}
+		inPlace += len(posted)
+		rig.Same(t, "whether it has an update and two more, and ends with a file", []bool{len(posted) >= 3, posted[len(posted)-1].File != nil}, []bool{true, i > 0})
+	}
+	rig.Same(t, "messages elsewhere", len(w.fake.Messages())+len(telegram.Messages())-inPlace-len(w.in(w.ann.dm)), 0)
+	rig.Lacks(t, joined(w.in(w.ann.dm)), "result")
 }

@@ -44,6 +44,7 @@ func TestFromNothingToAFirstNotification(t *testing.T) {
 		refused([]string{"--to"}, "run", "--channel", channel, "--", "true")
 		refused([]string{"--channel"}, "run", "--to", w.ann.dm.To, "--", "true")
 		refused([]string{"the team"}, "run", "--channel", channel, "--to", "the team", "--", "true")
+		refused([]string{"the team"}, "cron", "add", "--every", "1d", "--command", "true", "--channel", channel, "--to", "the team")
 		refused([]string{"no account", "default"}, w.to(w.ann.dm, "run", "--account", "other", "--", "true")...)
 		refused([]string{"not sent"}, "channels", "test", "--channel", channel, "--to", w.fake.Missing().To)
 		rig.Same(t, "tasks", len(w.Tasks()), 0)

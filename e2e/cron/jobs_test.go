@@ -5,16 +5,19 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	_ "modernc.org/sqlite"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"
@@ -199,4 +202,127 @@ func TestAChainOfJobsThatAddJobsIsStopped(t *testing.T) {
 			rig.Has(t, w.Run("sessions", "show", "main"), "stopped waking it")
 		})
 	}
+}
+
+func TestTheNextRunsAreShownInTheJobsZone(t *testing.T) {
+	w := start(t)
+	job := w.add("--name", "j", "--cron", "30 2 1 1,7 *", "--tz", "Europe/Berlin", "--command", "true")
+	rig.Has(t, w.Run("cron", "show", "j"), "-01-01 02:30:00 CET", "-07-01 02:30:00 CEST")
+	rig.Has(t, w.Run("cron", "list"), "(Europe/Berlin)")
+	rig.Has(t, "01-01 01:30, 07-01 00:30", job.NextRuns[0].Time().UTC().Format("01-02 15:04"))
+}
+
+func TestAJobRunsInItsOwnDirectoryOrFailsSayingSo(t *testing.T) {
+	w := start(t)
+	w.Run("gateway", "start")
+	w.write("project/here", "in the project")
+	elsewhere := *w.Rig
+	elsewhere.Dir = filepath.Join(w.Dir, "project")
+	elsewhere.Run("cron", "add", "--name", "j", "--at", "100ms", "--keep-after-run", "--command", "cat here")
+	rig.Has(t, w.awaitLines("notices", 1)[0], "in the project")
+
+	if err := os.RemoveAll(elsewhere.Dir); err != nil {
+		t.Fatal(err)
+	}
+	w.Try("cron", "run", "j", "--wait")
+	rig.Has(t, w.awaitLines("notices", 2)[1], "failed", elsewhere.Dir+" does not exist")
+}
+
+func TestADamagedJobIsShownAsBrokenAndTheOthersRun(t *testing.T) {
+	w := start(t)
+	for _, name := range []string{"first", "damaged", "last"} {
+		w.add("--name", name, "--every", "1d", "--no-deliver", "--command", "echo "+name+" >> ran")
+	}
+	w.Run("gateway", "stop")
+	db, err := sql.Open("sqlite", filepath.Join(w.Root, "state", "errand.sqlite"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	if _, err := db.ExecContext(t.Context(), `UPDATE cron_jobs SET due_at = iif(name = 'damaged', 'soon', created_at)`); err != nil {
+		t.Fatal(err)
+	}
+
+	w.Run("gateway", "start")
+	rig.Same(t, "what ran", slices.Sorted(slices.Values(w.awaitLines("ran", 2))), []string{"first", "last"})
+	rig.Has(t, w.Run("cron", "list"), "broken", "its next due time cannot be read")
+	rig.Has(t, w.Run("status"), "2 enabled of 3", "1 broken")
+	w.Run("cron", "enable", "damaged")
+	rig.Lacks(t, w.Run("status"), "broken")
+}
+
+func TestASkippedRunIsOnRecordAndSendsNothing(t *testing.T) {
+	w := start(t)
+	w.add("--name", "j", "--every", "1d", "--command", "until test -e go; do sleep 0.02; done; echo the result")
+	w.Run("cron", "run", "j")
+	skipped := w.Wait(string(rig.Decode[api.JobStarted](t, w.Try("cron", "run", "j", "--json").Stdout).TaskID))
+	rig.Same(t, "the second run", []string{string(skipped.Status), string(skipped.Delivery)}, []string{"cancelled", "not_applicable"})
+	rig.Has(t, skipped.Error, "skipped", "still going")
+	w.write("go", "")
+	rig.Has(t, w.awaitLines("notices", 1)[0], "the result")
+}
+
+// checker is a run that starts two sub-agents, of which one has bad luck, and says
+// lastWord once it has heard of both.
+func checker(badLuck map[string]any, lastWord string) func(fakemodel.Request) fakemodel.Reply {
+	spawn, _ := json.Marshal(badLuck)
+	return func(r fakemodel.Request) fakemodel.Reply {
+		switch {
+		case strings.HasPrefix(r.First(), "passes"):
+			return fakemodel.Say("It passes")
+		case strings.HasPrefix(r.First(), "fails"):
+			return fakemodel.Fail(400, 0)
+		case strings.HasPrefix(r.First(), "hangs"):
+			return fakemodel.Hang()
+		case r.Step() == 0:
+			return fakemodel.Call("sessions_spawn", `{"task":"passes"}`).Call("sessions_spawn", string(spawn))
+		case strings.Count(fmt.Sprint(r.Messages), "[task event]") == 2:
+			return fakemodel.Say(lastWord)
+		}
+		return fakemodel.Say("Started two checks")
+	}
+}
+
+func TestAnIsolatedRunsNoticeTellsOfAChildThatDidNotSucceed(t *testing.T) {
+	for name, c := range map[string]struct {
+		child          map[string]any
+		lastWord, want string
+	}{
+		"it fails, and the run is silent":     {map[string]any{"task": "fails"}, "NO_REPLY", "(fails) failed"},
+		"it fails, and the run glosses over":  {map[string]any{"task": "fails"}, "All is well", "(fails) failed"},
+		"it times out, and the run is silent": {map[string]any{"task": "hangs", "runTimeoutSeconds": 1}, "NO_REPLY", "(hangs) timed out"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := start(t)
+			w.withModel("", checker(c.child, c.lastWord))
+			w.add("--name", "j", "--cron", "@yearly", "--message", "check")
+			succeeded := w.Try("cron", "run", "j", "--wait").Code == 0
+			rig.Same(t, "whether the run succeeded", succeeded, c.lastWord != "NO_REPLY")
+			notice := w.awaitLines("notices", 1)[0]
+			rig.Has(t, notice, c.want)
+			rig.Lacks(t, notice+w.runs("j")[0].Summary, "Started two checks")
+		})
+	}
+}
+
+func TestWhatAFailedRunStartedIsStoppedOrReportsToTheJobsDestination(t *testing.T) {
+	w, runEnded := start(t), make(chan struct{})
+	w.withModel("exec = 'allow'\n", func(r fakemodel.Request) fakemodel.Reply {
+		switch {
+		case strings.HasPrefix(r.First(), "child"):
+			select {
+			case <-runEnded:
+			case <-r.Context.Done():
+			}
+			return fakemodel.Say("worth keeping")
+		case r.Step() == 0:
+			return fakemodel.Call("sessions_spawn", `{"task":"child"}`).Call("exec", `{"command":"sleep 600","background":true}`)
+		}
+		return fakemodel.Fail(400, 0)
+	})
+	w.add("--name", "j", "--cron", "@yearly", "--message", "check")
+	rig.Same(t, "exit code", w.Try("cron", "run", "j", "--wait").Code, 1)
+	rig.Same(t, "its command", w.Find("the command", func(t task.Task) bool { return t.Kind == task.KindExec }).Status, task.Cancelled)
+	close(runEnded)
+	rig.Has(t, w.awaitLines("notices", 2)[1], "(child) succeeded", "worth keeping")
 }

@@ -1,12 +1,14 @@
 package operator
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -225,4 +227,79 @@ func TestLost_NeverForAFrozenShimOrGateway(t *testing.T) {
 	if got := r.Wait(id); got.Status != task.Succeeded || len(events(r, id, task.EventRunnerGone)) != 0 {
 		t.Errorf("task = %+v", got)
 	}
+}
+
+func TestLost_ARebootRerunsOnlyWorkThatHasARetry(t *testing.T) {
+	t.Parallel()
+	r, rc := rig.New(t), newReceiver(t)
+	r.Config("[tasks]\nlost_after = \"1ms\"")
+	retried := r.Start("run", "--retry", "1", "--", `echo began >> runs; [ -e first ] || { echo $$ > first; exec sleep 600; }`)
+	agent := r.Start("spawn", "--acp", "fake", "--webhook", rc.URL, "sh echo $PPID >> agent\nhang")
+	work := []proc.Process{r.Shim(retried, 1), r.Shim(agent, 1), processIn(r, "first"), processIn(r, "agent")}
+	r.KillGateway()
+	for _, p := range work {
+		if p.Alive() { // An agent ends by itself with its shim.
+			rig.Kill(t, p)
+		}
+	}
+	for _, id := range []string{retried, agent} {
+		editMarker(r, id, func(s *rundir.Started) { s.BootID = "an earlier boot" })
+	}
+
+	if got := r.Wait(retried); got.Status != task.Succeeded || got.Attempt != 2 || line(r, "runs") != "began\nbegan" {
+		t.Errorf("the task with a retry is %+v", got)
+	}
+	wantText(t, events(r, retried, task.EventAttemptEnded)[0].Message, "rebooted")
+	rc.wantOnly(r, agent, "task.lost")
+	if wantText(t, rc.await(1)[0].Data.Error, "rebooted"); strings.Contains(line(r, "agent"), "\n") {
+		t.Error("the agent was run again")
+	}
+}
+
+func TestLost_ASweepSparesADecoyThatHasADeadTasksPid(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Config(noGrace)
+	id := r.Start("run", "--", `echo $$ > child; exec sleep 600`)
+	powerCut(r, id)
+	decoy, untouched := newDecoy(t)
+	editMarker(r, id, func(s *rundir.Started) {
+		s.Shim = proc.Process{PID: decoy.PID, Start: decoy.Start - 1}
+		s.Child = s.Shim
+	})
+	if got := r.Wait(id); got.Status != task.Lost || !untouched() {
+		t.Errorf("the task is %s; the decoy is untouched: %v", got.Status, untouched())
+	}
+}
+
+func TestLost_NeverForWorkThatStartsOrEndsDuringASweep(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Config("[tasks]\nlost_after = \"1ms\"")
+	c, ctx := r.Client(), t.Context()
+	working, stop := context.WithCancel(ctx)
+	var sweeper sync.WaitGroup
+	defer sweeper.Wait()
+	defer stop()
+	sweeper.Go(func() {
+		for working.Err() == nil {
+			if _, err := c.Maintenance(working, true); err != nil && working.Err() == nil {
+				t.Errorf("a sweep failed: %v", err)
+			}
+		}
+	})
+
+	var ids []string
+	for range 60 {
+		ids = append(ids, string(must(c.Submit(ctx, shell(r, "", "true"))).ID))
+	}
+	for _, id := range ids {
+		must(c.Wait(ctx, id))
+		var history []task.EventKind
+		for _, e := range must(c.History(ctx, id)).Events {
+			history = append(history, e.Kind)
+		}
+		rig.Same(t, "the history", history, []task.EventKind{task.EventCreated, task.EventStarted, task.EventEnded})
+	}
+	rig.Same(t, "successes", ask[api.Status](r, "status").Tasks.ByStatus[task.Succeeded], len(ids))
 }

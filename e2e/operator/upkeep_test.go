@@ -2,6 +2,8 @@ package operator
 
 import (
 	"bytes"
+	"database/sql"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -241,4 +243,30 @@ func TestDamagedRows_HideNoOthers(t *testing.T) {
 	if kept := list(r); len(kept) != 1 || kept[0].Status != "bogus" {
 		t.Errorf("kept %+v", kept)
 	}
+}
+
+func TestWAL_ASweepWaitsForNoReaderAndAStopEmptiesIt(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Config("[tasks]\nretention = \"1ms\"\nsweep_every = \"100ms\"")
+	r.Run("gateway", "start")
+	reader := must(sql.Open("sqlite", ledgerOf(r)))
+	defer reader.Close()
+	snapshot := must(reader.BeginTx(t.Context(), nil))
+	check(snapshot.QueryRowContext(t.Context(), `SELECT COUNT(*) FROM task_runs`).Scan(new(int)))
+
+	// The second is pruned by a later sweep, so the checkpoint of the first has returned.
+	for range 2 {
+		r.Run("run", "--", "true")
+		rig.Eventually(t, "the sweep has pruned it", func() bool { return len(list(r)) == 0 })
+	}
+	size := func() int64 { return must(year.Measure(t.Context(), home.Root(r.Root)))[year.WALBytes] }
+	if size() == 0 {
+		t.Error("the WAL was cut under its reader")
+	}
+	rig.Lacks(t, string(must(os.ReadFile(home.Root(r.Root).Log()))), "incomplete")
+
+	check(errors.Join(snapshot.Rollback(), reader.Close()))
+	r.Run("gateway", "stop")
+	rig.Same(t, "the WAL's size after a stop", size(), 0)
 }

@@ -31,16 +31,7 @@ func TestRun_LeavesTheStateRootAtASteadySize(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, name := range slices.Sorted(maps.Keys(sizes[0])) {
-				var series []int64
-				for _, size := range sizes {
-					series = append(series, size[name])
-				}
-				t.Logf("%-20s on days %v: %v", name, c.measureOn, series)
-				if most := ceiling(name, series[0]); slices.Max(series) > most {
-					t.Errorf("%s grew past %d", name, most)
-				}
-			}
+			wantSteady(t, sizes)
 			last := sizes[len(sizes)-1]
 			if week, tasks := int64(7*rate), last["task_runs"]; tasks < week*9/10 || tasks > week || last[year.RunDirs] != tasks {
 				t.Errorf("%d tasks and %d run directories are kept, and a week has %d", tasks, last[year.RunDirs], week)
@@ -49,6 +40,20 @@ func TestRun_LeavesTheStateRootAtASteadySize(t *testing.T) {
 				t.Errorf("the simulation made no flows or no notices: %v", last)
 			}
 		})
+	}
+}
+
+func wantSteady(t *testing.T, sizes []year.Size) {
+	t.Helper()
+	for _, name := range slices.Sorted(maps.Keys(sizes[0])) {
+		var series []int64
+		for _, size := range sizes {
+			series = append(series, size[name])
+		}
+		t.Logf("%-20s %v", name, series)
+		if most := ceiling(name, series[0]); slices.Max(series) > most {
+			t.Errorf("%s grew past %d", name, most)
+		}
 	}
 }
 
