@@ -7,6 +7,7 @@ import (
 
 	cron "github.com/netresearch/go-cron"
 
+	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -64,13 +65,15 @@ func parseExpr(text, tz string, delay task.Time) (Times, error) {
 			`or a name such as @daily; put it in quotes, as in "0 7 * * 1-5"`, text)
 	}
 	options := cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.Extended
-	weekday, both := strings.CutPrefix(fields[len(fields)-1], "+")
-	if fields[len(fields)-1] = weekday; !both {
+	// A + alone stays: with six fields, dropping it would make the seconds the minutes.
+	if weekday, both := strings.CutPrefix(fields[len(fields)-1], "+"); both && weekday != "" {
+		fields[len(fields)-1] = weekday
+	} else {
 		options |= cron.DowOrDom
 	}
 	parsed, err := cron.MustNewParser(options).Parse(strings.Join(fields, " "))
 	if err != nil {
-		return nil, fmt.Errorf("the cron expression %.80q cannot be read: %w", text, err)
+		return nil, fmt.Errorf("the cron expression %.80q cannot be read: %s", text, plain.Fit(err.Error(), 200))
 	}
 	wall, ok := parsed.(*cron.SpecSchedule)
 	if !ok {

@@ -42,6 +42,7 @@ func TestABadExpressionIsRefusedWithItsCause(t *testing.T) {
 	for expr, want := range map[string]string{
 		"0 0 30 2 *": "never due", "0 0 31 4,6 *": "never due", "61 * * * *": "cannot be read", "* * *": "needs 5 fields",
 		"": "needs 5 fields", "@reboot": "cannot be read", "@every 1h": "needs 5 fields", "TZ=UTC 0 0 * * *": "--tz", "*/0 * * * *": "cannot be read",
+		"0 0 9 * * +": "cannot be read",
 	} {
 		if _, err := schedule.Of("", task.Schedule{Kind: task.ScheduleCron, Expr: expr}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", expr, err, want)
