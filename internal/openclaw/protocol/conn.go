@@ -43,11 +43,6 @@ type stamp struct {
 	At    task.Time `json:"ts"`
 }
 
-type taskChange struct {
-	Action string   `json:"action"`
-	Task   taskView `json:"task"`
-}
-
 // conn is one client's connection.
 type conn struct {
 	*Door
@@ -168,21 +163,5 @@ func (c *conn) tick(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-// followTasks sends each task that changes, as it stands by then.
-func (c *conn) followTasks(ctx context.Context, after int64) {
-	_ = c.service.Events(ctx, api.EventQuery{After: &after}, func(int64) error { return nil }, func(e task.Event) error {
-		t, err := c.service.ExactTask(ctx, e.TaskID)
-		if err == nil {
-			c.emit("task", taskChange{"upserted", viewTask(t)})
-		} else if !api.HasCode(err, api.CodeNotFound) {
-			return err
-		}
-		return nil
-	})
-	if ctx.Err() == nil {
-		c.close(websocket.StatusInternalError, "the ledger's events cannot be read")
 	}
 }

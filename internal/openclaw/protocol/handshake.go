@@ -117,7 +117,7 @@ func (c *conn) letIn(ctx context.Context, req request) (context.Context, context
 func (c *conn) greet(ctx context.Context) hello {
 	h := hello{Type: "hello-ok", Protocol: version}
 	h.Server.Version, h.Server.ConnID = c.service.Gateway.Version, uuid.NewString()
-	h.Features.Methods, h.Features.Events = slices.Sorted(maps.Keys(c.methods)), []string{"connect.challenge", "task", "tick"}
+	h.Features.Methods, h.Features.Events = slices.Sorted(maps.Keys(c.methods)), []string{"connect.challenge", "cron", "task", "tick"}
 	h.Snapshot.UptimeMs = time.Since(c.opened).Milliseconds()
 	h.Auth.Role = "operator"
 	h.Auth.Scopes = slices.DeleteFunc([]scope{read, write, admin}, func(s scope) bool { return service.Require(ctx, s.ours()) != nil })
