@@ -67,7 +67,7 @@ linters:
             - github.com/errand-run/errand/task
             - github.com/errand-run/errand/client
         plumbing:
-          files: ["${base-path}/internal/caplog/**", "${base-path}/internal/durable/**", "${base-path}/internal/plain/**", "${base-path}/internal/proc/**", "${base-path}/internal/seam/**", "${base-path}/internal/secret/**", "${base-path}/internal/sessionkey/**", "!$test"]
+          files: ["${base-path}/internal/caplog/**", "${base-path}/internal/durable/**", "${base-path}/internal/pace/**", "${base-path}/internal/plain/**", "${base-path}/internal/proc/**", "${base-path}/internal/seam/**", "${base-path}/internal/secret/**", "${base-path}/internal/sessionkey/**", "!$test"]
           list-mode: lax
           deny: *errand
           allow:
@@ -75,6 +75,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -89,6 +90,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -113,6 +115,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -138,6 +141,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -166,6 +170,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -198,6 +203,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -234,6 +240,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -271,6 +278,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -313,6 +321,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam
@@ -357,6 +366,7 @@ linters:
             - github.com/errand-run/errand/client
             - github.com/errand-run/errand/internal/caplog
             - github.com/errand-run/errand/internal/durable
+            - github.com/errand-run/errand/internal/pace
             - github.com/errand-run/errand/internal/plain
             - github.com/errand-run/errand/internal/proc
             - github.com/errand-run/errand/internal/seam

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
@@ -188,4 +189,36 @@ func TestATaskThatReportsToAPersonCanBeCancelledFromTheirChat(t *testing.T) {
 		}
 		rig.Has(t, w.find(w.ann.dm, "Task "+id[:8]).Text, "cancelled")
 	})
+}
+
+func TestWhatIsWrittenOnDiscordWhileTheGatewayIsDownIsAnsweredOnce(t *testing.T) {
+	w := on(t, "discord")
+	w.write(w.ann, w.ann.dm, "before errand had the account")
+	w.start(echo, "")
+	thread, gone, stranger := w.thread(), w.thread(), newPerson(w.fake)
+	for _, place := range []chat.Address{gone, thread, w.ann.dm} {
+		w.ask(w.ann, place, "first")
+	}
+	w.all(w.ann.dm) // The kill is not to fall between a send and its record.
+	w.kill()
+
+	w.fake.Remove(gone)
+	w.write(w.bob, w.bob.dm, "newcomer")
+	w.write(w.ann, thread, "second")
+	w.write(stranger, thread, "intruder")
+	for range 120 { // More than a page.
+		w.fake.Say(w.ann.id, thread, "chatter", false)
+	}
+	w.write(w.ann, w.ann.dm, "/stop")
+	w.listen()
+	w.find(thread, "second")
+	w.find(w.bob.dm, "newcomer")
+	w.all(w.ann.dm)
+	w.kill()
+	w.listen()
+
+	rig.Same(t, "the thread", texts(w.all(thread)), []string{"0: first", "1: second"})
+	rig.Same(t, "ann's chat", texts(w.all(w.ann.dm)), []string{"0: first", "Nothing was running."})
+	rig.Same(t, "bob's chat", texts(w.all(w.bob.dm)), []string{"0: newcomer"})
+	rig.Lacks(t, w.log(), "cannot read")
 }

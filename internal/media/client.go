@@ -10,11 +10,11 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/secret"
 )
@@ -135,18 +135,12 @@ func (c client) refusal(response *http.Response) *refusal {
 	}
 	// Whatever is not of these shapes, such as a proxy's page, adds nothing to the status.
 	_ = json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&body)
-	r := &refusal{
-		status:  response.StatusCode,
-		code:    cmp.Or(body.ErrorType, body.Error.Code),
-		message: c.quote(cmp.Or(body.Error.Message, falDetail(body.Detail), body.ErrorType)),
+	return &refusal{
+		status:     response.StatusCode,
+		code:       cmp.Or(body.ErrorType, body.Error.Code),
+		message:    c.quote(cmp.Or(body.Error.Message, falDetail(body.Detail), body.ErrorType)),
+		retryAfter: pace.RetryAfter(response.Header),
 	}
-	header := response.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
-		r.retryAfter = time.Duration(seconds) * time.Second
-	} else if at, err := http.ParseTime(header); err == nil {
-		r.retryAfter = time.Until(at)
-	}
-	return r
 }
 
 // quote makes a provider's words fit for an error.

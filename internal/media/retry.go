@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"syscall"
 	"time"
+
+	"github.com/errand-run/errand/internal/pace"
 )
 
 const (
@@ -29,10 +31,8 @@ func repeat(ctx context.Context, again func(err error, tries int) bool, try func
 		if r, ok := errors.AsType[*refusal](err); ok {
 			wait = max(pause, min(r.retryAfter, maxRetryAfter))
 		}
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, wait) {
 			return ctx.Err()
-		case <-time.After(wait):
 		}
 	}
 }

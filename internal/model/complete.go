@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/errand-run/errand/internal/pace"
 )
 
 const (
@@ -72,10 +74,8 @@ func retry(ctx context.Context, p Provider, r Request) (Reply, *failure) {
 		if r.OnRetry != nil {
 			r.OnRetry(f.cause, wait)
 		}
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, wait) {
 			return Reply{}, f
-		case <-time.After(wait):
 		}
 	}
 }

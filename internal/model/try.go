@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/errand-run/errand/internal/pace"
 )
 
 const (
@@ -105,7 +107,7 @@ func (t *try) Do(request *http.Request) (*http.Response, error) {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, maxComplaint))
 		c, _ := parseComplaint(body)
 		f := t.provider.judge(response.StatusCode, c)
-		f.retryAfter = retryAfter(response.Header)
+		f.retryAfter = pace.RetryAfter(response.Header)
 		return nil, f
 	}
 	t.response, t.body = response, response.Body

@@ -1,5 +1,5 @@
-// Package chat says what a chat service must do for errand, and sends messages
-// through any that does.
+// Package chat says what a chat service must do for errand, and keeps the list of those
+// that do. Each is a package beside this one; package hub sends and listens through them.
 package chat
 
 import (
@@ -81,6 +81,26 @@ type Handler interface {
 	Message(ctx context.Context, m Incoming) error
 	// Press returns a few words for whoever pressed.
 	Press(ctx context.Context, p Press) (Pressed, error)
+}
+
+// Memory is a Handler that knows what it has taken. A service that keeps no updates for
+// a bot that is away uses it to find what was missed.
+type Memory interface {
+	Past(ctx context.Context) (Past, error)
+}
+
+// Past is what has been heard on an account.
+type Past struct {
+	// LastID is that of the last message that was taken, or empty if none is remembered.
+	LastID string
+	// Conversations are where people are likely to have written since.
+	Conversations []Conversation
+}
+
+// Conversation is an Address, with the Group that an Incoming from it has.
+type Conversation struct {
+	Address
+	Group bool
 }
 
 // Incoming is a message from a person. Those of bots never get this far.

@@ -1,6 +1,7 @@
 package discord
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,6 +17,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 
 	"github.com/errand-run/errand/internal/channel"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 )
 
@@ -38,6 +39,8 @@ type request struct {
 	bucket string
 	// shows is set if people see what the request does.
 	shows bool
+	// list, if set, takes an answer that is a list of messages.
+	list *[]discordgo.Message
 }
 
 // answer is what errand reads of any answer, good or bad.
@@ -73,7 +76,9 @@ func (s *service) call(ctx context.Context, r request) (a answer, err error) {
 	body, err = s.rest.RequestWithLockedBucket(r.method, r.url, kind, body, bucket, 0, discordgo.WithContext(ctx), discordgo.WithClient(t.client()))
 	// An answer that is not JSON leaves a empty, and is judged by its status.
 	_ = json.Unmarshal(body, &a)
-	if err == nil && a.ID == "" && r.bucket != "" {
+	if err == nil && r.list != nil {
+		err = json.Unmarshal(body, r.list)
+	} else if err == nil && a.ID == "" && r.bucket != "" {
 		err = errors.New("what came back has no id")
 	}
 	if err == nil {
@@ -98,7 +103,7 @@ func (s *service) turn(ctx context.Context, name string) (*discordgo.Bucket, err
 		bucket.Unlock()
 		return nil, &channel.Failure{Cause: fmt.Sprintf("Discord asks for a pause of %s", wait.Round(time.Second)), Hold: true, RetryAfter: wait}
 	}
-	if !sleep(ctx, wait) || s.global.Wait(ctx, "") != nil {
+	if !pace.Sleep(ctx, wait) || s.global.Wait(ctx, "") != nil {
 		bucket.Unlock()
 		return nil, &channel.Failure{Cause: "the gateway stopped", Hold: true}
 	}
@@ -112,7 +117,7 @@ type trip struct {
 	baseURL    string
 	sent       atomic.Bool
 	status     int
-	retryAfter string
+	retryAfter time.Duration
 }
 
 func (t *trip) client() *http.Client {
@@ -130,7 +135,7 @@ func (t *trip) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	response, err := http.DefaultTransport.RoundTrip(r)
 	if err == nil {
-		t.status, t.retryAfter = response.StatusCode, response.Header.Get("Retry-After")
+		t.status, t.retryAfter = response.StatusCode, pace.RetryAfter(response.Header)
 	}
 	return response, err
 }
@@ -143,11 +148,7 @@ func (t *trip) judge(a answer, err error) *channel.Failure {
 		Cause:     fmt.Sprintf("Discord answered %d %s", t.status, http.StatusText(t.status)),
 		Uncertain: t.status >= 500 && t.status != http.StatusServiceUnavailable,
 	}
-	if a.RetryAfter == 0 {
-		seconds, _ := strconv.ParseUint(t.retryAfter, 10, 31)
-		a.RetryAfter = float64(seconds)
-	}
-	f.RetryAfter = time.Duration(a.RetryAfter * float64(time.Second))
+	f.RetryAfter = cmp.Or(time.Duration(a.RetryAfter*float64(time.Second)), max(t.retryAfter, 0))
 	// A refusal without Discord's words comes from what stands in front of it, and passes.
 	f.Permanent = t.status == http.StatusRequestEntityTooLarge ||
 		t.status/100 == 4 && t.status != http.StatusTooManyRequests && a.Message != "" && f.RetryAfter == 0 &&
@@ -184,14 +185,4 @@ func why(err error) string {
 		return "the connection was closed"
 	}
 	return err.Error()
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/channel/markup"
-	"github.com/errand-run/errand/internal/channel/pace"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/secret"
 )
 

@@ -1,12 +1,14 @@
 package discord
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -228,5 +230,34 @@ func TestIntentWithdrawn(t *testing.T) {
 	f.Expire()
 	if got := b.Failure(<-ended); !got.Permanent || !strings.Contains(got.Cause, "Message Content Intent") {
 		t.Errorf("got %+v", *got)
+	}
+}
+
+// remembering is a handler that knows its past.
+type remembering struct {
+	*fakechat.Bot
+	past chat.Past
+}
+
+func (r remembering) Past(context.Context) (chat.Past, error) { return r.past, nil }
+
+func TestANewSessionCatchesUpOnADayInOrder(t *testing.T) {
+	f, b := start(t)
+	user, private := f.User()
+	group, now := f.Group(), time.Now()
+	f.SaidAt(now.Add(-25*time.Hour), user, private, "too old")
+	f.SaidAt(now.Add(-23*time.Hour), user, group, "one")
+	f.SaidAt(now.Add(-22*time.Hour), user, private, "two")
+	f.SaidAt(now.Add(-21*time.Hour), user, group, "three")
+	past := chat.Past{Conversations: []chat.Conversation{{Address: private}, {Address: f.Missing()}, {Address: group, Group: true}, {Address: chat.Address{To: "user:" + user}}}}
+	var listening sync.WaitGroup
+	t.Cleanup(listening.Wait)
+	listening.Go(func() { rig.Same(t, "the end of Listen", b.Listen(t.Context(), remembering{b, past}), nil) })
+	rig.Eventually(t, "the bot to listen", f.Listening)
+	f.Event(`{"id":"1","channel_id":"1","author":{"id":"3"},"content":"new"}`)
+
+	for _, want := range []string{"one true", "two false", "three true", "new false"} {
+		m := b.Next()
+		rig.Same(t, "the text, and whether it is from a group", fmt.Sprint(m.Text, " ", m.Group), want)
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/channel/chat"
-	"github.com/errand-run/errand/internal/channel/pace"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 )
 
@@ -91,7 +91,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		if limit, ok := errors.AsType[*discordgo.RateLimitError](err); ok {
 			wait = max(wait, limit.RetryAfter)
 		}
-		if used.begun.Load() && sessions.Wait(ctx, "") != nil || !sleep(ctx, wait) {
+		if used.begun.Load() && sessions.Wait(ctx, "") != nil || !pace.Sleep(ctx, wait) {
 			return nil
 		}
 	}
@@ -107,6 +107,9 @@ func (l *listener) newLink(ctx context.Context) *link {
 		case *discordgo.Ready:
 			l.me.Store(event.User)
 			k.begun.Store(true)
+			if memory, ok := l.handler.(chat.Memory); ok {
+				l.enqueue(ctx, func() error { return l.catchUp(ctx, memory) })
+			}
 		case *discordgo.Resumed:
 			k.resumed.Store(true)
 		case *discordgo.MessageCreate:
@@ -189,23 +192,28 @@ func (l *listener) enqueue(ctx context.Context, job func() error) {
 	}
 }
 
-// work does the jobs in order, each until it succeeds: Discord has no acknowledgement,
-// and offers nothing twice.
+// work does the jobs in order.
 func (l *listener) work(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case job := <-l.queue:
-			for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
-				err := job()
-				if err == nil {
-					break
-				}
-				if sleep(ctx, pause) && pause < lastPause {
-					l.log.Warn("cannot take a message from Discord; trying again", "cause", l.secrets.Hide(err.Error()))
-				}
-			}
+			l.persist(ctx, job)
+		}
+	}
+}
+
+// persist does a job until it succeeds: Discord has no acknowledgement, and offers
+// nothing twice.
+func (l *listener) persist(ctx context.Context, job func() error) {
+	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
+		err := job()
+		if err == nil {
+			return
+		}
+		if pace.Sleep(ctx, pause) && pause < lastPause {
+			l.log.Warn("cannot take a message from Discord; trying again", "cause", l.secrets.Hide(err.Error()))
 		}
 	}
 }

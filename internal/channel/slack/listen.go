@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/pace"
 )
 
 const (
@@ -49,7 +50,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		if l.pause < lastPause { // An outage is not worth a line every few seconds.
 			s.log.Warn("cannot connect to Slack; trying again", "cause", f.Cause)
 		}
-		if !sleep(ctx, max(l.pause, f.RetryAfter)) {
+		if !pace.Sleep(ctx, max(l.pause, f.RetryAfter)) {
 			return nil
 		}
 		l.pause = min(2*l.pause, lastPause)
@@ -112,7 +113,7 @@ func (l *listener) take(ctx context.Context, client *socketmode.Client, event so
 			cancel()
 			return
 		}
-		if sleep(ctx, pause) && pause < lastPause {
+		if pace.Sleep(ctx, pause) && pause < lastPause {
 			l.log.Warn("cannot take a message from Slack; trying again", "cause", l.secrets.Hide(err.Error()))
 		}
 	}
@@ -202,14 +203,4 @@ func (l *listener) press(ctx context.Context, c *slack.InteractionCallback) erro
 		}
 	})
 	return nil
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

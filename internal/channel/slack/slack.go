@@ -18,7 +18,7 @@ import (
 	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/channel/markup"
-	"github.com/errand-run/errand/internal/channel/pace"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/secret"
 )
 

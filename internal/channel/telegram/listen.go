@@ -14,6 +14,7 @@ import (
 	"github.com/go-telegram/bot/models"
 
 	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 )
 
@@ -73,10 +74,8 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 			failing = true
 		}
 		backoff = min(max(2*backoff, minBackoff), maxBackoff)
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, max(backoff, time.Duration(r.Parameters.RetryAfter)*time.Second)) {
 			return nil
-		case <-time.After(max(backoff, time.Duration(r.Parameters.RetryAfter)*time.Second)):
 		}
 	}
 }

@@ -1,4 +1,5 @@
-// Package telegram is a chat.Service over Telegram's Bot API.
+// Package telegram is a chat.Service for Telegram: the Bot API to send, and long polling
+// to listen.
 package telegram
 
 import (
@@ -21,7 +22,7 @@ import (
 	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/channel/markup"
-	"github.com/errand-run/errand/internal/channel/pace"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 )
 

@@ -1,4 +1,5 @@
-// Package webhook posts notices as Standard Webhooks.
+// Package webhook posts a notice as a signed Standard Webhook, and judges the endpoint's
+// answer. It makes one try; the outbox decides on the next.
 package webhook
 
 import (
@@ -20,6 +21,7 @@ import (
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/errand-run/errand/internal/channel"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/task"
 )
 
@@ -129,7 +131,7 @@ func judge(response *http.Response) error {
 	f := &channel.Failure{
 		Cause:      strings.TrimSpace(fmt.Sprintf("the endpoint answered %d %s", code, http.StatusText(code))),
 		Permanent:  code == http.StatusGone,
-		RetryAfter: retryAfter(response.Header.Get("Retry-After")),
+		RetryAfter: pace.RetryAfter(response.Header),
 	}
 	f.Hold = f.RetryAfter > 0 || code == http.StatusTooManyRequests ||
 		code == http.StatusBadGateway || code == http.StatusServiceUnavailable || code == http.StatusGatewayTimeout
@@ -137,14 +139,4 @@ func judge(response *http.Response) error {
 		f.Cause += ", and redirects are not followed"
 	}
 	return f
-}
-
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(header); err == nil {
-		return time.Until(at)
-	}
-	return 0
 }

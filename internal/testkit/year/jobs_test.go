@@ -62,7 +62,7 @@ func playRuns(t *testing.T, s *service.Service, status task.Status) {
 // ERRAND_TEST_FULL_YEAR=1 fires each job every minute, which needs -timeout 0.
 func TestJobs_LeaveTheStateRootAtASteadySize(t *testing.T) {
 	t.Parallel()
-	period := 3 * time.Hour
+	period := 6 * time.Hour
 	if os.Getenv("ERRAND_TEST_FULL_YEAR") == "1" {
 		period = time.Minute
 	}

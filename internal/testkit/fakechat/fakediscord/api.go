@@ -15,7 +15,7 @@ import (
 
 type reply struct {
 	status int
-	body   object
+	body   any
 	header http.Header
 }
 
@@ -77,7 +77,7 @@ func (f *Fake) asBot(next route) route {
 	}
 }
 
-// inChannel allows five posts and five edits in five seconds.
+// inChannel allows five posts, five edits and five reads in five seconds.
 func (f *Fake) inChannel(next func(chat.Address, *http.Request) reply) route {
 	return func(r *http.Request) reply {
 		in := chat.Address{To: r.PathValue("channel")}

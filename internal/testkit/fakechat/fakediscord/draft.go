@@ -39,9 +39,8 @@ type draft struct {
 }
 
 func invalid(field, message string) *reply {
-	r := no(http.StatusBadRequest, 50035, "Invalid Form Body")
-	r.body["errors"] = object{field: object{"_errors": []object{{"message": message}}}}
-	return &r
+	causes := object{field: object{"_errors": []object{{"message": message}}}}
+	return &reply{http.StatusBadRequest, object{"code": 50035, "message": "Invalid Form Body", "errors": causes}, http.Header{}}
 }
 
 // read returns the draft in a request, or what Discord refuses it with.

@@ -35,7 +35,8 @@ type Fake struct {
 	serial atomic.Int64
 
 	mu           sync.Mutex
-	channels     map[string]string // the person in a private chat, or ""
+	channels     map[string]string   // the person in a private chat, or ""
+	history      map[string][]object // people's messages, by channel
 	buttons      map[string][]button
 	nonces       map[string]string
 	windows      map[string]*window
@@ -58,6 +59,7 @@ var _ fakechat.Fake = (*Fake)(nil)
 func New() *Fake {
 	f := &Fake{
 		channels:     map[string]string{},
+		history:      map[string][]object{},
 		buttons:      map[string][]button{},
 		nonces:       map[string]string{},
 		windows:      map[string]*window{},
@@ -78,6 +80,7 @@ func (f *Fake) routes() http.Handler {
 	mux.Handle("GET /api/{v}/users/@me", f.asBot(func(*http.Request) reply { return ok(user(BotID)) }))
 	mux.Handle("POST /api/{v}/users/@me/channels", f.asBot(f.openPrivate))
 	mux.Handle("POST /api/{v}/channels/{channel}/messages", f.asBot(f.inChannel(f.post)))
+	mux.Handle("GET /api/{v}/channels/{channel}/messages", f.asBot(f.inChannel(f.readHistory)))
 	mux.Handle("PATCH /api/{v}/channels/{channel}/messages/{message}", f.asBot(f.inChannel(f.edit)))
 	mux.Handle("POST /api/{v}/interactions/{id}/{token}/callback", route(f.callback))
 	mux.Handle("POST /api/{v}/webhooks/"+BotID+"/{token}", route(f.followUp))
@@ -128,14 +131,15 @@ func (f *Fake) Thread(chat.Address) chat.Address { return f.newChannel("") }
 // Missing is as in fakechat.Fake.
 func (f *Fake) Missing() chat.Address { return chat.Address{To: f.newID()} }
 
-// Say is as in fakechat.Fake. Only a session that is resumed gets what was said while
-// the bot was away.
+// Say is as in fakechat.Fake. Only a session that is resumed is sent what was said while
+// the bot was away; any other must read the history.
 func (f *Fake) Say(person string, in chat.Address, text string, mention bool) func() {
 	mentions := []object{}
 	if mention {
 		text, mentions = "<@"+BotID+"> "+text, append(mentions, user(BotID))
 	}
-	m := object{"id": f.newID(), "type": 0, "author": user(person), "content": text, "mentions": mentions}
+	m := object{"id": f.idAt(time.Now()), "type": 0, "author": user(person), "content": text, "mentions": mentions}
+	f.remember(in.To, m)
 	f.announce(in.To, m)
 	return func() { f.announce(in.To, m) }
 }

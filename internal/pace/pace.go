@@ -1,4 +1,5 @@
-// Package pace spaces out calls, separately for each key.
+// Package pace owns the waiting between calls to an outside service: within its rate
+// limits, for as long as it asks, and never past the end of a context.
 package pace
 
 import (
@@ -36,12 +37,20 @@ func (p *Pacer) Wait(ctx context.Context, key string) error {
 		return err
 	}
 	turn := p.reserve(key)
-	select {
-	case <-time.After(turn.Delay()):
-		return nil
-	case <-ctx.Done():
+	if !Sleep(ctx, turn.Delay()) {
 		turn.Cancel()
 		return ctx.Err()
+	}
+	return nil
+}
+
+// Sleep reports whether the time passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }
 

@@ -1,0 +1,27 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/hub"
+)
+
+var _ hub.Memory = (*Service)(nil)
+
+// maxConversations is how many of a service's conversations are searched for missed messages.
+const maxConversations = 100
+
+// Past returns where an account has been written to, and how far that was heard.
+func (s *Service) Past(ctx context.Context, a config.Account) (past chat.Past, err error) {
+	sessions, sessionsErr := s.Ledger.ChatSessions(ctx, a.Channel, maxConversations)
+	for _, session := range sessions {
+		if r := session.LastRoute; r != nil && r.Channel == a.Channel && r.AccountID == a.ID {
+			past.Conversations = append(past.Conversations, chat.Conversation{Address: chat.Address{To: r.To, Thread: r.Thread()}, Group: r.Group})
+		}
+	}
+	past.LastID, err = s.Ledger.LastHeard(ctx, a.Section()+" ")
+	return past, cmp.Or(sessionsErr, err)
+}
