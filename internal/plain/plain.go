@@ -34,6 +34,14 @@ func Text(s string) string {
 // Line is Text on one line, with each run of white space as one space.
 func Line(s string) string { return strings.Join(strings.Fields(Text(s)), " ") }
 
+// Disarm breaks the mentions that would ping a whole chat, should the text be
+// forwarded to one.
+func Disarm(s string) string {
+	return strings.NewReplacer(
+		"@everyone", "@\u200beveryone", "@here", "@\u200bhere", "@channel", "@\u200bchannel", "<!", "<\u200b!", "<@", "<\u200b@",
+	).Replace(s)
+}
+
 // Cut shortens s to at most limit bytes, ending it with an ellipsis if it did.
 func Cut(s string, limit int) string {
 	const mark = "…"

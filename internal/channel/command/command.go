@@ -21,6 +21,7 @@ const (
 	timeout = 30 * time.Second
 	// maxWords bounds an agent's message, which is one argument.
 	maxWords = 16 << 10
+	maxNote  = 300
 )
 
 // Sender is a channel.Sender. Its functions give the settings in force.
@@ -45,6 +46,9 @@ func (s Sender) Send(ctx context.Context, m channel.Message) error {
 			from = "errand: "
 		}
 		text = plain.Cut(from+plain.Line(strings.Join(append([]string{text}, m.Files...), " ")), maxWords)
+	} else if m.Task.Note != "" {
+		// It may be all that tells of a sub-agent's failure.
+		text += " Note: " + plain.Disarm(plain.Cut(plain.Line(m.Task.Note), maxNote))
 	}
 	cmd := exec.CommandContext(ctx, argv[0], append(slices.Clone(argv[1:]), text)...)
 	var said firstBytes
