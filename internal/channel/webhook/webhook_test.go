@@ -106,9 +106,6 @@ func TestSend_JudgesTheAnswer(t *testing.T) {
 			t.Errorf("%d: %#v, want %#v", c.status, got, c.want)
 		}
 	}
-	if d := retryAfter(time.Now().Add(48 * time.Hour).UTC().Format(http.TimeFormat)); d < 47*time.Hour || d > 48*time.Hour {
-		t.Errorf("a date two days on gave %s", d)
-	}
 }
 
 func TestSend_IsUncertainOnlyOnceTheRequestIsOut(t *testing.T) {

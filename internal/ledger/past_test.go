@@ -1,0 +1,29 @@
+package ledger_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+func TestAnAccountsPastLeavesOutOtherAccountsAndServices(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		for _, m := range [][3]string{{"discord", "channels.discord 9", "a"}, {"discord", "channels.discord 10", "b"}, {"slack", "channels.slack 11", "c"}} {
+			route := task.Route{Origin: task.Origin{Channel: m[0], To: m[2]}}
+			in := ledger.SessionRef{Key: "agent:main:" + m[0] + ":direct:" + m[2], AgentID: "main", Kind: task.SessionChat, Route: &route}
+			w.ok(w.Tell(w.ctx, in, m[1], ledger.Item{Role: task.RoleUser, Text: "hello"}))
+			w.Clock.Advance(time.Second)
+		}
+		w.ok(w.MarkHeard(w.ctx, "channels.discord.accounts.work 12"))
+
+		same(t, "the last message", got(w.LastHeard(w.ctx, "channels.discord ")).must(t), "10")
+		same(t, "that of a new account", got(w.LastHeard(w.ctx, "channels.telegram ")).must(t), "")
+		var chats []string
+		for _, s := range got(w.ChatSessions(w.ctx, "discord", 5)).must(t) {
+			chats = append(chats, s.LastRoute.To)
+		}
+		same(t, "the conversations", chats, []string{"b", "a"})
+	})
+}
