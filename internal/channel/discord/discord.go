@@ -91,7 +91,7 @@ func (s *service) Check(ctx context.Context) (string, error) {
 	return me.Username, err
 }
 
-func (s *service) Render(markdown string) []chat.Part { return markup.Discord(markdown) }
+func (s *service) Render(markdown string) []chat.Part { return markup.Render(markdown, dialect{}) }
 
 func (s *service) Post(ctx context.Context, to chat.Address, p chat.Post) (string, error) {
 	id, err := s.resolve(ctx, to)

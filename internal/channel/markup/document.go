@@ -6,23 +6,24 @@ import (
 	"unicode/utf8"
 )
 
-type style uint8
+// Style is a set of the ways to show text.
+type Style uint8
 
 // The styles, outermost first.
 const (
-	quote style = 1 << iota
-	bold
-	italic
-	strike
-	code
-	pre
+	Quote Style = 1 << iota
+	Bold
+	Italic
+	Strike
+	Code
+	Pre
 )
 
-// look is how a stretch of text is shown.
-type look struct {
-	style style
-	// url is a link's target, and language that of a code block.
-	url, language string
+// Look is how a stretch of text is shown.
+type Look struct {
+	Style Style
+	// URL is a link's target, and Language that of a code block.
+	URL, Language string
 }
 
 // document is a text, covered by spans in order.
@@ -32,46 +33,49 @@ type document struct {
 }
 
 type span struct {
-	look
+	Look
 	start, end int
 }
 
-// run is a span, or the piece of it that is in one part.
-type run struct {
-	look
-	text string
+// Run is a span, or the piece of it that is in one part.
+type Run struct {
+	Look
+	Text string
 	// These are set where the run begins or ends inside a word.
-	joinsBefore, joinsAfter bool
+	JoinsBefore, JoinsAfter bool
 }
 
-func (r run) plain() string {
-	if r.url == "" || r.url == r.text || r.url == "mailto:"+r.text {
-		return r.text
+// Plain returns the text, with a link's target after it.
+func (r Run) Plain() string {
+	if r.URL == "" || r.URL == r.Text || r.URL == "mailto:"+r.Text {
+		return r.Text
 	}
-	return r.text + " (" + r.url + ")"
+	return r.Text + " (" + r.URL + ")"
 }
 
-func (d document) slice(start, end int) []run {
-	var runs []run
+func (d document) slice(start, end int) []Run {
+	var runs []Run
 	first := sort.Search(len(d.spans), func(i int) bool { return d.spans[i].end > start })
 	for _, s := range d.spans[first:] {
 		from, to := max(s.start, start), min(s.end, end)
 		if from >= to {
 			break
 		}
-		runs = append(runs, run{s.look, d.text[from:to], endsInWord(d.text[start:from]), startsInWord(d.text[to:end])})
+		runs = append(runs, Run{s.Look, d.text[from:to], EndsInWord(d.text[start:from]), StartsInWord(d.text[to:end])})
 	}
 	return runs
 }
 
 func wordy(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 
-func startsInWord(s string) bool {
+// StartsInWord reports whether s starts with a letter or a digit.
+func StartsInWord(s string) bool {
 	r, _ := utf8.DecodeRuneInString(s)
 	return wordy(r)
 }
 
-func endsInWord(s string) bool {
+// EndsInWord reports whether s ends with one.
+func EndsInWord(s string) bool {
 	r, _ := utf8.DecodeLastRuneInString(s)
 	return wordy(r)
 }

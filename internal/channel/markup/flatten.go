@@ -35,27 +35,27 @@ func flatten(markdown string) document {
 
 func (f *flattener) document() document { return document{string(f.text), f.spans} }
 
-func (f *flattener) write(text string, l look) {
+func (f *flattener) write(text string, l Look) {
 	if text == "" {
 		return
 	}
-	if n := len(f.spans); n == 0 || f.spans[n-1].look != l {
-		f.spans = append(f.spans, span{look: l, start: len(f.text)})
+	if n := len(f.spans); n == 0 || f.spans[n-1].Look != l {
+		f.spans = append(f.spans, span{Look: l, start: len(f.text)})
 	}
 	f.text = append(f.text, text...)
 	f.spans[len(f.spans)-1].end = len(f.text)
 }
 
-func (f *flattener) blocks(parent ast.Node, s style) {
+func (f *flattener) blocks(parent ast.Node, s Style) {
 	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
 		if n != parent.FirstChild() {
 			gap := "\n"
 			if n.HasBlankPreviousLines() {
 				gap = "\n\n"
 			}
-			f.write(gap, look{style: s})
+			f.write(gap, Look{Style: s})
 			if !isCode(n) && n.Kind() != ast.KindList {
-				f.write(f.indent, look{style: s})
+				f.write(f.indent, Look{Style: s})
 			}
 		}
 		f.block(n, s)
@@ -66,17 +66,17 @@ func isCode(n ast.Node) bool {
 	return n.Kind() == ast.KindFencedCodeBlock || n.Kind() == ast.KindCodeBlock
 }
 
-func (f *flattener) block(n ast.Node, s style) {
+func (f *flattener) block(n ast.Node, s Style) {
 	switch n := n.(type) {
 	case *ast.Heading:
-		f.inlines(n, s|bold)
+		f.inlines(n, s|Bold)
 	case *ast.ThematicBreak:
-		f.write("———", look{style: s})
+		f.write("———", Look{Style: s})
 	case *ast.Blockquote:
 		if f.midLine() { // Only a whole line can be a quote.
 			f.blocks(n, s)
 		} else {
-			f.blocks(n, s|quote)
+			f.blocks(n, s|Quote)
 		}
 	case *ast.List:
 		f.list(n, s)
@@ -107,12 +107,12 @@ func (f *flattener) pre(text, language string) {
 		return
 	}
 	if f.midLine() {
-		f.write("\n", look{})
+		f.write("\n", Look{})
 	}
-	f.write(strings.Trim(text, "\n"), look{style: pre, language: language})
+	f.write(strings.Trim(text, "\n"), Look{Style: Pre, Language: language})
 }
 
-func (f *flattener) list(list *ast.List, s style) {
+func (f *flattener) list(list *ast.List, s Style) {
 	outer := f.indent
 	f.indent += "   "
 	for item, i := list.FirstChild(), list.Start; item != nil; item, i = item.NextSibling(), i+1 {
@@ -121,33 +121,33 @@ func (f *flattener) list(list *ast.List, s style) {
 			marker = strconv.Itoa(i) + string(list.Marker) + " "
 		}
 		if item != list.FirstChild() {
-			f.write("\n", look{style: s})
+			f.write("\n", Look{Style: s})
 		}
 		if !f.midLine() {
 			marker = outer + marker
 		}
-		f.write(marker, look{style: s})
+		f.write(marker, Look{Style: s})
 		f.blocks(item, s)
 	}
 	f.indent = outer
 }
 
-func (f *flattener) inlines(parent ast.Node, s style) {
+func (f *flattener) inlines(parent ast.Node, s Style) {
 	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
 		switch n := n.(type) {
 		case *ast.Text:
-			if s&code != 0 {
-				f.write(strings.ReplaceAll(string(n.Value(f.source)), "\n", " "), look{style: s})
+			if s&Code != 0 {
+				f.write(strings.ReplaceAll(string(n.Value(f.source)), "\n", " "), Look{Style: s})
 				continue
 			}
-			f.write(unescape(n.Value(f.source)), look{style: s})
+			f.write(unescape(n.Value(f.source)), Look{Style: s})
 			if n.SoftLineBreak() || n.HardLineBreak() {
-				f.write("\n"+f.indent, look{style: s})
+				f.write("\n"+f.indent, Look{Style: s})
 			}
 		case *ast.CodeSpan:
-			f.inlines(n, s|code)
+			f.inlines(n, s|Code)
 		case *ast.Emphasis:
-			f.inlines(n, s|[...]style{1: italic, 2: bold, struck: strike}[n.Level])
+			f.inlines(n, s|[...]Style{1: Italic, 2: Bold, struck: Strike}[n.Level])
 		case *ast.Link:
 			f.link(f.plainOf(n), unescape(n.Destination), unescape(n.Title), s)
 		case *ast.Image:
@@ -157,7 +157,7 @@ func (f *flattener) inlines(parent ast.Node, s style) {
 			if _, ok := linkable(label); ok {
 				f.link(label, label, "", s)
 			} else {
-				f.write("<"+label+">", look{style: s})
+				f.write("<"+label+">", Look{Style: s})
 			}
 		}
 	}
@@ -169,17 +169,17 @@ func (f *flattener) plainOf(n ast.Node) string {
 	return plain(inner.document().slice(0, len(inner.text)))
 }
 
-func (f *flattener) link(label, target, title string, s style) {
+func (f *flattener) link(label, target, title string, s Style) {
 	if !strings.ContainsFunc(label, visible) {
 		label = target
 	}
 	if safe, ok := linkable(target); ok {
-		f.write(strings.ReplaceAll(label, "\n", " "), look{style: s, url: safe})
+		f.write(strings.ReplaceAll(label, "\n", " "), Look{Style: s, URL: safe})
 	} else {
-		f.write(run{look: look{url: target}, text: label}.plain(), look{style: s})
+		f.write(Run{Look: Look{URL: target}, Text: label}.Plain(), Look{Style: s})
 	}
 	if title != "" {
-		f.write(` "`+title+`"`, look{style: s})
+		f.write(` "`+title+`"`, Look{Style: s})
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package markup renders Markdown in the markup of each chat service.
+// Package markup renders Markdown in a chat service's markup, given its Dialect.
 //
 // Markdown is first flattened to a text and the styles of its stretches. That text is
 // cut, and each piece is given its markup afresh, so that no cut can leave a tag open
@@ -19,14 +19,8 @@ import (
 	"github.com/errand-run/errand/internal/channel/chat"
 )
 
-// Telegram renders Markdown as the Bot API's HTML, in parts of up to 4,096 UTF-16 units.
-func Telegram(markdown string) []chat.Part { return split(flatten(markdown), telegram{}) }
-
-// Slack renders Markdown as mrkdwn, in parts of up to 4,000 UTF-16 units.
-func Slack(markdown string) []chat.Part { return split(flatten(markdown), slack{}) }
-
-// Discord renders Markdown as Discord's own, in parts of up to 2,000 UTF-16 units.
-func Discord(markdown string) []chat.Part { return split(flatten(markdown), discord{}) }
+// Render returns Markdown in a dialect, in as many parts as its limit calls for.
+func Render(markdown string, d Dialect) []chat.Part { return split(flatten(markdown), d) }
 
 // Escape returns Markdown that reads as text does. It is one line, and can stand
 // anywhere but in code.
@@ -46,7 +40,7 @@ func Escape(text string) string {
 	return b.String()
 }
 
-func split(doc document, d dialect) []chat.Part {
+func split(doc document, d Dialect) []chat.Part {
 	var parts []chat.Part
 	for start := 0; start < len(doc.text); {
 		if doc.text[start] == '\n' {
@@ -54,12 +48,12 @@ func split(doc document, d dialect) []chat.Part {
 			continue
 		}
 		// Markup adds an unknown amount, so a piece shrinks until it fits.
-		for room := d.limit(); ; {
+		for room := d.Limit(); ; {
 			piece := cut(doc.text[start:], room)
 			shown := strings.TrimRightFunc(piece, unicode.IsSpace)
 			part := render(doc.slice(start, start+len(shown)), d)
-			if size := max(d.size(part.Markup), units(part.Plain)); size > d.limit() {
-				room = units(piece) * d.limit() / size
+			if size := max(d.Size(part.Markup), Units(part.Plain)); size > d.Limit() {
+				room = Units(piece) * d.Limit() / size
 				continue
 			}
 			if strings.ContainsFunc(shown, visible) {
@@ -101,7 +95,8 @@ func cut(text string, room int) string {
 	return text[:end]
 }
 
-func units(s string) (n int) {
+// Units returns the length of s in UTF-16, which is how the services count.
+func Units(s string) (n int) {
 	for _, r := range s {
 		n += utf16.RuneLen(r)
 	}
@@ -110,37 +105,37 @@ func units(s string) (n int) {
 
 func visible(r rune) bool { return !unicode.In(r, unicode.White_Space, unicode.Cc, unicode.Cf) }
 
-func render(runs []run, d dialect) chat.Part {
+func render(runs []Run, d Dialect) chat.Part {
 	text := plain(runs)
-	return chat.Part{Markup: d.finish(nest(runs, quote, d, text)), Plain: d.defuse(text)}
+	return chat.Part{Markup: d.Finish(nest(runs, Quote, d, text)), Plain: d.Defuse(text)}
 }
 
-func plain(runs []run) string {
+func plain(runs []Run) string {
 	var b strings.Builder
 	for _, r := range runs {
-		b.WriteString(r.plain())
+		b.WriteString(r.Plain())
 	}
 	return b.String()
 }
 
 // nest wraps the neighbours that share style s, and does the same within for each
 // later style. whole is the text of the part.
-func nest(runs []run, s style, d dialect, whole string) string {
+func nest(runs []Run, s Style, d Dialect, whole string) string {
 	var b strings.Builder
-	if s == code {
+	if s == Code {
 		for _, r := range runs {
-			b.WriteString(d.leaf(r, whole))
+			b.WriteString(d.Leaf(r, whole))
 		}
 		return b.String()
 	}
 	for len(runs) > 0 {
 		n := 1
-		for n < len(runs) && runs[n].style&s == runs[0].style&s {
+		for n < len(runs) && runs[n].Style&s == runs[0].Style&s {
 			n++
 		}
 		inner := nest(runs[:n], s<<1, d, whole)
-		if runs[0].style&s != 0 {
-			inner = d.wrap(s, inner, runs[0].joinsBefore || runs[n-1].joinsAfter)
+		if runs[0].Style&s != 0 {
+			inner = d.Wrap(s, inner, runs[0].JoinsBefore || runs[n-1].JoinsAfter)
 		}
 		b.WriteString(inner)
 		runs = runs[n:]

@@ -1,4 +1,4 @@
-package markup
+package markup_test
 
 import (
 	"encoding/xml"
@@ -16,6 +16,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/channel/discord"
+	"github.com/errand-run/errand/internal/channel/markup"
+	"github.com/errand-run/errand/internal/channel/slack"
+	"github.com/errand-run/errand/internal/channel/telegram"
 	"github.com/errand-run/errand/internal/testkit/seeded"
 )
 
@@ -24,7 +28,16 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-var dialects = map[string]dialect{"telegram": telegram{}, "slack": slack{}, "discord": discord{}}
+var (
+	toTelegram = telegram.New(chat.Account{}).Render
+	toSlack    = slack.New(chat.Account{}).Render
+	toDiscord  = discord.New(chat.Account{}).Render
+
+	dialects = map[string]struct {
+		render func(string) []chat.Part
+		limit  int
+	}{"telegram": {toTelegram, 4096}, "slack": {toSlack, 4000}, "discord": {toDiscord, 2000}}
+)
 
 func TestDialects(t *testing.T) {
 	for _, c := range []struct{ in, telegram, slack, discord string }{
@@ -42,10 +55,10 @@ func TestDialects(t *testing.T) {
 		{"https://x.test/@a_b_c", "https://x.test/@a_b_c", "https://x.test/@a_b_c", "<https://x.test/@a_b_c>"},
 		{"[1]: note", "[1]: note", "[1]: note", `\[1]: note`},
 		{"@everyone a@b.test", "<code>@everyone</code> a@b.test", "@\u200beveryone a@b.test", "@\u200beveryone a@b.test"},
-		{Escape("rm *.o a* a_b_c"), "rm *.o a* a_b_c", "rm `*.o` `a*` a_b_c", `rm \*.o a\* a\_b\_c`},
+		{markup.Escape("rm *.o a* a_b_c"), "rm *.o a* a_b_c", "rm `*.o` `a*` a_b_c", `rm \*.o a\* a\_b\_c`},
 		{"|a|b|\n|-|-|\n|**one**|2|3|", "<pre>a   | b\n--- | - | -\none | 2 | 3</pre>", "```\na   | b\n--- | - | -\none | 2 | 3\n```", "```\na   | b\n--- | - | -\none | 2 | 3\n```"},
 	} {
-		for want, got := range map[*string][]chat.Part{&c.telegram: Telegram(c.in), &c.slack: Slack(c.in), &c.discord: Discord(c.in)} {
+		for want, got := range map[*string][]chat.Part{&c.telegram: toTelegram(c.in), &c.slack: toSlack(c.in), &c.discord: toDiscord(c.in)} {
 			if len(got) != 1 || got[0].Markup != *want {
 				t.Errorf("%q gave %q, want %q", c.in, got, *want)
 			}
@@ -55,7 +68,7 @@ func TestDialects(t *testing.T) {
 
 func TestNothingToSeeGivesNoParts(t *testing.T) {
 	for _, in := range []string{"", " \n\t", "```\n\n```", "\u200b", "#"} {
-		if got := Telegram(in); len(got) != 0 {
+		if got := toTelegram(in); len(got) != 0 {
 			t.Errorf("%q gave %q", in, got)
 		}
 	}
@@ -68,10 +81,10 @@ func TestWhereTextIsCut(t *testing.T) {
 		"lines":      {strings.Repeat("one two three\n", 900), `(?s)^one.*three$`},
 		"words":      {strings.Repeat("sixteen ", 900), `^(sixteen ?)+$`},
 		"characters": {strings.Repeat("👩‍👩‍👧🇳🇴", 900), `^(👩‍👩‍👧|🇳🇴)+$`},
-		"escapes":    {Escape(strings.Repeat("*", 5000)), `^(\\\*)+$`},
+		"escapes":    {markup.Escape(strings.Repeat("*", 5000)), `^(\\\*)+$`},
 		"code":       {"```go\n" + strings.Repeat("\tx := 1\n", 900), "^```go\n(\tx := 1\n)+```$"},
 	} {
-		parts := Discord(c.in)
+		parts := toDiscord(c.in)
 		if len(parts) < 2 {
 			t.Errorf("%s: %d parts", name, len(parts))
 		}
@@ -104,7 +117,7 @@ func soup(t *rapid.T) string {
 
 func squeeze(s string) string {
 	return strings.Map(func(r rune) rune {
-		if !visible(r) {
+		if !markup.Visible(r) {
 			return -1
 		}
 		return r
@@ -117,14 +130,14 @@ type failer interface {
 }
 
 // readHTML returns the text of well-formed markup.
-func readHTML(t failer, markup string) string {
+func readHTML(t failer, html string) string {
 	var b strings.Builder
-	for d := xml.NewDecoder(strings.NewReader("<p>" + markup + "</p>")); ; {
+	for d := xml.NewDecoder(strings.NewReader("<p>" + html + "</p>")); ; {
 		token, err := d.Token()
 		if errors.Is(err, io.EOF) {
 			return b.String()
 		} else if err != nil {
-			t.Fatalf("%v in %q", err, markup)
+			t.Fatalf("%v in %q", err, html)
 		}
 		if text, ok := token.(xml.CharData); ok {
 			b.Write(text)
@@ -138,26 +151,27 @@ var (
 )
 
 // checkParts checks that each service's parts fit, hold all of the text, and ping nobody.
-func checkParts(t failer, doc document) {
+func checkParts(t failer, in string) {
+	text, _ := markup.Flatten(in)
 	for name, d := range dialects {
-		var markup, plain, read strings.Builder
-		for _, p := range split(doc, d) {
+		var marked, plain, read strings.Builder
+		for _, p := range d.render(in) {
 			for _, s := range []string{p.Markup, p.Plain} {
-				if units(s) > d.limit() || squeeze(s) == "" || !utf8.ValidString(s) || name != "telegram" && ping.MatchString(s) {
-					t.Fatalf("%s: a part of %d units is %q", name, units(s), s)
+				if markup.Units(s) > d.limit || squeeze(s) == "" || !utf8.ValidString(s) || name != "telegram" && ping.MatchString(s) {
+					t.Fatalf("%s: a part of %d units is %q", name, markup.Units(s), s)
 				}
 			}
 			if name == "telegram" {
 				read.WriteString(readHTML(t, notXML.ReplaceAllString(p.Markup, "")))
 			}
-			markup.WriteString(p.Markup)
+			marked.WriteString(p.Markup)
 			plain.WriteString(p.Plain)
 		}
-		if want := strings.Count(doc.text, "ŵ"); strings.Count(markup.String(), "ŵ") != want || strings.Count(plain.String(), "ŵ") != want {
+		if want := strings.Count(text, "ŵ"); strings.Count(marked.String(), "ŵ") != want || strings.Count(plain.String(), "ŵ") != want {
 			t.Fatalf("%s lost or repeated words", name)
 		}
-		if name == "telegram" && squeeze(read.String()) != squeeze(notXML.ReplaceAllString(doc.text, "")) {
-			t.Fatalf("read %q, want %q", read.String(), doc.text)
+		if name == "telegram" && squeeze(read.String()) != squeeze(notXML.ReplaceAllString(text, "")) {
+			t.Fatalf("read %q, want %q", read.String(), text)
 		}
 	}
 }
@@ -166,15 +180,15 @@ func TestPartsFitKeepTheTextAndPingNobody(t *testing.T) {
 	words := regexp.MustCompile(`ŵ\d+`)
 	rapid.Check(t, func(t *rapid.T) {
 		in := soup(t)
-		doc := flatten(in)
-		rest := doc.text
+		text, _ := markup.Flatten(in)
+		rest := text
 		for _, w := range words.FindAllString(in, -1) {
 			var found bool
 			if _, rest, found = strings.Cut(rest, w); !found {
-				t.Fatalf("%s is lost from %q", w, doc.text)
+				t.Fatalf("%s is lost from %q", w, text)
 			}
 		}
-		checkParts(t, doc)
+		checkParts(t, in)
 	})
 }
 
@@ -188,7 +202,7 @@ func FuzzSplit(f *testing.F) {
 		f.Add(in, uint8(200))
 	}
 	f.Fuzz(func(t *testing.T, in string, more uint8) {
-		checkParts(t, flatten(strings.Repeat(in, 1+min(int(more), 8<<10/(len(in)+1)))))
+		checkParts(t, strings.Repeat(in, 1+min(int(more), 8<<10/(len(in)+1))))
 	})
 }
 
@@ -198,9 +212,8 @@ func checkEscape(t failer, text string) {
 	}
 	for _, c := range [][2]string{{"", ""}, {"line\n", "line\n"}, {"- ", "• "}} {
 		before, shown := c[0], c[1]
-		doc := flatten(before + Escape(text))
-		if doc.text != shown+text || len(doc.spans) != 1 || doc.spans[0].look != (look{}) {
-			t.Fatalf("got %q in %v, want %q", doc.text, doc.spans, shown+text)
+		if got, bare := markup.Flatten(before + markup.Escape(text)); got != shown+text || !bare {
+			t.Fatalf("got %q, want %q; with no style: %v", got, shown+text, bare)
 		}
 	}
 }
@@ -222,16 +235,16 @@ func TestPathologicalInputStaysShallowAndSmall(t *testing.T) {
 	for _, piece := range pathological {
 		in := strings.Repeat(piece, 4000) + "x"
 		nodes := 0
-		_ = ast.Walk(parse([]byte(in)), func(n ast.Node, _ bool) (ast.WalkStatus, error) {
+		_ = ast.Walk(markup.Tree([]byte(in)), func(n ast.Node, _ bool) (ast.WalkStatus, error) {
 			if n.Kind() == ast.KindBlockquote || n.Kind() == ast.KindList {
 				nodes++
 			}
 			return ast.WalkContinue, nil
 		})
-		if nodes > 2*maxDepth {
+		if nodes > 2*markup.MaxDepth {
 			t.Errorf("%q nests %d deep", piece, nodes/2)
 		}
-		if parts := Discord(in); len(parts) == 0 || len(parts) > len(in)/200 {
+		if parts := toDiscord(in); len(parts) == 0 || len(parts) > len(in)/200 {
 			t.Errorf("%q gave %d parts", piece, len(parts))
 		}
 	}
@@ -245,7 +258,7 @@ func BenchmarkPathological(b *testing.B) {
 			b.Run(strconv.Quote(piece)+strconv.Itoa(size), func(b *testing.B) {
 				b.SetBytes(int64(len(in)))
 				for b.Loop() {
-					Slack(in)
+					toSlack(in)
 				}
 			})
 		}

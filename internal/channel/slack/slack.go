@@ -83,7 +83,7 @@ func (s *service) whoAmI(ctx context.Context) (me bot, err error) {
 	return me, err
 }
 
-func (s *service) Render(markdown string) []chat.Part { return markup.Slack(markdown) }
+func (s *service) Render(markdown string) []chat.Part { return markup.Render(markdown, dialect{}) }
 
 func (s *service) Post(ctx context.Context, to chat.Address, p chat.Post) (string, error) {
 	id, err := s.turn(ctx, to)

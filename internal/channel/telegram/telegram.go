@@ -76,7 +76,7 @@ func permanent(format string, args ...any) error {
 	return &channel.Failure{Cause: fmt.Sprintf(format, args...), Permanent: true}
 }
 
-func (s *service) Render(markdown string) []chat.Part { return markup.Telegram(markdown) }
+func (s *service) Render(markdown string) []chat.Part { return markup.Render(markdown, dialect{}) }
 
 func (s *service) Check(ctx context.Context) (string, error) {
 	me, err := s.me(ctx)
