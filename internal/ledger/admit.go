@@ -45,8 +45,13 @@ func (l *Ledger) Admit(ctx context.Context, a Admission) (task.Task, error) {
 
 // Existing returns the task that has this id or this idempotency key.
 func (r reader) Existing(ctx context.Context, id task.ID, key string) (task.Task, bool, error) {
-	return first(ctx, r.statements, taskFields,
-		`SELECT `+selectTasks()+`WHERE t.task_id = $1 OR t.idempotency_key = $2`, id, optText(&key))
+	// There is seldom one, and a query pays for its columns even if it finds no row.
+	id, found, err := first(ctx, r.statements, oneText[task.ID],
+		`SELECT task_id FROM task_runs WHERE task_id = $1 OR idempotency_key = $2`, id, optText(&key))
+	if !found {
+		return task.Task{}, false, err
+	}
+	return r.findTask(ctx, id)
 }
 
 func (tx *tx) admit(ctx context.Context, a Admission) (task.Task, error) {
@@ -149,7 +154,7 @@ func (tx *tx) checkParent(ctx context.Context, t *task.Task) error {
 }
 
 func (tx *tx) insertTask(ctx context.Context, t task.Task, order int64, extra ...column) error {
-	cs := append(append(taskColumns(&t), column{"created_order", number(&order)}), extra...)
+	cs := append(append(taskColumns(&t), column{"created_order", number(&order)}), extra...).notNull()
 	_, err := tx.exec(ctx, cs.insertInto("task_runs"), cs.fields()...)
 	return err
 }

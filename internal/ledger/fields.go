@@ -49,6 +49,14 @@ func (cs columns) insertInto(table string) string {
 	return "INSERT INTO " + table + " (" + cs.names("") + ") VALUES (" + strings.Join(marks, ", ") + ")"
 }
 
+// notNull drops the columns that hold NULL, which are most of a new task's. Each would have to be bound.
+func (cs columns) notNull() columns {
+	return slices.DeleteFunc(cs, func(c column) bool {
+		value, err := c.Value()
+		return value == nil && err == nil
+	})
+}
+
 // changedFrom returns the columns whose values differ from those in old. Storing
 // only these spares indexes, and keeps any value that could not be read.
 func (cs columns) changedFrom(old columns) columns {

@@ -33,7 +33,11 @@ func (r reader) Lookup(ctx context.Context, token string) (task.Task, error) {
 }
 
 func (r reader) byID(ctx context.Context, id string) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE t.task_id = $1`, id)
+	t, found, err := r.findTask(ctx, task.ID(id))
+	if !found {
+		return nil, err
+	}
+	return []task.Task{t}, nil
 }
 
 // RunTasks returns the tasks that have a run id, oldest first.

@@ -105,11 +105,11 @@ func (tx *tx) claim(ctx context.Context, p place) (t task.Task, started bool, er
 	if queued, err := tx.takeFromQueue(ctx, p.id); !queued {
 		return t, false, err
 	}
-	found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, p.id)
-	if len(found) == 0 || !found[0].Status.Active() {
+	t, found, err := tx.findTask(ctx, p.id)
+	if !found || !t.Status.Active() {
 		return t, false, err // A damaged row must not block the queue.
 	}
-	if t = found[0]; t.ApprovalID == gateID {
+	if t.ApprovalID == gateID {
 		return t, false, tx.expireGate(ctx, t)
 	}
 	switch entered, err := tx.enterSession(ctx, t); {

@@ -12,6 +12,10 @@ var selectChanging = sync.OnceValue(func() string {
 	return `SELECT ` + changingColumns(&task.Task{}).names("") + ` FROM task_runs WHERE task_id = $1`
 })
 
+var changingScanners = sync.Pool{New: func() any {
+	return newScanner(func(t *task.Task) []any { return changingColumns(t).fields() })
+}}
+
 // change runs fn on the task as it stands, inside a transaction.
 func (l *Ledger) change(ctx context.Context, id task.ID, fn func(context.Context, *tx, task.Task) (task.Task, error)) (task.Task, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Task, error) {
@@ -43,7 +47,9 @@ func (tx *tx) record(ctx context.Context, t task.Task, kind task.EventKind, mess
 // save stores a task if the state machine allows it, and keeps its flow in step.
 // It returns what the task's changing columns held before.
 func (tx *tx) save(ctx context.Context, t task.Task) (before task.Task, err error) {
-	before, _, err = first(ctx, tx.statements, func(t *task.Task) []any { return changingColumns(t).fields() }, selectChanging(), t.ID)
+	scan := changingScanners.Get().(*scanner[task.Task])
+	before, _, err = scan.first(ctx, tx.statements, selectChanging(), t.ID)
+	changingScanners.Put(scan)
 	if err != nil {
 		return before, err
 	}

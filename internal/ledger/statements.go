@@ -48,6 +48,27 @@ func (s *statements) exec(ctx context.Context, query string, args ...any) (int64
 
 // collect returns every row of a query. fields says where a row's columns go.
 func collect[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	return newScanner(fields).collect(ctx, s, query, args...)
+}
+
+// first returns the first row of a query, and whether there is one.
+func first[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) (T, bool, error) {
+	return newScanner(fields).first(ctx, s, query, args...)
+}
+
+// scanner is a row, and where in it a query's columns go.
+type scanner[T any] struct {
+	row  T
+	dest []any
+}
+
+func newScanner[T any](fields func(*T) []any) *scanner[T] {
+	scan := &scanner[T]{}
+	scan.dest = fields(&scan.row)
+	return scan
+}
+
+func (scan *scanner[T]) collect(ctx context.Context, s *statements, query string, args ...any) ([]T, error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	rows, err := s.db.QueryContext(ctx, query, cleanArgs(args)...)
@@ -55,26 +76,24 @@ func collect[T any](ctx context.Context, s *statements, fields func(*T) []any, q
 		return nil, s.explain(err)
 	}
 	defer rows.Close()
-	var row, zero T
-	dest := fields(&row)
+	var zero T
 	all := []T{}
 	for rows.Next() {
-		row = zero
-		if err := rows.Scan(dest...); err != nil {
+		scan.row = zero
+		if err := rows.Scan(scan.dest...); err != nil {
 			return nil, s.explain(err)
 		}
-		all = append(all, row)
+		all = append(all, scan.row)
 	}
 	return all, s.explain(rows.Err())
 }
 
-// first returns the first row of a query, and whether there is one.
-func first[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) (row T, found bool, err error) {
+func (scan *scanner[T]) first(ctx context.Context, s *statements, query string, args ...any) (row T, found bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return row, false, err
 	}
 	// To watch the context would cost two goroutines, which is more than the query does.
-	rows, err := collect(context.WithoutCancel(ctx), s, fields, query, args...)
+	rows, err := scan.collect(context.WithoutCancel(ctx), s, query, args...)
 	if len(rows) == 0 {
 		return row, false, err
 	}

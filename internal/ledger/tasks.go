@@ -101,9 +101,18 @@ func (r reader) tasks(ctx context.Context, rest string, args ...any) ([]task.Tas
 	return collect(ctx, r.statements, taskFields, `SELECT `+selectTasks()+rest, args...)
 }
 
+// taskScanners are reused, since pointing at a task's fields takes as long as reading them.
+var taskScanners = sync.Pool{New: func() any { return newScanner(taskFields) }}
+
+func (r reader) findTask(ctx context.Context, id task.ID) (task.Task, bool, error) {
+	scan := taskScanners.Get().(*scanner[task.Task])
+	defer taskScanners.Put(scan)
+	return scan.first(ctx, r.statements, selectTask(), id)
+}
+
 // Task returns the task with exactly this id.
 func (r reader) Task(ctx context.Context, id task.ID) (task.Task, error) {
-	t, found, err := first(ctx, r.statements, taskFields, selectTask(), id)
+	t, found, err := r.findTask(ctx, id)
 	if !found && err == nil {
 		err = errorOf(ErrNotFound, "no task matches %q", id)
 	}
