@@ -78,7 +78,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Environ: func() []string { return ownEnviron(p.Config()) },
 	}
 	opts := ledger.Options{
-		Now: p.Now, Log: p.Log,
+		Now: p.Now, Log: p.Log, Brief: !p.inGateway,
 		Retention: func() task.Retention { return p.Config().Retention() },
 		MaxWakes: func(id string) int {
 			a, _ := p.Config().Agent(id) // One that is gone has the defaults.

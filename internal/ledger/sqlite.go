@@ -40,7 +40,11 @@ func openSQLite(path, params string) *sql.DB {
 // need be. It refuses one that is damaged or newer, and changes nothing then.
 func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
 	opts = opts.withDefaults()
-	readers := openSQLite(path, readParams)
+	params := readParams
+	if opts.Brief {
+		params += "&_pragma=cache_size(-6000)"
+	}
+	readers := openSQLite(path, params)
 	readers.SetMaxOpenConns(maxReaders)
 	readers.SetMaxIdleConns(maxReaders)
 	version, err := schemaVersion(ctx, readers, path)

@@ -60,6 +60,8 @@ func first[T any](ctx context.Context, s *statements, fields func(*T) []any, que
 type scanner[T any] struct {
 	row  T
 	dest []any
+	// expected is how many rows to make room for at once.
+	expected int
 }
 
 func newScanner[T any](fields func(*T) []any) *scanner[T] {
@@ -77,7 +79,7 @@ func (scan *scanner[T]) collect(ctx context.Context, s *statements, query string
 	}
 	defer rows.Close()
 	var zero T
-	all := []T{}
+	all := make([]T, 0, scan.expected)
 	for rows.Next() {
 		scan.row = zero
 		if err := rows.Scan(scan.dest...); err != nil {

@@ -173,7 +173,11 @@ func (r reader) page(ctx context.Context, where conditions, after Cursor, limit 
 		where.add(`(t.created_at, t.created_order, t.task_id) < (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
 	}
 	var order int64 // Ends up as that of the last row.
-	tasks, err := collect(ctx, r.statements, func(t *task.Task) []any { return append([]any{number(&order)}, taskFields(t)...) },
+	scan := newScanner(func(t *task.Task) []any { return append([]any{number(&order)}, taskFields(t)...) })
+	if after != (Cursor{}) {
+		scan.expected = max(limit, 0) // The page before was full.
+	}
+	tasks, err := scan.collect(ctx, r.statements,
 		`SELECT t.created_order, `+selectTasks()+where.String()+newestFirst+` LIMIT `+where.bind(max(limit, 0)), where.args...)
 	if len(tasks) == 0 || len(tasks) < limit {
 		return tasks, Cursor{}, err
