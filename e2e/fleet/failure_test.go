@@ -3,12 +3,14 @@ package fleet_test
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/pgserver"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
@@ -20,6 +22,9 @@ func TestARestartedNodeAdoptsItsOwnWork(t *testing.T) {
 	id := a.Start("run", "--on", "b", "--retry", "1", "--", "echo $WHERE >> ran; "+until("go")+"; echo done")
 	f.awaitLines("ran", 1)
 	b.Run("gateway", "stop")
+	twin := f.add("b", patient)
+	rig.Has(t, twin.Try("tasks", "list").Stderr, "the node b has work under way on another state root")
+	rig.Has(t, twin.Try("gateway", "start").Stderr, "errand nodes rm b")
 	a.Until(id, "the task says that its node is away", func(t task.Task) bool { return strings.Contains(t.WaitingFor, "node b, which is away") })
 	b.Run("gateway", "start")
 	a.Until(id, "it no longer does", func(t task.Task) bool { return t.WaitingFor == "" })
@@ -36,13 +41,13 @@ func TestANodeThatStaysAwayLosesItsWorkAndCannotTakeItBack(t *testing.T) {
 	b := f.start("b", hasty)
 	b.awaitDuty("webhook")
 	finishes := b.Start("run", "--webhook", hooks.url, "--", "echo x >> began; "+until("go")+"; echo late news")
-	hangs := b.Start("run", "--", "echo x >> began; "+until("never"))
+	hangs := b.Start("run", "--env", "API_TOKEN=tok-0123456789", "--", "echo x >> began; "+until("go")+"; echo $API_TOKEN; "+until("never"))
 	retried := b.Start("run", "--retry", "1", "--", `echo $WHERE >> ran; [ $WHERE = a ] || `+"{ "+until("never")+"; }")
 	f.awaitLines("began", 2)
 	f.awaitLines("ran", 1)
 	strays := []func() bool{b.Shim(hangs, 1).Alive, b.Shim(retried, 1).Alive}
 	a := f.start("a", patient)
-	thaw := b.freeze()
+	b.freeze()
 
 	rig.Has(t, a.Wait(finishes).Error, "its node b stayed away for 4s")
 	rig.Same(t, "the notice, from another node", hooks.await(t, finishes).Data.Status, task.Lost)
@@ -52,12 +57,15 @@ func TestANodeThatStaysAwayLosesItsWorkAndCannotTakeItBack(t *testing.T) {
 
 	f.write("go", "")
 	rig.Eventually(t, "the first ends unseen", func() bool { exit, _ := b.RunDir(finishes, 1).Exit(); return exit != nil })
-	thaw()
+	b.KillGateway()
+	b.Run("tasks", "maintenance", "--apply")
+	b.Run("gateway", "start")
 	rig.Eventually(t, "the others are stopped", func() bool { return !strays[0]() && !strays[1]() })
 	for id, want := range map[string]string{finishes: "late news", hangs: "was stopped", retried: "was stopped"} {
 		rig.Eventually(t, "the history has "+want, func() bool { return strings.Contains(a.history(id), "on its return") })
 		rig.Has(t, a.history(id), want)
 	}
+	rig.Lacks(t, f.dump(), "tok-0123456789")
 	rig.Same(t, "what was decided", []task.Status{b.Show(finishes).Status, b.Show(hangs).Status, b.Show(retried).Status}, []task.Status{task.Lost, task.Lost, task.Succeeded})
 	rig.Same(t, "new work", a.Wait(a.Start("run", "--on", "b", "--", "true")).Status, task.Succeeded)
 }
@@ -85,7 +93,17 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 	f, server := onOwnServer(t)
 	hooks := f.receiver()
 	const grace = "[tasks]\nlost_after = '8s'\n" // A refused submission takes longer than that.
-	a, b := f.start("a", grace), f.start("b", grace)
+	a, b := f.add("a", ""), f.add("b", "")
+	agent := think(func(r fakemodel.Request) fakemodel.Reply {
+		if results := r.Results(); len(results) > 0 {
+			return fakemodel.Say(results[0].Text)
+		}
+		return fakemodel.Call("exec", fmt.Sprintf(`{"workdir": %q, "command": "echo x >> began; %s; echo tool output", "yieldMs": 15000}`, f.dir, until("go")))
+	}, a, b) + "exec = 'allow'\n"
+	a.configure(grace + agent)
+	b.configure(grace + agent)
+	b.Run("gateway", "start")
+	thinks := a.Start("spawn", "--max-tokens", "100000", "--check", "true", "work")
 	ends := a.Start("run", "--on", "b", "--webhook", hooks.url, "--", "echo x >> began; "+until("go")+"; echo result")
 	stays := a.Start("run", "--on", "b", "--", "echo x >> began; "+until("later"))
 	waiter := a.Command("run", "--wait", "--on", "b", "--", "echo before; "+until("go")+"; echo after")
@@ -94,7 +112,7 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 	printed := bufio.NewReader(pipe)
 	_, err = printed.ReadString('\n')
 	must(t, err)
-	f.awaitLines("began", 2)
+	f.awaitLines("began", 3)
 
 	must(t, server.Crash())
 	f.write("go", "")
@@ -110,7 +128,9 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 	rig.Same(t, "what a waiting command went on to print", string(rest), "after\n")
 	f.write("later", "")
 	rig.Same(t, "the task that ran throughout", a.Wait(stays).Status, task.Succeeded)
-	rig.Same(t, "tasks", len(a.Tasks()), 3)
+	rig.Has(t, a.Wait(thinks).Result(), "tool output")
+	rig.Same(t, "commands that began", len(f.lines("began")), 3)
+	rig.Lacks(t, a.Run("tasks", "list"), "refused")
 
 	wrong := func(old, new string) string {
 		r := fleet{t, strings.Replace(f.url, old, new, 1), f.dir}.add("c", "")

@@ -32,7 +32,7 @@ func TestMigrateCarriesEverythingAndLeavesTheSourceWhole(t *testing.T) {
 		return sha256.Sum256(data)
 	}
 	was := sum()
-	rig.Has(t, a.Run("migrate", "--to", f.url), "the counts agree", "3  task_runs", "1  cron_jobs", "node a")
+	rig.Has(t, a.Run("migrate", "--to", f.url, "--with-logs"), "the counts agree", "3  task_runs", "1  cron_jobs", "node a")
 	rig.Same(t, "the source", sum(), was)
 	rig.Has(t, a.Try("migrate", "--to", f.url).Stderr, "has a ledger with records already")
 

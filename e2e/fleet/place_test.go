@@ -69,6 +69,8 @@ func TestAPlacedTaskWaitsForItsNodeAndSaysSo(t *testing.T) {
 	b.configure("labels = ['arm']")
 	b.Run("status")
 	rig.Same(t, "after an edit of the labels", a.Wait(a.Start("run", "--on", "arm", "--", "true")).Node, "b")
+	b.configure("labels = ['arm'")
+	rig.Has(t, b.Run("tasks", "list"), id[:8])
 	missing := a.Wait(a.Start("run", "--on", "b", "--cwd", "/no/such/place", "--", "true"))
 	rig.Has(t, string(missing.Status)+" "+missing.Error, "failed", "/no/such/place does not exist on the node b")
 }
@@ -132,6 +134,7 @@ func TestOnlyNamedVariablesTravelAndTheDatabaseCannotReadThem(t *testing.T) {
 		verifier, err := standard.NewWebhook(strings.TrimSpace(string(secret)))
 		return err == nil && verifier.Verify(n.body, n.header) == nil
 	})
+	rig.Has(t, a.Wait(a.Start("run", "--on", "a", "--after", id, "--", "true")).Error, "holds a secret")
 	rig.Has(t, a.Try("run", "--env", "UNSET", "--", "true").Stderr, "UNSET is not set here")
 }
 
@@ -168,9 +171,12 @@ func TestAnyNodeFollowsAnswersAndCancels(t *testing.T) {
 
 func TestAKeptAgentStaysOnItsNode(t *testing.T) {
 	f := newFleet(t)
-	a, _ := f.start("a", ""), f.start("b", "")
-	a.Wait(a.Start("spawn", "--on", "b", "--acp", "fake", "--session", "s", "remember plums"))
-	for range 3 {
-		rig.Has(t, a.Wait(a.Start("spawn", "--acp", "fake", "--session", "s", "recall")).Result(), "plums")
+	a, _ := f.start("a", "labels = ['gpu']"), f.start("b", "labels = ['gpu']")
+	var ids []string
+	for _, prompt := range strings.Split("remember plums"+strings.Repeat(",recall", 6), ",") {
+		ids = append(ids, a.Start("spawn", "--on", "gpu", "--acp", "fake", "--session", "s", prompt))
+	}
+	for _, id := range ids[1:] {
+		rig.Has(t, a.Wait(id).Result(), "plums")
 	}
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 	"strings"
@@ -139,6 +140,7 @@ func (t *turn) finish(end ledger.TurnEnd) {
 }
 
 func (t *turn) commit(end ledger.TurnEnd) (over bool, err error) {
+	end.ID = rand.Text()
 	err = t.persist(func() (err error) {
 		over, err = t.Ledger.EndTurn(context.WithoutCancel(t.ctx), t.session, end)
 		return err

@@ -143,6 +143,9 @@ func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCal
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if isOutage(err) || errors.Is(err, ledger.ErrTurnOver) {
+		return err // The model would take it for the tool's failure, and might do the thing again.
+	}
 	for {
 		if err != nil {
 			result = Result{Text: "Error: " + err.Error(), Failed: true}

@@ -3,12 +3,14 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
@@ -61,6 +63,8 @@ func (t *turn) run(ctx context.Context) {
 	}
 	switch cause := context.Cause(ctx); {
 	case err == nil, errors.Is(err, ledger.ErrTurnOver):
+	case t.ctx.Err() == nil && isOutage(err):
+		// As after a crash, it is run again from what is stored, once that can be read.
 	case t.ctx.Err() != nil:
 		_ = t.Ledger.Suspend(context.WithoutCancel(ctx), t.session) // At worst the resume counts against it.
 	case errors.Is(cause, errCancelled):
@@ -70,6 +74,11 @@ func (t *turn) run(ctx context.Context) {
 	default:
 		t.finish(t.failure(task.Failed, err.Error()))
 	}
+}
+
+// isOutage reports a database that is away, which says nothing about the work.
+func isOutage(err error) bool {
+	return errors.Is(err, ledger.ErrUnreachable) || api.HasCode(err, api.CodeUnavailable)
 }
 
 // load reads the turn, and reports whether it is still open.
@@ -135,6 +144,7 @@ func (t *turn) persist(use func() error) error {
 
 // store commits a step.
 func (t *turn) store(m ledger.Move) error {
+	m.ID = rand.Text()
 	return t.persist(func() error {
 		// What is paid for or done is stored, even while the gateway stops.
 		added, err := t.Ledger.Move(context.WithoutCancel(t.ctx), t.session, m)

@@ -33,6 +33,7 @@ type App struct {
 	Now func() time.Time
 
 	json     bool
+	warned   bool // of a broken config
 	cleanups []func()
 }
 

@@ -113,7 +113,8 @@ func (a *App) client() (*client.Client, error) {
 }
 
 // local finds the state root, its settings and its gateway. A broken config is
-// only a warning while a gateway runs, since that keeps its own settings.
+// only a warning while a gateway runs, since that keeps its own settings. On a node of a
+// fleet the settings are then nil.
 func (a *App) local() (root home.Root, settings *config.Config, g api.Gateway, err error) {
 	if root, err = home.Find(); err != nil {
 		return root, nil, g, err
@@ -123,18 +124,28 @@ func (a *App) local() (root home.Root, settings *config.Config, g api.Gateway, e
 	}
 	settings, err = config.Load(root.Config(), root.EnvFile())
 	if err != nil && g.Running {
-		a.note("%s", plain.Text(err.Error()))
-		a.note("the gateway keeps its running settings until that is mended")
+		if !a.warned {
+			a.note("%s", plain.Text(err.Error()))
+			a.note("the gateway keeps its running settings until that is mended")
+		}
+		if _, statErr := os.Stat(root.NodeFile()); statErr == nil {
+			return root, nil, g, nil // The defaults would name the wrong ledger.
+		}
 		return root, config.Default(), g, nil
 	}
 	return root, settings, g, err
 }
+
+var errLedgerUnknown = errors.New("errand.toml says where this node's ledger is; mend it first")
 
 // open opens the ledger in this process.
 func (a *App) open(ctx context.Context) (*service.Service, home.Root, error) {
 	root, settings, g, err := a.local()
 	if err != nil {
 		return nil, root, err
+	}
+	if settings == nil {
+		return nil, root, errLedgerUnknown
 	}
 	s, err := gateway.Open(ctx, a.parts(root, settings))
 	if err != nil {
@@ -159,6 +170,10 @@ func (a *App) reader(ctx context.Context) (reader, error) {
 		return a.client()
 	}
 	s, root, err := a.open(ctx)
+	if errors.Is(err, errLedgerUnknown) {
+		a.warned = true
+		return a.client()
+	}
 	if err != nil {
 		return nil, err
 	}

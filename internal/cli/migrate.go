@@ -17,6 +17,7 @@ var errNotHere = errors.New("this works on the files of a state root, and " + en
 
 func (a *App) migrateCommand() *cobra.Command {
 	var url string
+	var logs bool
 	cmd := &cobra.Command{
 		Use:   "migrate --to URL",
 		Short: "Copy the ledger to PostgreSQL, to start a fleet",
@@ -37,7 +38,7 @@ and is recorded in the new ledger.`,
 			if err != nil {
 				return err
 			}
-			moved, err := gateway.Migrate(cmd.Context(), a.parts(root, settings), strings.TrimSpace(url), a.Version)
+			moved, err := gateway.Migrate(cmd.Context(), a.parts(root, settings), strings.TrimSpace(url), a.Version, logs)
 			switch {
 			case err != nil:
 				return err
@@ -50,11 +51,15 @@ and is recorded in the new ledger.`,
 					a.printf("  %9s  %s\n", humanize.Comma(t.Rows), t.Table)
 				}
 			}
+			if !logs {
+				a.printf("The logs of tasks that have ended stay on this machine, and only it shows them.\n")
+			}
 			a.printf("Next, put that URL as database under [gateway] in %s,\nand run errand gateway start. This machine is the node %s.\n", root.Config(), moved.Node)
 			return nil
 		},
 	}
 	cmd.Flags().Var(textFlag(&url), "to", "the `URL` of the database, as postgres://USER:PASSWORD@HOST/NAME")
+	cmd.Flags().BoolVar(&logs, "with-logs", false, "copy the logs of ended tasks too, with any secrets that they printed")
 	return a.jsonFlag(cmd)
 }
 

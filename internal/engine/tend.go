@@ -47,6 +47,7 @@ func (e *Engine) stopStray(ctx context.Context, t task.Task) error {
 	if _, supervised := e.supervised.Load(attempt{t.ID, t.Attempt}); supervised || !ok {
 		return nil // Its supervisor may be about to launch it, and leaves at its next step.
 	}
+	var end *task.Ending
 	switch report := executor.Probe(ctx, t); report.State {
 	case Alive:
 		return executor.Cancel(ctx, t)
@@ -54,11 +55,14 @@ func (e *Engine) stopStray(ctx context.Context, t task.Task) error {
 		if err := e.Share(ctx, t, report.Ending); err != nil {
 			return err
 		}
-		return e.Ledger.SettleStray(ctx, t, &report.Ending)
+		end = &report.Ending
 	case Gone:
 		if t.Status.Terminal() { // The processes of a later attempt have the same mark.
 			executor.EndStrays(t)
 		}
 	}
-	return e.Ledger.SettleStray(ctx, t, nil)
+	if err := e.Ledger.SettleStray(ctx, t, end); err != nil {
+		return err
+	}
+	return e.Files.Tidy(ctx, t.ID)
 }

@@ -71,7 +71,12 @@ func (n *Node) open(ctx context.Context) error {
 	if n.Vault, err = newVault(me); err != nil {
 		return err
 	}
-	n.Ledger, err = ledger.OnPostgres(ctx, n.db, opts)
-	n.Vault.ledger = n.Ledger
-	return err
+	if n.Ledger, err = ledger.OnPostgres(ctx, n.db, opts); err != nil {
+		return err
+	}
+	n.ledger = n.Ledger
+	if err := n.CheckName(ctx, n.publicKey()); err != nil {
+		return errors.Join(err, n.Close())
+	}
+	return nil
 }

@@ -21,7 +21,7 @@ type Moved struct {
 
 // Migrate copies a root's SQLite ledger to an empty PostgreSQL database, with what other
 // nodes need of its files. No gateway can start meanwhile.
-func Migrate(ctx context.Context, p Parts, url, version string) (m Moved, err error) {
+func Migrate(ctx context.Context, p Parts, url, version string, logs bool) (m Moved, err error) {
 	if _, err := os.Stat(p.Root.Ledger()); err != nil {
 		return m, fmt.Errorf("there is no SQLite ledger at %s to copy; a new fleet needs only database under [gateway] in errand.toml", p.Root.Ledger())
 	}
@@ -59,19 +59,19 @@ func Migrate(ctx context.Context, p Parts, url, version string) (m Moved, err er
 	if m.Tables, err = source.Ledger.MoveTo(ctx, target.Ledger); err != nil {
 		return m, err
 	}
-	if err := target.shareAll(ctx); err != nil {
+	if err := target.shareAll(ctx, logs); err != nil {
 		return m, fmt.Errorf("the ledger is copied and can be used, but other nodes will lack some of its logs, files or secrets: %w", err)
 	}
 	return m, nil
 }
 
 // shareAll gives the fleet what a node would have given it as each task ran.
-func (w *wiring) shareAll(ctx context.Context) error {
+func (w *wiring) shareAll(ctx context.Context, logs bool) error {
 	for query := (api.TaskQuery{Limit: api.MaxPage}); ; {
 		page, err := w.Tasks(ctx, query)
 		for i := 0; err == nil && i < len(page.Tasks); i++ {
 			t := page.Tasks[i]
-			err = errors.Join(w.Files.Share(ctx, t.Files, w.Config().Tasks.MediaLimit.Bytes), w.processes.ShareAll(ctx, t))
+			err = errors.Join(w.Files.Share(ctx, t.Files, w.Config().Tasks.MediaLimit.Bytes), w.processes.ShareAll(ctx, t, logs))
 		}
 		if err != nil {
 			return err

@@ -22,7 +22,7 @@ type Admission struct {
 	// Session is the one that the task runs in, if that is kept here. Requester is the
 	// one that asked for it, if that may have to be made.
 	Session, Requester *SessionRef
-	// InTurn, if set, is the turn of Requester that must still be open.
+	// InTurn, if set, is the turn of Requester that must still be open, and this process's.
 	InTurn string
 	// Gate, if set, holds the task until a person approves it.
 	Gate *Gate
@@ -90,8 +90,8 @@ func (tx *tx) enter(ctx context.Context, a Admission) (t task.Task, err error) {
 	if err := tx.joinFlow(ctx, &t); err != nil {
 		return t, err
 	}
-	if err := tx.locate(ctx, &t); err != nil {
-		return t, err
+	if t.IsToolCall() {
+		t.Node = tx.node // It needs the workspace.
 	}
 	if t.WaitingFor, err = tx.slotFor(ctx, t); err != nil {
 		return t, err
@@ -115,7 +115,7 @@ func (tx *tx) enter(ctx context.Context, a Admission) (t task.Task, err error) {
 		if err != nil {
 			return t, err
 		}
-		if ref == a.Requester && a.InTurn != "" && (s.Turn == nil || s.Turn.ID != a.InTurn) {
+		if ref == a.Requester && a.InTurn != "" && (s.Turn == nil || s.Turn.ID != a.InTurn || s.Turn.RunBy != tx.process) {
 			return t, ErrTurnOver
 		}
 	}

@@ -23,6 +23,8 @@ type LogKey struct {
 type LogPiece struct {
 	End  int64
 	Data []byte
+	// Blanked is set if a secret in it was overwritten.
+	Blanked bool
 }
 
 // Start returns the offset of the piece's first byte.
@@ -32,8 +34,8 @@ const ofLog = `task_id = $1 AND attempt = $2 AND stream = $3`
 
 // CopyLog adds a piece to the fleet's copy of a log, unless its task has been pruned.
 func (l *Ledger) CopyLog(ctx context.Context, key LogKey, p LogPiece) error {
-	_, err := l.aside(ctx, `INSERT INTO log_copies (task_id, attempt, stream, end_offset, data)
-		SELECT task_id, $2, $3, $4, $5 FROM task_runs WHERE task_id = $1 ON CONFLICT DO NOTHING`, key.TaskID, key.Attempt, key.Stream, p.End, p.Data)
+	_, err := l.aside(ctx, `INSERT INTO log_copies (task_id, attempt, stream, end_offset, data, blanked)
+		SELECT task_id, $2, $3, $4, $5, $6 FROM task_runs WHERE task_id = $1 ON CONFLICT DO NOTHING`, key.TaskID, key.Attempt, key.Stream, p.End, p.Data, flag{&p.Blanked})
 	return err
 }
 
@@ -46,6 +48,12 @@ func (l *Ledger) TrimLog(ctx context.Context, key LogKey, after, upTo int64) err
 // LogEnd returns how far a log has been copied.
 func (r reader) LogEnd(ctx context.Context, key LogKey) (int64, error) {
 	return r.number(ctx, `SELECT MAX(end_offset) FROM log_copies WHERE `+ofLog, key.TaskID, key.Attempt, key.Stream)
+}
+
+// LogBlanked reports whether any piece of a log's copy differs from the log.
+func (r reader) LogBlanked(ctx context.Context, key LogKey) (bool, error) {
+	n, err := r.number(ctx, `SELECT MAX(blanked) FROM log_copies WHERE `+ofLog, key.TaskID, key.Attempt, key.Stream)
+	return n > 0, err
 }
 
 // LogPieces returns, in order, up to limit pieces that end after an offset. With a limit

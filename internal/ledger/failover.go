@@ -201,6 +201,12 @@ func (r reader) Strays(ctx context.Context) ([]task.Task, error) {
 	return strays, err
 }
 
+// HasStray reports whether a task is among Strays.
+func (r reader) HasStray(ctx context.Context, id task.ID) (bool, error) {
+	n, err := r.number(ctx, `SELECT COUNT(*) FROM node_strays WHERE node = $1 AND task_id = $2`, r.node, id)
+	return n > 0, err
+}
+
 // SettleStray notes that nothing runs for one of Strays any more. Its outcome, if it has one,
 // goes into the task's history and changes nothing.
 func (l *Ledger) SettleStray(ctx context.Context, stray task.Task, end *task.Ending) error {

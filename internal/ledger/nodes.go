@@ -104,8 +104,13 @@ func (l *Ledger) Join(ctx context.Context, me Member) error {
 		}
 		for _, m := range members {
 			switch sameName, sameRoot := m.Name == l.node, m.PublicKey == me.PublicKey; {
-			case sameName && !sameRoot && m.State == task.NodeUp:
-				return conflict("the node %s is up on another state root; give this one its own name, with node under [gateway]", m.Name)
+			case sameName && !sameRoot:
+				if err := tx.mayReplace(ctx, m); err != nil {
+					return err
+				}
+				if err := tx.giveUpNode(ctx, m, "was replaced"); err != nil {
+					return err
+				}
 			case sameName:
 				me.Draining = m.Draining
 			case sameRoot:
@@ -127,6 +132,28 @@ func (l *Ledger) Join(ctx context.Context, me Member) error {
 		me.Name = l.node
 		return tx.setPlaces(ctx, me.Node, !me.Draining)
 	})
+}
+
+// CheckName refuses a state root that has the name of another's node. It would take that
+// node's tasks for its own, and find them gone.
+func (l *Ledger) CheckName(ctx context.Context, publicKey string) error {
+	members, err := l.Members(ctx)
+	if i := slices.IndexFunc(members, func(m Member) bool { return m.Name == l.node && m.PublicKey != publicKey }); i >= 0 {
+		return l.mayReplace(ctx, members[i])
+	}
+	return err
+}
+
+func (r reader) mayReplace(ctx context.Context, m Member) error {
+	const cure = "give this one its own name, with node under [gateway] in errand.toml"
+	if m.State == task.NodeUp {
+		return conflict("the node %s is up on another state root; %s", m.Name, cure)
+	}
+	running, err := r.number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.node = $1 AND `+isUnderway, m.Name)
+	if running > 0 && m.now.Sub(m.SeenAt) < m.Grace {
+		return conflict("the node %s has work under way on another state root; %s, or if that machine is gone, run errand nodes rm %[1]s on any other", m.Name, cure)
+	}
+	return err
 }
 
 // Renew extends this node's lease. It reports false if the node must Join again, as others

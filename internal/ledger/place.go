@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/task"
@@ -24,30 +25,40 @@ func (r reader) takeable() string {
 	return `(place IN (SELECT p.place FROM node_places p WHERE p.node = $2) OR place = $2 AND lane = 'free')`
 }
 
-// locate gives a new task the node that has its files, if one has: an agent's command
-// needs the workspace, and a follow-up its kept agent.
-func (tx *tx) locate(ctx context.Context, t *task.Task) (err error) {
-	switch {
-	case tx.node == "":
-	case t.IsToolCall():
-		t.Node = tx.node
-	case hasSession(*t) && t.On == "":
-		t.Node, _, err = first(ctx, tx.statements, oneText[string],
-			`SELECT t.node FROM task_runs t WHERE t.child_session_key = $1 ORDER BY t.created_at DESC LIMIT 1`, t.ChildSessionKey)
-	}
-	return err
-}
-
 // placeOf keeps a task with its node for as long as that can be expected to take it.
 func (tx *tx) placeOf(ctx context.Context, t task.Task) (string, error) {
 	if t.Node == "" {
 		return t.On, nil
 	}
-	stays, err := tx.number(ctx, `SELECT COUNT(*) FROM nodes WHERE name = $1 AND COALESCE(verdict, '') <> 'lost' AND (draining = 0 OR $2 = 'free')`, t.Node, t.Lane)
-	if stays > 0 {
+	labels, stays, err := first(ctx, tx.statements, func(labels *[]string) []any { return []any{asList(labels)} },
+		`SELECT labels_json FROM nodes WHERE name = $1 AND COALESCE(verdict, '') <> 'lost' AND (draining = 0 OR $2 = 'free')`, t.Node, t.Lane)
+	if stays && slices.Contains(append(labels, "", t.Node), t.On) {
 		return t.Node, nil
 	}
 	return t.On, err
+}
+
+// sendToSession leaves a task that this node was about to claim to the node of its session's
+// last task, which has the workspace or the kept agent. It reports whether it did.
+func (tx *tx) sendToSession(ctx context.Context, t task.Task) (sent bool, err error) {
+	if tx.node == "" || !hasSession(t) || t.Status != task.Queued || t.PausedAt != 0 {
+		return false, nil
+	}
+	t.Node, _, err = first(ctx, tx.statements, oneText[string],
+		`SELECT t.node FROM task_runs t WHERE t.child_session_key = $1 AND t.started_at + 0 > 0 ORDER BY t.created_at DESC LIMIT 1`, t.ChildSessionKey)
+	if t.Node == "" || t.Node == tx.node {
+		return false, err
+	}
+	if place, err := tx.placeOf(ctx, t); place != t.Node {
+		return false, err
+	}
+	if t.WaitingFor, err = tx.slotFor(ctx, t); err == nil {
+		_, err = tx.save(ctx, t)
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, tx.offer(ctx, t, t.Lane)
 }
 
 // offer places a task that has a row in the queue, and has a node woken for it.

@@ -102,11 +102,14 @@ func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task,
 }
 
 func (tx *tx) claim(ctx context.Context, p place) (t task.Task, started bool, err error) {
-	if queued, err := tx.takeFromQueue(ctx, p.id); !queued {
+	t, found, err := tx.findTask(ctx, p.id)
+	if err != nil {
 		return t, false, err
 	}
-	t, found, err := tx.findTask(ctx, p.id)
-	if !found || !t.Status.Active() {
+	if sent, err := tx.sendToSession(ctx, t); sent || err != nil {
+		return t, false, err
+	}
+	if queued, err := tx.takeFromQueue(ctx, p.id); !queued || !found || !t.Status.Active() {
 		return t, false, err // A damaged row must not block the queue.
 	}
 	if t.ApprovalID == gateID {

@@ -36,6 +36,8 @@ type Turn struct {
 	// RunBy names the process that runs it. It is empty after a clean stop.
 	RunBy   string `json:"runBy,omitempty"`
 	Resumes int    `json:"resumes,omitempty"`
+	// LastMove is the ID of the last move that was stored.
+	LastMove string `json:"lastMove,omitempty"`
 }
 
 // begin opens a turn with the items that are for it. id is its task, or empty.
@@ -145,6 +147,9 @@ func (l *Ledger) Suspend(ctx context.Context, seen Session) error {
 // Move is one step of a turn with all of its effects, which are stored together:
 // after a crash, either all of it has happened or none.
 type Move struct {
+	// ID, if set, makes it safe to store the move again after a commit that got no answer.
+	// If it was stored, the answer is ErrTurnOver, and the turn must be read afresh.
+	ID       string
 	Messages []task.Message
 	// Usage is counted for the task, those above it, and the agent's Day.
 	Usage task.Usage
@@ -189,6 +194,10 @@ func (l *Ledger) Move(ctx context.Context, seen Session, m Move) (added []task.M
 
 // move is the part of a step that concerns no task. The caller saves the session.
 func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Message, err error) {
+	if m.ID != "" && m.ID == s.Turn.LastMove {
+		return nil, ErrTurnOver
+	}
+	s.Turn.LastMove = m.ID
 	for _, message := range m.Messages {
 		if message, err = tx.appendMessage(ctx, s, message); err != nil {
 			return nil, err

@@ -11,16 +11,18 @@ func (s Set) Longest() int {
 }
 
 // Blank overwrites each secret in data with asterisks, so that offsets stay as they are.
-func (s Set) Blank(data []byte) {
+// It reports whether there was any.
+func (s Set) Blank(data []byte) (found bool) {
 	for _, value := range s.forms() {
 		for rest, value := data, []byte(value); ; {
 			i := bytes.Index(rest, value)
 			if i < 0 {
 				break
 			}
-			rest = rest[i+copy(rest[i:], bytes.Repeat([]byte("*"), len(value))):]
+			rest, found = rest[i+copy(rest[i:], bytes.Repeat([]byte("*"), len(value))):], true
 		}
 	}
+	return found
 }
 
 // HideSoFar is Hide for text that is still being written, and may end within a secret.

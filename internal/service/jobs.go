@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
@@ -80,6 +81,10 @@ func (s *Service) firstDue(id task.JobID, sch task.Schedule, last task.Time) (ta
 		return 0, invalid("%v", err)
 	}
 	due := times.Next(max(s.Ledger.Now(), last))
+	if due == 0 && last == 0 && sch.Kind == task.ScheduleAt {
+		// A time such as "in 1s" can pass on its way here, as while a gateway starts.
+		due = times.Next(s.Ledger.Now().Add(-time.Minute))
+	}
 	if due == 0 {
 		return 0, invalid("the time %s is in the past; give a later one with --at", strings.TrimPrefix(describe.Schedule(sch), "at "))
 	}

@@ -70,6 +70,8 @@ CREATE TABLE log_copies (
     attempt BIGINT NOT NULL,
     stream TEXT NOT NULL,
     end_offset BIGINT NOT NULL,
+    -- 1 if a secret in it was overwritten.
+    blanked BIGINT NOT NULL,
     data /*sqlite: BLOB*/ /*postgres: BYTEA*/ NOT NULL,
     PRIMARY KEY (task_id, attempt, stream, end_offset)
 );

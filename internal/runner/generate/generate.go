@@ -193,7 +193,8 @@ func Prepare(settings *config.Config, kind string, r task.Request) (Order, error
 var errInDoubt = errors.New("the gateway stopped while its request was with the provider, and errand does not send it again, as that could be paid for twice")
 
 func (r *Runner) run(ctx context.Context, t task.Task, progress func(string)) task.Ending {
-	request, err := r.Ledger.Request(r.ctx, t.ID)
+	var request task.Request
+	err := r.patiently(func() (err error) { request, err = r.Ledger.Request(r.ctx, t.ID); return err })
 	var order Order
 	if err == nil {
 		order, err = Prepare(r.Config(), t.Kind, request)
@@ -234,14 +235,15 @@ func (r *Runner) run(ctx context.Context, t task.Task, progress func(string)) ta
 // obtain gets a job's files, sending its request only if that was never sent. It also
 // returns the provider's ticket, if there is one.
 func (r *Runner) obtain(ctx context.Context, id task.ID, o Order, target media.Target, progress func(string)) ([]string, *media.Ticket, error) {
-	stored, err := r.Ledger.Ticket(r.ctx, id)
+	var stored string
+	err := r.patiently(func() (err error) { stored, err = r.Ledger.Ticket(r.ctx, id); return err })
 	if err != nil {
 		return nil, nil, err
 	}
 	var ticket media.Ticket
 	switch {
 	case stored == "":
-		if err := cmp.Or(ctx.Err(), r.Ledger.SaveTicket(r.ctx, id, sending)); err != nil {
+		if err := cmp.Or(ctx.Err(), r.saveTicket(r.ctx, id, sending)); err != nil {
 			return nil, nil, err
 		}
 		if o.provider.API == media.OpenAI {
@@ -274,8 +276,27 @@ func (r *Runner) submit(ctx context.Context, id task.ID, o Order) (media.Ticket,
 		return ticket, err
 	}
 	data, _ := json.Marshal(ticket) // It is all text.
-	if err := r.Ledger.SaveTicket(context.WithoutCancel(ctx), id, string(data)); err != nil {
+	if err := r.saveTicket(context.WithoutCancel(ctx), id, string(data)); err != nil {
 		r.Log.Warn("cannot store a media job's request id, so a restart would lose the job", "task", id, "error", err)
 	}
 	return ticket, nil
+}
+
+func (r *Runner) saveTicket(ctx context.Context, id task.ID, ticket string) error {
+	return r.patiently(func() error { return r.Ledger.SaveTicket(ctx, id, ticket) })
+}
+
+// patiently repeats a use of the ledger for as long as its database is away.
+func (r *Runner) patiently(use func() error) error {
+	for {
+		err := use()
+		if !errors.Is(err, ledger.ErrUnreachable) {
+			return err
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-r.ctx.Done():
+			return err
+		}
+	}
 }

@@ -83,15 +83,16 @@ func (s *Store) storedPrivate(ctx context.Context, id task.ID, masked bool) (*ru
 	return private, json.Unmarshal(content, private)
 }
 
-// ShareAll gives a new fleet the logs and the private parts of a task that was there before it.
-func (r *Runner) ShareAll(ctx context.Context, t task.Task) (err error) {
+// ShareAll gives a new fleet the private parts of a task that was there before it, and
+// its logs if asked. An ended task's secrets are no longer known, and cannot be blanked.
+func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) (err error) {
 	if !t.Runner.Local() {
 		return nil
 	}
 	if private, _ := r.Store.of(t.ID).Private(); private != nil {
 		err = r.Store.Send(ctx, t.ID, nil, nil, private)
 	}
-	for ; t.Attempt > 0 && t.Runner == task.RunnerProcess; t.Attempt-- {
+	for ; logs && t.Attempt > 0 && t.Runner == task.RunnerProcess; t.Attempt-- {
 		_, copyErr := r.copyLogs(ctx, t, t.Status.Terminal())
 		err = errors.Join(err, copyErr)
 	}
@@ -103,7 +104,7 @@ func (r *Runner) ShareAll(ctx context.Context, t task.Task) (err error) {
 func (r *Runner) settleIn(ctx context.Context, t task.Task, private rundir.Private, needs []task.Need) error {
 	s, dir := r.Store, string(private.Request.Dir)
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return &engine.Refusal{Reason: fmt.Sprintf("the directory %s does not exist on the node %s; make it there, or place the task with --on", t.Dir, t.Node)}
+		return &engine.Refusal{Reason: fmt.Sprintf("the directory %s does not exist on the node %s; make it there, or choose a node that has it", t.Dir, t.Node)}
 	}
 	if submittedHere, err := s.of(t.ID).HasEnv(); err != nil {
 		return err

@@ -153,12 +153,12 @@ func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, end int64, secr
 		} else {
 			until = min(head, end) // A piece that went past the head would be trimmed with the middle.
 		}
-		piece, next := blanked(own, at, until, secrets, ended)
-		if next <= at {
+		piece := blanked(own, at, until, secrets, ended)
+		if piece.End <= at {
 			break
 		}
-		if at = next; len(piece) > 0 {
-			copied, err = copied+int64(len(piece)), l.CopyLog(ctx, key, ledger.LogPiece{End: next, Data: piece})
+		if at = piece.End; len(piece.Data) > 0 {
+			copied, err = copied+int64(len(piece.Data)), l.CopyLog(ctx, key, piece)
 		}
 	}
 	if err == nil && copied > 0 && tail > head {
@@ -167,10 +167,9 @@ func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, end int64, secr
 	return copied, err
 }
 
-// blanked returns the next piece of a log with its secrets blanked out, and the offset after
-// it. It reads on both sides of the piece, for a secret that lies across an edge. Where the
-// log has a gap the piece is empty.
-func blanked(l log, from, until int64, secrets secret.Set, ended bool) (piece []byte, next int64) {
+// blanked returns the next piece of a log with its secrets blanked out. It reads on both sides
+// of the piece, for a secret that lies across an edge. Where the log has a gap the piece is empty.
+func blanked(l log, from, until int64, secrets secret.Set, ended bool) ledger.LogPiece {
 	margin := int64(secrets.Longest())
 	until = min(until, from+caplog.ChunkSize)
 	start := max(from-margin, 0)
@@ -186,17 +185,18 @@ func blanked(l log, from, until int64, secrets secret.Set, ended bool) (piece []
 		case at > from:
 			whole, ended = true, true
 		case next > from:
-			return nil, next
+			return ledger.LogPiece{End: next}
 		default:
 			data, start, at = nil, next, next
 		}
 	}
-	next = min(until, start+int64(len(data)))
+	next := min(until, start+int64(len(data)))
 	if whole && !ended {
 		next = min(next, start+int64(len(data)-secrets.Begun(data)))
 	}
-	if secrets.Blank(data); next <= from {
-		return nil, from
+	if next <= from {
+		return ledger.LogPiece{End: from}
 	}
-	return data[from-start : next-start], next
+	changed := secrets.Blank(data)
+	return ledger.LogPiece{End: next, Data: data[from-start : next-start], Blanked: changed}
 }

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,11 +39,16 @@ func (s *Store) writeResults(ctx context.Context, t task.Task, needs []task.Need
 func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) error {
 	var at int64
 	output := s.logOf(ctx, ledger.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: streamOutput})
+	copied, elsewhere := output.(copiedLog)
+	if elsewhere && isCommand(t) {
+		if blanked, err := s.Ledger.LogBlanked(ctx, copied.key); blanked || err != nil {
+			return cmp.Or(err, onlyThere(t, "holds a secret, which the fleet's copy lacks"))
+		}
+	}
 	for isCommand(t) {
 		piece, next, err := output.Read(at)
-		if _, copied := output.(copiedLog); copied && next-at != int64(len(piece)) {
-			return &engine.Refusal{Reason: fmt.Sprintf("the result of task %s is on the node %s, and is too large for the fleet's copy; "+
-				"place both tasks with --on, or raise log_copy_limit under [tasks]", t.ID.Short(), t.Node)}
+		if elsewhere && next-at != int64(len(piece)) {
+			return onlyThere(t, "is too large for the fleet's copy (log_copy_limit under [tasks])")
 		}
 		if len(piece) > 0 {
 			_, err = to.Write(piece)
@@ -63,6 +69,10 @@ func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) error 
 		_, err = to.WriteString(t.Error + "\n")
 	}
 	return err
+}
+
+func onlyThere(t task.Task, why string) error {
+	return &engine.Refusal{Reason: fmt.Sprintf("the result of task %s is on the node %s, and %s; place both tasks on one node with --on", t.ID.Short(), t.Node, why)}
 }
 
 // isCommand tells a command from an ACP agent, whose runtime may be cron.

@@ -90,7 +90,17 @@ func (s *Store) Release(t task.Task) error {
 	if t.Runner == task.RunnerImported {
 		return nil
 	}
-	return s.of(t.ID).ForgetEnv()
+	return s.forgetEnv(context.Background(), t.ID)
+}
+
+// forgetEnv spares a task with a stray here, whose output has yet to be masked by it.
+func (s *Store) forgetEnv(ctx context.Context, id task.ID) error {
+	if has, _ := s.of(id).HasEnv(); has && s.inFleet() {
+		if stray, err := s.Ledger.HasStray(ctx, id); stray || err != nil {
+			return err
+		}
+	}
+	return s.of(id).ForgetEnv()
 }
 
 // Remove deletes a task's files.
@@ -156,14 +166,14 @@ func (s *Store) Tidy(ctx context.Context, id task.ID) error {
 	if err != nil || t.Status.Active() {
 		return err
 	}
-	return s.of(id).ForgetEnv()
+	return s.forgetEnv(ctx, id)
 }
 
 // Unrecorded returns the tasks that have run here and that the ledger does not
 // know, as happens when it was deleted or restored from an old backup.
 func (s *Store) Unrecorded(ctx context.Context) ([]task.ID, error) {
 	entries, err := os.ReadDir(s.Runs)
-	if err != nil {
+	if err != nil || s.inFleet() { // There, another node prunes what ran here.
 		return nil, err
 	}
 	var ids []task.ID
