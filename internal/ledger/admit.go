@@ -155,8 +155,7 @@ func (tx *tx) checkParent(ctx context.Context, t *task.Task) error {
 
 func (tx *tx) insertTask(ctx context.Context, t task.Task, order int64, extra ...column) error {
 	cs := append(append(taskColumns(&t), column{"created_order", number(&order)}), extra...).notNull()
-	_, err := tx.exec(ctx, cs.insertInto("task_runs"), cs.fields()...)
-	return err
+	return tx.send(ctx, cs.insertInto("task_runs"), cs.fields()...)
 }
 
 func (tx *tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Time, w Way) error {
@@ -165,8 +164,7 @@ func (tx *tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Tim
 	}
 	cs := append(wayColumns(&w), column{"task_id", text(&t.ID)}, column{"requester_origin_json", asJSON(&t.Origin)},
 		column{"last_notified_event_at", optNumber(&notifiedAt)})
-	_, err := tx.exec(ctx, cs.insertInto("task_delivery_state"), cs.fields()...)
-	return err
+	return tx.send(ctx, cs.insertInto("task_delivery_state"), cs.fields()...)
 }
 
 // Lease returns how long a task that runs elsewhere may stay silent.

@@ -105,7 +105,7 @@ func (tx *tx) syncApprovals(ctx context.Context, t task.Task, reported []task.Ap
 
 func (tx *tx) addApproval(ctx context.Context, t task.Task, a task.Approval) (task.Task, error) {
 	cs := append(approvalColumns(&a), column{"task_id", text(&t.ID)}, column{"seq", number(&tx.lastEventID)})
-	if _, err := tx.exec(ctx, cs.insertInto("task_approvals"), cs.fields()...); err != nil {
+	if err := tx.send(ctx, cs.insertInto("task_approvals"), cs.fields()...); err != nil {
 		return t, err
 	}
 	t, err := tx.recordApproval(ctx, t, task.EventApprovalRequested, a.Title)
@@ -118,7 +118,7 @@ func (tx *tx) addApproval(ctx context.Context, t task.Task, a task.Approval) (ta
 }
 
 func (tx *tx) decide(ctx context.Context, t task.Task, a task.Approval) (task.Task, error) {
-	_, err := tx.exec(ctx, `UPDATE task_approvals SET decision = $1, reason = $2 WHERE task_id = $3 AND approval_id = $4`,
+	err := tx.send(ctx, `UPDATE task_approvals SET decision = $1, reason = $2 WHERE task_id = $3 AND approval_id = $4`,
 		a.Decision, optText(&a.Reason), t.ID, a.ID)
 	if err != nil {
 		return t, err

@@ -72,7 +72,7 @@ func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task
 	if t.CancelRequestedAt != 0 || !t.Status.Active() {
 		return t, nil
 	}
-	if _, err := tx.exec(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, text(&reason), t.ID); err != nil {
+	if err := tx.send(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, text(&reason), t.ID); err != nil {
 		return t, err
 	}
 	t.CancelRequestedAt = touch(&t, tx.now)
@@ -95,6 +95,5 @@ func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task
 
 // hush keeps a task that a session asked for from reporting its end.
 func (tx *tx) hush(ctx context.Context, id task.ID) error {
-	_, err := tx.exec(ctx, `UPDATE task_delivery_state SET via = $2 WHERE task_id = $1 AND via IS NOT NULL`, id, viaNobody)
-	return err
+	return tx.send(ctx, `UPDATE task_delivery_state SET via = $2 WHERE task_id = $1 AND via IS NOT NULL`, id, viaNobody)
 }

@@ -35,7 +35,7 @@ func (tx *tx) addEvent(ctx context.Context, t task.Task, kind task.EventKind, me
 		e.At = tx.now
 	}
 	cs := eventColumns(&e)
-	if _, err := tx.exec(ctx, cs.insertInto("task_events"), cs.fields()...); err != nil {
+	if err := tx.send(ctx, cs.insertInto("task_events"), cs.fields()...); err != nil {
 		return e, err
 	}
 	tx.changed = append(tx.changed, TopicEvents, TopicTask(t.ID))
@@ -43,7 +43,7 @@ func (tx *tx) addEvent(ctx context.Context, t task.Task, kind task.EventKind, me
 	switch kind {
 	case task.EventProgress, task.EventStalled, task.EventPaused, task.EventResumed, task.EventLateResult, task.EventDelivered,
 		task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed:
-		_, err := tx.exec(ctx, `DELETE FROM task_events WHERE event_id = (SELECT event_id FROM task_events
+		err := tx.send(ctx, `DELETE FROM task_events WHERE event_id = (SELECT event_id FROM task_events
 			WHERE task_id = $1 AND kind = $2 ORDER BY event_id DESC LIMIT 1 OFFSET $3)`, t.ID, kind, keptRepeats)
 		return e, err
 	}

@@ -16,7 +16,7 @@ func (l *Ledger) Pragma(ctx context.Context, pragma string) error { return l.sql
 // PreparedSQL returns each statement that the ledger has run. No write may be
 // in progress.
 func (l *Ledger) PreparedSQL() (queries []string) {
-	for _, cache := range []*sync.Map{&l.db.(*prepared).cache, &l.writer.db.(*fileWrites).cache.cache} {
+	for _, cache := range []*sync.Map{&l.db.(direct).db.(*prepared).cache, &l.writer.db.(*fileWrites).cache.cache} {
 		for query := range cache.Range {
 			queries = append(queries, query.(string))
 		}

@@ -112,7 +112,7 @@ func (tx *tx) adopt(ctx context.Context, t task.Task) error {
 
 // giveUpNode ends the attempts that may have run on a node, and moves all else.
 func (tx *tx) giveUpNode(ctx context.Context, m Member, what string) error {
-	if _, err := tx.exec(ctx, `UPDATE nodes SET verdict = 'lost' WHERE name = $1`, m.Name); err != nil {
+	if err := tx.send(ctx, `UPDATE nodes SET verdict = 'lost' WHERE name = $1`, m.Name); err != nil {
 		return err
 	}
 	reason := "its node " + m.Name + " " + what
@@ -124,7 +124,7 @@ func (tx *tx) giveUpNode(ctx context.Context, m Member, what string) error {
 		case t.Runner == task.RunnerRemote:
 			return tx.adopt(ctx, t)
 		case launched:
-			if _, err := tx.exec(ctx, `INSERT INTO node_strays (node, task_id, attempt) VALUES ($1, $2, $3)`, m.Name, t.ID, t.Attempt); err != nil {
+			if err := tx.send(ctx, `INSERT INTO node_strays (node, task_id, attempt) VALUES ($1, $2, $3)`, m.Name, t.ID, t.Attempt); err != nil {
 				return err
 			}
 		case t.CancelRequestedAt == 0:

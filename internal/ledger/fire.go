@@ -148,7 +148,7 @@ func (tx *tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Tas
 		return tx.runEvent(ctx, t, *r.Event, a.Depth)
 	case mustWait:
 		if t, err = tx.pause(ctx, t, "the job's earlier run", 0); err == nil {
-			_, err = tx.exec(ctx, `UPDATE task_queue SET behind = $2 WHERE task_id = $1`, t.ID, behindJob(j.ID))
+			err = tx.send(ctx, `UPDATE task_queue SET behind = $2 WHERE task_id = $1`, t.ID, behindJob(j.ID))
 		}
 		return t, err
 	default:
@@ -198,7 +198,7 @@ func (tx *tx) skipWaiting(ctx context.Context, id task.JobID, reason string) err
 		return err
 	}
 	// Or the end of each would launch the next.
-	if _, err := tx.exec(ctx, `UPDATE task_queue SET behind = NULL WHERE behind = $1`, behindJob(id)); err != nil {
+	if err := tx.send(ctx, `UPDATE task_queue SET behind = NULL WHERE behind = $1`, behindJob(id)); err != nil {
 		return err
 	}
 	for _, id := range waiting {

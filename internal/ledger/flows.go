@@ -121,8 +121,7 @@ func (r reader) activeIn(ctx context.Context, id task.FlowID) ([]task.ID, error)
 
 func (tx *tx) insertFlow(ctx context.Context, f task.Flow, extra ...column) error {
 	cs := append(flowColumns(&f), extra...)
-	_, err := tx.exec(ctx, cs.insertInto("flow_runs"), cs.fields()...)
-	return err
+	return tx.send(ctx, cs.insertInto("flow_runs"), cs.fields()...)
 }
 
 // saveFlow stores a changed flow as its next revision.
@@ -141,7 +140,7 @@ func (tx *tx) saveFlow(ctx context.Context, f task.Flow) (task.Flow, error) {
 func (tx *tx) replaceFlow(ctx context.Context, stored, f task.Flow) (_ task.Flow, err error) {
 	f.Revision++
 	cs := changingFlowColumns(&f).changedFrom(changingFlowColumns(&stored))
-	_, err = tx.exec(ctx, `UPDATE flow_runs SET `+cs.assignments(2)+` WHERE flow_id = $1`, append([]any{f.ID}, cs.fields()...)...)
+	err = tx.send(ctx, `UPDATE flow_runs SET `+cs.assignments(2)+` WHERE flow_id = $1`, append([]any{f.ID}, cs.fields()...)...)
 	return f, err
 }
 

@@ -108,7 +108,7 @@ func (tx *tx) hear(ctx context.Context, messageID string) (isNew bool, err error
 	if messageID == "" {
 		return true, nil
 	}
-	if _, err := tx.exec(ctx, `DELETE FROM heard WHERE at < $1`, tx.now.Add(-rememberHeard)); err != nil {
+	if err := tx.send(ctx, `DELETE FROM heard WHERE at < $1`, tx.now.Add(-rememberHeard)); err != nil {
 		return false, err
 	}
 	n, err := tx.exec(ctx, `INSERT INTO heard (message_id, at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, messageID, tx.now)
@@ -130,16 +130,15 @@ func (tx *tx) postIfRoom(ctx context.Context, key string, item Item) error {
 func (tx *tx) post(ctx context.Context, key string, item Item) error {
 	item.id = tx.nextID()
 	cs := append(itemColumns(&item), column{"session_key", text(&key)})
-	if _, err := tx.exec(ctx, cs.insertInto("session_inbox"), cs.fields()...); err != nil {
+	if err := tx.send(ctx, cs.insertInto("session_inbox"), cs.fields()...); err != nil {
 		return err
 	}
 	tx.changed = append(tx.changed, TopicSession(key))
 	switch {
 	case item.ForTask == "":
 		tx.changed = append(tx.changed, TopicInboxes)
-		_, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE item_id IN (SELECT item_id FROM session_inbox
+		return tx.send(ctx, `DELETE FROM session_inbox WHERE item_id IN (SELECT item_id FROM session_inbox
 			WHERE session_key = $1 AND urgency <= $2 AND for_task_id IS NULL ORDER BY item_id DESC LIMIT 1 OFFSET $3)`, key, IfWaiting, keptNotes)
-		return err
 	case item.Urgency > Quiet:
 		return tx.resume(ctx, item.ForTask, item.due)
 	}
@@ -164,13 +163,11 @@ func (tx *tx) take(ctx context.Context, s *Session, items []Item) (taken []task.
 }
 
 func (tx *tx) dropItem(ctx context.Context, item Item) error {
-	_, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE item_id = $1`, item.id)
-	return err
+	return tx.send(ctx, `DELETE FROM session_inbox WHERE item_id = $1`, item.id)
 }
 
 func (tx *tx) dropItemsAbout(ctx context.Context, key string, id task.ID) error {
-	_, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2`, key, id)
-	return err
+	return tx.send(ctx, `DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2`, key, id)
 }
 
 // wakes is the condition, in SQL, under which item i starts a turn of session s.

@@ -140,8 +140,7 @@ func (tx *tx) insertJob(ctx context.Context, j Job) error {
 	}
 	tx.changed = append(tx.changed, TopicJobs)
 	cs := jobColumns(&j)
-	_, err = tx.exec(ctx, cs.insertInto("cron_jobs"), cs.fields()...)
-	return err
+	return tx.send(ctx, cs.insertInto("cron_jobs"), cs.fields()...)
 }
 
 // ChangeJob has change edit a job as it stands. Runs that have started are left alone.
@@ -183,8 +182,7 @@ func (tx *tx) saveJob(ctx context.Context, before, j Job) error {
 	if j.Enabled != before.Enabled || j.DueAt != before.DueAt {
 		tx.changed = append(tx.changed, TopicJobs)
 	}
-	_, err := tx.exec(ctx, `UPDATE cron_jobs SET `+cs.assignments(2)+` WHERE job_id = $1`, append([]any{j.ID}, cs.fields()...)...)
-	return err
+	return tx.send(ctx, `UPDATE cron_jobs SET `+cs.assignments(2)+` WHERE job_id = $1`, append([]any{j.ID}, cs.fields()...)...)
 }
 
 // RemoveJob deletes a job. Its history stays, and so does a run that has started.
@@ -194,7 +192,7 @@ func (l *Ledger) RemoveJob(ctx context.Context, id task.JobID) error {
 		if err != nil {
 			return err
 		}
-		if _, err := tx.exec(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id); err != nil {
+		if err := tx.send(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id); err != nil {
 			return err
 		}
 		if err := tx.dropApproval(ctx, j, ""); err != nil {

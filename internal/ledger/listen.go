@@ -56,8 +56,7 @@ func (l *Ledger) notify(ctx context.Context, s *statements, topics []Topic) erro
 	if payloads == nil {
 		return nil
 	}
-	_, err := s.exec(ctx, `SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload`, l.channel, payloads)
-	return err
+	return s.send(ctx, `SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload`, l.channel, payloads)
 }
 
 // Announce is Wake for the watchers of every process.

@@ -115,8 +115,7 @@ func (l *Ledger) LinkTask(ctx context.Context, step Step, id task.ID) (task.Flow
 				return err
 			}
 		}
-		_, err = tx.exec(ctx, `UPDATE task_runs SET parent_flow_id = $1 WHERE task_id = $2`, f.ID, id)
-		return err
+		return tx.send(ctx, `UPDATE task_runs SET parent_flow_id = $1 WHERE task_id = $2`, f.ID, id)
 	})
 }
 

@@ -56,7 +56,7 @@ func (l *Ledger) MoveTo(ctx context.Context, target *Ledger) (counts []TableCoun
 		return nil, explain(l.name, err)
 	}
 	defer func() { _ = snapshot.Rollback() }() // It has only read.
-	tables, err := collect(ctx, &statements{db: snapshot, explain: l.explain}, oneText[string],
+	tables, err := collect(ctx, &statements{db: direct{snapshot}, explain: l.explain}, oneText[string],
 		`SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name NOT LIKE 'node%' AND name <> $1 ORDER BY name`, versionTable)
 	if err != nil {
 		return nil, err

@@ -38,7 +38,7 @@ func (tx *tx) addNeeds(ctx context.Context, id task.ID, needs []Need) error {
 
 // passOn gives a task's end its effect on the tasks that wait for it.
 func (tx *tx) passOn(ctx context.Context, t task.Task) error {
-	if _, err := tx.exec(ctx, `DELETE FROM task_needs WHERE task_id = $1`, t.ID); err != nil {
+	if err := tx.send(ctx, `DELETE FROM task_needs WHERE task_id = $1`, t.ID); err != nil {
 		return err
 	}
 	waiting, err := collect(ctx, tx.statements, oneText[task.ID],

@@ -121,7 +121,7 @@ func (l *Ledger) Join(ctx context.Context, me Member) error {
 			}
 		}
 		now := l.dialect.clock()
-		_, err = tx.exec(ctx, `INSERT INTO nodes (name, public_key, process, labels_json, max_running, version, draining, lease_ms, grace_ms, seen_at, up_since)
+		err = tx.send(ctx, `INSERT INTO nodes (name, public_key, process, labels_json, max_running, version, draining, lease_ms, grace_ms, seen_at, up_since)
 			VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, `+now+`, `+now+`)
 			ON CONFLICT (name) DO UPDATE SET public_key = $2, process = $3, labels_json = $4, max_running = $5, version = $6, lease_ms = $7, grace_ms = $8,
 			verdict = NULL, seen_at = excluded.seen_at, up_since = CASE WHEN nodes.seen_at + nodes.lease_ms > excluded.seen_at THEN nodes.up_since ELSE excluded.seen_at END`,
@@ -185,7 +185,7 @@ func (l *Ledger) Leave(ctx context.Context) error {
 // Drain stops a node from taking new work, or lets it again.
 func (l *Ledger) Drain(ctx context.Context, name string, draining bool) error {
 	return l.changeNode(ctx, name, func(ctx context.Context, tx *tx, m Member) error {
-		if _, err := tx.exec(ctx, `UPDATE nodes SET draining = $2 WHERE name = $1`, name, flag{&draining}); err != nil {
+		if err := tx.send(ctx, `UPDATE nodes SET draining = $2 WHERE name = $1`, name, flag{&draining}); err != nil {
 			return err
 		}
 		if err := tx.setPlaces(ctx, m.Node, !draining && m.State == task.NodeUp && m.verdict == ""); err != nil {
@@ -230,7 +230,7 @@ func (tx *tx) removeNode(ctx context.Context, name string) error {
 		return conflict("it has work under way; drain it under its old name first")
 	}
 	for _, query := range []string{`DELETE FROM nodes WHERE name = $1`, `DELETE FROM node_duties WHERE node = $1`} {
-		if _, err := tx.exec(ctx, query, name); err != nil {
+		if err := tx.send(ctx, query, name); err != nil {
 			return err
 		}
 	}

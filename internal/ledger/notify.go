@@ -22,7 +22,7 @@ func (l *Ledger) SetNotify(ctx context.Context, id task.ID, policy task.NotifyPo
 		}
 		if t.Status.Active() && policy == task.Silent {
 			t.DeliveryError = ""
-			if _, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type <> $2`, id, keptWhenSilent(t)); err != nil {
+			if err := tx.send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type <> $2`, id, keptWhenSilent(t)); err != nil {
 				return t, err
 			}
 		}
@@ -49,7 +49,7 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 		if err != nil {
 			return t, err
 		}
-		if _, err := tx.exec(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, way.Destination); err != nil {
+		if err := tx.send(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, way.Destination); err != nil {
 			return t, err
 		}
 		if t.Status.Terminal() { // A silent task may owe a permission request, and yet no result.
@@ -88,6 +88,5 @@ func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
 }
 
 func (tx *tx) dropNotices(ctx context.Context, id task.ID) error {
-	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1`, id)
-	return err
+	return tx.send(ctx, `DELETE FROM task_outbox WHERE task_id = $1`, id)
 }

@@ -137,7 +137,7 @@ func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
 		switch {
 		case a.Error == "":
 			kind, settled, message = task.EventDelivered, task.Delivered, n.Type
-			_, err = tx.exec(ctx, `UPDATE task_delivery_state SET last_notified_event_at = $1 WHERE task_id = $2`, n.At, t.ID)
+			err = tx.send(ctx, `UPDATE task_delivery_state SET last_notified_event_at = $1 WHERE task_id = $2`, n.At, t.ID)
 		case a.RetryAt == 0:
 			kind, settled = task.EventDeliveryFailed, task.DeliveryFailed
 		case a.Uncertain:
@@ -179,8 +179,7 @@ func (tx *tx) settle(ctx context.Context, t task.Task, status task.DeliveryStatu
 // attempt repeats them.
 func (l *Ledger) RecordParts(ctx context.Context, n Notice, sent int) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		_, err := tx.exec(ctx, `UPDATE task_outbox SET parts_sent = $1 WHERE event_id = $2`, sent, n.EventID)
-		return err
+		return tx.send(ctx, `UPDATE task_outbox SET parts_sent = $1 WHERE event_id = $2`, sent, n.EventID)
 	})
 }
 
@@ -194,29 +193,29 @@ func (r reader) StatusMessage(ctx context.Context, id task.ID) (string, error) {
 // progress, and so puts off the next edit.
 func (l *Ledger) RecordStatusMessage(ctx context.Context, id task.ID, messageID string) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		_, err := tx.exec(ctx, `UPDATE task_delivery_state SET status_message_id = $1, status_sent_at = $2 WHERE task_id = $3`, messageID, tx.now, id)
+		err := tx.send(ctx, `UPDATE task_delivery_state SET status_message_id = $1, status_sent_at = $2 WHERE task_id = $3`, messageID, tx.now, id)
 		if err == nil {
-			_, err = tx.exec(ctx, `UPDATE task_outbox SET next_attempt_at = $1 WHERE task_id = $2 AND type = $3`, tx.now.Add(editEvery), id, NoticeProgress)
+			err = tx.send(ctx, `UPDATE task_outbox SET next_attempt_at = $1 WHERE task_id = $2 AND type = $3`, tx.now.Add(editEvery), id, NoticeProgress)
 		}
 		return err
 	})
 }
 
 func (tx *tx) updateOutbox(ctx context.Context, n Notice, a Attempt, isResult bool) error {
-	if _, err := tx.exec(ctx, `DELETE FROM outbox_holds WHERE destination = $1 OR held_until < $2`, n.Destination, tx.now); err != nil {
+	if err := tx.send(ctx, `DELETE FROM outbox_holds WHERE destination = $1 OR held_until < $2`, n.Destination, tx.now); err != nil {
 		return err
 	}
 	if a.Hold && a.RetryAt != 0 {
-		if _, err := tx.exec(ctx, `INSERT INTO outbox_holds (destination, held_until) VALUES ($1, $2)`, n.Destination, a.RetryAt); err != nil {
+		if err := tx.send(ctx, `INSERT INTO outbox_holds (destination, held_until) VALUES ($1, $2)`, n.Destination, a.RetryAt); err != nil {
 			return err
 		}
 	}
 	var err error
 	switch {
 	case a.Error != "" && a.RetryAt != 0:
-		_, err = tx.exec(ctx, `UPDATE task_outbox SET attempts = attempts + 1, next_attempt_at = $1 WHERE event_id = $2`, a.RetryAt, n.EventID)
+		err = tx.send(ctx, `UPDATE task_outbox SET attempts = attempts + 1, next_attempt_at = $1 WHERE event_id = $2`, a.RetryAt, n.EventID)
 	case a.Error != "" && isResult:
-		_, err = tx.exec(ctx, `UPDATE task_outbox SET failed = 1 WHERE event_id = $1`, n.EventID)
+		err = tx.send(ctx, `UPDATE task_outbox SET failed = 1 WHERE event_id = $1`, n.EventID)
 	default:
 		err = tx.dropNotice(ctx, n)
 	}

@@ -90,16 +90,13 @@ func (tx *tx) addNotice(ctx context.Context, n Notice) error {
 	}
 	cs := noticeColumns(&n)
 	tx.changed = append(tx.changed, TopicOutbox, TopicDestination(n.Destination))
-	_, err := tx.exec(ctx, cs.insertInto("task_outbox"), cs.fields()...)
-	return err
+	return tx.send(ctx, cs.insertInto("task_outbox"), cs.fields()...)
 }
 
 func (tx *tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) error {
-	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type = $2`, id, noticeType)
-	return err
+	return tx.send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type = $2`, id, noticeType)
 }
 
 func (tx *tx) dropNotice(ctx context.Context, n Notice) error {
-	_, err := tx.exec(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID)
-	return err
+	return tx.send(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID)
 }

@@ -28,7 +28,7 @@ func (tx *tx) pause(ctx context.Context, t task.Task, waitingFor string, until t
 // release sends a paused task to the head of its lane. One that has started stays
 // paused until it has a slot again.
 func (tx *tx) release(ctx context.Context, t task.Task, due task.Time) (task.Task, error) {
-	_, err := tx.exec(ctx, `UPDATE task_queue SET lane = $2, behind = NULL,
+	err := tx.send(ctx, `UPDATE task_queue SET lane = $2, behind = NULL,
 		not_before = CASE WHEN not_before < $3 THEN not_before ELSE $3 END WHERE task_id = $1`, t.ID, t.Lane, due)
 	if err == nil {
 		err = tx.offer(ctx, t, t.Lane)
@@ -61,8 +61,7 @@ func (tx *tx) waitBehind(ctx context.Context, t task.Task, seq int64) error {
 	if _, err := tx.pause(ctx, t, "its turn in the session "+t.ChildSessionKey, 0); err != nil {
 		return err
 	}
-	_, err := tx.exec(ctx, `UPDATE task_queue SET behind = $2, seq = $3 WHERE task_id = $1`, t.ID, t.ChildSessionKey, seq)
-	return err
+	return tx.send(ctx, `UPDATE task_queue SET behind = $2, seq = $3 WHERE task_id = $1`, t.ID, t.ChildSessionKey, seq)
 }
 
 // releaseBehind releases the task that has waited longest for a session.

@@ -74,8 +74,7 @@ func (tx *tx) offer(ctx context.Context, t task.Task, lane task.Lane) error {
 	if tx.offers = append(tx.offers, Offer{t.ID, lane, place}); place == "" && t.Node == "" {
 		return nil
 	}
-	_, err = tx.exec(ctx, `UPDATE task_queue SET place = $2 WHERE task_id = $1`, t.ID, place)
-	return err
+	return tx.send(ctx, `UPDATE task_queue SET place = $2 WHERE task_id = $1`, t.ID, place)
 }
 
 // placeAgain looks anew at the tasks that wait for a node by its name.
@@ -113,12 +112,12 @@ func (tx *tx) slotFor(ctx context.Context, t task.Task) (string, error) {
 // setPlaces says whether a node takes work.
 func (tx *tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error {
 	tx.changed = append(tx.changed, TopicNodes)
-	if _, err := tx.exec(ctx, `DELETE FROM node_places WHERE node = $1`, n.Name); err != nil {
+	if err := tx.send(ctx, `DELETE FROM node_places WHERE node = $1`, n.Name); err != nil {
 		return err
 	}
 	if takesWork {
 		for _, place := range append([]string{"", n.Name}, n.Labels...) {
-			if _, err := tx.exec(ctx, `INSERT INTO node_places (node, place) VALUES ($1, $2) ON CONFLICT DO NOTHING`, n.Name, place); err != nil {
+			if err := tx.send(ctx, `INSERT INTO node_places (node, place) VALUES ($1, $2) ON CONFLICT DO NOTHING`, n.Name, place); err != nil {
 				return err
 			}
 		}
@@ -129,10 +128,10 @@ func (tx *tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error 
 // explainWaits has each queued task say whether any node can take it.
 func (tx *tx) explainWaits(ctx context.Context) error {
 	const served = `EXISTS (SELECT 1 FROM node_places p WHERE p.place = q.place)`
-	_, err := tx.exec(ctx, `UPDATE task_runs SET waiting_for = CASE WHEN q.place = '' THEN $1 ELSE $2 || q.place END FROM task_queue q
+	err := tx.send(ctx, `UPDATE task_runs SET waiting_for = CASE WHEN q.place = '' THEN $1 ELSE $2 || q.place END FROM task_queue q
 		WHERE q.task_id = task_runs.task_id AND q.lane <> 'free' AND NOT `+served, describe.AnyNode, describe.NodeWithLabel)
 	if err == nil {
-		_, err = tx.exec(ctx, `UPDATE task_runs SET waiting_for = $1 FROM task_queue q
+		err = tx.send(ctx, `UPDATE task_runs SET waiting_for = $1 FROM task_queue q
 			WHERE q.task_id = task_runs.task_id AND waiting_for LIKE $2 AND `+served, waitingForSlot, describe.NoNode+"%")
 	}
 	return err

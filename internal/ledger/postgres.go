@@ -89,7 +89,7 @@ func (p *Postgres) Explain(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return p.unreachable("it does not answer")
 	}
-	if pgconn.SafeToRetry(err) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, sql.ErrTxDone) {
+	if pgconn.SafeToRetry(err) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, sql.ErrTxDone) || errors.Is(err, sql.ErrConnDone) {
 		return p.unreachable("the connection was lost")
 	}
 	return fmt.Errorf("the ledger %s: %w", p.Name, err)
@@ -129,7 +129,7 @@ func OnPostgres(ctx context.Context, p *Postgres, opts Options) (*Ledger, error)
 			return nil, err
 		}
 	}
-	pool := &statements{db: p.DB, explain: p.Explain, patience: serverPatience}
+	pool := &statements{db: direct{p.DB}, explain: p.Explain, patience: serverPatience}
 	l := newLedger(postgres, p.Name, pool, opts)
 	// Ledgers in two schemas of one database must not hear each other.
 	l.server, l.channel = p, fmt.Sprintf("errand_%.8x", sha256.Sum256([]byte(schema.String)))
@@ -158,44 +158,56 @@ func (p *Postgres) migrate(ctx context.Context, opts Options) error {
 // serverWrites makes the writer's transactions on PostgreSQL.
 type serverWrites struct {
 	*Ledger
+	// These are set from begin until the transaction is over.
+	pipe  *pipeline
 	tx    *sql.Tx
 	stmts *statements
 	stop  context.CancelFunc
 }
 
-func (w *serverWrites) begin(ctx context.Context) (_ *statements, err error) {
+func (w *serverWrites) begin(ctx context.Context) (*statements, error) {
 	// BEGIN and COMMIT take no context of their own, so this one bounds them.
-	ctx, w.stop = context.WithTimeout(ctx, 2*serverPatience)
-	if w.tx, err = w.server.BeginTx(ctx, nil); err != nil {
+	ctx, stop := context.WithTimeout(ctx, 2*serverPatience)
+	conn, err := w.server.Conn(ctx)
+	if err != nil {
+		stop()
 		return nil, w.server.Explain(err)
 	}
-	w.stmts = &statements{db: w.tx, explain: w.server.Explain}
-	return w.stmts, nil
+	w.pipe, w.stop = &pipeline{conn: conn}, stop
+	w.stmts = &statements{db: w.pipe, explain: w.server.Explain, patience: serverPatience}
+	w.tx, err = conn.BeginTx(ctx, nil)
+	return w.stmts, w.server.Explain(err)
 }
 
 func (w *serverWrites) commit(ctx context.Context, done effects) error {
-	if len(done.offers) > 0 && w.opts.Offer != nil {
-		if err := w.opts.Offer(ctx, w.tx, done.offers); err != nil {
-			return w.server.Explain(err)
-		}
-	}
+	defer w.abort()
+	ctx, cancel := w.stmts.bounded(ctx)
+	defer cancel()
+	news := withoutQueues(done.changed)
 	if w.opts.Offer == nil {
-		done.changed = w.ownNews(done)
-	} else {
-		done.changed = withoutQueues(done.changed)
+		news = w.ownNews(done)
 	}
-	if err := w.notify(ctx, w.stmts, done.changed); err != nil {
+	if err := w.notify(ctx, w.stmts, news); err != nil {
 		return err
 	}
-	defer w.stop()
-	return w.server.Explain(w.tx.Commit())
+	err := w.pipe.flush(ctx)
+	if err == nil && len(done.offers) > 0 && w.opts.Offer != nil {
+		err = w.opts.Offer(ctx, w.tx, done.offers)
+	}
+	if err == nil {
+		err = w.tx.Commit()
+	}
+	return w.server.Explain(err)
 }
 
 func (w *serverWrites) abort() {
+	if w.pipe == nil {
+		return
+	}
 	if w.tx != nil {
-		_ = w.tx.Rollback() // The failure may have ended the transaction already.
+		_ = w.tx.Rollback() // The transaction may be over already.
 	}
-	if w.stop != nil {
-		w.stop()
-	}
+	w.stop()
+	_ = w.pipe.conn.Close()
+	w.pipe, w.tx = nil, nil
 }

@@ -14,19 +14,15 @@ const waitingForSlot = "a free slot"
 // of its owner's, which keeps each owner's order and takes turns between owners.
 // If a round took tasks after it began, a few owners could keep it from ending.
 func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
-	current, err := tx.number(ctx, `SELECT round FROM queue_round`)
+	latest, err := tx.number(ctx, `SELECT MAX(round) FROM (SELECT round FROM queue_round UNION ALL SELECT MAX(round) FROM task_queue WHERE owner_key = $1) rounds`, text(&t.OwnerKey))
 	if err != nil {
 		return err
 	}
-	owners, err := tx.number(ctx, `SELECT MAX(round) FROM task_queue WHERE owner_key = $1`, text(&t.OwnerKey))
-	if err != nil {
-		return err
-	}
-	return tx.putInQueue(ctx, t, t.Lane, max(current, owners)+1, 0)
+	return tx.putInQueue(ctx, t, t.Lane, latest+1, 0)
 }
 
 func (tx *tx) putInQueue(ctx context.Context, t task.Task, lane task.Lane, round int64, notBefore task.Time) error {
-	_, err := tx.exec(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane) VALUES ($1, $2, $3, $4, $5, $6)`,
+	err := tx.send(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane) VALUES ($1, $2, $3, $4, $5, $6)`,
 		t.ID, text(&t.OwnerKey), round, tx.lastEventID, notBefore, lane)
 	if err != nil || notBefore == never {
 		return err
@@ -83,7 +79,7 @@ func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task,
 			return nil, err
 		}
 		if lane == task.LanePool {
-			if _, err := tx.exec(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, due[len(due)-1].round); err != nil {
+			if err := tx.send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, due[len(due)-1].round); err != nil {
 				return nil, err
 			}
 		}
@@ -109,7 +105,7 @@ func (tx *tx) claim(ctx context.Context, p place) (t task.Task, started bool, er
 	if sent, err := tx.sendToSession(ctx, t); sent || err != nil {
 		return t, false, err
 	}
-	if queued, err := tx.takeFromQueue(ctx, p.id); !queued || !found || !t.Status.Active() {
+	if err := tx.send(ctx, `DELETE FROM task_queue WHERE task_id = $1`, p.id); err != nil || !found || !t.Status.Active() {
 		return t, false, err // A damaged row must not block the queue.
 	}
 	if t.ApprovalID == gateID {

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/errand-run/errand/task"
@@ -48,8 +47,10 @@ func (tx *tx) record(ctx context.Context, t task.Task, kind task.EventKind, mess
 // It returns what the task's changing columns held before.
 func (tx *tx) save(ctx context.Context, t task.Task) (before task.Task, err error) {
 	scan := changingScanners.Get().(*scanner[task.Task])
-	before, _, err = scan.first(ctx, tx.statements, selectChanging(), t.ID)
-	changingScanners.Put(scan)
+	before, found, err := scan.first(ctx, tx.statements, selectChanging(), t.ID)
+	if changingScanners.Put(scan); !found && err == nil {
+		err = errorOf(ErrNotFound, "task %s has been pruned", t.ID.Short())
+	}
 	if err != nil {
 		return before, err
 	}
@@ -60,12 +61,10 @@ func (tx *tx) save(ctx context.Context, t task.Task) (before task.Task, err erro
 	if len(cs) == 0 {
 		return before, nil
 	}
-	n, err := tx.exec(ctx, `UPDATE task_runs SET `+cs.assignments(3)+` WHERE task_id = $1 AND status = $2`,
+	err = tx.send(ctx, `UPDATE task_runs SET `+cs.assignments(3)+` WHERE task_id = $1 AND status = $2`,
 		append([]any{t.ID, before.Status}, cs.fields()...)...)
 	switch {
 	case err != nil:
-	case n != 1:
-		err = fmt.Errorf("task %s is no longer %s", t.ID.Short(), before.Status)
 	case before.Status.Active() && t.ParentFlowID != "":
 		err = tx.followTask(ctx, t)
 	case before.Status.Terminal() && t.IsJobRun():

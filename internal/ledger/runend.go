@@ -45,7 +45,7 @@ func (tx *tx) endRun(ctx context.Context, t task.Task) (task.Task, error) {
 		j.Enabled, j.State.AutoDisabled = false, &task.AutoDisabled{Reason: reason, At: tx.now}
 	}
 	if t.Status == task.Succeeded && detail.DueAt != 0 && j.DueAt == 0 && j.DeleteAfterRun != nil && *j.DeleteAfterRun {
-		_, err = tx.exec(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id)
+		err = tx.send(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id)
 	} else {
 		err = tx.saveJob(ctx, before, j)
 	}

@@ -101,7 +101,7 @@ func (tx *tx) openSession(ctx context.Context, ref SessionRef) (Session, error) 
 	if !found {
 		s.Session = task.Session{Key: ref.Key, AgentID: ref.AgentID, Kind: ref.Kind, CreatedAt: tx.now, UpdatedAt: tx.now, LastRoute: ref.Route}
 		cs := sessionColumns(&s)
-		_, err = tx.exec(ctx, cs.insertInto("sessions"), cs.fields()...)
+		err = tx.send(ctx, cs.insertInto("sessions"), cs.fields()...)
 		return s, err
 	}
 	if s.Kind != ref.Kind {
@@ -117,13 +117,12 @@ func (tx *tx) saveSession(ctx context.Context, s *Session) error {
 	s.UpdatedAt = max(tx.now, s.UpdatedAt)
 	cs := changingSessionColumns(s)
 	tx.changed = append(tx.changed, TopicSession(s.Key))
-	_, err := tx.exec(ctx, `UPDATE sessions SET `+cs.assignments(2)+` WHERE session_key = $1`, append([]any{s.Key}, cs.fields()...)...)
-	return err
+	return tx.send(ctx, `UPDATE sessions SET `+cs.assignments(2)+` WHERE session_key = $1`, append([]any{s.Key}, cs.fields()...)...)
 }
 
 func (tx *tx) dropSession(ctx context.Context, key string) error {
 	for _, table := range []string{"sessions", "session_messages", "session_inbox"} {
-		if _, err := tx.exec(ctx, `DELETE FROM `+table+` WHERE session_key = $1`, key); err != nil {
+		if err := tx.send(ctx, `DELETE FROM `+table+` WHERE session_key = $1`, key); err != nil {
 			return err
 		}
 	}

@@ -56,7 +56,7 @@ func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
 	}
 	writers := openSQLite(path, writeParams)
 	pool := &prepared{prepare: readers.PrepareContext}
-	l := newLedger(sqlite, path, &statements{db: pool, explain: func(err error) error { return explain(path, err) }}, opts)
+	l := newLedger(sqlite, path, &statements{db: direct{pool}, explain: func(err error) error { return explain(path, err) }}, opts)
 	l.start(&fileWrites{db: writers, explain: l.explain}, func() error {
 		pool.close()
 		return errors.Join(readers.Close(), writers.Close()) // The last connection empties the WAL, if it can write.
@@ -82,7 +82,7 @@ func (w *fileWrites) connect(ctx context.Context) (err error) {
 		return w.explain(err)
 	}
 	w.cache = &prepared{prepare: w.conn.PrepareContext}
-	w.stmts = &statements{db: w.cache, explain: w.explain}
+	w.stmts = &statements{db: direct{w.cache}, explain: w.explain}
 	return nil
 }
 

@@ -14,10 +14,50 @@ type reader struct {
 	node string
 }
 
-// querier is a pool, a connection or a transaction.
+// querier is the way to a database.
 type querier interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	// send is exec for a statement whose count is of no use. Its error may come from a later call.
+	send(ctx context.Context, query string, args []any) error
+	exec(ctx context.Context, query string, args []any) (int64, error)
+	query(ctx context.Context, query string, args []any, read func(rows) error) error
+}
+
+type rows interface {
+	Next() bool
+	Scan(dest ...any) error
+}
+
+// direct is a querier that runs each statement at once, on a pool, a connection or a transaction.
+type direct struct {
+	db interface {
+		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	}
+}
+
+func (d direct) send(ctx context.Context, query string, args []any) error {
+	_, err := d.db.ExecContext(ctx, query, args...)
+	return err
+}
+
+func (d direct) exec(ctx context.Context, query string, args []any) (int64, error) {
+	result, err := d.db.ExecContext(ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+func (d direct) query(ctx context.Context, query string, args []any, read func(rows) error) error {
+	rows, err := d.db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	if err := read(rows); err != nil {
+		return err
+	}
+	return rows.Err()
 }
 
 // statements runs SQL, and explains its errors.
@@ -39,11 +79,16 @@ func (s *statements) bounded(ctx context.Context) (context.Context, context.Canc
 func (s *statements) exec(ctx context.Context, query string, args ...any) (int64, error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
-	result, err := s.db.ExecContext(ctx, query, cleanArgs(args)...)
-	if err != nil {
-		return 0, s.explain(err)
-	}
-	return result.RowsAffected()
+	n, err := s.db.exec(ctx, query, cleanArgs(args))
+	return n, s.explain(err)
+}
+
+// send runs a statement whose count is of no use. In a transaction, its error may come from a
+// later statement of the same change.
+func (s *statements) send(ctx context.Context, query string, args ...any) error {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	return s.explain(s.db.send(ctx, query, cleanArgs(args)))
 }
 
 // collect returns every row of a query. fields says where a row's columns go.
@@ -73,21 +118,22 @@ func newScanner[T any](fields func(*T) []any) *scanner[T] {
 func (scan *scanner[T]) collect(ctx context.Context, s *statements, query string, args ...any) ([]T, error) {
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
-	rows, err := s.db.QueryContext(ctx, query, cleanArgs(args)...)
+	var zero T
+	all := []T{}
+	err := s.db.query(ctx, query, cleanArgs(args), func(rows rows) error {
+		for rows.Next() {
+			scan.row = zero
+			if err := rows.Scan(scan.dest...); err != nil {
+				return err
+			}
+			all = append(all, scan.row)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	defer rows.Close()
-	var zero T
-	all := make([]T, 0, scan.expected)
-	for rows.Next() {
-		scan.row = zero
-		if err := rows.Scan(scan.dest...); err != nil {
-			return nil, s.explain(err)
-		}
-		all = append(all, scan.row)
-	}
-	return all, s.explain(rows.Err())
+	return all, nil
 }
 
 func (scan *scanner[T]) first(ctx context.Context, s *statements, query string, args ...any) (row T, found bool, err error) {
@@ -110,7 +156,7 @@ func (s *statements) number(ctx context.Context, query string, args ...any) (int
 
 func oneText[T ~string](v *T) []any { return []any{optText(v)} }
 
-// prepared is a querier that prepares each text once, which SQLite's driver leaves to us.
+// prepared prepares each text once, which SQLite's driver leaves to us.
 type prepared struct {
 	prepare func(context.Context, string) (*sql.Stmt, error)
 	cache   sync.Map // SQL text to *sql.Stmt

@@ -88,7 +88,7 @@ func (tx *tx) addSteps(ctx context.Context, lead task.Task, steps []PlannedStep)
 	for i, s := range steps {
 		all[i], byName[s.ID] = Need{s.ID, s.TaskID}, s.TaskID
 		cs := append(stepColumns(&storedStep{Step: s.Step}), column{"flow_id", text(&id)}, column{"position", number(&i)})
-		if _, err := tx.exec(ctx, cs.insertInto("flow_steps"), cs.fields()...); err != nil {
+		if err := tx.send(ctx, cs.insertInto("flow_steps"), cs.fields()...); err != nil {
 			return err
 		}
 		if s.Admission == nil {
@@ -182,7 +182,7 @@ func (tx *tx) decideStep(ctx context.Context, t task.Task, needs []task.Need) (t
 	case step.When != task.WhenSuccess, reason == "":
 		return tx.launch(ctx, t, needs)
 	}
-	if _, err := tx.exec(ctx, `UPDATE flow_steps SET skipped = $1 WHERE task_id = $2`, number(&why), t.ID); err != nil {
+	if err := tx.send(ctx, `UPDATE flow_steps SET skipped = $1 WHERE task_id = $2`, number(&why), t.ID); err != nil {
 		return t, err
 	}
 	return tx.skip(ctx, t, reason)
@@ -270,7 +270,6 @@ func (tx *tx) settleSteps(ctx context.Context, lead task.Task) error {
 		return err
 	}
 	// However long the flow took, its steps are there to resume from for as long as it is.
-	_, err = tx.exec(ctx, `UPDATE task_runs SET cleanup_after = $2
+	return tx.send(ctx, `UPDATE task_runs SET cleanup_after = $2
 		WHERE task_id IN (SELECT task_id FROM flow_steps WHERE flow_id = $1) AND cleanup_after + 0 < $2`, id, lead.CleanupAfter)
-	return err
 }

@@ -66,7 +66,7 @@ func (l *Ledger) AddToken(ctx context.Context, t api.Token, hash string) (api.To
 		}
 		t.CreatedAt = tx.now
 		cs := append(tokenColumns(&t), column{"sha256", text(&hash)})
-		_, err = tx.exec(ctx, cs.insertInto("api_tokens"), cs.fields()...)
+		err = tx.send(ctx, cs.insertInto("api_tokens"), cs.fields()...)
 		return t, err
 	})
 }
@@ -82,7 +82,7 @@ func (l *Ledger) RevokeToken(ctx context.Context, lookup string) (api.Token, err
 			return t, err
 		}
 		t.RevokedAt, tx.changed = tx.now, append(tx.changed, TopicTokens)
-		_, err = tx.exec(ctx, `UPDATE api_tokens SET revoked_at = $1 WHERE token_id = $2`, t.RevokedAt, t.ID)
+		err = tx.send(ctx, `UPDATE api_tokens SET revoked_at = $1 WHERE token_id = $2`, t.RevokedAt, t.ID)
 		return t, err
 	})
 }

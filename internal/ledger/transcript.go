@@ -47,9 +47,9 @@ func (tx *tx) appendMessage(ctx context.Context, s *Session, m task.Message) (ta
 	s.LastSeq++
 	m.Seq, m.At, m.TaskID = s.LastSeq, tx.now, s.TaskID
 	cs := append(messageColumns(&m), column{"session_key", text(&s.Key)})
-	_, err := tx.exec(ctx, cs.insertInto("session_messages"), cs.fields()...)
+	err := tx.send(ctx, cs.insertInto("session_messages"), cs.fields()...)
 	if err == nil && m.Seq > keptMessages {
-		_, err = tx.exec(ctx, `DELETE FROM session_messages WHERE session_key = $1 AND seq <= $2`, s.Key, m.Seq-keptMessages)
+		err = tx.send(ctx, `DELETE FROM session_messages WHERE session_key = $1 AND seq <= $2`, s.Key, m.Seq-keptMessages)
 	}
 	return m, err
 }

@@ -222,7 +222,7 @@ func (l *Ledger) Stop(ctx context.Context, key, reason string) (stopped []task.T
 				return err
 			}
 		}
-		if _, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE session_key = $1`, key); err != nil {
+		if err := tx.send(ctx, `DELETE FROM session_inbox WHERE session_key = $1`, key); err != nil {
 			return err
 		}
 		if hadTurn, s.Yielded = s.Busy && s.TaskID == "", false; hadTurn {

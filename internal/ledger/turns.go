@@ -206,7 +206,7 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 	}
 	for _, id := range m.Reported {
 		// Another task of the session may be waiting for the same outcome.
-		_, err := tx.exec(ctx, `DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2 AND COALESCE(for_task_id, $3) = $3`, s.Key, id, s.TaskID)
+		err := tx.send(ctx, `DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2 AND COALESCE(for_task_id, $3) = $3`, s.Key, id, s.TaskID)
 		if err != nil {
 			return nil, err
 		}

@@ -132,12 +132,11 @@ func (tx *tx) prune(ctx context.Context, id task.ID) error {
 		}
 	}
 	for _, table := range []string{"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue", "log_copies"} {
-		if _, err := tx.exec(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
+		if err := tx.send(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
 			return err
 		}
 	}
-	_, err = tx.exec(ctx, `DELETE FROM outbox_holds WHERE held_until < $1`, tx.now)
-	return err
+	return tx.send(ctx, `DELETE FROM outbox_holds WHERE held_until < $1`, tx.now)
 }
 
 func (tx *tx) stamp(ctx context.Context, id task.ID) error {
@@ -164,9 +163,8 @@ func (tx *tx) settleFlow(ctx context.Context, id task.FlowID) error {
 }
 
 func (tx *tx) pruneFlow(ctx context.Context, id task.FlowID) error {
-	if _, err := tx.exec(ctx, `DELETE FROM flow_steps WHERE flow_id = $1`, id); err != nil {
+	if err := tx.send(ctx, `DELETE FROM flow_steps WHERE flow_id = $1`, id); err != nil {
 		return err
 	}
-	_, err := tx.exec(ctx, `DELETE FROM flow_runs WHERE flow_id = $1`, id)
-	return err
+	return tx.send(ctx, `DELETE FROM flow_runs WHERE flow_id = $1`, id)
 }

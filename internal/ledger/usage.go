@@ -26,10 +26,9 @@ func (tx *tx) countDay(ctx context.Context, agentID, day string, tokens int64) e
 	if tokens == 0 {
 		return nil
 	}
-	_, err := tx.exec(ctx, `INSERT INTO agent_usage (agent_id, day, tokens) VALUES ($1, $2, $3) ON CONFLICT (agent_id) DO UPDATE
+	return tx.send(ctx, `INSERT INTO agent_usage (agent_id, day, tokens) VALUES ($1, $2, $3) ON CONFLICT (agent_id) DO UPDATE
 		SET tokens = excluded.tokens + CASE WHEN agent_usage.day = excluded.day THEN agent_usage.tokens ELSE 0 END, day = excluded.day`,
 		agentID, day, tokens)
-	return err
 }
 
 // TokensOn returns what an agent has used on a day, in all of its sessions.
@@ -46,7 +45,6 @@ func (r reader) Ticket(ctx context.Context, id task.ID) (string, error) {
 // SaveTicket stores how far a task has come with a provider that charges for it.
 func (l *Ledger) SaveTicket(ctx context.Context, id task.ID, ticket string) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		_, err := tx.exec(ctx, `UPDATE task_runs SET ticket = $1 WHERE task_id = $2`, ticket, id)
-		return err
+		return tx.send(ctx, `UPDATE task_runs SET ticket = $1 WHERE task_id = $2`, ticket, id)
 	})
 }

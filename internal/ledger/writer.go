@@ -61,6 +61,18 @@ func (tx *tx) nextID() int64 {
 	return tx.lastEventID
 }
 
+// undo drops all that a failed change has done.
+func (tx *tx) undo(ctx context.Context) error {
+	_, err := tx.exec(ctx, `ROLLBACK TO change`)
+	if err != nil { // That may be the error of something that the change had sent.
+		_, err = tx.exec(ctx, `ROLLBACK TO change`)
+	}
+	if err == nil {
+		_, err = tx.exec(ctx, `RELEASE change`)
+	}
+	return err
+}
+
 func startWriter(l *Ledger, db transactions) *writer {
 	w := &writer{ledger: l, db: db, jobs: make(chan job), quit: make(chan struct{})}
 	w.done.Go(w.loop)
@@ -190,20 +202,22 @@ func (w *writer) transact(ctx context.Context, group []job, results []error) (ch
 	l, lastID := w.ledger, firstID
 	for i, j := range group {
 		t := &tx{reader: reader{s, l.node}, opts: l.opts, process: l.process, now: l.Now(), lastEventID: lastID}
-		if _, err := t.exec(ctx, `SAVEPOINT change`); err != nil {
+		if err := t.send(ctx, `SAVEPOINT change`); err != nil {
 			return nil, err
 		}
 		if results[i] = j.run(ctx, t); results[i] == nil {
-			lastID, done.changed, done.offers = t.lastEventID, append(done.changed, t.changed...), append(done.offers, t.offers...)
-		} else if _, err := t.exec(ctx, `ROLLBACK TO change`); err != nil {
-			return nil, results[i] // It was the kind of error that ends the transaction.
+			_, results[i] = t.exec(ctx, `RELEASE change`) // This hears of all that the change has sent.
 		}
-		if _, err := t.exec(ctx, `RELEASE change`); err != nil {
-			return nil, err
+		if results[i] == nil {
+			lastID, done.changed, done.offers = t.lastEventID, append(done.changed, t.changed...), append(done.offers, t.offers...)
+			continue
+		}
+		if err := t.undo(ctx); err != nil {
+			return nil, results[i] // It was the kind of error that ends the transaction.
 		}
 	}
 	if lastID != firstID {
-		if _, err := s.exec(ctx, `UPDATE event_counter SET last_event_id = $1`, lastID); err != nil {
+		if err := s.send(ctx, `UPDATE event_counter SET last_event_id = $1`, lastID); err != nil {
 			return nil, err
 		}
 	}
