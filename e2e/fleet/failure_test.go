@@ -98,7 +98,7 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 		if results := r.Results(); len(results) > 0 {
 			return fakemodel.Say(results[0].Text)
 		}
-		return fakemodel.Call("exec", fmt.Sprintf(`{"workdir": %q, "command": "echo x >> began; %s; echo tool output", "yieldMs": 15000}`, f.dir, until("go")))
+		return fakemodel.Call("exec", fmt.Sprintf(`{"workdir": %q, "command": "echo x >> began; %s; echo tool output", "yieldMs": 120000}`, f.dir, until("go")))
 	}, a, b) + "exec = 'allow'\n"
 	a.configure(grace + agent)
 	b.configure(grace + agent)
