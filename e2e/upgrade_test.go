@@ -102,7 +102,7 @@ func TestUpgradeKeepsJobsNoticesAndRunningWork(t *testing.T) {
 	if counts == nil {
 		t.Fatalf("the log lacks the counts:\n%s", second.stderr.String())
 	}
-	rig.Has(t, counts[1], "2 tasks", "1 notices")
+	rig.Has(t, counts[1], "2 tasks", "1 notices", "12 jobs")
 	rig.Same(t, "the counts afterwards, and the backup", counts[2:], []string{counts[1], backup})
 	rig.Same(t, "jobs and notices in the backup", s.database(backup).value(`SELECT (SELECT COUNT(*) FROM cron_jobs) || ' ' || COUNT(*) FROM task_outbox`), "12 1")
 

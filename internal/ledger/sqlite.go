@@ -224,14 +224,17 @@ func build(path string, fill func(temp string) error) error {
 	return durable.Sync(filepath.Dir(path))
 }
 
+// census counts what a migration must keep. An older ledger lacks some of the tables.
 func census(ctx context.Context, db *sql.DB) string {
-	var tasks, events, notices int64
-	err := db.QueryRowContext(ctx, `SELECT (SELECT COUNT(*) FROM task_runs), (SELECT COUNT(*) FROM task_events),
-		(SELECT COUNT(*) FROM task_outbox)`).Scan(&tasks, &events, &notices)
-	if err != nil {
-		return err.Error()
+	var counts []string
+	for _, of := range [][2]string{{"task_runs", "tasks"}, {"task_events", "events"}, {"task_outbox", "notices"}, {"cron_jobs", "jobs"}, {"flow_runs", "flows"}} {
+		var n int64
+		if err := db.QueryRowContext(ctx, `SELECT COUNT(*) FROM `+of[0]).Scan(&n); err != nil && !strings.Contains(err.Error(), "no such table") {
+			return err.Error()
+		}
+		counts = append(counts, fmt.Sprint(n, " ", of[1]))
 	}
-	return fmt.Sprintf("%d tasks, %d events, %d notices", tasks, events, notices)
+	return strings.Join(counts, ", ")
 }
 
 // Verify reads the whole SQLite file and reports any damage, such as missing

@@ -168,7 +168,7 @@ func TestMigrationKeepsEverythingAndABackup(t *testing.T) {
 				w.sql(`DROP TABLE imports`)
 			}
 
-			const counts = `"1 tasks, 0 events, 1 notices"`
+			const counts = `"1 tasks, 0 events, 1 notices, 0 jobs, 0 flows"`
 			if log := w.openLogged(t); !strings.Contains(log, "before="+counts+" after="+counts) {
 				t.Errorf("the log lacks the counts: %s", log)
 			}
