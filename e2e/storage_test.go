@@ -258,6 +258,7 @@ func TestSweepOverANewLedgerSparesTheWorkOfTheDeletedOne(t *testing.T) {
 	must(t, os.Chtimes(string(s.RunDir(id, 1).Task()), time.Time{}, time.Now().AddDate(0, -1, 0)))
 
 	s.Run("gateway", "start")
+	rig.Has(t, s.Try("status").Stderr, "the ledger is empty though work has run here", "errand doctor")
 	s.Run("tasks", "maintenance", "--apply")
 	rig.Has(t, s.Run("doctor"), "no record of 1 task")
 	held.open()

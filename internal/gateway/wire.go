@@ -121,6 +121,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		task.RunnerImported: imported.Runner{InGateway: p.inGateway, Run: s.Ledger.RunTasks},
 	}
 	s.Engine = engine.New(work)
+	warnIfEmptied(ctx, s, p.Log)
 	return w, nil
 }
 
