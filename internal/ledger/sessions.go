@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/errand-run/errand/task"
 )
@@ -155,10 +156,14 @@ func (r reader) ActiveTasksOf(ctx context.Context, key string) ([]task.Task, err
 
 // TasksOf returns a session's active tasks, and then up to limit of its newest
 // ended ones.
-func (r reader) TasksOf(ctx context.Context, key string, limit int) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE t.task_id IN (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+isActive+`
-		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+hasEnded+` ORDER BY t.created_at DESC LIMIT $2) recent)
-		ORDER BY t.ended_at IS NOT NULL, COALESCE(t.ended_at, t.created_at) DESC, t.created_order DESC`, key, limit)
+func (l *Ledger) TasksOf(ctx context.Context, key string, limit int) ([]task.Task, error) {
+	// The last part finds long work that has just ended, however much was begun after it.
+	return l.tasks(ctx, `WHERE t.task_id IN (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+isActive+`
+		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+hasEnded+` ORDER BY t.created_at DESC LIMIT $2) recent
+		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE t.status NOT IN ('queued', 'running')
+			AND COALESCE(t.ended_at, t.created_at) >= $3 AND t.requester_session_key || '' = $1 AND COALESCE(t.child_session_key, '') <> $1
+			ORDER BY COALESCE(t.ended_at, t.created_at) DESC LIMIT $2) just_ended)
+		ORDER BY t.ended_at IS NOT NULL, COALESCE(t.ended_at, t.created_at) DESC, t.created_order DESC`, key, limit, l.Now().Add(-5*time.Minute))
 }
 
 // Children returns the tasks that a task started, oldest first.
