@@ -104,17 +104,9 @@ func Notice(t task.Task) string {
 	head, reason := Headline(t), Why(t, 300)
 	// errand's own reasons repeat the status, as in "timed out after 5m".
 	if rest, ok := strings.CutPrefix(reason, Status(t.Status)); ok && (rest == "" || t.Status == task.TimedOut || t.Status == task.Cancelled) {
-		return disarm(head + rest)
+		return plain.Disarm(head + rest)
 	}
-	return disarm(Join(head, reason))
-}
-
-// disarm breaks the mentions that would ping a whole chat, should a notice be
-// forwarded to one.
-func disarm(text string) string {
-	return strings.NewReplacer(
-		"@everyone", "@\u200beveryone", "@here", "@\u200bhere", "@channel", "@\u200bchannel", "<!", "<\u200b!", "<@", "<\u200b@",
-	).Replace(text)
+	return plain.Disarm(Join(head, reason))
 }
 
 // Duration returns d in its two largest units, such as "1h30m" or "2.5s".

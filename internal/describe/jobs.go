@@ -76,15 +76,15 @@ func Failing(j task.Job, run task.Task) string {
 	if text = strings.TrimSuffix(text, ".") + "."; j.Enabled {
 		text += fmt.Sprintf("\nYou will hear nothing more until it recovers. After %s in a row it is paused.", Count(j.PauseAfter, "failure", "failures"))
 	}
-	return disarm(text + "\nSee errand cron runs " + Quote(plain.Line(j.ID.Short())))
+	return plain.Disarm(text + "\nSee errand cron runs " + Quote(plain.Line(j.ID.Short())))
 }
 
 // Recovered is the alert for a job that has succeeded again.
 func Recovered(j task.Job, failures int) string {
 	if failures == 0 {
-		return disarm("The " + Job(j) + " has recovered.")
+		return plain.Disarm("The " + Job(j) + " has recovered.")
 	}
-	return disarm("The " + Job(j) + " has recovered, after " + Count(failures, "failure", "failures") + ".")
+	return plain.Disarm("The " + Job(j) + " has recovered, after " + Count(failures, "failure", "failures") + ".")
 }
 
 // JobStatus is a job's status for people, who must see a pause that they did not ask for.
