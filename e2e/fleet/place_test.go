@@ -63,6 +63,7 @@ func TestAPlacedTaskWaitsForItsNodeAndSaysSo(t *testing.T) {
 	done := a.Wait(id)
 	rig.Same(t, "where it ran", []string{done.Node, done.On, done.Result()}, []string{"b", "gpu", "b"})
 	rig.Has(t, a.Run("tasks", "show", id), "node:              b")
+	rig.Has(t, a.Run("tasks", "list"), "Node", "succeeded  b ")
 	rig.Has(t, a.Run("nodes"), "a (this)", "gpu")
 	rig.Same(t, "a rerun", a.Wait(a.Start("tasks", "rerun", id)).Node, "b")
 

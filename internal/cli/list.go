@@ -90,6 +90,7 @@ func (a *App) taskTable() *table[task.Task] {
 		screen: s, lastTitle: "Summary", last: summary,
 		columns: []column[task.Task]{
 			idColumn, kindColumn, statusColumn,
+			{title: "Node", text: func(t task.Task) string { return t.Node }, most: 20, needs: 24, sparse: true},
 			{title: "Delivery", text: delivery, style: func(t task.Task) style { return styleOf(t.Delivery) }, needs: 28},
 			{title: "Run", text: func(t task.Task) string { return task.ID(t.RunID).Short() }, needs: 50},
 			{title: "Child Session", text: func(t task.Task) string { return t.ChildSessionKey }, most: 28, needs: 51},

@@ -23,6 +23,8 @@ type column[T any] struct {
 	most int
 	// needs is how much room the last column must have for this one to be shown.
 	needs int
+	// sparse leaves the column out if the first rows have nothing in it.
+	sparse bool
 
 	width int
 }
@@ -64,6 +66,9 @@ const gap = 2
 
 func (t *table[T]) measure(rows []T) {
 	t.measured = true
+	t.columns = slices.DeleteFunc(t.columns, func(c column[T]) bool {
+		return c.sparse && !slices.ContainsFunc(rows, func(row T) bool { return c.text(row) != "" })
+	})
 	room := t.screen.width
 	for i := range t.columns {
 		c := &t.columns[i]

@@ -109,7 +109,7 @@ func (r Root) Gateway() (*Gateway, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("use the state root: %w; point %s at a directory that you can write to", err, EnvStateDir)
 	}
 	defer f.Close()
 

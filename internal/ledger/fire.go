@@ -90,7 +90,7 @@ func (tx *tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task
 			r.Skip = "the run before it, task " + earlier[0].Short() + ", was still going"
 		case active >= task.MaxWaitingRuns:
 			r.Skip = fmt.Sprintf("%d earlier runs were still active, which is the limit", active)
-		case r.Event == nil && j.State.WakeDepth > tx.opts.MaxWakes(j.AgentID):
+		case r.Event == nil && tx.tooManyWakes(j.AgentID, j.State.WakeDepth):
 			r.Skip, err = "the agent that added the job had been woken too many times in a row by its own work (max_wakes)", tx.tripFor(ctx, j)
 		}
 		if err != nil {
@@ -163,7 +163,7 @@ func (tx *tx) runEvent(ctx context.Context, t task.Task, e SystemEvent, depth in
 		end = task.Ending{Status: task.Failed, Error: err.Error()}
 	} else if err != nil {
 		return t, err
-	} else if depth > tx.opts.MaxWakes(e.To.AgentID) {
+	} else if tx.tooManyWakes(e.To.AgentID, depth) {
 		end.Note = describe.NotWoken(depth - 1)
 	}
 	return tx.conclude(ctx, t, end)

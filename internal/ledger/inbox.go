@@ -89,7 +89,7 @@ func (tx *tx) tell(ctx context.Context, ref SessionRef, item Item) error {
 			return err
 		}
 	}
-	if item.Urgency == AtOnce && item.Depth > tx.opts.MaxWakes(s.AgentID) {
+	if item.Urgency == AtOnce && tx.tooManyWakes(s.AgentID, item.Depth) {
 		item.Urgency = Quiet
 		if err := tx.trip(ctx, &s, item.Route); err != nil {
 			return err
@@ -194,6 +194,6 @@ func (r reader) Wakes(ctx context.Context) ([]Wake, error) {
 // WakeDepth returns how many wakes have led to a task since a person spoke, with the
 // one that it would cause. It is zero for a task that no agent is behind.
 func (r reader) WakeDepth(ctx context.Context, id task.ID) (int, error) {
-	depth, err := r.number(ctx, `SELECT wake_depth FROM task_delivery_state WHERE task_id = $1`, id)
-	return int(depth), err
+	w, err := r.way(ctx, task.Task{ID: id})
+	return w.Depth, err
 }

@@ -113,7 +113,7 @@ func (tx *tx) reportEnd(ctx context.Context, t task.Task) (task.Task, error) {
 		return t, err
 	case !open:
 		return withoutSession(t, w), nil
-	case item.ForTask == "" && w.Depth > tx.opts.MaxWakes(s.AgentID):
+	case item.ForTask == "" && tx.tooManyWakes(s.AgentID, w.Depth):
 		if t.Note = describe.Join(t.Note, describe.NotWoken(w.Depth-1)); w.Destination == "" {
 			t.Delivery = task.DeliverySessionQueued
 		} else {
@@ -200,7 +200,7 @@ func (tx *tx) reportChange(ctx context.Context, t task.Task, w Way, newStatus bo
 	if err != nil || !open {
 		return err
 	}
-	if newStatus && item.ForTask == "" && w.Depth <= tx.opts.MaxWakes(s.AgentID) {
+	if newStatus && item.ForTask == "" && !tx.tooManyWakes(s.AgentID, w.Depth) {
 		item.Urgency, item.due = AtOnce, tx.now.Add(gathering)
 	}
 	return tx.post(ctx, s.Key, item)
@@ -217,7 +217,7 @@ func (tx *tx) reportUndelivered(ctx context.Context, t task.Task) error {
 	if err != nil || !open {
 		return err
 	}
-	if item.Route = nil; w.Depth <= tx.opts.MaxWakes(s.AgentID) {
+	if item.Route = nil; !tx.tooManyWakes(s.AgentID, w.Depth) {
 		item.Urgency = AtOnce
 	}
 	return tx.post(ctx, s.Key, item)
@@ -240,3 +240,6 @@ func (tx *tx) trip(ctx context.Context, s *Session, route *task.Route) error {
 	}
 	return tx.saveSession(ctx, s)
 }
+
+// tooManyWakes reports whether a wake at this depth is one more than an agent may cause itself.
+func (tx *tx) tooManyWakes(agentID string, depth int) bool { return depth > tx.opts.MaxWakes(agentID) }
