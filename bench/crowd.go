@@ -64,7 +64,13 @@ func (b *bench) crowd(ctx context.Context) error {
 		return err
 	}
 	took := time.Since(start)
-	b.judge("from the start of a new gateway until it has adopted them all", millis(took), fmt.Sprintf("within %d s", *scale), took <= time.Duration(*scale)*time.Second)
+	cpu, err := cpuTime(second.pid)
+	if err != nil {
+		return err
+	}
+	limit := time.Duration(n) * time.Second / 500
+	b.judge("from the start of a new gateway until it has adopted them all", millis(took)+", with "+millis(cpu)+" of CPU",
+		"within "+millis(limit), took <= limit)
 
 	return errors.Join(gate.Unlock(), await(ctx, "every command has succeeded", 500*time.Millisecond, func() bool {
 		status, _ := runJSON[api.Status](ctx, p, "status", "--json")
@@ -74,12 +80,12 @@ func (b *bench) crowd(ctx context.Context) error {
 
 // roomForShims leaves a quarter of the system's process ids to others. Each thread takes one.
 func roomForShims() int {
-	const perTask = 8
+	const perTask = 10
 	ids := 32768
 	if data, err := os.ReadFile("/proc/sys/kernel/pid_max"); err == nil {
 		_, _ = fmt.Sscan(string(data), &ids)
 	}
-	return ids * 3 / 4 / perTask / 500 * 500
+	return ids * 3 / 4 / perTask / 100 * 100
 }
 
 // startCrowd returns the shims' pids once the gateway follows them all.
