@@ -150,16 +150,14 @@ func seed(ctx context.Context, p program, root home.Root, n int) error {
 
 // seedOpenClaw has OpenClaw make its ledger at path, and copies into it the n tasks of errand's.
 func seedOpenClaw(ctx context.Context, dir, path, from string, n int) error {
-	d, err := runOpenClaw(ctx, dir, noModel)
-	if err != nil {
-		return err
-	}
-	d.stop()
-	if err := fill(ctx, path, "ATTACH '"+strings.ReplaceAll(from, "'", "''")+"' AS errand;"+seedOpenClawSQL); err != nil {
-		return err
-	}
 	p, err := openClawIn(dir, noModel)
+	if err == nil {
+		_, err = p.run(ctx, "tasks", "maintenance", "--apply")
+	}
 	if err != nil {
+		return err
+	}
+	if err := fill(ctx, path, "ATTACH '"+strings.ReplaceAll(from, "'", "''")+"' AS errand;"+seedOpenClawSQL); err != nil {
 		return err
 	}
 	list, err := runJSON[struct{ Count int }](ctx, p, "tasks", "list", "--json", "--status", "lost")
