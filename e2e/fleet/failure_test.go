@@ -29,7 +29,7 @@ func TestARestartedNodeAdoptsItsOwnWork(t *testing.T) {
 	b.Run("gateway", "start")
 	a.Until(id, "it no longer does", func(t task.Task) bool { return t.WaitingFor == "" })
 	b.KillGateway()
-	f.write("go", "")
+	f.touch("go")
 	b.Run("gateway", "start")
 	done := a.Wait(id)
 	rig.Same(t, "the outcome, and the runs", append([]string{string(done.Status), done.Result()}, f.lines("ran")...), []string{"succeeded", "done", "b"})
@@ -55,7 +55,7 @@ func TestANodeThatStaysAwayLosesItsWorkAndCannotTakeItBack(t *testing.T) {
 	rig.Same(t, "the retry", append([]string{string(second.Status), second.Node}, f.lines("ran")...), []string{"succeeded", "a", "b", "a"})
 	rig.Same(t, "the node", a.sees("b").State, task.NodeLost)
 
-	f.write("go", "")
+	f.touch("go")
 	rig.Eventually(t, "the first ends unseen", func() bool { exit, _ := b.RunDir(finishes, 1).Exit(); return exit != nil })
 	b.KillGateway()
 	b.Run("tasks", "maintenance", "--apply")
@@ -115,7 +115,7 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 	f.awaitLines("began", 3)
 
 	must(t, server.Crash())
-	f.write("go", "")
+	f.touch("go")
 	refused := a.Try("run", "--", "touch refused")
 	rig.Same(t, "a submission", []bool{refused.Code == 1, refused.Stdout == ""}, []bool{true, true})
 	rig.Has(t, refused.Stderr, "cannot be reached", "connection refused")
@@ -126,14 +126,14 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 	rest, err := io.ReadAll(printed)
 	must(t, errors.Join(err, waiter.Wait()))
 	rig.Same(t, "what a waiting command went on to print", string(rest), "after\n")
-	f.write("later", "")
+	f.touch("later")
 	rig.Same(t, "the task that ran throughout", a.Wait(stays).Status, task.Succeeded)
 	rig.Has(t, a.Wait(thinks).Result(), "tool output")
 	rig.Same(t, "commands that began", len(f.lines("began")), 3)
 	rig.Lacks(t, a.Run("tasks", "list"), "refused")
 
-	wrong := func(old, new string) string {
-		r := fleet{t, strings.Replace(f.url, old, new, 1), f.dir}.add("c", "")
+	wrong := func(part, mistake string) string {
+		r := fleet{t, strings.Replace(f.url, part, mistake, 1), f.dir}.add("c", "")
 		said := r.Try("run", "--", "true").Stderr + r.Try("tasks", "list").Stderr + r.Try("doctor").Stdout
 		rig.Lacks(t, said, pgserver.Password, "wrong-word")
 		return said

@@ -113,8 +113,8 @@ func (n node) freeze() (thaw func()) {
 
 func (n node) history(id string) string { return n.Run("tasks", "events", id) }
 
-func (f fleet) write(name, text string) {
-	must(f.t, os.WriteFile(filepath.Join(f.dir, name), []byte(text), 0o600))
+func (f fleet) touch(name string) {
+	must(f.t, os.WriteFile(filepath.Join(f.dir, name), nil, 0o600))
 }
 
 // lines returns those of a file, which may not exist yet.
@@ -123,10 +123,9 @@ func (f fleet) lines(name string) []string {
 	return strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' })
 }
 
-func (f fleet) awaitLines(name string, n int) []string {
+func (f fleet) awaitLines(name string, n int) {
 	f.t.Helper()
 	rig.Eventually(f.t, name+" has its lines", func() bool { return len(f.lines(name)) >= n })
-	return f.lines(name)
 }
 
 // until is a shell line that waits for a file.

@@ -39,7 +39,7 @@ func TestMigrateCarriesEverythingAndLeavesTheSourceWhole(t *testing.T) {
 	b := f.start("b", "")
 	rig.Same(t, "an old task", b.Show(ended), before)
 	rig.Same(t, "its history and log", []string{b.history(ended), b.Run("tasks", "logs", ended)}, []string{history, "old output\n"})
-	f.write("go", "")
+	f.touch("go")
 	a.Database = f.url
 	a.configure("")
 	a.Run("gateway", "start")

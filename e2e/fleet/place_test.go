@@ -46,7 +46,7 @@ func TestWorkFillsEveryNodeAndNoMore(t *testing.T) {
 	f.awaitLines("began", 6)
 	rig.Same(t, "running", []int{a.sees("a").Running, a.sees("b").Running, a.sees("c").Running}, []int{1, 2, 3})
 	rig.Same(t, "the last waits for", a.Show(ids[6]).WaitingFor, "a free slot")
-	f.write("go", "")
+	f.touch("go")
 	a.Run(append([]string{"tasks", "wait"}, ids...)...)
 	rig.Same(t, "starts", len(f.lines("began")), 7)
 }
@@ -89,7 +89,7 @@ func TestADrainedNodeFinishesItsWorkAndTakesNoMore(t *testing.T) {
 	b := f.start("b", "")
 	b.awaitDuty("cron")
 	rig.Same(t, "the next task's node", a.Wait(waiting).Node, "b")
-	f.write("go", "")
+	f.touch("go")
 	rig.Has(t, b.Run("nodes", "drain", "a", "--wait"), "Node a is empty")
 	rig.Same(t, "the task that was running", b.Show(running).Status, task.Succeeded)
 

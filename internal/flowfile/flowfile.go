@@ -127,7 +127,8 @@ func locate(text string, n int) []map[string]int {
 
 func isDotted(node *unstable.Node) bool {
 	keys := node.Key()
-	return keys.Next() && keys.Next()
+	keys.Next()
+	return keys.Next()
 }
 
 // ResultVariable returns the variable that names the file with a step's result.

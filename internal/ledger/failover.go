@@ -47,7 +47,8 @@ func (l *Ledger) JudgeNodes(ctx context.Context) ([]Verdict, error) {
 		members, err := l.members(ctx, tx.statements)
 		for _, v := range Verdicts(members) {
 			// A renewal does not wait for the write lock, and may have come since the read.
-			switch n, err := tx.exec(ctx, `UPDATE nodes SET verdict = $2 WHERE name = $1 AND seen_at = $3`, v.Name, v.Due, v.SeenAt); {
+			n, err := tx.exec(ctx, `UPDATE nodes SET verdict = $2 WHERE name = $1 AND seen_at = $3`, v.Name, v.Due, v.SeenAt)
+			switch {
 			case err != nil:
 				return nil, err
 			case n == 0:

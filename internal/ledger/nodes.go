@@ -26,15 +26,14 @@ type Member struct {
 	now task.Time
 }
 
-type millisField struct{ numberField[time.Duration] }
+// millis reads a column of milliseconds.
+type millis struct{ p *time.Duration }
 
-func (f millisField) Scan(src any) error {
-	err := f.numberField.Scan(src)
-	*f.p *= time.Millisecond
-	return err
+func (f millis) Scan(src any) error {
+	ms, _ := src.(int64)
+	*f.p = time.Duration(ms) * time.Millisecond
+	return nil
 }
-
-func millis(p *time.Duration) field { return millisField{numberField[time.Duration]{p: p}} }
 
 // clock returns SQL for the database's time. Leases go by that, since nodes' clocks differ.
 func (d dialect) clock() string {
@@ -48,7 +47,7 @@ func (l *Ledger) members(ctx context.Context, s *statements) ([]Member, error) {
 	all, err := collect(ctx, s, func(m *Member) []any {
 		return []any{
 			text(&m.Name), text(&m.PublicKey), text(&m.process), asList(&m.Labels), number(&m.MaxRunning), optText(&m.Version), flag{&m.Draining},
-			optText(&m.verdict), millis(&m.Lease), millis(&m.Grace), number(&m.SeenAt), number(&m.upSince), number(&m.now),
+			optText(&m.verdict), millis{&m.Lease}, millis{&m.Grace}, number(&m.SeenAt), number(&m.upSince), number(&m.now),
 		}
 	}, `SELECT name, public_key, process, labels_json, max_running, version, draining, verdict, lease_ms, grace_ms, seen_at, up_since, `+
 		l.dialect.clock()+` FROM nodes ORDER BY name`)

@@ -75,7 +75,7 @@ func (p *Postgres) Explain(err error) error {
 		case class == "3F", e.Code == "42501":
 			return fmt.Errorf("the database %s refused: %s; its user must own a schema, as the database's owner does", p.Name, e.Message)
 		case e.Code == "53100":
-			return errorOf(ErrDiskFull, "the disk of the database %s is full; free some space, and errand will go on", p.Name)
+			return errorOf(ErrDiskFull, "the disk of the database %s is full; free some space and try again; running work goes on", p.Name)
 		case class == "08", class == "53", class == "57", e.Code == "25P03", e.Code == "25006": // The last is from a standby.
 			return p.unreachable(e.Message)
 		}

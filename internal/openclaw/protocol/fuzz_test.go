@@ -66,7 +66,7 @@ type socket struct {
 }
 
 func dial(t *testing.T, url string) socket {
-	conn, _, err := websocket.Dial(t.Context(), url, nil) //nolint:bodyclose // The library owns the body.
+	conn, _, err := websocket.Dial(t.Context(), url, nil)
 	must(t, err)
 	t.Cleanup(func() { _ = conn.CloseNow() })
 	conn.SetReadLimit(-1)
