@@ -47,7 +47,7 @@ func (l *Ledger) Admit(ctx context.Context, a Admission) (task.Task, error) {
 func (r reader) Existing(ctx context.Context, id task.ID, key string) (task.Task, bool, error) {
 	// There is seldom one, and a query pays for its columns even if it finds no row.
 	id, found, err := first(ctx, r.statements, oneText[task.ID],
-		`SELECT task_id FROM task_runs WHERE task_id = $1 OR idempotency_key = $2`, id, optText(&key))
+		`SELECT task_id FROM task_runs WHERE task_id = $1 UNION ALL SELECT task_id FROM task_runs WHERE idempotency_key = $2`, id, optText(&key))
 	if !found {
 		return task.Task{}, false, err
 	}

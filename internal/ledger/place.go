@@ -97,11 +97,12 @@ func (tx *tx) slotFor(ctx context.Context, t task.Task) (string, error) {
 		return waitingForSlot, nil
 	}
 	place, err := tx.placeOf(ctx, t)
-	if err != nil {
-		return "", err
+	if err != nil || tx.served[place] {
+		return waitingForSlot, err
 	}
 	switch nodes, err := tx.number(ctx, `SELECT COUNT(*) FROM node_places WHERE place = $1`, place); {
 	case nodes > 0 || err != nil:
+		tx.served[place] = err == nil
 		return waitingForSlot, err
 	case place == "":
 		return describe.AnyNode, nil
@@ -112,6 +113,7 @@ func (tx *tx) slotFor(ctx context.Context, t task.Task) (string, error) {
 // setPlaces says whether a node takes work.
 func (tx *tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error {
 	tx.changed = append(tx.changed, TopicNodes)
+	clear(tx.served)
 	if err := tx.send(ctx, `DELETE FROM node_places WHERE node = $1`, n.Name); err != nil {
 		return err
 	}

@@ -27,8 +27,9 @@ const (
 
 	// A gateway that is frozen in a transaction holds the write lock of the whole fleet,
 	// so the server ends that. And a plan that was made while a table was small is kept
-	// as it grows, so none may read a whole table where an index would do.
-	sessionSettings = `SET idle_in_transaction_session_timeout = '5s'; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off`
+	// as it grows, so none may read a whole table where an index would do. That
+	// makes a one-row table look costly enough to compile for, or to start workers for.
+	sessionSettings = `SET idle_in_transaction_session_timeout = '5s'; SET enable_seqscan = off; SET jit = off; SET max_parallel_workers_per_gather = 0`
 )
 
 // Postgres is a PostgreSQL database that need not be reachable.

@@ -124,6 +124,9 @@ func (r reader) isUnderway(ctx context.Context, t task.Task, attempt int) (bool,
 	if !t.Status.Active() || t.Attempt != attempt || !t.IsOn(r.node) && t.Runner != task.RunnerRemote {
 		return false, nil
 	}
+	if t.Status == task.Running && t.PausedAt == 0 && t.Attempt == 1 && t.Node == r.node {
+		return true, nil // Only a pause, a retry or a move puts a task back in the queue.
+	}
 	queued, err := r.inQueue(ctx, t.ID)
 	return err == nil && !queued, err
 }

@@ -2,18 +2,9 @@ package ledger
 
 import (
 	"context"
-	"sync"
 
 	"github.com/errand-run/errand/task"
 )
-
-var selectChanging = sync.OnceValue(func() string {
-	return `SELECT ` + changingColumns(&task.Task{}).names("") + ` FROM task_runs WHERE task_id = $1`
-})
-
-var changingScanners = sync.Pool{New: func() any {
-	return newScanner(func(t *task.Task) []any { return changingColumns(t).fields() })
-}}
 
 // change runs fn on the task as it stands, inside a transaction.
 func (l *Ledger) change(ctx context.Context, id task.ID, fn func(context.Context, *tx, task.Task) (task.Task, error)) (task.Task, error) {
@@ -44,15 +35,12 @@ func (tx *tx) record(ctx context.Context, t task.Task, kind task.EventKind, mess
 }
 
 // save stores a task if the state machine allows it, and keeps its flow in step.
-// It returns what the task's changing columns held before.
+// It returns the task as it was before.
 func (tx *tx) save(ctx context.Context, t task.Task) (before task.Task, err error) {
-	scan := changingScanners.Get().(*scanner[task.Task])
-	before, found, err := scan.first(ctx, tx.statements, selectChanging(), t.ID)
-	if changingScanners.Put(scan); !found && err == nil {
-		err = errorOf(ErrNotFound, "task %s has been pruned", t.ID.Short())
-	}
-	if err != nil {
-		return before, err
+	if before = *tx.lastRead; before.ID != t.ID {
+		if before, err = tx.Task(ctx, t.ID); err != nil {
+			return before, err
+		}
 	}
 	if before.Status != t.Status && !before.Status.CanBecome(t.Status) {
 		return before, conflict("task %s is %s, and cannot become %s", t.ID.Short(), before.Status, t.Status)

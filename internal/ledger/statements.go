@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"sync"
 	"time"
+
+	"github.com/errand-run/errand/task"
 )
 
 // reader has the queries that work both inside and outside a transaction.
@@ -12,12 +14,16 @@ type reader struct {
 	*statements
 	// node is this process's name in a fleet, and otherwise empty.
 	node string
+	// lastRead, within a change, is the task that was read last, until any task is written.
+	lastRead *task.Task
 }
 
 // querier is the way to a database.
 type querier interface {
 	// send is exec for a statement whose count is of no use. Its error may come from a later call.
 	send(ctx context.Context, query string, args []any) error
+	// flush returns the first error of what was sent.
+	flush(ctx context.Context) error
 	exec(ctx context.Context, query string, args []any) (int64, error)
 	query(ctx context.Context, query string, args []any, read func(rows) error) error
 }
@@ -39,6 +45,8 @@ func (d direct) send(ctx context.Context, query string, args []any) error {
 	_, err := d.db.ExecContext(ctx, query, args...)
 	return err
 }
+
+func (direct) flush(context.Context) error { return nil }
 
 func (d direct) exec(ctx context.Context, query string, args []any) (int64, error) {
 	result, err := d.db.ExecContext(ctx, query, args...)
@@ -89,6 +97,13 @@ func (s *statements) send(ctx context.Context, query string, args ...any) error 
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	return s.explain(s.db.send(ctx, query, cleanArgs(args)))
+}
+
+// flush returns any error that send has held back.
+func (s *statements) flush(ctx context.Context) error {
+	ctx, cancel := s.bounded(ctx)
+	defer cancel()
+	return s.explain(s.db.flush(ctx))
 }
 
 // collect returns every row of a query. fields says where a row's columns go.

@@ -107,7 +107,11 @@ var taskScanners = sync.Pool{New: func() any { return newScanner(taskFields) }}
 func (r reader) findTask(ctx context.Context, id task.ID) (task.Task, bool, error) {
 	scan := taskScanners.Get().(*scanner[task.Task])
 	defer taskScanners.Put(scan)
-	return scan.first(ctx, r.statements, selectTask(), id)
+	t, found, err := scan.first(ctx, r.statements, selectTask(), id)
+	if r.lastRead != nil {
+		*r.lastRead = t
+	}
+	return t, found, err
 }
 
 // Task returns the task with exactly this id.

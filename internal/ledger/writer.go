@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/errand-run/errand/task"
@@ -53,6 +54,8 @@ type tx struct {
 	now         task.Time
 	lastEventID int64
 	ended       []task.Task
+	// served holds the places that some node is known to take work for, for the whole group.
+	served map[string]bool
 }
 
 // nextID numbers an event, or a row that must keep its order among events.
@@ -61,8 +64,25 @@ func (tx *tx) nextID() int64 {
 	return tx.lastEventID
 }
 
+func (tx *tx) exec(ctx context.Context, query string, args ...any) (int64, error) {
+	tx.willRun(query)
+	return tx.reader.exec(ctx, query, args...)
+}
+
+func (tx *tx) send(ctx context.Context, query string, args ...any) error {
+	tx.willRun(query)
+	return tx.reader.send(ctx, query, args...)
+}
+
+func (tx *tx) willRun(query string) {
+	if strings.Contains(query, "task_runs") {
+		tx.lastRead.ID = ""
+	}
+}
+
 // undo drops all that a failed change has done.
 func (tx *tx) undo(ctx context.Context) error {
+	clear(tx.served)
 	_, err := tx.exec(ctx, `ROLLBACK TO change`)
 	if err != nil { // That may be the error of something that the change had sent.
 		_, err = tx.exec(ctx, `ROLLBACK TO change`)
@@ -199,16 +219,19 @@ func (w *writer) transact(ctx context.Context, group []job, results []error) (ch
 		return nil, err
 	}
 	var done effects
-	l, lastID := w.ledger, firstID
+	l, lastID, served := w.ledger, firstID, map[string]bool{}
 	for i, j := range group {
-		t := &tx{reader: reader{s, l.node}, opts: l.opts, process: l.process, now: l.Now(), lastEventID: lastID}
+		t := &tx{reader: reader{s, l.node, new(task.Task)}, opts: l.opts, process: l.process, now: l.Now(), lastEventID: lastID, served: served}
 		if err := t.send(ctx, `SAVEPOINT change`); err != nil {
 			return nil, err
 		}
 		if results[i] = j.run(ctx, t); results[i] == nil {
-			_, results[i] = t.exec(ctx, `RELEASE change`) // This hears of all that the change has sent.
+			results[i] = t.flush(ctx)
 		}
 		if results[i] == nil {
+			if err := t.send(ctx, `RELEASE change`); err != nil {
+				return nil, err
+			}
 			lastID, done.changed, done.offers = t.lastEventID, append(done.changed, t.changed...), append(done.offers, t.offers...)
 			continue
 		}
