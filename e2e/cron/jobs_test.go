@@ -20,6 +20,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
+	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -239,7 +240,11 @@ func TestADamagedJobIsShownAsBrokenAndTheOthersRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	if _, err := db.ExecContext(t.Context(), `UPDATE cron_jobs SET due_at = iif(name = 'damaged', 'soon', created_at)`); err != nil {
+	damage := "'soon'"
+	if w.Database != "" {
+		db, damage = ledgertest.Dial(t, w.Database).DB, "NULL" // PostgreSQL keeps text out of a number's column.
+	}
+	if _, err := db.ExecContext(t.Context(), `UPDATE cron_jobs SET due_at = CASE name WHEN 'damaged' THEN `+damage+` ELSE created_at END`); err != nil {
 		t.Fatal(err)
 	}
 
