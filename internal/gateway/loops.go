@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/delivery"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
@@ -26,7 +29,7 @@ func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookS
 		Ledger: w.Ledger, Root: w.Root, Config: w.Config, Secrets: w.Secrets, DefaultRoute: w.DefaultRoute, Has: w.has, Log: log,
 		Turn: func(key string) { w.Agents.Run(key, "") },
 	}
-	for _, run := range []func(context.Context){w.outbox(webhookSecret, log).Run, scheduler.Run, sessions.Run, w.listenToChats} {
+	for _, run := range []func(context.Context){w.outbox(webhookSecret, log).Run, scheduler.Run, sessions.Run, w.listenToChats, w.releaseMemory} {
 		group.Go(func() error { run(ctx); return nil })
 	}
 	group.Go(func() error { return w.Engine.Run(ctx) })
@@ -37,6 +40,26 @@ func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookS
 				return err
 			})
 		})
+	}
+}
+
+// releaseMemory gives back what a burst of work has left free, once the ledger is quiet. The
+// runtime would keep that for minutes.
+func (w *wiring) releaseMemory(ctx context.Context) {
+	const quiet = 15 * time.Second
+	worked, stop := w.Ledger.Watch(ledger.TopicEvents)
+	defer stop()
+	for pace.Sleep(ctx, quiet) {
+		select {
+		case <-worked:
+			continue
+		default:
+			debug.FreeOSMemory()
+		}
+		select {
+		case <-worked:
+		case <-ctx.Done():
+		}
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/errand-run/errand/internal/pace"
 )
 
 const (
@@ -75,10 +77,7 @@ func (l *Ledger) Listen(ctx context.Context) {
 		// What ended this connection has most likely ended the idle ones too.
 		l.server.SetMaxIdleConns(0)
 		l.server.SetMaxIdleConns(poolSize)
-		select {
-		case <-time.After(relisten):
-		case <-ctx.Done():
-		}
+		pace.Sleep(ctx, relisten)
 	}
 }
 

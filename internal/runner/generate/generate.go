@@ -17,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
@@ -289,13 +290,7 @@ func (r *Runner) saveTicket(ctx context.Context, id task.ID, ticket string) erro
 // patiently repeats a use of the ledger for as long as its database is away.
 func (r *Runner) patiently(use func() error) error {
 	for {
-		err := use()
-		if !errors.Is(err, ledger.ErrUnreachable) {
-			return err
-		}
-		select {
-		case <-time.After(time.Second):
-		case <-r.ctx.Done():
+		if err := use(); !errors.Is(err, ledger.ErrUnreachable) || !pace.Sleep(r.ctx, time.Second) {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
@@ -106,17 +107,10 @@ func (r *Runner) copyLive(ctx context.Context, t task.Task) {
 	for range printed {
 		copied, err := r.copyLogs(ctx, t, false)
 		for err != nil && ctx.Err() == nil { // The supervisor reports a ledger that fails.
-			pause(ctx, time.Second)
+			pace.Sleep(ctx, time.Second)
 			copied, err = r.copyLogs(ctx, t, false)
 		}
-		pause(ctx, copyPause+time.Duration(copied)*time.Second/copyRate)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+		pace.Sleep(ctx, copyPause+time.Duration(copied)*time.Second/copyRate)
 	}
 }
 
