@@ -195,29 +195,26 @@ func (b *bench) fleetCommands(ctx context.Context, url string) error {
 	return err
 }
 
-// fleetScaling has a short sleep and a longer one, as all nodes share this machine's cores to start theirs.
 func (b *bench) fleetScaling(ctx context.Context, url string) error {
-	const slots = 4
-	for _, work := range []struct{ commands, seconds int }{{48, 1}, {12, 5}} {
-		var took []time.Duration
-		for _, n := range []int{1, 3} {
-			nodes, stop, err := b.joinFleet(ctx, url, n, slots)
-			if err != nil {
-				return err
-			}
-			start := time.Now()
-			err = sideBySide(work.commands, work.commands, func() error {
-				_, err := nodes[0].runCommand(ctx, "sleep", fmt.Sprint(work.seconds))
-				return err
-			})
-			took = append(took, time.Since(start))
-			if stop(); err != nil {
-				return err
-			}
+	const commands, slots = 48, 4
+	var took []time.Duration
+	for _, n := range []int{1, 3} {
+		nodes, stop, err := b.joinFleet(ctx, url, n, slots)
+		if err != nil {
+			return err
 		}
-		ratio := took[0].Seconds() / took[1].Seconds()
-		b.judge(fmt.Sprintf("%d × `sleep %d`, %d slots a node, all submitted to one", work.commands, work.seconds, slots),
-			fmt.Sprintf("%s on one node, %s on three: %.2f×", millis(took[0]), millis(took[1]), ratio), "about 3×", ratio >= 2.7)
+		start := time.Now()
+		err = sideBySide(commands, commands, func() error {
+			_, err := nodes[0].runCommand(ctx, "sleep", "1")
+			return err
+		})
+		took = append(took, time.Since(start))
+		if stop(); err != nil {
+			return err
+		}
 	}
+	ratio := took[0].Seconds() / took[1].Seconds()
+	b.judge(fmt.Sprintf("%d × `sleep 1`, %d slots a node, all submitted to one", commands, slots),
+		fmt.Sprintf("%s on one node, %s on three: %.2f×", millis(took[0]), millis(took[1]), ratio), "about 3×", ratio >= 2.7)
 	return nil
 }

@@ -48,7 +48,8 @@ func withBinaries(run func() int) int {
 
 // Build compiles one of the module's programs. Under the race detector, so is it.
 func Build(output, pkg string, flags ...string) error {
-	args := append(append([]string{"build", "-o", output}, buildFlags...), flags...)
+	// Every package of tests links its own, and debugging information would double the time.
+	args := append(append([]string{"build", "-o", output, "-ldflags=-w"}, buildFlags...), flags...)
 	out, err := exec.CommandContext(context.Background(), "go", append(args, "github.com/errand-run/errand/"+pkg)...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
