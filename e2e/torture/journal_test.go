@@ -46,8 +46,6 @@ const (
 
 	shimKilled  what = "shim-killed" // the shim of Name is about to be killed
 	gatewayDied what = "gateway-died"
-	diskFills   what = "disk-fills"
-	diskFreed   what = "disk-freed"
 )
 
 // work is the script that all work runs, as: work NAME SECONDS CODE [daemon]. Only it

@@ -165,10 +165,6 @@ func (c *court) process(name string, t task.Task, p plan, mayCancel bool) {
 		if t.Runtime != task.ACP {
 			holds = holds && t.ExitCode != nil && *t.ExitCode == last.Code
 		}
-		// A session's keeper does not wait for space, as a shim does. It fails the turn, and says why.
-		if p.Kind == kept && t.Status == task.Failed && len(begins) == 0 && strings.Contains(t.Error, "no space left") {
-			holds = c.diskWasFull(c.about(name, asked)[0].place, c.knownOver(t))
-		}
 		// The others' results are read from the log, of which a full disk may drop a part.
 		if p.Kind == command {
 			holds = holds && t.Result() == last.Text
@@ -186,17 +182,6 @@ func (c *court) process(name string, t task.Task, p plan, mayCancel bool) {
 		c.find(falseOutcome, "%s, task %s, is %s (result %q, error %q), but began %d times, last ended with %d %q, and lost %d shims",
 			name, t.ID, t.Status, t.Result(), t.Error, len(begins), last.Code, last.Text, len(kills))
 	}
-}
-
-// diskWasFull reports whether it was so at some time between two places in the journal.
-func (c *court) diskWasFull(from, to int) bool {
-	freed := c.about("", diskFreed)
-	for i, fill := range c.about("", diskFills) {
-		if fill.place < to && freed[i].place > from {
-			return true
-		}
-	}
-	return false
 }
 
 // quietAfter checks that the work did nothing once its task was known to have ended.

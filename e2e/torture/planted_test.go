@@ -209,13 +209,3 @@ func TestPlantedInEvidence(t *testing.T) {
 		})
 	}
 }
-
-func TestOnlyAFullDiskExcusesASessionThatCouldNotWrite(t *testing.T) {
-	t.Parallel()
-	ask := entry{What: asked, Name: "w1", ID: "t", Plan: plan{Kind: kept}}
-	end := entry{What: delivered, ID: "t", Status: task.Failed}
-	fill, free := entry{What: diskFills}, entry{What: diskFreed}
-	ledger := []task.Task{{ID: "t", Runtime: task.ACP, Status: task.Failed, Error: "write keeper.json: no space left on device"}}
-	convicts(t, evidence{journal: []entry{fill, ask, free, end}, ledger: ledger})
-	convicts(t, evidence{journal: []entry{fill, free, ask, end, fill, free}, ledger: ledger}, falseOutcome)
-}

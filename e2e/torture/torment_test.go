@@ -175,8 +175,6 @@ func nowAndThen(ctx context.Context, rng *rand.Rand, fault func(d time.Duration)
 }
 
 func (t *tormentor) fillDisk(d time.Duration) {
-	t.note(entry{What: diskFills})
-	defer t.note(entry{What: diskFreed})
 	// Shrinking the disk first spares writing gigabytes.
 	var disk syscall.Statfs_t
 	t.check(syscall.Statfs(t.Root, &disk))

@@ -130,7 +130,10 @@ func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, 
 
 func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
 	k.record.Task = order.Task
-	if err := k.session.WriteKeeper(k.record); err != nil {
+	switch err := withSpace(ctx, func() error { return k.session.WriteKeeper(k.record) }); {
+	case err != nil && ctx.Err() != nil:
+		return taken{exit: interrupted(ctx)}
+	case err != nil:
 		return taken{exit: failed(fmt.Errorf("the session's directory cannot be written: %w", err))}
 	}
 	turn := g.turn()
@@ -152,7 +155,7 @@ func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
 		if loaded {
 			return nil
 		}
-		if err := k.session.WriteConversation(id); err != nil {
+		if err := withSpace(ctx, func() error { return k.session.WriteConversation(id) }); err != nil {
 			return fmt.Errorf("the session's id cannot be stored: %w", err)
 		}
 		if lost != nil {

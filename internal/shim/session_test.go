@@ -12,6 +12,7 @@ import (
 	"github.com/errand-run/errand/internal/shim"
 	"github.com/errand-run/errand/internal/testkit/codex"
 	"github.com/errand-run/errand/internal/testkit/fakeagent"
+	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -40,6 +41,26 @@ func TestSession_KeepsOneAgentForItsTasks(t *testing.T) {
 	equal(t, "daemon alive", daemon.Alive(), true)
 	s.close()
 	equal(t, "daemon alive", daemon.Alive(), false)
+}
+
+func TestSession_WaitsForSpaceOnAFullDisk(t *testing.T) {
+	if _, err := os.Stat("/dev/full"); err != nil {
+		need.Skip(t, "there is no /dev/full")
+	}
+	fullAt := func(t *testing.T, file string) *session {
+		s := newSession(t)
+		must(t, os.MkdirAll(s.dir, 0o700))
+		must(t, os.Symlink("/dev/full", filepath.Join(s.dir, file+".tmp")))
+		return s
+	}
+	t.Run("until its time is up", func(t *testing.T) {
+		exit := fullAt(t, "keeper.json").run("say ok", func(spec *rundir.Spec) { spec.TimeoutMs = 600 })
+		equal(t, "status", exit.Status, task.TimedOut)
+	})
+	t.Run("until there is some", func(t *testing.T) {
+		// A failed write of this file removes the link, so the next has room.
+		equal(t, "result", fullAt(t, "conversation.json").say("say ok"), "ok")
+	})
 }
 
 func TestSession_EachTaskHasItsOwnApprovals(t *testing.T) {

@@ -155,7 +155,7 @@ func (s *shim) settle(exit rundir.Exit) {
 		if _, err := os.Stat(string(s.dir)); errors.Is(err, fs.ErrNotExist) {
 			return // Somebody deleted the directory, so nobody is waiting.
 		}
-		time.Sleep(250 * time.Millisecond)
+		time.Sleep(spaceGlance)
 	}
 }
 

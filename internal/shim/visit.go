@@ -70,11 +70,12 @@ func (s *shim) runInSession(ctx context.Context) (exit rundir.Exit) {
 // reachKeeper returns once a keeper has accepted the turn: the session's own, or
 // else a new one. The lock decides which, so a keeper that is closing loses no turn.
 func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit, error) {
-	if err := os.MkdirAll(string(session), 0o700); err != nil {
+	if err := withSpace(ctx, func() error { return os.MkdirAll(string(session), 0o700) }); err != nil {
 		return nil, fmt.Errorf("the session's directory cannot be made: %w", err)
 	}
 	for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 50*time.Millisecond) {
-		switch conn, err := s.startKeeper(ctx, session); {
+		var conn net.Conn
+		switch err := withSpace(ctx, func() (err error) { conn, err = s.startKeeper(ctx, session); return err }); {
 		case err == nil:
 			if v := s.offer(ctx, conn); v != nil {
 				return v, nil

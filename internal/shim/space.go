@@ -1,0 +1,26 @@
+package shim
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+)
+
+// spaceGlance is the pause between tries of a write that a full disk has refused.
+const spaceGlance = 250 * time.Millisecond
+
+// withSpace repeats a write for as long as the disk is full. A full disk says nothing about
+// the work, so it must not decide the outcome.
+func withSpace(ctx context.Context, write func() error) error {
+	for {
+		if err := write(); !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			return err
+		}
+		select {
+		case <-time.After(spaceGlance):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
