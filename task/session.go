@@ -15,7 +15,7 @@ type Session struct {
 	// Busy is set during a turn. TaskID names the turn's task, if it has one.
 	Busy   bool `json:"busy"`
 	TaskID ID   `json:"taskId,omitempty"`
-	// ClosedAt is when the last task of a task's own session ended.
+	// ClosedAt is when the last task of a task's own session ended, or a chat closed its coding agent.
 	ClosedAt Time `json:"closedAt,omitempty"`
 	// TombstonedAt is when its last turn was given up, after too many restarts.
 	TombstonedAt Time `json:"tombstonedAt,omitempty"`

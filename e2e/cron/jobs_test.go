@@ -1,7 +1,6 @@
 package cron_test
 
 import (
-	"bytes"
 	"database/sql"
 	"encoding/json"
 	"errors"
@@ -51,12 +50,9 @@ func TestAJobKeepsItsSurroundingsAndItsSecrets(t *testing.T) {
 	rig.Same(t, "delivery", w.job("j").State.LastDeliveryStatus, task.RunDelivered)
 	w.Run("cron", "rm", "j")
 	w.Run("gateway", "stop")
-	stored, _ := os.ReadFile(filepath.Join(w.Root, "state", "errand.sqlite"))
-	for _, secret := range []string{token, key, "hunter2"} {
-		if strings.Contains(out, secret) || bytes.Contains(stored, []byte(secret)) {
-			t.Errorf("%s shows in the output or the ledger", secret)
-		}
-	}
+	stored := w.Stored()
+	rig.Has(t, stored, "test /mine")
+	rig.Lacks(t, out+stored, token, key, "hunter2")
 	left, _ := os.ReadDir(filepath.Join(w.Root, "jobs"))
 	rig.Same(t, "files left", len(left), 0)
 }

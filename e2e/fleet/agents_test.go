@@ -3,13 +3,16 @@ package fleet_test
 import (
 	"bytes"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/errand-run/errand/internal/media"
 	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/fakechat/faketelegram"
 	"github.com/errand-run/errand/internal/testkit/fakemedia"
@@ -114,4 +117,58 @@ func TestOneNodeHoldsAChatAndSendsAnothersMedia(t *testing.T) {
 	bot.Say(ann, dm, "hello 2", false)
 	posted("the next answer", func(m fakechat.Message) bool { return strings.Contains(m.Text, "hello 2") })
 	rig.Same(t, "turns", turns.Load(), 2)
+}
+
+func TestAChatStopsWhatAnotherNodeRuns(t *testing.T) {
+	f := newFleet(t)
+	a, b := f.add("a", ""), f.add("b", "")
+	bot := faketelegram.New()
+	t.Cleanup(bot.Close)
+	ann, dm := bot.User()
+	asked, never := make(chan struct{}), make(chan struct{})
+	settings := "[tasks]\nsweep_every = '1s'\n" + think(func(r fakemodel.Request) fakemodel.Reply {
+		if !strings.Contains(r.News(), "hello") {
+			close(asked)
+			<-never
+		}
+		return fakemodel.Say("I am free")
+	}, a, b) + "exec = 'allow'\nworkspace = '" + f.dir + "'\n"
+	t.Cleanup(func() { close(never) })
+	a.configure(settings)
+	a.Run("gateway", "start")
+	a.awaitDuty("sessions")
+	b.Setenv("TELEGRAM_BOT_TOKEN", bot.Account().Token)
+	b.configure(settings + fmt.Sprintf("[channels.telegram]\nbase_url = %q\nallow_from = [%q]\n", bot.Account().BaseURL, ann))
+	b.Run("gateway", "start")
+	b.Run("nodes", "drain", "b")
+	say := func(text, answer string) {
+		t.Helper()
+		bot.Say(ann, dm, text, false)
+		rig.Eventually(t, "the chat is told "+answer, func() bool {
+			return slices.ContainsFunc(bot.Messages(), func(m fakechat.Message) bool { return strings.Contains(m.Text, answer) })
+		})
+	}
+
+	bot.Say(ann, dm, "think for ever", false)
+	<-asked
+	say("/stop", "Stopped the agent")
+	say("hello", "I am free")
+
+	say("/acp spawn fake", "now goes to fake")
+	bot.Say(ann, dm, "pid", false)
+	done := a.Wait(string(a.Find("the agent's task", func(t task.Task) bool { return t.Runtime == task.ACP }).ID))
+	pid, err := strconv.Atoi(done.Result())
+	must(t, err)
+	agent, alive := proc.Find(pid)
+	rig.Same(t, "the agent is kept on the other node", alive && done.Node == "a", true)
+	say("/acp close", "Closed the session")
+	rig.Eventually(t, "the agent is gone", func() bool { return !agent.Alive() })
+
+	// As when the other node has pruned it.
+	a.Run("gateway", "stop")
+	dirs := func() int { found, _ := filepath.Glob(filepath.Join(a.Root, "sessions", "*")); return len(found) }
+	rig.Same(t, "directories of kept agents", dirs(), 1)
+	f.sql(`DELETE FROM sessions WHERE kind = 'acp'`)
+	a.Run("gateway", "start")
+	rig.Eventually(t, "its directory is gone", func() bool { return dirs() == 0 })
 }

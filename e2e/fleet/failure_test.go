@@ -65,7 +65,7 @@ func TestANodeThatStaysAwayLosesItsWorkAndCannotTakeItBack(t *testing.T) {
 		rig.Eventually(t, "the history has "+want, func() bool { return strings.Contains(a.history(id), "on its return") })
 		rig.Has(t, a.history(id), want)
 	}
-	rig.Lacks(t, f.dump(), "tok-0123456789")
+	rig.Lacks(t, a.Stored(), "tok-0123456789")
 	rig.Same(t, "what was decided", []task.Status{b.Show(finishes).Status, b.Show(hangs).Status, b.Show(retried).Status}, []task.Status{task.Lost, task.Lost, task.Succeeded})
 	rig.Same(t, "new work", a.Wait(a.Start("run", "--on", "b", "--", "true")).Status, task.Succeeded)
 }

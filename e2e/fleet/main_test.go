@@ -131,17 +131,6 @@ func (f fleet) awaitLines(name string, n int) {
 // until is a shell line that waits for a file.
 func until(file string) string { return "while [ ! -e " + file + " ]; do sleep 0.05; done" }
 
-// dump returns all that the database holds, with its bytes as text.
-func (f fleet) dump() string {
-	db := ledgertest.Dial(f.t, f.url)
-	var all string
-	must(f.t, db.QueryRowContext(f.t.Context(), `SELECT string_agg(query_to_xml(format('SELECT * FROM %I', table_name), false, false, '')::text, '')
-		|| (SELECT COALESCE(string_agg(encode(data, 'escape'), '' ORDER BY task_id, end_offset), '') FROM log_copies)
-		|| (SELECT COALESCE(string_agg(encode(sealed, 'escape'), ''), '') FROM parcels)
-		FROM information_schema.tables WHERE table_schema = current_schema()`).Scan(&all))
-	return all
-}
-
 type notice struct {
 	Data task.Task `json:"data"`
 

@@ -126,7 +126,7 @@ func TestOnlyNamedVariablesTravelAndTheDatabaseCannotReadThem(t *testing.T) {
 	a.Run("cron", "add", "--name", "job", "--every", "1h", "--on", "b", "--command-env", "JOB_TOKEN="+token, "--command", "echo $WHERE $JOB_TOKEN > job")
 	b.Run("cron", "run", "job", "--wait")
 	rig.Same(t, "what a job saw", f.lines("job"), []string{"b " + token})
-	dump := f.dump()
+	dump := a.Stored()
 	rig.Has(t, dump, id)
 	rig.Lacks(t, dump, token, "tok-01234", hookPath, "from-the-caller", "at-home")
 

@@ -39,11 +39,16 @@ func start(t *testing.T, width int) world {
 	t.Parallel()
 	w := world{Rig: rig.New(t)}
 	w.Config("")
-	w.tab = newTab(t, width) // Last, so that it closes before the gateway stops.
+	w.openBrowser(t, width)
+	return w
+}
+
+// openBrowser signs in. It comes last, so that it closes before the gateway stops.
+func (w *world) openBrowser(t *testing.T, width int) {
+	w.tab = newTab(t, width)
 	w.base = w.Endpoint().URL
 	w.do(chromedp.Navigate(w.Start("ui", "--print")))
 	w.at("/ui/tasks")
-	return w
 }
 
 func atBothWidths(t *testing.T, test func(*testing.T, world)) {

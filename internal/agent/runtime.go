@@ -138,8 +138,7 @@ func (r *Runtime) Running(t task.Task) bool {
 	return running != nil && running.wake[ledger.TopicTask(t.ID)]
 }
 
-// Cancel stops the turn that runs in a session, if it is that of the task with this
-// id, or has no task and id is empty.
+// Cancel stops the turn that runs in a session, if it is that of the task with this id.
 func (r *Runtime) Cancel(key string, id task.ID) {
 	if running := r.turnIn(key); running != nil && running.taskID == id {
 		running.cancel(errCancelled)

@@ -44,9 +44,15 @@ type turn struct {
 }
 
 func (t *turn) run(ctx context.Context) {
+	stopped, unwatch := t.Ledger.Watch(ledger.TopicStop(t.key))
+	defer unwatch()
 	var open bool
 	if err := t.persist(func() (err error) { open, err = t.load(t.ctx); return err }); err != nil || !open {
 		return
+	}
+	if t.task == nil { // A task's turn has a supervisor for that.
+		id := t.session.Turn.ID
+		t.turns.Go(func() { t.heed(ctx, stopped, id) })
 	}
 	if t.session.TombstonedAt != 0 {
 		t.finish(t.failure(task.Lost, "the gateway died each time that its turn was resumed, so the turn was given up after three resumes"))
@@ -73,6 +79,20 @@ func (t *turn) run(ctx context.Context) {
 		t.finish(t.failure(task.TimedOut, "timed out after "+describe.Duration(t.request.Timeout())))
 	default:
 		t.finish(t.failure(task.Failed, err.Error()))
+	}
+}
+
+// heed breaks off what the turn is waiting for once it has been stopped, through any gateway.
+func (t *turn) heed(ctx context.Context, stopped <-chan struct{}, id string) {
+	for {
+		select {
+		case <-stopped:
+			if s, _, err := t.Ledger.FindSession(ctx, t.key); err == nil && (s.Turn == nil || s.Turn.ID != id) {
+				t.cancel(errCancelled)
+			}
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

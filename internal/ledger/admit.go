@@ -97,7 +97,7 @@ func (tx *tx) enter(ctx context.Context, a Admission) (t task.Task, err error) {
 		return t, err
 	}
 	lease := a.Lease.Milliseconds()
-	err = tx.insertTask(ctx, t, tx.lastEventID+1, column{"request_json", asJSON(&a.Request)}, column{"lease_ms", optNumber(&lease)})
+	err = tx.insertTask(ctx, t, tx.lastEventID+1, column{"request_json", asJSON(new(a.Request))}, column{"lease_ms", optNumber(&lease)})
 	if err != nil {
 		return t, err
 	}
@@ -154,7 +154,7 @@ func (tx *tx) checkParent(ctx context.Context, t *task.Task) error {
 }
 
 func (tx *tx) insertTask(ctx context.Context, t task.Task, order int64, extra ...column) error {
-	cs := append(append(taskColumns(&t), column{"created_order", number(&order)}), extra...).notNull()
+	cs := tx.scratch.whole(t, append(extra, column{"created_order", number(&order)})...)
 	return tx.send(ctx, cs.insertInto("task_runs"), cs.fields()...)
 }
 
@@ -162,7 +162,7 @@ func (tx *tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Tim
 	if t.Origin == nil && notifiedAt == 0 && w == (Way{}) {
 		return nil
 	}
-	cs := append(wayColumns(&w), column{"task_id", text(&t.ID)}, column{"requester_origin_json", asJSON(&t.Origin)},
+	cs := append(wayColumns(&w), column{"task_id", text(new(t.ID))}, column{"requester_origin_json", asJSON(new(t.Origin))},
 		column{"last_notified_event_at", optNumber(&notifiedAt)})
 	return tx.send(ctx, cs.insertInto("task_delivery_state"), cs.fields()...)
 }

@@ -42,11 +42,26 @@ func (cs columns) fields() []any {
 }
 
 func (cs columns) insertInto(table string) string {
-	marks := make([]string, len(cs))
-	for i := range cs {
-		marks[i] = "$" + strconv.Itoa(i+1)
+	query := append(append(make([]byte, 0, 1024), "INSERT INTO "...), table...)
+	for i, c := range cs {
+		query = append(append(query, listed(i, " (")...), c.name...)
 	}
-	return "INSERT INTO " + table + " (" + cs.names("") + ") VALUES (" + strings.Join(marks, ", ") + ")"
+	for i := range cs {
+		query = appendMark(append(query, listed(i, ") VALUES (")...), i+1)
+	}
+	return string(append(query, ')'))
+}
+
+// listed returns what comes before the item i of a list.
+func listed(i int, opening string) string {
+	if i == 0 {
+		return opening
+	}
+	return ", "
+}
+
+func appendMark(query []byte, n int) []byte {
+	return strconv.AppendInt(append(query, '$'), int64(n), 10)
 }
 
 // notNull drops the columns that hold NULL, which are most of a new task's. Each would have to be bound.
@@ -60,7 +75,7 @@ func (cs columns) notNull() columns {
 // changedFrom returns the columns whose values differ from those in old. Storing
 // only these spares indexes, and keeps any value that could not be read.
 func (cs columns) changedFrom(old columns) columns {
-	var changed columns
+	changed := make(columns, 0, 8)
 	for i, c := range cs {
 		now, err := c.Value()
 		if was, _ := old[i].Value(); now != was || err != nil {
@@ -72,11 +87,12 @@ func (cs columns) changedFrom(old columns) columns {
 
 // assignments returns "a = $N, b = $N+1, ...".
 func (cs columns) assignments(n int) string {
-	parts := make([]string, len(cs))
+	query := make([]byte, 0, 1024)
 	for i, c := range cs {
-		parts[i] = c.name + " = $" + strconv.Itoa(n+i)
+		query = append(append(query, listed(i, "")...), c.name...)
+		query = appendMark(append(query, " = "...), n+i)
 	}
-	return strings.Join(parts, ", ")
+	return string(query)
 }
 
 // clean makes text storable: PostgreSQL refuses NUL and invalid UTF-8.
@@ -86,23 +102,28 @@ func clean(s string) string {
 
 // cleanArgs cleans the arguments that are bare text. A field cleans its own.
 func cleanArgs(args []any) []any {
-	args = slices.Clone(args)
 	for i, arg := range args {
 		if v := reflect.ValueOf(arg); v.Kind() == reflect.String {
-			args[i] = clean(v.String())
+			if s := clean(v.String()); s != v.String() {
+				args = slices.Clone(args)
+				args[i] = s
+			}
 		}
 	}
 	return args
 }
 
-type textField[T ~string] struct {
-	p        *T
-	optional bool
-}
+// These fields are a bare pointer each, so that making one allocates nothing.
+type (
+	textField[T ~string]            struct{ p *T }
+	optTextField[T ~string]         struct{ textField[T] }
+	numberField[T ~int | ~int64]    struct{ p *T }
+	optNumberField[T ~int | ~int64] struct{ numberField[T] }
+)
 
 // text is a NOT NULL column; optText stores "" as NULL.
-func text[T ~string](p *T) field    { return textField[T]{p, false} }
-func optText[T ~string](p *T) field { return textField[T]{p, true} }
+func text[T ~string](p *T) field    { return textField[T]{p} }
+func optText[T ~string](p *T) field { return optTextField[T]{textField[T]{p}} }
 
 func (f textField[T]) Scan(src any) error {
 	switch v := src.(type) {
@@ -114,21 +135,18 @@ func (f textField[T]) Scan(src any) error {
 	return nil
 }
 
-func (f textField[T]) Value() (driver.Value, error) {
-	if f.optional && *f.p == "" {
+func (f textField[T]) Value() (driver.Value, error) { return clean(string(*f.p)), nil }
+
+func (f optTextField[T]) Value() (driver.Value, error) {
+	if *f.p == "" {
 		return nil, nil
 	}
-	return clean(string(*f.p)), nil
-}
-
-type numberField[T ~int | ~int64] struct {
-	p        *T
-	optional bool
+	return f.textField.Value()
 }
 
 // number is a NOT NULL column; optNumber stores 0 as NULL.
-func number[T ~int | ~int64](p *T) field    { return numberField[T]{p, false} }
-func optNumber[T ~int | ~int64](p *T) field { return numberField[T]{p, true} }
+func number[T ~int | ~int64](p *T) field    { return numberField[T]{p} }
+func optNumber[T ~int | ~int64](p *T) field { return optNumberField[T]{numberField[T]{p}} }
 
 func (f numberField[T]) Scan(src any) error {
 	if v, ok := src.(int64); ok {
@@ -137,11 +155,13 @@ func (f numberField[T]) Scan(src any) error {
 	return nil
 }
 
-func (f numberField[T]) Value() (driver.Value, error) {
-	if f.optional && *f.p == 0 {
+func (f numberField[T]) Value() (driver.Value, error) { return int64(*f.p), nil }
+
+func (f optNumberField[T]) Value() (driver.Value, error) {
+	if *f.p == 0 {
 		return nil, nil
 	}
-	return int64(*f.p), nil
+	return f.numberField.Value()
 }
 
 // pointerField is a column, or a part of a struct, that is NULL when the

@@ -135,7 +135,7 @@ func (tx *tx) finish(ctx context.Context, t task.Task, end task.Ending) (task.Ta
 	t.Status, t.ExitCode, t.Signal, t.Error = end.Status, end.ExitCode, end.Signal, end.Error
 	t.Note, t.Files, t.DismissedAt, t.PausedAt = end.Note, end.Files, 0, 0
 	if end.Summary != "" {
-		t.Summary = &end.Summary
+		t.Summary = new(end.Summary)
 	}
 	t.EndedAt = max(end.At, t.StartedAt, t.CreatedAt)
 	touch(&t, t.EndedAt)

@@ -76,7 +76,7 @@ func (r reader) LookupFlow(ctx context.Context, token string) (task.Flow, error)
 		}
 	}
 	flows, err := withPrefix(token, "flow_id", func(rest string, args ...any) ([]task.Flow, error) {
-		return r.flows(ctx, rest, args...)
+		return r.flows(ctx, `WHERE `+rest, args...)
 	})
 	switch len(flows) {
 	case 0:

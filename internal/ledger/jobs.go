@@ -65,7 +65,7 @@ func (r reader) LookupJob(ctx context.Context, token string) (Job, error) {
 	}
 	jobs, err := r.jobs(ctx, `WHERE name = $1 ORDER BY created_at LIMIT $2`, token, maxCandidates)
 	if len(jobs) == 0 && err == nil {
-		jobs, err = withPrefix(token, "job_id", func(rest string, args ...any) ([]Job, error) { return r.jobs(ctx, rest, args...) })
+		jobs, err = withPrefix(token, "job_id", func(rest string, args ...any) ([]Job, error) { return r.jobs(ctx, `WHERE `+rest, args...) })
 	}
 	switch len(jobs) {
 	case 0:

@@ -42,7 +42,8 @@ func (r reader) byID(ctx context.Context, id string) ([]task.Task, error) {
 
 // RunTasks returns the tasks that have a run id, oldest first.
 func (r reader) RunTasks(ctx context.Context, runID string) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE t.run_id = $1`+oldestFirst, runID)
+	return r.tasks(ctx, `WHERE t.task_id IN (SELECT task_id FROM task_runs WHERE run_id = $1 AND run_id <> task_id
+		UNION ALL SELECT task_id FROM task_runs WHERE task_id = $1 AND run_id = task_id)`+oldestFirst, runID)
 }
 
 // byRunID follows OpenClaw, where a run can have several rows: a row that was
@@ -84,26 +85,26 @@ func (r reader) bySession(ctx context.Context, key string) ([]task.Task, error) 
 }
 
 func (r reader) byPrefix(ctx context.Context, token string) ([]task.Task, error) {
-	for _, column := range []string{"t.task_id", "t.run_id"} {
-		tasks, err := withPrefix(token, column, func(rest string, args ...any) ([]task.Task, error) {
-			return r.tasks(ctx, rest, args...)
-		})
-		if len(tasks) > 0 || err != nil {
-			return tasks, err
-		}
+	tasks, err := withPrefix(token, "t.task_id", func(rest string, args ...any) ([]task.Task, error) {
+		return r.tasks(ctx, `WHERE `+rest, args...)
+	})
+	if len(tasks) > 0 || err != nil {
+		return tasks, err
 	}
-	return nil, nil
+	return withPrefix(token, "t.run_id", func(rest string, args ...any) ([]task.Task, error) {
+		return r.tasks(ctx, `WHERE t.run_id <> t.task_id AND `+rest, args...)
+	})
 }
 
 // withPrefix finds rows whose column starts with the token. The token may have
-// been copied from a table with its ellipsis, or typed in capitals.
+// been copied from a table with its ellipsis, or typed in capitals. query gets what follows WHERE.
 func withPrefix[T any](token, column string, query func(rest string, args ...any) ([]T, error)) ([]T, error) {
 	prefix := strings.TrimRight(token, "….")
 	if prefix == "" {
 		return nil, nil
 	}
 	for _, from := range slices.Compact([]string{prefix, strings.ToLower(prefix)}) {
-		rows, err := query(`WHERE `+column+` >= $1 AND `+column+` < $2 ORDER BY `+column+` LIMIT $3`,
+		rows, err := query(column+` >= $1 AND `+column+` < $2 ORDER BY `+column+` LIMIT $3`,
 			from, from+"\U0010FFFF", maxCandidates)
 		if len(rows) > 0 || err != nil {
 			return rows, err

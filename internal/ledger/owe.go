@@ -61,7 +61,7 @@ func (tx *tx) owe(ctx context.Context, before, t task.Task, event task.Event) er
 			return err
 		}
 	}
-	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(before, t, event.Kind), At: event.At, Task: &t}
+	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(before, t, event.Kind), At: event.At}
 	if n.Type == "" {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (tx *tx) owe(ctx context.Context, before, t task.Task, event task.Event) er
 	case n.Type == NoticeProgress && w.statusSentAt != 0:
 		n.Due = w.statusSentAt.Add(editEvery)
 	}
-	n.Destination = w.Destination
+	n.Destination, n.Task = w.Destination, new(t)
 	return tx.addNotice(ctx, n)
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -47,6 +48,7 @@ func (p *pipeline) query(ctx context.Context, query string, args []any, read fun
 
 // queue takes the arguments' values now, as a field points at what its caller goes on to change.
 func (p *pipeline) queue(query string, args []any) (_ *pgx.QueuedQuery, err error) {
+	args = slices.Clone(args)
 	for i, arg := range args {
 		if _, isList := arg.([]string); !isList {
 			if args[i], err = driver.DefaultParameterConverter.ConvertValue(arg); err != nil {

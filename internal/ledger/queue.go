@@ -14,7 +14,7 @@ const waitingForSlot = "a free slot"
 // of its owner's, which keeps each owner's order and takes turns between owners.
 // If a round took tasks after it began, a few owners could keep it from ending.
 func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
-	latest, err := tx.number(ctx, `SELECT MAX(round) FROM (SELECT round FROM queue_round UNION ALL SELECT MAX(round) FROM task_queue WHERE owner_key = $1) rounds`, text(&t.OwnerKey))
+	latest, err := tx.number(ctx, `SELECT MAX(round) FROM (SELECT round FROM queue_round UNION ALL SELECT MAX(round) FROM task_queue WHERE owner_key = $1) rounds`, t.OwnerKey)
 	if err != nil {
 		return err
 	}
@@ -23,7 +23,7 @@ func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
 
 func (tx *tx) putInQueue(ctx context.Context, t task.Task, lane task.Lane, round int64, notBefore task.Time) error {
 	err := tx.send(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane) VALUES ($1, $2, $3, $4, $5, $6)`,
-		t.ID, text(&t.OwnerKey), round, tx.lastEventID, notBefore, lane)
+		t.ID, t.OwnerKey, round, tx.lastEventID, notBefore, lane)
 	if err != nil || notBefore == never {
 		return err
 	}

@@ -45,7 +45,7 @@ func (tx *tx) save(ctx context.Context, t task.Task) (before task.Task, err erro
 	if before.Status != t.Status && !before.Status.CanBecome(t.Status) {
 		return before, conflict("task %s is %s, and cannot become %s", t.ID.Short(), before.Status, t.Status)
 	}
-	cs := changingColumns(&t).changedFrom(changingColumns(&before))
+	cs := tx.scratch.changes(before, t)
 	if len(cs) == 0 {
 		return before, nil
 	}

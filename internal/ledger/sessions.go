@@ -131,12 +131,14 @@ func (tx *tx) dropSession(ctx context.Context, key string) error {
 }
 
 // Bind sends a conversation's messages to an ACP session from now on or, if its
-// key is empty, to the conversation's own agent again.
+// key is empty, to the conversation's own agent again. That closes the ACP session.
 func (l *Ledger) Bind(ctx context.Context, conversation, acp SessionRef) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
 		s, err := tx.openSession(ctx, conversation)
 		if err == nil && acp.Key != "" {
 			_, err = tx.openSession(ctx, acp)
+		} else if err == nil {
+			err = tx.send(ctx, `UPDATE sessions SET closed_at = $2 WHERE session_key = $1`, s.BoundTo, tx.now)
 		}
 		if err != nil {
 			return err
@@ -198,8 +200,8 @@ func (r reader) AgentCounts(ctx context.Context, agentID string) (active, total 
 // KeptAgent is an ACP session, as the sweep sees it.
 type KeptAgent struct {
 	Key string
-	// Orphaned is set if it is idle, no conversation is bound to it, and whoever last
-	// asked it something was a task's session that is closed.
+	// Orphaned is set if it is idle, no conversation is bound to it, and it is closed, or
+	// whoever last asked it something was a task's session that is closed.
 	Orphaned bool
 	// Forgotten is set if it has no conversation and no task left.
 	Forgotten bool
@@ -222,6 +224,8 @@ func (r reader) KeptAgents(ctx context.Context) ([]KeptAgent, error) {
 		case bound > 0 || s.Busy:
 		case len(last) == 0:
 			kept[i].Forgotten = true
+		case s.ClosedAt != 0:
+			kept[i].Orphaned = true
 		case last[0].Status.Terminal() && last[0].RequesterSessionKey != "":
 			parent, found, err := r.FindSession(ctx, last[0].RequesterSessionKey)
 			if err != nil {

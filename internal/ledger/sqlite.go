@@ -22,8 +22,9 @@ const (
 	// A read-only connection never checkpoints, so it leaves a ledger that
 	// errand refuses, and that ledger's WAL, as they are.
 	readParams  = "mode=ro&" + commonParams
+	// The WAL is emptied at about 6 MiB, and cut back to 8 if a reader has let it grow.
 	writeParams = "mode=rw&_txlock=immediate&" + commonParams +
-		"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=journal_size_limit(8388608)"
+		"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=wal_autocheckpoint(1600)&_pragma=journal_size_limit(8388608)"
 	createParams = "_pragma=auto_vacuum(INCREMENTAL)&_pragma=journal_mode(MEMORY)&_pragma=synchronous(OFF)"
 
 	maxReaders  = 4

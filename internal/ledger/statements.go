@@ -134,7 +134,7 @@ func (scan *scanner[T]) collect(ctx context.Context, s *statements, query string
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	var zero T
-	all := []T{}
+	all := make([]T, 0, scan.expected)
 	err := s.db.query(ctx, query, cleanArgs(args), func(rows rows) error {
 		for rows.Next() {
 			scan.row = zero

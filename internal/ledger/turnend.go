@@ -226,6 +226,7 @@ func (l *Ledger) Stop(ctx context.Context, key, reason string) (stopped []task.T
 			return err
 		}
 		if hadTurn, s.Yielded = s.Busy && s.TaskID == "", false; hadTurn {
+			tx.changed = append(tx.changed, TopicStop(key))
 			err = tx.vacate(ctx, &s, false)
 		} else {
 			err = tx.saveSession(ctx, &s)

@@ -221,3 +221,27 @@ func TestStopEndsASessionsTurnAndAllBelowIt(t *testing.T) {
 		same(t, "the session's tasks", ids(got(w.TasksOf(w.ctx, mainSession.Key, 5)).must(t)), []task.ID{"child"})
 	})
 }
+
+func TestAStepWhoseCommitGotNoAnswerIsStoredOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		w.run("t", inSession(mainSession))
+		s := w.session(mainSession.Key)
+		step := ledger.Move{ID: "step", Messages: []task.Message{{Role: task.RoleAssistant, Text: "once"}}, Usage: task.Usage{InputTokens: 7}}
+		got(w.Move(w.ctx, s, step)).must(t)
+		got(w.Move(w.ctx, s, step)).is(t, ledger.ErrTurnOver)
+		same(t, "the transcript", w.column(`SELECT text FROM session_messages ORDER BY seq`), []string{"do t", "once"})
+		same(t, "tokens", w.task("t").Usage.InputTokens, 7)
+	})
+}
+
+func TestATurnThatWasTakenOverStartsNoWork(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		w.run("t", inSession(mainSession))
+		s := w.session(mainSession.Key)
+		next := w.OpenWith(t, w.Options())
+		got(next.Resume(w.ctx, s, true)).must(t)
+		got(w.Admit(w.ctx, admission("stale", spawnedIn(s)))).is(t, ledger.ErrTurnOver)
+		got(next.Admit(w.ctx, admission("fresh", spawnedIn(s)))).must(t)
+		same(t, "tasks", w.list(ledger.Filter{}), []task.ID{"fresh", "t"})
+	})
+}

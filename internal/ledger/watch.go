@@ -39,6 +39,9 @@ func TopicQueue(lane task.Lane) Topic { return Topic("queue " + lane) }
 // TopicSession covers one session's record, transcript and inbox.
 func TopicSession(key string) Topic { return Topic("session " + key) }
 
+// TopicStop is woken when a person stops the turn that a session has open.
+func TopicStop(key string) Topic { return Topic("stop " + key) }
+
 // TopicDestination covers the notices owed to one destination.
 func TopicDestination(destination string) Topic { return Topic("destination " + destination) }
 

@@ -17,11 +17,12 @@ var errClosed = errors.New("the ledger is closed")
 // writer is the one goroutine that writes. Changes that arrive during a commit
 // share the next one, and so its sync.
 type writer struct {
-	ledger *Ledger
-	db     transactions
-	jobs   chan job
-	quit   chan struct{}
-	done   sync.WaitGroup
+	ledger  *Ledger
+	db      transactions
+	jobs    chan job
+	quit    chan struct{}
+	done    sync.WaitGroup
+	scratch *scratch
 }
 
 // transactions is how an engine makes the writer's transactions, one at a time.
@@ -49,11 +50,12 @@ type job struct {
 type tx struct {
 	reader
 	effects
-	opts        Options
+	opts        *Options
 	process     string
 	now         task.Time
 	lastEventID int64
 	ended       []task.Task
+	scratch     *scratch
 	// served holds the places that some node is known to take work for, for the whole group.
 	served map[string]bool
 }
@@ -94,7 +96,7 @@ func (tx *tx) undo(ctx context.Context) error {
 }
 
 func startWriter(l *Ledger, db transactions) *writer {
-	w := &writer{ledger: l, db: db, jobs: make(chan job), quit: make(chan struct{})}
+	w := &writer{ledger: l, db: db, jobs: make(chan job), quit: make(chan struct{}), scratch: newScratch()}
 	w.done.Go(w.loop)
 	return w
 }
@@ -219,9 +221,10 @@ func (w *writer) transact(ctx context.Context, group []job, results []error) (ch
 		return nil, err
 	}
 	var done effects
-	l, lastID, served := w.ledger, firstID, map[string]bool{}
+	l, lastID, served, lastRead := w.ledger, firstID, map[string]bool{}, new(task.Task)
 	for i, j := range group {
-		t := &tx{reader: reader{s, l.node, new(task.Task)}, opts: l.opts, process: l.process, now: l.Now(), lastEventID: lastID, served: served}
+		lastRead.ID = ""
+		t := &tx{reader: reader{s, l.node, lastRead}, opts: &l.opts, process: l.process, now: l.Now(), lastEventID: lastID, served: served, scratch: w.scratch}
 		if err := t.send(ctx, `SAVEPOINT change`); err != nil {
 			return nil, err
 		}

@@ -74,7 +74,6 @@ func (s *Service) slashStop(ctx context.Context, r remark, _ []string) (string, 
 	}
 	var done []string
 	if hadTurn {
-		s.Agents.Cancel(r.in.Key, "")
 		done = append(done, "Stopped the agent's turn.")
 	}
 	if len(stopped) > 0 {
@@ -168,7 +167,7 @@ func (s *Service) unbind(ctx context.Context, r remark, key string) (string, err
 	if err != nil {
 		return "", err
 	}
-	// This can take seconds. If it fails, the agent's idle time ends it.
+	// This can take seconds. If it fails, or another node has the agent, the sweep ends it.
 	go func() { _ = s.Files.CloseSession(key) }()
 	bound, _ := sessionkey.Split(key)
 	if len(active) > 0 {

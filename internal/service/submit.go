@@ -124,7 +124,7 @@ func checkRequest(r task.Request) error {
 	case runtime == task.CLI && r.Prompt != "":
 		return invalid("give a command or a prompt, not both")
 	case runtime != task.ACP && (r.Approve != "" || r.Session != ""):
-		return invalid("an approval policy and a kept session are for an ACP agent; name one, as with --acp")
+		return invalid("an approval policy and a kept session are for a coding agent; name one, as with --acp")
 	case runtime != task.Subagent && (r.AgentID != "" || r.MaxTokens != 0 || r.MaxSteps != 0):
 		return invalid("an agent id and limits on tokens or steps are for a built-in agent; errand cannot count those of other work")
 	case r.MaxTokens < 0 || r.MaxSteps < 0:

@@ -85,3 +85,8 @@ CREATE TABLE file_copies (
     data /*sqlite: BLOB*/ /*postgres: BYTEA*/ NOT NULL,
     PRIMARY KEY (path, part)
 );
+
+-- Most tasks are their own run, and are found by their id. Each index on random ids costs
+-- every commit a page for each task.
+DROP INDEX task_runs_run;
+CREATE INDEX task_runs_run ON task_runs (run_id) WHERE run_id <> task_id;

@@ -59,7 +59,7 @@ func FindAgent(settings *config.Config, name string) (acp.Agent, error) {
 		for _, agent := range agents {
 			names = append(names, agent.Name)
 		}
-		return acp.Agent{}, fmt.Errorf("there is no ACP agent named %q; use %s, or add a section [acp.%s] with its command to errand.toml",
+		return acp.Agent{}, fmt.Errorf("there is no coding agent named %q; use %s, or add a section [acp.%s] with its command to errand.toml",
 			name, describe.Choices(names), name)
 	}
 	if len(agents[i].Command) == 0 {

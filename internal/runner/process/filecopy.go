@@ -87,7 +87,7 @@ func (s *Store) Forget(ctx context.Context, retention time.Duration) error {
 			return findErr
 		}
 	}
-	return errors.Join(err, runsErr, mediaErr)
+	return errors.Join(err, runsErr, mediaErr, s.forgetSessions(ctx))
 }
 
 // mayRun reports whether any of a task's shims is alive.

@@ -3,6 +3,7 @@ package process
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -44,11 +45,41 @@ func (s *Store) Repair(ctx context.Context, r engine.Repair) error {
 	if now, _, err := s.Ledger.FindSession(ctx, r.Key); err != nil || now.Busy {
 		return err
 	}
-	if err := s.CloseSession(r.Key); err != nil || !r.Forget {
-		return err
+	if !r.Forget {
+		return s.CloseSession(r.Key)
 	}
-	if err := os.RemoveAll(s.sessionDir(r.Key)); err != nil {
+	if err := removeSession(s.sessionDir(r.Key)); err != nil {
 		return err
 	}
 	return s.Ledger.ForgetSession(ctx, r.Key)
+}
+
+// forgetSessions deletes the directories of kept agents that another node has forgotten.
+func (s *Store) forgetSessions(ctx context.Context) error {
+	// A session's row comes before its directory, so these are read in the other order.
+	names, err := olderThan(s.Sessions, 0)
+	if len(names) == 0 {
+		return err
+	}
+	kept, err := s.Ledger.KeptAgents(ctx)
+	if err != nil {
+		return err
+	}
+	known := map[string]bool{}
+	for _, k := range kept {
+		known[s.sessionDir(k.Key)] = true
+	}
+	for _, name := range names {
+		if dir := filepath.Join(s.Sessions, name); !known[dir] {
+			err = errors.Join(err, removeSession(dir))
+		}
+	}
+	return err
+}
+
+func removeSession(dir string) error {
+	if err := shim.CloseSession(dir); err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
 }

@@ -2,6 +2,8 @@ package rig
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -37,4 +39,27 @@ func (r *Rig) withDatabase(config string) string {
 		config += section
 	}
 	return strings.Replace(config, section, fmt.Sprintf("%sdatabase = %q\n", section, r.Database), 1)
+}
+
+// Stored returns all that the ledger holds, on either engine, with its bytes as text.
+func (r *Rig) Stored() (all string) {
+	r.T.Helper()
+	var err error
+	if r.Database != "" {
+		err = ledgertest.Dial(r.T, r.Database).QueryRowContext(r.T.Context(), `SELECT
+			string_agg(query_to_xml(format('SELECT * FROM %I', table_name), false, false, '')::text, '')
+			|| (SELECT COALESCE(string_agg(encode(data, 'escape'), '' ORDER BY task_id, end_offset), '') FROM log_copies)
+			|| (SELECT COALESCE(string_agg(encode(sealed, 'escape'), ''), '') FROM parcels)
+			FROM information_schema.tables WHERE table_schema = current_schema()`).Scan(&all)
+	} else {
+		path := filepath.Join(r.Root, "state", "errand.sqlite")
+		wal, _ := os.ReadFile(path + "-wal") // It is gone after a clean stop.
+		var file []byte
+		file, err = os.ReadFile(path)
+		all = string(wal) + string(file)
+	}
+	if err != nil {
+		r.T.Fatal(err)
+	}
+	return all
 }
