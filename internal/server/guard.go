@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -116,8 +115,8 @@ func scopeOf(route string) api.Scope {
 	return api.ScopeAdmin
 }
 
-// Needing refuses the requests whose tokens lack a scope.
-func Needing(scope api.Scope, next http.Handler) http.Handler {
+// needing refuses the requests whose tokens lack a scope.
+func needing(scope api.Scope, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if err := service.Require(req.Context(), scope); err != nil && scope != "" {
 			writeError(w, asAPIError(err))
@@ -131,45 +130,5 @@ func Needing(scope api.Scope, next http.Handler) http.Handler {
 type scopedMux struct{ *http.ServeMux }
 
 func (m scopedMux) HandleFunc(route string, handler func(http.ResponseWriter, *http.Request)) {
-	m.Handle(route, Needing(scopeOf(route), http.HandlerFunc(handler)))
-}
-
-// Impatient returns a listener that drops a client which takes none of what it is sent
-// for that long. A stream that is dropped can be resumed.
-func Impatient(l net.Listener, patience time.Duration) net.Listener {
-	return impatientListener{l, patience}
-}
-
-type impatientListener struct {
-	net.Listener
-	patience time.Duration
-}
-
-func (l impatientListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return impatientConn{conn.(*net.TCPConn), l.patience}, nil
-}
-
-type impatientConn struct {
-	*net.TCPConn
-	patience time.Duration
-}
-
-func (c impatientConn) Write(p []byte) (written int, err error) {
-	const part = 64 << 10
-	for err == nil && written < len(p) {
-		_ = c.SetWriteDeadline(time.Now().Add(c.patience))
-		var n int
-		n, err = c.TCPConn.Write(p[written:min(len(p), written+part)])
-		written += n
-	}
-	return written, err
-}
-
-// ReadFrom keeps a file from being sent around Write, with a deadline that is long past.
-func (c impatientConn) ReadFrom(r io.Reader) (int64, error) {
-	return io.Copy(struct{ io.Writer }{c}, r)
+	m.Handle(route, needing(scopeOf(route), http.HandlerFunc(handler)))
 }

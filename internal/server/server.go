@@ -3,7 +3,6 @@
 package server
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -150,72 +149,4 @@ func writeError(w http.ResponseWriter, e *api.Error) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(e.Status)
 	_ = json.NewEncoder(w).Encode(e)
-}
-
-type router struct {
-	api     huma.API
-	service *service.Service
-}
-
-// operation describes a route, given as a method and a path.
-func operation(route, id, summary string) huma.Operation {
-	method, path, _ := strings.Cut(route, " ")
-	// The guard has read the body, within its own limits.
-	op := huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary, MaxBodyBytes: -1, BodyReadTimeout: -1}
-	if scope := scopeOf(route); scope != "" {
-		op.Security = []map[string][]string{{"token": {string(scope)}}}
-	}
-	return op
-}
-
-// handle adds a route whose answer is one JSON value.
-func handle[In, Out any](r router, op huma.Operation, call func(context.Context, *In) (Out, error)) {
-	huma.Register(r.api, op, func(ctx context.Context, in *In) (*body[Out], error) {
-		out, err := call(ctx, in)
-		if err != nil {
-			return nil, (*failure)(asAPIError(err))
-		}
-		return &body[Out]{out}, nil
-	})
-}
-
-type body[T any] struct{ Body T }
-
-// create adds a route that takes a body.
-func create[In, Out any](r router, op huma.Operation, call func(context.Context, In) (Out, error)) {
-	handle(r, op, func(ctx context.Context, in *body[In]) (Out, error) { return call(ctx, in.Body) })
-}
-
-// Lookup is the {id} of a route.
-type Lookup struct {
-	ID string `path:"id" doc:"An id or a unique prefix of one. For a task also a run id or a session key; for a flow also an owner key; for a job also its name."`
-}
-
-// on adds a route that takes an {id}.
-func on[Out any](r router, op huma.Operation, call func(context.Context, string) (Out, error)) {
-	handle(r, op, func(ctx context.Context, in *Lookup) (Out, error) { return call(ctx, in.ID) })
-}
-
-// onWith adds a route that takes an {id} and a body, which may be left out if it
-// has no required field.
-func onWith[In, Out any](r router, op huma.Operation, call func(context.Context, string, In) (Out, error)) {
-	type input struct {
-		Lookup
-		Body *In
-	}
-	handle(r, op, func(ctx context.Context, in *input) (Out, error) {
-		if in.Body == nil {
-			in.Body = new(In)
-		}
-		return call(ctx, in.ID, *in.Body)
-	})
-}
-
-// onRevision is onWith for a body that is required, as a flow's revision is.
-func onRevision[In, Out any](r router, op huma.Operation, call func(context.Context, string, In) (Out, error)) {
-	type input struct {
-		Lookup
-		Body In
-	}
-	handle(r, op, func(ctx context.Context, in *input) (Out, error) { return call(ctx, in.ID, in.Body) })
 }

@@ -1,0 +1,36 @@
+package server
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/task"
+)
+
+func (r router) addTaskRoutes() {
+	s := r.service
+	type query struct {
+		Paging
+		Runtime task.Runtime `query:"runtime"`
+		Status  task.Status  `query:"status"`
+	}
+	handle(r, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"), func(ctx context.Context, in *query) (api.TaskPage, error) {
+		return s.Tasks(ctx, api.TaskQuery{Runtime: in.Runtime, Status: in.Status, Limit: in.Limit, Cursor: in.Cursor})
+	})
+	create(r, operation("POST /v1/tasks", "submitTask", "Run a command, an ACP agent or a sub-agent"), s.Submit)
+	on(r, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
+	on(r, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
+	on(r, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)
+	onWith(r, operation("POST /v1/tasks/{id}/cancel", "cancelTask", "Cancel a task and all that it started"), s.Cancel)
+	onWith(r, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"), s.Rerun)
+	onWith(r, operation("POST /v1/tasks/{id}/notify", "setNotify", "Change a task's notify policy"), s.SetNotify)
+	handle(r, operation("GET /v1/approvals", "listApprovals", "List the tasks that wait for an answer"),
+		func(ctx context.Context, _ *struct{}) (api.TaskPage, error) { return s.Approvals(ctx) })
+	onWith(r, operation("POST /v1/tasks/{id}/answer", "answerApproval", "Answer a permission request"), s.Answer)
+	on(r, operation("POST /v1/tasks/{id}/retry", "redeliver", "Send an undelivered result again"), s.Redeliver)
+	on(r, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a loss or an undelivered result"), s.Dismiss)
+
+	create(r, operation("POST /v1/tasks/register", "registerTask", "Enter work that runs elsewhere"), s.Register)
+	onWith(r, operation("POST /v1/tasks/{id}/report", "reportProgress", "Renew a lease, and learn of a cancel"), s.Report)
+	onWith(r, operation("POST /v1/tasks/{id}/end", "reportEnd", "Report the end of work that runs elsewhere"), s.End)
+}
