@@ -119,11 +119,11 @@ func (u *UI) cookie(value string, life time.Duration, secure bool) *http.Cookie 
 	return &http.Cookie{Name: u.cookieName(), Value: value, Path: "/ui", MaxAge: int(life.Seconds()), HttpOnly: true, Secure: secure, SameSite: http.SameSiteLaxMode}
 }
 
-func (u *UI) signIn(w http.ResponseWriter, r *http.Request) {
+func (u *UI) signIn(w http.ResponseWriter, r *http.Request, signedIn bool) {
 	code := strings.TrimSpace(r.URL.Query().Get("code"))
 	code = code[strings.LastIndexByte(code, '=')+1:] // A whole link may have been pasted.
 	l, whyNot := u.links.take(code, hostName(r.Host))
-	if _, signedIn := u.visitorOf(r); whyNot != "" && !signedIn {
+	if whyNot != "" && !signedIn {
 		turnAway(w, r, whyNot)
 		return
 	}

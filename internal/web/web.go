@@ -90,24 +90,29 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	v, signedIn := u.visitorOf(r)
+	var unchecked error // why the visitor's token could not be looked up
 	if signedIn {
 		ctx, done, err := u.Service.AuthenticateID(r.Context(), v.token)
 		if signedIn = err == nil; signedIn {
 			defer done()
 			r = r.WithContext(ctx)
+		} else if !api.HasCode(err, api.CodeUnauthorized) {
+			unchecked = err
 		}
 	}
 	switch {
 	case fromElsewhere(r):
 		http.Error(w, "refused: the request comes from another site; behind a proxy, have it pass the Host header on", http.StatusForbidden)
+	case r.URL.Path == "/":
+		http.Redirect(w, r, tasksPath, http.StatusSeeOther) // The cookie is sent only under /ui.
 	case r.URL.Path == signInPath && r.Method == http.MethodGet:
-		u.signIn(w, r)
+		u.signIn(w, r, signedIn)
+	case unchecked != nil:
+		refuse(w, unchecked) // An open page tries again, where a 401 would send it to sign in.
 	case !signedIn:
 		turnAway(w, r, "")
 	case r.Method != http.MethodGet && r.Method != http.MethodHead && !v.sent(r):
 		http.Error(w, "refused: the request lacks this browser's CSRF token; reload the page", http.StatusForbidden)
-	case r.URL.Path == "/":
-		http.Redirect(w, r, tasksPath, http.StatusSeeOther)
 	default:
 		u.Refresh()
 		u.mux.ServeHTTP(w, v.into(r))
