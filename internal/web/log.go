@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/task"
 )
 
@@ -79,8 +80,8 @@ func (u *UI) followLog(ctx context.Context, s *stream, t task.Task, after string
 			return err
 		}
 		if len(piece.Data) == logBytes {
-			rest(ctx, floodGap)
+			pace.Sleep(ctx, floodGap)
 		}
-		rest(ctx, logGap)
+		pace.Sleep(ctx, logGap)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/pace"
 )
 
 const (
@@ -82,7 +83,7 @@ func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
 			}{version(), time.Now().UnixMilli()}); err != nil {
 				return err
 			}
-			rest(ctx, pingEvery)
+			pace.Sleep(ctx, pingEvery)
 		}
 		return nil
 	})
@@ -121,7 +122,7 @@ func (u *UI) run(ctx context.Context, s *stream, f feed, caughtUp func()) error 
 			return err
 		}
 		caughtUp()
-		rest(ctx, max(cmp.Or(f.gap, usualGap), restFactor*took))
+		pace.Sleep(ctx, max(cmp.Or(f.gap, usualGap), restFactor*took))
 		select {
 		case <-bell:
 		case <-time.After(cmp.Or(f.every, redrawEvery)):
@@ -148,11 +149,4 @@ func (f feed) news(ctx context.Context, sent map[string]string) (map[string]stri
 		}
 	}
 	return news, nil
-}
-
-func rest(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }
