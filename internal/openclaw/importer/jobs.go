@@ -99,6 +99,9 @@ func eachJob(ctx context.Context, path string, visit func(name string, job, stat
 		return err
 	}
 	damage, err := jobs.each(ctx, func(r *row) error {
+		if err := src.checkUnchanged(); err != nil {
+			return err
+		}
 		if r.unusable != "" {
 			return visit(r.name(), nil, nil, r.unusable)
 		}
@@ -119,6 +122,9 @@ func readJobsFile(path string) ([]json.RawMessage, error) {
 	text := transform.NewReader(io.LimitReader(f, maxJobsFile), unicode.BOMOverride(transform.Nop))
 	if err := json.NewDecoder(text).Decode(&file); err != nil {
 		return nil, fmt.Errorf("it is not a list of jobs in JSON, of at most 64 MiB: %w", err)
+	}
+	if file.Jobs == nil {
+		return nil, errors.New("it has no list of jobs, as OpenClaw's " + jobsFile + " has; check the path")
 	}
 	return file.Jobs, nil
 }
