@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
@@ -61,8 +62,11 @@ type exam struct {
 	report Report
 }
 
+// add records a finding once, however many settings lead to it.
 func (e *exam) add(level Level, name, detail, remedy string) {
-	e.report.Checks = append(e.report.Checks, Check{name, level, detail, remedy})
+	if c := (Check{name, level, detail, remedy}); !slices.Contains(e.report.Checks, c) {
+		e.report.Checks = append(e.report.Checks, c)
+	}
 	e.report.OK = e.report.OK && level != Error
 }
 
