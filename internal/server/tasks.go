@@ -17,7 +17,7 @@ func (r router) addTaskRoutes() {
 	handle(r, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"), func(ctx context.Context, in *query) (api.TaskPage, error) {
 		return s.Tasks(ctx, api.TaskQuery{Runtime: in.Runtime, Status: in.Status, Limit: in.Limit, Cursor: in.Cursor})
 	})
-	create(r, operation("POST /v1/tasks", "submitTask", "Run a command, an ACP agent or a sub-agent"), s.Submit)
+	create(r, operation("POST /v1/tasks", "submitTask", "Run a command, a coding agent or a sub-agent"), s.Submit)
 	on(r, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
 	on(r, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
 	on(r, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)
