@@ -19,7 +19,7 @@ PUEUE := $(TOOLS)/pueue/bin
 NODE := $(TOOLS)/node24/bin
 OPENCLAW := $(TOOLS)/openclaw/node_modules/openclaw/openclaw.mjs
 
-.PHONY: build dist generate tools test lint fuzz torture flat bench ci clean
+.PHONY: build dist generate tools test race lint fuzz torture flat bench ci clean
 
 build: ## the static binary, as bin/errand
 	$(GO_BUILD) -ldflags "$(LDFLAGS)" -o bin/errand ./cmd/errand
@@ -40,6 +40,10 @@ generate: $(TEMPL) ## the Go files of the Control UI's templates, and docs/refer
 
 test: ## the tests that this machine can run
 	go test ./...
+
+# SQLite, which is C turned into Go, is left uninstrumented: it would be ten times slower.
+race: ## the tests, and the binaries that they drive, under the race detector
+	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) '-gcflags=modernc.org/...=-race=false -d=checkptr=0'" go test -race -timeout 30m ./...
 
 lint: tools ## vet, lint, and check that generated files are current and that the process code builds for macOS
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cp internal/web/*.templ "$$fresh" && \
