@@ -54,7 +54,7 @@ func (tx *tx) appendMessage(ctx context.Context, s *Session, m task.Message) (ta
 	return m, err
 }
 
-// MessagesOf returns a task's messages after number seq.
-func (r reader) MessagesOf(ctx context.Context, t task.Task, seq int64) ([]task.Message, error) {
-	return r.messages(ctx, `seq > $2 AND task_id = $3 ORDER BY seq`, t.ChildSessionKey, seq, t.ID)
+// MessagesOf returns up to limit of a task's messages after number seq.
+func (r reader) MessagesOf(ctx context.Context, t task.Task, seq int64, limit int) ([]task.Message, error) {
+	return r.messages(ctx, `seq > $2 AND task_id = $3 ORDER BY seq LIMIT $4`, t.ChildSessionKey, seq, t.ID, limit)
 }

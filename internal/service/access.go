@@ -11,11 +11,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/pace"
 )
 
 // OwnTokenID stands for the gateway's own token, which has every scope and no record.
@@ -86,7 +88,12 @@ func (s *Service) whileValid(ctx context.Context, find func() (api.Token, bool, 
 				return
 			case <-revoked:
 			}
-			if _, valid, _ := find(); !valid {
+			// A ledger that cannot be read says nothing about the token.
+			_, valid, err := find()
+			for err != nil && pace.Sleep(ctx, time.Second) {
+				_, valid, err = find()
+			}
+			if !valid {
 				cancel(ErrRevoked)
 			}
 		}

@@ -146,17 +146,14 @@ func (s *Service) CronStatus(ctx context.Context) (api.CronStatus, error) {
 
 // JobRuns returns a page of a job's runs. The job may have been removed.
 func (s *Service) JobRuns(ctx context.Context, lookup string, q api.RunQuery) (api.RunPage, error) {
-	var statusErr, deliveryErr error
-	q.Status, statusErr = chooseIfSet("the status", q.Status, task.RunOK, task.RunError, task.RunSkipped)
-	q.Delivery, deliveryErr = chooseIfSet("the delivery status", q.Delivery, task.RunDelivered, task.RunNotDelivered, task.RunUnknown, task.RunNotRequested)
-	if q.Limit < 0 || q.Limit > api.MaxPage || q.Offset < 0 {
-		return api.RunPage{}, invalid("the limit must be from 1 to %d, and the offset 0 or more", api.MaxPage)
-	}
-	job, err := s.jobOfRuns(ctx, lookup)
-	if err = cmp.Or(statusErr, deliveryErr, err); err != nil {
+	q, err := checkRunQuery(q)
+	if err != nil {
 		return api.RunPage{}, err
 	}
-	q.Limit, q.Text = cmp.Or(q.Limit, defaultRuns), strings.ToLower(q.Text)
+	job, err := s.jobOfRuns(ctx, lookup)
+	if err != nil {
+		return api.RunPage{}, err
+	}
 	// The plain query, which is the usual one, stops at the end of its page.
 	readsAll := q.RunID != "" || q.Status != "" || q.Delivery != "" || q.Text != "" || q.OldestFirst
 	entries := []api.Run{}
@@ -232,4 +229,16 @@ func runView(t task.Task, next task.Time) api.Run {
 		r.Completion = "unknown"
 	}
 	return r
+}
+
+// checkRunQuery returns a query with its defaults, and its words as selects compares them.
+func checkRunQuery(q api.RunQuery) (api.RunQuery, error) {
+	if q.Limit < 0 || q.Limit > api.MaxPage || q.Offset < 0 {
+		return q, invalid("the limit must be from 1 to %d, and the offset 0 or more", api.MaxPage)
+	}
+	var statusErr, deliveryErr error
+	q.Status, statusErr = chooseIfSet("the status", q.Status, task.RunOK, task.RunError, task.RunSkipped)
+	q.Delivery, deliveryErr = chooseIfSet("the delivery status", q.Delivery, task.RunDelivered, task.RunNotDelivered, task.RunUnknown, task.RunNotRequested)
+	q.Limit, q.Text = cmp.Or(q.Limit, defaultRuns), strings.ToLower(q.Text)
+	return q, cmp.Or(statusErr, deliveryErr)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
@@ -38,23 +37,16 @@ func (s *Service) TaskByKey(ctx context.Context, key string) (task.Task, bool, e
 	return t, found, explain(err)
 }
 
-// TaskMessages returns a built-in agent's messages for a task, after number seq.
-func (s *Service) TaskMessages(ctx context.Context, t task.Task, seq int64) ([]task.Message, error) {
-	return answer(s.Ledger.MessagesOf(ctx, t, seq))
+// TaskMessages returns up to limit of a built-in agent's messages for a task, after number seq.
+func (s *Service) TaskMessages(ctx context.Context, t task.Task, seq int64, limit int) ([]task.Message, error) {
+	return answer(s.Ledger.MessagesOf(ctx, t, seq, limit))
 }
 
 // AllJobRuns is JobRuns for every job at once.
 func (s *Service) AllJobRuns(ctx context.Context, q api.RunQuery) (page api.RunPage, err error) {
-	var statusErr, deliveryErr error
-	q.Status, statusErr = chooseIfSet("the status", q.Status, task.RunOK, task.RunError, task.RunSkipped)
-	q.Delivery, deliveryErr = chooseIfSet("the delivery status", q.Delivery, task.RunDelivered, task.RunNotDelivered, task.RunUnknown, task.RunNotRequested)
-	if q.Limit < 0 || q.Limit > api.MaxPage || q.Offset < 0 {
-		return page, invalid("the limit must be from 1 to %d, and the offset 0 or more", api.MaxPage)
-	}
-	if err := cmp.Or(statusErr, deliveryErr); err != nil {
+	if q, err = checkRunQuery(q); err != nil {
 		return page, err
 	}
-	q.Text = strings.ToLower(q.Text)
 	entries := []api.Run{}
 	var after ledger.Cursor
 	for range siftedRuns / api.MaxPage {
@@ -74,6 +66,6 @@ func (s *Service) AllJobRuns(ctx context.Context, q api.RunQuery) (page api.RunP
 	if q.OldestFirst {
 		slices.Reverse(entries)
 	}
-	page.Entries, page.Offsets = cut(entries, len(entries), q.Offset, cmp.Or(q.Limit, defaultRuns))
+	page.Entries, page.Offsets = cut(entries, len(entries), q.Offset, q.Limit)
 	return page, nil
 }

@@ -143,6 +143,12 @@ func (u *UI) sessionPage(r *http.Request) (page, error) {
 	default:
 		return p, err
 	}
-	p.layout = func(p parts) templ.Component { return sessionLayout(key, stored.Kind == task.SessionChat, t, p) }
+	var asker api.Transcript
+	if t.RequesterSessionKey != "" {
+		asker, _ = u.Service.Session(r.Context(), t.RequesterSessionKey, api.TranscriptQuery{Limit: 1}) // It may be pruned.
+	}
+	p.layout = func(p parts) templ.Component {
+		return sessionLayout(key, stored.Kind == task.SessionChat, asker.Session, t, p)
+	}
 	return p, nil
 }

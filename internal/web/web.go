@@ -7,7 +7,6 @@ package web
 
 import (
 	"errors"
-	"log/slog"
 	"net/http"
 	"strings"
 
@@ -32,7 +31,6 @@ type Options struct {
 	Token string
 	// Refresh picks up edits to the config.
 	Refresh func()
-	Log     *slog.Logger
 }
 
 // UI serves everything under /ui/.

@@ -117,7 +117,7 @@ func (d *Door) taskHistory(ctx context.Context, p historyParams) (history, error
 	if err = cmp.Or(limitErr, err); err != nil {
 		return history{}, err
 	}
-	messages, err := d.service.TaskMessages(ctx, t, after)
+	messages, err := d.service.TaskMessages(ctx, t, after, limit+1)
 	page := history{Messages: []messageView{}}
 	for _, m := range messages[:min(limit, len(messages))] {
 		page.Messages = append(page.Messages, viewMessage(m))

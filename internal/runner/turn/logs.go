@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -27,7 +28,7 @@ func ReadLog(ctx context.Context, l *ledger.Ledger, t task.Task, query api.LogQu
 		if t, err = l.Task(ctx, t.ID); err != nil {
 			return err
 		}
-		messages, err := l.MessagesOf(ctx, t, after)
+		messages, err := l.MessagesOf(ctx, t, after, math.MaxInt)
 		if err != nil {
 			return err
 		}
