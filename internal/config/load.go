@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -44,7 +45,7 @@ func (text contents) parse(path, envPath string) (*Config, error) {
 	c := Default()
 	c.path = path
 	if err := toml.NewDecoder(strings.NewReader(text.toml)).DisallowUnknownFields().Decode(c); err != nil {
-		return nil, ExplainTOML(path, err)
+		return nil, explainTOML(path, err, sectionsOf)
 	}
 	var ok bool
 	if c.envFile, ok = parseEnv(text.env); !ok {
@@ -88,12 +89,34 @@ func ReadText(path string) ([]byte, error) {
 
 // ExplainTOML gives a decoding error its file, line and key.
 func ExplainTOML(path string, err error) error {
+	return explainTOML(path, err, func(string) []string { return nil })
+}
+
+// sectionsOf returns the sections with a fixed name that have a key, as they are written.
+func sectionsOf(key string) (sections []string) {
+	for section := range reflect.TypeFor[Config]().Fields() {
+		if section.Type.Kind() != reflect.Struct {
+			continue
+		}
+		for field := range section.Type.Fields() {
+			if field.IsExported() && field.Tag.Get("toml") == key {
+				sections = append(sections, "["+section.Tag.Get("toml")+"]")
+			}
+		}
+	}
+	return sections
+}
+
+func explainTOML(path string, err error, sectionsOf func(key string) []string) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		var errs []error
 		for _, e := range unknown.Errors {
 			line, _ := e.Position()
-			errs = append(errs, fmt.Errorf("%s line %d: unknown key %q; correct or remove it",
-				path, line, strings.Join(e.Key(), ".")))
+			key, remedy := e.Key(), "correct or remove it"
+			if sections := sectionsOf(key[len(key)-1]); sections != nil {
+				remedy = "that is a key of " + strings.Join(sections, " or ")
+			}
+			errs = append(errs, fmt.Errorf("%s line %d: unknown key %q; %s", path, line, strings.Join(key, "."), remedy))
 		}
 		return errors.Join(errs...)
 	}
@@ -108,6 +131,8 @@ func ExplainTOML(path string, err error) error {
 	case strings.Contains(cause, "U+00C2"), strings.Contains(cause, "U+00E2"):
 		// The decoder names only the first byte of these, which come with pasted text.
 		cause = "there is a character such as a curly quote or a no-break space; type the line again"
+	case strings.HasSuffix(cause, "at start of value"):
+		cause += "; put text in quotes"
 	}
 	if key := e.Key(); len(key) > 0 {
 		cause = strings.Join(key, ".") + ": " + cause

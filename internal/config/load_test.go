@@ -97,7 +97,9 @@ func TestAMistakeIsNamedWithItsPlaceAndItsCure(t *testing.T) {
 	for toml, want := range map[string]string{
 		"[gateway]\n\nmax_runs = 4":              `errand.toml line 3: unknown key "gateway.max_runs"`,
 		"[gatway]\nlisten = 'x'":                 `line 1: unknown key "gatway"`,
-		"max_running = 4":                        `line 1: unknown key "max_running"`,
+		"max_running = 4":                        `line 1: unknown key "max_running"; that is a key of [gateway] or [cron]`,
+		"[tasks]\nnode = 'a'":                    `unknown key "tasks.node"; that is a key of [gateway]`,
+		"[gateway]\nnode = build":                "put text in quotes",
 		"[acp.x]\ncmd = []\nenv = []":            `line 3: unknown key "acp.x.env"`,
 		"[gateway]\nmax_running = '4'":           "line 2: gateway.max_running: write a whole number",
 		"[gateway]\nmax_running = 4.5":           "line 2: gateway.max_running: write a whole number",
