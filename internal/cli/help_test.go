@@ -41,6 +41,8 @@ func TestAMistakeIsAnsweredWithWhatToTypeAndTouchesNothing(t *testing.T) {
 		"system event --mode soon text":   "--mode: it must be now or next-heartbeat",
 		"system event --wake soon text":   "--wake: it must be now or next-heartbeat",
 		"spawn -m two words":              "not both",
+		"migrate postgres://u:pw@db/x":    "migrate needs --to",
+		"backup copy.sqlite":              "there is no ledger at",
 		"nodes remove":                    "needs one node's name",
 		"doctor --from=":                  "is empty",
 	} {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -23,13 +24,13 @@ func (a *App) migrateCommand() *cobra.Command {
 		Short: "Copy the ledger to PostgreSQL, to start a fleet",
 		Long: `Copy the SQLite ledger to an empty PostgreSQL database, and check the counts.
 The SQLite ledger is left whole. Stop the gateway first; running work goes on,
-and is recorded in the new ledger.`,
+and is recorded in the new ledger. To choose this machine's name in the fleet,
+set node under [gateway] in errand.toml beforehand.`,
 		Example: `  errand gateway stop
   errand migrate --to postgres://errand@db.example.com/errand`,
-		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if url == "" {
-				return usage(cmd, "migrate needs --to and the URL of a PostgreSQL database")
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if url == "" || len(args) > 0 { // An argument is not quoted back, as it may hold a password.
+				return usage(cmd, "migrate needs --to and the URL of a PostgreSQL database, and takes nothing else")
 			}
 			if remoteURL() != "" {
 				return errNotHere
@@ -70,8 +71,8 @@ func (a *App) backupCommand() *cobra.Command {
 		Long: `Copy the SQLite ledger, as it stands at one moment, to a new file. The gateway
 may be running. Logs and generated files are not in the ledger.
 
-To restore it, stop the gateway, move the directory state out of the state root,
-and put the file there as state/errand.sqlite.`,
+To restore it, stop the gateway, move state/ out of the state root, and put the
+file there as state/errand.sqlite.`,
 		Args: takes("the name of the file to write", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if remoteURL() != "" {
@@ -79,6 +80,9 @@ and put the file there as state/errand.sqlite.`,
 			}
 			path, err := home.Abs(args[0])
 			if err != nil {
+				return err
+			}
+			if err := a.checkLedgerExists(); err != nil {
 				return err
 			}
 			s, _, err := a.open(cmd.Context())
@@ -102,4 +106,17 @@ and put the file there as state/errand.sqlite.`,
 			return nil
 		},
 	})
+}
+
+// checkLedgerExists keeps a mistaken state root from giving a backup of nothing, since
+// opening a ledger makes one.
+func (a *App) checkLedgerExists() error {
+	root, settings, _, err := a.local()
+	if err != nil || settings == nil || settings.DatabaseURL() != "" {
+		return err
+	}
+	if _, err := os.Stat(root.Ledger()); errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("there is no ledger at %s to back up; set ERRAND_STATE_DIR to the state root that has it", root.Ledger())
+	}
+	return nil
 }

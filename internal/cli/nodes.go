@@ -71,7 +71,8 @@ func (a *App) nodeCommand(verb, short string, do func(*client.Client, context.Co
 func (a *App) printNodes(list api.NodeList) error {
 	switch {
 	case list.Self == "":
-		a.printf("This gateway is not in a fleet. To make one, set database under [gateway] in errand.toml.\n")
+		a.printf("This gateway is not in a fleet. To join one, set database under [gateway] in errand.toml\n" +
+			"and run errand gateway restart. To keep its tasks and jobs, see errand migrate --help first.\n")
 		return nil
 	case len(list.Nodes) == 0:
 		a.printf("No node has joined yet. Start one with: errand gateway start\n")

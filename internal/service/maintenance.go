@@ -91,7 +91,7 @@ func changes(plan engine.Plan) []api.Change {
 func appendChanges[ID ~string](all []api.Change, kind api.FindingKind, action api.Action, ids []ID) []api.Change {
 	detail := map[api.Action]string{
 		api.ActionStamp:     "it has ended, and gets a cleanup time",
-		api.ActionTidy:      "a crash left files of it that have no use",
+		api.ActionTidy:      "it has files here that are no longer needed",
 		api.ActionPrune:     "it is past its retention",
 		api.ActionReconcile: "its cancel is completed, or its times are put in order",
 	}[action]
