@@ -87,3 +87,14 @@ func TestABackupOfALiveLedgerOpensWhole(t *testing.T) {
 	rig.Has(t, restored.Run("tasks", "events", string(tasks[0].ID)), "started")
 	restored.Wait(restored.Start("run", "--", "true"))
 }
+
+func TestALogThatABackupLacksIsNotPassedOffAsEmpty(t *testing.T) {
+	t.Parallel()
+	r, restored := rig.New(t), rig.New(t)
+	loud, quiet := r.Start("run", "--", "echo hello"), r.Start("run", "--", "true")
+	r.Run("tasks", "wait", loud, quiet)
+	must(t, os.Mkdir(filepath.Join(restored.Root, "state"), 0o700))
+	r.Run("backup", filepath.Join(restored.Root, "state", "errand.sqlite"))
+	rig.Has(t, restored.Try("tasks", "logs", loud).Stderr, "is not here")
+	rig.Lacks(t, restored.Try("tasks", "logs", quiet).Stderr+r.Try("tasks", "logs", loud).Stderr+r.Try("tasks", "logs", "-n", "0", loud).Stderr, "is not here")
+}

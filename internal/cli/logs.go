@@ -50,12 +50,14 @@ For an agent, print what it said and which tools it used.`,
 // copyLog prints a log, and returns the task as it stood at the end.
 func (a *App) copyLog(ctx context.Context, w io.Writer, r reader, id string, query api.LogQuery) (t task.Task, err error) {
 	var dropped int64
+	var printed bool
 	err = r.Logs(ctx, id, query, func(chunk api.LogChunk) (err error) {
 		dropped += chunk.Dropped
 		if chunk.Task != nil {
 			t = *chunk.Task
 		}
 		if len(chunk.Data) > 0 {
+			printed = true
 			_, err = w.Write(chunk.Data)
 		}
 		return err
@@ -64,6 +66,11 @@ func (a *App) copyLog(ctx context.Context, w io.Writer, r reader, id string, que
 	if dropped > 0 {
 		a.note("this output is incomplete: %d bytes were dropped, past log_limit or the disk's space. "+
 			"To keep all of it, have the command write to a file", dropped)
+	}
+	// A command's summary is its last line, so one that has a summary had a log.
+	whole := query.Tail == nil && !query.Transcript && dropped == 0
+	if err == nil && whole && !printed && t.Runner == task.RunnerProcess && t.Result() != "" {
+		a.note("the log of task %s is not here; a backup has no logs, and errand migrate copies them only with --with-logs", t.ID.Short())
 	}
 	return t, err
 }
