@@ -112,6 +112,8 @@ type Status struct {
 	RunnerGone []task.Task `json:"runnerGone"`
 	// NoticesOwed counts the notices that have yet to be delivered.
 	NoticesOwed int `json:"noticesOwed"`
+	// AbsentNodes are the nodes of a fleet that are away or lost.
+	AbsentNodes []task.Node `json:"absentNodes,omitempty"`
 	// Cron is nil if there are no jobs.
 	Cron *CronStatus `json:"cron,omitempty"`
 }

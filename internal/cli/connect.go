@@ -113,8 +113,8 @@ func (a *App) client() (*client.Client, error) {
 }
 
 // local finds the state root, its settings and its gateway. A broken config is
-// only a warning while a gateway runs, since that keeps its own settings. On a node of a
-// fleet the settings are then nil.
+// only a warning while a gateway runs, since that keeps its own settings. The settings
+// are nil if they might name another ledger than that gateway's.
 func (a *App) local() (root home.Root, settings *config.Config, g api.Gateway, err error) {
 	if root, err = home.Find(); err != nil {
 		return root, nil, g, err
@@ -133,10 +133,16 @@ func (a *App) local() (root home.Root, settings *config.Config, g api.Gateway, e
 		}
 		return root, config.Default(), g, nil
 	}
+	if err == nil && gateway.OnAnotherLedger(root, settings) {
+		if !a.warned {
+			a.note("the database in errand.toml has changed; the gateway, and so this command, uses the old ledger until errand gateway restart")
+		}
+		return root, nil, g, nil
+	}
 	return root, settings, g, err
 }
 
-var errLedgerUnknown = errors.New("errand.toml says where this node's ledger is; mend it first")
+var errLedgerUnknown = errors.New("errand.toml and the running gateway may not agree on the ledger; mend that first")
 
 // open opens the ledger in this process.
 func (a *App) open(ctx context.Context) (*service.Service, home.Root, error) {

@@ -110,12 +110,16 @@ func (a *App) stopGateway(ctx context.Context, root home.Root) error {
 	return nil
 }
 
-// makeWay stops the gateway, unless the config would keep the next one from starting.
+// makeWay stops the gateway, unless the config or the database would keep the next one from starting.
 func makeWay(ctx context.Context, root home.Root) error {
-	if _, err := config.Load(root.Config(), root.EnvFile()); err != nil {
+	settings, err := config.Load(root.Config(), root.EnvFile())
+	if err == nil {
+		err = gateway.CheckDatabase(ctx, settings)
+	}
+	if err != nil {
 		return fmt.Errorf("the gateway was not restarted: %w", err)
 	}
-	_, err := gateway.Stop(ctx, root)
+	_, err = gateway.Stop(ctx, root)
 	return err
 }
 

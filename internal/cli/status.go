@@ -33,6 +33,9 @@ func (a *App) printStatus(s api.Status) error {
 	if s.NoticesOwed > 0 {
 		a.printf("Notices  %d not delivered yet\n", s.NoticesOwed)
 	}
+	for _, n := range s.AbsentNodes {
+		a.printf("Node  %s\n", describe.AbsentNode(n))
+	}
 	width := cmp.Or(a.screen().width, unboundedText) - len("Waiting  ")
 	for _, t := range s.AwaitingApproval {
 		a.printf("Waiting  %s\n", plain.Fit(t.ID.Short()+" for "+t.WaitingFor, width))

@@ -30,6 +30,9 @@ func (c *Config) DatabaseURL() string {
 	return strings.TrimSpace(c.Gateway.Database)
 }
 
+// HasPassword reports whether the file itself holds the database's password.
+func (c *Config) HasPassword() bool { return c.Gateway.Database != "" && c.databasePassword() != "" }
+
 func (c *Config) databasePassword() string {
 	u, err := url.Parse(c.DatabaseURL())
 	if err != nil {

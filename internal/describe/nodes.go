@@ -16,3 +16,11 @@ const (
 
 // NoNodeTakes reports whether a task waits for one of those.
 func NoNodeTakes(t task.Task) bool { return strings.HasPrefix(t.WaitingFor, NoNode) }
+
+// AbsentNode says what it means that a node is not up.
+func AbsentNode(n task.Node) string {
+	if n.State == task.NodeAway && n.Running > 0 {
+		return n.Name + " is away, with " + Count(n.Running, "task", "tasks") + " waiting for it"
+	}
+	return n.Name + " is " + string(n.State)
+}

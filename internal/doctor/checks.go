@@ -21,11 +21,11 @@ import (
 )
 
 // checkConfig returns the settings, or the defaults if the file is broken.
-func (e *exam) checkConfig() *config.Config {
+func (e *exam) checkConfig() (settings *config.Config, valid bool) {
 	settings, err := config.Load(e.root.Config(), e.root.EnvFile())
 	if err != nil {
 		e.add(Error, "config", err.Error(), "Mend the file. Until then a running gateway keeps its settings, and no new one starts")
-		return config.Default()
+		return config.Default(), false
 	}
 	if _, err := os.Stat(e.root.Config()); err != nil {
 		e.add(Good, "config", "there is no "+e.root.Config()+", so the defaults apply", "")
@@ -41,7 +41,7 @@ func (e *exam) checkConfig() *config.Config {
 			e.add(Error, "config", "the [notify] command: "+err.Error(), "Install it, or correct the command in errand.toml")
 		}
 	}
-	return settings
+	return settings, true
 }
 
 // checkModels calls no service: errand channels status and errand agent do.
@@ -66,17 +66,22 @@ func (e *exam) checkModels(settings *config.Config) {
 	}
 }
 
-func (e *exam) checkPermissions() {
+func (e *exam) checkPermissions(settings *config.Config) {
 	const others, othersWrite = 0o077, 0o022
+	configMode, configChmod := fs.FileMode(othersWrite), "go-w"
+	if settings.HasPassword() {
+		configMode, configChmod = others, "600"
+	}
 	sound := true
 	for _, file := range []struct {
 		path      string
 		forbidden fs.FileMode
 		chmod     string
 	}{
-		{string(e.root), othersWrite, "go-w"}, {e.root.Config(), othersWrite, "go-w"},
+		{string(e.root), othersWrite, "go-w"}, {e.root.Config(), configMode, configChmod},
 		{filepath.Dir(e.root.Ledger()), others, "700"}, {e.root.Runs(), others, "700"},
 		{e.root.TokenFile(), others, "600"}, {e.root.WebhookSecretFile(), others, "600"}, {e.root.EnvFile(), others, "600"},
+		{e.root.NodeFile(), others, "600"},
 	} {
 		info, err := os.Stat(file.path)
 		switch {

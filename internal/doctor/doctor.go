@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/openclaw/importer"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/task"
 )
 
 // Options say what to examine.
@@ -73,10 +74,18 @@ func (e *exam) add(level Level, name, detail, remedy string) {
 // Examine runs every check that it can, whatever the others find.
 func Examine(ctx context.Context, opts Options) Report {
 	e := &exam{Options: opts, root: opts.Parts.Root, report: Report{OK: true}}
-	settings := e.checkConfig()
+	settings, valid := e.checkConfig()
 	opts.Parts.Config = func() *config.Config { return settings }
-	s := e.checkLedger(ctx, opts.Parts)
-	e.checkPermissions()
+	var s *service.Service
+	switch _, notInFleet := os.Stat(e.root.NodeFile()); {
+	case !valid && notInFleet == nil:
+		e.add(Error, "ledger", "it was not checked, as the config says where a node's ledger is", "")
+	case gateway.OnAnotherLedger(e.root, settings):
+		e.add(Error, "ledger", "the gateway uses another ledger than the config names", "errand gateway restart")
+	default:
+		s = e.checkLedger(ctx, opts.Parts)
+	}
+	e.checkPermissions(settings)
 	e.checkSpace()
 	e.checkAgents(settings)
 	e.checkGateway(ctx)
@@ -109,7 +118,25 @@ func (e *exam) checkLedger(ctx context.Context, parts gateway.Parts) *service.Se
 			fmt.Sprintf("it has no record of %s that ran here, such as %s; it may have been deleted or restored", describe.Count(len(ids), "task", "tasks"), ids[0].Short()),
 			"Put the right ledger back, or read and then delete their directories in "+e.root.Runs())
 	}
+	if s.Ledger.Node() != "" {
+		e.checkFleet(ctx, s)
+	}
 	return s
+}
+
+func (e *exam) checkFleet(ctx context.Context, s *service.Service) {
+	if _, err := os.Stat(e.root.Ledger()); err == nil {
+		e.add(Note, "ledger", e.root.Ledger()+" is not in use; its tasks and jobs are in the fleet only if errand migrate copied them", "")
+	}
+	nodes, err := s.Ledger.Nodes(ctx)
+	if err != nil {
+		e.add(Error, "nodes", err.Error(), "")
+	}
+	for _, n := range nodes {
+		if n.State != task.NodeUp {
+			e.add(Warn, "nodes", describe.AbsentNode(n), "Start its gateway or, if it is gone for good: errand nodes rm "+n.Name)
+		}
+	}
 }
 
 func (e *exam) importOpenClaw(ctx context.Context, s *service.Service) {

@@ -14,7 +14,7 @@ import (
 const (
 	// firstSweep is how soon after its start a gateway sweeps.
 	firstSweep = 5 * time.Second
-	// thoroughEvery is how many sweeps pass between a node's looks through its directories.
+	// thoroughEvery is how many sweeps pass between a node's looks for files that others have pruned.
 	thoroughEvery = 10
 )
 
@@ -130,7 +130,8 @@ func (e *Engine) Sweep(ctx context.Context, thorough bool) (Plan, error) {
 func (e *Engine) sweepNode(ctx context.Context, thorough bool) (Plan, error) {
 	e.sweeping.Lock()
 	defer e.sweeping.Unlock()
-	plan, err := e.planWork(ctx, e.Ledger.UnderwayHere, thorough)
+	// Each task that was submitted here and ran elsewhere leaves its caller's environment.
+	plan, err := e.planWork(ctx, e.Ledger.UnderwayHere, true)
 	if err == nil {
 		err = e.carryOut(ctx, plan)
 	}
@@ -179,7 +180,7 @@ func (e *Engine) sweepRegularly(ctx context.Context) {
 		}
 		// Leftovers come from a crash, so one look after the start finds them.
 		sweep, thorough := e.Sweep, done == 0
-		if e.inFleet() { // There they also come from each task that ran on another node.
+		if e.inFleet() {
 			sweep, thorough = e.sweepNode, done%thoroughEvery == 0
 		}
 		plan, err := sweep(ctx, thorough)

@@ -73,7 +73,8 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	if err != nil {
 		return err
 	}
-	w, err := assemble(ctx, Parts{Root: root, Config: settings.Current, Log: log, inGateway: true}, settings.Current().DatabaseURL())
+	database := settings.Current().DatabaseURL()
+	w, err := assemble(ctx, Parts{Root: root, Config: settings.Current, Log: log, inGateway: true}, database)
 	if err != nil {
 		return err
 	}
@@ -107,7 +108,8 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 		log.Warn("cannot record yet what the shims have left", "error", err)
 	}
 
-	if err := lock.Announce(home.Gateway{PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version, Certificate: listener.certificate}); err != nil {
+	self := home.Gateway{PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version, Certificate: listener.certificate, Database: databaseID(database)}
+	if err := lock.Announce(self); err != nil {
 		return err
 	}
 	log.Info("the gateway is ready", "url", s.Gateway.URL, "pid", s.Gateway.PID, "version", opts.Version)

@@ -23,6 +23,8 @@ type Gateway struct {
 	Version string `json:"version"`
 	// Certificate is the SHA-256 of the one that it serves, if it uses TLS.
 	Certificate string `json:"certificate,omitempty"`
+	// Database tells the fleet's database that it uses from any other. It is empty for SQLite.
+	Database string `json:"database,omitempty"`
 	// Stopped is left by a gateway that was asked to stop, as opposed to one that died.
 	Stopped bool `json:"stopped,omitempty"`
 }

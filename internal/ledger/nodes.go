@@ -226,7 +226,7 @@ func (tx *tx) removeNode(ctx context.Context, name string) error {
 	case err != nil:
 		return err
 	case running > 0:
-		return conflict("it has work under way; drain it under its old name first")
+		return conflict("it has work under way; set node under [gateway] back to %s, and rename it once that has ended", name)
 	}
 	for _, query := range []string{`DELETE FROM nodes WHERE name = $1`, `DELETE FROM node_duties WHERE node = $1`} {
 		if err := tx.send(ctx, query, name); err != nil {

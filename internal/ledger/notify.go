@@ -43,7 +43,7 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 			return t, err
 		}
 		if n == 0 {
-			return t, conflict("task %s has no undelivered result; its delivery is %s", id.Short(), t.Delivery)
+			return t, conflict("task %s has no undelivered result; its delivery is %s. To run the task again, use errand tasks rerun", id.Short(), t.Delivery)
 		}
 		way, err := tx.way(ctx, t)
 		if err != nil {

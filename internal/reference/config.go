@@ -178,7 +178,7 @@ func literal(v reflect.Value) string {
 	case *config.Period:
 		return strconv.Quote(describe.Duration(value.Duration))
 	case config.Size:
-		return strconv.Quote(strings.ReplaceAll(humanize.IBytes(uint64(value.Bytes)), " ", ""))
+		return strconv.Quote(strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(value.Bytes))))
 	case config.Zone:
 		return "" // It is the machine's.
 	}
