@@ -41,9 +41,12 @@ generate: $(TEMPL) ## the Go files of the Control UI's templates, and docs/refer
 test: ## the tests that this machine can run
 	go test ./...
 
-# SQLite, which is C turned into Go, is left uninstrumented: it would be ten times slower.
+# SQLite, which is C turned into Go, is left uninstrumented, or the tests would take hours. Its
+# driver must not be: the linker would pick that copy of sync.Map, and report races that are none.
+RACE_FLAGS = -gcflags=modernc.org/...=-d=checkptr=0 '-gcflags=modernc.org/sqlite/lib=-race=false -d=checkptr=0'
+
 race: ## the tests, and the binaries that they drive, under the race detector
-	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) '-gcflags=modernc.org/...=-race=false -d=checkptr=0'" go test -race -timeout 30m ./...
+	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) $(RACE_FLAGS)" go test -race -timeout 30m ./...
 
 lint: tools ## vet, lint, and check that generated files are current and that the process code builds for macOS
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cp internal/web/*.templ "$$fresh" && \

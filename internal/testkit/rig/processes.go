@@ -57,6 +57,11 @@ func (r *Rig) tearDown() {
 	if text := string(log); strings.Contains(text, "a shim crashed") || strings.Contains(text, "panic") || strings.Contains(text, "DATA RACE") {
 		r.T.Error("the gateway's log shows a crash")
 	}
+	races, _ := filepath.Glob(r.raceLog + ".*")
+	for _, path := range races {
+		report, _ := os.ReadFile(path)
+		r.T.Errorf("%s", report)
+	}
 	if r.T.Failed() {
 		r.T.Logf("gateway.log:\n%s", log)
 	}

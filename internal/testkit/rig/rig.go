@@ -68,6 +68,10 @@ type Rig struct {
 	Env []string
 	// Database, if set, is the URL that Config gives the installation.
 	Database string
+
+	// raceLog starts the names of the race detector's reports. A gateway has no standard error,
+	// and the next command would replace one that a race has ended.
+	raceLog string
 }
 
 // New returns an empty installation. When the test ends, so does every process
@@ -76,9 +80,10 @@ func New(t testing.TB) *Rig {
 	t.Helper()
 	base := t.TempDir()
 	r := &Rig{T: t, Binary: filepath.Join(binDir, "errand"), Root: filepath.Join(base, "root"), Dir: filepath.Join(base, "work")}
+	r.raceLog = filepath.Join(base, "race")
 	r.Env = []string{
 		"PATH=" + binDir + ":" + os.Getenv("PATH"), "HOME=" + r.Dir, "TZ=UTC", "ERRAND_STATE_DIR=" + r.Root, "ERRAND_LISTEN=127.0.0.1:0",
-		"GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1 log_path=" + r.raceLog,
 	}
 	if err := errors.Join(os.Mkdir(r.Root, 0o700), os.Mkdir(r.Dir, 0o700)); err != nil {
 		t.Fatal(err)
