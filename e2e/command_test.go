@@ -133,8 +133,11 @@ func TestWorkInheritsNothingFromHowTheGatewayWasStarted(t *testing.T) {
 	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `trap '' HUP INT QUIT PIPE TERM TSTP USR1; exec 7>held; errand gateway start`}
 	must(t, cmd.Run())
 	rig.Same(t, "descriptors", s.Run("run", "--wait", "--", "ls /proc/$$/fd; true"), "0\n1\n2\n")
-	rig.Same(t, "signals", s.Run("run", "--wait", "--", "grep", "-E", "Sig(Ign|Blk)", "/proc/self/status"),
-		"SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n")
+	var blocked, ignored uint64
+	_, err := fmt.Sscanf(s.Run("run", "--wait", "--", "grep", "-E", "Sig(Ign|Blk)", "/proc/self/status"), "SigBlk: %x\nSigIgn: %x", &blocked, &ignored)
+	must(t, err)
+	const libcsOwn = 3 << 31 // Signals 32 and 33, which make leaves ignored and no program can set.
+	rig.Same(t, "blocked and ignored signals", []uint64{blocked, ignored &^ libcsOwn}, []uint64{0, 0})
 }
 
 func TestWorkGetsItsCallersUmask(t *testing.T) {

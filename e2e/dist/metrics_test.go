@@ -1,10 +1,12 @@
 package dist_test
 
 import (
+	"database/sql"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -99,13 +101,15 @@ func TestMetricsCountTheWorkAndOutliveItsRecords(t *testing.T) {
 		t.Error("the work changed which series there are")
 	}
 
-	r.Config("[tasks]\nretention = \"1s\"\n" + agent)
 	brief := r.Wait(r.Start("run", "--", "true"))
 	pruned := scrape(t, r)
-	rig.Eventually(t, "the task is pruned", func() bool {
-		r.Run("tasks", "maintenance", "--apply")
-		return r.Try("tasks", "show", string(brief.ID)).Code != 0
-	})
+	db, err := sql.Open("sqlite", filepath.Join(r.Root, "state", "errand.sqlite")+"?_pragma=busy_timeout(5000)")
+	must(t, err)
+	defer db.Close()
+	_, err = db.ExecContext(t.Context(), `UPDATE task_runs SET cleanup_after = 1 WHERE task_id = $1`, brief.ID)
+	must(t, err)
+	r.Run("tasks", "maintenance", "--apply")
+	rig.Has(t, r.Try("tasks", "show", string(brief.ID)).Stderr, "no task matches")
 	maps.DeleteFunc(pruned, func(name string, _ float64) bool { _, isCounter := counters[name]; return !isCounter })
 	wantSeries(t, scrape(t, r), pruned)
 	wantSeries(t, pruned, map[string]float64{`errand_tasks_ended_total{runtime="cli",status="succeeded"}`: 3})

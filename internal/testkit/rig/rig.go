@@ -83,7 +83,7 @@ func New(t testing.TB) *Rig {
 	r.raceLog = filepath.Join(base, "race")
 	r.Env = []string{
 		"PATH=" + binDir + ":" + os.Getenv("PATH"), "HOME=" + r.Dir, "TZ=UTC", "ERRAND_STATE_DIR=" + r.Root, "ERRAND_LISTEN=127.0.0.1:0",
-		"GORACE=atexit_sleep_ms=0 halt_on_error=1 log_path=" + r.raceLog,
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1 log_path='" + r.raceLog + "'",
 	}
 	if err := errors.Join(os.Mkdir(r.Root, 0o700), os.Mkdir(r.Dir, 0o700)); err != nil {
 		t.Fatal(err)
