@@ -21,7 +21,7 @@ const (
 	commonParams = "_pragma=busy_timeout(5000)&_pragma=temp_store(MEMORY)"
 	// A read-only connection never checkpoints, so it leaves a ledger that
 	// errand refuses, and that ledger's WAL, as they are.
-	readParams  = "mode=ro&" + commonParams
+	readParams = "mode=ro&" + commonParams
 	// The WAL is emptied at about 6 MiB, and cut back to 8 if a reader has let it grow.
 	writeParams = "mode=rw&_txlock=immediate&" + commonParams +
 		"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=wal_autocheckpoint(1600)&_pragma=journal_size_limit(8388608)"
