@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/internal/secret"
@@ -155,10 +156,7 @@ func (t *turn) persist(use func() error) error {
 		if pause == 50*time.Millisecond {
 			t.Log.Warn("a turn cannot use the ledger; trying again", "session", t.key, "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-t.ctx.Done():
-		}
+		pace.Sleep(t.ctx, pause)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/seam"
 	"github.com/errand-run/errand/internal/secret"
@@ -132,9 +133,7 @@ func (o *Outbox) attempt(ctx context.Context, n ledger.Notice) {
 			return
 		}
 		o.warn(ctx, err)
-		select {
-		case <-time.After(ledgerRetry):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, ledgerRetry) {
 			return
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/proc"
 )
 
@@ -83,9 +84,7 @@ func Ensure(ctx context.Context, root home.Root) (g api.Gateway, started bool, e
 				return g, false, fmt.Errorf("lock %s: %w", root, err)
 			}
 		}
-		select {
-		case <-time.After(glance):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, glance) {
 			return g, false, ctx.Err()
 		}
 	}
@@ -187,9 +186,7 @@ func Stop(ctx context.Context, root home.Root) (int, error) {
 		if time.Now().After(deadline) {
 			_ = process.Signal(syscall.SIGKILL)
 		}
-		select {
-		case <-time.After(glance):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, glance) {
 			return 0, ctx.Err()
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/service"
 )
 
@@ -168,10 +169,8 @@ func refresher(settings *config.Source, s *service.Service, log *slog.Logger) fu
 func untilRootIsGone(ctx context.Context, lock *home.Lock, file string) error {
 	original, err := os.Stat(file)
 	for err == nil {
-		select {
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, 10*time.Second) {
 			return nil
-		case <-time.After(10 * time.Second):
 		}
 		if !lock.Intact() {
 			return errors.New("the gateway's lock file was deleted or replaced while it ran")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/task"
 )
 
@@ -78,9 +79,7 @@ func (h *Hub) follow(ctx context.Context, l *link, d *door) {
 			h.Log.Warn("not listening to a chat account", "account", d.account.Section(), "error", err)
 			said = err.Error()
 		}
-		select {
-		case <-time.After(relisten):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, relisten) {
 			return
 		}
 	}
