@@ -128,7 +128,7 @@ func (a *App) local() (root home.Root, settings *config.Config, g api.Gateway, e
 			a.note("%s", plain.Text(err.Error()))
 			a.note("the gateway keeps its running settings until that is mended")
 		}
-		if _, statErr := os.Stat(root.NodeFile()); statErr == nil {
+		if root.IsNode() {
 			return root, nil, g, nil // The defaults would name the wrong ledger.
 		}
 		return root, config.Default(), g, nil
@@ -150,16 +150,22 @@ func (a *App) open(ctx context.Context) (*service.Service, home.Root, error) {
 	if err != nil {
 		return nil, root, err
 	}
+	s, err := a.openLocal(ctx, root, settings, g)
+	return s, root, err
+}
+
+// openLocal is open for a caller that has called local.
+func (a *App) openLocal(ctx context.Context, root home.Root, settings *config.Config, g api.Gateway) (*service.Service, error) {
 	if settings == nil {
-		return nil, root, errLedgerUnknown
+		return nil, errLedgerUnknown
 	}
 	s, err := gateway.Open(ctx, a.parts(root, settings))
 	if err != nil {
-		return nil, root, err
+		return nil, err
 	}
 	s.Gateway = g
 	a.cleanups = append(a.cleanups, func() { _ = s.Ledger.Close() })
-	return s, root, nil
+	return s, nil
 }
 
 func (a *App) parts(root home.Root, settings *config.Config) gateway.Parts {

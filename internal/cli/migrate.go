@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -82,14 +83,7 @@ file there as state/errand.sqlite.`,
 			if err != nil {
 				return err
 			}
-			if err := a.checkLedgerExists(); err != nil {
-				return err
-			}
-			s, _, err := a.open(cmd.Context())
-			if err == nil {
-				err = s.Ledger.Backup(cmd.Context(), path)
-			}
-			if err != nil {
+			if err := a.backUp(cmd.Context(), path); err != nil {
 				return err
 			}
 			info, err := os.Stat(path)
@@ -108,15 +102,20 @@ file there as state/errand.sqlite.`,
 	})
 }
 
-// checkLedgerExists keeps a mistaken state root from giving a backup of nothing, since
-// opening a ledger makes one.
-func (a *App) checkLedgerExists() error {
-	root, settings, _, err := a.local()
-	if err != nil || settings == nil || settings.DatabaseURL() != "" {
+func (a *App) backUp(ctx context.Context, path string) error {
+	root, settings, g, err := a.local()
+	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(root.Ledger()); errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf("there is no ledger at %s to back up; set ERRAND_STATE_DIR to the state root that has it", root.Ledger())
+	// Opening a ledger makes one, so a mistaken state root would give a backup of nothing.
+	if settings != nil && settings.DatabaseURL() == "" {
+		if _, err := os.Stat(root.Ledger()); errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("there is no ledger at %s to back up; set ERRAND_STATE_DIR to the state root that has it", root.Ledger())
+		}
 	}
-	return nil
+	s, err := a.openLocal(ctx, root, settings, g)
+	if err != nil {
+		return err
+	}
+	return s.Ledger.Backup(ctx, path)
 }

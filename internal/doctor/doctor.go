@@ -14,7 +14,6 @@ import (
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/openclaw/importer"
 	"github.com/errand-run/errand/internal/service"
-	"github.com/errand-run/errand/task"
 )
 
 // Options say what to examine.
@@ -77,8 +76,8 @@ func Examine(ctx context.Context, opts Options) Report {
 	settings, valid := e.checkConfig()
 	opts.Parts.Config = func() *config.Config { return settings }
 	var s *service.Service
-	switch _, notInFleet := os.Stat(e.root.NodeFile()); {
-	case !valid && notInFleet == nil:
+	switch {
+	case !valid && e.root.IsNode():
 		e.add(Error, "ledger", "it was not checked, as the config says where a node's ledger is", "")
 	case gateway.OnAnotherLedger(e.root, settings):
 		e.add(Error, "ledger", "the gateway uses another ledger than the config names", "errand gateway restart")
@@ -128,14 +127,12 @@ func (e *exam) checkFleet(ctx context.Context, s *service.Service) {
 	if _, err := os.Stat(e.root.Ledger()); err == nil {
 		e.add(Note, "ledger", e.root.Ledger()+" is not in use; its tasks and jobs are in the fleet only if errand migrate copied them", "")
 	}
-	nodes, err := s.Ledger.Nodes(ctx)
+	nodes, err := s.Ledger.AbsentNodes(ctx)
 	if err != nil {
 		e.add(Error, "nodes", err.Error(), "")
 	}
 	for _, n := range nodes {
-		if n.State != task.NodeUp {
-			e.add(Warn, "nodes", describe.AbsentNode(n), "Start its gateway or, if it is gone for good: errand nodes rm "+n.Name)
-		}
+		e.add(Warn, "nodes", describe.AbsentNode(n), "Start its gateway or, if it is gone for good: errand nodes rm "+n.Name)
 	}
 }
 

@@ -5,7 +5,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 )
+
+// NoSpace reports whether a write failed because the disk, or the user's quota, is full.
+func NoSpace(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // WriteFile replaces the file at path, with mode 0600. A reader sees the old
 // content or the new, never a part. Writers of one path must take turns.

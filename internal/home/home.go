@@ -87,6 +87,12 @@ func (r Root) Jobs() string { return r.join("jobs") }
 // NodeFile returns the path of the name and the private key that the root has in a fleet.
 func (r Root) NodeFile() string { return r.join("node.json") }
 
+// IsNode reports whether the root has been set up as a node of a fleet, whatever its config says now.
+func (r Root) IsNode() bool {
+	_, err := os.Stat(r.NodeFile())
+	return err == nil
+}
+
 // Copies returns the directory of the files that were fetched from other nodes.
 func (r Root) Copies() string { return r.join("copies") }
 

@@ -73,6 +73,9 @@ func (l *Ledger) Nodes(ctx context.Context) ([]task.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(members) == 0 { // Outside a fleet, status need not read the running tasks for this.
+		return []task.Node{}, nil
+	}
 	type fact struct{ node, duty string }
 	facts, err := collect(ctx, l.statements, func(f *fact) []any { return []any{optText(&f.node), text(&f.duty)} },
 		`SELECT node, duty FROM node_duties UNION ALL SELECT t.node, '' FROM task_runs t WHERE `+isUnderway+` ORDER BY 2`)
@@ -91,6 +94,15 @@ func (l *Ledger) Nodes(ctx context.Context) ([]task.Node, error) {
 		}
 	}
 	return nodes, err
+}
+
+// AbsentNodes returns those of Nodes that are away or lost.
+func (l *Ledger) AbsentNodes(ctx context.Context) ([]task.Node, error) {
+	nodes, err := l.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }), nil
 }
 
 // Join enters this process as its node, or brings the node's row up to date. It refuses

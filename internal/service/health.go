@@ -83,11 +83,9 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 	if jobs.Jobs > 0 {
 		status.Cron = &jobs
 	}
-	nodes, err := s.Ledger.Nodes(ctx)
-	if err != nil {
+	if status.AbsentNodes, err = s.Ledger.AbsentNodes(ctx); err != nil {
 		return answer(status, err)
 	}
-	status.AbsentNodes = slices.DeleteFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp })
 	backlog, err := s.Ledger.Backlog(ctx)
 	status.NoticesOwed = backlog.Notices
 	return answer(status, err)

@@ -10,12 +10,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/durable"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/hub"
@@ -121,7 +121,7 @@ func explain(err error) error {
 		e.Status, e.Code = http.StatusInsufficientStorage, api.CodeDiskFull
 	case errors.Is(err, ledger.ErrUnreachable):
 		e.Status, e.Code = http.StatusServiceUnavailable, api.CodeUnavailable
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case durable.NoSpace(err):
 		e.Status, e.Code = http.StatusInsufficientStorage, api.CodeDiskFull
 		e.Message = "the disk is full, so nothing was stored; free some space and try again: " + e.Message
 	case errors.Is(err, context.Canceled):

@@ -2,9 +2,9 @@ package shim
 
 import (
 	"context"
-	"errors"
-	"syscall"
 	"time"
+
+	"github.com/errand-run/errand/internal/durable"
 )
 
 // spaceGlance is the pause between tries of a write that a full disk has refused.
@@ -14,10 +14,10 @@ const spaceGlance = 250 * time.Millisecond
 // the work, so it must not decide the outcome.
 func withSpace(ctx context.Context, write func() error) error {
 	for {
-		if err := write(); !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+		if err := write(); !durable.NoSpace(err) {
 			return err
 		}
-		select {
+		select { // Not pace.Sleep: a shim keeps its imports few, to start early.
 		case <-time.After(spaceGlance):
 		case <-ctx.Done():
 			return context.Cause(ctx)
