@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
@@ -25,10 +26,18 @@ func TestKillsThroughoutAFlowRunEachStepOnce(t *testing.T) {
 	}
 	w.write("flow.toml", file.String())
 	id, random, kills := w.Start("tasks", "flow", "run", "flow.toml"), rand.New(rand.NewPCG(1, 2)), 0
-	for w.KillGateway(); !w.flow(id).Finished(); kills++ {
-		w.Run("gateway", "start")
+	startAndKill := func(afterSteps int) {
+		gateway, _ := proc.Find(rig.Decode[api.Gateway](t, w.Run("gateway", "start", "--json")).PID)
+		w.awaitLines("ran", afterSteps)
 		time.Sleep(time.Duration(random.IntN(15)) * time.Millisecond) // Varies the point of the kill.
-		w.KillGateway()
+		rig.Kill(t, gateway)
+		kills++
+	}
+	// One kill hits a gateway that is getting up. The other waits for a step, so that the flow
+	// gets on however long that takes.
+	for w.KillGateway(); len(w.lines("ran")) < len(want); {
+		startAndKill(0)
+		startAndKill(min(len(w.lines("ran"))+1, len(want)))
 	}
 	t.Logf("%d kills", kills)
 	rig.Same(t, "status", w.Wait(id).Status, task.Succeeded)
