@@ -140,18 +140,24 @@ func eval[T any](b *tab, script string) T {
 	return value
 }
 
-// until waits for an expression to hold, across navigations.
-func (b *tab) until(condition string) {
+// await waits, across navigations, for an expression to be true or not empty, and returns it as text.
+func (b *tab) await(expression string) string {
 	b.t.Helper()
 	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(20 * time.Millisecond) {
-		holds, err := try[bool](b, "Boolean("+condition+")")
-		if holds {
-			return
+		value, err := try[string](b, "String(("+expression+") || '')")
+		if value != "" {
+			return value
 		}
 		if time.Now().After(deadline) {
-			b.t.Fatalf("gave up waiting for %s (%v) on a page that says:\n%.3000s", condition, err, eval[string](b, "location.href + document.body.innerText"))
+			b.t.Fatalf("gave up waiting for %s (%v) on a page that says:\n%.3000s", expression, err, eval[string](b, "location.href + document.body.innerText"))
 		}
 	}
+}
+
+// until waits for a condition to hold.
+func (b *tab) until(condition string) {
+	b.t.Helper()
+	b.await("Boolean(" + condition + ")")
 }
 
 // find is an expression for the first visible element that has some text.
@@ -187,36 +193,6 @@ func (b *tab) open(path string) {
 	b.t.Helper()
 	b.do(chromedp.Navigate(b.base + path))
 	b.at("/ui/")
-}
-
-// locate scrolls to an element, and returns its middle once nothing covers that.
-func (b *tab) locate(selector, text string) (x, y float64) {
-	b.t.Helper()
-	b.until(`(e => {
-		e.scrollIntoView({block: 'nearest'})
-		const box = e.getClientRects()[0]
-		window.middle = [box.x + box.width / 2, box.y + box.height / 2]
-		return e.contains(document.elementFromPoint(...middle))
-	})(` + find(selector, text) + `)`)
-	middle := eval[[2]float64](b, "middle")
-	return middle[0], middle[1]
-}
-
-func (b *tab) point(x, y float64) {
-	b.t.Helper()
-	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
-}
-
-// press clicks or taps, and takes the pointer away.
-func (b *tab) press(selector, text string) {
-	b.t.Helper()
-	x, y := b.locate(selector, text)
-	if b.width == phone {
-		b.do(chromedp.TapXY(x, y))
-		return
-	}
-	b.do(chromedp.MouseClickXY(x, y))
-	b.point(1, 1)
 }
 
 // keys types as a keyboard does. chromedp would send a key's text apart from the key, so
