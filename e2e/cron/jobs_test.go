@@ -46,7 +46,7 @@ func TestAJobKeepsItsSurroundingsAndItsSecrets(t *testing.T) {
 	w.KillGateway()
 	out := w.Run("cron", "run", "j", "--wait") + w.Run("cron", "get", "j") + w.Run("tasks", "list", "--json")
 	rig.Same(t, "what it saw", w.lines("seen"), []string{"test /mine " + key + " " + token + " []"})
-	rig.Has(t, <-posts, "hunter2-long ", `"task.succeeded"`, "test /mine")
+	rig.Has(t, rig.Receive(t, "the notice", posts), "hunter2-long ", `"task.succeeded"`, "test /mine")
 	rig.Same(t, "delivery", w.job("j").State.LastDeliveryStatus, task.RunDelivered)
 	w.Run("cron", "rm", "j")
 	w.Run("gateway", "stop")

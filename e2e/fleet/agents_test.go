@@ -150,7 +150,7 @@ func TestAChatStopsWhatAnotherNodeRuns(t *testing.T) {
 	}
 
 	bot.Say(ann, dm, "think for ever", false)
-	<-asked
+	rig.Receive(t, "the request to the model", asked)
 	say("/stop", "Stopped the agent")
 	say("hello", "I am free")
 

@@ -192,6 +192,17 @@ func Eventually(t testing.TB, what string, ok func() bool) {
 	}
 }
 
+// Receive waits for a channel's next value.
+func Receive[T any](t testing.TB, what string, from <-chan T) (v T) {
+	t.Helper()
+	select {
+	case v = <-from:
+	case <-time.After(Patience):
+		t.Fatalf("gave up waiting for %s", what)
+	}
+	return v
+}
+
 // Gateway returns what gateway status says.
 func (r *Rig) Gateway() api.Gateway {
 	r.T.Helper()
