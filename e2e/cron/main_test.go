@@ -62,8 +62,3 @@ func (w world) runs(name string) []api.Run {
 	w.T.Helper()
 	return rig.Decode[api.RunPage](w.T, w.Run("cron", "runs", name, "--json", "--sort", "asc", "--limit", "1000")).Entries
 }
-
-func (w world) flow(id string) api.Flow {
-	w.T.Helper()
-	return rig.Decode[api.Flow](w.T, w.Run("tasks", "flow", "show", id, "--json"))
-}
