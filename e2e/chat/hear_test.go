@@ -52,7 +52,7 @@ func TestOnlyAllowedSendersWhoAddressTheBotAreHeard(t *testing.T) {
 		rig.Same(t, "messages", len(w.fake.Messages()), 1)
 		rig.Same(t, "requests to the model", len(w.model.Requests()), 1)
 		rig.Has(t, w.log(), "allow_from under [channels."+w.fake.Channel()+"]")
-		rig.Same(t, "lines about the stranger", strings.Count(w.log(), "id="+stranger.id), 1)
+		rig.Same(t, "lines about the stranger", strings.Count(w.log(), " id="+stranger.id+" "), 1)
 
 		_, lines := w.Model("openai", echo)
 		w.Config(account(w.Rig, w.fake, "", stranger) + lines)
