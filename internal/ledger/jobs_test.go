@@ -170,6 +170,17 @@ func TestAFailureSkipsWhatNeedsItAndRunsWhatIsForIt(t *testing.T) {
 	})
 }
 
+func TestAStepAgreesWithATaskThatWasReadBeforeItWasSkipped(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		w.runFlow("a success", "b success a")
+		w.claim(1)
+		earlier := got(w.FlowTasks(w.ctx, "lead")).must(t)
+		w.end("a", task.Failed)
+		same(t, "skipped, beside its waiting task", got(w.Steps(w.ctx, "lead", earlier)).must(t)[1].Skipped, false)
+		same(t, "skipped, when read anew", got(w.Steps(w.ctx, "lead", nil)).must(t)[1].Skipped, true)
+	})
+}
+
 func TestAnApprovalStepOutlastsRetentionAndHoldsNoSlot(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.runFlow("a success", "ask success a", "b success ask")

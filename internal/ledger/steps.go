@@ -57,7 +57,6 @@ func (r reader) Steps(ctx context.Context, id task.FlowID, tasks []task.Task) ([
 	stored, err := r.steps(ctx, `WHERE flow_id = $1 ORDER BY position`, id)
 	steps := make([]task.Step, len(stored))
 	for i, s := range stored {
-		s.Skipped = s.skipping != notSkipped
 		if at := slices.IndexFunc(tasks, func(t task.Task) bool { return t.ID == s.TaskID }); at >= 0 {
 			s.Task = &tasks[at]
 		} else if found, err := r.byID(ctx, string(s.TaskID)); err != nil {
@@ -65,6 +64,8 @@ func (r reader) Steps(ctx context.Context, id task.FlowID, tasks []task.Task) ([
 		} else if len(found) == 1 {
 			s.Task = &found[0]
 		}
+		// The caller's tasks may be from before the step was skipped.
+		s.Skipped = s.skipping != notSkipped && (s.Task == nil || s.Task.Status.Terminal())
 		steps[i] = s.Step
 	}
 	return steps, err
