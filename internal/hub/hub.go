@@ -80,13 +80,17 @@ func Person(a config.Account, id string) task.Origin {
 }
 
 // Check tests an account's tokens. It returns the bot's name, and why the account is
-// not being listened to, if it has stopped.
+// not being listened to, if it is not.
 func (h *Hub) Check(ctx context.Context, a config.Account) (bot, deaf string, err error) {
 	l, err := h.link(a)
 	if err != nil {
 		return "", "", err
 	}
 	bot, err = l.Check(ctx)
+	// The listener may have yet to find this out, or be on another node.
+	if why := a.Kind().WithoutAppToken; why != "" && l.credentials.AppToken == "" {
+		return bot, why, err
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return bot, l.deaf, err

@@ -8,6 +8,8 @@ type Kind struct {
 	Name string
 	// AppTokenEnv is the usual variable for Account.AppToken, if the service has one.
 	AppTokenEnv string
+	// WithoutAppToken says why an account that lacks that token cannot listen.
+	WithoutAppToken string
 
 	// Connect returns an account's connection, and makes no call.
 	Connect func(Account) Service

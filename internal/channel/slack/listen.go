@@ -31,10 +31,7 @@ type listener struct {
 
 func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 	if !s.listens {
-		return &channel.Failure{
-			Cause:     "this Slack account can send but not listen: Socket Mode needs an app-level token (xapp-...) in the variable that app_token_env names",
-			Permanent: true,
-		}
+		return &channel.Failure{Cause: withoutAppToken, Permanent: true}
 	}
 	l := &listener{service: s, handler: h, pause: firstPause}
 	defer l.answers.Wait()
