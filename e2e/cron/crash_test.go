@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
@@ -27,10 +26,10 @@ func TestKillsThroughoutAFlowRunEachStepOnce(t *testing.T) {
 	w.write("flow.toml", file.String())
 	id, random, kills := w.Start("tasks", "flow", "run", "flow.toml"), rand.New(rand.NewPCG(1, 2)), 0
 	startAndKill := func(afterSteps int) {
-		gateway, _ := proc.Find(rig.Decode[api.Gateway](t, w.Run("gateway", "start", "--json")).PID)
+		w.Run("gateway", "start")
 		w.awaitLines("ran", afterSteps)
 		time.Sleep(time.Duration(random.IntN(15)) * time.Millisecond) // Varies the point of the kill.
-		rig.Kill(t, gateway)
+		w.KillGateway()
 		kills++
 	}
 	// One kill hits a gateway that is getting up. The other waits for a step, so that the flow
