@@ -20,6 +20,13 @@ type Request struct {
 	Approve ApprovalPolicy `json:"approve,omitempty"`
 	// Session names a conversation with the ACP agent that is kept for follow-ups.
 	Session string `json:"session,omitempty"`
+	// ReadOnly keeps an ACP agent from changing anything.
+	ReadOnly bool `json:"readOnly,omitempty"`
+
+	// Model and Effort replace the agent's own choice of model and of how hard it thinks.
+	// An ACP agent has its own names for both. A built-in agent's model is "provider/model".
+	Model  string `json:"model,omitempty"`
+	Effort string `json:"effort,omitempty"`
 
 	// AgentID names the built-in agent, as in [agents.NAME]. The default is "main".
 	AgentID string `json:"agentId,omitempty"`

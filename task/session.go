@@ -78,21 +78,3 @@ type ToolCall struct {
 	// Arguments is what the model wrote, which need not be JSON.
 	Arguments string `json:"arguments"`
 }
-
-// Usage is what work has asked of models.
-type Usage struct {
-	InputTokens  int64 `json:"inputTokens"`
-	OutputTokens int64 `json:"outputTokens"`
-	// Steps counts the model's replies.
-	Steps int `json:"steps"`
-	// Cost covers the models that have a price in the config.
-	Cost float64 `json:"cost,omitempty"`
-}
-
-// Tokens returns the tokens in both directions.
-func (u Usage) Tokens() int64 { return u.InputTokens + u.OutputTokens }
-
-// Plus returns the sum.
-func (u Usage) Plus(more Usage) Usage {
-	return Usage{u.InputTokens + more.InputTokens, u.OutputTokens + more.OutputTokens, u.Steps + more.Steps, u.Cost + more.Cost}
-}

@@ -84,6 +84,11 @@ type Task struct {
 	// Node is the one that has the current attempt, or had the last.
 	Node string `json:"node,omitempty"`
 
+	// Model is the model that answered last.
+	Model string `json:"model,omitempty"`
+	// Mode is the permission mode that an ACP agent worked in, by the agent's own name for it.
+	Mode string `json:"mode,omitempty"`
+
 	// Usage is the task's own. TreeUsage adds that of all the tasks below it, and is
 	// what MaxTokens limits.
 	Usage     Usage `json:"usage,omitzero"`

@@ -57,11 +57,20 @@ func Awaited(tasks []task.Task) string {
 // Usage returns words such as "1,200 tokens (1,000 in, 200 out), $0.0042", or "" if
 // nothing was used.
 func Usage(u task.Usage) string {
-	if u.Tokens() == 0 {
+	if u.Tokens() == 0 && u.Cost == 0 {
 		return ""
 	}
-	text := fmt.Sprintf("%s tokens (%s in, %s out)", humanize.Comma(u.Tokens()), humanize.Comma(u.InputTokens), humanize.Comma(u.OutputTokens))
-	if u.Cost > 0 {
+	input := humanize.Comma(u.InputTokens) + " in"
+	if u.CacheReadTokens > 0 {
+		input += ", " + humanize.Comma(u.CacheReadTokens) + " of them cached"
+	}
+	text := fmt.Sprintf("%s tokens (%s, %s out)", humanize.Comma(u.Tokens()), input, humanize.Comma(u.OutputTokens))
+	switch {
+	case u.CostUnknown && u.Cost > 0:
+		text += fmt.Sprintf(", $%.4f and more at an unknown cost", u.Cost)
+	case u.CostUnknown:
+		text += ", cost unknown"
+	case u.Cost > 0:
 		text += fmt.Sprintf(", $%.4f", u.Cost)
 	}
 	return text

@@ -71,6 +71,8 @@ func changingColumns(t *task.Task) columns {
 		{"delivery_error", optText(&t.DeliveryError)},
 		{"paused_at", optNumber(&t.PausedAt)},
 		{"attempt_started_at", optNumber(&t.AttemptStartedAt)},
+		{"model", optText(&t.Model)},
+		{"mode", optText(&t.Mode)},
 		{"usage_json", asValue(&t.Usage)},
 		{"tree_usage_json", asValue(&t.TreeUsage)},
 		{"files_json", asList(&t.Files)},
