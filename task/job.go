@@ -102,6 +102,11 @@ type Payload struct {
 	// Agent names the ACP agent.
 	Agent   string         `json:"agent,omitempty"`
 	Approve ApprovalPolicy `json:"approve,omitempty"`
+	// ReadOnly keeps the ACP agent from changing anything.
+	ReadOnly bool `json:"readOnly,omitempty"`
+	// Model and Effort are as in a Request. In JSON, Effort has OpenClaw's name.
+	Model  string `json:"model,omitempty"`
+	Effort string `json:"thinking,omitempty"`
 	// File is the absolute path of a flow file, which each run reads.
 	File string `json:"file,omitempty"`
 
@@ -141,6 +146,9 @@ const (
 
 // StartsProcesses reports whether the payload is one that an agent's exec setting governs.
 func (k PayloadKind) StartsProcesses() bool { return k != PayloadSystemEvent && k != PayloadAgentTurn }
+
+// PromptsAgent reports whether the payload is a message for a built-in or an ACP agent.
+func (k PayloadKind) PromptsAgent() bool { return k == PayloadAgentTurn || k == PayloadACP }
 
 // JobDelivery says where a job's results go. For a webhook, To is the URL.
 type JobDelivery struct {

@@ -12,6 +12,9 @@ type Ask struct {
 	TimeoutMs int64  `json:"timeoutMs,omitempty"`
 	MaxTokens int64  `json:"maxTokens,omitempty"`
 	MaxSteps  int    `json:"maxSteps,omitempty"`
+	// Model, as "provider/model", and Effort replace the agent's own for this turn.
+	Model  string `json:"model,omitempty"`
+	Effort string `json:"effort,omitempty"`
 }
 
 // SessionQuery selects sessions, the most recently used first.

@@ -118,15 +118,16 @@ func TestDoctorImportsJobsDisabledAndOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, err = db.ExecContext(t.Context(), `CREATE TABLE cron_jobs (job_id, job_json, state_json); INSERT INTO cron_jobs VALUES ('j3', $1, '{"lastRunStatus":"ok"}')`,
-		`{"id":"j3","name":"brief",`+every+`"payload":{"kind":"agentTurn","message":"hi","model":"x/y"}}`)
+		`{"id":"j3","name":"brief",`+every+`"payload":{"kind":"agentTurn","message":"hi","model":"x/y","thinking":"low","lightContext":true}}`)
 	if err = errors.Join(err, db.Close()); err != nil {
 		t.Fatal(err)
 	}
-	rig.Has(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   2 imported", "2 skipped", `kind "script"`, "number 3", "its model", "errand cron enable")
+	rig.Has(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   2 imported", "2 skipped", `kind "script"`, "number 3", "its lightContext", "errand cron enable")
 	rig.Has(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   0 imported · 2 imported before")
 	rig.Same(t, "enabled", w.job("c1").Enabled, false)
 	rig.Same(t, "last outcome", w.job("brief").State.LastRunStatus, task.RunOK)
-	rig.Has(t, w.Try("cron", "enable", "brief").Stderr, "model")
+	rig.Same(t, "its model", []string{w.job("brief").Payload.Model, w.job("brief").Payload.Effort}, []string{"x/y", "low"})
+	rig.Same(t, "the exit code of enabling it with no provider", w.Try("cron", "enable", "brief").Code, 1)
 	w.Run("cron", "enable", "c1")
 	rig.Same(t, "output", w.Run("cron", "run", "c1", "--wait"), "hello\n")
 }

@@ -61,7 +61,7 @@ func TestARunThatFailsTimesOutOrIsAborted(t *testing.T) {
 	s.refused("agent.wait", `{"runId":"none"}`).is("message=run not found: none")
 	s.refused("agent", `{"message":"hi"}`).is("message~idempotencyKey")
 	for params, part := range map[string]string{
-		`"thinking":"high"`: `"thinking"`, `"model":"other"`: `"model"`, `"agentId":"nobody"`: "nobody",
+		`"sessionId":"s"`: `"sessionId"`, `"model":" "`: "the model is blank", `"agentId":"nobody"`: "nobody",
 		`"timeout":-1`: "timeout", `"to":"1"`: "set deliver", `"deliver":true`: "no chat",
 	} {
 		s.refused("agent", `{"message":"hi","idempotencyKey":"new",%s}`, params).is("code=INVALID_REQUEST", "message~"+part)

@@ -17,7 +17,7 @@ func TestJobsAreAddedListedRunAndRemoved(t *testing.T) {
 	s.ok("cron.add", `{"name":"c","enabled":false,%s}`, command)
 	s.ok("cron.add", `{"name":"first","declarationKey":"k",%s}`, command).is("created=true")
 	s.ok("cron.add", `{"name":"a","declarationKey":"k",%s}`, command).is("created=false", "job.name=a")
-	s.refused("cron.add", `{%s,"payload":{"kind":"agentTurn","message":"hi","model":"other"}}`, hourly).is(`message~"model"`)
+	s.refused("cron.add", `{%s,"payload":{"kind":"agentTurn","message":"hi","lightContext":true}}`, hourly).is(`message~"lightContext"`)
 	s.refused("cron.add", `{%s,"failureAlert":{"cooldownMs":1}}`, command).is(`message~"cooldownMs"`)
 
 	s.ok("cron.status", `{}`).is("enabled=true", "jobs=3")

@@ -40,6 +40,10 @@ type spawnArgs struct {
 	AgentID string  `json:"agentId,omitempty" doc:"For acp: the coding agent, such as codex or claude."`
 	Dir     string  `json:"cwd,omitempty"`
 	Timeout float64 `json:"runTimeoutSeconds,omitempty"`
+	Model   string  `json:"model,omitempty" doc:"Only if the user names one. For a sub-agent: provider/model."`
+	Effort  string  `json:"effort,omitempty" doc:"How hard the model thinks, such as low or high."`
+	// Thinking is OpenClaw's name for Effort.
+	Thinking string `json:"thinking,omitempty" hidden:"true"`
 	// Models often leave out the "run".
 	OtherTimeout float64 `json:"timeoutSeconds,omitempty" hidden:"true"`
 }
@@ -58,6 +62,7 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 		return Result{}, err
 	}
 	job := Job{Label: a.Label, Request: task.Request{Prompt: a.Task, TimeoutMs: seconds(cmp.Or(a.Timeout, a.OtherTimeout)).Milliseconds()}}
+	job.Request.Model, job.Request.Effort = a.Model, cmp.Or(a.Effort, a.Thinking)
 	switch {
 	case runtime == "acp":
 		job.Request.Agent, job.Request.Dir = a.AgentID, task.OSString(c.within(a.Dir))
@@ -69,6 +74,10 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 	default:
 		if job.Request.AgentID, job.Request.Dir = c.agent.ID, c.request.Dir; a.Dir != "" {
 			job.Request.Dir = task.OSString(c.within(a.Dir))
+		}
+		// A model that was chosen for a task, perhaps to keep its text local, holds for its sub-agents too.
+		if a.Model == "" {
+			job.Request.Model, job.Request.Effort = c.request.Model, cmp.Or(job.Request.Effort, c.request.Effort)
 		}
 	}
 	if err != nil {
@@ -296,8 +305,15 @@ func send(ctx context.Context, c *Call, a sendArgs) (Result, error) {
 		}
 		return Result{Text: `{"status":"sent"}`, effects: ledger.Move{Steer: &item}}, nil
 	}
+	earlier, err := c.Ledger.Request(ctx, child.ID)
+	if err != nil {
+		return Result{}, err
+	}
 	return c.startChild(ctx, Job{
 		Label: child.Label, Continues: child.ChildSessionKey,
-		Request: task.Request{Prompt: a.Message, AgentID: child.AgentID, Dir: task.OSString(child.Dir)},
+		Request: task.Request{
+			Prompt: a.Message, AgentID: child.AgentID, Dir: task.OSString(child.Dir),
+			Model: earlier.Model, Effort: earlier.Effort,
+		},
 	})
 }

@@ -24,6 +24,19 @@ func addBudgetFlags(cmd *cobra.Command, f *budgetFlags) {
 	cmd.Flags().Var(&f.steps, "max-steps", "stop after N replies of the model (default max_steps, or 100)")
 }
 
+func addModelFlags(cmd *cobra.Command, model, effort *string) {
+	cmd.Flags().Var(textFlag(model), "model", "use the model with this `NAME`; for a built-in agent, provider/model")
+	cmd.Flags().Var(textFlag(effort), "effort", "how hard the model thinks: a `LEVEL` that it offers, such as low or high")
+	alsoSpelled(cmd, "effort", "thinking")
+}
+
+// addPermissionFlags adds the flags that say what a coding agent may do.
+func addPermissionFlags(cmd *cobra.Command, policy *task.ApprovalPolicy, readOnly *bool) {
+	cmd.Flags().Var(choice(policy, "POLICY", task.ApprovalPolicies()...), "approve",
+		"answer the coding agent's permission requests: ask (a person; the default), all or none")
+	cmd.Flags().BoolVar(readOnly, "read-only", false, "let the coding agent read, and change nothing")
+}
+
 func (a *App) agentCommand() *cobra.Command {
 	var in api.Ask
 	var budget budgetFlags
@@ -52,6 +65,7 @@ MESSAGE of - is read from standard input.`,
 	flags.Var(textFlag(&in.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	flags.Var(textFlag(&in.SessionKey), "session-key", "speak in this `SESSION` (default the agent's main one)")
 	flags.Var(&timeout, "timeout", "stop after this long, such as 90s or 2h (default 24h)")
+	addModelFlags(cmd, &in.Model, &in.Effort)
 	addBudgetFlags(cmd, &budget)
 	addNoticeFlags(cmd, &in.Common)
 	return cmd

@@ -167,9 +167,23 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	if f.timeout != 0 || f.timeoutSeconds.n != nil {
 		p.TimeoutSeconds = new(time.Duration(f.timeout).Seconds() + float64(f.timeoutSeconds.or(0)))
 	}
-	p.Approve = cmp.Or(f.approve, p.Approve)
+	f.applyAgentSettings(cmd, &p, was)
 	spec.Payload = p
 	return nil
+}
+
+// applyAgentSettings sets the model, the effort and the permissions of a payload that replaces was.
+func (f *jobFlags) applyAgentSettings(cmd *cobra.Command, p *task.Payload, was task.Payload) {
+	// Each agent has its own names for models and efforts, so another agent does not inherit them.
+	if p.Kind == was.Kind && strings.EqualFold(strings.TrimSpace(p.Agent), strings.TrimSpace(was.Agent)) {
+		p.Model, p.Effort = was.Model, was.Effort
+	}
+	p.Model, p.Effort = cmp.Or(f.model, p.Model), cmp.Or(f.effort, p.Effort)
+	p.Approve = cmp.Or(f.approve, p.Approve)
+	p.ReadOnly = was.ReadOnly && p.Kind == task.PayloadACP
+	if cmd.Flags().Changed("read-only") {
+		p.ReadOnly = f.readOnly
+	}
 }
 
 // checkedFlow returns the absolute path of a flow file.

@@ -26,6 +26,8 @@ type jobFlags struct {
 
 	event, message, command, argv, acp, flow, dir string
 	approve                                       task.ApprovalPolicy
+	readOnly                                      bool
+	model, effort                                 string
 	env                                           []string
 	timeout                                       durationFlag
 	timeoutSeconds, pauseAfter, alertAfter        countFlag
@@ -60,7 +62,8 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(textFlag(&f.argv), "command-argv", "run this `JSON` list of a program and its arguments")
 	flags.VarP(textFlag(&f.message), "message", "m", "give an agent this `PROMPT`")
 	flags.Var(textFlag(&f.acp), "acp", "give the --message to this coding `AGENT`")
-	flags.Var(choice(&f.approve, "POLICY", task.ApprovalPolicies()...), "approve", "answer the coding agent's permission requests: ask (a person; the default), all or none")
+	addPermissionFlags(cmd, &f.approve, &f.readOnly)
+	addModelFlags(cmd, &f.model, &f.effort)
 	flags.Var(textFlag(&f.event), "system-event", "put this `TEXT` in the agent's main session")
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
 	flags.Var(textFlag(&f.dir), "cwd", "run in `DIR` (default the current directory)")
@@ -101,7 +104,8 @@ func clearable(spec *task.JobSpec) map[string]func() {
 		"channel": func() { d.Origin = task.Origin{} }, "to": func() { d.Origin = task.Origin{} },
 		"thread-id": func() { d.ThreadID = nil }, "account": func() { d.AccountID = "" },
 		"env": func() { spec.Payload.Env = nil }, "timeout": func() { spec.Payload.TimeoutSeconds = nil },
-		"on": func() { spec.On = "" },
+		"on": func() { spec.On = "" }, "read-only": func() { spec.Payload.ReadOnly = false },
+		"model": func() { spec.Payload.Model = "" }, "effort": func() { spec.Payload.Effort = "" },
 	}
 }
 
@@ -114,6 +118,7 @@ func (f *jobFlags) addEdits(cmd *cobra.Command) {
 		flags.Bool("clear-"+name, false, "undo --"+name)
 	}
 	alsoSpelled(cmd, "clear-env", "clear-command-env")
+	alsoSpelled(cmd, "clear-effort", "clear-thinking")
 }
 
 // refuseLacking makes each of OpenClaw's flags for what errand lacks an error that says so.
@@ -121,12 +126,12 @@ func refuseLacking(cmd *cobra.Command) {
 	const (
 		scripts = "scripts; use --command"
 		streams = "schedules that follow a stream; use --every with a --command that looks for news"
-		models  = "model settings for one job; set them for an agent in errand.toml, and name it with --agent"
+		models  = "fallback models or light context for one job; give an agent fallback_models in errand.toml, and name it with --agent"
 	)
 	for lacks, names := range map[string][]string{
 		scripts: {"script", "script-timeout-seconds", "script-tool-budget", "trigger-script", "trigger-once", "clear-trigger"},
 		streams: {"stream-command", "stream-cwd", "stream-mode", "stream-match", "stream-batch-ms", "stream-max-batch-bytes"},
-		models:  {"model", "fallbacks", "thinking", "light-context", "no-light-context", "clear-model", "clear-fallbacks", "clear-thinking"},
+		models:  {"fallbacks", "light-context", "no-light-context", "clear-fallbacks"},
 
 		"pacing; use --every": {"pacing-min", "pacing-max", "clear-pacing"},
 		"schedules that wait for a command; use errand run --after":                {"on-exit", "on-exit-cwd"},

@@ -95,7 +95,12 @@ func (a *App) printJob(j api.Job) error {
 	}
 	r.add("nextRuns", strings.Join(next, "\n"))
 	r.add("payload", describe.Payload(p))
+	r.add("model", p.Model)
+	r.add("effort", p.Effort)
 	r.add("approve", string(p.Approve))
+	if p.ReadOnly {
+		r.add("readOnly", "true")
+	}
 	r.add("cwd", p.Dir)
 	r.add("variables", strings.Join(slices.Sorted(maps.Keys(p.Env)), ", "))
 	if p.Timeout() > 0 {

@@ -94,8 +94,8 @@ coding agent as [acp.NAME] in errand.toml.`,
 	cmd.Flags().Var(textFlag(&request.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	cmd.Flags().Var(textFlag(&request.Agent), "acp", "the coding `AGENT` to run")
 	cmd.Flags().Var(textFlag(&request.Session), "session", "keep the coding agent under this `NAME`, and follow up on its last task there")
-	cmd.Flags().Var(choice(&request.Approve, "POLICY", task.ApprovalPolicies()...), "approve",
-		"answer the coding agent's permission requests: ask (a person; the default), all or none")
+	addModelFlags(cmd, &request.Model, &request.Effort)
+	addPermissionFlags(cmd, &request.Approve, &request.ReadOnly)
 	return cmd
 }
 

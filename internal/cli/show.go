@@ -59,6 +59,8 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	if t.MaxAttempts > 1 {
 		r.add("attempt", fmt.Sprintf("%d of %d", t.Attempt, t.MaxAttempts))
 	}
+	r.add("model", t.Model)
+	r.add("mode", t.Mode)
 	r.add("toolUseCount", optionalNumber(t.ToolUseCount))
 	r.add("files", strings.Join(t.Files, "\n"))
 	r.add("usage", describe.Usage(t.Usage))

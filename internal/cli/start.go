@@ -124,7 +124,7 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		if !f.wait && remoteURL() == "" && in.After == nil && in.On == "" {
 			a.warnIfMissing(t, in)
 		}
-		if in.Agent != "" && (in.Approve == "" || in.Approve == task.ApproveAsk) && !a.willAsk(f) {
+		if in.Agent != "" && !in.ReadOnly && (in.Approve == "" || in.Approve == task.ApproveAsk) && !a.willAsk(f) {
 			a.note("if the agent asks permission, answer with errand tasks approve %[1]s or errand tasks deny %[1]s\n"+
 				"  An unanswered request is denied in the end; --approve all or none answers in advance.", t.ID.Short())
 		}

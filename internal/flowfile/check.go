@@ -49,7 +49,7 @@ func (f *File) check(lines []map[string]int) error {
 		if needs += len(s.Needs); needs > maxNeeds {
 			return f.Errorf(*s, "needs", "the steps of a flow can have at most %d needs between them", maxNeeds)
 		}
-		if err := cmp.Or(f.checkWork(s), f.checkWhen(s)); err != nil {
+		if err := cmp.Or(f.checkWork(s), f.checkAgentSettings(s), f.checkWhen(s)); err != nil {
 			return err
 		}
 	}
@@ -62,6 +62,7 @@ func (f *File) checkWork(s *Step) error {
 	has := func(key string) bool { return given[key] || f.lines[s.ID][key] != 0 }
 	for _, field := range [][2]string{
 		{"run", s.Run}, {"acp", s.ACP}, {"agent", s.Agent}, {"prompt", s.Prompt}, {"approve", s.Approve}, {"check", s.Check}, {"cwd", s.Dir},
+		{"model", s.Model}, {"effort", s.Effort},
 	} {
 		if given[field[0]] = field[1] != ""; has(field[0]) && strings.TrimSpace(field[1]) == "" {
 			return f.Errorf(*s, field[0], "%s is empty; give it a value, or remove it", field[0])
@@ -89,6 +90,21 @@ func (f *File) checkWork(s *Step) error {
 		if i := slices.IndexFunc(workKeys(), has); i >= 0 {
 			return f.Errorf(*s, workKeys()[i], "an approval runs nothing, so it takes no %s", workKeys()[i])
 		}
+	}
+	return nil
+}
+
+func (f *File) checkAgentSettings(s *Step) error {
+	s.Model, s.Effort = strings.TrimSpace(s.Model), strings.TrimSpace(s.Effort)
+	switch {
+	case s.Model != "" && s.Prompt == "":
+		return f.Errorf(*s, "model", "only a step with a prompt has a model; remove it")
+	case s.Effort != "" && s.Prompt == "":
+		return f.Errorf(*s, "effort", "only a step with a prompt has an effort; remove it")
+	case s.ReadOnly && s.ACP == "":
+		return f.Errorf(*s, "read_only", "only a coding agent can be made read-only; name one with acp")
+	case s.ReadOnly && task.ApprovalPolicy(s.Approve) == task.ApproveAll:
+		return f.Errorf(*s, "read_only", "a read-only agent may change nothing, so approve cannot be all; remove one")
 	}
 	return nil
 }

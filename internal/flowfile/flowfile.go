@@ -47,6 +47,10 @@ type Step struct {
 	// Approve is the question of an approval step, or the approval policy of an ACP step.
 	Approve string `toml:"approve"`
 
+	Model    string `toml:"model"`
+	Effort   string `toml:"effort"`
+	ReadOnly bool   `toml:"read_only"`
+
 	Dir     string          `toml:"cwd"`
 	Check   string          `toml:"check"`
 	Retry   int             `toml:"retry"`

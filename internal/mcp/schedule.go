@@ -108,7 +108,10 @@ func (t tools) when(in scheduleInput) (task.Schedule, error) {
 func (t tools) payload(in scheduleInput) (task.Payload, error) {
 	policy, policyErr := in.policy()
 	timeout, err := duration("timeout", in.Timeout)
-	p := task.Payload{Kind: task.PayloadAgentTurn, Message: in.Prompt, Agent: in.ACP, Approve: policy, Dir: in.Dir}
+	p := task.Payload{
+		Kind: task.PayloadAgentTurn, Message: in.Prompt, Agent: in.ACP, Dir: in.Dir,
+		Approve: policy, ReadOnly: in.ReadOnly, Model: in.Model, Effort: in.Effort,
+	}
 	switch {
 	case (in.Command == "") == (in.Prompt == ""):
 		return p, errors.New("a job does one thing; give command or prompt")

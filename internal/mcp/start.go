@@ -48,6 +48,10 @@ type agentChoice struct {
 	ACP     string `json:"acp,omitempty" jsonschema:"A coding agent: claude, codex, gemini, opencode or one from errand's config. Without it a built-in agent does the job."`
 	Agent   string `json:"agent,omitempty" jsonschema:"The built-in agent's name. The default is main."`
 	Approve string `json:"approve,omitempty" jsonschema:"For a coding agent's permission requests: ask (a person; the default) or none (deny them)."`
+
+	ReadOnly bool   `json:"readOnly,omitempty" jsonschema:"Let the coding agent read, and change nothing."`
+	Model    string `json:"model,omitempty" jsonschema:"A model that the agent offers; for a built-in agent, provider/model."`
+	Effort   string `json:"effort,omitempty" jsonschema:"How hard the model thinks, such as low or high."`
 }
 
 func (c agentChoice) policy() (task.ApprovalPolicy, error) {
@@ -69,7 +73,7 @@ type agentInput struct {
 }
 
 type flowInput struct {
-	Source string `json:"source" jsonschema:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd."`
+	Source string `json:"source" jsonschema:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd; with a prompt, model and effort; with acp, read_only."`
 	startInput
 }
 
@@ -91,6 +95,7 @@ func (t tools) spawnAgent(ctx context.Context, p progress, in agentInput) (detai
 	}
 	return t.submit(ctx, p, in.workInput, task.Request{
 		Prompt: in.Prompt, Agent: in.ACP, AgentID: in.Agent, Approve: policy, Session: in.Session, MaxTokens: in.MaxTokens,
+		Model: in.Model, Effort: in.Effort, ReadOnly: in.ReadOnly,
 	})
 }
 

@@ -61,6 +61,8 @@ type detail struct {
 	Existing bool     `json:"existing,omitempty" jsonschema:"This task had the key already, so nothing new was started."`
 	Dir      string   `json:"cwd,omitempty"`
 	Note     string   `json:"note,omitempty"`
+	Model    string   `json:"model,omitempty" jsonschema:"The model that answered last."`
+	Mode     string   `json:"mode,omitempty" jsonschema:"The permission mode that a coding agent worked in."`
 	Usage    string   `json:"usage,omitempty"`
 	Files    []string `json:"files,omitempty"`
 	Output   string   `json:"output,omitempty" jsonschema:"The end of a command's output; get_logs has more."`
@@ -71,6 +73,7 @@ type detail struct {
 func detailOf(t task.Task) detail {
 	return detail{
 		outcome: outcomeOf(t, maxText), Dir: plain.Cut(t.Dir, maxLine), Note: line(t.Note),
+		Model: line(t.Model), Mode: line(t.Mode),
 		Usage: describe.Usage(t.TreeUsage), Files: t.Files[:min(len(t.Files), maxRows)],
 	}
 }

@@ -26,7 +26,10 @@ func (s *Service) Ask(ctx context.Context, in api.Ask) (task.Task, error) {
 		return task.Task{}, err
 	}
 	in.SessionKey = session.Key
-	request := task.Request{Prompt: in.Message, AgentID: session.AgentID, TimeoutMs: in.TimeoutMs, MaxTokens: in.MaxTokens, MaxSteps: in.MaxSteps}
+	request := task.Request{
+		Prompt: in.Message, AgentID: session.AgentID, Model: in.Model, Effort: in.Effort,
+		TimeoutMs: in.TimeoutMs, MaxTokens: in.MaxTokens, MaxSteps: in.MaxSteps,
+	}
 	d, err := s.prepare(ctx, api.Submit{Common: in.Common, Request: request}, nil)
 	if err != nil {
 		return task.Task{}, explain(err)

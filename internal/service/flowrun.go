@@ -106,6 +106,7 @@ func (s *Service) prepareStep(ctx context.Context, step flowfile.Step, in api.Ru
 	r := task.Request{
 		Agent: step.ACP, AgentID: step.Agent, Prompt: step.Prompt, Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv,
 		Check: step.Check, Retries: step.Retry, TimeoutMs: step.Timeout.Milliseconds(),
+		Model: step.Model, Effort: step.Effort, ReadOnly: step.ReadOnly,
 	}
 	if filepath.IsAbs(step.Dir) {
 		r.Dir = task.OSString(step.Dir)

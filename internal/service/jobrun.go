@@ -195,6 +195,7 @@ func (s *Service) prepareWork(ctx context.Context, job task.JobID, p privateJob,
 	in.Request = task.Request{
 		Command: task.OSStrings(payload.Argv), Agent: payload.Agent, Approve: payload.Approve, Prompt: payload.Message,
 		Dir: task.OSString(payload.Dir), TimeoutMs: payload.Timeout().Milliseconds(), PassEnv: ownVariables(payload),
+		Model: payload.Model, Effort: payload.Effort, ReadOnly: payload.ReadOnly,
 	}
 	if line := describe.ShellLine(payload.Argv); line != describe.Command(payload.Argv) {
 		in.Command = []task.OSString{task.OSString(line + "\n")} // This finds the shell whatever PATH is.

@@ -101,6 +101,9 @@ func normalJob(id task.JobID, spec *task.JobSpec) error {
 	if err := cmp.Or(normalSchedule(id, &spec.Schedule), checkPayload(spec.Payload), normalTarget(spec), normalDelivery(spec)); err != nil {
 		return err
 	}
+	if err := normalModelChoice(&spec.Payload); err != nil {
+		return err
+	}
 	var missedErr, overlapErr, wakeErr, onErr error
 	if spec.On != "" {
 		if spec.On, onErr = config.Label(spec.On); onErr != nil {
@@ -160,7 +163,7 @@ func checkPayload(p task.Payload) error {
 		return invalid("the system event is empty; say what the agent should hear")
 	case p.Kind == task.PayloadCommand && strings.TrimSpace(describe.ShellLine(p.Argv)) == "":
 		return invalid("the command is empty")
-	case (p.Kind == task.PayloadAgentTurn || p.Kind == task.PayloadACP) && strings.TrimSpace(p.Message) == "":
+	case p.Kind.PromptsAgent() && strings.TrimSpace(p.Message) == "":
 		return invalid("the prompt is empty; say with --message what the agent should do")
 	case p.Kind == task.PayloadACP && p.Agent == "":
 		return invalid("the job names no coding agent; give one with --acp")
@@ -169,7 +172,7 @@ func checkPayload(p task.Payload) error {
 	case p.Kind == task.PayloadFlow && !filepath.IsAbs(p.File):
 		return invalid("the flow file %.200q must be an absolute path", p.File)
 	case !event && p.Text != "", p.Kind != task.PayloadCommand && p.Argv != nil, p.Kind != task.PayloadFlow && p.File != "",
-		p.Kind != task.PayloadAgentTurn && p.Kind != task.PayloadACP && p.Message != "":
+		!p.Kind.PromptsAgent() && p.Message != "":
 		return invalid("a job has one payload; this one has parts of another besides %s", p.Kind)
 	case event && (p.Dir != "" || p.Env != nil || p.TimeoutSeconds != nil):
 		return invalid("a system event runs nothing, so it takes no directory, variables or timeout")
@@ -184,6 +187,19 @@ func checkPayload(p task.Payload) error {
 		}
 	}
 	return nil
+}
+
+// normalModelChoice applies a request's rules for the model, the effort and read-only work.
+func normalModelChoice(p *task.Payload) error {
+	if !p.Kind.PromptsAgent() && (p.Model != "" || p.Effort != "") {
+		return invalid("a model and an effort are for a job that gives an agent a --message; leave them out")
+	}
+	request := task.Request{
+		Prompt: p.Message, Agent: p.Agent, Approve: p.Approve, ReadOnly: p.ReadOnly, Model: p.Model, Effort: p.Effort,
+	}
+	err := checkModelChoice(&request)
+	p.Model, p.Effort = request.Model, request.Effort
+	return err
 }
 
 func normalTarget(spec *task.JobSpec) error {

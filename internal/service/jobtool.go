@@ -38,6 +38,8 @@ type cronArgs struct {
 	Message string `json:"message,omitempty" doc:"Or a whole job for a fresh session, whose answer is sent here."`
 	Command string `json:"command,omitempty" doc:"Or a shell line, whose output is sent here."`
 	ACP     string `json:"acp,omitempty" doc:"The coding agent that is to take the message."`
+	Model   string `json:"model,omitempty" doc:"For a message, if the user names one."`
+	Effort  string `json:"effort,omitempty" doc:"For a message, such as low or high."`
 	Flow    string `json:"flow,omitempty" doc:"Or the path of a flow file."`
 	Enabled *bool  `json:"enabled,omitempty"`
 
@@ -237,10 +239,13 @@ func (s *Service) applySchedule(spec *task.JobSpec, a cronArgs) error {
 func applyPayload(spec *task.JobSpec, a cronArgs, c *agent.Call) error {
 	if p := a.Payload; p != nil {
 		a.Event, a.Message, a.Command = p.Text, p.Message, describe.ShellLine(p.Argv)
+		a.Model, a.Effort = p.Model, p.Effort
 	}
 	p, target := task.Payload{Dir: c.Dir()}, task.TargetCurrent
 	switch n := countSet(a.Event, a.Message, a.Command, a.Flow); {
 	case n == 0 && spec.Payload.Kind != "":
+		spec.Payload.Model = cmp.Or(a.Model, spec.Payload.Model)
+		spec.Payload.Effort = cmp.Or(a.Effort, spec.Payload.Effort)
 		return nil
 	case n != 1:
 		return errors.New("give one of systemEvent, message, command and flow")
@@ -257,6 +262,10 @@ func applyPayload(spec *task.JobSpec, a cronArgs, c *agent.Call) error {
 	default:
 		p.Kind, p.Message = task.PayloadAgentTurn, a.Message
 	}
+	if was := spec.Payload; p.Kind == was.Kind && p.Agent == was.Agent {
+		p.Model, p.Effort, p.ReadOnly = was.Model, was.Effort, was.ReadOnly
+	}
+	p.Model, p.Effort = cmp.Or(a.Model, p.Model), cmp.Or(a.Effort, p.Effort)
 	if route := c.Route(); route != nil && spec.Payload.Kind == "" {
 		spec.Delivery.Origin = route.Origin
 	}

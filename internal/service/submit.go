@@ -57,7 +57,7 @@ func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) 
 			request.Dir = task.OSString(cmp.Or(dir, "/"))
 		}
 	}
-	if err := cmp.Or(checkRequest(request), checkStrings("the environment", env)); err != nil {
+	if err := cmp.Or(checkRequest(request), checkModelChoice(&request), checkStrings("the environment", env)); err != nil {
 		return nil, err
 	}
 	// A shell trusts PWD, so it must not name some other directory.

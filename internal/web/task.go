@@ -62,6 +62,8 @@ func factsOf(t task.Task) (facts []fact) {
 	add("Task", string(t.ID), "")
 	add("Runtime", strings.TrimSpace(string(t.Runtime)+" "+words(t.Kind)), "")
 	add("Agent", t.AgentID, "")
+	add("Model", t.Model, "")
+	add("Mode", t.Mode, "")
 	if t.MaxAttempts > 1 {
 		add("Attempt", strconv.Itoa(t.Attempt)+" of "+strconv.Itoa(t.MaxAttempts), "")
 	}

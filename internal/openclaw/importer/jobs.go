@@ -182,7 +182,7 @@ func lacking(data []byte) string {
 	_ = json.Unmarshal(data, &job) // importJob reports it.
 	var names []string
 	for _, name := range []string{
-		"model", "fallbacks", "thinking", "lightContext", "toolsAllow", "input", "noOutputTimeoutSeconds", "outputMaxBytes", "failureDestination",
+		"fallbacks", "lightContext", "toolsAllow", "input", "noOutputTimeoutSeconds", "outputMaxBytes", "failureDestination",
 	} {
 		if isSet(job.Payload[name]) || isSet(job.Delivery[name]) {
 			names = append(names, name)

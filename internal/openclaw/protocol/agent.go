@@ -38,6 +38,8 @@ type agentParams struct {
 	AgentID        string `json:"agentId"`
 	SessionKey     string `json:"sessionKey"`
 	Label          string `json:"label"`
+	Model          string `json:"model"`
+	Thinking       string `json:"thinking"`
 	// Timeout is in seconds, and zero for none.
 	Timeout *int64 `json:"timeout"`
 
@@ -125,6 +127,7 @@ func (d *Door) startRun(ctx context.Context, p agentParams) (any, error) {
 
 func (d *Door) askOf(ctx context.Context, p agentParams) (ask api.Ask, err error) {
 	ask = api.Ask{Message: p.Message, AgentID: p.AgentID, Common: api.Common{SessionKey: p.SessionKey, Label: p.Label}}
+	ask.Model, ask.Effort = p.Model, p.Thinking
 	if strings.TrimSpace(p.Message) == "" {
 		return ask, badParams("message is missing")
 	}
