@@ -54,19 +54,24 @@ func TestSecretsAndTheEnvironmentStayInTheRunDirectory(t *testing.T) {
 	s.eachFile(filepath.Join(s.Root, "gateway.log"), func(_, content string) { rig.Lacks(t, content, secrets...) })
 }
 
-func TestEnvironmentIsForgottenWhenTheTaskEnds(t *testing.T) {
+func TestEnvironmentIsKeptUntilTheTaskIsPruned(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, oneSlot).with("ORDINARY=an-ordinary-variable")
-	held := s.gate()
-	ran, cancelled := s.run(held.String()), s.run("true")
-	s.Run("tasks", "cancel", cancelled)
-	held.open()
-	s.ends(ran, task.Succeeded)
-	rig.Eventually(t, "no file has the variable", func() bool {
-		found := false
-		s.eachFile(s.Root, func(_, content string) { found = found || strings.Contains(content, "an-ordinary-variable") })
-		return !found
-	})
+	s := newSite(t, "[tasks]", `retention = "1ms"`, `sweep_every = "1h"`).with("ORDINARY=an-ordinary-variable")
+	holders := func() (paths []string) {
+		s.eachFile(s.Root, func(path, content string) {
+			if strings.Contains(content, "an-ordinary-variable") {
+				paths = append(paths, path)
+			}
+		})
+		return paths
+	}
+	id := s.run("true")
+	s.ends(id, task.Succeeded)
+	s.Run("gateway", "stop")
+	rig.Same(t, "files with the variable", holders(), []string{filepath.Join(s.Root, "runs", id, "env.ended")})
+
+	s.Run("tasks", "maintenance", "--apply")
+	rig.Same(t, "files with the variable after pruning", holders(), nil)
 }
 
 func TestFilesAreForTheOwnerAlone(t *testing.T) {

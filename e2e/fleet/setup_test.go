@@ -55,7 +55,7 @@ func TestStatusAndDoctorNameANodeThatIsAway(t *testing.T) {
 	}
 }
 
-func TestTheCallersEnvironmentDoesNotOutlastWorkOnAnotherNode(t *testing.T) {
+func TestTheCallersNodeRetiresItsDirectoryOfWorkThatEndedElsewhere(t *testing.T) {
 	f := newFleet(t)
 	a := f.start("a", "[tasks]\nsweep_every = '1s'\n")
 	f.start("b", "")

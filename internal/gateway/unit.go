@@ -136,6 +136,9 @@ func (u Unit) launchd() string {
 	<!-- Running work outlives the gateway, and the next one adopts it. -->
 	<key>AbandonProcessGroup</key>
 	<true/>
+	<!-- Under any other type, launchd throttles the processor and disk use of every task. -->
+	<key>ProcessType</key>
+	<string>Interactive</string>
 </dict>
 </plist>
 `

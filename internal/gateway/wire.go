@@ -90,7 +90,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 			}
 			s.ReleaseJob(t)
 			if err := s.Files.Release(t); err != nil {
-				p.Log.Warn("cannot delete an ended task's environment", "task", t.ID, "error", err)
+				p.Log.Warn("cannot tidy an ended task's directory", "task", t.ID, "error", err)
 			}
 		},
 	}

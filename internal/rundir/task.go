@@ -41,6 +41,7 @@ func (p Private) Text() string {
 }
 
 func (t Task) envFile() string     { return filepath.Join(string(t), "env") }
+func (t Task) endedEnvFile() string { return filepath.Join(string(t), "env.ended") }
 func (t Task) privateFile() string { return filepath.Join(string(t), "private.json") }
 
 // Create durably stores the environment that the task will run in, and its
@@ -60,19 +61,31 @@ func (t Task) Create(env []string, private *Private) error {
 	return durable.Sync(filepath.Dir(string(t)))
 }
 
-// Env returns the task's environment.
+// Env returns the task's environment, which is kept until the task is pruned.
 func (t Task) Env() ([]string, error) {
+	// Retire renames the first file to the second, so in this order one of them is found.
 	data, err := os.ReadFile(t.envFile())
+	if errors.Is(err, fs.ErrNotExist) {
+		data, err = os.ReadFile(t.endedEnvFile())
+	}
 	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 }), err
 }
 
-// HasEnv reports whether the environment is still stored, as it is from the
-// task's submission to its end.
+// HasEnv reports whether the directory has the environment of a task that may yet run, as
+// it does from Create until Retire.
 func (t Task) HasEnv() (bool, error) { return exists(t.envFile()) }
 
-// ForgetEnv deletes the environment and the results of other tasks, which an ended task
-// has no use for.
-func (t Task) ForgetEnv() error { return errors.Join(os.RemoveAll(t.Result("")), remove(t.envFile())) }
+// Retire marks the directory as that of an ended task. It sets the environment aside for a
+// rerun, and deletes the copies of other tasks' results.
+func (t Task) Retire() error {
+	if err := os.RemoveAll(t.Result("")); err != nil {
+		return err
+	}
+	if err := os.Rename(t.envFile(), t.endedEnvFile()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
 
 // Private returns the task's private parts, or nil if nothing was masked.
 func (t Task) Private() (*Private, error) { return readJSON[Private](t.privateFile()) }

@@ -87,7 +87,7 @@ func (s *session) start(prompt string, changes ...func(*rundir.Spec)) rundir.Dir
 	return dir
 }
 
-// wait returns a task's exit once its shim has gone, and deletes its environment
+// wait returns a task's exit once its shim has gone, and retires its directory
 // as a gateway would.
 func (s *session) wait(dir rundir.Dir) rundir.Exit {
 	s.t.Helper()
@@ -99,7 +99,7 @@ func (s *session) wait(dir rundir.Dir) rundir.Exit {
 	if exit == nil {
 		s.t.Fatalf("no exit record: %v", err)
 	}
-	must(s.t, dir.Task().ForgetEnv())
+	must(s.t, dir.Task().Retire())
 	return *exit
 }
 

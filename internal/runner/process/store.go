@@ -85,22 +85,22 @@ func addressOf(t task.Task) string {
 	return t.Origin.To
 }
 
-// Release deletes the caller's environment, which an ended task has no use for.
+// Release retires the directory of a task that has ended.
 func (s *Store) Release(t task.Task) error {
 	if t.Runner == task.RunnerImported {
 		return nil
 	}
-	return s.forgetEnv(context.Background(), t.ID)
+	return s.retire(context.Background(), t.ID)
 }
 
-// forgetEnv spares a task with a stray here, whose output has yet to be masked by it.
-func (s *Store) forgetEnv(ctx context.Context, id task.ID) error {
+// retire spares a task with a stray here, which may still be running.
+func (s *Store) retire(ctx context.Context, id task.ID) error {
 	if has, _ := s.of(id).HasEnv(); has && s.inFleet() {
 		if stray, err := s.Ledger.HasStray(ctx, id); stray || err != nil {
 			return err
 		}
 	}
-	return s.of(id).ForgetEnv()
+	return s.of(id).Retire()
 }
 
 // Remove deletes a task's files.
@@ -119,7 +119,7 @@ func (s *Store) Remove(id task.ID) error {
 // admissionTime is far longer than a submission takes from Create to its commit.
 const admissionTime = 10 * time.Minute
 
-// Leftovers finds the environments of tasks that have ended, and the directories
+// Leftovers finds the directories of ended tasks that were not retired, and those
 // of submissions that never reached the ledger. One in which work was started is
 // never touched without its row: the ledger may be the wrong one.
 func (s *Store) Leftovers(ctx context.Context) ([]task.ID, error) {
@@ -157,7 +157,7 @@ func (s *Store) abandoned(id task.ID, entry fs.DirEntry) bool {
 	return started == nil && err == nil
 }
 
-// Tidy deletes what Leftovers found.
+// Tidy retires or deletes a directory that Leftovers found.
 func (s *Store) Tidy(ctx context.Context, id task.ID) error {
 	t, err := s.Ledger.Task(ctx, id)
 	if errors.Is(err, ledger.ErrNotFound) {
@@ -166,7 +166,7 @@ func (s *Store) Tidy(ctx context.Context, id task.ID) error {
 	if err != nil || t.Status.Active() {
 		return err
 	}
-	return s.forgetEnv(ctx, id)
+	return s.retire(ctx, id)
 }
 
 // Unrecorded returns the tasks that have run here and that the ledger does not
