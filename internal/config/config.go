@@ -26,6 +26,7 @@ type Config struct {
 	Providers map[string]Provider `toml:"providers"`
 	Agents    map[string]Agent    `toml:"agents"`
 	Channels  map[string]Channel  `toml:"channels"`
+	Fal       map[string]FalModel `toml:"fal"`
 
 	// envFile holds the variables of errand.env.
 	envFile  map[string]string

@@ -179,5 +179,8 @@ func (c *Config) validate() error {
 	if err := c.settleAgents(); err != nil {
 		return err
 	}
+	if err := c.settleFal(); err != nil {
+		return err
+	}
 	return c.settleChannels()
 }

@@ -92,15 +92,11 @@ func checkFal(r Request) error {
 	// The id becomes the path of a request that carries the key.
 	parts := strings.Split(r.Model, "/")
 	odd := func(part string) bool { return strings.Trim(part, ".") == "" || url.PathEscape(part) != part }
-	switch {
-	case len(parts) < 2 || slices.ContainsFunc(parts, odd):
+	if len(parts) < 2 || slices.ContainsFunc(parts, odd) {
 		return fmt.Errorf("%.80q is not a fal model id; write it like fal-ai/flux/schnell", r.Model)
-	case r.Model == "fal-ai/veo3" && !slices.Contains([]int{0, 4, 6, 8}, r.DurationSeconds):
-		return fmt.Errorf("%s cannot make %d seconds; ask for 4, 6 or 8", r.Model, r.DurationSeconds)
-	case r.Model == "fal-ai/minimax-music/v2" && r.Lyrics == "":
-		return fmt.Errorf("%s needs lyrics; give some", r.Model)
 	}
-	return nil
+	_, err := falInput(r)
+	return err
 }
 
 // pair reads two numbers from 1 to limit, as in "16:9".

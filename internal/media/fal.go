@@ -41,7 +41,11 @@ func Submit(ctx context.Context, p Provider, r Request) (Ticket, error) {
 	if err := Check(p, r); err != nil {
 		return Ticket{}, err
 	}
-	input, err := json.Marshal(inputOf(r))
+	fields, err := falInput(r)
+	if err != nil {
+		return Ticket{}, err
+	}
+	input, err := json.Marshal(fields)
 	if err != nil {
 		return Ticket{}, err
 	}

@@ -45,30 +45,79 @@ func (o *order) collect(progress func(string)) ([]string, error) {
 	return media.Collect(o.t.Context(), o.fake.Fal(), o.request, o.ticket, o.to, progress)
 }
 
-func TestEachKindIsMade(t *testing.T) {
+func TestEachModelGetsItsOwnFormOfInput(t *testing.T) {
+	image := func(model, size, ratio string) media.Request {
+		return media.Request{Kind: media.Image, Model: "fal-ai/" + model, Size: size, AspectRatio: ratio}
+	}
+	video := func(model string, seconds int) media.Request {
+		return media.Request{Kind: media.Video, Model: "fal-ai/" + model, DurationSeconds: seconds}
+	}
+	music := func(model string, seconds int, lyrics string) media.Request {
+		return media.Request{Kind: media.Music, Model: "fal-ai/" + model, DurationSeconds: seconds, Lyrics: lyrics}
+	}
+	names := map[media.Kind]string{media.Image: "a-cat.png", media.Video: "a-cat.mp4", media.Music: "a-cat.mp3"}
 	for _, c := range []struct {
-		request     media.Request
-		input, name string
+		request media.Request
+		input   string
 	}{
-		{media.Request{Kind: media.Image, Model: "fal-ai/flux/schnell", Size: "640x480"}, `"image_size":{"width":640,"height":480}`, "a-cat.png"},
-		{media.Request{Kind: media.Image, Model: "fal-ai/flux/dev", AspectRatio: "9:16"}, `"image_size":{"width":576,"height":1024},"aspect_ratio":"9:16"`, "a-cat.png"},
-		{media.Request{Kind: media.Video, Model: "fal-ai/veo3", DurationSeconds: 6}, `"duration":"6s"`, "a-cat.mp4"},
-		{media.Request{Kind: media.Music, Model: "fal-ai/minimax-music/v2", Lyrics: "la"}, `"lyrics_prompt":"la"`, "a-cat.mp3"},
-		{media.Request{Kind: media.Music, Model: "fal-ai/stable-audio", DurationSeconds: 9}, `"seconds_total":9`, "a-cat.mp3"},
+		{image("flux/schnell", "640x480", ""), `{"image_size":{"width":640,"height":480},"prompt":"p"}`},
+		{image("flux/dev", "", "9:16"), `{"image_size":{"width":576,"height":1024},"prompt":"p"}`},
+		{image("nano-banana", "auto", "9:16"), `{"aspect_ratio":"9:16","prompt":"p"}`},
+		{image("gpt-image-1.5", "1024x1536", ""), `{"image_size":"1024x1536","prompt":"p"}`},
+		{image("gpt-image-1.5", "", "3:2"), `{"image_size":"1536x1024","prompt":"p"}`},
+		{video("veo3", 6), `{"duration":"6s","prompt":"p"}`},
+		{video("kling-video/v2.6/pro/text-to-video", 10), `{"duration":"10","prompt":"p"}`},
+		{video("sora-2/text-to-video", 8), `{"duration":"8","prompt":"p"}`},
+		{video("ltx-2/text-to-video", 8), `{"duration":"8","prompt":"p"}`},
+		{video("pixverse/v6/text-to-video", 7), `{"duration":7,"prompt":"p"}`},
+		{music("minimax-music/v2", 0, "la"), `{"lyrics_prompt":"la","prompt":"p"}`},
+		{music("stable-audio", 9, ""), `{"prompt":"p","seconds_total":9}`},
+		{music("elevenlabs/music", 9, ""), `{"music_length_ms":9000,"prompt":"p"}`},
+		{music("ace-step", 9, "la"), `{"duration":9,"lyrics":"la","tags":"p"}`},
 	} {
 		c.request.Prompt = "p"
 		o := submit(t, c.request)
-		if want := `{"prompt":"p",` + c.input + `}`; string(o.job.Input) != want {
-			t.Errorf("sent %s, want %s", o.job.Input, want)
+		if string(o.job.Input) != c.input {
+			t.Errorf("%s was sent %s, want %s", c.request.Model, o.job.Input, c.input)
 		}
 		o.job.Finish()
 		for range 2 { // The second time as data URLs, over the files of the first.
 			paths, err := o.collect(nil)
 			must(t, err)
-			wantFiles(t, o.to, c.request.Kind, paths, c.name)
+			wantFiles(t, o.to, c.request.Kind, paths, names[c.request.Kind])
 			o.fake.Inline()
 		}
 	}
+}
+
+func TestASettingThatAModelWouldIgnoreIsRefusedBeforeItIsPaidFor(t *testing.T) {
+	fake := fakemedia.New(t)
+	for want, r := range map[string]media.Request{
+		"ask for 5 or 10":      {Kind: media.Video, Model: "fal-ai/kling-video/v2.6/pro/text-to-video", DurationSeconds: 7},
+		"or an aspect ratio":   {Kind: media.Video, Model: "fal-ai/ltx-2/text-to-video", AspectRatio: "9:16"},
+		"give an aspect ratio": {Kind: media.Image, Model: "fal-ai/nano-banana", Size: "640x480"},
+		"1536x1024 or":         {Kind: media.Image, Model: "fal-ai/gpt-image-1.5", AspectRatio: "16:9"},
+		"one image at a time":  {Kind: media.Image, Model: "fal-ai/flux-2-pro", Count: 2},
+		"lyrics_field":         {Kind: media.Music, Model: "fal-ai/stable-audio", Lyrics: "la"},
+		"duration_field":       {Kind: media.Music, Model: "example/jingle", DurationSeconds: 5},
+	} {
+		r.Prompt = "p"
+		_, err := media.Submit(t.Context(), fake.Fal(), r)
+		wantError(t, err, want)
+	}
+	if fake.Submits() != 0 {
+		t.Errorf("%d requests were sent", fake.Submits())
+	}
+}
+
+func TestAWrongFormFailsWithTheModelsOwnWords(t *testing.T) {
+	o := submit(t, media.Request{
+		Kind: media.Video, Model: "fal-ai/pixverse/v6/text-to-video", Prompt: "p", DurationSeconds: 5,
+		Inputs: media.FalInputs{DurationForm: media.DurationWithUnit},
+	})
+	o.job.Finish()
+	_, err := o.collect(nil)
+	wantError(t, err, "duration: Input should be an integer")
 }
 
 func TestCollectRidesOutTroubleAndReports(t *testing.T) {

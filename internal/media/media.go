@@ -43,6 +43,9 @@ type Request struct {
 	AspectRatio     string // images and video, such as "16:9"
 	DurationSeconds int    // video and music
 	Lyrics          string // music
+
+	// Inputs corrects and adds to what errand knows of a model of fal.
+	Inputs FalInputs
 }
 
 // Target says where the files go.

@@ -185,9 +185,18 @@ func Prepare(settings *config.Config, kind string, r task.Request) (Order, error
 		media.Request{
 			Kind: media.Kind(strings.TrimSuffix(kind, "_generation")), Model: name, Prompt: r.Prompt, Count: r.Media.Count, Size: r.Media.Size,
 			AspectRatio: r.Media.AspectRatio, DurationSeconds: r.Media.DurationSeconds, Lyrics: r.Media.Lyrics,
+			Inputs: falInputs(settings.FalModel(name)),
 		},
 	}
 	return o, media.Check(o.provider, o.request)
+}
+
+func falInputs(m config.FalModel) media.FalInputs {
+	return media.FalInputs{
+		Fixed: m.Inputs, Prompt: m.PromptField, Lyrics: m.LyricsField,
+		Duration: m.DurationField, DurationForm: media.DurationForm(m.DurationForm),
+		Size: m.SizeField, SizeForm: media.SizeForm(m.SizeForm),
+	}
 }
 
 // errInDoubt is for a request whose answer a crash has cost.

@@ -5,26 +5,10 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/internal/media"
 )
-
-// falModel returns what a model makes, and the field of its output that has it.
-func falModel(id string) (kind media.Kind, field string) {
-	switch id {
-	case "fal-ai/flux/schnell", "fal-ai/flux/dev":
-		return media.Image, "images"
-	case "fal-ai/veo3":
-		return media.Video, "video"
-	case "fal-ai/minimax-music/v2":
-		return media.Music, "audio"
-	case "fal-ai/stable-audio":
-		return media.Music, "audio_file"
-	}
-	return "", ""
-}
 
 // app is a model's id without its sub-path.
 func app(model string) string { return strings.Join(strings.Split(model, "/")[:2], "/") }
@@ -52,34 +36,21 @@ func (s *Server) falJob(serve func(http.ResponseWriter, *Job)) http.HandlerFunc 
 
 func (s *Server) submit(w http.ResponseWriter, r *http.Request) {
 	model := r.PathValue("model")
-	kind, _ := falModel(model)
-	if kind == "" {
+	known, found := findFalModel(model)
+	if !found {
 		reply(w, http.StatusNotFound, object{"detail": "Application not found"})
 		return
 	}
 	var in struct {
-		Prompt, Duration string
-		Lyrics           string `json:"lyrics_prompt"`
-		Count            int    `json:"num_images"`
-		Seconds          int    `json:"seconds_total"`
+		Prompt string
+		Count  int `json:"num_images"`
 	}
 	body, _ := io.ReadAll(r.Body)
-	err := json.Unmarshal(body, &in)
+	_ = json.Unmarshal(body, &in) // fault reports a body that cannot be read.
 
 	// The queue takes any input. It is the model that refuses it, in the result.
-	job := s.accept(model, in.Prompt, body, kind, min(in.Count, 4))
-	switch {
-	case err != nil:
-		job.invalid, job.failure = "body", "Input should be a valid dictionary"
-	case in.Prompt == "":
-		job.invalid, job.failure = "prompt", "Field required"
-	case in.Count > 4:
-		job.invalid, job.failure = "num_images", "Input should be less than or equal to 4"
-	case kind == media.Video && !slices.Contains([]string{"", "4s", "6s", "8s"}, in.Duration):
-		job.invalid, job.failure = "duration", "Input should be '4s', '6s' or '8s'"
-	case model == "fal-ai/minimax-music/v2" && in.Lyrics == "":
-		job.invalid, job.failure = "lyrics_prompt", "Field required"
-	}
+	job := s.accept(model, in.Prompt, body, known.kind, min(in.Count, 4))
+	job.invalid, job.failure = known.fault(body)
 	url := s.api.URL + "/" + app(model) + "/requests/" + job.ID
 	reply(w, http.StatusOK, object{
 		"status": "IN_QUEUE", "request_id": job.ID, "queue_position": 0,
@@ -107,17 +78,18 @@ func (s *Server) result(w http.ResponseWriter, job *Job) {
 		}
 		files = append(files, object{"url": url, "file_size": len(file)})
 	}
-	switch kind, field := falModel(job.Model); {
+	model, _ := findFalModel(job.Model)
+	switch {
 	case job.state != completed:
 		reply(w, http.StatusBadRequest, object{"detail": "Request is still in progress"})
 	case job.invalid != "":
 		reply(w, http.StatusUnprocessableEntity, object{"detail": []object{{"loc": []string{"body", job.invalid}, "msg": job.failure, "type": "value_error"}}})
 	case job.failure != "":
 		reply(w, http.StatusInternalServerError, object{"detail": job.failure, "error_type": "runner_server_error"})
-	case kind == media.Image:
-		reply(w, http.StatusOK, object{field: files, "seed": 1, "has_nsfw_concepts": make([]bool, len(files))})
+	case model.kind == media.Image:
+		reply(w, http.StatusOK, object{model.output: files, "seed": 1, "has_nsfw_concepts": make([]bool, len(files))})
 	default:
-		reply(w, http.StatusOK, object{field: files[0]})
+		reply(w, http.StatusOK, object{model.output: files[0]})
 	}
 }
 

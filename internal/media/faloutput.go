@@ -4,44 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 )
-
-// falInput has the fields that fal's models have in common, by kind.
-type falInput struct {
-	Prompt       string          `json:"prompt"`
-	NumImages    int             `json:"num_images,omitempty"`
-	ImageSize    json.RawMessage `json:"image_size,omitempty"`
-	AspectRatio  string          `json:"aspect_ratio,omitempty"`
-	Duration     string          `json:"duration,omitempty"`
-	SecondsTotal int             `json:"seconds_total,omitempty"`
-	Lyrics       string          `json:"lyrics_prompt,omitempty"`
-}
-
-func inputOf(r Request) falInput {
-	in := falInput{Prompt: r.Prompt, AspectRatio: r.AspectRatio, Lyrics: r.Lyrics}
-	switch r.Kind {
-	case Image:
-		in.NumImages = r.Count
-		// Some models take a ratio, and the others only a size.
-		width, height, ok := pair(r.Size, "x", maxSide)
-		if w, h, hasRatio := pair(r.AspectRatio, ":", maxRatio); hasRatio && !ok {
-			side := func(n int) int { return max(64*n/max(w, h), 1) * 16 }
-			width, height, ok = side(w), side(h), true
-		}
-		if ok {
-			in.ImageSize = fmt.Appendf(nil, `{"width":%d,"height":%d}`, width, height)
-		}
-	case Video:
-		if r.DurationSeconds > 0 {
-			in.Duration = strconv.Itoa(r.DurationSeconds) + "s"
-		}
-	case Music:
-		in.SecondsTotal = r.DurationSeconds
-	}
-	return in
-}
 
 type falFile struct{ URL string }
 
