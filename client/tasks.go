@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -59,7 +61,22 @@ func (c *Client) Wait(ctx context.Context, lookup string) (task.Task, error) {
 // Cancel stores a cancel for a task and for all that it started. Wait tells when
 // the work has stopped.
 func (c *Client) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.Cancelling, error) {
-	return post[api.Cancelling](ctx, c, repeatable, taskPath(lookup, "/cancel"), in)
+	return post[api.Cancelling](ctx, c, cancelPersistence(lookup), taskPath(lookup, "/cancel"), in)
+}
+
+// CancelMany is Cancel for several tasks in one change, so that none of them starts in a
+// slot that another has left. One that cannot be cancelled does not spare the others.
+func (c *Client) CancelMany(ctx context.Context, in api.CancelMany) (api.CancelResults, error) {
+	return post[api.CancelResults](ctx, c, cancelPersistence(in.IDs...), "/v1/tasks/cancel", in)
+}
+
+// cancelPersistence keeps a cancel by session key from being repeated. The key names the
+// session's newest task, which may be another by then.
+func cancelPersistence(lookups ...string) persistence {
+	if slices.ContainsFunc(lookups, func(lookup string) bool { return strings.Contains(lookup, ":") }) {
+		return once
+	}
+	return repeatable
 }
 
 // SetNotify changes a task's policy.

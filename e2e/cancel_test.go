@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -98,4 +99,24 @@ func TestCancelReachesStoppedProcesses(t *testing.T) {
 	s.Run("tasks", "cancel", id)
 	s.ends(id, task.Cancelled)
 	gone(t, command)
+}
+
+func TestCancelOfManyStartsNoneOfThem(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "[gateway]", "max_running = 4")
+	var running, queued []string
+	for range 4 {
+		running = append(running, s.run("exec "+forever))
+		s.Shim(running[len(running)-1], 1)
+	}
+	for range 40 {
+		queued = append(queued, s.run("echo >> began; exec "+forever))
+	}
+	result := s.Try(slices.Concat([]string{"tasks", "cancel"}, running, []string{"nonsense"}, queued)...)
+	rig.Same(t, "exit code", result.Code, 1)
+	rig.Has(t, result.Stderr, `no task matches "nonsense"`)
+	for _, id := range queued {
+		rig.Same(t, "the start of a queued task", s.ends(id, task.Cancelled).StartedAt, 0)
+	}
+	rig.Same(t, "their work", s.read("began"), "")
 }

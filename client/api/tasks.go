@@ -100,6 +100,26 @@ type Cancelling struct {
 	Descendants []task.Task `json:"descendants"`
 }
 
+// CancelMany asks for several tasks, and all that they started, to be stopped in one change.
+type CancelMany struct {
+	// IDs are lookups, as a single cancel takes one.
+	IDs []string `json:"ids"`
+	// Reason becomes each task's error.
+	Reason string `json:"reason,omitempty"`
+}
+
+// CancelResults is the answer to a CancelMany, which is stored by then.
+type CancelResults struct {
+	// Results has one entry for each id, in their order.
+	Results []CancelResult `json:"results"`
+}
+
+// CancelResult has either the cancel of one task or the reason why there was none.
+type CancelResult struct {
+	Cancelling *Cancelling `json:"cancelling,omitempty"`
+	Error      *Error      `json:"error,omitempty"`
+}
+
 // SetNotify changes a task's policy.
 type SetNotify struct {
 	Policy task.NotifyPolicy `json:"notifyPolicy"`

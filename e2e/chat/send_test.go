@@ -267,7 +267,10 @@ func TestOnlyTheFirstPressOfAnAllowedSenderCounts(t *testing.T) {
 		next := w.all(thread)[1]
 		rig.Has(t, press(w.bob, asking, "Approve"), "Too late", "denied")
 		rig.Has(t, press(w.bob, next, "Approve"), "Approved")
-		denied, allowed := asking.Text[strings.LastIndex(asking.Text, " ")+1:], next.Text[strings.LastIndex(next.Text, " ")+1:]
+		denied, allowed := "first", "second"
+		if strings.Contains(next.Text, "first") {
+			denied, allowed = allowed, denied
+		}
 		rig.Has(t, w.Wait(id).Result(), denied+" denied", allowed+" allowed")
 		rig.Has(t, w.Run("tasks", "events", id), w.bob.id[1:]+" on "+w.fake.Channel())
 		rig.Eventually(t, "the buttons are gone", func() bool {

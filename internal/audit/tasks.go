@@ -51,6 +51,10 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 		}
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand(verb, t))
 	}
+	if t.DeliveryOverdue(in.Now) && t.Notify != task.Silent {
+		detail := because("its result has not been delivered, and errand keeps trying", t.DeliveryError)
+		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand("retry", t))
+	}
 	if t.Delivery == task.DeliveryParentMissing && t.Runner != task.RunnerImported {
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), "nobody was left to take its result; errand tasks show prints it", taskCommand("dismiss", t))
 	}

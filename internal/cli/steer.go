@@ -19,7 +19,7 @@ import (
 const stopTime = shim.KillAfter + 5*time.Second
 
 func (a *App) cancelCommand() *cobra.Command {
-	var in api.Cancel
+	var in api.CancelMany
 	cmd := &cobra.Command{
 		Use:        "cancel ID...",
 		SuggestFor: []string{"kill", "stop"},
@@ -28,29 +28,40 @@ func (a *App) cancelCommand() *cobra.Command {
 asked to stop, and killed after 5 seconds. The command returns when it has stopped.`,
 		Args: someTasks,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			// All are asked before any is waited for, so that their grace periods overlap.
-			var asked []api.Cancelling
-			var gateway *client.Client
-			failed := a.forEach(args, func(c *client.Client, lookup string) error {
-				cancelling, err := c.Cancel(cmd.Context(), lookup, in)
-				if err == nil {
-					gateway, asked = c, append(asked, cancelling)
-				}
-				return err
-			})
-			ctx, cancel := context.WithTimeout(cmd.Context(), stopTime)
-			defer cancel()
-			for _, cancelling := range asked {
-				t := awaitStop(ctx, gateway, append(cancelling.Descendants, cancelling.Task))
-				if err := a.printChange(t, "%s", cancelOutcome(t, len(cancelling.Descendants))); err != nil {
-					return err
-				}
-			}
-			return failed
+			in.IDs = args
+			return a.cancel(cmd.Context(), in)
 		},
 	}
 	cmd.Flags().StringVar(&in.Reason, "reason", "", "say why, in `TEXT` that becomes the task's error")
 	return a.jsonFlag(cmd)
+}
+
+// cancel stores all the cancels, and then waits for the work to stop.
+func (a *App) cancel(ctx context.Context, in api.CancelMany) error {
+	c, err := a.client()
+	if err != nil {
+		return err
+	}
+	stored, err := c.CancelMany(ctx, in)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, stopTime)
+	defer cancel()
+	var failed error
+	for _, result := range stored.Results {
+		if result.Error != nil {
+			a.report(result.Error)
+			failed = exitCode(1)
+			continue
+		}
+		descendants := result.Cancelling.Descendants
+		t := awaitStop(ctx, c, append(descendants, result.Cancelling.Task))
+		if err := a.printChange(t, "%s", cancelOutcome(t, len(descendants))); err != nil {
+			return err
+		}
+	}
+	return failed
 }
 
 // awaitStop waits for the work that errand itself runs, and returns the last task.

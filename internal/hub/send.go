@@ -53,7 +53,7 @@ type step func(ctx context.Context, key string) error
 
 // plan returns the same steps on every attempt.
 func plan(s chat.Service, to chat.Address, m channel.Message) []step {
-	text, whole := compose(words(m))
+	text, whole := compose(append(words(m), howToAnswer(m)...))
 	var steps []step
 	parts := s.Render(text)
 	for i, part := range parts {
@@ -133,6 +133,15 @@ func showProgress(ctx context.Context, s chat.Service, to chat.Address, m channe
 	}
 	// A refusal puts off the next try too, or each line of output would cause one.
 	return cmp.Or(err, m.Record.SetStatusMessage(id))
+}
+
+// howToAnswer names the commands that answer a permission request, and no later one.
+func howToAnswer(m channel.Message) []passage {
+	if m.Type != channel.TypeApproval {
+		return nil
+	}
+	request := m.Task.ID.Short() + " " + m.Task.ApprovalID
+	return []passage{{text: "Press a button, or write /approve " + request + " or /deny " + request}}
 }
 
 func buttons(t task.Task) []chat.Button {

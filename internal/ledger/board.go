@@ -97,13 +97,16 @@ func (l *Ledger) oldest(ctx context.Context, where *conditions, after Cursor, li
 	return page, err
 }
 
-// Undelivered lists the tasks whose result reached nobody, the last to end first.
+// Undelivered lists the tasks whose result reached nobody, or is overdue, the last to end first.
 func (l *Ledger) Undelivered(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
 	var parts []*conditions
 	total := 0
 	// Each has its own index.
-	for _, term := range []string{`t.delivery_status = 'failed'`, `t.delivery_status = 'parent_missing'`} {
-		where := l.selecting(s, term)
+	for _, where := range []*conditions{
+		l.selecting(s, `t.delivery_status = 'failed'`),
+		l.selecting(s, `t.delivery_status = 'parent_missing'`),
+		l.selecting(s, isOverdue, l.overdueSince()),
+	} {
 		n, err := l.count(ctx, where)
 		if err != nil {
 			return Listing{}, err

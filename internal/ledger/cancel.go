@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 
 	"github.com/errand-run/errand/task"
 )
@@ -11,14 +12,66 @@ import (
 // have stopped them. It returns them all, the task itself first. A task that has
 // ended stays as it is, and is an error unless something below it is active.
 func (l *Ledger) Cancel(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
-	var all []task.Task
-	_, err := l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (_ task.Task, err error) {
-		if all, err = tx.cancelTree(ctx, t, reason); t.Status.Terminal() && len(all) == 1 {
-			return t, &EndedError{t}
+	all, err := l.CancelMany(ctx, []task.ID{id}, reason)
+	if err != nil {
+		return nil, err
+	}
+	return all[0].Tasks, all[0].Refusal
+}
+
+// Cancellation is what came of the cancel of one task.
+type Cancellation struct {
+	// Tasks are the task and those that were active below it, the task itself first.
+	Tasks []task.Task
+	// Refusal says why there was nothing to cancel, or is nil.
+	Refusal error
+}
+
+// CancelMany is Cancel for several tasks in one change, so that none of them starts in a
+// slot that another has left. It returns a Cancellation for each id.
+func (l *Ledger) CancelMany(ctx context.Context, ids []task.ID, reason string) ([]Cancellation, error) {
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]Cancellation, error) {
+		// One cancel can end a task that is named later, as a child or one that follows it.
+		// That is no refusal, so all tasks are judged before any is changed.
+		results := make([]Cancellation, len(ids))
+		for i, id := range ids {
+			err := tx.checkCancel(ctx, id)
+			if errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) {
+				results[i].Refusal = err
+			} else if err != nil {
+				return nil, err
+			}
 		}
-		return t, err
+		for i, id := range ids {
+			if results[i].Refusal != nil {
+				continue
+			}
+			t, err := tx.Task(ctx, id)
+			if err != nil {
+				return nil, err
+			}
+			if results[i].Tasks, err = tx.cancelTree(ctx, t, reason); err != nil {
+				return nil, err
+			}
+		}
+		return results, nil
 	})
-	return all, err
+}
+
+// checkCancel refuses a task that is not active, and has nothing active below it.
+func (tx *tx) checkCancel(ctx context.Context, id task.ID) error {
+	t, err := tx.Task(ctx, id)
+	switch {
+	case err != nil, t.Status.Active():
+		return err
+	case !t.Status.Known():
+		return unknownStatus(t)
+	}
+	below, err := tx.activeBelow(ctx, id)
+	if err == nil && len(below) == 0 {
+		return &EndedError{t}
+	}
+	return err
 }
 
 // Withdraw is Cancel by the session that asked for the task, which is not told of
@@ -38,12 +91,17 @@ func (tx *tx) withdraw(ctx context.Context, id task.ID, reason string) ([]task.T
 	return tx.cancelTree(ctx, t, reason)
 }
 
-func (tx *tx) cancelTree(ctx context.Context, root task.Task, reason string) ([]task.Task, error) {
+// activeBelow returns the active tasks that a task started, directly or not.
+func (tx *tx) activeBelow(ctx context.Context, id task.ID) ([]task.ID, error) {
 	// The walk goes through ended tasks too: their children may still run.
-	ids, err := collect(ctx, tx.statements, oneText[task.ID], `WITH RECURSIVE below (task_id, status) AS (
+	return collect(ctx, tx.statements, oneText[task.ID], `WITH RECURSIVE below (task_id, status) AS (
 			SELECT task_id, status FROM task_runs WHERE parent_task_id = $1
 			UNION SELECT c.task_id, c.status FROM task_runs c JOIN below b ON c.parent_task_id = b.task_id)
-		SELECT task_id FROM below WHERE status IN ('queued', 'running') AND task_id <> $1`, root.ID)
+		SELECT task_id FROM below WHERE status IN ('queued', 'running') AND task_id <> $1`, id)
+}
+
+func (tx *tx) cancelTree(ctx context.Context, root task.Task, reason string) ([]task.Task, error) {
+	ids, err := tx.activeBelow(ctx, root.ID)
 	if err != nil {
 		return nil, err
 	}

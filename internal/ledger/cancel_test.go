@@ -97,3 +97,20 @@ func TestCancelReachesDescendantsThroughEndedParents(t *testing.T) {
 		got(w.Admit(w.ctx, admission("too late", parent("running")))).is(t, ledger.ErrConflict)
 	})
 }
+
+func TestACancelOfManyJudgesEachTaskAsItWasBefore(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		w.run("ended")
+		w.end("ended", task.Succeeded)
+		w.admit("first")
+		w.admit("follower", func(a *ledger.Admission) { a.Needs = []ledger.Need{{Name: "first", ID: "first"}} })
+		w.admit("child", parent("first"))
+		results := got(w.CancelMany(w.ctx, []task.ID{"ended", "missing", "first", "follower", "child", "first"}, "enough")).must(t)
+		got(0, results[0].Refusal).is(t, ledger.ErrConflict)
+		got(0, results[1].Refusal).is(t, ledger.ErrNotFound)
+		for _, result := range results[2:] {
+			w.ok(result.Refusal)
+			same(t, "status", result.Tasks[0].Status, task.Cancelled)
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -20,6 +21,16 @@ const (
 // editEvery is the least time between two edits of a chat's progress message.
 const editEvery = 3 * time.Second
 
+const (
+	// awaitsDelivery selects the ended tasks whose result has yet to arrive.
+	awaitsDelivery = hasEnded + ` AND t.delivery_status IN ('pending', 'session_queued')`
+	// isOverdue is task.DeliveryOverdue in SQL. It takes the time that overdueSince returns.
+	isOverdue = `t.task_id IN (SELECT o.task_id FROM task_outbox o WHERE o.failed = 0)
+		AND t.delivery_error IS NOT NULL AND ` + awaitsDelivery + ` AND t.ended_at + 0 <= %s`
+)
+
+func (l *Ledger) overdueSince() task.Time { return l.Now().Add(-task.DeliveryOverdueAfter) }
+
 // Notice is a message that is owed to a task's destination.
 type Notice struct {
 	EventID     int64
@@ -38,6 +49,10 @@ type Notice struct {
 	Content *Content
 	// PartsSent counts the messages that have arrived, of a notice that takes several.
 	PartsSent int
+
+	// sharedID is set if one message covers several tasks. Each has a notice with this id,
+	// and an attempt at any of them counts for all.
+	sharedID string
 }
 
 // Files returns the paths of what is to be attached.
@@ -49,7 +64,7 @@ func (n Notice) Files() []string {
 }
 
 // ID is the same on every attempt, so that a receiver can drop repeats.
-func (n Notice) ID() string { return fmt.Sprintf("msg_%s_%d", n.TaskID, n.EventID) }
+func (n Notice) ID() string { return cmp.Or(n.sharedID, fmt.Sprintf("msg_%s_%d", n.TaskID, n.EventID)) }
 
 func noticeColumns(n *Notice) columns {
 	return columns{
@@ -64,6 +79,7 @@ func noticeColumns(n *Notice) columns {
 		{"next_attempt_at", number(&n.Due)},
 		{"content_json", asJSON(&n.Content)},
 		{"parts_sent", number(&n.PartsSent)},
+		{"shared_id", optText(&n.sharedID)},
 	}
 }
 
@@ -120,43 +136,64 @@ type Attempt struct {
 	Hold bool
 }
 
-// RecordAttempt settles or postpones a notice, and notes it in the history.
+// RecordAttempt settles or postpones a notice, and notes it in the history of each task
+// that the notice covers.
 func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, n.TaskID)
-		if err != nil {
-			return err
-		}
-		isResult := len(found) == 1 && found[0].Status.Terminal() && n.Type == resultType(found[0])
-		if err := tx.updateOutbox(ctx, n, a, isResult); err != nil || len(found) == 0 {
-			return err
-		}
-
-		t := found[0]
-		kind, settled, message := task.EventDeliveryDelayed, t.Delivery, n.Type+": "+a.Error
-		switch {
-		case a.Error == "":
-			kind, settled, message = task.EventDelivered, task.Delivered, n.Type
-			err = tx.send(ctx, `UPDATE task_delivery_state SET last_notified_event_at = $1 WHERE task_id = $2`, n.At, t.ID)
-		case a.RetryAt == 0:
-			kind, settled = task.EventDeliveryFailed, task.DeliveryFailed
-		case a.Uncertain:
-			kind = task.EventDeliveryUncertain
-		}
-		if err != nil {
-			return err
-		}
-		// The task may have been dismissed or silenced while the notice was on its way.
-		if t.Delivery == task.DeliveryPending || t.Delivery == task.DeliverySessionQueued {
-			if t.DeliveryError = a.Error; isResult {
-				t, err = tx.settle(ctx, t, settled)
+	return l.write(ctx, func(ctx context.Context, tx *tx) (err error) {
+		covered := []Notice{n}
+		if n.sharedID != "" {
+			covered, err = collect(ctx, tx.statements, noticeFields,
+				selectNotices()+`WHERE o.shared_id = $1 ORDER BY o.event_id`, n.sharedID)
+			if err != nil {
+				return err
 			}
 		}
-		if err == nil {
-			_, err = tx.record(ctx, t, kind, message)
+		for _, notice := range covered {
+			if err := tx.recordAttempt(ctx, notice, a); err != nil {
+				return err
+			}
 		}
-		return err
+		return tx.updateHold(ctx, n.Destination, a)
 	})
+}
+
+func (tx *tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
+	t, found, err := tx.findTask(ctx, n.TaskID)
+	if err != nil {
+		return err
+	}
+	isResult := found && t.Status.Terminal() && n.Type == resultType(t)
+	if err := tx.updateOutbox(ctx, n, a, isResult); err != nil || !found {
+		return err
+	}
+
+	kind, settled, message := task.EventDeliveryDelayed, t.Delivery, n.Type+": "+a.Error
+	switch {
+	case a.Error == "":
+		kind, settled, message = task.EventDelivered, task.Delivered, n.Type
+		err = tx.send(ctx, `UPDATE task_delivery_state SET last_notified_event_at = $1 WHERE task_id = $2`, n.At, t.ID)
+	case a.RetryAt == 0:
+		kind, settled = task.EventDeliveryFailed, task.DeliveryFailed
+	case a.Uncertain:
+		kind = task.EventDeliveryUncertain
+	}
+	if err != nil {
+		return err
+	}
+	// The task may have been dismissed or silenced while the notice was on its way.
+	isOwed := t.Delivery == task.DeliveryPending || t.Delivery == task.DeliverySessionQueued
+	// The retry of another task has brought the message that covers this one too.
+	arrivedLate := t.Delivery == task.DeliveryFailed && a.Error == ""
+	if isOwed || arrivedLate {
+		t.DeliveryError = a.Error
+		if isResult {
+			t, err = tx.settle(ctx, t, settled)
+		}
+	}
+	if err == nil {
+		_, err = tx.record(ctx, t, kind, message)
+	}
+	return err
 }
 
 // settle gives a task the delivery status that a send of its result has led to.
@@ -179,7 +216,8 @@ func (tx *tx) settle(ctx context.Context, t task.Task, status task.DeliveryStatu
 // attempt repeats them.
 func (l *Ledger) RecordParts(ctx context.Context, n Notice, sent int) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		return tx.send(ctx, `UPDATE task_outbox SET parts_sent = $1 WHERE event_id = $2`, sent, n.EventID)
+		return tx.send(ctx, `UPDATE task_outbox SET parts_sent = $1 WHERE event_id = $2 OR shared_id = $3`,
+			sent, n.EventID, n.sharedID)
 	})
 }
 
@@ -201,15 +239,32 @@ func (l *Ledger) RecordStatusMessage(ctx context.Context, id task.ID, messageID 
 	})
 }
 
-func (tx *tx) updateOutbox(ctx context.Context, n Notice, a Attempt, isResult bool) error {
-	if err := tx.send(ctx, `DELETE FROM outbox_holds WHERE destination = $1 OR held_until < $2`, n.Destination, tx.now); err != nil {
+// updateHold lifts the hold on a destination, or renews it if the attempt calls for one.
+func (tx *tx) updateHold(ctx context.Context, destination string, a Attempt) error {
+	err := tx.send(ctx, `DELETE FROM outbox_holds WHERE destination = $1 OR held_until < $2`, destination, tx.now)
+	if err != nil || !a.Hold || a.RetryAt == 0 {
 		return err
 	}
-	if a.Hold && a.RetryAt != 0 {
-		if err := tx.send(ctx, `INSERT INTO outbox_holds (destination, held_until) VALUES ($1, $2)`, n.Destination, a.RetryAt); err != nil {
-			return err
-		}
+	err = tx.send(ctx, `INSERT INTO outbox_holds (destination, held_until, error) VALUES ($1, $2, $3)`,
+		destination, a.RetryAt, text(&a.Error))
+	if err != nil {
+		return err
 	}
+	// The results that wait behind the failed notice are not tried, and must say why.
+	return tx.send(ctx, `UPDATE task_runs AS t SET delivery_error = $1 WHERE t.delivery_error IS NULL AND `+awaitsDelivery+`
+		AND t.task_id IN (SELECT o.task_id FROM task_outbox o WHERE o.failed = 0 AND o.destination = $2 AND o.next_attempt_at <= $3)`,
+		text(&a.Error), destination, tx.now)
+}
+
+// explainHold gives a task whose result has just become owed the error that holds its
+// destination up, if there is one.
+func (tx *tx) explainHold(ctx context.Context, n Notice) error {
+	return tx.send(ctx, `UPDATE task_runs AS t SET delivery_error = (SELECT error FROM outbox_holds WHERE destination = $1)
+		WHERE t.task_id = $2 AND `+awaitsDelivery+` AND EXISTS (SELECT 1 FROM outbox_holds WHERE destination = $1 AND held_until > $3)`,
+		n.Destination, n.TaskID, tx.now)
+}
+
+func (tx *tx) updateOutbox(ctx context.Context, n Notice, a Attempt, isResult bool) error {
 	var err error
 	switch {
 	case a.Error != "" && a.RetryAt != 0:

@@ -1,9 +1,12 @@
 package ledger_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -178,5 +181,38 @@ func TestAPolicyCanChangeWhileTheTaskRuns(t *testing.T) {
 		same(t, "delivery when too late", w.task("ended").Delivery, task.DeliveryNotApplicable)
 		w.end("heard", task.Failed)
 		same(t, "notices", w.deliverAll(), []string{"heard task.failed"})
+	})
+}
+
+func TestADeliveryThatFailsForAMinuteNeedsAPerson(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		check := func(when string, want ...task.ID) {
+			t.Helper()
+			listed := got(w.Undelivered(w.ctx, ledger.Selection{}, ledger.Cursor{}, 10)).must(t)
+			same(t, "undelivered "+when, sorted(ids(listed.Tasks)), want)
+			survey := got(w.Survey(w.ctx)).must(t)
+			var found []task.ID
+			for _, f := range audit.Find(audit.Input{Now: w.Now(), Tasks: survey.Tasks}) {
+				same(t, "the finding", f.Code, api.DeliveryFailed)
+				same(t, "it gives the cause", strings.HasSuffix(f.Detail, ": 503"), true)
+				found = append(found, f.Task.ID)
+			}
+			same(t, "in the audit "+when, sorted(found), want)
+		}
+		w.owe("first")
+		w.owe("behind")
+		w.attempt(ledger.Attempt{Error: "503", RetryAt: w.Now().Add(time.Hour), Hold: true})
+		w.Clock.Advance(time.Minute - time.Millisecond)
+		w.owe("later")
+		check("within the minute")
+		w.Clock.Advance(time.Millisecond)
+		check("after a minute", "behind", "first")
+		w.Clock.Advance(time.Minute)
+		check("after two", "behind", "first", "later")
+		got(w.Dismiss(w.ctx, "behind")).must(t)
+		check("after a dismissal", "first", "later")
+		w.Clock.Advance(time.Hour)
+		w.deliverAll()
+		check("once delivered")
 	})
 }

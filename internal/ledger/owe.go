@@ -90,7 +90,13 @@ func (tx *tx) addNotice(ctx context.Context, n Notice) error {
 	}
 	cs := noticeColumns(&n)
 	tx.changed = append(tx.changed, TopicOutbox, TopicDestination(n.Destination))
-	return tx.send(ctx, cs.insertInto("task_outbox"), cs.fields()...)
+	if err := tx.send(ctx, cs.insertInto("task_outbox"), cs.fields()...); err != nil {
+		return err
+	}
+	if n.Due > tx.now || !n.Task.Status.Terminal() {
+		return nil
+	}
+	return tx.explainHold(ctx, n)
 }
 
 func (tx *tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) error {

@@ -14,10 +14,14 @@ func (l *Ledger) change(ctx context.Context, id task.ID, fn func(context.Context
 			return t, err
 		}
 		if !t.Status.Known() {
-			return t, conflict("task %s has the unknown status %q, so errand leaves it as it is", id.Short(), t.Status)
+			return t, unknownStatus(t)
 		}
 		return fn(ctx, tx, t)
 	})
+}
+
+func unknownStatus(t task.Task) error {
+	return conflict("task %s has the unknown status %q, so errand leaves it as it is", t.ID.Short(), t.Status)
 }
 
 // record is the one way in which a task's history grows. It stores the task

@@ -1,6 +1,8 @@
 package ledger_test
 
 import (
+	"context"
+	"errors"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -101,6 +103,60 @@ func TestAnAnswerInTimeStandsInForEachNotice(t *testing.T) {
 	})
 }
 
+func TestOneAnswerIsTheDeliveryOfEachTaskThatItCovers(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		all := []task.ID{"a", "b", "c"}
+		for _, id := range all {
+			w.run(id, askedInTopic(ledger.ViaGroup, task.DoneOnly))
+			w.end(id, task.Succeeded)
+		}
+		w.wakeAsker()(ledger.Content{To: topic, Text: "all are done"})
+		attempt := func(a ledger.Attempt) ledger.Notice {
+			n, _, err := w.NextNotice(w.ctx, topicChat)
+			w.ok(err)
+			w.ok(w.RecordParts(w.ctx, n, n.PartsSent+1))
+			w.ok(w.RecordAttempt(w.ctx, n, a))
+			return n
+		}
+		allAre := func(want task.DeliveryStatus, wantError string) {
+			t.Helper()
+			for _, id := range all {
+				same(t, "the delivery of "+string(id), w.task(id).Delivery, want)
+				same(t, "its error", w.task(id).DeliveryError, wantError)
+			}
+		}
+		first := attempt(ledger.Attempt{Error: "500", RetryAt: w.Now()})
+		allAre(task.DeliverySessionQueued, "500")
+		attempt(ledger.Attempt{Error: "blocked"})
+		allAre(task.DeliveryFailed, "blocked")
+
+		got(w.Redeliver(w.ctx, "c")).must(t)
+		last := attempt(ledger.Attempt{})
+		same(t, "the id on the last attempt", last.ID(), first.ID())
+		same(t, "the parts that it skips", last.PartsSent, 2)
+		allAre(task.Delivered, "")
+		same(t, "sent later", w.postAfter(time.Hour), nil)
+	})
+}
+
+func TestACommandThatFailsLeavesNoTrace(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		w.admit("a")
+		cancel := func(failure error) error {
+			_, err := w.Once(w.ctx, "m", &topic, func(ctx context.Context) (ledger.Reply, error) {
+				_, err := w.Cancel(ctx, "a", "enough")
+				return ledger.Reply{Text: "cancelled"}, errors.Join(err, failure)
+			})
+			return err
+		}
+		same(t, "it fails", cancel(errors.New("broken")) != nil, true)
+		same(t, "the task after that", w.task("a").Status, task.Queued)
+		w.ok(cancel(nil))
+		same(t, "the task after a second try", w.task("a").Status, task.Cancelled)
+		same(t, "sent", w.post(), []string{"cancelled"})
+	})
+}
+
 func TestAMessageToAnotherThreadStandsInForNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.run("a", askedInTopic(ledger.ViaGroup, task.DoneOnly))
@@ -172,7 +228,9 @@ func TestARetryOfAPermissionRequestLeavesItsTaskSilent(t *testing.T) {
 func TestARedeliveredMessageIsKnownForThreeDays(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		answer := func() []string {
-			w.ok(w.Say(w.ctx, "m", ledger.Content{To: topic, Text: "answer"}))
+			got(w.Once(w.ctx, "m", &topic, func(context.Context) (ledger.Reply, error) {
+				return ledger.Reply{Text: "answer"}, nil
+			})).must(t)
 			return w.post()
 		}
 		same(t, "the first time", answer(), []string{"answer"})

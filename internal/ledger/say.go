@@ -39,17 +39,6 @@ func (l *Ledger) MarkHeard(ctx context.Context, messageID string) error {
 	})
 }
 
-// Say owes a message that belongs to no task. It does nothing if inAnswerTo, which
-// may be empty, was heard before.
-func (l *Ledger) Say(ctx context.Context, inAnswerTo string, c Content) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		if isNew, err := tx.hear(ctx, inAnswerTo); !isNew {
-			return err
-		}
-		return tx.say(ctx, c, nil)
-	})
-}
-
 // holdNotice owes the notice that is sent if the agent does not speak for a task.
 // forParent is set if the outcome is for another task, which has its own notice.
 func (tx *tx) holdNotice(ctx context.Context, t task.Task, w Way, forParent bool) error {
@@ -75,11 +64,11 @@ func (tx *tx) held(ctx context.Context, id task.ID) (Notice, bool, error) {
 }
 
 // say owes an agent's message. It stands in for the held notices of the tasks that
-// the agent has heard of, and is recorded as the delivery of one of them. No file of
-// those tasks is sent twice, and none is left out.
+// the agent has heard of, and is recorded as the delivery of each. No file of those
+// tasks is sent twice, and none is left out.
 func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 	message := Notice{Destination: DestinationOf(c.To), Type: NoticeMessage, At: tx.now, Task: &task.Task{}, Content: &c}
-	var rest []Notice
+	var messages, rest []Notice
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(about))) {
 		n, isHeld, err := tx.held(ctx, id)
 		if err != nil {
@@ -99,21 +88,28 @@ func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 			return err
 		}
 		missing := slices.DeleteFunc(slices.Clone(unsent), func(f string) bool { return slices.Contains(c.Files, f) })
-		if message.TaskID == "" || len(missing) < len(unsent) {
-			message.TaskID, message.Type, message.Task = n.TaskID, n.Type, n.Task
-		}
+		message.TaskID, message.Type, message.Task = n.TaskID, n.Type, n.Task
+		messages = append(messages, message)
 		if len(missing) > 0 { // They stay held, as the agent may yet attach them.
 			n.EventID, n.Content = 0, &Content{To: c.To, Files: missing}
 			rest = append(rest, n)
 		}
 	}
-	if c.Text != "" || len(c.Files) > 0 {
-		if message.EventID = tx.nextID(); message.TaskID == "" {
-			message.TaskID = task.ID("message-" + strconv.FormatInt(int64(tx.now), 36) + "-" + strconv.FormatInt(message.EventID, 36))
+	switch {
+	case c.Text == "" && len(c.Files) == 0:
+		messages = nil
+	case len(messages) == 0:
+		message.EventID = tx.nextID()
+		message.TaskID = task.ID("message-" + strconv.FormatInt(int64(tx.now), 36) + "-" + strconv.FormatInt(message.EventID, 36))
+		messages = []Notice{message}
+	case len(messages) > 1:
+		messages[0].EventID = tx.nextID()
+		id := messages[0].ID()
+		for i := range messages {
+			messages[i].sharedID = id
 		}
-		rest = slices.Insert(rest, 0, message)
 	}
-	for _, n := range rest {
+	for _, n := range slices.Concat(messages, rest) {
 		if err := tx.addNotice(ctx, n); err != nil {
 			return err
 		}

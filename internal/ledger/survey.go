@@ -69,6 +69,11 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 			return s, err
 		}
 	}
+	var overdue conditions
+	overdue.add(isOverdue, l.overdueSince())
+	if err := include(overdue.String(), overdue.args...); err != nil {
+		return s, err
+	}
 	broken, err := l.brokenJSON(ctx)
 	if err != nil {
 		return s, err

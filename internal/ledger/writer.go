@@ -109,6 +109,9 @@ func (w *writer) stop() {
 // write runs change in a transaction and returns once that is on disk. If
 // change fails, nothing that it did is kept.
 func (l *Ledger) write(ctx context.Context, change func(context.Context, *tx) error) error {
+	if shared, ok := ctx.Value(sharedTxKey{}).(*sharedTx); ok {
+		return change(ctx, shared.tx) // See InOneChange.
+	}
 	var ended []task.Task
 	err := l.writer.submit(ctx, job{run: func(ctx context.Context, tx *tx) error {
 		defer func() { ended = tx.ended }()

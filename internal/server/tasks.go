@@ -22,6 +22,7 @@ func (r router) addTaskRoutes() {
 	on(r, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
 	on(r, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)
 	onWith(r, operation("POST /v1/tasks/{id}/cancel", "cancelTask", "Cancel a task and all that it started"), s.Cancel)
+	create(r, operation("POST /v1/tasks/cancel", "cancelTasks", "Cancel several tasks in one change"), s.CancelMany)
 	onWith(r, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"), s.Rerun)
 	onWith(r, operation("POST /v1/tasks/{id}/notify", "setNotify", "Change a task's notify policy"), s.SetNotify)
 	handle(r, operation("GET /v1/approvals", "listApprovals", "List the tasks that wait for an answer"),

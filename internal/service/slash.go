@@ -19,7 +19,7 @@ const help = `/tasks: this conversation's active and recent tasks
 /status: what the agent is doing
 /stop: stop the agent's turn and all of its tasks
 /cancel ID: cancel one task
-/approve ID, /deny ID: answer a permission request
+/approve ID REQUEST, /deny ID REQUEST: answer a task's permission request
 /acp spawn AGENT: send what you write here to a coding agent
 /acp close: talk to this agent again
 /help: this list`
@@ -38,6 +38,26 @@ func commandIn(text string) (command, []string) {
 		"/stop": (*Service).slashStop, "/cancel": (*Service).slashCancel, "/acp": (*Service).slashACP,
 		"/approve": slashAnswer(task.Approved), "/deny": slashAnswer(task.Denied),
 	}[strings.ToLower(words[0])], words[1:]
+}
+
+// runOnce carries out a command, and stores its effects, its reply and its message's id in
+// one change. If the message comes again it gets the same reply, and nothing is done.
+func (s *Service) runOnce(ctx context.Context, r remark, run command, args []string) (string, error) {
+	reply, err := s.Ledger.Once(ctx, r.id, r.replyTo(), func(ctx context.Context) (ledger.Reply, error) {
+		text, err := run(s, ctx, r, args)
+		return ledger.Reply{Text: text}, err
+	})
+	// A refusal is final too: an /approve that came too early must not answer a later request.
+	if refusal := refusalIn(err); refusal != nil {
+		refusal.Message = s.Secrets().Hide(refusal.Message)
+		reply, err = s.Ledger.Once(ctx, r.id, r.replyTo(), func(context.Context) (ledger.Reply, error) {
+			return ledger.Reply{Text: refusal.Message, Refusal: refusal}, nil
+		})
+	}
+	if reply.Refusal != nil {
+		return "", reply.Refusal
+	}
+	return reply.Text, err
 }
 
 func (*Service) slashHelp(context.Context, remark, []string) (string, error) { return help, nil }
@@ -111,11 +131,18 @@ func (s *Service) slashCancel(ctx context.Context, r remark, args []string) (str
 
 func slashAnswer(decision task.Decision) command {
 	return func(s *Service, ctx context.Context, r remark, args []string) (string, error) {
+		a := task.Approval{Decision: decision, Reason: "by " + r.sender}
+		if len(args) == 2 {
+			a.ID, args = strings.ToLower(args[1]), args[:1]
+		}
+		if err := checkSizes(sized{"the request's number", len(a.ID), maxName}); err != nil {
+			return "", err
+		}
 		t, err := s.ownTask(ctx, r, args)
 		if err != nil {
 			return "", err
 		}
-		a, err := s.decide(ctx, t, task.Approval{Decision: decision, Reason: "by " + r.sender})
+		a, err = s.decide(ctx, t, a)
 		return fmt.Sprintf("The request is %s: %s", decision, describe.Permission(a.Title)), err
 	}
 }
@@ -168,7 +195,7 @@ func (s *Service) unbind(ctx context.Context, r remark, key string) (string, err
 		return "", err
 	}
 	// This can take seconds. If it fails, or another node has the agent, the sweep ends it.
-	go func() { _ = s.Files.CloseSession(key) }()
+	ledger.AfterCommit(ctx, func() { _ = s.Files.CloseSession(key) })
 	bound, _ := sessionkey.Split(key)
 	if len(active) > 0 {
 		bound += ", and cancelled " + describe.Count(len(active), "task", "tasks")

@@ -12,23 +12,6 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// Cancel stores a cancel for a task and for all that it started.
-func (s *Service) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.Cancelling, error) {
-	t, err := s.Task(ctx, lookup)
-	if err = cmp.Or(err, checkSizes(sized{"the reason", len(in.Reason), maxLabel})); err != nil {
-		return api.Cancelling{}, err
-	}
-	reason := "cancelled by the operator"
-	if caller := callerOf(ctx); caller != "" {
-		reason = "cancelled by task " + plain.Line(caller.Short())
-	}
-	all, err := s.Ledger.Cancel(ctx, t.ID, cmp.Or(s.line(in.Reason), reason))
-	if err != nil {
-		return api.Cancelling{}, explain(err)
-	}
-	return api.Cancelling{Task: all[0], Descendants: all[1:]}, nil
-}
-
 // line makes a caller's text fit for one line of the ledger.
 func (s *Service) line(text string) string { return plain.Line(s.Secrets().Hide(text)) }
 

@@ -38,7 +38,12 @@ func (s *Service) Say(ctx context.Context, key string, in api.Say) (api.Said, er
 	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
 		return api.Said{}, err
 	}
-	reply, err := s.take(ctx, remark{id: in.MessageID, text: in.Text, in: session, sender: "the operator"})
+	r := remark{text: in.Text, in: session, sender: "the operator"}
+	if in.MessageID != "" {
+		// Each session's callers choose their ids with no regard to the others.
+		r.id = "session " + session.Key + " " + in.MessageID
+	}
+	reply, err := s.take(ctx, r)
 	return answer(api.Said{SessionKey: session.Key, Reply: reply}, err)
 }
 
@@ -60,18 +65,27 @@ func (s *Service) Hear(ctx context.Context, a config.Account, m chat.Incoming) e
 	if heard, err := s.Ledger.Heard(ctx, r.id); heard || err != nil {
 		return err
 	}
-	reply, err := s.take(ctx, r)
-	// An error is the answer, or the message would come again and again, ahead of everyone
-	// else's. If it is the ledger that fails, so does storing the answer.
-	if failure, ok := errors.AsType[*api.Error](explain(err)); ok && ctx.Err() == nil {
-		if reply, err = s.Secrets().Hide(failure.Message), nil; failure.Status >= 500 {
-			reply = "errand could not take that message in: " + reply
-		}
-	}
-	if err != nil || reply == "" {
+	_, err = s.take(ctx, r)
+	failure, failed := errors.AsType[*api.Error](explain(err))
+	if !failed || ctx.Err() != nil {
 		return err
 	}
-	return s.Ledger.Say(ctx, r.id, ledger.Content{To: route.Origin, Text: reply, Plain: true})
+	// An error is the answer, or the message would come again and again, ahead of everyone
+	// else's. If it is the ledger that fails, so does storing the answer.
+	reply := ledger.Reply{Text: s.Secrets().Hide(failure.Message)}
+	if failure.Status >= 500 {
+		reply.Text = "errand could not take that message in: " + reply.Text
+	}
+	_, err = s.Ledger.Once(ctx, r.id, r.replyTo(), func(context.Context) (ledger.Reply, error) { return reply, nil })
+	return err
+}
+
+// replyTo returns the chat that the message came from, or nil.
+func (r remark) replyTo() *task.Origin {
+	if r.in.Route == nil {
+		return nil
+	}
+	return &r.in.Route.Origin
 }
 
 // take carries out a command, and returns its answer, or else passes the message on to
@@ -79,7 +93,7 @@ func (s *Service) Hear(ctx context.Context, a config.Account, m chat.Incoming) e
 func (s *Service) take(ctx context.Context, r remark) (reply string, err error) {
 	r.text = s.Secrets().Hide(strings.TrimSpace(r.text))
 	if run, args := commandIn(r.text); run != nil {
-		return run(s, ctx, r, args)
+		return s.runOnce(ctx, r, run, args)
 	}
 	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
 	if err != nil {

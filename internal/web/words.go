@@ -133,7 +133,7 @@ func canDismiss(t task.Task) bool {
 	return undelivered(t) || delayed(t) && t.Status.Terminal() || (t.Status == task.Lost || !t.Status.Known()) && t.DismissedAt == 0
 }
 
-func delayed(t task.Task) bool { return t.Delivery == task.DeliveryPending && t.DeliveryError != "" }
+func delayed(t task.Task) bool { return t.DeliveryFailing() }
 
 func whyUndelivered(t task.Task) string {
 	if t.Delivery == task.DeliveryParentMissing {

@@ -1,0 +1,79 @@
+package chat_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+// asksTwice is a script for the coding agent, which makes its second request when the first is answered.
+const asksTwice = "ask first\nask second"
+
+func (w *world) untilAsks(id, what string) task.Task {
+	w.T.Helper()
+	return w.Until(id, "it asks for "+what, func(t task.Task) bool { return strings.Contains(t.WaitingFor, what) })
+}
+
+func TestChatAnswersTheRequestThatItNames(t *testing.T) {
+	w := on(t, "telegram")
+	w.start(nil, "")
+	id := w.acp(w.ann.dm, asksTwice)
+	first := id[:8] + " " + w.untilAsks(id, "first").ApprovalID
+	w.find(w.ann.dm, "/approve "+first+" or /deny "+first)
+	w.write(w.ann, w.ann.dm, "/approve "+first)
+	second := id[:8] + " " + w.untilAsks(id, "second").ApprovalID
+
+	w.write(w.ann, w.ann.dm, "/approve "+first)
+	w.find(w.ann.dm, "already approved")
+	w.write(w.ann, w.ann.dm, "/deny "+second)
+	w.Wait(id)
+	rig.Has(t, w.Run("tasks", "logs", id), "allowed", "denied")
+}
+
+func TestACommandThatIsSentAgainDoesNothingMore(t *testing.T) {
+	w := on(t, "telegram")
+	w.start(nil, "")
+	const session = "agent:main:main"
+	send := func(messageID, text string) (string, error) {
+		said, err := w.Client().Say(t.Context(), session, api.Say{MessageID: messageID, Text: text})
+		return said.Reply, err
+	}
+	// twice returns a function that sends the same message again, and expects the same answer.
+	twice := func(messageID, text string) (again func()) {
+		reply, err := send(messageID, text)
+		return func() {
+			t.Helper()
+			replyAgain, errAgain := send(messageID, text)
+			rig.Same(t, "the reply to "+text, replyAgain, reply)
+			rig.Same(t, "whether it is refused", errAgain != nil, err != nil)
+		}
+	}
+	stopAgain := twice("stop", "/stop")
+	id := w.Start("spawn", "--acp", "fake", "--session-key", session, "--notify", "silent",
+		"sh until [ -e go ]; do sleep 0.05; done\n"+asksTwice)
+	tooEarlyAgain := twice("early", "/approve "+id)
+	w.touch("go")
+	w.untilAsks(id, "first")
+	approveAgain := twice("approve", "/approve "+id)
+	w.untilAsks(id, "second")
+
+	w.kill()
+	w.listen()
+	stopAgain()
+	tooEarlyAgain()
+	approveAgain()
+	if _, err := send("deny", "/deny "+id); err != nil {
+		t.Fatal(err)
+	}
+	w.Wait(id)
+	rig.Has(t, w.Run("tasks", "logs", id), "allowed", "denied")
+
+	other, err := w.Client().Say(t.Context(), "agent:main:other", api.Say{MessageID: "stop", Text: "/help"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	rig.Has(t, other.Reply, "/help: this list")
+}
