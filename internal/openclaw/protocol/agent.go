@@ -3,6 +3,7 @@ package protocol
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -271,14 +272,19 @@ func (d *Door) abortRuns(ctx context.Context, p abortParams) (abortResult, error
 		return result, badParams("%v", err)
 	}
 	runs, err := d.runsToAbort(ctx, key, p.RunID)
+	// The session may also have asked for tasks that run elsewhere.
+	runs = slices.DeleteFunc(runs, func(t task.Task) bool { return t.ChildSessionKey != key })
+	if err != nil || len(runs) == 0 {
+		return result, err
+	}
+	cancel := api.CancelMany{Reason: "aborted by an OpenClaw client"}
 	for _, t := range runs {
-		if t.ChildSessionKey != key {
-			continue // The session asked for this one, which runs elsewhere.
-		}
-		if _, err := d.service.Cancel(ctx, string(t.ID), api.Cancel{Reason: "aborted by an OpenClaw client"}); err == nil {
-			result.Aborted, result.RunIDs = true, append(result.RunIDs, runID(t))
-		} else if !api.HasCode(err, api.CodeConflict) {
-			return result, err
+		cancel.IDs = append(cancel.IDs, string(t.ID))
+	}
+	stored, err := d.service.CancelMany(ctx, cancel)
+	for i, r := range stored.Results {
+		if r.Error == nil {
+			result.Aborted, result.RunIDs = true, append(result.RunIDs, runID(runs[i]))
 		}
 	}
 	return result, err
