@@ -30,6 +30,9 @@ func (c *Client) Logs(ctx context.Context, lookup string, q api.LogQuery, each f
 		method: http.MethodGet, path: taskPath(lookup, "/logs/stream"), lastEventID: q.After,
 		query: params("follow", strconv.FormatBool(q.Follow), "tail", optional(q.Tail), "transcript", strconv.FormatBool(q.Transcript)),
 	}
+	if q.Raw {
+		r.query.Set("raw", "true")
+	}
 	return follow(ctx, c, r, func(chunk api.LogChunk) (bool, error) { return chunk.Task != nil, each(chunk) })
 }
 

@@ -143,9 +143,11 @@ type LogQuery struct {
 	Transcript bool
 	// After is the Cursor of the last chunk that the caller has. It wins over Tail.
 	After string
+	// Raw leaves the secrets in the log unmasked. It needs the scope admin.
+	Raw bool
 }
 
-// LogChunk is a piece of a log, in raw bytes.
+// LogChunk is a piece of a log. Its bytes need not be text.
 type LogChunk struct {
 	Data   []byte `json:"data,omitempty"`
 	Cursor string `json:"cursor"`

@@ -48,3 +48,13 @@ func fetch(t *testing.T, url, route, token string) []byte {
 	defer response.Body.Close()
 	return must(io.ReadAll(response.Body))
 }
+
+func answerTo(t *testing.T, client *http.Client, req *http.Request) string {
+	t.Helper()
+	response, err := client.Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return string(must(io.ReadAll(response.Body)))
+}

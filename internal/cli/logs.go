@@ -19,7 +19,8 @@ func (a *App) logsCommand() *cobra.Command {
 		Use:   "logs ID",
 		Short: "Print a task's output",
 		Long: `Print a task's standard output and error, in the order written, as raw bytes.
-For an agent, print what it said and which tools it used.`,
+For an agent, print what it said and which tools it used. With an ERRAND_TOKEN
+that lacks the scope admin, secrets are masked.`,
 		Args: oneTask,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var r reader
@@ -51,7 +52,7 @@ For an agent, print what it said and which tools it used.`,
 func (a *App) copyLog(ctx context.Context, w io.Writer, r reader, id string, query api.LogQuery) (t task.Task, err error) {
 	var dropped int64
 	var printed bool
-	err = r.Logs(ctx, id, query, func(chunk api.LogChunk) (err error) {
+	write := func(chunk api.LogChunk) (err error) {
 		dropped += chunk.Dropped
 		if chunk.Task != nil {
 			t = *chunk.Task
@@ -61,7 +62,13 @@ func (a *App) copyLog(ctx context.Context, w io.Writer, r reader, id string, que
 			_, err = w.Write(chunk.Data)
 		}
 		return err
-	})
+	}
+	query.Raw = true
+	err = r.Logs(ctx, id, query, write)
+	if api.HasCode(err, api.CodeForbidden) {
+		query.Raw = false // A token that can only read gets the log with its secrets masked.
+		err = r.Logs(ctx, id, query, write)
+	}
 	// In a file or a pipe, nobody sees the line that marks the gap.
 	if dropped > 0 {
 		a.note("this output is incomplete: %d bytes were dropped, past log_limit or the disk's space. "+

@@ -1,8 +1,10 @@
-// Package secret masks known secret values in text that is bound for the
-// ledger, a log or a message.
+// Package secret masks secrets in text that is bound for the ledger, a model, a
+// message or the reader of a log.
 package secret
 
 import (
+	"bytes"
+	"encoding/json"
 	"net/url"
 	"os"
 	"slices"
@@ -19,7 +21,8 @@ const minLength = 8
 // Set is a list of secret values.
 type Set []string
 
-// InEnv returns the values of those variables whose names mark them as secret.
+// InEnv returns the values of those variables whose names mark them as secret, and
+// the passwords in the URLs that any variable holds.
 func InEnv(env []string) Set {
 	var set Set
 	for _, entry := range env {
@@ -27,6 +30,7 @@ func InEnv(env []string) Set {
 		if secretName(name) && !isPath(value) {
 			set = append(set, value)
 		}
+		set = append(set, InURLs(value)...)
 	}
 	return set
 }
@@ -48,50 +52,99 @@ func secretName(name string) bool {
 	)
 }
 
-// Hide replaces each secret in text with Mask.
+// Hide replaces each of the set's secrets in text with Mask.
 func (s Set) Hide(text string) string {
-	for _, value := range s.forms() {
-		text = strings.ReplaceAll(text, value, Mask)
+	return replace(text, s.matcherFor(text).find(text))
+}
+
+// Redact is Hide that also masks the password of any URL, known or not. Use it for
+// text that is only shown. It would spoil text that is acted on, such as a file
+// that a model writes.
+func (s Set) Redact(text string) string { return s.RedactEach([]string{text})[0] }
+
+// RedactEach is Redact for many texts, which it does in less time than a call for each would take.
+func (s Set) RedactEach(texts []string) []string {
+	known := s.matcherFor(strings.Join(texts, ""))
+	redacted := slices.Clone(texts)
+	for i, text := range texts {
+		redacted[i] = replace(text, Merge(append(known.find(text), urlPasswords(text)...)))
+	}
+	return redacted
+}
+
+// HideSoFar is Hide for text that is still being written, and may end within a secret.
+func (s Set) HideSoFar(text string) string {
+	text = s.Hide(text)
+	begun := newMatcher(s.forms()).begun(text)
+	if begun >= minLength/2 {
+		return text[:len(text)-begun] + Mask
 	}
 	return text
 }
 
-// forms returns all that is to be masked.
-func (s Set) forms() []string {
-	// A value may be printed without the white space that it was stored with, or a
-	// line at a time.
-	forms := slices.Clone(s)
+// FoundIn returns those of the set's secrets that text holds, sorted and each once.
+func (s Set) FoundIn(text string) Set {
+	present := s.matcherFor(text).present(text)
+	var found Set
 	for _, value := range s {
-		if strings.ContainsFunc(value, unicode.IsSpace) {
-			forms = append(forms, strings.Join(strings.Fields(value), " "))
-			for line := range strings.Lines(value) {
-				forms = append(forms, strings.TrimSpace(line))
-			}
+		if slices.ContainsFunc(formsOf(value), func(form string) bool { return present[form] }) {
+			found = append(found, value)
 		}
 	}
-	// Longest first, so that a secret which contains another is masked whole.
-	slices.SortFunc(forms, func(a, b string) int { return len(b) - len(a) })
-	return slices.DeleteFunc(forms, func(value string) bool { return len(value) < minLength })
+	slices.Sort(found)
+	return slices.Compact(found)
 }
 
-// HideURL masks the parts of a URL where credentials usually travel, and any
-// known secret in the rest.
-func (s Set) HideURL(u url.URL) string {
-	start := u.Scheme + "://"
-	if u.User != nil {
-		start += Mask + "@"
+// matcherFor returns a matcher that is good only for this text and its parts.
+func (s Set) matcherFor(text string) *matcher {
+	// Most texts are short, and to search one for each secret costs less than to index the secrets.
+	const short = 1 << 10
+	forms := s.forms()
+	if len(text) <= short {
+		forms = slices.DeleteFunc(forms, func(form string) bool { return !strings.Contains(text, form) })
 	}
-	// Many services make the path itself the credential.
-	const tokenLength = 20
-	segments := strings.Split(u.EscapedPath(), "/")
-	for i, segment := range segments {
-		if len(segment) >= tokenLength {
-			segments[i] = Mask
+	return newMatcher(forms)
+}
+
+// forms returns all that is to be masked.
+func (s Set) forms() []string {
+	forms := make([]string, 0, len(s))
+	for _, value := range s {
+		forms = append(forms, formsOf(value)...)
+	}
+	return forms
+}
+
+// formsOf returns the ways in which a secret is usually printed.
+func formsOf(value string) []string {
+	if len(value) < minLength {
+		return nil
+	}
+	forms := []string{value}
+	// It may have lost the white space that it was stored with, or come a line at a time.
+	if strings.ContainsFunc(value, unicode.IsSpace) {
+		forms = append(forms, strings.Join(strings.Fields(value), " "))
+		for line := range strings.Lines(value) {
+			forms = append(forms, strings.TrimSpace(line))
 		}
 	}
-	rest := strings.Join(segments, "/")
-	if u.RawQuery != "" {
-		rest += "?" + Mask
+	forms = slices.DeleteFunc(forms, func(form string) bool { return len(form) < minLength })
+	escaped := url.QueryEscape(value)
+	if escaped == value {
+		return forms // It has no character that needs escaping anywhere.
 	}
-	return s.Hide(start + u.Host + rest)
+	// A transcript is JSON, and has a tool's input as JSON within that.
+	for _, form := range slices.Clone(forms) {
+		forms = append(forms, asJSON(form), asJSON(asJSON(form)))
+	}
+	return append(forms, escaped)
+}
+
+// asJSON returns text as it stands between the quotes of a JSON string.
+func asJSON(text string) string {
+	var quoted bytes.Buffer
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // A string cannot fail.
+	return quoted.String()[len(`"`) : quoted.Len()-len("\"\n")]
 }

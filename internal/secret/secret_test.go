@@ -1,9 +1,13 @@
 package secret_test
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
+	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/errand-run/errand/internal/secret"
 )
@@ -45,4 +49,67 @@ func TestHideURLKeepsOnlyWhereItLeads(t *testing.T) {
 	if got, want := (secret.Set{"sample-secret"}).HideURL(*u), "https://[secret]@hooks.test:8443/in/[secret]/a%2Fb/[secret]?[secret]"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+func TestRedactMasksThePasswordOfAnyURLAndHideDoesNot(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		"psql postgres://app:pw@db:5432/shop":             "psql postgres://app:[secret]@db:5432/shop",
+		`{"url":"redis://:p@ss!w0rd@cache"}`:              `{"url":"redis://:[secret]@cache"}`,
+		"git clone https://ghp_0123456789abcdefghij@h/r":  "git clone https://[secret]@h/r",
+		"jdbc:postgresql://db/shop?user=a&password=b&x=1": "jdbc:postgresql://db/shop?user=a&password=[secret]&x=1",
+		"http://host:8080/@me ssh://git@host me@host":     "",
+		`{"url":"http://host:80","to":"me@host"}`:         "",
+		"https://me:$PASSWORD@h https://me:${pw}@h":       "",
+		"https://me:xxx https://me:[secret]@h a://b:***@": "",
+	} {
+		if got := (secret.Set{}).Redact(text); got != cmp.Or(want, text) {
+			t.Errorf("%q gives %q", text, got)
+		}
+		if got := (secret.Set{}).Hide(text); got != text {
+			t.Errorf("Hide changed %q to %q", text, got)
+		}
+	}
+}
+
+func TestAPasswordInAVariablesURLIsASecretByItself(t *testing.T) {
+	t.Parallel()
+	set := secret.InEnv([]string{"DATABASE_URL=postgres://app:long%2Fpassword@db/shop", "DEV=postgres://postgres:postgres@db"})
+	if got, want := set.Hide("long/password, long%2Fpassword, postgres"), "[secret], [secret], postgres"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestHideMasksASecretThatWasEscaped(t *testing.T) {
+	t.Parallel()
+	got := secret.Set{`pass"word\1`}.Hide(`pass\"word\\1 pass\\\"word\\\\1 pass%22word%5C1`)
+	if want := "[secret] [secret] [secret]"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// With two letters, secrets overlap and contain each other in every way.
+func TestEveryByteOfEverySecretIsFoundAndNoOther(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		set := secret.Set(rapid.SliceOfN(rapid.StringMatching(`[ab]{8,11}`), 1, 30).Draw(t, "secrets"))
+		text := rapid.StringMatching(`[ab]{0,200}`).Draw(t, "text") + "."
+		want := []byte(text)
+		var wantFound secret.Set
+		for i := range text {
+			for _, value := range set {
+				if strings.HasPrefix(text[i:], value) {
+					copy(want[i:], strings.Repeat("*", len(value)))
+					wantFound = append(wantFound, value)
+				}
+			}
+		}
+		if got := set.Scanner().Scan(secret.Window{Text: text, Final: true}).Blanked(); string(got) != string(want) {
+			t.Fatalf("got  %s\nwant %s", got, want)
+		}
+		slices.Sort(wantFound)
+		if got := set.FoundIn(text); !slices.Equal(got, slices.Compact(wantFound)) {
+			t.Fatalf("found %q, want %q", got, wantFound)
+		}
+	})
 }

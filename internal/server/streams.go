@@ -31,15 +31,16 @@ type LogParams struct {
 	Follow     bool   `query:"follow" doc:"Go on until the task has ended."`
 	Tail       string `query:"tail" pattern:"^-?[0-9]{1,18}$" patternDescription:"a whole number" doc:"Start this many lines before the end."`
 	Transcript bool   `query:"transcript" doc:"Read an agent's turn as JSON lines."`
+	Raw        bool   `query:"raw" doc:"Leave secrets unmasked. This needs the scope admin."`
 }
 
 func (p LogParams) query(after string) api.LogQuery {
-	return api.LogQuery{Follow: p.Follow, Tail: optionalInt[int](p.Tail), Transcript: p.Transcript, After: after}
+	return api.LogQuery{Follow: p.Follow, Tail: optionalInt[int](p.Tail), Transcript: p.Transcript, After: after, Raw: p.Raw}
 }
 
 func (r router) addStreamRoutes() {
 	s := r.service
-	op := operation("GET /v1/tasks/{id}/logs", "getLogs", "Get a task's output, as raw bytes")
+	op := operation("GET /v1/tasks/{id}/logs", "getLogs", "Get a task's output, with its secrets masked")
 	stream(r, op, rawBytes, &huma.Schema{Type: huma.TypeString, Format: "binary"}, func(ctx context.Context, in *LogParams, w *streamWriter) error {
 		return s.Logs(ctx, in.ID, in.query(""), func(chunk api.LogChunk) error { return w.write(chunk.Data) })
 	})

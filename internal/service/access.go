@@ -43,6 +43,12 @@ func Require(ctx context.Context, scope api.Scope) error {
 	return forbidden("the token lacks the scope %s; make one that has it with errand token create --scope %[1]s", scope)
 }
 
+// isOwner reports whether a call may do everything: it has the scope admin, or came through
+// no door, as those of a command that has opened the state root itself.
+func isOwner(ctx context.Context) bool {
+	return TokenOf(ctx).ID == "" || Require(ctx, api.ScopeAdmin) == nil
+}
+
 func forbidden(format string, args ...any) error {
 	return &api.Error{Status: http.StatusForbidden, Code: api.CodeForbidden, Message: "refused: " + fmt.Sprintf(format, args...)}
 }

@@ -49,7 +49,7 @@ func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runti
 	d := &draft{env: env, secrets: slices.Concat(secret.InEnv(env), s.Secrets(), known)}
 	d.Task = task.Task{
 		ID: id, RunID: string(id), Runtime: runtime, Scope: task.ScopeSystem, Key: strings.TrimSpace(c.Key),
-		Label: plain.Line(d.secrets.Hide(c.Label)), ParentTaskID: callerOf(ctx), On: on,
+		Label: plain.Line(d.secrets.Redact(c.Label)), ParentTaskID: callerOf(ctx), On: on,
 		OwnerKey: cmp.Or(plain.Line(c.Requester), api.DefaultOwner),
 	}
 	if c.FlowID != "" {
@@ -118,18 +118,6 @@ func (d *draft) masked() bool {
 	return strings.Contains(stored.Text(), secret.Mask)
 }
 
-// usedSecrets returns the secrets that the request or the webhook holds.
-func (d *draft) usedSecrets() []task.OSString {
-	text := d.private.Text()
-	var used []task.OSString
-	for _, value := range slices.Compact(slices.Sorted(slices.Values(d.secrets))) {
-		if (secret.Set{value}).Hide(text) != text {
-			used = append(used, task.OSString(value))
-		}
-	}
-	return used
-}
-
 // admit stores the draft's files and then its row. When it returns, the task
 // survives any crash.
 func (s *Service) admit(ctx context.Context, d *draft) (t task.Task, err error) {
@@ -160,7 +148,7 @@ func (s *Service) storeFiles(ctx context.Context, d *draft) error {
 	}
 	var private *rundir.Private
 	if d.masked() {
-		d.private.Secrets = d.usedSecrets()
+		d.private.Secrets = task.OSStrings(d.secrets.FoundIn(d.private.Text()))
 		private = &d.private
 	}
 	if err := steps.Wait(); err != nil || d.Task.Runner != task.RunnerProcess && d.env == nil && private == nil {

@@ -48,14 +48,15 @@ func variables(p task.Payload) (env []string) {
 // maskJob returns a copy that is fit for the ledger.
 func maskJob(spec task.JobSpec, secrets secret.Set) task.JobSpec {
 	p := &spec.Payload
-	p.Argv, p.Env = slices.Clone(p.Argv), maps.Clone(p.Env)
-	for i, arg := range p.Argv {
-		p.Argv[i] = secrets.Hide(arg)
-	}
+	p.Argv, p.Env = secrets.RedactEach(p.Argv), maps.Clone(p.Env)
+	var names, values []string
 	for name, value := range p.Env {
-		p.Env[name] = secrets.Hide(value)
+		names, values = append(names, name), append(values, value)
 	}
-	p.Text, p.Message = secrets.Hide(p.Text), secrets.Hide(p.Message)
+	for i, value := range secrets.RedactEach(values) {
+		p.Env[names[i]] = value
+	}
+	p.Text, p.Message = secrets.Redact(p.Text), secrets.Redact(p.Message)
 	if u, err := url.Parse(spec.Delivery.To); err == nil && spec.Delivery.Mode == task.DeliverWebhook {
 		if hidden := secrets.HideURL(*u); strings.Contains(hidden, secret.Mask) {
 			spec.Delivery.To = hidden
@@ -82,9 +83,7 @@ func (s *Service) keepPrivate(ctx context.Context, j task.Job, p privateJob) (ta
 	if !hasSecrets {
 		return masked, nil
 	}
-	p.Spec.Name, p.Secrets = masked.Name, slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(secrets))), func(value string) bool {
-		return reflect.DeepEqual(maskJob(p.Spec, secret.Set{value}), maskJob(p.Spec, nil))
-	})
+	p.Spec.Name, p.Secrets = masked.Name, secrets.FoundIn(maskableText(p.Spec))
 	data, err := json.Marshal(p)
 	if err == nil && s.Files.Parcels != nil {
 		return masked, s.Files.Parcels.Put(ctx, string(j.ID), j.Revision, data)
@@ -98,10 +97,13 @@ func (s *Service) keepPrivate(ctx context.Context, j task.Job, p privateJob) (ta
 	return masked, errors.Join(durable.WriteFile(s.jobFile(j), data), durable.Sync(s.Root.Jobs()), durable.Sync(string(s.Root)))
 }
 
-func showsMask(spec task.JobSpec) bool {
+// maskableText returns all the parts of a job that maskJob looks at.
+func maskableText(spec task.JobSpec) string {
 	p := spec.Payload
-	return strings.Contains(fmt.Sprint(p.Argv, p.Env, p.Text, p.Message, spec.Delivery.To), secret.Mask)
+	return fmt.Sprint(p.Argv, p.Env, p.Text, p.Message, spec.Delivery.To)
 }
+
+func showsMask(spec task.JobSpec) bool { return strings.Contains(maskableText(spec), secret.Mask) }
 
 var errSecretsGone = invalid("the file with the job's secrets is gone or damaged, and the ledger has them only masked; give them again with errand cron edit")
 

@@ -113,6 +113,9 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	if err != nil {
 		return invalid("%v", err)
 	}
+	if q.Raw && !isOwner(ctx) {
+		return forbidden("a log with its secrets unmasked needs a token with the scope admin; leave out raw")
+	}
 	if q.Tail != nil && *q.Tail < 0 {
 		return invalid("the number of lines must be 0 or more, not %d", *q.Tail)
 	}
@@ -134,7 +137,7 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	if t.Runner == task.RunnerAgent {
 		return explain(turn.ReadLog(ctx, s.Ledger, t, q, from.Offset, each))
 	}
-	return explain(s.Files.ReadLog(ctx, t, q, from, each))
+	return explain(s.Files.ReadLog(ctx, t, q, from, s.Secrets(), each))
 }
 
 // Events calls opened with the id that the stream starts after, and then gives

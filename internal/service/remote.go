@@ -43,7 +43,7 @@ func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, err
 	}
 	d.Lease = cmp.Or(time.Duration(in.LeaseMs)*time.Millisecond, s.Config().Tasks.LostAfter.Duration)
 	t := &d.Task
-	t.Runner, t.Text = task.RunnerRemote, plain.Text(d.secrets.Hide(in.Text))
+	t.Runner, t.Text = task.RunnerRemote, plain.Text(d.secrets.Redact(in.Text))
 	t.Kind, t.SourceID, t.AgentID = s.line(in.Kind), s.line(in.SourceID), s.line(in.AgentID)
 	t.RunID, t.ChildSessionKey = cmp.Or(s.line(in.RunID), t.RunID), s.line(in.ChildSessionKey)
 
@@ -73,7 +73,7 @@ func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (tas
 	}
 	s.Leases.Renew(t.ID)
 	// A long line is cut. To refuse it would keep a cancel from the work.
-	summary := plain.Cut(s.line(in.Progress), maxLabel)
+	summary := plain.Cut(plain.Line(s.Secrets().Redact(in.Progress)), maxLabel)
 	return answer(s.Ledger.RecordProgress(ctx, t, ledger.Progress{At: s.Ledger.Now(), Summary: summary}))
 }
 
@@ -88,9 +88,9 @@ func (s *Service) End(ctx context.Context, lookup string, in api.End) (task.Task
 	if err != nil {
 		return t, err
 	}
-	end := task.Ending{Status: status, ExitCode: in.ExitCode, Summary: plain.Text(s.Secrets().Hide(in.Summary))}
+	end := task.Ending{Status: status, ExitCode: in.ExitCode, Summary: plain.Text(s.Secrets().Redact(in.Summary))}
 	if status != task.Succeeded {
-		end.Error = cmp.Or(plain.Text(s.Secrets().Hide(in.Error)), "its harness gave no reason")
+		end.Error = cmp.Or(plain.Text(s.Secrets().Redact(in.Error)), "its harness gave no reason")
 	}
 	return answer(s.Ledger.ReportEnd(ctx, t.ID, end))
 }

@@ -171,11 +171,9 @@ func (s *Service) prepareAgent(request *task.Request, env []string, elsewhere bo
 
 func mask(r task.Request, secrets secret.Set) task.Request {
 	if r.Command != nil {
-		// One pass over all the arguments, however many there are.
-		joined := secrets.Hide(strings.Join(task.Strings(r.Command), "\x00"))
-		r.Command = task.OSStrings(strings.Split(joined, "\x00"))
+		r.Command = task.OSStrings(secrets.RedactEach(task.Strings(r.Command)))
 	}
-	r.Prompt, r.Check = secrets.Hide(r.Prompt), secrets.Hide(r.Check)
+	r.Prompt, r.Check = secrets.Redact(r.Prompt), secrets.Redact(r.Check)
 	return r
 }
 

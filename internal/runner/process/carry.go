@@ -53,8 +53,13 @@ func (s *Store) Send(ctx context.Context, id task.ID, env, names []string, priva
 // it was not submitted to, that is the node's own with the variables that were sent.
 func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
 	env, err := s.of(id).Env()
-	if !errors.Is(err, fs.ErrNotExist) || !s.inFleet() {
+	switch {
+	case err == nil:
 		return env, nil
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("the environment of task %s cannot be read: %w", id.Short(), err)
+	case !s.inFleet():
+		return nil, nil
 	}
 	sent, err := s.Parcels.Get(ctx, string(id), ledger.ParcelEnv)
 	if sent == nil {
@@ -84,14 +89,16 @@ func (s *Store) storedPrivate(ctx context.Context, id task.ID, masked bool) (*ru
 }
 
 // ShareAll gives a new fleet the private parts of a task that was there before it, and
-// its logs if asked. An ended task's secrets are no longer known, and cannot be blanked.
-func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) (err error) {
+// its logs if asked.
+func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) error {
 	if !t.Runner.Local() {
 		return nil
 	}
-	if private, _ := r.Store.of(t.ID).Private(); private != nil {
-		err = r.Store.Send(ctx, t.ID, nil, nil, private)
+	private, err := r.Store.of(t.ID).Private()
+	if err != nil {
+		return fmt.Errorf("the secrets of task %s cannot be read: %w", t.ID.Short(), err)
 	}
+	err = r.Store.Send(ctx, t.ID, nil, nil, private)
 	for ; logs && t.Attempt > 0 && t.Runner == task.RunnerProcess; t.Attempt-- {
 		_, copyErr := r.copyLogs(ctx, t, t.Status.Terminal())
 		err = errors.Join(err, copyErr)

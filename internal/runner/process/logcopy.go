@@ -10,7 +10,6 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/rundir"
-	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
 )
 
@@ -124,10 +123,21 @@ func (r *Runner) copyLogs(ctx context.Context, t task.Task, ended bool) (copied 
 	for _, stream := range []string{streamOutput, streamTranscript} {
 		key := ledger.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: stream}
 		// A log that cannot be read must not keep the outcome from being recorded.
-		if end, _, _ := r.Store.ownLog(key).Tail(0); end > 0 {
-			n, copyErr := r.copyLog(ctx, key, end, r.secretsOf(t), ended)
-			copied, err = copied+n, errors.Join(err, copyErr)
+		end, _, _ := r.Store.ownLog(key).Tail(0)
+		if end == 0 {
+			continue
 		}
+		secrets, secretsErr := r.Store.Secrets(t)
+		if secretsErr != nil {
+			r.Log.Warn("a log is not copied to the fleet", "task", t.ID, "error", secretsErr)
+			break
+		}
+		source := scannedLog{
+			log: r.Store.ownLog(key), scanner: append(secrets, r.Secrets()...).Scanner(),
+			transcript: stream == streamTranscript, finished: ended,
+		}
+		n, copyErr := r.copyLog(ctx, key, source, end)
+		copied, err = copied+n, errors.Join(err, copyErr)
 	}
 	if copied == 0 || err != nil {
 		return copied, err
@@ -136,8 +146,8 @@ func (r *Runner) copyLogs(ctx context.Context, t task.Task, ended bool) (copied 
 }
 
 // copyLog keeps the first quarter of the limit for a log's start, and the rest for its end.
-func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, end int64, secrets secret.Set, ended bool) (copied int64, err error) {
-	limit, own, l := r.Config().Tasks.LogCopyLimit.Bytes, r.Store.ownLog(key), r.Store.Ledger
+func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, source scannedLog, end int64) (copied int64, err error) {
+	limit, l := r.Config().Tasks.LogCopyLimit.Bytes, r.Store.Ledger
 	head, tail := limit/4, end-(limit-limit/4)
 	at, err := l.LogEnd(ctx, key)
 	for err == nil && at < end {
@@ -147,7 +157,7 @@ func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, end int64, secr
 		} else {
 			until = min(head, end) // A piece that went past the head would be trimmed with the middle.
 		}
-		piece := blanked(own, at, until, secrets, ended)
+		piece := blanked(source, at, until)
 		if piece.End <= at {
 			break
 		}
@@ -161,36 +171,14 @@ func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, end int64, secr
 	return copied, err
 }
 
-// blanked returns the next piece of a log with its secrets blanked out. It reads on both sides
-// of the piece, for a secret that lies across an edge. Where the log has a gap the piece is empty.
-func blanked(l log, from, until int64, secrets secret.Set, ended bool) ledger.LogPiece {
-	margin := int64(secrets.Longest())
-	until = min(until, from+caplog.ChunkSize)
-	start := max(from-margin, 0)
-	var data []byte
-	whole := false // data ends where the log does, or at a gap
-	for at := start; at < until+margin && !whole; {
-		more, next, err := l.Read(at)
-		switch {
-		case err != nil || len(more) == 0:
-			whole = true
-		case next-at == int64(len(more)):
-			data, at = append(data, more...), next
-		case at > from:
-			whole, ended = true, true
-		case next > from:
-			return ledger.LogPiece{End: next}
-		default:
-			data, start, at = nil, next, next
-		}
+// blanked returns the next piece of a log with its secrets blanked out. The piece is empty
+// where the log has a gap or cannot be read.
+func blanked(source scannedLog, from, until int64) ledger.LogPiece {
+	piece, err := source.read(from, until)
+	if err != nil || piece.gap {
+		return ledger.LogPiece{End: piece.next}
 	}
-	next := min(until, start+int64(len(data)))
-	if whole && !ended {
-		next = min(next, start+int64(len(data)-secrets.Begun(data)))
-	}
-	if next <= from {
-		return ledger.LogPiece{End: from}
-	}
-	changed := secrets.Blank(data)
-	return ledger.LogPiece{End: next, Data: data[from-start : next-start], Blanked: changed}
+	end := min(piece.next, until)
+	excerpt := piece.Slice(0, int(end-from))
+	return ledger.LogPiece{End: end, Data: excerpt.Blanked(), Blanked: len(excerpt.Spans) > 0}
 }

@@ -5,9 +5,11 @@ import (
 	"fmt"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
 )
 
@@ -39,11 +41,26 @@ type logReader struct {
 	send     func(api.LogChunk) error
 	at       LogCursor
 	lineOpen bool // the last chunk did not end its line
+
+	// known are the secrets to mask besides the task's own.
+	known secret.Set
+	// scanner has all the secrets of the attempt with the number scannerFor.
+	scanner    *secret.Scanner
+	scannerFor int
 }
 
 // ReadLog sends a task's log in chunks, from the cursor if there is one. The last
-// chunk carries the task.
-func (s *Store) ReadLog(ctx context.Context, t task.Task, query api.LogQuery, from LogCursor, send func(api.LogChunk) error) (err error) {
+// chunk carries the task. Unless the query is for raw bytes, the task's secrets and the
+// known ones are masked.
+func (s *Store) ReadLog(
+	ctx context.Context, t task.Task, query api.LogQuery, from LogCursor, known secret.Set, send func(api.LogChunk) error,
+) (err error) {
+	if !query.Raw {
+		// Before the first chunk, this is an ordinary error answer and not a broken stream.
+		if _, err := s.Secrets(t); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	committed, stop := s.Ledger.Watch(ledger.TopicTask(t.ID))
@@ -51,7 +68,7 @@ func (s *Store) ReadLog(ctx context.Context, t task.Task, query api.LogQuery, fr
 	begun, stop := s.Ledger.Watch(ledger.TopicLog(t.ID))
 	defer stop()
 
-	r := &logReader{store: s, id: t.ID, query: query, send: send, at: from}
+	r := &logReader{store: s, id: t.ID, query: query, send: send, at: from, known: known}
 	if from == (LogCursor{}) {
 		if r.at, err = r.start(ctx, t); err != nil {
 			return err
@@ -116,20 +133,7 @@ func (r *logReader) start(ctx context.Context, t task.Task) (LogCursor, error) {
 // quicker than the reader.
 func (r *logReader) drain(ctx context.Context, t task.Task) error {
 	for {
-		log := r.log(ctx, r.at.Attempt)
-		end, _, err := log.Tail(0)
-		for err == nil && r.at.Offset < end {
-			var data []byte
-			from := r.at.Offset
-			if data, r.at.Offset, err = log.Read(r.at.Offset); len(data) == 0 {
-				break
-			}
-			if covered := r.at.Offset - from; covered != int64(len(data)) {
-				err = r.send(api.LogChunk{Data: data, Cursor: r.at.String(), Dropped: covered})
-			} else {
-				err = r.emit(data)
-			}
-		}
+		err := r.drainAttempt(ctx, t)
 		if err != nil || r.at.Attempt >= t.Attempt {
 			return err
 		}
@@ -143,6 +147,50 @@ func (r *logReader) drain(ctx context.Context, t task.Task) error {
 			return err
 		}
 	}
+}
+
+// drainAttempt is drain for the attempt that the cursor is in.
+func (r *logReader) drainAttempt(ctx context.Context, t task.Task) error {
+	log := r.log(ctx, r.at.Attempt)
+	end, _, err := log.Tail(0)
+	for err == nil && r.at.Offset < end {
+		from := r.at.Offset
+		var data []byte
+		var gap bool
+		data, r.at.Offset, gap, err = r.read(log, t, end)
+		switch {
+		case err != nil || r.at.Offset == from:
+			return err
+		case gap:
+			err = r.send(api.LogChunk{Data: data, Cursor: r.at.String(), Dropped: r.at.Offset - from})
+		default:
+			err = r.emit(data)
+		}
+	}
+	return err
+}
+
+// read returns what follows the cursor, and the offset after that. For a gap, data is a line that tells of it.
+func (r *logReader) read(log log, t task.Task, end int64) (data []byte, next int64, gap bool, err error) {
+	from := r.at.Offset
+	if r.query.Raw {
+		data, next, err = log.Read(from)
+		return data, next, next-from != int64(len(data)), err
+	}
+	// An attempt's secrets are all stored by the time that it has any output.
+	if r.scannerFor != r.at.Attempt {
+		secrets, err := r.store.Secrets(t)
+		if err != nil {
+			return nil, from, false, err
+		}
+		r.scanner, r.scannerFor = append(secrets, r.known...).Scanner(), r.at.Attempt
+	}
+	finished := r.at.Attempt < t.Attempt || !t.Status.Active()
+	piece, err := scannedLog{log: log, scanner: r.scanner, transcript: r.query.Transcript, finished: finished}.read(from, end)
+	if piece.gap {
+		return caplog.Dropped(piece.next - from), piece.next, true, err
+	}
+	return piece.Masked(), piece.next, false, err
 }
 
 // heading returns the line that parts an attempt's output from the last one's.

@@ -1,0 +1,93 @@
+package process
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/internal/acp"
+	"github.com/errand-run/errand/internal/secret"
+)
+
+// spokenChunk is the text of a transcript's entry for a message or a thought. An agent streams
+// those a few characters at a time, so a secret in them is spread over several lines.
+type spokenChunk struct {
+	// line is the offset of the entry's line, and start that of text, which is still escaped.
+	line, start int
+	text        string
+}
+
+// scanTranscript is Scan for a transcript. It also finds the secrets that only show once
+// the chunks are joined, and leaves out a last line that is still being written.
+func scanTranscript(scanner *secret.Scanner, w secret.Window) secret.Excerpt {
+	if !w.Final {
+		w.Text = w.Text[:strings.LastIndexByte(w.Text, '\n')+1]
+	}
+	spans := scanner.Scan(secret.Window{Text: w.Text, AfterGap: w.AfterGap, Final: true}).Spans
+
+	var run []spokenChunk // the latest chunks, which are all of one type
+	var runType acp.EntryType
+	offset := 0
+	for line := range strings.Lines(w.Text) {
+		entryType, chunk := spokenIn(line, offset)
+		if entryType != runType {
+			found, _ := scanRun(scanner, run, true)
+			spans = append(spans, found...)
+			run, runType = nil, entryType
+		}
+		if entryType != "" {
+			run = append(run, chunk)
+		}
+		offset += len(line)
+	}
+	found, unsettled := scanRun(scanner, run, w.Final)
+	excerpt := secret.Excerpt{Text: w.Text, Spans: secret.Merge(append(spans, found...))}
+	if len(unsettled) > 0 {
+		return excerpt.Slice(0, unsettled[0].line)
+	}
+	return excerpt
+}
+
+// spokenIn returns the chunk in the line at an offset. The type is empty if the line has none.
+func spokenIn(line string, offset int) (acp.EntryType, spokenChunk) {
+	_, afterType, _ := strings.Cut(line, `"type":"`)
+	name, rest, _ := strings.Cut(afterType, `"`)
+	entryType := acp.EntryType(name)
+	if entryType != acp.EntryMessage && entryType != acp.EntryThought {
+		return "", spokenChunk{}
+	}
+	_, text, _ := strings.Cut(rest, `"text":"`)
+	end := 0
+	for end < len(text) && text[end] != '"' {
+		if text[end] == '\\' {
+			end++
+		}
+		end++
+	}
+	return entryType, spokenChunk{line: offset, start: offset + len(line) - len(text), text: text[:min(end, len(text))]}
+}
+
+// scanRun finds the secrets in the joined text of some chunks, and returns their places in the
+// transcript. Unless the run is final, it also returns the last chunks if a secret may begin in them.
+func scanRun(scanner *secret.Scanner, run []spokenChunk, final bool) (spans []secret.Span, unsettled []spokenChunk) {
+	var joined strings.Builder
+	ends := make([]int, len(run)) // of each chunk, in joined
+	for i, chunk := range run {
+		joined.WriteString(chunk.text)
+		ends[i] = joined.Len()
+	}
+	chunkAt := func(position int) int {
+		i, _ := slices.BinarySearch(ends, position+1)
+		return i
+	}
+	excerpt := scanner.Scan(secret.Window{Text: joined.String(), Final: final})
+	for _, span := range excerpt.Spans {
+		for at := span.Start; at < span.End; {
+			i := chunkAt(at)
+			end := min(span.End, ends[i])
+			shift := run[i].start + len(run[i].text) - ends[i]
+			spans = append(spans, secret.Span{Start: at + shift, End: end + shift, Continued: at > span.Start})
+			at = end
+		}
+	}
+	return spans, run[chunkAt(len(excerpt.Text)):]
+}
