@@ -55,6 +55,11 @@ type Message struct {
 	Calls  []ToolCall `json:"toolCalls,omitempty"`
 	CallID string     `json:"toolCallId,omitempty"`
 	Failed bool       `json:"failed,omitempty"`
+	// Model is the "provider/model" that wrote a RoleAssistant message.
+	Model string `json:"model,omitempty"`
+	// Reasoning is what that model's provider needs back with the message, such as its signed
+	// thinking. It stays in the ledger, and is no part of the API.
+	Reasoning string `json:"-"`
 }
 
 // Role says who a message is from.

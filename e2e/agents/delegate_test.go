@@ -29,7 +29,7 @@ func collector(answer string, jobs ...string) script {
 }
 
 func TestATreeOfSubagentsSurvivesAKill(t *testing.T) {
-	for _, api := range []model.API{model.OpenAI, model.Anthropic} {
+	for _, api := range []model.API{model.OpenAI, model.Responses, model.Anthropic} {
 		t.Run(string(api), func(t *testing.T) {
 			t.Parallel()
 			slow := newGate()

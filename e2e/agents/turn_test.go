@@ -62,19 +62,23 @@ func TestASessionHasOneTurnAtATime(t *testing.T) {
 }
 
 func TestWhateverAModelDoesTheStatusIsTrue(t *testing.T) {
+	const callAsText = "<tool_call><function=write><parameter=path>a</parameter></function></tool_call>"
 	cases := map[string]struct {
 		script script
 		status task.Status
 		why    string
 	}{
-		"breaks off":  {steps(say("half an ans").Then(fakemodel.BreakOff)), task.Failed, "gave up after 4 tries"},
-		"is empty":    {steps(fakemodel.Empty()), task.Failed, "reply was empty"},
-		"only a tool": {steps(call("session_status", args{}), fakemodel.Empty()), task.Failed, "reply was empty"},
-		"is silent":   {steps(say("NO_REPLY")), task.Failed, "without a result"},
-		"is cut off":  {steps(say("half an ans").Then(fakemodel.CutOff)), task.Failed, "cut off"},
-		"refuses":     {steps(say("no").Then(fakemodel.Refusal)), task.Failed, "refused"},
-		"fails later": {steps(also(say("On it"), "session_status", args{}), fakemodel.Fail(400, 0)), task.Failed, "400"},
-		"recovers":    {fakemodel.InOrder(fakemodel.Fail(429, time.Millisecond), say("half").Then(fakemodel.BreakOff), say("whole")), task.Succeeded, "whole"},
+		"breaks off":            {steps(say("half an ans").Then(fakemodel.BreakOff)), task.Failed, "gave up after 6 replies that broke off"},
+		"is empty":              {steps(fakemodel.Empty()), task.Failed, "reply was empty"},
+		"only a tool":           {steps(call("session_status", args{}), fakemodel.Empty()), task.Failed, "reply was empty"},
+		"is silent":             {steps(say("NO_REPLY")), task.Failed, "without a result"},
+		"is cut off":            {steps(say("half an ans").Then(fakemodel.CutOff)), task.Failed, "cut off"},
+		"refuses":               {steps(say("no").Then(fakemodel.Refusal)), task.Failed, "refused"},
+		"fails later":           {steps(also(say("On it"), "session_status", args{}), fakemodel.Fail(400, 0)), task.Failed, "400"},
+		"writes a call as text": {steps(say(callAsText)), task.Failed, "a tool call written as text"},
+		"writes one once":       {fakemodel.InOrder(say(callAsText), say("<think>plan</think>whole")), task.Succeeded, "whole"},
+		"thinks and is silent":  {steps(say("<think>plan</think>NO_REPLY")), task.Failed, "without a result"},
+		"recovers":              {fakemodel.InOrder(fakemodel.Fail(429, time.Millisecond), say("half").Then(fakemodel.BreakOff), say("whole")), task.Succeeded, "whole"},
 	}
 	scripts := map[string]script{"hangs": steps(fakemodel.Hang())}
 	for name, c := range cases {
@@ -89,11 +93,12 @@ func TestWhateverAModelDoesTheStatusIsTrue(t *testing.T) {
 		ended := w.Wait(ids[name])
 		rig.Same(t, name, ended.Status, c.status)
 		rig.Has(t, ended.Error+ended.Result(), c.why)
+		rig.Lacks(t, ended.Error+ended.Result(), "plan", "<")
 		rig.Same(t, name+" has a result", ended.Result() != "", c.status == task.Succeeded)
 	}
 	rig.Same(t, "a model that never answers", w.Try("spawn", "--wait", "--timeout", "300ms", "hangs").Code, 124)
 
-	w.Config(strings.Replace(w.config, "[agents.main]", "timeout = '100ms'\n[agents.main]", 1))
+	w.Config(strings.Replace(w.config, "[agents.main]", "timeout = '100ms'\n[agents.main]", 1) + "outage_timeout = '100ms'")
 	rig.Same(t, "a silent provider", w.Wait(w.Start("spawn", "hangs")).Status, task.Failed)
 	w.Config(strings.Replace(w.config, "test/fake", "test/absent", 1))
 	rig.Has(t, w.Try("agent", "-m", "hi").Stderr, "test/absent")

@@ -34,57 +34,119 @@ func (t *turn) needs(m task.Message) bool {
 	return m.Seq >= t.session.Turn.First || t.taskID != "" && m.TaskID == t.taskID
 }
 
-// room returns how many tokens a request has left for its messages. A part of the
-// context is kept for the reply.
-func (t *turn) room(r model.Request) int {
-	room := t.agent.ContextTokens*7/8 - model.Tokens(model.Message{Text: r.System})
-	for _, tool := range r.Tools {
-		room -= (len(tool.Description) + len(tool.Schema)) / 3
+// fit returns as much of the history as has room. Earlier turns go first, oldest first. Then the
+// steps of this turn are shortened: those that the model has seen, and last the outputs that are new.
+// What a person wrote in this turn is never cut.
+func (t *turn) fit(room int) []model.Message {
+	history := slices.DeleteFunc(slices.Clone(t.history), func(m task.Message) bool { return m.Role == task.RoleNotice })
+	messages := forModel(history)
+	first := max(slices.IndexFunc(history, t.needs), 0)
+	if size(messages[first:]) <= room {
+		return messages[firstToSend(history, messages, first, room):]
 	}
-	return room
+	history, messages = history[first:], messages[first:]
+	lastStep := 0
+	for i, m := range history {
+		if m.Role == task.RoleAssistant {
+			lastStep = i
+		}
+	}
+	if !shortenSeen(history[:lastStep], messages, room) {
+		shortenNews(history[lastStep:], messages[lastStep:], room-size(messages[:lastStep]))
+	}
+	return messages
 }
 
-// fit returns as much of the history as has room. Earlier turns go first, oldest
-// first. Then outputs are shortened: those that the model has seen, and last those
-// that are new. What a person wrote in this turn is never cut.
-func (t *turn) fit(room int) []model.Message {
-	from := max(slices.IndexFunc(t.history, t.needs), 0)
-	kept := slices.Clone(t.history[from:])
-	used := size(forModel(kept))
-	if used <= room {
-		for i := from - 1; i >= 0; i-- {
-			if used += size(forModel(t.history[i : i+1])); used > room {
-				break
-			}
-			if heard(t.history[i]) {
-				from = i
-			}
-		}
-		return forModel(t.history[from:])
-	}
+// cut is a place where a history could begin, or up to which it could be shortened.
+type cut struct {
+	at int
+	// seq is that of the message there, and used is the size of the request that the cut gives.
+	seq  int64
+	used int
+}
 
-	shorten := func(i, limit int) {
-		if m := &kept[i]; m.Role == task.RoleTool || m.Role == task.RoleTask {
-			before := size(forModel(kept[i : i+1]))
-			m.Text = plain.Cut(m.Text, limit)
-			used -= before - size(forModel(kept[i:i+1]))
+// steadiest chooses among cuts that fit, given with the smallest request first. To take the largest would
+// move the cut at every step, and each move voids the provider's cache and the model's thinking. So all
+// that fill three quarters of the room are as good, and the choice among those goes by a hash of the
+// message's number, which picks the same one from step to step, and after a restart.
+func steadiest(cuts []cut, room int) int {
+	const spread = 2654435761                                    // A multiplier that scatters numbers which follow each other.
+	rank := func(c cut) uint32 { return uint32(c.seq * spread) } //nolint:gosec // The overflow is the hash.
+	best := cuts[0]
+	for _, c := range cuts[1:] {
+		if best.used < room*3/4 || rank(c) > rank(best) {
+			best = c
 		}
 	}
-	news := 0
-	for i, m := range kept {
-		if m.Role == task.RoleAssistant {
-			news = i
+	return best.at
+}
+
+// firstToSend returns where a request begins whose messages from first on must be sent, and fit.
+func firstToSend(history []task.Message, messages []model.Message, first, room int) int {
+	if len(history) == 0 {
+		return 0
+	}
+	used := size(messages[first:])
+	cuts := []cut{{first, history[first].Seq, used}}
+	for i := first - 1; i >= 0; i-- {
+		used += model.Tokens(messages[i])
+		if used > room {
+			return steadiest(cuts, room)
+		}
+		if heard(history[i]) {
+			cuts = append(cuts, cut{i, history[i].Seq, used})
 		}
 	}
-	for i := 0; i < news && used > room; i++ {
-		shorten(i, leastOutput)
-	}
-	for limit := 32 << 10; limit >= leastOutput && used > room; limit = limit * 3 / 4 {
-		for i := news; i < len(kept); i++ {
-			shorten(i, limit)
+	return cuts[len(cuts)-1].at
+}
+
+// shortenSeen shortens the oldest of the messages that the model has seen, which are the first of
+// messages, and reports whether that made enough room.
+func shortenSeen(seen []task.Message, messages []model.Message, room int) bool {
+	used := size(messages)
+	short := make([]model.Message, len(seen))
+	var cuts []cut
+	for i, m := range seen {
+		short[i] = shortened(m.Role, messages[i], leastOutput)
+		if short[i].Reasoning != nil && short[i].Reasoning.Tokens > 0 {
+			short[i].Reasoning = nil
+		}
+		saved := model.Tokens(messages[i]) - model.Tokens(short[i])
+		used -= saved
+		if saved > 0 && used <= room {
+			cuts = append(cuts, cut{i + 1, m.Seq, used})
 		}
 	}
-	return forModel(kept)
+	if cuts == nil {
+		copy(messages, short)
+		return false
+	}
+	slices.Reverse(cuts)
+	copy(messages, short[:steadiest(cuts, room)])
+	return true
+}
+
+// shortenNews shortens the model's last step and what has come since, as far as it takes and can.
+func shortenNews(news []task.Message, messages []model.Message, room int) {
+	if len(news) == 0 {
+		return
+	}
+	if thinking := messages[0].Reasoning; thinking != nil && thinking.Tokens > max(room/2, 0) {
+		messages[0].Reasoning = nil // The outputs that the model asked for are worth more.
+	}
+	for limit := 32 << 10; limit >= leastOutput && size(messages) > room; limit = limit * 3 / 4 {
+		for i, m := range news {
+			messages[i] = shortened(m.Role, messages[i], limit)
+		}
+	}
+}
+
+// shortened returns a message with at most limit bytes of text, if it is a tool's or a task's output.
+func shortened(role task.Role, m model.Message, limit int) model.Message {
+	if role == task.RoleTool || role == task.RoleTask {
+		m.Text = plain.Cut(m.Text, limit)
+	}
+	return m
 }
 
 // heard reports whether a message came from outside the agent, and so can begin a history.
@@ -107,7 +169,7 @@ func forModel(history []task.Message) []model.Message {
 		case task.RoleNotice:
 			continue
 		case task.RoleAssistant:
-			out.Role = model.Assistant
+			out.Role, out.Reasoning = model.Assistant, model.DecodeReasoning(m.Reasoning)
 			for _, c := range m.Calls {
 				out.Calls = append(out.Calls, model.Call(c))
 			}

@@ -22,9 +22,16 @@ const (
 `
 )
 
-// instructions returns the system prompt. It changes at most once a day, which lets
-// providers cache it.
+// instructions returns the system prompt. It stays the same through a turn, even past midnight or an
+// edit of AGENTS.md, because any change would void the provider's cache and the model's thinking so far.
 func (t *turn) instructions() string {
+	if t.system != "" {
+		return t.system
+	}
+	began := t.Ledger.Now()
+	if own := t.own(); len(own) > 0 {
+		began = own[0].At
+	}
 	var b strings.Builder
 	b.WriteString(basics)
 	if t.session.Kind == task.SessionTask {
@@ -35,11 +42,12 @@ func (t *turn) instructions() string {
 	if route := t.session.Turn.Route; route != nil && route.Group {
 		b.WriteString(inGroup)
 	}
-	fmt.Fprintf(&b, "\nToday is %s. Your workspace is %s, and commands run in %s.\n", t.agent.Day(t.Ledger.Now().Time()), t.workspace, t.dir())
+	fmt.Fprintf(&b, "\nToday is %s. Your workspace is %s, and commands run in %s.\n", t.agent.Day(began.Time()), t.workspace, t.dir())
 	if notes, _ := ReadNotes(t.workspace, "AGENTS.md"); notes != "" { // Most workspaces have none.
 		b.WriteString("\nThe workspace's AGENTS.md:\n\n" + t.secrets().Hide(notes))
 	}
-	return b.String()
+	t.system = b.String()
+	return t.system
 }
 
 // dir returns where the turn's commands run.

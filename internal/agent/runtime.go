@@ -116,6 +116,7 @@ func (r *Runtime) Run(key string, id task.ID) {
 	}
 	ctx, cancel := context.WithCancelCause(r.ctx)
 	next := &turn{Runtime: r, key: key, taskID: id, cancel: cancel, wake: map[ledger.Topic]bool{caller: true}}
+	next.models = map[string]*chatModel{}
 	r.live[key] = next
 	r.turns.Go(func() {
 		defer cancel(nil)

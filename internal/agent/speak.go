@@ -14,7 +14,9 @@ import (
 
 func statusTool() Tool {
 	return NewTool("session_status", "Show this session's model, tokens and tasks.", func(ctx context.Context, c *Call, _ struct{}) (Result, error) {
-		card, err := Status(ctx, c.Ledger, c.agent, c.session.Session)
+		agent := c.agent
+		agent.Model = cmp.Or(c.request.Model, agent.Model)
+		card, err := Status(ctx, c.Ledger, agent, c.session.Session)
 		return Result{Text: card}, err
 	})
 }

@@ -5,9 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/errand-run/errand/client/api"
@@ -42,6 +40,18 @@ type turn struct {
 	history []task.Message
 	// steps counts the model's replies to the task, or else in this turn.
 	steps int
+
+	// system is the system prompt, once it has been written.
+	system string
+	// models are those that the turn has asked, by their names in the config.
+	models map[string]*chatModel
+	// standIn is the fallback that last answered, which is asked first until standInUntil.
+	standIn      string
+	standInUntil task.Time
+	outage       ledger.Outage
+	// garbled counts the replies in a row that had to be asked for again, and flaw is that of the last.
+	garbled int
+	flaw    string
 }
 
 func (t *turn) run(ctx context.Context) {
@@ -69,7 +79,7 @@ func (t *turn) run(ctx context.Context) {
 		err = t.conclude(ctx, end)
 	}
 	switch cause := context.Cause(ctx); {
-	case err == nil, errors.Is(err, ledger.ErrTurnOver):
+	case err == nil, errors.Is(err, ledger.ErrTurnOver), errors.Is(err, errPaused):
 	case t.ctx.Err() == nil && isOutage(err):
 		// As after a crash, it is run again from what is stored, once that can be read.
 	case t.ctx.Err() != nil:
@@ -77,7 +87,11 @@ func (t *turn) run(ctx context.Context) {
 	case errors.Is(cause, errCancelled):
 		t.finish(t.failure(task.Cancelled, "it was cancelled"))
 	case errors.Is(cause, errTimedOut):
-		t.finish(t.failure(task.TimedOut, "timed out after "+describe.Duration(t.request.Timeout())))
+		why := "timed out after " + describe.Duration(t.request.Timeout())
+		if t.outage.Cause != "" {
+			why += ", while it waited for " + t.outage.Cause
+		}
+		t.finish(t.failure(task.TimedOut, why))
 	default:
 		t.finish(t.failure(task.Failed, err.Error()))
 	}
@@ -112,7 +126,7 @@ func (t *turn) load(ctx context.Context) (open bool, err error) {
 	}
 	if t.taskID != "" {
 		own, err := t.Ledger.Task(ctx, t.taskID)
-		if err != nil {
+		if err != nil || own.PausedAt != 0 { // A paused task's turn waits for it to leave the queue.
 			return false, err
 		}
 		t.task, t.steps = &own, own.Usage.Steps
@@ -131,9 +145,11 @@ func (t *turn) load(ctx context.Context) (open bool, err error) {
 	if t.task == nil {
 		t.steps = len(slices.DeleteFunc(t.own(), func(m task.Message) bool { return m.Role != task.RoleAssistant }))
 	}
-	// A turn that only waits for another task cannot be what killed the gateway.
+	t.outage = t.session.Turn.Outage
+	// A turn that only waits, for another task or for a model, cannot be what killed the gateway.
 	_, calls := t.unanswered()
-	t.session, err = t.Ledger.Resume(ctx, t.session, len(calls) == 0 || !t.tool(calls[0].Name).waits)
+	waits := t.outage.Since != 0 || len(calls) > 0 && t.tool(calls[0].Name).waits
+	t.session, err = t.Ledger.Resume(ctx, t.session, !waits)
 	return err == nil, err
 }
 
@@ -199,9 +215,14 @@ func (t *turn) converse(ctx context.Context) (end ledger.TurnEnd, err error) {
 		}
 		seam.At(seam.ModelReplied)
 		if reply.Stop != model.Finished {
-			move.Messages = nil // Half an answer is no result, and half a call must not run.
-			return end, cmp.Or(t.store(move), stopped(reply))
+			// Half an answer is no result, and half a call must not run.
+			move.Messages, move.Progress = nil, ""
+			if err := cmp.Or(t.store(move), t.reject(reply)); err != nil {
+				return end, err
+			}
+			continue
 		}
+		t.garbled, t.flaw = 0, ""
 		if len(reply.Calls) == 0 {
 			end.Move = move
 			return end, nil
@@ -211,71 +232,6 @@ func (t *turn) converse(ctx context.Context) (end ledger.TurnEnd, err error) {
 		}
 	}
 	return end, ctx.Err()
-}
-
-func stopped(reply model.Reply) error {
-	if reply.Stop == model.Refused {
-		return errors.New(describe.Join("the model refused", plain.Fit(reply.Text, 200)))
-	}
-	return errors.New("the model's reply was cut off at its length limit; ask for less at once")
-}
-
-// ask gets the model's next reply.
-func (t *turn) ask(ctx context.Context) (reply model.Reply, move ledger.Move, err error) {
-	settings := t.Config()
-	provider, name, err := settings.ChatModel(t.agent)
-	if err != nil {
-		return reply, move, err
-	}
-	to := model.Provider{
-		Name: provider.Name, API: model.API(provider.API), BaseURL: provider.BaseURL, Silence: provider.Timeout.Duration,
-		Key: strings.TrimSpace(settings.Getenv(provider.APIKeyEnv)), KeyEnv: provider.APIKeyEnv,
-	}
-	request := model.Request{
-		Model: name, System: t.instructions(), Tools: t.offer(),
-		OnText: func(piece string) {
-			t.draft.add(piece)
-			t.Ledger.Wake(ledger.TopicSession(t.key))
-		},
-		OnRetry: func(cause string, wait time.Duration) {
-			t.draft.reset()
-			if t.task != nil {
-				_ = t.store(ledger.Move{Progress: t.line(fmt.Sprintf("asking the model again in %s: %s", describe.Duration(wait), cause))})
-			}
-		},
-	}
-	defer t.draft.reset()
-	request.Messages = t.fit(t.room(request))
-	reply, err = model.Complete(ctx, to, request)
-	// The model's context is smaller than context_tokens says.
-	for errors.Is(err, model.ErrContextFull) {
-		sent := size(request.Messages)
-		if request.Messages = t.fit(sent / 2); size(request.Messages) > sent*9/10 {
-			break
-		}
-		reply, err = model.Complete(ctx, to, request)
-	}
-	if err != nil {
-		return reply, move, err
-	}
-
-	t.steps++
-	price, secrets := provider.Prices[name], t.secrets()
-	message := task.Message{Role: task.RoleAssistant, Text: secrets.Hide(reply.Text)}
-	for _, c := range reply.Calls {
-		message.Calls = append(message.Calls, task.ToolCall{ID: c.ID, Name: c.Name, Arguments: secrets.Hide(c.Arguments)})
-	}
-	move = ledger.Move{
-		Messages: []task.Message{message}, Day: t.agent.Day(t.Ledger.Now().Time()),
-		Usage: task.Usage{
-			InputTokens: reply.InputTokens, OutputTokens: reply.OutputTokens, Steps: 1,
-			Cost: (float64(reply.InputTokens)*price.Input + float64(reply.OutputTokens)*price.Output) / 1e6,
-		},
-	}
-	if len(message.Calls) > 0 {
-		move.Progress = t.line("using " + message.Calls[0].Name)
-	}
-	return reply, move, nil
 }
 
 func (t *turn) secrets() secret.Set { return slices.Concat(t.Secrets(), t.callers) }

@@ -112,6 +112,9 @@ func (a *App) printTranscript(s api.Transcript) error {
 // printMessage indents what was said, so that it cannot pass for another message.
 func (a *App) printMessage(m task.Message, when string) {
 	s := a.screen()
+	if m.Model != "" {
+		when += " " + plain.Line(m.Model)
+	}
 	a.printf("\n%s %s\n", s.paint(plain.Line(string(m.Role)), bold), s.paint(when, faint))
 	if text := plain.Text(m.Text); text != "" {
 		a.printf("  %s\n", strings.ReplaceAll(text, "\n", "\n  "))

@@ -18,7 +18,16 @@ type Agent struct {
 	ID string `toml:"-"`
 	// Model is what it thinks with, written "provider/model".
 	Model string `toml:"model"`
-	// ImageModel is a model of OpenAI's images API or of fal, written likewise.
+	// FallbackModels are tried in order while the model is unavailable, and are written likewise.
+	FallbackModels []string `toml:"fallback_models"`
+	// Effort is how hard the model thinks, if not as hard as its provider chooses: "none",
+	// "minimal", "low", "medium", "high", "xhigh" or "max".
+	Effort string `toml:"effort"`
+	// MaxOutputTokens bounds one reply, thinking included, if the model's own limit is not to.
+	MaxOutputTokens int `toml:"max_output_tokens"`
+	// OutageTimeout is how long a turn keeps trying while no model is available.
+	OutageTimeout Duration `toml:"outage_timeout"`
+	// ImageModel is a model of OpenAI's images API or of fal, written "provider/model".
 	ImageModel string `toml:"image_model"`
 	// VideoModel is a model of fal.
 	VideoModel string `toml:"video_model"`
@@ -63,34 +72,6 @@ const (
 	ExecDeny  ExecPolicy = "deny"
 )
 
-// Provider is a [providers.NAME] section: a server of models. Those named "openai",
-// "anthropic" and "fal" need no section.
-type Provider struct {
-	Name string `toml:"-"`
-	// API is "openai", "anthropic" or "fal". If it is not set, it is NAME if that is one
-	// of them, and otherwise "openai".
-	API string `toml:"api"`
-	// BaseURL is the server's address, if it is not the API's own service.
-	BaseURL string `toml:"base_url"`
-	// APIKeyEnv names the variable with the key. Without a BaseURL it is OPENAI_API_KEY,
-	// ANTHROPIC_API_KEY or FAL_KEY.
-	APIKeyEnv string `toml:"api_key_env"`
-	// Timeout is how long a model may send nothing, if not 5 minutes.
-	Timeout Duration         `toml:"timeout"`
-	Prices  map[string]Price `toml:"prices"`
-}
-
-// Price is a [providers.NAME.prices.MODEL] section: dollars for a million tokens.
-type Price struct {
-	// Input is the price of those that the model is sent.
-	Input float64 `toml:"input"`
-	// Output is the price of those that it writes.
-	Output float64 `toml:"output"`
-}
-
-// usualKeys are the variables that the APIs' own services are used with.
-var usualKeys = map[string]string{"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "fal": "FAL_KEY"}
-
 // AgentIDs returns the agents' names, in order.
 func (c *Config) AgentIDs() []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(slices.Collect(maps.Keys(c.Agents)), MainAgent))))
@@ -102,6 +83,7 @@ func (c *Config) Agent(id string) (Agent, error) {
 	a, ok := c.Agents[id]
 	a.ID, a.Exec = id, cmp.Or(a.Exec, ExecAsk)
 	a.HeartbeatEvery = cmp.Or(a.HeartbeatEvery, &Period{30 * time.Minute})
+	a.OutageTimeout.Duration = cmp.Or(a.OutageTimeout.Duration, 30*time.Minute)
 	a.Timezone.Location = cmp.Or(a.Timezone.Location, time.Local)
 	a.ContextTokens, a.MaxSteps = cmp.Or(a.ContextTokens, 64_000), cmp.Or(a.MaxSteps, 100)
 	a.MaxDepth, a.MaxChildren, a.MaxWakes = cmp.Or(a.MaxDepth, 5), cmp.Or(a.MaxChildren, 5), cmp.Or(a.MaxWakes, 10)
@@ -111,34 +93,13 @@ func (c *Config) Agent(id string) (Agent, error) {
 	return a, nil
 }
 
+// Models returns the values of all of an agent's keys that name a model. Those that are not set are empty.
+func (a Agent) Models() []string {
+	return append([]string{a.Model, a.ImageModel, a.VideoModel, a.MusicModel}, a.FallbackModels...)
+}
+
 // Day names the day that a time falls on, for the agent's daily limit.
 func (a Agent) Day(at time.Time) string { return at.In(a.Timezone.Location).Format(time.DateOnly) }
-
-// ChatModel returns the provider and the name of the model that an agent thinks with.
-func (c *Config) ChatModel(a Agent) (Provider, string, error) {
-	if a.Model == "" {
-		return Provider{}, "", fmt.Errorf(`the agent %s has no model. Add lines such as these to %s:
-
-  [providers.local]
-  api = "openai"                          # or "anthropic"
-  base_url = "http://127.0.0.1:11434/v1"  # leave out for the API's own service
-  # api_key_env = "OPENAI_API_KEY"
-
-  [agents.%[1]s]
-  model = "local/qwen3"`, a.ID, cmp.Or(c.path, "errand.toml"))
-	}
-	return c.Model(a.Model)
-}
-
-// Model resolves "provider/model".
-func (c *Config) Model(ref string) (Provider, string, error) {
-	name, model, _ := strings.Cut(ref, "/")
-	p, ok := c.Providers[fold(name)]
-	if model = strings.TrimSpace(model); !ok || model == "" {
-		return p, "", fmt.Errorf("the model %q names no provider of errand.toml; write it as provider/model, and add a section [providers.NAME] for that provider", ref)
-	}
-	return p, model, nil
-}
 
 func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
 
@@ -162,34 +123,21 @@ func (c *Config) settleAgents() (err error) {
 	if err = errors.Join(err, providersErr); err != nil {
 		return err
 	}
+	if err := c.settleProviders(); err != nil {
+		return err
+	}
 	for id, a := range c.Agents {
 		if a.Exec = ExecPolicy(fold(string(a.Exec))); !slices.Contains([]ExecPolicy{"", ExecAsk, ExecAllow, ExecDeny}, a.Exec) {
 			return fmt.Errorf(`agents.%s.exec is %q; use "ask", "allow" or "deny"`, id, a.Exec)
 		}
-		if min(a.ContextTokens, a.MaxSteps, a.MaxDepth, a.MaxChildren, a.MaxWakes) < 0 || a.DailyTokens < 0 {
+		if min(a.ContextTokens, a.MaxSteps, a.MaxDepth, a.MaxChildren, a.MaxWakes, a.MaxOutputTokens) < 0 || a.DailyTokens < 0 {
 			return fmt.Errorf("[agents.%s] has a negative limit; give a positive one, or remove the key for its default", id)
 		}
+		a.Effort = fold(a.Effort)
+		if err := c.checkAgentModels(id, a); err != nil {
+			return err
+		}
 		c.Agents[id] = a
-		for _, ref := range []string{a.Model, a.ImageModel, a.VideoModel, a.MusicModel} {
-			name, _, _ := strings.Cut(fold(ref), "/")
-			if _, set := c.Providers[name]; !set && usualKeys[name] != "" {
-				c.Providers[name] = Provider{} // The well-known services need no section.
-			}
-		}
-	}
-	for name, p := range c.Providers {
-		if p.Name, p.API = name, fold(p.API); p.API == "" {
-			if p.API = "openai"; usualKeys[name] != "" {
-				p.API = name
-			}
-		}
-		if usualKeys[p.API] == "" {
-			return fmt.Errorf(`providers.%s.api is %q; use "openai", "anthropic" or "fal"`, name, p.API)
-		}
-		if p.BaseURL, p.APIKeyEnv = strings.TrimSpace(p.BaseURL), strings.TrimSpace(p.APIKeyEnv); p.BaseURL == "" {
-			p.APIKeyEnv = cmp.Or(p.APIKeyEnv, usualKeys[p.API])
-		}
-		c.Providers[name] = p
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func (e *exam) checkModels(settings *config.Config) {
 	}
 	for _, id := range settings.AgentIDs() {
 		a, _ := settings.Agent(id)
-		for _, ref := range []string{a.Model, a.ImageModel, a.VideoModel, a.MusicModel} {
+		for _, ref := range a.Models() {
 			if p, _, err := settings.Model(ref); err == nil {
 				needs(p.APIKeyEnv, "the model "+ref)
 			} else if ref != "" {

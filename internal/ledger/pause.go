@@ -16,13 +16,18 @@ const never task.Time = 7_000_000_000_000
 // pause puts a task in the queue without a claim to a slot. It stays there until it
 // is released, or until is past.
 func (tx *tx) pause(ctx context.Context, t task.Task, waitingFor string, until task.Time) (task.Task, error) {
+	return tx.pauseIn(ctx, t, task.LaneFree, waitingFor, until)
+}
+
+// pauseIn is pause for a task that needs a slot of this lane to go on when until is past.
+func (tx *tx) pauseIn(ctx context.Context, t task.Task, lane task.Lane, waitingFor string, until task.Time) (task.Task, error) {
 	tx.changed = append(tx.changed, TopicQueue(t.Lane))
 	t.PausedAt, t.WaitingFor = touch(&t, tx.now), waitingFor
 	t, err := tx.record(ctx, t, task.EventPaused, "waiting for "+waitingFor)
 	if err != nil {
 		return t, err
 	}
-	return t, tx.putInQueue(ctx, t, task.LaneFree, 0, cmp.Or(until, never))
+	return t, tx.putInQueue(ctx, t, lane, 0, cmp.Or(until, never))
 }
 
 // release sends a paused task to the head of its lane. One that has started stays

@@ -22,6 +22,8 @@ func messageColumns(m *task.Message) columns {
 		{"calls_json", asList(&m.Calls)},
 		{"call_id", optText(&m.CallID)},
 		{"failed", flag{&m.Failed}},
+		{"model", optText(&m.Model)},
+		{"reasoning_json", optText(&m.Reasoning)},
 	}
 }
 

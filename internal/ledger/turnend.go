@@ -50,7 +50,7 @@ func (tx *tx) endTaskTurn(ctx context.Context, s *Session, end TurnEnd) (over bo
 	if err != nil {
 		return false, err
 	}
-	if t, err = tx.charge(ctx, t, end.Move); err != nil {
+	if t, err = tx.chargeMove(ctx, t, end.Move); err != nil {
 		return false, err
 	}
 	answered := end.Ending.Status == task.Succeeded

@@ -38,6 +38,8 @@ type Turn struct {
 	Resumes int    `json:"resumes,omitempty"`
 	// LastMove is the ID of the last move that was stored.
 	LastMove string `json:"lastMove,omitempty"`
+	// Outage is set while it waits for a model.
+	Outage Outage `json:"outage,omitzero"`
 }
 
 // begin opens a turn with the items that are for it. id is its task, or empty.
@@ -154,6 +156,8 @@ type Move struct {
 	// Usage is counted for the task, those above it, and the agent's Day.
 	Usage task.Usage
 	Day   string
+	// Model is set if the move is a model's reply, and names that model.
+	Model string
 	// Progress is shown on the task. Tool is set if the move used one.
 	Progress, Tool string
 	// Reported are tasks whose outcomes are in Messages, and need not be told again.
@@ -177,7 +181,7 @@ func (l *Ledger) Move(ctx context.Context, seen Session, m Move) (added []task.M
 			if err != nil {
 				return err
 			}
-			if t, err = tx.charge(ctx, t, m); err != nil {
+			if t, err = tx.chargeMove(ctx, t, m); err != nil {
 				return err
 			}
 			if err := tx.recordMove(ctx, t, m); err != nil {
@@ -198,6 +202,9 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 		return nil, ErrTurnOver
 	}
 	s.Turn.LastMove = m.ID
+	if m.Model != "" {
+		s.Turn.Outage = Outage{}
+	}
 	for _, message := range m.Messages {
 		if message, err = tx.appendMessage(ctx, s, message); err != nil {
 			return nil, err
@@ -237,6 +244,12 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 		}
 	}
 	return added, tx.countDay(ctx, s.AgentID, m.Day, m.Usage.Tokens())
+}
+
+// chargeMove gives a task, which the caller saves, the usage and the model of a move.
+func (tx *tx) chargeMove(ctx context.Context, t task.Task, m Move) (task.Task, error) {
+	t.Model = cmp.Or(m.Model, t.Model)
+	return tx.charge(ctx, t, m)
 }
 
 func (tx *tx) steer(ctx context.Context, item Item) error {

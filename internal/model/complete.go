@@ -2,130 +2,126 @@ package model
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net/url"
-	"strings"
-	"time"
-	"unicode"
-
-	"github.com/errand-run/errand/internal/pace"
+	"io"
+	"slices"
 )
 
-const (
-	maxTries = 4
-	// firstPause grows fourfold with each try.
-	firstPause = 250 * time.Millisecond
-	// maxSilences is low because each one takes minutes.
-	maxSilences   = 2
-	maxRetryAfter = 2 * time.Minute
-)
+// Client talks to one model. It remembers what the server has shown of itself, such as its limits,
+// so one client should serve the steps of one conversation. It is not safe for concurrent use.
+type Client struct {
+	provider Provider
+	model    string
+	dialect  dialect
+	window   window
+}
 
-// Complete asks for one reply, and tries again after errors that may pass. Its own
-// errors name the provider and the model, and are safe to show. When ctx ends, it
-// returns ctx.Err().
-func Complete(ctx context.Context, p Provider, r Request) (Reply, error) {
-	reply, f := retry(ctx, p, r)
+// NewClient returns a client for a provider's model.
+func NewClient(p Provider, model string) *Client {
+	c := &Client{provider: p, model: model}
+	c.dialect.api, c.dialect.outputLimit = p.API, anthropicMaxOutput
+	if p.API == OpenAI && p.isOpenAI() {
+		c.dialect.api = Responses // Its current models take tools through no other API.
+	}
+	return c
+}
+
+// Name returns "provider/model".
+func (c *Client) Name() string { return c.provider.Name + "/" + c.model }
+
+// Provider returns the provider that the client was made for.
+func (c *Client) Provider() Provider { return c.provider }
+
+// Complete asks for one reply. It asks again only if the server refused the request's form and
+// another may do; whether to wait for a server that is unavailable is the caller's choice.
+//
+// Its own errors name the provider and the model, and are safe to show. A reply that had to be
+// thrown away still has its Usage. When ctx ends, the error is ctx.Err().
+func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
+	reply, f := c.complete(ctx, r)
 	switch {
 	case f == nil:
 		return reply, nil
 	case ctx.Err() != nil:
-		return Reply{}, ctx.Err()
+		return Reply{Usage: reply.Usage}, ctx.Err()
+	case f.kind == noSuchModel:
+		if names, err := c.provider.models(ctx); err == nil && len(names) > 0 {
+			f.advice = c.provider.offer(names, c.model)
+		}
 	}
-	return Reply{}, fmt.Errorf("model %s/%s: %w", p.Name, r.Model, f)
+	return Reply{Usage: reply.Usage}, fmt.Errorf("model %s: %w", c.Name(), f)
 }
 
-func retry(ctx context.Context, p Provider, r Request) (Reply, *failure) {
-	if err := p.check(); err != nil {
+func (c *Client) complete(ctx context.Context, r Request) (Reply, *failure) {
+	if err := c.provider.check(); err != nil {
 		return Reply{}, &failure{cause: err.Error()}
 	}
-	r.Messages = tidy(r.Messages, p.API)
-	silences := 0
-	for tries, pause := 1, firstPause; ; tries, pause = tries+1, pause*4 {
-		reply, f := ask(ctx, p, r)
-		if f != nil && f.kind == outOfTurn {
-			// Nothing says beforehand which servers have so strict a chat template.
-			if bridged := bridge(r.Messages); len(bridged) > len(r.Messages) {
-				r.Messages = bridged
-				reply, f = ask(ctx, p, r)
-			}
+	// An agent has one effort for all its models, and not every API has the lowest levels.
+	if levels := c.provider.API.Efforts(); r.Effort != "" && !slices.Contains(levels, r.Effort) {
+		r.Effort = levels[0]
+	}
+	r.Messages = tidy(r.Messages, c.provider.API)
+	for {
+		d, f := c.ask(ctx, c.adapted(r))
+		if f == nil {
+			reply := d.reply(r, c.source())
+			return reply, c.checkWindow(ctx, r, d)
 		}
-		if f == nil || ctx.Err() != nil || f.kind != passing && f.kind != silent {
-			return reply, f
-		}
-		if f.kind == silent {
-			silences++
-		}
-		if f.retryAfter > maxRetryAfter {
-			f.advice = fmt.Sprintf("it asks for a wait of %s, and errand waits %s at most, so try again later",
-				f.retryAfter.Round(time.Second), maxRetryAfter)
-			return Reply{}, f
-		}
-		if tries == maxTries || silences == maxSilences {
-			f.advice = fmt.Sprintf("gave up after %d tries; %s", tries, f.advice)
-			return Reply{}, f
-		}
-		// Calls that failed together should not all come back together.
-		wait := pause + rand.N(pause/4)
-		if f.retryAfter > 0 {
-			wait = f.retryAfter
-		}
-		if r.OnRetry != nil {
-			r.OnRetry(f.cause, wait)
-		}
-		if !pace.Sleep(ctx, wait) {
+		if !c.adapt(r, f) {
 			return Reply{}, f
 		}
 	}
 }
 
-func (p Provider) check() error {
-	if p.API != OpenAI && p.API != Anthropic {
-		return fmt.Errorf("the provider's API is %q; set it to %q or %q", p.API, OpenAI, Anthropic)
-	}
-	if p.BaseURL != "" {
-		// The URL is not quoted, since it may hold a password.
-		if u, err := url.Parse(p.BaseURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-			return errors.New("the provider's base URL is not valid; set it to one such as http://localhost:11434/v1")
-		}
-	}
-	if strings.ContainsFunc(p.Key, unicode.IsControl) {
-		return errors.New("the key has a line break or a control character in it; " + p.keyAdvice())
-	}
-	return nil
+// exchange is one request and its stream, in the terms of one API.
+type exchange interface {
+	// request returns the path to post to, and the body.
+	request(r Request) (path string, body []byte, err error)
+	// take adds an event's data to the draft. It returns io.EOF after the stream's last event.
+	take(data []byte) error
 }
 
-func (p Provider) keyAdvice() string {
+// ask makes one request, and returns the draft of a whole reply.
+func (c *Client) ask(ctx context.Context, r Request) (*draft, *failure) {
+	d := &draft{preview: preview{show: r.OnText}}
+	var x exchange
+	switch c.dialect.api {
+	case Anthropic:
+		x = &messagesExchange{Client: c, draft: d}
+	case Responses:
+		x = &responsesExchange{Client: c, draft: d}
+	default:
+		x = &chatExchange{Client: c, draft: d}
+	}
+	path, body, err := x.request(r)
+	if err != nil {
+		return nil, &failure{cause: "the request cannot be made: " + c.provider.safe(err.Error())}
+	}
+	t := newTry(ctx, c.provider)
+	defer t.close()
+	if err := t.send(c.provider.url(path), body); err != nil {
+		return nil, t.explain(err, false)
+	}
+	err = t.events(func(data []byte) error {
+		err := x.take(data)
+		if sizeErr := d.checkSize(); sizeErr != nil {
+			return sizeErr
+		}
+		return err
+	})
+	_, failed := errors.AsType[*failure](err)
+	field, misread := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
-	case p.KeyEnv == "":
-		return "give the provider a valid key in the config"
-	case p.Key == "":
-		return "set " + p.KeyEnv + " for the gateway"
+	case misread:
+		cause := c.provider.safe(fmt.Sprintf("errand does not understand the server's stream, where %q is a JSON %s",
+			field.Field, field.Value))
+		return nil, &failure{cause: cause, advice: "check the provider's api in the config"}
+	case failed, d.stop == "":
+		return nil, t.explain(err, d.size > 0)
+	case errors.Is(err, io.EOF):
+		t.drain()
 	}
-	return "check " + p.KeyEnv
-}
-
-// Tokens estimates what a message takes of a model's context. It errs on the high
-// side for prose and code, which have about four bytes to a token.
-func Tokens(m Message) int {
-	n := tokens(len(m.Text) + len(m.CallID))
-	for _, c := range m.Calls {
-		n += tokens(len(c.ID) + len(c.Name) + len(c.Arguments))
-	}
-	return n
-}
-
-// tokens includes the markers that a chat template puts around each part.
-func tokens(bytes int) int { return 4 + (bytes+2)/3 }
-
-func inputTokens(r Request) int {
-	n := tokens(len(r.System))
-	for _, m := range r.Messages {
-		n += Tokens(m)
-	}
-	for _, t := range r.Tools {
-		n += tokens(len(t.Name) + len(t.Description) + len(t.Schema))
-	}
-	return n
+	return d, nil
 }

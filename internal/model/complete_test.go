@@ -14,7 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -22,8 +21,8 @@ import (
 	fake "github.com/errand-run/errand/internal/testkit/fakemodel"
 )
 
-func bothAPIs(t *testing.T, test func(*testing.T, model.API)) {
-	for _, api := range []model.API{model.OpenAI, model.Anthropic} {
+func everyAPI(t *testing.T, test func(*testing.T, model.API)) {
+	for _, api := range []model.API{model.OpenAI, model.Responses, model.Anthropic} {
 		t.Run(string(api), func(t *testing.T) { test(t, api) })
 	}
 }
@@ -49,12 +48,17 @@ func call(id, name, arguments string) model.Call {
 }
 
 func hello() model.Request {
-	return model.Request{Model: fake.Model, Messages: []model.Message{user("hello")}}
+	return model.Request{Messages: []model.Message{user("hello")}}
+}
+
+// ask makes one request of the fake's model, with a client of its own.
+func ask(ctx context.Context, p model.Provider, r model.Request) (model.Reply, error) {
+	return model.NewClient(p, fake.Model).Complete(ctx, r)
 }
 
 func complete(t *testing.T, p model.Provider, r model.Request) model.Reply {
 	t.Helper()
-	reply, err := model.Complete(t.Context(), p, r)
+	reply, err := ask(t.Context(), p, r)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,34 +84,31 @@ func wantError(t *testing.T, err error, phrases ...string) {
 	}
 }
 
-// failsAtOnce returns the error of a request that must not be tried again.
+// failsAtOnce returns the error of a request that is not worth waiting for.
 func failsAtOnce(t *testing.T, p model.Provider, r model.Request, phrases ...string) error {
 	t.Helper()
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	r.OnRetry = func(cause string, _ time.Duration) {
-		t.Errorf("tried again after: %s", cause)
-		cancel()
-	}
-	_, err := model.Complete(ctx, p, r)
+	_, err := ask(t.Context(), p, r)
 	wantError(t, err, phrases...)
+	if errors.Is(err, model.ErrUnavailable) {
+		t.Errorf("%v would be waited out", err)
+	}
 	return err
 }
 
 func TestATurnWithTools(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		s := serve(t, fake.InOrder(
 			fake.Say("Let me look — 見る").Call("read", `{"path":"a"}`).Call("status", "").Using(120, 30),
 			fake.Say("Done."),
 		))
 		var pieces []string
 		r := hello()
-		r.System, r.MaxOutput = "Be brief.", 500
+		r.System, r.MaxOutput, r.Effort = "Be brief.", 500, "high"
 		r.Tools = []model.Tool{{Name: "read", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}, {Name: "status"}}
 		r.OnText = func(piece string) { pieces = append(pieces, piece) }
 		reply := complete(t, s.Provider(api), r)
 		equal(t, reply, model.Reply{
-			Text: "Let me look — 見る", Stop: model.Finished, InputTokens: 120, OutputTokens: 30,
+			Text: "Let me look — 見る", Stop: model.Finished, Usage: model.Usage{Input: 120, Output: 30},
 			Calls: []model.Call{call("call_1", "read", `{"path":"a"}`), call("call_2", "status", "{}")},
 		})
 		equal(t, pieces, []string{"Let me look", " — 見る"})
@@ -121,6 +122,7 @@ func TestATurnWithTools(t *testing.T) {
 		equal(t, got.Tools, []string{"read", "status"})
 		equal(t, got.System, r.System)
 		equal(t, got.MaxOutput, 500)
+		equal(t, got.Effort, "high")
 	})
 }
 
@@ -142,9 +144,9 @@ func TestHowRepliesEnd(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			bothAPIs(t, func(t *testing.T, api model.API) {
+			everyAPI(t, func(t *testing.T, api model.API) {
 				s := serve(t, fake.InOrder(c.reply.Using(1, 2)))
-				c.want.InputTokens, c.want.OutputTokens = 1, 2
+				c.want.Usage = model.Usage{Input: 1, Output: 2}
 				equal(t, complete(t, s.Provider(api), hello()), c.want)
 			})
 		})
@@ -152,7 +154,7 @@ func TestHowRepliesEnd(t *testing.T) {
 }
 
 func TestErrorsThatWillNotPass(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		s := serve(t, fake.InOrder(fake.Empty().Then(fake.OutOfCredit)), fake.ContextLimit(100))
 		for _, key := range []string{"sk-wrong-0123456789", "x7q"} {
 			p := s.Provider(api)
@@ -176,8 +178,8 @@ func TestErrorsThatWillNotPass(t *testing.T) {
 		if err := failsAtOnce(t, p, r, "context is full", "125 tokens"); !errors.Is(err, model.ErrContextFull) {
 			t.Errorf("%v does not match ErrContextFull", err)
 		}
-		r.Model = "nonesuch"
-		_ = failsAtOnce(t, p, r, "test/nonesuch", "no such model")
+		_, err := model.NewClient(p, "nonesuch").Complete(t.Context(), r)
+		wantError(t, err, "test/nonesuch", "no such model", "use one of test/fake")
 
 		p.BaseURL += "/wrong"
 		_ = failsAtOnce(t, p, r, "nothing at that address", "base URL")
@@ -189,7 +191,7 @@ func TestErrorsThatWillNotPass(t *testing.T) {
 }
 
 func TestTheServersWordsAreBoundedAndSafe(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		words := "\x1b[31mno\n" + strings.Repeat(fake.Key+" ", 200)
 		s := serve(t, fake.InOrder(fake.Reply{Status: http.StatusBadRequest, Text: words}))
 		text := failsAtOnce(t, s.Provider(api), hello(), "HTTP 400: no [secret]").Error()
@@ -221,7 +223,7 @@ func TestOnlyTheProvidersKeyIsSent(t *testing.T) {
 	for _, name := range []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"} {
 		t.Setenv(name, "from-the-environment")
 	}
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		p := model.Provider{API: api, BaseURL: front.URL + "/v1"}
 		complete(t, p, hello())
 		h := <-headers
@@ -235,7 +237,7 @@ func TestOnlyTheProvidersKeyIsSent(t *testing.T) {
 }
 
 func TestRedirectsAreNotFollowed(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("followed") }))
 		defer other.Close()
 		front := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
@@ -249,7 +251,7 @@ func TestAnUntrustedCertificate(t *testing.T) {
 	front.Config.ErrorLog = log.New(io.Discard, "", 0)
 	front.StartTLS()
 	defer front.Close()
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		_ = failsAtOnce(t, model.Provider{API: api, BaseURL: front.URL}, hello(), "no secure connection", "certificate")
 	})
 }
@@ -259,7 +261,7 @@ func TestRepliesAreBounded(t *testing.T) {
 	for range 257 {
 		many = many.Call("read", "{}")
 	}
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		s := serve(t, fake.InOrder(fake.Say(strings.Repeat("a", 2<<20)).Call("write", strings.Repeat("a", 2<<20)), many))
 		_ = failsAtOnce(t, s.Provider(api), hello(), "longer than 4 MiB")
 		_ = failsAtOnce(t, s.Provider(api), hello(), "more than 256 tool calls")
@@ -269,7 +271,7 @@ func TestRepliesAreBounded(t *testing.T) {
 
 func TestConnectionsAreUsedAgain(t *testing.T) {
 	const width = 20
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		var arrived, calls sync.WaitGroup
 		s := serve(t, func(fake.Request) fake.Reply {
 			arrived.Done()
@@ -286,7 +288,7 @@ func TestConnectionsAreUsedAgain(t *testing.T) {
 			arrived.Add(width)
 			for range width {
 				calls.Go(func() {
-					if _, err := model.Complete(ctx, s.Provider(api), hello()); err != nil {
+					if _, err := ask(ctx, s.Provider(api), hello()); err != nil {
 						t.Error(err)
 					}
 				})
@@ -339,7 +341,7 @@ func BenchmarkComplete(b *testing.B) {
 			p, r := model.Provider{API: api, BaseURL: front.URL + "/v1", Key: s.Key}, dozenTools()
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := model.Complete(b.Context(), p, r); err != nil {
+				if _, err := ask(b.Context(), p, r); err != nil {
 					b.Fatal(err)
 				}
 			}

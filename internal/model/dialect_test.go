@@ -53,7 +53,7 @@ func TestALooseStreamWithoutUsage(t *testing.T) {
 		`data:{"choices":[{"delta":{"reasoning_content":"hm"}}]}` + "\r\n\r\n" +
 		`data:{"choices":[{"delta":{"content":"hi"},"finish_reason":"eos"}]}` + "\r\n\r\n"
 	reply := complete(t, canned(t, model.OpenAI, 200, stream), hello())
-	if reply.Text != "hi" || reply.Stop != model.Finished || reply.InputTokens <= 0 || reply.OutputTokens <= 0 {
+	if reply.Text != "hi" || reply.Stop != model.Finished || reply.Usage.Input <= 0 || reply.Usage.Output <= 0 {
 		t.Errorf("got %+v", reply)
 	}
 }
@@ -70,6 +70,13 @@ func TestTheWaysThatServersSayTheContextIsFull(t *testing.T) {
 		{400, `{"object":"error","message":"This model's maximum context length is 4096 tokens.","code":400}`},
 		{500, `{"error":"the input length exceeds the context length"}`},
 		{413, "<html>Too large</html>"},
+		{429, `{"error":{"message":"Request too large for m on tokens per min (TPM): Limit 30000","code":"rate_limit_exceeded"}}`},
+		{400, `[{"error":{"code":400,"message":"The input token count (9) exceeds the maximum number of tokens allowed (8)."}}]`},
+		{400, `{"error":{"message":"This model's maximum prompt length is 131072 but the request contains 200000 tokens."}}`},
+		{400, `{"error":{"message":"Please reduce the length of the messages or completion."}}`},
+		{400, `{"error":{"message":"Invalid request: Your request exceeded model token limit: 8192"}}`},
+		{400, `{"error":{"message":"Invalid 'input[2].output': string too long.","code":"string_above_max_length"}}`},
+		{200, `data: {"choices":[{"delta":{"content":"So"},"finish_reason":"model_length"}]}` + "\n\n"},
 	} {
 		if err := failsAtOnce(t, canned(t, model.OpenAI, c.status, c.body), hello()); !errors.Is(err, model.ErrContextFull) {
 			t.Errorf("%s gave %v", c.body, err)
@@ -79,12 +86,11 @@ func TestTheWaysThatServersSayTheContextIsFull(t *testing.T) {
 
 func TestAnAbortedReplyIsTriedAgain(t *testing.T) {
 	stream := `data: {"choices":[{"delta":{"content":"So"},"finish_reason":"abort"}]}` + "\n\ndata: [DONE]\n\n"
-	cause, _ := firstRetry(t, canned(t, model.OpenAI, 200, stream))
-	equal(t, cause, "the reply broke off")
+	_ = unavailable(t, canned(t, model.OpenAI, 200, stream), "the reply broke off")
 }
 
 func TestAPageInPlaceOfAStream(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		_ = failsAtOnce(t, canned(t, api, 200, "<html>Sign in</html>"), hello(), "not a stream", "Sign in", "base URL")
 	})
 }

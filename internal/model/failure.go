@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -21,6 +22,7 @@ const maxWords = 400
 const (
 	checkServer = "check that the provider is up, and try again"
 	checkURL    = "check the provider's base URL"
+	sendLess    = "send less, or use a model with a larger context"
 )
 
 // failure is why a try gave no reply.
@@ -28,6 +30,8 @@ type failure struct {
 	kind          kind
 	cause, advice string
 	retryAfter    time.Duration
+	// said is all that the server said, in lower case. It is never shown.
+	said string
 }
 
 type kind int
@@ -35,10 +39,11 @@ type kind int
 const (
 	final kind = iota
 	passing
-	silent
+	brokeOff
 	contextFull
-	// outOfTurn is a chat template's refusal of the order of the roles.
-	outOfTurn
+	noSuchModel
+	// badRequest is a refusal of the request's form, which the client may be able to change.
+	badRequest
 )
 
 func (f *failure) Error() string {
@@ -48,7 +53,38 @@ func (f *failure) Error() string {
 	return f.cause + "; " + f.advice
 }
 
-func (f *failure) Is(target error) bool { return target == ErrContextFull && f.kind == contextFull }
+func (f *failure) Is(target error) bool {
+	switch f.kind {
+	case contextFull:
+		return target == ErrContextFull
+	case passing:
+		return target == ErrUnavailable
+	case brokeOff:
+		return target == ErrUnavailable || target == ErrBrokeOff
+	}
+	return false
+}
+
+// says reports whether the server used one of the phrases.
+func (f *failure) says(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(f.said, phrase) })
+}
+
+// RetryAfter returns the pause that the server asked for with an error of Complete, or zero.
+func RetryAfter(err error) time.Duration {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return max(f.retryAfter, 0)
+	}
+	return 0
+}
+
+// Cause returns an error of Complete without its advice.
+func Cause(err error) string {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return strings.TrimSuffix(err.Error(), "; "+f.advice)
+	}
+	return err.Error()
+}
 
 // complaint is an error in a server's own terms.
 type complaint struct {
@@ -73,6 +109,10 @@ func parseComplaint(body []byte) (complaint, bool) {
 		Object string          `json:"object"`
 		Error  json.RawMessage `json:"error"`
 	}
+	var list []json.RawMessage
+	if json.Unmarshal(body, &list) == nil && len(list) == 1 {
+		body = list[0] // Gemini sends a list of one.
+	}
 	_ = json.Unmarshal(body, &outer)
 	c := outer.complaint
 	wrapped := present(outer.Error)
@@ -80,13 +120,12 @@ func parseComplaint(body []byte) (complaint, bool) {
 		_ = json.Unmarshal(outer.Error, &c.Message)
 	}
 	c.Message = strings.TrimSpace(cmp.Or(c.Message, string(body)) + " " + c.Metadata.Raw)
-	return c, wrapped || outer.Object == "error"
+	return c, wrapped || outer.Object == "error" || outer.Type == "error"
 }
 
 func present(field json.RawMessage) bool { return len(field) > 0 && string(field) != "null" }
 
-// complaintIn finds an error that came after the status 200. go-openai loses one
-// that follows a comment, as OpenRouter's do, or that is not in OpenAI's own shape.
+// complaintIn finds an error that came after the status 200, in any of the forms that servers give it.
 func complaintIn(tail []byte) (complaint, bool) {
 	for line := range bytes.Lines(tail) {
 		field, value, _ := bytes.Cut(line, []byte(":"))
@@ -100,25 +139,48 @@ func complaintIn(tail []byte) (complaint, bool) {
 	return parseComplaint(tail)
 }
 
+// streamError judges an event that is an error.
+func (p Provider) streamError(data []byte) *failure {
+	c, _ := parseComplaint(data)
+	return p.judge(0, c)
+}
+
 // status is the one that an error within a stream would have had on its own.
 func (c complaint) status() int {
 	if code, err := strconv.Atoi(strings.Trim(string(c.Code), `"`)); err == nil && code >= 400 && code < 600 {
 		return code
 	}
-	switch c.Type {
-	case "invalid_request_error":
-		return http.StatusBadRequest
-	case "authentication_error":
+	name := c.Type + " " + string(c.Code)
+	switch {
+	case c.Type == "authentication_error":
 		return http.StatusUnauthorized
-	case "permission_error":
+	case c.Type == "permission_error":
 		return http.StatusForbidden
-	case "not_found_error":
+	case c.Type == "not_found_error":
 		return http.StatusNotFound
-	case "rate_limit_error":
+	case strings.Contains(name, "rate_limit"):
 		return http.StatusTooManyRequests
+	case strings.Contains(name, "invalid_"), strings.Contains(name, "_policy"), strings.Contains(name, "_mismatch"):
+		return http.StatusBadRequest
 	}
 	return http.StatusInternalServerError
 }
+
+// The words in which servers say what is wrong, in lower case.
+var (
+	outOfCredit = []string{
+		"insufficient_quota", "billing_error", "billing_hard_limit", "spend_limit", "credit balance",
+		"insufficient balance", "exceeded_current_quota", "specified api usage limits",
+	}
+	tooLarge = []string{
+		"context_length", "context length", "context window", "context_window", "context size", "context limit",
+		"maximum model length", "maximum prompt length", "maximum allowed input length", "max_model_len",
+		"prompt is too long", "prompt too long", "input is too long", "input too long", "too long for",
+		"maximum number of tokens allowed", "too many tokens", "too many input tokens", "token limit",
+		"input tokens exceed", "range of input length", "exceeds the maximum number of tokens", "reduce the length",
+		"string_above_max_length", "prompt exceeds max length", "too large", "too_large",
+	}
+)
 
 // judge tells what an error means. The status is zero for one within a stream.
 // Servers agree on few codes, so their words count as well.
@@ -127,16 +189,12 @@ func (p Provider) judge(status int, c complaint) *failure {
 	if status == 0 {
 		source, status = "an error in the stream", c.status()
 	}
-	all := strings.ToLower(strings.Join([]string{c.Type, string(c.Code), c.Details.Code, c.Message}, " "))
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(all, phrase) })
-	}
-	f := &failure{}
+	f := &failure{said: strings.ToLower(strings.Join([]string{c.Type, string(c.Code), c.Details.Code, c.Message}, " "))}
 	switch {
 	case status/100 == 3:
 		f.cause, f.advice = "the server redirects, and the key is not sent on", checkURL
 		c.Message = "" // It quotes a URL.
-	case status == http.StatusUnauthorized, says("invalid_api_key", "api key not valid"):
+	case status == http.StatusUnauthorized, f.says("invalid_api_key", "api key not valid", "pass a valid api key"):
 		f.cause, f.advice = "the key was refused", p.keyAdvice()
 		if p.Key == "" {
 			f.cause = "the server wants a key"
@@ -144,27 +202,27 @@ func (p Provider) judge(status int, c complaint) *failure {
 			// This is where servers quote it, and safe leaves a very short one alone.
 			c.Message = strings.ReplaceAll(c.Message, p.Key, secret.Mask)
 		}
-	case status == http.StatusPaymentRequired,
-		says("insufficient_quota", "billing_error", "billing_hard_limit", "spend_limit", "credit balance"):
+	case status == http.StatusPaymentRequired, f.says(outOfCredit...):
 		f.cause, f.advice = "the account is out of credit or over its spending limit", "see to its billing with the provider"
-	case status == http.StatusTooManyRequests:
-		f.kind, f.cause, f.advice = passing, "the provider's rate limit was reached", "run fewer agents at once, or try again later"
-	case status == http.StatusRequestEntityTooLarge,
-		says("context_length_exceeded", "context length", "context window", "context size", "context limit",
-			"prompt is too long", "input is too long", "maximum model length", "maximum number of tokens allowed"):
-		f.kind, f.cause, f.advice = contextFull, ErrContextFull.Error(), "send less, or use a model with a larger context"
-	case says("model_not_found", "not a valid model"), status == http.StatusNotFound && says("model"):
-		f.cause, f.advice = "the provider has no such model", "check the model's name"
-	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed:
+	// One request that is larger than the allowance for a minute also gets a 429, which no wait cures.
+	case status == http.StatusTooManyRequests && !f.says("request too large", "context_length_exceeded"):
+		f.kind, f.cause = passing, "the provider's rate limit was reached"
+		f.advice = "run fewer agents at once, or try again later"
+	case status == http.StatusRequestEntityTooLarge, f.says(tooLarge...):
+		f.kind, f.cause, f.advice = contextFull, ErrContextFull.Error(), sendLess
+	case f.says("model_not_found", "not a valid model", "invalid model", "model not exist"),
+		status == http.StatusNotFound && f.says("model"):
+		f.kind, f.cause, f.advice = noSuchModel, "the provider has no such model", "check the model's name"
+	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
 		f.cause, f.advice = "the server has nothing at that address", checkURL+" and the model's name"
 	case status == http.StatusForbidden:
 		f.cause, f.advice = "the provider denied access", p.keyAdvice()+", and that the account may use this model"
-	case says("after role 'tool'", "roles must alternate"):
-		f.kind, f.cause, f.advice = outOfTurn, "the model's chat template refused the conversation", "use a model that can call tools"
-	case status >= 500, status == http.StatusRequestTimeout, status == http.StatusConflict:
+	// llama.cpp answers 500 when a chat template refuses the order of the roles.
+	case status >= 500 && !f.says(outOfTurn...), status == http.StatusRequestTimeout, status == http.StatusConflict:
 		f.kind, f.cause, f.advice = passing, "the provider failed", checkServer
 	default:
-		f.cause, f.advice = "the request was refused", "check the model's settings, and that it can call tools"
+		f.kind, f.cause = badRequest, "the request was refused"
+		f.advice = "check the model's settings, and that it can call tools"
 	}
 	if words := p.safe(c.Message); words != "" {
 		source += ": " + words

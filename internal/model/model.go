@@ -1,10 +1,13 @@
 // Package model asks a language model for the next step of a conversation, over
-// OpenAI-compatible chat completions or Anthropic Messages.
+// OpenAI's Chat Completions and Responses APIs or Anthropic's Messages.
 package model
 
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -13,9 +16,29 @@ type API string
 
 // The protocols.
 const (
-	OpenAI    API = "openai"
+	OpenAI    API = "openai" // Chat Completions, which most other servers speak too
+	Responses API = "openai-responses"
 	Anthropic API = "anthropic"
 )
+
+// Efforts returns the levels of effort that an API has, lowest first, or nil if it is none of this package's.
+func (api API) Efforts() []string {
+	switch api {
+	case OpenAI, Responses:
+		return []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
+	case Anthropic:
+		return []string{"low", "medium", "high", "xhigh", "max"}
+	}
+	return nil
+}
+
+// CheckEffort refuses a level that an API does not have. A model may have fewer, which only its server knows.
+func (api API) CheckEffort(level string) error {
+	if !slices.Contains(api.Efforts(), level) {
+		return fmt.Errorf("the %s API has no effort %.80q; use one of %s", api, level, strings.Join(api.Efforts(), ", "))
+	}
+	return nil
+}
 
 // Provider is a server with models.
 type Provider struct {
@@ -46,10 +69,11 @@ const (
 type Message struct {
 	Role Role
 	Text string
-	// Calls is for Assistant; CallID and Failed are for ToolResult.
-	Calls  []Call
-	CallID string
-	Failed bool
+	// Calls and Reasoning are for Assistant; CallID and Failed are for ToolResult.
+	Calls     []Call
+	Reasoning *Reasoning
+	CallID    string
+	Failed    bool
 }
 
 // Call is a model's request to use a tool.
@@ -70,39 +94,58 @@ type Tool struct {
 
 // Request asks for one reply.
 type Request struct {
-	Model    string
 	System   string
 	Messages []Message
 	Tools    []Tool
-	// MaxOutput caps the reply, in tokens. Zero leaves that to the server where the
-	// protocol allows.
+	// Effort is one of the API's Efforts, or empty for the model's default.
+	Effort string
+	// MaxOutput caps the reply, in tokens. Zero means the model's own limit.
 	MaxOutput int
 
-	// OnText, if set, gets each piece of the reply's text as it arrives.
+	// OnText, if set, gets each piece of the reply's text as it arrives. Only the Reply says what
+	// the text is in the end.
 	OnText func(piece string)
-	// OnRetry, if set, hears that a try failed, which voids its pieces, and how long
-	// it is until the next.
-	OnRetry func(cause string, wait time.Duration)
 }
 
 // Reply is a whole answer: the stream ended as the protocol says that it must.
 type Reply struct {
+	// Text has none of the model's thinking.
 	Text  string
 	Calls []Call
-	Stop  Stop
-	// The tokens are estimated if the server reports none.
-	InputTokens, OutputTokens int64
+	// Reasoning, if set, belongs with the message in later requests.
+	Reasoning *Reasoning
+	Stop      Stop
+	// Flaw says what is wrong with a reply that is Garbled or NotUnderstood.
+	Flaw string
+	// Usage is estimated if the server reports none.
+	Usage Usage
+}
+
+// Usage counts a reply's tokens.
+type Usage struct {
+	Input, Output int64
+	// CacheRead and CacheWrite are the parts of Input that were read from a prompt cache, and written to it.
+	CacheRead, CacheWrite int64
 }
 
 // Stop says why a reply ended.
 type Stop string
 
-// The reasons.
+// The reasons. Only a reply that is Finished may be acted on.
 const (
-	Finished Stop = "finished" // with text, calls, both or neither
-	CutOff   Stop = "cut_off"  // at the limit on its length
-	Refused  Stop = "refused"
+	Finished      Stop = "finished" // with text, calls, both or neither
+	CutOff        Stop = "cut_off"  // at the limit on its length
+	Refused       Stop = "refused"
+	Garbled       Stop = "garbled"        // it is neither an answer nor a call, and another try may be
+	NotUnderstood Stop = "not_understood" // the server said something that this package does not know
 )
 
-// ErrContextFull matches the error for a request that is too long for the model.
-var ErrContextFull = errors.New("the model's context is full")
+// What the errors of Complete can match.
+var (
+	// ErrContextFull is a request that is too long, whether the server refused it or dropped a part.
+	ErrContextFull = errors.New("the model's context is full")
+	// ErrUnavailable is an error that may pass, such as an overload or a server that is down.
+	ErrUnavailable = errors.New("the model is unavailable")
+	// ErrBrokeOff is the ErrUnavailable of a reply that had begun, and so was probably paid for.
+	ErrBrokeOff = errors.New("the reply broke off")
+)

@@ -38,7 +38,9 @@ func tidy(messages []Message, api API) []Message {
 			out = append(out, Message{Role: User, Text: noStart})
 		}
 		if len(out) == 0 || out[len(out)-1].Role != m.Role {
-			out = append(out, Message{Role: m.Role})
+			out = append(out, Message{Role: m.Role, Reasoning: m.Reasoning})
+		} else {
+			out[len(out)-1].Reasoning = nil // It would stand for a message that the model never wrote.
 		}
 		at := len(out) - 1
 		if !blank(m.Text) {

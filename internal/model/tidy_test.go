@@ -38,9 +38,9 @@ func TestConversationsAreTidied(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			bothAPIs(t, func(t *testing.T, api model.API) {
+			everyAPI(t, func(t *testing.T, api model.API) {
 				s := serve(t, fake.InOrder(fake.Empty()))
-				complete(t, s.Provider(api), model.Request{Model: fake.Model, Messages: c.given})
+				complete(t, s.Provider(api), model.Request{Messages: c.given})
 				equal(t, s.Requests()[0].Messages, c.sent)
 			})
 		})
@@ -64,11 +64,11 @@ func TestAnyConversationIsTaken(t *testing.T) {
 		}
 		return m
 	})
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	everyAPI(t, func(t *testing.T, api model.API) {
 		s := serve(t, fake.InOrder(fake.Empty()), fake.StrictTemplate(), fake.Unrecorded())
 		rapid.Check(t, func(t *rapid.T) {
-			r := model.Request{Model: fake.Model, Messages: rapid.SliceOfN(message, 0, 8).Draw(t, "messages")}
-			if _, err := model.Complete(t.Context(), s.Provider(api), r); err != nil {
+			r := model.Request{Messages: rapid.SliceOfN(message, 0, 8).Draw(t, "messages")}
+			if _, err := ask(t.Context(), s.Provider(api), r); err != nil {
 				t.Fatal(err)
 			}
 		})

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
 
 	"github.com/errand-run/errand/internal/pace"
 )
@@ -27,6 +30,9 @@ const (
 	maxComplaint = 8 << 10
 	// drainTime is how long a server may take to end a stream that it has finished.
 	drainTime = 250 * time.Millisecond
+	// lookupTime and maxDocument bound a question about a server's models.
+	lookupTime  = 5 * time.Second
+	maxDocument = 16 << 20
 )
 
 var errSilent = errors.New("silence")
@@ -52,72 +58,107 @@ var sharedClient = sync.OnceValue(func() *http.Client {
 	}
 })
 
-// try is one request. It is the SDKs' HTTP client and their response body, so that
-// limits and errors are the same for both, and see what the SDKs leave out.
+// try is one request to a server. It is also the reader of the response, so that the limits on
+// silence and size are the same for every API.
 type try struct {
 	provider Provider
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
 	watch    *time.Timer
-	sent     bool
 	response *http.Response
-	body     io.ReadCloser
 	// read counts the bytes of the stream, and line those of its last line.
 	read, line int
 	tail       []byte
 }
 
-func ask(ctx context.Context, p Provider, r Request) (Reply, *failure) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+func newTry(ctx context.Context, p Provider) *try {
 	p.Silence = cmp.Or(p.Silence, defaultSilence)
-	t := &try{provider: p, watch: time.AfterFunc(p.Silence, func() { cancel(errSilent) })}
-	defer t.watch.Stop()
-
-	stream := streamOpenAI
-	if p.API == Anthropic {
-		stream = streamAnthropic
-	}
-	d := &draft{onText: r.OnText}
-	err := stream(ctx, t, r, d)
-	if t.body != nil {
-		defer t.body.Close()
-	}
-	if f, ok := errors.AsType[*failure](err); ok {
-		return Reply{}, f
-	}
-	if d.stop == "" {
-		return Reply{}, t.explain(err, errors.Is(context.Cause(ctx), errSilent))
-	}
-	// Only a connection that was read to its end is used again.
-	t.watch.Reset(drainTime)
-	_, _ = io.CopyN(io.Discard, t.body, maxComplaint)
-	return d.reply(r), nil
+	t := &try{provider: p}
+	t.ctx, t.cancel = context.WithCancelCause(ctx)
+	t.watch = time.AfterFunc(p.Silence, func() { t.cancel(errSilent) })
+	return t
 }
 
-// Do sends the request, and turns any status but success into a *failure.
-func (t *try) Do(request *http.Request) (*http.Response, error) {
-	t.sent = true
-	request.Header.Set("User-Agent", "errand")
-	response, err := sharedClient().Do(request)
+func (t *try) close() {
+	t.watch.Stop()
+	if t.response != nil {
+		_ = t.response.Body.Close()
+	}
+	t.cancel(nil)
+}
+
+// drain reads the rest of a stream that has finished. Only then is its connection used again.
+func (t *try) drain() {
+	t.watch.Reset(drainTime)
+	_, _ = io.CopyN(io.Discard, t.response.Body, maxComplaint)
+}
+
+// send makes the request, a GET if it has no body, and turns any status but success into a *failure.
+func (t *try) send(address string, body []byte) error {
+	method := http.MethodPost
+	if body == nil {
+		method = http.MethodGet
+	}
+	request, err := http.NewRequestWithContext(t.ctx, method, address, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return err
 	}
+	t.provider.setHeaders(request.Header)
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	response, err := sharedClient().Do(request) //nolint:bodyclose // t.close does.
+	if err != nil {
+		return err
+	}
+	t.response = response
 	t.watch.Reset(t.provider.Silence)
-	if response.StatusCode/100 != 2 {
-		defer response.Body.Close()
-		body, _ := io.ReadAll(io.LimitReader(response.Body, maxComplaint))
-		c, _ := parseComplaint(body)
-		f := t.provider.judge(response.StatusCode, c)
-		f.retryAfter = pace.RetryAfter(response.Header)
-		return nil, f
+	if response.StatusCode/100 == 2 {
+		return nil
 	}
-	t.response, t.body = response, response.Body
-	response.Body = io.NopCloser(t)
-	return response, nil
+	words, _ := io.ReadAll(io.LimitReader(response.Body, maxComplaint))
+	c, _ := parseComplaint(words)
+	f := t.provider.judge(response.StatusCode, c)
+	f.retryAfter = pace.RetryAfter(response.Header)
+	return f
+}
+
+// events hands the data of each server-sent event to take, until that returns an error or the stream ends.
+// It is the same decoder for every API. Each of their events is one line, and some servers leave out
+// the blank line that should follow it.
+func (t *try) events(take func(data []byte) error) error {
+	body := io.NopCloser(io.MultiReader(t, strings.NewReader("\n\n")))
+	decoder := ssestream.NewDecoder(&http.Response{Body: body})
+	for decoder.Next() {
+		for line := range bytes.Lines(decoder.Event().Data) {
+			data := bytes.TrimSpace(line)
+			if len(data) == 0 {
+				continue
+			}
+			if err := take(data); err != nil {
+				return err
+			}
+		}
+	}
+	return decoder.Err()
+}
+
+// getJSON reads a small document from a server.
+func getJSON[T any](ctx context.Context, p Provider, address string) (document T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTime)
+	defer cancel()
+	t := newTry(ctx, p)
+	defer t.close()
+	if err := t.send(address, nil); err != nil {
+		return document, err
+	}
+	err = json.NewDecoder(io.LimitReader(t.response.Body, maxDocument)).Decode(&document)
+	return document, err
 }
 
 func (t *try) Read(p []byte) (int, error) {
 	t.watch.Reset(t.provider.Silence)
-	n, err := t.body.Read(p)
+	n, err := t.response.Body.Read(p)
 	t.watch.Stop() // The time that OnText takes is not the server's silence.
 	t.read += n
 	t.line += n
@@ -137,9 +178,12 @@ func (t *try) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// explain says why there is no whole reply.
-func (t *try) explain(err error, wasSilent bool) *failure {
+// explain says why there is no whole reply. begun is set if a part of one had come.
+func (t *try) explain(err error, begun bool) *failure {
 	p := t.provider
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		err = e.Err // The wrapper quotes the URL, with its credentials.
 	}
@@ -148,10 +192,8 @@ func (t *try) explain(err error, wasSilent bool) *failure {
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case wasSilent:
-		return &failure{kind: silent, cause: fmt.Sprintf("the server sent nothing for %s", p.Silence), advice: checkServer}
-	case !t.sent:
-		return &failure{cause: "the request cannot be made: " + p.safe(err.Error()), advice: "use another model"}
+	case errors.Is(context.Cause(t.ctx), errSilent):
+		return &failure{kind: passing, cause: fmt.Sprintf("the server sent nothing for %s", p.Silence), advice: checkServer}
 	case untrusted, errors.Is(err, http.ErrSchemeMismatch):
 		return &failure{cause: "no secure connection: " + p.safe(err.Error()), advice: checkURL}
 	case t.response == nil:
@@ -159,11 +201,14 @@ func (t *try) explain(err error, wasSilent bool) *failure {
 	case t.notAStream():
 		return &failure{cause: "the answer is not a stream of events: " + p.safe(string(t.tail)), advice: checkURL}
 	}
-	cause := "the reply broke off"
+	f := &failure{kind: passing, cause: ErrBrokeOff.Error(), advice: checkServer}
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-		cause += ": " + p.safe(err.Error())
+		f.cause += ": " + p.safe(err.Error())
 	}
-	return &failure{kind: passing, cause: cause, advice: checkServer}
+	if begun {
+		f.kind = brokeOff
+	}
+	return f
 }
 
 // notAStream does not go by the content type alone, which some servers get wrong.

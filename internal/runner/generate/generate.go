@@ -17,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/secret"
@@ -179,6 +180,9 @@ func Prepare(settings *config.Config, kind string, r task.Request) (Order, error
 	p, name, err := settings.Model(r.Media.Model)
 	if err != nil {
 		return Order{}, err
+	}
+	if model.API(p.API) == model.Responses {
+		p.API = string(media.OpenAI) // Its images API is the same.
 	}
 	o := Order{
 		media.Provider{Name: p.Name, API: media.API(p.API), BaseURL: p.BaseURL, Key: strings.TrimSpace(settings.Getenv(p.APIKeyEnv)), KeyEnv: p.APIKeyEnv},

@@ -13,19 +13,27 @@ import (
 type messages struct{}
 
 type messagesRequest struct {
-	Model     string  `json:"model"`
-	MaxTokens int     `json:"max_tokens"`
-	Stream    bool    `json:"stream"`
-	System    content `json:"system"`
-	Messages  []struct {
-		Role    model.Role `json:"role"`
-		Content content    `json:"content"`
-	} `json:"messages"`
+	Model        string  `json:"model"`
+	MaxTokens    int     `json:"max_tokens"`
+	Stream       bool    `json:"stream"`
+	System       content `json:"system"`
+	Messages     []turn  `json:"messages"`
+	OutputConfig struct {
+		Effort string `json:"effort"`
+	} `json:"output_config"`
+	CacheControl struct {
+		Type string `json:"type"`
+	} `json:"cache_control"`
 	Tools []struct {
 		Name        string          `json:"name"`
 		Description string          `json:"description"`
 		InputSchema json.RawMessage `json:"input_schema"`
 	} `json:"tools"`
+}
+
+type turn struct {
+	Role    model.Role `json:"role"`
+	Content content    `json:"content"`
 }
 
 const statusOverloaded = 529
@@ -41,6 +49,7 @@ func (messages) parse(h http.Header, body []byte) (Request, error) {
 	}
 	system, err := in.System.text()
 	r := Request{API: model.Anthropic, Model: in.Model, System: system, MaxOutput: in.MaxTokens}
+	r.Effort, r.wantsCache = in.OutputConfig.Effort, in.CacheControl.Type == "ephemeral"
 	switch {
 	case err != nil:
 		return r, fmt.Errorf("system: %w", err)
@@ -51,7 +60,12 @@ func (messages) parse(h http.Header, body []byte) (Request, error) {
 	case in.MaxTokens <= 0:
 		return r, errors.New("max_tokens: field required")
 	}
+	start, _ := json.Marshal(in.Tools) // It has just been read from JSON.
+	r.prefixes = []prefix{{digest: sign(system, string(start))}}
 	for i, m := range in.Messages {
+		if m.Content, err = r.takeThinkingBlocks(m); err != nil {
+			return r, fmt.Errorf("messages.%d.%w", i, err)
+		}
 		if i > 0 && in.Messages[i-1].Role == m.Role {
 			return r, fmt.Errorf("messages.%d: roles must alternate between user and assistant", i)
 		}
@@ -60,6 +74,8 @@ func (messages) parse(h http.Header, body []byte) (Request, error) {
 			return r, fmt.Errorf("messages.%d: %w", i, err)
 		}
 		r.Messages = append(r.Messages, parts...)
+		rest, _ := json.Marshal(m)
+		r.prefixes = append(r.prefixes, prefix{sign(r.prefixes[i].digest, string(rest)), len(r.Messages)})
 	}
 	for _, t := range in.Tools {
 		if err := r.offer(t.Name, t.Description, t.InputSchema); err != nil {
@@ -138,7 +154,9 @@ func (m messages) stream(w *events, r Request, reply Reply) {
 		w.send(name, `{"type":%q%s}`, name, fmt.Sprintf(format, args...))
 	}
 	send("message_start", `,"message":{"id":"msg_1","type":"message","role":"assistant","model":%s,"content":[],`+
-		`"stop_reason":null,"usage":{"input_tokens":%d,"output_tokens":1}}`, quote(r.Model), reply.InputTokens)
+		`"stop_reason":null,"usage":{"input_tokens":%d,"cache_read_input_tokens":%d,`+
+		`"cache_creation_input_tokens":%d,"output_tokens":1}}`, quote(r.Model),
+		reply.InputTokens-reply.CacheReadTokens-reply.cacheWriteTokens, reply.CacheReadTokens, reply.cacheWriteTokens)
 	send("ping", "")
 	index := 0
 	sendBlock := func(start, kind, field, whole string) {
@@ -146,8 +164,15 @@ func (m messages) stream(w *events, r Request, reply Reply) {
 		for _, piece := range pieces(whole) {
 			send("content_block_delta", `,"index":%d,"delta":{"type":%q,%q:%s}`, index, kind, field, quote(piece))
 		}
+		if field == "thinking" {
+			signature := r.signThinking(whole, r.lastSignature)
+			send("content_block_delta", `,"index":%d,"delta":{"type":"signature_delta","signature":%q}`, index, signature)
+		}
 		send("content_block_stop", `,"index":%d`, index)
 		index++
+	}
+	if reply.Thinking != "" {
+		sendBlock(`{"type":"thinking","thinking":"","signature":""}`, "thinking_delta", "thinking", reply.Thinking)
 	}
 	if reply.Text != "" {
 		sendBlock(`{"type":"text","text":""}`, "text_delta", "text", reply.Text)

@@ -12,8 +12,8 @@ import (
 	"github.com/errand-run/errand/internal/model"
 )
 
-// check applies the rules that both APIs share. Where one is more lenient, it takes
-// the stricter, since a conversation must be valid on either.
+// check applies the rules that the APIs share. Where one is more lenient, it takes
+// the stricter, since a conversation must be valid on each.
 func check(r Request) error {
 	switch {
 	case r.Model == "":

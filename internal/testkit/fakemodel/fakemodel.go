@@ -1,5 +1,5 @@
-// Package fakemodel is a scripted model server. It speaks OpenAI's chat completions
-// and Anthropic's Messages, as streams, and refuses what the real ones refuse.
+// Package fakemodel is a scripted model server. It speaks OpenAI's Chat Completions and
+// Responses and Anthropic's Messages, as streams, and refuses what the real ones refuse.
 package fakemodel
 
 import (
@@ -34,6 +34,9 @@ type Server struct {
 	script       func(Request) Reply
 	models       []string
 	contextLimit int
+	outputLimit  int
+	vendor       Vendor
+	window       int
 	strict       bool
 	unrecorded   bool
 	http         *httptest.Server
@@ -42,6 +45,8 @@ type Server struct {
 	mu       sync.Mutex
 	requests []Request
 	refusals []string
+	// cache has the digests of the requests that asked to be cached.
+	cache map[string]bool
 }
 
 // Option changes a server before it starts.
@@ -56,6 +61,26 @@ func WithKey(key string) Option { return func(s *Server) { s.Key = key } }
 // ContextLimit refuses requests with more than so many Tokens.
 func ContextLimit(tokens int) Option { return func(s *Server) { s.contextLimit = tokens } }
 
+// OutputLimit is the most that max_tokens may be in the Messages API, if not 128,000.
+func OutputLimit(tokens int) Option { return func(s *Server) { s.outputLimit = tokens } }
+
+// Vendor is a service with rules of its own for Chat Completions.
+type Vendor int
+
+// The vendors.
+const (
+	DeepSeek   Vendor = iota + 1 // wants reasoning_content back
+	Gemini                       // wants each step's thought signature back
+	OpenRouter                   // wants reasoning_details back
+	Ollama                       // names itself in its stream, and tells its Window
+)
+
+// Like gives Chat Completions a vendor's rules.
+func Like(v Vendor) Option { return func(s *Server) { s.vendor = v } }
+
+// Window drops the oldest messages of a request with more than so many Tokens, with no error.
+func Window(tokens int) Option { return func(s *Server) { s.window = tokens } }
+
 // StrictTemplate refuses a user's message straight after a tool's result in chat
 // completions, as Mistral's models do.
 func StrictTemplate() Option { return func(s *Server) { s.strict = true } }
@@ -66,7 +91,7 @@ func Unrecorded() Option { return func(s *Server) { s.unrecorded = true } }
 // New starts a server on the loopback interface. The script is called for many
 // requests at once. One that blocks must return when the request's Context ends.
 func New(script func(Request) Reply, options ...Option) *Server {
-	s := &Server{Key: Key, script: script, models: []string{Model}}
+	s := &Server{Key: Key, script: script, models: []string{Model}, outputLimit: 128_000, cache: map[string]bool{}}
 	for _, option := range options {
 		option(s)
 	}
@@ -82,13 +107,13 @@ func (s *Server) Close() {
 
 // URL is the base URL for an API, in the form that its own SDK takes.
 func (s *Server) URL(api model.API) string {
-	if api == model.OpenAI {
+	if api != model.Anthropic {
 		return s.http.URL + "/v1"
 	}
 	return s.http.URL
 }
 
-// Provider is the server as model.Complete takes it.
+// Provider is the server as model.NewClient takes it.
 func (s *Server) Provider(api model.API) model.Provider {
 	return model.Provider{Name: "test", API: api, BaseURL: s.URL(api), Key: s.Key, KeyEnv: "TEST_API_KEY"}
 }
@@ -101,7 +126,7 @@ func (s *Server) Requests() []Request {
 }
 
 // Refusals says what was wrong with each malformed request. A wrong key, an unknown
-// model and a full context are not among them.
+// model, a full context and the other limits of a model are not among them.
 func (s *Server) Refusals() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -136,10 +161,16 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, hr *http.Request) {
 	var api protocol
 	switch hr.Method + " " + hr.URL.Path {
 	case "POST /v1/chat/completions":
-		api = chat{s.strict}
+		api = chat{s.strict, s.vendor}
+	case "POST /v1/responses":
+		api = responses{}
 	case "POST /v1/messages":
 		api = messages{}
 	default:
+		if hr.Method == http.MethodGet {
+			s.describe(w, hr)
+			return
+		}
 		s.refuse("no such route: " + hr.Method + " " + hr.URL.Path)
 		http.NotFound(w, hr)
 		return
@@ -178,7 +209,13 @@ func (s *Server) admit(api protocol, h http.Header, body []byte) (Request, *prob
 	if !slices.Contains(s.models, r.Model) {
 		return r, &problem{status: http.StatusNotFound, code: noModel, message: r.Model}
 	}
+	if why := s.beyondTheModel(r); why != "" {
+		return r, &problem{status: http.StatusBadRequest, message: why}
+	}
 	r.Tokens += size(r.System, r.Messages...)
+	if s.window > 0 {
+		r.truncate(s.window)
+	}
 	if s.contextLimit > 0 && r.Tokens > s.contextLimit {
 		return r, &problem{status: http.StatusBadRequest, code: contextFull, tokens: r.Tokens, limit: s.contextLimit}
 	}
@@ -227,8 +264,11 @@ func (s *Server) answer(w http.ResponseWriter, api protocol, r Request, reply Re
 			reply.Calls[i].ID = fmt.Sprintf("call_%d", s.calls.Add(1))
 		}
 	}
+	if reply.InputTokens == 0 && r.wantsCache && !s.unrecorded {
+		reply.CacheReadTokens, reply.cacheWriteTokens = s.useCache(r)
+	}
 	reply.InputTokens = cmp.Or(reply.InputTokens, int64(r.Tokens))
-	reply.OutputTokens = cmp.Or(reply.OutputTokens, int64(1+size(reply.Text, model.Message{Calls: reply.Calls})))
+	reply.OutputTokens = cmp.Or(reply.OutputTokens, int64(1+size(reply.Thinking+reply.Text, model.Message{Calls: reply.Calls})))
 	w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 	api.stream(&events{w}, r, reply)
 	if reply.Fault == BreakOff || reply.Fault == Stall {

@@ -17,6 +17,10 @@ func TestMalformedRequestsAreRefused(t *testing.T) {
 		chatCall = `{"role":"assistant","tool_calls":[{"id":"a","type":"function","function":{"name":"f","arguments":"{}"}}]}`
 		toolUse  = `{"role":"assistant","content":[{"type":"tool_use","id":"a","name":"f","input":{}}]}`
 	)
+	thought := func(signature string) string {
+		return `{"role":"assistant","content":[{"type":"thinking","thinking":"hm","signature":` + signature +
+			`},{"type":"text","text":"a"}]}`
+	}
 	for _, c := range []struct{ path, messages, tools, want string }{
 		{chat, user + "," + user, "null", "must alternate"},
 		{messages, user + "," + user, "null", "must alternate"},
@@ -25,6 +29,8 @@ func TestMalformedRequestsAreRefused(t *testing.T) {
 		{chat, user + `,{"role":"tool","tool_call_id":"a","content":"x"}`, "null", "answers no open call"},
 		{messages, toolUse + "," + user, "null", "first message"},
 		{messages, `{"role":"user","content":" "}`, "null", "non-whitespace"},
+		{messages, user + "," + thought(`""`) + "," + user, "null", "needs the fields thinking and signature"},
+		{messages, user + "," + thought(`"made.up"`) + "," + user, "null", "bound to a different conversation"},
 		{messages, user, `[{"name":"a.b","input_schema":{"type":"object"}}]`, "does not match"},
 		{messages, user, `[{"name":"f","input_schema":{"type":"object","properties":{"a":{"type":"array"}}}}]`, "missing items"},
 	} {

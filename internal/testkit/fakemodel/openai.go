@@ -12,7 +12,34 @@ import (
 )
 
 // chat is OpenAI's chat completions.
-type chat struct{ strict bool }
+type chat struct {
+	strict bool
+	vendor Vendor
+}
+
+type chatMessage struct {
+	Role       model.Role `json:"role"`
+	Content    content    `json:"content"`
+	ToolCallID string     `json:"tool_call_id"`
+	ToolCalls  []struct {
+		ID       string `json:"id"`
+		Type     string `json:"type"`
+		Function struct {
+			Name      string `json:"name"`
+			Arguments string `json:"arguments"`
+		} `json:"function"`
+		ExtraContent *struct {
+			Google struct {
+				ThoughtSignature string `json:"thought_signature"`
+			} `json:"google"`
+		} `json:"extra_content"`
+	} `json:"tool_calls"`
+	ReasoningContent *string `json:"reasoning_content"`
+	ReasoningDetails []struct {
+		Text      string `json:"text"`
+		Signature string `json:"signature"`
+	} `json:"reasoning_details"`
+}
 
 type chatRequest struct {
 	Model               string `json:"model"`
@@ -22,20 +49,9 @@ type chatRequest struct {
 	StreamOptions       struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
-	Messages []struct {
-		Role       model.Role `json:"role"`
-		Content    content    `json:"content"`
-		ToolCallID string     `json:"tool_call_id"`
-		ToolCalls  []struct {
-			ID       string `json:"id"`
-			Type     string `json:"type"`
-			Function struct {
-				Name      string `json:"name"`
-				Arguments string `json:"arguments"`
-			} `json:"function"`
-		} `json:"tool_calls"`
-	} `json:"messages"`
-	Tools []struct {
+	ReasoningEffort string        `json:"reasoning_effort"`
+	Messages        []chatMessage `json:"messages"`
+	Tools           []struct {
 		Type     string `json:"type"`
 		Function struct {
 			Name        string          `json:"name"`
@@ -55,7 +71,7 @@ func (c chat) parse(_ http.Header, body []byte) (Request, error) {
 		return Request{}, err
 	}
 	r := Request{
-		API: model.OpenAI, Model: in.Model,
+		API: model.OpenAI, Model: in.Model, Effort: in.ReasoningEffort,
 		MaxOutput: cmp.Or(in.MaxCompletionTokens, in.MaxTokens), wantsUsage: in.StreamOptions.IncludeUsage,
 	}
 	switch {
@@ -84,6 +100,9 @@ func (c chat) parse(_ http.Header, body []byte) (Request, error) {
 			return r, fmt.Errorf("messages.%d: unexpected role %q", i, m.Role)
 		case c.strict && m.Role == model.User && i > 0 && in.Messages[i-1].Role == model.ToolResult:
 			return r, errors.New("unexpected role 'user' after role 'tool'")
+		}
+		if err := c.takeThinking(&r, m); err != nil {
+			return r, fmt.Errorf("messages.%d: %w", i, err)
 		}
 		for _, call := range m.ToolCalls {
 			if call.Type != "function" || len(call.ID) > 40 {
@@ -130,15 +149,26 @@ func (chat) errorBody(p problem) []byte {
 
 func (c chat) stream(w *events, r Request, reply Reply) {
 	head := fmt.Sprintf(`"id":"chatcmpl-1","object":"chat.completion.chunk","created":1,"model":%s`, quote(r.Model))
+	if c.vendor == Ollama {
+		head += `,"system_fingerprint":"fp_ollama"`
+	}
 	delta := func(format string, args ...any) {
 		w.send("", `{%s,"choices":[{"index":0,"delta":{%s},"finish_reason":null}]}`, head, fmt.Sprintf(format, args...))
 	}
 	delta(`"role":"assistant","content":""`)
+	for _, fields := range c.thinkingDeltas(reply.Thinking) {
+		delta("%s", fields)
+	}
 	for _, piece := range pieces(reply.Text) {
 		delta(`"content":%s`, quote(piece))
 	}
 	for i, call := range reply.Calls {
-		delta(`"tool_calls":[{"index":%d,"id":%s,"type":"function","function":{"name":%s,"arguments":""}}]`, i, quote(call.ID), quote(call.Name))
+		extra := ""
+		if c.vendor == Gemini && i == 0 {
+			extra = fmt.Sprintf(`,"extra_content":{"google":{"thought_signature":%s}}`, quote(seal(reply.Thinking)))
+		}
+		delta(`"tool_calls":[{"index":%d,"id":%s,"type":"function","function":{"name":%s,"arguments":""}%s}]`,
+			i, quote(call.ID), quote(call.Name), extra)
 		for _, piece := range pieces(call.Arguments) {
 			delta(`"tool_calls":[{"index":%d,"function":{"arguments":%s}}]`, i, quote(piece))
 		}
@@ -159,8 +189,9 @@ func (c chat) stream(w *events, r Request, reply Reply) {
 	}
 	w.send("", `{%s,"choices":[{"index":0,"delta":{},"finish_reason":%q}]}`, head, reason)
 	if r.wantsUsage {
-		w.send("", `{%s,"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}}`,
-			head, reply.InputTokens, reply.OutputTokens, reply.InputTokens+reply.OutputTokens)
+		w.send("", `{%s,"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d,`+
+			`"prompt_tokens_details":{"cached_tokens":%d}}}`,
+			head, reply.InputTokens, reply.OutputTokens, reply.InputTokens+reply.OutputTokens, reply.CacheReadTokens)
 	}
 	w.send("", "[DONE]")
 }

@@ -10,23 +10,30 @@ import (
 	"github.com/errand-run/errand/internal/model"
 )
 
-// Request is what a caller asked, in the same form for both APIs.
+// Request is what a caller asked, in the same form for every API.
 type Request struct {
 	// Context ends when the caller goes, or the server is closed.
 	Context context.Context
 	API     model.API
 	Model   string
 	System  string
-	// Messages are as they were sent. model.Complete joins the user's messages that
+	// Messages are as they were sent. The client joins the user's messages that
 	// follow each other into one.
 	Messages []model.Message
 	// Tools has the names of those on offer.
 	Tools     []string
 	MaxOutput int
+	Effort    string
+	// Thinking has the Thinking of each earlier reply that came back whole.
+	Thinking []string
 	// Tokens is the request's size, with its tools, at four bytes to a token.
 	Tokens int
 
-	wantsUsage bool
+	wantsUsage, wantsCache, wantsEncrypted bool
+	// prefixes has a digest of the request up to each of its messages in the Messages API.
+	prefixes []prefix
+	// lastSignature is that of the last thinking block that came back.
+	lastSignature string
 }
 
 // First returns the text of the user's first message.
@@ -78,10 +85,15 @@ func (r Request) Offers(tool string) bool { return slices.Contains(r.Tools, tool
 // Reply is a script's answer. The zero value is an empty reply that ends properly.
 type Reply struct {
 	Text string
+	// Thinking comes first, signed, in the form that the API or the Vendor has for it.
+	Thinking string
 	// Calls that have no ID are given one.
 	Calls []model.Call
 	// The tokens are counted if they are zero.
 	InputTokens, OutputTokens int64
+	// CacheReadTokens is a part of InputTokens. The Messages API has a cache that counts them.
+	CacheReadTokens  int64
+	cacheWriteTokens int64
 
 	// Status, if set, is sent in place of a reply, with Text as the error's message.
 	Status     int
@@ -126,6 +138,12 @@ func Hang() Reply { return Reply{Fault: NeverAnswer} }
 // Call adds a call to a reply.
 func (r Reply) Call(name, arguments string) Reply {
 	r.Calls = append(slices.Clip(r.Calls), model.Call{Name: name, Arguments: arguments})
+	return r
+}
+
+// After gives a reply the thinking that comes before it.
+func (r Reply) After(thinking string) Reply {
+	r.Thinking = thinking
 	return r
 }
 

@@ -1,10 +1,13 @@
 package fakemodel
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -39,10 +42,12 @@ func pieces(s string) []string {
 	return []string{s[:half], s[half:]}
 }
 
-// block is a part of a message's content, in either API.
+// block is a part of a message's content, in any API.
 type block struct {
 	Type      string          `json:"type"`
 	Text      string          `json:"text"`
+	Thinking  *string         `json:"thinking"`
+	Signature string          `json:"signature"`
 	ID        string          `json:"id"`
 	Name      string          `json:"name"`
 	Input     json.RawMessage `json:"input"`
@@ -70,7 +75,7 @@ func (c *content) UnmarshalJSON(data []byte) error {
 func (c content) text() (string, error) {
 	text := ""
 	for _, b := range c {
-		if b.Type != "text" {
+		if b.Type != "text" && b.Type != "input_text" && b.Type != "output_text" {
 			return "", fmt.Errorf("a block of the type %q is not allowed here", b.Type)
 		}
 		if blank(b.Text) {
@@ -82,6 +87,12 @@ func (c content) text() (string, error) {
 		text += b.Text
 	}
 	return text, nil
+}
+
+// sign stands for a provider's signature or encryption. It needs no memory, so it holds across a restart.
+func sign(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:8])
 }
 
 var errNoStream = errors.New("stream: this server only streams")

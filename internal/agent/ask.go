@@ -1,0 +1,179 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/task"
+)
+
+// maxGarbled is how many replies in a row may be neither an answer nor a tool call before the turn fails.
+const maxGarbled = 3
+
+// chatModel is one of the models that a turn can ask.
+type chatModel struct {
+	*model.Client
+	provider config.Provider
+	name     string
+	// room bounds the tokens of a request's messages, once the server has found one too long.
+	room int
+}
+
+// answer is a reply, and the model that gave it.
+type answer struct {
+	model.Reply
+	from *chatModel
+}
+
+// ask gets the next reply from the agent's model or a fallback, and the move that would store it.
+func (t *turn) ask(ctx context.Context) (model.Reply, ledger.Move, error) {
+	got, err := t.askUntilAvailable(ctx)
+	if err != nil {
+		return model.Reply{}, ledger.Move{}, err
+	}
+	t.steps++
+	secrets := t.secrets()
+	message := task.Message{
+		Role:  task.RoleAssistant,
+		Text:  secrets.Hide(got.Text),
+		Model: got.from.Name(),
+		// A mask breaks the signature of the thinking that it is in. The client then does without that.
+		Reasoning: secrets.Hide(got.Reasoning.Encode()),
+	}
+	for _, c := range got.Calls {
+		message.Calls = append(message.Calls, task.ToolCall{ID: c.ID, Name: c.Name, Arguments: secrets.Hide(c.Arguments)})
+	}
+	move := t.bill(got.from, got.Usage)
+	move.Messages, move.Model, move.Usage.Steps = []task.Message{message}, message.Model, 1
+	if len(message.Calls) > 0 {
+		move.Progress = t.line("using " + message.Calls[0].Name)
+	}
+	return got.Reply, move, nil
+}
+
+// bill returns a move that counts a model's tokens and their cost.
+func (t *turn) bill(m *chatModel, used model.Usage) ledger.Move {
+	cost, known := m.provider.Cost(m.name, used)
+	return ledger.Move{
+		Day: t.agent.Day(t.Ledger.Now().Time()),
+		Usage: task.Usage{
+			InputTokens:      used.Input,
+			OutputTokens:     used.Output,
+			CacheReadTokens:  used.CacheRead,
+			CacheWriteTokens: used.CacheWrite,
+			Cost:             cost,
+			CostUnknown:      !known,
+		},
+	}
+}
+
+// reject deals with a reply that is not Finished. It returns why the turn fails, or nil to ask again.
+func (t *turn) reject(reply model.Reply) error {
+	switch reply.Stop {
+	case model.Refused:
+		return errors.New(describe.Join("the model refused", plain.Fit(reply.Text, 200)))
+	case model.CutOff:
+		if t.agent.MaxOutputTokens > 0 {
+			return fmt.Errorf("the model's reply was cut off at its length limit; "+
+				"raise max_output_tokens under [agents.%s], or ask for less at once", t.agent.ID)
+		}
+		return errors.New("the model's reply was cut off at its length limit; ask for less at once")
+	case model.Garbled:
+		t.garbled, t.flaw = t.garbled+1, reply.Flaw
+		if t.garbled < maxGarbled {
+			return nil
+		}
+		return fmt.Errorf("the model's reply could not be used %d times in a row, and the last was %s; "+
+			"use a model that can call tools, and check that its server is set up for that", t.garbled, reply.Flaw)
+	}
+	return fmt.Errorf("the model's reply has %s, which errand does not understand, so it is not taken as an answer",
+		reply.Flaw)
+}
+
+// chatModel returns the model that "provider/model" names. The turn keeps it, with what its client has
+// learnt of the server, until its provider's settings change.
+func (t *turn) chatModel(settings *config.Config, ref string) (*chatModel, error) {
+	provider, name, err := settings.ChatModel(config.Agent{ID: t.agent.ID, Model: ref})
+	if err != nil {
+		return nil, err
+	}
+	server := settings.Server(provider)
+	m := t.models[ref]
+	if m == nil || m.Provider() != server {
+		m = &chatModel{Client: model.NewClient(server, name), name: name}
+		t.models[ref] = m
+	}
+	m.provider = provider
+	return m, nil
+}
+
+// askModel asks one model once, with as much of the history as its context turns out to hold.
+func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model.Reply, error) {
+	request := model.Request{
+		System:    t.instructions(),
+		Tools:     t.offer(),
+		Effort:    effort,
+		MaxOutput: t.agent.MaxOutputTokens,
+		OnText: func(piece string) {
+			t.draft.add(piece)
+			t.Ledger.Wake(ledger.TopicSession(t.key))
+		},
+	}
+	messages := t.fit(t.room(m, request))
+	for {
+		request.Messages = slices.Concat(messages, t.correction())
+		reply, err := m.Complete(ctx, request)
+		t.draft.reset()
+		if err != nil && reply.Usage != (model.Usage{}) {
+			if err := t.store(t.bill(m, reply.Usage)); err != nil {
+				return reply, err
+			}
+		}
+		if !errors.Is(err, model.ErrContextFull) {
+			return reply, err
+		}
+		// If the server has shown how much it holds, send that. Otherwise halve what can be left out.
+		sent, least := size(messages), size(t.fit(0))
+		if sent-least <= sent/10 {
+			return reply, fmt.Errorf("the job does not fit, even with all else left out: %w", err)
+		}
+		messages = t.fit(t.room(m, request))
+		if size(messages) >= sent {
+			m.room = (sent + least) / 2
+			messages = t.fit(m.room)
+		}
+		if size(messages) >= sent {
+			return reply, err
+		}
+	}
+}
+
+// room returns how many tokens a request has left for its messages. A part of the context is kept for the reply.
+func (t *turn) room(m *chatModel, r model.Request) int {
+	tokens := t.agent.ContextTokens
+	if shown := m.ContextTokens(); shown > 0 {
+		tokens = min(tokens, shown)
+	}
+	room := tokens*7/8 - model.RequestTokens(model.Request{System: r.System, Tools: r.Tools})
+	if m.room > 0 {
+		return min(room, m.room)
+	}
+	return room
+}
+
+// correction returns what to tell a model whose last reply was garbled. Neither is in the transcript.
+func (t *turn) correction() []model.Message {
+	if t.garbled == 0 {
+		return nil
+	}
+	text := "System: Your last reply was dropped, and nothing in it was run: it was " + t.flaw +
+		". Call a tool through the tool interface, or give your answer as plain text."
+	return []model.Message{{Role: model.User, Text: text}}
+}

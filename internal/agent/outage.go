@@ -1,0 +1,186 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/pace"
+	"github.com/errand-run/errand/task"
+)
+
+const (
+	// quickTries is how often a model is asked before an error counts as an outage. firstPause
+	// grows fourfold between those tries.
+	quickTries = 3
+	firstPause = 250 * time.Millisecond
+	// The waits of an outage grow from leastWait to mostWait.
+	leastWait = 2 * time.Second
+	mostWait  = time.Minute
+	// maxBrokenReplies is low because each is paid for, and no budget can count it.
+	maxBrokenReplies = 6
+	// standInTime is how long a fallback that has answered is asked before the models ahead of it.
+	standInTime = 5 * time.Minute
+)
+
+// errPaused ends the run of a turn whose task has gone back to the queue. The turn itself stays open.
+var errPaused = errors.New("the turn's task is paused")
+
+// unavailable is the error of a round in which no model answered, though one may later.
+type unavailable struct {
+	errs []error
+	// retryAfter is the shortest pause that the models' servers asked for, or zero if one asked for none.
+	retryAfter time.Duration
+}
+
+func (u *unavailable) Error() string { return u.join(error.Error) }
+
+func (u *unavailable) join(words func(error) string) string {
+	var all []string
+	for _, err := range u.errs {
+		all = append(all, words(err))
+	}
+	return strings.Join(all, "; ")
+}
+
+// askUntilAvailable asks the turn's models in rounds, until one answers or the outage has lasted too long.
+func (t *turn) askUntilAvailable(ctx context.Context) (answer, error) {
+	for {
+		got, err := t.askEach(ctx)
+		if err == nil {
+			t.outage = ledger.Outage{}
+		}
+		down, isDown := errors.AsType[*unavailable](err)
+		if !isDown {
+			return got, err
+		}
+		if err := t.waitOut(ctx, down); err != nil {
+			return answer{}, err
+		}
+	}
+}
+
+// askEach asks the turn's model and then, while they are unavailable, its fallbacks. Any other error of
+// the first ends the turn, since it needs a person. A fallback with such an error is passed over.
+func (t *turn) askEach(ctx context.Context) (answer, error) {
+	settings := t.Config()
+	chosen, err := settings.WithModel(t.agent, t.request.Model, t.request.Effort)
+	if err != nil {
+		return answer{}, err
+	}
+	refs := append([]string{chosen.Model}, chosen.FallbackModels...)
+	if i := slices.Index(refs, t.standIn); i > 0 && t.Ledger.Now() < t.standInUntil {
+		refs = slices.Insert(slices.Delete(refs, i, i+1), 0, t.standIn)
+	}
+	down := &unavailable{}
+	var pauses []time.Duration
+	for i, ref := range refs {
+		got := answer{}
+		if got.from, err = t.chatModel(settings, ref); err == nil {
+			got.Reply, err = t.askAgainSoon(ctx, got.from, chosen.Effort)
+		}
+		switch {
+		case err == nil:
+			if i > 0 {
+				t.standIn, t.standInUntil = ref, t.Ledger.Now().Add(standInTime)
+			}
+			return got, nil
+		case errors.Is(err, model.ErrUnavailable):
+			pauses = append(pauses, model.RetryAfter(err))
+		case ref == chosen.Model, ctx.Err() != nil, errors.Is(err, ledger.ErrTurnOver):
+			return answer{}, err
+		}
+		down.errs = append(down.errs, err)
+	}
+	down.retryAfter = slices.Min(pauses) // The first model is among them.
+	return answer{}, down
+}
+
+// askAgainSoon asks one model, and gets over an error that passes within a second or two.
+func (t *turn) askAgainSoon(ctx context.Context, m *chatModel, effort string) (model.Reply, error) {
+	for tries, pause := 1, firstPause; ; tries, pause = tries+1, pause*4 {
+		began := time.Now()
+		reply, err := t.askModel(ctx, m, effort)
+		if errors.Is(err, model.ErrBrokeOff) {
+			t.outage.BrokenReplies++
+		}
+		wait := cmp.Or(model.RetryAfter(err), jittered(pause))
+		// A server that took all of its timeout to fail would keep the fallbacks waiting as long again.
+		slow := !errors.Is(err, model.ErrBrokeOff) && time.Since(began) > mostWait/2
+		if !errors.Is(err, model.ErrUnavailable) || t.outage.Since != 0 || tries == quickTries || wait > leastWait || slow {
+			return reply, err
+		}
+		if !pace.Sleep(ctx, wait) {
+			return reply, ctx.Err()
+		}
+	}
+}
+
+// jittered keeps calls that failed together from all coming back together.
+func jittered(pause time.Duration) time.Duration { return pause + mathrand.N(pause/4) }
+
+// nextTry returns how long to wait after a round that failed so far into an outage, or why to give up.
+func nextTry(down *unavailable, lasted, limit time.Duration, brokenReplies int) (time.Duration, error) {
+	left := limit - lasted
+	switch {
+	case brokenReplies >= maxBrokenReplies:
+		return 0, fmt.Errorf("gave up after %d replies that broke off: %w", brokenReplies, down)
+	case left <= 0:
+		return 0, fmt.Errorf("gave up after trying for %s (outage_timeout): %w", describe.Duration(limit), down)
+	case down.retryAfter > left:
+		return 0, fmt.Errorf("the provider asks for a wait of %s, and errand tries for %s at most (outage_timeout): %w",
+			describe.Duration(down.retryAfter), describe.Duration(limit), down)
+	}
+	backOff := jittered(min(max(lasted/2, leastWait), mostWait))
+	return min(max(backOff, down.retryAfter), left), nil
+}
+
+// waitOut waits for the next round of an outage. A task does so in the queue, so it gets errPaused.
+func (t *turn) waitOut(ctx context.Context, down *unavailable) error {
+	now := t.Ledger.Now()
+	isNews := t.outage.Since == 0
+	t.outage.Since, t.outage.Cause = cmp.Or(t.outage.Since, now), t.line(down.join(model.Cause))
+	limit := t.agent.OutageTimeout.Duration
+	pause, err := nextTry(down, now.Sub(t.outage.Since), limit, t.outage.BrokenReplies)
+	if err != nil {
+		return err
+	}
+
+	wait := ledger.OutageWait{Outage: t.outage, WaitingFor: t.outage.Cause, Until: now.Add(pause)}
+	wait.ID = rand.Text()
+	wait.WaitingFor += "; it keeps trying for up to " + describe.Duration(limit)
+	if deadline := t.deadline(); deadline != 0 && deadline <= wait.Until {
+		wait.Until, wait.TimesOut = deadline, true
+	}
+	if isNews {
+		words := "The agent is waiting for " + wait.WaitingFor + "."
+		wait.Messages = []task.Message{{Role: task.RoleNotice, Text: words}}
+		if turn := t.session.Turn; t.task == nil && turn.Route != nil && turn.Asked {
+			wait.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
+		}
+	}
+	err = t.persist(func() error {
+		added, err := t.Ledger.WaitOutOutage(context.WithoutCancel(t.ctx), t.session, wait)
+		t.history = append(t.history, added...)
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case t.task != nil:
+		return errPaused
+	case !pace.Sleep(ctx, pause):
+		return ctx.Err()
+	}
+	t.agent, _ = t.Config().Agent(t.agent.ID) // Someone may have given it another model meanwhile.
+	return nil
+}

@@ -1,0 +1,65 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/task"
+)
+
+// Outage is a time in which a turn has found none of its models available. It ends with the next reply.
+type Outage struct {
+	Since task.Time `json:"since"`
+	// Cause is the latest error.
+	Cause string `json:"cause,omitempty"`
+	// BrokenReplies counts the replies that began and broke off.
+	BrokenReplies int `json:"brokenReplies,omitempty"`
+}
+
+// OutageWait is a turn's wait for its next try.
+type OutageWait struct {
+	// Move tells of the outage, if that is news.
+	Move
+	Outage     Outage
+	WaitingFor string
+	// Until is when to try again. TimesOut is set if that is the end of the task's time instead.
+	Until    task.Time
+	TimesOut bool
+}
+
+// WaitOutOutage stores that a turn waits for a model. The turn stays open. If it has a task, that is paused
+// and gives up its slot, and the caller must stop: the turn is resumed once the task has a slot again.
+func (l *Ledger) WaitOutOutage(ctx context.Context, seen Session, w OutageWait) (added []task.Message, err error) {
+	_, err = l.inTurn(ctx, seen, func(ctx context.Context, tx *tx, s *Session) (err error) {
+		if added, err = tx.move(ctx, s, w.Move); err != nil {
+			return err
+		}
+		s.Turn.Outage = w.Outage
+		if s.TaskID == "" {
+			return tx.saveSession(ctx, s)
+		}
+		t, err := tx.Task(ctx, s.TaskID)
+		if err != nil {
+			return err
+		}
+		if t.CancelRequestedAt != 0 {
+			// In the queue, nothing would act on the cancel before the next try.
+			_, err = tx.endAttempt(ctx, t, task.Ending{Status: task.Cancelled})
+			return err
+		}
+		s.Turn.RunBy = ""
+		if err := tx.saveSession(ctx, s); err != nil {
+			return err
+		}
+		lane := t.Lane
+		if w.TimesOut {
+			lane = task.LaneFree // It needs no slot to end.
+		}
+		t.Progress = ""
+		_, err = tx.pauseIn(ctx, t, lane, w.WaitingFor, w.Until)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return added, nil
+}
