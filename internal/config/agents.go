@@ -18,12 +18,12 @@ type Agent struct {
 	ID string `toml:"-"`
 	// Model is what it thinks with, written "provider/model".
 	Model string `toml:"model"`
-	// FallbackModels are tried in order while the model is unavailable, and are written likewise.
+	// FallbackModels are the models to try, in order, while that one is unavailable.
 	FallbackModels []string `toml:"fallback_models"`
-	// Effort is how hard the model thinks, if not as hard as its provider chooses: "none",
-	// "minimal", "low", "medium", "high", "xhigh" or "max".
+	// Effort is how hard the model thinks: "none", "minimal", "low", "medium", "high", "xhigh"
+	// or "max". If it is not set, the provider chooses.
 	Effort string `toml:"effort"`
-	// MaxOutputTokens bounds one reply, thinking included, if the model's own limit is not to.
+	// MaxOutputTokens bounds one reply, thinking included. If it is not set, the model's own limit does.
 	MaxOutputTokens int `toml:"max_output_tokens"`
 	// OutageTimeout is how long a turn keeps trying while no model is available.
 	OutageTimeout Duration `toml:"outage_timeout"`

@@ -153,6 +153,8 @@ func kindOf(t reflect.Type) string {
 		return "duration"
 	case reflect.TypeFor[config.Size]():
 		return "size"
+	case reflect.TypeFor[*float64]():
+		return "number"
 	}
 	switch t.Kind() {
 	case reflect.Slice:
