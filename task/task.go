@@ -75,6 +75,8 @@ type Task struct {
 	Attempt     int    `json:"attempt,omitempty"`
 	MaxAttempts int    `json:"maxAttempts,omitempty"`
 	Dir         string `json:"cwd,omitempty"`
+	// RegisteredBy is the id of the token that registered the task, unless that had the scope admin.
+	RegisteredBy string `json:"registeredBy,omitempty"`
 	// Key is the idempotency key that the task was submitted with.
 	Key    string `json:"key,omitempty"`
 	Runner Runner `json:"runner,omitempty"`
@@ -112,6 +114,9 @@ type Task struct {
 	// DeliveryError is why the latest attempt to deliver failed.
 	DeliveryError string `json:"deliveryError,omitempty"`
 }
+
+// UnknownRegistrar is the RegisteredBy of work that was running before errand recorded who had registered it.
+const UnknownRegistrar = "unknown"
 
 // Result returns the task's summary, or "" when it has none.
 func (t Task) Result() string {

@@ -22,6 +22,10 @@ type Token struct {
 	Scopes    []Scope   `json:"scopes"`
 	CreatedAt task.Time `json:"createdAt"`
 	RevokedAt task.Time `json:"revokedAt,omitempty"`
+	// PostTo is where its tasks may send notices, with the secrets of a webhook masked.
+	PostTo []string `json:"postTo,omitempty"`
+	// Destinations are the gateway's own names for those. A client is not given them.
+	Destinations []string `json:"-"`
 }
 
 // CreateToken asks for a new token.
@@ -29,7 +33,13 @@ type CreateToken struct {
 	// Name, if set, must differ from that of every token that is not revoked.
 	Name   string  `json:"name,omitempty"`
 	Scopes []Scope `json:"scopes"`
+	// PostTo lists where the tasks of a token with ScopeReport may send notices. Each is a
+	// webhook's whole URL, a chat as CHANNEL:TO or CHANNEL/ACCOUNT:TO, or PostToDefault.
+	PostTo []string `json:"postTo,omitempty"`
 }
+
+// PostToDefault stands for the destination under [notify] in the config.
+const PostToDefault = "default"
 
 // NewToken is a token's record, with the one sight of the token that there is.
 type NewToken struct {

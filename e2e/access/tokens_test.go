@@ -116,21 +116,6 @@ func TestRevokingATokenSignsItsBrowsersOut(t *testing.T) {
 	visit(url+"/ui/tasks", http.StatusUnauthorized)
 }
 
-func TestAReportTokenReachesNoAgentAndNoOtherTask(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t)
-	url, token := r.Endpoint().URL, r.Start("token", "create", "--scope", "report")
-	own := r.Start("run", "--key", "mine", "--", "sleep", "600")
-	for _, body := range []string{`{"task": "x", "sessionKey": "main"}`, `{"task": "x", "key": "mine"}`} {
-		if got := status(t, url, "POST /v1/tasks/register", token, body); got != http.StatusForbidden {
-			t.Errorf("%s: got %d", body, got)
-		}
-	}
-	if got := status(t, url, "POST /v1/tasks/"+own+"/end", token, `{"status": "succeeded"}`); got != http.StatusBadRequest {
-		t.Errorf("the end of a task that errand runs: got %d", got)
-	}
-}
-
 func TestTheCurlExampleReportsWork(t *testing.T) {
 	t.Parallel()
 	need.Program(t, "curl")

@@ -28,10 +28,14 @@ func (a *App) createTokenCommand() *cobra.Command {
 		Long: `Make a token, and print it. Only its hash is kept, so it cannot be shown again.
 
   read    look at tasks, logs, sessions and metrics, and change nothing
-  report  register, report and end work that runs elsewhere
-  admin   everything: whoever has it can run any command as you, unasked`,
+  report  register work that runs elsewhere, and report on that work alone
+  admin   everything: whoever has it can run any command as you, unasked
+
+The tasks of a report token send notices only where --post-to allows: to a
+webhook's whole URL, to a chat written CHANNEL:TO or CHANNEL/ACCOUNT:TO, or to
+default, which is the destination under [notify].`,
 		Example: `  errand token create prometheus --scope read
-  errand token create nightly-export --scope read,report`,
+  errand token create nightly-export --scope report --post-to telegram:12345`,
 		Args: takes("one name", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
@@ -50,6 +54,7 @@ func (a *App) createTokenCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "allow these `SCOPES`, with commas between them: read (the default), report or admin")
+	cmd.Flags().StringArrayVar(&in.PostTo, "post-to", nil, "let its tasks send notices to this `DESTINATION`; can be repeated")
 	cmd.Flags().Var(textFlag(&in.Name), "name", "the `NAME`, if it is not given as an argument")
 	return a.jsonFlag(cmd)
 }
@@ -76,7 +81,7 @@ func (a *App) printTokens(list api.TokenList) error {
 		return nil
 	}
 	return (&table[api.Token]{
-		screen: a.screen(), lastTitle: "Name", last: func(t api.Token, width int) string { return plain.Fit(t.Name, width) },
+		screen: a.screen(), lastTitle: "Name", last: func(t api.Token, width int) string { return plain.Fit(tokenTitle(t), width) },
 		columns: []column[api.Token]{
 			{title: "Token", text: func(t api.Token) string { return t.ID }},
 			{title: "Scope", text: scopeList},
@@ -89,6 +94,13 @@ func (a *App) printTokens(list api.TokenList) error {
 			}},
 		},
 	}).print(a.Stdout, list.Tokens)
+}
+
+func tokenTitle(t api.Token) string {
+	if len(t.PostTo) == 0 {
+		return t.Name
+	}
+	return t.Name + " (posts to " + strings.Join(t.PostTo, ", ") + ")"
 }
 
 func (a *App) revokeTokenCommand() *cobra.Command {

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -13,13 +14,17 @@ import (
 const maxCandidates = 10
 
 // Lookup finds the task that a person means by a task id, a run id, a session
-// key, or a unique prefix of a task id or else of a run id.
+// key, or a unique prefix of a task id or else of a run id. A short id wins over
+// every other name, and a name that a report token chose wins over none.
 func (r reader) Lookup(ctx context.Context, token string) (task.Task, error) {
 	token = strings.TrimSpace(token)
 	if token == "" {
 		return task.Task{}, errorOf(ErrNotFound, "the task id is empty")
 	}
-	for _, find := range []func(context.Context, string) ([]task.Task, error){r.byID, r.byRunID, r.bySession, r.byPrefix} {
+	finders := []func(context.Context, string) ([]task.Task, error){
+		r.byID, r.byShortID, r.byRunID, r.bySession, r.byPrefixOrReportedName, r.byReportedRunPrefix,
+	}
+	for _, find := range finders {
 		switch tasks, err := find(ctx, token); {
 		case err != nil:
 			return task.Task{}, err
@@ -40,10 +45,44 @@ func (r reader) byID(ctx context.Context, id string) ([]task.Task, error) {
 	return []task.Task{t}, nil
 }
 
-// RunTasks returns the tasks that have a run id, oldest first.
+// shortIDLength is how much of an id errand prints.
+const shortIDLength = 8
+
+// notReported leaves out the tasks whose names a report token chose.
+const notReported = ` AND t.registered_by IS NULL`
+
+func (r reader) byShortID(ctx context.Context, token string) ([]task.Task, error) {
+	if len(token) < shortIDLength || strings.Trim(token[:shortIDLength], "0123456789abcdefABCDEF") != "" {
+		return nil, nil
+	}
+	return r.byIDPrefix(ctx, token)
+}
+
+// ShortIDTaken reports whether an id starts like that of a task which this token did not register.
+func (r reader) ShortIDTaken(ctx context.Context, id task.ID, tokenID string) (bool, error) {
+	short := string(id[:shortIDLength])
+	n, err := r.number(ctx, `SELECT COUNT(*) FROM task_runs WHERE task_id >= $1 AND task_id < $2 AND COALESCE(registered_by, '') <> $3`,
+		short, short+lastCharacter, tokenID)
+	return n > 0, err
+}
+
+// LookupRegistered finds the task with a whole id, or else the newest with a run id among those that a token registered.
+func (r reader) LookupRegistered(ctx context.Context, tokenID, name string) (task.Task, error) {
+	name = strings.TrimSpace(name)
+	tasks, err := r.byID(ctx, strings.ToLower(name))
+	if len(tasks) == 0 && err == nil {
+		tasks, err = r.tasks(ctx, `WHERE t.run_id = $1 AND t.run_id <> t.task_id AND t.registered_by = $2`+newestFirst+` LIMIT 1`, name, tokenID)
+	}
+	if len(tasks) == 0 {
+		return task.Task{}, cmp.Or(err, errorOf(ErrNotFound, "no task of this token's has the id %q; give the whole taskId", name))
+	}
+	return tasks[0], nil
+}
+
+// RunTasks returns the tasks that have a run id, oldest first, but for those of report tokens.
 func (r reader) RunTasks(ctx context.Context, runID string) ([]task.Task, error) {
 	return r.tasks(ctx, `WHERE t.task_id IN (SELECT task_id FROM task_runs WHERE run_id = $1 AND run_id <> task_id
-		UNION ALL SELECT task_id FROM task_runs WHERE task_id = $1 AND run_id = task_id)`+oldestFirst, runID)
+		UNION ALL SELECT task_id FROM task_runs WHERE task_id = $1 AND run_id = task_id)`+notReported+oldestFirst, runID)
 }
 
 // byRunID follows OpenClaw, where a run can have several rows: a row that was
@@ -79,22 +118,50 @@ func acpGeneration(t task.Task) int64 {
 func (r reader) bySession(ctx context.Context, key string) ([]task.Task, error) {
 	var newest []string
 	for _, column := range []string{"owner_key", "requester_session_key", "child_session_key"} {
-		newest = append(newest, `(SELECT t.task_id FROM task_runs t WHERE t.`+column+` = $1`+newestFirst+` LIMIT 1)`)
+		newest = append(newest, `(SELECT t.task_id FROM task_runs t WHERE t.`+column+` = $1`+notReported+newestFirst+` LIMIT 1)`)
 	}
 	return r.tasks(ctx, `WHERE t.task_id IN (`+strings.Join(newest, ", ")+`)`+newestFirst+` LIMIT 1`, key)
 }
 
-func (r reader) byPrefix(ctx context.Context, token string) ([]task.Task, error) {
-	tasks, err := withPrefix(token, "t.task_id", func(rest string, args ...any) ([]task.Task, error) {
+// byPrefixOrReportedName returns both kinds of match, so that neither is taken for the other.
+func (r reader) byPrefixOrReportedName(ctx context.Context, token string) ([]task.Task, error) {
+	tasks, err := r.byIDPrefix(ctx, token)
+	if len(tasks) == 0 && err == nil {
+		tasks, err = r.byRunPrefix(ctx, token, `t.registered_by IS NULL`)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var newest []string
+	for _, condition := range []string{`t.run_id = $1 AND t.run_id <> t.task_id`, `t.child_session_key = $1`, `t.owner_key = $1`} {
+		newest = append(newest, `(SELECT t.task_id FROM task_runs t WHERE `+condition+newestFirst+` LIMIT 1)`)
+	}
+	// Had any other task this name, an earlier step of Lookup would have found it.
+	reported, err := r.tasks(ctx, `WHERE t.task_id IN (`+strings.Join(newest, ", ")+`)`+newestFirst+` LIMIT 1`, token)
+	if len(reported) == 1 && !slices.ContainsFunc(tasks, func(t task.Task) bool { return t.ID == reported[0].ID }) {
+		tasks = append(tasks, reported[0])
+	}
+	return tasks, err
+}
+
+func (r reader) byReportedRunPrefix(ctx context.Context, token string) ([]task.Task, error) {
+	return r.byRunPrefix(ctx, token, `t.registered_by IS NOT NULL`)
+}
+
+func (r reader) byIDPrefix(ctx context.Context, token string) ([]task.Task, error) {
+	return withPrefix(token, "t.task_id", func(rest string, args ...any) ([]task.Task, error) {
 		return r.tasks(ctx, `WHERE `+rest, args...)
 	})
-	if len(tasks) > 0 || err != nil {
-		return tasks, err
-	}
+}
+
+func (r reader) byRunPrefix(ctx context.Context, token, condition string) ([]task.Task, error) {
 	return withPrefix(token, "t.run_id", func(rest string, args ...any) ([]task.Task, error) {
-		return r.tasks(ctx, `WHERE t.run_id <> t.task_id AND `+rest, args...)
+		return r.tasks(ctx, `WHERE t.run_id <> t.task_id AND `+condition+` AND `+rest, args...)
 	})
 }
+
+// lastCharacter sorts after every other.
+const lastCharacter = "\U0010FFFF"
 
 // withPrefix finds rows whose column starts with the token. The token may have
 // been copied from a table with its ellipsis, or typed in capitals. query gets what follows WHERE.
@@ -105,7 +172,7 @@ func withPrefix[T any](token, column string, query func(rest string, args ...any
 	}
 	for _, from := range slices.Compact([]string{prefix, strings.ToLower(prefix)}) {
 		rows, err := query(column+` >= $1 AND `+column+` < $2 ORDER BY `+column+` LIMIT $3`,
-			from, from+"\U0010FFFF", maxCandidates)
+			from, from+lastCharacter, maxCandidates)
 		if len(rows) > 0 || err != nil {
 			return rows, err
 		}

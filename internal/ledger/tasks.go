@@ -37,6 +37,7 @@ func fixedColumns(t *task.Task) columns {
 		{"detail_json", rawJSON{&t.Detail}},
 		{"runner", optText(&t.Runner)},
 		{"idempotency_key", optText(&t.Key)},
+		{"registered_by", optText(&t.RegisteredBy)},
 		{"cwd", optText(&t.Dir)},
 		{"max_attempts", optNumber(&t.MaxAttempts)},
 		{"lane", optText(&t.Lane)},

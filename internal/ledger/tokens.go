@@ -17,6 +17,8 @@ func tokenColumns(t *api.Token) columns {
 		{"token_id", text(&t.ID)},
 		{"name", optText(&t.Name)},
 		{"scopes_json", asList(&t.Scopes)},
+		{"post_to_json", asList(&t.PostTo)},
+		{"destinations_json", asList(&t.Destinations)},
 		{"created_at", number(&t.CreatedAt)},
 		{"revoked_at", optNumber(&t.RevokedAt)},
 	}

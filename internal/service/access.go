@@ -120,6 +120,9 @@ func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewT
 		return api.NewToken{}, err
 	}
 	t := api.Token{ID: uuid.NewString()[:8], Name: s.line(in.Name), Scopes: slices.Compact(slices.Sorted(slices.Values(in.Scopes)))}
+	if err := s.allowPosting(&t, in.PostTo); err != nil {
+		return api.NewToken{}, err
+	}
 	secret := "errand_" + rand.Text() + rand.Text()
 	t, err = s.Ledger.AddToken(ctx, t, hashOf(secret))
 	if err != nil {

@@ -19,13 +19,13 @@ const (
 // Register enters work that runs elsewhere.
 func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, error) {
 	runtime, err := Choose("the runtime", cmp.Or(in.Runtime, task.CLI), task.Runtimes()...)
-	onlyReports := TokenOf(ctx).ID != "" && Require(ctx, api.ScopeAdmin) != nil
+	isReporter := !isOwner(ctx)
+	if err == nil && isReporter {
+		err = checkUntied(ctx, in)
+	}
 	switch {
 	case err != nil:
 		return task.Task{}, err
-	case onlyReports && (in.SessionKey != "" || in.FlowID != "" || callerOf(ctx) != ""):
-		// To wake an agent with text of one's own is as good as to run a command.
-		return task.Task{}, forbidden("work that is tied to a session, a flow or another task needs a token with the scope admin")
 	case plain.Text(in.Text) == "":
 		return task.Task{}, invalid("the task's text is empty; say what the work is")
 	case in.LeaseMs != 0 && (in.LeaseMs < minLease.Milliseconds() || in.LeaseMs > maxLease.Milliseconds()):
@@ -47,9 +47,15 @@ func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, err
 	t.Kind, t.SourceID, t.AgentID = s.line(in.Kind), s.line(in.SourceID), s.line(in.AgentID)
 	t.RunID, t.ChildSessionKey = cmp.Or(s.line(in.RunID), t.RunID), s.line(in.ChildSessionKey)
 
+	if isReporter {
+		if err := s.confineToReporter(ctx, d, in); err != nil {
+			return task.Task{}, explain(err)
+		}
+	}
+
 	admitted, err := s.admit(ctx, d)
-	if err == nil && admitted.Runner != task.RunnerRemote && onlyReports {
-		return task.Task{}, forbidden("that key or id belongs to a task that errand runs itself")
+	if isReporter && admitted.ID != "" && admitted.RegisteredBy != t.RegisteredBy {
+		return task.Task{}, errIDTaken()
 	}
 	if err == nil && admitted.Runner == task.RunnerRemote && admitted.Status.Active() {
 		s.Engine.Follow(ctx, admitted)
@@ -58,7 +64,11 @@ func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, err
 }
 
 func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, error) {
-	t, err := s.Task(ctx, lookup)
+	find := s.reportersTask
+	if isOwner(ctx) {
+		find = s.Task
+	}
+	t, err := find(ctx, lookup)
 	if err == nil && t.Runner != task.RunnerRemote {
 		return t, invalid("task %s was not registered as work that runs elsewhere, so nobody can report for it", t.ID.Short())
 	}
