@@ -51,7 +51,7 @@ func TestTheLaunchdAgentIsXMLWithThePathsIntact(t *testing.T) {
 	if !slices.Equal(plist.Arguments, []string{r.Binary, "gateway", "run", "--replace"}) || !slices.Contains(plist.Env, root) {
 		t.Errorf("the agent reads as %q", plist)
 	}
-	wantIn(t, text, "<key>AbandonProcessGroup</key>\n\t<true/>")
+	wantIn(t, text, "<key>AbandonProcessGroup</key>\n\t<true/>", "<key>ProcessType</key>\n\t<string>Interactive</string>")
 }
 
 func TestInstallReplacesNoOtherServiceUnasked(t *testing.T) {

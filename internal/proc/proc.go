@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -19,12 +18,14 @@ const EnvRole = "ERRAND_INTERNAL_ROLE"
 type Process struct {
 	PID   int   `json:"pid"`
 	Start int64 `json:"start"`
+	// Session is set by Leading.
+	Session int `json:"session,omitempty"`
 }
 
 // entry is a live process, as the system lists it.
 type entry struct {
 	Process
-	parent int
+	parent, group, session int
 }
 
 // Find returns the live process that has this pid.
@@ -33,10 +34,17 @@ func Find(pid int) (Process, bool) {
 	return e.Process, ok
 }
 
+// Leading returns p as the leader of a process group that was made in this session. As the root
+// of a Tree it then stands for that whole group, even after it has ended.
+func (p Process) Leading(session int) Process {
+	p.Session = session
+	return p
+}
+
 // Alive reports whether p still runs. A zombie does not.
 func (p Process) Alive() bool {
 	now, ok := Find(p.PID)
-	return ok && now == p
+	return ok && now.Start == p.Start
 }
 
 // Signal sends sig to p, unless it has ended.
@@ -60,6 +68,11 @@ func (p Process) Signal(sig syscall.Signal) error {
 // Getenv returns a variable from the environment that p was started with.
 func (p Process) Getenv(name string) string { return Getenv(environ(p.PID), name) }
 
+// Environ returns the environment that p was started with, or nothing if that cannot be read.
+func (p Process) Environ() []string {
+	return slices.DeleteFunc(environ(p.PID), func(entry string) bool { return entry == "" })
+}
+
 // Ancestors returns this process's parent, then that one's parent, and so on.
 func Ancestors() []Process {
 	var line []Process
@@ -71,7 +84,9 @@ func Ancestors() []Process {
 
 // Tree selects the processes of one piece of work.
 type Tree struct {
-	// Roots are members, and so are their descendants.
+	// Roots are members, and so are their descendants. So is the process group of a root that is
+	// Leading one, and the session of a live root that leads it. That is how an orphan is found on
+	// macOS, which has no subreapers and hides the environment of programs such as /bin/sh.
 	Roots []Process
 	// Mark, if set, is a NAME=value entry that makes a process a root, by being in its
 	// environment or by Stamp.
@@ -85,15 +100,28 @@ type Tree struct {
 // less errand's gateways and shims. What is below those is a member only if it
 // is a root itself.
 func (t Tree) Members() []Process {
+	type group struct{ id, session int }
 	roots := map[Process]bool{}
+	groups := map[group]bool{}
 	for _, p := range t.Roots {
-		roots[p] = true
+		roots[Process{PID: p.PID, Start: p.Start}] = true
+		// The id of an empty group can be used again, but hardly together with that of its session.
+		if p.Session != 0 {
+			groups[group{p.PID, p.Session}] = true
+		}
+	}
+	entries := list()
+	sessions := map[int]bool{}
+	for _, e := range entries {
+		if e.session == e.PID && roots[e.Process] {
+			sessions[e.session] = true
+		}
 	}
 	children := map[int][]Process{}
 	var todo []Process
-	for _, e := range list() {
+	for _, e := range entries {
 		children[e.parent] = append(children[e.parent], e.Process)
-		if roots[e.Process] || t.Mark != "" && (stamped(e.PID, t.Mark) || slices.Contains(environ(e.PID), t.Mark)) {
+		if roots[e.Process] || groups[group{e.group, e.session}] || sessions[e.session] || t.marks(e.PID) {
 			todo = append(todo, e.Process)
 		}
 	}
@@ -112,6 +140,10 @@ func (t Tree) Members() []Process {
 		}
 	}
 	return members
+}
+
+func (t Tree) marks(pid int) bool {
+	return t.Mark != "" && (stamped(pid, t.Mark) || slices.Contains(environ(pid), t.Mark))
 }
 
 // End asks the tree's processes to stop, kills those that remain after grace,
@@ -162,24 +194,4 @@ func askToStop(processes []Process) []Process {
 		_ = p.Signal(syscall.SIGCONT) // A stopped process cannot act on SIGTERM.
 	}
 	return processes
-}
-
-// Getenv returns the value that a list of NAME=value entries gives name.
-func Getenv(env []string, name string) string {
-	for _, entry := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
-
-// Setenv returns a copy of env in which name has the value, or is absent if the
-// value is empty.
-func Setenv(env []string, name, value string) []string {
-	env = slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-	if value == "" {
-		return env
-	}
-	return append(env, name+"="+value)
 }

@@ -3,13 +3,12 @@ package proc
 import (
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
 // AdoptOrphans reports false: macOS has no subreapers, so a process that leaves
-// its tree can only be found by a Tree's Mark.
+// its tree can only be found by its group, its session or a Tree's Mark.
 func AdoptOrphans() bool { return false }
 
 // Stamp does nothing: macOS does not show one process the limits of another.
@@ -31,6 +30,11 @@ func BootID() string {
 
 // ShortPath returns the path of a file in the open directory.
 func ShortPath(dir *os.File, name string) string { return filepath.Join(dir.Name(), name) }
+
+func niceness(pid int) int {
+	priority, _ := unix.Getpriority(unix.PRIO_PROCESS, pid)
+	return priority
+}
 
 func list() []entry {
 	infos, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
@@ -54,11 +58,12 @@ func lookup(pid int) (entry, bool) {
 func entryOf(info *unix.KinfoProc) (entry, bool) {
 	const zombie = 5
 	p := Process{PID: int(info.Proc.P_pid), Start: info.Proc.P_starttime.Nano()}
-	return entry{p, int(info.Eproc.Ppid)}, info.Proc.P_stat != zombie
+	session, _ := unix.Getsid(p.PID) // It fails only for a process that has just ended.
+	e := entry{Process: p, parent: int(info.Eproc.Ppid), group: int(info.Eproc.Pgid), session: session}
+	return e, info.Proc.P_stat != zombie
 }
 
-// environ returns the arguments too, which come first in the same list.
 func environ(pid int) []string {
 	data, _ := unix.SysctlRaw("kern.procargs2", pid)
-	return strings.Split(string(data), "\x00")
+	return environInProcargs(data)
 }

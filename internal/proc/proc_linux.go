@@ -62,6 +62,16 @@ func ShortPath(dir *os.File, name string) string {
 	return "/proc/self/fd/" + strconv.Itoa(int(dir.Fd())) + "/" + name
 }
 
+// niceness returns that of a process's first thread.
+func niceness(pid int) int {
+	const zero = 20 // The system call counts down from here, to keep its result positive.
+	priority, err := unix.Getpriority(unix.PRIO_PROCESS, pid)
+	if err != nil {
+		return 0
+	}
+	return zero - priority
+}
+
 func list() []entry {
 	names, _ := os.ReadDir("/proc")
 	var entries []entry
@@ -78,7 +88,7 @@ func list() []entry {
 func lookup(pid int) (entry, bool) {
 	stat := read(pid, "stat")
 	// The fields are counted from the end of the name, which may hold anything.
-	const state, parent, threads, start = 0, 1, 17, 19
+	const state, parent, group, session, threads, start = 0, 1, 2, 3, 17, 19
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	if len(fields) <= start {
 		return entry{}, false
@@ -89,6 +99,8 @@ func lookup(pid int) (entry, bool) {
 	}
 	e := entry{Process: Process{PID: pid}}
 	e.parent, _ = strconv.Atoi(fields[parent])
+	e.group, _ = strconv.Atoi(fields[group])
+	e.session, _ = strconv.Atoi(fields[session])
 	e.Start, _ = strconv.ParseInt(fields[start], 10, 64)
 	return e, true
 }

@@ -113,6 +113,35 @@ func TestAMarkFindsAnOrphanAndNoStranger(t *testing.T) {
 	}
 }
 
+// The next two have neither a subreaper nor a mark, as on macOS.
+
+func TestAGroupFindsAnOrphanAfterItsLeaderHasEnded(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "bash")
+	// With job control, bash gives the command a group of its own.
+	s := start(t, `exec setsid bash -c 'set -m; echo $$; sh -c '\''sh -c "$hold" &'\''; eval "$hold"'`)
+	session, pair := s.next(t), []proc.Process{s.next(t), s.next(t)}
+	orphan := pair[1-slices.Index(pair, session)]
+	group, err := syscall.Getpgid(orphan.PID)
+	check(t, err)
+	leader := proc.Process{PID: group}
+
+	if members := (proc.Tree{Roots: []proc.Process{leader.Leading(session.PID + 1)}}).Members(); len(members) > 0 {
+		t.Errorf("a group with that id in another session has the members %v", members)
+	}
+	end(t, proc.Tree{Roots: []proc.Process{leader.Leading(session.PID)}}, time.Hour, orphan)
+	if !session.Alive() {
+		t.Error("a process of another group was ended")
+	}
+}
+
+func TestASessionsLeaderFindsItsOrphans(t *testing.T) {
+	t.Parallel()
+	need.Program(t, "setsid")
+	s := start(t, `exec setsid sh -c '(sh -c "$hold" &); eval "$hold"'`)
+	end(t, s.tree(), time.Hour, s.next(t), s.next(t))
+}
+
 func TestAProcessThatOnlySharesAPidGetsNoSignal(t *testing.T) {
 	t.Parallel()
 	decoy := start(t, `eval "$hold"`)
