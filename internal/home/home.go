@@ -35,6 +35,9 @@ func Find() (Root, error) {
 	if err != nil {
 		return "", fmt.Errorf("find the state root: %w; set %s", err, EnvStateDir)
 	}
+	if err := Root(dir).checkOwner(); err != nil {
+		return "", err
+	}
 	return Root(dir), nil
 }
 
