@@ -151,12 +151,12 @@ func hasChild(pid int) bool {
 func TestFailedCleanUpLeavesTheOutcome(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	// Not even root can remove a directory that has something in it.
-	id := s.spawn(`sh cd "$ERRAND_STATE_DIR/runs/$ERRAND_TASK_ID" && rm env && mkdir -p env/stuck` + "\nsay done")
+	// Not even root can rename a file onto a directory.
+	id := s.spawn(`sh cd "$ERRAND_STATE_DIR/runs/$ERRAND_TASK_ID" && mkdir env.ended` + "\nsay done")
 	s.ends(id, task.Succeeded)
 	rig.Eventually(t, "the failure is logged", func() bool {
 		log, _ := os.ReadFile(filepath.Join(s.Root, "gateway.log"))
-		return strings.Contains(string(log), "cannot delete")
+		return strings.Contains(string(log), "cannot tidy")
 	})
 }
 

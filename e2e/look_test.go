@@ -112,7 +112,7 @@ func TestEventsTellTheHistory(t *testing.T) {
 	rig.Has(t, s.Run("tasks", "events", id), "exit 3")
 }
 
-func TestRerunRepeatsTheRequestInTheNewEnvironment(t *testing.T) {
+func TestRerunRepeatsTheRequest(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	hooks := s.receiver()
@@ -121,7 +121,7 @@ func TestRerunRepeatsTheRequestInTheNewEnvironment(t *testing.T) {
 
 	elsewhere := s.with("MODE=new")
 	elsewhere.Dir = t.TempDir()
-	second := elsewhere.Start("tasks", "rerun", first[:8])
+	second := elsewhere.Start("tasks", "rerun", first[:8], "--env", "MODE")
 	rig.Same(t, "label", hooks.only(second, task.Succeeded).Data.Label, "job")
 	rig.Same(t, "log", s.logs(second), "new\n"+s.Dir+"\n")
 	rig.Same(t, "the first task", s.Show(first).Status, task.Failed)

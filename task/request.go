@@ -42,7 +42,7 @@ type Request struct {
 	// PassEnv names the variables of the caller's environment that go with the work to
 	// another node of a fleet. The rest of its environment is then that node's.
 	PassEnv []string `json:"passEnv,omitempty"`
-	// Umask is the work's file mode mask. The default is the gateway's.
+	// Umask is the work's file mode mask. The default is 022.
 	Umask *int `json:"umask,omitempty"`
 	// TimeoutMs limits each attempt, with its check, from the moment it starts.
 	TimeoutMs int64 `json:"timeoutMs,omitempty"`

@@ -86,4 +86,6 @@ type RunFlow struct {
 	Umask   *int            `json:"umask,omitempty"`
 	Env     []task.OSString `json:"env,omitzero"`
 	PassEnv []string        `json:"passEnv,omitempty"`
+	// ReplaceEnv is for a flow that is resumed. It and Env are then as in Rerun.
+	ReplaceEnv *bool `json:"replaceEnv,omitempty"`
 }

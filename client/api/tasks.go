@@ -7,7 +7,8 @@ type Common struct {
 	// TaskID, a UUID, lets a caller repeat a request that got no answer without
 	// making a second task. The client package sets it.
 	TaskID task.ID `json:"taskId,omitempty"`
-	// Key does the same across callers: one key, one task, until that is pruned.
+	// Key does the same across callers: one key, one task, until that is pruned. A request
+	// for other work with the same key is refused.
 	Key   string `json:"key,omitempty"`
 	Label string `json:"label,omitempty"`
 	// Requester becomes the task's owner key. The queue is fair between owners.
@@ -42,20 +43,29 @@ type Submit struct {
 	Common
 	task.Request
 	// Env is the work's whole environment, as NAME=value entries. Without it the
-	// work gets the gateway's, less its secrets. It never enters the ledger.
+	// work gets a few basic variables, such as PATH and HOME. It never enters the ledger.
 	Env []task.OSString `json:"env,omitzero"`
 	// After names tasks that must succeed first. If one does not, this one is cancelled.
 	After []string `json:"after,omitempty"`
+	// MoveSession moves a kept agent's Session to Dir. Without it, a follow-up works in the
+	// directory of the session's latest task.
+	MoveSession bool `json:"moveSession,omitempty"`
 }
 
 // Rerun asks for a new task from an earlier task's request.
 type Rerun struct {
-	// Common overrides the earlier task's label, requester, policy and
+	// Common overrides the earlier task's label, requester, session, policy and
 	// destination where it sets them.
 	Common
 	// Dir overrides its working directory.
-	Dir task.OSString   `json:"cwd,omitempty"`
+	Dir task.OSString `json:"cwd,omitempty"`
+	// Env overrides variables of its environment, as NAME=value entries.
 	Env []task.OSString `json:"env,omitzero"`
+	// ReplaceEnv makes Env the whole environment, but for the variables that the earlier task
+	// named in PassEnv and this request does not.
+	ReplaceEnv *bool `json:"replaceEnv,omitempty"`
+	// After names the tasks to follow, in place of those that the earlier task followed.
+	After []string `json:"after,omitempty"`
 	// PassEnv adds to the names in its request.
 	PassEnv []string `json:"passEnv,omitempty"`
 }

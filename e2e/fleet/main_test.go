@@ -85,7 +85,13 @@ func (f fleet) start(name, settings string) node {
 	return n
 }
 
+// configure also gives all work on the node the variable WHERE, unless that has its caller's.
 func (n node) configure(settings string) {
+	const tasks = "[tasks]\n"
+	if !strings.Contains(settings, tasks) {
+		settings += "\n" + tasks
+	}
+	settings = strings.Replace(settings, tasks, tasks+"pass_env = ['WHERE']\n", 1)
 	n.Config(fmt.Sprintf("[gateway]\nnode = %q\n%s", n.name, settings))
 }
 

@@ -53,7 +53,7 @@ func TestACommandIsRunWaitedForListedAndCancelled(t *testing.T) {
 			t.Errorf("an empty ledger gave %+v", got)
 		}
 		first := s.call("run_command", args{"command": held, "key": "k"}).TaskID
-		if again := s.call("run_command", args{"command": "false", "key": "k"}); again.TaskID != first || !again.Existing {
+		if again := s.call("run_command", args{"command": held, "key": "k"}); again.TaskID != first || !again.Existing {
 			t.Errorf("the same key gave %+v", again)
 		}
 		failed := s.call("run_command", args{"command": "echo one; echo two >&2; exit 3", "label": "doomed", "waitSeconds": 60})

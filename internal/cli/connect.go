@@ -96,11 +96,13 @@ func (a *App) client() (*client.Client, error) {
 	}
 	found := false // The client calls its locator one at a time.
 	return client.New("", "", within, gateway.Trusting(root), client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
+		ensure := a.ensureGateway
 		if found {
 			gateway.AwaitSuccessor(ctx, root)
+			ensure = gateway.Ensure // Or two waiting commands might replace each other's without end.
 		}
 		found = true
-		g, _, err := gateway.Ensure(ctx, root)
+		g, _, err := ensure(ctx, root)
 		if err != nil {
 			return client.Endpoint{}, err
 		}
@@ -110,6 +112,20 @@ func (a *App) client() (*client.Client, error) {
 		}
 		return client.Endpoint{URL: g.URL, Token: token}, err
 	})), nil
+}
+
+// ensureGateway is gateway.Ensure for a gateway that can give tasks the limits of this shell.
+func (a *App) ensureGateway(ctx context.Context, root home.Root) (g api.Gateway, started bool, err error) {
+	g, started, err = gateway.Ensure(ctx, root)
+	// A gateway that a task started would inherit whatever confines the task, such as a sandbox.
+	if err != nil || started || enclosingTask() != "" {
+		return g, started, err
+	}
+	if err := gateway.ReplaceIfConfined(ctx, root, a.Version); err != nil {
+		return g, false, err
+	}
+	next, _, err := gateway.Ensure(ctx, root)
+	return next, next.PID != g.PID, err
 }
 
 // local finds the state root, its settings and its gateway. A broken config is

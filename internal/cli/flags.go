@@ -118,11 +118,7 @@ func (e *envFlag) Set(text string) error {
 
 // applyTo returns env with the values that were given.
 func (e *envFlag) applyTo(env []task.OSString) []task.OSString {
-	for _, entry := range e.entries {
-		name, _, _ := strings.Cut(entry, "=")
-		env = task.OSStrings(append(proc.Setenv(task.Strings(env), name, ""), entry))
-	}
-	return env
+	return task.OSStrings(proc.Override(task.Strings(env), e.entries))
 }
 
 // choiceFlag is one of a few words. A wrong one is refused before a gateway starts.

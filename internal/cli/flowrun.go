@@ -54,6 +54,7 @@ flow's id. Each step is a task, and starts once the steps that it needs have end
 			if in.Dir, err = workDir(f.dir); err != nil {
 				return err
 			}
+			in.Env = f.env.applyTo(callerEnv())
 			return a.startFlow(cmd.Context(), f, in, (*client.Client).RunFlow)
 		},
 	}
@@ -62,12 +63,12 @@ flow's id. Each step is a task, and starts once the steps that it needs have end
 }
 
 func (a *App) flowResumeCommand() *cobra.Command {
-	var f startFlags
+	var f repeatFlags
 	cmd := &cobra.Command{
 		Use:   "resume ID [FILE]",
 		Short: "Run a flow again, reusing the steps that succeeded",
-		Long: `Start a follow-up of a flow that has ended, in the environment of this shell, and
-print its id. A step is reused if it succeeded and so did all that it needs.
+		Long: `Start a follow-up of a flow that has ended, in the same directory and environment,
+and print its id. A step is reused if it succeeded and so did all that it needs.
 
 The steps are those that the flow was run with. Give a FILE to use a corrected
 one; a step that differs there is run again.`,
@@ -84,12 +85,14 @@ one; a step that differs there is run again.`,
 			if err != nil {
 				return err
 			}
-			return a.startFlow(cmd.Context(), f, in, func(c *client.Client, ctx context.Context, in api.RunFlow) (api.Flow, error) {
+			in.Env, in.ReplaceEnv = f.envChanges()
+			return a.startFlow(cmd.Context(), f.startFlags, in, func(c *client.Client, ctx context.Context, in api.RunFlow) (api.Flow, error) {
 				return c.FollowUpFlow(ctx, args[0], in)
 			})
 		},
 	}
-	a.addFlowFlags(cmd, &f, "the earlier flow's")
+	a.addFlowFlags(cmd, &f.startFlags, "the earlier flow's")
+	addCurrentEnvFlag(cmd, &f)
 	return cmd
 }
 
@@ -112,7 +115,7 @@ func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start
 	if f.wait {
 		following = a.untilInterrupt(ctx) // As in start.
 	}
-	in.Common, in.Env, in.PassEnv = f.Common, f.env.applyTo(callerEnv()), f.env.names
+	in.Common, in.PassEnv = f.Common, f.env.names
 	in.TaskID, in.UseDefaultDestination = task.ID(uuid.NewString()), true
 	flow, err := start(c, ctx, in)
 	if err != nil {

@@ -81,7 +81,7 @@ func (a *App) startGateway(ctx context.Context, root home.Root) error {
 		return err
 	}
 	announceEdits(ctx, root)
-	g, started, err := gateway.Ensure(ctx, root)
+	g, started, err := a.ensureGateway(ctx, root)
 	switch {
 	case err != nil:
 		return err

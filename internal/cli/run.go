@@ -115,31 +115,38 @@ func (a *App) prompt(args []string) (string, error) {
 }
 
 func (a *App) rerunCommand() *cobra.Command {
-	var f startFlags
+	var f repeatFlags
+	var after []string
 	cmd := &cobra.Command{
 		Use:   "rerun ID",
 		Short: "Make a new task from the same request",
 		Long: `Make a new task from the same request: the same command or prompt, directory,
-limits and destination, in the environment of this shell.`,
+environment, limits, session and destination. --env overrides one variable.
+
+A task that was to follow others follows them again, and is refused if one of
+them did not succeed. For a step of a flow, use errand tasks flow resume.`,
 		Args: oneTask,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			f.UseDefaultDestination = true
-			in := api.Rerun{Common: f.Common, Env: f.env.applyTo(callerEnv()), PassEnv: f.env.names}
+			in := api.Rerun{Common: f.Common, PassEnv: f.env.names, After: after}
+			in.Env, in.ReplaceEnv = f.envChanges()
 			if f.dir != "" {
 				if in.Dir, err = workDir(f.dir); err != nil {
 					return err
 				}
 			}
-			return a.start(cmd.Context(), f, func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
+			return a.start(cmd.Context(), f.startFlags, func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
 				in.TaskID = id
 				t, err := c.Rerun(ctx, args[0], in)
-				if err == nil && t.Runtime == task.ACP && !a.willAsk(f) {
+				if err == nil && t.Runtime == task.ACP && !a.willAsk(f.startFlags) {
 					a.note("the task keeps its --approve policy; under ask, answer with errand tasks approve %[1]s or errand tasks deny %[1]s", t.ID.Short())
 				}
 				return t, err
 			})
 		},
 	}
-	a.addStartFlags(cmd, &f, "the earlier task's")
+	a.addStartFlags(cmd, &f.startFlags, "the earlier task's")
+	addCurrentEnvFlag(cmd, &f)
+	cmd.Flags().Var((*listFlag)(&after), "after", "follow these tasks, in place of those that the earlier task followed")
 	return cmd
 }

@@ -47,11 +47,31 @@ func addEnvFlag(cmd *cobra.Command, f *envFlag) {
 func addNoticeFlags(cmd *cobra.Command, f *api.Common) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.Label, "label", "", "a `NAME` for lists and notices")
-	flags.Var(textFlag(&f.Key), "key", "make at most one task for this `KEY`; the same key returns the same task")
+	flags.Var(textFlag(&f.Key), "key", "make at most one task for this `KEY`; the same request returns that task, and another is refused")
 	flags.Var(textFlag(&f.On), "on", "in a fleet, run on a node with this `LABEL` or name")
 	addChatFlags(cmd, &f.Chat)
 	flags.Var(textFlag(&f.Webhook), "webhook", "post signed notices to this `URL`")
 	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify", "what to send: "+describe.Choices(task.NotifyPolicies()))
+}
+
+// repeatFlags are the flags of the commands that repeat an earlier request.
+type repeatFlags struct {
+	startFlags
+	currentEnv bool
+}
+
+func addCurrentEnvFlag(cmd *cobra.Command, f *repeatFlags) {
+	cmd.Flags().BoolVar(&f.currentEnv, "current-env", false, "use this shell's environment and limits, not the earlier ones")
+}
+
+// envChanges returns the variables that are to override the earlier ones or, with replace, to stand
+// in their place. replace is never nil, so that a gateway which keeps no environments refuses.
+func (f *repeatFlags) envChanges() (env []task.OSString, replace *bool) {
+	env = f.env.applyTo(callerEnv())
+	if !f.currentEnv {
+		env = task.OSStrings(proc.Select(task.Strings(env), f.env.names))
+	}
+	return env, &f.currentEnv
 }
 
 // workFlags are the flags of the commands that make a new request.
@@ -79,7 +99,9 @@ func (f *workFlags) submission(request task.Request) (api.Submit, error) {
 	request.Umask, request.PassEnv = new(callerUmask()), f.env.names
 	request.TimeoutMs = time.Duration(f.timeout).Milliseconds()
 	f.UseDefaultDestination = true
-	return api.Submit{Common: f.Common, Request: request, Env: f.env.applyTo(callerEnv()), After: f.after}, err
+	in := api.Submit{Common: f.Common, Request: request, Env: f.env.applyTo(callerEnv()), After: f.after}
+	in.MoveSession = request.Session != "" && f.dir != ""
+	return in, err
 }
 
 func workDir(dir string) (task.OSString, error) {
@@ -97,10 +119,10 @@ func callerUmask() int {
 	return mask & 0o077
 }
 
-// callerEnv returns this process's environment, in which the state root is still
-// found from any directory.
+// callerEnv returns this process's environment, with its limits. The state root in it is
+// still found from any directory.
 func callerEnv() []task.OSString {
-	env := os.Environ()
+	env := proc.Setenv(os.Environ(), proc.EnvLimits, proc.InheritedLimits().String())
 	for _, name := range []string{home.EnvStateDir, home.EnvOpenClawStateDir} {
 		if dir := os.Getenv(name); dir != "" && !strings.HasPrefix(dir, "/") {
 			if abs, err := home.Abs(dir); err == nil {
@@ -117,6 +139,9 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		t, err := c.Submit(ctx, in)
 		if err != nil || t.ID != id {
 			return t, err
+		}
+		if in.Session != "" && t.Dir != plain.Text(string(in.Dir)) {
+			a.note("the session works in %s, and so does this task; --cwd moves it", plain.Line(t.Dir))
 		}
 		if describe.NoNodeTakes(t) {
 			a.note("task %s waits for %s; see errand nodes", t.ID.Short(), plain.Line(t.WaitingFor))

@@ -3,8 +3,6 @@ package config
 
 import (
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/errand-run/errand/task"
@@ -80,6 +78,9 @@ type Tasks struct {
 	LogLimit Size `toml:"log_limit"`
 	// LogCopyLimit caps the copy of that output which a fleet keeps in its database.
 	LogCopyLimit Size `toml:"log_copy_limit"`
+	// PassEnv names variables, from errand.env or the gateway, for all work that has no caller's
+	// environment, such as cron jobs and a built-in agent's commands.
+	PassEnv []string `toml:"pass_env"`
 }
 
 // ACPAgent is an [acp.NAME] section: a coding agent, for --acp NAME.
@@ -94,6 +95,8 @@ type ACPAgent struct {
 type Notify struct {
 	// Command is a program and its arguments. It gets the notice as one more.
 	Command []string `toml:"command"`
+	// PassEnv names variables to give that program, from errand.env or the gateway.
+	PassEnv []string `toml:"pass_env"`
 	// Channel is a chat service to post to instead.
 	Channel string `toml:"channel"`
 	// To is the chat, channel or person there.
@@ -170,13 +173,4 @@ func (c *Config) Secrets() []string {
 		values[i] = c.Getenv(name)
 	}
 	return append(values, c.databasePassword())
-}
-
-// WithoutSecrets returns env less the variables that *_env keys name.
-func (c *Config) WithoutSecrets(env []string) []string {
-	names := c.secretNames()
-	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(names, name)
-	})
 }

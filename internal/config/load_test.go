@@ -176,10 +176,6 @@ func TestVariablesThatTheConfigNamesAreSecrets(t *testing.T) {
 			t.Errorf("%q is a secret: %v", value, !want)
 		}
 	}
-	got := c.WithoutSecrets([]string{"OPENAI_API_KEY=1", "TELEGRAM_BOT_TOKEN=2", "PATH=/bin", "ERRAND_WEBHOOK_SECRET=3", "ERRAND_TOKEN=4"})
-	if !slices.Equal(got, []string{"PATH=/bin"}) {
-		t.Errorf("work would get %q", got)
-	}
 }
 
 func TestEachEditTakesEffectUnlessItIsBroken(t *testing.T) {

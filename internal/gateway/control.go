@@ -17,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
 )
 
 const (
@@ -51,9 +52,7 @@ func Ensure(ctx context.Context, root home.Root) (g api.Gateway, started bool, e
 	if err := root.Create(); err != nil {
 		return g, false, err
 	}
-	// The gateway's own lock is what makes it the only one. This lock only spares
-	// commands that race from each starting a process that would lose.
-	turn := flock.New(string(root), flock.SetFlag(os.O_RDONLY))
+	turn := startersLock(root)
 	defer turn.Close()
 	for deadline, deaths := time.Now().Add(startTime), 0; time.Now().Before(deadline); {
 		holder, err := root.Gateway()
@@ -64,7 +63,7 @@ func Ensure(ctx context.Context, root home.Root) (g api.Gateway, started bool, e
 			return api.Gateway{Running: true, PID: holder.PID, URL: holder.URL, Version: holder.Version}, started, nil
 		}
 		if holder == nil && turn.Locked() {
-			switch said, err := detach(root); {
+			switch said, err := detach(root, os.Environ()); {
 			case err != nil:
 				return g, false, fmt.Errorf("start the gateway: %w", err)
 			case said == readyWord:
@@ -91,6 +90,12 @@ func Ensure(ctx context.Context, root home.Root) (g api.Gateway, started bool, e
 	return g, false, fmt.Errorf("the gateway did not become ready within a minute; see %s, or try errand gateway restart", root.Log())
 }
 
+// startersLock returns the lock that commands take turns with to start a gateway. The gateway's own
+// lock is what makes it the only one; this spares those that race from starting one that would lose.
+func startersLock(root home.Root) *flock.Flock {
+	return flock.New(string(root), flock.SetFlag(os.O_RDONLY))
+}
+
 // AwaitSuccessor is for a command that has lost its gateway. If that was stopped on
 // purpose, it gives whoever did so a moment to start the next one, which should be
 // their version and have their environment.
@@ -102,7 +107,7 @@ func AwaitSuccessor(ctx context.Context, root home.Root) {
 }
 
 // detach starts a gateway in its own session and returns what it reported.
-func detach(root home.Root) (string, error) {
+func detach(root home.Root, env []string) (string, error) {
 	// By its path, so that after an upgrade an old command starts the new gateway.
 	self, err := os.Executable()
 	if _, statErr := os.Stat(self); err != nil || statErr != nil {
@@ -121,7 +126,9 @@ func detach(root home.Root) (string, error) {
 	}
 	defer report.Close()
 
-	env := proc.Setenv(proc.Setenv(withoutMarks(os.Environ()), home.EnvStateDir, string(root)), proc.EnvRole, role)
+	// It is no part of the task that may have started it, and keeps the machine's time.
+	env = proc.Unsetenv(env, rundir.EnvTaskID, rundir.EnvSession, "TZ")
+	env = proc.Setenv(proc.Setenv(env, home.EnvStateDir, string(root)), proc.EnvRole, role)
 	KeepDescriptors()
 	child, err := os.StartProcess(self, []string{self, "gateway", "run"}, &os.ProcAttr{
 		Dir: "/", Env: env, Files: []*os.File{null, null, null, reportFD: reportW},
@@ -150,7 +157,7 @@ func KeepDescriptors() {
 // Reporter returns, in a gateway that Ensure started, the function that tells
 // Ensure how the start went. In any other process it returns nil.
 func Reporter() func(error) {
-	if os.Getenv(proc.EnvRole) != role {
+	if !isDetached() {
 		return nil
 	}
 	pipe := os.NewFile(reportFD, "report")

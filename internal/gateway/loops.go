@@ -81,7 +81,10 @@ func (w *wiring) outbox(generated string, log *slog.Logger) *delivery.Outbox {
 			}
 			return WebhookSecret(w.Config(), shared)
 		}),
-		task.ChannelCommand: command.Sender{Argv: func() []string { return w.Config().Notify.Command }, Env: w.Environ},
+		task.ChannelCommand: command.Sender{
+			Argv: func() []string { return w.Config().Notify.Command },
+			Env:  func() []string { return notifyEnviron(w.Root, w.Config()) },
+		},
 	}
 	for _, name := range config.ChannelNames() {
 		senders[name] = w.Chats

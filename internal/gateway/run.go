@@ -45,6 +45,7 @@ type Options struct {
 
 // Run is the gateway. It returns when ctx ends, and leaves running work running.
 func Run(ctx context.Context, opts Options) error {
+	leaveShellBehind()
 	root := opts.Root
 	settings, err := config.NewSource(root.Config(), root.EnvFile())
 	if err = cmp.Or(err, root.Create()); err != nil {
@@ -109,7 +110,10 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 		log.Warn("cannot record yet what the shims have left", "error", err)
 	}
 
-	self := home.Gateway{PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version, Certificate: listener.certificate, Database: databaseID(database)}
+	self := home.Gateway{
+		PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version,
+		Certificate: listener.certificate, Database: databaseID(database), Ceiling: announcedCeiling(),
+	}
 	if err := lock.Announce(self); err != nil {
 		return err
 	}

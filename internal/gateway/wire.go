@@ -5,7 +5,6 @@ package gateway
 import (
 	"context"
 	"log/slog"
-	"os"
 	"slices"
 	"time"
 
@@ -17,8 +16,6 @@ import (
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/hub"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/runner/generate"
 	"github.com/errand-run/errand/internal/runner/imported"
 	"github.com/errand-run/errand/internal/runner/process"
@@ -75,7 +72,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Root: p.Root, Config: p.Config, Chats: &hub.Hub{Config: p.Config, Log: p.Log},
 		Files:   &process.Store{Runs: p.Root.Runs(), Media: p.Root.Media(), Sessions: p.Root.Sessions()},
 		Secrets: func() secret.Set { return slices.Concat(generated, p.Config().Secrets()) },
-		Environ: func() []string { return ownEnviron(p.Config()) },
+		Environ: func() []string { return defaultEnviron(p.Root, p.Config()) },
 	}
 	opts := ledger.Options{
 		Now: p.Now, Log: p.Log, Brief: !p.inGateway,
@@ -131,14 +128,4 @@ func (w *wiring) share(ctx context.Context, t task.Task, end task.Ending) error 
 		return w.processes.CopyLogs(ctx, t)
 	}
 	return w.Share(ctx, end.Files)
-}
-
-// ownEnviron is what the gateway hands on of its own environment.
-func ownEnviron(settings *config.Config) []string {
-	return withoutMarks(proc.Setenv(settings.WithoutSecrets(os.Environ()), proc.EnvRole, ""))
-}
-
-// withoutMarks removes what would make a process a part of some task, and end with it.
-func withoutMarks(env []string) []string {
-	return proc.Setenv(proc.Setenv(env, rundir.EnvTaskID, ""), rundir.EnvSession, "")
 }

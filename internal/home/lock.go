@@ -25,6 +25,8 @@ type Gateway struct {
 	Certificate string `json:"certificate,omitempty"`
 	// Database tells the fleet's database that it uses from any other. It is empty for SQLite.
 	Database string `json:"database,omitempty"`
+	// Ceiling is set by a gateway that a command started, to the text of its proc.Ceiling.
+	Ceiling string `json:"ceiling,omitempty"`
 	// Stopped is left by a gateway that was asked to stop, as opposed to one that died.
 	Stopped bool `json:"stopped,omitempty"`
 }
@@ -67,6 +69,10 @@ func (l *Lock) Announce(g Gateway) error {
 	data, err := json.Marshal(g)
 	if err != nil {
 		return err
+	}
+	if len(data) > infoSize && g.Ceiling != "" {
+		g.Ceiling = "" // Commands can do without it, but not without the address.
+		return l.Announce(g)
 	}
 	padding := bytes.Repeat([]byte(" "), max(0, infoSize-len(data)))
 	_, err = l.file.WriteAt(append(data, padding...), 0)

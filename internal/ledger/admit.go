@@ -16,6 +16,7 @@ type Admission struct {
 	// Request is set for work that errand runs, which joins the queue. Without
 	// it the work runs elsewhere, and is running from the start.
 	Request *task.Request
+	Notes   RequestNotes
 	// Lease is how long work that runs elsewhere may stay silent.
 	Lease time.Duration
 	Way
@@ -97,7 +98,8 @@ func (tx *tx) enter(ctx context.Context, a Admission) (t task.Task, err error) {
 		return t, err
 	}
 	lease := a.Lease.Milliseconds()
-	err = tx.insertTask(ctx, t, tx.lastEventID+1, column{"request_json", asJSON(new(a.Request))}, column{"lease_ms", optNumber(&lease)})
+	request := column{"request_json", asJSON(new(a.storedRequest()))}
+	err = tx.insertTask(ctx, t, tx.lastEventID+1, request, column{"lease_ms", optNumber(&lease)})
 	if err != nil {
 		return t, err
 	}

@@ -139,11 +139,9 @@ const admissionTime = 10 * time.Minute
 // their tasks.
 func (l *Ledger) TidyCopies(ctx context.Context) error {
 	now := l.Now()
-	_, ended := l.aside(ctx, `DELETE FROM parcels WHERE kind = $1
-		AND EXISTS (SELECT 1 FROM task_runs t WHERE t.task_id = owner_id AND `+hasEnded+`)`, ParcelEnv)
 	_, ownerless := l.aside(ctx, `DELETE FROM parcels WHERE at < $1 AND owner_id <> $2
 		AND NOT EXISTS (SELECT 1 FROM task_runs t WHERE t.task_id = owner_id)
 		AND NOT EXISTS (SELECT 1 FROM cron_jobs j WHERE j.job_id = owner_id AND j.revision = kind)`, now.Add(-admissionTime), OwnerFleet)
 	_, old := l.aside(ctx, `DELETE FROM file_copies WHERE path IN (SELECT path FROM file_copies GROUP BY path HAVING MAX(at) < $1)`, now.Add(-l.opts.Retention().Ended))
-	return errors.Join(ended, ownerless, old)
+	return errors.Join(ownerless, old)
 }

@@ -4,7 +4,7 @@ import "context"
 
 // The kinds of a task's parcels. A job's kind is its revision.
 const (
-	ParcelEnv     = "env"     // the variables that travel with it, until it ends
+	ParcelEnv     = "env"     // the variables that travel with it
 	ParcelPrivate = "private" // what the ledger has of it only masked
 )
 

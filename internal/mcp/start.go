@@ -26,7 +26,7 @@ var errOwnApproval = errors.New(`refused: a client cannot approve its own reques
 type startInput struct {
 	Label       string `json:"label,omitempty" jsonschema:"A short name for lists and notices."`
 	Dir         string `json:"cwd,omitempty" jsonschema:"The working directory. The default is the client's or, over HTTP, the gateway's home."`
-	Key         string `json:"key,omitempty" jsonschema:"An idempotency key: the same key returns the same task, and starts nothing."`
+	Key         string `json:"key,omitempty" jsonschema:"An idempotency key. The same request with the same key returns the same task, and starts nothing; another request is refused."`
 	WaitSeconds int    `json:"waitSeconds,omitempty" jsonschema:"Wait this long for the end before answering. The default is not to wait."`
 }
 
@@ -107,7 +107,8 @@ func (t tools) submit(ctx context.Context, p progress, in workInput, r task.Requ
 	r.Dir, r.Umask = task.OSString(t.dir(in.Dir)), t.caller.Umask
 	r.TimeoutMs, r.Check, r.Retries = timeout.Milliseconds(), in.Check, in.Retries
 	return t.start(ctx, p, in.startInput, func(c api.Common) (task.ID, error) {
-		made, err := t.gateway.Submit(ctx, api.Submit{Common: c, Request: r, Env: t.caller.Env, After: in.After})
+		moves := r.Session != "" && in.Dir != ""
+		made, err := t.gateway.Submit(ctx, api.Submit{Common: c, Request: r, Env: t.caller.Env, After: in.After, MoveSession: moves})
 		return made.ID, err
 	})
 }

@@ -20,6 +20,10 @@ import (
 // EnvTaskID is the variable that tells work which task it is.
 const EnvTaskID = "ERRAND_TASK_ID"
 
+// EnvNamed lists the variables that a kept agent's task was given by name, with spaces between them.
+// It is in the stored environment for the shim, and the work never sees it.
+const EnvNamed = "ERRAND_INTERNAL_NAMED"
+
 // Task is the directory of one task, which holds a Dir for each attempt.
 type Task string
 
@@ -40,9 +44,9 @@ func (p Private) Text() string {
 	return strings.Join(append(task.Strings(p.Request.Command), p.Request.Prompt, p.Request.Check, p.Webhook), "\x00")
 }
 
-func (t Task) envFile() string     { return filepath.Join(string(t), "env") }
+func (t Task) envFile() string      { return filepath.Join(string(t), "env") }
 func (t Task) endedEnvFile() string { return filepath.Join(string(t), "env.ended") }
-func (t Task) privateFile() string { return filepath.Join(string(t), "private.json") }
+func (t Task) privateFile() string  { return filepath.Join(string(t), "private.json") }
 
 // Create durably stores the environment that the task will run in, and its
 // private parts if it has any.

@@ -52,6 +52,10 @@ func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runti
 		Label: plain.Line(d.secrets.Redact(c.Label)), ParentTaskID: callerOf(ctx), On: on,
 		OwnerKey: cmp.Or(plain.Line(c.Requester), api.DefaultOwner),
 	}
+	d.Notes = ledger.RequestNotes{Env: ledger.EnvKept, EnvNode: s.Ledger.Node()}
+	if env == nil && runtime == task.Subagent {
+		d.Notes = ledger.RequestNotes{Env: ledger.EnvNone}
+	}
 	if c.FlowID != "" {
 		flow, err := s.Ledger.LookupFlow(ctx, string(c.FlowID))
 		if err != nil {
@@ -124,8 +128,12 @@ func (s *Service) admit(ctx context.Context, d *draft) (t task.Task, err error) 
 	id := d.Task.ID
 	// Two requests with one id would otherwise write, and remove, the same files.
 	defer s.admitting.lock(id)()
-	if earlier, found, err := s.Ledger.Existing(ctx, id, d.Task.Key); found || err != nil {
-		return earlier, err
+	earlier, found, err := s.Ledger.Existing(ctx, id, d.Task.Key)
+	if err != nil {
+		return task.Task{}, err
+	}
+	if found {
+		return earlier, s.checkSameRequest(ctx, d, earlier)
 	}
 	if err = s.storeFiles(ctx, d); err == nil {
 		seam.At(seam.FilesStored)
@@ -134,6 +142,9 @@ func (s *Service) admit(ctx context.Context, d *draft) (t task.Task, err error) 
 	}
 	if t.ID != id { // It was refused, or another caller had the same key.
 		s.tidyFiles(ctx, d)
+		if err == nil {
+			err = s.checkSameRequest(ctx, d, t)
+		}
 	}
 	return t, err
 }
@@ -154,7 +165,8 @@ func (s *Service) storeFiles(ctx context.Context, d *draft) error {
 	if err := steps.Wait(); err != nil || d.Task.Runner != task.RunnerProcess && d.env == nil && private == nil {
 		return err
 	}
-	return errors.Join(s.Files.Create(d.Task.ID, d.env, private), s.Files.Send(ctx, d.Task.ID, d.env, d.private.Request.PassEnv, private))
+	travelling := append([]string{rundir.EnvNamed}, d.private.Request.PassEnv...)
+	return errors.Join(s.Files.Save(d.Task.ID, d.env, private), s.Files.Send(ctx, d.Task.ID, d.env, travelling, private))
 }
 
 // tidyFiles deletes the files of a draft that is not to run. Tidy looks at the ledger

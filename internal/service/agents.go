@@ -84,13 +84,14 @@ func (s *Service) Delegate(ctx context.Context, job agent.Job) (task.Task, error
 	}
 	in := api.Submit{Common: api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key}, Request: job.Request}
 	if in.Media = nil; job.Parent != nil {
-		env, err := s.Files.Env(ctx, job.Parent.ID)
+		env, err := s.Files.WorkEnv(ctx, job.Parent.ID)
 		if err != nil {
 			return task.Task{}, err
 		}
 		ctx, in.Env, in.On = FromTask(ctx, job.Parent.ID), task.OSStrings(env), job.Parent.On
-		if env != nil && s.Ledger.Node() != "" {
-			parent, _ := s.Ledger.Request(ctx, job.Parent.ID) // A damaged one names nothing.
+		parent, _ := s.Ledger.Request(ctx, job.Parent.ID) // A damaged one names nothing.
+		in.Umask = parent.Umask
+		if env != nil {
 			in.PassEnv = parent.PassEnv
 		}
 	}

@@ -30,7 +30,11 @@ func (s *Service) RunFlow(ctx context.Context, in api.RunFlow) (api.Flow, error)
 	if err != nil {
 		return api.Flow{}, err
 	}
-	return s.startFlow(ctx, in, file, nil, nil)
+	d, err := s.prepareFlow(ctx, in, file, nil, nil)
+	if err != nil {
+		return api.Flow{}, explain(err)
+	}
+	return s.startFlow(ctx, d)
 }
 
 func parseFlow(in api.RunFlow) (*flowfile.File, error) {
@@ -41,11 +45,7 @@ func parseFlow(in api.RunFlow) (*flowfile.File, error) {
 	return file, nil
 }
 
-func (s *Service) startFlow(ctx context.Context, in api.RunFlow, file *flowfile.File, reused map[string]task.ID, known secret.Set) (api.Flow, error) {
-	d, err := s.prepareFlow(ctx, in, file, reused, known)
-	if err != nil {
-		return api.Flow{}, explain(err)
-	}
+func (s *Service) startFlow(ctx context.Context, d *draft) (api.Flow, error) {
 	d.askWhereLed()
 	lead, err := s.admit(ctx, d)
 	if err != nil {
@@ -67,7 +67,11 @@ func (s *Service) prepareFlow(ctx context.Context, in api.RunFlow, file *flowfil
 	if in.FlowID != "" {
 		return nil, invalid("a flow cannot be a part of another flow; leave flowId out")
 	}
-	d, err := s.newDraft(ctx, in.Common, task.CLI, nil, append(secret.InEnv(env), known...)...)
+	if err := checkStrings("the environment", env); err != nil {
+		return nil, err
+	}
+	// The flow's own task keeps the environment, for the steps of a resume.
+	d, err := s.newDraft(ctx, in.Common, task.CLI, append([]string{}, env...), known...)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +125,7 @@ func (s *Service) prepareStep(ctx context.Context, step flowfile.Step, in api.Ru
 	case step.Prompt == "":
 		return s.prepareQuestion(ctx, common, step.Approve, cmp.Or(step.Timeout.Duration, approvalPatience), append(secret.InEnv(env), known...))
 	}
-	return s.prepare(ctx, api.Submit{Common: common, Request: r, Env: append([]task.OSString{}, task.OSStrings(env)...)}, known)
+	return s.prepare(ctx, api.Submit{Common: common, Request: r, Env: wholeEnv(env)}, known)
 }
 
 // prepareQuestion returns the draft of a task whose only work is to be approved.
@@ -163,6 +167,7 @@ func (s *Service) runAfter(ctx context.Context, d *draft, lookups []string) erro
 		}
 		names = append(names, strconv.Itoa(i+1))
 		d.Needs = append(d.Needs, ledger.Need{Name: names[i], ID: t.ID})
+		d.Notes.After = append(d.Notes.After, t.ID)
 	}
 	if names != nil {
 		s.offerResults(d, names)
@@ -185,24 +190,46 @@ func (s *Service) FollowUpFlow(ctx context.Context, lookup string, in api.RunFlo
 	case old.Own == nil:
 		return old, conflict("", "the record of flow %s has been pruned; run its file again", old.ID.Short())
 	}
-	private, err := s.Files.Private(ctx, *old.Own)
-	if err != nil {
-		return old, explain(err)
-	}
-	was := api.RunFlow{File: old.Goal, Source: private.Request.Prompt}
-	before, err := parseFlow(was)
-	file := before
-	if in.Source == "" {
-		in.Source = was.Source
-	} else if err == nil {
-		file, err = parseFlow(in)
-	}
+	own, err := s.originalOf(ctx, *old.Own)
 	if err != nil {
 		return old, err
 	}
-	in.Dir, in.Umask = cmp.Or(in.Dir, private.Request.Dir), cmp.Or(in.Umask, private.Request.Umask)
-	in.Common, in.PassEnv = again(in.Common, *old.Own, private.Webhook), union(in.PassEnv, private.Request.PassEnv)
-	return s.startFlow(ctx, in, file, reusable(old.Steps, before, file), task.Strings(private.Secrets))
+	d, err := s.prepareResume(ctx, old, own, in)
+	if err != nil {
+		return old, explain(err)
+	}
+	return s.startFlow(ctx, d)
+}
+
+// prepareResume returns the draft of a flow that follows up on old, whose own task is own.
+func (s *Service) prepareResume(ctx context.Context, old api.Flow, own original, in api.RunFlow) (*draft, error) {
+	request := own.private.Request
+	before, err := parseFlow(api.RunFlow{File: old.Goal, Source: request.Prompt})
+	if err != nil {
+		return nil, err
+	}
+	next, file := in, before
+	if in.Source == "" {
+		next.Source = request.Prompt
+	} else if file, err = parseFlow(in); err != nil {
+		return nil, err
+	}
+	next.Dir = cmp.Or(in.Dir, request.Dir)
+	next.Umask = cmp.Or(in.Umask, request.Umask)
+	next.PassEnv = union(in.PassEnv, request.PassEnv)
+	change := envChange{entries: in.Env, named: in.PassEnv, replace: in.ReplaceEnv}
+	if next.Env, err = s.repeatEnv(ctx, own, change); err != nil {
+		return nil, err
+	}
+	if next.Common, err = s.repeatCommon(ctx, own, in.Common); err != nil {
+		return nil, err
+	}
+	d, err := s.prepareFlow(ctx, next, file, reusable(old.Steps, before, file), task.Strings(own.private.Secrets))
+	if err != nil {
+		return nil, err
+	}
+	s.noteRepeats(d, own, change)
+	return d, s.repeatDelivery(ctx, d, own, in.Common)
 }
 
 // reusable returns the tasks of the steps that succeeded, are unchanged, and need only

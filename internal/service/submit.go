@@ -30,24 +30,20 @@ const defaultAgentTimeout = 24 * time.Hour
 
 // Submit queues a command, an ACP agent's turn or a sub-agent.
 func (s *Service) Submit(ctx context.Context, in api.Submit) (task.Task, error) {
-	return answer(s.submit(ctx, in, nil))
-}
-
-func (s *Service) submit(ctx context.Context, in api.Submit, known secret.Set) (task.Task, error) {
-	d, err := s.prepare(ctx, in, known)
+	d, err := s.prepare(ctx, in, nil)
 	if err == nil {
 		err = s.runAfter(ctx, d, in.After)
 	}
 	if err != nil {
-		return task.Task{}, err
+		return task.Task{}, explain(err)
 	}
-	return s.admit(ctx, d)
+	return answer(s.admit(ctx, d))
 }
 
 // prepare checks a submission and completes it. known are secrets that it may hold.
 func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) (*draft, error) {
 	request, env, runtime := in.Request, task.Strings(in.Env), runtimeOf(in.Request)
-	// A built-in agent's commands get the gateway's environment and the workspace later.
+	// A built-in agent's commands get the default environment and the workspace later.
 	if runtime != task.Subagent {
 		if in.Env == nil {
 			env = s.Environ()
@@ -60,15 +56,19 @@ func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) 
 	if err := cmp.Or(checkRequest(request), checkModelChoice(&request), checkStrings("the environment", env)); err != nil {
 		return nil, err
 	}
+	var err error
+	if request.Session != "" {
+		if env, err = s.joinSession(ctx, &request, env, in.MoveSession); err != nil {
+			return nil, err
+		}
+		env = proc.Setenv(env, rundir.EnvNamed, strings.Join(request.PassEnv, " "))
+	}
 	// A shell trusts PWD, so it must not name some other directory.
 	if pwd := proc.Getenv(env, "PWD"); pwd != "" && pwd != string(request.Dir) {
 		env = proc.Setenv(env, "PWD", string(request.Dir))
 	}
-	if env != nil {
-		env = proc.Setenv(proc.Setenv(env, proc.EnvRole, ""), rundir.EnvSession, "")
-	}
+	env = proc.Unsetenv(env, proc.EnvRole, rundir.EnvSession)
 
-	var err error
 	switch runtime {
 	case task.ACP:
 		env, err = s.prepareAgent(&request, env, in.On != "" && s.Ledger.Node() != "")
@@ -175,48 +175,4 @@ func mask(r task.Request, secrets secret.Set) task.Request {
 	}
 	r.Prompt, r.Check = secrets.Redact(r.Prompt), secrets.Redact(r.Check)
 	return r
-}
-
-// Rerun queues a new task with an earlier one's request.
-func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.Task, error) {
-	old, err := s.Task(ctx, lookup)
-	if err != nil {
-		return old, err
-	}
-	switch {
-	case !old.Runner.Local():
-		return task.Task{}, invalid("errand did not run task %s, so it has no request to repeat", old.ID.Short())
-	case old.Runner == task.RunnerLedger:
-		return task.Task{}, invalid("task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job", old.ID.Short())
-	case old.Runner == task.RunnerMedia, old.Runner == task.RunnerAgent && old.Runtime == task.CLI:
-		return task.Task{}, invalid("task %s was a part of a conversation; ask again there, as with errand agent --session-key %s", old.ID.Short(), old.RequesterSessionKey)
-	}
-	private, err := s.Files.Private(ctx, old)
-	if err != nil {
-		return task.Task{}, explain(err)
-	}
-	next := api.Submit{Common: again(in.Common, old, private.Webhook), Request: private.Request, Env: in.Env}
-	next.Dir, next.PassEnv = cmp.Or(in.Dir, next.Dir), union(in.PassEnv, next.PassEnv)
-	return answer(s.submit(ctx, next, task.Strings(private.Secrets)))
-}
-
-func union(a, b []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
-}
-
-// again fills in what a request leaves out from the task that it repeats.
-func again(c api.Common, old task.Task, webhook string) api.Common {
-	if c.Label, c.On = cmp.Or(c.Label, old.Label), cmp.Or(c.On, old.On); c.FlowID == "" {
-		c.Requester = cmp.Or(c.Requester, old.OwnerKey)
-	}
-	// A step's or a run's destination is its flow's or its job's.
-	if o := old.Origin; o != nil && c.Webhook == "" && c.Chat == (api.Chat{}) && old.Kind != task.KindStep && !old.IsJobRun() {
-		c.UseDefaultDestination, c.Notify = o.Channel == task.ChannelCommand, cmp.Or(c.Notify, old.Notify)
-		if o.IsChat() {
-			c.Chat = api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID}
-		} else {
-			c.Webhook = webhook
-		}
-	}
-	return c
 }

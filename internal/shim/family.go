@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -29,9 +30,12 @@ const (
 // family starts the work's processes, reaps them and their orphans, and ends
 // them all.
 type family struct {
-	dir       string
-	env       []string
-	mark      string
+	dir  string
+	env  []string
+	mark string
+	// limits is the caller's proc.EnvLimits, and tighter names those that could not be given.
+	limits    string
+	tighter   []string
 	onStart   func(proc.Process)
 	tree      proc.Tree
 	leftovers int
@@ -54,7 +58,8 @@ type child struct {
 func newFamily(self proc.Process, spec rundir.Spec, env []string, mark string, onStart func(proc.Process)) *family {
 	f := &family{
 		dir:      string(spec.Dir),
-		env:      append(proc.Setenv(proc.Setenv(env, rundir.EnvTaskID, ""), rundir.EnvSession, ""), mark),
+		env:      append(proc.Unsetenv(env, rundir.EnvTaskID, rundir.EnvSession, rundir.EnvNamed, proc.EnvLimits), mark),
+		limits:   proc.Getenv(env, proc.EnvLimits),
 		mark:     mark,
 		onStart:  onStart,
 		tree:     proc.Tree{Roots: []proc.Process{self}},
@@ -84,7 +89,7 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 	if err != nil {
 		return nil, err
 	}
-	attr := &syscall.ProcAttr{
+	attr := syscall.ProcAttr{
 		Dir: f.dir,
 		Env: f.env,
 		// Its own group, so that a script's "kill 0" does not reach the shim.
@@ -97,7 +102,7 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 	f.mu.Lock() // Keeps reap from collecting the child before it is known.
 	defer f.mu.Unlock()
 	proc.Stamp(f.mark)
-	pid, err := syscall.ForkExec(path, argv, attr)
+	pid, tighter, err := forkExecWithin(f.limits, path, argv, attr)
 	proc.Stamp("")
 	switch {
 	case errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.ENOENT):
@@ -108,9 +113,11 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 	seam.At(seam.WorkForked)
 	c := &child{exited: make(chan struct{})}
 	f.children[pid] = c
-	if p, ok := proc.Find(pid); ok {
-		f.onStart(p)
-	}
+	f.tighter = tighter
+	// It may have exited already, and left others in its group.
+	p, _ := proc.Find(pid)
+	p.PID = pid
+	f.onStart(p.Leading(os.Getpid())) // A shim or a keeper leads its own session.
 	return c, nil
 }
 
@@ -136,7 +143,7 @@ func (f *family) reap() (anyLeft bool) {
 // there was last any output.
 func (f *family) endLeftovers(printedAt func() time.Time) {
 	exited := time.Now()
-	for pause := time.Millisecond; f.reap() && (!f.hasKeeper || len(f.tree.Members()) > 0); pause = min(2*pause, 50*time.Millisecond) {
+	for pause := time.Millisecond; f.anyLeft(); pause = min(2*pause, 50*time.Millisecond) {
 		if waited := time.Since(exited); waited > leftoverLimit || min(waited, time.Since(printedAt())) > leftoverQuiet {
 			f.leftovers += len(f.tree.Members())
 			break
@@ -146,8 +153,26 @@ func (f *family) endLeftovers(printedAt func() time.Time) {
 	f.end(leftoverGrace)
 }
 
-// note says what became of processes that did not end with the work.
+// anyLeft reports whether any of the work's processes is alive.
+func (f *family) anyLeft() bool {
+	hasChild := f.reap()
+	if f.tree.Empty != nil && (!hasChild || !f.hasKeeper) {
+		return hasChild // Orphans become its children, which spares a scan of all processes.
+	}
+	return len(f.tree.Members()) > 0
+}
+
+// note says what a person should know of the work's processes.
 func (f *family) note() string {
+	if len(f.tighter) == 0 {
+		return f.leftoverNote()
+	}
+	limits := "the gateway is too confined to give it these limits of its caller: " + strings.Join(f.tighter, ", ")
+	return joinNotes(limits, f.leftoverNote())
+}
+
+// leftoverNote says what became of processes that did not end with the work.
+func (f *family) leftoverNote() string {
 	switch {
 	case len(f.survivors) > 0:
 		return describe.Count(len(f.survivors), "process", "processes") + " of another user could not be ended"

@@ -44,14 +44,20 @@ type shim struct {
 	transcript *caplog.Writer
 }
 
-// Main runs the shim that Launch started, or the keeper that a shim started, and
-// returns its exit code.
+// Main runs the shim that Launch started, or the keeper or the limiter that a shim
+// started, and returns its exit code.
 func Main() int {
-	main := run
-	if os.Getenv(proc.EnvRole) == roleKeeper {
-		main = keep
+	var err error
+	dir := rundir.Dir(os.Getenv(EnvDir))
+	switch os.Getenv(proc.EnvRole) {
+	case roleKeeper:
+		err = keep(dir)
+	case roleLimiter:
+		err = runLimiter()
+	default:
+		err = run(dir)
 	}
-	if err := main(rundir.Dir(os.Getenv(EnvDir))); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
@@ -122,7 +128,7 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 	case s.spec.Agent.Session == nil:
 		return s.check(ctx, s.runAgent(ctx, argv))
 	}
-	return s.runInSession(ctx)
+	return s.runInSessionHere(ctx)
 }
 
 // check runs the task's check, if it has one and the work has succeeded.

@@ -122,7 +122,8 @@ func undelivered(t task.Task) bool {
 func canCancel(t task.Task) bool { return t.Status.Active() && t.CancelRequestedAt == 0 }
 
 func canRerun(t task.Task) bool {
-	return t.Status.Terminal() && (t.Runner == task.RunnerProcess || t.Runner == task.RunnerAgent && t.Runtime != task.CLI)
+	hasRequest := t.Runner == task.RunnerProcess || t.Runner == task.RunnerAgent && t.Runtime != task.CLI
+	return t.Status.Terminal() && hasRequest && t.Kind != task.KindStep
 }
 
 func canRetry(t task.Task) bool {

@@ -39,10 +39,19 @@ var _ engine.Files = (*Store)(nil)
 
 func (s *Store) of(id task.ID) rundir.Task { return rundir.Of(s.Runs, id) }
 
-// Create stores what must not enter the ledger. It comes before the task's
+// Save stores what must not enter the ledger. It comes before the task's
 // admission, so that an accepted task always has it.
-func (s *Store) Create(id task.ID, env []string, private *rundir.Private) error {
+func (s *Store) Save(id task.ID, env []string, private *rundir.Private) error {
 	return s.of(id).Create(env, private)
+}
+
+// Create makes this node's directory for a task that was submitted to another.
+func (s *Store) Create(id task.ID, env []string, private *rundir.Private) error {
+	env, err := s.withRepeatedEnv(context.Background(), id, env)
+	if err != nil {
+		return err
+	}
+	return s.Save(id, env, private)
 }
 
 // Private returns a task's request and webhook as they were submitted.

@@ -1,0 +1,68 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/task"
+)
+
+// RequestNotes are what a rerun must know of a submission besides its task.Request. They are
+// stored in the same JSON object. Tasks of older versions have none.
+type RequestNotes struct {
+	// After are the tasks that had to succeed first.
+	After []task.ID `json:"after,omitempty"`
+	// Env says whether the task has an environment in its directory, and EnvNode on which node.
+	Env     EnvStorage `json:"envStorage,omitempty"`
+	EnvNode string     `json:"envNode,omitempty"`
+	// Repeats are the tasks that this one is a rerun of, the latest first. It is set only in a
+	// fleet, where their environment may be on some other node than EnvNode.
+	Repeats []task.ID `json:"repeats,omitempty"`
+}
+
+// EnvStorage says what became of a task's environment. It is empty if that was not kept.
+type EnvStorage string
+
+// The kinds of EnvStorage.
+const (
+	EnvKept EnvStorage = "kept"
+	EnvNone EnvStorage = "none" // the task was given none
+)
+
+// storedRequest is the column request_json.
+type storedRequest struct {
+	task.Request
+	RequestNotes
+}
+
+func (a Admission) storedRequest() *storedRequest {
+	if a.Request == nil {
+		return nil
+	}
+	return &storedRequest{*a.Request, a.Notes}
+}
+
+// RequestNotes returns a task's notes, which are empty if it has no request that can be read.
+func (r reader) RequestNotes(ctx context.Context, id task.ID) (RequestNotes, error) {
+	notes, _, err := first(ctx, r.statements, func(p **RequestNotes) []any { return []any{asJSON(p)} },
+		`SELECT request_json FROM task_runs WHERE task_id = $1`, id)
+	if notes == nil {
+		return RequestNotes{}, err
+	}
+	return *notes, err
+}
+
+// Via returns how a task reports to the session that asked for it. It is empty if none asked, or
+// if that one has since called the task off.
+func (r reader) Via(ctx context.Context, t task.Task) (Via, error) {
+	way, err := r.way(ctx, t)
+	if way.Via == viaNobody {
+		return "", err
+	}
+	return way.Via, err
+}
+
+// LatestInSession returns the newest task that runs or ran in a session, if there is one.
+func (r reader) LatestInSession(ctx context.Context, key string, runner task.Runner) (task.Task, bool, error) {
+	return first(ctx, r.statements, taskFields, `SELECT `+selectTasks()+
+		`WHERE t.child_session_key = $1 AND t.runner = $2 ORDER BY t.created_at DESC, t.created_order DESC LIMIT 1`, key, runner)
+}

@@ -1,0 +1,79 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/task"
+)
+
+// checkSameRequest refuses a draft whose key or id an earlier task has, unless both ask for the same
+// work. Otherwise its caller would take that task's outcome for the outcome of work that never ran.
+func (s *Service) checkSameRequest(ctx context.Context, d *draft, earlier task.Task) error {
+	if d.Request == nil {
+		return nil // Work that runs elsewhere has no request to compare.
+	}
+	difference, err := s.differenceFrom(ctx, d, earlier)
+	if difference == "" {
+		return err
+	}
+	shared := "key"
+	if earlier.ID == d.Task.ID {
+		shared = "id"
+	}
+	return conflict("errand tasks show "+earlier.ID.Short(),
+		"task %s (%s) has this %s already, and %s; nothing was started, so give this work a %[3]s of its own",
+		earlier.ID.Short(), describe.Title(earlier, 60), shared, difference)
+}
+
+// differenceFrom says how an earlier task's work differs from a draft's, or returns "". Labels,
+// destinations, time limits and retries do not count, and nor do variables that were not named.
+func (s *Service) differenceFrom(ctx context.Context, d *draft, earlier task.Task) (string, error) {
+	if earlier.Runner != d.Task.Runner {
+		return "it is another kind of work", nil
+	}
+	now := d.private.Request
+	private, err := s.Files.Private(ctx, earlier)
+	was := private.Request
+	if err != nil {
+		// Its files may be gone, and then the masked copies have to do.
+		now = *d.Request
+		if was, err = s.Ledger.Request(ctx, earlier.ID); err != nil {
+			return "", err
+		}
+	}
+	switch {
+	case !slices.Equal(was.Command, now.Command):
+		return "its command is different", nil
+	case was.Prompt != now.Prompt && d.Task.Kind == task.KindFlow:
+		return "its flow file is different", nil
+	case was.Prompt != now.Prompt:
+		return "its prompt is different", nil
+	case was.Agent != now.Agent, was.AgentID != now.AgentID:
+		return "its agent is different", nil
+	case was.Model != now.Model, was.Effort != now.Effort, was.ReadOnly != now.ReadOnly:
+		return "its model, effort or read-only setting is different", nil
+	case was.Session != now.Session, d.inConversation() && earlier.ChildSessionKey != d.Task.ChildSessionKey:
+		return "its session is different", nil
+	case was.Check != now.Check:
+		return "its check is different", nil
+	case was.Dir != now.Dir && now.Session == "": // A follow-up is given its session's directory.
+		return "its directory is different", nil
+	}
+
+	env, err := s.Files.Env(ctx, earlier.ID)
+	if env == nil {
+		return "", err
+	}
+	for _, name := range union(was.PassEnv, now.PassEnv) {
+		if proc.Getenv(env, name) != proc.Getenv(d.env, name) {
+			return "its value of " + s.line(name) + " is different", nil
+		}
+	}
+	return "", nil
+}
+
+// inConversation reports whether the draft is a turn in a session that outlasts it.
+func (d *draft) inConversation() bool { return d.Session != nil && d.Session.Kind == task.SessionChat }

@@ -1,0 +1,52 @@
+package shim
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/rundir"
+)
+
+// runInSessionHere is runInSession with an agent that has this task's directory, where the check will
+// run, and the variables that it was given by name. A kept agent that does not is closed first, so
+// that the task starts it again and has it load the conversation.
+func (s *shim) runInSessionHere(ctx context.Context) rundir.Exit {
+	session := s.spec.Agent.Session.Dir
+	if SessionOpen(session) && !s.suitsAgentOf(rundir.Session(session)) {
+		if err := CloseSession(session); err != nil {
+			return failed(fmt.Errorf("the session's agent has another directory or environment, and cannot be closed: %w", err))
+		}
+	}
+	return s.runInSession(ctx)
+}
+
+func (s *shim) suitsAgentOf(session rundir.Session) bool {
+	record, _ := session.Keeper()
+	if record == nil {
+		return false
+	}
+	// The agent has what the task that started its keeper had. If that has been pruned, the latest
+	// task stands in for it, having passed this same test.
+	for _, attempt := range []rundir.Dir{rundir.Dir(record.Keeper.Getenv(EnvDir)), record.Task} {
+		spec, err := attempt.Spec()
+		if attempt != "" && err == nil {
+			return spec.Dir == s.spec.Dir && hasNamedVariables(attempt.Task(), s.dir.Task())
+		}
+	}
+	return false
+}
+
+// hasNamedVariables reports whether an earlier task had the values that a later one was given by name.
+func hasNamedVariables(earlier, later rundir.Task) bool {
+	had, earlierErr := earlier.Env()
+	wanted, laterErr := later.Env()
+	for name := range strings.FieldsSeq(proc.Getenv(wanted, rundir.EnvNamed)) {
+		if cmp.Or(earlierErr, laterErr) != nil || proc.Getenv(had, name) != proc.Getenv(wanted, name) {
+			return false
+		}
+	}
+	return true
+}
