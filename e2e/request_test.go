@@ -189,3 +189,13 @@ func TestAFollowUpWorksAndIsCheckedInOnePlace(t *testing.T) {
 	turn(a, b.Dir, "two", "--env", "TARGET=two")
 	rig.Has(t, a.Try("spawn", "--acp", "fake", "--session", "WORK", "say hi").Stderr, "the session works in "+b.Dir)
 }
+
+func TestAResultWithAGapIsNeverTakenForTheWhole(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "[tasks]", `log_limit = "4KiB"`)
+	long := s.run("seq 100000")
+	s.ends(s.run(`wc -l < "$ERRAND_RESULT_1"`, "--after", long), task.Failed, "would lack a part", "log_limit")
+	s.write("count.sh", `wc -l < "$ERRAND_RESULT_1"`)
+	s.ends(s.run("sh count.sh", "--after", long), task.Failed, "results/1")
+	s.ends(s.run("echo it reads nothing", "--after", long), task.Succeeded)
+}

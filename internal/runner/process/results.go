@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/flowfile"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -27,40 +29,60 @@ func (s *Store) writeResults(ctx context.Context, t task.Task, needs []task.Need
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(s.copyResult(ctx, f, need.Task), f.Close()); err != nil {
+		whole, err := s.copyResult(ctx, f, need.Task)
+		if err = errors.Join(err, f.Close()); err == nil && !whole && isCommand(t) {
+			err = s.withholdResult(ctx, t, need)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// withholdResult keeps a command from taking a part of a result for all of it. One that names the
+// result's variable is refused. Most never read it, so the others run, and find no file if they do.
+func (s *Store) withholdResult(ctx context.Context, t task.Task, need task.Need) error {
+	private, err := s.Private(ctx, t)
+	if err = errors.Join(err, os.Remove(s.ResultFile(t.ID, need.Name))); err != nil {
+		return err
+	}
+	variable := flowfile.ResultVariable(need.Name)
+	if !regexp.MustCompile(`\b` + regexp.QuoteMeta(variable) + `\b`).MatchString(private.Text()) {
+		return nil
+	}
+	return &engine.Refusal{Reason: fmt.Sprintf("%s would lack a part of the output of task %s, which its log had no room for; "+
+		"have that task write to a file, or raise log_limit under [tasks]", variable, need.Task.ID.Short())}
+}
+
 // copyResult writes a command's output, byte for byte, or another task's summary. For
-// a failure that has neither, it writes the cause.
-func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) error {
+// a failure that has neither, it writes the cause. whole is false if the log has a gap.
+func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole bool, err error) {
 	var at int64
+	whole = true
 	output := s.logOf(ctx, ledger.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: streamOutput})
 	copied, elsewhere := output.(copiedLog)
 	if elsewhere && isCommand(t) {
 		if blanked, err := s.Ledger.LogBlanked(ctx, copied.key); blanked || err != nil {
-			return cmp.Or(err, onlyThere(t, "holds a secret, which the fleet's copy lacks"))
+			return false, cmp.Or(err, onlyThere(t, "holds a secret, which the fleet's copy lacks"))
 		}
 	}
 	for isCommand(t) {
 		piece, next, err := output.Read(at)
-		if elsewhere && next-at != int64(len(piece)) {
-			return onlyThere(t, "is too large for the fleet's copy (log_copy_limit under [tasks])")
+		whole = whole && next-at == int64(len(piece))
+		if elsewhere && !whole {
+			return false, onlyThere(t, "is too large for the fleet's copy (log_copy_limit under [tasks])")
 		}
 		if len(piece) > 0 {
 			_, err = to.Write(piece)
 		}
 		if at = next; err != nil && !errors.Is(err, os.ErrNotExist) {
-			return err
+			return false, err
 		}
 		if len(piece) == 0 {
 			break
 		}
 	}
-	var err error
 	switch {
 	case at > 0:
 	case t.Result() != "":
@@ -68,7 +90,7 @@ func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) error 
 	case t.Error != "":
 		_, err = to.WriteString(t.Error + "\n")
 	}
-	return err
+	return whole, err
 }
 
 func onlyThere(t task.Task, why string) error {
