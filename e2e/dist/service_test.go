@@ -95,3 +95,24 @@ func TestTheServiceTakesOverAndSparesRunningWork(t *testing.T) {
 		t.Errorf("the task ended as %+v", done)
 	}
 }
+
+func TestARestartLeavesTheGatewayAService(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	// The loop does what Restart=on-failure does.
+	manager := r.Command()
+	manager.Path, manager.Args = "/bin/sh", []string{"sh", "-c", "until errand gateway run --replace; do :; done"}
+	must(t, manager.Start())
+	rig.Eventually(t, "the service is ready", func() bool { return r.Gateway().Running })
+	first := r.Gateway().PID
+
+	wantIn(t, r.Run("gateway", "restart"), "The gateway is running")
+	second := r.Gateway().PID
+	r.KillGateway()
+	rig.Eventually(t, "the manager has started a third", func() bool { return r.Gateway().Running })
+	if first == second {
+		t.Error("the gateway was not restarted")
+	}
+	r.Run("gateway", "stop")
+	must(t, manager.Wait())
+}

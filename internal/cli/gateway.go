@@ -16,6 +16,9 @@ import (
 	"github.com/errand-run/errand/internal/plain"
 )
 
+// exitRestart is how a service ends for errand gateway restart. It is EX_TEMPFAIL of sysexits.h.
+const exitRestart = 75
+
 func (a *App) gatewayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gateway",
@@ -27,13 +30,11 @@ it when they need it. Running work goes on when it stops or crashes.`,
 	var replace bool
 	run := localCommand("run", "Run the gateway in the foreground", func(ctx context.Context, root home.Root) error {
 		if replace {
-			if err := makeWay(ctx, root); err != nil {
-				return err
-			}
+			return a.runService(ctx, root)
 		}
-		return a.runGateway(ctx, root)
+		return a.runGateway(ctx, root, false)
 	})
-	run.Flags().BoolVar(&replace, "replace", false, "first stop the gateway that runs, if one does")
+	run.Flags().BoolVar(&replace, "replace", false, "run as a service: first stop the gateway that runs, if one does")
 	cmd.AddCommand(
 		run, a.installCommand(),
 		a.jsonFlag(localCommand("start", "Start the gateway, and return when it is ready", a.startGateway)),
@@ -58,14 +59,31 @@ func localCommand(use, short string, run func(context.Context, home.Root) error)
 	}}
 }
 
-func (a *App) runGateway(ctx context.Context, root home.Root) error {
+// runService is runGateway for a service manager, which starts the gateway again after a failure.
+func (a *App) runService(ctx context.Context, root home.Root) error {
+	if err := checkRestart(ctx, root); err != nil {
+		return err
+	}
+	if _, err := gateway.Stop(ctx, root); err != nil {
+		return err
+	}
+	untilRestart, stop := signal.NotifyContext(ctx, gateway.RestartSignal)
+	defer stop()
+	err := a.runGateway(untilRestart, root, true)
+	if err == nil && untilRestart.Err() != nil {
+		return exitCode(exitRestart)
+	}
+	return err
+}
+
+func (a *App) runGateway(ctx context.Context, root home.Root, asService bool) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// Losing its terminal is no reason to stop.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	gateway.KeepDescriptors()
 
-	opts := gateway.Options{Root: root, Version: a.Version, Console: a.Stderr, Ready: func() {}}
+	opts := gateway.Options{Root: root, Version: a.Version, Service: asService, Console: a.Stderr, Ready: func() {}}
 	report := gateway.Reporter()
 	if report == nil {
 		return gateway.Run(ctx, opts)
@@ -77,6 +95,12 @@ func (a *App) runGateway(ctx context.Context, root home.Root) error {
 }
 
 func (a *App) startGateway(ctx context.Context, root home.Root) error {
+	return a.reportStart(ctx, root, false)
+}
+
+// reportStart starts the gateway if none runs, and says where it is. stopped says that this command
+// has just stopped one.
+func (a *App) reportStart(ctx context.Context, root home.Root, stopped bool) error {
 	if _, _, _, err := a.local(); err != nil {
 		return err
 	}
@@ -87,7 +111,7 @@ func (a *App) startGateway(ctx context.Context, root home.Root) error {
 		return err
 	case a.json:
 		return printJSON(a.Stdout, g)
-	case started:
+	case started || stopped:
 		a.printf("The gateway is %s.\n", gatewayState(g))
 	default:
 		a.printf("The gateway was already %s.\n", gatewayState(g))
@@ -110,8 +134,8 @@ func (a *App) stopGateway(ctx context.Context, root home.Root) error {
 	return nil
 }
 
-// makeWay stops the gateway, unless the config or the database would keep the next one from starting.
-func makeWay(ctx context.Context, root home.Root) error {
+// checkRestart fails if the config or the database would keep the next gateway from starting.
+func checkRestart(ctx context.Context, root home.Root) error {
 	settings, err := config.Load(root.Config(), root.EnvFile())
 	if err == nil {
 		err = gateway.CheckDatabase(ctx, settings)
@@ -119,15 +143,17 @@ func makeWay(ctx context.Context, root home.Root) error {
 	if err != nil {
 		return fmt.Errorf("the gateway was not restarted: %w", err)
 	}
-	_, err = gateway.Stop(ctx, root)
-	return err
+	return nil
 }
 
 func (a *App) restartGateway(ctx context.Context, root home.Root) error {
-	if err := makeWay(ctx, root); err != nil {
+	if err := checkRestart(ctx, root); err != nil {
 		return err
 	}
-	return a.startGateway(ctx, root)
+	if err := gateway.StopForRestart(ctx, root); err != nil {
+		return err
+	}
+	return a.reportStart(ctx, root, true)
 }
 
 func (a *App) gatewayStatus(cmd *cobra.Command, _ []string) error {

@@ -174,6 +174,10 @@ func Reporter() func(error) {
 
 // Stop ends the root's gateway, and returns its pid, or 0 if none ran.
 func Stop(ctx context.Context, root home.Root) (int, error) {
+	return stopWith(ctx, root, syscall.SIGTERM)
+}
+
+func stopWith(ctx context.Context, root home.Root, sig syscall.Signal) (int, error) {
 	holder, err := root.Gateway()
 	if holder == nil {
 		return 0, err
@@ -186,7 +190,7 @@ func Stop(ctx context.Context, root home.Root) (int, error) {
 	if again, err := root.Gateway(); !alive || again == nil || again.PID != holder.PID {
 		return holder.PID, err
 	}
-	if err := process.Signal(syscall.SIGTERM); err != nil {
+	if err := process.Signal(sig); err != nil {
 		return 0, fmt.Errorf("stop the gateway (pid %d): %w", holder.PID, err)
 	}
 	for deadline := time.Now().Add(stopTime); process.Alive(); {

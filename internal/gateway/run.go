@@ -37,6 +37,8 @@ const (
 type Options struct {
 	Root    home.Root
 	Version string
+	// Service says that a service manager runs the gateway.
+	Service bool
 	// Console, if set, gets a copy of the log.
 	Console io.Writer
 	// Ready is called once the gateway takes requests.
@@ -111,7 +113,7 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	}
 
 	self := home.Gateway{
-		PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version,
+		PID: s.Gateway.PID, URL: s.Gateway.URL, Version: opts.Version, Service: opts.Service,
 		Certificate: listener.certificate, Database: databaseID(database), Ceiling: announcedCeiling(),
 	}
 	if err := lock.Announce(self); err != nil {

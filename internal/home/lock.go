@@ -25,6 +25,8 @@ type Gateway struct {
 	Certificate string `json:"certificate,omitempty"`
 	// Database tells the fleet's database that it uses from any other. It is empty for SQLite.
 	Database string `json:"database,omitempty"`
+	// Service says that a service manager starts it again if it exits with a failure.
+	Service bool `json:"service,omitempty"`
 	// Ceiling is set by a gateway that a command started, to the text of its proc.Ceiling.
 	Ceiling string `json:"ceiling,omitempty"`
 	// Stopped is left by a gateway that was asked to stop, as opposed to one that died.
