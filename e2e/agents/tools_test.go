@@ -128,7 +128,8 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	look := also(also(open, "browser", args{"action": "read"}), "browser", args{"action": "screenshot"})
 	look = also(also(look, "browser", args{"action": "open", "url": "file:///etc/hostname"}), "exec", args{"command": "sleep 600", "background": true})
 	slow, never := newGate(), newGate()
-	w := start(t, "exec = 'allow'", byJob(map[string]script{
+	w := start(t, "exec = 'allow'\n[browser]\nallow_hosts = ['"+strings.TrimPrefix(url, "http://")+"']", byJob(map[string]script{
+		"stray": echoResults(call("browser", args{"action": "open", "url": strings.Replace(url, "127.0.0.1", "localhost", 1)})),
 		"keep":  steps(open, say("kept")),
 		"peek":  echoResults(call("browser", args{"action": "read"})),
 		"waits": steps(also(open, "sessions_spawn", args{"task": "idle"}), yield), "idle": never.then(say("")),
@@ -146,6 +147,7 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	w.Run("agent", "-m", "keep")
 	tabs(1)
 	rig.Lacks(t, w.Wait(w.Start("spawn", "peek")).Result(), "plums")
+	rig.Has(t, w.Wait(w.Start("spawn", "stray")).Result(), "allow_hosts")
 
 	id := w.Start("spawn", "browse")
 	slow.await(t, 1)

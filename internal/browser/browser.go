@@ -3,6 +3,8 @@
 //
 // Each tab has an owner. An owner's tabs share cookies and storage with each other and
 // with nobody else, and those are forgotten when its last tab closes.
+//
+// Pages reach only the public internet and the hosts that the config lists.
 package browser
 
 import (
@@ -11,12 +13,16 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/errand-run/errand/internal/config"
 )
 
 const (
@@ -39,6 +45,8 @@ type Options struct {
 	// Env returns Chromium's whole environment, with the PATH to find it on. If nil,
 	// it is this process's.
 	Env func() []string
+	// AllowedHosts returns what pages may reach besides the public internet. It may be nil.
+	AllowedHosts func() []config.HostRule
 }
 
 // Page says what a tab shows.
@@ -48,6 +56,7 @@ type Page struct{ Tab, URL, Title string }
 // means the owner's newest.
 type Browser struct {
 	options Options
+	guard   guard
 	// A page has answerTime to begin arriving and loadTime more to finish, after which it
 	// is taken as it is. It has lookTime to give its text or its picture.
 	answerTime, loadTime, lookTime time.Duration
@@ -68,7 +77,13 @@ func New(o Options) *Browser {
 	if o.Env == nil {
 		o.Env = os.Environ
 	}
-	return &Browser{options: o, answerTime: 30 * time.Second, loadTime: 10 * time.Second, lookTime: 20 * time.Second}
+	if o.AllowedHosts == nil {
+		o.AllowedHosts = func() []config.HostRule { return nil }
+	}
+	return &Browser{
+		options: o, guard: guard{allowed: o.AllowedHosts, lookup: net.DefaultResolver.LookupNetIP, upstream: http.ProxyFromEnvironment},
+		answerTime: 30 * time.Second, loadTime: 10 * time.Second, lookTime: 20 * time.Second,
+	}
 }
 
 // Open loads an HTTP or HTTPS URL in a new tab. If it fails, no tab is left.
@@ -226,7 +241,7 @@ func (b *Browser) create(t *tab) (err error) {
 	}
 	if b.chromium == nil || !b.chromium.answers() {
 		_ = b.stop()
-		if b.chromium, err = start(t.life, b.options); err != nil {
+		if b.chromium, err = start(t.life, b.options, b.guard); err != nil {
 			return err
 		}
 	}

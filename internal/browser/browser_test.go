@@ -18,13 +18,16 @@ import (
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/page"
 
+	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/proc"
 )
 
 // TestMain lets the test binary stand in for a gateway that has a tab open.
 func TestMain(m *testing.M) {
 	if root := os.Getenv("BROWSER_TEST_ROOT"); root != "" {
-		_, err := New(optionsUnder(root)).Open(context.Background(), "a", os.Getenv("BROWSER_TEST_URL"))
+		b := New(optionsUnder(root))
+		b.guard = guard{allowed: func() []config.HostRule { return rules("127.0.0.1") }, lookup: loopbackOnly, upstream: http.ProxyURL(nil)}
+		_, err := b.Open(context.Background(), "a", os.Getenv("BROWSER_TEST_URL"))
 		fmt.Println(err)
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return

@@ -36,6 +36,7 @@ type chromium struct {
 	cancel func()
 	dir    string
 	tree   proc.Tree
+	proxy  *proxy
 	// jars has each owner's browser context, which keeps its data in memory.
 	jars map[string]cdp.BrowserContextID
 }
@@ -54,14 +55,19 @@ func locate(env []string) (string, error) {
 // chromedp talks to it over a pipe, and passes --no-sandbox only as root. If the gateway
 // is killed, Chromium exits at the end of the pipe, and Linux also kills it: chromedp
 // keeps the thread that asked for that alive.
-func start(ctx context.Context, o Options) (*chromium, error) {
+func start(ctx context.Context, o Options, g guard) (*chromium, error) {
 	env := o.Env()
 	program, err := locate(env)
 	if err != nil {
 		return nil, err
 	}
+	proxy, err := startProxy(ctx, g)
+	if err != nil {
+		return nil, err
+	}
 	dir, err := newRunDir(o.Dir)
 	if err != nil {
+		proxy.stop()
 		return nil, fmt.Errorf("make the browser's profile: %w", err)
 	}
 	// This keeps crash reports out of the user's own profile. It also marks the process
@@ -72,6 +78,9 @@ func start(ctx context.Context, o Options) (*chromium, error) {
 		chromedp.NoInheritEnv, chromedp.Env(env...), chromedp.Env(mark),
 		chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.NoDefaultBrowserCheck,
 		chromedp.Flag("password-store", "basic"),
+		// WebRTC would send UDP past the proxy. Builds of Chromium differ in which flag they read.
+		chromedp.Flag("webrtc-ip-handling-policy", "disable_non_proxied_udp"),
+		chromedp.Flag("force-webrtc-ip-handling-policy", "disable_non_proxied_udp"),
 		chromedp.Flag("disable-features", "Translate,OptimizationHints,MediaRouter,NetworkTimeServiceQuerying,AutofillServerCommunication"),
 	}
 	// The popup blocker stays on. Nothing is ever clicked, so it lets no popup through.
@@ -85,7 +94,7 @@ func start(ctx context.Context, o Options) (*chromium, error) {
 
 	root, kill := context.WithCancel(context.Background())
 	allocator, wait := chromedp.NewExecAllocator(root, flags...)
-	c := &chromium{dir: dir, tree: proc.Tree{Mark: mark}, jars: map[string]cdp.BrowserContextID{}}
+	c := &chromium{dir: dir, proxy: proxy, tree: proc.Tree{Mark: mark}, jars: map[string]cdp.BrowserContextID{}}
 	c.ctx, _ = chromedp.NewContext(allocator, chromedp.WithLogf(func(string, ...any) {}))
 	c.cancel = func() { kill(); wait() }
 
@@ -111,6 +120,7 @@ func (c *chromium) stop() error {
 	// Once the first process is dead, the others can no longer be found through it.
 	c.tree.Roots = c.tree.Members()
 	c.cancel()
+	c.proxy.stop()
 	if left := c.tree.End(0); len(left) > 0 {
 		return fmt.Errorf("the browser's process %d could not be ended; end it by hand", left[0].PID)
 	}
@@ -170,7 +180,10 @@ func (c *chromium) answers() bool {
 
 func (c *chromium) newPage(owner string) (target.ID, error) {
 	if c.jars[owner] == "" {
-		made, err := command(c, target.CreateBrowserContext, target.CreateBrowserContextParams{})
+		made, err := command(c, target.CreateBrowserContext, target.CreateBrowserContextParams{
+			// Without this rule, Chromium goes round a proxy for loopback and link-local addresses.
+			ProxyServer: c.proxy.url, ProxyBypassList: "<-loopback>",
+		})
 		if err != nil {
 			return "", err
 		}

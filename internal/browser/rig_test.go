@@ -1,11 +1,15 @@
 package browser
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +18,7 @@ import (
 
 	"github.com/chromedp/cdproto/target"
 
+	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/need"
 )
@@ -26,8 +31,9 @@ type rig struct {
 	site *httptest.Server
 	mux  *http.ServeMux
 
-	mu   sync.Mutex
-	seen map[string]int
+	mu      sync.Mutex
+	seen    map[string]int
+	allowed []config.HostRule
 }
 
 func optionsUnder(root string) Options {
@@ -47,6 +53,7 @@ func newRig(t *testing.T) *rig {
 		must(t, os.Mkdir(filepath.Join(root, dir), 0o700))
 	}
 	r := &rig{Browser: New(optionsUnder(root)), t: t, root: root, mux: http.NewServeMux(), seen: map[string]int{}}
+	r.guard = guard{allowed: r.allowedHosts, lookup: loopbackOnly, upstream: http.ProxyURL(nil)}
 	// The wrapper keeps Chromium on loopback, whatever it may try.
 	r.script("chromium", fmt.Sprintf(`echo $$ >%s/pid; exec %s --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' "$@"`, root, program))
 	for _, opener := range []string{"xdg-open", "xdg-email"} {
@@ -58,11 +65,42 @@ func newRig(t *testing.T) *rig {
 		r.mu.Unlock()
 		r.mux.ServeHTTP(w, request)
 	}))
+	r.allow(r.site.Listener.Addr().String())
 	r.mux.HandleFunc("/never", func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() })
 	r.page("/plain", "<title>Plain</title>plain")
 	t.Cleanup(r.site.Close)
 	t.Cleanup(r.Shutdown)
 	return r
+}
+
+// loopbackOnly stands in for DNS, so that no test can reach another machine.
+func loopbackOnly(_ context.Context, _, host string) ([]netip.Addr, error) {
+	if host != "127.0.0.1" && host != "localhost" && host != "intranet.test" {
+		return nil, &net.DNSError{Name: host, Err: "no such host", IsNotFound: true}
+	}
+	return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
+}
+
+func rules(texts ...string) []config.HostRule {
+	rules := make([]config.HostRule, len(texts))
+	for i, text := range texts {
+		if err := rules[i].UnmarshalText([]byte(text)); err != nil {
+			panic(err)
+		}
+	}
+	return rules
+}
+
+func (r *rig) allow(host string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.allowed = slices.Concat(r.allowed, rules(host))
+}
+
+func (r *rig) allowedHosts() []config.HostRule {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.allowed
 }
 
 func must(t *testing.T, err error) {

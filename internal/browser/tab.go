@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/cdproto"
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/inspector"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/cdproto/target"
@@ -42,7 +43,9 @@ type tab struct {
 	closeErr error
 
 	session *chromedp.Target
-	loading atomic.Bool
+	// requested is the URL that the page last asked for as its document, by a redirect or otherwise.
+	requested atomic.Pointer[string]
+	loading   atomic.Bool
 	// loaded is signalled when loading is unset.
 	loaded chan struct{}
 }
@@ -80,6 +83,10 @@ func (t *tab) hear(event any) {
 			_, _ = cdp.Call(t.life, t.session, page.HandleJavaScriptDialog,
 				page.HandleJavaScriptDialogParams{Accept: e.Type == page.DialogTypeBeforeunload})
 		}()
+	case *network.EventRequestWillBeSent:
+		if e.FrameID == t.frame() && e.Type == network.ResourceTypeDocument {
+			t.requested.Store(&e.Request.URL)
+		}
 	case *page.EventFrameStartedLoading:
 		if e.FrameID == t.frame() {
 			t.loading.Store(true)
@@ -128,7 +135,7 @@ func (t *tab) navigate(address string, answerTime, loadTime time.Duration) error
 		case result.ErrorText == "net::ERR_UNSAFE_REDIRECT":
 			return errors.New("it redirects elsewhere, and the browser opens only HTTP and HTTPS")
 		case result.ErrorText != "":
-			return fmt.Errorf("it did not load (%s); check the URL", result.ErrorText)
+			return cmp.Or(t.refusal(ctx), fmt.Errorf("it did not load (%s); check the URL", result.ErrorText))
 		}
 		return nil
 	})
@@ -147,6 +154,15 @@ func (t *tab) navigate(address string, answerTime, loadTime time.Duration) error
 		}
 	}
 	return nil
+}
+
+// refusal returns the guard's reason if that is why the page did not load, and otherwise nil.
+func (t *tab) refusal(ctx context.Context) error {
+	address := t.requested.Load()
+	if address == nil {
+		return nil
+	}
+	return t.chromium.proxy.refusal(ctx, *address)
 }
 
 // lookScript takes the URL with the text, so that both are of one document.
@@ -182,7 +198,7 @@ func (t *tab) look(ctx context.Context, limit int) (Page, string, error) {
 	case err != nil:
 		return Page{}, "", err
 	case scheme == "chrome-error":
-		return Page{}, "", errors.New("the page went on to another, which did not load")
+		return Page{}, "", cmp.Or(t.refusal(ctx), errors.New("the page went on to another, which did not load"))
 	case !onWeb(seen.URL):
 		return Page{}, "", fmt.Errorf("the page went on to a URL that starts with %.20s:, and the browser opens only HTTP and HTTPS", scheme)
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/task"
 )
 
@@ -20,6 +21,7 @@ type Config struct {
 	Notify  Notify              `toml:"notify"`
 	Webhook Webhook             `toml:"webhook"`
 	Cron    Cron                `toml:"cron"`
+	Browser Browser             `toml:"browser"`
 
 	Providers map[string]Provider `toml:"providers"`
 	Agents    map[string]Agent    `toml:"agents"`
@@ -165,12 +167,16 @@ func (c *Config) secretNames() []string {
 	return names
 }
 
-// Secrets returns the values of the variables that *_env keys name, and the database's password.
+// Secrets returns the values of the variables that *_env keys name, the other secrets
+// in errand.env, and the database's password.
 func (c *Config) Secrets() []string {
 	names := c.secretNames()
 	values := make([]string, len(names))
 	for i, name := range names {
 		values[i] = c.Getenv(name)
+	}
+	for name, value := range c.envFile {
+		values = append(values, secret.InEnv([]string{name + "=" + value})...)
 	}
 	return append(values, c.databasePassword())
 }

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/joho/godotenv"
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -47,26 +46,14 @@ func (text contents) parse(path, envPath string) (*Config, error) {
 	if err := toml.NewDecoder(strings.NewReader(text.toml)).DisallowUnknownFields().Decode(c); err != nil {
 		return nil, explainTOML(path, err, sectionsOf)
 	}
-	var ok bool
-	if c.envFile, ok = parseEnv(text.env); !ok {
-		// The parser's own message quotes the file, which holds secrets.
-		return nil, fmt.Errorf("%s: a line is not NAME=value, or a quote is not closed", envPath)
+	var err error
+	if c.envFile, err = parseEnv(text.env); err != nil {
+		return nil, fmt.Errorf("%s %w", envPath, err)
 	}
 	if err := c.validate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
-}
-
-// parseEnv takes a dollar sign as it stands, as systemd does. The parser would
-// drop "$ABC" from a password, so it is shown a NUL, which no variable can hold.
-func parseEnv(text string) (vars map[string]string, ok bool) {
-	vars, err := godotenv.Unmarshal(strings.ReplaceAll(text, "$", "\x00"))
-	for name, value := range vars {
-		vars[name] = strings.ReplaceAll(value, "\x00", "$")
-	}
-	_, nameless := vars[""]
-	return vars, err == nil && !nameless
 }
 
 // ReadText reads a file of up to 1 MiB, in UTF-8 or as its byte order mark says. One
@@ -144,7 +131,8 @@ func explainTOML(path string, err error, sectionsOf func(key string) []string) e
 // wrongType restates the decoder's talk of Go types as what to write.
 func wrongType(cause string) string {
 	switch {
-	case strings.HasSuffix(cause, "[]string"), strings.HasSuffix(cause, "[]config.ChatID"):
+	case strings.HasSuffix(cause, "[]string"), strings.HasSuffix(cause, "[]config.ChatID"),
+		strings.HasSuffix(cause, "[]config.HostRule"):
 		return `write a list of quoted strings, such as ["a", "b"]`
 	case strings.HasSuffix(cause, "string"), strings.HasSuffix(cause, "Duration"), strings.HasSuffix(cause, "Size"):
 		return "write the value in quotes"

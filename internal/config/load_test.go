@@ -107,6 +107,8 @@ func TestAMistakeIsNamedWithItsPlaceAndItsCure(t *testing.T) {
 		"[notify]\ncommand = 'notify-send'":      "line 2: notify.command: write a list of quoted strings",
 		"[channels.x]":                           "[channels.x] is not a channel; use telegram",
 		"[channels.slack]\nallow_from = 'U1'":    "line 2: channels.slack.allow_from: write a list",
+		"[browser]\nallow_hosts = ['http://a/']": `line 2: browser.allow_hosts: "http://a/" is not a host`,
+		"[browser]\nallow_hosts = 'localhost'":   `write a list of quoted strings`,
 		"[channels.slack.accounts.work]":         "[channels.slack.accounts.work] needs token_env",
 		"[channels.slack]\nagent = 'ops'":        `channels.slack.agent: there is no agent named "ops"`,
 		"[agents.main]\nexec = 'yes'":            `agents.main.exec is "yes"`,
@@ -157,11 +159,31 @@ func TestTheEnvFileIsReadAsWrittenAndComesFirst(t *testing.T) {
 	}
 }
 
+func TestAnEmptyValueOrACommentInTheEnvFileIsNoValue(t *testing.T) {
+	t.Setenv("KEY", "exported")
+	for line, want := range map[string]string{
+		"KEY=   # from the console": "exported",
+		"KEY=\t#\r\nOTHER=x":        "exported",
+		"KEY=":                      "exported",
+		`KEY="" # later`:            "exported",
+		"KEY=one # two # three":     "one",
+		"KEY=#hash":                 "#hash",
+		"KEY=' # '":                 " # ",
+		"KEY=\"a\\n\\\"\nB= # c\"":  "a\n\"\nB= # c",
+	} {
+		c, err := load(t, "", line)
+		check(t, err)
+		if got := c.Getenv("KEY"); got != want {
+			t.Errorf("%q: got %q, want %q", line, got, want)
+		}
+	}
+}
+
 func TestABrokenEnvFileIsRefusedWithoutQuotingIt(t *testing.T) {
 	t.Parallel()
-	for _, env := range []string{"A=\"hunter2\n", "sk-hunter2\n", "A=1\nhunter2"} {
+	for _, env := range []string{"\nA=\"hunter2\n", "#\r\nsk-hunter2\n\n", "A=1\nhunter2", "A=1\nB='x'hunter2"} {
 		_, err := load(t, "", env)
-		if got := fmt.Sprint(err); !strings.Contains(got, "errand.env") || strings.Contains(got, "hunter2") {
+		if got := fmt.Sprint(err); !strings.Contains(got, "errand.env line 2: ") || strings.Contains(got, "hunter2") {
 			t.Errorf("%q: got %q", env, got)
 		}
 	}

@@ -107,7 +107,10 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 	if p.inGateway {
 		s.Agents = agent.New(agent.Options{
 			Ledger: s.Ledger, Root: p.Root, Config: p.Config, Secrets: s.Secrets, Work: s, Log: p.Log, Tools: []agent.Tool{s.CronTool()},
-			Browser: browser.New(browser.Options{Dir: p.Root.Browser(), Env: s.Environ}),
+			Browser: browser.New(browser.Options{
+				Dir: p.Root.Browser(), Env: s.Environ,
+				AllowedHosts: func() []config.HostRule { return p.Config().Browser.AllowHosts },
+			}),
 		})
 	}
 	work.Ledger, work.Runners = s.Ledger, map[task.Runner]engine.Runner{
