@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/errand-run/errand/internal/config"
@@ -76,8 +75,8 @@ func Parse(name, text string) (*File, error) {
 	// TOML keeps the carriage returns within a string of several lines, and a shell would choke on them.
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\uFEFF"), "\r\n", "\n")
 	f := &File{name: name, lines: map[string]map[string]int{}}
-	if err := toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(f); err != nil {
-		return nil, config.ExplainTOML(name, err)
+	if err := config.DecodeTOML(name, text, f); err != nil {
+		return nil, err
 	}
 	if err := f.check(locate(text, len(f.Steps))); err != nil {
 		return nil, err

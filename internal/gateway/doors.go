@@ -26,6 +26,7 @@ func newDoors(ctx context.Context, s *service.Service, refresh func(), log *slog
 	return &http.Server{
 		Handler:           server.New(opts),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ConnContext:       server.TrackAuthentication,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,

@@ -63,7 +63,8 @@ func listen(ctx context.Context, root home.Root, settings config.Gateway) (e ent
 	if near.IP.IsUnspecified() {
 		near.IP = net.IPv4(127, 0, 0, 1)
 	}
-	e = entrance{Listener: server.Impatient(listener, server.Patience), url: "http://" + near.String()}
+	listener = server.LimitAnonymous(server.Impatient(listener, server.Patience), server.MaxAnonymous())
+	e = entrance{Listener: listener, url: "http://" + near.String()}
 	if secure != nil {
 		e = entrance{tls.NewListener(e.Listener, secure), "https://" + near.String(), fingerprint(secure.Certificates[0].Certificate[0])}
 	}

@@ -2,6 +2,7 @@ package secret_test
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -112,4 +113,21 @@ func TestEveryByteOfEverySecretIsFoundAndNoOther(t *testing.T) {
 			t.Fatalf("found %q, want %q", got, wantFound)
 		}
 	})
+}
+
+// A search for each secret in turn would take minutes.
+func TestManySecretsAreFoundInALongText(t *testing.T) {
+	t.Parallel()
+	var set secret.Set
+	for i := range 40_000 {
+		set = append(set, fmt.Sprintf("sample-key-%05d", i))
+	}
+	filler := strings.Repeat("sample-key-", 100_000)
+	text := filler + " sample-key-39999"
+	if got := set.FoundIn(text); !slices.Equal(got, set[39_999:]) {
+		t.Errorf("found %.100q", got)
+	}
+	if got := strings.TrimPrefix(set.Hide(text), filler); got != " [secret]" {
+		t.Errorf("got %.100q", got)
+	}
 }

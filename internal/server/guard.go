@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
@@ -18,6 +19,9 @@ import (
 const (
 	// maxBody has room for the largest command, environment and prompt, as JSON.
 	maxBody = 16 << 20
+	// maxItems bounds the items of a body's lists and objects together. Each costs a hundred times its
+	// size to check if it has the wrong type. Linux gives a process fewer arguments and variables than this.
+	maxItems = 250_000
 	// Patience is how long a client has to send its body, and to take each part of an answer.
 	Patience = 30 * time.Second
 )
@@ -94,9 +98,48 @@ func readBody(w http.ResponseWriter, req *http.Request) *api.Error {
 	case err != nil:
 		return &api.Error{Status: http.StatusRequestTimeout, Code: api.CodeInvalid, Message: "the request's body did not arrive whole and in time"}
 	}
+	if field, over := overItemLimit(body); over {
+		message := fmt.Sprintf("the request is not valid: at body.%s it is over the limit of 250,000 items in all its lists and objects", plain.Fit(field, 60))
+		return &api.Error{Status: http.StatusBadRequest, Code: api.CodeInvalid, Message: message}
+	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	req.Body = io.NopCloser(bytes.NewReader(body))
 	return nil
+}
+
+// overItemLimit reports whether JSON has more than maxItems items, and in which of its fields they run over.
+func overItemLimit(body []byte) (field string, over bool) {
+	var items, depth, start int
+	var lastString, lastField []byte
+	for i := 0; i < len(body); i++ {
+		switch body[i] {
+		case '"':
+			start, i = i+1, i+1
+			for i < len(body) && body[i] != '"' {
+				if body[i] == '\\' {
+					i++
+				}
+				i++
+			}
+			lastString = body[start:min(i, len(body))]
+		case ':':
+			if depth == 1 {
+				lastField = lastString
+			}
+		case '[', '{':
+			depth++
+			items++
+		case ']', '}':
+			depth--
+		case ',':
+			items++
+		}
+		if items > maxItems {
+			name, _, _ := strings.Cut(string(lastField), "=") // It may be a misplaced variable, with its value.
+			return name, true
+		}
+	}
+	return "", false
 }
 
 // scopeOf returns what a route needs, given as a method and a path.

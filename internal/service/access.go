@@ -55,6 +55,21 @@ func forbidden(format string, args ...any) error {
 
 func hashOf(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
+type authenticatedKey struct{}
+
+// OnAuthenticated has notify called whenever a token is accepted under ctx.
+func OnAuthenticated(ctx context.Context, notify func()) context.Context {
+	return context.WithValue(ctx, authenticatedKey{}, notify)
+}
+
+// withToken returns the context of a call whose token has been accepted.
+func withToken(ctx context.Context, t api.Token) context.Context {
+	if notify, ok := ctx.Value(authenticatedKey{}).(func()); ok {
+		notify()
+	}
+	return context.WithValue(ctx, tokenKey{}, t)
+}
+
 // Authenticate returns a context that carries the token, and ends if that is revoked.
 // The caller cancels it when the request or the connection is over.
 func (s *Service) Authenticate(ctx context.Context, secret string) (context.Context, context.CancelFunc, error) {
@@ -69,7 +84,7 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (context.Cont
 // holder sent the caller, as a signed cookie is.
 func (s *Service) AuthenticateID(ctx context.Context, id string) (context.Context, context.CancelFunc, error) {
 	if id == OwnTokenID {
-		ctx, cancel := context.WithCancel(context.WithValue(ctx, tokenKey{}, api.Token{ID: id, Scopes: []api.Scope{api.ScopeAdmin}}))
+		ctx, cancel := context.WithCancel(withToken(ctx, api.Token{ID: id, Scopes: []api.Scope{api.ScopeAdmin}}))
 		return ctx, cancel, nil
 	}
 	return s.whileValid(ctx, func() (api.Token, bool, error) { return s.Ledger.TokenByID(ctx, id) })
@@ -85,7 +100,7 @@ func (s *Service) whileValid(ctx context.Context, find func() (api.Token, bool, 
 			Message: "the token is missing, wrong or revoked; send the one in the gateway's gateway.token, or one from errand token create",
 		}))
 	}
-	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, tokenKey{}, t))
+	ctx, cancel := context.WithCancelCause(withToken(ctx, t))
 	go func() {
 		defer stop()
 		for {
