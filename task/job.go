@@ -46,7 +46,8 @@ type JobSpec struct {
 	DeleteAfterRun *bool         `json:"deleteAfterRun,omitempty"`
 	Missed         MissedPolicy  `json:"missed,omitempty"`
 	Overlap        OverlapPolicy `json:"overlap,omitempty"`
-	// PauseAfter is how many failures in a row disable the job.
+	// PauseAfter is how many failures in a row disable the job, which backs off until then. The
+	// default is 10 for a job that runs an agent. Any other neither pauses nor backs off.
 	PauseAfter int `json:"pauseAfter,omitempty"`
 }
 
@@ -75,7 +76,7 @@ type Schedule struct {
 	// EveryMs is the period, which counts from Anchor.
 	EveryMs int64 `json:"everyMs,omitempty"`
 	Anchor  Time  `json:"anchorMs,omitempty"`
-	// Expr is a cron expression, in the zone TZ or else the gateway's.
+	// Expr is a cron expression in the zone TZ. That is the gateway's unless it is given.
 	Expr string `json:"expr,omitempty"`
 	TZ   string `json:"tz,omitempty"`
 	// StaggerMs delays each of Expr's times by the same part of this period.
@@ -115,7 +116,11 @@ type Payload struct {
 	Dir  string            `json:"cwd,omitempty"`
 	Path string            `json:"path,omitempty"`
 	Env  map[string]string `json:"env,omitempty"`
-	// TimeoutSeconds limits each run. Zero is no limit, and nil the kind's default.
+	// TZ and Umask are the variable TZ and the file mode mask of whoever added the job.
+	TZ    string `json:"tz,omitempty"`
+	Umask *int   `json:"umask,omitempty"`
+	// TimeoutSeconds limits each run. Zero is no limit. The default is an hour for an agent, and
+	// otherwise none.
 	TimeoutSeconds *float64 `json:"timeoutSeconds,omitempty"`
 }
 
@@ -124,9 +129,7 @@ func (p Payload) Timeout() time.Duration {
 	switch {
 	case p.TimeoutSeconds != nil:
 		return time.Duration(*p.TimeoutSeconds * float64(time.Second))
-	case p.Kind == PayloadCommand:
-		return 10 * time.Minute
-	case p.Kind == PayloadAgentTurn, p.Kind == PayloadACP:
+	case p.Kind.PromptsAgent():
 		return time.Hour
 	}
 	return 0
@@ -237,10 +240,22 @@ type JobState struct {
 	// Alerted is set from a failure alert until the recovery.
 	Alerted      bool          `json:"alerted,omitempty"`
 	AutoDisabled *AutoDisabled `json:"autoDisabled,omitempty"`
+	// Missed is set from a due run that does not happen until a later one has run on time.
+	Missed *MissedRuns `json:"missedRuns,omitempty"`
 	// ApprovalTaskID is the task whose approval enables a job that an agent asked for.
 	ApprovalTaskID ID `json:"approvalTaskId,omitempty"`
 	// WakeDepth counts the wakes since a person spoke, with the one that a run causes.
 	WakeDepth int `json:"wakeDepth,omitempty"`
+}
+
+// MissedRuns says which of a job's due runs did not happen.
+type MissedRuns struct {
+	// Count is zero if the runs still wait behind an earlier one.
+	Count int `json:"count"`
+	// DueAt and Reason are those of the latest, and At is when that was recorded.
+	DueAt  Time   `json:"dueAtMs"`
+	Reason string `json:"reason"`
+	At     Time   `json:"atMs"`
 }
 
 // AutoDisabled says why errand itself paused a job.

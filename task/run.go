@@ -1,6 +1,9 @@
 package task
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // The kinds of task that a cron job has.
 const (
@@ -19,8 +22,14 @@ type RunDetail struct {
 	// Count and Through are set on one record of many skipped runs, from DueAt on.
 	Count   int  `json:"skippedCount,omitempty"`
 	Through Time `json:"skippedThroughMs,omitempty"`
+	// Missed marks a skip that the job's owner must hear of, unlike one while the job backs off.
+	Missed bool `json:"missed,omitempty"`
+	// Broken marks the failure that stands for a job whose stored schedule cannot be used.
+	Broken bool `json:"broken,omitempty"`
 
 	Payload PayloadKind `json:"payloadKind,omitempty"`
+	// HasAgentSteps is set for a flow that gives work to an agent.
+	HasAgentSteps bool `json:"hasAgentSteps,omitempty"`
 	// Deliver is set if the result is to be sent, and SessionKey if a session hears of it.
 	Deliver    bool   `json:"deliver,omitempty"`
 	BestEffort bool   `json:"bestEffort,omitempty"`
@@ -48,6 +57,12 @@ func (t Task) RunStatus() RunStatus {
 	}
 	return RunError
 }
+
+// SkipPrefix starts the Error of a task that was skipped.
+const SkipPrefix = "skipped: "
+
+// SkipReason returns why a run was skipped.
+func (t Task) SkipReason() string { return strings.TrimPrefix(t.Error, SkipPrefix) }
 
 // RunDelivery returns the delivery status of a run.
 func (t Task) RunDelivery() RunDelivery {

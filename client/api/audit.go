@@ -116,6 +116,8 @@ type Status struct {
 	AbsentNodes []task.Node `json:"absentNodes,omitempty"`
 	// Cron is nil if there are no jobs.
 	Cron *CronStatus `json:"cron,omitempty"`
+	// NeedsPerson says, a line for each kind, what will not mend itself. It is empty if all is well.
+	NeedsPerson []string `json:"needsPerson"`
 }
 
 // RetainedLost counts the lost tasks that are kept until their cleanup time.

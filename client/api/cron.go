@@ -8,6 +8,10 @@ type Job struct {
 	Status JobStatus `json:"status"`
 	// Problem says why a broken job cannot run.
 	Problem string `json:"problem,omitempty"`
+	// Overdue is set if its next run should have started, as when no gateway is running.
+	Overdue bool `json:"overdue,omitempty"`
+	// Destination is where it would report now, if that is a chat or the [notify] command. Lists leave it out.
+	Destination *task.Origin `json:"destination,omitempty"`
 	// NextRuns are the next three due times at which it is to run.
 	NextRuns []task.Time `json:"nextRunsAtMs"`
 }
@@ -39,7 +43,7 @@ type PutJob struct {
 
 // JobQuery selects jobs, oldest first.
 type JobQuery struct {
-	// All includes the jobs that were disabled. Those that errand paused are always included.
+	// All includes the jobs that were disabled. Those that need a person are always included.
 	All     bool
 	AgentID string
 	// Limit is the size of the page, or zero for all of them.
@@ -162,6 +166,8 @@ type CronStatus struct {
 	Failing        int  `json:"failing"`
 	Paused         int  `json:"paused"`
 	Broken         int  `json:"broken"`
+	// Missed counts the jobs that are overdue, or that have missed a run since they last ran on time.
+	Missed int `json:"missed"`
 	// NextWakeAt is nil if no job is ever due.
 	NextWakeAt *task.Time `json:"nextWakeAtMs"`
 }

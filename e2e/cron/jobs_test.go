@@ -19,7 +19,6 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
-	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -71,10 +70,11 @@ func TestAFailingJobAlertsOncePausesAndRecovers(t *testing.T) {
 	w.Run("cron", "enable", "j")
 	w.Run("cron", "run", "j", "--wait")
 	w.Run("cron", "run", "j", "--wait")
-	notices := w.awaitLines("notices", 2)
-	rig.Same(t, "notices", len(notices), 2)
+	notices := w.awaitLines("notices", 3)
+	rig.Same(t, "notices", len(notices), 3)
 	rig.Has(t, notices[0], "failed: exit 1")
-	rig.Has(t, notices[1], "recovered")
+	rig.Has(t, notices[1], "is paused", "errand cron enable")
+	rig.Has(t, notices[2], "recovered")
 }
 
 func TestEachPayloadRuns(t *testing.T) {
@@ -232,18 +232,11 @@ func TestADamagedJobIsShownAsBrokenAndTheOthersRun(t *testing.T) {
 		w.add("--name", name, "--every", "1d", "--no-deliver", "--command", "echo "+name+" >> ran")
 	}
 	w.Run("gateway", "stop")
-	db, err := sql.Open("sqlite", filepath.Join(w.Root, "state", "errand.sqlite"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close()
 	damage := "'soon'"
 	if w.Database != "" {
-		db, damage = ledgertest.Dial(t, w.Database).DB, "NULL" // PostgreSQL keeps text out of a number's column.
+		damage = "NULL" // PostgreSQL keeps text out of a number's column.
 	}
-	if _, err := db.ExecContext(t.Context(), `UPDATE cron_jobs SET due_at = CASE name WHEN 'damaged' THEN `+damage+` ELSE created_at END`); err != nil {
-		t.Fatal(err)
-	}
+	w.sql(`UPDATE cron_jobs SET due_at = CASE name WHEN 'damaged' THEN ` + damage + ` ELSE created_at END`)
 
 	w.Run("gateway", "start")
 	rig.Same(t, "what ran", slices.Sorted(slices.Values(w.awaitLines("ran", 2))), []string{"first", "last"})

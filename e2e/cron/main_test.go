@@ -2,12 +2,16 @@
 package cron_test
 
 import (
+	"database/sql"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
@@ -61,4 +65,26 @@ func (w world) job(name string) api.Job {
 func (w world) runs(name string) []api.Run {
 	w.T.Helper()
 	return rig.Decode[api.RunPage](w.T, w.Run("cron", "runs", name, "--json", "--sort", "asc", "--limit", "1000")).Entries
+}
+
+// sql changes the ledger while no gateway runs.
+func (w world) sql(statement string) {
+	w.T.Helper()
+	db, err := sql.Open("sqlite", filepath.Join(w.Root, "state", "errand.sqlite"))
+	if err != nil {
+		w.T.Fatal(err)
+	}
+	defer db.Close()
+	if w.Database != "" {
+		db = ledgertest.Dial(w.T, w.Database).DB
+	}
+	if _, err := db.ExecContext(w.T.Context(), statement); err != nil {
+		w.T.Fatal(err)
+	}
+}
+
+// moveDueTimes stands in for time that has passed while no gateway ran.
+func (w world) moveDueTimes(by time.Duration) {
+	w.T.Helper()
+	w.sql(fmt.Sprintf(`UPDATE cron_jobs SET due_at = due_at + (%d)`, by.Milliseconds()))
 }

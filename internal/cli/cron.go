@@ -44,7 +44,7 @@ func (a *App) cronAddCommand() *cobra.Command {
 		Short:   "Add a job",
 		Long: `Add a job, and print its next three runs. It needs a schedule (--at, --every or
 --cron) and something to do (--command, --message, --system-event or --flow). It
-keeps this directory and PATH; the rest of its environment is the gateway's.
+keeps this directory, PATH, time zone and umask. Give it any other variable with --env.
 
 A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
 		Example: `  errand cron add --name backup --cron "30 2 * * *" --tz Europe/Berlin --command ./backup.sh
@@ -109,6 +109,10 @@ func (a *App) cronEditCommand() *cobra.Command {
 func (a *App) printPutJob(j api.Job) error {
 	if j.Payload.Kind == task.PayloadACP && !j.Payload.ReadOnly && (j.Payload.Approve == "" || j.Payload.Approve == task.ApproveAsk) {
 		defer a.note("a run waits for you whenever the agent asks permission; --approve all or none answers in advance")
+	}
+	if j.Delivery.Mode != task.DeliverWebhook && j.Destination == nil && j.SessionKey == "" && j.FailureAlert.Channel == "" {
+		defer a.note("the job has nowhere to send results or alerts; give --channel and --to or --webhook, " +
+			"or set [notify] in errand.toml")
 	}
 	return a.printJob(j)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -61,21 +62,25 @@ func countTrue(values ...bool) int {
 
 func (f *jobFlags) applySchedule(cmd *cobra.Command, spec *task.JobSpec, now time.Time) error {
 	s, was := &spec.Schedule, spec.Schedule
+	zone, err := f.zone(was)
+	if err != nil {
+		return fmt.Errorf("%w; correct it, or give --tz", err)
+	}
 	switch {
 	case countTrue(f.at != "", f.every != 0, f.expr != "") > 1:
 		return usage(cmd, "give one of --at, --every and --cron")
 	case f.at != "":
-		at, err := schedule.ParseAt(f.at, f.tz, now)
+		at, err := schedule.ParseAt(f.at, zone, now)
 		if err != nil {
 			return err
 		}
-		*s = schedule.At(at, f.tz)
+		*s = schedule.At(at, zone)
 	case f.every != 0:
 		*s = task.Schedule{Kind: task.ScheduleEvery, EveryMs: time.Duration(f.every).Milliseconds()}
 	case f.expr != "" && was.Kind == task.ScheduleCron:
 		s.Expr = f.expr
 	case f.expr != "":
-		*s = task.Schedule{Kind: task.ScheduleCron, Expr: f.expr, TZ: callerZone()}
+		*s = task.Schedule{Kind: task.ScheduleCron, Expr: f.expr}
 	case was.Kind == "":
 		return usage(cmd, "the job needs a schedule: --at, --every or --cron")
 	case was.Kind == task.ScheduleAt && f.tz != "":
@@ -89,28 +94,32 @@ func (f *jobFlags) applySchedule(cmd *cobra.Command, spec *task.JobSpec, now tim
 	case f.stagger != 0 || f.exact:
 		s.StaggerMs = time.Duration(f.stagger).Milliseconds()
 	}
-	if s.TZ = cmp.Or(strings.TrimSpace(f.tz), s.TZ); s.Kind != was.Kind {
+	if s.Kind != task.ScheduleEvery {
+		s.TZ = zone
+	}
+	if s.Kind != was.Kind {
 		spec.DeleteAfterRun = nil
 	}
 	if f.keepAfter || f.deleteAfter {
 		spec.DeleteAfterRun = &f.deleteAfter
 	}
-	_, err := schedule.Of("", *s) // So that a mistake starts no gateway.
+	_, err = schedule.Of("", *s) // So that a mistake starts no gateway.
 	return err
 }
 
-// callerZone returns the zone that TZ names, which may not be the gateway's.
-func callerZone() string {
-	name := strings.TrimPrefix(os.Getenv("TZ"), ":")
-	if _, err := schedule.Zone(name); err != nil {
-		return ""
+// zone returns the zone of a time that was typed: that of --tz, or else the job's, or else the caller's.
+func (f *jobFlags) zone(was task.Schedule) (string, error) {
+	zone := cmp.Or(strings.TrimSpace(f.tz), was.TZ)
+	// An edit of the expression leaves a job that has no zone in the gateway's.
+	if zone == "" && (f.at != "" || f.expr != "" && was.Kind != task.ScheduleCron) || strings.EqualFold(zone, "local") {
+		return schedule.LocalZone()
 	}
-	return name
+	return zone, nil
 }
 
 func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err error) {
 	was := spec.Payload
-	p := task.Payload{Dir: was.Dir, Path: was.Path, Env: was.Env, TimeoutSeconds: was.TimeoutSeconds}
+	p := task.Payload{Dir: was.Dir, Path: was.Path, Env: was.Env, TZ: was.TZ, Umask: was.Umask, TimeoutSeconds: was.TimeoutSeconds}
 	switch {
 	case countTrue(f.event != "", f.message != "" || f.acp != "", f.command != "", f.argv != "", f.flow != "") > 1:
 		return usage(cmd, "give one of --command, --command-argv, --message, --system-event and --flow")
@@ -142,6 +151,9 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 		}
 	}
 	first := p.Kind != task.PayloadSystemEvent && (was.Kind == "" || was.Kind == task.PayloadSystemEvent)
+	if first {
+		p.TZ, p.Umask = os.Getenv("TZ"), new(callerUmask())
+	}
 	if first && remoteURL() == "" {
 		p.Path = os.Getenv("PATH")
 	}

@@ -46,10 +46,10 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(textFlag(&f.spec.DisplayName), "display-name", "a `NAME` for people, if that differs")
 	flags.Var(textFlag(&f.spec.Description), "description", "a note, in `TEXT`, on what it is for")
 
-	flags.Var(textFlag(&f.at), "at", "run once at this `TIME`: 2027-01-31T09:00 (UTC, unless it has an offset or --tz), or 20m")
+	flags.Var(textFlag(&f.at), "at", "run once at this `TIME`: 2027-01-31T09:00 in your zone, or 20m")
 	flags.Var(&f.every, "every", "run with this period, such as 10m or 1d")
 	flags.Var(textFlag(&f.expr), "cron", "run by this `EXPR`: 5 fields, 6 with seconds first, or a name such as @daily")
-	flags.Var(textFlag(&f.tz), "tz", "the IANA `ZONE` of --cron (default this machine's) or --at")
+	flags.Var(textFlag(&f.tz), "tz", "the `ZONE` of --cron or --at, such as Europe/Berlin or +02:00 (default yours)")
 	flags.Var(&f.stagger, "stagger", "delay each time of --cron by a fixed part of this period")
 	flags.BoolVar(&f.exact, "exact", false, "do not stagger, as is the default")
 	flags.Var(choice(&f.spec.Missed, "POLICY", task.MissedPolicies()...), "missed", "after downtime or sleep: skip, once (the default) or all")
@@ -70,7 +70,7 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	alsoSpelled(cmd, "cwd", "command-cwd")
 	flags.StringArrayVar(&f.env, "env", nil, "give each run this variable, as `NAME[=VALUE]`; repeat it for more")
 	alsoSpelled(cmd, "env", "command-env")
-	flags.Var(&f.timeout, "timeout", "stop a run after this long (default 10m for a command, 1h for an agent)")
+	flags.Var(&f.timeout, "timeout", "stop a run after this long (default 1h for an agent, none for a command)")
 	flags.Var(&f.timeoutSeconds, "timeout-seconds", "stop a run after N seconds, or never for 0")
 	flags.Var(textFlag(&f.spec.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	flags.Var(textFlag(&f.spec.SessionTarget), "session", "`WHERE` the agent works: main, isolated, current or session:NAME")
@@ -84,9 +84,9 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.bestEffort, "best-effort-deliver", false, "count a run as complete even if its result cannot be sent")
 
 	f.pauseAfter.least, f.alertAfter.least = 1, 1
-	flags.Var(&f.pauseAfter, "pause-after", "pause the job after N failures in a row (default 10)")
-	flags.BoolVar(&f.alert, "failure-alert", false, "say when the job begins to fail and when it recovers, as is the default")
-	flags.BoolVar(&f.noAlert, "no-failure-alert", false, "send no such alerts")
+	flags.Var(&f.pauseAfter, "pause-after", "back off, and pause after N failures in a row (default 10 for an agent, never for a command)")
+	flags.BoolVar(&f.alert, "failure-alert", false, "say when the job begins to fail or to miss runs, as is the default")
+	flags.BoolVar(&f.noAlert, "no-failure-alert", false, "send no such alerts; a pause is still reported")
 	flags.Var(&f.alertAfter, "failure-alert-after", "alert after N failures in a row (default 1)")
 	flags.Var(textFlag(&f.alertChat.Channel), "failure-alert-channel", "alert on this `SERVICE`, and not where results go")
 	flags.Var(textFlag(&f.alertChat.To), "failure-alert-to", "alert the chat with this `ID`")
@@ -105,7 +105,8 @@ func clearable(spec *task.JobSpec) map[string]func() {
 		"thread-id": func() { d.ThreadID = nil }, "account": func() { d.AccountID = "" },
 		"env": func() { spec.Payload.Env = nil }, "timeout": func() { spec.Payload.TimeoutSeconds = nil },
 		"on": func() { spec.On = "" }, "read-only": func() { spec.Payload.ReadOnly = false },
-		"model": func() { spec.Payload.Model = "" }, "effort": func() { spec.Payload.Effort = "" },
+		"pause-after": func() { spec.PauseAfter = 0 },
+		"model":       func() { spec.Payload.Model = "" }, "effort": func() { spec.Payload.Effort = "" },
 	}
 }
 

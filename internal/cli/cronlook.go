@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/schedule"
 	"github.com/errand-run/errand/task"
 )
 
@@ -21,7 +22,7 @@ func (a *App) cronListCommand() *cobra.Command {
 	var q api.JobQuery
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List the jobs that are enabled, and those that errand has paused",
+		Short: "List the jobs that are enabled, and those that need a person",
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
@@ -102,6 +103,10 @@ func (a *App) printJob(j api.Job) error {
 		r.add("readOnly", "true")
 	}
 	r.add("cwd", p.Dir)
+	r.add("TZ", p.TZ)
+	if p.Umask != nil {
+		r.add("umask", fmt.Sprintf("%03o", *p.Umask))
+	}
 	r.add("variables", strings.Join(slices.Sorted(maps.Keys(p.Env)), ", "))
 	if p.Timeout() > 0 {
 		r.add("timeout", describe.Duration(p.Timeout()))
@@ -138,10 +143,14 @@ func jobDelivery(j api.Job) string {
 		return string(d.Mode)
 	case d.Channel != task.ChannelLast:
 		return "announce to " + destination(&d.Origin)
+	case j.Destination != nil && j.Destination.IsChat():
+		return "announce, for now to " + destination(j.Destination)
+	case j.Destination != nil:
+		return "announce, for now through the [notify] command"
 	case j.SessionKey != "":
 		return "announce in its session"
 	}
-	return "announce to the agent's last chat, or else to [notify], if there is either"
+	return "announce, but there is no owner's chat and no [notify]"
 }
 
 func onFailure(j api.Job) string {
@@ -155,8 +164,13 @@ func onFailure(j api.Job) string {
 	if j.FailureAlert.Disabled {
 		alert = "no alert"
 	}
-	if j.Schedule.Kind == task.ScheduleAt || j.PauseAfter == 0 {
+	switch {
+	case j.Schedule.Kind == task.ScheduleAt:
 		return alert
+	case j.PauseAfter == 0 && j.Payload.Kind == task.PayloadFlow:
+		return fmt.Sprintf("%s; if the flow runs an agent, back off, and pause after %d in a row", alert, schedule.AgentPauseAfter)
+	case j.PauseAfter == 0:
+		return alert + ", and keep to the schedule"
 	}
 	return fmt.Sprintf("%s, back off, and pause after %d in a row", alert, j.PauseAfter)
 }
@@ -207,9 +221,9 @@ func (a *App) printRuns(page api.RunPage) error {
 			{title: "Task", text: func(r api.Run) string { return r.TaskID.Short() }},
 			{title: "Due", text: func(r api.Run) string {
 				if r.DueAt == 0 {
-					return r.RunAt.Time().Format(time.DateTime) + " (by hand)"
+					return r.RunAt.Time().Format(time.DateTime+" MST") + " (by hand)"
 				}
-				return r.DueAt.Time().Format(time.DateTime)
+				return r.DueAt.Time().Format(time.DateTime + " MST")
 			}},
 			{title: "Status", text: status, style: func(r api.Run) style { return styleOf(status(r)) }},
 			{title: "Took", needs: 30, text: func(r api.Run) string {
@@ -255,10 +269,8 @@ func jobsLine(s api.CronStatus) string {
 		return "none"
 	}
 	parts := []string{fmt.Sprintf("%d enabled of %d", s.EnabledJobs, s.Jobs)}
-	for i, n := range []int{s.Running, s.Failing, s.Paused, s.Broken} {
-		if n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, []string{"running", "failing", "paused", "broken"}[i]))
-		}
+	if s.Running > 0 {
+		parts = append(parts, fmt.Sprintf("%d running", s.Running))
 	}
-	return dotted(parts...)
+	return dotted(append(parts, describe.JobsInTrouble(s)...)...)
 }

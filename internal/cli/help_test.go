@@ -34,7 +34,7 @@ func TestAMistakeIsAnsweredWithWhatToTypeAndTouchesNothing(t *testing.T) {
 		"run --timeout 5 true":            `--timeout: the duration "5" lacks a unit`,
 		"run --wait=soon true":            "--wait takes no value",
 		"cron add --label a":              "did you mean --name?",
-		"cron add --fallback a":               "has no flag --fallback\n",
+		"cron add --fallback a":           "has no flag --fallback\n",
 		"cron add --every 1h -- make all": "goes after --command",
 		"agent":                           `needs a message, as in: errand agent "Hello"`,
 		"agent -m two words":              "not both",

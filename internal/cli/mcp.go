@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/internal/mcp"
+	"github.com/errand-run/errand/internal/schedule"
 )
 
 func (a *App) mcpCommand() *cobra.Command {
@@ -30,7 +31,8 @@ The gateway serves the same tools over HTTP at /mcp.`,
 			if err != nil {
 				return err
 			}
-			caller := mcp.Caller{Dir: string(dir), Env: callerEnv(), Umask: new(callerUmask()), Zone: callerZone(), Remote: remoteURL() != ""}
+			zone, _ := schedule.LocalZone() // A bad TZ must not stop the other tools. Each job says which zone it got.
+			caller := mcp.Caller{Dir: string(dir), Env: callerEnv(), Umask: new(callerUmask()), Zone: zone, Remote: remoteURL() != ""}
 			return mcp.Serve(cmd.Context(), c, caller, a.Version, a.Stdin, a.Stdout)
 		},
 	}

@@ -13,15 +13,35 @@ import (
 )
 
 func (a *App) statusCommand() *cobra.Command {
-	return a.jsonFlag(&cobra.Command{
+	var check bool
+	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Say whether anything is wrong",
-		Args:  noArguments,
+		Long: `Say whether anything is wrong. With --check, for monitors, the exit code is 1 if
+something needs a person: an open approval, a lost task, a result that was not
+delivered, an error in the audit, a job that fails, misses runs or is paused, a
+lost node, or work that waits while no gateway runs.`,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.Status, error) { return r.Status(ctx) }, a.printStatus)
+			var status api.Status
+			err := look(cmd.Context(), a, func(r reader) (_ api.Status, err error) {
+				status, err = r.Status(cmd.Context())
+				return status, err
+			}, a.printStatus)
+			if err != nil || !check || len(status.NeedsPerson) == 0 {
+				return err
+			}
+			if !a.json {
+				a.printf("\n")
+				for _, reason := range status.NeedsPerson {
+					a.printf("Needs you  %s\n", plain.Line(reason))
+				}
+			}
+			return exitCode(1)
 		},
-	})
+	}
+	cmd.Flags().BoolVar(&check, "check", false, "exit 1 if something needs a person")
+	return a.jsonFlag(cmd)
 }
 
 func (a *App) printStatus(s api.Status) error {

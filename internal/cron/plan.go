@@ -30,7 +30,7 @@ func plan(j ledger.Job, times schedule.Times, awake, now task.Time) (runs []ledg
 	}
 	if old := len(due) - itemised; old > 0 {
 		r := newRun(due[0])
-		r.Detail.Count, r.Detail.Through = old, due[old-1]
+		r.Detail.Count, r.Detail.Through, r.Detail.Missed = old, due[old-1], true
 		r.Skip = fmt.Sprintf("%s up to %s, missed while the gateway was down or the machine asleep",
 			describe.Count(old, "run", "runs"), describe.JobTime(j.Schedule, due[old-1]))
 		if runs, due = append(runs, r), due[old:]; next != 0 && next <= now {
@@ -39,18 +39,21 @@ func plan(j ledger.Job, times schedule.Times, awake, now task.Time) (runs []ledg
 	}
 	for i, at := range due {
 		r := newRun(at)
-		r.Skip = whyNot(j, at, at < awake, i == len(due)-1)
+		if at < j.State.BackoffUntil && j.Schedule.Kind != task.ScheduleAt {
+			r.Skip = fmt.Sprintf("the job was backing off until %s, after %d failures in a row",
+				describe.JobTime(j.Schedule, j.State.BackoffUntil), j.State.ConsecutiveErrors)
+		} else {
+			r.Skip = whyMissed(j, at < awake, i == len(due)-1)
+			r.Detail.Missed = r.Skip != ""
+		}
 		runs = append(runs, r)
 	}
 	return runs, next
 }
 
-// whyNot returns the reason to skip a due time, or "" if there is none.
-func whyNot(j ledger.Job, at task.Time, missed, latest bool) string {
+// whyMissed returns the reason that a due time is too late to run, or "" if it is not.
+func whyMissed(j ledger.Job, missed, latest bool) string {
 	switch {
-	case at < j.State.BackoffUntil && j.Schedule.Kind != task.ScheduleAt:
-		return fmt.Sprintf("the job was backing off until %s, after %d failures in a row",
-			describe.JobTime(j.Schedule, j.State.BackoffUntil), j.State.ConsecutiveErrors)
 	case j.Missed == task.MissedAll:
 	case missed && j.Missed == task.MissedSkip:
 		return wasMissed + ", and the job skips missed runs"

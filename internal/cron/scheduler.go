@@ -5,6 +5,7 @@
 package cron
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -102,17 +103,12 @@ func (s *Scheduler) fire(ctx context.Context, j ledger.Job, now task.Time) error
 	return err
 }
 
-// pause takes a job that cannot run out of the others' way.
-func (s *Scheduler) pause(ctx context.Context, seen ledger.Job, cause error) error {
-	s.Log.Warn("a job is broken, and is paused", "job", seen.ID, "error", cause)
-	_, err := s.Ledger.ChangeJob(ctx, seen.ID, nil, func(j *ledger.Job) error {
-		if j.Revision != seen.Revision {
-			return ledger.ErrJobMoved
-		}
-		j.Enabled, j.State.AutoDisabled = false, &task.AutoDisabled{Reason: cause.Error(), At: s.Ledger.Now()}
-		return nil
-	})
-	return err
+// pause takes a job that cannot run out of the others' way, by a failed run that alerts its owner.
+func (s *Scheduler) pause(ctx context.Context, j ledger.Job, cause error) error {
+	s.Log.Warn("a job is broken, and is paused", "job", j.ID, "error", cause)
+	run := newRun(j.DueAt)
+	run.Failure, run.Detail.Broken = cause.Error(), true
+	return s.Fire(ctx, j, []ledger.Run{run}, cmp.Or(j.DueAt, s.Ledger.Now()))
 }
 
 // Times returns when a stored job is due, or why it is broken.

@@ -11,7 +11,7 @@ import (
 )
 
 // Skipped starts the error of work that was not run.
-const Skipped = "skipped: "
+const Skipped = task.SkipPrefix
 
 // named is how many things a list in a sentence names.
 const named = 5

@@ -177,12 +177,15 @@ func (e *Engine) record(ctx context.Context, t task.Task, r Report) (task.Task, 
 
 // grace returns how long a task's runner may be gone before the task is given up.
 func (e *Engine) grace(r Report) time.Duration {
+	if r.Certain {
+		return 0
+	}
 	return max(e.Config().Tasks.LostAfter.Duration, r.MinGrace)
 }
 
 // lostAt returns when a task whose runner is gone is given up.
 func (e *Engine) lostAt(t task.Task, r Report) task.Time {
-	if t.CancelRequestedAt != 0 {
+	if t.CancelRequestedAt != 0 || r.Certain {
 		return 0 // Nobody is waiting for it to come back.
 	}
 	return cmp.Or(r.Since, t.GoneSince, e.Ledger.Now()).Add(e.grace(r))

@@ -74,4 +74,6 @@ type Report struct {
 	Since task.Time
 	// MinGrace lengthens the grace period for work that is slow to show up.
 	MinGrace time.Duration
+	// Certain means that nothing of the work can be left, as after a reboot. There is then no grace period.
+	Certain bool
 }

@@ -92,17 +92,7 @@ func (e *Engine) planWork(ctx context.Context, underway func(context.Context) ([
 		return cmp.Or(cmp.Compare(b.CreatedAt, a.CreatedAt), cmp.Compare(b.ID, a.ID))
 	})
 	for _, t := range tasks {
-		v := Verdict{Task: t, Report: e.probe(ctx, t)}
-		switch {
-		case v.Report.State == Ended:
-			v.Step = Recover
-		case v.Report.State != Gone:
-		case e.lostAt(t, v.Report) <= e.Ledger.Now():
-			v.Step = GiveUp
-		case t.GoneSince == 0:
-			v.Step = MarkGone
-		}
-		plan.Underway = append(plan.Underway, v)
+		plan.Underway = append(plan.Underway, e.judge(ctx, t))
 	}
 	if e.Sessions != nil {
 		if plan.Sessions, err = e.Sessions.Repairs(ctx); err != nil {
@@ -113,6 +103,43 @@ func (e *Engine) planWork(ctx context.Context, underway func(context.Context) ([
 		plan.Leftovers, err = e.Files.Leftovers(ctx)
 	}
 	return plan, err
+}
+
+func (e *Engine) judge(ctx context.Context, t task.Task) Verdict {
+	v := Verdict{Task: t, Report: e.probe(ctx, t)}
+	switch {
+	case v.Report.State == Ended:
+		v.Step = Recover
+	case v.Report.State != Gone:
+	case e.lostAt(t, v.Report) <= e.Ledger.Now():
+		v.Step = GiveUp
+	case t.GoneSince == 0:
+		v.Step = MarkGone
+	}
+	return v
+}
+
+// Settle sweeps only these tasks, for a caller that is about to act on whether they still run.
+func (e *Engine) Settle(ctx context.Context, tasks []task.Task) error {
+	var errs []error
+	for _, t := range tasks {
+		awaitsRetry := t.Attempt > 1 && t.AttemptStartedAt == 0
+		if t.Status == task.Running && t.PausedAt == 0 && !awaitsRetry {
+			errs = append(errs, e.apply(ctx, e.judge(ctx, t)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (e *Engine) apply(ctx context.Context, v Verdict) (err error) {
+	switch v.Step {
+	case Recover, MarkGone:
+		_, err = e.record(ctx, v.Task, v.Report)
+	case GiveUp:
+		err = e.giveUp(ctx, v.Task, v.Report)
+	case Keep:
+	}
+	return err
 }
 
 // Sweep makes a plan and carries it out. One record's failure stops no other's.
@@ -141,18 +168,10 @@ func (e *Engine) sweepNode(ctx context.Context, thorough bool) (Plan, error) {
 	return plan, err
 }
 
-func (e *Engine) carryOut(ctx context.Context, plan Plan) (err error) {
+func (e *Engine) carryOut(ctx context.Context, plan Plan) error {
 	var errs []error
 	for _, v := range plan.Underway {
-		switch v.Step {
-		case Recover, MarkGone:
-			_, err = e.record(ctx, v.Task, v.Report)
-		case GiveUp:
-			err = e.giveUp(ctx, v.Task, v.Report)
-		case Keep:
-			continue
-		}
-		errs = append(errs, err)
+		errs = append(errs, e.apply(ctx, v))
 	}
 	for _, id := range plan.Leftovers {
 		errs = append(errs, e.Files.Tidy(ctx, id))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/schedule"
 	"github.com/errand-run/errand/task"
 )
 
@@ -51,8 +52,74 @@ func (l *Ledger) Fire(ctx context.Context, seen Job, runs []Run, next task.Time)
 		if err := tx.saveJob(ctx, before, j); err != nil {
 			return nil, err
 		}
-		return tx.addRuns(ctx, j, runs)
+		waiting, err := tx.waitingRuns(ctx, j.ID)
+		if err != nil {
+			return nil, err
+		}
+		tasks, err := tx.addRuns(ctx, j, runs)
+		if err != nil {
+			return nil, err
+		}
+		return tasks, tx.reportMissed(ctx, j.ID, tasks, len(waiting))
 	})
+}
+
+// reportMissed records which of a job's new runs did not happen, and alerts the job's owner.
+// waiting is how many earlier runs had not started by the time that these were due.
+func (tx *tx) reportMissed(ctx context.Context, id task.JobID, runs []task.Task, waiting int) error {
+	missed := task.MissedRuns{At: tx.now}
+	var latest task.Task
+	for _, t := range runs {
+		detail := t.RunDetail()
+		switch {
+		case detail.Missed:
+			missed.Count += max(detail.Count, 1)
+			missed.Reason = t.SkipReason()
+		case missed.Count == 0 && waiting > 0 && t.Status == task.Queued:
+			missed.Reason = describe.Count(waiting+1, "run waits", "runs wait") + " behind one that is still going"
+		default:
+			continue
+		}
+		latest, missed.DueAt = t, max(detail.DueAt, detail.Through)
+	}
+	if latest.ID == "" {
+		return nil
+	}
+	before, err := tx.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	j := before
+	alert := schedule.RecordMissed(&j.Job, missed)
+	if err := tx.saveJob(ctx, before, j); err != nil || !alert {
+		return err
+	}
+	if latest.Status.Active() {
+		return tx.alertOfWaiting(ctx, latest, j)
+	}
+	_, err = tx.reportRun(ctx, latest, j, describe.Missed(j.Job))
+	return err
+}
+
+// alertOfWaiting reports a job's runs that have yet to start. No task has ended, so a webhook gets
+// a progress notice of the latest.
+func (tx *tx) alertOfWaiting(ctx context.Context, run task.Task, j Job) error {
+	to := run.Origin
+	if j.FailureAlert.Channel != "" {
+		to = &j.FailureAlert.Origin
+	}
+	switch {
+	case to == nil:
+		return nil
+	case to.Channel != task.ChannelWebhook:
+		return tx.say(ctx, Content{To: *to, Text: describe.Missed(j.Job), Plain: true}, nil)
+	}
+	w, err := tx.way(ctx, run)
+	if err != nil {
+		return err
+	}
+	run.Progress = j.State.Missed.Reason
+	return tx.addNotice(ctx, Notice{TaskID: run.ID, Destination: w.Destination, Type: NoticeProgress, At: tx.now, Task: &run})
 }
 
 // RunNow stores a run that is outside a job's schedule, unless its task is there already.
@@ -73,8 +140,16 @@ func (l *Ledger) RunNow(ctx context.Context, seen Job, r Run) (task.Task, error)
 	})
 }
 
+// UnfinishedRuns returns the runs of a job that have not ended.
+func (r reader) UnfinishedRuns(ctx context.Context, id task.JobID) ([]task.Task, error) {
+	return r.tasks(ctx, `WHERE `+isUnfinishedRun+` AND t.source_id = $1`, id)
+}
+
+// activeRuns returns the runs of a job that wait or are still going. One whose runner is gone is
+// not going, though it stays unfinished for the grace period.
 func (r reader) activeRuns(ctx context.Context, id task.JobID) ([]task.ID, error) {
-	return collect(ctx, r.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t WHERE `+isUnfinishedRun+` AND t.source_id = $1`, id)
+	return collect(ctx, r.statements, oneText[task.ID],
+		`SELECT t.task_id FROM task_runs t WHERE `+isUnfinishedRun+` AND t.source_id = $1 AND t.gone_since IS NULL`, id)
 }
 
 func (tx *tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task, err error) {
@@ -85,11 +160,13 @@ func (tx *tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task
 	active := len(earlier)
 	for _, r := range runs {
 		switch {
-		case r.Skip != "":
+		case r.Skip != "", r.Detail.Broken:
 		case len(earlier) > 0 && j.Overlap == task.OverlapSkip:
 			r.Skip = "the run before it, task " + earlier[0].Short() + ", was still going"
+			r.Detail.Missed = r.Detail.DueAt != 0
 		case active >= task.MaxWaitingRuns:
 			r.Skip = fmt.Sprintf("%d earlier runs were still active, which is the limit", active)
+			r.Detail.Missed = r.Detail.DueAt != 0
 		case r.Event == nil && tx.tooManyWakes(j.AgentID, j.State.WakeDepth):
 			r.Skip, err = "the agent that added the job had been woken too many times in a row by its own work (max_wakes)", tx.tripFor(ctx, j)
 		}
@@ -124,6 +201,9 @@ func (tx *tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Tas
 	a := r.Admission
 	if r.Skip != "" {
 		a, r.Detail.Deliver = Admission{Task: task.Task{ID: a.Task.ID}}, false
+	}
+	if r.Detail.Missed {
+		a.Task.Origin, a.Destination = r.Task.Origin, r.Destination // It may have to carry an alert.
 	}
 	t := &a.Task
 	t.Runtime, t.Kind, t.SourceID, t.Lane, t.Notify = task.Cron, task.KindRun, string(j.ID), task.LaneCron, task.Silent
@@ -197,7 +277,7 @@ func (tx *tx) skipWaiting(ctx context.Context, id task.JobID, reason string) err
 	if len(waiting) == 0 {
 		return err
 	}
-	// Or the end of each would launch the next.
+	// Clear the waiting runs first, or cancelling one would start the next.
 	if err := tx.send(ctx, `UPDATE task_queue SET behind = NULL WHERE behind = $1`, behindJob(id)); err != nil {
 		return err
 	}

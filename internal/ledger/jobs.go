@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/task"
 )
 
@@ -19,6 +20,8 @@ type Job struct {
 	task.Job
 	// DueAt is the earliest due time that has been neither run nor skipped, or zero.
 	DueAt task.Time
+	// Unnamed marks a new job whose name errand made up, so that it may be another's too. It is not stored.
+	Unnamed bool
 }
 
 // jobSpec is a column of JSON. If that is broken, the job keeps what its other columns say.
@@ -115,6 +118,9 @@ func (l *Ledger) AddJob(ctx context.Context, j Job, approval *Admission) (Job, e
 		if len(earlier) > 0 {
 			return earlier[0], nil
 		}
+		if err := tx.checkNameIsFree(ctx, j); err != nil {
+			return j, err
+		}
 		j.CreatedAt, j.UpdatedAt = tx.now, tx.now
 		if err := tx.insertJob(ctx, j); err != nil || approval == nil {
 			return j, err
@@ -122,6 +128,25 @@ func (l *Ledger) AddJob(ctx context.Context, j Job, approval *Admission) (Job, e
 		_, err = tx.admit(ctx, *approval)
 		return j, err
 	})
+}
+
+// checkNameIsFree refuses a second job with a name, which would do the work twice. An agent sees only
+// its session's jobs, and may use the name of a one-shot again once that has come due.
+func (tx *tx) checkNameIsFree(ctx context.Context, j Job) error {
+	if j.Unnamed {
+		return nil
+	}
+	where, args := `WHERE name = $1 AND job_id <> $2`, []any{j.Name, j.ID}
+	remedy := "change it with errand cron edit " + describe.Quote(j.Name)
+	if j.State.WakeDepth > 0 {
+		where, args = where+` AND session_key = $3 AND due_at IS NOT NULL`, append(args, j.SessionKey)
+		remedy = "change it with the action update"
+	}
+	others, err := tx.jobs(ctx, where+` LIMIT 1`, args...)
+	if len(others) > 0 {
+		return conflict("there is a %s already; %s, or choose another name", describe.Job(others[0].Job), remedy)
+	}
+	return err
 }
 
 func (tx *tx) insertJob(ctx context.Context, j Job) error {
@@ -154,6 +179,11 @@ func (l *Ledger) ChangeJob(ctx context.Context, id task.JobID, approval *Admissi
 		j := before
 		if err := change(&j); err != nil {
 			return j, err
+		}
+		if j.Name != before.Name {
+			if err := tx.checkNameIsFree(ctx, j); err != nil {
+				return j, err
+			}
 		}
 		j.UpdatedAt = max(tx.now, j.UpdatedAt)
 		if err := tx.saveJob(ctx, before, j); err != nil {
@@ -219,8 +249,15 @@ func (tx *tx) followApproval(ctx context.Context, t task.Task) error {
 		return err
 	}
 	j := jobs[0]
-	if j.State.ApprovalTaskID, j.Enabled = "", t.Status == task.Succeeded; !j.Enabled {
+	j.State.ApprovalTaskID, j.Enabled = "", t.Status == task.Succeeded
+	if !j.Enabled {
 		j.State.AutoDisabled = &task.AutoDisabled{Reason: "an agent asked for it, and " + t.Error, At: tx.now}
+	}
+	// A job that has run before was taken off its schedule by the agent's edit.
+	if !j.Enabled && j.State.LastDueAt != 0 && t.Origin != nil {
+		if err := tx.say(ctx, Content{To: *t.Origin, Text: describe.Paused(j.Job), Plain: true}, nil); err != nil {
+			return err
+		}
 	}
 	return tx.saveJob(ctx, jobs[0], j)
 }

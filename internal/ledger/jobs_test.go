@@ -81,7 +81,7 @@ func TestAFailingJobAlertsOnceBacksOffPausesAndKeepsItsOutcome(t *testing.T) {
 			rests = append(rests, max(w.job().State.BackoffUntil, w.Now()).Sub(w.Now()))
 		}
 		same(t, "rests", rests, []time.Duration{0, 30 * time.Second, 0, 0, 0, 30 * time.Second, time.Minute, 5 * time.Minute})
-		same(t, "alerts", w.column(`SELECT task_id FROM task_outbox WHERE task_id <> '3' ORDER BY event_id`), []string{"0", "2", "4"})
+		same(t, "alerts", w.column(`SELECT task_id FROM task_outbox WHERE task_id <> '3' ORDER BY event_id`), []string{"0", "2", "4", "7"})
 		w.deliverAll()
 		w.Clock.Advance(8 * 24 * time.Hour)
 		w.sweep()

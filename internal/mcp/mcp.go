@@ -41,7 +41,7 @@ type Caller struct {
 	Dir   string
 	Env   []task.OSString
 	Umask *int
-	// Zone is that of a cron expression that names none.
+	// Zone is that of a time or a cron expression that names none.
 	Zone string
 	// Remote says that the gateway may be on another machine, so that a job keeps
 	// neither Dir nor the PATH.

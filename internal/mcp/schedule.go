@@ -21,16 +21,16 @@ type scheduleInput struct {
 	Offset int    `json:"offset,omitempty" jsonschema:"For list: the nextOffset of the page before."`
 
 	Name  string `json:"name,omitempty" jsonschema:"A name for the new job."`
-	At    string `json:"at,omitempty" jsonschema:"Run once: at a time such as 2027-01-31T09:00 (in tz, or else UTC), or after a period such as 20m."`
+	At    string `json:"at,omitempty" jsonschema:"Run once: at a time such as 2027-01-31T09:00 (in tz), or after a period such as 20m."`
 	Every string `json:"every,omitempty" jsonschema:"Run with this period, such as 30m or 1d."`
 	Cron  string `json:"cron,omitempty" jsonschema:"Run by a cron expression, such as 0 7 * * 1-5."`
-	Zone  string `json:"tz,omitempty" jsonschema:"The time zone of at or cron, such as Europe/Berlin."`
+	Zone  string `json:"tz,omitempty" jsonschema:"The time zone of at or cron, such as Europe/Berlin. The default is the client's or, over HTTP, the gateway's."`
 
 	Command string `json:"command,omitempty" jsonschema:"A line for sh -c."`
 	Prompt  string `json:"prompt,omitempty" jsonschema:"A job for an agent."`
 	agentChoice
 	Dir     string `json:"cwd,omitempty" jsonschema:"The working directory. The default is the client's."`
-	Timeout string `json:"timeout,omitempty" jsonschema:"Stop each run after this long. The default is 10m for a command and 1h for an agent."`
+	Timeout string `json:"timeout,omitempty" jsonschema:"Stop each run after this long. The default is 1h for an agent, and no limit for a command."`
 }
 
 type jobList struct {
@@ -87,13 +87,14 @@ func (t tools) schedule(ctx context.Context, _ progress, in scheduleInput) (jobL
 }
 
 func (t tools) when(in scheduleInput) (task.Schedule, error) {
+	zone := cmp.Or(in.Zone, t.caller.Zone)
 	switch all := in.At + in.Every + in.Cron; all {
 	case "":
 	case in.At:
-		at, err := schedule.ParseAt(in.At, in.Zone, time.Now())
-		return schedule.At(at, in.Zone), err
+		at, err := schedule.ParseAt(in.At, zone, time.Now())
+		return schedule.At(at, zone), err
 	case in.Cron:
-		return task.Schedule{Kind: task.ScheduleCron, Expr: in.Cron, TZ: cmp.Or(in.Zone, t.caller.Zone)}, nil
+		return task.Schedule{Kind: task.ScheduleCron, Expr: in.Cron, TZ: zone}, nil
 	case in.Every:
 		if in.Zone != "" {
 			return task.Schedule{}, errors.New("every counts real time, so it takes no tz; use cron for a time of day")
@@ -123,6 +124,7 @@ func (t tools) payload(in scheduleInput) (task.Payload, error) {
 	if timeout > 0 {
 		p.TimeoutSeconds = new(timeout.Seconds())
 	}
+	p.TZ, p.Umask = proc.Getenv(task.Strings(t.caller.Env), "TZ"), t.caller.Umask
 	if !t.caller.Remote {
 		p.Dir, p.Path = t.dir(in.Dir), proc.Getenv(task.Strings(t.caller.Env), "PATH")
 	}

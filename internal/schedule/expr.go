@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -47,27 +48,45 @@ func firstShown(shown time.Time, zone *time.Location) time.Time {
 	return expr{wall: reading(shown), zone: zone}.next(shown.AddDate(0, 0, -2))
 }
 
+// splitExpr returns an expression's five or six fields, or its one name.
+func splitExpr(text string) ([]string, error) {
+	if len(text) > maxExpr {
+		return nil, fmt.Errorf("the cron expression is over the limit of %d bytes", maxExpr)
+	}
+	fields := strings.Fields(text)
+	switch lower := strings.ToLower(strings.TrimSpace(text)); {
+	case lower == "@reboot":
+		return nil, errors.New("errand has no @reboot; start such work from a service, with errand run")
+	case strings.HasPrefix(lower, "@every"):
+		return nil, fmt.Errorf("the cron expression %.80q is a period; give that with --every", text)
+	case len(fields) == 1 && strings.HasPrefix(lower, "@"):
+		return []string{lower}, nil
+	case strings.Contains(text, "TZ="):
+		return nil, fmt.Errorf("the cron expression %.80q names a zone; give that with --tz", text)
+	case len(fields) < 5 || len(fields) > 7 || strings.HasPrefix(lower, "@"):
+		return nil, fmt.Errorf(`the cron expression %.80q needs 5 fields (minute, hour, day, month, weekday), `+
+			`6 with seconds first, or a name such as @daily; put it in quotes, as in "0 7 * * 1-5"`, text)
+	}
+	fields, err := usualForm(fields)
+	if err != nil {
+		return nil, fmt.Errorf("the cron expression %.80q cannot be used: %w", text, err)
+	}
+	return fields, nil
+}
+
 func parseExpr(text, tz string, delay task.Time) (Times, error) {
 	zone, err := Zone(tz)
 	if err != nil {
 		return nil, err
 	}
-	fields := strings.Fields(text)
-	switch {
-	case len(text) > maxExpr:
-		return nil, fmt.Errorf("the cron expression is over the limit of %d bytes", maxExpr)
-	case len(fields) == 1 && strings.HasPrefix(fields[0], "@"):
-		fields[0] = strings.ToLower(fields[0])
-	case strings.Contains(text, "TZ="):
-		return nil, fmt.Errorf("the cron expression %.80q names a zone; give that with --tz", text)
-	case len(fields) != 5 && len(fields) != 6 || strings.HasPrefix(fields[0], "@"):
-		return nil, fmt.Errorf(`the cron expression %.80q needs 5 fields (minute, hour, day, month, weekday), 6 with seconds first, `+
-			`or a name such as @daily; put it in quotes, as in "0 7 * * 1-5"`, text)
+	fields, err := splitExpr(text)
+	if err != nil {
+		return nil, err
 	}
 	options := cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.Extended
 	// A + alone stays: with six fields, dropping it would make the seconds the minutes.
-	if weekday, both := strings.CutPrefix(fields[len(fields)-1], "+"); both && weekday != "" {
-		fields[len(fields)-1] = weekday
+	if days, both := strings.CutPrefix(fields[len(fields)-1], "+"); both && days != "" {
+		fields[len(fields)-1] = days
 	} else {
 		options |= cron.DowOrDom
 	}

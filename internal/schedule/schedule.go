@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"strings"
-	"sync"
 	"time"
-	_ "time/tzdata" // For machines that have no zone files.
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/task"
@@ -93,33 +91,11 @@ func (p periodic) Next(after task.Time) task.Time {
 	return after + p.period - (after-p.anchor)%p.period
 }
 
-var zones sync.Map // name to *time.Location
-
-// Zone returns the zone with an IANA name, or the machine's for no name.
-func Zone(name string) (*time.Location, error) {
-	if name == "" {
-		return time.Local, nil
-	}
-	if zone, ok := zones.Load(name); ok {
-		return zone.(*time.Location), nil
-	}
-	zone, err := time.LoadLocation(name)
-	if err != nil {
-		return nil, fmt.Errorf("there is no time zone named %.60q; use an IANA name, such as Europe/Berlin or UTC", name)
-	}
-	zones.Store(name, zone)
-	return zone, nil
-}
-
-// ParseAt reads a time, or a period from now such as 20m. A time with no offset is in
-// the zone tz or else, as in OpenClaw, in UTC.
+// ParseAt reads a time, or a period from now such as 20m. A time with no offset is in the zone tz.
 func ParseAt(text, tz string, now time.Time) (time.Time, error) {
-	zone := time.UTC
-	if tz != "" {
-		var err error
-		if zone, err = Zone(tz); err != nil {
-			return time.Time{}, err
-		}
+	zone, err := Zone(tz)
+	if err != nil {
+		return time.Time{}, err
 	}
 	text = strings.TrimSpace(text)
 	if d, err := config.ParseDuration(strings.TrimPrefix(text, "+")); err == nil {

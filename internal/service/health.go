@@ -73,8 +73,8 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 		}
 	}
 	status.Audit = audit.Summarize(findings).Combined
-	findings = slices.DeleteFunc(findings, func(f api.Finding) bool { return f.Code == api.Lost && f.Severity == api.SeverityWarn })
-	summary := audit.Summarize(findings)
+	isRetainedLoss := func(f api.Finding) bool { return f.Code == api.Lost && f.Severity == api.SeverityWarn }
+	summary := audit.Summarize(slices.DeleteFunc(slices.Clone(findings), isRetainedLoss))
 	status.TaskAudit, status.FlowAudit = summary.Tally, summary.Flows
 	jobs, err := s.CronStatus(ctx)
 	if err != nil {
@@ -87,6 +87,10 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 		return answer(status, err)
 	}
 	backlog, err := s.Ledger.Backlog(ctx)
+	if err != nil {
+		return answer(status, err)
+	}
 	status.NoticesOwed = backlog.Notices
+	status.NeedsPerson, err = s.needsPerson(ctx, status, findings, backlog)
 	return answer(status, err)
 }

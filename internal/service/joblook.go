@@ -8,6 +8,7 @@ import (
 	"hash/fnv"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/cron"
@@ -22,6 +23,8 @@ const (
 	defaultRuns = 50
 	// foreseen is how many of its next runs a job shows.
 	foreseen = 3
+	// schedulerPatience is how late a running gateway may be with a run before the job is overdue.
+	schedulerPatience = time.Minute
 )
 
 func jobView(j ledger.Job, runningAt task.Time) api.Job {
@@ -50,11 +53,32 @@ func jobView(j ledger.Job, runningAt task.Time) api.Job {
 
 func (s *Service) viewJobs(ctx context.Context, jobs ...ledger.Job) ([]api.Job, error) {
 	running, err := s.Ledger.RunningJobs(ctx)
+	served, servedErr := s.anyGatewayRuns(ctx)
+	overdueBefore := s.Ledger.Now()
+	if served {
+		overdueBefore = overdueBefore.Add(-schedulerPatience)
+	}
 	views := make([]api.Job, len(jobs))
 	for i, j := range jobs {
 		views[i] = jobView(j, running[j.ID])
+		next := views[i].State.NextRunAt
+		views[i].Overdue = next != 0 && next < overdueBefore
 	}
-	return answer(views, err)
+	return answer(views, cmp.Or(err, servedErr))
+}
+
+// anyGatewayRuns reports whether this state root's gateway, or any node of its fleet, is up.
+func (s *Service) anyGatewayRuns(ctx context.Context) (bool, error) {
+	if s.Gateway.Running {
+		return true, nil
+	}
+	nodes, err := s.Ledger.Nodes(ctx)
+	return slices.ContainsFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }), err
+}
+
+// stoppedUnasked reports whether a disabled job is one that its owner did not mean to stop.
+func stoppedUnasked(j task.Job) bool {
+	return j.State.AutoDisabled != nil || j.State.ApprovalTaskID != "" || j.State.Missed != nil
 }
 
 func (s *Service) findJob(ctx context.Context, lookup string) (ledger.Job, error) {
@@ -79,7 +103,10 @@ func (s *Service) answerJob(ctx context.Context, j ledger.Job, err error) (api.J
 		return api.Job{}, explain(err)
 	}
 	views, err := s.viewJobs(ctx, j)
-	return views[0], err
+	if err == nil && j.Delivery.Mode != task.DeliverWebhook {
+		views[0].Destination, err = s.jobDestination(ctx, j.JobSpec)
+	}
+	return answer(views[0], err)
 }
 
 // Job returns the job that a lookup names: an id, a name, or a unique prefix of an id.
@@ -99,8 +126,8 @@ func (s *Service) Jobs(ctx context.Context, q api.JobQuery) (api.JobPage, error)
 	snapshot := fnv.New64a()
 	jobs = slices.DeleteFunc(jobs, func(j ledger.Job) bool {
 		fmt.Fprint(snapshot, j.ID, j.Revision, j.Enabled)
-		needsCare := j.State.AutoDisabled != nil || j.State.ApprovalTaskID != ""
-		return !j.Enabled && !needsCare && !q.All || q.AgentID != "" && !strings.EqualFold(q.AgentID, cmp.Or(j.AgentID, "main"))
+		ofAnotherAgent := q.AgentID != "" && !strings.EqualFold(q.AgentID, cmp.Or(j.AgentID, "main"))
+		return ofAnotherAgent || !j.Enabled && !stoppedUnasked(j.Job) && !q.All
 	})
 	page := api.JobPage{SnapshotRevision: fmt.Sprintf("%x", snapshot.Sum64())}
 	jobs, page.Offsets = cut(jobs, len(jobs), q.Offset, cmp.Or(q.Limit, len(jobs)))
@@ -126,6 +153,9 @@ func (s *Service) CronStatus(ctx context.Context) (api.CronStatus, error) {
 	for _, j := range page.Jobs {
 		if j.State.RunningAt != 0 {
 			status.Running++
+		}
+		if j.Overdue || j.State.Missed != nil {
+			status.Missed++
 		}
 		switch {
 		case j.Status == api.JobBroken:
@@ -211,7 +241,7 @@ func runView(t task.Task, next task.Time) api.Run {
 	detail := t.RunDetail()
 	r := api.Run{
 		At: cmp.Or(t.EndedAt, t.LastActive()), JobID: task.JobID(t.SourceID), JobName: t.Label, Action: "finished",
-		Status: t.RunStatus(), Completion: "failed", Summary: t.Result(), Error: strings.TrimPrefix(t.Error, describe.Skipped),
+		Status: t.RunStatus(), Completion: "failed", Summary: t.Result(), Error: t.SkipReason(),
 		RunID: t.RunID, TaskID: t.ID, TaskStatus: t.Status, SessionKey: t.ChildSessionKey,
 		DueAt: detail.DueAt, SkippedCount: detail.Count, SkippedThrough: detail.Through,
 		RunAt: cmp.Or(t.StartedAt, t.CreatedAt), NextRunAt: next,

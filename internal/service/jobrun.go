@@ -26,8 +26,17 @@ func (s *Service) FireJob(ctx context.Context, j ledger.Job, runs []ledger.Run, 
 	var drafts []*draft
 	var stored []task.Task
 	defer func() { s.tidyRuns(ctx, drafts, stored) }()
-	for i := range runs {
-		if runs[i].Skip != "" {
+	if err := s.settleRuns(ctx, j.ID); err != nil {
+		return err
+	}
+	lastMissed := -1
+	for i, run := range runs {
+		if run.Detail.Missed {
+			lastMissed = i
+		}
+	}
+	for i, run := range runs {
+		if run.Skip != "" && i != lastMissed { // The alert of missed runs goes with the last.
 			continue
 		}
 		d, err := s.completeRun(ctx, j, &runs[i])
@@ -73,7 +82,7 @@ func (s *Service) RunJob(ctx context.Context, lookup string, in api.RunJob) (api
 	t, err := s.runNow(ctx, j, id)
 	started := api.JobStarted{OK: true, Enqueued: t.RunStatus() != task.RunSkipped, RunID: t.RunID, TaskID: t.ID}
 	if !started.Enqueued {
-		started.Ran, started.Reason = new(false), strings.TrimPrefix(t.Error, describe.Skipped)
+		started.Ran, started.Reason = new(false), t.SkipReason()
 	}
 	return answer(started, err)
 }
@@ -82,6 +91,9 @@ func (s *Service) runNow(ctx context.Context, j ledger.Job, id task.ID) (t task.
 	defer s.admitting.lock(id)()
 	if earlier, found, err := s.Ledger.Existing(ctx, id, ""); found || err != nil {
 		return earlier, err
+	}
+	if err := s.settleRuns(ctx, j.ID); err != nil {
+		return t, err
 	}
 	var run ledger.Run
 	run.Task.ID = id
@@ -93,31 +105,71 @@ func (s *Service) runNow(ctx context.Context, j ledger.Job, id task.ID) (t task.
 	return t, err
 }
 
-// completeRun gives a run its work and its files. If the job cannot run as things
-// stand, that is the run's failure. The error is for what may pass, such as a full disk.
+// settleRuns records what has become of a job's active runs. Just after a start, a reboot or a
+// sleep, the ledger still shows as going a run that is over, and the next would be skipped for it.
+func (s *Service) settleRuns(ctx context.Context, job task.JobID) error {
+	work, err := s.Ledger.UnfinishedRuns(ctx, job)
+	if err != nil {
+		return err
+	}
+	for _, run := range work {
+		if run.Status != task.Running || run.RunDetail().Payload != task.PayloadFlow {
+			continue
+		}
+		steps, err := s.Ledger.FlowTasks(ctx, task.FlowID(run.ID))
+		if err != nil {
+			return err
+		}
+		work = append(work, steps...)
+	}
+	return s.Engine.Settle(ctx, work)
+}
+
+// completeRun gives a run its destination, its files and, unless it is skipped or has failed, its
+// work. If the job cannot run as things stand, that is the run's failure. The error is for what may
+// pass, such as a full disk.
 func (s *Service) completeRun(ctx context.Context, j ledger.Job, run *ledger.Run) (*draft, error) {
 	var d *draft
 	p, err := s.privateOf(ctx, j.Job)
-	if agent, _ := s.Config().Agent(j.AgentID); err == nil && j.State.WakeDepth > 0 && j.Payload.Kind.StartsProcesses() && agent.Exec == config.ExecDeny {
-		err = invalid(`the agent that added the job may no longer start processes (exec = "deny" under [agents.%s])`, j.AgentID)
-	}
-	if err == nil {
-		d, run.Event, err = s.prepareRun(ctx, j.ID, p, run.Task.ID)
-	}
-	if api.HasCode(err, api.CodeInvalid) {
-		run.Failure = plain.Text(append(s.Secrets(), p.Secrets...).Hide(err.Error()))
-		if d, err = s.newDraft(ctx, api.Common{TaskID: run.Task.ID}, task.Cron, nil, p.Secrets...); err == nil {
-			_ = s.addressRun(ctx, d, p.Spec) // That may be the failure.
+	p.Spec.Payload.TimeoutSeconds = j.Payload.TimeoutSeconds // Migrations change only the ledger's copy.
+	if err == nil && run.Skip == "" && run.Failure == "" {
+		if err = s.checkAgentMayRun(j); err == nil {
+			d, run.Event, err = s.prepareRun(ctx, j.ID, p, run.Task.ID)
 		}
 	}
-	if err != nil {
+	switch {
+	case api.HasCode(err, api.CodeInvalid):
+		d, run.Failure = nil, plain.Text(append(s.Secrets(), p.Secrets...).Hide(err.Error()))
+	case err != nil:
 		return nil, err
 	}
+	if d == nil {
+		if d, err = s.newDraft(ctx, api.Common{TaskID: run.Task.ID}, task.Cron, nil, p.Secrets...); err != nil {
+			return nil, err
+		}
+		// Without its secrets, a job can still be heard from in a chat.
+		spec := p.Spec
+		if spec.Delivery.Mode == "" && j.Delivery.Mode != task.DeliverWebhook {
+			spec = j.JobSpec
+		}
+		_ = s.addressRun(ctx, d, spec) // That may be the failure.
+	}
 	run.Admission, run.Detail.BestEffort = d.Admission, j.Delivery.BestEffort
-	if run.Detail.Deliver = j.Delivery.Mode != task.DeliverNone; run.Detail.Deliver {
+	run.Detail.HasAgentSteps = slices.ContainsFunc(d.steps, func(step *draft) bool { return step.Task.AgentID != "" })
+	run.Detail.Deliver = j.Delivery.Mode != task.DeliverNone
+	if run.Detail.Deliver {
 		run.Detail.SessionKey = j.SessionKey
 	}
 	return d, s.storeFiles(ctx, d)
+}
+
+// checkAgentMayRun applies the exec setting, as it is now, to a job that an agent added.
+func (s *Service) checkAgentMayRun(j ledger.Job) error {
+	agent, _ := s.Config().Agent(j.AgentID)
+	if j.State.WakeDepth > 0 && j.Payload.Kind.StartsProcesses() && agent.Exec == config.ExecDeny {
+		return invalid(`the agent that added the job may no longer start processes (exec = "deny" under [agents.%s])`, j.AgentID)
+	}
+	return nil
 }
 
 // prepareRun returns the draft of one run of a job and, for a system event, the event.
@@ -128,6 +180,9 @@ func (s *Service) prepareRun(ctx context.Context, job task.JobID, p privateJob, 
 	if payload.Path != "" {
 		env = proc.Setenv(env, "PATH", payload.Path)
 	}
+	if payload.TZ != "" {
+		env = proc.Setenv(env, "TZ", payload.TZ)
+	}
 	for name, value := range payload.Env {
 		env = append(proc.Setenv(env, name, ""), name+"="+value) // An empty value counts too.
 	}
@@ -137,7 +192,10 @@ func (s *Service) prepareRun(ctx context.Context, job task.JobID, p privateJob, 
 			event, err = s.prepareEvent(ctx, p.Spec, plain.Text(d.secrets.Hide(payload.Text)))
 		}
 	case task.PayloadFlow:
-		d, err = s.prepareFlowRun(ctx, api.RunFlow{Common: common, File: payload.File, Dir: task.OSString(payload.Dir), Env: task.OSStrings(env), PassEnv: ownVariables(payload)}, p)
+		d, err = s.prepareFlowRun(ctx, api.RunFlow{
+			Common: common, File: payload.File, Dir: task.OSString(payload.Dir), Umask: payload.Umask,
+			Env: task.OSStrings(env), PassEnv: ownVariables(payload),
+		}, p)
 	default:
 		d, err = s.prepareWork(ctx, job, p, api.Submit{Common: common, Env: task.OSStrings(env)})
 	}
@@ -154,6 +212,9 @@ func ownVariables(p task.Payload) []string {
 	if p.Path != "" {
 		names = append(names, "PATH")
 	}
+	if p.TZ != "" {
+		names = append(names, "TZ")
+	}
 	return names
 }
 
@@ -166,10 +227,11 @@ func (s *Service) prepareEvent(ctx context.Context, spec task.JobSpec, text stri
 	if found && stored.Kind != task.SessionChat {
 		return nil, invalid("the session %s belongs to a task, and takes no system events; schedule a message instead", session.Key)
 	}
-	item := ledger.Item{Role: task.RoleSystem, Text: text, Urgency: ledger.AtOnce, Route: cmp.Or(stored.LastRoute, s.DefaultRoute())}
-	if d := spec.Delivery; d.Channel != task.ChannelLast && d.Channel != "" {
-		item.Route = &task.Route{Origin: d.Origin, Group: stored.LastRoute != nil && stored.LastRoute.Group} // Where an agent was asked for it.
+	if err != nil {
+		return nil, err
 	}
+	item := ledger.Item{Role: task.RoleSystem, Text: text, Urgency: ledger.AtOnce}
+	item.Route, err = s.eventRoute(ctx, spec, stored.LastRoute)
 	if spec.WakeMode == task.WakeAtHeartbeat {
 		item.Urgency = ledger.AtHeartbeat
 	}
@@ -195,7 +257,7 @@ func (s *Service) prepareWork(ctx context.Context, job task.JobID, p privateJob,
 	in.Request = task.Request{
 		Command: task.OSStrings(payload.Argv), Agent: payload.Agent, Approve: payload.Approve, Prompt: payload.Message,
 		Dir: task.OSString(payload.Dir), TimeoutMs: payload.Timeout().Milliseconds(), PassEnv: ownVariables(payload),
-		Model: payload.Model, Effort: payload.Effort, ReadOnly: payload.ReadOnly,
+		Model: payload.Model, Effort: payload.Effort, ReadOnly: payload.ReadOnly, Umask: payload.Umask,
 	}
 	if line := describe.ShellLine(payload.Argv); line != describe.Command(payload.Argv) {
 		in.Command = []task.OSString{task.OSString(line + "\n")} // This finds the shell whatever PATH is.
@@ -224,29 +286,4 @@ func (s *Service) prepareWork(ctx context.Context, job task.JobID, p privateJob,
 		d.Session, d.Task.ChildSessionKey, d.Task.RequesterSessionKey = &session, session.Key, session.Key
 	}
 	return d, nil
-}
-
-// addressRun fixes where a run reports. One that delivers nothing still has [notify]
-// for its job's alerts and for approvals.
-func (s *Service) addressRun(ctx context.Context, d *draft, spec task.JobSpec) error {
-	delivery := spec.Delivery
-	switch {
-	case delivery.Mode == task.DeliverWebhook:
-		return cmp.Or(checkSizes(sized{"the webhook URL", len(delivery.To), maxURL}), d.sendToWebhook(delivery.To))
-	case delivery.Mode == task.DeliverAnnounce && delivery.Channel != task.ChannelLast:
-		d.sendTo(&delivery.Origin)
-		return nil
-	case delivery.Mode == task.DeliverAnnounce:
-		last, err := s.lastRoute(ctx, spec)
-		if last != nil {
-			d.sendTo(&last.Origin)
-		}
-		if err != nil || d.Destination != "" || spec.SessionKey != "" {
-			return err
-		}
-	}
-	if route := s.DefaultRoute(); route != nil {
-		d.sendTo(&route.Origin)
-	}
-	return nil
 }

@@ -50,6 +50,9 @@ func (s *Service) addJob(ctx context.Context, in api.PutJob, by byAgent) (j ledg
 	if in.Schedule.Kind == task.ScheduleEvery {
 		in.Schedule.Anchor = cmp.Or(in.Schedule.Anchor, s.Ledger.Now())
 	}
+	if err := completeNewSchedule(&in.Schedule); err != nil {
+		return j, err
+	}
 	private := privateJob{Spec: in.JobSpec, Secrets: secret.InEnv(task.Strings(in.CallerEnv))}
 	if err := s.completeJob(ctx, j.ID, &private); err != nil {
 		return j, err
@@ -58,6 +61,7 @@ func (s *Service) addJob(ctx context.Context, in api.PutJob, by byAgent) (j ledg
 		return j, err
 	}
 	j.Revision, j.Enabled = newRevision(), in.Enabled == nil || *in.Enabled
+	j.Unnamed = private.Spec.Name == ""
 	by.mark(&j)
 	if j.JobSpec, err = s.keepPrivate(ctx, j.Job, private); err != nil {
 		return j, err
@@ -112,6 +116,14 @@ func (s *Service) editJob(ctx context.Context, seen ledger.Job, in api.PutJob, b
 			spec.Schedule.Anchor = was.Anchor
 		}
 	}
+	if spec.Schedule != was {
+		if err := completeNewSchedule(&spec.Schedule); err != nil {
+			return seen, err
+		}
+	}
+	if spec.Payload.Kind != seen.Payload.Kind && spec.PauseAfter == schedule.DefaultPauseAfter(seen.Payload.Kind) {
+		spec.PauseAfter = 0 // The new payload has a default of its own.
+	}
 	if err := s.completeJob(ctx, seen.ID, &private); err != nil {
 		return seen, err
 	}
@@ -127,13 +139,20 @@ func (s *Service) editJob(ctx context.Context, seen ledger.Job, in api.PutJob, b
 		}
 		switch enabling := in.Enabled != nil && *in.Enabled; {
 		case edited.Schedule != was:
+			// A one-shot is disabled by coming due, so whoever gives it a new time means it to run.
+			// That is not enough for an agent's job, which may need approval.
+			spent := j.DueAt == 0 && j.State.LastDueAt != 0
+			if spent && by.depth == 0 && j.State.WakeDepth == 0 {
+				j.Enabled, j.State.Missed, j.State.ConsecutiveErrors = true, nil, 0
+			}
 			j.State.LastDueAt = min(j.State.LastDueAt, s.Ledger.Now())
 			j.DueAt, err = s.firstDue(j.ID, edited.Schedule, 0)
 		case enabling && (!j.Enabled || j.DueAt <= 0):
 			j.DueAt, err = s.firstDue(j.ID, edited.Schedule, j.State.LastDueAt)
 		}
-		if j.JobSpec, j.Revision = edited.JobSpec, edited.Revision; in.Enabled != nil {
-			j.Enabled, j.State.AutoDisabled, j.State.ApprovalTaskID = *in.Enabled, nil, ""
+		j.JobSpec, j.Revision, j.Unnamed = edited.JobSpec, edited.Revision, spec.Name == ""
+		if in.Enabled != nil {
+			setEnabled(j, *in.Enabled)
 		}
 		if in.Enabled != nil && *in.Enabled {
 			j.State.ConsecutiveErrors, j.State.BackoffUntil = 0, 0
@@ -141,6 +160,12 @@ func (s *Service) editJob(ctx context.Context, seen ledger.Job, in api.PutJob, b
 		by.mark(j)
 		return err
 	})
+}
+
+// setEnabled switches a job as a person says, who then knows how it stands.
+func setEnabled(j *ledger.Job, enabled bool) {
+	j.Enabled = enabled
+	j.State.AutoDisabled, j.State.ApprovalTaskID, j.State.Missed = nil, "", nil
 }
 
 // EnableJob lets a job run from now on, and forgets its failures.
@@ -159,7 +184,7 @@ func (s *Service) EnableJob(ctx context.Context, lookup string) (api.Job, error)
 func (s *Service) DisableJob(ctx context.Context, lookup string) (api.Job, error) {
 	return s.onJob(ctx, lookup, func(j ledger.Job) (ledger.Job, error) {
 		return s.Ledger.ChangeJob(ctx, j.ID, nil, func(j *ledger.Job) error {
-			j.Enabled, j.State.AutoDisabled, j.State.ApprovalTaskID = false, nil, ""
+			setEnabled(j, false)
 			return nil
 		})
 	})

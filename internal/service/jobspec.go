@@ -10,15 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/internal/schedule"
 	"github.com/errand-run/errand/task"
 )
-
-const defaultPauseAfter = 10
 
 // completeJob fills in a job's defaults, and refuses one that could not run as things stand.
 func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob) (err error) {
@@ -55,37 +52,6 @@ func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob)
 	return err
 }
 
-// resolveFor checks a job's destination, if that names a place. What it lacks comes from
-// the last route of the job's session, and is fixed from then on.
-func (s *Service) resolveFor(ctx context.Context, spec task.JobSpec, o task.Origin) (task.Origin, error) {
-	chat := api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID}
-	if chat.Channel == task.ChannelLast {
-		chat.Channel = ""
-	}
-	// An agent's job answers through the [notify] command if it was asked there.
-	if chat == (api.Chat{}) || chat.Channel == task.ChannelCommand {
-		return task.Origin{Channel: o.Channel}, nil
-	}
-	if chat.Channel == "" || chat.To == "" {
-		last, err := s.lastRoute(ctx, spec)
-		if chat = completed(chat, last); err != nil {
-			return o, err
-		}
-	}
-	return s.resolve(chat)
-}
-
-// lastRoute returns where a job's session last heard from, or nil. A group is too wide
-// an audience for a job that was not asked for there.
-func (s *Service) lastRoute(ctx context.Context, spec task.JobSpec) (*task.Route, error) {
-	session, _ := s.conversation(spec.SessionKey, spec.AgentID) // If its agent is gone, it has no route.
-	stored, _, err := s.Ledger.FindSession(ctx, session.Key)
-	if last := stored.LastRoute; last != nil && (!last.Group || spec.SessionKey != "") {
-		return last, nil
-	}
-	return nil, err
-}
-
 func checkJobSize(spec task.JobSpec) error {
 	whole, err := json.Marshal(spec)
 	if err != nil {
@@ -113,7 +79,8 @@ func normalJob(id task.JobID, spec *task.JobSpec) error {
 	spec.Missed, missedErr = Choose("the policy for missed runs", cmp.Or(spec.Missed, task.MissedOnce), task.MissedPolicies()...)
 	spec.Overlap, overlapErr = Choose("the policy for overlaps", cmp.Or(spec.Overlap, task.OverlapSkip), task.OverlapPolicies()...)
 	spec.WakeMode, wakeErr = Choose("the wake mode", cmp.Or(spec.WakeMode, task.WakeNow), task.WakeNow, task.WakeAtHeartbeat)
-	spec.PauseAfter, spec.Name = cmp.Or(spec.PauseAfter, defaultPauseAfter), plain.Line(spec.Name)
+	spec.PauseAfter = cmp.Or(spec.PauseAfter, schedule.DefaultPauseAfter(spec.Payload.Kind))
+	spec.Name = plain.Line(spec.Name)
 	switch oneShot := spec.Schedule.Kind == task.ScheduleAt; {
 	case spec.PauseAfter < 0 || spec.FailureAlert.After < 0:
 		return invalid("a number of failures must be positive")
@@ -143,11 +110,28 @@ func normalSchedule(id task.JobID, s *task.Schedule) error {
 		s.Expr = plain.Line(s.Expr)
 		own.Expr, own.TZ, own.StaggerMs = s.Expr, s.TZ, s.StaggerMs
 	}
-	if _, err := schedule.Zone(s.TZ); err != nil {
+	zone, err := schedule.Zone(s.TZ)
+	if err != nil {
 		return invalid("%v", err)
 	}
 	if own != *s {
 		return invalid("the schedule has a setting of another kind than %s; a zone is for --cron and --at, and a stagger for --cron", s.Kind)
+	}
+	if s.TZ != "" {
+		s.TZ = zone.String()
+	}
+	return nil
+}
+
+// completeNewSchedule gives a schedule that names no zone the gateway's for good, and refuses one
+// that would be misread.
+func completeNewSchedule(s *task.Schedule) error {
+	err := schedule.CheckNew(s.Expr)
+	if err == nil && s.Kind == task.ScheduleCron && (s.TZ == "" || s.TZ == "Local") {
+		s.TZ, err = schedule.LocalZone()
+	}
+	if err != nil {
+		return invalid("%v", err)
 	}
 	return nil
 }
@@ -176,6 +160,8 @@ func checkPayload(p task.Payload) error {
 		return invalid("a job has one payload; this one has parts of another besides %s", p.Kind)
 	case event && (p.Dir != "" || p.Env != nil || p.TimeoutSeconds != nil):
 		return invalid("a system event runs nothing, so it takes no directory, variables or timeout")
+	case p.Umask != nil && *p.Umask&^0o077 != 0:
+		return invalid("the umask %#o must leave the owner's bits clear, as 022 and 077 do", *p.Umask)
 	case p.Kind == task.PayloadFlow && p.TimeoutSeconds != nil:
 		return invalid("a flow has no timeout of its own; give its steps one in the file")
 	case p.TimeoutSeconds != nil && (*p.TimeoutSeconds < 0 || *p.TimeoutSeconds > config.MaxDuration.Seconds()):

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/agent"
@@ -32,7 +33,7 @@ type cronArgs struct {
 	At    string `json:"at,omitempty" doc:"Once: a time in ISO 8601, or a period from now such as 20m."`
 	Every string `json:"every,omitempty" doc:"A period, such as 1h."`
 	Cron  string `json:"cron,omitempty" doc:"A cron expression."`
-	TZ    string `json:"tz,omitempty" doc:"The IANA zone of cron or at."`
+	TZ    string `json:"tz,omitempty" doc:"The IANA zone of cron or at, if not yours."`
 
 	Event   string `json:"systemEvent,omitempty" doc:"A reminder, which wakes you here."`
 	Message string `json:"message,omitempty" doc:"Or a whole job for a fresh session, whose answer is sent here."`
@@ -72,6 +73,8 @@ func forAgent(j api.Job) jobForAgent {
 		view.Note = "It is enabled once a person has approved task " + j.State.ApprovalTaskID.Short() + "."
 	case j.State.AutoDisabled != nil:
 		view.Note = "It is paused: " + j.State.AutoDisabled.Reason
+	case j.State.Missed != nil:
+		view.Note = "It missed a run: " + j.State.Missed.Reason
 	}
 	return view
 }
@@ -156,7 +159,7 @@ func ownJob(jobs []ledger.Job, name string) (found ledger.Job, err error) {
 func (s *Service) putForAgent(ctx context.Context, c *agent.Call, j ledger.Job, a cronArgs) (agent.Result, error) {
 	in := api.PutJob{ID: cmp.Or(j.ID, task.JobID(c.ID())), JobSpec: j.JobSpec, Enabled: a.Enabled}
 	in.Name = cmp.Or(a.Name, in.Name)
-	if err := cmp.Or(s.applySchedule(&in.JobSpec, a), applyPayload(&in.JobSpec, a, c)); err != nil {
+	if err := cmp.Or(s.applySchedule(&in.JobSpec, a, c.Agent().Timezone.Location), applyPayload(&in.JobSpec, a, c)); err != nil {
 		return agent.Result{}, err
 	}
 	by := byAgent{depth: c.Session().Turn.Depth + 1}
@@ -204,19 +207,26 @@ func (s *Service) permitJob(ctx context.Context, c *agent.Call, in api.PutJob) (
 	return &d.Admission, nil
 }
 
-func (s *Service) applySchedule(spec *task.JobSpec, a cronArgs) error {
-	was := spec.Schedule.Kind
+// applySchedule reads a time in the zone that the call names, or else the job's, or else the agent's.
+func (s *Service) applySchedule(spec *task.JobSpec, a cronArgs, agentZone *time.Location) error {
+	was, zone := spec.Schedule.Kind, cmp.Or(a.TZ, spec.Schedule.TZ)
+	if zone == "" && agentZone != time.Local {
+		zone = agentZone.String()
+	}
 	switch {
 	case countSet(a.At, a.Every, a.Cron) > 1:
 		return errors.New("give one of at, every and cron")
 	case a.Schedule != nil:
 		spec.Schedule = *a.Schedule
+		if spec.Schedule.Kind != task.ScheduleEvery {
+			spec.Schedule.TZ = cmp.Or(spec.Schedule.TZ, zone)
+		}
 	case a.At != "":
-		at, err := schedule.ParseAt(a.At, a.TZ, s.Ledger.Now().Time())
+		at, err := schedule.ParseAt(a.At, zone, s.Ledger.Now().Time())
 		if err != nil {
 			return err
 		}
-		spec.Schedule = schedule.At(at, a.TZ)
+		spec.Schedule = schedule.At(at, zone)
 	case a.Every != "":
 		period, err := config.ParseDuration(a.Every)
 		if err != nil {
@@ -224,7 +234,7 @@ func (s *Service) applySchedule(spec *task.JobSpec, a cronArgs) error {
 		}
 		spec.Schedule = task.Schedule{Kind: task.ScheduleEvery, EveryMs: period.Milliseconds()}
 	case a.Cron != "":
-		spec.Schedule = task.Schedule{Kind: task.ScheduleCron, Expr: a.Cron, TZ: cmp.Or(a.TZ, spec.Schedule.TZ)}
+		spec.Schedule = task.Schedule{Kind: task.ScheduleCron, Expr: a.Cron, TZ: zone}
 	case was == "":
 		return errors.New("the job needs a schedule: at, every or cron")
 	default:

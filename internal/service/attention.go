@@ -1,0 +1,44 @@
+package service
+
+import (
+	"context"
+	"strings"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/task"
+)
+
+// needsPerson lists what will not mend itself, each with the command that shows more. A task that
+// merely failed is not among them: its requester has been told, and nothing could clear it.
+func (s *Service) needsPerson(ctx context.Context, status api.Status, findings []api.Finding, backlog ledger.Backlog) ([]string, error) {
+	reasons := []string{}
+	served, err := s.anyGatewayRuns(ctx)
+	if !served && (backlog.Jobs || backlog.Tasks > 0 || backlog.Notices > 0) {
+		reasons = append(reasons, "no gateway is running, and work waits for one: errand gateway start")
+	}
+	if n := len(status.AwaitingApproval); n > 0 {
+		reasons = append(reasons, describe.Count(n, "task waits", "tasks wait")+" for approval: errand tasks list")
+	}
+	serious := 0
+	for _, f := range findings {
+		if f.Severity == api.SeverityError || f.Code == api.Lost || f.Code == api.DeliveryFailed || f.Code == api.CancelStuck {
+			serious++
+		}
+	}
+	if serious > 0 {
+		reasons = append(reasons, describe.Count(serious, "finding", "findings")+" of the audit: errand tasks audit")
+	}
+	if status.Cron != nil {
+		if counts := describe.JobsInTrouble(*status.Cron); counts != nil {
+			reasons = append(reasons, "jobs ("+strings.Join(counts, ", ")+"): errand cron list")
+		}
+	}
+	for _, node := range status.AbsentNodes {
+		if node.State == task.NodeLost {
+			reasons = append(reasons, "the node "+node.Name+" is lost: errand nodes")
+		}
+	}
+	return reasons, err
+}

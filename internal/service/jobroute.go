@@ -1,0 +1,150 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/hub"
+	"github.com/errand-run/errand/task"
+)
+
+// This file decides where a job's results and alerts go.
+
+// addressRun fixes where a run reports.
+func (s *Service) addressRun(ctx context.Context, d *draft, spec task.JobSpec) error {
+	if url := spec.Delivery.To; spec.Delivery.Mode == task.DeliverWebhook {
+		return cmp.Or(checkSizes(sized{"the webhook URL", len(url), maxURL}), d.sendToWebhook(url))
+	}
+	origin, err := s.jobDestination(ctx, spec)
+	d.sendTo(origin)
+	return err
+}
+
+// jobDestination returns where a job with no webhook reports now, or nil for nowhere but its session.
+// A job that delivers no results still needs a place for its alerts and approvals.
+func (s *Service) jobDestination(ctx context.Context, spec task.JobSpec) (*task.Origin, error) {
+	delivery := spec.Delivery
+	switch {
+	case delivery.Mode != task.DeliverAnnounce:
+		return cmp.Or(s.notifyOrigin(), s.ownerChat(spec.AgentID, "")), nil
+	case delivery.Channel != task.ChannelLast:
+		return &delivery.Origin, nil
+	case spec.SessionKey == "":
+		return s.defaultJobDestination(ctx, spec.AgentID)
+	}
+	session, found, err := s.Ledger.FindSession(ctx, spec.SessionKey)
+	switch {
+	case session.LastRoute != nil:
+		return &session.LastRoute.Origin, err
+	case !found:
+		// [notify] may be a group, which is too wide an audience for the result of a conversation.
+		return s.ownerChat(spec.AgentID, ""), err
+	}
+	return nil, err
+}
+
+// defaultJobDestination returns the owner's direct chat, or else where [notify] says. A bot may be
+// unable to open a chat, so [notify] comes first until the owner has written to it.
+func (s *Service) defaultJobDestination(ctx context.Context, agentID string) (*task.Origin, error) {
+	owner, notify := s.ownerChat(agentID, ""), s.notifyOrigin()
+	if owner == nil || notify == nil {
+		return cmp.Or(owner, notify), nil
+	}
+	account, err := s.Config().Account(owner.Channel, owner.AccountID)
+	if err != nil {
+		return nil, err
+	}
+	past, err := s.Past(ctx, account)
+	if slices.ContainsFunc(past.Conversations, func(c chat.Conversation) bool { return !c.Group }) {
+		return owner, err
+	}
+	return notify, err
+}
+
+func (s *Service) notifyOrigin() *task.Origin {
+	origin, _ := s.defaultOrigin() // Each command that uses [notify] reports what is wrong with it.
+	return origin
+}
+
+// ownerChat returns the direct chat of the one person whom an account allows, on a channel or on
+// any. The agent's own accounts count, or all if it has none. If that leaves no person or several,
+// it returns nil: a guess could show one person's results to another.
+func (s *Service) ownerChat(agentID, channel string) *task.Origin {
+	var own, others []config.Account
+	for _, a := range s.Config().Accounts() {
+		switch {
+		case channel != "" && !strings.EqualFold(a.Channel, strings.TrimSpace(channel)):
+		case strings.EqualFold(cmp.Or(a.Agent, config.MainAgent), cmp.Or(agentID, config.MainAgent)):
+			own = append(own, a)
+		default:
+			others = append(others, a)
+		}
+	}
+	if own == nil {
+		own = others
+	}
+	var owner *task.Origin
+	for _, a := range own {
+		if len(slices.Compact(slices.Clone(a.AllowFrom))) != 1 {
+			continue
+		}
+		person, err := s.Chats.Resolve(hub.Person(a, a.AllowFrom[0].Text))
+		switch {
+		case err != nil: // The account has no token, or the id is not a person's.
+		case owner == nil:
+			owner = &person
+		case owner.Channel != person.Channel || owner.To != person.To:
+			return nil
+		}
+	}
+	return owner
+}
+
+// resolveFor checks a job's destination, if that names a place. What it lacks comes from the last
+// chat of the job's session or else from the owner's, and is fixed from then on.
+func (s *Service) resolveFor(ctx context.Context, spec task.JobSpec, o task.Origin) (task.Origin, error) {
+	named := api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID}
+	if named.Channel == task.ChannelLast {
+		named.Channel = ""
+	}
+	switch {
+	// An agent's job answers through the [notify] command if it was asked there.
+	case named == (api.Chat{}), named.Channel == task.ChannelCommand:
+		return task.Origin{Channel: o.Channel}, nil
+	case named.Channel != "" && named.To != "":
+	case spec.SessionKey != "":
+		session, _, err := s.Ledger.FindSession(ctx, spec.SessionKey)
+		if err != nil {
+			return o, err
+		}
+		named = completed(named, session.LastRoute)
+	case named.Account == "" && (named.Channel != "" || len(s.Config().Accounts()) == 1):
+		named = completed(named, routeTo(s.ownerChat(spec.AgentID, named.Channel)))
+	}
+	return s.resolve(named)
+}
+
+// eventRoute returns where the agent answers a job's system event. last is its session's last route.
+func (s *Service) eventRoute(ctx context.Context, spec task.JobSpec, last *task.Route) (*task.Route, error) {
+	switch delivery := spec.Delivery; {
+	case delivery.Channel != task.ChannelLast && delivery.Channel != "":
+		// That is where an agent was asked for the job.
+		return &task.Route{Origin: delivery.Origin, Group: last != nil && last.Group}, nil
+	case spec.SessionKey != "" && last != nil:
+		return last, nil
+	}
+	origin, err := s.defaultJobDestination(ctx, spec.AgentID)
+	return routeTo(origin), err
+}
+
+func routeTo(origin *task.Origin) *task.Route {
+	if origin == nil {
+		return nil
+	}
+	return &task.Route{Origin: *origin}
+}
