@@ -49,6 +49,15 @@ func TestAProviderGetsItsReasoningBackThroughACrash(t *testing.T) {
 	}
 }
 
+func TestASecretInAModelsThinkingIsNotStored(t *testing.T) {
+	const password = "open&<sesame>-0123"
+	w := start(t, "", steps(call("session_status", args{}).After("try "+password), say("done")),
+		fakemodel.Like(fakemodel.DeepSeek))
+	w.Env = append(w.Env, "DB_PASSWORD="+password)
+	w.Run("spawn", "--wait", "job")
+	rig.Same(t, "the thinking as it was stored", w.lastRequest().Thinking, []string{"try [secret]"})
+}
+
 // The rig fails the test if a thinking block is sent after its prefix has changed.
 func TestALongTurnKeepsItsPrefixForMostSteps(t *testing.T) {
 	t.Parallel()

@@ -48,7 +48,8 @@ func (t *turn) ask(ctx context.Context) (model.Reply, ledger.Move, error) {
 		Reasoning: secrets.Hide(got.Reasoning.Encode()),
 	}
 	for _, c := range got.Calls {
-		message.Calls = append(message.Calls, task.ToolCall{ID: c.ID, Name: c.Name, Arguments: secrets.Hide(c.Arguments)})
+		c.Arguments = secrets.Hide(c.Arguments)
+		message.Calls = append(message.Calls, task.ToolCall(c))
 	}
 	move := t.bill(got.from, got.Usage)
 	move.Messages, move.Model, move.Usage.Steps = []task.Message{message}, message.Model, 1

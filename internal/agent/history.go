@@ -70,7 +70,8 @@ type cut struct {
 // that fill three quarters of the room are as good, and the choice among those goes by a hash of the
 // message's number, which picks the same one from step to step, and after a restart.
 func steadiest(cuts []cut, room int) int {
-	const spread = 2654435761                                    // A multiplier that scatters numbers which follow each other.
+	// This multiplier scatters numbers that follow each other.
+	const spread = 2654435761
 	rank := func(c cut) uint32 { return uint32(c.seq * spread) } //nolint:gosec // The overflow is the hash.
 	best := cuts[0]
 	for _, c := range cuts[1:] {

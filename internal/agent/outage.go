@@ -110,13 +110,15 @@ func (t *turn) askAgainSoon(ctx context.Context, m *chatModel, effort string) (m
 	for tries, pause := 1, firstPause; ; tries, pause = tries+1, pause*4 {
 		began := time.Now()
 		reply, err := t.askModel(ctx, m, effort)
-		if errors.Is(err, model.ErrBrokeOff) {
+		brokeOff := errors.Is(err, model.ErrBrokeOff)
+		if brokeOff {
 			t.outage.BrokenReplies++
 		}
 		wait := cmp.Or(model.RetryAfter(err), jittered(pause))
 		// A server that took all of its timeout to fail would keep the fallbacks waiting as long again.
-		slow := !errors.Is(err, model.ErrBrokeOff) && time.Since(began) > mostWait/2
-		if !errors.Is(err, model.ErrUnavailable) || t.outage.Since != 0 || tries == quickTries || wait > leastWait || slow {
+		slow := !brokeOff && time.Since(began) > mostWait/2
+		lasting := t.outage.Since != 0 || tries == quickTries || wait > leastWait || slow
+		if lasting || !errors.Is(err, model.ErrUnavailable) {
 			return reply, err
 		}
 		if !pace.Sleep(ctx, wait) {

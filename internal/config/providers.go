@@ -99,7 +99,7 @@ func (c *Config) ChatModel(a Agent) (Provider, string, error) {
 		return p, "", err
 	}
 	if model.API(p.API).Efforts() == nil {
-		return p, "", fmt.Errorf("the model %q is one of %s, which makes only media; name a language model", a.Model, p.API)
+		return p, "", fmt.Errorf("the provider of %q makes only media; name a language model", a.Model)
 	}
 	return p, name, nil
 }
@@ -183,7 +183,8 @@ func (c *Config) settleProviders() error {
 	for name, p := range c.Providers {
 		p = p.completed(name)
 		if usualKeys[p.API] == "" {
-			return fmt.Errorf(`providers.%s.api is %q; use "openai", "openai-responses", "anthropic" or "fal"`, name, p.API)
+			return fmt.Errorf(`providers.%s.api is %q; use "openai", "openai-responses", "anthropic" or "fal"`,
+				name, p.API)
 		}
 		c.Providers[name] = p
 	}

@@ -20,7 +20,9 @@ func (tx *tx) pause(ctx context.Context, t task.Task, waitingFor string, until t
 }
 
 // pauseIn is pause for a task that needs a slot of this lane to go on when until is past.
-func (tx *tx) pauseIn(ctx context.Context, t task.Task, lane task.Lane, waitingFor string, until task.Time) (task.Task, error) {
+func (tx *tx) pauseIn(
+	ctx context.Context, t task.Task, lane task.Lane, waitingFor string, until task.Time,
+) (task.Task, error) {
 	tx.changed = append(tx.changed, TopicQueue(t.Lane))
 	t.PausedAt, t.WaitingFor = touch(&t, tx.now), waitingFor
 	t, err := tx.record(ctx, t, task.EventPaused, "waiting for "+waitingFor)

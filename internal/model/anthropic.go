@@ -89,6 +89,8 @@ type messagesExchange struct {
 	usage  messagesUsage
 	// whole is a call whose arguments came in its first event, as from some proxies.
 	whole *draftCall
+	// kept is set once the draft has been given the blocks.
+	kept bool
 }
 
 // draftBlock is a content block whose text or thinking is still arriving.
@@ -268,8 +270,11 @@ func (x *messagesExchange) finish(reason string) {
 	}
 }
 
-// keepBlocks gives the draft the message's blocks to send back, if there is thinking among them.
+// keepBlocks gives the draft the blocks of a message that has ended, if there is thinking among them.
 func (x *messagesExchange) keepBlocks() {
+	if x.draft.stop == "" || !turnOn(&x.kept) {
+		return
+	}
 	var parts []part
 	thought := false
 	for _, b := range x.blocks {
@@ -283,7 +288,8 @@ func (x *messagesExchange) keepBlocks() {
 			parts = append(parts, part{})
 		case "thinking":
 			thought = true
-			parts = append(parts, part{Raw: encode(block{Type: b.Type, Thinking: &words, Signature: string(b.signature)})})
+			signed := block{Type: b.Type, Thinking: &words, Signature: string(b.signature)}
+			parts = append(parts, part{Raw: encode(signed)})
 		case "redacted_thinking":
 			thought = true
 			parts = append(parts, part{Raw: encode(block{Type: b.Type, Data: b.Data})})

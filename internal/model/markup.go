@@ -27,11 +27,14 @@ var (
 	// code matches a fenced block, or a span within a line.
 	code = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?s:```.*?```)|`[^`\n]+`") })
 	// laterThinking matches thinking that begins a line further on in a reply.
-	laterThinking = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?ms)^<think>.*?(</think>\s*|\z)`) })
+	laterThinking = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?ms)^<think>.*?(</think>\s*|\z)`)
+	})
 	// callMarkup matches the start of a tool call: a marker that begins a line, or one that arguments follow.
 	callMarkup = sync.OnceValue(func() *regexp.Regexp {
 		const marker = `(<(\w+:)?(tool_calls?|function_calls?|tool_use)>|<function=[\w.-]+>|<invoke name="[^"]*">|` +
-			`\[TOOL_CALLS\]|\[TOOL_REQUEST\]|<\|(tool_call|python_tag)[\w|]*>|<｜(tool▁call|DSML)[^>]*>|to=functions\.\w+)`
+			`\[TOOL_CALLS\]|\[TOOL_REQUEST\]|<\|(tool_call|python_tag)[\w|]*>|` +
+			`<｜(tool▁call|DSML)[^>]*>|to=functions\.\w+)`
 		return regexp.MustCompile(`(?m)^\s*` + marker + `|` + marker + `\s*[\w.]*[{<\[]`)
 	})
 	// onlyCode matches a reply that is one fenced block, and captures what is in it.
@@ -89,8 +92,9 @@ func afterUnopenedThinking(text string) string {
 	if !found || strings.Contains(before, opening) {
 		return text
 	}
-	endsLine := after == "" || after[0] == '\n' || after[0] == '\r'
-	if !endsLine && (strings.HasSuffix(before, " ") && after[0] == ' ' || strings.ContainsRune(`"'.,;:)`, rune(after[0]))) {
+	betweenSpaces := strings.HasSuffix(before, " ") && strings.HasPrefix(after, " ")
+	beforePunctuation := after != "" && strings.ContainsAny(after[:1], `"'.,;:)`)
+	if betweenSpaces || beforePunctuation {
 		return text
 	}
 	return trimStart(text[len(before)+len(closing):])
@@ -158,7 +162,8 @@ func (p *preview) update(text string) {
 		default:
 			start := trimStart(rest)
 			p.done = len(text) - len(start)
-			if slices.ContainsFunc(thinkingTags, func(tags [2]string) bool { return strings.HasPrefix(tags[0], start) }) {
+			begins := func(tags [2]string) bool { return strings.HasPrefix(tags[0], start) }
+			if slices.ContainsFunc(thinkingTags, begins) {
 				return // It may yet become a tag.
 			}
 			p.answering = true

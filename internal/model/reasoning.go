@@ -3,6 +3,7 @@ package model
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 )
 
 // Reasoning is what a provider needs back with one of its messages, besides the text and the calls.
@@ -36,12 +37,19 @@ type part struct {
 	ItemID string `json:"itemId,omitempty"`
 }
 
-// Encode returns the reasoning as JSON, or "" for none.
+// Encode returns the reasoning as JSON, or "" for none. Its text has only the escapes that JSON
+// requires, whichever the server used, so that a search for secrets finds them.
 func (r *Reasoning) Encode() string {
 	if r == nil {
 		return ""
 	}
-	return string(encode(r))
+	var tree any
+	_ = json.Unmarshal(encode(r), &tree)
+	var stored strings.Builder
+	encoder := json.NewEncoder(&stored)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(tree) // It has just been read from JSON.
+	return strings.TrimSpace(stored.String())
 }
 
 // DecodeReasoning reverses Encode. What cannot be read counts as none: a model can do without it.

@@ -106,7 +106,8 @@ func (x *responsesExchange) request(r Request) (string, []byte, error) {
 
 func itemsOf(m Message) []json.RawMessage {
 	if m.Role == ToolResult {
-		return []json.RawMessage{encode(inputItem{Type: "function_call_output", CallID: m.CallID, Output: markedText(m)})}
+		result := inputItem{Type: "function_call_output", CallID: m.CallID, Output: markedText(m)}
+		return []json.RawMessage{encode(result)}
 	}
 	items := m.replay(functionCall)
 	if items != nil {

@@ -193,7 +193,7 @@ func (t *try) explain(err error, begun bool) *failure {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(context.Cause(t.ctx), errSilent):
-		return &failure{kind: passing, cause: fmt.Sprintf("the server sent nothing for %s", p.Silence), advice: checkServer}
+		return &failure{kind: passing, cause: "the server sent nothing for " + p.Silence.String(), advice: checkServer}
 	case untrusted, errors.Is(err, http.ErrSchemeMismatch):
 		return &failure{cause: "no secure connection: " + p.safe(err.Error()), advice: checkURL}
 	case t.response == nil:
