@@ -235,3 +235,26 @@ func TestATaskChoosesItsModelAndEffort(t *testing.T) {
 		})
 	}
 }
+
+func TestAModelOrEffortThatIsNotOfferedIsRefusedAtEveryDoor(t *testing.T) {
+	t.Parallel()
+	w := startWith(t, model.Anthropic, "[agents.bare]\n[providers.test.prices.unlisted]",
+		echoResults(call("sessions_spawn", args{"task": "job", "model": "test/bog"})), fakemodel.Models("fake", "big"))
+	const offered = `no model "bog"; use one of test/big, test/fake`
+	w.write(w.Dir+"/flow.toml", "goal = 'g'\n[[step]]\nid = 'a'\nagent = 'main'\nprompt = 'job'\nmodel = 'test/bog'\n")
+	for _, command := range [][]string{
+		{"spawn", "--model", "test/bog", "job"},
+		{"agent", "--model", "test/bog", "job"},
+		{"tasks", "flow", "run", "flow.toml"},
+	} {
+		rig.Has(t, w.Try(command...).Stderr, offered)
+	}
+	rig.Has(t, w.Try("spawn", "--model", "big", "job").Stderr, "provider/model", "anthropic, fal, openai, test")
+	rig.Has(t, w.Try("spawn", "--effort", "none", "job").Stderr, `no effort "none"; use one of low, medium, high, xhigh, max`)
+	rig.Same(t, "tasks", len(w.Tasks()), 0)
+
+	// An agent needs no model of its own for that, and its tool is refused likewise.
+	rig.Has(t, w.Run("agent", "--agent", "bare", "--model", "test/big", "job"), offered)
+	// A model that the config names is left to the server.
+	rig.Has(t, w.Wait(w.Start("spawn", "--model", "test/unlisted", "job")).Error, "no such model", "test/big")
+}

@@ -31,6 +31,9 @@ func (s *Service) Ask(ctx context.Context, in api.Ask) (task.Task, error) {
 		TimeoutMs: in.TimeoutMs, MaxTokens: in.MaxTokens, MaxSteps: in.MaxSteps,
 	}
 	d, err := s.prepare(ctx, api.Submit{Common: in.Common, Request: request}, nil)
+	if err == nil {
+		err = s.checkModelOffered(ctx, d)
+	}
 	if err != nil {
 		return task.Task{}, explain(err)
 	}
@@ -59,15 +62,7 @@ func (s *Service) conversation(key, agentID string) (ledger.SessionRef, error) {
 
 // thinkingAgent returns an agent that has a model.
 func (s *Service) thinkingAgent(id string) (config.Agent, error) {
-	settings := s.Config()
-	a, err := settings.Agent(id)
-	if err == nil {
-		_, _, err = settings.ChatModel(a)
-	}
-	if err != nil {
-		return a, invalid("%v", err)
-	}
-	return a, nil
+	return s.agentFor(task.Request{AgentID: id})
 }
 
 // asSubagent gives a draft a built-in agent, and a session of its own.
@@ -101,6 +96,9 @@ func (s *Service) Delegate(ctx context.Context, job agent.Job) (task.Task, error
 		d, err = s.prepareMedia(ctx, in.Common, job)
 	} else {
 		d, err = s.prepare(ctx, in, nil)
+	}
+	if err == nil {
+		err = s.checkModelOffered(ctx, d)
 	}
 	if err != nil {
 		return task.Task{}, err

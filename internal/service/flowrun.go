@@ -80,10 +80,15 @@ func (s *Service) prepareFlow(ctx context.Context, in api.RunFlow, file *flowfil
 	d.Task.Runner, d.Task.Kind = task.RunnerLedger, task.KindFlow
 	d.Task.Text = plain.Cut(plain.Line(d.secrets.Hide(file.Goal)), maxLabel)
 
+	checkedModels := map[string]bool{}
 	for _, step := range file.Steps {
 		planned := ledger.PlannedStep{Step: task.Step{ID: step.ID, Needs: step.Needs, When: step.When, TaskID: reused[step.ID]}}
 		if planned.Reused = planned.TaskID != ""; !planned.Reused {
 			sd, err := s.prepareStep(ctx, step, in, env, known)
+			if err == nil && step.ACP == "" && !checkedModels[step.Model] {
+				checkedModels[step.Model] = true
+				err = s.checkModelOffered(ctx, sd)
+			}
 			if err != nil {
 				return nil, invalid("%v", file.Errorf(step, "", "%v", err))
 			}

@@ -1,14 +1,16 @@
 package service
 
 import (
+	"context"
 	"strings"
 	"unicode"
 
+	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/task"
 )
 
 // checkModelChoice trims a request's model and effort, and refuses them, and read-only work, where
-// they have no meaning. Whether the agent offers that model and effort is checked elsewhere.
+// they have no meaning. Whether the agent offers that model and effort is checked once it is known.
 func checkModelChoice(r *task.Request) error {
 	runtime := runtimeOf(*r)
 	approvesAll := strings.EqualFold(strings.TrimSpace(string(r.Approve)), string(task.ApproveAll))
@@ -39,4 +41,35 @@ func trimmedName(what, given string) (string, error) {
 		return "", invalid("%s has a line break or another control character in it; give one name", what)
 	}
 	return name, checkSizes(sized{what, len(name), maxName})
+}
+
+// agentFor returns a request's built-in agent, with the model and the effort that the request chose.
+func (s *Service) agentFor(r task.Request) (config.Agent, error) {
+	settings := s.Config()
+	a, err := settings.Agent(r.AgentID)
+	if err == nil {
+		a, err = settings.WithModel(a, r.Model, r.Effort)
+	}
+	if err != nil {
+		return a, invalid("%v", err)
+	}
+	return a, nil
+}
+
+// checkModelOffered asks the provider whether it has the model that a draft chose for a built-in agent.
+// That can take seconds, so it is done when someone asks for work, and not at each run of a job.
+// A model that the config names passes unasked, since a provider's list may lack it.
+func (s *Service) checkModelOffered(ctx context.Context, d *draft) error {
+	if d == nil || d.Task.Runner != task.RunnerAgent || d.Request.Model == "" {
+		return nil
+	}
+	settings := s.Config()
+	provider, name, err := settings.Model(d.Request.Model)
+	if err == nil && !settings.Names(provider, name) {
+		err = settings.Server(provider).CheckOffered(ctx, name)
+	}
+	if err != nil {
+		return invalid("%v", err)
+	}
+	return nil
 }

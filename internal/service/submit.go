@@ -32,7 +32,7 @@ const defaultAgentTimeout = 24 * time.Hour
 func (s *Service) Submit(ctx context.Context, in api.Submit) (task.Task, error) {
 	d, err := s.prepare(ctx, in, nil)
 	if err == nil {
-		err = s.runAfter(ctx, d, in.After)
+		err = cmp.Or(s.checkModelOffered(ctx, d), s.runAfter(ctx, d, in.After))
 	}
 	if err != nil {
 		return task.Task{}, explain(err)
@@ -74,7 +74,7 @@ func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) 
 		env, err = s.prepareAgent(&request, env, in.On != "" && s.Ledger.Node() != "")
 	case task.Subagent:
 		var a config.Agent
-		a, err = s.thinkingAgent(request.AgentID)
+		a, err = s.agentFor(request)
 		request.AgentID, request.TimeoutMs = a.ID, cmp.Or(request.TimeoutMs, defaultAgentTimeout.Milliseconds())
 	}
 	if err != nil {
