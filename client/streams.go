@@ -33,7 +33,16 @@ func (c *Client) Logs(ctx context.Context, lookup string, q api.LogQuery, each f
 	if q.Raw {
 		r.query.Set("raw", "true")
 	}
+	if q.AsReader {
+		r.query.Set("asReader", "true")
+	}
 	return follow(ctx, c, r, func(chunk api.LogChunk) (bool, error) { return chunk.Task != nil, each(chunk) })
+}
+
+// MoveReader says how far the reader that a task was submitted with has read. See api.Reader.
+func (c *Client) MoveReader(ctx context.Context, lookup string, in api.ReaderPosition) error {
+	_, err := post[struct{}](ctx, c, repeatable, taskPath(lookup, "/reader"), in)
+	return err
 }
 
 // Events gives each event to each as it is committed, with no gap and no repeat

@@ -176,6 +176,7 @@ func TestOutputWithAGapIsNotPassedOffAsWhole(t *testing.T) {
 	id := s.run("seq 10000")
 	s.ends(id, task.Succeeded)
 	rig.Has(t, s.Try("tasks", "logs", id).Stderr, "this output is incomplete")
+	rig.Same(t, "exit code of a follower", s.Try("tasks", "logs", "-f", id).Code, 1)
 	rig.Same(t, "remarks on the end alone", s.Try("tasks", "logs", "--tail", "3", id).Stderr, "")
 }
 
@@ -271,7 +272,8 @@ func TestRetryStaysInOneTaskWithOneNotice(t *testing.T) {
 	s := newSite(t)
 	hooks := s.receiver()
 	result := s.Try("run", "--wait", "--retry", "5", "--webhook", hooks.url, "--", `echo >> tries; wc -l < tries; test $(wc -l < tries) = 3`)
-	rig.Same(t, "result", []any{result.Code, result.Stdout}, []any{0, "1\n[errand: attempt 2 of 6]\n2\n[errand: attempt 3 of 6]\n3\n"})
+	rig.Same(t, "result", []any{result.Code, result.Stdout}, []any{0, "1\n2\n3\n"})
+	rig.Has(t, result.Stderr, "[errand: attempt 2 of 6]\n", "[errand: attempt 3 of 6]\n", "already has 4 bytes")
 	id := s.onlyTask()
 	rig.Same(t, "attempt", hooks.only(id, task.Succeeded).Data.Attempt, 3)
 

@@ -27,6 +27,8 @@ type Common struct {
 	UseDefaultDestination bool `json:"useDefaultDestination,omitempty"`
 	// SessionKey names the agent's session that is told of the task's end.
 	SessionKey string `json:"sessionKey,omitempty"`
+	// Reader has a command or a coding agent wait for the caller to read its output.
+	Reader *Reader `json:"reader,omitempty"`
 }
 
 // Chat is a destination on a chat service.
@@ -155,12 +157,17 @@ type LogQuery struct {
 	After string
 	// Raw leaves the secrets in the log unmasked. It needs the scope admin.
 	Raw bool
+	// AsReader is for the Reader that the task was submitted with, which gets every byte from
+	// any node of a fleet. It needs Raw.
+	AsReader bool
 }
 
 // LogChunk is a piece of a log. Its bytes need not be text.
 type LogChunk struct {
 	Data   []byte `json:"data,omitempty"`
 	Cursor string `json:"cursor"`
+	// Stderr marks errand's own lines and, in a raw log whose streams were kept apart, standard error.
+	Stderr bool `json:"stderr,omitempty"`
 	// Dropped, if set, is how many bytes are missing here. Data is then a line that
 	// says so.
 	Dropped int64 `json:"dropped,omitempty"`

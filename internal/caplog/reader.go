@@ -21,12 +21,7 @@ const ChunkSize = 256 << 10
 // Where bytes were dropped the piece is a line that says how many. At the end
 // of what has been written, the piece is empty.
 func Read(path string, offset int64) (data []byte, next int64, err error) {
-	segments, err := list(path)
-	if i := slices.IndexFunc(segments, func(s segment) bool { return offset < s.end() }); i >= 0 && offset < segments[i].start {
-		// A listing can miss a file that is made while it runs and see a later one.
-		// The next listing has every file before that one.
-		segments, err = list(path)
-	}
+	segments, err := listFrom(path, offset)
 	if err != nil {
 		return nil, offset, err
 	}
@@ -93,6 +88,35 @@ func (s segment) read(path string, from, to int64) ([]byte, error) {
 	return data[:n], err
 }
 
+// listFrom is list for a reader at an offset, which must not see a gap where there is none.
+func listFrom(path string, offset int64) ([]segment, error) {
+	first, err := list(path)
+	if err != nil || firstGap(first, offset) == len(first) {
+		return first, err
+	}
+	// A listing can miss a file that is made while it runs and see a later one. The next
+	// listing has every file before that one, and can be wrong only after it.
+	second, err := list(path)
+	sure := slices.IndexFunc(second, func(s segment) bool { return s.start >= first[len(first)-1].start })
+	if sure < 0 {
+		return second, err
+	}
+	rest := second[sure+1:]
+	return second[:sure+1+firstGap(rest, second[sure].end())], err
+}
+
+// firstGap returns the index of the first segment that a reader at an offset would find a gap
+// before, or the number of segments.
+func firstGap(segments []segment, offset int64) int {
+	for i, s := range segments {
+		if offset < s.start {
+			return i
+		}
+		offset = max(offset, s.end())
+	}
+	return len(segments)
+}
+
 // list returns the log's segments in order. It takes the names before any size,
 // so a segment that has a successor is seen at its final size.
 func list(path string) ([]segment, error) {
@@ -111,7 +135,7 @@ func list(path string) ([]segment, error) {
 			continue
 		}
 		if info, err := entry.Info(); err == nil {
-			segments = append(segments, segment{start, info.Size()})
+			segments = append(segments, segment{start: start, size: info.Size()})
 		}
 	}
 	slices.SortFunc(segments, func(a, b segment) int { return cmp.Compare(a.start, b.start) })

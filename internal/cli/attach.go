@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/errand-run/errand/client"
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/plain"
 	"github.com/errand-run/errand/task"
@@ -27,18 +26,27 @@ func (a *App) untilInterrupt(ctx context.Context) context.Context {
 	return ctx
 }
 
-// attach streams a task's output until it ends, and exits as it did.
-func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
+// attach streams a task's output until it ends, and exits as it did. isReader is set if this
+// process submitted the task with a reader.
+func (a *App) attach(ctx context.Context, c *client.Client, t task.Task, isReader bool) error {
 	id, stop := t.ID, a.attend(ctx, c, t)
 	var err error
-	out := &lineWriter{w: a.Stdout}
-	if a.json || t.Runner != task.RunnerProcess && t.Runner != task.RunnerAgent {
-		t, err = c.Wait(ctx, string(id))
+	out := a.newPasser()
+	prints := !a.json && (t.Runner == task.RunnerProcess || t.Runner == task.RunnerAgent)
+	if isReader && t.Runner == task.RunnerProcess {
+		// A closed pipe must not kill this process before it has let the work go on.
+		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
+		out.position = takePosition(ctx, c, id)
+		defer out.position.leave()
+	}
+	if prints {
+		err = out.run(ctx, c, id)
+		t = out.task
 	} else {
-		t, err = a.copyLog(ctx, out, c, string(id), api.LogQuery{Follow: true})
+		t, err = c.Wait(ctx, string(id))
 	}
 	stop()
-	if _, visible := terminal(a.Stdout); visible && out.midLine && t.Status != task.Succeeded && ctx.Err() == nil {
+	if _, visible := terminal(a.Stderr); visible && out.lineOpen && t.Status != task.Succeeded && ctx.Err() == nil {
 		fmt.Fprintln(a.Stderr)
 	}
 
@@ -47,6 +55,8 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
 		fmt.Fprintln(a.Stderr)
 		a.note("detached; task %[1]s goes on.\n  To get back:  errand tasks logs -f %[1]s\n  To stop it:   errand tasks cancel %[1]s", id.Short())
 		return exitCode(exitInterrupted)
+	case errors.Is(err, unix.EPIPE):
+		return exitCode(128 + unix.SIGPIPE) // As quietly as any program before "| head".
 	case err != nil:
 		return fmt.Errorf("task %s goes on, but cannot be followed: %w", id.Short(), err)
 	case a.json:
@@ -59,7 +69,7 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task) error {
 	if t.Note != "" && !a.json {
 		a.note("%s", plain.Line(t.Note))
 	}
-	return exitOf(t)
+	return cmp.Or(exitOf(t), a.checkWhole(t, out.dropped, prints && !out.printed))
 }
 
 // attend says why a task is slow to start, and puts its requests to the person, until stop.
@@ -72,17 +82,6 @@ func (a *App) attend(ctx context.Context, c *client.Client, t task.Task) (stop f
 		a.explainDelay(ctx, c, t.ID)
 		wg.Wait()
 	})
-}
-
-// lineWriter knows whether what was written ends in the middle of a line.
-type lineWriter struct {
-	w       io.Writer
-	midLine bool
-}
-
-func (l *lineWriter) Write(p []byte) (int, error) {
-	l.midLine = !bytes.HasSuffix(p, []byte("\n"))
-	return l.w.Write(p)
 }
 
 // exitOf returns the code that a shell would have given for the task's end.

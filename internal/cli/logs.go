@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"io"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -18,9 +17,10 @@ func (a *App) logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs ID",
 		Short: "Print a task's output",
-		Long: `Print a task's standard output and error, in the order written, as raw bytes.
+		Long: `Print a task's standard output and error together, as raw bytes.
 For an agent, print what it said and which tools it used. With an ERRAND_TOKEN
-that lacks the scope admin, secrets are masked.`,
+that lacks the scope admin, secrets are masked. With --follow, the exit code
+is 1 if a part of the output was dropped before it could be printed.`,
 		Args: oneTask,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var r reader
@@ -38,8 +38,7 @@ that lacks the scope admin, secrets are masked.`,
 				return err
 			}
 			query.Tail = tail.n
-			_, err = a.copyLog(cmd.Context(), a.Stdout, r, string(t.ID), query)
-			return err
+			return a.printLog(cmd.Context(), r, t, query)
 		},
 	}
 	cmd.Flags().BoolVarP(&query.Follow, "follow", "f", false, "go on until the task ends")
@@ -48,8 +47,9 @@ that lacks the scope admin, secrets are masked.`,
 	return cmd
 }
 
-// copyLog prints a log, and returns the task as it stood at the end.
-func (a *App) copyLog(ctx context.Context, w io.Writer, r reader, id string, query api.LogQuery) (t task.Task, err error) {
+// printLog prints a task's log, with both streams on standard output.
+func (a *App) printLog(ctx context.Context, r reader, t task.Task, query api.LogQuery) error {
+	id := string(t.ID)
 	var dropped int64
 	var printed bool
 	write := func(chunk api.LogChunk) (err error) {
@@ -59,27 +59,40 @@ func (a *App) copyLog(ctx context.Context, w io.Writer, r reader, id string, que
 		}
 		if len(chunk.Data) > 0 {
 			printed = true
-			_, err = w.Write(chunk.Data)
+			_, err = a.Stdout.Write(chunk.Data)
 		}
 		return err
 	}
 	query.Raw = true
-	err = r.Logs(ctx, id, query, write)
+	err := r.Logs(ctx, id, query, write)
 	if api.HasCode(err, api.CodeForbidden) {
 		query.Raw = false // A token that can only read gets the log with its secrets masked.
 		err = r.Logs(ctx, id, query, write)
 	}
-	// In a file or a pipe, nobody sees the line that marks the gap.
-	if dropped > 0 {
+	if err != nil {
+		return err
+	}
+	incomplete := a.checkWhole(t, dropped, !printed && query.Tail == nil && !query.Transcript)
+	if !query.Follow {
+		return nil // It was asked for the log as that is kept, which has a line for each gap.
+	}
+	return incomplete
+}
+
+// checkWhole fails a command that has printed a task's output with a part missing. empty is set
+// if the whole log was asked for, and it held nothing.
+func (a *App) checkWhole(t task.Task, dropped int64, empty bool) error {
+	switch {
+	case dropped > 0:
 		a.note("this output is incomplete: %d bytes were dropped, past log_limit or the disk's space. "+
-			"To keep all of it, have the command write to a file", dropped)
-	}
-	// A command's summary is its last line, so one that has a summary had a log.
-	whole := query.Tail == nil && !query.Transcript && dropped == 0
-	if err == nil && whole && !printed && t.Runner == task.RunnerProcess && t.Result() != "" {
+			"To get all of it, start the command with errand run --wait, or have it write to a file", dropped)
+	case empty && t.Runner == task.RunnerProcess && t.Result() != "":
+		// A command's summary is its last line, so one that has a summary had a log.
 		a.note("the log of task %s is not here; a backup has no logs, and errand migrate copies them only with --with-logs", t.ID.Short())
+	default:
+		return nil
 	}
-	return t, err
+	return exitCode(1)
 }
 
 func (a *App) eventsCommand() *cobra.Command {

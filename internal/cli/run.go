@@ -136,7 +136,7 @@ them did not succeed. For a step of a flow, use errand tasks flow resume.`,
 				}
 			}
 			return a.start(cmd.Context(), f.startFlags, func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
-				in.TaskID = id
+				in.TaskID, in.Reader = id, a.readerFor(f.startFlags)
 				t, err := c.Rerun(ctx, args[0], in)
 				if err == nil && t.Runtime == task.ACP && !a.willAsk(f.startFlags) {
 					a.note("the task keeps its --approve policy; under ask, answer with errand tasks approve %[1]s or errand tasks deny %[1]s", t.ID.Short())

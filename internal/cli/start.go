@@ -135,7 +135,7 @@ func callerEnv() []task.OSString {
 
 func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 	return a.start(ctx, f, func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
-		in.TaskID = id
+		in.TaskID, in.Reader = id, a.readerFor(f)
 		t, err := c.Submit(ctx, in)
 		if err != nil || t.ID != id {
 			return t, err
@@ -199,7 +199,7 @@ func (a *App) start(ctx context.Context, f startFlags, create func(context.Conte
 	}
 	switch {
 	case f.wait:
-		return a.attach(following, c, t)
+		return a.attach(following, c, t, t.ID == id && a.readerFor(f) != nil)
 	case a.json:
 		err = printJSON(a.Stdout, t)
 	default:

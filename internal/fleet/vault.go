@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
@@ -43,11 +44,11 @@ func (v *Vault) publicKey() string { return hex.EncodeToString(v.private.PublicK
 
 // Put seals and stores a parcel.
 func (v *Vault) Put(ctx context.Context, owner, kind string, content []byte) error {
-	id, key, err := v.sealingKey(ctx)
+	sealed, err := v.seal(ctx, owner+" "+kind, content)
 	if err != nil {
 		return err
 	}
-	return v.ledger.PutParcel(ctx, owner, kind, ledger.Sealed{KeyID: id, Data: cipherOf(key).Seal(nil, nil, content, []byte(owner+" "+kind))})
+	return v.ledger.PutParcel(ctx, owner, kind, sealed)
 }
 
 // Get returns a parcel's content, or nil if there is no such parcel.
@@ -56,13 +57,37 @@ func (v *Vault) Get(ctx context.Context, owner, kind string) ([]byte, error) {
 	if !found {
 		return nil, err
 	}
-	key, err := v.key(ctx, parcel.KeyID)
+	return v.unseal(ctx, owner+" "+kind, parcel)
+}
+
+// Seal encrypts content that the caller stores itself. Unseal needs the same label.
+func (v *Vault) Seal(ctx context.Context, label string, content []byte) ([]byte, error) {
+	sealed, err := v.seal(ctx, label, content)
+	return append([]byte(sealed.KeyID+" "), sealed.Data...), err
+}
+
+// Unseal returns the content of what Seal made on any node.
+func (v *Vault) Unseal(ctx context.Context, label string, sealed []byte) ([]byte, error) {
+	keyID, data, _ := bytes.Cut(sealed, []byte(" "))
+	return v.unseal(ctx, label, ledger.Sealed{KeyID: string(keyID), Data: data})
+}
+
+func (v *Vault) seal(ctx context.Context, label string, content []byte) (ledger.Sealed, error) {
+	id, key, err := v.sealingKey(ctx)
+	if err != nil {
+		return ledger.Sealed{}, err
+	}
+	return ledger.Sealed{KeyID: id, Data: cipherOf(key).Seal(nil, nil, content, []byte(label))}, nil
+}
+
+func (v *Vault) unseal(ctx context.Context, label string, sealed ledger.Sealed) ([]byte, error) {
+	key, err := v.key(ctx, sealed.KeyID)
 	if err != nil {
 		return nil, err
 	}
-	content, err := cipherOf(key).Open(nil, nil, parcel.Data, []byte(owner+" "+kind))
+	content, err := cipherOf(key).Open(nil, nil, sealed.Data, []byte(label))
 	if err != nil {
-		return nil, fmt.Errorf("%w: the sealed secrets of %s have been altered", ledger.ErrDamaged, owner)
+		return nil, fmt.Errorf("%w: the sealed secrets of %s have been altered", ledger.ErrDamaged, label)
 	}
 	return content, nil
 }

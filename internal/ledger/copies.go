@@ -143,5 +143,5 @@ func (l *Ledger) TidyCopies(ctx context.Context) error {
 		AND NOT EXISTS (SELECT 1 FROM task_runs t WHERE t.task_id = owner_id)
 		AND NOT EXISTS (SELECT 1 FROM cron_jobs j WHERE j.job_id = owner_id AND j.revision = kind)`, now.Add(-admissionTime), OwnerFleet)
 	_, old := l.aside(ctx, `DELETE FROM file_copies WHERE path IN (SELECT path FROM file_copies GROUP BY path HAVING MAX(at) < $1)`, now.Add(-l.opts.Retention().Ended))
-	return errors.Join(ownerless, old)
+	return errors.Join(ownerless, old, l.tidyRelays(ctx))
 }

@@ -31,6 +31,27 @@ func Text(s string) string {
 	}, s))
 }
 
+// LastFrames returns a program's output with each line that it redrew, by way of carriage
+// returns, as it was drawn last. A frame that only blanks the line does not count.
+//
+// It hides text, so it is not for anything that a person is to approve.
+func LastFrames(output string) string {
+	if !strings.Contains(output, "\r") {
+		return output
+	}
+	lines := strings.Split(output, "\n")
+	for i, line := range lines {
+		for end := len(line); end >= 0; {
+			start := strings.LastIndexByte(line[:end], '\r') + 1
+			lines[i], end = line[start:end], start-1
+			if Text(lines[i]) != "" {
+				break
+			}
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
 // Line is Text on one line, with each run of white space as one space.
 func Line(s string) string { return strings.Join(strings.Fields(Text(s)), " ") }
 

@@ -96,3 +96,18 @@ func TestFitCountsColumns(t *testing.T) {
 		}
 	}
 }
+
+func TestARedrawnLineIsItsLastFrame(t *testing.T) {
+	for output, want := range map[string]string{
+		"start\n10%\r50%\r100%\ndone\n": "start\n100%\ndone\n",
+		"\r10%\r100%\r":                 "100%",
+		"one\r\ntwo\r\n\r\nthree":       "one\ntwo\n\nthree",
+		"10%\r90%\r    \r\x1b[2K\nend":  "90%\nend",
+		"50%\r\x1b[Kerror: no space":    "\x1b[Kerror: no space",
+		"\r":                            "",
+	} {
+		if got := plain.LastFrames(output); got != want {
+			t.Errorf("LastFrames(%q) = %q, want %q", output, got, want)
+		}
+	}
+}

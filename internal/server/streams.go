@@ -32,10 +32,13 @@ type LogParams struct {
 	Tail       string `query:"tail" pattern:"^-?[0-9]{1,18}$" patternDescription:"a whole number" doc:"Start this many lines before the end."`
 	Transcript bool   `query:"transcript" doc:"Read an agent's turn as JSON lines."`
 	Raw        bool   `query:"raw" doc:"Leave secrets unmasked. This needs the scope admin."`
+	AsReader   bool   `query:"asReader" doc:"Read as the reader that the task was submitted with. This needs raw."`
 }
 
 func (p LogParams) query(after string) api.LogQuery {
-	return api.LogQuery{Follow: p.Follow, Tail: optionalInt[int](p.Tail), Transcript: p.Transcript, After: after, Raw: p.Raw}
+	return api.LogQuery{
+		Follow: p.Follow, Tail: optionalInt[int](p.Tail), Transcript: p.Transcript, After: after, Raw: p.Raw, AsReader: p.AsReader,
+	}
 }
 
 func (r router) addStreamRoutes() {
@@ -53,6 +56,8 @@ func (r router) addStreamRoutes() {
 	stream(r, op, eventStream, schemaOf[api.LogChunk](r), func(ctx context.Context, in *logStream, w *streamWriter) error {
 		return s.Logs(ctx, in.ID, in.query(in.After), func(chunk api.LogChunk) error { return sendEvent(w, chunk.Cursor, chunk) })
 	})
+
+	onWith(r, operation("POST /v1/tasks/{id}/reader", "moveReader", "Say how far a task's reader has read"), s.MoveReader)
 
 	type events struct {
 		Task   string `query:"task" doc:"Send one task's events only."`

@@ -30,6 +30,8 @@ type draft struct {
 	private rundir.Private
 	env     []string
 	secrets secret.Set
+	// reader is set if the caller will read all of the output.
+	reader *api.Reader
 	// steps are the drafts of Steps.
 	steps []*draft
 }
@@ -46,7 +48,7 @@ func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runti
 	if err != nil {
 		return nil, err
 	}
-	d := &draft{env: env, secrets: slices.Concat(secret.InEnv(env), s.Secrets(), known)}
+	d := &draft{env: env, reader: c.Reader, secrets: slices.Concat(secret.InEnv(env), s.Secrets(), known)}
 	d.Task = task.Task{
 		ID: id, RunID: string(id), Runtime: runtime, Scope: task.ScopeSystem, Key: strings.TrimSpace(c.Key),
 		Label: plain.Line(d.secrets.Redact(c.Label)), ParentTaskID: callerOf(ctx), On: on,
@@ -135,7 +137,11 @@ func (s *Service) admit(ctx context.Context, d *draft) (t task.Task, err error) 
 	if found {
 		return earlier, s.checkSameRequest(ctx, d, earlier)
 	}
-	if err = s.storeFiles(ctx, d); err == nil {
+	err = s.storeFiles(ctx, d)
+	if err == nil && d.reader != nil && d.Task.Runner == task.RunnerProcess {
+		err = s.Files.AddReader(ctx, id, *d.reader)
+	}
+	if err == nil {
 		seam.At(seam.FilesStored)
 		t, err = s.Ledger.Admit(ctx, d.Admission)
 		seam.At(seam.Admitted)

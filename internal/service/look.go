@@ -113,6 +113,9 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	if err != nil {
 		return invalid("%v", err)
 	}
+	if q.AsReader && (!q.Raw || q.Transcript || q.Tail != nil) {
+		return invalid("a task's reader takes all of its raw output; give raw, and neither tail nor transcript")
+	}
 	if q.Raw && !isOwner(ctx) {
 		return forbidden("a log with its secrets unmasked needs a token with the scope admin; leave out raw")
 	}

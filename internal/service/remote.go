@@ -83,7 +83,7 @@ func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (tas
 	}
 	s.Leases.Renew(t.ID)
 	// A long line is cut. To refuse it would keep a cancel from the work.
-	summary := plain.Cut(plain.Line(s.Secrets().Redact(in.Progress)), maxLabel)
+	summary := plain.Cut(plain.Line(plain.LastFrames(s.Secrets().Redact(in.Progress))), maxLabel)
 	return answer(s.Ledger.RecordProgress(ctx, t, ledger.Progress{At: s.Ledger.Now(), Summary: summary}))
 }
 
@@ -98,9 +98,14 @@ func (s *Service) End(ctx context.Context, lookup string, in api.End) (task.Task
 	if err != nil {
 		return t, err
 	}
-	end := task.Ending{Status: status, ExitCode: in.ExitCode, Summary: plain.Text(s.Secrets().Redact(in.Summary))}
+	end := task.Ending{Status: status, ExitCode: in.ExitCode, Summary: s.reportedOutput(in.Summary)}
 	if status != task.Succeeded {
-		end.Error = cmp.Or(plain.Text(s.Secrets().Redact(in.Error)), "its harness gave no reason")
+		end.Error = cmp.Or(s.reportedOutput(in.Error), "its harness gave no reason")
 	}
 	return answer(s.Ledger.ReportEnd(ctx, t.ID, end))
+}
+
+// reportedOutput makes what a harness has sent of its work's output fit for the ledger.
+func (s *Service) reportedOutput(text string) string {
+	return plain.Text(plain.LastFrames(s.Secrets().Redact(text)))
 }

@@ -58,6 +58,13 @@ func (b *board) printed(progress func() string) {
 	b.ring(rundir.TopicOutput)
 }
 
+// ringOutput tells followers to look at the log.
+func (b *board) ringOutput() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ring(rundir.TopicOutput)
+}
+
 func (b *board) schedule() {
 	b.status.At = now()
 	if b.scheduled {

@@ -13,6 +13,20 @@ import (
 
 // runCommand runs argv to its end, or to ctx's, and leaves no process behind.
 func (s *shim) runCommand(ctx context.Context, argv []string) rundir.Exit {
+	return s.runProcess(ctx, argv, s.output.Write)
+}
+
+// runCheck is runCommand for the task's check. What that prints is no part of the work's
+// result, so a reader that keeps the streams apart gets all of it as standard error.
+func (s *shim) runCheck(ctx context.Context, argv []string) rundir.Exit {
+	if s.pacer.separateStreams {
+		return s.runProcess(ctx, argv, s.output.WriteStderr)
+	}
+	return s.runCommand(ctx, argv)
+}
+
+// runProcess has stdout store the standard output of the process.
+func (s *shim) runProcess(ctx context.Context, argv []string, stdout writerFunc) rundir.Exit {
 	if ctx.Err() != nil {
 		return interrupted(ctx)
 	}
@@ -21,13 +35,11 @@ func (s *shim) runCommand(ctx context.Context, argv []string) rundir.Exit {
 		return notStarted(err)
 	}
 	defer null.Close()
-	// One pipe for both streams keeps them in the order written.
-	var last lastLine
-	output, err := newPump(io.MultiWriter(&last, s.logWriter(last.String)))
+	output, err := s.newCapture(stdout)
 	if err != nil {
 		return notStarted(err)
 	}
-	child, err := s.family.start(argv, null, output.w, output.w)
+	child, err := s.family.start(argv, null, output.stdout.w, output.stderr.w)
 	output.start()
 	if err != nil {
 		output.finish()
@@ -41,14 +53,15 @@ func (s *shim) runCommand(ctx context.Context, argv []string) rundir.Exit {
 		if cause := child.describeEnd(&exit); exit.ExitCode == nil || *exit.ExitCode != 0 {
 			exit.Status, exit.Cause = task.Failed, cause
 		}
-		s.family.endLeftovers(last.writtenAt)
+		s.pacer.rush()
+		s.family.endLeftovers(output.writtenAt)
 	case <-ctx.Done():
 		s.family.end(KillAfter)
 		exit = interrupted(ctx)
 		child.describeEnd(&exit)
 	}
 	output.finish()
-	exit.LastLine = last.String()
+	exit.LastLine = output.lastLine(exit.Status != task.Succeeded)
 	exit.Result = exit.LastLine
 	return exit
 }
@@ -66,8 +79,14 @@ func notStarted(err error) rundir.Exit {
 // logWriter returns a writer to the task's log that tells followers of each
 // write. progress, if not nil, gives the text to show for the output so far.
 func (s *shim) logWriter(progress func() string) io.Writer {
+	return s.pacedWriter(s.output.Write, progress)
+}
+
+// pacedWriter is logWriter for either stream of the log.
+func (s *shim) pacedWriter(store writerFunc, progress func() string) io.Writer {
 	return writerFunc(func(p []byte) (int, error) {
-		n, err := s.output.Write(p)
+		s.pacer.admit(len(p))
+		n, err := store(p)
 		s.board.printed(progress)
 		return n, err
 	})

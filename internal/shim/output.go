@@ -10,12 +10,18 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/proc"
 )
+
+// largestPipe is the most that Linux lets a user's pipe hold.
+const largestPipe = 1 << 20
 
 // pump copies what children write to a pipe.
 type pump struct {
 	r, w *os.File
 	to   io.Writer
+	// bulk spends memory on speed, once there has been much output.
+	bulk bool
 	// done is closed when the copying has stopped.
 	done chan struct{}
 }
@@ -36,15 +42,31 @@ func (p *pump) resume() {
 	p.done = make(chan struct{})
 	go func() {
 		defer close(p.done)
-		_, _ = io.Copy(p.to, p.r)
+		p.copy()
 	}()
+}
+
+// copy goes on until the pipe ends or the pump is paused.
+func (p *pump) copy() {
+	buffer := make([]byte, 32<<10)
+	for copied := 0; ; {
+		n, err := p.r.Read(buffer)
+		if err != nil {
+			return
+		}
+		_, _ = p.to.Write(buffer[:n]) // Neither a log nor a last line can fail.
+		copied += n
+		if p.bulk && copied > largestPipe && len(buffer) < largestPipe {
+			proc.GrowPipe(p.r, largestPipe)
+			buffer = make([]byte, largestPipe)
+		}
+	}
 }
 
 // pause copies what is in the pipe, and stops.
 func (p *pump) pause() {
 	_ = p.r.SetReadDeadline(time.Now())
 	<-p.done
-	const largestPipe = 1 << 20
 	_, _ = io.CopyN(p.to, nonBlocking{p.r}, largestPipe)
 }
 
@@ -111,7 +133,7 @@ func (l *lastLine) writtenAt() time.Time {
 func (l *lastLine) text() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return plain.Text(string(l.tail))
+	return plain.Text(plain.LastFrames(string(l.tail)))
 }
 
 // String returns the last line that shows anything, as plain text. A carriage

@@ -39,6 +39,7 @@ type shim struct {
 	spec   rundir.Spec
 	family *family
 	board  *board
+	pacer  *pacer
 
 	output     *caplog.Writer
 	transcript *caplog.Writer
@@ -122,6 +123,8 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", describe.Duration(limit)))
 		defer cancel()
 	}
+	s.pacer = newPacer(ctx, s.dir, s.board)
+	s.output.MayDrop = s.pacer.awaitRead
 	switch argv := task.Strings(s.spec.Argv); {
 	case s.spec.Agent == nil:
 		return s.check(ctx, s.runCommand(ctx, argv))
@@ -138,7 +141,7 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 	}
 
 	s.board.update(func(status *rundir.Status) { status.Progress = "checking: " + s.spec.Check })
-	check := s.runCommand(ctx, []string{"/bin/sh", "-c", s.spec.Check})
+	check := s.runCheck(ctx, []string{"/bin/sh", "-c", s.spec.Check})
 	if check.Status == task.Succeeded {
 		exit.EndedAt = check.EndedAt
 		return exit

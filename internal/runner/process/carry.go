@@ -23,6 +23,9 @@ type Parcels interface {
 	Put(ctx context.Context, owner, kind string, content []byte) error
 	// Get returns nil if there is no such parcel.
 	Get(ctx context.Context, owner, kind string) ([]byte, error)
+	// Seal encrypts content for the fleet without storing it. Unseal needs the same label.
+	Seal(ctx context.Context, label string, content []byte) ([]byte, error)
+	Unseal(ctx context.Context, label string, sealed []byte) ([]byte, error)
 }
 
 func (s *Store) inFleet() bool { return s.Parcels != nil }
@@ -135,6 +138,9 @@ func (r *Runner) settleIn(ctx context.Context, t task.Task, private rundir.Priva
 		if err := s.Create(t.ID, env, keep); err != nil {
 			return err
 		}
+	}
+	if err := s.fetchReader(ctx, t.ID); err != nil {
+		return err
 	}
 	return s.Ledger.Launching(ctx, t)
 }

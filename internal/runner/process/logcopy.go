@@ -100,8 +100,9 @@ func (l copiedLog) Tail(lines int) (offset int64, found int, err error) {
 	return 0, found + 1, err
 }
 
-// copyLive keeps the fleet's copy of an attempt's logs up to date, until its shim ends.
+// copyLive keeps the fleet's copy of an attempt's logs, and the relay to its reader, up to date until its shim ends.
 func (r *Runner) copyLive(ctx context.Context, t task.Task) {
+	go r.Store.relayLive(ctx, t)
 	printed := r.dir(t).Follow(ctx, rundir.TopicOutput)
 	for range printed {
 		copied, err := r.copyLogs(ctx, t, false)
@@ -116,7 +117,7 @@ func (r *Runner) copyLive(ctx context.Context, t task.Task) {
 // CopyLogs completes the fleet's copy of the logs of an attempt that has ended.
 func (r *Runner) CopyLogs(ctx context.Context, t task.Task) error {
 	_, err := r.copyLogs(ctx, t, true)
-	return err
+	return errors.Join(err, r.Store.relay(ctx, t))
 }
 
 func (r *Runner) copyLogs(ctx context.Context, t task.Task, ended bool) (copied int64, err error) {

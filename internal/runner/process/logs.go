@@ -1,6 +1,7 @@
 package process
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 
@@ -143,7 +144,7 @@ func (r *logReader) drain(ctx context.Context, t task.Task) error {
 			return nil
 		}
 		r.at = LogCursor{Attempt: next}
-		if err := r.emit(r.heading(t)); err != nil {
+		if err := r.emitPiece(caplog.Piece{Data: r.heading(t), Stderr: true}); err != nil {
 			return err
 		}
 	}
@@ -152,6 +153,14 @@ func (r *logReader) drain(ctx context.Context, t task.Task) error {
 // drainAttempt is drain for the attempt that the cursor is in.
 func (r *logReader) drainAttempt(ctx context.Context, t task.Task) error {
 	log := r.log(ctx, r.at.Attempt)
+	own, isHere := log.(ownLog)
+	switch {
+	case r.query.Raw && isHere:
+		follower := caplog.Follower{Path: string(own), Offset: r.at.Offset}
+		return follower.Drain(r.emitPiece)
+	case r.query.AsReader:
+		return r.store.readRelay(ctx, r.id, r.at, r.at.Attempt < t.Attempt || !t.Status.Active(), r.emitPiece)
+	}
 	end, _, err := log.Tail(0)
 	for err == nil && r.at.Offset < end {
 		from := r.at.Offset
@@ -162,7 +171,7 @@ func (r *logReader) drainAttempt(ctx context.Context, t task.Task) error {
 		case err != nil || r.at.Offset == from:
 			return err
 		case gap:
-			err = r.send(api.LogChunk{Data: data, Cursor: r.at.String(), Dropped: r.at.Offset - from})
+			err = r.send(api.LogChunk{Data: data, Stderr: true, Cursor: r.at.String(), Dropped: r.at.Offset - from})
 		default:
 			err = r.emit(data)
 		}
@@ -206,8 +215,15 @@ func (r *logReader) heading(t task.Task) []byte {
 }
 
 func (r *logReader) emit(data []byte) error {
-	if len(data) > 0 {
-		r.lineOpen = data[len(data)-1] != '\n'
+	return r.emitPiece(caplog.Piece{Data: data, End: r.at.Offset})
+}
+
+func (r *logReader) emitPiece(p caplog.Piece) error {
+	r.at.Offset = p.End
+	p.Data = bytes.Clone(p.Data) // The receiver may keep it.
+	chunk := ChunkOf(r.at.Attempt, p)
+	if len(chunk.Data) > 0 {
+		r.lineOpen = !bytes.HasSuffix(chunk.Data, []byte("\n"))
 	}
-	return r.send(api.LogChunk{Data: data, Cursor: r.at.String()})
+	return r.send(chunk)
 }
