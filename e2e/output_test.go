@@ -20,16 +20,6 @@ const (
 	smallLog   = `log_limit = "256KiB"`
 )
 
-// shell runs a line in which errand's streams are redirected.
-func (s site) shell(line string) {
-	s.t.Helper()
-	cmd := s.Command()
-	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", line}
-	if output, err := cmd.CombinedOutput(); err != nil {
-		s.t.Fatalf("%s: %v: %s", line, err, output)
-	}
-}
-
 // stalled starts errand with its standard output in a pipe that nobody reads yet.
 func (s site) stalled(args ...string) (*exec.Cmd, io.ReadCloser) {
 	s.t.Helper()
