@@ -61,6 +61,8 @@ type Gateway struct {
 	PID     int    `json:"pid,omitempty"`
 	URL     string `json:"url,omitempty"`
 	Version string `json:"version,omitempty"`
+	// NotAnswering is set by a command that found the gateway's process, and got no answer from it.
+	NotAnswering bool `json:"notAnswering,omitempty"`
 }
 
 // EventQuery selects events.

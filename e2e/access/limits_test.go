@@ -9,9 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
@@ -63,4 +66,24 @@ func TestABodyWithTooManyItemsIsRefusedBeforeItIsDecoded(t *testing.T) {
 
 	commas := `{"command": ["true"], "env": ["LIST=\"` + strings.Repeat(",", 100_000) + `", "B=` + strings.Repeat("[,", 60_000) + `", "C=` + strings.Repeat("{,", 60_000) + `"]}`
 	rig.Same(t, "a body with as many commas in its text", status(t, gateway.URL, "POST /v1/tasks", gateway.Token, commas), http.StatusOK)
+}
+
+func TestASuspendedGatewayIsReportedAsNotAnswering(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Endpoint()
+	rig.Same(t, "the check of a gateway that answers", r.Try("status", "--check").Code, 0)
+	gateway, _ := proc.Find(r.Gateway().PID)
+	if err := gateway.Signal(syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	var commands sync.WaitGroup
+	for command, code := range map[string]int{"status --check": 1, "gateway status": 0, "gateway start": 1} {
+		commands.Go(func() {
+			result := r.Try(strings.Fields(command)...)
+			rig.Same(t, command, result.Code, code)
+			rig.Has(t, result.Stdout+result.Stderr, "not answering", "errand gateway restart")
+		})
+	}
+	commands.Wait()
 }

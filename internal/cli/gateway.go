@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -106,9 +107,14 @@ func (a *App) reportStart(ctx context.Context, root home.Root, stopped bool) err
 	}
 	announceEdits(ctx, root)
 	g, started, err := a.ensureGateway(ctx, root)
+	if err == nil && !started {
+		g = gateway.Probe(ctx, root, g)
+	}
 	switch {
 	case err != nil:
 		return err
+	case g.NotAnswering:
+		return errors.New("the gateway is " + gatewayState(g))
 	case a.json:
 		return printJSON(a.Stdout, g)
 	case started || stopped:
@@ -181,12 +187,16 @@ func (a *App) findGateway(ctx context.Context) (api.Gateway, error) {
 		return api.Gateway{}, err
 	}
 	announceEdits(ctx, root)
-	return gateway.Status(root)
+	g, err := gateway.Status(root)
+	return gateway.Probe(ctx, root, g), err
 }
 
 func gatewayState(g api.Gateway) string {
 	if !g.Running {
 		return "not running"
+	}
+	if g.NotAnswering {
+		return fmt.Sprintf("not answering (pid %d), so nothing starts or is recorded; errand gateway restart replaces it", g.PID)
 	}
 	return plain.Line(fmt.Sprintf("running at %s (pid %d, version %s)", g.URL, g.PID, g.Version))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/browser"
 	"github.com/errand-run/errand/internal/config"
@@ -41,6 +42,9 @@ type Parts struct {
 // that a command needs to read. The caller closes the service's Ledger.
 func Open(ctx context.Context, p Parts) (*service.Service, error) {
 	w, err := assemble(ctx, p, p.Config().DatabaseURL())
+	if err == nil {
+		w.ProbeGateway = func(ctx context.Context) api.Gateway { return Probe(ctx, p.Root, w.Gateway) }
+	}
 	return w.Service, err
 }
 

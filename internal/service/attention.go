@@ -18,6 +18,9 @@ func (s *Service) needsPerson(ctx context.Context, status api.Status, findings [
 	if !served && (backlog.Jobs || backlog.Tasks > 0 || backlog.Notices > 0) {
 		reasons = append(reasons, "no gateway is running, and work waits for one: errand gateway start")
 	}
+	if status.Gateway.NotAnswering {
+		reasons = append(reasons, "the gateway does not answer, so nothing starts or is recorded: errand gateway restart")
+	}
 	if n := len(status.AwaitingApproval); n > 0 {
 		reasons = append(reasons, describe.Count(n, "task waits", "tasks wait")+" for approval: errand tasks list")
 	}

@@ -56,6 +56,9 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 		Gateway: s.Gateway, Tasks: survey.Counts, AwaitingApproval: []task.Task{}, RunnerGone: []task.Task{},
 		Findings: append([]api.Finding{}, findings[:min(len(findings), statusFindings)]...),
 	}
+	if s.ProbeGateway != nil {
+		status.Gateway = s.ProbeGateway(ctx)
+	}
 	now, keep := s.Ledger.Now(), s.Config().Retention()
 	for _, t := range survey.Tasks {
 		switch {

@@ -46,6 +46,8 @@ type Service struct {
 	OwnToken string
 	// Gateway describes the gateway of this state root.
 	Gateway api.Gateway
+	// ProbeGateway returns Gateway, once it has checked that it answers. It is nil inside the gateway.
+	ProbeGateway func(context.Context) api.Gateway
 
 	admitting idLocks
 }
