@@ -6,26 +6,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/google/uuid"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/sessionkey"
 	"github.com/errand-run/errand/task"
 )
 
-// jobsFile is where OpenClaw kept its jobs before the shared file.
-const jobsFile = "cron/jobs.json"
-
-// maxJobsFile is far more than the jobs of any installation.
-const maxJobsFile = 64 << 20
+// OpenClaw's limit on a command, and the failures in a row after which it disables a job of any kind.
+const (
+	commandTimeoutSeconds = 600.0
+	pauseAfter            = 10
+)
 
 // StoreJob keeps a job, disabled, and reports whether it is new. An invalid one is an
 // *api.Error with api.CodeInvalid.
@@ -46,6 +42,7 @@ type storedJob struct {
 type lastOutcome struct {
 	At         task.Time      `json:"lastRunAtMs"`
 	Status     task.RunStatus `json:"lastRunStatus"`
+	OldStatus  task.RunStatus `json:"lastStatus"`
 	Error      string         `json:"lastError"`
 	DurationMs int64          `json:"lastDurationMs"`
 }
@@ -79,13 +76,15 @@ func ImportJobs(ctx context.Context, store StoreJob, paths []string, report *Rep
 	return nil
 }
 
-func isJobsFile(path string) bool { return filepath.Ext(path) == ".json" }
-
 func eachJob(ctx context.Context, path string, visit func(name string, job, state []byte, unusable string) error) error {
 	if isJobsFile(path) {
 		jobs, err := readJobsFile(path)
+		states := readJobStates(path)
 		for i := 0; err == nil && i < len(jobs); i++ {
-			err = visit(fmt.Sprintf("number %d", i+1), jobs[i], nil, "")
+			var job object
+			_ = json.Unmarshal(jobs[i], &job) // visit reports it.
+			state := states.object(cmp.Or(job.text("id"), job.text("jobId")))["state"]
+			err = visit(fmt.Sprintf("number %d", i+1), jobs[i], state, "")
 		}
 		return err
 	}
@@ -110,35 +109,35 @@ func eachJob(ctx context.Context, path string, visit func(name string, job, stat
 	return cmp.Or(err, damage)
 }
 
-func readJobsFile(path string) ([]json.RawMessage, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, explainPath(err)
+// readJob reads a job in any of OpenClaw's forms, and says which of its settings are dropped.
+func readJob(data, state []byte) (stored storedJob, dropped string, err error) {
+	var job object
+	if err := json.Unmarshal(data, &job); err != nil || job == nil {
+		return stored, "", errors.New("it is not a JSON object")
 	}
-	defer f.Close()
-	var file struct {
-		Jobs []json.RawMessage `json:"jobs"`
+	presentForm(job)
+	if job.text("id") == "" {
+		// The same job gets the same id at each import.
+		job.setText("id", uuid.NewSHA1(uuid.Nil, job.json()).String())
 	}
-	text := transform.NewReader(io.LimitReader(f, maxJobsFile), unicode.BOMOverride(transform.Nop))
-	if err := json.NewDecoder(text).Decode(&file); err != nil {
-		return nil, fmt.Errorf("it is not a list of jobs in JSON, of at most 64 MiB: %w", err)
+	if len(state) == 0 {
+		state = job["state"]
 	}
-	if file.Jobs == nil {
-		return nil, errors.New("it has no list of jobs, as OpenClaw's " + jobsFile + " has; check the path")
-	}
-	return file.Jobs, nil
+	delete(job, "state")
+	_ = json.Unmarshal(state, &stored.State) // A job is worth having without its last outcome.
+	err = json.Unmarshal(job.json(), &stored)
+	return stored, lacking(job), err
 }
 
 func importJob(ctx context.Context, store StoreJob, name string, data, state []byte, unusable string, report *Report) error {
-	var stored storedJob
-	if err := json.Unmarshal(data, &stored); err != nil {
+	stored, dropped, err := readJob(data, state)
+	if err != nil {
 		unusable = cmp.Or(unusable, "its JSON cannot be read: "+err.Error())
 	}
-	_ = json.Unmarshal(state, &stored.State) // A job is worth having without its last outcome.
 	if stored.ID != "" {
 		name = strings.TrimSuffix(plain.Fit(stored.ID, 40)+" ("+plain.Fit(stored.Name, 40)+")", " ()")
 	}
-	added, dropped := false, lacking(data)
+	added := false
 	if unusable = cmp.Or(unusable, stored.whyUnusable()); unusable == "" {
 		var err error
 		if added, err = store(ctx, stored.job(dropped)); api.HasCode(err, api.CodeInvalid) || errors.Is(err, ledger.ErrConflict) {
@@ -164,8 +163,6 @@ func importJob(ctx context.Context, store StoreJob, name string, data, state []b
 
 func (s storedJob) whyUnusable() string {
 	switch {
-	case strings.TrimSpace(s.ID) == "":
-		return "it has no id"
 	case strings.HasPrefix(s.DeclarationKey, "heartbeat:"):
 		return "it is OpenClaw's own heartbeat; set heartbeat_every for the agent in errand.toml"
 	case isSet(s.Trigger):
@@ -177,16 +174,19 @@ func (s storedJob) whyUnusable() string {
 }
 
 // lacking says which of a job's settings errand has no place for, or returns "".
-func lacking(data []byte) string {
-	var job struct{ Payload, Delivery map[string]json.RawMessage }
-	_ = json.Unmarshal(data, &job) // importJob reports it.
+func lacking(job object) string {
+	payload, delivery := job.object("payload"), job.object("delivery")
 	var names []string
 	for _, name := range []string{
-		"fallbacks", "lightContext", "toolsAllow", "input", "noOutputTimeoutSeconds", "outputMaxBytes", "failureDestination",
+		"fallbacks", "lightContext", "toolsAllow", "input", "noOutputTimeoutSeconds", "outputMaxBytes",
+		"failureDestination", "completionDestination", "notify",
 	} {
-		if isSet(job.Payload[name]) || isSet(job.Delivery[name]) {
+		if isSet(job[name]) || isSet(payload[name]) || isSet(delivery[name]) {
 			names = append(names, name)
 		}
+	}
+	if alertsByWebhook(job.object("failureAlert")) {
+		names = append(names, "failureAlert webhook")
 	}
 	if names == nil {
 		return ""
@@ -201,19 +201,25 @@ func (s storedJob) job(dropped string) task.Job {
 		j.ID = task.JobID(uuid.NewSHA1(uuid.Nil, []byte(s.ID)).String())
 	}
 	j.State = task.JobState{
-		LastRunAt: s.State.At, LastRunStatus: s.State.Status, LastDurationMs: s.State.DurationMs, LastError: plain.Fit(s.State.Error, 500),
+		LastRunAt: s.State.At, LastRunStatus: cmp.Or(s.State.Status, s.State.OldStatus),
+		LastDurationMs: s.State.DurationMs, LastError: plain.Fit(s.State.Error, 500),
 	}
-	if j.FailureAlert.Disabled = string(s.FailureAlert) == "false"; isSet(s.FailureAlert) {
-		_ = json.Unmarshal(s.FailureAlert, &j.FailureAlert) // Else it has the default.
-	}
-	if j.FailureAlert.Channel == task.ChannelLast {
-		j.FailureAlert.Origin = task.Origin{}
+	j.FailureAlert = s.failureAlert()
+	j.PauseAfter = pauseAfter
+	if j.Payload.Kind == task.PayloadCommand {
+		j.Payload.TimeoutSeconds = cmp.Or(j.Payload.TimeoutSeconds, new(commandTimeoutSeconds))
 	}
 	if j.Schedule.Kind == task.ScheduleEvery {
 		j.Schedule.Anchor = cmp.Or(j.Schedule.Anchor, s.CreatedAt)
 	}
+	// OpenClaw deletes a one-shot only if the job says so.
+	j.DeleteAfterRun = cmp.Or(j.DeleteAfterRun, new(false))
 	if j.Schedule.Kind != task.ScheduleAt {
 		j.DeleteAfterRun = nil
+	}
+	// OpenClaw's main session is also its owner's direct chat. In errand that is a job with no session.
+	if agent, rest := sessionkey.Split(strings.ToLower(j.SessionKey)); rest == "main" {
+		j.AgentID, j.SessionKey = cmp.Or(j.AgentID, agent), ""
 	}
 	if j.Payload.Kind == task.PayloadSystemEvent {
 		j.Delivery = task.JobDelivery{}
@@ -222,4 +228,20 @@ func (s storedJob) job(dropped string) task.Job {
 		j.Description = strings.TrimSpace(j.Description + "\nImported from OpenClaw; " + dropped + ".")
 	}
 	return j
+}
+
+func alertsByWebhook(alert object) bool { return alert.word("mode") == string(task.DeliverWebhook) }
+
+func (s storedJob) failureAlert() task.FailureAlert {
+	alert := task.FailureAlert{Disabled: string(s.FailureAlert) == "false"}
+	var stored object
+	if json.Unmarshal(s.FailureAlert, &stored) != nil || stored == nil {
+		return alert
+	}
+	presentAddress(stored)
+	_ = json.Unmarshal(stored.json(), &alert) // What cannot be read has the default.
+	if alert.Channel == task.ChannelLast && alert.To == "" || alertsByWebhook(stored) {
+		alert.Origin = task.Origin{}
+	}
+	return alert
 }
