@@ -63,6 +63,13 @@ groups:
           summary: A cron job is {{ $labels.state }}, and will not run until someone mends it.
           remedy: errand cron list
 
+      - alert: ErrandCronMissingRuns
+        expr: errand_cron_jobs_missing_runs > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A due run of a cron job has not happened.
+          remedy: errand cron list
+
       - alert: ErrandTokensHigh
         expr: errand_agent_tokens_today > 5000000
         labels: {severity: warning}

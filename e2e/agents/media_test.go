@@ -42,6 +42,12 @@ api_key_env = "MEDIA_KEY"
 
 func isMedia(t task.Task) bool { return t.Runner == task.RunnerMedia }
 
+func TestAnImageToStartFromIsRefusedAndNotIgnored(t *testing.T) {
+	w, provider := studio(t, "openai/gpt-image-1", "")
+	rig.Has(t, w.Run("agent", "-m", `image_generate {"prompt": "make it blue", "image": "plum.png"}`), "from a prompt alone")
+	rig.Same(t, "requests to the provider", len(provider.Jobs()), 0)
+}
+
 func TestEachKindOfMediaIsATaskThatWakesItsSession(t *testing.T) {
 	w, _ := studio(t, "openai/gpt-image-1", "")
 	for kind, line := range map[string]string{

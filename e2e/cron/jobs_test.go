@@ -110,7 +110,7 @@ func TestBadInputAddsNothing(t *testing.T) {
 func TestDoctorImportsJobsDisabledAndOnce(t *testing.T) {
 	w := start(t)
 	const every = `"enabled":true,"schedule":{"kind":"every","everyMs":3600000},"failureAlert":false,`
-	command := `{"id":"j1","name":"c1",` + every + `"payload":{"kind":"command","argv":["sh","-c","echo hello"]},"delivery":{"mode":"none","channel":"last"}}`
+	command := `{"id":"j1","name":"c1",` + every + `"payload":{"kind":"command","argv":["cat"],"input":"hello"},"delivery":{"mode":"none","channel":"last"}}`
 	w.write("oc/cron/jobs.json", `{"version":1,"jobs":[`+command+`,{"id":"j2","name":"s",`+every+`"payload":{"kind":"script","script":"1"}},7]}`)
 	w.write("oc/state/openclaw.sqlite", "")
 	db, err := sql.Open("sqlite", filepath.Join(w.Dir, "oc/state/openclaw.sqlite"))

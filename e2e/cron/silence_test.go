@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -150,4 +151,23 @@ func TestASecondJobWithANameIsRefused(t *testing.T) {
 	rig.Has(t, w.Try("cron", "edit", string(unnamed.ID), "--name", "backup").Stderr, "already")
 	w.Run("cron", "edit", string(unnamed.ID), "--every", "2d")
 	rig.Has(t, w.Run("cron", "status"), "3 enabled of 3")
+}
+
+func TestAResultThatCannotBeDeliveredNeedsAPerson(t *testing.T) {
+	w := start(t)
+	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGone) }))
+	defer hook.Close()
+	w.add("--name", "j", "--every", "1d", "--command", "echo news", "--webhook", hook.URL)
+	w.Try("cron", "run", "j", "--wait")
+	run := w.Find("its delivery has failed", func(t task.Task) bool { return t.Delivery == task.DeliveryFailed })
+	w.wantCheck("delivery_failed", "1 finding of the audit")
+	w.Run("tasks", "dismiss", string(run.ID))
+	w.wantCheck()
+}
+
+func TestAnEventDoesNotWaitForAHeartbeatThatIsOff(t *testing.T) {
+	w := start(t)
+	w.withModel("heartbeat_every = 'off'\n", func(fakemodel.Request) fakemodel.Reply { return fakemodel.Say("Call Ana") })
+	w.add("--at", "100ms", "--system-event", "remind me", "--wake", "next-heartbeat")
+	rig.Has(t, w.awaitLines("notices", 1)[0], "Call Ana")
 }

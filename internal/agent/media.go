@@ -3,6 +3,8 @@ package agent
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,6 +45,18 @@ type mediaArgs struct {
 	AspectRatio string `json:"aspectRatio,omitempty" doc:"Such as 16:9."`
 	Duration    int    `json:"durationSeconds,omitempty" doc:"Video and music."`
 	Lyrics      string `json:"lyrics,omitempty" doc:"Music."`
+
+	// Models that know OpenClaw's tools send files to start from.
+	Image  json.RawMessage `json:"image,omitempty" hidden:"true"`
+	Images json.RawMessage `json:"images,omitempty" hidden:"true"`
+	Video  json.RawMessage `json:"video,omitempty" hidden:"true"`
+	Videos json.RawMessage `json:"videos,omitempty" hidden:"true"`
+}
+
+func (a mediaArgs) hasInputFiles() bool {
+	return slices.ContainsFunc([]json.RawMessage{a.Image, a.Images, a.Video, a.Videos}, func(value json.RawMessage) bool {
+		return !slices.Contains([]string{"", "null", `""`, "[]"}, string(value))
+	})
 }
 
 // mediaState has OpenClaw's names.
@@ -76,6 +90,8 @@ func (m medium) generate(ctx context.Context, c *Call, a mediaArgs) (Result, err
 		return JSON(mediaState{Status: "idle", Kind: m.kind})
 	case action == "status":
 		return JSON(stateOf(active[0]))
+	case a.hasInputFiles():
+		return Result{}, errors.New("errand makes media from a prompt alone, and cannot edit or start from a file")
 	case m.model(c.agent) == "":
 		return Result{}, fmt.Errorf("no model is set for this; errand.toml needs %s_model under [agents.%s]", m.name, c.agent.ID)
 	}

@@ -44,14 +44,16 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 		}
 		add(severity, api.Lost, idle.ms(), because("nobody knows how it ended", t.Error), taskCommand("dismiss", t))
 	}
-	if t.Delivery == task.DeliveryFailed && t.Notify != task.Silent {
+	// A job's run is silent because the job sends its results and alerts itself.
+	isAwaited := t.Notify != task.Silent || t.IsJobRun() && !t.RunDetail().BestEffort
+	if t.Delivery == task.DeliveryFailed && isAwaited {
 		detail, verb := because("its result was not delivered", t.DeliveryError), "retry"
 		if t.Runner == task.RunnerImported {
 			detail, verb = "OpenClaw could not deliver its result, and errand sends nothing for imported tasks", "dismiss"
 		}
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand(verb, t))
 	}
-	if t.DeliveryOverdue(in.Now) && t.Notify != task.Silent {
+	if t.DeliveryOverdue(in.Now) && isAwaited {
 		detail := because("its result has not been delivered, and errand keeps trying", t.DeliveryError)
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand("retry", t))
 	}

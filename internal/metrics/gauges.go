@@ -54,6 +54,8 @@ func writeJobs(ctx context.Context, s *service.Service, p *page) error {
 		label("state", "broken"):   float64(c.Broken),
 		label("state", "disabled"): float64(c.Jobs - c.EnabledJobs - c.Paused - c.Broken),
 	})
+	p.gauge("errand_cron_jobs_missing_runs", "Cron jobs that are overdue, or have missed a run since they last ran on time.",
+		values{"": float64(c.Missed)})
 	return err
 }
 

@@ -232,7 +232,9 @@ func (s *Service) prepareEvent(ctx context.Context, spec task.JobSpec, text stri
 	}
 	item := ledger.Item{Role: task.RoleSystem, Text: text, Urgency: ledger.AtOnce}
 	item.Route, err = s.eventRoute(ctx, spec, stored.LastRoute)
-	if spec.WakeMode == task.WakeAtHeartbeat {
+	// An agent whose heartbeat is off would never take the event.
+	agent, _ := s.Config().Agent(session.AgentID) // conversation has checked it.
+	if spec.WakeMode == task.WakeAtHeartbeat && agent.HeartbeatEvery.Duration > 0 {
 		item.Urgency = ledger.AtHeartbeat
 	}
 	return &ledger.SystemEvent{To: session, Item: item}, err

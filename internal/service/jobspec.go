@@ -48,8 +48,11 @@ func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob)
 			return invalid("the job's directory %s does not exist; make it, or give another with --cwd", dir)
 		}
 	}
-	_, _, err = s.prepareRun(ctx, id, *p, "")
-	return err
+	d, _, err := s.prepareRun(ctx, id, *p, "")
+	if err != nil {
+		return err
+	}
+	return s.checkModelOffered(ctx, d)
 }
 
 func checkJobSize(spec task.JobSpec) error {

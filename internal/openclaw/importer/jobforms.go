@@ -111,8 +111,24 @@ func presentPayload(job object) object {
 		event.setText("kind", string(task.PayloadSystemEvent))
 		event.setText("text", cmp.Or(payload.text("text"), payload.text("message")))
 		return event
+	case kind == string(task.PayloadCommand):
+		pipeInput(payload)
 	}
 	return payload
+}
+
+// pipeInput has a shell give a command the standard input that its job has a setting for.
+func pipeInput(payload object) {
+	var argv []string
+	var input string
+	if json.Unmarshal(payload["argv"], &argv) != nil || json.Unmarshal(payload["input"], &input) != nil || len(argv) == 0 {
+		return
+	}
+	if input != "" {
+		piped := append([]string{"sh", "-c", `text=$1; shift; printf %s "$text" | "$@"`, "sh", input}, argv...)
+		payload["argv"], _ = json.Marshal(piped) // Strings cannot fail.
+	}
+	delete(payload, "input")
 }
 
 func isAbsent(value json.RawMessage) bool {

@@ -72,7 +72,7 @@ func previewDelivery(d task.JobDelivery) deliveryPreview {
 	case d.Mode == task.DeliverNone:
 		return deliveryPreview{"not requested", "not requested"}
 	case d.Mode == task.DeliverAnnounce && d.Channel == task.ChannelLast:
-		return deliveryPreview{"announce -> last", "the session's last chat, or else [notify]"}
+		return deliveryPreview{"announce -> last", "its session's chat, or else the owner's, or else [notify]"}
 	}
 	return deliveryPreview{string(d.Mode) + " -> " + strings.Trim(d.Channel+":"+d.To, ":"), "explicit"}
 }
