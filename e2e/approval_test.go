@@ -2,12 +2,9 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/errand-run/errand/internal/testkit/codex"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -41,17 +38,6 @@ func TestRequestMadeWhileTheGatewayIsDownCanBeAnsweredAtOnce(t *testing.T) {
 	rig.Eventually(t, "the agent asks", func() bool { status, _ := s.RunDir(id, 1).Status(); return len(status.Approvals) > 0 })
 	rig.Has(t, s.Run("tasks", "deny", id), "denied: git push")
 	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "denied")
-}
-
-func TestCodexGetsItsAnswerAfterARestart(t *testing.T) {
-	t.Parallel()
-	setup := codex.New(t, codex.Escalated("touch approved"), codex.Say("Done"))
-	s := newSite(t).with(setup.Env...).with("PATH=" + filepath.Dir(setup.Command) + ":" + os.Getenv("PATH"))
-	id := s.Start("spawn", "--acp", "codex", "--check", "test -e approved", "Do the job")
-	s.untilAsked(id, "touch approved")
-	s.KillGateway()
-	s.Run("tasks", "approve", id)
-	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "Done")
 }
 
 func TestPolicyAnswersInAdvance(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/testkit/codex"
+	"github.com/errand-run/errand/internal/testkit/realagent"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -50,9 +50,9 @@ type heldTurn struct {
 func codexTurn(t *testing.T) heldTurn {
 	t.Helper()
 	release := make(chan struct{})
-	setup := codex.New(t, codex.Shell("echo once >> agent-ran"), codex.Hold(release, codex.Say("All done")))
+	setup := realagent.Codex.New(t, realagent.Shell("echo once >> agent-ran"), realagent.Hold(release, realagent.Say("All done")))
 	// The name is one that errand knows, so it needs only to be on PATH.
-	s := newSite(t).with(setup.Env...).with("PATH=" + filepath.Dir(setup.Command) + ":" + os.Getenv("PATH"))
+	s := newSite(t).with(setup.Env...)
 	return heldTurn{s, []string{"--acp", "codex", "Do the job"}, func() { close(release) }}
 }
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/errand-run/errand/internal/testkit/codex"
 	"github.com/errand-run/errand/internal/testkit/need"
+	"github.com/errand-run/errand/internal/testkit/realagent"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -20,10 +20,10 @@ import (
 // Codex is a task here itself, so when it ends its shim kills all that is below it.
 func TestCodexStartsACommandAndExitsAndANewClientReadsTheResult(t *testing.T) {
 	r := newRig(t)
-	agent := codex.New(t,
-		codex.CallTool("errand", "run_command", fmt.Sprintf(`{"command":%q,"label":"from codex"}`, held)),
-		codex.Recall("(from codex) is"))
-	agent.Configure(t, fmt.Sprintf(
+	agent := realagent.Codex.New(t,
+		realagent.CallTool("errand", "run_command", fmt.Sprintf(`{"command":%q,"label":"from codex"}`, held)),
+		realagent.Recall("(from codex) is"))
+	agent.WriteFile(realagent.CodexConfig, realagent.CodexSettings+fmt.Sprintf(
 		"[mcp_servers.errand]\ncommand = %q\nargs = ['mcp']\nenv_vars = ['ERRAND_STATE_DIR']\nrequired = true\nstartup_timeout_sec = 60\ndefault_tools_approval_mode = 'approve'\n", r.Binary))
 	r.Config(fmt.Sprintf("[acp.codex]\ncommand = [%q]\n", agent.Command))
 	out, err := withEnv(r.Command("spawn", "--acp", "codex", "Start it"), agent.Env...).Output()

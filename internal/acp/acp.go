@@ -7,15 +7,20 @@
 // However much an agent writes, memory stays bounded and the turn goes on:
 // updates are handled one at a time, so a flood slows the agent down, and an
 // oversized message is shortened as it is read.
+//
+// The protocol leaves much open, so what one agent needs is in the file with its name.
 package acp
 
 import (
 	"cmp"
 	"context"
 	"io"
+	"sync"
 	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/errand-run/errand/task"
 )
 
 const (
@@ -29,20 +34,23 @@ const (
 // Turn is one prompt for an agent. The writers and callbacks are optional.
 type Turn struct {
 	// Dir is the directory that the agent works in.
-	Dir    string
-	Prompt string
+	Dir      string
+	Prompt   string
+	Settings Settings
 
-	// Earlier is the id of a session to go on with, if the agent can load one.
+	// Earlier is a conversation to go on with, if it has an ID and the agent can load it.
 	// Only a Client's first turn opens a session.
-	Earlier string
-	// OnSession is called with the session that was opened, before the prompt is
-	// sent. An error fails the turn.
-	OnSession func(id string, loaded bool) error
+	Earlier Conversation
+	// OnSession is told whether the session that was opened is the earlier one.
+	OnSession func(loaded bool)
+	// Save is called with what a later process needs to go on with the conversation:
+	// before the prompt is sent, when an error fails the turn, and again after the turn.
+	Save func(Conversation) error
 
 	// Log gets the turn for people to read: the agent's visible text as it
 	// streams, and a line for each tool call, failed tool call, permission
-	// request and answer. It holds no thoughts and no control characters but
-	// newlines and tabs, and it ends with a newline.
+	// request, answer and piece of output that is no protocol message. It holds no
+	// thoughts and no control characters but newlines and tabs, and it ends with a newline.
 	Log io.Writer
 	// Transcript gets the turn for programs to read: one Entry per line and
 	// per Write.
@@ -51,6 +59,8 @@ type Turn struct {
 	// OnTool is called when a tool call is first seen or becomes the current
 	// one. The agent's output is not read meanwhile, so it must be cheap.
 	OnTool func(ToolUse)
+	// OnState is called just before the prompt is sent, and again after the turn.
+	OnState func(State)
 	// Ask blocks until a permission request is answered, and may be called
 	// concurrently. It must return when ctx ends, which it does when the turn
 	// is cancelled or over. Without Ask, every request is denied.
@@ -65,6 +75,24 @@ type Turn struct {
 	FirstUpdateTimeout time.Duration
 }
 
+// Settings are what a task asks of its agent. They hold for one turn.
+type Settings struct {
+	// Approve decides the agent's permission mode. Turn.Ask still answers each request.
+	Approve task.ApprovalPolicy `json:"approve"`
+	// ReadOnly must be the same for all of a Client's turns.
+	ReadOnly bool `json:"readOnly,omitempty"`
+	// Model and Effort are the agent's own names. Empty leaves the choice to the agent.
+	Model  string `json:"model,omitempty"`
+	Effort string `json:"effort,omitempty"`
+}
+
+// State is the mode and the model that a turn runs with, and what it has used.
+type State struct {
+	Mode  string     `json:"mode,omitempty"`
+	Model string     `json:"model,omitempty"`
+	Usage task.Usage `json:"usage,omitzero"`
+}
+
 // ToolUse describes the tool call that the agent is busy with.
 type ToolUse struct {
 	// Title is one short line of plain text.
@@ -77,11 +105,15 @@ type ToolUse struct {
 
 // Permission is something that the agent asks leave to do.
 type Permission struct {
-	// Title is what a person must judge: the agent's title, then the command
-	// and paths that it does not already show, each on a line of its own.
-	// Invisible characters are spelled out. It is at most 4 KiB, and says so
-	// when it was cut.
+	// Title is what a person must judge: the agent's title, then the command, paths,
+	// input and diff that it does not already show. Invisible characters are spelled out.
+	// It is whole: a request that is too large to show is never put to a person.
 	Title string
+
+	// summary names the request in one short line.
+	summary string
+	// incomplete says that Title lacks a part of the request.
+	incomplete bool
 }
 
 // Decision settles a permission request.
@@ -113,8 +145,7 @@ type Result struct {
 
 // Failure says why a turn did not succeed.
 type Failure struct {
-	// Step is "initialize", "session/new", "session/load", "session/resume" or
-	// "session/prompt".
+	// Step is the protocol's method, such as "initialize" or "session/prompt".
 	Step string
 	// Cause is one line of plain text.
 	Cause string
@@ -133,13 +164,25 @@ func (f *Failure) InLoad() bool {
 // Client speaks to one agent process, a turn at a time. Between turns it drops
 // the agent's updates and cancels its permission requests.
 type Client struct {
-	conn    *conn
-	session *session
+	conn *conn
+	// startReading is put off until there is a turn, whose log gets what the agent prints first.
+	startReading func()
+	env          []string
+	session      *session
 }
 
-// Connect begins to read an agent that has just been started. stdout must end
-// when the agent dies.
-func Connect(stdin io.Writer, stdout io.Reader) *Client { return &Client{conn: connect(stdin, stdout)} }
+// Connect prepares to speak to an agent that has just been started. env is the task's
+// environment, in which its login is looked for. stdout must end when the agent dies.
+func Connect(stdin io.Writer, stdout io.Reader, env []string) *Client {
+	c := connect(stdin)
+	return &Client{conn: c, env: env, startReading: sync.OnceFunc(func() { go c.read(stdout) })}
+}
+
+// Environment returns env with the variables that an agent must be started with to obey
+// settings. Every agent gets them, since a command does not tell which agent it starts.
+func Environment(env []string, settings Settings) []string {
+	return withOpencodePermissions(env, settings.ReadOnly)
+}
 
 // Close ends pending calls. A read of stdout or a write to stdin may still be
 // pending until the caller closes the pipes.
@@ -167,18 +210,36 @@ func (c *Client) Ready() bool {
 func (c *Client) Run(ctx context.Context, t Turn) Result {
 	rec := newRecorder(t.Log, t.Transcript)
 	rec.prompt(t.Prompt)
+	c.conn.recorder.Store(rec)
+	c.startReading()
 
-	var end ending
-	if c.session == nil {
-		c.session, end.failure = c.conn.open(ctx, t, cmp.Or(t.SetupTimeout, defaultSetupTimeout))
-	}
-	if end.failure == nil {
-		end = c.session.prompt(ctx, t, rec)
-	}
+	end := c.take(ctx, t, rec)
+	c.conn.recorder.Store(nil)
 	rec.end(end)
 
 	if end.failure != nil {
 		return Result{Text: end.text, Err: end.failure}
 	}
 	return Result{Text: end.text}
+}
+
+// take opens the session if there is none, applies the turn's settings and sends its prompt.
+func (c *Client) take(ctx context.Context, t Turn, rec *recorder) ending {
+	calls := setup{ctx: ctx, conn: c.conn, timeout: cmp.Or(t.SetupTimeout, defaultSetupTimeout)}
+	if c.session == nil {
+		opened, failure := calls.open(t, c.env)
+		if failure != nil {
+			return ending{failure: failure}
+		}
+		c.session = opened
+	}
+	if failure := c.session.configure(calls, t.Settings); failure != nil {
+		return ending{failure: failure}
+	}
+	if err := c.session.save(t); err != nil {
+		return ending{failure: promptFailure(err.Error())}
+	}
+	end := c.session.prompt(ctx, t, rec)
+	_ = c.session.save(t) // The work is done, and the conversation's id is stored already.
+	return end
 }

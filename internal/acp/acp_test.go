@@ -29,8 +29,8 @@ func TestRun_ResultIsTheLastVisibleMessage(t *testing.T) {
 		"noise is ignored": {`raw Loaded credentials.
 			raw {"level":"info"
 			raw [1,2]
-			raw {"id":99,"result":{}}
-			raw {"method":"_vendor/ping"}
+			raw {"jsonrpc":"2.0","id":99,"result":{}}
+			raw {"jsonrpc":"2.0","method":"_vendor/ping"}
 			update {"sessionUpdate":"from_the_future","content":7}
 			say ok`, "ok"},
 		"another session is ignored": {"say mine\nraw " + saysDone, "mine"},
@@ -78,14 +78,14 @@ func TestRun_ExplainsErrors(t *testing.T) {
 		`{"code":-32603,"message":"Oops: why","data":{"message":"why"}}`:      "Oops: why",
 		`{"code":7}`: "error 7",
 	} {
-		agent := canned(idles, initialized, `{"id":$ID,"error":`+rpcError+`}`)
+		agent := canned(idles, initialized, `{"jsonrpc":"2.0","id":$ID,"error":`+rpcError+`}`)
 		p := run(t.Context(), attach(t, agent, acp.Turn{}))
 		equal(t, rpcError, failureOf(t, p.Result), acp.Failure{Step: "session/new", Cause: cause})
 	}
 }
 
 func TestRun_RefusesAnotherProtocolVersion(t *testing.T) {
-	p := run(t.Context(), attach(t, canned(idles, `{"id":$ID,"result":{"protocolVersion":2}}`), acp.Turn{}))
+	p := run(t.Context(), attach(t, canned(idles, `{"jsonrpc":"2.0","id":$ID,"result":{"protocolVersion":2}}`), acp.Turn{}))
 	equal(t, "error", p.Err.Error(), "initialize: the agent speaks version 2 of the protocol, and errand speaks version 1")
 }
 

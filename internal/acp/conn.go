@@ -1,7 +1,6 @@
 package acp
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,20 +26,21 @@ type conn struct {
 
 	// turn is the prompt in progress. Updates outside one are not its output.
 	turn atomic.Pointer[activeTurn]
+	// recorder is that of the turn in progress, from before its prompt.
+	recorder atomic.Pointer[recorder]
 	// gone is closed once all the agent's output has been handled.
 	gone chan struct{}
 	// responded says that a response was read since the latest call began.
 	responded atomic.Bool
-	// noise is the latest line of output that was no protocol message.
+	// noise is the latest text in the output that was no protocol message.
 	noise atomic.Pointer[string]
 }
 
-func connect(stdin io.Writer, stdout io.Reader) *conn {
+func connect(stdin io.Writer) *conn {
 	fromConn, toRPC := io.Pipe()
 	c := &conn{toRPC: toRPC, gone: make(chan struct{})}
 	c.rpc = sdk.NewConnection(c.serve, forgivingWriter{stdin}, fromConn)
 	c.rpc.SetLogger(slog.New(slog.DiscardHandler))
-	go c.read(stdout)
 	return c
 }
 
@@ -62,33 +62,42 @@ func (f forgivingWriter) Write(p []byte) (int, error) {
 func (c *conn) read(stdout io.Reader) {
 	defer close(c.gone)
 	lines := newLineReader(stdout)
+	splitter := splitter{onMessage: c.route, onNoise: c.logNoise}
 	for {
-		line, err := lines.next()
-		if line = bytes.TrimSpace(line); len(line) > 0 {
-			c.route(line)
-		}
+		line, shortened, err := lines.next()
+		splitter.split(line, shortened)
 		if err != nil {
 			return
 		}
 	}
 }
 
-func (c *conn) route(line []byte) {
-	m, ok := decode[message](line)
+func (c *conn) logNoise(text string) {
+	if line := oneLine(text, maxTitleBytes); line != "" {
+		c.noise.Store(&line)
+	}
+	if rec := c.recorder.Load(); rec != nil {
+		rec.noise(text)
+	}
+}
+
+// route handles one message, whose JSON is line.
+func (c *conn) route(m *message, line []byte) {
+	turn := c.turn.Load()
 	switch {
-	case !ok:
-		c.noise.Store(new(oneLine(string(line), maxTitleBytes)))
+	case m.Method == "":
+		c.responded.Store(true)
+		c.forward(line)
 	case m.hasID():
-		if m.Method == "" {
-			c.responded.Store(true)
+		if m.shortened && turn != nil {
+			turn.noteShortened(m.Params.ToolCall.ID)
 		}
 		c.forward(line)
 	case m.Method == sdk.ProtocolMethodCancelRequest:
 		c.forward(line)
-	case m.Method == sdk.ClientMethodSessionUpdate:
-		if t := c.turn.Load(); t != nil && t.session == m.Params.SessionID {
-			t.update(&m.Params.Update)
-		}
+	case m.Method == sdk.ClientMethodSessionUpdate && turn != nil && turn.session.id == m.Params.SessionID:
+		m.Params.Update.shortened = m.shortened
+		turn.update(&m.Params.Update)
 	}
 }
 

@@ -35,7 +35,7 @@ func FuzzUpdates(f *testing.F) {
 		var output strings.Builder
 		for update := range strings.SplitSeq(strings.Replace(updates, "~", filler, 2)+"\n"+`{"sessionUpdate":"tool_call","toolCallId":"the last"}`, "\n") {
 			// The id comes last, so that no update can make its line a request or a response.
-			output.WriteString(`{"method":"session/update","params":{"sessionId":"s","update":` + update + `},"id":null}` + "\n")
+			output.WriteString(`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":` + update + `},"id":null}` + "\n")
 		}
 		if strings.Count(output.String(), "the last") > 1 {
 			t.Skip("the call that ends the earlier message would not be a new one")

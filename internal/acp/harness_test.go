@@ -31,7 +31,7 @@ type wired struct {
 }
 
 func (w wired) run(ctx context.Context) acp.Result {
-	client := acp.Connect(w.stdin, w.stdout)
+	client := acp.Connect(w.stdin, w.stdout, nil)
 	defer client.Close()
 	return client.Run(ctx, w.Turn)
 }
@@ -170,9 +170,9 @@ func dies(io.Reader, io.Writer) {}
 func idles(in io.Reader, _ io.Writer) { _, _ = io.Copy(io.Discard, in) }
 
 const (
-	initialized = `{"id":$ID,"result":{"protocolVersion":1}}`
-	opened      = `{"id":$ID,"result":{"sessionId":"s"}}`
-	saysDone    = `{"method":"session/update","params":{"sessionId":"s",` +
+	initialized = `{"jsonrpc":"2.0","id":$ID,"result":{"protocolVersion":1}}`
+	opened      = `{"jsonrpc":"2.0","id":$ID,"result":{"sessionId":"s"}}`
+	saysDone    = `{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s",` +
 		`"update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":"done"}}}}` + "\n"
-	endsTurn = `{"id":$ID,"result":{"stopReason":"end_turn"}}`
+	endsTurn = `{"jsonrpc":"2.0","id":$ID,"result":{"stopReason":"end_turn"}}`
 )

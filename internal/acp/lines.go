@@ -31,20 +31,30 @@ func newLineReader(r io.Reader) *lineReader {
 	return &lineReader{r: bufio.NewReaderSize(r, 64<<10)}
 }
 
-// next returns the next line, which is valid until the following call. The
-// last line may come with an error.
-func (l *lineReader) next() ([]byte, error) {
+// next returns the next line, which is valid until the following call, and whether
+// a part of it was left out. The last line may come with an error. A long stretch of
+// text with no JSON in it comes as several lines.
+func (l *lineReader) next() (line []byte, shortened bool, err error) {
 	piece, err := l.r.ReadSlice('\n')
 	if !errors.Is(err, bufio.ErrBufferFull) {
-		return piece, err
+		return piece, false, err
 	}
-	var s shortener
+	start := objectStart(piece)
+	if start < 0 {
+		if bytes.HasSuffix(piece, []byte("{")) && l.r.UnreadByte() == nil {
+			piece = piece[:len(piece)-1] // It may open a message.
+		}
+		return piece, false, nil
+	}
+	// What comes before the JSON stays out of the shortener, which a quote would mislead.
+	s := shortener{out: bytes.Clone(piece[:start])}
+	piece = piece[start:]
 	for errors.Is(err, bufio.ErrBufferFull) {
 		s.write(piece)
 		piece, err = l.r.ReadSlice('\n')
 	}
 	s.write(piece)
-	return s.out, err
+	return s.out, s.shortened, err
 }
 
 // shortener copies one JSON value piece by piece, leaving out the tail of long
@@ -52,6 +62,8 @@ func (l *lineReader) next() ([]byte, error) {
 // instead could lose a request or a response, and the turn would never end.
 type shortener struct {
 	out []byte
+	// shortened says that something was left out.
+	shortened bool
 
 	depth  int                        // number of open containers
 	starts [len(containerBudgets)]int // where in out the outer ones began
@@ -94,7 +106,7 @@ func (s *shortener) writeSyntax(c byte) {
 		s.depth = max(s.depth-1, 0)
 	case ',':
 		if s.skipDepth == 0 && s.overBudget() {
-			s.skipDepth = s.depth
+			s.skipDepth, s.shortened = s.depth, true
 		}
 	}
 	s.emit(c)
@@ -148,7 +160,7 @@ func (s *shortener) emitText(text []byte) {
 		s.out = s.out[:len(s.out)-1]
 	}
 	s.emit([]byte(cutMark)...)
-	s.stringCut = true
+	s.stringCut, s.shortened = true, true
 }
 
 // endsCleanly reports whether an open JSON string could be closed here.

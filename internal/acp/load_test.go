@@ -61,22 +61,23 @@ func TestHugeUpdate_CostsBoundedMemory(t *testing.T) {
 			t.Errorf("a line of %d bytes allocated %d", size, allocated)
 		}
 		update := p.entries(t)[2]
-		if update.Status != "completed" || len(update.Output) != 4<<10 {
+		if update.Status != "completed" || len(update.Output) > 65<<10 || !strings.Contains(update.Output, "bytes are left out") {
 			t.Errorf("the update has status %q and %d bytes of output", update.Status, len(update.Output))
 		}
 	}
 }
 
-func TestHugePermissionRequest_IsStillAsked(t *testing.T) {
+func TestHugePermissionRequest_IsStillAnswered(t *testing.T) {
 	p := play(t, acp.Turn{Prompt: fmt.Sprintf("huge-ask %d", 20<<20), Ask: always(acp.Allow, "")})
-	wantSuccess(t, p.Result, "allowed")
-	if want := "[permission asked] huge edit path: huge.txt\n"; !strings.Contains(p.log.String(), want) {
+	wantSuccess(t, p.Result, "denied")
+	want := "[permission denied (it is over 256 KiB, which is too large to show whole)] huge edit path: huge.txt\n"
+	if !strings.Contains(p.log.String(), want) {
 		t.Errorf("log = %q, want it to have %q", p.log.String(), want)
 	}
 }
 
 func TestHugeResponse_StillEndsTheTurn(t *testing.T) {
-	response := `{"result":{"_meta":{"x":"` + strings.Repeat("x", 20<<20) + `"},"stopReason":"end_turn"},"id":$ID}`
+	response := `{"result":{"_meta":{"x":"` + strings.Repeat("x", 20<<20) + `"},"stopReason":"end_turn"},"id":$ID,"jsonrpc":"2.0"}`
 	p := run(t.Context(), attach(t, canned(idles, initialized, opened, saysDone+response), acp.Turn{}))
 	wantSuccess(t, p.Result, "done")
 }

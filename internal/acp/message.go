@@ -31,6 +31,9 @@ func (m *lastMessage) add(chunk string) {
 	}
 }
 
+// discard drops the message so far, which the agent is about to send again.
+func (m *lastMessage) discard() { m.current.Reset() }
+
 // end makes the next chunk begin a new message.
 func (m *lastMessage) end() {
 	m.previous = m.text()

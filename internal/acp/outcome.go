@@ -10,8 +10,10 @@ import (
 )
 
 const (
-	causeCancelled = "the turn was cancelled"
-	maxCauseBytes  = 1 << 10
+	causeCancelled   = "the turn was cancelled"
+	causeModelFailed = "the agent's model failed: "
+	loginAdvice      = "; log in to the agent or set its API key"
+	maxCauseBytes    = 1 << 10
 
 	codeInternalError = -32603
 	codeAuthRequired  = -32000
@@ -32,13 +34,17 @@ func promptFailure(cause string) *Failure {
 
 // judge returns nil if a turn that the agent ended by itself is a success. The
 // stop reason alone cannot tell: agents also say end_turn when they give up.
-func judge(stop sdk.StopReason, text string, refused *refusal) *Failure {
+func (t *activeTurn) judge(stop sdk.StopReason) *Failure {
+	if cause := cmp.Or(t.codex.modelError(), t.gemini.modelError(stop)); cause != "" {
+		return promptFailure(oneLine(cause, maxCauseBytes))
+	}
+	refused := t.refusal
 	switch stop {
 	case sdk.StopReasonEndTurn:
 		if refused != nil && !refused.spokeAfter {
 			return promptFailure(refused.cause())
 		}
-		if text == "" {
+		if t.answer.text() == "" {
 			return promptFailure("the agent ended its turn without an answer")
 		}
 		return nil
@@ -60,7 +66,7 @@ func judge(stop sdk.StopReason, text string, refused *refusal) *Failure {
 
 func (r *refusal) cause() string {
 	return fmt.Sprintf("the agent stopped after permission was %s: %s",
-		r.answer.summary(), oneLine(r.permission.Title, maxTitleBytes))
+		r.answer.summary(), r.permission.summary)
 }
 
 // summary is the answer in a few words, such as "denied (no answer within 1h)".
@@ -80,20 +86,29 @@ func (a Answer) summary() string {
 
 // callFailure explains why a call got no result.
 func callFailure(step string, err error) *Failure {
-	if rpcErr, ok := errors.AsType[*sdk.RequestError](err); ok {
-		return &Failure{Step: step, Cause: explain(rpcErr)}
+	rpcErr, ok := errors.AsType[*sdk.RequestError](err)
+	if !ok {
+		return &Failure{Step: step, Cause: err.Error(), Disconnected: errors.Is(err, errDisconnected)}
 	}
-	return &Failure{Step: step, Cause: err.Error(), Disconnected: errors.Is(err, errDisconnected)}
+	failure := &Failure{Step: step, Cause: explain(rpcErr)}
+	switch {
+	case rpcErr.Code != codeAuthRequired && rpcErr.Code != codeUnauthorized:
+	case step == sdk.AgentMethodSessionPrompt:
+		failure.Cause += "; the model's service refused the agent, so check its login or API key"
+	default:
+		failure.Cause += loginAdvice
+	}
+	return failure
 }
 
 // explain puts a JSON-RPC error into words. Its message is often just
-// "Internal error", with the reason somewhere in its data.
+// "Internal error", with the reason after it or somewhere in its data.
 func explain(err *sdk.RequestError) string {
 	data, _ := decode[struct{ Message, Details, Error string }](err.Data)
 	bare, _ := decode[string](err.Data)
 	detail := cmp.Or(data.Message, data.Details, data.Error, bare)
 
-	cause := cmp.Or(err.Message, fmt.Sprintf("error %d", err.Code))
+	cause := cmp.Or(strings.TrimPrefix(err.Message, "Internal error: "), fmt.Sprintf("error %d", err.Code))
 	switch {
 	case strings.Contains(cause, detail): // It adds nothing.
 	case err.Code == codeInternalError && cause == "Internal error":
@@ -101,10 +116,11 @@ func explain(err *sdk.RequestError) string {
 	default:
 		cause += ": " + detail
 	}
-	cause = oneLine(cause, maxCauseBytes)
+	return oneLine(serviceMessage(cause), maxCauseBytes)
+}
 
-	if err.Code == codeAuthRequired || err.Code == codeUnauthorized {
-		cause += "; log in to the agent or set its API key"
-	}
-	return cause
+// serviceMessage returns the words in text, if that is the JSON body of a service's error.
+func serviceMessage(text string) string {
+	body, _ := decode[struct{ Error struct{ Message string } }]([]byte(text))
+	return cmp.Or(body.Error.Message, text)
 }

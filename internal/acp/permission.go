@@ -5,9 +5,12 @@ import (
 	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/errand-run/errand/task"
 )
 
-const maxPermissionBytes = 4 << 10
+// maxPermissionBytes bounds a request that can be put to a person.
+const maxPermissionBytes = 256 << 10
 
 // refusal is a permission that the agent did not get.
 type refusal struct {
@@ -44,7 +47,7 @@ func (t *activeTurn) openRequest(request *permissionRequest) (toolID string, p P
 	t.asking.Add(1)
 	call := t.useTool(&request.ToolCall)
 	t.answer.end()
-	p = describe(call)
+	p = describe(call, t.dir)
 	t.rec.permission(call.id, p)
 	return call.id, p, true
 }
@@ -64,8 +67,15 @@ func (t *activeTurn) decide(request context.Context, p Permission) Answer {
 	defer cancel()
 	defer context.AfterFunc(request, cancel)()
 
-	answer := Answer{Decision: Deny, Reason: "there is nobody to ask"}
-	if t.ask != nil && ctx.Err() == nil {
+	answer := Answer{Decision: Deny}
+	switch {
+	case t.settings.ReadOnly:
+		answer.Reason = "--read-only"
+	case p.incomplete && t.settings.Approve != task.ApproveAll:
+		answer.Reason = "it is over 256 KiB, which is too large to show whole"
+	case t.ask == nil:
+		answer.Reason = "there is nobody to ask"
+	case ctx.Err() == nil:
 		answer = t.ask(ctx, p)
 	}
 	if ctx.Err() != nil { // An approval that loses the race with a cancel is void.
@@ -104,16 +114,27 @@ func firstOf(options []sdk.PermissionOption, kinds ...sdk.PermissionOptionKind) 
 }
 
 // describe says what a call would do. The title alone will not serve: it can
-// be as vague as "Run the tests", whatever the command.
-func describe(call *toolCall) Permission {
+// be as vague as "Run the tests", whatever the command. dir, the agent's own, goes unsaid.
+func describe(call *toolCall, dir string) Permission {
 	lines := []string{call.title}
 	if !strings.Contains(call.title, call.command) {
 		lines = append(lines, "command: "+call.command)
 	}
 	for path := range strings.SplitSeq(call.paths, "\n") {
-		if !strings.Contains(call.title, path) {
+		if path != dir && !strings.Contains(call.title, path) {
 			lines = append(lines, "path: "+path)
 		}
 	}
-	return Permission{Title: clip(spellOut(strings.Join(lines, "\n")), maxPermissionBytes)}
+	summary := oneLine(spellOut(strings.Join(lines, " ")), maxTitleBytes)
+	if call.diff != "" {
+		lines = append(lines, strings.TrimSuffix(call.diff, "\n"))
+	} else if call.input != "" {
+		lines = append(lines, "input: "+call.input)
+	}
+	text := spellOut(strings.Join(lines, "\n"))
+	return Permission{
+		Title:      clip(text, maxPermissionBytes),
+		summary:    summary,
+		incomplete: call.incomplete || len(text) > maxPermissionBytes,
+	}
 }

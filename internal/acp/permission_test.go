@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/acp"
+	"github.com/errand-run/errand/task"
 )
 
 // exchangeRequest has an agent make one request in mid-turn, and returns the
@@ -30,7 +31,7 @@ func permissionRequest(toolCall string, kinds ...string) string {
 	for _, kind := range kinds {
 		options = append(options, `{"optionId":"`+kind+`","name":"x","kind":"`+kind+`"}`)
 	}
-	return `{"id":"p","method":"session/request_permission","params":{"sessionId":"s","toolCall":` +
+	return `{"jsonrpc":"2.0","id":"p","method":"session/request_permission","params":{"sessionId":"s","toolCall":` +
 		toolCall + `,"options":[` + strings.Join(options, ",") + `]}}`
 }
 
@@ -58,17 +59,20 @@ func TestPermission_PicksTheNarrowestOption(t *testing.T) {
 }
 
 func TestPermission_ShowsWhatWouldRun(t *testing.T) {
-	const earlier = `{"method":"session/update","params":{"sessionId":"s","update":` +
+	const earlier = `{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":` +
 		`{"sessionUpdate":"tool_call","toolCallId":"known","title":"Tidy","rawInput":{"cmd":"rm -r out"}}}}` + "\n"
 	for toolCall, want := range map[string]string{
 		`{"toolCallId":"known"}`: "Tidy\ncommand: rm -r out",
-		`{"title":"Run the tests","rawInput":{"command":"make clean"}}`:             "Run the tests\ncommand: make clean",
-		`{"title":"echo hi","rawInput":{"command":["/bin/bash","-lc","echo hi"]}}`:  "echo hi",
-		`{"title":"echo hi","rawInput":{"command":["./bash","-lc","echo hi"]}}`:     "echo hi\ncommand: ./bash -lc 'echo hi'",
-		`{"title":"Edit /a","locations":[{"path":"/a"}],"content":[{"path":"/b"}]}`: "Edit /a\npath: /b",
-		`{"title":"Write","rawInput":{"file_path":"/c"}}`:                           "Write\npath: /c",
-		`{"title":"rm x\r\u001b[2Kls\u202e"}`:                                       `rm x\u000d\u001b[2Kls\u202e`,
-		`{"title":"Go","rawInput":{"command":"` + strings.Repeat("a", 5000) + `"}}`: "Go\ncommand: " + strings.Repeat("a", 4075) + "… [cut]",
+		`{"title":"Run the tests","rawInput":{"command":"make clean"}}`:                                      "Run the tests\ncommand: make clean",
+		`{"title":"echo hi","rawInput":{"command":["/bin/bash","-lc","echo hi"]}}`:                           "echo hi",
+		`{"title":"echo hi","rawInput":{"command":["./bash","-lc","echo hi"]}}`:                              "echo hi\ncommand: ./bash -lc 'echo hi'",
+		`{"title":"Edit /a","locations":[{"path":"/a"}],"content":[{"path":"/b"}]}`:                          "Edit /a\npath: /b",
+		`{"title":"Write","rawInput":{"file_path":"/c"}}`:                                                    "Write\npath: /c",
+		`{"title":"rm x\r\u001b[2Kls\u202e"}`:                                                                `rm x\u000d\u001b[2Kls\u202e`,
+		`{"title":"Go","rawInput":{"command":"` + strings.Repeat("a", 5000) + `"}}`:                          "Go\ncommand: " + strings.Repeat("a", 5000),
+		`{"title":"Post","rawInput":{"channel":"<all>","text":"hi"}}`:                                        "Post\ninput: " + `{"channel":"<all>","text":"hi"}`,
+		`{"title":"Edit a","content":[{"type":"diff","path":"a","oldText":"x\n y\n","newText":"x\n  y\n"}]}`: "Edit a\n--- a\n+++ a\n@@ -1,2 +1,2 @@\n x\n- y\n+  y",
+		`{"title":"true ↵ rm x"}`:                                                                            `true \u21b5 rm x`,
 	} {
 		var got string
 		exchangeRequest(t, acp.Turn{Ask: func(_ context.Context, p acp.Permission) acp.Answer {
@@ -80,7 +84,7 @@ func TestPermission_ShowsWhatWouldRun(t *testing.T) {
 }
 
 func TestPermission_IsTheOnlyRequestServed(t *testing.T) {
-	got := exchangeRequest(t, acp.Turn{}, `{"id":1,"method":"fs/read_text_file","params":{"sessionId":"s","path":"/a"}}`)
+	got := exchangeRequest(t, acp.Turn{}, `{"jsonrpc":"2.0","id":1,"method":"fs/read_text_file","params":{"sessionId":"s","path":"/a"}}`)
 	if !strings.Contains(got, "Method not found") {
 		t.Errorf("response = %s, want method not found", got)
 	}
@@ -130,7 +134,7 @@ func TestPermission_CancelAnswersEveryOpenRequest(t *testing.T) {
 func TestPermission_ClosesWhenTheAgentNoLongerWaits(t *testing.T) {
 	for name, lastWords := range map[string]string{
 		"it dies":      "",
-		"it withdraws": `{"method":"$/cancel_request","params":{"requestId":"p"}}` + "\n",
+		"it withdraws": `{"jsonrpc":"2.0","method":"$/cancel_request","params":{"requestId":"p"}}` + "\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			asked, closed := make(chan struct{}), make(chan struct{})
@@ -149,5 +153,24 @@ func TestPermission_ClosesWhenTheAgentNoLongerWaits(t *testing.T) {
 			}}))
 			equal(t, "log", p.log.String(), "[tool] rm x\n[permission asked] rm x\n[permission cancelled] rm x\n")
 		})
+	}
+}
+
+func TestPermission_TooLargeToShowIsNeverPutToAPerson(t *testing.T) {
+	huge := strings.Repeat("x", 300<<10)
+	manyEdits := strings.Repeat(`{"type":"diff","path":"a","oldText":"`+huge[:1000]+`","newText":"`+huge[:1000]+`"},`, 1000)
+	for name, toolCall := range map[string]string{
+		"a command": `{"toolCallId":"a","rawInput":{"command":"` + huge + `"}}`,
+		// The two texts are the same for as far as they are read.
+		"a small edit at the end of a huge file": `{"toolCallId":"a","content":[` +
+			`{"type":"diff","path":"a","oldText":"` + huge + `","newText":"` + huge + `evil"}]}`,
+		"the last of many edits": `{"toolCallId":"a","content":[` + manyEdits + `{"type":"diff","path":"b","newText":"evil"}]}`,
+	} {
+		for policy, want := range map[task.ApprovalPolicy]string{task.ApproveAsk: "reject_once", task.ApproveAll: "allow_once"} {
+			turn := acp.Turn{Settings: acp.Settings{Approve: policy}, Ask: always(acp.Allow, "")}
+			if got := exchangeRequest(t, turn, permissionRequest(toolCall, "allow_once", "reject_once")); !strings.Contains(got, want) {
+				t.Errorf("%s under --approve %s was answered with %s", name, policy, got)
+			}
+		}
 	}
 }

@@ -120,7 +120,7 @@ func TestClient_RefusesWhatIsAskedBetweenTurns(t *testing.T) {
 		canned(idles, endsTurn)(in, out)
 	}
 	w := attach(t, canned(agent, initialized, opened, saysDone+endsTurn), acp.Turn{Ask: always(acp.Allow, "")})
-	client := acp.Connect(w.stdin, w.stdout)
+	client := acp.Connect(w.stdin, w.stdout, nil)
 	defer client.Close()
 	wantSuccess(t, client.Run(t.Context(), w.Turn), "done")
 	close(idle)
@@ -134,7 +134,7 @@ func TestClient_RefusesWhatIsAskedBetweenTurns(t *testing.T) {
 func TestClient_IsNotReadyAfterATurnThatNeverStarted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := attach(t, fake, acp.Turn{Prompt: "hang"})
-		client := acp.Connect(w.stdin, w.stdout)
+		client := acp.Connect(w.stdin, w.stdout, nil)
 		defer client.Close()
 		wantPromptFailure(t, client.Run(t.Context(), w.Turn), "the agent did not start on the prompt within 30m0s")
 		equal(t, "ready", client.Ready(), false)

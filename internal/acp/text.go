@@ -52,11 +52,12 @@ func oneLine(s string, limit int) string {
 }
 
 // spellOut replaces invisible characters with their codes. Removing them would
-// show a person a different command from the one that will run.
+// show a person a different command from the one that will run. So would the sign that
+// errand itself uses to show a line break.
 func spellOut(s string) string {
 	var b strings.Builder
 	for _, r := range s {
-		if isControl(r) || unicode.Is(unicode.Cf, r) {
+		if isControl(r) || unicode.In(r, unicode.Cf, unicode.Zl, unicode.Zp) || r == '↵' {
 			fmt.Fprintf(&b, `\u%04x`, r)
 		} else {
 			b.WriteRune(r)

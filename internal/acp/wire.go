@@ -11,14 +11,30 @@ import (
 // The SDK's unions take several passes to decode, which tells in a flood, and
 // have three shapes for what is here one toolReport.
 
-// message is any JSON-RPC message. Params is meaningful for updates only.
+// message is any JSON-RPC message.
 type message struct {
-	ID     json.RawMessage `json:"id"`
-	Method string          `json:"method"`
-	Params struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"`
+	Method  string          `json:"method"`
+	Result  json.RawMessage `json:"result"`
+	Error   json.RawMessage `json:"error"`
+	Params  struct {
 		SessionID sdk.SessionId `json:"sessionId"`
 		Update    update        `json:"update"`
+		// ToolCall is that of a permission request.
+		ToolCall struct {
+			ID string `json:"toolCallId"`
+		} `json:"toolCall"`
 	} `json:"params"`
+
+	// shortened says that the message was too large to read whole.
+	shortened bool
+}
+
+// isProtocol tells a message from other JSON, such as a line of a structured log.
+func (m *message) isProtocol() bool {
+	isResponse := m.hasID() && (m.Result != nil || m.Error != nil)
+	return m.Version == "2.0" && (m.Method != "" || isResponse)
 }
 
 func (m *message) hasID() bool { return len(m.ID) > 0 && string(m.ID) != "null" }
@@ -28,6 +44,36 @@ type update struct {
 	Type      string `json:"sessionUpdate"`
 	MessageID string `json:"messageId"`
 	toolReport
+
+	// Description goes with the Title of a notice.
+	Description   string         `json:"description"`
+	CurrentModeID string         `json:"currentModeId"`
+	ConfigOptions []configOption `json:"configOptions"`
+	// Cost is that of the whole session so far.
+	Cost struct {
+		Amount   float64 `json:"amount"`
+		Currency string  `json:"currency"`
+	} `json:"cost"`
+}
+
+// updateMeta holds the agents' extensions to an update.
+type updateMeta struct {
+	// Claude and Codex give a command's output in pieces, and then its exit code.
+	TerminalOutput struct {
+		Data string `json:"data"`
+	} `json:"terminal_output_delta"`
+	TerminalExit struct {
+		Code *int `json:"exit_code"`
+	} `json:"terminal_exit"`
+
+	Codex struct {
+		ThreadStatus struct {
+			Type string `json:"type"`
+		} `json:"threadStatus"`
+	} `json:"codex"`
+
+	// Retry is Gemini's word that its model's reply broke off, and is asked for again.
+	Retry bool `json:"retry"`
 }
 
 // toolReport is news of a tool call. An empty field means no change.
@@ -43,6 +89,10 @@ type toolReport struct {
 	} `json:"locations"`
 	// Content is a list of toolContent, but one textBlock in a message chunk.
 	Content json.RawMessage `json:"content"`
+	Meta    updateMeta      `json:"_meta"`
+
+	// shortened says that the report was too large to read whole.
+	shortened bool
 }
 
 type textBlock struct {
@@ -50,13 +100,32 @@ type textBlock struct {
 }
 
 type toolContent struct {
+	Type    string    `json:"type"`
 	Content textBlock `json:"content"`
-	Path    string    `json:"path"` // of a diff
+
+	// These are for the type "diff". OldText is nil for a new file.
+	Path    string  `json:"path"`
+	OldText *string `json:"oldText"`
+	NewText string  `json:"newText"`
+	Meta    struct {
+		Kind string `json:"kind"`
+	} `json:"_meta"`
 }
 
 type permissionRequest struct {
 	ToolCall toolReport             `json:"toolCall"`
 	Options  []sdk.PermissionOption `json:"options"`
+}
+
+// promptResult is the response to a prompt.
+type promptResult struct {
+	StopReason sdk.StopReason `json:"stopReason"`
+	Usage      tokenCounts    `json:"usage"`
+	Meta       struct {
+		Quota struct {
+			ModelUsage []modelUsage `json:"model_usage"`
+		} `json:"quota"`
+	} `json:"_meta"`
 }
 
 // decode returns as much of data as fits a T, and whether data is JSON at all.

@@ -47,7 +47,7 @@ func (a *App) attendApprovals(ctx context.Context, c *client.Client, id task.ID)
 		if shown = t; a.canAsk() {
 			withdraw = inBackground(ctx, func(ctx context.Context) { a.ask(ctx, c, t) })
 		} else {
-			a.note("task %s is waiting for %s\n  Answer with %s", t.ID.Short(), plain.Line(t.WaitingFor), describe.HowToAnswer(t))
+			a.note("task %s is waiting for %s\n  Answer with %s", t.ID.Short(), describe.WaitingInFull(t), describe.HowToAnswer(t))
 		}
 	}
 }
@@ -118,7 +118,7 @@ func (a *App) ask(ctx context.Context, c *client.Client, t task.Task) {
 	if t.Kind == task.KindStep {
 		who = "Step " + plain.Line(t.Label)
 	}
-	fmt.Fprintf(a.Stderr, "\n%s asks for %s\nAllow it? [y/N] ", who, plain.Line(t.WaitingFor))
+	fmt.Fprintf(a.Stderr, "\n%s asks for %s\nAllow it? [y/N] ", who, describe.WaitingInFull(t))
 	line, err := readLine(ctx, fd)
 	if err != nil {
 		if fmt.Fprintln(a.Stderr); ctx.Err() == nil {

@@ -49,7 +49,7 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	r.add("task", t.Text)
 	r.addStyled("status", string(t.Status), styleOf(t.Status))
 	r.add("result", string(t.Outcome))
-	r.addStyled("waitingFor", t.WaitingFor, yellow)
+	r.addStyled("waitingFor", describe.WaitingInFull(t), yellow)
 	r.add("progress", t.Progress)
 	r.add("exitCode", optionalNumber(t.ExitCode))
 	r.add("signal", t.Signal)

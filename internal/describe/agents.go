@@ -57,8 +57,11 @@ func Awaited(tasks []task.Task) string {
 // Usage returns words such as "1,200 tokens (1,000 in, 200 out), $0.0042", or "" if
 // nothing was used.
 func Usage(u task.Usage) string {
-	if u.Tokens() == 0 && u.Cost == 0 {
+	switch {
+	case u.Tokens() == 0 && u.Cost == 0:
 		return ""
+	case u.Tokens() == 0: // A coding agent whose turn fails may give only the cost.
+		return fmt.Sprintf("$%.4f", u.Cost)
 	}
 	input := humanize.Comma(u.InputTokens) + " in"
 	if u.CacheReadTokens > 0 {

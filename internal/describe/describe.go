@@ -49,12 +49,6 @@ func whyActive(t task.Task) string {
 	return t.Progress
 }
 
-// Permission puts a request on one line, and shows where its lines break: in a
-// shell a break starts a new command, even after a comment.
-func Permission(title string) string {
-	return plain.Line(strings.ReplaceAll(plain.Text(title), "\n", " ↵ "))
-}
-
 // HowToAnswer names the commands that answer a task's open request, and no later one.
 func HowToAnswer(t task.Task) string {
 	return plain.Line(fmt.Sprintf("errand tasks approve %[1]s %[2]s, or errand tasks deny %[1]s %[2]s", t.ID.Short(), t.ApprovalID))

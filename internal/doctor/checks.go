@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -17,7 +16,6 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/gateway"
 	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/runner/process"
 )
 
 // checkConfig returns the settings, or the defaults if the file is broken.
@@ -114,27 +112,6 @@ func (e *exam) checkSpace() {
 		e.add(Warn, "disk", "only "+detail, "Free some space; errand tasks maintenance --apply deletes what is past retention")
 	} else {
 		e.add(Good, "disk", detail, "")
-	}
-}
-
-func (e *exam) checkAgents(settings *config.Config) {
-	var installed []string
-	for _, agent := range process.Agents(settings) {
-		_, err := process.FindAgent(settings, agent.Name)
-		if err == nil {
-			err = process.CheckInstalled(agent, "/", os.Environ())
-		}
-		switch _, configured := settings.ACP[agent.Name]; {
-		case err == nil:
-			installed = append(installed, agent.Name)
-		case configured:
-			e.add(Warn, "agents", err.Error(), "")
-		default:
-			e.add(Note, "agents", agent.Name+" is not on PATH; to use it: "+agent.Install, "")
-		}
-	}
-	if len(installed) > 0 {
-		e.add(Good, "agents", "installed: "+strings.Join(installed, ", "), "")
 	}
 }
 

@@ -86,7 +86,7 @@ func Examine(ctx context.Context, opts Options) Report {
 	}
 	e.checkPermissions(settings)
 	e.checkSpace()
-	e.checkAgents(settings)
+	e.checkAgents(ctx, settings)
 	e.checkGateway(ctx)
 	if s != nil {
 		defer s.Ledger.Close()

@@ -54,24 +54,44 @@ type step func(ctx context.Context, key string) error
 // plan returns the same steps on every attempt.
 func plan(s chat.Service, to chat.Address, m channel.Message) []step {
 	text, whole := compose(append(words(m), howToAnswer(m)...))
+	isRequest := m.Type == channel.TypeApproval
+	var answers []chat.Button
+	if isRequest {
+		answers = buttons(m.Task)
+	}
+	readWhole := func() ([]byte, error) { return whole, nil }
+
 	var steps []step
-	parts := s.Render(text)
+	switch {
+	case whole == nil:
+		steps = posts(s, to, text, answers)
+	case isRequest: // The buttons come only once the whole request has arrived.
+		question, _ := compose(append([]passage{{text: "Read the attached request first."}}, howToAnswer(m)...))
+		steps = append(posts(s, to, text, nil), attach(s, to, "request.txt", 0, readWhole))
+		steps = append(steps, posts(s, to, question, answers)...)
+	default:
+		steps = append(posts(s, to, text, nil), attach(s, to, "result.md", len(m.Files), readWhole))
+	}
+	for i, path := range m.Files {
+		steps = append(steps, attach(s, to, filepath.Base(path), len(m.Files)-i-1, func() ([]byte, error) { return readAttachment(path) }))
+	}
+	return steps
+}
+
+// posts returns the steps that post Markdown, with any buttons under its last part.
+func posts(s chat.Service, to chat.Address, markdown string, buttons []chat.Button) []step {
+	var steps []step
+	parts := s.Render(markdown)
 	for i, part := range parts {
 		post := chat.Post{Part: part}
-		if m.Type == channel.TypeApproval && i == len(parts)-1 {
-			post.Buttons = buttons(m.Task)
+		if i == len(parts)-1 {
+			post.Buttons = buttons
 		}
 		steps = append(steps, func(ctx context.Context, key string) error {
 			post.Key = key
 			_, err := s.Post(ctx, to, post)
 			return err
 		})
-	}
-	if whole != nil {
-		steps = append(steps, attach(s, to, "result.md", len(m.Files), func() ([]byte, error) { return whole, nil }))
-	}
-	for i, path := range m.Files {
-		steps = append(steps, attach(s, to, filepath.Base(path), len(m.Files)-i-1, func() ([]byte, error) { return readAttachment(path) }))
 	}
 	return steps
 }

@@ -28,7 +28,7 @@ func words(m channel.Message) []passage {
 	case m.Form != channel.Notice:
 		return []passage{{m.Text, m.Form == channel.Markdown}}
 	case m.Type == channel.TypeApproval:
-		return []passage{{text: describe.Headline(t) + ", and is waiting for " + t.WaitingFor}}
+		return []passage{{text: describe.Headline(t) + ", and is waiting for " + describe.WaitingInFull(t)}}
 	}
 	headline := passage{text: describe.Headline(t)}
 	all := []passage{{text: describe.Notice(t)}}

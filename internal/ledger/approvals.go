@@ -127,7 +127,7 @@ func (tx *tx) decide(ctx context.Context, t task.Task, a task.Approval) (task.Ta
 	if a.Reason != "" {
 		decision += " (" + a.Reason + ")"
 	}
-	return tx.recordApproval(ctx, t, task.EventApprovalAnswered, describe.Join(decision, a.Title))
+	return tx.recordApproval(ctx, t, task.EventApprovalAnswered, describe.Join(decision, describe.Permission(a.Title)))
 }
 
 // recordApproval makes the task's row show its oldest open request.
@@ -138,7 +138,7 @@ func (tx *tx) recordApproval(ctx context.Context, t task.Task, kind task.EventKi
 	}
 	t.ApprovalID, t.WaitingFor = "", ""
 	if i := slices.IndexFunc(all, isOpen); i >= 0 {
-		t.ApprovalID, t.WaitingFor = all[i].ID, "approval: "+describe.Permission(all[i].Title)
+		t.ApprovalID, t.WaitingFor = all[i].ID, describe.AwaitedApproval(all[i].Title)
 	}
 	touch(&t, tx.now)
 	tx.changed = append(tx.changed, TopicQueue(t.Lane))

@@ -33,6 +33,9 @@ func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending
 			return t, err
 		}
 		last.applyTo(&t)
+		if t, err = tx.charge(ctx, t, Move{Usage: last.Usage}); err != nil {
+			return t, err
+		}
 		return tx.endAttempt(ctx, t, end)
 	})
 }

@@ -15,6 +15,10 @@ type Progress struct {
 	Summary      string
 	ToolUseCount int
 	LastToolName string
+	// Mode and Model are those that a coding agent works with.
+	Mode, Model string
+	// Usage is the attempt's. It is counted once, when the attempt ends.
+	Usage task.Usage
 	// Approvals are all of the attempt's permission requests, as the work sees
 	// them.
 	Approvals []task.Approval
@@ -24,10 +28,17 @@ type Progress struct {
 const signOfLife = time.Minute
 
 func (p Progress) changes(t task.Task) bool {
-	return p.Summary != "" && p.Summary != t.Progress || p.ToolUseCount > 0 && (t.ToolUseCount == nil || p.ToolUseCount != *t.ToolUseCount)
+	return p.Summary != "" && p.Summary != t.Progress ||
+		p.ToolUseCount > 0 && (t.ToolUseCount == nil || p.ToolUseCount != *t.ToolUseCount)
+}
+
+// changesAgent reports whether there is a new mode or model, which is stored with no event.
+func (p Progress) changesAgent(t task.Task) bool {
+	return p.Mode != "" && p.Mode != t.Mode || p.Model != "" && p.Model != t.Model
 }
 
 func (p Progress) applyTo(t *task.Task) {
+	t.Mode, t.Model = cmp.Or(p.Mode, t.Mode), cmp.Or(p.Model, t.Model)
 	t.Progress = cmp.Or(p.Summary, t.Progress)
 	if p.ToolUseCount > 0 {
 		t.ToolUseCount, t.LastToolName = &p.ToolUseCount, p.LastToolName
@@ -49,7 +60,8 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 		return t, err
 	}
 	reported := t.Runner == task.RunnerRemote && p.At > t.LastEventAt
-	if len(news) == 0 && !p.changes(t) && !stalled(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
+	unchanged := len(news) == 0 && !p.changes(t) && !p.changesAgent(t)
+	if unchanged && !stalled(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
 		return t, nil
 	}
 	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {

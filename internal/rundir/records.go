@@ -3,6 +3,7 @@ package rundir
 import (
 	"errors"
 
+	"github.com/errand-run/errand/internal/acp"
 	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/task"
 )
@@ -33,9 +34,9 @@ type Spec struct {
 
 // AgentSpec is the turn that an ACP agent is to take.
 type AgentSpec struct {
-	Prompt            string              `json:"prompt"`
-	Approve           task.ApprovalPolicy `json:"approve"`
-	ApprovalTimeoutMs int64               `json:"approvalTimeoutMs"`
+	Prompt string `json:"prompt"`
+	acp.Settings
+	ApprovalTimeoutMs int64 `json:"approvalTimeoutMs"`
 	// Attempt prefixes the ids of approvals, to make them unique in the task.
 	Attempt int `json:"attempt"`
 	// Session is set when the agent is kept for the tasks that follow.
@@ -68,6 +69,8 @@ type Status struct {
 	// At is when the work last printed or did anything.
 	At        task.Time       `json:"at,omitempty"`
 	Approvals []task.Approval `json:"approvals,omitempty"`
+	// Agent is the mode and model of an ACP agent, and at its end what it has used.
+	Agent acp.State `json:"agent,omitzero"`
 }
 
 // Exit is how the work ended. Whoever sees it may assume that the log is whole

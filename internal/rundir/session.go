@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/errand-run/errand/internal/acp"
 	"github.com/errand-run/errand/internal/durable"
 	"github.com/errand-run/errand/internal/proc"
 )
@@ -20,6 +21,10 @@ const EnvSession = "ERRAND_INTERNAL_SESSION"
 // and a socket as a Dir does, and they are its keeper's.
 type Session string
 
+// KeeperVersion rises when a turn gains something that a keeper must not ignore. A shim
+// replaces a keeper of a lower version.
+const KeeperVersion = 1
+
 // Keeper says which processes a session has. It exists from before the agent
 // starts until all of them are gone.
 type Keeper struct {
@@ -28,11 +33,8 @@ type Keeper struct {
 	Agent  proc.Process `json:"agent,omitzero"`
 	// Task is the run directory of the running task, or else of the last one.
 	Task Dir `json:"task"`
-}
-
-// conversation is what outlasts the keeper.
-type conversation struct {
-	SessionID string `json:"sessionId"`
+	// Version is the KeeperVersion of the keeper's binary.
+	Version int `json:"version,omitempty"`
 }
 
 func (s Session) keeperFile() string       { return Dir(s).file("keeper.json") }
@@ -62,19 +64,19 @@ func (s Session) Keeper() (*Keeper, error) { return readJSON[Keeper](s.keeperFil
 // ForgetKeeper deletes the record.
 func (s Session) ForgetKeeper() error { return remove(s.keeperFile()) }
 
-// WriteConversation durably stores the agent's id for the conversation.
-func (s Session) WriteConversation(id string) error {
-	if err := writeDurably(s.conversationFile(), conversation{id}); err != nil {
+// WriteConversation durably stores what outlasts the keeper.
+func (s Session) WriteConversation(conversation acp.Conversation) error {
+	if err := writeDurably(s.conversationFile(), conversation); err != nil {
 		return err
 	}
 	return durable.Sync(filepath.Dir(filepath.Clean(string(s))))
 }
 
-// Conversation returns the agent's id for the conversation, or "" if none has begun.
-func (s Session) Conversation() (string, error) {
-	stored, err := readJSON[conversation](s.conversationFile())
+// Conversation returns the stored conversation, which has no ID if none has begun.
+func (s Session) Conversation() (acp.Conversation, error) {
+	stored, err := readJSON[acp.Conversation](s.conversationFile())
 	if stored == nil {
-		return "", err
+		return acp.Conversation{}, err
 	}
-	return stored.SessionID, nil
+	return *stored, nil
 }

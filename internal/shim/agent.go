@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/errand-run/errand/internal/acp"
@@ -24,7 +25,7 @@ type agentProcess struct {
 	lastError     lastLine
 }
 
-func startAgent(family *family, argv []string) (*agentProcess, error) {
+func startAgent(family *family, argv []string, settings acp.Settings) (*agentProcess, error) {
 	a := &agentProcess{family: family}
 	stdinR, stdinW, err := os.Pipe()
 	if err != nil {
@@ -40,9 +41,12 @@ func startAgent(family *family, argv []string) (*agentProcess, error) {
 		return nil, err
 	}
 	a.stdin, a.stdout = stdinW, stdoutR
+	workEnv := family.env // The check runs in the same family, and gets none of the agent's variables.
+	family.env = acp.Environment(slices.Clone(workEnv), settings)
 	a.child, err = family.start(argv, stdinR, stdoutW, a.stderr.w)
+	family.env = workEnv
 	a.stderr.start()
-	a.client = acp.Connect(a.stdin, a.stdout)
+	a.client = acp.Connect(a.stdin, a.stdout, workEnv)
 	return a, err
 }
 
@@ -68,7 +72,7 @@ func (a *agentProcess) ready() bool {
 
 // runAgent has an ACP agent take one turn, and leaves no process behind.
 func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
-	agent, err := startAgent(s.family, argv)
+	agent, err := startAgent(s.family, argv, s.spec.Agent.Settings)
 	if err != nil {
 		return notStarted(err)
 	}
@@ -148,9 +152,12 @@ func (a *agentProcess) judge(ctx context.Context, result acp.Result) (exit rundi
 
 func (s *shim) turn() acp.Turn {
 	return acp.Turn{
-		Dir: string(s.spec.Dir), Prompt: s.spec.Agent.Prompt,
+		Dir: string(s.spec.Dir), Prompt: s.spec.Agent.Prompt, Settings: s.spec.Agent.Settings,
 		Log: s.logWriter(nil), Transcript: s.transcript,
 		Ask: s.ask,
+		OnState: func(state acp.State) {
+			s.board.update(func(status *rundir.Status) { status.Agent = state })
+		},
 		OnTool: func(tool acp.ToolUse) {
 			s.board.update(func(status *rundir.Status) {
 				status.Progress = tool.Title

@@ -28,8 +28,9 @@ func (g *guest) turn() acp.Turn {
 			g.send(toShim{Transcript: p})
 			return len(p), nil
 		}),
-		OnTool: func(tool acp.ToolUse) { g.send(toShim{Tool: new(toolUse(tool))}) },
-		Ask:    g.ask,
+		OnTool:  func(tool acp.ToolUse) { g.send(toShim{Tool: new(toolUse(tool))}) },
+		OnState: func(state acp.State) { g.send(toShim{State: &state}) },
+		Ask:     g.ask,
 	}
 }
 

@@ -89,7 +89,7 @@ func newKeeper(dir rundir.Dir) (*keeper, error) {
 	self, _ := proc.Find(os.Getpid())
 	k := &keeper{
 		session: rundir.Session(os.Getenv(rundir.EnvSession)), spec: spec,
-		record: rundir.Keeper{BootID: proc.BootID(), Keeper: self},
+		record: rundir.Keeper{BootID: proc.BootID(), Keeper: self, Version: rundir.KeeperVersion},
 	}
 	k.family = newFamily(self, spec, env, k.session.Mark(), func(agent proc.Process) {
 		k.record.Agent = agent
@@ -104,7 +104,11 @@ func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, 
 	defer conn.Close()
 	g := &guest{link: newLink[toKeeper, toShim](conn)}
 	first, err := g.receive()
-	if err != nil || first.Turn == nil || k.agent != nil && (ctx.Err() != nil || !k.agent.ready()) {
+	if err != nil || first.Turn == nil {
+		return 0, false
+	}
+	// An agent is made read-only as it starts, so a turn that differs in that needs the next keeper.
+	if k.agent != nil && (ctx.Err() != nil || !k.agent.ready() || first.Turn.Settings.ReadOnly != k.spec.Agent.ReadOnly) {
 		return 0, false
 	}
 	g.send(toShim{Accepted: true})
@@ -137,7 +141,13 @@ func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
 		return taken{exit: failed(fmt.Errorf("the session's directory cannot be written: %w", err))}
 	}
 	turn := g.turn()
-	turn.Dir, turn.Prompt = string(k.spec.Dir), order.Prompt
+	turn.Dir, turn.Prompt, turn.Settings = string(k.spec.Dir), order.Prompt, order.Settings
+	turn.Save = func(conversation acp.Conversation) error {
+		if err := withSpace(ctx, func() error { return k.session.WriteConversation(conversation) }); err != nil {
+			return fmt.Errorf("the session's id cannot be stored: %w", err)
+		}
+		return nil
+	}
 	if k.agent != nil {
 		// What it printed before now is not this task's.
 		k.agent.stderr.flush()
@@ -147,26 +157,19 @@ func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
 
 	// lost says why the earlier conversation is not to be had, should a new one begin.
 	earlier, lost := k.session.Conversation()
-	if earlier != "" {
+	if earlier.ID != "" {
 		lost = errors.New("the agent cannot load sessions")
 	}
 	turn.Earlier = earlier
-	turn.OnSession = func(id string, loaded bool) error {
-		if loaded {
-			return nil
-		}
-		if err := withSpace(ctx, func() error { return k.session.WriteConversation(id) }); err != nil {
-			return fmt.Errorf("the session's id cannot be stored: %w", err)
-		}
-		if lost != nil {
+	turn.OnSession = func(loaded bool) {
+		if !loaded && lost != nil {
 			g.send(toShim{Note: "the earlier conversation was not carried over: " + lost.Error()})
 		}
-		return nil
 	}
 	outcome := k.run(ctx, turn)
 	if outcome.failure != nil && outcome.failure.InLoad() && ctx.Err() == nil {
 		// With a new process, since the load may have killed or wedged this one.
-		turn.Earlier, lost = "", errors.New(outcome.exit.Cause)
+		turn.Earlier, lost = acp.Conversation{}, errors.New(outcome.exit.Cause)
 		return k.run(ctx, turn)
 	}
 	return outcome
@@ -175,7 +178,7 @@ func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
 // run gives the turn to the agent, which it starts if there is none.
 func (k *keeper) run(ctx context.Context, turn acp.Turn) taken {
 	if k.agent == nil {
-		agent, err := startAgent(k.family, task.Strings(k.spec.Argv))
+		agent, err := startAgent(k.family, task.Strings(k.spec.Argv), turn.Settings)
 		if err != nil {
 			return taken{exit: notStarted(err)}
 		}

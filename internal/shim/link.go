@@ -24,9 +24,10 @@ type toKeeper struct {
 }
 
 type turnOrder struct {
-	Task   rundir.Dir `json:"task"`
-	Prompt string     `json:"prompt"`
-	IdleMs int64      `json:"idleMs"`
+	Task     rundir.Dir   `json:"task"`
+	Prompt   string       `json:"prompt"`
+	IdleMs   int64        `json:"idleMs"`
+	Settings acp.Settings `json:"settings"`
 }
 
 type verdict struct {
@@ -38,12 +39,13 @@ type verdict struct {
 // toShim is a message from the keeper.
 type toShim struct {
 	// Accepted comes first. Until then the agent has not seen the prompt.
-	Accepted   bool      `json:"accepted,omitempty"`
-	Note       string    `json:"note,omitempty"`
-	Log        []byte    `json:"log,omitempty"`
-	Transcript []byte    `json:"transcript,omitempty"`
-	Tool       *toolUse  `json:"tool,omitempty"`
-	Ask        *question `json:"ask,omitempty"`
+	Accepted   bool       `json:"accepted,omitempty"`
+	Note       string     `json:"note,omitempty"`
+	Log        []byte     `json:"log,omitempty"`
+	Transcript []byte     `json:"transcript,omitempty"`
+	Tool       *toolUse   `json:"tool,omitempty"`
+	State      *acp.State `json:"state,omitempty"`
+	Ask        *question  `json:"ask,omitempty"`
 	// Withdraw is the number of a question that needs no answer any more.
 	Withdraw int `json:"withdraw,omitempty"`
 	// End comes last.

@@ -8,11 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/internal/acp"
 	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/shim"
-	"github.com/errand-run/errand/internal/testkit/codex"
 	"github.com/errand-run/errand/internal/testkit/fakeagent"
 	"github.com/errand-run/errand/internal/testkit/need"
+	"github.com/errand-run/errand/internal/testkit/realagent"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -268,8 +269,8 @@ func TestSession_DoesNotOwnTheTasksThatItsAgentSubmits(t *testing.T) {
 }
 
 func TestCodex_RemembersAcrossTasksAndCloses(t *testing.T) {
-	setup := codex.New(t, codex.Say("Quinces, then"), codex.Recall("Quinces"), codex.Shell("echo 1 > out"), codex.Say("Medlars too"),
-		codex.Recall("Medlars"), codex.Recall("Quinces"))
+	setup := realagent.Codex.New(t, realagent.Say("Quinces, then"), realagent.Recall("Quinces"), realagent.Shell("echo 1 > out"), realagent.Say("Medlars too"),
+		realagent.Recall("Medlars"), realagent.Recall("Quinces"))
 	s := newSession(t)
 	s.argv, s.env = []string{setup.Command}, setup.Env
 	s.say("Pick a fruit.")
@@ -286,7 +287,7 @@ func TestCodex_RemembersAcrossTasksAndCloses(t *testing.T) {
 	equal(t, "log after an idle close", readLog(t, dir.Output()), "yes\n")
 
 	s.close()
-	must(t, rundir.Session(s.dir).WriteConversation("00000000-0000-4000-8000-000000000000"))
+	must(t, rundir.Session(s.dir).WriteConversation(acp.Conversation{ID: "00000000-0000-4000-8000-000000000000"}))
 	exit := s.run("And now?")
 	equal(t, "with an unknown session", exit.Result, "no")
 	if !strings.HasPrefix(exit.Note, notCarriedOver+"session/") {

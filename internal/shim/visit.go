@@ -73,6 +73,12 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 	if err := withSpace(ctx, func() error { return os.MkdirAll(string(session), 0o700) }); err != nil {
 		return nil, fmt.Errorf("the session's directory cannot be made: %w", err)
 	}
+	if record, _ := session.Keeper(); record != nil && record.Version < rundir.KeeperVersion {
+		// It would ignore the turn's settings. The new keeper loads its conversation.
+		if err := CloseSession(string(session)); err != nil && SessionOpen(string(session)) {
+			return nil, err
+		}
+	}
 	for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 50*time.Millisecond) {
 		var conn net.Conn
 		switch err := withSpace(ctx, func() (err error) { conn, err = s.startKeeper(ctx, session); return err }); {
@@ -140,7 +146,10 @@ func (s *shim) offer(ctx context.Context, conn net.Conn) *visit {
 		<-offered
 		v.send(toKeeper{Stop: context.Cause(ctx).Error()})
 	})
-	v.send(toKeeper{Turn: &turnOrder{Task: s.dir, Prompt: s.spec.Agent.Prompt, IdleMs: s.spec.Agent.Session.IdleMs}})
+	agent := s.spec.Agent
+	v.send(toKeeper{Turn: &turnOrder{
+		Task: s.dir, Prompt: agent.Prompt, Settings: agent.Settings, IdleMs: agent.Session.IdleMs,
+	}})
 	close(offered)
 	if m, _ := v.receive(); !m.Accepted {
 		v.leave()
@@ -176,6 +185,8 @@ func (s *shim) follow(v *visit) (end turnEnd, err error) {
 			_, _ = turn.Transcript.Write(m.Transcript)
 		case m.Tool != nil:
 			turn.OnTool(acp.ToolUse(*m.Tool))
+		case m.State != nil:
+			turn.OnState(*m.State)
 		case m.Ask != nil:
 			ctx, cancel := context.WithCancel(ctx)
 			withdraw[m.Ask.Number] = cancel

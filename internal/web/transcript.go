@@ -32,8 +32,10 @@ type entry struct {
 	// title is what shows of an entry that is folded.
 	title string
 	text  string
-	// output is a tool's.
-	output string
+	// output, diff and exitCode are a tool's.
+	output   string
+	diff     string
+	exitCode *int
 	// status is a tool's, as a task would have it.
 	status task.Status
 	about  task.ID
@@ -154,6 +156,8 @@ func acpEntries(lines []acp.Entry) (entries []entry) {
 			}
 			call := &entries[calls[l.ToolID]]
 			call.title, call.text, call.output = cmp.Or(l.Title, call.title, "tool"), cmp.Or(l.Input, call.text), cmp.Or(l.Output, call.output)
+			call.diff = cmp.Or(l.Diff, call.diff)
+			call.exitCode = cmp.Or(l.ExitCode, call.exitCode)
 			call.status = cmp.Or(map[string]task.Status{"completed": task.Succeeded, "failed": task.Failed}[l.Status], call.status)
 			continue
 		case acp.EntryPermission:

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/errand-run/errand/internal/acp"
 	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
@@ -66,7 +67,10 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	}
 	if request.Agent != "" {
 		spec.Agent = &rundir.AgentSpec{
-			Prompt: describe.WithResults(request.Prompt, needs), Approve: request.Approve, Attempt: t.Attempt,
+			Prompt: describe.WithResults(request.Prompt, needs), Attempt: t.Attempt,
+			Settings: acp.Settings{
+				Approve: request.Approve, ReadOnly: request.ReadOnly, Model: request.Model, Effort: request.Effort,
+			},
 			ApprovalTimeoutMs: settings.Tasks.ApprovalTimeout.Milliseconds(),
 		}
 		if request.Session != "" {
@@ -188,6 +192,7 @@ func progress(status rundir.Status, secrets secret.Set) ledger.Progress {
 	return ledger.Progress{
 		At: status.At, Summary: line(secrets.HideSoFar(status.Progress), secrets), Approvals: status.Approvals,
 		ToolUseCount: status.ToolUseCount, LastToolName: line(status.LastToolName, secrets),
+		Mode: line(status.Agent.Mode, secrets), Model: line(status.Agent.Model, secrets), Usage: status.Agent.Usage,
 	}
 }
 

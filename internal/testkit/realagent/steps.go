@@ -1,0 +1,81 @@
+package realagent
+
+// What the model says that each reply has used.
+const (
+	InputTokens  = 1000 // with the cached ones
+	CachedTokens = 400
+	OutputTokens = 50
+)
+
+// Step is the model's answer to one request.
+type Step struct {
+	text string
+	// At most one of these is set.
+	command, escalated string
+	write              *file
+	mcp                *toolCall
+	recall             string
+	fault              Fault
+
+	// held, if set, keeps the agent waiting until release is closed.
+	held    bool
+	release <-chan struct{}
+}
+
+type file struct{ path, content string }
+
+// Say answers with text.
+func Say(text string) Step { return Step{text: text} }
+
+// Shell has the agent run a command. Codex runs it in its sandbox, which needs no permission.
+func Shell(command string) Step { return Step{command: command} }
+
+// Escalated is Shell, but Codex asks to run the command outside its sandbox.
+func Escalated(command string) Step { return Step{escalated: command} }
+
+// Write has the agent make a file, whose path is absolute and whose content is whole lines.
+func Write(path, content string) Step { return Step{write: &file{path, content}} }
+
+// CallTool has Codex call a tool of an MCP server, with arguments in JSON.
+func CallTool(server, tool, arguments string) Step {
+	return Step{mcp: &toolCall{namespace: "mcp__" + server, name: tool, arguments: arguments}}
+}
+
+// Recall says whether the conversation so far holds text: "yes" or "no".
+func Recall(text string) Step { return Step{recall: text} }
+
+// Fail answers with a fault. As the last step it answers every later request too, since
+// agents try again.
+func Fail(fault Fault) Step { return Step{fault: fault} }
+
+// Saying returns the step with text before its tool call.
+func (s Step) Saying(text string) Step {
+	s.text = text
+	return s
+}
+
+// Hold keeps the agent waiting until release is closed, and then plays a step.
+func Hold(release <-chan struct{}, then Step) Step {
+	then.held, then.release = true, release
+	return then
+}
+
+// Fault is a way in which a model's service fails. Each API has its own form of each.
+type Fault string
+
+// The faults.
+const (
+	BadRequest   Fault = "400"
+	Unauthorized Fault = "401"
+	RateLimited  Fault = "429"
+	ServerError  Fault = "500"
+	// Dropped is a reply whose connection is lost in mid-sentence.
+	Dropped Fault = "dropped stream"
+	// Unfinished is a reply whose stream ends in mid-sentence, with no error.
+	Unfinished  Fault = "unfinished stream"
+	ContextFull Fault = "full context"
+	UsageLimit  Fault = "usage limit"
+)
+
+// halfReply is what a reply that breaks off has said.
+const halfReply = "All of the tests pa"
