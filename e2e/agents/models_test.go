@@ -245,6 +245,7 @@ func TestAModelOrEffortThatIsNotOfferedIsRefusedAtEveryDoor(t *testing.T) {
 	for _, command := range [][]string{
 		{"spawn", "--model", "test/bog", "job"},
 		{"agent", "--model", "test/bog", "job"},
+		{"cron", "add", "--name", "nightly", "--every", "1d", "--message", "job", "--model", "test/bog"},
 		{"tasks", "flow", "run", "flow.toml"},
 	} {
 		rig.Has(t, w.Try(command...).Stderr, offered)

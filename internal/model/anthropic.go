@@ -54,9 +54,9 @@ type (
 		InputSchema json.RawMessage `json:"input_schema"`
 	}
 	messagesEvent struct {
-		Type    string `json:"type"`
-		Index   int    `json:"index"`
-		Block   block  `json:"content_block"`
+		eventHead
+		Index   int   `json:"index"`
+		Block   block `json:"content_block"`
 		Message struct {
 			Usage messagesUsage `json:"usage"`
 		} `json:"message"`
@@ -67,8 +67,7 @@ type (
 			PartialJSON string `json:"partial_json"`
 			StopReason  string `json:"stop_reason"`
 		} `json:"delta"`
-		Usage messagesUsage   `json:"usage"`
-		Error json.RawMessage `json:"error"`
+		Usage messagesUsage `json:"usage"`
 	}
 	messagesUsage struct {
 		Uncached   int64 `json:"input_tokens"`
@@ -168,10 +167,7 @@ func textBlocks(text string) []block {
 
 func (x *messagesExchange) take(data []byte) error {
 	var e messagesEvent
-	err := json.Unmarshal(data, &e)
-	if e.Type == "error" || present(e.Error) {
-		return x.provider.streamError(data)
-	}
+	err := x.provider.readEvent(data, &e)
 	if err != nil {
 		return err
 	}

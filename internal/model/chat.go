@@ -70,14 +70,13 @@ type (
 // The events of its stream.
 type (
 	chunk struct {
+		eventHead
 		Choices []struct {
 			Delta        chatDelta `json:"delta"`
 			FinishReason string    `json:"finish_reason"`
 		} `json:"choices"`
-		Usage       *chatUsage      `json:"usage"`
-		Fingerprint string          `json:"system_fingerprint"`
-		Object      string          `json:"object"`
-		Error       json.RawMessage `json:"error"`
+		Usage       *chatUsage `json:"usage"`
+		Fingerprint string     `json:"system_fingerprint"`
 	}
 	chatDelta struct {
 		Content          chatContent       `json:"content"`
@@ -196,11 +195,7 @@ func (x *chatExchange) take(data []byte) error {
 		return io.EOF
 	}
 	var c chunk
-	err := json.Unmarshal(data, &c)
-	if present(c.Error) || c.Object == "error" {
-		return x.provider.streamError(data)
-	}
-	if err != nil {
+	if err := x.provider.readEvent(data, &c); err != nil {
 		return err
 	}
 	d.fromOllama = d.fromOllama || c.Fingerprint == "fp_ollama"

@@ -139,6 +139,26 @@ func complaintIn(tail []byte) (complaint, bool) {
 	return parseComplaint(tail)
 }
 
+// eventHead is embedded in each API's event, and has the fields in which servers mark one as an error.
+type eventHead struct {
+	Type   string          `json:"type"`
+	Object string          `json:"object"`
+	Error  json.RawMessage `json:"error"`
+}
+
+func (h *eventHead) isError() bool {
+	return h.Type == "error" || h.Object == "error" || present(h.Error)
+}
+
+// readEvent decodes an event's data. An error from the server counts even if its other fields cannot be read.
+func (p Provider) readEvent(data []byte, event interface{ isError() bool }) error {
+	err := json.Unmarshal(data, event)
+	if event.isError() {
+		return p.streamError(data)
+	}
+	return err
+}
+
 // streamError judges an event that is an error.
 func (p Provider) streamError(data []byte) *failure {
 	c, _ := parseComplaint(data)

@@ -52,11 +52,10 @@ type (
 		Arguments        string `json:"arguments"`
 	}
 	responsesEvent struct {
-		Type     string          `json:"type"`
+		eventHead
 		Delta    json.RawMessage `json:"delta"`
 		Item     json.RawMessage `json:"item"`
 		Response response        `json:"response"`
-		Error    json.RawMessage `json:"error"`
 	}
 	response struct {
 		Status            string            `json:"status"`
@@ -131,10 +130,7 @@ func (x *responsesExchange) take(data []byte) error {
 		return io.EOF
 	}
 	var e responsesEvent
-	err := json.Unmarshal(data, &e)
-	if e.Type == "error" || present(e.Error) {
-		return x.provider.streamError(data)
-	}
+	err := x.provider.readEvent(data, &e)
 	if err != nil {
 		return err
 	}
