@@ -124,6 +124,16 @@ func TestAServerThatDropsOldMessagesNeverAnswersWithoutTheJob(t *testing.T) {
 	}
 }
 
+func TestALongChatWithOllamaAsksOnceForEachMessage(t *testing.T) {
+	w := start(t, "", steps(say("ok")), fakemodel.Like(fakemodel.Ollama), fakemodel.Window(4096))
+	const messages = 6
+	for i := range messages {
+		w.Run("agent", "-m", fmt.Sprint("message ", i, strings.Repeat(" and so on", 250)))
+	}
+	rig.Lacks(t, w.lastRequest().First(), "message 0")
+	rig.Same(t, "requests", len(w.model.Requests()), messages)
+}
+
 // overloaded is a script that answers 529 until up is set.
 func overloaded(up *atomic.Bool) script {
 	return func(request) reply {
@@ -183,6 +193,19 @@ func TestAChatIsToldOfAnOutage(t *testing.T) {
 	c.sees("The agent is waiting for model test/fake")
 	up.Store(true)
 	rig.Has(t, leave(), "done")
+}
+
+func TestACommandThatWaitsIsToldOfAnOutageOnce(t *testing.T) {
+	var requests atomic.Int64
+	w := start(t, "", func(request) reply {
+		if requests.Add(1) <= 4 { // The quick tries, and one more round.
+			return fakemodel.Fail(529, 1)
+		}
+		return say("done")
+	})
+	result := w.Try("agent", "-m", "hello")
+	rig.Same(t, "the reply", result.Stdout, "done\n")
+	rig.Same(t, "notes in "+result.Stderr, strings.Count(result.Stderr, "is waiting for model test/fake"), 1)
 }
 
 func TestFallbacksAreTriedInOrder(t *testing.T) {

@@ -24,6 +24,8 @@ type chatModel struct {
 	name     string
 	// room bounds the tokens of a request's messages, once the server has found one too long.
 	room int
+	// context is the size that the server has shown its context to have, or zero.
+	context int
 }
 
 // answer is a reply, and the model that gave it.
@@ -109,6 +111,9 @@ func (t *turn) chatModel(settings *config.Config, ref string) (*chatModel, error
 	m := t.models[ref]
 	if m == nil || m.Provider() != server {
 		m = &chatModel{Client: model.NewClient(server, name), name: name}
+		t.mu.Lock()
+		m.context = t.contexts[m.Name()]
+		t.mu.Unlock()
 		t.models[ref] = m
 	}
 	m.provider = provider
@@ -132,6 +137,9 @@ func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model
 		request.Messages = slices.Concat(messages, t.correction())
 		reply, err := m.Complete(ctx, request)
 		t.draft.reset()
+		if reply.Usage != (model.Usage{}) {
+			t.noteContext(m)
+		}
 		if err != nil && reply.Usage != (model.Usage{}) {
 			if err := t.store(t.bill(m, reply.Usage)); err != nil {
 				return reply, err
@@ -156,11 +164,23 @@ func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model
 	}
 }
 
+// noteContext keeps what a reply has shown of the model's context, for this turn and the next.
+func (t *turn) noteContext(m *chatModel) {
+	m.context = m.ContextTokens()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if m.context == 0 {
+		delete(t.contexts, m.Name())
+	} else {
+		t.contexts[m.Name()] = m.context
+	}
+}
+
 // room returns how many tokens a request has left for its messages. A part of the context is kept for the reply.
 func (t *turn) room(m *chatModel, r model.Request) int {
 	tokens := t.agent.ContextTokens
-	if shown := m.ContextTokens(); shown > 0 {
-		tokens = min(tokens, shown)
+	if m.context > 0 {
+		tokens = min(tokens, m.context)
 	}
 	room := tokens*7/8 - model.RequestTokens(model.Request{System: r.System, Tools: r.Tools})
 	if m.room > 0 {

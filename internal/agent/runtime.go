@@ -80,11 +80,15 @@ type Runtime struct {
 
 	mu   sync.Mutex
 	live map[string]*turn // by session
+	// contexts are the sizes of the contexts that models' servers last showed, by "provider/model". A turn
+	// starts from them, or each turn of a long chat would begin with a reply that is thrown away.
+	contexts map[string]int
 }
 
 // New returns a runtime that runs nothing yet.
 func New(opts Options) *Runtime {
 	r := &Runtime{Options: opts, tools: append(ownTools(), opts.Tools...), live: map[string]*turn{}}
+	r.contexts = map[string]int{}
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
 	return r
 }

@@ -79,6 +79,9 @@ func (a *App) attend(ctx context.Context, c *client.Client, t task.Task) (stop f
 		if t.ChildSessionKey != "" {
 			wg.Go(func() { a.attendApprovals(ctx, c, t.ID) })
 		}
+		if t.Runner == task.RunnerAgent {
+			wg.Go(func() { a.explainOutage(ctx, c, t.ID) })
+		}
 		a.explainDelay(ctx, c, t.ID)
 		wg.Wait()
 	})
