@@ -3,8 +3,6 @@ package access_test
 import (
 	"net/http"
 	"net/http/cookiejar"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -88,13 +86,12 @@ func TestACodingAgentsTranscriptIsMasked(t *testing.T) {
 func TestALogWhoseSecretsCannotBeReadIsRefused(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	id := withSecrets(r).Start("run", "--", "echo "+deployKey)
-	r.Wait(id)
-	if err := os.WriteFile(filepath.Join(r.Root, "runs", id, "private.json"), []byte("{"), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	gateway := r.Endpoint()
-	answer := string(fetch(t, gateway.URL, "GET /v1/tasks/"+id+"/logs", gateway.Token))
-	rig.Has(t, answer, `"status":500`, "its output cannot be masked")
-	rig.Same(t, "the owner's command", r.Run("tasks", "logs", id), deployKey+"\n")
+	for _, damage := range []string{"echo { > private.json", "rm env"} {
+		id := withSecrets(r).Start("run", "--", `echo $DEPLOY_KEY; cd "$ERRAND_STATE_DIR/runs/$ERRAND_TASK_ID"; `+damage)
+		r.Wait(id)
+		answer := string(fetch(t, gateway.URL, "GET /v1/tasks/"+id+"/logs", gateway.Token))
+		rig.Has(t, answer, `"status":500`, "its output cannot be masked")
+		rig.Same(t, "the owner's command", r.Run("tasks", "logs", id), deployKey+"\n")
+	}
 }

@@ -65,6 +65,20 @@ func TestAReportTokenReachesOnlyWhatItRegistered(t *testing.T) {
 	rig.Same(t, "its own task", r.Show(string(own.ID)).Status, task.Succeeded)
 }
 
+func TestAReportByRunIDIsForTheOneActiveRun(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	admin := reporter{t, r.Endpoint().URL, r.Endpoint().Token}
+	for range 2 {
+		id := string(admin.register(`"runId": "nightly"`).ID)
+		admin.end("nightly")
+		rig.Same(t, "tonight's run", r.Show(id).Status, task.Succeeded)
+	}
+	admin.register(`"runId": "nightly"`)
+	admin.register(`"runId": "nightly"`)
+	rig.Same(t, "the end of one of two", admin.end("nightly"), http.StatusConflict)
+}
+
 func TestAReportTokenReachesNoAgentAndNoJob(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)

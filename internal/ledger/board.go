@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/errand-run/errand/task"
 )
@@ -53,10 +54,32 @@ func (l *Ledger) selecting(s Selection, term string, args ...any) *conditions {
 		search = strings.ReplaceAll(search, "LIKE", "ILIKE")
 	}
 	for _, word := range s.Words {
+		if l.dialect == sqlite && strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII }) {
+			// SQLite's LIKE ignores letter case in ASCII only.
+			where.add(`(t.label GLOB %[1]s OR t.task GLOB %[1]s OR t.error GLOB %[1]s OR t.terminal_summary GLOB %[1]s)`, globInAnyCase(word))
+			continue
+		}
 		word = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(word)
 		where.add(search, word+"%", "%"+word+"%")
 	}
 	return where
+}
+
+// globInAnyCase returns a GLOB pattern for the texts that hold a word, in any letter case.
+func globInAnyCase(word string) string {
+	pattern := []rune{'*'}
+	for _, r := range word {
+		if !unicode.IsLetter(r) && !strings.ContainsRune("*?[", r) {
+			pattern = append(pattern, r)
+			continue
+		}
+		pattern = append(pattern, '[', r)
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			pattern = append(pattern, other)
+		}
+		pattern = append(pattern, ']')
+	}
+	return string(pattern) + "*"
 }
 
 func (l *Ledger) count(ctx context.Context, where *conditions) (int, error) {

@@ -33,7 +33,7 @@ func TestFinishedTasksComeByTheirEnd(t *testing.T) {
 		}
 		w.run("long", by("main", "main", "Nightly BUILD"))
 		w.run("a", agent, by("codex", "main", "100% of the build"))
-		w.run("b", by("", "", "1000 tests"))
+		w.run("b", by("", "", "1000 tests of Élan[^2]*"))
 		w.run("c", by("main", "", "snake_case"))
 		w.run("going", by("main", "", "build"))
 		w.end("a", task.Failed)
@@ -48,7 +48,10 @@ func TestFinishedTasksComeByTheirEnd(t *testing.T) {
 		same(t, "a runtime's", w.finished(ledger.Selection{Runtime: task.ACP}, ""), []task.ID{"a"})
 		same(t, "an agent's", w.finished(ledger.Selection{Agent: "main"}, ""), []task.ID{"long", "c", "a"})
 		same(t, "an agent's successes", w.finished(ledger.Selection{Agent: "main"}, task.Succeeded), []task.ID{"long", "c"})
-		for search, want := range map[string][]task.ID{"build": {"long", "a"}, "build night": {"long"}, "100%": {"a"}, "_": {"c"}, `\`: {}, "lon": {"long"}} {
+		for search, want := range map[string][]task.ID{
+			"build": {"long", "a"}, "build night": {"long"}, "100%": {"a"}, "_": {"c"}, `\`: {}, "lon": {"long"},
+			"ÉLAN[^2]*": {"b"}, "élan": {"b"}, "é*n": {},
+		} {
 			same(t, "a search for "+search, w.finished(ledger.Selection{Words: strings.Fields(search)}, ""), want)
 		}
 		same(t, "the agents", got(w.AgentIDs(w.ctx, 10)).must(t), []string{"codex", "main"})

@@ -66,15 +66,21 @@ func (r reader) ShortIDTaken(ctx context.Context, id task.ID, tokenID string) (b
 	return n > 0, err
 }
 
-// LookupRegistered finds the task with a whole id, or else the newest with a run id among those that a token registered.
+// LookupRegistered finds the task that a report is for: the one with a whole id, or else the outside
+// task with a run id, which is the active one if several have it. Unless tokenID is empty, the run
+// id counts only for the tasks of that token.
 func (r reader) LookupRegistered(ctx context.Context, tokenID, name string) (task.Task, error) {
 	name = strings.TrimSpace(name)
 	tasks, err := r.byID(ctx, strings.ToLower(name))
 	if len(tasks) == 0 && err == nil {
-		tasks, err = r.tasks(ctx, `WHERE t.run_id = $1 AND t.run_id <> t.task_id AND t.registered_by = $2`+newestFirst+` LIMIT 1`, name, tokenID)
+		tasks, err = r.tasks(ctx, `WHERE t.run_id = $1 AND t.run_id <> t.task_id AND t.runner = 'remote'
+			AND $2 IN ('', t.registered_by) ORDER BY t.ended_at IS NOT NULL, t.created_at DESC LIMIT 2`, name, tokenID)
 	}
-	if len(tasks) == 0 {
+	switch {
+	case len(tasks) == 0:
 		return task.Task{}, cmp.Or(err, errorOf(ErrNotFound, "no task of this token's has the id %q; give the whole taskId", name))
+	case len(tasks) > 1 && tasks[1].Status.Active():
+		return task.Task{}, &AmbiguousError{Prefix: name, Tasks: tasks}
 	}
 	return tasks[0], nil
 }

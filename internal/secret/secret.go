@@ -47,7 +47,10 @@ func isPath(value string) bool {
 func secretName(name string) bool {
 	name = strings.ToUpper(name)
 	return slices.ContainsFunc(
-		[]string{"TOKEN", "SECRET", "PASSWORD", "PASSWD", "APIKEY", "_KEY", "CREDENTIALS"},
+		[]string{
+			"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY", "CREDENTIAL", "CREDENTIALS",
+			"_KEY", "_KEY_BASE", "_PASS", "_PWD", "_PAT", "WEBHOOK_URL",
+		},
 		func(suffix string) bool { return strings.HasSuffix(name, suffix) },
 	)
 }

@@ -17,9 +17,10 @@ func TestSecretsAreKnownByTheNamesOfTheirVariables(t *testing.T) {
 	t.Parallel()
 	got := secret.InEnv([]string{
 		"GITHUB_TOKEN=one", "PGPASSWORD=t=o", "openai_api_key=three", "AWS_SECRET_ACCESS_KEY=/K7MDENG+bPxRfiCY",
+		"MYSQL_PWD=four", "OLDPWD=gone", "BYPASS=everything",
 		"HOME=/home/me", "MONKEY=banana", "TOKENIZERS_PARALLELISM=false", "GOOGLE_APPLICATION_CREDENTIALS=" + t.TempDir(),
 	})
-	if want := (secret.Set{"one", "t=o", "three", "/K7MDENG+bPxRfiCY"}); !slices.Equal(got, want) {
+	if want := (secret.Set{"one", "t=o", "three", "/K7MDENG+bPxRfiCY", "four"}); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/errand-run/errand/client/api"
@@ -63,16 +64,28 @@ func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, err
 	return answer(admitted, err)
 }
 
+// remoteTask returns the task that a report is for, if the caller may report on it.
 func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, error) {
-	find := s.reportersTask
-	if isOwner(ctx) {
-		find = s.Task
+	if err := checkSizes(sized{"the id", len(lookup), maxLabel}); err != nil {
+		return task.Task{}, err
 	}
-	t, err := find(ctx, lookup)
-	if err == nil && t.Runner != task.RunnerRemote {
-		return t, invalid("task %s was not registered as work that runs elsewhere, so nobody can report for it", t.ID.Short())
+	var reporter string
+	if !isOwner(ctx) {
+		reporter = TokenOf(ctx).ID
 	}
-	return t, err
+	t, err := s.Ledger.LookupRegistered(ctx, reporter, lookup)
+	if reporter == "" && errors.Is(err, ledger.ErrNotFound) {
+		t, err = s.Task(ctx, lookup)
+	}
+	switch {
+	case err != nil:
+		return task.Task{}, explain(err)
+	case t.Runner != task.RunnerRemote:
+		return task.Task{}, invalid("task %s was not registered as work that runs elsewhere, so nobody can report for it", t.ID.Short())
+	case reporter != "" && t.RegisteredBy != reporter && t.RegisteredBy != task.UnknownRegistrar:
+		return task.Task{}, forbidden("this token did not register task %s; report with the token that did", t.ID.Short())
+	}
+	return t, nil
 }
 
 // Report renews a lease, and returns the task so that the work learns of a cancel.

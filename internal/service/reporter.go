@@ -63,19 +63,6 @@ func checkUntied(ctx context.Context, in api.Register) error {
 	return nil
 }
 
-// reportersTask returns the task that a reporter names by its whole id or its run id.
-func (s *Service) reportersTask(ctx context.Context, lookup string) (task.Task, error) {
-	if err := checkSizes(sized{"the id", len(lookup), maxLabel}); err != nil {
-		return task.Task{}, err
-	}
-	t, err := s.Ledger.LookupRegistered(ctx, TokenOf(ctx).ID, lookup)
-	mayReport := t.RegisteredBy == TokenOf(ctx).ID || t.RegisteredBy == task.UnknownRegistrar
-	if err == nil && t.Runner == task.RunnerRemote && !mayReport {
-		return task.Task{}, forbidden("this token did not register task %s; report with the token that did", t.ID.Short())
-	}
-	return answer(t, err)
-}
-
 // allowPosting gives a new token the destinations that its tasks may send notices to.
 func (s *Service) allowPosting(token *api.Token, postTo []string) error {
 	switch {

@@ -58,7 +58,7 @@ func (s *Store) ReadLog(
 ) (err error) {
 	if !query.Raw {
 		// Before the first chunk, this is an ordinary error answer and not a broken stream.
-		if _, err := s.Secrets(t); err != nil {
+		if err := s.checkMaskable(ctx, t); err != nil {
 			return err
 		}
 	}

@@ -137,14 +137,14 @@ func TestASecretThatAnAgentSaysInPiecesIsMaskedInItsTranscript(t *testing.T) {
 		// The agent now waits, and a reader must see all that came before.
 		input, _ := json.Marshal(sampleToken)
 		var said strings.Builder
-		for line := range strings.Lines(add(acp.Entry{Type: acp.EntryToolCall, Input: string(input)})) {
+		for line := range strings.Lines(add(acp.Entry{Type: acp.EntryToolCall, Input: string(input), Output: sampleToken[:9] + cutMark})) {
 			var entry acp.Entry
 			if err := json.Unmarshal([]byte(line), &entry); err != nil {
 				t.Fatalf("%v in %q", err, line)
 			}
-			said.WriteString(entry.Text + entry.Input)
+			said.WriteString(entry.Text + entry.Input + entry.Output)
 		}
-		if want := `The key is [secret], at db://me:[secret]@host, not tok"[secret]"`; said.String() != want {
+		if want := `The key is [secret], at db://me:[secret]@host, not tok"[secret]"[secret]… [cut]`; said.String() != want {
 			t.Fatalf("got  %q\nwant %q", said.String(), want)
 		}
 	})
