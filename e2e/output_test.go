@@ -161,7 +161,7 @@ func TestCancelReachesWorkThatWaitsForItsReader(t *testing.T) {
 func TestWaitFailsIfBytesAreMissing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "[tasks]", `log_limit = "4KiB"`)
-	id := s.run("seq 10000", "--key", "dump")
+	id := s.Start("run", "--key", "dump", "--", "seq 10000")
 	s.ends(id, task.Succeeded)
 	late := s.Try("run", "--wait", "--key", "dump", "--", "seq 10000")
 	rig.Same(t, "exit code", late.Code, 1)

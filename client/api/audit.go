@@ -39,6 +39,8 @@ const (
 	KindTask    FindingKind = "task"
 	KindFlow    FindingKind = "task_flow"
 	KindSession FindingKind = "session"
+	// KindMessage is for the messages to one destination that belong to no task.
+	KindMessage FindingKind = "message"
 )
 
 // Finding is one thing that an audit found wrong.
@@ -49,7 +51,7 @@ type Finding struct {
 	Detail   string      `json:"detail"`
 	AgeMs    *int64      `json:"ageMs,omitempty"`
 	Status   string      `json:"status"`
-	// Token is the id of the task or flow.
+	// Token is the id of the task or flow, or the destination of the messages.
 	Token string `json:"token,omitempty"`
 	// Remedy is the command that deals with the finding.
 	Remedy string     `json:"remedy"`

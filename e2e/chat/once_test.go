@@ -1,10 +1,12 @@
 package chat_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/testkit/fakechat/fakeslack"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -76,4 +78,43 @@ func TestACommandThatIsSentAgainDoesNothingMore(t *testing.T) {
 		t.Fatal(err)
 	}
 	rig.Has(t, other.Reply, "/help: this list")
+}
+
+func TestWhatSlackGaveUpOnIsHeardOnceAndInOrder(t *testing.T) {
+	w := on(t, "slack")
+	w.start(nil, "")
+	w.ask(w.ann, w.ann.dm, "/cancel before")
+	w.kill()
+	for _, word := range []string{"one", "two", "three"} {
+		w.write(w.ann, w.ann.dm, "/cancel "+word)
+	}
+	w.write(w.bob, w.bob.dm, "/cancel first-ever")
+	w.fake.(*fakeslack.Fake).GiveUp()
+	w.listen()
+	w.find(w.bob.dm, "first-ever")
+	w.kill()
+	w.listen()
+
+	var heard []string
+	for _, m := range w.all(w.ann.dm) {
+		heard = append(heard, strings.Split(m.Text, `"`)[1])
+	}
+	// A kill can repeat a reply that was on its way, right behind itself.
+	rig.Same(t, "the answers", slices.Compact(heard), []string{"before", "one", "two", "three"})
+}
+
+func TestARefusedReplyShowsInTheAudit(t *testing.T) {
+	w := on(t, "telegram")
+	slow := newGate()
+	w.start(func(r request) reply { return slow.then(r, say("too late")) }, "")
+	w.write(w.ann, w.ann.dm, "hello")
+	slow.await(t, 1)
+	w.fake.Remove(w.ann.dm)
+	slow.open()
+	var report string
+	rig.Eventually(t, "the audit has a finding", func() bool {
+		report = w.Try("tasks", "audit").Stdout
+		return strings.Contains(report, "delivery_failed")
+	})
+	rig.Has(t, report, "messages to telegram", w.ann.dm.To, "blocked")
 }

@@ -30,8 +30,9 @@ type Input struct {
 	// BrokenJSON has those of Tasks with a column that should be JSON and is not.
 	BrokenJSON map[task.ID]bool
 	// Order ranks tasks that were created at the same time, as the list does.
-	Order map[task.ID]int64
-	Flows []Flow
+	Order  map[task.ID]int64
+	Flows  []Flow
+	Unsent []UnsentMessages
 }
 
 // Flow is a flow and its tasks.
@@ -49,6 +50,9 @@ func Find(in Input) []api.Finding {
 	}
 	for i := range in.Flows {
 		findings = checkFlow(findings, in.Now, &in.Flows[i])
+	}
+	for _, unsent := range in.Unsent {
+		findings = append(findings, checkMessages(in.Now, unsent))
 	}
 	slices.SortFunc(findings, in.worstFirst)
 	return findings

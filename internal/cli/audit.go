@@ -49,6 +49,9 @@ func (a *App) printFindings(findings []api.Finding) error {
 	var b strings.Builder
 	for _, f := range findings {
 		about := []string{string(f.Code), kindName(f.Kind) + " " + task.ID(f.Token).Short(), f.Status}
+		if f.Kind == api.KindMessage {
+			about[1] = "messages to " + f.Token
+		}
 		if f.AgeMs != nil {
 			about = append(about, describe.Duration(time.Duration(*f.AgeMs)*time.Millisecond))
 		}

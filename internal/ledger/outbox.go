@@ -153,6 +153,13 @@ func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
 				return err
 			}
 		}
+		var reached string
+		if a.Error == "" {
+			reached = n.Destination
+		}
+		if err := tx.forgetRefused(ctx, reached); err != nil {
+			return err
+		}
 		return tx.updateHold(ctx, n.Destination, a)
 	})
 }
@@ -161,6 +168,9 @@ func (tx *tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
 	t, found, err := tx.findTask(ctx, n.TaskID)
 	if err != nil {
 		return err
+	}
+	if n.Type == NoticeMessage && a.Error != "" {
+		return tx.recordMessageFailure(ctx, n, a)
 	}
 	isResult := found && t.Status.Terminal() && n.Type == resultType(t)
 	if err := tx.updateOutbox(ctx, n, a, isResult); err != nil || !found {

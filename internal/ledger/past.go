@@ -3,6 +3,8 @@ package ledger
 import (
 	"context"
 	"strings"
+
+	"github.com/errand-run/errand/task"
 )
 
 // ChatSessions returns the sessions of a chat service's conversations, the most
@@ -12,9 +14,13 @@ func (r reader) ChatSessions(ctx context.Context, channel string, limit int) ([]
 }
 
 // LastHeard returns what follows prefix in the id of the last message that was taken in
-// with it, or "" if none is remembered.
-func (r reader) LastHeard(ctx context.Context, prefix string) (string, error) {
-	id, _, err := first(ctx, r.statements, oneText[string],
-		`SELECT message_id FROM heard WHERE substr(message_id, 1, length($1)) = $1 ORDER BY at DESC, message_id DESC LIMIT 1`, prefix)
-	return strings.TrimPrefix(id, prefix), err
+// with it, and when that was, or "" if none is remembered.
+func (r reader) LastHeard(ctx context.Context, prefix string) (string, task.Time, error) {
+	type heard struct {
+		id string
+		at task.Time
+	}
+	last, _, err := first(ctx, r.statements, func(h *heard) []any { return []any{text(&h.id), number(&h.at)} },
+		`SELECT message_id, at FROM heard WHERE substr(message_id, 1, length($1)) = $1 ORDER BY at DESC, message_id DESC LIMIT 1`, prefix)
+	return strings.TrimPrefix(last.id, prefix), last.at, err
 }

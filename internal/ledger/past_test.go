@@ -18,8 +18,13 @@ func TestAnAccountsPastLeavesOutOtherAccountsAndServices(t *testing.T) {
 		}
 		w.ok(w.MarkHeard(w.ctx, "channels.discord.accounts.work 12"))
 
-		same(t, "the last message", got(w.LastHeard(w.ctx, "channels.discord ")).must(t), "10")
-		same(t, "that of a new account", got(w.LastHeard(w.ctx, "channels.telegram ")).must(t), "")
+		id, at, err := w.LastHeard(w.ctx, "channels.discord ")
+		w.ok(err)
+		same(t, "the last message", id, "10")
+		same(t, "its time", at, w.Now().Add(-2*time.Second))
+		id, _, err = w.LastHeard(w.ctx, "channels.telegram ")
+		w.ok(err)
+		same(t, "that of a new account", id, "")
 		var chats []string
 		for _, s := range got(w.ChatSessions(w.ctx, "discord", 5)).must(t) {
 			chats = append(chats, s.LastRoute.To)

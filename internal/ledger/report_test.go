@@ -258,3 +258,35 @@ func TestAKeptAgentIsOrphanedOnlyWithNoParentAndNoConversation(t *testing.T) {
 		want("with a conversation", false)
 	})
 }
+
+func TestAReplyThatDoesNotArriveIsReported(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		reply := func() {
+			got(w.Once(w.ctx, "", &topic, func(context.Context) (ledger.Reply, error) { return ledger.Reply{Text: "hello"}, nil })).must(t)
+		}
+		attempt := func(a ledger.Attempt) {
+			n, _, err := w.NextNotice(w.ctx, topicChat)
+			w.ok(err)
+			w.ok(w.RecordAttempt(w.ctx, n, a))
+		}
+		unsent := func() []ledger.UnsentMessages { return got(w.Survey(w.ctx)).must(t).Unsent }
+		began := w.Now()
+		reply()
+		attempt(ledger.Attempt{Error: "502", RetryAt: w.Now().Add(time.Second)})
+		same(t, "at first", unsent(), nil)
+		w.Clock.Advance(time.Minute)
+		same(t, "after a minute", unsent(), []ledger.UnsentMessages{{Destination: topicChat, Count: 1, Since: began, Error: "502"}})
+		attempt(ledger.Attempt{Error: "blocked"})
+		reply()
+		attempt(ledger.Attempt{Error: "blocked"})
+		same(t, "once refused", unsent(), []ledger.UnsentMessages{{Destination: topicChat, Count: 2, Since: began, Error: "blocked"}})
+		reply()
+		attempt(ledger.Attempt{})
+		same(t, "once the chat is reached", unsent(), nil)
+
+		reply()
+		attempt(ledger.Attempt{Error: "blocked"})
+		w.Clock.Advance(24 * time.Hour)
+		same(t, "after a day", unsent(), nil)
+	})
+}

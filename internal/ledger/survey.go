@@ -24,8 +24,9 @@ type Survey struct {
 	// BrokenJSON has those of Tasks with a column that should be JSON and is not.
 	BrokenJSON map[task.ID]bool
 	// Order has each of Tasks' rank among those that were created at the same time.
-	Order map[task.ID]int64
-	Flows []FlowWithTasks
+	Order  map[task.ID]int64
+	Flows  []FlowWithTasks
+	Unsent []UnsentMessages
 }
 
 // FlowWithTasks is a flow and its tasks, newest first.
@@ -85,6 +86,9 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 		}
 	}
 
+	if s.Unsent, err = l.unsentMessages(ctx); err != nil {
+		return s, err
+	}
 	flows, err := l.flows(ctx, `WHERE `+flowIsUnsettled)
 	if err != nil {
 		return s, err

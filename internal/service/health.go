@@ -23,6 +23,9 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 	for _, f := range survey.Flows {
 		in.Flows = append(in.Flows, audit.Flow(f))
 	}
+	for _, unsent := range survey.Unsent {
+		in.Unsent = append(in.Unsent, audit.UnsentMessages(unsent))
+	}
 	return survey, audit.Find(in), nil
 }
 

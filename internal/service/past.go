@@ -22,6 +22,7 @@ func (s *Service) Past(ctx context.Context, a config.Account) (past chat.Past, e
 			past.Conversations = append(past.Conversations, chat.Conversation{Address: chat.Address{To: r.To, Thread: r.Thread()}, Group: r.Group})
 		}
 	}
-	past.LastID, err = s.Ledger.LastHeard(ctx, a.Section()+" ")
+	id, at, err := s.Ledger.LastHeard(ctx, a.Section()+" ")
+	past.LastID, past.LastAt = id, at.Time()
 	return past, cmp.Or(sessionsErr, err)
 }

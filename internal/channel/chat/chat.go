@@ -5,6 +5,7 @@ package chat
 import (
 	"context"
 	"log/slog"
+	"time"
 )
 
 // Account is what it takes to be one bot on one service.
@@ -89,10 +90,15 @@ type Memory interface {
 	Past(ctx context.Context) (Past, error)
 }
 
+// MaxMissedAge is the age past which a missed message is left unanswered, as it is on Telegram.
+const MaxMissedAge = 24 * time.Hour
+
 // Past is what has been heard on an account.
 type Past struct {
 	// LastID is that of the last message that was taken, or empty if none is remembered.
 	LastID string
+	// LastAt is when that was taken.
+	LastAt time.Time
 	// Conversations are where people are likely to have written since.
 	Conversations []Conversation
 }

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// An older message is left unanswered, as it is on Telegram.
-	maxMissedAge = 24 * time.Hour
 	// In each conversation, the newest historyPages of historyPage messages are read.
 	historyPage, historyPages = 100, 5
 	// catchUpTime bounds how long new messages wait behind the search for missed ones.
@@ -43,7 +41,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 	if err != nil {
 		return err
 	}
-	after := max(serial(past.LastID), uint64(time.Now().Add(-maxMissedAge).UnixMilli()-idEpoch)<<idShift)
+	after := max(serial(past.LastID), uint64(time.Now().Add(-chat.MaxMissedAge).UnixMilli()-idEpoch)<<idShift)
 	reading, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
 	var missed []chat.Incoming

@@ -22,8 +22,10 @@ type message struct {
 	Thread string `json:"thread_ts"`
 	// Parent wrote the thread's first message.
 	Parent string `json:"parent_user_id"`
-	Files  []struct{ Name string }
+	Files  []file
 }
+
+type file struct{ Name string }
 
 // envelope returns an event's envelope, even one that the library could not read.
 // Left unacknowledged, that would count against the app.
@@ -37,12 +39,18 @@ func envelope(event socketmode.Event) (request socketmode.Request) {
 	return request
 }
 
-// incoming reports false for anything but a new message from a person.
-func (b bot) incoming(request socketmode.Request) (chat.Incoming, bool) {
+// messageIn returns the event in an envelope. One that cannot be read has no type.
+func messageIn(request socketmode.Request) message {
 	var payload struct{ Event message }
-	err := json.Unmarshal(request.Payload, &payload)
-	e := payload.Event
-	if err != nil || e.Type != "message" && e.Type != "app_mention" || e.BotID != "" || e.User == "" || e.User == b.id ||
+	if json.Unmarshal(request.Payload, &payload) != nil {
+		return message{}
+	}
+	return payload.Event
+}
+
+// incoming reports false for anything but a new message from a person.
+func (b bot) incoming(e message) (chat.Incoming, bool) {
+	if e.Type != "message" && e.Type != "app_mention" || e.BotID != "" || e.User == "" || e.User == b.id ||
 		!slices.Contains([]string{"", "file_share", "thread_broadcast", "me_message"}, e.Subtype) {
 		return chat.Incoming{}, false
 	}

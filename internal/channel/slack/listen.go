@@ -18,6 +18,9 @@ import (
 const (
 	firstPause = 100 * time.Millisecond
 	lastPause  = 5 * time.Second
+
+	// commandPrefix starts the id of a slash command, in place of a channel.
+	commandPrefix = "command:"
 )
 
 // listener is one call of Listen.
@@ -85,6 +88,9 @@ func (l *listener) connect(ctx context.Context) (err error) {
 				overdue = time.After(callTimeout)
 			case socketmode.EventTypeConnected:
 				overdue, l.pause = nil, firstPause
+				if memory, ok := l.handler.(chat.Memory); ok {
+					l.catchUp(ctx, memory)
+				}
 			case socketmode.EventTypeConnectionError:
 				return aboutAppToken(l.failure(event.Data.(*slack.ConnectionErrorEvent).ErrorObj))
 			default:
@@ -101,19 +107,26 @@ func (l *listener) take(ctx context.Context, client *socketmode.Client, event so
 	if request.EnvelopeID == "" {
 		return
 	}
+	if l.persist(ctx, func() error { return l.deliver(ctx, request, event.Data) }) {
+		// An acknowledgement that is lost leads to a repeat with the same ID.
+		soon, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_ = client.AckCtx(soon, request.EnvelopeID, nil)
+	}
+}
+
+// persist does a job until it succeeds, and reports false if ctx ended first.
+func (l *listener) persist(ctx context.Context, job func() error) bool {
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
-		err := l.deliver(ctx, request, event.Data)
+		err := job()
 		if err == nil {
-			// An acknowledgement that is lost leads to a repeat with the same ID.
-			soon, cancel := context.WithTimeout(ctx, time.Second)
-			_ = client.AckCtx(soon, request.EnvelopeID, nil)
-			cancel()
-			return
+			return true
 		}
 		if pace.Sleep(ctx, pause) && pause < lastPause {
 			l.log.Warn("cannot take a message from Slack; trying again", "cause", l.secrets.Hide(err.Error()))
 		}
 	}
+	return false
 }
 
 func (l *listener) deliver(ctx context.Context, request socketmode.Request, data any) error {
@@ -123,7 +136,11 @@ func (l *listener) deliver(ctx context.Context, request socketmode.Request, data
 	case slack.InteractionCallback:
 		return l.press(ctx, &data)
 	}
-	m, ok := l.me.incoming(request)
+	return l.handOn(ctx, messageIn(request))
+}
+
+func (l *listener) handOn(ctx context.Context, e message) error {
+	m, ok := l.me.incoming(e)
 	if !ok {
 		return nil
 	}
@@ -152,7 +169,7 @@ func (l *listener) name(ctx context.Context, id string) string {
 
 func (l *listener) command(ctx context.Context, c slack.SlashCommand) error {
 	m := chat.Incoming{
-		ID: "command:" + c.TriggerID, From: chat.Address{To: c.ChannelID}, Group: !isPrivate(c.ChannelID), Addressed: true,
+		ID: commandPrefix + c.TriggerID, From: chat.Address{To: c.ChannelID}, Group: !isPrivate(c.ChannelID), Addressed: true,
 		SenderID: c.UserID, SenderName: c.UserName, Text: commandText(c.Text),
 	}
 	if !m.Group {

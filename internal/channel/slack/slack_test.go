@@ -1,6 +1,7 @@
 package slack
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,8 +10,10 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/channel/chat"
@@ -263,4 +266,36 @@ func TestReconnects(t *testing.T) {
 	if m := b.Next(); m.Text != "while away" || failures.Load() >= 0 {
 		t.Errorf("got %+v with %d failures to go", m, failures.Load())
 	}
+}
+
+// remembering is a handler that knows its past.
+type remembering struct {
+	*fakechat.Bot
+	past chat.Past
+}
+
+func (r remembering) Past(context.Context) (chat.Past, error) { return r.past, nil }
+
+func TestCatchesUpOnChannelsAndThreadsInOrder(t *testing.T) {
+	f, b := start(t)
+	user, private := f.User()
+	privateThread, groupThread := f.Thread(private), f.Thread(f.Group())
+	f.Say(user, private, "before the last command", false)
+	past := chat.Past{
+		LastID: commandPrefix + "1", LastAt: time.Now(),
+		Conversations: []chat.Conversation{{Address: groupThread}, {Address: f.Missing()}, {Address: privateThread}},
+	}
+	f.Thread(private) // This takes the timestamp that LastAt may share.
+	f.Say(user, privateThread, "one", false)
+	f.Say(user, chat.Address{To: groupThread.To}, "two", true)
+	f.Say(user, private, "three", false)
+	f.GiveUp()
+	var listening sync.WaitGroup
+	t.Cleanup(listening.Wait)
+	listening.Go(func() { rig.Same(t, "the end of Listen", b.Listen(t.Context(), remembering{b, past}), nil) })
+
+	one, two, three := b.Next(), b.Next(), b.Next()
+	rig.Same(t, "the texts", []string{one.Text, two.Text, three.Text}, []string{"one", "two", "three"})
+	rig.Same(t, "where the first was written", one.From, privateThread)
+	rig.Same(t, "the mention counts", two.Group && two.Addressed, true)
 }

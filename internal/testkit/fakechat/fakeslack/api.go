@@ -88,6 +88,8 @@ func (f *Fake) call(r *http.Request) reply {
 	}
 	in := chat.Address{To: to, Thread: r.FormValue("thread_ts")}
 	switch method {
+	case "conversations.history", "conversations.replies":
+		return f.history(r)
 	case "chat.getPermalink":
 		if !f.exists(chat.Address{To: to, Thread: r.FormValue("message_ts")}) {
 			return no("message_not_found")

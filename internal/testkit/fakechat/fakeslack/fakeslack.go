@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -34,6 +35,7 @@ type Fake struct {
 	fakechat.Board
 	server *httptest.Server
 	serial atomic.Int64
+	lastTS atomic.Int64 // in microseconds
 
 	mu       sync.Mutex
 	channels map[string]*rate.Limiter
@@ -41,6 +43,7 @@ type Fake struct {
 	said     map[chat.Address]bool // people's messages, as the threads that they could start
 	blocks   map[string]string     // by ts
 	files    map[string]*file
+	written  []object // the events of people's messages, oldest first
 	sockets  []*socket
 	unacked  []*envelope
 }
@@ -80,7 +83,16 @@ func (f *Fake) Close() {
 
 func (f *Fake) newID(prefix string) string { return fmt.Sprintf("%s%010d", prefix, f.serial.Add(1)) }
 
-func (f *Fake) newTS() string { return fmt.Sprintf("1790000000.%06d", f.serial.Add(1)) }
+// newTS returns the present time, or just after the last that it gave.
+func (f *Fake) newTS() string {
+	for {
+		last := f.lastTS.Load()
+		micros := max(time.Now().UnixMicro(), last+1)
+		if f.lastTS.CompareAndSwap(last, micros) {
+			return fmt.Sprintf("%d.%06d", micros/1e6, micros%1e6)
+		}
+	}
+}
 
 func (f *Fake) newChannel(prefix string) chat.Address {
 	id := f.newID(prefix)
@@ -134,6 +146,9 @@ func (f *Fake) Say(user string, in chat.Address, text string, mention bool) func
 		return e
 	}
 	message := event("message")
+	f.mu.Lock()
+	f.written = append(f.written, event("message"))
+	f.mu.Unlock()
 	if strings.HasPrefix(in.To, "D") {
 		message["channel_type"] = "im"
 		return f.event(message)

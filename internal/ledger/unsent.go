@@ -1,0 +1,58 @@
+package ledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/errand-run/errand/task"
+)
+
+// A message that belongs to no task, such as an agent's reply, has no record to show that it
+// failed. Its row in the outbox has the error instead. Once errand has given up on it, the row
+// stays until another message reaches its destination, or for keepRefused.
+const keepRefused = 24 * time.Hour
+
+// UnsentMessages are the messages to one destination that belong to no task, and that errand
+// has given up on or has been failing to send for task.DeliveryOverdueAfter.
+type UnsentMessages struct {
+	Destination string
+	Count       int
+	// Since is when the first became owed, and Error is why the last has not arrived.
+	Since task.Time
+	Error string
+}
+
+func (l *Ledger) unsentMessages(ctx context.Context) ([]UnsentMessages, error) {
+	rows, err := collect(ctx, l.statements,
+		func(u *UnsentMessages) []any { return []any{text(&u.Destination), number(&u.Since), text(&u.Error)} },
+		`SELECT destination, owed_since, error FROM task_outbox WHERE error IS NOT NULL
+		AND (failed = 0 AND owed_since <= $1 OR failed = 1 AND next_attempt_at > $2) ORDER BY destination, event_id`,
+		l.overdueSince(), l.Now().Add(-keepRefused))
+	var all []UnsentMessages
+	for _, row := range rows {
+		if len(all) == 0 || all[len(all)-1].Destination != row.Destination {
+			all = append(all, row)
+		}
+		last := &all[len(all)-1]
+		last.Count, last.Error = last.Count+1, row.Error
+	}
+	return all, err
+}
+
+// recordMessageFailure notes a failed attempt at a message that belongs to no task.
+func (tx *tx) recordMessageFailure(ctx context.Context, n Notice, a Attempt) error {
+	if a.RetryAt != 0 {
+		return tx.send(ctx, `UPDATE task_outbox SET error = $1, attempts = attempts + 1, next_attempt_at = $2 WHERE event_id = $3`,
+			text(&a.Error), a.RetryAt, n.EventID)
+	}
+	// With no next attempt, that column has the time of the last.
+	return tx.send(ctx, `UPDATE task_outbox SET error = $1, failed = 1, next_attempt_at = $2 WHERE event_id = $3`,
+		text(&a.Error), tx.now, n.EventID)
+}
+
+// forgetRefused deletes the refused messages that are past keepRefused, and those to a
+// destination that has just been reached, if one is given.
+func (tx *tx) forgetRefused(ctx context.Context, reached string) error {
+	return tx.send(ctx, `DELETE FROM task_outbox WHERE error IS NOT NULL AND failed = 1 AND (destination = $1 OR next_attempt_at <= $2)`,
+		reached, tx.now.Add(-keepRefused))
+}
