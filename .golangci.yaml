@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [seams] # go vet sees the other half of internal/seam
+  build-tags: [seams] # go vet sees the other half of internal/util/seam
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
@@ -47,362 +47,115 @@ linters:
       require-explanation: true
       require-specific: true
     depguard:
-      # Imports go one way: a package may use its own row of the table in
-      # docs/architecture.md and the rows above it. Each rule allows no other
-      # package of errand's, so a new package must be given its row. Tests are exempt.
+      # Imports go one way: a package may use its own layer in docs/architecture.md and
+      # the layers under it. Tests are exempt.
       rules:
-        records:
-          files: ["${base-path}/task/**", "!$test"]
+        public:
+          files:
+            - "${base-path}/task/**"
+            - "${base-path}/client/**"
+            - "!$test"
           list-mode: lax
           deny: &errand
             - pkg: github.com/errand-run/errand/
-              desc: it lies in a lower row; declare a small interface and let gateway wire it
+              desc: it is in a higher layer; declare a small interface and let gateway wire it
           allow:
             - github.com/errand-run/errand/task
-        public:
-          files: ["${base-path}/client/**", "!$test"]
+            - github.com/errand-run/errand/client
+        util:
+          files:
+            - "${base-path}/internal/util/**"
+            - "!$test"
           list-mode: lax
           deny: *errand
           allow:
             - github.com/errand-run/errand/task
             - github.com/errand-run/errand/client
-        plumbing:
-          files: ["${base-path}/internal/caplog/**", "${base-path}/internal/durable/**", "${base-path}/internal/pace/**", "${base-path}/internal/plain/**", "${base-path}/internal/proc/**", "${base-path}/internal/seam/**", "${base-path}/internal/secret/**", "${base-path}/internal/sessionkey/**", "!$test"]
+            - github.com/errand-run/errand/internal/util
+        formats:
+          files:
+            - "${base-path}/internal/audit/**"
+            - "${base-path}/internal/config/**"
+            - "${base-path}/internal/describe/**"
+            - "${base-path}/internal/external/**"
+            - "${base-path}/internal/cron/schedule/**"
+            - "${base-path}/internal/flow/flowfile/**"
+            - "!$test"
           list-mode: lax
           deny: *errand
           allow:
             - github.com/errand-run/errand/task
             - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-        leaves:
-          files: ["${base-path}/internal/acp/**", "${base-path}/internal/audit/**", "${base-path}/internal/browser/**", "${base-path}/internal/channel/**", "${base-path}/internal/config/**", "${base-path}/internal/flowfile/**", "${base-path}/internal/home/**", "${base-path}/internal/media/**", "${base-path}/internal/model/**", "${base-path}/internal/schedule/**", "!$test"]
-          list-mode: lax
-          deny: *errand
-          allow:
-            - github.com/errand-run/errand/task
-            - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
+            - github.com/errand-run/errand/internal/util
             - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
-        words:
-          files: ["${base-path}/internal/describe/**", "!$test"]
-          list-mode: lax
-          deny: *errand
-          allow:
-            - github.com/errand-run/errand/task
-            - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
-            - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
-            - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
+            - github.com/errand-run/errand/internal/external
+            - github.com/errand-run/errand/internal/cron/schedule
+            - github.com/errand-run/errand/internal/flow/flowfile
         storage:
-          files: ["${base-path}/internal/ledger/**", "${base-path}/internal/rundir/**", "${base-path}/internal/shim/**", "!$test"]
+          files:
+            - "${base-path}/internal/sqldb/**"
+            - "${base-path}/internal/ledger/**"
+            - "${base-path}/internal/shim/**"
+            - "!$test"
           list-mode: lax
           deny: *errand
           allow:
             - github.com/errand-run/errand/task
             - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
+            - github.com/errand-run/errand/internal/util
             - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
             - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
             - github.com/errand-run/errand/internal/describe
+            - github.com/errand-run/errand/internal/external
+            - github.com/errand-run/errand/internal/cron/schedule
+            - github.com/errand-run/errand/internal/flow/flowfile
+            - github.com/errand-run/errand/internal/sqldb
             - github.com/errand-run/errand/internal/ledger
-            - github.com/errand-run/errand/internal/rundir
             - github.com/errand-run/errand/internal/shim
-        loops:
-          files: ["${base-path}/internal/agent/**", "${base-path}/internal/delivery/**", "${base-path}/internal/engine/**", "${base-path}/internal/hub/**", "!$test"]
+        features:
+          files:
+            - "${base-path}/internal/admission/**"
+            - "${base-path}/internal/agent/**"
+            - "${base-path}/internal/cron/**"
+            - "${base-path}/internal/delivery/**"
+            - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/fleet/**"
+            - "${base-path}/internal/flow/**"
+            - "${base-path}/internal/runner/**"
+            - "${base-path}/internal/session/**"
+            - "!$test"
           list-mode: lax
-          deny: *errand
-          allow:
-            - github.com/errand-run/errand/task
-            - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
-            - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
-            - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
-            - github.com/errand-run/errand/internal/describe
-            - github.com/errand-run/errand/internal/ledger
-            - github.com/errand-run/errand/internal/rundir
-            - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/agent
-            - github.com/errand-run/errand/internal/delivery
-            - github.com/errand-run/errand/internal/engine
-            - github.com/errand-run/errand/internal/hub
-        runners:
-          files: ["${base-path}/internal/cron/**", "${base-path}/internal/fleet/**", "${base-path}/internal/runner/**", "${base-path}/internal/session/**", "!$test"]
-          list-mode: lax
-          deny: *errand
-          allow:
-            - github.com/errand-run/errand/task
-            - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
-            - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
-            - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
-            - github.com/errand-run/errand/internal/describe
-            - github.com/errand-run/errand/internal/ledger
-            - github.com/errand-run/errand/internal/rundir
-            - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/agent
-            - github.com/errand-run/errand/internal/delivery
-            - github.com/errand-run/errand/internal/engine
-            - github.com/errand-run/errand/internal/hub
-            - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/fleet
-            - github.com/errand-run/errand/internal/runner
-            - github.com/errand-run/errand/internal/session
+          deny:
+            - pkg: github.com/errand-run/errand/internal/service
+            - pkg: github.com/errand-run/errand/internal/door
+            - pkg: github.com/errand-run/errand/internal/gateway
         service:
-          files: ["${base-path}/internal/service/**", "!$test"]
+          files:
+            - "${base-path}/internal/service/**"
+            - "!$test"
           list-mode: lax
-          deny: *errand
-          allow:
-            - github.com/errand-run/errand/task
-            - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
-            - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
-            - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
-            - github.com/errand-run/errand/internal/describe
-            - github.com/errand-run/errand/internal/ledger
-            - github.com/errand-run/errand/internal/rundir
-            - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/agent
-            - github.com/errand-run/errand/internal/delivery
-            - github.com/errand-run/errand/internal/engine
-            - github.com/errand-run/errand/internal/hub
-            - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/fleet
-            - github.com/errand-run/errand/internal/runner
-            - github.com/errand-run/errand/internal/session
-            - github.com/errand-run/errand/internal/service
+          deny:
+            - pkg: github.com/errand-run/errand/internal/door
+            - pkg: github.com/errand-run/errand/internal/gateway
         doors:
-          files: ["${base-path}/internal/mcp/**", "${base-path}/internal/metrics/**", "${base-path}/internal/openclaw/**", "${base-path}/internal/server/**", "${base-path}/internal/web/**", "!$test"]
+          files:
+            - "${base-path}/internal/door/**"
+            - "!${base-path}/internal/door/cli/**"
+            - "!${base-path}/internal/door/reference/**"
+            - "!$test"
           list-mode: lax
-          deny: *errand
-          allow:
-            - github.com/errand-run/errand/task
-            - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
-            - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
-            - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
-            - github.com/errand-run/errand/internal/describe
-            - github.com/errand-run/errand/internal/ledger
-            - github.com/errand-run/errand/internal/rundir
-            - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/agent
-            - github.com/errand-run/errand/internal/delivery
-            - github.com/errand-run/errand/internal/engine
-            - github.com/errand-run/errand/internal/hub
-            - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/fleet
-            - github.com/errand-run/errand/internal/runner
-            - github.com/errand-run/errand/internal/session
-            - github.com/errand-run/errand/internal/service
-            - github.com/errand-run/errand/internal/mcp
-            - github.com/errand-run/errand/internal/metrics
-            - github.com/errand-run/errand/internal/openclaw
-            - github.com/errand-run/errand/internal/server
-            - github.com/errand-run/errand/internal/web
+          deny:
+            - pkg: github.com/errand-run/errand/internal/gateway
+            - pkg: github.com/errand-run/errand/internal/door/cli
         gateway:
-          files: ["${base-path}/internal/doctor/**", "${base-path}/internal/gateway/**", "!$test"]
+          files:
+            - "${base-path}/internal/gateway/**"
+            - "!$test"
           list-mode: lax
-          deny: *errand
-          allow:
-            - github.com/errand-run/errand/task
-            - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
-            - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
-            - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
-            - github.com/errand-run/errand/internal/describe
-            - github.com/errand-run/errand/internal/ledger
-            - github.com/errand-run/errand/internal/rundir
-            - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/agent
-            - github.com/errand-run/errand/internal/delivery
-            - github.com/errand-run/errand/internal/engine
-            - github.com/errand-run/errand/internal/hub
-            - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/fleet
-            - github.com/errand-run/errand/internal/runner
-            - github.com/errand-run/errand/internal/session
-            - github.com/errand-run/errand/internal/service
-            - github.com/errand-run/errand/internal/mcp
-            - github.com/errand-run/errand/internal/metrics
-            - github.com/errand-run/errand/internal/openclaw
-            - github.com/errand-run/errand/internal/server
-            - github.com/errand-run/errand/internal/web
-            - github.com/errand-run/errand/internal/doctor
-            - github.com/errand-run/errand/internal/gateway
-        cli:
-          files: ["${base-path}/internal/cli/**", "${base-path}/cmd/**", "!$test"]
-          list-mode: lax
-          deny: *errand
-          allow:
-            - github.com/errand-run/errand/task
-            - github.com/errand-run/errand/client
-            - github.com/errand-run/errand/internal/caplog
-            - github.com/errand-run/errand/internal/durable
-            - github.com/errand-run/errand/internal/pace
-            - github.com/errand-run/errand/internal/plain
-            - github.com/errand-run/errand/internal/proc
-            - github.com/errand-run/errand/internal/seam
-            - github.com/errand-run/errand/internal/secret
-            - github.com/errand-run/errand/internal/sessionkey
-            - github.com/errand-run/errand/internal/acp
-            - github.com/errand-run/errand/internal/audit
-            - github.com/errand-run/errand/internal/browser
-            - github.com/errand-run/errand/internal/channel
-            - github.com/errand-run/errand/internal/config
-            - github.com/errand-run/errand/internal/flowfile
-            - github.com/errand-run/errand/internal/home
-            - github.com/errand-run/errand/internal/media
-            - github.com/errand-run/errand/internal/model
-            - github.com/errand-run/errand/internal/schedule
-            - github.com/errand-run/errand/internal/describe
-            - github.com/errand-run/errand/internal/ledger
-            - github.com/errand-run/errand/internal/rundir
-            - github.com/errand-run/errand/internal/shim
-            - github.com/errand-run/errand/internal/agent
-            - github.com/errand-run/errand/internal/delivery
-            - github.com/errand-run/errand/internal/engine
-            - github.com/errand-run/errand/internal/hub
-            - github.com/errand-run/errand/internal/cron
-            - github.com/errand-run/errand/internal/fleet
-            - github.com/errand-run/errand/internal/runner
-            - github.com/errand-run/errand/internal/session
-            - github.com/errand-run/errand/internal/service
-            - github.com/errand-run/errand/internal/mcp
-            - github.com/errand-run/errand/internal/metrics
-            - github.com/errand-run/errand/internal/openclaw
-            - github.com/errand-run/errand/internal/server
-            - github.com/errand-run/errand/internal/web
-            - github.com/errand-run/errand/internal/doctor
-            - github.com/errand-run/errand/internal/gateway
-            - github.com/errand-run/errand/internal/cli
+          deny:
+            - pkg: github.com/errand-run/errand/internal/door/cli
 
 formatters:
   enable: [gofmt, goimports]

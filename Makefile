@@ -35,8 +35,8 @@ dist: ## archives, Debian packages and checksums for each of TARGETS, in DIST
 tools: $(GOLANGCI_LINT) $(TEMPL) ## what lint needs
 
 generate: $(TEMPL) ## the Go files of the Control UI's templates, and docs/reference
-	$(TEMPL) generate -path internal/web
-	go run ./internal/reference
+	$(TEMPL) generate -path internal/door/web
+	go run ./internal/door/reference
 
 test: ## the tests that this machine can run
 	go test ./...
@@ -49,14 +49,14 @@ race: ## the tests, and the binaries that they drive, under the race detector
 	CGO_ENABLED=1 GOFLAGS="$$(go env GOFLAGS) $(RACE_FLAGS)" go test -race -timeout 30m ./...
 
 lint: tools ## vet, lint, and check that generated files are current and that the process code builds for macOS
-	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cp internal/web/*.templ "$$fresh" && \
-	$(TEMPL) generate -log-level error -path "$$fresh" && cd internal/web && \
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cp internal/door/web/*.templ "$$fresh" && \
+	$(TEMPL) generate -log-level error -path "$$fresh" && cd internal/door/web && \
 	for file in *_templ.go $$(cd "$$fresh" && echo *_templ.go); do \
-		cmp -s "$$file" "$$fresh/$$file" || { echo "internal/web/$$file is stale; run make generate"; exit 1; }; \
+		cmp -s "$$file" "$$fresh/$$file" || { echo "internal/door/web/$$file is stale; run make generate"; exit 1; }; \
 	done
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./internal/proc ./internal/shim ./internal/home
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./internal/util/proc ./internal/shim ./internal/config/home
 
 FUZZTIME ?= 20s
 

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/fakechat/fakediscord"
 	"github.com/errand-run/errand/internal/testkit/fakechat/fakeslack"
 	"github.com/errand-run/errand/internal/testkit/fakechat/faketelegram"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/fleet"
-	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/internal/testkit/pgserver"

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 )
 
 // program is a command line tool with its own state.

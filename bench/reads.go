@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/gateway"
-	"github.com/errand-run/errand/internal/home"
 )
 
 func init() { register("reads", (*bench).reads) }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 )
 
 func init() { register("ui", (*bench).ui) }

@@ -6,9 +6,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/errand-run/errand/internal/cli"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/door/cli"
 	"github.com/errand-run/errand/internal/gateway"
-	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/shim"
 )
 

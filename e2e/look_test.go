@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

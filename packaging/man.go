@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/errand-run/errand/internal/cli"
+	"github.com/errand-run/errand/internal/door/cli"
 )
 
 // manPages returns a page for a command and for each one below it.

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/cli"
+	"github.com/errand-run/errand/internal/door/cli"
 )
 
 // sharedFiles returns all that a package holds besides the binary. It reads from the

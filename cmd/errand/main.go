@@ -8,9 +8,9 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"github.com/errand-run/errand/internal/cli"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/door/cli"
 	_ "github.com/errand-run/errand/internal/shim/early" // A shim never gets as far as main.
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 // version is set by the linker for a release.

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 func TestIdleConnectionsWithNoTokenLeaveRoomForWork(t *testing.T) {

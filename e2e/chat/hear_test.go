@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"

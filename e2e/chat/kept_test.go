@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"

@@ -15,8 +15,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/errand-run/errand/internal/channel/chat"
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/fakechat/fakediscord"
 	"github.com/errand-run/errand/internal/testkit/fakechat/fakeslack"

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/errand-run/errand/internal/channel/chat"
-	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/external/media"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/fakemedia"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/errand-run/errand/internal/acp"
+	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/testkit/realagent"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"

@@ -27,9 +27,9 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/gateway"
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/model"
 	"github.com/errand-run/errand/internal/shim"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"

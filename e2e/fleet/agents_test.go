@@ -10,15 +10,15 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/errand-run/errand/internal/media"
-	"github.com/errand-run/errand/internal/model"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/external/media"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/fakechat/faketelegram"
 	"github.com/errand-run/errand/internal/testkit/fakemedia"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

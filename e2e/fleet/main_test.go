@@ -18,11 +18,11 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/pgserver"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"
 )

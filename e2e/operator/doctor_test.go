@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/doctor"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/gateway/doctor"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

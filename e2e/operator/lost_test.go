@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

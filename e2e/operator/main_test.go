@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/cli"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/door/cli"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )

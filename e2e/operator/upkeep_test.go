@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/internal/testkit/year"
 	"github.com/errand-run/errand/task"

@@ -18,10 +18,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/errand-run/errand/internal/model"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
 
@@ -48,7 +48,7 @@ func TestCrash(t *testing.T) {
 
 func TestEveryPointHasAScenario(t *testing.T) {
 	t.Parallel()
-	file, err := parser.ParseFile(token.NewFileSet(), "../../internal/seam/seam.go", nil, 0)
+	file, err := parser.ParseFile(token.NewFileSet(), "../../internal/util/seam/seam.go", nil, 0)
 	must(t, err)
 	var named, covered []seam.Point
 	for node := range ast.Preorder(file) {

@@ -11,10 +11,10 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
 

@@ -14,11 +14,11 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/model"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

@@ -18,12 +18,12 @@ import (
 
 	_ "modernc.org/sqlite"
 
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

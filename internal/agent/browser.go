@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/errand-run/errand/internal/browser"
+	"github.com/errand-run/errand/internal/external/browser"
 )
 
 func browserTool() Tool {

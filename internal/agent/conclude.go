@@ -11,8 +11,8 @@ import (
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
 

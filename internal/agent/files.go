@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/util/plain"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/errand-run/errand/internal/model"
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/external/model"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/model"
-	"github.com/errand-run/errand/internal/pace"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/task"
 )
 

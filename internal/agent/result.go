@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/task"
 )
 

@@ -12,11 +12,11 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/errand-run/errand/internal/browser"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/external/browser"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/model"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
 

@@ -11,12 +11,12 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/model"
-	"github.com/errand-run/errand/internal/pace"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/seam"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/seam"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 )
 
 // Channel is a [channels.NAME] section: a chat service, with its default account.

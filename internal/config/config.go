@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

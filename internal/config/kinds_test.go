@@ -1,3 +1,3 @@
 package config_test
 
-import _ "github.com/errand-run/errand/internal/hub" // It registers the chat services.
+import _ "github.com/errand-run/errand/internal/delivery/hub" // It registers the chat services.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 )
 
 // Provider is a [providers.NAME] section: a server of models. Those named "openai",

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/cron"
+	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/schedule"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )

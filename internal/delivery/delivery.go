@@ -15,13 +15,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/pace"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/seam"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/seam"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

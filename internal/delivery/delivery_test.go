@@ -12,11 +12,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

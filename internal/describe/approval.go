@@ -3,7 +3,7 @@ package describe
 import (
 	"strings"
 
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

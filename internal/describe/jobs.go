@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/schedule"
+	"github.com/errand-run/errand/internal/cron/schedule"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

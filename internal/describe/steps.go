@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

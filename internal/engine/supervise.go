@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
 

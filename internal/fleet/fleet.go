@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/ledger"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/durable"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/util/durable"
 )
 
 // identity is what makes a state root the same node after a restart.

@@ -7,8 +7,8 @@ import (
 	"syscall"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 // usualUmask is the umask of work that has no caller to take one from.

@@ -14,10 +14,10 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/pace"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 const (

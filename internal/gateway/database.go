@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/ledger"
 )
 

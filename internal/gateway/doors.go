@@ -7,12 +7,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/errand-run/errand/internal/mcp"
-	"github.com/errand-run/errand/internal/metrics"
-	"github.com/errand-run/errand/internal/openclaw/protocol"
-	"github.com/errand-run/errand/internal/server"
+	"github.com/errand-run/errand/internal/door/mcp"
+	"github.com/errand-run/errand/internal/door/metrics"
+	"github.com/errand-run/errand/internal/door/openclaw/protocol"
+	"github.com/errand-run/errand/internal/door/server"
+	"github.com/errand-run/errand/internal/door/web"
 	"github.com/errand-run/errand/internal/service"
-	"github.com/errand-run/errand/internal/web"
 )
 
 // newDoors returns the server of every protocol. Its calls end with ctx.

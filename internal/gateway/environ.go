@@ -4,8 +4,8 @@ import (
 	"os"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 // basicVariables are all that work with no caller gets of the gateway's environment unasked. They

@@ -14,11 +14,11 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/gateway"
-	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"

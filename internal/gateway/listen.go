@@ -15,8 +15,8 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/server"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/door/server"
 )
 
 // EnvListen overrides the configured address.

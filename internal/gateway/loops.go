@@ -10,15 +10,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/errand-run/errand/internal/channel"
-	"github.com/errand-run/errand/internal/channel/command"
-	"github.com/errand-run/errand/internal/channel/webhook"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/delivery"
+	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/external/channel/command"
+	"github.com/errand-run/errand/internal/external/channel/webhook"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/pace"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/task"
 )
 

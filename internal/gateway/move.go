@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/ledger"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 )
 
 // probeTime is how long a gateway has to answer before it counts as stuck.

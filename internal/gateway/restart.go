@@ -5,8 +5,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/pace"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 // RestartSignal stops a gateway that is a service as SIGTERM does, but with an exit code that

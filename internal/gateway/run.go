@@ -18,9 +18,9 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/home"
-	"github.com/errand-run/errand/internal/pace"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 const (

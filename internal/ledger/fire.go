@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/schedule"
 	"github.com/errand-run/errand/task"
 )
 

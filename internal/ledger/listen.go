@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/errand-run/errand/internal/pace"
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pressly/goose/v3"
 
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/util/seam"
 )
 
 // SchemaVersion is the number of migrations that this binary has.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand-run/errand/internal/channel"
+	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/task"
 )
 

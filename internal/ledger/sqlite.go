@@ -14,7 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/errand-run/errand/internal/durable"
+	"github.com/errand-run/errand/internal/util/durable"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/pace"
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 // OwnTokenID stands for the gateway's own token, which has every scope and no record.

@@ -16,10 +16,10 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/rundir"
-	"github.com/errand-run/errand/internal/seam"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/seam"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/generate"
-	"github.com/errand-run/errand/internal/secret"
-	"github.com/errand-run/errand/internal/sessionkey"
+	"github.com/errand-run/errand/internal/util/secret"
+	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/channel"
+	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/task"
 )
 

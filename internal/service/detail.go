@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )

@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/proc"
 	"github.com/errand-run/errand/internal/runner/process"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

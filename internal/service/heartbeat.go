@@ -9,9 +9,9 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/agent"
-	"github.com/errand-run/errand/internal/durable"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/sessionkey"
+	"github.com/errand-run/errand/internal/util/durable"
+	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
 

@@ -12,9 +12,9 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/cron"
+	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/schedule"
 	"github.com/errand-run/errand/task"
 )
 

@@ -15,10 +15,10 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/durable"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/util/durable"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

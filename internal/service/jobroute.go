@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/hub"
+	"github.com/errand-run/errand/internal/delivery/hub"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/task"
 )
 

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/schedule"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

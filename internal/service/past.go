@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/hub"
+	"github.com/errand-run/errand/internal/delivery/hub"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 )
 
 var _ hub.Memory = (*Service)(nil)

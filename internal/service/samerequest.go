@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

@@ -14,12 +14,12 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/runner/process"
-	"github.com/errand-run/errand/internal/secret"
-	"github.com/errand-run/errand/internal/sessionkey"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/internal/util/secret"
+	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
 

@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/channel/chat"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/hub"
+	"github.com/errand-run/errand/internal/delivery/hub"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/sessionkey"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

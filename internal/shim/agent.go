@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand-run/errand/internal/acp"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/external/acp"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/task"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/task"
 )
 

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/internal/util/seam"
 )
 
 // What a command leaves behind may be the tail of a pipeline, with work to finish.

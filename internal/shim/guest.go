@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/errand-run/errand/internal/acp"
+	"github.com/errand-run/errand/internal/external/acp"
 )
 
 // guest is the shim that a keeper is serving.

@@ -13,12 +13,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/errand-run/errand/internal/caplog"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/testkit/fakeagent"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/errand-run/errand/internal/acp"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/external/acp"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

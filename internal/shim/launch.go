@@ -11,9 +11,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/internal/util/seam"
 )
 
 const (

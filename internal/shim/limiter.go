@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 // Go cannot set limits between a fork and an exec, and a shim cannot take the work's limits

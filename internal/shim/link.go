@@ -5,8 +5,8 @@ import (
 	"net"
 	"sync"
 
-	"github.com/errand-run/errand/internal/acp"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/external/acp"
+	"github.com/errand-run/errand/internal/shim/rundir"
 )
 
 // A keeper may be older than the shims that it serves, so these messages only

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
 )
 
 const maxOrderSize = 64 << 10

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 // largestPipe is the most that Linux lets a user's pipe hold.

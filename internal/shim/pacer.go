@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
 )
 
 const (

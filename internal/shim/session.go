@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 // keeperPatience is how long a keeper has to stop its agent before it is taken to

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand-run/errand/internal/acp"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/testkit/fakeagent"
 	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/realagent"

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/proc"
 )
 
 // runInSessionHere is runInSession with an agent that has this task's directory, where the check will

@@ -17,11 +17,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
-	"github.com/errand-run/errand/internal/seam"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/errand-run/errand/internal/durable"
+	"github.com/errand-run/errand/internal/util/durable"
 )
 
 // spaceGlance is the pause between tries of a write that a full disk has refused.

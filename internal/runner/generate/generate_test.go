@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/external/media"
 	"github.com/errand-run/errand/internal/testkit/fakemedia"
 	"github.com/errand-run/errand/task"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/engine"
-	"github.com/errand-run/errand/internal/plain"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 

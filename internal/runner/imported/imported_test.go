@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/engine"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

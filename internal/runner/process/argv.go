@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/acp"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/external/acp"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/engine"
-	"github.com/errand-run/errand/internal/flowfile"
+	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/task"
 )
 

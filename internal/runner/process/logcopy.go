@@ -6,10 +6,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/pace"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/task"
 )
 

@@ -6,11 +6,11 @@ import (
 	"fmt"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/rundir"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

@@ -3,8 +3,8 @@ package process
 import (
 	"strings"
 
-	"github.com/errand-run/errand/internal/caplog"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/secret"
 )
 
 const (

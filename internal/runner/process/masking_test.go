@@ -9,9 +9,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/errand-run/errand/internal/acp"
-	"github.com/errand-run/errand/internal/caplog"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/external/acp"
+	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/secret"
 )
 
 const sampleToken = `tok-01234"56789`

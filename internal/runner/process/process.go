@@ -10,17 +10,17 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/errand-run/errand/internal/acp"
-	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/plain"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
-	"github.com/errand-run/errand/internal/secret"
 	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

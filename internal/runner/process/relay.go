@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/errand-run/errand/internal/caplog"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/pace"
-	"github.com/errand-run/errand/internal/rundir"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/task"
 )
 

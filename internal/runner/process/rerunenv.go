@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/flowfile"
-	"github.com/errand-run/errand/internal/proc"
+	"github.com/errand-run/errand/internal/flow/flowfile"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

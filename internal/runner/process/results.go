@@ -10,7 +10,7 @@ import (
 	"regexp"
 
 	"github.com/errand-run/errand/internal/engine"
-	"github.com/errand-run/errand/internal/flowfile"
+	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )

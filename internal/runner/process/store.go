@@ -12,11 +12,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/errand-run/errand/internal/channel"
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/rundir"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/acp"
-	"github.com/errand-run/errand/internal/secret"
+	"github.com/errand-run/errand/internal/external/acp"
+	"github.com/errand-run/errand/internal/util/secret"
 )
 
 // spokenChunk is the text of a transcript's entry for a message or a thought. An agent streams

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 )
 
 // Board is the part of a Fake that does not depend on the protocol: what was posted,

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand-run/errand/internal/channel"
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 

@@ -6,7 +6,7 @@ package fakechat
 import (
 	"time"
 
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 )
 
 // Fake is one service with one bot. It is safe for concurrent use.

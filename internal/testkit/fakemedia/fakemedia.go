@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/external/media"
 )
 
 // Key is the only key that the fake accepts.

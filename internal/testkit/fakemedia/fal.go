@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/external/media"
 )
 
 // app is a model's id without its sub-path.

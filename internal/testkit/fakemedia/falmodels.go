@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/external/media"
 )
 
 // falModel is a model as the types in npm's @fal-ai/client describe it. As at fal, an input that

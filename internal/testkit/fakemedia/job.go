@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/external/media"
 )
 
 type state int

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/media"
+	"github.com/errand-run/errand/internal/external/media"
 )
 
 func (s *Server) generate(w http.ResponseWriter, r *http.Request) {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 )
 
 // messages is Anthropic's Messages.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 )
 
 // check applies the rules that the APIs share. Where one is more lenient, it takes

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 )
 
 // leastCached is the size below which Anthropic caches nothing, in tokens.

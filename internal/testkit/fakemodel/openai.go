@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 )
 
 // chat is OpenAI's chat completions.

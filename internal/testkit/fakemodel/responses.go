@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 )
 
 // responses is OpenAI's Responses API, with nothing stored. Its keys and errors are those of chat.

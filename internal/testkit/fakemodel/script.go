@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 )
 
 // Request is what a caller asked, in the same form for every API.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/errand-run/errand/internal/model"
+	"github.com/errand-run/errand/internal/external/model"
 )
 
 // seal stands for encryption: the text can be read back, and a change shows.

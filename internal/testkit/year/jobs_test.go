@@ -11,9 +11,9 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/gateway"
-	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"

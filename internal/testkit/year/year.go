@@ -19,13 +19,13 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/gateway"
-	"github.com/errand-run/errand/internal/home"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/proc"
-	"github.com/errand-run/errand/internal/rundir"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 

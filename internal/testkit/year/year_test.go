@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/errand-run/errand/internal/home"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/testkit/year"
 )
 

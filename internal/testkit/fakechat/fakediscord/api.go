@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 )
 
 // idAt returns a new id that holds a time, as a message's does.

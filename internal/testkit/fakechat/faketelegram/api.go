@@ -16,7 +16,7 @@ import (
 
 	"github.com/go-telegram/bot/models"
 
-	"github.com/errand-run/errand/internal/channel/chat"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 )
 

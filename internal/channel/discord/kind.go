@@ -1,6 +1,0 @@
-package discord
-
-import "github.com/errand-run/errand/internal/channel/chat"
-
-// Kind is Discord as a channel.
-var Kind = chat.Kind{Name: "discord", Connect: New, Parse: ParseAddress, PersonPrefix: personPrefix}

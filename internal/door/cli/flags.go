@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/task"
+)
+
+// durationFlag reads a duration as the config does.
+type durationFlag time.Duration
+
+func (d *durationFlag) String() string { return "" }
+func (d *durationFlag) Type() string   { return "DURATION" }
+
+func (d *durationFlag) Set(text string) error {
+	value, err := config.ParseDuration(text)
+	*d = durationFlag(value)
+	return err
+}
+
+// countFlag is a whole number with a lower bound. n is nil until it is set.
+type countFlag struct {
+	least int
+	n     *int
+}
+
+func (c *countFlag) String() string { return "" }
+func (c *countFlag) Type() string   { return "N" }
+
+func (c *countFlag) Set(text string) error {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+	if err != nil || int(n) < c.least {
+		return errors.New("it must be a whole number, " + strconv.Itoa(c.least) + " or more")
+	}
+	c.n = new(int(n))
+	return nil
+}
+
+func (c *countFlag) or(fallback int) int {
+	if c.n == nil {
+		return fallback
+	}
+	return *c.n
+}
+
+// stringFlag refuses the empty value, which is most likely an unset variable: with
+// --check "$TESTS" the task would succeed unchecked.
+type stringFlag struct {
+	value    *string
+	anyBytes bool
+}
+
+func textFlag(value *string) *stringFlag { return &stringFlag{value: value} }
+func pathFlag(value *string) *stringFlag { return &stringFlag{value: value, anyBytes: true} }
+
+func (s *stringFlag) String() string { return "" }
+func (s *stringFlag) Type() string   { return "TEXT" }
+
+func (s *stringFlag) Set(text string) error {
+	switch {
+	case strings.TrimSpace(text) == "":
+		return errors.New("it is empty; give a value, or leave the flag out")
+	case !s.anyBytes && !utf8.ValidString(text): // JSON would change it on the way.
+		return errors.New("it is not valid UTF-8")
+	}
+	*s.value = text
+	return nil
+}
+
+// listFlag is ids with commas between them. It can be given more than once.
+type listFlag []string
+
+func (l *listFlag) String() string { return "" }
+func (l *listFlag) Type() string   { return "ID,..." }
+
+func (l *listFlag) Set(text string) error {
+	for id := range strings.SplitSeq(text, ",") {
+		if strings.TrimSpace(id) == "" { // As with stringFlag.
+			return errors.New("an id in it is empty")
+		}
+		*l = append(*l, strings.Fields(id)...)
+	}
+	return nil
+}
+
+// envFlag is variables that go with a task, each as NAME or NAME=value.
+type envFlag struct {
+	names, entries []string
+}
+
+func (e *envFlag) String() string { return "" }
+func (e *envFlag) Type() string   { return "NAME[=VALUE]" }
+
+func (e *envFlag) Set(text string) error {
+	names, value, hasValue := strings.Cut(text, "=")
+	for name := range strings.SplitSeq(names, ",") {
+		name = strings.TrimSpace(name)
+		switch _, set := os.LookupEnv(name); {
+		case name == "" || hasValue && strings.Contains(names, ","):
+			return errors.New("write NAME, several with commas, or one NAME=VALUE")
+		case hasValue:
+			e.entries = append(e.entries, name+"="+value)
+		case !set:
+			return errors.New(name + " is not set here; export it, or write " + name + "=VALUE")
+		}
+		e.names = append(e.names, name)
+	}
+	return nil
+}
+
+// applyTo returns env with the values that were given.
+func (e *envFlag) applyTo(env []task.OSString) []task.OSString {
+	return task.OSStrings(proc.Override(task.Strings(env), e.entries))
+}
+
+// choiceFlag is one of a few words. A wrong one is refused before a gateway starts.
+type choiceFlag[T ~string] struct {
+	value   *T
+	name    string
+	allowed []T
+}
+
+func choice[T ~string](value *T, name string, allowed ...T) *choiceFlag[T] {
+	return &choiceFlag[T]{value, name, allowed}
+}
+
+func (c *choiceFlag[T]) String() string { return "" }
+func (c *choiceFlag[T]) Type() string   { return c.name }
+
+func (c *choiceFlag[T]) Set(text string) (err error) {
+	*c.value, err = service.Choose("it", T(text), c.allowed...)
+	return err
+}
+
+// ifSet returns nil for the empty value.
+func ifSet[T ~string](value T) *T {
+	if value == "" {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,132 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/cron/schedule"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/task"
+)
+
+type scheduleInput struct {
+	Action string `json:"action,omitempty" jsonschema:"add (the default), list or remove."`
+	JobID  string `json:"jobId,omitempty" jsonschema:"For remove: the job's id or name."`
+	Offset int    `json:"offset,omitempty" jsonschema:"For list: the nextOffset of the page before."`
+
+	Name  string `json:"name,omitempty" jsonschema:"A name for the new job."`
+	At    string `json:"at,omitempty" jsonschema:"Run once: at a time such as 2027-01-31T09:00 (in tz), or after a period such as 20m."`
+	Every string `json:"every,omitempty" jsonschema:"Run with this period, such as 30m or 1d."`
+	Cron  string `json:"cron,omitempty" jsonschema:"Run by a cron expression, such as 0 7 * * 1-5."`
+	Zone  string `json:"tz,omitempty" jsonschema:"The time zone of at or cron, such as Europe/Berlin. The default is the client's or, over HTTP, the gateway's."`
+
+	Command string `json:"command,omitempty" jsonschema:"A line for sh -c."`
+	Prompt  string `json:"prompt,omitempty" jsonschema:"A job for an agent."`
+	agentChoice
+	Dir     string `json:"cwd,omitempty" jsonschema:"The working directory. The default is the client's."`
+	Timeout string `json:"timeout,omitempty" jsonschema:"Stop each run after this long. The default is 1h for an agent, and no limit for a command."`
+}
+
+type jobList struct {
+	Jobs       []job `json:"jobs" jsonschema:"The job that was added or removed, or a page of all."`
+	NextOffset *int  `json:"nextOffset,omitempty"`
+}
+
+type job struct {
+	JobID      task.JobID `json:"jobId"`
+	Name       string     `json:"name"`
+	Status     string     `json:"status"`
+	Schedule   string     `json:"schedule,omitempty"`
+	Does       string     `json:"does,omitempty"`
+	NextRunAt  string     `json:"nextRunAt,omitempty"`
+	LastTaskID task.ID    `json:"lastTaskId,omitempty" jsonschema:"The latest run, for get_task."`
+	Trouble    string     `json:"trouble,omitempty"`
+}
+
+func jobOf(j api.Job) job {
+	return job{
+		JobID: j.ID, Name: line(j.Name), Status: describe.JobStatus(j), Schedule: line(describe.Schedule(j.Schedule)),
+		Does: line(plain.Fit(describe.Payload(j.Payload), 160)), NextRunAt: timestamp(j.State.NextRunAt),
+		LastTaskID: j.State.LastTaskID, Trouble: line(describe.JobTrouble(j, task.TimeOf(time.Now()))),
+	}
+}
+
+func (t tools) schedule(ctx context.Context, _ progress, in scheduleInput) (jobList, error) {
+	action, err := service.Choose("action", cmp.Or(in.Action, "add"), "add", "list", "remove")
+	switch {
+	case err != nil:
+		return jobList{}, err
+	case (action == "remove") != (in.JobID != ""):
+		return jobList{}, errors.New("give jobId with the action remove, and with no other; to change a job, remove it and add another")
+	case action == "remove":
+		gone, err := t.gateway.RemoveJob(ctx, in.JobID)
+		return jobList{Jobs: []job{{JobID: gone.ID, Name: line(gone.Name), Status: "removed"}}}, err
+	case action == "list":
+		page, err := t.gateway.Jobs(ctx, api.JobQuery{All: true, Limit: usualRows, Offset: in.Offset})
+		list := jobList{Jobs: []job{}, NextOffset: page.NextOffset}
+		for _, j := range page.Jobs {
+			list.Jobs = append(list.Jobs, jobOf(j))
+		}
+		return list, err
+	}
+	when, whenErr := t.when(in)
+	payload, err := t.payload(in)
+	if err = cmp.Or(whenErr, err); err != nil {
+		return jobList{}, err
+	}
+	added, err := t.gateway.AddJob(ctx, api.PutJob{
+		JobSpec: task.JobSpec{Name: in.Name, AgentID: in.Agent, Schedule: when, Payload: payload}, CallerEnv: t.caller.Env,
+	})
+	return jobList{Jobs: []job{jobOf(added)}}, err
+}
+
+func (t tools) when(in scheduleInput) (task.Schedule, error) {
+	zone := cmp.Or(in.Zone, t.caller.Zone)
+	switch all := in.At + in.Every + in.Cron; all {
+	case "":
+	case in.At:
+		at, err := schedule.ParseAt(in.At, zone, time.Now())
+		return schedule.At(at, zone), err
+	case in.Cron:
+		return task.Schedule{Kind: task.ScheduleCron, Expr: in.Cron, TZ: zone}, nil
+	case in.Every:
+		if in.Zone != "" {
+			return task.Schedule{}, errors.New("every counts real time, so it takes no tz; use cron for a time of day")
+		}
+		period, err := duration("every", in.Every)
+		return task.Schedule{Kind: task.ScheduleEvery, EveryMs: period.Milliseconds()}, err
+	}
+	return task.Schedule{}, errors.New("a job has one schedule; give at, every or cron")
+}
+
+// payload offers no flow file, which could be given any approval policy after the job was added.
+func (t tools) payload(in scheduleInput) (task.Payload, error) {
+	policy, policyErr := in.policy()
+	timeout, err := duration("timeout", in.Timeout)
+	p := task.Payload{
+		Kind: task.PayloadAgentTurn, Message: in.Prompt, Agent: in.ACP, Dir: in.Dir,
+		Approve: policy, ReadOnly: in.ReadOnly, Model: in.Model, Effort: in.Effort,
+	}
+	switch {
+	case (in.Command == "") == (in.Prompt == ""):
+		return p, errors.New("a job does one thing; give command or prompt")
+	case in.Command != "":
+		p.Kind, p.Argv = task.PayloadCommand, []string{"sh", "-c", in.Command}
+	case in.ACP != "":
+		p.Kind = task.PayloadACP
+	}
+	if timeout > 0 {
+		p.TimeoutSeconds = new(timeout.Seconds())
+	}
+	p.TZ, p.Umask = proc.Getenv(task.Strings(t.caller.Env), "TZ"), t.caller.Umask
+	if !t.caller.Remote {
+		p.Dir, p.Path = t.dir(in.Dir), proc.Getenv(task.Strings(t.caller.Env), "PATH")
+	}
+	return p, cmp.Or(policyErr, err)
+}

@@ -1,0 +1,161 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/flow/flowfile"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/task"
+)
+
+// requester gives clients a turn of their own in the queue, so that they cannot push a
+// person's work aside.
+const requester = "mcp"
+
+var errOwnApproval = errors.New(`refused: a client cannot approve its own requests, so approve cannot be "all"; leave it out, and a person is asked`)
+
+type startInput struct {
+	Label       string `json:"label,omitempty" jsonschema:"A short name for lists and notices."`
+	Dir         string `json:"cwd,omitempty" jsonschema:"The working directory. The default is the client's or, over HTTP, the gateway's home."`
+	Key         string `json:"key,omitempty" jsonschema:"An idempotency key. The same request with the same key returns the same task, and starts nothing; another request is refused."`
+	WaitSeconds int    `json:"waitSeconds,omitempty" jsonschema:"Wait this long for the end before answering. The default is not to wait."`
+}
+
+type workInput struct {
+	Timeout string   `json:"timeout,omitempty" jsonschema:"Stop each attempt after this long, such as 90s or 2h."`
+	Check   string   `json:"check,omitempty" jsonschema:"A shell command that runs afterwards, and must pass for the task to succeed."`
+	Retries int      `json:"retries,omitempty" jsonschema:"How often to try again after a failure or a timeout."`
+	After   []string `json:"after,omitempty" jsonschema:"The ids of tasks that must succeed first."`
+	startInput
+}
+
+type commandInput struct {
+	Command string `json:"command" jsonschema:"A line or a script for sh -c."`
+	workInput
+}
+
+// agentChoice says which agent does a job.
+type agentChoice struct {
+	ACP     string `json:"acp,omitempty" jsonschema:"A coding agent: claude, codex, gemini, opencode or one from errand's config. Without it a built-in agent does the job."`
+	Agent   string `json:"agent,omitempty" jsonschema:"The built-in agent's name. The default is main."`
+	Approve string `json:"approve,omitempty" jsonschema:"For a coding agent's permission requests: ask (a person; the default) or none (deny them)."`
+
+	ReadOnly bool   `json:"readOnly,omitempty" jsonschema:"Let the coding agent read, and change nothing."`
+	Model    string `json:"model,omitempty" jsonschema:"A model that the agent offers; for a built-in agent, provider/model."`
+	Effort   string `json:"effort,omitempty" jsonschema:"How hard the model thinks, such as low or high."`
+}
+
+func (c agentChoice) policy() (task.ApprovalPolicy, error) {
+	if c.Approve == "" {
+		return "", nil
+	}
+	if _, err := service.Choose("approve", task.ApprovalPolicy(c.Approve), task.ApproveAll); err == nil {
+		return "", errOwnApproval
+	}
+	return service.Choose("approve", task.ApprovalPolicy(c.Approve), task.ApproveAsk, task.ApproveNone)
+}
+
+type agentInput struct {
+	Prompt string `json:"prompt" jsonschema:"The job, with all that the agent needs to know."`
+	agentChoice
+	Session   string `json:"session,omitempty" jsonschema:"Keep the coding agent under this name, and follow up on its last job there."`
+	MaxTokens int64  `json:"maxTokens,omitempty" jsonschema:"The most tokens that a built-in agent and its own tasks may use."`
+	workInput
+}
+
+type flowInput struct {
+	Source string `json:"source" jsonschema:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd; with a prompt, model and effort; with acp, read_only."`
+	startInput
+}
+
+func (t tools) runCommand(ctx context.Context, p progress, in commandInput) (detail, error) {
+	if strings.TrimSpace(in.Command) == "" {
+		return detail{}, errors.New("the command is empty; give a line for sh -c")
+	}
+	// Only a command with white space in it goes through a shell, and a word may need one too.
+	if !strings.ContainsAny(in.Command, " \t\n") {
+		in.Command += "\n"
+	}
+	return t.submit(ctx, p, in.workInput, task.Request{Command: []task.OSString{task.OSString(in.Command)}})
+}
+
+func (t tools) spawnAgent(ctx context.Context, p progress, in agentInput) (detail, error) {
+	policy, err := in.policy()
+	if err != nil {
+		return detail{}, err
+	}
+	return t.submit(ctx, p, in.workInput, task.Request{
+		Prompt: in.Prompt, Agent: in.ACP, AgentID: in.Agent, Approve: policy, Session: in.Session, MaxTokens: in.MaxTokens,
+		Model: in.Model, Effort: in.Effort, ReadOnly: in.ReadOnly,
+	})
+}
+
+func (t tools) submit(ctx context.Context, p progress, in workInput, r task.Request) (detail, error) {
+	timeout, err := duration("timeout", in.Timeout)
+	if err != nil {
+		return detail{}, err
+	}
+	r.Dir, r.Umask = task.OSString(t.dir(in.Dir)), t.caller.Umask
+	r.TimeoutMs, r.Check, r.Retries = timeout.Milliseconds(), in.Check, in.Retries
+	return t.start(ctx, p, in.startInput, func(c api.Common) (task.ID, error) {
+		moves := r.Session != "" && in.Dir != ""
+		made, err := t.gateway.Submit(ctx, api.Submit{Common: c, Request: r, Env: t.caller.Env, After: in.After, MoveSession: moves})
+		return made.ID, err
+	})
+}
+
+func (t tools) runFlow(ctx context.Context, p progress, in flowInput) (detail, error) {
+	file, err := flowfile.Parse("source", in.Source)
+	if err != nil {
+		return detail{}, err
+	}
+	for _, step := range file.Steps {
+		if step.ACP != "" && task.ApprovalPolicy(step.Approve) == task.ApproveAll {
+			return detail{}, file.Errorf(step, "approve", "%v", errOwnApproval)
+		}
+	}
+	return t.start(ctx, p, in.startInput, func(c api.Common) (task.ID, error) {
+		flow, err := t.gateway.RunFlow(ctx, api.RunFlow{
+			Common: c, File: "source", Source: in.Source, Dir: task.OSString(t.dir(in.Dir)), Umask: t.caller.Umask, Env: t.caller.Env,
+		})
+		return task.ID(flow.ID), err
+	})
+}
+
+// start has create make a task, and waits for that as long as it was asked to.
+func (t tools) start(ctx context.Context, p progress, in startInput, create func(api.Common) (task.ID, error)) (detail, error) {
+	if err := inRange("waitSeconds", in.WaitSeconds, maxWait); err != nil {
+		return detail{}, err
+	}
+	fresh := task.ID(uuid.NewString())
+	id, err := create(api.Common{TaskID: fresh, Key: in.Key, Label: in.Label, Requester: requester, UseDefaultDestination: true})
+	if err != nil {
+		return detail{}, err
+	}
+	if in.WaitSeconds > 0 {
+		_, err = t.await(ctx, p, []string{string(id)}, 1, time.Duration(in.WaitSeconds)*time.Second)
+	}
+	d, readErr := t.getTask(ctx, p, taskInput{string(id)})
+	if err = cmp.Or(err, readErr); err != nil {
+		return d, fmt.Errorf("task %s was accepted, so do not start it again; call wait_tasks, since following it failed: %w", id, err)
+	}
+	d.Existing = id != fresh
+	return d, nil
+}
+
+// dir resolves a directory from the client's. With no such, the service refuses a relative one.
+func (t tools) dir(given string) string {
+	if filepath.IsAbs(given) {
+		return given
+	}
+	return filepath.Join(t.caller.Dir, given)
+}

@@ -1,0 +1,177 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/task"
+)
+
+const (
+	// maxBody has room for the largest command, environment and prompt, as JSON.
+	maxBody = 16 << 20
+	// maxItems bounds the items of a body's lists and objects together. Each costs a hundred times its
+	// size to check if it has the wrong type. Linux gives a process fewer arguments and variables than this.
+	maxItems = 250_000
+	// Patience is how long a client has to send its body, and to take each part of an answer.
+	Patience = 30 * time.Second
+)
+
+// Door is a protocol on the same listener that lets its callers in by itself.
+type Door interface {
+	http.Handler
+	// Serves reports whether a request is the door's to answer.
+	Serves(*http.Request) bool
+}
+
+// guard lets in the requests that have a token, and reads their bodies.
+type guard struct {
+	Options
+	next http.Handler
+}
+
+func (g guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	// This comes first, since the body of a request that is refused is read too.
+	if req.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(g.Patience))
+	}
+	for _, door := range g.Doors {
+		if door.Serves(req) {
+			door.ServeHTTP(w, req)
+			return
+		}
+	}
+	ctx := req.Context()
+	if req.URL.Path != "/healthz" {
+		var done context.CancelFunc
+		var err error
+		if ctx, done, err = g.Service.Authenticate(ctx, bearer(req)); err != nil {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeError(w, asAPIError(err))
+			return
+		}
+		defer done()
+		if err := readBody(w, req); err != nil {
+			writeError(w, err)
+			return
+		}
+		g.Refresh()
+	}
+	if id := req.Header.Get(api.HeaderTaskID); id != "" {
+		ctx = service.FromTask(ctx, task.ID(id))
+	}
+	// A body can only be JSON, and curl -d calls it a form unless told otherwise.
+	req.Header.Set("Content-Type", "application/json")
+	g.next.ServeHTTP(w, req.WithContext(ctx))
+}
+
+func bearer(req *http.Request) string {
+	if scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return ""
+}
+
+// readBody takes in the whole body, after which the call may wait as long as it likes.
+func readBody(w http.ResponseWriter, req *http.Request) *api.Error {
+	if req.ContentLength == 0 {
+		return nil
+	}
+	tooLarge := &api.Error{Status: http.StatusRequestEntityTooLarge, Code: api.CodeInvalid, Message: fmt.Sprintf("the request's body is over the limit of %d MiB", maxBody>>20)}
+	if req.ContentLength > maxBody {
+		return tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, maxBody))
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return tooLarge
+	case err != nil:
+		return &api.Error{Status: http.StatusRequestTimeout, Code: api.CodeInvalid, Message: "the request's body did not arrive whole and in time"}
+	}
+	if field, over := overItemLimit(body); over {
+		message := fmt.Sprintf("the request is not valid: at body.%s it is over the limit of 250,000 items in all its lists and objects", plain.Fit(field, 60))
+		return &api.Error{Status: http.StatusBadRequest, Code: api.CodeInvalid, Message: message}
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	return nil
+}
+
+// overItemLimit reports whether JSON has more than maxItems items, and in which of its fields they run over.
+func overItemLimit(body []byte) (field string, over bool) {
+	var items, depth, start int
+	var lastString, lastField []byte
+	for i := 0; i < len(body); i++ {
+		switch body[i] {
+		case '"':
+			start, i = i+1, i+1
+			for i < len(body) && body[i] != '"' {
+				if body[i] == '\\' {
+					i++
+				}
+				i++
+			}
+			lastString = body[start:min(i, len(body))]
+		case ':':
+			if depth == 1 {
+				lastField = lastString
+			}
+		case '[', '{':
+			depth++
+			items++
+		case ']', '}':
+			depth--
+		case ',':
+			items++
+		}
+		if items > maxItems {
+			name, _, _ := strings.Cut(string(lastField), "=") // It may be a misplaced variable, with its value.
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// scopeOf returns what a route needs, given as a method and a path.
+func scopeOf(route string) api.Scope {
+	switch route {
+	case "GET /healthz":
+		return ""
+	case "POST /v1/tasks/register", "POST /v1/tasks/{id}/report", "POST /v1/tasks/{id}/end":
+		return api.ScopeReport
+	case "GET /v1/tokens":
+		return api.ScopeAdmin
+	}
+	if strings.HasPrefix(route, "GET ") {
+		return api.ScopeRead
+	}
+	return api.ScopeAdmin
+}
+
+// needing refuses the requests whose tokens lack a scope.
+func needing(scope api.Scope, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if err := service.Require(req.Context(), scope); err != nil && scope != "" {
+			writeError(w, asAPIError(err))
+			return
+		}
+		next.ServeHTTP(w, req)
+	})
+}
+
+// scopedMux gives each route its scope as it is added, so that none can lack one.
+type scopedMux struct{ *http.ServeMux }
+
+func (m scopedMux) HandleFunc(route string, handler func(http.ResponseWriter, *http.Request)) {
+	m.Handle(route, needing(scopeOf(route), http.HandlerFunc(handler)))
+}

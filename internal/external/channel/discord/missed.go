@@ -1,0 +1,108 @@
+package discord
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/bwmarrin/discordgo"
+
+	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/util/pace"
+)
+
+const (
+	// In each conversation, the newest historyPages of historyPage messages are read.
+	historyPage, historyPages = 100, 5
+	// catchUpTime bounds how long new messages wait behind the search for missed ones.
+	catchUpTime  = time.Minute
+	historyTries = 3
+
+	// An id holds the milliseconds since idEpoch, above its lowest idShift bits.
+	idEpoch, idShift = 1420070400000, 22
+)
+
+// serial returns an id as a number, which grows with time. It is 0 for what is no id.
+func serial(id string) uint64 {
+	n, _ := strconv.ParseUint(id, 10, 64)
+	return n
+}
+
+// catchUp hands on what was written since the last message that the handler took.
+// A new session is sent none of that, so it is read from the history of each
+// conversation that the handler knows. What also came on the socket comes twice.
+func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
+	past, err := memory.Past(ctx)
+	if err != nil {
+		return err
+	}
+	after := max(serial(past.LastID), uint64(time.Now().Add(-chat.MaxMissedAge).UnixMilli()-idEpoch)<<idShift)
+	reading, cancel := context.WithTimeout(ctx, catchUpTime)
+	defer cancel()
+	var missed []chat.Incoming
+	var firstFailure error
+	for _, c := range past.Conversations {
+		found, err := l.writtenIn(reading, c, after)
+		if missed = append(missed, found...); !isPermanent(err) { // A chat that is gone has nothing to miss.
+			firstFailure = cmp.Or(firstFailure, err)
+		}
+	}
+	if firstFailure != nil && ctx.Err() == nil {
+		l.log.Warn("cannot read all that was written on Discord while errand was away; some of it gets no answer", "cause", firstFailure)
+	}
+	// In this order, a crash leaves nothing untaken that is older than the last one taken.
+	slices.SortFunc(missed, func(a, b chat.Incoming) int { return cmp.Compare(serial(a.ID), serial(b.ID)) })
+	for _, m := range slices.Compact(missed) {
+		l.persist(ctx, func() error { return l.handler.Message(ctx, m) })
+	}
+	return nil
+}
+
+// writtenIn returns people's messages after an id, newest first.
+func (l *listener) writtenIn(ctx context.Context, c chat.Conversation, after uint64) (found []chat.Incoming, err error) {
+	id, err := l.resolve(ctx, c.Address)
+	if err != nil {
+		return nil, err
+	}
+	newest := discordgo.EndpointChannelMessages(id) + "?limit=" + strconv.Itoa(historyPage)
+	for n, url := 0, newest; n < historyPages; n++ {
+		page, err := l.history(ctx, id, url)
+		for _, m := range page {
+			if serial(m.ID) <= after {
+				return found, nil
+			}
+			if in, ok := incoming(&m, l.me.Load()); ok {
+				in.Group = c.Group // Only an event says which server a message is in.
+				found = append(found, in)
+			}
+			url = newest + "&before=" + m.ID
+		}
+		if len(page) < historyPage {
+			return found, err
+		}
+	}
+	return found, errors.New("a conversation has had more than " + strconv.Itoa(historyPages*historyPage) + " messages")
+}
+
+func (l *listener) history(ctx context.Context, id, url string) (page []discordgo.Message, err error) {
+	for try := 1; ; try++ {
+		_, err = l.call(ctx, request{method: http.MethodGet, url: url, bucket: "read " + id, list: &page})
+		failure, failed := errors.AsType[*channel.Failure](err)
+		if !failed {
+			return page, nil
+		}
+		if failure.Permanent || try == historyTries || !pace.Sleep(ctx, max(failure.RetryAfter, time.Duration(try)*firstPause)) {
+			return nil, err
+		}
+	}
+}
+
+func isPermanent(err error) bool {
+	failure, ok := errors.AsType[*channel.Failure](err)
+	return ok && failure.Permanent
+}

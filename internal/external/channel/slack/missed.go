@@ -1,0 +1,150 @@
+package slack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/slack-go/slack"
+
+	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/util/pace"
+)
+
+const (
+	// In each conversation, up to historyPages of historyPage messages are read.
+	historyPage, historyPages = 100, 5
+	historyTries              = 3
+	// maxThreads is how many of the latest threads are read. Slack allows about 50 a minute.
+	maxThreads = 20
+	// catchUpTime bounds how long new messages wait behind the search for missed ones.
+	catchUpTime = 15 * time.Second
+)
+
+// timestamp writes a time as Slack does. Such texts sort as their times do.
+func timestamp(t time.Time) string { return fmt.Sprintf("%d.%06d", t.Unix(), t.Nanosecond()/1000) }
+
+// catchUp hands on what was written since the last message that the handler took. Slack gives
+// up on an event within minutes, so that is read from the history of each conversation that the
+// handler knows. What also comes on the socket comes twice.
+func (l *listener) catchUp(ctx context.Context, memory chat.Memory) {
+	var past chat.Past
+	l.persist(ctx, func() (err error) {
+		past, err = memory.Past(ctx)
+		return err
+	})
+	after := max(lastTaken(past), timestamp(time.Now().Add(-chat.MaxMissedAge)))
+	reading, cancel := context.WithTimeout(ctx, catchUpTime)
+	defer cancel()
+	var missed []message
+	var firstFailure error
+	for _, in := range placesToRead(past) {
+		found, err := l.writtenIn(reading, in, after)
+		missed = append(missed, found...)
+		// A conversation that is gone, or that the bot may not read, has nothing for it.
+		if failure, failed := errors.AsType[*channel.Failure](err); !failed || !failure.Permanent {
+			firstFailure = cmp.Or(firstFailure, err)
+		}
+	}
+	if firstFailure != nil && ctx.Err() == nil {
+		l.log.Warn("cannot read all that was written on Slack while errand was away; some of it gets no answer", "cause", firstFailure)
+	}
+	// In this order, a crash leaves nothing untaken that is older than the last one taken.
+	slices.SortFunc(missed, func(a, b message) int { return cmp.Or(cmp.Compare(a.TS, b.TS), cmp.Compare(a.Channel, b.Channel)) })
+	for _, m := range slices.CompactFunc(missed, func(a, b message) bool { return a.TS == b.TS && a.Channel == b.Channel }) {
+		l.persist(ctx, func() error { return l.handOn(ctx, m) })
+	}
+}
+
+// lastTaken returns the timestamp of the last message that the handler took, or "".
+func lastTaken(past chat.Past) string {
+	if strings.HasPrefix(past.LastID, commandPrefix) { // A slash command has none.
+		return timestamp(past.LastAt)
+	}
+	_, ts, _ := strings.Cut(past.LastID, ":")
+	return ts
+}
+
+// placesToRead returns each known channel and private chat, and then the latest threads. A
+// channel's history leaves out the replies in its threads.
+func placesToRead(past chat.Past) []chat.Address {
+	var channels, threads []chat.Address
+	for _, c := range past.Conversations {
+		if whole := (chat.Address{To: c.To}); !slices.Contains(channels, whole) {
+			channels = append(channels, whole)
+		}
+		if c.Thread != "" && len(threads) < maxThreads {
+			threads = append(threads, c.Address)
+		}
+	}
+	return append(channels, threads...)
+}
+
+// writtenIn returns the messages in a channel or a thread after a timestamp.
+func (l *listener) writtenIn(ctx context.Context, in chat.Address, after string) (found []message, err error) {
+	if in.To, err = l.resolve(ctx, in.To); err != nil {
+		return nil, err
+	}
+	var cursor string
+	for range historyPages {
+		var page []slack.Message
+		if page, cursor, err = l.history(ctx, in, after, cursor); err != nil {
+			return found, err
+		}
+		for _, m := range page {
+			if m.Timestamp > after { // A thread's first message comes whatever its age.
+				found = append(found, asEvent(in.To, m))
+			}
+		}
+		if cursor == "" {
+			return found, nil
+		}
+	}
+	return found, fmt.Errorf("a conversation has had more than %d messages", historyPages*historyPage)
+}
+
+// history returns a page of a channel or a thread, and the cursor of the next.
+func (l *listener) history(ctx context.Context, in chat.Address, after, cursor string) (page []slack.Message, next string, err error) {
+	read := func(ctx context.Context) (err error) {
+		if in.Thread != "" {
+			page, _, next, err = l.api.GetConversationRepliesContext(ctx, &slack.GetConversationRepliesParameters{
+				ChannelID: in.To, Timestamp: in.Thread, Oldest: after, Cursor: cursor, Limit: historyPage,
+			})
+			return err
+		}
+		answer, err := l.api.GetConversationHistoryContext(ctx, &slack.GetConversationHistoryParameters{
+			ChannelID: in.To, Oldest: after, Cursor: cursor, Limit: historyPage,
+		})
+		if err == nil {
+			page, next = answer.Messages, answer.ResponseMetaData.NextCursor
+		}
+		return err
+	}
+	for try := 1; ; try++ {
+		err = l.ask(ctx, read)
+		failure, failed := errors.AsType[*channel.Failure](err)
+		if !failed || failure.Permanent || try == historyTries || !pace.Sleep(ctx, max(failure.RetryAfter, firstPause)) {
+			return page, next, err
+		}
+	}
+}
+
+// asEvent returns a message of the history as it was when its event was sent.
+func asEvent(channelID string, m slack.Message) message {
+	e := message{
+		Type: m.Type, Subtype: m.SubType, User: m.User, Text: m.Text, Channel: channelID, TS: m.Timestamp,
+		BotID: m.BotID, Parent: m.ParentUserId,
+	}
+	if m.ThreadTimestamp != m.Timestamp { // A thread's first message is not in it.
+		e.Thread = m.ThreadTimestamp
+	}
+	for _, f := range m.Files {
+		e.Files = append(e.Files, file{f.Name})
+	}
+	return e
+}

@@ -1,0 +1,84 @@
+package media
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"syscall"
+	"time"
+
+	"github.com/errand-run/errand/internal/util/pace"
+)
+
+const (
+	firstPause = 100 * time.Millisecond
+	maxPause   = 2 * time.Second
+	// maxRetryAfter is the longest that a server can make us wait.
+	maxRetryAfter = time.Minute
+	maxTries      = 8
+)
+
+// repeat calls try, with growing pauses, until it succeeds or again rejects its error.
+// again is told how many tries were made.
+func repeat(ctx context.Context, again func(err error, tries int) bool, try func() error) error {
+	for tries, pause := 1, firstPause; ; tries, pause = tries+1, min(2*pause, maxPause) {
+		err := try()
+		if err == nil || !again(err, tries) {
+			return err
+		}
+		wait := pause
+		if r, ok := errors.AsType[*refusal](err); ok {
+			wait = max(pause, min(r.retryAfter, maxRetryAfter))
+		}
+		if !pace.Sleep(ctx, wait) {
+			return ctx.Err()
+		}
+	}
+}
+
+// passing reports whether a request that is safe to repeat may fare better next time.
+func passing(err error) bool {
+	_, broke := errors.AsType[*breakdown](err)
+	status := statusOf(err)
+	return broke || status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
+}
+
+func aFewTimes(err error, tries int) bool { return passing(err) && tries < maxTries }
+
+// order makes a request that costs money. Neither API can tell a repeat from a new
+// request, so it is repeated only when it certainly was not accepted.
+func (c client) order(ctx context.Context, r Request, try func() error) error {
+	unsent := func(err error) bool {
+		b, ok := errors.AsType[*breakdown](err)
+		return ok && !b.connected
+	}
+	err := repeat(ctx, func(err error, tries int) bool {
+		if r, ok := errors.AsType[*refusal](err); ok {
+			return tries < maxTries && r.status == http.StatusTooManyRequests &&
+				r.code != "insufficient_quota" && r.retryAfter <= maxRetryAfter
+		}
+		return tries < maxTries && unsent(err) && errors.Is(err, syscall.ECONNREFUSED)
+	}, try)
+
+	switch status := statusOf(err); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, ErrTooLarge):
+		return err
+	case unsent(err):
+		return fmt.Errorf("provider %s cannot be reached: %w; check its base URL and the network", c.Name, err)
+	case status == http.StatusUnauthorized:
+		return c.badKey()
+	case status == http.StatusNotFound:
+		return fmt.Errorf("provider %s does not know the model %s: %w; check the model and the base URL", c.Name, r.Model, err)
+	case status == http.StatusTooManyRequests:
+		return fmt.Errorf("provider %s is limiting requests: %w; check the account's quota, or try later", c.Name, err)
+	case status/100 == 4 && status != http.StatusRequestTimeout:
+		return fmt.Errorf("provider %s refused the request: %w", c.Name, err)
+	}
+	return fmt.Errorf("provider %s gave no clear answer: %w; the job may have been accepted, so it was not repeated; "+
+		"look at the provider's dashboard before asking again", c.Name, err)
+}
