@@ -35,7 +35,8 @@ func (b *bench) agents(ctx context.Context) error {
 	}
 	runs := 2000 * *scale
 	ours, err := agentRate(ctx, d, runs)
-	if d.stop(); err != nil {
+	d.stop()
+	if err != nil {
 		return err
 	}
 	measure := fmt.Sprintf("%s agent runs with an instant model, %d at a time", count(runs), atOnce)
@@ -51,7 +52,8 @@ func (b *bench) agents(ctx context.Context) error {
 	runs = 48 * *scale
 	theirs, err := agentRate(ctx, d, runs)
 	if err == nil {
-		b.compare(measure, perSecond(ours), fmt.Sprintf("OpenClaw %s, over %d runs", perSecond(theirs), runs), ours/theirs, 250)
+		b.compare(measure, perSecond(ours), fmt.Sprintf("OpenClaw %s, over %d runs", perSecond(theirs), runs),
+			ours/theirs, 250)
 	}
 	return err
 }
@@ -60,7 +62,8 @@ func (b *bench) agents(ctx context.Context) error {
 func instantModel() *httptest.Server {
 	const chunk = `data: {"id":"1","object":"chat.completion.chunk","model":"m","choices":[{"index":0,%s}]%s}` + "\n\n"
 	answer := fmt.Sprintf(chunk, `"delta":{"role":"assistant","content":"done"}`, "") +
-		fmt.Sprintf(chunk, `"delta":{},"finish_reason":"stop"`, `,"usage":{"prompt_tokens":9,"completion_tokens":1,"total_tokens":10}`) +
+		fmt.Sprintf(chunk, `"delta":{},"finish_reason":"stop"`,
+			`,"usage":{"prompt_tokens":9,"completion_tokens":1,"total_tokens":10}`) +
 		"data: [DONE]\n\n"
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -99,9 +102,11 @@ func agentRate(ctx context.Context, d daemon, runs int) (float64, error) {
 }
 
 const (
-	connectFrame = `{"type":"req","id":"0","method":"connect","params":{"minProtocol":4,"maxProtocol":4,"role":"operator","scopes":["operator.admin"],` +
+	connectFrame = `{"type":"req","id":"0","method":"connect","params":{"minProtocol":4,"maxProtocol":4,` +
+		`"role":"operator","scopes":["operator.admin"],` +
 		`"client":{"id":"gateway-client","version":"1","platform":"linux","mode":"backend"},"auth":{"token":%q}}}`
-	agentFrame = `{"type":"req","id":"%[1]s","method":"agent","params":{"message":"Say done.","agentId":"main","sessionKey":"agent:main:%[1]s",` +
+	agentFrame = `{"type":"req","id":"%[1]s","method":"agent","params":{"message":"Say done.","agentId":"main",` +
+		`"sessionKey":"agent:main:%[1]s",` +
 		`"deliver":false,"idempotencyKey":"%[1]s"}}`
 )
 
@@ -109,11 +114,13 @@ const (
 func runAgents(ctx context.Context, conn *websocket.Conn, n int) error {
 	for sent, done := 0, 0; done < n; {
 		for ; sent < min(n, done+atOnce); sent++ {
-			if err := conn.Write(ctx, websocket.MessageText, fmt.Appendf(nil, agentFrame, uuid.NewString())); err != nil {
+			if err := conn.Write(ctx, websocket.MessageText,
+				fmt.Appendf(nil, agentFrame, uuid.NewString())); err != nil {
 				return err
 			}
 		}
-		switch answer, err := nextResponse(ctx, conn); {
+		answer, err := nextResponse(ctx, conn)
+		switch {
 		case err != nil:
 			return err
 		case answer.Status == "accepted":
@@ -139,7 +146,8 @@ func nextResponse(ctx context.Context, conn *websocket.Conn) (r response, err er
 			OK             bool
 			Payload, Error json.RawMessage
 		}
-		switch err := wsjson.Read(ctx, conn, &frame); {
+		err := wsjson.Read(ctx, conn, &frame)
+		switch {
 		case err != nil:
 			return r, err
 		case frame.Type != "res":

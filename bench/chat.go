@@ -37,12 +37,14 @@ func (b *bench) notices(ctx context.Context, f fakechat.Fake) error {
 		arrived <- time.Now()
 		return none
 	})
-	g, err := b.serve(ctx, fmt.Sprintf("[channels.%s]\nbase_url = %q\ntoken_env = \"BOT_TOKEN\"\n", f.Channel(), f.Account().BaseURL))
+	g, err := b.serve(ctx,
+		fmt.Sprintf("[channels.%s]\nbase_url = %q\ntoken_env = \"BOT_TOKEN\"\n", f.Channel(), f.Account().BaseURL))
 	if err != nil {
 		return err
 	}
 	defer g.stopGateway(ctx)
-	if err := os.WriteFile(filepath.Join(proc.Getenv(g.env, "ERRAND_STATE_DIR"), "errand.env"), []byte("BOT_TOKEN="+f.Account().Token), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(proc.Getenv(g.env, "ERRAND_STATE_DIR"), "errand.env"),
+		[]byte("BOT_TOKEN="+f.Account().Token), 0o600); err != nil {
 		return err
 	}
 	times, err := repeat(100, func() (time.Duration, error) {

@@ -45,8 +45,12 @@ func addJobs(ctx context.Context, c *client.Client, n int, first time.Time) erro
 	for i := range n {
 		adding.Go(func() error {
 			_, err := c.AddJob(ctx, api.PutJob{JobSpec: task.JobSpec{
-				Schedule: task.Schedule{Kind: task.ScheduleEvery, EveryMs: (24 * time.Hour).Milliseconds(), Anchor: task.TimeOf(first.Add(time.Duration(i) * dueGap))},
-				Payload:  task.Payload{Kind: task.PayloadCommand, Argv: []string{"date", "+%s%3N"}},
+				Schedule: task.Schedule{
+					Kind:    task.ScheduleEvery,
+					EveryMs: (24 * time.Hour).Milliseconds(),
+					Anchor:  task.TimeOf(first.Add(time.Duration(i) * dueGap)),
+				},
+				Payload: task.Payload{Kind: task.PayloadCommand, Argv: []string{"date", "+%s%3N"}},
 			}})
 			return err
 		})
@@ -70,7 +74,8 @@ func (b *bench) cron(ctx context.Context) error {
 		return err
 	}
 	first := time.Now().Add(5 * time.Second)
-	if err := cmp.Or(addJobs(ctx, c, timedJobs, first), pause(ctx, time.Until(first)+timedJobs*dueGap+time.Second)); err != nil {
+	if err := cmp.Or(addJobs(ctx, c, timedJobs, first),
+		pause(ctx, time.Until(first)+timedJobs*dueGap+time.Second)); err != nil {
 		return err
 	}
 	page, err := c.Tasks(ctx, api.TaskQuery{Status: task.Succeeded, Limit: api.MaxPage})
@@ -97,7 +102,8 @@ func (b *bench) cron(ctx context.Context) error {
 		return err
 	}
 	share := 100 * (after - before).Seconds() / idle.Seconds()
-	b.judge("idle CPU with 10,000 jobs, over "+idle.String(), fmt.Sprintf("%.3f%% of a core", share), "under 0.1%", share < 0.1)
+	b.judge("idle CPU with 10,000 jobs, over "+idle.String(), fmt.Sprintf("%.3f%% of a core", share), "under 0.1%",
+		share < 0.1)
 	return nil
 }
 
@@ -109,7 +115,8 @@ func (b *bench) flow(ctx context.Context) error {
 	defer p.stopGateway(ctx)
 	var file strings.Builder
 	for i := range chainSteps {
-		if fmt.Fprintf(&file, "[[step]]\nid = 's%d'\nrun = 'true'\n", i); i > 0 {
+		fmt.Fprintf(&file, "[[step]]\nid = 's%d'\nrun = 'true'\n", i)
+		if i > 0 {
 			fmt.Fprintf(&file, "needs = ['s%d']\n", i-1)
 		}
 	}

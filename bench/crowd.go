@@ -29,7 +29,9 @@ func (b *bench) crowd(ctx context.Context) error {
 	// Each command waits for this lock, so none outlasts this process.
 	gate := flock.New(filepath.Join(root, "gate"))
 	defer gate.Close()
-	if err := errors.Join(gate.Lock(), os.WriteFile(filepath.Join(root, "errand.toml"), fmt.Appendf(nil, "[gateway]\nmax_running = %d\n", n), 0o600)); err != nil {
+	if err := errors.Join(gate.Lock(),
+		os.WriteFile(filepath.Join(root, "errand.toml"), fmt.Appendf(nil, "[gateway]\nmax_running = %d\n", n),
+			0o600)); err != nil {
 		return err
 	}
 	first, err := b.runErrand(ctx, root)
@@ -49,7 +51,8 @@ func (b *bench) crowd(ctx context.Context) error {
 		}
 		largest = max(largest, private)
 	}
-	b.judge(count(n)+" running commands: the private memory of the largest shim", megabytes(largest), "under 4 MB", largest < 4e6)
+	b.judge(count(n)+" running commands: the private memory of the largest shim", megabytes(largest), "under 4 MB",
+		largest < 4e6)
 
 	if err := errors.Join(syscall.Kill(first.pid, syscall.SIGKILL), awaitFollowed(ctx, shims, false)); err != nil {
 		return err
@@ -69,7 +72,8 @@ func (b *bench) crowd(ctx context.Context) error {
 		return err
 	}
 	limit := time.Duration(n) * time.Second / 500
-	b.judge("from the start of a new gateway until it has adopted them all", millis(took)+", with "+millis(cpu)+" of CPU",
+	b.judge("from the start of a new gateway until it has adopted them all",
+		millis(took)+", with "+millis(cpu)+" of CPU",
 		"within "+millis(limit), took <= limit)
 
 	return errors.Join(gate.Unlock(), await(ctx, "every command has succeeded", 500*time.Millisecond, func() bool {
@@ -92,7 +96,9 @@ func roomForShims() int {
 func startCrowd(ctx context.Context, d daemon, n int, gate string) (shims []int, err error) {
 	c := client.New("http://"+d.address, d.token)
 	err = sideBySide(n, atOnce, func() error {
-		_, err := c.Submit(ctx, api.Submit{Request: task.Request{Command: task.OSStrings([]string{"flock", "--shared", gate, "true"})}})
+		_, err := c.Submit(ctx, api.Submit{
+			Request: task.Request{Command: task.OSStrings([]string{"flock", "--shared", gate, "true"})},
+		})
 		return err
 	})
 	if err == nil {
@@ -121,7 +127,8 @@ func sockets(pid int) (n int) {
 	dir := fmt.Sprintf("/proc/%d/fd/", pid)
 	open, _ := os.ReadDir(dir)
 	for _, fd := range open {
-		if target, _ := os.Readlink(dir + fd.Name()); strings.HasPrefix(target, "socket:") {
+		target, _ := os.Readlink(dir + fd.Name())
+		if strings.HasPrefix(target, "socket:") {
 			n++
 		}
 	}

@@ -32,7 +32,8 @@ func (b *bench) compare(measure, ours, theirs string, ratio, target float64) {
 	if ratio < 30 {
 		digits = 1
 	}
-	fmt.Printf("| %s | %s | %s | %.*f× | %.0f× | %s |\n", measure, ours, theirs, digits, ratio, target, b.verdict(ratio >= target))
+	fmt.Printf("| %s | %s | %s | %.*f× | %.0f× | %s |\n", measure, ours, theirs, digits, ratio, target,
+		b.verdict(ratio >= target))
 }
 
 // faster compares errand's times with OpenClaw's, if that has any.
@@ -41,7 +42,8 @@ func (b *bench) faster(measure string, ours, theirs samples, target float64) {
 		b.note(measure, ours.String())
 		return
 	}
-	b.compare(measure, ours.String(), "OpenClaw "+theirs.String(), theirs.median().Seconds()/ours.median().Seconds(), target)
+	b.compare(measure, ours.String(), "OpenClaw "+theirs.String(), theirs.median().Seconds()/ours.median().Seconds(),
+		target)
 }
 
 func (b *bench) verdict(met bool) string {

@@ -83,7 +83,8 @@ func (b *bench) fleetLifecycles(ctx context.Context, url string) error {
 		n, err := fleet.Open(ctx, fleet.Options{Root: root, URL: url, Config: current, Log: log, Ledger: ledger.Options{
 			Retention: settings.Retention,
 			Ended: func(task.Task) {
-				if byFirst.Add(int64(1 - i)); ended.Add(1) == total {
+				byFirst.Add(int64(1 - i))
+				if ended.Add(1) == total {
 					stop()
 				}
 			},
@@ -96,7 +97,8 @@ func (b *bench) fleetLifecycles(ctx context.Context, url string) error {
 		}
 		nodes[i] = n
 		e := engine.New(engine.Options{
-			Ledger: n.Ledger, Queue: n, Files: &process.Store{Runs: root.Runs(), Ledger: n.Ledger}, Config: current, Log: log,
+			Ledger: n.Ledger, Queue: n, Files: &process.Store{Runs: root.Runs(), Ledger: n.Ledger}, Config: current,
+			Log:     log,
 			Runners: map[task.Runner]engine.Runner{"instant": instant{}},
 		})
 		running.Go(func() {
@@ -112,18 +114,21 @@ func (b *bench) fleetLifecycles(ctx context.Context, url string) error {
 	err := sideBySide(int(total), callers, func() error {
 		id := uuid.NewString()
 		_, err := nodes[turn.Add(1)%2].Admit(ctx, ledger.Admission{Request: &task.Request{}, Task: task.Task{
-			ID: task.ID(id), RunID: id, Runtime: task.CLI, Runner: "instant", OwnerKey: "local", Scope: task.ScopeSystem, Text: "nothing", Notify: task.Silent,
+			ID: task.ID(id), RunID: id, Runtime: task.CLI, Runner: "instant", OwnerKey: "local",
+			Scope: task.ScopeSystem, Text: "nothing", Notify: task.Silent,
 		}})
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if <-ctx.Done(); ended.Load() != total {
+	<-ctx.Done()
+	if ended.Load() != total {
 		return fmt.Errorf("only %d of %d tasks ended", ended.Load(), total)
 	}
 	rate := float64(total) / time.Since(start).Seconds()
-	b.judge(fmt.Sprintf("%s task lifecycles through River and the ledger, over two nodes (%d%% on the first)", count(int(total)), 100*byFirst.Load()/total),
+	b.judge(fmt.Sprintf("%s task lifecycles through River and the ledger, over two nodes (%d%% on the first)",
+		count(int(total)), 100*byFirst.Load()/total),
 		perSecond(rate), perSecond(300), rate >= 300)
 	return nil
 }
@@ -209,12 +214,14 @@ func (b *bench) fleetScaling(ctx context.Context, url string) error {
 			return err
 		})
 		took = append(took, time.Since(start))
-		if stop(); err != nil {
+		stop()
+		if err != nil {
 			return err
 		}
 	}
 	ratio := took[0].Seconds() / took[1].Seconds()
 	b.judge(fmt.Sprintf("%d × `sleep 1`, %d slots a node, all submitted to one", commands, slots),
-		fmt.Sprintf("%s on one node, %s on three: %.2f×", millis(took[0]), millis(took[1]), ratio), "about 3×", ratio >= 2.7)
+		fmt.Sprintf("%s on one node, %s on three: %.2f×", millis(took[0]), millis(took[1]), ratio), "about 3×",
+		ratio >= 2.7)
 	return nil
 }

@@ -46,7 +46,9 @@ func (b *bench) gateway(ctx context.Context) error {
 	var theirs daemon
 	var theirTimes samples
 	if !*alone {
-		theirs, theirTimes, err = restart(3, func() (daemon, error) { return runOpenClaw(ctx, filepath.Join(b.dir, "openclaw-idle"), noModel) })
+		theirs, theirTimes, err = restart(3, func() (daemon, error) {
+			return runOpenClaw(ctx, filepath.Join(b.dir, "openclaw-idle"), noModel)
+		})
 		if err != nil {
 			return err
 		}
@@ -63,7 +65,8 @@ func restart(n int, start func() (daemon, error)) (d daemon, ready samples, err 
 		if d, err = start(); err != nil {
 			return d, nil, err
 		}
-		if ready = append(ready, d.ready); i == n {
+		ready = append(ready, d.ready)
+		if i == n {
 			return d, ready, nil
 		}
 		d.stop()
@@ -97,7 +100,8 @@ func (b *bench) idleGateways(ctx context.Context, ours, theirs, worked, batch in
 	}
 	share := 100 * (after - before).Seconds() / idle.Seconds()
 	b.judge("idle memory after "+count(batch)+" tasks", megabytes(used), "under 40 MB", used < 40e6)
-	b.judge("idle CPU after those, over "+idle.String(), fmt.Sprintf("%.3f%% of a core", share), "under 0.1%", share < 0.1)
+	b.judge("idle CPU after those, over "+idle.String(), fmt.Sprintf("%.3f%% of a core", share), "under 0.1%",
+		share < 0.1)
 	return nil
 }
 

@@ -33,7 +33,8 @@ func (b *bench) lifecycles(ctx context.Context) error {
 		return err
 	}
 	rate := float64(n) / time.Since(start).Seconds()
-	b.judge(fmt.Sprintf("%s task lifecycles through the ledger, fully synced, %d at a time", count(n), callers), perSecond(rate), perSecond(3000), rate >= 3000)
+	b.judge(fmt.Sprintf("%s task lifecycles through the ledger, fully synced, %d at a time", count(n), callers),
+		perSecond(rate), perSecond(3000), rate >= 3000)
 	return nil
 }
 
@@ -41,8 +42,9 @@ func lifecycle(ctx context.Context, l *ledger.Ledger) error {
 	id := uuid.NewString()
 	_, err := l.Admit(ctx, ledger.Admission{
 		Task: task.Task{
-			ID: task.ID(id), RunID: id, Runtime: task.CLI, Runner: task.RunnerProcess, OwnerKey: "local", Scope: task.ScopeSystem,
-			Text: "true", Notify: task.Silent,
+			ID: task.ID(id), RunID: id, Runtime: task.CLI, Runner: task.RunnerProcess, OwnerKey: "local",
+			Scope: task.ScopeSystem,
+			Text:  "true", Notify: task.Silent,
 		},
 		Request: &task.Request{Command: []task.OSString{"true"}, Dir: "/"},
 	})
@@ -53,7 +55,8 @@ func lifecycle(ctx context.Context, l *ledger.Ledger) error {
 	if err != nil || len(claimed) != 1 {
 		return fmt.Errorf("claimed %d tasks: %w", len(claimed), err)
 	}
-	ended, err := l.EndAttempt(ctx, claimed[0], task.Ending{Status: task.Succeeded, ExitCode: new(0)}, ledger.Progress{})
+	ended, err := l.EndAttempt(ctx, claimed[0], task.Ending{Status: task.Succeeded, ExitCode: new(0)},
+		ledger.Progress{})
 	if err == nil && ended.Status != task.Succeeded {
 		err = fmt.Errorf("a task that ended is %s", ended.Status)
 	}

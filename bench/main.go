@@ -29,7 +29,8 @@ var (
 	scale = flag.Int("scale", 1, "multiply the size of the main parts by this, from 1 to 10")
 	alone = flag.Bool("alone", false, "measure errand without pueue and OpenClaw")
 	idle  = flag.Duration("idle", 65*time.Second, "how long to leave the gateways idle; the default spans a sweep")
-	cache = flag.String("cache", "", "the `directory` that keeps the large ledgers between runs (default errand-bench in the user's cache)")
+	cache = flag.String("cache", "",
+		"the `directory` that keeps the large ledgers between runs (default errand-bench in the user's cache)")
 )
 
 var parts = map[string]func(*bench, context.Context) error{}
@@ -64,7 +65,8 @@ type bench struct {
 func (b *bench) measure(ctx context.Context, names []string) (err error) {
 	for _, name := range names {
 		if parts[name] == nil {
-			return fmt.Errorf("there is no part named %q; the parts are %s", name, strings.Join(slices.Sorted(maps.Keys(parts)), ", "))
+			return fmt.Errorf("there is no part named %q; the parts are %s", name,
+				strings.Join(slices.Sorted(maps.Keys(parts)), ", "))
 		}
 	}
 	if *scale < 1 || *scale > 10 {
@@ -92,7 +94,8 @@ func (b *bench) measure(ctx context.Context, names []string) (err error) {
 	for _, name := range names {
 		syscall.Sync() // What the last part wrote would slow this one's syncs.
 		// One part's failure does not cost the others their figures.
-		if err := parts[name](b, ctx); ctx.Err() != nil {
+		err := parts[name](b, ctx)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			fmt.Fprintf(os.Stderr, "bench: %s: %v\n", name, err)

@@ -26,12 +26,15 @@ const openClawConfig = `{
 func openClawIn(dir, modelURL string) (program, error) {
 	node, script := os.Getenv("ERRAND_TEST_NODE"), os.Getenv("ERRAND_TEST_OPENCLAW")
 	if node == "" || script == "" {
-		return program{}, errors.New("ERRAND_TEST_NODE and ERRAND_TEST_OPENCLAW must name Node 24 and openclaw.mjs, as make bench has them; or give -alone")
+		return program{},
+			errors.New("ERRAND_TEST_NODE and ERRAND_TEST_OPENCLAW must name Node 24 and openclaw.mjs, " +
+				"as make bench has them; or give -alone")
 	}
 	// Node keeps its compiled code here, and so starts faster from the second time on.
 	temp := filepath.Join(*cache, "node")
 	err := errors.Join(os.MkdirAll(temp, 0o700), os.MkdirAll(dir, 0o700),
-		os.WriteFile(filepath.Join(dir, "openclaw.json"), fmt.Appendf(nil, openClawConfig, modelURL, fakemodel.Model), 0o600))
+		os.WriteFile(filepath.Join(dir, "openclaw.json"), fmt.Appendf(nil, openClawConfig, modelURL, fakemodel.Model),
+			0o600))
 	return program{path: node, first: []string{script}, env: []string{
 		"PATH=" + filepath.Dir(node) + ":/usr/bin:/bin", "HOME=" + dir, "TMPDIR=" + temp, "OPENCLAW_STATE_DIR=" + dir,
 		"CI=1", "DO_NOT_TRACK=1", "OPENCLAW_NO_AUTO_UPDATE=1", "OPENCLAW_DISABLE_BONJOUR=1", "NO_COLOR=1",

@@ -52,7 +52,8 @@ func (b *bench) reads(ctx context.Context) error {
 		return err
 	}
 	b.within("`status`"+size, status, time.Duration(*scale)*100*time.Millisecond)
-	return errors.Join(b.listMemory(ctx, l.errand, size), b.idleSweep(ctx, home.Root(l.root), size), b.readyAgain(ctx, l.root, size))
+	return errors.Join(b.listMemory(ctx, l.errand, size), b.idleSweep(ctx, home.Root(l.root), size),
+		b.readyAgain(ctx, l.root, size))
 }
 
 func (b *bench) listMemory(ctx context.Context, p program, size string) error {
@@ -94,7 +95,8 @@ func (b *bench) idleSweep(ctx context.Context, root home.Root, size string) erro
 	times, err := repeat(20, func() (time.Duration, error) {
 		start := time.Now()
 		plan, err := s.Engine.Sweep(ctx, false)
-		if due := len(plan.Chores.Prune) + len(plan.Chores.Stamp); err == nil && due > 0 {
+		due := len(plan.Chores.Prune) + len(plan.Chores.Stamp)
+		if err == nil && due > 0 {
 			err = fmt.Errorf("the sweep had %d tasks to see to", due)
 		}
 		return time.Since(start), err

@@ -138,7 +138,9 @@ func seed(ctx context.Context, p program, root home.Root, n int) error {
 	if _, err := p.run(ctx, "status"); err != nil {
 		return err
 	}
-	if err := fill(ctx, root.Ledger(), fmt.Sprintf("CREATE TEMP TABLE given AS SELECT %d AS n, %d AS now;", n, time.Now().UnixMilli())+seedSQL); err != nil {
+	if err := fill(ctx, root.Ledger(),
+		fmt.Sprintf("CREATE TEMP TABLE given AS SELECT %d AS n, %d AS now;", n, time.Now().UnixMilli())+
+			seedSQL); err != nil {
 		return err
 	}
 	status, err := runJSON[api.Status](ctx, p, "status", "--json")
@@ -157,7 +159,8 @@ func seedOpenClaw(ctx context.Context, dir, path, from string, n int) error {
 	if err != nil {
 		return err
 	}
-	if err := fill(ctx, path, "ATTACH '"+strings.ReplaceAll(from, "'", "''")+"' AS errand;"+seedOpenClawSQL); err != nil {
+	if err := fill(ctx, path,
+		"ATTACH '"+strings.ReplaceAll(from, "'", "''")+"' AS errand;"+seedOpenClawSQL); err != nil {
 		return err
 	}
 	list, err := runJSON[struct{ Count int }](ctx, p, "tasks", "list", "--json", "--status", "lost")

@@ -50,7 +50,9 @@ func (b *bench) serveWithModel(ctx context.Context, server *fakemodel.Server, sl
 }
 
 func modelConfig(url string, slots int) string {
-	return fmt.Sprintf("[gateway]\nmax_running = %d\n[providers.fake]\nbase_url = %q\n[agents.main]\nmodel = \"fake/%s\"\n", slots, url, fakemodel.Model)
+	return fmt.Sprintf(
+		"[gateway]\nmax_running = %d\n[providers.fake]\nbase_url = %q\n[agents.main]\nmodel = \"fake/%s\"\n", slots,
+		url, fakemodel.Model)
 }
 
 // subagent runs one from its submission to the news of its end.
@@ -76,7 +78,8 @@ func sideBySide(n, atOnce int, do func() error) error {
 }
 
 func (b *bench) subagents(ctx context.Context) error {
-	instant := fakemodel.New(func(fakemodel.Request) fakemodel.Reply { return fakemodel.Say("done") }, fakemodel.WithKey(""), fakemodel.Unrecorded())
+	instant := fakemodel.New(func(fakemodel.Request) fakemodel.Reply { return fakemodel.Say("done") },
+		fakemodel.WithKey(""), fakemodel.Unrecorded())
 	defer instant.Close()
 	g, err := b.serveWithModel(ctx, instant, 8)
 	if err != nil {
@@ -99,7 +102,8 @@ func (b *bench) subagents(ctx context.Context) error {
 		return err
 	}
 	rate := runs / time.Since(start).Seconds()
-	b.judge("sub-agents with an instant model, 8 at a time", fmt.Sprintf("%.0f a second", rate), "500 a second", rate >= 500)
+	b.judge("sub-agents with an instant model, 8 at a time", fmt.Sprintf("%.0f a second", rate), "500 a second",
+		rate >= 500)
 	return b.waitingAgents(ctx)
 }
 

@@ -36,7 +36,8 @@ func (b *bench) ui(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(root, "errand.toml"), []byte("[tasks]\nlog_limit = \"128MiB\"\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(root, "errand.toml"), []byte("[tasks]\nlog_limit = \"128MiB\"\n"),
+		0o600); err != nil {
 		return err
 	}
 	if err := seed(ctx, p, home.Root(root), usualSize); err != nil {
@@ -74,7 +75,8 @@ func (s site) timedGet(ctx context.Context, address string) func() (time.Duratio
 			return 0, err
 		}
 		defer response.Body.Close()
-		if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+		_, err = io.Copy(io.Discard, response.Body)
+		if response.StatusCode != http.StatusOK {
 			err = fmt.Errorf("%s answered %s", r.URL.Path, response.Status)
 		}
 		return time.Since(start), err
@@ -83,7 +85,8 @@ func (s site) timedGet(ctx context.Context, address string) func() (time.Duratio
 
 func (b *bench) uiPages(ctx context.Context, s site) error {
 	for _, path := range []string{
-		"/tasks", "/tasks?status=lost", "/tasks?agent=codex", "/tasks?runtime=cron", "/tasks?q=nightly", "/tasks?q=nowhere", "/chat", "/health",
+		"/tasks", "/tasks?status=lost", "/tasks?agent=codex", "/tasks?runtime=cron", "/tasks?q=nightly",
+		"/tasks?q=nowhere", "/chat", "/health",
 	} {
 		times, err := repeat(20, s.timedGet(ctx, s.base+"/ui"+path))
 		if err != nil {
@@ -127,12 +130,14 @@ func (b *bench) uiInChromium(ctx context.Context, s site) error {
 	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1440, 900), chromedp.Navigate(link.URL)); err != nil {
 		return fmt.Errorf("open the page in Chromium: %w", err)
 	}
-	weight, err := evaluate[[2]float64](ctx, appears("[data-state=live]")+`.then(() => ['decodedBodySize', 'encodedBodySize']
+	weight, err := evaluate[[2]float64](ctx,
+		appears("[data-state=live]")+`.then(() => ['decodedBodySize', 'encodedBodySize']
 		.map(size => performance.getEntries().reduce((sum, entry) => sum + (entry[size] ?? 0), 0)))`)
 	if err != nil {
 		return err
 	}
-	b.judge("the Tasks page with its styles and scripts", fmt.Sprintf("%.0f KB (%.0f KB as sent)", weight[0]/1000, weight[1]/1000), "under 150 KB", weight[0] < 150_000)
+	b.judge("the Tasks page with its styles and scripts",
+		fmt.Sprintf("%.0f KB (%.0f KB as sent)", weight[0]/1000, weight[1]/1000), "under 150 KB", weight[0] < 150_000)
 
 	shows, err := repeat(20, func() (time.Duration, error) {
 		t, err := s.api.Register(ctx, api.Register{Text: "a change"})
@@ -157,7 +162,8 @@ func (b *bench) uiInChromium(ctx context.Context, s site) error {
 	}
 	b.within("from a request that ends a task to its row in Chromium", shows, 100*time.Millisecond)
 
-	id, err := s.run(ctx, "run", "--", `sleep 2; yes "$(printf '\033[32mok\033[0m one more line of a long build')" | head -c 67108864`)
+	id, err := s.run(ctx, "run", "--",
+		`sleep 2; yes "$(printf '\033[32mok\033[0m one more line of a long build')" | head -c 67108864`)
 	if err == nil {
 		err = chromedp.Do(ctx, chromedp.Navigate(s.base+"/ui/tasks/"+strings.TrimSpace(string(id))))
 	}
@@ -168,7 +174,8 @@ func (b *bench) uiInChromium(ctx context.Context, s site) error {
 		const beat = () => { longest = Math.max(longest, performance.now() - last); last = performance.now() }
 		setInterval(beat, 4);`+appears("#log[data-state=done]")+`.then(() => (beat(), longest))`)
 	if err == nil {
-		b.judge("the tab's longest pause, following a log of 64 MiB", fmt.Sprintf("%.0f ms", pause), "under 250 ms", pause < 250)
+		b.judge("the tab's longest pause, following a log of 64 MiB", fmt.Sprintf("%.0f ms", pause), "under 250 ms",
+			pause < 250)
 	}
 	return err
 }
@@ -188,7 +195,8 @@ func (b *bench) uiStalled(ctx context.Context, s site) error {
 		}
 		defer conn.Close()
 		_ = conn.(*net.TCPConn).SetReadBuffer(1)
-		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nCookie: %s\r\n\r\n", address.Path, address.Host, s.browser.Jar.Cookies(address)[0])
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nCookie: %s\r\n\r\n",
+			address.Path, address.Host, s.browser.Jar.Cookies(address)[0])
 	}
 	// Until the sockets' buffers are full, these browsers cost what live ones do.
 	watched, err := repeat(100, work)
@@ -202,7 +210,8 @@ func (b *bench) uiStalled(ctx context.Context, s site) error {
 	if err == nil {
 		b.note("`run --wait -- true`, with no browser", alone.String())
 		b.note("the same, with three browsers open", watched.String())
-		b.judge("the same, once they have stalled", stalled.String(), "within a quarter of that with none", stalled.median() <= alone.median()*5/4)
+		b.judge("the same, once they have stalled", stalled.String(), "within a quarter of that with none",
+			stalled.median() <= alone.median()*5/4)
 	}
 	return err
 }

@@ -47,8 +47,10 @@ func (b *bench) work(ctx context.Context) error {
 	if *alone {
 		b.note(measure, perSecond(rate(ours.finished)))
 	} else {
-		b.compare(measure, perSecond(rate(ours.finished)), "pueue "+perSecond(rate(theirs.finished)), rate(ours.finished)/rate(theirs.finished), 3)
-		b.beside("submissions accepted meanwhile", perSecond(rate(ours.accepted)), "pueue "+perSecond(rate(theirs.accepted)))
+		b.compare(measure, perSecond(rate(ours.finished)), "pueue "+perSecond(rate(theirs.finished)),
+			rate(ours.finished)/rate(theirs.finished), 3)
+		b.beside("submissions accepted meanwhile", perSecond(rate(ours.accepted)),
+			"pueue "+perSecond(rate(theirs.accepted)))
 		b.beside("submit `true` and wait for it", millis(ours.single.median()), "pueue "+millis(theirs.single.median()))
 	}
 	b.within("`run --wait -- true`", ours.single, 30*time.Millisecond)
@@ -66,7 +68,9 @@ func (w *workTimes) measure(ctx context.Context, start func(context.Context) (qu
 		return err
 	}
 	single, err := repeat(singles, q.timed(ctx, q.submitAndWait...))
-	w.accepted, w.finished, w.single = append(w.accepted, accepted), append(w.finished, finished), append(w.single, single...)
+	w.accepted = append(w.accepted, accepted)
+	w.finished = append(w.finished, finished)
+	w.single = append(w.single, single...)
 	return err
 }
 
@@ -123,16 +127,18 @@ func (b *bench) startPueue(ctx context.Context) (queue, error) {
 		return queue{}, err
 	}
 	// Its defaults, with all of its files and its socket in a directory of its own.
-	env := cleanEnv(home, "XDG_RUNTIME_DIR="+home, "XDG_CONFIG_HOME="+filepath.Join(home, "config"), "XDG_DATA_HOME="+home)
+	env := cleanEnv(home, "XDG_RUNTIME_DIR="+home, "XDG_CONFIG_HOME="+filepath.Join(home, "config"),
+		"XDG_DATA_HOME="+home)
 	pueued := program{path: "pueued", env: env}.command(ctx)
 	if err := pueued.Start(); err != nil {
 		return queue{}, fmt.Errorf("pueue 4 must be on PATH, and make bench installs it: %w", err)
 	}
 	p := program{path: "pueue", env: env}
 	q := queue{
-		program: p, submit: []string{"add", "--", "true"}, submitAndWait: []string{"add", "--immediate", "--follow", "--", "true"},
-		stop:  func() { _ = pueued.Process.Kill(); _ = pueued.Wait() },
-		ended: func() ([]time.Time, error) { return pueueEnds(ctx, p) },
+		program: p, submit: []string{"add", "--", "true"},
+		submitAndWait: []string{"add", "--immediate", "--follow", "--", "true"},
+		stop:          func() { _ = pueued.Process.Kill(); _ = pueued.Wait() },
+		ended:         func() ([]time.Time, error) { return pueueEnds(ctx, p) },
 	}
 	for range 100 {
 		time.Sleep(50 * time.Millisecond)
@@ -157,7 +163,8 @@ func pueueEnds(ctx context.Context, p program) (ends []time.Time, err error) {
 	}
 	s, err := runJSON[state](ctx, p, "status", "--json")
 	for _, t := range s.Tasks {
-		if done := t.Status.Done; done != nil && string(done.Result) == `"Success"` {
+		done := t.Status.Done
+		if done != nil && string(done.Result) == `"Success"` {
 			ends = append(ends, done.End)
 		}
 	}

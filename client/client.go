@@ -86,7 +86,8 @@ const (
 	answerTime = time.Minute
 )
 
-var errNoAnswer = errors.New("the gateway did not answer within a minute, and may yet act on the request; errand gateway restart replaces it")
+var errNoAnswer = errors.New(
+	"the gateway did not answer within a minute, and may yet act on the request; errand gateway restart replaces it")
 
 type request struct {
 	method, path string
@@ -109,7 +110,8 @@ func (c *Client) persist(ctx context.Context, p persistence, try func(Endpoint) 
 			return err
 		}
 		began := time.Now()
-		if err = try(endpoint); time.Since(began) > time.Second {
+		err = try(endpoint)
+		if time.Since(began) > time.Second {
 			pause = firstPause // That connection was good, so this is a new outage.
 		}
 		if err != nil && ctx.Err() != nil {
@@ -208,8 +210,10 @@ func readError(response *http.Response) error {
 		return &e
 	}
 	e = api.Error{Status: response.StatusCode, Code: api.CodeInternal}
-	e.Message = fmt.Sprintf("%s answered %q, and not as an errand gateway would", response.Request.URL.Host, response.Status)
-	if code := response.StatusCode; code >= http.StatusBadGateway && code <= http.StatusGatewayTimeout {
+	e.Message = fmt.Sprintf("%s answered %q, and not as an errand gateway would", response.Request.URL.Host,
+		response.Status)
+	code := response.StatusCode
+	if code >= http.StatusBadGateway && code <= http.StatusGatewayTimeout {
 		e.Code = api.CodeUnavailable // From a proxy whose gateway is down.
 	}
 	return &e

@@ -50,11 +50,17 @@ func (s *script) RoundTrip(req *http.Request) (*http.Response, error) {
 	if next.err != nil {
 		return nil, next.err
 	}
-	return &http.Response{StatusCode: next.status, Status: http.StatusText(next.status), Body: io.NopCloser(strings.NewReader(next.body)), Request: req}, nil
+	return &http.Response{
+		StatusCode: next.status,
+		Status:     http.StatusText(next.status),
+		Body:       io.NopCloser(strings.NewReader(next.body)),
+		Request:    req,
+	}, nil
 }
 
 func (s *script) client(options ...client.Option) *client.Client {
-	return client.New("http://127.0.0.1:7717/", "token\n", append(options, client.WithHTTPClient(&http.Client{Transport: s}))...)
+	return client.New("http://127.0.0.1:7717/", "token\n",
+		append(options, client.WithHTTPClient(&http.Client{Transport: s}))...)
 }
 
 // reached returns a client that has had one answer, and gets these next.
@@ -77,10 +83,12 @@ func TestSubmit_IsRepeatedUnderOneID(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
 		c, s := reached(t, dropped, refused, stopping, answer{status: 502, body: "<html>"}, ok(`{"taskId":"t"}`))
 		got, err := c.Submit(t.Context(), api.Submit{})
-		if bodies := slices.Compact(s.bodies); err != nil || got.ID != "t" || len(bodies) != 1 || !strings.Contains(bodies[0], `"taskId":"`) {
+		bodies := slices.Compact(s.bodies)
+		if err != nil || got.ID != "t" || len(bodies) != 1 || !strings.Contains(bodies[0], `"taskId":"`) {
 			t.Errorf("got %+v, %v after sending %q", got, err, bodies)
 		}
-		if header := s.requests[0].Header.Get("Authorization"); header != "Bearer token" {
+		header := s.requests[0].Header.Get("Authorization")
+		if header != "Bearer token" {
 			t.Errorf("Authorization: %q", header)
 		}
 	})
@@ -89,7 +97,8 @@ func TestSubmit_IsRepeatedUnderOneID(t *testing.T) {
 func TestAnswer_WithNoIDIsRepeatedOnlyIfItWasNeverSent(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
 		c, s := reached(t, refused, dropped, ok(`{}`))
-		if _, err := c.Answer(t.Context(), "t", api.Answer{Decision: task.Approved}); err == nil || len(s.requests) != 2 {
+		if _, err := c.Answer(t.Context(), "t", api.Answer{Decision: task.Approved}); err == nil ||
+			len(s.requests) != 2 {
 			t.Errorf("error = %v after %d requests", err, len(s.requests))
 		}
 	})
@@ -98,7 +107,8 @@ func TestAnswer_WithNoIDIsRepeatedOnlyIfItWasNeverSent(t *testing.T) {
 func TestClient_KnowsWhenToGiveUp(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
 		wrong := &script{answers: []answer{refused}}
-		if _, err := wrong.client().Status(t.Context()); !errors.Is(err, syscall.ECONNREFUSED) || len(wrong.requests) != 1 {
+		if _, err := wrong.client().Status(t.Context()); !errors.Is(err, syscall.ECONNREFUSED) ||
+			len(wrong.requests) != 1 {
 			t.Errorf("an address that never answered: %v after %d requests", err, len(wrong.requests))
 		}
 
@@ -111,7 +121,8 @@ func TestClient_KnowsWhenToGiveUp(t *testing.T) {
 		c, s := reached(t, ok(`{"taskId":"t","status":"running"}`), refused)
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 		defer cancel()
-		if _, err := c.Wait(ctx, "session"); !errors.Is(err, context.DeadlineExceeded) || s.requests[1].URL.Path != "/v1/tasks/t/wait" {
+		if _, err := c.Wait(ctx, "session"); !errors.Is(err, context.DeadlineExceeded) ||
+			s.requests[1].URL.Path != "/v1/tasks/t/wait" {
 			t.Errorf("a wait: %v at %s", err, s.requests[1].URL)
 		}
 	})
@@ -131,7 +142,8 @@ func TestClient_KeepsALookupInItsPlace(t *testing.T) {
 	t.Parallel()
 	for lookup, want := range map[string]string{"..": "%2E%2E", "a/b?c#d": "a%2Fb%3Fc%23d", "": "%20"} {
 		c, s := reached(t, ok(`{}`))
-		if _, err := c.History(t.Context(), lookup); err != nil || s.requests[0].URL.RequestURI() != "/v1/tasks/"+want+"/events" {
+		if _, err := c.History(t.Context(), lookup); err != nil ||
+			s.requests[0].URL.RequestURI() != "/v1/tasks/"+want+"/events" {
 			t.Errorf("%q: %s, %v", lookup, s.requests[0].URL, err)
 		}
 	}
@@ -141,13 +153,15 @@ func TestLocator_IsAskedAgainAfterAFailureOrARefusedToken(t *testing.T) {
 	t.Parallel()
 	s := &script{answers: []answer{unauthorized, ok(`{}`), unauthorized}}
 	tokens := []string{"", "old", "new", "new"}
-	c := client.New("", "", client.WithHTTPClient(&http.Client{Transport: s}), client.WithLocator(func(context.Context) (e client.Endpoint, err error) {
-		e.URL = "http://127.0.0.1:7717"
-		if e.Token, tokens = tokens[0], tokens[1:]; e.Token == "" {
-			err = io.ErrUnexpectedEOF
-		}
-		return e, err
-	}))
+	c := client.New("", "", client.WithHTTPClient(&http.Client{Transport: s}),
+		client.WithLocator(func(context.Context) (e client.Endpoint, err error) {
+			e.URL = "http://127.0.0.1:7717"
+			e.Token, tokens = tokens[0], tokens[1:]
+			if e.Token == "" {
+				err = io.ErrUnexpectedEOF
+			}
+			return e, err
+		}))
 	if _, err := c.Status(t.Context()); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("with a locator that fails: %v", err)
 	}
@@ -164,14 +178,16 @@ func TestEvents_ResumesAfterTheLastWholeEvent(t *testing.T) {
 		c, s := reached(t,
 			ok(": after 4\n\n:\n\n"),
 			ok("id: 5\ndata: {\"eventId\":5}\n\nid: 6\ndata: {\"even"),
-			ok("id: 6\ndata: {\"eventId\":6}\n\nevent: error\ndata: {\"code\":\"internal\",\"message\":\"damaged\"}\n\n"))
+			ok("id: 6\ndata: {\"eventId\":6}\n\nevent: error\ndata: {\"code\":\"internal\","+
+				"\"message\":\"damaged\"}\n\n"))
 		var got []int64
 		err := c.Events(t.Context(), api.EventQuery{}, func(e task.Event) error { got = append(got, e.ID); return nil })
 		var resumed []string
 		for _, req := range s.requests {
 			resumed = append(resumed, req.Header.Get("Last-Event-ID"))
 		}
-		if !api.HasCode(err, api.CodeInternal) || !slices.Equal(got, []int64{5, 6}) || !slices.Equal(resumed, []string{"", "4", "5"}) {
+		if !api.HasCode(err, api.CodeInternal) || !slices.Equal(got, []int64{5, 6}) ||
+			!slices.Equal(resumed, []string{"", "4", "5"}) {
 			t.Errorf("got %v and %v, resuming after %q", got, err, resumed)
 		}
 	})
@@ -181,7 +197,8 @@ func TestEvents_EndsWithAnyErrorOfItsCallback(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
 		c, _ := reached(t, ok("id: 5\ndata: {}\n\n"), unauthorized)
 		fromAnotherCall := &api.Error{Code: api.CodeUnavailable}
-		if err := c.Events(t.Context(), api.EventQuery{}, func(task.Event) error { return fromAnotherCall }); !errors.Is(err, fromAnotherCall) {
+		if err := c.Events(t.Context(), api.EventQuery{},
+			func(task.Event) error { return fromAnotherCall }); !errors.Is(err, fromAnotherCall) {
 			t.Errorf("error = %v", err)
 		}
 	})
@@ -189,10 +206,16 @@ func TestEvents_EndsWithAnyErrorOfItsCallback(t *testing.T) {
 
 func TestLogs_StaysWithOneTaskOfASession(t *testing.T) {
 	inFakeTime(t, func(t *testing.T) {
-		c, s := reached(t, ok(`{"taskId":"t"}`), ok("id: 1\ndata: {\"data\":\"YQ==\"}\n\n"), ok("id: 2\ndata: {\"data\":\"Yg==\",\"task\":{}}\n\n"))
+		c, s := reached(t, ok(`{"taskId":"t"}`), ok("id: 1\ndata: {\"data\":\"YQ==\"}\n\n"),
+			ok("id: 2\ndata: {\"data\":\"Yg==\",\"task\":{}}\n\n"))
 		var got []byte
-		err := c.Logs(t.Context(), "session", api.LogQuery{}, func(chunk api.LogChunk) error { got = append(got, chunk.Data...); return nil })
-		if last := s.requests[2]; err != nil || string(got) != "ab" || last.URL.Path != "/v1/tasks/t/logs/stream" || last.Header.Get("Last-Event-ID") != "1" {
+		err := c.Logs(t.Context(), "session", api.LogQuery{}, func(chunk api.LogChunk) error {
+			got = append(got, chunk.Data...)
+			return nil
+		})
+		last := s.requests[2]
+		if err != nil || string(got) != "ab" || last.URL.Path != "/v1/tasks/t/logs/stream" ||
+			last.Header.Get("Last-Event-ID") != "1" {
 			t.Errorf("got %q and %v from %s", got, err, last.URL)
 		}
 	})

@@ -21,7 +21,8 @@ func (c *Client) Job(ctx context.Context, lookup string) (api.Job, error) {
 // Jobs returns a page of jobs, oldest first.
 func (c *Client) Jobs(ctx context.Context, q api.JobQuery) (api.JobPage, error) {
 	return get[api.JobPage](ctx, c, "/v1/cron/jobs",
-		params("all", strconv.FormatBool(q.All), "agentId", q.AgentID, "limit", strconv.Itoa(q.Limit), "offset", strconv.Itoa(q.Offset)))
+		params("all", strconv.FormatBool(q.All), "agentId", q.AgentID, "limit", strconv.Itoa(q.Limit), "offset",
+			strconv.Itoa(q.Offset)))
 }
 
 // JobRuns returns a page of a job's runs. The job may have been removed.

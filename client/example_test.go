@@ -86,7 +86,8 @@ func ExampleClient_EventsSeq() {
 		if err != nil {
 			log.Panic(err)
 		}
-		if fmt.Println(event.Kind); event.Status.Terminal() {
+		fmt.Println(event.Kind)
+		if event.Status.Terminal() {
 			break
 		}
 	}
@@ -101,11 +102,16 @@ func ExampleClient_CreateToken() {
 	defer stop()
 	ctx := context.Background()
 
-	made, err := client.New(url, token).CreateToken(ctx, api.CreateToken{Name: "dashboard", Scopes: []api.Scope{api.ScopeRead}})
+	made, err := client.New(url, token).CreateToken(ctx, api.CreateToken{
+		Name:   "dashboard",
+		Scopes: []api.Scope{api.ScopeRead},
+	})
 	if err != nil {
 		log.Panic(err)
 	}
-	_, err = client.New(url, made.Secret).Submit(ctx, api.Submit{Request: task.Request{Command: []task.OSString{"true"}}})
+	_, err = client.New(url, made.Secret).Submit(ctx, api.Submit{
+		Request: task.Request{Command: []task.OSString{"true"}},
+	})
 	fmt.Println(api.HasCode(err, api.CodeForbidden))
 	// Output: true
 }

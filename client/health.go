@@ -23,7 +23,8 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 
 // Audit reports what is wrong with tasks and flows.
 func (c *Client) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error) {
-	return get[api.Audit](ctx, c, "/v1/audit", params("severity", optional(q.Severity), "code", optional(q.Code), "limit", optional(q.Limit)))
+	return get[api.Audit](ctx, c, "/v1/audit",
+		params("severity", optional(q.Severity), "code", optional(q.Code), "limit", optional(q.Limit)))
 }
 
 // Maintenance reports what a sweep would do now or, with apply, does it.

@@ -27,7 +27,8 @@ func (c *Client) Sessions(ctx context.Context, q api.SessionQuery) (api.SessionP
 
 // Session returns a session with its last messages.
 func (c *Client) Session(ctx context.Context, key string, q api.TranscriptQuery) (api.Transcript, error) {
-	return get[api.Transcript](ctx, c, sessionPath(key, ""), params("limit", strconv.Itoa(q.Limit), "before", strconv.FormatInt(q.Before, 10)))
+	return get[api.Transcript](ctx, c, sessionPath(key, ""),
+		params("limit", strconv.Itoa(q.Limit), "before", strconv.FormatInt(q.Before, 10)))
 }
 
 // Say stores a person's message for a session, or carries out a command such as /tasks.
@@ -39,7 +40,9 @@ func (c *Client) Say(ctx context.Context, key string, in api.Say) (api.Said, err
 // FollowSession gives each update of a session to each, with no message missed or
 // repeated across restarts of the gateway, until ctx ends or each returns an error. It
 // starts after message number after or, if that is nil, from now.
-func (c *Client) FollowSession(ctx context.Context, key string, after *int64, each func(api.SessionUpdate) error) error {
+func (c *Client) FollowSession(ctx context.Context, key string, after *int64, each func(
+	api.SessionUpdate,
+) error) error {
 	r := request{method: http.MethodGet, path: sessionPath(key, "/stream"), lastEventID: optional(after)}
 	return follow(ctx, c, r, func(u api.SessionUpdate) (bool, error) { return false, each(u) })
 }

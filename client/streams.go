@@ -28,7 +28,8 @@ func (c *Client) Logs(ctx context.Context, lookup string, q api.LogQuery, each f
 	}
 	r := request{
 		method: http.MethodGet, path: taskPath(lookup, "/logs/stream"), lastEventID: q.After,
-		query: params("follow", strconv.FormatBool(q.Follow), "tail", optional(q.Tail), "transcript", strconv.FormatBool(q.Transcript)),
+		query: params("follow", strconv.FormatBool(q.Follow), "tail", optional(q.Tail), "transcript",
+			strconv.FormatBool(q.Transcript)),
 	}
 	if q.Raw {
 		r.query.Set("raw", "true")
@@ -53,7 +54,12 @@ func (c *Client) Events(ctx context.Context, q api.EventQuery, each func(task.Ev
 			return err
 		}
 	}
-	r := request{method: http.MethodGet, path: "/v1/events", query: params("task", q.Task), lastEventID: optional(q.After)}
+	r := request{
+		method:      http.MethodGet,
+		path:        "/v1/events",
+		query:       params("task", q.Task),
+		lastEventID: optional(q.After),
+	}
 	return follow(ctx, c, r, func(e task.Event) (bool, error) { return false, each(e) })
 }
 
@@ -103,7 +109,8 @@ func follow[T any](ctx context.Context, c *Client, r request, each func(T) (last
 			field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))
 			switch string(field) {
 			case "":
-				if after, ok := bytes.CutPrefix(value, []byte("after ")); ok {
+				after, ok := bytes.CutPrefix(value, []byte("after "))
+				if ok {
 					r.lastEventID = string(after)
 				}
 			case "id":

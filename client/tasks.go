@@ -41,7 +41,8 @@ func (c *Client) Task(ctx context.Context, lookup string) (task.Task, error) {
 // Tasks returns a page of tasks, newest first.
 func (c *Client) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, error) {
 	return get[api.TaskPage](ctx, c, "/v1/tasks",
-		params("runtime", string(q.Runtime), "status", string(q.Status), "limit", strconv.Itoa(q.Limit), "cursor", q.Cursor))
+		params("runtime", string(q.Runtime), "status", string(q.Status), "limit", strconv.Itoa(q.Limit), "cursor",
+			q.Cursor))
 }
 
 // History returns a task's events.

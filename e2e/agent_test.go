@@ -14,14 +14,18 @@ import (
 func TestAgentsResultIsItsLastVisibleText(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, notifyToFile)
-	id := s.spawn("think private musing\nsay Let me look\ntool-fail first try\ntool second try\nsay Report ready", "--label", "report")
+	id := s.spawn("think private musing\nsay Let me look\ntool-fail first try\ntool second try\nsay Report ready",
+		"--label", "report")
 	got := s.ends(id, task.Succeeded)
-	rig.Same(t, "record", []any{got.Runtime, got.AgentID, got.Result(), got.ToolUseCount}, []any{task.ACP, "fake", "Report ready", new(2)})
+	rig.Same(t, "record", []any{got.Runtime, got.AgentID, got.Result(), got.ToolUseCount}, []any{
+		task.ACP, "fake", "Report ready", new(2),
+	})
 	rig.Same(t, "lookup by session", s.Show(got.ChildSessionKey).ID, got.ID)
 
 	rig.Has(t, s.line("notices"), "report", "succeeded", ": Report ready")
 	rig.Lacks(t, s.line("notices"), "musing", "Let me look", " try", got.ChildSessionKey)
-	rig.Same(t, "log", s.logs(id), "Let me look\n[tool] first try\n[tool failed] first try\n[tool] second try\nReport ready\n")
+	rig.Same(t, "log", s.logs(id),
+		"Let me look\n[tool] first try\n[tool failed] first try\n[tool] second try\nReport ready\n")
 	transcript := s.logs(id, "--transcript")
 	rig.Has(t, transcript, "private musing", "output of second try")
 	for line := range strings.Lines(transcript) {
@@ -41,15 +45,32 @@ func TestAgentsCurrentToolIsItsProgress(t *testing.T) {
 func TestAgentThatDoesNotFinishFailsWithTheCauseAndTheStep(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ env, script, want string }{
-		"refusal":          {script: "say No\nstop refusal", want: "session/prompt: the agent refused"},
-		"token limit":      {script: "say Half\nstop max_tokens", want: "session/prompt: the agent reached its token limit"},
-		"error":            {script: "error model is down", want: "session/prompt: model is down"},
-		"no answer":        {script: "tool look", want: "session/prompt: the agent ended its turn without an answer"},
-		"exit in the turn": {script: "say Half\nexit 3", want: "session/prompt: the agent died, exit 3: fakeagent: exiting"},
-		"exit 0":           {script: "say Half\nexit 0", want: "session/prompt: the agent died, exit 0"},
-		"killed":           {script: "sh kill -9 $PPID\nhang", want: "session/prompt: the agent died, killed by SIGKILL"},
-		"initialize":       {env: "initialize", script: "say hi", want: "initialize: the agent died, exit 1: fakeagent: dying"},
-		"session/new":      {env: "session/new", script: "say hi", want: "session/new: the agent died, exit 1: fakeagent: dying"},
+		"refusal": {script: "say No\nstop refusal", want: "session/prompt: the agent refused"},
+		"token limit": {
+			script: "say Half\nstop max_tokens",
+			want:   "session/prompt: the agent reached its token limit",
+		},
+		"error":     {script: "error model is down", want: "session/prompt: model is down"},
+		"no answer": {script: "tool look", want: "session/prompt: the agent ended its turn without an answer"},
+		"exit in the turn": {
+			script: "say Half\nexit 3",
+			want:   "session/prompt: the agent died, exit 3: fakeagent: exiting",
+		},
+		"exit 0": {script: "say Half\nexit 0", want: "session/prompt: the agent died, exit 0"},
+		"killed": {
+			script: "sh kill -9 $PPID\nhang",
+			want:   "session/prompt: the agent died, killed by SIGKILL",
+		},
+		"initialize": {
+			env:    "initialize",
+			script: "say hi",
+			want:   "initialize: the agent died, exit 1: fakeagent: dying",
+		},
+		"session/new": {
+			env:    "session/new",
+			script: "say hi",
+			want:   "session/new: the agent died, exit 1: fakeagent: dying",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -65,7 +86,8 @@ func TestAgentThatDoesNotFinishFailsWithTheCauseAndTheStep(t *testing.T) {
 func TestDeadAgentsStandardErrorIsInItsLog(t *testing.T) {
 	t.Parallel()
 	// The child holds the agent's output open, which must not hide the death.
-	s := newSite(t, "[acp.crashing]", `command = ["sh", "-c", "`+forever+` & echo no module foo >&2; echo Node.js v22 >&2; exit 1"]`)
+	s := newSite(t, "[acp.crashing]",
+		`command = ["sh", "-c", "`+forever+` & echo no module foo >&2; echo Node.js v22 >&2; exit 1"]`)
 	id := s.Start("spawn", "--acp", "crashing", "hello")
 	s.ends(id, task.Failed, "initialize: the agent died, exit 1")
 	rig.Has(t, s.logs(id), "no module foo\nNode.js v22\n")
@@ -101,7 +123,8 @@ func TestNeitherAFloodNorAHugeLineEndsATurn(t *testing.T) {
 	id := s.spawn(fmt.Sprintf("flood 20000\nhuge %d\nsay The answer", 20<<20))
 	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "The answer")
 	rig.Same(t, "lines of the flood", strings.Count(s.logs(id), "line "), 20000)
-	if size := len(s.logs(id, "--transcript")); size > 4<<20 {
+	size := len(s.logs(id, "--transcript"))
+	if size > 4<<20 {
 		t.Errorf("the transcript has %d bytes", size)
 	}
 }
@@ -131,7 +154,8 @@ func connections(pid int) (n int) {
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, path := range descriptors {
 		target, _ := os.Readlink(path)
-		if strings.HasPrefix(target, "pipe:") || strings.HasPrefix(target, "socket:") || strings.Contains(target, "/runs/") {
+		if strings.HasPrefix(target, "pipe:") || strings.HasPrefix(target, "socket:") ||
+			strings.Contains(target, "/runs/") {
 			n++
 		}
 	}
@@ -141,7 +165,8 @@ func connections(pid int) (n int) {
 func hasChild(pid int) bool {
 	stats, _ := filepath.Glob("/proc/[0-9]*/status")
 	for _, path := range stats {
-		if status, _ := os.ReadFile(path); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", pid)) {
+		status, _ := os.ReadFile(path)
+		if strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", pid)) {
 			return true
 		}
 	}

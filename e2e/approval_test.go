@@ -35,7 +35,10 @@ func TestRequestMadeWhileTheGatewayIsDownCanBeAnsweredAtOnce(t *testing.T) {
 	s.Shim(id, 1)
 	s.KillGateway()
 	s.write("go", "")
-	rig.Eventually(t, "the agent asks", func() bool { status, _ := s.RunDir(id, 1).Status(); return len(status.Approvals) > 0 })
+	rig.Eventually(t, "the agent asks", func() bool {
+		status, _ := s.RunDir(id, 1).Status()
+		return len(status.Approvals) > 0
+	})
 	rig.Has(t, s.Run("tasks", "deny", id), "denied: git push")
 	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "denied")
 }
@@ -89,7 +92,8 @@ func TestWorkCannotAnswerARequest(t *testing.T) {
 		"errand tasks deny " + asking,
 		cleared + approve,
 		cleared + " setsid -w" + approve,
-		`env -i PATH="$PATH" ERRAND_URL=` + endpoint.URL + ` ERRAND_TOKEN="$(cat "$ERRAND_STATE_DIR/gateway.token")"` + approve,
+		`env -i PATH="$PATH" ERRAND_URL=` + endpoint.URL + ` ERRAND_TOKEN="$(cat "$ERRAND_STATE_DIR/gateway.token")"` +
+			approve,
 	} {
 		s.ends(s.run(line), task.Failed, "from inside a task")
 	}
@@ -107,7 +111,8 @@ func TestWaitOnATerminalAsksRightThere(t *testing.T) {
 	}
 	result := waiting.wait()
 	rig.Same(t, "exit code", result.Code, 0)
-	rig.Has(t, result.Stdout, "allowed (by the operator)] one", "denied (by the operator)] two", "denied (by the operator)] three")
+	rig.Has(t, result.Stdout, "allowed (by the operator)] one", "denied (by the operator)] two",
+		"denied (by the operator)] three")
 	rig.Lacks(t, result.Stdout, "errand tasks approve")
 }
 

@@ -33,7 +33,8 @@ func TestCancelKillsTheWholeTreeBeforeItSaysSo(t *testing.T) {
 	cancelling := s.background("tasks", "cancel", id)
 	got := s.ends(id, task.Cancelled)
 	gone(t, grandchild, orphan)
-	if grace := got.EndedAt.Sub(got.CancelRequestedAt); grace < shim.KillAfter {
+	grace := got.EndedAt.Sub(got.CancelRequestedAt)
+	if grace < shim.KillAfter {
 		t.Errorf("the work got %s to stop", grace)
 	}
 	rig.Same(t, "exit code of cancel", cancelling.wait().Code, 0)

@@ -26,12 +26,26 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 		exit   int
 	}{
 		"exit 0": {args: []string{"echo fine"}, status: task.Succeeded, code: new(0), why: "exit 0: fine"},
-		"exit 3": {args: []string{"echo oh no >&2; exit 3"}, status: task.Failed, code: new(3), why: "exit 3: oh no", exit: 3},
+		"exit 3": {
+			args:   []string{"echo oh no >&2; exit 3"},
+			status: task.Failed,
+			code:   new(3),
+			why:    "exit 3: oh no",
+			exit:   3,
+		},
 		"outside signal": {
-			args: []string{"echo $$ > pid; exec " + forever}, act: func(s site, _ string) { rig.Kill(s.t, s.process("pid")) },
+			args: []string{"echo $$ > pid; exec " + forever}, act: func(s site, _ string) {
+				rig.Kill(s.t, s.process("pid"))
+			},
 			status: task.Failed, signal: "SIGKILL", why: "killed by SIGKILL", exit: 137,
 		},
-		"signal to its own group": {args: []string{"kill 0; " + forever}, status: task.Failed, signal: "SIGTERM", why: "killed by SIGTERM", exit: 143},
+		"signal to its own group": {
+			args:   []string{"kill 0; " + forever},
+			status: task.Failed,
+			signal: "SIGTERM",
+			why:    "killed by SIGTERM",
+			exit:   143,
+		},
 		"cancel": {
 			args:   []string{"echo $$ > pid; exec " + forever},
 			act:    func(s site, id string) { s.process("pid"); s.Run("tasks", "cancel", id) },
@@ -41,13 +55,20 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 			flags: words("--timeout 200ms"), args: words(forever),
 			status: task.TimedOut, signal: "SIGTERM", why: "timed out after 200ms", exit: 124,
 		},
-		"no program": {args: words("no-such-program now"), status: task.Failed, code: new(127), why: `"no-such-program" not found`, exit: 127},
+		"no program": {
+			args:   words("no-such-program now"),
+			status: task.Failed,
+			code:   new(127),
+			why:    `"no-such-program" not found`,
+			exit:   127,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
 			hooks := s.receiver()
-			waiting := s.background(slices.Concat([]string{"run", "--wait", "--webhook", hooks.url}, c.flags, []string{"--"}, c.args)...)
+			waiting := s.background(slices.Concat([]string{"run", "--wait", "--webhook", hooks.url}, c.flags,
+				[]string{"--"}, c.args)...)
 			id := s.onlyTask()
 			if c.act != nil {
 				c.act(s, id)
@@ -57,8 +78,15 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 			notice := hooks.only(id, c.status)
 			served, err := s.Client().Task(t.Context(), id)
 			must(t, err)
-			for view, got := range map[string]task.Task{"show": s.Show(id), "list": s.tasks()[0], "API": served, "notice": notice.Data} {
-				rig.Same(t, view, []any{got.Status, got.ExitCode, got.Signal, got.EndedAt}, []any{c.status, c.code, c.signal, served.EndedAt})
+			for view, got := range map[string]task.Task{
+				"show":   s.Show(id),
+				"list":   s.tasks()[0],
+				"API":    served,
+				"notice": notice.Data,
+			} {
+				rig.Same(t, view, []any{got.Status, got.ExitCode, got.Signal, got.EndedAt}, []any{
+					c.status, c.code, c.signal, served.EndedAt,
+				})
 			}
 			rig.Has(t, s.Run("tasks"), id[:8], string(c.status), c.why)
 		})
@@ -93,7 +121,8 @@ func TestWorkGetsItsCallersDirectoryAndEnvironment(t *testing.T) {
 		t.Helper()
 		s.ends(env, task.Succeeded)
 		s.ends(pwd, task.Succeeded)
-		rig.Same(t, "environment", strings.Split(s.logs(env), "\x00"), append(slices.Clone(caller.Env), "ERRAND_TASK_ID="+env, ""))
+		rig.Same(t, "environment", strings.Split(s.logs(env), "\x00"),
+			append(slices.Clone(caller.Env), "ERRAND_TASK_ID="+env, ""))
 		rig.Same(t, "directory", s.logs(pwd), caller.Dir+"\n")
 	}
 	check(caller.Start("run", "--", "env", "-0"), caller.Start("run", "--", "pwd"))
@@ -119,11 +148,13 @@ func TestWorkInheritsNothingFromHowTheGatewayWasStarted(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	cmd := s.Command()
-	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `trap '' HUP INT QUIT PIPE TERM TSTP USR1; exec 7>held; errand gateway start`}
+	cmd.Path = "/bin/sh"
+	cmd.Args = []string{"sh", "-c", `trap '' HUP INT QUIT PIPE TERM TSTP USR1; exec 7>held; errand gateway start`}
 	must(t, cmd.Run())
 	rig.Same(t, "descriptors", s.Run("run", "--wait", "--", "ls /proc/$$/fd; true"), "0\n1\n2\n")
 	var blocked, ignored uint64
-	_, err := fmt.Sscanf(s.Run("run", "--wait", "--", "grep", "-E", "Sig(Ign|Blk)", "/proc/self/status"), "SigBlk: %x\nSigIgn: %x", &blocked, &ignored)
+	_, err := fmt.Sscanf(s.Run("run", "--wait", "--", "grep", "-E", "Sig(Ign|Blk)", "/proc/self/status"),
+		"SigBlk: %x\nSigIgn: %x", &blocked, &ignored)
 	must(t, err)
 	const libcsOwn = 3 << 31 // Signals 32 and 33, which make leaves ignored and no program can set.
 	rig.Same(t, "blocked and ignored signals", []uint64{blocked, ignored &^ libcsOwn}, []uint64{0, 0})
@@ -133,7 +164,10 @@ func TestWorkGetsItsCallersUmask(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	cmd := s.Command()
-	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `umask 022; errand gateway start >/dev/null; umask 027; errand run --wait -- sh -c umask`}
+	cmd.Path = "/bin/sh"
+	cmd.Args = []string{
+		"sh", "-c", `umask 022; errand gateway start >/dev/null; umask 027; errand run --wait -- sh -c umask`,
+	}
 	out, err := cmd.Output()
 	must(t, err)
 	rig.Same(t, "umask", string(out), "0027\n")
@@ -230,7 +264,8 @@ func TestTimeoutEndsTheWork(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	hooks := s.receiver()
-	result := s.Try("run", "--wait", "--timeout", "200ms", "--webhook", hooks.url, "--", "trap 'exit 0' TERM; "+forever+" & wait")
+	result := s.Try("run", "--wait", "--timeout", "200ms", "--webhook", hooks.url, "--",
+		"trap 'exit 0' TERM; "+forever+" & wait")
 	rig.Same(t, "exit code", result.Code, 124)
 	rig.Has(t, result.Stderr, "timed out after 200ms")
 	hooks.only(s.onlyTask(), task.TimedOut)
@@ -271,7 +306,8 @@ func TestRetryStaysInOneTaskWithOneNotice(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	hooks := s.receiver()
-	result := s.Try("run", "--wait", "--retry", "5", "--webhook", hooks.url, "--", `echo >> tries; wc -l < tries; test $(wc -l < tries) = 3`)
+	result := s.Try("run", "--wait", "--retry", "5", "--webhook", hooks.url, "--",
+		`echo >> tries; wc -l < tries; test $(wc -l < tries) = 3`)
 	rig.Same(t, "result", []any{result.Code, result.Stdout}, []any{0, "1\n2\n3\n"})
 	rig.Has(t, result.Stderr, "[errand: attempt 2 of 6]\n", "[errand: attempt 3 of 6]\n", "already has 4 bytes")
 	id := s.onlyTask()
@@ -285,7 +321,8 @@ func TestRetryStaysInOneTaskWithOneNotice(t *testing.T) {
 		rig.Has(t, failure.Message, "exit 1")
 		rig.Same(t, "status between attempts", failure.Status, task.Running)
 	}
-	if took := starts[2].At - starts[0].At; took < 3000 {
+	took := starts[2].At - starts[0].At
+	if took < 3000 {
 		t.Errorf("the third attempt came after %d ms, want pauses of 1s and 2s", took)
 	}
 	rig.Same(t, "tail across attempts", s.logs(id, "--tail", "2"), "2\n[errand: attempt 3 of 6]\n3\n")

@@ -50,7 +50,8 @@ type heldTurn struct {
 func codexTurn(t *testing.T) heldTurn {
 	t.Helper()
 	release := make(chan struct{})
-	setup := realagent.Codex.New(t, realagent.Shell("echo once >> agent-ran"), realagent.Hold(release, realagent.Say("All done")))
+	setup := realagent.Codex.New(t, realagent.Shell("echo once >> agent-ran"),
+		realagent.Hold(release, realagent.Say("All done")))
 	// The name is one that errand knows, so it needs only to be on PATH.
 	s := newSite(t).with(setup.Env...)
 	return heldTurn{s, []string{"--acp", "codex", "Do the job"}, func() { close(release) }}
@@ -59,7 +60,9 @@ func codexTurn(t *testing.T) heldTurn {
 func fakeTurn(t *testing.T) heldTurn {
 	t.Helper()
 	s := newSite(t)
-	return heldTurn{s, []string{"--acp", "fake", "sh echo once >> agent-ran\nawait go\nsay All done"}, func() { s.write("go", "") }}
+	return heldTurn{
+		s, []string{"--acp", "fake", "sh echo once >> agent-ran\nawait go\nsay All done"}, func() { s.write("go", "") },
+	}
 }
 
 type crash struct {
@@ -114,7 +117,8 @@ func (c crash) play(t *testing.T) {
 	page, err := s.Client().Tasks(t.Context(), everything)
 	must(t, err)
 	for _, got := range page.Tasks {
-		if ended := slices.Contains(endEarly, string(got.ID)); got.Status.Terminal() != ended {
+		ended := slices.Contains(endEarly, string(got.ID))
+		if got.Status.Terminal() != ended {
 			t.Errorf("task %q is %s when the gateway is ready", got.Text, got.Status)
 		} else if ended && (got.EndedAt < killed || got.EndedAt > restarted) {
 			t.Errorf("task %q ended at %d, want %d to %d", got.Text, got.EndedAt, killed, restarted)
@@ -199,12 +203,15 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	var ids []string
 	kills := 0
 	for range callers * each {
-		if ids = append(ids, <-accepted); random.IntN(3) > 0 {
+		ids = append(ids, <-accepted)
+		if random.IntN(3) > 0 {
 			continue
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(15 * time.Millisecond)))) // Only picks the moment.
-		if g, _ := home.Root(s.Root).Gateway(); g != nil {
-			if p, ok := proc.Find(g.PID); ok {
+		g, _ := home.Root(s.Root).Gateway()
+		if g != nil {
+			p, ok := proc.Find(g.PID)
+			if ok {
 				rig.Kill(t, p)
 				kills++
 			}
@@ -217,7 +224,8 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 
 	s.Run(append([]string{"tasks", "wait"}, ids...)...)
 	rig.Same(t, "tasks", len(s.tasks()), callers*each)
-	rig.Same(t, "runs", slices.Sorted(strings.Lines(s.read("ran"))), slices.Sorted(strings.Lines(numbers(1, callers*each))))
+	rig.Same(t, "runs", slices.Sorted(strings.Lines(s.read("ran"))),
+		slices.Sorted(strings.Lines(numbers(1, callers*each))))
 	for _, id := range ids {
 		first := hooks.await(id, "task.succeeded")
 		rig.Has(t, first.Data.Text, "echo "+first.Data.Result()+" |")

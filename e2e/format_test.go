@@ -27,7 +27,8 @@ func (s site) frozenTask(number string, runtime task.Runtime) string {
 	defer l.Close()
 	_, err := l.Admit(s.t.Context(), ledger.Admission{
 		Task: task.Task{
-			ID: task.ID(id), Runtime: runtime, Runner: task.RunnerProcess, Scope: task.ScopeSystem, OwnerKey: "local", Notify: task.Silent,
+			ID: task.ID(id), Runtime: runtime, Runner: task.RunnerProcess, Scope: task.ScopeSystem, OwnerKey: "local",
+			Notify: task.Silent,
 		},
 		Request: &task.Request{Command: []task.OSString{"masked"}, Dir: "/"},
 	})
@@ -45,7 +46,9 @@ func TestCommandOfFormat1IsStillRead(t *testing.T) {
 	s := newSite(t, keepForever)
 	id := s.frozenTask("1", task.CLI)
 	got := s.ends(id, task.Failed)
-	rig.Same(t, "outcome", []any{got.ExitCode, got.Error, got.EndedAt}, []any{new(3), "exit 3: bad [secret]", task.Time(1798232172857)})
+	rig.Same(t, "outcome", []any{got.ExitCode, got.Error, got.EndedAt}, []any{
+		new(3), "exit 3: bad [secret]", task.Time(1798232172857),
+	})
 	rig.Has(t, s.logs(id), "the start\n", "1000 bytes dropped", "\nbad frozen-secret\n")
 	rig.Same(t, "a rerun's output", s.Run("tasks", "rerun", "--wait", id), "frozen-secret \xff\n")
 }

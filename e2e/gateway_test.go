@@ -38,7 +38,8 @@ func TestRacingCommandsShareOneGateway(t *testing.T) {
 func TestGatewayStopsAndRestartsAroundRunningWork(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	rig.Same(t, "status", rig.Decode[map[string]any](t, s.Run("gateway", "status", "--json")), map[string]any{"running": false})
+	rig.Same(t, "status", rig.Decode[map[string]any](t, s.Run("gateway", "status", "--json")),
+		map[string]any{"running": false})
 	rig.Has(t, s.Run("gateway", "stop"), "not running")
 
 	rig.Has(t, s.Run("gateway", "start"), "is running at http://127.0.0.1:")
@@ -52,7 +53,8 @@ func TestGatewayStopsAndRestartsAroundRunningWork(t *testing.T) {
 	s.line("started")
 
 	s.Run("gateway", "restart")
-	if second := s.Gateway(); !second.Running || second.PID == first.PID {
+	second := s.Gateway()
+	if !second.Running || second.PID == first.PID {
 		t.Errorf("after a restart the gateway is %+v, and before it was %+v", second, first)
 	}
 	rig.Has(t, s.Run("gateway", "stop"), "Running work goes on")
@@ -112,7 +114,8 @@ func TestEventsResumeAcrossACrash(t *testing.T) {
 	held.open()
 	var kinds []task.EventKind
 	err := s.Client().Events(t.Context(), api.EventQuery{After: &last}, func(e task.Event) error {
-		if kinds = append(kinds, e.Kind); e.Status.Terminal() {
+		kinds = append(kinds, e.Kind)
+		if e.Status.Terminal() {
 			return io.EOF
 		}
 		return nil
@@ -128,7 +131,8 @@ func TestNewerLedgerIsRefusedUntouched(t *testing.T) {
 	db, err := sql.Open("sqlite", s.ledgerPath())
 	must(t, err)
 	var table string
-	must(t, db.QueryRowContext(t.Context(), `SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%version_id%'`).Scan(&table))
+	must(t, db.QueryRowContext(t.Context(), `SELECT name FROM sqlite_master
+		WHERE type = 'table' AND sql LIKE '%version_id%'`).Scan(&table))
 	_, err = db.ExecContext(t.Context(), `UPDATE `+table+` SET version_id = version_id + 1000`)
 	must(t, err)
 	must(t, db.Close())
@@ -155,7 +159,8 @@ func TestReadingStartsNoGatewayAndRecordsWhatShimsLeft(t *testing.T) {
 	s.untilShimEnds(id)
 
 	for command, want := range map[string]string{
-		"tasks": "exit 4: last words", "tasks show " + id: "failed", "tasks logs " + id: "last words", "tasks events " + id: "ended",
+		"tasks": "exit 4: last words", "tasks show " + id: "failed", "tasks logs " + id: "last words",
+		"tasks events " + id: "ended",
 	} {
 		result := s.Try(words(command)...)
 		rig.Has(t, result.Stdout, want)

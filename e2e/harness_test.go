@@ -94,7 +94,9 @@ func (s site) untilAsked(id, title string) {
 
 func (s site) untilDelivered(id string) {
 	s.t.Helper()
-	s.Until(id, "the result is delivered", func(t task.Task) bool { return t.Status.Terminal() && t.Delivery == "delivered" })
+	s.Until(id, "the result is delivered", func(t task.Task) bool {
+		return t.Status.Terminal() && t.Delivery == "delivered"
+	})
 }
 
 func (s site) untilLogged(id, text string) {
@@ -224,7 +226,9 @@ func (j *job) press(keys string) {
 // shows waits until the job has printed text, on either stream.
 func (j *job) shows(text string) {
 	j.t.Helper()
-	rig.Eventually(j.t, "errand prints "+text, func() bool { return strings.Contains(j.stdout.String()+j.stderr.String(), text) })
+	rig.Eventually(j.t, "errand prints "+text, func() bool {
+		return strings.Contains(j.stdout.String()+j.stderr.String(), text)
+	})
 }
 
 func (j *job) wait() rig.Result {

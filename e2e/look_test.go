@@ -95,8 +95,10 @@ func TestListFiltersAndLimitsNewestFirst(t *testing.T) {
 	rig.Same(t, "heading", words(table)[:8], words("Task Kind Status Delivery Run Child Session Summary"))
 
 	list := rig.Decode[map[string]any](t, s.Run("tasks", "--json", "--status", "failed"))
-	rig.Same(t, "the list's own fields", []any{list["count"], list["status"], list["runtime"]}, []any{1.0, "failed", nil})
-	rig.Has(t, s.Run("tasks", "show", bad, "--json"), `"taskId"`, `"runtime": "cli"`, `"deliveryStatus"`, `"notifyPolicy": "silent"`, `"exitCode": 1`)
+	rig.Same(t, "the list's own fields", []any{list["count"], list["status"], list["runtime"]},
+		[]any{1.0, "failed", nil})
+	rig.Has(t, s.Run("tasks", "show", bad, "--json"), `"taskId"`, `"runtime": "cli"`, `"deliveryStatus"`,
+		`"notifyPolicy": "silent"`, `"exitCode": 1`)
 }
 
 func TestEventsTellTheHistory(t *testing.T) {
@@ -116,7 +118,8 @@ func TestRerunRepeatsTheRequest(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	hooks := s.receiver()
-	first := s.with("MODE=old").run("echo $MODE; pwd", "--label", "job", "--key", "k", "--check", `test $MODE = new`, "--webhook", hooks.url)
+	first := s.with("MODE=old").run("echo $MODE; pwd", "--label", "job", "--key", "k", "--check", `test $MODE = new`,
+		"--webhook", hooks.url)
 	s.ends(first, task.Failed, "check failed")
 
 	elsewhere := s.with("MODE=new")

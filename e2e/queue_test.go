@@ -47,7 +47,8 @@ func TestTimeInTheQueueIsNotTakenFromTheLimit(t *testing.T) {
 	})
 	opened := task.TimeOf(time.Now())
 	held.open()
-	if ran := s.ends(id, task.TimedOut).EndedAt.Sub(opened); ran < limit {
+	ran := s.ends(id, task.TimedOut).EndedAt.Sub(opened)
+	if ran < limit {
 		t.Errorf("it was given %s", ran)
 	}
 }

@@ -53,7 +53,12 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if err != nil {
 		return // The gateway was killed as it sent.
 	}
-	h := hook{id: request.Header.Get("Webhook-Id"), uri: request.RequestURI, body: string(body), accepted: !r.down.Load()}
+	h := hook{
+		id:       request.Header.Get("Webhook-Id"),
+		uri:      request.RequestURI,
+		body:     string(body),
+		accepted: !r.down.Load(),
+	}
 	if err = r.verify(body, request.Header); err == nil {
 		err = json.Unmarshal(body, &h)
 	}
@@ -62,7 +67,8 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.hooks = append(r.hooks, h); !h.accepted {
+	r.hooks = append(r.hooks, h)
+	if !h.accepted {
 		w.WriteHeader(http.StatusInternalServerError)
 	}
 }
@@ -98,7 +104,10 @@ func (r *receiver) types(id string) []string {
 func (r *receiver) await(id, noticeType string) (found hook) {
 	r.site.t.Helper()
 	rig.Eventually(r.site.t, noticeType+" arrives", func() bool {
-		return slices.ContainsFunc(r.about(id), func(h hook) bool { found = h; return h.accepted && h.Type == noticeType })
+		return slices.ContainsFunc(r.about(id), func(h hook) bool {
+			found = h
+			return h.accepted && h.Type == noticeType
+		})
 	})
 	return found
 }

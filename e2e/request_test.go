@@ -56,7 +56,8 @@ func TestARerunWhoseEnvironmentIsLostSaysHowToGoOn(t *testing.T) {
 	shell := s.with("TARGET=production", "MODE=now")
 	shell.refused([]string{"tasks", "rerun", id}, "--current-env")
 	shell.refused([]string{"tasks", "rerun", id, "--current-env"}, "was given TARGET with --env")
-	rig.Same(t, "output", shell.Run("tasks", "rerun", id, "--wait", "--current-env", "--env", "TARGET=test"), "test now\n")
+	rig.Same(t, "output", shell.Run("tasks", "rerun", id, "--wait", "--current-env", "--env", "TARGET=test"),
+		"test now\n")
 }
 
 func TestARerunReportsAsTheFirstTaskDid(t *testing.T) {
@@ -123,7 +124,8 @@ func TestAResumeHasTheFlowsEnvironmentAndAStepIsNotRerunAlone(t *testing.T) {
 		id = "publish"
 		needs = ["test"]
 		run = "echo $VERSION $CHANNEL >> published"`)
-	id := s.with("VERSION=1.2").Start("tasks", "flow", "run", "flow.toml", "--env", "CHANNEL=beta", "--session-key", "ops")
+	id := s.with("VERSION=1.2").Start("tasks", "flow", "run", "flow.toml", "--env", "CHANNEL=beta", "--session-key",
+		"ops")
 	first := s.ends(id, task.Failed)
 	flow := rig.Decode[api.Flow](t, s.Run("tasks", "flow", "show", id, "--json"))
 	s.refused([]string{"tasks", "rerun", string(flow.Steps[1].TaskID)}, "is a step", "errand tasks flow resume "+id[:8])
@@ -146,7 +148,8 @@ func TestAKeyIsRefusedForOtherWork(t *testing.T) {
 	s.write("flow.toml", "goal = 'g'\n[[step]]\nid = 'a'\nrun = 'true'")
 	const line = "echo sample-secret-1"
 	id := s.run(line, "--key", "k", "--env", "TARGET")
-	rig.Same(t, "the same work", s.with("OTHER=1").run(line, "--key", "k", "--env", "TARGET", "--label", "new", "--timeout", "1h"), id)
+	rig.Same(t, "the same work",
+		s.with("OTHER=1").run(line, "--key", "k", "--env", "TARGET", "--label", "new", "--timeout", "1h"), id)
 
 	for difference, args := range map[string][]string{
 		"command":         {"run", "--key", "k", "--", "sh", "-c", "echo other"},
@@ -158,7 +161,8 @@ func TestAKeyIsRefusedForOtherWork(t *testing.T) {
 		s.refused(args, "task "+id[:8], "has this key already", difference)
 	}
 	// The ledger has both commands as "echo [secret]".
-	s.with("MY_TOKEN=sample-secret-2").refused([]string{"run", "--key", "k", "--", "sh", "-c", "echo sample-secret-2"}, "command")
+	s.with("MY_TOKEN=sample-secret-2").refused([]string{"run", "--key", "k", "--", "sh", "-c", "echo sample-secret-2"},
+		"command")
 	rig.Same(t, "tasks", len(s.tasks()), 1)
 
 	flow := s.Start("tasks", "flow", "run", "--key", "f", "flow.toml")
@@ -180,7 +184,8 @@ func TestAFollowUpWorksAndIsCheckedInOnePlace(t *testing.T) {
 		flags = append(flags, "--session", "work", "--check", where+"check")
 		got := s.ends(from.spawn("sh "+where+"agent; echo $PPID > ../pid\nsay done", flags...), task.Succeeded)
 		want := wantDir + " " + wantTarget + "\n"
-		rig.Same(t, "the agent, the check and the record", []string{s.read("agent"), s.read("check"), got.Dir}, []string{want, want, wantDir})
+		rig.Same(t, "the agent, the check and the record", []string{s.read("agent"), s.read("check"), got.Dir},
+			[]string{want, want, wantDir})
 		return strings.TrimSpace(s.read("pid"))
 	}
 	agent := turn(a, a.Dir, "one", "--env", "TARGET=one")

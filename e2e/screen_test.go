@@ -24,7 +24,8 @@ func TestTablesFitTheTerminal(t *testing.T) {
 		for _, command := range []string{"tasks", "tasks events " + id} {
 			table := s.onTerminal(columns, words(command)...).wait().Stdout
 			for line := range strings.Lines(table) {
-				if width := ansi.StringWidth(line); width > int(columns) {
+				width := ansi.StringWidth(line)
+				if width > int(columns) {
 					t.Errorf("%s has a line of %d columns on a terminal of %d: %s", command, width, columns, line)
 				}
 			}
@@ -75,11 +76,14 @@ func TestHostileTextHarmsNoView(t *testing.T) {
 	rig.Same(t, "lines of list", strings.Count(views[1], "\n"), len(ids)+1)
 	for _, id := range ids {
 		got := s.Show(id)
-		views = append(views, s.Run("tasks", "show", id), s.Run("tasks", "events", id), got.Label, got.Text, got.Error, got.Result())
+		views = append(views, s.Run("tasks", "show", id), s.Run("tasks", "events", id), got.Label, got.Text, got.Error,
+			got.Result())
 	}
 	views = append(views, s.Try("tasks", "show", hostile).Stderr, s.Try("run", "--"+hostile).Stderr)
 	for _, view := range views {
-		if !utf8.ValidString(view) || strings.ContainsFunc(view, func(r rune) bool { return r != '\n' && unicode.IsControl(r) || r == '\u202e' }) {
+		if !utf8.ValidString(view) ||
+			strings.ContainsFunc(view,
+				func(r rune) bool { return r != '\n' && unicode.IsControl(r) || r == '\u202e' }) {
 			t.Errorf("not plain text: %q", view)
 		}
 	}

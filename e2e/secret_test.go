@@ -20,7 +20,8 @@ func TestSecretsAndTheEnvironmentStayInTheRunDirectory(t *testing.T) {
 	caller, hooks := s.with("DEPLOY_KEY="+key, "ORDINARY="+plain), s.receiver()
 	address := strings.Replace(hooks.url, "://", "://me:"+password+"@", 1) + "/hook?token=" + query
 
-	command := caller.run("echo using "+key+"; exit 1", "--webhook", address, "--label", "with "+key, "--check", "echo "+key, "--retry", "1")
+	command := caller.run("echo using "+key+"; exit 1", "--webhook", address, "--label", "with "+key, "--check",
+		"echo "+key, "--retry", "1")
 	agent := caller.spawn("ask use " + key + "\ntool curl " + key + "\nsay I used " + key)
 	s.untilAsked(agent, "use [secret]")
 	s.Run("tasks", "approve", agent)
@@ -100,7 +101,9 @@ func TestAMaskedCopyIsNeverRunOrPostedTo(t *testing.T) {
 	t.Parallel()
 	s := newSite(t).with("MY_TOKEN=sample-secret-9")
 	held := s.gate()
-	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the masked address was used") }))
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("the masked address was used")
+	}))
 	defer receiver.Close()
 	id := s.run(held.String()+"; echo sample-secret-9", "--webhook", strings.Replace(receiver.URL, "//", "//me:pw@", 1))
 	s.Shim(id, 1)
@@ -110,7 +113,9 @@ func TestAMaskedCopyIsNeverRunOrPostedTo(t *testing.T) {
 	must(t, os.RemoveAll(string(s.RunDir(id, 1).Task())))
 
 	s.refused([]string{"tasks", "rerun", id}, "were deleted")
-	failed := s.Until(id, "delivery has failed", func(got task.Task) bool { return got.Delivery == task.DeliveryFailed })
+	failed := s.Until(id, "delivery has failed", func(got task.Task) bool {
+		return got.Delivery == task.DeliveryFailed
+	})
 	rig.Has(t, failed.DeliveryError, "were deleted")
 	rig.Same(t, "a mask that was typed", s.Run("run", "--wait", "--", "echo", "[secret]"), "[secret]\n")
 }

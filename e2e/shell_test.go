@@ -34,7 +34,8 @@ func TestWorkWithNoCallerGetsOnlyTheListedVariables(t *testing.T) {
 	s := newSite(t, "[tasks]", `pass_env = ["FOR_ALL", "FROM_FILE"]`,
 		"[notify]", `command = ["sh", "-c", "env > ~/notified"]`, `pass_env = ["FOR_NOTICES"]`)
 	must(t, os.WriteFile(filepath.Join(s.Root, "errand.env"), []byte("FROM_FILE=1\nUNNAMED=1\n"), 0o600))
-	starter := s.with("AWS_SECRET_ACCESS_KEY=sample-secret", "TZ=Asia/Tokyo", "FOR_ALL=1", "FOR_NOTICES=1", "DISPLAY=:9", "LANG=C")
+	starter := s.with("AWS_SECRET_ACCESS_KEY=sample-secret", "TZ=Asia/Tokyo", "FOR_ALL=1", "FOR_NOTICES=1",
+		"DISPLAY=:9", "LANG=C")
 	starter.shell("umask 000; ulimit -Sf 20000; ulimit -Sn 100; errand gateway start")
 
 	id := s.submit(api.Common{UseDefaultDestination: true}, "env")[0]
@@ -45,7 +46,8 @@ func TestWorkWithNoCallerGetsOnlyTheListedVariables(t *testing.T) {
 		names = append(names, name)
 	}
 	slices.Sort(names)
-	rig.Same(t, "variables", names, words("ERRAND_LISTEN ERRAND_STATE_DIR ERRAND_TASK_ID FOR_ALL FROM_FILE HOME LANG PATH PWD"))
+	rig.Same(t, "variables", names,
+		words("ERRAND_LISTEN ERRAND_STATE_DIR ERRAND_TASK_ID FOR_ALL FROM_FILE HOME LANG PATH PWD"))
 	rig.Has(t, s.read("notified"), "FOR_NOTICES=1", "FOR_ALL=1", "DISPLAY=:9")
 	rig.Lacks(t, s.read("notified"), "AWS", "Tokyo")
 
@@ -64,7 +66,8 @@ func TestATaskGetsItsCallersLimitsAndNiceness(t *testing.T) {
 	want := s.shell(confined + "sh -c '" + showLimits + "'")
 
 	// Its output is far past its limit on file size, which must not hold for the log.
-	id := s.with("GODEBUG=inittrace=0").shell(confined + "errand run --check '" + showLimits + "' -- 'seq 5000; env; " + showLimits + "'")
+	id := s.with("GODEBUG=inittrace=0").shell(confined + "errand run --check '" + showLimits + "' -- 'seq 5000; env; " +
+		showLimits + "'")
 	got := s.ends(id, task.Succeeded)
 	rig.Same(t, "the result and the note", []string{got.Result(), got.Note}, []string{want, ""})
 	rig.Has(t, s.logs(id), numbers(1, 5000), "\nGODEBUG=inittrace=0\n", want+"\n"+want+"\n")
@@ -81,7 +84,8 @@ func TestACallerReplacesAGatewayThatIsTooConfinedForIt(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "[tasks]", `pass_env = ["GATEWAYS_OWN"]`)
 	held := s.gate()
-	earlier := s.with("GATEWAYS_OWN=kept").shell("ulimit -f 20000; ulimit -n 500; nice -n 19 errand run -- '" + held.String() + "'")
+	earlier := s.with("GATEWAYS_OWN=kept").shell("ulimit -f 20000; ulimit -n 500; nice -n 19 errand run -- '" +
+		held.String() + "'")
 	s.Shim(earlier, 1)
 
 	// Several at once must not take turns at replacing each other's.

@@ -48,9 +48,12 @@ func TestManyEndsAndManyCallersMeetNoLock(t *testing.T) {
 
 	var wg sync.WaitGroup
 	for i := range 20 {
-		command := []string{"tasks", "run -- true", "tasks show " + ids[i], "tasks notify " + ids[i] + " done_only", "status"}[i%5]
+		command := []string{
+			"tasks", "run -- true", "tasks show " + ids[i], "tasks notify " + ids[i] + " done_only", "status",
+		}[i%5]
 		wg.Go(func() {
-			if result := s.Try(words(command)...); result.Code != 0 || strings.Contains(result.Stderr, "lock") {
+			result := s.Try(words(command)...)
+			if result.Code != 0 || strings.Contains(result.Stderr, "lock") {
 				t.Errorf("errand %s: %+v", command, result)
 			}
 		})
@@ -180,7 +183,8 @@ func TestEndlessOutputIsBoundedByTheShimAlone(t *testing.T) {
 
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", shim.PID))
 	must(t, err)
-	if peak := numberIn(t, string(status), `VmHWM:\s+(\d+) kB`) << 10; peak > printed/3 {
+	peak := numberIn(t, string(status), `VmHWM:\s+(\d+) kB`) << 10
+	if peak > printed/3 {
 		t.Errorf("the shim has held %d bytes", peak)
 	}
 	stored := 0

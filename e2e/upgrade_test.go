@@ -57,9 +57,11 @@ func (s site) rewindLedger(version int) {
 	}
 	db.run(`ATTACH $1 AS newer`, s.ledgerPath())
 	db.run(db.value(`SELECT sql FROM newer.sqlite_schema WHERE name = 'errand_migrations'`))
-	for _, table := range words(db.value(`SELECT group_concat(name, ' ') FROM main.sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'`)) {
+	for _, table := range words(db.value(`SELECT group_concat(name, ' ') FROM main.sqlite_schema
+		WHERE type = 'table' AND name NOT LIKE 'sqlite%'`)) {
 		columns := db.value(`SELECT group_concat(name) FROM pragma_table_info($1, 'main')`, table)
-		db.run(fmt.Sprintf(`DELETE FROM main.%s; INSERT INTO main.%[1]s (%s) SELECT %[2]s FROM newer.%[1]s`, table, columns))
+		db.run(fmt.Sprintf(`DELETE FROM main.%s; INSERT INTO main.%[1]s (%s) SELECT %[2]s FROM newer.%[1]s`, table,
+			columns))
 	}
 	db.run(`DELETE FROM main.errand_migrations WHERE version_id > $1`, version)
 	db.run(`DETACH newer; PRAGMA journal_mode = WAL`)
@@ -89,7 +91,8 @@ func TestUpgradeKeepsJobsNoticesAndRunningWork(t *testing.T) {
 	db.run(`BEGIN IMMEDIATE`)
 	first := s.background("gateway", "run")
 	rig.Eventually(t, "there is a backup", func() bool { _, err := os.Stat(backup); return err == nil })
-	if gateway, alive := proc.Find(first.cmd.Process.Pid); alive {
+	gateway, alive := proc.Find(first.cmd.Process.Pid)
+	if alive {
 		rig.Kill(t, gateway)
 	}
 	first.wait()
@@ -104,7 +107,8 @@ func TestUpgradeKeepsJobsNoticesAndRunningWork(t *testing.T) {
 	}
 	rig.Has(t, counts[1], "2 tasks", "1 notices", "12 jobs")
 	rig.Same(t, "the counts afterwards, and the backup", counts[2:], []string{counts[1], backup})
-	rig.Same(t, "jobs and notices in the backup", s.database(backup).value(`SELECT (SELECT COUNT(*) FROM cron_jobs) || ' ' || COUNT(*) FROM task_outbox`), "12 1")
+	rig.Same(t, "jobs and notices in the backup",
+		s.database(backup).value(`SELECT (SELECT COUNT(*) FROM cron_jobs) || ' ' || COUNT(*) FROM task_outbox`), "12 1")
 
 	rig.Same(t, "the jobs", rig.Decode[api.JobPage](t, s.Run("cron", "list", "--json")), jobs)
 	rig.Same(t, "a job's run", s.Run("cron", "run", "job 11", "--wait"), "it runs\n")

@@ -29,7 +29,8 @@ func tarball(files []file, date time.Time) ([]byte, error) {
 	var err error
 	add := func(kind byte, name string, mode int64, data []byte) {
 		headerErr := archive.WriteHeader(&tar.Header{
-			Typeflag: kind, Name: name, Mode: mode, Size: int64(len(data)), ModTime: date, Uname: "root", Gname: "root", Format: tar.FormatGNU,
+			Typeflag: kind, Name: name, Mode: mode, Size: int64(len(data)), ModTime: date, Uname: "root", Gname: "root",
+			Format: tar.FormatGNU,
 		})
 		_, dataErr := archive.Write(data)
 		err = errors.Join(err, headerErr, dataErr)
@@ -37,7 +38,8 @@ func tarball(files []file, date time.Time) ([]byte, error) {
 	made := map[string]bool{}
 	for _, f := range files {
 		for i, c := range f.path {
-			if dir := f.path[:i+1]; c == '/' && !made[dir] {
+			dir := f.path[:i+1]
+			if c == '/' && !made[dir] {
 				made[dir] = true
 				add(tar.TypeDir, dir, 0o755, nil)
 			}

@@ -38,13 +38,18 @@ func (r release) deb(arch string, files []file) (file, error) {
 		sums, size = fmt.Appendf(sums, "%x  %s\n", md5.Sum(f.data), f.path), size+len(f.data)
 	}
 	version := debianVersion(r.version)
-	about, aboutErr := tarball(under(".", []file{{"control", fmt.Appendf(nil, control, version, arch, size/1024)}, {"md5sums", sums}}), r.date)
+	about, aboutErr := tarball(under(".",
+		[]file{{"control", fmt.Appendf(nil, control, version, arch, size/1024)}, {"md5sums", sums}}), r.date)
 	content, err := tarball(under(".", files), r.date)
 
 	ar := []byte("!<arch>\n")
-	for _, member := range []file{{"debian-binary", []byte("2.0\n")}, {"control.tar.gz", about}, {"data.tar.gz", content}} {
-		ar = fmt.Appendf(ar, "%-16s%-12d%-6d%-6d%-8d%-10d`\n", member.path, r.date.Unix(), 0, 0, 100644, len(member.data))
-		if ar = append(ar, member.data...); len(ar)%2 == 1 {
+	for _, member := range []file{
+		{"debian-binary", []byte("2.0\n")}, {"control.tar.gz", about}, {"data.tar.gz", content},
+	} {
+		ar = fmt.Appendf(ar, "%-16s%-12d%-6d%-6d%-8d%-10d`\n", member.path, r.date.Unix(), 0, 0, 100644,
+			len(member.data))
+		ar = append(ar, member.data...)
+		if len(ar)%2 == 1 {
 			ar = append(ar, '\n')
 		}
 	}
@@ -55,10 +60,13 @@ func (r release) deb(arch string, files []file) (file, error) {
 // its release and a later commit after it.
 func debianVersion(version string) string {
 	dots := strings.NewReplacer("-", ".").Replace
-	parts := regexp.MustCompile(`^v?(\d+(?:\.\d+)+)(-.+?)??(-\d+-g[0-9a-f]+(?:-dirty)?|-dirty)?$`).FindStringSubmatch(version)
+	parts := regexp.MustCompile(`^v?(\d+(?:\.\d+)+)(-.+?)??(-\d+-g[0-9a-f]+(?:-dirty)?|-dirty)?$`).FindStringSubmatch(
+		version)
 	if parts == nil {
 		return "0.0.0+" + dots(version)
 	}
-	release, candidate, since := parts[1], strings.Replace(parts[2], "-", "~", 1), strings.Replace(parts[3], "-", "+", 1)
+	release := parts[1]
+	candidate := strings.Replace(parts[2], "-", "~", 1)
+	since := strings.Replace(parts[3], "-", "+", 1)
 	return dots(release + candidate + since)
 }

@@ -13,7 +13,8 @@ func TestAVersionIsRewrittenToSortInDpkg(t *testing.T) {
 		"6fba8d1-dirty":          "0.0.0+6fba8d1.dirty",
 		"1234567":                "0.0.0+1234567",
 	} {
-		if got := debianVersion(version); got != want {
+		got := debianVersion(version)
+		if got != want {
 			t.Errorf("%s became %s, want %s", version, got, want)
 		}
 	}

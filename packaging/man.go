@@ -27,7 +27,8 @@ func manPages(cmd *cobra.Command, r release) []file {
 func pageName(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.CommandPath(), " ", "-") }
 
 func manPage(cmd *cobra.Command, r release) string {
-	page := fmt.Sprintf(".TH %s 1 %s \"errand %s\" \"errand manual\"\n.nh\n.ad l\n", strings.ToUpper(pageName(cmd)), r.date.Format(time.DateOnly), r.version)
+	page := fmt.Sprintf(".TH %s 1 %s \"errand %s\" \"errand manual\"\n.nh\n.ad l\n", strings.ToUpper(pageName(cmd)),
+		r.date.Format(time.DateOnly), r.version)
 	section := func(title, body string) {
 		if body != "" {
 			page += ".SH " + title + "\n" + body

@@ -21,7 +21,8 @@ func sharedFiles(r release) ([]file, error) {
 	root := cli.Commands()
 	var bash, zsh, fish bytes.Buffer
 	licences, err := licences()
-	err = errors.Join(err, root.GenBashCompletionV2(&bash, true), root.GenZshCompletion(&zsh), root.GenFishCompletion(&fish, true))
+	err = errors.Join(err, root.GenBashCompletionV2(&bash, true), root.GenZshCompletion(&zsh),
+		root.GenFishCompletion(&fish, true))
 	files := append(under("man/man1", manPages(root, r)),
 		file{"bash-completion/completions/errand", bash.Bytes()},
 		file{"zsh/site-functions/_errand", zsh.Bytes()},
@@ -40,7 +41,8 @@ func sharedFiles(r release) ([]file, error) {
 
 // licences gathers the terms of every module in the binary, most of which ask for that.
 func licences() ([]byte, error) {
-	list := exec.CommandContext(context.Background(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}} {{.Dir}}{{end}}", "./cmd/errand")
+	list := exec.CommandContext(context.Background(), "go", "list", "-deps", "-f",
+		"{{with .Module}}{{.Path}} {{.Dir}}{{end}}", "./cmd/errand")
 	list.Stderr = os.Stderr
 	out, err := list.Output()
 	if err != nil {

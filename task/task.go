@@ -176,7 +176,8 @@ func (o Origin) Thread() string {
 
 // InThread returns the origin with a thread, or with none if that is empty.
 func (o Origin) InThread(id string) Origin {
-	if o.ThreadID = nil; id != "" {
+	o.ThreadID = nil
+	if id != "" {
 		o.ThreadID, _ = json.Marshal(id) // A string cannot fail.
 	}
 	return o

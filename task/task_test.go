@@ -26,7 +26,8 @@ func TestOnlyTheDocumentedTransitionsAreAllowed(t *testing.T) {
 	all := append(task.Statuses(), "paused", "")
 	for _, from := range all {
 		for _, to := range all {
-			if got := from.CanBecome(to); got != slices.Contains(allowed[from], to) {
+			got := from.CanBecome(to)
+			if got != slices.Contains(allowed[from], to) {
 				t.Errorf("%q can become %q: %v", from, to, got)
 			}
 		}
@@ -40,7 +41,8 @@ func TestCountsTakeAnUnknownStatusForNeitherActiveNorEnded(t *testing.T) {
 		c.Add(s, task.CLI, 2)
 	}
 	got := []int{c.Total, c.Active, c.Terminal, c.Failures, c.ByRuntime[task.CLI], len(c.ByRuntime)}
-	if want := []int{16, 4, 10, 6, 16, 4}; !slices.Equal(got, want) {
+	want := []int{16, 4, 10, 6, 16, 4}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -57,7 +59,8 @@ func TestCleanupTimeFollowsTheStampOrTheLastKnownTime(t *testing.T) {
 		1004: {Status: task.Lost, EndedAt: 4, CleanupAfter: 9000},
 		500:  {Status: task.Lost, EndedAt: 3, CleanupAfter: 500},
 	} {
-		if got := keep.CleanupTime(record); got != want {
+		got := keep.CleanupTime(record)
+		if got != want {
 			t.Errorf("got %d, want %d", got, want)
 		}
 	}
@@ -65,7 +68,8 @@ func TestCleanupTimeFollowsTheStampOrTheLastKnownTime(t *testing.T) {
 
 func TestABlockedFlowIsFinishedOnlyWithAnEndTime(t *testing.T) {
 	t.Parallel()
-	if (task.Flow{Status: task.FlowBlocked}).Finished() || !(task.Flow{Status: task.FlowBlocked, EndedAt: 1}).Finished() {
+	if (task.Flow{Status: task.FlowBlocked}).Finished() ||
+		!(task.Flow{Status: task.FlowBlocked, EndedAt: 1}).Finished() {
 		t.Error("the end time does not decide")
 	}
 }
@@ -73,7 +77,8 @@ func TestABlockedFlowIsFinishedOnlyWithAnEndTime(t *testing.T) {
 func TestAShortIDIsEightWholeCharacters(t *testing.T) {
 	t.Parallel()
 	for id, want := range map[task.ID]string{"": "", "abc": "abc", "0123456789": "01234567", "一二三四五六七八九": "一二三四五六七八"} {
-		if got := id.Short(); got != want {
+		got := id.Short()
+		if got != want {
 			t.Errorf("%q: got %q, want %q", id, got, want)
 		}
 	}
@@ -97,7 +102,8 @@ func TestAnyBytesSurviveJSONAsAnOSString(t *testing.T) {
 func TestAnOSStringIsAStringOrBase64AndNothingElse(t *testing.T) {
 	t.Parallel()
 	data, err := json.Marshal(task.OSStrings([]string{"café", "\xff"}))
-	if want := `["café",{"base64":"/w=="}]`; err != nil || string(data) != want {
+	want := `["café",{"base64":"/w=="}]`
+	if err != nil || string(data) != want {
 		t.Errorf("got %s, %v; want %s", data, err, want)
 	}
 	for _, bad := range []string{`7`, `["a"]`, `{}`, `{"text":"a"}`, `{"base64":"!"}`} {

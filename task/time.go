@@ -33,7 +33,8 @@ type Retention struct {
 // unless errand failed to tell of it.
 func (r Retention) CleanupTime(t Task) Time {
 	end := firstSet(t.EndedAt, t.LastEventAt, t.CreatedAt)
-	if undelivered := t.Delivery == DeliveryFailed && t.Runner != RunnerImported; t.Status != Lost || undelivered {
+	undelivered := t.Delivery == DeliveryFailed && t.Runner != RunnerImported
+	if t.Status != Lost || undelivered {
 		return firstSet(t.CleanupAfter, end.Add(r.Ended))
 	}
 	due := end.Add(r.Lost)

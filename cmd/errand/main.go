@@ -20,7 +20,8 @@ func main() {
 	if os.Getenv(proc.EnvRole) != "" {
 		proc.Stamp("") // A gateway is no part of the task that happened to start it.
 	}
-	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+	info, ok := debug.ReadBuildInfo()
+	if version == "" && ok {
 		version = strings.Trim(info.Main.Version, "()") // As in "(devel)".
 	}
 	app := cli.App{Version: version, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}

@@ -21,10 +21,12 @@ func TestAShimStartsBeforeTheHeavyLibraries(t *testing.T) {
 		t.Fatalf("the shim did not run:\n%s", shim)
 	}
 	for _, heavy := range []string{
-		"net/http", "github.com/danielgtaylor/huma/v2", "github.com/yuin/goldmark/util", "github.com/yuin/goldmark/parser",
+		"net/http", "github.com/danielgtaylor/huma/v2", "github.com/yuin/goldmark/util",
+		"github.com/yuin/goldmark/parser",
 		"github.com/google/jsonschema-go/jsonschema", "github.com/pressly/goose/v3",
 	} {
-		if line := "init " + heavy + " @"; !strings.Contains(command, line) {
+		line := "init " + heavy + " @"
+		if !strings.Contains(command, line) {
 			t.Errorf("a command no longer initialises %s; take it off this list", heavy)
 		} else if strings.Contains(shim, line) {
 			t.Errorf("a shim initialises %s; see what internal/shim has begun to import", heavy)
@@ -41,7 +43,8 @@ func TestAGatewayShedsTheStampOfTheTaskThatStartedIt(t *testing.T) {
 		return strings.Fields(rest)[0]
 	}
 	outer, inner := rig.New(t), rig.New(t)
-	said := outer.Run("run", "--wait", "--", "ERRAND_STATE_DIR="+inner.Root+" errand gateway start; cat /proc/self/limits")
+	said := outer.Run("run", "--wait", "--",
+		"ERRAND_STATE_DIR="+inner.Root+" errand gateway start; cat /proc/self/limits")
 	if limitOf(said) == "unlimited" {
 		t.Error("the task has no stamp")
 	}

@@ -48,7 +48,8 @@ func TestTheGoClientCoversEveryRoute(t *testing.T) {
 	}
 	for route := range all {
 		// The client reads a log through the stream that resumes.
-		if _, ok := reached.Load(route); !ok && strings.Contains(route, " /v1/") && route != "GET /v1/tasks/{id}/logs" {
+		_, ok := reached.Load(route)
+		if !ok && strings.Contains(route, " /v1/") && route != "GET /v1/tasks/{id}/logs" {
 			t.Errorf("no method of the client calls %s", route)
 		}
 	}

@@ -22,7 +22,8 @@ func TestIdleConnectionsWithNoTokenLeaveRoomForWork(t *testing.T) {
 	t.Parallel()
 	const files = 128
 	r := rig.New(t)
-	limited := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" gateway run`, files), r.Binary)
+	limited := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$0" gateway run`, files),
+		r.Binary)
 	limited.Env = r.Env
 	if err := limited.Start(); err != nil {
 		t.Fatal(err)
@@ -60,12 +61,15 @@ func TestIdleConnectionsWithNoTokenLeaveRoomForWork(t *testing.T) {
 func TestABodyWithTooManyItemsIsRefusedBeforeItIsDecoded(t *testing.T) {
 	t.Parallel()
 	gateway := rig.New(t).Endpoint()
-	response := send(t, gateway.URL, "POST /v1/tasks", gateway.Token, `{"label": "\"", "command": [`+strings.Repeat("1,", 2<<20)+`1]}`)
+	response := send(t, gateway.URL, "POST /v1/tasks", gateway.Token,
+		`{"label": "\"", "command": [`+strings.Repeat("1,", 2<<20)+`1]}`)
 	defer response.Body.Close()
 	rig.Has(t, string(must(io.ReadAll(response.Body))), `"status":400`, "body.command", "250,000 items")
 
-	commas := `{"command": ["true"], "env": ["LIST=\"` + strings.Repeat(",", 100_000) + `", "B=` + strings.Repeat("[,", 60_000) + `", "C=` + strings.Repeat("{,", 60_000) + `"]}`
-	rig.Same(t, "a body with as many commas in its text", status(t, gateway.URL, "POST /v1/tasks", gateway.Token, commas), http.StatusOK)
+	commas := `{"command": ["true"], "env": ["LIST=\"` + strings.Repeat(",", 100_000) + `", "B=` +
+		strings.Repeat("[,", 60_000) + `", "C=` + strings.Repeat("{,", 60_000) + `"]}`
+	rig.Same(t, "a body with as many commas in its text",
+		status(t, gateway.URL, "POST /v1/tasks", gateway.Token, commas), http.StatusOK)
 }
 
 func TestASuspendedGatewayIsReportedAsNotAnswering(t *testing.T) {

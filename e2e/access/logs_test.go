@@ -27,7 +27,8 @@ func TestOnlyTheOwnerGetsALogsSecrets(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	gateway, readToken := r.Endpoint(), r.Start("token", "create", "--scope", "read")
-	id := withSecrets(r).Start("run", "--", `echo $DEPLOY_KEY $DATABASE_URL https://me:typed@host; cat "$ERRAND_STATE_DIR/gateway.token"`)
+	id := withSecrets(r).Start("run", "--",
+		`echo $DEPLOY_KEY $DATABASE_URL https://me:typed@host; cat "$ERRAND_STATE_DIR/gateway.token"`)
 	rig.Lacks(t, r.Wait(id).Text, "typed")
 	raw := deployKey + " postgres://app:" + databasePassword + "@db/shop https://me:typed@host\n" + gateway.Token + "\n"
 	const masked = "[secret] postgres://app:[secret]@db/shop https://me:[secret]@host\n[secret]\n"
@@ -63,7 +64,8 @@ func read(t *testing.T, client *http.Client, address string) string {
 
 func callTool(t *testing.T, url, token, tool, arguments string) string {
 	t.Helper()
-	body := `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "` + tool + `", "arguments": ` + arguments + `}}`
+	body := `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "` + tool + `", "arguments": ` +
+		arguments + `}}`
 	req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/mcp", strings.NewReader(body)))
 	req.Header.Set("Authorization", "Bearer "+token)
 	req.Header.Set("Accept", "application/json, text/event-stream")
@@ -74,7 +76,8 @@ func TestACodingAgentsTranscriptIsMasked(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	r.Config("")
-	id := withSecrets(r).Start("spawn", "--acp", "fake", "tool curl "+deployKey+"\nchunk "+deployKey[:9]+"\nchunk "+deployKey[9:])
+	id := withSecrets(r).Start("spawn", "--acp", "fake",
+		"tool curl "+deployKey+"\nchunk "+deployKey[:9]+"\nchunk "+deployKey[9:])
 	r.Wait(id)
 	gateway := r.Endpoint()
 	transcript := string(fetch(t, gateway.URL, "GET /v1/tasks/"+id+"/logs?transcript=true&tail=3", gateway.Token))
@@ -88,7 +91,8 @@ func TestALogWhoseSecretsCannotBeReadIsRefused(t *testing.T) {
 	r := rig.New(t)
 	gateway := r.Endpoint()
 	for _, damage := range []string{"echo { > private.json", "rm env"} {
-		id := withSecrets(r).Start("run", "--", `echo $DEPLOY_KEY; cd "$ERRAND_STATE_DIR/runs/$ERRAND_TASK_ID"; `+damage)
+		id := withSecrets(r).Start("run", "--",
+			`echo $DEPLOY_KEY; cd "$ERRAND_STATE_DIR/runs/$ERRAND_TASK_ID"; `+damage)
 		r.Wait(id)
 		answer := string(fetch(t, gateway.URL, "GET /v1/tasks/"+id+"/logs", gateway.Token))
 		rig.Has(t, answer, `"status":500`, "its output cannot be masked")

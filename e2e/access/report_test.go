@@ -36,7 +36,8 @@ func (p reporter) register(fields string) task.Task {
 
 func (p reporter) isRefused(fields string) {
 	p.t.Helper()
-	rig.Same(p.t, fields, status(p.t, p.url, "POST /v1/tasks/register", p.token, `{"task": "export", `+fields+`}`), http.StatusForbidden)
+	rig.Same(p.t, fields, status(p.t, p.url, "POST /v1/tasks/register", p.token, `{"task": "export", `+fields+`}`),
+		http.StatusForbidden)
 }
 
 func (p reporter) end(lookup string) int {
@@ -51,9 +52,14 @@ func TestAReportTokenReachesOnlyWhatItRegistered(t *testing.T) {
 	admin := reporter{t, mine.url, r.Endpoint().Token}
 	for _, owner := range []reporter{other, admin} {
 		id := string(owner.register(`"runId": "nightly"`).ID)
-		for lookup, want := range map[string]int{id: http.StatusForbidden, id[:1]: http.StatusNotFound, "nightly": http.StatusNotFound} {
+		for lookup, want := range map[string]int{
+			id:        http.StatusForbidden,
+			id[:1]:    http.StatusNotFound,
+			"nightly": http.StatusNotFound,
+		} {
 			rig.Same(t, "the end of "+lookup, mine.end(lookup), want)
-			rig.Same(t, "a report on "+lookup, status(t, mine.url, "POST /v1/tasks/"+lookup+"/report", mine.token, "{}"), want)
+			rig.Same(t, "a report on "+lookup,
+				status(t, mine.url, "POST /v1/tasks/"+lookup+"/report", mine.token, "{}"), want)
 		}
 		mine.isRefused(`"taskId": "` + id + `"`)
 		rig.Same(t, "the other task", r.Show(id).Status, task.Running)
@@ -98,7 +104,8 @@ func TestAReportTokensNamesAreItsOwn(t *testing.T) {
 	if other.register(`"key": "deploy"`).ID == first.ID {
 		t.Error("another token's key gave the same task")
 	}
-	rig.Same(t, "the owner's command with that key", r.Run("run", "--wait", "--key", "deploy", "--", "echo ran"), "ran\n")
+	rig.Same(t, "the owner's command with that key", r.Run("run", "--wait", "--key", "deploy", "--", "echo ran"),
+		"ran\n")
 	rig.Same(t, "a lookup by its run id", r.Show("run-of-tonight").ID, first.ID)
 
 	id := r.Start("run", "--", "true")
@@ -116,13 +123,17 @@ func TestAReportTokenPostsOnlyWhereItsMakerAllowed(t *testing.T) {
 	r := rig.New(t)
 	r.Env = append(r.Env, "TELEGRAM_BOT_TOKEN=123:sample-token")
 	posted := make(chan string, 10)
-	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { posted <- req.RequestURI }))
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		posted <- req.RequestURI
+	}))
 	defer receiver.Close()
 	chats := httptest.NewServer(http.NotFoundHandler())
 	defer chats.Close()
 	r.Config(fmt.Sprintf("[notify]\ncommand = ['true']\n[channels.telegram]\nbase_url = %q", chats.URL))
 	hook := receiver.URL + "/hook?key=in-the-query"
-	allowed := []string{`"webhook": "` + hook + `"`, `"channel": "telegram", "to": "42"`, `"useDefaultDestination": true`}
+	allowed := []string{
+		`"webhook": "` + hook + `"`, `"channel": "telegram", "to": "42"`, `"useDefaultDestination": true`,
+	}
 
 	bare := newReporter(t, r)
 	p := newReporter(t, r, "--post-to", hook, "--post-to", "Telegram:42", "--post-to", "default")

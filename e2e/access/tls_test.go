@@ -18,10 +18,17 @@ import (
 // certify writes a self-signed certificate for a name and an address into the state root.
 func certify(t *testing.T, r *rig.Rig, address net.IP) {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"desk.example"}, IPAddresses: []net.IP{address}}
+	template := &x509.Certificate{
+		NotAfter:    time.Now().Add(time.Hour),
+		DNSNames:    []string{"desk.example"},
+		IPAddresses: []net.IP{address},
+	}
 	for name, block := range map[string]*pem.Block{
-		"cert.pem": {Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))},
-		"key.pem":  {Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))},
+		"cert.pem": {
+			Type:  "CERTIFICATE",
+			Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)),
+		},
+		"key.pem": {Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))},
 	} {
 		if err := os.WriteFile(filepath.Join(r.Root, name), pem.EncodeToMemory(block), 0o600); err != nil {
 			t.Fatal(err)

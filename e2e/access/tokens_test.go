@@ -41,7 +41,12 @@ func TestEachRouteRefusesATokenThatIsNotGoodEnough(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	url, tokens := r.Endpoint().URL, map[string]string{"no": "", "a wrong": "errand_wrong"}
-	for name, scope := range map[string]string{"read": "read", "report": " Report", "admin": "admin", "revoked": "admin"} {
+	for name, scope := range map[string]string{
+		"read":    "read",
+		"report":  " Report",
+		"admin":   "admin",
+		"revoked": "admin",
+	} {
 		tokens[name] = r.Start("token", "create", name, "--scope", scope)
 	}
 	r.Run("token", "revoke", "revoked")
@@ -52,7 +57,9 @@ func TestEachRouteRefusesATokenThatIsNotGoodEnough(t *testing.T) {
 	for route := range all {
 		needs := "admin"
 		switch {
-		case slices.Contains([]string{"POST /v1/tasks/register", "POST /v1/tasks/{id}/report", "POST /v1/tasks/{id}/end"}, route):
+		case slices.Contains([]string{
+			"POST /v1/tasks/register", "POST /v1/tasks/{id}/report", "POST /v1/tasks/{id}/end",
+		}, route):
 			needs = "report"
 		case strings.HasPrefix(route, "GET ") && route != "GET /v1/tokens":
 			needs = "read"
@@ -89,7 +96,8 @@ func TestRevokingATokenEndsItsStreams(t *testing.T) {
 	defer events.Body.Close()
 	r.Run("token", "revoke", "watcher")
 	id := r.Start("run", "--", "true")
-	if seen := must(io.ReadAll(events.Body)); bytes.Contains(seen, []byte(id)) {
+	seen := must(io.ReadAll(events.Body))
+	if bytes.Contains(seen, []byte(id)) {
 		t.Errorf("the stream went on: %s", seen)
 	}
 	rig.Has(t, r.Run("token", "list"), "revoked")
@@ -99,7 +107,8 @@ func TestRevokingATokenSignsItsBrowsersOut(t *testing.T) {
 	t.Parallel()
 	r, far := rig.New(t), rig.New(t)
 	url := r.Endpoint().URL
-	far.Env = append(far.Env, "ERRAND_URL="+url, "ERRAND_TOKEN="+r.Start("token", "create", "laptop", "--scope", "admin"))
+	far.Env = append(far.Env, "ERRAND_URL="+url,
+		"ERRAND_TOKEN="+r.Start("token", "create", "laptop", "--scope", "admin"))
 	browser := &http.Client{Jar: must(cookiejar.New(nil))}
 	visit := func(address string, want int) {
 		t.Helper()
@@ -107,7 +116,8 @@ func TestRevokingATokenSignsItsBrowsersOut(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if response.Body.Close(); response.StatusCode != want {
+		response.Body.Close()
+		if response.StatusCode != want {
 			t.Errorf("got %d, want %d", response.StatusCode, want)
 		}
 	}
@@ -121,7 +131,8 @@ func TestTheCurlExampleReportsWork(t *testing.T) {
 	need.Program(t, "curl")
 	need.Program(t, "jq")
 	r := rig.New(t)
-	env := append(slices.Clone(r.Env), "ERRAND_URL="+r.Endpoint().URL, "ERRAND_TOKEN="+r.Start("token", "create", "--scope", "report"), "REPORT_EVERY=0.05")
+	env := append(slices.Clone(r.Env), "ERRAND_URL="+r.Endpoint().URL,
+		"ERRAND_TOKEN="+r.Start("token", "create", "--scope", "report"), "REPORT_EVERY=0.05")
 	report := func(command ...string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), "../../examples/report.sh", command...)
 		cmd.Env = env
@@ -129,7 +140,8 @@ func TestTheCurlExampleReportsWork(t *testing.T) {
 	}
 	failing := report("sh", "-c", `exit 3 # "quoted"`)
 	_ = failing.Run()
-	if got := r.Tasks()[0]; failing.ProcessState.ExitCode() != 3 || got.Status != task.Failed || *got.ExitCode != 3 {
+	got := r.Tasks()[0]
+	if failing.ProcessState.ExitCode() != 3 || got.Status != task.Failed || *got.ExitCode != 3 {
 		t.Errorf("it exited %d, and left %+v", failing.ProcessState.ExitCode(), got)
 	}
 
@@ -139,7 +151,8 @@ func TestTheCurlExampleReportsWork(t *testing.T) {
 	}
 	id := string(r.Find("it is registered", func(t task.Task) bool { return t.Status == task.Running }).ID)
 	r.Run("tasks", "cancel", id)
-	if _ = sleeping.Wait(); r.Show(id).Status != task.Cancelled {
+	_ = sleeping.Wait()
+	if r.Show(id).Status != task.Cancelled {
 		t.Errorf("after a cancel: %+v", r.Show(id))
 	}
 }
@@ -153,7 +166,8 @@ func TestTheCommittedOpenAPIDocumentIsTheGatewaysOwn(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The version is that of the build.
-	want := append(regexp.MustCompile(`(?m)^  "version": ".*"`).ReplaceAll(served.Bytes(), []byte(`  "version": "v1"`)), '\n')
+	want := append(regexp.MustCompile(`(?m)^  "version": ".*"`).ReplaceAll(served.Bytes(), []byte(`  "version": "v1"`)),
+		'\n')
 	if *update {
 		if err := os.WriteFile(path, want, 0o644); err != nil {
 			t.Fatal(err)

@@ -54,8 +54,14 @@ func TestATreeOfSubagentsSurvivesAKill(t *testing.T) {
 				own = own.Plus(each.Usage)
 			}
 			rig.Same(t, "the usage of the tree", tasks[4].TreeUsage, own)
-			for child, parent := range map[string]string{"a": "main", "b": "main", "c": "main", "d": w.labelled("c").ChildSessionKey} {
-				rig.Same(t, "events about "+child, strings.Count(strings.Join(w.said(parent, task.RoleTask), "\n"), "> result of "+child), 1)
+			for child, parent := range map[string]string{
+				"a": "main",
+				"b": "main",
+				"c": "main",
+				"d": w.labelled("c").ChildSessionKey,
+			} {
+				rig.Same(t, "events about "+child,
+					strings.Count(strings.Join(w.said(parent, task.RoleTask), "\n"), "> result of "+child), 1)
 				rig.Same(t, "the delivery of "+child, w.labelled(child).Delivery, task.DeliverySessionQueued)
 			}
 			rig.Same(t, "what the user said", w.said("main", task.RoleUser), []string{"go"})
@@ -130,7 +136,9 @@ func TestResultsThatComeTogetherWakeTheParentOnce(t *testing.T) {
 	rig.Same(t, "the reply of a turn that does not wait", w.Run("agent", "-m", "go"), "heard 0\n")
 	slow.await(t, 50)
 	slow.open()
-	rig.Eventually(t, "all are heard", func() bool { return len(w.said("main", task.RoleTask)) == 50 && !w.Transcript("main").Busy })
+	rig.Eventually(t, "all are heard", func() bool {
+		return len(w.said("main", task.RoleTask)) == 50 && !w.Transcript("main").Busy
+	})
 
 	// However long the machine took over them, a wake gathers a quarter of a second.
 	tasks := w.Tasks()[:50]
@@ -138,7 +146,8 @@ func TestResultsThatComeTogetherWakeTheParentOnce(t *testing.T) {
 	for _, each := range tasks {
 		first, last = min(first, each.EndedAt), max(last, each.EndedAt)
 	}
-	if wakes, most := len(w.said("main", task.RoleAssistant))-1, 1+int(last-first)/250; wakes > most {
+	wakes, most := len(w.said("main", task.RoleAssistant))-1, 1+int(last-first)/250
+	if wakes > most {
 		t.Errorf("%d wakes for results within %d ms", wakes, last-first)
 	}
 	rig.Same(t, "tasks, since a wake makes none", len(w.Tasks()), 51)
@@ -147,8 +156,9 @@ func TestResultsThatComeTogetherWakeTheParentOnce(t *testing.T) {
 func TestCancelReachesBelowAParentThatHasYielded(t *testing.T) {
 	never := newGate()
 	w := start(t, "exec = 'allow'\n[gateway]\nmax_running = 1", byJob(map[string]script{
-		"go":      collector("woken", "middle"),
-		"middle":  steps(also(spawn("working", "queued"), "exec", args{"command": "sleep 600", "background": true}), yield),
+		"go": collector("woken", "middle"),
+		"middle": steps(also(spawn("working", "queued"), "exec", args{"command": "sleep 600", "background": true}),
+			yield),
 		"working": never.then(say("too late")),
 	}))
 	done := w.background("agent", "-m", "go", "--label", "root")
@@ -182,11 +192,16 @@ func TestDepthAndChildrenAreBounded(t *testing.T) {
 
 func TestAResultWhoseParentIsGoneIsNamedByTheAudit(t *testing.T) {
 	slow := newGate()
-	w := start(t, "", byJob(map[string]script{"parent": steps(spawn("child"), fakemodel.Fail(400, 0)), "child": slow.then(say("worth keeping"))}))
+	w := start(t, "",
+		byJob(map[string]script{
+			"parent": steps(spawn("child"), fakemodel.Fail(400, 0)),
+			"child":  slow.then(say("worth keeping")),
+		}))
 	rig.Same(t, "the parent", w.Wait(w.Start("spawn", "parent")).Status, task.Failed)
 	slow.open()
 	child := w.Wait(string(w.labelled("child").ID))
-	rig.Same(t, "the child", []string{string(child.Status), string(child.Delivery)}, []string{"succeeded", "parent_missing"})
+	rig.Same(t, "the child", []string{string(child.Status), string(child.Delivery)},
+		[]string{"succeeded", "parent_missing"})
 	rig.Has(t, w.Try("tasks", "audit").Stdout, "delivery_failed", child.ID.Short())
 	rig.Has(t, w.Run("tasks", "show", child.ID.Short()), "worth keeping")
 	w.Run("tasks", "dismiss", child.ID.Short())
@@ -196,7 +211,8 @@ func TestAResultWhoseParentIsGoneIsNamedByTheAudit(t *testing.T) {
 func TestASubagentIsSteeredAndFollowedUp(t *testing.T) {
 	slow := newGate()
 	w := start(t, "", func(r request) reply {
-		switch news := r.News(); {
+		news := r.News()
+		switch {
 		case r.First() == "worker" && r.Step() == 0:
 			return slow.then(call("session_status", args{}))(r)
 		case r.First() == "worker":
@@ -219,14 +235,17 @@ func TestASubagentIsSteeredAndFollowedUp(t *testing.T) {
 
 	w.Run("agent", "-m", "more")
 	second := w.Wait(string(w.labelled("worker").ID))
-	rig.Same(t, "the follow-up", []string{second.Result(), second.ChildSessionKey}, []string{"at step 2 I heard: once again", first.ChildSessionKey})
+	rig.Same(t, "the follow-up", []string{second.Result(), second.ChildSessionKey}, []string{
+		"at step 2 I heard: once again", first.ChildSessionKey,
+	})
 }
 
 func TestAnAgentSeesAndSteersOnlyItsOwnTasks(t *testing.T) {
 	w := start(t, "", func(r request) reply {
 		id := r.First()
 		calls := also(call("subagents", args{"action": "list"}), "subagents", args{"action": "cancel", "taskId": id})
-		calls = also(also(calls, "subagents", args{"action": "wait", "taskIds": []string{id}}), "session_status", args{})
+		calls = also(also(calls, "subagents", args{"action": "wait", "taskIds": []string{id}}), "session_status",
+			args{})
 		return echoResults(also(calls, "sessions_send", args{"sessionKey": id, "message": "hello"}))(r)
 	})
 	other := w.Start("run", "--session-key", "other", "--label", "private business", "--", "sleep", "600")

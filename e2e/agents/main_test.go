@@ -69,7 +69,8 @@ func startWith(t *testing.T, api model.API, settings string, s script, options .
 func byJob(scripts map[string]script) script {
 	return func(r request) reply {
 		first, _, _ := strings.Cut(r.First(), "\n")
-		if s := scripts[first]; s != nil {
+		s := scripts[first]
+		if s != nil {
 			return s(r)
 		}
 		return say("no script for " + first)
@@ -158,7 +159,8 @@ func (w world) said(key string, role task.Role) (texts []string) {
 func (w world) untilSaid(key, text string) {
 	w.T.Helper()
 	rig.Eventually(w.T, "the agent has said "+text, func() bool {
-		return w.Try("sessions", "show", key).Code == 0 && slices.Contains(w.said(key, task.RoleAssistant), text) && !w.Transcript(key).Busy
+		return w.Try("sessions", "show", key).Code == 0 && slices.Contains(w.said(key, task.RoleAssistant), text) &&
+			!w.Transcript(key).Busy
 	})
 }
 

@@ -27,7 +27,8 @@ base_url = %q
 api_key_env = "MEDIA_KEY"
 `, imageModel, provider.Fal().BaseURL, provider.OpenAI().BaseURL)+settings, func(r request) (calls reply) {
 		for line := range strings.Lines(r.News()) {
-			if tool, arguments, _ := strings.Cut(line, " "); strings.HasSuffix(tool, "_generate") {
+			tool, arguments, _ := strings.Cut(line, " ")
+			if strings.HasSuffix(tool, "_generate") {
 				calls = calls.Call(tool, arguments)
 			}
 		}
@@ -44,7 +45,8 @@ func isMedia(t task.Task) bool { return t.Runner == task.RunnerMedia }
 
 func TestAnImageToStartFromIsRefusedAndNotIgnored(t *testing.T) {
 	w, provider := studio(t, "openai/gpt-image-1", "")
-	rig.Has(t, w.Run("agent", "-m", `image_generate {"prompt": "make it blue", "image": "plum.png"}`), "from a prompt alone")
+	rig.Has(t, w.Run("agent", "-m", `image_generate {"prompt": "make it blue", "image": "plum.png"}`),
+		"from a prompt alone")
 	rig.Same(t, "requests to the provider", len(provider.Jobs()), 0)
 }
 
@@ -57,7 +59,8 @@ func TestEachKindOfMediaIsATaskThatWakesItsSession(t *testing.T) {
 	} {
 		rig.Has(t, w.Run("agent", "--session-key", kind, "-m", line), `"async":true`, `"status":"started"`)
 		made := w.Wait(string(w.Find(kind, func(t task.Task) bool { return t.Kind == kind }).ID))
-		rig.Same(t, kind, []string{string(made.Status), string(made.Runtime), string(made.Notify)}, []string{"succeeded", "cli", "silent"})
+		rig.Same(t, kind, []string{string(made.Status), string(made.Runtime), string(made.Notify)},
+			[]string{"succeeded", "cli", "silent"})
 		rig.Same(t, "files", len(made.Files), 1+strings.Count(line, "count"))
 		w.untilSaid(kind, "woken")
 		for _, path := range made.Files {
@@ -85,7 +88,9 @@ func TestAMediaJobIsPaidForOnce(t *testing.T) {
 	provider.Jobs()[0].Finish([]byte("the plum"))
 	rig.Same(t, "the file", content(w.Wait(string(first.ID)).Files[0]), "the plum")
 
-	second := w.Find("the other job", func(t task.Task) bool { return isMedia(t) && t.Progress != "" && t.Status.Active() })
+	second := w.Find("the other job", func(t task.Task) bool {
+		return isMedia(t) && t.Progress != "" && t.Status.Active()
+	})
 	w.KillGateway()
 	w.Run("tasks", "cancel", string(second.ID))
 	rig.Same(t, "the cancelled job", w.Wait(string(second.ID)).Status, task.Cancelled)
@@ -105,7 +110,8 @@ func TestARequestThatACrashLeftInDoubtIsNotSentAgain(t *testing.T) {
 }
 
 func TestMediaHasASizeLimitAndIsPrunedWithItsTask(t *testing.T) {
-	w, provider := studio(t, "fal/fal-ai/flux/schnell", "[tasks]\nmedia_limit = '4KiB'\nretention = '1ms'\nsweep_every = '1h'\n")
+	w, provider := studio(t, "fal/fal-ai/flux/schnell",
+		"[tasks]\nmedia_limit = '4KiB'\nretention = '1ms'\nsweep_every = '1h'\n")
 	provider.Hold()
 	for i, size := range []int{5000, 4000} {
 		w.Run("agent", "--session-key", fmt.Sprint(size), "-m", `image_generate {"prompt": "a plum"}`)

@@ -146,7 +146,9 @@ func overloaded(up *atomic.Bool) script {
 
 func (w world) untilOutage(id string) task.Task {
 	w.T.Helper()
-	return w.Until(id, "it waits for the model", func(t task.Task) bool { return strings.Contains(t.WaitingFor, "HTTP 529") })
+	return w.Until(id, "it waits for the model", func(t task.Task) bool {
+		return strings.Contains(t.WaitingFor, "HTTP 529")
+	})
 }
 
 func TestAnOutageIsWaitedOutWithoutASlot(t *testing.T) {
@@ -274,7 +276,8 @@ func TestAModelOrEffortThatIsNotOfferedIsRefusedAtEveryDoor(t *testing.T) {
 		rig.Has(t, w.Try(command...).Stderr, offered)
 	}
 	rig.Has(t, w.Try("spawn", "--model", "big", "job").Stderr, "provider/model", "anthropic, fal, openai, test")
-	rig.Has(t, w.Try("spawn", "--effort", "none", "job").Stderr, `no effort "none"; use one of low, medium, high, xhigh, max`)
+	rig.Has(t, w.Try("spawn", "--effort", "none", "job").Stderr,
+		`no effort "none"; use one of low, medium, high, xhigh, max`)
 	rig.Same(t, "tasks", len(w.Tasks()), 0)
 
 	// An agent needs no model of its own for that, and its tool is refused likewise.

@@ -29,10 +29,14 @@ func TestAnAnswerOutlastsWhatComesWhileItIsWritten(t *testing.T) {
 	slow := newGate()
 	w := start(t, "exec = 'allow'", byJob(map[string]script{
 		"event": func(r request) reply {
-			return []script{steps(call("exec", args{"command": "true", "background": true})), slow.then(say("It is 42.")), steps(say("NO_REPLY"))}[r.Step()](r)
+			return []script{
+				steps(call("exec", args{"command": "true", "background": true})), slow.then(say("It is 42.")),
+				steps(say("NO_REPLY")),
+			}[r.Step()](r)
 		},
 		"worker": func(r request) reply { return slow.then(say(fmt.Sprint("answer ", r.Step())))(r) },
-		"boss":   steps(spawn("worker"), say("ok"), call("sessions_send", args{"sessionKey": "worker", "message": "and?", "mode": "followup"}), say("ok")),
+		"boss": steps(spawn("worker"), say("ok"),
+			call("sessions_send", args{"sessionKey": "worker", "message": "and?", "mode": "followup"}), say("ok")),
 	}))
 	id := w.Start("spawn", "event")
 	w.Run("agent", "-m", "boss")
@@ -47,13 +51,17 @@ func TestAnAnswerOutlastsWhatComesWhileItIsWritten(t *testing.T) {
 func TestATaskThatHasYieldedHearsOfAChildThatAnotherTurnCancelled(t *testing.T) {
 	never := newGate()
 	w := start(t, "", func(r request) reply {
-		switch news := r.News(); {
+		news := r.News()
+		switch {
 		case r.First() == "child":
 			return never.then(say(""))(r)
 		case news == "start":
 			return also(spawn("child"), "sessions_yield", args{})
 		case strings.HasSuffix(news, "cancel it"):
-			return also(call("subagents", args{"action": "cancel", "taskId": "child"}), "subagents", args{"action": "wait", "taskIds": []string{"child"}})
+			return also(call("subagents", args{"action": "cancel", "taskId": "child"}), "subagents", args{
+				"action":  "wait",
+				"taskIds": []string{"child"},
+			})
 		case strings.Contains(news, "(child) cancelled"):
 			return say("My child was cancelled.")
 		}
@@ -100,7 +108,9 @@ func TestTheCallersSecretsAreMaskedInAllThatAnAgentReads(t *testing.T) {
 }
 
 func TestTheBreakerCountsWakesThatGoThroughTheCommandLine(t *testing.T) {
-	for _, line := range []string{"errand system event --mode now --text again", "errand run --session-key main -- true"} {
+	for _, line := range []string{
+		"errand system event --mode now --text again", "errand run --session-key main -- true",
+	} {
 		t.Run(line, func(t *testing.T) {
 			w := start(t, "exec = 'allow'\nmax_wakes = 2", func(r request) reply {
 				if len(r.Results()) == 0 {
@@ -109,7 +119,9 @@ func TestTheBreakerCountsWakesThatGoThroughTheCommandLine(t *testing.T) {
 				return say("NO_REPLY")
 			})
 			w.Run("agent", "-m", "go")
-			rig.Eventually(t, "the breaker has tripped", func() bool { return len(w.said("main", task.RoleNotice)) > 0 && !w.Transcript("main").Busy })
+			rig.Eventually(t, "the breaker has tripped", func() bool {
+				return len(w.said("main", task.RoleNotice)) > 0 && !w.Transcript("main").Busy
+			})
 			rig.Same(t, "turns", len(w.said("main", task.RoleAssistant)), 3)
 		})
 	}
@@ -119,7 +131,8 @@ func TestAHeartbeatThatKeepsFailingSaysSoOnce(t *testing.T) {
 	w := start(t, "", steps(fakemodel.Fail(400, 0)))
 	notices := w.Dir + "/notices"
 	w.write(w.workspace("HEARTBEAT.md"), "- check the mail")
-	w.Config(w.config + fmt.Sprintf("heartbeat_every = '20ms'\n[notify]\ncommand = ['sh', '-c', 'echo \"$0\" >> %s']", notices))
+	w.Config(w.config + fmt.Sprintf("heartbeat_every = '20ms'\n[notify]\ncommand = ['sh', '-c', 'echo \"$0\" >> %s']",
+		notices))
 	w.Run("gateway", "start")
 	rig.Eventually(t, "five heartbeats", func() bool { return len(w.model.Requests()) >= 5 && content(notices) != "" })
 	w.Config(w.config + fmt.Sprintf("[notify]\ncommand = ['sh', '-c', 'echo \"$0\" >> %s']", notices))

@@ -10,7 +10,10 @@ import (
 
 func TestAResumedTurnRepeatsNoCallAndPicksUpItsCommand(t *testing.T) {
 	calls := also(call("exec", args{"command": "echo once >> first"}), "sessions_spawn", args{"task": "child"})
-	calls = also(calls, "exec", args{"command": "echo once >> second; until test -e go; do sleep 0.02; done; echo finished", "yieldMs": 120_000})
+	calls = also(calls, "exec", args{
+		"command": "echo once >> second; until test -e go; do sleep 0.02; done; echo finished",
+		"yieldMs": 120_000,
+	})
 	w := start(t, "exec = 'allow'", byJob(map[string]script{"child": steps(say("hi")), "go": func(r request) reply {
 		if r.Step() > 1 {
 			return say("NO_REPLY")
@@ -75,7 +78,12 @@ func TestAPrunedSubagentTakesItsSessionAlong(t *testing.T) {
 	w := start(t, "[tasks]\nretention = '1ms'", steps(say("done")))
 	w.Run("agent", "-m", "hello")
 	w.Run("spawn", "--wait", "job")
-	rig.Eventually(t, "both are pruned", func() bool { w.Run("tasks", "maintenance", "--apply"); return len(w.Tasks()) == 0 })
+	rig.Eventually(t, "both are pruned", func() bool {
+		w.Run("tasks", "maintenance", "--apply")
+		return len(w.Tasks()) == 0
+	})
 	sessions := w.Run("sessions", "list")
-	rig.Same(t, "sessions", []bool{strings.Contains(sessions, "agent:main:main"), strings.Contains(sessions, "subagent")}, []bool{true, false})
+	rig.Same(t, "sessions",
+		[]bool{strings.Contains(sessions, "agent:main:main"), strings.Contains(sessions, "subagent")},
+		[]bool{true, false})
 }

@@ -10,7 +10,12 @@ import (
 )
 
 func TestEachSourceOfWorkHasItsRuntimeAndItsPolicy(t *testing.T) {
-	w := start(t, "", byJob(map[string]script{"delegate": steps(spawn("child"), say("ok")), "child": steps(say("ok")), "hi": steps(say("ok"))}))
+	w := start(t, "",
+		byJob(map[string]script{
+			"delegate": steps(spawn("child"), say("ok")),
+			"child":    steps(say("ok")),
+			"hi":       steps(say("ok")),
+		}))
 	runJob := func(flags ...string) string {
 		job := rig.Decode[api.Job](t, w.Run(append([]string{"cron", "add", "--json", "--every", "1d"}, flags...)...))
 		return string(rig.Decode[api.JobStarted](t, w.Run("cron", "run", "--json", string(job.ID))).TaskID)
@@ -32,13 +37,15 @@ func TestEachSourceOfWorkHasItsRuntimeAndItsPolicy(t *testing.T) {
 		{string(reported.ID), "cli", "silent", ""},
 	} {
 		got := w.Show(c.id)
-		rig.Same(t, "the runtime and the policy of "+got.Text, []string{string(got.Runtime), string(got.Notify)}, []string{c.runtime, c.policy})
+		rig.Same(t, "the runtime and the policy of "+got.Text, []string{string(got.Runtime), string(got.Notify)},
+			[]string{c.runtime, c.policy})
 		if !strings.HasPrefix(got.ChildSessionKey, c.session) || got.OwnerKey == "" || w.Show(got.RunID).ID != got.ID {
 			t.Errorf("the task does not name its run, its session or its owner: %+v", got)
 		}
 	}
 	child := w.labelled("child")
-	rig.Same(t, "the sub-agent's agent and requester", []string{child.AgentID, child.RequesterSessionKey}, []string{"main", "agent:main:boss"})
+	rig.Same(t, "the sub-agent's agent and requester", []string{child.AgentID, child.RequesterSessionKey},
+		[]string{"main", "agent:main:boss"})
 }
 
 func TestAFullPoolHoldsUpNoChatTurnHeartbeatOrJob(t *testing.T) {
@@ -59,6 +66,8 @@ func TestAFullPoolHoldsUpNoChatTurnHeartbeatOrJob(t *testing.T) {
 	rig.Same(t, "a job's run", w.Run("cron", "run", "j", "--wait"), "Hello.\n")
 	w.write(w.workspace("HEARTBEAT.md"), "- check the mail")
 	w.Config(w.config + "heartbeat_every = '20ms'\n[gateway]\nmax_running = 1")
-	rig.Eventually(t, "a heartbeat has had its turn", func() bool { return strings.Contains(w.Run("sessions", "show"), "The mail is checked.") })
+	rig.Eventually(t, "a heartbeat has had its turn", func() bool {
+		return strings.Contains(w.Run("sessions", "show"), "The mail is checked.")
+	})
 	rig.Same(t, "the task that needs a slot", w.Show(queued).Status, task.Queued)
 }

@@ -69,7 +69,12 @@ func TestALongCommandGoesToTheBackgroundAndWakesTheSession(t *testing.T) {
 		if strings.Contains(r.News(), "[task event]") {
 			return say("it has ended")
 		}
-		return echoResults(call("exec", args{"command": "until test -e go; do sleep 0.02; done; echo one; echo \"key: $TEST_MODEL_KEY\"; cat ../errand.env; exit 3", "yieldMs": 50}))(r)
+		return echoResults(call("exec",
+			args{
+				"command": "until test -e go; do sleep 0.02; done; echo one; echo \"key: $TEST_MODEL_KEY\"; " +
+					"cat ../errand.env; exit 3",
+				"yieldMs": 50,
+			}))(r)
 	})
 	rig.Has(t, w.Run("agent", "-m", "go"), `"status":"running"`)
 	w.write(w.workspace("go"), "")
@@ -81,11 +86,13 @@ func TestALongCommandGoesToTheBackgroundAndWakesTheSession(t *testing.T) {
 }
 
 func TestReadAndWriteStayInsideTheWorkspace(t *testing.T) {
-	calls := also(call("write", args{"path": "notes/today.md", "content": "plums"}), "read", args{"path": "notes/today.md"})
+	calls := also(call("write", args{"path": "notes/today.md", "content": "plums"}), "read",
+		args{"path": "notes/today.md"})
 	for _, path := range []string{"../errand.env", "/etc/hostname", "link/errand.env"} {
 		calls = also(also(calls, "read", args{"path": path}), "message", args{"attachments": []string{path}})
 	}
-	calls = also(also(calls, "write", args{"path": "../made", "content": ""}), "write", args{"path": "link/made", "content": ""})
+	calls = also(also(calls, "write", args{"path": "../made", "content": ""}), "write",
+		args{"path": "link/made", "content": ""})
 	w := start(t, "", echoResults(calls))
 	w.write(w.workspace("AGENTS.md"), "\ufeffAlways be brief.\r\n")
 	if err := os.Symlink(w.Root, w.workspace("link")); err != nil {
@@ -105,7 +112,9 @@ func site(t *testing.T) (url string, openTabs *atomic.Int64) {
 	openTabs = new(atomic.Int64)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/alive" {
-			fmt.Fprint(w, `<!doctype html><title>Orchard</title><p id=p></p><script>p.textContent = "ripe " + "plums"; new EventSource("/alive")</script>`)
+			fmt.Fprint(
+				w, `<!doctype html><title>Orchard</title><p id=p></p><script>p.textContent = "ripe " + "plums"; `+
+					`new EventSource("/alive")</script>`)
 			return
 		}
 		openTabs.Add(1)
@@ -126,20 +135,27 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	url, openTabs := site(t)
 	open := call("browser", args{"action": "open", "url": url})
 	look := also(also(open, "browser", args{"action": "read"}), "browser", args{"action": "screenshot"})
-	look = also(also(look, "browser", args{"action": "open", "url": "file:///etc/hostname"}), "exec", args{"command": "sleep 600", "background": true})
+	look = also(also(look, "browser", args{"action": "open", "url": "file:///etc/hostname"}), "exec", args{
+		"command":    "sleep 600",
+		"background": true,
+	})
 	slow, never := newGate(), newGate()
-	w := start(t, "exec = 'allow'\n[browser]\nallow_hosts = ['"+strings.TrimPrefix(url, "http://")+"']", byJob(map[string]script{
-		"stray": echoResults(call("browser", args{"action": "open", "url": strings.Replace(url, "127.0.0.1", "localhost", 1)})),
-		"keep":  steps(open, say("kept")),
-		"peek":  echoResults(call("browser", args{"action": "read"})),
-		"waits": steps(also(open, "sessions_spawn", args{"task": "idle"}), yield), "idle": never.then(say("")),
-		"browse": func(r request) reply {
-			if r.Step() == 0 {
-				return look
-			}
-			return slow.then(echoResults(look)(r))(r)
-		},
-	}))
+	w := start(t, "exec = 'allow'\n[browser]\nallow_hosts = ['"+strings.TrimPrefix(url, "http://")+"']",
+		byJob(map[string]script{
+			"stray": echoResults(call("browser", args{
+				"action": "open",
+				"url":    strings.Replace(url, "127.0.0.1", "localhost", 1),
+			})),
+			"keep":  steps(open, say("kept")),
+			"peek":  echoResults(call("browser", args{"action": "read"})),
+			"waits": steps(also(open, "sessions_spawn", args{"task": "idle"}), yield), "idle": never.then(say("")),
+			"browse": func(r request) reply {
+				if r.Step() == 0 {
+					return look
+				}
+				return slow.then(echoResults(look)(r))(r)
+			},
+		}))
 	tabs := func(n int64) {
 		t.Helper()
 		rig.Eventually(t, fmt.Sprint(n, " tabs are open"), func() bool { return openTabs.Load() == n })
@@ -155,7 +171,9 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	slow.open()
 	ended := w.Wait(id)
 	command := w.Find("its command", func(t task.Task) bool { return t.Kind == task.KindExec })
-	rig.Same(t, "the statuses", []task.Status{ended.Status, command.Status}, []task.Status{task.Succeeded, task.Cancelled})
+	rig.Same(t, "the statuses", []task.Status{ended.Status, command.Status}, []task.Status{
+		task.Succeeded, task.Cancelled,
+	})
 	rig.Same(t, "the command had stopped by the end", command.EndedAt <= ended.EndedAt, true)
 	rig.Has(t, ended.Result(), "Orchard", "ripe plums", "Error: ")
 	shots, _ := filepath.Glob(w.workspace("screenshots/*.png"))

@@ -23,9 +23,13 @@ func TestATurnIsATaskInASessionThatRemembers(t *testing.T) {
 		Result struct{ Payloads []struct{ Text string } }
 		Task   task.Task
 	}](t, w.Run("agent", "-m", "three", "--session-key", "incident-42", "--json"))
-	rig.Same(t, "OpenClaw's fields", []string{out.Status, out.Result.Payloads[0].Text}, []string{"ok", "reply 0 to three"})
+	rig.Same(t, "OpenClaw's fields", []string{out.Status, out.Result.Payloads[0].Text},
+		[]string{"ok", "reply 0 to three"})
 	const key = "agent:main:incident-42"
-	rig.Same(t, "the task", []string{string(out.Task.Runtime), string(out.Task.Notify), string(out.Task.Delivery), out.Task.OwnerKey, out.Task.RequesterSessionKey, out.Task.ChildSessionKey},
+	rig.Same(t, "the task", []string{
+		string(out.Task.Runtime), string(out.Task.Notify), string(out.Task.Delivery), out.Task.OwnerKey,
+		out.Task.RequesterSessionKey, out.Task.ChildSessionKey,
+	},
 		[]string{"cli", "silent", "not_applicable", key, key, key})
 	rig.Same(t, "sessions", len(rig.Decode[api.SessionPage](t, w.Run("sessions", "list", "--json")).Sessions), 2)
 	rig.Has(t, w.Run("sessions", "show"), "one", "reply 1 to one")
@@ -54,7 +58,9 @@ func TestASessionHasOneTurnAtATime(t *testing.T) {
 		}
 		ids = append(ids, asked.ID)
 	}
-	w.Until(string(ids[3]), "it says what it waits for", func(t task.Task) bool { return strings.Contains(t.WaitingFor, "its turn") })
+	w.Until(string(ids[3]), "it says what it waits for", func(t task.Task) bool {
+		return strings.Contains(t.WaitingFor, "its turn")
+	})
 	w.Run("tasks", "cancel", string(ids[1]))
 	slow.open()
 	w.Wait(string(ids[3]))
@@ -68,17 +74,28 @@ func TestWhateverAModelDoesTheStatusIsTrue(t *testing.T) {
 		status task.Status
 		why    string
 	}{
-		"breaks off":            {steps(say("half an ans").Then(fakemodel.BreakOff)), task.Failed, "gave up after 6 replies that broke off"},
-		"is empty":              {steps(fakemodel.Empty()), task.Failed, "reply was empty"},
-		"only a tool":           {steps(call("session_status", args{}), fakemodel.Empty()), task.Failed, "reply was empty"},
-		"is silent":             {steps(say("NO_REPLY")), task.Failed, "without a result"},
-		"is cut off":            {steps(say("half an ans").Then(fakemodel.CutOff)), task.Failed, "cut off"},
-		"refuses":               {steps(say("no").Then(fakemodel.Refusal)), task.Failed, "refused"},
-		"fails later":           {steps(also(say("On it"), "session_status", args{}), fakemodel.Fail(400, 0)), task.Failed, "400"},
+		"breaks off": {
+			steps(say("half an ans").Then(fakemodel.BreakOff)), task.Failed, "gave up after 6 replies that broke off",
+		},
+		"is empty": {steps(fakemodel.Empty()), task.Failed, "reply was empty"},
+		"only a tool": {
+			steps(call("session_status", args{}), fakemodel.Empty()), task.Failed, "reply was empty",
+		},
+		"is silent":  {steps(say("NO_REPLY")), task.Failed, "without a result"},
+		"is cut off": {steps(say("half an ans").Then(fakemodel.CutOff)), task.Failed, "cut off"},
+		"refuses":    {steps(say("no").Then(fakemodel.Refusal)), task.Failed, "refused"},
+		"fails later": {
+			steps(also(say("On it"), "session_status", args{}), fakemodel.Fail(400, 0)), task.Failed, "400",
+		},
 		"writes a call as text": {steps(say(callAsText)), task.Failed, "a tool call written as text"},
-		"writes one once":       {fakemodel.InOrder(say(callAsText), say("<think>plan</think>whole")), task.Succeeded, "whole"},
-		"thinks and is silent":  {steps(say("<think>plan</think>NO_REPLY")), task.Failed, "without a result"},
-		"recovers":              {fakemodel.InOrder(fakemodel.Fail(429, time.Millisecond), say("half").Then(fakemodel.BreakOff), say("whole")), task.Succeeded, "whole"},
+		"writes one once": {
+			fakemodel.InOrder(say(callAsText), say("<think>plan</think>whole")), task.Succeeded, "whole",
+		},
+		"thinks and is silent": {steps(say("<think>plan</think>NO_REPLY")), task.Failed, "without a result"},
+		"recovers": {
+			fakemodel.InOrder(fakemodel.Fail(429, time.Millisecond), say("half").Then(fakemodel.BreakOff),
+				say("whole")), task.Succeeded, "whole",
+		},
 	}
 	scripts := map[string]script{"hangs": steps(fakemodel.Hang())}
 	for name, c := range cases {
@@ -98,7 +115,8 @@ func TestWhateverAModelDoesTheStatusIsTrue(t *testing.T) {
 	}
 	rig.Same(t, "a model that never answers", w.Try("spawn", "--wait", "--timeout", "300ms", "hangs").Code, 124)
 
-	w.Config(strings.Replace(w.config, "[agents.main]", "timeout = '100ms'\n[agents.main]", 1) + "outage_timeout = '100ms'")
+	w.Config(strings.Replace(w.config, "[agents.main]", "timeout = '100ms'\n[agents.main]", 1) +
+		"outage_timeout = '100ms'")
 	rig.Same(t, "a silent provider", w.Wait(w.Start("spawn", "hangs")).Status, task.Failed)
 	w.Config(strings.Replace(w.config, "test/fake", "test/absent", 1))
 	rig.Has(t, w.Try("agent", "-m", "hi").Stderr, "test/absent")
@@ -110,8 +128,9 @@ func TestWhateverAModelDoesTheStatusIsTrue(t *testing.T) {
 }
 
 func TestBadCallsGoBackToTheModelAsErrors(t *testing.T) {
-	w := start(t, "exec = 'allow'", echoResults(fakemodel.Call("exec", `{"command": `).Call("exec", `{"command": 5}`).Call("exec", `[]`).
-		Call("sessions_spawn", `{}`).Call("teleport", `{}`).Call("sessions_yield", "")))
+	w := start(t, "exec = 'allow'",
+		echoResults(fakemodel.Call("exec", `{"command": `).Call("exec", `{"command": 5}`).Call("exec", `[]`).
+			Call("sessions_spawn", `{}`).Call("teleport", `{}`).Call("sessions_yield", "")))
 	rig.Has(t, w.Run("agent", "-m", "go"), "not valid JSON", "command cannot be this number", "must be one JSON object",
 		"task is required", `no tool named "teleport"`, "nothing to wait for")
 	for _, result := range w.model.Requests()[1].Results() {
@@ -159,16 +178,20 @@ func echoLength(r request) reply {
 func TestLimitsSaySoOnTheTask(t *testing.T) {
 	forever := steps(call("session_status", args{}).Using(300, 100))
 	w := start(t, "[providers.test.prices.fake]\ninput = 2.0\noutput = 10", byJob(map[string]script{
-		"loop": forever, "parent": steps(spawn("loop").Using(300, 100), yield.Using(300, 100)), "answer": steps(say("done").Using(300, 100)),
+		"loop": forever, "parent": steps(spawn("loop").Using(300, 100), yield.Using(300, 100)),
+		"answer": steps(say("done").Using(300, 100)),
 	}))
 	stepped := w.Wait(w.Start("spawn", "--max-steps", "3", "loop"))
 	rig.Has(t, stepped.Error, "limit of 3 steps")
-	rig.Same(t, "the usage", []int64{stepped.Usage.InputTokens, stepped.Usage.OutputTokens, int64(stepped.Usage.Cost*1e6 + 0.5)}, []int64{900, 300, 4800})
+	rig.Same(t, "the usage",
+		[]int64{stepped.Usage.InputTokens, stepped.Usage.OutputTokens, int64(stepped.Usage.Cost*1e6 + 0.5)},
+		[]int64{900, 300, 4800})
 	rig.Has(t, w.Run("tasks", "show", stepped.ID.Short()), "1,200 tokens (900 in, 300 out), $0.0048")
 
 	parent := w.Wait(w.Start("spawn", "--max-tokens", "2000", "parent"))
 	rig.Has(t, parent.Error, "limit of 2,000 tokens")
-	rig.Has(t, w.Wait(string(w.labelled("loop").ID)).Error, "task "+parent.ID.Short()+", which it works for, reached its limit")
+	rig.Has(t, w.Wait(string(w.labelled("loop").ID)).Error,
+		"task "+parent.ID.Short()+", which it works for, reached its limit")
 	rig.Has(t, w.Run("tasks", "show", parent.ID.Short()), "treeUsage:")
 
 	over := w.Wait(w.Start("spawn", "--max-tokens", "100", "answer"))
@@ -233,7 +256,8 @@ func (c *chatter) sees(text string) {
 func TestChatShowsFinishedWorkUnasked(t *testing.T) {
 	slow, never := newGate(), newGate()
 	w := start(t, "", func(r request) reply {
-		switch news := r.News(); {
+		news := r.News()
+		switch {
 		case r.First() == "research":
 			return slow.then(say("42"))(r)
 		case news == "look it up":

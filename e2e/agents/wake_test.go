@@ -16,7 +16,9 @@ func TestASystemEventWaitsDurablyAndIsHeardOnce(t *testing.T) {
 	w := start(t, "", slow.then(say("noted")))
 	w.Run("system", "event", "--text", "the disk is filling")
 	w.KillGateway()
-	rig.Same(t, "what is queued", w.Transcript("main").Queued, []task.Message{{Role: task.RoleSystem, Text: "the disk is filling"}})
+	rig.Same(t, "what is queued", w.Transcript("main").Queued, []task.Message{
+		{Role: task.RoleSystem, Text: "the disk is filling"},
+	})
 	rig.Same(t, "requests before a heartbeat", len(w.model.Requests()), 0)
 
 	w.Run("system", "event", "--mode", "now", "--text", "the disk is full")
@@ -26,7 +28,8 @@ func TestASystemEventWaitsDurablyAndIsHeardOnce(t *testing.T) {
 	w.Run("gateway", "start")
 	w.untilSaid("main", "noted")
 	rig.Same(t, "the events", w.said("main", task.RoleSystem), []string{"the disk is filling", "the disk is full"})
-	rig.Same(t, "what the model was sent", w.model.Requests()[1].News(), "System: the disk is filling\n\nSystem: the disk is full")
+	rig.Same(t, "what the model was sent", w.model.Requests()[1].News(),
+		"System: the disk is filling\n\nSystem: the disk is full")
 	rig.Same(t, "tasks", len(w.Tasks()), 0)
 }
 
@@ -100,7 +103,12 @@ func TestTheBreakerStopsWakesThatOnlyCauseWakes(t *testing.T) {
 
 func TestAResultStaysWithItsSessionWhenThePersonBeginsAnother(t *testing.T) {
 	slow := newGate()
-	w := start(t, "", byJob(map[string]script{"first": steps(spawn("child"), say("on it"), say("heard")), "child": slow.then(say("42")), "second": steps(say("hello"))}))
+	w := start(t, "",
+		byJob(map[string]script{
+			"first":  steps(spawn("child"), say("on it"), say("heard")),
+			"child":  slow.then(say("42")),
+			"second": steps(say("hello")),
+		}))
 	w.Run("agent", "--session-key", "s-1", "-m", "first")
 	w.Run("agent", "--session-key", "s-2", "-m", "second")
 	slow.open()
@@ -108,5 +116,6 @@ func TestAResultStaysWithItsSessionWhenThePersonBeginsAnother(t *testing.T) {
 	rig.Has(t, w.said("s-1", task.RoleTask)[0], "> 42")
 	rig.Same(t, "what counts as the person's words", w.said("s-1", task.RoleUser), []string{"first"})
 	other := w.Transcript("s-2")
-	rig.Same(t, "messages in the other session, and those waiting for it", []int{len(other.Messages), len(other.Queued)}, []int{2, 0})
+	rig.Same(t, "messages in the other session, and those waiting for it",
+		[]int{len(other.Messages), len(other.Queued)}, []int{2, 0})
 }

@@ -14,7 +14,8 @@ import (
 func TestAnAgentsJobsAnswerWhereTheyWereAskedFor(t *testing.T) {
 	w := on(t, "slack")
 	w.start(func(r request) reply {
-		switch news := r.News(); {
+		news := r.News()
+		switch {
 		case len(r.Results()) > 0:
 			return say("It is scheduled.")
 		case strings.Contains(news, "water the plants"):
@@ -32,10 +33,12 @@ func TestAnAgentsJobsAnswerWhereTheyWereAskedFor(t *testing.T) {
 	w.find(w.bob.dm, "waiting for approval")
 	w.write(w.ann, w.ann.dm, "hi")
 	w.find(w.ann.dm, "Hello.")
-	w.Run("tasks", "approve", string(w.Find("the job's approval is open", func(t task.Task) bool { return t.ApprovalID != "" }).ID))
+	w.Run("tasks", "approve",
+		string(w.Find("the job's approval is open", func(t task.Task) bool { return t.ApprovalID != "" }).ID))
 	w.find(thread, "Time for the plants.")
 	w.find(w.bob.dm, "42 sheep")
-	if got := w.in(w.ann.dm); len(got) != 1 {
+	got := w.in(w.ann.dm)
+	if len(got) != 1 {
 		t.Errorf("ann got %+v", got)
 	}
 }
@@ -81,7 +84,8 @@ func TestAJobUsesNotifyUntilTheOwnerHasWrittenToTheBot(t *testing.T) {
 func TestAFlowAsksAndReportsInItsChat(t *testing.T) {
 	w := on(t, "telegram")
 	w.start(nil, "")
-	const file = "goal = 'Ship'\n[[step]]\nid = 'a'\nrun = 'true'\n[[step]]\nid = 'ok'\nneeds = ['a']\napprove = 'Push it?'\n"
+	const file = "goal = 'Ship'\n[[step]]\nid = 'a'\nrun = 'true'\n[[step]]\nid = 'ok'\nneeds = ['a']\n" +
+		"approve = 'Push it?'\n"
 	if err := os.WriteFile(filepath.Join(w.Dir, "f.toml"), []byte(file), 0o600); err != nil {
 		t.Fatal(err)
 	}

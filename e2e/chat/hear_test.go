@@ -72,7 +72,8 @@ func TestEachConversationHasItsOwnSession(t *testing.T) {
 		redeliver()
 		w.await(w.ann.dm, 1)
 		rig.Same(t, "answers", []string{
-			w.ask(w.bob, w.bob.dm, "b"), w.ask(w.ann, first, "c"), w.ask(w.ann, second, "d"), w.ask(w.bob, first, "e"), w.ask(w.ann, w.ann.dm, "f"),
+			w.ask(w.bob, w.bob.dm, "b"), w.ask(w.ann, first, "c"), w.ask(w.ann, second, "d"), w.ask(w.bob, first, "e"),
+			w.ask(w.ann, w.ann.dm, "f"),
 		}, []string{"0: b", "0: c", "0: d", "1: e", "1: f"})
 		rig.Same(t, "sessions", len(rig.Decode[api.SessionPage](t, w.Run("sessions", "list", "--json")).Sessions), 4)
 		rig.Same(t, "tasks", len(w.Tasks()), 0)
@@ -110,7 +111,8 @@ func TestTwoUsersNeverSeeEachOther(t *testing.T) {
 		for _, lookup := range []string{apples.ID.Short(), apples.RequesterSessionKey} {
 			rig.Has(t, w.ask(w.bob, w.bob.dm, "/cancel "+lookup), "has no task")
 		}
-		rig.Same(t, "a third conversation", w.ask(w.bob, w.thread(), "/tasks"), "This conversation has no tasks. Agent main: 2 active · 2 total")
+		rig.Same(t, "a third conversation", w.ask(w.bob, w.thread(), "/tasks"),
+			"This conversation has no tasks. Agent main: 2 active · 2 total")
 		slow.open()
 		w.find(w.ann.dm, "result of apples")
 		w.find(w.bob.dm, "result of pears")
@@ -118,7 +120,8 @@ func TestTwoUsersNeverSeeEachOther(t *testing.T) {
 		rig.Lacks(t, joined(w.in(w.ann.dm)), "pears", pears.ID.Short())
 		rig.Lacks(t, joined(w.in(w.bob.dm)), "apples")
 		for _, r := range w.model.Requests() {
-			if seen := fmt.Sprint(r.System, r.Messages); strings.Contains(seen, "apples") && strings.Contains(seen, "pears") {
+			seen := fmt.Sprint(r.System, r.Messages)
+			if strings.Contains(seen, "apples") && strings.Contains(seen, "pears") {
 				t.Errorf("one request to the model has both users' words: %s", seen)
 			}
 		}
@@ -130,7 +133,8 @@ func TestCommandsAreAnsweredWhileATurnRuns(t *testing.T) {
 		never := newGate()
 		w.start(func(r request) reply {
 			if r.First() == "go" && r.Step() == 0 {
-				return fakemodel.Call("sessions_spawn", `{"task":"one","label":"one"}`).Call("sessions_spawn", `{"task":"two","label":"two"}`)
+				return fakemodel.Call("sessions_spawn", `{"task":"one","label":"one"}`).Call("sessions_spawn",
+					`{"task":"two","label":"two"}`)
 			}
 			return never.then(r, say("too late"))
 		}, "")
@@ -170,7 +174,8 @@ func TestCommandsNeedNoModel(t *testing.T) {
 	rig.Has(t, w.ask(w.ann, w.ann.dm, "/start"), "/tasks")
 	rig.Has(t, w.ask(w.ann, w.ann.dm, "/cancel"), "Give one task's id")
 	id := w.Start("run", "--session-key", "main", "--notify", "silent", "--", "sleep", "600")
-	rig.Has(t, w.errandChat("/help", "/tasks", "/status", "/cancel "+id[:8], "/stop"), "/cancel ID", "1 active", "is idle", "Cancelling task "+id[:8])
+	rig.Has(t, w.errandChat("/help", "/tasks", "/status", "/cancel "+id[:8], "/stop"), "/cancel ID", "1 active",
+		"is idle", "Cancelling task "+id[:8])
 	rig.Same(t, "the task", w.Wait(id).Status, task.Cancelled)
 }
 
@@ -184,7 +189,8 @@ func TestATaskThatReportsToAPersonCanBeCancelledFromTheirChat(t *testing.T) {
 		id := w.Start("run", "--channel", w.fake.Channel(), "--to", to, "--", "sleep", "600")
 		rig.Has(t, w.ask(w.bob, w.bob.dm, "/cancel "+id[:8]), "has no task")
 		rig.Has(t, w.ask(w.ann, w.thread(), "/cancel "+id[:8]), "has no task")
-		if answer := w.ask(w.ann, w.ann.dm, "/cancel "+id[:8]); strings.Contains(answer, "has no task") {
+		answer := w.ask(w.ann, w.ann.dm, "/cancel "+id[:8])
+		if strings.Contains(answer, "has no task") {
 			t.Fatal(answer)
 		}
 		rig.Has(t, w.find(w.ann.dm, "Task "+id[:8]).Text, "cancelled")

@@ -85,7 +85,9 @@ func TestABoundThreadTalksToItsAgent(t *testing.T) {
 
 		w.fake.Say(w.ann.id, thread, "hang", false)
 		w.write(w.ann, thread, "say too late")
-		w.Find("one waits behind the other", func(t task.Task) bool { return strings.Contains(t.WaitingFor, "its turn") })
+		w.Find("one waits behind the other", func(t task.Task) bool {
+			return strings.Contains(t.WaitingFor, "its turn")
+		})
 		rig.Has(t, w.ask(w.ann, thread, "/acp close"), "Closed", "2 tasks")
 		for _, each := range w.Tasks()[:2] {
 			rig.Same(t, "the task "+each.Text, w.Wait(string(each.ID)).Status, task.Cancelled)
@@ -147,7 +149,8 @@ func TestTheSweeperClosesOnlySessionsThatNobodyCanUse(t *testing.T) {
 func TestTheSweeperEndsWhatAKilledKeeperLeft(t *testing.T) {
 	w := on(t, "telegram")
 	w.start(nil, "")
-	answer := w.followUp("work", "sh echo $(cut -d' ' -f4 /proc/$PPID/stat) > keeper\ndaemon echo $$ > stray; exec sleep 600\nawait stray\npid")
+	answer := w.followUp("work",
+		"sh echo $(cut -d' ' -f4 /proc/$PPID/stat) > keeper\ndaemon echo $$ > stray; exec sleep 600\nawait stray\npid")
 	inFile := func(name string) (p proc.Process) {
 		rig.Eventually(t, "there is an id in "+name, func() bool {
 			data, _ := os.ReadFile(filepath.Join(w.Dir, name))

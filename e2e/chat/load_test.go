@@ -40,15 +40,18 @@ func (w *weather) decide(try fakechat.Try) (f fakechat.Fault) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := shortID.FindString(try.Raw)
-	if w.tries[id]++; w.outage.Load() {
+	w.tries[id]++
+	if w.outage.Load() {
 		w.refusedInOutage++
 		return fakechat.Fault{Kind: fakechat.DropBefore}
 	}
 	// The pauses double, so a long run of bad luck would only make the test slow.
-	if kinds := []fakechat.FaultKind{fakechat.RateLimit, fakechat.ServerError, fakechat.DropBefore, fakechat.DropAfter}; w.tries[id] <= 2 && w.random.IntN(10) == 0 {
+	kinds := []fakechat.FaultKind{fakechat.RateLimit, fakechat.ServerError, fakechat.DropBefore, fakechat.DropAfter}
+	if w.tries[id] <= 2 && w.random.IntN(10) == 0 {
 		f = fakechat.Fault{Kind: kinds[w.random.IntN(len(kinds))], RetryAfter: time.Second}
 	}
-	if w.faults[f.Kind]++; f.Kind == fakechat.DropAfter {
+	w.faults[f.Kind]++
+	if f.Kind == fakechat.DropAfter {
 		w.unanswered[id]++
 	}
 	return f
@@ -61,7 +64,12 @@ type destination struct {
 
 func TestAThousandResultsArriveThroughFaultsAndKills(t *testing.T) {
 	const tasks, places, rounds = 1000, 50, 4
-	sky := &weather{random: rand.New(rand.NewPCG(1, 2)), faults: map[fakechat.FaultKind]int{}, tries: map[string]int{}, unanswered: map[string]int{}}
+	sky := &weather{
+		random:     rand.New(rand.NewPCG(1, 2)),
+		faults:     map[fakechat.FaultKind]int{},
+		tries:      map[string]int{},
+		unanswered: map[string]int{},
+	}
 	var fakes []fakechat.Fake
 	for _, channel := range channels {
 		fakes = append(fakes, newFake(t, channel))
@@ -75,7 +83,8 @@ func TestAThousandResultsArriveThroughFaultsAndKills(t *testing.T) {
 	destinations := make([]destination, places)
 	for i := range destinations {
 		f := fakes[i%len(fakes)]
-		if destinations[i] = (destination{f, newPerson(f).dm}); i%2 == 0 {
+		destinations[i] = (destination{f, newPerson(f).dm})
+		if i%2 == 0 {
 			destinations[i].at = f.Thread(f.Group())
 		}
 	}
@@ -110,8 +119,13 @@ func TestAThousandResultsArriveThroughFaultsAndKills(t *testing.T) {
 			break
 		}
 		rig.Eventually(t, "messages flow", func() bool { return posted() >= round*tasks/rounds+tasks/rounds/2 })
-		if sky.outage.Store(round == 1); round == 1 {
-			rig.Eventually(t, "the outage is felt", func() bool { sky.mu.Lock(); defer sky.mu.Unlock(); return sky.refusedInOutage >= places })
+		sky.outage.Store(round == 1)
+		if round == 1 {
+			rig.Eventually(t, "the outage is felt", func() bool {
+				sky.mu.Lock()
+				defer sky.mu.Unlock()
+				return sky.refusedInOutage >= places
+			})
 		}
 		r.KillGateway()
 		r.Run("gateway", "start")
@@ -130,7 +144,8 @@ func TestAThousandResultsArriveThroughFaultsAndKills(t *testing.T) {
 		case e.Kind == task.EventEnded, e.Kind == task.EventDeliveryFailed:
 			return fmt.Errorf("%+v", e)
 		case e.Kind == task.EventDelivered:
-			if delivered++; delivered == tasks {
+			delivered++
+			if delivered == tasks {
 				return done
 			}
 		}
@@ -154,10 +169,12 @@ func TestAThousandResultsArriveThroughFaultsAndKills(t *testing.T) {
 		for _, m := range postedIn(d.fake, d.at) {
 			got = append(got, shortID.FindString(m.Text))
 		}
-		if seen += len(got); d.fake.Channel() == "discord" {
+		seen += len(got)
+		if d.fake.Channel() == "discord" {
 			allowed = 0
 		}
-		if repeats := len(got) - len(want); repeats > allowed {
+		repeats := len(got) - len(want)
+		if repeats > allowed {
 			t.Errorf("%s %v has %d repeats, of which %d have a cause", d.fake.Channel(), d.at, repeats, allowed)
 		}
 		rig.Same(t, fmt.Sprint("the results in ", d.fake.Channel(), d.at), slices.Compact(got), want)

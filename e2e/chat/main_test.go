@@ -289,7 +289,8 @@ func (g *gate) await(t *testing.T, requests int64) {
 func delegator(slow *gate, onEvent script) script {
 	return func(r request) reply {
 		_, job, asked := strings.Cut(r.News(), "do ")
-		switch own, isWorker := strings.CutPrefix(r.First(), "work on "); {
+		own, isWorker := strings.CutPrefix(r.First(), "work on ")
+		switch {
 		case isWorker:
 			return slow.then(r, say("result of "+own))
 		case len(r.Results()) > 0:

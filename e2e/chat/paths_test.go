@@ -62,7 +62,8 @@ func TestEachPathUnderEachPolicy(t *testing.T) {
 				key, flags = "main", nil
 			}
 			w.ask(w.ann, place, "hello")
-			id := w.Start(append(append([]string{"run", "--label", "job", "--session-key", key, "--notify", c.policy}, flags...),
+			id := w.Start(append(append([]string{"run", "--label", "job", "--session-key", key, "--notify", c.policy},
+				flags...),
 				"--", "sh", "-c", "until [ -e go ]; do sleep 0.02; done; echo built")...)
 			if c.policy == "state_changes" && c.path == "queue" {
 				rig.Eventually(t, "the session hears of the start", func() bool { return len(w.model.Requests()) == 2 })
@@ -91,7 +92,9 @@ func TestAGroupHearsTheAgentOrElseAPlainNotice(t *testing.T) {
 		delivery task.DeliveryStatus
 	}{
 		"silence is an answer": {say("NO_REPLY"), []string{"on it"}, task.DeliverySessionQueued},
-		"a failed turn":        {fakemodel.Fail(400, 0), []string{"on it", "Task  (it) succeeded\n\nresult of it"}, task.Delivered},
+		"a failed turn": {
+			fakemodel.Fail(400, 0), []string{"on it", "Task  (it) succeeded\n\nresult of it"}, task.Delivered,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, slow := on(t, "discord"), newGate()
@@ -120,7 +123,8 @@ func TestAResultForASessionReachesItsChatThoughTheModelFails(t *testing.T) {
 func TestThePolicyChangesWhileATaskRuns(t *testing.T) {
 	w := on(t, "telegram")
 	w.start(nil, "")
-	woken, hushed := w.acp(w.ann.dm, "await go\nsay woken", "--notify", "silent"), w.acp(w.ann.dm, "await go\nsay hushed")
+	woken := w.acp(w.ann.dm, "await go\nsay woken", "--notify", "silent")
+	hushed := w.acp(w.ann.dm, "await go\nsay hushed")
 	w.Run("tasks", "notify", woken, "done_only")
 	w.Run("tasks", "notify", hushed, "silent")
 	w.touch("go")
@@ -149,11 +153,14 @@ func TestARefusedResultGoesToTheSessionAndToNoOtherChat(t *testing.T) {
 // painter returns the settings that give the agent a provider of images.
 func (w *world) painter(provider *fakemedia.Server) string {
 	w.Setenv("FAL_KEY", fakemedia.Key)
-	return "image_model = 'fal/fal-ai/flux/schnell'\n[providers.fal]\napi = 'fal'\napi_key_env = 'FAL_KEY'\nbase_url = '" + provider.Fal().BaseURL + "'"
+	return "image_model = 'fal/fal-ai/flux/schnell'\n[providers.fal]\napi = 'fal'\napi_key_env = 'FAL_KEY'\n" +
+		"base_url = '" + provider.Fal().BaseURL + "'"
 }
 
 // paint has the agent asked for two pictures. onEvent answers their news, given their paths.
-func paint(t *testing.T, w *world, in chat.Address, onEvent func(r request, files []string) reply) (finish func() task.Task) {
+func paint(t *testing.T, w *world, in chat.Address, onEvent func(
+	r request, files []string,
+) reply) (finish func() task.Task) {
 	provider := fakemedia.New(t)
 	provider.Hold()
 	w.start(func(r request) reply {
@@ -201,8 +208,13 @@ func TestFilesThatTheAgentLeavesOutAreSentOnce(t *testing.T) {
 		onEvent func(request, []string) reply
 		posted  []string
 	}{
-		"one is left out": {func(_ request, files []string) reply { return say("Here\n" + files[1]) }, []string{"Here", "chart-2.png", "chart-1.png"}},
-		"no reply":        {func(request, []string) reply { return say("NO_REPLY") }, []string{"chart-1.png", "chart-2.png"}},
+		"one is left out": {
+			func(_ request, files []string) reply { return say("Here\n" + files[1]) },
+			[]string{"Here", "chart-2.png", "chart-1.png"},
+		},
+		"no reply": {
+			func(request, []string) reply { return say("NO_REPLY") }, []string{"chart-1.png", "chart-2.png"},
+		},
 		"a failed turn": {
 			func(request, []string) reply { return fakemodel.Fail(400, 0) },
 			[]string{"Task  (a chart) succeeded: made 2 files", "chart-1.png", "chart-2.png"},
@@ -211,7 +223,10 @@ func TestFilesThatTheAgentLeavesOutAreSentOnce(t *testing.T) {
 			if len(r.Results()) > 0 {
 				return attachAll(r, files)
 			}
-			return call("message", args{"action": "send", "attachments": []string{strings.TrimPrefix(files[0], "MEDIA:")}})
+			return call("message", args{
+				"action":      "send",
+				"attachments": []string{strings.TrimPrefix(files[0], "MEDIA:")},
+			})
 		}, []string{"chart-1.png", "Here", "chart-2.png"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -258,7 +273,9 @@ func TestFilesWhoseSessionIsGoneGoStraightToTheChat(t *testing.T) {
 	rig.Eventually(t, "the job is paid for", func() bool { return provider.Submits() == 1 })
 	provider.Jobs()[0].Finish()
 	w.delivery(string(w.Tasks()[0].ID), task.Delivered)
-	rig.Same(t, "what followed the failure", shapes(w.all(w.ann.dm)[1:]), []string{"Task  (a chart) succeeded: made 1 file", "chart.png"})
+	rig.Same(t, "what followed the failure", shapes(w.all(w.ann.dm)[1:]), []string{
+		"Task  (a chart) succeeded: made 1 file", "chart.png",
+	})
 }
 
 func TestEachUpdatePartAndFileKeepsToItsOwnThreadThroughAKill(t *testing.T) {
@@ -266,14 +283,18 @@ func TestEachUpdatePartAndFileKeepsToItsOwnThreadThroughAKill(t *testing.T) {
 	w.section += account(w.Rig, telegram, "")
 	w.start(echo, "")
 	group := w.fake.Group()
-	places := []destination{{w.fake, w.fake.Thread(group)}, {w.fake, w.fake.Thread(group)}, {telegram, telegram.Thread(telegram.Group())}}
+	places := []destination{
+		{w.fake, w.fake.Thread(group)}, {w.fake, w.fake.Thread(group)}, {telegram, telegram.Thread(telegram.Group())},
+	}
 	ids := make([]string, len(places))
 	var starting sync.WaitGroup
 	for i, p := range places {
 		// The first result is split, and the others are so long that they go as files.
-		lines := fmt.Sprintf("await go\nsay %q", strings.Repeat(fmt.Sprintf("result %d goes on\n", i), 300+3000*min(i, 1)))
+		lines := fmt.Sprintf("await go\nsay %q",
+			strings.Repeat(fmt.Sprintf("result %d goes on\n", i), 300+3000*min(i, 1)))
 		starting.Go(func() {
-			ids[i] = strings.TrimSpace(w.Try("spawn", "--acp", "fake", "--label", fmt.Sprint("result ", i), "--notify", "state_changes",
+			ids[i] = strings.TrimSpace(w.Try("spawn", "--acp", "fake", "--label", fmt.Sprint("result ", i), "--notify",
+				"state_changes",
 				"--channel", p.fake.Channel(), "--to", p.at.To, "--thread-id", p.at.Thread, lines).Stdout)
 		})
 	}
@@ -296,7 +317,8 @@ func TestEachUpdatePartAndFileKeepsToItsOwnThreadThroughAKill(t *testing.T) {
 			rig.Same(t, "whose message it is", slices.Compact(named), []string{fmt.Sprint("result ", i)})
 		}
 		inPlace += len(posted)
-		rig.Same(t, "whether it has an update and two more, and ends with a file", []bool{len(posted) >= 3, posted[len(posted)-1].File != nil}, []bool{true, i > 0})
+		rig.Same(t, "whether it has an update and two more, and ends with a file",
+			[]bool{len(posted) >= 3, posted[len(posted)-1].File != nil}, []bool{true, i > 0})
 	}
 	rig.Same(t, "messages elsewhere", len(w.fake.Messages())+len(telegram.Messages())-inPlace-len(w.in(w.ann.dm)), 0)
 	rig.Lacks(t, joined(w.in(w.ann.dm)), "result")

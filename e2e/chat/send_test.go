@@ -21,7 +21,10 @@ import (
 func (w *world) report(p person, result string) string {
 	w.T.Helper()
 	c, ctx := w.Client(), w.T.Context()
-	t, err := c.Register(ctx, api.Register{Text: "a.job", Common: api.Common{Chat: api.Chat{Channel: w.fake.Channel(), To: p.dm.To}}})
+	t, err := c.Register(ctx, api.Register{
+		Text:   "a.job",
+		Common: api.Common{Chat: api.Chat{Channel: w.fake.Channel(), To: p.dm.To}},
+	})
 	if err == nil {
 		_, err = c.End(ctx, string(t.ID), api.End{Status: task.Succeeded, Summary: result})
 	}
@@ -45,15 +48,22 @@ func TestAMessageSaysHowTheWorkEndedAndNothingThatItShouldNot(t *testing.T) {
 		failed := w.Start(w.to(w.ann.dm, "run", "--label", "*my_build*", "--", "sh", "-c",
 			`printf '\033[31m<b> @everyone <!channel> <@1> _%s [a](\033[0m\n' "$MY_API_KEY"; exit 2`)...)
 		notice := w.await(w.ann.dm, 1)[0].Text
-		if !regexp.MustCompile(`^Task ` + failed[:8] + ` \(\*my_build\*\) failed after [0-9.]+m?s: exit 2: <b> @`).MatchString(notice) {
+		if !regexp.MustCompile(`^Task ` + failed[:8] + ` \(\*my_build\*\) failed after [0-9.]+m?s: exit 2: <b> @`).
+			MatchString(notice) {
 			t.Errorf("the notice is %q", notice)
 		}
 		rig.Lacks(t, notice, "\x1b", "[31m", "sample-secret-1")
 
-		w.acp(w.ann.dm, "think pondering\nsay interim\ntool grep\n"+`say "**Report** ready \x1b[1m@everyone <i> <!here>"`)
+		w.acp(w.ann.dm, "think pondering\nsay interim\ntool grep\n"+
+			`say "**Report** ready \x1b[1m@everyone <i> <!here>"`)
 		answer := w.await(w.ann.dm, 2)[1]
 		rig.Has(t, answer.Text, "(job) succeeded after ", "\n\nReport ready ")
-		rig.Has(t, answer.Raw, map[string]string{"telegram": "<b>Report</b>", "slack": "*Report*", "discord": "**Report**"}[w.fake.Channel()])
+		rig.Has(t, answer.Raw,
+			map[string]string{
+				"telegram": "<b>Report</b>",
+				"slack":    "*Report*",
+				"discord":  "**Report**",
+			}[w.fake.Channel()])
 		rig.Lacks(t, answer.Text, "pondering", "interim", "grep", "agent:", "[1m")
 
 		w.acp(w.ann.dm, "say NO_REPLY")
@@ -110,7 +120,8 @@ func TestAKillRepeatsOnlyThePartThatWasOnItsWay(t *testing.T) {
 		w.delivery(id, task.Delivered)
 		parts := texts(w.in(w.ann.dm))
 		once := slices.Compact(slices.Clone(parts))
-		rig.Same(t, "repeats", len(parts)-len(once), map[string]int{"telegram": 1, "slack": 1, "discord": 0}[w.fake.Channel()])
+		rig.Same(t, "repeats", len(parts)-len(once),
+			map[string]int{"telegram": 1, "slack": 1, "discord": 0}[w.fake.Channel()])
 		rig.Same(t, "the lines", regexp.MustCompile(`line .*long`).FindAllString(strings.Join(once, "\n"), -1), lines)
 	})
 }
@@ -168,9 +179,11 @@ func TestRefusedProgressIsTriedAtTheSameBoundedRate(t *testing.T) {
 	var tries atomic.Int64
 	w.fake.Trouble(func(fakechat.Try) fakechat.Fault { tries.Add(1); return fakechat.Fault{Kind: fakechat.Refuse} })
 	began := time.Now()
-	w.Start(w.to(w.ann.dm, "run", "--notify", "state_changes", "--", "sh", "-c", "i=0; while :; do i=$((i+1)); echo $i; sleep 0.05; done")...)
+	w.Start(w.to(w.ann.dm, "run", "--notify", "state_changes", "--", "sh", "-c",
+		"i=0; while :; do i=$((i+1)); echo $i; sleep 0.05; done")...)
 	rig.Eventually(t, "three tries", func() bool { return tries.Load() >= 3 })
-	if took := time.Since(began); took < 6*time.Second {
+	took := time.Since(began)
+	if took < 6*time.Second {
 		t.Errorf("three tries within %s", took)
 	}
 }
@@ -187,7 +200,8 @@ func TestRetryAfterHoldsOneChatInOrder(t *testing.T) {
 		all := w.await(w.ann.dm, 2)
 		rig.Has(t, all[0].Text, "first")
 		rig.Has(t, w.fake.Messages()[0].Text, "other")
-		if waited := all[0].At.Sub(began); waited < pause {
+		waited := all[0].At.Sub(began)
+		if waited < pause {
 			t.Errorf("it was sent again after %s", waited)
 		}
 		rig.Same(t, "tries", tries.Load(), 4)
@@ -205,7 +219,8 @@ func TestALostAnswerIsRecordedAndRepeatsOnlyWhereThereIsNoNonce(t *testing.T) {
 			w.kill()
 			w.listen()
 		}
-		rig.Same(t, "copies", len(w.all(w.ann.dm)), map[string]int{"telegram": 2, "slack": 2, "discord": 1}[w.fake.Channel()])
+		rig.Same(t, "copies", len(w.all(w.ann.dm)),
+			map[string]int{"telegram": 2, "slack": 2, "discord": 1}[w.fake.Channel()])
 	})
 }
 
@@ -217,10 +232,15 @@ func TestAFailedDeliveryIsShownRetriedAndDismissed(t *testing.T) {
 		w.fake.Remove(thread)
 		var ids []string
 		for i := range 3 {
-			ids = append(ids, w.Start(w.to(thread, "run", "--label", "job", "--", "sh", "-c", "echo x >> runs; wc -l < runs")...))
+			ids = append(ids,
+				w.Start(w.to(thread, "run", "--label", "job", "--", "sh", "-c", "echo x >> runs; wc -l < runs")...))
 			rig.Same(t, "task "+strconv.Itoa(i), w.delivery(ids[i], task.DeliveryFailed).Status, task.Succeeded)
 		}
-		words := map[string]string{"telegram": "message thread not found", "slack": "message_not_found", "discord": "Unknown Channel"}[w.fake.Channel()]
+		words := map[string]string{
+			"telegram": "message thread not found",
+			"slack":    "message_not_found",
+			"discord":  "Unknown Channel",
+		}[w.fake.Channel()]
 		shown := w.Run("tasks", "show", ids[0])
 		rig.Has(t, shown, "deliveryAttempts", "failed, task.succeeded: ", words)
 		blocked, audit := w.Run("tasks", "list", "--status", "blocked"), w.Try("tasks", "audit").Stdout
@@ -235,7 +255,9 @@ func TestAFailedDeliveryIsShownRetriedAndDismissed(t *testing.T) {
 		w.Run("tasks", "retry", ids[0], ids[1])
 		w.delivery(ids[1], task.Delivered)
 		w.delivery(ids[2], task.DeliveryDismissed)
-		rig.Same(t, "the thread", shapes(w.in(thread)), []string{"Task  (job) succeeded: exit 0: 1", "Task  (job) succeeded: exit 0: 2"})
+		rig.Same(t, "the thread", shapes(w.in(thread)), []string{
+			"Task  (job) succeeded: exit 0: 1", "Task  (job) succeeded: exit 0: 2",
+		})
 		rig.Has(t, w.Run("tasks", "audit"), "is clean")
 		rig.Has(t, w.Try("tasks", "retry", ids[0]).Stderr, "no undelivered result")
 	})
@@ -283,7 +305,8 @@ func TestOnlyTheFirstPressOfAnAllowedSenderCounts(t *testing.T) {
 func TestAnAgentsCommandIsApprovedInItsChat(t *testing.T) {
 	w := on(t, "telegram")
 	w.start(func(r request) reply {
-		if results := r.Results(); len(results) > 0 {
+		results := r.Results()
+		if len(results) > 0 {
 			return say("it said " + strconv.FormatBool(strings.Contains(results[0].Text, "42")))
 		}
 		return call("exec", args{"command": "echo $((6*7))"})

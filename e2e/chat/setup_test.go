@@ -44,16 +44,20 @@ func TestFromNothingToAFirstNotification(t *testing.T) {
 		refused([]string{"--to"}, "run", "--channel", channel, "--", "true")
 		refused([]string{"--channel"}, "run", "--to", w.ann.dm.To, "--", "true")
 		refused([]string{"the team"}, "run", "--channel", channel, "--to", "the team", "--", "true")
-		refused([]string{"the team"}, "cron", "add", "--every", "1d", "--command", "true", "--channel", channel, "--to", "the team")
+		refused([]string{"the team"}, "cron", "add", "--every", "1d", "--command", "true", "--channel", channel, "--to",
+			"the team")
 		refused([]string{"no account", "default"}, w.to(w.ann.dm, "run", "--account", "other", "--", "true")...)
 		refused([]string{"not sent"}, "channels", "test", "--channel", channel, "--to", w.fake.Missing().To)
 		rig.Same(t, "tasks", len(w.Tasks()), 0)
 
 		thread := w.thread()
-		w.Config(section + fmt.Sprintf("[notify]\nchannel = %q\nto = %q\nthread_id = %q\n", channel, thread.To, thread.Thread))
+		w.Config(section + fmt.Sprintf("[notify]\nchannel = %q\nto = %q\nthread_id = %q\n", channel, thread.To,
+			thread.Thread))
 		rig.Has(t, w.Run("channels", "test"), "Sent to "+channel+" "+thread.To)
 		w.delivery(w.Start("run", "--", "echo", "hello"), task.Delivered)
-		rig.Same(t, "the thread", shapes(w.in(thread)), []string{"This is a test message from errand.", "Task  (echo hello) succeeded: exit 0: hello"})
+		rig.Same(t, "the thread", shapes(w.in(thread)), []string{
+			"This is a test message from errand.", "Task  (echo hello) succeeded: exit 0: hello",
+		})
 	})
 }
 
@@ -79,8 +83,12 @@ func TestEachAccountKeepsItsOwnConversations(t *testing.T) {
 		slow.open()
 		w.delivery(w.labelled("home"), task.Delivered)
 		w.delivery(w.labelled("office"), task.Delivered)
-		rig.Same(t, "the first bot", shapes(w.fake.Messages()), []string{"on it", "Task  (home) succeeded\n\nresult of home"})
-		rig.Same(t, "the other bot", shapes(other.Messages()), []string{"on it", "Task  (office) succeeded\n\nresult of office"})
+		rig.Same(t, "the first bot", shapes(w.fake.Messages()), []string{
+			"on it", "Task  (home) succeeded\n\nresult of home",
+		})
+		rig.Same(t, "the other bot", shapes(other.Messages()), []string{
+			"on it", "Task  (office) succeeded\n\nresult of office",
+		})
 
 		id := w.acp(ann.dm, "await go\nsay done", "--account", "Work")
 		w.Config(first)
@@ -127,7 +135,8 @@ func TestNoTokenIsWrittenAnywhere(t *testing.T) {
 
 		w.KillGateway()
 		err := filepath.WalkDir(w.Root, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Type().IsRegular() && entry.Name() != "errand.env" && filepath.Dir(path) != ownOutput {
+			if err == nil && entry.Type().IsRegular() && entry.Name() != "errand.env" &&
+				filepath.Dir(path) != ownOutput {
 				data, _ := os.ReadFile(path)
 				for _, token := range tokens {
 					rig.Same(t, "whether "+path+" has a token", strings.Contains(string(data), token), false)

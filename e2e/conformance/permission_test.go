@@ -89,7 +89,8 @@ func TestReadOnlyChangesNothingWhateverTheUserAllows(t *testing.T) {
 	forEachAgent(t, func(tr *trial) {
 		tr.looseSettings()
 		tr.setup.WriteFile(".claude/settings.json", `{"permissions":{"allow":["Bash(touch *)","Write"]}}`)
-		tr.setup.WriteFile(realagent.OpencodeConfig, `{"permission":{"bash":"allow","edit":"allow"},`+realagent.OpencodeSettings+`}`)
+		tr.setup.WriteFile(realagent.OpencodeConfig,
+			`{"permission":{"bash":"allow","edit":"allow"},`+realagent.OpencodeSettings+`}`)
 		tr.stopsAtDenial = tr.agent.Name == "codex" // The others do not even ask.
 		tr.script(
 			realagent.Shell("touch "+tr.inside("touched")),

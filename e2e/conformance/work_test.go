@@ -69,7 +69,8 @@ func TestACommandIsRecordedWithItsOutputAndExitCode(t *testing.T) {
 func TestACancelEndsTheAgentAndItsCommand(t *testing.T) {
 	forEachAgent(t, func(tr *trial) {
 		started := tr.inside("started")
-		tr.script(realagent.Escalated("sh -c 'echo > "+started+"; sleep 600'"), realagent.Hold(nil, realagent.Say("Never")))
+		tr.script(realagent.Escalated("sh -c 'echo > "+started+"; sleep 600'"),
+			realagent.Hold(nil, realagent.Say("Never")))
 		id := tr.start("--approve", "all")
 		rig.Eventually(tr.t, "the command runs", func() bool { return tr.read(started) != "no file" })
 
@@ -133,13 +134,15 @@ func TestAFollowUpKeepsTheConversationAndGetsItsOwnSettings(t *testing.T) {
 
 		// These two each need a new process, which loads the conversation.
 		third := tr.succeeds("--session", "fruit", "--read-only")
-		rig.Same(tr.t, "the read-only turn", []string{third.Result(), third.Mode, third.Note}, []string{"yes", tr.readOnlyMode, ""})
+		rig.Same(tr.t, "the read-only turn", []string{third.Result(), third.Mode, third.Note},
+			[]string{"yes", tr.readOnlyMode, ""})
 		tr.t.Log("COSTS", first.Usage.Cost, second.Usage.Cost, third.Usage.Cost)
 		g, _ := filepath.Glob(tr.Root + "/*/*/conversation.json")
 		for _, f := range g {
 			tr.t.Log(tr.read(f))
 		}
-		if diff := third.Usage.Cost - second.Usage.Cost; diff > 1e-9 || diff < -1e-9 {
+		diff := third.Usage.Cost - second.Usage.Cost
+		if diff > 1e-9 || diff < -1e-9 {
 			tr.t.Errorf("like turns cost %v and %v", second.Usage.Cost, third.Usage.Cost)
 		}
 		fourth := tr.succeeds("--session", "fruit", "--approve", "none")

@@ -19,7 +19,8 @@ func TestKillsThroughoutAFlowRunEachStepOnce(t *testing.T) {
 	var want []string
 	for i := range 20 {
 		fmt.Fprintf(&file, "[[step]]\nid = 's%02d'\nrun = 'echo s%02[1]d >> ran'\n", i)
-		if want = append(want, fmt.Sprintf("s%02d", i)); i >= 2 {
+		want = append(want, fmt.Sprintf("s%02d", i))
+		if i >= 2 {
 			fmt.Fprintf(&file, "needs = ['s%02d']\n", i-2)
 		}
 	}
@@ -46,7 +47,8 @@ func TestKillsThroughoutAFlowRunEachStepOnce(t *testing.T) {
 
 func TestKillsAroundDueTimesRunEachOnce(t *testing.T) {
 	w := start(t)
-	job := w.add("--name", "tick", "--every", "1s", "--missed", "all", "--overlap", "queue", "--no-deliver", "--command", "echo $ERRAND_TASK_ID >> ran")
+	job := w.add("--name", "tick", "--every", "1s", "--missed", "all", "--overlap", "queue", "--no-deliver",
+		"--command", "echo $ERRAND_TASK_ID >> ran")
 	w.add("--name", "once", "--at", "3s", "--no-deliver", "--command", "echo x >> once; false")
 	for i, offset := range []task.Time{-10, 0, 3, 6, 10, 15, 25, 40} {
 		gateway, _ := proc.Find(w.Gateway().PID)

@@ -95,10 +95,14 @@ func TestEachPayloadRuns(t *testing.T) {
 func TestBadInputAddsNothing(t *testing.T) {
 	w := start(t)
 	for want, args := range map[string][]string{
-		"never due": {"--cron", "0 0 30 2 *"}, "no time zone": {"--cron", "@daily", "--tz", "Berlin"}, "in the past": {"--at", "2020-01-01"},
-		"--script is not supported": {"--every", "1h", "--script", "x.js"}, "--pacing-min is not": {"--every", "1h", "--pacing-min=1m"},
-		"--stream-command is not": {"--stream-command", `["tail"]`}, "needs a schedule": {}, "takes no --tz": {"--every", "1h", "--tz", "UTC"},
-		"not both": {"--every", "1h", "--no-deliver", "--announce"}, "lacks a channel": {"--every", "1h", "--to", "5"},
+		"never due": {"--cron", "0 0 30 2 *"}, "no time zone": {"--cron", "@daily", "--tz", "Berlin"},
+		"in the past":               {"--at", "2020-01-01"},
+		"--script is not supported": {"--every", "1h", "--script", "x.js"},
+		"--pacing-min is not":       {"--every", "1h", "--pacing-min=1m"},
+		"--stream-command is not":   {"--stream-command", `["tail"]`}, "needs a schedule": {},
+		"takes no --tz":   {"--every", "1h", "--tz", "UTC"},
+		"not both":        {"--every", "1h", "--no-deliver", "--announce"},
+		"lacks a channel": {"--every", "1h", "--to", "5"},
 	} {
 		result := w.Try(append([]string{"cron", "add", "--command", "true"}, args...)...)
 		rig.Same(t, "exit code", result.Code, 1)
@@ -110,23 +114,29 @@ func TestBadInputAddsNothing(t *testing.T) {
 func TestDoctorImportsJobsDisabledAndOnce(t *testing.T) {
 	w := start(t)
 	const every = `"enabled":true,"schedule":{"kind":"every","everyMs":3600000},"failureAlert":false,`
-	command := `{"id":"j1","name":"c1",` + every + `"payload":{"kind":"command","argv":["cat"],"input":"hello"},"delivery":{"mode":"none","channel":"last"}}`
-	w.write("oc/cron/jobs.json", `{"version":1,"jobs":[`+command+`,{"id":"j2","name":"s",`+every+`"payload":{"kind":"script","script":"1"}},7]}`)
+	command := `{"id":"j1","name":"c1",` + every +
+		`"payload":{"kind":"command","argv":["cat"],"input":"hello"},"delivery":{"mode":"none","channel":"last"}}`
+	w.write("oc/cron/jobs.json",
+		`{"version":1,"jobs":[`+command+`,{"id":"j2","name":"s",`+every+`"payload":{"kind":"script","script":"1"}},7]}`)
 	w.write("oc/state/openclaw.sqlite", "")
 	db, err := sql.Open("sqlite", filepath.Join(w.Dir, "oc/state/openclaw.sqlite"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = db.ExecContext(t.Context(), `CREATE TABLE cron_jobs (job_id, job_json, state_json); INSERT INTO cron_jobs VALUES ('j3', $1, '{"lastRunStatus":"ok"}')`,
-		`{"id":"j3","name":"brief",`+every+`"payload":{"kind":"agentTurn","message":"hi","model":"x/y","thinking":"low","lightContext":true}}`)
+	_, err = db.ExecContext(t.Context(), `CREATE TABLE cron_jobs (job_id, job_json, state_json); INSERT INTO cron_jobs
+		VALUES ('j3', $1, '{"lastRunStatus":"ok"}')`,
+		`{"id":"j3","name":"brief",`+every+
+			`"payload":{"kind":"agentTurn","message":"hi","model":"x/y","thinking":"low","lightContext":true}}`)
 	if err = errors.Join(err, db.Close()); err != nil {
 		t.Fatal(err)
 	}
-	rig.Has(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   2 imported", "2 skipped", `kind "script"`, "number 3", "its lightContext", "errand cron enable")
+	rig.Has(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   2 imported", "2 skipped", `kind "script"`, "number 3",
+		"its lightContext", "errand cron enable")
 	rig.Has(t, w.Try("doctor", "--from", "oc").Stdout, "Jobs   0 imported · 2 imported before")
 	rig.Same(t, "enabled", w.job("c1").Enabled, false)
 	rig.Same(t, "last outcome", w.job("brief").State.LastRunStatus, task.RunOK)
-	rig.Same(t, "its model", []string{w.job("brief").Payload.Model, w.job("brief").Payload.Effort}, []string{"x/y", "low"})
+	rig.Same(t, "its model", []string{w.job("brief").Payload.Model, w.job("brief").Payload.Effort},
+		[]string{"x/y", "low"})
 	rig.Same(t, "the exit code of enabling it with no provider", w.Try("cron", "enable", "brief").Code, 1)
 	w.Run("cron", "enable", "c1")
 	rig.Same(t, "output", w.Run("cron", "run", "c1", "--wait"), "hello\n")
@@ -181,7 +191,9 @@ func TestAnAgentsCommandJobNeedsApprovalAndAnswersInItsSession(t *testing.T) {
 	rig.Has(t, w.Run("agent", "-m", "list", "--session-key", "other"), `{"jobs":[]}`)
 	rig.Same(t, "by hand", w.Try("cron", "run", "j").Code, 1)
 	w.Run("tasks", "approve", string(w.job("j").State.ApprovalTaskID))
-	rig.Eventually(t, "the agent has answered", func() bool { return strings.Contains(w.Run("sessions", "show", "mine"), "It said forty-two") })
+	rig.Eventually(t, "the agent has answered", func() bool {
+		return strings.Contains(w.Run("sessions", "show", "mine"), "It said forty-two")
+	})
 }
 
 func TestAChainOfJobsThatAddJobsIsStopped(t *testing.T) {
@@ -195,7 +207,9 @@ func TestAChainOfJobsThatAddJobsIsStopped(t *testing.T) {
 				return addJob(map[string]string{"at": "200ms", payload: "again"})
 			})
 			w.Run("agent", "-m", "start")
-			w.Find("the breaker has tripped", func(t task.Task) bool { return strings.Contains(t.Note+t.Error, "max_wakes") })
+			w.Find("the breaker has tripped", func(t task.Task) bool {
+				return strings.Contains(t.Note+t.Error, "max_wakes")
+			})
 			rig.Same(t, "tasks", len(w.Tasks()), 4)
 			rig.Has(t, w.Run("sessions", "show", "main"), "stopped waking it")
 		})
@@ -251,7 +265,8 @@ func TestASkippedRunIsOnRecordAndSendsNothing(t *testing.T) {
 	w.add("--name", "j", "--every", "1d", "--command", "until test -e go; do sleep 0.02; done; echo the result")
 	w.Run("cron", "run", "j")
 	skipped := w.Wait(string(rig.Decode[api.JobStarted](t, w.Try("cron", "run", "j", "--json").Stdout).TaskID))
-	rig.Same(t, "the second run", []string{string(skipped.Status), string(skipped.Delivery)}, []string{"cancelled", "not_applicable"})
+	rig.Same(t, "the second run", []string{string(skipped.Status), string(skipped.Delivery)},
+		[]string{"cancelled", "not_applicable"})
 	rig.Has(t, skipped.Error, "skipped", "still going")
 	w.write("go", "")
 	rig.Has(t, w.awaitLines("notices", 1)[0], "the result")
@@ -283,9 +298,11 @@ func TestAnIsolatedRunsNoticeTellsOfAChildThatDidNotSucceed(t *testing.T) {
 		child          map[string]any
 		lastWord, want string
 	}{
-		"it fails, and the run is silent":     {map[string]any{"task": "fails"}, "NO_REPLY", "(fails) failed"},
-		"it fails, and the run glosses over":  {map[string]any{"task": "fails"}, "All is well", "(fails) failed"},
-		"it times out, and the run is silent": {map[string]any{"task": "hangs", "runTimeoutSeconds": 1}, "NO_REPLY", "(hangs) timed out"},
+		"it fails, and the run is silent":    {map[string]any{"task": "fails"}, "NO_REPLY", "(fails) failed"},
+		"it fails, and the run glosses over": {map[string]any{"task": "fails"}, "All is well", "(fails) failed"},
+		"it times out, and the run is silent": {
+			map[string]any{"task": "hangs", "runTimeoutSeconds": 1}, "NO_REPLY", "(hangs) timed out",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := start(t)
@@ -311,13 +328,15 @@ func TestWhatAFailedRunStartedIsStoppedOrReportsToTheJobsDestination(t *testing.
 			}
 			return fakemodel.Say("worth keeping")
 		case r.Step() == 0:
-			return fakemodel.Call("sessions_spawn", `{"task":"child"}`).Call("exec", `{"command":"sleep 600","background":true}`)
+			return fakemodel.Call("sessions_spawn", `{"task":"child"}`).Call("exec",
+				`{"command":"sleep 600","background":true}`)
 		}
 		return fakemodel.Fail(400, 0)
 	})
 	w.add("--name", "j", "--cron", "@yearly", "--message", "check")
 	rig.Same(t, "exit code", w.Try("cron", "run", "j", "--wait").Code, 1)
-	rig.Same(t, "its command", w.Find("the command", func(t task.Task) bool { return t.Kind == task.KindExec }).Status, task.Cancelled)
+	rig.Same(t, "its command", w.Find("the command", func(t task.Task) bool { return t.Kind == task.KindExec }).Status,
+		task.Cancelled)
 	close(runEnded)
 	rig.Has(t, w.awaitLines("notices", 2)[1], "(child) succeeded", "worth keeping")
 }

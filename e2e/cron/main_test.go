@@ -64,7 +64,8 @@ func (w world) job(name string) api.Job {
 
 func (w world) runs(name string) []api.Run {
 	w.T.Helper()
-	return rig.Decode[api.RunPage](w.T, w.Run("cron", "runs", name, "--json", "--sort", "asc", "--limit", "1000")).Entries
+	return rig.Decode[api.RunPage](w.T,
+		w.Run("cron", "runs", name, "--json", "--sort", "asc", "--limit", "1000")).Entries
 }
 
 // sql changes the ledger while no gateway runs.

@@ -11,7 +11,9 @@ import (
 func TestTheModelTheEffortAndReadOnlyReachTheRequestFromEachDoor(t *testing.T) {
 	w := start(t)
 	flags := func(model string) []string {
-		return []string{"--acp", "fake", "--model", " " + model + " ", "--effort", "high\n", "--read-only", "-m", "say hi"}
+		return []string{
+			"--acp", "fake", "--model", " " + model + " ", "--effort", "high\n", "--read-only", "-m", "say hi",
+		}
 	}
 	spawned := w.Start(append([]string{"spawn"}, flags("by-spawn")...)...)
 	w.Wait(spawned)
@@ -27,7 +29,8 @@ func TestTheModelTheEffortAndReadOnlyReachTheRequestFromEachDoor(t *testing.T) {
 	w.Run("gateway", "stop")
 	stored := w.Stored()
 	for model, requests := range map[string]int{"by-spawn": 2, "by-job": 1, "by-step": 1} {
-		if n := strings.Count(stored, `"readOnly":true,"model":"`+model+`","effort":"high"`); n < requests {
+		n := strings.Count(stored, `"readOnly":true,"model":"`+model+`","effort":"high"`)
+		if n < requests {
 			t.Errorf("%d requests have the model %s, want %d", n, model, requests)
 		}
 	}
@@ -44,7 +47,8 @@ func TestAnEditKeepsAJobsModelUnlessTheAgentChanges(t *testing.T) {
 		p := w.job("j").Payload
 		return settings{p.Model, p.Effort, p.ReadOnly}
 	}
-	w.add("--name", "j", "--every", "1d", "--acp", "fake", "-m", "hi", "--model", "m", "--thinking", "low", "--read-only")
+	w.add("--name", "j", "--every", "1d", "--acp", "fake", "-m", "hi", "--model", "m", "--thinking", "low",
+		"--read-only")
 	rig.Has(t, w.Run("cron", "show", "j"), "model:", "effort:", "readOnly:")
 	rig.Same(t, "a new prompt", edit("-m", "hello"), settings{"m", "low", true})
 	rig.Same(t, "a new effort", edit("--effort", "high"), settings{"m", "high", true})

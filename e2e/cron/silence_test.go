@@ -88,13 +88,16 @@ func TestRunsMissedDuringDowntimeAlertOnceEvenAtASecretWebhook(t *testing.T) {
 		"--webhook", strings.Replace(hook.URL, "//", "//me:hunter2-long@", 1))
 	w.Run("gateway", "stop")
 	w.moveDueTimes(-72 * time.Hour)
-	w.sql(`UPDATE cron_jobs SET spec_json = replace(spec_json, '2099-', '2020-'), due_at = 1577836800000 WHERE name = 'once'`)
+	w.sql(`UPDATE cron_jobs SET spec_json = replace(spec_json, '2099-', '2020-'), due_at = 1577836800000
+		WHERE name = 'once'`)
 	rig.Has(t, w.Run("cron", "list"), "overdue since")
 
 	w.Run("gateway", "start")
 	rig.Has(t, rig.Receive(t, "the alert", posts), "hunter2-long ", "task.cancelled", "the gateway was down")
 	rig.Has(t, w.awaitLines("notices", 1)[0], "(tick) missed", "the gateway was down")
-	rig.Eventually(t, "the latest run is made up", func() bool { return w.job("tick").State.LastRunStatus == task.RunOK })
+	rig.Eventually(t, "the latest run is made up", func() bool {
+		return w.job("tick").State.LastRunStatus == task.RunOK
+	})
 	rig.Same(t, "jobs that show a miss", strings.Count(w.Run("cron", "list"), "the gateway was down"), 2)
 	rig.Same(t, "notices", len(w.lines("notices")), 1)
 	w.wantCheck("2 missing runs")
@@ -124,7 +127,8 @@ func TestATimeIsInTheZoneOfWhoeverTypedItAndTheJobKeepsThatAndTheUmask(t *testin
 	rig.Same(t, "the time", w.job("at").Schedule.At, "2099-01-31T09:00:00.000Z")
 
 	add := w.Command("cron", "add", "--name", "j", "--cron", "0 18 31 1 *", "--command", "date +%Z; umask")
-	add.Path, add.Args = "/bin/sh", append([]string{"sh", "-c", `umask 027; exec "$@"`, "sh", add.Path}, add.Args[1:]...)
+	add.Path, add.Args = "/bin/sh",
+		append([]string{"sh", "-c", `umask 027; exec "$@"`, "sh", add.Path}, add.Args[1:]...)
 	if out, err := add.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
@@ -155,7 +159,9 @@ func TestASecondJobWithANameIsRefused(t *testing.T) {
 
 func TestAResultThatCannotBeDeliveredNeedsAPerson(t *testing.T) {
 	w := start(t)
-	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGone) }))
+	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusGone)
+	}))
 	defer hook.Close()
 	w.add("--name", "j", "--every", "1d", "--command", "echo news", "--webhook", hook.URL)
 	w.Try("cron", "run", "j", "--wait")
@@ -167,7 +173,9 @@ func TestAResultThatCannotBeDeliveredNeedsAPerson(t *testing.T) {
 
 func TestAnEventDoesNotWaitForAHeartbeatThatIsOff(t *testing.T) {
 	w := start(t)
-	w.withModel("heartbeat_every = 'off'\n", func(fakemodel.Request) fakemodel.Reply { return fakemodel.Say("Call Ana") })
+	w.withModel("heartbeat_every = 'off'\n", func(fakemodel.Request) fakemodel.Reply {
+		return fakemodel.Say("Call Ana")
+	})
 	w.add("--at", "100ms", "--system-event", "remind me", "--wake", "next-heartbeat")
 	rig.Has(t, w.awaitLines("notices", 1)[0], "Call Ana")
 }

@@ -15,7 +15,8 @@ import (
 func offers(r *rig.Rig, line string) (words []string) {
 	r.T.Helper()
 	for offer := range strings.Lines(r.Run(strings.Split("__complete "+line, " ")...)) {
-		if word, _, _ := strings.Cut(strings.TrimSpace(offer), "\t"); !strings.HasPrefix(word, ":") {
+		word, _, _ := strings.Cut(strings.TrimSpace(offer), "\t")
+		if !strings.HasPrefix(word, ":") {
 			words = append(words, word)
 		}
 	}
@@ -25,10 +26,12 @@ func offers(r *rig.Rig, line string) (words []string) {
 func TestCompletionOffersWhatACommandTakesAndStartsNothing(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	if words := offers(r, "tasks show "); words != nil {
+	words := offers(r, "tasks show ")
+	if words != nil {
 		t.Errorf("with no ledger, it offers %q", words)
 	}
-	if made, _ := os.ReadDir(r.Root); len(made) > 0 {
+	made, _ := os.ReadDir(r.Root)
+	if len(made) > 0 {
 		t.Errorf("completion made %v", made)
 	}
 
@@ -36,7 +39,8 @@ func TestCompletionOffersWhatACommandTakesAndStartsNothing(t *testing.T) {
 	r.Wait(ended)
 	active := r.Start("run", "--", "sleep", "600")[:8]
 	r.Run("cron", "add", "--name", "backup", "--every", "1h", "--command", "true")
-	odd := rig.Decode[api.Job](t, r.Run("cron", "add", "--name", "$(two words)", "--every", "1h", "--command", "true", "--json"))
+	odd := rig.Decode[api.Job](t,
+		r.Run("cron", "add", "--name", "$(two words)", "--every", "1h", "--command", "true", "--json"))
 	r.Run("system", "event", "--text", "hello")
 	flow, err := r.Client().CreateFlow(t.Context(), api.CreateFlow{Goal: "Ship", ControllerID: "test"})
 	must(t, err)
@@ -57,7 +61,8 @@ func TestCompletionOffersWhatACommandTakesAndStartsNothing(t *testing.T) {
 		"chat --session-key agent:":   {"agent:main:main"},
 		"token revoke ":               nil,
 	} {
-		if got := offers(r, line); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		got := offers(r, line)
+		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			t.Errorf("%q offers %q, want %q", line, got, want)
 		}
 	}

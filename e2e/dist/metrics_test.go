@@ -38,7 +38,8 @@ func scrape(t *testing.T, r *rig.Rig) map[string]float64 {
 	endpoint, series := r.Endpoint(), map[string]float64{}
 	_, body := getMetrics(t, endpoint.URL, endpoint.Token)
 	for line := range strings.Lines(body) {
-		if cut := strings.LastIndex(line, " "); line[0] != '#' {
+		cut := strings.LastIndex(line, " ")
+		if line[0] != '#' {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[cut+1:]), 64)
 			must(t, err)
 			series[line[:cut]] = value
@@ -57,7 +58,9 @@ func wantSeries(t *testing.T, got, want map[string]float64) {
 }
 
 func receiver(t *testing.T, status int) string {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+	}))
 	t.Cleanup(server.Close)
 	return server.URL
 }
@@ -65,7 +68,9 @@ func receiver(t *testing.T, status int) string {
 func TestMetricsCountTheWorkAndOutliveItsRecords(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	_, agent := r.Model(model.OpenAI, func(fakemodel.Request) fakemodel.Reply { return fakemodel.Say("Done.").Using(100, 7) })
+	_, agent := r.Model(model.OpenAI, func(fakemodel.Request) fakemodel.Reply {
+		return fakemodel.Say("Done.").Using(100, 7)
+	})
 	r.Config(agent)
 	empty := scrape(t, r)
 
@@ -136,8 +141,12 @@ func TestPrometheusAcceptsTheScrapeAndTheRules(t *testing.T) {
 	r := rig.New(t)
 	url := r.Endpoint().URL
 	r.Wait(r.Start("run", "--", "true"))
-	for token, want := range map[string]int{"": http.StatusUnauthorized, r.Start("token", "create", "--scope", "report"): http.StatusForbidden} {
-		if status, body := getMetrics(t, url, token); status != want || strings.Contains(body, "errand_tasks") {
+	for token, want := range map[string]int{
+		"": http.StatusUnauthorized,
+		r.Start("token", "create", "--scope", "report"): http.StatusForbidden,
+	} {
+		status, body := getMetrics(t, url, token)
+		if status != want || strings.Contains(body, "errand_tasks") {
 			t.Errorf("the answer is %d, want %d:\n%s", status, want, body)
 		}
 	}

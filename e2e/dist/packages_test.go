@@ -18,7 +18,8 @@ func runsATask(t *testing.T, binary string) *rig.Rig {
 	t.Helper()
 	r := rig.New(t)
 	r.Binary, r.Env = binary, append(r.Env, "PATH=/usr/bin:/bin")
-	if done := r.Wait(r.Start("run", "--", "echo", "installed")); done.Status != "succeeded" || done.Result() != "installed" {
+	done := r.Wait(r.Start("run", "--", "echo", "installed"))
+	if done.Status != "succeeded" || done.Result() != "installed" {
 		t.Errorf("the task ended as %+v", done)
 	}
 	return r
@@ -27,7 +28,8 @@ func runsATask(t *testing.T, binary string) *rig.Rig {
 func TestAReleaseInstallsAndRuns(t *testing.T) {
 	t.Parallel()
 	out := filepath.Join(t.TempDir(), "the release")
-	output(t, tool(t, checkout, "make", "dist", "DIST="+out, "VERSION=v1.2.0-rc.1", "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH, "GO_BUILD=go build"))
+	output(t, tool(t, checkout, "make", "dist", "DIST="+out, "VERSION=v1.2.0-rc.1",
+		"TARGETS="+runtime.GOOS+"/"+runtime.GOARCH, "GO_BUILD=go build"))
 	name := "errand_1.2.0-rc.1_" + runtime.GOOS + "_" + runtime.GOARCH
 	sums := output(t, tool(t, out, "sha256sum", "--check", "SHA256SUMS"))
 
@@ -37,19 +39,26 @@ func TestAReleaseInstallsAndRuns(t *testing.T) {
 		output(t, tool(t, out, "tar", "-xzf", name+".tar.gz", "-C", prefix, "--strip-components=1"))
 		r := runsATask(t, filepath.Join(prefix, "bin/errand"))
 		wantIn(t, r.Run("version"), "errand v1.2.0-rc.1 (go")
-		if v := rig.Decode[map[string]string](t, r.Run("version", "--json")); v["version"] != "v1.2.0-rc.1" || v["arch"] != runtime.GOARCH {
+		v := rig.Decode[map[string]string](t, r.Run("version", "--json"))
+		if v["version"] != "v1.2.0-rc.1" || v["arch"] != runtime.GOARCH {
 			t.Errorf("version --json is %v", v)
 		}
 		wantIn(t, read(t, prefix, "share/doc/errand/copyright"), "modernc.org/sqlite", "Apache License")
 		wantIn(t, read(t, prefix, "share/zsh/site-functions/_errand"), "#compdef errand")
-		wantIn(t, output(t, tool(t, prefix, "bash", "-c", ". share/bash-completion/completions/errand && complete -p errand")), "__start_errand")
+		wantIn(t, output(t,
+			tool(t, prefix, "bash", "-c", ". share/bash-completion/completions/errand && complete -p errand")),
+			"__start_errand")
 
 		pages, _ := filepath.Glob(prefix + "/share/man/man1/*.1")
-		if warnings := output(t, tool(t, "", "groff", append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)...)); warnings != "" {
+		warnings := output(t, tool(t, "", "groff", append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)...))
+		if warnings != "" {
 			t.Errorf("groff objects to the manual:\n%s", warnings)
 		}
-		page := output(t, tool(t, prefix, "groff", "-man", "-Tascii", "-P-cbou", "share/man/man1/errand-run.1", "share/man/man1/errand.1"))
-		wantIn(t, page, "errand run [flags] -- CMD...", "--webhook URL", `errand spawn --acp codex --check "make test"`, "errand-tasks(1)")
+		page := output(t,
+			tool(t, prefix, "groff", "-man", "-Tascii", "-P-cbou", "share/man/man1/errand-run.1",
+				"share/man/man1/errand.1"))
+		wantIn(t, page, "errand run [flags] -- CMD...", "--webhook URL", `errand spawn --acp codex --check "make test"`,
+			"errand-tasks(1)")
 	})
 
 	t.Run("deb", func(t *testing.T) {
@@ -58,12 +67,15 @@ func TestAReleaseInstallsAndRuns(t *testing.T) {
 		}
 		deb, root := "errand_1.2.0~rc.1_"+runtime.GOARCH+".deb", t.TempDir()
 		wantIn(t, sums, deb+": OK")
-		output(t, tool(t, out, "dpkg", "--root", root, "--log", os.DevNull, "--force-not-root,bad-path", "--install", deb))
-		if changed := output(t, tool(t, root, "md5sum", "--check", "--quiet", "var/lib/dpkg/info/errand.md5sums")); changed != "" {
+		output(t, tool(t, out, "dpkg", "--root", root, "--log", os.DevNull, "--force-not-root,bad-path", "--install",
+			deb))
+		changed := output(t, tool(t, root, "md5sum", "--check", "--quiet", "var/lib/dpkg/info/errand.md5sums"))
+		if changed != "" {
 			t.Error(changed)
 		}
 		wantIn(t, output(t, tool(t, "", "dpkg", "--root", root, "--listfiles", "errand")),
-			"/usr/share/man/man1/errand-tasks-show.1.gz", "/usr/share/zsh/vendor-completions/_errand", "/usr/share/fish/vendor_completions.d/errand.fish")
+			"/usr/share/man/man1/errand-tasks-show.1.gz", "/usr/share/zsh/vendor-completions/_errand",
+			"/usr/share/fish/vendor_completions.d/errand.fish")
 		r := runsATask(t, filepath.Join(root, "usr/bin/errand"))
 
 		// With cgo on, this test has traded a static binary for a warm cache.
@@ -104,7 +116,8 @@ func TestAFreshCloneInstallsAndServesAnotherModule(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	git := func(in string, args ...string) {
-		cmd := tool(t, in, "git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
+		cmd := tool(t, in, "git",
+			append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
 		// A hook's variables would point git at the real repository.
 		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "GIT_CONFIG_NOSYSTEM=1"}
 		output(t, cmd)
@@ -117,7 +130,8 @@ func TestAFreshCloneInstallsAndServesAnotherModule(t *testing.T) {
 	git(dir, "clone", "file://"+origin, clone)
 
 	type module struct{ Replace, Exclude []struct{} }
-	if m := rig.Decode[module](t, output(t, tool(t, clone, "go", "mod", "edit", "-json"))); len(m.Replace)+len(m.Exclude) > 0 {
+	m := rig.Decode[module](t, output(t, tool(t, clone, "go", "mod", "edit", "-json")))
+	if len(m.Replace)+len(m.Exclude) > 0 {
 		t.Error("go.mod has a replace or an exclude, with which go install refuses a published version")
 	}
 	// The cache has nothing for a new directory, and optimising is much of the time.
@@ -129,8 +143,9 @@ func TestAFreshCloneInstallsAndServesAnotherModule(t *testing.T) {
 	other := t.TempDir()
 	for name, text := range map[string]string{
 		"main.go": consumer,
-		"go.mod":  "module example.com/other\ngo 1.26.0\nrequire github.com/errand-run/errand v0.0.0\nreplace github.com/errand-run/errand => " + clone + "\n",
-		"go.sum":  read(t, clone, "go.sum"),
+		"go.mod": "module example.com/other\ngo 1.26.0\nrequire github.com/errand-run/errand v0.0.0\n" +
+			"replace github.com/errand-run/errand => " + clone + "\n",
+		"go.sum": read(t, clone, "go.sum"),
 	} {
 		must(t, os.WriteFile(filepath.Join(other, name), []byte(text), 0o600))
 	}
@@ -138,7 +153,8 @@ func TestAFreshCloneInstallsAndServesAnotherModule(t *testing.T) {
 	run := tool(t, other, "go", "run", "-mod=mod", ".", endpoint.URL, endpoint.Token)
 	run.Env = append(run.Env, "GOPROXY=off") // All that the client needs was fetched to build errand.
 	wantIn(t, output(t, run), "succeeded from outside <nil>")
-	if imports := output(t, tool(t, other, "go", "list", "-deps", ".")); strings.Contains(imports, "sqlite") {
+	imports := output(t, tool(t, other, "go", "list", "-deps", "."))
+	if strings.Contains(imports, "sqlite") {
 		t.Errorf("the client brings the database with it:\n%s", imports)
 	}
 }

@@ -45,7 +45,9 @@ func TestTheReadmesTourWorks(t *testing.T) {
 	t.Cleanup(telegram.Close)
 	_, chat := telegram.User()
 	r.Setenv("TELEGRAM_BOT_TOKEN", telegram.Account().Token)
-	_, agent := r.Model(model.OpenAI, func(fakemodel.Request) fakemodel.Reply { return fakemodel.Say("Nothing is overdue.") })
+	_, agent := r.Model(model.OpenAI, func(fakemodel.Request) fakemodel.Reply {
+		return fakemodel.Say("Nothing is overdue.")
+	})
 	// The scriptable agent stands in for codex, and is told what its prompt calls for.
 	r.Config(agent + fmt.Sprintf(`
 [channels.telegram]
@@ -53,7 +55,11 @@ base_url = %q
 [acp.codex]
 command = ["sh", "-c", "sed -u 's/Fix the failing test/say Fixed/' | fakeagent"]
 `, telegram.Account().BaseURL))
-	for name, text := range map[string]string{"Makefile": "test:\n\t@echo all pass\n", "backup.sh": "#!/bin/sh\necho 412 files saved\n", "nightly.sh": "#!/bin/sh\n"} {
+	for name, text := range map[string]string{
+		"Makefile":   "test:\n\t@echo all pass\n",
+		"backup.sh":  "#!/bin/sh\necho 412 files saved\n",
+		"nightly.sh": "#!/bin/sh\n",
+	} {
 		must(t, os.WriteFile(filepath.Join(r.Dir, name), []byte(text), 0o700))
 	}
 

@@ -35,7 +35,8 @@ func TestSystemdReadsTheUnitAsItWasMeant(t *testing.T) {
 	// This only parses the file, and checks that its program exists.
 	verify := tool(t, "", "systemd-analyze", "--user", "--man=no", "verify", path)
 	verify.Env = []string{"HOME=" + r.Dir, "XDG_RUNTIME_DIR=" + t.TempDir(), "SYSTEMD_LOG_LEVEL=debug"}
-	wantIn(t, output(t, verify), "KillMode: process\n", "OOMPolicy: continue\n", "Environment: ERRAND_STATE_DIR="+root+"\n", " gateway run --replace\n")
+	wantIn(t, output(t, verify), "KillMode: process\n", "OOMPolicy: continue\n",
+		"Environment: ERRAND_STATE_DIR="+root+"\n", " gateway run --replace\n")
 }
 
 func TestTheLaunchdAgentIsXMLWithThePathsIntact(t *testing.T) {
@@ -48,10 +49,12 @@ func TestTheLaunchdAgentIsXMLWithThePathsIntact(t *testing.T) {
 		Env       []string `xml:"dict>dict>string"`
 	}
 	must(t, xml.Unmarshal([]byte(text), &plist))
-	if !slices.Equal(plist.Arguments, []string{r.Binary, "gateway", "run", "--replace"}) || !slices.Contains(plist.Env, root) {
+	if !slices.Equal(plist.Arguments, []string{r.Binary, "gateway", "run", "--replace"}) ||
+		!slices.Contains(plist.Env, root) {
 		t.Errorf("the agent reads as %q", plist)
 	}
-	wantIn(t, text, "<key>AbandonProcessGroup</key>\n\t<true/>", "<key>ProcessType</key>\n\t<string>Interactive</string>")
+	wantIn(t, text, "<key>AbandonProcessGroup</key>\n\t<true/>",
+		"<key>ProcessType</key>\n\t<string>Interactive</string>")
 }
 
 func TestInstallReplacesNoOtherServiceUnasked(t *testing.T) {
@@ -91,7 +94,8 @@ func TestTheServiceTakesOverAndSparesRunningWork(t *testing.T) {
 	must(t, service.Wait()) // Any other exit would have its manager start it again.
 
 	must(t, os.WriteFile(filepath.Join(r.Dir, "go"), nil, 0o600))
-	if done := r.Wait(id); done.Result() != "spared" {
+	done := r.Wait(id)
+	if done.Result() != "spared" {
 		t.Errorf("the task ended as %+v", done)
 	}
 }

@@ -101,7 +101,8 @@ func ownUsage() usage {
 	if err = errors.Join(err, statusErr); err != nil {
 		panic(err)
 	}
-	private, _ := strconv.Atoi(string(regexp.MustCompile(`RssAnon:\s+(\d+)`).FindSubmatch(status)[1])) // It is all digits.
+	// It is all digits.
+	private, _ := strconv.Atoi(string(regexp.MustCompile(`RssAnon:\s+(\d+)`).FindSubmatch(status)[1]))
 	return usage{runtime.NumGoroutine(), len(descriptors), int(memory.HeapAlloc >> 10), private}
 }
 
@@ -168,10 +169,12 @@ func TestUsageStaysFlat(t *testing.T) {
 	for range 5 {
 		run(*tasks / 5)
 		now := measure()
-		for deadline := time.Now().Add(30 * time.Second); !now.within(first) && time.Now().Before(deadline); now = measure() {
+		for deadline := time.Now().Add(30 * time.Second); !now.within(first) &&
+			time.Now().Before(deadline); now = measure() {
 			time.Sleep(100 * time.Millisecond)
 		}
-		if t.Logf("%7d tasks: %+v", done, now); !now.within(first) {
+		t.Logf("%7d tasks: %+v", done, now)
+		if !now.within(first) {
 			t.Fatalf("the gateway has grown by more than %+v", slack)
 		}
 	}

@@ -91,7 +91,9 @@ func TestOneNodeHoldsAChatAndSendsAnothersMedia(t *testing.T) {
 			return fakemodel.Call("image_generate", `{"prompt": "a chart"}`)
 		}
 		return fakemodel.Say("painted")
-	}, a, b) + fmt.Sprintf("image_model = 'fal/fal-ai/flux/schnell'\n[providers.fal]\napi_key_env = 'FAL_KEY'\nbase_url = %q\n", painter.Fal().BaseURL) +
+	}, a, b) + fmt.Sprintf(
+		"image_model = 'fal/fal-ai/flux/schnell'\n[providers.fal]\napi_key_env = 'FAL_KEY'\nbase_url = %q\n",
+		painter.Fal().BaseURL) +
 		fmt.Sprintf("[channels.telegram]\nbase_url = %q\nallow_from = [%q]\n", bot.Account().BaseURL, ann)
 	for _, n := range []node{a, b} {
 		n.Setenv("TELEGRAM_BOT_TOKEN", bot.Account().Token)
@@ -109,7 +111,8 @@ func TestOneNodeHoldsAChatAndSendsAnothersMedia(t *testing.T) {
 
 	id := a.Start("spawn", "--on", "b", "--channel", "telegram", "--to", dm.To, "paint")
 	posted("the file", func(m fakechat.Message) bool { return bytes.Equal(m.File, fakemedia.File(media.Image, 0)) })
-	rig.Same(t, "who painted", a.Find("the media job", func(t task.Task) bool { return t.ParentTaskID == task.ID(id) }).Node, "b")
+	rig.Same(t, "who painted",
+		a.Find("the media job", func(t task.Task) bool { return t.ParentTaskID == task.ID(id) }).Node, "b")
 
 	bot.Say(ann, dm, "hello 1", false)
 	posted("an answer", func(m fakechat.Message) bool { return strings.Contains(m.Text, "hello 1") })
@@ -138,14 +141,17 @@ func TestAChatStopsWhatAnotherNodeRuns(t *testing.T) {
 	a.Run("gateway", "start")
 	a.awaitDuty("sessions")
 	b.Setenv("TELEGRAM_BOT_TOKEN", bot.Account().Token)
-	b.configure(settings + fmt.Sprintf("[channels.telegram]\nbase_url = %q\nallow_from = [%q]\n", bot.Account().BaseURL, ann))
+	b.configure(settings + fmt.Sprintf("[channels.telegram]\nbase_url = %q\nallow_from = [%q]\n", bot.Account().BaseURL,
+		ann))
 	b.Run("gateway", "start")
 	b.Run("nodes", "drain", "b")
 	say := func(text, answer string) {
 		t.Helper()
 		bot.Say(ann, dm, text, false)
 		rig.Eventually(t, "the chat is told "+answer, func() bool {
-			return slices.ContainsFunc(bot.Messages(), func(m fakechat.Message) bool { return strings.Contains(m.Text, answer) })
+			return slices.ContainsFunc(bot.Messages(), func(m fakechat.Message) bool {
+				return strings.Contains(m.Text, answer)
+			})
 		})
 	}
 

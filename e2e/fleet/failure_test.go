@@ -25,14 +25,17 @@ func TestARestartedNodeAdoptsItsOwnWork(t *testing.T) {
 	twin := f.add("b", patient)
 	rig.Has(t, twin.Try("tasks", "list").Stderr, "the node b has work under way on another state root")
 	rig.Has(t, twin.Try("gateway", "start").Stderr, "errand nodes rm b")
-	a.Until(id, "the task says that its node is away", func(t task.Task) bool { return strings.Contains(t.WaitingFor, "node b, which is away") })
+	a.Until(id, "the task says that its node is away", func(t task.Task) bool {
+		return strings.Contains(t.WaitingFor, "node b, which is away")
+	})
 	b.Run("gateway", "start")
 	a.Until(id, "it no longer does", func(t task.Task) bool { return t.WaitingFor == "" })
 	b.KillGateway()
 	f.touch("go")
 	b.Run("gateway", "start")
 	done := a.Wait(id)
-	rig.Same(t, "the outcome, and the runs", append([]string{string(done.Status), done.Result()}, f.lines("ran")...), []string{"succeeded", "done", "b"})
+	rig.Same(t, "the outcome, and the runs", append([]string{string(done.Status), done.Result()}, f.lines("ran")...),
+		[]string{"succeeded", "done", "b"})
 }
 
 func TestANodeThatStaysAwayLosesItsWorkAndCannotTakeItBack(t *testing.T) {
@@ -41,7 +44,8 @@ func TestANodeThatStaysAwayLosesItsWorkAndCannotTakeItBack(t *testing.T) {
 	b := f.start("b", hasty)
 	b.awaitDuty("webhook")
 	finishes := b.Start("run", "--webhook", hooks.url, "--", "echo x >> began; "+until("go")+"; echo late news")
-	hangs := b.Start("run", "--env", "API_TOKEN=tok-0123456789", "--", "echo x >> began; "+until("go")+"; echo $API_TOKEN; "+until("never"))
+	hangs := b.Start("run", "--env", "API_TOKEN=tok-0123456789", "--",
+		"echo x >> began; "+until("go")+"; echo $API_TOKEN; "+until("never"))
 	retried := b.Start("run", "--retry", "1", "--", `echo $WHERE >> ran; [ $WHERE = a ] || `+"{ "+until("never")+"; }")
 	f.awaitLines("began", 2)
 	f.awaitLines("ran", 1)
@@ -52,21 +56,30 @@ func TestANodeThatStaysAwayLosesItsWorkAndCannotTakeItBack(t *testing.T) {
 	rig.Has(t, a.Wait(finishes).Error, "its node b stayed away for 4s")
 	rig.Same(t, "the notice, from another node", hooks.await(t, finishes).Data.Status, task.Lost)
 	second := a.Wait(retried)
-	rig.Same(t, "the retry", append([]string{string(second.Status), second.Node}, f.lines("ran")...), []string{"succeeded", "a", "b", "a"})
+	rig.Same(t, "the retry", append([]string{string(second.Status), second.Node}, f.lines("ran")...),
+		[]string{"succeeded", "a", "b", "a"})
 	rig.Same(t, "the node", a.sees("b").State, task.NodeLost)
 
 	f.touch("go")
-	rig.Eventually(t, "the first ends unseen", func() bool { exit, _ := b.RunDir(finishes, 1).Exit(); return exit != nil })
+	rig.Eventually(t, "the first ends unseen", func() bool {
+		exit, _ := b.RunDir(finishes, 1).Exit()
+		return exit != nil
+	})
 	b.KillGateway()
 	b.Run("tasks", "maintenance", "--apply")
 	b.Run("gateway", "start")
 	rig.Eventually(t, "the others are stopped", func() bool { return !strays[0]() && !strays[1]() })
 	for id, want := range map[string]string{finishes: "late news", hangs: "was stopped", retried: "was stopped"} {
-		rig.Eventually(t, "the history has "+want, func() bool { return strings.Contains(a.history(id), "on its return") })
+		rig.Eventually(t, "the history has "+want, func() bool {
+			return strings.Contains(a.history(id), "on its return")
+		})
 		rig.Has(t, a.history(id), want)
 	}
 	rig.Lacks(t, a.Stored(), "tok-0123456789")
-	rig.Same(t, "what was decided", []task.Status{b.Show(finishes).Status, b.Show(hangs).Status, b.Show(retried).Status}, []task.Status{task.Lost, task.Lost, task.Succeeded})
+	rig.Same(t, "what was decided",
+		[]task.Status{b.Show(finishes).Status, b.Show(hangs).Status, b.Show(retried).Status}, []task.Status{
+			task.Lost, task.Lost, task.Succeeded,
+		})
 	rig.Same(t, "new work", a.Wait(a.Start("run", "--on", "b", "--", "true")).Status, task.Succeeded)
 }
 
@@ -82,7 +95,9 @@ func TestWorkThatRunsOutsideReportsToAnyNode(t *testing.T) {
 		rig.Same(t, "the work", now.Status, task.Running)
 		return now
 	}
-	rig.Eventually(t, "it has outlived its first lease", func() bool { return report().LastEventAt.Sub(work.CreatedAt) > 4*time.Second })
+	rig.Eventually(t, "it has outlived its first lease", func() bool {
+		return report().LastEventAt.Sub(work.CreatedAt) > 4*time.Second
+	})
 	b.KillGateway()
 	rig.Eventually(t, "another node times its lease", func() bool { return report().Node == "a" })
 	rig.Has(t, a.Wait(string(work.ID)).Error, "its lease ran out")
@@ -95,10 +110,13 @@ func TestAnAbsentDatabaseLosesNothing(t *testing.T) {
 	const grace = "[tasks]\nlost_after = '8s'\n" // A refused submission takes longer than that.
 	a, b := f.add("a", ""), f.add("b", "")
 	agent := think(func(r fakemodel.Request) fakemodel.Reply {
-		if results := r.Results(); len(results) > 0 {
+		results := r.Results()
+		if len(results) > 0 {
 			return fakemodel.Say(results[0].Text)
 		}
-		return fakemodel.Call("exec", fmt.Sprintf(`{"workdir": %q, "command": "echo x >> began; %s; echo tool output", "yieldMs": 120000}`, f.dir, until("go")))
+		return fakemodel.Call("exec",
+			fmt.Sprintf(`{"workdir": %q, "command": "echo x >> began; %s; echo tool output", "yieldMs": 120000}`, f.dir,
+				until("go")))
 	}, a, b) + "exec = 'allow'\n"
 	a.configure(grace + agent)
 	b.configure(grace + agent)

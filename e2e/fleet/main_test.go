@@ -107,7 +107,9 @@ func (n node) sees(name string) (found task.Node) {
 
 func (n node) awaitDuty(duty string) {
 	n.T.Helper()
-	rig.Eventually(n.T, n.name+" has the duty "+duty, func() bool { return slices.Contains(n.sees(n.name).Duties, duty) })
+	rig.Eventually(n.T, n.name+" has the duty "+duty, func() bool {
+		return slices.Contains(n.sees(n.name).Duties, duty)
+	})
 }
 
 // freeze stops the node's gateway, and returns what lets it go on.
@@ -156,7 +158,8 @@ func (f fleet) receiver() *receiver {
 	r := &receiver{notices: map[task.ID][]notice{}}
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 		n := notice{uri: request.RequestURI, header: request.Header}
-		if n.body, _ = io.ReadAll(request.Body); json.Unmarshal(n.body, &n) == nil { // Else its sender was killed.
+		n.body, _ = io.ReadAll(request.Body)
+		if json.Unmarshal(n.body, &n) == nil { // Else its sender was killed.
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.notices[n.Data.ID] = append(r.notices[n.Data.ID], n)

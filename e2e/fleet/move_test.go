@@ -17,7 +17,8 @@ func TestMigrateCarriesEverythingAndLeavesTheSourceWhole(t *testing.T) {
 	rig.Has(t, a.Try("migrate", "--to", f.url).Stderr, "there is no SQLite ledger")
 	ended := a.Start("run", "--", "echo old output")
 	a.Wait(ended)
-	a.Run("cron", "add", "--name", "job", "--every", "1h", "--command-env", "JOB_TOKEN=tok-0123456789", "--command", "echo $JOB_TOKEN > job")
+	a.Run("cron", "add", "--name", "job", "--every", "1h", "--command-env", "JOB_TOKEN=tok-0123456789", "--command",
+		"echo $JOB_TOKEN > job")
 	a.Env = append(a.Env, "MODE=caller")
 	running := a.Start("run", "--", "echo x >> began; "+until("go")+"; echo finished")
 	queued := a.Start("run", "--", "echo $MODE")
@@ -32,18 +33,21 @@ func TestMigrateCarriesEverythingAndLeavesTheSourceWhole(t *testing.T) {
 		return sha256.Sum256(data)
 	}
 	was := sum()
-	rig.Has(t, a.Run("migrate", "--to", f.url, "--with-logs"), "the counts agree", "3  task_runs", "1  cron_jobs", "node a")
+	rig.Has(t, a.Run("migrate", "--to", f.url, "--with-logs"), "the counts agree", "3  task_runs", "1  cron_jobs",
+		"node a")
 	rig.Same(t, "the source", sum(), was)
 	rig.Has(t, a.Try("migrate", "--to", f.url).Stderr, "has a ledger with records already")
 
 	b := f.start("b", "")
 	rig.Same(t, "an old task", b.Show(ended), before)
-	rig.Same(t, "its history and log", []string{b.history(ended), b.Run("tasks", "logs", ended)}, []string{history, "old output\n"})
+	rig.Same(t, "its history and log", []string{b.history(ended), b.Run("tasks", "logs", ended)},
+		[]string{history, "old output\n"})
 	f.touch("go")
 	a.Database = f.url
 	a.configure("")
 	a.Run("gateway", "start")
-	rig.Same(t, "what was active", []string{b.Wait(running).Result(), b.Wait(queued).Result()}, []string{"finished", "caller"})
+	rig.Same(t, "what was active", []string{b.Wait(running).Result(), b.Wait(queued).Result()},
+		[]string{"finished", "caller"})
 	rig.Same(t, "runs", len(f.lines("began")), 1)
 	f.awaitKey(b)
 	b.Run("cron", "run", "job", "--wait")
@@ -96,5 +100,6 @@ func TestALogThatABackupLacksIsNotPassedOffAsEmpty(t *testing.T) {
 	must(t, os.Mkdir(filepath.Join(restored.Root, "state"), 0o700))
 	r.Run("backup", filepath.Join(restored.Root, "state", "errand.sqlite"))
 	rig.Has(t, restored.Try("tasks", "logs", loud).Stderr, "is not here")
-	rig.Lacks(t, restored.Try("tasks", "logs", quiet).Stderr+r.Try("tasks", "logs", loud).Stderr+r.Try("tasks", "logs", "-n", "0", loud).Stderr, "is not here")
+	rig.Lacks(t, restored.Try("tasks", "logs", quiet).Stderr+r.Try("tasks", "logs", loud).Stderr+
+		r.Try("tasks", "logs", "-n", "0", loud).Stderr, "is not here")
 }

@@ -30,7 +30,8 @@ func TestNodesThatStartTogetherKeepTheirNames(t *testing.T) {
 	before := rig.Decode[api.NodeList](t, nodes[0].Run("nodes", "--json"))
 	nodes[0].Run("gateway", "restart")
 	after := rig.Decode[api.NodeList](t, nodes[0].Run("nodes", "--json"))
-	rig.Same(t, "the count, and the name", []string{fmt.Sprint(len(after.Nodes)), after.Self}, []string{"3", before.Self})
+	rig.Same(t, "the count, and the name", []string{fmt.Sprint(len(after.Nodes)), after.Self},
+		[]string{"3", before.Self})
 
 	twin := f.add(before.Self, "").Try("gateway", "start")
 	rig.Has(t, twin.Stderr, "the node "+before.Self+" is up on another state root")
@@ -117,13 +118,15 @@ func TestOnlyNamedVariablesTravelAndTheDatabaseCannotReadThem(t *testing.T) {
 
 	// The secret is printed in two halves, as a slow writer would.
 	const show = `echo "$WHERE $MODE $GIVEN [$KEPT]" > seen; echo "$API_TOKEN $0" >> seen; printf %.9s $0; sleep 0.3; echo 56789abcdef`
-	id := a.Start("run", "--on", "b", "--env", "MODE,API_TOKEN", "--env", "GIVEN=a,b", "--webhook", hooks.url+hookPath, "--", "sh", "-c", show, token)
+	id := a.Start("run", "--on", "b", "--env", "MODE,API_TOKEN", "--env", "GIVEN=a,b", "--webhook", hooks.url+hookPath,
+		"--", "sh", "-c", show, token)
 	n := hooks.await(t, id)
 	rig.Same(t, "what it saw", f.lines("seen"), []string{"b from-the-caller a,b []", token + " " + token})
 	rig.Same(t, "where its notice went", n.uri, hookPath)
 	rig.Same(t, "its log on another node", a.Run("tasks", "logs", id), strings.Repeat("*", len(token))+"\n")
 
-	a.Run("cron", "add", "--name", "job", "--every", "1h", "--on", "b", "--command-env", "JOB_TOKEN="+token, "--command", "echo $WHERE $JOB_TOKEN > job")
+	a.Run("cron", "add", "--name", "job", "--every", "1h", "--on", "b", "--command-env", "JOB_TOKEN="+token,
+		"--command", "echo $WHERE $JOB_TOKEN > job")
 	b.Run("cron", "run", "job", "--wait")
 	rig.Same(t, "what a job saw", f.lines("job"), []string{"b " + token})
 	dump := a.Stored()
@@ -142,7 +145,8 @@ func TestOnlyNamedVariablesTravelAndTheDatabaseCannotReadThem(t *testing.T) {
 func TestAnyNodeFollowsAnswersAndCancels(t *testing.T) {
 	f := newFleet(t)
 	a, b := f.start("a", ""), f.start("b", "[tasks]\nlog_copy_limit = '64KiB'")
-	rig.Same(t, "run --wait", a.Try("run", "--wait", "--on", "b", "--", "echo one; echo two; exit 3").Stdout, "one\ntwo\n")
+	rig.Same(t, "run --wait", a.Try("run", "--wait", "--on", "b", "--", "echo one; echo two; exit 3").Stdout,
+		"one\ntwo\n")
 
 	id := a.Start("run", "--on", "b", "--", "echo first; "+until("never"))
 	rig.Eventually(t, "the log is live", func() bool { return a.Run("tasks", "logs", id) == "first\n" })
@@ -159,7 +163,8 @@ func TestAnyNodeFollowsAnswersAndCancels(t *testing.T) {
 	next := a.Wait(a.Start("run", "--on", "a", "--after", long, "--", "true"))
 	rig.Has(t, next.Error, "too large for the fleet's copy")
 	short := a.Start("run", "--on", "b", "--", "echo handed over")
-	rig.Same(t, "a result from another node", b.Wait(b.Start("run", "--on", "a", "--after", short, "--", `cat "$ERRAND_RESULT_1"`)).Result(), "handed over")
+	rig.Same(t, "a result from another node",
+		b.Wait(b.Start("run", "--on", "a", "--after", short, "--", `cat "$ERRAND_RESULT_1"`)).Result(), "handed over")
 
 	b.Run("gateway", "stop")
 	must(t, os.RemoveAll(filepath.Join(b.Root, "runs")))

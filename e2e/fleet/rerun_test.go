@@ -21,7 +21,8 @@ func TestARerunOrAResumeIsTheSameThroughAnyNode(t *testing.T) {
 	for _, door := range []node{a, b} {
 		again := door.Start("tasks", "rerun", here)
 		rig.Same(t, "on the caller's node", door.Wait(again).Result(), "staging callers-own a")
-		rig.Same(t, "with a change", door.Wait(door.Start("tasks", "rerun", again, "--env", "TARGET=test")).Result(), "test callers-own a")
+		rig.Same(t, "with a change", door.Wait(door.Start("tasks", "rerun", again, "--env", "TARGET=test")).Result(),
+			"test callers-own a")
 		rig.Same(t, "on another node", door.Wait(door.Start("tasks", "rerun", there)).Result(), "staging unset b")
 	}
 

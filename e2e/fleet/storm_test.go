@@ -25,7 +25,8 @@ func TestThreeGatewaysKeepThePromiseThroughKillsAFreezeAndACrashOfTheDatabase(t 
 	f, server := onOwnServer(t)
 	hooks, random := f.receiver(), rand.New(rand.NewPCG(9, 9))
 	nodes := []node{f.start("a", patient), f.start("b", patient), f.start("c", hasty)}
-	nodes[0].Run("cron", "add", "--name", "tick", "--every", "1s", "--missed", "all", "--overlap", "allow", "--command", "echo $ERRAND_TASK_ID >> ticks")
+	nodes[0].Run("cron", "add", "--name", "tick", "--every", "1s", "--missed", "all", "--overlap", "allow", "--command",
+		"echo $ERRAND_TASK_ID >> ticks")
 
 	var clients [3]atomic.Pointer[client.Client]
 	for i, n := range nodes {
@@ -42,7 +43,8 @@ func TestThreeGatewaysKeepThePromiseThroughKillsAFreezeAndACrashOfTheDatabase(t 
 			for i := next.Add(1) - 1; i < tasks; i = next.Add(1) - 1 {
 				ids[i] = task.ID(uuid.NewString())
 				in := api.Submit{Common: api.Common{TaskID: ids[i], Webhook: hooks.url}, Request: task.Request{
-					Command: []task.OSString{task.OSString(fmt.Sprintf("echo $ERRAND_TASK_ID >> ran; exit %d", i%2))}, Dir: task.OSString(f.dir),
+					Command: []task.OSString{task.OSString(fmt.Sprintf("echo $ERRAND_TASK_ID >> ran; exit %d", i%2))},
+					Dir:     task.OSString(f.dir),
 				}}
 				// As a caller would: the same id again, at the next gateway, until one accepts it.
 				for try := i; !submit(ctx, clients[try%3].Load(), in) && ctx.Err() == nil; {
@@ -86,12 +88,14 @@ func TestThreeGatewaysKeepThePromiseThroughKillsAFreezeAndACrashOfTheDatabase(t 
 
 	runs, byID, dueTimes := map[task.ID]int{}, map[task.ID]task.Task{}, map[string]bool{}
 	for _, id := range append(f.lines("ran"), f.lines("ticks")...) {
-		if runs[task.ID(id)]++; runs[task.ID(id)] > 1 {
+		runs[task.ID(id)]++
+		if runs[task.ID(id)] > 1 {
 			t.Errorf("task %s ran twice", id)
 		}
 	}
 	for _, stored := range all {
-		if byID[stored.ID] = stored; dueTimes[stored.RunID] {
+		byID[stored.ID] = stored
+		if dueTimes[stored.RunID] {
 			t.Errorf("the job fired twice as %s", stored.RunID)
 		}
 		dueTimes[stored.RunID] = true
@@ -99,20 +103,24 @@ func TestThreeGatewaysKeepThePromiseThroughKillsAFreezeAndACrashOfTheDatabase(t 
 	onNode, lost := map[string]int{}, 0
 	for i, id := range ids {
 		stored, want := byID[id], []task.Status{task.Succeeded, task.Failed}[i%2]
-		if onNode[stored.Node]++; stored.Status == task.Lost && stored.Node == "c" {
+		onNode[stored.Node]++
+		if stored.Status == task.Lost && stored.Node == "c" {
 			lost++
 		} else if stored.Status != want || runs[id] != 1 {
 			t.Errorf("task %s ran %d times and is %s, not %s: %+v", id, runs[id], stored.Status, want, stored)
 		}
 		for _, n := range hooks.about(id) {
-			if n.Data.Status != stored.Status || n.header.Get("Webhook-Id") != hooks.about(id)[0].header.Get("Webhook-Id") {
-				t.Errorf("task %s is %s, and the notice %s says %s", id, stored.Status, n.header.Get("Webhook-Id"), n.Data.Status)
+			if n.Data.Status != stored.Status ||
+				n.header.Get("Webhook-Id") != hooks.about(id)[0].header.Get("Webhook-Id") {
+				t.Errorf("task %s is %s, and the notice %s says %s", id, stored.Status, n.header.Get("Webhook-Id"),
+					n.Data.Status)
 			}
 		}
 	}
 	var endedTwice int
 	must(t, ledgertest.Dial(t, f.url).QueryRowContext(t.Context(),
-		`SELECT COUNT(*) FROM (SELECT 1 FROM task_events WHERE kind = 'ended' GROUP BY task_id HAVING COUNT(*) > 1) twice`).Scan(&endedTwice))
+		`SELECT COUNT(*) FROM (SELECT 1 FROM task_events WHERE kind = 'ended'
+			GROUP BY task_id HAVING COUNT(*) > 1) twice`).Scan(&endedTwice))
 	rig.Same(t, "tasks that ended twice", endedTwice, 0)
 	rig.Same(t, "each node ran some, the job ticked, and only a node's slots were lost",
 		[]bool{len(onNode) == 3, len(f.lines("ticks")) > 3, lost <= 16}, []bool{true, true, true})

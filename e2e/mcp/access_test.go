@@ -40,7 +40,12 @@ func callOf(t *testing.T, tool, id string) args {
 // answer begins, with a function that reads the rest.
 func post(t *testing.T, url, token, tool string, in args) (read func() (status int, body string)) {
 	t.Helper()
-	body, _ := json.Marshal(args{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": args{"name": tool, "arguments": in, "_meta": args{"progressToken": 1}}})
+	body, _ := json.Marshal(args{
+		"jsonrpc": "2.0",
+		"id":      1,
+		"method":  "tools/call",
+		"params":  args{"name": tool, "arguments": in, "_meta": args{"progressToken": 1}},
+	})
 	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/mcp", bytes.NewReader(body))
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json, text/event-stream")
@@ -89,7 +94,8 @@ func TestEachToolRefusesEachBadToken(t *testing.T) {
 			}
 			remote := withEnv(r.Command("mcp"), "ERRAND_URL="+url, "ERRAND_TOKEN="+c.token)
 			if c.token == "" {
-				if out, err := remote.CombinedOutput(); err == nil || !strings.Contains(string(out), "ERRAND_TOKEN is not") {
+				if out, err := remote.CombinedOutput(); err == nil ||
+					!strings.Contains(string(out), "ERRAND_TOKEN is not") {
 					t.Errorf("errand mcp gave %v: %s", err, out)
 				}
 				return
@@ -104,7 +110,9 @@ func TestEachToolRefusesEachBadToken(t *testing.T) {
 			}
 		})
 	}
-	if tasks := r.Tasks(); len(tasks) != 1 || tasks[0].CancelRequestedAt != 0 || strings.Contains(r.Run("cron", "list", "--json"), "payload") {
+	tasks := r.Tasks()
+	if len(tasks) != 1 || tasks[0].CancelRequestedAt != 0 ||
+		strings.Contains(r.Run("cron", "list", "--json"), "payload") {
 		t.Errorf("a refused call had an effect: %+v", tasks)
 	}
 }
@@ -114,7 +122,8 @@ func TestRevokingATokenEndsItsWait(t *testing.T) {
 	id, token := r.Start("run", "--", "sleep", "600"), r.Start("token", "create", "reader")
 	read := post(t, r.Endpoint().URL, token, "wait_tasks", args{"taskIds": []string{id}, "waitSeconds": 600})
 	r.Run("token", "revoke", "reader")
-	if _, body := read(); !strings.Contains(body, "notifications/progress") || strings.Contains(body, "structuredContent") {
+	_, body := read()
+	if !strings.Contains(body, "notifications/progress") || strings.Contains(body, "structuredContent") {
 		t.Errorf("got %s", body)
 	}
 }
@@ -122,7 +131,8 @@ func TestRevokingATokenEndsItsWait(t *testing.T) {
 func TestAnOversizedMessageIsRefused(t *testing.T) {
 	r := newRig(t)
 	to, in := r.Endpoint(), args{"command": strings.Repeat("x", 8<<20)}
-	if status, body := post(t, to.URL, to.Token, "run_command", in)(); status != http.StatusRequestEntityTooLarge {
+	status, body := post(t, to.URL, to.Token, "run_command", in)()
+	if status != http.StatusRequestEntityTooLarge {
 		t.Errorf("over HTTP got %d %s", status, body)
 	}
 	cmd := r.Command("mcp")

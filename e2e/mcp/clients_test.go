@@ -24,7 +24,8 @@ func TestCodexStartsACommandAndExitsAndANewClientReadsTheResult(t *testing.T) {
 		realagent.CallTool("errand", "run_command", fmt.Sprintf(`{"command":%q,"label":"from codex"}`, held)),
 		realagent.Recall("(from codex) is"))
 	agent.WriteFile(realagent.CodexConfig, realagent.CodexSettings+fmt.Sprintf(
-		"[mcp_servers.errand]\ncommand = %q\nargs = ['mcp']\nenv_vars = ['ERRAND_STATE_DIR']\nrequired = true\nstartup_timeout_sec = 60\ndefault_tools_approval_mode = 'approve'\n", r.Binary))
+		"[mcp_servers.errand]\ncommand = %q\nargs = ['mcp']\nenv_vars = ['ERRAND_STATE_DIR']\nrequired = true\n"+
+			"startup_timeout_sec = 60\ndefault_tools_approval_mode = 'approve'\n", r.Binary))
 	r.Config(fmt.Sprintf("[acp.codex]\ncommand = [%q]\n", agent.Command))
 	out, err := withEnv(r.Command("spawn", "--acp", "codex", "Start it"), agent.Env...).Output()
 	if err != nil {
@@ -39,11 +40,13 @@ func TestCodexStartsACommandAndExitsAndANewClientReadsTheResult(t *testing.T) {
 
 	s := overStdio(t, r)
 	started := s.call("list_tasks", args{"runtime": "cli"}).Tasks[0]
-	if got := r.Show(started.TaskID); !got.Status.Active() || got.ParentTaskID != turn.ID {
+	got := r.Show(started.TaskID)
+	if !got.Status.Active() || got.ParentTaskID != turn.ID {
 		t.Fatalf("after codex has gone, its command is %+v", got)
 	}
 	release(t, r)
-	if got := s.call("wait_tasks", args{"taskIds": []string{started.TaskID}}).Tasks[0]; got.Status != task.Succeeded || got.Result != "released" {
+	if got := s.call("wait_tasks", args{"taskIds": []string{started.TaskID}}).Tasks[0]; got.Status != task.Succeeded ||
+		got.Result != "released" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -51,7 +54,9 @@ func TestCodexStartsACommandAndExitsAndANewClientReadsTheResult(t *testing.T) {
 func TestTheTypeScriptClientListsAndCallsEveryTool(t *testing.T) {
 	modules, node := os.Getenv("ERRAND_TEST_MCP_SDK"), os.Getenv("ERRAND_TEST_NODE")
 	if modules == "" || node == "" {
-		need.Skip(t, "set ERRAND_TEST_MCP_SDK to a directory whose node_modules has @modelcontextprotocol/sdk, and ERRAND_TEST_NODE to the path of node")
+		need.Skip(
+			t, "set ERRAND_TEST_MCP_SDK to a directory whose node_modules has @modelcontextprotocol/sdk, "+
+				"and ERRAND_TEST_NODE to the path of node")
 	}
 	r := newRig(t)
 	script, _ := filepath.Abs("testdata/client.cjs")
@@ -62,7 +67,8 @@ func TestTheTypeScriptClientListsAndCallsEveryTool(t *testing.T) {
 	cmd.Dir, cmd.Env = r.Dir, append(slices.Clone(r.Env), "NODE_PATH="+filepath.Join(modules, "node_modules"))
 	out, err := cmd.CombinedOutput()
 	tools := strings.Join(slices.Sorted(maps.Keys(everyTool)), " ")
-	if want := "stdio " + tools + "\nhttp " + tools + "\n"; err != nil || string(out) != want {
+	want := "stdio " + tools + "\nhttp " + tools + "\n"
+	if err != nil || string(out) != want {
 		t.Errorf("%v\n%s", err, out)
 	}
 }

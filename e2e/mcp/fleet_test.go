@@ -17,7 +17,10 @@ func TestACommandThatAnotherNodeRunsGivesItsOutput(t *testing.T) {
 		r.Run("gateway", "start")
 	}
 	front.Run("nodes", "drain", "front")
-	done := overStdio(t, front).call("run_command", args{"command": "echo one; echo two >&2; exit 3", "waitSeconds": 60})
+	done := overStdio(t, front).call("run_command", args{
+		"command":     "echo one; echo two >&2; exit 3",
+		"waitSeconds": 60,
+	})
 	rig.Same(t, "its status", done.Status, task.Failed)
 	rig.Same(t, "its output", done.Output, "one\ntwo\n")
 	rig.Same(t, "its node", front.Show(done.TaskID).Node, "worker")

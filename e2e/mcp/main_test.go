@@ -53,7 +53,9 @@ func connect(t *testing.T, transport sdk.Transport) session {
 	t.Helper()
 	s := session{t: t, progress: make(chan *sdk.ProgressNotificationParams, 100)}
 	client := sdk.NewClient(&sdk.Implementation{Name: "test"}, &sdk.ClientOptions{
-		ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) { s.progress <- req.Params },
+		ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
+			s.progress <- req.Params
+		},
 	})
 	var err error
 	if s.ClientSession, err = client.Connect(t.Context(), transport, nil); err != nil {
@@ -71,7 +73,10 @@ func overStdio(t *testing.T, r *rig.Rig) session {
 func overHTTP(t *testing.T, r *rig.Rig) session {
 	t.Helper()
 	to := r.Endpoint()
-	return connect(t, &sdk.StreamableClientTransport{Endpoint: to.URL + "/mcp", HTTPClient: &http.Client{Transport: bearer(to.Token)}})
+	return connect(t, &sdk.StreamableClientTransport{
+		Endpoint:   to.URL + "/mcp",
+		HTTPClient: &http.Client{Transport: bearer(to.Token)},
+	})
 }
 
 func withEnv(cmd *exec.Cmd, env ...string) *exec.Cmd {
@@ -82,7 +87,8 @@ func withEnv(cmd *exec.Cmd, env ...string) *exec.Cmd {
 type bearer string
 
 func (token bearer) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req = req.Clone(req.Context()); token != "" {
+	req = req.Clone(req.Context())
+	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+string(token))
 	}
 	return http.DefaultTransport.RoundTrip(req)
@@ -131,7 +137,8 @@ func (s session) call(tool string, in args) answer {
 
 func (s session) refuses(tool string, in args, why string) {
 	s.t.Helper()
-	if out, refusal := s.try(tool, in); !strings.Contains(refusal, why) {
+	out, refusal := s.try(tool, in)
+	if !strings.Contains(refusal, why) {
 		s.t.Errorf("%s %v: got %+v and %q, want a refusal with %q", tool, in, out, refusal, why)
 	}
 }

@@ -19,11 +19,14 @@ func TestWorkRunsInTheClientsDirectoryAndEnvironment(t *testing.T) {
 		t.Fatal(err)
 	}
 	elsewhere := filepath.Join(r.Dir, "unused-root")
-	for _, env := range [][]string{nil, {"ERRAND_URL=" + to.URL, "ERRAND_TOKEN=" + to.Token, "ERRAND_STATE_DIR=" + elsewhere}} {
+	for _, env := range [][]string{
+		nil, {"ERRAND_URL=" + to.URL, "ERRAND_TOKEN=" + to.Token, "ERRAND_STATE_DIR=" + elsewhere},
+	} {
 		cmd := withEnv(r.Command("mcp"), append(env, "COLOUR=teal")...)
 		cmd.Dir = project
 		s := connect(t, &sdk.CommandTransport{Command: cmd})
-		if got := s.call("run_command", args{"command": "echo $COLOUR $PWD", "cwd": "sub", "waitSeconds": 60}); got.Result != "teal "+project+"/sub" {
+		got := s.call("run_command", args{"command": "echo $COLOUR $PWD", "cwd": "sub", "waitSeconds": 60})
+		if got.Result != "teal "+project+"/sub" {
 			t.Errorf("got %+v", got)
 		}
 	}
@@ -44,7 +47,8 @@ func TestWorkOutlivesAClientThatKillsItsProcessGroup(t *testing.T) {
 		t.Fatal(err)
 	}
 	release(t, r)
-	if got := overStdio(t, r).call("wait_tasks", args{"taskIds": []string{id}}); got.Tasks[0].Result != "released" || r.Gateway().PID != gateway {
+	got := overStdio(t, r).call("wait_tasks", args{"taskIds": []string{id}})
+	if got.Tasks[0].Result != "released" || r.Gateway().PID != gateway {
 		t.Errorf("got %+v, from gateway %d after %d", got, r.Gateway().PID, gateway)
 	}
 }
@@ -65,7 +69,8 @@ func TestAClientThatHangsUpDuringAWaitLeavesOnlyItsWork(t *testing.T) {
 		t.Errorf("errand mcp: %v", err)
 	}
 	release(t, r)
-	if got := r.Wait(id); got.Status != task.Succeeded {
+	got := r.Wait(id)
+	if got.Status != task.Succeeded {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -77,7 +82,8 @@ func TestAWaitOverStdioRidesOutACrash(t *testing.T) {
 	_, finish := s.waiting(id)
 	r.KillGateway()
 	release(t, r)
-	if got, refusal := finish(); !got.Done || got.Tasks[0].Result != "released" {
+	got, refusal := finish()
+	if !got.Done || got.Tasks[0].Result != "released" {
 		t.Errorf("got %+v %s", got, refusal)
 	}
 }
@@ -91,7 +97,8 @@ func TestAClientOverHTTPCarriesOnAfterACrash(t *testing.T) {
 	release(t, r)
 	r.Env = append(r.Env, "ERRAND_LISTEN="+address.Host)
 	r.Run("gateway", "start")
-	if got := s.call("wait_tasks", args{"taskIds": []string{id}}); got.Tasks[0].Result != "released" {
+	got := s.call("wait_tasks", args{"taskIds": []string{id}})
+	if got.Tasks[0].Result != "released" {
 		t.Errorf("got %+v", got)
 	}
 }

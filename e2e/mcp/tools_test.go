@@ -23,7 +23,8 @@ func TestToolsHaveHintsAndSchemasThatStrictProvidersTake(t *testing.T) {
 		}
 		for _, tool := range list.Tools {
 			want, known := everyTool[tool.Name]
-			if hints := tool.Annotations; !known || hints.ReadOnlyHint != want.reads || *hints.DestructiveHint == want.reads {
+			hints := tool.Annotations
+			if !known || hints.ReadOnlyHint != want.reads || *hints.DestructiveHint == want.reads {
 				t.Errorf("%s has the hints %+v", tool.Name, hints)
 			}
 			for _, schema := range []any{tool.InputSchema, tool.OutputSchema} {
@@ -49,19 +50,27 @@ func checkStrict(t *testing.T, path string, s *jsonschema.Schema) {
 
 func TestACommandIsRunWaitedForListedAndCancelled(t *testing.T) {
 	overBoth(t, func(t *testing.T, r *rig.Rig, s session) {
-		if got := s.call("list_tasks", nil); got.Tasks == nil || len(got.Tasks) != 0 {
+		got := s.call("list_tasks", nil)
+		if got.Tasks == nil || len(got.Tasks) != 0 {
 			t.Errorf("an empty ledger gave %+v", got)
 		}
 		first := s.call("run_command", args{"command": held, "key": "k"}).TaskID
-		if again := s.call("run_command", args{"command": held, "key": "k"}); again.TaskID != first || !again.Existing {
+		again := s.call("run_command", args{"command": held, "key": "k"})
+		if again.TaskID != first || !again.Existing {
 			t.Errorf("the same key gave %+v", again)
 		}
-		failed := s.call("run_command", args{"command": "echo one; echo two >&2; exit 3", "label": "doomed", "waitSeconds": 60})
-		if failed.Status != task.Failed || *failed.ExitCode != 3 || failed.Output != "one\ntwo\n" || !strings.Contains(failed.Summary, "(doomed) failed") {
+		failed := s.call("run_command", args{
+			"command":     "echo one; echo two >&2; exit 3",
+			"label":       "doomed",
+			"waitSeconds": 60,
+		})
+		if failed.Status != task.Failed || *failed.ExitCode != 3 || failed.Output != "one\ntwo\n" ||
+			!strings.Contains(failed.Summary, "(doomed) failed") {
 			t.Errorf("got %+v", failed)
 		}
 		both := []string{first[:8], failed.TaskID}
-		if got := s.call("wait_tasks", args{"taskIds": both, "waitSeconds": 1}); got.Done || !got.Tasks[0].Status.Active() {
+		if got := s.call("wait_tasks", args{"taskIds": both, "waitSeconds": 1}); got.Done ||
+			!got.Tasks[0].Status.Active() {
 			t.Errorf("a wait that ran out gave %+v", got)
 		}
 		if got := s.call("wait_tasks", args{"taskIds": both, "any": true}); !got.Done {
@@ -77,7 +86,8 @@ func TestACommandIsRunWaitedForListedAndCancelled(t *testing.T) {
 		}
 
 		page := s.call("list_tasks", args{"limit": 1})
-		if next := s.call("list_tasks", args{"cursor": page.NextCursor}); page.Tasks[0].TaskID != failed.TaskID || next.Tasks[0].TaskID != first {
+		next := s.call("list_tasks", args{"cursor": page.NextCursor})
+		if page.Tasks[0].TaskID != failed.TaskID || next.Tasks[0].TaskID != first {
 			t.Errorf("the pages were %+v and %+v", page, next)
 		}
 		if got := s.call("list_tasks", args{"status": "failed"}); len(got.Tasks) != 1 {
@@ -85,15 +95,21 @@ func TestACommandIsRunWaitedForListedAndCancelled(t *testing.T) {
 		}
 
 		long := s.call("run_command", args{"command": "sleep 600"}).TaskID
-		if got := s.call("cancel_task", args{"taskId": long, "reason": "not needed"}); got.Status != task.Cancelled || r.Show(long).Error != "not needed" {
+		if got := s.call("cancel_task", args{"taskId": long, "reason": "not needed"}); got.Status != task.Cancelled ||
+			r.Show(long).Error != "not needed" {
 			t.Errorf("the cancel gave %+v", got)
 		}
-		for command, want := range map[string]task.Status{"true;true": task.Succeeded, "exit": task.Succeeded, "sleep 600": task.TimedOut} {
+		for command, want := range map[string]task.Status{
+			"true;true": task.Succeeded,
+			"exit":      task.Succeeded,
+			"sleep 600": task.TimedOut,
+		} {
 			in := args{"command": command, "waitSeconds": 60}
 			if want == task.TimedOut {
 				in["timeout"] = "50ms"
 			}
-			if got := s.call("run_command", in); got.Status != want {
+			got := s.call("run_command", in)
+			if got.Status != want {
 				t.Errorf("%s gave %+v", command, got)
 			}
 		}
@@ -106,18 +122,21 @@ func TestAnswersAreBoundedAndPagesJoinUp(t *testing.T) {
 		if len(noisy.Output) > 4<<10 || !strings.HasSuffix(noisy.Output, "語9000\n") {
 			t.Errorf("the output was %q", noisy.Output)
 		}
-		if got := s.call("get_logs", args{"taskId": noisy.TaskID, "tail": 1}); got.Text != " 語語9000\n" || got.Cut || got.Status != task.Succeeded {
+		got := s.call("get_logs", args{"taskId": noisy.TaskID, "tail": 1})
+		if got.Text != " 語語9000\n" || got.Cut || got.Status != task.Succeeded {
 			t.Errorf("the last line was %+v", got)
 		}
 		whole := r.Run("tasks", "logs", noisy.TaskID)
-		if got := s.call("get_logs", args{"taskId": noisy.TaskID, "tail": 9000}); !got.Cut || len(got.Text) > 16<<10 || !strings.HasSuffix(whole, got.Text) {
+		if got := s.call("get_logs", args{"taskId": noisy.TaskID, "tail": 9000}); !got.Cut || len(got.Text) > 16<<10 ||
+			!strings.HasSuffix(whole, got.Text) {
 			t.Errorf("a long tail gave %d bytes, cut %v", len(got.Text), got.Cut)
 		}
 		var joined string
 		page := answer{More: true}
 		for page.More && len(joined) <= len(whole) {
 			page = s.call("get_logs", args{"taskId": noisy.TaskID, "fromStart": true, "cursor": page.NextCursor})
-			if joined += page.Text; len(page.Text) > 16<<10 {
+			joined += page.Text
+			if len(page.Text) > 16<<10 {
 				t.Errorf("a page has %d bytes", len(page.Text))
 			}
 		}
@@ -128,7 +147,11 @@ func TestAnswersAreBoundedAndPagesJoinUp(t *testing.T) {
 			t.Errorf("after the end came %q", got.Text)
 		}
 
-		wordy := s.call("spawn_agent", args{"acp": "fake", "prompt": "say " + strings.Repeat("word ", 8000), "waitSeconds": 60})
+		wordy := s.call("spawn_agent", args{
+			"acp":         "fake",
+			"prompt":      "say " + strings.Repeat("word ", 8000),
+			"waitSeconds": 60,
+		})
 		if !wordy.ResultCut || len(wordy.Result) > 16<<10 {
 			t.Errorf("a long answer gave %d bytes, cut %v", len(wordy.Result), wordy.ResultCut)
 		}
@@ -145,7 +168,8 @@ func TestABuiltInAgentAnswers(t *testing.T) {
 		_, config := r.Model(model.OpenAI, fakemodel.InOrder(fakemodel.Say("forty-two")))
 		r.Config(config)
 		got := s.call("spawn_agent", args{"prompt": "What is it?", "waitSeconds": 60})
-		if log := s.call("get_logs", args{"taskId": got.TaskID, "fromStart": true}); got.Result != "forty-two" || !strings.Contains(log.Text, "forty-two") {
+		log := s.call("get_logs", args{"taskId": got.TaskID, "fromStart": true})
+		if got.Result != "forty-two" || !strings.Contains(log.Text, "forty-two") {
 			t.Errorf("got %+v, with the log %+v", got, log)
 		}
 	})
@@ -157,18 +181,26 @@ func TestOnlyAPersonApproves(t *testing.T) {
 		for _, all := range []string{"all", " ALL "} {
 			s.refuses("spawn_agent", args{"acp": "fake", "prompt": "ask rm", "approve": all}, why)
 			s.refuses("schedule", args{"every": "1h", "acp": "fake", "prompt": "ask rm", "approve": all}, why)
-			s.refuses("run_flow", args{"source": fmt.Sprintf("goal = 'g'\n[[step]]\nid = 'a'\nacp = 'fake'\nprompt = 'ask rm'\napprove = %q", all)}, why)
+			s.refuses("run_flow",
+				args{
+					"source": fmt.Sprintf(
+						"goal = 'g'\n[[step]]\nid = 'a'\nacp = 'fake'\nprompt = 'ask rm'\napprove = %q", all),
+				}, why)
 		}
-		if tasks, jobs := r.Tasks(), s.call("schedule", args{"action": "list"}).Jobs; len(tasks)+len(jobs) != 0 {
+		tasks, jobs := r.Tasks(), s.call("schedule", args{"action": "list"}).Jobs
+		if len(tasks)+len(jobs) != 0 {
 			t.Fatalf("the refusals left %+v and %+v", tasks, jobs)
 		}
 
 		id := s.call("spawn_agent", args{"acp": "fake", "prompt": "ask rm"}).TaskID
 		r.Until(id, "the agent asks", func(t task.Task) bool { return t.ApprovalID != "" })
-		if got := s.call("get_task", args{"taskId": id}); !strings.Contains(got.Approval, "errand tasks approve "+id[:8]) {
+		got := s.call("get_task", args{"taskId": id})
+		if !strings.Contains(got.Approval, "errand tasks approve "+id[:8]) {
 			t.Errorf("got %+v", got)
 		}
-		if got := s.call("run_command", args{"command": "errand tasks approve " + id, "waitSeconds": 60}); !strings.Contains(got.Output, "a person must answer") {
+		if got := s.call("run_command",
+			args{"command": "errand tasks approve " + id, "waitSeconds": 60}); !strings.Contains(got.Output,
+			"a person must answer") {
 			t.Errorf("approving through a command gave %+v", got)
 		}
 		r.Run("tasks", "approve", id)
@@ -180,16 +212,21 @@ func TestOnlyAPersonApproves(t *testing.T) {
 
 func TestAFlowShowsItsStepsAndWaitsForAPerson(t *testing.T) {
 	overBoth(t, func(t *testing.T, r *rig.Rig, s session) {
-		flow := s.call("run_flow", args{"source": "goal = 'ship'\n[[step]]\nid = 'ok'\napprove = 'Ship it?'\n[[step]]\nid = 'ship'\nneeds = ['ok']\nrun = 'pwd'"})
+		flow := s.call("run_flow", args{
+			"source": "goal = 'ship'\n[[step]]\nid = 'ok'\napprove = 'Ship it?'\n[[step]]\nid = 'ship'\n" +
+				"needs = ['ok']\nrun = 'pwd'",
+		})
 		question := flow.Steps[0].TaskID
 		r.Until(question, "the flow asks", func(t task.Task) bool { return t.ApprovalID != "" })
-		if got := s.call("get_task", args{"taskId": flow.TaskID}); got.Steps[0].Approval == "" || got.Steps[1].State != "pending" {
+		if got := s.call("get_task", args{"taskId": flow.TaskID}); got.Steps[0].Approval == "" ||
+			got.Steps[1].State != "pending" {
 			t.Errorf("got %+v", got)
 		}
 		r.Run("tasks", "approve", question)
 		s.call("wait_tasks", args{"taskIds": []string{flow.TaskID}})
 		got := s.call("get_task", args{"taskId": flow.TaskID})
-		if got.Status != task.Succeeded || got.StepCounts != "2 steps: 2 succeeded" || r.Show(got.Steps[1].TaskID).Result() != r.Dir {
+		if got.Status != task.Succeeded || got.StepCounts != "2 steps: 2 succeeded" ||
+			r.Show(got.Steps[1].TaskID).Result() != r.Dir {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -198,20 +235,29 @@ func TestAFlowShowsItsStepsAndWaitsForAPerson(t *testing.T) {
 func TestJobsAreAddedRunListedAndRemoved(t *testing.T) {
 	overBoth(t, func(t *testing.T, r *rig.Rig, s session) {
 		s.call("schedule", args{"name": "hourly", "every": "1h", "command": "pwd"})
-		s.call("schedule", args{"name": "morning", "cron": "0 7 * * *", "tz": "Europe/Berlin", "acp": "fake", "prompt": "say hello"})
+		s.call("schedule", args{
+			"name":   "morning",
+			"cron":   "0 7 * * *",
+			"tz":     "Europe/Berlin",
+			"acp":    "fake",
+			"prompt": "say hello",
+		})
 		s.call("schedule", args{"name": "later", "at": "2099-01-31T09:00", "command": "true"})
 		jobs := s.call("schedule", args{"action": "list"}).Jobs
-		if len(jobs) != 3 || jobs[0].Schedule != "every 1h" || jobs[1].Schedule != "0 7 * * * (Europe/Berlin)" || jobs[2].NextRunAt != "2099-01-31T09:00:00Z" {
+		if len(jobs) != 3 || jobs[0].Schedule != "every 1h" || jobs[1].Schedule != "0 7 * * * (Europe/Berlin)" ||
+			jobs[2].NextRunAt != "2099-01-31T09:00:00Z" {
 			t.Fatalf("got %+v", jobs)
 		}
 		for name, want := range map[string]string{"hourly": r.Dir, "morning": "hello"} {
 			run := rig.Decode[answer](t, r.Run("cron", "run", name, "--json"))
-			if got := s.call("wait_tasks", args{"taskIds": []string{run.TaskID}}); got.Tasks[0].Result != want {
+			got := s.call("wait_tasks", args{"taskIds": []string{run.TaskID}})
+			if got.Tasks[0].Result != want {
 				t.Errorf("%s gave %+v", name, got)
 			}
 		}
 		s.call("schedule", args{"action": "remove", "jobId": "hourly"})
-		if jobs = s.call("schedule", args{"action": "list"}).Jobs; len(jobs) != 2 {
+		jobs = s.call("schedule", args{"action": "list"}).Jobs
+		if len(jobs) != 2 {
 			t.Errorf("after removing one there are %+v", jobs)
 		}
 	})
@@ -233,7 +279,8 @@ func TestBadInputIsExplainedAndStartsNothing(t *testing.T) {
 		s.refuses("schedule", args{"every": "1h"}, "give command or prompt")
 		s.refuses("schedule", args{"action": "remove"}, "give jobId")
 		s.refuses("run_flow", args{"source": "goal = 'g'\n[[step]]\nid = 'a'\nrnu = 'x'"}, "rnu")
-		if tasks := r.Tasks(); len(tasks) != 0 {
+		tasks := r.Tasks()
+		if len(tasks) != 0 {
 			t.Errorf("the refusals left %+v", tasks)
 		}
 	})

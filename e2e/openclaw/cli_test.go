@@ -29,7 +29,8 @@ func (w world) openclaw(node, script string) func(args ...string) string {
 		defer cancel()
 		cmd := exec.CommandContext(ctx, node, append([]string{script}, args...)...)
 		cmd.Env = []string{
-			"PATH=" + filepath.Dir(node) + ":/usr/bin:/bin", "HOME=" + home, "TMPDIR=" + home, "OPENCLAW_STATE_DIR=" + state,
+			"PATH=" + filepath.Dir(node) + ":/usr/bin:/bin", "HOME=" + home, "TMPDIR=" + home,
+			"OPENCLAW_STATE_DIR=" + state,
 			"CI=1", "DO_NOT_TRACK=1", "OPENCLAW_NO_AUTO_UPDATE=1", "OPENCLAW_DISABLE_BONJOUR=1", "NO_COLOR=1",
 			"OPENCLAW_GATEWAY_URL=" + w.url, "OPENCLAW_GATEWAY_TOKEN=" + w.token,
 		}
@@ -46,7 +47,9 @@ func (w world) openclaw(node, script string) func(args ...string) string {
 func TestOpenClawsOwnCLI(t *testing.T) {
 	node, script := os.Getenv("ERRAND_TEST_NODE"), os.Getenv("ERRAND_TEST_OPENCLAW")
 	if node == "" || script == "" {
-		need.Skip(t, "set ERRAND_TEST_NODE to Node 24's node, and ERRAND_TEST_OPENCLAW to the openclaw.mjs of OpenClaw 2026.9.6")
+		need.Skip(
+			t, "set ERRAND_TEST_NODE to Node 24's node, and ERRAND_TEST_OPENCLAW to the openclaw.mjs of OpenClaw "+
+				"2026.9.6")
 	}
 	w := start(t, "")
 	openclaw := w.openclaw(node, script)
@@ -56,15 +59,18 @@ func TestOpenClawsOwnCLI(t *testing.T) {
 	parse(t, openclaw("gateway", "call", "tasks.list", "--json")).is("tasks.#=1", "tasks.0.id="+id)
 	parse(t, openclaw("gateway", "call", "tasks.get", "--params", params, "--json")).is("task.prompt=sleep 600")
 	parse(t, openclaw("gateway", "call", "tasks.cancel", "--params", params, "--json")).is("cancelled=true")
-	if status := w.Wait(id).Status; status != task.Cancelled {
+	status := w.Wait(id).Status
+	if status != task.Cancelled {
 		t.Errorf("the cancelled task is %s", status)
 	}
 
-	job := parse(t, openclaw("cron", "add", "--name", "demo", "--every", "1h", "--command", "echo hello", "--no-deliver")).at("id").String()
+	job := parse(t, openclaw("cron", "add", "--name", "demo", "--every", "1h", "--command", "echo hello",
+		"--no-deliver")).at("id").String()
 	parse(t, openclaw("cron", "run", job, "--wait", "--poll-interval", "100ms")).is("run.summary=hello")
 	parse(t, openclaw("cron", "list", "--json")).is("jobs.0.name=demo", "jobs.0.status=ok")
 
-	if answer := openclaw("agent", "-m", "hi"); strings.TrimSpace(answer) != "pong" {
+	answer := openclaw("agent", "-m", "hi")
+	if strings.TrimSpace(answer) != "pong" {
 		t.Errorf("the agent's answer is %q", answer)
 	}
 }

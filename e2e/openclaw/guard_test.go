@@ -33,7 +33,9 @@ func TestEveryMethodRefusesAMissingWrongRevokedOrSmallToken(t *testing.T) {
 	w.Run("token", "revoke", revoked.ID)
 	open.closes(websocket.StatusPolicyViolation)
 
-	reader, reporter, admin := w.connect(w.newToken(api.ScopeRead).Secret), w.connect(w.newToken(api.ScopeReport).Secret), w.connect(w.newToken(api.ScopeAdmin).Secret)
+	reader := w.connect(w.newToken(api.ScopeRead).Secret)
+	reporter := w.connect(w.newToken(api.ScopeReport).Secret)
+	admin := w.connect(w.newToken(api.ScopeAdmin).Secret)
 	for method, scope := range scopes {
 		s := w.dial()
 		s.refused(method, `{}`).is("code=INVALID_REQUEST", "message~invalid handshake")
@@ -53,9 +55,11 @@ func TestEveryMethodRefusesAMissingWrongRevokedOrSmallToken(t *testing.T) {
 			tooSmall, enough = tooSmall[:1], reader
 		}
 		for _, s := range tooSmall {
-			s.refused(method, `{"colour":1}`).is("code=FORBIDDEN", "details.code=MISSING_SCOPE", "details.missingScope=operator."+scope)
+			s.refused(method, `{"colour":1}`).is("code=FORBIDDEN", "details.code=MISSING_SCOPE",
+				"details.missingScope=operator."+scope)
 		}
-		enough.refused(method, `{"colour":1}`).is("code=INVALID_REQUEST", "message~invalid "+method+" params", `message~"colour"`)
+		enough.refused(method, `{"colour":1}`).is("code=INVALID_REQUEST", "message~invalid "+method+" params",
+			`message~"colour"`)
 	}
 
 	id := w.Start("run", "--", "true")
@@ -69,9 +73,11 @@ func TestEveryMethodRefusesAMissingWrongRevokedOrSmallToken(t *testing.T) {
 func TestBadHandshakesAndFramesAreRefused(t *testing.T) {
 	w := start(t, "")
 	s := w.dial()
-	s.refused("connect", `{"minProtocol":2,"maxProtocol":3}`).is("details.code=PROTOCOL_MISMATCH", "details.expectedProtocol=4")
+	s.refused("connect", `{"minProtocol":2,"maxProtocol":3}`).is("details.code=PROTOCOL_MISMATCH",
+		"details.expectedProtocol=4")
 	s.closes(websocket.StatusProtocolError)
-	w.dial().refused("connect", `{"minProtocol":4,"maxProtocol":4,"role":"node","auth":{"token":%q}}`, w.token).is("message~role")
+	w.dial().refused("connect", `{"minProtocol":4,"maxProtocol":4,"role":"node","auth":{"token":%q}}`,
+		w.token).is("message~role")
 	w.dial().ok("connect", `{"minProtocol":3,"maxProtocol":5,"device":{"id":"d"},"auth":{"password":%q}}`, w.token)
 
 	s = w.dial()
@@ -79,7 +85,10 @@ func TestBadHandshakesAndFramesAreRefused(t *testing.T) {
 	s.closes(websocket.StatusMessageTooBig)
 
 	s = w.connect(w.token)
-	for _, frame := range []string{`nonsense`, `[]`, `{"type":"req","method":"health"}`, `{"type":"req","method":"health","id":"` + strings.Repeat("x", 257) + `"}`} {
+	for _, frame := range []string{
+		`nonsense`, `[]`, `{"type":"req","method":"health"}`,
+		`{"type":"req","method":"health","id":"` + strings.Repeat("x", 257) + `"}`,
+	} {
 		must(t, s.Write(s.ctx, websocket.MessageText, []byte(frame)))
 		s.next("id=invalid").is("error.message~invalid request frame")
 	}
@@ -91,7 +100,8 @@ func TestBadHandshakesAndFramesAreRefused(t *testing.T) {
 	s.closes(websocket.StatusMessageTooBig)
 
 	from := &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {"https://example.com"}}}
-	if _, res, err := websocket.Dial(t.Context(), w.url, from); err == nil || res.StatusCode != http.StatusForbidden { //nolint:bodyclose // The library owns the body.
+	if _, res, err := websocket.Dial(t.Context(), w.url, from); err == nil ||
+		res.StatusCode != http.StatusForbidden { //nolint:bodyclose // The library owns the body.
 		t.Errorf("a page from another origin got %v", err)
 	}
 }
@@ -117,7 +127,9 @@ func TestSilentAndSlowClientsAreDroppedAndIdleOnesGetTicks(t *testing.T) {
 	w := start(t, "")
 	silent, slow, idle := w.dial(), w.connect(w.token), w.connect(w.token)
 	for range 5 {
-		idle.ok("cron.add", `{"schedule":{"kind":"every","everyMs":3600000},"payload":{"kind":"agentTurn","message":%q}}`, strings.Repeat("word ", 40_000))
+		idle.ok("cron.add",
+			`{"schedule":{"kind":"every","everyMs":3600000},"payload":{"kind":"agentTurn","message":%q}}`,
+			strings.Repeat("word ", 40_000))
 	}
 	for range 24 {
 		slow.send("cron.list", `{}`)
@@ -126,7 +138,8 @@ func TestSilentAndSlowClientsAreDroppedAndIdleOnesGetTicks(t *testing.T) {
 	idle.next("event=tick").is("seq=1")
 	// Reading would end the slowness, so only a write can find out.
 	rig.Eventually(t, "the slow reader is dropped", func() bool {
-		return slow.Write(t.Context(), websocket.MessageText, []byte(`{"type":"req","id":"x","method":"system-presence"}`)) != nil
+		return slow.Write(t.Context(), websocket.MessageText,
+			[]byte(`{"type":"req","id":"x","method":"system-presence"}`)) != nil
 	})
 	idle.ok("health", `{}`)
 }

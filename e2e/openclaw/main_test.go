@@ -35,7 +35,8 @@ func start(t *testing.T, settings string) world {
 	t.Parallel()
 	w := world{Rig: rig.New(t)}
 	w.model, w.config = w.Model(model.OpenAI, func(r fakemodel.Request) fakemodel.Reply {
-		switch news := r.News(); {
+		news := r.News()
+		switch {
 		case strings.Contains(news, "please hang"):
 			return fakemodel.Hang()
 		case strings.Contains(news, "please fail"):
@@ -80,7 +81,8 @@ func (v value) at(path string) value {
 		case map[string]any:
 			v.v = node[step]
 		case []any:
-			if i, err := strconv.Atoi(step); step == "#" {
+			i, err := strconv.Atoi(step)
+			if step == "#" {
 				v.v = len(node)
 			} else if v.v = nil; err == nil && i < len(node) {
 				v.v = node[i]
@@ -138,7 +140,8 @@ func (w world) dial() *socket {
 }
 
 // connectParams takes a token.
-const connectParams = `{"minProtocol":4,"maxProtocol":4,"client":{"id":"cli","mode":"cli"},"role":"operator","scopes":["operator.admin"],"auth":{"token":%q}}`
+const connectParams = `{"minProtocol":4,"maxProtocol":4,"client":{"id":"cli","mode":"cli"},"role":"operator",` +
+	`"scopes":["operator.admin"],"auth":{"token":%q}}`
 
 func (w world) connect(token string) *socket {
 	w.T.Helper()
@@ -151,7 +154,8 @@ func (w world) connect(token string) *socket {
 func (s *socket) send(method, params string, args ...any) string {
 	s.t.Helper()
 	s.sent++
-	frame := fmt.Appendf(nil, `{"type":"req","id":"%d","method":%q,"params":%s}`, s.sent, method, fmt.Sprintf(params, args...))
+	frame := fmt.Appendf(nil, `{"type":"req","id":"%d","method":%q,"params":%s}`, s.sent, method,
+		fmt.Sprintf(params, args...))
 	must(s.t, s.Write(s.ctx, websocket.MessageText, frame))
 	return fmt.Sprint("id=", s.sent)
 }
@@ -170,7 +174,8 @@ frames:
 		}
 		frame := s.unread[i]
 		for _, claim := range claims {
-			if path, want, _ := strings.Cut(claim, "="); frame.at(path).String() != want {
+			path, want, _ := strings.Cut(claim, "=")
+			if frame.at(path).String() != want {
 				continue frames
 			}
 		}

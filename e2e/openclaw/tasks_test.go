@@ -21,12 +21,14 @@ func TestTasksAreListedShownAndCancelled(t *testing.T) {
 	s.next("payload.task.id="+bad, "payload.task.status=failed")
 	s.next("payload.task.id="+long, "payload.task.execution.state=running")
 
-	s.ok("tasks.get", `{"taskId":%q}`, good).at("task").is("result=hello", "prompt=echo hello", "execution.state=finished", "title="+strings.Repeat("é", 119)+"…")
+	s.ok("tasks.get", `{"taskId":%q}`, good).at("task").is("result=hello", "prompt=echo hello",
+		"execution.state=finished", "title="+strings.Repeat("é", 119)+"…")
 	s.ok("tasks.list", `{"status":"completed"}`).is("tasks.#=1", "tasks.0.id="+good, "tasks.0.prompt=null")
 	s.ok("tasks.list", `{"status":["running","failed"]}`).is("tasks.#=2", "tasks.0.id="+bad, "tasks.1.id="+long)
 	s.ok("tasks.list", `{"agentId":"main"}`).is("tasks=[]")
 	s.ok("tasks.history", `{"taskId":%q}`, good).is("messages=[]")
-	s.ok("status", `{"includeChannelSummary":false}`).is("tasks.total=3", "tasks.byStatus.succeeded=1", "taskAudit.byCode.lost=0", "degradedPlugins=[]")
+	s.ok("status", `{"includeChannelSummary":false}`).is("tasks.total=3", "tasks.byStatus.succeeded=1",
+		"taskAudit.byCode.lost=0", "degradedPlugins=[]")
 	s.refused("tasks.list", `{"status":"succeeded"}`).is("message~completed")
 	s.refused("tasks.list", `{"limit":501}`).is("message~from 1 to 500")
 	s.refused("tasks.list", `{"cursor":"?"}`).is("message~cursor")
@@ -39,7 +41,8 @@ func TestTasksAreListedShownAndCancelled(t *testing.T) {
 
 	for sortBy, first := range map[string]string{"": bad, "updatedAt": long, "endedAt": long} {
 		page := s.ok("tasks.list", `{"limit":1,"sortBy":%q}`, sortBy).is("tasks.#=1", "tasks.0.id="+first)
-		rest := s.ok("tasks.list", `{"limit":2,"sortBy":%q,"cursor":%q}`, sortBy, page.at("nextCursor")).is("tasks.#=2", "nextCursor=null")
+		rest := s.ok("tasks.list", `{"limit":2,"sortBy":%q,"cursor":%q}`, sortBy, page.at("nextCursor")).is("tasks.#=2",
+			"nextCursor=null")
 		if strings.Contains(rest.String(), first) {
 			t.Errorf("sorted by %q, the second page repeats the first", sortBy)
 		}
@@ -62,8 +65,10 @@ func TestAnUndeliveredResultIsRetriedOrDismissed(t *testing.T) {
 		w.Until(ids[i], "its delivery has failed", func(t task.Task) bool { return t.Delivery == task.DeliveryFailed })
 	}
 	mended.Store(true)
-	s.ok("tasks.retry", `{"taskIds":["x",%q]}`, ids[0]).at("results").is("0.ok=false", "0.reason~not found", "1.ok=true")
+	s.ok("tasks.retry", `{"taskIds":["x",%q]}`, ids[0]).at("results").is("0.ok=false", "0.reason~not found",
+		"1.ok=true")
 	s.next("payload.task.id="+ids[0], "payload.task.deliveryStatus=delivered")
-	s.ok("tasks.dismiss", `{"taskIds":[%q,%q]}`, ids[1], ids[0]).at("results").is("0.task.deliveryStatus=dismissed", "1.ok=false")
+	s.ok("tasks.dismiss", `{"taskIds":[%q,%q]}`, ids[1], ids[0]).at("results").is("0.task.deliveryStatus=dismissed",
+		"1.ok=false")
 	s.refused("tasks.retry", `{"taskIds":[]}`).is("message~from 1 to 10")
 }

@@ -119,7 +119,8 @@ func TestOpenClaw_RecordedAnswersAreOursToo(t *testing.T) {
 	}
 	compared := 0
 	for _, rec := range append(f.Answers, openFixture(t, newest, "variants.json").Answers...) {
-		if !slices.Contains(rec.Args, "--json") || rec.SQL != "" || rec.Args[0] == "status" || rec.Args[1] == "maintenance" {
+		if !slices.Contains(rec.Args, "--json") || rec.SQL != "" || rec.Args[0] == "status" ||
+			rec.Args[1] == "maintenance" {
 			continue
 		}
 		want := withoutWording(f.answer(t, rec.File))
@@ -160,7 +161,9 @@ func TestOpenClaw_StatusCountsByItsRules(t *testing.T) {
 	t.Parallel()
 	f := openFixture(t, newest, "index.json")
 	lost := f.answer(t, "answers/show-id-projected-lost.json")
-	execute(t, f.database(), `UPDATE task_runs SET status = 'lost', ended_at = $1, last_event_at = $1, cleanup_after = $2 WHERE task_id = $3`,
+	execute(t, f.database(),
+		`UPDATE task_runs SET status = 'lost', ended_at = $1, last_event_at = $1, cleanup_after = $2
+			WHERE task_id = $3`,
 		int64(lost["endedAt"].(float64)), int64(lost["cleanupAfter"].(float64)), lost["taskId"])
 	covers(t, "status", ask[object](f.moveIn(t), "status"), f.answer(t, "answers/status-tasks.json"), false)
 }
@@ -187,16 +190,21 @@ func TestOpenClaw_OneDamagedRowHidesNoOther(t *testing.T) {
 				}
 				covers(t, "list", got, want, false)
 			case "maintenance":
-				covers(t, "maintenance", got["maintenance"], f.answer(t, "answers/maintenance.json")["maintenance"], false)
+				covers(t, "maintenance", got["maintenance"], f.answer(t, "answers/maintenance.json")["maintenance"],
+					false)
 			case "audit":
 				// Each finding of OpenClaw's, and those about the other flows, which it drops.
 				without := func(answer object, drop func(object) bool) []any {
-					return slices.DeleteFunc(slices.Clone(withoutWording(answer)["findings"].([]any)), func(row any) bool { return drop(row.(object)) })
+					return slices.DeleteFunc(slices.Clone(withoutWording(answer)["findings"].([]any)),
+						func(row any) bool { return drop(row.(object)) })
 				}
-				ofOtherFlow := func(row object) bool { return row["kind"] == "task_flow" && row["code"] != "restore_failed" }
+				ofOtherFlow := func(row object) bool {
+					return row["kind"] == "task_flow" && row["code"] != "restore_failed"
+				}
 				ofDamaged := func(row object) bool { return damaged(row["token"]) }
 				covers(t, "theirs", without(got, ofOtherFlow), without(f.answer(t, rec.File), ofOtherFlow), false)
-				covers(t, "the rest", without(got, ofDamaged), without(f.answer(t, "answers/audit.json"), ofDamaged), false)
+				covers(t, "the rest", without(got, ofDamaged), without(f.answer(t, "answers/audit.json"), ofDamaged),
+					false)
 			default:
 				t.Fatalf("no rule for %q", rec.Args)
 			}
@@ -231,7 +239,8 @@ func TestOpenClaw_OlderVersionsArriveWholeUnderTheNewestRules(t *testing.T) {
 			r.Run("tasks", "maintenance", "--apply")
 			const day = 24 * 60 * 60 * 1000
 			for _, kept := range list(r) {
-				if kept.Status == task.Lost && kept.EndedAt+day <= f.CapturedAtMs || kept.Status.Terminal() && kept.CleanupAfter <= f.CapturedAtMs {
+				if kept.Status == task.Lost && kept.EndedAt+day <= f.CapturedAtMs ||
+					kept.Status.Terminal() && kept.CleanupAfter <= f.CapturedAtMs {
 					t.Errorf("task %s (%s) outlived its retention", kept.ID, kept.Status)
 				}
 			}

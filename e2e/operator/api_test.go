@@ -32,7 +32,9 @@ func TestAPI_EveryRouteButHealthzNeedsTheToken(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	c := newCurl(r)
-	routes := []string{"GET /openapi.json", "GET /openapi.yaml", "GET /", "GET /healthz/../v1/tasks", "GET /v1/tasks?token=" + c.Token}
+	routes := []string{
+		"GET /openapi.json", "GET /openapi.yaml", "GET /", "GET /healthz/../v1/tasks", "GET /v1/tasks?token=" + c.Token,
+	}
 	for path, methods := range call[openAPI](c, "GET /openapi.json", "").Paths {
 		for method := range methods {
 			routes = append(routes, strings.ToUpper(method)+" "+strings.ReplaceAll(path, "{id}", "abcd1234"))
@@ -42,15 +44,20 @@ func TestAPI_EveryRouteButHealthzNeedsTheToken(t *testing.T) {
 		t.Fatalf("routes = %q", routes)
 	}
 	for _, route := range routes {
-		for _, wrong := range []string{"", "Bearer", "Bearer wrong", "Bearer " + c.Token[1:], "Bearer " + c.Token + "x", "Basic " + c.Token, c.Token} {
+		for _, wrong := range []string{
+			"", "Bearer", "Bearer wrong", "Bearer " + c.Token[1:], "Bearer " + c.Token + "x", "Basic " + c.Token,
+			c.Token,
+		} {
 			if route != "GET /healthz" {
 				c.refused(http.StatusUnauthorized, route, `{"command":["true"]}`, "Authorization", wrong)
-			} else if status, answer := c.do(route, "", "Authorization", wrong); status != http.StatusOK || strings.TrimSpace(answer) != `{"ok":true}` {
+			} else if status, answer := c.do(route, "", "Authorization", wrong); status != http.StatusOK ||
+				strings.TrimSpace(answer) != `{"ok":true}` {
 				t.Errorf("/healthz: %d %s", status, answer)
 			}
 		}
 	}
-	if made := list(r); len(made) != 0 {
+	made := list(r)
+	if len(made) != 0 {
 		t.Errorf("a refused request made %+v", made)
 	}
 }
@@ -71,7 +78,8 @@ func TestAPI_ItsOpenAPIDocumentHoldsTogether(t *testing.T) {
 	for path, methods := range doc.Paths {
 		for method, op := range methods {
 			declaresID := slices.Contains(op.Parameters, struct{ Name, In string }{"id", "path"})
-			if op.OperationID == "" || ids[op.OperationID] || op.Summary == "" || op.Responses["200"] == nil || op.Responses["default"] == nil ||
+			if op.OperationID == "" || ids[op.OperationID] || op.Summary == "" || op.Responses["200"] == nil ||
+				op.Responses["default"] == nil ||
 				declaresID != strings.Contains(path, "{id}") {
 				t.Errorf("%s %s = %+v", method, path, op)
 			}
@@ -105,7 +113,9 @@ func TestAPI_RunsACommandFromAMinimalPost(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	c := newCurl(r)
-	id := string(call[task.Task](c, "POST /v1/tasks", `{"command": ["printf 'one\\n\\033[31m\\377\\000\\n'; echo three >&2; `+untilOpened+`; echo four; exit 3"]}`).ID)
+	id := string(call[task.Task](c, "POST /v1/tasks",
+		`{"command": ["printf 'one\\n\\033[31m\\377\\000\\n'; echo three >&2; `+untilOpened+`; echo four; exit 3"]}`).
+		ID)
 	const start, whole = "one\n\x1b[31m\xff\x00\nthree\n", "one\n\x1b[31m\xff\x00\nthree\nfour\n"
 
 	following := c.open("GET /v1/tasks/"+id[:8]+"/logs?follow=true", "")
@@ -114,18 +124,22 @@ func TestAPI_RunsACommandFromAMinimalPost(t *testing.T) {
 	for err := error(nil); err == nil; {
 		var next string
 		next, err = lines.ReadString('\n')
-		if got += next; got == start {
+		got += next
+		if got == start {
 			openGate(r) // So the start came while the command ran.
 		}
 	}
-	if kind := following.Header.Get("Content-Type"); got != whole || kind != "application/octet-stream" {
+	kind := following.Header.Get("Content-Type")
+	if got != whole || kind != "application/octet-stream" {
 		t.Errorf("followed %q as %s", got, kind)
 	}
-	if ended := call[task.Task](c, "GET /v1/tasks/"+id+"/wait", ""); ended.Status != task.Failed || *ended.ExitCode != 3 {
+	ended := call[task.Task](c, "GET /v1/tasks/"+id+"/wait", "")
+	if ended.Status != task.Failed || *ended.ExitCode != 3 {
 		t.Errorf("task = %+v", ended)
 	}
 	for query, want := range map[string]string{"": whole, "?tail=1": "four\n", "?tail=0": ""} {
-		if _, log := c.do("GET /v1/tasks/"+id+"/logs"+query, ""); log != want {
+		_, log := c.do("GET /v1/tasks/"+id+"/logs"+query, "")
+		if log != want {
 			t.Errorf("logs%s = %q", query, log)
 		}
 	}
@@ -150,16 +164,28 @@ func TestAPI_RefusesBadInputClearlyAndQuotesNoEnvironment(t *testing.T) {
 		{400, "POST /v1/tasks", `{` + env + `}`, "nothing to run"},
 		{400, "POST /v1/tasks", `{"command": "true", ` + env + `}`, "body.command: expected array"},
 		{400, "POST /v1/tasks", `{"comand": ["true"], ` + env + `}`, "body.comand: unexpected property"},
-		{400, "POST /v1/tasks", `{"command": ["true"], "env": {"API_KEY": "` + secret + `"}}`, "body.env: expected array"},
+		{
+			400, "POST /v1/tasks", `{"command": ["true"], "env": {"API_KEY": "` + secret + `"}}`,
+			"body.env: expected array",
+		},
 		{400, "POST /v1/tasks", `{"command": ["true"], "API_KEY=` + secret + `": 1}`, "unexpected property"},
 		{400, "POST /v1/tasks", `{"command": ["true"], "` + long(1<<20) + `": 1}`, "unexpected property"},
 		{400, "POST /v1/tasks", `{"command": ["true"], "env": ["API_KEY=` + secret + `\u0000"]}`, "NUL"},
-		{400, "POST /v1/tasks", `{"command": ["true"], "env": ["A=` + secret + long(2<<20) + `"]}`, "over the limit of 2.0 MiB"},
-		{400, "POST /v1/tasks", `{"command": ["true"], "label": "` + long(2000) + `", ` + env + `}`, "the label is 2000 bytes"},
+		{
+			400, "POST /v1/tasks", `{"command": ["true"], "env": ["A=` + secret + long(2<<20) + `"]}`,
+			"over the limit of 2.0 MiB",
+		},
+		{
+			400, "POST /v1/tasks", `{"command": ["true"], "label": "` + long(2000) + `", ` + env + `}`,
+			"the label is 2000 bytes",
+		},
 		{400, "POST /v1/tasks", `{"command": ["true"], "cwd": "here", ` + env + `}`, "absolute path"},
 		{400, "POST /v1/tasks", `{"command": ["true"], "timeoutMs": -1}`, "the timeout"},
 		{400, "POST /v1/tasks", `{"command": ["true"], "taskId": "../x"}`, "UUID"},
-		{400, "POST /v1/tasks", `{"command": ["true"], "webhook": "ftp://me:` + secret + `@127.0.0.1"}`, "not an HTTP address"},
+		{
+			400, "POST /v1/tasks", `{"command": ["true"], "webhook": "ftp://me:` + secret + `@127.0.0.1"}`,
+			"not an HTTP address",
+		},
 		{413, "POST /v1/tasks", `{"label": "` + long(16<<20) + `"}`, "over the limit of 16 MiB"},
 		{400, "POST /v1/tasks/register", `{"task": " "}`, "text is empty"},
 		{400, "POST /v1/tasks/register", `{"task": "x", "leaseMs": 5}`, "from 100 ms to 30 days"},
@@ -186,7 +212,8 @@ func TestAPI_RefusesBadInputClearlyAndQuotesNoEnvironment(t *testing.T) {
 			t.Errorf("%s %.80s: %.400s; want %q", bad.route, bad.body, message, bad.want)
 		}
 	}
-	if tasks := list(r); len(tasks) != 1 || tasks[0].Status != task.Running {
+	tasks := list(r)
+	if len(tasks) != 1 || tasks[0].Status != task.Running {
 		t.Errorf("tasks = %+v", tasks)
 	}
 }
@@ -214,7 +241,8 @@ func TestAPI_PagesThroughTasksAndFlows(t *testing.T) {
 		q.Cursor = page.NextCursor
 	}
 	// Flows of the same millisecond are in the order of their ids.
-	if !slices.Equal(viaTasks, want) || !slices.Equal(slices.Sorted(slices.Values(viaFlows)), slices.Sorted(slices.Values(want))) {
+	if !slices.Equal(viaTasks, want) ||
+		!slices.Equal(slices.Sorted(slices.Values(viaFlows)), slices.Sorted(slices.Values(want))) {
 		t.Errorf("tasks %v and flows %v, want %v", viaTasks, viaFlows, want)
 	}
 }
@@ -225,11 +253,13 @@ func eventIDs(c curl, route string, last int64, header ...string) (ids []int64) 
 	defer response.Body.Close()
 	var id int64
 	for lines := bufio.NewScanner(response.Body); !slices.Contains(ids, last) && lines.Scan(); {
-		switch field, value, _ := strings.Cut(lines.Text(), ": "); field {
+		field, value, _ := strings.Cut(lines.Text(), ": ")
+		switch field {
 		case "id":
 			id = must(strconv.ParseInt(value, 10, 64))
 		case "data":
-			if e := rig.Decode[task.Event](c.t, value); e.ID != id {
+			e := rig.Decode[task.Event](c.t, value)
+			if e.ID != id {
 				c.t.Errorf("event %d came under the id %d", e.ID, id)
 			}
 			ids = append(ids, id)
@@ -254,7 +284,8 @@ func TestEvents_ResumeFromLastEventID(t *testing.T) {
 		{"?after=0", "4", []int64{5}},
 		{"?task=a", "1", []int64{2, 5}},
 	} {
-		if got := eventIDs(c, "GET /v1/events"+stream.query, 5, "Last-Event-ID", stream.lastEventID); !slices.Equal(got, stream.want) {
+		got := eventIDs(c, "GET /v1/events"+stream.query, 5, "Last-Event-ID", stream.lastEventID)
+		if !slices.Equal(got, stream.want) {
 			t.Errorf("%+v gave %v", stream, got)
 		}
 	}
@@ -272,7 +303,8 @@ func TestEvents_TheClientMissesAndRepeatsNothingAcrossCrashes(t *testing.T) {
 	ended, done := errors.New("the task has ended"), make(chan error, 1)
 	go func() {
 		done <- c.Events(ctx, api.EventQuery{After: new(int64(0))}, func(e task.Event) error {
-			if streamed = append(streamed, e); e.Kind == task.EventEnded {
+			streamed = append(streamed, e)
+			if e.Kind == task.EventEnded {
 				return ended
 			}
 			return nil
@@ -288,7 +320,8 @@ func TestEvents_TheClientMissesAndRepeatsNothingAcrossCrashes(t *testing.T) {
 	if err := <-done; !errors.Is(err, ended) {
 		t.Fatal(err)
 	}
-	if history := must(c.History(ctx, id)).Events; len(history) != 33 || !reflect.DeepEqual(streamed, history) {
+	history := must(c.History(ctx, id)).Events
+	if len(history) != 33 || !reflect.DeepEqual(streamed, history) {
 		t.Errorf("streamed %+v\nhistory %+v", streamed, history)
 	}
 }

@@ -49,7 +49,8 @@ func TestDelivery_RetriesUnderOneIDAcrossCrashesAndThenStops(t *testing.T) {
 
 	rc.answerWith(http.StatusNoContent)
 	r.Run("gateway", "start")
-	if got := untilDelivery(r, id, task.Delivered); got.DeliveryError != "" {
+	got := untilDelivery(r, id, task.Delivered)
+	if got.DeliveryError != "" {
 		t.Errorf("task = %+v", got)
 	}
 	posts := rc.await(2)
@@ -60,7 +61,8 @@ func TestDelivery_RetriesUnderOneIDAcrossCrashesAndThenStops(t *testing.T) {
 	r.KillGateway()
 	next := r.Start("run", "--webhook", rc.URL, "--", "true")
 	untilDelivery(r, next, task.Delivered)
-	if later := rc.await(len(posts) + 1)[len(posts):]; len(later) != 1 || string(later[0].Data.ID) != next {
+	later := rc.await(len(posts) + 1)[len(posts):]
+	if len(later) != 1 || string(later[0].Data.ID) != next {
 		t.Errorf("after the restart came %+v", later)
 	}
 }
@@ -74,7 +76,8 @@ func TestDelivery_FollowsThePolicyAndTheConfiguredSecret(t *testing.T) {
 	c, ctx := r.Client(), t.Context()
 	var id string
 	for _, policy := range []task.NotifyPolicy{task.Silent, task.DoneOnly, task.StateChanges} {
-		id = string(must(c.Register(ctx, api.Register{Common: api.Common{Webhook: rc.URL, Notify: policy}, Text: string(policy)})).ID)
+		id = string(must(c.Register(ctx,
+			api.Register{Common: api.Common{Webhook: rc.URL, Notify: policy}, Text: string(policy)})).ID)
 		must(c.Report(ctx, id, api.Report{Progress: "half"}))
 		if policy == task.StateChanges {
 			rc.await(3) // The end would replace progress that is still unsent.
@@ -86,7 +89,11 @@ func TestDelivery_FollowsThePolicyAndTheConfiguredSecret(t *testing.T) {
 	for _, p := range rc.await(4) {
 		got = append(got, p.Data.Text+" "+p.Type)
 	}
-	if want := []string{"done_only task.timed_out", "state_changes task.running", "state_changes task.progress", "state_changes task.timed_out"}; !slices.Equal(got, want) {
+	want := []string{
+		"done_only task.timed_out", "state_changes task.running", "state_changes task.progress",
+		"state_changes task.timed_out",
+	}
+	if !slices.Equal(got, want) {
 		t.Errorf("posts = %q", got)
 	}
 	wantSigned(t, secret, rc.await(4))
@@ -98,14 +105,16 @@ func TestDelivery_ARefusedResultCanBeSentAgainOrDismissed(t *testing.T) {
 	rc.answerWith(http.StatusGone)
 	wanted := r.Start("run", "--webhook", rc.URL, "--", "echo once >> runs")
 	got := untilDelivery(r, wanted, task.DeliveryFailed)
-	if wantText(t, got.DeliveryError, "410 Gone"); got.Status != task.Succeeded {
+	wantText(t, got.DeliveryError, "410 Gone")
+	if got.Status != task.Succeeded {
 		t.Errorf("task = %+v", got)
 	}
 	r.KillGateway()
 	unwanted := r.Start("run", "--webhook", rc.URL, "--", "true")
 	untilDelivery(r, unwanted, task.DeliveryFailed)
 	found := findings(r)
-	if len(found) != 2 || found[0].Code != api.DeliveryFailed || len(ask[api.TaskPage](r, "tasks", "list", "--status", "blocked").Tasks) != 2 {
+	if len(found) != 2 || found[0].Code != api.DeliveryFailed ||
+		len(ask[api.TaskPage](r, "tasks", "list", "--status", "blocked").Tasks) != 2 {
 		t.Fatalf("findings = %+v", found)
 	}
 
@@ -115,7 +124,8 @@ func TestDelivery_ARefusedResultCanBeSentAgainOrDismissed(t *testing.T) {
 	untilDelivery(r, wanted, task.Delivered)
 	posts := rc.await(3)
 	wantOneID(t, []post{posts[0], posts[2]})
-	if len(posts) != 3 || line(r, "runs") != "once" || len(findings(r)) != 0 || r.Show(unwanted).Delivery != task.DeliveryDismissed {
+	if len(posts) != 3 || line(r, "runs") != "once" || len(findings(r)) != 0 ||
+		r.Show(unwanted).Delivery != task.DeliveryDismissed {
 		t.Errorf("%d posts; findings = %+v", len(posts), findings(r))
 	}
 	wantText(t, r.Try("tasks", "retry", wanted).Stderr, "no undelivered result")
@@ -141,10 +151,12 @@ func TestDelivery_KeepsAWebhooksPasswordOutOfTheRecord(t *testing.T) {
 	id := r.Start("run", "--webhook", strings.Replace(rc.URL, "//", "//me:"+password+"@", 1), "--", "true")
 	untilDelivery(r, id, task.DeliveryFailed)
 	p := rc.await(1)[0]
-	if _, got, _ := (&http.Request{Header: p.header}).BasicAuth(); got != password {
+	_, got, _ := (&http.Request{Header: p.header}).BasicAuth()
+	if got != password {
 		t.Errorf("the endpoint got the password %q", got)
 	}
-	told := string(p.body) + r.Run("tasks", "audit", "--json") + r.Run("tasks", "events", id) + string(must(os.ReadFile(filepath.Join(r.Root, "gateway.log"))))
+	told := string(p.body) + r.Run("tasks", "audit", "--json") + r.Run("tasks", "events", id) +
+		string(must(os.ReadFile(filepath.Join(r.Root, "gateway.log"))))
 	if strings.Contains(told, password) {
 		t.Errorf("the password is in %s", told)
 	}

@@ -23,7 +23,8 @@ func diagnose(r *rig.Rig, name string, level doctor.Level, args ...string) docto
 	r.T.Helper()
 	result := r.Try(append([]string{"doctor", "--json"}, args...)...)
 	report := rig.Decode[doctor.Report](r.T, result.Stdout)
-	if failed := level == doctor.Error; report.OK == failed || (result.Code == 1) != failed {
+	failed := level == doctor.Error
+	if report.OK == failed || (result.Code == 1) != failed {
 		r.T.Errorf("doctor exited %d with %s", result.Code, result.Stdout)
 	}
 	checks := slices.DeleteFunc(report.Checks, func(c doctor.Check) bool { return c.Name != name || c.Level != level })
@@ -40,10 +41,12 @@ func TestDoctor_ImportsOnceAndOnlyReads(t *testing.T) {
 	wantText(t, r.Run("doctor", "--from", f.root), "Tasks  35 imported (2 repaired)", "Flows  13 imported",
 		"2 imported tasks are already past retention", "9 imported tasks are queued or running")
 	state := func() string {
-		return r.Run("tasks", "list", "--json") + r.Run("tasks", "flow", "list", "--json") + r.Run("tasks", "events", "c1da1c0d", "--json")
+		return r.Run("tasks", "list", "--json") + r.Run("tasks", "flow", "list", "--json") +
+			r.Run("tasks", "events", "c1da1c0d", "--json")
 	}
 	before := state()
-	wantText(t, r.Run("doctor", "--from", f.root), "Tasks  0 imported · 35 imported before", "Flows  0 imported · 13 imported before")
+	wantText(t, r.Run("doctor", "--from", f.root), "Tasks  0 imported · 35 imported before",
+		"Flows  0 imported · 13 imported before")
 	if state() != before {
 		t.Error("the second import changed something")
 	}
@@ -65,7 +68,8 @@ func TestDoctor_ImportsFromItsOwnStateRoot(t *testing.T) {
 	f := openFixture(t, "2026.5.22", "index.json")
 	r := at(rig.New(t), f.CapturedAtMs)
 	check(os.CopyFS(r.Root, os.DirFS(f.root)))
-	if got := ask[doctor.Report](r, "doctor").Import; got == nil || got.Tasks.Imported != 20 || got.Flows.Imported != 11 {
+	got := ask[doctor.Report](r, "doctor").Import
+	if got == nil || got.Tasks.Imported != 20 || got.Flows.Imported != 11 {
 		t.Errorf("import = %+v", got)
 	}
 }
@@ -75,16 +79,22 @@ func TestDoctor_ImportedTasksNeverRunOrNotify(t *testing.T) {
 	f, r, rc := openFixture(t, newest, "index.json"), rig.New(t), newReceiver(t)
 	// The rows get all that it would take to run and to be sent, and are recent
 	// enough to be kept whenever the test runs.
-	execute(t, f.database(), `UPDATE task_runs SET task = 'touch ran', notify_policy = 'state_changes', delivery_status = 'pending',
-		created_at = $1, started_at = NULL, ended_at = NULL, last_event_at = NULL, cleanup_after = NULL`, task.TimeOf(time.Now().Add(-time.Hour)))
+	execute(t, f.database(),
+		`UPDATE task_runs SET task = 'touch ran', notify_policy = 'state_changes', delivery_status = 'pending',
+		created_at = $1, started_at = NULL, ended_at = NULL, last_event_at = NULL, cleanup_after = NULL`,
+		task.TimeOf(time.Now().Add(-time.Hour)))
 	execute(t, f.database(), `INSERT OR REPLACE INTO task_delivery_state (task_id, requester_origin_json)
 		SELECT task_id, json_object('channel', iif(rowid % 2, 'webhook', 'command'), 'to', $1) FROM task_runs`, rc.URL)
-	r.Config("[tasks]\nsweep_every = \"100ms\"\n[notify]\ncommand = [\"sh\", \"-c\", \"echo \\\"$0\\\" >> " + r.Dir + "/notices\"]")
+	r.Config("[tasks]\nsweep_every = \"100ms\"\n[notify]\ncommand = [\"sh\", \"-c\", \"echo \\\"$0\\\" >> " + r.Dir +
+		"/notices\"]")
 	r.Run("doctor", "--from", f.root)
 	r.Run("gateway", "start")
-	rig.Eventually(t, "the sweep has ended each imported task", func() bool { return ask[api.Status](r, "status").Tasks.Active == 0 })
+	rig.Eventually(t, "the sweep has ended each imported task", func() bool {
+		return ask[api.Status](r, "status").Tasks.Active == 0
+	})
 	for _, verb := range []string{"retry", "rerun"} {
-		if result := r.Try("tasks", verb, "b98a58f5"); result.Code != 1 {
+		result := r.Try("tasks", verb, "b98a58f5")
+		if result.Code != 1 {
 			t.Errorf("%s: %+v", verb, result)
 		}
 	}
@@ -93,14 +103,17 @@ func TestDoctor_ImportedTasksNeverRunOrNotify(t *testing.T) {
 	viaCommand, viaWebhook := r.Start("run", "--", "true"), r.Start("run", "--webhook", rc.URL, "--", "true")
 	rc.wantOnly(r, viaWebhook, "task.succeeded")
 	untilDelivery(r, viaCommand, task.Delivered)
-	if notices := line(r, "notices"); strings.Contains(notices, "\n") {
+	notices := line(r, "notices")
+	if strings.Contains(notices, "\n") {
 		t.Errorf("notices:\n%s", notices)
 	}
 	status := ask[api.Status](r, "status")
-	if runs := must(os.ReadDir(filepath.Join(r.Root, "runs"))); len(runs) != 2 || exists(filepath.Join(r.Dir, "ran")) || status.NoticesOwed != 0 {
+	runs := must(os.ReadDir(filepath.Join(r.Root, "runs")))
+	if len(runs) != 2 || exists(filepath.Join(r.Dir, "ran")) || status.NoticesOwed != 0 {
 		t.Errorf("%d tasks have files, and %d notices are owed", len(runs), status.NoticesOwed)
 	}
-	if lost := status.Tasks.ByStatus[task.Lost]; lost != 3+9 {
+	lost := status.Tasks.ByStatus[task.Lost]
+	if lost != 3+9 {
 		t.Errorf("%d tasks are lost", lost)
 	}
 }
@@ -109,8 +122,13 @@ func TestDoctor_SaysWhatIsWrongWithASource(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	check(os.MkdirAll(filepath.Join(r.Dir, "text", "state"), 0o700))
-	check(os.WriteFile(filepath.Join(r.Dir, "text", "state", "openclaw.sqlite"), []byte(strings.Repeat("not a database\n", 100)), 0o600))
-	for from, want := range map[string]string{"text": "not an SQLite database", "missing": "does not exist", ".": "has no state/openclaw.sqlite"} {
+	check(os.WriteFile(filepath.Join(r.Dir, "text", "state", "openclaw.sqlite"),
+		[]byte(strings.Repeat("not a database\n", 100)), 0o600))
+	for from, want := range map[string]string{
+		"text":    "not an SQLite database",
+		"missing": "does not exist",
+		".":       "has no state/openclaw.sqlite",
+	} {
 		wantText(t, diagnose(r, "openclaw", doctor.Error, "--from", from).Detail, want)
 	}
 	wantText(t, r.Try("doctor", "--from", "text").Stdout, "Nothing was imported.")
@@ -146,7 +164,8 @@ func TestDoctor_FindsFaultsInTheConfig(t *testing.T) {
 	} {
 		r.Config(config)
 		got := diagnose(r, "config", doctor.Error)
-		if wantText(t, got.Detail, want); got.Remedy == "" {
+		wantText(t, got.Detail, want)
+		if got.Remedy == "" {
 			t.Errorf("no remedy for %s", got.Detail)
 		}
 	}

@@ -26,7 +26,11 @@ func TestFlow_AControllerDrivesAManagedOne(t *testing.T) {
 	r := rig.New(t)
 	c, ctx := r.Client(), t.Context()
 	const state = `{"batch":12345678901234567890}`
-	f := must(c.CreateFlow(ctx, api.CreateFlow{Goal: "Ship it", ControllerID: "release", State: json.RawMessage(state)}))
+	f := must(c.CreateFlow(ctx, api.CreateFlow{
+		Goal:         "Ship it",
+		ControllerID: "release",
+		State:        json.RawMessage(state),
+	}))
 	id, build := string(f.ID), r.Wait(r.Start("run", "--", "false"))
 
 	for _, change := range []struct {
@@ -37,27 +41,37 @@ func TestFlow_AControllerDrivesAManagedOne(t *testing.T) {
 			return c.LinkTask(ctx, id, api.LinkTask{FlowStep: s, TaskID: build.ID})
 		}},
 		{task.FlowBlocked, func(s api.FlowStep) (api.Flow, error) {
-			return c.WaitFlow(ctx, id, api.WaitFlow{FlowStep: s, BlockedTaskID: build.ID, BlockedSummary: "the build fails"})
+			return c.WaitFlow(ctx, id, api.WaitFlow{
+				FlowStep:       s,
+				BlockedTaskID:  build.ID,
+				BlockedSummary: "the build fails",
+			})
 		}},
 		{task.FlowRunning, func(s api.FlowStep) (api.Flow, error) { return c.ResumeFlow(ctx, id, s) }},
 		{task.FlowWaiting, func(s api.FlowStep) (api.Flow, error) {
 			return c.WaitFlow(ctx, id, api.WaitFlow{FlowStep: s, Wait: json.RawMessage(`{"for":"review"}`)})
 		}},
-		{task.FlowSucceeded, func(s api.FlowStep) (api.Flow, error) { return c.FinishFlow(ctx, id, api.FinishFlow{FlowStep: s}) }},
+		{
+			task.FlowSucceeded, func(s api.FlowStep) (api.Flow, error) {
+				return c.FinishFlow(ctx, id, api.FinishFlow{FlowStep: s})
+			},
+		},
 	} {
 		for _, stale := range []int64{f.Revision - 1, f.Revision + 1} {
 			_, err := change.make(api.FlowStep{Revision: stale, CurrentStep: "stale", State: json.RawMessage(`0`)})
 			wantConflict(t, err, "read it again")
 		}
 		next := must(change.make(api.FlowStep{Revision: f.Revision, CurrentStep: "to " + string(change.want)}))
-		if next.Status != change.want || next.Revision != f.Revision+1 || next.CurrentStep != "to "+string(change.want) || string(next.State) != state {
+		if next.Status != change.want || next.Revision != f.Revision+1 ||
+			next.CurrentStep != "to "+string(change.want) || string(next.State) != state {
 			t.Fatalf("flow = %+v, want it %s", next, change.want)
 		}
 		f = next
 	}
 	_, err := c.ResumeFlow(ctx, id, api.FlowStep{Revision: f.Revision})
 	wantConflict(t, err, "already ended")
-	wantText(t, r.Run("tasks", "flow", "list", "--status", "succeeded"), id[:8], "managed", "release", "0 active of 1", "Ship it")
+	wantText(t, r.Run("tasks", "flow", "list", "--status", "succeeded"), id[:8], "managed", "release", "0 active of 1",
+		"Ship it")
 	wantText(t, r.Run("tasks", "flow", "show", id[:8]), state, build.ID.Short())
 	wantText(t, r.Run("tasks", "flow", "list", "--status", "waiting"), "No flows.")
 	wantText(t, r.Try("tasks", "flow", "cancel", id).Stderr, "already ended (succeeded)")
@@ -66,13 +80,15 @@ func TestFlow_AControllerDrivesAManagedOne(t *testing.T) {
 func TestFlow_OfControllersWithOneRevisionOneWins(t *testing.T) {
 	t.Parallel()
 	c := newCurl(rig.New(t))
-	route := "POST /v1/flows/" + string(call[api.Flow](c, "POST /v1/flows", `{"goal": "race", "controllerId": "many"}`).ID) + "/wait"
+	route := "POST /v1/flows/" +
+		string(call[api.Flow](c, "POST /v1/flows", `{"goal": "race", "controllerId": "many"}`).ID) + "/wait"
 	wantText(t, c.refused(http.StatusBadRequest, route, `{}`), "revision")
 	var won, lost atomic.Int32
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {
-			switch status, _ := c.do(route, `{"revision": 0}`); status {
+			status, _ := c.do(route, `{"revision": 0}`)
+			switch status {
 			case http.StatusOK:
 				won.Add(1)
 			case http.StatusConflict:
@@ -80,7 +96,8 @@ func TestFlow_OfControllersWithOneRevisionOneWins(t *testing.T) {
 			}
 		})
 	}
-	if wg.Wait(); won.Load() != 1 || lost.Load() != 7 {
+	wg.Wait()
+	if won.Load() != 1 || lost.Load() != 7 {
 		t.Errorf("%d won and %d lost", won.Load(), lost.Load())
 	}
 }
@@ -89,24 +106,32 @@ func TestFlow_AMirroredOneFollowsItsAgent(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	r.Config("")
-	for script, want := range map[string]task.FlowStatus{"say done": task.FlowSucceeded, "stop refusal": task.FlowFailed} {
+	for script, want := range map[string]task.FlowStatus{
+		"say done":     task.FlowSucceeded,
+		"stop refusal": task.FlowFailed,
+	} {
 		ended := r.Wait(r.Start("spawn", "--acp", "fake", "--label", "Fix it", script))
 		f := ask[api.Flow](r, "tasks", "flow", "show", string(ended.ParentFlowID))
-		if f.Mode != task.Mirrored || f.Status != want || f.Goal != "Fix it" || f.EndedAt != ended.EndedAt || len(f.Tasks) != 1 {
+		if f.Mode != task.Mirrored || f.Status != want || f.Goal != "Fix it" || f.EndedAt != ended.EndedAt ||
+			len(f.Tasks) != 1 {
 			t.Errorf("flow = %+v", f)
 		}
 	}
-	if command := r.Wait(r.Start("run", "--", "true")); command.ParentFlowID != "" {
+	command := r.Wait(r.Start("run", "--", "true"))
+	if command.ParentFlowID != "" {
 		t.Errorf("a command has the flow %s", command.ParentFlowID)
 	}
 
 	id := r.Start("spawn", "--acp", "fake", "hang")
 	r.Shim(id, 1)
 	f := ask[api.Flow](r, "tasks", "flow", "show", api.DefaultOwner)
-	_, err := r.Client().FinishFlow(t.Context(), string(f.ID), api.FinishFlow{FlowStep: api.FlowStep{Revision: f.Revision}})
+	_, err := r.Client().FinishFlow(t.Context(), string(f.ID), api.FinishFlow{
+		FlowStep: api.FlowStep{Revision: f.Revision},
+	})
 	wantConflict(t, err, "only that task moves it")
 	wantText(t, r.Run("tasks", "flow", "cancel", f.ID.Short()), "Cancelled flow "+f.ID.Short())
-	if got := r.Show(id); got.Status != task.Cancelled || len(findings(r)) != 0 {
+	got := r.Show(id)
+	if got.Status != task.Cancelled || len(findings(r)) != 0 {
 		t.Errorf("task = %+v; findings = %+v", got, findings(r))
 	}
 }
@@ -119,10 +144,12 @@ func TestFlow_ACancelSticksThroughACrash(t *testing.T) {
 	ctx := t.Context()
 	f := must(c.CreateFlow(ctx, api.CreateFlow{Goal: "Migrate", ControllerID: "me"}))
 	id := string(f.ID)
-	running := must(c.Submit(ctx, shell(r, f.ID, `trap '`+untilOpened+`; exit 0' TERM; echo $$ > child; sleep 600 & wait`)))
+	running := must(c.Submit(ctx,
+		shell(r, f.ID, `trap '`+untilOpened+`; exit 0' TERM; echo $$ > child; sleep 600 & wait`)))
 	queued := must(c.Submit(ctx, shell(r, f.ID, "touch ran")))
 	endpoint := r.Endpoint()
-	below := must(client.New(endpoint.URL, endpoint.Token, client.WithinTask(running.ID)).Submit(ctx, shell(r, "", "touch ran")))
+	below := must(client.New(endpoint.URL, endpoint.Token, client.WithinTask(running.ID)).Submit(ctx,
+		shell(r, "", "touch ran")))
 	remote := must(c.Register(ctx, api.Register{Common: api.Common{FlowID: f.ID}, Text: "elsewhere"}))
 	child := processIn(r, "child")
 
@@ -140,12 +167,14 @@ func TestFlow_ACancelSticksThroughACrash(t *testing.T) {
 
 	openGate(r)
 	wantText(t, r.Run("tasks", "flow", "cancel", id), "It ends with its 1 active task.")
-	if got := must(c.Report(ctx, string(remote.ID), api.Report{})); got.CancelRequestedAt == 0 {
+	got := must(c.Report(ctx, string(remote.ID), api.Report{}))
+	if got.CancelRequestedAt == 0 {
 		t.Errorf("the cancel did not reach %+v", got)
 	}
 	must(c.End(ctx, string(remote.ID), api.End{Status: task.Cancelled}))
 	f = must(c.Flow(ctx, id))
-	if f.Status != task.FlowCancelled || ask[api.Status](r, "status").Tasks.ByStatus[task.Cancelled] != 4 || child.Alive() || exists(filepath.Join(r.Dir, "ran")) {
+	if f.Status != task.FlowCancelled || ask[api.Status](r, "status").Tasks.ByStatus[task.Cancelled] != 4 ||
+		child.Alive() || exists(filepath.Join(r.Dir, "ran")) {
 		t.Errorf("flow = %+v", f)
 	}
 }

@@ -44,7 +44,8 @@ func TestLost_AKilledShim(t *testing.T) {
 	t.Parallel()
 	r, rc := rig.New(t), newReceiver(t)
 	r.Config(longGrace)
-	id := r.Start("run", "--webhook", rc.URL, "--", `(setsid sh -c 'echo $$ > stray; exec sleep 600' &); echo $$ > child; exec sleep 600`)
+	id := r.Start("run", "--webhook", rc.URL, "--",
+		`(setsid sh -c 'echo $$ > stray; exec sleep 600' &); echo $$ > child; exec sleep 600`)
 	next := r.Start("run", "--", "true")
 	stray, child := processIn(r, "stray"), processIn(r, "child")
 	waiter := r.Command("tasks", "wait", id)
@@ -62,7 +63,9 @@ func TestLost_AKilledShim(t *testing.T) {
 
 	r.Config(noGrace)
 	got := r.Wait(id)
-	if _ = waiter.Wait(); got.Status != task.Lost || got.CleanupAfter.Sub(got.EndedAt) != 24*time.Hour || waiter.ProcessState.ExitCode() != 1 {
+	_ = waiter.Wait()
+	if got.Status != task.Lost || got.CleanupAfter.Sub(got.EndedAt) != 24*time.Hour ||
+		waiter.ProcessState.ExitCode() != 1 {
 		t.Errorf("the waiter got %v, and the task is %+v", waiter.ProcessState, got)
 	}
 	wantText(t, got.Error, "its shim was killed")
@@ -77,10 +80,12 @@ func TestLost_AKilledShimUsesUpAnAttempt(t *testing.T) {
 	t.Parallel()
 	r, rc := rig.New(t), newReceiver(t)
 	r.Config(noGrace)
-	id := r.Start("run", "--retry", "1", "--webhook", rc.URL, "--", `[ -e first ] || { echo $$ > first; exec sleep 600; }`)
+	id := r.Start("run", "--retry", "1", "--webhook", rc.URL, "--",
+		`[ -e first ] || { echo $$ > first; exec sleep 600; }`)
 	first := processIn(r, "first")
 	rig.Kill(t, r.Shim(id, 1))
-	if got := r.Wait(id); got.Status != task.Succeeded || got.Attempt != 2 || first.Alive() {
+	got := r.Wait(id)
+	if got.Status != task.Succeeded || got.Attempt != 2 || first.Alive() {
 		t.Errorf("task = %+v", got)
 	}
 	wantText(t, events(r, id, task.EventAttemptEnded)[0].Message, "attempt 1 of 2 lost")
@@ -110,7 +115,8 @@ func newDecoy(t *testing.T) (decoy proc.Process, untouched func() bool) {
 	decoy, _ = proc.Find(cmd.Process.Pid)
 	untouched = func() bool {
 		status, _ := os.ReadFile("/proc/" + strconv.Itoa(decoy.PID) + "/status")
-		return strings.Contains(string(status), "State:\tT") && strings.Contains(string(status), "ShdPnd:\t0000000000000000")
+		return strings.Contains(string(status), "State:\tT") &&
+			strings.Contains(string(status), "ShdPnd:\t0000000000000000")
 	}
 	check(decoy.Signal(syscall.SIGSTOP))
 	rig.Eventually(t, "the decoy has stopped", untouched)
@@ -128,7 +134,8 @@ func TestLost_AReboot(t *testing.T) {
 	editMarker(r, id, func(s *rundir.Started) { s.BootID, s.Shim, s.Child = "an earlier boot", decoy, decoy })
 
 	got := r.Wait(id)
-	if wantText(t, got.Error, "rebooted"); got.Status != task.Lost || strings.Contains(line(r, "child"), "\n") {
+	wantText(t, got.Error, "rebooted")
+	if got.Status != task.Lost || strings.Contains(line(r, "child"), "\n") {
 		t.Errorf("task = %+v", got)
 	}
 	if got := r.Wait(queued); got.Status != task.Succeeded || !untouched() {
@@ -148,7 +155,8 @@ func TestLost_ACancelEndsADeadTaskAtOnceAndSparesADecoy(t *testing.T) {
 		s.Child = s.Shim
 	})
 	wantText(t, r.Run("tasks", "cancel", id), "Cancelled task")
-	if got := r.Show(id); got.Status != task.Cancelled || !untouched() {
+	got := r.Show(id)
+	if got.Status != task.Cancelled || !untouched() {
 		t.Errorf("the task is %s; the decoy is untouched: %v", got.Status, untouched())
 	}
 }
@@ -162,14 +170,17 @@ func TestLost_WithNoGatewayOnlyMaintenanceGivesUp(t *testing.T) {
 	rig.Kill(t, shim)
 	gone := untilGone(r, id).GoneSince
 
-	if m := ask[api.Maintenance](at(r, gone.Add(5*time.Minute)-1), "tasks", "maintenance", "--apply"); len(m.Changes) != 0 {
+	m := ask[api.Maintenance](at(r, gone.Add(5*time.Minute)-1), "tasks", "maintenance", "--apply")
+	if len(m.Changes) != 0 {
 		t.Errorf("within the grace period: %+v", m.Changes)
 	}
 	later := at(r, gone.Add(5*time.Minute))
-	if got := later.Show(id); got.Status != task.Running {
+	got := later.Show(id)
+	if got.Status != task.Running {
 		t.Errorf("a look made the task %s", got.Status)
 	}
-	if m := ask[api.Maintenance](later, "tasks", "maintenance", "--apply"); m.Work.Tasks.Reconciled != 1 || child.Alive() {
+	if m := ask[api.Maintenance](later, "tasks", "maintenance", "--apply"); m.Work.Tasks.Reconciled != 1 ||
+		child.Alive() {
 		t.Errorf("changes = %+v; the stray is alive: %v", m.Changes, child.Alive())
 	}
 	if got := r.Show(id); got.Status != task.Lost || r.Gateway().Running {
@@ -191,13 +202,15 @@ func TestLost_NeverForSilenceOrAQueueWhateverTheClockSays(t *testing.T) {
 		if len(m.Changes) != 0 || m.Tasks.Active != 3 {
 			t.Errorf("after %s: %+v", jump, m)
 		}
-		if stale := m.AuditAfter.ByCode; jump > 0 && (stale[api.StaleRunning] != 2 || stale[api.StaleQueued] != 1) {
+		stale := m.AuditAfter.ByCode
+		if jump > 0 && (stale[api.StaleRunning] != 2 || stale[api.StaleQueued] != 1) {
 			t.Errorf("after %s the audit has %v", jump, stale)
 		}
 	}
 	openGate(r)
 	for _, id := range []string{silent, queued} {
-		if got := r.Wait(id); got.Status != task.Succeeded {
+		got := r.Wait(id)
+		if got.Status != task.Succeeded {
 			t.Errorf("task = %+v", got)
 		}
 	}
@@ -212,13 +225,15 @@ func TestLost_NeverForAFrozenShimOrGateway(t *testing.T) {
 	gateway, _ := proc.Find(r.Gateway().PID)
 
 	check(shim.Signal(syscall.SIGSTOP))
-	if m := ask[api.Maintenance](r, "tasks", "maintenance", "--apply"); len(m.Changes) != 0 {
+	m := ask[api.Maintenance](r, "tasks", "maintenance", "--apply")
+	if len(m.Changes) != 0 {
 		t.Errorf("with a frozen shim: %+v", m.Changes)
 	}
 	check(gateway.Signal(syscall.SIGSTOP))
 	openGate(r)
 	rig.Eventually(t, "the command has ended", func() bool { return !child.Alive() })
-	if got := r.Show(id); got.Status != task.Running {
+	got := r.Show(id)
+	if got.Status != task.Running {
 		t.Errorf("with a frozen gateway the task is %s", got.Status)
 	}
 	check(shim.Signal(syscall.SIGCONT))
@@ -233,7 +248,8 @@ func TestLost_ARebootRerunsOnlyWorkThatHasARetry(t *testing.T) {
 	t.Parallel()
 	r, rc := rig.New(t), newReceiver(t)
 	r.Config("[tasks]\nlost_after = \"1ms\"")
-	retried := r.Start("run", "--retry", "1", "--", `echo began >> runs; [ -e first ] || { echo $$ > first; exec sleep 600; }`)
+	retried := r.Start("run", "--retry", "1", "--",
+		`echo began >> runs; [ -e first ] || { echo $$ > first; exec sleep 600; }`)
 	agent := r.Start("spawn", "--acp", "fake", "--webhook", rc.URL, "sh echo $PPID >> agent\nhang")
 	work := []proc.Process{r.Shim(retried, 1), r.Shim(agent, 1), processIn(r, "first"), processIn(r, "agent")}
 	r.KillGateway()
@@ -246,12 +262,14 @@ func TestLost_ARebootRerunsOnlyWorkThatHasARetry(t *testing.T) {
 		editMarker(r, id, func(s *rundir.Started) { s.BootID = "an earlier boot" })
 	}
 
-	if got := r.Wait(retried); got.Status != task.Succeeded || got.Attempt != 2 || line(r, "runs") != "began\nbegan" {
+	got := r.Wait(retried)
+	if got.Status != task.Succeeded || got.Attempt != 2 || line(r, "runs") != "began\nbegan" {
 		t.Errorf("the task with a retry is %+v", got)
 	}
 	wantText(t, events(r, retried, task.EventAttemptEnded)[0].Message, "rebooted")
 	rc.wantOnly(r, agent, "task.lost")
-	if wantText(t, rc.await(1)[0].Data.Error, "rebooted"); strings.Contains(line(r, "agent"), "\n") {
+	wantText(t, rc.await(1)[0].Data.Error, "rebooted")
+	if strings.Contains(line(r, "agent"), "\n") {
 		t.Error("the agent was run again")
 	}
 }
@@ -267,7 +285,8 @@ func TestLost_ASweepSparesADecoyThatHasADeadTasksPid(t *testing.T) {
 		s.Shim = proc.Process{PID: decoy.PID, Start: decoy.Start - 1}
 		s.Child = s.Shim
 	})
-	if got := r.Wait(id); got.Status != task.Lost || !untouched() {
+	got := r.Wait(id)
+	if got.Status != task.Lost || !untouched() {
 		t.Errorf("the task is %s; the decoy is untouched: %v", got.Status, untouched())
 	}
 }

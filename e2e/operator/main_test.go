@@ -70,7 +70,9 @@ func findings(r *rig.Rig) []api.Finding {
 // events returns those of a task's events that are of one kind.
 func events(r *rig.Rig, id string, kind task.EventKind) []task.Event {
 	r.T.Helper()
-	return slices.DeleteFunc(ask[api.History](r, "tasks", "events", id).Events, func(e task.Event) bool { return e.Kind != kind })
+	return slices.DeleteFunc(ask[api.History](r, "tasks", "events", id).Events, func(e task.Event) bool {
+		return e.Kind != kind
+	})
 }
 
 func wantText(t testing.TB, got string, parts ...string) {
@@ -100,7 +102,8 @@ func wantNoGateway(r *rig.Rig) {
 // execute changes a database behind its owner's back.
 func execute(t testing.TB, path, statement string, args ...any) {
 	t.Helper()
-	db := must(sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(30000)"}).String()))
+	db := must(sql.Open("sqlite",
+		(&url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(30000)"}).String()))
 	defer db.Close()
 	if _, err := db.ExecContext(t.Context(), statement, args...); err != nil {
 		t.Fatal(err)

@@ -81,7 +81,8 @@ func (rc *receiver) await(n int) (posts []post) {
 func (rc *receiver) wantOnly(r *rig.Rig, id, noticeType string) {
 	rc.t.Helper()
 	untilDelivery(r, id, task.Delivered)
-	if posts := rc.await(1); len(posts) != 1 || posts[0].Type != noticeType || string(posts[0].Data.ID) != id {
+	posts := rc.await(1)
+	if len(posts) != 1 || posts[0].Type != noticeType || string(posts[0].Data.ID) != id {
 		rc.t.Errorf("got %d posts, the first %s; want one %s", len(posts), posts[0].body, noticeType)
 	}
 }

@@ -23,7 +23,8 @@ import (
 func TestStatus_HasOneLineForTheTasks(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	if got := r.Run("status") + r.Run("tasks", "audit"); got != "Gateway  not running\nTasks  none\nThe audit is clean.\n" {
+	got := r.Run("status") + r.Run("tasks", "audit")
+	if got != "Gateway  not running\nTasks  none\nThe audit is clean.\n" {
 		t.Errorf("a new installation says %q", got)
 	}
 	wantText(t, r.Run("tasks", "maintenance", "--apply"), "No task or flow needs a change.")
@@ -43,8 +44,11 @@ func TestStatus_HasOneLineForTheTasks(t *testing.T) {
 
 	elsewhere := rig.New(t)
 	elsewhere.Env = append(elsewhere.Env, "ERRAND_URL="+endpoint.URL, "ERRAND_TOKEN="+endpoint.Token)
-	for _, args := range [][]string{{"status"}, {"tasks", "audit", "--severity", "warn", "--limit", "3", "--json"}, {"tasks", "maintenance"}} {
-		if here, there := r.Run(args...), elsewhere.Run(args...); here != there {
+	for _, args := range [][]string{
+		{"status"}, {"tasks", "audit", "--severity", "warn", "--limit", "3", "--json"}, {"tasks", "maintenance"},
+	} {
+		here, there := r.Run(args...), elsewhere.Run(args...)
+		if here != there {
 			t.Errorf("%q gives\n%s\nand through ERRAND_URL\n%s", args, here, there)
 		}
 	}
@@ -68,12 +72,18 @@ func TestAudit_SaysWhatItsFiltersLeft(t *testing.T) {
 		"--code stale_queued --severity error": {"None of them matches", 0},
 	} {
 		got := r.Run(append([]string{"tasks", "audit"}, strings.Fields(filters)...)...)
-		if wantText(t, got, want.text); strings.Count(got, "  errand tasks ") != want.rows {
+		wantText(t, got, want.text)
+		if strings.Count(got, "  errand tasks ") != want.rows {
 			t.Errorf("%s: want %d remedies in\n%s", filters, want.rows, got)
 		}
 	}
-	for flag, want := range map[string]string{"--severity=fatal": "warn or error", "--code=stuck": "stale_queued", "--limit=-1": "--limit"} {
-		if result := r.Try("tasks", "audit", flag); result.Code != 1 || !strings.Contains(result.Stderr, want) {
+	for flag, want := range map[string]string{
+		"--severity=fatal": "warn or error",
+		"--code=stuck":     "stale_queued",
+		"--limit=-1":       "--limit",
+	} {
+		result := r.Try("tasks", "audit", flag)
+		if result.Code != 1 || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%s: %+v", flag, result)
 		}
 	}
@@ -98,7 +108,8 @@ func TestAudit_EachRemedyClearsItsFinding(t *testing.T) {
 		// The gateway's own sweep may be quicker, and the command then too late.
 		result := r.Try(strings.Fields(first.Remedy)[1:]...)
 		open = findings(r)
-		if slices.ContainsFunc(open, func(f api.Finding) bool { return f.Code == first.Code && f.Token == first.Token }) {
+		if slices.ContainsFunc(open,
+			func(f api.Finding) bool { return f.Code == first.Code && f.Token == first.Token }) {
 			t.Fatalf("%q did not clear %s: %+v", first.Remedy, first.Code, result)
 		}
 	}
@@ -107,7 +118,8 @@ func TestAudit_EachRemedyClearsItsFinding(t *testing.T) {
 // shift moves each time in a fixture.
 func shift(t *testing.T, f fixture, by task.Time) {
 	for table, columns := range map[string]string{
-		"task_runs": "created_at started_at ended_at last_event_at cleanup_after", "flow_runs": "created_at updated_at ended_at cancel_requested_at",
+		"task_runs": "created_at started_at ended_at last_event_at cleanup_after",
+		"flow_runs": "created_at updated_at ended_at cancel_requested_at",
 	} {
 		for column := range strings.FieldsSeq(columns) {
 			execute(t, f.database(), "UPDATE "+table+" SET "+column+" = "+column+" + $1", by)
@@ -136,7 +148,8 @@ func TestMaintenance_AppliesExactlyWhatItPreviewed(t *testing.T) {
 		if !reflect.DeepEqual(records(r), before) {
 			t.Fatal("a preview changed something")
 		}
-		if applied := ask[api.Maintenance](r, "tasks", "maintenance", "--apply"); !reflect.DeepEqual(applied.Changes, preview.Changes) {
+		applied := ask[api.Maintenance](r, "tasks", "maintenance", "--apply")
+		if !reflect.DeepEqual(applied.Changes, preview.Changes) {
 			t.Errorf("previewed %+v\napplied %+v", preview.Changes, applied.Changes)
 		}
 		after := records(r)
@@ -158,12 +171,14 @@ func TestMaintenance_PrunesFilesAndSparesWhatIsActiveOrOwed(t *testing.T) {
 	active := r.Start("run", "--", untilOpened)
 	r.Shim(active, 1)
 	r.Run("gateway", "stop")
-	if m := ask[api.Maintenance](at(r, done.CleanupAfter-1), "tasks", "maintenance", "--apply"); len(m.Changes) != 0 {
+	m := ask[api.Maintenance](at(r, done.CleanupAfter-1), "tasks", "maintenance", "--apply")
+	if len(m.Changes) != 0 {
 		t.Errorf("before the week is over: %+v", m.Changes)
 	}
 	at(r, done.CleanupAfter.Add(30*24*time.Hour)).Run("tasks", "maintenance", "--apply")
 	kept := list(r)
-	if len(kept) != 2 || string(kept[0].ID) != active || kept[1].ID != owed.ID || len(must(os.ReadDir(filepath.Join(r.Root, "runs")))) != 2 {
+	if len(kept) != 2 || string(kept[0].ID) != active || kept[1].ID != owed.ID ||
+		len(must(os.ReadDir(filepath.Join(r.Root, "runs")))) != 2 {
 		t.Errorf("kept %+v", kept)
 	}
 }
@@ -186,7 +201,8 @@ func TestMaintenance_TheGatewayPrunesByItselfAndApplyShrinksTheFile(t *testing.T
 	swept := must(year.Measure(ctx, root))
 	r.Run("tasks", "maintenance", "--apply")
 	shrunk := must(year.Measure(ctx, root))
-	if swept[year.LedgerBytes]+swept[year.WALBytes] < 2<<20 || shrunk[year.LedgerBytes] > empty+16<<10 || shrunk[year.WALBytes] != 0 || shrunk["task_events"] != 0 {
+	if swept[year.LedgerBytes]+swept[year.WALBytes] < 2<<20 || shrunk[year.LedgerBytes] > empty+16<<10 ||
+		shrunk[year.WALBytes] != 0 || shrunk["task_events"] != 0 {
 		t.Errorf("the empty ledger had %d bytes\nswept %v\nshrunk %v", empty, swept, shrunk)
 	}
 }
@@ -198,9 +214,12 @@ func TestGatewayLog_IsBounded(t *testing.T) {
 	for range 3 {
 		check(os.WriteFile(home.Root(r.Root).Log(), bytes.Repeat([]byte("old\n"), limit/4), 0o600))
 		r.Run("gateway", "start")
-		rig.Eventually(t, "one older log is left", func() bool { return len(must(filepath.Glob(filepath.Join(r.Root, "gateway*.log")))) == 2 })
+		rig.Eventually(t, "one older log is left", func() bool {
+			return len(must(filepath.Glob(filepath.Join(r.Root, "gateway*.log")))) == 2
+		})
 		r.Run("gateway", "stop")
-		if size := must(os.Stat(home.Root(r.Root).Log())).Size(); size > 4<<10 {
+		size := must(os.Stat(home.Root(r.Root).Log())).Size()
+		if size > 4<<10 {
 			t.Errorf("the new log has %d bytes", size)
 		}
 	}
@@ -220,7 +239,8 @@ func TestDamagedRows_HideNoOthers(t *testing.T) {
 	r.Run("gateway", "stop")
 	execute(t, ledgerOf(r), `UPDATE task_outbox SET task_json = '{"broken' WHERE task_id = $1`, ids[0])
 	execute(t, ledgerOf(r), `UPDATE task_runs SET status = 'bogus' WHERE task_id = $1`, ids[1])
-	execute(t, ledgerOf(r), `UPDATE task_runs SET detail_json = '{"broken', exit_code = 'none' WHERE task_id = $1`, ids[2])
+	execute(t, ledgerOf(r), `UPDATE task_runs SET detail_json = '{"broken', exit_code = 'none' WHERE task_id = $1`,
+		ids[2])
 	execute(t, ledgerOf(r), `DELETE FROM outbox_holds; UPDATE task_outbox SET next_attempt_at = 0`)
 
 	rc.answerWith(http.StatusOK)
@@ -234,13 +254,15 @@ func TestDamagedRows_HideNoOthers(t *testing.T) {
 	for _, finding := range ask[api.Audit](r, "tasks", "audit", "--code", "restore_failed").Findings {
 		named = append(named, finding.Token)
 	}
-	if slices.Sort(named); !slices.Equal(named, slices.Sorted(slices.Values(ids[1:3]))) {
+	slices.Sort(named)
+	if !slices.Equal(named, slices.Sorted(slices.Values(ids[1:3]))) {
 		t.Errorf("the audit names %v of %v", named, ids)
 	}
 
 	r.Run("gateway", "stop")
 	at(r, task.TimeOf(time.Now().AddDate(0, 1, 0))).Run("tasks", "maintenance", "--apply")
-	if kept := list(r); len(kept) != 1 || kept[0].Status != "bogus" {
+	kept := list(r)
+	if len(kept) != 1 || kept[0].Status != "bogus" {
 		t.Errorf("kept %+v", kept)
 	}
 }

@@ -24,9 +24,12 @@ var (
 	inShim = points{seam.ShimBegun, seam.ShimMarked, seam.WorkForked, seam.WorkEnded, seam.ExitWritten}
 	// A crash at these costs a task nothing.
 	ofAdmission = points{seam.FilesStored, seam.Admitted}
-	ofProcess   = points{seam.Claimed, seam.SpecWritten, seam.Launched, seam.ShimBegun, seam.ExitWritten, seam.OutcomeRead, seam.Finished}
-	ofDelivery  = points{seam.NoticeTaken, seam.NoticeSent, seam.Acknowledged}
-	ofTurn      = points{seam.ModelReplied, seam.CallStored, seam.ToolRan, seam.ResultStored, seam.TurnEnded}
+	ofProcess   = points{
+		seam.Claimed, seam.SpecWritten, seam.Launched, seam.ShimBegun, seam.ExitWritten, seam.OutcomeRead,
+		seam.Finished,
+	}
+	ofDelivery = points{seam.NoticeTaken, seam.NoticeSent, seam.Acknowledged}
+	ofTurn     = points{seam.ModelReplied, seam.CallStored, seam.ToolRan, seam.ResultStored, seam.TurnEnded}
 )
 
 var scenarios = []struct {
@@ -59,7 +62,11 @@ func commandRunsOnce(w *world) {
 	rig.Same(w.T, "exit code", w.Show(id).ExitCode, new(3))
 	rig.Same(w.T, "tasks", len(w.Tasks()), 1)
 	// Elsewhere the outbox races with the crash.
-	if want, known := map[seam.Point]int{seam.NoticeTaken: 1, seam.NoticeSent: 2, seam.Acknowledged: 1}[w.point]; known {
+	if want, known := map[seam.Point]int{
+		seam.NoticeTaken:  1,
+		seam.NoticeSent:   2,
+		seam.Acknowledged: 1,
+	}[w.point]; known {
 		rig.Same(w.T, "times sent", sent, want)
 	}
 }
@@ -92,7 +99,8 @@ func unrecordedWorkIsEnded(w *world) {
 }
 
 func lossUsesOneAttempt(w *world) {
-	id := w.Start("run", "--retry", "1", "--webhook", w.hook, "--", "if [ ! -e effects ]; then echo first >> effects; sleep 600; fi; echo second >> effects")
+	id := w.Start("run", "--retry", "1", "--webhook", w.hook, "--",
+		"if [ ! -e effects ]; then echo first >> effects; sleep 600; fi; echo second >> effects")
 	w.awaitEffects(1)
 	w.arm()
 	rig.Kill(w.T, w.Shim(id, 1))
@@ -122,8 +130,9 @@ func answerGetsThrough(w *world) {
 
 func eachDueTimeRunsOnce(w *world) {
 	w.arm()
-	job := rig.Decode[api.Job](w.T, w.Run("cron", "add", "--json", "--name", "tick", "--every", "1s", "--missed", "all", "--overlap", "allow",
-		"--no-deliver", "--command", "echo $ERRAND_TASK_ID >> effects"))
+	job := rig.Decode[api.Job](w.T,
+		w.Run("cron", "add", "--json", "--name", "tick", "--every", "1s", "--missed", "all", "--overlap", "allow",
+			"--no-deliver", "--command", "echo $ERRAND_TASK_ID >> effects"))
 	w.restart()
 	w.awaitEffects(2)
 	w.Run("cron", "disable", "tick")
@@ -177,7 +186,8 @@ func eachStepRunsOnce(w *world) {
 
 // script is the model. Each answer quotes what the agent was told.
 func script(r fakemodel.Request) fakemodel.Reply {
-	switch delegates := strings.Contains(r.First(), "delegate"); {
+	delegates := strings.Contains(r.First(), "delegate")
+	switch {
 	case !delegates && r.Step() == 0:
 		return fakemodel.Call("exec", `{"command": "echo ran >> effects; echo output", "yieldMs": 120000}`)
 	case !delegates:
@@ -216,7 +226,8 @@ func pruningIsFinished(w *world) {
 	w.runFlow()
 	w.restart()
 	rig.Eventually(w.T, "the flow and its tasks are pruned", func() bool {
-		return len(w.Tasks()) == 1 && len(rig.Decode[api.FlowPage](w.T, w.Run("tasks", "flow", "list", "--json")).Flows) == 0
+		return len(w.Tasks()) == 1 &&
+			len(rig.Decode[api.FlowPage](w.T, w.Run("tasks", "flow", "list", "--json")).Flows) == 0
 	})
 	w.did("a", "b", "c")
 	left, err := filepath.Glob(filepath.Join(home.Root(w.Root).Runs(), "*"))
@@ -244,9 +255,11 @@ func ledgerIsMigrated(w *world) {
 	db, err := sql.Open("sqlite", root.Ledger())
 	must(w.T, err)
 	_, err = db.ExecContext(w.T.Context(), `PRAGMA journal_mode = WAL; BEGIN;`+string(schema)+`;
-		CREATE TABLE errand_migrations (id INTEGER PRIMARY KEY, version_id INTEGER, is_applied INTEGER, tstamp TIMESTAMP DEFAULT (datetime('now')));
+		CREATE TABLE errand_migrations (id INTEGER PRIMARY KEY, version_id INTEGER, is_applied INTEGER,
+		tstamp TIMESTAMP DEFAULT (datetime('now')));
 		INSERT INTO errand_migrations (version_id, is_applied) VALUES (0, 1), (1, 1);
-		INSERT INTO task_runs (task_id, runtime, owner_key, scope_kind, task, status, delivery_status, notify_policy, created_at, cleanup_after)
+		INSERT INTO task_runs (task_id, runtime, owner_key, scope_kind, task, status, delivery_status, notify_policy,
+		created_at, cleanup_after)
 		VALUES ('old', 'cli', '', 'system', 'false', 'failed', 'not_applicable', 'silent', 1, 9000000000000); COMMIT`)
 	must(w.T, err)
 	must(w.T, db.Close())

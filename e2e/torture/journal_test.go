@@ -89,7 +89,11 @@ func (s *site) readJournal() (journal []entry) {
 }
 
 func (s *site) gather() evidence {
-	return evidence{journal: slices.Concat(s.readJournal(), s.noticesInWords()), ledger: s.Tasks(), processes: s.others()}
+	return evidence{
+		journal:   slices.Concat(s.readJournal(), s.noticesInWords()),
+		ledger:    s.Tasks(),
+		processes: s.others(),
+	}
 }
 
 // keepIfFailed copies the evidence to a directory that outlives the test.

@@ -53,7 +53,8 @@ func judge(e evidence) []violation {
 	}
 	for _, t := range e.ledger {
 		c.tasks[t.ID] = t
-		if parent := cmp.Or(string(t.ParentTaskID), t.SourceID, string(t.ParentFlowID)); parent != string(t.ID) {
+		parent := cmp.Or(string(t.ParentTaskID), t.SourceID, string(t.ParentFlowID))
+		if parent != string(t.ID) {
 			c.children[parent] = append(c.children[parent], t)
 		}
 		c.final(t)
@@ -102,7 +103,8 @@ func (c *court) knownOver(t task.Task) int {
 // final checks that a task has ended, and in the one way that everyone was told.
 func (c *court) final(t task.Task) {
 	told := slices.Concat(c.about(string(t.ID), seen, delivered), c.about(t.Label, delivered))
-	if i := slices.IndexFunc(told, func(f fact) bool { return f.Status != t.Status }); i >= 0 {
+	i := slices.IndexFunc(told, func(f fact) bool { return f.Status != t.Status })
+	if i >= 0 {
 		c.find(changed, "task %s was %s, and is %s", t.ID, told[i].Status, t.Status)
 	} else if t.Status.Active() {
 		c.find(missing, "task %s (%s) is still %s, waiting for %q", t.ID, t.Text, t.Status, t.WaitingFor)
@@ -123,7 +125,8 @@ func (c *court) sent(name string, t task.Task) {
 func (c *court) request(ask fact) {
 	t, found := c.tasks[ask.ID]
 	if !found {
-		c.find(missing, "%s, task %s, is not in the ledger (accepted: %t)", ask.Name, ask.ID, c.has(string(ask.ID), accepted))
+		c.find(missing, "%s, task %s, is not in the ledger (accepted: %t)", ask.Name, ask.ID,
+			c.has(string(ask.ID), accepted))
 		return
 	}
 	if t.Status.Active() {
@@ -145,12 +148,15 @@ func (c *court) request(ask fact) {
 func (c *court) process(name string, t task.Task, p plan, mayCancel bool) {
 	begins, ends, kills := c.about(name, began), c.about(name, ended), c.about(name, shimKilled)
 	failures := len(kills) + len(slices.DeleteFunc(slices.Clone(ends), func(f fact) bool { return f.Code == 0 }))
-	if allowed := 1 + min(p.Retries, failures); len(begins) > allowed {
+	allowed := 1 + min(p.Retries, failures)
+	if len(begins) > allowed {
 		c.find(twice, "%s ran %d times, and was to run at most %d", name, len(begins), allowed)
 		return
 	}
 	c.quietAfter(name, t)
-	if approvals := c.about(name, approved); p.Kind == gated && len(begins) > 0 && !mayCancel && (len(approvals) == 0 || begins[0].place < approvals[0].place) {
+	approvals := c.about(name, approved)
+	if p.Kind == gated && len(begins) > 0 && !mayCancel &&
+		(len(approvals) == 0 || begins[0].place < approvals[0].place) {
 		c.find(falseOutcome, "%s went ahead before it was approved", name)
 	}
 
@@ -179,7 +185,8 @@ func (c *court) process(name string, t task.Task, p plan, mayCancel bool) {
 		return
 	}
 	if !holds {
-		c.find(falseOutcome, "%s, task %s, is %s (result %q, error %q), but began %d times, last ended with %d %q, and lost %d shims",
+		c.find(falseOutcome,
+			"%s, task %s, is %s (result %q, error %q), but began %d times, last ended with %d %q, and lost %d shims",
 			name, t.ID, t.Status, t.Result(), t.Error, len(begins), last.Code, last.Text, len(kills))
 	}
 }
@@ -196,7 +203,8 @@ func (c *court) flow(name string, lead task.Task, mayCancel bool) {
 	for _, t := range c.children[string(lead.ID)] {
 		steps[nameIn(t.Text)] = t
 	}
-	if n := len(c.children[string(lead.ID)]); n != len(needs) {
+	n := len(c.children[string(lead.ID)])
+	if n != len(needs) {
 		c.find(map[bool]rule{true: twice, false: missing}[n > len(needs)], "flow %s has %d steps", name, n)
 		return
 	}
@@ -206,7 +214,8 @@ func (c *court) flow(name string, lead task.Task, mayCancel bool) {
 		for _, need := range needed {
 			need = name + "." + need
 			unmet = unmet || steps[need].Status != task.Succeeded
-			if begins, ends := c.about(step, began), c.about(need, ended); len(begins) > 0 && (unmet || len(ends) == 0 || begins[0].place < ends[0].place) {
+			begins, ends := c.about(step, began), c.about(need, ended)
+			if len(begins) > 0 && (unmet || len(ends) == 0 || begins[0].place < ends[0].place) {
 				c.find(falseOutcome, "%s ran before %s had succeeded", step, need)
 			}
 		}
@@ -223,7 +232,8 @@ func (c *court) flow(name string, lead task.Task, mayCancel bool) {
 // task, so its record is what the model was told.
 func (c *court) agents(ask fact, parent task.Task, mayCancel bool) {
 	name, children := ask.Name, c.children[string(parent.ID)]
-	if runs := len(c.about(name, began)); runs > 1 || len(children) > 1 {
+	runs := len(c.about(name, began))
+	if runs > 1 || len(children) > 1 {
 		c.find(twice, "%s has %d sub-agents, and its command ran %d times", name, len(children), runs)
 		return
 	}
@@ -232,7 +242,8 @@ func (c *court) agents(ask fact, parent task.Task, mayCancel bool) {
 		c.agent(name+".child", ask, child, mayCancel)
 	}
 	for _, told := range c.about(name, toolResult) {
-		c.process(name, task.Task{Status: cmp.Or(told.Status, task.Failed), ExitCode: &told.Code, Error: told.Text}, plan{}, mayCancel)
+		c.process(name, task.Task{Status: cmp.Or(told.Status, task.Failed), ExitCode: &told.Code, Error: told.Text},
+			plan{}, mayCancel)
 	}
 	wakes := c.about(name, woken)
 	switch {
@@ -250,16 +261,26 @@ func (c *court) agents(ask fact, parent task.Task, mayCancel bool) {
 const resumes = 3
 
 func (c *court) agent(name string, ask fact, t task.Task, mayCancel bool) {
-	deaths := slices.DeleteFunc(c.about("", gatewayDied), func(f fact) bool { return f.place < ask.place || f.place > c.knownOver(t) })
+	deaths := slices.DeleteFunc(c.about("", gatewayDied), func(f fact) bool {
+		return f.place < ask.place || f.place > c.knownOver(t)
+	})
 	saidSo := slices.ContainsFunc(c.about(name, answered), func(f fact) bool { return f.Text == t.Result() })
-	if t.Status.Terminal() && !map[task.Status]bool{task.Succeeded: saidSo, task.Cancelled: mayCancel, task.Lost: len(deaths) > resumes}[t.Status] {
-		c.find(falseOutcome, "agent %s, task %s, is %s (result %q, error %q) after %d crashes", name, t.ID, t.Status, t.Result(), t.Error, len(deaths))
+	if t.Status.Terminal() &&
+		!map[task.Status]bool{
+			task.Succeeded: saidSo,
+			task.Cancelled: mayCancel,
+			task.Lost:      len(deaths) > resumes,
+		}[t.Status] {
+		c.find(falseOutcome, "agent %s, task %s, is %s (result %q, error %q) after %d crashes", name, t.ID, t.Status,
+			t.Result(), t.Error, len(deaths))
 	}
 }
 
 // job checks that each due time has one record, and that the record is true.
 func (c *court) job(job entry) {
-	runs := slices.SortedFunc(slices.Values(c.children[job.Name]), func(a, b task.Task) int { return cmp.Compare(a.RunDetail().DueAt, b.RunDetail().DueAt) })
+	runs := slices.SortedFunc(slices.Values(c.children[job.Name]), func(a, b task.Task) int {
+		return cmp.Compare(a.RunDetail().DueAt, b.RunDetail().DueAt)
+	})
 	until := c.about(job.Name, dueUntil)[0].At
 	next := job.At + 1000
 	for i, t := range runs {

@@ -39,7 +39,8 @@ func convicts(t testing.TB, e evidence, want ...rule) {
 	for _, v := range violations {
 		broken = append(broken, v.rule)
 	}
-	if slices.Sort(broken); !slices.Equal(slices.Compact(broken), slices.Sorted(slices.Values(want))) {
+	slices.Sort(broken)
+	if !slices.Equal(slices.Compact(broken), slices.Sorted(slices.Values(want))) {
 		t.Errorf("want violations of %q, got %q", want, violations)
 	}
 }
@@ -172,29 +173,35 @@ func TestPlantedInEvidence(t *testing.T) {
 	}
 	forget := func(w what, subject string) func(*evidence) {
 		return func(e *evidence) {
-			e.journal = slices.DeleteFunc(e.journal, func(l entry) bool { return l.What == w && (l.Name == subject || string(l.ID) == subject) })
+			e.journal = slices.DeleteFunc(e.journal, func(l entry) bool {
+				return l.What == w && (l.Name == subject || string(l.ID) == subject)
+			})
 		}
 	}
 	for name, c := range map[string]struct {
 		plant func(*evidence)
 		want  rule
 	}{
-		"a cron run has no record":      {drop(run), missing},
-		"a step has no record":          {drop(step), missing},
-		"a sub-agent has no record":     {drop(child), missing},
-		"a task never ends":             {call(labelled("w1"), task.Running), missing},
-		"a cron run is repeated":        {repeat(string(run)), twice},
-		"a step is repeated":            {repeat("w4.a"), twice},
-		"a tool call is repeated":       {repeat("w3"), twice},
-		"a parent is woken twice":       {add(entry{What: woken, Name: "w3", Code: 2}), twice},
-		"a repeat has another id":       {add(entry{What: delivered, ID: labelled("w1"), Status: task.Succeeded, Text: "other"}), twice},
-		"a chat was told otherwise":     {add(entry{What: delivered, Name: "w1", Status: task.Failed}), changed},
-		"lost, with no kill":            {call(labelled("w1"), task.Lost), falseOutcome},
-		"an agent lost, with no crash":  {call(child, task.Lost), falseOutcome},
-		"cancelled, with no cancel":     {call(labelled("w2"), task.Cancelled), falseOutcome},
-		"timed out, with no limit":      {call(labelled("w1"), task.TimedOut), falseOutcome},
-		"a good flow is called failed":  {call(labelled("w4"), task.Failed), falseOutcome},
-		"another run's result":          {rewrite(labelled("w1"), func(t *task.Task) { t.Summary = new("pid-1") }), falseOutcome},
+		"a cron run has no record":  {drop(run), missing},
+		"a step has no record":      {drop(step), missing},
+		"a sub-agent has no record": {drop(child), missing},
+		"a task never ends":         {call(labelled("w1"), task.Running), missing},
+		"a cron run is repeated":    {repeat(string(run)), twice},
+		"a step is repeated":        {repeat("w4.a"), twice},
+		"a tool call is repeated":   {repeat("w3"), twice},
+		"a parent is woken twice":   {add(entry{What: woken, Name: "w3", Code: 2}), twice},
+		"a repeat has another id": {
+			add(entry{What: delivered, ID: labelled("w1"), Status: task.Succeeded, Text: "other"}), twice,
+		},
+		"a chat was told otherwise":    {add(entry{What: delivered, Name: "w1", Status: task.Failed}), changed},
+		"lost, with no kill":           {call(labelled("w1"), task.Lost), falseOutcome},
+		"an agent lost, with no crash": {call(child, task.Lost), falseOutcome},
+		"cancelled, with no cancel":    {call(labelled("w2"), task.Cancelled), falseOutcome},
+		"timed out, with no limit":     {call(labelled("w1"), task.TimedOut), falseOutcome},
+		"a good flow is called failed": {call(labelled("w4"), task.Failed), falseOutcome},
+		"another run's result": {
+			rewrite(labelled("w1"), func(t *task.Task) { t.Summary = new("pid-1") }), falseOutcome,
+		},
 		"an answer that nobody gave":    {forget(answered, "w3"), falseOutcome},
 		"a tool's success is made up":   {forget(ended, "w3"), falseOutcome},
 		"work goes ahead unapproved":    {forget(approved, "w2"), falseOutcome},

@@ -98,7 +98,11 @@ func (s *site) noticesInWords() (notices []entry) {
 		text = append(text, m.Text+"\n"...)
 	}
 	for _, match := range headline.FindAllStringSubmatch(string(text), -1) {
-		notices = append(notices, entry{What: delivered, Name: match[1], Status: task.Status(strings.ReplaceAll(match[2], " ", "_"))})
+		notices = append(notices, entry{
+			What:   delivered,
+			Name:   match[1],
+			Status: task.Status(strings.ReplaceAll(match[2], " ", "_")),
+		})
 	}
 	return notices
 }

@@ -65,7 +65,8 @@ func (s *site) file(name string) string { return filepath.Join(s.Dir, name) }
 // locate waits for a gateway, and starts none.
 func (s *site) locate(ctx context.Context) (client.Endpoint, error) {
 	for ctx.Err() == nil {
-		if g, _ := s.root.Gateway(); g != nil && g.URL != "" {
+		g, _ := s.root.Gateway()
+		if g != nil && g.URL != "" {
 			token, err := s.root.Token()
 			return client.Endpoint{URL: g.URL, Token: token}, err
 		}
@@ -79,7 +80,8 @@ func (s *site) watch(ctx context.Context) {
 	var last int64
 	insist(ctx, func() error {
 		return s.client.Events(ctx, api.EventQuery{After: new(last)}, func(e task.Event) error {
-			if last = e.ID; e.Status.Terminal() {
+			last = e.ID
+			if e.Status.Terminal() {
 				s.note(entry{What: seen, ID: e.TaskID, Status: e.Status})
 			}
 			return nil
@@ -116,7 +118,8 @@ func (s *site) others() (lines []string) {
 
 func describe(p proc.Process) string {
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID)) // It may have just gone.
-	return fmt.Sprintf("%d %sof task %q", p.PID, strings.ReplaceAll(string(line), "\x00", " "), p.Getenv("ERRAND_TASK_ID"))
+	return fmt.Sprintf("%d %sof task %q", p.PID, strings.ReplaceAll(string(line), "\x00", " "),
+		p.Getenv("ERRAND_TASK_ID"))
 }
 
 // insist repeats a request until it is granted or ctx ends, as one must with a gateway

@@ -64,14 +64,16 @@ func (t *tormentor) startGateway() {
 	t.gateway, t.exited = gateway, exited
 	go func() {
 		defer close(exited)
-		if _ = gateway.Wait(); !gateway.ProcessState.Exited() {
+		_ = gateway.Wait()
+		if !gateway.ProcessState.Exited() {
 			return
 		}
 		// A gateway may refuse to start on a full disk, if it says so. It may never give up once it runs.
 		all, err := os.ReadFile(log.Name())
 		t.check(err)
 		report := t.T.Errorf
-		if said := string(all[from:]); strings.Contains(said, "is full") && !strings.Contains(said, "is ready") {
+		said := string(all[from:])
+		if strings.Contains(said, "is full") && !strings.Contains(said, "is ready") {
 			report = t.T.Logf
 		}
 		report("a gateway ended by itself, with %v:\n%s", gateway.ProcessState, all[from:])
@@ -82,7 +84,9 @@ func (t *tormentor) startGateway() {
 func (t *tormentor) kill(ctx context.Context, rng *rand.Rand, n int) {
 	for t.gateways+t.shims < n {
 		early, ofShim, which := rng.IntN(8) == 0, rng.IntN(5) < 2, rng.Int()
-		wait, down, reader := between(rng, 0, 700*time.Millisecond), pick(rng, 0, 0, 50, 300)*int(time.Millisecond), rng.IntN(6) == 0
+		wait := between(rng, 0, 700*time.Millisecond)
+		down := pick(rng, 0, 0, 50, 300) * int(time.Millisecond)
+		reader := rng.IntN(6) == 0
 		if early {
 			wait /= 10
 		} else {
@@ -122,7 +126,8 @@ func (t *tormentor) letCatchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, overdue)
 	defer cancel()
 	for name, since := range t.underway.Range {
-		for waiting := time.Since(since.(time.Time)) > overdue; waiting && ctx.Err() == nil; _, waiting = t.underway.Load(name) {
+		for waiting := time.Since(since.(time.Time)) > overdue; waiting &&
+			ctx.Err() == nil; _, waiting = t.underway.Load(name) {
 			pause(ctx, 20*time.Millisecond)
 		}
 	}
@@ -134,10 +139,12 @@ func (t *tormentor) killGateway() {
 	g, _ := t.root.Gateway()
 	t.note(entry{What: gatewayDied})
 	_ = t.gateway.Process.Kill() // It may have refused to start.
-	if <-t.exited; t.gateway.ProcessState.Exited() {
+	<-t.exited
+	if t.gateway.ProcessState.Exited() {
 		return
 	}
-	if t.gateways++; g == nil || g.URL == "" {
+	t.gateways++
+	if g == nil || g.URL == "" {
 		t.starting++
 	}
 }
@@ -152,7 +159,8 @@ func (t *tormentor) killShim(which int) bool {
 	dir := rundir.Dir(victim.Getenv(shim.EnvDir))
 	spec, err := dir.Spec()
 	// Between its fork and its exec, the work looks like its shim.
-	if started, _ := dir.Started(); err != nil || started != nil && started.Shim != victim || !victim.Alive() {
+	started, _ := dir.Started()
+	if err != nil || started != nil && started.Shim != victim || !victim.Alive() {
 		return false
 	}
 	name := nameIn(strings.Join(task.Strings(spec.Argv), " "))
@@ -169,7 +177,8 @@ func (t *tormentor) killShim(which int) bool {
 
 // nowAndThen brings a fault about, until ctx ends. Each kind has its own rhythm, so they overlap.
 func nowAndThen(ctx context.Context, rng *rand.Rand, fault func(d time.Duration)) {
-	for pause(ctx, between(rng, 0, 3*time.Second)); ctx.Err() == nil; pause(ctx, between(rng, 3*time.Second, 12*time.Second)) {
+	for pause(ctx, between(rng, 0, 3*time.Second)); ctx.Err() == nil; pause(ctx,
+		between(rng, 3*time.Second, 12*time.Second)) {
 		fault(between(rng, 100*time.Millisecond, 1500*time.Millisecond))
 	}
 }
@@ -179,7 +188,8 @@ func (t *tormentor) fillDisk(d time.Duration) {
 	var disk syscall.Statfs_t
 	t.check(syscall.Statfs(t.Root, &disk))
 	const margin = 16 << 20
-	t.check(syscall.Mount("", t.Root, "", syscall.MS_REMOUNT, fmt.Sprint("size=", (disk.Blocks-disk.Bfree)*uint64(disk.Bsize)+margin)))
+	t.check(syscall.Mount("", t.Root, "", syscall.MS_REMOUNT,
+		fmt.Sprint("size=", (disk.Blocks-disk.Bfree)*uint64(disk.Bsize)+margin)))
 	filler, err := os.Create(filepath.Join(t.Root, "filler"))
 	t.check(err)
 	defer filler.Close()

@@ -72,7 +72,8 @@ func TestTorture(t *testing.T) {
 	s.settle(all)
 	found := s.gather()
 	violations := judge(found)
-	t.Logf("seed %d, %s\n%s\n%s\nviolations: %d", *seed, time.Since(begin).Round(time.Second), s.summary(), found.summary(), len(violations))
+	t.Logf("seed %d, %s\n%s\n%s\nviolations: %d", *seed, time.Since(begin).Round(time.Second), s.summary(),
+		found.summary(), len(violations))
 	for _, v := range violations[:min(len(violations), 50)] {
 		t.Errorf("%s: %s", v.rule, v.detail)
 	}
@@ -86,19 +87,22 @@ func TestTorture(t *testing.T) {
 }
 
 func (t *tormentor) summary() string {
-	return fmt.Sprintf("kills: %d gateways (%d as they started), %d shims\nfaults: %d full disks, %d locked ledgers, %d outages (%d sends failed)",
+	return fmt.Sprintf("kills: %d gateways (%d as they started), %d shims\nfaults: %d full disks, "+
+		"%d locked ledgers, %d outages (%d sends failed)",
 		t.gateways, t.starting, t.shims, t.fullDisks, t.locks, t.outages, t.refusals.Load())
 }
 
 func (e evidence) summary() string {
 	work, statuses, events := map[string]int{}, map[string]int{}, map[what]int{}
 	for _, line := range e.journal {
-		if events[line.What]++; line.What == asked {
+		events[line.What]++
+		if line.What == asked {
 			work[string(line.Plan.Kind)]++
 		}
 	}
 	for _, t := range e.ledger {
-		if statuses[string(t.Status)]++; t.IsJobRun() {
+		statuses[string(t.Status)]++
+		if t.IsJobRun() {
 			work["cron"]++
 		}
 	}

@@ -51,7 +51,8 @@ var needs = map[string][]string{"a": nil, "b": {"a"}, "c": {"a"}, "d": {"b", "c"
 
 func randomPlan(rng *rand.Rand) plan {
 	p := plan{
-		Kind:    pick(rng, command, command, command, command, command, overtime, acp, acp, kept, gated, subagent, subagent, flow, flow),
+		Kind: pick(rng, command, command, command, command, command, overtime, acp, acp, kept, gated, subagent,
+			subagent, flow, flow),
 		Seconds: pick(rng, 0, 0, 0.05, 0.2, 0.6), Code: pick(rng, 0, 0, 0, 1+rng.IntN(50)), Receiver: rng.IntN(64),
 	}
 	if p.Kind == command || p.Kind == acp {
@@ -83,7 +84,8 @@ func (p plan) line(name string, code int) string {
 
 // nameIn finds the name of the work in a command line or a prompt.
 func nameIn(text string) string {
-	if match := workLine.FindStringSubmatch(text); match != nil {
+	match := workLine.FindStringSubmatch(text)
+	if match != nil {
 		return match[1]
 	}
 	return ""
@@ -158,7 +160,12 @@ func (s *site) submit(ctx context.Context, name string, id task.ID, p plan) erro
 	case subagent:
 		r.Prompt = "Delegate: " + line
 	case flow:
-		_, err := s.client.RunFlow(ctx, api.RunFlow{Common: common, Dir: r.Dir, File: name + ".toml", Source: p.flowFile(name)})
+		_, err := s.client.RunFlow(ctx, api.RunFlow{
+			Common: common,
+			Dir:    r.Dir,
+			File:   name + ".toml",
+			Source: p.flowFile(name),
+		})
 		return err
 	}
 	_, err := s.client.Submit(ctx, api.Submit{Common: common, Request: r})
@@ -169,7 +176,8 @@ func (p plan) flowFile(name string) string {
 	var b strings.Builder
 	for _, step := range []string{"a", "b", "c", "d"} {
 		line := p.line(name+"."+step, map[string]int{"b": p.Code}[step])
-		fmt.Fprintf(&b, "[[step]]\nid = %q\nrun = %q\nneeds = %s\n", step, line, strings.ReplaceAll(fmt.Sprintf("%q", needs[step]), " ", ","))
+		fmt.Fprintf(&b, "[[step]]\nid = %q\nrun = %q\nneeds = %s\n", step, line,
+			strings.ReplaceAll(fmt.Sprintf("%q", needs[step]), " ", ","))
 	}
 	return b.String()
 }
@@ -193,7 +201,11 @@ func (s *site) schedule(ctx context.Context, overlap task.OverlapPolicy) (stop f
 	job, err := s.client.AddJob(ctx, api.PutJob{JobSpec: task.JobSpec{
 		Name: string(overlap), Overlap: overlap, Missed: task.MissedAll,
 		Schedule: task.Schedule{Kind: task.ScheduleEvery, EveryMs: 1000},
-		Payload:  task.Payload{Kind: task.PayloadCommand, Dir: s.Dir, Argv: []string{"sh", "-c", "sh ~/work $ERRAND_TASK_ID 0.05 0"}},
+		Payload: task.Payload{
+			Kind: task.PayloadCommand,
+			Dir:  s.Dir,
+			Argv: []string{"sh", "-c", "sh ~/work $ERRAND_TASK_ID 0.05 0"},
+		},
 		Delivery: task.JobDelivery{Mode: task.DeliverWebhook, Origin: task.Origin{To: s.hook + "/cron"}},
 	}})
 	must(s.T, err)
@@ -225,7 +237,8 @@ func (s *site) think(r fakemodel.Request) fakemodel.Reply {
 			return fakemodel.Call("exec", fmt.Sprintf(`{"command": %q, "yieldMs": 120000}`, line))
 		}
 		told := entry{What: toolResult, Name: name, Status: task.Succeeded, Text: last.Text}
-		switch match := toolOutcome.FindStringSubmatch(last.Text); {
+		match := toolOutcome.FindStringSubmatch(last.Text)
+		switch {
 		case match == nil:
 			told.Status = ""
 		case match[2] != "":

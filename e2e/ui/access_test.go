@@ -62,7 +62,8 @@ func (v visitor) send(method, path string, headers ...string) answer {
 	r.Header.Set("Cookie", v.cookie)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		if r.Header.Set(name, value); name == "Host" {
+		r.Header.Set(name, value)
+		if name == "Host" {
 			r.Host = value
 		}
 	}
@@ -86,7 +87,8 @@ func (v visitor) stall(path string) {
 	if err == nil {
 		v.t.Cleanup(func() { conn.Close() })
 		_ = conn.(*net.TCPConn).SetReadBuffer(1)
-		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nCookie: %s\r\n\r\n", path, host, v.cookie)
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nCookie: %s\r\n\r\n", path, host,
+			v.cookie)
 		_, err = conn.Read(make([]byte, 1))
 	}
 	if err != nil {
@@ -102,7 +104,8 @@ func TestALinkWorksOnce(t *testing.T) {
 	t.Parallel()
 	stranger := visitor{world: installed(t)}
 	printed := stranger.Run("ui", "--print")
-	if !regexp.MustCompile(`^http://\S+\n$`).MatchString(printed) || strings.Contains(printed, stranger.Endpoint().Token) {
+	if !regexp.MustCompile(`^http://\S+\n$`).MatchString(printed) ||
+		strings.Contains(printed, stranger.Endpoint().Token) {
 		t.Fatalf("ui --print printed %q", printed)
 	}
 	link := strings.TrimPrefix(strings.TrimSpace(printed), stranger.base)
@@ -133,17 +136,22 @@ func TestALinkWorksOnce(t *testing.T) {
 func TestUIOpensTheBrowser(t *testing.T) {
 	t.Parallel()
 	v := visitor{world: installed(t)}
-	if result := v.Try("ui"); !strings.Contains(result.Stderr, "no display") || !strings.HasPrefix(result.Stdout, v.base) {
+	result := v.Try("ui")
+	if !strings.Contains(result.Stderr, "no display") || !strings.HasPrefix(result.Stdout, v.base) {
 		t.Errorf("with no display: %+v", result)
 	}
 	opener := filepath.Join(v.Dir, "browser")
-	if err := os.WriteFile(opener, []byte("#!/bin/sh\nprintf %s \"$1\" >link.new; mv link.new link\n"), 0o700); err != nil {
+	if err := os.WriteFile(opener, []byte("#!/bin/sh\nprintf %s \"$1\" >link.new; mv link.new link\n"),
+		0o700); err != nil {
 		t.Fatal(err)
 	}
 	v.Env = append(v.Env, "BROWSER="+opener)
 	rig.Same(t, "the output", v.Run("ui"), "")
 	var link []byte
-	rig.Eventually(t, "the browser has its link", func() bool { link, _ = os.ReadFile(filepath.Join(v.Dir, "link")); return link != nil })
+	rig.Eventually(t, "the browser has its link", func() bool {
+		link, _ = os.ReadFile(filepath.Join(v.Dir, "link"))
+		return link != nil
+	})
 	rig.Same(t, "the link", v.get(strings.TrimPrefix(string(link), v.base)).status, 303)
 }
 
@@ -154,31 +162,39 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 	at := "/ui/tasks/" + id
 	script := regexp.MustCompile(`/ui/static/\w+/app.js`).FindString(v.get("/ui/tasks").body)
 	for _, path := range []string{
-		"/ui", "/ui/tasks", at, at + "/log", at + "/input", at + "/files/a.png", "/ui/chat", "/ui/sessions/main", "/ui/flows", "/ui/cron", "/ui/health", script,
+		"/ui", "/ui/tasks", at, at + "/log", at + "/input", at + "/files/a.png", "/ui/chat", "/ui/sessions/main",
+		"/ui/flows", "/ui/cron", "/ui/health", script,
 	} {
 		for who, headers := range map[string][]string{
-			"no cookie": {"Cookie: "}, "no cookie, for a stream": {"Cookie: ", "Accept: text/event-stream"}, "no cookie, for a page": {"Cookie: ", "Accept: text/html"},
-			"a changed cookie": {"Cookie: " + strings.Replace(v.cookie, ".", ".9", 1)}, "another host": {"Host: other.example"},
+			"no cookie": {"Cookie: "}, "no cookie, for a stream": {"Cookie: ", "Accept: text/event-stream"},
+			"no cookie, for a page": {"Cookie: ", "Accept: text/html"},
+			"a changed cookie":      {"Cookie: " + strings.Replace(v.cookie, ".", ".9", 1)},
+			"another host":          {"Host: other.example"},
 		} {
-			if got := v.get(path, headers...); got.status != 401 || strings.Contains(got.body, "private") {
+			got := v.get(path, headers...)
+			if got.status != 401 || strings.Contains(got.body, "private") {
 				t.Errorf("%s with %s: %d %s", path, who, got.status, got.body)
 			}
 		}
 		rig.Same(t, path+" from another origin", v.get(path, "Origin: http://127.0.0.1:1").status, 403)
-		rig.Same(t, path+" within another site's page", v.get(path, "Sec-Fetch-Site: same-site", "Sec-Fetch-Dest: image").status, 403)
+		rig.Same(t, path+" within another site's page",
+			v.get(path, "Sec-Fetch-Site: same-site", "Sec-Fetch-Dest: image").status, 403)
 	}
 	rig.Same(t, "the API with a cookie", v.get("/v1/tasks").status, 401)
 	rig.Same(t, "a way out of the icons", v.get("/ui/icons/../static/app.js", "Cookie: ").status, 404)
-	if policy := v.get("/ui/tasks").header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+	policy := v.get("/ui/tasks").header.Get("Content-Security-Policy")
+	if !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)
 	}
 
 	for _, path := range []string{
 		at + "/cancel", at + "/answer", at + "/rerun", at + "/retry", at + "/dismiss", at + "/notify",
-		"/ui/chat", "/ui/health/apply", "/ui/signout", "/ui/flows/x/cancel", "/ui/flows/x/resume", "/ui/cron/x/run", "/ui/cron/x/enable", "/ui/cron/x/disable",
+		"/ui/chat", "/ui/health/apply", "/ui/signout", "/ui/flows/x/cancel", "/ui/flows/x/resume", "/ui/cron/x/run",
+		"/ui/cron/x/enable", "/ui/cron/x/disable",
 	} {
 		for who, headers := range map[string][]string{
-			"no token": nil, "another browser's token": {v.signIn().csrf()}, "another origin": {v.csrf(), "Origin: http://other.example"},
+			"no token": nil, "another browser's token": {v.signIn().csrf()},
+			"another origin": {v.csrf(), "Origin: http://other.example"},
 		} {
 			rig.Same(t, path+" with "+who, v.send(http.MethodPost, path, headers...).status, 403)
 		}
@@ -189,9 +205,12 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 	rig.Same(t, "the status", v.Wait(id).Status, task.Cancelled)
 
 	for path, status := range map[string]int{
-		"/ui/tasks?status=nope": 400, "/ui/tasks?after=nope": 400, "/ui/tasks?q=" + strings.Repeat("x", 300): 400, "/ui/tasks?q=%00%ff%25&agent=%00": 200,
-		"/ui/cron?from=-1": 400, "/ui/cron/nope": 404, "/ui/flows?status=nope": 400, "/ui/flows/nope": 404,
-		"/ui/tasks/nope": 404, "/ui/sessions/nope": 404, "/ui/chat?session=agent:nope:main": 400, at + "/files/..%2f..%2fgateway.token": 404,
+		"/ui/tasks?status=nope": 400, "/ui/tasks?after=nope": 400, "/ui/tasks?q=" + strings.Repeat("x", 300): 400,
+		"/ui/tasks?q=%00%ff%25&agent=%00": 200,
+		"/ui/cron?from=-1":                400, "/ui/cron/nope": 404, "/ui/flows?status=nope": 400,
+		"/ui/flows/nope": 404,
+		"/ui/tasks/nope": 404, "/ui/sessions/nope": 404, "/ui/chat?session=agent:nope:main": 400,
+		at + "/files/..%2f..%2fgateway.token": 404,
 	} {
 		rig.Same(t, path, v.get(path).status, status)
 	}
@@ -209,7 +228,8 @@ func TestSigningOutAndInAndInstalling(t *testing.T) {
 				t.Errorf("it cannot be installed: %+v (%v)", e, err)
 			}
 		}
-		for _, icon := range regexp.MustCompile(`/ui/icons/[\w.]+`).FindAllString(manifest.Data+eval[string](w.tab, "document.head.innerHTML"), -1) {
+		for _, icon := range regexp.MustCompile(`/ui/icons/[\w.]+`).FindAllString(manifest.Data+
+			eval[string](w.tab, "document.head.innerHTML"), -1) {
 			rig.Same(t, icon, visitor{world: w}.get(icon).status, 200)
 		}
 

@@ -38,12 +38,14 @@ func TestAFlowIsALiveGraph(t *testing.T) {
 		w.at("/ui/flows/" + id)
 		states := func(want string) {
 			t.Helper()
-			w.until(js(`[...document.querySelectorAll('.step .status')].map(s => s.textContent.trim()).join() === %s`, want))
+			w.until(js(`[...document.querySelectorAll('.step .status')].map(s => s.textContent.trim()).join() === %s`,
+				want))
 		}
 		states("Running,Pending,Pending,Pending,Pending")
 		w.touch("built")
 		states("Succeeded,Succeeded,Failed,Skipped,Skipped")
-		rig.Same(t, "the edges that touch both of their steps", eval[int](w.tab, `[...document.querySelectorAll('.graph [data-from]')].filter(edge =>
+		rig.Same(t, "the edges that touch both of their steps",
+			eval[int](w.tab, `[...document.querySelectorAll('.graph [data-from]')].filter(edge =>
 			[[edge.dataset.from, 0], [edge.dataset.to, edge.getTotalLength()]].every(([id, along]) => {
 				const at = edge.getPointAtLength(along).matrixTransform(edge.getScreenCTM()), box = document.getElementById(id).getBoundingClientRect()
 				return at.x > box.left - 1 && at.x < box.right + 1 && at.y > box.top - 1 && at.y < box.bottom + 1
@@ -70,10 +72,13 @@ func TestCronJobs(t *testing.T) {
 	atBothWidths(t, func(t *testing.T, w world) {
 		w.open("/ui/cron")
 		add := func(name, command string, schedule ...string) string {
-			return string(rig.Decode[api.Job](t, w.Run(append([]string{"cron", "add", "--json", "--name", name, "--command", command}, schedule...)...)).ID)
+			return string(rig.Decode[api.Job](t,
+				w.Run(append([]string{"cron", "add", "--json", "--name", name, "--command", command}, schedule...)...)).
+				ID)
 		}
 		backup := add("Back up the database", "echo wrote shop.dump", "--every", "6h")
-		report := add("Yearly report "+markup, "echo no such table; exit 1", "--cron", "0 7 1 1 *", "--tz", "Europe/Berlin")
+		report := add("Yearly report "+markup, "echo no such table; exit 1", "--cron", "0 7 1 1 *", "--tz",
+			"Europe/Berlin")
 		w.sees("#j-"+backup, "every 6h", "Next in 5h", "Idle")
 
 		w.press("#j-"+backup+" button", "Run now")

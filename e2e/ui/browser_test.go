@@ -109,8 +109,11 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 // theme also stills the spinners, which are costly to draw with no GPU.
 func (b *tab) theme(name string) {
 	b.t.Helper()
-	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}, {Name: "prefers-reduced-motion", Value: "reduce"}}
-	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
+	features := []*emulation.MediaFeature{
+		{Name: "prefers-color-scheme", Value: name}, {Name: "prefers-reduced-motion", Value: "reduce"},
+	}
+	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia,
+		emulation.SetEmulatedMediaParams{Features: features}); err != nil {
 		b.t.Fatal(err)
 	}
 }
@@ -149,7 +152,8 @@ func (b *tab) await(expression string) string {
 			return value
 		}
 		if time.Now().After(deadline) {
-			b.t.Fatalf("gave up waiting for %s (%v) on a page that says:\n%.3000s", expression, err, eval[string](b, "location.href + document.body.innerText"))
+			b.t.Fatalf("gave up waiting for %s (%v) on a page that says:\n%.3000s", expression, err,
+				eval[string](b, "location.href + document.body.innerText"))
 		}
 	}
 }
@@ -162,7 +166,8 @@ func (b *tab) until(condition string) {
 
 // find is an expression for the first visible element that has some text.
 func find(selector, text string) string {
-	return js(`[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && e.textContent.includes(%s))`, selector, text)
+	return js(`[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && e.textContent.includes(%s))`,
+		selector, text)
 }
 
 func (b *tab) sees(selector string, texts ...string) {
@@ -233,11 +238,13 @@ func (b *tab) inspect(name string) {
 		if theme == "dark" {
 			rules["runOnly"] = []string{"color-contrast", "link-in-text-block"}
 		}
-		for _, finding := range eval[[]string](b, js(`axe.run(%s).then(r => r.violations.filter(v => ['serious', 'critical'].includes(v.impact))
+		for _, finding := range eval[[]string](b,
+			js(`axe.run(%s).then(r => r.violations.filter(v => ['serious', 'critical'].includes(v.impact))
 			.map(v => v.id + ': ' + v.nodes[0].html.slice(0, 200) + ' ' + v.nodes[0].failureSummary))`, rules)) {
 			b.t.Errorf("%s, %s: %s", name, theme, finding)
 		}
-		if dir := os.Getenv("ERRAND_TEST_SHOTS"); dir != "" {
+		dir := os.Getenv("ERRAND_TEST_SHOTS")
+		if dir != "" {
 			image, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 			if err == nil {
 				err = os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%d-%s.png", name, b.width, theme)), image, 0o600)

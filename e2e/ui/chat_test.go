@@ -24,7 +24,8 @@ func (w world) say(text string) {
 func TestChatAndItsRail(t *testing.T) {
 	atBothWidths(t, func(t *testing.T, w world) {
 		w.script("[providers.test.prices.fake]\ninput = 3\noutput = 15\n", func(r fakemodel.Request) fakemodel.Reply {
-			switch first := r.First(); {
+			first := r.First()
+			switch {
 			case strings.HasPrefix(first, "Read"):
 				return fakemodel.Say("Refunds fail for **SEPA** orders only.").Using(1000, 200)
 			case strings.HasPrefix(first, "Check"):
@@ -32,9 +33,15 @@ func TestChatAndItsRail(t *testing.T) {
 			case strings.HasPrefix(first, "Draft"):
 				return fakemodel.Hang()
 			case r.Step() == 0:
-				reply := fakemodel.Say("I will split that three ways:\n\n1. read the tickets\n2. check the provider's `status` page\n3. draft a reply")
-				for _, job := range []string{"Read this week's tickets", "Check the status page", "Draft a reply to customers"} {
-					reply = call(reply, "sessions_spawn", args{"label": job, "task": job + strings.Repeat(", with care", 100) + " THE END"})
+				reply := fakemodel.Say("I will split that three ways:\n\n1. read the tickets\n2. " +
+					"check the provider's `status` page\n3. draft a reply")
+				for _, job := range []string{
+					"Read this week's tickets", "Check the status page", "Draft a reply to customers",
+				} {
+					reply = call(reply, "sessions_spawn", args{
+						"label": job,
+						"task":  job + strings.Repeat(", with care", 100) + " THE END",
+					})
 				}
 				return reply
 			case strings.Contains(r.News(), "Go on"):
@@ -48,7 +55,9 @@ func TestChatAndItsRail(t *testing.T) {
 		w.sees("#talk", "Talk to main")
 		w.say("Why are refunds failing?")
 		w.sees("#transcript", "Why are refunds failing?", "All three are under way")
-		good, bad, slow := w.labelled("Read this week's tickets"), w.labelled("Check the status page"), w.labelled("Draft a reply to customers")
+		good := w.labelled("Read this week's tickets")
+		bad := w.labelled("Check the status page")
+		slow := w.labelled("Draft a reply to customers")
 		w.sees("#transcript summary", good[:8], bad[:8])
 		w.lacks("#working", "")
 		w.lacks("#talk", "NO_REPLY")
@@ -111,12 +120,20 @@ func TestWhatWorkWritesStaysText(t *testing.T) {
 		service := fakemedia.New(t)
 		service.Hold()
 		w.Setenv("TEST_FAL_KEY", fakemedia.Key)
-		reply := markup + "\n\n<div onclick=x>" + markup + "</div>\n\n[a](javascript:ran=1) <javascript:ran=1> [b](/ui/signout) ![c](https://example.com/c.png)\n\n| d |\n|--:|\n| " + strings.Repeat("wide", 80) + " |"
-		settings := fmt.Sprintf("exec = \"ask\"\nimage_model = \"fal/fal-ai/flux/dev\"\n[providers.fal]\napi = \"fal\"\nbase_url = %q\napi_key_env = \"TEST_FAL_KEY\"\n", service.Fal().BaseURL)
+		reply := markup + "\n\n<div onclick=x>" + markup +
+			"</div>\n\n[a](javascript:ran=1) <javascript:ran=1> [b](/ui/signout) ![c](https://example.com/c.png)\n\n" +
+			"| d |\n|--:|\n| " + strings.Repeat("wide", 80) + " |"
+		settings := fmt.Sprintf("exec = \"ask\"\nimage_model = \"fal/fal-ai/flux/dev\"\n[providers.fal]\n"+
+			"api = \"fal\"\nbase_url = %q\napi_key_env = \"TEST_FAL_KEY\"\n", service.Fal().BaseURL)
 		w.script(settings, func(r fakemodel.Request) fakemodel.Reply {
-			switch _, files, done := strings.Cut(r.News(), "\nMEDIA:"); {
+			_, files, done := strings.Cut(r.News(), "\nMEDIA:")
+			switch {
 			case r.Step() == 0:
-				return call(fakemodel.Say(reply), "image_generate", args{"prompt": markup, "filename": markup + ".html", "count": 2})
+				return call(fakemodel.Say(reply), "image_generate", args{
+					"prompt":   markup,
+					"filename": markup + ".html",
+					"count":    2,
+				})
 			case done:
 				paths := strings.Split("MEDIA:"+files, "\n")
 				return fakemodel.Say("Here they are.\n" + paths[0] + "\n" + paths[1])
@@ -130,18 +147,25 @@ func TestWhatWorkWritesStaysText(t *testing.T) {
 			for _, place := range places {
 				w.sees(place, markup)
 			}
-			rig.Same(t, "what ran or became an element on "+name, eval[int](w.tab, `(window.ran ?? 0) + document.querySelectorAll('main :is(script, [onerror], [onclick], img:not([src^="/ui/"]))').length`), 0)
+			rig.Same(t, "what ran or became an element on "+name,
+				eval[int](w.tab,
+					`(window.ran ?? 0) + document.querySelectorAll('main :is(script, [onerror], [onclick], `+
+						`img:not([src^="/ui/"]))').length`), 0)
 			w.inspect("markup-" + name)
 		}
 
 		w.open("/ui/chat")
 		w.say(markup)
 		w.sees("#transcript", "Started.")
-		picture := w.Find("the job is at the provider", func(t task.Task) bool { return t.Runner == task.RunnerMedia && service.Submits() == 1 })
-		service.Jobs()[0].Finish(fakemedia.File("image", 200), []byte(`<svg xmlns="http://www.w3.org/2000/svg"><script>window.ran=1</script></svg>`))
+		picture := w.Find("the job is at the provider", func(t task.Task) bool {
+			return t.Runner == task.RunnerMedia && service.Submits() == 1
+		})
+		service.Jobs()[0].Finish(fakemedia.File("image", 200),
+			[]byte(`<svg xmlns="http://www.w3.org/2000/svg"><script>window.ran=1</script></svg>`))
 		w.until(`document.querySelector('#transcript img')?.naturalWidth === 208`)
 		w.say("run it")
-		rig.Same(t, "the links", eval[[]string](w.tab, `[...document.querySelectorAll('.prose p a')].map(a => a.href)`), []string{"https://example.com/c.png"})
+		rig.Same(t, "the links", eval[[]string](w.tab, `[...document.querySelectorAll('.prose p a')].map(a => a.href)`),
+			[]string{"https://example.com/c.png"})
 		harmless("chat", ".said", ".prose", "#asking")
 		w.press("#asking button", "Approve")
 		w.lacks("#asking", "Approve")
@@ -150,10 +174,12 @@ func TestWhatWorkWritesStaysText(t *testing.T) {
 		w.until(`document.querySelector('#answer img').naturalWidth === 208`)
 		harmless("media", "#input")
 		v := w.signIn()
-		for i, address := range eval[[]string](w.tab, `[...document.querySelectorAll('#answer figcaption a')].map(a => a.pathname)`) {
+		for i, address := range eval[[]string](w.tab,
+			`[...document.querySelectorAll('#answer figcaption a')].map(a => a.pathname)`) {
 			header := v.get(address).header
 			rig.Same(t, "the type", header.Get("Content-Type"), []string{"image/png", "application/octet-stream"}[i])
-			rig.Same(t, "it is in a sandbox", strings.HasPrefix(header.Get("Content-Security-Policy"), "sandbox;"), true)
+			rig.Same(t, "it is in a sandbox", strings.HasPrefix(header.Get("Content-Security-Policy"), "sandbox;"),
+				true)
 			rig.Same(t, "with no cookie", v.get(address, "Cookie: ").status, 401)
 		}
 

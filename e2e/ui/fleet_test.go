@@ -17,7 +17,8 @@ func TestOneNodeShowsAndSteersAnothersWork(t *testing.T) {
 	other.Run("gateway", "start")
 	w.openBrowser(t, desk)
 
-	id := w.Start("run", "--on", "build-2", "--label", "Build the shop", "--", "echo begun; until [ -e go ]; do sleep 0.05; done; echo further; sleep 600")
+	id := w.Start("run", "--on", "build-2", "--label", "Build the shop", "--",
+		"echo begun; until [ -e go ]; do sleep 0.05; done; echo further; sleep 600")
 	w.sees(row(id), "Build the shop")
 	w.open("/ui/tasks/" + id)
 	w.sees("main", "build-2")

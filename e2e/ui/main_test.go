@@ -62,7 +62,8 @@ func row(id string) string { return "#t-" + id }
 
 // gated starts a shell line that runs once a file named as its label exists.
 func (w world) gated(label, line string) string {
-	return w.Start("run", "--label", label, "--", fmt.Sprintf("until [ -e '%s' ]; do sleep 0.05; done; %s", label, line))
+	return w.Start("run", "--label", label, "--",
+		fmt.Sprintf("until [ -e '%s' ]; do sleep 0.05; done; %s", label, line))
 }
 
 func (w world) touch(name string) { w.write(name, "") }
@@ -145,12 +146,16 @@ func (w world) remember(tasks ...past) {
 			column = 1
 		}
 		outcome[column] = p.outcome
-		rows = append(rows, `(lower(hex(randomblob(16))), 'local', 'system', 'not_applicable', 'silent', 'process', ?, ?, ?, NULLIF(?, ''), ?, ?, ?, ?, ?, ?, ?)`)
+		rows = append(rows,
+			`(lower(hex(randomblob(16))), 'local', 'system', 'not_applicable', 'silent', 'process', ?, ?, ?, `+
+				`NULLIF(?, ''), ?, ?, ?, ?, ?, ?, ?)`)
 		values = append(values, p.label, p.text, p.runtime, p.agent, p.status, outcome[0], outcome[1],
-			end.Add(-p.took).UnixMilli(), end.Add(-p.took).UnixMilli(), end.UnixMilli(), end.Add(7*24*time.Hour).UnixMilli())
+			end.Add(-p.took).UnixMilli(), end.Add(-p.took).UnixMilli(), end.UnixMilli(),
+			end.Add(7*24*time.Hour).UnixMilli())
 	}
 	w.sql(`INSERT INTO task_runs (task_id, owner_key, scope_kind, delivery_status, notify_policy, runner,
-		label, task, runtime, agent_id, status, terminal_summary, error, created_at, started_at, ended_at, cleanup_after) VALUES `+strings.Join(rows, ","), values...)
+		label, task, runtime, agent_id, status, terminal_summary, error, created_at, started_at, ended_at,
+		cleanup_after) VALUES `+strings.Join(rows, ","), values...)
 	w.keepPort()
 	w.Run("gateway", "start")
 }

@@ -28,9 +28,14 @@ printf '1mFAIL\033[0m  shop/checkout  1.92s\n\033[38;5;214mwarning\033[m: \033]0
 		w.touch("go")
 		w.sees("#error", "exit 2")
 		w.sees("#log[data-state=done]")
-		rig.Same(t, "the log", w.texts("#log div"), []string{"Running 3 suites", "ok    shop/cart      0.41s", "fetched 100%", "FAIL  shop/checkout  1.92s", "warning: café is closed"})
-		rig.Same(t, "what is green, red and yellow", w.texts("#log :is(.c2, .c1, .c3)"), []string{"ok", "FAIL", "warning"})
-		rig.Same(t, "the download", eval[string](w.tab, `fetch(download.href).then(r => r.text())`), w.Run("tasks", "logs", id))
+		rig.Same(t, "the log", w.texts("#log div"), []string{
+			"Running 3 suites", "ok    shop/cart      0.41s", "fetched 100%", "FAIL  shop/checkout  1.92s",
+			"warning: café is closed",
+		})
+		rig.Same(t, "what is green, red and yellow", w.texts("#log :is(.c2, .c1, .c3)"),
+			[]string{"ok", "FAIL", "warning"})
+		rig.Same(t, "the download", eval[string](w.tab, `fetch(download.href).then(r => r.text())`),
+			w.Run("tasks", "logs", id))
 		w.sees("#trouble", "410")
 		w.inspect("task-command")
 		w.press("#trouble button", "Dismiss")
@@ -49,7 +54,8 @@ printf '1mFAIL\033[0m  shop/checkout  1.92s\n\033[38;5;214mwarning\033[m: \033]0
 
 func TestACodingAgentsPage(t *testing.T) {
 	atBothWidths(t, func(t *testing.T, w world) {
-		script := "think Where is the lock taken?\nchunk \"I will start with **the failing \"\nsay test**.\ntool go test ./checkout\ntool-fail git apply fix.patch\n" +
+		script := "think Where is the lock taken?\nchunk \"I will start with **the failing \"\nsay test**.\n" +
+			"tool go test ./checkout\ntool-fail git apply fix.patch\n" +
 			strings.Repeat("think .\n", 20) + "ask git push origin fix-lock\nhang\nsay the very end"
 		id := w.Start("spawn", "--acp", "fake", "--label", "Fix the flaky checkout test", script)
 		w.open("/ui/tasks/" + id)
@@ -90,7 +96,8 @@ func TestAHugeLogDoesNotFreezeTheTab(t *testing.T) {
 			w.sees("#log[data-state=done] div:last-child", "the end")
 			w.sees("#log-cut")
 			// What keeps the tab quick is that it holds little, however busy this machine is.
-			if size := eval[[2]int](w.tab, `[log.childElementCount, log.textContent.length]`); size[0] > 2000 || size[1] > 256<<10 {
+			size := eval[[2]int](w.tab, `[log.childElementCount, log.textContent.length]`)
+			if size[0] > 2000 || size[1] > 256<<10 {
 				t.Errorf("%s, %s: the tab holds %d lines of %d characters", name, when, size[0], size[1])
 			}
 			w.open("/ui/tasks/" + id)

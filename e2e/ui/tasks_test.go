@@ -16,7 +16,8 @@ import (
 func TestEmptyPagesSayHowToStart(t *testing.T) {
 	atBothWidths(t, func(_ *testing.T, w world) {
 		for _, p := range [][2]string{
-			{"Chat", "cannot answer yet"}, {"Flows", "errand tasks flow run"}, {"Cron", "errand cron add"}, {"Health", "The audit is clean"}, {"Tasks", "errand run -- make test"},
+			{"Chat", "cannot answer yet"}, {"Flows", "errand tasks flow run"}, {"Cron", "errand cron add"},
+			{"Health", "The audit is clean"}, {"Tasks", "errand run -- make test"},
 		} {
 			w.press(".sidebar a", p[0])
 			w.at("/ui/" + strings.ToLower(p[0]))
@@ -34,13 +35,25 @@ func aDay() (tasks []past) {
 	const s, m = time.Second, time.Minute
 	kinds := []past{
 		{"Unit tests", "go test ./...", "cli", "", task.Succeeded, "ok  shop/checkout  41.2s", 48 * s, 0},
-		{"Fix the flaky checkout test", "Fix the flaky checkout test", "acp", "codex", task.Succeeded, "The cart's lock was taken twice. Fixed, and 200 runs pass.", 6*m + 12*s, 0},
-		{"Lint the storefront", "npm run lint", "cli", "", task.Failed, "exit 1: src/cart.ts:88 'total' is never reassigned", 14 * s, 0},
+		{
+			"Fix the flaky checkout test", "Fix the flaky checkout test", "acp", "codex", task.Succeeded,
+			"The cart's lock was taken twice. Fixed, and 200 runs pass.", 6*m + 12*s, 0,
+		},
+		{
+			"Lint the storefront", "npm run lint", "cli", "", task.Failed,
+			"exit 1: src/cart.ts:88 'total' is never reassigned", 14 * s, 0,
+		},
 		{"Back up the database", "pg_dump shop", "cron", "", task.Succeeded, "wrote shop.dump (1.8 GB)", 3*m + 4*s, 0},
-		{"Compare three payment providers", "Compare them", "subagent", "main", task.Succeeded, "Two support SEPA refunds; the table has the fees.", 2*m + 31*s, 0},
+		{
+			"Compare three payment providers", "Compare them", "subagent", "main", task.Succeeded,
+			"Two support SEPA refunds; the table has the fees.", 2*m + 31*s, 0,
+		},
 		{"Rebuild the search index", "bin/reindex", "cli", "", task.TimedOut, "timed out after 30m", 30 * m, 0},
 		{"Load test staging", "k6 run load.js", "cli", "", task.Cancelled, "cancelled by the operator", 95 * s, 0},
-		{"Morning digest", "Sum up the night", "cron", "main", task.Succeeded, "3 orders need a look; nothing else is new.", 22 * s, 0},
+		{
+			"Morning digest", "Sum up the night", "cron", "main", task.Succeeded,
+			"3 orders need a look; nothing else is new.", 22 * s, 0,
+		},
 		{"Resize product photos", "bin/resize", "cli", "", task.Lost, "its machine stopped reporting", 11 * m, 0},
 	}
 	for i := range 130 {
@@ -59,16 +72,22 @@ func TestSteeringFromTheList(t *testing.T) {
 		w.remember(aDay()...)
 		w.Config("[gateway]\nmax_running = 2\n[acp.codex]\ncommand = [\"fakeagent\"]\n")
 		hook, accept := w.receiver()
-		retried := w.ended("run", "--label", "Export last month's invoices", "--webhook", hook, "--", "echo 412 invoices")
-		approved := w.Start("spawn", "--acp", "codex", "--label", "Upgrade the payment SDK", "ask git push origin upgrade-sdk")
+		retried := w.ended("run", "--label", "Export last month's invoices", "--webhook", hook, "--",
+			"echo 412 invoices")
+		approved := w.Start("spawn", "--acp", "codex", "--label", "Upgrade the payment SDK",
+			"ask git push origin upgrade-sdk")
 		w.Until(approved, "it asks", func(t task.Task) bool { return t.ApprovalID != "" })
-		running := w.Start("run", "--label", "Build the release images", "--", "echo 'step 7/12: RUN go build ./cmd/shop'; sleep 600")
-		other := w.Start("run", "--label", "Migrate the orders table", "--", "echo 'copied 1,240,000 of 3,100,000 rows'; sleep 600")
+		running := w.Start("run", "--label", "Build the release images", "--",
+			"echo 'step 7/12: RUN go build ./cmd/shop'; sleep 600")
+		other := w.Start("run", "--label", "Migrate the orders table", "--",
+			"echo 'copied 1,240,000 of 3,100,000 rows'; sleep 600")
 		queued := w.Start("run", "--label", "Deploy to staging", "--", "true")
 		w.open("/ui/tasks")
 		w.sees("#needs", "git push origin upgrade-sdk", "410")
 		w.sees("#running", "step 7/12", "copied")
-		rig.Same(t, "the sections", eval[[]string](w.tab, `[...document.querySelectorAll('main h2')].map(h => h.firstChild.data.trim())`), []string{"Needs you", "Running", "Finished"})
+		rig.Same(t, "the sections",
+			eval[[]string](w.tab, `[...document.querySelectorAll('main h2')].map(h => h.firstChild.data.trim())`),
+			[]string{"Needs you", "Running", "Finished"})
 		rig.Same(t, "the title", eval[string](w.tab, "document.title"), "(2) Tasks · errand")
 		w.sees(".chart", "succeeded", "1 lost")
 		marks := eval[map[string]string](w.tab, `Object.fromEntries([...document.querySelectorAll('.row .status')]
@@ -133,7 +152,9 @@ func TestFiltersAndPagesLiveInTheURL(t *testing.T) {
 		only := func(query, label string) {
 			t.Helper()
 			w.at(query)
-			w.until(js(`[...new Set([...document.querySelectorAll('.row .title')].map(a => a.textContent))].join() === %s`, label))
+			w.until(js(
+				`[...new Set([...document.querySelectorAll('.row .title')].map(a => a.textContent))].join() === %s`,
+				label))
 		}
 		choose := func(name, keys string) {
 			w.do(chromedp.Focus(chromedp.CSS("[name=" + name + "]")))
@@ -227,8 +248,11 @@ func TestTheKeyboardIsEnough(t *testing.T) {
 func TestHealthShowsTheAuditAndAppliesMaintenance(t *testing.T) {
 	atBothWidths(t, func(t *testing.T, w world) {
 		w.Config("[tasks]\nsweep_every = \"1h\"\n")
-		w.remember(append(aDay()[:9], past{label: "old", runtime: "cli", status: task.Succeeded, ago: 30 * 24 * time.Hour})...)
-		rig.Eventually(t, "the gateway's own first sweep has pruned the old task", func() bool { return len(w.Tasks()) == 9 })
+		w.remember(append(aDay()[:9],
+			past{label: "old", runtime: "cli", status: task.Succeeded, ago: 30 * 24 * time.Hour})...)
+		rig.Eventually(t, "the gateway's own first sweep has pruned the old task", func() bool {
+			return len(w.Tasks()) == 9
+		})
 		w.sql(`UPDATE task_runs SET cleanup_after = 1 WHERE runtime = 'cron'`)
 		w.open("/ui/health")
 		w.sees("#audit", "Resize product photos", "lost", "errand tasks")

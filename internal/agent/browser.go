@@ -8,7 +8,8 @@ import (
 )
 
 func browserTool() Tool {
-	return NewTool("browser", "Open a web page in a new tab, read its text, save a screenshot of it, or close it.", browse)
+	return NewTool("browser", "Open a web page in a new tab, read its text, save a screenshot of it, or close it.",
+		browse)
 }
 
 type browserArgs struct {

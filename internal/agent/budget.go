@@ -13,8 +13,10 @@ import (
 
 // checkBudgets returns the limit, if any, that forbids asking the model again.
 func (t *turn) checkBudgets(ctx context.Context) error {
-	if limit := cmp.Or(t.request.MaxSteps, t.agent.MaxSteps); t.steps >= limit {
-		return fmt.Errorf("it reached its limit of %s (--max-steps, or max_steps under [agents.%s])", describe.Count(limit, "step", "steps"), t.agent.ID)
+	limit := cmp.Or(t.request.MaxSteps, t.agent.MaxSteps)
+	if t.steps >= limit {
+		return fmt.Errorf("it reached its limit of %s (--max-steps, or max_steps under [agents.%s])",
+			describe.Count(limit, "step", "steps"), t.agent.ID)
 	}
 	if limit := t.agent.DailyTokens; limit > 0 {
 		used, err := t.Ledger.TokensOn(ctx, t.agent.ID, t.agent.Day(t.Ledger.Now().Time()))
@@ -22,7 +24,8 @@ func (t *turn) checkBudgets(ctx context.Context) error {
 			return err
 		}
 		if used >= limit {
-			return fmt.Errorf("the agent has reached its daily limit of %s tokens, having used %s; wait for tomorrow, or raise daily_tokens under [agents.%s]",
+			return fmt.Errorf("the agent has reached its daily limit of %s tokens, having used %s; "+
+				"wait for tomorrow, or raise daily_tokens under [agents.%s]",
 				humanize.Comma(limit), humanize.Comma(used), t.agent.ID)
 		}
 	}
@@ -43,7 +46,8 @@ func (t *turn) checkBudgets(ctx context.Context) error {
 }
 
 func spent(t task.Task, used task.Usage) string {
-	return fmt.Sprintf("reached its limit of %s tokens (--max-tokens), having used %s", humanize.Comma(t.MaxTokens), humanize.Comma(used.Tokens()))
+	return fmt.Sprintf("reached its limit of %s tokens (--max-tokens), having used %s", humanize.Comma(t.MaxTokens),
+		humanize.Comma(used.Tokens()))
 }
 
 // lineage returns the turn's task as it stands now, and those above it.

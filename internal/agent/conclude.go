@@ -43,7 +43,8 @@ func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
 		if err != nil {
 			return err
 		}
-		if used := now.TreeUsage.Plus(end.Usage); used.Tokens() >= now.MaxTokens {
+		used := now.TreeUsage.Plus(end.Usage)
+		if used.Tokens() >= now.MaxTokens {
 			end.Ending.Note = describe.Join(end.Ending.Note, "with its last reply it "+spent(*t.task, used))
 		}
 	}
@@ -57,7 +58,9 @@ func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
 }
 
 func (t *turn) mayHaveWorkOut() bool {
-	return t.task.ToolUseCount != nil || slices.ContainsFunc(t.history, func(m task.Message) bool { return len(m.Calls) > 0 && t.needs(m) })
+	return t.task.ToolUseCount != nil || slices.ContainsFunc(t.history, func(m task.Message) bool {
+		return len(m.Calls) > 0 && t.needs(m)
+	})
 }
 
 // answer ends a turn that has no task, and owes its reply to its route.
@@ -93,7 +96,9 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 		err = t.store(ledger.Move{Reported: []task.ID{checked.ID}})
 	}
 	if checked.Status != task.Succeeded {
-		end.Status, end.ExitCode, end.Error = task.Failed, checked.ExitCode, describe.Join("the check failed", checked.Error)
+		end.Status = task.Failed
+		end.ExitCode = checked.ExitCode
+		end.Error = describe.Join("the check failed", checked.Error)
 	}
 	return end, err
 }
@@ -155,7 +160,8 @@ func (t *turn) stopCommands() error {
 	out, err := t.Ledger.ActiveTasksOf(ctx, t.key)
 	out = slices.DeleteFunc(out, func(c task.Task) bool { return c.Kind != task.KindExec })
 	for _, command := range out {
-		_, withdrawErr := t.Ledger.Withdraw(ctx, command.ID, "stopped because task "+t.taskID.Short()+", which started it, ended")
+		_, withdrawErr := t.Ledger.Withdraw(ctx, command.ID,
+			"stopped because task "+t.taskID.Short()+", which started it, ended")
 		err = cmp.Or(err, withdrawErr)
 	}
 	for _, command := range out {

@@ -26,10 +26,14 @@ const (
 
 func delegationTools() []Tool {
 	return []Tool{
-		NewTool("sessions_spawn", "Hand a job to a sub-agent, or to an ACP coding agent. Returns at once; the result comes later as a task event.", spawn),
-		NewTool(yieldTool, "End your turn to wait for the tasks that you started. You are woken with their results.", yield),
+		NewTool("sessions_spawn",
+			"Hand a job to a sub-agent, or to an ACP coding agent. Returns at once; "+
+				"the result comes later as a task event.", spawn),
+		NewTool(yieldTool, "End your turn to wait for the tasks that you started. You are woken with their results.",
+			yield),
 		NewTool("subagents", "List, wait for or cancel the tasks that you started.", subagents).waiting(),
-		NewTool("sessions_send", "Steer one of your running sub-agents, or give one a follow-up, also after it has ended.", send),
+		NewTool("sessions_send",
+			"Steer one of your running sub-agents, or give one a follow-up, also after it has ended.", send),
 	}
 }
 
@@ -61,18 +65,25 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 	if err = cmp.Or(required("task", a.Task), err); err != nil {
 		return Result{}, err
 	}
-	job := Job{Label: a.Label, Request: task.Request{Prompt: a.Task, TimeoutMs: seconds(cmp.Or(a.Timeout, a.OtherTimeout)).Milliseconds()}}
+	job := Job{
+		Label:   a.Label,
+		Request: task.Request{Prompt: a.Task, TimeoutMs: seconds(cmp.Or(a.Timeout, a.OtherTimeout)).Milliseconds()},
+	}
 	job.Request.Model, job.Request.Effort = a.Model, cmp.Or(a.Effort, a.Thinking)
 	switch {
 	case runtime == "acp":
 		job.Request.Agent, job.Request.Dir = a.AgentID, task.OSString(c.within(a.Dir))
-		job.Approval, err = c.Permit(fmt.Sprintf("run the coding agent %s in %s: %s", a.AgentID, job.Request.Dir, a.Task))
+		job.Approval, err = c.Permit(fmt.Sprintf("run the coding agent %s in %s: %s", a.AgentID, job.Request.Dir,
+			a.Task))
 		err = cmp.Or(err, required("agentId", a.AgentID), os.MkdirAll(c.workspace, 0o700))
 	case a.AgentID != "" && !strings.EqualFold(a.AgentID, c.agent.ID):
 		// Another agent may be allowed more than this one.
-		err = fmt.Errorf("a sub-agent runs as the agent that starts it, here %s; leave agentId out, or set runtime to acp", c.agent.ID)
+		err = fmt.Errorf(
+			"a sub-agent runs as the agent that starts it, here %s; leave agentId out, or set runtime to acp",
+			c.agent.ID)
 	default:
-		if job.Request.AgentID, job.Request.Dir = c.agent.ID, c.request.Dir; a.Dir != "" {
+		job.Request.AgentID, job.Request.Dir = c.agent.ID, c.request.Dir
+		if a.Dir != "" {
 			job.Request.Dir = task.OSString(c.within(a.Dir))
 		}
 		// A model that was chosen for a task, perhaps to keep its text local, holds for its sub-agents too.
@@ -99,10 +110,14 @@ func (c *Call) startChild(ctx context.Context, job Job) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if depth := len(slices.DeleteFunc(line, func(t task.Task) bool { return t.Runtime != task.Subagent })); depth >= c.agent.MaxDepth {
-		return Result{}, fmt.Errorf("sub-agents may be nested %d deep (max_depth), and you are at that limit; do the job yourself", c.agent.MaxDepth)
+	depth := len(slices.DeleteFunc(line, func(t task.Task) bool { return t.Runtime != task.Subagent }))
+	if depth >= c.agent.MaxDepth {
+		return Result{}, fmt.Errorf(
+			"sub-agents may be nested %d deep (max_depth), and you are at that limit; do the job yourself",
+			c.agent.MaxDepth)
 	}
-	if err := c.checkRoom(ctx, c.agent.MaxChildren, "sub-agents (max_children)", func(t task.Task) bool { return !t.IsToolCall() }); err != nil {
+	if err := c.checkRoom(ctx, c.agent.MaxChildren, "sub-agents (max_children)",
+		func(t task.Task) bool { return !t.IsToolCall() }); err != nil {
 		return Result{}, err
 	}
 	child, err := c.Start(ctx, job)
@@ -119,8 +134,10 @@ func (c *Call) startChild(ctx context.Context, job Job) (Result, error) {
 // checkRoom refuses another task of a sort that the session has its fill of.
 func (c *Call) checkRoom(ctx context.Context, limit int, what string, ofSort func(task.Task) bool) error {
 	active, err := c.Ledger.ActiveTasksOf(ctx, c.key)
-	if n := len(slices.DeleteFunc(active, func(t task.Task) bool { return t.ID == c.id || !ofSort(t) })); n >= limit {
-		return fmt.Errorf("this session has reached its limit of %d active %s; wait for one with %s, or cancel one", limit, what, yieldTool)
+	n := len(slices.DeleteFunc(active, func(t task.Task) bool { return t.ID == c.id || !ofSort(t) }))
+	if n >= limit {
+		return fmt.Errorf("this session has reached its limit of %d active %s; wait for one with %s, or cancel one",
+			limit, what, yieldTool)
 	}
 	return err
 }
@@ -138,8 +155,10 @@ func yield(ctx context.Context, c *Call, _ struct{}) (Result, error) {
 	if !slices.ContainsFunc(active, func(t task.Task) bool {
 		return t.CancelRequestedAt == 0 && (c.task == nil || t.ParentTaskID == c.taskID)
 	}) &&
-		!slices.ContainsFunc(inbox, func(i ledger.Item) bool { return i.ForTask == c.taskID && i.Urgency > ledger.Quiet }) {
-		return Result{}, errors.New("none of your tasks is active, so there is nothing to wait for; give your answer now")
+		!slices.ContainsFunc(inbox,
+			func(i ledger.Item) bool { return i.ForTask == c.taskID && i.Urgency > ledger.Quiet }) {
+		return Result{}, errors.New(
+			"none of your tasks is active, so there is nothing to wait for; give your answer now")
 	}
 	return Result{Text: `{"status":"yielded"}`}, nil
 }
@@ -152,12 +171,16 @@ func (c *Call) ownTask(ctx context.Context, name string) (task.Task, error) {
 	if err != nil {
 		return task.Task{}, err
 	}
-	if i := slices.IndexFunc(mine, func(t task.Task) bool { return name != "" && (t.Label == name || t.ChildSessionKey == name) }); i >= 0 {
+	i := slices.IndexFunc(mine, func(t task.Task) bool {
+		return name != "" && (t.Label == name || t.ChildSessionKey == name)
+	})
+	if i >= 0 {
 		return mine[i], nil
 	}
 	if found, err := c.Ledger.Lookup(ctx, name); err == nil {
 		line, err := c.Ledger.Lineage(ctx, found)
-		if err != nil || slices.ContainsFunc(line, func(t task.Task) bool { return t.RequesterSessionKey == c.key && t.ChildSessionKey != c.key }) {
+		if err != nil || slices.ContainsFunc(line,
+			func(t task.Task) bool { return t.RequesterSessionKey == c.key && t.ChildSessionKey != c.key }) {
 			return found, err
 		}
 	}
@@ -191,7 +214,13 @@ type taskViews struct {
 func views(tasks []task.Task) []taskView {
 	all := make([]taskView, len(tasks))
 	for i, t := range tasks {
-		all[i] = taskView{TaskID: t.ID, Runtime: t.Runtime, Title: describe.Title(t, 80), Status: t.Status, ChildSessionKey: t.ChildSessionKey}
+		all[i] = taskView{
+			TaskID:          t.ID,
+			Runtime:         t.Runtime,
+			Title:           describe.Title(t, 80),
+			Status:          t.Status,
+			ChildSessionKey: t.ChildSessionKey,
+		}
 		if t.Status != task.Succeeded {
 			all[i].Detail = describe.Why(t, 300)
 		}
@@ -289,7 +318,9 @@ func send(ctx context.Context, c *Call, a sendArgs) (Result, error) {
 	}
 	// A repeat of this call would find the follow-up that it started, and steer that.
 	if child, found, err := c.Ledger.Existing(ctx, c.id, ""); found || err != nil {
-		result, _ := JSON(accepted{"accepted", child.ID, child.RunID, child.ChildSessionKey, "Its result will come to you as a task event."})
+		result, _ := JSON(accepted{
+			"accepted", child.ID, child.RunID, child.ChildSessionKey, "Its result will come to you as a task event.",
+		})
 		return result, err
 	}
 	child, err := c.ownTask(ctx, name)
@@ -299,7 +330,13 @@ func send(ctx context.Context, c *Call, a sendArgs) (Result, error) {
 	case child.Runner != task.RunnerAgent:
 		return Result{}, errors.New("only a sub-agent can be sent a message; cancel this task and start another")
 	case child.Status.Active():
-		item := ledger.Item{Role: task.RoleUser, Text: a.Message, ForTask: child.ID, Urgency: ledger.AtOnce, Depth: c.session.Turn.Depth + 1}
+		item := ledger.Item{
+			Role:    task.RoleUser,
+			Text:    a.Message,
+			ForTask: child.ID,
+			Urgency: ledger.AtOnce,
+			Depth:   c.session.Turn.Depth + 1,
+		}
 		if mode == "steer" {
 			item.Urgency = ledger.Steering
 		}

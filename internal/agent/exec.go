@@ -22,7 +22,9 @@ const (
 )
 
 func execTool() Tool {
-	return NewTool("exec", "Run a shell command. After 10 seconds it goes on as a background task, whose outcome comes as a task event.", exec).waiting()
+	return NewTool("exec",
+		"Run a shell command. After 10 seconds it goes on as a background task, whose outcome comes as a task event.",
+		exec).waiting()
 }
 
 type execArgs struct {
@@ -36,7 +38,11 @@ type execArgs struct {
 // shell returns the request for a command line.
 func shell(line, dir string, timeout time.Duration) task.Request {
 	// The line break makes even one word go through a shell.
-	return task.Request{Command: []task.OSString{task.OSString(line + "\n")}, Dir: task.OSString(dir), TimeoutMs: timeout.Milliseconds()}
+	return task.Request{
+		Command:   []task.OSString{task.OSString(line + "\n")},
+		Dir:       task.OSString(dir),
+		TimeoutMs: timeout.Milliseconds(),
+	}
 }
 
 func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
@@ -48,12 +54,18 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	if err := c.checkRoom(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall); err != nil {
 		return Result{}, err
 	}
-	command, err := c.Start(ctx, Job{Kind: task.KindExec, Approval: approval, Request: shell(a.Command, dir, cmp.Or(seconds(a.Timeout), commandTimeout))})
+	command, err := c.Start(ctx, Job{
+		Kind:     task.KindExec,
+		Approval: approval,
+		Request:  shell(a.Command, dir, cmp.Or(seconds(a.Timeout), commandTimeout)),
+	})
 	if err != nil {
 		return Result{}, err
 	}
 	if command.ApprovalID != "" && c.task != nil {
-		if err := c.store(ledger.Move{Progress: c.line("task " + command.ID.Short() + " is waiting for " + command.WaitingFor)}); err != nil {
+		if err := c.store(ledger.Move{
+			Progress: c.line("task " + command.ID.Short() + " is waiting for " + command.WaitingFor),
+		}); err != nil {
 			return Result{}, err
 		}
 	}
@@ -75,7 +87,8 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	if command.Status.Active() {
 		return JSON(accepted{
 			Status: string(command.Status), TaskID: command.ID, RunID: command.RunID,
-			Note: "It goes on in the background, and its outcome will come as a task event. To wait for it, call " + yieldTool + ".",
+			Note: "It goes on in the background, and its outcome will come as a task event. To wait for it, call " +
+				yieldTool + ".",
 		})
 	}
 
@@ -83,13 +96,17 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	if command.Status != task.Succeeded {
 		outcome = describe.Join(describe.Status(command.Status), command.Error)
 	}
-	result := Result{Text: strings.TrimSpace(command.Result() + "\n\n[" + outcome + "]"), Failed: command.Status != task.Succeeded}
+	result := Result{
+		Text:   strings.TrimSpace(command.Result() + "\n\n[" + outcome + "]"),
+		Failed: command.Status != task.Succeeded,
+	}
 	result.effects.Reported = []task.ID{command.ID}
 	if approval == "" && !a.Background {
 		// It was never background work, and the transcript is its record.
 		result.then = func() {
 			if err := c.Work.Discard(c.ctx, command.ID); err != nil {
-				c.Log.Warn("cannot delete a finished command's task; it stays until its retention is over", "task", command.ID, "error", err)
+				c.Log.Warn("cannot delete a finished command's task; it stays until its retention is over", "task",
+					command.ID, "error", err)
 			}
 		}
 	}

@@ -46,7 +46,8 @@ func ReadNotes(workspace, name string) (string, error) {
 // inWorkspace opens the workspace, which no name or link then leads out of, and
 // returns a path as a name within it.
 func (t *turn) inWorkspace(path string) (root *os.Root, name string, err error) {
-	if name = filepath.Clean(path); filepath.IsAbs(name) {
+	name = filepath.Clean(path)
+	if filepath.IsAbs(name) {
 		name, err = filepath.Rel(t.workspace, name)
 	}
 	if err != nil || !filepath.IsLocal(name) {
@@ -92,7 +93,8 @@ func read(_ context.Context, c *Call, a readArgs) (Result, error) {
 	}
 	data, err := io.ReadAll(io.NewSectionReader(f, max(a.From, 0), maxRead))
 	text := cmp.Or(string(data), "[there is nothing to read]")
-	if next := max(a.From, 0) + int64(len(data)); next < info.Size() {
+	next := max(a.From, 0) + int64(len(data))
+	if next < info.Size() {
 		text += fmt.Sprintf("\n[the file has %d bytes; go on with fromByte %d]", info.Size(), next)
 	}
 	return Result{Text: text}, err
@@ -138,7 +140,8 @@ func (t *turn) attachments(ctx context.Context, paths []string) (allowed []strin
 	}
 	for _, path := range paths {
 		whole, pathErr := t.attachment(ctx, path)
-		if err = errors.Join(err, pathErr); pathErr == nil && !slices.Contains(allowed, whole) {
+		err = errors.Join(err, pathErr)
+		if pathErr == nil && !slices.Contains(allowed, whole) {
 			allowed = append(allowed, whole)
 		}
 	}
@@ -146,7 +149,8 @@ func (t *turn) attachments(ctx context.Context, paths []string) (allowed []strin
 }
 
 func (t *turn) attachment(ctx context.Context, path string) (string, error) {
-	if id := home.MadeBy(path); id != "" {
+	id := home.MadeBy(path)
+	if id != "" {
 		maker, err := (&Call{turn: t}).ownTask(ctx, string(id))
 		if err != nil || !slices.Contains(maker.Files, path) {
 			return "", fmt.Errorf("none of your tasks has made %.200q", path)

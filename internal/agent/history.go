@@ -22,7 +22,8 @@ func (t *turn) readHistory(ctx context.Context) (history []task.Message, err err
 			return history, err
 		}
 		history = append(older, history...)
-		if tokens += size(forModel(older)); tokens > t.agent.ContextTokens && !t.needs(history[0]) {
+		tokens += size(forModel(older))
+		if tokens > t.agent.ContextTokens && !t.needs(history[0]) {
 			break
 		}
 	}
@@ -38,7 +39,9 @@ func (t *turn) needs(m task.Message) bool {
 // steps of this turn are shortened: those that the model has seen, and last the outputs that are new.
 // What a person wrote in this turn is never cut.
 func (t *turn) fit(room int) []model.Message {
-	history := slices.DeleteFunc(slices.Clone(t.history), func(m task.Message) bool { return m.Role == task.RoleNotice })
+	history := slices.DeleteFunc(slices.Clone(t.history), func(m task.Message) bool {
+		return m.Role == task.RoleNotice
+	})
 	messages := forModel(history)
 	first := max(slices.IndexFunc(history, t.needs), 0)
 	if size(messages[first:]) <= room {
@@ -132,7 +135,8 @@ func shortenNews(news []task.Message, messages []model.Message, room int) {
 	if len(news) == 0 {
 		return
 	}
-	if thinking := messages[0].Reasoning; thinking != nil && thinking.Tokens > max(room/2, 0) {
+	thinking := messages[0].Reasoning
+	if thinking != nil && thinking.Tokens > max(room/2, 0) {
 		messages[0].Reasoning = nil // The outputs that the model asked for are worth more.
 	}
 	for limit := 32 << 10; limit >= leastOutput && size(messages) > room; limit = limit * 3 / 4 {

@@ -30,7 +30,9 @@ func mediaTools() []Tool {
 		{"video", task.KindVideo, func(a config.Agent) string { return a.VideoModel }},
 		{"music", task.KindMusic, func(a config.Agent) string { return a.MusicModel }},
 	} {
-		tool := NewTool(m.name+"_generate", "Have "+m.name+" files made in the background. They come as a task event; attach them to your reply then.", m.generate)
+		tool := NewTool(m.name+"_generate",
+			"Have "+m.name+" files made in the background. They come as a task event; attach them to your reply then.",
+			m.generate)
 		tools = append(tools, tool.when(func(t *turn) bool { return m.model(t.agent) != "" }))
 	}
 	return tools
@@ -54,9 +56,10 @@ type mediaArgs struct {
 }
 
 func (a mediaArgs) hasInputFiles() bool {
-	return slices.ContainsFunc([]json.RawMessage{a.Image, a.Images, a.Video, a.Videos}, func(value json.RawMessage) bool {
-		return !slices.Contains([]string{"", "null", `""`, "[]"}, string(value))
-	})
+	return slices.ContainsFunc([]json.RawMessage{a.Image, a.Images, a.Video, a.Videos},
+		func(value json.RawMessage) bool {
+			return !slices.Contains([]string{"", "null", `""`, "[]"}, string(value))
+		})
 }
 
 // mediaState has OpenClaw's names.
@@ -72,7 +75,14 @@ type mediaState struct {
 }
 
 func stateOf(t task.Task) mediaState {
-	return mediaState{Active: t.Status.Active(), Status: string(t.Status), TaskID: t.ID, RunID: t.RunID, Kind: t.Kind, Progress: describe.Why(t, 200)}
+	return mediaState{
+		Active:   t.Status.Active(),
+		Status:   string(t.Status),
+		TaskID:   t.ID,
+		RunID:    t.RunID,
+		Kind:     t.Kind,
+		Progress: describe.Why(t, 200),
+	}
 }
 
 func (m medium) generate(ctx context.Context, c *Call, a mediaArgs) (Result, error) {
@@ -84,7 +94,9 @@ func (m medium) generate(ctx context.Context, c *Call, a mediaArgs) (Result, err
 	if err != nil {
 		return Result{}, err
 	}
-	active = slices.DeleteFunc(active, func(t task.Task) bool { return t.Kind != m.kind || t.ID == c.id || t.CancelRequestedAt != 0 })
+	active = slices.DeleteFunc(active, func(t task.Task) bool {
+		return t.Kind != m.kind || t.ID == c.id || t.CancelRequestedAt != 0
+	})
 	switch {
 	case action == "status" && len(active) == 0:
 		return JSON(mediaState{Status: "idle", Kind: m.kind})
@@ -93,20 +105,28 @@ func (m medium) generate(ctx context.Context, c *Call, a mediaArgs) (Result, err
 	case a.hasInputFiles():
 		return Result{}, errors.New("errand makes media from a prompt alone, and cannot edit or start from a file")
 	case m.model(c.agent) == "":
-		return Result{}, fmt.Errorf("no model is set for this; errand.toml needs %s_model under [agents.%s]", m.name, c.agent.ID)
+		return Result{}, fmt.Errorf("no model is set for this; errand.toml needs %s_model under [agents.%s]", m.name,
+			c.agent.ID)
 	}
 
-	request := task.Request{Prompt: strings.TrimSpace(a.Prompt), TimeoutMs: mediaTimeout.Milliseconds(), Media: &task.MediaRequest{
-		Model: m.model(c.agent), Filename: a.Filename, Count: a.Count, Size: a.Size, AspectRatio: a.AspectRatio, DurationSeconds: a.Duration, Lyrics: a.Lyrics,
-	}}
+	request := task.Request{
+		Prompt:    strings.TrimSpace(a.Prompt),
+		TimeoutMs: mediaTimeout.Milliseconds(),
+		Media: &task.MediaRequest{
+			Model: m.model(c.agent), Filename: a.Filename, Count: a.Count, Size: a.Size, AspectRatio: a.AspectRatio,
+			DurationSeconds: a.Duration, Lyrics: a.Lyrics,
+		},
+	}
 	for _, t := range active {
-		if earlier, _ := c.Ledger.Request(ctx, t.ID); earlier.Media != nil && sameMedia(earlier, request) {
+		earlier, _ := c.Ledger.Request(ctx, t.ID)
+		if earlier.Media != nil && sameMedia(earlier, request) {
 			state := stateOf(t)
 			state.DuplicateGuard = true
 			return JSON(state)
 		}
 	}
-	if err := cmp.Or(required("prompt", a.Prompt), c.checkRoom(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall)); err != nil {
+	if err := cmp.Or(required("prompt", a.Prompt),
+		c.checkRoom(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall)); err != nil {
 		return Result{}, err
 	}
 	t, err := c.Start(ctx, Job{Kind: m.kind, Request: request})

@@ -78,7 +78,8 @@ func (t *turn) askEach(ctx context.Context) (answer, error) {
 		return answer{}, err
 	}
 	refs := append([]string{chosen.Model}, chosen.FallbackModels...)
-	if i := slices.Index(refs, t.standIn); i > 0 && t.Ledger.Now() < t.standInUntil {
+	i := slices.Index(refs, t.standIn)
+	if i > 0 && t.Ledger.Now() < t.standInUntil {
 		refs = slices.Insert(slices.Delete(refs, i, i+1), 0, t.standIn)
 	}
 	down := &unavailable{}
@@ -160,13 +161,15 @@ func (t *turn) waitOut(ctx context.Context, down *unavailable) error {
 	wait := ledger.OutageWait{Outage: t.outage, WaitingFor: t.outage.Cause, Until: now.Add(pause)}
 	wait.ID = rand.Text()
 	wait.WaitingFor += "; it keeps trying for up to " + describe.Duration(limit)
-	if deadline := t.deadline(); deadline != 0 && deadline <= wait.Until {
+	deadline := t.deadline()
+	if deadline != 0 && deadline <= wait.Until {
 		wait.Until, wait.TimesOut = deadline, true
 	}
 	if isNews {
 		words := "The agent is waiting for " + wait.WaitingFor + "."
 		wait.Messages = []task.Message{{Role: task.RoleNotice, Text: words}}
-		if turn := t.session.Turn; t.task == nil && turn.Route != nil && turn.Asked {
+		turn := t.session.Turn
+		if t.task == nil && turn.Route != nil && turn.Asked {
 			wait.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
 		}
 	}

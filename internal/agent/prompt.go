@@ -29,7 +29,8 @@ func (t *turn) instructions() string {
 		return t.system
 	}
 	began := t.Ledger.Now()
-	if own := t.own(); len(own) > 0 {
+	own := t.own()
+	if len(own) > 0 {
 		began = own[0].At
 	}
 	var b strings.Builder
@@ -39,11 +40,14 @@ func (t *turn) instructions() string {
 	} else {
 		b.WriteString(inChat)
 	}
-	if route := t.session.Turn.Route; route != nil && route.Group {
+	route := t.session.Turn.Route
+	if route != nil && route.Group {
 		b.WriteString(inGroup)
 	}
-	fmt.Fprintf(&b, "\nToday is %s. Your workspace is %s, and commands run in %s.\n", t.agent.Day(began.Time()), t.workspace, t.dir())
-	if notes, _ := ReadNotes(t.workspace, "AGENTS.md"); notes != "" { // Most workspaces have none.
+	fmt.Fprintf(&b, "\nToday is %s. Your workspace is %s, and commands run in %s.\n", t.agent.Day(began.Time()),
+		t.workspace, t.dir())
+	notes, _ := ReadNotes(t.workspace, "AGENTS.md")
+	if notes != "" { // Most workspaces have none.
 		b.WriteString("\nThe workspace's AGENTS.md:\n\n" + t.secrets().Hide(notes))
 	}
 	t.system = b.String()

@@ -24,7 +24,8 @@ func ReadReply(message string) Reply {
 	var r Reply
 	var kept []string
 	for line := range strings.SplitSeq(plain.Text(message), "\n") {
-		if path, ok := strings.CutPrefix(strings.TrimSpace(line), "MEDIA:"); ok {
+		path, ok := strings.CutPrefix(strings.TrimSpace(line), "MEDIA:")
+		if ok {
 			r.Files = append(r.Files, strings.Trim(path, " `\"'"))
 		} else if bare(line) == "NO_REPLY" || bare(line) == "ANNOUNCE_SKIP" {
 			r.Silent = true
@@ -34,7 +35,8 @@ func ReadReply(message string) Reply {
 	}
 	r.Text = strings.TrimSpace(strings.Join(kept, "\n"))
 	const ok = "HEARTBEAT_OK"
-	if words := bare(r.Text); strings.HasPrefix(words, ok) || strings.HasSuffix(words, ok) {
+	words := bare(r.Text)
+	if strings.HasPrefix(words, ok) || strings.HasSuffix(words, ok) {
 		r.Text, r.Silent = strings.TrimSpace(strings.TrimSuffix(strings.TrimPrefix(words, ok), ok)), true
 		if utf8.RuneCountInString(r.Text) <= maxAside {
 			r.Text = ""

@@ -24,7 +24,8 @@ func TestControlWordsNeverReachPeople(t *testing.T) {
 		"Here.\r\n MEDIA: `a b.png`\r\n": {Text: "Here.", Files: []string{"a b.png"}},
 		"\x1b[31mred\x1b[0m":             {Text: "red"},
 	} {
-		if diff := cmp.Diff(want, agent.ReadReply(message)); diff != "" {
+		diff := cmp.Diff(want, agent.ReadReply(message))
+		if diff != "" {
 			t.Errorf("%q (-want +got):\n%s", message, diff)
 		}
 	}

@@ -39,7 +39,8 @@ func (t *turn) result(ctx context.Context, transcript []task.Message) (end task.
 	}
 
 	end = task.Ending{Status: task.Succeeded, Summary: reply.Text, Note: t.line(strings.Join(troubles, "; "))}
-	switch runtime := t.task.Runtime; {
+	runtime := t.task.Runtime
+	switch {
 	case end.Summary != "" || len(files) > 0:
 	case troubles != nil:
 		end.Status, end.Error, end.Note = task.Failed, describe.Join("it gave no result of its own", end.Note), ""
@@ -69,7 +70,8 @@ func answerIn(messages []task.Message, awaited []task.Task) Reply {
 			earlier, last = Reply{}, Reply{}
 		case m.Role != task.RoleAssistant || len(m.Calls) > 0:
 		default:
-			if next := ReadReply(m.Text); next.Text != "" || len(next.Files) > 0 {
+			next := ReadReply(m.Text)
+			if next.Text != "" || len(next.Files) > 0 {
 				last = next
 			} else {
 				last.Silent = next.Silent

@@ -111,7 +111,8 @@ func (r *Runtime) Run(key string, id task.ID) {
 	if id != "" {
 		caller = ledger.TopicTask(id)
 	}
-	if running := r.live[key]; running != nil {
+	running := r.live[key]
+	if running != nil {
 		running.wake[caller] = true
 		return
 	}
@@ -145,7 +146,8 @@ func (r *Runtime) Running(t task.Task) bool {
 
 // Cancel stops the turn that runs in a session, if it is that of the task with this id.
 func (r *Runtime) Cancel(key string, id task.ID) {
-	if running := r.turnIn(key); running != nil && running.taskID == id {
+	running := r.turnIn(key)
+	if running != nil && running.taskID == id {
 		running.cancel(errCancelled)
 	}
 }
@@ -162,7 +164,8 @@ func (r *Runtime) Release(t task.Task) {
 
 // Draft returns what the model has written so far of its next message in a session.
 func (r *Runtime) Draft(key string) string {
-	if running := r.turnIn(key); running != nil {
+	running := r.turnIn(key)
+	if running != nil {
 		return running.draft.String()
 	}
 	return ""

@@ -13,12 +13,13 @@ import (
 )
 
 func statusTool() Tool {
-	return NewTool("session_status", "Show this session's model, tokens and tasks.", func(ctx context.Context, c *Call, _ struct{}) (Result, error) {
-		agent := c.agent
-		agent.Model = cmp.Or(c.request.Model, agent.Model)
-		card, err := Status(ctx, c.Ledger, agent, c.session.Session)
-		return Result{Text: card}, err
-	})
+	return NewTool("session_status", "Show this session's model, tokens and tasks.",
+		func(ctx context.Context, c *Call, _ struct{}) (Result, error) {
+			agent := c.agent
+			agent.Model = cmp.Or(c.request.Model, agent.Model)
+			card, err := Status(ctx, c.Ledger, agent, c.session.Session)
+			return Result{Text: card}, err
+		})
 }
 
 // Status returns the card that says how a session stands.
@@ -30,7 +31,9 @@ func Status(ctx context.Context, l *ledger.Ledger, a config.Agent, s task.Sessio
 }
 
 func messageTool() Tool {
-	return NewTool("message", "Send a message or files to this conversation now. If that says it all, end your turn with NO_REPLY.", message).when(inConversation)
+	return NewTool("message",
+		"Send a message or files to this conversation now. If that says it all, end your turn with NO_REPLY.",
+		message).when(inConversation)
 }
 
 // inConversation is false for a sub-agent, whose words reach only its parent.
@@ -59,7 +62,8 @@ func message(ctx context.Context, c *Call, a messageArgs) (Result, error) {
 		here = *route
 	}
 	_, target, _ := strings.Cut(a.Target, ":")
-	if a.Channel != "" && !strings.EqualFold(a.Channel, here.Channel) || a.Target != "" && a.Target != here.To && (target == "" || target != here.To) {
+	if a.Channel != "" && !strings.EqualFold(a.Channel, here.Channel) ||
+		a.Target != "" && a.Target != here.To && (target == "" || target != here.To) {
 		return Result{}, errors.New("you can only send to this conversation; leave channel and target out")
 	}
 	reply := ReadReply(cmp.Or(a.Message, a.Caption))
@@ -74,7 +78,9 @@ func message(ctx context.Context, c *Call, a messageArgs) (Result, error) {
 		return Result{}, errors.New("there is nothing to send; give a message or attachments")
 	}
 	result := Result{Text: `{"status":"sent"}`}
-	result.effects.Messages = []task.Message{{Role: task.RoleNotice, Text: strings.TrimSpace(reply.Text + "\n" + strings.Join(files, "\n"))}}
+	result.effects.Messages = []task.Message{
+		{Role: task.RoleNotice, Text: strings.TrimSpace(reply.Text + "\n" + strings.Join(files, "\n"))},
+	}
 	if route != nil {
 		result.effects.Say = &ledger.Content{To: route.Origin, Text: reply.Text, Files: files}
 	}

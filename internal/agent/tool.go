@@ -110,12 +110,14 @@ func JSON[T any](value T) (Result, error) {
 }
 
 func ownTools() []Tool {
-	return slices.Concat(delegationTools(), []Tool{statusTool(), messageTool(), execTool()}, fileTools(), []Tool{browserTool()}, mediaTools())
+	return slices.Concat(delegationTools(), []Tool{statusTool(), messageTool(), execTool()}, fileTools(),
+		[]Tool{browserTool()}, mediaTools())
 }
 
 // tool returns the zero Tool for a name that has none.
 func (r *Runtime) tool(name string) Tool {
-	if i := slices.IndexFunc(r.tools, func(t Tool) bool { return t.name == name }); i >= 0 {
+	i := slices.IndexFunc(r.tools, func(t Tool) bool { return t.name == name })
+	if i >= 0 {
 		return r.tools[i]
 	}
 	return Tool{}
@@ -136,7 +138,8 @@ func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCal
 	seam.At(seam.CallStored)
 	call := calls[0]
 	result, err := Result{}, fmt.Errorf("there is no tool named %.80q", call.Name)
-	if tool := t.tool(call.Name); tool.run != nil {
+	tool := t.tool(call.Name)
+	if tool.run != nil {
 		result, err = tool.run(ctx, &Call{turn: t, id: t.idFor(fmt.Sprint(asked.Seq, " ", call.ID))}, call.Arguments)
 	}
 	seam.At(seam.ToolRan)
@@ -152,9 +155,11 @@ func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCal
 		}
 		move := result.effects
 		move.Messages = slices.Insert(move.Messages, 0, task.Message{
-			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed, Text: plain.Cut(t.secrets().Hide(result.Text), maxOutput),
+			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed,
+			Text: plain.Cut(t.secrets().Hide(result.Text), maxOutput),
 		})
-		if move.Tool, move.Listen = t.line(call.Name), len(calls) == 1; !move.Listen {
+		move.Tool, move.Listen = t.line(call.Name), len(calls) == 1
+		if !move.Listen {
 			move.Progress = t.line("using " + calls[1].Name)
 		}
 		// An effect that the ledger refuses is the tool's failure.
@@ -213,7 +218,8 @@ func (c *Call) Start(ctx context.Context, job Job) (task.Task, error) {
 // a person must approve, or "" if nobody need.
 func (c *Call) Permit(what string) (approval string, err error) {
 	// A turn may be long, and a stricter setting must not wait for its end.
-	switch agent, _ := c.Config().Agent(c.agent.ID); agent.Exec {
+	agent, _ := c.Config().Agent(c.agent.ID)
+	switch agent.Exec {
 	case config.ExecAllow:
 		return "", nil
 	case config.ExecDeny:
@@ -221,7 +227,8 @@ func (c *Call) Permit(what string) (approval string, err error) {
 	}
 	// A person must be shown all of what they approve.
 	if plain.Text(what) != strings.TrimSpace(what) {
-		return "", errors.New(`that holds a control character, which a person who approves it would not see; write it as an escape, such as printf '\033'`)
+		return "", errors.New(`that holds a control character, which a person who approves it would not see; ` +
+			`write it as an escape, such as printf '\033'`)
 	}
 	return what, nil
 }
@@ -243,7 +250,8 @@ func (t *turn) await(ctx context.Context, id task.ID, patience func(task.Task) t
 			return other, err
 		}
 		var timeUp <-chan time.Time
-		if until := patience(other); until != 0 {
+		until := patience(other)
+		if until != 0 {
 			timeUp = time.After(until.Sub(t.Ledger.Now()))
 		}
 		select {

@@ -66,10 +66,12 @@ func (t *turn) run(ctx context.Context) {
 		t.turns.Go(func() { t.heed(ctx, stopped, id) })
 	}
 	if t.session.TombstonedAt != 0 {
-		t.finish(t.failure(task.Lost, "the gateway died each time that its turn was resumed, so the turn was given up after three resumes"))
+		t.finish(t.failure(task.Lost,
+			"the gateway died each time that its turn was resumed, so the turn was given up after three resumes"))
 		return
 	}
-	if until := t.deadline(); until != 0 {
+	until := t.deadline()
+	if until != 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, until.Sub(t.Ledger.Now()), errTimedOut)
 		defer cancel()
@@ -78,7 +80,8 @@ func (t *turn) run(ctx context.Context) {
 	if err == nil {
 		err = t.conclude(ctx, end)
 	}
-	switch cause := context.Cause(ctx); {
+	cause := context.Cause(ctx)
+	switch {
 	case err == nil, errors.Is(err, ledger.ErrTurnOver), errors.Is(err, errPaused):
 	case t.ctx.Err() == nil && isOutage(err):
 		// As after a crash, it is run again from what is stored, once that can be read.
@@ -118,7 +121,8 @@ func isOutage(err error) bool {
 
 // load reads the turn, and reports whether it is still open.
 func (t *turn) load(ctx context.Context) (open bool, err error) {
-	if t.session, _, err = t.Ledger.FindSession(ctx, t.key); !t.session.Busy || t.session.TaskID != t.taskID {
+	t.session, _, err = t.Ledger.FindSession(ctx, t.key)
+	if !t.session.Busy || t.session.TaskID != t.taskID {
 		return false, err
 	}
 	if t.session.Turn == nil {
@@ -166,7 +170,8 @@ func (t *turn) deadline() task.Time {
 func (t *turn) persist(use func() error) error {
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		err := use()
-		if err == nil || errors.Is(err, ledger.ErrTurnOver) || errors.Is(err, ledger.ErrConflict) || t.ctx.Err() != nil {
+		if err == nil || errors.Is(err, ledger.ErrTurnOver) || errors.Is(err, ledger.ErrConflict) ||
+			t.ctx.Err() != nil {
 			return err
 		}
 		if pause == 50*time.Millisecond {
@@ -194,16 +199,19 @@ func (t *turn) converse(ctx context.Context) (end ledger.TurnEnd, err error) {
 		return end, err
 	}
 	for ctx.Err() == nil {
-		if asked, calls := t.unanswered(); len(calls) > 0 {
+		asked, calls := t.unanswered()
+		if len(calls) > 0 {
 			if err := t.use(ctx, asked, calls); err != nil {
 				return end, err
 			}
 			continue
 		}
-		if end.Yielded = t.yielded(); end.Yielded {
+		end.Yielded = t.yielded()
+		if end.Yielded {
 			return end, nil
 		}
-		if own := t.own(); len(own) > 0 && own[len(own)-1].Role == task.RoleAssistant {
+		own := t.own()
+		if len(own) > 0 && own[len(own)-1].Role == task.RoleAssistant {
 			return end, nil // It had answered before a restart.
 		}
 		if err := t.checkBudgets(ctx); err != nil {
@@ -241,7 +249,9 @@ func (t *turn) line(text string) string { return plain.Cut(plain.Line(t.secrets(
 
 // own returns a copy of the messages of this turn that a model sees.
 func (t *turn) own() []task.Message {
-	return slices.DeleteFunc(slices.Clone(t.history), func(m task.Message) bool { return m.Seq < t.session.Turn.First || m.Role == task.RoleNotice })
+	return slices.DeleteFunc(slices.Clone(t.history), func(m task.Message) bool {
+		return m.Seq < t.session.Turn.First || m.Role == task.RoleNotice
+	})
 }
 
 // lastStep returns the model's last message in this turn, and what has come since.
@@ -269,6 +279,8 @@ func (t *turn) yielded() bool {
 	asked, since := t.lastStep()
 	return !slices.ContainsFunc(since, func(m task.Message) bool { return m.Role != task.RoleTool }) &&
 		slices.ContainsFunc(asked.Calls, func(c task.ToolCall) bool {
-			return c.Name == yieldTool && slices.ContainsFunc(since, func(m task.Message) bool { return m.CallID == c.ID && !m.Failed })
+			return c.Name == yieldTool && slices.ContainsFunc(since, func(m task.Message) bool {
+				return m.CallID == c.ID && !m.Failed
+			})
 		})
 }

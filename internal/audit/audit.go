@@ -62,10 +62,11 @@ func Find(in Input) []api.Finding {
 // record, then tasks before flows. What is left keeps the order of the lists,
 // and within one record that of the codes.
 func (in *Input) worstFirst(a, b api.Finding) int {
-	if order := cmp.Or(
+	order := cmp.Or(
 		trueFirst(a.Severity == api.SeverityError, b.Severity == api.SeverityError),
 		cmp.Compare(ageOf(&b), ageOf(&a)),
-	); order != 0 {
+	)
+	if order != 0 {
 		return order // Most comparisons end here, with no look at the records.
 	}
 	if order := cmp.Or(

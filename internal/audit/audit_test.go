@@ -70,7 +70,8 @@ func expect(t *testing.T, name string, findings []api.Finding, want, says string
 			t.Errorf("%s: finding = %+v", name, f)
 		}
 	}
-	if got := strings.Join(lines, ", "); got != want || !strings.Contains(strings.Join(details, "\n"), says) {
+	got := strings.Join(lines, ", ")
+	if got != want || !strings.Contains(strings.Join(details, "\n"), says) {
 		t.Errorf("%s:\n got %s %q\nwant %s %q", name, got, details, want, says)
 	}
 }
@@ -83,31 +84,67 @@ func TestFind_Tasks(t *testing.T) {
 		task       T
 		want, says string
 	}{
-		"just queued":    {T{Status: task.Queued, CreatedAt: ago(10*time.Minute) + 1}, "", ""},
-		"queued":         {T{Status: task.Queued, CreatedAt: ago(10 * time.Minute), WaitingFor: "a slot"}, "warn stale_queued: cancel", "waiting for a slot"},
-		"just heard of":  {T{Status: task.Running, LastEventAt: ago(30*time.Minute) + 1}, "", ""},
-		"in the future":  {T{Status: task.Running, StartedAt: now + 5}, "", ""},
-		"silent":         {T{Status: task.Running, StartedAt: ago(30 * time.Minute), Progress: "\x1b[1mstep\n2"}, stale + "cancel", "step 2"},
-		"ancient":        {T{Status: task.Running, CreatedAt: -1 << 60}, stale + "cancel", ""},
-		"asking":         {T{Status: task.Running, ApprovalID: "1", WaitingFor: "approval: rm"}, stale + "approve", "approval: rm"},
-		"gone":           {T{Status: task.Running, GoneSince: now}, stale + "cancel", "runner is gone"},
-		"will not stop":  {T{Status: task.Running, CancelRequestedAt: 1}, stale + "show", "not stopped"},
-		"imported":       {T{Status: task.Running, Runner: task.RunnerImported}, stale + "cancel", "OpenClaw"},
-		"lost, retained": {T{Status: task.Lost, CleanupAfter: now + 1, Error: "reboot"}, "warn lost: dismiss", "reboot"},
+		"just queued": {T{Status: task.Queued, CreatedAt: ago(10*time.Minute) + 1}, "", ""},
+		"queued": {
+			T{Status: task.Queued, CreatedAt: ago(10 * time.Minute), WaitingFor: "a slot"}, "warn stale_queued: cancel",
+			"waiting for a slot",
+		},
+		"just heard of": {T{Status: task.Running, LastEventAt: ago(30*time.Minute) + 1}, "", ""},
+		"in the future": {T{Status: task.Running, StartedAt: now + 5}, "", ""},
+		"silent": {
+			T{Status: task.Running, StartedAt: ago(30 * time.Minute), Progress: "\x1b[1mstep\n2"}, stale + "cancel",
+			"step 2",
+		},
+		"ancient": {T{Status: task.Running, CreatedAt: -1 << 60}, stale + "cancel", ""},
+		"asking": {
+			T{Status: task.Running, ApprovalID: "1", WaitingFor: "approval: rm"}, stale + "approve", "approval: rm",
+		},
+		"gone":          {T{Status: task.Running, GoneSince: now}, stale + "cancel", "runner is gone"},
+		"will not stop": {T{Status: task.Running, CancelRequestedAt: 1}, stale + "show", "not stopped"},
+		"imported":      {T{Status: task.Running, Runner: task.RunnerImported}, stale + "cancel", "OpenClaw"},
+		"lost, retained": {
+			T{Status: task.Lost, CleanupAfter: now + 1, Error: "reboot"}, "warn lost: dismiss", "reboot",
+		},
 		"lost, due":      {T{Status: task.Lost, CleanupAfter: now}, "error lost: dismiss", ""},
 		"lost, no stamp": {T{Status: task.Lost}, "error lost: dismiss", ""},
-		"lost, a day on": {T{Status: task.Lost, CleanupAfter: now + 1, CreatedAt: ago(24 * time.Hour)}, "error lost: dismiss", ""},
-		"dismissed":      {T{Status: task.Lost, DismissedAt: now}, "", ""},
-		"undelivered": {T{Status: task.Failed, CleanupAfter: 1, Delivery: task.DeliveryFailed, DeliveryError: "HTTP 410"},
+		"lost, a day on": {
+			T{Status: task.Lost, CleanupAfter: now + 1, CreatedAt: ago(24 * time.Hour)}, "error lost: dismiss", "",
+		},
+		"dismissed": {T{Status: task.Lost, DismissedAt: now}, "", ""},
+		"undelivered": {T{
+			Status:        task.Failed,
+			CleanupAfter:  1,
+			Delivery:      task.DeliveryFailed,
+			DeliveryError: "HTTP 410",
+		},
 			"warn delivery_failed: retry", "HTTP 410"},
-		"undelivered import":  {T{Status: task.Failed, CleanupAfter: 1, Delivery: task.DeliveryFailed, Runner: task.RunnerImported}, "warn delivery_failed: dismiss", ""},
-		"undelivered, silent": {T{Status: task.Failed, CleanupAfter: 1, Delivery: task.DeliveryFailed, Notify: task.Silent}, "", ""},
-		"no stamp":            {T{Status: task.TimedOut}, "warn missing_cleanup: maintenance --apply", ""},
-		"early start":         {T{Status: task.Failed, CleanupAfter: 1, StartedAt: 5, EndedAt: 4}, "warn inconsistent_timestamps: show", "started before"},
-		"early end":           {T{Status: task.Failed, CleanupAfter: 1, StartedAt: now, EndedAt: now - 1}, "warn inconsistent_timestamps: show", "ended before"},
-		"active with an end":  {T{Status: task.Queued, CreatedAt: now, EndedAt: now}, "warn inconsistent_timestamps: cancel", "still queued"},
-		"unknown status":      {T{Status: "bo\ngus", Delivery: task.DeliveryFailed}, "error restore_failed: dismiss, warn delivery_failed: dismiss", id},
-		"unknown runtime":     {T{Status: task.Running, Runtime: "wasm"}, stale + "cancel, error restore_failed: show", `"wasm"`},
+		"undelivered import": {
+			T{Status: task.Failed, CleanupAfter: 1, Delivery: task.DeliveryFailed, Runner: task.RunnerImported},
+			"warn delivery_failed: dismiss", "",
+		},
+		"undelivered, silent": {
+			T{Status: task.Failed, CleanupAfter: 1, Delivery: task.DeliveryFailed, Notify: task.Silent}, "", "",
+		},
+		"no stamp": {T{Status: task.TimedOut}, "warn missing_cleanup: maintenance --apply", ""},
+		"early start": {
+			T{Status: task.Failed, CleanupAfter: 1, StartedAt: 5, EndedAt: 4}, "warn inconsistent_timestamps: show",
+			"started before",
+		},
+		"early end": {
+			T{Status: task.Failed, CleanupAfter: 1, StartedAt: now, EndedAt: now - 1},
+			"warn inconsistent_timestamps: show", "ended before",
+		},
+		"active with an end": {
+			T{Status: task.Queued, CreatedAt: now, EndedAt: now}, "warn inconsistent_timestamps: cancel",
+			"still queued",
+		},
+		"unknown status": {
+			T{Status: "bo\ngus", Delivery: task.DeliveryFailed},
+			"error restore_failed: dismiss, warn delivery_failed: dismiss", id,
+		},
+		"unknown runtime": {
+			T{Status: task.Running, Runtime: "wasm"}, stale + "cancel, error restore_failed: show", `"wasm"`,
+		},
 	} {
 		expect(t, name, find(Input{Tasks: []T{sound(c.task)}}), c.want, c.says)
 	}
@@ -127,36 +164,70 @@ func TestFind_Flows(t *testing.T) {
 		flow       Flow
 		want, says string
 	}{
-		"recent":   {soundFlow(F{Status: task.FlowRunning, UpdatedAt: ago(30*time.Minute) + 1}), "", ""},
-		"queued":   {soundFlow(F{Status: task.FlowQueued}), "", ""},
-		"running":  {soundFlow(F{Status: task.FlowRunning, UpdatedAt: ago(30 * time.Minute)}, done), "error stale_running: flow cancel", ""},
-		"stopping": {soundFlow(F{Status: task.FlowRunning, CancelRequestedAt: 1}, stopping), "error stale_running: flow show", ""},
-		"empty":    {soundFlow(F{Status: task.FlowRunning}), "error stale_running: flow cancel, error missing_linked_tasks: flow cancel", ""},
-		"mirrored": {soundFlow(F{Status: task.FlowRunning, Mode: task.Mirrored}), "error stale_running: flow cancel", "its task"},
-		"waiting":  {soundFlow(F{Status: task.FlowWaiting, Wait: json.RawMessage(`false`), CurrentStep: "review"}), "warn stale_waiting: flow cancel", "review"},
+		"recent": {soundFlow(F{Status: task.FlowRunning, UpdatedAt: ago(30*time.Minute) + 1}), "", ""},
+		"queued": {soundFlow(F{Status: task.FlowQueued}), "", ""},
+		"running": {
+			soundFlow(F{Status: task.FlowRunning, UpdatedAt: ago(30 * time.Minute)}, done),
+			"error stale_running: flow cancel", "",
+		},
+		"stopping": {
+			soundFlow(F{Status: task.FlowRunning, CancelRequestedAt: 1}, stopping), "error stale_running: flow show",
+			"",
+		},
+		"empty": {
+			soundFlow(F{Status: task.FlowRunning}),
+			"error stale_running: flow cancel, error missing_linked_tasks: flow cancel", "",
+		},
+		"mirrored": {
+			soundFlow(F{Status: task.FlowRunning, Mode: task.Mirrored}), "error stale_running: flow cancel", "its task",
+		},
+		"waiting": {
+			soundFlow(F{Status: task.FlowWaiting, Wait: json.RawMessage(`false`), CurrentStep: "review"}),
+			"warn stale_waiting: flow cancel", "review",
+		},
 		"waiting for null": {soundFlow(F{Status: task.FlowWaiting, Wait: json.RawMessage(`null`)}),
 			"warn stale_waiting: flow cancel, warn missing_linked_tasks: flow cancel", ""},
-		"blocked":           {soundFlow(F{Status: task.FlowBlocked, BlockedSummary: "needs a key"}), "warn stale_blocked: flow cancel", "needs a key"},
+		"blocked": {
+			soundFlow(F{Status: task.FlowBlocked, BlockedSummary: "needs a key"}), "warn stale_blocked: flow cancel",
+			"needs a key",
+		},
 		"blocked and ended": {soundFlow(F{Status: task.FlowBlocked, BlockedTaskID: "x", EndedAt: now}), "", ""},
-		"ended and empty":   {soundFlow(F{Status: task.FlowBlocked, EndedAt: now}), "warn missing_linked_tasks: flow show", ""},
-		"blocker is there":  {soundFlow(F{Status: task.FlowBlocked, UpdatedAt: now, BlockedTaskID: "t"}, done), "", ""},
-		"blocker is not":    {soundFlow(F{Status: task.FlowBlocked, UpdatedAt: now, BlockedTaskID: "x"}, done), "warn blocked_task_missing: flow cancel", "task x"},
-		"cancel stuck":      {soundFlow(asked, done), "warn cancel_stuck: flow cancel", ""},
-		"cancel under way":  {soundFlow(asked, active), "", ""},
-		"provisional kill":  {soundFlow(asked, killed), "", ""},
-		"cancel is recent":  {soundFlow(F{Status: task.FlowQueued, CancelRequestedAt: ago(5*time.Minute) + 1}), "", ""},
-		"cancelled":         {soundFlow(F{Status: task.FlowCancelled, CancelRequestedAt: 1}), "", ""},
-		"early update":      {soundFlow(F{Status: task.FlowFailed, UpdatedAt: 2, EndedAt: 1}), odd + "flow show", "updated before"},
-		"early end":         {soundFlow(F{Status: task.FlowFailed, Mode: task.Mirrored, EndedAt: 1}), odd + "flow show", "ended before"},
-		"late update":       {soundFlow(F{Status: task.FlowFailed, UpdatedAt: now, EndedAt: now - 1}), odd + "flow show", "after it ended"},
-		"late mirror":       {soundFlow(F{Status: task.FlowFailed, Mode: task.Mirrored, UpdatedAt: now, EndedAt: now - 1}), odd + "maintenance --apply", ""},
-		"unknown status":    {soundFlow(F{Status: "bogus"}), "error restore_failed: flow show", `status "bogus"`},
+		"ended and empty": {
+			soundFlow(F{Status: task.FlowBlocked, EndedAt: now}), "warn missing_linked_tasks: flow show", "",
+		},
+		"blocker is there": {soundFlow(F{Status: task.FlowBlocked, UpdatedAt: now, BlockedTaskID: "t"}, done), "", ""},
+		"blocker is not": {
+			soundFlow(F{Status: task.FlowBlocked, UpdatedAt: now, BlockedTaskID: "x"}, done),
+			"warn blocked_task_missing: flow cancel", "task x",
+		},
+		"cancel stuck":     {soundFlow(asked, done), "warn cancel_stuck: flow cancel", ""},
+		"cancel under way": {soundFlow(asked, active), "", ""},
+		"provisional kill": {soundFlow(asked, killed), "", ""},
+		"cancel is recent": {soundFlow(F{Status: task.FlowQueued, CancelRequestedAt: ago(5*time.Minute) + 1}), "", ""},
+		"cancelled":        {soundFlow(F{Status: task.FlowCancelled, CancelRequestedAt: 1}), "", ""},
+		"early update": {
+			soundFlow(F{Status: task.FlowFailed, UpdatedAt: 2, EndedAt: 1}), odd + "flow show", "updated before",
+		},
+		"early end": {
+			soundFlow(F{Status: task.FlowFailed, Mode: task.Mirrored, EndedAt: 1}), odd + "flow show", "ended before",
+		},
+		"late update": {
+			soundFlow(F{Status: task.FlowFailed, UpdatedAt: now, EndedAt: now - 1}), odd + "flow show",
+			"after it ended",
+		},
+		"late mirror": {
+			soundFlow(F{Status: task.FlowFailed, Mode: task.Mirrored, UpdatedAt: now, EndedAt: now - 1}),
+			odd + "maintenance --apply", "",
+		},
+		"unknown status": {soundFlow(F{Status: "bogus"}), "error restore_failed: flow show", `status "bogus"`},
 		"unknown mode": {soundFlow(F{Status: task.FlowWaiting, Mode: "a", Notify: "b"}),
-			"error restore_failed: flow show, warn stale_waiting: flow cancel", `mode "a" and the unknown notify policy "b"`},
+			"error restore_failed: flow show, warn stale_waiting: flow cancel",
+			`mode "a" and the unknown notify policy "b"`},
 	} {
 		expect(t, name, find(Input{Flows: []Flow{c.flow}}), c.want, c.says)
 	}
-	if f := find(Input{Flows: []Flow{soundFlow(F{Status: "bogus"})}})[0]; f.Status != "n/a" || f.Flow != nil || f.AgeMs != nil {
+	f := find(Input{Flows: []Flow{soundFlow(F{Status: "bogus"})}})[0]
+	if f.Status != "n/a" || f.Flow != nil || f.AgeMs != nil {
 		t.Errorf("a damaged flow gives %+v", f)
 	}
 }
@@ -178,8 +249,10 @@ func TestFind_OrderIsTheSameForAnyInput(t *testing.T) {
 		},
 	}
 	want := []string{
-		"error lost", "oldest stale_queued", "elder stale_queued", "b delivery_failed", "b missing_cleanup", "a stale_queued",
-		"f stale_waiting", "f missing_linked_tasks", "g stale_waiting", "newest missing_cleanup", "oldest inconsistent_timestamps",
+		"error lost", "oldest stale_queued", "elder stale_queued", "b delivery_failed", "b missing_cleanup",
+		"a stale_queued",
+		"f stale_waiting", "f missing_linked_tasks", "g stale_waiting", "newest missing_cleanup",
+		"oldest inconsistent_timestamps",
 	}
 	for range 20 {
 		rand.Shuffle(len(in.Tasks), func(i, j int) { in.Tasks[i], in.Tasks[j] = in.Tasks[j], in.Tasks[i] })
@@ -197,13 +270,15 @@ func TestFind_OrderIsTheSameForAnyInput(t *testing.T) {
 func TestReport(t *testing.T) {
 	t.Parallel()
 	empty := Report(nil, api.AuditQuery{})
-	if empty.Findings == nil || len(empty.Summary.ByCode) != 6 || len(empty.Summary.Flows.ByCode) != 8 || len(Codes()) != 12 {
+	if empty.Findings == nil || len(empty.Summary.ByCode) != 6 || len(empty.Summary.Flows.ByCode) != 8 ||
+		len(Codes()) != 12 {
 		t.Errorf("report = %+v, codes = %v", empty, Codes())
 	}
 
 	findings := find(Input{
 		Tasks: []task.Task{
-			sound(task.Task{Status: "bogus"}), sound(task.Task{Status: task.Running}), sound(task.Task{Status: task.Lost, CleanupAfter: now + 1}),
+			sound(task.Task{Status: "bogus"}), sound(task.Task{Status: task.Running}),
+			sound(task.Task{Status: task.Lost, CleanupAfter: now + 1}),
 		},
 		Flows: []Flow{soundFlow(task.Flow{Status: task.FlowRunning, Mode: task.Mirrored})},
 	})
@@ -211,11 +286,15 @@ func TestReport(t *testing.T) {
 	if r.Count != 4 || r.FilteredCount != 2 || r.Displayed != 1 || r.Findings[0].Kind != api.KindTask {
 		t.Errorf("report = %+v", r)
 	}
-	if s := r.Summary; s.Totals != (api.Totals{Total: 3, Warnings: 1, Errors: 2}) || s.Flows.Errors != 1 ||
+	s := r.Summary
+	if s.Totals != (api.Totals{Total: 3, Warnings: 1, Errors: 2}) || s.Flows.Errors != 1 ||
 		s.Combined != (api.Totals{Total: 4, Warnings: 1, Errors: 3}) || s.ByCode[api.RestoreFailed] != 1 {
 		t.Errorf("summary = %+v", s)
 	}
-	if i := slices.IndexFunc(findings, func(f api.Finding) bool { return f.Code == api.Lost && f.Severity == api.SeverityWarn }); i != 3 {
+	i := slices.IndexFunc(findings, func(f api.Finding) bool {
+		return f.Code == api.Lost && f.Severity == api.SeverityWarn
+	})
+	if i != 3 {
 		t.Errorf("finding %d is a retained loss", i)
 	}
 }
@@ -223,7 +302,9 @@ func TestReport(t *testing.T) {
 func TestArgument_SurvivesAShell(t *testing.T) {
 	t.Parallel()
 	bash := need.Program(t, "bash")
-	for _, id := range []string{"cron:job:1", id + "0", "z" + id[1:], "it's $HOME *", "-v", "tâche", "a\n\x1b[1m'é\\7"} {
+	for _, id := range []string{
+		"cron:job:1", id + "0", "z" + id[1:], "it's $HOME *", "-v", "tâche", "a\n\x1b[1m'é\\7",
+	} {
 		word := argument(id)
 		out, err := exec.CommandContext(t.Context(), bash, "-c", "set -- "+word+`; printf %s "${@: -1}"`).Output()
 		if err != nil || string(out) != id || strings.ContainsAny(word, "\n\x1b") {
@@ -251,7 +332,8 @@ func TestFind_KeepsTheListsOrderAmongEquallyOldTasks(t *testing.T) {
 	for _, id := range []task.ID{"b", "a"} {
 		in.Tasks = append(in.Tasks, task.Task{ID: id, Runtime: task.CLI, Status: task.Queued, CreatedAt: 1})
 	}
-	if found := Find(in); len(found) != 2 || found[0].Token != "a" {
+	found := Find(in)
+	if len(found) != 2 || found[0].Token != "a" {
 		t.Errorf("findings = %+v", found)
 	}
 }

@@ -21,14 +21,16 @@ func checkFlow(findings []api.Finding, now task.Time, in *Flow) []api.Finding {
 		})
 	}
 
-	if damage := flowDamage(f); damage != "" {
+	damage := flowDamage(f)
+	if damage != "" {
 		// OpenClaw prints neither the status nor the record of such a flow.
 		findings = append(findings, api.Finding{
 			Kind: api.KindFlow, Severity: api.SeverityError, Code: api.RestoreFailed, Detail: damage,
 			Status: "n/a", Token: string(f.ID), Remedy: flowCommand("show", f),
 		})
 	}
-	if code, severity := staleness(f.Status); code != "" && idle.reaches(StaleRunningAfter) && !slices.ContainsFunc(in.Tasks, paused) {
+	code, severity := staleness(f.Status)
+	if code != "" && idle.reaches(StaleRunningAfter) && !slices.ContainsFunc(in.Tasks, paused) {
 		if !f.Finished() {
 			add(severity, code, idle.ms(), whyFlowStale(f), in.wayOut())
 		}
@@ -37,15 +39,19 @@ func checkFlow(findings []api.Finding, now task.Time, in *Flow) []api.Finding {
 		}
 	}
 	asked := ageAt(now, f.CancelRequestedAt)
-	if f.CancelRequestedAt != 0 && asked.reaches(cancelStuckAfter) && !f.Status.Terminal() && !slices.ContainsFunc(in.Tasks, pending) {
-		add(api.SeverityWarn, api.CancelStuck, asked.ms(), "it was cancelled and none of its tasks is active, but it has not ended", in.wayOut())
+	if f.CancelRequestedAt != 0 && asked.reaches(cancelStuckAfter) && !f.Status.Terminal() &&
+		!slices.ContainsFunc(in.Tasks, pending) {
+		add(api.SeverityWarn, api.CancelStuck, asked.ms(),
+			"it was cancelled and none of its tasks is active, but it has not ended", in.wayOut())
 	}
 	blocker := task.ID(strings.TrimSpace(string(f.BlockedTaskID)))
-	if blocker != "" && f.EndedAt == 0 && !slices.ContainsFunc(in.Tasks, func(t task.Task) bool { return t.ID == blocker }) {
+	if blocker != "" && f.EndedAt == 0 &&
+		!slices.ContainsFunc(in.Tasks, func(t task.Task) bool { return t.ID == blocker }) {
 		detail := fmt.Sprintf("it is blocked on task %s, which is not one of its tasks", excerpt(string(blocker)))
 		add(api.SeverityWarn, api.BlockedTaskMissing, idle.ms(), detail, in.wayOut())
 	}
-	if detail, remedy := flowTimesAtOdds(f); detail != "" {
+	detail, remedy := flowTimesAtOdds(f)
+	if detail != "" {
 		add(api.SeverityWarn, api.InconsistentTimestamps, nil, detail, remedy)
 	}
 	return findings
@@ -104,7 +110,8 @@ func paused(t task.Task) bool { return t.PausedAt != 0 }
 // pending reports whether a cancelled flow must wait for the task. OpenClaw's
 // kill of a sub-agent is provisional: a late result may still replace it.
 func pending(t task.Task) bool {
-	return t.Status.Active() || t.Runtime == task.Subagent && t.Status == task.Cancelled && t.Error == "Subagent run killed."
+	return t.Status.Active() ||
+		t.Runtime == task.Subagent && t.Status == task.Cancelled && t.Error == "Subagent run killed."
 }
 
 // wayOut returns the command that ends the flow or, if a cancel would change

@@ -22,7 +22,9 @@ func checkMessages(now task.Time, unsent UnsentMessages) api.Finding {
 		fact = fmt.Sprintf("%d replies to %s have not arrived", unsent.Count, plain.Line(unsent.Destination))
 	}
 	return api.Finding{
-		Kind: api.KindMessage, Severity: api.SeverityWarn, Code: api.DeliveryFailed, Detail: because(fact, unsent.Error),
-		AgeMs: ageAt(now, unsent.Since).ms(), Status: "undelivered", Token: unsent.Destination, Remedy: "errand doctor",
+		Kind: api.KindMessage, Severity: api.SeverityWarn, Code: api.DeliveryFailed,
+		Detail: because(fact, unsent.Error),
+		AgeMs:  ageAt(now, unsent.Since).ms(), Status: "undelivered", Token: unsent.Destination,
+		Remedy: "errand doctor",
 	}
 }

@@ -68,7 +68,12 @@ func Report(findings []api.Finding, q api.AuditQuery) api.Audit {
 	if q.Limit != nil {
 		limit = min(limit, max(*q.Limit, 0))
 	}
-	report := api.Audit{Count: len(findings), Filters: q, Summary: Summarize(findings), Findings: make([]api.Finding, 0, limit)}
+	report := api.Audit{
+		Count:    len(findings),
+		Filters:  q,
+		Summary:  Summarize(findings),
+		Findings: make([]api.Finding, 0, limit),
+	}
 	for _, f := range findings {
 		if q.Severity != nil && f.Severity != *q.Severity || q.Code != nil && f.Code != *q.Code {
 			continue

@@ -26,7 +26,8 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 		})
 	}
 
-	if damage := taskDamage(t, in.BrokenJSON[t.ID]); damage != "" {
+	damage := taskDamage(t, in.BrokenJSON[t.ID])
+	if damage != "" {
 		add(api.SeverityError, api.RestoreFailed, nil, damage, taskCommand("show", t))
 	}
 	if t.Status == task.Queued && t.PausedAt == 0 && idle.reaches(staleQueuedAfter) {
@@ -49,7 +50,8 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	if t.Delivery == task.DeliveryFailed && isAwaited {
 		detail, verb := because("its result was not delivered", t.DeliveryError), "retry"
 		if t.Runner == task.RunnerImported {
-			detail, verb = "OpenClaw could not deliver its result, and errand sends nothing for imported tasks", "dismiss"
+			detail = "OpenClaw could not deliver its result, and errand sends nothing for imported tasks"
+			verb = "dismiss"
 		}
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand(verb, t))
 	}
@@ -58,12 +60,15 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand("retry", t))
 	}
 	if t.Delivery == task.DeliveryParentMissing && t.Runner != task.RunnerImported {
-		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), "nobody was left to take its result; errand tasks show prints it", taskCommand("dismiss", t))
+		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(),
+			"nobody was left to take its result; errand tasks show prints it", taskCommand("dismiss", t))
 	}
 	if t.Status.Terminal() && t.Status != task.Lost && t.CleanupAfter == 0 {
-		add(api.SeverityWarn, api.MissingCleanup, idle.ms(), "it has ended, but has no cleanup time yet", applyMaintenance)
+		add(api.SeverityWarn, api.MissingCleanup, idle.ms(), "it has ended, but has no cleanup time yet",
+			applyMaintenance)
 	}
-	if detail, verb := taskTimesAtOdds(t); detail != "" {
+	detail, verb := taskTimesAtOdds(t)
+	if detail != "" {
 		add(api.SeverityWarn, api.InconsistentTimestamps, nil, detail, taskCommand(verb, t))
 	}
 	return findings

@@ -19,7 +19,8 @@ func excerpt(text string) string { return plain.Line(plain.Cut(text, excerptByte
 
 // because adds a record's own words, if it has any, to ours.
 func because(fact, cause string) string {
-	if cause = excerpt(cause); cause == "" {
+	cause = excerpt(cause)
+	if cause == "" {
 		return fact
 	}
 	return fact + ": " + cause

@@ -88,7 +88,8 @@ func (c *Config) Agent(id string) (Agent, error) {
 	a.ContextTokens, a.MaxSteps = cmp.Or(a.ContextTokens, 64_000), cmp.Or(a.MaxSteps, 100)
 	a.MaxDepth, a.MaxChildren, a.MaxWakes = cmp.Or(a.MaxDepth, 5), cmp.Or(a.MaxChildren, 5), cmp.Or(a.MaxWakes, 10)
 	if !ok && id != MainAgent {
-		return a, fmt.Errorf("there is no agent named %.80q; use %s, or add a section [agents.NAME] to errand.toml", id, strings.Join(c.AgentIDs(), ", "))
+		return a, fmt.Errorf("there is no agent named %.80q; use %s, or add a section [agents.NAME] to errand.toml", id,
+			strings.Join(c.AgentIDs(), ", "))
 	}
 	return a, nil
 }
@@ -108,7 +109,8 @@ func folded[T any](table string, sections map[string]T) (map[string]T, error) {
 	byName := map[string]T{}
 	for name, section := range sections {
 		if _, twice := byName[fold(name)]; twice || fold(name) == "" || strings.ContainsAny(fold(name), ":/ \t") {
-			return nil, fmt.Errorf("[%s.%s]: a name must be one word with no colon or slash, and differ from the others by more than letter case", table, name)
+			return nil, fmt.Errorf("[%s.%s]: a name must be one word with no colon or slash, "+
+				"and differ from the others by more than letter case", table, name)
 		}
 		byName[fold(name)] = section
 	}
@@ -127,11 +129,14 @@ func (c *Config) settleAgents() (err error) {
 		return err
 	}
 	for id, a := range c.Agents {
-		if a.Exec = ExecPolicy(fold(string(a.Exec))); !slices.Contains([]ExecPolicy{"", ExecAsk, ExecAllow, ExecDeny}, a.Exec) {
+		a.Exec = ExecPolicy(fold(string(a.Exec)))
+		if !slices.Contains([]ExecPolicy{"", ExecAsk, ExecAllow, ExecDeny}, a.Exec) {
 			return fmt.Errorf(`agents.%s.exec is %q; use "ask", "allow" or "deny"`, id, a.Exec)
 		}
-		if min(a.ContextTokens, a.MaxSteps, a.MaxDepth, a.MaxChildren, a.MaxWakes, a.MaxOutputTokens) < 0 || a.DailyTokens < 0 {
-			return fmt.Errorf("[agents.%s] has a negative limit; give a positive one, or remove the key for its default", id)
+		if min(a.ContextTokens, a.MaxSteps, a.MaxDepth, a.MaxChildren, a.MaxWakes, a.MaxOutputTokens) < 0 ||
+			a.DailyTokens < 0 {
+			return fmt.Errorf(
+				"[agents.%s] has a negative limit; give a positive one, or remove the key for its default", id)
 		}
 		a.Effort = fold(a.Effort)
 		if err := c.checkAgentModels(id, a); err != nil {

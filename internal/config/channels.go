@@ -61,7 +61,9 @@ func (a Account) Section() string {
 
 // Allows reports whether a sender is heard.
 func (a Account) Allows(senderID string) bool {
-	return slices.ContainsFunc(a.AllowFrom, func(id ChatID) bool { return senderID != "" && strings.EqualFold(id.Text, senderID) })
+	return slices.ContainsFunc(a.AllowFrom, func(id ChatID) bool {
+		return senderID != "" && strings.EqualFold(id.Text, senderID)
+	})
 }
 
 // Accounts returns every chat account.
@@ -87,11 +89,14 @@ func (c *Config) Account(channel, id string) (Account, error) {
 	case !slices.Contains(ChannelNames(), channel):
 		return last, fmt.Errorf("there is no channel %.80q; use %s", channel, strings.Join(ChannelNames(), ", "))
 	case names == nil:
-		return last, fmt.Errorf("the channel %s is not set up; add a section [channels.%[1]s] to errand.toml, and put %s in errand.env", channel, usualToken(channel))
+		return last, fmt.Errorf(
+			"the channel %s is not set up; add a section [channels.%[1]s] to errand.toml, and put %s in errand.env",
+			channel, usualToken(channel))
 	case id == "" && len(names) == 1:
 		return last, nil
 	}
-	return last, fmt.Errorf("the channel %s has no account %.80q; name one of: %s", channel, cmp.Or(id, "default"), strings.Join(names, ", "))
+	return last, fmt.Errorf("the channel %s has no account %.80q; name one of: %s", channel, cmp.Or(id, "default"),
+		strings.Join(names, ", "))
 }
 
 func usualToken(channel string) string { return strings.ToUpper(channel) + "_BOT_TOKEN" }
@@ -110,9 +115,11 @@ func (c *Config) settleChannels() (err error) {
 		if err != nil {
 			return err
 		}
-		if ch.Channel = name; ch.TokenEnv != "" || len(others) == 0 || c.Getenv(usualToken(name)) != "" {
+		ch.Channel = name
+		if ch.TokenEnv != "" || len(others) == 0 || c.Getenv(usualToken(name)) != "" {
 			a := ch.Account
-			a.TokenEnv, a.AppTokenEnv = cmp.Or(a.TokenEnv, usualToken(name)), cmp.Or(a.AppTokenEnv, a.Kind().AppTokenEnv)
+			a.TokenEnv, a.AppTokenEnv = cmp.Or(a.TokenEnv, usualToken(name)),
+				cmp.Or(a.AppTokenEnv, a.Kind().AppTokenEnv)
 			c.accounts = append(c.accounts, a)
 		}
 		for _, id := range slices.Sorted(maps.Keys(others)) {
@@ -136,7 +143,8 @@ func (c *Config) settleChannels() (err error) {
 }
 
 func (c *Config) checkNotify() error {
-	switch n := c.Notify; {
+	n := c.Notify
+	switch {
 	case n.Channel == "" && n.To.Text == "":
 		return nil
 	case n.Channel == "" || n.To.Text == "":

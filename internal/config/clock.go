@@ -12,7 +12,8 @@ type Period struct{ time.Duration }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (p *Period) UnmarshalText(text []byte) (err error) {
-	if word := fold(string(text)); word == "off" || strings.TrimRight(word, "smhd ") == "0" {
+	word := fold(string(text))
+	if word == "off" || strings.TrimRight(word, "smhd ") == "0" {
 		p.Duration = 0
 		return nil
 	}
@@ -30,7 +31,8 @@ func (h *Hours) UnmarshalText(text []byte) error {
 	if len(ends) == 2 {
 		from, fromOK := timeOfDay(ends[0])
 		to, toOK := timeOfDay(ends[1])
-		if *h = (Hours{from, to}); fromOK && toOK {
+		*h = (Hours{from, to})
+		if fromOK && toOK {
 			return nil
 		}
 	}
@@ -38,7 +40,8 @@ func (h *Hours) UnmarshalText(text []byte) error {
 }
 
 func timeOfDay(text string) (time.Duration, bool) {
-	if text = strings.TrimSpace(text); text == "24:00" {
+	text = strings.TrimSpace(text)
+	if text == "24:00" {
 		return 24 * time.Hour, true
 	}
 	t, err := time.Parse("15:04", text)
@@ -64,7 +67,8 @@ type Zone struct{ *time.Location }
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (z *Zone) UnmarshalText(text []byte) (err error) {
 	if z.Location, err = time.LoadLocation(strings.TrimSpace(string(text))); err != nil {
-		return located(text, fmt.Errorf(`%q is not a time zone; write one such as "Europe/Berlin" or "UTC", in that letter case`, text))
+		return located(text,
+			fmt.Errorf(`%q is not a time zone; write one such as "Europe/Berlin" or "UTC", in that letter case`, text))
 	}
 	return nil
 }

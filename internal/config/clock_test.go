@@ -17,7 +17,8 @@ func TestActiveHoursHoldTheirStartAndNotTheirEnd(t *testing.T) {
 		var hours config.Hours
 		check(t, hours.UnmarshalText([]byte(text)))
 		for clock, want := range within {
-			if at, _ := time.Parse("15:04", clock); hours.Contain(at) != want {
+			at, _ := time.Parse("15:04", clock)
+			if hours.Contain(at) != want {
 				t.Errorf("%s within %s: want %v", clock, text, want)
 			}
 		}
@@ -27,7 +28,8 @@ func TestActiveHoursHoldTheirStartAndNotTheirEnd(t *testing.T) {
 func TestAHeartbeatCanBeTurnedOff(t *testing.T) {
 	for text, want := range map[string]time.Duration{"0m": 0, "0": 0, "Off": 0, "10m": 10 * time.Minute} {
 		p := config.Period{Duration: time.Hour}
-		if check(t, p.UnmarshalText([]byte(text))); p.Duration != want {
+		check(t, p.UnmarshalText([]byte(text)))
+		if p.Duration != want {
 			t.Errorf("%q: got %v, want %v", text, p.Duration, want)
 		}
 	}

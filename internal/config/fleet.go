@@ -17,7 +17,9 @@ const (
 func Label(text string) (string, error) {
 	label := strings.ToLower(strings.TrimSpace(text))
 	if label == "" || len(label) > maxLabel || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_.=") != "" {
-		return "", fmt.Errorf("%.80q is not a name or a label of a node; use up to %d letters, digits and the signs - _ . =", text, maxLabel)
+		return "", fmt.Errorf(
+			"%.80q is not a name or a label of a node; use up to %d letters, digits and the signs - _ . =", text,
+			maxLabel)
 	}
 	return label, nil
 }
@@ -38,7 +40,8 @@ func (c *Config) databasePassword() string {
 	if err != nil {
 		return ""
 	}
-	if password, set := u.User.Password(); set {
+	password, set := u.User.Password()
+	if set {
 		return password
 	}
 	return u.Query().Get("password")
@@ -46,14 +49,16 @@ func (c *Config) databasePassword() string {
 
 func (c *Config) settleFleet() (err error) {
 	g := &c.Gateway
-	switch address := c.DatabaseURL(); {
+	address := c.DatabaseURL()
+	switch {
 	case g.Database != "" && g.DatabaseEnv != "":
 		return errors.New("gateway.database and gateway.database_env are both set; keep one")
 	case g.DatabaseEnv != "" && address == "":
 		// To go on with SQLite would keep the work in the wrong place.
 		return fmt.Errorf("gateway.database_env names %s, which is not set; set it in errand.env", g.DatabaseEnv)
 	case address != "" && !strings.HasPrefix(address, "postgres://") && !strings.HasPrefix(address, "postgresql://"):
-		return errors.New("gateway.database is not a PostgreSQL URL; write it as postgres://USER:PASSWORD@HOST:5432/NAME, or leave it out for SQLite")
+		return errors.New("gateway.database is not a PostgreSQL URL; write it as " +
+			"postgres://USER:PASSWORD@HOST:5432/NAME, or leave it out for SQLite")
 	case len(g.Labels) > maxLabels:
 		return fmt.Errorf("gateway.labels has %d labels; use up to %d", len(g.Labels), maxLabels)
 	}

@@ -9,7 +9,9 @@ import (
 )
 
 func FuzzParseDuration(f *testing.F) {
-	for _, text := range []string{"90s", "1h30m", "7d", " 5 Minutes ", ".5ms1ms", "1.5w", "36500d", "36501d", "0", "5", "-1s", "1h5", "1e3s", ""} {
+	for _, text := range []string{
+		"90s", "1h30m", "7d", " 5 Minutes ", ".5ms1ms", "1.5w", "36500d", "36501d", "0", "5", "-1s", "1h5", "1e3s", "",
+	} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -18,7 +20,8 @@ func FuzzParseDuration(f *testing.F) {
 		d, err := config.ParseDuration(text)
 		standard, standardErr := time.ParseDuration(text)
 		if err != nil {
-			plain := !strings.ContainsAny(text, "+-nuµμ") && !strings.Contains(text, ".h") && !strings.Contains(text, ".m") && !strings.Contains(text, ".s")
+			plain := !strings.ContainsAny(text, "+-nuµμ") && !strings.Contains(text, ".h") &&
+				!strings.Contains(text, ".m") && !strings.Contains(text, ".s")
 			if standardErr == nil && plain && standard > slack && standard < config.MaxDuration-slack {
 				t.Errorf("Go reads it as %s, and errand says: %v", standard, err)
 			}
@@ -30,7 +33,8 @@ func FuzzParseDuration(f *testing.F) {
 		if standardErr == nil && (d-standard).Abs() > slack {
 			t.Errorf("it is read as %s, and by Go as %s", d, standard)
 		}
-		if again, err := config.ParseDuration(d.String()); again != d {
+		again, err := config.ParseDuration(d.String())
+		if again != d {
 			t.Errorf("%s is read back as %s, %v", d, again, err)
 		}
 	})

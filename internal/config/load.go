@@ -72,10 +72,12 @@ func ReadText(path string) ([]byte, error) {
 }
 
 func (c *Config) validate() error {
-	if n := c.Gateway.MaxRunning; n < 1 || n > maxMaxRunning {
+	n := c.Gateway.MaxRunning
+	if n < 1 || n > maxMaxRunning {
 		return fmt.Errorf("gateway.max_running is %d; use 1 to %d", n, maxMaxRunning)
 	}
-	if addr := c.Gateway.Listen; addr != "" {
+	addr := c.Gateway.Listen
+	if addr != "" {
 		_, port, _ := net.SplitHostPort(addr)
 		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 			return fmt.Errorf("gateway.listen is %q; write a host and a port, such as %q", addr, DefaultListen)

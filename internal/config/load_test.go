@@ -50,7 +50,8 @@ func TestMissingFilesGiveTheDefaults(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	c, err := config.Load(missing, missing)
 	check(t, err)
-	if diff := cmp.Diff(config.Default(), c, settingsOnly); diff != "" {
+	diff := cmp.Diff(config.Default(), c, settingsOnly)
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -64,18 +65,34 @@ func TestTheSampleIsReadHoweverAnEditorSavedIt(t *testing.T) {
 		"fal":   {Name: "fal", API: "fal", APIKeyEnv: "FAL_KEY"},
 	}
 	want.Agents = map[string]config.Agent{
-		"main": {Model: "local/qwen3", HeartbeatEvery: &config.Period{Duration: 30 * time.Minute}, Exec: "ask", ImageModel: "fal/..."},
+		"main": {
+			Model:          "local/qwen3",
+			HeartbeatEvery: &config.Period{Duration: 30 * time.Minute},
+			Exec:           "ask",
+			ImageModel:     "fal/...",
+		},
 	}
-	want.ACP = map[string]config.ACPAgent{"codex": {Command: []string{"codex-acp"}, PassEnv: []string{"OPENAI_API_KEY"}}}
+	want.ACP = map[string]config.ACPAgent{
+		"codex": {Command: []string{"codex-acp"}, PassEnv: []string{"OPENAI_API_KEY"}},
+	}
 	want.Notify.Command = []string{"notify-send"}
 	want.Channels = map[string]config.Channel{
-		"telegram": {Account: config.Account{TokenEnv: "TELEGRAM_BOT_TOKEN", BaseURL: "https://api.telegram.org", AllowFrom: []config.ChatID{{Text: "12345"}}}},
+		"telegram": {
+			Account: config.Account{
+				TokenEnv:  "TELEGRAM_BOT_TOKEN",
+				BaseURL:   "https://api.telegram.org",
+				AllowFrom: []config.ChatID{{Text: "12345"}},
+			},
+		},
 	}
 	want.Webhook.SecretEnv = "ERRAND_WEBHOOK_SECRET"
 
 	for name, save := range map[string]func(string) (string, error){
-		"plain":    func(s string) (string, error) { return s, nil },
-		"CRLF":     func(s string) (string, error) { return strings.ReplaceAll(s, "\n", "\r\n"), nil }, //nolint:unparam // The others can fail.
+		"plain": func(s string) (string, error) { return s, nil },
+		"CRLF": func(s string) (string, error) {
+			return strings.ReplaceAll(s, "\n",
+				"\r\n"), nil
+		}, //nolint:unparam // The others can fail.
 		"BOM":      unicode.UTF8BOM.NewEncoder().String,
 		"UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String,
 		"UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String,
@@ -86,7 +103,8 @@ func TestTheSampleIsReadHoweverAnEditorSavedIt(t *testing.T) {
 		check(t, err)
 		c, err := load(t, toml, env)
 		check(t, err)
-		if diff := cmp.Diff(want, c, settingsOnly); diff != "" || c.Getenv("ERRAND_TEST_WORD") != "café" {
+		diff := cmp.Diff(want, c, settingsOnly)
+		if diff != "" || c.Getenv("ERRAND_TEST_WORD") != "café" {
 			t.Errorf("%s: the variable is %q; settings:\n%s", name, c.Getenv("ERRAND_TEST_WORD"), diff)
 		}
 	}
@@ -95,9 +113,10 @@ func TestTheSampleIsReadHoweverAnEditorSavedIt(t *testing.T) {
 func TestAMistakeIsNamedWithItsPlaceAndItsCure(t *testing.T) {
 	t.Parallel()
 	for toml, want := range map[string]string{
-		"[gateway]\n\nmax_runs = 4":              `errand.toml line 3: unknown key "gateway.max_runs"`,
-		"[gatway]\nlisten = 'x'":                 `line 1: unknown key "gatway"`,
-		"max_running = 4":                        `line 1: unknown key "max_running"; that is a key of [gateway] or [cron]`,
+		"[gateway]\n\nmax_runs = 4": `errand.toml line 3: unknown key "gateway.max_runs"`,
+		"[gatway]\nlisten = 'x'":    `line 1: unknown key "gatway"`,
+		"max_running = 4": `line 1: unknown key "max_running"; ` +
+			`that is a key of [gateway] or [cron]`,
 		"[tasks]\nnode = 'a'":                    `unknown key "tasks.node"; that is a key of [gateway]`,
 		"[gateway]\nnode = build":                "put text in quotes",
 		"[acp.x]\ncmd = []\nenv = []":            `line 3: unknown key "acp.x.env"`,
@@ -127,19 +146,21 @@ func TestAMistakeIsNamedWithItsPlaceAndItsCure(t *testing.T) {
 		"[tasks]\nlost_after = 5m":               "line 2: ",
 		"[tasks]\nlog_limit = 64":                `line 2: tasks.log_limit: "64" is not a size`,
 		"[gateway]\nlisten = “:1”":               "line 2: there is a character such as a curly quote",
-		"[gateway]\nlisten =\u00a0':1'":          "line 2: there is a character such as a curly quote or a no-break space",
-		"[notify.command]":                       "line 1: notify.command: write ",
-		"[tasks]\nlost_after = true":             "line 2: ",
-		"[tasks]\n[tasks]":                       "line 2: ",
-		"[gateway]\nmax_running = 0":             "gateway.max_running is 0; use 1 to",
-		"[gateway]\nlisten = '7717'":             "write a host and a port",
-		"[gateway]\nlisten = 'localhost:77170'":  "write a host and a port",
-		"[gateway]\ndatabase = 'mysql://h/db'":   "gateway.database is not a PostgreSQL URL",
-		"[notify]\nchannel = 'slack'":            "[notify] needs both channel and to",
-		strings.Repeat("#\n", 1<<20):             "over the limit",
+		"[gateway]\nlisten =\u00a0':1'": "line 2: there is a character such as a curly quote or a " +
+			"no-break space",
+		"[notify.command]":                      "line 1: notify.command: write ",
+		"[tasks]\nlost_after = true":            "line 2: ",
+		"[tasks]\n[tasks]":                      "line 2: ",
+		"[gateway]\nmax_running = 0":            "gateway.max_running is 0; use 1 to",
+		"[gateway]\nlisten = '7717'":            "write a host and a port",
+		"[gateway]\nlisten = 'localhost:77170'": "write a host and a port",
+		"[gateway]\ndatabase = 'mysql://h/db'":  "gateway.database is not a PostgreSQL URL",
+		"[notify]\nchannel = 'slack'":           "[notify] needs both channel and to",
+		strings.Repeat("#\n", 1<<20):            "over the limit",
 	} {
 		_, err := load(t, toml, "")
-		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "config.") {
+		got := fmt.Sprint(err)
+		if !strings.Contains(got, want) || strings.Contains(got, "config.") {
 			t.Errorf("%.60q: got %q, want %q", toml, got, want)
 		}
 	}
@@ -153,7 +174,8 @@ func TestTheEnvFileIsReadAsWrittenAndComesFirst(t *testing.T) {
 	for name, want := range map[string]string{
 		"A": "one", "B": "two words", "C": "x#y", "D": "pa$WORD${A}==", "E": "a$B", "F": "", "ONLY_OUTSIDE": "outside",
 	} {
-		if got := c.Getenv(name); got != want {
+		got := c.Getenv(name)
+		if got != want {
 			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}
@@ -173,7 +195,8 @@ func TestAnEmptyValueOrACommentInTheEnvFileIsNoValue(t *testing.T) {
 	} {
 		c, err := load(t, "", line)
 		check(t, err)
-		if got := c.Getenv("KEY"); got != want {
+		got := c.Getenv("KEY")
+		if got != want {
 			t.Errorf("%q: got %q, want %q", line, got, want)
 		}
 	}
@@ -183,7 +206,8 @@ func TestABrokenEnvFileIsRefusedWithoutQuotingIt(t *testing.T) {
 	t.Parallel()
 	for _, env := range []string{"\nA=\"hunter2\n", "#\r\nsk-hunter2\n\n", "A=1\nhunter2", "A=1\nB='x'hunter2"} {
 		_, err := load(t, "", env)
-		if got := fmt.Sprint(err); !strings.Contains(got, "errand.env line 2: ") || strings.Contains(got, "hunter2") {
+		got := fmt.Sprint(err)
+		if !strings.Contains(got, "errand.env line 2: ") || strings.Contains(got, "hunter2") {
 			t.Errorf("%q: got %q", env, got)
 		}
 	}
@@ -222,7 +246,9 @@ func TestEachEditTakesEffectUnlessItIsBroken(t *testing.T) {
 		check(t, os.Chtimes(envPath, time.Time{}, time.Unix(1, 0)))
 		loaded, err := source.Refresh()
 		now := source.Current()
-		if got := fmt.Sprintf("loaded=%v error=%v %d %s", loaded, err != nil, now.Gateway.MaxRunning, now.Getenv("ERRAND_TEST_WORD")); got != c.want {
+		got := fmt.Sprintf("loaded=%v error=%v %d %s", loaded, err != nil, now.Gateway.MaxRunning,
+			now.Getenv("ERRAND_TEST_WORD"))
+		if got != c.want {
 			t.Errorf("%q and %q: got %s, want %s", c.toml, c.env, got, c.want)
 		}
 	}

@@ -115,7 +115,8 @@ func (c *Config) Model(ref string) (Provider, string, error) {
 	known := slices.AppendSeq([]string{"openai", "anthropic", "fal"}, maps.Keys(c.Providers))
 	slices.Sort(known)
 	return p, "", fmt.Errorf("the model %.200q names no provider of errand.toml; write it as provider/model, "+
-		"where provider is one of %s, or add a section [providers.NAME]", ref, strings.Join(slices.Compact(known), ", "))
+		"where provider is one of %s, or add a section [providers.NAME]", ref,
+		strings.Join(slices.Compact(known), ", "))
 }
 
 // WithModel returns an agent's settings for a task that chose a model, an effort, both or neither.

@@ -17,8 +17,13 @@ func settled(t *testing.T, main Agent) (*Config, error) {
 
 func TestMistakesInAnAgentsModelsAreFoundAtOnce(t *testing.T) {
 	for want, a := range map[string]Agent{
-		"agents.main.effort: the anthropic API has no effort \"none\"; use one of low,": {Model: "anthropic/a", Effort: "None"},
-		`fallback_models: the model "lcoal/a" names no provider`:                        {FallbackModels: []string{"lcoal/a"}},
+		"agents.main.effort: the anthropic API has no effort \"none\"; use one of low,": {
+			Model:  "anthropic/a",
+			Effort: "None",
+		},
+		`fallback_models: the model "lcoal/a" names no provider`: {
+			FallbackModels: []string{"lcoal/a"},
+		},
 		"makes only media": {FallbackModels: []string{"fal/a"}},
 		"an empty entry":   {FallbackModels: []string{" "}},
 	} {
@@ -31,11 +36,13 @@ func TestMistakesInAnAgentsModelsAreFoundAtOnce(t *testing.T) {
 func TestATaskMayChooseAWellKnownProviderThatNoAgentNames(t *testing.T) {
 	c, _ := settled(t, Agent{})
 	a, err := c.WithModel(Agent{}, "Anthropic/a", "High")
-	if p, _, _ := c.ChatModel(a); err != nil || a.Effort != "high" || p.APIKeyEnv != "ANTHROPIC_API_KEY" {
+	p, _, _ := c.ChatModel(a)
+	if err != nil || a.Effort != "high" || p.APIKeyEnv != "ANTHROPIC_API_KEY" {
 		t.Errorf("got %+v, %+v and %v", a, p, err)
 	}
 	// A coding agent still gets the key.
-	if env := []string{"ANTHROPIC_API_KEY=k"}; !slices.Equal(c.WithoutSecrets(env), env) {
+	env := []string{"ANTHROPIC_API_KEY=k"}
+	if !slices.Equal(c.WithoutSecrets(env), env) {
 		t.Error("the key is taken out of the environment")
 	}
 }
@@ -52,7 +59,8 @@ func TestCachedTokensArePricedApart(t *testing.T) {
 		{"anthropic", Price{Input: 10, Output: 3, CacheRead: new(0.0), CacheWrite: new(20.0)}, 10 + 80 + 3},
 	} {
 		p := Provider{API: c.api, Prices: map[string]Price{"m": c.price}}
-		if got, known := p.Cost("m", used); !known || math.Abs(got-c.want) > 1e-9 {
+		got, known := p.Cost("m", used)
+		if !known || math.Abs(got-c.want) > 1e-9 {
 			t.Errorf("%s, %+v: got $%v, want $%v", c.api, c.price, got, c.want)
 		}
 		if _, known := p.Cost("other", used); known {

@@ -28,7 +28,8 @@ func DecodeTOML[T any](name, text string, into *T) error {
 		return fmt.Errorf("%s: the file is over the limit of 10,000 keys and tables", name)
 	}
 	if c.unknown > 0 && (wellFormed || c.keys > maxKeys) {
-		if more := c.unknown - len(c.errs); more > 0 {
+		more := c.unknown - len(c.errs)
+		if more > 0 {
 			c.errs = append(c.errs, fmt.Errorf("%s: %d more keys are unknown", name, more))
 		}
 		return errors.Join(c.errs...)
@@ -114,7 +115,8 @@ func (c *keyCheck) addUnknown(path []string, offset int) {
 		remedy = "that is a key of " + strings.Join(sections, " or ")
 	}
 	line := 1 + strings.Count(c.text[:offset], "\n")
-	c.errs = append(c.errs, fmt.Errorf("%s line %d: unknown key %.200q; %s", c.name, line, strings.Join(path, "."), remedy))
+	c.errs = append(c.errs,
+		fmt.Errorf("%s line %d: unknown key %.200q; %s", c.name, line, strings.Join(path, "."), remedy))
 }
 
 // typeOfKey returns the type that a key of a table is decoded into. Like the decoder, it ignores letter case.
@@ -142,7 +144,8 @@ func sectionsOf(root reflect.Type, key string) (sections []string) {
 		if section.Type.Kind() != reflect.Struct {
 			continue
 		}
-		if _, known := typeOfKey(section.Type, key); known {
+		_, known := typeOfKey(section.Type, key)
+		if known {
 			sections = append(sections, "["+section.Tag.Get("toml")+"]")
 		}
 	}
@@ -165,7 +168,8 @@ func explainTOML(path string, err error) error {
 	case strings.HasSuffix(cause, "at start of value"):
 		cause += "; put text in quotes"
 	}
-	if key := e.Key(); len(key) > 0 {
+	key := e.Key()
+	if len(key) > 0 {
 		cause = strings.Join(key, ".") + ": " + cause
 	}
 	line, _ := e.Position()

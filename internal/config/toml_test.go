@@ -23,7 +23,8 @@ func TestOnlyTheFirstUnknownKeysAreListed(t *testing.T) {
 	} {
 		_, err := load(t, text, "")
 		lines := strings.Split(fmt.Sprint(err), "\n")
-		if len(lines) != 11 || !strings.Contains(lines[0], `line 1: unknown key`) || !strings.HasSuffix(lines[10], "19990 more keys are unknown") {
+		if len(lines) != 11 || !strings.Contains(lines[0], `line 1: unknown key`) ||
+			!strings.HasSuffix(lines[10], "19990 more keys are unknown") {
 			t.Errorf("%.30q: got %.1000q", text, lines)
 		}
 	}

@@ -53,14 +53,16 @@ func ParseDuration(text string) (time.Duration, error) {
 			if number == 0 {
 				break // No unit would help.
 			}
-			return 0, fmt.Errorf("the duration %q lacks a unit; write %[2]ss for seconds, or %[2]sm for minutes", text, strings.TrimSpace(text))
+			return 0, fmt.Errorf("the duration %q lacks a unit; write %[2]ss for seconds, or %[2]sm for minutes", text,
+				strings.TrimSpace(text))
 		}
 		unit := unitNamed(part[2])
 		if err != nil || unit == 0 {
 			return 0, invalid
 		}
 		total += number * float64(unit)
-		if rest = rest[len(part[0]):]; rest == "" {
+		rest = rest[len(part[0]):]
+		if rest == "" {
 			break
 		}
 	}

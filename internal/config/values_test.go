@@ -58,7 +58,8 @@ func TestADurationThatGoPrintsIsReadBack(t *testing.T) {
 func TestAnyTextIsRefusedOrInRange(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.OneOf(rapid.String(), rapid.StringMatching(`([0-9.]{1,20} ?(ms|s|m|h|d|w)?){1,3}`)).Draw(t, "text")
+		text := rapid.OneOf(rapid.String(), rapid.StringMatching(`([0-9.]{1,20} ?(ms|s|m|h|d|w)?){1,3}`)).Draw(t,
+			"text")
 		if got, err := config.ParseDuration(text); err == nil && (got < time.Millisecond || got > config.MaxDuration) {
 			t.Fatalf("got %v", got)
 		}
@@ -68,7 +69,8 @@ func TestAnyTextIsRefusedOrInRange(t *testing.T) {
 func TestSizesAreReadWithinTheirRange(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]int64{
-		"64MiB": 64 << 20, " 1 gb ": 1e9, "1.5KiB": 0, "4096": 4096, "64": 0, "1,5 GB": 0, "2TiB": 0, "-1MB": 0, "big": 0,
+		"64MiB": 64 << 20, " 1 gb ": 1e9, "1.5KiB": 0, "4096": 4096, "64": 0, "1,5 GB": 0, "2TiB": 0, "-1MB": 0,
+		"big": 0,
 	} {
 		var size config.Size
 		if err := size.UnmarshalText([]byte(text)); size.Bytes != want || (err != nil) != (want == 0) {

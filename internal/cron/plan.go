@@ -28,12 +28,14 @@ func plan(j ledger.Job, times schedule.Times, awake, now task.Time) (runs []ledg
 	for next = j.DueAt; next != 0 && next <= now && len(due) < countedAtOnce; next = times.Next(next) {
 		due = append(due, next)
 	}
-	if old := len(due) - itemised; old > 0 {
+	old := len(due) - itemised
+	if old > 0 {
 		r := newRun(due[0])
 		r.Detail.Count, r.Detail.Through, r.Detail.Missed = old, due[old-1], true
 		r.Skip = fmt.Sprintf("%s up to %s, missed while the gateway was down or the machine asleep",
 			describe.Count(old, "run", "runs"), describe.JobTime(j.Schedule, due[old-1]))
-		if runs, due = append(runs, r), due[old:]; next != 0 && next <= now {
+		runs, due = append(runs, r), due[old:]
+		if next != 0 && next <= now {
 			return runs, due[0]
 		}
 	}

@@ -54,10 +54,12 @@ func (s *Scheduler) Run(ctx context.Context) {
 		if err != nil && !failing && ctx.Err() == nil {
 			s.Log.Warn("cannot start the jobs that are due; trying again", "error", err)
 		}
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			wait = time.Second
 		} else if next != 0 {
-			wait = min(wait, time.Duration(min(next-s.Ledger.Now(), task.Time(longestWait.Milliseconds())))*time.Millisecond)
+			wait = min(wait,
+				time.Duration(min(next-s.Ledger.Now(), task.Time(longestWait.Milliseconds())))*time.Millisecond)
 		}
 		select {
 		case <-changed:
@@ -71,11 +73,13 @@ func (s *Scheduler) Run(ctx context.Context) {
 // if none ever is.
 func (s *Scheduler) Step(ctx context.Context) (next task.Time, err error) {
 	now := s.Ledger.Now()
-	if gap := now - s.lastLook; gap < 0 || gap > task.Time(longestGap.Milliseconds()) {
+	gap := now - s.lastLook
+	if gap < 0 || gap > task.Time(longestGap.Milliseconds()) {
 		s.awake = now
 	}
 	s.lastLook = now
-	if next, err = s.Ledger.NextJobDue(ctx); next == 0 || next > now {
+	next, err = s.Ledger.NextJobDue(ctx)
+	if next == 0 || next > now {
 		return next, err
 	}
 	due, err := s.Ledger.DueJobs(ctx, now, firedAtOnce)

@@ -27,17 +27,26 @@ func must[T any](value T, err error) T {
 
 // newScheduler returns one whose runs are system events, which end as they start.
 func newScheduler(l *ledger.Ledger) *cron.Scheduler {
-	return &cron.Scheduler{Ledger: l, Log: slog.New(slog.DiscardHandler), Fire: func(ctx context.Context, j ledger.Job, runs []ledger.Run, next task.Time) error {
-		for i := range runs {
-			runs[i].Event = &ledger.SystemEvent{To: ledger.SessionRef{Key: "s", Kind: task.SessionChat}, Item: ledger.Item{Role: task.RoleSystem, Text: "due"}}
-		}
-		_, err := l.Fire(ctx, j, runs, next)
-		return err
-	}}
+	return &cron.Scheduler{
+		Ledger: l,
+		Log:    slog.New(slog.DiscardHandler),
+		Fire: func(ctx context.Context, j ledger.Job, runs []ledger.Run, next task.Time) error {
+			for i := range runs {
+				runs[i].Event = &ledger.SystemEvent{
+					To:   ledger.SessionRef{Key: "s", Kind: task.SessionChat},
+					Item: ledger.Item{Role: task.RoleSystem, Text: "due"},
+				}
+			}
+			_, err := l.Fire(ctx, j, runs, next)
+			return err
+		},
+	}
 }
 
 func addJob(t *testing.T, l *ledger.Ledger, id task.JobID, s task.Schedule, missed task.MissedPolicy) {
-	j := ledger.Job{Job: task.Job{ID: id, Enabled: true, JobSpec: task.JobSpec{Name: string(id), Schedule: s, Missed: missed}}}
+	j := ledger.Job{
+		Job: task.Job{ID: id, Enabled: true, JobSpec: task.JobSpec{Name: string(id), Schedule: s, Missed: missed}},
+	}
 	j.DueAt = must(schedule.Of(id, s)).Next(l.Now())
 	must(l.AddJob(t.Context(), j, nil))
 }
@@ -45,7 +54,8 @@ func addJob(t *testing.T, l *ledger.Ledger, id task.JobID, s task.Schedule, miss
 // catchUp steps until nothing is due, and returns when something is.
 func catchUp(t *testing.T, s *cron.Scheduler) task.Time {
 	for {
-		if next := must(s.Step(t.Context())); next == 0 || next > s.Ledger.Now() {
+		next := must(s.Step(t.Context()))
+		if next == 0 || next > s.Ledger.Now() {
 			return next
 		}
 	}
@@ -79,23 +89,37 @@ func byWallClock(zone *time.Location, from, to task.Time, matches func(time.Time
 
 func TestAYearOfDowntimeAndClockJumpsAccountsForEveryDueTimeOnce(t *testing.T) {
 	// They change their clocks at 02:00, at midnight, by half an hour, and never.
-	for seed, name := range []string{"Europe/Berlin", "America/New_York", "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu"} {
+	for seed, name := range []string{
+		"Europe/Berlin", "America/New_York", "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu",
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f, zone, random := ledgertest.SQLite(t), must(time.LoadLocation(name)), rand.New(rand.NewPCG(6, uint64(seed)))
+			f := ledgertest.SQLite(t)
+			zone := must(time.LoadLocation(name))
+			random := rand.New(rand.NewPCG(6, uint64(seed)))
 			start, end := f.Now(), f.Now().Add(366*day)
-			expr := func(text string) task.Schedule { return task.Schedule{Kind: task.ScheduleCron, Expr: text, TZ: name} }
+			expr := func(text string) task.Schedule {
+				return task.Schedule{Kind: task.ScheduleCron, Expr: text, TZ: name}
+			}
 			jobs := []struct {
 				schedule task.Schedule
 				missed   task.MissedPolicy
 				matches  func(time.Time) bool
 			}{
-				{expr("30 1,2 * * *"), task.MissedOnce, func(c time.Time) bool { return c.Minute() == 30 && (c.Hour() == 1 || c.Hour() == 2) }},
+				{
+					expr("30 1,2 * * *"), task.MissedOnce, func(c time.Time) bool {
+						return c.Minute() == 30 && (c.Hour() == 1 || c.Hour() == 2)
+					},
+				},
 				{expr("@daily"), task.MissedSkip, func(c time.Time) bool { return c.Minute() == 0 && c.Hour() == 0 }},
 				{expr("15 2,23 31 * sat,sun"), task.MissedAll, func(c time.Time) bool {
-					return c.Minute() == 15 && (c.Hour() == 2 || c.Hour() == 23) && (c.Day() == 31 || c.Weekday()%6 == 0)
+					return c.Minute() == 15 && (c.Hour() == 2 || c.Hour() == 23) &&
+						(c.Day() == 31 || c.Weekday()%6 == 0)
 				}},
-				{task.Schedule{Kind: task.ScheduleEvery, EveryMs: (31 * time.Hour).Milliseconds(), Anchor: start}, task.MissedOnce, nil},
+				{
+					task.Schedule{Kind: task.ScheduleEvery, EveryMs: (31 * time.Hour).Milliseconds(), Anchor: start},
+					task.MissedOnce, nil,
+				},
 			}
 			for i, j := range jobs {
 				addJob(t, f.Ledger, task.JobID(fmt.Sprint(i)), j.schedule, j.missed)
@@ -106,7 +130,8 @@ func TestAYearOfDowntimeAndClockJumpsAccountsForEveryDueTimeOnce(t *testing.T) {
 			s, latest := newScheduler(f.Ledger), start
 			for longGap := true; latest < end; {
 				next, to := catchUp(t, s), task.Time(0)
-				switch n := random.IntN(100); {
+				n := random.IntN(100)
+				switch {
 				case longGap && latest > start.Add(120*day):
 					longGap, to = false, latest.Add(55*day)+1
 				case n < 3:
@@ -146,17 +171,20 @@ func checkRuns(t *testing.T, runs []task.Task, due []task.Time, policy task.Miss
 		d := run.RunDetail()
 		last := i + max(d.Count, 1) - 1
 		if last >= len(due) || due[i] != d.DueAt || due[last] != max(d.DueAt, d.Through) {
-			t.Fatalf("%s: the record %s does not go on from due time %d of %d: %v", policy, run.Detail, i, len(due), due[i:min(i+2, len(due))])
+			t.Fatalf("%s: the record %s does not go on from due time %d of %d: %v", policy, run.Detail, i, len(due),
+				due[i:min(i+2, len(due))])
 		}
 		want := task.RunOK
 		for _, gap := range gaps {
 			superseded := last+1 < len(due) && due[last+1] <= gap[1]
-			if missed := gap[0] < d.DueAt && d.DueAt < gap[1]; missed && (policy == task.MissedSkip || policy == task.MissedOnce && superseded) {
+			missed := gap[0] < d.DueAt && d.DueAt < gap[1]
+			if missed && (policy == task.MissedSkip || policy == task.MissedOnce && superseded) {
 				want, skipped = task.RunSkipped, skipped+1
 			}
 		}
 		if run.RunStatus() != want || want == task.RunSkipped && run.Error == "" {
-			t.Fatalf("%s: the run due at %s is %s (%s), want %s", policy, d.DueAt.Time(), run.RunStatus(), run.Error, want)
+			t.Fatalf("%s: the run due at %s is %s (%s), want %s", policy, d.DueAt.Time(), run.RunStatus(), run.Error,
+				want)
 		}
 		i = last + 1
 	}
@@ -167,12 +195,14 @@ func checkRuns(t *testing.T, runs []task.Task, due []task.Time, policy task.Miss
 
 func TestCatchingUpIsBoundedAndTheRestIsCounted(t *testing.T) {
 	ledgertest.Each(t, func(t *testing.T, f *ledgertest.Fixture) {
-		addJob(t, f.Ledger, "j", task.Schedule{Kind: task.ScheduleEvery, EveryMs: 1000, Anchor: f.Now()}, task.MissedAll)
+		addJob(t, f.Ledger, "j", task.Schedule{Kind: task.ScheduleEvery, EveryMs: 1000, Anchor: f.Now()},
+			task.MissedAll)
 		f.Clock.Advance(day)
 		catchUp(t, newScheduler(f.Ledger))
 		ran, skipped, runs := 0, 0, runsOf(t, f.Ledger, "j")
 		for _, run := range runs {
-			if skipped += run.RunDetail().Count; run.Status == task.Succeeded {
+			skipped += run.RunDetail().Count
+			if run.Status == task.Succeeded {
 				ran++
 			}
 		}
@@ -185,11 +215,14 @@ func TestCatchingUpIsBoundedAndTheRestIsCounted(t *testing.T) {
 func TestABrokenJobStopsNoOther(t *testing.T) {
 	f := ledgertest.SQLite(t)
 	for _, id := range []task.JobID{"time", "spec", "good"} {
-		addJob(t, f.Ledger, id, task.Schedule{Kind: task.ScheduleEvery, EveryMs: 1000, Anchor: f.Now()}, task.MissedOnce)
+		addJob(t, f.Ledger, id, task.Schedule{Kind: task.ScheduleEvery, EveryMs: 1000, Anchor: f.Now()},
+			task.MissedOnce)
 	}
-	must(f.DB.ExecContext(t.Context(), `UPDATE cron_jobs SET due_at = 'soon' WHERE job_id = 'time'; UPDATE cron_jobs SET spec_json = '{' WHERE job_id = 'spec'`))
+	must(f.DB.ExecContext(t.Context(), `UPDATE cron_jobs SET due_at = 'soon' WHERE job_id = 'time'; UPDATE cron_jobs
+		SET spec_json = '{' WHERE job_id = 'spec'`))
 	f.Clock.Advance(time.Second)
-	if next := catchUp(t, newScheduler(f.Ledger)); next != f.Now().Add(time.Second) || len(runsOf(t, f.Ledger, "good")) != 1 {
+	next := catchUp(t, newScheduler(f.Ledger))
+	if next != f.Now().Add(time.Second) || len(runsOf(t, f.Ledger, "good")) != 1 {
 		t.Errorf("the good job did not run, or is next due at %d", next)
 	}
 	for _, id := range []task.JobID{"time", "spec"} {
@@ -198,7 +231,8 @@ func TestABrokenJobStopsNoOther(t *testing.T) {
 		}
 	}
 	var spec string
-	if err := f.DB.QueryRowContext(t.Context(), `SELECT spec_json FROM cron_jobs WHERE job_id = 'spec'`).Scan(&spec); err != nil || spec != "{" {
+	if err := f.DB.QueryRowContext(t.Context(),
+		`SELECT spec_json FROM cron_jobs WHERE job_id = 'spec'`).Scan(&spec); err != nil || spec != "{" {
 		t.Errorf("the damaged value became %q (%v)", spec, err)
 	}
 }

@@ -71,7 +71,8 @@ func (o *Outbox) Run(ctx context.Context) {
 			if !o.Has(ledger.DutyOf(destination)) {
 				continue
 			}
-			if _, taken := served.LoadOrStore(destination, true); taken {
+			_, taken := served.LoadOrStore(destination, true)
+			if taken {
 				continue
 			}
 			wg.Go(func() {
@@ -147,7 +148,8 @@ func (o *Outbox) send(ctx context.Context, n ledger.Notice) error {
 		ID: n.ID(), Type: n.Type, At: n.At.Time(), Task: *n.Task, Files: n.Files(),
 		PartsSent: n.PartsSent, Record: record{context.WithoutCancel(ctx), o.Ledger, n},
 	}
-	switch c := n.Content; {
+	c := n.Content
+	switch {
 	case c != nil && c.Plain:
 		m.Origin, m.Text, m.Form = c.To, c.Text, channel.Plain
 	case c != nil:
@@ -161,7 +163,8 @@ func (o *Outbox) send(ctx context.Context, n ledger.Notice) error {
 	if !ok {
 		return &channel.Failure{Cause: fmt.Sprintf("this errand has no channel %q", m.Origin.Channel), Permanent: true}
 	}
-	if m.To = m.Origin.To; m.Origin.Channel == task.ChannelWebhook {
+	m.To = m.Origin.To
+	if m.Origin.Channel == task.ChannelWebhook {
 		var err error
 		if m.To, err = o.Address(ctx, m.Task); err != nil {
 			return err

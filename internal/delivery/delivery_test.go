@@ -42,7 +42,9 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	ledgertest.EachInFakeTime(t, func(t *testing.T, open func(ledger.Options) *ledger.Ledger) {
 		w := &world{t: t, stop: func() {}}
 		w.ledger = open(ledger.Options{
-			Retention: config.Default().Retention, Now: func() time.Time { return time.Now().Add(time.Duration(w.slept.Load())) },
+			Retention: config.Default().Retention, Now: func() time.Time {
+				return time.Now().Add(time.Duration(w.slept.Load()))
+			},
 		})
 		defer func() { w.stop() }()
 		w.answerWith(nil)
@@ -122,7 +124,8 @@ func (w *world) want(id task.ID, status task.DeliveryStatus, inError string) {
 	synctest.Wait()
 	got := must(w.ledger.Task(w.t.Context(), id))
 	if got.Status != task.Succeeded || got.Delivery != status || !strings.Contains(got.DeliveryError, inError) {
-		w.t.Errorf("task %s is %s and its delivery %s (%s), want %s (%s)", id, got.Status, got.Delivery, got.DeliveryError, status, inError)
+		w.t.Errorf("task %s is %s and its delivery %s (%s), want %s (%s)", id, got.Status, got.Delivery,
+			got.DeliveryError, status, inError)
 	}
 }
 
@@ -148,7 +151,8 @@ func TestOutbox_RidesOutAnOutageAndARestart(t *testing.T) {
 		sends = append(sends, w.pass(10*time.Minute)...)
 		w.want("a", task.DeliveryPending, "connection refused")
 		for i, s := range sends[1:] {
-			if pause := s.at.Sub(sends[i].at); s.ID != sends[0].ID || pause < time.Second || pause > 67*time.Second {
+			pause := s.at.Sub(sends[i].at)
+			if s.ID != sends[0].ID || pause < time.Second || pause > 67*time.Second {
 				t.Errorf("try %d came after %s as %s", i+2, pause, s.ID)
 			}
 		}
@@ -173,14 +177,16 @@ func TestOutbox_GivesUpAfterADayUntilAskedAgain(t *testing.T) {
 		w.want("a", task.DeliveryPending, "500")
 		w.pass(3 * time.Minute)
 		w.want("a", task.DeliveryFailed, "gave up after 1d")
-		if text := must(w.ledger.Task(t.Context(), "a")).DeliveryError; strings.Contains(text, "sample-secret-1") || strings.Contains(text, "\x1b") {
+		text := must(w.ledger.Task(t.Context(), "a")).DeliveryError
+		if strings.Contains(text, "sample-secret-1") || strings.Contains(text, "\x1b") {
 			t.Errorf("the stored error is %q", text)
 		}
 		w.restart()
 		w.wantSent(time.Hour)
 
 		must(w.ledger.Redeliver(t.Context(), "a"))
-		if again := w.pass(time.Minute); again[0].ID != id {
+		again := w.pass(time.Minute)
+		if again[0].ID != id {
 			t.Errorf("it was sent again as %s, not %s", again[0].ID, id)
 		}
 		w.want("a", task.DeliveryPending, "500") // It has a new day.
@@ -249,7 +255,8 @@ func TestOutbox_AHangingDestinationDelaysNoOther(t *testing.T) {
 		w.end("other", "sound")
 		w.want("other", task.Delivered, "")
 		w.stop()
-		if events := must(w.ledger.Events(t.Context(), "stuck", 0, 100)); events[len(events)-1].Kind != task.EventDeliveryUncertain {
+		events := must(w.ledger.Events(t.Context(), "stuck", 0, 100))
+		if events[len(events)-1].Kind != task.EventDeliveryUncertain {
 			t.Errorf("events = %+v", events)
 		}
 	})
@@ -271,8 +278,12 @@ func TestOutbox_AStopLetsASendFinish(t *testing.T) {
 func TestOutbox_TellsAPersonHowToAnswerARequest(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		asking := w.begin("a", task.Origin{Channel: "test", To: "chat"})
-		must(w.ledger.RecordProgress(t.Context(), asking, ledger.Progress{Approvals: []task.Approval{{ID: "1", Title: "Delete it"}}}))
-		if sends := w.pass(0); len(sends) != 1 || !strings.Contains(sends[0].Text, "Delete it (errand tasks approve a 1, or errand tasks deny a 1)") {
+		must(w.ledger.RecordProgress(t.Context(), asking, ledger.Progress{
+			Approvals: []task.Approval{{ID: "1", Title: "Delete it"}},
+		}))
+		sends := w.pass(0)
+		if len(sends) != 1 || !strings.Contains(sends[0].Text,
+			"Delete it (errand tasks approve a 1, or errand tasks deny a 1)") {
 			t.Errorf("sends = %+v", sends)
 		}
 	})

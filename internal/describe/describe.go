@@ -51,7 +51,8 @@ func whyActive(t task.Task) string {
 
 // HowToAnswer names the commands that answer a task's open request, and no later one.
 func HowToAnswer(t task.Task) string {
-	return plain.Line(fmt.Sprintf("errand tasks approve %[1]s %[2]s, or errand tasks deny %[1]s %[2]s", t.ID.Short(), t.ApprovalID))
+	return plain.Line(fmt.Sprintf("errand tasks approve %[1]s %[2]s, or errand tasks deny %[1]s %[2]s", t.ID.Short(),
+		t.ApprovalID))
 }
 
 // Join puts a detail, if there is one, after a cause.
@@ -81,7 +82,8 @@ func Took(t task.Task, now task.Time) string {
 func Headline(t task.Task) string {
 	// It starts with a fixed word, so that as an argument it is never an option.
 	head := fmt.Sprintf("Task %s (%s) ", plain.Line(t.ID.Short()), Title(t, 80))
-	switch took := Took(t, t.EndedAt); {
+	took := Took(t, t.EndedAt)
+	switch {
 	case t.Status.Active():
 		head += "is " + Status(t.Status)
 	case took == "" || t.Status == task.TimedOut:
@@ -97,7 +99,8 @@ func Headline(t task.Task) string {
 func Notice(t task.Task) string {
 	head, reason := Headline(t), Why(t, 300)
 	// errand's own reasons repeat the status, as in "timed out after 5m".
-	if rest, ok := strings.CutPrefix(reason, Status(t.Status)); ok && (rest == "" || t.Status == task.TimedOut || t.Status == task.Cancelled) {
+	rest, ok := strings.CutPrefix(reason, Status(t.Status))
+	if ok && (rest == "" || t.Status == task.TimedOut || t.Status == task.Cancelled) {
 		return plain.Disarm(head + rest)
 	}
 	return plain.Disarm(Join(head, reason))
@@ -108,7 +111,8 @@ func Duration(d time.Duration) string {
 	const day = 24 * time.Hour
 	pair := func(big, small time.Duration, bigName, smallName string) string {
 		text := fmt.Sprintf("%d%s", d/big, bigName)
-		if rest := d % big / small; rest > 0 {
+		rest := d % big / small
+		if rest > 0 {
 			text += fmt.Sprintf("%d%s", rest, smallName)
 		}
 		return text
@@ -142,7 +146,8 @@ func Choices[T ~string](values []T) string {
 	for i, v := range values {
 		words[i] = string(v)
 	}
-	if last := len(words) - 1; last > 0 {
+	last := len(words) - 1
+	if last > 0 {
 		return strings.Join(words[:last], ", ") + " or " + words[last]
 	}
 	return strings.Join(words, "")

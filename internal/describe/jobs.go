@@ -77,7 +77,8 @@ func ShellLine(argv []string) string {
 // Failing is the alert for a job that has begun to fail.
 func Failing(j task.Job, run task.Task) string {
 	text := sentence(Join("The "+Job(j)+" failed", Why(run, 300)))
-	switch limit := schedule.PauseAfter(j, run.RunDetail()); {
+	limit := schedule.PauseAfter(j, run.RunDetail())
+	switch {
 	case !j.Enabled:
 	case limit > 0:
 		text += fmt.Sprintf("\nYou will hear when it recovers, or when it is paused after %d failures in a row.", limit)
@@ -145,7 +146,8 @@ func JobStatus(j api.Job) string {
 // JobTrouble says what keeps a job from running as it should, or returns "" if nothing does.
 func JobTrouble(j api.Job, now task.Time) string {
 	failures := Count(j.State.ConsecutiveErrors, "failure", "failures")
-	switch s := j.State; {
+	s := j.State
+	switch {
 	case j.Problem != "":
 		return plain.Line(j.Problem)
 	case s.ApprovalTaskID != "":
@@ -155,7 +157,8 @@ func JobTrouble(j api.Job, now task.Time) string {
 	case j.Overdue:
 		return "overdue since " + JobTime(j.Schedule, s.NextRunAt) + "; jobs run only while a gateway does"
 	case j.Enabled && s.BackoffUntil > now:
-		return plain.Line(Join("backing off for "+Duration(s.BackoffUntil.Sub(now))+" after "+failures+" in a row", s.LastError))
+		return plain.Line(Join("backing off for "+Duration(s.BackoffUntil.Sub(now))+" after "+failures+" in a row",
+			s.LastError))
 	case s.Missed != nil && (s.ConsecutiveErrors == 0 || s.RunningAt != 0):
 		return plain.Line(missedRuns(j.Job))
 	case s.ConsecutiveErrors > 0:

@@ -20,7 +20,8 @@ func listOf(names []string) string {
 	if len(names) > named {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:named], ", "), len(names)-named)
 	}
-	if last := len(names) - 1; last > 0 {
+	last := len(names) - 1
+	if last > 0 {
 		return strings.Join(names[:last], ", ") + " and " + names[last]
 	}
 	return strings.Join(names, "")
@@ -55,7 +56,8 @@ func Needs(needs []task.Need) string {
 
 // Unmet says how a task that another needs has ended, without succeeding.
 func Unmet(n task.Need) string {
-	switch t := n.Task; {
+	t := n.Task
+	switch {
 	case t.Status == task.Cancelled && strings.HasPrefix(t.Error, Skipped):
 		return need(n) + " was skipped"
 	case t.Status == task.TimedOut:
@@ -78,7 +80,8 @@ func WithResults(prompt string, needs []task.Need) string {
 	for _, n := range needs {
 		fmt.Fprintf(&b, "\n\nThe result of %s (%s):\n> ", need(n), Status(n.Task.Status))
 		output := cmp.Or(strings.TrimSpace(n.Task.Error+"\n"+n.Task.Result()), "(no output)")
-		b.WriteString(strings.ReplaceAll(plain.Cut(plain.Text(output), min(maxForAgent, (512<<10)/len(needs))), "\n", "\n> "))
+		b.WriteString(strings.ReplaceAll(plain.Cut(plain.Text(output), min(maxForAgent, (512<<10)/len(needs))), "\n",
+			"\n> "))
 	}
 	return b.String()
 }
@@ -86,7 +89,8 @@ func WithResults(prompt string, needs []task.Need) string {
 // StepState is a step's state in one word: its task's status, or reused, skipped,
 // pending (for other steps), waiting (for a person) or pruned.
 func StepState(s task.Step) string {
-	switch t := s.Task; {
+	t := s.Task
+	switch {
 	case s.Reused:
 		return "reused"
 	case s.Skipped:
@@ -104,7 +108,8 @@ func StepState(s task.Step) string {
 
 // StepWhy is Why for a step.
 func StepWhy(s task.Step, columns int) string {
-	switch t := s.Task; {
+	t := s.Task
+	switch {
 	case t == nil:
 		return ""
 	case t.Status == task.Succeeded && t.ExitCode != nil:
@@ -120,7 +125,8 @@ func StepCounts(steps []task.Step) string {
 	counts := map[string]int{}
 	for _, s := range steps {
 		state := StepState(s)
-		if counts[state]++; !slices.Contains(states, state) {
+		counts[state]++
+		if !slices.Contains(states, state) {
 			states = append(states, state)
 		}
 	}
@@ -134,11 +140,13 @@ func StepCounts(steps []task.Step) string {
 func StepFailures(steps []task.Step) string {
 	var failures []string
 	for _, s := range steps {
-		if t := s.Task; t != nil && !s.Skipped && t.Status.Terminal() && t.Status != task.Succeeded {
+		t := s.Task
+		if t != nil && !s.Skipped && t.Status.Terminal() && t.Status != task.Succeeded {
 			failures = append(failures, Unmet(task.Need{Name: s.ID, Task: *t}))
 		}
 	}
-	if more := len(failures) - named; more > 0 {
+	more := len(failures) - named
+	if more > 0 {
 		failures = append(failures[:named], fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(failures, "; ")

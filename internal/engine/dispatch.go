@@ -53,7 +53,8 @@ func (e *Engine) fillSlots(ctx context.Context, lane task.Lane, supervise func(t
 		if !found {
 			return 0, err
 		}
-		if wait := due.Sub(e.Ledger.Now()); wait > 0 {
+		wait := due.Sub(e.Ledger.Now())
+		if wait > 0 {
 			return wait, nil
 		}
 		free, err := e.freeSlots(ctx, lane)
@@ -107,7 +108,8 @@ func (e *Engine) Park(id task.ID) (unpark func()) {
 	return func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if e.parked[id]--; e.parked[id] == 0 {
+		e.parked[id]--
+		if e.parked[id] == 0 {
 			delete(e.parked, id)
 		}
 	}

@@ -81,7 +81,8 @@ func (e *Engine) Run(ctx context.Context) error {
 			return
 		}
 		key := attempt{t.ID, t.Attempt}
-		if _, taken := e.supervised.LoadOrStore(key, true); !taken {
+		_, taken := e.supervised.LoadOrStore(key, true)
+		if !taken {
 			wg.Go(func() {
 				defer e.supervised.Delete(key)
 				e.supervise(ctx, runner, t)
@@ -135,7 +136,8 @@ func (e *Engine) CatchUp(ctx context.Context) (stuck int, err error) {
 			continue
 		}
 		report := e.probe(ctx, t)
-		if goesOnAlone := report.State == Ended || report.State == Alive && t.CancelRequestedAt == 0; !goesOnAlone {
+		goesOnAlone := report.State == Ended || report.State == Alive && t.CancelRequestedAt == 0
+		if !goesOnAlone {
 			stuck++
 		}
 		writes.Go(func() error {

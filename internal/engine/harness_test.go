@@ -54,7 +54,8 @@ func (w *world) build(l *ledger.Ledger) {
 	w.Engine = engine.New(engine.Options{
 		Ledger: l, Files: w.files, Config: w.settings.Load, Log: slog.New(slog.DiscardHandler),
 		Runners: map[task.Runner]engine.Runner{
-			task.RunnerProcess: w.work, task.RunnerRemote: w.leases, task.RunnerImported: imported.Runner{InGateway: true},
+			task.RunnerProcess: w.work, task.RunnerRemote: w.leases,
+			task.RunnerImported: imported.Runner{InGateway: true},
 		},
 	})
 }
@@ -87,7 +88,10 @@ func (w *world) pass(d time.Duration) {
 func (w *world) jump(d time.Duration) { w.skew.Add(int64(d)) }
 
 func (w *world) submit(id task.ID, retries int) {
-	must(w.Ledger.Admit(w.t.Context(), ledger.Admission{Task: record(id, task.RunnerProcess), Request: &task.Request{Retries: retries}}))
+	must(w.Ledger.Admit(w.t.Context(), ledger.Admission{
+		Task:    record(id, task.RunnerProcess),
+		Request: &task.Request{Retries: retries},
+	}))
 	synctest.Wait()
 }
 
@@ -110,7 +114,8 @@ func (w *world) wantCalls(want ...string) {
 	synctest.Wait()
 	w.work.mu.Lock()
 	defer w.work.mu.Unlock()
-	if got := slices.Compact(w.work.calls); !slices.Equal(got, want) {
+	got := slices.Compact(w.work.calls)
+	if !slices.Equal(got, want) {
 		w.t.Errorf("calls = %q, want %q", got, want)
 	}
 	w.work.calls = nil
@@ -143,7 +148,8 @@ func (k *work) report(id task.ID, r engine.Report) {
 	first := attempt{id, 1}
 	k.mu.Lock()
 	k.reports[first] = r
-	if news := k.watchers[first]; news != nil {
+	news := k.watchers[first]
+	if news != nil {
 		close(news)
 		delete(k.watchers, first)
 	}

@@ -153,7 +153,9 @@ func (s *supervisor) steer(ctx context.Context, t task.Task, report Report) erro
 }
 
 // awaitLoss sees a task whose runner is gone through the grace period.
-func (s *supervisor) awaitLoss(ctx context.Context, t task.Task, report Report) (wait time.Duration, over bool, err error) {
+func (s *supervisor) awaitLoss(
+	ctx context.Context, t task.Task, report Report,
+) (wait time.Duration, over bool, err error) {
 	if s.isOver(t) {
 		return 0, true, nil
 	}

@@ -29,7 +29,10 @@ func TestEngine_ASlotIsHeldOnlyByWork(t *testing.T) {
 		w.wantCalls("start parent/1")
 		defer w.Park("parent")()
 		w.wantCalls("start asks/1")
-		w.work.report("asks", engine.Report{State: engine.Alive, Progress: ledger.Progress{Approvals: []task.Approval{{ID: "a", Title: "rm"}}}})
+		w.work.report("asks", engine.Report{
+			State:    engine.Alive,
+			Progress: ledger.Progress{Approvals: []task.Approval{{ID: "a", Title: "rm"}}},
+		})
 		w.wantCalls("start retries/1")
 		w.work.report("retries", failed)
 		w.wantCalls("start dies/1")
@@ -46,7 +49,10 @@ func TestEngine_ANewOneCarriesOnWhereTheLastStopped(t *testing.T) {
 		ctx := t.Context()
 		w.start()
 		w.submit("runs", 0)
-		w.work.report("runs", engine.Report{State: engine.Alive, Progress: ledger.Progress{Approvals: []task.Approval{{ID: "a", Title: "rm"}}}})
+		w.work.report("runs", engine.Report{
+			State:    engine.Alive,
+			Progress: ledger.Progress{Approvals: []task.Approval{{ID: "a", Title: "rm"}}},
+		})
 		w.wantCalls("start runs/1")
 		w.stop()
 		must(w.Ledger.Answer(ctx, "runs", task.Approval{Decision: task.Denied}))
@@ -55,7 +61,8 @@ func TestEngine_ANewOneCarriesOnWhereTheLastStopped(t *testing.T) {
 
 		w.stop()
 		must(w.Ledger.Cancel(ctx, "runs", "enough"))
-		if stuck := must(w.CatchUp(ctx)); stuck != 1 {
+		stuck := must(w.CatchUp(ctx))
+		if stuck != 1 {
 			t.Errorf("%d tasks need a gateway", stuck)
 		}
 		w.start()
@@ -72,7 +79,8 @@ func TestEngine_ANewOneCarriesOnWhereTheLastStopped(t *testing.T) {
 		must(w.Ledger.Cancel(ctx, "unwanted", "enough"))
 		w.start()
 		w.want("unwanted", task.Cancelled)
-		if w.work.Probe(ctx, w.want("claimed", task.Running)).State != engine.Alive || w.work.Probe(ctx, w.want("unwanted", task.Cancelled)).State != engine.Unstarted {
+		if w.work.Probe(ctx, w.want("claimed", task.Running)).State != engine.Alive ||
+			w.work.Probe(ctx, w.want("unwanted", task.Cancelled)).State != engine.Unstarted {
 			t.Errorf("calls = %q", w.work.calls)
 		}
 	})
@@ -84,12 +92,14 @@ func TestEngine_AStartThatFailsIsTriedAgainUnlessRefused(t *testing.T) {
 		w.work.failStarts(errors.New("no space left"))
 		w.submit("a", 0)
 		w.pass(2 * grace)
-		if got := w.want("a", task.Running); !strings.Contains(got.WaitingFor, "no space left") {
+		got := w.want("a", task.Running)
+		if !strings.Contains(got.WaitingFor, "no space left") {
 			t.Errorf("it waits for %q", got.WaitingFor)
 		}
 		w.work.failStarts(nil)
 		w.pass(2 * time.Second)
-		if w.wantCalls("start a/1"); w.want("a", task.Running).WaitingFor != "" {
+		w.wantCalls("start a/1")
+		if w.want("a", task.Running).WaitingFor != "" {
 			t.Error("it still says that it waits")
 		}
 
@@ -125,7 +135,8 @@ func TestLost_ComesWhenTheGraceIsOver(t *testing.T) {
 		w.pass(grace / 2)
 		w.start() // A restart does not begin the period again.
 		w.pass(grace/2 - time.Millisecond)
-		if got := w.want("a", task.Running); got.Progress != "its runner is gone: it was killed" {
+		got := w.want("a", task.Running)
+		if got.Progress != "its runner is gone: it was killed" {
 			t.Errorf("progress = %q", got.Progress)
 		}
 		w.pass(time.Millisecond)
@@ -176,7 +187,8 @@ func TestLost_NeverForSilenceDoubtAQueueOrAJump(t *testing.T) {
 			}
 		}
 		w.work.report("silent", succeeded)
-		if got := w.want("silent", task.Succeeded); got.EndedAt < got.StartedAt {
+		got := w.want("silent", task.Succeeded)
+		if got.EndedAt < got.StartedAt {
 			t.Errorf("it ended before it started: %+v", got)
 		}
 		w.want("queued", task.Running)
@@ -184,7 +196,8 @@ func TestLost_NeverForSilenceDoubtAQueueOrAJump(t *testing.T) {
 }
 
 func register(w *world, id task.ID, lease time.Duration) {
-	w.Follow(w.t.Context(), must(w.Ledger.Admit(w.t.Context(), ledger.Admission{Task: record(id, task.RunnerRemote), Lease: lease})))
+	w.Follow(w.t.Context(),
+		must(w.Ledger.Admit(w.t.Context(), ledger.Admission{Task: record(id, task.RunnerRemote), Lease: lease})))
 	w.pass(0)
 }
 

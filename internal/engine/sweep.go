@@ -83,7 +83,9 @@ func (e *Engine) Plan(ctx context.Context, thorough bool) (Plan, error) {
 }
 
 // planWork is the part of a plan that looks at this machine.
-func (e *Engine) planWork(ctx context.Context, underway func(context.Context) ([]task.Task, error), thorough bool) (plan Plan, err error) {
+func (e *Engine) planWork(ctx context.Context, underway func(
+	context.Context,
+) ([]task.Task, error), thorough bool) (plan Plan, err error) {
 	tasks, err := underway(ctx)
 	if err != nil {
 		return plan, err

@@ -37,7 +37,8 @@ func TestSweep_ComesSoonAfterTheStartAndThenRegularly(t *testing.T) {
 		w.configure(func(c *config.Config) { c.Tasks.SweepEvery.Duration = 30 * time.Second })
 		wantSweepIn(w, 10*time.Second)
 		wantSweepIn(w, 30*time.Second)
-		if n := w.files.searches.Load(); n != 1 {
+		n := w.files.searches.Load()
+		if n != 1 {
 			t.Errorf("%d sweeps looked through all files", n)
 		}
 	})

@@ -44,11 +44,13 @@ func (e *Engine) tend(ctx context.Context) {
 // stopStray takes one step towards the end of an attempt that was given up without this node.
 func (e *Engine) stopStray(ctx context.Context, t task.Task) error {
 	executor, ok := e.Runners[t.Runner].(Executor)
-	if _, supervised := e.supervised.Load(attempt{t.ID, t.Attempt}); supervised || !ok {
+	_, supervised := e.supervised.Load(attempt{t.ID, t.Attempt})
+	if supervised || !ok {
 		return nil // Its supervisor may be about to launch it, and leaves at its next step.
 	}
 	var end *task.Ending
-	switch report := executor.Probe(ctx, t); report.State {
+	report := executor.Probe(ctx, t)
+	switch report.State {
 	case Alive:
 		return executor.Cancel(ctx, t)
 	case Ended:

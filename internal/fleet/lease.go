@@ -47,7 +47,11 @@ func (n *Node) member() ledger.Member {
 	settings := n.opts.Config()
 	grace := max(settings.Tasks.LostAfter.Duration, shortestGrace)
 	return ledger.Member{
-		Node:      task.Node{Labels: settings.Gateway.Labels, MaxRunning: settings.Gateway.MaxRunning, Version: n.version},
+		Node: task.Node{
+			Labels:     settings.Gateway.Labels,
+			MaxRunning: settings.Gateway.MaxRunning,
+			Version:    n.version,
+		},
 		PublicKey: n.publicKey(), Grace: grace, Lease: min(grace/2, longestLease),
 	}
 }
@@ -114,11 +118,13 @@ func (n *Node) keepLease(ctx context.Context) error {
 		if now != nil {
 			lapse.Reset(time.Until(now.until))
 			wasValid := before.valid()
-			if n.standing.Store(now); !wasValid || !slices.Equal(before.duties, now.duties) {
+			n.standing.Store(now)
+			if !wasValid || !slices.Equal(before.duties, now.duties) {
 				n.WakeAll()
 			}
 		}
-		switch failing := n.failing.Swap(err != nil); {
+		failing := n.failing.Swap(err != nil)
+		switch {
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, ledger.ErrConflict):
@@ -203,7 +209,8 @@ func (n *Node) adoptWebhookSecret(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	switch shared, err := n.Get(ctx, ledger.OwnerFleet, kind); {
+	shared, err := n.Get(ctx, ledger.OwnerFleet, kind)
+	switch {
 	case errors.Is(err, errNoKey):
 		return nil
 	case err != nil:
@@ -214,7 +221,8 @@ func (n *Node) adoptWebhookSecret(ctx context.Context) error {
 		if err := n.opts.Root.SetWebhookSecret(string(shared)); err != nil {
 			return err
 		}
-		n.opts.Log.Info("the fleet's secret for signing webhooks has replaced this node's own", "file", n.opts.Root.WebhookSecretFile())
+		n.opts.Log.Info("the fleet's secret for signing webhooks has replaced this node's own", "file",
+			n.opts.Root.WebhookSecretFile())
 	}
 	n.secretShared = true
 	return nil

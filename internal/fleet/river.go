@@ -50,7 +50,11 @@ func queueOf(place string) string {
 
 // offerer returns what inserts River's jobs in the ledger's own transactions.
 func offerer(db *ledger.Postgres) (func(context.Context, *sql.Tx, []ledger.Offer) error, error) {
-	client, err := river.NewClient(riverdatabasesql.New(db.DB), &river.Config{FetchCooldown: river.FetchCooldownMin, MaxAttempts: 1, Logger: slog.New(slog.DiscardHandler)})
+	client, err := river.NewClient(riverdatabasesql.New(db.DB), &river.Config{
+		FetchCooldown: river.FetchCooldownMin,
+		MaxAttempts:   1,
+		Logger:        slog.New(slog.DiscardHandler),
+	})
 	return func(ctx context.Context, tx *sql.Tx, offers []ledger.Offer) error {
 		jobs := make([]river.InsertManyParams, len(offers))
 		for i, o := range offers {
@@ -62,7 +66,9 @@ func offerer(db *ledger.Postgres) (func(context.Context, *sql.Tx, []ledger.Offer
 }
 
 func migrateRiver(ctx context.Context, db *ledger.Postgres) error {
-	migrator, err := rivermigrate.New(riverdatabasesql.New(db.DB), &rivermigrate.Config{Logger: slog.New(slog.DiscardHandler)})
+	migrator, err := rivermigrate.New(riverdatabasesql.New(db.DB), &rivermigrate.Config{
+		Logger: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		return err
 	}
@@ -78,7 +84,8 @@ func (n *Node) places() []string {
 
 // take has the engine look at the queue, or the other nodes if this one is in no state to.
 func (n *Node) take(ctx context.Context, o ledger.Offer) error {
-	if s := n.standing.Load(); !s.valid() || s.draining || !slices.Contains(n.places(), o.Place) {
+	s := n.standing.Load()
+	if !s.valid() || s.draining || !slices.Contains(n.places(), o.Place) {
 		return n.Announce(ctx, ledger.TopicQueue(o.Lane))
 	}
 	n.offered.Store(o.Lane, true)
@@ -88,7 +95,8 @@ func (n *Node) take(ctx context.Context, o ledger.Offer) error {
 
 // Decline passes on to all other nodes what River offered to this one, which has no slot for it.
 func (n *Node) Decline(ctx context.Context, lane task.Lane) error {
-	if _, offered := n.offered.LoadAndDelete(lane); !offered {
+	_, offered := n.offered.LoadAndDelete(lane)
+	if !offered {
 		return nil
 	}
 	return n.Announce(ctx, ledger.TopicQueue(lane))
@@ -111,7 +119,8 @@ func (n *Node) work(ctx context.Context, sweep func(context.Context) error) erro
 	defer stop()
 	for ctx.Err() == nil {
 		places, period := n.places(), n.opts.Config().Tasks.SweepEvery.Duration
-		client, err := river.NewClient(riverdatabasesql.NewWithPgxListener(n.db.DB, listener), n.riverConfig(places, period, sweep))
+		client, err := river.NewClient(riverdatabasesql.NewWithPgxListener(n.db.DB, listener),
+			n.riverConfig(places, period, sweep))
 		if err != nil {
 			return err
 		}
@@ -119,7 +128,8 @@ func (n *Node) work(ctx context.Context, sweep func(context.Context) error) erro
 		for again := false; !again; {
 			select {
 			case <-beat:
-				again = err != nil || !slices.Equal(places, n.places()) || period != n.opts.Config().Tasks.SweepEvery.Duration
+				again = err != nil || !slices.Equal(places, n.places()) ||
+					period != n.opts.Config().Tasks.SweepEvery.Duration
 			case <-ctx.Done():
 				again = true
 			}
@@ -133,12 +143,15 @@ func (n *Node) work(ctx context.Context, sweep func(context.Context) error) erro
 
 func (n *Node) riverConfig(places []string, period time.Duration, sweep func(context.Context) error) *river.Config {
 	workers := river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[offer]) error { return n.take(ctx, job.Args.Offer) }))
+	river.AddWorker(workers,
+		river.WorkFunc(func(ctx context.Context, job *river.Job[offer]) error { return n.take(ctx, job.Args.Offer) }))
 	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, _ *river.Job[sweepJob]) error {
 		// River keeps for good the jobs of a queue that no node works.
-		stale := river.NewJobDeleteManyParams().States(rivertype.JobStateAvailable).Where(`created_at < now() - interval '1 hour'`).First(10_000)
+		stale := river.NewJobDeleteManyParams().States(rivertype.JobStateAvailable).Where(
+			`created_at < now() - interval '1 hour'`).First(10_000)
 		_, err := river.ClientFromContext[*sql.Tx](ctx).JobDeleteMany(ctx, stale)
-		if err = errors.Join(err, sweep(ctx), n.TidyCopies(ctx)); err != nil && ctx.Err() == nil && !errors.Is(err, ledger.ErrUnreachable) {
+		if err = errors.Join(err, sweep(ctx), n.TidyCopies(ctx)); err != nil && ctx.Err() == nil &&
+			!errors.Is(err, ledger.ErrUnreachable) {
 			n.opts.Log.Warn("the sweep was incomplete", "error", err)
 		}
 		return nil
@@ -149,10 +162,12 @@ func (n *Node) riverConfig(places []string, period time.Duration, sweep func(con
 	}
 	return &river.Config{
 		Workers: workers, Queues: queues, FetchCooldown: 2 * time.Millisecond, MaxAttempts: 1,
-		JobTimeout: jobTime, RescueStuckJobsAfter: jobTime, CompletedJobRetentionPeriod: keepJobs, DiscardedJobRetentionPeriod: keepJobs,
-		Logger: slog.New(whileInTouch{n.opts.Log.Handler(), n}),
+		JobTimeout: jobTime, RescueStuckJobsAfter: jobTime, CompletedJobRetentionPeriod: keepJobs,
+		DiscardedJobRetentionPeriod: keepJobs,
+		Logger:                      slog.New(whileInTouch{n.opts.Log.Handler(), n}),
 		PeriodicJobs: []*river.PeriodicJob{river.NewPeriodicJob(river.PeriodicInterval(period),
-			func() (river.JobArgs, *river.InsertOpts) { return sweepJob{}, nil }, &river.PeriodicJobOpts{RunOnStart: true})},
+			func() (river.JobArgs, *river.InsertOpts) { return sweepJob{}, nil },
+			&river.PeriodicJobOpts{RunOnStart: true})},
 	}
 }
 

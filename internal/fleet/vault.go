@@ -31,7 +31,8 @@ type Vault struct {
 	keys map[string][]byte // by id
 }
 
-var errNoKey = errors.New("this node has yet to get the key to its secrets, which any older node passes on when it is up")
+var errNoKey = errors.New(
+	"this node has yet to get the key to its secrets, which any older node passes on when it is up")
 
 func kem() hpke.KEM { return hpke.DHKEM(ecdh.X25519()) }
 
@@ -141,7 +142,8 @@ func (v *Vault) collect(ctx context.Context) error {
 		if v.keys[s.KeyID] != nil {
 			continue
 		}
-		if key, err := hpke.Open(v.private, hpke.HKDFSHA256(), hpke.AES256GCM(), []byte(s.KeyID), s.Data); err == nil && len(key) == seedSize {
+		if key, err := hpke.Open(v.private, hpke.HKDFSHA256(), hpke.AES256GCM(), []byte(s.KeyID), s.Data); err == nil &&
+			len(key) == seedSize {
 			v.keys[s.KeyID] = key
 		}
 	}

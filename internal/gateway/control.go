@@ -63,21 +63,24 @@ func Ensure(ctx context.Context, root home.Root) (g api.Gateway, started bool, e
 			return api.Gateway{Running: true, PID: holder.PID, URL: holder.URL, Version: holder.Version}, started, nil
 		}
 		if holder == nil && turn.Locked() {
-			switch said, err := detach(root, os.Environ()); {
+			said, err := detach(root, os.Environ())
+			switch {
 			case err != nil:
 				return g, false, fmt.Errorf("start the gateway: %w", err)
 			case said == readyWord:
 				started = true
 				continue
 			case said == "":
-				if deaths++; deaths == 5 {
+				deaths++
+				if deaths == 5 {
 					return g, false, fmt.Errorf("the gateway keeps dying as it starts; see %s", root.Log())
 				}
 			case !strings.HasPrefix(said, home.ErrGatewayRunning.Error()):
 				return g, false, errors.New("the gateway cannot start: " + said)
 			}
 		} else if holder == nil {
-			if mine, err := turn.TryLock(); mine {
+			mine, err := turn.TryLock()
+			if mine {
 				continue
 			} else if err != nil {
 				return g, false, fmt.Errorf("lock %s: %w", root, err)
@@ -87,7 +90,8 @@ func Ensure(ctx context.Context, root home.Root) (g api.Gateway, started bool, e
 			return g, false, ctx.Err()
 		}
 	}
-	return g, false, fmt.Errorf("the gateway did not become ready within a minute; see %s, or try errand gateway restart", root.Log())
+	return g, false, fmt.Errorf(
+		"the gateway did not become ready within a minute; see %s, or try errand gateway restart", root.Log())
 }
 
 // startersLock returns the lock that commands take turns with to start a gateway. The gateway's own
@@ -148,7 +152,8 @@ func detach(root home.Root, env []string) (string, error) {
 func KeepDescriptors() {
 	open, _ := os.ReadDir("/dev/fd")
 	for _, entry := range open {
-		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
+		fd, _ := strconv.Atoi(entry.Name())
+		if fd > syscall.Stderr {
 			syscall.CloseOnExec(fd)
 		}
 	}
@@ -187,7 +192,8 @@ func stopWith(ctx context.Context, root home.Root, sig syscall.Signal) (int, err
 	}
 	process, alive := proc.Find(holder.PID)
 	// The pid could have been reused between the two looks.
-	if again, err := root.Gateway(); !alive || again == nil || again.PID != holder.PID {
+	again, err := root.Gateway()
+	if !alive || again == nil || again.PID != holder.PID {
 		return holder.PID, err
 	}
 	if err := process.Signal(sig); err != nil {

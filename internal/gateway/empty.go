@@ -13,7 +13,9 @@ func warnIfEmptied(ctx context.Context, s *service.Service, log *slog.Logger) {
 	if last, err := s.Ledger.LastEventID(ctx); last != 0 || err != nil {
 		return
 	}
-	if ids, _ := s.Files.Unrecorded(ctx); len(ids) > 0 {
-		log.Warn("the ledger is empty though work has run here, so it may have been deleted; see errand doctor", "tasks", len(ids))
+	ids, _ := s.Files.Unrecorded(ctx)
+	if len(ids) > 0 {
+		log.Warn("the ledger is empty though work has run here, so it may have been deleted; see errand doctor",
+			"tasks", len(ids))
 	}
 }

@@ -100,9 +100,17 @@ func TestAChannelTakesOneLineOfWiring(t *testing.T) {
 	must(t, err)
 	rig.Same(t, "the bot", checked.Accounts[0].Bot, "bird seed")
 
-	work, err := c.Register(ctx, api.Register{Common: api.Common{Chat: api.Chat{Channel: "pigeon", To: "Ann"}}, Text: "count the grain"})
+	work, err := c.Register(ctx, api.Register{
+		Common: api.Common{Chat: api.Chat{Channel: "pigeon", To: "Ann"}},
+		Text:   "count the grain",
+	})
 	must(t, err)
-	toErrand <- chat.Incoming{ID: "1", From: chat.Address{To: "ann"}, SenderID: "ann", Text: "/cancel " + string(work.ID)}
+	toErrand <- chat.Incoming{
+		ID:       "1",
+		From:     chat.Address{To: "ann"},
+		SenderID: "ann",
+		Text:     "/cancel " + string(work.ID),
+	}
 	rig.Has(t, <-fromErrand, "to ann: ", work.ID.Short())
 	_, err = c.End(ctx, string(work.ID), api.End{Status: task.Cancelled})
 	must(t, err)
@@ -123,13 +131,17 @@ func (s *shouter) Start(_ context.Context, t task.Task) error {
 }
 
 func (s *shouter) Probe(_ context.Context, t task.Task) engine.Report {
-	switch _, started := s.started.Load(attempt{t.ID, t.Attempt}); {
+	_, started := s.started.Load(attempt{t.ID, t.Attempt})
+	switch {
 	case !started:
 		return engine.Report{State: engine.Unstarted}
 	case t.Attempt == 1:
 		return engine.Report{State: engine.Ended, Ending: task.Ending{Status: task.Failed, Error: "hoarse"}}
 	}
-	return engine.Report{State: engine.Ended, Ending: task.Ending{Status: task.Succeeded, Summary: strings.ToUpper(t.Text)}}
+	return engine.Report{
+		State:  engine.Ended,
+		Ending: task.Ending{Status: task.Succeeded, Summary: strings.ToUpper(t.Text)},
+	}
 }
 
 func (*shouter) Watch(context.Context, task.Task) <-chan struct{} {
@@ -144,17 +156,23 @@ func (*shouter) EndStrays(task.Task)                                    {}
 
 func TestARunnerTakesOneLineOfWiring(t *testing.T) {
 	ctx := t.Context()
-	s, err := gateway.Open(ctx, gateway.Parts{Root: home.Root(t.TempDir()), Config: config.Default, Log: slog.New(slog.DiscardHandler)})
+	s, err := gateway.Open(ctx, gateway.Parts{
+		Root:   home.Root(t.TempDir()),
+		Config: config.Default,
+		Log:    slog.New(slog.DiscardHandler),
+	})
 	must(t, err)
 	t.Cleanup(func() { _ = s.Ledger.Close() })
 	s.Engine.Runners["shout"] = &shouter{}
 
 	id := uuid.NewString()
 	_, err = s.Ledger.Admit(ctx, ledger.Admission{Request: &task.Request{Retries: 1}, Task: task.Task{
-		ID: task.ID(id), RunID: id, Runner: "shout", Text: "hello", Runtime: task.CLI, Scope: task.ScopeSystem, OwnerKey: api.DefaultOwner, Notify: task.Silent,
+		ID: task.ID(id), RunID: id, Runner: "shout", Text: "hello", Runtime: task.CLI, Scope: task.ScopeSystem,
+		OwnerKey: api.DefaultOwner, Notify: task.Silent,
 	}})
 	must(t, err)
-	if _, err := s.Ledger.ReportEnd(ctx, task.ID(id), task.Ending{Status: task.Succeeded}); !errors.Is(err, ledger.ErrConflict) {
+	if _, err := s.Ledger.ReportEnd(ctx, task.ID(id), task.Ending{Status: task.Succeeded}); !errors.Is(err,
+		ledger.ErrConflict) {
 		t.Fatalf("an end reported from outside gave %v", err)
 	}
 	during(t, s.Engine.Run)

@@ -45,15 +45,18 @@ func listen(ctx context.Context, root home.Root, settings config.Gateway) (e ent
 	}
 	if !address.IP.IsLoopback() && secure == nil && !settings.BehindProxy {
 		return e, fmt.Errorf("other machines can reach the address %s, and without TLS they could read the token; "+
-			"set tls_cert and tls_key under [gateway], or behind_proxy = true if a proxy or a private network encrypts the traffic", chosen)
+			"set tls_cert and tls_key under [gateway], or behind_proxy = true if a proxy or a private network "+
+			"encrypts the traffic", chosen)
 	}
 	var lc net.ListenConfig
 	listener, err := lc.Listen(ctx, "tcp", address.String())
-	switch taken := errors.Is(err, syscall.EADDRINUSE); {
+	taken := errors.Is(err, syscall.EADDRINUSE)
+	switch {
 	case taken && chosen == "":
 		listener, err = lc.Listen(ctx, "tcp", "127.0.0.1:0")
 	case taken:
-		return e, fmt.Errorf("the address %s is already in use; stop the program that has it, or choose another with %s or gateway.listen", chosen, EnvListen)
+		return e, fmt.Errorf("the address %s is already in use; stop the program that has it, "+
+			"or choose another with %s or gateway.listen", chosen, EnvListen)
 	}
 	if err != nil {
 		return e, advise(err)
@@ -66,7 +69,10 @@ func listen(ctx context.Context, root home.Root, settings config.Gateway) (e ent
 	listener = server.LimitAnonymous(server.Impatient(listener, server.Patience), server.MaxAnonymous())
 	e = entrance{Listener: listener, url: "http://" + near.String()}
 	if secure != nil {
-		e = entrance{tls.NewListener(e.Listener, secure), "https://" + near.String(), fingerprint(secure.Certificates[0].Certificate[0])}
+		e = entrance{
+			tls.NewListener(e.Listener, secure), "https://" + near.String(),
+			fingerprint(secure.Certificates[0].Certificate[0]),
+		}
 	}
 	return e, nil
 }
@@ -81,7 +87,9 @@ func tlsConfig(root home.Root, settings config.Gateway) (*tls.Config, error) {
 	key, _ := root.Resolve(settings.TLSKey)
 	pair, err := tls.LoadX509KeyPair(cert, key)
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve TLS: %w; gateway.tls_cert and gateway.tls_key must both name PEM files that belong together", err)
+		return nil, fmt.Errorf(
+			"cannot serve TLS: %w; gateway.tls_cert and gateway.tls_key must both name PEM files that belong together",
+			err)
 	}
 	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, nil
 }
@@ -96,7 +104,8 @@ func Trusting(root home.Root) client.Option {
 		VerifyConnection: func(state tls.ConnectionState) error {
 			g, err := root.Gateway()
 			if g == nil || g.Certificate != fingerprint(state.PeerCertificates[0].Raw) {
-				return cmp.Or(err, errors.New("what answers there has another certificate than this state root's gateway"))
+				return cmp.Or(err,
+					errors.New("what answers there has another certificate than this state root's gateway"))
 			}
 			return nil
 		},

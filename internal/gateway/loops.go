@@ -26,10 +26,13 @@ import (
 func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookSecret string, log *slog.Logger) {
 	scheduler := &cron.Scheduler{Ledger: w.Ledger, Fire: w.FireJob, Has: w.has, Log: log}
 	sessions := &session.Loop{
-		Ledger: w.Ledger, Root: w.Root, Config: w.Config, Secrets: w.Secrets, DefaultRoute: w.DefaultRoute, Has: w.has, Log: log,
+		Ledger: w.Ledger, Root: w.Root, Config: w.Config, Secrets: w.Secrets, DefaultRoute: w.DefaultRoute, Has: w.has,
+		Log:  log,
 		Turn: func(key string) { w.Agents.Run(key, "") },
 	}
-	for _, run := range []func(context.Context){w.outbox(webhookSecret, log).Run, scheduler.Run, sessions.Run, w.listenToChats, w.releaseMemory} {
+	for _, run := range []func(context.Context){
+		w.outbox(webhookSecret, log).Run, scheduler.Run, sessions.Run, w.listenToChats, w.releaseMemory,
+	} {
 		group.Go(func() error { run(ctx); return nil })
 	}
 	group.Go(func() error { return w.Engine.Run(ctx) })
@@ -66,7 +69,8 @@ func (w *wiring) releaseMemory(ctx context.Context) {
 func (w *wiring) listenToChats(ctx context.Context) {
 	reconfigured, stop := w.Ledger.Watch(ledger.TopicSettings)
 	defer stop()
-	w.Chats.Listen(ctx, w.Service, func(a config.Account) bool { return w.has(ledger.DutyOfAccount(a.Channel, a.ID)) }, reconfigured)
+	w.Chats.Listen(ctx, w.Service, func(a config.Account) bool { return w.has(ledger.DutyOfAccount(a.Channel, a.ID)) },
+		reconfigured)
 }
 
 func (w *wiring) outbox(generated string, log *slog.Logger) *delivery.Outbox {
@@ -89,7 +93,15 @@ func (w *wiring) outbox(generated string, log *slog.Logger) *delivery.Outbox {
 	for _, name := range config.ChannelNames() {
 		senders[name] = w.Chats
 	}
-	return &delivery.Outbox{Ledger: w.Ledger, Senders: senders, Address: w.Files.Address, Fetch: w.Files.Fetch, Has: w.has, Secrets: w.Secrets, Log: log}
+	return &delivery.Outbox{
+		Ledger:  w.Ledger,
+		Senders: senders,
+		Address: w.Files.Address,
+		Fetch:   w.Files.Fetch,
+		Has:     w.has,
+		Secrets: w.Secrets,
+		Log:     log,
+	}
 }
 
 // WebhookSecret returns the secret that the config names, or else the generated one.

@@ -23,11 +23,14 @@ type Moved struct {
 // nodes need of its files. No gateway can start meanwhile.
 func Migrate(ctx context.Context, p Parts, url, version string, logs bool) (m Moved, err error) {
 	if _, err := os.Stat(p.Root.Ledger()); err != nil {
-		return m, fmt.Errorf("there is no SQLite ledger at %s to copy; a new fleet needs only database under [gateway] in errand.toml", p.Root.Ledger())
+		return m, fmt.Errorf(
+			"there is no SQLite ledger at %s to copy; a new fleet needs only database under [gateway] in errand.toml",
+			p.Root.Ledger())
 	}
 	lock, err := p.Root.LockGateway()
 	if errors.Is(err, home.ErrGatewayRunning) {
-		return m, errors.New("the gateway is running, and what it wrote after the copy would be left behind; run errand gateway stop first (running work goes on)")
+		return m, errors.New("the gateway is running, and what it wrote after the copy would be left behind; " +
+			"run errand gateway stop first (running work goes on)")
 	}
 	if err != nil {
 		return m, err
@@ -60,7 +63,9 @@ func Migrate(ctx context.Context, p Parts, url, version string, logs bool) (m Mo
 		return m, err
 	}
 	if err := target.shareAll(ctx, logs); err != nil {
-		return m, fmt.Errorf("the ledger is copied and can be used, but other nodes will lack some of its logs, files or secrets: %w", err)
+		return m, fmt.Errorf(
+			"the ledger is copied and can be used, but other nodes will lack some of its logs, files or secrets: %w",
+			err)
 	}
 	return m, nil
 }
@@ -71,12 +76,14 @@ func (w *wiring) shareAll(ctx context.Context, logs bool) error {
 		page, err := w.Tasks(ctx, query)
 		for i := 0; err == nil && i < len(page.Tasks); i++ {
 			t := page.Tasks[i]
-			err = errors.Join(w.Files.Share(ctx, t.Files, w.Config().Tasks.MediaLimit.Bytes), w.processes.ShareAll(ctx, t, logs))
+			err = errors.Join(w.Files.Share(ctx, t.Files, w.Config().Tasks.MediaLimit.Bytes),
+				w.processes.ShareAll(ctx, t, logs))
 		}
 		if err != nil {
 			return err
 		}
-		if query.Cursor = page.NextCursor; query.Cursor == "" {
+		query.Cursor = page.NextCursor
+		if query.Cursor == "" {
 			return w.ShareJobs(ctx)
 		}
 	}

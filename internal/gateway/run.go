@@ -105,7 +105,8 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	s.OwnToken = credentials.Token
 
 	group, ctx := errgroup.WithContext(ctx)
-	doors := newDoors(ctx, s, refresher(settings, s, log), log) // First, so that the metrics count what is caught up on.
+	// First, so that the metrics count what is caught up on.
+	doors := newDoors(ctx, s, refresher(settings, s, log), log)
 
 	// Whoever hears that the gateway is ready must find what happened while none ran.
 	if _, err := s.Engine.CatchUp(ctx); err != nil {
@@ -156,14 +157,17 @@ func openLog(root home.Root, console io.Writer) (*slog.Logger, func()) {
 func refresher(settings *config.Source, s *service.Service, log *slog.Logger) func() {
 	return func() {
 		before := settings.Current()
-		switch changed, err := settings.Refresh(); {
+		changed, err := settings.Refresh()
+		switch {
 		case err != nil:
 			log.Warn("the config is broken, so the running settings stay in force", "error", err)
 		case changed:
 			log.Info("the config was read again")
 			now := settings.Current().Gateway
-			if now.MaxRunning, now.Labels = before.Gateway.MaxRunning, before.Gateway.Labels; !reflect.DeepEqual(now, before.Gateway) {
-				log.Warn("the address, the TLS settings, the database and the node's name take effect at the next errand gateway restart")
+			now.MaxRunning, now.Labels = before.Gateway.MaxRunning, before.Gateway.Labels
+			if !reflect.DeepEqual(now, before.Gateway) {
+				log.Warn("the address, the TLS settings, the database and the node's name take effect at the next " +
+					"errand gateway restart")
 			}
 			s.Ledger.WakeAll()
 		}

@@ -36,7 +36,8 @@ type Variable struct{ Name, Value string }
 
 // Path returns where the manager looks for the unit's file.
 func (u Unit) Path() (string, error) {
-	if config := os.Getenv("XDG_CONFIG_HOME"); u.Manager == Systemd && filepath.IsAbs(config) {
+	config := os.Getenv("XDG_CONFIG_HOME")
+	if u.Manager == Systemd && filepath.IsAbs(config) {
 		return filepath.Join(config, "systemd/user", u.Name+".service"), nil
 	}
 	dir, err := os.UserHomeDir()
@@ -64,19 +65,25 @@ func (u Unit) Enable(path string) [][]string {
 // Text returns the content of the unit's file.
 func (u Unit) Text() (string, error) {
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	if len(u.Name) > maxUnitName || strings.IndexAny(u.Name, letters) != 0 || strings.Trim(u.Name, letters+".-_") != "" {
-		return "", fmt.Errorf("%q cannot name a service; use up to %d letters, digits, dots and dashes, as in errand-work", u.Name, maxUnitName)
+	if len(u.Name) > maxUnitName || strings.IndexAny(u.Name, letters) != 0 ||
+		strings.Trim(u.Name, letters+".-_") != "" {
+		return "", fmt.Errorf(
+			"%q cannot name a service; use up to %d letters, digits, dots and dashes, as in errand-work", u.Name,
+			maxUnitName)
 	}
 	for _, v := range append([]Variable{{"errand's path", u.Program}}, u.Env...) {
 		if !utf8.ValidString(v.Value) || strings.ContainsFunc(v.Value, unicode.IsControl) {
-			return "", fmt.Errorf("%s is %q, which a service's file cannot hold; use a value without control characters", v.Name, v.Value)
+			return "", fmt.Errorf(
+				"%s is %q, which a service's file cannot hold; use a value without control characters", v.Name, v.Value)
 		}
 	}
 	if u.Manager == Launchd {
 		return u.launchd(), nil
 	}
 	if strings.ContainsAny(u.Program, `"'\`) {
-		return "", fmt.Errorf("systemd runs no program with a quote or a backslash in its path, as %s has; move errand, or link to it", u.Program)
+		return "", fmt.Errorf(
+			"systemd runs no program with a quote or a backslash in its path, as %s has; move errand, or link to it",
+			u.Program)
 	}
 	return u.systemd(), nil
 }

@@ -86,7 +86,8 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 			return a.MaxWakes
 		},
 		Ended: func(t task.Task) {
-			if w.media.Release(t.ID); s.Agents != nil {
+			w.media.Release(t.ID)
+			if s.Agents != nil {
 				s.Agents.Release(t)
 			}
 			s.ReleaseJob(t)
@@ -98,7 +99,8 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 	work := engine.Options{Files: s.Files, Sessions: s.Files, Config: p.Config, Log: p.Log}
 	if database == "" {
 		s.Ledger, err = ledger.Open(ctx, p.Root.Ledger(), opts)
-	} else if w.node, err = fleet.Open(ctx, fleet.Options{Root: p.Root, URL: database, Config: p.Config, Ledger: opts, Log: p.Log}); err == nil {
+	} else if w.node, err = fleet.Open(ctx,
+		fleet.Options{Root: p.Root, URL: database, Config: p.Config, Ledger: opts, Log: p.Log}); err == nil {
 		s.Ledger, s.Files.Parcels, s.Files.Copies, s.Files.Environ = w.node.Ledger, w.node, p.Root.Copies(), s.Environ
 		work.Queue, work.Share = w.node, w.share
 	}
@@ -107,10 +109,18 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 	}
 	w.Service, w.processes = s, &process.Runner{Store: s.Files, Config: p.Config, Secrets: s.Secrets, Log: p.Log}
 	s.Files.Ledger, s.Leases = s.Ledger, remote.New(s.Ledger)
-	w.media = generate.New(generate.Options{Ledger: s.Ledger, Dir: p.Root.Media(), Config: p.Config, Secrets: s.Secrets, Log: p.Log, InGateway: p.inGateway})
+	w.media = generate.New(generate.Options{
+		Ledger:    s.Ledger,
+		Dir:       p.Root.Media(),
+		Config:    p.Config,
+		Secrets:   s.Secrets,
+		Log:       p.Log,
+		InGateway: p.inGateway,
+	})
 	if p.inGateway {
 		s.Agents = agent.New(agent.Options{
-			Ledger: s.Ledger, Root: p.Root, Config: p.Config, Secrets: s.Secrets, Work: s, Log: p.Log, Tools: []agent.Tool{s.CronTool()},
+			Ledger: s.Ledger, Root: p.Root, Config: p.Config, Secrets: s.Secrets, Work: s, Log: p.Log,
+			Tools: []agent.Tool{s.CronTool()},
 			Browser: browser.New(browser.Options{
 				Dir: p.Root.Browser(), Env: s.Environ,
 				AllowedHosts: func() []config.HostRule { return p.Config().Browser.AllowHosts },

@@ -48,7 +48,8 @@ func (l *Ledger) Admit(ctx context.Context, a Admission) (task.Task, error) {
 func (r reader) Existing(ctx context.Context, id task.ID, key string) (task.Task, bool, error) {
 	// There is seldom one, and a query pays for its columns even if it finds no row.
 	id, found, err := first(ctx, r.statements, oneText[task.ID],
-		`SELECT task_id FROM task_runs WHERE task_id = $1 UNION ALL SELECT task_id FROM task_runs WHERE idempotency_key = $2`, id, optText(&key))
+		`SELECT task_id FROM task_runs WHERE task_id = $1 UNION ALL SELECT task_id FROM task_runs
+			WHERE idempotency_key = $2`, id, optText(&key))
 	if !found {
 		return task.Task{}, false, err
 	}
@@ -117,7 +118,8 @@ func (tx *tx) enter(ctx context.Context, a Admission) (t task.Task, err error) {
 		if err != nil {
 			return t, err
 		}
-		if ref == a.Requester && a.InTurn != "" && (s.Turn == nil || s.Turn.ID != a.InTurn || s.Turn.RunBy != tx.process) {
+		if ref == a.Requester && a.InTurn != "" &&
+			(s.Turn == nil || s.Turn.ID != a.InTurn || s.Turn.RunBy != tx.process) {
 			return t, ErrTurnOver
 		}
 	}
@@ -164,7 +166,9 @@ func (tx *tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Tim
 	if t.Origin == nil && notifiedAt == 0 && w == (Way{}) {
 		return nil
 	}
-	cs := append(wayColumns(&w), column{"task_id", text(new(t.ID))}, column{"requester_origin_json", asJSON(new(t.Origin))},
+	cs := append(wayColumns(&w), column{"task_id", text(new(t.ID))}, column{
+		"requester_origin_json", asJSON(new(t.Origin)),
+	},
 		column{"last_notified_event_at", optNumber(&notifiedAt)})
 	return tx.send(ctx, cs.insertInto("task_delivery_state"), cs.fields()...)
 }

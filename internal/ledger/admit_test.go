@@ -17,7 +17,9 @@ func TestSubmissionsThatRaceWithOneKeyGetOneTask(t *testing.T) {
 		answers := make([]result[task.Task], 16)
 		var wg sync.WaitGroup
 		for i := range answers {
-			wg.Go(func() { answers[i] = got(ledgers[i%2].Admit(w.ctx, admission(task.ID(fmt.Sprint("t", i)), key("k")))) })
+			wg.Go(func() {
+				answers[i] = got(ledgers[i%2].Admit(w.ctx, admission(task.ID(fmt.Sprint("t", i)), key("k"))))
+			})
 		}
 		wg.Wait()
 		for _, answer := range answers {
@@ -82,7 +84,9 @@ func TestNULAndInvalidUTF8AreStoredAsReplacementCharacters(t *testing.T) {
 		w.ok(w.RecordAttempt(w.ctx, notice, ledger.Attempt{Error: dirty, RetryAt: w.Now() + 1, Hold: true}))
 
 		stored := got(w.Lookup(w.ctx, dirty)).must(t)
-		for _, text := range []string{stored.Text, stored.Label, stored.Dir, stored.Key, stored.Error, stored.Result(), stored.DeliveryError} {
+		for _, text := range []string{
+			stored.Text, stored.Label, stored.Dir, stored.Key, stored.Error, stored.Result(), stored.DeliveryError,
+		} {
 			same(t, "stored text", text, cleaned)
 		}
 		same(t, "the task with that key", w.admit("u", key(dirty)).ID, "t")

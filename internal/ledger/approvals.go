@@ -22,7 +22,8 @@ func approvalColumns(a *task.Approval) columns {
 // Approvals returns a task's permission requests, oldest first.
 func (r reader) Approvals(ctx context.Context, id task.ID) ([]task.Approval, error) {
 	return collect(ctx, r.statements, func(a *task.Approval) []any { return approvalColumns(a).fields() },
-		`SELECT `+approvalColumns(&task.Approval{}).names("")+` FROM task_approvals WHERE task_id = $1 ORDER BY seq`, id)
+		`SELECT `+approvalColumns(&task.Approval{}).names("")+` FROM task_approvals WHERE task_id = $1 ORDER BY seq`,
+		id)
 }
 
 // Answer stores a person's decision on one request, or on the oldest open one
@@ -111,8 +112,15 @@ func (tx *tx) addApproval(ctx context.Context, t task.Task, a task.Approval) (ta
 	t, err := tx.recordApproval(ctx, t, task.EventApprovalRequested, a.Title)
 	// These are silent, and yet nothing else would show that they wait for an answer.
 	unattended := t.Kind == task.KindStep || t.Kind == task.KindJobApproval || t.IsJobRun()
-	if err == nil && unattended && t.ApprovalID == a.ID && t.Notify == task.Silent && t.Origin != nil && t.Origin.Channel == task.ChannelCommand {
-		err = tx.addNotice(ctx, Notice{TaskID: t.ID, Destination: DestinationOf(*t.Origin), Type: NoticeApproval, At: tx.now, Task: &t})
+	if err == nil && unattended && t.ApprovalID == a.ID && t.Notify == task.Silent && t.Origin != nil &&
+		t.Origin.Channel == task.ChannelCommand {
+		err = tx.addNotice(ctx, Notice{
+			TaskID:      t.ID,
+			Destination: DestinationOf(*t.Origin),
+			Type:        NoticeApproval,
+			At:          tx.now,
+			Task:        &t,
+		})
 	}
 	return t, err
 }
@@ -137,7 +145,8 @@ func (tx *tx) recordApproval(ctx context.Context, t task.Task, kind task.EventKi
 		return t, err
 	}
 	t.ApprovalID, t.WaitingFor = "", ""
-	if i := slices.IndexFunc(all, isOpen); i >= 0 {
+	i := slices.IndexFunc(all, isOpen)
+	if i >= 0 {
 		t.ApprovalID, t.WaitingFor = all[i].ID, describe.AwaitedApproval(all[i].Title)
 	}
 	touch(&t, tx.now)

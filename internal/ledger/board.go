@@ -56,7 +56,9 @@ func (l *Ledger) selecting(s Selection, term string, args ...any) *conditions {
 	for _, word := range s.Words {
 		if l.dialect == sqlite && strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII }) {
 			// SQLite's LIKE ignores letter case in ASCII only.
-			where.add(`(t.label GLOB %[1]s OR t.task GLOB %[1]s OR t.error GLOB %[1]s OR t.terminal_summary GLOB %[1]s)`, globInAnyCase(word))
+			where.add(
+				`(t.label GLOB %[1]s OR t.task GLOB %[1]s OR t.error GLOB %[1]s OR t.terminal_summary GLOB %[1]s)`,
+				globInAnyCase(word))
 			continue
 		}
 		word = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(word)
@@ -88,7 +90,9 @@ func (l *Ledger) count(ctx context.Context, where *conditions) (int, error) {
 }
 
 // Active lists the queued or the running tasks, oldest first.
-func (l *Ledger) Active(ctx context.Context, s Selection, status task.Status, after Cursor, limit int) (Listing, error) {
+func (l *Ledger) Active(
+	ctx context.Context, s Selection, status task.Status, after Cursor, limit int,
+) (Listing, error) {
 	return l.oldest(ctx, l.selecting(s, `t.status = %s`, status), after, limit)
 }
 
@@ -108,8 +112,11 @@ func (l *Ledger) oldest(ctx context.Context, where *conditions, after Cursor, li
 		task.Task
 		order int64
 	}
-	rows, err := collect(ctx, l.statements, func(r *ranked) []any { return append([]any{number(&r.order)}, taskFields(&r.Task)...) },
-		`SELECT t.created_order, `+selectTasks()+where.String()+oldestFirst+` LIMIT `+where.bind(limit+1), where.args...)
+	rows, err := collect(ctx, l.statements, func(r *ranked) []any {
+		return append([]any{number(&r.order)}, taskFields(&r.Task)...)
+	},
+		`SELECT t.created_order, `+selectTasks()+where.String()+oldestFirst+` LIMIT `+where.bind(limit+1),
+		where.args...)
 	if len(rows) > limit {
 		last := rows[limit-1]
 		rows, page.Next = rows[:limit], Cursor{last.CreatedAt, last.order, string(last.ID)}
@@ -134,7 +141,8 @@ func (l *Ledger) Undelivered(ctx context.Context, s Selection, after Cursor, lim
 		if err != nil {
 			return Listing{}, err
 		}
-		if total += n; n > 0 && limit > 0 {
+		total += n
+		if n > 0 && limit > 0 {
 			parts = append(parts, where)
 		}
 	}
@@ -144,7 +152,9 @@ func (l *Ledger) Undelivered(ctx context.Context, s Selection, after Cursor, lim
 }
 
 // Finished lists the tasks that have ended, with one status or any, the last to end first.
-func (l *Ledger) Finished(ctx context.Context, s Selection, status task.Status, after Cursor, limit int) (Listing, error) {
+func (l *Ledger) Finished(
+	ctx context.Context, s Selection, status task.Status, after Cursor, limit int,
+) (Listing, error) {
 	if s.Agent == "" {
 		where := l.selecting(s, isFinished)
 		if status != "" {
@@ -155,7 +165,8 @@ func (l *Ledger) Finished(ctx context.Context, s Selection, status task.Status, 
 	// Each of an agent's two parts in a task has its own index.
 	var parts []*conditions
 	for _, column := range []string{"agent_id", "requester_agent_id"} {
-		where := l.selecting(Selection{Runtime: s.Runtime, Words: s.Words}, `t.`+column+` = %s AND t.status || '' NOT IN ('queued', 'running')`, s.Agent)
+		where := l.selecting(Selection{Runtime: s.Runtime, Words: s.Words},
+			`t.`+column+` = %s AND t.status || '' NOT IN ('queued', 'running')`, s.Agent)
 		if status != "" {
 			where.add(`t.status || '' = %s`, status)
 		}
@@ -165,20 +176,26 @@ func (l *Ledger) Finished(ctx context.Context, s Selection, status task.Status, 
 }
 
 // lastEnded returns a page of the tasks that any of the clauses selects.
-func (l *Ledger) lastEnded(ctx context.Context, after Cursor, limit int, clauses ...*conditions) (page Listing, err error) {
+func (l *Ledger) lastEnded(
+	ctx context.Context, after Cursor, limit int, clauses ...*conditions,
+) (page Listing, err error) {
 	for _, where := range clauses {
 		if after != (Cursor{}) {
 			where.add(endTime+` <= %[1]s AND (`+endTime+` < %[1]s OR t.task_id < %[2]s)`, after.CreatedAt, after.ID)
 		}
 		// The ids are chosen first, so that no sort handles whole rows.
-		found, err := l.tasks(ctx, `WHERE t.task_id IN (SELECT t.task_id FROM task_runs t `+where.String()+lastEndedFirst+` LIMIT `+where.bind(limit+1)+`)`, where.args...)
+		found, err := l.tasks(ctx,
+			`WHERE t.task_id IN (SELECT t.task_id FROM task_runs t `+where.String()+lastEndedFirst+` LIMIT `+
+				where.bind(limit+1)+`)`, where.args...)
 		if err != nil {
 			return page, err
 		}
 		page.Tasks = append(page.Tasks, found...)
 	}
 	end := func(t task.Task) task.Time { return cmp.Or(t.EndedAt, t.CreatedAt) }
-	slices.SortFunc(page.Tasks, func(a, b task.Task) int { return cmp.Or(cmp.Compare(end(b), end(a)), cmp.Compare(b.ID, a.ID)) })
+	slices.SortFunc(page.Tasks, func(a, b task.Task) int {
+		return cmp.Or(cmp.Compare(end(b), end(a)), cmp.Compare(b.ID, a.ID))
+	})
 	page.Tasks = slices.CompactFunc(page.Tasks, func(a, b task.Task) bool { return a.ID == b.ID })
 	if len(page.Tasks) > limit {
 		last := page.Tasks[limit-1]
@@ -191,7 +208,9 @@ func (l *Ledger) lastEnded(ctx context.Context, after Cursor, limit int, clauses
 func (r reader) Outcomes(ctx context.Context, from, to task.Time) (map[task.Status]int, error) {
 	counts := map[task.Status]int{}
 	for _, status := range slices.DeleteFunc(task.Statuses(), task.Status.Active) {
-		n, err := r.number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.status = $1 AND `+isFinished+` AND `+endTime+` >= $2 AND `+endTime+` < $3`, status, from, to)
+		n, err := r.number(ctx,
+			`SELECT COUNT(*) FROM task_runs t WHERE t.status = $1 AND `+isFinished+` AND `+endTime+` >= $2 AND `+
+				endTime+` < $3`, status, from, to)
 		if err != nil {
 			return nil, err
 		}
@@ -205,7 +224,8 @@ func (r reader) AgentIDs(ctx context.Context, limit int) (ids []string, err erro
 	// One step in the index for each name, where DISTINCT would read it all.
 	for last := ""; len(ids) < limit; ids = append(ids, last) {
 		var found bool
-		last, found, err = first(ctx, r.statements, oneText[string], `SELECT agent_id FROM task_runs WHERE agent_id > $1 ORDER BY agent_id LIMIT 1`, last)
+		last, found, err = first(ctx, r.statements, oneText[string], `SELECT agent_id FROM task_runs WHERE agent_id > $1
+			ORDER BY agent_id LIMIT 1`, last)
 		if !found {
 			break
 		}

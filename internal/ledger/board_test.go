@@ -47,7 +47,8 @@ func TestFinishedTasksComeByTheirEnd(t *testing.T) {
 		same(t, "the failed", w.finished(ledger.Selection{}, task.Failed), []task.ID{"a"})
 		same(t, "a runtime's", w.finished(ledger.Selection{Runtime: task.ACP}, ""), []task.ID{"a"})
 		same(t, "an agent's", w.finished(ledger.Selection{Agent: "main"}, ""), []task.ID{"long", "c", "a"})
-		same(t, "an agent's successes", w.finished(ledger.Selection{Agent: "main"}, task.Succeeded), []task.ID{"long", "c"})
+		same(t, "an agent's successes", w.finished(ledger.Selection{Agent: "main"}, task.Succeeded),
+			[]task.ID{"long", "c"})
 		for search, want := range map[string][]task.ID{
 			"build": {"long", "a"}, "build night": {"long"}, "100%": {"a"}, "_": {"c"}, `\`: {}, "lon": {"long"},
 			"ÉLAN[^2]*": {"b"}, "élan": {"b"}, "é*n": {},
@@ -76,9 +77,17 @@ func TestWhatIsActiveOrNeedsAPersonPages(t *testing.T) {
 		w.sql(`UPDATE task_runs SET delivery_status = 'parent_missing' WHERE task_id = 'orphan'`)
 
 		var all ledger.Selection
-		same(t, "running", w.pages(func(c ledger.Cursor, n int) (ledger.Listing, error) { return w.Active(w.ctx, all, task.Running, c, n) }), []task.ID{"z", "y", "x"})
-		same(t, "asking", w.pages(func(c ledger.Cursor, n int) (ledger.Listing, error) { return w.Asking(w.ctx, all, c, n) }), []task.ID{"y"})
-		same(t, "undelivered", w.pages(func(c ledger.Cursor, n int) (ledger.Listing, error) { return w.Undelivered(w.ctx, all, c, n) }), []task.ID{"orphan", "failed"})
+		same(t, "running",
+			w.pages(func(c ledger.Cursor, n int) (ledger.Listing, error) {
+				return w.Active(w.ctx, all, task.Running, c,
+					n)
+			}), []task.ID{"z", "y", "x"})
+		same(t, "asking",
+			w.pages(func(c ledger.Cursor, n int) (ledger.Listing, error) { return w.Asking(w.ctx, all, c, n) }),
+			[]task.ID{"y"})
+		same(t, "undelivered",
+			w.pages(func(c ledger.Cursor, n int) (ledger.Listing, error) { return w.Undelivered(w.ctx, all, c, n) }),
+			[]task.ID{"orphan", "failed"})
 		same(t, "the total", got(w.Active(w.ctx, all, task.Running, ledger.Cursor{}, 1)).must(t).Total, 3)
 	})
 }
@@ -87,7 +96,9 @@ func TestFinishedTasksAreReadInTheOrderOfAnIndex(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
 	w.run("a")
-	for _, s := range []ledger.Selection{{}, {Runtime: task.CLI}, {Agent: "main"}, {Agent: "main", Runtime: task.CLI, Words: []string{"x"}}} {
+	for _, s := range []ledger.Selection{
+		{}, {Runtime: task.CLI}, {Agent: "main"}, {Agent: "main", Runtime: task.CLI, Words: []string{"x"}},
+	} {
 		for _, status := range []task.Status{"", task.Failed} {
 			for _, after := range []ledger.Cursor{{}, {CreatedAt: 1, ID: "x"}} {
 				got(w.Finished(w.ctx, s, status, after, 50)).must(t)
@@ -97,9 +108,11 @@ func TestFinishedTasksAreReadInTheOrderOfAnIndex(t *testing.T) {
 	got(w.Outcomes(w.ctx, 0, 1)).must(t)
 	checked := 0
 	for _, query := range w.PreparedSQL() {
-		if plan := strings.Join(w.plan(query), "\n"); strings.Contains(query, "COALESCE(t.ended_at, t.created_at)") {
+		plan := strings.Join(w.plan(query), "\n")
+		if strings.Contains(query, "COALESCE(t.ended_at, t.created_at)") {
 			ranged := !strings.Contains(query, "created_at) <") || strings.Contains(plan, "<expr><")
-			if checked++; strings.Contains(plan, "TEMP B-TREE") || !ranged {
+			checked++
+			if strings.Contains(plan, "TEMP B-TREE") || !ranged {
 				t.Errorf("%s\nis the plan of\n%s", plan, query[max(0, len(query)-400):])
 			}
 		}

@@ -77,7 +77,9 @@ func (tx *tx) checkCancel(ctx context.Context, id task.ID) error {
 // Withdraw is Cancel by the session that asked for the task, which is not told of
 // the end. A task that has ended is no error.
 func (l *Ledger) Withdraw(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) { return tx.withdraw(ctx, id, reason) })
+	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
+		return tx.withdraw(ctx, id, reason)
+	})
 }
 
 func (tx *tx) withdraw(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
@@ -130,7 +132,8 @@ func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task
 	if t.CancelRequestedAt != 0 || !t.Status.Active() {
 		return t, nil
 	}
-	if err := tx.send(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, text(&reason), t.ID); err != nil {
+	if err := tx.send(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, text(&reason),
+		t.ID); err != nil {
 		return t, err
 	}
 	t.CancelRequestedAt = touch(&t, tx.now)
@@ -145,7 +148,8 @@ func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task
 	if err != nil {
 		return t, err
 	}
-	if nothingRuns := queued || t.Runner == task.RunnerImported; nothingRuns {
+	nothingRuns := queued || t.Runner == task.RunnerImported
+	if nothingRuns {
 		return tx.endAttempt(ctx, t, task.Ending{Status: task.Cancelled, At: t.CancelRequestedAt})
 	}
 	return t, nil

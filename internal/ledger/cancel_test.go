@@ -37,7 +37,8 @@ func TestARunningTaskIsCancelledOnlyOnceItHasStopped(t *testing.T) {
 		same(t, "reason", w.end("t", task.Cancelled).Error, "cancelled by the test")
 
 		_, err := w.Cancel(w.ctx, "t", "again")
-		if ended, ok := errors.AsType[*ledger.EndedError](err); !ok || ended.Task.Status != task.Cancelled || !errors.Is(err, ledger.ErrConflict) {
+		if ended, ok := errors.AsType[*ledger.EndedError](err); !ok || ended.Task.Status != task.Cancelled ||
+			!errors.Is(err, ledger.ErrConflict) {
 			t.Errorf("cancelling an ended task gave %v", err)
 		}
 	})
@@ -75,7 +76,8 @@ func TestAReportAfterACancelIsLateThoughTheClockSteppedBack(t *testing.T) {
 		w.admit("t", remote)
 		w.cancel("t")
 		w.Clock.Advance(-2 * time.Second)
-		same(t, "status", got(w.ReportEnd(w.ctx, "t", task.Ending{Status: task.Succeeded})).must(t).Status, task.Cancelled)
+		same(t, "status", got(w.ReportEnd(w.ctx, "t", task.Ending{Status: task.Succeeded})).must(t).Status,
+			task.Cancelled)
 	})
 }
 
@@ -105,7 +107,8 @@ func TestACancelOfManyJudgesEachTaskAsItWasBefore(t *testing.T) {
 		w.admit("first")
 		w.admit("follower", func(a *ledger.Admission) { a.Needs = []ledger.Need{{Name: "first", ID: "first"}} })
 		w.admit("child", parent("first"))
-		results := got(w.CancelMany(w.ctx, []task.ID{"ended", "missing", "first", "follower", "child", "first"}, "enough")).must(t)
+		results := got(w.CancelMany(w.ctx, []task.ID{"ended", "missing", "first", "follower", "child", "first"},
+			"enough")).must(t)
 		got(0, results[0].Refusal).is(t, ledger.ErrConflict)
 		got(0, results[1].Refusal).is(t, ledger.ErrNotFound)
 		for _, result := range results[2:] {

@@ -24,7 +24,9 @@ type Class struct {
 
 // Census counts tasks and notices.
 func (l *Ledger) Census(ctx context.Context) (Census, error) {
-	c, _, err := first(ctx, l.statements, func(c *Census) []any { return []any{number(&c.Notices), optNumber(&c.OwedSince)} },
+	c, _, err := first(ctx, l.statements, func(c *Census) []any {
+		return []any{number(&c.Notices), optNumber(&c.OwedSince)}
+	},
 		`SELECT COUNT(*), MIN(owed_since) FROM task_outbox WHERE failed = 0`)
 	if err != nil {
 		return c, err

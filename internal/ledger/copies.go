@@ -35,13 +35,15 @@ const ofLog = `task_id = $1 AND attempt = $2 AND stream = $3`
 // CopyLog adds a piece to the fleet's copy of a log, unless its task has been pruned.
 func (l *Ledger) CopyLog(ctx context.Context, key LogKey, p LogPiece) error {
 	_, err := l.aside(ctx, `INSERT INTO log_copies (task_id, attempt, stream, end_offset, data, blanked)
-		SELECT task_id, $2, $3, $4, $5, $6 FROM task_runs WHERE task_id = $1 ON CONFLICT DO NOTHING`, key.TaskID, key.Attempt, key.Stream, p.End, p.Data, flag{&p.Blanked})
+		SELECT task_id, $2, $3, $4, $5, $6 FROM task_runs WHERE task_id = $1
+		ON CONFLICT DO NOTHING`, key.TaskID, key.Attempt, key.Stream, p.End, p.Data, flag{&p.Blanked})
 	return err
 }
 
 // TrimLog drops the pieces that end after one offset and no later than another.
 func (l *Ledger) TrimLog(ctx context.Context, key LogKey, after, upTo int64) error {
-	_, err := l.aside(ctx, `DELETE FROM log_copies WHERE `+ofLog+` AND end_offset > $4 AND end_offset <= $5`, key.TaskID, key.Attempt, key.Stream, after, upTo)
+	_, err := l.aside(ctx, `DELETE FROM log_copies WHERE `+ofLog+` AND end_offset > $4 AND end_offset <= $5`,
+		key.TaskID, key.Attempt, key.Stream, after, upTo)
 	return err
 }
 
@@ -63,7 +65,8 @@ func (r reader) LogPieces(ctx context.Context, key LogKey, after int64, limit in
 		limit = math.MaxInt32
 	}
 	return collect(ctx, r.statements, func(p *LogPiece) []any { return []any{number(&p.End), &p.Data} },
-		`SELECT end_offset, data FROM log_copies WHERE `+ofLog+` AND end_offset > $4 ORDER BY end_offset LIMIT $5`, key.TaskID, key.Attempt, key.Stream, after, limit)
+		`SELECT end_offset, data FROM log_copies WHERE `+ofLog+` AND end_offset > $4 ORDER BY end_offset LIMIT $5`,
+		key.TaskID, key.Attempt, key.Stream, after, limit)
 }
 
 // filePart is the size of a row of a file's copy.
@@ -76,7 +79,8 @@ func (l *Ledger) CopyFile(ctx context.Context, path string, content io.ReadSeeke
 		return err
 	}
 	sum := hex.EncodeToString(hash.Sum(nil))
-	if n, err := l.aside(ctx, `UPDATE file_copies SET at = $3 WHERE path = $1 AND sha256 = $2 AND part = -1`, path, sum, l.Now()); n > 0 || err != nil {
+	if n, err := l.aside(ctx, `UPDATE file_copies SET at = $3 WHERE path = $1 AND sha256 = $2 AND part = -1`, path, sum,
+		l.Now()); n > 0 || err != nil {
 		return err
 	}
 	if _, err := content.Seek(0, io.SeekStart); err != nil {
@@ -106,7 +110,8 @@ func (l *Ledger) CopyFile(ctx context.Context, path string, content io.ReadSeeke
 
 // FileSum returns the SHA-256 of a file's copy in hexadecimal, or "" if there is no whole one.
 func (r reader) FileSum(ctx context.Context, path string) (string, error) {
-	sum, _, err := first(ctx, r.statements, oneText[string], `SELECT sha256 FROM file_copies WHERE path = $1 AND part = -1`, path)
+	sum, _, err := first(ctx, r.statements, oneText[string], `SELECT sha256 FROM file_copies
+		WHERE path = $1 AND part = -1`, path)
 	return sum, err
 }
 
@@ -141,7 +146,9 @@ func (l *Ledger) TidyCopies(ctx context.Context) error {
 	now := l.Now()
 	_, ownerless := l.aside(ctx, `DELETE FROM parcels WHERE at < $1 AND owner_id <> $2
 		AND NOT EXISTS (SELECT 1 FROM task_runs t WHERE t.task_id = owner_id)
-		AND NOT EXISTS (SELECT 1 FROM cron_jobs j WHERE j.job_id = owner_id AND j.revision = kind)`, now.Add(-admissionTime), OwnerFleet)
-	_, old := l.aside(ctx, `DELETE FROM file_copies WHERE path IN (SELECT path FROM file_copies GROUP BY path HAVING MAX(at) < $1)`, now.Add(-l.opts.Retention().Ended))
+		AND NOT EXISTS (SELECT 1 FROM cron_jobs j WHERE j.job_id = owner_id AND j.revision = kind)`,
+		now.Add(-admissionTime), OwnerFleet)
+	_, old := l.aside(ctx, `DELETE FROM file_copies WHERE path IN (SELECT path FROM file_copies
+		GROUP BY path HAVING MAX(at) < $1)`, now.Add(-l.opts.Retention().Ended))
 	return errors.Join(ownerless, old, l.tidyRelays(ctx))
 }

@@ -20,7 +20,8 @@ func DutyOfAccount(channel, account string) string { return strings.TrimSpace(ch
 // DutyOf names the duty to send to a destination.
 func DutyOf(destination string) string {
 	channel, rest, _ := strings.Cut(destination, " ")
-	if account, _, _ := strings.Cut(rest, " "); (task.Origin{Channel: channel}).IsChat() {
+	account, _, _ := strings.Cut(rest, " ")
+	if (task.Origin{Channel: channel}).IsChat() {
 		return DutyOfAccount(channel, account)
 	}
 	return channel
@@ -30,12 +31,14 @@ func DutyOf(destination string) string {
 // returns the ones that this node has. A node that drains keeps its own only until
 // another wants them.
 func (l *Ledger) HoldDuties(ctx context.Context, wanted []string) (held []string, err error) {
-	if held, err = collect(ctx, l.statements, oneText[string], `SELECT duty FROM node_duties WHERE node = $1`, l.node); err != nil {
+	if held, err = collect(ctx, l.statements, oneText[string], `SELECT duty FROM node_duties WHERE node = $1`,
+		l.node); err != nil {
 		return nil, err
 	}
 	for _, duty := range held {
 		if !slices.Contains(wanted, duty) {
-			if _, err := l.aside(ctx, `DELETE FROM node_duties WHERE duty = $1 AND node = $2`, duty, l.node); err != nil {
+			if _, err := l.aside(ctx, `DELETE FROM node_duties WHERE duty = $1 AND node = $2`, duty,
+				l.node); err != nil {
 				return nil, err
 			}
 		}
@@ -45,9 +48,11 @@ func (l *Ledger) HoldDuties(ctx context.Context, wanted []string) (held []string
 		if slices.Contains(held, duty) {
 			continue
 		}
-		n, err := l.aside(ctx, `INSERT INTO node_duties (duty, node) VALUES ($1, $2) ON CONFLICT (duty) DO UPDATE SET node = $2
+		n, err := l.aside(ctx, `INSERT INTO node_duties (duty, node) VALUES ($1, $2) ON CONFLICT (duty) DO UPDATE
+			SET node = $2
 			WHERE NOT EXISTS (SELECT 1 FROM nodes holder, nodes me WHERE holder.name = node_duties.node AND me.name = $2
-				AND holder.seen_at + holder.lease_ms > `+l.dialect.clock()+` AND holder.draining <= me.draining)`, duty, l.node)
+				AND holder.seen_at + holder.lease_ms > `+l.dialect.clock()+` AND holder.draining <= me.draining)`, duty,
+			l.node)
 		if err != nil {
 			return nil, err
 		}

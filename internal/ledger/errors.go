@@ -76,7 +76,8 @@ func explain(name string, err error) error {
 	const primary = 0xff
 	switch {
 	case code == codes.SQLITE_FULL, code == codes.SQLITE_IOERR_SHMSIZE, errors.Is(err, syscall.ENOSPC):
-		return errorOf(ErrDiskFull, "the disk that holds the ledger %s is full; free some space and try again; running work goes on", name)
+		return errorOf(ErrDiskFull,
+			"the disk that holds the ledger %s is full; free some space and try again; running work goes on", name)
 	case code&primary == codes.SQLITE_CORRUPT, code == codes.SQLITE_NOTADB:
 		return damaged(name, err.Error())
 	case code&primary == codes.SQLITE_BUSY:

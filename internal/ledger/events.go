@@ -41,7 +41,8 @@ func (tx *tx) addEvent(ctx context.Context, t task.Task, kind task.EventKind, me
 	tx.changed = append(tx.changed, TopicEvents, TopicTask(t.ID))
 
 	switch kind {
-	case task.EventProgress, task.EventStalled, task.EventPaused, task.EventResumed, task.EventLateResult, task.EventDelivered,
+	case task.EventProgress, task.EventStalled, task.EventPaused, task.EventResumed, task.EventLateResult,
+		task.EventDelivered,
 		task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed:
 		err := tx.send(ctx, `DELETE FROM task_events WHERE event_id = (SELECT event_id FROM task_events
 			WHERE task_id = $1 AND kind = $2 ORDER BY event_id DESC LIMIT 1 OFFSET $3)`, t.ID, kind, keptRepeats)

@@ -30,7 +30,8 @@ func Verdicts(members []Member) (due []Verdict) {
 		}
 	}
 	for _, m := range members {
-		switch silent := m.now.Sub(max(m.SeenAt, witnessed)); {
+		silent := m.now.Sub(max(m.SeenAt, witnessed))
+		switch {
 		case m.State != task.NodeAway:
 		case silent >= m.Grace:
 			due = append(due, Verdict{m, task.NodeLost})
@@ -47,7 +48,8 @@ func (l *Ledger) JudgeNodes(ctx context.Context) ([]Verdict, error) {
 		members, err := l.members(ctx, tx.statements)
 		for _, v := range Verdicts(members) {
 			// A renewal does not wait for the write lock, and may have come since the read.
-			n, err := tx.exec(ctx, `UPDATE nodes SET verdict = $2 WHERE name = $1 AND seen_at = $3`, v.Name, v.Due, v.SeenAt)
+			n, err := tx.exec(ctx, `UPDATE nodes SET verdict = $2 WHERE name = $1 AND seen_at = $3`, v.Name, v.Due,
+				v.SeenAt)
 			switch {
 			case err != nil:
 				return nil, err
@@ -75,7 +77,8 @@ func (r reader) UnderwayHere(ctx context.Context) ([]task.Task, error) {
 // eachOn changes the tasks that are under way on a node. Each is read when its turn comes,
 // as the end of one can end another.
 func (tx *tx) eachOn(ctx context.Context, node string, change func(task.Task) error) error {
-	ids, err := collect(ctx, tx.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t WHERE t.node = $1 AND `+isUnderway, node)
+	ids, err := collect(ctx, tx.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t
+		WHERE t.node = $1 AND `+isUnderway, node)
 	for _, id := range ids {
 		t, err := tx.Task(ctx, id)
 		if err == nil && t.Status.Active() {
@@ -125,7 +128,8 @@ func (tx *tx) giveUpNode(ctx context.Context, m Member, what string) error {
 		case t.Runner == task.RunnerRemote:
 			return tx.adopt(ctx, t)
 		case launched:
-			if err := tx.send(ctx, `INSERT INTO node_strays (node, task_id, attempt) VALUES ($1, $2, $3)`, m.Name, t.ID, t.Attempt); err != nil {
+			if err := tx.send(ctx, `INSERT INTO node_strays (node, task_id, attempt) VALUES ($1, $2, $3)`, m.Name, t.ID,
+				t.Attempt); err != nil {
 				return err
 			}
 		case t.CancelRequestedAt == 0:
@@ -169,7 +173,8 @@ func (tx *tx) requeue(ctx context.Context, t task.Task, reason string) error {
 // attempt may have run, and is never started elsewhere.
 func (l *Ledger) Launching(ctx context.Context, t task.Task) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		n, err := tx.exec(ctx, `UPDATE task_runs AS t SET launched = attempt WHERE t.task_id = $1 AND t.attempt = $2 AND t.node = $3 AND `+isUnderway,
+		n, err := tx.exec(ctx, `UPDATE task_runs AS t SET launched = attempt
+			WHERE t.task_id = $1 AND t.attempt = $2 AND t.node = $3 AND `+isUnderway,
 			t.ID, t.Attempt, l.node)
 		if n == 0 && err == nil {
 			return ErrMoved
@@ -187,7 +192,9 @@ func (r reader) Launched(ctx context.Context, t task.Task) (bool, error) {
 // Strays returns the attempts that were given up while this node was away, each as its
 // task with that attempt's number.
 func (r reader) Strays(ctx context.Context) ([]task.Task, error) {
-	strays, err := collect(ctx, r.statements, func(t *task.Task) []any { return []any{text(&t.ID), number(&t.Attempt)} },
+	strays, err := collect(ctx, r.statements, func(t *task.Task) []any {
+		return []any{text(&t.ID), number(&t.Attempt)}
+	},
 		`SELECT task_id, attempt FROM node_strays WHERE node = $1`, r.node)
 	for i, stray := range strays {
 		t, err := r.Task(ctx, stray.ID)
@@ -212,7 +219,8 @@ func (r reader) HasStray(ctx context.Context, id task.ID) (bool, error) {
 // goes into the task's history and changes nothing.
 func (l *Ledger) SettleStray(ctx context.Context, stray task.Task, end *task.Ending) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		n, err := tx.exec(ctx, `DELETE FROM node_strays WHERE node = $1 AND task_id = $2 AND attempt = $3`, l.node, stray.ID, stray.Attempt)
+		n, err := tx.exec(ctx, `DELETE FROM node_strays WHERE node = $1 AND task_id = $2 AND attempt = $3`, l.node,
+			stray.ID, stray.Attempt)
 		if n == 0 || end == nil {
 			return err
 		}

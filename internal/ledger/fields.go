@@ -78,7 +78,8 @@ func (cs columns) changedFrom(old columns) columns {
 	changed := make(columns, 0, 8)
 	for i, c := range cs {
 		now, err := c.Value()
-		if was, _ := old[i].Value(); now != was || err != nil {
+		was, _ := old[i].Value()
+		if now != was || err != nil {
 			changed = append(changed, c)
 		}
 	}
@@ -103,8 +104,10 @@ func clean(s string) string {
 // cleanArgs cleans the arguments that are bare text. A field cleans its own.
 func cleanArgs(args []any) []any {
 	for i, arg := range args {
-		if v := reflect.ValueOf(arg); v.Kind() == reflect.String {
-			if s := clean(v.String()); s != v.String() {
+		v := reflect.ValueOf(arg)
+		if v.Kind() == reflect.String {
+			s := clean(v.String())
+			if s != v.String() {
 				args = slices.Clone(args)
 				args[i] = s
 			}
@@ -195,7 +198,8 @@ type rawJSON struct{ p *json.RawMessage }
 
 func (f rawJSON) Scan(src any) error {
 	if s, ok := src.(string); ok {
-		if data := []byte(s); json.Valid(data) {
+		data := []byte(s)
+		if json.Valid(data) {
 			*f.p = data
 		}
 	}

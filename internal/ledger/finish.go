@@ -25,7 +25,8 @@ func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending
 		if t.Status.Terminal() && t.Attempt == seen.Attempt && end.Status != t.Status && end.Status != task.Lost {
 			return t, tx.addLateResult(ctx, t, end)
 		}
-		if underway, err := tx.isUnderway(ctx, t, seen.Attempt); !underway {
+		underway, err := tx.isUnderway(ctx, t, seen.Attempt)
+		if !underway {
 			return t, err
 		}
 		t, err := tx.syncApprovals(ctx, t, last.Approvals)
@@ -96,7 +97,8 @@ func (tx *tx) endAttempt(ctx context.Context, t task.Task, end task.Ending) (tas
 		return tx.finish(ctx, t, end) // It was over before the cancel came.
 	}
 
-	reason, _, err := first(ctx, tx.statements, oneText[string], `SELECT cancel_reason FROM task_runs WHERE task_id = $1`, t.ID)
+	reason, _, err := first(ctx, tx.statements, oneText[string], `SELECT cancel_reason FROM task_runs
+		WHERE task_id = $1`, t.ID)
 	if err != nil {
 		return t, err
 	}
@@ -113,7 +115,8 @@ func (tx *tx) retry(ctx context.Context, t task.Task, end task.Ending) (task.Tas
 	due := min(end.At, tx.now).Add(retryDelay(t.Attempt))
 	touch(&t, end.At)
 	t.GoneSince, t.Progress = 0, outcome
-	t.WaitingFor = fmt.Sprintf("%s, after %s", describe.Attempt(t.Attempt+1, t.MaxAttempts), cmp.Or(end.Error, "a failure"))
+	t.WaitingFor = fmt.Sprintf("%s, after %s", describe.Attempt(t.Attempt+1, t.MaxAttempts),
+		cmp.Or(end.Error, "a failure"))
 	t, err := tx.record(ctx, t, task.EventAttemptEnded, outcome)
 	if err != nil {
 		return t, err

@@ -110,7 +110,8 @@ func TestAnEndKeepsItsTimeThoughItIsRecordedLater(t *testing.T) {
 		w.Clock.Advance(time.Hour)
 		end := task.Ending{Status: task.Failed, At: seen.StartedAt + 5, Signal: "SIGKILL", Error: "killed"}
 		ended := got(w.EndAttempt(w.ctx, seen, end, ledger.Progress{})).must(t)
-		same(t, "the end", task.Ending{Status: ended.Status, At: ended.EndedAt, Signal: ended.Signal, Error: ended.Error}, end)
+		same(t, "the end",
+			task.Ending{Status: ended.Status, At: ended.EndedAt, Signal: ended.Signal, Error: ended.Error}, end)
 		same(t, "the event's time", w.events("t")[2].At, end.At)
 	})
 }

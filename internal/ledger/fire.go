@@ -38,7 +38,8 @@ type SystemEvent struct {
 func (l *Ledger) Fire(ctx context.Context, seen Job, runs []Run, next task.Time) ([]task.Task, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
 		before, err := tx.Job(ctx, seen.ID)
-		if errors.Is(err, ErrNotFound) || err == nil && (!before.Enabled || before.Revision != seen.Revision || before.DueAt != seen.DueAt) {
+		if errors.Is(err, ErrNotFound) ||
+			err == nil && (!before.Enabled || before.Revision != seen.Revision || before.DueAt != seen.DueAt) {
 			return nil, ErrJobMoved
 		}
 		if err != nil {
@@ -119,7 +120,13 @@ func (tx *tx) alertOfWaiting(ctx context.Context, run task.Task, j Job) error {
 		return err
 	}
 	run.Progress = j.State.Missed.Reason
-	return tx.addNotice(ctx, Notice{TaskID: run.ID, Destination: w.Destination, Type: NoticeProgress, At: tx.now, Task: &run})
+	return tx.addNotice(ctx, Notice{
+		TaskID:      run.ID,
+		Destination: w.Destination,
+		Type:        NoticeProgress,
+		At:          tx.now,
+		Task:        &run,
+	})
 }
 
 // RunNow stores a run that is outside a job's schedule, unless its task is there already.
@@ -168,7 +175,8 @@ func (tx *tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task
 			r.Skip = fmt.Sprintf("%d earlier runs were still active, which is the limit", active)
 			r.Detail.Missed = r.Detail.DueAt != 0
 		case r.Event == nil && tx.tooManyWakes(j.AgentID, j.State.WakeDepth):
-			r.Skip, err = "the agent that added the job had been woken too many times in a row by its own work (max_wakes)", tx.tripFor(ctx, j)
+			r.Skip = "the agent that added the job had been woken too many times in a row by its own work (max_wakes)"
+			err = tx.tripFor(ctx, j)
 		}
 		if err != nil {
 			return nil, err
@@ -178,7 +186,8 @@ func (tx *tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task
 		if err != nil {
 			return nil, err
 		}
-		if tasks = append(tasks, t); t.Status.Active() {
+		tasks = append(tasks, t)
+		if t.Status.Active() {
 			active++
 		}
 	}
@@ -207,12 +216,17 @@ func (tx *tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Tas
 	}
 	t := &a.Task
 	t.Runtime, t.Kind, t.SourceID, t.Lane, t.Notify = task.Cron, task.KindRun, string(j.ID), task.LaneCron, task.Silent
-	t.OwnerKey, t.Scope, t.ParentTaskID, t.Runner = "system:cron:"+string(j.ID), task.ScopeSystem, "", cmp.Or(t.Runner, task.RunnerLedger)
+	t.OwnerKey = "system:cron:" + string(j.ID)
+	t.Scope = task.ScopeSystem
+	t.ParentTaskID = ""
+	t.Runner = cmp.Or(t.Runner, task.RunnerLedger)
 	t.Label, t.Text, a.Depth = j.Name, cmp.Or(t.Text, j.Name), j.State.WakeDepth
-	if t.RunID = fmt.Sprintf("cron:%s:%d", j.ID, r.Detail.DueAt); r.Detail.DueAt == 0 {
+	t.RunID = fmt.Sprintf("cron:%s:%d", j.ID, r.Detail.DueAt)
+	if r.Detail.DueAt == 0 {
 		t.RunID = fmt.Sprintf("cron:%s:%d:manual:%s", j.ID, tx.now, t.ID.Short())
 	}
-	if r.Detail.Kind = "cron-run"; r.Skip == "" && r.Failure == "" {
+	r.Detail.Kind = "cron-run"
+	if r.Skip == "" && r.Failure == "" {
 		r.Detail.Payload = j.Payload.Kind
 	}
 	t.Detail, _ = json.Marshal(r.Detail) // It holds only text and numbers.
@@ -253,7 +267,8 @@ func (tx *tx) runEvent(ctx context.Context, t task.Task, e SystemEvent, depth in
 func behindJob(id task.JobID) string { return "job " + string(id) }
 
 func (r reader) waitingRuns(ctx context.Context, id task.JobID) ([]task.ID, error) {
-	return collect(ctx, r.statements, oneText[task.ID], `SELECT task_id FROM task_queue WHERE behind = $1 ORDER BY seq`, behindJob(id))
+	return collect(ctx, r.statements, oneText[task.ID], `SELECT task_id FROM task_queue WHERE behind = $1
+		ORDER BY seq`, behindJob(id))
 }
 
 // nextRun launches the run that has waited longest, if no other is under way.

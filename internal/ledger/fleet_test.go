@@ -21,7 +21,12 @@ func (w world) join(t *testing.T, name string, labels ...string) world {
 	opts, f := w.Options(), *w.Fixture
 	opts.Node = name
 	f.Ledger = w.OpenWith(t, opts)
-	w.ok(f.Join(w.ctx, ledger.Member{Node: task.Node{Labels: labels}, PublicKey: "key of " + name, Lease: lease, Grace: grace}))
+	w.ok(f.Join(w.ctx, ledger.Member{
+		Node:      task.Node{Labels: labels},
+		PublicKey: "key of " + name,
+		Lease:     lease,
+		Grace:     grace,
+	}))
 	return world{&f, t, w.ctx}
 }
 
@@ -79,7 +84,9 @@ func TestOnlyWhatMayHaveRunIsLostWithItsNode(t *testing.T) {
 		for _, stale := range []task.Task{launched, claimed, retried} {
 			got(b.EndAttempt(w.ctx, stale, task.Ending{Status: task.Succeeded}, ledger.Progress{})).must(t)
 		}
-		same(t, "after b's late news", []task.Status{a.task("launched").Status, a.task("claimed").Status, a.task("retried").Status},
+		same(t, "after b's late news", []task.Status{
+			a.task("launched").Status, a.task("claimed").Status, a.task("retried").Status,
+		},
 			[]task.Status{task.Lost, task.Running, task.Running})
 		same(t, "b's strays", len(got(b.Strays(w.ctx)).must(t)), 2)
 		same(t, "b may renew without joining again", got(b.Renew(w.ctx)).must(t), false)

@@ -89,10 +89,13 @@ func (r reader) LookupFlow(ctx context.Context, token string) (task.Flow, error)
 
 // flowIsFinished is task.Flow.Finished in SQL. The concatenation keeps a planner
 // off the index on status, through which it would visit every finished flow.
-const flowIsFinished = `(status || '' IN ('succeeded', 'failed', 'cancelled', 'lost') OR status || '' = 'blocked' AND ended_at IS NOT NULL)`
+const flowIsFinished = `(status || '' IN ('succeeded', 'failed', 'cancelled', 'lost') OR status || '' = 'blocked'
+	AND ended_at IS NOT NULL)`
 
 // FlowPage is Page for flows. An empty status selects all.
-func (r reader) FlowPage(ctx context.Context, status task.FlowStatus, after Cursor, limit int) ([]task.Flow, Cursor, error) {
+func (r reader) FlowPage(
+	ctx context.Context, status task.FlowStatus, after Cursor, limit int,
+) ([]task.Flow, Cursor, error) {
 	var where conditions
 	if status != "" {
 		where.add(`status = %s`, status)
@@ -140,7 +143,8 @@ func (tx *tx) saveFlow(ctx context.Context, f task.Flow) (task.Flow, error) {
 func (tx *tx) replaceFlow(ctx context.Context, stored, f task.Flow) (_ task.Flow, err error) {
 	f.Revision++
 	cs := changingFlowColumns(&f).changedFrom(changingFlowColumns(&stored))
-	err = tx.send(ctx, `UPDATE flow_runs SET `+cs.assignments(2)+` WHERE flow_id = $1`, append([]any{f.ID}, cs.fields()...)...)
+	err = tx.send(ctx, `UPDATE flow_runs SET `+cs.assignments(2)+` WHERE flow_id = $1`,
+		append([]any{f.ID}, cs.fields()...)...)
 	return f, err
 }
 
@@ -187,7 +191,8 @@ func (tx *tx) followTask(ctx context.Context, t task.Task) error {
 	case err != nil || f.Finished() || !f.Status.Known():
 		return err
 	case f.Mode == task.Mirrored:
-		if next := mirror(f, t); next.Status != f.Status || next.UpdatedAt != f.UpdatedAt {
+		next := mirror(f, t)
+		if next.Status != f.Status || next.UpdatedAt != f.UpdatedAt {
 			_, err = tx.replaceFlow(ctx, f, next)
 		}
 	case f.ControllerID == task.FileController:

@@ -30,15 +30,18 @@ func TestAManagedFlowMovesOneRevisionAtATime(t *testing.T) {
 		got(w.LinkTask(w.ctx, stale, "t")).must(t)
 		got(w.ResumeFlow(w.ctx, stale)).is(t, ledger.ErrConflict)
 
-		same(t, "status", got(w.WaitFlow(w.ctx, w.step("f"), ledger.Wait{For: signal})).must(t).Status, task.FlowWaiting)
+		same(t, "status", got(w.WaitFlow(w.ctx, w.step("f"), ledger.Wait{For: signal})).must(t).Status,
+			task.FlowWaiting)
 		same(t, "the stored wait", w.flow("f").Wait, signal)
-		same(t, "status", got(w.WaitFlow(w.ctx, w.step("f"), ledger.Wait{BlockedTaskID: "t"})).must(t).Status, task.FlowBlocked)
+		same(t, "status", got(w.WaitFlow(w.ctx, w.step("f"), ledger.Wait{BlockedTaskID: "t"})).must(t).Status,
+			task.FlowBlocked)
 		same(t, "blocked on", got(w.ResumeFlow(w.ctx, w.step("f"))).must(t).BlockedTaskID, "")
 		got(w.FinishFlow(w.ctx, w.step("f"), task.FlowWaiting)).is(t, ledger.ErrConflict)
 		got(w.FinishFlow(w.ctx, w.step("f"), task.FlowSucceeded)).must(t)
 
 		same(t, "the flow, when created again", w.createFlow("f"), task.Flow{
-			ID: "f", Mode: task.Managed, OwnerKey: "owner", Goal: "ship", Notify: task.Silent, Revision: 5, Status: task.FlowSucceeded,
+			ID: "f", Mode: task.Managed, OwnerKey: "owner", Goal: "ship", Notify: task.Silent, Revision: 5,
+			Status:      task.FlowSucceeded,
 			CurrentStep: "build", State: state, CreatedAt: w.Now(), UpdatedAt: w.Now(), EndedAt: w.Now(),
 		})
 		got(w.ResumeFlow(w.ctx, w.step("f"))).is(t, ledger.ErrConflict)

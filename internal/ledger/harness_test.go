@@ -75,7 +75,8 @@ func (r result[T]) is(t failer, class error) {
 
 func same[T any](t failer, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+	diff := cmp.Diff(want, got, cmpopts.EquateEmpty())
+	if diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }

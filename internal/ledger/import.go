@@ -53,7 +53,9 @@ func (l *Ledger) ImportFlows(ctx context.Context, flows []ImportedFlow) ([]Impor
 
 // importNew stores those records that were never imported and whose ids are free.
 // kind is "task" or "flow".
-func importNew[T any](ctx context.Context, l *Ledger, kind string, records []T, id func(T) string, store func(context.Context, *tx, T) error) ([]T, error) {
+func importNew[T any](ctx context.Context, l *Ledger, kind string, records []T, id func(T) string, store func(
+	context.Context, *tx, T,
+) error) ([]T, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]T, error) {
 		var added []T
 		for _, record := range records {
@@ -65,7 +67,8 @@ func importNew[T any](ctx context.Context, l *Ledger, kind string, records []T, 
 			if taken > 0 {
 				continue
 			}
-			fresh, err := tx.exec(ctx, `INSERT INTO imports (kind, id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, kind, key)
+			fresh, err := tx.exec(ctx, `INSERT INTO imports (kind, id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, kind,
+				key)
 			if err == nil && fresh > 0 {
 				added, err = append(added, record), store(ctx, tx, record)
 			}

@@ -33,12 +33,16 @@ func (w world) importFlow(f task.Flow) int {
 func TestAnImportedTaskArrivesWhole(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		want := task.Task{
-			ID: "t", Runtime: "novel", Kind: "kind", SourceID: "source", RequesterSessionKey: "asker", OwnerKey: "owner",
-			Scope: task.ScopeSession, ChildSessionKey: "child", ParentFlowID: "gone", ParentTaskID: "gone", AgentID: "a",
-			RequesterAgentID: "b", RunID: "run", ExecutionOwner: &task.ExecutionOwner{Host: "h", PID: 1}, Label: "label",
-			Text: "text", Status: "paused", Delivery: "odd", Notify: "loud", CreatedAt: 1, StartedAt: 2, EndedAt: 3,
-			LastEventAt: 4, CleanupAfter: 5, ToolUseCount: new(0), LastToolName: "tool", Error: "error", Progress: "progress",
-			Summary: new(""), Outcome: task.OutcomeBlocked, Detail: json.RawMessage(`{"n": 12345678901234567890}`),
+			ID: "t", Runtime: "novel", Kind: "kind", SourceID: "source", RequesterSessionKey: "asker",
+			OwnerKey: "owner",
+			Scope:    task.ScopeSession, ChildSessionKey: "child", ParentFlowID: "gone", ParentTaskID: "gone",
+			AgentID:          "a",
+			RequesterAgentID: "b", RunID: "run", ExecutionOwner: &task.ExecutionOwner{Host: "h", PID: 1},
+			Label: "label",
+			Text:  "text", Status: "paused", Delivery: "odd", Notify: "loud", CreatedAt: 1, StartedAt: 2, EndedAt: 3,
+			LastEventAt: 4, CleanupAfter: 5, ToolUseCount: new(0), LastToolName: "tool", Error: "error",
+			Progress: "progress",
+			Summary:  new(""), Outcome: task.OutcomeBlocked, Detail: json.RawMessage(`{"n": 12345678901234567890}`),
 			Origin: &task.Origin{Channel: "telegram", To: "1", AccountID: "2", ThreadID: json.RawMessage(`7`)},
 		}
 		w.importTasks(ledger.ImportedTask{Task: want, Notes: []string{"from a file"}})
@@ -61,8 +65,17 @@ func TestImportedTasksNeverRunOrNotify(t *testing.T) {
 func TestASecondImportAddsNothingEvenAfterPruning(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		own := w.admit("own")
-		tasks := []ledger.ImportedTask{imported("t", task.Failed), imported("t", task.Failed), imported("own", task.Failed)}
-		flow := task.Flow{ID: "t", Mode: task.Managed, Status: task.FlowFailed, CreatedAt: w.Now(), UpdatedAt: w.Now(), EndedAt: w.Now()}
+		tasks := []ledger.ImportedTask{
+			imported("t", task.Failed), imported("t", task.Failed), imported("own", task.Failed),
+		}
+		flow := task.Flow{
+			ID:        "t",
+			Mode:      task.Managed,
+			Status:    task.FlowFailed,
+			CreatedAt: w.Now(),
+			UpdatedAt: w.Now(),
+			EndedAt:   w.Now(),
+		}
 		same(t, "added at first", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{1, 1})
 		same(t, "added next", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{0, 0})
 		w.Clock.Advance(ledgertest.KeepEnded)

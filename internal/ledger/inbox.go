@@ -71,7 +71,8 @@ func (r reader) Inbox(ctx context.Context, key string) ([]Item, error) {
 // empty, was heard before.
 func (l *Ledger) Tell(ctx context.Context, ref SessionRef, messageID string, item Item) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		if isNew, err := tx.hear(ctx, messageID); !isNew {
+		isNew, err := tx.hear(ctx, messageID)
+		if !isNew {
 			return err
 		}
 		return tx.tell(ctx, ref, item)
@@ -111,7 +112,8 @@ func (tx *tx) hear(ctx context.Context, messageID string) (isNew bool, err error
 	if err := tx.send(ctx, `DELETE FROM heard WHERE at < $1`, tx.now.Add(-rememberHeard)); err != nil {
 		return false, err
 	}
-	n, err := tx.exec(ctx, `INSERT INTO heard (message_id, at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, messageID, tx.now)
+	n, err := tx.exec(ctx, `INSERT INTO heard (message_id, at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, messageID,
+		tx.now)
 	return n > 0, err
 }
 
@@ -121,7 +123,8 @@ func (tx *tx) postIfRoom(ctx context.Context, key string, item Item) error {
 		return err
 	}
 	if waiting >= maxInbox {
-		return conflict("the session %s has %d messages waiting, which is the limit; let it catch up, or send /stop", key, maxInbox)
+		return conflict("the session %s has %d messages waiting, which is the limit; let it catch up, or send /stop",
+			key, maxInbox)
 	}
 	return tx.post(ctx, key, item)
 }
@@ -138,7 +141,8 @@ func (tx *tx) post(ctx context.Context, key string, item Item) error {
 	case item.ForTask == "":
 		tx.changed = append(tx.changed, TopicInboxes)
 		return tx.send(ctx, `DELETE FROM session_inbox WHERE item_id IN (SELECT item_id FROM session_inbox
-			WHERE session_key = $1 AND urgency <= $2 AND for_task_id IS NULL ORDER BY item_id DESC LIMIT 1 OFFSET $3)`, key, IfWaiting, keptNotes)
+			WHERE session_key = $1 AND urgency <= $2 AND for_task_id IS NULL
+			ORDER BY item_id DESC LIMIT 1 OFFSET $3)`, key, IfWaiting, keptNotes)
 	case item.Urgency > Quiet:
 		return tx.resume(ctx, item.ForTask, item.due)
 	}
@@ -155,7 +159,8 @@ func (tx *tx) take(ctx context.Context, s *Session, items []Item) (taken []task.
 		if err != nil {
 			return nil, err
 		}
-		if taken = append(taken, m); item.About != "" {
+		taken = append(taken, m)
+		if item.About != "" {
 			s.Turn.About = append(s.Turn.About, item.About)
 		}
 	}

@@ -68,7 +68,9 @@ func (r reader) LookupJob(ctx context.Context, token string) (Job, error) {
 	}
 	jobs, err := r.jobs(ctx, `WHERE name = $1 ORDER BY created_at LIMIT $2`, token, maxCandidates)
 	if len(jobs) == 0 && err == nil {
-		jobs, err = withPrefix(token, "job_id", func(rest string, args ...any) ([]Job, error) { return r.jobs(ctx, `WHERE `+rest, args...) })
+		jobs, err = withPrefix(token, "job_id", func(rest string, args ...any) ([]Job, error) {
+			return r.jobs(ctx, `WHERE `+rest, args...)
+		})
 	}
 	switch len(jobs) {
 	case 0:
@@ -103,7 +105,8 @@ func (r reader) DueJobs(ctx context.Context, at task.Time, n int) ([]Job, error)
 
 // NextJobDue returns when the first job is due, or zero if none ever is.
 func (r reader) NextJobDue(ctx context.Context) (task.Time, error) {
-	due, err := r.number(ctx, `SELECT due_at FROM cron_jobs WHERE enabled = 1 AND due_at < $1 ORDER BY due_at LIMIT 1`, never)
+	due, err := r.number(ctx, `SELECT due_at FROM cron_jobs WHERE enabled = 1 AND due_at < $1
+		ORDER BY due_at LIMIT 1`, never)
 	return task.Time(due), err
 }
 
@@ -170,7 +173,9 @@ func (tx *tx) insertJob(ctx context.Context, j Job) error {
 
 // ChangeJob has change edit a job as it stands. Runs that have started are left alone.
 // approval is as for AddJob.
-func (l *Ledger) ChangeJob(ctx context.Context, id task.JobID, approval *Admission, change func(*Job) error) (Job, error) {
+func (l *Ledger) ChangeJob(ctx context.Context, id task.JobID, approval *Admission, change func(
+	*Job,
+) error) (Job, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (Job, error) {
 		before, err := tx.Job(ctx, id)
 		if err != nil {
@@ -212,7 +217,8 @@ func (tx *tx) saveJob(ctx context.Context, before, j Job) error {
 	if j.Enabled != before.Enabled || j.DueAt != before.DueAt {
 		tx.changed = append(tx.changed, TopicJobs)
 	}
-	return tx.send(ctx, `UPDATE cron_jobs SET `+cs.assignments(2)+` WHERE job_id = $1`, append([]any{j.ID}, cs.fields()...)...)
+	return tx.send(ctx, `UPDATE cron_jobs SET `+cs.assignments(2)+` WHERE job_id = $1`,
+		append([]any{j.ID}, cs.fields()...)...)
 }
 
 // RemoveJob deletes a job. Its history stays, and so does a run that has started.
@@ -234,7 +240,8 @@ func (l *Ledger) RemoveJob(ctx context.Context, id task.JobID) error {
 
 // dropApproval withdraws the request for a job's approval, unless that is still the one.
 func (tx *tx) dropApproval(ctx context.Context, j Job, current task.ID) error {
-	if id := j.State.ApprovalTaskID; id != "" && id != current {
+	id := j.State.ApprovalTaskID
+	if id != "" && id != current {
 		if _, err := tx.withdraw(ctx, id, "the job was changed before anyone answered"); !errors.Is(err, ErrNotFound) {
 			return err
 		}
@@ -316,7 +323,8 @@ func (r reader) CountRuns(ctx context.Context, id task.JobID, withActive bool) (
 	if withActive {
 		counted = `*`
 	}
-	n, err := r.number(ctx, `SELECT COUNT(`+counted+`) FROM task_runs t WHERE t.source_id = $1 AND t.runtime || '' = 'cron'`, id)
+	n, err := r.number(ctx, `SELECT COUNT(`+counted+`) FROM task_runs t
+		WHERE t.source_id = $1 AND t.runtime || '' = 'cron'`, id)
 	return int(n), err
 }
 
@@ -324,7 +332,8 @@ func (r reader) CountRuns(ctx context.Context, id task.JobID, withActive bool) (
 // time, but for those of jobs that are running.
 func (r reader) staleRunSessions(ctx context.Context, before task.Time) ([]string, error) {
 	keys, err := collect(ctx, r.statements, oneText[string],
-		`SELECT session_key FROM sessions WHERE session_key LIKE 'agent:%:cron:%:run:%' AND updated_at <= $1 AND busy = 0`, before)
+		`SELECT session_key FROM sessions WHERE session_key LIKE 'agent:%:cron:%:run:%' AND updated_at <= $1
+			AND busy = 0`, before)
 	if len(keys) == 0 {
 		return nil, err
 	}

@@ -13,7 +13,8 @@ import (
 func (w world) addJob(overlap task.OverlapPolicy) {
 	w.t.Helper()
 	spec := task.JobSpec{Name: "job", Overlap: overlap, PauseAfter: 4, Payload: task.Payload{Kind: task.PayloadCommand}}
-	got(w.AddJob(w.ctx, ledger.Job{Job: task.Job{ID: "j", JobSpec: spec, Enabled: true}, DueAt: w.Now()}, nil)).must(w.t)
+	got(w.AddJob(w.ctx, ledger.Job{Job: task.Job{ID: "j", JobSpec: spec, Enabled: true}, DueAt: w.Now()}, nil)).must(
+		w.t)
 }
 
 func (w world) job() ledger.Job { return got(w.Job(w.ctx, "j")).must(w.t) }
@@ -74,19 +75,27 @@ func TestAFailingJobAlertsOnceBacksOffPausesAndKeepsItsOutcome(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.addJob(task.OverlapSkip)
 		var rests []time.Duration
-		for i, status := range []task.Status{task.Failed, task.Failed, task.Succeeded, task.Succeeded, task.Failed, task.TimedOut, task.Failed, task.Failed} {
+		for i, status := range []task.Status{
+			task.Failed, task.Failed, task.Succeeded, task.Succeeded, task.Failed, task.TimedOut, task.Failed,
+			task.Failed,
+		} {
 			id := task.ID(fmt.Sprint(i))
 			w.fire(id, notify(task.Silent))
 			w.end(id, status)
 			rests = append(rests, max(w.job().State.BackoffUntil, w.Now()).Sub(w.Now()))
 		}
-		same(t, "rests", rests, []time.Duration{0, 30 * time.Second, 0, 0, 0, 30 * time.Second, time.Minute, 5 * time.Minute})
-		same(t, "alerts", w.column(`SELECT task_id FROM task_outbox WHERE task_id <> '3' ORDER BY event_id`), []string{"0", "2", "4", "7"})
+		same(t, "rests", rests, []time.Duration{
+			0, 30 * time.Second, 0, 0, 0, 30 * time.Second, time.Minute, 5 * time.Minute,
+		})
+		same(t, "alerts", w.column(`SELECT task_id FROM task_outbox WHERE task_id <> '3' ORDER BY event_id`),
+			[]string{"0", "2", "4", "7"})
 		w.deliverAll()
 		w.Clock.Advance(8 * 24 * time.Hour)
 		w.sweep()
 		same(t, "tasks", w.list(ledger.Filter{}), nil)
-		if j := w.job(); j.Enabled || j.State.LastRunStatus != task.RunError || !strings.Contains(j.State.AutoDisabled.Reason, "4 times in a row") {
+		j := w.job()
+		if j.Enabled || j.State.LastRunStatus != task.RunError ||
+			!strings.Contains(j.State.AutoDisabled.Reason, "4 times in a row") {
 			t.Errorf("the job is %+v", j)
 		}
 	})
@@ -96,10 +105,12 @@ func TestOnlyOldSessionsOfIdleJobsArePruned(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		open := func(keys ...string) {
 			for _, key := range keys {
-				w.ok(w.Tell(w.ctx, ledger.SessionRef{Key: key, Kind: task.SessionTask}, "", ledger.Item{Role: task.RoleSystem}))
+				w.ok(w.Tell(w.ctx, ledger.SessionRef{Key: key, Kind: task.SessionTask}, "",
+					ledger.Item{Role: task.RoleSystem}))
 			}
 		}
-		open("agent:main:cron:idle:run:old", "agent:main:cron:j:run:old", "agent:main:cron:idle", "agent:main:x:cron:idle:run:1", "agent:main:main")
+		open("agent:main:cron:idle:run:old", "agent:main:cron:j:run:old", "agent:main:cron:idle",
+			"agent:main:x:cron:idle:run:1", "agent:main:main")
 		w.Clock.Advance(8 * 24 * time.Hour)
 		open("agent:main:cron:idle:run:new")
 		w.addJob(task.OverlapSkip)
@@ -128,7 +139,9 @@ func TestATaskFollowsOthersOrIsCancelledWithTheFirstFailure(t *testing.T) {
 		w.end("a", task.Succeeded)
 		w.end("c", task.TimedOut)
 		same(t, "waiting", w.task("good").WaitingFor, "task b (true)")
-		same(t, "reasons", []string{w.task("bad").Error, w.task("worse").Error}, []string{"skipped: task c (true) timed out", "skipped: task bad (true) was skipped"})
+		same(t, "reasons", []string{w.task("bad").Error, w.task("worse").Error}, []string{
+			"skipped: task c (true) timed out", "skipped: task bad (true) was skipped",
+		})
 		w.Clock.Advance(8 * 24 * time.Hour)
 		w.sweep()
 		same(t, "kept", sorted(w.list(ledger.Filter{})), []task.ID{"a", "b", "good"})
@@ -145,17 +158,23 @@ func (w world) runFlow(steps ...string) {
 	for _, step := range steps {
 		words := strings.Fields(step)
 		a := admission(task.ID(words[0]))
-		if a.Task.Kind, a.Task.Label = task.KindStep, words[0]; words[0] == "ask" {
-			a.Task.Runner, a.Request = task.RunnerLedger, &task.Request{Prompt: "Go?", TimeoutMs: (30 * 24 * time.Hour).Milliseconds()}
+		a.Task.Kind, a.Task.Label = task.KindStep, words[0]
+		if words[0] == "ask" {
+			a.Task.Runner = task.RunnerLedger
+			a.Request = &task.Request{Prompt: "Go?", TimeoutMs: (30 * 24 * time.Hour).Milliseconds()}
 		}
-		lead.Steps = append(lead.Steps, ledger.PlannedStep{Step: task.Step{ID: words[0], When: task.When(words[1]), Needs: words[2:], TaskID: a.Task.ID}, Admission: &a})
+		lead.Steps = append(lead.Steps, ledger.PlannedStep{
+			Step:      task.Step{ID: words[0], When: task.When(words[1]), Needs: words[2:], TaskID: a.Task.ID},
+			Admission: &a,
+		})
 	}
 	got(w.Admit(w.ctx, lead)).must(w.t)
 }
 
 func TestAFailureSkipsWhatNeedsItAndRunsWhatIsForIt(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.runFlow("a success", "b success", "c success a b", "mend failure c", "spare failure b", "nor failure spare", "tidy always spare mend")
+		w.runFlow("a success", "b success", "c success a b", "mend failure c", "spare failure b", "nor failure spare",
+			"tidy always spare mend")
 		same(t, "first", w.claim(9), []task.ID{"a", "b"})
 		w.end("a", task.Failed)
 		same(t, "while b runs", w.claim(9), nil)
@@ -194,11 +213,15 @@ func TestAnApprovalStepOutlastsRetentionAndHoldsNoSlot(t *testing.T) {
 		w.claim(1)
 		w.end("b", task.Succeeded)
 		w.sweep()
-		same(t, "statuses", []task.Status{w.task("a").Status, w.task("lead").Status}, []task.Status{task.Succeeded, task.Succeeded})
+		same(t, "statuses", []task.Status{w.task("a").Status, w.task("lead").Status}, []task.Status{
+			task.Succeeded, task.Succeeded,
+		})
 		w.deliverAll()
 		w.Clock.Advance(8 * 24 * time.Hour)
 		w.sweep()
-		same(t, "rows left", w.column(`SELECT task_id FROM flow_steps UNION ALL SELECT task_id FROM task_needs UNION ALL SELECT task_id FROM task_runs`), nil)
+		same(t, "rows left",
+			w.column(`SELECT task_id FROM flow_steps UNION ALL SELECT task_id FROM task_needs UNION ALL SELECT task_id
+				FROM task_runs`), nil)
 	})
 }
 
@@ -215,7 +238,8 @@ func TestACancelledFlowStartsNothingAndEndsWithItsLastStep(t *testing.T) {
 				same(t, "while a stops", w.task("lead").Status, task.Running)
 				w.end("a", task.Cancelled)
 				same(t, "started", w.claim(9), nil)
-				same(t, "ends", []string{string(w.flow("lead").Status), string(w.task("lead").Status)}, []string{"cancelled", "cancelled"})
+				same(t, "ends", []string{string(w.flow("lead").Status), string(w.task("lead").Status)},
+					[]string{"cancelled", "cancelled"})
 			})
 		})
 	}

@@ -78,7 +78,13 @@ func (o Options) withDefaults() Options {
 }
 
 func newLedger(d dialect, name string, pool *statements, opts Options) *Ledger {
-	return &Ledger{reader: reader{statements: pool, node: opts.Node}, opts: opts, dialect: d, name: name, process: rand.Text()}
+	return &Ledger{
+		reader:  reader{statements: pool, node: opts.Node},
+		opts:    opts,
+		dialect: d,
+		name:    name,
+		process: rand.Text(),
+	}
 }
 
 // start begins to take writes. release is called at the close, after the last of them.

@@ -26,12 +26,17 @@ func TestATaskLivesFromAdmissionToPruning(t *testing.T) {
 			[]task.Time{ledgertest.Start, ledgertest.Start + 1000, w.Now(), w.Now().Add(ledgertest.KeepEnded)})
 		same(t, "the task found by prefix", got(w.Lookup(w.ctx, "first")).must(t), ended)
 		same(t, "the list", w.list(ledger.Filter{}), []task.ID{"first-task"})
-		same(t, "history", w.history("first-task"), []task.EventKind{task.EventCreated, task.EventStarted, task.EventEnded})
+		same(t, "history", w.history("first-task"), []task.EventKind{
+			task.EventCreated, task.EventStarted, task.EventEnded,
+		})
 		same(t, "successes", got(w.Survey(w.ctx)).must(t).Counts.ByStatus[task.Succeeded], 1)
 		same(t, "chores", w.sweep(), ledger.Chores{})
 
 		w.Clock.Advance(ledgertest.KeepEnded)
-		same(t, "chores", w.sweep(), ledger.Chores{Prune: []task.ID{"first-task"}, PruneFlows: []task.FlowID{ended.ParentFlowID}})
+		same(t, "chores", w.sweep(), ledger.Chores{
+			Prune:      []task.ID{"first-task"},
+			PruneFlows: []task.FlowID{ended.ParentFlowID},
+		})
 		same(t, "the list", w.list(ledger.Filter{}), nil)
 	})
 }

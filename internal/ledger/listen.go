@@ -41,7 +41,9 @@ func (l *Ledger) ownNews(done effects) []Topic {
 // withoutQueues leaves out the topics that only concern this node. Others hear of new
 // work through an offer, one node at a time, and a free slot here is nothing to them.
 func withoutQueues(topics []Topic) []Topic {
-	return slices.DeleteFunc(slices.Clone(topics), func(t Topic) bool { return strings.HasPrefix(string(t), string(TopicQueue(""))) })
+	return slices.DeleteFunc(slices.Clone(topics), func(t Topic) bool {
+		return strings.HasPrefix(string(t), string(TopicQueue("")))
+	})
 }
 
 // notify has the other processes woken when s commits.
@@ -63,7 +65,8 @@ func (l *Ledger) notify(ctx context.Context, s *statements, topics []Topic) erro
 
 // Announce is Wake for the watchers of every process.
 func (l *Ledger) Announce(ctx context.Context, topic Topic) error {
-	if l.Wake(topic); l.server == nil {
+	l.Wake(topic)
+	if l.server == nil {
 		return nil
 	}
 	return l.notify(ctx, l.statements, []Topic{topic})

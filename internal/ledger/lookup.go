@@ -25,7 +25,8 @@ func (r reader) Lookup(ctx context.Context, token string) (task.Task, error) {
 		r.byID, r.byShortID, r.byRunID, r.bySession, r.byPrefixOrReportedName, r.byReportedRunPrefix,
 	}
 	for _, find := range finders {
-		switch tasks, err := find(ctx, token); {
+		tasks, err := find(ctx, token)
+		switch {
 		case err != nil:
 			return task.Task{}, err
 		case len(tasks) == 1:
@@ -61,7 +62,8 @@ func (r reader) byShortID(ctx context.Context, token string) ([]task.Task, error
 // ShortIDTaken reports whether an id starts like that of a task which this token did not register.
 func (r reader) ShortIDTaken(ctx context.Context, id task.ID, tokenID string) (bool, error) {
 	short := string(id[:shortIDLength])
-	n, err := r.number(ctx, `SELECT COUNT(*) FROM task_runs WHERE task_id >= $1 AND task_id < $2 AND COALESCE(registered_by, '') <> $3`,
+	n, err := r.number(ctx, `SELECT COUNT(*) FROM task_runs
+		WHERE task_id >= $1 AND task_id < $2 AND COALESCE(registered_by, '') <> $3`,
 		short, short+lastCharacter, tokenID)
 	return n > 0, err
 }
@@ -78,7 +80,8 @@ func (r reader) LookupRegistered(ctx context.Context, tokenID, name string) (tas
 	}
 	switch {
 	case len(tasks) == 0:
-		return task.Task{}, cmp.Or(err, errorOf(ErrNotFound, "no task of this token's has the id %q; give the whole taskId", name))
+		return task.Task{}, cmp.Or(err,
+			errorOf(ErrNotFound, "no task of this token's has the id %q; give the whole taskId", name))
 	case len(tasks) > 1 && tasks[1].Status.Active():
 		return task.Task{}, &AmbiguousError{Prefix: name, Tasks: tasks}
 	}
@@ -88,7 +91,8 @@ func (r reader) LookupRegistered(ctx context.Context, tokenID, name string) (tas
 // RunTasks returns the tasks that have a run id, oldest first, but for those of report tokens.
 func (r reader) RunTasks(ctx context.Context, runID string) ([]task.Task, error) {
 	return r.tasks(ctx, `WHERE t.task_id IN (SELECT task_id FROM task_runs WHERE run_id = $1 AND run_id <> task_id
-		UNION ALL SELECT task_id FROM task_runs WHERE task_id = $1 AND run_id = task_id)`+notReported+oldestFirst, runID)
+		UNION ALL SELECT task_id FROM task_runs WHERE task_id = $1 AND run_id = task_id)`+notReported+oldestFirst,
+		runID)
 }
 
 // byRunID follows OpenClaw, where a run can have several rows: a row that was
@@ -124,7 +128,8 @@ func acpGeneration(t task.Task) int64 {
 func (r reader) bySession(ctx context.Context, key string) ([]task.Task, error) {
 	var newest []string
 	for _, column := range []string{"owner_key", "requester_session_key", "child_session_key"} {
-		newest = append(newest, `(SELECT t.task_id FROM task_runs t WHERE t.`+column+` = $1`+notReported+newestFirst+` LIMIT 1)`)
+		newest = append(newest,
+			`(SELECT t.task_id FROM task_runs t WHERE t.`+column+` = $1`+notReported+newestFirst+` LIMIT 1)`)
 	}
 	return r.tasks(ctx, `WHERE t.task_id IN (`+strings.Join(newest, ", ")+`)`+newestFirst+` LIMIT 1`, key)
 }
@@ -139,7 +144,9 @@ func (r reader) byPrefixOrReportedName(ctx context.Context, token string) ([]tas
 		return nil, err
 	}
 	var newest []string
-	for _, condition := range []string{`t.run_id = $1 AND t.run_id <> t.task_id`, `t.child_session_key = $1`, `t.owner_key = $1`} {
+	for _, condition := range []string{
+		`t.run_id = $1 AND t.run_id <> t.task_id`, `t.child_session_key = $1`, `t.owner_key = $1`,
+	} {
 		newest = append(newest, `(SELECT t.task_id FROM task_runs t WHERE `+condition+newestFirst+` LIMIT 1)`)
 	}
 	// Had any other task this name, an earlier step of Lookup would have found it.

@@ -15,7 +15,12 @@ import (
 // findable has, oldest first, tasks whose names would trip a LIKE or a range.
 var findable = []task.Task{
 	{ID: "7f3a0000-0000-4000-8000-000000000000", RunID: "cron:job:1", OwnerKey: "local"},
-	{ID: "7f3b0000-0000-4000-8000-000000000000", RunID: "cron:job:12", OwnerKey: "local", ChildSessionKey: "agent:main:main"},
+	{
+		ID:              "7f3b0000-0000-4000-8000-000000000000",
+		RunID:           "cron:job:12",
+		OwnerKey:        "local",
+		ChildSessionKey: "agent:main:main",
+	},
 	{ID: "7f3", RunID: "run_1", OwnerKey: "agent:main:main"},
 	{ID: "Upper", RunID: "run%", RequesterSessionKey: "7f3a"},
 	{ID: "upper.", RunID: "7f3"},
@@ -39,7 +44,8 @@ func meantBy(token string) (found []task.ID) {
 		func(t task.Task) bool { return begins(t.RunID, strings.ToLower(prefix)) },
 	} {
 		found = ids(slices.DeleteFunc(slices.Clone(findable), func(t task.Task) bool { return !matches(t) }))
-		if bySession := i == 2; bySession && found != nil {
+		bySession := i == 2
+		if bySession && found != nil {
 			return found[len(found)-1:]
 		} else if found != nil {
 			return sorted(found)
@@ -50,7 +56,10 @@ func meantBy(token string) (found []task.ID) {
 
 // A lookup feeds cancel, so it must never name a task that was not meant.
 func FuzzLookup(f *testing.F) {
-	for _, token := range []string{"7f3", "7f", " 7F3B… ", "7f3a", "local", "agent:main:main", "cron:job:", "run_", "ru%", "_", "UPPER", "upper..", "日", "\xe6", "x'", "7f3\x00", "\U0010FFFF", ""} {
+	for _, token := range []string{
+		"7f3", "7f", " 7F3B… ", "7f3a", "local", "agent:main:main", "cron:job:", "run_", "ru%", "_", "UPPER", "upper..",
+		"日", "\xe6", "x'", "7f3\x00", "\U0010FFFF", "",
+	} {
 		f.Add(token)
 	}
 	l := ledgertest.SQLite(f)

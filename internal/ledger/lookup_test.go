@@ -57,7 +57,8 @@ func TestPagesGiveEachTaskOnceNewestFirstWhileMoreArrive(t *testing.T) {
 			page, next, err := w.Page(w.ctx, ledger.Filter{}, cursor, 2)
 			w.ok(err)
 			all = append(all, ids(page)...)
-			if cursor = next; next == (ledger.Cursor{}) {
+			cursor = next
+			if next == (ledger.Cursor{}) {
 				break
 			}
 			w.admit(task.ID(fmt.Sprint("newer", len(all))))

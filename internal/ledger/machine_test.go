@@ -26,7 +26,9 @@ func TestNoSequenceOfChangesBreaksTheRecord(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		rapid.Check(t, func(t *rapid.T) {
 			m := &machine{world: world{w.Fixture, t, w.ctx}, last: map[task.ID]task.Task{}}
-			for _, table := range []string{"task_runs", "task_queue", "task_outbox", "task_approvals", "task_delivery_state", "task_events"} {
+			for _, table := range []string{
+				"task_runs", "task_queue", "task_outbox", "task_approvals", "task_delivery_state", "task_events",
+			} {
 				m.sql(`DELETE FROM ` + table)
 			}
 			m.add(t)
@@ -64,7 +66,8 @@ func (m *machine) add(t *rapid.T) {
 		options = append(options, parent(m.pick(t).ID))
 	}
 	_, err := m.Admit(m.ctx, admission(id, options...))
-	if m.allowConflict(err); err == nil {
+	m.allowConflict(err)
+	if err == nil {
 		m.ids = append(m.ids, id)
 	}
 }
@@ -72,7 +75,8 @@ func (m *machine) add(t *rapid.T) {
 func (m *machine) start(t *rapid.T) {
 	m.pick(t)
 	for _, id := range m.claim(2) {
-		if before := m.last[id]; !before.Status.Active() || before.CancelRequestedAt != 0 || before.WaitingFor == "" {
+		before := m.last[id]
+		if !before.Status.Active() || before.CancelRequestedAt != 0 || before.WaitingFor == "" {
 			t.Fatalf("claimed a task that was not waiting: %+v", before)
 		}
 	}
@@ -80,7 +84,10 @@ func (m *machine) start(t *rapid.T) {
 
 func (m *machine) finish(t *rapid.T) {
 	seen := m.pick(t)
-	end := task.Ending{Status: oneOf(t, "end", task.Statuses()[2:]...), At: m.Now() + oneOf[task.Time](t, "skew", 0, -5000, 5000)}
+	end := task.Ending{
+		Status: oneOf(t, "end", task.Statuses()[2:]...),
+		At:     m.Now() + oneOf[task.Time](t, "skew", 0, -5000, 5000),
+	}
 	if seen.Runner == task.RunnerRemote {
 		got(m.ReportEnd(m.ctx, seen.ID, end)).must(t)
 	} else {
@@ -89,7 +96,8 @@ func (m *machine) finish(t *rapid.T) {
 }
 
 func (m *machine) report(t *rapid.T) {
-	switch seen := m.pick(t); oneOf(t, "news", "progress", "request", "gone") {
+	seen := m.pick(t)
+	switch oneOf(t, "news", "progress", "request", "gone") {
 	case "progress":
 		m.progress(seen.ID, ledger.Progress{At: m.Now(), Summary: fmt.Sprint(m.cursor)})
 	case "request":
@@ -100,7 +108,8 @@ func (m *machine) report(t *rapid.T) {
 }
 
 func (m *machine) steer(t *rapid.T) {
-	switch seen := m.pick(t); oneOf(t, "order", "cancel", "cancel flow", "answer", "notify") {
+	seen := m.pick(t)
+	switch oneOf(t, "order", "cancel", "cancel flow", "answer", "notify") {
 	case "cancel":
 		m.allowConflict(got(m.Cancel(m.ctx, seen.ID, "enough")).err)
 	case "cancel flow":
@@ -144,11 +153,13 @@ func (m *machine) checkHistory(status task.Status, now task.Task, events []task.
 		if changed && !legal || !changed && (e.Kind == task.EventCreated || e.Kind == task.EventEnded) {
 			m.t.Fatalf("a task that was %q has the event %+v", status, e)
 		}
-		if status = e.Status; !changed {
+		status = e.Status
+		if !changed {
 			continue
 		}
 		var want []string
-		if now.Notify == task.StateChanges && status != task.Queued || now.Notify == task.DoneOnly && status.Terminal() {
+		if now.Notify == task.StateChanges && status != task.Queued ||
+			now.Notify == task.DoneOnly && status.Terminal() {
 			want = []string{"task." + string(status)}
 		}
 		same(m.t, "the notice", m.column(`SELECT type FROM task_outbox WHERE event_id = $1`, e.ID), want)
@@ -160,7 +171,9 @@ func (m *machine) checkHistory(status task.Status, now task.Task, events []task.
 
 func (m *machine) checkTimesAndFlow(t task.Task) {
 	f := m.flow(t.ParentFlowID)
-	for _, times := range [][]task.Time{{t.CreatedAt, t.StartedAt, t.EndedAt, t.LastEventAt}, {f.CreatedAt, f.UpdatedAt, f.EndedAt}} {
+	for _, times := range [][]task.Time{
+		{t.CreatedAt, t.StartedAt, t.EndedAt, t.LastEventAt}, {f.CreatedAt, f.UpdatedAt, f.EndedAt},
+	} {
 		if !slices.IsSorted(slices.DeleteFunc(times, func(at task.Time) bool { return at == 0 })) {
 			m.t.Fatalf("times are out of order: %+v in %+v", t, f)
 		}

@@ -32,7 +32,9 @@ type Step struct {
 }
 
 // advance changes a managed flow for its controller.
-func (l *Ledger) advance(ctx context.Context, step Step, change func(context.Context, *tx, *task.Flow) error) (task.Flow, error) {
+func (l *Ledger) advance(ctx context.Context, step Step, change func(
+	context.Context, *tx, *task.Flow,
+) error) (task.Flow, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Flow, error) {
 		f, err := tx.Flow(ctx, step.Flow)
 		if err != nil {
@@ -45,7 +47,8 @@ func (l *Ledger) advance(ctx context.Context, step Step, change func(context.Con
 			return f, conflict("flow %s runs from a file, and only its steps move it", f.ID.Short())
 		}
 		if f.Revision != step.Revision {
-			return f, conflict("flow %s is at revision %d, not %d; read it again", f.ID.Short(), f.Revision, step.Revision)
+			return f, conflict("flow %s is at revision %d, not %d; read it again", f.ID.Short(), f.Revision,
+				step.Revision)
 		}
 		f.CurrentStep, f.UpdatedAt = cmp.Or(step.CurrentStep, f.CurrentStep), max(tx.now, f.UpdatedAt, f.CreatedAt)
 		if len(step.State) > 0 {
@@ -69,7 +72,8 @@ func unfinished(f task.Flow) error {
 }
 
 func controllable(f task.Flow) error {
-	switch err := unfinished(f); {
+	err := unfinished(f)
+	switch {
 	case err != nil:
 		return err
 	case f.Mode != task.Managed:
@@ -88,7 +92,8 @@ func acceptsTask(f task.Flow, t task.Task) error {
 		return conflict("flow %s runs from a file, and takes no task but its steps", f.ID.Short())
 	}
 	if f.OwnerKey != t.OwnerKey {
-		return conflict("flow %s belongs to %q and the task to %q; they need the same owner", f.ID.Short(), f.OwnerKey, t.OwnerKey)
+		return conflict("flow %s belongs to %q and the task to %q; they need the same owner", f.ID.Short(), f.OwnerKey,
+			t.OwnerKey)
 	}
 	return nil
 }
@@ -105,7 +110,8 @@ func (l *Ledger) LinkTask(ctx context.Context, step Step, id task.ID) (task.Flow
 			return err
 		}
 		if t.ParentFlowID != "" && t.ParentFlowID != f.ID {
-			switch earlier, err := tx.Flow(ctx, t.ParentFlowID); {
+			earlier, err := tx.Flow(ctx, t.ParentFlowID)
+			switch {
 			case err != nil && !errors.Is(err, ErrNotFound):
 				return err
 			case err == nil && earlier.Mode != task.Mirrored:
@@ -130,7 +136,10 @@ type Wait struct {
 // WaitFlow pauses a managed flow until its controller resumes it.
 func (l *Ledger) WaitFlow(ctx context.Context, step Step, wait Wait) (task.Flow, error) {
 	return l.advance(ctx, step, func(ctx context.Context, tx *tx, f *task.Flow) error {
-		f.Status, f.Wait, f.BlockedTaskID, f.BlockedSummary = task.FlowWaiting, wait.For, wait.BlockedTaskID, wait.BlockedSummary
+		f.Status = task.FlowWaiting
+		f.Wait = wait.For
+		f.BlockedTaskID = wait.BlockedTaskID
+		f.BlockedSummary = wait.BlockedSummary
 		if f.BlockedTaskID != "" || f.BlockedSummary != "" {
 			f.Status = task.FlowBlocked
 		}

@@ -44,7 +44,8 @@ func migrate(ctx context.Context, db *sql.DB, d dialect, version int64) error {
 	if d == postgres {
 		engine = goose.DialectPostgres
 	}
-	provider, err := goose.NewProvider(engine, db, nil, goose.WithTableName(versionTable), goose.WithGoMigrations(migrations...))
+	provider, err := goose.NewProvider(engine, db, nil, goose.WithTableName(versionTable),
+		goose.WithGoMigrations(migrations...))
 	if err != nil {
 		return err
 	}
@@ -67,6 +68,8 @@ func refuseNewer(name string, version int64) error {
 	if name != "" {
 		name += " "
 	}
-	return errorOf(ErrNewer, "the ledger %swas written by a newer errand (schema %d; this one knows %d) and was left untouched; upgrade errand",
+	return errorOf(ErrNewer,
+		"the ledger %swas written by a newer errand (schema %d; this one knows %d) and was left untouched; "+
+			"upgrade errand",
 		name, version, SchemaVersion)
 }

@@ -37,10 +37,12 @@ type TableCount struct {
 
 // CheckEmpty refuses a ledger that has any records, as the target of a move.
 func (l *Ledger) CheckEmpty(ctx context.Context) error {
-	used, err := l.number(ctx, `SELECT last_event_id + (SELECT COUNT(*) FROM cron_jobs) + (SELECT COUNT(*) FROM api_tokens)
+	used, err := l.number(ctx, `SELECT last_event_id + (SELECT COUNT(*) FROM cron_jobs) + (SELECT COUNT(*)
+		FROM api_tokens)
 		+ (SELECT COUNT(*) FROM flow_runs) + (SELECT COUNT(*) FROM sessions) FROM event_counter`)
 	if used > 0 {
-		return conflict("the database %s has a ledger with records already, and nothing was copied; give an empty database", l.name)
+		return conflict(
+			"the database %s has a ledger with records already, and nothing was copied; give an empty database", l.name)
 	}
 	return err
 }
@@ -57,7 +59,8 @@ func (l *Ledger) MoveTo(ctx context.Context, target *Ledger) (counts []TableCoun
 	}
 	defer func() { _ = snapshot.Rollback() }() // It has only read.
 	tables, err := collect(ctx, &statements{db: direct{snapshot}, explain: l.explain}, oneText[string],
-		`SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name NOT LIKE 'node%' AND name <> $1 ORDER BY name`, versionTable)
+		`SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name NOT LIKE 'node%'
+			AND name <> $1 ORDER BY name`, versionTable)
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +86,10 @@ func (l *Ledger) MoveTo(ctx context.Context, target *Ledger) (counts []TableCoun
 			}
 			counts = append(counts, TableCount{table, n})
 		}
-		_, err = to.Exec(ctx, `WITH placed AS (UPDATE task_queue SET place = $1 WHERE not_before < $2 AND lane <> 'free')
-			UPDATE task_runs t SET node = $1, placement = NULL, launched = CASE WHEN runner = 'process' AND `+isUnderway+` THEN attempt END
+		_, err = to.Exec(ctx, `WITH placed AS (UPDATE task_queue SET place = $1
+			WHERE not_before < $2 AND lane <> 'free')
+			UPDATE task_runs t SET node = $1, placement = NULL, launched = CASE WHEN runner = 'process'
+			AND `+isUnderway+` THEN attempt END
 			WHERE `+isActive+` AND runner IN ('process', 'agent', 'media', 'remote')`, target.node, int64(never))
 		return err
 	})
@@ -129,7 +134,8 @@ func copyTable(ctx context.Context, from *sql.Tx, to pgx.Tx, table string) (int6
 		return 0, err
 	}
 	var want int64
-	err = errors.Join(from.QueryRowContext(ctx, `SELECT COUNT(*) FROM `+name.Sanitize()).Scan(&want), to.QueryRow(ctx, `SELECT COUNT(*) FROM `+name.Sanitize()).Scan(&after))
+	err = errors.Join(from.QueryRowContext(ctx, `SELECT COUNT(*) FROM `+name.Sanitize()).Scan(&want),
+		to.QueryRow(ctx, `SELECT COUNT(*) FROM `+name.Sanitize()).Scan(&after))
 	if err == nil && after-before != want {
 		err = fmt.Errorf("it has %d rows, and %d arrived", want, after-before)
 	}
@@ -153,7 +159,8 @@ func (c targetColumn) fit(value any) any {
 		_ = text(&s).Scan(value) // A field's Scan never fails.
 		return clean(s)
 	}
-	if _ = number(&n).Scan(value); n != value && !c.NotNull {
+	_ = number(&n).Scan(value)
+	if n != value && !c.NotNull {
 		return nil
 	}
 	return n

@@ -18,8 +18,11 @@ type Need struct {
 
 // Needs returns the tasks that an active task waits for, or has waited for.
 func (r reader) Needs(ctx context.Context, id task.ID) ([]task.Need, error) {
-	return collect(ctx, r.statements, func(n *task.Need) []any { return append([]any{text(&n.Name)}, taskFields(&n.Task)...) },
-		`SELECT n.name, `+selectTasks()+`JOIN task_needs n ON n.needed_id = t.task_id WHERE n.task_id = $1 ORDER BY n.position`, id)
+	return collect(ctx, r.statements, func(n *task.Need) []any {
+		return append([]any{text(&n.Name)}, taskFields(&n.Task)...)
+	},
+		`SELECT n.name, `+selectTasks()+`JOIN task_needs n ON n.needed_id = t.task_id WHERE n.task_id = $1
+			ORDER BY n.position`, id)
 }
 
 func (tx *tx) addNeeds(ctx context.Context, id task.ID, needs []Need) error {
@@ -42,10 +45,12 @@ func (tx *tx) passOn(ctx context.Context, t task.Task) error {
 		return err
 	}
 	waiting, err := collect(ctx, tx.statements, oneText[task.ID],
-		`SELECT n.task_id FROM task_needs n JOIN task_runs t ON t.task_id = n.task_id WHERE n.needed_id = $1 ORDER BY t.created_order`, t.ID)
+		`SELECT n.task_id FROM task_needs n JOIN task_runs t ON t.task_id = n.task_id WHERE n.needed_id = $1
+			ORDER BY t.created_order`, t.ID)
 	for _, id := range waiting {
 		// One that came before it in the list may have ended or released it.
-		switch next, err := tx.Task(ctx, id); {
+		next, err := tx.Task(ctx, id)
+		switch {
 		case err != nil:
 			return err
 		case leadsFlow(next):
@@ -124,7 +129,8 @@ func (tx *tx) launch(ctx context.Context, t task.Task, needs []task.Need) (task.
 		if err != nil {
 			return t, err
 		}
-		if err := tx.prompt(ctx, t, task.Request{Prompt: describe.WithResults(request.Prompt, needs)}, way.Depth); err != nil {
+		if err := tx.prompt(ctx, t, task.Request{Prompt: describe.WithResults(request.Prompt, needs)},
+			way.Depth); err != nil {
 			return t, err
 		}
 	}

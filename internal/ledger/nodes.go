@@ -9,7 +9,9 @@ import (
 )
 
 // ErrReplaced is the answer to a node whose name another gateway has taken over.
-var ErrReplaced = errorOf(ErrConflict, "another gateway has joined the fleet under this node's name; give each machine its own gateway.node and its own state root")
+var ErrReplaced = errorOf(ErrConflict,
+	"another gateway has joined the fleet under this node's name; give each machine its own gateway.node and its "+
+		"own state root")
 
 // Member is a node with what only the fleet itself needs.
 type Member struct {
@@ -46,10 +48,13 @@ func (d dialect) clock() string {
 func (l *Ledger) members(ctx context.Context, s *statements) ([]Member, error) {
 	all, err := collect(ctx, s, func(m *Member) []any {
 		return []any{
-			text(&m.Name), text(&m.PublicKey), text(&m.process), asList(&m.Labels), number(&m.MaxRunning), optText(&m.Version), flag{&m.Draining},
-			optText(&m.verdict), millis{&m.Lease}, millis{&m.Grace}, number(&m.SeenAt), number(&m.upSince), number(&m.now),
+			text(&m.Name), text(&m.PublicKey), text(&m.process), asList(&m.Labels), number(&m.MaxRunning),
+			optText(&m.Version), flag{&m.Draining},
+			optText(&m.verdict), millis{&m.Lease}, millis{&m.Grace}, number(&m.SeenAt), number(&m.upSince),
+			number(&m.now),
 		}
-	}, `SELECT name, public_key, process, labels_json, max_running, version, draining, verdict, lease_ms, grace_ms, seen_at, up_since, `+
+	}, `SELECT name, public_key, process, labels_json, max_running, version, draining, verdict, lease_ms, grace_ms,
+		seen_at, up_since, `+
 		l.dialect.clock()+` FROM nodes ORDER BY name`)
 	for i, m := range all {
 		switch {
@@ -78,14 +83,16 @@ func (l *Ledger) Nodes(ctx context.Context) ([]task.Node, error) {
 	}
 	type fact struct{ node, duty string }
 	facts, err := collect(ctx, l.statements, func(f *fact) []any { return []any{optText(&f.node), text(&f.duty)} },
-		`SELECT node, duty FROM node_duties UNION ALL SELECT t.node, '' FROM task_runs t WHERE `+isUnderway+` ORDER BY 2`)
+		`SELECT node, duty FROM node_duties UNION ALL SELECT t.node, '' FROM task_runs t WHERE `+isUnderway+`
+			ORDER BY 2`)
 	nodes, byName := make([]task.Node, len(members)), map[string]*task.Node{}
 	for i, m := range members {
 		nodes[i], byName[m.Name] = m.Node, &nodes[i]
 		nodes[i].Labels, nodes[i].Duties = append([]string{}, m.Labels...), []string{}
 	}
 	for _, f := range facts {
-		switch n := byName[f.node]; {
+		n := byName[f.node]
+		switch {
 		case n == nil:
 		case f.duty == "":
 			n.Running++
@@ -114,7 +121,8 @@ func (l *Ledger) Join(ctx context.Context, me Member) error {
 			return err
 		}
 		for _, m := range members {
-			switch sameName, sameRoot := m.Name == l.node, m.PublicKey == me.PublicKey; {
+			sameName, sameRoot := m.Name == l.node, m.PublicKey == me.PublicKey
+			switch {
 			case sameName && !sameRoot:
 				if err := tx.mayReplace(ctx, m); err != nil {
 					return err
@@ -132,11 +140,16 @@ func (l *Ledger) Join(ctx context.Context, me Member) error {
 			}
 		}
 		now := l.dialect.clock()
-		err = tx.send(ctx, `INSERT INTO nodes (name, public_key, process, labels_json, max_running, version, draining, lease_ms, grace_ms, seen_at, up_since)
+		err = tx.send(ctx,
+			`INSERT INTO nodes (name, public_key, process, labels_json, max_running, version, draining, lease_ms,
+				grace_ms, seen_at, up_since)
 			VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8, `+now+`, `+now+`)
-			ON CONFLICT (name) DO UPDATE SET public_key = $2, process = $3, labels_json = $4, max_running = $5, version = $6, lease_ms = $7, grace_ms = $8,
-			verdict = NULL, seen_at = excluded.seen_at, up_since = CASE WHEN nodes.seen_at + nodes.lease_ms > excluded.seen_at THEN nodes.up_since ELSE excluded.seen_at END`,
-			l.node, me.PublicKey, l.process, asList(&me.Labels), me.MaxRunning, me.Version, me.Lease.Milliseconds(), me.Grace.Milliseconds())
+			ON CONFLICT (name) DO UPDATE SET public_key = $2, process = $3, labels_json = $4, max_running = $5,
+			version = $6, lease_ms = $7, grace_ms = $8,
+			verdict = NULL, seen_at = excluded.seen_at, up_since = CASE
+			WHEN nodes.seen_at + nodes.lease_ms > excluded.seen_at THEN nodes.up_since ELSE excluded.seen_at END`,
+			l.node, me.PublicKey, l.process, asList(&me.Labels), me.MaxRunning, me.Version, me.Lease.Milliseconds(),
+			me.Grace.Milliseconds())
 		if err != nil {
 			return err
 		}
@@ -149,7 +162,8 @@ func (l *Ledger) Join(ctx context.Context, me Member) error {
 // node's tasks for its own, and find them gone.
 func (l *Ledger) CheckName(ctx context.Context, publicKey string) error {
 	members, err := l.Members(ctx)
-	if i := slices.IndexFunc(members, func(m Member) bool { return m.Name == l.node && m.PublicKey != publicKey }); i >= 0 {
+	i := slices.IndexFunc(members, func(m Member) bool { return m.Name == l.node && m.PublicKey != publicKey })
+	if i >= 0 {
 		return l.mayReplace(ctx, members[i])
 	}
 	return err
@@ -162,7 +176,8 @@ func (r reader) mayReplace(ctx context.Context, m Member) error {
 	}
 	running, err := r.number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.node = $1 AND `+isUnderway, m.Name)
 	if running > 0 && m.now.Sub(m.SeenAt) < m.Grace {
-		return conflict("the node %s has work under way on another state root; %s, or if that machine is gone, run errand nodes rm %[1]s on any other", m.Name, cure)
+		return conflict("the node %s has work under way on another state root; %s, or if that machine is gone, "+
+			"run errand nodes rm %[1]s on any other", m.Name, cure)
 	}
 	return err
 }
@@ -171,12 +186,15 @@ func (r reader) mayReplace(ctx context.Context, m Member) error {
 // have acted on its silence. It does not wait for the write lock, which a frozen node may hold.
 func (l *Ledger) Renew(ctx context.Context) (renewed bool, err error) {
 	now := l.dialect.clock()
-	n, err := l.aside(ctx, `UPDATE nodes SET up_since = CASE WHEN seen_at + lease_ms > `+now+` THEN up_since ELSE `+now+` END, seen_at = `+now+`
+	n, err := l.aside(ctx,
+		`UPDATE nodes SET up_since = CASE WHEN seen_at + lease_ms > `+now+` THEN up_since ELSE `+now+` END, seen_at = `+
+			now+`
 		WHERE name = $1 AND process = $2 AND verdict IS NULL`, l.node, l.process)
 	if n > 0 || err != nil {
 		return n > 0, err
 	}
-	if others, err := l.number(ctx, `SELECT COUNT(*) FROM nodes WHERE name = $1 AND process <> $2`, l.node, l.process); others == 0 {
+	others, err := l.number(ctx, `SELECT COUNT(*) FROM nodes WHERE name = $1 AND process <> $2`, l.node, l.process)
+	if others == 0 {
 		return false, err
 	}
 	return false, ErrReplaced
@@ -186,7 +204,8 @@ func (l *Ledger) Renew(ctx context.Context) (renewed bool, err error) {
 // tasks stay its own through the grace period.
 func (l *Ledger) Leave(ctx context.Context) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		if n, err := tx.exec(ctx, `UPDATE nodes SET lease_ms = 0 WHERE name = $1 AND process = $2`, l.node, l.process); n == 0 {
+		n, err := tx.exec(ctx, `UPDATE nodes SET lease_ms = 0 WHERE name = $1 AND process = $2`, l.node, l.process)
+		if n == 0 {
 			return err
 		}
 		return tx.setPlaces(ctx, task.Node{Name: l.node}, false)
@@ -226,7 +245,8 @@ func (l *Ledger) changeNode(ctx context.Context, name string, change func(contex
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(members, func(m Member) bool { return m.Name == name }); i >= 0 {
+		i := slices.IndexFunc(members, func(m Member) bool { return m.Name == name })
+		if i >= 0 {
 			return change(ctx, tx, members[i])
 		}
 		return errorOf(ErrNotFound, "no node is named %q", name)
@@ -234,11 +254,13 @@ func (l *Ledger) changeNode(ctx context.Context, name string, change func(contex
 }
 
 func (tx *tx) removeNode(ctx context.Context, name string) error {
-	switch running, err := tx.number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.node = $1 AND `+isUnderway, name); {
+	running, err := tx.number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.node = $1 AND `+isUnderway, name)
+	switch {
 	case err != nil:
 		return err
 	case running > 0:
-		return conflict("it has work under way; set node under [gateway] back to %s, and rename it once that has ended", name)
+		return conflict("it has work under way; set node under [gateway] back to %s, and rename it once that has ended",
+			name)
 	}
 	for _, query := range []string{`DELETE FROM nodes WHERE name = $1`, `DELETE FROM node_duties WHERE node = $1`} {
 		if err := tx.send(ctx, query, name); err != nil {

@@ -22,7 +22,8 @@ func (l *Ledger) SetNotify(ctx context.Context, id task.ID, policy task.NotifyPo
 		}
 		if t.Status.Active() && policy == task.Silent {
 			t.DeliveryError = ""
-			if err := tx.send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type <> $2`, id, keptWhenSilent(t)); err != nil {
+			if err := tx.send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type <> $2`, id,
+				keptWhenSilent(t)); err != nil {
 				return t, err
 			}
 		}
@@ -43,7 +44,9 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 			return t, err
 		}
 		if n == 0 {
-			return t, conflict("task %s has no undelivered result; its delivery is %s. To run the task again, use errand tasks rerun", id.Short(), t.Delivery)
+			return t, conflict(
+				"task %s has no undelivered result; its delivery is %s. To run the task again, use errand tasks rerun",
+				id.Short(), t.Delivery)
 		}
 		way, err := tx.way(ctx, t)
 		if err != nil {
@@ -69,10 +72,12 @@ func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
 			return t, err
 		}
 		undelivered := t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryParentMissing ||
-			t.Delivery == task.DeliveryPending && t.Status.Terminal() || t.Delivery == task.DeliverySessionQueued && t.DeliveryError != ""
+			t.Delivery == task.DeliveryPending && t.Status.Terminal() ||
+			t.Delivery == task.DeliverySessionQueued && t.DeliveryError != ""
 		unknownEnd := t.Status == task.Lost || !t.Status.Known()
 		if !undelivered && !unknownEnd {
-			return t, conflict("task %s is not lost and has no undelivered result, so there is nothing to dismiss", id.Short())
+			return t, conflict("task %s is not lost and has no undelivered result, so there is nothing to dismiss",
+				id.Short())
 		}
 		if undelivered {
 			t.Delivery = task.DeliveryDismissed

@@ -101,7 +101,8 @@ func (r reader) Destinations(ctx context.Context) ([]string, error) {
 	// This hops from one destination to the next, however long each backlog is.
 	return collect(ctx, r.statements, oneText[string], `WITH RECURSIVE owed (destination) AS (
 			SELECT MIN(destination) FROM task_outbox WHERE failed = 0
-			UNION ALL SELECT (SELECT MIN(o.destination) FROM task_outbox o WHERE o.failed = 0 AND o.destination > owed.destination)
+			UNION ALL SELECT (SELECT MIN(o.destination) FROM task_outbox o
+			WHERE o.failed = 0 AND o.destination > owed.destination)
 			FROM owed WHERE owed.destination IS NOT NULL)
 		SELECT destination FROM owed WHERE destination IS NOT NULL`)
 }
@@ -110,13 +111,15 @@ func (r reader) Destinations(ctx context.Context) ([]string, error) {
 // is due, or else the first to become due. A task's own notices keep their order.
 func (l *Ledger) NextNotice(ctx context.Context, destination string) (Notice, bool, error) {
 	heads := selectNotices() + `WHERE o.failed = 0 AND o.destination = $1
-		AND NOT EXISTS (SELECT 1 FROM task_outbox e WHERE e.task_id = o.task_id AND e.failed = 0 AND e.event_id < o.event_id)`
+		AND NOT EXISTS (SELECT 1 FROM task_outbox e WHERE e.task_id = o.task_id AND e.failed = 0
+		AND e.event_id < o.event_id)`
 	heldUntil, err := l.number(ctx, `SELECT held_until FROM outbox_holds WHERE destination = $1`, destination)
 	if err != nil {
 		return Notice{}, false, err
 	}
 	opens := max(l.Now(), task.Time(heldUntil))
-	n, found, err := first(ctx, l.statements, noticeFields, heads+` AND o.next_attempt_at <= $2 ORDER BY o.event_id LIMIT 1`, destination, opens)
+	n, found, err := first(ctx, l.statements, noticeFields, heads+` AND o.next_attempt_at <= $2
+		ORDER BY o.event_id LIMIT 1`, destination, opens)
 	if !found && err == nil {
 		n, found, err = first(ctx, l.statements, noticeFields, heads+` ORDER BY o.next_attempt_at LIMIT 1`, destination)
 	}
@@ -210,11 +213,13 @@ func (tx *tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
 func (tx *tx) settle(ctx context.Context, t task.Task, status task.DeliveryStatus) (task.Task, error) {
 	if status == task.Delivered && len(t.Files) > 0 {
 		// Its files may travel in several messages.
-		if left, err := tx.number(ctx, `SELECT COUNT(*) FROM task_outbox WHERE task_id = $1`, t.ID); left > 0 || err != nil {
+		if left, err := tx.number(ctx, `SELECT COUNT(*) FROM task_outbox WHERE task_id = $1`, t.ID); left > 0 ||
+			err != nil {
 			return t, err
 		}
 	}
-	if t.Delivery = status; status != task.DeliveryFailed {
+	t.Delivery = status
+	if status != task.DeliveryFailed {
 		return t, nil
 	}
 	// Nobody has been told, so the audit must have time to tell.
@@ -233,7 +238,8 @@ func (l *Ledger) RecordParts(ctx context.Context, n Notice, sent int) error {
 
 // StatusMessage returns the id of the chat message that shows a task's progress.
 func (r reader) StatusMessage(ctx context.Context, id task.ID) (string, error) {
-	messageID, _, err := first(ctx, r.statements, oneText[string], `SELECT status_message_id FROM task_delivery_state WHERE task_id = $1`, id)
+	messageID, _, err := first(ctx, r.statements, oneText[string], `SELECT status_message_id FROM task_delivery_state
+		WHERE task_id = $1`, id)
 	return messageID, err
 }
 
@@ -241,9 +247,11 @@ func (r reader) StatusMessage(ctx context.Context, id task.ID) (string, error) {
 // progress, and so puts off the next edit.
 func (l *Ledger) RecordStatusMessage(ctx context.Context, id task.ID, messageID string) error {
 	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		err := tx.send(ctx, `UPDATE task_delivery_state SET status_message_id = $1, status_sent_at = $2 WHERE task_id = $3`, messageID, tx.now, id)
+		err := tx.send(ctx, `UPDATE task_delivery_state SET status_message_id = $1, status_sent_at = $2
+			WHERE task_id = $3`, messageID, tx.now, id)
 		if err == nil {
-			err = tx.send(ctx, `UPDATE task_outbox SET next_attempt_at = $1 WHERE task_id = $2 AND type = $3`, tx.now.Add(editEvery), id, NoticeProgress)
+			err = tx.send(ctx, `UPDATE task_outbox SET next_attempt_at = $1 WHERE task_id = $2 AND type = $3`,
+				tx.now.Add(editEvery), id, NoticeProgress)
 		}
 		return err
 	})
@@ -261,16 +269,20 @@ func (tx *tx) updateHold(ctx context.Context, destination string, a Attempt) err
 		return err
 	}
 	// The results that wait behind the failed notice are not tried, and must say why.
-	return tx.send(ctx, `UPDATE task_runs AS t SET delivery_error = $1 WHERE t.delivery_error IS NULL AND `+awaitsDelivery+`
-		AND t.task_id IN (SELECT o.task_id FROM task_outbox o WHERE o.failed = 0 AND o.destination = $2 AND o.next_attempt_at <= $3)`,
+	return tx.send(ctx,
+		`UPDATE task_runs AS t SET delivery_error = $1 WHERE t.delivery_error IS NULL AND `+awaitsDelivery+`
+		AND t.task_id IN (SELECT o.task_id FROM task_outbox o
+		WHERE o.failed = 0 AND o.destination = $2 AND o.next_attempt_at <= $3)`,
 		text(&a.Error), destination, tx.now)
 }
 
 // explainHold gives a task whose result has just become owed the error that holds its
 // destination up, if there is one.
 func (tx *tx) explainHold(ctx context.Context, n Notice) error {
-	return tx.send(ctx, `UPDATE task_runs AS t SET delivery_error = (SELECT error FROM outbox_holds WHERE destination = $1)
-		WHERE t.task_id = $2 AND `+awaitsDelivery+` AND EXISTS (SELECT 1 FROM outbox_holds WHERE destination = $1 AND held_until > $3)`,
+	return tx.send(ctx, `UPDATE task_runs AS t SET delivery_error = (SELECT error FROM outbox_holds
+		WHERE destination = $1)
+		WHERE t.task_id = $2 AND `+awaitsDelivery+` AND EXISTS (SELECT 1 FROM outbox_holds
+			WHERE destination = $1 AND held_until > $3)`,
 		n.Destination, n.TaskID, tx.now)
 }
 
@@ -278,7 +290,8 @@ func (tx *tx) updateOutbox(ctx context.Context, n Notice, a Attempt, isResult bo
 	var err error
 	switch {
 	case a.Error != "" && a.RetryAt != 0:
-		err = tx.send(ctx, `UPDATE task_outbox SET attempts = attempts + 1, next_attempt_at = $1 WHERE event_id = $2`, a.RetryAt, n.EventID)
+		err = tx.send(ctx, `UPDATE task_outbox SET attempts = attempts + 1, next_attempt_at = $1 WHERE event_id = $2`,
+			a.RetryAt, n.EventID)
 	case a.Error != "" && isResult:
 		err = tx.send(ctx, `UPDATE task_outbox SET failed = 1 WHERE event_id = $1`, n.EventID)
 	default:

@@ -48,9 +48,11 @@ func (w world) owe(id task.ID, options ...option) {
 func TestEachPolicySendsWhatItPromises(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for policy, want := range map[task.NotifyPolicy][]string{
-			task.Silent:       nil,
-			task.DoneOnly:     {"done_only task.succeeded"},
-			task.StateChanges: {"state_changes task.running", "state_changes task.progress", "state_changes task.succeeded"},
+			task.Silent:   nil,
+			task.DoneOnly: {"done_only task.succeeded"},
+			task.StateChanges: {
+				"state_changes task.running", "state_changes task.progress", "state_changes task.succeeded",
+			},
 		} {
 			id := w.run(task.ID(policy), notify(policy)).ID
 			w.progress(id, ledger.Progress{Summary: "busy"})
@@ -97,7 +99,8 @@ func TestADelayedNoticeHoldsUpOnlyItsOwnTask(t *testing.T) {
 		same(t, "sent meanwhile", w.attempt(ledger.Attempt{}).TaskID, "other")
 
 		again := w.nextNotice()
-		same(t, "id, attempts and due time", []any{again.ID(), again.Attempts, again.Due}, []any{first.ID(), 1, retryAt})
+		same(t, "id, attempts and due time", []any{again.ID(), again.Attempts, again.Due},
+			[]any{first.ID(), 1, retryAt})
 		same(t, "notices", w.deliverAll(), []string{"slow task.running", "slow task.succeeded"})
 		same(t, "the error", w.task("slow").DeliveryError, "")
 	})
@@ -129,7 +132,9 @@ func TestAFailedResultBlocksNothingAndCanBeSentAgainUnderItsID(t *testing.T) {
 		w.owe("later")
 		first := w.attempt(ledger.Attempt{Error: "410 Gone"})
 		failed := w.task("t")
-		same(t, "the task", []any{failed.Status, failed.Delivery, failed.DeliveryError}, []any{task.Succeeded, task.DeliveryFailed, "410 Gone"})
+		same(t, "the task", []any{failed.Status, failed.Delivery, failed.DeliveryError}, []any{
+			task.Succeeded, task.DeliveryFailed, "410 Gone",
+		})
 		same(t, "notices", w.deliverAll(), []string{"later task.succeeded"})
 		same(t, "blocked", w.list(ledger.Filter{Blocked: true}), []task.ID{"t"})
 
@@ -174,7 +179,11 @@ func TestAPolicyCanChangeWhileTheTaskRuns(t *testing.T) {
 		w.run("hushed", notify(task.StateChanges))
 		w.run("heard", notify(task.Silent))
 		w.owe("ended", notify(task.Silent))
-		for id, policy := range map[task.ID]task.NotifyPolicy{"hushed": task.Silent, "heard": task.DoneOnly, "ended": task.DoneOnly} {
+		for id, policy := range map[task.ID]task.NotifyPolicy{
+			"hushed": task.Silent,
+			"heard":  task.DoneOnly,
+			"ended":  task.DoneOnly,
+		} {
 			got(w.SetNotify(w.ctx, id, policy)).must(t)
 		}
 		same(t, "delivery when hushed", w.end("hushed", task.Failed).Delivery, task.DeliveryNotApplicable)

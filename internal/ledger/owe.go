@@ -41,7 +41,8 @@ func noticeType(before, t task.Task, kind task.EventKind) string {
 		return ""
 	case before.Status != t.Status:
 		return resultType(t)
-	case kind == task.EventProgress, kind == task.EventAttemptEnded, kind == task.EventRunnerGone, kind == task.EventPaused:
+	case kind == task.EventProgress, kind == task.EventAttemptEnded, kind == task.EventRunnerGone,
+		kind == task.EventPaused:
 		return NoticeProgress
 	}
 	return ""
@@ -85,7 +86,8 @@ func (tx *tx) addNotice(ctx context.Context, n Notice) error {
 	if err := tx.dropUnsent(ctx, n.TaskID, NoticeProgress); err != nil {
 		return err
 	}
-	if n.OwedSince = tx.now; n.EventID == 0 {
+	n.OwedSince = tx.now
+	if n.EventID == 0 {
 		n.EventID = tx.nextID()
 	}
 	cs := noticeColumns(&n)

@@ -23,28 +23,33 @@ func sealedFields(s *Sealed) []any { return []any{text(&s.KeyID), &s.Data} }
 // PutParcel stores a parcel. One of the fleet's own is never replaced.
 func (l *Ledger) PutParcel(ctx context.Context, owner, kind string, s Sealed) error {
 	_, err := l.aside(ctx, `INSERT INTO parcels (owner_id, kind, key_id, sealed, at) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (owner_id, kind) DO UPDATE SET key_id = $3, sealed = $4, at = $5 WHERE parcels.owner_id <> $6`, owner, kind, s.KeyID, s.Data, l.Now(), OwnerFleet)
+		ON CONFLICT (owner_id, kind) DO UPDATE SET key_id = $3, sealed = $4, at = $5
+		WHERE parcels.owner_id <> $6`, owner, kind, s.KeyID, s.Data, l.Now(), OwnerFleet)
 	return err
 }
 
 // Parcel returns a parcel, if there is one.
 func (r reader) Parcel(ctx context.Context, owner, kind string) (Sealed, bool, error) {
-	return first(ctx, r.statements, sealedFields, `SELECT key_id, sealed FROM parcels WHERE owner_id = $1 AND kind = $2`, owner, kind)
+	return first(ctx, r.statements, sealedFields, `SELECT key_id, sealed FROM parcels
+		WHERE owner_id = $1 AND kind = $2`, owner, kind)
 }
 
 // PutKey stores a key as it was encrypted for a node's public key.
 func (l *Ledger) PutKey(ctx context.Context, publicKey string, key Sealed) error {
-	_, err := l.aside(ctx, `INSERT INTO node_keys (reader, key_id, sealed) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, publicKey, key.KeyID, key.Data)
+	_, err := l.aside(ctx, `INSERT INTO node_keys (reader, key_id, sealed) VALUES ($1, $2, $3)
+		ON CONFLICT DO NOTHING`, publicKey, key.KeyID, key.Data)
 	return err
 }
 
 // Keys returns those that were encrypted for a public key, in the order of their ids.
 func (r reader) Keys(ctx context.Context, publicKey string) ([]Sealed, error) {
-	return collect(ctx, r.statements, sealedFields, `SELECT key_id, sealed FROM node_keys WHERE reader = $1 ORDER BY key_id`, publicKey)
+	return collect(ctx, r.statements, sealedFields, `SELECT key_id, sealed FROM node_keys WHERE reader = $1
+		ORDER BY key_id`, publicKey)
 }
 
 // WithoutKey returns the public keys of the nodes that have not been given a key.
 func (r reader) WithoutKey(ctx context.Context, keyID string) ([]string, error) {
 	return collect(ctx, r.statements, oneText[string],
-		`SELECT public_key FROM nodes WHERE NOT EXISTS (SELECT 1 FROM node_keys WHERE reader = public_key AND key_id = $1)`, keyID)
+		`SELECT public_key FROM nodes WHERE NOT EXISTS (SELECT 1 FROM node_keys
+			WHERE reader = public_key AND key_id = $1)`, keyID)
 }

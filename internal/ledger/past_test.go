@@ -10,9 +10,17 @@ import (
 
 func TestAnAccountsPastLeavesOutOtherAccountsAndServices(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		for _, m := range [][3]string{{"discord", "channels.discord 9", "a"}, {"discord", "channels.discord 10", "b"}, {"slack", "channels.slack 11", "c"}} {
+		for _, m := range [][3]string{
+			{"discord", "channels.discord 9", "a"}, {"discord", "channels.discord 10", "b"},
+			{"slack", "channels.slack 11", "c"},
+		} {
 			route := task.Route{Origin: task.Origin{Channel: m[0], To: m[2]}}
-			in := ledger.SessionRef{Key: "agent:main:" + m[0] + ":direct:" + m[2], AgentID: "main", Kind: task.SessionChat, Route: &route}
+			in := ledger.SessionRef{
+				Key:     "agent:main:" + m[0] + ":direct:" + m[2],
+				AgentID: "main",
+				Kind:    task.SessionChat,
+				Route:   &route,
+			}
 			w.ok(w.Tell(w.ctx, in, m[1], ledger.Item{Role: task.RoleUser, Text: "hello"}))
 			w.Clock.Advance(time.Second)
 		}

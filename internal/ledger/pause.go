@@ -73,7 +73,8 @@ func (tx *tx) waitBehind(ctx context.Context, t task.Task, seq int64) error {
 
 // releaseBehind releases the task that has waited longest for a session.
 func (tx *tx) releaseBehind(ctx context.Context, key string) error {
-	id, found, err := first(ctx, tx.statements, oneText[task.ID], `SELECT task_id FROM task_queue WHERE behind = $1 ORDER BY seq LIMIT 1`, key)
+	id, found, err := first(ctx, tx.statements, oneText[task.ID], `SELECT task_id FROM task_queue WHERE behind = $1
+		ORDER BY seq LIMIT 1`, key)
 	if !found {
 		return err
 	}
@@ -107,7 +108,8 @@ func (tx *tx) holdAtGate(ctx context.Context, t task.Task, g Gate) (task.Task, e
 // passGate acts on a gate's answer, which is stored.
 func (tx *tx) passGate(ctx context.Context, t task.Task, a task.Approval) (task.Task, error) {
 	if a.Decision == task.Approved && t.Runner == task.RunnerLedger {
-		return tx.conclude(ctx, t, task.Ending{Status: task.Succeeded, Summary: "approved " + a.Reason}) // That was all its work.
+		// That was all its work.
+		return tx.conclude(ctx, t, task.Ending{Status: task.Succeeded, Summary: "approved " + a.Reason})
 	}
 	if a.Decision == task.Approved {
 		return tx.release(ctx, t, 0)

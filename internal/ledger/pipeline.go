@@ -61,7 +61,8 @@ func (p *pipeline) queue(query string, args []any) (_ *pgx.QueuedQuery, err erro
 
 func (p *pipeline) flush(ctx context.Context) (err error) {
 	batch := p.batch
-	if p.batch = (pgx.Batch{}); batch.Len() == 0 {
+	p.batch = (pgx.Batch{})
+	if batch.Len() == 0 {
 		return nil
 	}
 	// The error goes round Raw, which would close the connection under its transaction.

@@ -31,7 +31,8 @@ func (tx *tx) placeOf(ctx context.Context, t task.Task) (string, error) {
 		return t.On, nil
 	}
 	labels, stays, err := first(ctx, tx.statements, func(labels *[]string) []any { return []any{asList(labels)} },
-		`SELECT labels_json FROM nodes WHERE name = $1 AND COALESCE(verdict, '') <> 'lost' AND (draining = 0 OR $2 = 'free')`, t.Node, t.Lane)
+		`SELECT labels_json FROM nodes WHERE name = $1 AND COALESCE(verdict, '') <> 'lost' AND (draining = 0
+			OR $2 = 'free')`, t.Node, t.Lane)
 	if stays && slices.Contains(append(labels, "", t.Node), t.On) {
 		return t.Node, nil
 	}
@@ -45,7 +46,8 @@ func (tx *tx) sendToSession(ctx context.Context, t task.Task) (sent bool, err er
 		return false, nil
 	}
 	t.Node, _, err = first(ctx, tx.statements, oneText[string],
-		`SELECT t.node FROM task_runs t WHERE t.child_session_key = $1 AND t.started_at + 0 > 0 ORDER BY t.created_at DESC LIMIT 1`, t.ChildSessionKey)
+		`SELECT t.node FROM task_runs t WHERE t.child_session_key = $1 AND t.started_at + 0 > 0
+			ORDER BY t.created_at DESC LIMIT 1`, t.ChildSessionKey)
 	if t.Node == "" || t.Node == tx.node {
 		return false, err
 	}
@@ -71,7 +73,8 @@ func (tx *tx) offer(ctx context.Context, t task.Task, lane task.Lane) error {
 	if err != nil {
 		return err
 	}
-	if tx.offers = append(tx.offers, Offer{t.ID, lane, place}); place == "" && t.Node == "" {
+	tx.offers = append(tx.offers, Offer{t.ID, lane, place})
+	if place == "" && t.Node == "" {
 		return nil
 	}
 	return tx.send(ctx, `UPDATE task_queue SET place = $2 WHERE task_id = $1`, t.ID, place)
@@ -79,7 +82,8 @@ func (tx *tx) offer(ctx context.Context, t task.Task, lane task.Lane) error {
 
 // placeAgain looks anew at the tasks that wait for a node by its name.
 func (tx *tx) placeAgain(ctx context.Context, node string) error {
-	waiting, err := tx.tasks(ctx, `JOIN task_queue q ON q.task_id = t.task_id WHERE q.place = $1 AND q.not_before < $2`, node, never)
+	waiting, err := tx.tasks(ctx, `JOIN task_queue q ON q.task_id = t.task_id
+		WHERE q.place = $1 AND q.not_before < $2`, node, never)
 	for _, t := range waiting {
 		if err := tx.offer(ctx, t, t.Lane); err != nil {
 			return err
@@ -100,7 +104,8 @@ func (tx *tx) slotFor(ctx context.Context, t task.Task) (string, error) {
 	if err != nil || tx.served[place] {
 		return waitingForSlot, err
 	}
-	switch nodes, err := tx.number(ctx, `SELECT COUNT(*) FROM node_places WHERE place = $1`, place); {
+	nodes, err := tx.number(ctx, `SELECT COUNT(*) FROM node_places WHERE place = $1`, place)
+	switch {
 	case nodes > 0 || err != nil:
 		tx.served[place] = err == nil
 		return waitingForSlot, err
@@ -119,7 +124,8 @@ func (tx *tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error 
 	}
 	if takesWork {
 		for _, place := range append([]string{"", n.Name}, n.Labels...) {
-			if err := tx.send(ctx, `INSERT INTO node_places (node, place) VALUES ($1, $2) ON CONFLICT DO NOTHING`, n.Name, place); err != nil {
+			if err := tx.send(ctx, `INSERT INTO node_places (node, place) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+				n.Name, place); err != nil {
 				return err
 			}
 		}
@@ -130,11 +136,14 @@ func (tx *tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error 
 // explainWaits has each queued task say whether any node can take it.
 func (tx *tx) explainWaits(ctx context.Context) error {
 	const served = `EXISTS (SELECT 1 FROM node_places p WHERE p.place = q.place)`
-	err := tx.send(ctx, `UPDATE task_runs SET waiting_for = CASE WHEN q.place = '' THEN $1 ELSE $2 || q.place END FROM task_queue q
-		WHERE q.task_id = task_runs.task_id AND q.lane <> 'free' AND NOT `+served, describe.AnyNode, describe.NodeWithLabel)
+	err := tx.send(ctx, `UPDATE task_runs SET waiting_for = CASE WHEN q.place = '' THEN $1 ELSE $2 || q.place END
+		FROM task_queue q
+		WHERE q.task_id = task_runs.task_id AND q.lane <> 'free' AND NOT `+served, describe.AnyNode,
+		describe.NodeWithLabel)
 	if err == nil {
 		err = tx.send(ctx, `UPDATE task_runs SET waiting_for = $1 FROM task_queue q
-			WHERE q.task_id = task_runs.task_id AND waiting_for LIKE $2 AND `+served, waitingForSlot, describe.NoNode+"%")
+			WHERE q.task_id = task_runs.task_id AND waiting_for LIKE $2 AND `+served, waitingForSlot,
+			describe.NoNode+"%")
 	}
 	return err
 }

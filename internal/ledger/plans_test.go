@@ -36,10 +36,12 @@ func TestNoQueryReadsOrSortsTheWholeHistory(t *testing.T) {
 	var (
 		history = regexp.MustCompile(`^(SCAN|SEARCH) (t|c|d|task_runs|flow_runs|task_events|task_delivery_state)\b`)
 		// These indexes hold only the rows that need attention.
-		sparse = regexp.MustCompile(`INDEX \w+_(blocked|broken|disordered|lost|orphaned|undelivered|unfinished|unsettled)\b`)
+		sparse = regexp.MustCompile(
+			`INDEX \w+_(blocked|broken|disordered|lost|orphaned|undelivered|unfinished|unsettled)\b`)
 		// Most of the history can share a status or a runtime.
 		broad  = regexp.MustCompile(`^SCAN|INDEX \w+_(newest|status|runtime|status_runtime)\b`)
-		active = regexp.MustCompile(`WHERE t.status (IN \('queued', 'running'\)|= 'running'|= \$1 AND t.runtime = \$2$)`)
+		active = regexp.MustCompile(
+			`WHERE t.status (IN \('queued', 'running'\)|= 'running'|= \$1 AND t.runtime = \$2$)`)
 		// A page stops early only if each row that it visits belongs in it.
 		page = regexp.MustCompile(`(task_id DESC|flow_id) LIMIT \$\d$`)
 	)
@@ -50,7 +52,8 @@ func TestNoQueryReadsOrSortsTheWholeHistory(t *testing.T) {
 			switch {
 			case !history.MatchString(step) || sparse.MatchString(step) || !broad.MatchString(step):
 			case active.MatchString(query) && strings.Contains(step, "(status=?"):
-			case strings.HasSuffix(query, "GROUP BY status, runtime") && strings.Contains(step, "COVERING INDEX") && !sorts:
+			case strings.HasSuffix(query, "GROUP BY status, runtime") && strings.Contains(step, "COVERING INDEX") &&
+				!sorts:
 			case page.MatchString(query) && !sorts && strings.Contains(step, "INDEX") && serves(step, query):
 			default:
 				t.Errorf("%s\nin the plan of\n%s", step, query[max(0, len(query)-300):])
@@ -62,7 +65,12 @@ func TestNoQueryReadsOrSortsTheWholeHistory(t *testing.T) {
 // serves reports whether a step's index range covers each filter of a page.
 func serves(step, query string) bool {
 	_, where, _ := strings.Cut(query, "WHERE")
-	for filter, bound := range map[string]string{"status =": "status=?", "runtime =": "runtime=?", "<": "<", "'blocked'": "_blocked"} {
+	for filter, bound := range map[string]string{
+		"status =":  "status=?",
+		"runtime =": "runtime=?",
+		"<":         "<",
+		"'blocked'": "_blocked",
+	} {
 		if strings.Contains(where, filter) && !strings.Contains(step, bound) {
 			return false
 		}

@@ -29,7 +29,8 @@ const (
 	// so the server ends that. And a plan that was made while a table was small is kept
 	// as it grows, so none may read a whole table where an index would do. That
 	// makes a one-row table look costly enough to compile for, or to start workers for.
-	sessionSettings = `SET idle_in_transaction_session_timeout = '5s'; SET enable_seqscan = off; SET jit = off; SET max_parallel_workers_per_gather = 0`
+	sessionSettings = `SET idle_in_transaction_session_timeout = '5s'; SET enable_seqscan = off; SET jit = off; ` +
+		`SET max_parallel_workers_per_gather = 0`
 )
 
 // Postgres is a PostgreSQL database that need not be reachable.
@@ -45,7 +46,8 @@ func Dial(url string) (*Postgres, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil || !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		// The parser's own message can quote a part of the password.
-		return nil, errors.New("the database's URL cannot be used; write it as postgres://USER:PASSWORD@HOST:5432/NAME, " +
+		return nil, errors.New("the database's URL cannot be used; write it as " +
+			"postgres://USER:PASSWORD@HOST:5432/NAME, " +
 			"with signs such as @ / # in the password percent-encoded, and check any options after the ?")
 	}
 	if config.ConnectTimeout == 0 {
@@ -59,7 +61,11 @@ func Dial(url string) (*Postgres, error) {
 	db.SetMaxIdleConns(poolSize)
 	db.SetConnMaxIdleTime(time.Minute)
 	address := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
-	return &Postgres{DB: db, Config: config, Name: fmt.Sprintf("postgres://%s@%s/%s", config.User, address, config.Database)}, nil
+	return &Postgres{
+		DB:     db,
+		Config: config,
+		Name:   fmt.Sprintf("postgres://%s@%s/%s", config.User, address, config.Database),
+	}, nil
 }
 
 // Explain says what an error from the database means for the user.
@@ -68,16 +74,21 @@ func (p *Postgres) Explain(err error) error {
 		return err
 	}
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		switch class := e.Code[:2]; {
+		class := e.Code[:2]
+		switch {
 		case class == "28":
-			return fmt.Errorf("the database %s refused the login: %s; correct the user and the password in its URL", p.Name, e.Message)
+			return fmt.Errorf("the database %s refused the login: %s; correct the user and the password in its URL",
+				p.Name, e.Message)
 		case class == "3D":
 			return fmt.Errorf("the database %s does not exist; make it with createdb, or correct its URL", p.Name)
 		case class == "3F", e.Code == "42501":
-			return fmt.Errorf("the database %s refused: %s; its user must own a schema, as the database's owner does", p.Name, e.Message)
+			return fmt.Errorf("the database %s refused: %s; its user must own a schema, as the database's owner does",
+				p.Name, e.Message)
 		case e.Code == "53100":
-			return errorOf(ErrDiskFull, "the disk of the database %s is full; free some space and try again; running work goes on", p.Name)
-		case class == "08", class == "53", class == "57", e.Code == "25P03", e.Code == "25006": // The last is from a standby.
+			return errorOf(ErrDiskFull,
+				"the disk of the database %s is full; free some space and try again; running work goes on", p.Name)
+		// The last is from a standby.
+		case class == "08", class == "53", class == "57", e.Code == "25P03", e.Code == "25006":
 			return p.unreachable(e.Message)
 		}
 	}
@@ -90,14 +101,17 @@ func (p *Postgres) Explain(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return p.unreachable("it does not answer")
 	}
-	if pgconn.SafeToRetry(err) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, sql.ErrTxDone) || errors.Is(err, sql.ErrConnDone) {
+	if pgconn.SafeToRetry(err) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, io.EOF) || errors.Is(err, sql.ErrTxDone) || errors.Is(err, sql.ErrConnDone) {
 		return p.unreachable("the connection was lost")
 	}
 	return fmt.Errorf("the ledger %s: %w", p.Name, err)
 }
 
 func (p *Postgres) unreachable(cause string) error {
-	return errorOf(ErrUnreachable, "the database %s cannot be reached (%s); check the server and the URL. Work that is running goes on, and is recorded when the database is back",
+	return errorOf(ErrUnreachable,
+		"the database %s cannot be reached (%s); check the server and the URL. Work that is running goes on, "+
+			"and is recorded when the database is back",
 		p.Name, cause)
 }
 
@@ -122,7 +136,8 @@ func OnPostgres(ctx context.Context, p *Postgres, opts Options) (*Ledger, error)
 	if err := p.QueryRowContext(ctx, `SELECT current_schema()`).Scan(&schema); err != nil {
 		return nil, p.Explain(err)
 	}
-	if version := p.version(ctx); version != SchemaVersion {
+	version := p.version(ctx)
+	if version != SchemaVersion {
 		if err := refuseNewer(p.Name, version); err != nil {
 			return nil, err
 		}

@@ -121,9 +121,12 @@ func (l *Ledger) RecordGone(ctx context.Context, t task.Task, reason string) (ta
 
 // changeAttempt is change for news of one attempt, which is dropped if that
 // attempt is not under way.
-func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn func(context.Context, *tx, task.Task) (task.Task, error)) (task.Task, error) {
+func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn func(
+	context.Context, *tx, task.Task,
+) (task.Task, error)) (task.Task, error) {
 	return l.change(ctx, seen.ID, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
-		if underway, err := tx.isUnderway(ctx, t, seen.Attempt); !underway {
+		underway, err := tx.isUnderway(ctx, t, seen.Attempt)
+		if !underway {
 			return t, err
 		}
 		return fn(ctx, tx, t)

@@ -14,7 +14,8 @@ const waitingForSlot = "a free slot"
 // of its owner's, which keeps each owner's order and takes turns between owners.
 // If a round took tasks after it began, a few owners could keep it from ending.
 func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
-	latest, err := tx.number(ctx, `SELECT MAX(round) FROM (SELECT round FROM queue_round UNION ALL SELECT MAX(round) FROM task_queue WHERE owner_key = $1) rounds`, t.OwnerKey)
+	latest, err := tx.number(ctx, `SELECT MAX(round) FROM (SELECT round FROM queue_round UNION ALL SELECT MAX(round)
+		FROM task_queue WHERE owner_key = $1) rounds`, t.OwnerKey)
 	if err != nil {
 		return err
 	}
@@ -22,7 +23,8 @@ func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
 }
 
 func (tx *tx) putInQueue(ctx context.Context, t task.Task, lane task.Lane, round int64, notBefore task.Time) error {
-	err := tx.send(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane) VALUES ($1, $2, $3, $4, $5, $6)`,
+	err := tx.send(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane)
+		VALUES ($1, $2, $3, $4, $5, $6)`,
 		t.ID, t.OwnerKey, round, tx.lastEventID, notBefore, lane)
 	if err != nil || notBefore == never {
 		return err
@@ -50,14 +52,16 @@ type place struct {
 // ever will by itself.
 func (r reader) NextDue(ctx context.Context, lane task.Lane) (due task.Time, found bool, err error) {
 	return first(ctx, r.statements, func(t *task.Time) []any { return []any{number(t)} },
-		`SELECT not_before FROM task_queue WHERE lane = $1 AND `+r.takeable()+` AND not_before < $3 ORDER BY not_before LIMIT 1`, lane, r.node, never)
+		`SELECT not_before FROM task_queue WHERE lane = $1 AND `+r.takeable()+` AND not_before < $3
+			ORDER BY not_before LIMIT 1`, lane, r.node, never)
 }
 
 // Working returns the tasks that use a slot of a lane: those that run here and wait
 // for nothing.
 func (r reader) Working(ctx context.Context, lane task.Lane) ([]task.ID, error) {
 	return collect(ctx, r.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t
-		WHERE t.status = 'running' AND t.runner IN ('process', 'agent') AND COALESCE(t.lane, '') = $1 AND COALESCE(t.node, '') = $2
+		WHERE t.status = 'running' AND t.runner IN ('process', 'agent') AND COALESCE(t.lane, '') = $1
+		AND COALESCE(t.node, '') = $2
 		AND t.approval_id IS NULL AND t.gone_since IS NULL
 		AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`, lane, r.node)
 }
@@ -73,13 +77,17 @@ func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task,
 		next = `not_before <= $3 ORDER BY not_before` // Most of its rows are paused, and none waits its turn.
 	}
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
-		due, err := collect(ctx, tx.statements, func(p *place) []any { return []any{text(&p.id), number(&p.round), number(&p.seq)} },
-			`SELECT task_id, round, seq FROM task_queue WHERE lane = $1 AND `+tx.takeable()+` AND `+next+` LIMIT $4`, lane, tx.node, tx.now, max(n, 0))
+		due, err := collect(ctx, tx.statements, func(p *place) []any {
+			return []any{text(&p.id), number(&p.round), number(&p.seq)}
+		},
+			`SELECT task_id, round, seq FROM task_queue WHERE lane = $1 AND `+tx.takeable()+` AND `+next+` LIMIT $4`,
+			lane, tx.node, tx.now, max(n, 0))
 		if len(due) == 0 {
 			return nil, err
 		}
 		if lane == task.LanePool {
-			if err := tx.send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, due[len(due)-1].round); err != nil {
+			if err := tx.send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`,
+				due[len(due)-1].round); err != nil {
 				return nil, err
 			}
 		}
@@ -105,7 +113,8 @@ func (tx *tx) claim(ctx context.Context, p place) (t task.Task, started bool, er
 	if sent, err := tx.sendToSession(ctx, t); sent || err != nil {
 		return t, false, err
 	}
-	if err := tx.send(ctx, `DELETE FROM task_queue WHERE task_id = $1`, p.id); err != nil || !found || !t.Status.Active() {
+	if err := tx.send(ctx, `DELETE FROM task_queue WHERE task_id = $1`, p.id); err != nil || !found ||
+		!t.Status.Active() {
 		return t, false, err // A damaged row must not block the queue.
 	}
 	if t.ApprovalID == gateID {
@@ -126,10 +135,12 @@ func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
 	if t.MaxAttempts > 1 {
 		message = describe.Attempt(t.Attempt, t.MaxAttempts)
 	}
-	if t.Node = tx.node; t.Runner == task.RunnerLedger {
+	t.Node = tx.node
+	if t.Runner == task.RunnerLedger {
 		t.Node = "" // Nothing runs for it.
 	}
-	switch at := touch(&t, tx.now); {
+	at := touch(&t, tx.now)
+	switch {
 	case t.Status == task.Queued:
 		t.StartedAt = at
 	case t.Attempt > 1 && t.AttemptStartedAt == 0:

@@ -39,7 +39,8 @@ func TestOwnersWhoKeepComingBackDoNotStarveABacklog(t *testing.T) {
 		var order []task.ID
 		for range 9 {
 			id := w.claim(1)[0]
-			if order = append(order, id); id[0] != 'a' {
+			order = append(order, id)
+			if id[0] != 'a' {
 				w.admit(id+"+", owner(string(id[:1])))
 			}
 		}

@@ -7,7 +7,9 @@ import (
 )
 
 // change runs fn on the task as it stands, inside a transaction.
-func (l *Ledger) change(ctx context.Context, id task.ID, fn func(context.Context, *tx, task.Task) (task.Task, error)) (task.Task, error) {
+func (l *Ledger) change(ctx context.Context, id task.ID, fn func(
+	context.Context, *tx, task.Task,
+) (task.Task, error)) (task.Task, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Task, error) {
 		t, err := tx.Task(ctx, id)
 		if err != nil {
@@ -41,7 +43,8 @@ func (tx *tx) record(ctx context.Context, t task.Task, kind task.EventKind, mess
 // save stores a task if the state machine allows it, and keeps its flow in step.
 // It returns the task as it was before.
 func (tx *tx) save(ctx context.Context, t task.Task) (before task.Task, err error) {
-	if before = *tx.lastRead; before.ID != t.ID {
+	before = *tx.lastRead
+	if before.ID != t.ID {
 		if before, err = tx.Task(ctx, t.ID); err != nil {
 			return before, err
 		}

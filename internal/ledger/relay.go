@@ -25,15 +25,18 @@ func TopicReader(id task.ID) Topic { return Topic("reader " + id) }
 // TrimRelay deletes the relayed output that a task's reader has read, or all if it is gone.
 func (l *Ledger) TrimRelay(ctx context.Context, id task.ID, attempt int, offset int64, gone bool) error {
 	_, err := l.aside(ctx, `DELETE FROM log_copies WHERE task_id = $1 AND stream = $2
-		AND ($5 = 1 OR attempt < $3 OR attempt = $3 AND end_offset <= $4)`, id, StreamRelay, attempt, offset, flag{&gone})
+		AND ($5 = 1 OR attempt < $3 OR attempt = $3 AND end_offset <= $4)`, id, StreamRelay, attempt, offset,
+		flag{&gone})
 	return err
 }
 
 // tidyRelays deletes what is kept for the readers of ended tasks that have long been silent.
 func (l *Ledger) tidyRelays(ctx context.Context) error {
-	const silent = `kind = $1 AND at < $2 AND EXISTS (SELECT 1 FROM task_runs t WHERE t.task_id = owner_id AND ` + hasEnded + `)`
+	const silent = `kind = $1 AND at < $2 AND EXISTS (SELECT 1 FROM task_runs t WHERE t.task_id = owner_id AND ` +
+		hasEnded + `)`
 	since := l.Now().Add(-keepRelay)
-	_, outputErr := l.aside(ctx, `DELETE FROM log_copies WHERE stream = $3 AND task_id IN (SELECT owner_id FROM parcels WHERE `+silent+`)`,
+	_, outputErr := l.aside(ctx, `DELETE FROM log_copies WHERE stream = $3 AND task_id IN (SELECT owner_id FROM parcels
+		WHERE `+silent+`)`,
 		ParcelReader, since, StreamRelay)
 	_, readerErr := l.aside(ctx, `DELETE FROM parcels WHERE `+silent, ParcelReader, since)
 	return errors.Join(outputErr, readerErr)

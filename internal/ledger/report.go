@@ -114,7 +114,8 @@ func (tx *tx) reportEnd(ctx context.Context, t task.Task) (task.Task, error) {
 	case !open:
 		return withoutSession(t, w), nil
 	case item.ForTask == "" && tx.tooManyWakes(s.AgentID, w.Depth):
-		if t.Note = describe.Join(t.Note, describe.NotWoken(w.Depth-1)); w.Destination == "" {
+		t.Note = describe.Join(t.Note, describe.NotWoken(w.Depth-1))
+		if w.Destination == "" {
 			t.Delivery = task.DeliverySessionQueued
 		} else {
 			t = withoutSession(t, w)
@@ -132,7 +133,9 @@ func (tx *tx) reportEnd(ctx context.Context, t task.Task) (task.Task, error) {
 	if err != nil {
 		return t, err
 	}
-	others, err := tx.number(ctx, `SELECT COUNT(*) FROM (SELECT 1 FROM task_runs t WHERE `+askedBy+` AND `+isActive+` AND t.task_id <> $2 LIMIT 1) other`, s.Key, t.ID)
+	others, err := tx.number(ctx,
+		`SELECT COUNT(*) FROM (SELECT 1 FROM task_runs t WHERE `+askedBy+` AND `+isActive+` AND t.task_id <> $2
+			LIMIT 1) other`, s.Key, t.ID)
 	if err != nil {
 		return t, err
 	}
@@ -165,7 +168,8 @@ func withoutSession(t task.Task, w Way) task.Task {
 	case w.Destination != "":
 		t.Delivery = task.DeliveryPending
 	default:
-		t.Delivery, t.DeliveryError = task.DeliveryParentMissing, "the session that asked for it is closed, and it has no other destination"
+		t.Delivery = task.DeliveryParentMissing
+		t.DeliveryError = "the session that asked for it is closed, and it has no other destination"
 	}
 	return t
 }
@@ -187,7 +191,8 @@ func (tx *tx) reportUnheard(ctx context.Context, id task.ID) error {
 		return err
 	}
 	t = withoutSession(t, w)
-	if t, err = tx.record(ctx, t, task.EventDeliveryReopened, "its parent ended before it heard of it"); err != nil || t.Delivery != task.DeliveryPending {
+	if t, err = tx.record(ctx, t, task.EventDeliveryReopened, "its parent ended before it heard of it"); err != nil ||
+		t.Delivery != task.DeliveryPending {
 		return err
 	}
 	return tx.addNotice(ctx, resultNotice(t, w))
@@ -217,7 +222,8 @@ func (tx *tx) reportUndelivered(ctx context.Context, t task.Task) error {
 	if err != nil || !open {
 		return err
 	}
-	if item.Route = nil; !tx.tooManyWakes(s.AgentID, w.Depth) {
+	item.Route = nil
+	if !tx.tooManyWakes(s.AgentID, w.Depth) {
 		item.Urgency = AtOnce
 	}
 	return tx.post(ctx, s.Key, item)
@@ -233,7 +239,8 @@ func (tx *tx) trip(ctx context.Context, s *Session, route *task.Route) error {
 	if _, err := tx.appendMessage(ctx, s, task.Message{Role: task.RoleNotice, Text: words}); err != nil {
 		return err
 	}
-	if route = cmp.Or(route, s.LastRoute); route != nil {
+	route = cmp.Or(route, s.LastRoute)
+	if route != nil {
 		if err := tx.say(ctx, Content{To: route.Origin, Text: words, Plain: true}, nil); err != nil {
 			return err
 		}

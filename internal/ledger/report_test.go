@@ -31,7 +31,8 @@ func (w world) post() (sent []string) {
 	w.t.Helper()
 	for {
 		n, found, err := w.NextNotice(w.ctx, topicChat)
-		if w.ok(err); !found || n.Due > w.Now() {
+		w.ok(err)
+		if !found || n.Due > w.Now() {
 			return sent
 		}
 		words := n.Type
@@ -186,7 +187,9 @@ func TestFilesWaitTenMinutesForATurnAndAreSentOnce(t *testing.T) {
 func TestProgressInAChatIsPacedAndNeverFollowsTheEnd(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		// The end of an agent's command is for the agent alone, so no notice replaces its progress.
-		w.run("a", askedInTopic(ledger.ViaGroup, task.StateChanges), func(a *ledger.Admission) { a.Task.Kind = task.KindExec })
+		w.run("a", askedInTopic(ledger.ViaGroup, task.StateChanges), func(a *ledger.Admission) {
+			a.Task.Kind = task.KindExec
+		})
 		same(t, "sent at the start", w.post(), []string{"task.running"})
 		w.ok(w.RecordStatusMessage(w.ctx, "a", "1"))
 		w.progress("a", ledger.Progress{Summary: "one"})
@@ -249,7 +252,9 @@ func TestAKeptAgentIsOrphanedOnlyWithNoParentAndNoConversation(t *testing.T) {
 			t.Helper()
 			same(t, when, got(w.KeptAgents(w.ctx)).must(t), []ledger.KeptAgent{{Key: kept.Key, Orphaned: orphaned}})
 		}
-		w.run("a", agent, askedInTopic(ledger.ViaDirect, task.Silent), func(a *ledger.Admission) { a.Session, a.Task.ChildSessionKey = &kept, kept.Key })
+		w.run("a", agent, askedInTopic(ledger.ViaDirect, task.Silent), func(a *ledger.Admission) {
+			a.Session, a.Task.ChildSessionKey = &kept, kept.Key
+		})
 		w.sql(`UPDATE sessions SET closed_at = 1 WHERE session_key = $1`, asker.Key)
 		want("while it works", false)
 		w.end("a", task.Succeeded)
@@ -262,7 +267,8 @@ func TestAKeptAgentIsOrphanedOnlyWithNoParentAndNoConversation(t *testing.T) {
 func TestAReplyThatDoesNotArriveIsReported(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		reply := func() {
-			got(w.Once(w.ctx, "", &topic, func(context.Context) (ledger.Reply, error) { return ledger.Reply{Text: "hello"}, nil })).must(t)
+			got(w.Once(w.ctx, "", &topic,
+				func(context.Context) (ledger.Reply, error) { return ledger.Reply{Text: "hello"}, nil })).must(t)
 		}
 		attempt := func(a ledger.Attempt) {
 			n, _, err := w.NextNotice(w.ctx, topicChat)
@@ -275,11 +281,15 @@ func TestAReplyThatDoesNotArriveIsReported(t *testing.T) {
 		attempt(ledger.Attempt{Error: "502", RetryAt: w.Now().Add(time.Second)})
 		same(t, "at first", unsent(), nil)
 		w.Clock.Advance(time.Minute)
-		same(t, "after a minute", unsent(), []ledger.UnsentMessages{{Destination: topicChat, Count: 1, Since: began, Error: "502"}})
+		same(t, "after a minute", unsent(), []ledger.UnsentMessages{
+			{Destination: topicChat, Count: 1, Since: began, Error: "502"},
+		})
 		attempt(ledger.Attempt{Error: "blocked"})
 		reply()
 		attempt(ledger.Attempt{Error: "blocked"})
-		same(t, "once refused", unsent(), []ledger.UnsentMessages{{Destination: topicChat, Count: 2, Since: began, Error: "blocked"}})
+		same(t, "once refused", unsent(), []ledger.UnsentMessages{
+			{Destination: topicChat, Count: 2, Since: began, Error: "blocked"},
+		})
 		reply()
 		attempt(ledger.Attempt{})
 		same(t, "once the chat is reached", unsent(), nil)

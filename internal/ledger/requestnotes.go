@@ -64,5 +64,6 @@ func (r reader) Via(ctx context.Context, t task.Task) (Via, error) {
 // LatestInSession returns the newest task that runs or ran in a session, if there is one.
 func (r reader) LatestInSession(ctx context.Context, key string, runner task.Runner) (task.Task, bool, error) {
 	return first(ctx, r.statements, taskFields, `SELECT `+selectTasks()+
-		`WHERE t.child_session_key = $1 AND t.runner = $2 ORDER BY t.created_at DESC, t.created_order DESC LIMIT 1`, key, runner)
+		`WHERE t.child_session_key = $1 AND t.runner = $2 ORDER BY t.created_at DESC, t.created_order DESC LIMIT 1`,
+		key, runner)
 }

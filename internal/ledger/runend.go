@@ -112,7 +112,8 @@ func (tx *tx) tellOfRun(ctx context.Context, t task.Task, key string, w Way) (ta
 	}
 	item := Item{Role: task.RoleTask, Text: describe.ForAgent(t), About: t.ID, Depth: w.Depth}
 	if w.Destination == "" {
-		if item.Urgency, t.Delivery = AtOnce, task.DeliverySessionQueued; tx.tooManyWakes(s.AgentID, w.Depth) {
+		item.Urgency, t.Delivery = AtOnce, task.DeliverySessionQueued
+		if tx.tooManyWakes(s.AgentID, w.Depth) {
 			item.Urgency = Quiet
 		}
 		if _, err := tx.save(ctx, t); err != nil {

@@ -59,7 +59,8 @@ func (tx *tx) holdNotice(ctx context.Context, t task.Task, w Way, forParent bool
 // held returns a task's notice that still waits for the agent, if there is one.
 func (tx *tx) held(ctx context.Context, id task.ID) (Notice, bool, error) {
 	n, found, err := first(ctx, tx.statements, noticeFields,
-		selectNotices()+`WHERE o.task_id = $1 AND o.attempts = 0 AND o.failed = 0 AND o.next_attempt_at > $2`, id, tx.now)
+		selectNotices()+`WHERE o.task_id = $1 AND o.attempts = 0 AND o.failed = 0 AND o.next_attempt_at > $2`, id,
+		tx.now)
 	return n, found && n.Task != nil && n.Task.Status.Terminal(), err
 }
 
@@ -67,7 +68,13 @@ func (tx *tx) held(ctx context.Context, id task.ID) (Notice, bool, error) {
 // the agent has heard of, and is recorded as the delivery of each. No file of those
 // tasks is sent twice, and none is left out.
 func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
-	message := Notice{Destination: DestinationOf(c.To), Type: NoticeMessage, At: tx.now, Task: &task.Task{}, Content: &c}
+	message := Notice{
+		Destination: DestinationOf(c.To),
+		Type:        NoticeMessage,
+		At:          tx.now,
+		Task:        &task.Task{},
+		Content:     &c,
+	}
 	var messages, rest []Notice
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(about))) {
 		n, isHeld, err := tx.held(ctx, id)
@@ -100,7 +107,8 @@ func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 		messages = nil
 	case len(messages) == 0:
 		message.EventID = tx.nextID()
-		message.TaskID = task.ID("message-" + strconv.FormatInt(int64(tx.now), 36) + "-" + strconv.FormatInt(message.EventID, 36))
+		message.TaskID = task.ID("message-" + strconv.FormatInt(int64(tx.now), 36) + "-" +
+			strconv.FormatInt(message.EventID, 36))
 		messages = []Notice{message}
 	case len(messages) > 1:
 		messages[0].EventID = tx.nextID()
@@ -124,7 +132,8 @@ func (tx *tx) withoutSent(ctx context.Context, files []string, id task.ID, unsen
 	}
 	found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, id)
 	return slices.DeleteFunc(slices.Clone(files), func(f string) bool {
-		return len(found) > 0 && found[0].Origin != nil && slices.Contains(found[0].Files, f) && !slices.Contains(unsent, f)
+		return len(found) > 0 && found[0].Origin != nil && slices.Contains(found[0].Files, f) &&
+			!slices.Contains(unsent, f)
 	}), err
 }
 
@@ -145,7 +154,8 @@ func (tx *tx) settleHeld(ctx context.Context, about []task.ID, answered bool) er
 		if answered && len(n.Files()) == 0 {
 			continue
 		}
-		if n.EventID, n.Due = 0, 0; answered {
+		n.EventID, n.Due = 0, 0
+		if answered {
 			n.Content = &Content{To: *n.Task.Origin, Files: n.Files()}
 		}
 		if err := tx.addNotice(ctx, n); err != nil {

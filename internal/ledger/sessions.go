@@ -77,7 +77,9 @@ func (r reader) SessionPage(ctx context.Context, after Cursor, limit int) ([]Ses
 	if after != (Cursor{}) {
 		where.add(`(s.updated_at, s.session_key) < (%s, %s)`, after.CreatedAt, after.ID)
 	}
-	page, err := r.sessions(ctx, where.String()+` ORDER BY s.updated_at DESC, s.session_key DESC LIMIT `+where.bind(max(limit, 0)), where.args...)
+	page, err := r.sessions(ctx,
+		where.String()+` ORDER BY s.updated_at DESC, s.session_key DESC LIMIT `+where.bind(max(limit, 0)),
+		where.args...)
 	if len(page) == 0 || len(page) < limit {
 		return page, Cursor{}, err
 	}
@@ -100,15 +102,25 @@ func (tx *tx) openSession(ctx context.Context, ref SessionRef) (Session, error) 
 		return s, err
 	}
 	if !found {
-		s.Session = task.Session{Key: ref.Key, AgentID: ref.AgentID, Kind: ref.Kind, CreatedAt: tx.now, UpdatedAt: tx.now, LastRoute: ref.Route}
+		s.Session = task.Session{
+			Key:       ref.Key,
+			AgentID:   ref.AgentID,
+			Kind:      ref.Kind,
+			CreatedAt: tx.now,
+			UpdatedAt: tx.now,
+			LastRoute: ref.Route,
+		}
 		cs := sessionColumns(&s)
 		err = tx.send(ctx, cs.insertInto("sessions"), cs.fields()...)
 		return s, err
 	}
 	if s.Kind != ref.Kind {
-		return s, conflict("the session %s belongs to a task, and only that task's requester can speak in it; choose another session", s.Key)
+		return s, conflict(
+			"the session %s belongs to a task, and only that task's requester can speak in it; choose another session",
+			s.Key)
 	}
-	if s.ClosedAt = 0; ref.Route != nil {
+	s.ClosedAt = 0
+	if ref.Route != nil {
 		s.LastRoute = ref.Route
 	}
 	return s, tx.saveSession(ctx, &s)
@@ -118,7 +130,8 @@ func (tx *tx) saveSession(ctx context.Context, s *Session) error {
 	s.UpdatedAt = max(tx.now, s.UpdatedAt)
 	cs := changingSessionColumns(s)
 	tx.changed = append(tx.changed, TopicSession(s.Key))
-	return tx.send(ctx, `UPDATE sessions SET `+cs.assignments(2)+` WHERE session_key = $1`, append([]any{s.Key}, cs.fields()...)...)
+	return tx.send(ctx, `UPDATE sessions SET `+cs.assignments(2)+` WHERE session_key = $1`,
+		append([]any{s.Key}, cs.fields()...)...)
 }
 
 func (tx *tx) dropSession(ctx context.Context, key string) error {
@@ -161,11 +174,14 @@ func (r reader) ActiveTasksOf(ctx context.Context, key string) ([]task.Task, err
 func (l *Ledger) TasksOf(ctx context.Context, key string, limit int) ([]task.Task, error) {
 	// The last part finds long work that has just ended, however much was begun after it.
 	return l.tasks(ctx, `WHERE t.task_id IN (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+isActive+`
-		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+hasEnded+` ORDER BY t.created_at DESC LIMIT $2) recent
+		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+hasEnded+`
+			ORDER BY t.created_at DESC LIMIT $2) recent
 		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE t.status NOT IN ('queued', 'running')
-			AND COALESCE(t.ended_at, t.created_at) >= $3 AND t.requester_session_key || '' = $1 AND COALESCE(t.child_session_key, '') <> $1
+			AND COALESCE(t.ended_at, t.created_at) >= $3 AND t.requester_session_key || '' = $1
+			AND COALESCE(t.child_session_key, '') <> $1
 			ORDER BY COALESCE(t.ended_at, t.created_at) DESC LIMIT $2) just_ended)
-		ORDER BY t.ended_at IS NOT NULL, COALESCE(t.ended_at, t.created_at) DESC, t.created_order DESC`, key, limit, l.Now().Add(-5*time.Minute))
+		ORDER BY t.ended_at IS NOT NULL, COALESCE(t.ended_at, t.created_at) DESC, t.created_order DESC`, key, limit,
+		l.Now().Add(-5*time.Minute))
 }
 
 // Children returns the tasks that a task started, oldest first.
@@ -192,8 +208,11 @@ func (r reader) Lineage(ctx context.Context, t task.Task) ([]task.Task, error) {
 // many of those are active.
 func (r reader) AgentCounts(ctx context.Context, agentID string) (active, total int, err error) {
 	type counts struct{ active, total int }
-	c, _, err := first(ctx, r.statements, func(c *counts) []any { return []any{optNumber(&c.active), number(&c.total)} },
-		`SELECT SUM(CASE WHEN `+isActive+` THEN 1 ELSE 0 END), COUNT(*) FROM task_runs t WHERE t.requester_agent_id = $1`, agentID)
+	c, _, err := first(ctx, r.statements, func(c *counts) []any {
+		return []any{optNumber(&c.active), number(&c.total)}
+	},
+		`SELECT SUM(CASE WHEN `+isActive+` THEN 1 ELSE 0 END), COUNT(*) FROM task_runs t
+			WHERE t.requester_agent_id = $1`, agentID)
 	return c.active, c.total, err
 }
 

@@ -44,7 +44,8 @@ func (r reader) Sift(ctx context.Context, s Sieve, after Cursor, limit int) ([]t
 	if s.AgentID != "" {
 		where.add(`COALESCE(t.agent_id, t.requester_agent_id) = %s`, s.AgentID)
 	}
-	if key := s.SessionKey; key != "" {
+	key := s.SessionKey
+	if key != "" {
 		where.add(`(t.owner_key = %s OR t.requester_session_key = %s OR t.child_session_key = %s)`, key, key, key)
 	}
 	by := s.By.column()
@@ -63,7 +64,8 @@ func (r reader) Sift(ctx context.Context, s Sieve, after Cursor, limit int) ([]t
 	var next Cursor
 	tasks := make([]task.Task, min(len(rows), limit))
 	for i := range tasks {
-		if tasks[i] = rows[i].task; len(rows) > limit {
+		tasks[i] = rows[i].task
+		if len(rows) > limit {
 			next = Cursor{rows[i].place.CreatedAt, rows[i].place.Order, string(tasks[i].ID)}
 		}
 	}
@@ -79,6 +81,7 @@ func (r reader) CountSessions(ctx context.Context, agentID string) (int, error) 
 // SinceHeartbeat returns a session's last heartbeat and the messages after it, or none
 // if its transcript holds no heartbeat.
 func (r reader) SinceHeartbeat(ctx context.Context, key string, limit int) ([]task.Message, error) {
-	return r.messages(ctx, `seq >= (SELECT MAX(seq) FROM session_messages WHERE session_key = $1 AND role = $2) ORDER BY seq LIMIT $3`,
+	return r.messages(ctx, `seq >= (SELECT MAX(seq) FROM session_messages WHERE session_key = $1 AND role = $2)
+		ORDER BY seq LIMIT $3`,
 		key, task.RoleHeartbeat, limit)
 }

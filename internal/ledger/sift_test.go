@@ -11,8 +11,23 @@ func TestSiftFiltersSortsAndPages(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for _, row := range []task.Task{
 			{ID: "a", Status: task.Lost, CreatedAt: 1, EndedAt: 9, LastEventAt: 9, OwnerKey: "s", AgentID: "ops"},
-			{ID: "b", Status: task.Failed, CreatedAt: 2, EndedAt: 3, LastEventAt: 20, RequesterSessionKey: "s", RequesterAgentID: "ops"},
-			{ID: "c", Status: task.Running, CreatedAt: 4, ChildSessionKey: "s", AgentID: "main", RequesterAgentID: "ops"},
+			{
+				ID:                  "b",
+				Status:              task.Failed,
+				CreatedAt:           2,
+				EndedAt:             3,
+				LastEventAt:         20,
+				RequesterSessionKey: "s",
+				RequesterAgentID:    "ops",
+			},
+			{
+				ID:               "c",
+				Status:           task.Running,
+				CreatedAt:        4,
+				ChildSessionKey:  "s",
+				AgentID:          "main",
+				RequesterAgentID: "ops",
+			},
 			{ID: "d", Status: task.Queued, CreatedAt: 4},
 		} {
 			row.Runtime = task.CLI

@@ -57,7 +57,8 @@ func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
 	}
 	writers := openSQLite(path, writeParams)
 	pool := &prepared{prepare: readers.PrepareContext}
-	l := newLedger(sqlite, path, &statements{db: direct{pool}, explain: func(err error) error { return explain(path, err) }}, opts)
+	l := newLedger(sqlite, path,
+		&statements{db: direct{pool}, explain: func(err error) error { return explain(path, err) }}, opts)
 	l.start(&fileWrites{db: writers, explain: l.explain}, func() error {
 		pool.close()
 		return errors.Join(readers.Close(), writers.Close()) // The last connection empties the WAL, if it can write.
@@ -228,9 +229,13 @@ func build(path string, fill func(temp string) error) error {
 // census counts what a migration must keep. An older ledger lacks some of the tables.
 func census(ctx context.Context, db *sql.DB) string {
 	var counts []string
-	for _, of := range [][2]string{{"task_runs", "tasks"}, {"task_events", "events"}, {"task_outbox", "notices"}, {"cron_jobs", "jobs"}, {"flow_runs", "flows"}} {
+	for _, of := range [][2]string{
+		{"task_runs", "tasks"}, {"task_events", "events"}, {"task_outbox", "notices"}, {"cron_jobs", "jobs"},
+		{"flow_runs", "flows"},
+	} {
 		var n int64
-		if err := db.QueryRowContext(ctx, `SELECT COUNT(*) FROM `+of[0]).Scan(&n); err != nil && !strings.Contains(err.Error(), "no such table") {
+		if err := db.QueryRowContext(ctx, `SELECT COUNT(*) FROM `+of[0]).Scan(&n); err != nil &&
+			!strings.Contains(err.Error(), "no such table") {
 			return err.Error()
 		}
 		counts = append(counts, fmt.Sprint(n, " ", of[1]))

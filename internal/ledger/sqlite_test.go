@@ -147,12 +147,16 @@ func TestAWALWithoutItsLedgerIsSetAsideWithAWarning(t *testing.T) {
 
 func TestMigrationKeepsEverythingAndABackup(t *testing.T) {
 	t.Parallel()
-	for name, leftovers := range map[string][]string{"at the first try": nil, "after a try that was killed": {".v1.bak.tmp", ".v1.bak"}} {
+	for name, leftovers := range map[string][]string{
+		"at the first try":            nil,
+		"after a try that was killed": {".v1.bak.tmp", ".v1.bak"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := at(t, filepath.Join(t.TempDir(), "errand.sqlite"))
 			w.ok(ledger.CreateAt(w.ctx, w.Path, 1))
-			w.sql(`INSERT INTO task_runs (task_id, runtime, owner_key, scope_kind, task, status, delivery_status, notify_policy, created_at)
+			w.sql(`INSERT INTO task_runs (task_id, runtime, owner_key, scope_kind, task, status, delivery_status,
+				notify_policy, created_at)
 				VALUES ('t', 'cli', '', 'system', 'true', 'failed', 'pending', 'done_only', 1)`)
 			w.sql(`INSERT INTO task_outbox (event_id, task_id, destination, type, task_json, at, owed_since)
 				VALUES (1, 't', $1, 'task.failed', '{}', 1, 1)`, hook)
@@ -169,14 +173,16 @@ func TestMigrationKeepsEverythingAndABackup(t *testing.T) {
 			}
 
 			const counts = `"1 tasks, 0 events, 1 notices, 0 jobs, 0 flows"`
-			if log := w.openLogged(t); !strings.Contains(log, "before="+counts+" after="+counts) {
+			log := w.openLogged(t)
+			if !strings.Contains(log, "before="+counts+" after="+counts) {
 				t.Errorf("the log lacks the counts: %s", log)
 			}
 			same(t, "notices", w.deliverAll(), []string{"t task.failed"})
 			w.createFlow("f")
 			same(t, "the backup's mode", got(os.Stat(w.Path+".v1.bak")).must(t).Mode(), fs.FileMode(0o600))
 			same(t, "the backup's version and task", at(t, w.Path+".v1.bak").column(
-				`SELECT MAX(version_id) FROM errand_migrations UNION ALL SELECT task_id FROM task_runs`), []string{"1", "t"})
+				`SELECT MAX(version_id) FROM errand_migrations UNION ALL SELECT task_id FROM task_runs`),
+				[]string{"1", "t"})
 			same(t, "the log of the next start", at(t, w.Path).openLogged(t), "")
 		})
 	}
@@ -193,7 +199,8 @@ func TestFirstOpensThatRaceShareOnePrivateLedger(t *testing.T) {
 	for i := range errs {
 		wg.Go(func() {
 			var l *ledger.Ledger
-			if l, errs[i] = ledger.Open(t.Context(), f.Path, f.Options()); errs[i] == nil {
+			l, errs[i] = ledger.Open(t.Context(), f.Path, f.Options())
+			if errs[i] == nil {
 				defer l.Close()
 				_, errs[i] = l.Admit(t.Context(), admission(task.ID(fmt.Sprint("t", i))))
 			}
@@ -208,7 +215,11 @@ func TestFirstOpensThatRaceShareOnePrivateLedger(t *testing.T) {
 	for _, entry := range got(os.ReadDir(dir)).must(t) {
 		modes[entry.Name()] = got(entry.Info()).must(t).Mode()
 	}
-	same(t, "files", modes, map[string]fs.FileMode{"errand.sqlite": 0o600, "errand.sqlite-wal": 0o600, "errand.sqlite-shm": 0o600})
+	same(t, "files", modes, map[string]fs.FileMode{
+		"errand.sqlite":     0o600,
+		"errand.sqlite-wal": 0o600,
+		"errand.sqlite-shm": 0o600,
+	})
 }
 
 func TestAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
@@ -219,9 +230,12 @@ func TestAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
 	w.ok(w.Pragma(w.ctx, `PRAGMA max_page_count = 1`)) // SQLite raises it to the present size.
 	got(w.Admit(w.ctx, admission("refused", large))).is(t, ledger.ErrDiskFull)
 	got(w.EndAttempt(w.ctx, seen, end, ledger.Progress{})).is(t, ledger.ErrDiskFull)
-	errs := w.CommitAsGroup(w.ctx, ledger.Change{Admit: admission("small")}, ledger.Change{Admit: admission("large", large)})
+	errs := w.CommitAsGroup(w.ctx, ledger.Change{Admit: admission("small")}, ledger.Change{
+		Admit: admission("large", large),
+	})
 	got(0, errs[1]).is(t, ledger.ErrDiskFull)
-	same(t, "the small task is stored if and only if it was accepted", len(w.list(ledger.Filter{Status: task.Queued})) == 1, errs[0] == nil)
+	same(t, "the small task is stored if and only if it was accepted",
+		len(w.list(ledger.Filter{Status: task.Queued})) == 1, errs[0] == nil)
 	same(t, "the running task", w.task("running"), seen)
 
 	w.ok(w.Pragma(w.ctx, `PRAGMA max_page_count = 1000000`))

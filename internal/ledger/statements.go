@@ -112,7 +112,9 @@ func collect[T any](ctx context.Context, s *statements, fields func(*T) []any, q
 }
 
 // first returns the first row of a query, and whether there is one.
-func first[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) (T, bool, error) {
+func first[T any](ctx context.Context, s *statements, fields func(
+	*T,
+) []any, query string, args ...any) (T, bool, error) {
 	return newScanner(fields).first(ctx, s, query, args...)
 }
 
@@ -151,7 +153,9 @@ func (scan *scanner[T]) collect(ctx context.Context, s *statements, query string
 	return all, nil
 }
 
-func (scan *scanner[T]) first(ctx context.Context, s *statements, query string, args ...any) (row T, found bool, err error) {
+func (scan *scanner[T]) first(
+	ctx context.Context, s *statements, query string, args ...any,
+) (row T, found bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return row, false, err
 	}
@@ -185,7 +189,8 @@ func (p *prepared) stmt(ctx context.Context, query string) (*sql.Stmt, error) {
 	if err != nil {
 		return nil, err
 	}
-	if earlier, raced := p.cache.LoadOrStore(query, stmt); raced {
+	earlier, raced := p.cache.LoadOrStore(query, stmt)
+	if raced {
 		return earlier.(*sql.Stmt), stmt.Close()
 	}
 	return stmt, nil

@@ -57,7 +57,8 @@ func (r reader) Steps(ctx context.Context, id task.FlowID, tasks []task.Task) ([
 	stored, err := r.steps(ctx, `WHERE flow_id = $1 ORDER BY position`, id)
 	steps := make([]task.Step, len(stored))
 	for i, s := range stored {
-		if at := slices.IndexFunc(tasks, func(t task.Task) bool { return t.ID == s.TaskID }); at >= 0 {
+		at := slices.IndexFunc(tasks, func(t task.Task) bool { return t.ID == s.TaskID })
+		if at >= 0 {
 			s.Task = &tasks[at]
 		} else if found, err := r.byID(ctx, string(s.TaskID)); err != nil {
 			return nil, err
@@ -72,7 +73,8 @@ func (r reader) Steps(ctx context.Context, id task.FlowID, tasks []task.Task) ([
 }
 
 func leadsFlow(t task.Task) bool {
-	return t.Runner == task.RunnerLedger && (t.Kind == task.KindFlow || t.IsJobRun() && t.RunDetail().Payload == task.PayloadFlow)
+	return t.Runner == task.RunnerLedger &&
+		(t.Kind == task.KindFlow || t.IsJobRun() && t.RunDetail().Payload == task.PayloadFlow)
 }
 
 // addSteps stores the flow of a new task. No step starts before beginSteps.
@@ -88,7 +90,8 @@ func (tx *tx) addSteps(ctx context.Context, lead task.Task, steps []PlannedStep)
 	all, byName := make([]Need, len(steps)), map[string]task.ID{}
 	for i, s := range steps {
 		all[i], byName[s.ID] = Need{s.ID, s.TaskID}, s.TaskID
-		cs := append(stepColumns(&storedStep{Step: s.Step}), column{"flow_id", text(&id)}, column{"position", number(&i)})
+		cs := append(stepColumns(&storedStep{Step: s.Step}), column{"flow_id", text(&id)},
+			column{"position", number(&i)})
 		if err := tx.send(ctx, cs.insertInto("flow_steps"), cs.fields()...); err != nil {
 			return err
 		}
@@ -134,7 +137,8 @@ func (tx *tx) beginSteps(ctx context.Context, lead task.Task) (task.Task, error)
 	}
 	reused := map[string]bool{}
 	for _, s := range steps {
-		if reused[s.ID] = s.Reused; s.Reused || slices.ContainsFunc(s.Needs, func(id string) bool { return !reused[id] }) {
+		reused[s.ID] = s.Reused
+		if s.Reused || slices.ContainsFunc(s.Needs, func(id string) bool { return !reused[id] }) {
 			continue
 		}
 		t, err := tx.Task(ctx, s.TaskID)
@@ -172,7 +176,8 @@ func (tx *tx) decideStep(ctx context.Context, t task.Task, needs []task.Need) (t
 		if err != nil {
 			return t, err
 		}
-		if reason = describe.Unmet(need); needed.skipping != notCalledFor {
+		reason = describe.Unmet(need)
+		if needed.skipping != notCalledFor {
 			why = afterFailure
 			break
 		}
@@ -203,19 +208,24 @@ func (tx *tx) followStep(ctx context.Context, f task.Flow) error {
 		return nil
 	}
 	type current struct{ id, approval string }
-	steps, err := collect(ctx, tx.statements, func(c *current) []any { return []any{text(&c.id), optText(&c.approval)} },
-		`SELECT s.step_id, t.approval_id FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id WHERE s.flow_id = $1 AND t.ended_at IS NULL
+	steps, err := collect(ctx, tx.statements, func(c *current) []any {
+		return []any{text(&c.id), optText(&c.approval)}
+	},
+		`SELECT s.step_id, t.approval_id FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id
+			WHERE s.flow_id = $1 AND t.ended_at IS NULL
 		AND (t.paused_at IS NULL OR t.started_at IS NOT NULL OR t.approval_id IS NOT NULL) ORDER BY s.position`, f.ID)
 	if len(steps) == 0 {
 		return err // It is between two steps, or about to end.
 	}
 	status, names := task.FlowWaiting, make([]string, len(steps))
 	for i, s := range steps {
-		if names[i] = s.id; s.approval == "" {
+		names[i] = s.id
+		if s.approval == "" {
 			status = task.FlowRunning
 		}
 	}
-	if step := plain.Cut(strings.Join(names, ", "), 200); status != f.Status || step != f.CurrentStep || tx.now.Sub(f.UpdatedAt) >= signOfLife {
+	step := plain.Cut(strings.Join(names, ", "), 200)
+	if status != f.Status || step != f.CurrentStep || tx.now.Sub(f.UpdatedAt) >= signOfLife {
 		f.Status, f.CurrentStep, f.UpdatedAt = status, step, max(tx.now, f.UpdatedAt)
 		_, err = tx.saveFlow(ctx, f)
 	}
@@ -253,8 +263,10 @@ func (tx *tx) settleSteps(ctx context.Context, lead task.Task) error {
 	end := task.Ending{Status: task.Succeeded, Summary: describe.StepCounts(steps), Error: describe.StepFailures(steps)}
 	switch {
 	case f.CancelRequestedAt != 0:
-		if end.Status, end.Error = task.Cancelled, "cancelled with flow "+id.Short(); lead.CancelRequestedAt != 0 {
-			end.Error, _, err = first(ctx, tx.statements, oneText[string], `SELECT cancel_reason FROM task_runs WHERE task_id = $1`, lead.ID)
+		end.Status, end.Error = task.Cancelled, "cancelled with flow "+id.Short()
+		if lead.CancelRequestedAt != 0 {
+			end.Error, _, err = first(ctx, tx.statements, oneText[string], `SELECT cancel_reason FROM task_runs
+				WHERE task_id = $1`, lead.ID)
 		}
 	case end.Error != "":
 		end.Status = task.Failed
@@ -272,5 +284,6 @@ func (tx *tx) settleSteps(ctx context.Context, lead task.Task) error {
 	}
 	// However long the flow took, its steps are there to resume from for as long as it is.
 	return tx.send(ctx, `UPDATE task_runs SET cleanup_after = $2
-		WHERE task_id IN (SELECT task_id FROM flow_steps WHERE flow_id = $1) AND cleanup_after + 0 < $2`, id, lead.CleanupAfter)
+		WHERE task_id IN (SELECT task_id FROM flow_steps WHERE flow_id = $1) AND cleanup_after + 0 < $2`, id,
+		lead.CleanupAfter)
 }

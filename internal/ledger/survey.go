@@ -43,7 +43,9 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 		order int64
 	}
 	include := func(rest string, args ...any) error {
-		rows, err := collect(ctx, l.statements, func(r *ranked) []any { return append([]any{number(&r.order)}, taskFields(&r.Task)...) },
+		rows, err := collect(ctx, l.statements, func(r *ranked) []any {
+			return append([]any{number(&r.order)}, taskFields(&r.Task)...)
+		},
 			`SELECT t.created_order, `+selectTasks()+rest, args...)
 		for _, r := range rows {
 			if _, seen := s.Order[r.ID]; !seen {
@@ -65,7 +67,10 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 			}
 		}
 	}
-	for _, condition := range []string{`t.delivery_status = 'failed'`, `t.delivery_status = 'parent_missing'`, `t.cleanup_after IS NULL AND ` + hasEnded, isDisordered} {
+	for _, condition := range []string{
+		`t.delivery_status = 'failed'`, `t.delivery_status = 'parent_missing'`,
+		`t.cleanup_after IS NULL AND ` + hasEnded, isDisordered,
+	} {
 		if err := include(`WHERE ` + condition); err != nil {
 			return s, err
 		}
@@ -117,7 +122,9 @@ type group struct {
 }
 
 func (r reader) groups(ctx context.Context) ([]group, error) {
-	return collect(ctx, r.statements, func(g *group) []any { return []any{text(&g.status), text(&g.runtime), number(&g.count)} },
+	return collect(ctx, r.statements, func(g *group) []any {
+		return []any{text(&g.status), text(&g.runtime), number(&g.count)}
+	},
 		`SELECT status, runtime, COUNT(*) FROM task_runs GROUP BY status, runtime`)
 }
 
@@ -126,6 +133,7 @@ func (l *Ledger) brokenJSON(ctx context.Context) ([]task.ID, error) {
 		return nil, nil
 	}
 	return collect(ctx, l.statements, oneText[task.ID], `
-		SELECT task_id FROM task_runs WHERE (json_valid(COALESCE(detail_json, '0')) = 0 OR json_valid(COALESCE(request_json, '0')) = 0)
+		SELECT task_id FROM task_runs WHERE (json_valid(COALESCE(detail_json, '0')) = 0
+		OR json_valid(COALESCE(request_json, '0')) = 0)
 		UNION ALL SELECT task_id FROM task_delivery_state WHERE json_valid(COALESCE(requester_origin_json, '0')) = 0`)
 }

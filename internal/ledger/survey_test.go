@@ -12,7 +12,12 @@ func TestASurveyCountsAllAndReadsOnlyWhatCouldBeWrong(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.owe("undelivered")
 		w.attempt(ledger.Attempt{Error: "410 Gone"})
-		for id, status := range map[task.ID]task.Status{"fine": task.Succeeded, "failed": task.Failed, "lost": task.Lost, "disordered": task.Failed} {
+		for id, status := range map[task.ID]task.Status{
+			"fine":       task.Succeeded,
+			"failed":     task.Failed,
+			"lost":       task.Lost,
+			"disordered": task.Failed,
+		} {
 			w.run(id, agent)
 			w.end(id, status)
 		}
@@ -46,8 +51,10 @@ func TestADamagedRowHidesNoOtherAndStaysAsItIs(t *testing.T) {
 		w.sql(`UPDATE task_outbox SET task_json = '{' WHERE task_id = 'broken'`)
 		same(t, "the damaged copy", w.attempt(ledger.Attempt{}).Task, nil)
 		same(t, "notices", w.deliverAll(), []string{"fine task.succeeded"})
-		same(t, "what is stored", w.column(`SELECT detail_json || request_json || d.requester_origin_json || state_json || wait_json
-			FROM task_runs JOIN task_delivery_state d USING (task_id) JOIN flow_runs ON flow_id = parent_flow_id`), []string{"{[{{["})
+		same(t, "what is stored",
+			w.column(`SELECT detail_json || request_json || d.requester_origin_json || state_json || wait_json
+			FROM task_runs JOIN task_delivery_state d USING (task_id) JOIN flow_runs ON flow_id = parent_flow_id`),
+			[]string{"{[{{["})
 
 		w.Clock.Advance(ledgertest.KeepEnded)
 		w.sweep()
@@ -76,5 +83,6 @@ func TestValuesOfTheWrongTypeStopNothingAndAreNotErased(t *testing.T) {
 	w.sql(`UPDATE flow_runs SET revision = 'new'`)
 	same(t, "claimed", w.claim(1), []task.ID{"t"})
 	same(t, "status", w.end("t", task.Failed).Status, task.Running)
-	same(t, "what is stored", w.column(`SELECT dismissed_at || ' ' || tool_use_count FROM task_runs`), []string{"soon many"})
+	same(t, "what is stored", w.column(`SELECT dismissed_at || ' ' || tool_use_count FROM task_runs`),
+		[]string{"soon many"})
 }

@@ -29,7 +29,10 @@ func fixedColumns(t *task.Task) columns {
 		{"run_id", optText(&t.RunID)},
 		{"execution_owner_host", owner(func(o *task.ExecutionOwner) field { return text(&o.Host) })},
 		{"execution_owner_pid", owner(func(o *task.ExecutionOwner) field { return number(&o.PID) })},
-		{"execution_owner_start_identity", owner(func(o *task.ExecutionOwner) field { return number(&o.StartIdentity) })},
+		{
+			"execution_owner_start_identity",
+			owner(func(o *task.ExecutionOwner) field { return number(&o.StartIdentity) }),
+		},
 		{"label", optText(&t.Label)},
 		{"task", text(&t.Text)},
 		{"created_at", number(&t.CreatedAt)},
@@ -170,7 +173,8 @@ func (r reader) Page(ctx context.Context, filter Filter, after Cursor, limit int
 		where.add(`t.status = %s`, filter.Status)
 	}
 	if filter.Blocked {
-		where.add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed' AND t.runner <> 'imported')`)
+		where.add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed'
+			AND t.runner <> 'imported')`)
 	}
 	return r.page(ctx, where, after, limit)
 }
@@ -185,7 +189,8 @@ func (r reader) page(ctx context.Context, where conditions, after Cursor, limit 
 		scan.expected = max(limit, 0) // The page before was full.
 	}
 	tasks, err := scan.collect(ctx, r.statements,
-		`SELECT t.created_order, `+selectTasks()+where.String()+newestFirst+` LIMIT `+where.bind(max(limit, 0)), where.args...)
+		`SELECT t.created_order, `+selectTasks()+where.String()+newestFirst+` LIMIT `+where.bind(max(limit, 0)),
+		where.args...)
 	if len(tasks) == 0 || len(tasks) < limit {
 		return tasks, Cursor{}, err
 	}
@@ -236,8 +241,11 @@ type Backlog struct {
 
 // Backlog counts the tasks that wait for a slot and the notices that are owed.
 func (r reader) Backlog(ctx context.Context) (Backlog, error) {
-	backlog, _, err := first(ctx, r.statements, func(b *Backlog) []any { return []any{number(&b.Tasks), number(&b.Notices), flag{&b.Jobs}} },
-		`SELECT (SELECT COUNT(*) FROM task_queue q WHERE q.not_before < $1), (SELECT COUNT(*) FROM task_outbox WHERE failed = 0),
+	backlog, _, err := first(ctx, r.statements, func(b *Backlog) []any {
+		return []any{number(&b.Tasks), number(&b.Notices), flag{&b.Jobs}}
+	},
+		`SELECT (SELECT COUNT(*) FROM task_queue q WHERE q.not_before < $1), (SELECT COUNT(*) FROM task_outbox
+			WHERE failed = 0),
 		(SELECT enabled FROM cron_jobs WHERE enabled = 1 LIMIT 1)`, never)
 	return backlog, err
 }

@@ -76,7 +76,8 @@ func (l *Ledger) AddToken(ctx context.Context, t api.Token, hash string) (api.To
 // RevokeToken ends the token with this id or name. To do that again changes nothing.
 func (l *Ledger) RevokeToken(ctx context.Context, lookup string) (api.Token, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (api.Token, error) {
-		t, found, err := one(tx.tokens(ctx, `WHERE token_id = $1 OR name = $1 ORDER BY revoked_at IS NOT NULL, created_at DESC`, lookup))
+		t, found, err := one(tx.tokens(ctx, `WHERE token_id = $1 OR name = $1
+			ORDER BY revoked_at IS NOT NULL, created_at DESC`, lookup))
 		if !found && err == nil {
 			err = errorOf(ErrNotFound, "no token has that id or name") // What was given may be the token itself.
 		}

@@ -29,7 +29,8 @@ func messageColumns(m *task.Message) columns {
 
 func (r reader) messages(ctx context.Context, rest string, args ...any) ([]task.Message, error) {
 	return collect(ctx, r.statements, func(m *task.Message) []any { return messageColumns(m).fields() },
-		`SELECT `+messageColumns(&task.Message{}).names("")+` FROM session_messages WHERE session_key = $1 AND `+rest, args...)
+		`SELECT `+messageColumns(&task.Message{}).names("")+` FROM session_messages WHERE session_key = $1 AND `+rest,
+		args...)
 }
 
 // MessagesAfter returns the first messages after number seq.
@@ -51,7 +52,8 @@ func (tx *tx) appendMessage(ctx context.Context, s *Session, m task.Message) (ta
 	cs := append(messageColumns(&m), column{"session_key", text(&s.Key)})
 	err := tx.send(ctx, cs.insertInto("session_messages"), cs.fields()...)
 	if err == nil && m.Seq > keptMessages {
-		err = tx.send(ctx, `DELETE FROM session_messages WHERE session_key = $1 AND seq <= $2`, s.Key, m.Seq-keptMessages)
+		err = tx.send(ctx, `DELETE FROM session_messages WHERE session_key = $1 AND seq <= $2`, s.Key,
+			m.Seq-keptMessages)
 	}
 	return m, err
 }

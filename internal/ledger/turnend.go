@@ -171,7 +171,8 @@ func (tx *tx) leaveSession(ctx context.Context, t task.Task) error {
 	if err := tx.handOver(ctx, s, t); err != nil || s.Kind != task.SessionTask {
 		return err
 	}
-	others, err := tx.number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.child_session_key = $1 AND t.status || '' IN ('queued', 'running')`, s.Key)
+	others, err := tx.number(ctx, `SELECT COUNT(*) FROM task_runs t
+		WHERE t.child_session_key = $1 AND t.status || '' IN ('queued', 'running')`, s.Key)
 	if err != nil || others > 0 {
 		return err
 	}
@@ -189,7 +190,8 @@ func (tx *tx) handOver(ctx context.Context, s Session, t task.Task) error {
 		if err := tx.dropItem(ctx, item); err != nil {
 			return err
 		}
-		switch item.ForTask = ""; {
+		item.ForTask = ""
+		switch {
 		case item.About == "":
 		case t.Status == task.Cancelled:
 			err = tx.settleHeld(ctx, []task.ID{item.About}, false)
@@ -225,7 +227,8 @@ func (l *Ledger) Stop(ctx context.Context, key, reason string) (stopped []task.T
 		if err := tx.send(ctx, `DELETE FROM session_inbox WHERE session_key = $1`, key); err != nil {
 			return err
 		}
-		if hadTurn, s.Yielded = s.Busy && s.TaskID == "", false; hadTurn {
+		hadTurn, s.Yielded = s.Busy && s.TaskID == "", false
+		if hadTurn {
 			tx.changed = append(tx.changed, TopicStop(key))
 			err = tx.vacate(ctx, &s, false)
 		} else {
@@ -235,15 +238,18 @@ func (l *Ledger) Stop(ctx context.Context, key, reason string) (stopped []task.T
 			return err
 		}
 		// Ended tasks count too: what they started may still run.
-		roots, err := collect(ctx, tx.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t WHERE t.requester_session_key = $1
-			AND (t.status || '' IN ('queued', 'running') OR EXISTS (SELECT 1 FROM task_runs c WHERE c.parent_task_id = t.task_id))`+oldestFirst, key)
+		roots, err := collect(ctx, tx.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t
+			WHERE t.requester_session_key = $1
+			AND (t.status || '' IN ('queued', 'running') OR EXISTS (SELECT 1 FROM task_runs c
+			WHERE c.parent_task_id = t.task_id))`+oldestFirst, key)
 		for _, id := range roots {
 			all, err := tx.withdraw(ctx, id, reason)
 			if err != nil {
 				return err
 			}
 			for _, t := range all {
-				if t.CancelRequestedAt >= tx.now && !slices.ContainsFunc(stopped, func(o task.Task) bool { return o.ID == t.ID }) {
+				if t.CancelRequestedAt >= tx.now &&
+					!slices.ContainsFunc(stopped, func(o task.Task) bool { return o.ID == t.ID }) {
 					stopped = append(stopped, t)
 				}
 			}

@@ -95,12 +95,15 @@ func (l *Ledger) BeginTurn(ctx context.Context, key string) error {
 
 // Chatting returns the sessions with an open turn that has no task.
 func (r reader) Chatting(ctx context.Context) ([]string, error) {
-	return collect(ctx, r.statements, oneText[string], `SELECT session_key FROM sessions WHERE busy = 1 AND task_id IS NULL`)
+	return collect(ctx, r.statements, oneText[string], `SELECT session_key FROM sessions
+		WHERE busy = 1 AND task_id IS NULL`)
 }
 
 // inTurn changes a session, unless the turn that the caller saw is over, or another
 // process has taken it up.
-func (l *Ledger) inTurn(ctx context.Context, seen Session, change func(context.Context, *tx, *Session) error) (Session, error) {
+func (l *Ledger) inTurn(ctx context.Context, seen Session, change func(
+	context.Context, *tx, *Session,
+) error) (Session, error) {
 	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (Session, error) {
 		s, _, err := tx.FindSession(ctx, seen.Key)
 		if err != nil {
@@ -130,7 +133,8 @@ func (l *Ledger) Resume(ctx context.Context, seen Session, suspect bool) (Sessio
 		if suspect && s.Turn.RunBy != "" {
 			s.Turn.Resumes++
 		}
-		if s.Turn.RunBy = tx.process; s.Turn.Resumes > maxResumes {
+		s.Turn.RunBy = tx.process
+		if s.Turn.Resumes > maxResumes {
 			s.TombstonedAt = tx.now
 		}
 		return tx.saveSession(ctx, s)
@@ -213,7 +217,9 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 	}
 	for _, id := range m.Reported {
 		// Another task of the session may be waiting for the same outcome.
-		err := tx.send(ctx, `DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2 AND COALESCE(for_task_id, $3) = $3`, s.Key, id, s.TaskID)
+		err := tx.send(ctx,
+			`DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2
+				AND COALESCE(for_task_id, $3) = $3`, s.Key, id, s.TaskID)
 		if err != nil {
 			return nil, err
 		}
@@ -238,8 +244,10 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 		if err != nil {
 			return nil, err
 		}
-		heard, err := tx.take(ctx, s, slices.DeleteFunc(inbox, func(i Item) bool { return i.Urgency != Steering || i.ForTask != s.TaskID }))
-		if added = append(added, heard...); err != nil {
+		heard, err := tx.take(ctx, s,
+			slices.DeleteFunc(inbox, func(i Item) bool { return i.Urgency != Steering || i.ForTask != s.TaskID }))
+		added = append(added, heard...)
+		if err != nil {
 			return nil, err
 		}
 	}

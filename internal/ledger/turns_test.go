@@ -18,16 +18,29 @@ var mainSession = ledger.SessionRef{Key: "agent:main:main", AgentID: "main", Kin
 // inSession makes a task a built-in agent's.
 func inSession(ref ledger.SessionRef) option {
 	return func(a *ledger.Admission) {
-		a.Task.Runner, a.Task.ChildSessionKey, a.Session, a.Request.Prompt = task.RunnerAgent, ref.Key, &ref, "do "+string(a.Task.ID)
+		a.Task.Runner = task.RunnerAgent
+		a.Task.ChildSessionKey = ref.Key
+		a.Session = &ref
+		a.Request.Prompt = "do " + string(a.Task.ID)
 	}
 }
 
 // spawnedIn makes a task a sub-agent that a session's open turn asks for.
 func spawnedIn(s ledger.Session) option {
 	return func(a *ledger.Admission) {
-		inSession(ledger.SessionRef{Key: "agent:main:subagent:" + string(a.Task.ID), AgentID: "main", Kind: task.SessionTask})(a)
-		a.Task.Runtime, a.Task.Notify, a.Task.RequesterSessionKey, a.Task.ParentTaskID = task.Subagent, task.DoneOnly, s.Key, s.TaskID
-		a.Requester, a.InTurn, a.Via, a.Depth = &ledger.SessionRef{Key: s.Key, AgentID: "main", Kind: s.Kind}, s.Turn.ID, ledger.ViaSession, 1
+		inSession(ledger.SessionRef{
+			Key:     "agent:main:subagent:" + string(a.Task.ID),
+			AgentID: "main",
+			Kind:    task.SessionTask,
+		})(a)
+		a.Task.Runtime = task.Subagent
+		a.Task.Notify = task.DoneOnly
+		a.Task.RequesterSessionKey = s.Key
+		a.Task.ParentTaskID = s.TaskID
+		a.Requester = &ledger.SessionRef{Key: s.Key, AgentID: "main", Kind: s.Kind}
+		a.InTurn = s.Turn.ID
+		a.Via = ledger.ViaSession
+		a.Depth = 1
 	}
 }
 
@@ -54,7 +67,8 @@ func (m *turns) open() []ledger.Session {
 }
 
 func (m *turns) anOpenTurn(t *rapid.T) ledger.Session {
-	if m.dispatch(); len(m.open()) == 0 {
+	m.dispatch()
+	if len(m.open()) == 0 {
 		m.admit(m.nextID(), inSession(mainSession))
 		m.dispatch()
 	}
@@ -74,7 +88,8 @@ func (m *turns) dispatch() {
 func (m *turns) spawn(t *rapid.T) {
 	s := m.anOpenTurn(t)
 	id := m.nextID()
-	if _, err := m.Admit(m.ctx, admission(id, spawnedIn(s), retries(oneOf(t, "retries", 0, 0, 1)))); !errors.Is(err, ledger.ErrConflict) {
+	if _, err := m.Admit(m.ctx, admission(id, spawnedIn(s), retries(oneOf(t, "retries", 0, 0, 1)))); !errors.Is(err,
+		ledger.ErrConflict) {
 		m.ok(err) // A parent that is being cancelled starts nothing.
 	}
 	got(m.Move(m.ctx, s, ledger.Move{Tool: "sessions_spawn", Usage: task.Usage{InputTokens: 1}})).must(t)
@@ -86,7 +101,8 @@ func (m *turns) endTurn(s ledger.Session, status task.Status, yielded bool) {
 }
 
 func (m *turns) cancelOne(t *rapid.T) {
-	if all := m.list(ledger.Filter{}); len(all) > 0 {
+	all := m.list(ledger.Filter{})
+	if len(all) > 0 {
 		if _, err := m.Cancel(m.ctx, oneOf(t, "task", all...), "cancelled"); !errors.Is(err, ledger.ErrConflict) {
 			m.ok(err)
 		}
@@ -106,7 +122,8 @@ func (m *turns) checkTurns(t *rapid.T) {
 
 // checkEnd lets every agent answer, and then looks for what is stuck, lost or doubled.
 func (m *turns) checkEnd(t *rapid.T) {
-	for m.dispatch(); len(m.open()) > 0 || len(m.column(`SELECT task_id FROM task_queue WHERE lane = ''`)) > 0; m.dispatch() {
+	for m.dispatch(); len(m.open()) > 0 ||
+		len(m.column(`SELECT task_id FROM task_queue WHERE lane = ''`)) > 0; m.dispatch() {
 		for _, s := range m.open() {
 			m.endTurn(s, task.Succeeded, false)
 		}
@@ -126,7 +143,8 @@ func (m *turns) checkEnd(t *rapid.T) {
 			continue
 		}
 		heard, want := len(m.column(`SELECT seq FROM session_messages WHERE about_task_id = $1`, string(id))), 0
-		switch calledOff := each.ParentTaskID != "" && m.task(each.ParentTaskID).Status == task.Cancelled; {
+		calledOff := each.ParentTaskID != "" && m.task(each.ParentTaskID).Status == task.Cancelled
+		switch {
 		case each.Delivery == task.DeliverySessionQueued && calledOff:
 			want = min(heard, 1)
 		case each.Delivery == task.DeliverySessionQueued:
@@ -143,17 +161,24 @@ func TestNoOrderOfTurnsStrandsATaskOrLosesAResult(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		rapid.Check(t, func(t *rapid.T) {
 			m := &turns{world: world{w.Fixture, t, w.ctx}}
-			for _, table := range []string{"task_runs", "task_queue", "task_delivery_state", "sessions", "session_messages", "session_inbox"} {
+			for _, table := range []string{
+				"task_runs", "task_queue", "task_delivery_state", "sessions", "session_messages", "session_inbox",
+			} {
 				m.sql(`DELETE FROM ` + table)
 			}
 			t.Repeat(map[string]func(*rapid.T){
 				"": m.checkTurns, "spawn": m.spawn, "spawn more": m.spawn, "cancel": m.cancelOne,
 				"ask": func(*rapid.T) { m.admit(m.nextID(), inSession(mainSession)) },
 				"say": func(*rapid.T) {
-					m.ok(m.Tell(m.ctx, mainSession, "", ledger.Item{Role: task.RoleUser, Text: "hello", Urgency: ledger.AtOnce}))
+					m.ok(m.Tell(m.ctx, mainSession, "", ledger.Item{
+						Role:    task.RoleUser,
+						Text:    "hello",
+						Urgency: ledger.AtOnce,
+					}))
 				},
 				"end": func(t *rapid.T) {
-					m.endTurn(m.anOpenTurn(t), oneOf(t, "status", task.Succeeded, task.Succeeded, task.Failed), rapid.Bool().Draw(t, "yielded"))
+					m.endTurn(m.anOpenTurn(t), oneOf(t, "status", task.Succeeded, task.Succeeded, task.Failed),
+						rapid.Bool().Draw(t, "yielded"))
 				},
 			})
 			m.checkEnd(t)
@@ -178,7 +203,9 @@ func TestAParentThatWaitsIsNeitherStaleNorInASlot(t *testing.T) {
 		w.end("b", task.Failed)
 		same(t, "claimed with the last", w.claim(9), []task.ID{"parent"})
 		same(t, "what its one turn has heard", w.session(mainSession.Key).Turn.About, []task.ID{"a", "b"})
-		same(t, "its history", w.history("parent"), []task.EventKind{task.EventCreated, task.EventStarted, task.EventPaused, task.EventResumed})
+		same(t, "its history", w.history("parent"), []task.EventKind{
+			task.EventCreated, task.EventStarted, task.EventPaused, task.EventResumed,
+		})
 	})
 }
 
@@ -196,7 +223,8 @@ func TestAnAgentsTokensAreCountedByTheDay(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.run("t", inSession(mainSession))
 		for _, day := range []string{"monday", "tuesday", "tuesday"} {
-			got(w.Move(w.ctx, w.session(mainSession.Key), ledger.Move{Day: day, Usage: task.Usage{InputTokens: 7, OutputTokens: 3}})).must(t)
+			got(w.Move(w.ctx, w.session(mainSession.Key),
+				ledger.Move{Day: day, Usage: task.Usage{InputTokens: 7, OutputTokens: 3}})).must(t)
 		}
 		same(t, "tuesday", got(w.TokensOn(w.ctx, "main", "tuesday")).must(t), 20)
 		same(t, "wednesday", got(w.TokensOn(w.ctx, "main", "wednesday")).must(t), 0)
@@ -226,7 +254,11 @@ func TestAStepWhoseCommitGotNoAnswerIsStoredOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.run("t", inSession(mainSession))
 		s := w.session(mainSession.Key)
-		step := ledger.Move{ID: "step", Messages: []task.Message{{Role: task.RoleAssistant, Text: "once"}}, Usage: task.Usage{InputTokens: 7}}
+		step := ledger.Move{
+			ID:       "step",
+			Messages: []task.Message{{Role: task.RoleAssistant, Text: "once"}},
+			Usage:    task.Usage{InputTokens: 7},
+		}
 		got(w.Move(w.ctx, s, step)).must(t)
 		got(w.Move(w.ctx, s, step)).is(t, ledger.ErrTurnOver)
 		same(t, "the transcript", w.column(`SELECT text FROM session_messages ORDER BY seq`), []string{"do t", "once"})

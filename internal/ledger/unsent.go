@@ -42,7 +42,8 @@ func (l *Ledger) unsentMessages(ctx context.Context) ([]UnsentMessages, error) {
 // recordMessageFailure notes a failed attempt at a message that belongs to no task.
 func (tx *tx) recordMessageFailure(ctx context.Context, n Notice, a Attempt) error {
 	if a.RetryAt != 0 {
-		return tx.send(ctx, `UPDATE task_outbox SET error = $1, attempts = attempts + 1, next_attempt_at = $2 WHERE event_id = $3`,
+		return tx.send(ctx, `UPDATE task_outbox SET error = $1, attempts = attempts + 1, next_attempt_at = $2
+			WHERE event_id = $3`,
 			text(&a.Error), a.RetryAt, n.EventID)
 	}
 	// With no next attempt, that column has the time of the last.
@@ -53,6 +54,8 @@ func (tx *tx) recordMessageFailure(ctx context.Context, n Notice, a Attempt) err
 // forgetRefused deletes the refused messages that are past keepRefused, and those to a
 // destination that has just been reached, if one is given.
 func (tx *tx) forgetRefused(ctx context.Context, reached string) error {
-	return tx.send(ctx, `DELETE FROM task_outbox WHERE error IS NOT NULL AND failed = 1 AND (destination = $1 OR next_attempt_at <= $2)`,
+	return tx.send(ctx,
+		`DELETE FROM task_outbox WHERE error IS NOT NULL AND failed = 1 AND (destination = $1
+			OR next_attempt_at <= $2)`,
 		reached, tx.now.Add(-keepRefused))
 }

@@ -28,7 +28,8 @@ const (
 	// The concatenation above and here keeps a planner off the index on status,
 	// through which it would visit every ended task.
 	// A sub-agent that OpenClaw killed counts, as it does in the audit.
-	noActiveTask = `NOT EXISTS (SELECT 1 FROM task_runs t WHERE t.parent_flow_id = flow_id AND (t.status || '' IN ('queued', 'running')
+	noActiveTask = `NOT EXISTS (SELECT 1 FROM task_runs t
+		WHERE t.parent_flow_id = flow_id AND (t.status || '' IN ('queued', 'running')
 		OR t.runtime || '' = 'subagent' AND t.status || '' = 'cancelled' AND t.error = 'Subagent run killed.'))`
 )
 
@@ -55,9 +56,11 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 		}
 	}
 
-	c.Settle, err = collect(ctx, l.statements, oneText[task.FlowID], `SELECT flow_id FROM flow_runs WHERE `+flowIsUnsettled+` AND (
+	c.Settle, err = collect(ctx, l.statements, oneText[task.FlowID],
+		`SELECT flow_id FROM flow_runs WHERE `+flowIsUnsettled+` AND (
 		sync_mode = 'task_mirrored' AND `+flowIsFinished+` AND updated_at > ended_at AND ended_at >= created_at
-		OR sync_mode = 'managed' AND status || '' IN ('queued', 'running', 'waiting', 'blocked') AND NOT `+flowIsFinished+`
+		OR sync_mode = 'managed' AND status || '' IN ('queued', 'running', 'waiting', 'blocked')
+		AND NOT `+flowIsFinished+`
 			AND cancel_requested_at IS NOT NULL AND `+noActiveTask+`) ORDER BY flow_id`)
 	if err != nil {
 		return c, err
@@ -121,7 +124,8 @@ func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*tx, co
 
 func (tx *tx) prune(ctx context.Context, id task.ID) error {
 	// Its result may have become owed again since it was found.
-	session, pruned, err := first(ctx, tx.statements, oneText[string], `DELETE FROM task_runs AS t WHERE t.task_id = $1 AND `+notOwed+`
+	session, pruned, err := first(ctx, tx.statements, oneText[string], `DELETE FROM task_runs AS t
+		WHERE t.task_id = $1 AND `+notOwed+`
 		RETURNING CASE WHEN runtime = 'subagent' AND runner = 'agent' THEN child_session_key END`, id)
 	if !pruned {
 		return err
@@ -131,7 +135,9 @@ func (tx *tx) prune(ctx context.Context, id task.ID) error {
 			return err
 		}
 	}
-	for _, table := range []string{"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue", "log_copies"} {
+	for _, table := range []string{
+		"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue", "log_copies",
+	} {
 		if err := tx.send(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
 			return err
 		}

@@ -121,7 +121,10 @@ func TestAFlowGetsOneActionInASweep(t *testing.T) {
 		active.Task.ParentFlowID = "has a task"
 		w.importTasks(active)
 
-		same(t, "first", w.sweep(), ledger.Chores{Settle: []task.FlowID{"disordered", "stuck"}, PruneFlows: []task.FlowID{"blocked for good"}})
+		same(t, "first", w.sweep(), ledger.Chores{
+			Settle:     []task.FlowID{"disordered", "stuck"},
+			PruneFlows: []task.FlowID{"blocked for good"},
+		})
 		same(t, "status", w.flow("stuck").Status, task.FlowCancelled)
 		same(t, "second", w.sweep(), ledger.Chores{PruneFlows: []task.FlowID{"disordered"}})
 		same(t, "third", w.sweep(), ledger.Chores{})
@@ -148,7 +151,15 @@ func TestAFlowWaitsForASubagentThatOpenClawKilled(t *testing.T) {
 			ID: "t", ParentFlowID: "f", Runtime: task.Subagent, Status: task.Cancelled, Error: "Subagent run killed.",
 			CreatedAt: now, EndedAt: now, CleanupAfter: now + 1000,
 		}
-		flow := task.Flow{ID: "f", Mode: task.Managed, Status: task.FlowRunning, Notify: task.Silent, CancelRequestedAt: now, CreatedAt: now, UpdatedAt: now}
+		flow := task.Flow{
+			ID:                "f",
+			Mode:              task.Managed,
+			Status:            task.FlowRunning,
+			Notify:            task.Silent,
+			CancelRequestedAt: now,
+			CreatedAt:         now,
+			UpdatedAt:         now,
+		}
 		got(w.ImportTasks(w.ctx, []ledger.ImportedTask{{Task: killed}})).must(t)
 		got(w.ImportFlows(w.ctx, []ledger.ImportedFlow{{Flow: flow}})).must(t)
 		same(t, "flows settled", len(w.sweep().Settle), 0)
@@ -162,7 +173,8 @@ func TestAQueuedImportCanTakeItsStoredOutcome(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		queued := task.Task{ID: "t", Runtime: task.Cron, Status: task.Queued, CreatedAt: 1000}
 		got(w.ImportTasks(w.ctx, []ledger.ImportedTask{{Task: queued}})).must(t)
-		ended := got(w.EndAttempt(w.ctx, queued, task.Ending{Status: task.Succeeded, At: 2000}, ledger.Progress{})).must(t)
+		ended := got(w.EndAttempt(w.ctx, queued, task.Ending{Status: task.Succeeded, At: 2000}, ledger.Progress{})).
+			must(t)
 		same(t, "status and end", []any{ended.Status, ended.EndedAt}, []any{task.Succeeded, task.Time(2000)})
 		same(t, "history", w.history("t"), []task.EventKind{task.EventStarted, task.EventEnded})
 	})
@@ -173,6 +185,7 @@ func TestARowWithAnUnknownStatusCanBeDismissedAndStays(t *testing.T) {
 		w.run("t")
 		w.sql(`UPDATE task_runs SET status = 'bogus'`)
 		dismissed := got(w.Dismiss(w.ctx, "t")).must(t)
-		same(t, "status and mark", []any{w.task("t").Status, dismissed.DismissedAt}, []any{task.Status("bogus"), w.Now()})
+		same(t, "status and mark", []any{w.task("t").Status, dismissed.DismissedAt},
+			[]any{task.Status("bogus"), w.Now()})
 	})
 }

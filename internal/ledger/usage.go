@@ -26,8 +26,10 @@ func (tx *tx) countDay(ctx context.Context, agentID, day string, tokens int64) e
 	if tokens == 0 {
 		return nil
 	}
-	return tx.send(ctx, `INSERT INTO agent_usage (agent_id, day, tokens) VALUES ($1, $2, $3) ON CONFLICT (agent_id) DO UPDATE
-		SET tokens = excluded.tokens + CASE WHEN agent_usage.day = excluded.day THEN agent_usage.tokens ELSE 0 END, day = excluded.day`,
+	return tx.send(ctx, `INSERT INTO agent_usage (agent_id, day, tokens) VALUES ($1, $2, $3)
+		ON CONFLICT (agent_id) DO UPDATE
+		SET tokens = excluded.tokens + CASE WHEN agent_usage.day = excluded.day THEN agent_usage.tokens
+		ELSE 0 END, day = excluded.day`,
 		agentID, day, tokens)
 }
 

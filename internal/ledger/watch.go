@@ -78,7 +78,8 @@ func (b *bells) add(topic Topic) (<-chan struct{}, func()) {
 	return bell, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if delete(b.byTopic[topic], bell); len(b.byTopic[topic]) == 0 {
+		delete(b.byTopic[topic], bell)
+		if len(b.byTopic[topic]) == 0 {
 			delete(b.byTopic, topic)
 		}
 	}

@@ -227,18 +227,29 @@ func (w *writer) transact(ctx context.Context, group []job, results []error) (ch
 	l, lastID, served, lastRead := w.ledger, firstID, map[string]bool{}, new(task.Task)
 	for i, j := range group {
 		lastRead.ID = ""
-		t := &tx{reader: reader{s, l.node, lastRead}, opts: &l.opts, process: l.process, now: l.Now(), lastEventID: lastID, served: served, scratch: w.scratch}
+		t := &tx{
+			reader:      reader{s, l.node, lastRead},
+			opts:        &l.opts,
+			process:     l.process,
+			now:         l.Now(),
+			lastEventID: lastID,
+			served:      served,
+			scratch:     w.scratch,
+		}
 		if err := t.send(ctx, `SAVEPOINT change`); err != nil {
 			return nil, err
 		}
-		if results[i] = j.run(ctx, t); results[i] == nil {
+		results[i] = j.run(ctx, t)
+		if results[i] == nil {
 			results[i] = t.flush(ctx)
 		}
 		if results[i] == nil {
 			if err := t.send(ctx, `RELEASE change`); err != nil {
 				return nil, err
 			}
-			lastID, done.changed, done.offers = t.lastEventID, append(done.changed, t.changed...), append(done.offers, t.offers...)
+			lastID = t.lastEventID
+			done.changed = append(done.changed, t.changed...)
+			done.offers = append(done.offers, t.offers...)
 			continue
 		}
 		if err := t.undo(ctx); err != nil {

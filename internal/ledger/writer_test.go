@@ -35,7 +35,8 @@ func TestAChangeThatFailsDoesNotSpoilItsGroup(t *testing.T) {
 		}
 		same(t, "failed", failed, []bool{false, true, true, true, false})
 		same(t, "claimed", w.claim(5), []task.ID{"first", "last"})
-		same(t, "event ids", w.column(`SELECT event_id FROM task_events ORDER BY event_id`), []string{"1", "2", "3", "4"})
+		same(t, "event ids", w.column(`SELECT event_id FROM task_events ORDER BY event_id`),
+			[]string{"1", "2", "3", "4"})
 		same(t, "a watcher of the refused task woke", rang(bell), false)
 	})
 }
@@ -79,7 +80,9 @@ func TestACursorMissesNoEventOfManyWritersOnTwoLedgers(t *testing.T) {
 				cursor = e.ID
 			}
 		}
-		same(t, "events", []int64{cursor, got(w.LastEventID(w.ctx)).must(t)}, []int64{writers * eventsEach, writers * eventsEach})
+		same(t, "events", []int64{cursor, got(w.LastEventID(w.ctx)).must(t)}, []int64{
+			writers * eventsEach, writers * eventsEach,
+		})
 		same(t, "backlog", got(w.Backlog(w.ctx)).must(t), ledger.Backlog{Notices: writers})
 	})
 }

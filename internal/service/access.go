@@ -37,7 +37,8 @@ func TokenOf(ctx context.Context) api.Token {
 
 // Require refuses a call whose token lacks a scope. Each door calls it for each request.
 func Require(ctx context.Context, scope api.Scope) error {
-	if has := TokenOf(ctx).Scopes; slices.Contains(has, scope) || slices.Contains(has, api.ScopeAdmin) {
+	has := TokenOf(ctx).Scopes
+	if slices.Contains(has, scope) || slices.Contains(has, api.ScopeAdmin) {
 		return nil
 	}
 	return forbidden("the token lacks the scope %s; make one that has it with errand token create --scope %[1]s", scope)
@@ -50,7 +51,11 @@ func isOwner(ctx context.Context) bool {
 }
 
 func forbidden(format string, args ...any) error {
-	return &api.Error{Status: http.StatusForbidden, Code: api.CodeForbidden, Message: "refused: " + fmt.Sprintf(format, args...)}
+	return &api.Error{
+		Status:  http.StatusForbidden,
+		Code:    api.CodeForbidden,
+		Message: "refused: " + fmt.Sprintf(format, args...),
+	}
 }
 
 func hashOf(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
@@ -90,14 +95,17 @@ func (s *Service) AuthenticateID(ctx context.Context, id string) (context.Contex
 	return s.whileValid(ctx, func() (api.Token, bool, error) { return s.Ledger.TokenByID(ctx, id) })
 }
 
-func (s *Service) whileValid(ctx context.Context, find func() (api.Token, bool, error)) (context.Context, context.CancelFunc, error) {
+func (s *Service) whileValid(
+	ctx context.Context, find func() (api.Token, bool, error),
+) (context.Context, context.CancelFunc, error) {
 	revoked, stop := s.Ledger.Watch(ledger.TopicTokens)
 	t, valid, err := find()
 	if !valid {
 		stop()
 		return nil, nil, cmp.Or(explain(err), error(&api.Error{
 			Status: http.StatusUnauthorized, Code: api.CodeUnauthorized,
-			Message: "the token is missing, wrong or revoked; send the one in the gateway's gateway.token, or one from errand token create",
+			Message: "the token is missing, wrong or revoked; send the one in the gateway's gateway.token, " +
+				"or one from errand token create",
 		}))
 	}
 	ctx, cancel := context.WithCancelCause(withToken(ctx, t))
@@ -134,7 +142,11 @@ func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewT
 	if err != nil {
 		return api.NewToken{}, err
 	}
-	t := api.Token{ID: uuid.NewString()[:8], Name: s.line(in.Name), Scopes: slices.Compact(slices.Sorted(slices.Values(in.Scopes)))}
+	t := api.Token{
+		ID:     uuid.NewString()[:8],
+		Name:   s.line(in.Name),
+		Scopes: slices.Compact(slices.Sorted(slices.Values(in.Scopes))),
+	}
 	if err := s.allowPosting(&t, in.PostTo); err != nil {
 		return api.NewToken{}, err
 	}

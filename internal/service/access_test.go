@@ -32,7 +32,8 @@ func TestAnOutageNeitherRevokesATokenNorHidesThatItWas(t *testing.T) {
 		defer done()
 		s.Ledger.Wake(ledger.TopicTokens)
 		<-ctx.Done()
-		if early := time.Until(back); early > 0 || !errors.Is(context.Cause(ctx), ErrRevoked) {
+		early := time.Until(back)
+		if early > 0 || !errors.Is(context.Cause(ctx), ErrRevoked) {
 			t.Errorf("the stream ended with %q, %s before the ledger was back", context.Cause(ctx), early)
 		}
 	})

@@ -38,7 +38,9 @@ type draft struct {
 
 // newDraft applies what all ways of making a task have in common. known are
 // secrets besides those of env and of the gateway.
-func (s *Service) newDraft(ctx context.Context, c api.Common, runtime task.Runtime, env []string, known ...string) (*draft, error) {
+func (s *Service) newDraft(
+	ctx context.Context, c api.Common, runtime task.Runtime, env []string, known ...string,
+) (*draft, error) {
 	policy, err := chooseIfSet("the notify policy", c.Notify, task.NotifyPolicies()...)
 	id, idErr := newID("taskId", c.TaskID)
 	on, onErr := s.placement(c.On)
@@ -172,7 +174,8 @@ func (s *Service) storeFiles(ctx context.Context, d *draft) error {
 		return err
 	}
 	travelling := append([]string{rundir.EnvNamed}, d.private.Request.PassEnv...)
-	return errors.Join(s.Files.Save(d.Task.ID, d.env, private), s.Files.Send(ctx, d.Task.ID, d.env, travelling, private))
+	return errors.Join(s.Files.Save(d.Task.ID, d.env, private),
+		s.Files.Send(ctx, d.Task.ID, d.env, travelling, private))
 }
 
 // tidyFiles deletes the files of a draft that is not to run. Tidy looks at the ledger

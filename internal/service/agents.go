@@ -37,7 +37,8 @@ func (s *Service) Ask(ctx context.Context, in api.Ask) (task.Task, error) {
 	if err != nil {
 		return task.Task{}, explain(err)
 	}
-	switch origin := d.Task.Origin; {
+	origin := d.Task.Origin
+	switch {
 	case in.Chat == (api.Chat{}) && in.Webhook == "":
 		d.Task.Origin, d.Destination, d.Task.Notify = nil, "", cmp.Or(in.Notify, task.Silent)
 	case origin.IsChat():
@@ -67,7 +68,11 @@ func (s *Service) thinkingAgent(id string) (config.Agent, error) {
 
 // asSubagent gives a draft a built-in agent, and a session of its own.
 func (d *draft) asSubagent(agentID, key string) {
-	d.Session = &ledger.SessionRef{Key: cmp.Or(key, sessionkey.Subagent(agentID, uuid.NewString())), AgentID: agentID, Kind: task.SessionTask}
+	d.Session = &ledger.SessionRef{
+		Key:     cmp.Or(key, sessionkey.Subagent(agentID, uuid.NewString())),
+		AgentID: agentID,
+		Kind:    task.SessionTask,
+	}
 	d.Task.Runner, d.Task.AgentID, d.Task.ChildSessionKey = task.RunnerAgent, agentID, d.Session.Key
 	d.Task.MaxTokens = d.Request.MaxTokens
 }
@@ -77,8 +82,12 @@ func (s *Service) Delegate(ctx context.Context, job agent.Job) (task.Task, error
 	if earlier, found, err := s.Ledger.Existing(ctx, job.ID, ""); found || err != nil {
 		return earlier, err
 	}
-	in := api.Submit{Common: api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key}, Request: job.Request}
-	if in.Media = nil; job.Parent != nil {
+	in := api.Submit{
+		Common:  api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key},
+		Request: job.Request,
+	}
+	in.Media = nil
+	if job.Parent != nil {
 		env, err := s.Files.WorkEnv(ctx, job.Parent.ID)
 		if err != nil {
 			return task.Task{}, err
@@ -118,7 +127,8 @@ func (s *Service) Delegate(ctx context.Context, job agent.Job) (task.Task, error
 	if job.Approval != "" {
 		d.Gate = &ledger.Gate{Title: d.secrets.Hide(job.Approval), Timeout: s.Config().Tasks.ApprovalTimeout.Duration}
 		if len(d.Gate.Title) > maxText {
-			return task.Task{}, errors.New("that is too long for a person to approve; write it to a file, and name the file")
+			return task.Task{}, errors.New(
+				"that is too long for a person to approve; write it to a file, and name the file")
 		}
 	}
 	return s.admit(ctx, d)

@@ -12,21 +12,26 @@ import (
 
 // needsPerson lists what will not mend itself, each with the command that shows more. A task that
 // merely failed is not among them: its requester has been told, and nothing could clear it.
-func (s *Service) needsPerson(ctx context.Context, status api.Status, findings []api.Finding, backlog ledger.Backlog) ([]string, error) {
+func (s *Service) needsPerson(
+	ctx context.Context, status api.Status, findings []api.Finding, backlog ledger.Backlog,
+) ([]string, error) {
 	reasons := []string{}
 	served, err := s.anyGatewayRuns(ctx)
 	if !served && (backlog.Jobs || backlog.Tasks > 0 || backlog.Notices > 0) {
 		reasons = append(reasons, "no gateway is running, and work waits for one: errand gateway start")
 	}
 	if status.Gateway.NotAnswering {
-		reasons = append(reasons, "the gateway does not answer, so nothing starts or is recorded: errand gateway restart")
+		reasons = append(reasons,
+			"the gateway does not answer, so nothing starts or is recorded: errand gateway restart")
 	}
-	if n := len(status.AwaitingApproval); n > 0 {
+	n := len(status.AwaitingApproval)
+	if n > 0 {
 		reasons = append(reasons, describe.Count(n, "task waits", "tasks wait")+" for approval: errand tasks list")
 	}
 	serious := 0
 	for _, f := range findings {
-		if f.Severity == api.SeverityError || f.Code == api.Lost || f.Code == api.DeliveryFailed || f.Code == api.CancelStuck {
+		if f.Severity == api.SeverityError || f.Code == api.Lost || f.Code == api.DeliveryFailed ||
+			f.Code == api.CancelStuck {
 			serious++
 		}
 	}
@@ -34,7 +39,8 @@ func (s *Service) needsPerson(ctx context.Context, status api.Status, findings [
 		reasons = append(reasons, describe.Count(serious, "finding", "findings")+" of the audit: errand tasks audit")
 	}
 	if status.Cron != nil {
-		if counts := describe.JobsInTrouble(*status.Cron); counts != nil {
+		counts := describe.JobsInTrouble(*status.Cron)
+		if counts != nil {
 			reasons = append(reasons, "jobs ("+strings.Join(counts, ", ")+"): errand cron list")
 		}
 	}

@@ -54,7 +54,8 @@ type List struct {
 // Board returns what needs a person, what is under way and what has ended.
 func (s *Service) Board(ctx context.Context, q BoardQuery) (b Board, err error) {
 	runtime, runtimeErr := chooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
-	status, statusErr := chooseIfSet("the status", q.Status, append(task.Statuses(), FilterAsking, FilterUndelivered)...)
+	status, statusErr := chooseIfSet("the status", q.Status,
+		append(task.Statuses(), FilterAsking, FilterUndelivered)...)
 	after, _, err := parsePage(q.Cursor, 0)
 	sizeErr := checkSizes(sized{"the search", len(q.Search), maxName}, sized{"the agent", len(q.Agent), maxName})
 	if err = cmp.Or(runtimeErr, statusErr, sizeErr, err); err != nil {
@@ -68,7 +69,8 @@ func (s *Service) Board(ctx context.Context, q BoardQuery) (b Board, err error) 
 		err = cmp.Or(err, listErr)
 		return List{page.Tasks, page.Total, formatCursor(page.Next)}
 	}
-	switch l := s.Ledger; {
+	l := s.Ledger
+	switch {
 	case status == FilterAsking:
 		b.Asking = list(l.Asking(ctx, only, after, boardPage))
 	case status == FilterUndelivered:
@@ -111,7 +113,8 @@ func (s *Service) openRequest(ctx context.Context, t task.Task) (task.Approval, 
 		return task.Approval{}, nil
 	}
 	all, err := s.Ledger.Approvals(ctx, t.ID)
-	if i := slices.IndexFunc(all, func(a task.Approval) bool { return a.ID == t.ApprovalID }); i >= 0 {
+	i := slices.IndexFunc(all, func(a task.Approval) bool { return a.ID == t.ApprovalID })
+	if i >= 0 {
 		return all[i], nil
 	}
 	return task.Approval{}, err

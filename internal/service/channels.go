@@ -27,7 +27,14 @@ func (s *Service) Channels(ctx context.Context) (api.Channels, error) {
 	for i, a := range accounts {
 		wg.Go(func() {
 			bot, deaf, err := s.Chats.Check(ctx, a)
-			c := api.ChatAccount{Channel: a.Channel, AccountID: cmp.Or(a.ID, "default"), OK: err == nil, Bot: bot, NotListening: s.line(deaf), AllowFrom: []string{}}
+			c := api.ChatAccount{
+				Channel:      a.Channel,
+				AccountID:    cmp.Or(a.ID, "default"),
+				OK:           err == nil,
+				Bot:          bot,
+				NotListening: s.line(deaf),
+				AllowFrom:    []string{},
+			}
 			if err != nil {
 				c.Error, c.NotListening = s.line(err.Error()), ""
 			}
@@ -53,15 +60,22 @@ func (s *Service) TestChannel(ctx context.Context, in api.ChannelTest) (task.Ori
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
 	text := cmp.Or(s.line(in.Text), "This is a test message from errand.")
-	if err := s.Chats.Send(ctx, channel.Message{ID: uuid.NewString(), Origin: origin, Text: text, Form: channel.Plain}); err != nil {
-		return origin, &api.Error{Status: http.StatusFailedDependency, Code: api.CodeNotSent, Message: "the message was not sent: " + s.line(err.Error())}
+	if err := s.Chats.Send(ctx,
+		channel.Message{ID: uuid.NewString(), Origin: origin, Text: text, Form: channel.Plain}); err != nil {
+		return origin, &api.Error{
+			Status:  http.StatusFailedDependency,
+			Code:    api.CodeNotSent,
+			Message: "the message was not sent: " + s.line(err.Error()),
+		}
 	}
 	return origin, nil
 }
 
 // resolve checks a destination that a caller names.
 func (s *Service) resolve(c api.Chat) (task.Origin, error) {
-	if err := checkSizes(sized{"the destination", len(c.Channel + c.To + c.ThreadID + c.Account), maxName}); err != nil {
+	if err := checkSizes(sized{
+		"the destination", len(c.Channel + c.To + c.ThreadID + c.Account), maxName,
+	}); err != nil {
 		return task.Origin{}, err
 	}
 	if c.Channel == "" {
@@ -81,7 +95,8 @@ func (s *Service) defaultChat() api.Chat {
 
 // defaultOrigin returns where [notify] says, or nil if it says nothing.
 func (s *Service) defaultOrigin() (*task.Origin, error) {
-	switch n := s.Config().Notify; {
+	n := s.Config().Notify
+	switch {
 	case len(n.Command) > 0:
 		return &task.Origin{Channel: task.ChannelCommand}, nil
 	case n.Channel == "":

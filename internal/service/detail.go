@@ -34,7 +34,8 @@ func (s *Service) Detail(ctx context.Context, lookup string) (d Detail, err erro
 	history, historyErr := s.History(ctx, string(d.ID))
 	request, requestErr := s.openRequest(ctx, d.Task)
 	line, lineErr := s.Ledger.Lineage(ctx, d.Task)
-	if d.Events, d.Request = history.Events, request; len(line) > 1 {
+	d.Events, d.Request = history.Events, request
+	if len(line) > 1 {
 		d.Parent = &line[1]
 	}
 	d.Children, err = s.Ledger.Children(ctx, d.ID)
@@ -61,7 +62,10 @@ func (s *Service) OpenMedia(ctx context.Context, lookup, name string) (*os.File,
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(t.Files, func(path string) bool { return filepath.Base(path) == name && s.MadeBy(path) == t.ID }); i >= 0 {
+	i := slices.IndexFunc(t.Files, func(path string) bool {
+		return filepath.Base(path) == name && s.MadeBy(path) == t.ID
+	})
+	if i >= 0 {
 		path, err := s.Files.Fetch(ctx, t.Files[i])
 		if err != nil {
 			return nil, explain(err)
@@ -70,7 +74,11 @@ func (s *Service) OpenMedia(ctx context.Context, lookup, name string) (*os.File,
 			return f, nil
 		}
 	}
-	return nil, &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: "task " + t.ID.Short() + " has no such file"}
+	return nil, &api.Error{
+		Status:  http.StatusNotFound,
+		Code:    api.CodeNotFound,
+		Message: "task " + t.ID.Short() + " has no such file",
+	}
 }
 
 // Conversation is a session as a person chats in it. It need not be stored yet.
@@ -91,7 +99,8 @@ func (s *Service) Conversation(ctx context.Context, key string) (c Conversation,
 		return c, err
 	}
 	session, found, findErr := s.Ledger.FindSession(ctx, ref.Key)
-	if c.Session = session.Session; !found {
+	c.Session = session.Session
+	if !found {
 		c.Key, c.AgentID, c.Kind = ref.Key, ref.AgentID, ref.Kind
 	}
 	inbox, err := s.Ledger.Inbox(ctx, ref.Key)

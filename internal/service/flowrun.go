@@ -52,14 +52,17 @@ func (s *Service) startFlow(ctx context.Context, d *draft) (api.Flow, error) {
 		return api.Flow{}, explain(err)
 	}
 	if lead.Kind != task.KindFlow {
-		return api.Flow{}, invalid("task %s has this key already, and is not a flow's; choose another key", lead.ID.Short())
+		return api.Flow{}, invalid("task %s has this key already, and is not a flow's; choose another key",
+			lead.ID.Short())
 	}
 	return s.Flow(ctx, string(lead.ID))
 }
 
 // prepareFlow returns the draft of a flow's own task, which holds those of its steps.
 // reused names the tasks that stand for steps.
-func (s *Service) prepareFlow(ctx context.Context, in api.RunFlow, file *flowfile.File, reused map[string]task.ID, known secret.Set) (*draft, error) {
+func (s *Service) prepareFlow(
+	ctx context.Context, in api.RunFlow, file *flowfile.File, reused map[string]task.ID, known secret.Set,
+) (*draft, error) {
 	env := task.Strings(in.Env)
 	if in.Env == nil {
 		env = s.Environ()
@@ -82,8 +85,11 @@ func (s *Service) prepareFlow(ctx context.Context, in api.RunFlow, file *flowfil
 
 	checkedModels := map[string]bool{}
 	for _, step := range file.Steps {
-		planned := ledger.PlannedStep{Step: task.Step{ID: step.ID, Needs: step.Needs, When: step.When, TaskID: reused[step.ID]}}
-		if planned.Reused = planned.TaskID != ""; !planned.Reused {
+		planned := ledger.PlannedStep{
+			Step: task.Step{ID: step.ID, Needs: step.Needs, When: step.When, TaskID: reused[step.ID]},
+		}
+		planned.Reused = planned.TaskID != ""
+		if !planned.Reused {
 			sd, err := s.prepareStep(ctx, step, in, env, known)
 			if err == nil && step.ACP == "" && !checkedModels[step.Model] {
 				checkedModels[step.Model] = true
@@ -104,13 +110,16 @@ func (s *Service) prepareFlow(ctx context.Context, in api.RunFlow, file *flowfil
 // askWhereLed lets a flow's steps ask for approvals where a person reads of the flow.
 func (d *draft) askWhereLed() {
 	for _, step := range d.steps {
-		if o := d.Task.Origin; o != nil && o.Channel != task.ChannelWebhook {
+		o := d.Task.Origin
+		if o != nil && o.Channel != task.ChannelWebhook {
 			step.sendTo(o)
 		}
 	}
 }
 
-func (s *Service) prepareStep(ctx context.Context, step flowfile.Step, in api.RunFlow, env []string, known secret.Set) (*draft, error) {
+func (s *Service) prepareStep(
+	ctx context.Context, step flowfile.Step, in api.RunFlow, env []string, known secret.Set,
+) (*draft, error) {
 	common := api.Common{Label: step.ID, On: in.On}
 	r := task.Request{
 		Agent: step.ACP, AgentID: step.Agent, Prompt: step.Prompt, Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv,
@@ -124,17 +133,21 @@ func (s *Service) prepareStep(ctx context.Context, step flowfile.Step, in api.Ru
 	}
 	switch {
 	case step.Run != "":
-		r.Command = []task.OSString{task.OSString(step.Run + "\n")} // The line break makes even one word go through a shell.
+		// The line break makes even one word go through a shell.
+		r.Command = []task.OSString{task.OSString(step.Run + "\n")}
 	case step.ACP != "":
 		r.Approve = task.ApprovalPolicy(step.Approve)
 	case step.Prompt == "":
-		return s.prepareQuestion(ctx, common, step.Approve, cmp.Or(step.Timeout.Duration, approvalPatience), append(secret.InEnv(env), known...))
+		return s.prepareQuestion(ctx, common, step.Approve, cmp.Or(step.Timeout.Duration, approvalPatience),
+			append(secret.InEnv(env), known...))
 	}
 	return s.prepare(ctx, api.Submit{Common: common, Request: r, Env: wholeEnv(env)}, known)
 }
 
 // prepareQuestion returns the draft of a task whose only work is to be approved.
-func (s *Service) prepareQuestion(ctx context.Context, c api.Common, question string, patience time.Duration, known secret.Set) (*draft, error) {
+func (s *Service) prepareQuestion(
+	ctx context.Context, c api.Common, question string, patience time.Duration, known secret.Set,
+) (*draft, error) {
 	d, err := s.newDraft(ctx, c, task.CLI, nil, known...)
 	if err = cmp.Or(err, checkSizes(sized{"what a person is to approve", len(question), maxText})); err != nil {
 		return nil, err
@@ -150,7 +163,9 @@ func (s *Service) offerResults(d *draft, names []string) {
 		return
 	}
 	// Work that a step starts has the step's variables.
-	d.env = slices.DeleteFunc(slices.Clone(d.env), func(entry string) bool { return strings.HasPrefix(entry, flowfile.ResultPrefix) })
+	d.env = slices.DeleteFunc(slices.Clone(d.env), func(entry string) bool {
+		return strings.HasPrefix(entry, flowfile.ResultPrefix)
+	})
 	for _, name := range names {
 		d.env = proc.Setenv(d.env, flowfile.ResultVariable(name), s.Files.ResultFile(d.Task.ID, name))
 	}
@@ -189,9 +204,11 @@ func (s *Service) FollowUpFlow(ctx context.Context, lookup string, in api.RunFlo
 	case old.ControllerID != task.FileController:
 		return old, invalid("flow %s was not run from a file, so errand cannot run it again", old.ID.Short())
 	case !old.Finished():
-		return old, conflict("errand tasks flow show "+old.ID.Short(), "flow %s is still %s; only one that has ended can be resumed", old.ID.Short(), old.Status)
+		return old, conflict("errand tasks flow show "+old.ID.Short(),
+			"flow %s is still %s; only one that has ended can be resumed", old.ID.Short(), old.Status)
 	case old.Status == task.FlowSucceeded && in.Source == "":
-		return old, conflict("", "flow %s succeeded, so there is nothing to resume; errand tasks flow run starts it afresh", old.ID.Short())
+		return old, conflict("",
+			"flow %s succeeded, so there is nothing to resume; errand tasks flow run starts it afresh", old.ID.Short())
 	case old.Own == nil:
 		return old, conflict("", "the record of flow %s has been pruned; run its file again", old.ID.Short())
 	}
@@ -242,8 +259,11 @@ func (s *Service) prepareResume(ctx context.Context, old api.Flow, own original,
 func reusable(done []task.Step, before, now *flowfile.File) map[string]task.ID {
 	reused := map[string]task.ID{}
 	for _, step := range now.Steps {
-		i := slices.IndexFunc(done, func(d task.Step) bool { return d.ID == step.ID && d.Task != nil && d.Task.Status == task.Succeeded })
-		if i >= 0 && slices.ContainsFunc(before.Steps, func(b flowfile.Step) bool { return reflect.DeepEqual(b, step) }) &&
+		i := slices.IndexFunc(done, func(d task.Step) bool {
+			return d.ID == step.ID && d.Task != nil && d.Task.Status == task.Succeeded
+		})
+		if i >= 0 && slices.ContainsFunc(before.Steps,
+			func(b flowfile.Step) bool { return reflect.DeepEqual(b, step) }) &&
 			!slices.ContainsFunc(step.Needs, func(id string) bool { return reused[id] == "" }) {
 			reused[step.ID] = done[i].TaskID
 		}
@@ -252,5 +272,10 @@ func reusable(done []task.Step, before, now *flowfile.File) map[string]task.ID {
 }
 
 func conflict(hint, format string, args ...any) error {
-	return &api.Error{Status: http.StatusConflict, Code: api.CodeConflict, Message: fmt.Sprintf(format, args...), Hint: hint}
+	return &api.Error{
+		Status:  http.StatusConflict,
+		Code:    api.CodeConflict,
+		Message: fmt.Sprintf(format, args...),
+		Hint:    hint,
+	}
 }

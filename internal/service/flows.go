@@ -21,7 +21,9 @@ func flowView(f ledger.FlowWithTasks) api.Flow {
 }
 
 // onFlow finds a flow, has change act on it, and returns the result with its tasks.
-func (s *Service) onFlow(ctx context.Context, lookup string, change func(task.Flow) (task.Flow, error)) (api.Flow, error) {
+func (s *Service) onFlow(ctx context.Context, lookup string, change func(
+	task.Flow,
+) (task.Flow, error)) (api.Flow, error) {
 	if err := checkSizes(sized{"the id", len(lookup), maxLabel}); err != nil {
 		return api.Flow{}, err
 	}
@@ -73,15 +75,17 @@ func (s *Service) Flows(ctx context.Context, q api.FlowQuery) (api.FlowPage, err
 // CreateFlow starts a managed flow.
 func (s *Service) CreateFlow(ctx context.Context, in api.CreateFlow) (api.Flow, error) {
 	id, err := newID("flowId", in.FlowID)
-	err = cmp.Or(err, checkSizes(sized{"the goal", len(in.Goal), maxText}, sized{"the step", len(in.CurrentStep), maxLabel},
-		sized{"controllerId", len(in.ControllerID), maxName}, sized{"the requester", len(in.Requester), maxName},
-		sized{"the state", len(in.State), maxResult}))
+	err = cmp.Or(err,
+		checkSizes(sized{"the goal", len(in.Goal), maxText}, sized{"the step", len(in.CurrentStep), maxLabel},
+			sized{"controllerId", len(in.ControllerID), maxName}, sized{"the requester", len(in.Requester), maxName},
+			sized{"the state", len(in.State), maxResult}))
 	if err != nil {
 		return api.Flow{}, err
 	}
 	f := task.Flow{
 		ID: id, Goal: s.line(in.Goal), ControllerID: s.line(in.ControllerID), Notify: task.Silent,
-		OwnerKey: cmp.Or(plain.Line(in.Requester), api.DefaultOwner), CurrentStep: s.line(in.CurrentStep), State: in.State,
+		OwnerKey: cmp.Or(plain.Line(in.Requester), api.DefaultOwner), CurrentStep: s.line(in.CurrentStep),
+		State: in.State,
 	}
 	if f.Goal == "" || f.ControllerID == "" {
 		return api.Flow{}, invalid("a flow needs a goal, and a controllerId that names the program which drives it")
@@ -96,12 +100,20 @@ func (s *Service) CreateFlow(ctx context.Context, in api.CreateFlow) (api.Flow, 
 }
 
 // advance is onFlow for a controller's change.
-func (s *Service) advance(ctx context.Context, lookup string, in api.FlowStep, change func(ledger.Step) (task.Flow, error)) (api.Flow, error) {
-	if err := checkSizes(sized{"the step", len(in.CurrentStep), maxLabel}, sized{"the state", len(in.State), maxResult}); err != nil {
+func (s *Service) advance(ctx context.Context, lookup string, in api.FlowStep, change func(
+	ledger.Step,
+) (task.Flow, error)) (api.Flow, error) {
+	if err := checkSizes(sized{"the step", len(in.CurrentStep), maxLabel},
+		sized{"the state", len(in.State), maxResult}); err != nil {
 		return api.Flow{}, err
 	}
 	return s.onFlow(ctx, lookup, func(f task.Flow) (task.Flow, error) {
-		return change(ledger.Step{Flow: f.ID, Revision: in.Revision, CurrentStep: s.line(in.CurrentStep), State: in.State})
+		return change(ledger.Step{
+			Flow:        f.ID,
+			Revision:    in.Revision,
+			CurrentStep: s.line(in.CurrentStep),
+			State:       in.State,
+		})
 	})
 }
 
@@ -111,12 +123,15 @@ func (s *Service) LinkTask(ctx context.Context, lookup string, in api.LinkTask) 
 	if err != nil {
 		return api.Flow{}, err
 	}
-	return s.advance(ctx, lookup, in.FlowStep, func(step ledger.Step) (task.Flow, error) { return s.Ledger.LinkTask(ctx, step, t.ID) })
+	return s.advance(ctx, lookup, in.FlowStep, func(step ledger.Step) (task.Flow, error) {
+		return s.Ledger.LinkTask(ctx, step, t.ID)
+	})
 }
 
 // WaitFlow pauses a managed flow.
 func (s *Service) WaitFlow(ctx context.Context, lookup string, in api.WaitFlow) (api.Flow, error) {
-	if err := checkSizes(sized{"waitJson", len(in.Wait), maxResult}, sized{"blockedSummary", len(in.BlockedSummary), maxLabel}); err != nil {
+	if err := checkSizes(sized{"waitJson", len(in.Wait), maxResult},
+		sized{"blockedSummary", len(in.BlockedSummary), maxLabel}); err != nil {
 		return api.Flow{}, err
 	}
 	wait := ledger.Wait{For: in.Wait, BlockedSummary: s.line(in.BlockedSummary)}
@@ -127,12 +142,16 @@ func (s *Service) WaitFlow(ctx context.Context, lookup string, in api.WaitFlow) 
 		}
 		wait.BlockedTaskID = t.ID
 	}
-	return s.advance(ctx, lookup, in.FlowStep, func(step ledger.Step) (task.Flow, error) { return s.Ledger.WaitFlow(ctx, step, wait) })
+	return s.advance(ctx, lookup, in.FlowStep, func(step ledger.Step) (task.Flow, error) {
+		return s.Ledger.WaitFlow(ctx, step, wait)
+	})
 }
 
 // ResumeFlow makes a managed flow run again.
 func (s *Service) ResumeFlow(ctx context.Context, lookup string, in api.FlowStep) (api.Flow, error) {
-	return s.advance(ctx, lookup, in, func(step ledger.Step) (task.Flow, error) { return s.Ledger.ResumeFlow(ctx, step) })
+	return s.advance(ctx, lookup, in, func(step ledger.Step) (task.Flow, error) {
+		return s.Ledger.ResumeFlow(ctx, step)
+	})
 }
 
 // FinishFlow ends a managed flow.
@@ -141,7 +160,9 @@ func (s *Service) FinishFlow(ctx context.Context, lookup string, in api.FinishFl
 	if err != nil {
 		return api.Flow{}, err
 	}
-	return s.advance(ctx, lookup, in.FlowStep, func(step ledger.Step) (task.Flow, error) { return s.Ledger.FinishFlow(ctx, step, status) })
+	return s.advance(ctx, lookup, in.FlowStep, func(step ledger.Step) (task.Flow, error) {
+		return s.Ledger.FinishFlow(ctx, step, status)
+	})
 }
 
 // CancelFlow stores a cancel for a flow and its tasks.

@@ -19,7 +19,13 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 	if err != nil {
 		return survey, nil, explain(err)
 	}
-	in := audit.Input{Now: s.Ledger.Now(), Retention: s.Config().Retention(), Tasks: survey.Tasks, BrokenJSON: survey.BrokenJSON, Order: survey.Order}
+	in := audit.Input{
+		Now:        s.Ledger.Now(),
+		Retention:  s.Config().Retention(),
+		Tasks:      survey.Tasks,
+		BrokenJSON: survey.BrokenJSON,
+		Order:      survey.Order,
+	}
 	for _, f := range survey.Flows {
 		in.Flows = append(in.Flows, audit.Flow(f))
 	}

@@ -28,7 +28,8 @@ func (s *Service) AgentStates(ctx context.Context) (states []AgentState, err err
 	settings := s.Config()
 	for _, id := range settings.AgentIDs() {
 		state := AgentState{ID: id}
-		if a, _ := settings.Agent(id); a.Model != "" && !s.Root.HeartbeatsOff() {
+		a, _ := settings.Agent(id)
+		if a.Model != "" && !s.Root.HeartbeatsOff() {
 			state.Heartbeat = a.HeartbeatEvery.Duration
 		}
 		if state.Sessions, err = s.Ledger.CountSessions(ctx, id); err != nil {
@@ -42,7 +43,8 @@ func (s *Service) AgentStates(ctx context.Context) (states []AgentState, err err
 // SetHeartbeats switches all agents' heartbeats on or off. That outlasts a restart.
 func (s *Service) SetHeartbeats(on bool) error {
 	if !on {
-		return explain(durable.WriteFile(s.Root.HeartbeatSwitch(), []byte("No agent gets a heartbeat while this file exists.\n")))
+		return explain(durable.WriteFile(s.Root.HeartbeatSwitch(),
+			[]byte("No agent gets a heartbeat while this file exists.\n")))
 	}
 	if err := os.Remove(s.Root.HeartbeatSwitch()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return explain(err)

@@ -43,7 +43,8 @@ func jobView(j ledger.Job, runningAt task.Time) api.Job {
 		view.Status = cmp.Or(api.JobStatus(j.State.LastRunStatus), api.JobIdle)
 	}
 	if j.Enabled {
-		if view.State.NextRunAt = j.DueAt; j.DueAt < j.State.BackoffUntil && j.Schedule.Kind != task.ScheduleAt {
+		view.State.NextRunAt = j.DueAt
+		if j.DueAt < j.State.BackoffUntil && j.Schedule.Kind != task.ScheduleAt {
 			view.State.NextRunAt = times.Next(j.State.BackoffUntil - 1)
 		}
 		view.NextRuns = schedule.Upcoming(times, view.State.NextRunAt, foreseen)
@@ -90,7 +91,9 @@ func (s *Service) findJob(ctx context.Context, lookup string) (ledger.Job, error
 }
 
 // onJob finds a job, has change act on it, and returns the result.
-func (s *Service) onJob(ctx context.Context, lookup string, change func(ledger.Job) (ledger.Job, error)) (api.Job, error) {
+func (s *Service) onJob(ctx context.Context, lookup string, change func(
+	ledger.Job,
+) (ledger.Job, error)) (api.Job, error) {
 	j, err := s.findJob(ctx, lookup)
 	if err == nil {
 		j, err = change(j)
@@ -163,10 +166,12 @@ func (s *Service) CronStatus(ctx context.Context) (api.CronStatus, error) {
 		case j.State.AutoDisabled != nil:
 			status.Paused++
 		case j.Enabled:
-			if status.EnabledJobs++; j.State.ConsecutiveErrors > 0 {
+			status.EnabledJobs++
+			if j.State.ConsecutiveErrors > 0 {
 				status.Failing++
 			}
-			if next := j.State.NextRunAt; status.NextWakeAt == nil || next < *status.NextWakeAt {
+			next := j.State.NextRunAt
+			if status.NextWakeAt == nil || next < *status.NextWakeAt {
 				status.NextWakeAt = &next
 			}
 		}
@@ -193,7 +198,8 @@ func (s *Service) JobRuns(ctx context.Context, lookup string, q api.RunQuery) (a
 			return api.RunPage{}, explain(err)
 		}
 		for _, t := range tasks {
-			if run := runView(t, job.State.NextRunAt); selects(q, run) {
+			run := runView(t, job.State.NextRunAt)
+			if selects(q, run) {
 				entries = append(entries, run)
 			}
 		}
@@ -217,7 +223,8 @@ func (s *Service) JobRuns(ctx context.Context, lookup string, q api.RunQuery) (a
 // jobOfRuns is Job, but also finds the id of a removed job in its history.
 func (s *Service) jobOfRuns(ctx context.Context, lookup string) (api.Job, error) {
 	job, notFound := s.Job(ctx, lookup)
-	if lookup = strings.TrimSpace(lookup); !api.HasCode(notFound, api.CodeNotFound) || lookup == "" {
+	lookup = strings.TrimSpace(lookup)
+	if !api.HasCode(notFound, api.CodeNotFound) || lookup == "" {
 		return job, notFound
 	}
 	own, _, ownErr := s.Ledger.JobRuns(ctx, task.JobID(lookup), ledger.Cursor{}, 1)
@@ -246,7 +253,11 @@ func runView(t task.Task, next task.Time) api.Run {
 		DueAt: detail.DueAt, SkippedCount: detail.Count, SkippedThrough: detail.Through,
 		RunAt: cmp.Or(t.StartedAt, t.CreatedAt), NextRunAt: next,
 		Delivery: t.RunDelivery(), Delivered: t.RunDelivery() == task.RunDelivered, DeliveryError: t.DeliveryError,
-		Usage: api.RunUsage{InputTokens: t.TreeUsage.InputTokens, OutputTokens: t.TreeUsage.OutputTokens, TotalTokens: t.TreeUsage.Tokens()},
+		Usage: api.RunUsage{
+			InputTokens:  t.TreeUsage.InputTokens,
+			OutputTokens: t.TreeUsage.OutputTokens,
+			TotalTokens:  t.TreeUsage.Tokens(),
+		},
 	}
 	r.DurationMs = r.At.Sub(r.RunAt).Milliseconds()
 	switch {
@@ -268,7 +279,8 @@ func checkRunQuery(q api.RunQuery) (api.RunQuery, error) {
 	}
 	var statusErr, deliveryErr error
 	q.Status, statusErr = chooseIfSet("the status", q.Status, task.RunOK, task.RunError, task.RunSkipped)
-	q.Delivery, deliveryErr = chooseIfSet("the delivery status", q.Delivery, task.RunDelivered, task.RunNotDelivered, task.RunUnknown, task.RunNotRequested)
+	q.Delivery, deliveryErr = chooseIfSet("the delivery status", q.Delivery, task.RunDelivered, task.RunNotDelivered,
+		task.RunUnknown, task.RunNotRequested)
 	q.Limit, q.Text = cmp.Or(q.Limit, defaultRuns), strings.ToLower(q.Text)
 	return q, cmp.Or(statusErr, deliveryErr)
 }

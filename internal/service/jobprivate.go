@@ -58,7 +58,8 @@ func maskJob(spec task.JobSpec, secrets secret.Set) task.JobSpec {
 	}
 	p.Text, p.Message = secrets.Redact(p.Text), secrets.Redact(p.Message)
 	if u, err := url.Parse(spec.Delivery.To); err == nil && spec.Delivery.Mode == task.DeliverWebhook {
-		if hidden := secrets.HideURL(*u); strings.Contains(hidden, secret.Mask) {
+		hidden := secrets.HideURL(*u)
+		if strings.Contains(hidden, secret.Mask) {
 			spec.Delivery.To = hidden
 		}
 	}
@@ -72,7 +73,9 @@ func (s *Service) keepPrivate(ctx context.Context, j task.Job, p privateJob) (ta
 	masked := maskJob(p.Spec, secrets)
 	hasSecrets := !reflect.DeepEqual(masked, p.Spec) || showsMask(masked)
 	// Nothing runs from these, so their secrets are not kept.
-	masked.Name, masked.DisplayName, masked.Description = secrets.Hide(masked.Name), secrets.Hide(masked.DisplayName), secrets.Hide(masked.Description)
+	masked.Name = secrets.Hide(masked.Name)
+	masked.DisplayName = secrets.Hide(masked.DisplayName)
+	masked.Description = secrets.Hide(masked.Description)
 	if masked.Name == "" {
 		_, what, _ := strings.Cut(describe.Payload(masked.Payload), ": ")
 		if masked.Payload.Kind == task.PayloadFlow {
@@ -94,7 +97,8 @@ func (s *Service) keepPrivate(ctx context.Context, j task.Job, p privateJob) (ta
 	if err != nil {
 		return masked, err
 	}
-	return masked, errors.Join(durable.WriteFile(s.jobFile(j), data), durable.Sync(s.Root.Jobs()), durable.Sync(string(s.Root)))
+	return masked, errors.Join(durable.WriteFile(s.jobFile(j), data), durable.Sync(s.Root.Jobs()),
+		durable.Sync(string(s.Root)))
 }
 
 // maskableText returns all the parts of a job that maskJob looks at.
@@ -105,7 +109,8 @@ func maskableText(spec task.JobSpec) string {
 
 func showsMask(spec task.JobSpec) bool { return strings.Contains(maskableText(spec), secret.Mask) }
 
-var errSecretsGone = invalid("the file with the job's secrets is gone or damaged, and the ledger has them only masked; give them again with errand cron edit")
+var errSecretsGone = invalid("the file with the job's secrets is gone or damaged, " +
+	"and the ledger has them only masked; give them again with errand cron edit")
 
 // privateOf returns a stored job as it was asked for.
 func (s *Service) privateOf(ctx context.Context, j task.Job) (p privateJob, err error) {
@@ -116,7 +121,8 @@ func (s *Service) privateOf(ctx context.Context, j task.Job) (p privateJob, err 
 	if errors.Is(err, fs.ErrNotExist) && s.Files.Parcels != nil {
 		data, err = s.Files.Parcels.Get(ctx, string(j.ID), j.Revision)
 	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ledger.ErrDamaged) || err == nil && json.Unmarshal(data, &p) != nil {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ledger.ErrDamaged) ||
+		err == nil && json.Unmarshal(data, &p) != nil {
 		return p, errSecretsGone
 	}
 	return p, err
@@ -128,7 +134,8 @@ func (s *Service) ShareJobs(ctx context.Context) error {
 	for _, path := range files {
 		data, putErr := os.ReadFile(path)
 		if putErr == nil {
-			putErr = s.Files.Parcels.Put(ctx, filepath.Base(filepath.Dir(path)), strings.TrimSuffix(filepath.Base(path), ".json"), data)
+			putErr = s.Files.Parcels.Put(ctx, filepath.Base(filepath.Dir(path)),
+				strings.TrimSuffix(filepath.Base(path), ".json"), data)
 		}
 		err = errors.Join(err, putErr)
 	}
@@ -174,7 +181,8 @@ func (s *Service) tidyJob(ctx context.Context, id task.JobID) {
 		return
 	}
 	for _, entry := range entries {
-		if path := filepath.Join(s.jobDir(id), entry.Name()); path != s.jobFile(j.Job) {
+		path := filepath.Join(s.jobDir(id), entry.Name())
+		if path != s.jobFile(j.Job) {
 			os.Remove(path)
 		}
 	}

@@ -17,7 +17,8 @@ import (
 
 // addressRun fixes where a run reports.
 func (s *Service) addressRun(ctx context.Context, d *draft, spec task.JobSpec) error {
-	if url := spec.Delivery.To; spec.Delivery.Mode == task.DeliverWebhook {
+	url := spec.Delivery.To
+	if spec.Delivery.Mode == task.DeliverWebhook {
 		return cmp.Or(checkSizes(sized{"the webhook URL", len(url), maxURL}), d.sendToWebhook(url))
 	}
 	origin, err := s.jobDestination(ctx, spec)
@@ -131,7 +132,8 @@ func (s *Service) resolveFor(ctx context.Context, spec task.JobSpec, o task.Orig
 
 // eventRoute returns where the agent answers a job's system event. last is its session's last route.
 func (s *Service) eventRoute(ctx context.Context, spec task.JobSpec, last *task.Route) (*task.Route, error) {
-	switch delivery := spec.Delivery; {
+	delivery := spec.Delivery
+	switch {
 	case delivery.Channel != task.ChannelLast && delivery.Channel != "":
 		// That is where an agent was asked for the job.
 		return &task.Route{Origin: delivery.Origin, Group: last != nil && last.Group}, nil

@@ -40,7 +40,8 @@ func (s *Service) FireJob(ctx context.Context, j ledger.Job, runs []ledger.Run, 
 			continue
 		}
 		d, err := s.completeRun(ctx, j, &runs[i])
-		if drafts = append(drafts, d); err != nil {
+		drafts = append(drafts, d)
+		if err != nil {
 			return err
 		}
 	}
@@ -68,11 +69,13 @@ func (s *Service) RunJob(ctx context.Context, lookup string, in api.RunJob) (api
 	mode, modeErr := Choose("the mode", cmp.Or(in.Mode, "force"), "force", "due", "if-enabled")
 	id, idErr := newID("taskId", in.TaskID)
 	j, err := s.findJob(ctx, lookup)
-	switch err = cmp.Or(modeErr, idErr, err); {
+	err = cmp.Or(modeErr, idErr, err)
+	switch {
 	case err != nil:
 		return api.JobStarted{}, err
 	case j.State.ApprovalTaskID != "":
-		return api.JobStarted{}, conflict("errand tasks show "+j.State.ApprovalTaskID.Short(), "an agent asked for the %s, and nobody has approved it yet", describe.Job(j.Job))
+		return api.JobStarted{}, conflict("errand tasks show "+j.State.ApprovalTaskID.Short(),
+			"an agent asked for the %s, and nobody has approved it yet", describe.Job(j.Job))
 	case mode == "due":
 		// What is due, the scheduler has started or is starting.
 		return api.JobStarted{OK: true, Ran: new(false), Reason: "not-due"}, nil
@@ -167,13 +170,16 @@ func (s *Service) completeRun(ctx context.Context, j ledger.Job, run *ledger.Run
 func (s *Service) checkAgentMayRun(j ledger.Job) error {
 	agent, _ := s.Config().Agent(j.AgentID)
 	if j.State.WakeDepth > 0 && j.Payload.Kind.StartsProcesses() && agent.Exec == config.ExecDeny {
-		return invalid(`the agent that added the job may no longer start processes (exec = "deny" under [agents.%s])`, j.AgentID)
+		return invalid(`the agent that added the job may no longer start processes (exec = "deny" under [agents.%s])`,
+			j.AgentID)
 	}
 	return nil
 }
 
 // prepareRun returns the draft of one run of a job and, for a system event, the event.
-func (s *Service) prepareRun(ctx context.Context, job task.JobID, p privateJob, id task.ID) (d *draft, event *ledger.SystemEvent, err error) {
+func (s *Service) prepareRun(
+	ctx context.Context, job task.JobID, p privateJob, id task.ID,
+) (d *draft, event *ledger.SystemEvent, err error) {
 	ctx = FromTask(ctx, "") // A run is the job's, whoever asks for it.
 	payload, common := p.Spec.Payload, api.Common{TaskID: id, On: p.Spec.On}
 	env := s.Environ()
@@ -225,7 +231,8 @@ func (s *Service) prepareEvent(ctx context.Context, spec task.JobSpec, text stri
 	}
 	stored, found, err := s.Ledger.FindSession(ctx, session.Key)
 	if found && stored.Kind != task.SessionChat {
-		return nil, invalid("the session %s belongs to a task, and takes no system events; schedule a message instead", session.Key)
+		return nil, invalid("the session %s belongs to a task, and takes no system events; schedule a message instead",
+			session.Key)
 	}
 	if err != nil {
 		return nil, err
@@ -261,7 +268,8 @@ func (s *Service) prepareWork(ctx context.Context, job task.JobID, p privateJob,
 		Dir: task.OSString(payload.Dir), TimeoutMs: payload.Timeout().Milliseconds(), PassEnv: ownVariables(payload),
 		Model: payload.Model, Effort: payload.Effort, ReadOnly: payload.ReadOnly, Umask: payload.Umask,
 	}
-	if line := describe.ShellLine(payload.Argv); line != describe.Command(payload.Argv) {
+	line := describe.ShellLine(payload.Argv)
+	if line != describe.Command(payload.Argv) {
 		in.Command = []task.OSString{task.OSString(line + "\n")} // This finds the shell whatever PATH is.
 	}
 	if payload.Kind != task.PayloadCommand && in.TimeoutMs == 0 {
@@ -275,13 +283,16 @@ func (s *Service) prepareWork(ctx context.Context, job task.JobID, p privateJob,
 	if err != nil {
 		return nil, err
 	}
-	d.asSubagent(d.Task.AgentID, strings.ToLower(fmt.Sprintf("agent:%s:cron:%s:run:%s", d.Task.AgentID, job, d.Task.ID)))
-	if name, named := strings.CutPrefix(p.Spec.SessionTarget, task.TargetNamed); named {
+	d.asSubagent(d.Task.AgentID,
+		strings.ToLower(fmt.Sprintf("agent:%s:cron:%s:run:%s", d.Task.AgentID, job, d.Task.ID)))
+	name, named := strings.CutPrefix(p.Spec.SessionTarget, task.TargetNamed)
+	if named {
 		session, err := s.conversation(name, d.Task.AgentID)
 		if err != nil {
 			return nil, err
 		}
-		if stored, found, err := s.Ledger.FindSession(ctx, session.Key); err != nil || found && stored.Kind != session.Kind {
+		if stored, found, err := s.Ledger.FindSession(ctx, session.Key); err != nil ||
+			found && stored.Kind != session.Kind {
 			return nil, cmp.Or(err, invalid("the session %s belongs to a task; name another", session.Key))
 		}
 		// As with errand agent, the session is the task's own, and outlasts it.

@@ -36,7 +36,8 @@ func (s *Service) addJob(ctx context.Context, in api.PutJob, by byAgent) (j ledg
 	if j.ID, err = newID("id", in.ID); err != nil {
 		return j, err
 	}
-	if in.DeclarationKey = strings.TrimSpace(in.DeclarationKey); in.DeclarationKey != "" {
+	in.DeclarationKey = strings.TrimSpace(in.DeclarationKey)
+	if in.DeclarationKey != "" {
 		if declared, found, err := s.Ledger.DeclaredJob(ctx, in.DeclarationKey); err != nil {
 			return j, err
 		} else if found && declared.ID != j.ID {
@@ -72,7 +73,8 @@ func (s *Service) addJob(ctx context.Context, in api.PutJob, by byAgent) (j ledg
 }
 
 func (by byAgent) mark(j *ledger.Job) {
-	if j.State.WakeDepth = by.depth; by.approval != nil {
+	j.State.WakeDepth = by.depth
+	if by.approval != nil {
 		j.Enabled, j.State.ApprovalTaskID = false, by.approval.Task.ID
 	}
 }
@@ -90,7 +92,8 @@ func (s *Service) firstDue(id task.JobID, sch task.Schedule, last task.Time) (ta
 		due = times.Next(s.Ledger.Now().Add(-time.Minute))
 	}
 	if due == 0 {
-		return 0, invalid("the time %s is in the past; give a later one with --at", strings.TrimPrefix(describe.Schedule(sch), "at "))
+		return 0, invalid("the time %s is in the past; give a later one with --at",
+			strings.TrimPrefix(describe.Schedule(sch), "at "))
 	}
 	return due, nil
 }
@@ -111,8 +114,10 @@ func (s *Service) editJob(ctx context.Context, seen ledger.Job, in api.PutJob, b
 	}
 	private.Secrets = append(private.Secrets, secret.InEnv(task.Strings(in.CallerEnv))...)
 	spec, was := &private.Spec, seen.Schedule
-	if spec.DeclarationKey = seen.DeclarationKey; spec.Schedule.Kind == task.ScheduleEvery && spec.Schedule.Anchor == 0 {
-		if spec.Schedule.Anchor = s.Ledger.Now(); was.EveryMs == spec.Schedule.EveryMs {
+	spec.DeclarationKey = seen.DeclarationKey
+	if spec.Schedule.Kind == task.ScheduleEvery && spec.Schedule.Anchor == 0 {
+		spec.Schedule.Anchor = s.Ledger.Now()
+		if was.EveryMs == spec.Schedule.EveryMs {
 			spec.Schedule.Anchor = was.Anchor
 		}
 	}
@@ -137,7 +142,8 @@ func (s *Service) editJob(ctx context.Context, seen ledger.Job, in api.PutJob, b
 		if j.Revision != seen.Revision {
 			return ledger.ErrJobMoved
 		}
-		switch enabling := in.Enabled != nil && *in.Enabled; {
+		enabling := in.Enabled != nil && *in.Enabled
+		switch {
 		case edited.Schedule != was:
 			// A one-shot is disabled by coming due, so whoever gives it a new time means it to run.
 			// That is not enough for an agent's job, which may need approval.

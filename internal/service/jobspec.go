@@ -28,7 +28,8 @@ func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob)
 		if err != nil {
 			return err
 		}
-		if spec.AgentID = session.AgentID; spec.SessionKey != "" {
+		spec.AgentID = session.AgentID
+		if spec.SessionKey != "" {
 			spec.SessionKey = session.Key
 		}
 	}
@@ -43,7 +44,8 @@ func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob)
 	if spec.FailureAlert.Channel == task.ChannelLast {
 		spec.FailureAlert.Channel = ""
 	}
-	if dir := spec.Payload.Dir; dir != "" {
+	dir := spec.Payload.Dir
+	if dir != "" {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			return invalid("the job's directory %s does not exist; make it, or give another with --cwd", dir)
 		}
@@ -61,13 +63,18 @@ func checkJobSize(spec task.JobSpec) error {
 		return invalid("the job holds a value that is not valid: %v", err)
 	}
 	return checkSizes(sized{"the job", len(whole), maxJob}, sized{"the name", len(spec.Name), maxName},
-		sized{"the display name", len(spec.DisplayName), maxName}, sized{"the description", len(spec.Description), maxText},
-		sized{"the declaration key", len(spec.DeclarationKey), maxName}, sized{"the system event", len(spec.Payload.Text), maxResult})
+		sized{"the display name", len(spec.DisplayName), maxName}, sized{
+			"the description", len(spec.Description), maxText,
+		},
+		sized{"the declaration key", len(spec.DeclarationKey), maxName}, sized{
+			"the system event", len(spec.Payload.Text), maxResult,
+		})
 }
 
 // normalJob is the part of completeJob that does not depend on the config.
 func normalJob(id task.JobID, spec *task.JobSpec) error {
-	if err := cmp.Or(normalSchedule(id, &spec.Schedule), checkPayload(spec.Payload), normalTarget(spec), normalDelivery(spec)); err != nil {
+	if err := cmp.Or(normalSchedule(id, &spec.Schedule), checkPayload(spec.Payload), normalTarget(spec),
+		normalDelivery(spec)); err != nil {
 		return err
 	}
 	if err := normalModelChoice(&spec.Payload); err != nil {
@@ -79,12 +86,16 @@ func normalJob(id task.JobID, spec *task.JobSpec) error {
 			return invalid("%v", onErr)
 		}
 	}
-	spec.Missed, missedErr = Choose("the policy for missed runs", cmp.Or(spec.Missed, task.MissedOnce), task.MissedPolicies()...)
-	spec.Overlap, overlapErr = Choose("the policy for overlaps", cmp.Or(spec.Overlap, task.OverlapSkip), task.OverlapPolicies()...)
-	spec.WakeMode, wakeErr = Choose("the wake mode", cmp.Or(spec.WakeMode, task.WakeNow), task.WakeNow, task.WakeAtHeartbeat)
+	spec.Missed, missedErr = Choose("the policy for missed runs", cmp.Or(spec.Missed, task.MissedOnce),
+		task.MissedPolicies()...)
+	spec.Overlap, overlapErr = Choose("the policy for overlaps", cmp.Or(spec.Overlap, task.OverlapSkip),
+		task.OverlapPolicies()...)
+	spec.WakeMode, wakeErr = Choose("the wake mode", cmp.Or(spec.WakeMode, task.WakeNow), task.WakeNow,
+		task.WakeAtHeartbeat)
 	spec.PauseAfter = cmp.Or(spec.PauseAfter, schedule.DefaultPauseAfter(spec.Payload.Kind))
 	spec.Name = plain.Line(spec.Name)
-	switch oneShot := spec.Schedule.Kind == task.ScheduleAt; {
+	oneShot := spec.Schedule.Kind == task.ScheduleAt
+	switch {
 	case spec.PauseAfter < 0 || spec.FailureAlert.After < 0:
 		return invalid("a number of failures must be positive")
 	case oneShot:
@@ -118,7 +129,8 @@ func normalSchedule(id task.JobID, s *task.Schedule) error {
 		return invalid("%v", err)
 	}
 	if own != *s {
-		return invalid("the schedule has a setting of another kind than %s; a zone is for --cron and --at, and a stagger for --cron", s.Kind)
+		return invalid("the schedule has a setting of another kind than %s; a zone is for --cron and --at, "+
+			"and a stagger for --cron", s.Kind)
 	}
 	if s.TZ != "" {
 		s.TZ = zone.String()
@@ -140,8 +152,11 @@ func completeNewSchedule(s *task.Schedule) error {
 }
 
 func checkPayload(p task.Payload) error {
-	kinds := []task.PayloadKind{task.PayloadSystemEvent, task.PayloadAgentTurn, task.PayloadCommand, task.PayloadACP, task.PayloadFlow}
-	switch event := p.Kind == task.PayloadSystemEvent; {
+	kinds := []task.PayloadKind{
+		task.PayloadSystemEvent, task.PayloadAgentTurn, task.PayloadCommand, task.PayloadACP, task.PayloadFlow,
+	}
+	event := p.Kind == task.PayloadSystemEvent
+	switch {
 	case p.Kind == "":
 		return invalid("the job has nothing to do; give --command, --message, --system-event or --flow")
 	case !slices.Contains(kinds, p.Kind):
@@ -158,7 +173,8 @@ func checkPayload(p task.Payload) error {
 		return invalid("an approval policy is for a coding agent; name one with --acp")
 	case p.Kind == task.PayloadFlow && !filepath.IsAbs(p.File):
 		return invalid("the flow file %.200q must be an absolute path", p.File)
-	case !event && p.Text != "", p.Kind != task.PayloadCommand && p.Argv != nil, p.Kind != task.PayloadFlow && p.File != "",
+	case !event && p.Text != "", p.Kind != task.PayloadCommand && p.Argv != nil,
+		p.Kind != task.PayloadFlow && p.File != "",
 		!p.Kind.PromptsAgent() && p.Message != "":
 		return invalid("a job has one payload; this one has parts of another besides %s", p.Kind)
 	case event && (p.Dir != "" || p.Env != nil || p.TimeoutSeconds != nil):
@@ -198,12 +214,15 @@ func normalTarget(spec *task.JobSpec) error {
 	}
 	spec.SessionTarget = cmp.Or(strings.ToLower(strings.TrimSpace(spec.SessionTarget)), usual)
 	name, named := strings.CutPrefix(spec.SessionTarget, task.TargetNamed)
-	switch target := spec.SessionTarget; {
+	target := spec.SessionTarget
+	switch {
 	case target == usual:
-	case named && name == "", !named && target != task.TargetMain && target != task.TargetIsolated && target != task.TargetCurrent:
+	case named && name == "",
+		!named && target != task.TargetMain && target != task.TargetIsolated && target != task.TargetCurrent:
 		return invalid("the session must be main, isolated, current or session:NAME, not %.80q", target)
 	case usual == task.TargetMain:
-		return invalid("a system event goes to the main session, or to the one that --session-key names; use --message for a turn elsewhere")
+		return invalid("a system event goes to the main session, or to the one that --session-key names; " +
+			"use --message for a turn elsewhere")
 	case target == task.TargetMain:
 		return invalid("the main session takes only a --system-event; leave --session out")
 	case named && spec.Payload.Kind != task.PayloadAgentTurn:
@@ -217,16 +236,20 @@ func normalDelivery(spec *task.JobSpec) (err error) {
 	if spec.Payload.Kind == task.PayloadSystemEvent && d.Channel == "" && d.To == "" {
 		usual = task.DeliverNone
 	}
-	if d.Mode, err = Choose("the delivery mode", cmp.Or(d.Mode, usual), task.DeliverAnnounce, task.DeliverWebhook, task.DeliverNone); err != nil {
+	if d.Mode, err = Choose("the delivery mode", cmp.Or(d.Mode, usual), task.DeliverAnnounce, task.DeliverWebhook,
+		task.DeliverNone); err != nil {
 		return err
 	}
-	if d.Channel = strings.ToLower(strings.TrimSpace(d.Channel)); d.Mode != task.DeliverWebhook {
+	d.Channel = strings.ToLower(strings.TrimSpace(d.Channel))
+	if d.Mode != task.DeliverWebhook {
 		d.Channel = cmp.Or(d.Channel, task.ChannelLast)
 	}
 	switch {
 	case d.Mode != task.DeliverNone && spec.Payload.Kind == task.PayloadSystemEvent:
-		return invalid("a system event has no result to send: the agent answers in its own session; leave the destination out, or use --message")
-	case d.Mode == task.DeliverWebhook && (d.Channel != "" && d.Channel != task.ChannelLast || d.AccountID != "" || d.ThreadID != nil):
+		return invalid("a system event has no result to send: the agent answers in its own session; " +
+			"leave the destination out, or use --message")
+	case d.Mode == task.DeliverWebhook &&
+		(d.Channel != "" && d.Channel != task.ChannelLast || d.AccountID != "" || d.ThreadID != nil):
 		return invalid("a job has one destination; give a webhook or a channel, not both")
 	case d.Mode == task.DeliverWebhook && d.To == "":
 		return invalid("the webhook has no URL")

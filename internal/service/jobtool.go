@@ -22,7 +22,8 @@ import (
 
 // CronTool returns the tool with which an agent keeps the jobs of its session.
 func (s *Service) CronTool() agent.Tool {
-	return agent.NewTool("cron", "Schedule a reminder or other work, once or repeatedly. Its results come to this conversation.", s.useCron)
+	return agent.NewTool("cron",
+		"Schedule a reminder or other work, once or repeatedly. Its results come to this conversation.", s.useCron)
 }
 
 type cronArgs struct {
@@ -64,11 +65,18 @@ type jobForAgent struct {
 }
 
 func forAgent(j api.Job) jobForAgent {
-	view := jobForAgent{JobID: j.ID, Name: j.Name, Status: j.Status, Schedule: describe.Schedule(j.Schedule), Does: plain.Cut(describe.Payload(j.Payload), 300)}
+	view := jobForAgent{
+		JobID:    j.ID,
+		Name:     j.Name,
+		Status:   j.Status,
+		Schedule: describe.Schedule(j.Schedule),
+		Does:     plain.Cut(describe.Payload(j.Payload), 300),
+	}
 	for _, at := range j.NextRuns {
 		view.NextRuns = append(view.NextRuns, describe.JobTime(j.Schedule, at))
 	}
-	switch view.Note = j.State.LastError; {
+	view.Note = j.State.LastError
+	switch {
 	case j.State.ApprovalTaskID != "":
 		view.Note = "It is enabled once a person has approved task " + j.State.ApprovalTaskID.Short() + "."
 	case j.State.AutoDisabled != nil:
@@ -150,7 +158,8 @@ func ownJob(jobs []ledger.Job, name string) (found ledger.Job, err error) {
 		}
 	}
 	if matches != 1 {
-		return found, fmt.Errorf("the jobId %.80q matches %d of this session's jobs; the action list shows them", name, matches)
+		return found, fmt.Errorf("the jobId %.80q matches %d of this session's jobs; the action list shows them", name,
+			matches)
 	}
 	return found, nil
 }
@@ -159,13 +168,15 @@ func ownJob(jobs []ledger.Job, name string) (found ledger.Job, err error) {
 func (s *Service) putForAgent(ctx context.Context, c *agent.Call, j ledger.Job, a cronArgs) (agent.Result, error) {
 	in := api.PutJob{ID: cmp.Or(j.ID, task.JobID(c.ID())), JobSpec: j.JobSpec, Enabled: a.Enabled}
 	in.Name = cmp.Or(a.Name, in.Name)
-	if err := cmp.Or(s.applySchedule(&in.JobSpec, a, c.Agent().Timezone.Location), applyPayload(&in.JobSpec, a, c)); err != nil {
+	if err := cmp.Or(s.applySchedule(&in.JobSpec, a, c.Agent().Timezone.Location),
+		applyPayload(&in.JobSpec, a, c)); err != nil {
 		return agent.Result{}, err
 	}
 	by := byAgent{depth: c.Session().Turn.Depth + 1}
 	var err error
 	// An edit of a disabled job needs no approval, as enabling it does.
-	if in.Payload.Kind.StartsProcesses() && *cmp.Or(a.Enabled, new(j.ID == "" || j.Enabled || j.State.ApprovalTaskID != "")) {
+	if in.Payload.Kind.StartsProcesses() &&
+		*cmp.Or(a.Enabled, new(j.ID == "" || j.Enabled || j.State.ApprovalTaskID != "")) {
 		if by.approval, err = s.permitJob(ctx, c, in); err != nil {
 			return agent.Result{}, err
 		}
@@ -173,7 +184,8 @@ func (s *Service) putForAgent(ctx context.Context, c *agent.Call, j ledger.Job, 
 			in.Enabled = new(true)
 		}
 	}
-	switch _, asked, askedErr := s.Ledger.Existing(ctx, c.ID(), ""); {
+	_, asked, askedErr := s.Ledger.Existing(ctx, c.ID(), "")
+	switch {
 	case askedErr != nil:
 		err = askedErr
 	case j.ID == "":
@@ -187,21 +199,27 @@ func (s *Service) putForAgent(ctx context.Context, c *agent.Call, j ledger.Job, 
 
 // permitJob applies the exec setting. It returns the task that asks a person, if one must be.
 func (s *Service) permitJob(ctx context.Context, c *agent.Call, in api.PutJob) (*ledger.Admission, error) {
-	question, err := c.Permit(fmt.Sprintf("add a job, due %s, in %s, with the %s", describe.Schedule(in.Schedule), in.Payload.Dir, describe.Payload(in.Payload)))
+	question, err := c.Permit(fmt.Sprintf("add a job, due %s, in %s, with the %s", describe.Schedule(in.Schedule),
+		in.Payload.Dir, describe.Payload(in.Payload)))
 	switch {
 	case question == "":
 		return nil, err
 	case in.Payload.Kind == task.PayloadFlow:
-		return nil, errors.New(`a flow file can change after a person has approved it, so it needs exec = "allow"; schedule a command instead`)
+		return nil, errors.New(`a flow file can change after a person has approved it, so it needs exec = "allow"; ` +
+			`schedule a command instead`)
 	}
-	d, err := s.prepareQuestion(ctx, api.Common{TaskID: c.ID(), Requester: in.SessionKey}, question, s.Config().Tasks.ApprovalTimeout.Duration, nil)
+	d, err := s.prepareQuestion(ctx, api.Common{TaskID: c.ID(), Requester: in.SessionKey}, question,
+		s.Config().Tasks.ApprovalTimeout.Duration, nil)
 	if err != nil {
 		return nil, err
 	}
-	d.Task.Kind, d.Task.SourceID, d.Gate = task.KindJobApproval, string(in.ID), &ledger.Gate{Title: d.Request.Prompt, Timeout: d.Request.Timeout()}
+	d.Task.Kind = task.KindJobApproval
+	d.Task.SourceID = string(in.ID)
+	d.Gate = &ledger.Gate{Title: d.Request.Prompt, Timeout: d.Request.Timeout()}
 	// It shows among the session's tasks, where /approve finds it.
 	d.Task.RequesterSessionKey, d.Task.RequesterAgentID, d.Task.Scope = in.SessionKey, in.AgentID, task.ScopeSession
-	if route := cmp.Or(c.Route(), s.DefaultRoute()); route != nil {
+	route := cmp.Or(c.Route(), s.DefaultRoute())
+	if route != nil {
 		d.sendTo(&route.Origin)
 	}
 	return &d.Admission, nil
@@ -252,7 +270,8 @@ func applyPayload(spec *task.JobSpec, a cronArgs, c *agent.Call) error {
 		a.Model, a.Effort = p.Model, p.Effort
 	}
 	p, target := task.Payload{Dir: c.Dir()}, task.TargetCurrent
-	switch n := countSet(a.Event, a.Message, a.Command, a.Flow); {
+	n := countSet(a.Event, a.Message, a.Command, a.Flow)
+	switch {
 	case n == 0 && spec.Payload.Kind != "":
 		spec.Payload.Model = cmp.Or(a.Model, spec.Payload.Model)
 		spec.Payload.Effort = cmp.Or(a.Effort, spec.Payload.Effort)
@@ -272,11 +291,13 @@ func applyPayload(spec *task.JobSpec, a cronArgs, c *agent.Call) error {
 	default:
 		p.Kind, p.Message = task.PayloadAgentTurn, a.Message
 	}
-	if was := spec.Payload; p.Kind == was.Kind && p.Agent == was.Agent {
+	was := spec.Payload
+	if p.Kind == was.Kind && p.Agent == was.Agent {
 		p.Model, p.Effort, p.ReadOnly = was.Model, was.Effort, was.ReadOnly
 	}
 	p.Model, p.Effort = cmp.Or(a.Model, p.Model), cmp.Or(a.Effort, p.Effort)
-	if route := c.Route(); route != nil && spec.Payload.Kind == "" {
+	route := c.Route()
+	if route != nil && spec.Payload.Kind == "" {
 		spec.Delivery.Origin = route.Origin
 	}
 	if p.Kind == task.PayloadSystemEvent {

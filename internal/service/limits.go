@@ -33,7 +33,8 @@ type sized struct {
 func checkSizes(values ...sized) error {
 	for _, v := range values {
 		if v.size > v.limit {
-			return invalid("%s is %d bytes, over the limit of %s; shorten it", v.what, v.size, humanize.IBytes(uint64(v.limit)))
+			return invalid("%s is %d bytes, over the limit of %s; shorten it", v.what, v.size,
+				humanize.IBytes(uint64(v.limit)))
 		}
 	}
 	return nil

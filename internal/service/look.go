@@ -127,9 +127,11 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	case err != nil:
 		return err
 	case t.Runner == task.RunnerMedia:
-		return invalid("task %s is a media job, which has no log; errand tasks events %[1]s shows how it went", t.ID.Short())
+		return invalid("task %s is a media job, which has no log; errand tasks events %[1]s shows how it went",
+			t.ID.Short())
 	case t.Runner == task.RunnerLedger:
-		return invalid("task %s ran no process, so it has no log; errand tasks show %[1]s says how it went, and each step of a flow has its own", t.ID.Short())
+		return invalid("task %s ran no process, so it has no log; errand tasks show %[1]s says how it went, "+
+			"and each step of a flow has its own", t.ID.Short())
 	case !t.Runner.Local():
 		return invalid("errand did not run task %s, so it has no log", t.ID.Short())
 	case q.Transcript && t.Runtime != task.ACP && t.ChildSessionKey == "":
@@ -145,7 +147,9 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 
 // Events calls opened with the id that the stream starts after, and then gives
 // each event to each as it is committed, until ctx ends.
-func (s *Service) Events(ctx context.Context, q api.EventQuery, opened func(after int64) error, each func(task.Event) error) error {
+func (s *Service) Events(ctx context.Context, q api.EventQuery, opened func(after int64) error, each func(
+	task.Event,
+) error) error {
 	var id task.ID
 	topic := ledger.TopicEvents
 	if q.Task != "" {

@@ -62,12 +62,14 @@ func changes(plan engine.Plan) []api.Change {
 		case engine.Keep:
 			continue
 		case engine.Recover:
-			change.Action, change.Detail = api.ActionRecover, describe.Join(describe.Status(v.Report.Ending.Status), v.Report.Ending.Error)
+			change.Action = api.ActionRecover
+			change.Detail = describe.Join(describe.Status(v.Report.Ending.Status), v.Report.Ending.Error)
 		case engine.MarkGone:
 			change.Action = api.ActionMarkGone
 		case engine.GiveUp:
 			change.Action = api.ActionReconcile
-			if t := v.Task; t.Attempt < t.MaxAttempts && t.CancelRequestedAt == 0 {
+			t := v.Task
+			if t.Attempt < t.MaxAttempts && t.CancelRequestedAt == 0 {
 				change.Detail += "; it has a retry left, and runs again"
 			}
 		}
@@ -117,7 +119,8 @@ func staleTasks(plan engine.Plan, now task.Time, applied bool) []api.StaleTask {
 		}
 		switch v.Report.State {
 		case engine.Unknown:
-			if t.Runtime != task.Subagent || t.ChildSessionKey == "" { // OpenClaw takes a sub-agent's session for present.
+			// OpenClaw takes a sub-agent's session for present.
+			if t.Runtime != task.Subagent || t.ChildSessionKey == "" {
 				entry.Reason = string(t.Runtime) + "_runtime_not_authoritative"
 			}
 		case engine.Gone, engine.Ended:

@@ -20,7 +20,8 @@ func checkModelChoice(r *task.Request) error {
 	case r.ReadOnly && runtime != task.ACP:
 		return invalid("only a coding agent can be made read-only; name one, as with --acp")
 	case r.ReadOnly && approvesAll:
-		return invalid("a read-only agent may change nothing, so its approval policy cannot be all; leave one of the two out")
+		return invalid(
+			"a read-only agent may change nothing, so its approval policy cannot be all; leave one of the two out")
 	}
 	var err error
 	if r.Model, err = trimmedName("the model", r.Model); err != nil {

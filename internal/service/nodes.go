@@ -74,16 +74,25 @@ func (s *Service) changeNode(ctx context.Context, name string, change func(name 
 
 func (s *Service) node(ctx context.Context, name string) (task.Node, error) {
 	if s.Ledger.Node() == "" {
-		return task.Node{}, invalid("this gateway is not in a fleet, so it has no nodes; see database under [gateway] in errand.toml")
+		return task.Node{}, invalid(
+			"this gateway is not in a fleet, so it has no nodes; see database under [gateway] in errand.toml")
 	}
 	list, err := s.Nodes(ctx)
 	if err != nil {
 		return task.Node{}, err
 	}
-	if i := slices.IndexFunc(list.Nodes, func(n task.Node) bool { return strings.EqualFold(n.Name, strings.TrimSpace(name)) }); i >= 0 {
+	i := slices.IndexFunc(list.Nodes, func(n task.Node) bool {
+		return strings.EqualFold(n.Name, strings.TrimSpace(name))
+	})
+	if i >= 0 {
 		return list.Nodes[i], nil
 	}
-	return task.Node{}, &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: fmt.Sprintf("no node is named %q", plain.Cut(name, 80)), Hint: listNodes}
+	return task.Node{}, &api.Error{
+		Status:  http.StatusNotFound,
+		Code:    api.CodeNotFound,
+		Message: fmt.Sprintf("no node is named %q", plain.Cut(name, 80)),
+		Hint:    listNodes,
+	}
 }
 
 // placement checks where a task is to run. A lone gateway takes what is placed on its own labels.
@@ -95,8 +104,10 @@ func (s *Service) placement(on string) (string, error) {
 	if err != nil {
 		return "", invalid("%v", err)
 	}
-	if g := s.Config().Gateway; s.Ledger.Node() == "" && label != g.Node && !slices.Contains(g.Labels, label) {
-		return "", invalid("this gateway is not in a fleet and lacks the label %s, so nothing could ever run the task; "+
+	g := s.Config().Gateway
+	if s.Ledger.Node() == "" && label != g.Node && !slices.Contains(g.Labels, label) {
+		return "", invalid("this gateway is not in a fleet and lacks the label %s, "+
+			"so nothing could ever run the task; "+
 			"leave the placement out, or add it to labels under [gateway] in errand.toml", label)
 	}
 	return label, nil

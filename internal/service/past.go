@@ -18,8 +18,12 @@ const maxConversations = 100
 func (s *Service) Past(ctx context.Context, a config.Account) (past chat.Past, err error) {
 	sessions, sessionsErr := s.Ledger.ChatSessions(ctx, a.Channel, maxConversations)
 	for _, session := range sessions {
-		if r := session.LastRoute; r != nil && r.Channel == a.Channel && r.AccountID == a.ID {
-			past.Conversations = append(past.Conversations, chat.Conversation{Address: chat.Address{To: r.To, Thread: r.Thread()}, Group: r.Group})
+		r := session.LastRoute
+		if r != nil && r.Channel == a.Channel && r.AccountID == a.ID {
+			past.Conversations = append(past.Conversations, chat.Conversation{
+				Address: chat.Address{To: r.To, Thread: r.Thread()},
+				Group:   r.Group,
+			})
 		}
 	}
 	id, at, err := s.Ledger.LastHeard(ctx, a.Section()+" ")

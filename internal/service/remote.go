@@ -33,7 +33,8 @@ func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, err
 		return task.Task{}, invalid("the lease must be from 100 ms to 30 days, not %d ms", in.LeaseMs)
 	}
 	err = checkSizes(sized{"the task's text", len(in.Text), maxResult},
-		sized{"taskKind", len(in.Kind), maxName}, sized{"sourceId", len(in.SourceID), maxName}, sized{"runId", len(in.RunID), maxName},
+		sized{"taskKind", len(in.Kind), maxName}, sized{"sourceId", len(in.SourceID), maxName},
+		sized{"runId", len(in.RunID), maxName},
 		sized{"agentId", len(in.AgentID), maxName}, sized{"childSessionKey", len(in.ChildSessionKey), maxName})
 	if err != nil {
 		return task.Task{}, err
@@ -81,9 +82,11 @@ func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, err
 	case err != nil:
 		return task.Task{}, explain(err)
 	case t.Runner != task.RunnerRemote:
-		return task.Task{}, invalid("task %s was not registered as work that runs elsewhere, so nobody can report for it", t.ID.Short())
+		return task.Task{}, invalid(
+			"task %s was not registered as work that runs elsewhere, so nobody can report for it", t.ID.Short())
 	case reporter != "" && t.RegisteredBy != reporter && t.RegisteredBy != task.UnknownRegistrar:
-		return task.Task{}, forbidden("this token did not register task %s; report with the token that did", t.ID.Short())
+		return task.Task{}, forbidden("this token did not register task %s; report with the token that did",
+			t.ID.Short())
 	}
 	return t, nil
 }
@@ -103,7 +106,8 @@ func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (tas
 // End records how work that runs elsewhere ended.
 func (s *Service) End(ctx context.Context, lookup string, in api.End) (task.Task, error) {
 	status, err := Choose("the status", in.Status, task.Succeeded, task.Failed, task.TimedOut, task.Cancelled)
-	err = cmp.Or(err, checkSizes(sized{"the summary", len(in.Summary), maxResult}, sized{"the error", len(in.Error), maxResult}))
+	err = cmp.Or(err,
+		checkSizes(sized{"the summary", len(in.Summary), maxResult}, sized{"the error", len(in.Error), maxResult}))
 	if err != nil {
 		return task.Task{}, err
 	}

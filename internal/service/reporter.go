@@ -23,10 +23,12 @@ func (s *Service) confineToReporter(ctx context.Context, d *draft, in api.Regist
 	allowed := slices.Contains(token.Destinations, d.Destination) ||
 		toDefault && slices.Contains(token.Destinations, api.PostToDefault)
 	if d.Destination != "" && !allowed {
-		return forbidden("the token may not send notices there; make one that may with errand token create --scope report --post-to DESTINATION")
+		return forbidden("the token may not send notices there; make one that may with errand token create --scope " +
+			"report --post-to DESTINATION")
 	}
 	if t.Runtime == task.Cron && t.SourceID != "" {
-		switch _, err := s.Ledger.Job(ctx, task.JobID(t.SourceID)); {
+		_, err := s.Ledger.Job(ctx, task.JobID(t.SourceID))
+		switch {
 		case err == nil:
 			return forbidden("the sourceId is that of a job, and only errand records that job's runs; use another")
 		case !errors.Is(err, ledger.ErrNotFound):
@@ -34,7 +36,8 @@ func (s *Service) confineToReporter(ctx context.Context, d *draft, in api.Regist
 		}
 	}
 	// A task with the same first characters would make the short id of the other one ambiguous.
-	switch taken, err := s.Ledger.ShortIDTaken(ctx, t.ID, token.ID); {
+	taken, err := s.Ledger.ShortIDTaken(ctx, t.ID, token.ID)
+	switch {
 	case err != nil:
 		return err
 	case taken:
@@ -50,7 +53,8 @@ func (s *Service) confineToReporter(ctx context.Context, d *draft, in api.Regist
 }
 
 func errIDTaken() error {
-	return forbidden("the taskId, or its first 8 characters, belongs to a task that this token did not register; choose another")
+	return forbidden(
+		"the taskId, or its first 8 characters, belongs to a task that this token did not register; choose another")
 }
 
 // checkUntied refuses a reporter's work that would be tied to an agent. To put text of one's
@@ -58,7 +62,8 @@ func errIDTaken() error {
 func checkUntied(ctx context.Context, in api.Register) error {
 	namesSession := strings.HasPrefix(strings.ToLower(plain.Line(in.ChildSessionKey)), "agent:")
 	if in.SessionKey != "" || namesSession || in.FlowID != "" || callerOf(ctx) != "" {
-		return forbidden("work that is tied to an agent's session, a flow or another task needs a token with the scope admin")
+		return forbidden(
+			"work that is tied to an agent's session, a flow or another task needs a token with the scope admin")
 	}
 	return nil
 }
@@ -68,7 +73,8 @@ func (s *Service) allowPosting(token *api.Token, postTo []string) error {
 	switch {
 	case len(postTo) > maxPostTo:
 		return invalid("a token can have %d destinations, not %d", maxPostTo, len(postTo))
-	case len(postTo) > 0 && (!slices.Contains(token.Scopes, api.ScopeReport) || slices.Contains(token.Scopes, api.ScopeAdmin)):
+	case len(postTo) > 0 && (!slices.Contains(token.Scopes, api.ScopeReport) ||
+		slices.Contains(token.Scopes, api.ScopeAdmin)):
 		return invalid("destinations are for a token with the scope report and without admin, which may post anywhere")
 	}
 	for _, text := range postTo {

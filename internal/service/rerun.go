@@ -57,10 +57,13 @@ func checkRepeatable(t task.Task) error {
 		return invalid("errand did not run task %s, so it has no request to repeat", id)
 	case t.Kind == task.KindStep:
 		return conflict("errand tasks flow resume "+t.ParentFlowID.Short(),
-			"task %s is a step of flow %s, and must not run without the steps that it needs; resume the flow, or run its file again",
+			"task %s is a step of flow %s, and must not run without the steps that it needs; resume the flow, "+
+				"or run its file again",
 			id, t.ParentFlowID.Short())
 	case t.Runner == task.RunnerLedger:
-		return invalid("task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job", id)
+		return invalid(
+			"task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job",
+			id)
 	case t.Runner == task.RunnerMedia, t.Runner == task.RunnerAgent && t.Runtime == task.CLI:
 		return invalid("task %s was a part of a conversation; ask again there, as with errand agent --session-key %s",
 			id, t.RequesterSessionKey)
@@ -100,7 +103,8 @@ func (s *Service) rerun(ctx context.Context, old original, in api.Rerun) (task.T
 func (s *Service) repeatConditions(ctx context.Context, old original) ([]string, error) {
 	hint := "errand tasks rerun " + old.ID.Short() + " --after NEW-ID"
 	if old.notes.Env == "" && s.neverGotToRun(ctx, old.Task) {
-		return nil, conflict(hint, "task %s never got past what it had to wait for; name the tasks that it is to follow", old.ID.Short())
+		return nil, conflict(hint,
+			"task %s never got past what it had to wait for; name the tasks that it is to follow", old.ID.Short())
 	}
 	var after []string
 	for _, id := range old.notes.After {
@@ -109,10 +113,12 @@ func (s *Service) repeatConditions(ctx context.Context, old original) ([]string,
 		case err != nil:
 			return nil, err
 		case !found:
-			return nil, conflict(hint, "task %s was to follow task %s, which has been pruned; run that work again, and follow the new task",
+			return nil, conflict(hint,
+				"task %s was to follow task %s, which has been pruned; run that work again, and follow the new task",
 				old.ID.Short(), id.Short())
 		case needed.Status.Terminal() && needed.Status != task.Succeeded:
-			return nil, conflict(hint, "task %s was to follow task %s, whose status is %s; rerun that one, and follow the new task",
+			return nil, conflict(hint,
+				"task %s was to follow task %s, whose status is %s; rerun that one, and follow the new task",
 				old.ID.Short(), id.Short(), describe.Status(needed.Status))
 		}
 		after = append(after, string(id))
@@ -152,8 +158,9 @@ func (s *Service) repeatEnv(ctx context.Context, old original, change envChange)
 	if !change.replaces() {
 		switch {
 		case !known:
-			return nil, conflict("", "errand does not have the environment that task %s ran in, and in another it could do something else; "+
-				"to run it in that of your shell, give the command --current-env", old.ID.Short())
+			return nil, conflict("",
+				"errand does not have the environment that task %s ran in, and in another it could do something else; "+
+					"to run it in that of your shell, give the command --current-env", old.ID.Short())
 		case len(kept) == 0 && old.notes.Env == ledger.EnvNone && len(given) == 0:
 			return nil, nil
 		case len(kept) == 0 && old.notes.Env == ledger.EnvNone:
@@ -165,7 +172,8 @@ func (s *Service) repeatEnv(ctx context.Context, old original, change envChange)
 	// What was given by name is a part of the request, and stays unless it is given again.
 	stays := without(old.private.Request.PassEnv, change.named)
 	if !known && len(stays) > 0 {
-		return nil, conflict("", "task %s was given %s with --env, and errand does not have the values; give them again",
+		return nil, conflict("",
+			"task %s was given %s with --env, and errand does not have the values; give them again",
 			old.ID.Short(), strings.Join(stays, ", "))
 	}
 	if change.entries == nil {
@@ -234,7 +242,8 @@ func (s *Service) repeatCommon(ctx context.Context, old original, c api.Common) 
 	if old.Origin != nil || c.SessionKey == old.RequesterSessionKey {
 		c.Notify = cmp.Or(c.Notify, old.Notify)
 	}
-	switch origin := old.Origin; {
+	origin := old.Origin
+	switch {
 	case origin == nil:
 	case origin.IsChat():
 		c.Chat = api.Chat{Channel: origin.Channel, To: origin.To, ThreadID: origin.Thread(), Account: origin.AccountID}

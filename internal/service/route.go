@@ -20,13 +20,15 @@ func (s *Service) address(ctx context.Context, d *draft, c api.Common) error {
 			return err
 		}
 		stored, _, err := s.Ledger.FindSession(ctx, session.Key)
-		if last = stored.LastRoute; err != nil {
+		last = stored.LastRoute
+		if err != nil {
 			return err
 		}
 	}
 
 	var err error
-	switch named := c.Chat != (api.Chat{}); {
+	named := c.Chat != (api.Chat{})
+	switch {
 	case c.Webhook != "" && named:
 		return invalid("a task has one destination; give a webhook or a channel, not both")
 	case c.Webhook != "":
@@ -48,7 +50,8 @@ func (s *Service) address(ctx context.Context, d *draft, c api.Common) error {
 	}
 	switch {
 	case d.Destination == "":
-		if d.askedBy(session, last); d.Via == ledger.ViaDirect {
+		d.askedBy(session, last)
+		if d.Via == ledger.ViaDirect {
 			d.Via = ledger.ViaSession // The route is for the agent's answer.
 		}
 	case last != nil && last.Group && ledger.DestinationOf(last.Origin) == d.Destination:

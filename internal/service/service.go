@@ -66,7 +66,8 @@ func callerOf(ctx context.Context) task.ID {
 
 // whileWaiting frees the calling task's slot, if the caller is a task.
 func (s *Service) whileWaiting(ctx context.Context) (done func()) {
-	if caller := callerOf(ctx); caller != "" {
+	caller := callerOf(ctx)
+	if caller != "" {
 		return s.Engine.Park(caller)
 	}
 	return func() {}
@@ -81,7 +82,8 @@ func invalid(format string, args ...any) error {
 func Choose[T ~string](what string, text T, allowed ...T) (T, error) {
 	spelling := strings.NewReplacer("-", "_", " ", "_")
 	value := spelling.Replace(strings.ToLower(strings.TrimSpace(string(text))))
-	if i := slices.IndexFunc(allowed, func(a T) bool { return spelling.Replace(string(a)) == value }); i >= 0 {
+	i := slices.IndexFunc(allowed, func(a T) bool { return spelling.Replace(string(a)) == value })
+	if i >= 0 {
 		return allowed[i], nil
 	}
 	if value == "" {
@@ -145,13 +147,16 @@ func candidates(e *ledger.AmbiguousError) string {
 	var b strings.Builder
 	b.WriteString(e.Error() + "; give more of one of these:")
 	for _, t := range e.Tasks {
-		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(t.ID)), plain.Line(string(t.Status)), describe.Title(t, 60))
+		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(t.ID)), plain.Line(string(t.Status)),
+			describe.Title(t, 60))
 	}
 	for _, j := range e.Jobs {
-		fmt.Fprintf(&b, "\n  %s  %s  %s", plain.Line(string(j.ID)), plain.Fit(j.Name, 40), describe.Schedule(j.Schedule))
+		fmt.Fprintf(&b, "\n  %s  %s  %s", plain.Line(string(j.ID)), plain.Fit(j.Name, 40),
+			describe.Schedule(j.Schedule))
 	}
 	for _, f := range e.Flows {
-		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(f.ID)), plain.Line(string(f.Status)), plain.Fit(f.Goal, 60))
+		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(f.ID)), plain.Line(string(f.Status)),
+			plain.Fit(f.Goal, 60))
 	}
 	return b.String()
 }

@@ -67,7 +67,9 @@ func (s *Service) Session(ctx context.Context, lookup string, q api.TranscriptQu
 // FollowSession gives each update of a session to each until ctx ends. It starts after
 // message number from or, if that is nil, with how the session stands now. The session
 // need not exist yet.
-func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64, each func(api.SessionUpdate) error) error {
+func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64, each func(
+	api.SessionUpdate,
+) error) error {
 	key, _, err := sessionkey.Parse(lookup, "")
 	if err != nil {
 		return invalid("%v", err)
@@ -101,7 +103,8 @@ func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64,
 				return explain(err)
 			}
 		}
-		if last = &state; state.Draft != "" {
+		last = &state
+		if state.Draft != "" {
 			time.Sleep(draftEvery)
 		}
 		select {
@@ -122,7 +125,11 @@ func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said
 	if err != nil {
 		return api.Said{}, err
 	}
-	item := ledger.Item{Role: task.RoleSystem, Text: s.Secrets().Hide(strings.TrimSpace(in.Text)), Urgency: ledger.AtHeartbeat}
+	item := ledger.Item{
+		Role:    task.RoleSystem,
+		Text:    s.Secrets().Hide(strings.TrimSpace(in.Text)),
+		Urgency: ledger.AtHeartbeat,
+	}
 	if item.Depth, err = s.Ledger.WakeDepth(ctx, callerOf(ctx)); err != nil {
 		return api.Said{}, explain(err)
 	}

@@ -16,7 +16,9 @@ const siftedRuns = 10_000
 // Sift returns a page of the tasks that a sieve lets through, newest first.
 func (s *Service) Sift(ctx context.Context, sieve ledger.Sieve, cursor string, limit int) (api.TaskPage, error) {
 	after, limit, err := parsePage(cursor, limit)
-	if err = cmp.Or(err, checkSizes(sized{"the agent's id", len(sieve.AgentID), maxName}, sized{"the session key", len(sieve.SessionKey), maxName})); err != nil {
+	if err = cmp.Or(err,
+		checkSizes(sized{"the agent's id", len(sieve.AgentID), maxName},
+			sized{"the session key", len(sieve.SessionKey), maxName})); err != nil {
 		return api.TaskPage{}, err
 	}
 	tasks, next, err := s.Ledger.Sift(ctx, sieve, after, limit)
@@ -55,7 +57,8 @@ func (s *Service) AllJobRuns(ctx context.Context, q api.RunQuery) (page api.RunP
 			return page, explain(err)
 		}
 		for _, t := range tasks {
-			if run := runView(t, 0); t.Kind == task.KindRun && selects(q, run) {
+			run := runView(t, 0)
+			if t.Kind == task.KindRun && selects(q, run) {
 				entries = append(entries, run)
 			}
 		}

@@ -34,8 +34,9 @@ func commandIn(text string) (command, []string) {
 		return nil, nil
 	}
 	return map[string]command{
-		"/help": (*Service).slashHelp, "/start": (*Service).slashHelp, "/tasks": (*Service).slashTasks, "/status": (*Service).slashStatus,
-		"/stop": (*Service).slashStop, "/cancel": (*Service).slashCancel, "/acp": (*Service).slashACP,
+		"/help": (*Service).slashHelp, "/start": (*Service).slashHelp, "/tasks": (*Service).slashTasks,
+		"/status": (*Service).slashStatus,
+		"/stop":   (*Service).slashStop, "/cancel": (*Service).slashCancel, "/acp": (*Service).slashACP,
 		"/approve": slashAnswer(task.Approved), "/deny": slashAnswer(task.Denied),
 	}[strings.ToLower(words[0])], words[1:]
 }
@@ -48,7 +49,8 @@ func (s *Service) runOnce(ctx context.Context, r remark, run command, args []str
 		return ledger.Reply{Text: text}, err
 	})
 	// A refusal is final too: an /approve that came too early must not answer a later request.
-	if refusal := refusalIn(err); refusal != nil {
+	refusal := refusalIn(err)
+	if refusal != nil {
 		refusal.Message = s.Secrets().Hide(refusal.Message)
 		reply, err = s.Ledger.Once(ctx, r.id, r.replyTo(), func(context.Context) (ledger.Reply, error) {
 			return ledger.Reply{Text: refusal.Message, Refusal: refusal}, nil
@@ -70,7 +72,8 @@ func (s *Service) slashTasks(ctx context.Context, r remark, _ []string) (string,
 		return describe.TaskList(tasks, now), err
 	}
 	active, total, err := s.Ledger.AgentCounts(ctx, r.in.AgentID)
-	return fmt.Sprintf("This conversation has no tasks. Agent %s: %d active · %d total", r.in.AgentID, active, total), err
+	return fmt.Sprintf("This conversation has no tasks. Agent %s: %d active · %d total", r.in.AgentID, active,
+		total), err
 }
 
 func (s *Service) slashStatus(ctx context.Context, r remark, _ []string) (string, error) {
@@ -81,7 +84,8 @@ func (s *Service) slashStatus(ctx context.Context, r remark, _ []string) (string
 	a, _ := s.Config().Agent(r.in.AgentID)
 	session.Key, session.AgentID = r.in.Key, r.in.AgentID
 	card, err := agent.Status(ctx, s.Ledger, a, session.Session)
-	if bound, _ := sessionkey.Split(session.BoundTo); bound != "" {
+	bound, _ := sessionkey.Split(session.BoundTo)
+	if bound != "" {
 		card += "\nWhat you write here goes to the coding agent " + bound + "."
 	}
 	return card, err
@@ -113,8 +117,11 @@ func (s *Service) ownTask(ctx context.Context, r remark, args []string) (task.Ta
 	}
 	if t, err := s.Ledger.Lookup(ctx, args[0]); err == nil {
 		line, err := s.Ledger.Lineage(ctx, t)
-		sentHere := t.Origin != nil && slices.ContainsFunc(r.here, func(o task.Origin) bool { return ledger.SamePlace(o, *t.Origin) })
-		if err != nil || sentHere || slices.ContainsFunc(line, func(t task.Task) bool { return t.RequesterSessionKey == r.in.Key }) {
+		sentHere := t.Origin != nil && slices.ContainsFunc(r.here, func(o task.Origin) bool {
+			return ledger.SamePlace(o, *t.Origin)
+		})
+		if err != nil || sentHere ||
+			slices.ContainsFunc(line, func(t task.Task) bool { return t.RequesterSessionKey == r.in.Key }) {
 			return t, err
 		}
 	}
@@ -150,7 +157,8 @@ func slashAnswer(decision task.Decision) command {
 func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string, error) {
 	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
 	bound, _ := sessionkey.Split(session.BoundTo)
-	switch verb := strings.ToLower(strings.Join(args[:min(len(args), 1)], "")); {
+	verb := strings.ToLower(strings.Join(args[:min(len(args), 1)], ""))
+	switch {
 	case err != nil:
 		return "", err
 	case verb == "close" && bound == "":
@@ -171,7 +179,8 @@ func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string
 		return "", err
 	}
 	err = s.Ledger.Bind(ctx, r.in, keptAgent(request.Agent, uuid.NewString()))
-	return fmt.Sprintf("What you write here now goes to %s, in %s. Each message is a task. /acp close ends that.", request.Agent, workspace), err
+	return fmt.Sprintf("What you write here now goes to %s, in %s. Each message is a task. /acp close ends that.",
+		request.Agent, workspace), err
 }
 
 func keptAgent(agent, name string) ledger.SessionRef {

@@ -36,7 +36,9 @@ func (s *Service) Dismiss(ctx context.Context, lookup string) (task.Task, error)
 	return s.onTask(ctx, lookup, s.Ledger.Dismiss)
 }
 
-func (s *Service) onTask(ctx context.Context, lookup string, change func(context.Context, task.ID) (task.Task, error)) (task.Task, error) {
+func (s *Service) onTask(ctx context.Context, lookup string, change func(
+	context.Context, task.ID,
+) (task.Task, error)) (task.Task, error) {
 	t, err := s.Task(ctx, lookup)
 	if err != nil {
 		return t, err
@@ -54,7 +56,8 @@ func (s *Service) Approvals(ctx context.Context) (api.TaskPage, error) {
 // Answer answers a permission request.
 func (s *Service) Answer(ctx context.Context, lookup string, in api.Answer) (task.Approval, error) {
 	decision, err := Choose("the decision", in.Decision, task.Approved, task.Denied)
-	if err = cmp.Or(onlyPeople(ctx), err, checkSizes(sized{"the approval's id", len(in.ApprovalID), maxName})); err != nil {
+	if err = cmp.Or(onlyPeople(ctx), err,
+		checkSizes(sized{"the approval's id", len(in.ApprovalID), maxName})); err != nil {
 		return task.Approval{}, err
 	}
 	t, err := s.Task(ctx, lookup)
@@ -72,7 +75,8 @@ func onlyPeople(ctx context.Context) error {
 	}
 	return &api.Error{
 		Status: http.StatusForbidden, Code: api.CodeForbidden,
-		Message: "refused: a permission request cannot be answered from inside a task; a person must answer it from their own shell",
+		Message: "refused: a permission request cannot be answered from inside a task; " +
+			"a person must answer it from their own shell",
 	}
 }
 
@@ -89,7 +93,8 @@ func (s *Service) decide(ctx context.Context, t task.Task, a task.Approval) (tas
 	var below []string
 	for _, w := range waiting {
 		line, lineErr := s.Ledger.Lineage(ctx, w)
-		if err = cmp.Or(err, lineErr); slices.ContainsFunc(line, func(above task.Task) bool { return above.ID == t.ID }) {
+		err = cmp.Or(err, lineErr)
+		if slices.ContainsFunc(line, func(above task.Task) bool { return above.ID == t.ID }) {
 			below = append(below, string(w.ID))
 		}
 	}
@@ -97,7 +102,8 @@ func (s *Service) decide(ctx context.Context, t task.Task, a task.Approval) (tas
 	case err != nil:
 		return a, err
 	case len(below) > 1:
-		return a, invalid("several tasks below task %s wait for an answer; name one of them: %s", t.ID.Short(), describe.Choices(below))
+		return a, invalid("several tasks below task %s wait for an answer; name one of them: %s", t.ID.Short(),
+			describe.Choices(below))
 	case len(below) == 1:
 		return s.Ledger.Answer(ctx, task.ID(below[0]), a)
 	}

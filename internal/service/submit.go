@@ -53,7 +53,8 @@ func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) 
 			request.Dir = task.OSString(cmp.Or(dir, "/"))
 		}
 	}
-	if err := cmp.Or(checkRequest(request), checkModelChoice(&request), checkStrings("the environment", env)); err != nil {
+	if err := cmp.Or(checkRequest(request), checkModelChoice(&request),
+		checkStrings("the environment", env)); err != nil {
 		return nil, err
 	}
 	var err error
@@ -64,7 +65,8 @@ func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) 
 		env = proc.Setenv(env, rundir.EnvNamed, strings.Join(request.PassEnv, " "))
 	}
 	// A shell trusts PWD, so it must not name some other directory.
-	if pwd := proc.Getenv(env, "PWD"); pwd != "" && pwd != string(request.Dir) {
+	pwd := proc.Getenv(env, "PWD")
+	if pwd != "" && pwd != string(request.Dir) {
 		env = proc.Setenv(env, "PWD", string(request.Dir))
 	}
 	env = proc.Unsetenv(env, proc.EnvRole, rundir.EnvSession)
@@ -85,7 +87,8 @@ func (s *Service) prepare(ctx context.Context, in api.Submit, known secret.Set) 
 		return nil, err
 	}
 	d.setRequest(request)
-	switch d.Task.Runner = task.RunnerProcess; {
+	d.Task.Runner = task.RunnerProcess
+	switch {
 	case runtime == task.Subagent:
 		d.asSubagent(request.AgentID, "")
 	case request.Session != "":
@@ -114,7 +117,8 @@ func (d *draft) setRequest(r task.Request) {
 }
 
 func checkRequest(r task.Request) error {
-	switch runtime := runtimeOf(r); {
+	runtime := runtimeOf(r)
+	switch {
 	case runtime == task.CLI && (len(r.Command) == 0 || strings.TrimSpace(string(r.Command[0])) == ""):
 		return invalid("there is nothing to run; give a command or a prompt")
 	case r.Agent != "" && len(r.Command) > 0:
@@ -126,7 +130,8 @@ func checkRequest(r task.Request) error {
 	case runtime != task.ACP && (r.Approve != "" || r.Session != ""):
 		return invalid("an approval policy and a kept session are for a coding agent; name one, as with --acp")
 	case runtime != task.Subagent && (r.AgentID != "" || r.MaxTokens != 0 || r.MaxSteps != 0):
-		return invalid("an agent id and limits on tokens or steps are for a built-in agent; errand cannot count those of other work")
+		return invalid("an agent id and limits on tokens or steps are for a built-in agent; " +
+			"errand cannot count those of other work")
 	case r.MaxTokens < 0 || r.MaxSteps < 0:
 		return invalid("a limit on tokens or steps must be positive")
 	case r.Media != nil:
@@ -139,7 +144,8 @@ func checkRequest(r task.Request) error {
 		return invalid("the umask %#o must leave the owner's bits clear, as 022 and 077 do", *r.Umask)
 	case len(r.PassEnv) > maxPassEnv:
 		return invalid("at most %d variables can travel with a task, not %d", maxPassEnv, len(r.PassEnv))
-	case slices.ContainsFunc(r.PassEnv, func(name string) bool { return name == "" || len(name) > maxName || strings.Contains(name, "=") }):
+	case slices.ContainsFunc(r.PassEnv,
+		func(name string) bool { return name == "" || len(name) > maxName || strings.Contains(name, "=") }):
 		return invalid("passEnv takes the names of variables, of up to %d bytes; their values go in env", maxName)
 	case r.Retries < 0 || r.Retries > maxRetries:
 		return invalid("the number of retries must be from 0 to %d, not %d", maxRetries, r.Retries)

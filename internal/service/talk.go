@@ -53,13 +53,20 @@ func (s *Service) Hear(ctx context.Context, a config.Account, m chat.Incoming) e
 	route := task.Route{Origin: hub.Origin(a, m.From), Group: m.Group}
 	r := remark{
 		id: a.Section() + " " + m.ID, text: m.Text, sender: cmp.Or(plain.Fit(m.SenderName, 60), m.SenderID),
-		in: ledger.SessionRef{Key: sessionkey.Chat(agent.ID, route, a.Kind().Room, a.Kind().Thread), AgentID: agent.ID, Kind: task.SessionChat, Route: &route},
+		in: ledger.SessionRef{
+			Key:     sessionkey.Chat(agent.ID, route, a.Kind().Room, a.Kind().Thread),
+			AgentID: agent.ID,
+			Kind:    task.SessionChat,
+			Route:   &route,
+		},
 	}
-	if r.here = []task.Origin{route.Origin}; !m.Group {
+	r.here = []task.Origin{route.Origin}
+	if !m.Group {
 		r.here = append(r.here, hub.Person(a, m.SenderID).InThread(m.From.Thread))
 	}
 	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
-	if forOthers := m.Group && !m.Addressed && session.BoundTo == ""; err != nil || forOthers || strings.TrimSpace(m.Text) == "" {
+	forOthers := m.Group && !m.Addressed && session.BoundTo == ""
+	if err != nil || forOthers || strings.TrimSpace(m.Text) == "" {
 		return err
 	}
 	if heard, err := s.Ledger.Heard(ctx, r.id); heard || err != nil {
@@ -92,7 +99,8 @@ func (r remark) replyTo() *task.Origin {
 // the session's agent.
 func (s *Service) take(ctx context.Context, r remark) (reply string, err error) {
 	r.text = s.Secrets().Hide(strings.TrimSpace(r.text))
-	if run, args := commandIn(r.text); run != nil {
+	run, args := commandIn(r.text)
+	if run != nil {
 		return s.runOnce(ctx, r, run, args)
 	}
 	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
@@ -113,7 +121,13 @@ func (s *Service) take(ctx context.Context, r remark) (reply string, err error) 
 	if err != nil {
 		return "", err
 	}
-	return "", s.Ledger.Tell(ctx, r.in, r.id, ledger.Item{Role: task.RoleUser, Text: r.text, Urgency: ledger.AtOnce, Route: r.in.Route, Depth: depth})
+	return "", s.Ledger.Tell(ctx, r.in, r.id, ledger.Item{
+		Role:    task.RoleUser,
+		Text:    r.text,
+		Urgency: ledger.AtOnce,
+		Route:   r.in.Route,
+		Depth:   depth,
+	})
 }
 
 // followUp makes a message a task of the ACP agent that its conversation is bound to.
@@ -124,8 +138,13 @@ func (s *Service) followUp(ctx context.Context, r remark, boundTo string) error 
 	}
 	acpAgent, rest := sessionkey.Split(boundTo)
 	in := api.Submit{
-		Common:  api.Common{Requester: r.in.Key},
-		Request: task.Request{Agent: acpAgent, Session: strings.TrimPrefix(rest, "acp:"), Prompt: r.text, Dir: task.OSString(workspace)},
+		Common: api.Common{Requester: r.in.Key},
+		Request: task.Request{
+			Agent:   acpAgent,
+			Session: strings.TrimPrefix(rest, "acp:"),
+			Prompt:  r.text,
+			Dir:     task.OSString(workspace),
+		},
 	}
 	if r.id != "" {
 		in.Key = fmt.Sprintf("message %.16x", sha256.Sum256([]byte(r.id)))
@@ -166,7 +185,8 @@ func (s *Service) Decide(ctx context.Context, a config.Account, d hub.Decision) 
 	if err == nil && (t.Origin == nil || t.Origin.Channel != a.Channel || t.Origin.AccountID != a.ID) {
 		return chat.Pressed{Text: "That request was not made here."}, nil
 	}
-	if d.Answer.Reason = s.line(d.Answer.Reason); err == nil {
+	d.Answer.Reason = s.line(d.Answer.Reason)
+	if err == nil {
 		_, err = s.Ledger.Answer(ctx, t.ID, d.Answer)
 	}
 	switch {

@@ -46,7 +46,8 @@ func (h *heart) beatAll(ctx context.Context) (next task.Time, err error) {
 		due := last.Add(every)
 		switch {
 		case due > now:
-		case s.Busy || h.Root.HeartbeatsOff() || a.ActiveHours != nil && !a.ActiveHours.Contain(now.Time().In(a.Timezone.Location)):
+		case s.Busy || h.Root.HeartbeatsOff() ||
+			a.ActiveHours != nil && !a.ActiveHours.Contain(now.Time().In(a.Timezone.Location)):
 			due = now.Add(min(every, time.Minute)) // A whole period later it might be the same.
 		default:
 			if err := h.beat(ctx, a, s); err != nil {
@@ -66,8 +67,14 @@ func (h *heart) beat(ctx context.Context, a config.Agent, s ledger.Session) erro
 	if err != nil {
 		return err
 	}
-	item := ledger.Item{Role: task.RoleHeartbeat, Text: beatPrompt, Urgency: ledger.AtOnce, Route: cmp.Or(s.LastRoute, h.DefaultRoute())}
-	if list := h.checklist(a); list != "" {
+	item := ledger.Item{
+		Role:    task.RoleHeartbeat,
+		Text:    beatPrompt,
+		Urgency: ledger.AtOnce,
+		Route:   cmp.Or(s.LastRoute, h.DefaultRoute()),
+	}
+	list := h.checklist(a)
+	if list != "" {
 		item.Text += "\n\n" + list
 	} else if !slices.ContainsFunc(inbox, func(i ledger.Item) bool { return i.Urgency == ledger.AtHeartbeat }) {
 		return nil

@@ -121,7 +121,8 @@ func (a *agentProcess) take(ctx context.Context, turn acp.Turn, keep bool) taken
 		exit.LastLine = a.lastError.String()
 	}
 	// The last line of a stack trace is seldom the one that explains it.
-	if said := a.lastError.text(); said != "" && exit.Status.Failure() {
+	said := a.lastError.text()
+	if said != "" && exit.Status.Failure() {
 		fmt.Fprintf(turn.Log, "[errand: the end of the agent's standard error]\n%s\n", said)
 	}
 	failure, _ := errors.AsType[*acp.Failure](result.Err)
@@ -191,7 +192,8 @@ func (s *shim) ask(ctx context.Context, p acp.Permission) acp.Answer {
 	case <-time.After(limit):
 		fallback.Decision, fallback.Reason = task.Denied, "no answer within "+describe.Duration(limit)
 	}
-	switch answer := s.board.answer(fallback); answer.Decision {
+	answer := s.board.answer(fallback)
+	switch answer.Decision {
 	case task.Approved:
 		return acp.Answer{Decision: acp.Allow, Reason: answer.Reason}
 	case task.Withdrawn:

@@ -50,7 +50,8 @@ func (s *shim) runProcess(ctx context.Context, argv []string, stdout writerFunc)
 	select {
 	case <-child.exited:
 		exit = rundir.Exit{Status: task.Succeeded, EndedAt: now()}
-		if cause := child.describeEnd(&exit); exit.ExitCode == nil || *exit.ExitCode != 0 {
+		cause := child.describeEnd(&exit)
+		if exit.ExitCode == nil || *exit.ExitCode != 0 {
 			exit.Status, exit.Cause = task.Failed, cause
 		}
 		s.pacer.rush()

@@ -57,8 +57,9 @@ type child struct {
 // marks of whatever work submitted it.
 func newFamily(self proc.Process, spec rundir.Spec, env []string, mark string, onStart func(proc.Process)) *family {
 	f := &family{
-		dir:      string(spec.Dir),
-		env:      append(proc.Unsetenv(env, rundir.EnvTaskID, rundir.EnvSession, rundir.EnvNamed, proc.EnvLimits), mark),
+		dir: string(spec.Dir),
+		env: append(proc.Unsetenv(env, rundir.EnvTaskID, rundir.EnvSession, rundir.EnvNamed, proc.EnvLimits),
+			mark),
 		limits:   proc.Getenv(env, proc.EnvLimits),
 		mark:     mark,
 		onStart:  onStart,
@@ -106,7 +107,8 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 	proc.Stamp("")
 	switch {
 	case errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.ENOENT):
-		return nil, fmt.Errorf("program %q cannot be run: %w; if it is a script, check its #! line and its line ends", argv[0], err)
+		return nil, fmt.Errorf("program %q cannot be run: %w; if it is a script, check its #! line and its line ends",
+			argv[0], err)
 	case err != nil:
 		return nil, fmt.Errorf("program %q cannot be run: %w", argv[0], err)
 	}
@@ -144,7 +146,8 @@ func (f *family) reap() (anyLeft bool) {
 func (f *family) endLeftovers(printedAt func() time.Time) {
 	exited := time.Now()
 	for pause := time.Millisecond; f.anyLeft(); pause = min(2*pause, 50*time.Millisecond) {
-		if waited := time.Since(exited); waited > leftoverLimit || min(waited, time.Since(printedAt())) > leftoverQuiet {
+		waited := time.Since(exited)
+		if waited > leftoverLimit || min(waited, time.Since(printedAt())) > leftoverQuiet {
 			f.leftovers += len(f.tree.Members())
 			break
 		}

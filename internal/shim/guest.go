@@ -52,7 +52,8 @@ func (g *guest) ask(ctx context.Context, p acp.Permission) acp.Answer {
 // by its word or by its death.
 func (g *guest) listen(stop context.CancelCauseFunc, released chan<- struct{}) {
 	for {
-		switch m, err := g.receive(); {
+		m, err := g.receive()
+		switch {
 		case err != nil, m.Stop == errCancelled.Error():
 			stop(errCancelled)
 			return
@@ -63,7 +64,8 @@ func (g *guest) listen(stop context.CancelCauseFunc, released chan<- struct{}) {
 			close(released)
 			return
 		case m.Answer != nil:
-			if answered, ok := g.open.LoadAndDelete(m.Answer.Number); ok {
+			answered, ok := g.open.LoadAndDelete(m.Answer.Number)
+			if ok {
 				answered.(chan acp.Answer) <- acp.Answer{Decision: m.Answer.Decision, Reason: m.Answer.Reason}
 			}
 		}

@@ -55,13 +55,15 @@ func newSession(t *testing.T, env ...string) *session {
 	}
 	s := &session{
 		// Far too long for a socket's address.
-		t: t, dir: filepath.Join(t.TempDir(), "sessions", strings.Repeat("a", 120)), runs: t.TempDir(), work: t.TempDir(),
+		t: t, dir: filepath.Join(t.TempDir(), "sessions", strings.Repeat("a", 120)), runs: t.TempDir(),
+		work: t.TempDir(),
 		argv: []string{self, "fakeagent"}, idle: time.Hour,
 		env: append(env, "PATH="+os.Getenv("PATH"), "SELF="+self, "GORACE=atexit_sleep_ms=0 halt_on_error=1"),
 	}
 	t.Cleanup(func() {
 		s.close()
-		if said, _ := os.ReadFile(rundir.Session(s.dir).Log()); len(said) > 0 {
+		said, _ := os.ReadFile(rundir.Session(s.dir).Log())
+		if len(said) > 0 {
 			t.Errorf("the keeper printed:\n%s", said)
 		}
 	})
@@ -72,7 +74,8 @@ func (s *session) start(prompt string, changes ...func(*rundir.Spec)) rundir.Dir
 	s.t.Helper()
 	s.tasks++
 	spec := rundir.Spec{
-		TaskID: task.ID(fmt.Sprint("task-", s.tasks)), Argv: task.OSStrings(s.argv), Dir: task.OSString(s.work), LogLimit: 1 << 20,
+		TaskID: task.ID(fmt.Sprint("task-", s.tasks)), Argv: task.OSStrings(s.argv), Dir: task.OSString(s.work),
+		LogLimit: 1 << 20,
 		Agent: &rundir.AgentSpec{
 			Prompt: prompt, Attempt: 1, ApprovalTimeoutMs: time.Hour.Milliseconds(),
 			Session: &rundir.SessionSpec{Dir: s.dir, IdleMs: s.idle.Milliseconds()},
@@ -188,7 +191,8 @@ func readLog(t *testing.T, path string) string {
 	var all []byte
 	for offset := int64(0); ; {
 		data, next, err := caplog.Read(path, offset)
-		if must(t, err); len(data) == 0 {
+		must(t, err)
+		if len(data) == 0 {
 			return string(all)
 		}
 		all, offset = append(all, data...), next
@@ -204,7 +208,8 @@ func must(t *testing.T, err error) {
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	diff := cmp.Diff(want, got)
+	if diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }

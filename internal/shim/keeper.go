@@ -60,7 +60,8 @@ func keep(dir rundir.Dir) error {
 	// late is never accepted, and starts the next keeper once this one has exited.
 	for conn := <-shims; conn != nil; {
 		idle, kept := k.serve(ctx, conn)
-		if conn = nil; !kept {
+		conn = nil
+		if !kept {
 			break
 		}
 		select {
@@ -108,7 +109,8 @@ func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, 
 		return 0, false
 	}
 	// An agent is made read-only as it starts, so a turn that differs in that needs the next keeper.
-	if k.agent != nil && (ctx.Err() != nil || !k.agent.ready() || first.Turn.Settings.ReadOnly != k.spec.Agent.ReadOnly) {
+	if k.agent != nil && (ctx.Err() != nil || !k.agent.ready() ||
+		first.Turn.Settings.ReadOnly != k.spec.Agent.ReadOnly) {
 		return 0, false
 	}
 	g.send(toShim{Accepted: true})
@@ -134,7 +136,8 @@ func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, 
 
 func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
 	k.record.Task = order.Task
-	switch err := withSpace(ctx, func() error { return k.session.WriteKeeper(k.record) }); {
+	err := withSpace(ctx, func() error { return k.session.WriteKeeper(k.record) })
+	switch {
 	case err != nil && ctx.Err() != nil:
 		return taken{exit: interrupted(ctx)}
 	case err != nil:

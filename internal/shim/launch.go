@@ -83,7 +83,8 @@ func startShim(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File) (*os.Pro
 		return nil, nil, err
 	}
 	defer stderrW.Close()
-	shim, err := startSelf(string(spec.TaskID), stderrW, lock, socket, proc.EnvRole+"="+roleShim, EnvDir+"="+string(dir))
+	shim, err := startSelf(string(spec.TaskID), stderrW, lock, socket, proc.EnvRole+"="+roleShim,
+		EnvDir+"="+string(dir))
 	if err != nil {
 		_ = stderr.Close()
 		return nil, nil, err
@@ -132,7 +133,8 @@ func latestTask(session string) rundir.Dir {
 	if session == "" {
 		return ""
 	}
-	if record, _ := rundir.Session(session).Keeper(); record != nil {
+	record, _ := rundir.Session(session).Keeper()
+	if record != nil {
 		return record.Task
 	}
 	return ""

@@ -111,7 +111,8 @@ func (l *lastLine) Write(p []byte) (int, error) {
 	defer l.mu.Unlock()
 	l.at = time.Now()
 	l.tail = append(l.tail, p[max(0, len(p)-lastLineWindow):]...)
-	if extra := len(l.tail) - lastLineWindow; extra > 0 {
+	extra := len(l.tail) - lastLineWindow
+	if extra > 0 {
 		l.tail = l.tail[:copy(l.tail, l.tail[extra:])]
 	}
 	return len(p), nil
@@ -150,7 +151,8 @@ func (l *lastLine) String() string {
 		line := plain.Line(string(raw))
 		if start == 0 && len(l.tail) == lastLineWindow && line != "" {
 			// The window opens mid-word, and half a secret could not be masked.
-			if _, whole, ok := strings.Cut(line, " "); ok {
+			_, whole, ok := strings.Cut(line, " ")
+			if ok {
 				return "…" + whole
 			}
 			return "(a line of over 8 KiB)"

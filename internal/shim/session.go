@@ -31,14 +31,16 @@ func CloseSession(dir string) error {
 		if err := tidy(session); !errors.Is(err, rundir.ErrLocked) {
 			return err
 		}
-		switch waited := time.Since(began); {
+		waited := time.Since(began)
+		switch {
 		case waited < keeperPatience:
 			signalKeeper(session, closeSignal)
 			signalKeeper(session, syscall.SIGCONT)
 		case waited < 2*keeperPatience:
 			signalKeeper(session, syscall.SIGKILL)
 		default:
-			return fmt.Errorf("the session in %s is still locked after %s; end the process that has that directory open",
+			return fmt.Errorf(
+				"the session in %s is still locked after %s; end the process that has that directory open",
 				dir, describe.Duration(2*keeperPatience))
 		}
 		time.Sleep(pause)
@@ -79,15 +81,18 @@ func endStrays(session rundir.Session) error {
 	if record != nil && record.BootID == proc.BootID() {
 		tree.Roots = []proc.Process{record.Agent}
 	}
-	if survivors := tree.End(KillAfter); len(survivors) > 0 {
-		err := errors.New(describe.Count(len(survivors), "process", "processes") + " of another user could not be ended")
+	survivors := tree.End(KillAfter)
+	if len(survivors) > 0 {
+		err := errors.New(describe.Count(len(survivors), "process", "processes") +
+			" of another user could not be ended")
 		return errors.Join(err, session.ForgetKeeper())
 	}
 	return session.ForgetKeeper()
 }
 
 func signalKeeper(session rundir.Session, sig syscall.Signal) {
-	if record, _ := session.Keeper(); record != nil && record.BootID == proc.BootID() {
+	record, _ := session.Keeper()
+	if record != nil && record.BootID == proc.BootID() {
 		_ = record.Keeper.Signal(sig) // The lock tells whether it worked.
 	}
 }

@@ -114,7 +114,8 @@ func TestSession_SaysWhenItStartsAfresh(t *testing.T) {
 			exit := s.wait(dir)
 			equal(t, "result", exit.Result, "I remember nothing")
 			equal(t, "note", exit.Note, notCarriedOver+c.note)
-			if log := readLog(t, dir.Output()); !strings.Contains(log, "[errand: "+exit.Note+"]\nI remember nothing\n") {
+			log := readLog(t, dir.Output())
+			if !strings.Contains(log, "[errand: "+exit.Note+"]\nI remember nothing\n") {
 				t.Errorf("log = %q", log)
 			}
 			s.say("say The next task has no note")
@@ -269,7 +270,8 @@ func TestSession_DoesNotOwnTheTasksThatItsAgentSubmits(t *testing.T) {
 }
 
 func TestCodex_RemembersAcrossTasksAndCloses(t *testing.T) {
-	setup := realagent.Codex.New(t, realagent.Say("Quinces, then"), realagent.Recall("Quinces"), realagent.Shell("echo 1 > out"), realagent.Say("Medlars too"),
+	setup := realagent.Codex.New(t, realagent.Say("Quinces, then"), realagent.Recall("Quinces"),
+		realagent.Shell("echo 1 > out"), realagent.Say("Medlars too"),
 		realagent.Recall("Medlars"), realagent.Recall("Quinces"))
 	s := newSession(t)
 	s.argv, s.env = []string{setup.Command}, setup.Env

@@ -17,7 +17,8 @@ func (s *shim) runInSessionHere(ctx context.Context) rundir.Exit {
 	session := s.spec.Agent.Session.Dir
 	if SessionOpen(session) && !s.suitsAgentOf(rundir.Session(session)) {
 		if err := CloseSession(session); err != nil {
-			return failed(fmt.Errorf("the session's agent has another directory or environment, and cannot be closed: %w", err))
+			return failed(
+				fmt.Errorf("the session's agent has another directory or environment, and cannot be closed: %w", err))
 		}
 	}
 	return s.runInSession(ctx)

@@ -70,7 +70,8 @@ func settleIn(name string) {
 	// A signal meant for errand as a whole must not cost the outcome. They are
 	// caught, not ignored, because the work would inherit the ignoring. So it would
 	// from the shell that started the gateway, which may ignore those of job control.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGPIPE,
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT,
+		syscall.SIGPIPE,
 		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	syscall.CloseOnExec(lockFD)
 	proc.SetName(name)
@@ -118,14 +119,16 @@ func run(dir rundir.Dir) error {
 
 // work runs the command or the agent, and then the check.
 func (s *shim) work(ctx context.Context) rundir.Exit {
-	if limit := time.Duration(s.spec.TimeoutMs) * time.Millisecond; limit > 0 {
+	limit := time.Duration(s.spec.TimeoutMs) * time.Millisecond
+	if limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", describe.Duration(limit)))
 		defer cancel()
 	}
 	s.pacer = newPacer(ctx, s.dir, s.board)
 	s.output.MayDrop = s.pacer.awaitRead
-	switch argv := task.Strings(s.spec.Argv); {
+	argv := task.Strings(s.spec.Argv)
+	switch {
 	case s.spec.Agent == nil:
 		return s.check(ctx, s.runCommand(ctx, argv))
 	case s.spec.Agent.Session == nil:
@@ -171,7 +174,8 @@ func (s *shim) settle(exit rundir.Exit) {
 // interrupted returns the end of work that was stopped because ctx ended.
 func interrupted(ctx context.Context) rundir.Exit {
 	exit := rundir.Exit{Status: task.TimedOut, EndedAt: now(), Cause: context.Cause(ctx).Error()}
-	switch cause := context.Cause(ctx); {
+	cause := context.Cause(ctx)
+	switch {
 	case errors.Is(cause, errCancelled):
 		exit.Status = task.Cancelled
 	case errors.Is(cause, errClosed):

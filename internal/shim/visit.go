@@ -73,7 +73,8 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 	if err := withSpace(ctx, func() error { return os.MkdirAll(string(session), 0o700) }); err != nil {
 		return nil, fmt.Errorf("the session's directory cannot be made: %w", err)
 	}
-	if record, _ := session.Keeper(); record != nil && record.Version < rundir.KeeperVersion {
+	record, _ := session.Keeper()
+	if record != nil && record.Version < rundir.KeeperVersion {
 		// It would ignore the turn's settings. The new keeper loads its conversation.
 		if err := CloseSession(string(session)); err != nil && SessionOpen(string(session)) {
 			return nil, err
@@ -81,9 +82,11 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 	}
 	for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 50*time.Millisecond) {
 		var conn net.Conn
-		switch err := withSpace(ctx, func() (err error) { conn, err = s.startKeeper(ctx, session); return err }); {
+		err := withSpace(ctx, func() (err error) { conn, err = s.startKeeper(ctx, session); return err })
+		switch {
 		case err == nil:
-			if v := s.offer(ctx, conn); v != nil {
+			v := s.offer(ctx, conn)
+			if v != nil {
 				return v, nil
 			}
 			return nil, keeperDied(session)
@@ -92,7 +95,8 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 		}
 		conn, err := session.Dial(ctx)
 		if err == nil {
-			if v := s.offer(ctx, conn); v != nil {
+			v := s.offer(ctx, conn)
+			if v != nil {
 				return v, nil
 			}
 		} else if errors.Is(err, os.ErrNotExist) {
@@ -151,7 +155,8 @@ func (s *shim) offer(ctx context.Context, conn net.Conn) *visit {
 		Task: s.dir, Prompt: agent.Prompt, Settings: agent.Settings, IdleMs: agent.Session.IdleMs,
 	}})
 	close(offered)
-	if m, _ := v.receive(); !m.Accepted {
+	m, _ := v.receive()
+	if !m.Accepted {
 		v.leave()
 		return nil
 	}
@@ -170,7 +175,8 @@ func (s *shim) follow(v *visit) (end turnEnd, err error) {
 	withdraw := map[int]context.CancelFunc{}
 
 	for turn := s.turn(); ; {
-		switch m, err := v.receive(); {
+		m, err := v.receive()
+		switch {
 		case err != nil:
 			return end, err
 		case m.End != nil:
@@ -193,7 +199,9 @@ func (s *shim) follow(v *visit) (end turnEnd, err error) {
 			asking.Go(func() {
 				defer cancel()
 				answer := turn.Ask(ctx, acp.Permission{Title: m.Ask.Title})
-				v.send(toKeeper{Answer: &verdict{Number: m.Ask.Number, Decision: answer.Decision, Reason: answer.Reason}})
+				v.send(toKeeper{
+					Answer: &verdict{Number: m.Ask.Number, Decision: answer.Decision, Reason: answer.Reason},
+				})
 			})
 		case withdraw[m.Withdraw] != nil:
 			withdraw[m.Withdraw]()
@@ -203,7 +211,8 @@ func (s *shim) follow(v *visit) (end turnEnd, err error) {
 
 func keeperDied(session rundir.Session) error {
 	said, _ := os.ReadFile(session.Log())
-	if first, _, _ := bytes.Cut(said, []byte("\n")); len(first) > 0 {
+	first, _, _ := bytes.Cut(said, []byte("\n"))
+	if len(first) > 0 {
 		return fmt.Errorf("the session's keeper gave up: %s", first)
 	}
 	return errors.New("the session's keeper was killed")

@@ -135,7 +135,8 @@ func (r Root) WebhookSecretFile() string { return r.join("webhook.secret") }
 func (r Root) Create() error {
 	for _, dir := range []string{filepath.Dir(r.Ledger()), r.Runs()} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return fmt.Errorf("create the state root: %w; point %s at a directory that you can write to", err, EnvStateDir)
+			return fmt.Errorf("create the state root: %w; point %s at a directory that you can write to", err,
+				EnvStateDir)
 		}
 	}
 	return nil

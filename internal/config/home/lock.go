@@ -119,7 +119,8 @@ func (r Root) Gateway() (*Gateway, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("use the state root: %w; point %s at a directory that you can write to", err, EnvStateDir)
+		return nil, fmt.Errorf("use the state root: %w; point %s at a directory that you can write to", err,
+			EnvStateDir)
 	}
 	defer f.Close()
 

@@ -51,12 +51,14 @@ var (
 func usualForm(words []string) ([]string, error) {
 	if len(words) == 7 {
 		if words[6] != "*" {
-			return nil, errors.New("its seventh field names years, which errand does not take; leave it out, or use --at")
+			return nil, errors.New(
+				"its seventh field names years, which errand does not take; leave it out, or use --at")
 		}
 		words = words[:6]
 	}
 	for i, f := range fieldsOf(words) {
-		items := strings.Split(longName().ReplaceAllStringFunc(words[i], func(name string) string { return name[:3] }), ",")
+		items := strings.Split(longName().ReplaceAllStringFunc(words[i], func(name string) string { return name[:3] }),
+			",")
 		for k, item := range items {
 			var err error
 			if items[k], err = f.withoutLongStep(item); err != nil {
@@ -82,7 +84,8 @@ func (f field) withoutLongStep(item string) (string, error) {
 	if f == weekday && parts[2] == "" && parts[1] != "*" {
 		to = 7 // The parser counts on to the second Sunday.
 	}
-	switch size := f.last - f.first + 1; {
+	size := f.last - f.first + 1
+	switch {
 	case step > size:
 		// Other crons take */90 for hourly, which is never what its writer meant.
 		return "", fmt.Errorf("the step in %.40q is over %d, and the count of each %s starts afresh after that; "+

@@ -54,7 +54,8 @@ func splitExpr(text string) ([]string, error) {
 		return nil, fmt.Errorf("the cron expression is over the limit of %d bytes", maxExpr)
 	}
 	fields := strings.Fields(text)
-	switch lower := strings.ToLower(strings.TrimSpace(text)); {
+	lower := strings.ToLower(strings.TrimSpace(text))
+	switch {
 	case lower == "@reboot":
 		return nil, errors.New("errand has no @reboot; start such work from a service, with errand run")
 	case strings.HasPrefix(lower, "@every"):
@@ -83,9 +84,11 @@ func parseExpr(text, tz string, delay task.Time) (Times, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.Extended
+	options := cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor |
+		cron.Extended
 	// A + alone stays: with six fields, dropping it would make the seconds the minutes.
-	if days, both := strings.CutPrefix(fields[len(fields)-1], "+"); both && days != "" {
+	days, both := strings.CutPrefix(fields[len(fields)-1], "+")
+	if both && days != "" {
 		fields[len(fields)-1] = days
 	} else {
 		options |= cron.DowOrDom
@@ -96,11 +99,13 @@ func parseExpr(text, tz string, delay task.Time) (Times, error) {
 	}
 	wall, ok := parsed.(*cron.SpecSchedule)
 	if !ok {
-		return nil, fmt.Errorf("the cron expression %.80q names no times; use @hourly, @daily, @weekly, @monthly or @yearly", text)
+		return nil, fmt.Errorf(
+			"the cron expression %.80q names no times; use @hourly, @daily, @weekly, @monthly or @yearly", text)
 	}
 	wall.Location, wall.MaxSearchYears = time.UTC, searchYears
 	if wall.Next(time.Unix(0, 0).UTC()).IsZero() {
-		return nil, fmt.Errorf("the cron expression %.80q is never due, as no such date exists; check its day and its month", text)
+		return nil, fmt.Errorf(
+			"the cron expression %.80q is never due, as no such date exists; check its day and its month", text)
 	}
 	return expr{wall, wall.Hour&allHours == allHours, zone, delay}, nil
 }

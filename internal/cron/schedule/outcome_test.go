@@ -22,7 +22,8 @@ func jobOf(kind task.PayloadKind) *task.Job {
 // fail records n failures, and returns the alerts that they call for.
 func fail(j *task.Job, n int, detail task.RunDetail) (alerts []schedule.Alert) {
 	for range n {
-		if alert := schedule.RecordRun(j, ended(task.Failed, detail)); alert != schedule.NoAlert {
+		alert := schedule.RecordRun(j, ended(task.Failed, detail))
+		if alert != schedule.NoAlert {
 			alerts = append(alerts, alert)
 		}
 	}
@@ -55,7 +56,8 @@ func TestOnlyJobsThatRunAgentsBackOffAndPauseByDefault(t *testing.T) {
 func TestAPauseAlertsEvenIfFailuresDoNot(t *testing.T) {
 	j := jobOf(task.PayloadACP)
 	j.FailureAlert.Disabled = true
-	if alerts := fail(j, 10, task.RunDetail{}); !slices.Equal(alerts, []schedule.Alert{schedule.Paused}) {
+	alerts := fail(j, 10, task.RunDetail{})
+	if !slices.Equal(alerts, []schedule.Alert{schedule.Paused}) {
 		t.Errorf("the alerts are %v", alerts)
 	}
 }
@@ -64,7 +66,8 @@ func TestAJobThatFailsAgainAfterItWasEnabledAlertsAgain(t *testing.T) {
 	j := jobOf(task.PayloadCommand)
 	fail(j, 3, task.RunDetail{})
 	j.State.ConsecutiveErrors = 0
-	if alerts := fail(j, 3, task.RunDetail{}); !slices.Equal(alerts, []schedule.Alert{schedule.Failing}) {
+	alerts := fail(j, 3, task.RunDetail{})
+	if !slices.Equal(alerts, []schedule.Alert{schedule.Failing}) {
 		t.Errorf("the alerts are %v", alerts)
 	}
 }

@@ -108,7 +108,8 @@ func ParseAt(text, tz string, now time.Time) (time.Time, error) {
 			if err == nil && offset == "" {
 				at = firstShown(at, zone)
 			}
-			if year := at.UTC().Year(); year < 1 || year > 9999 {
+			year := at.UTC().Year()
+			if year < 1 || year > 9999 {
 				return time.Time{}, fmt.Errorf("the time %.60q is outside the years 1 to 9999", text)
 			}
 			if err == nil {
@@ -119,7 +120,8 @@ func ParseAt(text, tz string, now time.Time) (time.Time, error) {
 			}
 		}
 	}
-	return time.Time{}, fmt.Errorf("%.60q is neither a time nor a period; write 2027-01-31T09:00, perhaps with an offset, or 20m", text)
+	return time.Time{}, fmt.Errorf(
+		"%.60q is neither a time nor a period; write 2027-01-31T09:00, perhaps with an offset, or 20m", text)
 }
 
 // At returns the schedule of a job that runs once. tz only says how to show its time.

@@ -51,18 +51,27 @@ func TestTheTimesOfAnExpression(t *testing.T) {
 
 func TestABadExpressionIsRefusedWithItsCause(t *testing.T) {
 	for expr, want := range map[string]string{
-		"0 0 30 2 *": "never due", "0 0 31 4,6 *": "never due", "61 * * * *": "cannot be read", "* * *": "needs 5 fields",
-		"": "needs 5 fields", "@reboot": "no @reboot", "@every 1h": "--every", "TZ=UTC 0 0 * * *": "--tz", "*/0 * * * *": "cannot be read",
-		"0 0 9 * * +": "cannot be read", "*/90 * * * *": "use --every", "0 0 9 * * * 2028": "names years", "70/60 * * * *": "cannot be read",
+		"0 0 30 2 *": "never due", "0 0 31 4,6 *": "never due", "61 * * * *": "cannot be read",
+		"* * *": "needs 5 fields",
+		"":      "needs 5 fields", "@reboot": "no @reboot", "@every 1h": "--every", "TZ=UTC 0 0 * * *": "--tz",
+		"*/0 * * * *": "cannot be read",
+		"0 0 9 * * +": "cannot be read", "*/90 * * * *": "use --every", "0 0 9 * * * 2028": "names years",
+		"70/60 * * * *": "cannot be read",
 	} {
-		if _, err := schedule.Of("", task.Schedule{Kind: task.ScheduleCron, Expr: expr}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := schedule.Of("", task.Schedule{Kind: task.ScheduleCron, Expr: expr}); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", expr, err, want)
 		}
 	}
 }
 
 func TestAnExpressionThatEndsWithAYearIsNotTakenForOneWithSeconds(t *testing.T) {
-	for expr, refused := range map[string]bool{"0 12 * * ? *": true, "0 18 ? * MON-FRI *": true, "0 0 12 * * ?": false, "0 0 12 ? * MON": false} {
+	for expr, refused := range map[string]bool{
+		"0 12 * * ? *":       true,
+		"0 18 ? * MON-FRI *": true,
+		"0 0 12 * * ?":       false,
+		"0 0 12 ? * MON":     false,
+	} {
 		if err := schedule.CheckNew(expr); (err != nil) != refused {
 			t.Errorf("%q: got %v", expr, err)
 		}
@@ -72,11 +81,15 @@ func TestAnExpressionThatEndsWithAYearIsNotTakenForOneWithSeconds(t *testing.T) 
 func TestParseAt(t *testing.T) {
 	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	for _, c := range [][3]string{
-		{"20m", "", "2027-01-01T00:20:00Z"}, {"+1d", "", "2027-01-02T00:00:00Z"}, {"2027-02-03 09:00", "UTC", "2027-02-03T09:00:00Z"},
-		{"2027-02-03T09:00:00.000Z", "Asia/Tokyo", "2027-02-03T09:00:00Z"}, {"2027-02-03T09:00", "Asia/Tokyo", "2027-02-03T00:00:00Z"},
+		{"20m", "", "2027-01-01T00:20:00Z"}, {"+1d", "", "2027-01-02T00:00:00Z"},
+		{"2027-02-03 09:00", "UTC", "2027-02-03T09:00:00Z"},
+		{"2027-02-03T09:00:00.000Z", "Asia/Tokyo", "2027-02-03T09:00:00Z"},
+		{"2027-02-03T09:00", "Asia/Tokyo", "2027-02-03T00:00:00Z"},
 		{"2027-02-03t09:00+01:00", "", "2027-02-03T08:00:00Z"}, {"2027-02-03", "UTC", "2027-02-03T00:00:00Z"},
-		{"2027-03-14 02:30", "America/New_York", "2027-03-14T07:00:00Z"}, {"2027-10-31 02:30", "Europe/Berlin", "2027-10-31T00:30:00Z"},
-		{"2027-02-30T09:00", "", "does not exist"}, {"tomorrow", "", "neither"}, {"20m", "Mars/Olympus", "no time zone"},
+		{"2027-03-14 02:30", "America/New_York", "2027-03-14T07:00:00Z"},
+		{"2027-10-31 02:30", "Europe/Berlin", "2027-10-31T00:30:00Z"},
+		{"2027-02-30T09:00", "", "does not exist"}, {"tomorrow", "", "neither"},
+		{"20m", "Mars/Olympus", "no time zone"},
 	} {
 		at, err := schedule.ParseAt(c[0], c[1], now)
 		got := at.UTC().Format(time.RFC3339)

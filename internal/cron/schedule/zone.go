@@ -71,7 +71,8 @@ func loadZone(name string) (*time.Location, error) {
 			return zone, nil
 		}
 	}
-	if parts := signedUTC().FindStringSubmatch(name); parts != nil {
+	parts := signedUTC().FindStringSubmatch(name)
+	if parts != nil {
 		return nil, fmt.Errorf("the time zone %q is ahead of UTC to some programs and behind it to others; "+
 			"write only the offset, as in %s, where + is ahead, or an IANA name", name, parts[1]+parts[2])
 	}
@@ -103,7 +104,8 @@ func zoneFileOf(rule string) []byte {
 func LocalZone() (string, error) {
 	value, isSet := os.LookupEnv("TZ")
 	value = strings.TrimPrefix(strings.TrimSpace(value), ":")
-	switch parts := signedUTC().FindStringSubmatch(value); {
+	parts := signedUTC().FindStringSubmatch(value)
+	switch {
 	case !isSet:
 		return zoneOfFile("/etc/localtime"), nil
 	case value == "":

@@ -11,9 +11,12 @@ import (
 
 func TestAZoneIsReadAsPeopleWriteItOrRefusedByName(t *testing.T) {
 	for name, want := range map[string]string{
-		" europe/berlin ": "Europe/Berlin", "America/new york": "America/New_York", "AMERICA/LOS_ANGELES": "America/Los_Angeles",
-		"utc": "UTC", "+2": "+02:00", "-0530": "-05:30", "Etc/GMT+5": "Etc/GMT+5", "<+0545>-5:45": "<+0545>-5:45",
-		"UTC+2": "write only the offset, as in +2", "PST": `no time zone named "PST"`, "+25:00": "no time zone", "../etc": "no time zone",
+		" europe/berlin ": "Europe/Berlin", "America/new york": "America/New_York",
+		"AMERICA/LOS_ANGELES": "America/Los_Angeles",
+		"utc":                 "UTC", "+2": "+02:00", "-0530": "-05:30", "Etc/GMT+5": "Etc/GMT+5",
+		"<+0545>-5:45": "<+0545>-5:45",
+		"UTC+2":        "write only the offset, as in +2", "PST": `no time zone named "PST"`, "+25:00": "no time zone",
+		"../etc":    "no time zone",
 		"CET-1CEST": "no time zone", // Without its dates, Go would assume those of the United States.
 	} {
 		zone, err := schedule.Zone(name)
@@ -33,8 +36,9 @@ func TestTheLocalZoneIsNamedHoweverTZGivesIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	for value, want := range map[string]string{
-		"Asia/Tokyo": "Asia/Tokyo", ":Asia/Tokyo": "Asia/Tokyo", ":" + link: "Asia/Tokyo", copied: "CET-1CEST,M3.5.0,M10.5.0/3",
-		"": "UTC", "JST-9": "JST-9", "UTC+2": "-02:00", "GMT-5:30": "+05:30", "Mars/Olympus": "",
+		"Asia/Tokyo": "Asia/Tokyo", ":Asia/Tokyo": "Asia/Tokyo", ":" + link: "Asia/Tokyo",
+		copied: "CET-1CEST,M3.5.0,M10.5.0/3",
+		"":     "UTC", "JST-9": "JST-9", "UTC+2": "-02:00", "GMT-5:30": "+05:30", "Mars/Olympus": "",
 	} {
 		t.Setenv("TZ", value)
 		if got, err := schedule.LocalZone(); got != want || (err != nil) != (want == "") {

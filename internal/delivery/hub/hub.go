@@ -34,8 +34,9 @@ type link struct {
 func (h *Hub) link(a config.Account) (*link, error) {
 	settings := h.Config()
 	credentials := chat.Account{
-		Token: strings.TrimSpace(settings.Getenv(a.TokenEnv)), AppToken: strings.TrimSpace(settings.Getenv(a.AppTokenEnv)),
-		BaseURL: strings.TrimSpace(a.BaseURL), Log: h.Log,
+		Token:    strings.TrimSpace(settings.Getenv(a.TokenEnv)),
+		AppToken: strings.TrimSpace(settings.Getenv(a.AppTokenEnv)),
+		BaseURL:  strings.TrimSpace(a.BaseURL), Log: h.Log,
 	}
 	if credentials.Token == "" {
 		return nil, fmt.Errorf("[%s] has no token; set %s in errand.env in the state root", a.Section(), a.TokenEnv)
@@ -88,7 +89,8 @@ func (h *Hub) Check(ctx context.Context, a config.Account) (bot, deaf string, er
 	}
 	bot, err = l.Check(ctx)
 	// The listener may have yet to find this out, or be on another node.
-	if why := a.Kind().WithoutAppToken; why != "" && l.credentials.AppToken == "" {
+	why := a.Kind().WithoutAppToken
+	if why != "" && l.credentials.AppToken == "" {
 		return bot, why, err
 	}
 	h.mu.Lock()

@@ -21,7 +21,8 @@ func TestAMissingAppTokenIsReportedWithoutAListener(t *testing.T) {
 	for appToken, wantDeaf := range map[string]bool{"": true, account.AppToken: false} {
 		if err := errors.Join(
 			os.WriteFile(path, fmt.Appendf(nil, "[channels.slack]\nbase_url = %q\n", account.BaseURL), 0o600),
-			os.WriteFile(envPath, fmt.Appendf(nil, "SLACK_BOT_TOKEN=%s\nSLACK_APP_TOKEN=%s\n", account.Token, appToken), 0o600),
+			os.WriteFile(envPath, fmt.Appendf(nil, "SLACK_BOT_TOKEN=%s\nSLACK_APP_TOKEN=%s\n", account.Token, appToken),
+				0o600),
 		); err != nil {
 			t.Fatal(err)
 		}

@@ -75,7 +75,8 @@ func (h *Hub) follow(ctx context.Context, l *link, d *door) {
 		if err == nil || ctx.Err() != nil {
 			return
 		}
-		if setDeaf(err.Error()); said != err.Error() {
+		setDeaf(err.Error())
+		if said != err.Error() {
 			h.Log.Warn("not listening to a chat account", "account", d.account.Section(), "error", err)
 			said = err.Error()
 		}
@@ -111,7 +112,8 @@ func (d *door) admit(senderID, name string, worthLogging bool) (config.Account, 
 			d.strangers = map[string]bool{}
 		}
 		d.strangers[senderID] = true
-		d.Log.Warn("ignored a sender who is not allowed; to hear them, add their id to allow_from under ["+d.account.Section()+"]",
+		d.Log.Warn("ignored a sender who is not allowed; to hear them, add their id to allow_from under ["+
+			d.account.Section()+"]",
 			"id", senderID, "name", name)
 	}
 	return a, false

@@ -29,7 +29,9 @@ func (d *door) Past(ctx context.Context) (chat.Past, error) {
 	}
 	a, _ := d.Config().Account(d.account.Channel, d.account.ID) // One that is gone allows nobody.
 	for _, id := range a.AllowFrom[:min(len(a.AllowFrom), maxPeople)] {
-		past.Conversations = append(past.Conversations, chat.Conversation{Address: chat.Address{To: Person(a, id.Text).To}})
+		past.Conversations = append(past.Conversations, chat.Conversation{
+			Address: chat.Address{To: Person(a, id.Text).To},
+		})
 	}
 	return past, err
 }

@@ -24,7 +24,11 @@ func (h *Hub) Send(ctx context.Context, m channel.Message) error {
 	a, err := h.Config().Account(m.Origin.Channel, m.Origin.AccountID)
 	if err != nil || a.ID != m.Origin.AccountID {
 		// Another bot would be another sender, in what may be another conversation.
-		return &channel.Failure{Cause: fmt.Sprintf("errand.toml no longer has the %s account that this was to go through", m.Origin.Channel), Permanent: true}
+		return &channel.Failure{
+			Cause: fmt.Sprintf("errand.toml no longer has the %s account that this was to go through",
+				m.Origin.Channel),
+			Permanent: true,
+		}
 	}
 	l, err := h.link(a)
 	if err != nil {
@@ -73,7 +77,10 @@ func plan(s chat.Service, to chat.Address, m channel.Message) []step {
 		steps = append(posts(s, to, text, nil), attach(s, to, "result.md", len(m.Files), readWhole))
 	}
 	for i, path := range m.Files {
-		steps = append(steps, attach(s, to, filepath.Base(path), len(m.Files)-i-1, func() ([]byte, error) { return readAttachment(path) }))
+		steps = append(steps,
+			attach(s, to, filepath.Base(path), len(m.Files)-i-1, func() ([]byte, error) {
+				return readAttachment(path)
+			}))
 	}
 	return steps
 }
@@ -110,7 +117,10 @@ func attach(s chat.Service, to chat.Address, name string, more int, read func() 
 				what += fmt.Sprintf(" and %d more", more)
 			}
 			// The ledger has the refusal, whatever comes of this.
-			_, _ = s.Post(ctx, to, chat.Post{Part: s.Render(literal(what + " could not be attached: " + err.Error()))[0], Key: key + "_refused"})
+			_, _ = s.Post(ctx, to, chat.Post{
+				Part: s.Render(literal(what + " could not be attached: " + err.Error()))[0],
+				Key:  key + "_refused",
+			})
 		}
 		return err
 	}
@@ -125,7 +135,10 @@ func isPermanent(err error) bool {
 func readAttachment(path string) ([]byte, error) {
 	name := filepath.Base(path)
 	if info, err := os.Stat(path); err == nil && (info.Size() > maxUpload || !info.Mode().IsRegular()) {
-		return nil, &channel.Failure{Cause: fmt.Sprintf("%s is not a file of at most %d MiB", name, maxUpload>>20), Permanent: true}
+		return nil, &channel.Failure{
+			Cause:     fmt.Sprintf("%s is not a file of at most %d MiB", name, maxUpload>>20),
+			Permanent: true,
+		}
 	}
 	data, err := os.ReadFile(path)
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {

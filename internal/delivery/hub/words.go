@@ -32,7 +32,8 @@ func words(m channel.Message) []passage {
 	}
 	headline := passage{text: describe.Headline(t)}
 	all := []passage{{text: describe.Notice(t)}}
-	answered := t.Status == task.Succeeded && (t.Runner == task.RunnerAgent || t.Runtime == task.ACP || t.Runner == task.RunnerRemote)
+	answered := t.Status == task.Succeeded &&
+		(t.Runner == task.RunnerAgent || t.Runtime == task.ACP || t.Runner == task.RunnerRemote)
 	switch {
 	case answered && strings.TrimSpace(t.Result()) == "NO_REPLY":
 		all = []passage{headline}
@@ -53,7 +54,8 @@ func compose(passages []passage) (markdown string, whole []byte) {
 	for _, p := range passages {
 		texts = append(texts, p.text)
 	}
-	if all := strings.Join(texts, "\n\n"); len(all) > inlineBytes {
+	all := strings.Join(texts, "\n\n")
+	if len(all) > inlineBytes {
 		whole = []byte(all)
 	}
 	for _, p := range passages {
@@ -65,7 +67,8 @@ func compose(passages []passage) (markdown string, whole []byte) {
 		if !p.markdown {
 			p.text = literal(p.text)
 		}
-		if shown = append(shown, p.text); cut {
+		shown = append(shown, p.text)
+		if cut {
 			break
 		}
 	}

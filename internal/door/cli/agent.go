@@ -26,7 +26,8 @@ func addBudgetFlags(cmd *cobra.Command, f *budgetFlags) {
 
 func addModelFlags(cmd *cobra.Command, model, effort *string) {
 	cmd.Flags().Var(textFlag(model), "model", "use the model with this `NAME`; for a built-in agent, provider/model")
-	cmd.Flags().Var(textFlag(effort), "effort", "how hard the model thinks: a `LEVEL` that it offers, such as low or high")
+	cmd.Flags().Var(textFlag(effort), "effort",
+		"how hard the model thinks: a `LEVEL` that it offers, such as low or high")
 	alsoSpelled(cmd, "effort", "thinking")
 }
 
@@ -56,7 +57,9 @@ MESSAGE of - is read from standard input.`,
 			if in.Message, err = a.prompt([]string{in.Message}); err != nil {
 				return err
 			}
-			in.TimeoutMs, in.MaxTokens, in.MaxSteps = time.Duration(timeout).Milliseconds(), int64(budget.tokens.or(0)), budget.steps.or(0)
+			in.TimeoutMs = time.Duration(timeout).Milliseconds()
+			in.MaxTokens = int64(budget.tokens.or(0))
+			in.MaxSteps = budget.steps.or(0)
 			return a.askAgent(cmd.Context(), in)
 		},
 	}
@@ -147,7 +150,8 @@ type tokenUsage struct {
 
 func replyOf(t task.Task) agentReply {
 	r := agentReply{RunID: t.RunID, Status: "ok", Summary: "completed", TaskID: t.ID, Task: t}
-	if r.Result.Payloads = []payload{}; t.Result() != "" {
+	r.Result.Payloads = []payload{}
+	if t.Result() != "" {
 		r.Result.Payloads = append(r.Result.Payloads, payload{Text: t.Result()})
 	}
 	for _, path := range t.Files {

@@ -46,14 +46,16 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task, isReade
 		t, err = c.Wait(ctx, string(id))
 	}
 	stop()
-	if _, visible := terminal(a.Stderr); visible && out.lineOpen && t.Status != task.Succeeded && ctx.Err() == nil {
+	_, visible := terminal(a.Stderr)
+	if visible && out.lineOpen && t.Status != task.Succeeded && ctx.Err() == nil {
 		fmt.Fprintln(a.Stderr)
 	}
 
 	switch {
 	case err != nil && ctx.Err() != nil:
 		fmt.Fprintln(a.Stderr)
-		a.note("detached; task %[1]s goes on.\n  To get back:  errand tasks logs -f %[1]s\n  To stop it:   errand tasks cancel %[1]s", id.Short())
+		a.note("detached; task %[1]s goes on.\n  To get back:  errand tasks logs -f %[1]s\n  To stop it: "+
+			"  errand tasks cancel %[1]s", id.Short())
 		return exitCode(exitInterrupted)
 	case errors.Is(err, unix.EPIPE):
 		return exitCode(128 + unix.SIGPIPE) // As quietly as any program before "| head".

@@ -31,7 +31,8 @@ that deals with it. The exit code is 0 whatever is found.`,
 			return look(ctx, a, func(r reader) (api.Audit, error) { return r.Audit(ctx, query) }, a.printAudit)
 		},
 	}
-	cmd.Flags().Var(choice(&severity, "SEVERITY", api.SeverityWarn, api.SeverityError), "severity", "only warn or error")
+	cmd.Flags().Var(choice(&severity, "SEVERITY", api.SeverityWarn, api.SeverityError), "severity",
+		"only warn or error")
 	cmd.Flags().Var(choice(&code, "CODE", audit.Codes()...), "code", "only this code, such as lost or delivery_failed")
 	cmd.Flags().Var(&limit, "limit", "only the worst N")
 	return a.jsonFlag(cmd)
@@ -62,7 +63,8 @@ func (a *App) printFindings(findings []api.Finding) error {
 		}
 		const margin = 7
 		fmt.Fprintf(&b, "\n%s%s\n%*s%s\n%*s%s\n",
-			s.paint(fmt.Sprintf("%-*s", margin, plain.Line(string(f.Severity))), styleOf(f.Severity)), plain.Fit(dotted(about...), width-margin),
+			s.paint(fmt.Sprintf("%-*s", margin, plain.Line(string(f.Severity))), styleOf(f.Severity)),
+			plain.Fit(dotted(about...), width-margin),
 			margin, "", plain.Fit(f.Detail, width-margin), margin, "", s.paint(plain.Line(f.Remedy), bold))
 	}
 	_, err := fmt.Fprint(a.Stdout, b.String())

@@ -58,7 +58,8 @@ func (a *App) channelsStatusCommand() *cobra.Command {
 
 func (a *App) printAccounts(accounts []api.ChatAccount) {
 	if len(accounts) == 0 {
-		a.printf("No channel is set up. Add a section [channels.NAME] to errand.toml, where NAME is %s.\n", describe.Choices(config.ChannelNames()))
+		a.printf("No channel is set up. Add a section [channels.NAME] to errand.toml, where NAME is %s.\n",
+			describe.Choices(config.ChannelNames()))
 	}
 	for _, c := range accounts {
 		state, detail := "ok", "signed in as "+c.Bot+"; hears "+strings.Join(c.AllowFrom, ", ")
@@ -70,7 +71,8 @@ func (a *App) printAccounts(accounts []api.ChatAccount) {
 		case len(c.AllowFrom) == 0:
 			detail += "nobody, as allow_from is empty"
 		}
-		a.printf("%s (%s)  %s  %s\n", c.Channel, plain.Line(c.AccountID), a.screen().paint(state, styleOf(state)), plain.Line(detail))
+		a.printf("%s (%s)  %s  %s\n", c.Channel, plain.Line(c.AccountID), a.screen().paint(state, styleOf(state)),
+			plain.Line(detail))
 	}
 }
 

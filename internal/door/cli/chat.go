@@ -39,7 +39,8 @@ have come.`,
 			}
 			ctx := a.untilInterrupt(cmd.Context())
 			_, typing := terminal(a.Stdin)
-			if err = (&talk{App: a, client: c, key: key, typing: typing}).run(ctx); ctx.Err() != nil {
+			err = (&talk{App: a, client: c, key: key, typing: typing}).run(ctx)
+			if ctx.Err() != nil {
 				return exitCode(exitInterrupted)
 			}
 			return err
@@ -82,7 +83,8 @@ func (t *talk) run(ctx context.Context) error {
 	}
 	from := t.seq
 	stopFollowing := inBackground(ctx, func(ctx context.Context) {
-		if err := t.follow(ctx, &from, func(api.SessionUpdate) bool { return false }); ctx.Err() == nil {
+		err := t.follow(ctx, &from, func(api.SessionUpdate) bool { return false })
+		if ctx.Err() == nil {
 			t.show(red, "replies can no longer be shown: "+err.Error())
 		}
 	})
@@ -98,7 +100,8 @@ func (t *talk) run(ctx context.Context) error {
 		if err == nil && !t.typing && t.spoke {
 			err = t.awaitCodingAgent(ctx)
 		}
-		if stopFollowing(); err != nil || t.typing {
+		stopFollowing()
+		if err != nil || t.typing {
 			t.show(normal, "")
 			return err
 		}
@@ -122,7 +125,8 @@ func (t *talk) awaitCodingAgent(ctx context.Context) error {
 
 func (t *talk) follow(ctx context.Context, after *int64, enough func(api.SessionUpdate) bool) error {
 	err := t.client.FollowSession(ctx, t.key, after, func(u api.SessionUpdate) error {
-		if t.update(u); enough(u) {
+		t.update(u)
+		if enough(u) {
 			return errCaughtUp
 		}
 		return nil
@@ -165,11 +169,14 @@ func (t *talk) sendLines(ctx context.Context) error {
 // showRequests tells of the permission requests of the session's tasks.
 func (t *talk) showRequests(ctx context.Context) {
 	shown := map[string]bool{}
-	for waiting := range awaitingApproval(ctx, t.client, func(above task.Task) bool { return above.RequesterSessionKey == t.key }) {
+	for waiting := range awaitingApproval(ctx, t.client,
+		func(above task.Task) bool { return above.RequesterSessionKey == t.key }) {
 		for _, w := range waiting {
-			if request := string(w.ID) + w.ApprovalID; !shown[request] {
+			request := string(w.ID) + w.ApprovalID
+			if !shown[request] {
 				shown[request] = true
-				t.show(yellow, fmt.Sprintf("Task %[1]s is waiting for %[2]s\nAnswer with /approve %[1]s or /deny %[1]s", w.ID.Short(), w.WaitingFor))
+				t.show(yellow, fmt.Sprintf("Task %[1]s is waiting for %[2]s\nAnswer with /approve %[1]s or /deny %[1]s",
+					w.ID.Short(), w.WaitingFor))
 			}
 		}
 	}
@@ -188,7 +195,8 @@ func (t *talk) line(st style, text string) {
 		t.printf("\n")
 	}
 	t.dropPrompt()
-	if t.streamed, text = "", plain.Text(text); text != "" {
+	t.streamed, text = "", plain.Text(text)
+	if text != "" {
 		t.printf("%s\n", t.screen().paint(text, st))
 	}
 }
@@ -212,10 +220,12 @@ func (t *talk) update(u api.SessionUpdate) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.seq, t.idle = u.Seq, u.Idle
-	switch m := u.Message; {
+	m := u.Message
+	switch {
 	case m == nil:
 		// The last word may be half of a control word, which is not to be shown.
-		if text := agent.ReadReply(u.Draft[:max(strings.LastIndexAny(u.Draft, " \n"), 0)]).Text; t.typing && text != "" {
+		text := agent.ReadReply(u.Draft[:max(strings.LastIndexAny(u.Draft, " \n"), 0)]).Text
+		if t.typing && text != "" {
 			t.stream(text)
 		}
 		t.promptIfIdle()

@@ -57,7 +57,8 @@ func (a *App) Run(ctx context.Context, args []string) int {
 		return int(code)
 	}
 	// A bad flag stops the parsing before it gets to a later --json.
-	if end := slices.Index(append(args, "--"), "--"); errors.As(err, new(*usageError)) && slices.Contains(args[:end], "--json") {
+	end := slices.Index(append(args, "--"), "--")
+	if errors.As(err, new(*usageError)) && slices.Contains(args[:end], "--json") {
 		a.json = true
 	}
 	a.report(err)

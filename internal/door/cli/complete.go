@@ -40,7 +40,8 @@ func (a *App) addCompletions(cmd *cobra.Command) {
 	cmd.ValidArgsFunction = a.completeArguments
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		var complete cobra.CompletionFunc
-		switch choices, isChoice := f.Value.(interface{ choices() []string }); {
+		choices, isChoice := f.Value.(interface{ choices() []string })
+		switch {
 		case isChoice:
 			complete = cobra.FixedCompletions(choices.choices(), cobra.ShellCompDirectiveNoFileComp)
 		case f.Name == "after":
@@ -64,7 +65,8 @@ func asText[T ~string](values []T) (words []string) {
 }
 
 func (a *App) completeArguments(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	switch argument := argumentAt(cmd, len(args)); {
+	argument := argumentAt(cmd, len(args))
+	switch {
 	case argument == "ID" && idsFor(cmd) != nil:
 		return a.completeFrom(idsFor(cmd))(cmd, args, typed)
 	case argument == "SESSION":
@@ -81,8 +83,11 @@ func (a *App) completeArguments(cmd *cobra.Command, args []string, typed string)
 
 // argumentAt returns what a command's usage line calls its nth argument.
 func argumentAt(cmd *cobra.Command, n int) string {
-	words := slices.DeleteFunc(strings.Fields(cmd.Use)[1:], func(w string) bool { return w == "--" || w != strings.ToUpper(w) })
-	if last := len(words) - 1; n > last {
+	words := slices.DeleteFunc(strings.Fields(cmd.Use)[1:], func(w string) bool {
+		return w == "--" || w != strings.ToUpper(w)
+	})
+	last := len(words) - 1
+	if n > last {
 		if last < 0 || !strings.Contains(words[last], "...") {
 			return ""
 		}
@@ -163,7 +168,9 @@ func tasksIn(statuses ...task.Status) source {
 				return nil, err
 			}
 			for _, t := range page.Tasks {
-				found = append(found, candidate{shortID(t.ID), describe.Join(describe.Status(t.Status), describe.Title(t, aboutColumns))})
+				found = append(found, candidate{
+					shortID(t.ID), describe.Join(describe.Status(t.Status), describe.Title(t, aboutColumns)),
+				})
 			}
 		}
 		return found, nil

@@ -58,14 +58,16 @@ func remoteURL() string { return strings.TrimSpace(os.Getenv(envURL)) }
 // enclosingTask returns the task that this command runs inside of, if any. Work
 // that has cleared its environment is still below its shim.
 func enclosingTask() task.ID {
-	if id := os.Getenv(rundir.EnvTaskID); id != "" {
+	id := os.Getenv(rundir.EnvTaskID)
+	if id != "" {
 		return task.ID(id)
 	}
 	dir := shim.Enclosing()
 	if dir == "" {
 		return ""
 	}
-	if root, _ := home.Find(); remoteURL() == "" && !sameFile(filepath.Dir(string(dir.Task())), root.Runs()) {
+	root, _ := home.Find()
+	if remoteURL() == "" && !sameFile(filepath.Dir(string(dir.Task())), root.Runs()) {
 		return "" // A task of some other state root.
 	}
 	return task.ID(filepath.Base(string(dir.Task())))
@@ -80,13 +82,16 @@ func sameFile(a, b string) bool {
 // client returns a client that starts the gateway whenever none runs.
 func (a *App) client() (*client.Client, error) {
 	within := client.WithinTask(enclosingTask())
-	if address := remoteURL(); address != "" {
+	address := remoteURL()
+	if address != "" {
 		if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-			return nil, fmt.Errorf("%s is not an HTTP address; write it in full, such as http://%s", envURL, config.DefaultListen)
+			return nil, fmt.Errorf("%s is not an HTTP address; write it in full, such as http://%s", envURL,
+				config.DefaultListen)
 		}
 		token := strings.TrimSpace(os.Getenv(envToken))
 		if token == "" {
-			return nil, fmt.Errorf("%s is set and %s is not; set it to the content of that gateway's gateway.token", envURL, envToken)
+			return nil, fmt.Errorf("%s is set and %s is not; set it to the content of that gateway's gateway.token",
+				envURL, envToken)
 		}
 		return client.New(address, token, within), nil
 	}
@@ -95,23 +100,24 @@ func (a *App) client() (*client.Client, error) {
 		return nil, err
 	}
 	found := false // The client calls its locator one at a time.
-	return client.New("", "", within, gateway.Trusting(root), client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
-		ensure := a.ensureGateway
-		if found {
-			gateway.AwaitSuccessor(ctx, root)
-			ensure = gateway.Ensure // Or two waiting commands might replace each other's without end.
-		}
-		found = true
-		g, _, err := ensure(ctx, root)
-		if err != nil {
-			return client.Endpoint{}, err
-		}
-		token, err := root.Token()
-		if errors.Is(err, os.ErrNotExist) {
-			err = fmt.Errorf("%s is missing; errand gateway restart makes a new one", root.TokenFile())
-		}
-		return client.Endpoint{URL: g.URL, Token: token}, err
-	})), nil
+	return client.New("", "", within, gateway.Trusting(root),
+		client.WithLocator(func(ctx context.Context) (client.Endpoint, error) {
+			ensure := a.ensureGateway
+			if found {
+				gateway.AwaitSuccessor(ctx, root)
+				ensure = gateway.Ensure // Or two waiting commands might replace each other's without end.
+			}
+			found = true
+			g, _, err := ensure(ctx, root)
+			if err != nil {
+				return client.Endpoint{}, err
+			}
+			token, err := root.Token()
+			if errors.Is(err, os.ErrNotExist) {
+				err = fmt.Errorf("%s is missing; errand gateway restart makes a new one", root.TokenFile())
+			}
+			return client.Endpoint{URL: g.URL, Token: token}, err
+		})), nil
 }
 
 // ensureGateway is gateway.Ensure for a gateway that can give tasks the limits of this shell.
@@ -151,7 +157,8 @@ func (a *App) local() (root home.Root, settings *config.Config, g api.Gateway, e
 	}
 	if err == nil && gateway.OnAnotherLedger(root, settings) {
 		if !a.warned {
-			a.note("the database in errand.toml has changed; the gateway, and so this command, uses the old ledger until errand gateway restart")
+			a.note("the database in errand.toml has changed; the gateway, and so this command, " +
+				"uses the old ledger until errand gateway restart")
 		}
 		return root, nil, g, nil
 	}
@@ -171,7 +178,9 @@ func (a *App) open(ctx context.Context) (*service.Service, home.Root, error) {
 }
 
 // openLocal is open for a caller that has called local.
-func (a *App) openLocal(ctx context.Context, root home.Root, settings *config.Config, g api.Gateway) (*service.Service, error) {
+func (a *App) openLocal(
+	ctx context.Context, root home.Root, settings *config.Config, g api.Gateway,
+) (*service.Service, error) {
 	if settings == nil {
 		return nil, errLedgerUnknown
 	}
@@ -238,12 +247,14 @@ func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Roo
 	if nudge(ctx, root) {
 		return // One has started meanwhile.
 	}
-	if nodes, _ := s.Ledger.Nodes(ctx); slices.ContainsFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }) && stuck == 0 {
+	nodes, _ := s.Ledger.Nodes(ctx)
+	if slices.ContainsFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }) && stuck == 0 {
 		return // The rest of the fleet sees to it.
 	}
 	backlog, _ := s.Ledger.Backlog(ctx) // The command's own read reports a failure.
 	var waiting []string
-	if n := backlog.Tasks + stuck; n > 0 {
+	n := backlog.Tasks + stuck
+	if n > 0 {
 		waiting = append(waiting, describe.Count(n, "task", "tasks"))
 	}
 	if backlog.Notices > 0 {
@@ -253,7 +264,8 @@ func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Roo
 		waiting = append(waiting, "cron jobs")
 	}
 	if len(waiting) > 0 {
-		a.note("no gateway is running, with %s waiting for one; run errand gateway start", strings.Join(waiting, " and "))
+		a.note("no gateway is running, with %s waiting for one; run errand gateway start",
+			strings.Join(waiting, " and "))
 	}
 }
 

@@ -26,12 +26,20 @@ id, a unique prefix of one, or its name.`
 	get.Use, get.Short, get.PreRun = "get ID", "Print a job as JSON", func(*cobra.Command, []string) { a.json = true }
 	cmd.AddCommand(
 		a.cronAddCommand(), a.cronListCommand(), a.cronShowCommand(), get, a.cronEditCommand(),
-		a.cronSwitchCommand("enable", "Let jobs run from now on, and forget their failures", (*client.Client).EnableJob),
-		a.cronSwitchCommand("disable", "Take jobs off their schedule; a run that has started goes on", (*client.Client).DisableJob),
+		a.cronSwitchCommand("enable", "Let jobs run from now on, and forget their failures",
+			(*client.Client).EnableJob),
+		a.cronSwitchCommand("disable", "Take jobs off their schedule; a run that has started goes on",
+			(*client.Client).DisableJob),
 		a.cronRunCommand(), a.cronRunsCommand(), a.cronRemoveCommand(), a.cronStatusCommand(),
-		&cobra.Command{Use: "scratch", Hidden: true, DisableFlagParsing: true, RunE: func(*cobra.Command, []string) error {
-			return errors.New("errand does not have OpenClaw's cron scratch; keep a job's notes in a file in its directory")
-		}},
+		&cobra.Command{
+			Use:                "scratch",
+			Hidden:             true,
+			DisableFlagParsing: true,
+			RunE: func(*cobra.Command, []string) error {
+				return errors.New(
+					"errand does not have OpenClaw's cron scratch; keep a job's notes in a file in its directory")
+			},
+		},
 	)
 	return cmd
 }
@@ -66,12 +74,14 @@ A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
 			if err := f.apply(cmd, &in, a.Now()); err != nil {
 				return err
 			}
-			return change(a, func(c *client.Client) (api.Job, error) { return c.AddJob(cmd.Context(), in) }, a.printPutJob)
+			return change(a, func(c *client.Client) (api.Job, error) { return c.AddJob(cmd.Context(), in) },
+				a.printPutJob)
 		},
 	}
 	f.add(cmd)
 	cmd.Flags().BoolVar(&f.disable, "disabled", false, "add it, but do not run it yet")
-	cmd.Flags().Var(textFlag(&f.spec.DeclarationKey), "declaration-key", "keep one job for this `KEY`; adding it again edits it")
+	cmd.Flags().Var(textFlag(&f.spec.DeclarationKey), "declaration-key",
+		"keep one job for this `KEY`; adding it again edits it")
 	return a.jsonFlag(cmd)
 }
 
@@ -84,7 +94,8 @@ func (a *App) cronEditCommand() *cobra.Command {
 		Example: "  errand cron edit backup --cron \"0 4 * * *\"\n  errand cron edit brief --no-deliver",
 		Args:    oneJob,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if n := cmd.Flags().NFlag(); n == 0 || n == 1 && a.json {
+			n := cmd.Flags().NFlag()
+			if n == 0 || n == 1 && a.json {
 				return usage(cmd, "edit needs a flag that says what to change")
 			}
 			return change(a, func(c *client.Client) (api.Job, error) {
@@ -107,17 +118,21 @@ func (a *App) cronEditCommand() *cobra.Command {
 
 // printPutJob prints a job that was just made or changed.
 func (a *App) printPutJob(j api.Job) error {
-	if j.Payload.Kind == task.PayloadACP && !j.Payload.ReadOnly && (j.Payload.Approve == "" || j.Payload.Approve == task.ApproveAsk) {
+	if j.Payload.Kind == task.PayloadACP && !j.Payload.ReadOnly &&
+		(j.Payload.Approve == "" || j.Payload.Approve == task.ApproveAsk) {
 		defer a.note("a run waits for you whenever the agent asks permission; --approve all or none answers in advance")
 	}
-	if j.Delivery.Mode != task.DeliverWebhook && j.Destination == nil && j.SessionKey == "" && j.FailureAlert.Channel == "" {
+	if j.Delivery.Mode != task.DeliverWebhook && j.Destination == nil && j.SessionKey == "" &&
+		j.FailureAlert.Channel == "" {
 		defer a.note("the job has nowhere to send results or alerts; give --channel and --to or --webhook, " +
 			"or set [notify] in errand.toml")
 	}
 	return a.printJob(j)
 }
 
-func (a *App) cronSwitchCommand(name, short string, call func(*client.Client, context.Context, string) (api.Job, error)) *cobra.Command {
+func (a *App) cronSwitchCommand(name, short string, call func(
+	*client.Client, context.Context, string,
+) (api.Job, error)) *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   name + " ID...",
 		Short: short,
@@ -131,7 +146,8 @@ func (a *App) cronSwitchCommand(name, short string, call func(*client.Client, co
 				case a.json:
 					return printJSON(a.Stdout, j)
 				case j.Enabled:
-					a.printf("Enabled %s. Its next run is at %s.\n", describe.Job(j.Job), jobTime(j, j.State.NextRunAt, a.now()))
+					a.printf("Enabled %s. Its next run is at %s.\n", describe.Job(j.Job),
+						jobTime(j, j.State.NextRunAt, a.now()))
 				case j.State.RunningAt != 0:
 					a.printf("Disabled %s. Its run that has started goes on.\n", describe.Job(j.Job))
 				default:
@@ -157,7 +173,8 @@ func (a *App) cronRemoveCommand() *cobra.Command {
 				case a.json:
 					return printJSON(a.Stdout, removed)
 				}
-				a.printf("Removed %s.\n", describe.Job(task.Job{ID: removed.ID, JobSpec: task.JobSpec{Name: removed.Name}}))
+				a.printf("Removed %s.\n",
+					describe.Job(task.Job{ID: removed.ID, JobSpec: task.JobSpec{Name: removed.Name}}))
 				return nil
 			})
 		},
@@ -219,7 +236,8 @@ func (a *App) awaitRun(ctx context.Context, c *client.Client, started api.JobSta
 	defer cancel()
 	stop := inBackground(limited, func(ctx context.Context) { a.attendApprovals(ctx, c, started.TaskID) })
 	t, err := c.Wait(limited, string(started.TaskID))
-	if stop(); errors.Is(err, context.DeadlineExceeded) {
+	stop()
+	if errors.Is(err, context.DeadlineExceeded) {
 		a.note("gave up waiting after %s; task %s goes on", describe.Duration(patience), started.TaskID.Short())
 		return exitCode(exitTimeout)
 	} else if err != nil {

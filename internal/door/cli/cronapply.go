@@ -19,18 +19,21 @@ import (
 // apply changes a job as the flags say.
 func (f *jobFlags) apply(cmd *cobra.Command, in *api.PutJob, now time.Time) error {
 	for _, rivals := range [][]string{
-		{"stagger", "exact"}, {"keep-after-run", "delete-after-run"}, {"timeout", "timeout-seconds"}, {"enable", "disable"},
+		{"stagger", "exact"}, {"keep-after-run", "delete-after-run"}, {"timeout", "timeout-seconds"},
+		{"enable", "disable"},
 		{"announce", "webhook", "no-deliver"}, {"channel", "webhook", "no-deliver"}, {"to", "webhook", "no-deliver"},
 		{"thread-id", "webhook", "no-deliver"}, {"account", "webhook", "no-deliver"},
 		{"failure-alert", "no-failure-alert"}, {"best-effort-deliver", "no-best-effort-deliver"},
 	} {
-		if given := slices.DeleteFunc(rivals, func(name string) bool { return !cmd.Flags().Changed(name) }); len(given) > 1 {
+		given := slices.DeleteFunc(rivals, func(name string) bool { return !cmd.Flags().Changed(name) })
+		if len(given) > 1 {
 			return usage(cmd, "give --%s or --%s, not both", given[0], given[1])
 		}
 	}
 	spec := &in.JobSpec
 	for name, undo := range clearable(spec) {
-		if given, _ := cmd.Flags().GetBool("clear-" + name); given {
+		given, _ := cmd.Flags().GetBool("clear-" + name)
+		if given {
 			undo()
 		}
 	}
@@ -42,13 +45,17 @@ func (f *jobFlags) apply(cmd *cobra.Command, in *api.PutJob, now time.Time) erro
 	}
 	f.applyDelivery(spec)
 	for field, value := range map[*string]string{
-		&spec.Name: f.spec.Name, &spec.DisplayName: f.spec.DisplayName, &spec.Description: f.spec.Description, &spec.AgentID: f.spec.AgentID,
-		&spec.DeclarationKey: f.spec.DeclarationKey, &spec.SessionKey: f.spec.SessionKey, &spec.SessionTarget: f.spec.SessionTarget,
+		&spec.Name: f.spec.Name, &spec.DisplayName: f.spec.DisplayName, &spec.Description: f.spec.Description,
+		&spec.AgentID:        f.spec.AgentID,
+		&spec.DeclarationKey: f.spec.DeclarationKey, &spec.SessionKey: f.spec.SessionKey,
+		&spec.SessionTarget: f.spec.SessionTarget,
 	} {
 		*field = cmp.Or(value, *field)
 	}
 	spec.On = cmp.Or(f.spec.On, spec.On)
-	spec.Missed, spec.Overlap, spec.WakeMode = cmp.Or(f.spec.Missed, spec.Missed), cmp.Or(f.spec.Overlap, spec.Overlap), cmp.Or(f.spec.WakeMode, spec.WakeMode)
+	spec.Missed = cmp.Or(f.spec.Missed, spec.Missed)
+	spec.Overlap = cmp.Or(f.spec.Overlap, spec.Overlap)
+	spec.WakeMode = cmp.Or(f.spec.WakeMode, spec.WakeMode)
 	spec.PauseAfter = f.pauseAfter.or(spec.PauseAfter)
 	if f.enable || f.disable {
 		in.Enabled = &f.enable
@@ -119,7 +126,14 @@ func (f *jobFlags) zone(was task.Schedule) (string, error) {
 
 func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err error) {
 	was := spec.Payload
-	p := task.Payload{Dir: was.Dir, Path: was.Path, Env: was.Env, TZ: was.TZ, Umask: was.Umask, TimeoutSeconds: was.TimeoutSeconds}
+	p := task.Payload{
+		Dir:            was.Dir,
+		Path:           was.Path,
+		Env:            was.Env,
+		TZ:             was.TZ,
+		Umask:          was.Umask,
+		TimeoutSeconds: was.TimeoutSeconds,
+	}
 	switch {
 	case countTrue(f.event != "", f.message != "" || f.acp != "", f.command != "", f.argv != "", f.flow != "") > 1:
 		return usage(cmd, "give one of --command, --command-argv, --message, --system-event and --flow")
@@ -128,7 +142,8 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	case f.command != "":
 		p.Kind, p.Argv = task.PayloadCommand, []string{"sh", "-c", f.command}
 	case f.argv != "":
-		if p.Kind = task.PayloadCommand; json.Unmarshal([]byte(f.argv), &p.Argv) != nil {
+		p.Kind = task.PayloadCommand
+		if json.Unmarshal([]byte(f.argv), &p.Argv) != nil {
 			return usage(cmd, `--command-argv must be a JSON list of strings, such as '["make", "test"]'`)
 		}
 	case f.flow != "":
@@ -137,7 +152,10 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 			return err
 		}
 	case f.acp != "" || f.message != "" && was.Kind == task.PayloadACP:
-		p.Kind, p.Agent, p.Approve, p.Message = task.PayloadACP, cmp.Or(f.acp, was.Agent), was.Approve, cmp.Or(f.message, was.Message)
+		p.Kind = task.PayloadACP
+		p.Agent = cmp.Or(f.acp, was.Agent)
+		p.Approve = was.Approve
+		p.Message = cmp.Or(f.message, was.Message)
 	case f.message != "":
 		p.Kind, p.Message = task.PayloadAgentTurn, f.message
 	case was.Kind == "":
@@ -146,7 +164,8 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 		p = was
 	}
 	if p.Kind != was.Kind {
-		if spec.SessionTarget = ""; p.Kind == task.PayloadSystemEvent || was.Kind == task.PayloadSystemEvent {
+		spec.SessionTarget = ""
+		if p.Kind == task.PayloadSystemEvent || was.Kind == task.PayloadSystemEvent {
 			spec.Delivery = task.JobDelivery{}
 		}
 	}
@@ -159,7 +178,8 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	}
 	if f.dir != "" || first && remoteURL() == "" {
 		dir, err := workDir(f.dir)
-		if p.Dir = string(dir); err != nil {
+		p.Dir = string(dir)
+		if err != nil {
 			return err
 		}
 	}

@@ -52,11 +52,14 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(textFlag(&f.tz), "tz", "the `ZONE` of --cron or --at, such as Europe/Berlin or +02:00 (default yours)")
 	flags.Var(&f.stagger, "stagger", "delay each time of --cron by a fixed part of this period")
 	flags.BoolVar(&f.exact, "exact", false, "do not stagger, as is the default")
-	flags.Var(choice(&f.spec.Missed, "POLICY", task.MissedPolicies()...), "missed", "after downtime or sleep: skip, once (the default) or all")
-	flags.Var(choice(&f.spec.Overlap, "POLICY", task.OverlapPolicies()...), "overlap", "while the last run still goes: skip (the default), queue or allow")
+	flags.Var(choice(&f.spec.Missed, "POLICY", task.MissedPolicies()...), "missed",
+		"after downtime or sleep: skip, once (the default) or all")
+	flags.Var(choice(&f.spec.Overlap, "POLICY", task.OverlapPolicies()...), "overlap",
+		"while the last run still goes: skip (the default), queue or allow")
 	flags.Var(textFlag(&f.spec.On), "on", "in a fleet, run on a node with this `LABEL` or name")
 	flags.BoolVar(&f.keepAfter, "keep-after-run", false, "keep an --at job after it has succeeded")
-	flags.BoolVar(&f.deleteAfter, "delete-after-run", false, "remove an --at job after it has succeeded, as is the default")
+	flags.BoolVar(&f.deleteAfter, "delete-after-run", false,
+		"remove an --at job after it has succeeded, as is the default")
 
 	flags.Var(textFlag(&f.command), "command", "run this `SHELL_LINE`")
 	flags.Var(textFlag(&f.argv), "command-argv", "run this `JSON` list of a program and its arguments")
@@ -73,22 +76,28 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.timeout, "timeout", "stop a run after this long (default 1h for an agent, none for a command)")
 	flags.Var(&f.timeoutSeconds, "timeout-seconds", "stop a run after N seconds, or never for 0")
 	flags.Var(textFlag(&f.spec.AgentID), "agent", "the built-in agent's `NAME` (default main)")
-	flags.Var(textFlag(&f.spec.SessionTarget), "session", "`WHERE` the agent works: main, isolated, current or session:NAME")
+	flags.Var(textFlag(&f.spec.SessionTarget), "session",
+		"`WHERE` the agent works: main, isolated, current or session:NAME")
 	flags.Var(textFlag(&f.spec.SessionKey), "session-key", "the `SESSION` that the job answers to")
-	flags.Var(choice(&f.spec.WakeMode, "MODE", task.WakeNow, task.WakeAtHeartbeat), "wake", "when a system event is taken: now (the default) or next-heartbeat")
+	flags.Var(choice(&f.spec.WakeMode, "MODE", task.WakeNow, task.WakeAtHeartbeat), "wake",
+		"when a system event is taken: now (the default) or next-heartbeat")
 
 	flags.BoolVar(&f.announce, "announce", false, "send each result to a chat, as is the default")
 	addChatFlags(cmd, &f.chat)
 	flags.Var(textFlag(&f.webhook), "webhook", "post each result to this `URL`")
 	flags.BoolVar(&f.noDeliver, "no-deliver", false, "send no results")
-	flags.BoolVar(&f.bestEffort, "best-effort-deliver", false, "count a run as complete even if its result cannot be sent")
+	flags.BoolVar(&f.bestEffort, "best-effort-deliver", false,
+		"count a run as complete even if its result cannot be sent")
 
 	f.pauseAfter.least, f.alertAfter.least = 1, 1
-	flags.Var(&f.pauseAfter, "pause-after", "back off, and pause after N failures in a row (default 10 for an agent, never for a command)")
-	flags.BoolVar(&f.alert, "failure-alert", false, "say when the job begins to fail or to miss runs, as is the default")
+	flags.Var(&f.pauseAfter, "pause-after",
+		"back off, and pause after N failures in a row (default 10 for an agent, never for a command)")
+	flags.BoolVar(&f.alert, "failure-alert", false,
+		"say when the job begins to fail or to miss runs, as is the default")
 	flags.BoolVar(&f.noAlert, "no-failure-alert", false, "send no such alerts; a pause is still reported")
 	flags.Var(&f.alertAfter, "failure-alert-after", "alert after N failures in a row (default 1)")
-	flags.Var(textFlag(&f.alertChat.Channel), "failure-alert-channel", "alert on this `SERVICE`, and not where results go")
+	flags.Var(textFlag(&f.alertChat.Channel), "failure-alert-channel",
+		"alert on this `SERVICE`, and not where results go")
 	flags.Var(textFlag(&f.alertChat.To), "failure-alert-to", "alert the chat with this `ID`")
 	flags.Var(textFlag(&f.alertChat.Account), "failure-alert-account", "alert as this `ACCOUNT`")
 	alsoSpelled(cmd, "failure-alert-account", "failure-alert-account-id")
@@ -127,12 +136,17 @@ func refuseLacking(cmd *cobra.Command) {
 	const (
 		scripts = "scripts; use --command"
 		streams = "schedules that follow a stream; use --every with a --command that looks for news"
-		models  = "fallback models or light context for one job; give an agent fallback_models in errand.toml, and name it with --agent"
+		models  = "fallback models or light context for one job; give an agent fallback_models in errand.toml, " +
+			"and name it with --agent"
 	)
 	for lacks, names := range map[string][]string{
-		scripts: {"script", "script-timeout-seconds", "script-tool-budget", "trigger-script", "trigger-once", "clear-trigger"},
-		streams: {"stream-command", "stream-cwd", "stream-mode", "stream-match", "stream-batch-ms", "stream-max-batch-bytes"},
-		models:  {"fallbacks", "light-context", "no-light-context", "clear-fallbacks"},
+		scripts: {
+			"script", "script-timeout-seconds", "script-tool-budget", "trigger-script", "trigger-once", "clear-trigger",
+		},
+		streams: {
+			"stream-command", "stream-cwd", "stream-mode", "stream-match", "stream-batch-ms", "stream-max-batch-bytes",
+		},
+		models: {"fallbacks", "light-context", "no-light-context", "clear-fallbacks"},
 
 		"pacing; use --every": {"pacing-min", "pacing-max", "clear-pacing"},
 		"schedules that wait for a command; use errand run --after":                {"on-exit", "on-exit-cwd"},
@@ -140,8 +154,10 @@ func refuseLacking(cmd *cobra.Command) {
 		"standard input for a job; pipe it within --command":                       {"command-input"},
 		"limit on silence; use --timeout":                                          {"no-output-timeout-seconds"},
 		"limit on one job's output; set tasks.log_limit in errand.toml":            {"output-max-bytes"},
-		"such setting: it alerts once when failures begin, where results go":       {"failure-alert-cooldown", "failure-alert-mode", "failure-alert-include-skipped"},
-		"flag for the gateway's address; set ERRAND_URL and ERRAND_TOKEN":          {"url", "token"},
+		"such setting: it alerts once when failures begin, where results go": {
+			"failure-alert-cooldown", "failure-alert-mode", "failure-alert-include-skipped",
+		},
+		"flag for the gateway's address; set ERRAND_URL and ERRAND_TOKEN": {"url", "token"},
 	} {
 		for _, name := range names {
 			flag := cmd.Flags().VarPF(new(lackingFlag), name, "", lacks)
@@ -184,11 +200,13 @@ func (f *jobFlags) readArguments(cmd *cobra.Command, args []string) error {
 		return nil
 	}
 	text := strings.TrimSpace(args[0])
-	if period, ok := strings.CutPrefix(strings.ToLower(text), "every "); ok {
+	period, ok := strings.CutPrefix(strings.ToLower(text), "every ")
+	if ok {
 		if err := f.every.Set(period); err != nil {
 			return err
 		}
-	} else if _, err := config.ParseDuration(text); err != nil && (strings.HasPrefix(text, "@") || len(strings.Fields(text)) > 3) {
+	} else if _, err := config.ParseDuration(text); err != nil &&
+		(strings.HasPrefix(text, "@") || len(strings.Fields(text)) > 3) {
 		f.expr = text
 	} else {
 		f.at = text

@@ -26,17 +26,19 @@ func (a *App) cronListCommand() *cobra.Command {
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.JobPage, error) { return r.Jobs(ctx, q) }, func(page api.JobPage) error {
-				switch {
-				case len(page.Jobs) > 0:
-					return a.jobTable().print(a.Stdout, page.Jobs)
-				case q.All:
-					a.printf("No jobs. Add one with errand cron add.\n")
-				default:
-					a.printf("No enabled jobs. Add one with errand cron add, or list the disabled ones with --all.\n")
-				}
-				return nil
-			})
+			return look(ctx, a, func(r reader) (api.JobPage, error) { return r.Jobs(ctx, q) },
+				func(page api.JobPage) error {
+					switch {
+					case len(page.Jobs) > 0:
+						return a.jobTable().print(a.Stdout, page.Jobs)
+					case q.All:
+						a.printf("No jobs. Add one with errand cron add.\n")
+					default:
+						a.printf(
+							"No enabled jobs. Add one with errand cron add, or list the disabled ones with --all.\n")
+					}
+					return nil
+				})
 		},
 	}
 	cmd.Flags().BoolVar(&q.All, "all", false, "include the jobs that were disabled")
@@ -54,7 +56,11 @@ func (a *App) jobTable() *table[api.Job] {
 		columns: []column[api.Job]{
 			{title: "Job", text: func(j api.Job) string { return j.ID.Short() }},
 			{title: "Name", text: func(j api.Job) string { return j.Name }, most: 24},
-			{title: "Status", text: describe.JobStatus, style: func(j api.Job) style { return styleOf(describe.JobStatus(j)) }},
+			{
+				title: "Status",
+				text:  describe.JobStatus,
+				style: func(j api.Job) style { return styleOf(describe.JobStatus(j)) },
+			},
 			{title: "Schedule", text: func(j api.Job) string { return describe.Schedule(j.Schedule) }, needs: 10},
 			{title: "Next", text: func(j api.Job) string { return distance(j.State.NextRunAt, now) }},
 			{title: "Last", text: func(j api.Job) string { return distance(j.State.LastRunAt, now) }, needs: 20},
@@ -136,7 +142,8 @@ func (a *App) printJob(j api.Job) error {
 }
 
 func jobDelivery(j api.Job) string {
-	switch d := j.Delivery; {
+	d := j.Delivery
+	switch {
 	case d.Mode == task.DeliverWebhook:
 		return "webhook " + d.To
 	case d.Mode != task.DeliverAnnounce:
@@ -168,7 +175,8 @@ func onFailure(j api.Job) string {
 	case j.Schedule.Kind == task.ScheduleAt:
 		return alert
 	case j.PauseAfter == 0 && j.Payload.Kind == task.PayloadFlow:
-		return fmt.Sprintf("%s; if the flow runs an agent, back off, and pause after %d in a row", alert, schedule.AgentPauseAfter)
+		return fmt.Sprintf("%s; if the flow runs an agent, back off, and pause after %d in a row", alert,
+			schedule.AgentPauseAfter)
 	case j.PauseAfter == 0:
 		return alert + ", and keep to the schedule"
 	}
@@ -200,8 +208,10 @@ func (a *App) cronRunsCommand() *cobra.Command {
 	flags.Var(&limit, "limit", "only the first N (default 50)")
 	flags.Var(&offset, "offset", "leave out the first N")
 	flags.Var(textFlag(&q.RunID), "run-id", "only the run with this `ID`")
-	flags.Var(choice(&q.Status, "STATUS", task.RunOK, task.RunError, task.RunSkipped, "all"), "status", "only ok, error or skipped")
-	flags.Var(choice(&q.Delivery, "STATUS", task.RunDelivered, task.RunNotDelivered, task.RunUnknown, task.RunNotRequested),
+	flags.Var(choice(&q.Status, "STATUS", task.RunOK, task.RunError, task.RunSkipped, "all"), "status",
+		"only ok, error or skipped")
+	flags.Var(choice(&q.Delivery, "STATUS", task.RunDelivered, task.RunNotDelivered, task.RunUnknown,
+		task.RunNotRequested),
 		"delivery-status", "only delivered, not-delivered, unknown or not-requested")
 	flags.Var(textFlag(&q.Text), "query", "only those with this `TEXT` in their result or error")
 	flags.Var(choice(&order, "ORDER", "asc", "desc"), "sort", "asc for the oldest first, or desc")
@@ -249,17 +259,18 @@ func (a *App) cronStatusCommand() *cobra.Command {
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.CronStatus, error) { return r.CronStatus(ctx) }, func(s api.CronStatus) error {
-				scheduler := "running"
-				if !s.GatewayRunning {
-					scheduler = "stopped, as no gateway is running"
-				}
-				a.printf("Scheduler  %s\nJobs  %s\n", scheduler, jobsLine(s))
-				if s.NextWakeAt != nil {
-					a.printf("Next  %s\n", when(*s.NextWakeAt, a.now()))
-				}
-				return nil
-			})
+			return look(ctx, a, func(r reader) (api.CronStatus, error) { return r.CronStatus(ctx) },
+				func(s api.CronStatus) error {
+					scheduler := "running"
+					if !s.GatewayRunning {
+						scheduler = "stopped, as no gateway is running"
+					}
+					a.printf("Scheduler  %s\nJobs  %s\n", scheduler, jobsLine(s))
+					if s.NextWakeAt != nil {
+						a.printf("Next  %s\n", when(*s.NextWakeAt, a.now()))
+					}
+					return nil
+				})
 		},
 	})
 }

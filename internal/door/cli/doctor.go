@@ -54,7 +54,8 @@ never runs or notifies, and an imported job is disabled.`,
 func (a *App) printDiagnosis(report doctor.Report) {
 	s := a.screen()
 	for _, check := range report.Checks {
-		a.printf("%s %-12s %s\n", s.paint(fmt.Sprintf("%-5s", check.Level), styleOf(check.Level)), check.Name, plain.Line(check.Detail))
+		a.printf("%s %-12s %s\n", s.paint(fmt.Sprintf("%-5s", check.Level), styleOf(check.Level)), check.Name,
+			plain.Line(check.Detail))
 		if check.Remedy != "" {
 			a.printf("%18s %s\n", "", s.paint(plain.Line(check.Remedy), bold))
 		}
@@ -92,7 +93,8 @@ func (a *App) printImport(r importer.Report) {
 	}
 	if r.Jobs.Imported > 0 {
 		a.printf("The imported jobs are disabled, so that none runs twice while OpenClaw still runs it.\n" +
-			"To see them: errand cron list --all\nTo run one here, disable it in OpenClaw, and then: errand cron enable ID\n")
+			"To see them: errand cron list --all\nTo run one here, disable it in OpenClaw, and then: " +
+			"errand cron enable ID\n")
 	}
 	if r.PastRetention > 0 {
 		a.printf("%s already past retention, and will be deleted by the next sweep.\n",
@@ -105,7 +107,8 @@ func (a *App) printImport(r importer.Report) {
 			describe.Count(r.Active, "imported task is", "imported tasks are"))
 	}
 	if r.PastRetention+r.Active > 0 {
-		a.printf("A gateway sweeps tasks and flows a few seconds after it starts, and any command that changes something starts one.\n" +
+		a.printf("A gateway sweeps tasks and flows a few seconds after it starts, " +
+			"and any command that changes something starts one.\n" +
 			"To preview a sweep: errand tasks maintenance\n")
 	}
 }

@@ -103,7 +103,8 @@ func (e *envFlag) Set(text string) error {
 	names, value, hasValue := strings.Cut(text, "=")
 	for name := range strings.SplitSeq(names, ",") {
 		name = strings.TrimSpace(name)
-		switch _, set := os.LookupEnv(name); {
+		_, set := os.LookupEnv(name)
+		switch {
 		case name == "" || hasValue && strings.Contains(names, ","):
 			return errors.New("write NAME, several with commas, or one NAME=VALUE")
 		case hasValue:

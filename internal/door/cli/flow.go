@@ -22,7 +22,8 @@ func (a *App) flowCommand() *cobra.Command {
 task; a managed flow runs from a file, or is driven by a program through the API.
 On its own, flow is flow list. An ID is a flow id, a unique prefix of one, or an
 owner key.`
-	cmd.AddCommand(a.flowListCommand(), a.flowShowCommand(), a.flowRunCommand(), a.flowResumeCommand(), a.flowCancelCommand())
+	cmd.AddCommand(a.flowListCommand(), a.flowShowCommand(), a.flowRunCommand(), a.flowResumeCommand(),
+		a.flowCancelCommand())
 	return cmd
 }
 
@@ -38,10 +39,11 @@ func (a *App) flowListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			list := paged(cmd.Context(), limit.n, func(ctx context.Context, size int, cursor string) ([]api.Flow, string, error) {
-				page, err := r.Flows(ctx, api.FlowQuery{Status: status, Limit: size, Cursor: cursor})
-				return page.Flows, page.NextCursor, err
-			})
+			list := paged(cmd.Context(), limit.n,
+				func(ctx context.Context, size int, cursor string) ([]api.Flow, string, error) {
+					page, err := r.Flows(ctx, api.FlowQuery{Status: status, Limit: size, Cursor: cursor})
+					return page.Flows, page.NextCursor, err
+				})
 			if a.json {
 				return printJSONList(a.Stdout, struct {
 					Status *task.FlowStatus `json:"status"`
@@ -50,7 +52,8 @@ func (a *App) flowListCommand() *cobra.Command {
 			return printPages(a, a.flowTable(), list, "No flows.")
 		},
 	}
-	cmd.Flags().Var(choice(&status, "STATUS", task.FlowStatuses()...), "status", "only "+describe.Choices(task.FlowStatuses()))
+	cmd.Flags().Var(choice(&status, "STATUS", task.FlowStatuses()...), "status",
+		"only "+describe.Choices(task.FlowStatuses()))
 	cmd.Flags().Var(&limit, "limit", "only the newest N")
 	return a.jsonFlag(cmd)
 }
@@ -62,7 +65,11 @@ func (a *App) flowTable() *table[api.Flow] {
 		columns: []column[api.Flow]{
 			{title: "Flow", text: func(f api.Flow) string { return f.ID.Short() }},
 			{title: "Mode", text: func(f api.Flow) string { return string(f.Mode) }, needs: 20},
-			{title: "Status", text: func(f api.Flow) string { return string(f.Status) }, style: func(f api.Flow) style { return styleOf(f.Status) }},
+			{
+				title: "Status",
+				text:  func(f api.Flow) string { return string(f.Status) },
+				style: func(f api.Flow) style { return styleOf(f.Status) },
+			},
 			{title: "Rev", text: func(f api.Flow) string { return strconv.FormatInt(f.Revision, 10) }, needs: 30},
 			{title: "Controller", text: func(f api.Flow) string { return f.ControllerID }, most: 24, needs: 31},
 			{title: "Tasks", text: taskCount, needs: 15},
@@ -104,7 +111,8 @@ func (a *App) printFlow(f api.Flow) error {
 	r.add("owner", f.OwnerKey)
 	r.add("notify", string(f.Notify))
 	r.add("destination", destination(f.Origin))
-	if own := f.Own; own != nil {
+	own := f.Own
+	if own != nil {
 		r.addStyled("delivery", describe.Join(string(own.Delivery), own.DeliveryError), styleOf(own.Delivery))
 		r.addStyled("error", own.Error, red)
 	}
@@ -117,7 +125,8 @@ func (a *App) printFlow(f api.Flow) error {
 	if len(f.Tasks)+len(f.Steps) == 0 {
 		return nil
 	}
-	if a.printf("\n"); f.Steps != nil {
+	a.printf("\n")
+	if f.Steps != nil {
 		return a.printSteps(f)
 	}
 	return a.taskTable().print(a.Stdout, f.Tasks)
@@ -153,7 +162,8 @@ func (a *App) flowCancelCommand() *cobra.Command {
 			case f.Finished():
 				a.printf("Flow %s has ended (%s). Any task of it that was still active is cancelled.\n", name, f.Status)
 			default:
-				a.printf("Asked flow %s to stop. It ends with its %s.\n", name, describe.Count(f.TaskSummary.Active, "active task", "active tasks"))
+				a.printf("Asked flow %s to stop. It ends with its %s.\n", name,
+					describe.Count(f.TaskSummary.Active, "active task", "active tasks"))
 			}
 			return nil
 		},

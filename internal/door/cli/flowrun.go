@@ -86,9 +86,10 @@ one; a step that differs there is run again.`,
 				return err
 			}
 			in.Env, in.ReplaceEnv = f.envChanges()
-			return a.startFlow(cmd.Context(), f.startFlags, in, func(c *client.Client, ctx context.Context, in api.RunFlow) (api.Flow, error) {
-				return c.FollowUpFlow(ctx, args[0], in)
-			})
+			return a.startFlow(cmd.Context(), f.startFlags, in,
+				func(c *client.Client, ctx context.Context, in api.RunFlow) (api.Flow, error) {
+					return c.FollowUpFlow(ctx, args[0], in)
+				})
 		},
 	}
 	a.addFlowFlags(cmd, &f.startFlags, "the earlier flow's")
@@ -106,7 +107,9 @@ func readFlow(path string) (string, error) {
 	return source, err
 }
 
-func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start func(*client.Client, context.Context, api.RunFlow) (api.Flow, error)) error {
+func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start func(
+	*client.Client, context.Context, api.RunFlow,
+) (api.Flow, error)) error {
 	c, err := a.client()
 	if err != nil {
 		return err
@@ -132,7 +135,8 @@ func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start
 	}
 	switch {
 	case err != nil && following.Err() != nil:
-		a.note("detached; flow %[1]s goes on.\n  To see it:   errand tasks flow show %[1]s\n  To stop it:  errand tasks flow cancel %[1]s", flow.ID.Short())
+		a.note("detached; flow %[1]s goes on.\n  To see it:   errand tasks flow show %[1]s\n  To stop it: "+
+			" errand tasks flow cancel %[1]s", flow.ID.Short())
 		return exitCode(exitInterrupted)
 	case err != nil:
 		return fmt.Errorf("flow %s goes on, but cannot be followed: %w", flow.ID.Short(), err)
@@ -178,7 +182,8 @@ func (a *App) followFlow(ctx context.Context, c *client.Client, flow api.Flow) (
 		if err != nil {
 			return flow, err
 		}
-		if flow = now; !a.json {
+		flow = now
+		if !a.json {
 			a.printChanges(flow.Steps, shown)
 		}
 		if flow.Finished() {
@@ -203,12 +208,14 @@ func (a *App) printChanges(steps []task.Step, shown map[string]string) {
 	}
 	for _, step := range steps {
 		state := describe.StepState(step)
-		if t := step.Task; state == "pending" || t == nil || shown[step.ID] == fmt.Sprint(state, t.Attempt) {
+		t := step.Task
+		if state == "pending" || t == nil || shown[step.ID] == fmt.Sprint(state, t.Attempt) {
 			continue
 		}
 		shown[step.ID] = fmt.Sprint(state, step.Task.Attempt)
 		line := fmt.Sprintf("%s %-*s  %s", stepMark(state), width, step.ID, state)
-		if took := describe.Took(*step.Task, a.now()); step.Task.Status.Terminal() && took != "" && !step.Reused {
+		took := describe.Took(*step.Task, a.now())
+		if step.Task.Status.Terminal() && took != "" && !step.Reused {
 			line += " after " + took
 		}
 		room := unboundedText
@@ -256,9 +263,14 @@ func (a *App) printSteps(f api.Flow) error {
 		screen: a.screen(), lastTitle: "Detail", last: describe.StepWhy,
 		columns: []column[task.Step]{
 			{title: "Step", most: 50, text: func(s task.Step) string {
-				return strings.TrimSpace(stepMark(describe.StepState(s))+" "+strings.Repeat("·", depth[s.ID])) + " " + s.ID
+				return strings.TrimSpace(stepMark(describe.StepState(s))+" "+strings.Repeat("·", depth[s.ID])) + " " +
+					s.ID
 			}},
-			{title: "State", text: describe.StepState, style: func(s task.Step) style { return styleOf(describe.StepState(s)) }},
+			{
+				title: "State",
+				text:  describe.StepState,
+				style: func(s task.Step) style { return styleOf(describe.StepState(s)) },
+			},
 			{title: "Needs", needs: 20, most: 30, text: func(s task.Step) string {
 				if s.When != task.WhenSuccess && len(s.Needs) > 0 {
 					return strings.Join(s.Needs, ", ") + " (" + string(s.When) + ")"
@@ -278,7 +290,8 @@ func (a *App) printSteps(f api.Flow) error {
 func (a *App) printWayOn(f api.Flow) {
 	var lines []string
 	for _, s := range f.Steps {
-		switch t := s.Task; {
+		t := s.Task
+		switch {
 		case t == nil:
 		case t.ApprovalID != "":
 			lines = append(lines, fmt.Sprintf("Answer step %s with %s", s.ID, describe.HowToAnswer(*t)))

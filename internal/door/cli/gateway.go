@@ -41,7 +41,12 @@ it when they need it. Running work goes on when it stops or crashes.`,
 		a.jsonFlag(localCommand("start", "Start the gateway, and return when it is ready", a.startGateway)),
 		a.jsonFlag(localCommand("stop", "Stop the gateway, and leave running work running", a.stopGateway)),
 		a.jsonFlag(localCommand("restart", "Replace the gateway with one of this version", a.restartGateway)),
-		a.jsonFlag(&cobra.Command{Use: "status", Short: "Say whether the gateway runs", Args: noArguments, RunE: a.gatewayStatus}),
+		a.jsonFlag(&cobra.Command{
+			Use:   "status",
+			Short: "Say whether the gateway runs",
+			Args:  noArguments,
+			RunE:  a.gatewayStatus,
+		}),
 	)
 	return cmd
 }
@@ -50,7 +55,9 @@ it when they need it. Running work goes on when it stops or crashes.`,
 func localCommand(use, short string, run func(context.Context, home.Root) error) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: noArguments, RunE: func(cmd *cobra.Command, _ []string) error {
 		if remoteURL() != "" && use != "run" {
-			return fmt.Errorf("%s names a gateway that this command cannot %s; do it on that machine, or unset the variable", envURL, use)
+			return fmt.Errorf(
+				"%s names a gateway that this command cannot %s; do it on that machine, or unset the variable", envURL,
+				use)
 		}
 		root, err := home.Find()
 		if err != nil {
@@ -196,7 +203,8 @@ func gatewayState(g api.Gateway) string {
 		return "not running"
 	}
 	if g.NotAnswering {
-		return fmt.Sprintf("not answering (pid %d), so nothing starts or is recorded; errand gateway restart replaces it", g.PID)
+		return fmt.Sprintf(
+			"not answering (pid %d), so nothing starts or is recorded; errand gateway restart replaces it", g.PID)
 	}
 	return plain.Line(fmt.Sprintf("running at %s (pid %d, version %s)", g.URL, g.PID, g.Version))
 }

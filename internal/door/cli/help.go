@@ -30,7 +30,8 @@ func alsoSpelled(cmd *cobra.Command, name, other string) {
 // mistake in the same way.
 func (a *App) addHelp(root *cobra.Command) {
 	const work, agents, operate = "Work:", "Built-in agents and chat:", "The installation:"
-	root.AddGroup(&cobra.Group{ID: work, Title: work}, &cobra.Group{ID: agents, Title: agents}, &cobra.Group{ID: operate, Title: operate})
+	root.AddGroup(&cobra.Group{ID: work, Title: work}, &cobra.Group{ID: agents, Title: agents},
+		&cobra.Group{ID: operate, Title: operate})
 	root.RunE = showHelp
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetOut(a.Stdout) // The completion command takes its writer when it is made.
@@ -45,7 +46,9 @@ func (a *App) addHelp(root *cobra.Command) {
 		case "help":
 			cmd.GroupID, cmd.Short, cmd.Args = operate, "Explain a command", helpTopic
 		case "completion":
-			cmd.GroupID, cmd.Short, cmd.RunE = operate, "Print the script that completes errand's words in a shell", showHelp
+			cmd.GroupID = operate
+			cmd.Short = "Print the script that completes errand's words in a shell"
+			cmd.RunE = showHelp
 		default:
 			cmd.GroupID = operate
 		}
@@ -69,7 +72,8 @@ func guide(cmd *cobra.Command) {
 }
 
 func helpTopic(help *cobra.Command, args []string) error {
-	if cmd, rest, _ := help.Root().Find(args); cmd.HasSubCommands() {
+	cmd, rest, _ := help.Root().Find(args)
+	if cmd.HasSubCommands() {
 		return unknownCommand(cmd, rest)
 	}
 	return nil
@@ -91,7 +95,8 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 	if below != nil {
 		return usage(cmd, "unknown command %.80q; did you mean %s?", args[0], strings.Join(below, " or "))
 	}
-	if similar := nearest(cmd, args[0]); similar != "" {
+	similar := nearest(cmd, args[0])
+	if similar != "" {
 		return usage(cmd, "unknown command %.80q; did you mean %q?", args[0], similar)
 	}
 	return usage(cmd, "unknown command %.80q", args[0])
@@ -100,8 +105,10 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 // nearest returns the command below cmd that a word is a slip for, or "". In a short
 // word, two changes would make any other.
 func nearest(cmd *cobra.Command, word string) string {
-	for cmd.SuggestionsMinimumDistance = 0; cmd.SuggestionsMinimumDistance <= min(len(word)/3, 3); cmd.SuggestionsMinimumDistance++ {
-		if similar := cmd.SuggestionsFor(word); len(similar) > 0 {
+	for cmd.SuggestionsMinimumDistance = 0; cmd.SuggestionsMinimumDistance <= min(len(word)/3,
+		3); cmd.SuggestionsMinimumDistance++ {
+		similar := cmd.SuggestionsFor(word)
+		if len(similar) > 0 {
 			return similar[0]
 		}
 	}
@@ -110,7 +117,8 @@ func nearest(cmd *cobra.Command, word string) string {
 
 // explainFlag restates the flag parser's errors.
 func explainFlag(cmd *cobra.Command, err error) error {
-	if given := cmd.Flags().Args(); cmd.HasSubCommands() && len(given) > 0 {
+	given := cmd.Flags().Args()
+	if cmd.HasSubCommands() && len(given) > 0 {
 		return unknownCommand(cmd, given) // The flag may well be that of the command that was meant.
 	}
 	if e, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
@@ -131,7 +139,8 @@ func explainFlag(cmd *cobra.Command, err error) error {
 	case e.GetSpecifiedShortnames() != "":
 		return usage(cmd, "%s has no flag -%s", cmd.CommandPath(), e.GetSpecifiedName())
 	}
-	if similar := nearestFlag(cmd, e.GetSpecifiedName()); similar != "" {
+	similar := nearestFlag(cmd, e.GetSpecifiedName())
+	if similar != "" {
 		return usage(cmd, "%s has no flag --%s; did you mean --%s?", cmd.CommandPath(), e.GetSpecifiedName(), similar)
 	}
 	return usage(cmd, "%s has no flag --%s", cmd.CommandPath(), e.GetSpecifiedName())
@@ -143,7 +152,8 @@ func nearestFlag(cmd *cobra.Command, name string) string {
 	var posed cobra.Command
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		flag := &cobra.Command{Use: f.Name, Hidden: f.Hidden, RunE: showHelp}
-		if i := slices.IndexFunc(kin, func(words []string) bool { return slices.Contains(words, f.Name) }); i >= 0 {
+		i := slices.IndexFunc(kin, func(words []string) bool { return slices.Contains(words, f.Name) })
+		if i >= 0 {
 			flag.SuggestFor = kin[i]
 		}
 		posed.AddCommand(flag)
@@ -155,7 +165,8 @@ func nearestFlag(cmd *cobra.Command, name string) string {
 func textOf(cmd *cobra.Command, args []string, flag, value string) (string, error) {
 	switch {
 	case len(args) > 0 && value != "":
-		return "", usage(cmd, "give the %s as an argument or with --%[1]s, not both; put it in quotes if it has spaces", flag)
+		return "", usage(cmd, "give the %s as an argument or with --%[1]s, not both; put it in quotes if it has spaces",
+			flag)
 	case len(args) == 0 && value == "":
 		return "", usage(cmd, "%s needs a %s, as in: %s \"Hello\"", cmd.Name(), flag, cmd.CommandPath())
 	case len(args) == 0:

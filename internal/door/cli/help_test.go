@@ -52,7 +52,8 @@ func TestAMistakeIsAnsweredWithWhatToTypeAndTouchesNothing(t *testing.T) {
 			t.Errorf("errand %s exits %d with %q and %q, want %q", line, code, &stdout, &stderr, want)
 		}
 	}
-	if made, _ := os.ReadDir(root); len(made) > 0 {
+	made, _ := os.ReadDir(root)
+	if len(made) > 0 {
 		t.Errorf("mistakes made %v", made)
 	}
 }
@@ -63,7 +64,8 @@ func TestAGatewayThatIsNotThereIsTracedToItsVariable(t *testing.T) {
 	t.Setenv(envURL, gone.URL)
 	t.Setenv(envToken, "any")
 	var out strings.Builder
-	if code := (&App{Stdout: &out, Stderr: &out}).Run(t.Context(), []string{"tasks"}); code != 1 || !strings.Contains(out.String(), "unset "+envURL) {
+	code := (&App{Stdout: &out, Stderr: &out}).Run(t.Context(), []string{"tasks"})
+	if code != 1 || !strings.Contains(out.String(), "unset "+envURL) {
 		t.Errorf("it exits %d with %q", code, &out)
 	}
 }
@@ -74,10 +76,12 @@ func TestAShortFlagMeansOneThingInEveryCommand(t *testing.T) {
 	check = func(cmd *cobra.Command) {
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
 			if other, seen := short[f.Name]; seen && other != f.Shorthand {
-				t.Errorf("%s shortens --%s to %q, and another command to %q", cmd.CommandPath(), f.Name, f.Shorthand, other)
+				t.Errorf("%s shortens --%s to %q, and another command to %q", cmd.CommandPath(), f.Name, f.Shorthand,
+					other)
 			}
 			if other, seen := long[f.Shorthand]; seen && f.Shorthand != "" && other != f.Name {
-				t.Errorf("in %s, -%s is --%s; in another command it is --%s", cmd.CommandPath(), f.Shorthand, f.Name, other)
+				t.Errorf("in %s, -%s is --%s; in another command it is --%s", cmd.CommandPath(), f.Shorthand, f.Name,
+					other)
 			}
 			long[f.Shorthand], short[f.Name] = f.Name, f.Shorthand
 		})

@@ -25,32 +25,35 @@ func (a *App) installCommand() *cobra.Command {
 		unit.Manager = gateway.Launchd
 	}
 	var force, onlyPrint bool
-	cmd := localCommand("install", "Write a service that keeps the gateway running", func(_ context.Context, root home.Root) (err error) {
-		if unit.Program, err = installedPath(); err != nil {
-			return err
-		}
-		unit.Env = []gateway.Variable{{Name: home.EnvStateDir, Value: string(root)}}
-		for _, name := range []string{"PATH", gateway.EnvListen} {
-			if value := os.Getenv(name); value != "" {
-				unit.Env = append(unit.Env, gateway.Variable{Name: name, Value: value})
+	cmd := localCommand("install", "Write a service that keeps the gateway running",
+		func(_ context.Context, root home.Root) (err error) {
+			if unit.Program, err = installedPath(); err != nil {
+				return err
 			}
-		}
-		text, err := unit.Text()
-		if err != nil {
-			return err
-		}
-		if onlyPrint {
-			a.printf("%s", text)
-			return nil
-		}
-		return a.install(unit, text, root, force)
-	})
+			unit.Env = []gateway.Variable{{Name: home.EnvStateDir, Value: string(root)}}
+			for _, name := range []string{"PATH", gateway.EnvListen} {
+				value := os.Getenv(name)
+				if value != "" {
+					unit.Env = append(unit.Env, gateway.Variable{Name: name, Value: value})
+				}
+			}
+			text, err := unit.Text()
+			if err != nil {
+				return err
+			}
+			if onlyPrint {
+				a.printf("%s", text)
+				return nil
+			}
+			return a.install(unit, text, root, force)
+		})
 	cmd.Long = `Write a systemd user unit, or on macOS a launchd agent, and say how to enable it.
 The service has this binary, this state root and this PATH. Stopping or restarting
 it spares the running work.`
 	flags := cmd.Flags()
 	flags.StringVar(&unit.Name, "name", "errand", "the service's `NAME`; each state root needs its own")
-	flags.Var(choice(&unit.Manager, "MANAGER", gateway.Systemd, gateway.Launchd), "for", "systemd or launchd (default this system's)")
+	flags.Var(choice(&unit.Manager, "MANAGER", gateway.Systemd, gateway.Launchd), "for",
+		"systemd or launchd (default this system's)")
 	flags.BoolVar(&onlyPrint, "print", false, "print the file, and write nothing")
 	flags.BoolVar(&force, "force", false, "replace a file that differs")
 	return cmd
@@ -63,7 +66,8 @@ func (a *App) install(unit gateway.Unit, text string, root home.Root, force bool
 	}
 	old, err := os.ReadFile(path)
 	if !force && !errors.Is(err, fs.ErrNotExist) && string(old) != text {
-		return cmp.Or(err, fmt.Errorf("%s exists and differs; replace it with --force, or add a second service with --name", path))
+		return cmp.Or(err,
+			fmt.Errorf("%s exists and differs; replace it with --force, or add a second service with --name", path))
 	}
 	if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o750), durable.WriteFile(path, []byte(text))); err != nil {
 		return fmt.Errorf("write the service's file: %w", err)

@@ -29,7 +29,8 @@ func appendIndented(out, compact []byte, depth int) []byte {
 		}
 	}
 	for i := 0; i < len(compact); i++ {
-		switch c := compact[i]; c {
+		c := compact[i]
+		switch c {
 		case '"':
 			start := i
 			for i++; compact[i] != '"'; i++ {
@@ -40,7 +41,8 @@ func appendIndented(out, compact []byte, depth int) []byte {
 			out = append(out, compact[start:i+1]...)
 		case '{', '[':
 			out = append(out, c)
-			if next := compact[i+1]; next == '}' || next == ']' {
+			next := compact[i+1]
+			if next == '}' || next == ']' {
 				out, i = append(out, next), i+1
 				continue
 			}
@@ -82,7 +84,8 @@ func printJSONList[Head, T any](w io.Writer, head Head, name string, pages pages
 	count := 0
 	for page, err := range pages {
 		for i := 0; err == nil && i < len(page); i++ {
-			if count++; count > 1 {
+			count++
+			if count > 1 {
 				out = append(out, ',')
 			}
 			out, err = appendJSON(append(out, "\n    "...), &page[i], 2)

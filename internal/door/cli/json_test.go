@@ -9,7 +9,8 @@ import (
 
 func randomJSON(r *rand.Rand, depth int) any {
 	texts := []string{"", `"`, `\`, `\"`, `a,b:{[]}`, "<é>\n東京"}
-	switch kind := r.IntN(6); {
+	kind := r.IntN(6)
+	switch {
 	case kind == 0:
 		return []any{nil, true, -1.5e30, 7}[r.IntN(4)]
 	case kind == 1 || depth == 0:

@@ -54,8 +54,10 @@ func (a *App) listCommand() *cobra.Command {
 		},
 	}
 	statuses := append(task.Statuses(), api.StatusBlocked)
-	cmd.Flags().Var(choice(&query.Runtime, "RUNTIME", task.Runtimes()...), "runtime", "only "+describe.Choices(task.Runtimes()))
-	cmd.Flags().Var(choice(&query.Status, "STATUS", statuses...), "status", "only "+describe.Choices(statuses)+" (succeeded, but not delivered)")
+	cmd.Flags().Var(choice(&query.Runtime, "RUNTIME", task.Runtimes()...), "runtime",
+		"only "+describe.Choices(task.Runtimes()))
+	cmd.Flags().Var(choice(&query.Status, "STATUS", statuses...), "status",
+		"only "+describe.Choices(statuses)+" (succeeded, but not delivered)")
 	cmd.Flags().Var(&limit, "limit", "only the newest N")
 	return a.jsonFlag(cmd)
 }
@@ -70,8 +72,12 @@ func taskPages(ctx context.Context, r reader, query api.TaskQuery, limit *int) p
 
 // The columns that several tables of tasks share.
 var (
-	idColumn     = column[task.Task]{title: "Task", text: func(t task.Task) string { return t.ID.Short() }}
-	kindColumn   = column[task.Task]{title: "Kind", text: func(t task.Task) string { return string(t.Runtime) }, needs: 20}
+	idColumn   = column[task.Task]{title: "Task", text: func(t task.Task) string { return t.ID.Short() }}
+	kindColumn = column[task.Task]{
+		title: "Kind",
+		text:  func(t task.Task) string { return string(t.Runtime) },
+		needs: 20,
+	}
 	statusColumn = column[task.Task]{
 		title: "Status", text: func(t task.Task) string { return string(t.Status) },
 		style: func(t task.Task) style { return styleOf(t.Status) },
@@ -91,7 +97,12 @@ func (a *App) taskTable() *table[task.Task] {
 		columns: []column[task.Task]{
 			idColumn, kindColumn, statusColumn,
 			{title: "Node", text: func(t task.Task) string { return t.Node }, most: 20, needs: 24, sparse: true},
-			{title: "Delivery", text: delivery, style: func(t task.Task) style { return styleOf(t.Delivery) }, needs: 28},
+			{
+				title: "Delivery",
+				text:  delivery,
+				style: func(t task.Task) style { return styleOf(t.Delivery) },
+				needs: 28,
+			},
 			{title: "Run", text: func(t task.Task) string { return task.ID(t.RunID).Short() }, needs: 50},
 			{title: "Child Session", text: func(t task.Task) string { return t.ChildSessionKey }, most: 28, needs: 51},
 		},

@@ -47,7 +47,8 @@ func (a *App) maintain(ctx context.Context, apply bool) (api.Maintenance, error)
 	if err != nil {
 		return api.Maintenance{}, err
 	}
-	if g, _ := gateway.Status(root); g.Running || remoteURL() != "" {
+	g, _ := gateway.Status(root)
+	if g.Running || remoteURL() != "" {
 		c, err := a.client()
 		if err != nil {
 			return api.Maintenance{}, err
@@ -64,10 +65,13 @@ func (a *App) maintain(ctx context.Context, apply bool) (api.Maintenance, error)
 
 func (a *App) printMaintenance(m api.Maintenance, applied bool) error {
 	tasks, flows := m.Work.Tasks, m.Work.Flows
-	a.printf("Tasks  %s\n", dotted(fmt.Sprintf("%d reconciled", tasks.Reconciled), fmt.Sprintf("%d recovered", tasks.Recovered),
-		fmt.Sprintf("%d stamped", tasks.CleanupStamped), fmt.Sprintf("%d pruned", tasks.Pruned)))
-	a.printf("Flows  %s\n", dotted(fmt.Sprintf("%d reconciled", flows.Reconciled), fmt.Sprintf("%d pruned", flows.Pruned)))
-	if n := m.Work.Sessions.Pruned; n > 0 {
+	a.printf("Tasks  %s\n",
+		dotted(fmt.Sprintf("%d reconciled", tasks.Reconciled), fmt.Sprintf("%d recovered", tasks.Recovered),
+			fmt.Sprintf("%d stamped", tasks.CleanupStamped), fmt.Sprintf("%d pruned", tasks.Pruned)))
+	a.printf("Flows  %s\n",
+		dotted(fmt.Sprintf("%d reconciled", flows.Reconciled), fmt.Sprintf("%d pruned", flows.Pruned)))
+	n := m.Work.Sessions.Pruned
+	if n > 0 {
 		a.printf("Sessions  %d pruned\n", n)
 	}
 	findings := describe.Count(m.AuditBefore.Combined.Total, "finding", "findings")
@@ -96,7 +100,8 @@ func (a *App) printMaintenance(m api.Maintenance, applied bool) error {
 	if err := t.print(a.Stdout, m.Changes[:min(len(m.Changes), listedChanges)]); err != nil {
 		return err
 	}
-	if more := len(m.Changes) - listedChanges; more > 0 {
+	more := len(m.Changes) - listedChanges
+	if more > 0 {
 		a.printf("and %d more, which --json lists\n", more)
 	}
 	if !applied {

@@ -32,7 +32,13 @@ The gateway serves the same tools over HTTP at /mcp.`,
 				return err
 			}
 			zone, _ := schedule.LocalZone() // A bad TZ must not stop the other tools. Each job says which zone it got.
-			caller := mcp.Caller{Dir: string(dir), Env: callerEnv(), Umask: new(callerUmask()), Zone: zone, Remote: remoteURL() != ""}
+			caller := mcp.Caller{
+				Dir:    string(dir),
+				Env:    callerEnv(),
+				Umask:  new(callerUmask()),
+				Zone:   zone,
+				Remote: remoteURL() != "",
+			}
 			return mcp.Serve(cmd.Context(), c, caller, a.Version, a.Stdin, a.Stdout)
 		},
 	}

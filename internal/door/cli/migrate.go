@@ -15,7 +15,8 @@ import (
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
-var errNotHere = errors.New("this works on the files of a state root, and " + envURL + " names some other gateway; unset it, or run this on that machine")
+var errNotHere = errors.New("this works on the files of a state root, and " + envURL +
+	" names some other gateway; unset it, or run this on that machine")
 
 func (a *App) migrateCommand() *cobra.Command {
 	var url string
@@ -40,7 +41,8 @@ set node under [gateway] in errand.toml beforehand.`,
 			if err != nil {
 				return err
 			}
-			moved, err := gateway.Migrate(cmd.Context(), a.parts(root, settings), strings.TrimSpace(url), a.Version, logs)
+			moved, err := gateway.Migrate(cmd.Context(), a.parts(root, settings), strings.TrimSpace(url), a.Version,
+				logs)
 			switch {
 			case err != nil:
 				return err
@@ -56,12 +58,14 @@ set node under [gateway] in errand.toml beforehand.`,
 			if !logs {
 				a.printf("The logs of tasks that have ended stay on this machine, and only it shows them.\n")
 			}
-			a.printf("Next, put that URL as database under [gateway] in %s,\nand run errand gateway start. This machine is the node %s.\n", root.Config(), moved.Node)
+			a.printf("Next, put that URL as database under [gateway] in %s,\nand run errand gateway start. "+
+				"This machine is the node %s.\n", root.Config(), moved.Node)
 			return nil
 		},
 	}
 	cmd.Flags().Var(textFlag(&url), "to", "the `URL` of the database, as postgres://USER:PASSWORD@HOST/NAME")
-	cmd.Flags().BoolVar(&logs, "with-logs", false, "copy the logs of ended tasks too, with any secrets that they printed")
+	cmd.Flags().BoolVar(&logs, "with-logs", false,
+		"copy the logs of ended tasks too, with any secrets that they printed")
 	return a.jsonFlag(cmd)
 }
 
@@ -110,7 +114,8 @@ func (a *App) backUp(ctx context.Context, path string) error {
 	// Opening a ledger makes one, so a mistaken state root would give a backup of nothing.
 	if settings != nil && settings.DatabaseURL() == "" {
 		if _, err := os.Stat(root.Ledger()); errors.Is(err, os.ErrNotExist) {
-			return fmt.Errorf("there is no ledger at %s to back up; set ERRAND_STATE_DIR to the state root that has it", root.Ledger())
+			return fmt.Errorf("there is no ledger at %s to back up; set ERRAND_STATE_DIR to the state root that has it",
+				root.Ledger())
 		}
 	}
 	s, err := a.openLocal(ctx, root, settings, g)

@@ -19,38 +19,49 @@ func (a *App) nodesCommand() *cobra.Command {
 		ctx := cmd.Context()
 		return look(ctx, a, func(r reader) (api.NodeList, error) { return r.Nodes(ctx) }, a.printNodes)
 	}
-	cmd := a.jsonFlag(&cobra.Command{Use: "nodes", Short: "List and drain the machines of a fleet", Args: noArguments, RunE: list})
-	cmd.Long = "A fleet is gateways that share a ledger in PostgreSQL, and each is a node. On its\nown, nodes is nodes list."
+	cmd := a.jsonFlag(&cobra.Command{
+		Use:   "nodes",
+		Short: "List and drain the machines of a fleet",
+		Args:  noArguments,
+		RunE:  list,
+	})
+	cmd.Long = "A fleet is gateways that share a ledger in PostgreSQL, and each is a node. On its\nown, " +
+		"nodes is nodes list."
 	cmd.AddCommand(
 		a.jsonFlag(&cobra.Command{Use: "list", Short: "List the nodes", Args: noArguments, RunE: list}),
 		a.drainCommand(),
-		a.nodeCommand("resume", "Have a drained node take work again", (*client.Client).ResumeNode, func(n task.Node) string {
-			if n.State != task.NodeUp {
-				return "Node " + n.Name + " will take work when it is up"
-			}
-			return "Node " + n.Name + " takes work again"
-		}),
-		a.nodeCommand("rm", "Forget a node that is gone for good, and give up its tasks now", (*client.Client).RemoveNode, func(n task.Node) string {
-			return fmt.Sprintf("Removed node %s, and took %s from it", n.Name, describe.Count(n.Running, "task", "tasks"))
-		}),
+		a.nodeCommand("resume", "Have a drained node take work again", (*client.Client).ResumeNode,
+			func(n task.Node) string {
+				if n.State != task.NodeUp {
+					return "Node " + n.Name + " will take work when it is up"
+				}
+				return "Node " + n.Name + " takes work again"
+			}),
+		a.nodeCommand("rm", "Forget a node that is gone for good, and give up its tasks now",
+			(*client.Client).RemoveNode, func(n task.Node) string {
+				return fmt.Sprintf("Removed node %s, and took %s from it", n.Name,
+					describe.Count(n.Running, "task", "tasks"))
+			}),
 	)
 	return cmd
 }
 
 func (a *App) drainCommand() *cobra.Command {
 	var wait bool
-	cmd := a.nodeCommand("drain", "Empty a node", func(c *client.Client, ctx context.Context, name string) (task.Node, error) {
-		node, err := c.DrainNode(ctx, name)
-		if err != nil || !wait {
-			return node, err
-		}
-		return c.WaitNode(ctx, name)
-	}, func(n task.Node) string {
-		if n.Running == 0 {
-			return fmt.Sprintf("Node %s is empty, and takes no work until: errand nodes resume %[1]s", n.Name)
-		}
-		return fmt.Sprintf("Node %s takes no new work, and has %s to finish; add --wait to wait for that", n.Name, describe.Count(n.Running, "task", "tasks"))
-	})
+	cmd := a.nodeCommand("drain", "Empty a node",
+		func(c *client.Client, ctx context.Context, name string) (task.Node, error) {
+			node, err := c.DrainNode(ctx, name)
+			if err != nil || !wait {
+				return node, err
+			}
+			return c.WaitNode(ctx, name)
+		}, func(n task.Node) string {
+			if n.Running == 0 {
+				return fmt.Sprintf("Node %s is empty, and takes no work until: errand nodes resume %[1]s", n.Name)
+			}
+			return fmt.Sprintf("Node %s takes no new work, and has %s to finish; add --wait to wait for that", n.Name,
+				describe.Count(n.Running, "task", "tasks"))
+		})
 	cmd.Long = `Empty a node. It takes no new work and hands its duties to the others, while
 what runs there goes on to its end. That lasts, through restarts too, until
 errand nodes resume.`
@@ -58,7 +69,9 @@ errand nodes resume.`
 	return cmd
 }
 
-func (a *App) nodeCommand(verb, short string, do func(*client.Client, context.Context, string) (task.Node, error), say func(task.Node) string) *cobra.Command {
+func (a *App) nodeCommand(verb, short string, do func(
+	*client.Client, context.Context, string,
+) (task.Node, error), say func(task.Node) string) *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use: verb + " NODE", Short: short, Args: takes("one node's name", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -86,7 +99,9 @@ func (a *App) printNodes(list api.NodeList) error {
 	}
 	words := func(all []string) string { return plain.Line(strings.Join(all, ", ")) }
 	return (&table[task.Node]{
-		screen: a.screen(), lastTitle: "Duties", last: func(n task.Node, width int) string { return plain.Fit(words(n.Duties), width) },
+		screen: a.screen(), lastTitle: "Duties", last: func(n task.Node, width int) string {
+			return plain.Fit(words(n.Duties), width)
+		},
 		columns: []column[task.Node]{
 			{title: "Node", text: func(n task.Node) string {
 				if n.Name == list.Self {

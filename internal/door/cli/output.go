@@ -32,7 +32,8 @@ type screen struct {
 
 func (a *App) screen() screen {
 	var s screen
-	if fd, ok := terminal(a.Stdout); ok {
+	fd, ok := terminal(a.Stdout)
+	if ok {
 		s.width, s.height, _ = term.GetSize(fd)
 		s.colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	}
@@ -89,9 +90,11 @@ func (r record) add(name, value string) { r.addStyled(name, value, normal) }
 
 func (r record) addStyled(name, value string, st style) {
 	const indent = 19
-	if value = plain.Text(value); value != "" {
+	value = plain.Text(value)
+	if value != "" {
 		value = strings.ReplaceAll(value, "\n", "\n"+strings.Repeat(" ", indent))
-		fmt.Fprintf(r.w, "%s %s\n", r.screen.paint(fmt.Sprintf("%-*s", indent-1, name+":"), faint), r.screen.paint(value, st))
+		fmt.Fprintf(r.w, "%s %s\n", r.screen.paint(fmt.Sprintf("%-*s", indent-1, name+":"), faint),
+			r.screen.paint(value, st))
 	}
 }
 

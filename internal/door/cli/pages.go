@@ -14,7 +14,9 @@ type pages[T any] = iter.Seq2[[]T, error]
 
 // paged lists up to limit rows, or all if limit is nil. It fetches each page while
 // the one before is being printed.
-func paged[T any](ctx context.Context, limit *int, fetch func(ctx context.Context, size int, cursor string) ([]T, string, error)) pages[T] {
+func paged[T any](ctx context.Context, limit *int, fetch func(
+	ctx context.Context, size int, cursor string,
+) ([]T, string, error)) pages[T] {
 	type page struct {
 		rows []T
 		err  error
@@ -31,7 +33,8 @@ func paged[T any](ctx context.Context, limit *int, fetch func(ctx context.Contex
 			for cursor := ""; ; {
 				rows, next, err := fetch(ctx, min(left, pageSize), cursor)
 				fetched <- page{rows, err}
-				if left, cursor = left-len(rows), next; left == 0 || cursor == "" || err != nil {
+				left, cursor = left-len(rows), next
+				if left == 0 || cursor == "" || err != nil {
 					return
 				}
 			}

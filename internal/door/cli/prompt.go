@@ -23,7 +23,8 @@ import (
 // would be stopped for reading it.
 func (a *App) canAsk() bool {
 	in, ok := terminal(a.Stdin)
-	if _, visible := terminal(a.Stderr); !ok || !visible || enclosingTask() != "" {
+	_, visible := terminal(a.Stderr)
+	if !ok || !visible || enclosingTask() != "" {
 		return false
 	}
 	foreground, err := unix.IoctlGetInt(in, unix.TIOCGPGRP)
@@ -37,17 +38,21 @@ func (a *App) attendApprovals(ctx context.Context, c *client.Client, id task.ID)
 	withdraw := func() {}
 	defer func() { withdraw() }()
 	for waiting := range awaitingApproval(ctx, c, func(t task.Task) bool { return t.ID == id }) {
-		if slices.ContainsFunc(waiting, func(t task.Task) bool { return t.ID == shown.ID && t.ApprovalID == shown.ApprovalID }) {
+		if slices.ContainsFunc(waiting,
+			func(t task.Task) bool { return t.ID == shown.ID && t.ApprovalID == shown.ApprovalID }) {
 			continue
 		}
-		if withdraw(); len(waiting) == 0 {
+		withdraw()
+		if len(waiting) == 0 {
 			continue
 		}
 		t := waiting[0]
-		if shown = t; a.canAsk() {
+		shown = t
+		if a.canAsk() {
 			withdraw = inBackground(ctx, func(ctx context.Context) { a.ask(ctx, c, t) })
 		} else {
-			a.note("task %s is waiting for %s\n  Answer with %s", t.ID.Short(), describe.WaitingInFull(t), describe.HowToAnswer(t))
+			a.note("task %s is waiting for %s\n  Answer with %s", t.ID.Short(), describe.WaitingInFull(t),
+				describe.HowToAnswer(t))
 		}
 	}
 }
@@ -121,13 +126,15 @@ func (a *App) ask(ctx context.Context, c *client.Client, t task.Task) {
 	fmt.Fprintf(a.Stderr, "\n%s asks for %s\nAllow it? [y/N] ", who, describe.WaitingInFull(t))
 	line, err := readLine(ctx, fd)
 	if err != nil {
-		if fmt.Fprintln(a.Stderr); ctx.Err() == nil {
+		fmt.Fprintln(a.Stderr)
+		if ctx.Err() == nil {
 			a.note("no answer; you can still give one with %s", describe.HowToAnswer(t))
 		}
 		return
 	}
 	answer := api.Answer{ApprovalID: t.ApprovalID, Decision: task.Denied}
-	if word := strings.ToLower(strings.TrimSpace(line)); word == "y" || word == "yes" {
+	word := strings.ToLower(strings.TrimSpace(line))
+	if word == "y" || word == "yes" {
 		answer.Decision = task.Approved
 	}
 	if _, err := c.Answer(ctx, string(t.ID), answer); err != nil && ctx.Err() == nil {

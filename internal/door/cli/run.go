@@ -30,11 +30,13 @@ the task's id. A single argument with spaces in it runs through sh -c.`,
   errand run --webhook https://example.com/hook -- ./backup.sh`,
 		Args: takes("a command, as in: errand run -- make test", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if i := slices.IndexFunc(args, func(arg string) bool {
+			i := slices.IndexFunc(args, func(arg string) bool {
 				name, isFlag := strings.CutPrefix(arg, "--")
 				return isFlag && name != "help" && cmd.Flags().Lookup(name) != nil
-			}); i >= 0 && cmd.ArgsLenAtDash() < 0 {
-				a.note("%s goes to the command, as errand's own flags come before it; put -- before the command if that is meant", args[i])
+			})
+			if i >= 0 && cmd.ArgsLenAtDash() < 0 {
+				a.note("%s goes to the command, as errand's own flags come before it; "+
+					"put -- before the command if that is meant", args[i])
 			}
 			in, err := f.submission(task.Request{Command: task.OSStrings(args)})
 			if err != nil {
@@ -70,7 +72,8 @@ coding agent as [acp.NAME] in errand.toml.`,
 			case message == "" && len(args) == 0:
 				return usage(cmd, "spawn needs a prompt")
 			case message != "" && len(args) > 0:
-				return usage(cmd, "give the prompt as an argument or with --message, not both; put it in quotes if it has spaces")
+				return usage(cmd,
+					"give the prompt as an argument or with --message, not both; put it in quotes if it has spaces")
 			case message != "":
 				args = []string{message}
 			}
@@ -93,7 +96,8 @@ coding agent as [acp.NAME] in errand.toml.`,
 	cmd.Flags().VarP(textFlag(&message), "message", "m", "the `PROMPT`, if it is not given as an argument")
 	cmd.Flags().Var(textFlag(&request.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	cmd.Flags().Var(textFlag(&request.Agent), "acp", "the coding `AGENT` to run")
-	cmd.Flags().Var(textFlag(&request.Session), "session", "keep the coding agent under this `NAME`, and follow up on its last task there")
+	cmd.Flags().Var(textFlag(&request.Session), "session",
+		"keep the coding agent under this `NAME`, and follow up on its last task there")
 	addModelFlags(cmd, &request.Model, &request.Effort)
 	addPermissionFlags(cmd, &request.Approve, &request.ReadOnly)
 	return cmd
@@ -101,7 +105,8 @@ coding agent as [acp.NAME] in errand.toml.`,
 
 const maxPrompt = 1 << 20
 
-var errLongPrompt = errors.New("the prompt is over the limit of 1 MiB; put the material in a file, and name that file in the prompt")
+var errLongPrompt = errors.New(
+	"the prompt is over the limit of 1 MiB; put the material in a file, and name that file in the prompt")
 
 func (a *App) prompt(args []string) (string, error) {
 	if len(args) > 1 || args[0] != "-" {
@@ -135,18 +140,21 @@ them did not succeed. For a step of a flow, use errand tasks flow resume.`,
 					return err
 				}
 			}
-			return a.start(cmd.Context(), f.startFlags, func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
-				in.TaskID, in.Reader = id, a.readerFor(f.startFlags)
-				t, err := c.Rerun(ctx, args[0], in)
-				if err == nil && t.Runtime == task.ACP && !a.willAsk(f.startFlags) {
-					a.note("the task keeps its --approve policy; under ask, answer with errand tasks approve %[1]s or errand tasks deny %[1]s", t.ID.Short())
-				}
-				return t, err
-			})
+			return a.start(cmd.Context(), f.startFlags,
+				func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
+					in.TaskID, in.Reader = id, a.readerFor(f.startFlags)
+					t, err := c.Rerun(ctx, args[0], in)
+					if err == nil && t.Runtime == task.ACP && !a.willAsk(f.startFlags) {
+						a.note("the task keeps its --approve policy; under ask, "+
+							"answer with errand tasks approve %[1]s or errand tasks deny %[1]s", t.ID.Short())
+					}
+					return t, err
+				})
 		},
 	}
 	a.addStartFlags(cmd, &f.startFlags, "the earlier task's")
 	addCurrentEnvFlag(cmd, &f)
-	cmd.Flags().Var((*listFlag)(&after), "after", "follow these tasks, in place of those that the earlier task followed")
+	cmd.Flags().Var((*listFlag)(&after), "after",
+		"follow these tasks, in place of those that the earlier task followed")
 	return cmd
 }

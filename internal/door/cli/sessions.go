@@ -33,21 +33,29 @@ func (a *App) listSessionsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			list := paged(cmd.Context(), limit.n, func(ctx context.Context, size int, cursor string) ([]task.Session, string, error) {
-				page, err := r.Sessions(ctx, api.SessionQuery{Limit: size, Cursor: cursor})
-				return page.Sessions, page.NextCursor, err
-			})
+			list := paged(cmd.Context(), limit.n,
+				func(ctx context.Context, size int, cursor string) ([]task.Session, string, error) {
+					page, err := r.Sessions(ctx, api.SessionQuery{Limit: size, Cursor: cursor})
+					return page.Sessions, page.NextCursor, err
+				})
 			if a.json {
 				return printJSONList(a.Stdout, struct {
 					Limit *int `json:"limit"`
 				}{limit.n}, "sessions", list)
 			}
 			return printPages(a, &table[task.Session]{
-				screen: a.screen(), lastTitle: "Session", last: func(s task.Session, _ int) string { return plain.Line(s.Key) },
+				screen: a.screen(), lastTitle: "Session", last: func(s task.Session, _ int) string {
+					return plain.Line(s.Key)
+				},
 				columns: []column[task.Session]{
 					{title: "State", text: sessionState},
 					{title: "Messages", text: func(s task.Session) string { return strconv.FormatInt(s.LastSeq, 10) }},
-					{title: "Last used", text: func(s task.Session) string { return describe.Duration(a.now().Sub(s.UpdatedAt)) + " ago" }},
+					{
+						title: "Last used",
+						text: func(s task.Session) string {
+							return describe.Duration(a.now().Sub(s.UpdatedAt)) + " ago"
+						},
+					},
 				},
 			}, list, "No sessions yet. Start one with: errand chat")
 		},
@@ -73,12 +81,15 @@ func (a *App) showSessionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show [SESSION]",
 		Short: "Show a session's transcript",
-		Long:  "Show a session's transcript. SESSION is a key, a name or a task's id, and the\ndefault is the main session.",
-		Args:  takes("one session key", 0, 1),
+		Long: "Show a session's transcript. SESSION is a key, a name or a task's id, and the\n" +
+			"default is the main session.",
+		Args: takes("one session key", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			return look(ctx, a, func(r reader) (api.Transcript, error) {
-				return r.Session(ctx, cmp.Or(strings.Join(args, ""), "main"), api.TranscriptQuery{Limit: limit.or(api.MaxPage)})
+				return r.Session(ctx, cmp.Or(strings.Join(args, ""), "main"), api.TranscriptQuery{
+					Limit: limit.or(api.MaxPage),
+				})
 			}, a.printTranscript)
 		},
 	}
@@ -98,7 +109,8 @@ func (a *App) printTranscript(s api.Transcript) error {
 	}
 	r.add("updatedAt", when(s.UpdatedAt, a.now()))
 	if s.Kind == task.SessionACP {
-		a.printf("\nThe agent keeps this conversation itself. For its last turn: errand tasks logs %s\n", describe.Quote(plain.Line(s.Key)))
+		a.printf("\nThe agent keeps this conversation itself. For its last turn: errand tasks logs %s\n",
+			describe.Quote(plain.Line(s.Key)))
 	}
 	for _, m := range s.Messages {
 		a.printMessage(m, m.At.Time().Format("2006-01-02 15:04:05"))
@@ -116,7 +128,8 @@ func (a *App) printMessage(m task.Message, when string) {
 		when += " " + plain.Line(m.Model)
 	}
 	a.printf("\n%s %s\n", s.paint(plain.Line(string(m.Role)), bold), s.paint(when, faint))
-	if text := plain.Text(m.Text); text != "" {
+	text := plain.Text(m.Text)
+	if text != "" {
 		a.printf("  %s\n", strings.ReplaceAll(text, "\n", "\n  "))
 	}
 	for _, c := range m.Calls {

@@ -37,7 +37,9 @@ func (a *App) showCommand() *cobra.Command {
 func deliveryAttempts(ctx context.Context, r reader, t task.Task) ([]task.Event, error) {
 	history, err := r.History(ctx, string(t.ID))
 	return slices.DeleteFunc(history.Events, func(e task.Event) bool {
-		return !slices.Contains([]task.EventKind{task.EventDelivered, task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed}, e.Kind)
+		return !slices.Contains([]task.EventKind{
+			task.EventDelivered, task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed,
+		}, e.Kind)
 	}), err
 }
 
@@ -75,7 +77,8 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	r.addStyled("deliveryError", t.DeliveryError, red)
 	var tries []string
 	for _, e := range attempts {
-		tries = append(tries, e.At.Time().Format(time.DateTime)+" "+strings.TrimPrefix(string(e.Kind), "delivery_")+", "+e.Message)
+		tries = append(tries,
+			e.At.Time().Format(time.DateTime)+" "+strings.TrimPrefix(string(e.Kind), "delivery_")+", "+e.Message)
 	}
 	r.add("deliveryAttempts", strings.Join(tries, "\n"))
 	r.add("notify", string(t.Notify))

@@ -47,11 +47,13 @@ func addEnvFlag(cmd *cobra.Command, f *envFlag) {
 func addNoticeFlags(cmd *cobra.Command, f *api.Common) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.Label, "label", "", "a `NAME` for lists and notices")
-	flags.Var(textFlag(&f.Key), "key", "make at most one task for this `KEY`; the same request returns that task, and another is refused")
+	flags.Var(textFlag(&f.Key), "key",
+		"make at most one task for this `KEY`; the same request returns that task, and another is refused")
 	flags.Var(textFlag(&f.On), "on", "in a fleet, run on a node with this `LABEL` or name")
 	addChatFlags(cmd, &f.Chat)
 	flags.Var(textFlag(&f.Webhook), "webhook", "post signed notices to this `URL`")
-	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify", "what to send: "+describe.Choices(task.NotifyPolicies()))
+	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify",
+		"what to send: "+describe.Choices(task.NotifyPolicies()))
 }
 
 // repeatFlags are the flags of the commands that repeat an earlier request.
@@ -61,7 +63,8 @@ type repeatFlags struct {
 }
 
 func addCurrentEnvFlag(cmd *cobra.Command, f *repeatFlags) {
-	cmd.Flags().BoolVar(&f.currentEnv, "current-env", false, "use this shell's environment and limits, not the earlier ones")
+	cmd.Flags().BoolVar(&f.currentEnv, "current-env", false,
+		"use this shell's environment and limits, not the earlier ones")
 }
 
 // envChanges returns the variables that are to override the earlier ones or, with replace, to stand
@@ -86,7 +89,8 @@ type workFlags struct {
 func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault string) {
 	a.addStartFlags(cmd, &f.startFlags, "the current directory")
 	flags := cmd.Flags()
-	flags.Var(&f.timeout, "timeout", "stop each attempt after this long, such as 90s or 2h (default "+timeoutDefault+")")
+	flags.Var(&f.timeout, "timeout",
+		"stop each attempt after this long, such as 90s or 2h (default "+timeoutDefault+")")
 	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
 	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, run it again up to N times")
 	flags.Var((*listFlag)(&f.after), "after", "start once these tasks have succeeded; be cancelled if one does not")
@@ -124,7 +128,8 @@ func callerUmask() int {
 func callerEnv() []task.OSString {
 	env := proc.Setenv(os.Environ(), proc.EnvLimits, proc.InheritedLimits().String())
 	for _, name := range []string{home.EnvStateDir, home.EnvOpenClawStateDir} {
-		if dir := os.Getenv(name); dir != "" && !strings.HasPrefix(dir, "/") {
+		dir := os.Getenv(name)
+		if dir != "" && !strings.HasPrefix(dir, "/") {
 			if abs, err := home.Abs(dir); err == nil {
 				env = proc.Setenv(env, name, abs)
 			}
@@ -174,7 +179,9 @@ func (a *App) warnIfMissing(t task.Task, in api.Submit) {
 }
 
 // start has create make a task with a new id, and then prints that or follows it.
-func (a *App) start(ctx context.Context, f startFlags, create func(context.Context, *client.Client, task.ID) (task.Task, error)) error {
+func (a *App) start(ctx context.Context, f startFlags, create func(
+	context.Context, *client.Client, task.ID,
+) (task.Task, error)) error {
 	c, err := a.client()
 	if err != nil {
 		return err
@@ -195,7 +202,8 @@ func (a *App) start(ctx context.Context, f startFlags, create func(context.Conte
 	if t.ID != id {
 		a.note("task %s (%s) has this key already, so nothing new was started", t.ID.Short(), describe.Title(t, 60))
 	} else if f.Notify != "" && f.Notify != task.Silent && t.Delivery == task.DeliveryNotApplicable {
-		a.note("the task has nowhere to send notices; give --channel and --to or --webhook, or set [notify] in errand.toml")
+		a.note("the task has nowhere to send notices; give --channel and --to or --webhook, " +
+			"or set [notify] in errand.toml")
 	}
 	switch {
 	case f.wait:

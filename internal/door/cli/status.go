@@ -66,7 +66,8 @@ func (a *App) printStatus(s api.Status) error {
 	if err := a.printFindings(s.Findings); err != nil {
 		return err
 	}
-	if more := s.Audit.Total - len(s.Findings); more > 0 {
+	more := s.Audit.Total - len(s.Findings)
+	if more > 0 {
 		a.printf("\n%d more: errand tasks audit\n", more)
 	}
 	return nil
@@ -77,11 +78,13 @@ func tasksLine(s api.Status) string {
 		return "none"
 	}
 	issues := "no issues"
-	if n := s.Tasks.ByStatus[task.Failed] + s.Tasks.ByStatus[task.TimedOut] + s.Tasks.ByStatus[task.Lost]; n > 0 {
+	n := s.Tasks.ByStatus[task.Failed] + s.Tasks.ByStatus[task.TimedOut] + s.Tasks.ByStatus[task.Lost]
+	if n > 0 {
 		issues = describe.Count(n, "issue", "issues")
 	}
 	audit := "audit clean"
-	switch errors, warnings := s.Audit.Errors, s.Audit.Warnings; {
+	errors, warnings := s.Audit.Errors, s.Audit.Warnings
+	switch {
 	case errors > 0:
 		audit = dotted("audit "+describe.Count(errors, "error", "errors"), fmt.Sprintf("%d warn", warnings))
 	case warnings > 0:
@@ -89,5 +92,6 @@ func tasksLine(s api.Status) string {
 	}
 	return dotted(
 		fmt.Sprintf("%d active", s.Tasks.Active), fmt.Sprintf("%d queued", s.Tasks.ByStatus[task.Queued]),
-		fmt.Sprintf("%d running", s.Tasks.ByStatus[task.Running]), issues, audit, fmt.Sprintf("%d tracked", s.Tasks.Total))
+		fmt.Sprintf("%d running", s.Tasks.ByStatus[task.Running]), issues, audit,
+		fmt.Sprintf("%d tracked", s.Tasks.Total))
 }

@@ -79,7 +79,8 @@ func awaitStop(ctx context.Context, c *client.Client, tasks []task.Task) (last t
 func cancelOutcome(t task.Task, descendants int) string {
 	name := fmt.Sprintf("task %s (%s)", t.ID.Short(), describe.Title(t, 60))
 	if descendants > 0 && t.Status.Terminal() && t.Status != task.Cancelled {
-		return fmt.Sprintf("Cancelled %s started by %s, which had ended.", describe.Count(descendants, "task", "tasks"), name)
+		return fmt.Sprintf("Cancelled %s started by %s, which had ended.", describe.Count(descendants, "task", "tasks"),
+			name)
 	}
 	if descendants > 0 {
 		name += " and " + describe.Count(descendants, "task", "tasks") + " that it started"
@@ -153,7 +154,8 @@ one or nothing, so a late answer cannot reach a request that you have not seen.`
 				return printJSON(a.Stdout, answered)
 			}
 			a.printf("Task %s, %s: %s\n", t.ID.Short(), answered.Decision, describe.Permission(answered.Title))
-			if t = latest(ctx, c, t); t.ApprovalID != "" {
+			t = latest(ctx, c, t)
+			if t.ApprovalID != "" {
 				a.note("the task is now %s", describe.Why(t, 300))
 			}
 			return nil
@@ -183,8 +185,9 @@ func (a *App) dismissCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "dismiss ID...",
 		Short: "Accept that a task was lost, or its result not delivered",
-		Long:  "Accept that a task was lost, or that its result was not delivered. Its record\nstays, and the audit stops reporting it.",
-		Args:  someTasks,
+		Long: "Accept that a task was lost, or that its result was not delivered. Its record\nstays, " +
+			"and the audit stops reporting it.",
+		Args: someTasks,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.forEach(args, func(c *client.Client, lookup string) error {
 				t, err := c.Dismiss(cmd.Context(), lookup)

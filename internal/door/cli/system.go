@@ -31,7 +31,8 @@ With --wake now, or a --session-key, it takes a turn at once.`,
 	}
 	flags := a.jsonFlag(event).Flags()
 	flags.Var(textFlag(&in.Text), "text", "the `TEXT`, if it is not given as an argument")
-	flags.Var(choice(&in.Mode, "MODE", api.WakeNow, api.WakeNextHeartbeat), "wake", "when the agent takes it: now or next-heartbeat")
+	flags.Var(choice(&in.Mode, "MODE", api.WakeNow, api.WakeNextHeartbeat), "wake",
+		"when the agent takes it: now or next-heartbeat")
 	alsoSpelled(event, "wake", "mode")
 	flags.Var(textFlag(&in.SessionKey), "session-key", "queue it in this `SESSION` (default the agent's main one)")
 	flags.Var(textFlag(&in.AgentID), "agent", "the built-in agent's `NAME` (default main)")

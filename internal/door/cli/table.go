@@ -98,7 +98,8 @@ func (t *table[T]) line(b *strings.Builder, cell func(column[T]) (string, style)
 		line.WriteString(t.screen.paint(text, st) + strings.Repeat(" ", padding))
 		used += width + padding
 	}
-	switch room := t.screen.width - used; {
+	room := t.screen.width - used
+	switch {
 	case t.screen.width == 0:
 		b.WriteString(strings.TrimRight(line.String()+last(unboundedText), " "))
 	case room > 0:

@@ -47,14 +47,18 @@ default, which is the destination under [notify].`,
 			for _, scope := range scopes {
 				in.Scopes = append(in.Scopes, api.Scope(scope))
 			}
-			return change(a, func(c *client.Client) (api.NewToken, error) { return c.CreateToken(cmd.Context(), in) }, func(made api.NewToken) error {
-				a.note("token %s has the scope %s; this is the only time that it is shown", made.ID, scopeList(made.Token))
-				return a.say("%s", made.Secret)
-			})
+			return change(a, func(c *client.Client) (api.NewToken, error) { return c.CreateToken(cmd.Context(), in) },
+				func(made api.NewToken) error {
+					a.note("token %s has the scope %s; this is the only time that it is shown", made.ID,
+						scopeList(made.Token))
+					return a.say("%s", made.Secret)
+				})
 		},
 	}
-	cmd.Flags().StringSliceVar(&scopes, "scope", nil, "allow these `SCOPES`, with commas between them: read (the default), report or admin")
-	cmd.Flags().StringArrayVar(&in.PostTo, "post-to", nil, "let its tasks send notices to this `DESTINATION`; can be repeated")
+	cmd.Flags().StringSliceVar(&scopes, "scope", nil,
+		"allow these `SCOPES`, with commas between them: read (the default), report or admin")
+	cmd.Flags().StringArrayVar(&in.PostTo, "post-to", nil,
+		"let its tasks send notices to this `DESTINATION`; can be repeated")
 	cmd.Flags().Var(textFlag(&in.Name), "name", "the `NAME`, if it is not given as an argument")
 	return a.jsonFlag(cmd)
 }
@@ -81,7 +85,9 @@ func (a *App) printTokens(list api.TokenList) error {
 		return nil
 	}
 	return (&table[api.Token]{
-		screen: a.screen(), lastTitle: "Name", last: func(t api.Token, width int) string { return plain.Fit(tokenTitle(t), width) },
+		screen: a.screen(), lastTitle: "Name", last: func(t api.Token, width int) string {
+			return plain.Fit(tokenTitle(t), width)
+		},
 		columns: []column[api.Token]{
 			{title: "Token", text: func(t api.Token) string { return t.ID }},
 			{title: "Scope", text: scopeList},

@@ -29,21 +29,23 @@ minutes, and the browser then stays signed in for 30 days.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			in := api.SignInRequest{URL: cmp.Or(address, remoteURL())}
-			return change(a, func(c *client.Client) (api.SignInLink, error) { return c.SignInLink(cmd.Context(), in) }, func(link api.SignInLink) error {
-				if !printOnly {
-					err := openBrowser(cmd.Context(), link.URL)
-					if err == nil {
-						a.note("opened the Control UI in your browser; errand ui --print gives a link instead")
-						return nil
+			return change(a, func(c *client.Client) (api.SignInLink, error) { return c.SignInLink(cmd.Context(), in) },
+				func(link api.SignInLink) error {
+					if !printOnly {
+						err := openBrowser(cmd.Context(), link.URL)
+						if err == nil {
+							a.note("opened the Control UI in your browser; errand ui --print gives a link instead")
+							return nil
+						}
+						a.note("cannot open a browser: %v; open this link, which works once", err)
 					}
-					a.note("cannot open a browser: %v; open this link, which works once", err)
-				}
-				return a.say("%s", link.URL)
-			})
+					return a.say("%s", link.URL)
+				})
 		},
 	}
 	cmd.Flags().BoolVar(&printOnly, "print", false, "print the link, and open nothing")
-	cmd.Flags().Var(textFlag(&address), "url", "the `ADDRESS` at which the browser reaches the gateway, such as a proxy's")
+	cmd.Flags().Var(textFlag(&address), "url",
+		"the `ADDRESS` at which the browser reaches the gateway, such as a proxy's")
 	return a.jsonFlag(cmd)
 }
 

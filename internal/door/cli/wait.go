@@ -67,7 +67,8 @@ func (a *App) wait(ctx context.Context, c *client.Client, lookups []string, time
 				return err
 			}
 		}
-		switch t := tasks[i]; {
+		t := tasks[i]
+		switch {
 		case t.Status.Active():
 			code = exitTimeout
 		case t.Status != task.Succeeded:

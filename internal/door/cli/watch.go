@@ -38,7 +38,8 @@ Into a pipe or a file, print the table once and then a line for each event.`,
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			watch := a.watchLines
-			if _, ok := terminal(a.Stdout); ok {
+			_, ok := terminal(a.Stdout)
+			if ok {
 				watch = a.watchScreen
 			}
 			if err := watch(ctx, c); ctx.Err() == nil {
@@ -66,7 +67,8 @@ func fetchOverview(ctx context.Context, c *client.Client, rows int) (o overview,
 			o.asOf = page.LastEventID
 		}
 		for _, t := range page.Tasks {
-			if len(o.tasks) < rows && !slices.ContainsFunc(o.tasks, func(seen task.Task) bool { return seen.ID == t.ID }) {
+			if len(o.tasks) < rows &&
+				!slices.ContainsFunc(o.tasks, func(seen task.Task) bool { return seen.ID == t.ID }) {
 				o.tasks = append(o.tasks, t)
 			}
 		}

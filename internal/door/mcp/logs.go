@@ -42,7 +42,8 @@ func (t tools) getLogs(ctx context.Context, _ progress, in logsInput) (logPage, 
 func (t tools) tail(ctx context.Context, lookup string, lines, room int) (page logPage, err error) {
 	var data []byte
 	err = t.gateway.Logs(ctx, lookup, api.LogQuery{Tail: &lines}, func(chunk api.LogChunk) error {
-		if data = append(data, chunk.Data...); len(data) > room {
+		data = append(data, chunk.Data...)
+		if len(data) > room {
 			data, page.Cut = data[runeEdge(data, len(data)-room, +1):], true
 		}
 		page.reach(chunk)
@@ -70,7 +71,8 @@ func (t tools) page(ctx context.Context, lookup, cursor string) (page logPage, e
 		}
 		from := min(skip, len(chunk.Data))
 		skip -= from
-		if to := from + maxText - len(data); to < len(chunk.Data) {
+		to := from + maxText - len(data)
+		if to < len(chunk.Data) {
 			to = max(from, runeEdge(chunk.Data, to, -1))
 			data, page.More = append(data, chunk.Data[from:to]...), true
 			page.NextCursor += "+" + strconv.Itoa(to)
@@ -80,7 +82,8 @@ func (t tools) page(ctx context.Context, lookup, cursor string) (page logPage, e
 		page.reach(chunk)
 		return nil
 	})
-	if page.Text = logText(data); page.More {
+	page.Text = logText(data)
+	if page.More {
 		return page, nil
 	}
 	return page, err
@@ -88,7 +91,8 @@ func (t tools) page(ctx context.Context, lookup, cursor string) (page logPage, e
 
 // reach notes that the page holds all of a chunk.
 func (p *logPage) reach(chunk api.LogChunk) {
-	if p.NextCursor = chunk.Cursor; chunk.Task != nil {
+	p.NextCursor = chunk.Cursor
+	if chunk.Task != nil {
 		p.Status = chunk.Task.Status
 	}
 }

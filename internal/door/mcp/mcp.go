@@ -69,12 +69,15 @@ type requestKey struct{}
 // keeps no sessions, so a client does not notice a restart between two calls.
 func Handler(s *service.Service) http.Handler {
 	// Deriving the schemas would slow the start of every gateway.
-	server := sync.OnceValue(func() *sdk.Server { return newServer(tools{gateway: s, admit: admitRequest}, s.Gateway.Version) })
-	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server() }, &sdk.StreamableHTTPOptions{
-		Stateless: true, MaxRequestBodyBytes: maxMessage,
-		// It would refuse a local reverse proxy, and a page that rebinds its name has no token.
-		DisableLocalhostProtection: true,
+	server := sync.OnceValue(func() *sdk.Server {
+		return newServer(tools{gateway: s, admit: admitRequest}, s.Gateway.Version)
 	})
+	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server() },
+		&sdk.StreamableHTTPOptions{
+			Stateless: true, MaxRequestBodyBytes: maxMessage,
+			// It would refuse a local reverse proxy, and a page that rebinds its name has no token.
+			DisableLocalhostProtection: true,
+		})
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		handler.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), requestKey{}, req.Context())))
 	})

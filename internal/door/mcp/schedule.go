@@ -63,7 +63,8 @@ func (t tools) schedule(ctx context.Context, _ progress, in scheduleInput) (jobL
 	case err != nil:
 		return jobList{}, err
 	case (action == "remove") != (in.JobID != ""):
-		return jobList{}, errors.New("give jobId with the action remove, and with no other; to change a job, remove it and add another")
+		return jobList{}, errors.New(
+			"give jobId with the action remove, and with no other; to change a job, remove it and add another")
 	case action == "remove":
 		gone, err := t.gateway.RemoveJob(ctx, in.JobID)
 		return jobList{Jobs: []job{{JobID: gone.ID, Name: line(gone.Name), Status: "removed"}}}, err
@@ -81,14 +82,16 @@ func (t tools) schedule(ctx context.Context, _ progress, in scheduleInput) (jobL
 		return jobList{}, err
 	}
 	added, err := t.gateway.AddJob(ctx, api.PutJob{
-		JobSpec: task.JobSpec{Name: in.Name, AgentID: in.Agent, Schedule: when, Payload: payload}, CallerEnv: t.caller.Env,
+		JobSpec:   task.JobSpec{Name: in.Name, AgentID: in.Agent, Schedule: when, Payload: payload},
+		CallerEnv: t.caller.Env,
 	})
 	return jobList{Jobs: []job{jobOf(added)}}, err
 }
 
 func (t tools) when(in scheduleInput) (task.Schedule, error) {
 	zone := cmp.Or(in.Zone, t.caller.Zone)
-	switch all := in.At + in.Every + in.Cron; all {
+	all := in.At + in.Every + in.Cron
+	switch all {
 	case "":
 	case in.At:
 		at, err := schedule.ParseAt(in.At, zone, time.Now())

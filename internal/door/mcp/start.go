@@ -21,7 +21,8 @@ import (
 // person's work aside.
 const requester = "mcp"
 
-var errOwnApproval = errors.New(`refused: a client cannot approve its own requests, so approve cannot be "all"; leave it out, and a person is asked`)
+var errOwnApproval = errors.New(`refused: a client cannot approve its own requests, so approve cannot be "all"; ` +
+	`leave it out, and a person is asked`)
 
 type startInput struct {
 	Label       string `json:"label,omitempty" jsonschema:"A short name for lists and notices."`
@@ -94,8 +95,9 @@ func (t tools) spawnAgent(ctx context.Context, p progress, in agentInput) (detai
 		return detail{}, err
 	}
 	return t.submit(ctx, p, in.workInput, task.Request{
-		Prompt: in.Prompt, Agent: in.ACP, AgentID: in.Agent, Approve: policy, Session: in.Session, MaxTokens: in.MaxTokens,
-		Model: in.Model, Effort: in.Effort, ReadOnly: in.ReadOnly,
+		Prompt: in.Prompt, Agent: in.ACP, AgentID: in.Agent, Approve: policy, Session: in.Session,
+		MaxTokens: in.MaxTokens,
+		Model:     in.Model, Effort: in.Effort, ReadOnly: in.ReadOnly,
 	})
 }
 
@@ -108,7 +110,13 @@ func (t tools) submit(ctx context.Context, p progress, in workInput, r task.Requ
 	r.TimeoutMs, r.Check, r.Retries = timeout.Milliseconds(), in.Check, in.Retries
 	return t.start(ctx, p, in.startInput, func(c api.Common) (task.ID, error) {
 		moves := r.Session != "" && in.Dir != ""
-		made, err := t.gateway.Submit(ctx, api.Submit{Common: c, Request: r, Env: t.caller.Env, After: in.After, MoveSession: moves})
+		made, err := t.gateway.Submit(ctx, api.Submit{
+			Common:      c,
+			Request:     r,
+			Env:         t.caller.Env,
+			After:       in.After,
+			MoveSession: moves,
+		})
 		return made.ID, err
 	})
 }
@@ -125,19 +133,28 @@ func (t tools) runFlow(ctx context.Context, p progress, in flowInput) (detail, e
 	}
 	return t.start(ctx, p, in.startInput, func(c api.Common) (task.ID, error) {
 		flow, err := t.gateway.RunFlow(ctx, api.RunFlow{
-			Common: c, File: "source", Source: in.Source, Dir: task.OSString(t.dir(in.Dir)), Umask: t.caller.Umask, Env: t.caller.Env,
+			Common: c, File: "source", Source: in.Source, Dir: task.OSString(t.dir(in.Dir)), Umask: t.caller.Umask,
+			Env: t.caller.Env,
 		})
 		return task.ID(flow.ID), err
 	})
 }
 
 // start has create make a task, and waits for that as long as it was asked to.
-func (t tools) start(ctx context.Context, p progress, in startInput, create func(api.Common) (task.ID, error)) (detail, error) {
+func (t tools) start(ctx context.Context, p progress, in startInput, create func(
+	api.Common,
+) (task.ID, error)) (detail, error) {
 	if err := inRange("waitSeconds", in.WaitSeconds, maxWait); err != nil {
 		return detail{}, err
 	}
 	fresh := task.ID(uuid.NewString())
-	id, err := create(api.Common{TaskID: fresh, Key: in.Key, Label: in.Label, Requester: requester, UseDefaultDestination: true})
+	id, err := create(api.Common{
+		TaskID:                fresh,
+		Key:                   in.Key,
+		Label:                 in.Label,
+		Requester:             requester,
+		UseDefaultDestination: true,
+	})
 	if err != nil {
 		return detail{}, err
 	}
@@ -146,7 +163,8 @@ func (t tools) start(ctx context.Context, p progress, in startInput, create func
 	}
 	d, readErr := t.getTask(ctx, p, taskInput{string(id)})
 	if err = cmp.Or(err, readErr); err != nil {
-		return d, fmt.Errorf("task %s was accepted, so do not start it again; call wait_tasks, since following it failed: %w", id, err)
+		return d, fmt.Errorf(
+			"task %s was accepted, so do not start it again; call wait_tasks, since following it failed: %w", id, err)
 	}
 	d.Existing = id != fresh
 	return d, nil

@@ -53,7 +53,12 @@ func (t tools) listTasks(ctx context.Context, _ progress, in listInput) (taskLis
 	if err := inRange("limit", in.Limit, maxRows); err != nil {
 		return taskList{}, err
 	}
-	page, err := t.gateway.Tasks(ctx, api.TaskQuery{Status: in.Status, Runtime: in.Runtime, Limit: cmp.Or(in.Limit, usualRows), Cursor: in.Cursor})
+	page, err := t.gateway.Tasks(ctx, api.TaskQuery{
+		Status:  in.Status,
+		Runtime: in.Runtime,
+		Limit:   cmp.Or(in.Limit, usualRows),
+		Cursor:  in.Cursor,
+	})
 	list := taskList{Tasks: []row{}, NextCursor: page.NextCursor}
 	for _, found := range page.Tasks {
 		list.Tasks = append(list.Tasks, rowOf(found))

@@ -28,49 +28,68 @@ func newServer(t tools, version string) *sdk.Server {
 		Instructions: instructions,
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}, // The list never changes.
 	})
-	reads := sdk.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true, DestructiveHint: new(false), OpenWorldHint: new(false)}
+	reads := sdk.ToolAnnotations{
+		ReadOnlyHint:    true,
+		IdempotentHint:  true,
+		DestructiveHint: new(false),
+		OpenWorldHint:   new(false),
+	}
 	runs := sdk.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(true)}
 	stops := sdk.ToolAnnotations{IdempotentHint: true, DestructiveHint: new(true), OpenWorldHint: new(false)}
 
 	add(s, t, "run_command", runs, t.runCommand,
-		"Run a shell command in the background, and return its task. It has no terminal and no input, and goes on after you exit.")
+		"Run a shell command in the background, and return its task. It has no terminal and no input, "+
+			"and goes on after you exit.")
 	add(s, t, "spawn_agent", runs, t.spawnAgent,
-		"Give another agent one job in the background, and return its task. Its answer becomes the task's result. It sees only the prompt.")
+		"Give another agent one job in the background, and return its task. Its answer becomes the task's result. "+
+			"It sees only the prompt.")
 	add(s, t, "list_tasks", reads, t.listTasks,
 		"List background tasks, newest first, whoever started them.")
 	add(s, t, "get_task", reads, t.getTask,
 		"Get how a task stands and why: its result, the end of a command's output, or the steps of a flow.")
 	add(s, t, "wait_tasks", reads, t.waitTasks,
-		"Wait until tasks have ended, and return their results. If the time runs out first, done is false and the tasks go on: call it again.")
+		"Wait until tasks have ended, and return their results. If the time runs out first, "+
+			"done is false and the tasks go on: call it again.")
 	add(s, t, "get_logs", reads, t.getLogs,
 		"Read a task's output, up to 16 KiB a call: its last lines, or page by page from the start.")
 	add(s, t, "cancel_task", stops, t.cancelTask,
 		"Stop a task or a flow, with every process and task that it started.")
 	add(s, t, "schedule", runs, t.schedule,
-		"Add, list or remove jobs that run later or again and again. To add one, give one of at, every and cron, and either command or prompt. Each run is a task.")
+		"Add, list or remove jobs that run later or again and again. To add one, give one of at, every and cron, "+
+			"and either command or prompt. Each run is a task.")
 	add(s, t, "run_flow", runs, t.runFlow,
-		"Run steps that depend on each other, side by side where they can. The flow's task is waited for, read and cancelled like any other.")
+		"Run steps that depend on each other, side by side where they can. The flow's task is waited for, "+
+			"read and cancelled like any other.")
 	return s
 }
 
 // add registers a tool. One that only reads needs the scope read, and any other admin.
-func add[In, Out any](s *sdk.Server, t tools, name string, hints sdk.ToolAnnotations, run func(context.Context, progress, In) (Out, error), description string) {
+func add[In, Out any](s *sdk.Server, t tools, name string, hints sdk.ToolAnnotations, run func(
+	context.Context, progress, In,
+) (Out, error), description string) {
 	scope := api.ScopeAdmin
 	if hints.ReadOnlyHint {
 		scope = api.ScopeRead
 	}
-	tool := &sdk.Tool{Name: name, Description: description, Annotations: &hints, InputSchema: schemaOf[In](), OutputSchema: schemaOf[Out]()}
-	sdk.AddTool(s, tool, func(ctx context.Context, req *sdk.CallToolRequest, in In) (_ *sdk.CallToolResult, out Out, err error) {
-		ctx, done, err := t.admit(ctx, scope)
-		if err != nil {
-			return nil, out, err
-		}
-		defer done()
-		if out, err = run(ctx, progress{req}, in); err != nil {
-			return nil, out, errors.New(plain.Cut(plain.Text(err.Error()), maxError))
-		}
-		return nil, out, nil
-	})
+	tool := &sdk.Tool{
+		Name:         name,
+		Description:  description,
+		Annotations:  &hints,
+		InputSchema:  schemaOf[In](),
+		OutputSchema: schemaOf[Out](),
+	}
+	sdk.AddTool(s, tool,
+		func(ctx context.Context, req *sdk.CallToolRequest, in In) (_ *sdk.CallToolResult, out Out, err error) {
+			ctx, done, err := t.admit(ctx, scope)
+			if err != nil {
+				return nil, out, err
+			}
+			defer done()
+			if out, err = run(ctx, progress{req}, in); err != nil {
+				return nil, out, errors.New(plain.Cut(plain.Text(err.Error()), maxError))
+			}
+			return nil, out, nil
+		})
 }
 
 // schemaOf derives a schema in which each value has one type, as strict providers demand.
@@ -85,7 +104,8 @@ func schemaOf[T any]() *jsonschema.Schema {
 }
 
 func dropNull(s *jsonschema.Schema) {
-	if i := slices.IndexFunc(s.Types, func(name string) bool { return name != "null" }); i >= 0 {
+	i := slices.IndexFunc(s.Types, func(name string) bool { return name != "null" })
+	if i >= 0 {
 		s.Type, s.Types = s.Types[i], nil
 	}
 	if s.Items != nil {

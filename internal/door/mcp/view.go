@@ -20,7 +20,13 @@ type row struct {
 }
 
 func rowOf(t task.Task) row {
-	return row{TaskID: t.ID, Status: t.Status, Summary: line(describe.Notice(t)), CreatedAt: timestamp(t.CreatedAt), Approval: approvalOf(t)}
+	return row{
+		TaskID:    t.ID,
+		Status:    t.Status,
+		Summary:   line(describe.Notice(t)),
+		CreatedAt: timestamp(t.CreatedAt),
+		Approval:  approvalOf(t),
+	}
 }
 
 func approvalOf(t task.Task) string {

@@ -47,7 +47,9 @@ func (t tools) waitTasks(ctx context.Context, p progress, in waitInput) (waited,
 }
 
 // await returns the tasks as they stand once wanted of them have ended, or patience has run out.
-func (t tools) await(ctx context.Context, p progress, lookups []string, wanted int, patience time.Duration) ([]task.Task, error) {
+func (t tools) await(
+	ctx context.Context, p progress, lookups []string, wanted int, patience time.Duration,
+) ([]task.Task, error) {
 	tasks := make([]task.Task, len(lookups))
 	for i, lookup := range lookups {
 		var err error
@@ -76,7 +78,8 @@ func (t tools) await(ctx context.Context, p progress, lookups []string, wanted i
 		p.report(ctx, tasks, time.Since(began))
 		select {
 		case e := <-endings:
-			if tasks[e.index] = e.task; e.err != nil {
+			tasks[e.index] = e.task
+			if e.err != nil {
 				return nil, e.err
 			}
 		case <-tick:

@@ -23,9 +23,13 @@ func writeCensus(ctx context.Context, s *service.Service, p *page) error {
 		}
 	}
 	p.gauge("errand_tasks", "Tasks in the ledger.", tasks)
-	p.gauge("errand_queue_oldest_seconds", "Age of the oldest task that waits for a slot.", values{unlabelled: seconds(c.QueuedSince, now)})
+	p.gauge("errand_queue_oldest_seconds", "Age of the oldest task that waits for a slot.", values{
+		unlabelled: seconds(c.QueuedSince, now),
+	})
 	p.gauge("errand_notices_owed", "Notices that have yet to be delivered.", values{unlabelled: float64(c.Notices)})
-	p.gauge("errand_notice_oldest_seconds", "How long the oldest notice has been owed.", values{unlabelled: seconds(c.OwedSince, now)})
+	p.gauge("errand_notice_oldest_seconds", "How long the oldest notice has been owed.", values{
+		unlabelled: seconds(c.OwedSince, now),
+	})
 	return err
 }
 
@@ -54,7 +58,8 @@ func writeJobs(ctx context.Context, s *service.Service, p *page) error {
 		label("state", "broken"):   float64(c.Broken),
 		label("state", "disabled"): float64(c.Jobs - c.EnabledJobs - c.Paused - c.Broken),
 	})
-	p.gauge("errand_cron_jobs_missing_runs", "Cron jobs that are overdue, or have missed a run since they last ran on time.",
+	p.gauge("errand_cron_jobs_missing_runs",
+		"Cron jobs that are overdue, or have missed a run since they last ran on time.",
 		values{"": float64(c.Missed)})
 	return err
 }
@@ -72,6 +77,7 @@ func writeAgents(ctx context.Context, s *service.Service, p *page) error {
 		}
 		tokens[label("agent", id)] = float64(used)
 	}
-	p.gauge("errand_agent_tokens_today", "Tokens that a built-in agent has used today, in tasks and conversations.", tokens)
+	p.gauge("errand_agent_tokens_today", "Tokens that a built-in agent has used today, in tasks and conversations.",
+		tokens)
 	return nil
 }

@@ -60,8 +60,12 @@ func (h *Handler) scrape(ctx context.Context, p *page) error {
 	}
 	h.totals.write(p)
 	p.gauge("errand_build_info", "The gateway's version.", values{label("version", h.service.Gateway.Version): 1})
-	p.gauge("errand_start_time_seconds", "When the gateway started, in Unix time.", values{unlabelled: float64(h.started.Time().Unix())})
-	for _, write := range []func(context.Context, *service.Service, *page) error{writeCensus, writeFindings, writeJobs, writeAgents} {
+	p.gauge("errand_start_time_seconds", "When the gateway started, in Unix time.", values{
+		unlabelled: float64(h.started.Time().Unix()),
+	})
+	for _, write := range []func(context.Context, *service.Service, *page) error{
+		writeCensus, writeFindings, writeJobs, writeAgents,
+	} {
 		if err := write(ctx, h.service, p); err != nil {
 			return err
 		}

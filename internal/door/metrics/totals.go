@@ -30,7 +30,8 @@ var results = map[task.EventKind]string{
 func newTotals(after int64) *totals {
 	s := &totals{
 		lastEventID: after, ended: values{}, attempts: values{}, tokens: values{},
-		queueWait: histograms{}, runTime: histograms{}, deliveryLag: histograms{}, cronLateness: histograms{unlabelled: {}},
+		queueWait: histograms{}, runTime: histograms{}, deliveryLag: histograms{},
+		cronLateness: histograms{unlabelled: {}},
 	}
 	for _, runtime := range task.Runtimes() {
 		l := label("runtime", runtime)
@@ -57,8 +58,10 @@ func (s *totals) catchUp(ctx context.Context, l *ledger.Ledger) error {
 	for {
 		events, err := l.Events(ctx, "", s.lastEventID, api.MaxPage)
 		for _, e := range events {
-			if count := s.counterFor(e); count != nil {
-				switch t, err := l.Task(ctx, e.TaskID); {
+			count := s.counterFor(e)
+			if count != nil {
+				t, err := l.Task(ctx, e.TaskID)
+				switch {
 				case err == nil:
 					count(e, t)
 				case !errors.Is(err, ledger.ErrNotFound):
@@ -89,7 +92,8 @@ func (s *totals) countStart(_ task.Event, t task.Task) {
 	if t.Runner.Local() && t.Runner != task.RunnerLedger { // The others need no slot.
 		s.queueWait.observe(label("runtime", t.Runtime), seconds(t.CreatedAt, t.StartedAt))
 	}
-	if due := t.RunDetail().DueAt; t.IsJobRun() && due != 0 {
+	due := t.RunDetail().DueAt
+	if t.IsJobRun() && due != 0 {
 		s.cronLateness.observe(unlabelled, seconds(due, t.StartedAt))
 	}
 }
@@ -111,7 +115,8 @@ func (s *totals) countDelivery(e task.Event, t task.Task) {
 	l := label("channel", t.Origin.Channel)
 	s.attempts.addIfKnown(l.and(label("result", results[e.Kind])), 1)
 	// The event names its notice, and only the one with the result is timed.
-	if e.Kind == task.EventDelivered && e.Status.Terminal() && strings.TrimPrefix(e.Message, "task.") == string(e.Status) {
+	if e.Kind == task.EventDelivered && e.Status.Terminal() &&
+		strings.TrimPrefix(e.Message, "task.") == string(e.Status) {
 		s.deliveryLag.observe(l, seconds(t.EndedAt, e.At))
 	}
 }

@@ -29,7 +29,9 @@ func commandsPage() string {
 }
 
 func shown(parent *cobra.Command) []*cobra.Command {
-	return slices.DeleteFunc(slices.Clone(parent.Commands()), func(cmd *cobra.Command) bool { return !cmd.IsAvailableCommand() })
+	return slices.DeleteFunc(slices.Clone(parent.Commands()), func(cmd *cobra.Command) bool {
+		return !cmd.IsAvailableCommand()
+	})
 }
 
 func link(cmd *cobra.Command) string {
@@ -53,7 +55,8 @@ func writeCommand(b *strings.Builder, cmd *cobra.Command) {
 	if cmd.Example != "" {
 		fmt.Fprintf(b, "\n```sh%s\n```\n", strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n"))
 	}
-	if flags := flagRows(cmd); flags != "" && !cmd.HasSubCommands() { // A parent's are those of its list.
+	flags := flagRows(cmd)
+	if flags != "" && !cmd.HasSubCommands() { // A parent's are those of its list.
 		b.WriteString("\n" + row("flag", "effect") + row("---", "---") + flags)
 	}
 	if len(subs) > 0 {

@@ -96,7 +96,8 @@ func (w *configWriter) section(name string, v reflect.Value) {
 		case key == "" || key == "-":
 		case f.Type.Kind() == reflect.Map && f.Type.Elem().Kind() == reflect.Struct:
 			entry := reflect.Zero(f.Type.Elem())
-			if entries := value.MapRange(); entries.Next() {
+			entries := value.MapRange()
+			if entries.Next() {
 				entry = entries.Value()
 			}
 			within = append(within, func() { w.section(strings.TrimPrefix(name+"."+key+".NAME", "."), entry) })
@@ -110,11 +111,13 @@ func (w *configWriter) section(name string, v reflect.Value) {
 	if name != "" {
 		// A type's comment runs "T is the [t] section: what it is for."
 		heading, about, _ := strings.Cut(w.comments[v.Type().Name()], " section")
-		if _, named, ok := strings.Cut(heading, "["); ok {
+		_, named, ok := strings.Cut(heading, "[")
+		if ok {
 			name = strings.TrimSuffix(named, "]")
 		}
 		fmt.Fprintf(w, "\n## [%s]\n", name)
-		if about = w.prose(strings.TrimLeft(about, ":. \n")); about != "" {
+		about = w.prose(strings.TrimLeft(about, ":. \n"))
+		if about != "" {
 			w.WriteString("\n" + about + "\n")
 		}
 	}
@@ -138,7 +141,8 @@ var goName = regexp.MustCompile(`\b[A-Z]+[a-z]*[A-Z][A-Za-z]*\b`)
 // prose makes a comment one line, in which fields are called by their keys.
 func (w *configWriter) prose(comment string) string {
 	text := goName.ReplaceAllStringFunc(strings.Join(strings.Fields(comment), " "), func(name string) string {
-		if key := w.keys[name]; key != "" && name != strings.ToUpper(name) {
+		key := w.keys[name]
+		if key != "" && name != strings.ToUpper(name) {
 			return code(key)
 		}
 		return name

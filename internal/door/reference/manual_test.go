@@ -120,14 +120,16 @@ func TestCommandsAndTheirFlagsExist(t *testing.T) {
 	for _, p := range manual(t) {
 		texts := p.blocks["sh"]
 		for _, text := range matches(span, p.prose) {
-			if first, _, _ := strings.Cut(text, " "); slices.Contains([]string{"tasks", "cron", "run", "spawn", "doctor"}, first) {
+			first, _, _ := strings.Cut(text, " ")
+			if slices.Contains([]string{"tasks", "cron", "run", "spawn", "doctor"}, first) {
 				text = "errand " + text
 			}
 			texts = append(texts, strings.ReplaceAll(text, "\n", " "))
 		}
 		for _, text := range texts {
 			for _, line := range matches(oneCall, notOurs.ReplaceAllString(text, "TEXT")) {
-				if wrong := wrongWord(commands, strings.Fields(line)); wrong != "" {
+				wrong := wrongWord(commands, strings.Fields(line))
+				if wrong != "" {
 					t.Errorf("%s has %q, but there is no %s there", p.path, "errand "+line, wrong)
 				}
 			}
@@ -143,7 +145,8 @@ func wrongWord(commands *cobra.Command, words []string) string {
 	}
 	cmd.InitDefaultHelpFlag()
 	for _, word := range rest[:slices.Index(append(rest, "--"), "--")] {
-		if name := matches(longFlag, word); name != nil && cmd.Flags().Lookup(name[0]) == nil {
+		name := matches(longFlag, word)
+		if name != nil && cmd.Flags().Lookup(name[0]) == nil {
 			return word
 		}
 	}
@@ -177,7 +180,8 @@ func TestEveryPackageSaysWhatItOwns(t *testing.T) {
 	comment := regexp.MustCompile(`(?m)^// (Package|Command) \w+ .*\n(//.*\n)*package `)
 	explained := map[string]bool{}
 	err := filepath.WalkDir(".", func(path string, _ os.DirEntry, err error) error {
-		if dir := filepath.Dir(path); err == nil && strings.HasSuffix(path, ".go") && !strings.Contains(path, "testdata") && path[0] != '.' {
+		dir := filepath.Dir(path)
+		if err == nil && strings.HasSuffix(path, ".go") && !strings.Contains(path, "testdata") && path[0] != '.' {
 			explained[dir] = explained[dir] || comment.MatchString(read(t, path))
 		}
 		return err

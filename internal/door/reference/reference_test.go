@@ -30,10 +30,12 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 	for path, want := range made {
 		for line := range strings.Lines(want) {
 			if strings.HasSuffix(line, "|  |\n") {
-				t.Errorf("%s would leave this unexplained; give its field a comment, or its flag a usage:\n%s", path, line)
+				t.Errorf("%s would leave this unexplained; give its field a comment, or its flag a usage:\n%s", path,
+					line)
 			}
 		}
-		if diff := cmp.Diff(read(t, path), want); diff != "" {
+		diff := cmp.Diff(read(t, path), want)
+		if diff != "" {
 			t.Errorf("%s is stale; run make generate\n%s", path, diff)
 		}
 	}

@@ -18,13 +18,15 @@ func (r router) addCronRoutes() {
 		Limit   int    `query:"limit" doc:"The size of the page. The default is all of them."`
 		Offset  int    `query:"offset"`
 	}
-	handle(r, operation("GET /v1/cron/jobs", "listJobs", "List jobs, oldest first"), func(ctx context.Context, in *jobs) (api.JobPage, error) {
-		return s.Jobs(ctx, api.JobQuery(*in))
-	})
+	handle(r, operation("GET /v1/cron/jobs", "listJobs", "List jobs, oldest first"),
+		func(ctx context.Context, in *jobs) (api.JobPage, error) {
+			return s.Jobs(ctx, api.JobQuery(*in))
+		})
 	create(r, operation("POST /v1/cron/jobs", "addJob", "Add a job"), s.AddJob)
 	on(r, operation("GET /v1/cron/jobs/{id}", "getJob", "Get a job"), s.Job)
 	onRevision(r, operation("POST /v1/cron/jobs/{id}/edit", "editJob", "Replace a job's settings"), s.EditJob)
-	on(r, operation("POST /v1/cron/jobs/{id}/enable", "enableJob", "Let a job run, and forget its failures"), s.EnableJob)
+	on(r, operation("POST /v1/cron/jobs/{id}/enable", "enableJob", "Let a job run, and forget its failures"),
+		s.EnableJob)
 	on(r, operation("POST /v1/cron/jobs/{id}/disable", "disableJob", "Stop a job's schedule"), s.DisableJob)
 	on(r, operation("POST /v1/cron/jobs/{id}/remove", "removeJob", "Delete a job, and keep its history"), s.RemoveJob)
 	onWith(r, operation("POST /v1/cron/jobs/{id}/run", "runJob", "Run a job now"), s.RunJob)
@@ -40,10 +42,11 @@ func (r router) addCronRoutes() {
 		Limit       int              `query:"limit" doc:"The size of the page, at most 1000. The default is 50."`
 		Offset      int              `query:"offset"`
 	}
-	handle(r, operation("GET /v1/cron/jobs/{id}/runs", "listRuns", "List a job's runs, newest first"), func(ctx context.Context, in *runs) (api.RunPage, error) {
-		return s.JobRuns(ctx, in.ID, api.RunQuery{
-			RunID: in.RunID, Status: in.Status, Delivery: in.Delivery, Text: in.Text,
-			Active: in.Active, OldestFirst: in.OldestFirst, Limit: in.Limit, Offset: in.Offset,
+	handle(r, operation("GET /v1/cron/jobs/{id}/runs", "listRuns", "List a job's runs, newest first"),
+		func(ctx context.Context, in *runs) (api.RunPage, error) {
+			return s.JobRuns(ctx, in.ID, api.RunQuery{
+				RunID: in.RunID, Status: in.Status, Delivery: in.Delivery, Text: in.Text,
+				Active: in.Active, OldestFirst: in.OldestFirst, Limit: in.Limit, Offset: in.Offset,
+			})
 		})
-	})
 }

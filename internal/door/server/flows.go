@@ -13,12 +13,14 @@ func (r router) addFlowRoutes() {
 		Paging
 		Status task.FlowStatus `query:"status"`
 	}
-	handle(r, operation("GET /v1/flows", "listFlows", "List flows, newest first"), func(ctx context.Context, in *query) (api.FlowPage, error) {
-		return s.Flows(ctx, api.FlowQuery{Status: in.Status, Limit: in.Limit, Cursor: in.Cursor})
-	})
+	handle(r, operation("GET /v1/flows", "listFlows", "List flows, newest first"),
+		func(ctx context.Context, in *query) (api.FlowPage, error) {
+			return s.Flows(ctx, api.FlowQuery{Status: in.Status, Limit: in.Limit, Cursor: in.Cursor})
+		})
 	create(r, operation("POST /v1/flows", "createFlow", "Start a managed flow"), s.CreateFlow)
 	create(r, operation("POST /v1/flows/run", "runFlow", "Run a flow file"), s.RunFlow)
-	onWith(r, operation("POST /v1/flows/{id}/follow-up", "followUpFlow", "Run a flow file again, reusing what succeeded"), s.FollowUpFlow)
+	onWith(r, operation("POST /v1/flows/{id}/follow-up", "followUpFlow",
+		"Run a flow file again, reusing what succeeded"), s.FollowUpFlow)
 	on(r, operation("GET /v1/flows/{id}", "getFlow", "Get a flow with its tasks"), s.Flow)
 	on(r, operation("POST /v1/flows/{id}/cancel", "cancelFlow", "Cancel a flow and its tasks"), s.CancelFlow)
 	onRevision(r, operation("POST /v1/flows/{id}/link", "linkTask", "Make a task a part of a managed flow"), s.LinkTask)

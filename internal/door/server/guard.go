@@ -67,7 +67,8 @@ func (g guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		}
 		g.Refresh()
 	}
-	if id := req.Header.Get(api.HeaderTaskID); id != "" {
+	id := req.Header.Get(api.HeaderTaskID)
+	if id != "" {
 		ctx = service.FromTask(ctx, task.ID(id))
 	}
 	// A body can only be JSON, and curl -d calls it a form unless told otherwise.
@@ -76,7 +77,8 @@ func (g guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 }
 
 func bearer(req *http.Request) string {
-	if scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") {
 		return token
 	}
 	return ""
@@ -87,7 +89,11 @@ func readBody(w http.ResponseWriter, req *http.Request) *api.Error {
 	if req.ContentLength == 0 {
 		return nil
 	}
-	tooLarge := &api.Error{Status: http.StatusRequestEntityTooLarge, Code: api.CodeInvalid, Message: fmt.Sprintf("the request's body is over the limit of %d MiB", maxBody>>20)}
+	tooLarge := &api.Error{
+		Status:  http.StatusRequestEntityTooLarge,
+		Code:    api.CodeInvalid,
+		Message: fmt.Sprintf("the request's body is over the limit of %d MiB", maxBody>>20),
+	}
 	if req.ContentLength > maxBody {
 		return tooLarge
 	}
@@ -96,10 +102,17 @@ func readBody(w http.ResponseWriter, req *http.Request) *api.Error {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return tooLarge
 	case err != nil:
-		return &api.Error{Status: http.StatusRequestTimeout, Code: api.CodeInvalid, Message: "the request's body did not arrive whole and in time"}
+		return &api.Error{
+			Status:  http.StatusRequestTimeout,
+			Code:    api.CodeInvalid,
+			Message: "the request's body did not arrive whole and in time",
+		}
 	}
-	if field, over := overItemLimit(body); over {
-		message := fmt.Sprintf("the request is not valid: at body.%s it is over the limit of 250,000 items in all its lists and objects", plain.Fit(field, 60))
+	field, over := overItemLimit(body)
+	if over {
+		message := fmt.Sprintf(
+			"the request is not valid: at body.%s it is over the limit of 250,000 items in all its lists and objects",
+			plain.Fit(field, 60))
 		return &api.Error{Status: http.StatusBadRequest, Code: api.CodeInvalid, Message: message}
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})

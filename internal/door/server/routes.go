@@ -19,8 +19,16 @@ type router struct {
 func operation(route, id, summary string) huma.Operation {
 	method, path, _ := strings.Cut(route, " ")
 	// The guard has read the body, within its own limits.
-	op := huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary, MaxBodyBytes: -1, BodyReadTimeout: -1}
-	if scope := scopeOf(route); scope != "" {
+	op := huma.Operation{
+		Method:          method,
+		Path:            path,
+		OperationID:     id,
+		Summary:         summary,
+		MaxBodyBytes:    -1,
+		BodyReadTimeout: -1,
+	}
+	scope := scopeOf(route)
+	if scope != "" {
 		op.Security = []map[string][]string{{"token": {string(scope)}}}
 	}
 	return op

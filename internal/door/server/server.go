@@ -62,16 +62,25 @@ func New(opts Options) http.Handler {
 func refuseRoute(mux *http.ServeMux, w http.ResponseWriter, req *http.Request) {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost} {
-		if _, pattern := mux.Handler(&http.Request{Method: method, URL: req.URL}); strings.HasPrefix(pattern, method) {
+		_, pattern := mux.Handler(&http.Request{Method: method, URL: req.URL})
+		if strings.HasPrefix(pattern, method) {
 			allowed = append(allowed, method)
 		}
 	}
 	if allowed == nil {
-		writeError(w, &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: "there is no such route; /openapi.json lists them"})
+		writeError(w, &api.Error{
+			Status:  http.StatusNotFound,
+			Code:    api.CodeNotFound,
+			Message: "there is no such route; /openapi.json lists them",
+		})
 		return
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	writeError(w, &api.Error{Status: http.StatusMethodNotAllowed, Code: api.CodeInvalid, Message: "this route takes " + strings.Join(allowed, " or ")})
+	writeError(w, &api.Error{
+		Status:  http.StatusMethodNotAllowed,
+		Code:    api.CodeInvalid,
+		Message: "this route takes " + strings.Join(allowed, " or "),
+	})
 }
 
 // The framework takes this as a global.
@@ -106,7 +115,11 @@ func (osString) Schema(huma.Registry) *huma.Schema {
 		Description: "A string or, for bytes that are not UTF-8, an object.",
 		OneOf: []*huma.Schema{
 			{Type: huma.TypeString},
-			{Type: huma.TypeObject, Properties: map[string]*huma.Schema{"base64": {Type: huma.TypeString}}, Required: []string{"base64"}},
+			{
+				Type:       huma.TypeObject,
+				Properties: map[string]*huma.Schema{"base64": {Type: huma.TypeString}},
+				Required:   []string{"base64"},
+			},
 		},
 	}
 }

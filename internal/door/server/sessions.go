@@ -44,12 +44,15 @@ func (r router) addSessionRoutes() {
 		After  string `query:"after" pattern:"^[0-9]{1,18}$" patternDescription:"a message's number" doc:"Start after this message. The default is from now."`
 		Resume string `header:"Last-Event-ID" pattern:"^[0-9]{1,18}$" patternDescription:"a message's number" doc:"The same, and wins over after."`
 	}
-	op := operation("GET /v1/sessions/{key}/stream", "streamSession", "Follow a session's messages, and replies as they are written")
-	stream(r, op, eventStream, schemaOf[api.SessionUpdate](r), func(ctx context.Context, in *updates, w *streamWriter) error {
-		return s.FollowSession(ctx, in.Key, optionalInt[int64](cmp.Or(in.Resume, in.After)), func(u api.SessionUpdate) error {
-			return sendEvent(w, strconv.FormatInt(u.Seq, 10), u)
+	op := operation("GET /v1/sessions/{key}/stream", "streamSession",
+		"Follow a session's messages, and replies as they are written")
+	stream(r, op, eventStream, schemaOf[api.SessionUpdate](r),
+		func(ctx context.Context, in *updates, w *streamWriter) error {
+			return s.FollowSession(ctx, in.Key, optionalInt[int64](cmp.Or(in.Resume, in.After)),
+				func(u api.SessionUpdate) error {
+					return sendEvent(w, strconv.FormatInt(u.Seq, 10), u)
+				})
 		})
-	})
 
 	handle(r, operation("GET /v1/channels", "checkChannels", "Check each chat account's tokens"),
 		func(ctx context.Context, _ *struct{}) (api.Channels, error) { return s.Channels(ctx) })

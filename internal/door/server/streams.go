@@ -37,27 +37,33 @@ type LogParams struct {
 
 func (p LogParams) query(after string) api.LogQuery {
 	return api.LogQuery{
-		Follow: p.Follow, Tail: optionalInt[int](p.Tail), Transcript: p.Transcript, After: after, Raw: p.Raw, AsReader: p.AsReader,
+		Follow: p.Follow, Tail: optionalInt[int](p.Tail), Transcript: p.Transcript, After: after, Raw: p.Raw,
+		AsReader: p.AsReader,
 	}
 }
 
 func (r router) addStreamRoutes() {
 	s := r.service
 	op := operation("GET /v1/tasks/{id}/logs", "getLogs", "Get a task's output, with its secrets masked")
-	stream(r, op, rawBytes, &huma.Schema{Type: huma.TypeString, Format: "binary"}, func(ctx context.Context, in *LogParams, w *streamWriter) error {
-		return s.Logs(ctx, in.ID, in.query(""), func(chunk api.LogChunk) error { return w.write(chunk.Data) })
-	})
+	stream(r, op, rawBytes, &huma.Schema{Type: huma.TypeString, Format: "binary"},
+		func(ctx context.Context, in *LogParams, w *streamWriter) error {
+			return s.Logs(ctx, in.ID, in.query(""), func(chunk api.LogChunk) error { return w.write(chunk.Data) })
+		})
 
 	type logStream struct {
 		LogParams
 		After string `header:"Last-Event-ID" doc:"The cursor of the last chunk that the caller has."`
 	}
 	op = operation("GET /v1/tasks/{id}/logs/stream", "streamLogs", "Get a task's output as events that can be resumed")
-	stream(r, op, eventStream, schemaOf[api.LogChunk](r), func(ctx context.Context, in *logStream, w *streamWriter) error {
-		return s.Logs(ctx, in.ID, in.query(in.After), func(chunk api.LogChunk) error { return sendEvent(w, chunk.Cursor, chunk) })
-	})
+	stream(r, op, eventStream, schemaOf[api.LogChunk](r),
+		func(ctx context.Context, in *logStream, w *streamWriter) error {
+			return s.Logs(ctx, in.ID, in.query(in.After), func(chunk api.LogChunk) error {
+				return sendEvent(w, chunk.Cursor, chunk)
+			})
+		})
 
-	onWith(r, operation("POST /v1/tasks/{id}/reader", "moveReader", "Say how far a task's reader has read"), s.MoveReader)
+	onWith(r, operation("POST /v1/tasks/{id}/reader", "moveReader", "Say how far a task's reader has read"),
+		s.MoveReader)
 
 	type events struct {
 		Task   string `query:"task" doc:"Send one task's events only."`
@@ -79,7 +85,9 @@ func schemaOf[T any](r router) *huma.Schema {
 
 // stream adds a route that answers bit by bit. An error that comes before the
 // first write is an ordinary error answer.
-func stream[In any](r router, op huma.Operation, contentType string, schema *huma.Schema, run func(context.Context, *In, *streamWriter) error) {
+func stream[In any](r router, op huma.Operation, contentType string, schema *huma.Schema, run func(
+	context.Context, *In, *streamWriter,
+) error) {
 	op.Responses = map[string]*huma.Response{
 		"200": {Description: "OK", Content: map[string]*huma.MediaType{contentType: {Schema: schema}}},
 	}
@@ -88,7 +96,8 @@ func stream[In any](r router, op huma.Operation, contentType string, schema *hum
 			_, response := humago.Unwrap(hctx)
 			w := &streamWriter{response: response, contentType: contentType}
 			err := run(hctx.Context(), in, w)
-			switch opened := w.close(); {
+			opened := w.close()
+			switch {
 			case err == nil:
 			case !opened:
 				writeError(response, asAPIError(err))
@@ -139,7 +148,8 @@ func (w *streamWriter) write(data []byte) error {
 func (w *streamWriter) close() (wasOpened bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed = true; w.idle != nil {
+	w.closed = true
+	if w.idle != nil {
 		w.idle.Stop()
 	}
 	return w.opened

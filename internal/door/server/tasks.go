@@ -14,9 +14,15 @@ func (r router) addTaskRoutes() {
 		Runtime task.Runtime `query:"runtime"`
 		Status  task.Status  `query:"status"`
 	}
-	handle(r, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"), func(ctx context.Context, in *query) (api.TaskPage, error) {
-		return s.Tasks(ctx, api.TaskQuery{Runtime: in.Runtime, Status: in.Status, Limit: in.Limit, Cursor: in.Cursor})
-	})
+	handle(r, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"),
+		func(ctx context.Context, in *query) (api.TaskPage, error) {
+			return s.Tasks(ctx, api.TaskQuery{
+				Runtime: in.Runtime,
+				Status:  in.Status,
+				Limit:   in.Limit,
+				Cursor:  in.Cursor,
+			})
+		})
 	create(r, operation("POST /v1/tasks", "submitTask", "Run a command, a coding agent or a sub-agent"), s.Submit)
 	on(r, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
 	on(r, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
@@ -32,6 +38,7 @@ func (r router) addTaskRoutes() {
 	on(r, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a loss or an undelivered result"), s.Dismiss)
 
 	create(r, operation("POST /v1/tasks/register", "registerTask", "Enter work that runs elsewhere"), s.Register)
-	onWith(r, operation("POST /v1/tasks/{id}/report", "reportProgress", "Renew a lease, and learn of a cancel"), s.Report)
+	onWith(r, operation("POST /v1/tasks/{id}/report", "reportProgress", "Renew a lease, and learn of a cancel"),
+		s.Report)
 	onWith(r, operation("POST /v1/tasks/{id}/end", "reportEnd", "Report the end of work that runs elsewhere"), s.End)
 }

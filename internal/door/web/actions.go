@@ -31,7 +31,8 @@ func (u *UI) act(path string, do action) {
 	u.mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 		if r.ParseForm() != nil {
-			refuse(w, refusal(http.StatusBadRequest, fmt.Sprintf("the form is damaged, or over the limit of %d MiB", maxForm>>20)))
+			refuse(w, refusal(http.StatusBadRequest,
+				fmt.Sprintf("the form is damaged, or over the limit of %d MiB", maxForm>>20)))
 			return
 		}
 		result, err := do(r.Context(), r.PathValue("id"), r.Form)
@@ -64,7 +65,10 @@ func (u *UI) addActions() {
 		if form.Get("request") == "" {
 			return outcome{}, refusal(http.StatusBadRequest, "the answer names no request; reload the page")
 		}
-		a, err := s.Answer(ctx, id, api.Answer{ApprovalID: form.Get("request"), Decision: task.Decision(form.Get("decision"))})
+		a, err := s.Answer(ctx, id, api.Answer{
+			ApprovalID: form.Get("request"),
+			Decision:   task.Decision(form.Get("decision")),
+		})
 		return outcome{Message: "The request is " + string(a.Decision)}, err
 	})
 	u.act("/ui/tasks/{id}/retry", func(ctx context.Context, id string, _ url.Values) (outcome, error) {

@@ -37,7 +37,11 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 	if r.PathValue("version") == version() {
 		w.Header().Set("Cache-Control", "private, max-age=31536000, immutable")
 	}
-	kinds := map[string]string{".css": "text/css", ".js": "text/javascript", ".webmanifest": "application/manifest+json"}
+	kinds := map[string]string{
+		".css":         "text/css",
+		".js":          "text/javascript",
+		".webmanifest": "application/manifest+json",
+	}
 	writeText(w, r, http.StatusOK, kinds[path.Ext(r.PathValue("name"))], data)
 }
 

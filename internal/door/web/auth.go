@@ -66,11 +66,13 @@ func (ls *links) take(code, host string) (l link, whyNot string) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	hash := sha256.Sum256([]byte(code))
-	switch l = ls.byHash[hash]; {
+	l = ls.byHash[hash]
+	switch {
 	case time.Now().After(l.expires):
 		return l, "That link has been used, or has expired."
 	case l.host != host:
-		return l, "That link was made for another address. Name this one with errand ui --url, and have any proxy pass the Host header on."
+		return l, "That link was made for another address. Name this one with errand ui --url, " +
+			"and have any proxy pass the Host header on."
 	}
 	delete(ls.byHash, hash)
 	return l, ""
@@ -81,17 +83,22 @@ func (u *UI) Link(ctx context.Context, in api.SignInRequest) (api.SignInLink, er
 	if service.InsideTask(ctx) {
 		return api.SignInLink{}, &api.Error{
 			Status: http.StatusForbidden, Code: api.CodeForbidden,
-			Message: "refused: the Control UI answers permission requests, so a task cannot sign in to it; run errand ui in your own shell",
+			Message: "refused: the Control UI answers permission requests, so a task cannot sign in to it; " +
+				"run errand ui in your own shell",
 		}
 	}
 	base, err := url.Parse(strings.TrimRight(cmp.Or(in.URL, u.Service.Gateway.URL), "/"))
-	if err != nil || len(in.URL) > maxAddress || base.Scheme != "http" && base.Scheme != "https" || base.Hostname() == "" ||
+	if err != nil || len(in.URL) > maxAddress || base.Scheme != "http" && base.Scheme != "https" ||
+		base.Hostname() == "" ||
 		*base != (url.URL{Scheme: base.Scheme, Host: base.Host}) {
-		return api.SignInLink{}, refusal(http.StatusBadRequest, "the address must be a scheme and a host with no path, such as https://desk.example.ts.net")
+		return api.SignInLink{}, refusal(http.StatusBadRequest,
+			"the address must be a scheme and a host with no path, such as https://desk.example.ts.net")
 	}
-	code, l := rand.Text(), link{hostName(base.Host), service.TokenOf(ctx).ID, base.Scheme == "https", time.Now().Add(linkLife)}
+	code := rand.Text()
+	l := link{hostName(base.Host), service.TokenOf(ctx).ID, base.Scheme == "https", time.Now().Add(linkLife)}
 	if !u.links.add(code, l) {
-		return api.SignInLink{}, refusal(http.StatusTooManyRequests, "too many sign-in links are unused; use one, or wait ten minutes")
+		return api.SignInLink{}, refusal(http.StatusTooManyRequests,
+			"too many sign-in links are unused; use one, or wait ten minutes")
 	}
 	return api.SignInLink{URL: base.String() + signInPath + "?code=" + code, ExpiresAt: task.TimeOf(l.expires)}, nil
 }
@@ -116,7 +123,15 @@ func (u *UI) cookieName() string { return "errand_" + u.sign("name")[:8] }
 
 func (u *UI) cookie(value string, life time.Duration, secure bool) *http.Cookie {
 	// Lax, because a strict cookie is held back after a link from another app.
-	return &http.Cookie{Name: u.cookieName(), Value: value, Path: "/ui", MaxAge: int(life.Seconds()), HttpOnly: true, Secure: secure, SameSite: http.SameSiteLaxMode}
+	return &http.Cookie{
+		Name:     u.cookieName(),
+		Value:    value,
+		Path:     "/ui",
+		MaxAge:   int(life.Seconds()),
+		HttpOnly: true,
+		Secure:   secure,
+		SameSite: http.SameSiteLaxMode,
+	}
 }
 
 func (u *UI) signIn(w http.ResponseWriter, r *http.Request, signedIn bool) {
@@ -152,7 +167,8 @@ func (u *UI) visitorOf(r *http.Request) (visitor, bool) {
 		id, rest, _ := strings.Cut(c.Value, ".")
 		until, signature, _ := strings.Cut(rest, ".")
 		seconds, _ := strconv.ParseInt(until, 10, 64)
-		if hmac.Equal([]byte(signature), []byte(u.sign("cookie", id, until, hostName(r.Host)))) && time.Now().Unix() < seconds {
+		if hmac.Equal([]byte(signature), []byte(u.sign("cookie", id, until, hostName(r.Host)))) &&
+			time.Now().Unix() < seconds {
 			token, _, _ := strings.Cut(id, "-")
 			return visitor{token, u.sign("csrf", id), time.Unix(seconds, 0)}, true
 		}
@@ -179,19 +195,22 @@ func visitorIn(ctx context.Context) visitor {
 // fromElsewhere reports whether another site, or another port, is behind a request.
 // Such a page may link here, and nothing more.
 func fromElsewhere(r *http.Request) bool {
-	if origin := r.Header.Get("Origin"); origin != "" {
+	origin := r.Header.Get("Origin")
+	if origin != "" {
 		from, err := url.Parse(origin)
 		return err != nil || !strings.EqualFold(from.Host, r.Host)
 	}
 	site := r.Header.Get("Sec-Fetch-Site")
-	return (site == "cross-site" || site == "same-site") && (r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") != "document")
+	return (site == "cross-site" || site == "same-site") &&
+		(r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") != "document")
 }
 
 // doorStyle is within its page, as no file is served to a stranger.
 const doorStyle = `:root{color-scheme:light dark;background:Canvas;font:15px/1.5 system-ui,sans-serif}` +
 	`main{max-width:26rem;margin:18vh auto;padding:0 20px}` +
 	`h1{font-size:20px}label{display:block;margin:24px 0 6px}div{display:flex;gap:8px}input{flex:1;min-width:0}` +
-	`input,button,pre{font-size:16px;padding:8px 12px;border:1px solid #8886;border-radius:6px;background:#8881;color:inherit}`
+	`input,button,pre{font-size:16px;padding:8px 12px;border:1px solid ` +
+	`#8886;border-radius:6px;background:#8881;color:inherit}`
 
 // turnAway says how to sign in.
 func turnAway(w http.ResponseWriter, r *http.Request, why string) {
@@ -200,6 +219,8 @@ func turnAway(w http.ResponseWriter, r *http.Request, why string) {
 		return
 	}
 	hash := sha256.Sum256([]byte(doorStyle))
-	w.Header().Set("Content-Security-Policy", strings.Replace(policy, "style-src 'self'", "style-src 'sha256-"+base64.StdEncoding.EncodeToString(hash[:])+"'", 1))
+	w.Header().Set("Content-Security-Policy",
+		strings.Replace(policy, "style-src 'self'", "style-src 'sha256-"+base64.StdEncoding.EncodeToString(hash[:])+"'",
+			1))
 	templ.Handler(door(why), templ.WithStatus(http.StatusUnauthorized)).ServeHTTP(w, r)
 }

@@ -19,7 +19,11 @@ import (
 
 func TestLinksAndCookiesExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		options := Options{Service: &service.Service{Gateway: api.Gateway{URL: "http://127.0.0.1:7717"}}, Token: "one", Refresh: func() {}}
+		options := Options{
+			Service: &service.Service{Gateway: api.Gateway{URL: "http://127.0.0.1:7717"}},
+			Token:   "one",
+			Refresh: func() {},
+		}
 		u := New(options)
 		get := func(u *UI, address string, cookies ...*http.Cookie) *httptest.ResponseRecorder {
 			r, w := httptest.NewRequestWithContext(t.Context(), http.MethodGet, address, nil), httptest.NewRecorder()
@@ -110,7 +114,8 @@ func (b browser) gets(address string, status int, text string) {
 		b.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if body, _ := io.ReadAll(response.Body); response.StatusCode != status || !strings.Contains(string(body), text) {
+	body, _ := io.ReadAll(response.Body)
+	if response.StatusCode != status || !strings.Contains(string(body), text) {
 		b.t.Errorf("%s gave %d, not %d with %q", address, response.StatusCode, status, text)
 	}
 }

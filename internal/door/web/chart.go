@@ -86,11 +86,13 @@ func newChart(hours []tally) chart {
 	room := chartHeight - least*len(endings())
 	for i, counts := range hours {
 		b, y := bar{title: "This hour: "}, chartHeight
-		if ago := len(hours) - 1 - i; ago > 0 {
+		ago := len(hours) - 1 - i
+		if ago > 0 {
 			b.title = fmt.Sprintf("%dh ago: ", ago)
 		}
 		for _, status := range endings() {
-			if n := counts[status]; n > 0 {
+			n := counts[status]
+			if n > 0 {
 				height := least + n*room/most
 				y -= height
 				b.slices = append(b.slices, slice{status, y, height})

@@ -35,7 +35,12 @@ func (u *UI) chatPage(r *http.Request) (page, error) {
 	rail := func(ctx context.Context) (parts, error) {
 		b, err := u.Service.Board(ctx, service.BoardQuery{Agent: c.AgentID})
 		active := b.Running.Total + b.Queued.Total
-		return parts{"rail-tasks": railTasks(b, c.AgentID), "rail-count": count(active), "float-count": count(active), "asking": chatRequests(b)}, err
+		return parts{
+			"rail-tasks":  railTasks(b, c.AgentID),
+			"rail-count":  count(active),
+			"float-count": count(active),
+			"asking":      chatRequests(b),
+		}, err
 	}
 	return page{
 		title: "Chat", section: "Chat",
@@ -48,19 +53,24 @@ func (u *UI) chatPage(r *http.Request) (page, error) {
 // a draft turns into its message in one step.
 func (u *UI) talkFeed(key string) feed {
 	drawnUpTo := int64(-1)
-	return feed{topics: on(ledger.TopicSession(key), ledger.TopicSettings), gap: 40 * time.Millisecond, draw: func(ctx context.Context) (parts, error) {
-		c, err := u.Service.Conversation(ctx, key)
-		drawn := parts{"pending": pending(c, agent.ReadReply(c.Draft).Text)}
-		if err != nil || c.LastSeq == drawnUpTo {
+	return feed{
+		topics: on(ledger.TopicSession(key), ledger.TopicSettings),
+		gap:    40 * time.Millisecond,
+		draw: func(ctx context.Context) (parts, error) {
+			c, err := u.Service.Conversation(ctx, key)
+			drawn := parts{"pending": pending(c, agent.ReadReply(c.Draft).Text)}
+			if err != nil || c.LastSeq == drawnUpTo {
+				return drawn, err
+			}
+			var t api.Transcript
+			drawnUpTo = c.LastSeq
+			if c.LastSeq > 0 {
+				t, err = u.Service.Session(ctx, key, api.TranscriptQuery{Before: c.LastSeq + 1, Limit: shownMessages})
+			}
+			drawn["transcript"] = messages(u.messageEntries(t.Messages), earlierURL(t))
 			return drawn, err
-		}
-		var t api.Transcript
-		if drawnUpTo = c.LastSeq; c.LastSeq > 0 {
-			t, err = u.Service.Session(ctx, key, api.TranscriptQuery{Before: c.LastSeq + 1, Limit: shownMessages})
-		}
-		drawn["transcript"] = messages(u.messageEntries(t.Messages), earlierURL(t))
-		return drawn, err
-	}}
+		},
+	}
 }
 
 // earlierURL leads to the messages before these, if there are any.
@@ -79,7 +89,8 @@ func (u *UI) conversations(ctx context.Context) (keys []string, err error) {
 	}
 	recent, err := u.Service.Sessions(ctx, api.SessionQuery{Limit: 200})
 	for _, s := range recent.Sessions {
-		if s.Kind == task.SessionChat && slices.Contains(agents, s.AgentID) && !slices.Contains(keys, s.Key) && len(keys) < len(agents)+shownConversations {
+		if s.Kind == task.SessionChat && slices.Contains(agents, s.AgentID) && !slices.Contains(keys, s.Key) &&
+			len(keys) < len(agents)+shownConversations {
 			keys = append(keys, s.Key)
 		}
 	}
@@ -133,19 +144,28 @@ func (u *UI) sessionPage(r *http.Request) (page, error) {
 	case t.Runner == task.RunnerProcess:
 		p.feeds = []feed{u.transcriptFeed(t)} // A coding agent's transcript is its task's.
 	case err == nil:
-		p.feeds = []feed{{topics: on(ledger.TopicSession(stored.Key)), gap: 250 * time.Millisecond, draw: func(ctx context.Context) (parts, error) {
-			found, err := u.Service.Session(ctx, key, api.TranscriptQuery{Before: before, Limit: shownMessages})
-			return parts{"transcript": messages(u.messageEntries(found.Messages), earlierURL(found))}, err
-		}}}
+		p.feeds = []feed{
+			{
+				topics: on(ledger.TopicSession(stored.Key)),
+				gap:    250 * time.Millisecond,
+				draw: func(ctx context.Context) (parts, error) {
+					found, err := u.Service.Session(ctx, key, api.TranscriptQuery{Before: before, Limit: shownMessages})
+					return parts{"transcript": messages(u.messageEntries(found.Messages), earlierURL(found))}, err
+				},
+			},
+		}
 	case api.HasCode(err, api.CodeNotFound) && taskErr == nil:
 		// A session of OpenClaw or of another program, which only a task names.
-		p.feeds = []feed{{draw: func(context.Context) (parts, error) { return parts{"transcript": transcript(nil, false)}, nil }}}
+		p.feeds = []feed{
+			{draw: func(context.Context) (parts, error) { return parts{"transcript": transcript(nil, false)}, nil }},
+		}
 	default:
 		return p, err
 	}
 	var asker api.Transcript
 	if t.RequesterSessionKey != "" {
-		asker, _ = u.Service.Session(r.Context(), t.RequesterSessionKey, api.TranscriptQuery{Limit: 1}) // It may be pruned.
+		// It may be pruned.
+		asker, _ = u.Service.Session(r.Context(), t.RequesterSessionKey, api.TranscriptQuery{Limit: 1})
 	}
 	p.layout = func(p parts) templ.Component {
 		return sessionLayout(key, stored.Kind == task.SessionChat, asker.Session, t, p)

@@ -74,7 +74,11 @@ func (u *UI) jobPage(r *http.Request) (page, error) {
 	offset, offsetErr := offsetIn(r)
 	j, err := u.Service.Job(r.Context(), r.PathValue("id"))
 	draw := func(ctx context.Context) (parts, error) {
-		runs, runsErr := u.Service.JobRuns(ctx, string(j.ID), api.RunQuery{Active: true, Limit: shownRuns, Offset: offset})
+		runs, runsErr := u.Service.JobRuns(ctx, string(j.ID), api.RunQuery{
+			Active: true,
+			Limit:  shownRuns,
+			Offset: offset,
+		})
 		j, err := u.Service.Job(ctx, string(j.ID))
 		return parts{"head": jobHead(j), "runs": runList(j.ID, runs)}, cmp.Or(err, runsErr)
 	}
@@ -83,13 +87,20 @@ func (u *UI) jobPage(r *http.Request) (page, error) {
 
 // jobState gives a job's status a mark, and the word that tasks have for it.
 func jobState(j api.Job) (mark, word string) {
-	switch word = describe.JobStatus(j); word {
+	word = describe.JobStatus(j)
+	switch word {
 	case string(task.RunOK):
 		return "succeeded", "Succeeded"
 	case string(task.RunError):
 		return "failed", "Failed"
 	}
-	marks := map[string]string{"running": "running", "idle": "queued", "waiting": "waiting", "paused": "blocked", "broken": "failed"}
+	marks := map[string]string{
+		"running": "running",
+		"idle":    "queued",
+		"waiting": "waiting",
+		"paused":  "blocked",
+		"broken":  "failed",
+	}
 	return cmp.Or(marks[word], "cancelled"), heading(word)
 }
 

@@ -15,7 +15,8 @@ import (
 
 // mediaType returns the type of a file that a browser can show and cannot run, or "".
 func mediaType(name string) string {
-	switch ext := strings.TrimPrefix(filepath.Ext(name), "."); ext {
+	ext := strings.TrimPrefix(filepath.Ext(name), ".")
+	switch ext {
 	case "png", "gif", "webp", "bmp", "avif":
 		return "image/" + ext
 	case "jpg":
@@ -47,7 +48,8 @@ func (u *UI) filesAt(paths []string) (files []file) {
 	for _, path := range paths {
 		name := filepath.Base(path)
 		f := file{name: plain.Fit(name, 120)}
-		if id := u.Service.MadeBy(path); id != "" {
+		id := u.Service.MadeBy(path)
+		if id != "" {
 			f.address = taskURL(id) + "/files/" + url.PathEscape(name)
 			f.kind, _, _ = strings.Cut(mediaType(name), "/")
 		}
@@ -73,7 +75,8 @@ func (u *UI) serveMedia(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer f.Close()
-	if kind := mediaType(name); kind != "" {
+	kind := mediaType(name)
+	if kind != "" {
 		asData(w, kind, "")
 	} else {
 		asData(w, "application/octet-stream", name)

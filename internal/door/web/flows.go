@@ -27,7 +27,11 @@ const (
 )
 
 func (u *UI) flowsPage(r *http.Request) (page, error) {
-	q := api.FlowQuery{Status: task.FlowStatus(r.URL.Query().Get("status")), Cursor: r.URL.Query().Get("after"), Limit: shownFlows}
+	q := api.FlowQuery{
+		Status: task.FlowStatus(r.URL.Query().Get("status")),
+		Cursor: r.URL.Query().Get("after"),
+		Limit:  shownFlows,
+	}
 	draw := func(ctx context.Context) (parts, error) {
 		found, err := u.Service.Flows(ctx, q)
 		return parts{"flows": flowList(q, found)}, err
@@ -57,7 +61,8 @@ func (u *UI) flowPage(r *http.Request) (page, error) {
 }
 
 func whyFlow(f api.Flow) string {
-	progress := comma(f.TaskSummary.ByStatus[task.Succeeded]) + " of " + describe.Count(f.TaskSummary.Total, "task", "tasks") + " succeeded"
+	progress := comma(f.TaskSummary.ByStatus[task.Succeeded]) + " of " +
+		describe.Count(f.TaskSummary.Total, "task", "tasks") + " succeeded"
 	if f.CancelRequestedAt != 0 && !f.Finished() {
 		progress = "being cancelled"
 	}
@@ -92,7 +97,12 @@ type node struct {
 type edge struct{ from, to string }
 
 func (n node) mark() string {
-	marks := map[string]string{"reused": "succeeded", "skipped": "cancelled", "pruned": "cancelled", "pending": "queued"}
+	marks := map[string]string{
+		"reused":  "succeeded",
+		"skipped": "cancelled",
+		"pruned":  "cancelled",
+		"pending": "queued",
+	}
 	return cmp.Or(marks[n.state], markOf(n.state))
 }
 
@@ -113,7 +123,12 @@ func graphOf(f api.Flow) (g graph) {
 	}
 	level, ids := map[string]int{}, map[string]string{}
 	for i, s := range steps {
-		n := node{id: "step-" + strconv.Itoa(i), name: cmp.Or(names[s.ID], s.ID), state: describe.StepState(s), task: s.Task}
+		n := node{
+			id:    "step-" + strconv.Itoa(i),
+			name:  cmp.Or(names[s.ID], s.ID),
+			state: describe.StepState(s),
+			task:  s.Task,
+		}
 		for _, need := range s.Needs {
 			level[s.ID] = max(level[s.ID], level[need]+1)
 			n.needs, g.edges = append(n.needs, cmp.Or(names[need], need)), append(g.edges, edge{ids[need], n.id})

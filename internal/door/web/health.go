@@ -21,7 +21,11 @@ func (u *UI) healthPage(*http.Request) (page, error) {
 	draw := func(ctx context.Context) (parts, error) {
 		audit, auditErr := u.Service.Audit(ctx, api.AuditQuery{Limit: new(shownFindings)})
 		preview, err := u.Service.Maintenance(ctx, false)
-		return parts{"totals": healthTotals(preview.Tasks, audit.Summary.Combined), "audit": auditList(audit), "upkeep": upkeepList(preview)}, cmp.Or(auditErr, err)
+		return parts{
+			"totals": healthTotals(preview.Tasks, audit.Summary.Combined),
+			"audit":  auditList(audit),
+			"upkeep": upkeepList(preview),
+		}, cmp.Or(auditErr, err)
 	}
 	return page{
 		title: "Health", section: "Health",

@@ -34,7 +34,8 @@ type logPiece struct {
 // add keeps the last limit bytes.
 func (p *logPiece) add(chunk api.LogChunk, limit int) {
 	p.Data, p.Cursor, p.Done = append(p.Data, chunk.Data...), chunk.Cursor, chunk.Task != nil
-	if over := len(p.Data) - limit; over > 0 {
+	over := len(p.Data) - limit
+	if over > 0 {
 		p.Data, p.Skipped = p.Data[over:], true
 	}
 }
@@ -49,19 +50,20 @@ func (u *UI) followLog(ctx context.Context, s *stream, t task.Task, after string
 		started = after != ""
 	)
 	go func() {
-		err := u.Service.Logs(ctx, string(t.ID), api.LogQuery{Follow: true, Tail: new(logLines), After: after}, func(chunk api.LogChunk) error {
-			mu.Lock()
-			defer mu.Unlock()
-			if !started {
-				started, unsent.Skipped = true, chunk.Cursor != logStart
-			}
-			unsent.add(chunk, logBytes)
-			select {
-			case grown <- struct{}{}:
-			default:
-			}
-			return ctx.Err()
-		})
+		err := u.Service.Logs(ctx, string(t.ID), api.LogQuery{Follow: true, Tail: new(logLines), After: after},
+			func(chunk api.LogChunk) error {
+				mu.Lock()
+				defer mu.Unlock()
+				if !started {
+					started, unsent.Skipped = true, chunk.Cursor != logStart
+				}
+				unsent.add(chunk, logBytes)
+				select {
+				case grown <- struct{}{}:
+				default:
+				}
+				return ctx.Err()
+			})
 		if err != nil {
 			failed <- err
 		}

@@ -63,7 +63,8 @@ func (p *prose) paragraph(w util.BufWriter, source []byte, node ast.Node, enteri
 	if !markup.IsTable(node, source) {
 		return writeTag(w, "p", entering)
 	}
-	if _, err := writeTag(w, "table", entering); !entering {
+	_, err := writeTag(w, "table", entering)
+	if !entering {
 		return ast.WalkContinue, err
 	}
 	for i := range node.Lines().Len() {
@@ -88,7 +89,8 @@ func (p *prose) paragraph(w util.BufWriter, source []byte, node ast.Node, enteri
 func (p *prose) cell(text string) string {
 	// A cell such as "-" or "1." is not a list.
 	if strings.ContainsAny(text, "*_`[~") {
-		if block := markup.Tree([]byte(text)).FirstChild(); block != nil && block.Kind() == ast.KindParagraph {
+		block := markup.Tree([]byte(text)).FirstChild()
+		if block != nil && block.Kind() == ast.KindParagraph {
 			var rendered bytes.Buffer
 			_ = p.Render(&rendered, []byte(text), block) // A buffer takes all.
 			return rendered.String()
@@ -113,7 +115,8 @@ func outwardLink(w util.BufWriter, source []byte, node ast.Node, entering bool) 
 		label = address
 	}
 	open, end := "", ""
-	if to, err := url.Parse(string(address)); err == nil && to.Host != "" && (to.Scheme == "http" || to.Scheme == "https") {
+	if to, err := url.Parse(string(address)); err == nil && to.Host != "" &&
+		(to.Scheme == "http" || to.Scheme == "https") {
 		open, end = `<a href="`+html.EscapeString(to.String())+`" target="_blank" rel="noreferrer">`, "</a>"
 	}
 	if entering {

@@ -61,7 +61,11 @@ func (u *UI) show(build func(*http.Request) (page, error)) http.HandlerFunc {
 		}
 		if err != nil {
 			status = statusOf(err)
-			p = page{title: http.StatusText(status), section: p.section, layout: func(parts) templ.Component { return problem(status, err.Error()) }}
+			p = page{
+				title:   http.StatusText(status),
+				section: p.section,
+				layout:  func(parts) templ.Component { return problem(status, err.Error()) },
+			}
 		}
 		var html bytes.Buffer
 		if err := frame(p, drawn).Render(r.Context(), &html); err != nil {

@@ -58,7 +58,8 @@ type streamingKey struct{}
 func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no")
-	ctx, cancel := context.WithDeadline(context.WithValue(r.Context(), streamingKey{}, true), visitorIn(r.Context()).until)
+	ctx, cancel := context.WithDeadline(context.WithValue(r.Context(), streamingKey{}, true),
+		visitorIn(r.Context()).until)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	s := &stream{w: w}

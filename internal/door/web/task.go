@@ -110,7 +110,8 @@ func toneOf(e task.Event) string {
 		return "succeeded"
 	case task.EventDeliveryFailed, task.EventRunnerGone:
 		return "failed"
-	case task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventApprovalRequested, task.EventAttemptEnded, task.EventStalled:
+	case task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventApprovalRequested, task.EventAttemptEnded,
+		task.EventStalled:
 		return "waiting"
 	}
 	return "queued"

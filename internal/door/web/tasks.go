@@ -48,11 +48,18 @@ func (u *UI) tasksPage(r *http.Request) (page, error) {
 // link returns the page's address with another status and cursor.
 func (b board) link(status task.Status, cursor string) string {
 	q := b.query
-	return withQuery(tasksPath, url.Values{"status": {string(status)}, "runtime": {string(q.Runtime)}, "agent": {q.Agent}, "q": {q.Search}, "after": {cursor}})
+	return withQuery(tasksPath, url.Values{
+		"status":  {string(status)},
+		"runtime": {string(q.Runtime)},
+		"agent":   {q.Agent},
+		"q":       {q.Search},
+		"after":   {cursor},
+	})
 }
 
 func (b board) empty() bool {
-	return len(b.Asking.Tasks)+len(b.Undelivered.Tasks)+len(b.Running.Tasks)+len(b.Queued.Tasks)+len(b.Finished.Tasks) == 0
+	return len(b.Asking.Tasks)+len(b.Undelivered.Tasks)+len(b.Running.Tasks)+len(b.Queued.Tasks)+
+		len(b.Finished.Tasks) == 0
 }
 
 func (b board) filtered() bool { return b.query != service.BoardQuery{} }
@@ -60,7 +67,8 @@ func (b board) filtered() bool { return b.query != service.BoardQuery{} }
 // nextCursor is that of the one list that the query pages.
 func (b board) nextCursor() string {
 	for status, list := range map[task.Status]service.List{
-		service.FilterAsking: b.Asking, service.FilterUndelivered: b.Undelivered, task.Running: b.Running, task.Queued: b.Queued,
+		service.FilterAsking: b.Asking, service.FilterUndelivered: b.Undelivered, task.Running: b.Running,
+		task.Queued: b.Queued,
 	} {
 		if b.query.Status == status {
 			return list.NextCursor

@@ -58,14 +58,16 @@ func (u *UI) transcriptFeed(t task.Task) feed {
 		gap: 100 * time.Millisecond, topics: on(ledger.TopicTask(t.ID)),
 		watch: func(ctx context.Context, changed func()) {
 			// What goes wrong here goes wrong in the drawing too, which reports it.
-			_ = u.Service.Logs(ctx, id, api.LogQuery{Transcript: true, Follow: true, Tail: new(0)}, func(api.LogChunk) error { changed(); return nil })
+			_ = u.Service.Logs(ctx, id, api.LogQuery{Transcript: true, Follow: true, Tail: new(0)},
+				func(api.LogChunk) error { changed(); return nil })
 		},
 		draw: func(ctx context.Context) (parts, error) {
 			var end logPiece
-			err := u.Service.Logs(ctx, id, api.LogQuery{Transcript: true, Tail: new(transcriptLines)}, func(chunk api.LogChunk) error {
-				end.add(chunk, transcriptBytes)
-				return nil
-			})
+			err := u.Service.Logs(ctx, id, api.LogQuery{Transcript: true, Tail: new(transcriptLines)},
+				func(chunk api.LogChunk) error {
+					end.add(chunk, transcriptBytes)
+					return nil
+				})
 			var entries []entry
 			if t.Runner == task.RunnerAgent {
 				entries = u.messageEntries(jsonLines[task.Message](end.Data))
@@ -102,16 +104,29 @@ func (u *UI) messageEntries(messages []task.Message) (entries []entry) {
 		case task.RoleUser:
 			entries = append(entries, e)
 		case task.RoleAssistant:
-			if reply := agent.ReadReply(m.Text); reply.Text != "" || reply.Files != nil {
-				entries = append(entries, entry{id: e.id, kind: fromAgent, text: reply.Text, files: u.filesAt(reply.Files)})
+			reply := agent.ReadReply(m.Text)
+			if reply.Text != "" || reply.Files != nil {
+				entries = append(entries, entry{
+					id:    e.id,
+					kind:  fromAgent,
+					text:  reply.Text,
+					files: u.filesAt(reply.Files),
+				})
 			}
 			for i, c := range m.Calls {
 				calls[c.ID] = len(entries)
-				entries = append(entries, entry{id: fmt.Sprint(e.id, "-", i), kind: toolCall, title: c.Name, text: c.Arguments, status: task.Queued})
+				entries = append(entries, entry{
+					id:     fmt.Sprint(e.id, "-", i),
+					kind:   toolCall,
+					title:  c.Name,
+					text:   c.Arguments,
+					status: task.Queued,
+				})
 			}
 		case task.RoleTool:
 			if i, ok := calls[m.CallID]; ok {
-				if entries[i].output, entries[i].status = m.Text, task.Succeeded; m.Failed {
+				entries[i].output, entries[i].status = m.Text, task.Succeeded
+				if m.Failed {
 					entries[i].status = task.Failed
 				}
 			}
@@ -120,7 +135,8 @@ func (u *UI) messageEntries(messages []task.Message) (entries []entry) {
 			entries = append(entries, e)
 		default:
 			e.kind = aside
-			if e.title, _, _ = strings.Cut(m.Text, "\n"); m.Role == task.RoleHeartbeat {
+			e.title, _, _ = strings.Cut(m.Text, "\n")
+			if m.Role == task.RoleHeartbeat {
 				e.title = "Heartbeat"
 			}
 			entries = append(entries, e)
@@ -147,25 +163,31 @@ func acpEntries(lines []acp.Entry) (entries []entry) {
 			}
 			text.Reset()
 			text.WriteString(l.Text)
-			if e.kind = fromAgent; l.Type == acp.EntryThought {
+			e.kind = fromAgent
+			if l.Type == acp.EntryThought {
 				e.kind, e.title = aside, "Thinking"
 			}
 		case acp.EntryToolCall, acp.EntryToolUpdate:
 			if _, known := calls[l.ToolID]; !known {
-				calls[l.ToolID], entries = len(entries), append(entries, entry{id: e.id, kind: toolCall, status: task.Queued})
+				calls[l.ToolID] = len(entries)
+				entries = append(entries, entry{id: e.id, kind: toolCall, status: task.Queued})
 			}
 			call := &entries[calls[l.ToolID]]
-			call.title, call.text, call.output = cmp.Or(l.Title, call.title, "tool"), cmp.Or(l.Input, call.text), cmp.Or(l.Output, call.output)
+			call.title = cmp.Or(l.Title, call.title, "tool")
+			call.text = cmp.Or(l.Input, call.text)
+			call.output = cmp.Or(l.Output, call.output)
 			call.diff = cmp.Or(l.Diff, call.diff)
 			call.exitCode = cmp.Or(l.ExitCode, call.exitCode)
-			call.status = cmp.Or(map[string]task.Status{"completed": task.Succeeded, "failed": task.Failed}[l.Status], call.status)
+			call.status = cmp.Or(map[string]task.Status{"completed": task.Succeeded, "failed": task.Failed}[l.Status],
+				call.status)
 			continue
 		case acp.EntryPermission:
 			e.kind, e.text = notice, "Asked for permission: "+l.Title
 		case acp.EntryAnswer:
 			e.kind, e.text = notice, strings.TrimSpace(heading(l.Decision)+" "+l.Reason)
 		default:
-			if e.kind, e.text = notice, l.Error; l.Error == "" {
+			e.kind, e.text = notice, l.Error
+			if l.Error == "" {
 				continue
 			}
 		}
@@ -178,7 +200,8 @@ func acpEntries(lines []acp.Entry) (entries []entry) {
 func gist(arguments string) string {
 	var a struct{ Label, Command, Task, Prompt, Message, Path, URL, Action string }
 	_ = json.Unmarshal([]byte(arguments), &a) // A model can write anything there.
-	return plain.Fit(cmp.Or(a.Label, a.Command, a.Task, a.Prompt, a.Message, a.Path, a.URL, a.Action, strings.TrimPrefix(arguments, "{}")), 120)
+	return plain.Fit(cmp.Or(a.Label, a.Command, a.Task, a.Prompt, a.Message, a.Path, a.URL, a.Action,
+		strings.TrimPrefix(arguments, "{}")), 120)
 }
 
 func folded(text string) string { return plain.Text(plain.Cut(text, foldedBytes)) }

@@ -18,7 +18,8 @@ const (
 	tasksPath  = "/ui/tasks"
 	signInPath = "/ui/signin"
 
-	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; connect-src 'self'; " +
+	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; " +
+		"connect-src 'self'; " +
 		"manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 	// inert is the policy of what tasks and models have made.
 	inert = "sandbox; default-src 'none'; frame-ancestors 'none'"
@@ -79,11 +80,13 @@ func (*UI) Serves(r *http.Request) bool {
 func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for name, value := range map[string]string{
 		"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin",
-		"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Resource-Policy": "same-origin", "Cache-Control": "no-store",
+		"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Resource-Policy": "same-origin",
+		"Cache-Control": "no-store",
 	} {
 		w.Header().Set(name, value)
 	}
-	if name, ok := strings.CutPrefix(r.URL.Path, "/ui/icons/"); ok {
+	name, ok := strings.CutPrefix(r.URL.Path, "/ui/icons/")
+	if ok {
 		serveIcon(w, r, name) // A phone fetches these with no cookie.
 		return
 	}
@@ -91,7 +94,8 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var unchecked error // why the visitor's token could not be looked up
 	if signedIn {
 		ctx, done, err := u.Service.AuthenticateID(r.Context(), v.token)
-		if signedIn = err == nil; signedIn {
+		signedIn = err == nil
+		if signedIn {
 			defer done()
 			r = r.WithContext(ctx)
 		} else if !api.HasCode(err, api.CodeUnauthorized) {
@@ -100,7 +104,8 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case fromElsewhere(r):
-		http.Error(w, "refused: the request comes from another site; behind a proxy, have it pass the Host header on", http.StatusForbidden)
+		http.Error(w, "refused: the request comes from another site; behind a proxy, have it pass the Host header on",
+			http.StatusForbidden)
 	case r.URL.Path == "/":
 		http.Redirect(w, r, tasksPath, http.StatusSeeOther) // The cookie is sent only under /ui.
 	case r.URL.Path == signInPath && r.Method == http.MethodGet:

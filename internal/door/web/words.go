@@ -77,7 +77,8 @@ func kindOf(t task.Task) string {
 func excerpt(text string, lines, bytes int) (start string, cut bool) {
 	text = plain.Text(text)
 	start = plain.Cut(text, bytes)
-	if split := strings.SplitAfterN(start, "\n", lines+1); len(split) > lines {
+	split := strings.SplitAfterN(start, "\n", lines+1)
+	if len(split) > lines {
 		start = strings.Join(split[:lines], "") + "…"
 	}
 	return start, start != text
@@ -131,7 +132,8 @@ func canRetry(t task.Task) bool {
 }
 
 func canDismiss(t task.Task) bool {
-	return undelivered(t) || delayed(t) && t.Status.Terminal() || (t.Status == task.Lost || !t.Status.Known()) && t.DismissedAt == 0
+	return undelivered(t) || delayed(t) && t.Status.Terminal() ||
+		(t.Status == task.Lost || !t.Status.Known()) && t.DismissedAt == 0
 }
 
 func delayed(t task.Task) bool { return t.DeliveryFailing() }

@@ -233,7 +233,8 @@ func (c *Client) take(ctx context.Context, t Turn, rec *recorder) ending {
 		}
 		c.session = opened
 	}
-	if failure := c.session.configure(calls, t.Settings); failure != nil {
+	failure := c.session.configure(calls, t.Settings)
+	if failure != nil {
 		return ending{failure: failure}
 	}
 	if err := c.session.save(t); err != nil {

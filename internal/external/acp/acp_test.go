@@ -85,8 +85,10 @@ func TestRun_ExplainsErrors(t *testing.T) {
 }
 
 func TestRun_RefusesAnotherProtocolVersion(t *testing.T) {
-	p := run(t.Context(), attach(t, canned(idles, `{"jsonrpc":"2.0","id":$ID,"result":{"protocolVersion":2}}`), acp.Turn{}))
-	equal(t, "error", p.Err.Error(), "initialize: the agent speaks version 2 of the protocol, and errand speaks version 1")
+	p := run(t.Context(),
+		attach(t, canned(idles, `{"jsonrpc":"2.0","id":$ID,"result":{"protocolVersion":2}}`), acp.Turn{}))
+	equal(t, "error", p.Err.Error(),
+		"initialize: the agent speaks version 2 of the protocol, and errand speaks version 1")
 }
 
 func TestRun_NamesTheStepInWhichTheAgentDied(t *testing.T) {
@@ -137,9 +139,23 @@ Done
 		{Type: acp.EntryThought, Text: "plan"},
 		{Type: acp.EntryMessage, Text: "Looking"},
 		{Type: acp.EntryToolCall, ToolID: "call-1", Title: "ls", Kind: "execute", Status: "in_progress"},
-		{Type: acp.EntryToolUpdate, ToolID: "call-1", Title: "ls", Kind: "execute", Status: "completed", Output: "output of ls"},
+		{
+			Type:   acp.EntryToolUpdate,
+			ToolID: "call-1",
+			Title:  "ls",
+			Kind:   "execute",
+			Status: "completed",
+			Output: "output of ls",
+		},
 		{Type: acp.EntryToolCall, ToolID: "call-2", Title: "make", Kind: "execute", Status: "in_progress"},
-		{Type: acp.EntryToolUpdate, ToolID: "call-2", Title: "make", Kind: "execute", Status: "failed", Output: "error from make"},
+		{
+			Type:   acp.EntryToolUpdate,
+			ToolID: "call-2",
+			Title:  "make",
+			Kind:   "execute",
+			Status: "failed",
+			Output: "error from make",
+		},
 		{Type: acp.EntryToolCall, ToolID: "call-3", Title: "rm x", Kind: "execute", Status: "pending"},
 		{Type: acp.EntryPermission, ToolID: "call-3", Title: "rm x"},
 		{Type: acp.EntryAnswer, ToolID: "call-3", Decision: acp.Deny, Reason: "too risky"},

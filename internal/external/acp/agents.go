@@ -57,5 +57,8 @@ func (c *Client) Identify(ctx context.Context, timeout time.Duration) (Identity,
 	if failure != nil {
 		return Identity{}, failure
 	}
-	return Identity{Name: oneLine(agent.Info.Name, maxWordBytes), Version: oneLine(agent.Info.Version, maxWordBytes)}, nil
+	return Identity{
+		Name:    oneLine(agent.Info.Name, maxWordBytes),
+		Version: oneLine(agent.Info.Version, maxWordBytes),
+	}, nil
 }

@@ -18,7 +18,8 @@ func introduces(name string) string {
 func updates(bodies ...string) string {
 	var lines strings.Builder
 	for _, body := range bodies {
-		lines.WriteString(`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":` + body + "}}\n")
+		lines.WriteString(`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":` + body +
+			"}}\n")
 	}
 	return lines.String()
 }
@@ -33,10 +34,12 @@ func TestCodex_SucceedsOnlyInAStateThatErrandKnows(t *testing.T) {
 		return `{"sessionUpdate":"session_info_update","_meta":{"codex":{"threadStatus":{"type":"` + kind + `"}}}}`
 	}
 	play := func(bodies ...string) acp.Result {
-		return run(t.Context(), attach(t, canned(idles, initialized, opened, updates(bodies...)+endsTurn), acp.Turn{})).Result
+		return run(t.Context(),
+			attach(t, canned(idles, initialized, opened, updates(bodies...)+endsTurn), acp.Turn{})).Result
 	}
 	wantSuccess(t, play(status("systemError"), status("active"), chunk, status("idle")), "done")
-	wantPromptFailure(t, play(status("active"), chunk, status("systemError")), "the agent's model failed: the agent gave no cause")
+	wantPromptFailure(t, play(status("active"), chunk, status("systemError")),
+		"the agent's model failed: the agent gave no cause")
 	wantPromptFailure(t, play(chunk, status("asleep")), `the agent ended its turn in the unknown state "asleep"`)
 	wantPromptFailure(t, play(`{"sessionUpdate":"notice","title":"Unknown model"}`, status("idle")),
 		"the agent ended its turn without an answer")
@@ -90,16 +93,19 @@ func TestSettingsThatAnAgentLacksOrIgnoresAreRefusedBeforeThePrompt(t *testing.T
 		{Model: "c"}:     `the agent does not offer the model "c"; it offers a, b`,
 		{Model: "b"}:     `the agent was asked for "b", and chose "a"`,
 		{Effort: "high"}: "the agent offers no choice of effort here; leave out --effort",
-		{ReadOnly: true}: "the agent has no read-only mode that errand knows; leave out --read-only, or use another agent",
+		{ReadOnly: true}: "the agent has no read-only mode that errand knows; leave out --read-only, " +
+			"or use another agent",
 	} {
-		p := run(t.Context(), attach(t, canned(idles, initialized, offersModels, keepsItsOwn), acp.Turn{Settings: settings}))
+		p := run(t.Context(),
+			attach(t, canned(idles, initialized, offersModels, keepsItsOwn), acp.Turn{Settings: settings}))
 		equal(t, "cause", failureOf(t, p.Result).Cause, want)
 	}
 }
 
 func TestEachTurnCostsWhatItAddsToTheSession(t *testing.T) {
 	costs := func(total string) string {
-		return updates(chunk, `{"sessionUpdate":"usage_update","cost":{"amount":`+total+`,"currency":"USD"}}`) + endsTurn
+		return updates(chunk, `{"sessionUpdate":"usage_update","cost":{"amount":`+total+`,"currency":"USD"}}`) +
+			endsTurn
 	}
 	var last acp.State
 	w := attach(t, canned(idles, initialized, opened, costs("0.5"), costs("0.75"), costs("0.125"), costs("0.125")),
@@ -114,25 +120,30 @@ func TestEachTurnCostsWhatItAddsToTheSession(t *testing.T) {
 
 func TestOutputInPiecesIsRecordedOnceWithBothItsEnds(t *testing.T) {
 	piece := func(data string) string {
-		return `{"sessionUpdate":"tool_call_update","toolCallId":"t","_meta":{"terminal_output_delta":{"data":"` + data + `"}}}`
+		return `{"sessionUpdate":"tool_call_update","toolCallId":"t","_meta":{"terminal_output_delta":{"data":"` +
+			data + `"}}}`
 	}
-	pieces := slices.Concat([]string{piece("first")}, slices.Repeat([]string{piece("0123456789")}, 20_000), []string{piece("last")})
+	pieces := slices.Concat([]string{piece("first")}, slices.Repeat([]string{piece("0123456789")}, 20_000),
+		[]string{piece("last")})
 	// The command is still running when the turn ends.
-	p := run(t.Context(), attach(t, canned(idles, initialized, opened, updates(pieces...)+saysDone+endsTurn), acp.Turn{}))
+	p := run(t.Context(),
+		attach(t, canned(idles, initialized, opened, updates(pieces...)+saysDone+endsTurn), acp.Turn{}))
 
 	var output string
 	for _, entry := range p.entries(t) {
 		output += entry.Output
 	}
 	head, tail, _ := strings.Cut(output, "\n[134473 bytes are left out]\n")
-	if len(head) != 32<<10 || len(tail) != 32<<10 || !strings.HasPrefix(head, "first0") || !strings.HasSuffix(tail, "9last") {
+	if len(head) != 32<<10 || len(tail) != 32<<10 || !strings.HasPrefix(head, "first0") ||
+		!strings.HasSuffix(tail, "9last") {
 		t.Errorf("the output has %d and %d bytes", len(head), len(tail))
 	}
 }
 
 func TestEnvironment_KeepsTheUsersRulesForOpencode(t *testing.T) {
 	env := acp.Environment([]string{`OPENCODE_PERMISSION= {"bash": "deny"} `}, acp.Settings{})
-	want := "OPENCODE_PERMISSION=" + `{"bash": "deny"` + "\n" + `,"bash*":"ask","webfetch*":"ask","websearch*":"ask","*_*":"ask"}`
+	want := "OPENCODE_PERMISSION=" + `{"bash": "deny"` + "\n" +
+		`,"bash*":"ask","webfetch*":"ask","websearch*":"ask","*_*":"ask"}`
 	if !slices.Contains(env, want) {
 		t.Errorf("the environment is %q", env)
 	}

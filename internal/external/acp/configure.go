@@ -10,7 +10,8 @@ import (
 // of effort depend on the model, and a change of model can change the mode.
 func (s *session) configure(calls setup, settings Settings) *Failure {
 	defaults, last := s.conversation.Defaults, &s.conversation.Last
-	if failure := s.choose(calls, &s.options.model, "model", settings.Model, defaults.Model, &last.Model); failure != nil {
+	if failure := s.choose(calls, &s.options.model, "model", settings.Model, defaults.Model,
+		&last.Model); failure != nil {
 		return failure
 	}
 	if !s.options.effort.offers(defaults.Effort) {

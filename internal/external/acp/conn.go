@@ -73,10 +73,12 @@ func (c *conn) read(stdout io.Reader) {
 }
 
 func (c *conn) logNoise(text string) {
-	if line := oneLine(text, maxTitleBytes); line != "" {
+	line := oneLine(text, maxTitleBytes)
+	if line != "" {
 		c.noise.Store(&line)
 	}
-	if rec := c.recorder.Load(); rec != nil {
+	rec := c.recorder.Load()
+	if rec != nil {
 		rec.noise(text)
 	}
 }
@@ -118,7 +120,8 @@ func (c *conn) serve(ctx context.Context, method string, params json.RawMessage)
 		return nil, sdk.NewInvalidParams(nil)
 	}
 	outcome := sdk.NewRequestPermissionOutcomeCancelled()
-	if t := c.turn.Load(); t != nil {
+	t := c.turn.Load()
+	if t != nil {
 		outcome = t.requestPermission(ctx, &request)
 	}
 	return sdk.RequestPermissionResponse{Outcome: outcome}, nil

@@ -11,7 +11,9 @@ import (
 )
 
 func isPlain(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool {
+		return unicode.IsControl(r) && r != '\n' && r != '\t'
+	})
 }
 
 // No update, whatever it holds and however long it is, keeps the answer that follows it from
@@ -19,9 +21,12 @@ func isPlain(text string) bool {
 func FuzzUpdates(f *testing.F) {
 	for _, updates := range []string{
 		`{"sessionUpdate":"agent_message_chunk","messageId":"1","content":{"type":"text","text":"\u001b[1m~\ud83d\n"}}`,
-		`{"sessionUpdate":"agent_thought_chunk","content":{"type":"text","text":"~"}}` + "\n" + `{"sessionUpdate":"plan","entries":[[[["~"]]]]}`,
-		`{"sessionUpdate":"tool_call","toolCallId":"1","title":"a\r~","kind":"execute","status":"pending","rawInput":{"command":["~"]},"locations":[{"path":"~"}]}` + "\n" +
-			`{"sessionUpdate":"tool_call_update","toolCallId":"1","status":"failed","content":[{"type":"content","content":{"type":"text","text":"~"}}]}`,
+		`{"sessionUpdate":"agent_thought_chunk","content":{"type":"text","text":"~"}}` + "\n" +
+			`{"sessionUpdate":"plan","entries":[[[["~"]]]]}`,
+		`{"sessionUpdate":"tool_call","toolCallId":"1","title":"a\r~","kind":"execute","status":"pending",` +
+			`"rawInput":{"command":["~"]},"locations":[{"path":"~"}]}` + "\n" +
+			`{"sessionUpdate":"tool_call_update","toolCallId":"1","status":"failed","content":[{"type":"content",` +
+			`"content":{"type":"text","text":"~"}}]}`,
 		`{"sessionUpdate":7,"content":[]}`, `"~`, "\xff~",
 	} {
 		for _, filler := range []string{"x", `\"`, `\ud83d\ude00`, `界`} {
@@ -29,20 +34,25 @@ func FuzzUpdates(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, updates, filler string, stretched bool) {
-		if filler = strings.ReplaceAll(filler, "\n", ""); stretched && filler != "" {
+		filler = strings.ReplaceAll(filler, "\n", "")
+		if stretched && filler != "" {
 			filler = strings.Repeat(filler, 300<<10/len(filler))
 		}
 		var output strings.Builder
-		for update := range strings.SplitSeq(strings.Replace(updates, "~", filler, 2)+"\n"+`{"sessionUpdate":"tool_call","toolCallId":"the last"}`, "\n") {
+		for update := range strings.SplitSeq(strings.Replace(updates, "~", filler, 2)+"\n"+
+			`{"sessionUpdate":"tool_call","toolCallId":"the last"}`, "\n") {
 			// The id comes last, so that no update can make its line a request or a response.
-			output.WriteString(`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":` + update + `},"id":null}` + "\n")
+			output.WriteString(`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s","update":` +
+				update + `},"id":null}` + "\n")
 		}
 		if strings.Count(output.String(), "the last") > 1 {
 			t.Skip("the call that ends the earlier message would not be a new one")
 		}
-		p := run(t.Context(), attach(t, canned(idles, initialized, opened, output.String()+saysDone+endsTurn), acp.Turn{Prompt: "go"}))
+		p := run(t.Context(),
+			attach(t, canned(idles, initialized, opened, output.String()+saysDone+endsTurn), acp.Turn{Prompt: "go"}))
 		wantSuccess(t, p.Result, "done")
-		if log := p.log.String(); !isPlain(log) || !strings.HasSuffix(log, "done\n") {
+		log := p.log.String()
+		if !isPlain(log) || !strings.HasSuffix(log, "done\n") {
 			t.Errorf("the log is %.500q", log)
 		}
 		for _, use := range p.tools {
@@ -75,11 +85,13 @@ func FuzzAnswer(f *testing.F) {
 			quoted, _ := json.Marshal(chunk)
 			output += strings.Replace(saysDone, `"done"`, strings.ReplaceAll(string(quoted), "$", `\u0024`), 1)
 		}
-		got := run(t.Context(), attach(t, canned(idles, initialized, opened, output+endsTurn), acp.Turn{Prompt: "go"})).Result
+		got := run(t.Context(),
+			attach(t, canned(idles, initialized, opened, output+endsTurn), acp.Turn{Prompt: "go"})).Result
 		want := strings.TrimSpace(text)
 		if !stretched {
 			wantSuccess(t, got, want)
-		} else if got.Err != nil || len(got.Text) > 65<<10 || !isPlain(got.Text) || !strings.HasPrefix(got.Text, want[:32<<10]) {
+		} else if got.Err != nil || len(got.Text) > 65<<10 || !isPlain(got.Text) ||
+			!strings.HasPrefix(got.Text, want[:32<<10]) {
 			t.Errorf("the answer has %d bytes, and begins %.200q: %v", len(got.Text), got.Text, got.Err)
 		}
 	})

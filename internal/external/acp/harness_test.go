@@ -122,7 +122,8 @@ func always(decision acp.Decision, reason string) func(context.Context, acp.Perm
 
 func equal[T any](t *testing.T, what string, got, want T, opts ...cmp.Option) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, opts...); diff != "" {
+	diff := cmp.Diff(want, got, opts...)
+	if diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }

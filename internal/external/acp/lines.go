@@ -165,7 +165,8 @@ func (s *shortener) emitText(text []byte) {
 
 // endsCleanly reports whether an open JSON string could be closed here.
 func endsCleanly(open []byte) bool {
-	if r, size := utf8.DecodeLastRune(open); r == utf8.RuneError && size == 1 {
+	r, size := utf8.DecodeLastRune(open)
+	if r == utf8.RuneError && size == 1 {
 		return false
 	}
 	return json.Valid(append(bytes.Clone(open), '"'))

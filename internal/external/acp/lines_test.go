@@ -24,7 +24,8 @@ func TestShortener_LeavesSmallValuesAloneHoweverTheyAreSplit(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := shorten(string(line), rapid.IntRange(1, 9).Draw(t, "piece size")); string(got) != string(line) {
+		got := shorten(string(line), rapid.IntRange(1, 9).Draw(t, "piece size"))
+		if string(got) != string(line) {
 			t.Fatalf("got %s, want %s", got, line)
 		}
 	})
@@ -47,7 +48,8 @@ func TestShortener_NeverCutsInsideAnEscapeOrCharacter(t *testing.T) {
 
 func TestShortener_KeepsWhatFollowsAHugeList(t *testing.T) {
 	diffs := strings.Repeat(`{"newText":"]}`+strings.Repeat("x", 1000)+`","lines":[1,2]},`, 12_000)
-	out := shorten(`{"params":{"toolCall":{"content":[`+diffs+`{}],"title":"Edit"},"options":[{"optionId":"yes"}]}}`, 64<<10)
+	out := shorten(`{"params":{"toolCall":{"content":[`+diffs+`{}],"title":"Edit"},"options":[{"optionId":"yes"}]}}`,
+		64<<10)
 
 	got, ok := decode[struct{ Params permissionRequest }](out)
 	if !ok || got.Params.ToolCall.Title != "Edit" || len(got.Params.Options) != 1 || len(out) > 2<<20 {

@@ -30,7 +30,8 @@ func TestFlood_SlowsTheAgentAndLosesNothing(t *testing.T) {
 			if !bytes.HasPrefix(p, []byte("line ")) {
 				return
 			}
-			if lines++; lines%(updates/4) == 0 {
+			lines++
+			if lines%(updates/4) == 0 {
 				growth = max(growth, liveHeap()-base)
 			}
 		})
@@ -57,11 +58,13 @@ func TestHugeUpdate_CostsBoundedMemory(t *testing.T) {
 		runtime.ReadMemStats(&after)
 
 		wantSuccess(t, p.Result, "ok")
-		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 16<<20 {
+		allocated := after.TotalAlloc - before.TotalAlloc
+		if allocated > 16<<20 {
 			t.Errorf("a line of %d bytes allocated %d", size, allocated)
 		}
 		update := p.entries(t)[2]
-		if update.Status != "completed" || len(update.Output) > 65<<10 || !strings.Contains(update.Output, "bytes are left out") {
+		if update.Status != "completed" || len(update.Output) > 65<<10 ||
+			!strings.Contains(update.Output, "bytes are left out") {
 			t.Errorf("the update has status %q and %d bytes of output", update.Status, len(update.Output))
 		}
 	}
@@ -77,7 +80,8 @@ func TestHugePermissionRequest_IsStillAnswered(t *testing.T) {
 }
 
 func TestHugeResponse_StillEndsTheTurn(t *testing.T) {
-	response := `{"result":{"_meta":{"x":"` + strings.Repeat("x", 20<<20) + `"},"stopReason":"end_turn"},"id":$ID,"jsonrpc":"2.0"}`
+	response := `{"result":{"_meta":{"x":"` + strings.Repeat("x", 20<<20) +
+		`"},"stopReason":"end_turn"},"id":$ID,"jsonrpc":"2.0"}`
 	p := run(t.Context(), attach(t, canned(idles, initialized, opened, saysDone+response), acp.Turn{}))
 	wantSuccess(t, p.Result, "done")
 }

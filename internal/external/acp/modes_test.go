@@ -62,7 +62,8 @@ func TestConversation_TellsTheAgentsDefaultsFromWhatTheLastTurnLeft(t *testing.T
 		t.Errorf("the last turn's choices became the defaults: %+v", leftOver.Defaults)
 	}
 	changed := Choices{Mode: "default", Model: "sonnet", Effort: "low"}
-	if got := stored.resumedWith(changed).Defaults; got != changed {
+	got := stored.resumedWith(changed).Defaults
+	if got != changed {
 		t.Errorf("the user's new settings gave the defaults %+v", got)
 	}
 }

@@ -18,7 +18,8 @@ func objectStart(text []byte) int {
 	if bytes.IndexByte(text, '\x1b') >= 0 {
 		text = terminalEscape.ReplaceAllFunc(text, func(escape []byte) []byte { return make([]byte, len(escape)) })
 	}
-	if found := objectOpening.FindIndex(text); found != nil {
+	found := objectOpening.FindIndex(text)
+	if found != nil {
 		return found[0]
 	}
 	return -1
@@ -42,7 +43,8 @@ func (s *splitter) split(line []byte, shortened bool) {
 		line = terminalEscape.ReplaceAll(line, nil)
 	}
 	line = bytes.TrimSpace(line)
-	if m, ok := decode[message](line); ok && m.isProtocol() {
+	m, ok := decode[message](line)
+	if ok && m.isProtocol() {
 		m.shortened = shortened
 		s.message(&m, line, false)
 		return
@@ -62,7 +64,8 @@ func (s *splitter) split(line []byte, shortened bool) {
 			continue
 		}
 		searchFrom = start + len(value) // A message that other JSON quotes is none.
-		if m, _ := decode[message](value); m.isProtocol() {
+		m, _ := decode[message](value)
+		if m.isProtocol() {
 			m.shortened = shortened
 			s.noise(line[noiseFrom:start])
 			s.message(&m, value, start > noiseFrom)
@@ -83,7 +86,8 @@ func (s *splitter) message(m *message, line []byte, afterText bool) {
 }
 
 func (s *splitter) noise(text []byte) {
-	if text = bytes.TrimSpace(text); len(text) > 0 {
+	text = bytes.TrimSpace(text)
+	if len(text) > 0 {
 		s.onNoise(string(text))
 	}
 }

@@ -27,8 +27,10 @@ func TestNoise_HidesNoMessageAndGoesToTheLog(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			noisy := func(line string) string { return tc.before + line + tc.after }
 			long := strings.Repeat("a ", 50_000) // More than is read at once.
-			turn := noisy(says(long)) + "\n" + noisy(`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s",`+
-				`"update":{"sessionUpdate":"tool_call","toolCallId":"1","title":"ls"}}}`) + "\n" + noisy(says("done"))
+			turn := noisy(says(long)) + "\n" +
+				noisy(`{"jsonrpc":"2.0","method":"session/update","params":{"sessionId":"s",`+
+					`"update":{"sessionUpdate":"tool_call","toolCallId":"1","title":"ls"}}}`) + "\n" +
+				noisy(says("done"))
 			agent := canned(idles, noisy(initialized), noisy(opened), turn+"\n"+noisy(endsTurn))
 
 			p := run(t.Context(), attach(t, agent, acp.Turn{}))
@@ -51,7 +53,8 @@ func TestNoise_IsNotTakenForAMessage(t *testing.T) {
 		"a debug log's copy":      "sent: " + says("done"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := run(t.Context(), attach(t, canned(idles, initialized, opened, saysDone+noise+"\n"+endsTurn), acp.Turn{}))
+			p := run(t.Context(),
+				attach(t, canned(idles, initialized, opened, saysDone+noise+"\n"+endsTurn), acp.Turn{}))
 			wantSuccess(t, p.Result, "done")
 		})
 	}
@@ -59,5 +62,6 @@ func TestNoise_IsNotTakenForAMessage(t *testing.T) {
 
 func TestNoise_DoesNotCostAChunkThatIsSentTwice(t *testing.T) {
 	twice := says("ha") + "\n" + says("ha") + says("ha") + "\n"
-	wantSuccess(t, run(t.Context(), attach(t, canned(idles, initialized, opened, twice+endsTurn), acp.Turn{})).Result, "hahaha")
+	wantSuccess(t, run(t.Context(), attach(t, canned(idles, initialized, opened, twice+endsTurn), acp.Turn{})).Result,
+		"hahaha")
 }

@@ -35,7 +35,8 @@ func promptFailure(cause string) *Failure {
 // judge returns nil if a turn that the agent ended by itself is a success. The
 // stop reason alone cannot tell: agents also say end_turn when they give up.
 func (t *activeTurn) judge(stop sdk.StopReason) *Failure {
-	if cause := cmp.Or(t.codex.modelError(), t.gemini.modelError(stop)); cause != "" {
+	cause := cmp.Or(t.codex.modelError(), t.gemini.modelError(stop))
+	if cause != "" {
 		return promptFailure(oneLine(cause, maxCauseBytes))
 	}
 	refused := t.refusal
@@ -60,7 +61,8 @@ func (t *activeTurn) judge(stop sdk.StopReason) *Failure {
 	case sdk.StopReasonMaxTurnRequests:
 		return promptFailure("the agent reached its limit of model requests for one turn")
 	default:
-		return promptFailure(fmt.Sprintf("the agent stopped for an unknown reason %q", clip(string(stop), maxWordBytes)))
+		return promptFailure(fmt.Sprintf("the agent stopped for an unknown reason %q",
+			clip(string(stop), maxWordBytes)))
 	}
 }
 

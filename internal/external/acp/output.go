@@ -47,7 +47,8 @@ func (o *commandOutput) write(text string) {
 }
 
 func (o *commandOutput) trim() {
-	if excess := len(o.tail) - outputHalf; excess > 0 {
+	excess := len(o.tail) - outputHalf
+	if excess > 0 {
 		o.tail = append([]byte(nil), o.tail[excess:]...)
 		o.dropped += excess
 	}

@@ -51,7 +51,8 @@ func TestPermission_PicksTheNarrowestOption(t *testing.T) {
 		{acp.Cancelled, all, "cancelled"},
 		{"", all, "reject_once"},
 	} {
-		got := exchangeRequest(t, acp.Turn{Ask: always(tc.decision, "")}, permissionRequest(`{"toolCallId":"a"}`, tc.offered...))
+		got := exchangeRequest(t, acp.Turn{Ask: always(tc.decision, "")},
+			permissionRequest(`{"toolCallId":"a"}`, tc.offered...))
 		if !strings.Contains(got, `"`+tc.want+`"`) {
 			t.Errorf("%q among %v gave %s, want %s", tc.decision, tc.offered, got, tc.want)
 		}
@@ -63,16 +64,19 @@ func TestPermission_ShowsWhatWouldRun(t *testing.T) {
 		`{"sessionUpdate":"tool_call","toolCallId":"known","title":"Tidy","rawInput":{"cmd":"rm -r out"}}}}` + "\n"
 	for toolCall, want := range map[string]string{
 		`{"toolCallId":"known"}`: "Tidy\ncommand: rm -r out",
-		`{"title":"Run the tests","rawInput":{"command":"make clean"}}`:                                      "Run the tests\ncommand: make clean",
-		`{"title":"echo hi","rawInput":{"command":["/bin/bash","-lc","echo hi"]}}`:                           "echo hi",
-		`{"title":"echo hi","rawInput":{"command":["./bash","-lc","echo hi"]}}`:                              "echo hi\ncommand: ./bash -lc 'echo hi'",
-		`{"title":"Edit /a","locations":[{"path":"/a"}],"content":[{"path":"/b"}]}`:                          "Edit /a\npath: /b",
-		`{"title":"Write","rawInput":{"file_path":"/c"}}`:                                                    "Write\npath: /c",
-		`{"title":"rm x\r\u001b[2Kls\u202e"}`:                                                                `rm x\u000d\u001b[2Kls\u202e`,
-		`{"title":"Go","rawInput":{"command":"` + strings.Repeat("a", 5000) + `"}}`:                          "Go\ncommand: " + strings.Repeat("a", 5000),
+		`{"title":"Run the tests","rawInput":{"command":"make clean"}}`: "Run the tests\ncommand: " +
+			"make clean",
+		`{"title":"echo hi","rawInput":{"command":["/bin/bash","-lc","echo hi"]}}`: "echo hi",
+		`{"title":"echo hi","rawInput":{"command":["./bash","-lc","echo hi"]}}`: "echo hi\ncommand: ./bash -lc " +
+			"'echo hi'",
+		`{"title":"Edit /a","locations":[{"path":"/a"}],"content":[{"path":"/b"}]}`: "Edit /a\npath: /b",
+		`{"title":"Write","rawInput":{"file_path":"/c"}}`:                           "Write\npath: /c",
+		`{"title":"rm x\r\u001b[2Kls\u202e"}`:                                       `rm x\u000d\u001b[2Kls\u202e`,
+		`{"title":"Go","rawInput":{"command":"` + strings.Repeat("a", 5000) +
+			`"}}`: "Go\ncommand: " + strings.Repeat("a", 5000),
 		`{"title":"Post","rawInput":{"channel":"<all>","text":"hi"}}`:                                        "Post\ninput: " + `{"channel":"<all>","text":"hi"}`,
 		`{"title":"Edit a","content":[{"type":"diff","path":"a","oldText":"x\n y\n","newText":"x\n  y\n"}]}`: "Edit a\n--- a\n+++ a\n@@ -1,2 +1,2 @@\n x\n- y\n+  y",
-		`{"title":"true ↵ rm x"}`:                                                                            `true \u21b5 rm x`,
+		`{"title":"true ↵ rm x"}`: `true \u21b5 rm x`,
 	} {
 		var got string
 		exchangeRequest(t, acp.Turn{Ask: func(_ context.Context, p acp.Permission) acp.Answer {
@@ -84,7 +88,8 @@ func TestPermission_ShowsWhatWouldRun(t *testing.T) {
 }
 
 func TestPermission_IsTheOnlyRequestServed(t *testing.T) {
-	got := exchangeRequest(t, acp.Turn{}, `{"jsonrpc":"2.0","id":1,"method":"fs/read_text_file","params":{"sessionId":"s","path":"/a"}}`)
+	got := exchangeRequest(t, acp.Turn{},
+		`{"jsonrpc":"2.0","id":1,"method":"fs/read_text_file","params":{"sessionId":"s","path":"/a"}}`)
 	if !strings.Contains(got, "Method not found") {
 		t.Errorf("response = %s, want method not found", got)
 	}
@@ -119,13 +124,14 @@ func TestPermission_CancelAnswersEveryOpenRequest(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var open sync.WaitGroup
 	open.Add(2)
-	p := run(ctx, attach(t, fake, acp.Turn{Prompt: "ask2 a b", Ask: func(ctx context.Context, _ acp.Permission) acp.Answer {
-		open.Done()
-		open.Wait()
-		cancel()
-		<-ctx.Done()
-		return acp.Answer{Decision: acp.Allow} // Too late to count.
-	}}))
+	p := run(ctx, attach(t, fake,
+		acp.Turn{Prompt: "ask2 a b", Ask: func(ctx context.Context, _ acp.Permission) acp.Answer {
+			open.Done()
+			open.Wait()
+			cancel()
+			<-ctx.Done()
+			return acp.Answer{Decision: acp.Allow} // Too late to count.
+		}}))
 	wantPromptFailure(t, p.Result, "the turn was cancelled")
 	equal(t, "text", p.Text, "a cancelled\nb cancelled")
 	equal(t, "stop reason", p.stopReason(t), "cancelled")
@@ -139,18 +145,20 @@ func TestPermission_ClosesWhenTheAgentNoLongerWaits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			asked, closed := make(chan struct{}), make(chan struct{})
 			agent := canned(func(_ io.Reader, out io.Writer) {
-				if <-asked; lastWords != "" {
+				<-asked
+				if lastWords != "" {
 					_, _ = io.WriteString(out, lastWords)
 					<-closed
 				}
 			}, initialized, opened, permissionRequest(`{"title":"rm x"}`, "allow_once"))
 
-			p := run(t.Context(), attach(t, agent, acp.Turn{Ask: func(ctx context.Context, _ acp.Permission) acp.Answer {
-				defer close(closed)
-				close(asked)
-				<-ctx.Done()
-				return acp.Answer{Decision: acp.Cancelled}
-			}}))
+			p := run(t.Context(),
+				attach(t, agent, acp.Turn{Ask: func(ctx context.Context, _ acp.Permission) acp.Answer {
+					defer close(closed)
+					close(asked)
+					<-ctx.Done()
+					return acp.Answer{Decision: acp.Cancelled}
+				}}))
 			equal(t, "log", p.log.String(), "[tool] rm x\n[permission asked] rm x\n[permission cancelled] rm x\n")
 		})
 	}
@@ -158,17 +166,23 @@ func TestPermission_ClosesWhenTheAgentNoLongerWaits(t *testing.T) {
 
 func TestPermission_TooLargeToShowIsNeverPutToAPerson(t *testing.T) {
 	huge := strings.Repeat("x", 300<<10)
-	manyEdits := strings.Repeat(`{"type":"diff","path":"a","oldText":"`+huge[:1000]+`","newText":"`+huge[:1000]+`"},`, 1000)
+	manyEdits := strings.Repeat(`{"type":"diff","path":"a","oldText":"`+huge[:1000]+`","newText":"`+huge[:1000]+`"},`,
+		1000)
 	for name, toolCall := range map[string]string{
 		"a command": `{"toolCallId":"a","rawInput":{"command":"` + huge + `"}}`,
 		// The two texts are the same for as far as they are read.
 		"a small edit at the end of a huge file": `{"toolCallId":"a","content":[` +
 			`{"type":"diff","path":"a","oldText":"` + huge + `","newText":"` + huge + `evil"}]}`,
-		"the last of many edits": `{"toolCallId":"a","content":[` + manyEdits + `{"type":"diff","path":"b","newText":"evil"}]}`,
+		"the last of many edits": `{"toolCallId":"a","content":[` + manyEdits +
+			`{"type":"diff","path":"b","newText":"evil"}]}`,
 	} {
-		for policy, want := range map[task.ApprovalPolicy]string{task.ApproveAsk: "reject_once", task.ApproveAll: "allow_once"} {
+		for policy, want := range map[task.ApprovalPolicy]string{
+			task.ApproveAsk: "reject_once",
+			task.ApproveAll: "allow_once",
+		} {
 			turn := acp.Turn{Settings: acp.Settings{Approve: policy}, Ask: always(acp.Allow, "")}
-			if got := exchangeRequest(t, turn, permissionRequest(toolCall, "allow_once", "reject_once")); !strings.Contains(got, want) {
+			got := exchangeRequest(t, turn, permissionRequest(toolCall, "allow_once", "reject_once"))
+			if !strings.Contains(got, want) {
 				t.Errorf("%s under --approve %s was answered with %s", name, policy, got)
 			}
 		}

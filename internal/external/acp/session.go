@@ -75,7 +75,9 @@ func (s *session) prompt(ctx context.Context, t Turn, rec *recorder) ending {
 
 // awaitStop waits for the response to a prompt. It cancels the prompt when the turn is
 // stopped, or if the agent never starts on it.
-func awaitStop(turn *activeTurn, patience time.Duration, replies <-chan reply[json.RawMessage]) (json.RawMessage, *Failure) {
+func awaitStop(
+	turn *activeTurn, patience time.Duration, replies <-chan reply[json.RawMessage],
+) (json.RawMessage, *Failure) {
 	silence := time.After(patience)
 	for {
 		select {

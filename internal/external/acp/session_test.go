@@ -28,7 +28,10 @@ func TestSetup_HasADeadline(t *testing.T) {
 		t.Setenv("FAKEAGENT_HANG_AT", step)
 		synctest.Test(t, func(t *testing.T) {
 			p, took := timed(t, fake, acp.Turn{})
-			equal(t, "failure", failureOf(t, p.Result), acp.Failure{Step: step, Cause: "the agent did not answer within 2m0s"})
+			equal(t, "failure", failureOf(t, p.Result), acp.Failure{
+				Step:  step,
+				Cause: "the agent did not answer within 2m0s",
+			})
 			equal(t, "time", took, 2*time.Minute)
 		})
 	}
@@ -124,7 +127,8 @@ func TestClient_RefusesWhatIsAskedBetweenTurns(t *testing.T) {
 	defer client.Close()
 	wantSuccess(t, client.Run(t.Context(), w.Turn), "done")
 	close(idle)
-	if answer := <-heard; !strings.Contains(answer, `"cancelled"`) {
+	answer := <-heard
+	if !strings.Contains(answer, `"cancelled"`) {
 		t.Errorf("the agent was told %s", answer)
 	}
 	wantPromptFailure(t, client.Run(t.Context(), w.Turn), "the agent ended its turn without an answer")

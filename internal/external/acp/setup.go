@@ -36,7 +36,8 @@ func setupCall[T any](s setup, method string, params any) (T, *Failure) {
 		return none, &Failure{Step: method, Cause: causeCancelled}
 	}
 	// A program that wants a login, or is no agent at all, says so in prose.
-	if noise := s.conn.noise.Load(); noise != nil {
+	noise := s.conn.noise.Load()
+	if noise != nil {
 		failure.Cause += fmt.Sprintf(" (it printed %q)", *noise)
 	}
 	return none, failure
@@ -115,7 +116,8 @@ func (s setup) open(t Turn, env []string) (*session, *Failure) {
 
 	offered, failure := setupCall[sessionOffers](s, method, request)
 	if canLogCodexIn(failure, agent, env) {
-		if failure = s.logCodexIn(env); failure == nil {
+		failure = s.logCodexIn(env)
+		if failure == nil {
 			offered, failure = setupCall[sessionOffers](s, method, request)
 		}
 	}

@@ -136,10 +136,12 @@ func (c *toolCall) apply(r *toolReport) toolNews {
 	}
 
 	news := toolNews{exitCode: r.exitCode()}
-	if raw := clip(string(r.RawInput), maxEntryInputBytes); raw != "" && raw != c.recordedInput {
+	raw := clip(string(r.RawInput), maxEntryInputBytes)
+	if raw != "" && raw != c.recordedInput {
 		c.recordedInput, news.input = raw, raw
 	}
-	if diff := c.bound(cmp.Or(r.diff(), opencodeWrite(r.RawOutput, c.content))); diff != "" && diff != c.diff {
+	diff := c.bound(cmp.Or(r.diff(), opencodeWrite(r.RawOutput, c.content)))
+	if diff != "" && diff != c.diff {
 		c.diff, news.diff = diff, diff
 	}
 	c.output.append(r.Meta.TerminalOutput.Data)

@@ -145,7 +145,8 @@ func (t *activeTurn) enterMode(mode string) {
 	modes := modesOf(t.session.options.mode)
 	t.session.options.mode.current = oneLine(mode, maxWordBytes)
 	if modes.escapes(mode, t.settings) {
-		t.stop(promptFailure(fmt.Sprintf("the agent moved to the mode %q, which the task does not allow, and was stopped",
+		t.stop(promptFailure(fmt.Sprintf(
+			"the agent moved to the mode %q, which the task does not allow, and was stopped",
 			t.session.options.mode.current)))
 	}
 }
@@ -204,7 +205,8 @@ func (t *activeTurn) useTool(report *toolReport) *toolCall {
 			t.onTool(ToolUse{Title: oneLine(call.title, maxTitleBytes), Kind: call.kind, Count: t.tools.count})
 		}
 	}
-	if old := t.tools.outdated(); isNew && old != nil {
+	old := t.tools.outdated()
+	if isNew && old != nil {
 		t.recordPendingOutput(old)
 		old.forgetDetails()
 	}
@@ -213,7 +215,8 @@ func (t *activeTurn) useTool(report *toolReport) *toolCall {
 
 // recordPendingOutput records what a command that has not ended has printed so far.
 func (t *activeTurn) recordPendingOutput(call *toolCall) {
-	if output := call.output.takeIfNew(); output != "" {
+	output := call.output.takeIfNew()
+	if output != "" {
 		t.rec.tool(call, toolNews{output: output})
 	}
 }

@@ -81,7 +81,11 @@ func New(o Options) *Browser {
 		o.AllowedHosts = func() []config.HostRule { return nil }
 	}
 	return &Browser{
-		options: o, guard: guard{allowed: o.AllowedHosts, lookup: net.DefaultResolver.LookupNetIP, upstream: http.ProxyFromEnvironment},
+		options: o, guard: guard{
+			allowed:  o.AllowedHosts,
+			lookup:   net.DefaultResolver.LookupNetIP,
+			upstream: http.ProxyFromEnvironment,
+		},
 		answerTime: 30 * time.Second, loadTime: 10 * time.Second, lookTime: 20 * time.Second,
 	}
 }
@@ -93,7 +97,8 @@ func (b *Browser) Open(ctx context.Context, owner, address string) (Page, error)
 	}
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || !onWeb(u.String()) || u.Hostname() == "" {
-		return Page{}, errors.New("the browser opens only HTTP and HTTPS; give a whole URL, such as https://example.com/")
+		return Page{}, errors.New(
+			"the browser opens only HTTP and HTTPS; give a whole URL, such as https://example.com/")
 	}
 	t, err := b.reserve(owner)
 	if err != nil {
@@ -263,7 +268,8 @@ func (b *Browser) release(tabs ...*tab) error {
 
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	if ended := b.where(func(t *tab) bool { return t.life.Err() != nil }); len(ended) > 0 {
+	ended := b.where(func(t *tab) bool { return t.life.Err() != nil })
+	if len(ended) > 0 {
 		err := b.close(ended)
 		for _, t := range ended {
 			t.closeErr = err
@@ -283,7 +289,9 @@ func (b *Browser) close(ended []*tab) error {
 		return b.stop()
 	}
 	for _, t := range ended {
-		last := !slices.ContainsFunc(rest, func(other *tab) bool { return other.owner == t.owner && other.chromium == c })
+		last := !slices.ContainsFunc(rest, func(other *tab) bool {
+			return other.owner == t.owner && other.chromium == c
+		})
 		if last && c.forget(t.owner) != nil {
 			return b.stop()
 		}

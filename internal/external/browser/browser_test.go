@@ -24,9 +24,14 @@ import (
 
 // TestMain lets the test binary stand in for a gateway that has a tab open.
 func TestMain(m *testing.M) {
-	if root := os.Getenv("BROWSER_TEST_ROOT"); root != "" {
+	root := os.Getenv("BROWSER_TEST_ROOT")
+	if root != "" {
 		b := New(optionsUnder(root))
-		b.guard = guard{allowed: func() []config.HostRule { return rules("127.0.0.1") }, lookup: loopbackOnly, upstream: http.ProxyURL(nil)}
+		b.guard = guard{
+			allowed:  func() []config.HostRule { return rules("127.0.0.1") },
+			lookup:   loopbackOnly,
+			upstream: http.ProxyURL(nil),
+		}
 		_, err := b.Open(context.Background(), "a", os.Getenv("BROWSER_TEST_URL"))
 		fmt.Println(err)
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -44,12 +49,15 @@ func TestOwnersAreKeptApart(t *testing.T) {
 	cookies := func(owner string) string { return r.text(owner, r.visit(owner, "/get").Tab) }
 
 	first := r.visit("a", "/set")
-	if a, b := cookies("a"), cookies("b"); a != "[who=a]" || b != "[]" {
+	a, b := cookies("a"), cookies("b")
+	if a != "[who=a]" || b != "[]" {
 		t.Errorf("a sent %s and b sent %s", a, b)
 	}
 	_, _, readErr := r.Read(t.Context(), "b", first.Tab)
 	_, pictureErr := r.Screenshot(t.Context(), "b", first.Tab)
-	for _, err := range []error{readErr, pictureErr, r.Close(t.Context(), "b", first.Tab), r.Close(t.Context(), "c", "")} {
+	for _, err := range []error{
+		readErr, pictureErr, r.Close(t.Context(), "b", first.Tab), r.Close(t.Context(), "c", ""),
+	} {
 		if !errors.Is(err, ErrNoTab) {
 			t.Errorf("another owner's tab gave %v", err)
 		}
@@ -155,18 +163,22 @@ func TestRecoversFromCrashes(t *testing.T) {
 	must(t, err)
 	_, _ = cdp.Call(tab.life, tab.session, page.Crash, cdp.Empty{})
 	eventually(t, "the crashed tab is dropped", lost("b"))
-	if text := r.text("a", ""); text != "plain" {
+	text := r.text("a", "")
+	if text != "plain" {
 		t.Errorf("the other tab has %q", text)
 	}
 
 	processes := r.processes()
 	must(t, r.process().Signal(syscall.SIGKILL))
-	if page := r.visit("b", "/plain"); page.Title != "Plain" {
+	page := r.visit("b", "/plain")
+	if page.Title != "Plain" {
 		t.Errorf("after the crash, opened %+v", page)
 	}
 	eventually(t, "the old tab is dropped", lost("a"))
 	r.Shutdown()
-	eventually(t, "the old processes are gone", func() bool { return !slices.ContainsFunc(processes, proc.Process.Alive) })
+	eventually(t, "the old processes are gone", func() bool {
+		return !slices.ContainsFunc(processes, proc.Process.Alive)
+	})
 	r.wantNoFiles()
 }
 
@@ -181,7 +193,8 @@ func TestChromiumDiesWithAKilledGateway(t *testing.T) {
 	out, err := gateway.StdoutPipe()
 	must(t, err)
 	must(t, gateway.Start())
-	if line, _ := bufio.NewReader(out).ReadString('\n'); line != "<nil>\n" {
+	line, _ := bufio.NewReader(out).ReadString('\n')
+	if line != "<nil>\n" {
 		t.Fatalf("the gateway said %q", line)
 	}
 	processes := r.processes()

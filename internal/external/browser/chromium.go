@@ -81,13 +81,15 @@ func start(ctx context.Context, o Options, g guard) (*chromium, error) {
 		// WebRTC would send UDP past the proxy. Builds of Chromium differ in which flag they read.
 		chromedp.Flag("webrtc-ip-handling-policy", "disable_non_proxied_udp"),
 		chromedp.Flag("force-webrtc-ip-handling-policy", "disable_non_proxied_udp"),
-		chromedp.Flag("disable-features", "Translate,OptimizationHints,MediaRouter,NetworkTimeServiceQuerying,AutofillServerCommunication"),
+		chromedp.Flag("disable-features",
+			"Translate,OptimizationHints,MediaRouter,NetworkTimeServiceQuerying,AutofillServerCommunication"),
 	}
 	// The popup blocker stays on. Nothing is ever clicked, so it lets no popup through.
 	for _, name := range []string{
 		"disable-background-networking", "disable-component-update", "disable-sync", "disable-quic",
 		"disable-domain-reliability", "disable-breakpad", "disable-default-apps", "disable-extensions",
-		"disable-dev-shm-usage", "disable-backgrounding-occluded-windows", "deny-permission-prompts", "use-mock-keychain",
+		"disable-dev-shm-usage", "disable-backgrounding-occluded-windows", "deny-permission-prompts",
+		"use-mock-keychain",
 	} {
 		flags = append(flags, chromedp.Flag(name, true))
 	}
@@ -109,7 +111,8 @@ func start(ctx context.Context, o Options, g guard) (*chromium, error) {
 		_ = c.stop()
 		return nil, fmt.Errorf("start %s: %s", program, plain.Cut(plain.Line(err.Error()), 1000))
 	}
-	if p, ok := proc.Find(c.session().Process().Pid); ok {
+	p, ok := proc.Find(c.session().Process().Pid)
+	if ok {
 		c.tree.Roots = []proc.Process{p}
 	}
 	return c, nil
@@ -121,7 +124,8 @@ func (c *chromium) stop() error {
 	c.tree.Roots = c.tree.Members()
 	c.cancel()
 	c.proxy.stop()
-	if left := c.tree.End(0); len(left) > 0 {
+	left := c.tree.End(0)
+	if len(left) > 0 {
 		return fmt.Errorf("the browser's process %d could not be ended; end it by hand", left[0].PID)
 	}
 	removeRunDir(c.dir)
@@ -215,7 +219,8 @@ func (c *chromium) forget(owner string) error {
 		return nil
 	}
 	delete(c.jars, owner)
-	if _, err := command(c, target.DisposeBrowserContext, target.DisposeBrowserContextParams{BrowserContextID: jar}); err != nil {
+	if _, err := command(c, target.DisposeBrowserContext,
+		target.DisposeBrowserContextParams{BrowserContextID: jar}); err != nil {
 		return err
 	}
 	return c.closeWhere(func(info *target.Info) bool { return info.BrowserContextID == jar && info.Type == "page" })

@@ -24,7 +24,8 @@ func TestOnlyAddressesOfTheInternetArePublic(t *testing.T) {
 			:: ::1 fe80::1%eth0 fd00:ec2::254 fec0::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a9fe:a9fe 2002:a00:1::`,
 	} {
 		for address := range strings.FieldsSeq(addresses) {
-			if got := isPublic(netip.MustParseAddr(address), own); got != want {
+			got := isPublic(netip.MustParseAddr(address), own)
+			if got != want {
 				t.Errorf("%s: public is %v", address, got)
 			}
 		}
@@ -37,7 +38,8 @@ func TestARuleCoversItsHostAndNoOther(t *testing.T) {
 		" Wiki.LAN. ": true, "wiki.lan:3000": true, "10.1.0.0/16": true,
 		"wiki.lan:3001": false, "lan": false, "10.2.0.0/16": false, "[::1]:3000": false, "::1": false,
 	} {
-		if got := rules(rule)[0].Allows("wiki.lan", address); got != want {
+		got := rules(rule)[0].Allows("wiki.lan", address)
+		if got != want {
 			t.Errorf("%q: got %v", rule, got)
 		}
 	}
@@ -46,7 +48,9 @@ func TestARuleCoversItsHostAndNoOther(t *testing.T) {
 // privateServer is on loopback and not listed. It counts the connections that it gets.
 func privateServer(t *testing.T) (port string, connections *atomic.Int64) {
 	connections = new(atomic.Int64)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "private") }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "private")
+	}))
 	server.Config.ConnState = func(net.Conn, http.ConnState) { connections.Add(1) }
 	server.Start()
 	t.Cleanup(server.Close)
@@ -62,7 +66,8 @@ func TestAPageReachesAPrivateHostOnlyOnceItIsListed(t *testing.T) {
 	r.mux.Handle("/redirect", http.RedirectHandler(private, http.StatusFound))
 	r.page("/script", fmt.Sprintf(`<script>location = %q</script>`, private))
 	for _, address := range []string{
-		private, "https://127.0.0.1:" + port, "http://localhost:" + port, "http://intranet.test:" + port, "http://0x7f.1:" + port,
+		private, "https://127.0.0.1:" + port, "http://localhost:" + port, "http://intranet.test:" + port,
+		"http://0x7f.1:" + port,
 		"http://app.localhost:" + port, r.site.URL + "/redirect",
 	} {
 		_, err := r.Open(t.Context(), "a", address)
@@ -96,7 +101,9 @@ func TestAPageReachesAPrivateHostOnlyOnceItIsListed(t *testing.T) {
 		]).then(() => fetch("/tried"))
 	</script>`, private, datagrams.LocalAddr()))
 	r.visit("a", "/parts")
-	eventually(t, "the page has tried every way", func() bool { return r.requests("/tried") > 0 || connections.Load() > 0 })
+	eventually(t, "the page has tried every way", func() bool {
+		return r.requests("/tried") > 0 || connections.Load() > 0
+	})
 	if connections.Load() > 0 {
 		t.Fatal("a page reached the private server")
 	}
@@ -104,7 +111,8 @@ func TestAPageReachesAPrivateHostOnlyOnceItIsListed(t *testing.T) {
 	r.allow("intranet.test")
 	_, err = r.Open(t.Context(), "a", "http://intranet.test:"+port)
 	must(t, err)
-	if text := r.text("a", ""); text != "private" {
+	text := r.text("a", "")
+	if text != "private" {
 		t.Errorf("read %q", text)
 	}
 }
@@ -131,7 +139,11 @@ func TestTheProxyCarriesHTTPAndHTTPSAlsoThroughTheMachinesProxy(t *testing.T) {
 	})
 	transport := secure.Client().Transport.(*http.Transport)
 	transport.TLSClientConfig.ServerName = "127.0.0.1"
-	transport.Proxy = start(guard{allowed: func() []config.HostRule { return nil }, lookup: loopbackOnly, upstream: machines})
+	transport.Proxy = start(guard{
+		allowed:  func() []config.HostRule { return nil },
+		lookup:   loopbackOnly,
+		upstream: machines,
+	})
 
 	for _, server := range []*httptest.Server{plain, secure} {
 		for host, wantReached := range map[string]bool{"outside.test": true, "intranet.test": false} {
@@ -142,7 +154,8 @@ func TestTheProxyCarriesHTTPAndHTTPSAlsoThroughTheMachinesProxy(t *testing.T) {
 			if err == nil {
 				answer.Body.Close()
 			}
-			if reached := err == nil && answer.StatusCode == http.StatusTeapot; reached != wantReached {
+			reached := err == nil && answer.StatusCode == http.StatusTeapot
+			if reached != wantReached {
 				t.Errorf("%s: reached is %v, with the error %v", address, reached, err)
 			}
 		}

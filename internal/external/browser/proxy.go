@@ -149,10 +149,16 @@ func dialThrough(ctx context.Context, via *url.URL, hostPort string) (conn net.C
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
-	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: hostPort}, Host: hostPort, Header: http.Header{}}
+	req := &http.Request{
+		Method: http.MethodConnect,
+		URL:    &url.URL{Opaque: hostPort},
+		Host:   hostPort,
+		Header: http.Header{},
+	}
 	if via.User != nil {
 		password, _ := via.User.Password()
-		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(via.User.Username()+":"+password)))
+		req.Header.Set("Proxy-Authorization",
+			"Basic "+base64.StdEncoding.EncodeToString([]byte(via.User.Username()+":"+password)))
 	}
 	_ = req.Write(conn) // If this fails, so does the read.
 	// A host speaks only after the browser has, so the reader cannot take more than the answer.

@@ -38,7 +38,9 @@ type rig struct {
 
 func optionsUnder(root string) Options {
 	return Options{Dir: filepath.Join(root, "browser"), Env: func() []string {
-		return []string{"PATH=" + root + "/bin:" + os.Getenv("PATH"), "HOME=" + root + "/home", "TMPDIR=" + root + "/tmp"}
+		return []string{
+			"PATH=" + root + "/bin:" + os.Getenv("PATH"), "HOME=" + root + "/home", "TMPDIR=" + root + "/tmp",
+		}
 	}}
 }
 
@@ -55,7 +57,9 @@ func newRig(t *testing.T) *rig {
 	r := &rig{Browser: New(optionsUnder(root)), t: t, root: root, mux: http.NewServeMux(), seen: map[string]int{}}
 	r.guard = guard{allowed: r.allowedHosts, lookup: loopbackOnly, upstream: http.ProxyURL(nil)}
 	// The wrapper keeps Chromium on loopback, whatever it may try.
-	r.script("chromium", fmt.Sprintf(`echo $$ >%s/pid; exec %s --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' "$@"`, root, program))
+	r.script("chromium",
+		fmt.Sprintf(`echo $$ >%s/pid; exec %s --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.0.0.1' "$@"`, root,
+			program))
 	for _, opener := range []string{"xdg-open", "xdg-email"} {
 		r.script(opener, `touch `+root+`/opened`)
 	}
@@ -197,7 +201,8 @@ func (r *rig) processes() []proc.Process {
 func (r *rig) wantNoFiles() {
 	r.t.Helper()
 	for _, dir := range []string{"browser", "tmp", "home/Downloads", "home/.config"} {
-		if left, _ := os.ReadDir(filepath.Join(r.root, dir)); len(left) > 0 {
+		left, _ := os.ReadDir(filepath.Join(r.root, dir))
+		if len(left) > 0 {
 			r.t.Errorf("%s still has %v", dir, left)
 		}
 	}

@@ -65,7 +65,9 @@ func (t *tab) attach(ended func()) error {
 	context.AfterFunc(t.life, func() { ended(); cancel() })
 	context.AfterFunc(ctx, func() { t.end(errCrashed) })
 
-	timer := time.AfterFunc(commandTime, func() { t.end(errors.New("the browser did not make the tab in time; try again")) })
+	timer := time.AfterFunc(commandTime, func() {
+		t.end(errors.New("the browser did not make the tab in time; try again"))
+	})
 	defer timer.Stop()
 	if err := chromedp.Do(ctx, chromedp.EmulateViewport(width, height)); err != nil {
 		return err
@@ -111,7 +113,8 @@ func (t *tab) frame() cdp.FrameID { return cdp.FrameID(t.target) }
 
 // within runs do until ctx ends, the tab ends or the limit passes.
 func (t *tab) within(ctx context.Context, limit time.Duration, do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the page did not answer within %s; try again later", limit))
+	ctx, cancel := context.WithTimeoutCause(ctx, limit,
+		fmt.Errorf("the page did not answer within %s; try again later", limit))
 	defer cancel()
 	defer context.AfterFunc(t.life, cancel)()
 	err := do(ctx)
@@ -184,7 +187,8 @@ func (t *tab) look(ctx context.Context, limit int) (Page, string, error) {
 			return err
 		}
 		result, err := cdp.Call(ctx, t.session, runtime.Evaluate, runtime.EvaluateParams{
-			Expression: fmt.Sprintf(lookScript, maxURL, maxTitle+1, limit), ContextID: world.ExecutionContextID, ReturnByValue: new(true),
+			Expression: fmt.Sprintf(lookScript, maxURL, maxTitle+1, limit), ContextID: world.ExecutionContextID,
+			ReturnByValue: new(true),
 		})
 		if err != nil {
 			return err
@@ -194,15 +198,19 @@ func (t *tab) look(ctx context.Context, limit int) (Page, string, error) {
 		}
 		return json.Unmarshal(result.Result.Value, &seen)
 	})
-	switch scheme, _, _ := strings.Cut(seen.URL, ":"); {
+	scheme, _, _ := strings.Cut(seen.URL, ":")
+	switch {
 	case err != nil:
 		return Page{}, "", err
 	case scheme == "chrome-error":
 		return Page{}, "", cmp.Or(t.refusal(ctx), errors.New("the page went on to another, which did not load"))
 	case !onWeb(seen.URL):
-		return Page{}, "", fmt.Errorf("the page went on to a URL that starts with %.20s:, and the browser opens only HTTP and HTTPS", scheme)
+		return Page{}, "", fmt.Errorf(
+			"the page went on to a URL that starts with %.20s:, and the browser opens only HTTP and HTTPS", scheme)
 	}
-	return Page{t.id, seen.URL, plain.Cut(plain.Line(seen.Title), maxTitle)}, plain.Text(plain.Cut(seen.Text, maxText)), nil
+	return Page{
+		t.id, seen.URL, plain.Cut(plain.Line(seen.Title), maxTitle),
+	}, plain.Text(plain.Cut(seen.Text, maxText)), nil
 }
 
 func (t *tab) screenshot(ctx context.Context) (png []byte, err error) {

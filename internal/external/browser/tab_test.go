@@ -24,11 +24,13 @@ func TestReadsAndPicturesAPage(t *testing.T) {
 	r.page("/long", `<body><script>document.title = document.body.innerText = "é😀".repeat(30000)</script>`)
 
 	red := r.visit("a", "/old")
-	if want := (Page{red.Tab, r.site.URL + "/new", "Red"}); red != want {
+	want := (Page{red.Tab, r.site.URL + "/new", "Red"})
+	if red != want {
 		t.Errorf("opened %+v, want %+v", red, want)
 	}
 	long := r.visit("a", "/long")
-	if text := r.text("a", ""); len(text) > maxText || !utf8.ValidString(text) || !strings.HasSuffix(text, "…") || len(long.Title) > maxTitle {
+	text := r.text("a", "")
+	if len(text) > maxText || !utf8.ValidString(text) || !strings.HasSuffix(text, "…") || len(long.Title) > maxTitle {
 		t.Errorf("the newest tab gave a title of %d bytes and a text of %d", len(long.Title), len(text))
 	}
 	if text := r.text("a", red.Tab); text != "made by a script" {
@@ -38,7 +40,8 @@ func TestReadsAndPicturesAPage(t *testing.T) {
 	must(t, err)
 	picture, err := png.Decode(bytes.NewReader(data))
 	must(t, err)
-	if red, green, _, _ := picture.At(640, 790).RGBA(); red != 0xffff || green != 0 || picture.Bounds().Dx() != width || picture.Bounds().Dy() != height {
+	if red, green, _, _ := picture.At(640, 790).RGBA(); red != 0xffff || green != 0 || picture.Bounds().Dx() != width ||
+		picture.Bounds().Dy() != height {
 		t.Errorf("the picture is %v, and coloured %v", picture.Bounds(), picture.At(640, 790))
 	}
 }
@@ -72,11 +75,14 @@ func TestAPageCannotLeaveTheWeb(t *testing.T) {
 	_, err = r.try("a", "/file")
 	wantError(t, err, "only HTTP and HTTPS")
 
-	for i, address := range []string{"file://" + file, "chrome://version", "data:text/html,private", "mailto:a@example.invalid"} {
+	for i, address := range []string{
+		"file://" + file, "chrome://version", "data:text/html,private", "mailto:a@example.invalid",
+	} {
 		path := fmt.Sprint("/script", i)
 		r.page(path, fmt.Sprintf(`stayed<script>onload = () => location = %q</script>`, address))
 		r.visit("a", path)
-		if text := r.text("a", ""); text != "stayed" {
+		text := r.text("a", "")
+		if text != "stayed" {
 			t.Errorf("after going to %s, read %q", address, text)
 		}
 	}
@@ -88,7 +94,8 @@ func TestAPageCannotLeaveTheWeb(t *testing.T) {
 		case <-request.Context().Done():
 		}
 	})
-	r.page("/blob", `<script>fetch("/leave").then(() => location = URL.createObjectURL(new Blob(["x"], {type: "text/html"})))</script>`)
+	r.page("/blob", `<script>fetch("/leave").then(() => location = URL.createObjectURL(new Blob(["x"], {type: `+
+		`"text/html"})))</script>`)
 	r.visit("a", "/blob")
 	close(leave)
 	eventually(t, "the page has left", func() bool {
@@ -106,9 +113,12 @@ func TestAPageCannotLeaveTheWeb(t *testing.T) {
 
 func TestDownloadsDialogsAndPopupsComeToNothing(t *testing.T) {
 	r := newRig(t)
-	r.page("/dialogs", `<body><script>alert("a"); document.body.innerText = confirm("b") + " " + prompt("c"); onbeforeunload = () => "stay"</script>`)
+	r.page("/dialogs",
+		`<body><script>alert("a"); document.body.innerText = confirm("b") + " " + prompt("c"); `+
+			`onbeforeunload = () => "stay"</script>`)
 	r.visit("a", "/dialogs")
-	if text := r.text("a", ""); text != "false null" {
+	text := r.text("a", "")
+	if text != "false null" {
 		t.Errorf("the dialogs gave %q", text)
 	}
 
@@ -146,7 +156,10 @@ func TestSlowPagesAreBounded(t *testing.T) {
 	eventually(t, "the text can be read", func() bool { return r.text("a", "") == "text" })
 
 	ctx, cancel := context.WithCancel(t.Context())
-	r.mux.HandleFunc("/cancel", func(_ http.ResponseWriter, request *http.Request) { cancel(); <-request.Context().Done() })
+	r.mux.HandleFunc("/cancel", func(_ http.ResponseWriter, request *http.Request) {
+		cancel()
+		<-request.Context().Done()
+	})
 	if _, err := r.Open(ctx, "a", r.site.URL+"/cancel"); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled open gave %v", err)
 	}
@@ -154,7 +167,8 @@ func TestSlowPagesAreBounded(t *testing.T) {
 	r.answerTime = 50 * time.Millisecond
 	_, err := r.try("a", "/never")
 	wantError(t, err, "did not answer within 50ms")
-	if n := len(r.where(func(*tab) bool { return true })); n != 2 || r.pages() != 2 {
+	n := len(r.where(func(*tab) bool { return true }))
+	if n != 2 || r.pages() != 2 {
 		t.Errorf("there are %d tabs and %d pages, want 2", n, r.pages())
 	}
 }
@@ -182,7 +196,8 @@ func TestABusyPageHangsNeitherReadNorClose(t *testing.T) {
 	wantError(t, err, "did not answer")
 	r.lookTime = usual
 	must(t, r.Close(t.Context(), "a", ""))
-	if text := r.text("a", kept.Tab); text != "plain" || r.pages() != 1 {
+	text := r.text("a", kept.Tab)
+	if text != "plain" || r.pages() != 1 {
 		t.Errorf("the other tab has %q, and there are %d pages", text, r.pages())
 	}
 }

@@ -33,7 +33,8 @@ func Check(p Provider, r Request) error {
 	case r.Kind != Image:
 		return fmt.Errorf("provider %s makes only images; for %s, use a provider that speaks fal's API", p.Name, r.Kind)
 	case r.AspectRatio != "" && r.Size == "":
-		return fmt.Errorf("provider %s takes no aspect ratio; give a size, such as 1024x1024, 1536x1024 or 1024x1536", p.Name)
+		return fmt.Errorf("provider %s takes no aspect ratio; give a size, such as 1024x1024, 1536x1024 or 1024x1536",
+			p.Name)
 	case r.Model == "dall-e-3" && r.Count > 1:
 		return errors.New("dall-e-3 makes one image at a time; set the count to 1")
 	}
@@ -42,9 +43,11 @@ func Check(p Provider, r Request) error {
 
 func (p Provider) check() error {
 	if p.API != OpenAI && p.API != Fal {
-		return fmt.Errorf("provider %s speaks %q, which makes no media; use one that speaks %q or %q", p.Name, p.API, OpenAI, Fal)
+		return fmt.Errorf("provider %s speaks %q, which makes no media; use one that speaks %q or %q", p.Name, p.API,
+			OpenAI, Fal)
 	}
-	if _, ok := webURL(p.base()); !ok {
+	_, ok := webURL(p.base())
+	if !ok {
 		return fmt.Errorf("the base URL of provider %s is not an HTTP or HTTPS URL; correct it in the config", p.Name)
 	}
 	// A server of the user's own may need no key.
@@ -75,7 +78,8 @@ func (r Request) check() error {
 	case r.Size != "" && r.Size != "auto" && !sizeOK:
 		return fmt.Errorf("the size is %.40q; write it like 1024x1024, with sides of at most %d", r.Size, maxSide)
 	case r.AspectRatio != "" && !ratioOK:
-		return fmt.Errorf("the aspect ratio is %.40q; write it like 16:9, with whole numbers up to %d", r.AspectRatio, maxRatio)
+		return fmt.Errorf("the aspect ratio is %.40q; write it like 16:9, with whole numbers up to %d", r.AspectRatio,
+			maxRatio)
 	case r.Kind != Image && (r.Count > 1 || r.Size != ""):
 		return errors.New("a count and a size are only for images; leave them out")
 	case r.Kind == Music && r.AspectRatio != "":

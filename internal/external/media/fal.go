@@ -74,7 +74,9 @@ func Submit(ctx context.Context, p Provider, r Request) (Ticket, error) {
 // Collect waits for a job and returns the paths of its files. It rides out passing
 // errors until ctx ends, and a repeated call writes the same files. progress, which may
 // be nil, is given a short line whenever there is news.
-func Collect(ctx context.Context, p Provider, r Request, ticket Ticket, t Target, progress func(string)) (paths []string, err error) {
+func Collect(ctx context.Context, p Provider, r Request, ticket Ticket, t Target, progress func(
+	string,
+)) (paths []string, err error) {
 	if err := t.prepare(); err != nil {
 		return nil, err
 	}
@@ -192,7 +194,8 @@ func (j *job) explain(err error) error {
 	case statusOf(err) == http.StatusUnauthorized:
 		return j.badKey()
 	case gone(err):
-		return fmt.Errorf("%w: provider %s no longer has job %s, as it keeps results for an hour at most; ask again", ErrExpired, j.Name, id)
+		return fmt.Errorf("%w: provider %s no longer has job %s, as it keeps results for an hour at most; ask again",
+			ErrExpired, j.Name, id)
 	}
 	return fmt.Errorf("collect job %s from provider %s: %w", id, j.Name, err)
 }

@@ -93,7 +93,11 @@ func TestEachModelGetsItsOwnFormOfInput(t *testing.T) {
 func TestASettingThatAModelWouldIgnoreIsRefusedBeforeItIsPaidFor(t *testing.T) {
 	fake := fakemedia.New(t)
 	for want, r := range map[string]media.Request{
-		"ask for 5 or 10":      {Kind: media.Video, Model: "fal-ai/kling-video/v2.6/pro/text-to-video", DurationSeconds: 7},
+		"ask for 5 or 10": {
+			Kind:            media.Video,
+			Model:           "fal-ai/kling-video/v2.6/pro/text-to-video",
+			DurationSeconds: 7,
+		},
 		"or an aspect ratio":   {Kind: media.Video, Model: "fal-ai/ltx-2/text-to-video", AspectRatio: "9:16"},
 		"give an aspect ratio": {Kind: media.Image, Model: "fal-ai/nano-banana", Size: "640x480"},
 		"1536x1024 or":         {Kind: media.Image, Model: "fal-ai/gpt-image-1.5", AspectRatio: "16:9"},
@@ -136,10 +140,13 @@ func TestCollectRidesOutTroubleAndReports(t *testing.T) {
 	})
 	must(t, err)
 	wantFiles(t, o.to, media.Image, paths, "a-cat-1.png", "a-cat-2.png")
-	if want := []string{
-		"HTTP 503 Service Unavailable", "in the provider's queue, with 0 ahead", "generating", "HTTP 500 Internal Server Error",
-		"the answer is not the JSON of fal's queue", "downloading", "the connection was closed", "HTTP 429 Too Many Requests",
-	}; !slices.Equal(news, want) {
+	want := []string{
+		"HTTP 503 Service Unavailable", "in the provider's queue, with 0 ahead", "generating",
+		"HTTP 500 Internal Server Error",
+		"the answer is not the JSON of fal's queue", "downloading", "the connection was closed",
+		"HTTP 429 Too Many Requests",
+	}
+	if !slices.Equal(news, want) {
 		t.Errorf("reported %q", news)
 	}
 }
@@ -171,7 +178,11 @@ func TestCollectFailsWithTheCauseAndLeavesNoFile(t *testing.T) {
 		want  string
 	}{
 		{func(o *order) { o.job.Fail("out of\x1b[31m memory") }, "the model fal-ai/flux/dev failed: out of memory"},
-		{answer(fakemedia.Result, 422, `{"detail":[{"loc":["body","seeds",0],"msg":"too low"},{"msg":"and so on"}]}`), "failed: seeds: too low; and so on"},
+		{
+			answer(fakemedia.Result, 422,
+				`{"detail":[{"loc":["body","seeds",0],"msg":"too low"},{"msg":"and so on"}]}`),
+			"failed: seeds: too low; and so on",
+		},
 		{func(o *order) { o.job.Expire() }, "the result has expired"},
 		{answer(fakemedia.Result, 404, ""), "the result has expired"},
 		{answer(fakemedia.Download, 404, ""), "the result has expired"},
@@ -223,7 +234,8 @@ func TestTheKeyStaysWithTheProvider(t *testing.T) {
 	o := submit(t, image("fal-ai/flux/dev", 1))
 	o.job.Finish()
 
-	foreign := fmt.Sprintf(`{"request_id":%q,"status_url":%[2]q,"response_url":%[2]q,"cancel_url":%[2]q}`, o.job.ID, other.URL)
+	foreign := fmt.Sprintf(`{"request_id":%q,"status_url":%[2]q,"response_url":%[2]q,"cancel_url":%[2]q}`, o.job.ID,
+		other.URL)
 	o.fake.Trouble(fakemedia.Submit, fakemedia.Fault{Status: 200, Body: foreign})
 	ticket, err := media.Submit(t.Context(), o.fake.Fal(), o.request)
 	if err != nil || ticket != o.ticket {

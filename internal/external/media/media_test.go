@@ -49,7 +49,8 @@ func wantFiles(t *testing.T, to media.Target, kind media.Kind, paths []string, n
 		must(t, err)
 		info, err := os.Stat(paths[n])
 		must(t, err)
-		if paths[n] != filepath.Join(to.Dir, name) || info.Mode() != 0o600 || !bytes.Equal(data, fakemedia.File(kind, n)) {
+		if paths[n] != filepath.Join(to.Dir, name) || info.Mode() != 0o600 ||
+			!bytes.Equal(data, fakemedia.File(kind, n)) {
 			t.Errorf("%s has mode %v and %q, want %s", paths[n], info.Mode(), data, name)
 		}
 	}
@@ -81,8 +82,10 @@ func TestCheck(t *testing.T) {
 		"has no duration":       func(_ *P, r *R) { r.DurationSeconds = 4 },
 		"only for music":        func(_ *P, r *R) { r.Lyrics = "la" },
 		"only for images":       func(_ *P, r *R) { r.Kind, r.Count = media.Video, 2 },
-		"4, 6 or 8":             func(_ *P, r *R) { r.Kind, r.Model, r.DurationSeconds = media.Video, "fal-ai/veo3", 5 },
-		"needs lyrics":          func(_ *P, r *R) { r.Kind, r.Model = media.Music, "fal-ai/minimax-music/v2" },
+		"4, 6 or 8": func(_ *P, r *R) {
+			r.Kind, r.Model, r.DurationSeconds = media.Video, "fal-ai/veo3", 5
+		},
+		"needs lyrics": func(_ *P, r *R) { r.Kind, r.Model = media.Music, "fal-ai/minimax-music/v2" },
 	} {
 		p, r := P{Name: "p", API: media.Fal, Key: "k", KeyEnv: "FAL_KEY"}, image("fal-ai/flux/dev", 1)
 		must(t, media.Check(p, r))
@@ -111,7 +114,10 @@ func TestAPaidRequestIsNotRepeated(t *testing.T) {
 		{fakemedia.Fault{Status: 200, Body: "<html>"}, "may have been accepted, so it was not repeated"},
 		{fakemedia.Fault{Status: 401}, "refused the key; check "},
 		{fakemedia.Fault{Status: 404}, "does not know the model"},
-		{fakemedia.Fault{Status: 403, Body: `{"detail":"No balance for ` + fakemedia.Key + `"}`}, "refused the request: No balance for [secret]"},
+		{
+			fakemedia.Fault{Status: 403, Body: `{"detail":"No balance for ` + fakemedia.Key + `"}`},
+			"refused the request: No balance for [secret]",
+		},
 		{fakemedia.Fault{Status: 429, Body: `{"error":{"message":"Pay up","code":"insufficient_quota"}}`}, "Pay up"},
 		{fakemedia.Fault{Status: 429, RetryAfter: "3600"}, "is limiting requests"},
 	} {
@@ -121,7 +127,8 @@ func TestAPaidRequestIsNotRepeated(t *testing.T) {
 		wantError(t, err, c.want)
 		_, err = media.Submit(t.Context(), fake.Fal(), image("fal-ai/flux/dev", 1))
 		wantError(t, err, c.want)
-		if n := fake.Requests(fakemedia.Submit); n != 2 {
+		n := fake.Requests(fakemedia.Submit)
+		if n != 2 {
 			t.Errorf("%+v: two calls made %d requests", c.fault, n)
 		}
 	}
@@ -143,7 +150,10 @@ func TestGenerateFails(t *testing.T) {
 	odd.Size = "3x3"
 	wantError(t, generate(t.Context(), fake.OpenAI(), odd), "Invalid value for 'size'")
 
-	fake.Trouble(fakemedia.Submit, fakemedia.Fault{Status: 200, Body: `{"data":[{"b64_json":"` + strings.Repeat("A", 2<<20) + `"}]}`})
+	fake.Trouble(fakemedia.Submit, fakemedia.Fault{
+		Status: 200,
+		Body:   `{"data":[{"b64_json":"` + strings.Repeat("A", 2<<20) + `"}]}`,
+	})
 	wantError(t, generate(t.Context(), fake.OpenAI(), r), "over the size limit of 1000 B")
 
 	fake.Hold()

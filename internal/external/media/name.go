@@ -15,11 +15,16 @@ const maxStem = 48
 
 // stem makes any text into the start of a file name: words joined by hyphens.
 func stem(name string, kind Kind) string {
-	known := []string{".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp4", ".mov", ".webm", ".mp3", ".m4a", ".wav", ".ogg", ".flac"}
-	if ext := path.Ext(name); slices.Contains(known, strings.ToLower(ext)) {
+	known := []string{
+		".png", ".jpg", ".jpeg", ".gif", ".webp", ".mp4", ".mov", ".webm", ".mp3", ".m4a", ".wav", ".ogg", ".flac",
+	}
+	ext := path.Ext(name)
+	if slices.Contains(known, strings.ToLower(ext)) {
 		name = strings.TrimSuffix(name, ext)
 	}
-	words := strings.FieldsFunc(name, func(r rune) bool { return r != '_' && !unicode.In(r, unicode.L, unicode.M, unicode.Nd) })
+	words := strings.FieldsFunc(name, func(r rune) bool {
+		return r != '_' && !unicode.In(r, unicode.L, unicode.M, unicode.Nd)
+	})
 	letters := []rune(strings.Join(words, "-"))
 	return cmp.Or(strings.TrimRight(string(letters[:min(len(letters), maxStem)]), "-"), string(kind))
 }
@@ -29,8 +34,10 @@ func extension(head []byte, kind Kind) (string, error) {
 	if len(head) == 0 {
 		return "", errors.New("the file is empty")
 	}
-	switch sniffed := http.DetectContentType(head); sniffed {
-	case "image/png", "image/gif", "image/webp", "image/bmp", "video/webm", "video/avi", "audio/aiff", "application/ogg":
+	sniffed := http.DetectContentType(head)
+	switch sniffed {
+	case "image/png", "image/gif", "image/webp", "image/bmp", "video/webm", "video/avi", "audio/aiff",
+		"application/ogg":
 		return "." + path.Base(sniffed), nil
 	case "image/jpeg":
 		return ".jpg", nil

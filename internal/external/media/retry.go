@@ -61,7 +61,8 @@ func (c client) order(ctx context.Context, r Request, try func() error) error {
 		return tries < maxTries && unsent(err) && errors.Is(err, syscall.ECONNREFUSED)
 	}, try)
 
-	switch status := statusOf(err); {
+	status := statusOf(err)
+	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
@@ -73,7 +74,8 @@ func (c client) order(ctx context.Context, r Request, try func() error) error {
 	case status == http.StatusUnauthorized:
 		return c.badKey()
 	case status == http.StatusNotFound:
-		return fmt.Errorf("provider %s does not know the model %s: %w; check the model and the base URL", c.Name, r.Model, err)
+		return fmt.Errorf("provider %s does not know the model %s: %w; check the model and the base URL", c.Name,
+			r.Model, err)
 	case status == http.StatusTooManyRequests:
 		return fmt.Errorf("provider %s is limiting requests: %w; check the account's quota, or try later", c.Name, err)
 	case status/100 == 4 && status != http.StatusRequestTimeout:

@@ -22,7 +22,8 @@ func TestPausesGrowAndHonourRetryAfter(t *testing.T) {
 			pauses, last = append(pauses, time.Since(last).Milliseconds()), time.Now()
 			return answers[len(pauses)-1]
 		})
-		if want := []int64{0, 100, 200, 400, 800, 1600, 2000, 2000, 5000, 60000}; err != nil || !slices.Equal(pauses, want) {
+		want := []int64{0, 100, 200, 400, 800, 1600, 2000, 2000, 5000, 60000}
+		if err != nil || !slices.Equal(pauses, want) {
 			t.Errorf("paused %v ms, and returned %v", pauses, err)
 		}
 	})

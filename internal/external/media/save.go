@@ -35,7 +35,8 @@ func (t Target) prepare() error {
 }
 
 func (t Target) tooLarge() error {
-	return fmt.Errorf("%w of %s; ask for something smaller, or raise the limit", ErrTooLarge, humanize.IBytes(uint64(t.MaxBytes)))
+	return fmt.Errorf("%w of %s; ask for something smaller, or raise the limit", ErrTooLarge,
+		humanize.IBytes(uint64(t.MaxBytes)))
 }
 
 // answerLimit limits an answer that may hold the files themselves, in base64.
@@ -45,12 +46,15 @@ func (t Target) answerLimit(r Request) int64 {
 
 // save stores all the files or none. Their names do not depend on the attempt, so a
 // later one overwrites what a crash left.
-func (c client) save(ctx context.Context, r Request, t Target, sources []string, again func(error, int) bool) ([]string, error) {
+func (c client) save(ctx context.Context, r Request, t Target, sources []string, again func(
+	error, int,
+) bool) ([]string, error) {
 	if len(sources) == 0 {
 		return nil, fmt.Errorf("the model %s returned no %s; check that it makes this kind of media", r.Model, r.Kind)
 	}
 	if len(sources) > maxFiles {
-		return nil, fmt.Errorf("the model %s returned %d files, and at most %d are kept; use another model", r.Model, len(sources), maxFiles)
+		return nil, fmt.Errorf("the model %s returned %d files, and at most %d are kept; use another model", r.Model,
+			len(sources), maxFiles)
 	}
 	var parts, paths []string
 	defer func() {
@@ -72,7 +76,8 @@ func (c client) save(ctx context.Context, r Request, t Target, sources []string,
 		})
 		switch {
 		case gone(err) || statusOf(err) == http.StatusForbidden: // as a signed URL does when it is old
-			return nil, fmt.Errorf("%w: provider %s no longer serves the file (HTTP %d); ask again", ErrExpired, c.Name, statusOf(err))
+			return nil, fmt.Errorf("%w: provider %s no longer serves the file (HTTP %d); ask again", ErrExpired, c.Name,
+				statusOf(err))
 		case err != nil:
 			return nil, fmt.Errorf("save the %s from provider %s: %w", r.Kind, c.Name, err)
 		}
@@ -120,10 +125,12 @@ func (c client) fetch(ctx context.Context, source, path string, kind Kind, t Tar
 
 // open never sends the key: files are public, and often lie with another company.
 func (c client) open(ctx context.Context, source string, t Target) (io.ReadCloser, error) {
-	if rest, ok := strings.CutPrefix(source, "data:"); ok {
+	rest, ok := strings.CutPrefix(source, "data:")
+	if ok {
 		form, data, _ := strings.Cut(rest, ",")
 		if strings.HasSuffix(form, ";base64") {
-			return io.NopCloser(base64.NewDecoder(base64.RawStdEncoding, strings.NewReader(strings.TrimRight(data, "=\r\n")))), nil
+			return io.NopCloser(base64.NewDecoder(base64.RawStdEncoding,
+				strings.NewReader(strings.TrimRight(data, "=\r\n")))), nil
 		}
 		data, err := url.PathUnescape(data)
 		return io.NopCloser(strings.NewReader(data)), err

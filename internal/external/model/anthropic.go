@@ -119,7 +119,8 @@ func (x *messagesExchange) request(r Request) (string, []byte, error) {
 	for _, m := range r.Messages {
 		role, blocks := contentOf(m, digest(prefix))
 		prefix.Write(encode(turn{role, blocks}))
-		if last := len(body.Messages) - 1; last >= 0 && body.Messages[last].Role == role {
+		last := len(body.Messages) - 1
+		if last >= 0 && body.Messages[last].Role == role {
 			body.Messages[last].Content = append(body.Messages[last].Content, blocks...)
 		} else {
 			body.Messages = append(body.Messages, turn{role, blocks})

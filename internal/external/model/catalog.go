@@ -70,7 +70,8 @@ func (p Provider) offer(names []string, asked string) string {
 		shown = append(shown, plain.Cut(p.safe(p.Name+"/"+name), 100))
 	}
 	advice := "use one of " + strings.Join(shown, ", ")
-	if more := len(names) - len(shown); more > 0 {
+	more := len(names) - len(shown)
+	if more > 0 {
 		advice += fmt.Sprintf(", or of %d more", more)
 	}
 	return advice

@@ -199,7 +199,8 @@ func (x *chatExchange) take(data []byte) error {
 		return err
 	}
 	d.fromOllama = d.fromOllama || c.Fingerprint == "fp_ollama"
-	if u := c.Usage; u != nil {
+	u := c.Usage
+	if u != nil {
 		d.usage = Usage{
 			Input:      u.Prompt,
 			Output:     max(u.Completion, u.Total-u.Prompt), // Gemini counts its thinking only in the total.
@@ -276,7 +277,8 @@ func (x *chatExchange) finish(reason string) error {
 // servers leave out the index or the id, or give every call the same one.
 func (p callPiece) addTo(d *draft) {
 	name, arguments := p.Function.Name, ""
-	if raw := p.Function.Arguments; present(raw) && json.Unmarshal(raw, &arguments) != nil {
+	raw := p.Function.Arguments
+	if present(raw) && json.Unmarshal(raw, &arguments) != nil {
 		arguments = string(raw)
 	}
 	index := 0

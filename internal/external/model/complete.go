@@ -59,7 +59,8 @@ func (c *Client) complete(ctx context.Context, r Request) (Reply, *failure) {
 		return Reply{}, &failure{cause: err.Error()}
 	}
 	// An agent has one effort for all its models, and not every API has the lowest levels.
-	if levels := c.provider.API.Efforts(); r.Effort != "" && !slices.Contains(levels, r.Effort) {
+	levels := c.provider.API.Efforts()
+	if r.Effort != "" && !slices.Contains(levels, r.Effort) {
 		r.Effort = levels[0]
 	}
 	r.Messages = tidy(r.Messages, c.provider.API)

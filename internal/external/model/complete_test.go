@@ -67,7 +67,8 @@ func complete(t *testing.T, p model.Provider, r model.Request) model.Reply {
 
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	diff := cmp.Diff(want, got)
+	if diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -104,7 +105,9 @@ func TestATurnWithTools(t *testing.T) {
 		var pieces []string
 		r := hello()
 		r.System, r.MaxOutput, r.Effort = "Be brief.", 500, "high"
-		r.Tools = []model.Tool{{Name: "read", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}, {Name: "status"}}
+		r.Tools = []model.Tool{
+			{Name: "read", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}, {Name: "status"},
+		}
 		r.OnText = func(piece string) { pieces = append(pieces, piece) }
 		reply := complete(t, s.Provider(api), r)
 		equal(t, reply, model.Reply{
@@ -115,7 +118,8 @@ func TestATurnWithTools(t *testing.T) {
 
 		failed := result("call_2", "no such task")
 		failed.Failed = true
-		r.Messages = append(r.Messages, assistant(reply.Text, reply.Calls...), result("call_1", "text"), failed, user("hurry"))
+		r.Messages = append(r.Messages, assistant(reply.Text, reply.Calls...), result("call_1", "text"), failed,
+			user("hurry"))
 		equal(t, complete(t, s.Provider(api), r).Text, "Done.")
 		got := s.Requests()[1]
 		equal(t, got.Messages, r.Messages)
@@ -242,7 +246,8 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 		defer other.Close()
 		front := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))
 		defer front.Close()
-		_ = failsAtOnce(t, model.Provider{API: api, BaseURL: front.URL, Key: fake.Key}, hello(), "redirects", "HTTP 307")
+		_ = failsAtOnce(t, model.Provider{API: api, BaseURL: front.URL, Key: fake.Key}, hello(), "redirects",
+			"HTTP 307")
 	})
 }
 
@@ -262,7 +267,8 @@ func TestRepliesAreBounded(t *testing.T) {
 		many = many.Call("read", "{}")
 	}
 	everyAPI(t, func(t *testing.T, api model.API) {
-		s := serve(t, fake.InOrder(fake.Say(strings.Repeat("a", 2<<20)).Call("write", strings.Repeat("a", 2<<20)), many))
+		s := serve(t, fake.InOrder(fake.Say(strings.Repeat("a", 2<<20)).Call("write", strings.Repeat("a", 2<<20)),
+			many))
 		_ = failsAtOnce(t, s.Provider(api), hello(), "longer than 4 MiB")
 		_ = failsAtOnce(t, s.Provider(api), hello(), "more than 256 tool calls")
 		_ = failsAtOnce(t, canned(t, api, 200, "data: "+strings.Repeat("a", 9<<20)), hello(), "line longer than 8 MiB")
@@ -296,7 +302,8 @@ func TestConnectionsAreUsedAgain(t *testing.T) {
 			calls.Wait()
 		}
 		// The transport drops a connection now and then on a busy machine.
-		if n := fresh.Load(); n >= 2*width {
+		n := fresh.Load()
+		if n >= 2*width {
 			t.Errorf("three rounds of %d calls opened %d connections", width, n)
 		}
 	})
@@ -305,7 +312,8 @@ func TestConnectionsAreUsedAgain(t *testing.T) {
 func TestTokensErrOnTheHighSide(t *testing.T) {
 	text := strings.Repeat("word ", 200)
 	for _, m := range []model.Message{user(text), assistant("", call("a", "write", text))} {
-		if n := model.Tokens(m); n < len(text)/4 || n > len(text)/2 {
+		n := model.Tokens(m)
+		if n < len(text)/4 || n > len(text)/2 {
 			t.Errorf("%d tokens for %d bytes", n, len(text))
 		}
 	}
@@ -318,7 +326,8 @@ func dozenTools() model.Request {
 	for i := range 12 {
 		r.Tools = append(r.Tools, model.Tool{
 			Name: fmt.Sprint("tool_", i), Description: strings.Repeat("It does a thing. ", 10),
-			Schema: fmt.Appendf(nil, `{"type":"object","properties":{"a":%s,"b":%[1]s,"c":%[1]s,"d":%[1]s},"required":["a"]}`, property),
+			Schema: fmt.Appendf(nil,
+				`{"type":"object","properties":{"a":%s,"b":%[1]s,"c":%[1]s,"d":%[1]s},"required":["a"]}`, property),
 		})
 	}
 	return r

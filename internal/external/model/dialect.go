@@ -101,7 +101,8 @@ var namedLimit = sync.OnceValue(func() *regexp.Regexp {
 })
 
 func (d *dialect) lowerOutputLimit(said string) bool {
-	if match := namedLimit().FindStringSubmatch(said); match != nil {
+	match := namedLimit().FindStringSubmatch(said)
+	if match != nil {
 		limit, _ := strconv.Atoi(match[1])
 		if limit > 0 && limit < d.outputLimit {
 			d.outputLimit = limit

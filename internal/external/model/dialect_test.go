@@ -36,7 +36,8 @@ func TestTheWaysThatServersSendCalls(t *testing.T) {
 			`{"index":0,"id":"a","function":{"name":"read","arguments":":1}"}}`,
 			`{"index":1,"id":"b","function":{"name":"read","arguments":"{\"n\":2}"}}`),
 		"arguments as objects": toolCalls(
-			`{"id":"a","function":{"name":"read","arguments":{"n":1}}},{"id":"b","function":{"name":"read","arguments":{"n":2}}}`),
+			`{"id":"a","function":{"name":"read","arguments":{"n":1}}},{"id":"b","function":{"name":"read",` +
+				`"arguments":{"n":2}}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			calls := complete(t, canned(t, model.OpenAI, 200, stream), hello()).Calls
@@ -59,7 +60,8 @@ func TestALooseStreamWithoutUsage(t *testing.T) {
 }
 
 func TestTheWaysThatServersSayTheContextIsFull(t *testing.T) {
-	const llama = `{"code":400,"message":"the request exceeds the available context size","type":"exceed_context_size_error"}`
+	const llama = `{"code":400,"message":"the request exceeds the available context size",` +
+		`"type":"exceed_context_size_error"}`
 	for _, c := range []struct {
 		status int
 		body   string
@@ -70,15 +72,25 @@ func TestTheWaysThatServersSayTheContextIsFull(t *testing.T) {
 		{400, `{"object":"error","message":"This model's maximum context length is 4096 tokens.","code":400}`},
 		{500, `{"error":"the input length exceeds the context length"}`},
 		{413, "<html>Too large</html>"},
-		{429, `{"error":{"message":"Request too large for m on tokens per min (TPM): Limit 30000","code":"rate_limit_exceeded"}}`},
-		{400, `[{"error":{"code":400,"message":"The input token count (9) exceeds the maximum number of tokens allowed (8)."}}]`},
-		{400, `{"error":{"message":"This model's maximum prompt length is 131072 but the request contains 200000 tokens."}}`},
+		{
+			429, `{"error":{"message":"Request too large for m on tokens per min (TPM): ` +
+				`Limit 30000","code":"rate_limit_exceeded"}}`,
+		},
+		{
+			400, `[{"error":{"code":400,"message":"The input token count (9) exceeds the maximum number of tokens ` +
+				`allowed (8)."}}]`,
+		},
+		{
+			400, `{"error":{"message":"This model's maximum prompt length is 131072 but the request contains 200000 ` +
+				`tokens."}}`,
+		},
 		{400, `{"error":{"message":"Please reduce the length of the messages or completion."}}`},
 		{400, `{"error":{"message":"Invalid request: Your request exceeded model token limit: 8192"}}`},
 		{400, `{"error":{"message":"Invalid 'input[2].output': string too long.","code":"string_above_max_length"}}`},
 		{200, `data: {"choices":[{"delta":{"content":"So"},"finish_reason":"model_length"}]}` + "\n\n"},
 	} {
-		if err := failsAtOnce(t, canned(t, model.OpenAI, c.status, c.body), hello()); !errors.Is(err, model.ErrContextFull) {
+		if err := failsAtOnce(t, canned(t, model.OpenAI, c.status, c.body), hello()); !errors.Is(err,
+			model.ErrContextFull) {
 			t.Errorf("%s gave %v", c.body, err)
 		}
 	}

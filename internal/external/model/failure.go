@@ -130,8 +130,10 @@ func complaintIn(tail []byte) (complaint, bool) {
 	for line := range bytes.Lines(tail) {
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		// llama.cpp has used a field of its own.
-		if own := string(field) == "error"; own || string(field) == "data" {
-			if c, marked := parseComplaint(value); marked || own {
+		own := string(field) == "error"
+		if own || string(field) == "data" {
+			c, marked := parseComplaint(value)
+			if marked || own {
 				return c, true
 			}
 		}
@@ -223,7 +225,8 @@ func (p Provider) judge(status int, c complaint) *failure {
 			c.Message = strings.ReplaceAll(c.Message, p.Key, secret.Mask)
 		}
 	case status == http.StatusPaymentRequired, f.says(outOfCredit...):
-		f.cause, f.advice = "the account is out of credit or over its spending limit", "see to its billing with the provider"
+		f.cause = "the account is out of credit or over its spending limit"
+		f.advice = "see to its billing with the provider"
 	// One request that is larger than the allowance for a minute also gets a 429, which no wait cures.
 	case status == http.StatusTooManyRequests && !f.says("request too large", "context_length_exceeded"):
 		f.kind, f.cause = passing, "the provider's rate limit was reached"
@@ -244,7 +247,8 @@ func (p Provider) judge(status int, c complaint) *failure {
 		f.kind, f.cause = badRequest, "the request was refused"
 		f.advice = "check the model's settings, and that it can call tools"
 	}
-	if words := p.safe(c.Message); words != "" {
+	words := p.safe(c.Message)
+	if words != "" {
 		source += ": " + words
 	}
 	f.cause += " (" + source + ")"

@@ -77,9 +77,11 @@ func TestASilentLossOfTheOldestMessagesIsAFullContext(t *testing.T) {
 						return
 					}
 					if lastRequest(s).First() != "hello" {
-						t.Fatalf("a reply was taken after %d messages, of which the model saw %d", len(r.Messages), len(lastRequest(s).Messages))
+						t.Fatalf("a reply was taken after %d messages, of which the model saw %d", len(r.Messages),
+							len(lastRequest(s).Messages))
 					}
-					r.Messages = append(r.Messages, assistant("", reply.Calls...), result(reply.Calls[0].ID, prose(tokens)))
+					r.Messages = append(r.Messages, assistant("", reply.Calls...),
+						result(reply.Calls[0].ID, prose(tokens)))
 				}
 			})
 		}

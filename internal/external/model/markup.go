@@ -109,10 +109,12 @@ func hasCallAsText(text string, tools []Tool) bool {
 	if strings.ContainsAny(text, "<[=") && callMarkup().MatchString(withoutCode(text)) {
 		return true
 	}
-	if match := onlyCode().FindStringSubmatch(text); match != nil {
+	match := onlyCode().FindStringSubmatch(text)
+	if match != nil {
 		text = strings.TrimSpace(match[1])
 		namesTool := slices.ContainsFunc(tools, func(t Tool) bool { return strings.Contains(text, t.Name) })
-		if at := callMarkup().FindStringIndex(text); at != nil && at[0] == 0 && namesTool {
+		at := callMarkup().FindStringIndex(text)
+		if at != nil && at[0] == 0 && namesTool {
 			return true
 		}
 	}

@@ -35,7 +35,8 @@ func (api API) Efforts() []string {
 // CheckEffort refuses a level that an API does not have. A model may have fewer, which only its server knows.
 func (api API) CheckEffort(level string) error {
 	if !slices.Contains(api.Efforts(), level) {
-		return fmt.Errorf("the %s API has no effort %.80q; use one of %s", api, level, strings.Join(api.Efforts(), ", "))
+		return fmt.Errorf("the %s API has no effort %.80q; use one of %s", api, level,
+			strings.Join(api.Efforts(), ", "))
 	}
 	return nil
 }

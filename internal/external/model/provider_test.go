@@ -10,7 +10,8 @@ func TestOpenAIsOwnServiceIsSpokenToThroughResponses(t *testing.T) {
 		"https://api.openai.com.example/v1": OpenAI,
 		"http://127.0.0.1:11434/v1":         OpenAI,
 	} {
-		if got := NewClient(Provider{API: OpenAI, BaseURL: base}, "m").dialect.api; got != want {
+		got := NewClient(Provider{API: OpenAI, BaseURL: base}, "m").dialect.api
+		if got != want {
 			t.Errorf("%q speaks %s, want %s", base, got, want)
 		}
 	}

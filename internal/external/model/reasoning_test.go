@@ -75,7 +75,10 @@ func TestAThinkingBlockIsLeftOutOnceItsPrefixHasChanged(t *testing.T) {
 		"the tools":         {func(r *model.Request) { r.Tools = append(r.Tools, model.Tool{Name: "read"}) }, nil},
 		"an earlier result": {func(r *model.Request) { r.Messages[2].Text = "do…" }, []string{"step 0"}},
 		"a gap":             {func(r *model.Request) { r.Messages[4].Reasoning = nil }, []string{"step 0"}},
-		"nothing but more":  {func(r *model.Request) { r.Messages = append(r.Messages, user("hurry")) }, []string{"step 0", "step 1", "step 2"}},
+		"nothing but more": {
+			func(r *model.Request) { r.Messages = append(r.Messages, user("hurry")) },
+			[]string{"step 0", "step 1", "step 2"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, r := serve(t, thinker), withTools()

@@ -94,7 +94,9 @@ func TestHowStreamsEnd(t *testing.T) {
 		block   = `{"type":"content_block_start","index":0,"content_block":{"type":"text","text":"hi"}}`
 		message = `{"type":"message","content":[{"type":"output_text","text":"hi"}]`
 	)
-	stopReason := func(reason string) string { return `{"type":"message_delta","delta":{"stop_reason":"` + reason + `"}}` }
+	stopReason := func(reason string) string {
+		return `{"type":"message_delta","delta":{"stop_reason":"` + reason + `"}}`
+	}
 	completed := func(items string) string {
 		return events(`{"type":"response.completed","response":{"status":"completed","output":[` + items + `]}}`)
 	}
@@ -103,17 +105,24 @@ func TestHowStreamsEnd(t *testing.T) {
 		stream string
 		want   model.Stop
 	}{
-		"no finish reason":      {model.OpenAI, events(hi, usage, "[DONE]"), model.Finished},
-		"no blank lines":        {model.OpenAI, "data: " + hi + "\ndata: [DONE]", model.Finished},
-		"no stop reason":        {model.Anthropic, events(block, `{"type":"message_stop"}`), model.Finished},
-		"only the last event":   {model.Responses, completed(message + "}"), model.Finished},
-		"commentary and answer": {model.Responses, completed(message + `,"phase":"commentary"},` + message + "}"), model.Finished},
-		"commentary alone":      {model.Responses, completed(message + `,"phase":"commentary"}`), model.Garbled},
-		"a paused turn":         {model.Anthropic, events(block, stopReason("pause_turn")), model.Garbled},
-		"a new finish reason":   {model.OpenAI, events(hi, `{"choices":[{"finish_reason":"new"}]}`, "[DONE]"), model.NotUnderstood},
-		"a new stop reason":     {model.Anthropic, events(block, stopReason("new")), model.NotUnderstood},
-		"a new kind of item":    {model.Responses, completed(message + `},{"type":"shell_call"}`), model.NotUnderstood},
-		"a new kind of part":    {model.OpenAI, events(hi, `{"choices":[{"delta":{"content":[{"type":"new"}]}}]}`) + finish, model.NotUnderstood},
+		"no finish reason":    {model.OpenAI, events(hi, usage, "[DONE]"), model.Finished},
+		"no blank lines":      {model.OpenAI, "data: " + hi + "\ndata: [DONE]", model.Finished},
+		"no stop reason":      {model.Anthropic, events(block, `{"type":"message_stop"}`), model.Finished},
+		"only the last event": {model.Responses, completed(message + "}"), model.Finished},
+		"commentary and answer": {
+			model.Responses, completed(message + `,"phase":"commentary"},` + message + "}"), model.Finished,
+		},
+		"commentary alone": {model.Responses, completed(message + `,"phase":"commentary"}`), model.Garbled},
+		"a paused turn":    {model.Anthropic, events(block, stopReason("pause_turn")), model.Garbled},
+		"a new finish reason": {
+			model.OpenAI, events(hi, `{"choices":[{"finish_reason":"new"}]}`, "[DONE]"), model.NotUnderstood,
+		},
+		"a new stop reason":  {model.Anthropic, events(block, stopReason("new")), model.NotUnderstood},
+		"a new kind of item": {model.Responses, completed(message + `},{"type":"shell_call"}`), model.NotUnderstood},
+		"a new kind of part": {
+			model.OpenAI, events(hi, `{"choices":[{"delta":{"content":[{"type":"new"}]}}]}`) + finish,
+			model.NotUnderstood,
+		},
 		"a list of typed parts": {model.OpenAI, events(
 			`{"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"type":"text","text":"plan"}]}]}}]}`,
 			`{"choices":[{"delta":{"content":[{"type":"text","text":"h"}]}}]}`,
@@ -125,7 +134,8 @@ func TestHowStreamsEnd(t *testing.T) {
 		})
 	}
 
-	const halfCall = `{"choices":[{"delta":{"tool_calls":[{"id":"a","function":{"name":"write","arguments":"{\"pa"}}]}}]}`
+	const halfCall = `{"choices":[{"delta":{"tool_calls":[{"id":"a","function":{"name":"write",` +
+		`"arguments":"{\"pa"}}]}}]}`
 	for _, stream := range []string{events(hi, usage), events(halfCall, "[DONE]"), events("[DONE]")} {
 		_ = unavailable(t, canned(t, model.OpenAI, 200, stream), "broke off")
 	}

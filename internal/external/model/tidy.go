@@ -55,7 +55,8 @@ func tidy(messages []Message, api API) []Message {
 		results := resultsIn(messages[i+1:])
 		for _, c := range m.Calls {
 			result := Message{Role: ToolResult, Text: noResult, Failed: true}
-			if j := slices.IndexFunc(results, func(r Message) bool { return r.CallID == c.ID }); j >= 0 {
+			j := slices.IndexFunc(results, func(r Message) bool { return r.CallID == c.ID })
+			if j >= 0 {
 				result = results[j]
 				results = slices.Delete(results, j, j+1)
 			}
@@ -99,7 +100,8 @@ func replay(c Call, api API, used map[string]bool) Call {
 		c.ID = fmt.Sprintf("call%05d", n)
 	}
 	used[c.ID] = true
-	if c.Name = word(c.Name); c.Name == "" {
+	c.Name = word(c.Name)
+	if c.Name == "" {
 		c.Name = "unnamed"
 	}
 	c.Name = c.Name[:min(len(c.Name), maxName)]

@@ -60,7 +60,9 @@ func TestAnyConversationIsTaken(t *testing.T) {
 		}
 		m := assistant(text)
 		for range rapid.IntRange(0, 3).Draw(t, "calls") {
-			m.Calls = append(m.Calls, call(oneOf(t, ids...), oneOf(t, "", "read", "読む", strings.Repeat("n", 70)), oneOf(t, "", "{}", "[]", `{"a`)))
+			m.Calls = append(m.Calls,
+				call(oneOf(t, ids...), oneOf(t, "", "read", "読む", strings.Repeat("n", 70)),
+					oneOf(t, "", "{}", "[]", `{"a`)))
 		}
 		return m
 	})

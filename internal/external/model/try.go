@@ -162,7 +162,8 @@ func (t *try) Read(p []byte) (int, error) {
 	t.watch.Stop() // The time that OnText takes is not the server's silence.
 	t.read += n
 	t.line += n
-	if i := bytes.LastIndexByte(p[:n], '\n'); i >= 0 {
+	i := bytes.LastIndexByte(p[:n], '\n')
+	if i >= 0 {
 		t.line = n - i
 	}
 	switch {
@@ -187,7 +188,8 @@ func (t *try) explain(err error, begun bool) *failure {
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		err = e.Err // The wrapper quotes the URL, with its credentials.
 	}
-	if c, ok := complaintIn(t.tail); ok {
+	c, ok := complaintIn(t.tail)
+	if ok {
 		return p.judge(0, c)
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)

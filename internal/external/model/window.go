@@ -84,7 +84,8 @@ func (w *window) dropped(r Request, counted int) bool {
 		return true
 	}
 	most := RequestTokens(r) - w.overestimate
-	if added, grown := w.addedSinceLast(r); grown {
+	added, grown := w.addedSinceLast(r)
+	if grown {
 		most = w.lastCount + RequestTokens(Request{Messages: added})
 		// The count must grow with the request. Behind a router it can also vary with the server that
 		// answers, so a shortfall counts only where the request has passed a size that windows have.

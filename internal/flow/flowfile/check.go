@@ -24,7 +24,8 @@ func validID(id string) bool {
 
 // check completes the file, and puts its steps in order. lines is as locate returns it.
 func (f *File) check(lines []map[string]int) error {
-	switch n := len(f.Steps); {
+	n := len(f.Steps)
+	switch {
 	case n == 0:
 		return fmt.Errorf("%s: the file has no steps; start each with a line [[step]]", f.name)
 	case n > MaxSteps:
@@ -35,18 +36,23 @@ func (f *File) check(lines []map[string]int) error {
 	for i := range f.Steps {
 		s := &f.Steps[i]
 		s.ID = strings.TrimSpace(s.ID)
-		switch other := byVariable[ResultVariable(s.ID)]; {
+		other := byVariable[ResultVariable(s.ID)]
+		switch {
 		case s.ID == "":
 			return f.errorAt(lines[i], "id", `the step has no id; give it one, as in id = "test"`)
 		case !validID(s.ID):
-			return f.errorAt(lines[i], "id", "the id %.80q must be at most %d of the letters a to z, digits, - and _", s.ID, maxID)
+			return f.errorAt(lines[i], "id", "the id %.80q must be at most %d of the letters a to z, digits, - and _",
+				s.ID, maxID)
 		case other == s.ID:
-			return f.errorAt(lines[i], "id", "the step on line %d has the id %q already; give each step its own", f.lines[other]["id"], s.ID)
+			return f.errorAt(lines[i], "id", "the step on line %d has the id %q already; give each step its own",
+				f.lines[other]["id"], s.ID)
 		case other != "":
-			return f.errorAt(lines[i], "id", "the steps %q and %q would share the variable %s; rename one", other, s.ID, ResultVariable(s.ID))
+			return f.errorAt(lines[i], "id", "the steps %q and %q would share the variable %s; rename one", other, s.ID,
+				ResultVariable(s.ID))
 		}
 		byVariable[ResultVariable(s.ID)], f.lines[s.ID] = s.ID, lines[i]
-		if needs += len(s.Needs); needs > maxNeeds {
+		needs += len(s.Needs)
+		if needs > maxNeeds {
 			return f.Errorf(*s, "needs", "the steps of a flow can have at most %d needs between them", maxNeeds)
 		}
 		if err := cmp.Or(f.checkWork(s), f.checkAgentSettings(s), f.checkWhen(s)); err != nil {
@@ -61,10 +67,12 @@ func (f *File) checkWork(s *Step) error {
 	given := map[string]bool{"retry": s.Retry != 0}
 	has := func(key string) bool { return given[key] || f.lines[s.ID][key] != 0 }
 	for _, field := range [][2]string{
-		{"run", s.Run}, {"acp", s.ACP}, {"agent", s.Agent}, {"prompt", s.Prompt}, {"approve", s.Approve}, {"check", s.Check}, {"cwd", s.Dir},
+		{"run", s.Run}, {"acp", s.ACP}, {"agent", s.Agent}, {"prompt", s.Prompt}, {"approve", s.Approve},
+		{"check", s.Check}, {"cwd", s.Dir},
 		{"model", s.Model}, {"effort", s.Effort},
 	} {
-		if given[field[0]] = field[1] != ""; has(field[0]) && strings.TrimSpace(field[1]) == "" {
+		given[field[0]] = field[1] != ""
+		if has(field[0]) && strings.TrimSpace(field[1]) == "" {
 			return f.Errorf(*s, field[0], "%s is empty; give it a value, or remove it", field[0])
 		}
 	}
@@ -81,13 +89,18 @@ func (f *File) checkWork(s *Step) error {
 	case s.Retry < 0:
 		return f.Errorf(*s, "retry", "retry must be 0 or more")
 	case s.ACP != "" && s.Approve != "":
-		if s.Approve = strings.ToLower(strings.TrimSpace(s.Approve)); !slices.Contains(task.ApprovalPolicies(), task.ApprovalPolicy(s.Approve)) {
-			return f.Errorf(*s, "approve", "beside acp, approve is the agent's policy: ask, all or none; a question for a person is a step of its own")
+		s.Approve = strings.ToLower(strings.TrimSpace(s.Approve))
+		if !slices.Contains(task.ApprovalPolicies(), task.ApprovalPolicy(s.Approve)) {
+			return f.Errorf(*s, "approve",
+				"beside acp, approve is the agent's policy: ask, all or none; "+
+					"a question for a person is a step of its own")
 		}
 	case s.Approve != "" && (s.Run != "" || byAgent):
-		return f.Errorf(*s, "approve", "a question for a person is a step of its own; add that, and have this one need it")
+		return f.Errorf(*s, "approve",
+			"a question for a person is a step of its own; add that, and have this one need it")
 	case s.Approve != "":
-		if i := slices.IndexFunc(workKeys(), has); i >= 0 {
+		i := slices.IndexFunc(workKeys(), has)
+		if i >= 0 {
 			return f.Errorf(*s, workKeys()[i], "an approval runs nothing, so it takes no %s", workKeys()[i])
 		}
 	}
@@ -117,11 +130,13 @@ func (f *File) checkWhen(s *Step) error {
 	case s.When != task.WhenSuccess && s.When != task.WhenFailure && s.When != task.WhenAlways:
 		return f.Errorf(*s, "when", "when must be success, failure or always, not %.40q", s.When)
 	case s.When == task.WhenFailure && len(s.Needs) == 0:
-		return f.Errorf(*s, "when", "it runs on a failure, but needs no step; list in needs the steps whose failure it is for")
+		return f.Errorf(*s, "when",
+			"it runs on a failure, but needs no step; list in needs the steps whose failure it is for")
 	}
 	var needs []string
 	for _, id := range s.Needs {
-		if id = strings.TrimSpace(id); !slices.Contains(needs, id) {
+		id = strings.TrimSpace(id)
+		if !slices.Contains(needs, id) {
 			needs = append(needs, id)
 		}
 	}
@@ -142,8 +157,10 @@ func (f *File) order() error {
 		if placed[s.ID] {
 			return nil
 		}
-		if i := slices.Index(path, s.ID); i >= 0 {
-			return f.Errorf(s, "needs", "it is in a cycle (%s); remove one of these needs", strings.Join(append(path[i:], s.ID), " needs "))
+		i := slices.Index(path, s.ID)
+		if i >= 0 {
+			return f.Errorf(s, "needs", "it is in a cycle (%s); remove one of these needs",
+				strings.Join(append(path[i:], s.ID), " needs "))
 		}
 		for _, id := range s.Needs {
 			needed, known := byID[id]

@@ -107,8 +107,10 @@ func locate(text string, n int) []map[string]int {
 		return strings.ToLower(string(keys.Node().Data)), line
 	}
 	for p.NextExpression() {
-		switch e := p.Expression(); {
-		case (e.Kind == unstable.ArrayTable || e.Kind == unstable.Table) && !isDotted(e): // [step.timeout] begins no step.
+		e := p.Expression()
+		switch {
+		// [step.timeout] begins no step.
+		case (e.Kind == unstable.ArrayTable || e.Kind == unstable.Table) && !isDotted(e):
 			_, line := firstKey(e)
 			steps = append(steps, map[string]int{"": line})
 		case e.Kind == unstable.KeyValue && e.Value().Kind == unstable.Array && len(steps) == 0:

@@ -33,7 +33,8 @@ func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 		a + "[[step]]\nid = '../b'":           "line 5: the id",
 		"step = [\n{id = 'a', acp = 'x'},\n]": "line 2: step a: it has no prompt",
 
-		a + "needs = ['b']\n[[step]]\nid = 'b'\nneeds = ['a']\nrun = 'true'": "line 4: step a: it is in a cycle (a needs b needs a)",
+		a + "needs = ['b']\n[[step]]\nid = 'b'\nneeds = ['a']\nrun = 'true'": "line 4: step a: it is in a cycle (a " +
+			"needs b needs a)",
 	} {
 		if _, err := flowfile.Parse("f.toml", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
@@ -42,7 +43,8 @@ func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 }
 
 func TestAFileFromWindowsReadsTheSame(t *testing.T) {
-	const text = "goal = 'Größe'\n[[step]]\nid = 'b'\nneeds = ['a']\nrun = '''\necho 1\necho 2\n'''\n[[step]]\nid = 'a'\napprove = 'Go?'\n"
+	const text = "goal = 'Größe'\n[[step]]\nid = 'b'\nneeds = ['a']\nrun = '''\necho 1\necho 2\n'''\n[[step]]\n" +
+		"id = 'a'\napprove = 'Go?'\n"
 	want, err := flowfile.Parse("f.toml", text)
 	if err != nil || want.Steps[0].ID != "a" {
 		t.Fatalf("got %+v, %v", want, err)
@@ -59,7 +61,8 @@ func TestAFileFromWindowsReadsTheSame(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(want.Steps, got.Steps); diff != "" || got.Goal != want.Goal {
+		diff := cmp.Diff(want.Steps, got.Steps)
+		if diff != "" || got.Goal != want.Goal {
 			t.Errorf("the goal is %q, and the steps differ:\n%s", got.Goal, diff)
 		}
 	}

@@ -15,8 +15,10 @@ import (
 
 func FuzzParse(f *testing.F) {
 	for _, text := range []string{
-		"goal = 'g'\n[[step]]\nid = 'b'\nneeds = ['a', ' a']\nwhen = 'Always'\nrun = '''\r\nmake\r\n'''\ntimeout = '1h'\nretry = 2\n[[step]]\nid = 'a'\napprove = 'Go?'",
-		"step = [\n{id = 'a', acp = 'x', prompt = 'p', approve = 'ALL'},\n{id = 'b', needs = ['a'], agent = 'main', prompt = 'p', cwd = '..'}]",
+		"goal = 'g'\n[[step]]\nid = 'b'\nneeds = ['a', ' a']\nwhen = 'Always'\nrun = '''\r\nmake\r\n'''\n" +
+			"timeout = '1h'\nretry = 2\n[[step]]\nid = 'a'\napprove = 'Go?'",
+		"step = [\n{id = 'a', acp = 'x', prompt = 'p', approve = 'ALL'},\n{id = 'b', needs = ['a'], agent = 'main', " +
+			"prompt = 'p', cwd = '..'}]",
 		"[step]\nid = 'a'\nrun = 'true'",
 		"step.id = 'a'\nstep.run = ' '",
 		"step.id = 'a'\nstep.approve = 'Go?'\nstep.retry = 1",
@@ -38,7 +40,8 @@ func FuzzParse(f *testing.F) {
 			if where == nil {
 				t.Fatalf("the error does not name the file: %v", err)
 			}
-			if line, _ := strconv.Atoi(where[1]); line > strings.Count(text, "\n")+1 {
+			line, _ := strconv.Atoi(where[1])
+			if line > strings.Count(text, "\n")+1 {
 				t.Errorf("the error is past the end: %v", err)
 			}
 			return
@@ -48,7 +51,8 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			t.Fatalf("written out again, it is refused: %v", err)
 		}
-		if diff := cmp.Diff(file, again, cmpopts.IgnoreUnexported(flowfile.File{})); diff != "" {
+		diff := cmp.Diff(file, again, cmpopts.IgnoreUnexported(flowfile.File{}))
+		if diff != "" {
 			t.Errorf("written out again, it differs:\n%s", diff)
 		}
 	})
@@ -69,11 +73,13 @@ func checkRunnable(t *testing.T, file *flowfile.File) {
 			t.Errorf("step %s has the variable %q", s.ID, variable)
 		}
 		earlier[s.ID], variables[variable] = true, true
-		if s.Run != "" && s.Prompt != "" || strings.TrimSpace(s.Run+s.Prompt+s.Approve) == "" || s.Retry < 0 || s.Timeout.Duration < 0 {
+		if s.Run != "" && s.Prompt != "" || strings.TrimSpace(s.Run+s.Prompt+s.Approve) == "" || s.Retry < 0 ||
+			s.Timeout.Duration < 0 {
 			t.Errorf("the step %+v was accepted", s)
 		}
 	}
-	if n := len(file.Steps); n == 0 || n > flowfile.MaxSteps {
+	n := len(file.Steps)
+	if n == 0 || n > flowfile.MaxSteps {
 		t.Errorf("it has %d steps", n)
 	}
 }
@@ -84,7 +90,8 @@ func write(t *testing.T, file *flowfile.File) string {
 	for _, s := range file.Steps {
 		step := map[string]any{"needs": s.Needs}
 		for key, value := range map[string]string{
-			"id": s.ID, "when": string(s.When), "run": s.Run, "acp": s.ACP, "agent": s.Agent, "prompt": s.Prompt, "approve": s.Approve, "cwd": s.Dir, "check": s.Check,
+			"id": s.ID, "when": string(s.When), "run": s.Run, "acp": s.ACP, "agent": s.Agent, "prompt": s.Prompt,
+			"approve": s.Approve, "cwd": s.Dir, "check": s.Check,
 		} {
 			if value != "" {
 				step[key] = value

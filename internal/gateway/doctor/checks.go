@@ -22,7 +22,8 @@ import (
 func (e *exam) checkConfig() (settings *config.Config, valid bool) {
 	settings, err := config.Load(e.root.Config(), e.root.EnvFile())
 	if err != nil {
-		e.add(Error, "config", err.Error(), "Mend the file. Until then a running gateway keeps its settings, and no new one starts")
+		e.add(Error, "config", err.Error(),
+			"Mend the file. Until then a running gateway keeps its settings, and no new one starts")
 		return config.Default(), false
 	}
 	if _, err := os.Stat(e.root.Config()); err != nil {
@@ -34,9 +35,11 @@ func (e *exam) checkConfig() (settings *config.Config, valid bool) {
 	if _, err := gateway.WebhookSecret(settings, ""); err != nil {
 		e.add(Error, "config", err.Error(), "Webhooks wait until that is mended")
 	}
-	if argv := settings.Notify.Command; len(argv) > 0 {
+	argv := settings.Notify.Command
+	if len(argv) > 0 {
 		if _, err := proc.Locate(argv[0], "/", os.Environ()); err != nil {
-			e.add(Error, "config", "the [notify] command: "+err.Error(), "Install it, or correct the command in errand.toml")
+			e.add(Error, "config", "the [notify] command: "+err.Error(),
+				"Install it, or correct the command in errand.toml")
 		}
 	}
 	return settings, true
@@ -78,7 +81,8 @@ func (e *exam) checkPermissions(settings *config.Config) {
 	}{
 		{string(e.root), othersWrite, "go-w"}, {e.root.Config(), configMode, configChmod},
 		{filepath.Dir(e.root.Ledger()), others, "700"}, {e.root.Runs(), others, "700"},
-		{e.root.TokenFile(), others, "600"}, {e.root.WebhookSecretFile(), others, "600"}, {e.root.EnvFile(), others, "600"},
+		{e.root.TokenFile(), others, "600"}, {e.root.WebhookSecretFile(), others, "600"},
+		{e.root.EnvFile(), others, "600"},
 		{e.root.NodeFile(), others, "600"},
 	} {
 		info, err := os.Stat(file.path)
@@ -86,9 +90,11 @@ func (e *exam) checkPermissions(settings *config.Config) {
 		case err != nil:
 			continue
 		case info.Mode().Perm()&file.forbidden != 0:
-			e.add(Warn, "permissions", fmt.Sprintf("%s is open to other users (mode %o)", file.path, info.Mode().Perm()),
+			e.add(Warn, "permissions",
+				fmt.Sprintf("%s is open to other users (mode %o)", file.path, info.Mode().Perm()),
 				"chmod "+file.chmod+" "+describe.Quote(file.path))
-		case info.IsDir() && unix.Access(file.path, unix.R_OK|unix.W_OK|unix.X_OK) != nil, unix.Access(file.path, unix.R_OK) != nil:
+		case info.IsDir() && unix.Access(file.path, unix.R_OK|unix.W_OK|unix.X_OK) != nil,
+			unix.Access(file.path, unix.R_OK) != nil:
 			e.add(Error, "permissions", file.path+" is closed to you; errand may have been run with sudo",
 				`sudo chown -R "$USER" `+describe.Quote(string(e.root)))
 		default:
@@ -108,8 +114,10 @@ func (e *exam) checkSpace() {
 		return
 	}
 	free := disk.Bavail * uint64(disk.Bsize)
-	if detail := humanize.IBytes(free) + " is free"; free < enough {
-		e.add(Warn, "disk", "only "+detail, "Free some space; errand tasks maintenance --apply deletes what is past retention")
+	detail := humanize.IBytes(free) + " is free"
+	if free < enough {
+		e.add(Warn, "disk", "only "+detail,
+			"Free some space; errand tasks maintenance --apply deletes what is past retention")
 	} else {
 		e.add(Good, "disk", detail, "")
 	}
@@ -118,7 +126,8 @@ func (e *exam) checkSpace() {
 func (e *exam) checkGateway(ctx context.Context) {
 	const restart = "errand gateway restart"
 	if e.Elsewhere {
-		e.add(Note, "gateway", "ERRAND_URL sends other commands to that gateway; doctor checks, and imports into, "+string(e.root), "")
+		e.add(Note, "gateway",
+			"ERRAND_URL sends other commands to that gateway; doctor checks, and imports into, "+string(e.root), "")
 	}
 	g, err := gateway.Status(e.root)
 	if err != nil {

@@ -64,7 +64,8 @@ type exam struct {
 
 // add records a finding once, however many settings lead to it.
 func (e *exam) add(level Level, name, detail, remedy string) {
-	if c := (Check{name, level, detail, remedy}); !slices.Contains(e.report.Checks, c) {
+	c := (Check{name, level, detail, remedy})
+	if !slices.Contains(e.report.Checks, c) {
 		e.report.Checks = append(e.report.Checks, c)
 	}
 	e.report.OK = e.report.OK && level != Error
@@ -92,7 +93,8 @@ func Examine(ctx context.Context, opts Options) Report {
 		defer s.Ledger.Close()
 		e.importOpenClaw(ctx, s)
 	} else if e.From != "" {
-		e.add(Error, "openclaw", "nothing was imported, as the ledger cannot be used", "Mend the ledger, and run this again")
+		e.add(Error, "openclaw", "nothing was imported, as the ledger cannot be used",
+			"Mend the ledger, and run this again")
 	}
 	return e.report
 }
@@ -114,7 +116,8 @@ func (e *exam) checkLedger(ctx context.Context, parts gateway.Parts) *service.Se
 		e.add(Error, "ledger", err.Error(), "")
 	} else if len(ids) > 0 {
 		e.add(Warn, "ledger",
-			fmt.Sprintf("it has no record of %s that ran here, such as %s; it may have been deleted or restored", describe.Count(len(ids), "task", "tasks"), ids[0].Short()),
+			fmt.Sprintf("it has no record of %s that ran here, such as %s; it may have been deleted or restored",
+				describe.Count(len(ids), "task", "tasks"), ids[0].Short()),
 			"Put the right ledger back, or read and then delete their directories in "+e.root.Runs())
 	}
 	if s.Ledger.Node() != "" {
@@ -125,14 +128,17 @@ func (e *exam) checkLedger(ctx context.Context, parts gateway.Parts) *service.Se
 
 func (e *exam) checkFleet(ctx context.Context, s *service.Service) {
 	if _, err := os.Stat(e.root.Ledger()); err == nil {
-		e.add(Note, "ledger", e.root.Ledger()+" is not in use; its tasks and jobs are in the fleet only if errand migrate copied them", "")
+		e.add(Note, "ledger",
+			e.root.Ledger()+" is not in use; its tasks and jobs are in the fleet only if errand migrate copied them",
+			"")
 	}
 	nodes, err := s.Ledger.AbsentNodes(ctx)
 	if err != nil {
 		e.add(Error, "nodes", err.Error(), "")
 	}
 	for _, n := range nodes {
-		e.add(Warn, "nodes", describe.AbsentNode(n), "Start its gateway or, if it is gone for good: errand nodes rm "+n.Name)
+		e.add(Warn, "nodes", describe.AbsentNode(n),
+			"Start its gateway or, if it is gone for good: errand nodes rm "+n.Name)
 	}
 }
 
@@ -147,9 +153,11 @@ func (e *exam) importOpenClaw(ctx context.Context, s *service.Service) {
 		if _, err := os.Stat(dir); err != nil && e.From != "" {
 			e.add(Error, "openclaw", dir+" does not exist", remedy)
 		} else if e.From != "" {
-			e.add(Error, "openclaw", dir+" has no state/openclaw.sqlite, tasks/runs.sqlite, flows/registry.sqlite or cron/jobs.json", remedy)
+			e.add(Error, "openclaw",
+				dir+" has no state/openclaw.sqlite, tasks/runs.sqlite, flows/registry.sqlite or cron/jobs.json", remedy)
 		} else if usual, err := home.Abs("~/.openclaw"); err == nil && len(importer.Find(usual)) > 0 {
-			e.add(Note, "openclaw", "there are OpenClaw tasks in "+usual, "To import them: errand doctor --from ~/.openclaw")
+			e.add(Note, "openclaw", "there are OpenClaw tasks in "+usual,
+				"To import them: errand doctor --from ~/.openclaw")
 		}
 		return
 	}
@@ -166,6 +174,7 @@ func (e *exam) importOpenClaw(ctx context.Context, s *service.Service) {
 		}
 	}
 	if err != nil {
-		e.add(Error, "openclaw", "the import stopped: "+err.Error(), "Run it again: what has arrived is not imported twice")
+		e.add(Error, "openclaw", "the import stopped: "+err.Error(),
+			"Run it again: what has arrived is not imported twice")
 	}
 }

@@ -92,7 +92,8 @@ func (r *Runner) Release(id task.ID) {
 func (r *Runner) LetGo(t task.Task) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if j := r.jobs[t.ID]; j != nil {
+	j := r.jobs[t.ID]
+	if j != nil {
 		j.cancel(errMoved)
 		delete(r.jobs, t.ID)
 	}
@@ -103,7 +104,8 @@ func (r *Runner) LetGo(t task.Task) {
 func (r *Runner) Probe(_ context.Context, t task.Task) engine.Report {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch j := r.jobs[t.ID]; {
+	j := r.jobs[t.ID]
+	switch {
 	case j != nil:
 		return j.report
 	case !r.InGateway:
@@ -126,7 +128,8 @@ func (r *Runner) Start(_ context.Context, t task.Task) error {
 	}
 	ctx, cancel := context.WithCancelCause(r.ctx)
 	j := &job{cancel: cancel, report: engine.Report{State: engine.Alive}}
-	if r.jobs[t.ID] = j; t.CancelRequestedAt != 0 {
+	r.jobs[t.ID] = j
+	if t.CancelRequestedAt != 0 {
 		cancel(errCancelled)
 	}
 	tell := func(report engine.Report) {
@@ -138,7 +141,10 @@ func (r *Runner) Start(_ context.Context, t task.Task) error {
 	r.working.Go(func() {
 		defer cancel(nil)
 		end := r.run(ctx, t, func(news string) {
-			tell(engine.Report{State: engine.Alive, Progress: ledger.Progress{At: r.Ledger.Now(), Summary: r.line(news)}})
+			tell(engine.Report{
+				State:    engine.Alive,
+				Progress: ledger.Progress{At: r.Ledger.Now(), Summary: r.line(news)},
+			})
 		})
 		if r.ctx.Err() == nil {
 			tell(engine.Report{State: engine.Ended, Ending: end})
@@ -152,7 +158,8 @@ func (r *Runner) Cancel(ctx context.Context, t task.Task) error {
 	err := r.Start(ctx, t)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if j := r.jobs[t.ID]; j != nil {
+	j := r.jobs[t.ID]
+	if j != nil {
 		j.cancel(errCancelled)
 	}
 	return err
@@ -185,9 +192,16 @@ func Prepare(settings *config.Config, kind string, r task.Request) (Order, error
 		p.API = string(media.OpenAI) // Its images API is the same.
 	}
 	o := Order{
-		media.Provider{Name: p.Name, API: media.API(p.API), BaseURL: p.BaseURL, Key: strings.TrimSpace(settings.Getenv(p.APIKeyEnv)), KeyEnv: p.APIKeyEnv},
+		media.Provider{
+			Name:    p.Name,
+			API:     media.API(p.API),
+			BaseURL: p.BaseURL,
+			Key:     strings.TrimSpace(settings.Getenv(p.APIKeyEnv)),
+			KeyEnv:  p.APIKeyEnv,
+		},
 		media.Request{
-			Kind: media.Kind(strings.TrimSuffix(kind, "_generation")), Model: name, Prompt: r.Prompt, Count: r.Media.Count, Size: r.Media.Size,
+			Kind: media.Kind(strings.TrimSuffix(kind, "_generation")), Model: name, Prompt: r.Prompt,
+			Count: r.Media.Count, Size: r.Media.Size,
 			AspectRatio: r.Media.AspectRatio, DurationSeconds: r.Media.DurationSeconds, Lyrics: r.Media.Lyrics,
 			Inputs: falInputs(settings.FalModel(name)),
 		},
@@ -204,7 +218,8 @@ func falInputs(m config.FalModel) media.FalInputs {
 }
 
 // errInDoubt is for a request whose answer a crash has cost.
-var errInDoubt = errors.New("the gateway stopped while its request was with the provider, and errand does not send it again, as that could be paid for twice")
+var errInDoubt = errors.New("the gateway stopped while its request was with the provider, " +
+	"and errand does not send it again, as that could be paid for twice")
 
 func (r *Runner) run(ctx context.Context, t task.Task, progress func(string)) task.Ending {
 	var request task.Request
@@ -219,14 +234,20 @@ func (r *Runner) run(ctx context.Context, t task.Task, progress func(string)) ta
 	ctx, cancel := context.WithTimeoutCause(ctx, t.StartedAt.Add(request.Timeout()).Sub(r.Ledger.Now()), errTimedOut)
 	defer cancel()
 	target := media.Target{
-		Dir: filepath.Join(r.Dir, string(t.ID)), Name: cmp.Or(request.Media.Filename, string(order.request.Kind)), MaxBytes: r.Config().Tasks.MediaLimit.Bytes,
+		Dir: filepath.Join(r.Dir, string(t.ID)), Name: cmp.Or(request.Media.Filename, string(order.request.Kind)),
+		MaxBytes: r.Config().Tasks.MediaLimit.Bytes,
 	}
 	files, ticket, err := r.obtain(ctx, t.ID, order, target, progress)
 
 	var end task.Ending
-	switch cause := context.Cause(ctx); {
+	cause := context.Cause(ctx)
+	switch {
 	case err == nil:
-		return task.Ending{Status: task.Succeeded, Files: files, Summary: "made " + describe.Count(len(files), "file", "files")}
+		return task.Ending{
+			Status:  task.Succeeded,
+			Files:   files,
+			Summary: "made " + describe.Count(len(files), "file", "files"),
+		}
 	case errors.Is(err, errInDoubt):
 		return task.Ending{Status: task.Lost, Error: err.Error()}
 	case errors.Is(cause, errCancelled):
@@ -248,7 +269,9 @@ func (r *Runner) run(ctx context.Context, t task.Task, progress func(string)) ta
 
 // obtain gets a job's files, sending its request only if that was never sent. It also
 // returns the provider's ticket, if there is one.
-func (r *Runner) obtain(ctx context.Context, id task.ID, o Order, target media.Target, progress func(string)) ([]string, *media.Ticket, error) {
+func (r *Runner) obtain(ctx context.Context, id task.ID, o Order, target media.Target, progress func(
+	string,
+)) ([]string, *media.Ticket, error) {
 	var stored string
 	err := r.patiently(func() (err error) { stored, err = r.Ledger.Ticket(r.ctx, id); return err })
 	if err != nil {

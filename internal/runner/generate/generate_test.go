@@ -48,7 +48,8 @@ duration_form = "With-Unit"
 			t.Fatal(err)
 		}
 		const want = `{"genre":"polka","length":"9s","mix":{"bass":2},"text":"p"}`
-		if got := string(fake.Jobs()[0].Input); got != want {
+		got := string(fake.Jobs()[0].Input)
+		if got != want {
 			t.Errorf("sent %s, want %s", got, want)
 		}
 	}

@@ -95,7 +95,12 @@ func (r Runner) cronOutcome(ctx context.Context, t task.Task, d detail) (end tas
 		// A cancel or a loss may be errand's verdict on that row, and not the run's end.
 		ranToItsEnd := row.Status.Terminal() && row.Status != task.Lost && row.CancelRequestedAt == 0
 		if row.Runtime == task.Cron && row.SourceID == t.SourceID && ranToItsEnd {
-			return task.Ending{Status: row.Status, At: row.EndedAt, Summary: plain.Text(row.Result()), Error: plain.Text(row.Error)}, true, nil
+			return task.Ending{
+				Status:  row.Status,
+				At:      row.EndedAt,
+				Summary: plain.Text(row.Result()),
+				Error:   plain.Text(row.Error),
+			}, true, nil
 		}
 	}
 	return end, false, err

@@ -24,17 +24,30 @@ func TestProbe_AppliesTheRuleOfEachRuntime(t *testing.T) {
 		"an agent's stored session is not a live turn": {task.ACP, "s", "", gone, unknown, 0},
 		"a command's session is not a live run":        {task.CLI, "s", "", gone, unknown, 0},
 		"anyone can see that a session is missing":     {task.Subagent, "s", "", gone, gone, 0},
-		"a backing instance needs a gateway":           {task.Subagent, "s", `{"kind":"task_backing_instance"}`, gone, unknown, 0},
-		"a sub-agent with no session gets longer":      {task.Subagent, "", "", gone, unknown, 30 * time.Minute},
-		"a cron run with no outcome":                   {task.Cron, "", `{"kind":"cron-run"}`, gone, unknown, 0},
-		"a cron run with an outcome":                   {task.Cron, "", `{"kind":"cron-run","status":"ok"}`, ended, ended, 0},
-		"a detail of another shape":                    {task.Cron, "", `["ok"]`, gone, unknown, 0},
-		"only cron has stored outcomes":                {task.CLI, "", `{"kind":"cron-run","status":"ok"}`, gone, unknown, 0},
-		"an unknown runtime":                           {"bogus", "", "", unknown, unknown, 0},
+		"a backing instance needs a gateway": {
+			task.Subagent, "s", `{"kind":"task_backing_instance"}`, gone, unknown, 0,
+		},
+		"a sub-agent with no session gets longer": {task.Subagent, "", "", gone, unknown, 30 * time.Minute},
+		"a cron run with no outcome":              {task.Cron, "", `{"kind":"cron-run"}`, gone, unknown, 0},
+		"a cron run with an outcome": {
+			task.Cron, "", `{"kind":"cron-run","status":"ok"}`, ended, ended, 0,
+		},
+		"a detail of another shape": {task.Cron, "", `["ok"]`, gone, unknown, 0},
+		"only cron has stored outcomes": {
+			task.CLI, "", `{"kind":"cron-run","status":"ok"}`, gone, unknown, 0,
+		},
+		"an unknown runtime": {"bogus", "", "", unknown, unknown, 0},
 	} {
-		row := task.Task{Runtime: c.runtime, Status: task.Running, ChildSessionKey: c.child, Detail: []byte(c.detail), LastEventAt: 7}
+		row := task.Task{
+			Runtime:         c.runtime,
+			Status:          task.Running,
+			ChildSessionKey: c.child,
+			Detail:          []byte(c.detail),
+			LastEventAt:     7,
+		}
 		in, out := Runner{InGateway: true}.Probe(t.Context(), row), Runner{}.Probe(t.Context(), row)
-		if in.State != c.gateway || out.State != c.without || in.MinGrace != c.minGrace || in.State == gone && (in.Since != 7 || in.Reason == "") {
+		if in.State != c.gateway || out.State != c.without || in.MinGrace != c.minGrace ||
+			in.State == gone && (in.Since != 7 || in.Reason == "") {
 			t.Errorf("%s: %+v in a gateway, %+v without", name, in, out)
 		}
 	}
@@ -43,12 +56,26 @@ func TestProbe_AppliesTheRuleOfEachRuntime(t *testing.T) {
 func TestProbe_GivesACronRunsStoredOutcome(t *testing.T) {
 	t.Parallel()
 	for detail, want := range map[string]task.Ending{
-		`"status":"ok","summary":"\u001b[1mdone","runAtMs":100,"durationMs":20`: {Status: task.Succeeded, At: 120, Summary: "done"},
-		`"status":"error","error":"no model"`:                                   {Status: task.Failed, At: 7, Error: "no model"},
-		`"status":"skipped"`:                                                    {Status: task.Cancelled, At: 7},
+		`"status":"ok","summary":"\u001b[1mdone","runAtMs":100,"durationMs":20`: {
+			Status:  task.Succeeded,
+			At:      120,
+			Summary: "done",
+		},
+		`"status":"error","error":"no model"`: {
+			Status: task.Failed,
+			At:     7,
+			Error:  "no model",
+		},
+		`"status":"skipped"`: {Status: task.Cancelled, At: 7},
 	} {
-		row := task.Task{Runtime: task.Cron, Status: task.Running, LastEventAt: 7, Detail: []byte(`{"kind":"cron-run",` + detail + `}`)}
-		if got := (Runner{}).Probe(t.Context(), row).Ending; !reflect.DeepEqual(got, want) {
+		row := task.Task{
+			Runtime:     task.Cron,
+			Status:      task.Running,
+			LastEventAt: 7,
+			Detail:      []byte(`{"kind":"cron-run",` + detail + `}`),
+		}
+		got := (Runner{}).Probe(t.Context(), row).Ending
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %+v", detail, got)
 		}
 	}
@@ -64,7 +91,8 @@ func TestProbe_TakesACronRunsOutcomeFromAnotherRowOfTheRun(t *testing.T) {
 		{Runtime: task.Cron, Status: task.Failed, SourceID: "job", EndedAt: 9, Error: "no model"},
 	}
 	runner := Runner{Run: func(context.Context, string) ([]task.Task, error) { return rows, nil }}
-	if got := runner.Probe(t.Context(), active).Ending; !reflect.DeepEqual(got, task.Ending{Status: task.Failed, At: 9, Error: "no model"}) {
+	got := runner.Probe(t.Context(), active).Ending
+	if !reflect.DeepEqual(got, task.Ending{Status: task.Failed, At: 9, Error: "no model"}) {
 		t.Errorf("ending = %+v", got)
 	}
 }
@@ -76,7 +104,8 @@ func TestProbe_CallsNothingGoneWhoseProcessStillRuns(t *testing.T) {
 	for host, want := range map[string]engine.State{host: engine.Unknown, "another." + host: engine.Gone} {
 		owner := &task.ExecutionOwner{Host: host, PID: int64(self.PID), StartIdentity: self.Start}
 		row := task.Task{Runtime: task.CLI, Status: task.Running, ExecutionOwner: owner}
-		if got := (Runner{InGateway: true}).Probe(t.Context(), row); got.State != want {
+		got := (Runner{InGateway: true}).Probe(t.Context(), row)
+		if got.State != want {
 			t.Errorf("on %s: %+v", host, got)
 		}
 	}

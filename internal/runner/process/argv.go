@@ -52,18 +52,23 @@ func FindAgent(settings *config.Config, name string) (acp.Agent, error) {
 	agents := Agents(settings)
 	i := slices.IndexFunc(agents, func(a acp.Agent) bool { return a.Name == name })
 	if i < 0 {
-		i = slices.IndexFunc(agents, func(a acp.Agent) bool { return strings.EqualFold(a.Name, strings.TrimSpace(name)) })
+		i = slices.IndexFunc(agents, func(a acp.Agent) bool {
+			return strings.EqualFold(a.Name, strings.TrimSpace(name))
+		})
 	}
 	if i < 0 {
 		var names []string
 		for _, agent := range agents {
 			names = append(names, agent.Name)
 		}
-		return acp.Agent{}, fmt.Errorf("there is no coding agent named %q; use %s, or add a section [acp.%s] with its command to errand.toml",
+		return acp.Agent{}, fmt.Errorf(
+			"there is no coding agent named %q; use %s, or add a section [acp.%s] with its command to errand.toml",
 			name, describe.Choices(names), name)
 	}
 	if len(agents[i].Command) == 0 {
-		return acp.Agent{}, fmt.Errorf(`the section [acp.%s] of errand.toml needs a command, such as command = ["my-agent", "--acp"]`, agents[i].Name)
+		return acp.Agent{}, fmt.Errorf(
+			`the section [acp.%s] of errand.toml needs a command, such as command = ["my-agent", "--acp"]`,
+			agents[i].Name)
 	}
 	return agents[i], nil
 }
@@ -87,5 +92,6 @@ func CheckInstalled(agent acp.Agent, dir string, env []string) error {
 	case agent.Install != "":
 		return fmt.Errorf("the agent %s is not installed: %w; install it with: %s", agent.Name, err, agent.Install)
 	}
-	return fmt.Errorf("the agent %s is not installed: %w; install it, or correct [acp.%[1]s] in errand.toml", agent.Name, err)
+	return fmt.Errorf("the agent %s is not installed: %w; install it, or correct [acp.%[1]s] in errand.toml",
+		agent.Name, err)
 }

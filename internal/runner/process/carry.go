@@ -114,7 +114,11 @@ func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) error {
 func (r *Runner) settleIn(ctx context.Context, t task.Task, private rundir.Private, needs []task.Need) error {
 	s, dir := r.Store, string(private.Request.Dir)
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return &engine.Refusal{Reason: fmt.Sprintf("the directory %s does not exist on the node %s; make it there, or choose a node that has it", t.Dir, t.Node)}
+		return &engine.Refusal{
+			Reason: fmt.Sprintf(
+				"the directory %s does not exist on the node %s; make it there, or choose a node that has it", t.Dir,
+				t.Node),
+		}
 	}
 	if submittedHere, err := s.of(t.ID).HasEnv(); err != nil {
 		return err

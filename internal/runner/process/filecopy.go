@@ -78,7 +78,8 @@ func (s *Store) Forget(ctx context.Context, retention time.Duration) error {
 	media, mediaErr := olderThan(s.Media, retention)
 	for _, name := range slices.Concat(runs, media) {
 		id := task.ID(name)
-		if active, _ := s.of(id).HasEnv(); active && s.mayRun(id) {
+		active, _ := s.of(id).HasEnv()
+		if active && s.mayRun(id) {
 			continue
 		}
 		if _, findErr := s.Ledger.Task(ctx, id); errors.Is(findErr, ledger.ErrNotFound) {

@@ -91,7 +91,8 @@ func (l copiedLog) Tail(lines int) (offset int64, found int, err error) {
 		p := pieces[i]
 		data := p.Data[:max(min(before, p.End)-p.Start(), 0)]
 		for at := bytes.LastIndexByte(data, '\n'); at >= 0; at = bytes.LastIndexByte(data[:at], '\n') {
-			if found++; found == lines {
+			found++
+			if found == lines {
 				return p.Start() + int64(at) + 1, found, nil
 			}
 		}
@@ -147,7 +148,9 @@ func (r *Runner) copyLogs(ctx context.Context, t task.Task, ended bool) (copied 
 }
 
 // copyLog keeps the first quarter of the limit for a log's start, and the rest for its end.
-func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, source scannedLog, end int64) (copied int64, err error) {
+func (r *Runner) copyLog(
+	ctx context.Context, key ledger.LogKey, source scannedLog, end int64,
+) (copied int64, err error) {
 	limit, l := r.Config().Tasks.LogCopyLimit.Bytes, r.Store.Ledger
 	head, tail := limit/4, end-(limit-limit/4)
 	at, err := l.LogEnd(ctx, key)
@@ -162,7 +165,8 @@ func (r *Runner) copyLog(ctx context.Context, key ledger.LogKey, source scannedL
 		if piece.End <= at {
 			break
 		}
-		if at = piece.End; len(piece.Data) > 0 {
+		at = piece.End
+		if len(piece.Data) > 0 {
 			copied, err = copied+int64(len(piece.Data)), l.CopyLog(ctx, key, piece)
 		}
 	}

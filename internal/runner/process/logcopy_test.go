@@ -38,7 +38,9 @@ func TestACopyOfALogIsBoundedAndTrueAndHoldsNoSecret(t *testing.T) {
 		}
 		rapid.Check(t, func(t *rapid.T) {
 			key.Attempt++
-			words := rapid.SliceOfN(rapid.SampledFrom([]string{token, "tok-01", "\n", "a line\n", strings.Repeat("x", 90)}), 1, 40).Draw(t, "words")
+			words := rapid.SliceOfN(
+				rapid.SampledFrom([]string{token, "tok-01", "\n", "a line\n", strings.Repeat("x", 90)}), 1, 40).Draw(t,
+				"words")
 			whole := []byte(strings.Join(words, ""))
 			path := string(r.Store.ownLog(key))
 			if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -50,7 +52,8 @@ func TestACopyOfALogIsBoundedAndTrueAndHoldsNoSecret(t *testing.T) {
 				n := min(rapid.IntRange(1, 200).Draw(t, "write"), len(rest))
 				_, _ = w.Write(rest[:n])
 				rest = rest[n:]
-				if _, err := r.copyLogs(ctx, task.Task{ID: key.TaskID, Attempt: key.Attempt}, len(rest) == 0); err != nil {
+				if _, err := r.copyLogs(ctx, task.Task{ID: key.TaskID, Attempt: key.Attempt},
+					len(rest) == 0); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -72,9 +75,12 @@ func TestACopyOfALogIsBoundedAndTrueAndHoldsNoSecret(t *testing.T) {
 			if kept > 2*limit {
 				t.Fatalf("the copy keeps %d bytes", kept)
 			}
-			if offset, found, _ := copied.Tail(2); len(want) <= limit {
-				if wantOffset, wantFound, _ := caplog.Tail(path, 2); offset != wantOffset || found != wantFound {
-					t.Fatalf("its tail is at %d with %d lines, and the log's at %d with %d", offset, found, wantOffset, wantFound)
+			offset, found, _ := copied.Tail(2)
+			if len(want) <= limit {
+				wantOffset, wantFound, _ := caplog.Tail(path, 2)
+				if offset != wantOffset || found != wantFound {
+					t.Fatalf("its tail is at %d with %d lines, and the log's at %d with %d", offset, found, wantOffset,
+						wantFound)
 				}
 			}
 		})

@@ -54,7 +54,8 @@ type logReader struct {
 // chunk carries the task. Unless the query is for raw bytes, the task's secrets and the
 // known ones are masked.
 func (s *Store) ReadLog(
-	ctx context.Context, t task.Task, query api.LogQuery, from LogCursor, known secret.Set, send func(api.LogChunk) error,
+	ctx context.Context, t task.Task, query api.LogQuery, from LogCursor, known secret.Set,
+	send func(api.LogChunk) error,
 ) (err error) {
 	if !query.Raw {
 		// Before the first chunk, this is an ordinary error answer and not a broken stream.
@@ -123,7 +124,8 @@ func (r *logReader) start(ctx context.Context, t task.Task) (LogCursor, error) {
 	wanted := *r.query.Tail
 	for attempt := t.Attempt; attempt >= 1; attempt-- {
 		offset, found, err := r.log(ctx, attempt).Tail(wanted)
-		if wanted -= found; wanted == 0 || err != nil {
+		wanted -= found
+		if wanted == 0 || err != nil {
 			return LogCursor{attempt, offset}, err
 		}
 	}
@@ -195,7 +197,12 @@ func (r *logReader) read(log log, t task.Task, end int64) (data []byte, next int
 		r.scanner, r.scannerFor = append(secrets, r.known...).Scanner(), r.at.Attempt
 	}
 	finished := r.at.Attempt < t.Attempt || !t.Status.Active()
-	piece, err := scannedLog{log: log, scanner: r.scanner, transcript: r.query.Transcript, finished: finished}.read(from, end)
+	piece, err := scannedLog{
+		log:        log,
+		scanner:    r.scanner,
+		transcript: r.query.Transcript,
+		finished:   finished,
+	}.read(from, end)
 	if piece.gap {
 		return caplog.Dropped(piece.next - from), piece.next, true, err
 	}

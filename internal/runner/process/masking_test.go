@@ -78,7 +78,8 @@ func TestAFollowedLogIsMaskedHoweverItsWritesFall(t *testing.T) {
 			rest = rest[n:]
 		}
 		want := strings.NewReplacer(sampleToken, secret.Mask, "p@ss", secret.Mask).Replace(whole)
-		if got := log.finish(t); got != want {
+		got := log.finish(t)
+		if got != want {
 			t.Fatalf("got  %q\nwant %q", got, want)
 		}
 	})
@@ -91,7 +92,8 @@ func TestACursorWithinASecretGivesNoPartOfIt(t *testing.T) {
 	for offset := range int64(len(sampleToken)) {
 		log.seen.Reset()
 		log.at = offset
-		if got := log.follow(t); got != "[secret] end" {
+		got := log.follow(t)
+		if got != "[secret] end" {
 			t.Errorf("from %d: %q", offset, got)
 		}
 	}
@@ -101,7 +103,8 @@ func TestASecretAcrossTheEdgeOfAReadGetsOneMask(t *testing.T) {
 	log := newGrowingLog(t.TempDir(), 64<<20)
 	filler := strings.Repeat(".", caplog.ChunkSize-5)
 	log.write(filler + sampleToken + filler)
-	if got := strings.Trim(log.finish(t), "."); got != secret.Mask {
+	got := strings.Trim(log.finish(t), ".")
+	if got != secret.Mask {
 		t.Errorf("got %.100q", got)
 	}
 }
@@ -113,7 +116,8 @@ func TestTheHalvesOfSecretsThatAGapCutsAreMasked(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if got, want := newGrowingLog(dir, 1<<20).finish(t), "a [secret]<gap>[secret] z"; got != want {
+	got, want := newGrowingLog(dir, 1<<20).finish(t), "a [secret]<gap>[secret] z"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -137,14 +141,16 @@ func TestASecretThatAnAgentSaysInPiecesIsMaskedInItsTranscript(t *testing.T) {
 		// The agent now waits, and a reader must see all that came before.
 		input, _ := json.Marshal(sampleToken)
 		var said strings.Builder
-		for line := range strings.Lines(add(acp.Entry{Type: acp.EntryToolCall, Input: string(input), Output: sampleToken[:9] + cutMark})) {
+		for line := range strings.Lines(
+			add(acp.Entry{Type: acp.EntryToolCall, Input: string(input), Output: sampleToken[:9] + cutMark})) {
 			var entry acp.Entry
 			if err := json.Unmarshal([]byte(line), &entry); err != nil {
 				t.Fatalf("%v in %q", err, line)
 			}
 			said.WriteString(entry.Text + entry.Input + entry.Output)
 		}
-		if want := `The key is [secret], at db://me:[secret]@host, not tok"[secret]"[secret]… [cut]`; said.String() != want {
+		want := `The key is [secret], at db://me:[secret]@host, not tok"[secret]"[secret]… [cut]`
+		if said.String() != want {
 			t.Fatalf("got  %q\nwant %q", said.String(), want)
 		}
 	})

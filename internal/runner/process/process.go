@@ -74,7 +74,10 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 			ApprovalTimeoutMs: settings.Tasks.ApprovalTimeout.Milliseconds(),
 		}
 		if request.Session != "" {
-			spec.Agent.Session = &rundir.SessionSpec{Dir: r.Store.sessionDir(t.ChildSessionKey), IdleMs: settings.Tasks.SessionIdle.Milliseconds()}
+			spec.Agent.Session = &rundir.SessionSpec{
+				Dir:    r.Store.sessionDir(t.ChildSessionKey),
+				IdleMs: settings.Tasks.SessionIdle.Milliseconds(),
+			}
 		}
 	}
 	return shim.Launch(r.dir(t), spec, r.Log)
@@ -135,7 +138,8 @@ func gone(reason string) engine.Report { return engine.Report{State: engine.Gone
 func (r *Runner) secretsOf(t task.Task) secret.Set {
 	env, _ := r.Store.of(t.ID).Env()
 	secrets := append(secret.InEnv(env), r.Secrets()...)
-	if private, _ := r.Store.of(t.ID).Private(); private != nil {
+	private, _ := r.Store.of(t.ID).Private()
+	if private != nil {
 		secrets = append(secrets, task.Strings(private.Secrets)...)
 	}
 	return secrets
@@ -173,13 +177,15 @@ func (r *Runner) lastOutput(t task.Task, secrets secret.Set) string {
 	// It reads more than it keeps, so that no secret is cut in two before it is masked.
 	for at := max(end-2*limit, 0); err == nil && at < end; {
 		var piece []byte
-		if piece, at, err = caplog.Read(path, at); len(piece) == 0 {
+		piece, at, err = caplog.Read(path, at)
+		if len(piece) == 0 {
 			break
 		}
 		output = append(output, piece...)
 	}
 	text := secrets.Hide(string(output))
-	if cut := len(text) - limit; cut > 0 {
+	cut := len(text) - limit
+	if cut > 0 {
 		text = "[earlier output is left out]\n" + text[cut:]
 	}
 	return plain.Text(text)
@@ -198,7 +204,8 @@ func progress(status rundir.Status, secrets secret.Set) ledger.Progress {
 
 // Watch follows the attempt's shim.
 func (r *Runner) Watch(ctx context.Context, t task.Task) <-chan struct{} {
-	if held, _ := r.dir(t).Held(); !held && r.Probe(ctx, t).State == engine.Unknown {
+	held, _ := r.dir(t).Held()
+	if !held && r.Probe(ctx, t).State == engine.Unknown {
 		// There is no shim to hear from, and asking again at once would spin.
 		later := make(chan struct{})
 		time.AfterFunc(5*time.Second, func() { close(later) })
@@ -213,7 +220,8 @@ func (r *Runner) Watch(ctx context.Context, t task.Task) <-chan struct{} {
 // Cancel tells the shim to stop the work.
 func (r *Runner) Cancel(ctx context.Context, t task.Task) error {
 	// A shim that was stopped with SIGSTOP would never read the order.
-	if started, _ := r.dir(t).Started(); started != nil && started.BootID == proc.BootID() {
+	started, _ := r.dir(t).Started()
+	if started != nil && started.BootID == proc.BootID() {
 		_ = started.Shim.Signal(syscall.SIGCONT)
 	}
 	return r.send(ctx, t, rundir.Order{Cancel: true})
@@ -226,7 +234,8 @@ func (r *Runner) Answer(ctx context.Context, t task.Task, a task.Approval) error
 
 func (r *Runner) send(ctx context.Context, t task.Task, order rundir.Order) error {
 	err := r.dir(t).Send(ctx, order)
-	if exit, _ := r.dir(t).Exit(); err == nil || exit != nil {
+	exit, _ := r.dir(t).Exit()
+	if err == nil || exit != nil {
 		return nil
 	}
 	return fmt.Errorf("reach the shim: %w", err)
@@ -236,11 +245,14 @@ func (r *Runner) send(ctx context.Context, t task.Task, order rundir.Order) erro
 func (r *Runner) EndStrays(t task.Task) {
 	tree := proc.Tree{Mark: rundir.EnvTaskID + "=" + string(t.ID)}
 	// After a reboot the same pid and start time could be anyone's.
-	if started, _ := r.dir(t).Started(); started != nil && started.BootID == proc.BootID() {
+	started, _ := r.dir(t).Started()
+	if started != nil && started.BootID == proc.BootID() {
 		tree.Roots = []proc.Process{started.Child}
 	}
 	grace := min(shim.KillAfter, r.Config().Tasks.LostAfter.Duration)
-	if survivors := tree.End(grace); len(survivors) > 0 {
-		r.Log.Warn("some of a task's processes belong to another user and could not be ended", "task", t.ID, "processes", survivors)
+	survivors := tree.End(grace)
+	if len(survivors) > 0 {
+		r.Log.Warn("some of a task's processes belong to another user and could not be ended", "task", t.ID,
+			"processes", survivors)
 	}
 }

@@ -106,7 +106,10 @@ func (s *Store) relay(ctx context.Context, t task.Task) error {
 		batch, stored = nil, true
 		return err
 	}
-	output := caplog.Follower{Path: s.of(t.ID).Attempt(t.Attempt).Output(), Offset: max(relayed, reader.ReadIn(t.Attempt))}
+	output := caplog.Follower{
+		Path:   s.of(t.ID).Attempt(t.Attempt).Output(),
+		Offset: max(relayed, reader.ReadIn(t.Attempt)),
+	}
 	var storeErr error
 	// A log that cannot be read must not keep the outcome from being recorded. The reader learns of the gap.
 	_ = output.Drain(func(p caplog.Piece) error {
@@ -141,7 +144,9 @@ func (s *Store) storeBatch(ctx context.Context, key ledger.LogKey, batch []caplo
 
 // readRelay gives each what has been relayed of an attempt after an offset. For an attempt
 // that is over, whatever was printed and not relayed comes last, as a gap.
-func (s *Store) readRelay(ctx context.Context, id task.ID, from LogCursor, over bool, each func(caplog.Piece) error) error {
+func (s *Store) readRelay(ctx context.Context, id task.ID, from LogCursor, over bool, each func(
+	caplog.Piece,
+) error) error {
 	key, offset := relayKey(id, from.Attempt), from.Offset
 	skipTo := func(next int64) error {
 		if next <= offset {
@@ -186,7 +191,9 @@ func (s *Store) readRelay(ctx context.Context, id task.ID, from LogCursor, over 
 	return skipTo(printed)
 }
 
-func (s *Store) openBatch(ctx context.Context, key ledger.LogKey, row ledger.LogPiece) (batch []caplog.Piece, err error) {
+func (s *Store) openBatch(
+	ctx context.Context, key ledger.LogKey, row ledger.LogPiece,
+) (batch []caplog.Piece, err error) {
 	encoded, err := s.Parcels.Unseal(ctx, relayLabel(key, row.End), row.Data)
 	if err != nil {
 		return nil, err

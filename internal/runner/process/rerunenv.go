@@ -57,7 +57,8 @@ func (s *Store) withRepeatedEnv(ctx context.Context, id task.ID, sent []string) 
 		request, err := s.Ledger.Request(ctx, id)
 		own := slices.DeleteFunc(slices.Clone(sent), func(entry string) bool {
 			name, _, _ := strings.Cut(entry, "=")
-			return name != "PWD" && !strings.HasPrefix(name, flowfile.ResultPrefix) && !slices.Contains(request.PassEnv, name)
+			return name != "PWD" && !strings.HasPrefix(name, flowfile.ResultPrefix) &&
+				!slices.Contains(request.PassEnv, name)
 		})
 		return proc.Override(env, own), err
 	}

@@ -51,8 +51,10 @@ func (s *Store) withholdResult(ctx context.Context, t task.Task, need task.Need)
 	if !regexp.MustCompile(`\b` + regexp.QuoteMeta(variable) + `\b`).MatchString(private.Text()) {
 		return nil
 	}
-	return &engine.Refusal{Reason: fmt.Sprintf("%s would lack a part of the output of task %s, which its log had no room for; "+
-		"have that task write to a file, or raise log_limit under [tasks]", variable, need.Task.ID.Short())}
+	return &engine.Refusal{
+		Reason: fmt.Sprintf("%s would lack a part of the output of task %s, which its log had no room for; "+
+			"have that task write to a file, or raise log_limit under [tasks]", variable, need.Task.ID.Short()),
+	}
 }
 
 // copyResult writes a command's output, byte for byte, or another task's summary. For
@@ -76,7 +78,8 @@ func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole
 		if len(piece) > 0 {
 			_, err = to.Write(piece)
 		}
-		if at = next; err != nil && !errors.Is(err, os.ErrNotExist) {
+		at = next
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return false, err
 		}
 		if len(piece) == 0 {
@@ -94,7 +97,10 @@ func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole
 }
 
 func onlyThere(t task.Task, why string) error {
-	return &engine.Refusal{Reason: fmt.Sprintf("the result of task %s is on the node %s, and %s; place both tasks on one node with --on", t.ID.Short(), t.Node, why)}
+	return &engine.Refusal{
+		Reason: fmt.Sprintf("the result of task %s is on the node %s, and %s; place both tasks on one node with --on",
+			t.ID.Short(), t.Node, why),
+	}
 }
 
 // isCommand tells a command from an ACP agent, whose runtime may be cron.

@@ -28,13 +28,24 @@ func (s *Store) Repairs(ctx context.Context) ([]engine.Repair, error) {
 	kept, err := s.Ledger.KeptAgents(ctx)
 	var repairs []engine.Repair
 	for _, k := range kept {
-		switch dir := s.sessionDir(k.Key); {
+		dir := s.sessionDir(k.Key)
+		switch {
 		case k.Forgotten:
-			repairs = append(repairs, engine.Repair{Key: k.Key, Reason: "it has no task left, and no conversation is bound to it", Forget: true})
+			repairs = append(repairs, engine.Repair{
+				Key:    k.Key,
+				Reason: "it has no task left, and no conversation is bound to it",
+				Forget: true,
+			})
 		case k.Orphaned && shim.SessionOpen(dir):
-			repairs = append(repairs, engine.Repair{Key: k.Key, Reason: "its parent has ended, and no conversation is bound to it"})
+			repairs = append(repairs, engine.Repair{
+				Key:    k.Key,
+				Reason: "its parent has ended, and no conversation is bound to it",
+			})
 		case shim.SessionAbandoned(dir):
-			repairs = append(repairs, engine.Repair{Key: k.Key, Reason: "its keeper was killed, and may have left processes"})
+			repairs = append(repairs, engine.Repair{
+				Key:    k.Key,
+				Reason: "its keeper was killed, and may have left processes",
+			})
 		}
 	}
 	return repairs, err
@@ -70,7 +81,8 @@ func (s *Store) forgetSessions(ctx context.Context) error {
 		known[s.sessionDir(k.Key)] = true
 	}
 	for _, name := range names {
-		if dir := filepath.Join(s.Sessions, name); !known[dir] {
+		dir := filepath.Join(s.Sessions, name)
+		if !known[dir] {
 			err = errors.Join(err, removeSession(dir))
 		}
 	}

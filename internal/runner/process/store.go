@@ -59,7 +59,8 @@ func (s *Store) Private(ctx context.Context, t task.Task) (rundir.Private, error
 	request, requestErr := s.Ledger.Request(ctx, t.ID)
 	stored := rundir.Private{Request: request, Webhook: addressOf(t)}
 	masked := strings.Contains(stored.Text(), secret.Mask)
-	switch private, err := s.storedPrivate(ctx, t.ID, masked); {
+	private, err := s.storedPrivate(ctx, t.ID, masked)
+	switch {
 	case err != nil:
 		return rundir.Private{}, err
 	case private != nil:
@@ -73,7 +74,8 @@ func (s *Store) Private(ctx context.Context, t task.Task) (rundir.Private, error
 // Address returns where a task's notices go, as it was submitted.
 func (s *Store) Address(ctx context.Context, t task.Task) (string, error) {
 	masked := strings.Contains(addressOf(t), secret.Mask)
-	switch private, err := s.storedPrivate(ctx, t.ID, masked); {
+	private, err := s.storedPrivate(ctx, t.ID, masked)
+	switch {
 	case private != nil:
 		return private.Webhook, nil
 	case err == nil && masked:
@@ -84,7 +86,8 @@ func (s *Store) Address(ctx context.Context, t task.Task) (string, error) {
 }
 
 func onlyMasked(t task.Task, what string) string {
-	return fmt.Sprintf("the files of task %s were deleted, and the ledger has its %s only with the secrets masked", t.ID.Short(), what)
+	return fmt.Sprintf("the files of task %s were deleted, and the ledger has its %s only with the secrets masked",
+		t.ID.Short(), what)
 }
 
 func addressOf(t task.Task) string {
@@ -104,7 +107,8 @@ func (s *Store) Release(t task.Task) error {
 
 // retire spares a task with a stray here, which may still be running.
 func (s *Store) retire(ctx context.Context, id task.ID) error {
-	if has, _ := s.of(id).HasEnv(); has && s.inFleet() {
+	has, _ := s.of(id).HasEnv()
+	if has && s.inFleet() {
 		if stray, err := s.Ledger.HasStray(ctx, id); stray || err != nil {
 			return err
 		}
@@ -139,7 +143,8 @@ func (s *Store) Leftovers(ctx context.Context) ([]task.ID, error) {
 	var ids []task.ID
 	for _, entry := range entries {
 		id := task.ID(entry.Name())
-		if hasEnv, _ := s.of(id).HasEnv(); !hasEnv {
+		hasEnv, _ := s.of(id).HasEnv()
+		if !hasEnv {
 			continue
 		}
 		t, err := s.Ledger.Task(ctx, id)
@@ -189,7 +194,8 @@ func (s *Store) Unrecorded(ctx context.Context) ([]task.ID, error) {
 	for _, entry := range entries {
 		id := task.ID(entry.Name())
 		if _, err := s.Ledger.Task(ctx, id); errors.Is(err, ledger.ErrNotFound) {
-			if started, _ := s.of(id).Attempt(1).Started(); started != nil {
+			started, _ := s.of(id).Attempt(1).Started()
+			if started != nil {
 				ids = append(ids, id)
 			}
 		} else if err != nil {

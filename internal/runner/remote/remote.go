@@ -113,7 +113,8 @@ func (l *lease) countDown(ctx context.Context, renewedElsewhere func() bool) {
 
 // Renew starts the task's lease afresh.
 func (r *Runner) Renew(id task.ID) {
-	if l := r.lease(id); l != nil {
+	l := r.lease(id)
+	if l != nil {
 		select {
 		case l.renewed <- struct{}{}:
 		default:

@@ -25,7 +25,8 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 	if r.Agents != nil && r.Agents.Running(t) {
 		return engine.Report{State: engine.Alive}
 	}
-	switch s, found, err := r.Ledger.FindSession(ctx, t.ChildSessionKey); {
+	s, found, err := r.Ledger.FindSession(ctx, t.ChildSessionKey)
+	switch {
 	case err != nil:
 		return engine.Report{Reason: err.Error()}
 	case !found:

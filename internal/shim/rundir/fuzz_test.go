@@ -34,10 +34,14 @@ func must(t testing.TB, err error) {
 // as unstarted, and only a whole record of an end reads as an outcome.
 func FuzzRecords(f *testing.F) {
 	for _, record := range []string{
-		`{"format":1,"status":"failed","endedAt":1798232172857,"exitCode":3,"cause":"exit 3","last":{"progress":"p","approvals":[{"approvalId":"1.1"}]}}`,
-		`{"format":1,"bootId":"b","shim":{"pid":7,"start":9}}` + "\n" + `{"child":{"pid":8,"start":9}}` + "\n" + `{"chi`,
-		`{"format":1,"taskId":"t","argv":["sh"],"cwd":"/","logLimit":4096,"agent":{"prompt":"p","session":{"dir":"/s"}}}`,
-		`{"format":2,"status":"succeeded"}`, `{"format":1,"status":"running"}`, `{"format":1,"status":"succeeded"}x`, "null", "\x00\x00\x00", "",
+		`{"format":1,"status":"failed","endedAt":1798232172857,"exitCode":3,"cause":"exit 3","last":{"progress":"p",` +
+			`"approvals":[{"approvalId":"1.1"}]}}`,
+		`{"format":1,"bootId":"b","shim":{"pid":7,"start":9}}` + "\n" + `{"child":{"pid":8,"start":9}}` + "\n" +
+			`{"chi`,
+		`{"format":1,"taskId":"t","argv":["sh"],"cwd":"/","logLimit":4096,"agent":{"prompt":"p",` +
+			`"session":{"dir":"/s"}}}`,
+		`{"format":2,"status":"succeeded"}`, `{"format":1,"status":"running"}`, `{"format":1,"status":"succeeded"}x`,
+		"null", "\x00\x00\x00", "",
 	} {
 		f.Add([]byte(record), uint8(len(record)/2))
 	}
@@ -52,7 +56,8 @@ func FuzzRecords(f *testing.F) {
 			}
 		}
 		started, err := dir.Started()
-		if explained("the marker", err); started == nil {
+		explained("the marker", err)
+		if started == nil {
 			t.Error("the work would be started again")
 		}
 		_, err = dir.Status()
@@ -61,7 +66,8 @@ func FuzzRecords(f *testing.F) {
 		explained("the spec", err)
 
 		exit, err := dir.Exit()
-		if explained("the exit record", err); err != nil {
+		explained("the exit record", err)
+		if err != nil {
 			return
 		}
 		if exit == nil || !exit.Status.Terminal() || exit.Format > rundir.Format {
@@ -77,7 +83,10 @@ func FuzzRecords(f *testing.F) {
 
 // A command, its directory and its environment are bytes, and need not be text.
 func FuzzRequest(f *testing.F) {
-	for _, words := range []string{"sh\x00-c\x00echo \"$HOME\"", "\xff\xfe\x00\x00A=b\nc", "\uFFFD\x00<&>\u2028", `{"base64":"AA=="}`, "\xed\xa0\x80"} {
+	for _, words := range []string{
+		"sh\x00-c\x00echo \"$HOME\"", "\xff\xfe\x00\x00A=b\nc", "\uFFFD\x00<&>\u2028", `{"base64":"AA=="}`,
+		"\xed\xa0\x80",
+	} {
 		f.Add(words)
 	}
 	f.Fuzz(func(t *testing.T, joined string) {

@@ -131,7 +131,8 @@ func (a *agent) read(ctx context.Context, in io.Reader) {
 func (a *agent) handle(ctx context.Context, m *incoming) {
 	switch m.Method {
 	case "":
-		if answer, ok := a.pending.LoadAndDelete(string(m.ID)); ok {
+		answer, ok := a.pending.LoadAndDelete(string(m.ID))
+		if ok {
 			answer.(chan string) <- m.Result.Outcome.OptionID
 		}
 	case os.Getenv("FAKEAGENT_DIE_AT"):

@@ -29,7 +29,8 @@ func (a *agent) load(m *incoming) {
 	}
 	if m.Method == "session/load" {
 		for _, text := range a.memory.all() {
-			a.update(`{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":` + quote("replayed "+text) + `}}`)
+			a.update(`{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":` +
+				quote("replayed "+text) + `}}`)
 		}
 	}
 	a.respond(m.ID, `"result":null`)

@@ -30,7 +30,8 @@ func (a *agent) startTurn(ctx context.Context, prompt *incoming) {
 	var steps []string
 	for _, block := range prompt.Params.Prompt {
 		for line := range strings.Lines(block.Text) {
-			if line = strings.TrimSpace(line); line != "" {
+			line = strings.TrimSpace(line)
+			if line != "" {
 				steps = append(steps, line)
 			}
 		}
@@ -42,7 +43,8 @@ func (a *agent) startTurn(ctx context.Context, prompt *incoming) {
 	t := &turn{agent: a, cwd: a.dir}
 	go func() {
 		defer cancel()
-		if t.play(ctx, steps); !t.dead {
+		t.play(ctx, steps)
+		if !t.dead {
 			a.respond(prompt.ID, t.ending)
 		}
 	}()

@@ -97,7 +97,8 @@ func (b *Board) Edit(id string, change func(*Message)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range b.messages {
-		if m := &b.messages[i]; m.ID == id {
+		m := &b.messages[i]
+		if m.ID == id {
 			change(m)
 			m.Edits++
 		}

@@ -30,7 +30,13 @@ type Bot struct {
 // NewBot connects to a fake, and closes it when the test ends.
 func NewBot(t *testing.T, f Fake, connect func(chat.Account) chat.Service) *Bot {
 	t.Cleanup(f.Close)
-	return &Bot{Service: connect(f.Account()), t: t, fake: f, heard: make(chan chat.Incoming, 100), presses: make(chan chat.Press, 100)}
+	return &Bot{
+		Service: connect(f.Account()),
+		t:       t,
+		fake:    f,
+		heard:   make(chan chat.Incoming, 100),
+		presses: make(chan chat.Press, 100),
+	}
 }
 
 // Start listens until stop is called, or the test ends.
@@ -39,7 +45,8 @@ func (b *Bot) Start() (stop func()) {
 	ctx, cancel := context.WithCancel(b.t.Context())
 	var listening sync.WaitGroup
 	listening.Go(func() {
-		if err := b.Listen(ctx, b); ctx.Err() == nil {
+		err := b.Listen(ctx, b)
+		if ctx.Err() == nil {
 			b.t.Errorf("Listen returned %v", err)
 		}
 	})
@@ -56,7 +63,8 @@ func (b *Bot) Message(_ context.Context, m chat.Incoming) error {
 			return err
 		}
 	}
-	if _, repeat := b.seen.LoadOrStore(m.ID, true); !repeat {
+	_, repeat := b.seen.LoadOrStore(m.ID, true)
+	if !repeat {
 		b.heard <- m
 	}
 	return nil
@@ -107,7 +115,8 @@ func (b *Bot) Send(to chat.Address, p chat.Post) Message {
 
 // Last returns the newest message, if there is one.
 func (b *Bot) Last() (m Message) {
-	if all := b.fake.Messages(); len(all) > 0 {
+	all := b.fake.Messages()
+	if len(all) > 0 {
 		m = all[len(all)-1]
 	}
 	return m

@@ -77,7 +77,13 @@ func New(t testing.TB) *Server {
 // OpenAI returns the provider of images. It has the models gpt-image-1, which answers in
 // base64, and dall-e-2 and dall-e-3, which answer with URLs.
 func (s *Server) OpenAI() media.Provider {
-	return media.Provider{Name: "openai", API: media.OpenAI, BaseURL: s.api.URL + "/v1", Key: Key, KeyEnv: "OPENAI_API_KEY"}
+	return media.Provider{
+		Name:    "openai",
+		API:     media.OpenAI,
+		BaseURL: s.api.URL + "/v1",
+		Key:     Key,
+		KeyEnv:  "OPENAI_API_KEY",
+	}
 }
 
 // Fal returns the provider with the queue. It has the models fal-ai/flux/schnell,
@@ -135,7 +141,8 @@ func (s *Server) step(step Step, serve http.HandlerFunc) http.HandlerFunc {
 		s.mu.Lock()
 		s.requests[step]++
 		var fault *Fault
-		if queue := s.faults[step]; len(queue) > 0 {
+		queue := s.faults[step]
+		if len(queue) > 0 {
 			fault, s.faults[step] = &queue[0], queue[1:]
 		}
 		if fault == nil || fault.Status == 0 {

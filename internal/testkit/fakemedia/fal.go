@@ -16,7 +16,9 @@ func app(model string) string { return strings.Join(strings.Split(model, "/")[:2
 func falKey(serve http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Key "+Key {
-			reply(w, http.StatusUnauthorized, object{"detail": "Authentication is required to access this application."})
+			reply(w, http.StatusUnauthorized, object{
+				"detail": "Authentication is required to access this application.",
+			})
 			return
 		}
 		serve(w, r)
@@ -83,7 +85,9 @@ func (s *Server) result(w http.ResponseWriter, job *Job) {
 	case job.state != completed:
 		reply(w, http.StatusBadRequest, object{"detail": "Request is still in progress"})
 	case job.invalid != "":
-		reply(w, http.StatusUnprocessableEntity, object{"detail": []object{{"loc": []string{"body", job.invalid}, "msg": job.failure, "type": "value_error"}}})
+		reply(w, http.StatusUnprocessableEntity, object{
+			"detail": []object{{"loc": []string{"body", job.invalid}, "msg": job.failure, "type": "value_error"}},
+		})
 	case job.failure != "":
 		reply(w, http.StatusInternalServerError, object{"detail": job.failure, "error_type": "runner_server_error"})
 	case model.kind == media.Image:

@@ -73,12 +73,20 @@ func findFalModel(id string) (falModel, bool) {
 		"fal-ai/pixverse/v6/text-to-video":          video(integerIn(1, 15)),
 
 		"fal-ai/minimax-music/v2": {media.Music, "audio", []string{"prompt", "lyrics_prompt"}, nil},
-		"fal-ai/stable-audio":     {media.Music, "audio_file", prompt, map[string]rule{"seconds_total": integerIn(0, 47)}},
-		"fal-ai/elevenlabs/music": {media.Music, "audio", nil, map[string]rule{"music_length_ms": integerIn(3000, 600_000)}},
-		"fal-ai/ace-step":         {media.Music, "audio", []string{"tags"}, map[string]rule{"duration": integerIn(5, 240)}},
+		"fal-ai/stable-audio": {
+			media.Music, "audio_file", prompt, map[string]rule{"seconds_total": integerIn(0, 47)},
+		},
+		"fal-ai/elevenlabs/music": {
+			media.Music, "audio", nil, map[string]rule{"music_length_ms": integerIn(3000, 600_000)},
+		},
+		"fal-ai/ace-step": {
+			media.Music, "audio", []string{"tags"}, map[string]rule{"duration": integerIn(5, 240)},
+		},
 
 		// No real model has this id, so errand can know its inputs only from the config.
-		"example/jingle": {media.Music, "audio", []string{"text", "genre"}, map[string]rule{"length": textIn("5s", "9s")}},
+		"example/jingle": {
+			media.Music, "audio", []string{"text", "genre"}, map[string]rule{"length": textIn("5s", "9s")},
+		},
 	}[id]
 	return m, ok
 }

@@ -28,9 +28,11 @@ func (s *Server) generate(w http.ResponseWriter, r *http.Request) {
 	}[in.Model]
 	inline := in.Model == "gpt-image-1"
 
-	switch key := r.Header.Get("Authorization"); {
+	key := r.Header.Get("Authorization")
+	switch {
 	case key != "Bearer "+Key:
-		refuse(http.StatusUnauthorized, "invalid_api_key", "Incorrect API key provided: "+strings.TrimPrefix(key, "Bearer "))
+		refuse(http.StatusUnauthorized, "invalid_api_key",
+			"Incorrect API key provided: "+strings.TrimPrefix(key, "Bearer "))
 	case err != nil || in.Prompt == "":
 		refuse(http.StatusBadRequest, "missing_required_parameter", "Missing required parameter: 'prompt'.")
 	case sizes == nil:

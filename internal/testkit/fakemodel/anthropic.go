@@ -104,12 +104,18 @@ func split(role model.Role, blocks content) (parts []model.Message, err error) {
 			if err != nil {
 				return nil, err
 			}
-			parts = append(parts, model.Message{Role: model.ToolResult, Text: text, CallID: b.ToolUseID, Failed: b.IsError})
+			parts = append(parts, model.Message{
+				Role:   model.ToolResult,
+				Text:   text,
+				CallID: b.ToolUseID,
+				Failed: b.IsError,
+			})
 		default:
 			texts = append(texts, b)
 		}
 	}
-	if rest.Text, err = texts.text(); len(parts) == 0 || len(parts) < len(blocks) {
+	rest.Text, err = texts.text()
+	if len(parts) == 0 || len(parts) < len(blocks) {
 		parts = append(parts, rest)
 	}
 	return parts, err
@@ -125,7 +131,8 @@ func (messages) errorBody(p problem) []byte {
 	case contextFull:
 		p.message = fmt.Sprintf("prompt is too long: %d tokens > %d maximum", p.tokens, p.limit)
 	case noCredit:
-		p.message, details = "You have reached your API usage limits.", `,"details":{"error_code":"enforced_spend_limit_reached"}`
+		p.message = "You have reached your API usage limits."
+		details = `,"details":{"error_code":"enforced_spend_limit_reached"}`
 	}
 	kind := "invalid_request_error"
 	switch {
@@ -146,7 +153,8 @@ func (messages) errorBody(p problem) []byte {
 	case p.status >= 500:
 		kind = "api_error"
 	}
-	return fmt.Appendf(nil, `{"type":"error","error":{"type":%q,"message":%s%s},"request_id":"req_1"}`, kind, quote(p.message), details)
+	return fmt.Appendf(nil, `{"type":"error","error":{"type":%q,"message":%s%s},"request_id":"req_1"}`, kind,
+		quote(p.message), details)
 }
 
 func (m messages) stream(w *events, r Request, reply Reply) {
@@ -166,7 +174,8 @@ func (m messages) stream(w *events, r Request, reply Reply) {
 		}
 		if field == "thinking" {
 			signature := r.signThinking(whole, r.lastSignature)
-			send("content_block_delta", `,"index":%d,"delta":{"type":"signature_delta","signature":%q}`, index, signature)
+			send("content_block_delta", `,"index":%d,"delta":{"type":"signature_delta","signature":%q}`, index,
+				signature)
 		}
 		send("content_block_stop", `,"index":%d`, index)
 		index++
@@ -195,6 +204,7 @@ func (m messages) stream(w *events, r Request, reply Reply) {
 	case len(reply.Calls) > 0:
 		reason = "tool_use"
 	}
-	send("message_delta", `,"delta":{"stop_reason":%q,"stop_sequence":null},"usage":{"output_tokens":%d}`, reason, reply.OutputTokens)
+	send("message_delta", `,"delta":{"stop_reason":%q,"stop_sequence":null},"usage":{"output_tokens":%d}`, reason,
+		reply.OutputTokens)
 	send("message_stop", "")
 }

@@ -34,7 +34,8 @@ func check(r Request) error {
 		if m.Role == model.ToolResult {
 			at := slices.Index(open, m.CallID)
 			if at < 0 {
-				return fmt.Errorf("messages.%d: the result for %q answers no open call of the message before", i, m.CallID)
+				return fmt.Errorf("messages.%d: the result for %q answers no open call of the message before", i,
+					m.CallID)
 			}
 			open = slices.Delete(open, at, at+1)
 			continue
@@ -61,7 +62,8 @@ func check(r Request) error {
 		}
 	}
 	if len(open) > 0 {
-		return fmt.Errorf("messages: tool calls were found without results immediately after: %s", strings.Join(open, ", "))
+		return fmt.Errorf("messages: tool calls were found without results immediately after: %s",
+			strings.Join(open, ", "))
 	}
 	return nil
 }
@@ -97,7 +99,8 @@ func (r *Request) offer(name, description string, raw json.RawMessage) error {
 	}
 	r.Tools = append(r.Tools, name)
 	r.Tokens += (len(name) + len(description) + len(raw)) / 4
-	if _, ok := validSchemas.Load(string(raw)); ok {
+	_, ok := validSchemas.Load(string(raw))
+	if ok {
 		return nil
 	}
 	var s schema

@@ -209,7 +209,8 @@ func (s *Server) admit(api protocol, h http.Header, body []byte) (Request, *prob
 	if !slices.Contains(s.models, r.Model) {
 		return r, &problem{status: http.StatusNotFound, code: noModel, message: r.Model}
 	}
-	if why := s.beyondTheModel(r); why != "" {
+	why := s.beyondTheModel(r)
+	if why != "" {
 		return r, &problem{status: http.StatusBadRequest, message: why}
 	}
 	r.Tokens += size(r.System, r.Messages...)
@@ -249,13 +250,17 @@ func (s *Server) answer(w http.ResponseWriter, api protocol, r Request, reply Re
 		fail(w, api, problem{status: http.StatusTooManyRequests, code: noCredit})
 		return
 	case reply.Status != 0:
-		if wait := reply.RetryAfter; wait > 0 {
+		wait := reply.RetryAfter
+		if wait > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
 			if wait%time.Second != 0 {
 				w.Header().Set("Retry-After-Ms", strconv.FormatInt(max(1, wait.Milliseconds()), 10))
 			}
 		}
-		fail(w, api, problem{status: reply.Status, message: cmp.Or(reply.Text, http.StatusText(reply.Status), "Overloaded")})
+		fail(w, api, problem{
+			status:  reply.Status,
+			message: cmp.Or(reply.Text, http.StatusText(reply.Status), "Overloaded"),
+		})
 		return
 	}
 	reply.Calls = slices.Clone(reply.Calls)
@@ -268,7 +273,8 @@ func (s *Server) answer(w http.ResponseWriter, api protocol, r Request, reply Re
 		reply.CacheReadTokens, reply.cacheWriteTokens = s.useCache(r)
 	}
 	reply.InputTokens = cmp.Or(reply.InputTokens, int64(r.Tokens))
-	reply.OutputTokens = cmp.Or(reply.OutputTokens, int64(1+size(reply.Thinking+reply.Text, model.Message{Calls: reply.Calls})))
+	reply.OutputTokens = cmp.Or(reply.OutputTokens,
+		int64(1+size(reply.Thinking+reply.Text, model.Message{Calls: reply.Calls})))
 	w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 	api.stream(&events{w}, r, reply)
 	if reply.Fault == BreakOff || reply.Fault == Stall {

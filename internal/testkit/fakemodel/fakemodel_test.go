@@ -14,8 +14,9 @@ func TestMalformedRequestsAreRefused(t *testing.T) {
 		chat, messages = "/v1/chat/completions", "/v1/messages"
 
 		user     = `{"role":"user","content":"hi"}`
-		chatCall = `{"role":"assistant","tool_calls":[{"id":"a","type":"function","function":{"name":"f","arguments":"{}"}}]}`
-		toolUse  = `{"role":"assistant","content":[{"type":"tool_use","id":"a","name":"f","input":{}}]}`
+		chatCall = `{"role":"assistant","tool_calls":[{"id":"a","type":"function","function":{"name":"f",` +
+			`"arguments":"{}"}}]}`
+		toolUse = `{"role":"assistant","content":[{"type":"tool_use","id":"a","name":"f","input":{}}]}`
 	)
 	thought := func(signature string) string {
 		return `{"role":"assistant","content":[{"type":"thinking","thinking":"hm","signature":` + signature +
@@ -32,7 +33,10 @@ func TestMalformedRequestsAreRefused(t *testing.T) {
 		{messages, user + "," + thought(`""`) + "," + user, "null", "needs the fields thinking and signature"},
 		{messages, user + "," + thought(`"made.up"`) + "," + user, "null", "bound to a different conversation"},
 		{messages, user, `[{"name":"a.b","input_schema":{"type":"object"}}]`, "does not match"},
-		{messages, user, `[{"name":"f","input_schema":{"type":"object","properties":{"a":{"type":"array"}}}}]`, "missing items"},
+		{
+			messages, user, `[{"name":"f","input_schema":{"type":"object","properties":{"a":{"type":"array"}}}}]`,
+			"missing items",
+		},
 	} {
 		s := fakemodel.New(fakemodel.InOrder(fakemodel.Say("hi")), fakemodel.WithKey(""))
 		t.Cleanup(s.Close)

@@ -106,9 +106,14 @@ func (c chat) parse(_ http.Header, body []byte) (Request, error) {
 		}
 		for _, call := range m.ToolCalls {
 			if call.Type != "function" || len(call.ID) > 40 {
-				return r, fmt.Errorf("messages.%d: a tool call needs the type function and an id of 40 characters at most", i)
+				return r, fmt.Errorf(
+					"messages.%d: a tool call needs the type function and an id of 40 characters at most", i)
 			}
-			message.Calls = append(message.Calls, model.Call{ID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments})
+			message.Calls = append(message.Calls, model.Call{
+				ID:        call.ID,
+				Name:      call.Function.Name,
+				Arguments: call.Function.Arguments,
+			})
 		}
 		r.Messages = append(r.Messages, message)
 	}
@@ -132,7 +137,9 @@ func (chat) errorBody(p problem) []byte {
 	case p.code == noModel:
 		p.message = "The model `" + p.message + "` does not exist or you do not have access to it."
 	case p.code == contextFull:
-		p.message = fmt.Sprintf("This model's maximum context length is %d tokens. However, your messages resulted in %d tokens.", p.limit, p.tokens)
+		p.message = fmt.Sprintf(
+			"This model's maximum context length is %d tokens. However, your messages resulted in %d tokens.", p.limit,
+			p.tokens)
 	case p.code == noCredit:
 		kind, p.message = noCredit, "You exceeded your current quota, please check your plan and billing details."
 	case p.status == http.StatusTooManyRequests:

@@ -111,7 +111,12 @@ func (r *Request) takeItem(it item) error {
 		last.Calls = append(last.Calls, model.Call{ID: it.CallID, Name: it.Name, Arguments: it.Arguments})
 	case "function_call_output":
 		text, failed := strings.CutPrefix(it.Output, "Error: ")
-		r.Messages = append(r.Messages, model.Message{Role: model.ToolResult, CallID: it.CallID, Text: text, Failed: failed})
+		r.Messages = append(r.Messages, model.Message{
+			Role:   model.ToolResult,
+			CallID: it.CallID,
+			Text:   text,
+			Failed: failed,
+		})
 	default:
 		return fmt.Errorf("unexpected type %q", it.Type)
 	}
@@ -147,7 +152,8 @@ func (responses) stream(w *events, r Request, reply Reply) {
 			`"content":[{"type":"output_text","annotations":[],"text":%s}]`, r.Step(), suffix, quote(reply.Text))
 	}
 	for _, c := range reply.Calls {
-		sendItem("function_call", "function_call_arguments", c.Arguments, `"id":%s,"call_id":%s,"name":%s,"arguments":%s`,
+		sendItem("function_call", "function_call_arguments", c.Arguments,
+			`"id":%s,"call_id":%s,"name":%s,"arguments":%s`,
 			quote("fc_"+c.ID+suffix), quote(c.ID), quote(c.Name), quote(c.Arguments))
 	}
 	if reply.Fault == ErrorEvent {

@@ -58,7 +58,8 @@ func (c chat) takeThinking(r *Request, m chatMessage) error {
 		r.Thinking = append(r.Thinking, *m.ReasoningContent)
 	case signed:
 		signature := m.ToolCalls[0].ExtraContent.Google.ThoughtSignature
-		if thinking, whole := unseal(signature); whole {
+		thinking, whole := unseal(signature)
+		if whole {
 			r.Thinking = append(r.Thinking, thinking)
 		} else if signature != "skip_thought_signature_validator" {
 			return errors.New("corrupted thought signature")

@@ -75,7 +75,8 @@ func EachInFakeTime(t *testing.T, test func(t *testing.T, open func(ledger.Optio
 func SQLite(t testing.TB) *Fixture {
 	t.Helper()
 	f := &Fixture{Clock: &Clock{}, Path: filepath.Join(t.TempDir(), "errand.sqlite")}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: f.Path, RawQuery: "_pragma=busy_timeout(5000)"}).String())
+	db, err := sql.Open("sqlite",
+		(&url.URL{Scheme: "file", Path: f.Path, RawQuery: "_pragma=busy_timeout(5000)"}).String())
 	if err != nil {
 		t.Fatal(err)
 	}

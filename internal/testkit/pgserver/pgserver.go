@@ -80,7 +80,8 @@ func (s *Server) create() error {
 	if err := os.WriteFile(filepath.Join(s.dir, "password"), []byte(Password), 0o644); err != nil {
 		return err
 	}
-	if err := s.run("initdb", "--username=errand", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"); err != nil {
+	if err := s.run("initdb", "--username=errand", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8",
+		"--locale=C", "--no-sync"); err != nil {
 		return err
 	}
 	return s.Start()
@@ -90,7 +91,8 @@ func (s *Server) create() error {
 var taken sync.Map
 
 func isFree(port int) bool {
-	if _, mine := taken.LoadOrStore(port, true); mine {
+	_, mine := taken.LoadOrStore(port, true)
+	if mine {
 		return false
 	}
 	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:"+strconv.Itoa(port))
@@ -98,8 +100,11 @@ func isFree(port int) bool {
 }
 
 func (s *Server) run(program string, args ...string) error {
-	cmd := exec.CommandContext(context.Background(), filepath.Join(s.bin, program), append([]string{"-D", "data"}, args...)...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.dir, []string{"PATH=" + os.Getenv("PATH")}, &syscall.SysProcAttr{Credential: s.user}
+	cmd := exec.CommandContext(context.Background(), filepath.Join(s.bin, program),
+		append([]string{"-D", "data"}, args...)...)
+	cmd.Dir = s.dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.user}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
 		return fmt.Errorf("%s %v: %w\n%s%s", program, args, err, out, log)
@@ -109,7 +114,8 @@ func (s *Server) run(program string, args ...string) error {
 
 // Start returns once the server takes connections.
 func (s *Server) Start() error {
-	return s.run("pg_ctl", "--wait", "--log", "log", "-o", fmt.Sprintf("-c listen_addresses=127.0.0.1 -p %d -k %s", s.port, s.dir), "start")
+	return s.run("pg_ctl", "--wait", "--log", "log", "-o",
+		fmt.Sprintf("-c listen_addresses=127.0.0.1 -p %d -k %s", s.port, s.dir), "start")
 }
 
 // Crash stops the server with no warning to its clients and no checkpoint.

@@ -81,7 +81,8 @@ func (messagesAPI) refusal(f Fault) (int, string) {
 	case ServerError:
 		return http.StatusInternalServerError, body("api_error", "Internal server error")
 	case ContextFull:
-		return http.StatusBadRequest, body("invalid_request_error", "prompt is too long: 1200000 tokens > 1000000 maximum")
+		return http.StatusBadRequest, body("invalid_request_error",
+			"prompt is too long: 1200000 tokens > 1000000 maximum")
 	case UsageLimit:
 		return http.StatusBadRequest, body("invalid_request_error", "You have reached your specified API usage limits")
 	}

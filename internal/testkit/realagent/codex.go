@@ -76,7 +76,8 @@ func (responsesAPI) stream(x *exchange, r reply, whole bool) {
 		}
 		x.send("", done, fmt.Sprintf(message, x.id("msg"), quote(r.text)))
 	}
-	switch c := r.call; {
+	c := r.call
+	switch {
 	case c == nil:
 	case c.freeText:
 		x.send("", done, fmt.Sprintf(`{"type":"custom_tool_call","call_id":%s,"name":%s,"input":%s}`,
@@ -97,7 +98,8 @@ func (responsesAPI) stream(x *exchange, r reply, whole bool) {
 func (responsesAPI) refusal(f Fault) (int, string) {
 	if f == UsageLimit { // That of a ChatGPT plan.
 		return http.StatusTooManyRequests,
-			`{"error":{"type":"usage_limit_reached","message":"The usage limit has been reached","resets_at":4102444800}}`
+			`{"error":{"type":"usage_limit_reached","message":"The usage limit has been reached",` +
+				`"resets_at":4102444800}}`
 	}
 	return openAIRefusal(f)
 }
@@ -115,9 +117,11 @@ func openAIRefusal(f Fault) (int, string) {
 		return http.StatusInternalServerError, body("server_error", "server_error", "The server had an error")
 	case ContextFull:
 		return http.StatusBadRequest,
-			body("invalid_request_error", "context_length_exceeded", "Your input exceeds the context window of this model")
+			body("invalid_request_error", "context_length_exceeded",
+				"Your input exceeds the context window of this model")
 	case UsageLimit:
-		return http.StatusTooManyRequests, body("insufficient_quota", "insufficient_quota", "You exceeded your current quota")
+		return http.StatusTooManyRequests, body("insufficient_quota", "insufficient_quota",
+			"You exceeded your current quota")
 	}
 	return http.StatusBadRequest, body("invalid_request_error", "invalid_value", "The request has a bad parameter")
 }

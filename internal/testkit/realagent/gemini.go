@@ -37,7 +37,10 @@ func (geminiAPI) shell(command string, _ bool) toolCall {
 }
 
 func (geminiAPI) write(f file) toolCall {
-	return toolCall{name: "write_file", arguments: `{"file_path":` + quote(f.path) + `,"content":` + quote(f.content) + `}`}
+	return toolCall{
+		name:      "write_file",
+		arguments: `{"file_path":` + quote(f.path) + `,"content":` + quote(f.content) + `}`,
+	}
 }
 
 func (geminiAPI) stream(x *exchange, r reply, whole bool) {
@@ -46,10 +49,12 @@ func (geminiAPI) stream(x *exchange, r reply, whole bool) {
 		parts = append(parts, `{"text":`+quote(r.text)+`}`)
 	}
 	if r.call != nil {
-		parts = append(parts, fmt.Sprintf(`{"functionCall":{"name":%s,"args":%s}}`, quote(r.call.name), r.call.arguments))
+		parts = append(parts,
+			fmt.Sprintf(`{"functionCall":{"name":%s,"args":%s}}`, quote(r.call.name), r.call.arguments))
 	}
 	content := `"content":{"role":"model","parts":[` + strings.Join(parts, ",") + `]}`
-	usage := fmt.Sprintf(`"usageMetadata":{"promptTokenCount":%d,"cachedContentTokenCount":%d,"candidatesTokenCount":%d}`,
+	usage := fmt.Sprintf(
+		`"usageMetadata":{"promptTokenCount":%d,"cachedContentTokenCount":%d,"candidatesTokenCount":%d}`,
 		InputTokens, CachedTokens, OutputTokens)
 	if whole {
 		content += `,"finishReason":"STOP"`
@@ -73,7 +78,8 @@ func (geminiAPI) refusal(f Fault) (int, string) {
 			"The input token count exceeds the maximum number of tokens allowed")
 	case UsageLimit:
 		return http.StatusTooManyRequests, `{"error":{"code":429,"status":"RESOURCE_EXHAUSTED",` +
-			`"message":"You exceeded your current quota","details":[{"@type":"type.googleapis.com/google.rpc.QuotaFailure",` +
+			`"message":"You exceeded your current quota",` +
+			`"details":[{"@type":"type.googleapis.com/google.rpc.QuotaFailure",` +
 			`"violations":[{"quotaId":"GenerateRequestsPerDayPerProjectPerModel"}]}]}}`
 	}
 	return refuse(http.StatusBadRequest, "INVALID_ARGUMENT", "The request has a bad parameter")

@@ -89,7 +89,8 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.refuse(x, BadRequest)
 	default:
 		// For its newest models Codex lists the tools in the input, even when it asks for a title.
-		offersTools := len(request.Tools) > 0 || bytes.Contains(body, []byte("exec_command")) && request.Text.Format == nil
+		offersTools := len(request.Tools) > 0 ||
+			bytes.Contains(body, []byte("exec_command")) && request.Text.Format == nil
 		step := m.next(x, request.summary(r.URL.Path), offersTools)
 		if step.held {
 			select {

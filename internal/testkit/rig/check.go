@@ -10,7 +10,8 @@ import (
 // Same fails the test unless two values are equal.
 func Same[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	diff := cmp.Diff(want, got)
+	if diff != "" {
 		t.Errorf("%s (-want +got):\n%.3000s", what, diff)
 	}
 }
@@ -29,7 +30,8 @@ func Has(t testing.TB, text string, parts ...string) {
 func Lacks(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
-		if i := strings.Index(text, part); i >= 0 {
+		i := strings.Index(text, part)
+		if i >= 0 {
 			t.Errorf("want no %q, got %.300q", part, text[max(0, i-100):])
 		}
 	}

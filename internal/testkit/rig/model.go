@@ -14,7 +14,9 @@ import (
 // Model starts a scripted model server, and returns it with the lines that make it the
 // main agent's model. They end within [agents.main], so more of its keys can follow.
 // The test fails if errand sends a request that the real API would refuse.
-func (r *Rig) Model(api model.API, script func(fakemodel.Request) fakemodel.Reply, options ...fakemodel.Option) (*fakemodel.Server, string) {
+func (r *Rig) Model(api model.API, script func(
+	fakemodel.Request,
+) fakemodel.Reply, options ...fakemodel.Option) (*fakemodel.Server, string) {
 	server := fakemodel.New(script, options...)
 	r.T.Cleanup(func() {
 		server.Close()
@@ -23,7 +25,8 @@ func (r *Rig) Model(api model.API, script func(fakemodel.Request) fakemodel.Repl
 		}
 	})
 	r.Setenv("TEST_MODEL_KEY", fakemodel.Key)
-	return server, fmt.Sprintf("[providers.test]\napi = %q\nbase_url = %q\napi_key_env = \"TEST_MODEL_KEY\"\n[agents.main]\nmodel = \"test/%s\"\n",
+	return server, fmt.Sprintf("[providers.test]\napi = %q\nbase_url = %q\napi_key_env = \"TEST_MODEL_KEY\"\n"+
+		"[agents.main]\nmodel = \"test/%s\"\n",
 		api, server.URL(api), fakemodel.Model)
 }
 

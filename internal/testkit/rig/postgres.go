@@ -48,7 +48,8 @@ func (r *Rig) Stored() (all string) {
 	if r.Database != "" {
 		err = ledgertest.Dial(r.T, r.Database).QueryRowContext(r.T.Context(), `SELECT
 			string_agg(query_to_xml(format('SELECT * FROM %I', table_name), false, false, '')::text, '')
-			|| (SELECT COALESCE(string_agg(encode(data, 'escape'), '' ORDER BY task_id, end_offset), '') FROM log_copies)
+			|| (SELECT COALESCE(string_agg(encode(data, 'escape'), '' ORDER BY task_id, end_offset), '')
+			FROM log_copies)
 			|| (SELECT COALESCE(string_agg(encode(sealed, 'escape'), ''), '') FROM parcels)
 			FROM information_schema.tables WHERE table_schema = current_schema()`).Scan(&all)
 	} else {

@@ -22,7 +22,8 @@ func (r *Rig) RunDir(id string, attempt int) rundir.Dir {
 func (r *Rig) Shim(id string, attempt int) (shim proc.Process) {
 	r.T.Helper()
 	Eventually(r.T, "the shim has started", func() bool {
-		if started, _ := r.RunDir(id, attempt).Started(); started != nil {
+		started, _ := r.RunDir(id, attempt).Started()
+		if started != nil {
 			shim = started.Shim
 		}
 		return shim.PID != 0
@@ -54,7 +55,9 @@ func (r *Rig) tearDown() {
 		return len(left) == 0
 	})
 	log, _ := os.ReadFile(filepath.Join(r.Root, "gateway.log"))
-	if text := string(log); strings.Contains(text, "a shim crashed") || strings.Contains(text, "panic") || strings.Contains(text, "DATA RACE") {
+	text := string(log)
+	if strings.Contains(text, "a shim crashed") || strings.Contains(text, "panic") ||
+		strings.Contains(text, "DATA RACE") {
 		r.T.Error("the gateway's log shows a crash")
 	}
 	races, _ := filepath.Glob(r.raceLog + ".*")

@@ -50,7 +50,8 @@ func withBinaries(run func() int) int {
 func Build(output, pkg string, flags ...string) error {
 	// Every package of tests links its own, and debugging information would double the time.
 	args := append(append([]string{"build", "-o", output, "-ldflags=-w"}, buildFlags...), flags...)
-	out, err := exec.CommandContext(context.Background(), "go", append(args, "github.com/errand-run/errand/"+pkg)...).CombinedOutput()
+	out, err := exec.CommandContext(context.Background(), "go",
+		append(args, "github.com/errand-run/errand/"+pkg)...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 	}
@@ -79,16 +80,23 @@ type Rig struct {
 func New(t testing.TB) *Rig {
 	t.Helper()
 	base := t.TempDir()
-	r := &Rig{T: t, Binary: filepath.Join(binDir, "errand"), Root: filepath.Join(base, "root"), Dir: filepath.Join(base, "work")}
+	r := &Rig{
+		T:      t,
+		Binary: filepath.Join(binDir, "errand"),
+		Root:   filepath.Join(base, "root"),
+		Dir:    filepath.Join(base, "work"),
+	}
 	r.raceLog = filepath.Join(base, "race")
 	r.Env = []string{
-		"PATH=" + binDir + ":" + os.Getenv("PATH"), "HOME=" + r.Dir, "TZ=UTC", "ERRAND_STATE_DIR=" + r.Root, "ERRAND_LISTEN=127.0.0.1:0",
+		"PATH=" + binDir + ":" + os.Getenv("PATH"), "HOME=" + r.Dir, "TZ=UTC", "ERRAND_STATE_DIR=" + r.Root,
+		"ERRAND_LISTEN=127.0.0.1:0",
 		"GORACE=atexit_sleep_ms=0 halt_on_error=1 log_path='" + r.raceLog + "'",
 	}
 	if err := errors.Join(os.Mkdir(r.Root, 0o700), os.Mkdir(r.Dir, 0o700)); err != nil {
 		t.Fatal(err)
 	}
-	if r.chooseEngine(); r.Database != "" {
+	r.chooseEngine()
+	if r.Database != "" {
 		r.Config("")
 	}
 	t.Cleanup(r.tearDown)
@@ -126,7 +134,8 @@ func (r *Rig) Try(args ...string) Result {
 	var stdout, stderr bytes.Buffer
 	cmd := r.Command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		r.T.Errorf("errand %q: %v", args, err)
 	}
 	return Result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
@@ -184,7 +193,8 @@ func (r *Rig) Until(id, what string, ok func(task.Task) bool) (t task.Task) {
 // Eventually waits for something that the test has no other way to hear of.
 func Eventually(t testing.TB, what string, ok func() bool) {
 	t.Helper()
-	for deadline, pause := time.Now().Add(Patience), 2*time.Millisecond; !ok(); pause = min(2*pause, 100*time.Millisecond) {
+	for deadline, pause := time.Now().Add(Patience),
+		2*time.Millisecond; !ok(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -35,9 +35,16 @@ func must[T any](v T, err error) T {
 // open returns a service whose clock the test sets. Nothing runs in it, and nothing is sent.
 func open(t *testing.T) (*service.Service, *ledgertest.Clock) {
 	root, clock := home.Root(t.TempDir()), new(ledgertest.Clock)
-	check(os.WriteFile(root.Config(), []byte("[providers.unused]\napi = 'openai'\nbase_url = 'http://127.0.0.1'\n[agents.main]\nmodel = 'unused/model'"), 0o600))
+	check(os.WriteFile(root.Config(),
+		[]byte("[providers.unused]\napi = 'openai'\nbase_url = 'http://127.0.0.1'\n[agents.main]\n"+
+			"model = 'unused/model'"), 0o600))
 	settings := must(config.NewSource(root.Config(), root.EnvFile()))
-	s := must(gateway.Open(t.Context(), gateway.Parts{Root: root, Config: settings.Current, Log: slog.New(slog.DiscardHandler), Now: clock.Now}))
+	s := must(gateway.Open(t.Context(), gateway.Parts{
+		Root:   root,
+		Config: settings.Current,
+		Log:    slog.New(slog.DiscardHandler),
+		Now:    clock.Now,
+	}))
 	t.Cleanup(func() { check(s.Ledger.Close()) })
 	return s, clock
 }
@@ -55,7 +62,9 @@ func playRuns(t *testing.T, s *service.Service, status task.Status) {
 	for _, destination := range must(s.Ledger.Destinations(ctx)) {
 		n, _, err := s.Ledger.NextNotice(ctx, destination)
 		check(err)
-		check(s.Ledger.RecordAttempt(ctx, n, ledger.Attempt{Error: map[task.Status]string{task.Failed: "410 Gone"}[status]}))
+		check(s.Ledger.RecordAttempt(ctx, n, ledger.Attempt{
+			Error: map[task.Status]string{task.Failed: "410 Gone"}[status],
+		}))
 	}
 }
 
@@ -67,10 +76,15 @@ func TestJobs_LeaveTheStateRootAtASteadySize(t *testing.T) {
 		period = time.Minute
 	}
 	s, clock := open(t)
-	for _, payload := range []task.Payload{{Kind: task.PayloadCommand, Argv: []string{"true"}}, {Kind: task.PayloadAgentTurn, Message: "Sum up"}} {
+	for _, payload := range []task.Payload{
+		{Kind: task.PayloadCommand, Argv: []string{"true"}}, {Kind: task.PayloadAgentTurn, Message: "Sum up"},
+	} {
 		must(s.AddJob(t.Context(), api.PutJob{JobSpec: task.JobSpec{
 			Schedule: task.Schedule{Kind: task.ScheduleEvery, EveryMs: period.Milliseconds()}, Payload: payload,
-			Delivery: task.JobDelivery{Mode: task.DeliverWebhook, Origin: task.Origin{To: "http://127.0.0.1/" + string(payload.Kind)}},
+			Delivery: task.JobDelivery{
+				Mode:   task.DeliverWebhook,
+				Origin: task.Origin{To: "http://127.0.0.1/" + string(payload.Kind)},
+			},
 		}}))
 	}
 
@@ -90,7 +104,9 @@ func TestJobs_LeaveTheStateRootAtASteadySize(t *testing.T) {
 		}
 	}
 	wantSteady(t, sizes)
-	if last, week := sizes[2], int64(7*perDay); last["task_runs"] != 2*week || last[year.RunDirs] < week || last["sessions"] != week || last["task_outbox"] == 0 {
+	last, week := sizes[2], int64(7*perDay)
+	if last["task_runs"] != 2*week || last[year.RunDirs] < week || last["sessions"] != week ||
+		last["task_outbox"] == 0 {
 		t.Errorf("each job has %d runs in a week, and what is kept is %v", week, last)
 	}
 }
@@ -103,7 +119,8 @@ func TestInstantTasks_KeepTheirTimesInOrderThoughTheClockStepsBack(t *testing.T)
 	var all []task.Task
 	// The clock steps back before the starts of one round, and before the ends of another.
 	stepBack := func(now bool) {
-		if clock.Advance(time.Millisecond); now {
+		clock.Advance(time.Millisecond)
+		if now {
 			clock.Advance(-2 * time.Second)
 		}
 	}
@@ -112,7 +129,13 @@ func TestInstantTasks_KeepTheirTimesInOrderThoughTheClockStepsBack(t *testing.T)
 		for range each {
 			callers.Go(func() error {
 				_, err := s.Ledger.Admit(ctx, ledger.Admission{
-					Task:    task.Task{ID: task.ID(uuid.NewString()), Runtime: task.ACP, Runner: task.RunnerProcess, Notify: task.Silent, OwnerKey: "me"},
+					Task: task.Task{
+						ID:       task.ID(uuid.NewString()),
+						Runtime:  task.ACP,
+						Runner:   task.RunnerProcess,
+						Notify:   task.Silent,
+						OwnerKey: "me",
+					},
 					Request: &task.Request{Prompt: "Say hello"},
 				})
 				return err
@@ -124,7 +147,8 @@ func TestInstantTasks_KeepTheirTimesInOrderThoughTheClockStepsBack(t *testing.T)
 		stepBack(round == 2)
 		for i := range running {
 			callers.Go(func() (err error) {
-				running[i], err = s.Ledger.EndAttempt(ctx, running[i], task.Ending{Status: task.Succeeded, At: s.Ledger.Now()}, ledger.Progress{})
+				running[i], err = s.Ledger.EndAttempt(ctx, running[i],
+					task.Ending{Status: task.Succeeded, At: s.Ledger.Now()}, ledger.Progress{})
 				return err
 			})
 		}
@@ -136,7 +160,8 @@ func TestInstantTasks_KeepTheirTimesInOrderThoughTheClockStepsBack(t *testing.T)
 			t.Fatalf("task = %+v", one)
 		}
 	}
-	if audit := must(s.Audit(ctx, api.AuditQuery{Limit: new(3)})); len(all) != rounds*each || audit.Count != 0 {
+	audit := must(s.Audit(ctx, api.AuditQuery{Limit: new(3)}))
+	if len(all) != rounds*each || audit.Count != 0 {
 		t.Errorf("%d tasks have %d findings, such as %+v", len(all), audit.Count, audit.Findings)
 	}
 }

@@ -54,13 +54,15 @@ func (s Size) addFiles(root home.Root) error {
 
 // addRows asks the database for its tables, so that a new one is not overlooked.
 func (s Size) addRows(ctx context.Context, root home.Root) error {
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: root.Ledger(), RawQuery: "mode=ro&_pragma=busy_timeout(5000)"}).String())
+	db, err := sql.Open("sqlite",
+		(&url.URL{Scheme: "file", Path: root.Ledger(), RawQuery: "mode=ro&_pragma=busy_timeout(5000)"}).String())
 	if err != nil {
 		return err
 	}
 	defer db.Close()
 	var tables string
-	if err := db.QueryRowContext(ctx, `SELECT group_concat(name, ' ') FROM sqlite_schema WHERE type = 'table'`).Scan(&tables); err != nil {
+	if err := db.QueryRowContext(ctx,
+		`SELECT group_concat(name, ' ') FROM sqlite_schema WHERE type = 'table'`).Scan(&tables); err != nil {
 		return err
 	}
 	for table := range strings.FieldsSeq(tables) {

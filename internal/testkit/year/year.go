@@ -52,7 +52,8 @@ func Run(ctx context.Context, root home.Root, days, tasksPerDay int, measureOn [
 	settings.ACP = map[string]config.ACPAgent{"simulated": {Command: []string{"/bin/sh"}}}
 	s := &simulation{root: root}
 	s.Service, err = gateway.Open(ctx, gateway.Parts{
-		Root: root, Config: func() *config.Config { return settings }, Log: slog.New(slog.DiscardHandler), Now: s.clock.Now,
+		Root: root, Config: func() *config.Config { return settings }, Log: slog.New(slog.DiscardHandler),
+		Now: s.clock.Now,
 	})
 	if err != nil {
 		return nil, err
@@ -157,7 +158,8 @@ func (s *simulation) deliver(ctx context.Context) error {
 	var senders errgroup.Group
 	for _, destination := range destinations {
 		var last ledger.Attempt
-		if s.posted++; s.posted%refusedEvery == 0 {
+		s.posted++
+		if s.posted%refusedEvery == 0 {
 			last.Error = "the endpoint answered 410 Gone"
 		}
 		senders.Go(func() error {

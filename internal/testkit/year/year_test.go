@@ -33,7 +33,8 @@ func TestRun_LeavesTheStateRootAtASteadySize(t *testing.T) {
 			}
 			wantSteady(t, sizes)
 			last := sizes[len(sizes)-1]
-			if week, tasks := int64(7*rate), last["task_runs"]; tasks < week*9/10 || tasks > week || last[year.RunDirs] != tasks {
+			week, tasks := int64(7*rate), last["task_runs"]
+			if tasks < week*9/10 || tasks > week || last[year.RunDirs] != tasks {
 				t.Errorf("%d tasks and %d run directories are kept, and a week has %d", tasks, last[year.RunDirs], week)
 			}
 			if last["flow_runs"] == 0 || last["task_delivery_state"] == 0 {
@@ -51,7 +52,8 @@ func wantSteady(t *testing.T, sizes []year.Size) {
 			series = append(series, size[name])
 		}
 		t.Logf("%-20s %v", name, series)
-		if most := ceiling(name, series[0]); slices.Max(series) > most {
+		most := ceiling(name, series[0])
+		if slices.Max(series) > most {
 			t.Errorf("%s grew past %d", name, most)
 		}
 	}

@@ -92,9 +92,11 @@ func TestALogKeepsTheStartAndTheEndWithinItsLimit(t *testing.T) {
 			var v view
 			v.catchUp(t, path, stream)
 			whole := len(stream) <= limit && string(v.kept) == stream
-			ends := len(stream) > limit && len(v.gaps) == 1 && v.gaps[0][0] >= int64(limit/5) && v.offset-v.gaps[0][1] >= int64(limit/2)
+			ends := len(stream) > limit && len(v.gaps) == 1 && v.gaps[0][0] >= int64(limit/5) &&
+				v.offset-v.gaps[0][1] >= int64(limit/2)
 			if len(v.kept) > limit || v.offset != int64(len(stream)) || !whole && !ends {
-				t.Fatalf("of %d bytes, %d were kept, up to %d, with the gaps %v", len(stream), len(v.kept), v.offset, v.gaps)
+				t.Fatalf("of %d bytes, %d were kept, up to %d, with the gaps %v", len(stream), len(v.kept), v.offset,
+					v.gaps)
 			}
 		}
 	})
@@ -135,7 +137,8 @@ func TestTailCrossesChunksAndGaps(t *testing.T) {
 
 		offset, found, err := caplog.Tail(path, lines)
 		check(t, err)
-		if got := len(slices.Collect(strings.Lines(stream[offset:all.offset]))); got != lines || found != lines {
+		got := len(slices.Collect(strings.Lines(stream[offset:all.offset])))
+		if got != lines || found != lines {
 			t.Errorf("found %d lines, and there are %d; want %d", found, got, lines)
 		}
 		if offset, _, err := caplog.Tail(path, 1_000_000); offset != 0 || err != nil {
@@ -186,7 +189,8 @@ func TestWhatCannotBeStoredIsCountedAndTheLogGoesOn(t *testing.T) {
 
 	var v view
 	v.catchUp(t, path, "lostkeptlost too")
-	if want := [][2]int64{{0, 4}, {8, 16}}; string(v.kept) != "kept" || !slices.Equal(v.gaps, want) {
+	want := [][2]int64{{0, 4}, {8, 16}}
+	if string(v.kept) != "kept" || !slices.Equal(v.gaps, want) {
 		t.Errorf("kept %q with the gaps %v, want %v", v.kept, v.gaps, want)
 	}
 }
@@ -198,7 +202,8 @@ func TestALimitOfZeroKeepsALittleAndDoesNotHang(t *testing.T) {
 	defer w.Close()
 	write(t, w, stream)
 	var v view
-	if v.catchUp(t, path, stream); len(v.kept) != 15 {
+	v.catchUp(t, path, stream)
+	if len(v.kept) != 15 {
 		t.Errorf("kept %q", v.kept)
 	}
 }

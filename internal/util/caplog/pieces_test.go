@@ -43,7 +43,8 @@ func TestAFollowerThatIsWaitedForGetsEachByteInItsStream(t *testing.T) {
 			return true
 		}
 		for range 40 {
-			text := strings.Repeat(rapid.StringMatching("[a-z]{1,3}").Draw(t, "text"), rapid.IntRange(1, 200).Draw(t, "times"))
+			text := strings.Repeat(rapid.StringMatching("[a-z]{1,3}").Draw(t, "text"),
+				rapid.IntRange(1, 200).Draw(t, "times"))
 			if rapid.Bool().Draw(t, "stderr") {
 				_, err = w.WriteStderr([]byte(text))
 				check(t, err)
@@ -57,7 +58,8 @@ func TestAFollowerThatIsWaitedForGetsEachByteInItsStream(t *testing.T) {
 		if got.String() != want.String() {
 			t.Fatalf("got %q, want %q", got.String(), want.String())
 		}
-		if used := sizeOfFiles(t, dir); used > limit {
+		used := sizeOfFiles(t, dir)
+		if used > limit {
 			t.Fatalf("the files take %d bytes, over the limit of %d", used, limit)
 		}
 	})

@@ -65,7 +65,8 @@ func Tail(path string, n int) (offset int64, found int, err error) {
 				return 0, 0, err
 			}
 			for i := bytes.LastIndexByte(data, '\n'); i >= 0; i = bytes.LastIndexByte(data[:i], '\n') {
-				if found++; found == n {
+				found++
+				if found == n {
 					return from + int64(i) + 1, found, nil
 				}
 			}

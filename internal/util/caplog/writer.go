@@ -138,7 +138,8 @@ func (w *Writer) ceiling() int64 {
 func (w *Writer) last() *segment { return &w.segments[len(w.segments)-1] }
 
 func (w *Writer) openSegment() error {
-	if n := len(w.segments); n > 0 && w.last().size == 0 {
+	n := len(w.segments)
+	if n > 0 && w.last().size == 0 {
 		w.drop(n - 1) // Left by a write that failed.
 	}
 	f, err := os.OpenFile(segmentPath(w.path, w.offset), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)

@@ -23,7 +23,8 @@ func TestEachKeyHasItsBurstAndThenItsPace(t *testing.T) {
 		p := New(time.Second, 2)
 		for _, key := range []string{"a", "b"} {
 			for i, want := range []time.Duration{0, 0, time.Second, time.Second} {
-				if got := waited(t, p, key); got != want {
+				got := waited(t, p, key)
+				if got != want {
 					t.Errorf("call %d for %s waited %s, want %s", i, key, got, want)
 				}
 			}
@@ -40,7 +41,8 @@ func TestAnAbandonedWaitGivesItsTurnBack(t *testing.T) {
 		if err := p.Wait(ctx, "a"); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("got %v", err)
 		}
-		if got := waited(t, p, "a"); got != 3*time.Second {
+		got := waited(t, p, "a")
+		if got != 3*time.Second {
 			t.Errorf("waited %s, want 3s", got)
 		}
 	})
@@ -51,7 +53,8 @@ func TestOnlyIdleKeysAreForgotten(t *testing.T) {
 		p := New(time.Second, 1)
 		for i := range 10 * minSweep {
 			waited(t, p, strconv.Itoa(i))
-			if got := waited(t, p, strconv.Itoa(i)); got != time.Second {
+			got := waited(t, p, strconv.Itoa(i))
+			if got != time.Second {
 				t.Fatalf("key %d waited %s, want 1s", i, got)
 			}
 		}

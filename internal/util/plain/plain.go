@@ -59,7 +59,8 @@ func Line(s string) string { return strings.Join(strings.Fields(Text(s)), " ") }
 // forwarded to one.
 func Disarm(s string) string {
 	return strings.NewReplacer(
-		"@everyone", "@\u200beveryone", "@here", "@\u200bhere", "@channel", "@\u200bchannel", "<!", "<\u200b!", "<@", "<\u200b@",
+		"@everyone", "@\u200beveryone", "@here", "@\u200bhere", "@channel", "@\u200bchannel", "<!", "<\u200b!", "<@",
+		"<\u200b@",
 	).Replace(s)
 }
 

@@ -21,12 +21,18 @@ func TestMain(m *testing.M) {
 var (
 	// Several of these hold bytes that, alone, would be C1 control codes.
 	words   = []string{"ok", "日本語", "한국어", "✓", "Ü", "👩‍💻", "🇩🇪", "❤️", "e\u0301", "مرحبا", "\uFFFD", "[0m"}
-	escapes = []string{"\x1b[31m", "\x1b[0m", "\x1b[2K", "\x1b(B", "\x1b]0;title\a", "\x1b]8;;http://x.test/\x1b\\", "\x00", "\a", "\u202e"}
-	scraps  = []string{"\x1b", "\x1b[", "\x1b]", "\x1bP", "\x1b_", "\u009b", "\x9c", "\xff", "\xe2\x9c", "\r", "\n", "\t", " ", "\x7f"}
+	escapes = []string{
+		"\x1b[31m", "\x1b[0m", "\x1b[2K", "\x1b(B", "\x1b]0;title\a", "\x1b]8;;http://x.test/\x1b\\", "\x00", "\a",
+		"\u202e",
+	}
+	scraps = []string{
+		"\x1b", "\x1b[", "\x1b]", "\x1bP", "\x1b_", "\u009b", "\x9c", "\xff", "\xe2\x9c", "\r", "\n", "\t", " ", "\x7f",
+	}
 )
 
 func anyText(t *rapid.T) string {
-	piece := rapid.OneOf(rapid.SampledFrom(words), rapid.SampledFrom(escapes), rapid.SampledFrom(scraps), rapid.String())
+	piece := rapid.OneOf(rapid.SampledFrom(words), rapid.SampledFrom(escapes), rapid.SampledFrom(scraps),
+		rapid.String())
 	return strings.Join(rapid.SliceOf(piece).Draw(t, "pieces"), "")
 }
 
@@ -39,11 +45,13 @@ func TestTextKeepsWhatAPersonWouldRead(t *testing.T) {
 		"cut off \x1b[3":              "cut off",
 		"a\u009bb":                    "ab",
 	} {
-		if got := plain.Text(in); got != want {
+		got := plain.Text(in)
+		if got != want {
 			t.Errorf("%q: got %q, want %q", in, got, want)
 		}
 	}
-	if got := plain.Line(" a\n\n b\tc "); got != "a b c" {
+	got := plain.Line(" a\n\n b\tc ")
+	if got != "a b c" {
 		t.Errorf("one line: got %q", got)
 	}
 }
@@ -67,7 +75,8 @@ func TestTextKeepsEveryScriptAndEmojiBetweenEscapes(t *testing.T) {
 			in += rapid.SampledFrom(escapes).Draw(t, "escape") + word
 			want += word
 		}
-		if got := plain.Text(in); got != want {
+		got := plain.Text(in)
+		if got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
@@ -82,7 +91,8 @@ func TestCutAndFitStayWithinTheirLimits(t *testing.T) {
 		if len(cut) > limit || !utf8.ValidString(cut) || len(text) <= limit && cut != text {
 			t.Fatalf("%q was cut to %q", text, cut)
 		}
-		if fit := plain.Fit(raw, limit); ansi.StringWidth(fit) > limit || !utf8.ValidString(fit) || strings.Contains(fit, "\n") {
+		fit := plain.Fit(raw, limit)
+		if ansi.StringWidth(fit) > limit || !utf8.ValidString(fit) || strings.Contains(fit, "\n") {
 			t.Fatalf("%q was fitted as %q", raw, fit)
 		}
 	})
@@ -90,8 +100,15 @@ func TestCutAndFitStayWithinTheirLimits(t *testing.T) {
 
 func TestFitCountsColumns(t *testing.T) {
 	t.Parallel()
-	for in, want := range map[string]string{"abcdef": "abcdef", "abcdefg": "abcde…", "日本語": "日本語", "日本語で": "日本…", strings.Repeat("x", 9999): "xxxxx…"} {
-		if got := plain.Fit(in, 6); got != want {
+	for in, want := range map[string]string{
+		"abcdef":                  "abcdef",
+		"abcdefg":                 "abcde…",
+		"日本語":                     "日本語",
+		"日本語で":                    "日本…",
+		strings.Repeat("x", 9999): "xxxxx…",
+	} {
+		got := plain.Fit(in, 6)
+		if got != want {
 			t.Errorf("%.20q: got %q, want %q", in, got, want)
 		}
 	}
@@ -106,7 +123,8 @@ func TestARedrawnLineIsItsLastFrame(t *testing.T) {
 		"50%\r\x1b[Kerror: no space":    "\x1b[Kerror: no space",
 		"\r":                            "",
 	} {
-		if got := plain.LastFrames(output); got != want {
+		got := plain.LastFrames(output)
+		if got != want {
 			t.Errorf("LastFrames(%q) = %q, want %q", output, got, want)
 		}
 	}

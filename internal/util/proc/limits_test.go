@@ -16,7 +16,8 @@ func limits(t *testing.T, text string) proc.Limits {
 func TestLimitsAreReadAsTheyWereWritten(t *testing.T) {
 	t.Parallel()
 	const text = "nice=-2 core=0:unlimited fsize=1024000 nofile=1024:524288"
-	if got := limits(t, text+" unheard-of=1").String(); got != text {
+	got := limits(t, text+" unheard-of=1").String()
+	if got != text {
 		t.Errorf("got %q", got)
 	}
 	for _, bad := range []string{"", "fsize=1", "nice=0 fsize=-1", "nice=0 fsize=1:", "nice=low"} {

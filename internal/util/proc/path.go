@@ -17,7 +17,8 @@ var ErrNoProgram = errors.New("not found")
 // Locate finds a program as a shell would with this working directory and
 // environment, which need not be the caller's. Its errors are for people.
 func Locate(name, dir string, env []string) (string, error) {
-	switch info, err := os.Stat(dir); {
+	info, err := os.Stat(dir)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", fmt.Errorf("the directory %s does not exist", dir)
 	case err != nil:

@@ -56,7 +56,8 @@ func TestTheLastEntryOfAVariableCountsAndSetenvReplacesAll(t *testing.T) {
 	t.Parallel()
 	env := []string{"A=1", "AB=2", "A=x=3"}
 	got := fmt.Sprint(proc.Getenv(env, "A"), proc.Setenv(env, "A", "4"), proc.Setenv(env, "A", ""))
-	if want := "x=3[AB=2 A=4] [AB=2]"; got != want || !slices.Equal(env, []string{"A=1", "AB=2", "A=x=3"}) {
+	want := "x=3[AB=2 A=4] [AB=2]"
+	if got != want || !slices.Equal(env, []string{"A=1", "AB=2", "A=x=3"}) {
 		t.Errorf("got %s, want %s; the list is now %q", got, want, env)
 	}
 }

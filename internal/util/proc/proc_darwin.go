@@ -40,7 +40,8 @@ func list() []entry {
 	infos, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
 	var entries []entry
 	for i := range infos {
-		if e, ok := entryOf(&infos[i]); ok {
+		e, ok := entryOf(&infos[i])
+		if ok {
 			entries = append(entries, e)
 		}
 	}

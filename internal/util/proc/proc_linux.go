@@ -25,7 +25,8 @@ func Stamp(mark string) {
 	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) != nil || limit.Max != unix.RLIM_INFINITY {
 		return // The environment is left to carry it.
 	}
-	if limit.Cur = limit.Max; mark != "" {
+	limit.Cur = limit.Max
+	if mark != "" {
 		limit.Cur = stampOf(mark)
 	}
 	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &limit)
@@ -77,7 +78,8 @@ func list() []entry {
 	var entries []entry
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name.Name()); err == nil {
-			if e, ok := lookup(pid); ok {
+			e, ok := lookup(pid)
+			if ok {
 				entries = append(entries, e)
 			}
 		}

@@ -60,14 +60,16 @@ func (s shell) tree() proc.Tree { return proc.Tree{Roots: []proc.Process{s.Proce
 
 func (s shell) endedBy(t *testing.T, want syscall.Signal) {
 	t.Helper()
-	if err := s.cmd.Wait(); s.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != want {
+	err := s.cmd.Wait()
+	if s.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != want {
 		t.Errorf("the shell ended with %v, want %v", err, want)
 	}
 }
 
 func end(t *testing.T, tree proc.Tree, grace time.Duration, members ...proc.Process) {
 	t.Helper()
-	if survivors := tree.End(grace); len(survivors) > 0 || slices.ContainsFunc(members, proc.Process.Alive) {
+	survivors := tree.End(grace)
+	if len(survivors) > 0 || slices.ContainsFunc(members, proc.Process.Alive) {
 		t.Errorf("some of %v still run; End returned %v", members, survivors)
 	}
 }
@@ -126,7 +128,8 @@ func TestAGroupFindsAnOrphanAfterItsLeaderHasEnded(t *testing.T) {
 	check(t, err)
 	leader := proc.Process{PID: group}
 
-	if members := (proc.Tree{Roots: []proc.Process{leader.Leading(session.PID + 1)}}).Members(); len(members) > 0 {
+	members := (proc.Tree{Roots: []proc.Process{leader.Leading(session.PID + 1)}}).Members()
+	if len(members) > 0 {
 		t.Errorf("a group with that id in another session has the members %v", members)
 	}
 	end(t, proc.Tree{Roots: []proc.Process{leader.Leading(session.PID)}}, time.Hour, orphan)
@@ -157,7 +160,8 @@ func TestErrandsOwnProcessesAndTheirWorkAreSpared(t *testing.T) {
 	t.Parallel()
 	s := start(t, proc.EnvRole+`=shim sh -c 'echo $$; unset `+proc.EnvRole+`; sh -c "$hold" & wait' & wait`)
 	shim, work := s.next(t), s.next(t)
-	if members := s.tree().Members(); !slices.Equal(members, []proc.Process{s.Process}) {
+	members := s.tree().Members()
+	if !slices.Equal(members, []proc.Process{s.Process}) {
 		t.Errorf("the members are %v, want only %v", members, s.Process)
 	}
 	end(t, s.tree(), 0, s.Process)
@@ -170,7 +174,8 @@ func TestATreeLeavesOutTheCaller(t *testing.T) {
 	t.Parallel()
 	self, _ := proc.Find(os.Getpid())
 	child := start(t, `eval "$hold"`).next(t)
-	if members := (proc.Tree{Roots: []proc.Process{self}}).Members(); slices.Contains(members, self) || !slices.Contains(members, child) {
+	members := (proc.Tree{Roots: []proc.Process{self}}).Members()
+	if slices.Contains(members, self) || !slices.Contains(members, child) {
 		t.Errorf("the members are %v; this is %v and its child is %v", members, self, child)
 	}
 }
@@ -180,7 +185,8 @@ func TestAnOddNameDoesNotHideAProcess(t *testing.T) {
 	odd := filepath.Join(t.TempDir(), "a) Z 1 (b")
 	check(t, os.Symlink(need.Program(t, "sh"), odd))
 	s := start(t, `"$odd" -c "$hold" & wait`, "odd="+odd)
-	if p := s.next(t); !slices.Contains(s.tree().Members(), p) || p.Getenv("odd") != odd {
+	p := s.next(t)
+	if !slices.Contains(s.tree().Members(), p) || p.Getenv("odd") != odd {
 		t.Errorf("%v is not among %v, or lacks its environment", p, s.tree().Members())
 	}
 }

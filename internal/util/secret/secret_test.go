@@ -18,9 +18,11 @@ func TestSecretsAreKnownByTheNamesOfTheirVariables(t *testing.T) {
 	got := secret.InEnv([]string{
 		"GITHUB_TOKEN=one", "PGPASSWORD=t=o", "openai_api_key=three", "AWS_SECRET_ACCESS_KEY=/K7MDENG+bPxRfiCY",
 		"MYSQL_PWD=four", "OLDPWD=gone", "BYPASS=everything",
-		"HOME=/home/me", "MONKEY=banana", "TOKENIZERS_PARALLELISM=false", "GOOGLE_APPLICATION_CREDENTIALS=" + t.TempDir(),
+		"HOME=/home/me", "MONKEY=banana", "TOKENIZERS_PARALLELISM=false",
+		"GOOGLE_APPLICATION_CREDENTIALS=" + t.TempDir(),
 	})
-	if want := (secret.Set{"one", "t=o", "three", "/K7MDENG+bPxRfiCY", "four"}); !slices.Equal(got, want) {
+	want := (secret.Set{"one", "t=o", "three", "/K7MDENG+bPxRfiCY", "four"})
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -29,7 +31,8 @@ func TestHideMasksEachSecretWholeAndNoOrdinaryWord(t *testing.T) {
 	t.Parallel()
 	set := secret.Set{"", "test", "sample-secret", "sample-secret-and-more"}
 	got := set.Hide("test sample-secret-and-more, sample-secret, sample-secret")
-	if want := "test [secret], [secret], [secret]"; got != want {
+	want := "test [secret], [secret], [secret]"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -37,7 +40,8 @@ func TestHideMasksEachSecretWholeAndNoOrdinaryWord(t *testing.T) {
 func TestHideMasksASecretThatLostItsWhiteSpace(t *testing.T) {
 	t.Parallel()
 	set := secret.Set{"sample-secret\r", "two  spaces", "first-line\nsecond-line\n"}
-	if got, want := set.Hide("sample-secret, two spaces, second-line"), "[secret], [secret], [secret]"; got != want {
+	got, want := set.Hide("sample-secret, two spaces, second-line"), "[secret], [secret], [secret]"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -48,7 +52,9 @@ func TestHideURLKeepsOnlyWhereItLeads(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := (secret.Set{"sample-secret"}).HideURL(*u), "https://[secret]@hooks.test:8443/in/[secret]/a%2Fb/[secret]?[secret]"; got != want {
+	got := (secret.Set{"sample-secret"}).HideURL(*u)
+	want := "https://[secret]@hooks.test:8443/in/[secret]/a%2Fb/[secret]?[secret]"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -65,7 +71,8 @@ func TestRedactMasksThePasswordOfAnyURLAndHideDoesNot(t *testing.T) {
 		"https://me:$PASSWORD@h https://me:${pw}@h":       "",
 		"https://me:xxx https://me:[secret]@h a://b:***@": "",
 	} {
-		if got := (secret.Set{}).Redact(text); got != cmp.Or(want, text) {
+		got := (secret.Set{}).Redact(text)
+		if got != cmp.Or(want, text) {
 			t.Errorf("%q gives %q", text, got)
 		}
 		if got := (secret.Set{}).Hide(text); got != text {
@@ -76,8 +83,11 @@ func TestRedactMasksThePasswordOfAnyURLAndHideDoesNot(t *testing.T) {
 
 func TestAPasswordInAVariablesURLIsASecretByItself(t *testing.T) {
 	t.Parallel()
-	set := secret.InEnv([]string{"DATABASE_URL=postgres://app:long%2Fpassword@db/shop", "DEV=postgres://postgres:postgres@db"})
-	if got, want := set.Hide("long/password, long%2Fpassword, postgres"), "[secret], [secret], postgres"; got != want {
+	set := secret.InEnv([]string{
+		"DATABASE_URL=postgres://app:long%2Fpassword@db/shop", "DEV=postgres://postgres:postgres@db",
+	})
+	got, want := set.Hide("long/password, long%2Fpassword, postgres"), "[secret], [secret], postgres"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -85,7 +95,8 @@ func TestAPasswordInAVariablesURLIsASecretByItself(t *testing.T) {
 func TestHideMasksASecretThatWasEscaped(t *testing.T) {
 	t.Parallel()
 	got := secret.Set{`pass"word\1`}.Hide(`pass\"word\\1 pass\\\"word\\\\1 pass%22word%5C1`)
-	if want := "[secret] [secret] [secret]"; got != want {
+	want := "[secret] [secret] [secret]"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -106,7 +117,8 @@ func TestEveryByteOfEverySecretIsFoundAndNoOther(t *testing.T) {
 				}
 			}
 		}
-		if got := set.Scanner().Scan(secret.Window{Text: text, Final: true}).Blanked(); string(got) != string(want) {
+		got := set.Scanner().Scan(secret.Window{Text: text, Final: true}).Blanked()
+		if string(got) != string(want) {
 			t.Fatalf("got  %s\nwant %s", got, want)
 		}
 		slices.Sort(wantFound)
@@ -125,7 +137,8 @@ func TestManySecretsAreFoundInALongText(t *testing.T) {
 	}
 	filler := strings.Repeat("sample-key-", 100_000)
 	text := filler + " sample-key-39999"
-	if got := set.FoundIn(text); !slices.Equal(got, set[39_999:]) {
+	got := set.FoundIn(text)
+	if !slices.Equal(got, set[39_999:]) {
 		t.Errorf("found %.100q", got)
 	}
 	if got := strings.TrimPrefix(set.Hide(text), filler); got != " [secret]" {

@@ -13,7 +13,8 @@ func TestTextThatEndsWithinASecretIsHiddenSoFar(t *testing.T) {
 		"key tok-0123456789": "key [secret]",
 		"on its way to":      "on its way to",
 	} {
-		if got := set.HideSoFar(text); got != want {
+		got := set.HideSoFar(text)
+		if got != want {
 			t.Errorf("%q gives %q, want %q", text, got, want)
 		}
 	}

@@ -11,7 +11,10 @@ import (
 
 // A key that errand prints must name the same session when it is typed again.
 func FuzzParse(f *testing.F) {
-	for _, key := range []string{"", "main", " AGENT:Ops:Night ", "agent:main:", "agent::x", "telegram:direct:5", "İ", "a\nb", "\xff", strings.Repeat("x", 250)} {
+	for _, key := range []string{
+		"", "main", " AGENT:Ops:Night ", "agent:main:", "agent::x", "telegram:direct:5", "İ", "a\nb", "\xff",
+		strings.Repeat("x", 250),
+	} {
 		f.Add(key, false)
 		f.Add(key, true)
 	}
@@ -24,10 +27,12 @@ func FuzzParse(f *testing.F) {
 		if !utf8.ValidString(whole) || strings.ContainsFunc(whole, unicode.IsControl) || named && agent != "ops" {
 			t.Errorf("it is the session %q of the agent %q", whole, agent)
 		}
-		if first, rest := sessionkey.Split(whole); first != agent || rest == "" {
+		first, rest := sessionkey.Split(whole)
+		if first != agent || rest == "" {
 			t.Errorf("%q splits into %q and %q", whole, first, rest)
 		}
-		if again, sameAgent, err := sessionkey.Parse(whole, ""); again != whole || sameAgent != agent {
+		again, sameAgent, err := sessionkey.Parse(whole, "")
+		if again != whole || sameAgent != agent {
 			t.Errorf("%q is read back as %q, %v", whole, again, err)
 		}
 	})

@@ -37,7 +37,8 @@ func Chat(agentID string, r task.Route, room, thread string) string {
 	if !r.Group {
 		room = "direct"
 	}
-	if parts = append(parts, room, r.To); r.Thread() != "" {
+	parts = append(parts, room, r.To)
+	if r.Thread() != "" {
 		parts = append(parts, thread, r.Thread())
 	}
 	return strings.ToLower(of(agentID, parts...))
@@ -55,7 +56,8 @@ func Parse(key, agentID string) (whole, agent string, err error) {
 	key, agentID = strings.ToLower(strings.TrimSpace(key)), strings.ToLower(strings.TrimSpace(agentID))
 	// A name must still pass once it has its agent before it, as errand prints it.
 	name := key
-	if owner, rest := Split(key); strings.HasPrefix(key, "agent:") && len(owner) <= maxLength {
+	owner, rest := Split(key)
+	if strings.HasPrefix(key, "agent:") && len(owner) <= maxLength {
 		name = rest
 	}
 	if len(name) > maxLength || strings.ContainsFunc(key, func(r rune) bool { return !unicode.IsPrint(r) }) {
@@ -69,7 +71,8 @@ func Parse(key, agentID string) (whole, agent string, err error) {
 	case agent == "" || rest == "":
 		return "", "", fmt.Errorf("the session key %q is not whole; write agent:AGENT:NAME, or only a name", key)
 	case agentID != "" && agentID != agent:
-		return "", "", fmt.Errorf("the session %s belongs to the agent %s, not to %s; name only one of the two", key, agent, agentID)
+		return "", "", fmt.Errorf("the session %s belongs to the agent %s, not to %s; name only one of the two", key,
+			agent, agentID)
 	default:
 		return key, agent, nil
 	}

@@ -30,13 +30,22 @@ func TestAKeyIsReadAsPeopleTypeIt(t *testing.T) {
 
 func TestEachPeerGroupAndThreadHasItsOwnKey(t *testing.T) {
 	for want, route := range map[string]task.Route{
-		"agent:main:telegram:direct:12":          {Origin: task.Origin{Channel: "telegram", To: "12"}},
-		"agent:main:telegram:work:direct:12":     {Origin: task.Origin{Channel: "telegram", AccountID: "work", To: "12"}},
-		"agent:main:telegram:group:-5:topic:7":   {Origin: task.Origin{Channel: "telegram", To: "-5"}.InThread("7"), Group: true},
-		"agent:main:slack:channel:c1:thread:1.2": {Origin: task.Origin{Channel: "slack", To: "C1"}.InThread("1.2"), Group: true},
+		"agent:main:telegram:direct:12": {Origin: task.Origin{Channel: "telegram", To: "12"}},
+		"agent:main:telegram:work:direct:12": {
+			Origin: task.Origin{Channel: "telegram", AccountID: "work", To: "12"},
+		},
+		"agent:main:telegram:group:-5:topic:7": {
+			Origin: task.Origin{Channel: "telegram", To: "-5"}.InThread("7"),
+			Group:  true,
+		},
+		"agent:main:slack:channel:c1:thread:1.2": {
+			Origin: task.Origin{Channel: "slack", To: "C1"}.InThread("1.2"),
+			Group:  true,
+		},
 	} {
 		kind := chat.Named(route.Channel)
-		if got := sessionkey.Chat("main", route, kind.Room, kind.Thread); got != want {
+		got := sessionkey.Chat("main", route, kind.Room, kind.Thread)
+		if got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

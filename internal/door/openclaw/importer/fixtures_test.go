@@ -50,7 +50,8 @@ func TestFixture_GivesOpenClawsAnswers(t *testing.T) {
 	if report.Tasks.Imported != 35 || report.Flows.Imported != 13 || len(report.Skipped)+len(report.Damaged) > 0 {
 		t.Fatalf("report = %+v", report)
 	}
-	if chores := must(l.Chores(t.Context())); report.PastRetention != len(chores.Prune) {
+	chores := must(l.Chores(t.Context()))
+	if report.PastRetention != len(chores.Prune) {
 		t.Errorf("%d are past retention, but the sweep would delete %d", report.PastRetention, len(chores.Prune))
 	}
 
@@ -88,7 +89,8 @@ func TestFixture_GivesOpenClawsAnswers(t *testing.T) {
 func ask(t *testing.T, l *ledger.Ledger, args []string) (any, error) {
 	ctx := t.Context()
 	flag := func(name string) *string {
-		if i := slices.Index(args, name); i >= 0 {
+		i := slices.Index(args, name)
+		if i >= 0 {
 			return &args[i+1]
 		}
 		return nil
@@ -113,7 +115,12 @@ func ask(t *testing.T, l *ledger.Ledger, args []string) (any, error) {
 			filter.Status, filter.Blocked = "", true
 		}
 		tasks, _, err := l.Page(ctx, filter, ledger.Cursor{}, 100)
-		return map[string]any{"count": len(tasks), "runtime": flag("--runtime"), "status": flag("--status"), "tasks": tasks}, err
+		return map[string]any{
+			"count":   len(tasks),
+			"runtime": flag("--runtime"),
+			"status":  flag("--status"),
+			"tasks":   tasks,
+		}, err
 	case args[0] == "show":
 		return l.Lookup(ctx, args[1])
 	case args[0] == "audit":
@@ -160,7 +167,8 @@ func TestFixture_RemediesClearTheirFindings(t *testing.T) {
 			return
 		}
 		finding := all[next]
-		switch args := strings.Fields(finding.Remedy)[2:]; args[0] {
+		args := strings.Fields(finding.Remedy)[2:]
+		switch args[0] {
 		case "cancel":
 			must(l.Cancel(ctx, must(l.Lookup(ctx, args[1])).ID, "by the test"))
 		case "dismiss":
@@ -170,7 +178,8 @@ func TestFixture_RemediesClearTheirFindings(t *testing.T) {
 		case "maintenance":
 			check(l.DoChores(ctx, must(l.Chores(ctx)), func(task.ID) error { return nil }))
 		}
-		if slices.ContainsFunc(findings(t, l), func(f api.Finding) bool { return f.Code == finding.Code && f.Token == finding.Token }) {
+		if slices.ContainsFunc(findings(t, l),
+			func(f api.Finding) bool { return f.Code == finding.Code && f.Token == finding.Token }) {
 			t.Fatalf("%q did not clear %s", finding.Remedy, finding.Code)
 		}
 	}
@@ -191,7 +200,8 @@ func TestFixture_OneDamagedRowHidesNoOther(t *testing.T) {
 	}
 	// The flow had two findings while it was running.
 	summary, healthy := audit.Summarize(findings(t, l)), int(f.answer("answers/audit.json")["count"].(float64))
-	if summary.ByCode[api.RestoreFailed] != 1 || summary.Flows.ByCode[api.RestoreFailed] != 1 || summary.Combined.Total != healthy {
+	if summary.ByCode[api.RestoreFailed] != 1 || summary.Flows.ByCode[api.RestoreFailed] != 1 ||
+		summary.Combined.Total != healthy {
 		t.Errorf("summary = %+v", summary)
 	}
 }
@@ -203,7 +213,10 @@ func TestFixture_EveryColumnOfEveryRowArrives(t *testing.T) {
 			t.Parallel()
 			f := openFixture(t, version, "index.json")
 			ctx, path := t.Context(), filepath.Join(t.TempDir(), "ledger.sqlite")
-			l := must(ledger.Open(ctx, path, ledger.Options{Retention: func() task.Retention { return retention }, Now: f.CapturedAtMs.Time}))
+			l := must(ledger.Open(ctx, path, ledger.Options{
+				Retention: func() task.Retention { return retention },
+				Now:       f.CapturedAtMs.Time,
+			}))
 			defer func() { check(l.Close()) }()
 			importUntouched(t, l, f.root)
 
@@ -220,7 +233,8 @@ func TestFixture_EveryColumnOfEveryRowArrives(t *testing.T) {
 					notes += strings.Join(history(t, l, task.ID(id)), "\n")
 					for column, value := range row {
 						kept := strings.Contains(notes, column+" was "+literal(value))
-						if got := ours[id][column]; got != value && !kept && (value != "" || got != nil) {
+						got := ours[id][column]
+						if got != value && !kept && (value != "" || got != nil) {
 							t.Errorf("%s %s: %s = %v, want %v", table, id, column, got, value)
 						}
 					}

@@ -74,7 +74,8 @@ func readFlow(r *row) task.Flow {
 		UpdatedAt:         r.requiredTime("updated_at"),
 		EndedAt:           r.optionalTime("ended_at"),
 	}
-	if revision := r.integer("revision"); revision != nil {
+	revision := r.integer("revision")
+	if revision != nil {
 		f.Revision = *revision
 	}
 	if f.OwnerKey == "" {

@@ -64,7 +64,8 @@ func newLedger(t testing.TB, at task.Time) *ledger.Ledger {
 }
 
 func openDB(path string) *sql.DB {
-	db := must(sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=synchronous(OFF)"}).String()))
+	db := must(sql.Open("sqlite",
+		(&url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=synchronous(OFF)"}).String()))
 	db.SetMaxOpenConns(1)
 	return db
 }
@@ -87,7 +88,8 @@ func newSource(t testing.TB, statements ...string) string {
 // manyTasks inserts tasks with the ids t00001, t00002 and so on.
 func manyTasks(n int) string {
 	return fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
-		INSERT INTO task_runs (task_id, created_at, task) SELECT format('t%%05d', i), i, format('work %%05d %%200s', i, '') FROM n`, n)
+		INSERT INTO task_runs (task_id, created_at, task) SELECT format('t%%05d', i), i, format('work %%05d %%200s', i,
+		'') FROM n`, n)
 }
 
 // importAll fails the test unless every file can be read.
@@ -128,8 +130,10 @@ func importUntouched(t *testing.T, l *ledger.Ledger, dir string) Report {
 	t.Helper()
 	before := filesIn(dir)
 	report := importAll(t, l, Find(dir)...)
-	if after := filesIn(dir); !maps.Equal(before, after) {
-		t.Errorf("the source changed: it had %v, and has %v", slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after)))
+	after := filesIn(dir)
+	if !maps.Equal(before, after) {
+		t.Errorf("the source changed: it had %v, and has %v", slices.Sorted(maps.Keys(before)),
+			slices.Sorted(maps.Keys(after)))
 	}
 	return report
 }

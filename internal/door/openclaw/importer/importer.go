@@ -100,8 +100,10 @@ func (im *importer) importFile(ctx context.Context, path string) error {
 		return err
 	}
 	defer src.close()
-	if jobs, _ := findTable(ctx, src.tx, "cron_jobs", "job_id"); src.tasks == nil && src.flows == nil && jobs == nil {
-		return errors.New("it is an SQLite database, but has neither of OpenClaw's tables task_runs and flow_runs; check the path")
+	jobs, _ := findTable(ctx, src.tx, "cron_jobs", "job_id")
+	if src.tasks == nil && src.flows == nil && jobs == nil {
+		return errors.New(
+			"it is an SQLite database, but has neither of OpenClaw's tables task_runs and flow_runs; check the path")
 	}
 
 	// One table's trouble must not keep the other from arriving.
@@ -137,7 +139,8 @@ func copyTable[T any](ctx context.Context, im *importer, src *source, from *tabl
 	if from == nil {
 		return nil
 	}
-	if missing := slices.DeleteFunc(slices.Clone(k.required), from.has); len(missing) > 0 {
+	missing := slices.DeleteFunc(slices.Clone(k.required), from.has)
+	if len(missing) > 0 {
 		return fmt.Errorf("its table %s lacks %s, so no %s in it can be read; check that OpenClaw wrote the file",
 			from.name, strings.Join(missing, ", "), k.name)
 	}

@@ -24,9 +24,11 @@ func TestFind(t *testing.T) {
 		all = append(all, path)
 	}
 	for dir, want := range map[string][]string{
-		root: all, filepath.Join(root, "state"): all[:1], all[1]: all[1:2], t.TempDir(): nil, filepath.Join(root, "nowhere"): nil,
+		root: all, filepath.Join(root, "state"): all[:1], all[1]: all[1:2], t.TempDir(): nil,
+		filepath.Join(root, "nowhere"): nil,
 	} {
-		if got := Find(dir); !slices.Equal(got, want) {
+		got := Find(dir)
+		if !slices.Equal(got, want) {
 			t.Errorf("Find(%s) = %v, want %v", dir, got, want)
 		}
 	}
@@ -36,16 +38,19 @@ func TestImport_CountsAndOwesNothing(t *testing.T) {
 	t.Parallel()
 	ctx, l := t.Context(), newLedger(t, now)
 	path := newSource(t, fmt.Sprintf(`INSERT INTO task_runs (task_id, status, ended_at, cleanup_after) VALUES
-		('queued', 'queued', NULL, 200), ('running', 'running', NULL, NULL), ('due', 'failed', 200, %[1]d), ('kept', 'failed', 200, %[1]d + 1),
+		('queued', 'queued', NULL, 200), ('running', 'running', NULL, NULL), ('due', 'failed', 200, %[1]d), ('kept',
+		'failed', 200, %[1]d + 1),
 		('unstamped', 'succeeded', 200, NULL), ('lost', 'lost', %[2]d, %[1]d + 1), ('recent', 'cancelled', %[2]d, NULL);
 		INSERT INTO task_delivery_state VALUES ('due', '{"channel": "webhook", "to": "http://127.0.0.1/"}', NULL);
 		INSERT INTO flow_runs (flow_id) VALUES ('f')`, now, now.Add(-retention.Lost)))
 
 	report, chores := importAll(t, l, path), must(l.Chores(ctx))
-	if report.Tasks != (Counts{Imported: 7}) || report.Active != 2 || report.PastRetention != 3 || len(chores.Prune) != 3 {
+	if report.Tasks != (Counts{Imported: 7}) || report.Active != 2 || report.PastRetention != 3 ||
+		len(chores.Prune) != 3 {
 		t.Errorf("report = %+v, chores = %+v", report, chores)
 	}
-	if backlog := must(l.Backlog(ctx)); backlog != (ledger.Backlog{}) {
+	backlog := must(l.Backlog(ctx))
+	if backlog != (ledger.Backlog{}) {
 		t.Errorf("backlog = %+v", backlog)
 	}
 
@@ -62,9 +67,11 @@ func TestImport_CountsAndOwesNothing(t *testing.T) {
 func TestImport_TheSharedFileWins(t *testing.T) {
 	t.Parallel()
 	l, sidecar := newLedger(t, now), filepath.Join(t.TempDir(), "runs.sqlite")
-	execute(t, sidecar, schema, asSidecar, `INSERT INTO task_runs (task_id, label) VALUES ('both', 'old'), ('only', 'old')`)
+	execute(t, sidecar, schema, asSidecar, `INSERT INTO task_runs (task_id, label)
+		VALUES ('both', 'old'), ('only', 'old')`)
 	report := importAll(t, l, sidecar, newSource(t, `INSERT INTO task_runs (task_id, label) VALUES ('both', 'new')`))
-	if got := must(l.Task(t.Context(), "both")); got.Label != "new" || report.Tasks != (Counts{Imported: 2, AlreadyThere: 1}) {
+	got := must(l.Task(t.Context(), "both"))
+	if got.Label != "new" || report.Tasks != (Counts{Imported: 2, AlreadyThere: 1}) {
 		t.Errorf("label = %q, counts = %+v", got.Label, report.Tasks)
 	}
 }
@@ -75,7 +82,8 @@ func TestImport_ReportsBadRowsAndTakesTheRest(t *testing.T) {
 	report := importAll(t, l, newSource(t, fmt.Sprintf(`
 		INSERT INTO task_runs (task_id, status, created_at, label) VALUES
 			(NULL, 'running', 1, NULL), (' ', 'running', 1, NULL), (CAST(x'61ff' AS TEXT), 'running', 1, NULL),
-			('no-status', NULL, 1, NULL), ('no-time', 'running', 'noon', NULL), ('huge', 'running', 1, zeroblob(%[1]d + 1)),
+			('no-status', NULL, 1, NULL), ('no-time', 'running', 'noon', NULL), ('huge', 'running', 1,
+			zeroblob(%[1]d + 1)),
 			('large', 'running', 1, hex(zeroblob(%[1]d / 2 - 100))), ('huge-origin', 'running', 1, NULL);
 		INSERT INTO task_delivery_state VALUES ('huge-origin', zeroblob(%[1]d + 1), NULL);
 		INSERT INTO task_runs (task_id, runtime, scope_kind, status, delivery_status, notify_policy, terminal_outcome)
@@ -90,10 +98,12 @@ func TestImport_ReportsBadRowsAndTakesTheRest(t *testing.T) {
 			{"id": "no-status", "reason": "it has no status"}, {"id": "no-time"}, {"id": "huge"}, {"kind": "flow", "id": "no-owner"}],
 		"damaged": [{"id": "huge-origin"}, {"kind": "task", "id": "odd"}, {"kind": "flow", "id": "odd"}]}`)))
 	mentions(t, fmt.Sprint(report.Skipped), "noon", "8 MiB")
-	mentions(t, report.Damaged[1].Reason, `runtime "a"`, `scope_kind "b"`, `status "c"`, `delivery_status "d"`, `policy "e"`, `outcome "f"`)
+	mentions(t, report.Damaged[1].Reason, `runtime "a"`, `scope_kind "b"`, `status "c"`, `delivery_status "d"`,
+		`policy "e"`, `outcome "f"`)
 	mentions(t, report.Damaged[2].Reason, `sync_mode "a"`, `status "b"`, `policy "c"`)
 	covers(t, "", asJSON(must(l.Task(t.Context(), "odd"))), decode([]byte(
-		`{"runtime": "a", "scopeKind": "b", "status": "c", "deliveryStatus": "d", "notifyPolicy": "e", "terminalOutcome": "f"}`)))
+		`{"runtime": "a", "scopeKind": "b", "status": "c", "deliveryStatus": "d", "notifyPolicy": "e", `+
+			`"terminalOutcome": "f"}`)))
 }
 
 func TestImport_ReportsBadFilesAndTakesTheRest(t *testing.T) {
@@ -140,9 +150,11 @@ func TestImport_FailsWithItsLedgerOrContext(t *testing.T) {
 
 func BenchmarkImport100k(b *testing.B) {
 	path := newSource(b, manyTasks(100_000), `
-		UPDATE task_runs SET task_id = lower(hex(randomblob(18))), run_id = hex(randomblob(18)), child_session_key = hex(randomblob(18)),
+		UPDATE task_runs SET task_id = lower(hex(randomblob(18))), run_id = hex(randomblob(18)),
+		child_session_key = hex(randomblob(18)),
 			status = 'succeeded', started_at = created_at, ended_at = created_at + 5, cleanup_after = created_at + 9;
-		INSERT INTO task_delivery_state SELECT task_id, '{"channel":"telegram","to":"1"}', NULL FROM task_runs WHERE rowid % 2`)
+		INSERT INTO task_delivery_state SELECT task_id, '{"channel":"telegram","to":"1"}', NULL FROM task_runs
+		WHERE rowid % 2`)
 	for b.Loop() {
 		importAll(b, newLedger(b, now), path)
 	}

@@ -76,7 +76,8 @@ func presentForm(job object) {
 	if job.word("wakeMode") != string(task.WakeAtHeartbeat) {
 		delete(job, "wakeMode")
 	}
-	switch target := job.word("sessionTarget"); {
+	target := job.word("sessionTarget")
+	switch {
 	case strings.HasPrefix(target, task.TargetNamed):
 	case target == task.TargetCurrent && job.text("sessionKey") != "":
 	default:
@@ -98,7 +99,8 @@ func presentPayload(job object) object {
 	case kind == "agentturn", kind == "" && payload.text("message") != "":
 		payload.setText("kind", string(task.PayloadAgentTurn))
 		for _, name := range []string{
-			"model", "thinking", "timeoutSeconds", "deliver", "channel", "provider", "to", "threadId", "bestEffortDeliver",
+			"model", "thinking", "timeoutSeconds", "deliver", "channel", "provider", "to", "threadId",
+			"bestEffortDeliver",
 		} {
 			if isAbsent(payload[name]) && !isAbsent(job[name]) {
 				payload[name] = job[name]
@@ -121,7 +123,8 @@ func presentPayload(job object) object {
 func pipeInput(payload object) {
 	var argv []string
 	var input string
-	if json.Unmarshal(payload["argv"], &argv) != nil || json.Unmarshal(payload["input"], &input) != nil || len(argv) == 0 {
+	if json.Unmarshal(payload["argv"], &argv) != nil || json.Unmarshal(payload["input"], &input) != nil ||
+		len(argv) == 0 {
 		return
 	}
 	if input != "" {
@@ -146,10 +149,12 @@ func presentDelivery(job, payload object) object {
 	hints.setText("channel", cmp.Or(payload.word("channel"), payload.word("provider")))
 	hints.setText("to", payload.text("to"))
 	hints.setText("threadId", payload.text("threadId"))
-	if bestEffort := payload["bestEffortDeliver"]; isBool(bestEffort) {
+	bestEffort := payload["bestEffortDeliver"]
+	if isBool(bestEffort) {
 		hints["bestEffort"] = bestEffort
 	}
-	switch deliver := string(payload["deliver"]); {
+	deliver := string(payload["deliver"])
+	switch {
 	case deliver == "false":
 		mode = string(task.DeliverNone)
 	case deliver == "true", len(hints) > 0:
@@ -173,7 +178,12 @@ func isBool(value json.RawMessage) bool { return string(value) == "true" || stri
 func presentAddress(address object) {
 	channel, to := address.word("channel"), address.text("to")
 	prefix, rest, found := strings.Cut(to, ":")
-	service := map[string]string{"telegram": "telegram", "tg": "telegram", "slack": "slack", "discord": "discord"}[strings.ToLower(prefix)]
+	service := map[string]string{
+		"telegram": "telegram",
+		"tg":       "telegram",
+		"slack":    "slack",
+		"discord":  "discord",
+	}[strings.ToLower(prefix)]
 	if found && service != "" && slices.Contains([]string{"", task.ChannelLast, service}, channel) {
 		channel, to = service, rest
 	}
@@ -198,13 +208,15 @@ func presentSchedule(job object) object {
 		kind = task.ScheduleCron
 		present.setText("expr", expr)
 		present.setText("tz", old.text("tz"))
-		if stagger, ok := old.integer("staggerMs"); ok {
+		stagger, ok := old.integer("staggerMs")
+		if ok {
 			present.setInteger("staggerMs", max(stagger, 0))
 		}
 	case kind == task.ScheduleEvery, kind == "" && old.text("everyMs") != "":
 		kind = task.ScheduleEvery
 		for _, name := range []string{"everyMs", "anchorMs"} {
-			if ms, ok := old.integer(name); ok {
+			ms, ok := old.integer(name)
+			if ok {
 				present.setInteger(name, max(ms, 0))
 			}
 		}

@@ -61,7 +61,8 @@ func ImportJobs(ctx context.Context, store StoreJob, paths []string, report *Rep
 			failure = importJob(ctx, store, name, job, state, unusable, report)
 			return failure
 		})
-		if failure = cmp.Or(failure, ctx.Err()); failure != nil {
+		failure = cmp.Or(failure, ctx.Err())
+		if failure != nil {
 			return fmt.Errorf("import %s: %w", path, failure)
 		}
 		if isJobsFile(path) {
@@ -76,7 +77,9 @@ func ImportJobs(ctx context.Context, store StoreJob, paths []string, report *Rep
 	return nil
 }
 
-func eachJob(ctx context.Context, path string, visit func(name string, job, state []byte, unusable string) error) error {
+func eachJob(ctx context.Context, path string, visit func(
+	name string, job, state []byte, unusable string,
+) error) error {
 	if isJobsFile(path) {
 		jobs, err := readJobsFile(path)
 		states := readJobStates(path)
@@ -129,7 +132,9 @@ func readJob(data, state []byte) (stored storedJob, dropped string, err error) {
 	return stored, lacking(job), err
 }
 
-func importJob(ctx context.Context, store StoreJob, name string, data, state []byte, unusable string, report *Report) error {
+func importJob(
+	ctx context.Context, store StoreJob, name string, data, state []byte, unusable string, report *Report,
+) error {
 	stored, dropped, err := readJob(data, state)
 	if err != nil {
 		unusable = cmp.Or(unusable, "its JSON cannot be read: "+err.Error())
@@ -138,9 +143,11 @@ func importJob(ctx context.Context, store StoreJob, name string, data, state []b
 		name = strings.TrimSuffix(plain.Fit(stored.ID, 40)+" ("+plain.Fit(stored.Name, 40)+")", " ()")
 	}
 	added := false
-	if unusable = cmp.Or(unusable, stored.whyUnusable()); unusable == "" {
+	unusable = cmp.Or(unusable, stored.whyUnusable())
+	if unusable == "" {
 		var err error
-		if added, err = store(ctx, stored.job(dropped)); api.HasCode(err, api.CodeInvalid) || errors.Is(err, ledger.ErrConflict) {
+		if added, err = store(ctx, stored.job(dropped)); api.HasCode(err, api.CodeInvalid) ||
+			errors.Is(err, ledger.ErrConflict) {
 			unusable = err.Error()
 		} else if err != nil {
 			return err
@@ -153,7 +160,8 @@ func importJob(ctx context.Context, store StoreJob, name string, data, state []b
 	case !added:
 		report.Jobs.AlreadyThere++
 	default:
-		if report.Jobs.Imported++; dropped != "" {
+		report.Jobs.Imported++
+		if dropped != "" {
 			report.Jobs.Repaired++
 			report.Damaged = append(report.Damaged, Problem{"job", name, dropped})
 		}
@@ -218,7 +226,8 @@ func (s storedJob) job(dropped string) task.Job {
 		j.DeleteAfterRun = nil
 	}
 	// OpenClaw's main session is also its owner's direct chat. In errand that is a job with no session.
-	if agent, rest := sessionkey.Split(strings.ToLower(j.SessionKey)); rest == "main" {
+	agent, rest := sessionkey.Split(strings.ToLower(j.SessionKey))
+	if rest == "main" {
 		j.AgentID, j.SessionKey = cmp.Or(j.AgentID, agent), ""
 	}
 	if j.Payload.Kind == task.PayloadSystemEvent {

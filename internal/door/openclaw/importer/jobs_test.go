@@ -13,12 +13,17 @@ import (
 )
 
 func TestAJSONFileWithNoListOfJobsIsReported(t *testing.T) {
-	for text, want := range map[string]bool{`{"gateway":{"port":18789}}`: true, `null`: true, `{"version":1,"jobs":[]}`: false} {
+	for text, want := range map[string]bool{
+		`{"gateway":{"port":18789}}`: true,
+		`null`:                       true,
+		`{"version":1,"jobs":[]}`:    false,
+	} {
 		path := filepath.Join(t.TempDir(), "openclaw.json")
 		check(os.WriteFile(path, []byte(text), 0o600))
 		var report Report
 		check(ImportJobs(t.Context(), nil, []string{path}, &report))
-		if problem := report.Sources[0].Error; (problem != "") != want {
+		problem := report.Sources[0].Error
+		if (problem != "") != want {
 			t.Errorf("%s gave the error %q", text, problem)
 		}
 	}
@@ -58,21 +63,32 @@ func TestEachOfOpenClawsEarlierFormsOfAJobIsRead(t *testing.T) {
 		`"jobId":"old"`: `"id":"old"`,
 		`"id":7`:        `"id":"7"`,
 
-		`"schedule":" 0 7 * * * "`:                                        `"schedule":{"kind":"cron","expr":"0 7 * * *"}`,
-		`"schedule":{"kind":"Cron","cron":"0 7 * * *","tz":"Asia/Tokyo"}`: `"schedule":{"kind":"cron","expr":"0 7 * * *","tz":"Asia/Tokyo"}`,
-		`"schedule":{"atMs":1800000000000}`:                               `"schedule":{"kind":"at","at":"2027-01-15T08:00:00Z"}`,
+		`"schedule":" 0 7 * * * "`: `"schedule":{"kind":"cron","expr":"0 ` +
+			`7 * * *"}`,
+		`"schedule":{"kind":"Cron","cron":"0 7 * * *","tz":"Asia/Tokyo"}`: `"schedule":{"kind":"cron","expr":"0 7 * ` +
+			`* *","tz":"Asia/Tokyo"}`,
+		`"schedule":{"atMs":1800000000000}`: `"schedule":{"kind":"at",` +
+			`"at":"2027-01-15T08:00:00Z"}`,
 		`"schedule":{"kind":"at","at":"2027-01-31T18:00"}`:                `"at":"2027-01-31T18:00:00Z"`,
 		`"schedule":{"kind":"at","at":"2027-01-31"}`:                      `"deleteAfterRun":false`,
 		`"createdAtMs":5,"schedule":{"kind":"every","everyMs":"60000.5"}`: `"everyMs":60000,"anchorMs":5}`,
 
-		turn + `,"deliver":true,"channel":"Telegram","to":"42","threadId":7,"bestEffortDeliver":true}`: `"delivery":{"mode":"announce","channel":"telegram","to":"42","threadId":"7","bestEffort":true}`,
-		turn + `,"provider":"slack","to":"C1"},"delivery":{"mode":"none","channel":"last"}`:            `"delivery":{"mode":"announce","channel":"slack","to":"C1"}`,
-		turn + `,"deliver":false,"to":"42"}`:                                                           `"delivery":{"mode":"none"`,
-		turn + `},"delivery":{"mode":"deliver","channel":"last","to":"telegram:group:-100"}`:           `"delivery":{"mode":"announce","channel":"telegram","to":"-100"}`,
-		turn + `},"channel":"discord","to":"user:9","model":"a/b","thinking":"low"`:                    `"model":"a/b","thinking":"low"},"delivery":{"mode":"announce","channel":"discord","to":"user:9"}`,
-		turn + `},"sessionKey":"agent:ops:main","sessionTarget":"Isolated"`:                            `"agentId":"ops","schedule"`,
+		turn +
+			`,"deliver":true,"channel":"Telegram","to":"42","threadId":7,"bestEffortDeliver":true}`: `"delivery":{"mode":"announce","channel":"telegram","to":"42","threadId":"7","bestEffort":true}`,
+		turn +
+			`,"provider":"slack","to":"C1"},"delivery":{"mode":"none","channel":"last"}`: `"delivery":{"mode":"announce","channel":"slack","to":"C1"}`,
+		turn +
+			`,"deliver":false,"to":"42"}`: `"delivery":{"mode":"none"`,
+		turn +
+			`},"delivery":{"mode":"deliver","channel":"last","to":"telegram:group:-100"}`: `"delivery":{"mode":"announce","channel":"telegram","to":"-100"}`,
+		turn +
+			`},"channel":"discord","to":"user:9","model":"a/b","thinking":"low"`: `"model":"a/b","thinking":"low"},` +
+			`"delivery":{"mode":"announce","channel":"discord","to":"user:9"}`,
+		turn +
+			`},"sessionKey":"agent:ops:main","sessionTarget":"Isolated"`: `"agentId":"ops","schedule"`,
 
-		`"message":"hi","timeoutSeconds":30`:                 `"payload":{"kind":"agentTurn","message":"hi","timeoutSeconds":30}`,
+		`"message":"hi","timeoutSeconds":30`: `"payload":{"kind":"agentTurn","message":"hi",` +
+			`"timeoutSeconds":30}`,
 		`"command":"tidy up"`:                                `"payload":{"kind":"systemEvent","text":"tidy up"}`,
 		`"payload":{"kind":"systemevent","message":"wake"}`:  `"payload":{"kind":"systemEvent","text":"wake"}`,
 		`"payload":{"kind":"command","argv":["true"]}`:       `"timeoutSeconds":600},"pauseAfter":10`,
@@ -91,7 +107,8 @@ func TestEachOfOpenClawsEarlierFormsOfAJobIsRead(t *testing.T) {
 
 func TestAJobsFileIsReadAsOpenClawReadsIt(t *testing.T) {
 	files := map[string]string{
-		"jobs.json":       "// edited by hand\n[{id: 'a', createdAtMs: 1800000000000, text: 'x',}, {text: 'y'}, {text: 'z'},]",
+		"jobs.json": "// edited by hand\n[{id: 'a', createdAtMs: 1800000000000, text: 'x',}, {text: 'y'}, " +
+			"{text: 'z'},]",
 		"jobs-state.json": `{"version":1,"jobs":{"a":{"state":{"lastRunStatus":"ok"}}}}`,
 	}
 	jobs, report := importFiles(t, files)

@@ -37,8 +37,13 @@ func (r *row) origin() *task.Origin {
 		return value
 	}
 	fold := func(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
-	origin := task.Origin{Channel: text("channel", fold), To: text("to", strings.TrimSpace), AccountID: text("accountId", fold)}
-	if thread := keys["threadId"]; isNumber(thread) {
+	origin := task.Origin{
+		Channel:   text("channel", fold),
+		To:        text("to", strings.TrimSpace),
+		AccountID: text("accountId", fold),
+	}
+	thread := keys["threadId"]
+	if isNumber(thread) {
 		origin.ThreadID = thread
 		intact++
 	} else if name := text("threadId", strings.TrimSpace); name != "" {

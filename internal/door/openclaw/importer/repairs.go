@@ -87,7 +87,8 @@ func repairTimes(r *row, t *task.Task) {
 		r.note("ended_at", nil, fmt.Sprintf("now %d, as the task has ended", *ended))
 	}
 	if lastEvent != nil {
-		repair(r, "last_event_at", lastEvent, max(*lastEvent, *cmp.Or(ended, &begun)), "the start and the end are events too")
+		repair(r, "last_event_at", lastEvent, max(*lastEvent, *cmp.Or(ended, &begun)),
+			"the start and the end are events too")
 	}
 	t.StartedAt = r.orUnset("started_at", started)
 	t.EndedAt = r.orUnset("ended_at", ended)

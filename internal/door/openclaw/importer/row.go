@@ -196,7 +196,8 @@ func (r *row) json(column string) json.RawMessage {
 // expect marks the row as damaged unless a column's value is one of those known.
 func expect[T ~string](r *row, column string, value T, known ...T) {
 	if !slices.Contains(known, value) {
-		r.damage = append(r.damage, fmt.Sprintf("its %s %q is unknown", column, plain.Cut(string(value), reportedBytes)))
+		r.damage = append(r.damage,
+			fmt.Sprintf("its %s %q is unknown", column, plain.Cut(string(value), reportedBytes)))
 	}
 }
 

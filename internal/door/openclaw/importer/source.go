@@ -105,7 +105,8 @@ func (s *source) approach() (file, params string, err error) {
 	if wal || journal {
 		// A backup, most likely. SQLite must write in order to recover it.
 		if file, err = s.makeCopy(); err != nil {
-			return "", "", fmt.Errorf("it can only be read from a copy; set TMPDIR to a folder with room for one: %w", err)
+			return "", "", fmt.Errorf("it can only be read from a copy; set TMPDIR to a folder with room for one: %w",
+				err)
 		}
 		return file, "mode=rw", s.checkUnchanged()
 	}

@@ -53,7 +53,8 @@ func TestSource_IsOnlyRead(t *testing.T) {
 	t.Parallel()
 	const (
 		committed   = `INSERT INTO task_runs (task_id) VALUES ('late')`
-		uncommitted = `PRAGMA cache_size = 1; BEGIN; INSERT INTO task_runs (task_id, label) VALUES ('never', zeroblob(200000))`
+		uncommitted = `PRAGMA cache_size = 1; BEGIN; INSERT INTO task_runs (task_id, label)
+			VALUES ('never', zeroblob(200000))`
 	)
 	write := func(t *testing.T, path, first string) (crash func()) {
 		run, crash := startWriter(t, path)
@@ -86,7 +87,8 @@ func TestSource_IsOnlyRead(t *testing.T) {
 					check(os.Chmod(dir, 0o500))
 					t.Cleanup(func() { check(os.Chmod(dir, 0o700)) })
 				}
-				if report := importUntouched(t, l, dir); report.Tasks.Imported != 4 {
+				report := importUntouched(t, l, dir)
+				if report.Tasks.Imported != 4 {
 					t.Errorf("report = %+v", report)
 				}
 				must(l.Task(t.Context(), "late"))
@@ -146,7 +148,8 @@ func TestSource_Corrupt(t *testing.T) {
 			func(data []byte) []byte { return wipe(wipe(data, tableLeaf, "work 00300"), tableLeaf, "work 00600") },
 			true, []task.ID{"t00001", "t00450", "t01000"}},
 		"the first page": {
-			func(data []byte) []byte { return wipe(data, tableLeaf, "work 00001") }, true, []task.ID{"t00050", "t01000"}},
+			func(data []byte) []byte { return wipe(data, tableLeaf, "work 00001") }, true,
+			[]task.ID{"t00050", "t01000"}},
 		"a page and the index": {
 			func(data []byte) []byte { return wipe(wipe(data, tableLeaf, "work 00600"), indexLeaf, "t00001") },
 			false, []task.ID{"t00001", "t00650", "t01000"}},

@@ -42,7 +42,8 @@ func findTable(ctx context.Context, tx *sql.Tx, name, idColumn string) (*table, 
 		// SQLite knows a value's length without loading the value.
 		quoted := `"` + strings.ReplaceAll(column, `"`, `""`) + `"`
 		sizes = append(sizes, `ifnull(octet_length(`+quoted+`), 0)`)
-		values = append(values, fmt.Sprintf(`CASE WHEN octet_length(%[1]s) <= %[2]d THEN %[1]s END`, quoted, MaxRowBytes))
+		values = append(values,
+			fmt.Sprintf(`CASE WHEN octet_length(%[1]s) <= %[2]d THEN %[1]s END`, quoted, MaxRowBytes))
 	}
 	if err := rows.Err(); err != nil || len(t.columns) == 0 {
 		return nil, err
@@ -51,7 +52,8 @@ func findTable(ctx context.Context, tx *sql.Tx, name, idColumn string) (*table, 
 	if t.hasRowID {
 		rowID = "_rowid_"
 	}
-	t.selectRows = fmt.Sprintf(`SELECT %s, %s, %s FROM %s `, rowID, strings.Join(sizes, " + "), strings.Join(values, ", "), name)
+	t.selectRows = fmt.Sprintf(`SELECT %s, %s, %s FROM %s `, rowID, strings.Join(sizes, " + "),
+		strings.Join(values, ", "), name)
 	return t, nil
 }
 
@@ -65,7 +67,8 @@ func (t *table) has(column string) bool {
 func (t *table) scan(ctx context.Context, visit func(*row) error, rest string, args ...any) (damage, err error) {
 	stmt := t.statements[rest]
 	if stmt == nil {
-		if stmt, damage = t.tx.PrepareContext(ctx, t.selectRows+rest); damage != nil {
+		stmt, damage = t.tx.PrepareContext(ctx, t.selectRows+rest)
+		if damage != nil {
 			return damage, ctx.Err()
 		}
 		t.statements[rest] = stmt // The transaction closes it.
@@ -81,7 +84,8 @@ func (t *table) scan(ctx context.Context, visit func(*row) error, rest string, a
 		for i := range r.values {
 			fields = append(fields, &r.values[i])
 		}
-		if damage := rows.Scan(fields...); damage != nil {
+		damage := rows.Scan(fields...)
+		if damage != nil {
 			return damage, ctx.Err()
 		}
 		r.identify()
@@ -119,7 +123,8 @@ func (t *table) each(ctx context.Context, visit func(*row) error) (damage, err e
 			outcome = "the rows that cannot be read are listed as skipped"
 		}
 	}
-	return fmt.Errorf("its table %s is damaged (%w), and %s; to try for them, %s", t.name, damage, outcome, recoverAdvice), nil
+	return fmt.Errorf("its table %s is damaged (%w), and %s; to try for them, %s", t.name, damage, outcome,
+		recoverAdvice), nil
 }
 
 // salvage visits the rows that a scan did not reach, since a scan cannot pass a
@@ -165,7 +170,8 @@ type rowName struct {
 
 // names reads as much of the index on the id as it can.
 func (t *table) names(ctx context.Context) (names []rowName, err error) {
-	rows, err := t.tx.QueryContext(ctx, fmt.Sprintf(`SELECT _rowid_, %[1]s FROM %[2]s ORDER BY %[1]s`, t.idColumn, t.name))
+	rows, err := t.tx.QueryContext(ctx,
+		fmt.Sprintf(`SELECT _rowid_, %[1]s FROM %[2]s ORDER BY %[1]s`, t.idColumn, t.name))
 	if err != nil {
 		return nil, err
 	}

@@ -89,7 +89,8 @@ func readTask(r *row) task.Task {
 		Outcome:             task.Outcome(r.text("terminal_outcome")),
 		Detail:              r.json("detail_json"),
 	}
-	if count := r.integer("tool_use_count"); count != nil {
+	count := r.integer("tool_use_count")
+	if count != nil {
 		t.ToolUseCount = new(int(*count))
 	}
 	if !r.isNull("terminal_summary") {

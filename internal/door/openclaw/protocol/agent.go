@@ -27,7 +27,8 @@ const (
 
 // runID returns the idempotency key for a run that was started here, as OpenClaw does.
 func runID(t task.Task) string {
-	if key, ours := strings.CutPrefix(t.Key, keyPrefix); ours {
+	key, ours := strings.CutPrefix(t.Key, keyPrefix)
+	if ours {
 		return key
 	}
 	return t.RunID
@@ -107,7 +108,8 @@ func (d *Door) startRun(ctx context.Context, p agentParams) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if ask.Key = keyPrefix + key; uuid.Validate(key) == nil {
+	ask.Key = keyPrefix + key
+	if uuid.Validate(key) == nil {
 		ask.TaskID = task.ID(key) // errand's own commands then know the run by its id.
 	}
 	t, err := d.service.Ask(ctx, ask)
@@ -139,13 +141,19 @@ func (d *Door) askOf(ctx context.Context, p agentParams) (ask api.Ask, err error
 		}
 		ask.TimeoutMs = cmp.Or(*p.Timeout, longest) * 1000
 	}
-	ask.Chat = api.Chat{Channel: cmp.Or(p.ReplyChannel, p.Channel), To: cmp.Or(p.ReplyTo, p.To), Account: p.ReplyAccountID}
+	ask.Chat = api.Chat{
+		Channel: cmp.Or(p.ReplyChannel, p.Channel),
+		To:      cmp.Or(p.ReplyTo, p.To),
+		Account: p.ReplyAccountID,
+	}
 	if ask.Channel == task.ChannelLast {
 		ask.Channel = ""
 	}
-	switch addressed := ask.Chat != (api.Chat{}); {
+	addressed := ask.Chat != (api.Chat{})
+	switch {
 	case addressed && !p.Deliver:
-		return ask, badParams("channel, to, replyChannel, replyTo and replyAccountId only say where to deliver; set deliver, or choose the session with sessionKey")
+		return ask, badParams("channel, to, replyChannel, replyTo and replyAccountId only say where to deliver; " +
+			"set deliver, or choose the session with sessionKey")
 	case !addressed && p.Deliver:
 		ask.Chat, err = d.usualChat(ctx, p)
 	}
@@ -171,14 +179,16 @@ func (d *Door) usualChat(ctx context.Context, p agentParams) (api.Chat, error) {
 
 func finalReply(t task.Task) (any, error) {
 	result := &runResult{Payloads: []runPayload{}}
-	if text := agent.ReadReply(t.Result()).Text; text != "" {
+	text := agent.ReadReply(t.Result()).Text
+	if text != "" {
 		result.Payloads = append(result.Payloads, runPayload{Text: text})
 	}
 	for _, file := range t.Files {
 		result.Payloads = append(result.Payloads, runPayload{MediaURL: &file})
 	}
 	meta, usage := &result.Meta, &result.Meta.AgentMeta.Usage
-	meta.DurationMs, meta.Aborted = t.EndedAt.Sub(cmp.Or(t.StartedAt, t.EndedAt)).Milliseconds(), t.Status != task.Succeeded
+	meta.DurationMs = t.EndedAt.Sub(cmp.Or(t.StartedAt, t.EndedAt)).Milliseconds()
+	meta.Aborted = t.Status != task.Succeeded
 	usage.Input, usage.Output, usage.Total = t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.Tokens()
 
 	switch t.Status {
@@ -192,7 +202,11 @@ func finalReply(t task.Task) (any, error) {
 		return runReply{RunID: runID(t), Status: "timeout", Summary: "aborted", StopReason: "rpc"}, nil
 	default:
 		why := cmp.Or(t.Error, "the run failed")
-		return nil, &failure{Code: codeUnavailable, Message: why, payload: runReply{RunID: runID(t), Status: "error", Summary: why}}
+		return nil, &failure{
+			Code:    codeUnavailable,
+			Message: why,
+			payload: runReply{RunID: runID(t), Status: "error", Summary: why},
+		}
 	}
 }
 
@@ -292,10 +306,12 @@ func (d *Door) abortRuns(ctx context.Context, p abortParams) (abortResult, error
 
 func (d *Door) runsToAbort(ctx context.Context, key, id string) ([]task.Task, error) {
 	if id == "" {
-		page, err := d.service.Sift(ctx, ledger.Sieve{Statuses: []task.Status{task.Queued, task.Running}, SessionKey: key}, "", api.MaxPage)
+		page, err := d.service.Sift(ctx,
+			ledger.Sieve{Statuses: []task.Status{task.Queued, task.Running}, SessionKey: key}, "", api.MaxPage)
 		return page.Tasks, err
 	}
-	switch t, err := d.findRun(ctx, id); {
+	t, err := d.findRun(ctx, id)
+	switch {
 	case isFailure(err):
 		return nil, nil
 	case err != nil:

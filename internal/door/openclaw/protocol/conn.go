@@ -93,7 +93,8 @@ func (c *conn) serve(ctx context.Context) {
 		default:
 			c.reply(req.ID, nil, &failure{
 				Code: codeUnavailable, Retryable: true,
-				Message: fmt.Sprintf("this connection has %d requests in flight, which is the limit; wait for an answer, or open another", maxInFlight),
+				Message: fmt.Sprintf("this connection has %d requests in flight, which is the limit; "+
+					"wait for an answer, or open another", maxInFlight),
 			})
 		}
 	}
@@ -110,7 +111,8 @@ func (c *conn) read(ctx context.Context) (req request, err error) {
 		req = request{ID: "invalid"}
 	}
 	if err != nil || req.Type != "req" || req.Method == "" {
-		return req, refusal(`invalid request frame: it must be a JSON object with the type "req", a method, and an id of at most %d bytes`, maxID)
+		return req, refusal(`invalid request frame: it must be a JSON object with the type "req", a method, `+
+			`and an id of at most %d bytes`, maxID)
 	}
 	return req, nil
 }

@@ -36,7 +36,8 @@ func (d *Door) findJob(ctx context.Context, ref jobRef) (api.Job, error) {
 		return api.Job{}, badParams("id is missing")
 	}
 	j, err := d.service.Job(ctx, ref.id())
-	if err == nil && string(j.ID) != ref.id() || api.HasCode(err, api.CodeNotFound) || api.HasCode(err, api.CodeAmbiguous) {
+	if err == nil && string(j.ID) != ref.id() || api.HasCode(err, api.CodeNotFound) ||
+		api.HasCode(err, api.CodeAmbiguous) {
 		return j, noSuchJob(ref.id())
 	}
 	return j, err
@@ -77,7 +78,8 @@ func (d *Door) updateJob(ctx context.Context, p updateParams) (jobView, error) {
 	for err == nil {
 		if p.ExpectedRevision != "" && p.ExpectedRevision != j.Revision {
 			return jobView{}, refusal("the cron job was changed since it was read; read it again").with(details{
-				Code: "CRON_JOB_CHANGED", ExpectedRevision: plain.Cut(p.ExpectedRevision, maxID), ActualRevision: j.Revision,
+				Code: "CRON_JOB_CHANGED", ExpectedRevision: plain.Cut(p.ExpectedRevision, maxID),
+				ActualRevision: j.Revision,
 			})
 		}
 		edited, editErr := d.patchJob(ctx, j, p.Patch)
@@ -166,7 +168,8 @@ func (d *Door) listJobs(ctx context.Context, p listJobsParams) (jobPage, error) 
 			page.Jobs = append(page.Jobs, viewCompactJob(j))
 			continue
 		}
-		if page.Jobs = append(page.Jobs, viewJob(j)); p.IncludePreviews == nil || *p.IncludePreviews {
+		page.Jobs = append(page.Jobs, viewJob(j))
+		if p.IncludePreviews == nil || *p.IncludePreviews {
 			page.Previews[j.ID] = previewDelivery(j.Delivery)
 		}
 	}
@@ -187,13 +190,16 @@ func (d *Door) selectJobs(ctx context.Context, p listJobsParams) (page api.JobPa
 	page, err = d.service.Jobs(ctx, q)
 	text := strings.ToLower(p.Query)
 	jobs := slices.DeleteFunc(page.Jobs, func(j api.Job) bool {
-		return !strings.Contains(strings.ToLower(strings.Join([]string{string(j.ID), j.Name, j.DisplayName, j.Description, j.AgentID}, "\n")), text)
+		return !strings.Contains(strings.ToLower(
+			strings.Join([]string{string(j.ID), j.Name, j.DisplayName, j.Description, j.AgentID}, "\n")), text)
 	})
-	if slices.SortStableFunc(jobs, order); p.SortDir == "desc" {
+	slices.SortStableFunc(jobs, order)
+	if p.SortDir == "desc" {
 		slices.Reverse(jobs)
 	}
 	rest := jobs[min(p.Offset, len(jobs)):]
-	page.Jobs, page.Offsets = rest[:min(limit, len(rest))], api.Offsets{Total: len(jobs), Offset: p.Offset, Limit: limit, HasMore: len(rest) > limit}
+	page.Jobs = rest[:min(limit, len(rest))]
+	page.Offsets = api.Offsets{Total: len(jobs), Offset: p.Offset, Limit: limit, HasMore: len(rest) > limit}
 	if page.HasMore {
 		page.NextOffset = new(p.Offset + limit)
 	}
@@ -227,11 +233,18 @@ type listRunsParams struct {
 }
 
 func (d *Door) listRuns(ctx context.Context, p listRunsParams) (page api.RunPage, err error) {
-	q := api.RunQuery{RunID: p.RunID, Delivery: p.Delivery, Text: p.Query, OldestFirst: p.SortDir == "asc", Offset: p.Offset}
+	q := api.RunQuery{
+		RunID:       p.RunID,
+		Delivery:    p.Delivery,
+		Text:        p.Query,
+		OldestFirst: p.SortDir == "asc",
+		Offset:      p.Offset,
+	}
 	if p.Status != "all" {
 		q.Status = p.Status
 	}
-	switch q.Limit, err = p.size(50); {
+	q.Limit, err = p.size(50)
+	switch {
 	case err != nil:
 		return page, err
 	case p.id() == "" && cmp.Or(p.Scope, "all") == "all":

@@ -30,19 +30,20 @@ type runFinished struct {
 // followTasks sends each task that changes, as it stands by then, and the start and the
 // end of each run of a job.
 func (c *conn) followTasks(ctx context.Context, after int64) {
-	_ = c.service.Events(ctx, api.EventQuery{After: &after}, func(int64) error { return nil }, func(e task.Event) error {
-		t, err := c.service.ExactTask(ctx, e.TaskID)
-		if api.HasCode(err, api.CodeNotFound) {
+	_ = c.service.Events(ctx, api.EventQuery{After: &after}, func(int64) error { return nil },
+		func(e task.Event) error {
+			t, err := c.service.ExactTask(ctx, e.TaskID)
+			if api.HasCode(err, api.CodeNotFound) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			c.emit("task", taskChange{"upserted", viewTask(t)})
+			if t.IsJobRun() && (e.Kind == task.EventStarted || e.Kind == task.EventEnded) {
+				return c.emitRun(ctx, t, e.Kind)
+			}
 			return nil
-		} else if err != nil {
-			return err
-		}
-		c.emit("task", taskChange{"upserted", viewTask(t)})
-		if t.IsJobRun() && (e.Kind == task.EventStarted || e.Kind == task.EventEnded) {
-			return c.emitRun(ctx, t, e.Kind)
-		}
-		return nil
-	})
+		})
 	if ctx.Err() == nil {
 		c.close(websocket.StatusInternalError, "the ledger's events cannot be read")
 	}

@@ -57,7 +57,8 @@ func failureOf(err error) *failure {
 		return f
 	}
 	f := &failure{Code: codeUnavailable, Message: err.Error()}
-	switch e, ok := errors.AsType[*api.Error](err); {
+	e, ok := errors.AsType[*api.Error](err)
+	switch {
 	case !ok:
 	case e.Code == api.CodeForbidden:
 		f.Code = codeForbidden

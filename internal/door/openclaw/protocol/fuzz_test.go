@@ -24,7 +24,8 @@ import (
 
 const (
 	token   = "the-gateways-own-token"
-	connect = `{"type":"req","id":"c","method":"connect","params":{"minProtocol":4,"maxProtocol":4,"auth":{"token":"` + token + `"}}}`
+	connect = `{"type":"req","id":"c","method":"connect","params":{"minProtocol":4,"maxProtocol":4,"auth":{"token":"` +
+		token + `"}}}`
 	// The ids of a task that has ended, and of a job.
 	taskID = "00000000-0000-4000-8000-000000000001"
 	jobID  = "00000000-0000-4000-8000-000000000002"
@@ -43,11 +44,17 @@ func must(t testing.TB, err error) {
 // for is stored and never carried out.
 func open(f *testing.F) (s *service.Service, url string) {
 	settings := config.Default()
-	s, err := gateway.Open(f.Context(), gateway.Parts{Root: home.Root(f.TempDir()), Config: func() *config.Config { return settings }, Log: slog.New(slog.DiscardHandler)})
+	s, err := gateway.Open(f.Context(), gateway.Parts{
+		Root:   home.Root(f.TempDir()),
+		Config: func() *config.Config { return settings },
+		Log:    slog.New(slog.DiscardHandler),
+	})
 	must(f, err)
 	f.Cleanup(func() { must(f, s.Ledger.Close()) })
 	s.OwnToken = token
-	_, err = s.Ledger.ImportTasks(f.Context(), []ledger.ImportedTask{{Task: task.Task{ID: taskID, Runtime: task.CLI, Status: task.Succeeded, CreatedAt: 1}}})
+	_, err = s.Ledger.ImportTasks(f.Context(), []ledger.ImportedTask{
+		{Task: task.Task{ID: taskID, Runtime: task.CLI, Status: task.Succeeded, CreatedAt: 1}},
+	})
 	must(f, err)
 	server := httptest.NewServer(protocol.New(s, func() {}))
 	f.Cleanup(server.Close)
@@ -98,8 +105,10 @@ func request(method, params string) string {
 // Until it has shown the token, a client gets one refusal and nothing else.
 func FuzzHandshake(f *testing.F) {
 	for _, frame := range []string{
-		connect, strings.Replace(connect, token, "", 1), strings.Replace(connect, token, token[1:], 1), strings.Replace(connect, `"token"`, `"password"`, 1),
-		strings.Replace(connect, `"id":"c",`, "", 1), strings.Replace(connect, ":4,", ":5,", 1), request("connect", "null"), request("health", "{}"), "[]", "",
+		connect, strings.Replace(connect, token, "", 1), strings.Replace(connect, token, token[1:], 1),
+		strings.Replace(connect, `"token"`, `"password"`, 1),
+		strings.Replace(connect, `"id":"c",`, "", 1), strings.Replace(connect, ":4,", ":5,", 1),
+		request("connect", "null"), request("health", "{}"), "[]", "",
 	} {
 		f.Add(frame)
 	}
@@ -122,13 +131,20 @@ func FuzzHandshake(f *testing.F) {
 // and leaves the connection and the jobs fit for use.
 func FuzzRequest(f *testing.F) {
 	for _, frame := range []string{
-		request("tasks.list", `{"status":["completed","failed"],"limit":1,"sortBy":"endedAt","cursor":"1.x","agentId":"main","sessionKey":"main"}`),
+		request("tasks.list",
+			`{"status":["completed","failed"],"limit":1,"sortBy":"endedAt","cursor":"1.x","agentId":"main",`+
+				`"sessionKey":"main"}`),
 		request("tasks.history", `{"taskId":"`+taskID+`","cursor":"-1","limit":200}`),
 		request("tasks.cancel", `{"taskId":"`+taskID+`","reason":"\u001b[2J"}`),
 		request("tasks.retry", `{"taskIds":["`+taskID+`",""]}`),
-		request("cron.add", `{"name":"n","declarationKey":"k","schedule":{"kind":"cron","expr":"0 7 * * *","tz":"Europe/Berlin","staggerMs":1},"payload":{"kind":"command","argv":["true"],"env":{"A":"1"}},"failureAlert":false}`),
-		request("cron.update", `{"id":"`+jobID+`","patch":{"schedule":{"kind":"at","at":"2099-01-01T00:00:00Z"},"payload":{"timeoutSeconds":null},"delivery":{"mode":"none"},"failureAlert":{"after":2}}}`),
-		request("cron.update", `{"id":"`+jobID+`","patch":{"schedule":{"kind":"every","everyMs":9223372036854775807,"anchorMs":-1}}}`),
+		request("cron.add",
+			`{"name":"n","declarationKey":"k","schedule":{"kind":"cron","expr":"0 7 * * *","tz":"Europe/Berlin",`+
+				`"staggerMs":1},"payload":{"kind":"command","argv":["true"],"env":{"A":"1"}},"failureAlert":false}`),
+		request("cron.update",
+			`{"id":"`+jobID+`","patch":{"schedule":{"kind":"at","at":"2099-01-01T00:00:00Z"},`+
+				`"payload":{"timeoutSeconds":null},"delivery":{"mode":"none"},"failureAlert":{"after":2}}}`),
+		request("cron.update",
+			`{"id":"`+jobID+`","patch":{"schedule":{"kind":"every","everyMs":9223372036854775807,"anchorMs":-1}}}`),
 		request("cron.list", `{"offset":9223372036854775807,"limit":1,"query":"n","sortBy":"name"}`),
 		request("cron.runs", `{"id":"`+jobID+`","offset":9223372036854775807,"status":"all"}`),
 		request("cron.runs", `{"scope":"all","offset":9223372036854775807,"status":"`+strings.Repeat("x", 5000)+`"}`),
@@ -142,14 +158,16 @@ func FuzzRequest(f *testing.F) {
 	service, url := open(f)
 	f.Fuzz(func(t *testing.T, frame string) {
 		var sent struct{ ID, Method string }
-		if _ = json.Unmarshal([]byte(frame), &sent); sent.Method == "agent.wait" {
+		_ = json.Unmarshal([]byte(frame), &sent)
+		if sent.Method == "agent.wait" {
 			t.Skip("it would wait for a run that nothing here carries out")
 		}
 		if sent.ID == "" || len(sent.ID) > 256 {
 			sent.ID = "invalid"
 		}
 		_, err := service.AddJob(t.Context(), api.PutJob{ID: jobID, JobSpec: task.JobSpec{
-			Schedule: task.Schedule{Kind: task.ScheduleCron, Expr: "@daily"}, Payload: task.Payload{Kind: task.PayloadCommand, Argv: []string{"true"}},
+			Schedule: task.Schedule{Kind: task.ScheduleCron, Expr: "@daily"},
+			Payload:  task.Payload{Kind: task.PayloadCommand, Argv: []string{"true"}},
 		}})
 		must(t, err)
 		s := dial(t, url)
@@ -159,7 +177,8 @@ func FuzzRequest(f *testing.F) {
 		must(t, err)
 		if res.ID != sent.ID || res.OK != (res.Error == nil) {
 			t.Errorf("the response is %+v", res)
-		} else if e := res.Error; e != nil && (e.Code != "INVALID_REQUEST" || e.Message == "" || len(e.Message) > 2<<10) {
+		} else if e := res.Error; e != nil &&
+			(e.Code != "INVALID_REQUEST" || e.Message == "" || len(e.Message) > 2<<10) {
 			t.Errorf("the error is %s, in %d bytes: %.300q", e.Code, len(e.Message), e.Message)
 		}
 		s.succeeds(request("cron.list", `{"includeDisabled":true}`))

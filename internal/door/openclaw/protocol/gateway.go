@@ -106,11 +106,17 @@ type statusResult struct {
 func (d *Door) status(ctx context.Context, _ statusParams) (statusResult, error) {
 	ours, statusErr := d.service.Status(ctx)
 	agents, err := d.service.AgentStates(ctx)
-	s := statusResult{RuntimeVersion: ours.Gateway.Version, Tasks: ours.Tasks, TaskAudit: ours.TaskAudit, RetainedLost: ours.RetainedLost}
+	s := statusResult{
+		RuntimeVersion: ours.Gateway.Version,
+		Tasks:          ours.Tasks,
+		TaskAudit:      ours.TaskAudit,
+		RetainedLost:   ours.RetainedLost,
+	}
 	s.Heartbeat.DefaultAgentID = config.MainAgent
 	for _, a := range agents {
 		sessions := d.sessionsOf(a)
-		s.Heartbeat.Agents, s.Sessions.ByAgent = append(s.Heartbeat.Agents, pulseOf(a)), append(s.Sessions.ByAgent, sessions)
+		s.Heartbeat.Agents = append(s.Heartbeat.Agents, pulseOf(a))
+		s.Sessions.ByAgent = append(s.Sessions.ByAgent, sessions)
 		s.Sessions.Paths, s.Sessions.Count = []string{sessions.Path}, s.Sessions.Count+a.Sessions
 	}
 	return s, cmp.Or(statusErr, err)

@@ -69,7 +69,8 @@ func (c *conn) handshake(ctx context.Context) (_ context.Context, leave context.
 	c.send(event{Type: "event", Event: "connect.challenge", Payload: stamp{uuid.NewString(), c.service.Ledger.Now()}})
 	late := time.AfterFunc(handshakeTime, func() { c.close(websocket.StatusPolicyViolation, "handshake timeout") })
 	req, err := c.read(ctx)
-	if late.Stop(); err != nil && !isFailure(err) {
+	late.Stop()
+	if err != nil && !isFailure(err) {
 		return nil, nil, 0
 	}
 	if ctx, leave, err = c.letIn(ctx, req); err == nil {
@@ -80,7 +81,8 @@ func (c *conn) handshake(ctx context.Context) (_ context.Context, leave context.
 		leave()
 	}
 	c.reply(req.ID, nil, err)
-	switch f := failureOf(err); {
+	f := failureOf(err)
+	switch {
 	case f.Details.Code == protocolMismatch:
 		c.close(websocket.StatusProtocolError, "protocol mismatch")
 	case f.Details.Code != "":
@@ -99,7 +101,10 @@ func (c *conn) letIn(ctx context.Context, req request) (context.Context, context
 	case req.Type != "req" || req.Method != firstMethod || json.Unmarshal(req.Params, &p) != nil:
 		return nil, nil, refusal("invalid handshake: the first request must be connect, with its params")
 	case p.MinProtocol > version || p.MaxProtocol < version:
-		return nil, nil, refusal("protocol mismatch: errand speaks version %d", version).with(details{Code: protocolMismatch, ExpectedProtocol: version})
+		return nil, nil, refusal("protocol mismatch: errand speaks version %d", version).with(details{
+			Code:             protocolMismatch,
+			ExpectedProtocol: version,
+		})
 	case cmp.Or(p.Role, "operator") != "operator":
 		return nil, nil, refusal("invalid handshake: errand has only the role operator")
 	}
@@ -117,10 +122,15 @@ func (c *conn) letIn(ctx context.Context, req request) (context.Context, context
 func (c *conn) greet(ctx context.Context) hello {
 	h := hello{Type: "hello-ok", Protocol: version}
 	h.Server.Version, h.Server.ConnID = c.service.Gateway.Version, uuid.NewString()
-	h.Features.Methods, h.Features.Events = slices.Sorted(maps.Keys(c.methods)), []string{"connect.challenge", "cron", "task", "tick"}
+	h.Features.Methods = slices.Sorted(maps.Keys(c.methods))
+	h.Features.Events = []string{"connect.challenge", "cron", "task", "tick"}
 	h.Snapshot.UptimeMs = time.Since(c.opened).Milliseconds()
 	h.Auth.Role = "operator"
-	h.Auth.Scopes = slices.DeleteFunc([]scope{read, write, admin}, func(s scope) bool { return service.Require(ctx, s.ours()) != nil })
-	h.Policy.MaxPayload, h.Policy.MaxBufferedBytes, h.Policy.TickIntervalMs = maxFrame, maxFrame, tickEvery.Milliseconds()
+	h.Auth.Scopes = slices.DeleteFunc([]scope{read, write, admin}, func(s scope) bool {
+		return service.Require(ctx, s.ours()) != nil
+	})
+	h.Policy.MaxPayload = maxFrame
+	h.Policy.MaxBufferedBytes = maxFrame
+	h.Policy.TickIntervalMs = tickEvery.Milliseconds()
 	return h
 }

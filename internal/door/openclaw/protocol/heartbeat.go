@@ -21,9 +21,15 @@ type done struct {
 
 func (d *Door) wake(ctx context.Context, p wakeParams) (done, error) {
 	if p.SessionKey != "" && p.Mode == api.WakeNextHeartbeat {
-		p.Mode = api.WakeNow // As in OpenClaw, whose CLI sends that mode by default. Only main sessions have heartbeats.
+		// As in OpenClaw, whose CLI sends that mode by default. Only main sessions have heartbeats.
+		p.Mode = api.WakeNow
 	}
-	_, err := d.service.SystemEvent(ctx, api.SystemEvent{Text: p.Text, Mode: p.Mode, SessionKey: p.SessionKey, AgentID: p.AgentID})
+	_, err := d.service.SystemEvent(ctx, api.SystemEvent{
+		Text:       p.Text,
+		Mode:       p.Mode,
+		SessionKey: p.SessionKey,
+		AgentID:    p.AgentID,
+	})
 	return done{OK: true}, err
 }
 
@@ -52,7 +58,11 @@ func (d *Door) lastHeartbeat(ctx context.Context, _ struct{}) (*beatView, error)
 	if beat.At == 0 || err != nil {
 		return nil, err
 	}
-	view := &beatView{At: beat.At, Status: string(beat.Status), DurationMs: max(0, beat.EndedAt.Sub(beat.At).Milliseconds())}
+	view := &beatView{
+		At:         beat.At,
+		Status:     string(beat.Status),
+		DurationMs: max(0, beat.EndedAt.Sub(beat.At).Milliseconds()),
+	}
 	switch {
 	case beat.Status != task.Succeeded:
 		view.Reason = beat.Text

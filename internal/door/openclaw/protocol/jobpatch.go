@@ -32,13 +32,15 @@ func patched(spec task.JobSpec, patch object) (api.PutJob, error) {
 		}
 		spec.Schedule = task.Schedule{StaggerMs: spec.Schedule.StaggerMs}
 	}
-	if kind := to.Payload.Kind; kind != "" && kind != spec.Payload.Kind {
+	kind := to.Payload.Kind
+	if kind != "" && kind != spec.Payload.Kind {
 		if kind == task.PayloadSystemEvent || spec.Payload.Kind == task.PayloadSystemEvent {
 			spec.SessionTarget, spec.Delivery = "", task.JobDelivery{}
 		}
 		spec.Payload = task.Payload{}
 	}
-	if mode, was := to.Delivery.Mode, spec.Delivery.Mode; mode != "" && (mode == task.DeliverWebhook) != (was == task.DeliverWebhook) {
+	mode, was := to.Delivery.Mode, spec.Delivery.Mode
+	if mode != "" && (mode == task.DeliverWebhook) != (was == task.DeliverWebhook) {
 		spec.Delivery.Origin = task.Origin{}
 	}
 

@@ -21,7 +21,8 @@ func (a alert) MarshalJSON() ([]byte, error) {
 }
 
 func (a *alert) UnmarshalJSON(data []byte) error {
-	if a.Disabled = string(data) == "false"; a.Disabled {
+	a.Disabled = string(data) == "false"
+	if a.Disabled {
 		return nil
 	}
 	return decode(data, (*task.FailureAlert)(a))

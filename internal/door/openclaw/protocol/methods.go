@@ -106,11 +106,13 @@ func decode(raw json.RawMessage, into any) error {
 	if err == nil || api.HasCode(err, api.CodeInvalid) {
 		return err
 	}
-	if name, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
+	name, unknown := strings.CutPrefix(err.Error(), "json: unknown field ")
+	if unknown {
 		return badParams("errand does not support %s; leave it out", plain.Fit(name, 80))
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return badParams("%s has a value of the wrong type", plain.Fit(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], 80))
+		return badParams("%s has a value of the wrong type",
+			plain.Fit(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], 80))
 	}
 	return badParams("they must be an object, whose values have the right types")
 }

@@ -55,7 +55,11 @@ type taskPage struct {
 }
 
 func (d *Door) listTasks(ctx context.Context, p listTasksParams) (taskPage, error) {
-	by, known := map[string]ledger.SortKey{"": ledger.ByCreation, "updatedAt": ledger.ByUpdate, "endedAt": ledger.ByEnd}[p.SortBy]
+	by, known := map[string]ledger.SortKey{
+		"":          ledger.ByCreation,
+		"updatedAt": ledger.ByUpdate,
+		"endedAt":   ledger.ByEnd,
+	}[p.SortBy]
 	if !known {
 		return taskPage{}, badParams("sortBy must be updatedAt or endedAt")
 	}
@@ -63,7 +67,8 @@ func (d *Door) listTasks(ctx context.Context, p listTasksParams) (taskPage, erro
 	if err != nil {
 		return taskPage{}, err
 	}
-	found, err := d.service.Sift(ctx, ledger.Sieve{Statuses: p.Status, AgentID: p.AgentID, SessionKey: p.SessionKey, By: by}, p.Cursor, limit)
+	found, err := d.service.Sift(ctx,
+		ledger.Sieve{Statuses: p.Status, AgentID: p.AgentID, SessionKey: p.SessionKey, By: by}, p.Cursor, limit)
 	page := taskPage{make([]taskView, len(found.Tasks)), found.NextCursor}
 	for i, t := range found.Tasks {
 		page.Tasks[i] = viewTask(t)
@@ -191,7 +196,9 @@ type settledTask struct {
 }
 
 // settleWith makes a method that deals with undelivered results, each on its own.
-func (d *Door) settleWith(settle func(context.Context, string) (task.Task, error), resends bool) func(context.Context, settleParams) (settled, error) {
+func (d *Door) settleWith(settle func(context.Context, string) (task.Task, error), resends bool) func(
+	context.Context, settleParams,
+) (settled, error) {
 	return func(ctx context.Context, p settleParams) (all settled, _ error) {
 		const most = 10
 		if len(p.TaskIDs) < 1 || len(p.TaskIDs) > most {
@@ -205,7 +212,12 @@ func (d *Door) settleWith(settle func(context.Context, string) (task.Task, error
 			if err != nil {
 				all.Results = append(all.Results, settledTask{TaskID: id, Reason: err.Error()})
 			} else {
-				all.Results = append(all.Results, settledTask{TaskID: id, OK: true, DuplicateRisk: resends, Task: viewWholeTask(t)})
+				all.Results = append(all.Results, settledTask{
+					TaskID:        id,
+					OK:            true,
+					DuplicateRisk: resends,
+					Task:          viewWholeTask(t),
+				})
 			}
 		}
 		return all, nil

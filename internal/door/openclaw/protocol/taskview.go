@@ -67,13 +67,17 @@ func wireStatus(s task.Status) string {
 func viewTask(t task.Task) taskView {
 	brief := func(text string) string { return clip(plain.Line(text), summaryLength) }
 	v := taskView{
-		ID: t.ID, TaskID: t.ID, Kind: cmp.Or(t.Kind, string(t.Runtime)), Runtime: t.Runtime, Status: wireStatus(t.Status),
-		Title: brief(cmp.Or(t.Label, t.Text)), AgentID: cmp.Or(t.AgentID, t.RequesterAgentID),
-		SessionKey: t.RequesterSessionKey, ChildSessionKey: t.ChildSessionKey, HasTranscript: t.Runner == task.RunnerAgent,
-		OwnerKey: t.OwnerKey, RunID: runID(t), FlowID: t.ParentFlowID, ParentTaskID: t.ParentTaskID, SourceID: t.SourceID,
+		ID: t.ID, TaskID: t.ID, Kind: cmp.Or(t.Kind, string(t.Runtime)), Runtime: t.Runtime,
+		Status: wireStatus(t.Status),
+		Title:  brief(cmp.Or(t.Label, t.Text)), AgentID: cmp.Or(t.AgentID, t.RequesterAgentID),
+		SessionKey: t.RequesterSessionKey, ChildSessionKey: t.ChildSessionKey,
+		HasTranscript: t.Runner == task.RunnerAgent,
+		OwnerKey:      t.OwnerKey, RunID: runID(t), FlowID: t.ParentFlowID, ParentTaskID: t.ParentTaskID,
+		SourceID:  t.SourceID,
 		CreatedAt: t.CreatedAt, UpdatedAt: t.LastActive(), StartedAt: t.StartedAt, EndedAt: t.EndedAt,
-		ToolUseCount: t.ToolUseCount, LastToolName: t.LastToolName, Progress: brief(t.Progress), Summary: brief(t.Result()),
-		Error: brief(t.Error), Outcome: t.Outcome, Delivery: t.Delivery,
+		ToolUseCount: t.ToolUseCount, LastToolName: t.LastToolName, Progress: brief(t.Progress),
+		Summary: brief(t.Result()),
+		Error:   brief(t.Error), Outcome: t.Outcome, Delivery: t.Delivery,
 	}
 	switch {
 	case t.Status.Terminal():
@@ -96,7 +100,8 @@ func viewWholeTask(t task.Task) *taskView {
 }
 
 func clip(text string, characters int) string {
-	if runes := []rune(text); len(runes) > characters {
+	runes := []rune(text)
+	if len(runes) > characters {
 		return strings.TrimSpace(string(runes[:characters-1])) + "…"
 	}
 	return text
@@ -120,7 +125,14 @@ type content struct {
 }
 
 func viewMessage(m task.Message) messageView {
-	v := messageView{MessageID: strconv.FormatInt(m.Seq, 10), Role: "system", Content: []content{}, At: m.At, ToolCallID: m.CallID, IsError: m.Failed}
+	v := messageView{
+		MessageID:  strconv.FormatInt(m.Seq, 10),
+		Role:       "system",
+		Content:    []content{},
+		At:         m.At,
+		ToolCallID: m.CallID,
+		IsError:    m.Failed,
+	}
 	switch m.Role {
 	case task.RoleUser, task.RoleAssistant:
 		v.Role = string(m.Role)

@@ -38,7 +38,9 @@ func TestConformance(t *testing.T) {
 		"telegram": func() subject {
 			return subject{fake: faketelegram.New(), connect: telegram.New, parse: telegram.ParseAddress}
 		},
-		"slack": func() subject { return subject{fake: fakeslack.New(), connect: slack.New, parse: slack.ParseAddress} },
+		"slack": func() subject {
+			return subject{fake: fakeslack.New(), connect: slack.New, parse: slack.ParseAddress}
+		},
 		"discord": func() subject {
 			return subject{fake: fakediscord.New(), connect: discord.New, parse: discord.ParseAddress}
 		},
@@ -80,7 +82,8 @@ func checksToken(t *testing.T, s subject) {
 	_, checked := wrong.Check(t.Context())
 	_, posted := wrong.Post(t.Context(), s.fake.Group(), s.Text("hello"))
 	for _, err := range []error{checked, posted, wrong.Listen(t.Context(), s.Bot)} {
-		if f := s.Failure(err); !f.Permanent {
+		f := s.Failure(err)
+		if !f.Permanent {
 			t.Errorf("a wrong token gave %+v", *f)
 		}
 	}
@@ -92,7 +95,8 @@ func postsWhereTold(t *testing.T, s subject) {
 		if parsed, err := s.parse(to); parsed != to || err != nil {
 			t.Errorf("ParseAddress(%v) = %v, %v", to, parsed, err)
 		}
-		if m := s.Send(to, s.Text("**done**: a < b & `c_d`")); m.In != to || m.Text != "done: a < b & c_d" {
+		m := s.Send(to, s.Text("**done**: a < b & `c_d`"))
+		if m.In != to || m.Text != "done: a < b & c_d" {
 			t.Errorf("sent to %v, got %+v", to, m)
 		}
 		data := []byte("\x00\xff report")
@@ -158,10 +162,12 @@ func edits(t *testing.T, s subject) {
 			t.Fatal(err)
 		}
 	}
-	if all := s.fake.Messages(); len(all) != 1 || all[0].Text != "90%" || all[0].In != to {
+	all := s.fake.Messages()
+	if len(all) != 1 || all[0].Text != "90%" || all[0].In != to {
 		t.Errorf("got %+v", all)
 	}
-	if f := s.Failure(s.Edit(t.Context(), s.fake.Group(), id+"9", s.Text("lost").Part)); !f.Permanent {
+	f := s.Failure(s.Edit(t.Context(), s.fake.Group(), id+"9", s.Text("lost").Part))
+	if !f.Permanent {
 		t.Errorf("an edit of no message gave %+v", *f)
 	}
 }
@@ -178,7 +184,8 @@ func spreadsBurst(t *testing.T, s subject) {
 		})
 	}
 	posts.Wait()
-	if took := s.Last().At.Sub(start); len(s.fake.Messages()) != 7 || took < time.Second {
+	took := s.Last().At.Sub(start)
+	if len(s.fake.Messages()) != 7 || took < time.Second {
 		t.Errorf("%d messages arrived in %s", len(s.fake.Messages()), took)
 	}
 }
@@ -196,7 +203,8 @@ func tellsFailuresApart(t *testing.T, s subject) {
 	} {
 		for _, fault := range []fakechat.Fault{
 			{Kind: fakechat.RateLimit, RetryAfter: 40 * time.Second},
-			{Kind: fakechat.ServerError}, {Kind: fakechat.DropBefore}, {Kind: fakechat.DropAfter}, {Kind: fakechat.Refuse},
+			{Kind: fakechat.ServerError}, {Kind: fakechat.DropBefore}, {Kind: fakechat.DropAfter},
+			{Kind: fakechat.Refuse},
 		} {
 			s.fake.Trouble(nil)
 			to := s.fake.Group()
@@ -206,7 +214,8 @@ func tellsFailuresApart(t *testing.T, s subject) {
 			f := s.Failure(call(to, id))
 			refused := fault.Kind == fakechat.Refuse
 			uncertain := !refused && fault.Kind != fakechat.RateLimit
-			if tries.Load() != 1 || f.Permanent != refused || f.Hold == refused || f.RetryAfter != fault.RetryAfter || f.Uncertain != uncertain {
+			if tries.Load() != 1 || f.Permanent != refused || f.Hold == refused || f.RetryAfter != fault.RetryAfter ||
+				f.Uncertain != uncertain {
 				t.Errorf("%s with %+v: %d tries, %+v", name, fault, tries.Load(), *f)
 			}
 		}
@@ -221,16 +230,19 @@ func neverWidens(t *testing.T, s subject) {
 	for _, to := range []chat.Address{private, thread, s.fake.Missing()} {
 		_, posted := s.Post(t.Context(), to, s.Text("private"))
 		for _, err := range []error{posted, s.Upload(t.Context(), to, chat.File{Name: "a.txt", Data: []byte("a")})} {
-			if f := s.Failure(err); !f.Permanent {
+			f := s.Failure(err)
+			if !f.Permanent {
 				t.Errorf("%v gave %+v", to, *f)
 			}
 		}
 	}
-	if all := s.fake.Messages(); len(all) != 0 {
+	all := s.fake.Messages()
+	if len(all) != 0 {
 		t.Errorf("posted %+v", all)
 	}
 	s.fake.Restore(thread)
-	if m := s.Send(thread, s.Text("again")); m.In != thread {
+	m := s.Send(thread, s.Text("again"))
+	if m.In != thread {
 		t.Errorf("got %+v", m)
 	}
 }
@@ -239,7 +251,8 @@ func outagePasses(t *testing.T, s subject) {
 	account := s.fake.Account()
 	account.BaseURL = unreachable(t)
 	_, err := s.connect(account).Post(t.Context(), s.fake.Group(), s.Text("hello"))
-	if f := s.Failure(err); f.Permanent || f.Uncertain || !f.Hold {
+	f := s.Failure(err)
+	if f.Permanent || f.Uncertain || !f.Hold {
 		t.Errorf("got %+v", *f)
 	}
 }
@@ -253,7 +266,8 @@ func endsWithContext(t *testing.T, s subject) {
 		return fakechat.Fault{}
 	})
 	_, err := s.Post(ctx, s.fake.Group(), s.Text("hello"))
-	if f := s.Failure(err); f.Permanent || !f.Uncertain {
+	f := s.Failure(err)
+	if f.Permanent || !f.Uncertain {
 		t.Errorf("got %+v", *f)
 	}
 }
@@ -296,12 +310,14 @@ func offersAgain(t *testing.T, s subject) {
 	user, private := s.fake.User()
 	redeliver := s.fake.Say(user, private, "one", false)
 	s.fake.Say(user, private, "two", false)
-	if one, two := s.Next(), s.Next(); one.Text != "one" || two.Text != "two" {
+	one, two := s.Next(), s.Next()
+	if one.Text != "one" || two.Text != "two" {
 		t.Errorf("got %q, then %q", one.Text, two.Text)
 	}
 	redeliver()
 	s.fake.Say(user, private, "three", false)
-	if m := s.Next(); m.Text != "three" {
+	m := s.Next()
+	if m.Text != "three" {
 		t.Errorf("%q came again under a new ID", m.Text)
 	}
 }
@@ -350,11 +366,15 @@ func takesPresses(t *testing.T, s subject) {
 			t.Fatalf("got %+v", m)
 		}
 		s.fake.Press(user, m, "Deny")
-		if got := s.NextPress(); got.From != to || got.SenderID != user || got.SenderName == "" || got.Data != "no:1" {
+		got := s.NextPress()
+		if got.From != to || got.SenderID != user || got.SenderName == "" || got.Data != "no:1" {
 			t.Errorf("got %+v", got)
 		}
-		rig.Eventually(t, "an answer, and no buttons", func() bool { return len(s.fake.PressAnswers()) > i && len(s.Last().Buttons) == 0 })
-		if answer := s.fake.PressAnswers()[i]; answer != "Took no:1." || s.Last().Text != "May I?" {
+		rig.Eventually(t, "an answer, and no buttons", func() bool {
+			return len(s.fake.PressAnswers()) > i && len(s.Last().Buttons) == 0
+		})
+		answer := s.fake.PressAnswers()[i]
+		if answer != "Took no:1." || s.Last().Text != "May I?" {
 			t.Errorf("answered %q, and left %+v", answer, s.Last())
 		}
 	}

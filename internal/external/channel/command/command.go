@@ -57,17 +57,24 @@ func (s Sender) Send(ctx context.Context, m channel.Message) error {
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = 100 * time.Millisecond // For a child that it leaves holding the pipe.
 
-	switch err := cmd.Run(); {
+	err := cmd.Run()
+	switch {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return nil
-	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOEXEC):
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission),
+		errors.Is(err, syscall.ENOEXEC):
 		return &channel.Failure{Cause: fmt.Sprintf("the [notify] command cannot be run: %v", err), Permanent: true}
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return &channel.Failure{Cause: fmt.Sprintf("%s did not finish in time, and was killed", argv[0]), Uncertain: true}
+		return &channel.Failure{
+			Cause:     fmt.Sprintf("%s did not finish in time, and was killed", argv[0]),
+			Uncertain: true,
+		}
 	case ctx.Err() != nil:
 		return &channel.Failure{Cause: "the gateway stopped while " + argv[0] + " ran", Uncertain: true}
 	default:
-		return &channel.Failure{Cause: strings.TrimSuffix(plain.Line(fmt.Sprintf("%s: %v: %s", argv[0], err, said)), ":")}
+		return &channel.Failure{
+			Cause: strings.TrimSuffix(plain.Line(fmt.Sprintf("%s: %v: %s", argv[0], err, said)), ":"),
+		}
 	}
 }
 

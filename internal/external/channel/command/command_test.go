@@ -15,7 +15,10 @@ import (
 const notice = "Task 1 (a \"b\" $(c)) succeeded"
 
 func send(ctx context.Context, argv ...string) *channel.Failure {
-	s := Sender{Argv: func() []string { return argv }, Env: func() []string { return []string{"PATH=" + os.Getenv("PATH"), "WANT=" + notice} }}
+	s := Sender{
+		Argv: func() []string { return argv },
+		Env:  func() []string { return []string{"PATH=" + os.Getenv("PATH"), "WANT=" + notice} },
+	}
 	failure, _ := errors.AsType[*channel.Failure](s.Send(ctx, channel.Message{Text: notice}))
 	return failure
 }
@@ -24,7 +27,8 @@ func TestSend_PassesTheNoticeAsOneLastArgument(t *testing.T) {
 	t.Parallel()
 	// The loop holds the pipe open, and ends when a write to it fails.
 	script := `(while echo >&2; do sleep 0.1; done) & [ "$#" = 2 ] && [ "$2" = "$WANT" ] && [ -z "$(cat)" ]`
-	if failure := send(t.Context(), "sh", "-c", script, "sh", "--urgent"); failure != nil {
+	failure := send(t.Context(), "sh", "-c", script, "sh", "--urgent")
+	if failure != nil {
 		t.Error(failure)
 	}
 }
@@ -33,7 +37,8 @@ func TestSend_PassesTheNoticeAsOneLastArgument(t *testing.T) {
 func TestSend_SaysWhyItFailed(t *testing.T) {
 	dir := t.TempDir()
 	data, noInterpreter := filepath.Join(dir, "data"), filepath.Join(dir, "script")
-	if err := errors.Join(os.WriteFile(data, nil, 0o600), os.WriteFile(noInterpreter, []byte("echo hello\n"), 0o700)); err != nil {
+	if err := errors.Join(os.WriteFile(data, nil, 0o600),
+		os.WriteFile(noInterpreter, []byte("echo hello\n"), 0o700)); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
@@ -50,7 +55,8 @@ func TestSend_SaysWhyItFailed(t *testing.T) {
 		{[]string{"sh", "-c", "head -c 9000000 /dev/zero | tr '\\0' x >&2; exit 1"}, "xxx", false},
 	} {
 		got := send(t.Context(), c.argv...)
-		if got == nil || !strings.HasSuffix(got.Cause, c.end) || got.Permanent != c.permanent || got.Uncertain || len(got.Cause) > 5000 {
+		if got == nil || !strings.HasSuffix(got.Cause, c.end) || got.Permanent != c.permanent || got.Uncertain ||
+			len(got.Cause) > 5000 {
 			t.Errorf("%q: %.200v", c.argv, got)
 		}
 	}
@@ -62,8 +68,12 @@ func TestSend_EndsACommandThatHangs(t *testing.T) {
 	defer cancel()
 	stopping, stop := context.WithCancel(t.Context())
 	time.AfterFunc(50*time.Millisecond, stop)
-	for ctx, want := range map[context.Context]string{overdue: "did not finish in time", stopping: "the gateway stopped"} {
-		if got := send(ctx, "sh", "-c", "sleep 600 & wait"); got == nil || !got.Uncertain || !strings.Contains(got.Cause, want) {
+	for ctx, want := range map[context.Context]string{
+		overdue:  "did not finish in time",
+		stopping: "the gateway stopped",
+	} {
+		got := send(ctx, "sh", "-c", "sleep 600 & wait")
+		if got == nil || !got.Uncertain || !strings.Contains(got.Cause, want) {
 			t.Errorf("%#v, want %q", got, want)
 		}
 	}

@@ -22,7 +22,8 @@ func ParseAddress(a chat.Address) (chat.Address, error) {
 	}
 	switch {
 	case id == "":
-		return chat.Address{}, errors.New("a Discord address needs the id of a channel, or user: and the id of a person")
+		return chat.Address{}, errors.New(
+			"a Discord address needs the id of a channel, or user: and the id of a person")
 	case !isID(id):
 		return chat.Address{}, notID(a.To)
 	case person && thread != "":
@@ -43,5 +44,6 @@ func isID(s string) bool {
 }
 
 func notID(typed string) error {
-	return fmt.Errorf("%.60q is not a Discord id, which has 17 to 20 digits: turn on Developer Mode in Discord's settings, and copy the id with a right-click", typed)
+	return fmt.Errorf("%.60q is not a Discord id, which has 17 to 20 digits: "+
+		"turn on Developer Mode in Discord's settings, and copy the id with a right-click", typed)
 }

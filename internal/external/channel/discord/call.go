@@ -73,7 +73,8 @@ func (s *service) call(ctx context.Context, r request) (a answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	t := &trip{baseURL: s.baseURL}
-	body, err = s.rest.RequestWithLockedBucket(r.method, r.url, kind, body, bucket, 0, discordgo.WithContext(ctx), discordgo.WithClient(t.client()))
+	body, err = s.rest.RequestWithLockedBucket(r.method, r.url, kind, body, bucket, 0, discordgo.WithContext(ctx),
+		discordgo.WithClient(t.client()))
 	// An answer that is not JSON leaves a empty, and is judged by its status.
 	_ = json.Unmarshal(body, &a)
 	if err == nil && r.list != nil {
@@ -101,7 +102,11 @@ func (s *service) turn(ctx context.Context, name string) (*discordgo.Bucket, err
 	wait := s.rest.Ratelimiter.GetWaitTime(bucket, 1)
 	if wait > maxWait {
 		bucket.Unlock()
-		return nil, &channel.Failure{Cause: fmt.Sprintf("Discord asks for a pause of %s", wait.Round(time.Second)), Hold: true, RetryAfter: wait}
+		return nil, &channel.Failure{
+			Cause:      fmt.Sprintf("Discord asks for a pause of %s", wait.Round(time.Second)),
+			Hold:       true,
+			RetryAfter: wait,
+		}
 	}
 	if !pace.Sleep(ctx, wait) || s.global.Wait(ctx, "") != nil {
 		bucket.Unlock()
@@ -121,11 +126,16 @@ type trip struct {
 }
 
 func (t *trip) client() *http.Client {
-	return &http.Client{Transport: t, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return &http.Client{
+		Transport:     t,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 }
 
 func (t *trip) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{WroteHeaders: func() { t.sent.Store(true) }}))
+	r = r.Clone(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+		WroteHeaders: func() { t.sent.Store(true) },
+	}))
 	if t.baseURL != "" {
 		u, err := url.Parse(strings.TrimSuffix(strings.TrimRight(t.baseURL, "/"), "/api") + r.URL.RequestURI())
 		if err != nil {

@@ -43,7 +43,8 @@ func (dialect) Wrap(s markup.Style, inner string, joined bool) string {
 	case s == markup.Italic && joined: // The marks would show.
 		return inner
 	}
-	return markup.Surround(inner, map[markup.Style]string{markup.Bold: "**", markup.Italic: "_", markup.Strike: "~~"}[s])
+	return markup.Surround(inner,
+		map[markup.Style]string{markup.Bold: "**", markup.Italic: "_", markup.Strike: "~~"}[s])
 }
 
 var marks = sync.OnceValue(func() *regexp.Regexp {

@@ -102,7 +102,11 @@ func (s *service) Post(ctx context.Context, to chat.Address, p chat.Post) (strin
 	for buttons := range slices.Chunk(p.Buttons, buttonsPerRow) {
 		var row discordgo.ActionsRow
 		for _, b := range buttons {
-			row.Components = append(row.Components, discordgo.Button{Label: b.Label, CustomID: b.Data, Style: discordgo.SecondaryButton})
+			row.Components = append(row.Components, discordgo.Button{
+				Label:    b.Label,
+				CustomID: b.Data,
+				Style:    discordgo.SecondaryButton,
+			})
 		}
 		m.Components = append(m.Components, row)
 	}
@@ -114,7 +118,12 @@ func (s *service) Edit(ctx context.Context, to chat.Address, messageID string, p
 	if err != nil {
 		return err
 	}
-	r := request{method: http.MethodPatch, url: discordgo.EndpointChannelMessage(id, messageID), bucket: "edit " + id, shows: true}
+	r := request{
+		method: http.MethodPatch,
+		url:    discordgo.EndpointChannelMessage(id, messageID),
+		bucket: "edit " + id,
+		shows:  true,
+	}
 	_, err = s.write(ctx, r, quiet(p.Markup, ""), p.Plain)
 	return err
 }
@@ -131,14 +140,20 @@ func (s *service) Upload(ctx context.Context, to chat.Address, f chat.File) erro
 }
 
 func posting(id string) request {
-	return request{method: http.MethodPost, url: discordgo.EndpointChannelMessages(id), bucket: "post " + id, shows: true}
+	return request{
+		method: http.MethodPost,
+		url:    discordgo.EndpointChannelMessages(id),
+		bucket: "post " + id,
+		shows:  true,
+	}
 }
 
 // write sends a message, and again as plain text if its content is refused.
 func (s *service) write(ctx context.Context, r request, m message, plain string) (string, error) {
 	r.body = m
 	a, err := s.call(ctx, r)
-	if (a.Code == discordgo.ErrCodeInvalidFormBody || a.Code == discordgo.ErrCodeCannotSendEmptyMessage) && plain != m.Content {
+	if (a.Code == discordgo.ErrCodeInvalidFormBody || a.Code == discordgo.ErrCodeCannotSendEmptyMessage) &&
+		plain != m.Content {
 		m.Content = plain
 		r.body = m
 		a, err = s.call(ctx, r)
@@ -152,7 +167,8 @@ func (s *service) resolve(ctx context.Context, to chat.Address) (string, error) 
 	if !person {
 		return cmp.Or(to.Thread, to.To), nil
 	}
-	if known, ok := s.private.Load(user); ok {
+	known, ok := s.private.Load(user)
+	if ok {
 		return known.(string), nil
 	}
 	opened, err := s.call(ctx, request{

@@ -49,8 +49,12 @@ func TestPersonAndThreadAsAddress(t *testing.T) {
 	user, private := f.User()
 	group := f.Group()
 	thread := f.Thread(group)
-	for to, want := range map[chat.Address]chat.Address{{To: "user:" + user}: private, {To: group.To, Thread: thread.To}: thread} {
-		if m := b.Send(to, b.Text("hello")); m.In != want {
+	for to, want := range map[chat.Address]chat.Address{
+		{To: "user:" + user}:              private,
+		{To: group.To, Thread: thread.To}: thread,
+	} {
+		m := b.Send(to, b.Text("hello"))
+		if m.In != want {
 			t.Errorf("sent to %+v, arrived in %+v", to, m.In)
 		}
 	}
@@ -61,10 +65,12 @@ func TestRepeatAfterLostAnswerPostsOnce(t *testing.T) {
 	to, p := f.Group(), b.Text("done")
 	both := func() error {
 		_, err := b.Post(t.Context(), to, p)
-		return errors.Join(err, b.Upload(t.Context(), to, chat.File{Name: "a.txt", Data: []byte("a"), Key: p.Key + "/file"}))
+		return errors.Join(err,
+			b.Upload(t.Context(), to, chat.File{Name: "a.txt", Data: []byte("a"), Key: p.Key + "/file"}))
 	}
 	f.Trouble(func(fakechat.Try) fakechat.Fault { return fakechat.Fault{Kind: fakechat.DropAfter} })
-	if got := b.Failure(both()); !got.Uncertain {
+	got := b.Failure(both())
+	if !got.Uncertain {
 		t.Errorf("got %+v", *got)
 	}
 	f.Trouble(nil)
@@ -75,7 +81,8 @@ func TestRepeatAfterLostAnswerPostsOnce(t *testing.T) {
 
 func TestRawMentionDoesNotPing(t *testing.T) {
 	f, b := start(t)
-	if m := b.Send(f.Group(), chat.Post{Part: chat.Part{Markup: "@everyone"}}); m.Pings {
+	m := b.Send(f.Group(), chat.Post{Part: chat.Part{Markup: "@everyone"}})
+	if m.Pings {
 		t.Errorf("got %+v", m)
 	}
 }
@@ -83,7 +90,8 @@ func TestRawMentionDoesNotPing(t *testing.T) {
 func TestFileTooLarge(t *testing.T) {
 	f, b := start(t)
 	err := b.Upload(t.Context(), f.Group(), chat.File{Name: "big", Data: make([]byte, 10<<20+1)})
-	if got := b.Failure(err); !got.Permanent || !strings.Contains(got.Cause, "too large") {
+	got := b.Failure(err)
+	if !got.Permanent || !strings.Contains(got.Cause, "too large") {
 		t.Errorf("got %+v", *got)
 	}
 }
@@ -113,9 +121,15 @@ func TestAnswers(t *testing.T) {
 		{403, "", "<html>", channel.Failure{Cause: "403", Hold: true}},
 		{200, "", "<html>", channel.Failure{Cause: "no id", Hold: true, Uncertain: true}},
 		{429, "600", "error code: 1015", channel.Failure{Cause: "10m", Hold: true, RetryAfter: 10 * time.Minute}},
-		{429, "2", `{"message":"Slow","retry_after":1.5}`, channel.Failure{Cause: "1.5s", Hold: true, RetryAfter: 1500 * time.Millisecond}},
+		{
+			429, "2", `{"message":"Slow","retry_after":1.5}`,
+			channel.Failure{Cause: "1.5s", Hold: true, RetryAfter: 1500 * time.Millisecond},
+		},
 		{400, "", `{"message":"Too fast","code":40003}`, channel.Failure{Cause: "Too fast", Hold: true}},
-		{403, "", `{"message":"Thread is locked","code":160005}`, channel.Failure{Cause: "Thread is locked", Permanent: true}},
+		{
+			403, "", `{"message":"Thread is locked","code":160005}`,
+			channel.Failure{Cause: "Thread is locked", Permanent: true},
+		},
 		{400, "", `{"message":"some.bot.token","code":1}`, channel.Failure{Cause: "[secret]", Permanent: true}},
 	} {
 		s, requests := answering(t, c.status, "Retry-After", c.retryAfter, c.body)
@@ -138,7 +152,8 @@ func TestLongPauseIsLeftToCaller(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, err := s.Post(t.Context(), to, b.Text("two"))
-	if got := b.Failure(err); got.Permanent || got.RetryAfter < 50*time.Minute || requests.Load() != 1 {
+	got := b.Failure(err)
+	if got.Permanent || got.RetryAfter < 50*time.Minute || requests.Load() != 1 {
 		t.Errorf("got %+v after %d requests", *got, requests.Load())
 	}
 	if _, err := s.Post(t.Context(), f.Group(), b.Text("elsewhere")); err != nil {
@@ -160,14 +175,18 @@ func TestEvents(t *testing.T) {
 		{`"content":"/tasks@errand all"`, "/tasks all", true},
 		{`"content":"/tasks@other"`, "/tasks@other", false},
 		{`"content":"go on","type":19,"referenced_message":{"author":` + bot + `}`, "go on", true},
-		{`"content":"<@!` + fakediscord.BotID + `> ask <@7>","mentions":[` + bot + `,{"id":"7","username":"ann"}]`, "ask @ann", true},
+		{
+			`"content":"<@!` + fakediscord.BotID + `> ask <@7>","mentions":[` + bot + `,{"id":"7","username":"ann"}]`,
+			"ask @ann", true,
+		},
 		{`"attachments":[{"filename":"a.png"}]`, "[file: a.png]", false},
 	} {
 		f.Event(fmt.Sprintf(`{"id":"%d","channel_id":"1","guild_id":"2","author":{"id":"3"},%s}`, i, c.fields))
 		if c.want == "" {
 			continue
 		}
-		if m := b.Next(); m.Text != c.want || m.Addressed != c.addressed {
+		m := b.Next()
+		if m.Text != c.want || m.Addressed != c.addressed {
 			t.Errorf("%s gave %+v", c.fields, m)
 		}
 	}
@@ -203,7 +222,8 @@ func TestResumesAndMissesNothing(t *testing.T) {
 	b.Next()
 	f.Disconnect()
 	f.Say(user, private, "while away", false)
-	if m := b.Next(); m.Text != "while away" {
+	m := b.Next()
+	if m.Text != "while away" {
 		t.Errorf("got %+v", m)
 	}
 	f.Expire()
@@ -228,7 +248,8 @@ func TestIntentWithdrawn(t *testing.T) {
 	rig.Eventually(t, "the bot to listen", f.Listening)
 	f.DenyContent()
 	f.Expire()
-	if got := b.Failure(<-ended); !got.Permanent || !strings.Contains(got.Cause, "Message Content Intent") {
+	got := b.Failure(<-ended)
+	if !got.Permanent || !strings.Contains(got.Cause, "Message Content Intent") {
 		t.Errorf("got %+v", *got)
 	}
 }
@@ -249,7 +270,12 @@ func TestANewSessionCatchesUpOnADayInOrder(t *testing.T) {
 	f.SaidAt(now.Add(-23*time.Hour), user, group, "one")
 	f.SaidAt(now.Add(-22*time.Hour), user, private, "two")
 	f.SaidAt(now.Add(-21*time.Hour), user, group, "three")
-	past := chat.Past{Conversations: []chat.Conversation{{Address: private}, {Address: f.Missing()}, {Address: group, Group: true}, {Address: chat.Address{To: "user:" + user}}}}
+	past := chat.Past{
+		Conversations: []chat.Conversation{
+			{Address: private}, {Address: f.Missing()}, {Address: group, Group: true},
+			{Address: chat.Address{To: "user:" + user}},
+		},
+	}
 	var listening sync.WaitGroup
 	t.Cleanup(listening.Wait)
 	listening.Go(func() { rig.Same(t, "the end of Listen", b.Listen(t.Context(), remembering{b, past}), nil) })

@@ -39,8 +39,9 @@ func incoming(m *discordgo.Message, me *discordgo.User) (chat.Incoming, bool) {
 	}
 	return chat.Incoming{
 		ID: m.ID, From: chat.Address{To: m.ChannelID}, Group: m.GuildID != "",
-		Addressed: isCommand || slices.ContainsFunc(m.Mentions, isMe) || m.ReferencedMessage != nil && isMe(m.ReferencedMessage.Author),
-		SenderID:  m.Author.ID, SenderName: m.Author.Username, Text: strings.TrimSpace(text),
+		Addressed: isCommand || slices.ContainsFunc(m.Mentions, isMe) ||
+			m.ReferencedMessage != nil && isMe(m.ReferencedMessage.Author),
+		SenderID: m.Author.ID, SenderName: m.Author.Username, Text: strings.TrimSpace(text),
 	}, true
 }
 
@@ -89,14 +90,20 @@ func (l *listener) press(ctx context.Context, i *discordgo.Interaction) {
 			err = errors.Join(err, tell(http.MethodPost, discordgo.EndpointFollowupMessage(i.AppID, i.Token), m))
 		}
 		if pressed.Settled {
-			err = errors.Join(err, tell(http.MethodPatch, discordgo.EndpointInteractionResponseActions(i.AppID, i.Token), quiet("", "")))
+			err = errors.Join(err,
+				tell(http.MethodPatch, discordgo.EndpointInteractionResponseActions(i.AppID, i.Token), quiet("", "")))
 		}
 		if err != nil && ctx.Err() == nil {
 			l.log.Warn("a press in Discord was taken, but not answered", "cause", err)
 		}
 	}()
 	l.enqueue(ctx, func() error {
-		pressed, err := l.handler.Press(ctx, chat.Press{From: chat.Address{To: i.ChannelID}, SenderID: user.ID, SenderName: user.Username, Data: data.CustomID})
+		pressed, err := l.handler.Press(ctx, chat.Press{
+			From:       chat.Address{To: i.ChannelID},
+			SenderID:   user.ID,
+			SenderName: user.Username,
+			Data:       data.CustomID,
+		})
 		if err == nil {
 			outcome <- pressed
 		}

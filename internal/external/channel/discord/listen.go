@@ -25,7 +25,8 @@ const (
 	// backlog is how many events may wait for the handler before the socket does.
 	backlog = 1024
 
-	intents = discordgo.IntentGuilds | discordgo.IntentGuildMessages | discordgo.IntentDirectMessages | discordgo.IntentMessageContent
+	intents = discordgo.IntentGuilds | discordgo.IntentGuildMessages | discordgo.IntentDirectMessages |
+		discordgo.IntentMessageContent
 )
 
 // errDropped is the end of a connection that worked. Discord ends them as a routine.
@@ -79,13 +80,15 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if f := fatal(err); f != nil {
+		f := fatal(err)
+		if f != nil {
 			return f
 		}
 		if errors.Is(err, errDropped) {
 			pause = firstPause
 		} else if pause < lastPause { // An outage is not worth a line every few seconds.
-			s.log.Warn("cannot connect to Discord; trying again", "cause", plain.Cut(plain.Line(s.secrets.Hide(why(err))), maxCause))
+			s.log.Warn("cannot connect to Discord; trying again", "cause",
+				plain.Cut(plain.Line(s.secrets.Hide(why(err))), maxCause))
 		}
 		wait := pause
 		if limit, ok := errors.AsType[*discordgo.RateLimitError](err); ok {
@@ -113,7 +116,8 @@ func (l *listener) newLink(ctx context.Context) *link {
 		case *discordgo.Resumed:
 			k.resumed.Store(true)
 		case *discordgo.MessageCreate:
-			if m, ok := incoming(event.Message, l.me.Load()); ok {
+			m, ok := incoming(event.Message, l.me.Load())
+			if ok {
 				l.enqueue(ctx, func() error { return l.handler.Message(ctx, m) })
 			}
 		case *discordgo.InteractionCreate:
@@ -175,7 +179,10 @@ func fatal(err error) *channel.Failure {
 	if !ok || closed.Code != 4004 && (closed.Code < 4010 || closed.Code > 4014) {
 		return nil
 	}
-	f := &channel.Failure{Cause: fmt.Sprintf("Discord closed the connection with %d, %q", closed.Code, closed.Text), Permanent: true}
+	f := &channel.Failure{
+		Cause:     fmt.Sprintf("Discord closed the connection with %d, %q", closed.Code, closed.Text),
+		Permanent: true,
+	}
 	switch closed.Code {
 	case 4004:
 		f.Cause += ": " + tokenAdvice

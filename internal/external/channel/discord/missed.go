@@ -48,12 +48,14 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 	var firstFailure error
 	for _, c := range past.Conversations {
 		found, err := l.writtenIn(reading, c, after)
-		if missed = append(missed, found...); !isPermanent(err) { // A chat that is gone has nothing to miss.
+		missed = append(missed, found...)
+		if !isPermanent(err) { // A chat that is gone has nothing to miss.
 			firstFailure = cmp.Or(firstFailure, err)
 		}
 	}
 	if firstFailure != nil && ctx.Err() == nil {
-		l.log.Warn("cannot read all that was written on Discord while errand was away; some of it gets no answer", "cause", firstFailure)
+		l.log.Warn("cannot read all that was written on Discord while errand was away; some of it gets no answer",
+			"cause", firstFailure)
 	}
 	// In this order, a crash leaves nothing untaken that is older than the last one taken.
 	slices.SortFunc(missed, func(a, b chat.Incoming) int { return cmp.Compare(serial(a.ID), serial(b.ID)) })
@@ -64,7 +66,9 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 }
 
 // writtenIn returns people's messages after an id, newest first.
-func (l *listener) writtenIn(ctx context.Context, c chat.Conversation, after uint64) (found []chat.Incoming, err error) {
+func (l *listener) writtenIn(
+	ctx context.Context, c chat.Conversation, after uint64,
+) (found []chat.Incoming, err error) {
 	id, err := l.resolve(ctx, c.Address)
 	if err != nil {
 		return nil, err
@@ -76,7 +80,8 @@ func (l *listener) writtenIn(ctx context.Context, c chat.Conversation, after uin
 			if serial(m.ID) <= after {
 				return found, nil
 			}
-			if in, ok := incoming(&m, l.me.Load()); ok {
+			in, ok := incoming(&m, l.me.Load())
+			if ok {
 				in.Group = c.Group // Only an event says which server a message is in.
 				found = append(found, in)
 			}
@@ -96,7 +101,8 @@ func (l *listener) history(ctx context.Context, id, url string) (page []discordg
 		if !failed {
 			return page, nil
 		}
-		if failure.Permanent || try == historyTries || !pace.Sleep(ctx, max(failure.RetryAfter, time.Duration(try)*firstPause)) {
+		if failure.Permanent || try == historyTries ||
+			!pace.Sleep(ctx, max(failure.RetryAfter, time.Duration(try)*firstPause)) {
 			return nil, err
 		}
 	}

@@ -65,7 +65,8 @@ func (Marked) Defuse(text string) string {
 func Surround(inner, mark string) string {
 	lines := strings.Split(inner, "\n")
 	for i, line := range lines {
-		if core := strings.TrimFunc(line, unicode.IsSpace); core != "" {
+		core := strings.TrimFunc(line, unicode.IsSpace)
+		if core != "" {
 			lines[i] = strings.Replace(line, core, mark+core+mark, 1)
 		}
 	}

@@ -27,7 +27,8 @@ type flattener struct {
 }
 
 func flatten(markdown string) document {
-	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown, "\uFFFD"))
+	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown,
+		"\uFFFD"))
 	f := flattener{source: []byte(markdown)}
 	f.blocks(parse(f.source), 0)
 	return f.document()
@@ -39,7 +40,8 @@ func (f *flattener) write(text string, l Look) {
 	if text == "" {
 		return
 	}
-	if n := len(f.spans); n == 0 || f.spans[n-1].Look != l {
+	n := len(f.spans)
+	if n == 0 || f.spans[n-1].Look != l {
 		f.spans = append(f.spans, span{Look: l, start: len(f.text)})
 	}
 	f.text = append(f.text, text...)
@@ -87,7 +89,8 @@ func (f *flattener) block(n ast.Node, s Style) {
 		if n.Info != nil {
 			language = string(n.Info.Value(f.source))
 		}
-		if len(language) > maxLanguage || strings.Trim(strings.ToLower(language), "abcdefghijklmnopqrstuvwxyz0123456789+-") != "" {
+		if len(language) > maxLanguage ||
+			strings.Trim(strings.ToLower(language), "abcdefghijklmnopqrstuvwxyz0123456789+-") != "" {
 			text, language = language+"\n"+text, ""
 		}
 		f.pre(text, language)
@@ -154,7 +157,8 @@ func (f *flattener) inlines(parent ast.Node, s Style) {
 			f.link(f.plainOf(n), unescape(n.Destination), unescape(n.Title), s)
 		case *ast.AutoLink:
 			label := string(n.Label(f.source))
-			if _, ok := linkable(label); ok {
+			_, ok := linkable(label)
+			if ok {
 				f.link(label, label, "", s)
 			} else {
 				f.write("<"+label+">", Look{Style: s})
@@ -173,7 +177,8 @@ func (f *flattener) link(label, target, title string, s Style) {
 	if !strings.ContainsFunc(label, visible) {
 		label = target
 	}
-	if safe, ok := linkable(target); ok {
+	safe, ok := linkable(target)
+	if ok {
 		f.write(strings.ReplaceAll(label, "\n", " "), Look{Style: s, URL: safe})
 	} else {
 		f.write(Run{Look: Look{URL: target}, Text: label}.Plain(), Look{Style: s})
@@ -204,7 +209,8 @@ func unescape(raw []byte) string {
 			i++
 		} else if raw[i] == '&' {
 			name, _, closed := bytes.Cut(raw[i+1:min(i+maxEntity, len(raw))], []byte(";"))
-			if text, ok := entity(string(name)); closed && ok {
+			text, ok := entity(string(name))
+			if closed && ok {
 				b.WriteString(text)
 				i += len(name) + 1
 				continue
@@ -218,13 +224,15 @@ func unescape(raw []byte) string {
 func entity(name string) (string, bool) {
 	digits, numeric := strings.CutPrefix(strings.ToLower(name), "#")
 	if !numeric {
-		if e, ok := util.LookUpHTML5EntityByName(name); ok {
+		e, ok := util.LookUpHTML5EntityByName(name)
+		if ok {
 			return string(e.Characters), true
 		}
 		return "", false
 	}
 	base := 10
-	if hex, ok := strings.CutPrefix(digits, "x"); ok {
+	hex, ok := strings.CutPrefix(digits, "x")
+	if ok {
 		digits, base = hex, 16
 	}
 	n, err := strconv.ParseUint(digits, base, 21)

@@ -52,7 +52,8 @@ func split(doc document, d Dialect) []chat.Part {
 			piece := cut(doc.text[start:], room)
 			shown := strings.TrimRightFunc(piece, unicode.IsSpace)
 			part := render(doc.slice(start, start+len(shown)), d)
-			if size := max(d.Size(part.Markup), Units(part.Plain)); size > d.Limit() {
+			size := max(d.Size(part.Markup), Units(part.Plain))
+			if size > d.Limit() {
 				room = Units(piece) * d.Limit() / size
 				continue
 			}
@@ -70,7 +71,8 @@ func split(doc document, d Dialect) []chat.Part {
 func cut(text string, room int) string {
 	end := len(text)
 	for i, r := range text {
-		if room -= utf16.RuneLen(r); room < 0 && i > 0 {
+		room -= utf16.RuneLen(r)
+		if room < 0 && i > 0 {
 			end = i
 			break
 		}
@@ -79,7 +81,8 @@ func cut(text string, room int) string {
 		return text
 	}
 	for _, gap := range []string{"\n\n", "\n", " "} {
-		if i := strings.LastIndex(text[:end], gap); i > end/3 {
+		i := strings.LastIndex(text[:end], gap)
+		if i > end/3 {
 			return text[:i+len(gap)]
 		}
 	}

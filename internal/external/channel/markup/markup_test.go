@@ -50,15 +50,28 @@ func TestDialects(t *testing.T) {
 		{"> a\n> b\n\nc", "<blockquote>a\nb</blockquote>\n\nc", "> a\n> b\n\nc", "> a\n> b\n\nc"},
 		{"- a\n  - b\n- c", "• a\n   • b\n• c", "• a\n   • b\n• c", "• a\n   • b\n• c"},
 		{"3. a\n4. b", "3. a\n4. b", "3. a\n4. b", "3\\. a\n4\\. b"},
-		{"[a](https://x.test/?b&c)", `<a href="https://x.test/?b&amp;c">a</a>`, "<https://x.test/?b&amp;c|a>", "[a](https://x.test/?b&c)"},
+		{
+			"[a](https://x.test/?b&c)", `<a href="https://x.test/?b&amp;c">a</a>`, "<https://x.test/?b&amp;c|a>",
+			"[a](https://x.test/?b&c)",
+		},
 		{"[a](tg://user?id=1)", "a (tg://user?id=1)", "a (tg://user?id=1)", "a (tg://user?id=1)"},
 		{"https://x.test/@a_b_c", "https://x.test/@a_b_c", "https://x.test/@a_b_c", "<https://x.test/@a_b_c>"},
 		{"[1]: note", "[1]: note", "[1]: note", `\[1]: note`},
-		{"@everyone a@b.test", "<code>@everyone</code> a@b.test", "@\u200beveryone a@b.test", "@\u200beveryone a@b.test"},
+		{
+			"@everyone a@b.test", "<code>@everyone</code> a@b.test", "@\u200beveryone a@b.test",
+			"@\u200beveryone a@b.test",
+		},
 		{markup.Escape("rm *.o a* a_b_c"), "rm *.o a* a_b_c", "rm `*.o` `a*` a_b_c", `rm \*.o a\* a\_b\_c`},
-		{"|a|b|\n|-|-|\n|**one**|2|3|", "<pre>a   | b\n--- | - | -\none | 2 | 3</pre>", "```\na   | b\n--- | - | -\none | 2 | 3\n```", "```\na   | b\n--- | - | -\none | 2 | 3\n```"},
+		{
+			"|a|b|\n|-|-|\n|**one**|2|3|", "<pre>a   | b\n--- | - | -\none | 2 | 3</pre>",
+			"```\na   | b\n--- | - | -\none | 2 | 3\n```", "```\na   | b\n--- | - | -\none | 2 | 3\n```",
+		},
 	} {
-		for want, got := range map[*string][]chat.Part{&c.telegram: toTelegram(c.in), &c.slack: toSlack(c.in), &c.discord: toDiscord(c.in)} {
+		for want, got := range map[*string][]chat.Part{
+			&c.telegram: toTelegram(c.in),
+			&c.slack:    toSlack(c.in),
+			&c.discord:  toDiscord(c.in),
+		} {
 			if len(got) != 1 || got[0].Markup != *want {
 				t.Errorf("%q gave %q, want %q", c.in, got, *want)
 			}
@@ -68,7 +81,8 @@ func TestDialects(t *testing.T) {
 
 func TestNothingToSeeGivesNoParts(t *testing.T) {
 	for _, in := range []string{"", " \n\t", "```\n\n```", "\u200b", "#"} {
-		if got := toTelegram(in); len(got) != 0 {
+		got := toTelegram(in)
+		if len(got) != 0 {
 			t.Errorf("%q gave %q", in, got)
 		}
 	}
@@ -99,9 +113,12 @@ func TestWhereTextIsCut(t *testing.T) {
 // soup draws Markdown in which every "w" and a number is a word that must be kept.
 func soup(t *rapid.T) string {
 	pieces := rapid.SliceOfN(rapid.SampledFrom([]string{
-		"w", "w", "w", "w", " ", " ", "\n", "\n\n", "\r\n", "\t", "    ", "*", "**", "_", "~~", "~", "`", "\n```\n", "\n> ", "\n- ", "\n1. ",
-		"\n# ", "[", "]", "](https://x.test/?a&b)", "](javascript:x)", "![", "(", ")", "<", ">", "&", "&lt;", "&#32;", "\\", "|", "\n|-|-|\n",
-		"<b>", "</pre>", "<!--", "@", "everyone", "@here", "<@123>", "<@&1>", "<!channel>", "😀", "é", "\"", "<https://x.test/>", "-", "=", ".",
+		"w", "w", "w", "w", " ", " ", "\n", "\n\n", "\r\n", "\t", "    ", "*", "**", "_", "~~", "~", "`", "\n```\n",
+		"\n> ", "\n- ", "\n1. ",
+		"\n# ", "[", "]", "](https://x.test/?a&b)", "](javascript:x)", "![", "(", ")", "<", ">", "&", "&lt;", "&#32;",
+		"\\", "|", "\n|-|-|\n",
+		"<b>", "</pre>", "<!--", "@", "everyone", "@here", "<@123>", "<@&1>", "<!channel>", "😀", "é", "\"",
+		"<https://x.test/>", "-", "=", ".",
 	}), 1, 60).Draw(t, "pieces")
 	var b strings.Builder
 	for range rapid.SampledFrom([]int{1, 1, 10, 80}).Draw(t, "times") {
@@ -157,7 +174,8 @@ func checkParts(t failer, in string) {
 		var marked, plain, read strings.Builder
 		for _, p := range d.render(in) {
 			for _, s := range []string{p.Markup, p.Plain} {
-				if markup.Units(s) > d.limit || squeeze(s) == "" || !utf8.ValidString(s) || name != "telegram" && ping.MatchString(s) {
+				if markup.Units(s) > d.limit || squeeze(s) == "" || !utf8.ValidString(s) ||
+					name != "telegram" && ping.MatchString(s) {
 					t.Fatalf("%s: a part of %d units is %q", name, markup.Units(s), s)
 				}
 			}
@@ -167,7 +185,8 @@ func checkParts(t failer, in string) {
 			marked.WriteString(p.Markup)
 			plain.WriteString(p.Plain)
 		}
-		if want := strings.Count(text, "ŵ"); strings.Count(marked.String(), "ŵ") != want || strings.Count(plain.String(), "ŵ") != want {
+		want := strings.Count(text, "ŵ")
+		if strings.Count(marked.String(), "ŵ") != want || strings.Count(plain.String(), "ŵ") != want {
 			t.Fatalf("%s lost or repeated words", name)
 		}
 		if name == "telegram" && squeeze(read.String()) != squeeze(notXML.ReplaceAllString(text, "")) {
@@ -184,7 +203,8 @@ func TestPartsFitKeepTheTextAndPingNobody(t *testing.T) {
 		rest := text
 		for _, w := range words.FindAllString(in, -1) {
 			var found bool
-			if _, rest, found = strings.Cut(rest, w); !found {
+			_, rest, found = strings.Cut(rest, w)
+			if !found {
 				t.Fatalf("%s is lost from %q", w, text)
 			}
 		}
@@ -195,8 +215,10 @@ func TestPartsFitKeepTheTextAndPingNobody(t *testing.T) {
 // The input is repeated, so that a short one is cut in many places.
 func FuzzSplit(f *testing.F) {
 	for _, in := range []string{
-		"**ŵ *ŵ* ~~ŵ~~** `ŵ` ", "```go\nŵ := \"```\"\n```\n", "> - ŵ\n>   1. [ŵ](https://x.test/?a&b \"t\")\n", "|ŵ|😀|\n|-|-|\n|👩‍👩‍👧|<b>|\n",
-		"@**every**one <@&1> <!&#99;hannel> @ŵ", "<https://x.test/a_b> https://x.test/@a*", "ŵ\u0301\u0301", "\xff\x00&#0;\r",
+		"**ŵ *ŵ* ~~ŵ~~** `ŵ` ", "```go\nŵ := \"```\"\n```\n", "> - ŵ\n>   1. [ŵ](https://x.test/?a&b \"t\")\n",
+		"|ŵ|😀|\n|-|-|\n|👩‍👩‍👧|<b>|\n",
+		"@**every**one <@&1> <!&#99;hannel> @ŵ", "<https://x.test/a_b> https://x.test/@a*", "ŵ\u0301\u0301",
+		"\xff\x00&#0;\r",
 	} {
 		f.Add(in, uint8(0))
 		f.Add(in, uint8(200))
@@ -207,12 +229,14 @@ func FuzzSplit(f *testing.F) {
 }
 
 func checkEscape(t failer, text string) {
-	if text = strings.ReplaceAll(text, "\x00", ""); strings.TrimFunc(text, unicode.IsSpace) == "" {
+	text = strings.ReplaceAll(text, "\x00", "")
+	if strings.TrimFunc(text, unicode.IsSpace) == "" {
 		return
 	}
 	for _, c := range [][2]string{{"", ""}, {"line\n", "line\n"}, {"- ", "• "}} {
 		before, shown := c[0], c[1]
-		if got, bare := markup.Flatten(before + markup.Escape(text)); got != shown+text || !bare {
+		got, bare := markup.Flatten(before + markup.Escape(text))
+		if got != shown+text || !bare {
 			t.Fatalf("got %q, want %q; with no style: %v", got, shown+text, bare)
 		}
 	}
@@ -223,13 +247,17 @@ func TestEscapedTextComesThroughAsItIs(t *testing.T) {
 }
 
 func FuzzEscape(f *testing.F) {
-	for _, text := range append([]string{" 1. a\r\n\t", "&amp; &#32; \\", "<https://x.test>", "a\u00a0\u0085"}, pathological...) {
+	for _, text := range append([]string{" 1. a\r\n\t", "&amp; &#32; \\", "<https://x.test>", "a\u00a0\u0085"},
+		pathological...) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) { checkEscape(t, strings.ToValidUTF8(text, "")) })
 }
 
-var pathological = []string{">", "- ", "[", "![", "[a](", "*a_ ", "*a **a ", "`a``", "<", "~~a ", "[a](<b", "|-|\n", "&", "\\", "a\u0301\u0301", "@a", "_", " ", "\n", "- a\n", "[a]"}
+var pathological = []string{
+	">", "- ", "[", "![", "[a](", "*a_ ", "*a **a ", "`a``", "<", "~~a ", "[a](<b", "|-|\n", "&", "\\", "a\u0301\u0301",
+	"@a", "_", " ", "\n", "- a\n", "[a]",
+}
 
 func TestPathologicalInputStaysShallowAndSmall(t *testing.T) {
 	for _, piece := range pathological {
@@ -244,7 +272,8 @@ func TestPathologicalInputStaysShallowAndSmall(t *testing.T) {
 		if nodes > 2*markup.MaxDepth {
 			t.Errorf("%q nests %d deep", piece, nodes/2)
 		}
-		if parts := toDiscord(in); len(parts) == 0 || len(parts) > len(in)/200 {
+		parts := toDiscord(in)
+		if len(parts) == 0 || len(parts) > len(in)/200 {
 			t.Errorf("%q gave %d parts", piece, len(parts))
 		}
 	}

@@ -57,7 +57,8 @@ type rationed struct {
 }
 
 func (p *rationed) Parse(parent ast.Node, r text.Reader, pc parser.Context) ast.Node {
-	if p.used++; p.used > maxMarks {
+	p.used++
+	if p.used > maxMarks {
 		return nil
 	}
 	return p.InlineParser.Parse(parent, r, pc)

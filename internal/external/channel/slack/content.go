@@ -31,7 +31,8 @@ func marked(p chat.Post) slack.MsgOption {
 	// Render makes no mentions. This is for a Part that came from anywhere else.
 	text := strings.NewReplacer("<!", "&lt;!", "<@", "&lt;@").Replace(p.Markup)
 	// Unless a block is verbatim, Slack makes a mention of a bare @here in it.
-	return content(text, p.Buttons, section(&slack.TextBlockObject{Type: slack.MarkdownType, Text: text, Verbatim: true}))
+	return content(text, p.Buttons,
+		section(&slack.TextBlockObject{Type: slack.MarkdownType, Text: text, Verbatim: true}))
 }
 
 func unmarked(p chat.Post) slack.MsgOption {
@@ -39,13 +40,16 @@ func unmarked(p chat.Post) slack.MsgOption {
 	for piece := range slices.Chunk([]rune(p.Plain), sectionRunes) {
 		sections = append(sections, section(plainText(slackutilsx.EscapeMessage(string(piece)))))
 	}
-	return slack.MsgOptionCompose(content(slackutilsx.EscapeMessage(p.Plain), p.Buttons, sections...), slack.MsgOptionDisableMarkdown())
+	return slack.MsgOptionCompose(content(slackutilsx.EscapeMessage(p.Plain), p.Buttons, sections...),
+		slack.MsgOptionDisableMarkdown())
 }
 
 // content uses the sections only with buttons. A message that has blocks shows its
 // text in notifications alone.
 func content(text string, buttons []chat.Button, sections ...slack.Block) slack.MsgOption {
-	options := []slack.MsgOption{slack.MsgOptionText(text, false), slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl()}
+	options := []slack.MsgOption{
+		slack.MsgOptionText(text, false), slack.MsgOptionDisableLinkUnfurl(), slack.MsgOptionDisableMediaUnfurl(),
+	}
 	var row []slack.BlockElement
 	for i, b := range buttons {
 		row = append(row, slack.NewButtonBlockElement(strconv.Itoa(i), b.Data, plainText(b.Label)))

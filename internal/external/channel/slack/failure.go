@@ -66,7 +66,10 @@ func judge(err error) *channel.Failure {
 		return refusal(e)
 	}
 	if e, ok := errors.AsType[*slack.RateLimitedError](err); ok {
-		return &channel.Failure{Cause: fmt.Sprintf("Slack answered ratelimited, and asks for a pause of %s", e.RetryAfter), RetryAfter: e.RetryAfter}
+		return &channel.Failure{
+			Cause:      fmt.Sprintf("Slack answered ratelimited, and asks for a pause of %s", e.RetryAfter),
+			RetryAfter: e.RetryAfter,
+		}
 	}
 	if e, ok := errors.AsType[slack.StatusCodeError](err); ok {
 		// Slack says no with a 200. Other statuses come from what stands in front of it.
@@ -94,7 +97,8 @@ func judge(err error) *channel.Failure {
 func refusal(e slack.SlackErrorResponse) *channel.Failure {
 	f := &channel.Failure{Cause: "Slack answered " + e.Err, Permanent: true}
 	switch e.Err {
-	case "ratelimited", "rate_limited", "message_limit_exceeded", "service_unavailable", "request_timeout", "team_added_to_org", "org_login_required":
+	case "ratelimited", "rate_limited", "message_limit_exceeded", "service_unavailable", "request_timeout",
+		"team_added_to_org", "org_login_required":
 		f.Permanent = false
 	case "internal_error", "fatal_error":
 		f.Permanent, f.Uncertain = false, true

@@ -151,7 +151,8 @@ func (l *listener) handOn(ctx context.Context, e message) error {
 // name is the person's name, or their id if Slack is slow to tell: an
 // acknowledgement is due within three seconds.
 func (l *listener) name(ctx context.Context, id string) string {
-	if known, ok := l.names.Load(id); ok {
+	known, ok := l.names.Load(id)
+	if ok {
 		return known.(string)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -169,8 +170,9 @@ func (l *listener) name(ctx context.Context, id string) string {
 
 func (l *listener) command(ctx context.Context, c slack.SlashCommand) error {
 	m := chat.Incoming{
-		ID: commandPrefix + c.TriggerID, From: chat.Address{To: c.ChannelID}, Group: !isPrivate(c.ChannelID), Addressed: true,
-		SenderID: c.UserID, SenderName: c.UserName, Text: commandText(c.Text),
+		ID: commandPrefix + c.TriggerID, From: chat.Address{To: c.ChannelID}, Group: !isPrivate(c.ChannelID),
+		Addressed: true,
+		SenderID:  c.UserID, SenderName: c.UserName, Text: commandText(c.Text),
 	}
 	if !m.Group {
 		// The command may have been typed in a chat with someone else, where the bot
@@ -194,7 +196,12 @@ func (l *listener) press(ctx context.Context, c *slack.InteractionCallback) erro
 	if c.Message.ThreadTimestamp != c.Message.Timestamp { // A thread's first message is not in it.
 		from.Thread = c.Message.ThreadTimestamp
 	}
-	pressed, err := l.handler.Press(ctx, chat.Press{From: from, SenderID: c.User.ID, SenderName: c.User.Name, Data: c.ActionCallback.BlockActions[0].Value})
+	pressed, err := l.handler.Press(ctx, chat.Press{
+		From:       from,
+		SenderID:   c.User.ID,
+		SenderName: c.User.Name,
+		Data:       c.ActionCallback.BlockActions[0].Value,
+	})
 	if err != nil {
 		return err
 	}
@@ -202,14 +209,18 @@ func (l *listener) press(ctx context.Context, c *slack.InteractionCallback) erro
 		var told, cleared error
 		if pressed.Text != "" {
 			told = l.send(ctx, func(ctx context.Context) error {
-				_, err := l.api.PostEphemeralContext(ctx, from.To, c.User.ID, unmarked(chat.Post{Part: chat.Part{Plain: pressed.Text}}), inThread(from.Thread))
+				_, err := l.api.PostEphemeralContext(ctx, from.To, c.User.ID,
+					unmarked(chat.Post{Part: chat.Part{Plain: pressed.Text}}), inThread(from.Thread))
 				return err
 			})
 		}
 		if pressed.Settled {
-			rest := slices.DeleteFunc(c.Message.Blocks.BlockSet, func(b slack.Block) bool { return b.BlockType() == slack.MBTAction })
+			rest := slices.DeleteFunc(c.Message.Blocks.BlockSet, func(b slack.Block) bool {
+				return b.BlockType() == slack.MBTAction
+			})
 			cleared = l.send(ctx, func(ctx context.Context) error {
-				return l.update(ctx, from.To, c.Message.Timestamp, slack.MsgOptionText(c.Message.Text, false), slack.MsgOptionBlocks(rest...))
+				return l.update(ctx, from.To, c.Message.Timestamp, slack.MsgOptionText(c.Message.Text, false),
+					slack.MsgOptionBlocks(rest...))
 			})
 		}
 		if err := errors.Join(told, cleared); err != nil && ctx.Err() == nil {

@@ -52,11 +52,15 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) {
 		}
 	}
 	if firstFailure != nil && ctx.Err() == nil {
-		l.log.Warn("cannot read all that was written on Slack while errand was away; some of it gets no answer", "cause", firstFailure)
+		l.log.Warn("cannot read all that was written on Slack while errand was away; some of it gets no answer",
+			"cause", firstFailure)
 	}
 	// In this order, a crash leaves nothing untaken that is older than the last one taken.
-	slices.SortFunc(missed, func(a, b message) int { return cmp.Or(cmp.Compare(a.TS, b.TS), cmp.Compare(a.Channel, b.Channel)) })
-	for _, m := range slices.CompactFunc(missed, func(a, b message) bool { return a.TS == b.TS && a.Channel == b.Channel }) {
+	slices.SortFunc(missed, func(a, b message) int {
+		return cmp.Or(cmp.Compare(a.TS, b.TS), cmp.Compare(a.Channel, b.Channel))
+	})
+	for _, m := range slices.CompactFunc(missed,
+		func(a, b message) bool { return a.TS == b.TS && a.Channel == b.Channel }) {
 		l.persist(ctx, func() error { return l.handOn(ctx, m) })
 	}
 }
@@ -75,7 +79,8 @@ func lastTaken(past chat.Past) string {
 func placesToRead(past chat.Past) []chat.Address {
 	var channels, threads []chat.Address
 	for _, c := range past.Conversations {
-		if whole := (chat.Address{To: c.To}); !slices.Contains(channels, whole) {
+		whole := (chat.Address{To: c.To})
+		if !slices.Contains(channels, whole) {
 			channels = append(channels, whole)
 		}
 		if c.Thread != "" && len(threads) < maxThreads {
@@ -109,7 +114,9 @@ func (l *listener) writtenIn(ctx context.Context, in chat.Address, after string)
 }
 
 // history returns a page of a channel or a thread, and the cursor of the next.
-func (l *listener) history(ctx context.Context, in chat.Address, after, cursor string) (page []slack.Message, next string, err error) {
+func (l *listener) history(
+	ctx context.Context, in chat.Address, after, cursor string,
+) (page []slack.Message, next string, err error) {
 	read := func(ctx context.Context) (err error) {
 		if in.Thread != "" {
 			page, _, next, err = l.api.GetConversationRepliesContext(ctx, &slack.GetConversationRepliesParameters{
@@ -128,7 +135,8 @@ func (l *listener) history(ctx context.Context, in chat.Address, after, cursor s
 	for try := 1; ; try++ {
 		err = l.ask(ctx, read)
 		failure, failed := errors.AsType[*channel.Failure](err)
-		if !failed || failure.Permanent || try == historyTries || !pace.Sleep(ctx, max(failure.RetryAfter, firstPause)) {
+		if !failed || failure.Permanent || try == historyTries ||
+			!pace.Sleep(ctx, max(failure.RetryAfter, firstPause)) {
 			return page, next, err
 		}
 	}

@@ -139,12 +139,19 @@ func (s *service) Upload(ctx context.Context, to chat.Address, f chat.File) erro
 	}
 	var fileID string
 	err = s.call(ctx, uploadTimeout, false, func(ctx context.Context) error {
-		slot, err := s.api.GetUploadURLExternalContext(ctx, slack.GetUploadURLExternalParameters{FileName: f.Name, FileSize: len(f.Data)})
+		slot, err := s.api.GetUploadURLExternalContext(ctx, slack.GetUploadURLExternalParameters{
+			FileName: f.Name,
+			FileSize: len(f.Data),
+		})
 		if err != nil {
 			return err
 		}
 		fileID = slot.FileID
-		return s.api.UploadToURL(ctx, slack.UploadToURLParameters{UploadURL: slot.UploadURL, Filename: f.Name, Reader: bytes.NewReader(f.Data)})
+		return s.api.UploadToURL(ctx, slack.UploadToURLParameters{
+			UploadURL: slot.UploadURL,
+			Filename:  f.Name,
+			Reader:    bytes.NewReader(f.Data),
+		})
 	})
 	if err != nil {
 		return err
@@ -178,7 +185,8 @@ func (s *service) resolve(ctx context.Context, to string) (id string, err error)
 	if !isID(to, personKinds) {
 		return to, nil
 	}
-	if known, ok := s.private.Load(to); ok {
+	known, ok := s.private.Load(to)
+	if ok {
 		return known.(string), nil
 	}
 	err = s.ask(ctx, func(ctx context.Context) error {
@@ -204,7 +212,10 @@ func (s *service) checkThread(ctx context.Context, id, thread string) error {
 	return s.ask(ctx, func(ctx context.Context) error {
 		link, err := s.api.GetPermalinkContext(ctx, &slack.PermalinkParameters{Channel: id, Ts: thread})
 		if code(err) == "message_not_found" {
-			return &channel.Failure{Cause: "Slack answered message_not_found: thread " + thread + " was deleted, or is not in " + id, Permanent: true}
+			return &channel.Failure{
+				Cause:     "Slack answered message_not_found: thread " + thread + " was deleted, or is not in " + id,
+				Permanent: true,
+			}
 		}
 		return cmp.Or(err, require(link))
 	})
@@ -218,7 +229,10 @@ func (s *service) takeBack(ctx context.Context, id, ts string) error {
 		return err
 	})
 	if err != nil {
-		return &channel.Failure{Cause: fmt.Sprintf("%s; delete message %s by hand, for errand could not: %v", cause, ts, err), Permanent: true}
+		return &channel.Failure{
+			Cause:     fmt.Sprintf("%s; delete message %s by hand, for errand could not: %v", cause, ts, err),
+			Permanent: true,
+		}
 	}
 	return &channel.Failure{Cause: cause + ", and errand deleted it at once", Permanent: true}
 }

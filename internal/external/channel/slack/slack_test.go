@@ -65,7 +65,8 @@ func TestBaseURLWithOrWithoutAPI(t *testing.T) {
 	for _, end := range []string{"", "/", "/api", "/api/"} {
 		account := f.Account()
 		account.BaseURL += end
-		if name, err := New(account).Check(t.Context()); name != "errand" {
+		name, err := New(account).Check(t.Context())
+		if name != "errand" {
 			t.Errorf("with %q: %q, %v", end, name, err)
 		}
 	}
@@ -77,7 +78,8 @@ func TestAppToken(t *testing.T) {
 	for _, account.AppToken = range []string{"", "xapp-wrong", account.Token} {
 		b.Service = New(account)
 		b.Send(f.Group(), b.Text("Sending works."))
-		if got := b.Failure(b.Listen(t.Context(), b)); !got.Permanent || !strings.Contains(got.Cause, "app-level token") {
+		got := b.Failure(b.Listen(t.Context(), b))
+		if !got.Permanent || !strings.Contains(got.Cause, "app-level token") {
 			t.Errorf("Listen with %q: %+v", account.AppToken, *got)
 		}
 		if _, err := b.Check(t.Context()); (err == nil) != (account.AppToken == "") {
@@ -92,8 +94,12 @@ func TestAnswers(t *testing.T) {
 		`{"ok":false,"error":"is_archived"}`:                         {Cause: "is_archived", Permanent: true},
 		`{"ok":false,"error":"missing_scope","needed":"chat:write"}`: {Cause: "chat:write", Permanent: true},
 		`{"ok":false,"error":"service_unavailable"}`:                 {Cause: "service_unavailable", Hold: true},
-		`{"ok":false,"error":"fatal_error"}`:                         {Cause: "fatal_error", Hold: true, Uncertain: true},
-		`{"ok":false,"error":"bad ` + f.Account().Token + `"}`:       {Cause: "bad [secret]", Permanent: true},
+		`{"ok":false,"error":"fatal_error"}`: {
+			Cause:     "fatal_error",
+			Hold:      true,
+			Uncertain: true,
+		},
+		`{"ok":false,"error":"bad ` + f.Account().Token + `"}`: {Cause: "bad [secret]", Permanent: true},
 		`{"ok":false}`: {Cause: "neither", Hold: true, Uncertain: true},
 		`<html>`:       {Cause: "no answer", Hold: true, Uncertain: true},
 	} {
@@ -117,8 +123,10 @@ func TestPersonAsAddress(t *testing.T) {
 	user, private := f.User()
 	to := chat.Address{To: user}
 	id := b.Send(to, b.Text("one")).ID
-	err := errors.Join(b.Edit(t.Context(), to, id, b.Text("two").Part), b.Upload(t.Context(), to, chat.File{Name: "a", Data: []byte("a")}))
-	if all := f.Messages(); err != nil || len(all) != 2 || all[0].Text != "two" || all[0].In != private || all[1].In != private {
+	err := errors.Join(b.Edit(t.Context(), to, id, b.Text("two").Part),
+		b.Upload(t.Context(), to, chat.File{Name: "a", Data: []byte("a")}))
+	all := f.Messages()
+	if err != nil || len(all) != 2 || all[0].Text != "two" || all[0].In != private || all[1].In != private {
 		t.Errorf("got %+v, %v", all, err)
 	}
 }
@@ -135,7 +143,8 @@ func TestDeletedThread(t *testing.T) {
 	// The first post loses its thread on the way, and the second is never made.
 	for _, want := range []string{"deleted it at once", "message_not_found"} {
 		_, err := b.Post(t.Context(), thread, b.Text("private"))
-		if got := b.Failure(err); !got.Permanent || !strings.Contains(got.Cause, want) || len(f.Messages()) != 0 || posts.Load() != 1 {
+		got := b.Failure(err)
+		if !got.Permanent || !strings.Contains(got.Cause, want) || len(f.Messages()) != 0 || posts.Load() != 1 {
 			t.Errorf("got %+v after %d posts, and %+v", *got, posts.Load(), f.Messages())
 		}
 	}
@@ -146,7 +155,8 @@ func TestLongTextWithButtons(t *testing.T) {
 	text := strings.Repeat("a&", 650)
 	p := b.Text(text)
 	p.Buttons = []chat.Button{{Label: "OK", Data: "ok"}}
-	if m := b.Send(f.Group(), p); m.Text != text || len(m.Buttons) != 1 {
+	m := b.Send(f.Group(), p)
+	if m.Text != text || len(m.Buttons) != 1 {
 		t.Errorf("got %+v", m)
 	}
 }
@@ -158,7 +168,8 @@ func TestMentionStartsThread(t *testing.T) {
 	group := f.Group()
 	f.Say(user, group, "build it", true)
 	asked := b.Next()
-	if m := b.Send(asked.From, b.Text("done")); m.In.To != group.To || m.In.Thread == "" {
+	m := b.Send(asked.From, b.Text("done"))
+	if m.In.To != group.To || m.In.Thread == "" {
 		t.Fatalf("answered in %+v", m.In)
 	}
 	f.Say(user, asked.From, "thanks", false)
@@ -174,7 +185,8 @@ func TestReplyToTheBotIsAddressed(t *testing.T) {
 	thread := f.Group()
 	thread.Thread = b.Send(thread, b.Text("The build failed.")).ID
 	f.Say(user, thread, "why?", false)
-	if m := b.Next(); m.From != thread || !m.Addressed {
+	m := b.Next()
+	if m.From != thread || !m.Addressed {
 		t.Errorf("got %+v", m)
 	}
 }
@@ -194,7 +206,8 @@ func TestSlashCommand(t *testing.T) {
 		{someoneElse, private, "", "/help"},
 	} {
 		f.Command(user, c.in, c.typed)
-		if m := b.Next(); m.Text != c.want || m.From != c.from || !m.Addressed || m.SenderID != user || m.Group != (c.in == group) {
+		m := b.Next()
+		if m.Text != c.want || m.From != c.from || !m.Addressed || m.SenderID != user || m.Group != (c.in == group) {
 			t.Errorf("%q gave %+v", c.typed, m)
 		}
 	}
@@ -214,14 +227,18 @@ func TestEvents(t *testing.T) {
 		{`"text":" /tasks@errand all"`, "/tasks all", true},
 		{`"text":" /tasks@other"`, "/tasks@other", false},
 		{`"text":"&lt;@` + fakeslack.BotID + `&gt; &amp;lt;"`, "<@" + fakeslack.BotID + "> &lt;", false},
-		{`"text":"<http://a.io|a.io> <https://b.io?x&amp;y> <https://c.io|see> <#C1|ops> <@U2> <!here>"`, "a.io https://b.io?x&y see (https://c.io) #ops @U2 @here", false},
+		{
+			`"text":"<http://a.io|a.io> <https://b.io?x&amp;y> <https://c.io|see> <#C1|ops> <@U2> <!here>"`,
+			"a.io https://b.io?x&y see (https://c.io) #ops @U2 @here", false,
+		},
 		{`"text":"look","subtype":"file_share","files":[{"name":"a.png"}]`, "look [file: a.png]", false},
 	} {
 		f.Event(fmt.Sprintf(`{"type":"message","user":"U1","channel":"C1","ts":"1.%d",%s}`, i, c.fields))
 		if c.want == "" {
 			continue
 		}
-		if m := b.Next(); m.Text != c.want || m.Addressed != c.addressed {
+		m := b.Next()
+		if m.Text != c.want || m.Addressed != c.addressed {
 			t.Errorf("%s gave %+v", c.fields, m)
 		}
 	}
@@ -243,7 +260,8 @@ func TestUntakenMessageComesAgain(t *testing.T) {
 	stop()
 	b.Refuse = nil
 	b.Start()
-	if m := b.Next(); m.Text != "keep me" {
+	m := b.Next()
+	if m.Text != "keep me" {
 		t.Errorf("got %+v", m)
 	}
 }
@@ -263,7 +281,8 @@ func TestReconnects(t *testing.T) {
 	f.Disconnect()
 	user, private := f.User()
 	f.Say(user, private, "while away", false)
-	if m := b.Next(); m.Text != "while away" || failures.Load() >= 0 {
+	m := b.Next()
+	if m.Text != "while away" || failures.Load() >= 0 {
 		t.Errorf("got %+v with %d failures to go", m, failures.Load())
 	}
 }

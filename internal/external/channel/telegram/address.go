@@ -19,7 +19,9 @@ func ParseAddress(a chat.Address) (chat.Address, error) {
 	if id, err := strconv.ParseInt(to, 10, 64); err == nil && id != 0 {
 		to = strconv.FormatInt(id, 10)
 	} else if !isName(to) {
-		return chat.Address{}, fmt.Errorf("%q is not a Telegram chat: give its numeric id, such as 123456789 or -1001234567890, or the @name of a public group or channel", plain.Cut(a.To, 80))
+		return chat.Address{},
+			fmt.Errorf("%q is not a Telegram chat: give its numeric id, such as 123456789 or -1001234567890, "+
+				"or the @name of a public group or channel", plain.Cut(a.To, 80))
 	}
 	var topics []string
 	if joined {
@@ -32,11 +34,13 @@ func ParseAddress(a chat.Address) (chat.Address, error) {
 	for _, topic := range topics {
 		id, err := strconv.ParseUint(strings.TrimSpace(topic), 10, 31)
 		if err != nil || id == 0 {
-			return chat.Address{}, fmt.Errorf("%q is not a Telegram topic: give its numeric id, such as 7", plain.Cut(topic, 80))
+			return chat.Address{}, fmt.Errorf("%q is not a Telegram topic: give its numeric id, such as 7",
+				plain.Cut(topic, 80))
 		}
 		topic = strconv.FormatUint(id, 10)
 		if thread != "" && thread != topic {
-			return chat.Address{}, fmt.Errorf("the address names both topic %s and topic %s: give only one", thread, topic)
+			return chat.Address{}, fmt.Errorf("the address names both topic %s and topic %s: give only one", thread,
+				topic)
 		}
 		thread = topic
 	}

@@ -86,7 +86,9 @@ func (s *silence) Error() string { return s.cause.Error() }
 // Do returns only a success. Its error is a *refusal or a *silence.
 func (c client) Do(request *http.Request) (*http.Response, error) {
 	var sent atomic.Bool
-	ctx := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
+	ctx := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
+		WroteHeaders: func() { sent.Store(true) },
+	})
 	response, err := c.http.Do(request.WithContext(ctx))
 	if err != nil {
 		return nil, &silence{err, sent.Load()}
@@ -119,8 +121,9 @@ func (s *service) failure(err error) error {
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		f := &channel.Failure{
-			Cause:      fmt.Sprintf("Telegram answered %d: %s", r.status, s.tidy(r.Description)),
-			Permanent:  r.wrongToken() || r.Code == http.StatusBadRequest || r.Code == http.StatusForbidden || r.status == http.StatusRequestEntityTooLarge,
+			Cause: fmt.Sprintf("Telegram answered %d: %s", r.status, s.tidy(r.Description)),
+			Permanent: r.wrongToken() || r.Code == http.StatusBadRequest || r.Code == http.StatusForbidden ||
+				r.status == http.StatusRequestEntityTooLarge,
 			Uncertain:  r.status == http.StatusOK || r.status >= 500 && r.status != http.StatusServiceUnavailable,
 			RetryAfter: time.Duration(r.Parameters.RetryAfter) * time.Second,
 		}
@@ -132,7 +135,11 @@ func (s *service) failure(err error) error {
 	}
 	quiet, ok := errors.AsType[*silence](err)
 	if !ok {
-		return &channel.Failure{Cause: "Telegram's answer could not be read: " + s.tidy(err.Error()), Hold: true, Uncertain: true}
+		return &channel.Failure{
+			Cause:     "Telegram's answer could not be read: " + s.tidy(err.Error()),
+			Hold:      true,
+			Uncertain: true,
+		}
 	}
 	cause := quiet.cause
 	if e, ok := errors.AsType[*url.Error](cause); ok {
@@ -148,7 +155,11 @@ func (s *service) failure(err error) error {
 		why = "the connection was closed"
 	}
 	if quiet.sent {
-		return &channel.Failure{Cause: "the request was sent to Telegram, but no answer came: " + why, Hold: true, Uncertain: true}
+		return &channel.Failure{
+			Cause:     "the request was sent to Telegram, but no answer came: " + why,
+			Hold:      true,
+			Uncertain: true,
+		}
 	}
 	return &channel.Failure{Cause: "Telegram was not reached: " + why, Hold: true}
 }
@@ -156,7 +167,8 @@ func (s *service) failure(err error) error {
 // tidy makes others' words fit for the ledger and the log.
 func (s *service) tidy(words string) string {
 	// The part before the colon is the bot's public id, and the colon may be escaped.
-	if secret := s.token[strings.LastIndex(s.token, ":")+1:]; secret != "" {
+	secret := s.token[strings.LastIndex(s.token, ":")+1:]
+	if secret != "" {
 		words = strings.ReplaceAll(words, secret, "***")
 	}
 	return plain.Cut(plain.Line(words), maxCause)

@@ -33,7 +33,8 @@ func (dialect) Leaf(r markup.Run, _ string) string {
 	// Telegram finds a @name anywhere but in code and in addresses.
 	return markup.EachWord(text, func(w string) string {
 		address := len(w)
-		if i := strings.Index(w, "https://"); i >= 0 && strings.Count(w[i:], "/") > 2 {
+		i := strings.Index(w, "https://")
+		if i >= 0 && strings.Count(w[i:], "/") > 2 {
 			address = i
 		}
 		return username().ReplaceAllString(w[:address], "<code>$0</code>") + w[address:]
@@ -41,7 +42,12 @@ func (dialect) Leaf(r markup.Run, _ string) string {
 }
 
 func (dialect) Wrap(s markup.Style, inner string, _ bool) string {
-	tag := map[markup.Style]string{markup.Quote: "blockquote", markup.Bold: "b", markup.Italic: "i", markup.Strike: "s"}[s]
+	tag := map[markup.Style]string{
+		markup.Quote:  "blockquote",
+		markup.Bold:   "b",
+		markup.Italic: "i",
+		markup.Strike: "s",
+	}[s]
 	return "<" + tag + ">" + inner + "</" + tag + ">"
 }
 

@@ -62,12 +62,14 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 			return s.failure(err)
 		case r.Code == http.StatusConflict:
 			if !toldConflict {
-				s.log.Warn("another program takes this Telegram bot's messages: stop it or delete its webhook, or give errand a bot of its own", "error", s.failure(err))
+				s.log.Warn("another program takes this Telegram bot's messages: stop it or delete its webhook, "+
+					"or give errand a bot of its own", "error", s.failure(err))
 			}
 			toldConflict = true
 		case failing: // One line for each spell of trouble is enough.
 		case unhandled != nil:
-			s.log.Warn("a message from Telegram was not taken in; it will be offered again", "error", s.tidy(unhandled.Error()))
+			s.log.Warn("a message from Telegram was not taken in; it will be offered again", "error",
+				s.tidy(unhandled.Error()))
 			failing = true
 		default:
 			s.log.Warn("cannot hear Telegram; trying again", "error", s.failure(err))
@@ -106,7 +108,8 @@ func (l *listener) round(ctx context.Context) (unhandled, err error) {
 		}
 		var u models.Update
 		if err := json.Unmarshal(raw, &u); err != nil {
-			l.log.Warn("an update from Telegram could not be read, and is skipped", "update", head.ID, "error", l.tidy(err.Error()))
+			l.log.Warn("an update from Telegram could not be read, and is skipped", "update", head.ID, "error",
+				l.tidy(err.Error()))
 		} else if err := l.handle(ctx, u); err != nil {
 			return err, nil
 		}
@@ -123,7 +126,8 @@ func (l *listener) poll(ctx context.Context) ([]json.RawMessage, error) {
 		"timeout":         {strconv.Itoa(pollSeconds)},
 		"allowed_updates": {`["message","callback_query"]`},
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+"/bot"+l.token+"/getUpdates", strings.NewReader(form.Encode()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+"/bot"+l.token+"/getUpdates",
+		strings.NewReader(form.Encode()))
 	if err != nil {
 		return nil, &silence{cause: err}
 	}
@@ -150,7 +154,8 @@ func (l *listener) handle(ctx context.Context, u models.Update) error {
 	if u.CallbackQuery != nil {
 		return l.press(ctx, u.CallbackQuery)
 	}
-	if in, ok := incoming(u.Message, l.self); ok {
+	in, ok := incoming(u.Message, l.self)
+	if ok {
 		return l.handler.Message(ctx, in)
 	}
 	return nil
@@ -158,7 +163,8 @@ func (l *listener) handle(ctx context.Context, u models.Update) error {
 
 func (l *listener) press(ctx context.Context, q *models.CallbackQuery) error {
 	m := q.Message.Message
-	if gone := q.Message.InaccessibleMessage; gone != nil {
+	gone := q.Message.InaccessibleMessage
+	if gone != nil {
 		m = &models.Message{ID: gone.MessageID, Chat: gone.Chat}
 	}
 	if m == nil {
@@ -173,12 +179,18 @@ func (l *listener) press(ctx context.Context, q *models.CallbackQuery) error {
 	// The press has counted, whatever comes of saying so.
 	ctx, cancel := context.WithTimeout(ctx, pressTimeout)
 	defer cancel()
-	_, err = l.bot.AnswerCallbackQuery(ctx, &bot.AnswerCallbackQueryParams{CallbackQueryID: q.ID, Text: plain.Cut(pressed.Text, maxPressAnswer)})
+	_, err = l.bot.AnswerCallbackQuery(ctx, &bot.AnswerCallbackQueryParams{
+		CallbackQueryID: q.ID,
+		Text:            plain.Cut(pressed.Text, maxPressAnswer),
+	})
 	if err != nil && !says(err, "query is too old") {
 		l.log.Warn("a press of a button in Telegram was not answered", "error", l.failure(err))
 	}
 	if pressed.Settled {
-		_, err = l.bot.EditMessageReplyMarkup(ctx, &bot.EditMessageReplyMarkupParams{ChatID: m.Chat.ID, MessageID: m.ID})
+		_, err = l.bot.EditMessageReplyMarkup(ctx, &bot.EditMessageReplyMarkupParams{
+			ChatID:    m.Chat.ID,
+			MessageID: m.ID,
+		})
 		if err != nil && !says(err, "message is not modified") {
 			l.log.Warn("used buttons in Telegram were not removed", "error", l.failure(err))
 		}

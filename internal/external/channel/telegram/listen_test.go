@@ -101,12 +101,14 @@ func TestOnlyAHandledMessageIsConfirmed(t *testing.T) {
 	in, stop := listen(t, s)
 	got := []string{in.take(nil).Text, in.take(full).Text, in.take(full).Text}
 	stop()
-	if n := fake.Unconfirmed(); n != 2 {
+	n := fake.Unconfirmed()
+	if n != 2 {
 		t.Errorf("%d updates are left, want 2", n)
 	}
 	in, _ = listen(t, New(fake.Account()))
 	got = append(got, in.take(nil).Text, in.take(nil).Text)
-	if want := []string{"one", "two", "two", "two", "three"}; !slices.Equal(got, want) {
+	want := []string{"one", "two", "two", "two", "three"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -126,10 +128,12 @@ func TestButtons(t *testing.T) {
 		fake.Press(user, fake.Messages()[0], c.label)
 		fake.Say(user, topic, "heard once the press is dealt with", false)
 		in.take(nil)
-		if got, want := <-in.presses, (chat.Press{From: topic, SenderID: user, SenderName: "User " + user, Data: c.data}); got != want {
+		got, want := <-in.presses, (chat.Press{From: topic, SenderID: user, SenderName: "User " + user, Data: c.data})
+		if got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
-		if m, answers := fake.Messages()[0], fake.PressAnswers(); len(m.Buttons) != c.left || len(answers) != i+1 {
+		m, answers := fake.Messages()[0], fake.PressAnswers()
+		if len(m.Buttons) != c.left || len(answers) != i+1 {
 			t.Errorf("after %s: buttons %v, answers %q", c.label, m.Buttons, answers)
 		}
 	}
@@ -152,7 +156,8 @@ func TestASecondPollerIsReported(t *testing.T) {
 	account.Log = slog.New(slog.NewTextHandler(log, nil))
 	listen(t, New(account))
 	listen(t, New(account))
-	if line := <-log; !strings.Contains(line, "stop it or delete its webhook") || !strings.Contains(line, "409") {
+	line := <-log
+	if !strings.Contains(line, "stop it or delete its webhook") || !strings.Contains(line, "409") {
 		t.Errorf("logged %s", line)
 	}
 }
@@ -163,31 +168,40 @@ func TestListeningOutlastsTroubleQuietly(t *testing.T) {
 		var offsets []string
 		var longest time.Duration
 		start, last := time.Now(), time.Now()
-		s := offline(chat.Account{Log: slog.New(slog.NewTextHandler(&log, nil))}, func(r *http.Request) (*http.Response, error) {
-			longest, last = max(longest, time.Since(last)), time.Now()
-			switch {
-			case time.Since(start) < time.Minute:
-				return nil, errors.New("no route for " + r.URL.Path)
-			case path.Base(r.URL.Path) == "getMe":
-				return respond(200, `{"ok":true,"result":{"id":1,"username":"bot"}}`)
-			case time.Since(start) < 2*time.Minute:
-				return respond(409, `{"error_code":409,"description":"Conflict"}`)
-			}
-			switch offsets = append(offsets, r.FormValue("offset")); len(offsets) {
-			case 1:
-				return respond(200, `{"ok":true,"result":[{"update_id":900,"message":"unreadable"}]}`)
-			case 2:
-				return respond(200, `{"ok":true,"result":[]}`)
-			}
-			return respond(200, `{"ok":true,"result":[{"update_id":5,"message":{"from":{"id":2},"text":"hi"}}]}`)
-		})
+		s := offline(chat.Account{Log: slog.New(slog.NewTextHandler(&log, nil))},
+			func(r *http.Request) (*http.Response, error) {
+				longest, last = max(longest, time.Since(last)), time.Now()
+				switch {
+				case time.Since(start) < time.Minute:
+					return nil, errors.New("no route for " + r.URL.Path)
+				case path.Base(r.URL.Path) == "getMe":
+					return respond(200, `{"ok":true,"result":{"id":1,"username":"bot"}}`)
+				case time.Since(start) < 2*time.Minute:
+					return respond(409, `{"error_code":409,"description":"Conflict"}`)
+				}
+				offsets = append(offsets, r.FormValue("offset"))
+				switch len(offsets) {
+				case 1:
+					return respond(200, `{"ok":true,"result":[{"update_id":900,"message":"unreadable"}]}`)
+				case 2:
+					return respond(200, `{"ok":true,"result":[]}`)
+				}
+				return respond(200, `{"ok":true,"result":[{"update_id":5,"message":{"from":{"id":2},"text":"hi"}}]}`)
+			})
 		in, stop := listen(t, s)
 		in.take(nil)
 		stop()
-		if want := []string{"0", "901", "0"}; !slices.Equal(offsets[:3], want) || longest != maxBackoff {
+		want := []string{"0", "901", "0"}
+		if !slices.Equal(offsets[:3], want) || longest != maxBackoff {
 			t.Errorf("offsets %v, want %v; the longest pause was %s", offsets, want, longest)
 		}
-		for piece, want := range map[string]int{"cannot hear": 1, "another program": 1, "is skipped": 1, "hearing Telegram again": 1, "secret": 0} {
+		for piece, want := range map[string]int{
+			"cannot hear":            1,
+			"another program":        1,
+			"is skipped":             1,
+			"hearing Telegram again": 1,
+			"secret":                 0,
+		} {
 			if strings.Count(log.String(), piece) != want {
 				t.Errorf("want %q %d times in\n%s", piece, want, &log)
 			}
@@ -208,9 +222,18 @@ func TestReadingAMessage(t *testing.T) {
 		{`"text":"in /tmp","entities":[{"type":"bot_command","offset":3,"length":4}]`, "in /tmp", "", false},
 		{`"text":"x","entities":[{"type":"mention","offset":0,"length":9}]`, "x", "", false},
 		{`"text":"x","message_thread_id":4,"reply_to_message":{"message_id":4,"from":{"id":1}}`, "x", "", true},
-		{`"text":"x","message_thread_id":4,"is_topic_message":true,"reply_to_message":{"message_id":4,"from":{"id":1}}`, "x", "4", false},
-		{`"text":"x","message_thread_id":4,"is_topic_message":true,"reply_to_message":{"message_id":6,"from":{"id":1}}`, "x", "4", true},
-		{`"caption":"@my_bot see","caption_entities":[{"type":"mention","offset":0,"length":7}],"photo":[{}]`, "see\n[photo]", "", true},
+		{
+			`"text":"x","message_thread_id":4,"is_topic_message":true,"reply_to_message":{"message_id":4,` +
+				`"from":{"id":1}}`, "x", "4", false,
+		},
+		{
+			`"text":"x","message_thread_id":4,"is_topic_message":true,"reply_to_message":{"message_id":6,` +
+				`"from":{"id":1}}`, "x", "4", true,
+		},
+		{
+			`"caption":"@my_bot see","caption_entities":[{"type":"mention","offset":0,"length":7}],"photo":[{}]`,
+			"see\n[photo]", "", true,
+		},
 		{`"document":{"file_name":"a.pdf"}`, "[file a.pdf]", "", false},
 		{`"new_chat_title":"not heard"`, "", "", false},
 		{`"text":"not heard","from":{"id":3,"is_bot":true}`, "", "", false},
@@ -221,7 +244,8 @@ func TestReadingAMessage(t *testing.T) {
 			t.Fatal(err)
 		}
 		got, heard := incoming(&m, &models.User{ID: 1, Username: "my_bot"})
-		if heard != (c.text != "") || got.Text != c.text || got.From.Thread != c.thread || got.Addressed != c.addressed {
+		if heard != (c.text != "") || got.Text != c.text || got.From.Thread != c.thread ||
+			got.Addressed != c.addressed {
 			t.Errorf("%s gave %+v, %t", c.fields, got, heard)
 		}
 	}

@@ -117,7 +117,8 @@ func (s *service) resolve(to chat.Address) (target, error) {
 
 // paced makes a call when the chat's turn has come.
 func (s *service) paced(ctx context.Context, at target, timeout time.Duration, do call) error {
-	if isGroup(at.chat) && s.groups.Wait(ctx, at.chat) != nil || s.chats.Wait(ctx, at.chat) != nil || s.all.Wait(ctx, "") != nil {
+	if isGroup(at.chat) && s.groups.Wait(ctx, at.chat) != nil || s.chats.Wait(ctx, at.chat) != nil ||
+		s.all.Wait(ctx, "") != nil {
 		return &silence{cause: ctx.Err()}
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -186,7 +187,8 @@ func (s *service) Post(ctx context.Context, to chat.Address, p chat.Post) (strin
 				return err
 			}
 			// A supergroup numbers its messages anew, so the id must say which chat it is of.
-			if id = strconv.Itoa(m.ID); at != asked {
+			id = strconv.Itoa(m.ID)
+			if at != asked {
 				id += " " + at.chat
 			}
 			return nil
@@ -271,7 +273,11 @@ func (s *service) upload(kind attachment, f chat.File) call {
 		case audio:
 			_, err = s.bot.SendAudio(ctx, &bot.SendAudioParams{ChatID: at.chat, MessageThreadID: at.topic, Audio: file})
 		case document:
-			_, err = s.bot.SendDocument(ctx, &bot.SendDocumentParams{ChatID: at.chat, MessageThreadID: at.topic, Document: file})
+			_, err = s.bot.SendDocument(ctx, &bot.SendDocumentParams{
+				ChatID:          at.chat,
+				MessageThreadID: at.topic,
+				Document:        file,
+			})
 		}
 		return err
 	}

@@ -52,7 +52,8 @@ func wantFailure(t *testing.T, err error, want channel.Failure) {
 	if !ok || !strings.Contains(got.Cause, want.Cause) || strings.Contains(got.Cause, "secret") {
 		t.Fatalf("got %#v, want %#v", err, want)
 	}
-	if want.Cause = got.Cause; *got != want {
+	want.Cause = got.Cause
+	if *got != want {
 		t.Errorf("got %#v, want %#v", *got, want)
 	}
 }
@@ -79,7 +80,12 @@ func TestCheck(t *testing.T) {
 	if name, err := s.Check(t.Context()); name != "@"+faketelegram.BotName || err != nil {
 		t.Errorf("got %q, %v", name, err)
 	}
-	for token, cause := range map[string]string{"1:secret": "401", "secret": "404", "": "empty", "1:secret\x7f/%": "stray"} {
+	for token, cause := range map[string]string{
+		"1:secret":       "401",
+		"secret":         "404",
+		"":               "empty",
+		"1:secret\x7f/%": "stray",
+	} {
 		s := New(chat.Account{Token: token, BaseURL: fake.Account().BaseURL})
 		_, err := s.Check(t.Context())
 		wantFailure(t, err, channel.Failure{Cause: cause, Permanent: true})
@@ -91,7 +97,8 @@ func TestALongResultArrivesWholeInItsTopicAndPingsNobody(t *testing.T) {
 	fake, s := setUp(t)
 	topic := fake.Thread(fake.Group())
 	line := "😀 <b> & @everyone *"
-	for _, p := range s.Render("**Done** " + markup.Escape(line) + "\n```sh\n" + strings.Repeat(line+"\n", 400) + "```") {
+	for _, p := range s.Render("**Done** " + markup.Escape(line) + "\n```sh\n" + strings.Repeat(line+"\n", 400) +
+		"```") {
 		post(t, s, topic, chat.Post{Part: p})
 	}
 	lines := 0
@@ -107,13 +114,16 @@ func TestALongResultArrivesWholeInItsTopicAndPingsNobody(t *testing.T) {
 }
 
 func TestRefusedMarkupGoesAsPlainText(t *testing.T) {
-	for _, refused := range []string{"<b>open", "<b><i>x</b></i>", "a < b", "<div>x</div>", "<b></b>", strings.Repeat("😀", 2049)} {
+	for _, refused := range []string{
+		"<b>open", "<b><i>x</b></i>", "a < b", "<div>x</div>", "<b></b>", strings.Repeat("😀", 2049),
+	} {
 		fake, s := setUp(t)
 		_, dm := fake.User()
 		id := post(t, s, dm, chat.Post{Part: chat.Part{Markup: refused, Plain: "<plain>"}})
 		first := fake.Messages()[0].Text
 		err := s.Edit(t.Context(), dm, id, chat.Part{Markup: refused, Plain: "<edited>"})
-		if all := fake.Messages(); err != nil || len(all) != 1 || first != "<plain>" || all[0].Text != "<edited>" {
+		all := fake.Messages()
+		if err != nil || len(all) != 1 || first != "<plain>" || all[0].Text != "<edited>" {
 			t.Errorf("%.20s: got %q, then %+v, %v", refused, first, all, err)
 		}
 	}
@@ -128,10 +138,14 @@ func TestAnEditThatChangesNothingIsDone(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if m := fake.Messages()[0]; m.ID != id || m.Text != "two" || m.Edits != 1 {
+	m := fake.Messages()[0]
+	if m.ID != id || m.Text != "two" || m.Edits != 1 {
 		t.Errorf("got %+v", m)
 	}
-	wantFailure(t, s.Edit(t.Context(), dm, "99", text("x").Part), channel.Failure{Cause: "message to edit not found", Permanent: true})
+	wantFailure(t, s.Edit(t.Context(), dm, "99", text("x").Part), channel.Failure{
+		Cause:     "message to edit not found",
+		Permanent: true,
+	})
 }
 
 func TestWhatCannotBeReachedFailsForGoodAndGoesNowhereElse(t *testing.T) {
@@ -141,11 +155,15 @@ func TestWhatCannotBeReachedFailsForGoodAndGoesNowhereElse(t *testing.T) {
 	fake.Remove(dm)
 	fake.Remove(topic)
 	for cause, to := range map[string]chat.Address{
-		"bot was blocked by the user": dm, "message thread not found": topic, "chat not found": fake.Missing(), "not a Telegram chat": {},
+		"bot was blocked by the user": dm, "message thread not found": topic, "chat not found": fake.Missing(),
+		"not a Telegram chat": {},
 	} {
 		_, err := s.Post(t.Context(), to, text("x"))
 		wantFailure(t, err, channel.Failure{Cause: cause, Permanent: true})
-		wantFailure(t, s.Upload(t.Context(), to, chat.File{Name: "a.png", Data: picture(t, 2, 2)}), channel.Failure{Cause: cause, Permanent: true})
+		wantFailure(t, s.Upload(t.Context(), to, chat.File{Name: "a.png", Data: picture(t, 2, 2)}), channel.Failure{
+			Cause:     cause,
+			Permanent: true,
+		})
 	}
 	if len(fake.Messages()) != 0 || len(fake.Calls()) != 6 {
 		t.Errorf("%v posted %+v", fake.Calls(), fake.Messages())
@@ -154,7 +172,11 @@ func TestWhatCannotBeReachedFailsForGoodAndGoesNowhereElse(t *testing.T) {
 
 func TestFaults(t *testing.T) {
 	for fault, want := range map[fakechat.Fault]channel.Failure{
-		{Kind: fakechat.RateLimit, RetryAfter: 40 * time.Second}: {Cause: "retry after 40", Hold: true, RetryAfter: 40 * time.Second},
+		{Kind: fakechat.RateLimit, RetryAfter: 40 * time.Second}: {
+			Cause:      "retry after 40",
+			Hold:       true,
+			RetryAfter: 40 * time.Second,
+		},
 
 		{Kind: fakechat.ServerError}: {Cause: "500", Hold: true, Uncertain: true},
 		{Kind: fakechat.DropBefore}:  {Cause: "no answer came", Hold: true, Uncertain: true},
@@ -167,7 +189,8 @@ func TestFaults(t *testing.T) {
 		fake.Trouble(func(fakechat.Try) fakechat.Fault { return fault })
 		_, err := s.Post(t.Context(), dm, text("x"))
 		wantFailure(t, err, want)
-		if posted := len(fake.Messages()) == 2; len(fake.Calls()) != 2 || posted != (fault.Kind == fakechat.DropAfter) {
+		posted := len(fake.Messages()) == 2
+		if len(fake.Calls()) != 2 || posted != (fault.Kind == fakechat.DropAfter) {
 			t.Errorf("%v: %v posted %+v", fault, fake.Calls(), fake.Messages())
 		}
 	}
@@ -182,9 +205,18 @@ func TestAnswersFromSomethingInBetween(t *testing.T) {
 		{404, "<html>/bot1:secret/sendMessage", channel.Failure{Cause: "404", Hold: true}},
 		{503, "<html>/bot1:secret/sendMessage", channel.Failure{Cause: "503", Hold: true}},
 		{502, "<html>/bot1:secret/sendMessage", channel.Failure{Cause: "502", Hold: true, Uncertain: true}},
-		{200, "<html>/bot1:secret/sendMessage", channel.Failure{Cause: "not in the Bot API's form", Hold: true, Uncertain: true}},
-		{200, `{"description":"/bot1:secret/"}`, channel.Failure{Cause: "could not be read", Hold: true, Uncertain: true}},
-		{500, `{"error_code":500,"description":"/bot1%3Asecret/"}`, channel.Failure{Cause: "***", Hold: true, Uncertain: true}},
+		{
+			200, "<html>/bot1:secret/sendMessage",
+			channel.Failure{Cause: "not in the Bot API's form", Hold: true, Uncertain: true},
+		},
+		{
+			200, `{"description":"/bot1:secret/"}`,
+			channel.Failure{Cause: "could not be read", Hold: true, Uncertain: true},
+		},
+		{
+			500, `{"error_code":500,"description":"/bot1%3Asecret/"}`,
+			channel.Failure{Cause: "***", Hold: true, Uncertain: true},
+		},
 		{0, "no route for /bot1:secret/", channel.Failure{Cause: "was not reached: no route", Hold: true}},
 	} {
 		s := offline(chat.Account{}, func(*http.Request) (*http.Response, error) {
@@ -219,12 +251,15 @@ func TestPace(t *testing.T) {
 		"many":       {func(i int) string { return fmt.Sprint(i + 1) }, time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			s := offline(chat.Account{}, func(*http.Request) (*http.Response, error) { return respond(200, `{"ok":true,"result":{}}`) })
+			s := offline(chat.Account{}, func(*http.Request) (*http.Response, error) {
+				return respond(200, `{"ok":true,"result":{}}`)
+			})
 			start := time.Now()
 			for i := range 60 {
 				post(t, s, chat.Address{To: c.to(i)}, text("x"))
 			}
-			if got := time.Since(start).Round(time.Millisecond); got != c.want {
+			got := time.Since(start).Round(time.Millisecond)
+			if got != c.want {
 				t.Errorf("%s: 60 messages took %s, want %s", name, got, c.want)
 			}
 		})
@@ -238,15 +273,20 @@ func TestAGroupIsFollowedToItsSupergroup(t *testing.T) {
 	super := fake.Migrate(group)
 	after := post(t, s, group, text("after"))
 	post(t, s, group, text("later"))
-	if got := len(fake.Calls()); got != 4 {
+	got := len(fake.Calls())
+	if got != 4 {
 		t.Errorf("%d calls: the new id was not kept", got)
 	}
 	// Both messages have the same number, each in its own chat.
 	if err := New(fake.Account()).Edit(t.Context(), group, after, text("edited").Part); err != nil {
 		t.Fatal(err)
 	}
-	wantFailure(t, s.Edit(t.Context(), group, before, text("wrong").Part), channel.Failure{Cause: "upgraded", Permanent: true})
-	if m := fake.Messages()[1]; m.In != super || m.Text != "edited" {
+	wantFailure(t, s.Edit(t.Context(), group, before, text("wrong").Part), channel.Failure{
+		Cause:     "upgraded",
+		Permanent: true,
+	})
+	m := fake.Messages()[1]
+	if m.In != super || m.Text != "edited" {
 		t.Errorf("got %+v", m)
 	}
 }
@@ -277,10 +317,14 @@ func TestUploads(t *testing.T) {
 		if err := s.Upload(t.Context(), topic, chat.File{Name: name, Data: c.data}); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if m := fake.Messages()[0]; m.In != topic || m.FileName != name || !bytes.Equal(m.File, c.data) || !slices.Equal(fake.Calls(), c.calls) {
+		m := fake.Messages()[0]
+		if m.In != topic || m.FileName != name || !bytes.Equal(m.File, c.data) || !slices.Equal(fake.Calls(), c.calls) {
 			t.Errorf("%s: %v sent %s to %v", name, fake.Calls(), m.FileName, m.In)
 		}
 	}
 	fake, s := setUp(t)
-	wantFailure(t, s.Upload(t.Context(), fake.Group(), chat.File{Data: make([]byte, maxFile+1)}), channel.Failure{Cause: "50 MB", Permanent: true})
+	wantFailure(t, s.Upload(t.Context(), fake.Group(), chat.File{Data: make([]byte, maxFile+1)}), channel.Failure{
+		Cause:     "50 MB",
+		Permanent: true,
+	})
 }

@@ -45,7 +45,8 @@ func New(secret func() (string, error)) *Sender {
 // CheckSecret reports whether a secret can be signed with.
 func CheckSecret(secret string) error {
 	if _, err := standard.NewWebhook(secret); err != nil {
-		return errors.New(`it must be "whsec_" and then 24 to 64 random bytes in base64, as "openssl rand -base64 32" prints`)
+		return errors.New(
+			`it must be "whsec_" and then 24 to 64 random bytes in base64, as "openssl rand -base64 32" prints`)
 	}
 	return nil
 }

@@ -53,7 +53,8 @@ func TestSend_IsVerifiedByTheStandardsLibrary(t *testing.T) {
 			t.Error(err)
 		}
 		if got.Type != "task.succeeded" || got.Timestamp != "2023-11-14T22:13:20Z" || got.Data.Label != "<é>" ||
-			req.Method != http.MethodPost || req.Header.Get("Content-Type") != "application/json" || req.Header.Get("webhook-id") != "msg_1" {
+			req.Method != http.MethodPost || req.Header.Get("Content-Type") != "application/json" ||
+			req.Header.Get("webhook-id") != "msg_1" {
 			t.Errorf("%s %v %s", req.Method, req.Header, body)
 		}
 	})
@@ -67,7 +68,8 @@ func TestSign_MatchesAKnownVector(t *testing.T) {
 	t.Parallel()
 	header := http.Header{}
 	err := sign(header, secret, "msg_1", time.Unix(1700000000, 0), []byte(`{"type":"task.succeeded"}`))
-	if err != nil || header.Get("webhook-timestamp") != "1700000000" || header.Get("webhook-signature") != "v1,eq5kPA5pqalR5VFJl0PvS5jXqPp+dLNdPCrIykappvY=" {
+	if err != nil || header.Get("webhook-timestamp") != "1700000000" ||
+		header.Get("webhook-signature") != "v1,eq5kPA5pqalR5VFJl0PvS5jXqPp+dLNdPCrIykappvY=" {
 		t.Errorf("header = %v, error = %v", header, err)
 	}
 }
@@ -129,8 +131,12 @@ func TestSend_IsUncertainOnlyOnceTheRequestIsOut(t *testing.T) {
 	}
 
 	s := newSender()
-	s.client.Transport = &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, syscall.ECONNREFUSED }}
-	refused, _ := errors.AsType[*channel.Failure](s.Send(t.Context(), channel.Message{To: "http://me:sample-secret-1@127.0.0.1/"}))
+	s.client.Transport = &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, syscall.ECONNREFUSED },
+	}
+	refused, _ := errors.AsType[*channel.Failure](s.Send(t.Context(), channel.Message{
+		To: "http://me:sample-secret-1@127.0.0.1/",
+	}))
 	if *refused != (channel.Failure{Cause: "connection refused", Hold: true}) {
 		t.Errorf("a refused connection: %#v", refused)
 	}

@@ -70,7 +70,8 @@ func (f *Fake) asBot(next route) route {
 		if r.Header.Get("Authorization") != "Bot "+token {
 			return no(http.StatusUnauthorized, 0, "401: Unauthorized")
 		}
-		if left, reset := f.spend("global", 50, time.Second); left < 0 {
+		left, reset := f.spend("global", 50, time.Second)
+		if left < 0 {
 			return limited(reset, true)
 		}
 		return next(r)
@@ -84,7 +85,8 @@ func (f *Fake) inChannel(next func(chat.Address, *http.Request) reply) route {
 		f.mu.Lock()
 		person, known := f.channels[in.To]
 		f.mu.Unlock()
-		switch removed := f.Removed(in); {
+		removed := f.Removed(in)
+		switch {
 		case removed && person != "":
 			return no(http.StatusForbidden, 50007, "Cannot send messages to this user")
 		case removed || !known:
@@ -103,7 +105,8 @@ func (f *Fake) inChannel(next func(chat.Address, *http.Request) reply) route {
 }
 
 func (f *Fake) try(t fakechat.Try, do func() reply) reply {
-	switch fault := f.Decide(t); fault.Kind {
+	fault := f.Decide(t)
+	switch fault.Kind {
 	case fakechat.RateLimit:
 		return limited(fault.RetryAfter, false)
 	case fakechat.ServerError:
@@ -145,7 +148,8 @@ func (f *Fake) post(in chat.Address, r *http.Request) reply {
 	return f.try(fakechat.Try{In: in, Raw: d.text(), Upload: d.fileName != ""}, func() reply {
 		f.mu.Lock()
 		id, repeat := f.nonces[d.Nonce]
-		if repeat = repeat && d.Nonce != "" && d.EnforceNonce; !repeat {
+		repeat = repeat && d.Nonce != "" && d.EnforceNonce
+		if !repeat {
 			id = f.newID()
 			f.nonces[d.Nonce], f.buttons[id] = id, d.buttons()
 			m := fakechat.Message{ID: id, In: in, FileName: d.fileName, File: d.file}
@@ -183,7 +187,8 @@ func (f *Fake) callback(r *http.Request) reply {
 	_ = json.NewDecoder(r.Body).Decode(&body)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch i := f.interactions[r.PathValue("token")]; {
+	i := f.interactions[r.PathValue("token")]
+	switch {
 	case i == nil || time.Since(i.at) > 3*time.Second:
 		return no(http.StatusNotFound, 10062, "Unknown interaction")
 	case i.answered:
@@ -201,7 +206,8 @@ func (f *Fake) followUp(r *http.Request) reply {
 	d, refusal := read(r)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch i := f.interactions[r.PathValue("token")]; {
+	i := f.interactions[r.PathValue("token")]
+	switch {
 	case i == nil || !i.answered:
 		return no(http.StatusNotFound, 10015, "Unknown Webhook")
 	case refusal != nil:

@@ -40,7 +40,9 @@ type draft struct {
 
 func invalid(field, message string) *reply {
 	causes := object{field: object{"_errors": []object{{"message": message}}}}
-	return &reply{http.StatusBadRequest, object{"code": 50035, "message": "Invalid Form Body", "errors": causes}, http.Header{}}
+	return &reply{
+		http.StatusBadRequest, object{"code": 50035, "message": "Invalid Form Body", "errors": causes}, http.Header{},
+	}
 }
 
 // read returns the draft in a request, or what Discord refuses it with.
@@ -95,7 +97,8 @@ func (d draft) buttons() (all []button) {
 func (d draft) apply(m *fakechat.Message) {
 	if d.Content != nil {
 		allowed := d.AllowedMentions
-		forbidden := allowed != nil && allowed.Parse != nil && len(slices.Concat(allowed.Parse, allowed.Users, allowed.Roles)) == 0
+		forbidden := allowed != nil && allowed.Parse != nil &&
+			len(slices.Concat(allowed.Parse, allowed.Users, allowed.Roles)) == 0
 		m.Raw, m.Text = d.text(), shown(d.text())
 		m.Pings = m.Pings || !forbidden && mention.MatchString(m.Raw)
 	}

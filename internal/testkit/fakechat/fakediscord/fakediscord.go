@@ -151,7 +151,8 @@ func (f *Fake) announce(channel string, m object) {
 	event, intents := object{"channel_id": channel}, directMessages
 	if !f.isPrivate(channel) {
 		event["guild_id"], intents = guildID, guildMessages
-		if mentions, _ := m["mentions"].([]object); len(mentions) == 0 {
+		mentions, _ := m["mentions"].([]object)
+		if len(mentions) == 0 {
 			intents |= messageContent
 		}
 	}

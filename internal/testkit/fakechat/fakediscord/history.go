@@ -41,7 +41,8 @@ func (f *Fake) readHistory(in chat.Address, r *http.Request) reply {
 	defer f.mu.Unlock()
 	page, before := []object{}, r.FormValue("before")
 	for _, m := range slices.Backward(f.history[in.To]) {
-		if id, _ := m["id"].(string); len(page) < limit && (before == "" || id < before) {
+		id, _ := m["id"].(string)
+		if len(page) < limit && (before == "" || id < before) {
 			page = append(page, m)
 		}
 	}

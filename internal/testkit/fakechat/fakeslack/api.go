@@ -48,7 +48,8 @@ func (f *Fake) call(r *http.Request) reply {
 	if method == "apps.connections.open" {
 		want = appToken
 	}
-	switch cmp.Or(r.PostFormValue("token"), strings.TrimSpace(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer"))) {
+	switch cmp.Or(r.PostFormValue("token"),
+		strings.TrimSpace(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer"))) {
 	case want:
 	case "":
 		return no("not_authed")
@@ -65,7 +66,8 @@ func (f *Fake) call(r *http.Request) reply {
 	case "users.info":
 		return ok(object{"user": object{"id": r.FormValue("user"), "name": nameOf(r.FormValue("user"))}})
 	case "conversations.open":
-		if id := f.privateChat(r.FormValue("users")); id != "" {
+		id := f.privateChat(r.FormValue("users"))
+		if id != "" {
 			return ok(object{"channel": object{"id": id}})
 		}
 		return no("user_not_found")
@@ -80,7 +82,8 @@ func (f *Fake) call(r *http.Request) reply {
 	f.mu.Lock()
 	limiter := f.channels[to]
 	f.mu.Unlock()
-	switch removed := f.Removed(chat.Address{To: to}); {
+	removed := f.Removed(chat.Address{To: to})
+	switch {
 	case limiter == nil, removed && strings.HasPrefix(to, "D"):
 		return no("channel_not_found")
 	case removed:
@@ -105,7 +108,9 @@ func (f *Fake) call(r *http.Request) reply {
 		if !found {
 			return no("message_not_found")
 		}
-		return f.try(fakechat.Try{In: m.In, Raw: r.FormValue("text"), Edit: true}, func() reply { return f.update(m.ID, r) })
+		return f.try(fakechat.Try{In: m.In, Raw: r.FormValue("text"), Edit: true}, func() reply {
+			return f.update(m.ID, r)
+		})
 	case "chat.delete":
 		f.Delete(r.FormValue("ts"))
 		return ok(object{"channel": to, "ts": r.FormValue("ts")})
@@ -119,7 +124,8 @@ func (f *Fake) call(r *http.Request) reply {
 }
 
 func (f *Fake) try(t fakechat.Try, do func() reply) reply {
-	switch fault := f.Decide(t); fault.Kind {
+	fault := f.Decide(t)
+	switch fault.Kind {
 	case fakechat.RateLimit:
 		return limited(fault.RetryAfter)
 	case fakechat.ServerError:
@@ -168,7 +174,14 @@ func (f *Fake) post(in chat.Address, r *http.Request) reply {
 	f.blocks[m.ID] = r.FormValue("blocks")
 	f.mu.Unlock()
 	f.Add(m)
-	message := object{"type": "message", "user": BotID, "bot_id": "B0ERRANDBOT", "channel": in.To, "ts": m.ID, "text": m.Raw}
+	message := object{
+		"type":    "message",
+		"user":    BotID,
+		"bot_id":  "B0ERRANDBOT",
+		"channel": in.To,
+		"ts":      m.ID,
+		"text":    m.Raw,
+	}
 	if m.In.Thread != "" {
 		message["thread_ts"] = m.In.Thread
 	}
@@ -198,7 +211,8 @@ type file struct {
 }
 
 func (f *Fake) startUpload(r *http.Request) reply {
-	if n, _ := strconv.Atoi(r.FormValue("length")); n <= 0 || r.FormValue("filename") == "" {
+	n, _ := strconv.Atoi(r.FormValue("length"))
+	if n <= 0 || r.FormValue("filename") == "" {
 		return no("invalid_arguments")
 	}
 	id := f.newID("F")
@@ -216,7 +230,8 @@ func (f *Fake) serveUpload(w http.ResponseWriter, r *http.Request) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if file := f.files[r.PathValue("id")]; file != nil && err == nil {
+	file := f.files[r.PathValue("id")]
+	if file != nil && err == nil {
 		file.data = data
 		return
 	}

@@ -140,7 +140,8 @@ func (f *Fake) Say(user string, in chat.Address, text string, mention bool) func
 		if in.Thread != "" {
 			e["thread_ts"] = in.Thread
 		}
-		if _, bots := f.Find(in.To, in.Thread); bots {
+		_, bots := f.Find(in.To, in.Thread)
+		if bots {
 			e["parent_user_id"] = BotID
 		}
 		return e

@@ -27,7 +27,8 @@ func (f *Fake) history(r *http.Request) reply {
 		inThread, _ := event["thread_ts"].(string)
 		if event["channel"] == to && inThread == thread && event["ts"].(string) > r.FormValue("oldest") {
 			messages = append(messages, object{
-				"type": "message", "user": event["user"], "text": event["text"], "ts": event["ts"], "thread_ts": event["thread_ts"],
+				"type": "message", "user": event["user"], "text": event["text"], "ts": event["ts"],
+				"thread_ts": event["thread_ts"],
 			})
 		}
 	}
@@ -41,5 +42,9 @@ func (f *Fake) history(r *http.Request) reply {
 	if from+page < until {
 		until, next = from+page, strconv.Itoa(from+page)
 	}
-	return ok(object{"messages": messages[from:until], "has_more": next != "", "response_metadata": object{"next_cursor": next}})
+	return ok(object{
+		"messages":          messages[from:until],
+		"has_more":          next != "",
+		"response_metadata": object{"next_cursor": next},
+	})
 }

@@ -64,7 +64,8 @@ func read(r *http.Request) (m fakechat.Message, refusal string) {
 	case m.Raw == "" && len(blocks) == 0:
 		return m, "no_text"
 	}
-	findsNames := r.FormValue("parse") == "full" || r.FormValue("link_names") == "true" || r.FormValue("link_names") == "1"
+	findsNames := r.FormValue("parse") == "full" || r.FormValue("link_names") == "true" ||
+		r.FormValue("link_names") == "1"
 	m.Pings = mention.MatchString(m.Raw) || findsNames && bareMention.MatchString(m.Raw)
 	if len(blocks) == 0 {
 		text := []rune(m.Raw)
@@ -73,7 +74,8 @@ func read(r *http.Request) (m fakechat.Message, refusal string) {
 	for _, b := range blocks {
 		marked := b.Text.Type == "mrkdwn"
 		m.Text += shown(b.Text.Text, marked)
-		m.Pings = m.Pings || marked && (mention.MatchString(b.Text.Text) || !b.Text.Verbatim && bareMention.MatchString(b.Text.Text))
+		m.Pings = m.Pings || marked &&
+			(mention.MatchString(b.Text.Text) || !b.Text.Verbatim && bareMention.MatchString(b.Text.Text))
 		for _, e := range b.Elements {
 			m.Buttons = append(m.Buttons, e.Text.Text)
 		}

@@ -26,7 +26,8 @@ const (
 	maxPhoto = 10 << 20
 	maxFile  = 50 << 20
 
-	notModified = "message is not modified: specified new message content and reply markup are exactly the same as a current content and reply markup of the message"
+	notModified = "message is not modified: specified new message content and reply markup are exactly the same as " +
+		"a current content and reply markup of the message"
 )
 
 type answer struct {
@@ -68,7 +69,8 @@ func (f *Fake) serve(w http.ResponseWriter, r *http.Request) {
 func (f *Fake) route(r *http.Request) answer {
 	given, method, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/bot"), "/")
 	r.Body = http.MaxBytesReader(nil, r.Body, maxFile+1<<20)
-	if err := r.ParseMultipartForm(2 * maxFile); err != nil && strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
+	if err := r.ParseMultipartForm(2 * maxFile); err != nil &&
+		strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
 		return refuse(http.StatusRequestEntityTooLarge, "")
 	}
 	switch {
@@ -98,10 +100,12 @@ func (f *Fake) route(r *http.Request) answer {
 type action func(r *http.Request, method string, in chat.Address) answer
 
 func (f *Fake) try(r *http.Request, method string, t fakechat.Try, act action) answer {
-	t.In, t.Raw = chat.Address{To: r.FormValue("chat_id"), Thread: r.FormValue("message_thread_id")}, r.FormValue("text")
+	t.In = chat.Address{To: r.FormValue("chat_id"), Thread: r.FormValue("message_thread_id")}
+	t.Raw = r.FormValue("text")
 	f.mu.Lock()
 	f.calls = append(f.calls, method)
-	if m := f.find(t.In.To, r.FormValue("message_id")); m != nil {
+	m := f.find(t.In.To, r.FormValue("message_id"))
+	if m != nil {
 		t.In = m.In
 	}
 	decide := f.decide
@@ -168,7 +172,8 @@ func readText(r *http.Request, m *message) (why string) {
 	default:
 		return "unsupported parse_mode"
 	}
-	switch m.Text = strings.TrimSpace(m.Text); {
+	m.Text = strings.TrimSpace(m.Text)
+	switch {
 	case m.Text == "":
 		return "message text is empty"
 	case units(m.Text) > maxText:
@@ -208,7 +213,8 @@ func (f *Fake) post(m *message, in chat.Address) answer {
 
 func (f *Fake) sendMessage(r *http.Request, _ string, in chat.Address) answer {
 	m := &message{}
-	if why := readText(r, m); why != "" {
+	why := readText(r, m)
+	if why != "" {
 		return bad(why)
 	}
 	if why := readButtons(r, m); why != "" {
@@ -228,12 +234,14 @@ func (f *Fake) edit(r *http.Request, method string, in chat.Address) answer {
 		if old.File != nil {
 			return bad("there is no text in the message to edit")
 		}
-		if why := readText(r, &m); why != "" {
+		why := readText(r, &m)
+		if why != "" {
 			return bad(why)
 		}
 		m.Edits++
 	}
-	if why := readButtons(r, &m); why != "" {
+	why := readButtons(r, &m)
+	if why != "" {
 		return bad(why)
 	}
 	if m.Raw == old.Raw && slices.Equal(m.Buttons, old.Buttons) {
@@ -259,7 +267,8 @@ func (f *Fake) upload(r *http.Request, method string, in chat.Address) answer {
 		return refuse(http.StatusRequestEntityTooLarge, "")
 	}
 	if kind == "photo" {
-		if why := checkPhoto(data); why != "" {
+		why := checkPhoto(data)
+		if why != "" {
 			return bad(why)
 		}
 	}

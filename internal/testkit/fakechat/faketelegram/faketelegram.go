@@ -68,7 +68,13 @@ type message struct {
 
 // New starts a fake.
 func New() *Fake {
-	f := &Fake{closed: make(chan struct{}), serial: 1000, rooms: map[string]*room{}, queries: map[string]bool{}, overall: rate.NewLimiter(35, 60)}
+	f := &Fake{
+		closed:  make(chan struct{}),
+		serial:  1000,
+		rooms:   map[string]*room{},
+		queries: map[string]bool{},
+		overall: rate.NewLimiter(35, 60),
+	}
 	f.server = httptest.NewServer(http.HandlerFunc(f.serve))
 	return f
 }
@@ -207,7 +213,13 @@ func (f *Fake) newMessage(in chat.Address, from *models.User) models.Message {
 	m := models.Message{ID: r.lastMessage, Date: int(time.Now().Unix()), Chat: r.chat, From: from}
 	if topic, err := strconv.Atoi(in.Thread); err == nil {
 		m.IsTopicMessage, m.MessageThreadID = true, topic
-		m.ReplyToMessage = &models.Message{ID: topic, Date: m.Date, Chat: r.chat, From: botUser(), ForumTopicCreated: &models.ForumTopicCreated{Name: "Topic"}}
+		m.ReplyToMessage = &models.Message{
+			ID:                topic,
+			Date:              m.Date,
+			Chat:              r.chat,
+			From:              botUser(),
+			ForumTopicCreated: &models.ForumTopicCreated{Name: "Topic"},
+		}
 	}
 	return m
 }
@@ -215,7 +227,8 @@ func (f *Fake) newMessage(in chat.Address, from *models.User) models.Message {
 // Say has a person write. A command mentions the bot as in "/tasks@bot".
 func (f *Fake) Say(user string, in chat.Address, text string, mention bool) (redeliver func()) {
 	if mention {
-		if command := regexp.MustCompile(`^/\w+\b`).FindString(text); command != "" {
+		command := regexp.MustCompile(`^/\w+\b`).FindString(text)
+		if command != "" {
 			text = command + "@" + BotName + text[len(command):]
 		} else {
 			text = "@" + BotName + " " + text
@@ -225,7 +238,11 @@ func (f *Fake) Say(user string, in chat.Address, text string, mention bool) (red
 	m := f.newMessage(in, new(f.person(user)))
 	m.Text = text
 	for _, at := range regexp.MustCompile(`\B(/\w+(@\w+)?|@\w+)`).FindAllStringIndex(text, -1) {
-		e := models.MessageEntity{Type: models.MessageEntityTypeMention, Offset: units(text[:at[0]]), Length: at[1] - at[0]}
+		e := models.MessageEntity{
+			Type:   models.MessageEntityTypeMention,
+			Offset: units(text[:at[0]]),
+			Length: at[1] - at[0],
+		}
 		if text[at[0]] == '/' {
 			e.Type = models.MessageEntityTypeBotCommand
 		}
@@ -249,7 +266,10 @@ func (f *Fake) Press(user string, on fakechat.Message, label string) {
 	f.queries[id] = true
 	f.offer(models.Update{CallbackQuery: &models.CallbackQuery{
 		ID: id, From: f.person(user), Data: m.data[label],
-		Message: models.MaybeInaccessibleMessage{Type: models.MaybeInaccessibleMessageTypeMessage, Message: new(m.wire)},
+		Message: models.MaybeInaccessibleMessage{
+			Type:    models.MaybeInaccessibleMessageTypeMessage,
+			Message: new(m.wire),
+		},
 	}})
 }
 

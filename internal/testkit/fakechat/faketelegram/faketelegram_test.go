@@ -8,7 +8,11 @@ import (
 )
 
 func TestHTMLIsReadStrictly(t *testing.T) {
-	for raw, pings := range map[string]bool{"<b>@some</b>one &lt;": true, `<a href="tg://user?id=1">x</a>`: true, "<code>@someone</code> a@b.test": false} {
+	for raw, pings := range map[string]bool{
+		"<b>@some</b>one &lt;":           true,
+		`<a href="tg://user?id=1">x</a>`: true,
+		"<code>@someone</code> a@b.test": false,
+	} {
 		if text, got, err := parseHTML(raw); err != nil || got != pings || strings.Contains(text, ">") {
 			t.Errorf("%s gave %q, %t, %v", raw, text, got, err)
 		}

@@ -14,7 +14,8 @@ import (
 
 var (
 	htmlToken = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:<(/?)([a-z-]+)((?: [a-z-]+(?:="[^"<>]*")?)*)>|(?:[^<>&]|&(?:lt|gt|amp|quot|#\d+|#x[0-9a-fA-F]+);)+)`)
+		return regexp.MustCompile(
+			`^(?:<(/?)([a-z-]+)((?: [a-z-]+(?:="[^"<>]*")?)*)>|(?:[^<>&]|&(?:lt|gt|amp|quot|#\d+|#x[0-9a-fA-F]+);)+)`)
 	})
 	// A name within an address is not a mention.
 	mention = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`https?://\S+|\B@\w{3,}`) })
@@ -42,7 +43,8 @@ func parseHTML(raw string) (text string, pings bool, err error) {
 		if m == nil {
 			return "", false, fmt.Errorf("unescaped %q at byte offset %d", raw[at], at)
 		}
-		switch closing, tag := m[1] != "", m[2]; {
+		closing, tag := m[1] != "", m[2]
+		switch {
 		case tag == "":
 			piece := html.UnescapeString(m[0])
 			seen.WriteString(piece)

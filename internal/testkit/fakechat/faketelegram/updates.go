@@ -59,7 +59,8 @@ func (f *Fake) getUpdates(r *http.Request) answer {
 		}
 		f.mu.Lock()
 		if p.ousted {
-			return refuse(http.StatusConflict, "terminated by other getUpdates request; make sure that only one bot instance is running")
+			return refuse(http.StatusConflict,
+				"terminated by other getUpdates request; make sure that only one bot instance is running")
 		}
 		if f.poller == p {
 			f.poller = nil
