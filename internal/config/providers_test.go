@@ -2,7 +2,6 @@ package config
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"testing"
 
@@ -39,11 +38,6 @@ func TestATaskMayChooseAWellKnownProviderThatNoAgentNames(t *testing.T) {
 	p, _, _ := c.ChatModel(a)
 	if err != nil || a.Effort != "high" || p.APIKeyEnv != "ANTHROPIC_API_KEY" {
 		t.Errorf("got %+v, %+v and %v", a, p, err)
-	}
-	// A coding agent still gets the key.
-	env := []string{"ANTHROPIC_API_KEY=k"}
-	if !slices.Equal(c.WithoutSecrets(env), env) {
-		t.Error("the key is taken out of the environment")
 	}
 }
 

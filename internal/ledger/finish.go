@@ -29,7 +29,7 @@ func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending
 		if !underway {
 			return t, err
 		}
-		t, err := tx.syncApprovals(ctx, t, last.Approvals)
+		t, err = tx.syncApprovals(ctx, t, last.Approvals)
 		if err != nil {
 			return t, err
 		}

@@ -93,7 +93,7 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 		case !errors.Is(err, rundir.ErrLocked):
 			return nil, fmt.Errorf("start the session's keeper: %w", err)
 		}
-		conn, err := session.Dial(ctx)
+		conn, err = session.Dial(ctx)
 		if err == nil {
 			v := s.offer(ctx, conn)
 			if v != nil {
