@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -19,10 +18,10 @@ import (
 )
 
 const (
-	// quickTries is how often a model is asked before an error counts as an outage. firstPause
-	// grows fourfold between those tries.
+	// quickTries is how often a model is asked before an error counts as an outage.
 	quickTries = 3
-	firstPause = 250 * time.Millisecond
+	// jitter is the fraction by which a pause may be lengthened at random.
+	jitter = 0.25
 	// The waits of an outage grow from leastWait to mostWait.
 	leastWait = 2 * time.Second
 	mostWait  = time.Minute
@@ -108,17 +107,18 @@ func (t *turn) askEach(ctx context.Context) (answer, error) {
 
 // askAgainSoon asks one model, and gets over an error that passes within a second or two.
 func (t *turn) askAgainSoon(ctx context.Context, m *chatModel, effort string) (model.Reply, error) {
-	for tries, pause := 1, firstPause; ; tries, pause = tries+1, pause*4 {
+	backoff := pace.Backoff{First: 400 * time.Millisecond, Max: time.Second}
+	for {
 		began := time.Now()
 		reply, err := t.askModel(ctx, m, effort)
 		brokeOff := errors.Is(err, model.ErrBrokeOff)
 		if brokeOff {
 			t.outage.BrokenReplies++
 		}
-		wait := cmp.Or(model.RetryAfter(err), jittered(pause))
+		wait := cmp.Or(model.RetryAfter(err), pace.Jitter(backoff.Next(), jitter))
 		// A server that took all of its timeout to fail would keep the fallbacks waiting as long again.
 		slow := !brokeOff && time.Since(began) > mostWait/2
-		lasting := t.outage.Since != 0 || tries == quickTries || wait > leastWait || slow
+		lasting := t.outage.Since != 0 || backoff.Tries() == quickTries || wait > leastWait || slow
 		if lasting || !errors.Is(err, model.ErrUnavailable) {
 			return reply, err
 		}
@@ -127,9 +127,6 @@ func (t *turn) askAgainSoon(ctx context.Context, m *chatModel, effort string) (m
 		}
 	}
 }
-
-// jittered keeps calls that failed together from all coming back together.
-func jittered(pause time.Duration) time.Duration { return pause + mathrand.N(pause/4) }
 
 // nextTry returns how long to wait after a round that failed so far into an outage, or why to give up.
 func nextTry(down *unavailable, lasted, limit time.Duration, brokenReplies int) (time.Duration, error) {
@@ -143,7 +140,7 @@ func nextTry(down *unavailable, lasted, limit time.Duration, brokenReplies int) 
 		return 0, fmt.Errorf("the provider asks for a wait of %s, and errand tries for %s at most (outage_timeout): %w",
 			describe.Duration(down.retryAfter), describe.Duration(limit), down)
 	}
-	backOff := jittered(min(max(lasted/2, leastWait), mostWait))
+	backOff := pace.Jitter(min(max(lasted/2, leastWait), mostWait), jitter)
 	return min(max(backOff, down.retryAfter), left), nil
 }
 

@@ -168,16 +168,17 @@ func (t *turn) deadline() task.Time {
 // persist repeats a use of the ledger until it works, as it will when a full disk has
 // room again.
 func (t *turn) persist(use func() error) error {
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	backoff := pace.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
+	for {
 		err := use()
 		if err == nil || errors.Is(err, ledger.ErrTurnOver) || errors.Is(err, ledger.ErrConflict) ||
 			t.ctx.Err() != nil {
 			return err
 		}
-		if pause == 50*time.Millisecond {
+		if backoff.Tries() == 0 {
 			t.Log.Warn("a turn cannot use the ledger; trying again", "session", t.key, "error", err)
 		}
-		pace.Sleep(t.ctx, pause)
+		pace.Sleep(t.ctx, backoff.Next())
 	}
 }
 

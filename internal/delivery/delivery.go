@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -216,8 +215,8 @@ func (o *Outbox) judge(n ledger.Notice, err error) ledger.Attempt {
 	case now.Sub(n.OwedSince) >= patience && n.Attempts+1 >= minAttempts:
 		result.Error += "; gave up after " + describe.Duration(patience)
 	default:
-		delay := min(time.Second<<min(n.Attempts, 10), maxDelay)
-		delay += rand.N(delay / 10) // Spreads the retries that one outage caused.
+		backoff := pace.Backoff{First: time.Second, Max: maxDelay}
+		delay := pace.Jitter(backoff.Delay(n.Attempts+1), 0.1)
 		// The extra millisecond makes up for the clock's rounding down.
 		result.RetryAt = now.Add(max(delay, min(failure.RetryAfter, patience))) + 1
 	}

@@ -25,16 +25,16 @@ type Queue interface {
 func (e *Engine) dispatch(ctx context.Context, lane task.Lane, supervise func(task.Task)) {
 	changed, stop := e.Ledger.Watch(ledger.TopicQueue(lane))
 	defer stop()
-	var retry backoff
+	retry := failureBackoff
 	for {
 		wait, err := e.fillSlots(ctx, lane, supervise)
 		if err != nil {
-			if retry.last == 0 { // Once for each run of failures.
+			if retry.Tries() == 0 { // Once for each run of failures.
 				e.warn("cannot start queued work; trying again", err)
 			}
-			wait = retry.next()
+			wait = retry.Next()
 		} else {
-			retry = backoff{}
+			retry.Reset()
 		}
 		select {
 		case <-changed:

@@ -17,6 +17,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
@@ -221,14 +222,8 @@ func (e *Engine) warn(what string, err error, args ...any) {
 	}
 }
 
-// backoff spaces the tries of something that keeps failing, such as a write to
-// a full disk.
-type backoff struct{ last time.Duration }
-
-func (b *backoff) next() time.Duration {
-	b.last = min(max(2*b.last, 50*time.Millisecond), 2*time.Second)
-	return b.last
-}
+// failureBackoff spaces the tries of something that keeps failing, such as a write to a full disk.
+var failureBackoff = pace.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
 
 // after returns when to look again at something that is due in d, or never if d
 // is zero. It is within a minute, as timers know nothing of a suspend or of a

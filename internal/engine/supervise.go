@@ -28,19 +28,19 @@ func (e *Engine) supervise(ctx context.Context, runner Watcher, t task.Task) {
 	defer stop()
 
 	s := &supervisor{Engine: e, runner: runner, id: t.ID, attempt: t.Attempt}
-	var retry backoff
+	retry := failureBackoff
 	for {
 		wait, over, err := s.step(ctx)
 		switch {
 		case over:
 			return
 		case err != nil:
-			if retry.last == 0 { // Once for each run of failures.
+			if retry.Tries() == 0 { // Once for each run of failures.
 				e.warn("cannot move a task on; trying again", err, "task", t.ID)
 			}
-			wait = retry.next()
+			wait = retry.Next()
 		default:
-			retry = backoff{}
+			retry.Reset()
 		}
 		select {
 		case _, open := <-s.news:

@@ -7,13 +7,12 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/task"
 )
 
-const maxRetryDelay = 5 * time.Minute
-
-// retryDelay is the pause after the nth attempt: 1s, 2s, 4s and so on.
-func retryDelay(n int) time.Duration { return min(time.Second<<min(max(n-1, 0), 20), maxRetryDelay) }
+// retryBackoff spaces the attempts of a task.
+var retryBackoff = pace.Backoff{First: time.Second, Max: 5 * time.Minute}
 
 // EndAttempt records how seen's attempt ended, with the last that was heard of
 // it. That ends the task unless it has a retry left. A second report of the same
@@ -112,7 +111,7 @@ func (tx *tx) endAttempt(ctx context.Context, t task.Task, end task.Ending) (tas
 
 func (tx *tx) retry(ctx context.Context, t task.Task, end task.Ending) (task.Task, error) {
 	outcome := describe.Attempt(t.Attempt, t.MaxAttempts) + " " + describeEnding(end)
-	due := min(end.At, tx.now).Add(retryDelay(t.Attempt))
+	due := min(end.At, tx.now).Add(retryBackoff.Delay(t.Attempt))
 	touch(&t, end.At)
 	t.GoneSince, t.Progress = 0, outcome
 	t.WaitingFor = fmt.Sprintf("%s, after %s", describe.Attempt(t.Attempt+1, t.MaxAttempts),

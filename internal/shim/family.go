@@ -14,6 +14,7 @@ import (
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/internal/util/seam"
 )
@@ -145,13 +146,14 @@ func (f *family) reap() (anyLeft bool) {
 // there was last any output.
 func (f *family) endLeftovers(printedAt func() time.Time) {
 	exited := time.Now()
-	for pause := time.Millisecond; f.anyLeft(); pause = min(2*pause, 50*time.Millisecond) {
+	backoff := pace.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
+	for f.anyLeft() {
 		waited := time.Since(exited)
 		if waited > leftoverLimit || min(waited, time.Since(printedAt())) > leftoverQuiet {
 			f.leftovers += len(f.tree.Members())
 			break
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 	f.end(leftoverGrace)
 }

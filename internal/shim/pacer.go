@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 const (
@@ -57,7 +58,8 @@ func (p *pacer) rush() { p.rushUntil.Store(p.written.Load() + lastWords) }
 // awaitRead waits until the reader has the output up to an offset, or is no longer waited
 // for, and then returns true. During a rush it returns false instead of waiting.
 func (p *pacer) awaitRead(offset int64) bool {
-	for pause := firstReaderPause; p.isBehind(offset); pause = min(2*pause, lastReaderPause) {
+	backoff := pace.Backoff{First: firstReaderPause, Max: lastReaderPause}
+	for p.isBehind(offset) {
 		if p.stopping.Err() != nil {
 			p.rushUntil.CompareAndSwap(0, p.written.Load()+lastWords)
 		}
@@ -67,10 +69,10 @@ func (p *pacer) awaitRead(offset int64) bool {
 		if p.stopping.Err() != nil {
 			return true
 		}
-		if pause == firstReaderPause {
+		if backoff.Tries() == 0 {
 			p.board.ringOutput() // The reader has not heard of the part of this write that is stored.
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 	return true
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/proc"
 )
 
@@ -27,7 +28,8 @@ func SessionOpen(dir string) bool {
 // loaded again for as long as dir is there.
 func CloseSession(dir string) error {
 	session, began := rundir.Session(dir), time.Now()
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	backoff := pace.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
+	for {
 		if err := tidy(session); !errors.Is(err, rundir.ErrLocked) {
 			return err
 		}
@@ -43,7 +45,7 @@ func CloseSession(dir string) error {
 				"the session in %s is still locked after %s; end the process that has that directory open",
 				dir, describe.Duration(2*keeperPatience))
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 }
 

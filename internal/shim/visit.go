@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
@@ -80,7 +81,8 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 			return nil, err
 		}
 	}
-	for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 50*time.Millisecond) {
+	backoff := pace.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
+	for ctx.Err() == nil {
 		var conn net.Conn
 		err := withSpace(ctx, func() (err error) { conn, err = s.startKeeper(ctx, session); return err })
 		switch {
@@ -102,7 +104,7 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 		} else if errors.Is(err, os.ErrNotExist) {
 			signalKeeper(session, closeSignal) // Somebody deleted its socket.
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 	return nil, ctx.Err()
 }

@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	firstPause = 100 * time.Millisecond
-	maxPause   = 2 * time.Second
 	// maxRetryAfter is the longest that a server can make us wait.
 	maxRetryAfter = time.Minute
 	maxTries      = 8
@@ -22,14 +20,15 @@ const (
 // repeat calls try, with growing pauses, until it succeeds or again rejects its error.
 // again is told how many tries were made.
 func repeat(ctx context.Context, again func(err error, tries int) bool, try func() error) error {
-	for tries, pause := 1, firstPause; ; tries, pause = tries+1, min(2*pause, maxPause) {
+	backoff := pace.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
+	for tries := 1; ; tries++ {
 		err := try()
 		if err == nil || !again(err, tries) {
 			return err
 		}
-		wait := pause
+		wait := backoff.Delay(tries)
 		if r, ok := errors.AsType[*refusal](err); ok {
-			wait = max(pause, min(r.retryAfter, maxRetryAfter))
+			wait = max(wait, min(r.retryAfter, maxRetryAfter))
 		}
 		if !pace.Sleep(ctx, wait) {
 			return ctx.Err()

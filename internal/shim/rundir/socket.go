@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/proc"
 )
 
@@ -77,7 +78,8 @@ func (d Dir) Follow(ctx context.Context, topic Topic) <-chan struct{} {
 		defer close(changed)
 		// A dying shim's socket can close a moment before its lock is released.
 		// The loop also copes with a socket that somebody deleted.
-		for pause := time.Millisecond; ; pause = min(2*pause, time.Second) {
+		backoff := pace.Backoff{First: time.Millisecond, Max: time.Second}
+		for {
 			d.listenTo(ctx, topic, ring)
 			if held, err := d.Held(); err == nil && !held {
 				return
@@ -86,7 +88,7 @@ func (d Dir) Follow(ctx context.Context, topic Topic) <-chan struct{} {
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(pause):
+			case <-time.After(backoff.Next()):
 			}
 		}
 	}()

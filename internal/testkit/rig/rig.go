@@ -18,6 +18,7 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
@@ -193,12 +194,13 @@ func (r *Rig) Until(id, what string, ok func(task.Task) bool) (t task.Task) {
 // Eventually waits for something that the test has no other way to hear of.
 func Eventually(t testing.TB, what string, ok func() bool) {
 	t.Helper()
-	for deadline, pause := time.Now().Add(Patience),
-		2*time.Millisecond; !ok(); pause = min(2*pause, 100*time.Millisecond) {
+	backoff := pace.Backoff{First: 2 * time.Millisecond, Max: 100 * time.Millisecond}
+	deadline := time.Now().Add(Patience)
+	for !ok() {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package pace owns the waiting between calls to an outside service: within its rate
-// limits, for as long as it asks, and never past the end of a context.
+// Package pace decides how long to wait between calls: back-off after failures, a service's
+// rate limits, and the pauses that a service asks for.
 package pace
 
 import (

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 // EnvRole marks errand's own long-lived processes. They are not part of the
@@ -156,11 +158,12 @@ func (t Tree) End(grace time.Duration) (survivors []Process) {
 	roots, members := t.Roots, t.Members()
 	asked := askToStop(members)
 	deadline := time.Now().Add(grace)
+	backoff := pace.Backoff{First: time.Millisecond, Max: 100 * time.Millisecond}
 	// One empty scan proves little: a process can fork and exit between the
 	// listing and the look at it.
-	for pause, empty := time.Millisecond, 0; empty < 2 && !isEmpty(); pause = min(2*pause, 100*time.Millisecond) {
+	for empty := 0; empty < 2 && !isEmpty(); {
 		if t.Empty != nil && time.Now().Before(deadline) && slices.ContainsFunc(members, Process.Alive) {
-			time.Sleep(pause)
+			time.Sleep(backoff.Next())
 			continue
 		}
 		// A member whose parent dies may no longer be reachable from the roots.
@@ -183,7 +186,7 @@ func (t Tree) End(grace time.Duration) (survivors []Process) {
 				}
 			}
 		}
-		time.Sleep(pause)
+		time.Sleep(backoff.Next())
 	}
 	return survivors
 }

@@ -19,9 +19,10 @@ import (
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
+// retryBackoff spaces the tries of a connection, a call or a handler that keeps failing.
+var retryBackoff = pace.Backoff{First: 100 * time.Millisecond, Max: 5 * time.Second}
+
 const (
-	firstPause = 100 * time.Millisecond
-	lastPause  = 5 * time.Second
 	// backlog is how many events may wait for the handler before the socket does.
 	backlog = 1024
 
@@ -71,7 +72,8 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 
 	// Discord resets the token of a bot that begins a thousand sessions in a day.
 	sessions := pace.New(90*time.Second, 20)
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+	backoff := retryBackoff
+	for {
 		if l.link == nil {
 			l.link = l.newLink(ctx)
 		}
@@ -84,13 +86,15 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		if f != nil {
 			return f
 		}
-		if errors.Is(err, errDropped) {
-			pause = firstPause
-		} else if pause < lastPause { // An outage is not worth a line every few seconds.
+		dropped := errors.Is(err, errDropped)
+		if dropped {
+			backoff.Reset()
+		}
+		wait := backoff.Next()
+		if !dropped && wait < backoff.Max { // An outage is not worth a line every few seconds.
 			s.log.Warn("cannot connect to Discord; trying again", "cause",
 				plain.Cut(plain.Line(s.secrets.Hide(why(err))), maxCause))
 		}
-		wait := pause
 		if limit, ok := errors.AsType[*discordgo.RateLimitError](err); ok {
 			wait = max(wait, limit.RetryAfter)
 		}
@@ -214,12 +218,14 @@ func (l *listener) work(ctx context.Context) {
 // persist does a job until it succeeds: Discord has no acknowledgement, and offers
 // nothing twice.
 func (l *listener) persist(ctx context.Context, job func() error) {
-	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
+	backoff := retryBackoff
+	for ctx.Err() == nil {
 		err := job()
 		if err == nil {
 			return
 		}
-		if pace.Sleep(ctx, pause) && pause < lastPause {
+		pause := backoff.Next()
+		if pace.Sleep(ctx, pause) && pause < backoff.Max {
 			l.log.Warn("cannot take a message from Discord; trying again", "cause", l.secrets.Hide(err.Error()))
 		}
 	}

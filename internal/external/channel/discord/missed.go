@@ -102,7 +102,7 @@ func (l *listener) history(ctx context.Context, id, url string) (page []discordg
 			return page, nil
 		}
 		if failure.Permanent || try == historyTries ||
-			!pace.Sleep(ctx, max(failure.RetryAfter, time.Duration(try)*firstPause)) {
+			!pace.Sleep(ctx, max(failure.RetryAfter, retryBackoff.Delay(try))) {
 			return nil, err
 		}
 	}

@@ -15,20 +15,18 @@ import (
 	"github.com/errand-run/errand/internal/util/pace"
 )
 
-const (
-	firstPause = 100 * time.Millisecond
-	lastPause  = 5 * time.Second
+// retryBackoff spaces the tries of a connection, a call or a handler that keeps failing.
+var retryBackoff = pace.Backoff{First: 100 * time.Millisecond, Max: 5 * time.Second}
 
-	// commandPrefix starts the id of a slash command, in place of a channel.
-	commandPrefix = "command:"
-)
+// commandPrefix starts the id of a slash command, in place of a channel.
+const commandPrefix = "command:"
 
 // listener is one call of Listen.
 type listener struct {
 	*service
 	handler chat.Handler
 	me      bot
-	pause   time.Duration
+	backoff pace.Backoff // between tries to connect
 	answers sync.WaitGroup
 }
 
@@ -36,7 +34,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 	if !s.listens {
 		return &channel.Failure{Cause: withoutAppToken, Permanent: true}
 	}
-	l := &listener{service: s, handler: h, pause: firstPause}
+	l := &listener{service: s, handler: h, backoff: retryBackoff}
 	defer l.answers.Wait()
 	for {
 		err := l.connect(ctx)
@@ -47,13 +45,13 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		if f.Permanent {
 			return f
 		}
-		if l.pause < lastPause { // An outage is not worth a line every few seconds.
+		pause := l.backoff.Next()
+		if pause < l.backoff.Max { // An outage is not worth a line every few seconds.
 			s.log.Warn("cannot connect to Slack; trying again", "cause", f.Cause)
 		}
-		if !pace.Sleep(ctx, max(l.pause, f.RetryAfter)) {
+		if !pace.Sleep(ctx, max(pause, f.RetryAfter)) {
 			return nil
 		}
-		l.pause = min(2*l.pause, lastPause)
 	}
 }
 
@@ -87,7 +85,8 @@ func (l *listener) connect(ctx context.Context) (err error) {
 			case socketmode.EventTypeConnecting:
 				overdue = time.After(callTimeout)
 			case socketmode.EventTypeConnected:
-				overdue, l.pause = nil, firstPause
+				overdue = nil
+				l.backoff.Reset()
 				if memory, ok := l.handler.(chat.Memory); ok {
 					l.catchUp(ctx, memory)
 				}
@@ -117,12 +116,14 @@ func (l *listener) take(ctx context.Context, client *socketmode.Client, event so
 
 // persist does a job until it succeeds, and reports false if ctx ended first.
 func (l *listener) persist(ctx context.Context, job func() error) bool {
-	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
+	backoff := retryBackoff
+	for ctx.Err() == nil {
 		err := job()
 		if err == nil {
 			return true
 		}
-		if pace.Sleep(ctx, pause) && pause < lastPause {
+		pause := backoff.Next()
+		if pace.Sleep(ctx, pause) && pause < backoff.Max {
 			l.log.Warn("cannot take a message from Slack; trying again", "cause", l.secrets.Hide(err.Error()))
 		}
 	}

@@ -136,7 +136,7 @@ func (l *listener) history(
 		err = l.ask(ctx, read)
 		failure, failed := errors.AsType[*channel.Failure](err)
 		if !failed || failure.Permanent || try == historyTries ||
-			!pace.Sleep(ctx, max(failure.RetryAfter, firstPause)) {
+			!pace.Sleep(ctx, max(failure.RetryAfter, retryBackoff.Delay(try))) {
 			return page, next, err
 		}
 	}

@@ -24,7 +24,6 @@ const (
 	// pressTimeout is short, as nothing is heard while a press is being answered.
 	pressTimeout   = 5 * time.Second
 	maxPressAnswer = 200
-	minBackoff     = 100 * time.Millisecond
 	maxBackoff     = 4 * time.Second
 )
 
@@ -44,7 +43,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		return s.unusable
 	}
 	l := listener{service: s, handler: h}
-	var backoff time.Duration
+	backoff := pace.Backoff{First: 100 * time.Millisecond, Max: maxBackoff}
 	var failing, toldConflict bool
 	for {
 		unhandled, err := l.round(ctx)
@@ -56,7 +55,8 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 			if failing {
 				s.log.Info("hearing Telegram again")
 			}
-			backoff, failing = 0, false
+			backoff.Reset()
+			failing = false
 			continue
 		case r.wrongToken():
 			return s.failure(err)
@@ -75,8 +75,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 			s.log.Warn("cannot hear Telegram; trying again", "error", s.failure(err))
 			failing = true
 		}
-		backoff = min(max(2*backoff, minBackoff), maxBackoff)
-		if !pace.Sleep(ctx, max(backoff, time.Duration(r.Parameters.RetryAfter)*time.Second)) {
+		if !pace.Sleep(ctx, max(backoff.Next(), time.Duration(r.Parameters.RetryAfter)*time.Second)) {
 			return nil
 		}
 	}
