@@ -22,8 +22,8 @@ type chatModel struct {
 	*model.Client
 	provider config.Provider
 	name     string
-	// room bounds the tokens of a request's messages, once the server has found one too long.
-	room int
+	// maxTokens bounds the tokens of a request's messages, once the server has found one too long.
+	maxTokens int
 	// context is the size that the server has shown its context to have, or zero.
 	context int
 }
@@ -34,7 +34,7 @@ type answer struct {
 	from *chatModel
 }
 
-// ask gets the next reply from the agent's model or a fallback, and the move that would store it.
+// ask gets the next reply from the agent's model or a fallback, and the step that would store it.
 func (t *turn) ask(ctx context.Context) (model.Reply, ledger.Move, error) {
 	got, err := t.askUntilAvailable(ctx)
 	if err != nil {
@@ -53,16 +53,16 @@ func (t *turn) ask(ctx context.Context) (model.Reply, ledger.Move, error) {
 		c.Arguments = secrets.Hide(c.Arguments)
 		message.Calls = append(message.Calls, task.ToolCall(c))
 	}
-	move := t.bill(got.from, got.Usage)
-	move.Messages, move.Model, move.Usage.Steps = []task.Message{message}, message.Model, 1
+	step := t.usageStep(got.from, got.Usage)
+	step.Messages, step.Model, step.Usage.Steps = []task.Message{message}, message.Model, 1
 	if len(message.Calls) > 0 {
-		move.Progress = t.line("using " + message.Calls[0].Name)
+		step.Progress = t.oneLine("using " + message.Calls[0].Name)
 	}
-	return got.Reply, move, nil
+	return got.Reply, step, nil
 }
 
-// bill returns a move that counts a model's tokens and their cost.
-func (t *turn) bill(m *chatModel, used model.Usage) ledger.Move {
+// usageStep returns a step that counts a model's tokens and their cost.
+func (t *turn) usageStep(m *chatModel, used model.Usage) ledger.Move {
 	cost, known := m.provider.Cost(m.name, used)
 	return ledger.Move{
 		Day: t.agent.Day(t.Ledger.Now().Time()),
@@ -124,7 +124,7 @@ func (t *turn) chatModel(settings *config.Config, ref string) (*chatModel, error
 func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model.Reply, error) {
 	request := model.Request{
 		System:    t.instructions(),
-		Tools:     t.offer(),
+		Tools:     t.offeredTools(),
 		Effort:    effort,
 		MaxOutput: t.agent.MaxOutputTokens,
 		OnText: func(piece string) {
@@ -141,7 +141,7 @@ func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model
 			t.noteContext(m)
 		}
 		if err != nil && reply.Usage != (model.Usage{}) {
-			if err := t.store(t.bill(m, reply.Usage)); err != nil {
+			if err := t.store(t.usageStep(m, reply.Usage)); err != nil {
 				return reply, err
 			}
 		}
@@ -149,16 +149,16 @@ func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model
 			return reply, err
 		}
 		// If the server has shown how much it holds, send that. Otherwise halve what can be left out.
-		sent, least := size(messages), size(t.fit(0))
+		sent, least := countTokens(messages), countTokens(t.fit(0))
 		if sent-least <= sent/10 {
 			return reply, fmt.Errorf("the job does not fit, even with all else left out: %w", err)
 		}
 		messages = t.fit(t.room(m, request))
-		if size(messages) >= sent {
-			m.room = (sent + least) / 2
-			messages = t.fit(m.room)
+		if countTokens(messages) >= sent {
+			m.maxTokens = (sent + least) / 2
+			messages = t.fit(m.maxTokens)
 		}
-		if size(messages) >= sent {
+		if countTokens(messages) >= sent {
 			return reply, err
 		}
 	}
@@ -183,8 +183,8 @@ func (t *turn) room(m *chatModel, r model.Request) int {
 		tokens = min(tokens, m.context)
 	}
 	room := tokens*7/8 - model.RequestTokens(model.Request{System: r.System, Tools: r.Tools})
-	if m.room > 0 {
-		return min(room, m.room)
+	if m.maxTokens > 0 {
+		return min(room, m.maxTokens)
 	}
 	return room
 }

@@ -18,15 +18,15 @@ func (t *turn) checkBudgets(ctx context.Context) error {
 		return fmt.Errorf("it reached its limit of %s (--max-steps, or max_steps under [agents.%s])",
 			describe.Count(limit, "step", "steps"), t.agent.ID)
 	}
-	if limit := t.agent.DailyTokens; limit > 0 {
+	if t.agent.DailyTokens > 0 {
 		used, err := t.Ledger.TokensOn(ctx, t.agent.ID, t.agent.Day(t.Ledger.Now().Time()))
 		if err != nil {
 			return err
 		}
-		if used >= limit {
+		if used >= t.agent.DailyTokens {
 			return fmt.Errorf("the agent has reached its daily limit of %s tokens, having used %s; "+
 				"wait for tomorrow, or raise daily_tokens under [agents.%s]",
-				humanize.Comma(limit), humanize.Comma(used), t.agent.ID)
+				humanize.Comma(t.agent.DailyTokens), humanize.Comma(used), t.agent.ID)
 		}
 	}
 	if t.task == nil || t.task.MaxTokens == 0 && t.task.ParentTaskID == "" {
@@ -38,14 +38,15 @@ func (t *turn) checkBudgets(ctx context.Context) error {
 			continue
 		}
 		if i == 0 {
-			return fmt.Errorf("it %s", spent(above, above.TreeUsage))
+			return fmt.Errorf("it %s", tokenLimitReached(above, above.TreeUsage))
 		}
-		return fmt.Errorf("task %s, which it works for, %s", above.ID.Short(), spent(above, above.TreeUsage))
+		return fmt.Errorf("task %s, which it works for, %s", above.ID.Short(),
+			tokenLimitReached(above, above.TreeUsage))
 	}
 	return err
 }
 
-func spent(t task.Task, used task.Usage) string {
+func tokenLimitReached(t task.Task, used task.Usage) string {
 	return fmt.Sprintf("reached its limit of %s tokens (--max-tokens), having used %s", humanize.Comma(t.MaxTokens),
 		humanize.Comma(used.Tokens()))
 }

@@ -19,9 +19,10 @@ import (
 
 const (
 	yieldTool = "sessions_yield"
-	// listed is how many ended tasks an agent is shown, and maxAwaited how many it can
-	// wait for at once.
-	listed, maxAwaited = 20, 32
+	// maxListed is how many ended tasks an agent is shown.
+	maxListed = 20
+	// maxAwaited is how many tasks an agent can wait for at once.
+	maxAwaited = 32
 )
 
 func delegationTools() []Tool {
@@ -116,7 +117,7 @@ func (c *Call) startChild(ctx context.Context, job Job) (Result, error) {
 			"sub-agents may be nested %d deep (max_depth), and you are at that limit; do the job yourself",
 			c.agent.MaxDepth)
 	}
-	if err := c.checkRoom(ctx, c.agent.MaxChildren, "sub-agents (max_children)",
+	if err := c.checkLimit(ctx, c.agent.MaxChildren, "sub-agents (max_children)",
 		func(t task.Task) bool { return !t.IsToolCall() }); err != nil {
 		return Result{}, err
 	}
@@ -131,10 +132,10 @@ func (c *Call) startChild(ctx context.Context, job Job) (Result, error) {
 	return JSON(accepted{"accepted", child.ID, child.RunID, child.ChildSessionKey, note})
 }
 
-// checkRoom refuses another task of a sort that the session has its fill of.
-func (c *Call) checkRoom(ctx context.Context, limit int, what string, ofSort func(task.Task) bool) error {
+// checkLimit refuses another task if the session has limit active ones for which counts is true.
+func (c *Call) checkLimit(ctx context.Context, limit int, what string, counts func(task.Task) bool) error {
 	active, err := c.Ledger.ActiveTasksOf(ctx, c.key)
-	n := len(slices.DeleteFunc(active, func(t task.Task) bool { return t.ID == c.id || !ofSort(t) }))
+	n := len(slices.DeleteFunc(active, func(t task.Task) bool { return t.ID == c.id || !counts(t) }))
 	if n >= limit {
 		return fmt.Errorf("this session has reached its limit of %d active %s; wait for one with %s, or cancel one",
 			limit, what, yieldTool)
@@ -164,10 +165,10 @@ func yield(ctx context.Context, c *Call, _ struct{}) (Result, error) {
 }
 
 // ownTask returns the task that a model names, if its session started that, directly
-// or not. Any other is as good as absent.
+// or not. Any other task is reported as missing.
 func (c *Call) ownTask(ctx context.Context, name string) (task.Task, error) {
 	name = strings.TrimSpace(name)
-	mine, err := c.Ledger.TasksOf(ctx, c.key, listed)
+	mine, err := c.Ledger.TasksOf(ctx, c.key, maxListed)
 	if err != nil {
 		return task.Task{}, err
 	}
@@ -234,7 +235,7 @@ func subagents(ctx context.Context, c *Call, a subagentsArgs) (Result, error) {
 		return Result{}, err
 	}
 	if action == "list" {
-		tasks, err := c.Ledger.TasksOf(ctx, c.key, listed)
+		tasks, err := c.Ledger.TasksOf(ctx, c.key, maxListed)
 		if err != nil {
 			return Result{}, err
 		}
@@ -269,7 +270,7 @@ func subagents(ctx context.Context, c *Call, a subagentsArgs) (Result, error) {
 	return JSON(taskViews{Tasks: views(tasks)})
 }
 
-// awaitedByAnother reports whether someone besides the caller must hear of a task's end.
+// awaitedByAnother reports whether someone besides the caller must be told of a task's end.
 func (c *Call) awaitedByAnother(ctx context.Context, t task.Task) bool {
 	if t.RequesterSessionKey != c.key {
 		return true
@@ -278,8 +279,8 @@ func (c *Call) awaitedByAnother(ctx context.Context, t task.Task) bool {
 	return parent.Status.Active() && parent.ID != c.taskID
 }
 
-func (c *Call) waitFor(ctx context.Context, tasks []task.Task, patience time.Duration) (_ Result, err error) {
-	until := c.Ledger.Now().Add(patience)
+func (c *Call) waitFor(ctx context.Context, tasks []task.Task, timeout time.Duration) (_ Result, err error) {
+	until := c.Ledger.Now().Add(timeout)
 	for i, t := range tasks {
 		if tasks[i], err = c.await(ctx, t.ID, func(task.Task) task.Time { return until }); err != nil {
 			return Result{}, err

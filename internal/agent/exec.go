@@ -51,7 +51,7 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	if err = cmp.Or(required("command", a.Command), err, os.MkdirAll(c.workspace, 0o700)); err != nil {
 		return Result{}, err
 	}
-	if err := c.checkRoom(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall); err != nil {
+	if err := c.checkLimit(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall); err != nil {
 		return Result{}, err
 	}
 	command, err := c.Start(ctx, Job{
@@ -64,21 +64,21 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	}
 	if command.ApprovalID != "" && c.task != nil {
 		if err := c.store(ledger.Move{
-			Progress: c.line("task " + command.ID.Short() + " is waiting for " + command.WaitingFor),
+			Progress: c.oneLine("task " + command.ID.Short() + " is waiting for " + command.WaitingFor),
 		}); err != nil {
 			return Result{}, err
 		}
 	}
-	patience := foreground
+	foregroundTime := foreground
 	if a.YieldMs != nil {
-		patience = min(seconds(*a.YieldMs/1000), 2*time.Minute)
+		foregroundTime = min(seconds(*a.YieldMs/1000), 2*time.Minute)
 	}
 	if !a.Background {
 		command, err = c.await(ctx, command.ID, func(t task.Task) task.Time {
 			if t.StartedAt == 0 {
 				return 0
 			}
-			return t.StartedAt.Add(patience)
+			return t.StartedAt.Add(foregroundTime)
 		})
 	}
 	if err != nil {
@@ -103,7 +103,7 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	result.effects.Reported = []task.ID{command.ID}
 	if approval == "" && !a.Background {
 		// It was never background work, and the transcript is its record.
-		result.then = func() {
+		result.afterStore = func() {
 			if err := c.Work.Discard(c.ctx, command.ID); err != nil {
 				c.Log.Warn("cannot delete a finished command's task; it stays until its retention is over", "task",
 					command.ID, "error", err)

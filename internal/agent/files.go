@@ -145,7 +145,7 @@ func (t *turn) attachments(ctx context.Context, paths []string) (allowed []strin
 			allowed = append(allowed, whole)
 		}
 	}
-	return allowed, errors.Join(err, t.persist(func() error { return t.Work.Share(t.ctx, allowed) }))
+	return allowed, errors.Join(err, t.retryLedger(func() error { return t.Work.Share(t.ctx, allowed) }))
 }
 
 func (t *turn) attachment(ctx context.Context, path string) (string, error) {

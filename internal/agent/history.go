@@ -22,16 +22,16 @@ func (t *turn) readHistory(ctx context.Context) (history []task.Message, err err
 			return history, err
 		}
 		history = append(older, history...)
-		tokens += size(forModel(older))
-		if tokens > t.agent.ContextTokens && !t.needs(history[0]) {
+		tokens += countTokens(forModel(older))
+		if tokens > t.agent.ContextTokens && !t.mustSend(history[0]) {
 			break
 		}
 	}
 	return history, nil
 }
 
-// needs reports whether a message must be sent, however full the context is.
-func (t *turn) needs(m task.Message) bool {
+// mustSend reports whether a message must be sent, however full the context is.
+func (t *turn) mustSend(m task.Message) bool {
 	return m.Seq >= t.session.Turn.First || t.taskID != "" && m.TaskID == t.taskID
 }
 
@@ -43,8 +43,8 @@ func (t *turn) fit(room int) []model.Message {
 		return m.Role == task.RoleNotice
 	})
 	messages := forModel(history)
-	first := max(slices.IndexFunc(history, t.needs), 0)
-	if size(messages[first:]) <= room {
+	first := max(slices.IndexFunc(history, t.mustSend), 0)
+	if countTokens(messages[first:]) <= room {
 		return messages[firstToSend(history, messages, first, room):]
 	}
 	history, messages = history[first:], messages[first:]
@@ -55,7 +55,7 @@ func (t *turn) fit(room int) []model.Message {
 		}
 	}
 	if !shortenSeen(history[:lastStep], messages, room) {
-		shortenNews(history[lastStep:], messages[lastStep:], room-size(messages[:lastStep]))
+		shortenLatest(history[lastStep:], messages[lastStep:], room-countTokens(messages[:lastStep]))
 	}
 	return messages
 }
@@ -68,11 +68,11 @@ type cut struct {
 	used int
 }
 
-// steadiest chooses among cuts that fit, given with the smallest request first. To take the largest would
+// stableCut chooses among cuts that fit, given with the smallest request first. To take the largest would
 // move the cut at every step, and each move voids the provider's cache and the model's thinking. So all
 // that fill three quarters of the room are as good, and the choice among those goes by a hash of the
 // message's number, which picks the same one from step to step, and after a restart.
-func steadiest(cuts []cut, room int) int {
+func stableCut(cuts []cut, room int) int {
 	// This multiplier scatters numbers that follow each other.
 	const spread = 2654435761
 	rank := func(c cut) uint32 { return uint32(c.seq * spread) } //nolint:gosec // The overflow is the hash.
@@ -90,14 +90,14 @@ func firstToSend(history []task.Message, messages []model.Message, first, room i
 	if len(history) == 0 {
 		return 0
 	}
-	used := size(messages[first:])
+	used := countTokens(messages[first:])
 	cuts := []cut{{first, history[first].Seq, used}}
 	for i := first - 1; i >= 0; i-- {
 		used += model.Tokens(messages[i])
 		if used > room {
-			return steadiest(cuts, room)
+			return stableCut(cuts, room)
 		}
-		if heard(history[i]) {
+		if isInput(history[i]) {
 			cuts = append(cuts, cut{i, history[i].Seq, used})
 		}
 	}
@@ -107,7 +107,7 @@ func firstToSend(history []task.Message, messages []model.Message, first, room i
 // shortenSeen shortens the oldest of the messages that the model has seen, which are the first of
 // messages, and reports whether that made enough room.
 func shortenSeen(seen []task.Message, messages []model.Message, room int) bool {
-	used := size(messages)
+	used := countTokens(messages)
 	short := make([]model.Message, len(seen))
 	var cuts []cut
 	for i, m := range seen {
@@ -126,21 +126,21 @@ func shortenSeen(seen []task.Message, messages []model.Message, room int) bool {
 		return false
 	}
 	slices.Reverse(cuts)
-	copy(messages, short[:steadiest(cuts, room)])
+	copy(messages, short[:stableCut(cuts, room)])
 	return true
 }
 
-// shortenNews shortens the model's last step and what has come since, as far as it takes and can.
-func shortenNews(news []task.Message, messages []model.Message, room int) {
-	if len(news) == 0 {
+// shortenLatest shortens the model's last step and what has come since, as far as it takes and can.
+func shortenLatest(latest []task.Message, messages []model.Message, room int) {
+	if len(latest) == 0 {
 		return
 	}
 	thinking := messages[0].Reasoning
 	if thinking != nil && thinking.Tokens > max(room/2, 0) {
 		messages[0].Reasoning = nil // The outputs that the model asked for are worth more.
 	}
-	for limit := 32 << 10; limit >= leastOutput && size(messages) > room; limit = limit * 3 / 4 {
-		for i, m := range news {
+	for limit := 32 << 10; limit >= leastOutput && countTokens(messages) > room; limit = limit * 3 / 4 {
+		for i, m := range latest {
 			messages[i] = shortened(m.Role, messages[i], limit)
 		}
 	}
@@ -154,18 +154,20 @@ func shortened(role task.Role, m model.Message, limit int) model.Message {
 	return m
 }
 
-// heard reports whether a message came from outside the agent, and so can begin a history.
-func heard(m task.Message) bool {
+// isInput reports whether a message came from outside the agent, and so can begin a history.
+func isInput(m task.Message) bool {
 	return m.Role != task.RoleAssistant && m.Role != task.RoleTool && m.Role != task.RoleNotice
 }
 
-func size(messages []model.Message) (tokens int) {
+// countTokens estimates how much of a context the messages take.
+func countTokens(messages []model.Message) (tokens int) {
 	for _, m := range messages {
 		tokens += model.Tokens(m)
 	}
 	return tokens
 }
 
+// forModel converts a transcript to a model's messages. Notices are for people, and are left out.
 func forModel(history []task.Message) []model.Message {
 	var messages []model.Message
 	for _, m := range history {

@@ -126,7 +126,7 @@ func (m medium) generate(ctx context.Context, c *Call, a mediaArgs) (Result, err
 		}
 	}
 	if err := cmp.Or(required("prompt", a.Prompt),
-		c.checkRoom(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall)); err != nil {
+		c.checkLimit(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall)); err != nil {
 		return Result{}, err
 	}
 	t, err := c.Start(ctx, Job{Kind: m.kind, Request: request})

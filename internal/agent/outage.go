@@ -27,8 +27,8 @@ const (
 	mostWait  = time.Minute
 	// maxBrokenReplies is low because each is paid for, and no budget can count it.
 	maxBrokenReplies = 6
-	// standInTime is how long a fallback that has answered is asked before the models ahead of it.
-	standInTime = 5 * time.Minute
+	// fallbackTime is how long a fallback that has answered is asked before the models ahead of it.
+	fallbackTime = 5 * time.Minute
 )
 
 // errPaused ends the run of a turn whose task has gone back to the queue. The turn itself stays open.
@@ -62,7 +62,7 @@ func (t *turn) askUntilAvailable(ctx context.Context) (answer, error) {
 		if !isDown {
 			return got, err
 		}
-		if err := t.waitOut(ctx, down); err != nil {
+		if err := t.waitForNextRound(ctx, down); err != nil {
 			return answer{}, err
 		}
 	}
@@ -77,9 +77,9 @@ func (t *turn) askEach(ctx context.Context) (answer, error) {
 		return answer{}, err
 	}
 	refs := append([]string{chosen.Model}, chosen.FallbackModels...)
-	i := slices.Index(refs, t.standIn)
-	if i > 0 && t.Ledger.Now() < t.standInUntil {
-		refs = slices.Insert(slices.Delete(refs, i, i+1), 0, t.standIn)
+	i := slices.Index(refs, t.fallback)
+	if i > 0 && t.Ledger.Now() < t.fallbackUntil {
+		refs = slices.Insert(slices.Delete(refs, i, i+1), 0, t.fallback)
 	}
 	down := &unavailable{}
 	var pauses []time.Duration
@@ -91,7 +91,7 @@ func (t *turn) askEach(ctx context.Context) (answer, error) {
 		switch {
 		case err == nil:
 			if i > 0 {
-				t.standIn, t.standInUntil = ref, t.Ledger.Now().Add(standInTime)
+				t.fallback, t.fallbackUntil = ref, t.Ledger.Now().Add(fallbackTime)
 			}
 			return got, nil
 		case errors.Is(err, model.ErrUnavailable):
@@ -144,11 +144,11 @@ func nextTry(down *unavailable, lasted, limit time.Duration, brokenReplies int) 
 	return min(max(backOff, down.retryAfter), left), nil
 }
 
-// waitOut waits for the next round of an outage. A task does so in the queue, so it gets errPaused.
-func (t *turn) waitOut(ctx context.Context, down *unavailable) error {
+// waitForNextRound waits for the next round of an outage. A task does so in the queue, so it gets errPaused.
+func (t *turn) waitForNextRound(ctx context.Context, down *unavailable) error {
 	now := t.Ledger.Now()
-	isNews := t.outage.Since == 0
-	t.outage.Since, t.outage.Cause = cmp.Or(t.outage.Since, now), t.line(down.join(model.Cause))
+	isFirstWait := t.outage.Since == 0
+	t.outage.Since, t.outage.Cause = cmp.Or(t.outage.Since, now), t.oneLine(down.join(model.Cause))
 	limit := t.agent.OutageTimeout.Duration
 	pause, err := nextTry(down, now.Sub(t.outage.Since), limit, t.outage.BrokenReplies)
 	if err != nil {
@@ -162,7 +162,7 @@ func (t *turn) waitOut(ctx context.Context, down *unavailable) error {
 	if deadline != 0 && deadline <= wait.Until {
 		wait.Until, wait.TimesOut = deadline, true
 	}
-	if isNews {
+	if isFirstWait {
 		words := "The agent is waiting for " + wait.WaitingFor + "."
 		wait.Messages = []task.Message{{Role: task.RoleNotice, Text: words}}
 		turn := t.session.Turn
@@ -170,7 +170,7 @@ func (t *turn) waitOut(ctx context.Context, down *unavailable) error {
 			wait.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
 		}
 	}
-	err = t.persist(func() error {
+	err = t.retryLedger(func() error {
 		added, err := t.Ledger.WaitOutOutage(context.WithoutCancel(t.ctx), t.session, wait)
 		t.history = append(t.history, added...)
 		return err

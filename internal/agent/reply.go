@@ -16,8 +16,8 @@ type Reply struct {
 	Silent bool
 }
 
-// maxAside is how much may go with HEARTBEAT_OK in a reply that is still dropped.
-const maxAside = 300
+// maxHeartbeatRemark is how much may go with HEARTBEAT_OK in a reply that is still dropped.
+const maxHeartbeatRemark = 300
 
 // ReadReply takes the control words out of an agent's message.
 func ReadReply(message string) Reply {
@@ -38,7 +38,7 @@ func ReadReply(message string) Reply {
 	words := bare(r.Text)
 	if strings.HasPrefix(words, ok) || strings.HasSuffix(words, ok) {
 		r.Text, r.Silent = strings.TrimSpace(strings.TrimSuffix(strings.TrimPrefix(words, ok), ok)), true
-		if utf8.RuneCountInString(r.Text) <= maxAside {
+		if utf8.RuneCountInString(r.Text) <= maxHeartbeatRemark {
 			r.Text = ""
 		}
 	}

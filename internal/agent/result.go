@@ -14,7 +14,7 @@ import (
 // result returns how a task ends, given the transcript up to its last reply.
 func (t *turn) result(ctx context.Context, transcript []task.Message) (end task.Ending, err error) {
 	var children []task.Task
-	if t.mayHaveWorkOut() {
+	if t.mayHaveChildren() {
 		if children, err = t.Ledger.Children(ctx, t.taskID); err != nil {
 			return end, err
 		}
@@ -38,7 +38,7 @@ func (t *turn) result(ctx context.Context, transcript []task.Message) (end task.
 		troubles = append(troubles, err.Error())
 	}
 
-	end = task.Ending{Status: task.Succeeded, Summary: reply.Text, Note: t.line(strings.Join(troubles, "; "))}
+	end = task.Ending{Status: task.Succeeded, Summary: reply.Text, Note: t.oneLine(strings.Join(troubles, "; "))}
 	runtime := t.task.Runtime
 	switch {
 	case end.Summary != "" || len(files) > 0:

@@ -80,6 +80,7 @@ func badArguments(err error) error {
 	return errors.New("the arguments must be one JSON object")
 }
 
+// when offers the tool only to the turns for which offered is true.
 func (t Tool) when(offered func(*turn) bool) Tool {
 	t.offered = offered
 	return t
@@ -96,8 +97,8 @@ type Result struct {
 	Failed bool
 
 	effects ledger.Move
-	// then runs once the result is stored.
-	then func()
+	// afterStore runs once the result is stored.
+	afterStore func()
 }
 
 // JSON returns a result that is a value.
@@ -123,7 +124,8 @@ func (r *Runtime) tool(name string) Tool {
 	return Tool{}
 }
 
-func (t *turn) offer() []model.Tool {
+// offeredTools describes to the model the tools that this turn has.
+func (t *turn) offeredTools() []model.Tool {
 	var tools []model.Tool
 	for _, tool := range t.tools {
 		if tool.offered == nil || tool.offered(t) {
@@ -133,8 +135,8 @@ func (t *turn) offer() []model.Tool {
 	return tools
 }
 
-// use makes the first of the calls, and stores its result.
-func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCall) error {
+// callTool makes the first of the calls, and stores its result.
+func (t *turn) callTool(ctx context.Context, asked task.Message, calls []task.ToolCall) error {
 	seam.At(seam.CallStored)
 	call := calls[0]
 	result, err := Result{}, fmt.Errorf("there is no tool named %.80q", call.Name)
@@ -146,30 +148,30 @@ func (t *turn) use(ctx context.Context, asked task.Message, calls []task.ToolCal
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if isOutage(err) || errors.Is(err, ledger.ErrTurnOver) {
+	if isDatabaseDown(err) || errors.Is(err, ledger.ErrTurnOver) {
 		return err // The model would take it for the tool's failure, and might do the thing again.
 	}
 	for {
 		if err != nil {
 			result = Result{Text: "Error: " + err.Error(), Failed: true}
 		}
-		move := result.effects
-		move.Messages = slices.Insert(move.Messages, 0, task.Message{
+		step := result.effects
+		step.Messages = slices.Insert(step.Messages, 0, task.Message{
 			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed,
 			Text: plain.Cut(t.secrets().Hide(result.Text), maxOutput),
 		})
-		move.Tool, move.Listen = t.line(call.Name), len(calls) == 1
-		if !move.Listen {
-			move.Progress = t.line("using " + calls[1].Name)
+		step.Tool, step.Listen = t.oneLine(call.Name), len(calls) == 1
+		if !step.Listen {
+			step.Progress = t.oneLine("using " + calls[1].Name)
 		}
 		// An effect that the ledger refuses is the tool's failure.
-		if err = t.store(move); !errors.Is(err, ledger.ErrConflict) || result.Failed {
+		if err = t.store(step); !errors.Is(err, ledger.ErrConflict) || result.Failed {
 			break
 		}
 	}
 	seam.At(seam.ResultStored)
-	if err == nil && result.then != nil {
-		result.then()
+	if err == nil && result.afterStore != nil {
+		result.afterStore()
 	}
 	return err
 }
@@ -233,12 +235,12 @@ func (c *Call) Permit(what string) (approval string, err error) {
 	return what, nil
 }
 
-// untilEnded is the patience of a wait that has no end of its own.
-func untilEnded(task.Task) task.Time { return 0 }
+// noDeadline makes await wait until the task has ended.
+func noDeadline(task.Task) task.Time { return 0 }
 
-// await returns a task once it has ended, or once it is past the time that patience
+// await returns a task once it has ended, or once it is past the time that deadline
 // gives for it, unless that is zero. The turn's own task holds no slot meanwhile.
-func (t *turn) await(ctx context.Context, id task.ID, patience func(task.Task) task.Time) (task.Task, error) {
+func (t *turn) await(ctx context.Context, id task.ID, deadline func(task.Task) task.Time) (task.Task, error) {
 	changed, stop := t.Ledger.Watch(ledger.TopicTask(id))
 	defer stop()
 	if t.task != nil {
@@ -250,7 +252,7 @@ func (t *turn) await(ctx context.Context, id task.ID, patience func(task.Task) t
 			return other, err
 		}
 		var timeUp <-chan time.Time
-		until := patience(other)
+		until := deadline(other)
 		if until != 0 {
 			timeUp = time.After(until.Sub(t.Ledger.Now()))
 		}

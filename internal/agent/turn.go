@@ -34,8 +34,8 @@ type turn struct {
 	request   task.Request
 	agent     config.Agent
 	workspace string
-	// callers are the secrets of whoever asked for the task.
-	callers secret.Set
+	// callerSecrets are the secrets of whoever asked for the task.
+	callerSecrets secret.Set
 	// history is the end of the transcript, and has the whole of this turn.
 	history []task.Message
 	// steps counts the model's replies to the task, or else in this turn.
@@ -45,25 +45,26 @@ type turn struct {
 	system string
 	// models are those that the turn has asked, by their names in the config.
 	models map[string]*chatModel
-	// standIn is the fallback that last answered, which is asked first until standInUntil.
-	standIn      string
-	standInUntil task.Time
-	outage       ledger.Outage
+	// fallback is the fallback model that last answered. It is asked first until fallbackUntil.
+	fallback      string
+	fallbackUntil task.Time
+	outage        ledger.Outage
 	// garbled counts the replies in a row that had to be asked for again, and flaw is that of the last.
 	garbled int
 	flaw    string
 }
 
+// run carries the turn on from what is stored, until it ends, pauses or the gateway stops.
 func (t *turn) run(ctx context.Context) {
 	stopped, unwatch := t.Ledger.Watch(ledger.TopicStop(t.key))
 	defer unwatch()
 	var open bool
-	if err := t.persist(func() (err error) { open, err = t.load(t.ctx); return err }); err != nil || !open {
+	if err := t.retryLedger(func() (err error) { open, err = t.load(t.ctx); return err }); err != nil || !open {
 		return
 	}
-	if t.task == nil { // A task's turn has a supervisor for that.
+	if t.task == nil { // A task's turn is stopped by the engine instead.
 		id := t.session.Turn.ID
-		t.turns.Go(func() { t.heed(ctx, stopped, id) })
+		t.turns.Go(func() { t.cancelOnStop(ctx, stopped, id) })
 	}
 	if t.session.TombstonedAt != 0 {
 		t.finish(t.failure(task.Lost,
@@ -76,17 +77,17 @@ func (t *turn) run(ctx context.Context) {
 		ctx, cancel = context.WithTimeoutCause(ctx, until.Sub(t.Ledger.Now()), errTimedOut)
 		defer cancel()
 	}
-	end, err := t.converse(ctx)
+	end, err := t.runSteps(ctx)
 	if err == nil {
-		err = t.conclude(ctx, end)
+		err = t.complete(ctx, end)
 	}
 	cause := context.Cause(ctx)
 	switch {
 	case err == nil, errors.Is(err, ledger.ErrTurnOver), errors.Is(err, errPaused):
-	case t.ctx.Err() == nil && isOutage(err):
+	case t.ctx.Err() == nil && isDatabaseDown(err):
 		// As after a crash, it is run again from what is stored, once that can be read.
 	case t.ctx.Err() != nil:
-		_ = t.Ledger.Suspend(context.WithoutCancel(ctx), t.session) // At worst the resume counts against it.
+		_ = t.Ledger.Suspend(context.WithoutCancel(ctx), t.session) // If this fails, the stop counts as a crash.
 	case errors.Is(cause, errCancelled):
 		t.finish(t.failure(task.Cancelled, "it was cancelled"))
 	case errors.Is(cause, errTimedOut):
@@ -100,8 +101,8 @@ func (t *turn) run(ctx context.Context) {
 	}
 }
 
-// heed breaks off what the turn is waiting for once it has been stopped, through any gateway.
-func (t *turn) heed(ctx context.Context, stopped <-chan struct{}, id string) {
+// cancelOnStop cancels the turn with this id once a person has stopped it, through any gateway.
+func (t *turn) cancelOnStop(ctx context.Context, stopped <-chan struct{}, id string) {
 	for {
 		select {
 		case <-stopped:
@@ -114,8 +115,8 @@ func (t *turn) heed(ctx context.Context, stopped <-chan struct{}, id string) {
 	}
 }
 
-// isOutage reports a database that is away, which says nothing about the work.
-func isOutage(err error) bool {
+// isDatabaseDown reports an error that comes from an unreachable database, and not from the work.
+func isDatabaseDown(err error) bool {
 	return errors.Is(err, ledger.ErrUnreachable) || api.HasCode(err, api.CodeUnavailable)
 }
 
@@ -134,7 +135,7 @@ func (t *turn) load(ctx context.Context) (open bool, err error) {
 			return false, err
 		}
 		t.task, t.steps = &own, own.Usage.Steps
-		if t.callers, err = t.Work.SecretsOf(ctx, own.ID); err != nil {
+		if t.callerSecrets, err = t.Work.SecretsOf(ctx, own.ID); err != nil {
 			return false, err
 		}
 		// Its prompt is in the transcript, so a damaged request costs only its limits.
@@ -147,11 +148,13 @@ func (t *turn) load(ctx context.Context) (open bool, err error) {
 		return false, err
 	}
 	if t.task == nil {
-		t.steps = len(slices.DeleteFunc(t.own(), func(m task.Message) bool { return m.Role != task.RoleAssistant }))
+		t.steps = len(slices.DeleteFunc(t.ownMessages(), func(m task.Message) bool {
+			return m.Role != task.RoleAssistant
+		}))
 	}
 	t.outage = t.session.Turn.Outage
 	// A turn that only waits, for another task or for a model, cannot be what killed the gateway.
-	_, calls := t.unanswered()
+	_, calls := t.pendingCalls()
 	waits := t.outage.Since != 0 || len(calls) > 0 && t.tool(calls[0].Name).waits
 	t.session, err = t.Ledger.Resume(ctx, t.session, !waits)
 	return err == nil, err
@@ -165,9 +168,9 @@ func (t *turn) deadline() task.Time {
 	return cmp.Or(t.task.AttemptStartedAt, t.task.StartedAt).Add(t.request.Timeout())
 }
 
-// persist repeats a use of the ledger until it works, as it will when a full disk has
-// room again.
-func (t *turn) persist(use func() error) error {
+// retryLedger repeats a call to the ledger until it works or is refused, so that a turn
+// survives a full disk.
+func (t *turn) retryLedger(use func() error) error {
 	backoff := pace.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
 	for {
 		err := use()
@@ -185,7 +188,7 @@ func (t *turn) persist(use func() error) error {
 // store commits a step.
 func (t *turn) store(m ledger.Move) error {
 	m.ID = rand.Text()
-	return t.persist(func() error {
+	return t.retryLedger(func() error {
 		// What is paid for or done is stored, even while the gateway stops.
 		added, err := t.Ledger.Move(context.WithoutCancel(t.ctx), t.session, m)
 		t.history = append(t.history, added...)
@@ -193,16 +196,16 @@ func (t *turn) store(m ledger.Move) error {
 	})
 }
 
-// converse goes back and forth between the model and the tools until the model has
-// answered. The answer's move is not stored yet.
-func (t *turn) converse(ctx context.Context) (end ledger.TurnEnd, err error) {
+// runSteps goes back and forth between the model and the tools until the model has
+// answered. The answer's step is not stored yet.
+func (t *turn) runSteps(ctx context.Context) (end ledger.TurnEnd, err error) {
 	if t.workspace, err = t.Root.Workspace(t.agent.ID, t.agent.Workspace); err != nil {
 		return end, err
 	}
 	for ctx.Err() == nil {
-		asked, calls := t.unanswered()
+		asked, calls := t.pendingCalls()
 		if len(calls) > 0 {
-			if err := t.use(ctx, asked, calls); err != nil {
+			if err := t.callTool(ctx, asked, calls); err != nil {
 				return end, err
 			}
 			continue
@@ -211,45 +214,45 @@ func (t *turn) converse(ctx context.Context) (end ledger.TurnEnd, err error) {
 		if end.Yielded {
 			return end, nil
 		}
-		own := t.own()
+		own := t.ownMessages()
 		if len(own) > 0 && own[len(own)-1].Role == task.RoleAssistant {
 			return end, nil // It had answered before a restart.
 		}
 		if err := t.checkBudgets(ctx); err != nil {
 			return end, err
 		}
-		reply, move, err := t.ask(ctx)
+		reply, step, err := t.ask(ctx)
 		if err != nil {
 			return end, err
 		}
 		seam.At(seam.ModelReplied)
 		if reply.Stop != model.Finished {
 			// Half an answer is no result, and half a call must not run.
-			move.Messages, move.Progress = nil, ""
-			if err := cmp.Or(t.store(move), t.reject(reply)); err != nil {
+			step.Messages, step.Progress = nil, ""
+			if err := cmp.Or(t.store(step), t.reject(reply)); err != nil {
 				return end, err
 			}
 			continue
 		}
 		t.garbled, t.flaw = 0, ""
 		if len(reply.Calls) == 0 {
-			end.Move = move
+			end.Move = step
 			return end, nil
 		}
-		if err := t.store(move); err != nil {
+		if err := t.store(step); err != nil {
 			return end, err
 		}
 	}
 	return end, ctx.Err()
 }
 
-func (t *turn) secrets() secret.Set { return slices.Concat(t.Secrets(), t.callers) }
+func (t *turn) secrets() secret.Set { return slices.Concat(t.Secrets(), t.callerSecrets) }
 
-// line makes text fit for one line of a task's record.
-func (t *turn) line(text string) string { return plain.Cut(plain.Line(t.secrets().Hide(text)), 500) }
+// oneLine makes text fit for one line of a task's record.
+func (t *turn) oneLine(text string) string { return plain.Cut(plain.Line(t.secrets().Hide(text)), 500) }
 
-// own returns a copy of the messages of this turn that a model sees.
-func (t *turn) own() []task.Message {
+// ownMessages returns a copy of the messages of this turn that a model sees.
+func (t *turn) ownMessages() []task.Message {
 	return slices.DeleteFunc(slices.Clone(t.history), func(m task.Message) bool {
 		return m.Seq < t.session.Turn.First || m.Role == task.RoleNotice
 	})
@@ -257,7 +260,7 @@ func (t *turn) own() []task.Message {
 
 // lastStep returns the model's last message in this turn, and what has come since.
 func (t *turn) lastStep() (asked task.Message, since []task.Message) {
-	own := t.own()
+	own := t.ownMessages()
 	for i, m := range slices.Backward(own) {
 		if m.Role == task.RoleAssistant {
 			return m, own[i+1:]
@@ -266,8 +269,8 @@ func (t *turn) lastStep() (asked task.Message, since []task.Message) {
 	return asked, nil
 }
 
-// unanswered returns the calls that have no result yet, and the message they are in.
-func (t *turn) unanswered() (task.Message, []task.ToolCall) {
+// pendingCalls returns the calls that have no result yet, and the message they are in.
+func (t *turn) pendingCalls() (task.Message, []task.ToolCall) {
 	asked, since := t.lastStep()
 	return asked, slices.DeleteFunc(slices.Clone(asked.Calls), func(c task.ToolCall) bool {
 		return slices.ContainsFunc(since, func(m task.Message) bool { return m.CallID == c.ID })

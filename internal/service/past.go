@@ -5,11 +5,8 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/external/channel/chat"
 )
-
-var _ hub.Memory = (*Service)(nil)
 
 // maxConversations is how many of a service's conversations are searched for missed messages.
 const maxConversations = 100

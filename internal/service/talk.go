@@ -19,7 +19,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-var _ hub.Ear = (*Service)(nil)
+var _ hub.InboundHandler = (*Service)(nil)
 
 // remark is a person's message, through whichever door it came.
 type remark struct {
@@ -47,8 +47,8 @@ func (s *Service) Say(ctx context.Context, key string, in api.Say) (api.Said, er
 	return answer(api.Said{SessionKey: session.Key, Reply: reply}, err)
 }
 
-// Hear takes a chat message from an allowed sender. It is stored when this returns nil.
-func (s *Service) Hear(ctx context.Context, a config.Account, m chat.Incoming) error {
+// HandleMessage takes a chat message from an allowed sender. It is stored when this returns nil.
+func (s *Service) HandleMessage(ctx context.Context, a config.Account, m chat.Incoming) error {
 	agent, _ := s.Config().Agent(a.Agent) // The config has checked it.
 	route := task.Route{Origin: hub.Origin(a, m.From), Group: m.Group}
 	r := remark{
@@ -179,8 +179,8 @@ func (s *Service) codingDir(agentID string) (string, error) {
 	return dir, nil
 }
 
-// Decide answers a permission request for an allowed sender who pressed a button.
-func (s *Service) Decide(ctx context.Context, a config.Account, d hub.Decision) (chat.Pressed, error) {
+// HandleDecision answers a permission request for an allowed sender who pressed a button.
+func (s *Service) HandleDecision(ctx context.Context, a config.Account, d hub.Decision) (chat.Pressed, error) {
 	t, err := s.Ledger.Task(ctx, d.Task)
 	if err == nil && (t.Origin == nil || t.Origin.Channel != a.Channel || t.Origin.AccountID != a.ID) {
 		return chat.Pressed{Text: "That request was not made here."}, nil

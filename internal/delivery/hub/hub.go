@@ -14,24 +14,25 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// Hub is ready once its fields are set.
+// Hub keeps a connection to each chat account. It is ready once its exported fields are set.
 type Hub struct {
 	Config func() *config.Config
 	Log    *slog.Logger
 
-	mu    sync.Mutex
-	links map[string]*link // by section
+	mu          sync.Mutex
+	connections map[string]*connection // by section
 }
 
-// link is an account's connection, for as long as its settings stay the same.
-type link struct {
+// connection is an account's connection, for as long as its settings stay the same.
+type connection struct {
 	chat.Service
 	credentials chat.Account
-	// deaf says why it is not listening, or is empty. The hub's mu guards it.
-	deaf string
+	// listenError says why it is not listening, or is empty. The hub's mu guards it.
+	listenError string
 }
 
-func (h *Hub) link(a config.Account) (*link, error) {
+// connect returns an account's connection. It makes a new one if the account's settings have changed.
+func (h *Hub) connect(a config.Account) (*connection, error) {
 	settings := h.Config()
 	credentials := chat.Account{
 		Token:    strings.TrimSpace(settings.Getenv(a.TokenEnv)),
@@ -43,18 +44,19 @@ func (h *Hub) link(a config.Account) (*link, error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if l := h.links[a.Section()]; l != nil && l.credentials == credentials {
-		return l, nil
+	conn := h.connections[a.Section()]
+	if conn != nil && conn.credentials == credentials {
+		return conn, nil
 	}
-	if h.links == nil {
-		h.links = map[string]*link{}
+	if h.connections == nil {
+		h.connections = map[string]*connection{}
 	}
-	l := &link{Service: a.Kind().Connect(credentials), credentials: credentials}
-	h.links[a.Section()] = l
-	return l, nil
+	conn = &connection{Service: a.Kind().Connect(credentials), credentials: credentials}
+	h.connections[a.Section()] = conn
+	return conn, nil
 }
 
-// Resolve checks a destination that a person gave, and returns it in its one form.
+// Resolve checks a destination that a person gave, and returns it in its canonical form.
 func (h *Hub) Resolve(o task.Origin) (task.Origin, error) {
 	a, err := h.Config().Account(o.Channel, o.AccountID)
 	if err != nil {
@@ -65,7 +67,7 @@ func (h *Hub) Resolve(o task.Origin) (task.Origin, error) {
 	}
 	address, err := a.Kind().Parse(chat.Address{To: o.To, Thread: o.Thread()})
 	if err == nil {
-		_, err = h.link(a)
+		_, err = h.connect(a)
 	}
 	return Origin(a, address), err
 }
@@ -82,18 +84,18 @@ func Person(a config.Account, id string) task.Origin {
 
 // Check tests an account's tokens. It returns the bot's name, and why the account is
 // not being listened to, if it is not.
-func (h *Hub) Check(ctx context.Context, a config.Account) (bot, deaf string, err error) {
-	l, err := h.link(a)
+func (h *Hub) Check(ctx context.Context, a config.Account) (bot, listenError string, err error) {
+	conn, err := h.connect(a)
 	if err != nil {
 		return "", "", err
 	}
-	bot, err = l.Check(ctx)
+	bot, err = conn.Check(ctx)
 	// The listener may have yet to find this out, or be on another node.
 	why := a.Kind().WithoutAppToken
-	if why != "" && l.credentials.AppToken == "" {
+	if why != "" && conn.credentials.AppToken == "" {
 		return bot, why, err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return bot, l.deaf, err
+	return bot, conn.listenError, err
 }

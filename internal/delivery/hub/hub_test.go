@@ -18,7 +18,7 @@ func TestAMissingAppTokenIsReportedWithoutAListener(t *testing.T) {
 	t.Cleanup(slack.Close)
 	account, dir := slack.Account(), t.TempDir()
 	path, envPath := filepath.Join(dir, "errand.toml"), filepath.Join(dir, "errand.env")
-	for appToken, wantDeaf := range map[string]bool{"": true, account.AppToken: false} {
+	for appToken, wantError := range map[string]bool{"": true, account.AppToken: false} {
 		if err := errors.Join(
 			os.WriteFile(path, fmt.Appendf(nil, "[channels.slack]\nbase_url = %q\n", account.BaseURL), 0o600),
 			os.WriteFile(envPath, fmt.Appendf(nil, "SLACK_BOT_TOKEN=%s\nSLACK_APP_TOKEN=%s\n", account.Token, appToken),
@@ -31,9 +31,9 @@ func TestAMissingAppTokenIsReportedWithoutAListener(t *testing.T) {
 			t.Fatal(err)
 		}
 		h := hub.Hub{Config: func() *config.Config { return settings }}
-		_, deaf, err := h.Check(t.Context(), settings.Accounts()[0])
-		if err != nil || strings.Contains(deaf, "app-level token") != wantDeaf {
-			t.Errorf("with the app token %q: got %q, %v", appToken, deaf, err)
+		_, listenError, err := h.Check(t.Context(), settings.Accounts()[0])
+		if err != nil || strings.Contains(listenError, "app-level token") != wantError {
+			t.Errorf("with the app token %q: got %q, %v", appToken, listenError, err)
 		}
 	}
 }

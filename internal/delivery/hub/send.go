@@ -30,15 +30,15 @@ func (h *Hub) Send(ctx context.Context, m channel.Message) error {
 			Permanent: true,
 		}
 	}
-	l, err := h.link(a)
+	conn, err := h.connect(a)
 	if err != nil {
 		return &channel.Failure{Cause: err.Error(), Hold: true}
 	}
 	to := chat.Address{To: m.Origin.To, Thread: m.Origin.Thread()}
 	if m.IsProgress() {
-		return showProgress(ctx, l, to, m)
+		return showProgress(ctx, conn, to, m)
 	}
-	steps := plan(l, to, m)
+	steps := planSteps(conn, to, m)
 	for i := m.PartsSent; i < len(steps); i++ {
 		if err := steps[i](ctx, fmt.Sprintf("%s_%d", m.ID, i)); err != nil {
 			return err
@@ -52,12 +52,13 @@ func (h *Hub) Send(ctx context.Context, m channel.Message) error {
 	return nil
 }
 
-// step sends one of a notice's messages. key is the same on every try at it.
-type step func(ctx context.Context, key string) error
+// sendStep sends one of a notice's messages. key is the same on every try at it.
+type sendStep func(ctx context.Context, key string) error
 
-// plan returns the same steps on every attempt.
-func plan(s chat.Service, to chat.Address, m channel.Message) []step {
-	text, whole := compose(append(words(m), howToAnswer(m)...))
+// planSteps splits a message into posts and uploads. It gives the same steps on every attempt, so
+// that a retry can skip those that have been sent.
+func planSteps(s chat.Service, to chat.Address, m channel.Message) []sendStep {
+	text, whole := compose(append(passagesOf(m), howToAnswer(m)...))
 	isRequest := m.Type == channel.TypeApproval
 	var answers []chat.Button
 	if isRequest {
@@ -65,7 +66,7 @@ func plan(s chat.Service, to chat.Address, m channel.Message) []step {
 	}
 	readWhole := func() ([]byte, error) { return whole, nil }
 
-	var steps []step
+	var steps []sendStep
 	switch {
 	case whole == nil:
 		steps = posts(s, to, text, answers)
@@ -86,8 +87,8 @@ func plan(s chat.Service, to chat.Address, m channel.Message) []step {
 }
 
 // posts returns the steps that post Markdown, with any buttons under its last part.
-func posts(s chat.Service, to chat.Address, markdown string, buttons []chat.Button) []step {
-	var steps []step
+func posts(s chat.Service, to chat.Address, markdown string, buttons []chat.Button) []sendStep {
+	var steps []sendStep
 	parts := s.Render(markdown)
 	for i, part := range parts {
 		post := chat.Post{Part: part}
@@ -105,7 +106,7 @@ func posts(s chat.Service, to chat.Address, markdown string, buttons []chat.Butt
 
 // attach is the step that uploads a file, with so many more behind it. If the file is
 // refused the chat is told, since the text may have promised it.
-func attach(s chat.Service, to chat.Address, name string, more int, read func() ([]byte, error)) step {
+func attach(s chat.Service, to chat.Address, name string, more int, read func() ([]byte, error)) sendStep {
 	return func(ctx context.Context, key string) error {
 		data, err := read()
 		if err == nil {
@@ -116,7 +117,7 @@ func attach(s chat.Service, to chat.Address, name string, more int, read func() 
 			if more > 0 {
 				what += fmt.Sprintf(" and %d more", more)
 			}
-			// The ledger has the refusal, whatever comes of this.
+			// The refusal is recorded on the task, so an error of this post can be ignored.
 			_, _ = s.Post(ctx, to, chat.Post{
 				Part: s.Render(literal(what + " could not be attached: " + err.Error()))[0],
 				Key:  key + "_refused",
@@ -164,7 +165,7 @@ func showProgress(ctx context.Context, s chat.Service, to chat.Address, m channe
 	if err != nil && !isPermanent(err) {
 		return err
 	}
-	// A refusal puts off the next try too, or each line of output would cause one.
+	// The time is recorded after a refusal too. Otherwise each line of output would cause another try.
 	return cmp.Or(err, m.Record.SetStatusMessage(id))
 }
 

@@ -25,7 +25,7 @@ func statusTool() Tool {
 // Status returns the card that says how a session stands.
 func Status(ctx context.Context, l *ledger.Ledger, a config.Agent, s task.Session) (string, error) {
 	now := l.Now()
-	tasks, err := l.TasksOf(ctx, s.Key, listed)
+	tasks, err := l.TasksOf(ctx, s.Key, maxListed)
 	tokens, tokensErr := l.TokensOn(ctx, a.ID, a.Day(now.Time()))
 	return describe.SessionStatus(s, a.Model, tokens, tasks, now), cmp.Or(err, tokensErr)
 }

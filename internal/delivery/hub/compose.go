@@ -21,8 +21,8 @@ type passage struct {
 	markdown bool
 }
 
-// words returns what a message says.
-func words(m channel.Message) []passage {
+// passagesOf returns what a message says.
+func passagesOf(m channel.Message) []passage {
 	t := m.Task
 	switch {
 	case m.Form != channel.Notice:

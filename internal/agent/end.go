@@ -19,15 +19,15 @@ import (
 // cleanUpTime bounds the wait for a task's commands to stop.
 const cleanUpTime = 30 * time.Second
 
-// conclude ends a turn in which the model has had its say.
-func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
+// complete ends a turn in which the model has given its answer.
+func (t *turn) complete(ctx context.Context, end ledger.TurnEnd) error {
 	end.Ending.Status, end.Until = task.Succeeded, t.deadline()
 	unstored := end.Messages
 	if t.task == nil {
-		return t.answer(ctx, end, append(t.own(), unstored...))
+		return t.endWithReply(ctx, end, append(t.ownMessages(), unstored...))
 	}
-	// Whether the task ends here depends on what it has out, which only the commit knows.
-	if t.request.Check != "" || t.mayHaveWorkOut() {
+	// Whether the task ends here depends on its active children, which only the commit knows.
+	if t.request.Check != "" || t.mayHaveChildren() {
 		end.Provisional = true
 		if over, err := t.commit(end); over || err != nil {
 			return err
@@ -45,7 +45,7 @@ func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
 		}
 		used := now.TreeUsage.Plus(end.Usage)
 		if used.Tokens() >= now.MaxTokens {
-			end.Ending.Note = describe.Join(end.Ending.Note, "with its last reply it "+spent(*t.task, used))
+			end.Ending.Note = describe.Join(end.Ending.Note, "with its last reply it "+tokenLimitReached(*t.task, used))
 		}
 	}
 	if end.Ending.Status == task.Succeeded && t.request.Check != "" {
@@ -57,26 +57,27 @@ func (t *turn) conclude(ctx context.Context, end ledger.TurnEnd) error {
 	return nil
 }
 
-func (t *turn) mayHaveWorkOut() bool {
+// mayHaveChildren reports whether the turn's task has used a tool, and so may have started other tasks.
+func (t *turn) mayHaveChildren() bool {
 	return t.task.ToolUseCount != nil || slices.ContainsFunc(t.history, func(m task.Message) bool {
-		return len(m.Calls) > 0 && t.needs(m)
+		return len(m.Calls) > 0 && t.mustSend(m)
 	})
 }
 
-// answer ends a turn that has no task, and owes its reply to its route.
-func (t *turn) answer(ctx context.Context, end ledger.TurnEnd, said []task.Message) error {
+// endWithReply ends a turn that has no task, and queues its reply for its route.
+func (t *turn) endWithReply(ctx context.Context, end ledger.TurnEnd, said []task.Message) error {
 	var last task.Message
 	for _, m := range said {
 		if m.Role == task.RoleAssistant {
 			last = m
 		}
 	}
-	reply := ReadReply(last.Text)
+	reply, route := ReadReply(last.Text), t.session.Turn.Route
 	if strings.TrimSpace(last.Text) == "" && len(last.Calls) == 0 && t.session.Turn.Asked {
 		failed := t.failure(task.Failed, "the model's reply was empty")
 		failed.Usage, failed.Day = end.Usage, end.Day
 		end = failed
-	} else if route := t.session.Turn.Route; route != nil && (reply.Text != "" || len(reply.Files) > 0) {
+	} else if route != nil && (reply.Text != "" || len(reply.Files) > 0) {
 		files, _ := t.attachments(ctx, reply.Files) // The text is worth sending without a file that is not there.
 		end.Say = &ledger.Content{To: route.Origin, Text: reply.Text, Files: files}
 	}
@@ -90,7 +91,7 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 	c := &Call{turn: t, id: t.idFor("check")}
 	checked, err := c.Start(ctx, Job{Kind: task.KindExec, Label: "check", Request: shell(t.request.Check, t.dir(), 0)})
 	if err == nil {
-		checked, err = c.await(ctx, checked.ID, untilEnded)
+		checked, err = c.await(ctx, checked.ID, noDeadline)
 	}
 	if err == nil {
 		err = t.store(ledger.Move{Reported: []task.ID{checked.ID}})
@@ -113,14 +114,15 @@ func (t *turn) failure(status task.Status, cause string) ledger.TurnEnd {
 		return end
 	}
 	t.Log.Warn("a turn failed", "session", t.key, "error", cause)
-	if turn := t.session.Turn; turn.Route != nil && (turn.Asked || !t.noticesFollow() && !t.failedLastTime()) {
+	turn := t.session.Turn
+	if turn.Route != nil && (turn.Asked || !t.noticesFollow() && !t.failedLastTime()) {
 		end.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
 	}
 	return end
 }
 
-// noticesFollow reports whether what woke the turn will be told without it. The ledger
-// holds a plain notice for each task but a command of the agent's own.
+// noticesFollow reports whether the user will learn of the tasks that woke the turn even if it
+// fails. The outbox holds a plain notice for each such task, except for the agent's own commands.
 func (t *turn) noticesFollow() bool {
 	return slices.ContainsFunc(t.session.Turn.About, func(id task.ID) bool {
 		about, err := t.Ledger.Task(t.ctx, id)
@@ -128,17 +130,18 @@ func (t *turn) noticesFollow() bool {
 	})
 }
 
-// failedLastTime keeps a heartbeat that fails each time from saying so each time.
+// failedLastTime reports whether the turn before this one failed. A heartbeat that keeps failing
+// says so only once.
 func (t *turn) failedLastTime() bool {
-	i := slices.IndexFunc(t.history, t.needs)
+	i := slices.IndexFunc(t.history, t.mustSend)
 	return i > 0 && t.history[i-1].Role == task.RoleNotice && t.history[i-1].Failed
 }
 
 // finish cleans up after a task that has a session to itself, and stores the end.
 func (t *turn) finish(end ledger.TurnEnd) {
-	if t.session.Kind == task.SessionTask && t.mayHaveWorkOut() {
+	if t.session.Kind == task.SessionTask && t.mayHaveChildren() {
 		if err := errors.Join(t.Browser.CloseAll(t.key), t.stopCommands()); err != nil {
-			end.Ending.Note = describe.Join(end.Ending.Note, t.line("the clean-up was incomplete: "+err.Error()))
+			end.Ending.Note = describe.Join(end.Ending.Note, t.oneLine("the clean-up was incomplete: "+err.Error()))
 		}
 	}
 	_, _ = t.commit(end) // It fails only if the turn is over or the gateway stops.
@@ -146,7 +149,7 @@ func (t *turn) finish(end ledger.TurnEnd) {
 
 func (t *turn) commit(end ledger.TurnEnd) (over bool, err error) {
 	end.ID = rand.Text()
-	err = t.persist(func() (err error) {
+	err = t.retryLedger(func() (err error) {
 		over, err = t.Ledger.EndTurn(context.WithoutCancel(t.ctx), t.session, end)
 		return err
 	})
@@ -165,7 +168,7 @@ func (t *turn) stopCommands() error {
 		err = cmp.Or(err, withdrawErr)
 	}
 	for _, command := range out {
-		_, waitErr := t.await(ctx, command.ID, untilEnded)
+		_, waitErr := t.await(ctx, command.ID, noDeadline)
 		err = cmp.Or(err, waitErr)
 	}
 	return err
