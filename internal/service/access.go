@@ -35,21 +35,6 @@ func TokenOf(ctx context.Context) api.Token {
 	return t
 }
 
-// Require refuses a call whose token lacks a scope. Each door calls it for each request.
-func Require(ctx context.Context, scope api.Scope) error {
-	has := TokenOf(ctx).Scopes
-	if slices.Contains(has, scope) || slices.Contains(has, api.ScopeAdmin) {
-		return nil
-	}
-	return forbidden("the token lacks the scope %s; make one that has it with errand token create --scope %[1]s", scope)
-}
-
-// isOwner reports whether a call may do everything: it has the scope admin, or came through
-// no door, as those of a command that has opened the state root itself.
-func isOwner(ctx context.Context) bool {
-	return TokenOf(ctx).ID == "" || Require(ctx, api.ScopeAdmin) == nil
-}
-
 func forbidden(format string, args ...any) error {
 	return &api.Error{
 		Status:  http.StatusForbidden,
@@ -132,6 +117,9 @@ func (s *Service) whileValid(
 
 // CreateToken makes a token.
 func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewToken, error) {
+	if err := Authorize(ctx, ManageTokens); err != nil {
+		return api.NewToken{}, err
+	}
 	err := checkSizes(sized{"the name", len(in.Name), maxName}, sized{"the list of scopes", len(in.Scopes), maxName})
 	if len(in.Scopes) == 0 {
 		in.Scopes = []api.Scope{""} // Which is refused with the choices.
@@ -160,12 +148,18 @@ func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewT
 
 // Tokens lists the tokens.
 func (s *Service) Tokens(ctx context.Context) (api.TokenList, error) {
+	if err := Authorize(ctx, ManageTokens); err != nil {
+		return api.TokenList{}, err
+	}
 	tokens, err := s.Ledger.Tokens(ctx)
 	return answer(api.TokenList{Tokens: tokens}, err)
 }
 
 // RevokeToken ends a token, and the requests that are using it.
 func (s *Service) RevokeToken(ctx context.Context, lookup string) (api.Token, error) {
+	if err := Authorize(ctx, ManageTokens); err != nil {
+		return api.Token{}, err
+	}
 	t, err := s.Ledger.RevokeToken(ctx, strings.TrimSpace(lookup))
 	return t, withHint(err, "errand token list")
 }

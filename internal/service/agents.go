@@ -21,6 +21,9 @@ var _ agent.Work = (*Service)(nil)
 
 // Ask queues a turn in a session as a task.
 func (s *Service) Ask(ctx context.Context, in api.Ask) (task.Task, error) {
+	if err := Authorize(ctx, TalkToAgents); err != nil {
+		return task.Task{}, err
+	}
 	session, err := s.conversation(in.SessionKey, in.AgentID)
 	if err != nil {
 		return task.Task{}, err

@@ -53,6 +53,9 @@ type List struct {
 
 // Board returns what needs a person, what is under way and what has ended.
 func (s *Service) Board(ctx context.Context, q BoardQuery) (b Board, err error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return Board{}, err
+	}
 	runtime, runtimeErr := chooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
 	status, statusErr := chooseIfSet("the status", q.Status,
 		append(task.Statuses(), FilterAsking, FilterUndelivered)...)
@@ -122,6 +125,9 @@ func (s *Service) openRequest(ctx context.Context, t task.Task) (task.Approval, 
 
 // Attention counts the open requests and the undelivered results.
 func (s *Service) Attention(ctx context.Context) (int, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return 0, err
+	}
 	asking, askingErr := s.Ledger.Asking(ctx, ledger.Selection{}, ledger.Cursor{}, 0)
 	undelivered, err := s.Ledger.Undelivered(ctx, ledger.Selection{}, ledger.Cursor{}, 0)
 	return answer(asking.Total+undelivered.Total, cmp.Or(askingErr, err))
@@ -129,11 +135,17 @@ func (s *Service) Attention(ctx context.Context) (int, error) {
 
 // Outcomes counts, by status, the tasks that ended within the hour from a time on.
 func (s *Service) Outcomes(ctx context.Context, from task.Time) (map[task.Status]int, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return nil, err
+	}
 	return answer(s.Ledger.Outcomes(ctx, from, from.Add(time.Hour)))
 }
 
 // AgentNames returns the agents that are configured or have run a task, in order.
 func (s *Service) AgentNames(ctx context.Context) ([]string, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return nil, err
+	}
 	names, err := s.Ledger.AgentIDs(ctx, maxAgentNames)
 	return answer(slices.Compact(slices.Sorted(slices.Values(append(names, s.Config().AgentIDs()...)))), err)
 }

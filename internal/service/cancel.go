@@ -16,6 +16,9 @@ const maxCancelMany = 10_000
 
 // Cancel stores a cancel for a task and for all that it started.
 func (s *Service) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.Cancelling, error) {
+	if err := Authorize(ctx, ChangeTasks); err != nil {
+		return api.Cancelling{}, err
+	}
 	all, err := s.CancelMany(ctx, api.CancelMany{IDs: []string{lookup}, Reason: in.Reason})
 	if err != nil {
 		return api.Cancelling{}, err
@@ -30,6 +33,9 @@ func (s *Service) Cancel(ctx context.Context, lookup string, in api.Cancel) (api
 // CancelMany stores the cancels of several tasks in one change, so that none of them starts
 // in a slot that another has left. One that cannot be cancelled does not spare the others.
 func (s *Service) CancelMany(ctx context.Context, in api.CancelMany) (api.CancelResults, error) {
+	if err := Authorize(ctx, ChangeTasks); err != nil {
+		return api.CancelResults{}, err
+	}
 	if len(in.IDs) == 0 || len(in.IDs) > maxCancelMany {
 		return api.CancelResults{}, invalid("a cancel takes from 1 to %d ids, not %d", maxCancelMany, len(in.IDs))
 	}

@@ -19,6 +19,9 @@ const checkTime = 20 * time.Second
 
 // Channels checks each chat account's tokens.
 func (s *Service) Channels(ctx context.Context) (api.Channels, error) {
+	if err := Authorize(ctx, ReadGateway); err != nil {
+		return api.Channels{}, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
 	accounts := s.Config().Accounts()
@@ -50,6 +53,9 @@ func (s *Service) Channels(ctx context.Context) (api.Channels, error) {
 
 // TestChannel sends a message now, and returns where it went.
 func (s *Service) TestChannel(ctx context.Context, in api.ChannelTest) (task.Origin, error) {
+	if err := Authorize(ctx, ChangeGateway); err != nil {
+		return task.Origin{}, err
+	}
 	if in.Chat == (api.Chat{}) {
 		in.Chat = s.defaultChat()
 	}

@@ -28,6 +28,9 @@ type Detail struct {
 
 // Detail returns a task with its history and its family.
 func (s *Service) Detail(ctx context.Context, lookup string) (d Detail, err error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return Detail{}, err
+	}
 	if d.Task, err = s.Task(ctx, lookup); err != nil {
 		return d, err
 	}
@@ -45,6 +48,9 @@ func (s *Service) Detail(ctx context.Context, lookup string) (d Detail, err erro
 // Input returns the whole of a task's command or prompt, of which its record may hold
 // only the start. Secrets are masked in it.
 func (s *Service) Input(ctx context.Context, lookup string) (string, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return "", err
+	}
 	t, err := s.Task(ctx, lookup)
 	if err != nil {
 		return "", err
@@ -58,6 +64,9 @@ func (s *Service) MadeBy(path string) task.ID { return home.MadeBy(path) }
 
 // OpenMedia opens a file that a task has generated, and no other.
 func (s *Service) OpenMedia(ctx context.Context, lookup, name string) (*os.File, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return nil, err
+	}
 	t, err := s.Task(ctx, lookup)
 	if err != nil {
 		return nil, err
@@ -94,6 +103,9 @@ type Conversation struct {
 
 // Conversation returns how a chat session stands.
 func (s *Service) Conversation(ctx context.Context, key string) (c Conversation, err error) {
+	if err := Authorize(ctx, ReadSessions); err != nil {
+		return Conversation{}, err
+	}
 	ref, err := s.conversation(key, "")
 	if err != nil {
 		return c, err

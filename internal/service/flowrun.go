@@ -26,6 +26,9 @@ const approvalPatience = 30 * 24 * time.Hour
 
 // RunFlow runs a flow file.
 func (s *Service) RunFlow(ctx context.Context, in api.RunFlow) (api.Flow, error) {
+	if err := Authorize(ctx, ChangeFlows); err != nil {
+		return api.Flow{}, err
+	}
 	file, err := parseFlow(in)
 	if err != nil {
 		return api.Flow{}, err
@@ -197,6 +200,9 @@ func (s *Service) runAfter(ctx context.Context, d *draft, lookups []string) erro
 
 // FollowUpFlow runs a flow from a file again, and reuses the steps that succeeded.
 func (s *Service) FollowUpFlow(ctx context.Context, lookup string, in api.RunFlow) (api.Flow, error) {
+	if err := Authorize(ctx, ChangeFlows); err != nil {
+		return api.Flow{}, err
+	}
 	old, err := s.Flow(ctx, lookup)
 	switch {
 	case err != nil:

@@ -50,11 +50,17 @@ func (s *Service) onFlow(ctx context.Context, lookup string, change func(
 // Flow returns the flow that a lookup names: an id, a unique prefix of one, or an
 // owner key.
 func (s *Service) Flow(ctx context.Context, lookup string) (api.Flow, error) {
+	if err := Authorize(ctx, ReadFlows); err != nil {
+		return api.Flow{}, err
+	}
 	return s.onFlow(ctx, lookup, func(f task.Flow) (task.Flow, error) { return f, nil })
 }
 
 // Flows returns a page of flows, newest first.
 func (s *Service) Flows(ctx context.Context, q api.FlowQuery) (api.FlowPage, error) {
+	if err := Authorize(ctx, ReadFlows); err != nil {
+		return api.FlowPage{}, err
+	}
 	status, statusErr := chooseIfSet("the status", q.Status, task.FlowStatuses()...)
 	after, limit, err := parsePage(q.Cursor, q.Limit)
 	if err = cmp.Or(statusErr, err); err != nil {
@@ -74,6 +80,9 @@ func (s *Service) Flows(ctx context.Context, q api.FlowQuery) (api.FlowPage, err
 
 // CreateFlow starts a managed flow.
 func (s *Service) CreateFlow(ctx context.Context, in api.CreateFlow) (api.Flow, error) {
+	if err := Authorize(ctx, ChangeFlows); err != nil {
+		return api.Flow{}, err
+	}
 	id, err := newID("flowId", in.FlowID)
 	err = cmp.Or(err,
 		checkSizes(sized{"the goal", len(in.Goal), maxText}, sized{"the step", len(in.CurrentStep), maxLabel},
@@ -119,6 +128,9 @@ func (s *Service) advance(ctx context.Context, lookup string, in api.FlowStep, c
 
 // LinkTask makes a task a part of a managed flow.
 func (s *Service) LinkTask(ctx context.Context, lookup string, in api.LinkTask) (api.Flow, error) {
+	if err := Authorize(ctx, ChangeFlows); err != nil {
+		return api.Flow{}, err
+	}
 	t, err := s.Task(ctx, string(in.TaskID))
 	if err != nil {
 		return api.Flow{}, err
@@ -130,6 +142,9 @@ func (s *Service) LinkTask(ctx context.Context, lookup string, in api.LinkTask) 
 
 // WaitFlow pauses a managed flow.
 func (s *Service) WaitFlow(ctx context.Context, lookup string, in api.WaitFlow) (api.Flow, error) {
+	if err := Authorize(ctx, ChangeFlows); err != nil {
+		return api.Flow{}, err
+	}
 	if err := checkSizes(sized{"waitJson", len(in.Wait), maxResult},
 		sized{"blockedSummary", len(in.BlockedSummary), maxLabel}); err != nil {
 		return api.Flow{}, err
@@ -149,6 +164,9 @@ func (s *Service) WaitFlow(ctx context.Context, lookup string, in api.WaitFlow) 
 
 // ResumeFlow makes a managed flow run again.
 func (s *Service) ResumeFlow(ctx context.Context, lookup string, in api.FlowStep) (api.Flow, error) {
+	if err := Authorize(ctx, ChangeFlows); err != nil {
+		return api.Flow{}, err
+	}
 	return s.advance(ctx, lookup, in, func(step ledger.Step) (task.Flow, error) {
 		return s.Ledger.ResumeFlow(ctx, step)
 	})
@@ -156,6 +174,9 @@ func (s *Service) ResumeFlow(ctx context.Context, lookup string, in api.FlowStep
 
 // FinishFlow ends a managed flow.
 func (s *Service) FinishFlow(ctx context.Context, lookup string, in api.FinishFlow) (api.Flow, error) {
+	if err := Authorize(ctx, ChangeFlows); err != nil {
+		return api.Flow{}, err
+	}
 	status, err := Choose("the status", cmp.Or(in.Status, task.FlowSucceeded), task.FlowSucceeded, task.FlowFailed)
 	if err != nil {
 		return api.Flow{}, err
@@ -167,5 +188,8 @@ func (s *Service) FinishFlow(ctx context.Context, lookup string, in api.FinishFl
 
 // CancelFlow stores a cancel for a flow and its tasks.
 func (s *Service) CancelFlow(ctx context.Context, lookup string) (api.Flow, error) {
+	if err := Authorize(ctx, ChangeFlows); err != nil {
+		return api.Flow{}, err
+	}
 	return s.onFlow(ctx, lookup, func(f task.Flow) (task.Flow, error) { return s.Ledger.CancelFlow(ctx, f.ID) })
 }

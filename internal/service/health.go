@@ -37,6 +37,9 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 
 // Audit reports what is wrong with tasks and flows. It changes nothing.
 func (s *Service) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error) {
+	if err := Authorize(ctx, ReadGateway); err != nil {
+		return api.Audit{}, err
+	}
 	severityErr := chooseInPlace("the severity", q.Severity, api.SeverityWarn, api.SeverityError)
 	if err := cmp.Or(severityErr, chooseInPlace("the code", q.Code, audit.Codes()...)); err != nil {
 		return api.Audit{}, err
@@ -57,6 +60,9 @@ func chooseInPlace[T ~string](what string, value *T, allowed ...T) (err error) {
 
 // Status sums up the ledger and the gateway.
 func (s *Service) Status(ctx context.Context) (api.Status, error) {
+	if err := Authorize(ctx, ReadGateway); err != nil {
+		return api.Status{}, err
+	}
 	survey, findings, err := s.examine(ctx)
 	if err != nil {
 		return api.Status{}, err

@@ -25,6 +25,9 @@ type AgentState struct {
 
 // AgentStates describes each built-in agent.
 func (s *Service) AgentStates(ctx context.Context) (states []AgentState, err error) {
+	if err := Authorize(ctx, ReadSessions); err != nil {
+		return nil, err
+	}
 	settings := s.Config()
 	for _, id := range settings.AgentIDs() {
 		state := AgentState{ID: id}
@@ -41,7 +44,10 @@ func (s *Service) AgentStates(ctx context.Context) (states []AgentState, err err
 }
 
 // SetHeartbeats switches all agents' heartbeats on or off. That outlasts a restart.
-func (s *Service) SetHeartbeats(on bool) error {
+func (s *Service) SetHeartbeats(ctx context.Context, on bool) error {
+	if err := Authorize(ctx, TalkToAgents); err != nil {
+		return err
+	}
 	if !on {
 		return explain(durable.WriteFile(s.Root.HeartbeatSwitch(),
 			[]byte("No agent gets a heartbeat while this file exists.\n")))
@@ -65,6 +71,9 @@ type Heartbeat struct {
 // LastHeartbeat returns the latest heartbeat of any agent, whose At is zero if there is
 // none. One that found nothing to do has left no record.
 func (s *Service) LastHeartbeat(ctx context.Context) (last Heartbeat, err error) {
+	if err := Authorize(ctx, ReadSessions); err != nil {
+		return Heartbeat{}, err
+	}
 	for _, id := range s.Config().AgentIDs() {
 		// In this order, a session that seems idle has all of its turn's messages.
 		session, _, sessionErr := s.Ledger.FindSession(ctx, sessionkey.Main(id))

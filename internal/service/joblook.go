@@ -114,11 +114,17 @@ func (s *Service) answerJob(ctx context.Context, j ledger.Job, err error) (api.J
 
 // Job returns the job that a lookup names: an id, a name, or a unique prefix of an id.
 func (s *Service) Job(ctx context.Context, lookup string) (api.Job, error) {
+	if err := Authorize(ctx, ReadJobs); err != nil {
+		return api.Job{}, err
+	}
 	return s.onJob(ctx, lookup, func(j ledger.Job) (ledger.Job, error) { return j, nil })
 }
 
 // Jobs returns a page of jobs, oldest first.
 func (s *Service) Jobs(ctx context.Context, q api.JobQuery) (api.JobPage, error) {
+	if err := Authorize(ctx, ReadJobs); err != nil {
+		return api.JobPage{}, err
+	}
 	if q.Limit < 0 || q.Offset < 0 {
 		return api.JobPage{}, invalid("the limit and the offset must be 0 or more")
 	}
@@ -151,6 +157,9 @@ func cut[T any](list []T, total, offset, limit int) ([]T, api.Offsets) {
 
 // CronStatus sums up the jobs.
 func (s *Service) CronStatus(ctx context.Context) (api.CronStatus, error) {
+	if err := Authorize(ctx, ReadJobs); err != nil {
+		return api.CronStatus{}, err
+	}
 	page, err := s.Jobs(ctx, api.JobQuery{All: true})
 	status := api.CronStatus{Enabled: true, GatewayRunning: s.Gateway.Running, Jobs: page.Total}
 	for _, j := range page.Jobs {
@@ -181,6 +190,9 @@ func (s *Service) CronStatus(ctx context.Context) (api.CronStatus, error) {
 
 // JobRuns returns a page of a job's runs. The job may have been removed.
 func (s *Service) JobRuns(ctx context.Context, lookup string, q api.RunQuery) (api.RunPage, error) {
+	if err := Authorize(ctx, ReadJobs); err != nil {
+		return api.RunPage{}, err
+	}
 	q, err := checkRunQuery(q)
 	if err != nil {
 		return api.RunPage{}, err

@@ -66,6 +66,9 @@ func (s *Service) tidyRuns(ctx context.Context, drafts []*draft, stored []task.T
 
 // RunJob runs a job now. Its schedule does not move.
 func (s *Service) RunJob(ctx context.Context, lookup string, in api.RunJob) (api.JobStarted, error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return api.JobStarted{}, err
+	}
 	mode, modeErr := Choose("the mode", cmp.Or(in.Mode, "force"), "force", "due", "if-enabled")
 	id, idErr := newID("taskId", in.TaskID)
 	j, err := s.findJob(ctx, lookup)

@@ -28,6 +28,9 @@ func newRevision() string { return strings.ToLower(rand.Text()[:12]) }
 
 // AddJob adds a job, or edits the one that has its declaration key.
 func (s *Service) AddJob(ctx context.Context, in api.PutJob) (api.Job, error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return api.Job{}, err
+	}
 	j, err := s.addJob(ctx, in, byAgent{})
 	return s.answerJob(ctx, j, err)
 }
@@ -100,6 +103,9 @@ func (s *Service) firstDue(id task.JobID, sch task.Schedule, last task.Time) (ta
 
 // EditJob replaces what a job's owner says about it. A run that has started is left alone.
 func (s *Service) EditJob(ctx context.Context, lookup string, in api.PutJob) (api.Job, error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return api.Job{}, err
+	}
 	return s.onJob(ctx, lookup, func(j ledger.Job) (ledger.Job, error) { return s.editJob(ctx, j, in, byAgent{}) })
 }
 
@@ -176,6 +182,9 @@ func setEnabled(j *ledger.Job, enabled bool) {
 
 // EnableJob lets a job run from now on, and forgets its failures.
 func (s *Service) EnableJob(ctx context.Context, lookup string) (api.Job, error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return api.Job{}, err
+	}
 	return s.onJob(ctx, lookup, func(j ledger.Job) (ledger.Job, error) {
 		if j.State.ApprovalTaskID != "" {
 			if err := onlyPeople(ctx); err != nil {
@@ -188,6 +197,9 @@ func (s *Service) EnableJob(ctx context.Context, lookup string) (api.Job, error)
 
 // DisableJob stops a job's schedule. A run that has started is left alone.
 func (s *Service) DisableJob(ctx context.Context, lookup string) (api.Job, error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return api.Job{}, err
+	}
 	return s.onJob(ctx, lookup, func(j ledger.Job) (ledger.Job, error) {
 		return s.Ledger.ChangeJob(ctx, j.ID, nil, func(j *ledger.Job) error {
 			setEnabled(j, false)
@@ -198,6 +210,9 @@ func (s *Service) DisableJob(ctx context.Context, lookup string) (api.Job, error
 
 // RemoveJob deletes a job. Its history stays, and so does a run that has started.
 func (s *Service) RemoveJob(ctx context.Context, lookup string) (api.JobRemoved, error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return api.JobRemoved{}, err
+	}
 	j, err := s.findJob(ctx, lookup)
 	if err == nil {
 		defer s.admitting.lock(task.ID(j.ID))()
@@ -210,6 +225,9 @@ func (s *Service) RemoveJob(ctx context.Context, lookup string) (api.JobRemoved,
 // ImportJob stores another program's job, disabled, and reports whether it is new. What
 // it needs of the config is checked when it is enabled.
 func (s *Service) ImportJob(ctx context.Context, job task.Job) (added bool, err error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return false, err
+	}
 	if err := cmp.Or(normalJob(job.ID, &job.JobSpec), checkJobSize(job.JobSpec)); err != nil {
 		return false, err
 	}

@@ -22,6 +22,9 @@ const (
 // Task returns the task that a lookup names: an id, a unique prefix of one, a
 // run id or a session key.
 func (s *Service) Task(ctx context.Context, lookup string) (task.Task, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return task.Task{}, err
+	}
 	if err := checkSizes(sized{"the id", len(lookup), maxLabel}); err != nil {
 		return task.Task{}, err
 	}
@@ -31,6 +34,9 @@ func (s *Service) Task(ctx context.Context, lookup string) (task.Task, error) {
 
 // Tasks returns a page of tasks, newest first.
 func (s *Service) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return api.TaskPage{}, err
+	}
 	runtime, runtimeErr := chooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
 	status, statusErr := chooseIfSet("the status", q.Status, append(task.Statuses(), api.StatusBlocked)...)
 	after, limit, err := parsePage(q.Cursor, q.Limit)
@@ -72,6 +78,9 @@ func formatCursor(c ledger.Cursor) string {
 
 // History returns a task's events.
 func (s *Service) History(ctx context.Context, lookup string) (api.History, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return api.History{}, err
+	}
 	t, err := s.Task(ctx, lookup)
 	if err != nil {
 		return api.History{}, err
@@ -82,6 +91,9 @@ func (s *Service) History(ctx context.Context, lookup string) (api.History, erro
 
 // Wait returns the task once it has ended.
 func (s *Service) Wait(ctx context.Context, lookup string) (task.Task, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return task.Task{}, err
+	}
 	// Most callers give a whole id, so one read before the end is enough.
 	ended, stop := s.Ledger.Watch(ledger.TopicEnd(task.ID(lookup)))
 	defer stop()
@@ -109,6 +121,9 @@ func (s *Service) Wait(ctx context.Context, lookup string) (task.Task, error) {
 // Logs gives each chunk of a task's log to each. The first chunk is empty, and
 // comes as soon as the request is known to be good.
 func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each func(api.LogChunk) error) error {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return err
+	}
 	from, err := process.ParseLogCursor(q.After)
 	if err != nil {
 		return invalid("%v", err)
@@ -116,7 +131,7 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	if q.AsReader && (!q.Raw || q.Transcript || q.Tail != nil) {
 		return invalid("a task's reader takes all of its raw output; give raw, and neither tail nor transcript")
 	}
-	if q.Raw && !isOwner(ctx) {
+	if q.Raw && !May(ctx, ReadRawLogs) {
 		return forbidden("a log with its secrets unmasked needs a token with the scope admin; leave out raw")
 	}
 	if q.Tail != nil && *q.Tail < 0 {
@@ -150,6 +165,9 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 func (s *Service) Events(ctx context.Context, q api.EventQuery, opened func(after int64) error, each func(
 	task.Event,
 ) error) error {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return err
+	}
 	var id task.ID
 	topic := ledger.TopicEvents
 	if q.Task != "" {

@@ -13,6 +13,13 @@ import (
 // Maintenance reports what a sweep would do now. With apply it does that, and
 // then gives free space back to the file system.
 func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance, error) {
+	action := ReadGateway
+	if apply {
+		action = ChangeGateway
+	}
+	if err := Authorize(ctx, action); err != nil {
+		return api.Maintenance{}, err
+	}
 	survey, before, err := s.examine(ctx)
 	if err != nil {
 		return api.Maintenance{}, err

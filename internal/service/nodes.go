@@ -19,22 +19,34 @@ const listNodes = "errand nodes"
 
 // Nodes lists the fleet. It is empty where the ledger is in SQLite.
 func (s *Service) Nodes(ctx context.Context) (api.NodeList, error) {
+	if err := Authorize(ctx, ReadGateway); err != nil {
+		return api.NodeList{}, err
+	}
 	nodes, err := s.Ledger.Nodes(ctx)
 	return answer(api.NodeList{Nodes: nodes, Self: s.Ledger.Node()}, err)
 }
 
 // DrainNode has a node take no new work, and hand its duties over.
 func (s *Service) DrainNode(ctx context.Context, name string) (task.Node, error) {
+	if err := Authorize(ctx, ChangeGateway); err != nil {
+		return task.Node{}, err
+	}
 	return s.changeNode(ctx, name, func(name string) error { return s.Ledger.Drain(ctx, name, true) })
 }
 
 // ResumeNode undoes DrainNode.
 func (s *Service) ResumeNode(ctx context.Context, name string) (task.Node, error) {
+	if err := Authorize(ctx, ChangeGateway); err != nil {
+		return task.Node{}, err
+	}
 	return s.changeNode(ctx, name, func(name string) error { return s.Ledger.Drain(ctx, name, false) })
 }
 
 // RemoveNode forgets a node that is gone for good, and returns it as it was.
 func (s *Service) RemoveNode(ctx context.Context, name string) (task.Node, error) {
+	if err := Authorize(ctx, ChangeGateway); err != nil {
+		return task.Node{}, err
+	}
 	node, err := s.node(ctx, name)
 	if err == nil {
 		err = s.Ledger.RemoveNode(ctx, node.Name)
@@ -44,6 +56,9 @@ func (s *Service) RemoveNode(ctx context.Context, name string) (task.Node, error
 
 // WaitNode returns a node once nothing is under way on it.
 func (s *Service) WaitNode(ctx context.Context, name string) (task.Node, error) {
+	if err := Authorize(ctx, ReadGateway); err != nil {
+		return task.Node{}, err
+	}
 	const glance = 100 * time.Millisecond // A busy fleet commits far more often than that.
 	changed, stop := s.Ledger.Watch(ledger.TopicEvents)
 	defer stop()

@@ -9,6 +9,9 @@ import (
 
 // MoveReader records how far a task's reader has read, which renews its lease, or that it has left.
 func (s *Service) MoveReader(ctx context.Context, lookup string, in api.ReaderPosition) (struct{}, error) {
+	if err := Authorize(ctx, ChangeTasks); err != nil {
+		return struct{}{}, err
+	}
 	to, err := process.ParseLogCursor(in.Cursor)
 	if err != nil {
 		return struct{}{}, invalid("%v", err)

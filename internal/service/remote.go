@@ -19,8 +19,11 @@ const (
 
 // Register enters work that runs elsewhere.
 func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, error) {
+	if err := Authorize(ctx, ReportWork); err != nil {
+		return task.Task{}, err
+	}
 	runtime, err := Choose("the runtime", cmp.Or(in.Runtime, task.CLI), task.Runtimes()...)
-	isReporter := !isOwner(ctx)
+	isReporter := !May(ctx, ReportAnyWork)
 	if err == nil && isReporter {
 		err = checkUntied(ctx, in)
 	}
@@ -71,7 +74,7 @@ func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, err
 		return task.Task{}, err
 	}
 	var reporter string
-	if !isOwner(ctx) {
+	if !May(ctx, ReportAnyWork) {
 		reporter = TokenOf(ctx).ID
 	}
 	t, err := s.Ledger.LookupRegistered(ctx, reporter, lookup)
@@ -93,6 +96,9 @@ func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, err
 
 // Report renews a lease, and returns the task so that the work learns of a cancel.
 func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (task.Task, error) {
+	if err := Authorize(ctx, ReportWork); err != nil {
+		return task.Task{}, err
+	}
 	t, err := s.remoteTask(ctx, lookup)
 	if err != nil || !t.Status.Active() {
 		return t, err
@@ -105,6 +111,9 @@ func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (tas
 
 // End records how work that runs elsewhere ended.
 func (s *Service) End(ctx context.Context, lookup string, in api.End) (task.Task, error) {
+	if err := Authorize(ctx, ReportWork); err != nil {
+		return task.Task{}, err
+	}
 	status, err := Choose("the status", in.Status, task.Succeeded, task.Failed, task.TimedOut, task.Cancelled)
 	err = cmp.Or(err,
 		checkSizes(sized{"the summary", len(in.Summary), maxResult}, sized{"the error", len(in.Error), maxResult}))

@@ -36,6 +36,9 @@ func (s *Service) originalOf(ctx context.Context, t task.Task) (original, error)
 
 // Rerun queues a new task with an earlier one's request.
 func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.Task, error) {
+	if err := Authorize(ctx, StartTasks); err != nil {
+		return task.Task{}, err
+	}
 	t, err := s.Task(ctx, lookup)
 	if err != nil {
 		return t, err

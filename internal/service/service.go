@@ -1,6 +1,6 @@
-// Package service is everything that a caller can ask for, validated and
-// authorised once. The API is a door onto it, and so is the CLI when it reads
-// with no gateway. Its errors are *api.Error.
+// Package service is everything that a caller can ask for. Each method authorises its caller, by the table in
+// scopes.go, and validates its input. The API, the UI, MCP and OpenClaw's protocol are doors onto it, and so is
+// the CLI when it reads with no gateway. Its errors are *api.Error.
 package service
 
 import (

@@ -18,6 +18,9 @@ const draftEvery = 40 * time.Millisecond
 
 // Sessions returns a page of sessions, the most recently used first.
 func (s *Service) Sessions(ctx context.Context, q api.SessionQuery) (api.SessionPage, error) {
+	if err := Authorize(ctx, ReadSessions); err != nil {
+		return api.SessionPage{}, err
+	}
 	after, limit, err := parsePage(q.Cursor, q.Limit)
 	if err != nil {
 		return api.SessionPage{}, err
@@ -47,6 +50,9 @@ func (s *Service) findSession(ctx context.Context, lookup string) (ledger.Sessio
 
 // Session returns a session with its last messages.
 func (s *Service) Session(ctx context.Context, lookup string, q api.TranscriptQuery) (api.Transcript, error) {
+	if err := Authorize(ctx, ReadSessions); err != nil {
+		return api.Transcript{}, err
+	}
 	_, limit, err := parsePage("", q.Limit)
 	if err != nil {
 		return api.Transcript{}, err
@@ -70,6 +76,9 @@ func (s *Service) Session(ctx context.Context, lookup string, q api.TranscriptQu
 func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64, each func(
 	api.SessionUpdate,
 ) error) error {
+	if err := Authorize(ctx, ReadSessions); err != nil {
+		return err
+	}
 	key, _, err := sessionkey.Parse(lookup, "")
 	if err != nil {
 		return invalid("%v", err)
@@ -117,6 +126,9 @@ func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64,
 
 // SystemEvent stores a line of text for an agent's next turn.
 func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said, error) {
+	if err := Authorize(ctx, TalkToAgents); err != nil {
+		return api.Said{}, err
+	}
 	session, err := s.conversation(in.SessionKey, in.AgentID)
 	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
 		return api.Said{}, err

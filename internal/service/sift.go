@@ -15,6 +15,9 @@ const siftedRuns = 10_000
 
 // Sift returns a page of the tasks that a sieve lets through, newest first.
 func (s *Service) Sift(ctx context.Context, sieve ledger.Sieve, cursor string, limit int) (api.TaskPage, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return api.TaskPage{}, err
+	}
 	after, limit, err := parsePage(cursor, limit)
 	if err = cmp.Or(err,
 		checkSizes(sized{"the agent's id", len(sieve.AgentID), maxName},
@@ -27,6 +30,9 @@ func (s *Service) Sift(ctx context.Context, sieve ledger.Sieve, cursor string, l
 
 // ExactTask is Task for a program, which has the whole id and means no other.
 func (s *Service) ExactTask(ctx context.Context, id task.ID) (task.Task, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return task.Task{}, err
+	}
 	if err := checkSizes(sized{"the id", len(id), maxLabel}); err != nil {
 		return task.Task{}, err
 	}
@@ -35,17 +41,26 @@ func (s *Service) ExactTask(ctx context.Context, id task.ID) (task.Task, error) 
 
 // TaskByKey returns the task that was submitted with an idempotency key, if there is one.
 func (s *Service) TaskByKey(ctx context.Context, key string) (task.Task, bool, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return task.Task{}, false, err
+	}
 	t, found, err := s.Ledger.Existing(ctx, "", key)
 	return t, found, explain(err)
 }
 
 // TaskMessages returns up to limit of a built-in agent's messages for a task, after number seq.
 func (s *Service) TaskMessages(ctx context.Context, t task.Task, seq int64, limit int) ([]task.Message, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return nil, err
+	}
 	return answer(s.Ledger.MessagesOf(ctx, t, seq, limit))
 }
 
 // AllJobRuns is JobRuns for every job at once.
 func (s *Service) AllJobRuns(ctx context.Context, q api.RunQuery) (page api.RunPage, err error) {
+	if err := Authorize(ctx, ReadJobs); err != nil {
+		return api.RunPage{}, err
+	}
 	if q, err = checkRunQuery(q); err != nil {
 		return page, err
 	}

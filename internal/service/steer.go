@@ -17,6 +17,9 @@ func (s *Service) line(text string) string { return plain.Line(s.Secrets().Hide(
 
 // SetNotify changes a task's policy.
 func (s *Service) SetNotify(ctx context.Context, lookup string, in api.SetNotify) (task.Task, error) {
+	if err := Authorize(ctx, ChangeTasks); err != nil {
+		return task.Task{}, err
+	}
 	policy, err := Choose("the notify policy", in.Policy, task.NotifyPolicies()...)
 	if err != nil {
 		return task.Task{}, err
@@ -28,11 +31,17 @@ func (s *Service) SetNotify(ctx context.Context, lookup string, in api.SetNotify
 
 // Redeliver sends an undelivered result again, without running the work again.
 func (s *Service) Redeliver(ctx context.Context, lookup string) (task.Task, error) {
+	if err := Authorize(ctx, ChangeTasks); err != nil {
+		return task.Task{}, err
+	}
 	return s.onTask(ctx, lookup, s.Ledger.Redeliver)
 }
 
 // Dismiss records that a loss is known, or that an undelivered result is not wanted.
 func (s *Service) Dismiss(ctx context.Context, lookup string) (task.Task, error) {
+	if err := Authorize(ctx, ChangeTasks); err != nil {
+		return task.Task{}, err
+	}
 	return s.onTask(ctx, lookup, s.Ledger.Dismiss)
 }
 
@@ -48,6 +57,9 @@ func (s *Service) onTask(ctx context.Context, lookup string, change func(
 
 // Approvals returns the tasks that wait for an answer, oldest first.
 func (s *Service) Approvals(ctx context.Context) (api.TaskPage, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return api.TaskPage{}, err
+	}
 	asOf, idErr := s.Ledger.LastEventID(ctx)
 	tasks, err := s.Ledger.AwaitingApproval(ctx)
 	return answer(api.TaskPage{Tasks: tasks, LastEventID: asOf}, cmp.Or(idErr, err))
@@ -55,6 +67,9 @@ func (s *Service) Approvals(ctx context.Context) (api.TaskPage, error) {
 
 // Answer answers a permission request.
 func (s *Service) Answer(ctx context.Context, lookup string, in api.Answer) (task.Approval, error) {
+	if err := Authorize(ctx, AnswerApprovals); err != nil {
+		return task.Approval{}, err
+	}
 	decision, err := Choose("the decision", in.Decision, task.Approved, task.Denied)
 	if err = cmp.Or(onlyPeople(ctx), err,
 		checkSizes(sized{"the approval's id", len(in.ApprovalID), maxName})); err != nil {

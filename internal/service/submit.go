@@ -30,6 +30,9 @@ const defaultAgentTimeout = 24 * time.Hour
 
 // Submit queues a command, an ACP agent's turn or a sub-agent.
 func (s *Service) Submit(ctx context.Context, in api.Submit) (task.Task, error) {
+	if err := Authorize(ctx, StartTasks); err != nil {
+		return task.Task{}, err
+	}
 	d, err := s.prepare(ctx, in, nil)
 	if err == nil {
 		err = cmp.Or(s.checkModelOffered(ctx, d), s.runAfter(ctx, d, in.After))

@@ -34,6 +34,9 @@ type remark struct {
 
 // Say takes a person's message for a session. Its turn makes no task.
 func (s *Service) Say(ctx context.Context, key string, in api.Say) (api.Said, error) {
+	if err := Authorize(ctx, TalkToAgents); err != nil {
+		return api.Said{}, err
+	}
 	session, err := s.conversation(key, "")
 	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
 		return api.Said{}, err

@@ -50,11 +50,7 @@ type Caller struct {
 
 // Serve talks to one client over a pair of streams, until the client closes its end.
 func Serve(ctx context.Context, g Gateway, caller Caller, version string, in io.Reader, out io.Writer) error {
-	// The gateway checks the token of each request that a tool makes.
-	admit := func(ctx context.Context, _ api.Scope) (context.Context, context.CancelFunc, error) {
-		return ctx, func() {}, nil
-	}
-	server := newServer(tools{g, caller, admit}, version)
+	server := newServer(tools{gateway: g, caller: caller}, version)
 	return server.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(in), Writer: keptOpen{out}, MaxLineLength: maxMessage})
 }
 
@@ -70,7 +66,7 @@ type requestKey struct{}
 func Handler(s *service.Service) http.Handler {
 	// Deriving the schemas would slow the start of every gateway.
 	server := sync.OnceValue(func() *sdk.Server {
-		return newServer(tools{gateway: s, admit: admitRequest}, s.Gateway.Version)
+		return newServer(tools{gateway: s, overHTTP: true}, s.Gateway.Version)
 	})
 	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server() },
 		&sdk.StreamableHTTPOptions{
@@ -83,15 +79,15 @@ func Handler(s *service.Service) http.Handler {
 	})
 }
 
-// admitRequest checks a call's scope, and ends the call with its request: when the client
-// hangs up, its token is revoked or the gateway stops.
-func admitRequest(ctx context.Context, scope api.Scope) (context.Context, context.CancelFunc, error) {
-	request, ok := ctx.Value(requestKey{}).(context.Context)
-	if !ok {
-		return nil, nil, errors.New("refused: the call came with no HTTP request")
+// endWithRequest ends a call over HTTP with its request: when the client hangs up, its token is revoked or
+// the gateway stops.
+func (t tools) endWithRequest(ctx context.Context) (context.Context, context.CancelFunc, error) {
+	if !t.overHTTP {
+		return ctx, func() {}, nil
 	}
-	if err := service.Require(request, scope); err != nil {
-		return nil, nil, err
+	request, ok := ctx.Value(requestKey{}).(context.Context)
+	if !ok { // Then it lacks the caller's token too, and would pass for the gateway's own call.
+		return nil, nil, errors.New("refused: the call came with no HTTP request")
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(request, cancel)

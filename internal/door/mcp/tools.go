@@ -8,7 +8,6 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
@@ -20,7 +19,8 @@ You cannot answer a permission request. When a task has an "approval", pass that
 type tools struct {
 	gateway Gateway
 	caller  Caller
-	admit   func(context.Context, api.Scope) (context.Context, context.CancelFunc, error)
+	// overHTTP is set when gateway is the service, and each call carries the context of its request.
+	overHTTP bool
 }
 
 func newServer(t tools, version string) *sdk.Server {
@@ -63,14 +63,10 @@ func newServer(t tools, version string) *sdk.Server {
 	return s
 }
 
-// add registers a tool. One that only reads needs the scope read, and any other admin.
+// add registers a tool.
 func add[In, Out any](s *sdk.Server, t tools, name string, hints sdk.ToolAnnotations, run func(
 	context.Context, progress, In,
 ) (Out, error), description string) {
-	scope := api.ScopeAdmin
-	if hints.ReadOnlyHint {
-		scope = api.ScopeRead
-	}
 	tool := &sdk.Tool{
 		Name:         name,
 		Description:  description,
@@ -80,7 +76,7 @@ func add[In, Out any](s *sdk.Server, t tools, name string, hints sdk.ToolAnnotat
 	}
 	sdk.AddTool(s, tool,
 		func(ctx context.Context, req *sdk.CallToolRequest, in In) (_ *sdk.CallToolResult, out Out, err error) {
-			ctx, done, err := t.admit(ctx, scope)
+			ctx, done, err := t.endWithRequest(ctx)
 			if err != nil {
 				return nil, out, err
 			}

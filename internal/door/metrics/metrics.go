@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
@@ -36,7 +35,7 @@ func New(ctx context.Context, s *service.Service, log *slog.Logger) *Handler {
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	if err := service.Require(req.Context(), api.ScopeRead); err != nil {
+	if err := service.Authorize(req.Context(), service.ReadGateway); err != nil {
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return
 	}

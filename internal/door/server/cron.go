@@ -4,12 +4,15 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
 
 func (r router) addCronRoutes() {
 	s := r.service
-	handle(r, operation("GET /v1/cron", "getCronStatus", "Sum up the jobs"),
+	read := r.allowing(service.ReadJobs)
+	change := r.allowing(service.ChangeJobs)
+	handle(read, operation("GET /v1/cron", "getCronStatus", "Sum up the jobs"),
 		func(ctx context.Context, _ *struct{}) (api.CronStatus, error) { return s.CronStatus(ctx) })
 
 	type jobs struct {
@@ -18,18 +21,19 @@ func (r router) addCronRoutes() {
 		Limit   int    `query:"limit" doc:"The size of the page. The default is all of them."`
 		Offset  int    `query:"offset"`
 	}
-	handle(r, operation("GET /v1/cron/jobs", "listJobs", "List jobs, oldest first"),
+	handle(read, operation("GET /v1/cron/jobs", "listJobs", "List jobs, oldest first"),
 		func(ctx context.Context, in *jobs) (api.JobPage, error) {
 			return s.Jobs(ctx, api.JobQuery(*in))
 		})
-	create(r, operation("POST /v1/cron/jobs", "addJob", "Add a job"), s.AddJob)
-	on(r, operation("GET /v1/cron/jobs/{id}", "getJob", "Get a job"), s.Job)
-	onRevision(r, operation("POST /v1/cron/jobs/{id}/edit", "editJob", "Replace a job's settings"), s.EditJob)
-	on(r, operation("POST /v1/cron/jobs/{id}/enable", "enableJob", "Let a job run, and forget its failures"),
+	create(change, operation("POST /v1/cron/jobs", "addJob", "Add a job"), s.AddJob)
+	on(read, operation("GET /v1/cron/jobs/{id}", "getJob", "Get a job"), s.Job)
+	onRevision(change, operation("POST /v1/cron/jobs/{id}/edit", "editJob", "Replace a job's settings"), s.EditJob)
+	on(change, operation("POST /v1/cron/jobs/{id}/enable", "enableJob", "Let a job run, and forget its failures"),
 		s.EnableJob)
-	on(r, operation("POST /v1/cron/jobs/{id}/disable", "disableJob", "Stop a job's schedule"), s.DisableJob)
-	on(r, operation("POST /v1/cron/jobs/{id}/remove", "removeJob", "Delete a job, and keep its history"), s.RemoveJob)
-	onWith(r, operation("POST /v1/cron/jobs/{id}/run", "runJob", "Run a job now"), s.RunJob)
+	on(change, operation("POST /v1/cron/jobs/{id}/disable", "disableJob", "Stop a job's schedule"), s.DisableJob)
+	on(change, operation("POST /v1/cron/jobs/{id}/remove", "removeJob", "Delete a job, and keep its history"),
+		s.RemoveJob)
+	onWith(change, operation("POST /v1/cron/jobs/{id}/run", "runJob", "Run a job now"), s.RunJob)
 
 	type runs struct {
 		Lookup
@@ -42,7 +46,7 @@ func (r router) addCronRoutes() {
 		Limit       int              `query:"limit" doc:"The size of the page, at most 1000. The default is 50."`
 		Offset      int              `query:"offset"`
 	}
-	handle(r, operation("GET /v1/cron/jobs/{id}/runs", "listRuns", "List a job's runs, newest first"),
+	handle(read, operation("GET /v1/cron/jobs/{id}/runs", "listRuns", "List a job's runs, newest first"),
 		func(ctx context.Context, in *runs) (api.RunPage, error) {
 			return s.JobRuns(ctx, in.ID, api.RunQuery{
 				RunID: in.RunID, Status: in.Status, Delivery: in.Delivery, Text: in.Text,

@@ -45,6 +45,7 @@ func (g guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if req.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(g.Patience))
 	}
+	req = req.WithContext(service.Anonymous(req.Context()))
 	for _, door := range g.Doors {
 		if door.Serves(req) {
 			door.ServeHTTP(w, req)
@@ -153,38 +154,4 @@ func overItemLimit(body []byte) (field string, over bool) {
 		}
 	}
 	return "", false
-}
-
-// scopeOf returns what a route needs, given as a method and a path.
-func scopeOf(route string) api.Scope {
-	switch route {
-	case "GET /healthz":
-		return ""
-	case "POST /v1/tasks/register", "POST /v1/tasks/{id}/report", "POST /v1/tasks/{id}/end":
-		return api.ScopeReport
-	case "GET /v1/tokens":
-		return api.ScopeAdmin
-	}
-	if strings.HasPrefix(route, "GET ") {
-		return api.ScopeRead
-	}
-	return api.ScopeAdmin
-}
-
-// needing refuses the requests whose tokens lack a scope.
-func needing(scope api.Scope, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if err := service.Require(req.Context(), scope); err != nil && scope != "" {
-			writeError(w, asAPIError(err))
-			return
-		}
-		next.ServeHTTP(w, req)
-	})
-}
-
-// scopedMux gives each route its scope as it is added, so that none can lack one.
-type scopedMux struct{ *http.ServeMux }
-
-func (m scopedMux) HandleFunc(route string, handler func(http.ResponseWriter, *http.Request)) {
-	m.Handle(route, needing(scopeOf(route), http.HandlerFunc(handler)))
 }

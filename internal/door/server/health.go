@@ -3,24 +3,32 @@ package server
 import (
 	"context"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
 )
 
 func (r router) addHealthRoutes() {
 	s := r.service
+	read := r.allowing(service.ReadGateway)
+	change := r.allowing(service.ChangeGateway)
 	open := operation("GET /healthz", "health", "Check that the gateway answers")
 	open.Security = []map[string][]string{{}}
-	handle(r, open, func(context.Context, *struct{}) (api.Health, error) { return api.Health{OK: true}, nil })
-	handle(r, operation("GET /v1/gateway", "getGateway", "Describe the gateway"),
+	huma.Register(r.api, open, func(context.Context, *struct{}) (*body[api.Health], error) {
+		return &body[api.Health]{api.Health{OK: true}}, nil
+	})
+	handle(read, operation("GET /v1/gateway", "getGateway", "Describe the gateway"),
 		func(context.Context, *struct{}) (api.Gateway, error) {
 			return s.Gateway, nil
 		})
-	handle(r, operation("POST /v1/gateway/reload", "reload", "Have the gateway read its config and its ledger afresh"),
+	handle(change, operation("POST /v1/gateway/reload", "reload",
+		"Have the gateway read its config and its ledger afresh"),
 		func(context.Context, *struct{}) (api.Gateway, error) {
 			s.Ledger.WakeAll()
 			return s.Gateway, nil
 		})
-	handle(r, operation("GET /v1/status", "getStatus", "Sum up the ledger"),
+	handle(read, operation("GET /v1/status", "getStatus", "Sum up the ledger"),
 		func(ctx context.Context, _ *struct{}) (api.Status, error) {
 			return s.Status(ctx)
 		})
@@ -30,7 +38,7 @@ func (r router) addHealthRoutes() {
 		Code     api.FindingCode `query:"code"`
 		Limit    string          `query:"limit" pattern:"^-?[0-9]{1,9}$" patternDescription:"a whole number"`
 	}
-	handle(r, operation("GET /v1/audit", "audit", "Find what is wrong"),
+	handle(read, operation("GET /v1/audit", "audit", "Find what is wrong"),
 		func(ctx context.Context, in *auditQuery) (api.Audit, error) {
 			return s.Audit(ctx, api.AuditQuery{
 				Severity: ifSet(in.Severity),
@@ -38,11 +46,11 @@ func (r router) addHealthRoutes() {
 				Limit:    optionalInt[int](in.Limit),
 			})
 		})
-	handle(r, operation("GET /v1/maintenance", "previewMaintenance", "Preview a sweep"),
+	handle(read, operation("GET /v1/maintenance", "previewMaintenance", "Preview a sweep"),
 		func(ctx context.Context, _ *struct{}) (api.Maintenance, error) {
 			return s.Maintenance(ctx, false)
 		})
-	handle(r, operation("POST /v1/maintenance", "applyMaintenance", "Sweep now"),
+	handle(change, operation("POST /v1/maintenance", "applyMaintenance", "Sweep now"),
 		func(ctx context.Context, _ *struct{}) (api.Maintenance, error) {
 			return s.Maintenance(ctx, true)
 		})

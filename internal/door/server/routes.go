@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/errand-run/errand/internal/service"
 )
@@ -13,13 +14,36 @@ import (
 type router struct {
 	api     huma.API
 	service *service.Service
+	// action is what the callers of the routes that it adds must be allowed to do.
+	action service.Action
+}
+
+// allowing returns a router for the routes of one action.
+func (r router) allowing(action service.Action) router {
+	r.action = action
+	return r
+}
+
+// secured puts a route's scope in the OpenAPI document. The service would refuse a token that lacks it
+// anyway; asking it first means that such a token gets a 403 whatever else is wrong with the request.
+func (r router) secured(op huma.Operation) huma.Operation {
+	op.Security = []map[string][]string{{"token": {string(r.action.Scope())}}}
+	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+		if err := service.Authorize(ctx.Context(), r.action); err != nil {
+			_, response := humago.Unwrap(ctx)
+			writeError(response, asAPIError(err))
+			return
+		}
+		next(ctx)
+	}}
+	return op
 }
 
 // operation describes a route, given as a method and a path.
 func operation(route, id, summary string) huma.Operation {
 	method, path, _ := strings.Cut(route, " ")
 	// The guard has read the body, within its own limits.
-	op := huma.Operation{
+	return huma.Operation{
 		Method:          method,
 		Path:            path,
 		OperationID:     id,
@@ -27,16 +51,11 @@ func operation(route, id, summary string) huma.Operation {
 		MaxBodyBytes:    -1,
 		BodyReadTimeout: -1,
 	}
-	scope := scopeOf(route)
-	if scope != "" {
-		op.Security = []map[string][]string{{"token": {string(scope)}}}
-	}
-	return op
 }
 
 // handle adds a route whose answer is one JSON value.
 func handle[In, Out any](r router, op huma.Operation, call func(context.Context, *In) (Out, error)) {
-	huma.Register(r.api, op, func(ctx context.Context, in *In) (*body[Out], error) {
+	huma.Register(r.api, r.secured(op), func(ctx context.Context, in *In) (*body[Out], error) {
 		out, err := call(ctx, in)
 		if err != nil {
 			return nil, (*failure)(asAPIError(err))

@@ -30,15 +30,14 @@ type Options struct {
 	// UI may be nil.
 	UI    UI
 	Doors []Door
-	// Routes are further handlers, by pattern, for requests that have some token. Each
-	// checks the scopes that it needs.
+	// Routes are further handlers, by pattern, for requests that have some token.
 	Routes map[string]http.Handler
 }
 
 // New returns the gateway's handler.
 func New(opts Options) http.Handler {
 	mux := http.NewServeMux()
-	r := router{api: humago.New(scopedMux{mux}, apiConfig(opts.Service.Gateway.Version)), service: opts.Service}
+	r := router{api: humago.New(documentMux{mux}, apiConfig(opts.Service.Gateway.Version)), service: opts.Service}
 	r.addTaskRoutes()
 	r.addStreamRoutes()
 	r.addFlowRoutes()
@@ -56,6 +55,23 @@ func New(opts Options) http.Handler {
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, req *http.Request) { refuseRoute(mux, w, req) })
 	return guard{opts, mux}
+}
+
+// documentMux guards the routes of the OpenAPI document, which the framework adds by itself.
+type documentMux struct{ *http.ServeMux }
+
+func (m documentMux) HandleFunc(route string, handler func(http.ResponseWriter, *http.Request)) {
+	if !strings.HasPrefix(route, "GET /openapi") {
+		m.ServeMux.HandleFunc(route, handler)
+		return
+	}
+	m.ServeMux.HandleFunc(route, func(w http.ResponseWriter, req *http.Request) {
+		if err := service.Authorize(req.Context(), service.ReadGateway); err != nil {
+			writeError(w, asAPIError(err))
+			return
+		}
+		handler(w, req)
+	})
 }
 
 // refuseRoute answers a request that matches no route.

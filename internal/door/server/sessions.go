@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
 )
 
 // SessionKey is the {key} of a route.
@@ -15,9 +16,11 @@ type SessionKey struct {
 
 func (r router) addSessionRoutes() {
 	s := r.service
-	create(r, operation("POST /v1/agent", "askAgent", "Run a turn of a built-in agent as a task"), s.Ask)
-	create(r, operation("POST /v1/system/events", "systemEvent", "Queue a line of text for an agent"), s.SystemEvent)
-	handle(r, operation("GET /v1/sessions", "listSessions", "List sessions, the most recently used first"),
+	read := r.allowing(service.ReadSessions)
+	talk := r.allowing(service.TalkToAgents)
+	create(talk, operation("POST /v1/agent", "askAgent", "Run a turn of a built-in agent as a task"), s.Ask)
+	create(talk, operation("POST /v1/system/events", "systemEvent", "Queue a line of text for an agent"), s.SystemEvent)
+	handle(read, operation("GET /v1/sessions", "listSessions", "List sessions, the most recently used first"),
 		func(ctx context.Context, in *Paging) (api.SessionPage, error) {
 			return s.Sessions(ctx, api.SessionQuery{Limit: in.Limit, Cursor: in.Cursor})
 		})
@@ -27,7 +30,7 @@ func (r router) addSessionRoutes() {
 		Limit  int   `query:"limit" doc:"How many messages, at most 1000. The default is 100."`
 		Before int64 `query:"before" doc:"Leave out the messages from this number on."`
 	}
-	handle(r, operation("GET /v1/sessions/{key}", "getSession", "Get a session with its last messages"),
+	handle(read, operation("GET /v1/sessions/{key}", "getSession", "Get a session with its last messages"),
 		func(ctx context.Context, in *transcript) (api.Transcript, error) {
 			return s.Session(ctx, in.Key, api.TranscriptQuery{Before: in.Before, Limit: in.Limit})
 		})
@@ -36,7 +39,7 @@ func (r router) addSessionRoutes() {
 		SessionKey
 		Body api.Say
 	}
-	handle(r, operation("POST /v1/sessions/{key}/messages", "say", "Speak in a session, or give it a slash command"),
+	handle(talk, operation("POST /v1/sessions/{key}/messages", "say", "Speak in a session, or give it a slash command"),
 		func(ctx context.Context, in *message) (api.Said, error) { return s.Say(ctx, in.Key, in.Body) })
 
 	type updates struct {
@@ -46,7 +49,7 @@ func (r router) addSessionRoutes() {
 	}
 	op := operation("GET /v1/sessions/{key}/stream", "streamSession",
 		"Follow a session's messages, and replies as they are written")
-	stream(r, op, eventStream, schemaOf[api.SessionUpdate](r),
+	stream(read, op, eventStream, schemaOf[api.SessionUpdate](r),
 		func(ctx context.Context, in *updates, w *streamWriter) error {
 			return s.FollowSession(ctx, in.Key, optionalInt[int64](cmp.Or(in.Resume, in.After)),
 				func(u api.SessionUpdate) error {
@@ -54,7 +57,9 @@ func (r router) addSessionRoutes() {
 				})
 		})
 
-	handle(r, operation("GET /v1/channels", "checkChannels", "Check each chat account's tokens"),
+	handle(r.allowing(service.ReadGateway),
+		operation("GET /v1/channels", "checkChannels", "Check each chat account's tokens"),
 		func(ctx context.Context, _ *struct{}) (api.Channels, error) { return s.Channels(ctx) })
-	create(r, operation("POST /v1/channels/test", "testChannel", "Send a test message"), s.TestChannel)
+	create(r.allowing(service.ChangeGateway), operation("POST /v1/channels/test", "testChannel", "Send a test message"),
+		s.TestChannel)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
 
@@ -43,9 +44,9 @@ func (p LogParams) query(after string) api.LogQuery {
 }
 
 func (r router) addStreamRoutes() {
-	s := r.service
+	s, read := r.service, r.allowing(service.ReadTasks)
 	op := operation("GET /v1/tasks/{id}/logs", "getLogs", "Get a task's output, with its secrets masked")
-	stream(r, op, rawBytes, &huma.Schema{Type: huma.TypeString, Format: "binary"},
+	stream(read, op, rawBytes, &huma.Schema{Type: huma.TypeString, Format: "binary"},
 		func(ctx context.Context, in *LogParams, w *streamWriter) error {
 			return s.Logs(ctx, in.ID, in.query(""), func(chunk api.LogChunk) error { return w.write(chunk.Data) })
 		})
@@ -55,14 +56,15 @@ func (r router) addStreamRoutes() {
 		After string `header:"Last-Event-ID" doc:"The cursor of the last chunk that the caller has."`
 	}
 	op = operation("GET /v1/tasks/{id}/logs/stream", "streamLogs", "Get a task's output as events that can be resumed")
-	stream(r, op, eventStream, schemaOf[api.LogChunk](r),
+	stream(read, op, eventStream, schemaOf[api.LogChunk](r),
 		func(ctx context.Context, in *logStream, w *streamWriter) error {
 			return s.Logs(ctx, in.ID, in.query(in.After), func(chunk api.LogChunk) error {
 				return sendEvent(w, chunk.Cursor, chunk)
 			})
 		})
 
-	onWith(r, operation("POST /v1/tasks/{id}/reader", "moveReader", "Say how far a task's reader has read"),
+	onWith(r.allowing(service.ChangeTasks),
+		operation("POST /v1/tasks/{id}/reader", "moveReader", "Say how far a task's reader has read"),
 		s.MoveReader)
 
 	type events struct {
@@ -71,12 +73,13 @@ func (r router) addStreamRoutes() {
 		Resume string `header:"Last-Event-ID" pattern:"^[0-9]{1,18}$" patternDescription:"an event id" doc:"The same, and wins over after."`
 	}
 	op = operation("GET /v1/events", "streamEvents", "Follow events as they are committed")
-	stream(r, op, eventStream, schemaOf[task.Event](r), func(ctx context.Context, in *events, w *streamWriter) error {
-		return s.Events(ctx, api.EventQuery{Task: in.Task, After: optionalInt[int64](cmp.Or(in.Resume, in.After))},
-			// A comment tells the client package where to resume if no event comes.
-			func(after int64) error { return w.write(fmt.Appendf(nil, ": after %d\n\n", after)) },
-			func(e task.Event) error { return sendEvent(w, strconv.FormatInt(e.ID, 10), e) })
-	})
+	stream(read, op, eventStream, schemaOf[task.Event](r),
+		func(ctx context.Context, in *events, w *streamWriter) error {
+			return s.Events(ctx, api.EventQuery{Task: in.Task, After: optionalInt[int64](cmp.Or(in.Resume, in.After))},
+				// A comment tells the client package where to resume if no event comes.
+				func(after int64) error { return w.write(fmt.Appendf(nil, ": after %d\n\n", after)) },
+				func(e task.Event) error { return sendEvent(w, strconv.FormatInt(e.ID, 10), e) })
+		})
 }
 
 func schemaOf[T any](r router) *huma.Schema {
@@ -91,7 +94,7 @@ func stream[In any](r router, op huma.Operation, contentType string, schema *hum
 	op.Responses = map[string]*huma.Response{
 		"200": {Description: "OK", Content: map[string]*huma.MediaType{contentType: {Schema: schema}}},
 	}
-	huma.Register(r.api, op, func(_ context.Context, in *In) (*huma.StreamResponse, error) {
+	huma.Register(r.api, r.secured(op), func(_ context.Context, in *In) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(hctx huma.Context) {
 			_, response := humago.Unwrap(hctx)
 			w := &streamWriter{response: response, contentType: contentType}

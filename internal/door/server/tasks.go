@@ -4,17 +4,23 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
 
 func (r router) addTaskRoutes() {
 	s := r.service
+	read := r.allowing(service.ReadTasks)
+	start := r.allowing(service.StartTasks)
+	change := r.allowing(service.ChangeTasks)
+	answer := r.allowing(service.AnswerApprovals)
+	report := r.allowing(service.ReportWork)
 	type query struct {
 		Paging
 		Runtime task.Runtime `query:"runtime"`
 		Status  task.Status  `query:"status"`
 	}
-	handle(r, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"),
+	handle(read, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"),
 		func(ctx context.Context, in *query) (api.TaskPage, error) {
 			return s.Tasks(ctx, api.TaskQuery{
 				Runtime: in.Runtime,
@@ -23,22 +29,26 @@ func (r router) addTaskRoutes() {
 				Cursor:  in.Cursor,
 			})
 		})
-	create(r, operation("POST /v1/tasks", "submitTask", "Run a command, a coding agent or a sub-agent"), s.Submit)
-	on(r, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
-	on(r, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
-	on(r, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)
-	onWith(r, operation("POST /v1/tasks/{id}/cancel", "cancelTask", "Cancel a task and all that it started"), s.Cancel)
-	create(r, operation("POST /v1/tasks/cancel", "cancelTasks", "Cancel several tasks in one change"), s.CancelMany)
-	onWith(r, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"), s.Rerun)
-	onWith(r, operation("POST /v1/tasks/{id}/notify", "setNotify", "Change a task's notify policy"), s.SetNotify)
-	handle(r, operation("GET /v1/approvals", "listApprovals", "List the tasks that wait for an answer"),
+	create(start, operation("POST /v1/tasks", "submitTask", "Run a command, a coding agent or a sub-agent"), s.Submit)
+	on(read, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
+	on(read, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
+	on(read, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)
+	onWith(change, operation("POST /v1/tasks/{id}/cancel", "cancelTask", "Cancel a task and all that it started"),
+		s.Cancel)
+	create(change, operation("POST /v1/tasks/cancel", "cancelTasks", "Cancel several tasks in one change"),
+		s.CancelMany)
+	onWith(start, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"), s.Rerun)
+	onWith(change, operation("POST /v1/tasks/{id}/notify", "setNotify", "Change a task's notify policy"), s.SetNotify)
+	handle(read, operation("GET /v1/approvals", "listApprovals", "List the tasks that wait for an answer"),
 		func(ctx context.Context, _ *struct{}) (api.TaskPage, error) { return s.Approvals(ctx) })
-	onWith(r, operation("POST /v1/tasks/{id}/answer", "answerApproval", "Answer a permission request"), s.Answer)
-	on(r, operation("POST /v1/tasks/{id}/retry", "redeliver", "Send an undelivered result again"), s.Redeliver)
-	on(r, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a loss or an undelivered result"), s.Dismiss)
+	onWith(answer, operation("POST /v1/tasks/{id}/answer", "answerApproval", "Answer a permission request"), s.Answer)
+	on(change, operation("POST /v1/tasks/{id}/retry", "redeliver", "Send an undelivered result again"), s.Redeliver)
+	on(change, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a loss or an undelivered result"),
+		s.Dismiss)
 
-	create(r, operation("POST /v1/tasks/register", "registerTask", "Enter work that runs elsewhere"), s.Register)
-	onWith(r, operation("POST /v1/tasks/{id}/report", "reportProgress", "Renew a lease, and learn of a cancel"),
+	create(report, operation("POST /v1/tasks/register", "registerTask", "Enter work that runs elsewhere"), s.Register)
+	onWith(report, operation("POST /v1/tasks/{id}/report", "reportProgress", "Renew a lease, and learn of a cancel"),
 		s.Report)
-	onWith(r, operation("POST /v1/tasks/{id}/end", "reportEnd", "Report the end of work that runs elsewhere"), s.End)
+	onWith(report, operation("POST /v1/tasks/{id}/end", "reportEnd", "Report the end of work that runs elsewhere"),
+		s.End)
 }

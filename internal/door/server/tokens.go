@@ -4,19 +4,21 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
 )
 
 func (r router) addTokenRoutes() {
 	s := r.service
-	create(r, operation("POST /v1/tokens", "createToken", "Make a token with scopes"), s.CreateToken)
-	handle(r, operation("GET /v1/tokens", "listTokens", "List the tokens"),
+	manage := r.allowing(service.ManageTokens)
+	create(manage, operation("POST /v1/tokens", "createToken", "Make a token with scopes"), s.CreateToken)
+	handle(manage, operation("GET /v1/tokens", "listTokens", "List the tokens"),
 		func(ctx context.Context, _ *struct{}) (api.TokenList, error) {
 			return s.Tokens(ctx)
 		})
 	type token struct {
 		ID string `path:"id" doc:"A token's id or name."`
 	}
-	handle(r, operation("POST /v1/tokens/{id}/revoke", "revokeToken", "End a token"),
+	handle(manage, operation("POST /v1/tokens/{id}/revoke", "revokeToken", "End a token"),
 		func(ctx context.Context, in *token) (api.Token, error) {
 			return s.RevokeToken(ctx, in.ID)
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/service"
 )
 
 // UI is the Control UI, which shares the listener and lets browsers in by a cookie.
@@ -13,5 +14,6 @@ type UI interface {
 }
 
 func (r router) addUIRoutes(ui UI) {
-	create(r, operation("POST /v1/ui/links", "signInLink", "Make a link that signs one browser in"), ui.Link)
+	signIn := r.allowing(service.SignIn)
+	create(signIn, operation("POST /v1/ui/links", "signInLink", "Make a link that signs one browser in"), ui.Link)
 }

@@ -80,6 +80,9 @@ func (ls *links) take(code, host string) (l link, whyNot string) {
 
 // Link makes a link that signs one browser in.
 func (u *UI) Link(ctx context.Context, in api.SignInRequest) (api.SignInLink, error) {
+	if err := service.Authorize(ctx, service.SignIn); err != nil {
+		return api.SignInLink{}, err
+	}
 	if service.InsideTask(ctx) {
 		return api.SignInLink{}, &api.Error{
 			Status: http.StatusForbidden, Code: api.CodeForbidden,

@@ -11,7 +11,6 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
@@ -68,7 +67,7 @@ func (c *conn) serve(ctx context.Context) {
 		}
 	})()
 	work.Go(func() { c.tick(ctx) })
-	if service.Require(ctx, api.ScopeRead) == nil {
+	if service.May(ctx, service.ReadTasks) {
 		work.Go(func() { c.followTasks(ctx, lastEvent) })
 	}
 

@@ -12,7 +12,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/service"
 )
 
 const (
@@ -126,9 +125,7 @@ func (c *conn) greet(ctx context.Context) hello {
 	h.Features.Events = []string{"connect.challenge", "cron", "task", "tick"}
 	h.Snapshot.UptimeMs = time.Since(c.opened).Milliseconds()
 	h.Auth.Role = "operator"
-	h.Auth.Scopes = slices.DeleteFunc([]scope{read, write, admin}, func(s scope) bool {
-		return service.Require(ctx, s.ours()) != nil
-	})
+	h.Auth.Scopes = c.scopesOf(ctx)
 	h.Policy.MaxPayload = maxFrame
 	h.Policy.MaxBufferedBytes = maxFrame
 	h.Policy.TickIntervalMs = tickEvery.Milliseconds()

@@ -37,11 +37,11 @@ type switchParams struct {
 	Enabled *bool `json:"enabled"`
 }
 
-func (d *Door) setHeartbeats(_ context.Context, p switchParams) (done, error) {
+func (d *Door) setHeartbeats(ctx context.Context, p switchParams) (done, error) {
 	if p.Enabled == nil {
 		return done{}, badParams("enabled is missing; it must be true or false")
 	}
-	return done{true, p.Enabled}, d.service.SetHeartbeats(*p.Enabled)
+	return done{true, p.Enabled}, d.service.SetHeartbeats(ctx, *p.Enabled)
 }
 
 type beatView struct {

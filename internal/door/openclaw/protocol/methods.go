@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
@@ -21,55 +22,51 @@ const (
 	admin scope = "operator.admin"
 )
 
-// ours has no step between the two: whoever can give an agent a turn can run commands.
-func (s scope) ours() api.Scope {
-	if s == read {
-		return api.ScopeRead
-	}
-	return api.ScopeAdmin
-}
-
 type method struct {
-	scope scope
-	call  func(context.Context, json.RawMessage) (any, error)
+	// scope is what OpenClaw says that the method needs. It only words a refusal.
+	scope  scope
+	action service.Action
+	call   func(context.Context, json.RawMessage) (any, error)
 }
 
 func (d *Door) allMethods() map[string]method {
 	return map[string]method{
-		"health":          takes(read, d.health),
-		"status":          takes(read, d.status),
-		"system-presence": takes(read, d.presence),
-		"agents.list":     takes(read, d.listAgents),
+		"health":          takes(read, service.ReadGateway, d.health),
+		"status":          takes(read, service.ReadGateway, d.status),
+		"system-presence": takes(read, service.ReadGateway, d.presence),
+		"agents.list":     takes(read, service.ReadSessions, d.listAgents),
 
-		"tasks.list":    takes(read, d.listTasks),
-		"tasks.get":     takes(read, d.getTask),
-		"tasks.history": takes(read, d.taskHistory),
-		"tasks.cancel":  takes(write, d.cancelTask),
-		"tasks.retry":   takes(write, d.settleWith(d.service.Redeliver, true)),
-		"tasks.dismiss": takes(write, d.settleWith(d.service.Dismiss, false)),
+		"tasks.list":    takes(read, service.ReadTasks, d.listTasks),
+		"tasks.get":     takes(read, service.ReadTasks, d.getTask),
+		"tasks.history": takes(read, service.ReadTasks, d.taskHistory),
+		"tasks.cancel":  takes(write, service.ChangeTasks, d.cancelTask),
+		"tasks.retry":   takes(write, service.ChangeTasks, d.settleWith(d.service.Redeliver, true)),
+		"tasks.dismiss": takes(write, service.ChangeTasks, d.settleWith(d.service.Dismiss, false)),
 
-		"cron.status": takes(read, d.cronStatus),
-		"cron.list":   takes(read, d.listJobs),
-		"cron.get":    takes(read, d.getJob),
-		"cron.runs":   takes(read, d.listRuns),
-		"cron.add":    takes(admin, d.addJob),
-		"cron.update": takes(admin, d.updateJob),
-		"cron.remove": takes(admin, d.removeJob),
-		"cron.run":    takes(admin, d.runJob),
+		"cron.status": takes(read, service.ReadJobs, d.cronStatus),
+		"cron.list":   takes(read, service.ReadJobs, d.listJobs),
+		"cron.get":    takes(read, service.ReadJobs, d.getJob),
+		"cron.runs":   takes(read, service.ReadJobs, d.listRuns),
+		"cron.add":    takes(admin, service.ChangeJobs, d.addJob),
+		"cron.update": takes(admin, service.ChangeJobs, d.updateJob),
+		"cron.remove": takes(admin, service.ChangeJobs, d.removeJob),
+		"cron.run":    takes(admin, service.ChangeJobs, d.runJob),
 
-		"agent":      takes(write, d.startRun),
-		"agent.wait": takes(write, d.waitForRun),
-		"chat.abort": takes(write, d.abortRuns),
+		"agent":      takes(write, service.TalkToAgents, d.startRun),
+		"agent.wait": takes(write, service.TalkToAgents, d.waitForRun),
+		"chat.abort": takes(write, service.TalkToAgents, d.abortRuns),
 
-		"wake":           takes(write, d.wake),
-		"last-heartbeat": takes(read, d.lastHeartbeat),
-		"set-heartbeats": takes(admin, d.setHeartbeats),
+		"wake":           takes(write, service.TalkToAgents, d.wake),
+		"last-heartbeat": takes(read, service.ReadSessions, d.lastHeartbeat),
+		"set-heartbeats": takes(admin, service.TalkToAgents, d.setHeartbeats),
 	}
 }
 
 // takes makes a method of a function, whose parameters are all that a caller may send.
-func takes[Params, Result any](s scope, call func(context.Context, Params) (Result, error)) method {
-	return method{s, func(ctx context.Context, raw json.RawMessage) (any, error) {
+func takes[Params, Result any](
+	s scope, action service.Action, call func(context.Context, Params) (Result, error),
+) method {
+	return method{s, action, func(ctx context.Context, raw json.RawMessage) (any, error) {
 		var params Params
 		if err := decode(raw, &params); err != nil {
 			return nil, err
@@ -78,12 +75,23 @@ func takes[Params, Result any](s scope, call func(context.Context, Params) (Resu
 	}}
 }
 
+// scopesOf returns those of OpenClaw's scopes whose methods the caller may all call.
+func (d *Door) scopesOf(ctx context.Context) []scope {
+	scopes := []scope{read, write, admin}
+	for _, m := range d.methods {
+		if !service.May(ctx, m.action) {
+			scopes = slices.DeleteFunc(scopes, func(s scope) bool { return s == m.scope })
+		}
+	}
+	return scopes
+}
+
 func (d *Door) call(ctx context.Context, req request) (any, error) {
 	m, known := d.methods[req.Method]
 	if !known {
 		return nil, refusal("unknown method: %s", plain.Fit(req.Method, 80))
 	}
-	if err := service.Require(ctx, m.scope.ours()); err != nil {
+	if err := service.Authorize(ctx, m.action); err != nil {
 		f := &failure{Code: codeForbidden, Message: "missing scope: " + string(m.scope) + "; " + err.Error()}
 		return nil, f.with(details{Code: "MISSING_SCOPE", MissingScope: m.scope, RequiredScopes: []scope{m.scope}})
 	}
