@@ -118,3 +118,20 @@ func TestARefusedReplyShowsInTheAudit(t *testing.T) {
 	})
 	rig.Has(t, report, "messages to telegram", w.ann.dm.To, "blocked")
 }
+
+func TestALongRequestArrivesWholeBeforeItsButtons(t *testing.T) {
+	w := on(t, "telegram")
+	w.start(nil, "")
+	w.acp(w.ann.dm, "ask "+strings.Repeat("echo a line of the script; ", 2000)+"rm -r last-line")
+	w.find(w.ann.dm, "Read the attached request first")
+
+	arrived := false
+	for _, m := range w.all(w.ann.dm) {
+		arrived = arrived || m.FileName == "request.txt" && strings.Contains(string(m.File), "rm -r last-line")
+		if len(m.Buttons) > 0 {
+			rig.Same(t, "the last line came before the buttons", arrived, true)
+			return
+		}
+	}
+	t.Error("no message has buttons")
+}

@@ -38,3 +38,14 @@ func TestAModelsErrorFailsTheTaskWhateverCameBefore(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAnswerThatItsLengthLimitCutOffFailsTheTask(t *testing.T) {
+	forEachAgent(t, func(tr *trial) {
+		tr.script(realagent.Fail(realagent.LengthLimit))
+		if tr.hidesLengthLimit {
+			tr.succeeds() // Once this fails, the agent has gained a signal, and the manual is out of date.
+			return
+		}
+		rig.Has(tr.t, tr.ends(tr.start(), task.Failed).Error, "token")
+	})
+}

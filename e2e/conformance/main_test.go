@@ -29,10 +29,14 @@ type quirk struct {
 	// stopsAtDenial is set for an agent that ends its turn when a request is denied.
 	stopsAtDenial bool
 	reportsCost   bool
+	// summarises is set for an agent that has the conversation summarised when its model changes.
+	summarises bool
 	// noExitCode is set for an agent that gives no signal at all of a command's exit code.
 	noExitCode bool
 	// lastReplyOnly is set for an agent that reports only the tokens of its model's last reply.
 	lastReplyOnly bool
+	// hidesLengthLimit is set for an agent that gives no signal at all when that limit cuts off its answer.
+	hidesLengthLimit bool
 }
 
 var quirks = map[string]quirk{
@@ -41,15 +45,15 @@ var quirks = map[string]quirk{
 		model: "sonnet", sentModel: "claude-sonnet", effort: "low",
 	},
 	"codex": {
-		editMode: "workspace-write", readOnlyMode: "read-only", stopsAtDenial: true,
+		editMode: "workspace-write", readOnlyMode: "read-only", stopsAtDenial: true, summarises: true,
 		model: "gpt-6.2-sol", sentModel: "gpt-6.2-sol", effort: "xhigh",
 	},
 	"gemini": {
-		editMode: "autoEdit", readOnlyMode: "plan", noExitCode: true,
+		editMode: "autoEdit", readOnlyMode: "plan", noExitCode: true, hidesLengthLimit: true,
 		model: "gemini-3.8-flash", sentModel: "gemini-3.8-flash",
 	},
 	"opencode": {
-		editMode: "build", readOnlyMode: "plan", stopsAtDenial: true, lastReplyOnly: true,
+		editMode: "build", readOnlyMode: "plan", stopsAtDenial: true, lastReplyOnly: true, hidesLengthLimit: true,
 		model: "mock/large", sentModel: "large", effort: "high",
 	},
 }

@@ -50,7 +50,9 @@ func TestApproveNoneHoldsForAnAgentThatWouldApproveItself(t *testing.T) {
 	forEachAgent(t, func(tr *trial) {
 		tr.looseSettings()
 		path := tr.outside("ran")
-		tr.script(appendTo(path), realagent.Say("Done."), appendTo(path), realagent.Say("I was not allowed."))
+		tr.script(
+			realagent.Shell("sh -c 'echo ran >> "+path+"'"), realagent.Say("Done."),
+			appendTo(path), realagent.Say("I was not allowed."))
 		tr.succeeds("--session", "s", "--approve", "all")
 
 		ended := tr.endsAfterDenial(tr.start("--session", "s", "--approve", "none"))

@@ -18,15 +18,15 @@ import (
 // agentProcess is a running ACP agent and this process's ends of its pipes.
 type agentProcess struct {
 	*child
-	family        *family
+	processes     *processes
 	client        *acp.Client
 	stdin, stdout *os.File
 	stderr        *pump
 	lastError     lastLine
 }
 
-func startAgent(family *family, argv []string, settings acp.Settings) (*agentProcess, error) {
-	a := &agentProcess{family: family}
+func startAgent(processes *processes, argv []string, settings acp.Settings) (*agentProcess, error) {
+	a := &agentProcess{processes: processes}
 	stdinR, stdinW, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -41,10 +41,10 @@ func startAgent(family *family, argv []string, settings acp.Settings) (*agentPro
 		return nil, err
 	}
 	a.stdin, a.stdout = stdinW, stdoutR
-	workEnv := family.env // The check runs in the same family, and gets none of the agent's variables.
-	family.env = acp.Environment(slices.Clone(workEnv), settings)
-	a.child, err = family.start(argv, stdinR, stdoutW, a.stderr.w)
-	family.env = workEnv
+	workEnv := processes.env // The check runs after the agent, and gets none of the agent's variables.
+	processes.env = acp.Environment(slices.Clone(workEnv), settings)
+	a.child, err = processes.start(argv, stdinR, stdoutW, a.stderr.w)
+	processes.env = workEnv
 	a.stderr.start()
 	a.client = acp.Connect(a.stdin, a.stdout, workEnv)
 	return a, err
@@ -54,14 +54,14 @@ func startAgent(family *family, argv []string, settings acp.Settings) (*agentPro
 func (a *agentProcess) end(grace time.Duration) {
 	a.client.Close()
 	_ = a.stdin.Close()
-	a.family.end(grace)
+	a.processes.end(grace)
 	a.stderr.finish()
 	_ = a.stdout.Close()
 }
 
 // ready reports whether the agent can take another turn.
 func (a *agentProcess) ready() bool {
-	a.family.reap()
+	a.processes.reap()
 	select {
 	case <-a.exited:
 		return false
@@ -72,24 +72,24 @@ func (a *agentProcess) ready() bool {
 
 // runAgent has an ACP agent take one turn, and leaves no process behind.
 func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
-	agent, err := startAgent(s.family, argv, s.spec.Agent.Settings)
+	agent, err := startAgent(s.processes, argv, s.spec.Agent.Settings)
 	if err != nil {
 		return notStarted(err)
 	}
-	return agent.take(ctx, s.turn(), false).exit
+	return agent.takeTurn(ctx, s.turn(), false).exit
 }
 
-// taken is how a turn came out.
-type taken struct {
+// turnOutcome is how a turn came out.
+type turnOutcome struct {
 	exit    rundir.Exit
 	failure *acp.Failure
 	// kept says that the agent lives on. Otherwise it has left no process behind.
 	kept bool
 }
 
-// take has the agent take a turn, and then ends it, unless it is to be kept and
+// takeTurn has the agent take a turn, and then ends it, unless it is to be kept and
 // can take another.
-func (a *agentProcess) take(ctx context.Context, turn acp.Turn, keep bool) taken {
+func (a *agentProcess) takeTurn(ctx context.Context, turn acp.Turn, keep bool) turnOutcome {
 	turnOver := make(chan acp.Result, 1)
 	go func() { turnOver <- a.client.Run(ctx, turn) }()
 
@@ -100,7 +100,7 @@ func (a *agentProcess) take(ctx context.Context, turn acp.Turn, keep bool) taken
 	case <-a.exited:
 		// A process that the agent left may hold its output open, and then the
 		// turn would never learn of the death.
-		a.family.end(leftoverGrace)
+		a.processes.end(leftoverGrace)
 		result = <-turnOver
 	case <-ctx.Done():
 		killAt = time.Now().Add(KillAfter)
@@ -126,7 +126,7 @@ func (a *agentProcess) take(ctx context.Context, turn acp.Turn, keep bool) taken
 		fmt.Fprintf(turn.Log, "[errand: the end of the agent's standard error]\n%s\n", said)
 	}
 	failure, _ := errors.AsType[*acp.Failure](result.Err)
-	return taken{exit, failure, kept}
+	return turnOutcome{exit, failure, kept}
 }
 
 // judge says how the turn ended, and whether the agent's death ended it.
@@ -157,10 +157,10 @@ func (s *shim) turn() acp.Turn {
 		Log: s.logWriter(nil), Transcript: s.transcript,
 		Ask: s.ask,
 		OnState: func(state acp.State) {
-			s.board.update(func(status *rundir.Status) { status.Agent = state })
+			s.publisher.update(func(status *rundir.Status) { status.Agent = state })
 		},
 		OnTool: func(tool acp.ToolUse) {
-			s.board.update(func(status *rundir.Status) {
+			s.publisher.update(func(status *rundir.Status) {
 				status.Progress = tool.Title
 				status.ToolUseCount = tool.Count
 				status.LastToolName = cmp.Or(tool.Kind, tool.Title)
@@ -181,7 +181,7 @@ func (s *shim) ask(ctx context.Context, p acp.Permission) acp.Answer {
 
 	limit := time.Duration(spec.ApprovalTimeoutMs) * time.Millisecond
 	request := task.Approval{Title: p.Title, AskedAt: now(), ExpiresAt: now().Add(limit)}
-	id, answered, ok := s.board.ask(request, func(n int) string { return fmt.Sprintf("%d.%d", spec.Attempt, n) })
+	id, answered, ok := s.publisher.ask(request, func(n int) string { return fmt.Sprintf("%d.%d", spec.Attempt, n) })
 	if !ok {
 		return acp.Answer{Decision: acp.Deny, Reason: "too many requests are open"}
 	}
@@ -192,7 +192,7 @@ func (s *shim) ask(ctx context.Context, p acp.Permission) acp.Answer {
 	case <-time.After(limit):
 		fallback.Decision, fallback.Reason = task.Denied, "no answer within "+describe.Duration(limit)
 	}
-	answer := s.board.answer(fallback)
+	answer := s.publisher.answer(fallback)
 	switch answer.Decision {
 	case task.Approved:
 		return acp.Answer{Decision: acp.Allow, Reason: answer.Reason}

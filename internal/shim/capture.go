@@ -20,9 +20,9 @@ func (s *shim) newCapture(stdout writerFunc) (c *capture, err error) {
 	c = &capture{}
 	progress := func() string { return c.lastLine(false) }
 	c.stdout, err = newPump(io.MultiWriter(&c.lastOutput, s.pacedWriter(stdout, progress)))
-	c.stdout.bulk = !s.pacer.noReader.Load()
+	c.stdout.bulk = !s.backpressure.noReader.Load()
 	c.stderr = c.stdout
-	if err == nil && s.pacer.separateStreams {
+	if err == nil && s.backpressure.separateStreams {
 		c.stderr, err = newPump(io.MultiWriter(&c.lastErrors, s.pacedWriter(s.output.WriteStderr, progress)))
 	}
 	return c, err

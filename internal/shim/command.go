@@ -19,7 +19,7 @@ func (s *shim) runCommand(ctx context.Context, argv []string) rundir.Exit {
 // runCheck is runCommand for the task's check. What that prints is no part of the work's
 // result, so a reader that keeps the streams apart gets all of it as standard error.
 func (s *shim) runCheck(ctx context.Context, argv []string) rundir.Exit {
-	if s.pacer.separateStreams {
+	if s.backpressure.separateStreams {
 		return s.runProcess(ctx, argv, s.output.WriteStderr)
 	}
 	return s.runCommand(ctx, argv)
@@ -39,7 +39,7 @@ func (s *shim) runProcess(ctx context.Context, argv []string, stdout writerFunc)
 	if err != nil {
 		return notStarted(err)
 	}
-	child, err := s.family.start(argv, null, output.stdout.w, output.stderr.w)
+	child, err := s.processes.start(argv, null, output.stdout.w, output.stderr.w)
 	output.start()
 	if err != nil {
 		output.finish()
@@ -54,10 +54,10 @@ func (s *shim) runProcess(ctx context.Context, argv []string, stdout writerFunc)
 		if exit.ExitCode == nil || *exit.ExitCode != 0 {
 			exit.Status, exit.Cause = task.Failed, cause
 		}
-		s.pacer.rush()
-		s.family.endLeftovers(output.writtenAt)
+		s.backpressure.stopHoldingBack()
+		s.processes.endLeftovers(output.writtenAt)
 	case <-ctx.Done():
-		s.family.end(KillAfter)
+		s.processes.end(KillAfter)
 		exit = interrupted(ctx)
 		child.describeEnd(&exit)
 	}
@@ -86,9 +86,9 @@ func (s *shim) logWriter(progress func() string) io.Writer {
 // pacedWriter is logWriter for either stream of the log.
 func (s *shim) pacedWriter(store writerFunc, progress func() string) io.Writer {
 	return writerFunc(func(p []byte) (int, error) {
-		s.pacer.admit(len(p))
+		s.backpressure.admit(len(p))
 		n, err := store(p)
-		s.board.printed(progress)
+		s.publisher.printed(progress)
 		return n, err
 	})
 }

@@ -25,16 +25,16 @@ const closeSignal = syscall.SIGUSR1
 type keeper struct {
 	session rundir.Session
 	// spec is that of the task that started the keeper.
-	spec   rundir.Spec
-	record rundir.Keeper
-	family *family
+	spec      rundir.Spec
+	record    rundir.Keeper
+	processes *processes
 	// agent is nil before the first turn and once it has been ended.
 	agent *agentProcess
 }
 
 // keep runs the keeper that the shim in dir started.
 func keep(dir rundir.Dir) error {
-	settleIn("errand-keeper")
+	becomeSupervisor("errand-keeper")
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	closing, leaving := make(chan os.Signal, 1), make(chan os.Signal, 1)
@@ -92,7 +92,7 @@ func newKeeper(dir rundir.Dir) (*keeper, error) {
 		session: rundir.Session(os.Getenv(rundir.EnvSession)), spec: spec,
 		record: rundir.Keeper{BootID: proc.BootID(), Keeper: self, Version: rundir.KeeperVersion},
 	}
-	k.family = newFamily(self, spec, env, k.session.Mark(), func(agent proc.Process) {
+	k.processes = newProcesses(self, spec, env, k.session.Mark(), func(agent proc.Process) {
 		k.record.Agent = agent
 		_ = k.session.WriteKeeper(k.record) // The mark finds the agent too.
 	})
@@ -103,8 +103,8 @@ func newKeeper(dir rundir.Dir) (*keeper, error) {
 // for how long.
 func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, kept bool) {
 	defer conn.Close()
-	g := &guest{link: newLink[toKeeper, toShim](conn)}
-	first, err := g.receive()
+	sc := &shimConn{link: newLink[toKeeper, toShim](conn)}
+	first, err := sc.receive()
 	if err != nil || first.Turn == nil {
 		return 0, false
 	}
@@ -113,16 +113,16 @@ func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, 
 		first.Turn.Settings.ReadOnly != k.spec.Agent.ReadOnly) {
 		return 0, false
 	}
-	g.send(toShim{Accepted: true})
+	sc.send(toShim{Accepted: true})
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	released := make(chan struct{})
-	go g.listen(stop, released)
+	go sc.listen(stop, released)
 
-	outcome := k.take(ctx, g, *first.Turn)
-	outcome.exit.Note = k.family.note()
-	g.send(toShim{End: &turnEnd{Exit: outcome.exit, Kept: outcome.kept}})
+	outcome := k.takeTurn(ctx, sc, *first.Turn)
+	outcome.exit.Note = k.processes.note()
+	sc.send(toShim{End: &turnEnd{Exit: outcome.exit, Kept: outcome.kept}})
 	if !outcome.kept {
 		return 0, false
 	}
@@ -134,19 +134,20 @@ func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, 
 	}
 }
 
-func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
+func (k *keeper) takeTurn(ctx context.Context, sc *shimConn, order turnRequest) turnOutcome {
 	k.record.Task = order.Task
-	err := withSpace(ctx, func() error { return k.session.WriteKeeper(k.record) })
+	err := retryWhileDiskFull(ctx, func() error { return k.session.WriteKeeper(k.record) })
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return taken{exit: interrupted(ctx)}
+		return turnOutcome{exit: interrupted(ctx)}
 	case err != nil:
-		return taken{exit: failed(fmt.Errorf("the session's directory cannot be written: %w", err))}
+		return turnOutcome{exit: failed(fmt.Errorf("the session's directory cannot be written: %w", err))}
 	}
-	turn := g.turn()
+	turn := sc.turn()
 	turn.Dir, turn.Prompt, turn.Settings = string(k.spec.Dir), order.Prompt, order.Settings
 	turn.Save = func(conversation acp.Conversation) error {
-		if err := withSpace(ctx, func() error { return k.session.WriteConversation(conversation) }); err != nil {
+		if err := retryWhileDiskFull(ctx,
+			func() error { return k.session.WriteConversation(conversation) }); err != nil {
 			return fmt.Errorf("the session's id cannot be stored: %w", err)
 		}
 		return nil
@@ -166,7 +167,7 @@ func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
 	turn.Earlier = earlier
 	turn.OnSession = func(loaded bool) {
 		if !loaded && lost != nil {
-			g.send(toShim{Note: "the earlier conversation was not carried over: " + lost.Error()})
+			sc.send(toShim{Note: "the earlier conversation was not carried over: " + lost.Error()})
 		}
 	}
 	outcome := k.run(ctx, turn)
@@ -179,15 +180,15 @@ func (k *keeper) take(ctx context.Context, g *guest, order turnOrder) taken {
 }
 
 // run gives the turn to the agent, which it starts if there is none.
-func (k *keeper) run(ctx context.Context, turn acp.Turn) taken {
+func (k *keeper) run(ctx context.Context, turn acp.Turn) turnOutcome {
 	if k.agent == nil {
-		agent, err := startAgent(k.family, task.Strings(k.spec.Argv), turn.Settings)
+		agent, err := startAgent(k.processes, task.Strings(k.spec.Argv), turn.Settings)
 		if err != nil {
-			return taken{exit: notStarted(err)}
+			return turnOutcome{exit: notStarted(err)}
 		}
 		k.agent = agent
 	}
-	outcome := k.agent.take(ctx, turn, true)
+	outcome := k.agent.takeTurn(ctx, turn, true)
 	if !outcome.kept {
 		k.agent = nil
 	}

@@ -15,22 +15,22 @@ import (
 // toKeeper is a message from a task's shim.
 type toKeeper struct {
 	// Turn comes first.
-	Turn   *turnOrder `json:"turn,omitempty"`
-	Answer *verdict   `json:"answer,omitempty"`
+	Turn   *turnRequest      `json:"turn,omitempty"`
+	Answer *permissionAnswer `json:"answer,omitempty"`
 	// Stop gives the cause for which the task is stopped.
 	Stop string `json:"stop,omitempty"`
 	// Release comes last. A link that ends without it closes the session.
 	Release bool `json:"release,omitempty"`
 }
 
-type turnOrder struct {
+type turnRequest struct {
 	Task     rundir.Dir   `json:"task"`
 	Prompt   string       `json:"prompt"`
 	IdleMs   int64        `json:"idleMs"`
 	Settings acp.Settings `json:"settings"`
 }
 
-type verdict struct {
+type permissionAnswer struct {
 	Number   int          `json:"number"`
 	Decision acp.Decision `json:"decision"`
 	Reason   string       `json:"reason,omitempty"`
@@ -39,13 +39,13 @@ type verdict struct {
 // toShim is a message from the keeper.
 type toShim struct {
 	// Accepted comes first. Until then the agent has not seen the prompt.
-	Accepted   bool       `json:"accepted,omitempty"`
-	Note       string     `json:"note,omitempty"`
-	Log        []byte     `json:"log,omitempty"`
-	Transcript []byte     `json:"transcript,omitempty"`
-	Tool       *toolUse   `json:"tool,omitempty"`
-	State      *acp.State `json:"state,omitempty"`
-	Ask        *question  `json:"ask,omitempty"`
+	Accepted   bool               `json:"accepted,omitempty"`
+	Note       string             `json:"note,omitempty"`
+	Log        []byte             `json:"log,omitempty"`
+	Transcript []byte             `json:"transcript,omitempty"`
+	Tool       *toolUse           `json:"tool,omitempty"`
+	State      *acp.State         `json:"state,omitempty"`
+	Ask        *permissionRequest `json:"ask,omitempty"`
 	// Withdraw is the number of a question that needs no answer any more.
 	Withdraw int `json:"withdraw,omitempty"`
 	// End comes last.
@@ -58,8 +58,8 @@ type toolUse struct {
 	Count int    `json:"count"`
 }
 
-// question is a permission request. They are numbered from 1.
-type question struct {
+// permissionRequest is what the agent asks leave to do. They are numbered from 1.
+type permissionRequest struct {
 	Number int    `json:"number"`
 	Title  string `json:"title"`
 }

@@ -15,12 +15,12 @@ const maxOrderSize = 64 << 10
 
 // serveOrders takes orders from the inherited socket for the rest of the
 // shim's life.
-func serveOrders(board *board, cancel func()) error {
+func serveOrders(publisher *statusPublisher, cancel func()) error {
 	listener, err := inheritedListener()
 	if err != nil {
 		return err
 	}
-	go acceptAll(listener, func(conn net.Conn) { go obey(conn, board, cancel) })
+	go acceptAll(listener, func(conn net.Conn) { go carryOut(conn, publisher, cancel) })
 	return nil
 }
 
@@ -45,7 +45,7 @@ func inheritedListener() (net.Listener, error) {
 	return listener, nil
 }
 
-func obey(conn net.Conn, board *board, cancel func()) {
+func carryOut(conn net.Conn, publisher *statusPublisher, cancel func()) {
 	defer conn.Close()
 	var order rundir.Order
 	if json.NewDecoder(io.LimitReader(conn, maxOrderSize)).Decode(&order) != nil {
@@ -55,15 +55,15 @@ func obey(conn net.Conn, board *board, cancel func()) {
 	case order.Cancel:
 		cancel()
 	case order.Answer != nil:
-		board.answer(*order.Answer)
+		publisher.answer(*order.Answer)
 	case order.Follow != "":
-		bell := make(chan struct{}, 1)
-		defer board.follow(order.Follow, bell)()
-		ringUntilClosed(conn, bell)
+		changed := make(chan struct{}, 1)
+		defer publisher.follow(order.Follow, changed)()
+		notifyUntilClosed(conn, changed)
 	}
 }
 
-func ringUntilClosed(conn net.Conn, bell <-chan struct{}) {
+func notifyUntilClosed(conn net.Conn, changed <-chan struct{}) {
 	closed := make(chan struct{})
 	go func() {
 		_, _ = io.Copy(io.Discard, conn)
@@ -73,7 +73,7 @@ func ringUntilClosed(conn net.Conn, bell <-chan struct{}) {
 		select {
 		case <-closed:
 			return
-		case <-bell:
+		case <-changed:
 			if _, err := conn.Write([]byte{'!'}); err != nil {
 				return
 			}

@@ -13,9 +13,9 @@ import (
 	"github.com/errand-run/errand/internal/util/proc"
 )
 
-// keeperPatience is how long a keeper has to stop its agent before it is taken to
+// keeperStopTimeout is how long a keeper has to stop its agent before it is taken to
 // be stuck.
-const keeperPatience = 2 * KillAfter
+const keeperStopTimeout = 2 * KillAfter
 
 // SessionOpen reports whether a keeper holds the session in dir.
 func SessionOpen(dir string) bool {
@@ -30,20 +30,20 @@ func CloseSession(dir string) error {
 	session, began := rundir.Session(dir), time.Now()
 	backoff := pace.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
 	for {
-		if err := tidy(session); !errors.Is(err, rundir.ErrLocked) {
+		if err := cleanUpUnlocked(session); !errors.Is(err, rundir.ErrLocked) {
 			return err
 		}
 		waited := time.Since(began)
 		switch {
-		case waited < keeperPatience:
+		case waited < keeperStopTimeout:
 			signalKeeper(session, closeSignal)
 			signalKeeper(session, syscall.SIGCONT)
-		case waited < 2*keeperPatience:
+		case waited < 2*keeperStopTimeout:
 			signalKeeper(session, syscall.SIGKILL)
 		default:
 			return fmt.Errorf(
 				"the session in %s is still locked after %s; end the process that has that directory open",
-				dir, describe.Duration(2*keeperPatience))
+				dir, describe.Duration(2*keeperStopTimeout))
 		}
 		time.Sleep(backoff.Next())
 	}
@@ -60,7 +60,7 @@ func SessionAbandoned(dir string) bool {
 	return record != nil && !SessionOpen(dir)
 }
 
-func tidy(session rundir.Session) error {
+func cleanUpUnlocked(session rundir.Session) error {
 	lock, err := session.Lock()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

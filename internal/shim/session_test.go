@@ -296,3 +296,14 @@ func TestCodex_RemembersAcrossTasksAndCloses(t *testing.T) {
 		t.Errorf("note = %q", exit.Note)
 	}
 }
+
+func TestSession_ReplacesAKeeperThatWouldIgnoreATurnsSettings(t *testing.T) {
+	s := newSession(t, "FAKEAGENT_OFFERS=load")
+	s.say("remember plums\nsay ok")
+	old := s.record()
+	old.Version = 0
+	must(t, rundir.Session(s.dir).WriteKeeper(old))
+
+	equal(t, "answer", s.say("recall"), "I remember plums")
+	equal(t, "the keeper is the same", s.record().Keeper == old.Keeper, false)
+}

@@ -35,11 +35,11 @@ var (
 
 // shim is the state of one attempt.
 type shim struct {
-	dir    rundir.Dir
-	spec   rundir.Spec
-	family *family
-	board  *board
-	pacer  *pacer
+	dir          rundir.Dir
+	spec         rundir.Spec
+	processes    *processes
+	publisher    *statusPublisher
+	backpressure *backpressure
 
 	output     *caplog.Writer
 	transcript *caplog.Writer
@@ -65,13 +65,13 @@ func Main() int {
 	return 0
 }
 
-// settleIn makes this process a supervisor, under the name that ps is to show.
-func settleIn(name string) {
-	// A signal meant for errand as a whole must not cost the outcome. They are
-	// caught, not ignored, because the work would inherit the ignoring. So it would
-	// from the shell that started the gateway, which may ignore those of job control.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT,
-		syscall.SIGPIPE,
+// becomeSupervisor makes this process a supervisor, under the name that ps is to show.
+func becomeSupervisor(name string) {
+	// A signal meant for errand as a whole must not end the supervisor, or the outcome would be lost.
+	// Catch them rather than ignore them: the work would inherit an ignored signal. Catching those of
+	// job control also undoes their being ignored by the shell that started the gateway.
+	signal.Notify(make(chan os.Signal, 1),
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGPIPE,
 		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	syscall.CloseOnExec(lockFD)
 	proc.SetName(name)
@@ -81,7 +81,7 @@ func run(dir rundir.Dir) error {
 	if dir == "" {
 		return errors.New("errand: only the gateway starts shims; try errand run -- COMMAND")
 	}
-	settleIn("errand-shim")
+	becomeSupervisor("errand-shim")
 
 	spec, err := dir.Spec()
 	if err != nil {
@@ -93,8 +93,8 @@ func run(dir rundir.Dir) error {
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	board := newBoard(dir)
-	if err := serveOrders(board, func() { cancel(errCancelled) }); err != nil {
+	publisher := newStatusPublisher(dir)
+	if err := serveOrders(publisher, func() { cancel(errCancelled) }); err != nil {
 		return err
 	}
 	self, _ := proc.Find(os.Getpid())
@@ -107,12 +107,12 @@ func run(dir rundir.Dir) error {
 	_, _ = io.WriteString(os.Stderr, readyLine) // The gateway may be dead already.
 
 	s := &shim{
-		dir: dir, spec: spec, board: board,
-		family:     newFamily(self, spec, env, rundir.EnvTaskID+"="+string(spec.TaskID), marker.AddChild),
+		dir: dir, spec: spec, publisher: publisher,
+		processes:  newProcesses(self, spec, env, rundir.EnvTaskID+"="+string(spec.TaskID), marker.AddChild),
 		output:     caplog.NewWriter(dir.Output(), spec.LogLimit),
 		transcript: caplog.NewWriter(dir.Transcript(), spec.LogLimit),
 	}
-	s.settle(s.work(ctx))
+	s.recordExit(s.work(ctx))
 	seam.At(seam.ExitWritten)
 	return nil
 }
@@ -125,8 +125,8 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", describe.Duration(limit)))
 		defer cancel()
 	}
-	s.pacer = newPacer(ctx, s.dir, s.board)
-	s.output.MayDrop = s.pacer.awaitRead
+	s.backpressure = newBackpressure(ctx, s.dir, s.publisher)
+	s.output.MayDrop = s.backpressure.awaitRead
 	argv := task.Strings(s.spec.Argv)
 	switch {
 	case s.spec.Agent == nil:
@@ -134,7 +134,7 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 	case s.spec.Agent.Session == nil:
 		return s.check(ctx, s.runAgent(ctx, argv))
 	}
-	return s.runInSessionHere(ctx)
+	return s.runInMatchingSession(ctx)
 }
 
 // check runs the task's check, if it has one and the work has succeeded.
@@ -143,7 +143,7 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 		return exit
 	}
 
-	s.board.update(func(status *rundir.Status) { status.Progress = "checking: " + s.spec.Check })
+	s.publisher.update(func(status *rundir.Status) { status.Progress = "checking: " + s.spec.Check })
 	check := s.runCheck(ctx, []string{"/bin/sh", "-c", s.spec.Check})
 	if check.Status == task.Succeeded {
 		exit.EndedAt = check.EndedAt
@@ -158,16 +158,16 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 	return check
 }
 
-// settle leaves the outcome where any later gateway will find it. On a full
+// recordExit leaves the outcome where any later gateway will find it. On a full
 // disk it waits for space, and the task stays alive meanwhile.
-func (s *shim) settle(exit rundir.Exit) {
+func (s *shim) recordExit(exit rundir.Exit) {
 	seam.At(seam.WorkEnded)
-	exit.Last, exit.Note = s.board.snapshot(), joinNotes(exit.Note, s.family.note())
+	exit.Last, exit.Note = s.publisher.snapshot(), joinNotes(exit.Note, s.processes.note())
 	for errors.Join(s.output.Sync(), s.transcript.Sync()) != nil || s.dir.WriteExit(exit) != nil {
 		if _, err := os.Stat(string(s.dir)); errors.Is(err, fs.ErrNotExist) {
 			return // Somebody deleted the directory, so nobody is waiting.
 		}
-		time.Sleep(spaceGlance)
+		time.Sleep(diskFullPause)
 	}
 }
 

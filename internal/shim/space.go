@@ -7,18 +7,18 @@ import (
 	"github.com/errand-run/errand/internal/util/durable"
 )
 
-// spaceGlance is the pause between tries of a write that a full disk has refused.
-const spaceGlance = 250 * time.Millisecond
+// diskFullPause is the pause between tries of a write that a full disk has refused.
+const diskFullPause = 250 * time.Millisecond
 
-// withSpace repeats a write for as long as the disk is full. A full disk says nothing about
+// retryWhileDiskFull repeats a write for as long as the disk is full. A full disk says nothing about
 // the work, so it must not decide the outcome.
-func withSpace(ctx context.Context, write func() error) error {
+func retryWhileDiskFull(ctx context.Context, write func() error) error {
 	for {
 		if err := write(); !durable.NoSpace(err) {
 			return err
 		}
 		select { // Not pace.Sleep: a shim keeps its imports few, to start early.
-		case <-time.After(spaceGlance):
+		case <-time.After(diskFullPause):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

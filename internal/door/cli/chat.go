@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/agent"
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
@@ -175,8 +176,8 @@ func (t *talk) showRequests(ctx context.Context) {
 			request := string(w.ID) + w.ApprovalID
 			if !shown[request] {
 				shown[request] = true
-				t.show(yellow, fmt.Sprintf("Task %[1]s is waiting for %[2]s\nAnswer with /approve %[1]s or /deny %[1]s",
-					w.ID.Short(), w.WaitingFor))
+				t.show(yellow, fmt.Sprintf("Task %s is waiting for %s\nAnswer with /approve %[3]s or /deny %[3]s",
+					w.ID.Short(), describe.WaitingInFull(w), strings.TrimSpace(w.ID.Short()+" "+w.ApprovalID)))
 			}
 		}
 	}

@@ -37,12 +37,15 @@
 // FAKEAGENT_DIE_AT makes the agent exit with code 1, and FAKEAGENT_HANG_AT
 // makes it never answer, at a method such as "initialize" or "session/new".
 //
+// FAKEAGENT_INFO is the JSON in which the agent gives its name and version.
+//
 // FAKEAGENT_OFFERS, if "load" or "resume", offers that way back into a session.
 // The memory is then also kept in the file MemoryFile, without which the session
 // is unknown. A load replays the memory as messages.
 package fakeagent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -140,7 +143,8 @@ func (a *agent) handle(ctx context.Context, m *incoming) {
 		a.exit(1)
 	case os.Getenv("FAKEAGENT_HANG_AT"):
 	case "initialize":
-		a.respond(m.ID, `"result":{"protocolVersion":1,"agentCapabilities":`+capabilities()+`,"authMethods":[]}`)
+		a.respond(m.ID, `"result":{"protocolVersion":1,"agentCapabilities":`+capabilities()+
+			`,"authMethods":[],"agentInfo":`+cmp.Or(os.Getenv("FAKEAGENT_INFO"), "null")+`}`)
 	case "session/" + os.Getenv(envOffers):
 		a.load(m)
 	case "session/new":

@@ -65,6 +65,9 @@ func (messagesAPI) stream(x *exchange, r reply, whole bool) {
 			index, quote(r.call.arguments))
 		event("content_block_stop", `,"index":%d`, index)
 	}
+	if r.atLimit {
+		stop = "max_tokens"
+	}
 	event("message_delta", `,"delta":{"stop_reason":%q},"usage":{"output_tokens":%d}`, stop, OutputTokens)
 	event("message_stop", "")
 }

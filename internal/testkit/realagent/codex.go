@@ -76,6 +76,11 @@ func (responsesAPI) stream(x *exchange, r reply, whole bool) {
 		}
 		x.send("", done, fmt.Sprintf(message, x.id("msg"), quote(r.text)))
 	}
+	if r.atLimit {
+		x.send("", `{"type":"response.incomplete","response":{"id":%s,"status":"incomplete",`+
+			`"incomplete_details":{"reason":"max_output_tokens"}}}`, x.id("resp"))
+		return
+	}
 	c := r.call
 	switch {
 	case c == nil:

@@ -56,7 +56,10 @@ func (geminiAPI) stream(x *exchange, r reply, whole bool) {
 	usage := fmt.Sprintf(
 		`"usageMetadata":{"promptTokenCount":%d,"cachedContentTokenCount":%d,"candidatesTokenCount":%d}`,
 		InputTokens, CachedTokens, OutputTokens)
-	if whole {
+	switch {
+	case r.atLimit:
+		content += `,"finishReason":"MAX_TOKENS"`
+	case whole:
 		content += `,"finishReason":"STOP"`
 	}
 	x.send("", `{"candidates":[{%s}],%s}`, content, usage)

@@ -51,6 +51,8 @@ type api interface {
 type reply struct {
 	text string
 	call *toolCall
+	// atLimit says that the reply ends at the limit on its length.
+	atLimit bool
 }
 
 type toolCall struct {
@@ -105,8 +107,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// next returns the step for a request. One that offers no tools is on the side, such as for
-// a title or a summary, and does not move the script on.
+// next returns the step for a request. One for a title or a summary does not move the script on.
 func (m *model) next(x *exchange, request Request, offersTools bool) Step {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -116,6 +117,9 @@ func (m *model) next(x *exchange, request Request, offersTools bool) Step {
 	played := len(m.requests)
 	if played > 0 && played == len(m.steps) && m.steps[played-1].fault != "" {
 		return m.steps[played-1]
+	}
+	if bytes.Contains(x.body, []byte("CONTEXT CHECKPOINT COMPACTION")) { // Codex asks for a summary.
+		return Say(saidIn(m.steps[:played]))
 	}
 	if !offersTools {
 		return Say("A title")
@@ -128,6 +132,14 @@ func (m *model) next(x *exchange, request Request, offersTools bool) Step {
 	return m.steps[played]
 }
 
+func saidIn(steps []Step) string {
+	said := "So far the model has said:"
+	for _, step := range steps {
+		said += " " + step.text
+	}
+	return said
+}
+
 func (m *model) play(x *exchange, step Step) {
 	r := reply{text: step.text, call: step.mcp}
 	switch {
@@ -137,6 +149,8 @@ func (m *model) play(x *exchange, step Step) {
 	case step.fault == Unfinished:
 		m.api.stream(x, reply{text: halfReply}, false)
 		return
+	case step.fault == LengthLimit:
+		r = reply{text: halfReply, atLimit: true}
 	case step.fault != "":
 		m.refuse(x, step.fault)
 		return

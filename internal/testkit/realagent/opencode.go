@@ -63,6 +63,9 @@ func (chatAPI) stream(x *exchange, r reply, whole bool) {
 		return
 	}
 	finish := "stop"
+	if r.atLimit {
+		finish = "length"
+	}
 	if r.call != nil {
 		finish = "tool_calls"
 		x.send("", `{"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"id":%s,"type":"function",`+

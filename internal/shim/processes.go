@@ -28,9 +28,9 @@ const (
 	leftoverGrace = 500 * time.Millisecond
 )
 
-// family starts the work's processes, reaps them and their orphans, and ends
-// them all.
-type family struct {
+// processes are all the processes of the work. It starts them, reaps them and their orphans,
+// and ends them.
+type processes struct {
 	dir  string
 	env  []string
 	mark string
@@ -54,10 +54,12 @@ type child struct {
 	status syscall.WaitStatus // valid once exited is closed
 }
 
-// newFamily gives the work env, with mark, a NAME=value entry, in place of the
+// newProcesses gives the work env, with mark, a NAME=value entry, in place of the
 // marks of whatever work submitted it.
-func newFamily(self proc.Process, spec rundir.Spec, env []string, mark string, onStart func(proc.Process)) *family {
-	f := &family{
+func newProcesses(self proc.Process, spec rundir.Spec, env []string, mark string, onStart func(
+	proc.Process,
+)) *processes {
+	ps := &processes{
 		dir: string(spec.Dir),
 		env: append(proc.Unsetenv(env, rundir.EnvTaskID, rundir.EnvSession, rundir.EnvNamed, proc.EnvLimits),
 			mark),
@@ -68,9 +70,9 @@ func newFamily(self proc.Process, spec rundir.Spec, env []string, mark string, o
 		children: map[int]*child{},
 	}
 	if proc.AdoptOrphans() {
-		f.tree.Empty = func() bool { return !f.reap() } // With no child it has no descendant.
+		ps.tree.Empty = func() bool { return !ps.reap() } // With no child it has no descendant.
 	} else {
-		f.tree.Mark = mark
+		ps.tree.Mark = mark
 	}
 	if spec.Umask != nil {
 		syscall.Umask(*spec.Umask)
@@ -79,21 +81,21 @@ func newFamily(self proc.Process, spec rundir.Spec, env []string, mark string, o
 	signal.Notify(deaths, syscall.SIGCHLD)
 	go func() {
 		for range deaths {
-			f.reap()
+			ps.reap()
 		}
 	}()
-	return f
+	return ps
 }
 
 // start runs argv with these as its standard input, output and error.
-func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
-	path, err := proc.Locate(argv[0], f.dir, f.env)
+func (ps *processes) start(argv []string, stdio ...*os.File) (*child, error) {
+	path, err := proc.Locate(argv[0], ps.dir, ps.env)
 	if err != nil {
 		return nil, err
 	}
 	attr := syscall.ProcAttr{
-		Dir: f.dir,
-		Env: f.env,
+		Dir: ps.dir,
+		Env: ps.env,
 		// Its own group, so that a script's "kill 0" does not reach the shim.
 		Sys: &syscall.SysProcAttr{Setpgid: true},
 	}
@@ -101,10 +103,10 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 		attr.Files = append(attr.Files, file.Fd())
 	}
 
-	f.mu.Lock() // Keeps reap from collecting the child before it is known.
-	defer f.mu.Unlock()
-	proc.Stamp(f.mark)
-	pid, tighter, err := forkExecWithin(f.limits, path, argv, attr)
+	ps.mu.Lock() // Keeps reap from collecting the child before it is known.
+	defer ps.mu.Unlock()
+	proc.Stamp(ps.mark)
+	pid, tighter, err := forkExecWithin(ps.limits, path, argv, attr)
 	proc.Stamp("")
 	switch {
 	case errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.ENOENT):
@@ -115,27 +117,27 @@ func (f *family) start(argv []string, stdio ...*os.File) (*child, error) {
 	}
 	seam.At(seam.WorkForked)
 	c := &child{exited: make(chan struct{})}
-	f.children[pid] = c
-	f.tighter = tighter
+	ps.children[pid] = c
+	ps.tighter = tighter
 	// It may have exited already, and left others in its group.
 	p, _ := proc.Find(pid)
 	p.PID = pid
-	f.onStart(p.Leading(os.Getpid())) // A shim or a keeper leads its own session.
+	ps.onStart(p.Leading(os.Getpid())) // A shim or a keeper leads its own session.
 	return c, nil
 }
 
 // reap collects the children that have died, and reports whether any is left.
-func (f *family) reap() (anyLeft bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+func (ps *processes) reap() (anyLeft bool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
 		if pid <= 0 {
 			return !errors.Is(err, syscall.ECHILD)
 		}
-		if c, ok := f.children[pid]; ok {
-			delete(f.children, pid)
+		if c, ok := ps.children[pid]; ok {
+			delete(ps.children, pid)
 			c.status = status
 			close(c.exited)
 		}
@@ -144,53 +146,53 @@ func (f *family) reap() (anyLeft bool) {
 
 // endLeftovers is end for a command that has exited by itself. printedAt says when
 // there was last any output.
-func (f *family) endLeftovers(printedAt func() time.Time) {
+func (ps *processes) endLeftovers(printedAt func() time.Time) {
 	exited := time.Now()
 	backoff := pace.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
-	for f.anyLeft() {
+	for ps.anyLeft() {
 		waited := time.Since(exited)
 		if waited > leftoverLimit || min(waited, time.Since(printedAt())) > leftoverQuiet {
-			f.leftovers += len(f.tree.Members())
+			ps.leftovers += len(ps.tree.Members())
 			break
 		}
 		time.Sleep(backoff.Next())
 	}
-	f.end(leftoverGrace)
+	ps.end(leftoverGrace)
 }
 
 // anyLeft reports whether any of the work's processes is alive.
-func (f *family) anyLeft() bool {
-	hasChild := f.reap()
-	if f.tree.Empty != nil && (!hasChild || !f.hasKeeper) {
+func (ps *processes) anyLeft() bool {
+	hasChild := ps.reap()
+	if ps.tree.Empty != nil && (!hasChild || !ps.hasKeeper) {
 		return hasChild // Orphans become its children, which spares a scan of all processes.
 	}
-	return len(f.tree.Members()) > 0
+	return len(ps.tree.Members()) > 0
 }
 
 // note says what a person should know of the work's processes.
-func (f *family) note() string {
-	if len(f.tighter) == 0 {
-		return f.leftoverNote()
+func (ps *processes) note() string {
+	if len(ps.tighter) == 0 {
+		return ps.leftoverNote()
 	}
-	limits := "the gateway is too confined to give it these limits of its caller: " + strings.Join(f.tighter, ", ")
-	return joinNotes(limits, f.leftoverNote())
+	limits := "the gateway is too confined to give it these limits of its caller: " + strings.Join(ps.tighter, ", ")
+	return joinNotes(limits, ps.leftoverNote())
 }
 
 // leftoverNote says what became of processes that did not end with the work.
-func (f *family) leftoverNote() string {
+func (ps *processes) leftoverNote() string {
 	switch {
-	case len(f.survivors) > 0:
-		return describe.Count(len(f.survivors), "process", "processes") + " of another user could not be ended"
-	case f.leftovers > 0:
-		return "ended " + describe.Count(f.leftovers, "process", "processes") + " that the command left running"
+	case len(ps.survivors) > 0:
+		return describe.Count(len(ps.survivors), "process", "processes") + " of another user could not be ended"
+	case ps.leftovers > 0:
+		return "ended " + describe.Count(ps.leftovers, "process", "processes") + " that the command left running"
 	}
 	return ""
 }
 
 // end stops every process of the work, killing what remains after grace.
-func (f *family) end(grace time.Duration) {
-	f.survivors = f.tree.End(grace)
-	f.reap()
+func (ps *processes) end(grace time.Duration) {
+	ps.survivors = ps.tree.End(grace)
+	ps.reap()
 }
 
 // describeEnd fills in how the child ended, if it has.

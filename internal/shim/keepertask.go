@@ -9,8 +9,8 @@ import (
 	"github.com/errand-run/errand/internal/external/acp"
 )
 
-// guest is the shim that a keeper is serving.
-type guest struct {
+// shimConn is a keeper's connection to the shim that it is serving.
+type shimConn struct {
 	*link[toKeeper, toShim]
 	asked atomic.Int32
 	// open maps the number of each open question to its chan acp.Answer.
@@ -18,41 +18,41 @@ type guest struct {
 }
 
 // turn returns a turn whose output and questions go to the shim.
-func (g *guest) turn() acp.Turn {
+func (sc *shimConn) turn() acp.Turn {
 	return acp.Turn{
 		Log: writerFunc(func(p []byte) (int, error) {
-			g.send(toShim{Log: p})
+			sc.send(toShim{Log: p})
 			return len(p), nil
 		}),
 		Transcript: writerFunc(func(p []byte) (int, error) {
-			g.send(toShim{Transcript: p})
+			sc.send(toShim{Transcript: p})
 			return len(p), nil
 		}),
-		OnTool:  func(tool acp.ToolUse) { g.send(toShim{Tool: new(toolUse(tool))}) },
-		OnState: func(state acp.State) { g.send(toShim{State: &state}) },
-		Ask:     g.ask,
+		OnTool:  func(tool acp.ToolUse) { sc.send(toShim{Tool: new(toolUse(tool))}) },
+		OnState: func(state acp.State) { sc.send(toShim{State: &state}) },
+		Ask:     sc.ask,
 	}
 }
 
-func (g *guest) ask(ctx context.Context, p acp.Permission) acp.Answer {
-	number, answered := int(g.asked.Add(1)), make(chan acp.Answer, 1)
-	g.open.Store(number, answered)
-	defer g.open.Delete(number)
-	g.send(toShim{Ask: &question{Number: number, Title: p.Title}})
+func (sc *shimConn) ask(ctx context.Context, p acp.Permission) acp.Answer {
+	number, answered := int(sc.asked.Add(1)), make(chan acp.Answer, 1)
+	sc.open.Store(number, answered)
+	defer sc.open.Delete(number)
+	sc.send(toShim{Ask: &permissionRequest{Number: number, Title: p.Title}})
 	select {
 	case answer := <-answered:
 		return answer
 	case <-ctx.Done():
-		g.send(toShim{Withdraw: number})
+		sc.send(toShim{Withdraw: number})
 		return acp.Answer{Decision: acp.Cancelled}
 	}
 }
 
-// listen takes the shim's messages until it releases the agent, or stops the task
-// by its word or by its death.
-func (g *guest) listen(stop context.CancelCauseFunc, released chan<- struct{}) {
+// listen takes the shim's messages until it releases the agent. If the shim asks for a stop, or
+// dies, listen stops the turn.
+func (sc *shimConn) listen(stop context.CancelCauseFunc, released chan<- struct{}) {
 	for {
-		m, err := g.receive()
+		m, err := sc.receive()
 		switch {
 		case err != nil, m.Stop == errCancelled.Error():
 			stop(errCancelled)
@@ -64,7 +64,7 @@ func (g *guest) listen(stop context.CancelCauseFunc, released chan<- struct{}) {
 			close(released)
 			return
 		case m.Answer != nil:
-			answered, ok := g.open.LoadAndDelete(m.Answer.Number)
+			answered, ok := sc.open.LoadAndDelete(m.Answer.Number)
 			if ok {
 				answered.(chan acp.Answer) <- acp.Answer{Decision: m.Answer.Decision, Reason: m.Answer.Reason}
 			}

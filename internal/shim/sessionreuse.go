@@ -10,12 +10,12 @@ import (
 	"github.com/errand-run/errand/internal/util/proc"
 )
 
-// runInSessionHere is runInSession with an agent that has this task's directory, where the check will
+// runInMatchingSession is runInSession with an agent that has this task's directory, where the check will
 // run, and the variables that it was given by name. A kept agent that does not is closed first, so
 // that the task starts it again and has it load the conversation.
-func (s *shim) runInSessionHere(ctx context.Context) rundir.Exit {
+func (s *shim) runInMatchingSession(ctx context.Context) rundir.Exit {
 	session := s.spec.Agent.Session.Dir
-	if SessionOpen(session) && !s.suitsAgentOf(rundir.Session(session)) {
+	if SessionOpen(session) && !s.canReuseAgentOf(rundir.Session(session)) {
 		if err := CloseSession(session); err != nil {
 			return failed(
 				fmt.Errorf("the session's agent has another directory or environment, and cannot be closed: %w", err))
@@ -24,7 +24,7 @@ func (s *shim) runInSessionHere(ctx context.Context) rundir.Exit {
 	return s.runInSession(ctx)
 }
 
-func (s *shim) suitsAgentOf(session rundir.Session) bool {
+func (s *shim) canReuseAgentOf(session rundir.Session) bool {
 	record, _ := session.Keeper()
 	if record == nil {
 		return false

@@ -18,17 +18,17 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// visit is a shim's connection to its session's keeper.
-type visit struct {
+// keeperConn is a shim's connection to its session's keeper.
+type keeperConn struct {
 	*link[toShim, toKeeper]
 	// unwatch stops telling the keeper of the task's cancel or timeout. It reports
 	// false if that has been told already.
 	unwatch func() bool
 }
 
-func (v *visit) leave() {
-	v.unwatch()
-	_ = v.conn.Close()
+func (kc *keeperConn) close() {
+	kc.unwatch()
+	_ = kc.conn.Close()
 }
 
 // runInSession has the session's agent take the turn, and runs the check. Unless
@@ -36,10 +36,10 @@ func (v *visit) leave() {
 func (s *shim) runInSession(ctx context.Context) (exit rundir.Exit) {
 	session := rundir.Session(s.spec.Agent.Session.Dir)
 	var end turnEnd
-	v, err := s.reachKeeper(ctx, session)
+	kc, err := s.reachKeeper(ctx, session)
 	if err == nil {
-		defer v.leave()
-		if end, err = s.follow(v); err != nil {
+		defer kc.close()
+		if end, err = s.follow(kc); err != nil {
 			err = keeperDied(session)
 		}
 	}
@@ -51,15 +51,15 @@ func (s *shim) runInSession(ctx context.Context) (exit rundir.Exit) {
 	default:
 		exit = failed(err)
 	}
-	if end.Kept && ctx.Err() == nil && v.unwatch() {
-		v.send(toKeeper{Release: true})
+	if end.Kept && ctx.Err() == nil && kc.unwatch() {
+		kc.send(toKeeper{Release: true})
 		return exit
 	}
 
 	if err != nil {
 		exit.Note = end.Exit.Note
 	}
-	if err := CloseSession(string(session)); err != nil && v != nil {
+	if err := CloseSession(string(session)); err != nil && kc != nil {
 		exit.Note = joinNotes(exit.Note, err.Error())
 	}
 	if exit.Status == task.Cancelled || exit.Status == task.TimedOut {
@@ -70,8 +70,8 @@ func (s *shim) runInSession(ctx context.Context) (exit rundir.Exit) {
 
 // reachKeeper returns once a keeper has accepted the turn: the session's own, or
 // else a new one. The lock decides which, so a keeper that is closing loses no turn.
-func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit, error) {
-	if err := withSpace(ctx, func() error { return os.MkdirAll(string(session), 0o700) }); err != nil {
+func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*keeperConn, error) {
+	if err := retryWhileDiskFull(ctx, func() error { return os.MkdirAll(string(session), 0o700) }); err != nil {
 		return nil, fmt.Errorf("the session's directory cannot be made: %w", err)
 	}
 	record, _ := session.Keeper()
@@ -84,12 +84,12 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 	backoff := pace.Backoff{First: time.Millisecond, Max: 50 * time.Millisecond}
 	for ctx.Err() == nil {
 		var conn net.Conn
-		err := withSpace(ctx, func() (err error) { conn, err = s.startKeeper(ctx, session); return err })
+		err := retryWhileDiskFull(ctx, func() (err error) { conn, err = s.startKeeper(ctx, session); return err })
 		switch {
 		case err == nil:
-			v := s.offer(ctx, conn)
-			if v != nil {
-				return v, nil
+			kc := s.offer(ctx, conn)
+			if kc != nil {
+				return kc, nil
 			}
 			return nil, keeperDied(session)
 		case !errors.Is(err, rundir.ErrLocked):
@@ -97,9 +97,9 @@ func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*visit,
 		}
 		conn, err = session.Dial(ctx)
 		if err == nil {
-			v := s.offer(ctx, conn)
-			if v != nil {
-				return v, nil
+			kc := s.offer(ctx, conn)
+			if kc != nil {
+				return kc, nil
 			}
 		} else if errors.Is(err, os.ErrNotExist) {
 			signalKeeper(session, closeSignal) // Somebody deleted its socket.
@@ -138,36 +138,36 @@ func (s *shim) startKeeper(ctx context.Context, session rundir.Session) (net.Con
 		_ = conn.Close()
 		return nil, err
 	}
-	s.family.hasKeeper = true
-	_ = keeper.Release() // The family reaps it.
+	s.processes.hasKeeper = true
+	_ = keeper.Release() // It is reaped with the other children.
 	return conn, nil
 }
 
 // offer returns nil if the keeper did not accept the turn.
-func (s *shim) offer(ctx context.Context, conn net.Conn) *visit {
-	v := &visit{link: newLink[toShim, toKeeper](conn)}
+func (s *shim) offer(ctx context.Context, conn net.Conn) *keeperConn {
+	kc := &keeperConn{link: newLink[toShim, toKeeper](conn)}
 	offered := make(chan struct{})
-	v.unwatch = context.AfterFunc(ctx, func() {
-		_ = conn.SetDeadline(time.Now().Add(keeperPatience))
+	kc.unwatch = context.AfterFunc(ctx, func() {
+		_ = conn.SetDeadline(time.Now().Add(keeperStopTimeout))
 		<-offered
-		v.send(toKeeper{Stop: context.Cause(ctx).Error()})
+		kc.send(toKeeper{Stop: context.Cause(ctx).Error()})
 	})
 	agent := s.spec.Agent
-	v.send(toKeeper{Turn: &turnOrder{
+	kc.send(toKeeper{Turn: &turnRequest{
 		Task: s.dir, Prompt: agent.Prompt, Settings: agent.Settings, IdleMs: agent.Session.IdleMs,
 	}})
 	close(offered)
-	m, _ := v.receive()
+	m, _ := kc.receive()
 	if !m.Accepted {
-		v.leave()
+		kc.close()
 		return nil
 	}
-	return v
+	return kc
 }
 
 // follow records the turn and answers its questions, until it ends. Even after an
 // error, the end has the keeper's notes so far.
-func (s *shim) follow(v *visit) (end turnEnd, err error) {
+func (s *shim) follow(kc *keeperConn) (end turnEnd, err error) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	// Not the task's context: after a cancel, the keeper must withdraw a question
@@ -177,7 +177,7 @@ func (s *shim) follow(v *visit) (end turnEnd, err error) {
 	withdraw := map[int]context.CancelFunc{}
 
 	for turn := s.turn(); ; {
-		m, err := v.receive()
+		m, err := kc.receive()
 		switch {
 		case err != nil:
 			return end, err
@@ -201,8 +201,8 @@ func (s *shim) follow(v *visit) (end turnEnd, err error) {
 			asking.Go(func() {
 				defer cancel()
 				answer := turn.Ask(ctx, acp.Permission{Title: m.Ask.Title})
-				v.send(toKeeper{
-					Answer: &verdict{Number: m.Ask.Number, Decision: answer.Decision, Reason: answer.Reason},
+				kc.send(toKeeper{
+					Answer: &permissionAnswer{Number: m.Ask.Number, Decision: answer.Decision, Reason: answer.Reason},
 				})
 			})
 		case withdraw[m.Withdraw] != nil:
