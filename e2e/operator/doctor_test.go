@@ -219,7 +219,6 @@ func TestDoctor_NamesTheArchivedCodexAdapter(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	r.Env = append(r.Env, `FAKEAGENT_INFO={"name":"codex-acp","version":"0.16.0"}`) // As that adapter answers.
-	r.Config("[acp.codex]\ncommand = ['fakeagent']")
 	check := diagnose(r, "agents", doctor.Warn)
 	rig.Has(t, check.Detail, "codex-acp 0.16.0, which is archived")
 	rig.Has(t, check.Remedy, "npm install -g @agentclientprotocol/codex-acp")
