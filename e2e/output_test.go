@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -181,4 +182,12 @@ func TestARetryStartsItsFileAgain(t *testing.T) {
 	rig.Same(t, "the file has the last attempt alone", s.read("dump") == numbers(1, 100000), true)
 	rig.Has(t, s.read("err"), "[errand: attempt 2 of 2]", "starts again")
 	rig.Same(t, "the appended file has both", s.read("appended") == numbers(1, floodLines)+numbers(1, 100000), true)
+}
+
+func TestAJobsResultHasTheLastFrameOfAProgressBar(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Run("cron", "add", "--name", "bar", "--every", "1h", "--command", `printf 'start\n10%%\r50%%\r100%%\ndone\n'`)
+	s.Run("cron", "run", "bar")
+	rig.Same(t, "result", strings.TrimSpace(s.Wait(s.onlyTask()).Result()), "start\n100%\ndone")
 }

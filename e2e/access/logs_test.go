@@ -30,6 +30,8 @@ func TestOnlyTheOwnerGetsALogsSecrets(t *testing.T) {
 	id := withSecrets(r).Start("run", "--",
 		`echo $DEPLOY_KEY $DATABASE_URL https://me:typed@host; cat "$ERRAND_STATE_DIR/gateway.token"`)
 	rig.Lacks(t, r.Wait(id).Text, "typed")
+	printed := r.Wait(r.Start("run", "--", `printf 'at ftp:/%s\n' /me:printed@host; exit 1`))
+	rig.Has(t, printed.Error, "at ftp://me:[secret]@host")
 	raw := deployKey + " postgres://app:" + databasePassword + "@db/shop https://me:typed@host\n" + gateway.Token + "\n"
 	const masked = "[secret] postgres://app:[secret]@db/shop https://me:[secret]@host\n[secret]\n"
 
@@ -98,4 +100,31 @@ func TestALogWhoseSecretsCannotBeReadIsRefused(t *testing.T) {
 		rig.Has(t, answer, `"status":500`, "its output cannot be masked")
 		rig.Same(t, "the owner's command", r.Run("tasks", "logs", id), deployKey+"\n")
 	}
+}
+
+func TestATaskMasksTheSecretsThatItHasFromAnother(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Config("")
+	gateway := r.Endpoint()
+	r.Wait(withSecrets(r).Start("spawn", "--acp", "fake", "--session", "kept", "remember key "+deployKey))
+	first := withSecrets(r).Start("run", "--", "echo key $DEPLOY_KEY")
+	for _, id := range []string{
+		r.Start("spawn", "--acp", "fake", "--session", "kept", "recall"),
+		r.Start("run", "--after", first, "--", `cat "$ERRAND_RESULT_1"`),
+	} {
+		rig.Has(t, r.Wait(id).Result(), "key [secret]")
+		rig.Has(t, r.Run("tasks", "logs", id), deployKey)
+		rig.Lacks(t, string(fetch(t, gateway.URL, "GET /v1/tasks/"+id+"/logs", gateway.Token)), deployKey)
+	}
+}
+
+func TestAResultWhoseSecretsCannotBeReadIsWithheld(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	id := withSecrets(r).Start("run", "--", `rm "$ERRAND_STATE_DIR/runs/$ERRAND_TASK_ID/env"; echo $DEPLOY_KEY; exit 3`)
+	got := r.Wait(id)
+	rig.Same(t, "exit code", got.ExitCode, new(3))
+	rig.Has(t, got.Note, "cannot be masked")
+	rig.Lacks(t, r.Run("tasks", "show", id, "--json"), deployKey)
 }

@@ -61,6 +61,9 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	if err != nil {
 		return err
 	}
+	if err := r.Store.inheritSecrets(t, request, needs); err != nil {
+		return err
+	}
 	spec := rundir.Spec{
 		TaskID: t.ID, Argv: task.OSStrings(argv), Dir: request.Dir, Umask: request.Umask,
 		TimeoutMs: request.TimeoutMs, Check: request.Check, LogLimit: settings.Tasks.LogLimit.Bytes,
@@ -114,7 +117,7 @@ func (r *Runner) probe(ctx context.Context, t task.Task) (engine.Report, error) 
 		return r.ended(t, *exit), nil
 	case held:
 		status, _ := dir.Status() // Only news: the work is alive without it.
-		return engine.Report{State: engine.Alive, Progress: progress(status, r.secretsOf(t))}, nil
+		return r.alive(t, status), nil
 	case started != nil && started.BootID != proc.BootID():
 		return gone("the machine rebooted while it ran"), nil
 	case started != nil:
@@ -135,35 +138,54 @@ func (r *Runner) probe(ctx context.Context, t task.Task) (engine.Report, error) 
 
 func gone(reason string) engine.Report { return engine.Report{State: engine.Gone, Reason: reason} }
 
-func (r *Runner) secretsOf(t task.Task) secret.Set {
-	env, _ := r.Store.of(t.ID).Env()
-	secrets := append(secret.InEnv(env), r.Secrets()...)
-	private, _ := r.Store.of(t.ID).Private()
-	if private != nil {
-		secrets = append(secrets, task.Strings(private.Secrets)...)
+// secretsOf returns all that is to be masked in a task's output.
+func (r *Runner) secretsOf(t task.Task) (secret.Set, error) {
+	secrets, err := r.Store.Secrets(t)
+	return append(secrets, r.Secrets()...), err
+}
+
+func (r *Runner) alive(t task.Task, status rundir.Status) engine.Report {
+	secrets, err := r.secretsOf(t)
+	if err != nil {
+		return engine.Report{State: engine.Alive, Progress: ledger.Progress{At: status.At}}
 	}
-	return secrets
+	return engine.Report{State: engine.Alive, Progress: progress(status, secrets)}
+}
+
+// endedUnmaskable reports an outcome without any of the work's own words.
+func endedUnmaskable(exit rundir.Exit, cause error) engine.Report {
+	end := task.Ending{
+		Status: exit.Status, At: exit.EndedAt, ExitCode: exit.ExitCode, Signal: exit.Signal,
+		Note: plain.Line(cause.Error()),
+	}
+	if exit.Status != task.Succeeded {
+		end.Error = "the cause is in its log"
+	}
+	return engine.Report{State: engine.Ended, Ending: end}
 }
 
 // line makes a piece of the work's output fit for the ledger.
 func line(text string, secrets secret.Set) string {
-	return plain.Cut(plain.Line(secrets.Hide(text)), maxLine)
+	return plain.Cut(plain.Line(secrets.Redact(text)), maxLine)
 }
 
 func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
-	secrets := r.secretsOf(t)
+	secrets, err := r.secretsOf(t)
+	if err != nil {
+		return endedUnmaskable(exit, err)
+	}
 	end := task.Ending{
 		Status: exit.Status, At: exit.EndedAt, ExitCode: exit.ExitCode, Signal: exit.Signal,
 		Summary: line(exit.Result, secrets), Note: line(exit.Note, secrets),
 	}
 	switch {
 	case !isCommand(t):
-		end.Summary = plain.Text(secrets.Hide(exit.Result))
+		end.Summary = plain.Text(secrets.Redact(exit.Result))
 	case t.IsToolCall(), t.IsJobRun(), t.Kind == task.KindStep:
 		end.Summary = r.lastOutput(t, secrets) // Whoever gets it has no other way to read it.
 	}
 	if exit.Status != task.Succeeded {
-		end.Error = describe.Join(plain.Line(secrets.Hide(exit.Cause)), line(exit.LastLine, secrets))
+		end.Error = describe.Join(plain.Line(secrets.Redact(exit.Cause)), line(exit.LastLine, secrets))
 	}
 	return engine.Report{State: engine.Ended, Ending: end, Progress: progress(exit.Last, secrets)}
 }
@@ -183,7 +205,7 @@ func (r *Runner) lastOutput(t task.Task, secrets secret.Set) string {
 		}
 		output = append(output, piece...)
 	}
-	text := secrets.Hide(string(output))
+	text := plain.LastFrames(secrets.Redact(string(output)))
 	cut := len(text) - limit
 	if cut > 0 {
 		text = "[earlier output is left out]\n" + text[cut:]
@@ -193,7 +215,7 @@ func (r *Runner) lastOutput(t task.Task, secrets secret.Set) string {
 
 func progress(status rundir.Status, secrets secret.Set) ledger.Progress {
 	for i, a := range status.Approvals {
-		status.Approvals[i].Title = plain.Text(secrets.Hide(a.Title))
+		status.Approvals[i].Title = plain.Text(secrets.Redact(a.Title))
 	}
 	return ledger.Progress{
 		At: status.At, Summary: line(secrets.HideSoFar(status.Progress), secrets), Approvals: status.Approvals,

@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 
+	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
@@ -53,4 +57,41 @@ func (s *Store) Secrets(t task.Task) (secret.Set, error) {
 		secrets = slices.Concat(secrets, task.Strings(private.Secrets), secret.InURLs(private.Text()))
 	}
 	return secrets, nil
+}
+
+// inheritSecrets stores, before a task starts, the secrets of others that it could print: those in
+// the results that it is given, and those of every task that its kept agent has served.
+func (s *Store) inheritSecrets(t task.Task, request task.Request, needs []task.Need) error {
+	if len(needs) == 0 && request.Session == "" {
+		return nil
+	}
+	own, err := s.Secrets(t)
+	all := slices.Clone(own)
+	for _, need := range needs {
+		secrets, needErr := s.Secrets(need.Task)
+		all, err = append(all, secrets...), errors.Join(err, needErr)
+	}
+	session := rundir.Session(s.sessionDir(t.ChildSessionKey))
+	if request.Session != "" {
+		secrets, sessionErr := session.Secrets()
+		all, err = append(all, secrets...), errors.Join(err, sessionErr)
+	}
+	if err != nil {
+		return &engine.Refusal{Reason: plain.Line(err.Error())}
+	}
+	all = sortedSet(all)
+	if request.Session != "" && len(all) > 0 {
+		if err := errors.Join(os.MkdirAll(string(session), 0o700), session.WriteSecrets(all)); err != nil {
+			return err
+		}
+	}
+	if len(all) == len(sortedSet(own)) {
+		return nil // A flow's steps share one environment, and are spared a synced file each.
+	}
+	return s.of(t.ID).WriteInheritedSecrets(all)
+}
+
+func sortedSet(values []string) []string {
+	slices.Sort(values)
+	return slices.Compact(values)
 }
