@@ -16,8 +16,10 @@ import (
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/fleet"
+	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/process"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/internal/testkit/pgserver"
 	"github.com/errand-run/errand/task"
 )
@@ -30,7 +32,7 @@ func (b *bench) fleet(ctx context.Context) error {
 		return err
 	}
 	defer server.Remove()
-	db, err := ledger.Dial(server.URL)
+	db, err := sqldb.Dial(server.URL)
 	if err != nil {
 		return err
 	}
@@ -81,6 +83,7 @@ func (b *bench) fleetLifecycles(ctx context.Context, url string) error {
 		}
 		log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		n, err := fleet.Open(ctx, fleet.Options{Root: root, URL: url, Config: current, Log: log, Ledger: ledger.Options{
+			Hooks:     hooks.All(),
 			Retention: settings.Retention,
 			Ended: func(task.Task) {
 				byFirst.Add(int64(1 - i))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -22,6 +23,7 @@ func (b *bench) lifecycles(ctx context.Context) error {
 		return err
 	}
 	l, err := ledger.Open(ctx, filepath.Join(dir, "errand.sqlite"), ledger.Options{
+		Hooks:     hooks.All(),
 		Retention: func() task.Retention { return task.Retention{Ended: time.Hour, Lost: time.Hour} },
 	})
 	if err != nil {

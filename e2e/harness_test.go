@@ -16,6 +16,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/rig"
@@ -128,6 +129,7 @@ func (s site) ledgerPath() string { return filepath.Join(s.Root, "state", "erran
 // openLedger is for states that a kill can leave, but cannot be timed to leave.
 func (s site) openLedger(opts ledger.Options) *ledger.Ledger {
 	s.t.Helper()
+	opts.Hooks = hooks.All()
 	l, err := ledger.Open(s.t.Context(), s.ledgerPath(), opts)
 	must(s.t, err)
 	return l

@@ -48,7 +48,7 @@ func (s site) rewindLedger(version int) {
 	path := s.ledgerPath() + ".older"
 	must(s.t, os.WriteFile(path, nil, 0o600))
 	db := s.database(path)
-	migrations, err := filepath.Glob("../internal/ledger/migrations/*.sql")
+	migrations, err := filepath.Glob("../internal/sqldb/migrations/*.sql")
 	must(s.t, err)
 	for _, name := range migrations[:version] {
 		text, err := os.ReadFile(name)

@@ -247,7 +247,7 @@ func ledgerIsCreated(w *world) {
 
 // ledgerIsMigrated starts from the first schema, with a task in it.
 func ledgerIsMigrated(w *world) {
-	schema, err := os.ReadFile("../../internal/ledger/migrations/001_tasks.sql")
+	schema, err := os.ReadFile("../../internal/sqldb/migrations/001_tasks.sql")
 	must(w.T, err)
 	root := home.Root(w.Root)
 	must(w.T, root.Create())

@@ -35,10 +35,10 @@ type answer struct {
 }
 
 // ask gets the next reply from the agent's model or a fallback, and the step that would store it.
-func (t *turn) ask(ctx context.Context) (model.Reply, ledger.Move, error) {
+func (t *turn) ask(ctx context.Context) (model.Reply, ledger.TurnUpdate, error) {
 	got, err := t.askUntilAvailable(ctx)
 	if err != nil {
-		return model.Reply{}, ledger.Move{}, err
+		return model.Reply{}, ledger.TurnUpdate{}, err
 	}
 	t.steps++
 	secrets := t.secrets()
@@ -62,9 +62,9 @@ func (t *turn) ask(ctx context.Context) (model.Reply, ledger.Move, error) {
 }
 
 // usageStep returns a step that counts a model's tokens and their cost.
-func (t *turn) usageStep(m *chatModel, used model.Usage) ledger.Move {
+func (t *turn) usageStep(m *chatModel, used model.Usage) ledger.TurnUpdate {
 	cost, known := m.provider.Cost(m.name, used)
-	return ledger.Move{
+	return ledger.TurnUpdate{
 		Day: t.agent.Day(t.Ledger.Now().Time()),
 		Usage: task.Usage{
 			InputTokens:      used.Input,

@@ -341,7 +341,7 @@ func send(ctx context.Context, c *Call, a sendArgs) (Result, error) {
 		if mode == "steer" {
 			item.Urgency = ledger.Steering
 		}
-		return Result{Text: `{"status":"sent"}`, effects: ledger.Move{Steer: &item}}, nil
+		return Result{Text: `{"status":"sent"}`, effects: ledger.TurnUpdate{Steer: &item}}, nil
 	}
 	earlier, err := c.Ledger.Request(ctx, child.ID)
 	if err != nil {

@@ -32,7 +32,7 @@ func (t *turn) complete(ctx context.Context, end ledger.TurnEnd) error {
 		if over, err := t.commit(end); over || err != nil {
 			return err
 		}
-		end.Move, end.Provisional = ledger.Move{}, false
+		end.TurnUpdate, end.Provisional = ledger.TurnUpdate{}, false
 	}
 	var err error
 	if end.Ending, err = t.result(ctx, append(slices.Clone(t.history), unstored...)); err != nil {
@@ -94,7 +94,7 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 		checked, err = c.await(ctx, checked.ID, noDeadline)
 	}
 	if err == nil {
-		err = t.store(ledger.Move{Reported: []task.ID{checked.ID}})
+		err = t.store(ledger.TurnUpdate{Reported: []task.ID{checked.ID}})
 	}
 	if checked.Status != task.Succeeded {
 		end.Status = task.Failed

@@ -63,7 +63,7 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 		return Result{}, err
 	}
 	if command.ApprovalID != "" && c.task != nil {
-		if err := c.store(ledger.Move{
+		if err := c.store(ledger.TurnUpdate{
 			Progress: c.oneLine("task " + command.ID.Short() + " is waiting for " + command.WaitingFor),
 		}); err != nil {
 			return Result{}, err

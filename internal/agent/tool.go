@@ -96,7 +96,7 @@ type Result struct {
 	Text   string
 	Failed bool
 
-	effects ledger.Move
+	effects ledger.TurnUpdate
 	// afterStore runs once the result is stored.
 	afterStore func()
 }
@@ -207,7 +207,7 @@ func (c *Call) Route() *task.Route {
 	if c.task == nil {
 		return c.session.Turn.Route
 	}
-	return ledger.Way{}.Route(*c.task)
+	return ledger.DeliveryRoute{}.Route(*c.task)
 }
 
 // Start admits a job for the call's session, once.

@@ -186,11 +186,11 @@ func (t *turn) retryLedger(use func() error) error {
 }
 
 // store commits a step.
-func (t *turn) store(m ledger.Move) error {
+func (t *turn) store(m ledger.TurnUpdate) error {
 	m.ID = rand.Text()
 	return t.retryLedger(func() error {
 		// What is paid for or done is stored, even while the gateway stops.
-		added, err := t.Ledger.Move(context.WithoutCancel(t.ctx), t.session, m)
+		added, err := t.Ledger.UpdateTurn(context.WithoutCancel(t.ctx), t.session, m)
 		t.history = append(t.history, added...)
 		return err
 	})
@@ -236,7 +236,7 @@ func (t *turn) runSteps(ctx context.Context) (end ledger.TurnEnd, err error) {
 		}
 		t.garbled, t.flaw = 0, ""
 		if len(reply.Calls) == 0 {
-			end.Move = step
+			end.TurnUpdate = step
 			return end, nil
 		}
 		if err := t.store(step); err != nil {

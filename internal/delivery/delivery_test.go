@@ -88,7 +88,10 @@ func (w *world) answerWith(err error) {
 
 func (w *world) begin(id task.ID, origin task.Origin) task.Task {
 	t := task.Task{ID: id, Runtime: task.CLI, Runner: task.RunnerRemote, Notify: task.DoneOnly, Origin: &origin}
-	return must(w.ledger.Admit(w.t.Context(), ledger.Admission{Task: t, Way: ledger.Way{Destination: origin.To}}))
+	return must(w.ledger.Admit(w.t.Context(), ledger.Admission{
+		Task:          t,
+		DeliveryRoute: ledger.DeliveryRoute{Destination: origin.To},
+	}))
 }
 
 // end makes a task's result owed to a destination.

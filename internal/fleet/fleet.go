@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sqldb"
 )
 
 // Options are a node's parts.
@@ -32,7 +33,7 @@ type Node struct {
 	*ledger.Ledger
 	*Vault
 	opts Options
-	db   *ledger.Postgres
+	db   *sqldb.Postgres
 
 	version string
 	// These belong to the goroutine that beats.
@@ -47,7 +48,7 @@ type Node struct {
 
 // Open connects to the fleet's ledger. The caller closes the node.
 func Open(ctx context.Context, opts Options) (*Node, error) {
-	db, err := ledger.Dial(opts.URL)
+	db, err := sqldb.Dial(opts.URL)
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -49,7 +50,7 @@ func queueOf(place string) string {
 }
 
 // offerer returns what inserts River's jobs in the ledger's own transactions.
-func offerer(db *ledger.Postgres) (func(context.Context, *sql.Tx, []ledger.Offer) error, error) {
+func offerer(db *sqldb.Postgres) (func(context.Context, *sql.Tx, []ledger.Offer) error, error) {
 	client, err := river.NewClient(riverdatabasesql.New(db.DB), &river.Config{
 		FetchCooldown: river.FetchCooldownMin,
 		MaxAttempts:   1,
@@ -65,7 +66,7 @@ func offerer(db *ledger.Postgres) (func(context.Context, *sql.Tx, []ledger.Offer
 	}, err
 }
 
-func migrateRiver(ctx context.Context, db *ledger.Postgres) error {
+func migrateRiver(ctx context.Context, db *sqldb.Postgres) error {
 	migrator, err := rivermigrate.New(riverdatabasesql.New(db.DB), &rivermigrate.Config{
 		Logger: slog.New(slog.DiscardHandler),
 	})

@@ -20,7 +20,7 @@ import (
 
 // Vault passes secrets between nodes through the database, which cannot read them.
 //
-// A parcel is sealed with a key of the fleet's. Every node that has a key encrypts it for
+// A secret is sealed with a key of the fleet's. Every node that has a key encrypts it for
 // each other node's public key, so there is nothing to set up. The first node to seal
 // anything makes the key, and there is a second only if it was away when another needed one.
 type Vault struct {
@@ -43,22 +43,22 @@ func newVault(me identity) (*Vault, error) {
 
 func (v *Vault) publicKey() string { return hex.EncodeToString(v.private.PublicKey().Bytes()) }
 
-// Put seals and stores a parcel.
+// Put seals and stores a secret.
 func (v *Vault) Put(ctx context.Context, owner, kind string, content []byte) error {
 	sealed, err := v.seal(ctx, owner+" "+kind, content)
 	if err != nil {
 		return err
 	}
-	return v.ledger.PutParcel(ctx, owner, kind, sealed)
+	return v.ledger.PutSecret(ctx, owner, kind, sealed)
 }
 
-// Get returns a parcel's content, or nil if there is no such parcel.
+// Get returns a secret's content, or nil if there is no such secret.
 func (v *Vault) Get(ctx context.Context, owner, kind string) ([]byte, error) {
-	parcel, found, err := v.ledger.Parcel(ctx, owner, kind)
+	secret, found, err := v.ledger.Secret(ctx, owner, kind)
 	if !found {
 		return nil, err
 	}
-	return v.unseal(ctx, owner+" "+kind, parcel)
+	return v.unseal(ctx, owner+" "+kind, secret)
 }
 
 // Seal encrypts content that the caller stores itself. Unseal needs the same label.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sqldb"
 )
 
 // databaseID is the same for two URLs that lead to one ledger with different passwords or options.
@@ -15,7 +15,7 @@ func databaseID(url string) string {
 	if url == "" {
 		return ""
 	}
-	db, err := ledger.Dial(url)
+	db, err := sqldb.Dial(url)
 	if err != nil {
 		return "unusable"
 	}
@@ -34,7 +34,7 @@ func CheckDatabase(ctx context.Context, settings *config.Config) error {
 	if settings.DatabaseURL() == "" {
 		return nil
 	}
-	db, err := ledger.Dial(settings.DatabaseURL())
+	db, err := sqldb.Dial(settings.DatabaseURL())
 	if err != nil {
 		return err
 	}

@@ -8,15 +8,15 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config/home"
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sqldb"
 )
 
 // Moved says what Migrate has copied.
 type Moved struct {
-	From   string              `json:"from"`
-	To     string              `json:"to"`
-	Node   string              `json:"node"`
-	Tables []ledger.TableCount `json:"tables"`
+	From   string             `json:"from"`
+	To     string             `json:"to"`
+	Node   string             `json:"node"`
+	Tables []sqldb.TableCount `json:"tables"`
 }
 
 // Migrate copies a root's SQLite ledger to an empty PostgreSQL database, with what other

@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/external/browser"
 	"github.com/errand-run/errand/internal/fleet"
+	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/generate"
 	"github.com/errand-run/errand/internal/runner/imported"
@@ -79,7 +80,8 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Environ: func() []string { return defaultEnviron(p.Root, p.Config()) },
 	}
 	opts := ledger.Options{
-		Now: p.Now, Log: p.Log, Brief: !p.inGateway,
+		Hooks: hooks.All(),
+		Now:   p.Now, Log: p.Log, Brief: !p.inGateway,
 		Retention: func() task.Retention { return p.Config().Retention() },
 		MaxWakes: func(id string) int {
 			a, _ := p.Config().Agent(id) // One that is gone has the defaults.
@@ -101,7 +103,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		s.Ledger, err = ledger.Open(ctx, p.Root.Ledger(), opts)
 	} else if w.node, err = fleet.Open(ctx,
 		fleet.Options{Root: p.Root, URL: database, Config: p.Config, Ledger: opts, Log: p.Log}); err == nil {
-		s.Ledger, s.Files.Parcels, s.Files.Copies, s.Files.Environ = w.node.Ledger, w.node, p.Root.Copies(), s.Environ
+		s.Ledger, s.Files.Vault, s.Files.Copies, s.Files.Environ = w.node.Ledger, w.node, p.Root.Copies(), s.Environ
 		work.Queue, work.Share = w.node, w.share
 	}
 	if err != nil {

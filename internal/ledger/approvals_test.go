@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -17,8 +18,8 @@ func asking(ids ...string) (p ledger.Progress) {
 func toPerson(a *ledger.Admission) { a.Task.Origin = &task.Origin{Channel: task.ChannelCommand} }
 
 func (w world) decisions(id task.ID) (list []task.Decision) {
-	w.t.Helper()
-	for _, a := range got(w.Approvals(w.ctx, id)).must(w.t) {
+	w.T.Helper()
+	for _, a := range Got(w.Approvals(w.Ctx, id)).Must(w.T) {
 		list = append(list, a.Decision)
 	}
 	return list
@@ -26,65 +27,65 @@ func (w world) decisions(id task.ID) (list []task.Decision) {
 
 func TestRequestsAreShownAndAnsweredOldestFirstAndOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("t")
+		w.MustRun("t")
 		yes := task.Approval{Decision: task.Approved}
-		got(w.Answer(w.ctx, "t", yes)).is(t, ledger.ErrConflict)
-		same(t, "waiting for", w.progress("t", asking("9", "10")).WaitingFor, "approval: run ↵ 9")
+		Got(w.Answer(w.Ctx, "t", yes)).Is(t, ledger.ErrConflict)
+		Same(t, "waiting for", w.MustProgress("t", asking("9", "10")).WaitingFor, "approval: run ↵ 9")
 
-		same(t, "answered", got(w.Answer(w.ctx, "t", yes)).must(t).ID, "9")
-		same(t, "next, though the work has yet to hear", w.progress("t", asking("9", "10")).ApprovalID, "10")
-		got(w.Answer(w.ctx, "t", task.Approval{ID: "9", Decision: task.Denied})).is(t, ledger.ErrConflict)
-		got(w.Answer(w.ctx, "t", task.Approval{ID: "11", Decision: task.Denied})).is(t, ledger.ErrNotFound)
-		got(w.Answer(w.ctx, "t", task.Approval{ID: "10", Decision: task.Denied})).must(t)
-		same(t, "decisions", w.decisions("t"), []task.Decision{task.Approved, task.Denied})
-		same(t, "waiting for", w.task("t").WaitingFor, "")
+		Same(t, "answered", Got(w.Answer(w.Ctx, "t", yes)).Must(t).ID, "9")
+		Same(t, "next, though the work has yet to hear", w.MustProgress("t", asking("9", "10")).ApprovalID, "10")
+		Got(w.Answer(w.Ctx, "t", task.Approval{ID: "9", Decision: task.Denied})).Is(t, ledger.ErrConflict)
+		Got(w.Answer(w.Ctx, "t", task.Approval{ID: "11", Decision: task.Denied})).Is(t, ledger.ErrNotFound)
+		Got(w.Answer(w.Ctx, "t", task.Approval{ID: "10", Decision: task.Denied})).Must(t)
+		Same(t, "decisions", w.decisions("t"), []task.Decision{task.Approved, task.Denied})
+		Same(t, "waiting for", w.MustTask("t").WaitingFor, "")
 	})
 }
 
 func TestWhatTheAgentWasToldOverridesALateAnswer(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("t")
+		w.MustRun("t")
 		report := asking("1")
-		w.progress("t", report)
-		got(w.Answer(w.ctx, "t", task.Approval{Decision: task.Approved})).must(t)
+		w.MustProgress("t", report)
+		Got(w.Answer(w.Ctx, "t", task.Approval{Decision: task.Approved})).Must(t)
 		report.Approvals[0].Decision, report.Approvals[0].Reason = task.Denied, "no answer in time"
-		w.progress("t", report)
-		same(t, "approvals", got(w.Approvals(w.ctx, "t")).must(t), report.Approvals)
+		w.MustProgress("t", report)
+		Same(t, "approvals", Got(w.Approvals(w.Ctx, "t")).Must(t), report.Approvals)
 	})
 }
 
 func TestCancelWithdrawsOpenRequests(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("t", notify(task.DoneOnly), toPerson)
-		w.progress("t", asking("1", "2"))
-		w.cancel("t")
-		got(w.Answer(w.ctx, "t", task.Approval{Decision: task.Approved})).is(t, ledger.ErrConflict)
-		same(t, "the open request", w.end("t", task.Cancelled).ApprovalID, "")
-		same(t, "decisions", w.decisions("t"), []task.Decision{task.Withdrawn, task.Withdrawn})
-		same(t, "notices", w.deliverAll(), []string{"t task.cancelled"})
+		w.MustRun("t", Notify(task.DoneOnly), toPerson)
+		w.MustProgress("t", asking("1", "2"))
+		w.MustCancel("t")
+		Got(w.Answer(w.Ctx, "t", task.Approval{Decision: task.Approved})).Is(t, ledger.ErrConflict)
+		Same(t, "the open request", w.MustEnd("t", task.Cancelled).ApprovalID, "")
+		Same(t, "decisions", w.decisions("t"), []task.Decision{task.Withdrawn, task.Withdrawn})
+		Same(t, "notices", w.deliverAll(), []string{"t task.cancelled"})
 	})
 }
 
 func TestAPersonIsToldOfEachRequestWhenItsTurnComes(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("t", notify(task.DoneOnly), toPerson)
-		w.progress("t", asking("1", "2"))
+		w.MustRun("t", Notify(task.DoneOnly), toPerson)
+		w.MustProgress("t", asking("1", "2"))
 		for _, id := range []string{"1", "2"} {
-			same(t, "the request in the notice", w.nextNotice().Task.ApprovalID, id)
-			same(t, "notices", w.deliverAll(), []string{"t task.approval_requested"})
-			got(w.Answer(w.ctx, "t", task.Approval{Decision: task.Approved})).must(t)
+			Same(t, "the request in the notice", w.nextNotice().Task.ApprovalID, id)
+			Same(t, "notices", w.deliverAll(), []string{"t task.approval_requested"})
+			Got(w.Answer(w.Ctx, "t", task.Approval{Decision: task.Approved})).Must(t)
 		}
-		same(t, "notices", w.deliverAll(), nil)
+		Same(t, "notices", w.deliverAll(), nil)
 	})
 }
 
 func TestNobodyIsToldOfARequestThatTheyCannotAnswer(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("for a program", notify(task.DoneOnly))
-		w.run("retried", notify(task.DoneOnly), toPerson, retries(1))
-		w.progress("for a program", asking("1"))
-		w.progress("retried", asking("1"))
-		w.end("retried", task.Failed)
-		same(t, "notices", w.deliverAll(), nil)
+		w.MustRun("for a program", Notify(task.DoneOnly))
+		w.MustRun("retried", Notify(task.DoneOnly), toPerson, Retries(1))
+		w.MustProgress("for a program", asking("1"))
+		w.MustProgress("retried", asking("1"))
+		w.MustEnd("retried", task.Failed)
+		Same(t, "notices", w.deliverAll(), nil)
 	})
 }

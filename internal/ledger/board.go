@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -39,30 +40,31 @@ type Listing struct {
 
 // selecting starts a WHERE clause. Its concatenations keep a planner off the indexes
 // that would need a sort.
-func (l *Ledger) selecting(s Selection, term string, args ...any) *conditions {
-	where := &conditions{}
-	where.add(term, args...)
+func (l *Ledger) selecting(s Selection, term string, args ...any) *sqldb.Where {
+	where := &sqldb.Where{}
+	where.Add(term, args...)
 	if s.Runtime != "" {
-		where.add(`t.runtime || '' = %s`, s.Runtime)
+		where.Add(`t.runtime || '' = %s`, s.Runtime)
 	}
 	if s.Agent != "" {
-		where.add(`(t.agent_id || '' = %[1]s OR t.requester_agent_id || '' = %[1]s)`, s.Agent)
+		where.Add(`(t.agent_id || '' = %[1]s OR t.requester_agent_id || '' = %[1]s)`, s.Agent)
 	}
 	search := `(t.task_id LIKE %[1]s ESCAPE '\' OR t.label LIKE %[2]s ESCAPE '\' OR t.task LIKE %[2]s ESCAPE '\'
 		OR t.error LIKE %[2]s ESCAPE '\' OR t.terminal_summary LIKE %[2]s ESCAPE '\')`
-	if l.dialect == postgres {
+	if l.Dialect() == sqldb.PostgreSQL {
 		search = strings.ReplaceAll(search, "LIKE", "ILIKE")
 	}
 	for _, word := range s.Words {
-		if l.dialect == sqlite && strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII }) {
+		if l.Dialect() == sqldb.SQLite &&
+			strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII }) {
 			// SQLite's LIKE ignores letter case in ASCII only.
-			where.add(
+			where.Add(
 				`(t.label GLOB %[1]s OR t.task GLOB %[1]s OR t.error GLOB %[1]s OR t.terminal_summary GLOB %[1]s)`,
 				globInAnyCase(word))
 			continue
 		}
 		word = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(word)
-		where.add(search, word+"%", "%"+word+"%")
+		where.Add(search, word+"%", "%"+word+"%")
 	}
 	return where
 }
@@ -84,8 +86,8 @@ func globInAnyCase(word string) string {
 	return string(pattern) + "*"
 }
 
-func (l *Ledger) count(ctx context.Context, where *conditions) (int, error) {
-	n, err := l.number(ctx, `SELECT COUNT(*) FROM task_runs t `+where.String(), where.args...)
+func (l *Ledger) count(ctx context.Context, where *sqldb.Where) (int, error) {
+	n, err := l.Number(ctx, `SELECT COUNT(*) FROM task_runs t `+where.String(), where.Args...)
 	return int(n), err
 }
 
@@ -98,25 +100,25 @@ func (l *Ledger) Active(
 
 // Asking lists the tasks that wait for an answer, oldest first.
 func (l *Ledger) Asking(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
-	return l.oldest(ctx, l.selecting(s, isActive+` AND t.approval_id IS NOT NULL`), after, limit)
+	return l.oldest(ctx, l.selecting(s, IsActiveSQL+` AND t.approval_id IS NOT NULL`), after, limit)
 }
 
-func (l *Ledger) oldest(ctx context.Context, where *conditions, after Cursor, limit int) (page Listing, err error) {
+func (l *Ledger) oldest(ctx context.Context, where *sqldb.Where, after Cursor, limit int) (page Listing, err error) {
 	if page.Total, err = l.count(ctx, where); err != nil || page.Total == 0 || limit == 0 {
 		return page, err
 	}
 	if after != (Cursor{}) {
-		where.add(`(t.created_at, t.created_order, t.task_id) > (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
+		where.Add(`(t.created_at, t.created_order, t.task_id) > (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
 	}
 	type ranked struct {
 		task.Task
 		order int64
 	}
-	rows, err := collect(ctx, l.statements, func(r *ranked) []any {
-		return append([]any{number(&r.order)}, taskFields(&r.Task)...)
+	rows, err := sqldb.All(ctx, l, func(r *ranked) []any {
+		return append([]any{sqldb.Number(&r.order)}, taskFields(&r.Task)...)
 	},
-		`SELECT t.created_order, `+selectTasks()+where.String()+oldestFirst+` LIMIT `+where.bind(limit+1),
-		where.args...)
+		`SELECT t.created_order, `+taskSelectList()+where.String()+OldestFirstSQL+` LIMIT `+where.Bind(limit+1),
+		where.Args...)
 	if len(rows) > limit {
 		last := rows[limit-1]
 		rows, page.Next = rows[:limit], Cursor{last.CreatedAt, last.order, string(last.ID)}
@@ -129,10 +131,10 @@ func (l *Ledger) oldest(ctx context.Context, where *conditions, after Cursor, li
 
 // Undelivered lists the tasks whose result reached nobody, or is overdue, the last to end first.
 func (l *Ledger) Undelivered(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
-	var parts []*conditions
+	var parts []*sqldb.Where
 	total := 0
 	// Each has its own index.
-	for _, where := range []*conditions{
+	for _, where := range []*sqldb.Where{
 		l.selecting(s, `t.delivery_status = 'failed'`),
 		l.selecting(s, `t.delivery_status = 'parent_missing'`),
 		l.selecting(s, isOverdue, l.overdueSince()),
@@ -158,17 +160,17 @@ func (l *Ledger) Finished(
 	if s.Agent == "" {
 		where := l.selecting(s, isFinished)
 		if status != "" {
-			where.add(`t.status = %s`, status)
+			where.Add(`t.status = %s`, status)
 		}
 		return l.lastEnded(ctx, after, limit, where)
 	}
 	// Each of an agent's two parts in a task has its own index.
-	var parts []*conditions
+	var parts []*sqldb.Where
 	for _, column := range []string{"agent_id", "requester_agent_id"} {
 		where := l.selecting(Selection{Runtime: s.Runtime, Words: s.Words},
 			`t.`+column+` = %s AND t.status || '' NOT IN ('queued', 'running')`, s.Agent)
 		if status != "" {
-			where.add(`t.status || '' = %s`, status)
+			where.Add(`t.status || '' = %s`, status)
 		}
 		parts = append(parts, where)
 	}
@@ -177,16 +179,16 @@ func (l *Ledger) Finished(
 
 // lastEnded returns a page of the tasks that any of the clauses selects.
 func (l *Ledger) lastEnded(
-	ctx context.Context, after Cursor, limit int, clauses ...*conditions,
+	ctx context.Context, after Cursor, limit int, clauses ...*sqldb.Where,
 ) (page Listing, err error) {
 	for _, where := range clauses {
 		if after != (Cursor{}) {
-			where.add(endTime+` <= %[1]s AND (`+endTime+` < %[1]s OR t.task_id < %[2]s)`, after.CreatedAt, after.ID)
+			where.Add(endTime+` <= %[1]s AND (`+endTime+` < %[1]s OR t.task_id < %[2]s)`, after.CreatedAt, after.ID)
 		}
 		// The ids are chosen first, so that no sort handles whole rows.
-		found, err := l.tasks(ctx,
+		found, err := l.SelectTasks(ctx,
 			`WHERE t.task_id IN (SELECT t.task_id FROM task_runs t `+where.String()+lastEndedFirst+` LIMIT `+
-				where.bind(limit+1)+`)`, where.args...)
+				where.Bind(limit+1)+`)`, where.Args...)
 		if err != nil {
 			return page, err
 		}
@@ -205,10 +207,10 @@ func (l *Ledger) lastEnded(
 }
 
 // Outcomes counts, by status, the tasks that ended at from or later, and before to.
-func (r reader) Outcomes(ctx context.Context, from, to task.Time) (map[task.Status]int, error) {
+func (r Reader) Outcomes(ctx context.Context, from, to task.Time) (map[task.Status]int, error) {
 	counts := map[task.Status]int{}
 	for _, status := range slices.DeleteFunc(task.Statuses(), task.Status.Active) {
-		n, err := r.number(ctx,
+		n, err := r.Number(ctx,
 			`SELECT COUNT(*) FROM task_runs t WHERE t.status = $1 AND `+isFinished+` AND `+endTime+` >= $2 AND `+
 				endTime+` < $3`, status, from, to)
 		if err != nil {
@@ -220,11 +222,12 @@ func (r reader) Outcomes(ctx context.Context, from, to task.Time) (map[task.Stat
 }
 
 // AgentIDs returns the first names, in order, of the agents that have run a task.
-func (r reader) AgentIDs(ctx context.Context, limit int) (ids []string, err error) {
+func (r Reader) AgentIDs(ctx context.Context, limit int) (ids []string, err error) {
 	// One step in the index for each name, where DISTINCT would read it all.
 	for last := ""; len(ids) < limit; ids = append(ids, last) {
 		var found bool
-		last, found, err = first(ctx, r.statements, oneText[string], `SELECT agent_id FROM task_runs WHERE agent_id > $1
+		last, found, err = sqldb.First(ctx, r, sqldb.OneText[string], `SELECT agent_id FROM task_runs
+			WHERE agent_id > $1
 			ORDER BY agent_id LIMIT 1`, last)
 		if !found {
 			break

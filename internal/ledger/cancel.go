@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -30,7 +31,7 @@ type Cancellation struct {
 // CancelMany is Cancel for several tasks in one change, so that none of them starts in a
 // slot that another has left. It returns a Cancellation for each id.
 func (l *Ledger) CancelMany(ctx context.Context, ids []task.ID, reason string) ([]Cancellation, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]Cancellation, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]Cancellation, error) {
 		// One cancel can end a task that is named later, as a child or one that follows it.
 		// That is no refusal, so all tasks are judged before any is changed.
 		results := make([]Cancellation, len(ids))
@@ -50,7 +51,7 @@ func (l *Ledger) CancelMany(ctx context.Context, ids []task.ID, reason string) (
 			if err != nil {
 				return nil, err
 			}
-			if results[i].Tasks, err = tx.cancelTree(ctx, t, reason); err != nil {
+			if results[i].Tasks, err = tx.CancelTree(ctx, t.ID, reason); err != nil {
 				return nil, err
 			}
 		}
@@ -59,7 +60,7 @@ func (l *Ledger) CancelMany(ctx context.Context, ids []task.ID, reason string) (
 }
 
 // checkCancel refuses a task that is not active, and has nothing active below it.
-func (tx *tx) checkCancel(ctx context.Context, id task.ID) error {
+func (tx *Tx) checkCancel(ctx context.Context, id task.ID) error {
 	t, err := tx.Task(ctx, id)
 	switch {
 	case err != nil, t.Status.Active():
@@ -77,12 +78,13 @@ func (tx *tx) checkCancel(ctx context.Context, id task.ID) error {
 // Withdraw is Cancel by the session that asked for the task, which is not told of
 // the end. A task that has ended is no error.
 func (l *Ledger) Withdraw(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
-		return tx.withdraw(ctx, id, reason)
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]task.Task, error) {
+		return tx.Withdraw(ctx, id, reason)
 	})
 }
 
-func (tx *tx) withdraw(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
+// Withdraw is Ledger.Withdraw within a change.
+func (tx *Tx) Withdraw(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
 	t, err := tx.Task(ctx, id)
 	if err == nil && t.Status.Active() {
 		err = tx.hush(ctx, id)
@@ -90,20 +92,21 @@ func (tx *tx) withdraw(ctx context.Context, id task.ID, reason string) ([]task.T
 	if err != nil {
 		return nil, err
 	}
-	return tx.cancelTree(ctx, t, reason)
+	return tx.CancelTree(ctx, t.ID, reason)
 }
 
 // activeBelow returns the active tasks that a task started, directly or not.
-func (tx *tx) activeBelow(ctx context.Context, id task.ID) ([]task.ID, error) {
+func (tx *Tx) activeBelow(ctx context.Context, id task.ID) ([]task.ID, error) {
 	// The walk goes through ended tasks too: their children may still run.
-	return collect(ctx, tx.statements, oneText[task.ID], `WITH RECURSIVE below (task_id, status) AS (
+	return sqldb.All(ctx, tx, sqldb.OneText[task.ID], `WITH RECURSIVE below (task_id, status) AS (
 			SELECT task_id, status FROM task_runs WHERE parent_task_id = $1
 			UNION SELECT c.task_id, c.status FROM task_runs c JOIN below b ON c.parent_task_id = b.task_id)
 		SELECT task_id FROM below WHERE status IN ('queued', 'running') AND task_id <> $1`, id)
 }
 
-func (tx *tx) cancelTree(ctx context.Context, root task.Task, reason string) ([]task.Task, error) {
-	ids, err := tx.activeBelow(ctx, root.ID)
+// CancelTree is Cancel within a change, and refuses no task.
+func (tx *Tx) CancelTree(ctx context.Context, root task.ID, reason string) ([]task.Task, error) {
+	ids, err := tx.activeBelow(ctx, root)
 	if err != nil {
 		return nil, err
 	}
@@ -114,48 +117,47 @@ func (tx *tx) cancelTree(ctx context.Context, root task.Task, reason string) ([]
 		}
 	}
 	var all []task.Task
-	for _, id := range append([]task.ID{root.ID}, ids...) {
-		t, err := tx.Task(ctx, id)
+	for _, id := range append([]task.ID{root}, ids...) {
+		t, err := tx.Load(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		if t, err = tx.cancel(ctx, t, reason); err != nil {
+		if err := tx.cancel(ctx, t, reason); err != nil {
 			return nil, err
 		}
-		all = append(all, t)
-		reason = "cancelled with task " + root.ID.Short() + ", which started it"
+		all = append(all, t.Task)
+		reason = "cancelled with task " + root.Short() + ", which started it"
 	}
 	return all, nil
 }
 
-func (tx *tx) cancel(ctx context.Context, t task.Task, reason string) (task.Task, error) {
+func (tx *Tx) cancel(ctx context.Context, t *TxTask, reason string) error {
 	if t.CancelRequestedAt != 0 || !t.Status.Active() {
-		return t, nil
+		return nil
 	}
-	if err := tx.send(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, text(&reason),
+	if err := tx.Send(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, sqldb.Text(&reason),
 		t.ID); err != nil {
-		return t, err
+		return err
 	}
-	t.CancelRequestedAt = touch(&t, tx.now)
-	t, err := tx.record(ctx, t, task.EventCancelRequested, reason)
+	t.CancelRequestedAt = t.MarkActive(tx.Now)
+	if err := tx.Record(ctx, t, task.EventCancelRequested, reason); err != nil {
+		return err
+	}
+	if leadsFlow(t.Task) {
+		return tx.stopSteps(ctx, t.Task) // It ends with the last of them.
+	}
+	queued, err := tx.Dequeue(ctx, t.ID)
 	if err != nil {
-		return t, err
-	}
-	if leadsFlow(t) {
-		return t, tx.stopSteps(ctx, t) // It ends with the last of them.
-	}
-	queued, err := tx.takeFromQueue(ctx, t.ID)
-	if err != nil {
-		return t, err
+		return err
 	}
 	nothingRuns := queued || t.Runner == task.RunnerImported
 	if nothingRuns {
-		return tx.endAttempt(ctx, t, task.Ending{Status: task.Cancelled, At: t.CancelRequestedAt})
+		return tx.EndAttempt(ctx, t, task.Ending{Status: task.Cancelled, At: t.CancelRequestedAt})
 	}
-	return t, nil
+	return nil
 }
 
 // hush keeps a task that a session asked for from reporting its end.
-func (tx *tx) hush(ctx context.Context, id task.ID) error {
-	return tx.send(ctx, `UPDATE task_delivery_state SET via = $2 WHERE task_id = $1 AND via IS NOT NULL`, id, viaNobody)
+func (tx *Tx) hush(ctx context.Context, id task.ID) error {
+	return tx.Send(ctx, `UPDATE task_delivery_state SET via = $2 WHERE task_id = $1 AND via IS NOT NULL`, id, ViaNobody)
 }

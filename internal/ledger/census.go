@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -24,14 +25,14 @@ type Class struct {
 
 // Census counts tasks and notices.
 func (l *Ledger) Census(ctx context.Context) (Census, error) {
-	c, _, err := first(ctx, l.statements, func(c *Census) []any {
-		return []any{number(&c.Notices), optNumber(&c.OwedSince)}
+	c, _, err := sqldb.First(ctx, l, func(c *Census) []any {
+		return []any{sqldb.Number(&c.Notices), sqldb.OptNumber(&c.OwedSince)}
 	},
 		`SELECT COUNT(*), MIN(owed_since) FROM task_outbox WHERE failed = 0`)
 	if err != nil {
 		return c, err
 	}
-	since, err := l.number(ctx, `SELECT MIN(t.created_at) FROM task_queue q JOIN task_runs t ON t.task_id = q.task_id
+	since, err := l.Number(ctx, `SELECT MIN(t.created_at) FROM task_queue q JOIN task_runs t ON t.task_id = q.task_id
 		WHERE t.status = 'queued' AND t.paused_at IS NULL AND q.not_before <= $1`, l.Now())
 	if err != nil {
 		return c, err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -31,14 +32,14 @@ func DutyOf(destination string) string {
 // returns the ones that this node has. A node that drains keeps its own only until
 // another wants them.
 func (l *Ledger) HoldDuties(ctx context.Context, wanted []string) (held []string, err error) {
-	if held, err = collect(ctx, l.statements, oneText[string], `SELECT duty FROM node_duties WHERE node = $1`,
-		l.node); err != nil {
+	if held, err = sqldb.All(ctx, l, sqldb.OneText[string], `SELECT duty FROM node_duties WHERE node = $1`,
+		l.Node()); err != nil {
 		return nil, err
 	}
 	for _, duty := range held {
 		if !slices.Contains(wanted, duty) {
-			if _, err := l.aside(ctx, `DELETE FROM node_duties WHERE duty = $1 AND node = $2`, duty,
-				l.node); err != nil {
+			if _, err := l.ExecUnordered(ctx, `DELETE FROM node_duties WHERE duty = $1 AND node = $2`, duty,
+				l.Node()); err != nil {
 				return nil, err
 			}
 		}
@@ -48,11 +49,13 @@ func (l *Ledger) HoldDuties(ctx context.Context, wanted []string) (held []string
 		if slices.Contains(held, duty) {
 			continue
 		}
-		n, err := l.aside(ctx, `INSERT INTO node_duties (duty, node) VALUES ($1, $2) ON CONFLICT (duty) DO UPDATE
+		n, err := l.ExecUnordered(ctx, `INSERT INTO node_duties (duty, node) VALUES ($1, $2)
+			ON CONFLICT (duty) DO UPDATE
 			SET node = $2
 			WHERE NOT EXISTS (SELECT 1 FROM nodes holder, nodes me WHERE holder.name = node_duties.node AND me.name = $2
-				AND holder.seen_at + holder.lease_ms > `+l.dialect.clock()+` AND holder.draining <= me.draining)`, duty,
-			l.node)
+				AND holder.seen_at + holder.lease_ms > `+l.Dialect().Clock()+` AND holder.draining <= me.draining)`,
+			duty,
+			l.Node())
 		if err != nil {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -10,41 +11,42 @@ import (
 // without end.
 const keptRepeats = 100
 
-func eventColumns(e *task.Event) columns {
-	return columns{
-		{"event_id", number(&e.ID)},
-		{"task_id", text(&e.TaskID)},
-		{"at", number(&e.At)},
-		{"kind", text(&e.Kind)},
-		{"status", text(&e.Status)},
-		{"attempt", optNumber(&e.Attempt)},
-		{"message", optText(&e.Message)},
+func eventColumns(e *task.Event) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("event_id", sqldb.Number(&e.ID)),
+		sqldb.Col("task_id", sqldb.Text(&e.TaskID)),
+		sqldb.Col("at", sqldb.Number(&e.At)),
+		sqldb.Col("kind", sqldb.Text(&e.Kind)),
+		sqldb.Col("status", sqldb.Text(&e.Status)),
+		sqldb.Col("attempt", sqldb.OptNumber(&e.Attempt)),
+		sqldb.Col("message", sqldb.OptText(&e.Message)),
 	}
 }
 
-func (tx *tx) addEvent(ctx context.Context, t task.Task, kind task.EventKind, message string) (task.Event, error) {
+// AddEvent adds to a task's history, and neither saves the task nor sends a notice.
+func (tx *Tx) AddEvent(ctx context.Context, t task.Task, kind task.EventKind, message string) (task.Event, error) {
 	e := task.Event{
-		ID: tx.nextID(), TaskID: t.ID, At: max(tx.now, t.LastEventAt),
+		ID: tx.NextID(), TaskID: t.ID, At: max(tx.Now, t.LastEventAt),
 		Kind: kind, Status: t.Status, Attempt: t.Attempt, Message: message,
 	}
 	switch kind {
 	case task.EventEnded:
-		tx.changed = append(tx.changed, TopicEnd(t.ID))
+		tx.WakeOnCommit(TopicEnd(t.ID))
 		e.At = t.EndedAt // The gateway may have been down at the time.
 	case task.EventImported:
-		e.At = tx.now
+		e.At = tx.Now
 	}
 	cs := eventColumns(&e)
-	if err := tx.send(ctx, cs.insertInto("task_events"), cs.fields()...); err != nil {
+	if err := tx.Insert(ctx, "task_events", cs); err != nil {
 		return e, err
 	}
-	tx.changed = append(tx.changed, TopicEvents, TopicTask(t.ID))
+	tx.WakeOnCommit(TopicEvents, TopicTask(t.ID))
 
 	switch kind {
 	case task.EventProgress, task.EventStalled, task.EventPaused, task.EventResumed, task.EventLateResult,
 		task.EventDelivered,
 		task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed:
-		err := tx.send(ctx, `DELETE FROM task_events WHERE event_id = (SELECT event_id FROM task_events
+		err := tx.Send(ctx, `DELETE FROM task_events WHERE event_id = (SELECT event_id FROM task_events
 			WHERE task_id = $1 AND kind = $2 ORDER BY event_id DESC LIMIT 1 OFFSET $3)`, t.ID, kind, keptRepeats)
 		return e, err
 	}
@@ -53,18 +55,18 @@ func (tx *tx) addEvent(ctx context.Context, t task.Task, kind task.EventKind, me
 
 // Events returns up to limit events whose ids are above after, oldest first:
 // those of one task, or of all if id is empty.
-func (r reader) Events(ctx context.Context, id task.ID, after int64, limit int) ([]task.Event, error) {
-	var where conditions
-	where.add(`event_id > %s`, after)
+func (r Reader) Events(ctx context.Context, id task.ID, after int64, limit int) ([]task.Event, error) {
+	var where sqldb.Where
+	where.Add(`event_id > %s`, after)
 	if id != "" {
-		where.add(`task_id = %s`, id)
+		where.Add(`task_id = %s`, id)
 	}
-	return collect(ctx, r.statements, func(e *task.Event) []any { return eventColumns(e).fields() },
-		`SELECT `+eventColumns(&task.Event{}).names("")+` FROM task_events `+where.String()+
-			` ORDER BY event_id LIMIT `+where.bind(max(limit, 0)), where.args...)
+	return sqldb.All(ctx, r, func(e *task.Event) []any { return eventColumns(e).Fields() },
+		`SELECT `+eventColumns(&task.Event{}).Names("")+` FROM task_events `+where.String()+
+			` ORDER BY event_id LIMIT `+where.Bind(max(limit, 0)), where.Args...)
 }
 
 // LastEventID returns the id of the newest event that was committed.
-func (r reader) LastEventID(ctx context.Context) (int64, error) {
-	return r.number(ctx, `SELECT last_event_id FROM event_counter`)
+func (r Reader) LastEventID(ctx context.Context) (int64, error) {
+	return r.Number(ctx, `SELECT last_event_id FROM event_counter`)
 }

@@ -9,11 +9,12 @@ import (
 
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
 // ErrJobMoved reports that a job was edited, removed or fired since it was read.
-var ErrJobMoved = errorOf(ErrConflict, "the job changed meanwhile; try again")
+var ErrJobMoved = Conflict("the job changed meanwhile; try again")
 
 // Run is one run of a job on its way into the ledger.
 type Run struct {
@@ -36,7 +37,7 @@ type SystemEvent struct {
 // next, or disables it if that is zero. Both happen or neither does, so each due time
 // gets one record. seen is the job as the caller read it.
 func (l *Ledger) Fire(ctx context.Context, seen Job, runs []Run, next task.Time) ([]task.Task, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]task.Task, error) {
 		before, err := tx.Job(ctx, seen.ID)
 		if errors.Is(err, ErrNotFound) ||
 			err == nil && (!before.Enabled || before.Revision != seen.Revision || before.DueAt != seen.DueAt) {
@@ -67,8 +68,8 @@ func (l *Ledger) Fire(ctx context.Context, seen Job, runs []Run, next task.Time)
 
 // reportMissed records which of a job's new runs did not happen, and alerts the job's owner.
 // waiting is how many earlier runs had not started by the time that these were due.
-func (tx *tx) reportMissed(ctx context.Context, id task.JobID, runs []task.Task, waiting int) error {
-	missed := task.MissedRuns{At: tx.now}
+func (tx *Tx) reportMissed(ctx context.Context, id task.JobID, runs []task.Task, waiting int) error {
+	missed := task.MissedRuns{At: tx.Now}
 	var latest task.Task
 	for _, t := range runs {
 		detail := t.RunDetail()
@@ -98,13 +99,16 @@ func (tx *tx) reportMissed(ctx context.Context, id task.JobID, runs []task.Task,
 	if latest.Status.Active() {
 		return tx.alertOfWaiting(ctx, latest, j)
 	}
-	_, err = tx.reportRun(ctx, latest, j, describe.Missed(j.Job))
-	return err
+	run, err := tx.Load(ctx, latest.ID)
+	if err != nil {
+		return err
+	}
+	return tx.reportRun(ctx, run, j, describe.Missed(j.Job))
 }
 
 // alertOfWaiting reports a job's runs that have yet to start. No task has ended, so a webhook gets
 // a progress notice of the latest.
-func (tx *tx) alertOfWaiting(ctx context.Context, run task.Task, j Job) error {
+func (tx *Tx) alertOfWaiting(ctx context.Context, run task.Task, j Job) error {
 	to := run.Origin
 	if j.FailureAlert.Channel != "" {
 		to = &j.FailureAlert.Origin
@@ -113,25 +117,25 @@ func (tx *tx) alertOfWaiting(ctx context.Context, run task.Task, j Job) error {
 	case to == nil:
 		return nil
 	case to.Channel != task.ChannelWebhook:
-		return tx.say(ctx, Content{To: *to, Text: describe.Missed(j.Job), Plain: true}, nil)
+		return tx.EnqueueMessage(ctx, Content{To: *to, Text: describe.Missed(j.Job), Plain: true}, nil)
 	}
-	w, err := tx.way(ctx, run)
+	w, err := tx.DeliveryRoute(ctx, run.ID)
 	if err != nil {
 		return err
 	}
 	run.Progress = j.State.Missed.Reason
-	return tx.addNotice(ctx, Notice{
+	return tx.EnqueueNotice(ctx, Notice{
 		TaskID:      run.ID,
 		Destination: w.Destination,
 		Type:        NoticeProgress,
-		At:          tx.now,
+		At:          tx.Now,
 		Task:        &run,
 	})
 }
 
 // RunNow stores a run that is outside a job's schedule, unless its task is there already.
 func (l *Ledger) RunNow(ctx context.Context, seen Job, r Run) (task.Task, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Task, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (task.Task, error) {
 		if earlier, found, err := tx.Existing(ctx, r.Task.ID, ""); found || err != nil {
 			return earlier, err
 		}
@@ -148,18 +152,18 @@ func (l *Ledger) RunNow(ctx context.Context, seen Job, r Run) (task.Task, error)
 }
 
 // UnfinishedRuns returns the runs of a job that have not ended.
-func (r reader) UnfinishedRuns(ctx context.Context, id task.JobID) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE `+isUnfinishedRun+` AND t.source_id = $1`, id)
+func (r Reader) UnfinishedRuns(ctx context.Context, id task.JobID) ([]task.Task, error) {
+	return r.SelectTasks(ctx, `WHERE `+isUnfinishedRun+` AND t.source_id = $1`, id)
 }
 
 // activeRuns returns the runs of a job that wait or are still going. One whose runner is gone is
 // not going, though it stays unfinished for the grace period.
-func (r reader) activeRuns(ctx context.Context, id task.JobID) ([]task.ID, error) {
-	return collect(ctx, r.statements, oneText[task.ID],
+func (r Reader) activeRuns(ctx context.Context, id task.JobID) ([]task.ID, error) {
+	return sqldb.All(ctx, r, sqldb.OneText[task.ID],
 		`SELECT t.task_id FROM task_runs t WHERE `+isUnfinishedRun+` AND t.source_id = $1 AND t.gone_since IS NULL`, id)
 }
 
-func (tx *tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task, err error) {
+func (tx *Tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task, err error) {
 	earlier, err := tx.activeRuns(ctx, j.ID)
 	if err != nil {
 		return nil, err
@@ -195,7 +199,7 @@ func (tx *tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task
 }
 
 // tripFor tells a job's owner that the breaker has stopped it.
-func (tx *tx) tripFor(ctx context.Context, j Job) error {
+func (tx *Tx) tripFor(ctx context.Context, j Job) error {
 	s, found, err := tx.FindSession(ctx, j.SessionKey)
 	if !found {
 		return err
@@ -206,7 +210,7 @@ func (tx *tx) tripFor(ctx context.Context, j Job) error {
 	return tx.trip(ctx, &s, nil)
 }
 
-func (tx *tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Task, error) {
+func (tx *Tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Task, error) {
 	a := r.Admission
 	if r.Skip != "" {
 		a, r.Detail.Deliver = Admission{Task: task.Task{ID: a.Task.ID}}, false
@@ -223,7 +227,7 @@ func (tx *tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Tas
 	t.Label, t.Text, a.Depth = j.Name, cmp.Or(t.Text, j.Name), j.State.WakeDepth
 	t.RunID = fmt.Sprintf("cron:%s:%d", j.ID, r.Detail.DueAt)
 	if r.Detail.DueAt == 0 {
-		t.RunID = fmt.Sprintf("cron:%s:%d:manual:%s", j.ID, tx.now, t.ID.Short())
+		t.RunID = fmt.Sprintf("cron:%s:%d:manual:%s", j.ID, tx.Now, t.ID.Short())
 	}
 	r.Detail.Kind = "cron-run"
 	if r.Skip == "" && r.Failure == "" {
@@ -231,48 +235,46 @@ func (tx *tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Tas
 	}
 	t.Detail, _ = json.Marshal(r.Detail) // It holds only text and numbers.
 
-	switch t, err := tx.enter(ctx, a); {
+	run, err := tx.Create(ctx, a)
+	switch {
 	case err != nil:
-		return t, err
+		return task.Task{}, err
 	case r.Skip != "":
-		return tx.skip(ctx, t, r.Skip)
+		err = tx.Skip(ctx, run, r.Skip)
 	case r.Failure != "":
-		return tx.conclude(ctx, t, task.Ending{Status: task.Failed, Error: r.Failure})
+		err = tx.Finish(ctx, run, task.Ending{Status: task.Failed, Error: r.Failure})
 	case r.Event != nil:
-		return tx.runEvent(ctx, t, *r.Event, a.Depth)
+		err = tx.runEvent(ctx, run, *r.Event, a.Depth)
 	case mustWait:
-		if t, err = tx.pause(ctx, t, "the job's earlier run", 0); err == nil {
-			err = tx.send(ctx, `UPDATE task_queue SET behind = $2 WHERE task_id = $1`, t.ID, behindJob(j.ID))
-		}
-		return t, err
+		err = tx.PauseBehind(ctx, run, behindJob(j.ID), "the job's earlier run", tx.LastID())
 	default:
-		return tx.launch(ctx, t, nil)
+		err = tx.Launch(ctx, run, nil)
 	}
+	return run.Task, err
 }
 
-func (tx *tx) runEvent(ctx context.Context, t task.Task, e SystemEvent, depth int) (task.Task, error) {
+func (tx *Tx) runEvent(ctx context.Context, t *TxTask, e SystemEvent, depth int) error {
 	end := task.Ending{Status: task.Succeeded, Summary: e.Text}
 	e.Depth = depth
 	if err := tx.tell(ctx, e.To, e.Item); errors.Is(err, ErrConflict) {
 		end = task.Ending{Status: task.Failed, Error: err.Error()}
 	} else if err != nil {
-		return t, err
+		return err
 	} else if tx.tooManyWakes(e.To.AgentID, depth) {
 		end.Note = describe.NotWoken(depth - 1)
 	}
-	return tx.conclude(ctx, t, end)
+	return tx.Finish(ctx, t, end)
 }
 
 // behindJob marks, in the queue, the runs that wait for an earlier run of a job.
 func behindJob(id task.JobID) string { return "job " + string(id) }
 
-func (r reader) waitingRuns(ctx context.Context, id task.JobID) ([]task.ID, error) {
-	return collect(ctx, r.statements, oneText[task.ID], `SELECT task_id FROM task_queue WHERE behind = $1
-		ORDER BY seq`, behindJob(id))
+func (r Reader) waitingRuns(ctx context.Context, id task.JobID) ([]task.ID, error) {
+	return r.WaitingBehind(ctx, behindJob(id))
 }
 
 // nextRun launches the run that has waited longest, if no other is under way.
-func (tx *tx) nextRun(ctx context.Context, id task.JobID) error {
+func (tx *Tx) nextRun(ctx context.Context, id task.JobID) error {
 	waiting, err := tx.waitingRuns(ctx, id)
 	if len(waiting) == 0 {
 		return err
@@ -280,26 +282,26 @@ func (tx *tx) nextRun(ctx context.Context, id task.JobID) error {
 	if active, err := tx.activeRuns(ctx, id); err != nil || len(active) > len(waiting) {
 		return err
 	}
-	t, err := tx.Task(ctx, waiting[0])
+	t, err := tx.Load(ctx, waiting[0])
 	if err == nil {
-		_, err = tx.launch(ctx, t, nil)
+		err = tx.Launch(ctx, t, nil)
 	}
 	return err
 }
 
-func (tx *tx) skipWaiting(ctx context.Context, id task.JobID, reason string) error {
+func (tx *Tx) skipWaiting(ctx context.Context, id task.JobID, reason string) error {
 	waiting, err := tx.waitingRuns(ctx, id)
 	if len(waiting) == 0 {
 		return err
 	}
 	// Clear the waiting runs first, or cancelling one would start the next.
-	if err := tx.send(ctx, `UPDATE task_queue SET behind = NULL WHERE behind = $1`, behindJob(id)); err != nil {
+	if err := tx.ClearLine(ctx, behindJob(id)); err != nil {
 		return err
 	}
 	for _, id := range waiting {
 		t, err := tx.Task(ctx, id)
 		if err == nil {
-			_, err = tx.cancelTree(ctx, t, describe.Skipped+reason)
+			_, err = tx.CancelTree(ctx, t.ID, describe.Skipped+reason)
 		}
 		if err != nil {
 			return err

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -21,75 +21,75 @@ func (w world) join(t *testing.T, name string, labels ...string) world {
 	opts, f := w.Options(), *w.Fixture
 	opts.Node = name
 	f.Ledger = w.OpenWith(t, opts)
-	w.ok(f.Join(w.ctx, ledger.Member{
+	w.OK(f.Join(w.Ctx, ledger.Member{
 		Node:      task.Node{Labels: labels},
 		PublicKey: "key of " + name,
 		Lease:     lease,
 		Grace:     grace,
 	}))
-	return world{&f, t, w.ctx}
+	return world{World{Fixture: &f, T: t, Ctx: w.Ctx}}
 }
 
 // pass moves the database's clock on, by moving the leases back. The nodes that are given
 // have renewed theirs throughout.
 func (w world) pass(d time.Duration, inTouch ...world) {
-	w.sql(`UPDATE nodes SET seen_at = seen_at - $1, up_since = up_since - $1`, d.Milliseconds())
+	w.SQL(`UPDATE nodes SET seen_at = seen_at - $1, up_since = up_since - $1`, d.Milliseconds())
 	for _, n := range inTouch {
-		w.sql(`UPDATE nodes SET seen_at = seen_at + $1 WHERE name = $2`, d.Milliseconds(), n.Node())
+		w.SQL(`UPDATE nodes SET seen_at = seen_at + $1 WHERE name = $2`, d.Milliseconds(), n.Node())
 	}
 }
 
 func (w world) judge() (said []string) {
-	for _, v := range got(w.JudgeNodes(w.ctx)).must(w.t) {
+	for _, v := range Got(w.JudgeNodes(w.Ctx)).Must(w.T) {
 		said = append(said, v.Name+" "+string(v.Due))
 	}
 	return said
 }
 
-func on(label string) option { return func(a *ledger.Admission) { a.Task.On = label } }
+func on(label string) Option { return func(a *ledger.Admission) { a.Task.On = label } }
 
 func TestANodeClaimsOnlyWhatIsPlacedForIt(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		a, b := w.join(t, "a"), w.join(t, "b", "gpu")
-		a.admit("gpu", on("gpu"))
-		a.admit("named", on("b"))
-		a.admit("any")
-		a.admit("arm", on("arm"))
-		same(t, "a's", a.claim(9), []task.ID{"any"})
-		same(t, "b's", b.claim(9), []task.ID{"gpu", "named"})
-		same(t, "b's slots", len(got(b.Working(w.ctx, task.LanePool)).must(t)), 2)
-		same(t, "the last says why", strings.HasSuffix(a.task("arm").WaitingFor, "label arm"), true)
+		a.MustAdmit("gpu", on("gpu"))
+		a.MustAdmit("named", on("b"))
+		a.MustAdmit("any")
+		a.MustAdmit("arm", on("arm"))
+		Same(t, "a's", a.MustClaim(9), []task.ID{"any"})
+		Same(t, "b's", b.MustClaim(9), []task.ID{"gpu", "named"})
+		Same(t, "b's slots", len(Got(b.Working(w.Ctx, task.LanePool)).Must(t)), 2)
+		Same(t, "the last says why", strings.HasSuffix(a.MustTask("arm").WaitingFor, "label arm"), true)
 		w.join(t, "c", "arm")
-		same(t, "and then", a.task("arm").WaitingFor, "a free slot")
+		Same(t, "and then", a.MustTask("arm").WaitingFor, "a free slot")
 	})
 }
 
 func TestOnlyWhatMayHaveRunIsLostWithItsNode(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		a, b := w.join(t, "a"), w.join(t, "b")
-		launched, claimed, retried := b.run("launched"), b.run("claimed"), b.run("retried", retries(1))
-		w.ok(b.Launching(w.ctx, launched))
-		w.ok(b.Launching(w.ctx, retried))
+		launched, claimed, retried := b.MustRun("launched"), b.MustRun("claimed"), b.MustRun("retried", Retries(1))
+		w.OK(b.Launching(w.Ctx, launched))
+		w.OK(b.Launching(w.Ctx, retried))
 
 		w.pass(grace-lease, a)
-		same(t, "within the grace period", a.judge(), []string{"b away"})
-		same(t, "nothing moves", a.claim(9), nil)
+		Same(t, "within the grace period", a.judge(), []string{"b away"})
+		Same(t, "nothing moves", a.MustClaim(9), nil)
 		w.pass(lease, a)
-		same(t, "after it", a.judge(), []string{"b lost"})
+		Same(t, "after it", a.judge(), []string{"b lost"})
 		w.Clock.Advance(time.Minute)
-		same(t, "what goes on", len(a.claim(9)), 2)
-		same(t, "attempts", []int{a.task("claimed").Attempt, a.task("retried").Attempt}, []int{1, 2})
+		Same(t, "what goes on", len(a.MustClaim(9)), 2)
+		Same(t, "attempts", []int{a.MustTask("claimed").Attempt, a.MustTask("retried").Attempt}, []int{1, 2})
 
-		got(0, b.Launching(w.ctx, claimed)).is(t, ledger.ErrMoved)
+		Got(0, b.Launching(w.Ctx, claimed)).Is(t, ledger.ErrMoved)
 		for _, stale := range []task.Task{launched, claimed, retried} {
-			got(b.EndAttempt(w.ctx, stale, task.Ending{Status: task.Succeeded}, ledger.Progress{})).must(t)
+			Got(b.EndAttempt(w.Ctx, stale, task.Ending{Status: task.Succeeded}, ledger.Progress{})).Must(t)
 		}
-		same(t, "after b's late news", []task.Status{
-			a.task("launched").Status, a.task("claimed").Status, a.task("retried").Status,
+		Same(t, "after b's late news", []task.Status{
+			a.MustTask("launched").Status, a.MustTask("claimed").Status, a.MustTask("retried").Status,
 		},
 			[]task.Status{task.Lost, task.Running, task.Running})
-		same(t, "b's strays", len(got(b.Strays(w.ctx)).must(t)), 2)
-		same(t, "b may renew without joining again", got(b.Renew(w.ctx)).must(t), false)
+		Same(t, "b's strays", len(Got(b.Strays(w.Ctx)).Must(t)), 2)
+		Same(t, "b may renew without joining again", Got(b.Renew(w.Ctx)).Must(t), false)
 	})
 }
 
@@ -97,49 +97,49 @@ func TestTimeWithoutTheDatabaseCountsAgainstNoNode(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		a, _ := w.join(t, "a"), w.join(t, "b")
 		w.pass(10 * grace)
-		same(t, "before any has renewed", a.judge(), nil)
-		got(a.Renew(w.ctx)).must(t)
-		same(t, "when the first is back", a.judge(), nil)
+		Same(t, "before any has renewed", a.judge(), nil)
+		Got(a.Renew(w.Ctx)).Must(t)
+		Same(t, "when the first is back", a.judge(), nil)
 		w.pass(grace, a)
-		same(t, "a grace period later", a.judge(), []string{"b lost"})
+		Same(t, "a grace period later", a.judge(), []string{"b lost"})
 	})
 }
 
 func TestADutyHasOneHolder(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		a, b := w.join(t, "a"), w.join(t, "b")
-		holds := func(n world) bool { return len(got(n.HoldDuties(w.ctx, []string{"cron"})).must(t)) == 1 }
-		same(t, "at first", []bool{holds(a), holds(b), holds(a)}, []bool{true, false, true})
+		holds := func(n world) bool { return len(Got(n.HoldDuties(w.Ctx, []string{"cron"})).Must(t)) == 1 }
+		Same(t, "at first", []bool{holds(a), holds(b), holds(a)}, []bool{true, false, true})
 		w.pass(lease, b)
-		same(t, "once a's lease is over", holds(b), true)
-		got(a.Renew(w.ctx)).must(t)
-		same(t, "a, when it is back", holds(a), false)
-		w.ok(a.Drain(w.ctx, "b", true))
-		same(t, "while b drains", []bool{holds(b), holds(a), holds(b)}, []bool{true, true, false})
+		Same(t, "once a's lease is over", holds(b), true)
+		Got(a.Renew(w.Ctx)).Must(t)
+		Same(t, "a, when it is back", holds(a), false)
+		w.OK(a.Drain(w.Ctx, "b", true))
+		Same(t, "while b drains", []bool{holds(b), holds(a), holds(b)}, []bool{true, true, false})
 
 		w.join(t, "a")
-		got(a.Renew(w.ctx)).is(t, ledger.ErrReplaced)
+		Got(a.Renew(w.Ctx)).Is(t, ledger.ErrReplaced)
 	})
 }
 
 func TestAFileIsCopiedWholeOrNotAtAll(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for _, content := range [][]byte{bytes.Repeat([]byte("large\x00"), 400_000), []byte("small"), {}} {
-			w.ok(w.CopyFile(w.ctx, "/a/file", bytes.NewReader(content)))
+			w.OK(w.CopyFile(w.Ctx, "/a/file", bytes.NewReader(content)))
 			var read bytes.Buffer
-			w.ok(w.ReadFile(w.ctx, "/a/file", got(w.FileSum(w.ctx, "/a/file")).must(t), &read))
-			same(t, "the content", bytes.Equal(read.Bytes(), content), true)
-			got(0, w.ReadFile(w.ctx, "/a/file", "an older sum", &read)).is(t, ledger.ErrConflict)
+			w.OK(w.ReadFile(w.Ctx, "/a/file", Got(w.FileSum(w.Ctx, "/a/file")).Must(t), &read))
+			Same(t, "the content", bytes.Equal(read.Bytes(), content), true)
+			Got(0, w.ReadFile(w.Ctx, "/a/file", "an older sum", &read)).Is(t, ledger.ErrConflict)
 		}
 		w.Clock.Advance(8 * 24 * time.Hour)
-		w.ok(w.TidyCopies(w.ctx))
-		same(t, "past the retention", got(w.FileSum(w.ctx, "/a/file")).must(t), "")
+		w.OK(w.TidyCopies(w.Ctx))
+		Same(t, "past the retention", Got(w.FileSum(w.Ctx, "/a/file")).Must(t), "")
 	})
 }
 
 func TestAListenerHearsEveryCommitOfOtherProcessesInOrder(t *testing.T) {
 	t.Parallel()
-	w := world{ledgertest.Postgres(t), t, t.Context()}
+	w := world{NewWorld(t, Postgres(t))}
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -152,7 +152,7 @@ func TestAListenerHearsEveryCommitOfOtherProcessesInOrder(t *testing.T) {
 		other := w.OpenAgain(t)
 		wg.Go(func() {
 			for n := range each {
-				if _, err := other.Admit(ctx, admission(task.ID(fmt.Sprint(i, "-", n)))); err != nil {
+				if _, err := other.Admit(ctx, Admission(task.ID(fmt.Sprint(i, "-", n)))); err != nil {
 					t.Error(err)
 				}
 			}
@@ -160,8 +160,8 @@ func TestAListenerHearsEveryCommitOfOtherProcessesInOrder(t *testing.T) {
 	}
 	for cursor := int64(0); cursor < writers*each; {
 		<-changed
-		for _, e := range got(w.Events(ctx, "", cursor, 1000)).must(t) {
-			same(t, "the next event", e.ID, cursor+1)
+		for _, e := range Got(w.Events(ctx, "", cursor, 1000)).Must(t) {
+			Same(t, "the next event", e.ID, cursor+1)
 			cursor = e.ID
 		}
 	}

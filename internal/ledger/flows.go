@@ -9,60 +9,61 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
-func changingFlowColumns(f *task.Flow) columns {
-	return columns{
-		{"revision", number(&f.Revision)},
-		{"status", text(&f.Status)},
-		{"current_step", optText(&f.CurrentStep)},
-		{"blocked_task_id", optText(&f.BlockedTaskID)},
-		{"blocked_summary", optText(&f.BlockedSummary)},
-		{"state_json", rawJSON{&f.State}},
-		{"wait_json", rawJSON{&f.Wait}},
-		{"cancel_requested_at", optNumber(&f.CancelRequestedAt)},
-		{"updated_at", number(&f.UpdatedAt)},
-		{"ended_at", optNumber(&f.EndedAt)},
+func changingFlowColumns(f *task.Flow) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("revision", sqldb.Number(&f.Revision)),
+		sqldb.Col("status", sqldb.Text(&f.Status)),
+		sqldb.Col("current_step", sqldb.OptText(&f.CurrentStep)),
+		sqldb.Col("blocked_task_id", sqldb.OptText(&f.BlockedTaskID)),
+		sqldb.Col("blocked_summary", sqldb.OptText(&f.BlockedSummary)),
+		sqldb.Col("state_json", sqldb.RawJSON(&f.State)),
+		sqldb.Col("wait_json", sqldb.RawJSON(&f.Wait)),
+		sqldb.Col("cancel_requested_at", sqldb.OptNumber(&f.CancelRequestedAt)),
+		sqldb.Col("updated_at", sqldb.Number(&f.UpdatedAt)),
+		sqldb.Col("ended_at", sqldb.OptNumber(&f.EndedAt)),
 	}
 }
 
-func flowColumns(f *task.Flow) columns {
-	return append(columns{
-		{"flow_id", text(&f.ID)},
-		{"sync_mode", text(&f.Mode)},
-		{"owner_key", text(&f.OwnerKey)},
-		{"requester_origin_json", asJSON(&f.Origin)},
-		{"controller_id", optText(&f.ControllerID)},
-		{"notify_policy", text(&f.Notify)},
-		{"goal", text(&f.Goal)},
-		{"created_at", number(&f.CreatedAt)},
-		{"import_notes", optText(&f.ImportNotes)},
+func flowColumns(f *task.Flow) sqldb.Columns {
+	return append(sqldb.Columns{
+		sqldb.Col("flow_id", sqldb.Text(&f.ID)),
+		sqldb.Col("sync_mode", sqldb.Text(&f.Mode)),
+		sqldb.Col("owner_key", sqldb.Text(&f.OwnerKey)),
+		sqldb.Col("requester_origin_json", sqldb.JSON(&f.Origin)),
+		sqldb.Col("controller_id", sqldb.OptText(&f.ControllerID)),
+		sqldb.Col("notify_policy", sqldb.Text(&f.Notify)),
+		sqldb.Col("goal", sqldb.Text(&f.Goal)),
+		sqldb.Col("created_at", sqldb.Number(&f.CreatedAt)),
+		sqldb.Col("import_notes", sqldb.OptText(&f.ImportNotes)),
 	}, changingFlowColumns(f)...)
 }
 
 const newestFlowsFirst = ` ORDER BY created_at DESC, flow_id`
 
-func (r reader) flows(ctx context.Context, rest string, args ...any) ([]task.Flow, error) {
-	return collect(ctx, r.statements, func(f *task.Flow) []any { return flowColumns(f).fields() },
-		`SELECT `+flowColumns(&task.Flow{}).names("")+` FROM flow_runs `+rest, args...)
+func (r Reader) flows(ctx context.Context, rest string, args ...any) ([]task.Flow, error) {
+	return sqldb.All(ctx, r, func(f *task.Flow) []any { return flowColumns(f).Fields() },
+		`SELECT `+flowColumns(&task.Flow{}).Names("")+` FROM flow_runs `+rest, args...)
 }
 
 // Flow returns the flow with exactly this id.
-func (r reader) Flow(ctx context.Context, id task.FlowID) (task.Flow, error) {
+func (r Reader) Flow(ctx context.Context, id task.FlowID) (task.Flow, error) {
 	flows, err := r.flows(ctx, `WHERE flow_id = $1`, id)
 	if err != nil {
 		return task.Flow{}, err
 	}
 	if len(flows) == 0 {
-		return task.Flow{}, errorOf(ErrNotFound, "no flow matches %q", id)
+		return task.Flow{}, NotFound("no flow matches %q", id)
 	}
 	return flows[0], nil
 }
 
 // LookupFlow finds the flow that a person means by an id, a unique prefix of
 // one, or an owner key: that owner's newest unfinished flow, else the newest.
-func (r reader) LookupFlow(ctx context.Context, token string) (task.Flow, error) {
+func (r Reader) LookupFlow(ctx context.Context, token string) (task.Flow, error) {
 	token = strings.TrimSpace(token)
 	f, notFound := r.Flow(ctx, task.FlowID(token))
 	if token == "" || !errors.Is(notFound, ErrNotFound) {
@@ -75,7 +76,7 @@ func (r reader) LookupFlow(ctx context.Context, token string) (task.Flow, error)
 			return flows[0], nil
 		}
 	}
-	flows, err := withPrefix(token, "flow_id", func(rest string, args ...any) ([]task.Flow, error) {
+	flows, err := FindByPrefix(token, "flow_id", func(rest string, args ...any) ([]task.Flow, error) {
 		return r.flows(ctx, `WHERE `+rest, args...)
 	})
 	switch len(flows) {
@@ -93,17 +94,17 @@ const flowIsFinished = `(status || '' IN ('succeeded', 'failed', 'cancelled', 'l
 	AND ended_at IS NOT NULL)`
 
 // FlowPage is Page for flows. An empty status selects all.
-func (r reader) FlowPage(
+func (r Reader) FlowPage(
 	ctx context.Context, status task.FlowStatus, after Cursor, limit int,
 ) ([]task.Flow, Cursor, error) {
-	var where conditions
+	var where sqldb.Where
 	if status != "" {
-		where.add(`status = %s`, status)
+		where.Add(`status = %s`, status)
 	}
 	if after != (Cursor{}) {
-		where.add(`created_at <= %[1]s AND (created_at < %[1]s OR flow_id > %[2]s)`, after.CreatedAt, after.ID)
+		where.Add(`created_at <= %[1]s AND (created_at < %[1]s OR flow_id > %[2]s)`, after.CreatedAt, after.ID)
 	}
-	flows, err := r.flows(ctx, where.String()+newestFlowsFirst+` LIMIT `+where.bind(max(limit, 0)), where.args...)
+	flows, err := r.flows(ctx, where.String()+newestFlowsFirst+` LIMIT `+where.Bind(max(limit, 0)), where.Args...)
 	if len(flows) == 0 || len(flows) < limit {
 		return flows, Cursor{}, err
 	}
@@ -112,45 +113,44 @@ func (r reader) FlowPage(
 }
 
 // FlowTasks returns a flow's tasks, newest first.
-func (r reader) FlowTasks(ctx context.Context, id task.FlowID) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE t.parent_flow_id = $1`+newestFirst, id)
+func (r Reader) FlowTasks(ctx context.Context, id task.FlowID) ([]task.Task, error) {
+	return r.SelectTasks(ctx, `WHERE t.parent_flow_id = $1`+NewestFirstSQL, id)
 }
 
 // activeIn returns the ids of a flow's active tasks.
-func (r reader) activeIn(ctx context.Context, id task.FlowID) ([]task.ID, error) {
-	return collect(ctx, r.statements, oneText[task.ID],
+func (r Reader) activeIn(ctx context.Context, id task.FlowID) ([]task.ID, error) {
+	return sqldb.All(ctx, r, sqldb.OneText[task.ID],
 		`SELECT task_id FROM task_runs WHERE parent_flow_id = $1 AND status || '' IN ('queued', 'running')`, id)
 }
 
-func (tx *tx) insertFlow(ctx context.Context, f task.Flow, extra ...column) error {
+func (tx *Tx) insertFlow(ctx context.Context, f task.Flow, extra ...sqldb.Column) error {
 	cs := append(flowColumns(&f), extra...)
-	return tx.send(ctx, cs.insertInto("flow_runs"), cs.fields()...)
+	return tx.Insert(ctx, "flow_runs", cs)
 }
 
 // saveFlow stores a changed flow as its next revision.
-func (tx *tx) saveFlow(ctx context.Context, f task.Flow) (task.Flow, error) {
+func (tx *Tx) saveFlow(ctx context.Context, f task.Flow) (task.Flow, error) {
 	stored, err := tx.Flow(ctx, f.ID)
 	if err != nil {
 		return f, err
 	}
 	if stored.Revision != f.Revision {
-		return f, conflict("flow %s changed meanwhile; read it again", f.ID.Short())
+		return f, Conflict("flow %s changed meanwhile; read it again", f.ID.Short())
 	}
 	return tx.replaceFlow(ctx, stored, f)
 }
 
 // replaceFlow is saveFlow for a caller that has just read the flow.
-func (tx *tx) replaceFlow(ctx context.Context, stored, f task.Flow) (_ task.Flow, err error) {
+func (tx *Tx) replaceFlow(ctx context.Context, stored, f task.Flow) (_ task.Flow, err error) {
 	f.Revision++
-	cs := changingFlowColumns(&f).changedFrom(changingFlowColumns(&stored))
-	err = tx.send(ctx, `UPDATE flow_runs SET `+cs.assignments(2)+` WHERE flow_id = $1`,
-		append([]any{f.ID}, cs.fields()...)...)
+	cs := changingFlowColumns(&f).ChangedFrom(changingFlowColumns(&stored))
+	err = tx.Update(ctx, "flow_runs", sqldb.Col("flow_id", sqldb.Text(&f.ID)), cs)
 	return f, err
 }
 
-// joinFlow checks the flow that a new task names. An agent's task that names
+// JoinFlow checks the flow that a new task names. An agent's task that names
 // none gets a flow that mirrors it.
-func (tx *tx) joinFlow(ctx context.Context, t *task.Task) error {
+func JoinFlow(ctx context.Context, tx *Tx, t *task.Task) error {
 	if t.ParentFlowID != "" {
 		f, err := tx.Flow(ctx, t.ParentFlowID)
 		if err != nil {
@@ -182,8 +182,11 @@ func mirror(f task.Flow, t task.Task) task.Flow {
 	return f
 }
 
-// followTask gives a task's change its effect on the task's flow.
-func (tx *tx) followTask(ctx context.Context, t task.Task) error {
+// FollowTask gives a task's change its effect on the task's flow.
+func FollowTask(ctx context.Context, tx *Tx, before task.Task, t *TxTask) error {
+	if !before.Status.Active() || t.ParentFlowID == "" {
+		return nil
+	}
 	f, err := tx.Flow(ctx, t.ParentFlowID)
 	switch {
 	case errors.Is(err, ErrNotFound):
@@ -191,7 +194,7 @@ func (tx *tx) followTask(ctx context.Context, t task.Task) error {
 	case err != nil || f.Finished() || !f.Status.Known():
 		return err
 	case f.Mode == task.Mirrored:
-		next := mirror(f, t)
+		next := mirror(f, t.Task)
 		if next.Status != f.Status || next.UpdatedAt != f.UpdatedAt {
 			_, err = tx.replaceFlow(ctx, f, next)
 		}
@@ -205,12 +208,12 @@ func (tx *tx) followTask(ctx context.Context, t task.Task) error {
 
 // settleCancel ends a flow that was asked to stop, once none of its tasks is
 // active.
-func (tx *tx) settleCancel(ctx context.Context, f task.Flow) (task.Flow, error) {
+func (tx *Tx) settleCancel(ctx context.Context, f task.Flow) (task.Flow, error) {
 	active, err := tx.activeIn(ctx, f.ID)
 	if err != nil || len(active) > 0 || unfinished(f) != nil {
 		return f, err
 	}
-	endFlow(&f, task.FlowCancelled, tx.now)
+	endFlow(&f, task.FlowCancelled, tx.Now)
 	return tx.saveFlow(ctx, f)
 }
 

@@ -7,46 +7,47 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
 func (w world) createFlow(id task.FlowID) task.Flow {
-	w.t.Helper()
-	return got(w.CreateFlow(w.ctx, task.Flow{ID: id, OwnerKey: "owner", Goal: "ship", Notify: task.Silent})).must(w.t)
+	w.T.Helper()
+	return Got(w.CreateFlow(w.Ctx, task.Flow{ID: id, OwnerKey: "owner", Goal: "ship", Notify: task.Silent})).Must(w.T)
 }
 
 func (w world) step(id task.FlowID) ledger.Step {
-	w.t.Helper()
-	return ledger.Step{Flow: id, Revision: w.flow(id).Revision}
+	w.T.Helper()
+	return ledger.Step{Flow: id, Revision: w.MustFlow(id).Revision}
 }
 
 func TestAManagedFlowMovesOneRevisionAtATime(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.createFlow("f")
-		w.admit("t")
+		w.MustAdmit("t")
 		state, signal := json.RawMessage(`{"n":1}`), json.RawMessage(`"review"`)
 		stale := ledger.Step{Flow: "f", CurrentStep: "build", State: state}
-		got(w.WaitFlow(w.ctx, stale, ledger.Wait{BlockedTaskID: "t"})).is(t, ledger.ErrConflict)
-		got(w.LinkTask(w.ctx, stale, "t")).must(t)
-		got(w.ResumeFlow(w.ctx, stale)).is(t, ledger.ErrConflict)
+		Got(w.WaitFlow(w.Ctx, stale, ledger.Wait{BlockedTaskID: "t"})).Is(t, ledger.ErrConflict)
+		Got(w.LinkTask(w.Ctx, stale, "t")).Must(t)
+		Got(w.ResumeFlow(w.Ctx, stale)).Is(t, ledger.ErrConflict)
 
-		same(t, "status", got(w.WaitFlow(w.ctx, w.step("f"), ledger.Wait{For: signal})).must(t).Status,
+		Same(t, "status", Got(w.WaitFlow(w.Ctx, w.step("f"), ledger.Wait{For: signal})).Must(t).Status,
 			task.FlowWaiting)
-		same(t, "the stored wait", w.flow("f").Wait, signal)
-		same(t, "status", got(w.WaitFlow(w.ctx, w.step("f"), ledger.Wait{BlockedTaskID: "t"})).must(t).Status,
+		Same(t, "the stored wait", w.MustFlow("f").Wait, signal)
+		Same(t, "status", Got(w.WaitFlow(w.Ctx, w.step("f"), ledger.Wait{BlockedTaskID: "t"})).Must(t).Status,
 			task.FlowBlocked)
-		same(t, "blocked on", got(w.ResumeFlow(w.ctx, w.step("f"))).must(t).BlockedTaskID, "")
-		got(w.FinishFlow(w.ctx, w.step("f"), task.FlowWaiting)).is(t, ledger.ErrConflict)
-		got(w.FinishFlow(w.ctx, w.step("f"), task.FlowSucceeded)).must(t)
+		Same(t, "blocked on", Got(w.ResumeFlow(w.Ctx, w.step("f"))).Must(t).BlockedTaskID, "")
+		Got(w.FinishFlow(w.Ctx, w.step("f"), task.FlowWaiting)).Is(t, ledger.ErrConflict)
+		Got(w.FinishFlow(w.Ctx, w.step("f"), task.FlowSucceeded)).Must(t)
 
-		same(t, "the flow, when created again", w.createFlow("f"), task.Flow{
+		Same(t, "the flow, when created again", w.createFlow("f"), task.Flow{
 			ID: "f", Mode: task.Managed, OwnerKey: "owner", Goal: "ship", Notify: task.Silent, Revision: 5,
 			Status:      task.FlowSucceeded,
 			CurrentStep: "build", State: state, CreatedAt: w.Now(), UpdatedAt: w.Now(), EndedAt: w.Now(),
 		})
-		got(w.ResumeFlow(w.ctx, w.step("f"))).is(t, ledger.ErrConflict)
-		w.cancel("t")
-		got(w.CancelFlow(w.ctx, "f")).is(t, ledger.ErrConflict)
+		Got(w.ResumeFlow(w.Ctx, w.step("f"))).Is(t, ledger.ErrConflict)
+		w.MustCancel("t")
+		Got(w.CancelFlow(w.Ctx, "f")).Is(t, ledger.ErrConflict)
 	})
 }
 
@@ -54,48 +55,49 @@ func TestATaskJoinsOneFlowOfItsOwner(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.createFlow("f")
 		w.createFlow("g")
-		mirror := w.admit("t", agent).ParentFlowID
-		got(w.ResumeFlow(w.ctx, w.step(mirror))).is(t, ledger.ErrConflict)
-		got(w.Admit(w.ctx, admission("u", inFlow(mirror)))).is(t, ledger.ErrConflict)
-		got(w.Admit(w.ctx, admission("u", inFlow("f"), owner("stranger")))).is(t, ledger.ErrConflict)
-		got(w.Admit(w.ctx, admission("u", inFlow("missing")))).is(t, ledger.ErrNotFound)
+		mirror := w.MustAdmit("t", Agent).ParentFlowID
+		Got(w.ResumeFlow(w.Ctx, w.step(mirror))).Is(t, ledger.ErrConflict)
+		Got(w.Admit(w.Ctx, Admission("u", InFlow(mirror)))).Is(t, ledger.ErrConflict)
+		Got(w.Admit(w.Ctx, Admission("u", InFlow("f"), Owner("stranger")))).Is(t, ledger.ErrConflict)
+		Got(w.Admit(w.Ctx, Admission("u", InFlow("missing")))).Is(t, ledger.ErrNotFound)
 
-		got(w.LinkTask(w.ctx, w.step("f"), "t")).must(t)
-		got(w.Flow(w.ctx, mirror)).is(t, ledger.ErrNotFound)
-		got(w.LinkTask(w.ctx, w.step("g"), "t")).is(t, ledger.ErrConflict)
-		same(t, "the flow's tasks", ids(got(w.FlowTasks(w.ctx, "f")).must(t)), []task.ID{"t"})
+		Got(w.LinkTask(w.Ctx, w.step("f"), "t")).Must(t)
+		Got(w.Flow(w.Ctx, mirror)).Is(t, ledger.ErrNotFound)
+		Got(w.LinkTask(w.Ctx, w.step("g"), "t")).Is(t, ledger.ErrConflict)
+		Same(t, "the flow's tasks", IDs(Got(w.FlowTasks(w.Ctx, "f")).Must(t)), []task.ID{"t"})
 	})
 }
 
 func TestAFlowsCancelSticksUntilItsLastTaskHasStopped(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.createFlow("f")
-		w.run("running", inFlow("f"))
-		w.run("ended", inFlow("f"))
-		w.admit("grandchild", parent("ended"))
-		w.admit("queued", inFlow("f"))
-		w.end("ended", task.Succeeded)
-		asked := got(w.CancelFlow(w.ctx, "f")).must(t)
-		same(t, "status", asked.Status, task.FlowRunning)
-		same(t, "cancelled", sorted(w.list(ledger.Filter{Status: task.Cancelled})), []task.ID{"grandchild", "queued"})
+		w.MustRun("running", InFlow("f"))
+		w.MustRun("ended", InFlow("f"))
+		w.MustAdmit("grandchild", Parent("ended"))
+		w.MustAdmit("queued", InFlow("f"))
+		w.MustEnd("ended", task.Succeeded)
+		asked := Got(w.CancelFlow(w.Ctx, "f")).Must(t)
+		Same(t, "status", asked.Status, task.FlowRunning)
+		Same(t, "cancelled", sorted(w.List(ledger.Filter{Status: task.Cancelled})), []task.ID{"grandchild", "queued"})
 
-		w.ok(w.Close())
+		w.OK(w.Close())
 		w.Ledger = w.OpenAgain(t)
 		w.Clock.Advance(time.Second)
-		same(t, "the flow after a second cancel", got(w.CancelFlow(w.ctx, "f")).must(t), asked)
-		got(w.Admit(w.ctx, admission("new", inFlow("f")))).is(t, ledger.ErrConflict)
-		got(w.FinishFlow(w.ctx, w.step("f"), task.FlowSucceeded)).is(t, ledger.ErrConflict)
-		w.end("running", task.Cancelled)
-		same(t, "status and end", []any{w.flow("f").Status, w.flow("f").EndedAt}, []any{task.FlowCancelled, w.Now()})
+		Same(t, "the flow after a second cancel", Got(w.CancelFlow(w.Ctx, "f")).Must(t), asked)
+		Got(w.Admit(w.Ctx, Admission("new", InFlow("f")))).Is(t, ledger.ErrConflict)
+		Got(w.FinishFlow(w.Ctx, w.step("f"), task.FlowSucceeded)).Is(t, ledger.ErrConflict)
+		w.MustEnd("running", task.Cancelled)
+		Same(t, "status and end", []any{w.MustFlow("f").Status, w.MustFlow("f").EndedAt},
+			[]any{task.FlowCancelled, w.Now()})
 	})
 }
 
 func TestAFlowWithNothingRunningIsCancelledAtOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		for _, id := range []task.FlowID{w.createFlow("empty").ID, w.admit("t", agent).ParentFlowID} {
-			same(t, "status", got(w.CancelFlow(w.ctx, id)).must(t).Status, task.FlowCancelled)
+		for _, id := range []task.FlowID{w.createFlow("empty").ID, w.MustAdmit("t", Agent).ParentFlowID} {
+			Same(t, "status", Got(w.CancelFlow(w.Ctx, id)).Must(t).Status, task.FlowCancelled)
 		}
-		same(t, "the task's status", w.task("t").Status, task.Cancelled)
+		Same(t, "the task's status", w.MustTask("t").Status, task.Cancelled)
 	})
 }
 
@@ -104,14 +106,14 @@ func TestLookupFlowPrefersAnOwnersUnfinishedFlow(t *testing.T) {
 		w.createFlow("f-old")
 		w.Clock.Advance(time.Second)
 		w.createFlow("f-new")
-		got(w.CancelFlow(w.ctx, "f-new")).must(t)
+		Got(w.CancelFlow(w.Ctx, "f-new")).Must(t)
 		for token, want := range map[string]task.FlowID{"owner": "f-old", "f-new": "f-new", "f-n": "f-new"} {
-			same(t, token, got(w.LookupFlow(w.ctx, token)).must(t).ID, want)
+			Same(t, token, Got(w.LookupFlow(w.Ctx, token)).Must(t).ID, want)
 		}
-		got(w.CancelFlow(w.ctx, "f-old")).must(t)
-		same(t, "with none unfinished", got(w.LookupFlow(w.ctx, "owner")).must(t).ID, "f-new")
-		got(w.LookupFlow(w.ctx, "")).is(t, ledger.ErrNotFound)
-		_, err := w.LookupFlow(w.ctx, "f-")
+		Got(w.CancelFlow(w.Ctx, "f-old")).Must(t)
+		Same(t, "with none unfinished", Got(w.LookupFlow(w.Ctx, "owner")).Must(t).ID, "f-new")
+		Got(w.LookupFlow(w.Ctx, "")).Is(t, ledger.ErrNotFound)
+		_, err := w.LookupFlow(w.Ctx, "f-")
 		if ambiguous, ok := errors.AsType[*ledger.AmbiguousError](err); !ok || len(ambiguous.Flows) != 2 {
 			t.Errorf("an ambiguous prefix gave %v", err)
 		}
@@ -125,18 +127,18 @@ func TestFlowPagesAreNewestFirstAndThenByID(t *testing.T) {
 		}
 		w.Clock.Advance(time.Second)
 		w.createFlow("z")
-		got(w.CancelFlow(w.ctx, "c")).must(t)
+		Got(w.CancelFlow(w.Ctx, "c")).Must(t)
 		for status, want := range map[task.FlowStatus]string{"": "zabcd", task.FlowRunning: "zabd"} {
 			all := ""
 			for cursor := (ledger.Cursor{}); all == "" || cursor != (ledger.Cursor{}); {
-				page, next, err := w.FlowPage(w.ctx, status, cursor, 2)
-				w.ok(err)
+				page, next, err := w.FlowPage(w.Ctx, status, cursor, 2)
+				w.OK(err)
 				for _, f := range page {
 					all += string(f.ID)
 				}
 				cursor = next
 			}
-			same(t, "flows", all, want)
+			Same(t, "flows", all, want)
 		}
 	})
 }
@@ -144,10 +146,10 @@ func TestFlowPagesAreNewestFirstAndThenByID(t *testing.T) {
 func TestACancelReachesTheTasksOfAFinishedFlow(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.createFlow("f")
-		w.admit("t", inFlow("f"))
-		finished := got(w.FinishFlow(w.ctx, w.step("f"), task.FlowFailed)).must(t)
-		same(t, "the flow", got(w.CancelFlow(w.ctx, "f")).must(t), finished)
-		same(t, "its task", w.task("t").Status, task.Cancelled)
-		got(w.CancelFlow(w.ctx, "f")).is(t, ledger.ErrConflict)
+		w.MustAdmit("t", InFlow("f"))
+		finished := Got(w.FinishFlow(w.Ctx, w.step("f"), task.FlowFailed)).Must(t)
+		Same(t, "the flow", Got(w.CancelFlow(w.Ctx, "f")).Must(t), finished)
+		Same(t, "its task", w.MustTask("t").Status, task.Cancelled)
+		Got(w.CancelFlow(w.Ctx, "f")).Is(t, ledger.ErrConflict)
 	})
 }

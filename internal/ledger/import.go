@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -28,46 +29,46 @@ type ImportedFlow struct {
 // those that were new. They join no queue and owe no notice.
 func (l *Ledger) ImportTasks(ctx context.Context, tasks []ImportedTask) ([]ImportedTask, error) {
 	return importNew(ctx, l, "task", tasks, func(t ImportedTask) string { return string(t.Task.ID) },
-		func(ctx context.Context, tx *tx, in ImportedTask) error {
+		func(ctx context.Context, tx *Tx, in ImportedTask) error {
 			t := in.Task
 			t.Runner = task.RunnerImported
 			if err := tx.insertTask(ctx, t, int64(in.StoredCreatedAt)); err != nil {
 				return err
 			}
 			for _, note := range in.Notes {
-				if _, err := tx.addEvent(ctx, t, task.EventImported, note); err != nil {
+				if _, err := tx.AddEvent(ctx, t, task.EventImported, note); err != nil {
 					return err
 				}
 			}
-			return tx.insertOrigin(ctx, t, in.LastNotifiedAt, Way{})
+			return tx.insertOrigin(ctx, t, in.LastNotifiedAt, DeliveryRoute{})
 		})
 }
 
 // ImportFlows is ImportTasks for flows.
 func (l *Ledger) ImportFlows(ctx context.Context, flows []ImportedFlow) ([]ImportedFlow, error) {
 	return importNew(ctx, l, "flow", flows, func(f ImportedFlow) string { return string(f.Flow.ID) },
-		func(ctx context.Context, tx *tx, in ImportedFlow) error {
-			return tx.insertFlow(ctx, in.Flow, column{"shape", optText(&in.Shape)})
+		func(ctx context.Context, tx *Tx, in ImportedFlow) error {
+			return tx.insertFlow(ctx, in.Flow, sqldb.Col("shape", sqldb.OptText(&in.Shape)))
 		})
 }
 
 // importNew stores those records that were never imported and whose ids are free.
 // kind is "task" or "flow".
 func importNew[T any](ctx context.Context, l *Ledger, kind string, records []T, id func(T) string, store func(
-	context.Context, *tx, T,
+	context.Context, *Tx, T,
 ) error) ([]T, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]T, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]T, error) {
 		var added []T
 		for _, record := range records {
 			key := id(record)
-			taken, err := tx.number(ctx, `SELECT COUNT(*) FROM `+kind+`_runs WHERE `+kind+`_id = $1`, key)
+			taken, err := tx.Number(ctx, `SELECT COUNT(*) FROM `+kind+`_runs WHERE `+kind+`_id = $1`, key)
 			if err != nil {
 				return nil, err
 			}
 			if taken > 0 {
 				continue
 			}
-			fresh, err := tx.exec(ctx, `INSERT INTO imports (kind, id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, kind,
+			fresh, err := tx.Exec(ctx, `INSERT INTO imports (kind, id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, kind,
 				key)
 			if err == nil && fresh > 0 {
 				added, err = append(added, record), store(ctx, tx, record)

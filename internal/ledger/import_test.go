@@ -5,29 +5,29 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
 func imported(id task.ID, status task.Status) ledger.ImportedTask {
 	t := task.Task{
 		ID: id, Runtime: task.Subagent, Status: status, Notify: task.DoneOnly, Delivery: task.DeliveryPending,
-		CreatedAt: ledgertest.Start, Origin: &task.Origin{Channel: "slack", To: "c-1"},
+		CreatedAt: Start, Origin: &task.Origin{Channel: "slack", To: "c-1"},
 	}
 	if status.Terminal() {
-		t.EndedAt = ledgertest.Start
+		t.EndedAt = Start
 	}
 	return ledger.ImportedTask{Task: t, StoredCreatedAt: t.CreatedAt}
 }
 
 func (w world) importTasks(tasks ...ledger.ImportedTask) int {
-	w.t.Helper()
-	return len(got(w.ImportTasks(w.ctx, tasks)).must(w.t))
+	w.T.Helper()
+	return len(Got(w.ImportTasks(w.Ctx, tasks)).Must(w.T))
 }
 
 func (w world) importFlow(f task.Flow) int {
-	w.t.Helper()
-	return len(got(w.ImportFlows(w.ctx, []ledger.ImportedFlow{{Flow: f}})).must(w.t))
+	w.T.Helper()
+	return len(Got(w.ImportFlows(w.Ctx, []ledger.ImportedFlow{{Flow: f}})).Must(w.T))
 }
 
 func TestAnImportedTaskArrivesWhole(t *testing.T) {
@@ -47,24 +47,24 @@ func TestAnImportedTaskArrivesWhole(t *testing.T) {
 		}
 		w.importTasks(ledger.ImportedTask{Task: want, Notes: []string{"from a file"}})
 		want.Runner = task.RunnerImported
-		same(t, "the task", w.task("t"), want)
-		same(t, "history", w.events("t")[0].Message, "from a file")
+		Same(t, "the task", w.MustTask("t"), want)
+		Same(t, "history", w.MustEvents("t")[0].Message, "from a file")
 	})
 }
 
 func TestImportedTasksNeverRunOrNotify(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.importTasks(imported("t", task.Queued))
-		same(t, "claimed", w.claim(1), nil)
-		same(t, "status", w.end("t", task.Lost).Status, task.Lost)
-		got(w.Redeliver(w.ctx, "t")).is(t, ledger.ErrConflict)
-		same(t, "backlog", got(w.Backlog(w.ctx)).must(t), ledger.Backlog{})
+		Same(t, "claimed", w.MustClaim(1), nil)
+		Same(t, "status", w.MustEnd("t", task.Lost).Status, task.Lost)
+		Got(w.Redeliver(w.Ctx, "t")).Is(t, ledger.ErrConflict)
+		Same(t, "backlog", Got(w.Backlog(w.Ctx)).Must(t), ledger.Backlog{})
 	})
 }
 
 func TestASecondImportAddsNothingEvenAfterPruning(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		own := w.admit("own")
+		own := w.MustAdmit("own")
 		tasks := []ledger.ImportedTask{
 			imported("t", task.Failed), imported("t", task.Failed), imported("own", task.Failed),
 		}
@@ -76,11 +76,11 @@ func TestASecondImportAddsNothingEvenAfterPruning(t *testing.T) {
 			UpdatedAt: w.Now(),
 			EndedAt:   w.Now(),
 		}
-		same(t, "added at first", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{1, 1})
-		same(t, "added next", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{0, 0})
-		w.Clock.Advance(ledgertest.KeepEnded)
-		same(t, "chores", w.sweep(), ledger.Chores{Prune: []task.ID{"t"}, PruneFlows: []task.FlowID{"t"}})
-		same(t, "added after pruning", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{0, 0})
-		same(t, "errand's own task", w.task("own"), own)
+		Same(t, "added at first", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{1, 1})
+		Same(t, "added next", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{0, 0})
+		w.Clock.Advance(KeepEnded)
+		Same(t, "chores", w.Sweep(), ledger.Chores{Prune: []task.ID{"t"}, PruneFlows: []task.FlowID{"t"}})
+		Same(t, "added after pruning", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{0, 0})
+		Same(t, "errand's own task", w.MustTask("own"), own)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -47,30 +48,30 @@ type Item struct {
 	due task.Time
 }
 
-func itemColumns(i *Item) columns {
-	return columns{
-		{"item_id", number(&i.id)},
-		{"role", text(&i.Role)},
-		{"text", text(&i.Text)},
-		{"urgency", number(&i.Urgency)},
-		{"due_at", number(&i.due)},
-		{"for_task_id", optText(&i.ForTask)},
-		{"about_task_id", optText(&i.About)},
-		{"route_json", asJSON(&i.Route)},
-		{"wake_depth", number(&i.Depth)},
+func itemColumns(i *Item) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("item_id", sqldb.Number(&i.id)),
+		sqldb.Col("role", sqldb.Text(&i.Role)),
+		sqldb.Col("text", sqldb.Text(&i.Text)),
+		sqldb.Col("urgency", sqldb.Number(&i.Urgency)),
+		sqldb.Col("due_at", sqldb.Number(&i.due)),
+		sqldb.Col("for_task_id", sqldb.OptText(&i.ForTask)),
+		sqldb.Col("about_task_id", sqldb.OptText(&i.About)),
+		sqldb.Col("route_json", sqldb.JSON(&i.Route)),
+		sqldb.Col("wake_depth", sqldb.Number(&i.Depth)),
 	}
 }
 
 // Inbox returns what a session has yet to hear, oldest first.
-func (r reader) Inbox(ctx context.Context, key string) ([]Item, error) {
-	return collect(ctx, r.statements, func(i *Item) []any { return itemColumns(i).fields() },
-		`SELECT `+itemColumns(&Item{}).names("")+` FROM session_inbox WHERE session_key = $1 ORDER BY item_id`, key)
+func (r Reader) Inbox(ctx context.Context, key string) ([]Item, error) {
+	return sqldb.All(ctx, r, func(i *Item) []any { return itemColumns(i).Fields() },
+		`SELECT `+itemColumns(&Item{}).Names("")+` FROM session_inbox WHERE session_key = $1 ORDER BY item_id`, key)
 }
 
 // Tell stores an item for a session. It does nothing if messageID, which may be
 // empty, was heard before.
 func (l *Ledger) Tell(ctx context.Context, ref SessionRef, messageID string, item Item) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 		isNew, err := tx.hear(ctx, messageID)
 		if !isNew {
 			return err
@@ -79,13 +80,13 @@ func (l *Ledger) Tell(ctx context.Context, ref SessionRef, messageID string, ite
 	})
 }
 
-func (tx *tx) tell(ctx context.Context, ref SessionRef, item Item) error {
+func (tx *Tx) tell(ctx context.Context, ref SessionRef, item Item) error {
 	s, err := tx.openSession(ctx, ref)
 	if err != nil {
 		return err
 	}
 	if item.Role == task.RoleHeartbeat {
-		s.BeatAt = tx.now
+		s.BeatAt = tx.Now
 		if err := tx.saveSession(ctx, &s); err != nil {
 			return err
 		}
@@ -100,57 +101,57 @@ func (tx *tx) tell(ctx context.Context, ref SessionRef, item Item) error {
 }
 
 // Heard reports whether a message was taken in before.
-func (r reader) Heard(ctx context.Context, messageID string) (bool, error) {
-	n, err := r.number(ctx, `SELECT COUNT(*) FROM heard WHERE message_id = $1`, messageID)
+func (r Reader) Heard(ctx context.Context, messageID string) (bool, error) {
+	n, err := r.Number(ctx, `SELECT COUNT(*) FROM heard WHERE message_id = $1`, messageID)
 	return n > 0, err
 }
 
-func (tx *tx) hear(ctx context.Context, messageID string) (isNew bool, err error) {
+func (tx *Tx) hear(ctx context.Context, messageID string) (isNew bool, err error) {
 	if messageID == "" {
 		return true, nil
 	}
-	if err := tx.send(ctx, `DELETE FROM heard WHERE at < $1`, tx.now.Add(-rememberHeard)); err != nil {
+	if err := tx.Send(ctx, `DELETE FROM heard WHERE at < $1`, tx.Now.Add(-rememberHeard)); err != nil {
 		return false, err
 	}
-	n, err := tx.exec(ctx, `INSERT INTO heard (message_id, at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, messageID,
-		tx.now)
+	n, err := tx.Exec(ctx, `INSERT INTO heard (message_id, at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, messageID,
+		tx.Now)
 	return n > 0, err
 }
 
-func (tx *tx) postIfRoom(ctx context.Context, key string, item Item) error {
-	waiting, err := tx.number(ctx, `SELECT COUNT(*) FROM session_inbox WHERE session_key = $1`, key)
+func (tx *Tx) postIfRoom(ctx context.Context, key string, item Item) error {
+	waiting, err := tx.Number(ctx, `SELECT COUNT(*) FROM session_inbox WHERE session_key = $1`, key)
 	if err != nil {
 		return err
 	}
 	if waiting >= maxInbox {
-		return conflict("the session %s has %d messages waiting, which is the limit; let it catch up, or send /stop",
+		return Conflict("the session %s has %d messages waiting, which is the limit; let it catch up, or send /stop",
 			key, maxInbox)
 	}
 	return tx.post(ctx, key, item)
 }
 
 // post stores an item, and wakes whoever is to take it.
-func (tx *tx) post(ctx context.Context, key string, item Item) error {
-	item.id = tx.nextID()
-	cs := append(itemColumns(&item), column{"session_key", text(&key)})
-	if err := tx.send(ctx, cs.insertInto("session_inbox"), cs.fields()...); err != nil {
+func (tx *Tx) post(ctx context.Context, key string, item Item) error {
+	item.id = tx.NextID()
+	cs := append(itemColumns(&item), sqldb.Col("session_key", sqldb.Text(&key)))
+	if err := tx.Insert(ctx, "session_inbox", cs); err != nil {
 		return err
 	}
-	tx.changed = append(tx.changed, TopicSession(key))
+	tx.WakeOnCommit(TopicSession(key))
 	switch {
 	case item.ForTask == "":
-		tx.changed = append(tx.changed, TopicInboxes)
-		return tx.send(ctx, `DELETE FROM session_inbox WHERE item_id IN (SELECT item_id FROM session_inbox
+		tx.WakeOnCommit(TopicInboxes)
+		return tx.Send(ctx, `DELETE FROM session_inbox WHERE item_id IN (SELECT item_id FROM session_inbox
 			WHERE session_key = $1 AND urgency <= $2 AND for_task_id IS NULL
 			ORDER BY item_id DESC LIMIT 1 OFFSET $3)`, key, IfWaiting, keptNotes)
 	case item.Urgency > Quiet:
-		return tx.resume(ctx, item.ForTask, item.due)
+		return tx.Resume(ctx, item.ForTask, item.due)
 	}
 	return nil
 }
 
 // take moves items into the transcript, as a part of the open turn.
-func (tx *tx) take(ctx context.Context, s *Session, items []Item) (taken []task.Message, err error) {
+func (tx *Tx) take(ctx context.Context, s *Session, items []Item) (taken []task.Message, err error) {
 	for _, item := range items {
 		if err := tx.dropItem(ctx, item); err != nil {
 			return nil, err
@@ -167,12 +168,12 @@ func (tx *tx) take(ctx context.Context, s *Session, items []Item) (taken []task.
 	return taken, nil
 }
 
-func (tx *tx) dropItem(ctx context.Context, item Item) error {
-	return tx.send(ctx, `DELETE FROM session_inbox WHERE item_id = $1`, item.id)
+func (tx *Tx) dropItem(ctx context.Context, item Item) error {
+	return tx.Send(ctx, `DELETE FROM session_inbox WHERE item_id = $1`, item.id)
 }
 
-func (tx *tx) dropItemsAbout(ctx context.Context, key string, id task.ID) error {
-	return tx.send(ctx, `DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2`, key, id)
+func (tx *Tx) dropItemsAbout(ctx context.Context, key string, id task.ID) error {
+	return tx.Send(ctx, `DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2`, key, id)
 }
 
 // wakes is the condition, in SQL, under which item i starts a turn of session s.
@@ -190,15 +191,15 @@ type Wake struct {
 }
 
 // Wakes returns the idle sessions that have reason to take a turn.
-func (r reader) Wakes(ctx context.Context) ([]Wake, error) {
-	return collect(ctx, r.statements, func(w *Wake) []any { return []any{text(&w.Key), number(&w.Due)} },
+func (r Reader) Wakes(ctx context.Context) ([]Wake, error) {
+	return sqldb.All(ctx, r, func(w *Wake) []any { return []any{sqldb.Text(&w.Key), sqldb.Number(&w.Due)} },
 		`SELECT i.session_key, MIN(i.due_at) FROM session_inbox i CROSS JOIN sessions s
 		WHERE s.session_key = i.session_key AND s.busy = 0 AND `+wakes+` GROUP BY i.session_key`)
 }
 
 // WakeDepth returns how many wakes have led to a task since a person spoke, with the
 // one that it would cause. It is zero for a task that no agent is behind.
-func (r reader) WakeDepth(ctx context.Context, id task.ID) (int, error) {
-	w, err := r.way(ctx, task.Task{ID: id})
+func (r Reader) WakeDepth(ctx context.Context, id task.ID) (int, error) {
+	w, err := r.DeliveryRoute(ctx, id)
 	return w.Depth, err
 }

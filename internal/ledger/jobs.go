@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -24,51 +25,46 @@ type Job struct {
 	Unnamed bool
 }
 
-// jobSpec is a column of JSON. If that is broken, the job keeps what its other columns say.
-func jobSpec(s *task.JobSpec) field {
-	return jsonValue[task.JobSpec]{s, func(task.JobSpec) bool { return false }}
-}
-
-func jobColumns(j *Job) columns {
-	return columns{
-		{"job_id", text(&j.ID)},
-		{"spec_json", jobSpec(&j.JobSpec)},
-		{"name", text(&j.Name)},
-		{"declaration_key", optText(&j.DeclarationKey)},
-		{"session_key", optText(&j.SessionKey)},
-		{"enabled", flag{&j.Enabled}},
-		{"revision", text(&j.Revision)},
-		{"created_at", number(&j.CreatedAt)},
-		{"updated_at", number(&j.UpdatedAt)},
-		{"due_at", optNumber(&j.DueAt)},
-		{"state_json", asValue(&j.State)},
+func jobColumns(j *Job) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("job_id", sqldb.Text(&j.ID)),
+		sqldb.Col("spec_json", sqldb.JSONAlways(&j.JobSpec)),
+		sqldb.Col("name", sqldb.Text(&j.Name)),
+		sqldb.Col("declaration_key", sqldb.OptText(&j.DeclarationKey)),
+		sqldb.Col("session_key", sqldb.OptText(&j.SessionKey)),
+		sqldb.Col("enabled", sqldb.Bool(&j.Enabled)),
+		sqldb.Col("revision", sqldb.Text(&j.Revision)),
+		sqldb.Col("created_at", sqldb.Number(&j.CreatedAt)),
+		sqldb.Col("updated_at", sqldb.Number(&j.UpdatedAt)),
+		sqldb.Col("due_at", sqldb.OptNumber(&j.DueAt)),
+		sqldb.Col("state_json", sqldb.JSONValue(&j.State)),
 	}
 }
 
-func (r reader) jobs(ctx context.Context, rest string, args ...any) ([]Job, error) {
-	return collect(ctx, r.statements, func(j *Job) []any { return jobColumns(j).fields() },
-		`SELECT `+jobColumns(&Job{}).names("")+` FROM cron_jobs `+rest, args...)
+func (r Reader) jobs(ctx context.Context, rest string, args ...any) ([]Job, error) {
+	return sqldb.All(ctx, r, func(j *Job) []any { return jobColumns(j).Fields() },
+		`SELECT `+jobColumns(&Job{}).Names("")+` FROM cron_jobs `+rest, args...)
 }
 
 // Job returns the job with exactly this id.
-func (r reader) Job(ctx context.Context, id task.JobID) (Job, error) {
+func (r Reader) Job(ctx context.Context, id task.JobID) (Job, error) {
 	jobs, err := r.jobs(ctx, `WHERE job_id = $1`, id)
 	if len(jobs) == 0 {
-		return Job{}, cmp.Or(err, errorOf(ErrNotFound, "no job matches %q", id))
+		return Job{}, cmp.Or(err, NotFound("no job matches %q", id))
 	}
 	return jobs[0], nil
 }
 
 // LookupJob finds the job that a person means by an id, a name, or a unique prefix of an id.
-func (r reader) LookupJob(ctx context.Context, token string) (Job, error) {
+func (r Reader) LookupJob(ctx context.Context, token string) (Job, error) {
 	token = strings.TrimSpace(token)
 	j, notFound := r.Job(ctx, task.JobID(token))
 	if token == "" || !errors.Is(notFound, ErrNotFound) {
 		return j, notFound
 	}
-	jobs, err := r.jobs(ctx, `WHERE name = $1 ORDER BY created_at LIMIT $2`, token, maxCandidates)
+	jobs, err := r.jobs(ctx, `WHERE name = $1 ORDER BY created_at LIMIT $2`, token, MaxCandidates)
 	if len(jobs) == 0 && err == nil {
-		jobs, err = withPrefix(token, "job_id", func(rest string, args ...any) ([]Job, error) {
+		jobs, err = FindByPrefix(token, "job_id", func(rest string, args ...any) ([]Job, error) {
 			return r.jobs(ctx, `WHERE `+rest, args...)
 		})
 	}
@@ -82,7 +78,7 @@ func (r reader) LookupJob(ctx context.Context, token string) (Job, error) {
 }
 
 // Jobs returns a session's jobs or, for no session, all jobs, oldest first.
-func (r reader) Jobs(ctx context.Context, sessionKey string) ([]Job, error) {
+func (r Reader) Jobs(ctx context.Context, sessionKey string) ([]Job, error) {
 	if sessionKey != "" {
 		return r.jobs(ctx, `WHERE session_key = $1 ORDER BY created_at, job_id`, sessionKey)
 	}
@@ -90,7 +86,7 @@ func (r reader) Jobs(ctx context.Context, sessionKey string) ([]Job, error) {
 }
 
 // DeclaredJob returns the job that has a declaration key.
-func (r reader) DeclaredJob(ctx context.Context, key string) (Job, bool, error) {
+func (r Reader) DeclaredJob(ctx context.Context, key string) (Job, bool, error) {
 	jobs, err := r.jobs(ctx, `WHERE declaration_key = $1`, key)
 	if len(jobs) == 0 {
 		return Job{}, false, err
@@ -99,22 +95,23 @@ func (r reader) DeclaredJob(ctx context.Context, key string) (Job, bool, error) 
 }
 
 // DueJobs returns up to n of the jobs that are due at a time, the most overdue first.
-func (r reader) DueJobs(ctx context.Context, at task.Time, n int) ([]Job, error) {
+func (r Reader) DueJobs(ctx context.Context, at task.Time, n int) ([]Job, error) {
 	return r.jobs(ctx, `WHERE enabled = 1 AND due_at <= $1 ORDER BY due_at LIMIT $2`, at, n)
 }
 
 // NextJobDue returns when the first job is due, or zero if none ever is.
-func (r reader) NextJobDue(ctx context.Context) (task.Time, error) {
-	due, err := r.number(ctx, `SELECT due_at FROM cron_jobs WHERE enabled = 1 AND due_at < $1
-		ORDER BY due_at LIMIT 1`, never)
+func (r Reader) NextJobDue(ctx context.Context) (task.Time, error) {
+	due, err := r.Number(ctx, `SELECT due_at FROM cron_jobs WHERE enabled = 1 AND due_at < $1
+		ORDER BY due_at LIMIT 1`, Never)
 	return task.Time(due), err
 }
 
 // AddJob stores a new job. If one has its id or its declaration key already, it returns
 // that one instead. approval, if set, is the task that State.ApprovalTaskID names.
 func (l *Ledger) AddJob(ctx context.Context, j Job, approval *Admission) (Job, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (Job, error) {
-		earlier, err := tx.jobs(ctx, `WHERE job_id = $1 OR declaration_key = $2`, j.ID, optText(&j.DeclarationKey))
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (Job, error) {
+		earlier, err := tx.jobs(ctx, `WHERE job_id = $1 OR declaration_key = $2`, j.ID,
+			sqldb.OptText(&j.DeclarationKey))
 		if err != nil {
 			return j, err
 		}
@@ -124,18 +121,18 @@ func (l *Ledger) AddJob(ctx context.Context, j Job, approval *Admission) (Job, e
 		if err := tx.checkNameIsFree(ctx, j); err != nil {
 			return j, err
 		}
-		j.CreatedAt, j.UpdatedAt = tx.now, tx.now
+		j.CreatedAt, j.UpdatedAt = tx.Now, tx.Now
 		if err := tx.insertJob(ctx, j); err != nil || approval == nil {
 			return j, err
 		}
-		_, err = tx.admit(ctx, *approval)
+		_, err = tx.Admit(ctx, *approval)
 		return j, err
 	})
 }
 
 // checkNameIsFree refuses a second job with a name, which would do the work twice. An agent sees only
 // its session's jobs, and may use the name of a one-shot again once that has come due.
-func (tx *tx) checkNameIsFree(ctx context.Context, j Job) error {
+func (tx *Tx) checkNameIsFree(ctx context.Context, j Job) error {
 	if j.Unnamed {
 		return nil
 	}
@@ -147,28 +144,28 @@ func (tx *tx) checkNameIsFree(ctx context.Context, j Job) error {
 	}
 	others, err := tx.jobs(ctx, where+` LIMIT 1`, args...)
 	if len(others) > 0 {
-		return conflict("there is a %s already; %s, or choose another name", describe.Job(others[0].Job), remedy)
+		return Conflict("there is a %s already; %s, or choose another name", describe.Job(others[0].Job), remedy)
 	}
 	return err
 }
 
-func (tx *tx) insertJob(ctx context.Context, j Job) error {
-	all, err := tx.number(ctx, `SELECT COUNT(*) FROM cron_jobs`)
+func (tx *Tx) insertJob(ctx context.Context, j Job) error {
+	all, err := tx.Number(ctx, `SELECT COUNT(*) FROM cron_jobs`)
 	if err != nil {
 		return err
 	}
-	own, err := tx.number(ctx, `SELECT COUNT(*) FROM cron_jobs WHERE session_key = $1`, j.SessionKey)
+	own, err := tx.Number(ctx, `SELECT COUNT(*) FROM cron_jobs WHERE session_key = $1`, j.SessionKey)
 	switch {
 	case err != nil:
 		return err
 	case all >= maxJobs:
-		return conflict("there are %d jobs, which is the limit; remove some", maxJobs)
+		return Conflict("there are %d jobs, which is the limit; remove some", maxJobs)
 	case own >= maxSessionJobs && j.State.WakeDepth > 0:
-		return conflict("this session has %d jobs, which is the limit for an agent; remove some", maxSessionJobs)
+		return Conflict("this session has %d jobs, which is the limit for an agent; remove some", maxSessionJobs)
 	}
-	tx.changed = append(tx.changed, TopicJobs)
+	tx.WakeOnCommit(TopicJobs)
 	cs := jobColumns(&j)
-	return tx.send(ctx, cs.insertInto("cron_jobs"), cs.fields()...)
+	return tx.Insert(ctx, "cron_jobs", cs)
 }
 
 // ChangeJob has change edit a job as it stands. Runs that have started are left alone.
@@ -176,7 +173,7 @@ func (tx *tx) insertJob(ctx context.Context, j Job) error {
 func (l *Ledger) ChangeJob(ctx context.Context, id task.JobID, approval *Admission, change func(
 	*Job,
 ) error) (Job, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (Job, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (Job, error) {
 		before, err := tx.Job(ctx, id)
 		if err != nil {
 			return before, err
@@ -190,7 +187,7 @@ func (l *Ledger) ChangeJob(ctx context.Context, id task.JobID, approval *Admissi
 				return j, err
 			}
 		}
-		j.UpdatedAt = max(tx.now, j.UpdatedAt)
+		j.UpdatedAt = max(tx.Now, j.UpdatedAt)
 		if err := tx.saveJob(ctx, before, j); err != nil {
 			return j, err
 		}
@@ -198,7 +195,7 @@ func (l *Ledger) ChangeJob(ctx context.Context, id task.JobID, approval *Admissi
 			return j, err
 		}
 		if approval != nil {
-			if _, err := tx.admit(ctx, *approval); err != nil {
+			if _, err := tx.Admit(ctx, *approval); err != nil {
 				return j, err
 			}
 		}
@@ -209,26 +206,25 @@ func (l *Ledger) ChangeJob(ctx context.Context, id task.JobID, approval *Admissi
 	})
 }
 
-func (tx *tx) saveJob(ctx context.Context, before, j Job) error {
-	cs := jobColumns(&j).changedFrom(jobColumns(&before))
+func (tx *Tx) saveJob(ctx context.Context, before, j Job) error {
+	cs := jobColumns(&j).ChangedFrom(jobColumns(&before))
 	if len(cs) == 0 {
 		return nil
 	}
 	if j.Enabled != before.Enabled || j.DueAt != before.DueAt {
-		tx.changed = append(tx.changed, TopicJobs)
+		tx.WakeOnCommit(TopicJobs)
 	}
-	return tx.send(ctx, `UPDATE cron_jobs SET `+cs.assignments(2)+` WHERE job_id = $1`,
-		append([]any{j.ID}, cs.fields()...)...)
+	return tx.Update(ctx, "cron_jobs", sqldb.Col("job_id", sqldb.Text(&j.ID)), cs)
 }
 
 // RemoveJob deletes a job. Its history stays, and so does a run that has started.
 func (l *Ledger) RemoveJob(ctx context.Context, id task.JobID) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 		j, err := tx.Job(ctx, id)
 		if err != nil {
 			return err
 		}
-		if err := tx.send(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id); err != nil {
+		if err := tx.Send(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id); err != nil {
 			return err
 		}
 		if err := tx.dropApproval(ctx, j, ""); err != nil {
@@ -239,10 +235,10 @@ func (l *Ledger) RemoveJob(ctx context.Context, id task.JobID) error {
 }
 
 // dropApproval withdraws the request for a job's approval, unless that is still the one.
-func (tx *tx) dropApproval(ctx context.Context, j Job, current task.ID) error {
+func (tx *Tx) dropApproval(ctx context.Context, j Job, current task.ID) error {
 	id := j.State.ApprovalTaskID
 	if id != "" && id != current {
-		if _, err := tx.withdraw(ctx, id, "the job was changed before anyone answered"); !errors.Is(err, ErrNotFound) {
+		if _, err := tx.Withdraw(ctx, id, "the job was changed before anyone answered"); !errors.Is(err, ErrNotFound) {
 			return err
 		}
 	}
@@ -250,7 +246,7 @@ func (tx *tx) dropApproval(ctx context.Context, j Job, current task.ID) error {
 }
 
 // followApproval enables the job that a task was to get approved, or says why not.
-func (tx *tx) followApproval(ctx context.Context, t task.Task) error {
+func (tx *Tx) followApproval(ctx context.Context, t task.Task) error {
 	jobs, err := tx.jobs(ctx, `WHERE job_id = $1`, t.SourceID)
 	if len(jobs) == 0 || jobs[0].State.ApprovalTaskID != t.ID {
 		return err
@@ -258,11 +254,12 @@ func (tx *tx) followApproval(ctx context.Context, t task.Task) error {
 	j := jobs[0]
 	j.State.ApprovalTaskID, j.Enabled = "", t.Status == task.Succeeded
 	if !j.Enabled {
-		j.State.AutoDisabled = &task.AutoDisabled{Reason: "an agent asked for it, and " + t.Error, At: tx.now}
+		j.State.AutoDisabled = &task.AutoDisabled{Reason: "an agent asked for it, and " + t.Error, At: tx.Now}
 	}
 	// A job that has run before was taken off its schedule by the agent's edit.
 	if !j.Enabled && j.State.LastDueAt != 0 && t.Origin != nil {
-		if err := tx.say(ctx, Content{To: *t.Origin, Text: describe.Paused(j.Job), Plain: true}, nil); err != nil {
+		if err := tx.EnqueueMessage(ctx, Content{To: *t.Origin, Text: describe.Paused(j.Job), Plain: true},
+			nil); err != nil {
 			return err
 		}
 	}
@@ -271,16 +268,17 @@ func (tx *tx) followApproval(ctx context.Context, t task.Task) error {
 
 // ImportJobs is ImportTasks for jobs.
 func (l *Ledger) ImportJobs(ctx context.Context, jobs []Job) ([]Job, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (added []Job, err error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (added []Job, err error) {
 		for _, j := range jobs {
-			taken, err := tx.jobs(ctx, `WHERE job_id = $1 OR declaration_key = $2`, j.ID, optText(&j.DeclarationKey))
+			taken, err := tx.jobs(ctx, `WHERE job_id = $1 OR declaration_key = $2`, j.ID,
+				sqldb.OptText(&j.DeclarationKey))
 			if err != nil {
 				return nil, err
 			}
 			if len(taken) > 0 {
 				continue
 			}
-			fresh, err := tx.exec(ctx, `INSERT INTO imports (kind, id) VALUES ('job', $1) ON CONFLICT DO NOTHING`, j.ID)
+			fresh, err := tx.Exec(ctx, `INSERT INTO imports (kind, id) VALUES ('job', $1) ON CONFLICT DO NOTHING`, j.ID)
 			if err == nil && fresh > 0 {
 				added, err = append(added, j), tx.insertJob(ctx, j)
 			}
@@ -296,12 +294,12 @@ func (l *Ledger) ImportJobs(ctx context.Context, jobs []Job) ([]Job, error) {
 const isUnfinishedRun = `t.lane = 'cron' AND t.source_id IS NOT NULL AND t.ended_at IS NULL`
 
 // RunningJobs returns, for each job that has an active run, when the oldest was made.
-func (r reader) RunningJobs(ctx context.Context) (map[task.JobID]task.Time, error) {
+func (r Reader) RunningJobs(ctx context.Context) (map[task.JobID]task.Time, error) {
 	type running struct {
 		id    task.JobID
 		since task.Time
 	}
-	rows, err := collect(ctx, r.statements, func(r *running) []any { return []any{text(&r.id), number(&r.since)} },
+	rows, err := sqldb.All(ctx, r, func(r *running) []any { return []any{sqldb.Text(&r.id), sqldb.Number(&r.since)} },
 		`SELECT t.source_id, t.created_at FROM task_runs t WHERE `+isUnfinishedRun)
 	all := map[task.JobID]task.Time{}
 	for _, r := range rows {
@@ -311,27 +309,27 @@ func (r reader) RunningJobs(ctx context.Context) (map[task.JobID]task.Time, erro
 }
 
 // JobRuns is Page for the runs of one job, which may have been removed.
-func (r reader) JobRuns(ctx context.Context, id task.JobID, after Cursor, limit int) ([]task.Task, Cursor, error) {
-	var where conditions
-	where.add(`t.source_id = %s AND t.runtime || '' = 'cron'`, id)
-	return r.page(ctx, where, after, limit)
+func (r Reader) JobRuns(ctx context.Context, id task.JobID, after Cursor, limit int) ([]task.Task, Cursor, error) {
+	var where sqldb.Where
+	where.Add(`t.source_id = %s AND t.runtime || '' = 'cron'`, id)
+	return r.PageWhere(ctx, where, after, limit)
 }
 
 // CountRuns returns how many runs of a job have ended, perhaps with those that are active.
-func (r reader) CountRuns(ctx context.Context, id task.JobID, withActive bool) (int, error) {
+func (r Reader) CountRuns(ctx context.Context, id task.JobID, withActive bool) (int, error) {
 	counted := `t.ended_at`
 	if withActive {
 		counted = `*`
 	}
-	n, err := r.number(ctx, `SELECT COUNT(`+counted+`) FROM task_runs t
+	n, err := r.Number(ctx, `SELECT COUNT(`+counted+`) FROM task_runs t
 		WHERE t.source_id = $1 AND t.runtime || '' = 'cron'`, id)
 	return int(n), err
 }
 
 // staleRunSessions returns the sessions of isolated runs that were last used before a
 // time, but for those of jobs that are running.
-func (r reader) staleRunSessions(ctx context.Context, before task.Time) ([]string, error) {
-	keys, err := collect(ctx, r.statements, oneText[string],
+func (r Reader) staleRunSessions(ctx context.Context, before task.Time) ([]string, error) {
+	keys, err := sqldb.All(ctx, r, sqldb.OneText[string],
 		`SELECT session_key FROM sessions WHERE session_key LIKE 'agent:%:cron:%:run:%' AND updated_at <= $1
 			AND busy = 0`, before)
 	if len(keys) == 0 {

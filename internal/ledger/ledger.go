@@ -1,25 +1,25 @@
-// Package ledger is errand's queue and its only record. It holds all of the SQL,
-// which runs unchanged on SQLite and PostgreSQL.
+// Package ledger is errand's queue and its only record of tasks: their events, approvals and
+// outgoing notices. Its SQL runs unchanged on SQLite and PostgreSQL.
 //
-// A task changes only through tx.record, which checks the state machine and
-// commits the change together with its event, its notices and its effect on a
-// flow. A commit wakes those who Watch.
+// A task changes only through Tx.Save, which checks the state machine. Other packages add their
+// own effects to the same transaction through Hooks.
 package ledger
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"log/slog"
 	"math"
-	"sync"
 	"time"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
 // Options are what a ledger needs from its surroundings.
 type Options struct {
+	// Hooks are the features' parts in a change. Whoever writes must set them, from gateway/hooks.
+	Hooks Hooks
 	// Retention gives the periods to stamp on a task when it ends.
 	Retention func() task.Retention
 	// Now is the clock. The default is time.Now.
@@ -42,69 +42,62 @@ type Options struct {
 	Offer func(context.Context, *sql.Tx, []Offer) error
 }
 
-// Ledger is an open database. It is safe for concurrent use.
+// Ledger is an open database of tasks. It is safe for concurrent use.
 type Ledger struct {
-	reader
-	opts    Options
-	dialect dialect
-	name    string // for errors
-	process string // tells the turns that this process began from those of an earlier one
-	writer  *writer
-	bells   bells
-	close   func() error // runs once
+	Reader
+	*sqldb.DB
+	opts Options
 
-	server  *Postgres // nil on SQLite
-	channel string    // for the server's notifications
+	// Only the writer's goroutine uses these.
+	group   group
+	scratch *scratch
 }
 
-type dialect string
-
-const (
-	sqlite   dialect = "sqlite"
-	postgres dialect = "postgres"
-)
-
-func (o Options) withDefaults() Options {
-	if o.Now == nil {
-		o.Now = time.Now
-	}
-	if o.MaxWakes == nil {
-		o.MaxWakes = func(string) int { return math.MaxInt }
-	}
-	if o.Log == nil {
-		o.Log = slog.New(slog.DiscardHandler)
-	}
-	return o
-}
-
-func newLedger(d dialect, name string, pool *statements, opts Options) *Ledger {
-	return &Ledger{
-		reader:  reader{statements: pool, node: opts.Node},
-		opts:    opts,
-		dialect: d,
-		name:    name,
-		process: rand.Text(),
-	}
-}
-
-// start begins to take writes. release is called at the close, after the last of them.
-func (l *Ledger) start(writes transactions, release func() error) {
-	l.writer = startWriter(l, writes)
-	l.close = sync.OnceValue(func() error {
-		l.writer.stop()
-		return release()
-	})
+// Reader has the queries that work both inside and outside a transaction. Ledger and Tx each
+// embed one.
+type Reader struct {
+	sqldb.Reader
+	node string
 }
 
 // Node returns this process's name in its fleet, or "" if the ledger is not a fleet's.
-func (l *Ledger) Node() string { return l.node }
+func (r Reader) Node() string { return r.node }
 
-// Name says where the ledger is, without any password.
-func (l *Ledger) Name() string { return l.name }
+// Open opens the SQLite ledger at an absolute path, creating or migrating it if need be. It
+// refuses one that is damaged or newer, and changes nothing then.
+func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
+	return open(opts, func(o sqldb.Options) (*sqldb.DB, error) { return sqldb.OpenSQLite(ctx, path, o) })
+}
 
-// Close finishes the writes in progress and releases the database. It may be
-// called more than once.
-func (l *Ledger) Close() error { return l.close() }
+// OnPostgres is Open for a PostgreSQL database. Closing the ledger closes the database.
+func OnPostgres(ctx context.Context, p *sqldb.Postgres, opts Options) (*Ledger, error) {
+	return open(opts, func(o sqldb.Options) (*sqldb.DB, error) { return sqldb.OpenPostgres(ctx, p, o) })
+}
+
+func open(opts Options, openDB func(sqldb.Options) (*sqldb.DB, error)) (*Ledger, error) {
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	if opts.MaxWakes == nil {
+		opts.MaxWakes = func(string) int { return math.MaxInt }
+	}
+	l := &Ledger{opts: opts, scratch: newScratch()}
+	dbOptions := sqldb.Options{Log: opts.Log, ShortLived: opts.Brief, AfterBegin: l.group.reset}
+	if opts.Offer != nil {
+		// Other nodes learn of new work through an offer, one node at a time.
+		dbOptions.IsLocal = isQueueTopic
+		dbOptions.BeforeCommit = l.sendOffers
+	}
+	db, err := openDB(dbOptions)
+	if err != nil {
+		return nil, err
+	}
+	l.DB, l.Reader = db, Reader{db.Reads(), opts.Node}
+	return l, nil
+}
 
 // Now reads the ledger's clock.
 func (l *Ledger) Now() task.Time { return task.TimeOf(l.opts.Now()) }
+
+// Retention returns how long ended tasks are kept.
+func (l *Ledger) Retention() task.Retention { return l.opts.Retention() }

@@ -5,38 +5,38 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
 func TestATaskLivesFromAdmissionToPruning(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		queued := w.admit("first-task", agent)
-		same(t, "the stored task", w.task("first-task"), queued)
-		same(t, "status", queued.Status, task.Queued)
+		queued := w.MustAdmit("first-task", Agent)
+		Same(t, "the stored task", w.MustTask("first-task"), queued)
+		Same(t, "status", queued.Status, task.Queued)
 
 		w.Clock.Advance(time.Second)
-		running := got(w.Claim(w.ctx, task.LanePool, 5)).must(t)[0]
-		same(t, "underway", ids(got(w.Underway(w.ctx)).must(t)), []task.ID{"first-task"})
+		running := Got(w.Claim(w.Ctx, task.LanePool, 5)).Must(t)[0]
+		Same(t, "underway", IDs(Got(w.Underway(w.Ctx)).Must(t)), []task.ID{"first-task"})
 
 		w.Clock.Advance(time.Second)
 		end := task.Ending{Status: task.Succeeded, At: w.Now(), ExitCode: new(0), Summary: "done"}
-		ended := got(w.EndAttempt(w.ctx, running, end, ledger.Progress{})).must(t)
-		same(t, "times", []task.Time{ended.CreatedAt, ended.StartedAt, ended.EndedAt, ended.CleanupAfter},
-			[]task.Time{ledgertest.Start, ledgertest.Start + 1000, w.Now(), w.Now().Add(ledgertest.KeepEnded)})
-		same(t, "the task found by prefix", got(w.Lookup(w.ctx, "first")).must(t), ended)
-		same(t, "the list", w.list(ledger.Filter{}), []task.ID{"first-task"})
-		same(t, "history", w.history("first-task"), []task.EventKind{
+		ended := Got(w.EndAttempt(w.Ctx, running, end, ledger.Progress{})).Must(t)
+		Same(t, "times", []task.Time{ended.CreatedAt, ended.StartedAt, ended.EndedAt, ended.CleanupAfter},
+			[]task.Time{Start, Start + 1000, w.Now(), w.Now().Add(KeepEnded)})
+		Same(t, "the task found by prefix", Got(w.Lookup(w.Ctx, "first")).Must(t), ended)
+		Same(t, "the list", w.List(ledger.Filter{}), []task.ID{"first-task"})
+		Same(t, "history", w.History("first-task"), []task.EventKind{
 			task.EventCreated, task.EventStarted, task.EventEnded,
 		})
-		same(t, "successes", got(w.Survey(w.ctx)).must(t).Counts.ByStatus[task.Succeeded], 1)
-		same(t, "chores", w.sweep(), ledger.Chores{})
+		Same(t, "successes", Got(w.Survey(w.Ctx)).Must(t).Counts.ByStatus[task.Succeeded], 1)
+		Same(t, "chores", w.Sweep(), ledger.Chores{})
 
-		w.Clock.Advance(ledgertest.KeepEnded)
-		same(t, "chores", w.sweep(), ledger.Chores{
+		w.Clock.Advance(KeepEnded)
+		Same(t, "chores", w.Sweep(), ledger.Chores{
 			Prune:      []task.ID{"first-task"},
 			PruneFlows: []task.FlowID{ended.ParentFlowID},
 		})
-		same(t, "the list", w.list(ledger.Filter{}), nil)
+		Same(t, "the list", w.List(ledger.Filter{}), nil)
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -43,7 +43,7 @@ func meantBy(token string) (found []task.ID) {
 		func(t task.Task) bool { return begins(t.RunID, prefix) },
 		func(t task.Task) bool { return begins(t.RunID, strings.ToLower(prefix)) },
 	} {
-		found = ids(slices.DeleteFunc(slices.Clone(findable), func(t task.Task) bool { return !matches(t) }))
+		found = IDs(slices.DeleteFunc(slices.Clone(findable), func(t task.Task) bool { return !matches(t) }))
 		bySession := i == 2
 		if bySession && found != nil {
 			return found[len(found)-1:]
@@ -62,23 +62,23 @@ func FuzzLookup(f *testing.F) {
 	} {
 		f.Add(token)
 	}
-	l := ledgertest.SQLite(f)
+	l := SQLite(f)
 	for i, row := range findable {
 		row.Runtime, row.Status, row.CreatedAt = task.CLI, task.Succeeded, task.Time(i+1)
-		got(l.ImportTasks(f.Context(), []ledger.ImportedTask{{Task: row}})).must(f)
+		Got(l.ImportTasks(f.Context(), []ledger.ImportedTask{{Task: row}})).Must(f)
 	}
 	f.Fuzz(func(t *testing.T, token string) {
 		var found []task.ID
 		one, err := l.Lookup(t.Context(), token)
 		if ambiguous, ok := errors.AsType[*ledger.AmbiguousError](err); ok {
-			found = sorted(ids(ambiguous.Tasks))
+			found = sorted(IDs(ambiguous.Tasks))
 		} else if !errors.Is(err, ledger.ErrNotFound) {
-			found = []task.ID{got(one, err).must(t).ID}
+			found = []task.ID{Got(one, err).Must(t).ID}
 		}
 		if !utf8.ValidString(token) {
-			same(t, "what a broken token finds", found, nil)
+			Same(t, "what a broken token finds", found, nil)
 			return
 		}
-		same(t, "what it finds", found, meantBy(token))
+		Same(t, "what it finds", found, meantBy(token))
 	})
 }

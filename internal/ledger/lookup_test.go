@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -32,52 +33,52 @@ func TestLookupTriesIDThenRunThenSessionThenPrefix(t *testing.T) {
 			"abc": "abc", "shared": "abcdef", "turn": "new", "main": "b1", "asker": "abcdef",
 			"abcd": "abcdef", "ABCD": "abcdef", "abcd…": "abcdef", "abcd...": "abcdef", "日": "日本語", "cron:j": "日本語",
 		} {
-			same(t, token, got(w.Lookup(w.ctx, " "+token+"\n")).must(t).ID, want)
+			Same(t, token, Got(w.Lookup(w.Ctx, " "+token+"\n")).Must(t).ID, want)
 		}
 		for _, token := range []string{"", " ", "…", "%", "b_", "zzz"} {
-			got(w.Lookup(w.ctx, token)).is(t, ledger.ErrNotFound)
+			Got(w.Lookup(w.Ctx, token)).Is(t, ledger.ErrNotFound)
 		}
-		_, err := w.Lookup(w.ctx, "b")
+		_, err := w.Lookup(w.Ctx, "b")
 		ambiguous, ok := errors.AsType[*ledger.AmbiguousError](err)
 		if !ok {
 			t.Fatalf("an ambiguous prefix gave %v", err)
 		}
-		same(t, "candidates", ids(ambiguous.Tasks), []task.ID{"b1", "b2"})
+		Same(t, "candidates", IDs(ambiguous.Tasks), []task.ID{"b1", "b2"})
 	})
 }
 
 func TestPagesGiveEachTaskOnceNewestFirstWhileMoreArrive(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for i, id := range []task.ID{"m", "z", "a", "y", "b", "x"} {
-			w.admit(id)
+			w.MustAdmit(id)
 			w.Clock.Advance(time.Duration(i/3) * time.Second) // The first four tie.
 		}
 		var all []task.ID
 		for cursor := (ledger.Cursor{}); ; {
-			page, next, err := w.Page(w.ctx, ledger.Filter{}, cursor, 2)
-			w.ok(err)
-			all = append(all, ids(page)...)
+			page, next, err := w.Page(w.Ctx, ledger.Filter{}, cursor, 2)
+			w.OK(err)
+			all = append(all, IDs(page)...)
 			cursor = next
 			if next == (ledger.Cursor{}) {
 				break
 			}
-			w.admit(task.ID(fmt.Sprint("newer", len(all))))
+			w.MustAdmit(task.ID(fmt.Sprint("newer", len(all))))
 		}
-		same(t, "tasks", all, []task.ID{"x", "b", "y", "a", "z", "m"})
+		Same(t, "tasks", all, []task.ID{"x", "b", "y", "a", "z", "m"})
 
 		for _, limit := range []int{0, -1} {
-			page, _, err := w.Page(w.ctx, ledger.Filter{}, ledger.Cursor{}, limit)
-			w.ok(err)
-			same(t, "a page with no room", page, nil)
+			page, _, err := w.Page(w.Ctx, ledger.Filter{}, ledger.Cursor{}, limit)
+			w.OK(err)
+			Same(t, "a page with no room", page, nil)
 		}
 	})
 }
 
 func TestFiltersCombine(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("running agent", agent)
-		w.admit("queued agent", agent)
-		w.admit("queued command")
+		w.MustRun("running agent", Agent)
+		w.MustAdmit("queued agent", Agent)
+		w.MustAdmit("queued command")
 		blocked, undelivered := imported("blocked", task.Succeeded), imported("undelivered", task.Succeeded)
 		blocked.Task.Outcome, undelivered.Task.Delivery = task.OutcomeBlocked, task.DeliveryFailed
 		w.importTasks(blocked, undelivered)
@@ -88,7 +89,7 @@ func TestFiltersCombine(t *testing.T) {
 			{Blocked: true}:                          {"blocked"},
 			{Blocked: true, Runtime: task.ACP}:       nil,
 		} {
-			same(t, fmt.Sprint(filter), w.list(filter), want)
+			Same(t, fmt.Sprint(filter), w.List(filter), want)
 		}
 	})
 }

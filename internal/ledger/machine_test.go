@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -25,11 +26,11 @@ type machine struct {
 func TestNoSequenceOfChangesBreaksTheRecord(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		rapid.Check(t, func(t *rapid.T) {
-			m := &machine{world: world{w.Fixture, t, w.ctx}, last: map[task.ID]task.Task{}}
+			m := &machine{world: world{World{Fixture: w.Fixture, T: t, Ctx: w.Ctx}}, last: map[task.ID]task.Task{}}
 			for _, table := range []string{
 				"task_runs", "task_queue", "task_outbox", "task_approvals", "task_delivery_state", "task_events",
 			} {
-				m.sql(`DELETE FROM ` + table)
+				m.SQL(`DELETE FROM ` + table)
 			}
 			m.add(t)
 			m.check(t)
@@ -47,25 +48,25 @@ func oneOf[T any](t *rapid.T, label string, values ...T) T {
 // pick moves the clock either way, and chooses a task.
 func (m *machine) pick(t *rapid.T) task.Task {
 	m.Clock.Advance(oneOf(t, "clock", 0, time.Millisecond, -2*time.Second, 3*time.Second, time.Minute))
-	return m.task(m.ids[len(m.ids)-1-rapid.IntRange(0, min(3, len(m.ids)-1)).Draw(t, "age")])
+	return m.MustTask(m.ids[len(m.ids)-1-rapid.IntRange(0, min(3, len(m.ids)-1)).Draw(t, "age")])
 }
 
 func (m *machine) allowConflict(err error) {
 	if !errors.Is(err, ledger.ErrConflict) {
-		m.ok(err)
+		m.OK(err)
 	}
 }
 
 func (m *machine) add(t *rapid.T) {
 	id := task.ID(fmt.Sprint("t", len(m.ids)))
-	options := []option{agent, retries(oneOf(t, "retries", 0, 2)), notify(oneOf(t, "policy", task.NotifyPolicies()...))}
+	options := []Option{Agent, Retries(oneOf(t, "retries", 0, 2)), Notify(oneOf(t, "policy", task.NotifyPolicies()...))}
 	if oneOf(t, "remote", false, false, true) {
-		options = append(options, remote)
+		options = append(options, Remote)
 	}
 	if len(m.ids) > 0 && rapid.Bool().Draw(t, "child") {
-		options = append(options, parent(m.pick(t).ID))
+		options = append(options, Parent(m.pick(t).ID))
 	}
-	_, err := m.Admit(m.ctx, admission(id, options...))
+	_, err := m.Admit(m.Ctx, Admission(id, options...))
 	m.allowConflict(err)
 	if err == nil {
 		m.ids = append(m.ids, id)
@@ -74,7 +75,7 @@ func (m *machine) add(t *rapid.T) {
 
 func (m *machine) start(t *rapid.T) {
 	m.pick(t)
-	for _, id := range m.claim(2) {
+	for _, id := range m.MustClaim(2) {
 		before := m.last[id]
 		if !before.Status.Active() || before.CancelRequestedAt != 0 || before.WaitingFor == "" {
 			t.Fatalf("claimed a task that was not waiting: %+v", before)
@@ -89,9 +90,9 @@ func (m *machine) finish(t *rapid.T) {
 		At:     m.Now() + oneOf[task.Time](t, "skew", 0, -5000, 5000),
 	}
 	if seen.Runner == task.RunnerRemote {
-		got(m.ReportEnd(m.ctx, seen.ID, end)).must(t)
+		Got(m.ReportEnd(m.Ctx, seen.ID, end)).Must(t)
 	} else {
-		got(m.EndAttempt(m.ctx, seen, end, ledger.Progress{})).must(t)
+		Got(m.EndAttempt(m.Ctx, seen, end, ledger.Progress{})).Must(t)
 	}
 }
 
@@ -99,11 +100,11 @@ func (m *machine) report(t *rapid.T) {
 	seen := m.pick(t)
 	switch oneOf(t, "news", "progress", "request", "gone") {
 	case "progress":
-		m.progress(seen.ID, ledger.Progress{At: m.Now(), Summary: fmt.Sprint(m.cursor)})
+		m.MustProgress(seen.ID, ledger.Progress{At: m.Now(), Summary: fmt.Sprint(m.cursor)})
 	case "request":
-		m.progress(seen.ID, asking(fmt.Sprint(m.cursor)))
+		m.MustProgress(seen.ID, asking(fmt.Sprint(m.cursor)))
 	case "gone":
-		got(m.RecordGone(m.ctx, seen, "killed")).must(t)
+		Got(m.RecordGone(m.Ctx, seen, "killed")).Must(t)
 	}
 }
 
@@ -111,23 +112,23 @@ func (m *machine) steer(t *rapid.T) {
 	seen := m.pick(t)
 	switch oneOf(t, "order", "cancel", "cancel flow", "answer", "notify") {
 	case "cancel":
-		m.allowConflict(got(m.Cancel(m.ctx, seen.ID, "enough")).err)
+		m.allowConflict(Got(m.Cancel(m.Ctx, seen.ID, "enough")).Err)
 	case "cancel flow":
-		m.allowConflict(got(m.CancelFlow(m.ctx, seen.ParentFlowID)).err)
+		m.allowConflict(Got(m.CancelFlow(m.Ctx, seen.ParentFlowID)).Err)
 	case "answer":
-		m.allowConflict(got(m.Answer(m.ctx, seen.ID, task.Approval{Decision: task.Approved})).err)
+		m.allowConflict(Got(m.Answer(m.Ctx, seen.ID, task.Approval{Decision: task.Approved})).Err)
 	case "notify":
-		got(m.SetNotify(m.ctx, seen.ID, oneOf(t, "policy", task.NotifyPolicies()...))).must(t)
+		Got(m.SetNotify(m.Ctx, seen.ID, oneOf(t, "policy", task.NotifyPolicies()...))).Must(t)
 	}
 }
 
 func (m *machine) check(t *rapid.T) {
-	events := got(m.Events(m.ctx, "", m.cursor, 1000)).must(t)
+	events := Got(m.Events(m.Ctx, "", m.cursor, 1000)).Must(t)
 	if len(events) > 0 {
 		m.cursor = events[len(events)-1].ID
 	}
-	tasks, _, err := m.Page(m.ctx, ledger.Filter{}, ledger.Cursor{}, 1000)
-	m.ok(err)
+	tasks, _, err := m.Page(m.Ctx, ledger.Filter{}, ledger.Cursor{}, 1000)
+	m.OK(err)
 	for _, now := range tasks {
 		before := m.last[now.ID]
 		m.last[now.ID] = now
@@ -136,7 +137,7 @@ func (m *machine) check(t *rapid.T) {
 		if before.Status.Terminal() {
 			before.Notify = now.Notify
 			if len(own) > 0 {
-				same(t, "an ended task", now, before)
+				Same(t, "an ended task", now, before)
 			}
 		} else if len(own) > 0 {
 			m.checkTimesAndFlow(now)
@@ -151,7 +152,7 @@ func (m *machine) checkHistory(status task.Status, now task.Task, events []task.
 		legal := status == "" && e.Kind == task.EventCreated ||
 			status.CanBecome(e.Status) && (e.Kind == task.EventStarted || e.Kind == task.EventEnded)
 		if changed && !legal || !changed && (e.Kind == task.EventCreated || e.Kind == task.EventEnded) {
-			m.t.Fatalf("a task that was %q has the event %+v", status, e)
+			m.T.Fatalf("a task that was %q has the event %+v", status, e)
 		}
 		status = e.Status
 		if !changed {
@@ -162,30 +163,30 @@ func (m *machine) checkHistory(status task.Status, now task.Task, events []task.
 			now.Notify == task.DoneOnly && status.Terminal() {
 			want = []string{"task." + string(status)}
 		}
-		same(m.t, "the notice", m.column(`SELECT type FROM task_outbox WHERE event_id = $1`, e.ID), want)
+		Same(m.T, "the notice", m.Column(`SELECT type FROM task_outbox WHERE event_id = $1`, e.ID), want)
 	}
 	if status != now.Status {
-		m.t.Fatalf("task %s is %s, and its history says %s", now.ID, now.Status, status)
+		m.T.Fatalf("task %s is %s, and its history says %s", now.ID, now.Status, status)
 	}
 }
 
 func (m *machine) checkTimesAndFlow(t task.Task) {
-	f := m.flow(t.ParentFlowID)
+	f := m.MustFlow(t.ParentFlowID)
 	for _, times := range [][]task.Time{
 		{t.CreatedAt, t.StartedAt, t.EndedAt, t.LastEventAt}, {f.CreatedAt, f.UpdatedAt, f.EndedAt},
 	} {
 		if !slices.IsSorted(slices.DeleteFunc(times, func(at task.Time) bool { return at == 0 })) {
-			m.t.Fatalf("times are out of order: %+v in %+v", t, f)
+			m.T.Fatalf("times are out of order: %+v in %+v", t, f)
 		}
 	}
 	want := task.FlowStatus(t.Status)
 	if t.Status == task.TimedOut {
 		want = task.FlowFailed
 	}
-	same(m.t, "the flow's status and end", []any{f.Status, f.EndedAt}, []any{want, t.EndedAt})
-	same(m.t, "has an end time", t.EndedAt != 0, t.Status.Terminal())
+	Same(m.T, "the flow's status and end", []any{f.Status, f.EndedAt}, []any{want, t.EndedAt})
+	Same(m.T, "has an end time", t.EndedAt != 0, t.Status.Terminal())
 	if t.Status.Terminal() {
-		same(m.t, "what an ended task waits for", t.WaitingFor+t.ApprovalID, "")
-		same(m.t, "its place in the queue", m.column(`SELECT round FROM task_queue WHERE task_id = $1`, t.ID), nil)
+		Same(m.T, "what an ended task waits for", t.WaitingFor+t.ApprovalID, "")
+		Same(m.T, "its place in the queue", m.Column(`SELECT round FROM task_queue WHERE task_id = $1`, t.ID), nil)
 	}
 }

@@ -12,11 +12,11 @@ import (
 // CreateFlow stores a new managed flow, which is running. If one has its id
 // already, it returns that one.
 func (l *Ledger) CreateFlow(ctx context.Context, f task.Flow) (task.Flow, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Flow, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (task.Flow, error) {
 		if earlier, err := tx.Flow(ctx, f.ID); !errors.Is(err, ErrNotFound) {
 			return earlier, err
 		}
-		f.Mode, f.Status, f.CreatedAt, f.UpdatedAt = task.Managed, task.FlowRunning, tx.now, tx.now
+		f.Mode, f.Status, f.CreatedAt, f.UpdatedAt = task.Managed, task.FlowRunning, tx.Now, tx.Now
 		return f, tx.insertFlow(ctx, f)
 	})
 }
@@ -33,9 +33,9 @@ type Step struct {
 
 // advance changes a managed flow for its controller.
 func (l *Ledger) advance(ctx context.Context, step Step, change func(
-	context.Context, *tx, *task.Flow,
+	context.Context, *Tx, *task.Flow,
 ) error) (task.Flow, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Flow, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (task.Flow, error) {
 		f, err := tx.Flow(ctx, step.Flow)
 		if err != nil {
 			return f, err
@@ -44,13 +44,13 @@ func (l *Ledger) advance(ctx context.Context, step Step, change func(
 			return f, err
 		}
 		if f.ControllerID == task.FileController {
-			return f, conflict("flow %s runs from a file, and only its steps move it", f.ID.Short())
+			return f, Conflict("flow %s runs from a file, and only its steps move it", f.ID.Short())
 		}
 		if f.Revision != step.Revision {
-			return f, conflict("flow %s is at revision %d, not %d; read it again", f.ID.Short(), f.Revision,
+			return f, Conflict("flow %s is at revision %d, not %d; read it again", f.ID.Short(), f.Revision,
 				step.Revision)
 		}
-		f.CurrentStep, f.UpdatedAt = cmp.Or(step.CurrentStep, f.CurrentStep), max(tx.now, f.UpdatedAt, f.CreatedAt)
+		f.CurrentStep, f.UpdatedAt = cmp.Or(step.CurrentStep, f.CurrentStep), max(tx.Now, f.UpdatedAt, f.CreatedAt)
 		if len(step.State) > 0 {
 			f.State = step.State
 		}
@@ -64,9 +64,9 @@ func (l *Ledger) advance(ctx context.Context, step Step, change func(
 func unfinished(f task.Flow) error {
 	switch {
 	case !f.Status.Known():
-		return conflict("flow %s has the unknown status %q, so errand leaves it as it is", f.ID.Short(), f.Status)
+		return Conflict("flow %s has the unknown status %q, so errand leaves it as it is", f.ID.Short(), f.Status)
 	case f.Finished():
-		return conflict("flow %s has already ended (%s)", f.ID.Short(), f.Status)
+		return Conflict("flow %s has already ended (%s)", f.ID.Short(), f.Status)
 	}
 	return nil
 }
@@ -77,9 +77,9 @@ func controllable(f task.Flow) error {
 	case err != nil:
 		return err
 	case f.Mode != task.Managed:
-		return conflict("flow %s mirrors one task, and only that task moves it", f.ID.Short())
+		return Conflict("flow %s mirrors one task, and only that task moves it", f.ID.Short())
 	case f.CancelRequestedAt != 0:
-		return conflict("flow %s is being cancelled", f.ID.Short())
+		return Conflict("flow %s is being cancelled", f.ID.Short())
 	}
 	return nil
 }
@@ -89,10 +89,10 @@ func acceptsTask(f task.Flow, t task.Task) error {
 		return err
 	}
 	if f.ControllerID == task.FileController && t.Kind != task.KindStep {
-		return conflict("flow %s runs from a file, and takes no task but its steps", f.ID.Short())
+		return Conflict("flow %s runs from a file, and takes no task but its steps", f.ID.Short())
 	}
 	if f.OwnerKey != t.OwnerKey {
-		return conflict("flow %s belongs to %q and the task to %q; they need the same owner", f.ID.Short(), f.OwnerKey,
+		return Conflict("flow %s belongs to %q and the task to %q; they need the same owner", f.ID.Short(), f.OwnerKey,
 			t.OwnerKey)
 	}
 	return nil
@@ -101,12 +101,12 @@ func acceptsTask(f task.Flow, t task.Task) error {
 // LinkTask makes an existing task a part of a managed flow. A flow that
 // mirrored the task has no purpose after that, and is deleted.
 func (l *Ledger) LinkTask(ctx context.Context, step Step, id task.ID) (task.Flow, error) {
-	return l.advance(ctx, step, func(ctx context.Context, tx *tx, f *task.Flow) error {
-		t, err := tx.Task(ctx, id)
+	return l.advance(ctx, step, func(ctx context.Context, tx *Tx, f *task.Flow) error {
+		t, err := tx.Load(ctx, id)
 		if err != nil {
 			return err
 		}
-		if err := acceptsTask(*f, t); err != nil {
+		if err := acceptsTask(*f, t.Task); err != nil {
 			return err
 		}
 		if t.ParentFlowID != "" && t.ParentFlowID != f.ID {
@@ -115,13 +115,14 @@ func (l *Ledger) LinkTask(ctx context.Context, step Step, id task.ID) (task.Flow
 			case err != nil && !errors.Is(err, ErrNotFound):
 				return err
 			case err == nil && earlier.Mode != task.Mirrored:
-				return conflict("task %s already belongs to flow %s", id.Short(), t.ParentFlowID.Short())
+				return Conflict("task %s already belongs to flow %s", id.Short(), t.ParentFlowID.Short())
 			}
 			if err := tx.pruneFlow(ctx, t.ParentFlowID); err != nil {
 				return err
 			}
 		}
-		return tx.send(ctx, `UPDATE task_runs SET parent_flow_id = $1 WHERE task_id = $2`, f.ID, id)
+		t.ParentFlowID = f.ID
+		return tx.Save(ctx, t)
 	})
 }
 
@@ -135,7 +136,7 @@ type Wait struct {
 
 // WaitFlow pauses a managed flow until its controller resumes it.
 func (l *Ledger) WaitFlow(ctx context.Context, step Step, wait Wait) (task.Flow, error) {
-	return l.advance(ctx, step, func(ctx context.Context, tx *tx, f *task.Flow) error {
+	return l.advance(ctx, step, func(ctx context.Context, tx *Tx, f *task.Flow) error {
 		f.Status = task.FlowWaiting
 		f.Wait = wait.For
 		f.BlockedTaskID = wait.BlockedTaskID
@@ -148,7 +149,7 @@ func (l *Ledger) WaitFlow(ctx context.Context, step Step, wait Wait) (task.Flow,
 		}
 		t, err := tx.Task(ctx, f.BlockedTaskID)
 		if err == nil && t.ParentFlowID != f.ID {
-			return conflict("task %s is not a part of flow %s; link it first", t.ID.Short(), f.ID.Short())
+			return Conflict("task %s is not a part of flow %s; link it first", t.ID.Short(), f.ID.Short())
 		}
 		return err
 	})
@@ -156,7 +157,7 @@ func (l *Ledger) WaitFlow(ctx context.Context, step Step, wait Wait) (task.Flow,
 
 // ResumeFlow makes a managed flow run again.
 func (l *Ledger) ResumeFlow(ctx context.Context, step Step) (task.Flow, error) {
-	return l.advance(ctx, step, func(_ context.Context, _ *tx, f *task.Flow) error {
+	return l.advance(ctx, step, func(_ context.Context, _ *Tx, f *task.Flow) error {
 		f.Status, f.Wait, f.BlockedTaskID, f.BlockedSummary = task.FlowRunning, nil, "", ""
 		return nil
 	})
@@ -164,11 +165,11 @@ func (l *Ledger) ResumeFlow(ctx context.Context, step Step) (task.Flow, error) {
 
 // FinishFlow ends a managed flow as succeeded or failed.
 func (l *Ledger) FinishFlow(ctx context.Context, step Step, status task.FlowStatus) (task.Flow, error) {
-	return l.advance(ctx, step, func(_ context.Context, tx *tx, f *task.Flow) error {
+	return l.advance(ctx, step, func(_ context.Context, tx *Tx, f *task.Flow) error {
 		if status != task.FlowSucceeded && status != task.FlowFailed {
-			return conflict("flow %s can finish as succeeded or failed, not as %q", f.ID.Short(), status)
+			return Conflict("flow %s can finish as succeeded or failed, not as %q", f.ID.Short(), status)
 		}
-		endFlow(f, status, tx.now)
+		endFlow(f, status, tx.Now)
 		return nil
 	})
 }
@@ -177,7 +178,7 @@ func (l *Ledger) FinishFlow(ctx context.Context, step Step, status task.FlowStat
 // then on no task joins it, and it ends with its last active task. One that has
 // ended stays as it is, and is an error unless it has an active task.
 func (l *Ledger) CancelFlow(ctx context.Context, id task.FlowID) (task.Flow, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Flow, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (task.Flow, error) {
 		f, err := tx.Flow(ctx, id)
 		if err != nil {
 			return f, err
@@ -187,7 +188,7 @@ func (l *Ledger) CancelFlow(ctx context.Context, id task.FlowID) (task.Flow, err
 			return f, cmp.Or(err, unfinished(f))
 		}
 		if f.CancelRequestedAt == 0 && unfinished(f) == nil {
-			f.UpdatedAt = max(tx.now, f.UpdatedAt, f.CreatedAt)
+			f.UpdatedAt = max(tx.Now, f.UpdatedAt, f.CreatedAt)
 			f.CancelRequestedAt = f.UpdatedAt
 			if _, err := tx.saveFlow(ctx, f); err != nil {
 				return f, err
@@ -199,7 +200,7 @@ func (l *Ledger) CancelFlow(ctx context.Context, id task.FlowID) (task.Flow, err
 			return f, err
 		}
 		for _, t := range tasks {
-			if _, err := tx.cancelTree(ctx, t, "cancelled with flow "+id.Short()); err != nil {
+			if _, err := tx.CancelTree(ctx, t.ID, "cancelled with flow "+id.Short()); err != nil {
 				return f, err
 			}
 		}

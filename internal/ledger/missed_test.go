@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sqldb"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -20,10 +22,10 @@ func TestRunsThatPileUpBehindOneThatHangsAlertOnce(t *testing.T) {
 			onBoth(t, func(t *testing.T, w world) {
 				w.addJob(overlap)
 				for _, id := range []task.ID{"a", "b", "c", "d"} {
-					w.fire(id, notify(task.Silent))
+					w.fire(id, Notify(task.Silent))
 				}
-				same(t, "notices", w.deliverAll(), want)
-				same(t, "whether the job shows it", w.job().State.Missed != nil, want != nil)
+				Same(t, "notices", w.deliverAll(), want)
+				Same(t, "whether the job shows it", w.job().State.Missed != nil, want != nil)
 			})
 		})
 	}
@@ -33,15 +35,15 @@ func TestARunWhoseRunnerIsGoneHoldsUpNoOther(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.addJob(task.OverlapSkip)
 		w.fire("a")
-		got(w.RecordGone(w.ctx, w.task("a"), "its shim was killed")).must(t)
-		same(t, "started", w.fire("b"), []task.ID{"b"})
+		Got(w.RecordGone(w.Ctx, w.MustTask("a"), "its shim was killed")).Must(t)
+		Same(t, "started", w.fire("b"), []task.ID{"b"})
 	})
 }
 
 func TestJobsOfSchema7GetTheNewDefaultsUnlessTheyWereImported(t *testing.T) {
 	t.Parallel()
 	w := at(t, filepath.Join(t.TempDir(), "errand.sqlite"))
-	w.ok(ledger.CreateAt(w.ctx, w.Path, 7))
+	w.OK(sqldb.CreateSQLite(w.Ctx, w.Path, 7))
 	type limits struct {
 		PauseAfter int
 		Timeout    time.Duration
@@ -61,17 +63,17 @@ func TestJobsOfSchema7GetTheNewDefaultsUnlessTheyWereImported(t *testing.T) {
 		"imported-limited": {limited, 10, limits{10, 5 * time.Second}},
 	}
 	for id, c := range cases {
-		spec := got(json.Marshal(task.JobSpec{Payload: c.payload, PauseAfter: c.pauseAfter})).must(t)
-		w.sql(`INSERT INTO cron_jobs (job_id, name, spec_json, enabled, revision, created_at, updated_at)
+		spec := Got(json.Marshal(task.JobSpec{Payload: c.payload, PauseAfter: c.pauseAfter})).Must(t)
+		w.SQL(`INSERT INTO cron_jobs (job_id, name, spec_json, enabled, revision, created_at, updated_at)
 			VALUES ($1, $1, $2, 1, 'r', 1, 1)`, id, string(spec))
 	}
-	w.sql(`INSERT INTO imports (kind, id) VALUES ('job', 'imported'), ('job', 'imported-limited')`)
+	w.SQL(`INSERT INTO imports (kind, id) VALUES ('job', 'imported'), ('job', 'imported-limited')`)
 
-	l := got(ledger.Open(w.ctx, w.Path, w.Options())).must(t)
+	l := Got(ledger.Open(w.Ctx, w.Path, w.Options())).Must(t)
 	defer l.Close()
 	for id, c := range cases {
-		j := got(l.Job(w.ctx, id)).must(t)
-		same(t, string(id), limits{j.PauseAfter, j.Payload.Timeout()}, c.want)
-		same(t, "its command", j.Payload.Argv, c.payload.Argv)
+		j := Got(l.Job(w.Ctx, id)).Must(t)
+		Same(t, string(id), limits{j.PauseAfter, j.Payload.Timeout()}, c.want)
+		Same(t, "its command", j.Payload.Argv, c.payload.Argv)
 	}
 }

@@ -8,90 +8,93 @@ import (
 
 // SetNotify changes which of a task's future changes are sent.
 func (l *Ledger) SetNotify(ctx context.Context, id task.ID, policy task.NotifyPolicy) (task.Task, error) {
-	return l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+	return l.ChangeTask(ctx, id, func(ctx context.Context, tx *Tx, t *TxTask) error {
 		if t.Notify == policy {
-			return t, nil
+			return nil
 		}
 		t.Notify = policy
-		way, err := tx.way(ctx, t)
+		route, err := tx.DeliveryRoute(ctx, t.ID)
 		if err != nil {
-			return t, err
+			return err
 		}
 		if t.Status.Active() && t.Runner != task.RunnerImported {
-			t.Delivery = deliveryFor(policy, way)
+			t.Delivery = deliveryFor(policy, route)
 		}
 		if t.Status.Active() && policy == task.Silent {
 			t.DeliveryError = ""
-			if err := tx.send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type <> $2`, id,
-				keptWhenSilent(t)); err != nil {
-				return t, err
+			if err := tx.Send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type <> $2`, id,
+				keptWhenSilent(t.Task)); err != nil {
+				return err
 			}
 		}
-		return tx.record(ctx, t, task.EventNotifyChanged, string(policy))
+		return tx.Record(ctx, t, task.EventNotifyChanged, string(policy))
 	})
 }
 
 // Redeliver makes a result that could not be delivered owed again, under the
 // same id. One that is still owed is tried again at once.
 func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
-	return l.change(ctx, id, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+	return l.ChangeTask(ctx, id, func(ctx context.Context, tx *Tx, t *TxTask) error {
 		if t.Runner == task.RunnerImported {
-			return t, conflict("task %s was imported, and errand sends nothing for imported tasks", id.Short())
+			return Conflict("task %s was imported, and errand sends nothing for imported tasks", id.Short())
 		}
-		n, err := tx.exec(ctx, `UPDATE task_outbox SET failed = 0, attempts = 0, next_attempt_at = 0, owed_since = $1
-			WHERE task_id = $2`, tx.now, id)
+		n, err := tx.Exec(ctx, `UPDATE task_outbox SET failed = 0, attempts = 0, next_attempt_at = 0, owed_since = $1
+			WHERE task_id = $2`, tx.Now, id)
 		if err != nil {
-			return t, err
+			return err
 		}
 		if n == 0 {
-			return t, conflict(
+			return Conflict(
 				"task %s has no undelivered result; its delivery is %s. To run the task again, use errand tasks rerun",
 				id.Short(), t.Delivery)
 		}
-		way, err := tx.way(ctx, t)
+		route, err := tx.DeliveryRoute(ctx, t.ID)
 		if err != nil {
-			return t, err
+			return err
 		}
-		if err := tx.send(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, way.Destination); err != nil {
-			return t, err
+		if err := tx.Send(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, route.Destination); err != nil {
+			return err
 		}
 		if t.Status.Terminal() { // A silent task may owe a permission request, and yet no result.
 			t.Delivery = task.DeliveryPending
 		}
-		tx.changed = append(tx.changed, TopicOutbox, TopicDestination(way.Destination))
-		return tx.record(ctx, t, task.EventDeliveryReopened, "")
+		tx.WakeOnCommit(TopicOutbox, TopicDestination(route.Destination))
+		return tx.Record(ctx, t, task.EventDeliveryReopened, "")
 	})
 }
 
 // Dismiss records that an operator knows of a task's loss or of its damaged row,
 // or does not want its undelivered result. The audit stops reporting that.
 func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (task.Task, error) {
-		t, err := tx.Task(ctx, id)
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (task.Task, error) {
+		t, err := tx.Load(ctx, id)
 		if err != nil {
-			return t, err
+			return task.Task{}, err
 		}
 		undelivered := t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryParentMissing ||
 			t.Delivery == task.DeliveryPending && t.Status.Terminal() ||
 			t.Delivery == task.DeliverySessionQueued && t.DeliveryError != ""
 		unknownEnd := t.Status == task.Lost || !t.Status.Known()
 		if !undelivered && !unknownEnd {
-			return t, conflict("task %s is not lost and has no undelivered result, so there is nothing to dismiss",
+			return task.Task{}, Conflict(
+				"task %s is not lost and has no undelivered result, so there is nothing to dismiss",
 				id.Short())
 		}
 		if undelivered {
 			t.Delivery = task.DeliveryDismissed
 		}
 		if unknownEnd {
-			t.DismissedAt = tx.now
+			t.DismissedAt = tx.Now
 		}
-		if err := tx.dropNotices(ctx, id); err != nil {
-			return t, err
+		if err := tx.DropNotices(ctx, id); err != nil {
+			return task.Task{}, err
 		}
-		return tx.record(ctx, t, task.EventDismissed, "")
+		err = tx.Record(ctx, t, task.EventDismissed, "")
+		return t.Task, err
 	})
 }
 
-func (tx *tx) dropNotices(ctx context.Context, id task.ID) error {
-	return tx.send(ctx, `DELETE FROM task_outbox WHERE task_id = $1`, id)
+// DropNotices takes all of a task's notices out of the outbox.
+func (tx *Tx) DropNotices(ctx context.Context, id task.ID) error {
+	return tx.Send(ctx, `DELETE FROM task_outbox WHERE task_id = $1`, id)
 }

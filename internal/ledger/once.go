@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -16,7 +17,7 @@ type Reply struct {
 
 // sharedTx is a transaction that all changes made with its context become a part of.
 type sharedTx struct {
-	tx          *tx
+	tx          *Tx
 	afterCommit []func()
 }
 
@@ -28,7 +29,7 @@ type sharedTxKey struct{}
 func (l *Ledger) InOneChange(ctx context.Context, run func(context.Context) error) error {
 	var shared sharedTx
 	runCtx := context.WithValue(context.WithoutCancel(ctx), sharedTxKey{}, &shared)
-	err := l.write(ctx, func(_ context.Context, tx *tx) error {
+	err := l.Write(ctx, func(_ context.Context, tx *Tx) error {
 		shared.tx = tx
 		return run(runCtx)
 	})
@@ -62,7 +63,7 @@ func (l *Ledger) Once(
 ) (Reply, error) {
 	var reply Reply
 	err := l.InOneChange(ctx, func(ctx context.Context) error {
-		return l.write(ctx, func(ctx context.Context, tx *tx) error {
+		return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 			isNew, err := tx.hear(ctx, messageID)
 			if err != nil {
 				return err
@@ -83,16 +84,16 @@ func (l *Ledger) Once(
 	return reply, nil
 }
 
-func (tx *tx) storeReply(ctx context.Context, messageID string, replyTo *task.Origin, reply Reply) error {
-	err := tx.send(ctx, `UPDATE heard SET reply_json = $1 WHERE message_id = $2`, asJSON(new(&reply)), messageID)
+func (tx *Tx) storeReply(ctx context.Context, messageID string, replyTo *task.Origin, reply Reply) error {
+	err := tx.Send(ctx, `UPDATE heard SET reply_json = $1 WHERE message_id = $2`, sqldb.JSON(new(&reply)), messageID)
 	if err != nil || replyTo == nil {
 		return err
 	}
-	return tx.say(ctx, Content{To: *replyTo, Text: reply.Text, Plain: true}, nil)
+	return tx.EnqueueMessage(ctx, Content{To: *replyTo, Text: reply.Text, Plain: true}, nil)
 }
 
-func (r reader) storedReply(ctx context.Context, messageID string) (Reply, error) {
-	reply, _, err := first(ctx, r.statements, func(p **Reply) []any { return []any{asJSON(p)} },
+func (r Reader) storedReply(ctx context.Context, messageID string) (Reply, error) {
+	reply, _, err := sqldb.First(ctx, r, func(p **Reply) []any { return []any{sqldb.JSON(p)} },
 		`SELECT reply_json FROM heard WHERE message_id = $1`, messageID)
 	if reply == nil {
 		return Reply{}, err

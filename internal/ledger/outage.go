@@ -17,8 +17,8 @@ type Outage struct {
 
 // OutageWait is a turn's wait for its next try.
 type OutageWait struct {
-	// Move tells of the outage, if that is news.
-	Move
+	// TurnUpdate tells of the outage, if that is news.
+	TurnUpdate
 	Outage     Outage
 	WaitingFor string
 	// Until is when to try again. TimesOut is set if that is the end of the task's time instead.
@@ -29,22 +29,21 @@ type OutageWait struct {
 // WaitOutOutage stores that a turn waits for a model. The turn stays open. If it has a task, that is paused
 // and gives up its slot, and the caller must stop: the turn is resumed once the task has a slot again.
 func (l *Ledger) WaitOutOutage(ctx context.Context, seen Session, w OutageWait) (added []task.Message, err error) {
-	_, err = l.inTurn(ctx, seen, func(ctx context.Context, tx *tx, s *Session) (err error) {
-		if added, err = tx.move(ctx, s, w.Move); err != nil {
+	_, err = l.inTurn(ctx, seen, func(ctx context.Context, tx *Tx, s *Session) (err error) {
+		if added, err = tx.applyUpdate(ctx, s, w.TurnUpdate); err != nil {
 			return err
 		}
 		s.Turn.Outage = w.Outage
 		if s.TaskID == "" {
 			return tx.saveSession(ctx, s)
 		}
-		t, err := tx.Task(ctx, s.TaskID)
+		t, err := tx.Load(ctx, s.TaskID)
 		if err != nil {
 			return err
 		}
 		if t.CancelRequestedAt != 0 {
 			// In the queue, nothing would act on the cancel before the next try.
-			_, err = tx.endAttempt(ctx, t, task.Ending{Status: task.Cancelled})
-			return err
+			return tx.EndAttempt(ctx, t, task.Ending{Status: task.Cancelled})
 		}
 		s.Turn.RunBy = ""
 		if err := tx.saveSession(ctx, s); err != nil {
@@ -55,8 +54,7 @@ func (l *Ledger) WaitOutOutage(ctx context.Context, seen Session, w OutageWait) 
 			lane = task.LaneFree // It needs no slot to end.
 		}
 		t.Progress = ""
-		_, err = tx.pauseIn(ctx, t, lane, w.WaitingFor, w.Until)
-		return err
+		return tx.PauseInLane(ctx, t, lane, w.WaitingFor, w.Until)
 	})
 	if err != nil {
 		return nil, err

@@ -3,11 +3,13 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -23,7 +25,7 @@ const editEvery = 3 * time.Second
 
 const (
 	// awaitsDelivery selects the ended tasks whose result has yet to arrive.
-	awaitsDelivery = hasEnded + ` AND t.delivery_status IN ('pending', 'session_queued')`
+	awaitsDelivery = HasEndedSQL + ` AND t.delivery_status IN ('pending', 'session_queued')`
 	// isOverdue is task.DeliveryOverdue in SQL. It takes the time that overdueSince returns.
 	isOverdue = `t.task_id IN (SELECT o.task_id FROM task_outbox o WHERE o.failed = 0)
 		AND t.delivery_error IS NOT NULL AND ` + awaitsDelivery + ` AND t.ended_at + 0 <= %s`
@@ -66,30 +68,30 @@ func (n Notice) Files() []string {
 // ID is the same on every attempt, so that a receiver can drop repeats.
 func (n Notice) ID() string { return cmp.Or(n.sharedID, fmt.Sprintf("msg_%s_%d", n.TaskID, n.EventID)) }
 
-func noticeColumns(n *Notice) columns {
-	return columns{
-		{"event_id", number(&n.EventID)},
-		{"task_id", text(&n.TaskID)},
-		{"destination", text(&n.Destination)},
-		{"type", text(&n.Type)},
-		{"at", number(&n.At)},
-		{"task_json", asJSON(&n.Task)},
-		{"owed_since", number(&n.OwedSince)},
-		{"attempts", number(&n.Attempts)},
-		{"next_attempt_at", number(&n.Due)},
-		{"content_json", asJSON(&n.Content)},
-		{"parts_sent", number(&n.PartsSent)},
-		{"shared_id", optText(&n.sharedID)},
+func noticeColumns(n *Notice) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("event_id", sqldb.Number(&n.EventID)),
+		sqldb.Col("task_id", sqldb.Text(&n.TaskID)),
+		sqldb.Col("destination", sqldb.Text(&n.Destination)),
+		sqldb.Col("type", sqldb.Text(&n.Type)),
+		sqldb.Col("at", sqldb.Number(&n.At)),
+		sqldb.Col("task_json", sqldb.JSON(&n.Task)),
+		sqldb.Col("owed_since", sqldb.Number(&n.OwedSince)),
+		sqldb.Col("attempts", sqldb.Number(&n.Attempts)),
+		sqldb.Col("next_attempt_at", sqldb.Number(&n.Due)),
+		sqldb.Col("content_json", sqldb.JSON(&n.Content)),
+		sqldb.Col("parts_sent", sqldb.Number(&n.PartsSent)),
+		sqldb.Col("shared_id", sqldb.OptText(&n.sharedID)),
 	}
 }
 
-func noticeFields(n *Notice) []any { return noticeColumns(n).fields() }
+func noticeFields(n *Notice) []any { return noticeColumns(n).Fields() }
 
 var selectNotices = sync.OnceValue(func() string {
-	return `SELECT ` + noticeColumns(&Notice{}).names("o.") + ` FROM task_outbox o `
+	return `SELECT ` + noticeColumns(&Notice{}).Names("o.") + ` FROM task_outbox o `
 })
 
-func deliveryFor(policy task.NotifyPolicy, w Way) task.DeliveryStatus {
+func deliveryFor(policy task.NotifyPolicy, w DeliveryRoute) task.DeliveryStatus {
 	if policy == task.Silent || w.Destination == "" && w.Via == "" {
 		return task.DeliveryNotApplicable
 	}
@@ -97,9 +99,9 @@ func deliveryFor(policy task.NotifyPolicy, w Way) task.DeliveryStatus {
 }
 
 // Destinations returns those that are owed a notice.
-func (r reader) Destinations(ctx context.Context) ([]string, error) {
+func (r Reader) Destinations(ctx context.Context) ([]string, error) {
 	// This hops from one destination to the next, however long each backlog is.
-	return collect(ctx, r.statements, oneText[string], `WITH RECURSIVE owed (destination) AS (
+	return sqldb.All(ctx, r, sqldb.OneText[string], `WITH RECURSIVE owed (destination) AS (
 			SELECT MIN(destination) FROM task_outbox WHERE failed = 0
 			UNION ALL SELECT (SELECT MIN(o.destination) FROM task_outbox o
 			WHERE o.failed = 0 AND o.destination > owed.destination)
@@ -113,15 +115,15 @@ func (l *Ledger) NextNotice(ctx context.Context, destination string) (Notice, bo
 	heads := selectNotices() + `WHERE o.failed = 0 AND o.destination = $1
 		AND NOT EXISTS (SELECT 1 FROM task_outbox e WHERE e.task_id = o.task_id AND e.failed = 0
 		AND e.event_id < o.event_id)`
-	heldUntil, err := l.number(ctx, `SELECT held_until FROM outbox_holds WHERE destination = $1`, destination)
+	heldUntil, err := l.Number(ctx, `SELECT held_until FROM outbox_holds WHERE destination = $1`, destination)
 	if err != nil {
 		return Notice{}, false, err
 	}
 	opens := max(l.Now(), task.Time(heldUntil))
-	n, found, err := first(ctx, l.statements, noticeFields, heads+` AND o.next_attempt_at <= $2
+	n, found, err := sqldb.First(ctx, l, noticeFields, heads+` AND o.next_attempt_at <= $2
 		ORDER BY o.event_id LIMIT 1`, destination, opens)
 	if !found && err == nil {
-		n, found, err = first(ctx, l.statements, noticeFields, heads+` ORDER BY o.next_attempt_at LIMIT 1`, destination)
+		n, found, err = sqldb.First(ctx, l, noticeFields, heads+` ORDER BY o.next_attempt_at LIMIT 1`, destination)
 	}
 	n.Due = max(n.Due, task.Time(heldUntil))
 	return n, found, err
@@ -142,10 +144,10 @@ type Attempt struct {
 // RecordAttempt settles or postpones a notice, and notes it in the history of each task
 // that the notice covers.
 func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) (err error) {
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) (err error) {
 		covered := []Notice{n}
 		if n.sharedID != "" {
-			covered, err = collect(ctx, tx.statements, noticeFields,
+			covered, err = sqldb.All(ctx, tx, noticeFields,
 				selectNotices()+`WHERE o.shared_id = $1 ORDER BY o.event_id`, n.sharedID)
 			if err != nil {
 				return err
@@ -167,15 +169,16 @@ func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
 	})
 }
 
-func (tx *tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
-	t, found, err := tx.findTask(ctx, n.TaskID)
-	if err != nil {
+func (tx *Tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
+	t, err := tx.Load(ctx, n.TaskID)
+	found := err == nil
+	if !found && !errors.Is(err, ErrNotFound) {
 		return err
 	}
 	if n.Type == NoticeMessage && a.Error != "" {
 		return tx.recordMessageFailure(ctx, n, a)
 	}
-	isResult := found && t.Status.Terminal() && n.Type == resultType(t)
+	isResult := found && t.Status.Terminal() && n.Type == resultType(t.Task)
 	if err := tx.updateOutbox(ctx, n, a, isResult); err != nil || !found {
 		return err
 	}
@@ -184,7 +187,7 @@ func (tx *tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
 	switch {
 	case a.Error == "":
 		kind, settled, message = task.EventDelivered, task.Delivered, n.Type
-		err = tx.send(ctx, `UPDATE task_delivery_state SET last_notified_event_at = $1 WHERE task_id = $2`, n.At, t.ID)
+		err = tx.Send(ctx, `UPDATE task_delivery_state SET last_notified_event_at = $1 WHERE task_id = $2`, n.At, t.ID)
 	case a.RetryAt == 0:
 		kind, settled = task.EventDeliveryFailed, task.DeliveryFailed
 	case a.Uncertain:
@@ -200,45 +203,45 @@ func (tx *tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
 	if isOwed || arrivedLate {
 		t.DeliveryError = a.Error
 		if isResult {
-			t, err = tx.settle(ctx, t, settled)
+			err = tx.settle(ctx, t, settled)
 		}
 	}
 	if err == nil {
-		_, err = tx.record(ctx, t, kind, message)
+		err = tx.Record(ctx, t, kind, message)
 	}
 	return err
 }
 
 // settle gives a task the delivery status that a send of its result has led to.
-func (tx *tx) settle(ctx context.Context, t task.Task, status task.DeliveryStatus) (task.Task, error) {
+func (tx *Tx) settle(ctx context.Context, t *TxTask, status task.DeliveryStatus) error {
 	if status == task.Delivered && len(t.Files) > 0 {
 		// Its files may travel in several messages.
-		if left, err := tx.number(ctx, `SELECT COUNT(*) FROM task_outbox WHERE task_id = $1`, t.ID); left > 0 ||
+		if left, err := tx.Number(ctx, `SELECT COUNT(*) FROM task_outbox WHERE task_id = $1`, t.ID); left > 0 ||
 			err != nil {
-			return t, err
+			return err
 		}
 	}
 	t.Delivery = status
 	if status != task.DeliveryFailed {
-		return t, nil
+		return nil
 	}
 	// Nobody has been told, so the audit must have time to tell.
-	t.CleanupAfter = max(t.CleanupAfter, tx.now.Add(tx.opts.Retention().Ended))
-	return t, tx.reportUndelivered(ctx, t)
+	t.CleanupAfter = max(t.CleanupAfter, tx.Now.Add(tx.Retention().Ended))
+	return tx.reportUndelivered(ctx, t.Task)
 }
 
 // RecordParts notes how many of a notice's messages have arrived, so that no later
 // attempt repeats them.
 func (l *Ledger) RecordParts(ctx context.Context, n Notice, sent int) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		return tx.send(ctx, `UPDATE task_outbox SET parts_sent = $1 WHERE event_id = $2 OR shared_id = $3`,
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
+		return tx.Send(ctx, `UPDATE task_outbox SET parts_sent = $1 WHERE event_id = $2 OR shared_id = $3`,
 			sent, n.EventID, n.sharedID)
 	})
 }
 
 // StatusMessage returns the id of the chat message that shows a task's progress.
-func (r reader) StatusMessage(ctx context.Context, id task.ID) (string, error) {
-	messageID, _, err := first(ctx, r.statements, oneText[string], `SELECT status_message_id FROM task_delivery_state
+func (r Reader) StatusMessage(ctx context.Context, id task.ID) (string, error) {
+	messageID, _, err := sqldb.First(ctx, r, sqldb.OneText[string], `SELECT status_message_id FROM task_delivery_state
 		WHERE task_id = $1`, id)
 	return messageID, err
 }
@@ -246,56 +249,56 @@ func (r reader) StatusMessage(ctx context.Context, id task.ID) (string, error) {
 // RecordStatusMessage notes that a chat message has just been made to show a task's
 // progress, and so puts off the next edit.
 func (l *Ledger) RecordStatusMessage(ctx context.Context, id task.ID, messageID string) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
-		err := tx.send(ctx, `UPDATE task_delivery_state SET status_message_id = $1, status_sent_at = $2
-			WHERE task_id = $3`, messageID, tx.now, id)
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
+		err := tx.Send(ctx, `UPDATE task_delivery_state SET status_message_id = $1, status_sent_at = $2
+			WHERE task_id = $3`, messageID, tx.Now, id)
 		if err == nil {
-			err = tx.send(ctx, `UPDATE task_outbox SET next_attempt_at = $1 WHERE task_id = $2 AND type = $3`,
-				tx.now.Add(editEvery), id, NoticeProgress)
+			err = tx.Send(ctx, `UPDATE task_outbox SET next_attempt_at = $1 WHERE task_id = $2 AND type = $3`,
+				tx.Now.Add(editEvery), id, NoticeProgress)
 		}
 		return err
 	})
 }
 
 // updateHold lifts the hold on a destination, or renews it if the attempt calls for one.
-func (tx *tx) updateHold(ctx context.Context, destination string, a Attempt) error {
-	err := tx.send(ctx, `DELETE FROM outbox_holds WHERE destination = $1 OR held_until < $2`, destination, tx.now)
+func (tx *Tx) updateHold(ctx context.Context, destination string, a Attempt) error {
+	err := tx.Send(ctx, `DELETE FROM outbox_holds WHERE destination = $1 OR held_until < $2`, destination, tx.Now)
 	if err != nil || !a.Hold || a.RetryAt == 0 {
 		return err
 	}
-	err = tx.send(ctx, `INSERT INTO outbox_holds (destination, held_until, error) VALUES ($1, $2, $3)`,
-		destination, a.RetryAt, text(&a.Error))
+	err = tx.Send(ctx, `INSERT INTO outbox_holds (destination, held_until, error) VALUES ($1, $2, $3)`,
+		destination, a.RetryAt, sqldb.Text(&a.Error))
 	if err != nil {
 		return err
 	}
 	// The results that wait behind the failed notice are not tried, and must say why.
-	return tx.send(ctx,
+	return tx.UpdateTasks(ctx,
 		`UPDATE task_runs AS t SET delivery_error = $1 WHERE t.delivery_error IS NULL AND `+awaitsDelivery+`
 		AND t.task_id IN (SELECT o.task_id FROM task_outbox o
-		WHERE o.failed = 0 AND o.destination = $2 AND o.next_attempt_at <= $3)`,
-		text(&a.Error), destination, tx.now)
+		WHERE o.failed = 0 AND o.destination = $2 AND o.next_attempt_at <= $3) RETURNING task_id`,
+		sqldb.Text(&a.Error), destination, tx.Now)
 }
 
-// explainHold gives a task whose result has just become owed the error that holds its
+// explainHold gives a task whose result has just been enqueued the error that holds its
 // destination up, if there is one.
-func (tx *tx) explainHold(ctx context.Context, n Notice) error {
-	return tx.send(ctx, `UPDATE task_runs AS t SET delivery_error = (SELECT error FROM outbox_holds
-		WHERE destination = $1)
-		WHERE t.task_id = $2 AND `+awaitsDelivery+` AND EXISTS (SELECT 1 FROM outbox_holds
-			WHERE destination = $1 AND held_until > $3)`,
-		n.Destination, n.TaskID, tx.now)
+func (tx *Tx) explainHold(ctx context.Context, n Notice) error {
+	return tx.UpdateTasks(ctx, `UPDATE task_runs AS t
+		SET delivery_error = (SELECT error FROM outbox_holds WHERE destination = $1)
+		WHERE t.task_id = $2 AND `+awaitsDelivery+`
+		AND EXISTS (SELECT 1 FROM outbox_holds WHERE destination = $1 AND held_until > $3)
+		RETURNING task_id`, n.Destination, n.TaskID, tx.Now)
 }
 
-func (tx *tx) updateOutbox(ctx context.Context, n Notice, a Attempt, isResult bool) error {
+func (tx *Tx) updateOutbox(ctx context.Context, n Notice, a Attempt, isResult bool) error {
 	var err error
 	switch {
 	case a.Error != "" && a.RetryAt != 0:
-		err = tx.send(ctx, `UPDATE task_outbox SET attempts = attempts + 1, next_attempt_at = $1 WHERE event_id = $2`,
+		err = tx.Send(ctx, `UPDATE task_outbox SET attempts = attempts + 1, next_attempt_at = $1 WHERE event_id = $2`,
 			a.RetryAt, n.EventID)
 	case a.Error != "" && isResult:
-		err = tx.send(ctx, `UPDATE task_outbox SET failed = 1 WHERE event_id = $1`, n.EventID)
+		err = tx.Send(ctx, `UPDATE task_outbox SET failed = 1 WHERE event_id = $1`, n.EventID)
 	default:
-		err = tx.dropNotice(ctx, n)
+		err = tx.DropNotice(ctx, n)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -21,22 +22,22 @@ func TestAnAccountsPastLeavesOutOtherAccountsAndServices(t *testing.T) {
 				Kind:    task.SessionChat,
 				Route:   &route,
 			}
-			w.ok(w.Tell(w.ctx, in, m[1], ledger.Item{Role: task.RoleUser, Text: "hello"}))
+			w.OK(w.Tell(w.Ctx, in, m[1], ledger.Item{Role: task.RoleUser, Text: "hello"}))
 			w.Clock.Advance(time.Second)
 		}
-		w.ok(w.MarkHeard(w.ctx, "channels.discord.accounts.work 12"))
+		w.OK(w.MarkHeard(w.Ctx, "channels.discord.accounts.work 12"))
 
-		id, at, err := w.LastHeard(w.ctx, "channels.discord ")
-		w.ok(err)
-		same(t, "the last message", id, "10")
-		same(t, "its time", at, w.Now().Add(-2*time.Second))
-		id, _, err = w.LastHeard(w.ctx, "channels.telegram ")
-		w.ok(err)
-		same(t, "that of a new account", id, "")
+		id, at, err := w.LastHeard(w.Ctx, "channels.discord ")
+		w.OK(err)
+		Same(t, "the last message", id, "10")
+		Same(t, "its time", at, w.Now().Add(-2*time.Second))
+		id, _, err = w.LastHeard(w.Ctx, "channels.telegram ")
+		w.OK(err)
+		Same(t, "that of a new account", id, "")
 		var chats []string
-		for _, s := range got(w.ChatSessions(w.ctx, "discord", 5)).must(t) {
+		for _, s := range Got(w.ChatSessions(w.Ctx, "discord", 5)).Must(t) {
 			chats = append(chats, s.LastRoute.To)
 		}
-		same(t, "the conversations", chats, []string{"b", "a"})
+		Same(t, "the conversations", chats, []string{"b", "a"})
 	})
 }

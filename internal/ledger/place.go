@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -18,19 +19,19 @@ type Offer struct {
 
 // takeable returns the condition under which this node, as $2, can take a row of the
 // queue. One that drains still runs the commands of its own agents, which need no slot.
-func (r reader) takeable() string {
-	if r.node == "" {
+func (r Reader) takeable() string {
+	if r.Node() == "" {
 		return `$2 = ''`
 	}
 	return `(place IN (SELECT p.place FROM node_places p WHERE p.node = $2) OR place = $2 AND lane = 'free')`
 }
 
 // placeOf keeps a task with its node for as long as that can be expected to take it.
-func (tx *tx) placeOf(ctx context.Context, t task.Task) (string, error) {
+func (tx *Tx) placeOf(ctx context.Context, t task.Task) (string, error) {
 	if t.Node == "" {
 		return t.On, nil
 	}
-	labels, stays, err := first(ctx, tx.statements, func(labels *[]string) []any { return []any{asList(labels)} },
+	labels, stays, err := sqldb.First(ctx, tx, func(labels *[]string) []any { return []any{sqldb.JSONList(labels)} },
 		`SELECT labels_json FROM nodes WHERE name = $1 AND COALESCE(verdict, '') <> 'lost' AND (draining = 0
 			OR $2 = 'free')`, t.Node, t.Lane)
 	if stays && slices.Contains(append(labels, "", t.Node), t.On) {
@@ -41,49 +42,56 @@ func (tx *tx) placeOf(ctx context.Context, t task.Task) (string, error) {
 
 // sendToSession leaves a task that this node was about to claim to the node of its session's
 // last task, which has the workspace or the kept agent. It reports whether it did.
-func (tx *tx) sendToSession(ctx context.Context, t task.Task) (sent bool, err error) {
-	if tx.node == "" || !hasSession(t) || t.Status != task.Queued || t.PausedAt != 0 {
+func (tx *Tx) sendToSession(ctx context.Context, t *TxTask) (sent bool, err error) {
+	if tx.Node() == "" || !hasSession(t.Task) || t.Status != task.Queued || t.PausedAt != 0 {
 		return false, nil
 	}
-	t.Node, _, err = first(ctx, tx.statements, oneText[string],
+	there := t.Task
+	there.Node, _, err = sqldb.First(ctx, tx, sqldb.OneText[string],
 		`SELECT t.node FROM task_runs t WHERE t.child_session_key = $1 AND t.started_at + 0 > 0
 			ORDER BY t.created_at DESC LIMIT 1`, t.ChildSessionKey)
-	if t.Node == "" || t.Node == tx.node {
+	if there.Node == "" || there.Node == tx.Node() {
 		return false, err
 	}
-	if place, err := tx.placeOf(ctx, t); place != t.Node {
+	place, err := tx.placeOf(ctx, there)
+	if err != nil || place != there.Node {
 		return false, err
 	}
-	if t.WaitingFor, err = tx.slotFor(ctx, t); err == nil {
-		_, err = tx.save(ctx, t)
+	t.Node = there.Node
+	if t.WaitingFor, err = tx.slotFor(ctx, t.Task); err == nil {
+		err = tx.Save(ctx, t)
 	}
 	if err != nil {
 		return false, err
 	}
-	return true, tx.offer(ctx, t, t.Lane)
+	return true, tx.offer(ctx, t.Task, t.Lane)
 }
 
 // offer places a task that has a row in the queue, and has a node woken for it.
-func (tx *tx) offer(ctx context.Context, t task.Task, lane task.Lane) error {
-	if tx.node == "" {
-		tx.changed = append(tx.changed, TopicQueue(lane))
+func (tx *Tx) offer(ctx context.Context, t task.Task, lane task.Lane) error {
+	if tx.Node() == "" {
+		tx.WakeOnCommit(TopicQueue(lane))
 		return nil
 	}
 	place, err := tx.placeOf(ctx, t)
 	if err != nil {
 		return err
 	}
-	tx.offers = append(tx.offers, Offer{t.ID, lane, place})
+	if tx.opts.Offer == nil {
+		tx.WakeOnCommit(TopicQueue(lane))
+	} else {
+		tx.offers = append(tx.offers, Offer{t.ID, lane, place})
+	}
 	if place == "" && t.Node == "" {
 		return nil
 	}
-	return tx.send(ctx, `UPDATE task_queue SET place = $2 WHERE task_id = $1`, t.ID, place)
+	return tx.Send(ctx, `UPDATE task_queue SET place = $2 WHERE task_id = $1`, t.ID, place)
 }
 
 // placeAgain looks anew at the tasks that wait for a node by its name.
-func (tx *tx) placeAgain(ctx context.Context, node string) error {
-	waiting, err := tx.tasks(ctx, `JOIN task_queue q ON q.task_id = t.task_id
-		WHERE q.place = $1 AND q.not_before < $2`, node, never)
+func (tx *Tx) placeAgain(ctx context.Context, node string) error {
+	waiting, err := tx.SelectTasks(ctx, `JOIN task_queue q ON q.task_id = t.task_id
+		WHERE q.place = $1 AND q.not_before < $2`, node, Never)
 	for _, t := range waiting {
 		if err := tx.offer(ctx, t, t.Lane); err != nil {
 			return err
@@ -96,19 +104,19 @@ func (tx *tx) placeAgain(ctx context.Context, node string) error {
 }
 
 // slotFor returns what a task waits for, once that is nothing but to be taken.
-func (tx *tx) slotFor(ctx context.Context, t task.Task) (string, error) {
-	if tx.node == "" || t.IsToolCall() {
-		return waitingForSlot, nil
+func (tx *Tx) slotFor(ctx context.Context, t task.Task) (string, error) {
+	if tx.Node() == "" || t.IsToolCall() {
+		return WaitingForSlot, nil
 	}
 	place, err := tx.placeOf(ctx, t)
-	if err != nil || tx.served[place] {
-		return waitingForSlot, err
+	if err != nil || tx.group.served[place] {
+		return WaitingForSlot, err
 	}
-	nodes, err := tx.number(ctx, `SELECT COUNT(*) FROM node_places WHERE place = $1`, place)
+	nodes, err := tx.Number(ctx, `SELECT COUNT(*) FROM node_places WHERE place = $1`, place)
 	switch {
 	case nodes > 0 || err != nil:
-		tx.served[place] = err == nil
-		return waitingForSlot, err
+		tx.group.served[place] = err == nil
+		return WaitingForSlot, err
 	case place == "":
 		return describe.AnyNode, nil
 	}
@@ -116,15 +124,15 @@ func (tx *tx) slotFor(ctx context.Context, t task.Task) (string, error) {
 }
 
 // setPlaces says whether a node takes work.
-func (tx *tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error {
-	tx.changed = append(tx.changed, TopicNodes)
-	clear(tx.served)
-	if err := tx.send(ctx, `DELETE FROM node_places WHERE node = $1`, n.Name); err != nil {
+func (tx *Tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error {
+	tx.WakeOnCommit(TopicNodes)
+	clear(tx.group.served)
+	if err := tx.Send(ctx, `DELETE FROM node_places WHERE node = $1`, n.Name); err != nil {
 		return err
 	}
 	if takesWork {
 		for _, place := range append([]string{"", n.Name}, n.Labels...) {
-			if err := tx.send(ctx, `INSERT INTO node_places (node, place) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+			if err := tx.Send(ctx, `INSERT INTO node_places (node, place) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
 				n.Name, place); err != nil {
 				return err
 			}
@@ -134,15 +142,16 @@ func (tx *tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error 
 }
 
 // explainWaits has each queued task say whether any node can take it.
-func (tx *tx) explainWaits(ctx context.Context) error {
+func (tx *Tx) explainWaits(ctx context.Context) error {
+	const returning = ` RETURNING task_runs.task_id`
 	const served = `EXISTS (SELECT 1 FROM node_places p WHERE p.place = q.place)`
-	err := tx.send(ctx, `UPDATE task_runs SET waiting_for = CASE WHEN q.place = '' THEN $1 ELSE $2 || q.place END
+	err := tx.UpdateTasks(ctx, `UPDATE task_runs SET waiting_for = CASE WHEN q.place = '' THEN $1 ELSE $2 || q.place END
 		FROM task_queue q
-		WHERE q.task_id = task_runs.task_id AND q.lane <> 'free' AND NOT `+served, describe.AnyNode,
+		WHERE q.task_id = task_runs.task_id AND q.lane <> 'free' AND NOT `+served+returning, describe.AnyNode,
 		describe.NodeWithLabel)
 	if err == nil {
-		err = tx.send(ctx, `UPDATE task_runs SET waiting_for = $1 FROM task_queue q
-			WHERE q.task_id = task_runs.task_id AND waiting_for LIKE $2 AND `+served, waitingForSlot,
+		err = tx.UpdateTasks(ctx, `UPDATE task_runs SET waiting_for = $1 FROM task_queue q
+			WHERE q.task_id = task_runs.task_id AND waiting_for LIKE $2 AND `+served+returning, WaitingForSlot,
 			describe.NoNode+"%")
 	}
 	return err

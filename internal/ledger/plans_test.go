@@ -6,25 +6,9 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
-
-// plan returns the steps in which SQLite would run a query.
-func (w world) plan(query string) (steps []string) {
-	args := make([]any, strings.Count(query, "$"))
-	for i := range args {
-		args[i] = "1"
-	}
-	rows := got(w.DB.QueryContext(w.ctx, `EXPLAIN QUERY PLAN `+query, args...)).must(w.t)
-	defer rows.Close()
-	for rows.Next() {
-		var step string
-		w.ok(rows.Scan(new(int), new(int), new(int), &step))
-		steps = append(steps, step)
-	}
-	w.ok(rows.Err())
-	return steps
-}
 
 // The ledger never runs ANALYZE, so a plan does not depend on how many rows
 // there are.
@@ -45,8 +29,8 @@ func TestNoQueryReadsOrSortsTheWholeHistory(t *testing.T) {
 		// A page stops early only if each row that it visits belongs in it.
 		page = regexp.MustCompile(`(task_id DESC|flow_id) LIMIT \$\d$`)
 	)
-	for _, query := range w.PreparedSQL() {
-		plan := w.plan(query)
+	for _, query := range w.Prepared() {
+		plan := w.Plan(query)
 		sorts := strings.Contains(strings.Join(plan, "\n"), "TEMP B-TREE")
 		for _, step := range plan {
 			switch {
@@ -81,36 +65,36 @@ func serves(step, query string) bool {
 func useEveryQuery(w world) {
 	useJobQueries(w)
 	w.createFlow("f")
-	w.owe("ended", agent)
-	w.run("running", inFlow("f"), retries(1))
-	w.progress("running", asking("1"))
+	w.endWithNotice("ended", Agent)
+	w.MustRun("running", InFlow("f"), Retries(1))
+	w.MustProgress("running", asking("1"))
 	w.importTasks(imported("unstamped", task.Lost))
-	got(w.Lookup(w.ctx, "missing")).is(w.t, ledger.ErrNotFound)
-	got(w.LookupFlow(w.ctx, "missing")).is(w.t, ledger.ErrNotFound)
+	Got(w.Lookup(w.Ctx, "missing")).Is(w.T, ledger.ErrNotFound)
+	Got(w.LookupFlow(w.Ctx, "missing")).Is(w.T, ledger.ErrNotFound)
 	for _, cursor := range []ledger.Cursor{{}, {CreatedAt: 1, ID: "x"}} {
 		for _, filter := range []ledger.Filter{
 			{}, {Status: task.Failed}, {Runtime: task.CLI}, {Status: task.Failed, Runtime: task.CLI},
 			{Blocked: true}, {Blocked: true, Runtime: task.CLI},
 		} {
-			_, _, err := w.Page(w.ctx, filter, cursor, 50)
-			w.ok(err)
+			_, _, err := w.Page(w.Ctx, filter, cursor, 50)
+			w.OK(err)
 		}
 		for _, status := range []task.FlowStatus{"", task.FlowFailed} {
-			_, _, err := w.FlowPage(w.ctx, status, cursor, 50)
-			w.ok(err)
+			_, _, err := w.FlowPage(w.Ctx, status, cursor, 50)
+			w.OK(err)
 		}
 	}
-	got(w.Underway(w.ctx)).must(w.t)
-	got(w.Working(w.ctx, task.LanePool)).must(w.t)
-	got(w.Destinations(w.ctx)).must(w.t)
-	got(w.Survey(w.ctx)).must(w.t)
-	w.events("running")
-	w.events("")
+	Got(w.Underway(w.Ctx)).Must(w.T)
+	Got(w.Working(w.Ctx, task.LanePool)).Must(w.T)
+	Got(w.Destinations(w.Ctx)).Must(w.T)
+	Got(w.Survey(w.Ctx)).Must(w.T)
+	w.MustEvents("running")
+	w.MustEvents("")
 	w.attempt(ledger.Attempt{Error: "503", RetryAt: w.Now() + 1})
 	w.deliverAll()
-	got(w.CancelFlow(w.ctx, "f")).must(w.t)
-	w.end("running", task.Failed)
-	w.sweep()
+	Got(w.CancelFlow(w.Ctx, "f")).Must(w.T)
+	w.MustEnd("running", task.Failed)
+	w.Sweep()
 	w.Clock.Set(2 * w.Now())
-	w.sweep()
+	w.Sweep()
 }

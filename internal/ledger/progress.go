@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -54,7 +55,7 @@ func stalled(t task.Task) bool {
 // only if there is news, so it is cheap to call with the same report again. For
 // work that runs elsewhere each report is news, since nothing else shows its life.
 func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (task.Task, error) {
-	p.Summary = clean(p.Summary) // Or it would never equal the stored one.
+	p.Summary = sqldb.Clean(p.Summary) // Or it would never equal the stored one.
 	news, err := l.approvalNews(ctx, t.ID, p.Approvals)
 	if err != nil {
 		return t, err
@@ -64,24 +65,24 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 	if unchanged && !stalled(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
 		return t, nil
 	}
-	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
-		changed := p.changes(t) || stalled(t)
+	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *Tx, t *TxTask) error {
+		changed := p.changes(t.Task) || stalled(t.Task)
 		if t.GoneSince != 0 {
 			t.GoneSince, t.Progress = 0, ""
 		}
 		if t.ApprovalID == "" {
 			t.WaitingFor = ""
 		}
-		p.applyTo(&t)
-		touch(&t, min(p.At, tx.now))
+		p.applyTo(&t.Task)
+		t.MarkActive(min(p.At, tx.Now))
 		var err error
 		if changed {
-			t, err = tx.record(ctx, t, task.EventProgress, t.Progress)
+			err = tx.Record(ctx, t, task.EventProgress, t.Progress)
 		} else {
-			_, err = tx.save(ctx, t)
+			err = tx.Save(ctx, t)
 		}
 		if err != nil {
-			return t, err
+			return err
 		}
 		return tx.syncApprovals(ctx, t, p.Approvals)
 	})
@@ -89,45 +90,42 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 
 // RecordStall notes why t's attempt cannot be started yet.
 func (l *Ledger) RecordStall(ctx context.Context, t task.Task, waitingFor string) (task.Task, error) {
-	if t.WaitingFor == clean(waitingFor) {
+	if t.WaitingFor == sqldb.Clean(waitingFor) {
 		return t, nil
 	}
-	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *Tx, t *TxTask) error {
 		t.WaitingFor = waitingFor
-		return tx.record(ctx, t, task.EventStalled, "waiting for "+waitingFor)
+		return tx.Record(ctx, t, task.EventStalled, "waiting for "+waitingFor)
 	})
 }
 
 // RecordGone notes that t's runner is gone, which frees its slot. The task
 // stays active through the grace period.
 func (l *Ledger) RecordGone(ctx context.Context, t task.Task, reason string) (task.Task, error) {
-	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
+	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *Tx, t *TxTask) error {
 		if t.GoneSince != 0 {
-			return t, nil
+			return nil
 		}
-		t, err := tx.withdrawApprovals(ctx, t)
-		if err != nil {
-			return t, err
+		if err := tx.withdrawApprovals(ctx, t); err != nil {
+			return err
 		}
 		message := reason
 		if t.Progress != "" {
 			message += "; its last progress: " + t.Progress
 		}
-		t.GoneSince, t.Progress, t.WaitingFor = tx.now, "its runner is gone: "+reason, ""
-		tx.changed = append(tx.changed, TopicQueue(t.Lane))
-		return tx.record(ctx, t, task.EventRunnerGone, message)
+		t.GoneSince, t.Progress, t.WaitingFor = tx.Now, "its runner is gone: "+reason, ""
+		tx.WakeOnCommit(TopicQueue(t.Lane))
+		return tx.Record(ctx, t, task.EventRunnerGone, message)
 	})
 }
 
 // changeAttempt is change for news of one attempt, which is dropped if that
 // attempt is not under way.
-func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn func(
-	context.Context, *tx, task.Task,
-) (task.Task, error)) (task.Task, error) {
-	return l.change(ctx, seen.ID, func(ctx context.Context, tx *tx, t task.Task) (task.Task, error) {
-		underway, err := tx.isUnderway(ctx, t, seen.Attempt)
+func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn Hook) (task.Task, error) {
+	return l.ChangeTask(ctx, seen.ID, func(ctx context.Context, tx *Tx, t *TxTask) error {
+		underway, err := tx.isUnderway(ctx, t.Task, seen.Attempt)
 		if !underway {
-			return t, err
+			return err
 		}
 		return fn(ctx, tx, t)
 	})
@@ -135,11 +133,11 @@ func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn func(
 
 // isUnderway reports whether an attempt of t has begun and has not ended, and this
 // node may speak for it.
-func (r reader) isUnderway(ctx context.Context, t task.Task, attempt int) (bool, error) {
-	if !t.Status.Active() || t.Attempt != attempt || !t.IsOn(r.node) && t.Runner != task.RunnerRemote {
+func (r Reader) isUnderway(ctx context.Context, t task.Task, attempt int) (bool, error) {
+	if !t.Status.Active() || t.Attempt != attempt || !t.IsOn(r.Node()) && t.Runner != task.RunnerRemote {
 		return false, nil
 	}
-	if t.Status == task.Running && t.PausedAt == 0 && t.Attempt == 1 && t.Node == r.node {
+	if t.Status == task.Running && t.PausedAt == 0 && t.Attempt == 1 && t.Node == r.Node() {
 		return true, nil // Only a pause, a retry or a move puts a task back in the queue.
 	}
 	queued, err := r.inQueue(ctx, t.ID)

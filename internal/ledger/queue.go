@@ -2,44 +2,48 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
-const waitingForSlot = "a free slot"
+// WaitingForSlot is what a task waits for when nothing but the queue holds it up.
+const WaitingForSlot = "a free slot"
 
-// enqueue puts a new task in the earliest round that has not begun and has none
+// Enqueue puts a new task in the earliest round that has not begun and has none
 // of its owner's, which keeps each owner's order and takes turns between owners.
 // If a round took tasks after it began, a few owners could keep it from ending.
-func (tx *tx) enqueue(ctx context.Context, t task.Task) error {
-	latest, err := tx.number(ctx, `SELECT MAX(round) FROM (SELECT round FROM queue_round UNION ALL SELECT MAX(round)
+func (tx *Tx) Enqueue(ctx context.Context, t *TxTask) error {
+	latest, err := tx.Number(ctx, `SELECT MAX(round) FROM (SELECT round FROM queue_round UNION ALL SELECT MAX(round)
 		FROM task_queue WHERE owner_key = $1) rounds`, t.OwnerKey)
 	if err != nil {
 		return err
 	}
-	return tx.putInQueue(ctx, t, t.Lane, latest+1, 0)
+	return tx.PutInQueue(ctx, t, t.Lane, latest+1, 0)
 }
 
-func (tx *tx) putInQueue(ctx context.Context, t task.Task, lane task.Lane, round int64, notBefore task.Time) error {
-	err := tx.send(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane)
+// PutInQueue gives a task its row in the queue. Round 0 is ahead of all others.
+func (tx *Tx) PutInQueue(ctx context.Context, t *TxTask, lane task.Lane, round int64, notBefore task.Time) error {
+	err := tx.Send(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane)
 		VALUES ($1, $2, $3, $4, $5, $6)`,
-		t.ID, t.OwnerKey, round, tx.lastEventID, notBefore, lane)
-	if err != nil || notBefore == never {
+		t.ID, t.OwnerKey, round, tx.LastID(), notBefore, lane)
+	if err != nil || notBefore == Never {
 		return err
 	}
-	return tx.offer(ctx, t, lane)
+	return tx.offer(ctx, t.Task, lane)
 }
 
-// takeFromQueue reports whether the task was there.
-func (tx *tx) takeFromQueue(ctx context.Context, id task.ID) (bool, error) {
-	n, err := tx.exec(ctx, `DELETE FROM task_queue WHERE task_id = $1`, id)
+// Dequeue takes a task out of the queue, and reports whether it was there.
+func (tx *Tx) Dequeue(ctx context.Context, id task.ID) (bool, error) {
+	n, err := tx.Exec(ctx, `DELETE FROM task_queue WHERE task_id = $1`, id)
 	return n > 0, err
 }
 
-func (r reader) inQueue(ctx context.Context, id task.ID) (bool, error) {
-	n, err := r.number(ctx, `SELECT COUNT(*) FROM task_queue WHERE task_id = $1`, id)
+func (r Reader) inQueue(ctx context.Context, id task.ID) (bool, error) {
+	n, err := r.Number(ctx, `SELECT COUNT(*) FROM task_queue WHERE task_id = $1`, id)
 	return n > 0, err
 }
 
@@ -50,20 +54,20 @@ type place struct {
 
 // NextDue returns when the first task in a lane may start. found is false if none
 // ever will by itself.
-func (r reader) NextDue(ctx context.Context, lane task.Lane) (due task.Time, found bool, err error) {
-	return first(ctx, r.statements, func(t *task.Time) []any { return []any{number(t)} },
+func (r Reader) NextDue(ctx context.Context, lane task.Lane) (due task.Time, found bool, err error) {
+	return sqldb.First(ctx, r, func(t *task.Time) []any { return []any{sqldb.Number(t)} },
 		`SELECT not_before FROM task_queue WHERE lane = $1 AND `+r.takeable()+` AND not_before < $3
-			ORDER BY not_before LIMIT 1`, lane, r.node, never)
+			ORDER BY not_before LIMIT 1`, lane, r.Node(), Never)
 }
 
 // Working returns the tasks that use a slot of a lane: those that run here and wait
 // for nothing.
-func (r reader) Working(ctx context.Context, lane task.Lane) ([]task.ID, error) {
-	return collect(ctx, r.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t
+func (r Reader) Working(ctx context.Context, lane task.Lane) ([]task.ID, error) {
+	return sqldb.All(ctx, r, sqldb.OneText[task.ID], `SELECT t.task_id FROM task_runs t
 		WHERE t.status = 'running' AND t.runner IN ('process', 'agent') AND COALESCE(t.lane, '') = $1
 		AND COALESCE(t.node, '') = $2
 		AND t.approval_id IS NULL AND t.gone_since IS NULL
-		AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`, lane, r.node)
+		AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`, lane, r.Node())
 }
 
 // Decline does nothing: with no other node to pass work on to, it waits for a slot here.
@@ -76,70 +80,76 @@ func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task,
 	if lane == task.LaneFree {
 		next = `not_before <= $3 ORDER BY not_before` // Most of its rows are paused, and none waits its turn.
 	}
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) ([]task.Task, error) {
-		due, err := collect(ctx, tx.statements, func(p *place) []any {
-			return []any{text(&p.id), number(&p.round), number(&p.seq)}
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]task.Task, error) {
+		due, err := sqldb.All(ctx, tx, func(p *place) []any {
+			return []any{sqldb.Text(&p.id), sqldb.Number(&p.round), sqldb.Number(&p.seq)}
 		},
 			`SELECT task_id, round, seq FROM task_queue WHERE lane = $1 AND `+tx.takeable()+` AND `+next+` LIMIT $4`,
-			lane, tx.node, tx.now, max(n, 0))
+			lane, tx.Node(), tx.Now, max(n, 0))
 		if len(due) == 0 {
 			return nil, err
 		}
 		if lane == task.LanePool {
-			if err := tx.send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`,
+			if err := tx.Send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`,
 				due[len(due)-1].round); err != nil {
 				return nil, err
 			}
 		}
 		var claimed []task.Task
 		for _, p := range due {
-			t, started, err := tx.claim(ctx, p)
+			t, err := tx.claim(ctx, p)
 			if err != nil {
 				return nil, err
 			}
-			if started {
-				claimed = append(claimed, t)
+			if t != nil {
+				claimed = append(claimed, t.Task)
 			}
 		}
 		return claimed, nil
 	})
 }
 
-func (tx *tx) claim(ctx context.Context, p place) (t task.Task, started bool, err error) {
-	t, found, err := tx.findTask(ctx, p.id)
+// claim starts a task that is due. It returns nil if the task cannot start after all.
+func (tx *Tx) claim(ctx context.Context, p place) (*TxTask, error) {
+	const dequeue = `DELETE FROM task_queue WHERE task_id = $1`
+	t, err := tx.Load(ctx, p.id)
+	if errors.Is(err, ErrNotFound) || err == nil && !t.Status.Active() {
+		return nil, tx.Send(ctx, dequeue, p.id) // A damaged row must not block the queue.
+	}
 	if err != nil {
-		return t, false, err
+		return nil, err
 	}
-	if sent, err := tx.sendToSession(ctx, t); sent || err != nil {
-		return t, false, err
+	sent, err := tx.sendToSession(ctx, t)
+	if sent || err != nil {
+		return nil, err
 	}
-	if err := tx.send(ctx, `DELETE FROM task_queue WHERE task_id = $1`, p.id); err != nil || !found ||
-		!t.Status.Active() {
-		return t, false, err // A damaged row must not block the queue.
+	if err := tx.Send(ctx, dequeue, p.id); err != nil {
+		return nil, err
 	}
 	if t.ApprovalID == gateID {
-		return t, false, tx.expireGate(ctx, t)
+		return nil, tx.expireGate(ctx, t)
 	}
-	switch entered, err := tx.enterSession(ctx, t); {
-	case err != nil:
-		return t, false, err
-	case !entered:
-		return t, false, tx.waitBehind(ctx, t, p.seq)
+	entered, err := tx.enterSession(ctx, t.Task)
+	if err != nil {
+		return nil, err
 	}
-	t, err = tx.start(ctx, t)
-	return t, true, err
+	if !entered {
+		return nil, tx.PauseBehind(ctx, t, t.ChildSessionKey, "its turn in the session "+t.ChildSessionKey, p.seq)
+	}
+	return t, tx.Start(ctx, t)
 }
 
-func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
+// Start marks a task as running on this node. It must not be in the queue.
+func (tx *Tx) Start(ctx context.Context, t *TxTask) error {
 	kind, message := task.EventStarted, ""
 	if t.MaxAttempts > 1 {
 		message = describe.Attempt(t.Attempt, t.MaxAttempts)
 	}
-	t.Node = tx.node
+	t.Node = tx.Node()
 	if t.Runner == task.RunnerLedger {
 		t.Node = "" // Nothing runs for it.
 	}
-	at := touch(&t, tx.now)
+	at := t.MarkActive(tx.Now)
 	switch {
 	case t.Status == task.Queued:
 		t.StartedAt = at
@@ -152,5 +162,5 @@ func (tx *tx) start(ctx context.Context, t task.Task) (task.Task, error) {
 		message = strings.TrimSpace(message + " on the node " + t.Node)
 	}
 	t.Status, t.WaitingFor, t.Progress, t.PausedAt = task.Running, "", "", 0
-	return tx.record(ctx, t, kind, message)
+	return tx.Record(ctx, t, kind, message)
 }

@@ -7,54 +7,55 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
 func TestTheQueueKeepsEachOwnersOrderAndTakesTurns(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for _, id := range []task.ID{"a3", "a2", "a1", "b9", "b8", "c1"} {
-			w.admit(id, owner(string(id[:1])))
+			w.MustAdmit(id, Owner(string(id[:1])))
 		}
-		same(t, "order", w.claim(10), []task.ID{"a3", "b9", "c1", "a2", "b8", "a1"})
+		Same(t, "order", w.MustClaim(10), []task.ID{"a3", "b9", "c1", "a2", "b8", "a1"})
 	})
 }
 
 func TestANewcomerDoesNotWaitForABacklog(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for i := range 20 {
-			w.admit(task.ID(fmt.Sprint("a", i)), owner("a"))
+			w.MustAdmit(task.ID(fmt.Sprint("a", i)), Owner("a"))
 		}
-		w.claim(5)
-		w.admit("b0", owner("b"))
-		w.admit("b1", owner("b"))
-		same(t, "order", w.claim(5), []task.ID{"a5", "b0", "a6", "b1", "a7"})
+		w.MustClaim(5)
+		w.MustAdmit("b0", Owner("b"))
+		w.MustAdmit("b1", Owner("b"))
+		Same(t, "order", w.MustClaim(5), []task.ID{"a5", "b0", "a6", "b1", "a7"})
 	})
 }
 
 func TestOwnersWhoKeepComingBackDoNotStarveABacklog(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for _, id := range []task.ID{"a0", "a1", "a2", "b", "c"} {
-			w.admit(id, owner(string(id[:1])))
+			w.MustAdmit(id, Owner(string(id[:1])))
 		}
 		var order []task.ID
 		for range 9 {
-			id := w.claim(1)[0]
+			id := w.MustClaim(1)[0]
 			order = append(order, id)
 			if id[0] != 'a' {
-				w.admit(id+"+", owner(string(id[:1])))
+				w.MustAdmit(id+"+", Owner(string(id[:1])))
 			}
 		}
-		same(t, "order", order, []task.ID{"a0", "b", "c", "a1", "b+", "c+", "a2", "b++", "c++"})
+		Same(t, "order", order, []task.ID{"a0", "b", "c", "a1", "b+", "c+", "a2", "b++", "c++"})
 	})
 }
 
 func TestClaimingWithNoFreeSlotTakesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.admit("t")
-		same(t, "claimed with no slot", w.claim(0), nil)
-		same(t, "claimed over the limit", w.claim(-1), nil)
-		same(t, "backlog", got(w.Backlog(w.ctx)).must(t), ledger.Backlog{Tasks: 1})
-		same(t, "underway", got(w.Underway(w.ctx)).must(t), nil)
+		w.MustAdmit("t")
+		Same(t, "claimed with no slot", w.MustClaim(0), nil)
+		Same(t, "claimed over the limit", w.MustClaim(-1), nil)
+		Same(t, "backlog", Got(w.Backlog(w.Ctx)).Must(t), ledger.Backlog{Tasks: 1})
+		Same(t, "underway", Got(w.Underway(w.Ctx)).Must(t), nil)
 	})
 }
 
@@ -62,33 +63,33 @@ func TestTwoLedgersNeverClaimTheSameTask(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		var want []task.ID
 		for i := range 16 {
-			want = append(want, w.admit(task.ID(fmt.Sprint("t", i))).ID)
+			want = append(want, w.MustAdmit(task.ID(fmt.Sprint("t", i))).ID)
 		}
 		ledgers := []*ledger.Ledger{w.Ledger, w.OpenAgain(t)}
-		claims := make([]result[[]task.Task], 8)
+		claims := make([]Result[[]task.Task], 8)
 		var wg sync.WaitGroup
 		for i := range claims {
-			wg.Go(func() { claims[i] = got(ledgers[i%2].Claim(w.ctx, task.LanePool, 3)) })
+			wg.Go(func() { claims[i] = Got(ledgers[i%2].Claim(w.Ctx, task.LanePool, 3)) })
 		}
 		wg.Wait()
 		var all []task.ID
 		for _, claim := range claims {
-			all = slices.Concat(all, ids(claim.must(t)))
+			all = slices.Concat(all, IDs(claim.Must(t)))
 		}
-		same(t, "claimed", sorted(all), sorted(want))
+		Same(t, "claimed", sorted(all), sorted(want))
 	})
 }
 
 func TestATaskHoldsASlotOnlyWhileItWorks(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for _, id := range []task.ID{"works", "asks", "gone", "retries"} {
-			w.run(id, retries(1))
+			w.MustRun(id, Retries(1))
 		}
-		w.admit("queued")
-		w.progress("asks", asking("1"))
-		got(w.RecordGone(w.ctx, w.task("gone"), "killed")).must(t)
-		w.end("retries", task.Failed)
-		same(t, "working", got(w.Working(w.ctx, task.LanePool)).must(t), []task.ID{"works"})
-		same(t, "underway", sorted(ids(got(w.Underway(w.ctx)).must(t))), []task.ID{"asks", "gone", "works"})
+		w.MustAdmit("queued")
+		w.MustProgress("asks", asking("1"))
+		Got(w.RecordGone(w.Ctx, w.MustTask("gone"), "killed")).Must(t)
+		w.MustEnd("retries", task.Failed)
+		Same(t, "working", Got(w.Working(w.Ctx, task.LanePool)).Must(t), []task.ID{"works"})
+		Same(t, "underway", sorted(IDs(Got(w.Underway(w.Ctx)).Must(t))), []task.ID{"asks", "gone", "works"})
 	})
 }

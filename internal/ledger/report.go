@@ -20,60 +20,9 @@ const (
 	mediaPatience = 10 * time.Minute
 )
 
-// Via says how a task that a session asked for reports. It is stored.
-type Via string
-
-// The ways. A task that no session asked for has none, and reports to its destination.
-const (
-	// ViaDirect sends to the destination or, with none, shows in the session's
-	// transcript. The agent hears of it at its next turn.
-	ViaDirect Via = "direct"
-	// ViaGroup wakes the session, and sends if the agent does not answer in time.
-	ViaGroup Via = "group"
-	// ViaSession wakes the session. It sends only the end, and only if no agent
-	// speaks for that.
-	ViaSession Via = "session"
-	// viaNobody is for a task whose requester has called it off.
-	viaNobody Via = "nobody"
-)
-
-// Way is how a task's news travels.
-type Way struct {
-	// Destination names the receiver of the task's notices, if it has one.
-	Destination string
-	Via         Via
-	// Depth counts the wakes since a person spoke, with the one that the task will cause.
-	Depth int
-
-	statusSentAt task.Time
-}
-
-func wayColumns(w *Way) columns {
-	return columns{
-		{"destination", optText(&w.Destination)},
-		{"via", optText(&w.Via)},
-		{"wake_depth", optNumber(&w.Depth)},
-		{"status_sent_at", optNumber(&w.statusSentAt)},
-	}
-}
-
-func (r reader) way(ctx context.Context, t task.Task) (Way, error) {
-	w, _, err := first(ctx, r.statements, func(w *Way) []any { return wayColumns(w).fields() },
-		`SELECT destination, via, wake_depth, status_sent_at FROM task_delivery_state WHERE task_id = $1`, t.ID)
-	return w, err
-}
-
-// Route returns where an agent's words about a task go, or nil.
-func (w Way) Route(t task.Task) *task.Route {
-	if t.Origin == nil || t.Origin.Channel == task.ChannelWebhook {
-		return nil
-	}
-	return &task.Route{Origin: *t.Origin, Group: w.Via == ViaGroup}
-}
-
 // listener returns the session that asked for a task, if that is open, and an item
 // that is addressed to whoever listens there.
-func (tx *tx) listener(ctx context.Context, t task.Task, w Way) (s Session, item Item, open bool, err error) {
+func (tx *Tx) listener(ctx context.Context, t task.Task, w DeliveryRoute) (s Session, item Item, open bool, err error) {
 	s, found, err := tx.FindSession(ctx, t.RequesterSessionKey)
 	if !found || s.ClosedAt != 0 {
 		return s, item, false, err
@@ -92,61 +41,62 @@ func (tx *tx) listener(ctx context.Context, t task.Task, w Way) (s Session, item
 	return s, item, item.ForTask != "" || s.Kind == task.SessionChat, tx.dropItemsAbout(ctx, s.Key, t.ID)
 }
 
-// reportEnd tells the session that asked for a task of its end. It returns the task
-// with the delivery status that follows; one that is pending is then sent directly.
-func (tx *tx) reportEnd(ctx context.Context, t task.Task) (task.Task, error) {
+// ReportToSession tells the session that asked for a task of its end. It sets
+// the delivery status that follows; one that is pending is then sent directly.
+func ReportToSession(ctx context.Context, tx *Tx, t *TxTask) error {
 	if t.RequesterSessionKey == "" {
-		return t, nil
+		return nil
 	}
-	w, err := tx.way(ctx, t)
+	w, err := tx.DeliveryRoute(ctx, t.ID)
 	if err != nil || w.Via == "" {
-		return t, err
+		return err
 	}
-	if w.Via == viaNobody {
+	if w.Via == ViaNobody {
 		t.Delivery = task.DeliveryNotApplicable
-		return t, tx.dropNotices(ctx, t.ID)
+		return tx.DropNotices(ctx, t.ID)
 	}
-	s, item, open, err := tx.listener(ctx, t, w)
+	s, item, open, err := tx.listener(ctx, t.Task, w)
 	wanted := t.Notify != task.Silent || t.IsToolCall()
 	switch {
 	case err != nil, !wanted && item.ForTask == "":
-		return t, err
+		return err
 	case !open:
-		return withoutSession(t, w), nil
+		withoutSession(t, w)
+		return nil
 	case item.ForTask == "" && tx.tooManyWakes(s.AgentID, w.Depth):
 		t.Note = describe.Join(t.Note, describe.NotWoken(w.Depth-1))
 		if w.Destination == "" {
 			t.Delivery = task.DeliverySessionQueued
 		} else {
-			t = withoutSession(t, w)
+			withoutSession(t, w)
 		}
 		err = tx.trip(ctx, &s, item.Route)
 	case wanted && w.Via == ViaDirect && w.Destination == "":
 		item.Urgency, t.Delivery = IfWaiting, task.Delivered
-		err = tx.show(ctx, &s, t)
+		err = tx.show(ctx, &s, t.Task)
 	case !wanted, w.Via == ViaDirect:
 		item.Urgency = IfWaiting
 	default:
 		item.Urgency, t.Delivery = AtOnce, task.DeliverySessionQueued
-		err = tx.holdNotice(ctx, t, w, item.ForTask != "")
+		err = tx.holdNotice(ctx, t.Task, w, item.ForTask != "")
 	}
 	if err != nil {
-		return t, err
+		return err
 	}
-	others, err := tx.number(ctx,
-		`SELECT COUNT(*) FROM (SELECT 1 FROM task_runs t WHERE `+askedBy+` AND `+isActive+` AND t.task_id <> $2
+	others, err := tx.Number(ctx,
+		`SELECT COUNT(*) FROM (SELECT 1 FROM task_runs t WHERE `+askedBy+` AND `+IsActiveSQL+` AND t.task_id <> $2
 			LIMIT 1) other`, s.Key, t.ID)
 	if err != nil {
-		return t, err
+		return err
 	}
 	if others > 0 {
-		item.due = tx.now.Add(gathering)
+		item.due = tx.Now.Add(gathering)
 	}
-	return t, tx.post(ctx, s.Key, item)
+	return tx.post(ctx, s.Key, item)
 }
 
 // show puts a task's outcome before whoever reads a session's transcript.
-func (tx *tx) show(ctx context.Context, s *Session, t task.Task) error {
+func (tx *Tx) show(ctx context.Context, s *Session, t task.Task) error {
 	m := task.Message{Role: task.RoleNotice, Text: describe.Notice(t), Failed: t.Status.Failure()}
 	if t.Status == task.Succeeded {
 		m.Text = describe.Headline(t) + "\n" + t.Result()
@@ -160,8 +110,8 @@ func (tx *tx) show(ctx context.Context, s *Session, t task.Task) error {
 	return tx.saveSession(ctx, s)
 }
 
-// withoutSession returns a task as it is delivered when no agent will speak for it.
-func withoutSession(t task.Task, w Way) task.Task {
+// withoutSession sets how a task is delivered when no agent will speak for it.
+func withoutSession(t *TxTask, w DeliveryRoute) {
 	switch {
 	case t.Kind == task.KindExec:
 		t.Delivery = task.DeliveryNotApplicable
@@ -171,50 +121,49 @@ func withoutSession(t task.Task, w Way) task.Task {
 		t.Delivery = task.DeliveryParentMissing
 		t.DeliveryError = "the session that asked for it is closed, and it has no other destination"
 	}
-	return t
 }
 
 // reportUnheard is for an outcome that was queued for a session which then closed.
-func (tx *tx) reportUnheard(ctx context.Context, id task.ID) error {
-	t, err := tx.Task(ctx, id)
+func (tx *Tx) reportUnheard(ctx context.Context, id task.ID) error {
+	t, err := tx.Load(ctx, id)
 	if errors.Is(err, ErrNotFound) || err == nil && t.Delivery != task.DeliverySessionQueued {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	w, err := tx.way(ctx, t)
+	w, err := tx.DeliveryRoute(ctx, t.ID)
 	if err != nil {
 		return err
 	}
-	if err := tx.dropNotices(ctx, id); err != nil {
+	if err := tx.DropNotices(ctx, id); err != nil {
 		return err
 	}
-	t = withoutSession(t, w)
-	if t, err = tx.record(ctx, t, task.EventDeliveryReopened, "its parent ended before it heard of it"); err != nil ||
+	withoutSession(t, w)
+	if err = tx.Record(ctx, t, task.EventDeliveryReopened, "its parent ended before it heard of it"); err != nil ||
 		t.Delivery != task.DeliveryPending {
 		return err
 	}
-	return tx.addNotice(ctx, resultNotice(t, w))
+	return tx.EnqueueNotice(ctx, ResultNotice(t.Task, w.Destination))
 }
 
 // reportChange tells a session how its task stands, if the task has no other place
 // to say so. Only a new status is worth a turn.
-func (tx *tx) reportChange(ctx context.Context, t task.Task, w Way, newStatus bool) error {
+func (tx *Tx) reportChange(ctx context.Context, t task.Task, w DeliveryRoute, newStatus bool) error {
 	s, item, open, err := tx.listener(ctx, t, w)
 	if err != nil || !open {
 		return err
 	}
 	if newStatus && item.ForTask == "" && !tx.tooManyWakes(s.AgentID, w.Depth) {
-		item.Urgency, item.due = AtOnce, tx.now.Add(gathering)
+		item.Urgency, item.due = AtOnce, tx.Now.Add(gathering)
 	}
 	return tx.post(ctx, s.Key, item)
 }
 
 // reportUndelivered wakes the session for a result that its destination refused. The
 // answer has no route: any other chat could be a wider audience.
-func (tx *tx) reportUndelivered(ctx context.Context, t task.Task) error {
-	w, err := tx.way(ctx, t)
+func (tx *Tx) reportUndelivered(ctx context.Context, t task.Task) error {
+	w, err := tx.DeliveryRoute(ctx, t.ID)
 	if err != nil || w.Via != ViaDirect {
 		return err
 	}
@@ -230,7 +179,7 @@ func (tx *tx) reportUndelivered(ctx context.Context, t task.Task) error {
 }
 
 // trip tells a session's owner, once, that the breaker has stopped its wakes.
-func (tx *tx) trip(ctx context.Context, s *Session, route *task.Route) error {
+func (tx *Tx) trip(ctx context.Context, s *Session, route *task.Route) error {
 	if s.Tripped {
 		return nil
 	}
@@ -241,7 +190,7 @@ func (tx *tx) trip(ctx context.Context, s *Session, route *task.Route) error {
 	}
 	route = cmp.Or(route, s.LastRoute)
 	if route != nil {
-		if err := tx.say(ctx, Content{To: route.Origin, Text: words, Plain: true}, nil); err != nil {
+		if err := tx.EnqueueMessage(ctx, Content{To: route.Origin, Text: words, Plain: true}, nil); err != nil {
 			return err
 		}
 	}
@@ -249,4 +198,4 @@ func (tx *tx) trip(ctx context.Context, s *Session, route *task.Route) error {
 }
 
 // tooManyWakes reports whether a wake at this depth is one more than an agent may cause itself.
-func (tx *tx) tooManyWakes(agentID string, depth int) bool { return depth > tx.opts.MaxWakes(agentID) }
+func (tx *Tx) tooManyWakes(agentID string, depth int) bool { return depth > tx.opts.MaxWakes(agentID) }

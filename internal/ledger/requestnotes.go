@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -42,8 +43,8 @@ func (a Admission) storedRequest() *storedRequest {
 }
 
 // RequestNotes returns a task's notes, which are empty if it has no request that can be read.
-func (r reader) RequestNotes(ctx context.Context, id task.ID) (RequestNotes, error) {
-	notes, _, err := first(ctx, r.statements, func(p **RequestNotes) []any { return []any{asJSON(p)} },
+func (r Reader) RequestNotes(ctx context.Context, id task.ID) (RequestNotes, error) {
+	notes, _, err := sqldb.First(ctx, r, func(p **RequestNotes) []any { return []any{sqldb.JSON(p)} },
 		`SELECT request_json FROM task_runs WHERE task_id = $1`, id)
 	if notes == nil {
 		return RequestNotes{}, err
@@ -53,17 +54,17 @@ func (r reader) RequestNotes(ctx context.Context, id task.ID) (RequestNotes, err
 
 // Via returns how a task reports to the session that asked for it. It is empty if none asked, or
 // if that one has since called the task off.
-func (r reader) Via(ctx context.Context, t task.Task) (Via, error) {
-	way, err := r.way(ctx, t)
-	if way.Via == viaNobody {
+func (r Reader) Via(ctx context.Context, t task.Task) (Via, error) {
+	route, err := r.DeliveryRoute(ctx, t.ID)
+	if route.Via == ViaNobody {
 		return "", err
 	}
-	return way.Via, err
+	return route.Via, err
 }
 
 // LatestInSession returns the newest task that runs or ran in a session, if there is one.
-func (r reader) LatestInSession(ctx context.Context, key string, runner task.Runner) (task.Task, bool, error) {
-	return first(ctx, r.statements, taskFields, `SELECT `+selectTasks()+
+func (r Reader) LatestInSession(ctx context.Context, key string, runner task.Runner) (task.Task, bool, error) {
+	return sqldb.First(ctx, r, taskFields, `SELECT `+taskSelectList()+
 		`WHERE t.child_session_key = $1 AND t.runner = $2 ORDER BY t.created_at DESC, t.created_order DESC LIMIT 1`,
 		key, runner)
 }

@@ -9,82 +9,88 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// endRun gives the end of a run its effect on the job, and queues what the job sends.
-func (tx *tx) endRun(ctx context.Context, t task.Task) (task.Task, error) {
+// EndRun gives the end of a run its effect on the job, and queues what the job sends.
+func EndRun(ctx context.Context, tx *Tx, t *TxTask) error {
+	if t.Kind == task.KindJobApproval && t.Runner == task.RunnerLedger {
+		return tx.followApproval(ctx, t.Task)
+	}
+	if !t.IsJobRun() {
+		return nil
+	}
 	id := task.JobID(t.SourceID)
 	jobs, err := tx.jobs(ctx, `WHERE job_id = $1`, id)
 	if err != nil {
-		return t, err
+		return err
 	}
 	if len(jobs) == 0 {
 		return tx.reportRun(ctx, t, Job{}, "") // The job was removed while it ran.
 	}
 	before, j := jobs[0], jobs[0]
 	var alert string
-	switch schedule.RecordRun(&j.Job, t) {
+	switch schedule.RecordRun(&j.Job, t.Task) {
 	case schedule.Failing:
-		alert = describe.Failing(j.Job, t)
+		alert = describe.Failing(j.Job, t.Task)
 	case schedule.Recovered:
 		alert = describe.Recovered(j.Job, before.State.ConsecutiveErrors)
 	case schedule.Paused:
 		// A webhook or a session gets the task and not the alert's words.
 		alert, t.Note = describe.Paused(j.Job), describe.Join(describe.PausedNote(j.Job), t.Note)
-		if _, err := tx.save(ctx, t); err != nil {
-			return t, err
+		if err := tx.Save(ctx, t); err != nil {
+			return err
 		}
 	case schedule.NoAlert:
 	}
-	if t, err = tx.reportRun(ctx, t, j, alert); err != nil {
-		return t, err
+	if err := tx.reportRun(ctx, t, j, alert); err != nil {
+		return err
 	}
 	if j.State.LastTaskID == t.ID {
 		j.State.LastDeliveryStatus, j.State.LastDeliveryError = t.RunDelivery(), ""
 	}
 	wasLastRun := t.RunDetail().DueAt != 0 && j.DueAt == 0
 	if wasLastRun && t.Status == task.Succeeded && j.DeleteAfterRun != nil && *j.DeleteAfterRun {
-		err = tx.send(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id)
+		err = tx.Send(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id)
 	} else {
 		err = tx.saveJob(ctx, before, j)
 	}
 	switch {
 	case err != nil:
-		return t, err
+		return err
 	case before.Enabled && !j.Enabled:
-		return t, tx.skipWaiting(ctx, id, "the job was paused while this run waited")
+		return tx.skipWaiting(ctx, id, "the job was paused while this run waited")
 	}
-	return t, tx.nextRun(ctx, id)
+	return tx.nextRun(ctx, id)
 }
 
 // reportRun queues a run's result and its job's alert. A failure is sent only as an alert.
-func (tx *tx) reportRun(ctx context.Context, t task.Task, j Job, alert string) (task.Task, error) {
+func (tx *Tx) reportRun(ctx context.Context, t *TxTask, j Job, alert string) error {
 	detail := t.RunDetail()
 	if alert != "" && j.FailureAlert.Channel != "" {
 		c := Content{To: j.FailureAlert.Origin, Text: alert, Plain: true}
 		if t.Status != task.Succeeded {
 			return tx.queueRunNotice(ctx, t, DestinationOf(c.To), &c)
 		}
-		if err := tx.say(ctx, c, nil); err != nil {
-			return t, err
+		if err := tx.EnqueueMessage(ctx, c, nil); err != nil {
+			return err
 		}
 		alert = ""
 	}
 	hasResult := detail.Deliver && t.Status == task.Succeeded && (t.Result() != "" || len(t.Files) > 0)
 	switch {
 	case !hasResult && alert == "":
-		return t, nil
+		return nil
 	case t.Notify == task.Silent:
 	case alert != "" && t.Origin != nil && t.Origin.Channel != task.ChannelWebhook:
 		// Under another policy the outcome has been sent, but not what it means for the job.
-		return t, tx.say(ctx, Content{To: *t.Origin, Text: alert, Plain: true}, nil)
+		return tx.EnqueueMessage(ctx, Content{To: *t.Origin, Text: alert, Plain: true}, nil)
 	default:
-		return t, nil
+		return nil
 	}
-	w, err := tx.way(ctx, t)
+	w, err := tx.DeliveryRoute(ctx, t.ID)
 	if err != nil {
-		return t, err
+		return err
 	}
-	if t, err = tx.tellOfRun(ctx, t, detail.SessionKey, w); err != nil || w.Destination == "" || t.Origin == nil {
-		return t, err
+	if err = tx.tellOfRun(ctx, t, detail.SessionKey, w); err != nil || w.Destination == "" || t.Origin == nil {
+		return err
 	}
 	if t.Origin.Channel == task.ChannelWebhook || t.Origin.Channel == task.ChannelCommand && alert == "" {
 		return tx.queueRunNotice(ctx, t, w.Destination, nil)
@@ -105,36 +111,39 @@ func (tx *tx) reportRun(ctx context.Context, t task.Task, j Job, alert string) (
 
 // tellOfRun tells the session that a job was asked for in. It is woken only if nothing
 // else will speak for the run.
-func (tx *tx) tellOfRun(ctx context.Context, t task.Task, key string, w Way) (task.Task, error) {
+func (tx *Tx) tellOfRun(ctx context.Context, t *TxTask, key string, w DeliveryRoute) error {
 	s, found, err := tx.FindSession(ctx, key)
 	if !found || s.Kind != task.SessionChat || s.Key == t.ChildSessionKey {
-		return t, err
+		return err
 	}
-	item := Item{Role: task.RoleTask, Text: describe.ForAgent(t), About: t.ID, Depth: w.Depth}
+	item := Item{Role: task.RoleTask, Text: describe.ForAgent(t.Task), About: t.ID, Depth: w.Depth}
 	if w.Destination == "" {
 		item.Urgency, t.Delivery = AtOnce, task.DeliverySessionQueued
 		if tx.tooManyWakes(s.AgentID, w.Depth) {
 			item.Urgency = Quiet
 		}
-		if _, err := tx.save(ctx, t); err != nil {
-			return t, err
+		if err := tx.Save(ctx, t); err != nil {
+			return err
 		}
 	}
-	return t, tx.post(ctx, key, item)
+	return tx.post(ctx, key, item)
 }
 
-func (tx *tx) queueRunNotice(ctx context.Context, t task.Task, destination string, c *Content) (task.Task, error) {
+func (tx *Tx) queueRunNotice(ctx context.Context, t *TxTask, destination string, c *Content) error {
 	t.Delivery = task.DeliveryPending
-	if _, err := tx.save(ctx, t); err != nil {
-		return t, err
+	if err := tx.Save(ctx, t); err != nil {
+		return err
 	}
-	n := resultNotice(t, Way{Destination: destination})
+	n := ResultNotice(t.Task, destination)
 	n.Content = c
-	return t, tx.addNotice(ctx, n)
+	return tx.EnqueueNotice(ctx, n)
 }
 
-// followDelivery keeps a job's last outcome true to the delivery of its last run.
-func (tx *tx) followDelivery(ctx context.Context, t task.Task) error {
+// FollowDelivery keeps a job's last outcome true to the delivery of its last run.
+func FollowDelivery(ctx context.Context, tx *Tx, before task.Task, t *TxTask) error {
+	if !before.Status.Terminal() || !t.IsJobRun() {
+		return nil
+	}
 	jobs, err := tx.jobs(ctx, `WHERE job_id = $1`, t.SourceID)
 	if len(jobs) == 0 || jobs[0].State.LastTaskID != t.ID {
 		return err

@@ -1,13 +1,16 @@
 package ledger
 
-import "github.com/errand-run/errand/task"
+import (
+	"github.com/errand-run/errand/internal/sqldb"
+	"github.com/errand-run/errand/task"
+)
 
 // scratch is the writer's room for the task that it is storing. Its columns point into it once
 // and for all, since pointing at a task's fields costs as much as storing them.
 type scratch struct {
 	now, was             task.Task
-	all, changing, older columns
-	picked               columns
+	all, changing, older sqldb.Columns
+	picked               sqldb.Columns
 }
 
 func newScratch() *scratch {
@@ -17,13 +20,13 @@ func newScratch() *scratch {
 }
 
 // whole returns the columns that a new task needs. They are valid until the next call of either method.
-func (s *scratch) whole(t task.Task, extra ...column) columns {
+func (s *scratch) whole(t task.Task, extra ...sqldb.Column) sqldb.Columns {
 	s.now, s.picked = t, append(append(s.picked[:0], s.all...), extra...)
-	return s.picked.notNull()
+	return s.picked.NotNull()
 }
 
 // changes returns the columns in which a task differs from what it was.
-func (s *scratch) changes(was, now task.Task) columns {
+func (s *scratch) changes(was, now task.Task) sqldb.Columns {
 	s.was, s.now = was, now
-	return s.changing.changedFrom(s.older)
+	return s.changing.ChangedFrom(s.older)
 }

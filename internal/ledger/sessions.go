@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -21,65 +22,65 @@ type Session struct {
 	BeatAt task.Time
 }
 
-func changingSessionColumns(s *Session) columns {
-	return columns{
-		{"updated_at", number(&s.UpdatedAt)},
-		{"last_route_json", asJSON(&s.LastRoute)},
-		{"last_seq", number(&s.LastSeq)},
-		{"busy", flag{&s.Busy}},
-		{"task_id", optText(&s.TaskID)},
-		{"turn_json", asJSON(&s.Turn)},
-		{"closed_at", optNumber(&s.ClosedAt)},
-		{"tombstoned_at", optNumber(&s.TombstonedAt)},
-		{"bound_to", optText(&s.BoundTo)},
-		{"yielded", flag{&s.Yielded}},
-		{"tripped", flag{&s.Tripped}},
-		{"beat_at", optNumber(&s.BeatAt)},
+func changingSessionColumns(s *Session) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("updated_at", sqldb.Number(&s.UpdatedAt)),
+		sqldb.Col("last_route_json", sqldb.JSON(&s.LastRoute)),
+		sqldb.Col("last_seq", sqldb.Number(&s.LastSeq)),
+		sqldb.Col("busy", sqldb.Bool(&s.Busy)),
+		sqldb.Col("task_id", sqldb.OptText(&s.TaskID)),
+		sqldb.Col("turn_json", sqldb.JSON(&s.Turn)),
+		sqldb.Col("closed_at", sqldb.OptNumber(&s.ClosedAt)),
+		sqldb.Col("tombstoned_at", sqldb.OptNumber(&s.TombstonedAt)),
+		sqldb.Col("bound_to", sqldb.OptText(&s.BoundTo)),
+		sqldb.Col("yielded", sqldb.Bool(&s.Yielded)),
+		sqldb.Col("tripped", sqldb.Bool(&s.Tripped)),
+		sqldb.Col("beat_at", sqldb.OptNumber(&s.BeatAt)),
 	}
 }
 
-func sessionColumns(s *Session) columns {
-	return append(columns{
-		{"session_key", text(&s.Key)},
-		{"agent_id", text(&s.AgentID)},
-		{"kind", text(&s.Kind)},
-		{"created_at", number(&s.CreatedAt)},
+func sessionColumns(s *Session) sqldb.Columns {
+	return append(sqldb.Columns{
+		sqldb.Col("session_key", sqldb.Text(&s.Key)),
+		sqldb.Col("agent_id", sqldb.Text(&s.AgentID)),
+		sqldb.Col("kind", sqldb.Text(&s.Kind)),
+		sqldb.Col("created_at", sqldb.Number(&s.CreatedAt)),
 	}, changingSessionColumns(s)...)
 }
 
-func sessionFields(s *Session) []any { return sessionColumns(s).fields() }
+func sessionFields(s *Session) []any { return sessionColumns(s).Fields() }
 
 var selectSessions = sync.OnceValue(func() string {
-	return `SELECT ` + sessionColumns(&Session{}).names("s.") + ` FROM sessions s `
+	return `SELECT ` + sessionColumns(&Session{}).Names("s.") + ` FROM sessions s `
 })
 
-func (r reader) sessions(ctx context.Context, rest string, args ...any) ([]Session, error) {
-	return collect(ctx, r.statements, sessionFields, selectSessions()+rest, args...)
+func (r Reader) sessions(ctx context.Context, rest string, args ...any) ([]Session, error) {
+	return sqldb.All(ctx, r, sessionFields, selectSessions()+rest, args...)
 }
 
 // FindSession returns the session with this key, if there is one.
-func (r reader) FindSession(ctx context.Context, key string) (Session, bool, error) {
-	return first(ctx, r.statements, sessionFields, selectSessions()+`WHERE s.session_key = $1`, key)
+func (r Reader) FindSession(ctx context.Context, key string) (Session, bool, error) {
+	return sqldb.First(ctx, r, sessionFields, selectSessions()+`WHERE s.session_key = $1`, key)
 }
 
 // Session is FindSession for a session that must exist.
-func (r reader) Session(ctx context.Context, key string) (Session, error) {
+func (r Reader) Session(ctx context.Context, key string) (Session, error) {
 	s, found, err := r.FindSession(ctx, key)
 	if !found && err == nil {
-		err = errorOf(ErrNotFound, "no session matches %q", key)
+		err = NotFound("no session matches %q", key)
 	}
 	return s, err
 }
 
 // SessionPage is Page for sessions, the most recently used first.
-func (r reader) SessionPage(ctx context.Context, after Cursor, limit int) ([]Session, Cursor, error) {
-	var where conditions
+func (r Reader) SessionPage(ctx context.Context, after Cursor, limit int) ([]Session, Cursor, error) {
+	var where sqldb.Where
 	if after != (Cursor{}) {
-		where.add(`(s.updated_at, s.session_key) < (%s, %s)`, after.CreatedAt, after.ID)
+		where.Add(`(s.updated_at, s.session_key) < (%s, %s)`, after.CreatedAt, after.ID)
 	}
 	page, err := r.sessions(ctx,
-		where.String()+` ORDER BY s.updated_at DESC, s.session_key DESC LIMIT `+where.bind(max(limit, 0)),
-		where.args...)
+		where.String()+` ORDER BY s.updated_at DESC, s.session_key DESC LIMIT `+where.Bind(max(limit, 0)),
+		where.Args...)
 	if len(page) == 0 || len(page) < limit {
 		return page, Cursor{}, err
 	}
@@ -96,7 +97,7 @@ type SessionRef struct {
 }
 
 // openSession returns a session that can take another turn.
-func (tx *tx) openSession(ctx context.Context, ref SessionRef) (Session, error) {
+func (tx *Tx) openSession(ctx context.Context, ref SessionRef) (Session, error) {
 	s, found, err := tx.FindSession(ctx, ref.Key)
 	if err != nil {
 		return s, err
@@ -106,16 +107,16 @@ func (tx *tx) openSession(ctx context.Context, ref SessionRef) (Session, error) 
 			Key:       ref.Key,
 			AgentID:   ref.AgentID,
 			Kind:      ref.Kind,
-			CreatedAt: tx.now,
-			UpdatedAt: tx.now,
+			CreatedAt: tx.Now,
+			UpdatedAt: tx.Now,
 			LastRoute: ref.Route,
 		}
 		cs := sessionColumns(&s)
-		err = tx.send(ctx, cs.insertInto("sessions"), cs.fields()...)
+		err = tx.Insert(ctx, "sessions", cs)
 		return s, err
 	}
 	if s.Kind != ref.Kind {
-		return s, conflict(
+		return s, Conflict(
 			"the session %s belongs to a task, and only that task's requester can speak in it; choose another session",
 			s.Key)
 	}
@@ -126,17 +127,16 @@ func (tx *tx) openSession(ctx context.Context, ref SessionRef) (Session, error) 
 	return s, tx.saveSession(ctx, &s)
 }
 
-func (tx *tx) saveSession(ctx context.Context, s *Session) error {
-	s.UpdatedAt = max(tx.now, s.UpdatedAt)
+func (tx *Tx) saveSession(ctx context.Context, s *Session) error {
+	s.UpdatedAt = max(tx.Now, s.UpdatedAt)
 	cs := changingSessionColumns(s)
-	tx.changed = append(tx.changed, TopicSession(s.Key))
-	return tx.send(ctx, `UPDATE sessions SET `+cs.assignments(2)+` WHERE session_key = $1`,
-		append([]any{s.Key}, cs.fields()...)...)
+	tx.WakeOnCommit(TopicSession(s.Key))
+	return tx.Update(ctx, "sessions", sqldb.Col("session_key", sqldb.Text(&s.Key)), cs)
 }
 
-func (tx *tx) dropSession(ctx context.Context, key string) error {
+func (tx *Tx) dropSession(ctx context.Context, key string) error {
 	for _, table := range []string{"sessions", "session_messages", "session_inbox"} {
-		if err := tx.send(ctx, `DELETE FROM `+table+` WHERE session_key = $1`, key); err != nil {
+		if err := tx.Send(ctx, `DELETE FROM `+table+` WHERE session_key = $1`, key); err != nil {
 			return err
 		}
 	}
@@ -146,12 +146,12 @@ func (tx *tx) dropSession(ctx context.Context, key string) error {
 // Bind sends a conversation's messages to an ACP session from now on or, if its
 // key is empty, to the conversation's own agent again. That closes the ACP session.
 func (l *Ledger) Bind(ctx context.Context, conversation, acp SessionRef) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 		s, err := tx.openSession(ctx, conversation)
 		if err == nil && acp.Key != "" {
 			_, err = tx.openSession(ctx, acp)
 		} else if err == nil {
-			err = tx.send(ctx, `UPDATE sessions SET closed_at = $2 WHERE session_key = $1`, s.BoundTo, tx.now)
+			err = tx.Send(ctx, `UPDATE sessions SET closed_at = $2 WHERE session_key = $1`, s.BoundTo, tx.Now)
 		}
 		if err != nil {
 			return err
@@ -165,16 +165,17 @@ func (l *Ledger) Bind(ctx context.Context, conversation, acp SessionRef) error {
 const askedBy = `t.requester_session_key = $1 AND COALESCE(t.child_session_key, '') <> $1`
 
 // ActiveTasksOf returns the active tasks that a session asked for, newest first.
-func (r reader) ActiveTasksOf(ctx context.Context, key string) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE `+askedBy+` AND `+isActive+` ORDER BY t.created_order DESC`, key)
+func (r Reader) ActiveTasksOf(ctx context.Context, key string) ([]task.Task, error) {
+	return r.SelectTasks(ctx, `WHERE `+askedBy+` AND `+IsActiveSQL+` ORDER BY t.created_order DESC`, key)
 }
 
 // TasksOf returns a session's active tasks, and then up to limit of its newest
 // ended ones.
 func (l *Ledger) TasksOf(ctx context.Context, key string, limit int) ([]task.Task, error) {
 	// The last part finds long work that has just ended, however much was begun after it.
-	return l.tasks(ctx, `WHERE t.task_id IN (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+isActive+`
-		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+hasEnded+`
+	return l.SelectTasks(ctx,
+		`WHERE t.task_id IN (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+IsActiveSQL+`
+		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE `+askedBy+` AND `+HasEndedSQL+`
 			ORDER BY t.created_at DESC LIMIT $2) recent
 		UNION ALL SELECT task_id FROM (SELECT t.task_id FROM task_runs t WHERE t.status NOT IN ('queued', 'running')
 			AND COALESCE(t.ended_at, t.created_at) >= $3 AND t.requester_session_key || '' = $1
@@ -185,16 +186,16 @@ func (l *Ledger) TasksOf(ctx context.Context, key string, limit int) ([]task.Tas
 }
 
 // Children returns the tasks that a task started, oldest first.
-func (r reader) Children(ctx context.Context, id task.ID) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE t.parent_task_id = $1 ORDER BY t.created_order`, id)
+func (r Reader) Children(ctx context.Context, id task.ID) ([]task.Task, error) {
+	return r.SelectTasks(ctx, `WHERE t.parent_task_id = $1 ORDER BY t.created_order`, id)
 }
 
 // Lineage returns a task and then each task above it.
-func (r reader) Lineage(ctx context.Context, t task.Task) ([]task.Task, error) {
+func (r Reader) Lineage(ctx context.Context, t task.Task) ([]task.Task, error) {
 	const longest = 100 // Imported rows could form a loop.
 	line := []task.Task{t}
 	for t.ParentTaskID != "" && len(line) < longest {
-		above, err := r.tasks(ctx, `WHERE t.task_id = $1`, t.ParentTaskID)
+		above, err := r.SelectTasks(ctx, `WHERE t.task_id = $1`, t.ParentTaskID)
 		if len(above) == 0 {
 			return line, err
 		}
@@ -206,12 +207,12 @@ func (r reader) Lineage(ctx context.Context, t task.Task) ([]task.Task, error) {
 
 // AgentCounts returns how many tasks were asked for by an agent's sessions, and how
 // many of those are active.
-func (r reader) AgentCounts(ctx context.Context, agentID string) (active, total int, err error) {
+func (r Reader) AgentCounts(ctx context.Context, agentID string) (active, total int, err error) {
 	type counts struct{ active, total int }
-	c, _, err := first(ctx, r.statements, func(c *counts) []any {
-		return []any{optNumber(&c.active), number(&c.total)}
+	c, _, err := sqldb.First(ctx, r, func(c *counts) []any {
+		return []any{sqldb.OptNumber(&c.active), sqldb.Number(&c.total)}
 	},
-		`SELECT SUM(CASE WHEN `+isActive+` THEN 1 ELSE 0 END), COUNT(*) FROM task_runs t
+		`SELECT SUM(CASE WHEN `+IsActiveSQL+` THEN 1 ELSE 0 END), COUNT(*) FROM task_runs t
 			WHERE t.requester_agent_id = $1`, agentID)
 	return c.active, c.total, err
 }
@@ -227,16 +228,16 @@ type KeptAgent struct {
 }
 
 // KeptAgents returns the ACP sessions.
-func (r reader) KeptAgents(ctx context.Context) ([]KeptAgent, error) {
+func (r Reader) KeptAgents(ctx context.Context) ([]KeptAgent, error) {
 	sessions, err := r.sessions(ctx, `WHERE s.kind = 'acp'`)
 	kept := make([]KeptAgent, len(sessions))
 	for i, s := range sessions {
 		kept[i].Key = s.Key
-		bound, err := r.number(ctx, `SELECT COUNT(*) FROM sessions WHERE bound_to = $1`, s.Key)
+		bound, err := r.Number(ctx, `SELECT COUNT(*) FROM sessions WHERE bound_to = $1`, s.Key)
 		if err != nil {
 			return nil, err
 		}
-		last, err := r.tasks(ctx, `WHERE t.child_session_key = $1`+newestFirst+` LIMIT 1`, s.Key)
+		last, err := r.SelectTasks(ctx, `WHERE t.child_session_key = $1`+NewestFirstSQL+` LIMIT 1`, s.Key)
 		switch {
 		case err != nil:
 			return nil, err
@@ -258,14 +259,50 @@ func (r reader) KeptAgents(ctx context.Context) ([]KeptAgent, error) {
 
 // ForgetSession deletes a session, unless a task or a conversation has come to use it.
 func (l *Ledger) ForgetSession(ctx context.Context, key string) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error { return tx.dropIfUnused(ctx, key) })
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) error { return tx.dropIfUnused(ctx, key) })
 }
 
-func (tx *tx) dropIfUnused(ctx context.Context, key string) error {
-	uses, err := tx.number(ctx, `SELECT (SELECT COUNT(*) FROM task_runs WHERE child_session_key = $1)
+func (tx *Tx) dropIfUnused(ctx context.Context, key string) error {
+	uses, err := tx.Number(ctx, `SELECT (SELECT COUNT(*) FROM task_runs WHERE child_session_key = $1)
 		+ (SELECT COUNT(*) FROM sessions WHERE bound_to = $1)`, key)
 	if err != nil || uses > 0 {
 		return err
 	}
 	return tx.dropSession(ctx, key)
+}
+
+// openSessions opens the sessions that a new task runs in and was asked for by.
+func (tx *Tx) openSessions(ctx context.Context, a Admission) error {
+	for _, ref := range []*SessionRef{a.Session, a.Requester} {
+		if ref == nil {
+			continue
+		}
+		s, err := tx.openSession(ctx, *ref)
+		if err != nil {
+			return err
+		}
+		if ref == a.Requester && a.InTurn != "" &&
+			(s.Turn == nil || s.Turn.ID != a.InTurn || s.Turn.RunBy != tx.Process()) {
+			return ErrTurnOver
+		}
+	}
+	return nil
+}
+
+// prompt gives a built-in agent's task what its attempt starts from.
+func (tx *Tx) prompt(ctx context.Context, t task.Task, r task.Request, depth int) error {
+	if t.Runner != task.RunnerAgent {
+		return nil
+	}
+	item := Item{Role: task.RoleUser, Text: r.Prompt, ForTask: t.ID, Depth: depth}
+	if depth > 0 {
+		// A turn takes no depth from a quiet item, and the jobs that it adds would escape the breaker.
+		item.Urgency = IfWaiting
+	}
+	return tx.post(ctx, t.ChildSessionKey, item)
+}
+
+// PromptAgain gives a built-in agent's next attempt its prompt.
+func PromptAgain(ctx context.Context, tx *Tx, t *TxTask) error {
+	return tx.prompt(ctx, t.Task, task.Request{Prompt: "That " + t.Progress + ". Try the same job again."}, 0)
 }

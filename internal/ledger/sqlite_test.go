@@ -13,7 +13,8 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	"github.com/errand-run/errand/internal/sqldb"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -33,18 +34,18 @@ func (f files) equal(other files) bool {
 // write puts the files in a new directory, as a crash would have left them.
 func (f files) write(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "errand.sqlite")
-	got(0, os.WriteFile(path, f.DB, 0o600)).must(t)
+	Got(0, os.WriteFile(path, f.DB, 0o600)).Must(t)
 	if f.WAL != nil {
-		got(0, os.WriteFile(path+"-wal", f.WAL, 0o600)).must(t)
+		Got(0, os.WriteFile(path+"-wal", f.WAL, 0o600)).Must(t)
 	}
 	return path
 }
 
 // at returns a world for the file at path, which it has not opened as a ledger.
 func at(t *testing.T, path string) world {
-	db := got(sql.Open("sqlite", path)).must(t)
-	t.Cleanup(func() { same(t, "closing", db.Close(), nil) })
-	return world{&ledgertest.Fixture{Clock: &ledgertest.Clock{}, DB: db, Path: path}, t, t.Context()}
+	db := Got(sql.Open("sqlite", path)).Must(t)
+	t.Cleanup(func() { Same(t, "closing", db.Close(), nil) })
+	return world{NewWorld(t, &Fixture{Clock: &Clock{}, DB: db, Path: path})}
 }
 
 // openLogged opens the world's ledger, and returns what that logged.
@@ -52,8 +53,8 @@ func (w world) openLogged(t *testing.T) string {
 	var log strings.Builder
 	opts := w.Options()
 	opts.Log = slog.New(slog.NewTextHandler(&log, nil))
-	w.Ledger = got(ledger.Open(w.ctx, w.Path, opts)).must(t)
-	t.Cleanup(func() { w.ok(w.Close()) })
+	w.Ledger = Got(ledger.Open(w.Ctx, w.Path, opts)).Must(t)
+	t.Cleanup(func() { w.OK(w.Close()) })
 	return log.String()
 }
 
@@ -62,15 +63,15 @@ func large(a *ledger.Admission) { a.Task.Text = strings.Repeat("x", 200_000) }
 func TestALedgerThatCannotBeTrustedIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
-	w.admit("old", large)
-	w.ok(w.Shrink(w.ctx))
-	w.admit("in the WAL")
+	w.MustAdmit("old", large)
+	w.OK(w.Shrink(w.Ctx))
+	w.MustAdmit("in the WAL")
 	live := readFiles(w.Path)
-	w.sql(`INSERT INTO errand_migrations (version_id, is_applied) VALUES ($1, 1)`, ledger.SchemaVersion+1)
+	w.SQL(`INSERT INTO errand_migrations (version_id, is_applied) VALUES ($1, 1)`, sqldb.SchemaVersion+1)
 	newer := readFiles(w.Path)
-	w.sql(`DELETE FROM errand_migrations WHERE version_id > 0`)
+	w.SQL(`DELETE FROM errand_migrations WHERE version_id > 0`)
 	unversioned := readFiles(w.Path)
-	w.sql(`DROP TABLE errand_migrations`)
+	w.SQL(`DROP TABLE errand_migrations`)
 	foreign := readFiles(w.Path)
 	garbage := bytes.Repeat([]byte("not a database. "), 1024)
 
@@ -92,12 +93,12 @@ func TestALedgerThatCannotBeTrustedIsRefusedUntouched(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			path := c.write(t)
-			opened := got(ledger.Open(t.Context(), path, w.Options()))
-			if opened.err == nil {
-				defer opened.value.Close()
+			opened := Got(ledger.Open(t.Context(), path, w.Options()))
+			if opened.Err == nil {
+				defer opened.Value.Close()
 			}
-			opened.is(t, c.want)
-			same(t, "file and WAL unchanged", readFiles(path).equal(c.files), true)
+			opened.Is(t, c.want)
+			Same(t, "file and WAL unchanged", readFiles(path).equal(c.files), true)
 		})
 	}
 }
@@ -105,44 +106,44 @@ func TestALedgerThatCannotBeTrustedIsRefusedUntouched(t *testing.T) {
 func TestVerifyFindsDamageDeepInTheFile(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
-	w.admit("t", large)
-	w.ok(w.Verify(w.ctx, true))
-	w.ok(w.Shrink(w.ctx))
+	w.MustAdmit("t", large)
+	w.OK(w.Verify(w.Ctx, true))
+	w.OK(w.Shrink(w.Ctx))
 	zeroed := readFiles(w.Path)
 	clear(zeroed.DB[len(zeroed.DB)-5*4096:])
-	w.admit("in the WAL", large)
+	w.MustAdmit("in the WAL", large)
 	cut := readFiles(w.Path)
 	cut.DB = cut.DB[:len(cut.DB)-5*4096]
 
 	for _, damaged := range []files{zeroed, cut} {
 		w := at(t, damaged.write(t))
 		w.openLogged(t)
-		got(0, w.Verify(w.ctx, false)).is(t, ledger.ErrDamaged)
-		w.ok(w.Close())
-		same(t, "file and WAL unchanged", readFiles(w.Path).equal(damaged), true)
+		Got(0, w.Verify(w.Ctx, false)).Is(t, ledger.ErrDamaged)
+		w.OK(w.Close())
+		Same(t, "file and WAL unchanged", readFiles(w.Path).equal(damaged), true)
 	}
 }
 
 func TestWhatWasAdmittedSurvivesACrash(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
-	admitted := w.admit("t")
+	admitted := w.MustAdmit("t")
 	w = at(t, readFiles(w.Path).write(t))
 	w.openLogged(t)
-	same(t, "the task", w.task("t"), admitted)
-	same(t, "claimed", w.claim(1), []task.ID{"t"})
+	Same(t, "the task", w.MustTask("t"), admitted)
+	Same(t, "claimed", w.MustClaim(1), []task.ID{"t"})
 }
 
 func TestAWALWithoutItsLedgerIsSetAsideWithAWarning(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
-	w.admit("t")
+	w.MustAdmit("t")
 	left := readFiles(w.Path)
 	w = at(t, left.write(t))
-	w.ok(os.Remove(w.Path))
-	same(t, "warned", strings.Contains(w.openLogged(t), w.Path+"-wal.orphan"), true)
-	same(t, "kept", bytes.Equal(got(os.ReadFile(w.Path+"-wal.orphan")).must(t), left.WAL), true)
-	same(t, "tasks", w.list(ledger.Filter{}), nil)
+	w.OK(os.Remove(w.Path))
+	Same(t, "warned", strings.Contains(w.openLogged(t), w.Path+"-wal.orphan"), true)
+	Same(t, "kept", bytes.Equal(Got(os.ReadFile(w.Path+"-wal.orphan")).Must(t), left.WAL), true)
+	Same(t, "tasks", w.List(ledger.Filter{}), nil)
 }
 
 func TestMigrationKeepsEverythingAndABackup(t *testing.T) {
@@ -154,22 +155,22 @@ func TestMigrationKeepsEverythingAndABackup(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := at(t, filepath.Join(t.TempDir(), "errand.sqlite"))
-			w.ok(ledger.CreateAt(w.ctx, w.Path, 1))
-			w.sql(`INSERT INTO task_runs (task_id, runtime, owner_key, scope_kind, task, status, delivery_status,
+			w.OK(sqldb.CreateSQLite(w.Ctx, w.Path, 1))
+			w.SQL(`INSERT INTO task_runs (task_id, runtime, owner_key, scope_kind, task, status, delivery_status,
 				notify_policy, created_at)
 				VALUES ('t', 'cli', '', 'system', 'true', 'failed', 'pending', 'done_only', 1)`)
-			w.sql(`INSERT INTO task_outbox (event_id, task_id, destination, type, task_json, at, owed_since)
-				VALUES (1, 't', $1, 'task.failed', '{}', 1, 1)`, hook)
+			w.SQL(`INSERT INTO task_outbox (event_id, task_id, destination, type, task_json, at, owed_since)
+				VALUES (1, 't', $1, 'task.failed', '{}', 1, 1)`, Webhook)
 			for _, suffix := range leftovers {
-				w.ok(os.WriteFile(w.Path+suffix, []byte("half"), 0o600))
+				w.OK(os.WriteFile(w.Path+suffix, []byte("half"), 0o600))
 			}
 			if leftovers != nil {
 				// The name of the migration's last table is taken, so it stops there.
-				w.sql(`CREATE TABLE imports (x)`)
-				if _, err := ledger.Open(w.ctx, w.Path, w.Options()); err == nil {
+				w.SQL(`CREATE TABLE imports (x)`)
+				if _, err := ledger.Open(w.Ctx, w.Path, w.Options()); err == nil {
 					t.Fatal("the migration did not stop")
 				}
-				w.sql(`DROP TABLE imports`)
+				w.SQL(`DROP TABLE imports`)
 			}
 
 			const counts = `"1 tasks, 0 events, 1 notices, 0 jobs, 0 flows"`
@@ -177,13 +178,13 @@ func TestMigrationKeepsEverythingAndABackup(t *testing.T) {
 			if !strings.Contains(log, "before="+counts+" after="+counts) {
 				t.Errorf("the log lacks the counts: %s", log)
 			}
-			same(t, "notices", w.deliverAll(), []string{"t task.failed"})
+			Same(t, "notices", w.deliverAll(), []string{"t task.failed"})
 			w.createFlow("f")
-			same(t, "the backup's mode", got(os.Stat(w.Path+".v1.bak")).must(t).Mode(), fs.FileMode(0o600))
-			same(t, "the backup's version and task", at(t, w.Path+".v1.bak").column(
+			Same(t, "the backup's mode", Got(os.Stat(w.Path+".v1.bak")).Must(t).Mode(), fs.FileMode(0o600))
+			Same(t, "the backup's version and task", at(t, w.Path+".v1.bak").Column(
 				`SELECT MAX(version_id) FROM errand_migrations UNION ALL SELECT task_id FROM task_runs`),
 				[]string{"1", "t"})
-			same(t, "the log of the next start", at(t, w.Path).openLogged(t), "")
+			Same(t, "the log of the next start", at(t, w.Path).openLogged(t), "")
 		})
 	}
 }
@@ -191,9 +192,9 @@ func TestMigrationKeepsEverythingAndABackup(t *testing.T) {
 func TestFirstOpensThatRaceShareOnePrivateLedger(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "a dir? #1 100%")
-	got(0, os.Mkdir(dir, 0o700)).must(t)
-	f := &ledgertest.Fixture{Clock: &ledgertest.Clock{}, Path: filepath.Join(dir, "errand.sqlite")}
-	got(0, os.WriteFile(f.Path+".tmp", []byte("left by a crash"), 0o600)).must(t)
+	Got(0, os.Mkdir(dir, 0o700)).Must(t)
+	f := &Fixture{Clock: &Clock{}, Path: filepath.Join(dir, "errand.sqlite")}
+	Got(0, os.WriteFile(f.Path+".tmp", []byte("left by a crash"), 0o600)).Must(t)
 	errs := make([]error, 6)
 	var wg sync.WaitGroup
 	for i := range errs {
@@ -202,20 +203,20 @@ func TestFirstOpensThatRaceShareOnePrivateLedger(t *testing.T) {
 			l, errs[i] = ledger.Open(t.Context(), f.Path, f.Options())
 			if errs[i] == nil {
 				defer l.Close()
-				_, errs[i] = l.Admit(t.Context(), admission(task.ID(fmt.Sprint("t", i))))
+				_, errs[i] = l.Admit(t.Context(), Admission(task.ID(fmt.Sprint("t", i))))
 			}
 		})
 	}
 	wg.Wait()
-	same(t, "errors", errs, make([]error, len(errs)))
+	Same(t, "errors", errs, make([]error, len(errs)))
 	f.Ledger = f.OpenAgain(t)
-	same(t, "tasks", len(world{f, t, t.Context()}.claim(10)), len(errs))
+	Same(t, "tasks", len(world{NewWorld(t, f)}.MustClaim(10)), len(errs))
 
 	modes := map[string]fs.FileMode{}
-	for _, entry := range got(os.ReadDir(dir)).must(t) {
-		modes[entry.Name()] = got(entry.Info()).must(t).Mode()
+	for _, entry := range Got(os.ReadDir(dir)).Must(t) {
+		modes[entry.Name()] = Got(entry.Info()).Must(t).Mode()
 	}
-	same(t, "files", modes, map[string]fs.FileMode{
+	Same(t, "files", modes, map[string]fs.FileMode{
 		"errand.sqlite":     0o600,
 		"errand.sqlite-wal": 0o600,
 		"errand.sqlite-shm": 0o600,
@@ -225,23 +226,17 @@ func TestFirstOpensThatRaceShareOnePrivateLedger(t *testing.T) {
 func TestAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
-	seen := w.run("running", notify(task.DoneOnly))
+	seen := w.MustRun("running", Notify(task.DoneOnly))
 	end := task.Ending{Status: task.Succeeded, Summary: strings.Repeat("x", 200_000)}
-	w.ok(w.Pragma(w.ctx, `PRAGMA max_page_count = 1`)) // SQLite raises it to the present size.
-	got(w.Admit(w.ctx, admission("refused", large))).is(t, ledger.ErrDiskFull)
-	got(w.EndAttempt(w.ctx, seen, end, ledger.Progress{})).is(t, ledger.ErrDiskFull)
-	errs := w.CommitAsGroup(w.ctx, ledger.Change{Admit: admission("small")}, ledger.Change{
-		Admit: admission("large", large),
-	})
-	got(0, errs[1]).is(t, ledger.ErrDiskFull)
-	same(t, "the small task is stored if and only if it was accepted",
-		len(w.list(ledger.Filter{Status: task.Queued})) == 1, errs[0] == nil)
-	same(t, "the running task", w.task("running"), seen)
+	w.OK(w.Pragma(w.Ctx, `PRAGMA max_page_count = 1`)) // SQLite raises it to the present size.
+	Got(w.Admit(w.Ctx, Admission("refused", large))).Is(t, ledger.ErrDiskFull)
+	Got(w.EndAttempt(w.Ctx, seen, end, ledger.Progress{})).Is(t, ledger.ErrDiskFull)
+	Same(t, "the running task", w.MustTask("running"), seen)
 
-	w.ok(w.Pragma(w.ctx, `PRAGMA max_page_count = 1000000`))
-	got(w.EndAttempt(w.ctx, seen, end, ledger.Progress{})).must(t)
-	same(t, "notices", w.deliverAll(), []string{"running task.succeeded"})
-	w.ok(w.Verify(w.ctx, true))
+	w.OK(w.Pragma(w.Ctx, `PRAGMA max_page_count = 1000000`))
+	Got(w.EndAttempt(w.Ctx, seen, end, ledger.Progress{})).Must(t)
+	Same(t, "notices", w.deliverAll(), []string{"running task.succeeded"})
+	w.OK(w.Verify(w.Ctx, true))
 }
 
 func TestShrinkGivesBackWhatWasPruned(t *testing.T) {
@@ -252,12 +247,12 @@ func TestShrinkGivesBackWhatWasPruned(t *testing.T) {
 		big := imported(id, task.Failed)
 		big.Task.Text = strings.Repeat("x", 4_500_000) // More than one step frees.
 		w.importTasks(big)
-		w.ok(w.Checkpoint(w.ctx))
-		same(t, "the file grew", len(readFiles(w.Path).DB) > len(big.Task.Text), true)
-		w.Clock.Advance(ledgertest.KeepEnded)
-		w.sweep()
-		w.ok(w.Shrink(w.ctx))
+		w.OK(w.Checkpoint(w.Ctx))
+		Same(t, "the file grew", len(readFiles(w.Path).DB) > len(big.Task.Text), true)
+		w.Clock.Advance(KeepEnded)
+		w.Sweep()
+		w.OK(w.Shrink(w.Ctx))
 		after := readFiles(w.Path)
-		same(t, "the sizes of file and WAL", []int{len(after.DB), len(after.WAL)}, []int{empty, 0})
+		Same(t, "the sizes of file and WAL", []int{len(after.DB), len(after.WAL)}, []int{empty, 0})
 	}
 }

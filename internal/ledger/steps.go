@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -35,25 +36,25 @@ type storedStep struct {
 	skipping skipping
 }
 
-func stepColumns(s *storedStep) columns {
-	return columns{
-		{"step_id", text(&s.ID)},
-		{"task_id", text(&s.TaskID)},
-		{"needs_json", asList(&s.Needs)},
-		{"run_when", text(&s.When)},
-		{"reused", flag{&s.Reused}},
-		{"skipped", number(&s.skipping)},
+func stepColumns(s *storedStep) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("step_id", sqldb.Text(&s.ID)),
+		sqldb.Col("task_id", sqldb.Text(&s.TaskID)),
+		sqldb.Col("needs_json", sqldb.JSONList(&s.Needs)),
+		sqldb.Col("run_when", sqldb.Text(&s.When)),
+		sqldb.Col("reused", sqldb.Bool(&s.Reused)),
+		sqldb.Col("skipped", sqldb.Number(&s.skipping)),
 	}
 }
 
-func (r reader) steps(ctx context.Context, rest string, args ...any) ([]storedStep, error) {
-	return collect(ctx, r.statements, func(s *storedStep) []any { return stepColumns(s).fields() },
-		`SELECT `+stepColumns(&storedStep{}).names("")+` FROM flow_steps `+rest, args...)
+func (r Reader) steps(ctx context.Context, rest string, args ...any) ([]storedStep, error) {
+	return sqldb.All(ctx, r, func(s *storedStep) []any { return stepColumns(s).Fields() },
+		`SELECT `+stepColumns(&storedStep{}).Names("")+` FROM flow_steps `+rest, args...)
 }
 
 // Steps returns a flow's steps, each after those that it needs. tasks are the flow's,
 // as far as the caller has them.
-func (r reader) Steps(ctx context.Context, id task.FlowID, tasks []task.Task) ([]task.Step, error) {
+func (r Reader) Steps(ctx context.Context, id task.FlowID, tasks []task.Task) ([]task.Step, error) {
 	stored, err := r.steps(ctx, `WHERE flow_id = $1 ORDER BY position`, id)
 	steps := make([]task.Step, len(stored))
 	for i, s := range stored {
@@ -78,11 +79,11 @@ func leadsFlow(t task.Task) bool {
 }
 
 // addSteps stores the flow of a new task. No step starts before beginSteps.
-func (tx *tx) addSteps(ctx context.Context, lead task.Task, steps []PlannedStep) error {
+func (tx *Tx) addSteps(ctx context.Context, lead task.Task, steps []PlannedStep) error {
 	id := task.FlowID(lead.ID)
 	err := tx.insertFlow(ctx, task.Flow{
 		ID: id, Mode: task.Managed, ControllerID: task.FileController, Status: task.FlowQueued, Goal: lead.Text,
-		OwnerKey: lead.OwnerKey, Origin: lead.Origin, Notify: lead.Notify, CreatedAt: tx.now, UpdatedAt: tx.now,
+		OwnerKey: lead.OwnerKey, Origin: lead.Origin, Notify: lead.Notify, CreatedAt: tx.Now, UpdatedAt: tx.Now,
 	})
 	if err != nil {
 		return err
@@ -90,9 +91,9 @@ func (tx *tx) addSteps(ctx context.Context, lead task.Task, steps []PlannedStep)
 	all, byName := make([]Need, len(steps)), map[string]task.ID{}
 	for i, s := range steps {
 		all[i], byName[s.ID] = Need{s.ID, s.TaskID}, s.TaskID
-		cs := append(stepColumns(&storedStep{Step: s.Step}), column{"flow_id", text(&id)},
-			column{"position", number(&i)})
-		if err := tx.send(ctx, cs.insertInto("flow_steps"), cs.fields()...); err != nil {
+		cs := append(stepColumns(&storedStep{Step: s.Step}), sqldb.Col("flow_id", sqldb.Text(&id)),
+			sqldb.Col("position", sqldb.Number(&i)))
+		if err := tx.Insert(ctx, "flow_steps", cs); err != nil {
 			return err
 		}
 		if s.Admission == nil {
@@ -103,37 +104,37 @@ func (tx *tx) addSteps(ctx context.Context, lead task.Task, steps []PlannedStep)
 		for _, name := range s.Needs {
 			a.Needs = append(a.Needs, Need{name, byName[name]})
 		}
-		t, err := tx.enter(ctx, a)
+		t, err := tx.Create(ctx, a)
 		if err == nil {
-			_, err = tx.pause(ctx, t, describe.Steps(s.Needs), 0)
+			err = tx.Pause(ctx, t, describe.Steps(s.Needs), 0)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return tx.addNeeds(ctx, lead.ID, all)
+	return tx.AddNeeds(ctx, lead.ID, all)
 }
 
 // beginSteps starts a flow's task, and the steps that need none but reused ones.
-func (tx *tx) beginSteps(ctx context.Context, lead task.Task) (task.Task, error) {
-	lead, err := tx.start(ctx, lead)
+func (tx *Tx) beginSteps(ctx context.Context, lead *TxTask) error {
+	err := tx.Start(ctx, lead)
 	if err == nil {
-		lead, err = tx.pause(ctx, lead, "the steps of flow "+lead.ID.Short(), 0)
+		err = tx.Pause(ctx, lead, "the steps of flow "+lead.ID.Short(), 0)
 	}
 	if err != nil {
-		return lead, err
+		return err
 	}
 	f, err := tx.Flow(ctx, task.FlowID(lead.ID))
 	if err != nil {
-		return lead, err
+		return err
 	}
 	f.Status = task.FlowRunning
 	if _, err := tx.saveFlow(ctx, f); err != nil {
-		return lead, err
+		return err
 	}
 	steps, err := tx.steps(ctx, `WHERE flow_id = $1 ORDER BY position`, f.ID)
 	if err != nil {
-		return lead, err
+		return err
 	}
 	reused := map[string]bool{}
 	for _, s := range steps {
@@ -141,31 +142,25 @@ func (tx *tx) beginSteps(ctx context.Context, lead task.Task) (task.Task, error)
 		if s.Reused || slices.ContainsFunc(s.Needs, func(id string) bool { return !reused[id] }) {
 			continue
 		}
-		t, err := tx.Task(ctx, s.TaskID)
+		t, err := tx.Load(ctx, s.TaskID)
 		if err == nil && t.Status == task.Queued && t.PausedAt != 0 && t.ApprovalID == "" {
-			_, err = tx.review(ctx, t)
+			err = tx.CheckNeeds(ctx, t)
 		}
 		if err != nil {
-			return lead, err
+			return err
 		}
 	}
-	if lead, err = tx.Task(ctx, lead.ID); err == nil {
-		err = tx.settleSteps(ctx, lead) // All of them may have been reused.
-	}
-	if err != nil {
-		return lead, err
-	}
-	return tx.Task(ctx, lead.ID)
+	return tx.settleSteps(ctx, lead) // All of them may have been reused.
 }
 
 // decideStep launches or skips a step, all of whose needs have ended.
-func (tx *tx) decideStep(ctx context.Context, t task.Task, needs []task.Need) (task.Task, error) {
+func (tx *Tx) decideStep(ctx context.Context, t *TxTask, needs []task.Need) error {
 	if f, err := tx.Flow(ctx, t.ParentFlowID); err != nil || f.CancelRequestedAt != 0 {
-		return t, err // The cancel comes to this step too.
+		return err // The cancel comes to this step too.
 	}
-	step, err := tx.stepOf(ctx, t)
+	step, err := tx.stepOf(ctx, t.Task)
 	if err != nil {
-		return t, err
+		return err
 	}
 	why, reason := notCalledFor, ""
 	for _, need := range needs {
@@ -174,7 +169,7 @@ func (tx *tx) decideStep(ctx context.Context, t task.Task, needs []task.Need) (t
 		}
 		needed, err := tx.stepOf(ctx, need.Task)
 		if err != nil {
-			return t, err
+			return err
 		}
 		reason = describe.Unmet(need)
 		if needed.skipping != notCalledFor {
@@ -186,15 +181,16 @@ func (tx *tx) decideStep(ctx context.Context, t task.Task, needs []task.Need) (t
 	case step.When == task.WhenFailure && why != afterFailure:
 		reason = "it is for a failure, and none of the steps that it needs failed"
 	case step.When != task.WhenSuccess, reason == "":
-		return tx.launch(ctx, t, needs)
+		return tx.Launch(ctx, t, needs)
 	}
-	if err := tx.send(ctx, `UPDATE flow_steps SET skipped = $1 WHERE task_id = $2`, number(&why), t.ID); err != nil {
-		return t, err
+	if err := tx.Send(ctx, `UPDATE flow_steps SET skipped = $1 WHERE task_id = $2`, sqldb.Number(&why),
+		t.ID); err != nil {
+		return err
 	}
-	return tx.skip(ctx, t, reason)
+	return tx.Skip(ctx, t, reason)
 }
 
-func (tx *tx) stepOf(ctx context.Context, t task.Task) (storedStep, error) {
+func (tx *Tx) stepOf(ctx context.Context, t task.Task) (storedStep, error) {
 	steps, err := tx.steps(ctx, `WHERE task_id = $1`, t.ID)
 	if len(steps) == 0 {
 		return storedStep{Step: task.Step{When: task.WhenSuccess}}, err
@@ -203,13 +199,13 @@ func (tx *tx) stepOf(ctx context.Context, t task.Task) (storedStep, error) {
 }
 
 // followStep keeps a flow's status and current step true to its steps.
-func (tx *tx) followStep(ctx context.Context, f task.Flow) error {
+func (tx *Tx) followStep(ctx context.Context, f task.Flow) error {
 	if f.Status == task.FlowQueued {
 		return nil
 	}
 	type current struct{ id, approval string }
-	steps, err := collect(ctx, tx.statements, func(c *current) []any {
-		return []any{text(&c.id), optText(&c.approval)}
+	steps, err := sqldb.All(ctx, tx, func(c *current) []any {
+		return []any{sqldb.Text(&c.id), sqldb.OptText(&c.approval)}
 	},
 		`SELECT s.step_id, t.approval_id FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id
 			WHERE s.flow_id = $1 AND t.ended_at IS NULL
@@ -225,29 +221,29 @@ func (tx *tx) followStep(ctx context.Context, f task.Flow) error {
 		}
 	}
 	step := plain.Cut(strings.Join(names, ", "), 200)
-	if status != f.Status || step != f.CurrentStep || tx.now.Sub(f.UpdatedAt) >= signOfLife {
-		f.Status, f.CurrentStep, f.UpdatedAt = status, step, max(tx.now, f.UpdatedAt)
+	if status != f.Status || step != f.CurrentStep || tx.Now.Sub(f.UpdatedAt) >= signOfLife {
+		f.Status, f.CurrentStep, f.UpdatedAt = status, step, max(tx.Now, f.UpdatedAt)
 		_, err = tx.saveFlow(ctx, f)
 	}
 	return err
 }
 
 // stopSteps is for the cancel of a flow's task, which goes on to each of its steps.
-func (tx *tx) stopSteps(ctx context.Context, lead task.Task) error {
+func (tx *Tx) stopSteps(ctx context.Context, lead task.Task) error {
 	f, err := tx.Flow(ctx, task.FlowID(lead.ID))
 	if err != nil || f.CancelRequestedAt != 0 {
 		return err
 	}
-	f.UpdatedAt = max(tx.now, f.UpdatedAt)
+	f.UpdatedAt = max(tx.Now, f.UpdatedAt)
 	f.CancelRequestedAt = f.UpdatedAt
 	_, err = tx.saveFlow(ctx, f)
 	return err
 }
 
 // settleSteps ends a flow and its task, once no step is active.
-func (tx *tx) settleSteps(ctx context.Context, lead task.Task) error {
+func (tx *Tx) settleSteps(ctx context.Context, lead *TxTask) error {
 	id := task.FlowID(lead.ID)
-	active, err := tx.number(ctx, `SELECT 1 FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id
+	active, err := tx.Number(ctx, `SELECT 1 FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id
 		WHERE s.flow_id = $1 AND t.ended_at IS NULL ORDER BY s.position DESC LIMIT 1`, id)
 	if err != nil || active > 0 || !lead.Status.Active() {
 		return err
@@ -265,7 +261,7 @@ func (tx *tx) settleSteps(ctx context.Context, lead task.Task) error {
 	case f.CancelRequestedAt != 0:
 		end.Status, end.Error = task.Cancelled, "cancelled with flow "+id.Short()
 		if lead.CancelRequestedAt != 0 {
-			end.Error, _, err = first(ctx, tx.statements, oneText[string], `SELECT cancel_reason FROM task_runs
+			end.Error, _, err = sqldb.First(ctx, tx, sqldb.OneText[string], `SELECT cancel_reason FROM task_runs
 				WHERE task_id = $1`, lead.ID)
 		}
 	case end.Error != "":
@@ -275,15 +271,16 @@ func (tx *tx) settleSteps(ctx context.Context, lead task.Task) error {
 		return err
 	}
 	f.CurrentStep = ""
-	endFlow(&f, task.FlowStatus(end.Status), tx.now)
+	endFlow(&f, task.FlowStatus(end.Status), tx.Now)
 	if _, err := tx.saveFlow(ctx, f); err != nil {
 		return err
 	}
-	if lead, err = tx.conclude(ctx, lead, end); err != nil {
+	if err := tx.Finish(ctx, lead, end); err != nil {
 		return err
 	}
 	// However long the flow took, its steps are there to resume from for as long as it is.
-	return tx.send(ctx, `UPDATE task_runs SET cleanup_after = $2
-		WHERE task_id IN (SELECT task_id FROM flow_steps WHERE flow_id = $1) AND cleanup_after + 0 < $2`, id,
+	return tx.UpdateTasks(ctx, `UPDATE task_runs SET cleanup_after = $2
+		WHERE task_id IN (SELECT task_id FROM flow_steps WHERE flow_id = $1) AND cleanup_after + 0 < $2
+		RETURNING task_id`, id,
 		lead.CleanupAfter)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -43,10 +44,10 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 		order int64
 	}
 	include := func(rest string, args ...any) error {
-		rows, err := collect(ctx, l.statements, func(r *ranked) []any {
-			return append([]any{number(&r.order)}, taskFields(&r.Task)...)
+		rows, err := sqldb.All(ctx, l, func(r *ranked) []any {
+			return append([]any{sqldb.Number(&r.order)}, taskFields(&r.Task)...)
 		},
-			`SELECT t.created_order, `+selectTasks()+rest, args...)
+			`SELECT t.created_order, `+taskSelectList()+rest, args...)
 		for _, r := range rows {
 			if _, seen := s.Order[r.ID]; !seen {
 				s.Order[r.ID], s.Tasks = r.order, append(s.Tasks, r.Task)
@@ -69,15 +70,15 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 	}
 	for _, condition := range []string{
 		`t.delivery_status = 'failed'`, `t.delivery_status = 'parent_missing'`,
-		`t.cleanup_after IS NULL AND ` + hasEnded, isDisordered,
+		`t.cleanup_after IS NULL AND ` + HasEndedSQL, isDisordered,
 	} {
 		if err := include(`WHERE ` + condition); err != nil {
 			return s, err
 		}
 	}
-	var overdue conditions
-	overdue.add(isOverdue, l.overdueSince())
-	if err := include(overdue.String(), overdue.args...); err != nil {
+	var overdue sqldb.Where
+	overdue.Add(isOverdue, l.overdueSince())
+	if err := include(overdue.String(), overdue.Args...); err != nil {
 		return s, err
 	}
 	broken, err := l.brokenJSON(ctx)
@@ -103,7 +104,7 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 }
 
 // WithTasks adds each flow's tasks.
-func (r reader) WithTasks(ctx context.Context, flows []task.Flow) ([]FlowWithTasks, error) {
+func (r Reader) WithTasks(ctx context.Context, flows []task.Flow) ([]FlowWithTasks, error) {
 	all := make([]FlowWithTasks, len(flows))
 	for i, f := range flows {
 		tasks, err := r.FlowTasks(ctx, f.ID)
@@ -115,24 +116,24 @@ func (r reader) WithTasks(ctx context.Context, flows []task.Flow) ([]FlowWithTas
 	return all, nil
 }
 
-type group struct {
+type classCount struct {
 	status  task.Status
 	runtime task.Runtime
 	count   int
 }
 
-func (r reader) groups(ctx context.Context) ([]group, error) {
-	return collect(ctx, r.statements, func(g *group) []any {
-		return []any{text(&g.status), text(&g.runtime), number(&g.count)}
+func (r Reader) groups(ctx context.Context) ([]classCount, error) {
+	return sqldb.All(ctx, r, func(g *classCount) []any {
+		return []any{sqldb.Text(&g.status), sqldb.Text(&g.runtime), sqldb.Number(&g.count)}
 	},
 		`SELECT status, runtime, COUNT(*) FROM task_runs GROUP BY status, runtime`)
 }
 
 func (l *Ledger) brokenJSON(ctx context.Context) ([]task.ID, error) {
-	if l.dialect != sqlite {
+	if l.Dialect() != sqldb.SQLite {
 		return nil, nil
 	}
-	return collect(ctx, l.statements, oneText[task.ID], `
+	return sqldb.All(ctx, l, sqldb.OneText[task.ID], `
 		SELECT task_id FROM task_runs WHERE (json_valid(COALESCE(detail_json, '0')) = 0
 		OR json_valid(COALESCE(request_json, '0')) = 0)
 		UNION ALL SELECT task_id FROM task_delivery_state WHERE json_valid(COALESCE(requester_origin_json, '0')) = 0`)

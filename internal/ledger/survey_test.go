@@ -4,13 +4,13 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
 func TestASurveyCountsAllAndReadsOnlyWhatCouldBeWrong(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.owe("undelivered")
+		w.endWithNotice("undelivered")
 		w.attempt(ledger.Attempt{Error: "410 Gone"})
 		for id, status := range map[task.ID]task.Status{
 			"fine":       task.Succeeded,
@@ -18,47 +18,49 @@ func TestASurveyCountsAllAndReadsOnlyWhatCouldBeWrong(t *testing.T) {
 			"lost":       task.Lost,
 			"disordered": task.Failed,
 		} {
-			w.run(id, agent)
-			w.end(id, status)
+			w.MustRun(id, Agent)
+			w.MustEnd(id, status)
 		}
-		w.sql(`UPDATE task_runs SET ended_at = started_at - 1 WHERE task_id = 'disordered'`)
-		flow := w.admit("queued", agent).ParentFlowID
+		w.SQL(`UPDATE task_runs SET ended_at = started_at - 1 WHERE task_id = 'disordered'`)
+		flow := w.MustAdmit("queued", Agent).ParentFlowID
 		w.importTasks(imported("unstamped", task.Succeeded))
 
-		s := got(w.Survey(w.ctx)).must(t)
-		same(t, "counts", []int{s.Counts.Total, s.Counts.Active, s.Counts.Failures}, []int{7, 1, 3})
-		same(t, "tasks", sorted(ids(s.Tasks)), []task.ID{"disordered", "lost", "queued", "undelivered", "unstamped"})
-		same(t, "flows", s.Flows, []ledger.FlowWithTasks{{Flow: w.flow(flow), Tasks: []task.Task{w.task("queued")}}})
+		s := Got(w.Survey(w.Ctx)).Must(t)
+		Same(t, "counts", []int{s.Counts.Total, s.Counts.Active, s.Counts.Failures}, []int{7, 1, 3})
+		Same(t, "tasks", sorted(IDs(s.Tasks)), []task.ID{"disordered", "lost", "queued", "undelivered", "unstamped"})
+		Same(t, "flows", s.Flows, []ledger.FlowWithTasks{
+			{Flow: w.MustFlow(flow), Tasks: []task.Task{w.MustTask("queued")}},
+		})
 	})
 }
 
 func TestADamagedRowHidesNoOtherAndStaysAsItIs(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.admit("unknown")
-		w.admit("broken", agent, notify(task.DoneOnly))
-		w.admit("fine", notify(task.DoneOnly))
-		w.sql(`UPDATE task_runs SET status = 'paused', cleanup_after = 1 WHERE task_id = 'unknown'`)
-		w.sql(`UPDATE task_runs SET detail_json = '{', request_json = '[' WHERE task_id = 'broken'`)
-		w.sql(`UPDATE task_delivery_state SET requester_origin_json = '{' WHERE task_id = 'broken'`)
-		w.sql(`UPDATE flow_runs SET state_json = '{', wait_json = '['`)
+		w.MustAdmit("unknown")
+		w.MustAdmit("broken", Agent, Notify(task.DoneOnly))
+		w.MustAdmit("fine", Notify(task.DoneOnly))
+		w.SQL(`UPDATE task_runs SET status = 'paused', cleanup_after = 1 WHERE task_id = 'unknown'`)
+		w.SQL(`UPDATE task_runs SET detail_json = '{', request_json = '[' WHERE task_id = 'broken'`)
+		w.SQL(`UPDATE task_delivery_state SET requester_origin_json = '{' WHERE task_id = 'broken'`)
+		w.SQL(`UPDATE flow_runs SET state_json = '{', wait_json = '['`)
 
-		same(t, "the list", w.list(ledger.Filter{}), []task.ID{"fine", "broken", "unknown"})
-		same(t, "claimed", w.claim(3), []task.ID{"broken", "fine"})
-		got(w.Request(w.ctx, "broken")).is(t, ledger.ErrDamaged)
-		got(w.Cancel(w.ctx, "unknown", "")).is(t, ledger.ErrConflict)
-		w.end("broken", task.Failed)
-		w.end("fine", task.Succeeded)
-		w.sql(`UPDATE task_outbox SET task_json = '{' WHERE task_id = 'broken'`)
-		same(t, "the damaged copy", w.attempt(ledger.Attempt{}).Task, nil)
-		same(t, "notices", w.deliverAll(), []string{"fine task.succeeded"})
-		same(t, "what is stored",
-			w.column(`SELECT detail_json || request_json || d.requester_origin_json || state_json || wait_json
+		Same(t, "the list", w.List(ledger.Filter{}), []task.ID{"fine", "broken", "unknown"})
+		Same(t, "claimed", w.MustClaim(3), []task.ID{"broken", "fine"})
+		Got(w.Request(w.Ctx, "broken")).Is(t, ledger.ErrDamaged)
+		Got(w.Cancel(w.Ctx, "unknown", "")).Is(t, ledger.ErrConflict)
+		w.MustEnd("broken", task.Failed)
+		w.MustEnd("fine", task.Succeeded)
+		w.SQL(`UPDATE task_outbox SET task_json = '{' WHERE task_id = 'broken'`)
+		Same(t, "the damaged copy", w.attempt(ledger.Attempt{}).Task, nil)
+		Same(t, "notices", w.deliverAll(), []string{"fine task.succeeded"})
+		Same(t, "what is stored",
+			w.Column(`SELECT detail_json || request_json || d.requester_origin_json || state_json || wait_json
 			FROM task_runs JOIN task_delivery_state d USING (task_id) JOIN flow_runs ON flow_id = parent_flow_id`),
 			[]string{"{[{{["})
 
-		w.Clock.Advance(ledgertest.KeepEnded)
-		w.sweep()
-		same(t, "surveyed", ids(got(w.Survey(w.ctx)).must(t).Tasks), []task.ID{"unknown"})
+		w.Clock.Advance(KeepEnded)
+		w.Sweep()
+		Same(t, "surveyed", IDs(Got(w.Survey(w.Ctx)).Must(t).Tasks), []task.ID{"unknown"})
 	})
 }
 
@@ -66,23 +68,23 @@ func TestASurveyNamesRowsWithBrokenJSON(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
 	for _, id := range []task.ID{"detail", "origin", "fine"} {
-		w.owe(id)
+		w.endWithNotice(id)
 	}
-	w.sql(`UPDATE task_runs SET detail_json = '{' WHERE task_id = 'detail'`)
-	w.sql(`UPDATE task_delivery_state SET requester_origin_json = 'x' WHERE task_id = 'origin'`)
-	s := got(w.Survey(w.ctx)).must(t)
-	same(t, "broken", s.BrokenJSON, map[task.ID]bool{"detail": true, "origin": true})
-	same(t, "tasks", sorted(ids(s.Tasks)), []task.ID{"detail", "origin"})
+	w.SQL(`UPDATE task_runs SET detail_json = '{' WHERE task_id = 'detail'`)
+	w.SQL(`UPDATE task_delivery_state SET requester_origin_json = 'x' WHERE task_id = 'origin'`)
+	s := Got(w.Survey(w.Ctx)).Must(t)
+	Same(t, "broken", s.BrokenJSON, map[task.ID]bool{"detail": true, "origin": true})
+	Same(t, "tasks", sorted(IDs(s.Tasks)), []task.ID{"detail", "origin"})
 }
 
 func TestValuesOfTheWrongTypeStopNothingAndAreNotErased(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
-	w.admit("t", agent, retries(1))
-	w.sql(`UPDATE task_runs SET dismissed_at = 'soon', tool_use_count = 'many', attempt = 'first'`)
-	w.sql(`UPDATE flow_runs SET revision = 'new'`)
-	same(t, "claimed", w.claim(1), []task.ID{"t"})
-	same(t, "status", w.end("t", task.Failed).Status, task.Running)
-	same(t, "what is stored", w.column(`SELECT dismissed_at || ' ' || tool_use_count FROM task_runs`),
+	w.MustAdmit("t", Agent, Retries(1))
+	w.SQL(`UPDATE task_runs SET dismissed_at = 'soon', tool_use_count = 'many', attempt = 'first'`)
+	w.SQL(`UPDATE flow_runs SET revision = 'new'`)
+	Same(t, "claimed", w.MustClaim(1), []task.ID{"t"})
+	Same(t, "status", w.MustEnd("t", task.Failed).Status, task.Running)
+	Same(t, "what is stored", w.Column(`SELECT dismissed_at || ' ' || tool_use_count FROM task_runs`),
 		[]string{"soon many"})
 }

@@ -2,142 +2,144 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
 // fixedColumns never change once a task is stored.
-func fixedColumns(t *task.Task) columns {
-	owner := func(part func(*task.ExecutionOwner) field) field { return pointer(&t.ExecutionOwner, part) }
-	return columns{
-		{"task_id", text(&t.ID)},
-		{"runtime", text(&t.Runtime)},
-		{"task_kind", optText(&t.Kind)},
-		{"source_id", optText(&t.SourceID)},
-		{"requester_session_key", optText(&t.RequesterSessionKey)},
-		{"owner_key", text(&t.OwnerKey)},
-		{"scope_kind", text(&t.Scope)},
-		{"child_session_key", optText(&t.ChildSessionKey)},
-		{"parent_flow_id", optText(&t.ParentFlowID)}, // But for LinkTask.
-		{"parent_task_id", optText(&t.ParentTaskID)},
-		{"agent_id", optText(&t.AgentID)},
-		{"requester_agent_id", optText(&t.RequesterAgentID)},
-		{"run_id", optText(&t.RunID)},
-		{"execution_owner_host", owner(func(o *task.ExecutionOwner) field { return text(&o.Host) })},
-		{"execution_owner_pid", owner(func(o *task.ExecutionOwner) field { return number(&o.PID) })},
-		{
-			"execution_owner_start_identity",
-			owner(func(o *task.ExecutionOwner) field { return number(&o.StartIdentity) }),
-		},
-		{"label", optText(&t.Label)},
-		{"task", text(&t.Text)},
-		{"created_at", number(&t.CreatedAt)},
-		{"terminal_outcome", optText(&t.Outcome)},
-		{"detail_json", rawJSON{&t.Detail}},
-		{"runner", optText(&t.Runner)},
-		{"idempotency_key", optText(&t.Key)},
-		{"registered_by", optText(&t.RegisteredBy)},
-		{"cwd", optText(&t.Dir)},
-		{"max_attempts", optNumber(&t.MaxAttempts)},
-		{"lane", optText(&t.Lane)},
-		{"max_tokens", optNumber(&t.MaxTokens)},
-		{"placement", optText(&t.On)},
+func fixedColumns(t *task.Task) sqldb.Columns {
+	owner := func(part func(*task.ExecutionOwner) sqldb.Field) sqldb.Field {
+		return sqldb.Pointer(&t.ExecutionOwner, part)
+	}
+	return sqldb.Columns{
+		sqldb.Col("task_id", sqldb.Text(&t.ID)),
+		sqldb.Col("runtime", sqldb.Text(&t.Runtime)),
+		sqldb.Col("task_kind", sqldb.OptText(&t.Kind)),
+		sqldb.Col("source_id", sqldb.OptText(&t.SourceID)),
+		sqldb.Col("requester_session_key", sqldb.OptText(&t.RequesterSessionKey)),
+		sqldb.Col("owner_key", sqldb.Text(&t.OwnerKey)),
+		sqldb.Col("scope_kind", sqldb.Text(&t.Scope)),
+		sqldb.Col("child_session_key", sqldb.OptText(&t.ChildSessionKey)),
+		sqldb.Col("parent_task_id", sqldb.OptText(&t.ParentTaskID)),
+		sqldb.Col("agent_id", sqldb.OptText(&t.AgentID)),
+		sqldb.Col("requester_agent_id", sqldb.OptText(&t.RequesterAgentID)),
+		sqldb.Col("run_id", sqldb.OptText(&t.RunID)),
+		sqldb.Col("execution_owner_host",
+			owner(func(o *task.ExecutionOwner) sqldb.Field { return sqldb.Text(&o.Host) })),
+		sqldb.Col("execution_owner_pid",
+			owner(func(o *task.ExecutionOwner) sqldb.Field { return sqldb.Number(&o.PID) })),
+		sqldb.Col("execution_owner_start_identity",
+			owner(func(o *task.ExecutionOwner) sqldb.Field { return sqldb.Number(&o.StartIdentity) })),
+		sqldb.Col("label", sqldb.OptText(&t.Label)),
+		sqldb.Col("task", sqldb.Text(&t.Text)),
+		sqldb.Col("created_at", sqldb.Number(&t.CreatedAt)),
+		sqldb.Col("terminal_outcome", sqldb.OptText(&t.Outcome)),
+		sqldb.Col("detail_json", sqldb.RawJSON(&t.Detail)),
+		sqldb.Col("runner", sqldb.OptText(&t.Runner)),
+		sqldb.Col("idempotency_key", sqldb.OptText(&t.Key)),
+		sqldb.Col("registered_by", sqldb.OptText(&t.RegisteredBy)),
+		sqldb.Col("cwd", sqldb.OptText(&t.Dir)),
+		sqldb.Col("max_attempts", sqldb.OptNumber(&t.MaxAttempts)),
+		sqldb.Col("lane", sqldb.OptText(&t.Lane)),
+		sqldb.Col("max_tokens", sqldb.OptNumber(&t.MaxTokens)),
+		sqldb.Col("placement", sqldb.OptText(&t.On)),
 	}
 }
 
-func changingColumns(t *task.Task) columns {
-	return columns{
-		{"status", text(&t.Status)},
-		{"delivery_status", text(&t.Delivery)},
-		{"notify_policy", text(&t.Notify)},
-		{"started_at", optNumber(&t.StartedAt)},
-		{"ended_at", optNumber(&t.EndedAt)},
-		{"last_event_at", optNumber(&t.LastEventAt)},
-		{"cleanup_after", optNumber(&t.CleanupAfter)},
-		{"tool_use_count", pointer(&t.ToolUseCount, number)},
-		{"last_tool_name", optText(&t.LastToolName)},
-		{"error", optText(&t.Error)},
-		{"progress_summary", optText(&t.Progress)},
-		{"terminal_summary", pointer(&t.Summary, text)},
-		{"attempt", optNumber(&t.Attempt)},
-		{"exit_code", pointer(&t.ExitCode, number)},
-		{"exit_signal", optText(&t.Signal)},
-		{"note", optText(&t.Note)},
-		{"waiting_for", optText(&t.WaitingFor)},
-		{"approval_id", optText(&t.ApprovalID)},
-		{"cancel_requested_at", optNumber(&t.CancelRequestedAt)},
-		{"gone_since", optNumber(&t.GoneSince)},
-		{"dismissed_at", optNumber(&t.DismissedAt)},
-		{"delivery_error", optText(&t.DeliveryError)},
-		{"paused_at", optNumber(&t.PausedAt)},
-		{"attempt_started_at", optNumber(&t.AttemptStartedAt)},
-		{"model", optText(&t.Model)},
-		{"mode", optText(&t.Mode)},
-		{"usage_json", asValue(&t.Usage)},
-		{"tree_usage_json", asValue(&t.TreeUsage)},
-		{"files_json", asList(&t.Files)},
-		{"node", optText(&t.Node)},
+func changingColumns(t *task.Task) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("status", sqldb.Text(&t.Status)),
+		sqldb.Col("delivery_status", sqldb.Text(&t.Delivery)),
+		sqldb.Col("notify_policy", sqldb.Text(&t.Notify)),
+		sqldb.Col("started_at", sqldb.OptNumber(&t.StartedAt)),
+		sqldb.Col("ended_at", sqldb.OptNumber(&t.EndedAt)),
+		sqldb.Col("last_event_at", sqldb.OptNumber(&t.LastEventAt)),
+		sqldb.Col("cleanup_after", sqldb.OptNumber(&t.CleanupAfter)),
+		sqldb.Col("tool_use_count", sqldb.Pointer(&t.ToolUseCount, sqldb.Number)),
+		sqldb.Col("last_tool_name", sqldb.OptText(&t.LastToolName)),
+		sqldb.Col("error", sqldb.OptText(&t.Error)),
+		sqldb.Col("progress_summary", sqldb.OptText(&t.Progress)),
+		sqldb.Col("terminal_summary", sqldb.Pointer(&t.Summary, sqldb.Text)),
+		sqldb.Col("attempt", sqldb.OptNumber(&t.Attempt)),
+		sqldb.Col("exit_code", sqldb.Pointer(&t.ExitCode, sqldb.Number)),
+		sqldb.Col("exit_signal", sqldb.OptText(&t.Signal)),
+		sqldb.Col("note", sqldb.OptText(&t.Note)),
+		sqldb.Col("waiting_for", sqldb.OptText(&t.WaitingFor)),
+		sqldb.Col("approval_id", sqldb.OptText(&t.ApprovalID)),
+		sqldb.Col("cancel_requested_at", sqldb.OptNumber(&t.CancelRequestedAt)),
+		sqldb.Col("gone_since", sqldb.OptNumber(&t.GoneSince)),
+		sqldb.Col("dismissed_at", sqldb.OptNumber(&t.DismissedAt)),
+		sqldb.Col("delivery_error", sqldb.OptText(&t.DeliveryError)),
+		sqldb.Col("paused_at", sqldb.OptNumber(&t.PausedAt)),
+		sqldb.Col("attempt_started_at", sqldb.OptNumber(&t.AttemptStartedAt)),
+		sqldb.Col("model", sqldb.OptText(&t.Model)),
+		sqldb.Col("mode", sqldb.OptText(&t.Mode)),
+		sqldb.Col("usage_json", sqldb.JSONValue(&t.Usage)),
+		sqldb.Col("tree_usage_json", sqldb.JSONValue(&t.TreeUsage)),
+		sqldb.Col("files_json", sqldb.JSONList(&t.Files)),
+		sqldb.Col("node", sqldb.OptText(&t.Node)),
+		sqldb.Col("parent_flow_id", sqldb.OptText(&t.ParentFlowID)),
 	}
 }
 
-func taskColumns(t *task.Task) columns { return slices.Concat(fixedColumns(t), changingColumns(t)) }
+func taskColumns(t *task.Task) sqldb.Columns {
+	return slices.Concat(fixedColumns(t), changingColumns(t))
+}
 
-func taskFields(t *task.Task) []any { return append(taskColumns(t).fields(), asJSON(&t.Origin)) }
+func taskFields(t *task.Task) []any { return append(taskColumns(t).Fields(), sqldb.JSON(&t.Origin)) }
 
-// selectTasks is the start of a query for whole tasks, in which task_runs is t.
-var selectTasks = sync.OnceValue(func() string {
-	return taskColumns(&task.Task{}).names("t.") + `, d.requester_origin_json
+// taskSelectList is the start of a query for whole tasks, in which task_runs is t.
+var taskSelectList = sync.OnceValue(func() string {
+	return taskColumns(&task.Task{}).Names("t.") + `, d.requester_origin_json
 		FROM task_runs t LEFT JOIN task_delivery_state d ON d.task_id = t.task_id `
 })
 
-var selectTask = sync.OnceValue(func() string { return `SELECT ` + selectTasks() + `WHERE t.task_id = $1` })
+var selectTask = sync.OnceValue(func() string { return `SELECT ` + taskSelectList() + `WHERE t.task_id = $1` })
 
+// Parts of queries on task_runs t.
 const (
-	newestFirst = ` ORDER BY t.created_at DESC, t.created_order DESC, t.task_id DESC`
-	oldestFirst = ` ORDER BY t.created_at, t.created_order, t.task_id`
-	isActive    = `t.status IN ('queued', 'running')`
-	isUnderway  = isActive + ` AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`
+	NewestFirstSQL = ` ORDER BY t.created_at DESC, t.created_order DESC, t.task_id DESC`
+	OldestFirstSQL = ` ORDER BY t.created_at, t.created_order, t.task_id`
+	IsActiveSQL    = `t.status IN ('queued', 'running')`
+	IsUnderwaySQL  = IsActiveSQL + ` AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`
 )
 
-func (r reader) tasks(ctx context.Context, rest string, args ...any) ([]task.Task, error) {
-	return collect(ctx, r.statements, taskFields, `SELECT `+selectTasks()+rest, args...)
+// SelectTasks returns the tasks that the rest of a query selects. In that, task_runs is t.
+func (r Reader) SelectTasks(ctx context.Context, rest string, args ...any) ([]task.Task, error) {
+	return sqldb.All(ctx, r, taskFields, `SELECT `+taskSelectList()+rest, args...)
 }
 
 // taskScanners are reused, since pointing at a task's fields takes as long as reading them.
-var taskScanners = sync.Pool{New: func() any { return newScanner(taskFields) }}
+var taskScanners = sync.Pool{New: func() any { return sqldb.NewScanner(taskFields) }}
 
-func (r reader) findTask(ctx context.Context, id task.ID) (task.Task, bool, error) {
-	scan := taskScanners.Get().(*scanner[task.Task])
+// FindTask returns the task with exactly this id, if there is one.
+func (r Reader) FindTask(ctx context.Context, id task.ID) (task.Task, bool, error) {
+	scan := taskScanners.Get().(*sqldb.Scanner[task.Task])
 	defer taskScanners.Put(scan)
-	t, found, err := scan.first(ctx, r.statements, selectTask(), id)
-	if r.lastRead != nil {
-		*r.lastRead = t
-	}
-	return t, found, err
+	return scan.First(ctx, r, selectTask(), id)
 }
 
 // Task returns the task with exactly this id.
-func (r reader) Task(ctx context.Context, id task.ID) (task.Task, error) {
-	t, found, err := r.findTask(ctx, id)
+func (r Reader) Task(ctx context.Context, id task.ID) (task.Task, error) {
+	t, found, err := r.FindTask(ctx, id)
 	if !found && err == nil {
-		err = errorOf(ErrNotFound, "no task matches %q", id)
+		err = NotFound("no task matches %q", id)
 	}
 	return t, err
 }
 
 // Request returns what a task was asked to run, with its secrets masked.
-func (r reader) Request(ctx context.Context, id task.ID) (task.Request, error) {
-	request, _, err := first(ctx, r.statements, func(p **task.Request) []any { return []any{asJSON(p)} },
+func (r Reader) Request(ctx context.Context, id task.ID) (task.Request, error) {
+	request, _, err := sqldb.First(ctx, r, func(p **task.Request) []any { return []any{sqldb.JSON(p)} },
 		`SELECT request_json FROM task_runs WHERE task_id = $1`, id)
 	if err != nil {
 		return task.Request{}, err
 	}
 	if request == nil {
-		return task.Request{}, errorOf(ErrDamaged, "the stored request of task %s cannot be read", id.Short())
+		return task.Request{}, sqldb.Errorf(ErrDamaged, "the stored request of task %s cannot be read", id.Short())
 	}
 	return *request, nil
 }
@@ -161,36 +163,39 @@ type Cursor struct {
 
 // Page returns up to limit tasks after the cursor, newest first, and the cursor
 // for the next page, which is zero after the last.
-func (r reader) Page(ctx context.Context, filter Filter, after Cursor, limit int) ([]task.Task, Cursor, error) {
-	var where conditions
+func (r Reader) Page(ctx context.Context, filter Filter, after Cursor, limit int) ([]task.Task, Cursor, error) {
+	var where sqldb.Where
 	switch {
 	case filter.Runtime != "" && filter.Blocked:
-		where.add(`t.runtime || '' = %s`, filter.Runtime) // Keeps a planner on task_runs_blocked.
+		where.Add(`t.runtime || '' = %s`, filter.Runtime) // Keeps a planner on task_runs_blocked.
 	case filter.Runtime != "":
-		where.add(`t.runtime = %s`, filter.Runtime)
+		where.Add(`t.runtime = %s`, filter.Runtime)
 	}
 	if filter.Status != "" {
-		where.add(`t.status = %s`, filter.Status)
+		where.Add(`t.status = %s`, filter.Status)
 	}
 	if filter.Blocked {
-		where.add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed'
+		where.Add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed'
 			AND t.runner <> 'imported')`)
 	}
-	return r.page(ctx, where, after, limit)
+	return r.PageWhere(ctx, where, after, limit)
 }
 
-func (r reader) page(ctx context.Context, where conditions, after Cursor, limit int) ([]task.Task, Cursor, error) {
+// PageWhere is Page with any condition on task_runs t.
+func (r Reader) PageWhere(
+	ctx context.Context, where sqldb.Where, after Cursor, limit int,
+) ([]task.Task, Cursor, error) {
 	if after != (Cursor{}) {
-		where.add(`(t.created_at, t.created_order, t.task_id) < (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
+		where.Add(`(t.created_at, t.created_order, t.task_id) < (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
 	}
 	var order int64 // Ends up as that of the last row.
-	scan := newScanner(func(t *task.Task) []any { return append([]any{number(&order)}, taskFields(t)...) })
+	scan := sqldb.NewScanner(func(t *task.Task) []any { return append([]any{sqldb.Number(&order)}, taskFields(t)...) })
 	if after != (Cursor{}) {
-		scan.expected = max(limit, 0) // The page before was full.
+		scan.Expected = max(limit, 0) // The page before was full.
 	}
-	tasks, err := scan.collect(ctx, r.statements,
-		`SELECT t.created_order, `+selectTasks()+where.String()+newestFirst+` LIMIT `+where.bind(max(limit, 0)),
-		where.args...)
+	tasks, err := scan.All(ctx, r,
+		`SELECT t.created_order, `+taskSelectList()+where.String()+NewestFirstSQL+` LIMIT `+where.Bind(max(limit, 0)),
+		where.Args...)
 	if len(tasks) == 0 || len(tasks) < limit {
 		return tasks, Cursor{}, err
 	}
@@ -198,37 +203,10 @@ func (r reader) page(ctx context.Context, where conditions, after Cursor, limit 
 	return tasks, Cursor{last.CreatedAt, order, string(last.ID)}, nil
 }
 
-// conditions builds a WHERE clause and its arguments.
-type conditions struct {
-	terms []string
-	args  []any
-}
-
-// add takes a term with %s for each argument.
-func (c *conditions) add(term string, args ...any) {
-	marks := make([]any, len(args))
-	for i, arg := range args {
-		marks[i] = c.bind(arg)
-	}
-	c.terms = append(c.terms, fmt.Sprintf(term, marks...))
-}
-
-func (c *conditions) bind(arg any) string {
-	c.args = append(c.args, arg)
-	return fmt.Sprintf("$%d", len(c.args))
-}
-
-func (c *conditions) String() string {
-	if len(c.terms) == 0 {
-		return ""
-	}
-	return "WHERE " + strings.Join(c.terms, " AND ")
-}
-
 // Underway returns the active tasks that are not in the queue, which are those
 // that a runner must answer for.
-func (r reader) Underway(ctx context.Context) ([]task.Task, error) {
-	return r.tasks(ctx, `WHERE `+isUnderway)
+func (r Reader) Underway(ctx context.Context) ([]task.Task, error) {
+	return r.SelectTasks(ctx, `WHERE `+IsUnderwaySQL)
 }
 
 // Backlog is what cannot move without a gateway.
@@ -240,12 +218,12 @@ type Backlog struct {
 }
 
 // Backlog counts the tasks that wait for a slot and the notices that are owed.
-func (r reader) Backlog(ctx context.Context) (Backlog, error) {
-	backlog, _, err := first(ctx, r.statements, func(b *Backlog) []any {
-		return []any{number(&b.Tasks), number(&b.Notices), flag{&b.Jobs}}
+func (r Reader) Backlog(ctx context.Context) (Backlog, error) {
+	backlog, _, err := sqldb.First(ctx, r, func(b *Backlog) []any {
+		return []any{sqldb.Number(&b.Tasks), sqldb.Number(&b.Notices), sqldb.Bool(&b.Jobs)}
 	},
 		`SELECT (SELECT COUNT(*) FROM task_queue q WHERE q.not_before < $1), (SELECT COUNT(*) FROM task_outbox
 			WHERE failed = 0),
-		(SELECT enabled FROM cron_jobs WHERE enabled = 1 LIMIT 1)`, never)
+		(SELECT enabled FROM cron_jobs WHERE enabled = 1 LIMIT 1)`, Never)
 	return backlog, err
 }

@@ -6,12 +6,13 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
 // TurnEnd is the last step of a turn.
 type TurnEnd struct {
-	Move
+	TurnUpdate
 	// Ending is how the turn went and, unless its task goes on, how that ends.
 	Ending task.Ending
 	// Yielded is set if the agent has said that it waits for its tasks.
@@ -27,8 +28,8 @@ type TurnEnd struct {
 // for it, waits if it has work out, and otherwise ends. over is false if a
 // provisional end has left the turn open.
 func (l *Ledger) EndTurn(ctx context.Context, seen Session, end TurnEnd) (over bool, err error) {
-	_, err = l.inTurn(ctx, seen, func(ctx context.Context, tx *tx, s *Session) error {
-		if _, err := tx.move(ctx, s, end.Move); err != nil {
+	_, err = l.inTurn(ctx, seen, func(ctx context.Context, tx *Tx, s *Session) error {
+		if _, err := tx.applyUpdate(ctx, s, end.TurnUpdate); err != nil {
 			return err
 		}
 		if s.TaskID != "" {
@@ -45,12 +46,12 @@ func (l *Ledger) EndTurn(ctx context.Context, seen Session, end TurnEnd) (over b
 	return over, err
 }
 
-func (tx *tx) endTaskTurn(ctx context.Context, s *Session, end TurnEnd) (over bool, err error) {
-	t, err := tx.Task(ctx, s.TaskID)
+func (tx *Tx) endTaskTurn(ctx context.Context, s *Session, end TurnEnd) (over bool, err error) {
+	t, err := tx.Load(ctx, s.TaskID)
 	if err != nil {
 		return false, err
 	}
-	if t, err = tx.chargeMove(ctx, t, end.Move); err != nil {
+	if err := tx.chargeUpdate(ctx, t, end.TurnUpdate); err != nil {
 		return false, err
 	}
 	answered := end.Ending.Status == task.Succeeded
@@ -62,7 +63,7 @@ func (tx *tx) endTaskTurn(ctx context.Context, s *Session, end TurnEnd) (over bo
 		}
 	}
 	if end.Provisional {
-		if err := tx.recordMove(ctx, t, end.Move); err != nil {
+		if err := tx.recordUpdate(ctx, t, end.TurnUpdate); err != nil {
 			return false, err
 		}
 		return false, tx.saveSession(ctx, s)
@@ -70,21 +71,21 @@ func (tx *tx) endTaskTurn(ctx context.Context, s *Session, end TurnEnd) (over bo
 	if err := tx.vacate(ctx, s, answered); err != nil {
 		return false, err
 	}
-	_, err = tx.endAttempt(ctx, t, end.Ending)
+	err = tx.EndAttempt(ctx, t, end.Ending)
 	return true, err
 }
 
 // goOn gives a task its next turn, or pauses it, if it has reason for either.
-func (tx *tx) goOn(ctx context.Context, s *Session, t task.Task, end TurnEnd) (bool, error) {
+func (tx *Tx) goOn(ctx context.Context, s *Session, t *TxTask, end TurnEnd) (bool, error) {
 	inbox, err := tx.Inbox(ctx, s.Key)
 	if err != nil {
 		return false, err
 	}
 	if slices.ContainsFunc(inbox, func(i Item) bool { return i.ForTask == t.ID && i.Urgency > Quiet }) {
-		if err := tx.settleHeld(ctx, s.Turn.About, true); err != nil {
+		if err := tx.SettleHeldNotices(ctx, s.Turn.About, true); err != nil {
 			return false, err
 		}
-		if err := tx.recordMove(ctx, t, end.Move); err != nil {
+		if err := tx.recordUpdate(ctx, t, end.TurnUpdate); err != nil {
 			return false, err
 		}
 		return true, tx.begin(ctx, s, t.ID)
@@ -98,9 +99,9 @@ func (tx *tx) goOn(ctx context.Context, s *Session, t task.Task, end TurnEnd) (b
 		if c.ParentTaskID != t.ID || c.Kind == task.KindExec && !end.Yielded {
 			return true
 		}
-		w, wayErr := tx.way(ctx, c)
+		w, wayErr := tx.DeliveryRoute(ctx, c.ID)
 		err = cmp.Or(err, wayErr)
-		return w.Via == viaNobody
+		return w.Via == ViaNobody
 	})
 	if len(out) == 0 || err != nil {
 		return false, err
@@ -109,33 +110,33 @@ func (tx *tx) goOn(ctx context.Context, s *Session, t task.Task, end TurnEnd) (b
 		return false, err
 	}
 	t.Progress = ""
-	_, err = tx.pause(ctx, t, describe.Awaited(out), end.Until)
+	err = tx.Pause(ctx, t, describe.Awaited(out), end.Until)
 	return true, err
 }
 
 // vacate frees a session for whoever is next. answered says whether the turn came
 // to a proper end, and so speaks for the tasks that it heard of.
-func (tx *tx) vacate(ctx context.Context, s *Session, answered bool) error {
+func (tx *Tx) vacate(ctx context.Context, s *Session, answered bool) error {
 	if s.Turn != nil {
-		if err := tx.settleHeld(ctx, s.Turn.About, answered); err != nil {
+		if err := tx.SettleHeldNotices(ctx, s.Turn.About, answered); err != nil {
 			return err
 		}
 	}
 	s.Turn, s.Busy, s.TaskID = nil, false, ""
 	if s.Kind == task.SessionChat {
-		tx.changed = append(tx.changed, TopicInboxes)
+		tx.WakeOnCommit(TopicInboxes)
 	}
 	if err := tx.saveSession(ctx, s); err != nil {
 		return err
 	}
-	return tx.releaseBehind(ctx, s.Key)
+	return tx.ReleaseBehind(ctx, s.Key)
 }
 
 // hasSession reports whether the task may have a row in sessions to run in.
 func hasSession(t task.Task) bool { return t.ChildSessionKey != "" && t.Runner.Local() }
 
 // enterSession gives a task that is about to start its session, unless that is busy.
-func (tx *tx) enterSession(ctx context.Context, t task.Task) (entered bool, err error) {
+func (tx *Tx) enterSession(ctx context.Context, t task.Task) (entered bool, err error) {
 	if !hasSession(t) {
 		return true, nil
 	}
@@ -150,9 +151,9 @@ func (tx *tx) enterSession(ctx context.Context, t task.Task) (entered bool, err 
 	return true, tx.saveSession(ctx, &s)
 }
 
-// leaveSession is for a task whose attempt has ended, by whatever means.
-func (tx *tx) leaveSession(ctx context.Context, t task.Task) error {
-	if !hasSession(t) {
+// LeaveSession is for a task whose attempt has ended, by whatever means.
+func LeaveSession(ctx context.Context, tx *Tx, t *TxTask) error {
+	if !hasSession(t.Task) {
 		return nil
 	}
 	s, found, err := tx.FindSession(ctx, t.ChildSessionKey)
@@ -163,25 +164,25 @@ func (tx *tx) leaveSession(ctx context.Context, t task.Task) error {
 	case s.TaskID == t.ID:
 		err = tx.vacate(ctx, &s, false)
 	case !s.Busy:
-		err = tx.releaseBehind(ctx, s.Key) // It may have been the next in line.
+		err = tx.ReleaseBehind(ctx, s.Key) // It may have been the next in line.
 	}
 	if err != nil || t.Status.Active() || t.Runner != task.RunnerAgent {
 		return err
 	}
-	if err := tx.handOver(ctx, s, t); err != nil || s.Kind != task.SessionTask {
+	if err := tx.handOver(ctx, s, t.Task); err != nil || s.Kind != task.SessionTask {
 		return err
 	}
-	others, err := tx.number(ctx, `SELECT COUNT(*) FROM task_runs t
+	others, err := tx.Number(ctx, `SELECT COUNT(*) FROM task_runs t
 		WHERE t.child_session_key = $1 AND t.status || '' IN ('queued', 'running')`, s.Key)
 	if err != nil || others > 0 {
 		return err
 	}
-	s.ClosedAt = tx.now
+	s.ClosedAt = tx.Now
 	return tx.saveSession(ctx, &s)
 }
 
 // handOver deals with what an ended task never heard.
-func (tx *tx) handOver(ctx context.Context, s Session, t task.Task) error {
+func (tx *Tx) handOver(ctx context.Context, s Session, t task.Task) error {
 	inbox, err := tx.Inbox(ctx, s.Key)
 	for _, item := range inbox {
 		if item.ForTask != t.ID {
@@ -194,7 +195,7 @@ func (tx *tx) handOver(ctx context.Context, s Session, t task.Task) error {
 		switch {
 		case item.About == "":
 		case t.Status == task.Cancelled:
-			err = tx.settleHeld(ctx, []task.ID{item.About}, false)
+			err = tx.SettleHeldNotices(ctx, []task.ID{item.About}, false)
 		case s.Kind == task.SessionChat:
 			err = tx.post(ctx, s.Key, item)
 		default:
@@ -210,7 +211,7 @@ func (tx *tx) handOver(ctx context.Context, s Session, t task.Task) error {
 // Stop ends a session's turn, empties its inbox, and cancels all that it has asked
 // for, none of which will wake it. It returns the tasks that it cancelled.
 func (l *Ledger) Stop(ctx context.Context, key, reason string) (stopped []task.Task, hadTurn bool, err error) {
-	err = l.write(ctx, func(ctx context.Context, tx *tx) error {
+	err = l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 		s, found, err := tx.FindSession(ctx, key)
 		if !found {
 			return err
@@ -220,16 +221,16 @@ func (l *Ledger) Stop(ctx context.Context, key, reason string) (stopped []task.T
 			return err
 		}
 		for _, item := range inbox {
-			if err := tx.settleHeld(ctx, []task.ID{item.About}, false); err != nil {
+			if err := tx.SettleHeldNotices(ctx, []task.ID{item.About}, false); err != nil {
 				return err
 			}
 		}
-		if err := tx.send(ctx, `DELETE FROM session_inbox WHERE session_key = $1`, key); err != nil {
+		if err := tx.Send(ctx, `DELETE FROM session_inbox WHERE session_key = $1`, key); err != nil {
 			return err
 		}
 		hadTurn, s.Yielded = s.Busy && s.TaskID == "", false
 		if hadTurn {
-			tx.changed = append(tx.changed, TopicStop(key))
+			tx.WakeOnCommit(TopicStop(key))
 			err = tx.vacate(ctx, &s, false)
 		} else {
 			err = tx.saveSession(ctx, &s)
@@ -238,17 +239,17 @@ func (l *Ledger) Stop(ctx context.Context, key, reason string) (stopped []task.T
 			return err
 		}
 		// Ended tasks count too: what they started may still run.
-		roots, err := collect(ctx, tx.statements, oneText[task.ID], `SELECT t.task_id FROM task_runs t
+		roots, err := sqldb.All(ctx, tx, sqldb.OneText[task.ID], `SELECT t.task_id FROM task_runs t
 			WHERE t.requester_session_key = $1
 			AND (t.status || '' IN ('queued', 'running') OR EXISTS (SELECT 1 FROM task_runs c
-			WHERE c.parent_task_id = t.task_id))`+oldestFirst, key)
+			WHERE c.parent_task_id = t.task_id))`+OldestFirstSQL, key)
 		for _, id := range roots {
-			all, err := tx.withdraw(ctx, id, reason)
+			all, err := tx.Withdraw(ctx, id, reason)
 			if err != nil {
 				return err
 			}
 			for _, t := range all {
-				if t.CancelRequestedAt >= tx.now &&
+				if t.CancelRequestedAt >= tx.Now &&
 					!slices.ContainsFunc(stopped, func(o task.Task) bool { return o.ID == t.ID }) {
 					stopped = append(stopped, t)
 				}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -36,19 +37,19 @@ type Turn struct {
 	// RunBy names the process that runs it. It is empty after a clean stop.
 	RunBy   string `json:"runBy,omitempty"`
 	Resumes int    `json:"resumes,omitempty"`
-	// LastMove is the ID of the last move that was stored.
-	LastMove string `json:"lastMove,omitempty"`
+	// LastUpdate is the ID of the last move that was stored.
+	LastUpdate string `json:"lastMove,omitempty"`
 	// Outage is set while it waits for a model.
 	Outage Outage `json:"outage,omitzero"`
 }
 
 // begin opens a turn with the items that are for it. id is its task, or empty.
-func (tx *tx) begin(ctx context.Context, s *Session, id task.ID) error {
+func (tx *Tx) begin(ctx context.Context, s *Session, id task.ID) error {
 	inbox, err := tx.Inbox(ctx, s.Key)
 	if err != nil {
 		return err
 	}
-	turn := &Turn{ID: uuid.NewString(), First: s.LastSeq + 1, RunBy: tx.process}
+	turn := &Turn{ID: uuid.NewString(), First: s.LastSeq + 1, RunBy: tx.Process()}
 	if id == "" {
 		first := slices.IndexFunc(inbox, func(i Item) bool { return i.Wakes(*s) })
 		if first < 0 {
@@ -81,7 +82,7 @@ func (tx *tx) begin(ctx context.Context, s *Session, id task.ID) error {
 
 // BeginTurn opens a turn that has no task, if the session is idle and has reason to.
 func (l *Ledger) BeginTurn(ctx context.Context, key string) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 		s, err := tx.Session(ctx, key)
 		if err == nil && s.Busy && s.TaskID == "" && s.Turn == nil {
 			err = tx.vacate(ctx, &s, false) // The record of its turn is damaged.
@@ -94,17 +95,17 @@ func (l *Ledger) BeginTurn(ctx context.Context, key string) error {
 }
 
 // Chatting returns the sessions with an open turn that has no task.
-func (r reader) Chatting(ctx context.Context) ([]string, error) {
-	return collect(ctx, r.statements, oneText[string], `SELECT session_key FROM sessions
+func (r Reader) Chatting(ctx context.Context) ([]string, error) {
+	return sqldb.All(ctx, r, sqldb.OneText[string], `SELECT session_key FROM sessions
 		WHERE busy = 1 AND task_id IS NULL`)
 }
 
 // inTurn changes a session, unless the turn that the caller saw is over, or another
 // process has taken it up.
 func (l *Ledger) inTurn(ctx context.Context, seen Session, change func(
-	context.Context, *tx, *Session,
+	context.Context, *Tx, *Session,
 ) error) (Session, error) {
-	return writeFor(ctx, l, func(ctx context.Context, tx *tx) (Session, error) {
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (Session, error) {
 		s, _, err := tx.FindSession(ctx, seen.Key)
 		if err != nil {
 			return s, err
@@ -121,21 +122,21 @@ func (l *Ledger) inTurn(ctx context.Context, seen Session, change func(
 // the turn, and suspect is set, that counts against the turn; past maxResumes the
 // session that comes back has a tombstone, and the turn must not be run.
 func (l *Ledger) Resume(ctx context.Context, seen Session, suspect bool) (Session, error) {
-	if seen.Turn.RunBy == l.process {
+	if seen.Turn.RunBy == l.Process() {
 		return seen, nil
 	}
-	return l.inTurn(ctx, seen, func(ctx context.Context, tx *tx, s *Session) error {
-		if s.TaskID != "" && tx.node != "" {
-			if t, err := tx.Task(ctx, s.TaskID); err != nil || t.Node != tx.node {
+	return l.inTurn(ctx, seen, func(ctx context.Context, tx *Tx, s *Session) error {
+		if s.TaskID != "" && tx.Node() != "" {
+			if t, err := tx.Task(ctx, s.TaskID); err != nil || t.Node != tx.Node() {
 				return cmp.Or(err, ErrTurnOver)
 			}
 		}
 		if suspect && s.Turn.RunBy != "" {
 			s.Turn.Resumes++
 		}
-		s.Turn.RunBy = tx.process
+		s.Turn.RunBy = tx.Process()
 		if s.Turn.Resumes > maxResumes {
-			s.TombstonedAt = tx.now
+			s.TombstonedAt = tx.Now
 		}
 		return tx.saveSession(ctx, s)
 	})
@@ -143,16 +144,16 @@ func (l *Ledger) Resume(ctx context.Context, seen Session, suspect bool) (Sessio
 
 // Suspend notes that a turn was stopped on purpose, so that its resume does not count.
 func (l *Ledger) Suspend(ctx context.Context, seen Session) error {
-	_, err := l.inTurn(ctx, seen, func(ctx context.Context, tx *tx, s *Session) error {
+	_, err := l.inTurn(ctx, seen, func(ctx context.Context, tx *Tx, s *Session) error {
 		s.Turn.RunBy = ""
 		return tx.saveSession(ctx, s)
 	})
 	return err
 }
 
-// Move is one step of a turn with all of its effects, which are stored together:
+// TurnUpdate is one step of a turn with all of its effects, which are stored together:
 // after a crash, either all of it has happened or none.
-type Move struct {
+type TurnUpdate struct {
 	// ID, if set, makes it safe to store the move again after a commit that got no answer.
 	// If it was stored, the answer is ErrTurnOver, and the turn must be read afresh.
 	ID       string
@@ -174,21 +175,21 @@ type Move struct {
 	Listen bool
 }
 
-// Move stores a step, and returns the messages that the transcript has gained.
-func (l *Ledger) Move(ctx context.Context, seen Session, m Move) (added []task.Message, err error) {
-	_, err = l.inTurn(ctx, seen, func(ctx context.Context, tx *tx, s *Session) (err error) {
-		if added, err = tx.move(ctx, s, m); err != nil {
+// UpdateTurn stores a step, and returns the messages that the transcript has gained.
+func (l *Ledger) UpdateTurn(ctx context.Context, seen Session, m TurnUpdate) (added []task.Message, err error) {
+	_, err = l.inTurn(ctx, seen, func(ctx context.Context, tx *Tx, s *Session) (err error) {
+		if added, err = tx.applyUpdate(ctx, s, m); err != nil {
 			return err
 		}
 		if s.TaskID != "" {
-			t, err := tx.Task(ctx, s.TaskID)
+			t, err := tx.Load(ctx, s.TaskID)
 			if err != nil {
 				return err
 			}
-			if t, err = tx.chargeMove(ctx, t, m); err != nil {
+			if err := tx.chargeUpdate(ctx, t, m); err != nil {
 				return err
 			}
-			if err := tx.recordMove(ctx, t, m); err != nil {
+			if err := tx.recordUpdate(ctx, t, m); err != nil {
 				return err
 			}
 		}
@@ -200,12 +201,12 @@ func (l *Ledger) Move(ctx context.Context, seen Session, m Move) (added []task.M
 	return added, nil
 }
 
-// move is the part of a step that concerns no task. The caller saves the session.
-func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Message, err error) {
-	if m.ID != "" && m.ID == s.Turn.LastMove {
+// applyUpdate is the part of a step that concerns no task. The caller saves the session.
+func (tx *Tx) applyUpdate(ctx context.Context, s *Session, m TurnUpdate) (added []task.Message, err error) {
+	if m.ID != "" && m.ID == s.Turn.LastUpdate {
 		return nil, ErrTurnOver
 	}
-	s.Turn.LastMove = m.ID
+	s.Turn.LastUpdate = m.ID
 	if m.Model != "" {
 		s.Turn.Outage = Outage{}
 	}
@@ -217,7 +218,7 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 	}
 	for _, id := range m.Reported {
 		// Another task of the session may be waiting for the same outcome.
-		err := tx.send(ctx,
+		err := tx.Send(ctx,
 			`DELETE FROM session_inbox WHERE session_key = $1 AND about_task_id = $2
 				AND COALESCE(for_task_id, $3) = $3`, s.Key, id, s.TaskID)
 		if err != nil {
@@ -230,7 +231,7 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 		if m.Say.Plain {
 			about = nil // Only the agent's own words stand in for a notice.
 		}
-		if err := tx.say(ctx, *m.Say, about); err != nil {
+		if err := tx.EnqueueMessage(ctx, *m.Say, about); err != nil {
 			return nil, err
 		}
 	}
@@ -254,16 +255,16 @@ func (tx *tx) move(ctx context.Context, s *Session, m Move) (added []task.Messag
 	return added, tx.countDay(ctx, s.AgentID, m.Day, m.Usage.Tokens())
 }
 
-// chargeMove gives a task, which the caller saves, the usage and the model of a move.
-func (tx *tx) chargeMove(ctx context.Context, t task.Task, m Move) (task.Task, error) {
+// chargeUpdate gives a task, which the caller saves, the usage and the model of a move.
+func (tx *Tx) chargeUpdate(ctx context.Context, t *TxTask, m TurnUpdate) error {
 	t.Model = cmp.Or(m.Model, t.Model)
-	return tx.charge(ctx, t, m)
+	return tx.AddUsage(ctx, t, m.Usage)
 }
 
-func (tx *tx) steer(ctx context.Context, item Item) error {
+func (tx *Tx) steer(ctx context.Context, item Item) error {
 	t, err := tx.Task(ctx, item.ForTask)
 	if errors.Is(err, ErrNotFound) {
-		return conflict("task %s has ended", item.ForTask.Short())
+		return Conflict("task %s has ended", item.ForTask.Short())
 	}
 	if err != nil {
 		return err
@@ -274,8 +275,8 @@ func (tx *tx) steer(ctx context.Context, item Item) error {
 	return tx.postIfRoom(ctx, t.ChildSessionKey, item)
 }
 
-func (tx *tx) recordMove(ctx context.Context, t task.Task, m Move) error {
-	touch(&t, tx.now)
+func (tx *Tx) recordUpdate(ctx context.Context, t *TxTask, m TurnUpdate) error {
+	t.MarkActive(tx.Now)
 	if m.Tool != "" {
 		uses := 1
 		if t.ToolUseCount != nil {
@@ -284,10 +285,8 @@ func (tx *tx) recordMove(ctx context.Context, t task.Task, m Move) error {
 		t.ToolUseCount, t.LastToolName = &uses, m.Tool
 	}
 	if m.Progress == "" || m.Progress == t.Progress {
-		_, err := tx.save(ctx, t)
-		return err
+		return tx.Save(ctx, t)
 	}
 	t.Progress = m.Progress
-	_, err := tx.record(ctx, t, task.EventProgress, t.Progress)
-	return err
+	return tx.Record(ctx, t, task.EventProgress, t.Progress)
 }

@@ -10,13 +10,14 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
 var mainSession = ledger.SessionRef{Key: "agent:main:main", AgentID: "main", Kind: task.SessionChat}
 
 // inSession makes a task a built-in agent's.
-func inSession(ref ledger.SessionRef) option {
+func inSession(ref ledger.SessionRef) Option {
 	return func(a *ledger.Admission) {
 		a.Task.Runner = task.RunnerAgent
 		a.Task.ChildSessionKey = ref.Key
@@ -26,7 +27,7 @@ func inSession(ref ledger.SessionRef) option {
 }
 
 // spawnedIn makes a task a sub-agent that a session's open turn asks for.
-func spawnedIn(s ledger.Session) option {
+func spawnedIn(s ledger.Session) Option {
 	return func(a *ledger.Admission) {
 		inSession(ledger.SessionRef{
 			Key:     "agent:main:subagent:" + string(a.Task.ID),
@@ -45,8 +46,8 @@ func spawnedIn(s ledger.Session) option {
 }
 
 func (w world) session(key string) ledger.Session {
-	w.t.Helper()
-	return got(w.Session(w.ctx, key)).must(w.t)
+	w.T.Helper()
+	return Got(w.Session(w.Ctx, key)).Must(w.T)
 }
 
 // turns plays every agent of a ledger.
@@ -61,15 +62,15 @@ func (m *turns) nextID() task.ID {
 }
 
 func (m *turns) open() []ledger.Session {
-	all, _, err := m.SessionPage(m.ctx, ledger.Cursor{}, 1000)
-	m.ok(err)
+	all, _, err := m.SessionPage(m.Ctx, ledger.Cursor{}, 1000)
+	m.OK(err)
 	return slices.DeleteFunc(all, func(s ledger.Session) bool { return s.Turn == nil })
 }
 
 func (m *turns) anOpenTurn(t *rapid.T) ledger.Session {
 	m.dispatch()
 	if len(m.open()) == 0 {
-		m.admit(m.nextID(), inSession(mainSession))
+		m.MustAdmit(m.nextID(), inSession(mainSession))
 		m.dispatch()
 	}
 	return oneOf(t, "turn", m.open()...)
@@ -77,34 +78,34 @@ func (m *turns) anOpenTurn(t *rapid.T) ledger.Session {
 
 func (m *turns) dispatch() {
 	m.Clock.Advance(time.Minute)
-	for len(m.claim(2)) > 0 {
+	for len(m.MustClaim(2)) > 0 {
 		continue
 	}
-	for _, wake := range got(m.Wakes(m.ctx)).must(m.t) {
-		m.ok(m.BeginTurn(m.ctx, wake.Key))
+	for _, wake := range Got(m.Wakes(m.Ctx)).Must(m.T) {
+		m.OK(m.BeginTurn(m.Ctx, wake.Key))
 	}
 }
 
 func (m *turns) spawn(t *rapid.T) {
 	s := m.anOpenTurn(t)
 	id := m.nextID()
-	if _, err := m.Admit(m.ctx, admission(id, spawnedIn(s), retries(oneOf(t, "retries", 0, 0, 1)))); !errors.Is(err,
+	if _, err := m.Admit(m.Ctx, Admission(id, spawnedIn(s), Retries(oneOf(t, "retries", 0, 0, 1)))); !errors.Is(err,
 		ledger.ErrConflict) {
-		m.ok(err) // A parent that is being cancelled starts nothing.
+		m.OK(err) // A parent that is being cancelled starts nothing.
 	}
-	got(m.Move(m.ctx, s, ledger.Move{Tool: "sessions_spawn", Usage: task.Usage{InputTokens: 1}})).must(t)
+	Got(m.UpdateTurn(m.Ctx, s, ledger.TurnUpdate{Tool: "sessions_spawn", Usage: task.Usage{InputTokens: 1}})).Must(t)
 }
 
 func (m *turns) endTurn(s ledger.Session, status task.Status, yielded bool) {
-	got(m.EndTurn(m.ctx, s, ledger.TurnEnd{Ending: task.Ending{Status: status}, Yielded: yielded})).must(m.t)
-	got(m.Move(m.ctx, s, ledger.Move{})).is(m.t, ledger.ErrTurnOver)
+	Got(m.EndTurn(m.Ctx, s, ledger.TurnEnd{Ending: task.Ending{Status: status}, Yielded: yielded})).Must(m.T)
+	Got(m.UpdateTurn(m.Ctx, s, ledger.TurnUpdate{})).Is(m.T, ledger.ErrTurnOver)
 }
 
 func (m *turns) cancelOne(t *rapid.T) {
-	all := m.list(ledger.Filter{})
+	all := m.List(ledger.Filter{})
 	if len(all) > 0 {
-		if _, err := m.Cancel(m.ctx, oneOf(t, "task", all...), "cancelled"); !errors.Is(err, ledger.ErrConflict) {
-			m.ok(err)
+		if _, err := m.Cancel(m.Ctx, oneOf(t, "task", all...), "cancelled"); !errors.Is(err, ledger.ErrConflict) {
+			m.OK(err)
 		}
 	}
 }
@@ -117,33 +118,33 @@ func (m *turns) checkTurns(t *rapid.T) {
 			inTurns = append(inTurns, s.TaskID)
 		}
 	}
-	same(t, "the tasks that have a turn", sorted(inTurns), sorted(got(m.Working(m.ctx, task.LanePool)).must(t)))
+	Same(t, "the tasks that have a turn", sorted(inTurns), sorted(Got(m.Working(m.Ctx, task.LanePool)).Must(t)))
 }
 
 // checkEnd lets every agent answer, and then looks for what is stuck, lost or doubled.
 func (m *turns) checkEnd(t *rapid.T) {
 	for m.dispatch(); len(m.open()) > 0 ||
-		len(m.column(`SELECT task_id FROM task_queue WHERE lane = ''`)) > 0; m.dispatch() {
+		len(m.Column(`SELECT task_id FROM task_queue WHERE lane = ''`)) > 0; m.dispatch() {
 		for _, s := range m.open() {
 			m.endTurn(s, task.Succeeded, false)
 		}
 	}
-	same(t, "what is left in inboxes", m.column(`SELECT text FROM session_inbox`), nil)
-	for _, id := range m.list(ledger.Filter{}) {
-		each := m.task(id)
+	Same(t, "what is left in inboxes", m.Column(`SELECT text FROM session_inbox`), nil)
+	for _, id := range m.List(ledger.Filter{}) {
+		each := m.MustTask(id)
 		if each.Status.Active() {
 			t.Fatalf("%s is stuck, waiting for %s", id, each.WaitingFor)
 		}
 		below := each.Usage
-		for _, child := range got(m.Children(m.ctx, id)).must(t) {
+		for _, child := range Got(m.Children(m.Ctx, id)).Must(t) {
 			below = below.Plus(child.TreeUsage)
 		}
-		same(t, "the usage of the tree", each.TreeUsage, below)
+		Same(t, "the usage of the tree", each.TreeUsage, below)
 		if each.Runtime != task.Subagent {
 			continue
 		}
-		heard, want := len(m.column(`SELECT seq FROM session_messages WHERE about_task_id = $1`, string(id))), 0
-		calledOff := each.ParentTaskID != "" && m.task(each.ParentTaskID).Status == task.Cancelled
+		heard, want := len(m.Column(`SELECT seq FROM session_messages WHERE about_task_id = $1`, string(id))), 0
+		calledOff := each.ParentTaskID != "" && m.MustTask(each.ParentTaskID).Status == task.Cancelled
 		switch {
 		case each.Delivery == task.DeliverySessionQueued && calledOff:
 			want = min(heard, 1)
@@ -152,25 +153,25 @@ func (m *turns) checkEnd(t *rapid.T) {
 		case each.Delivery != task.DeliveryParentMissing && each.CancelRequestedAt == 0:
 			t.Fatalf("the delivery of %s is %s", id, each.Delivery)
 		}
-		same(t, "times that "+string(id)+" was heard of", heard, want)
-		same(t, "its session is closed", m.session(each.ChildSessionKey).ClosedAt != 0, true)
+		Same(t, "times that "+string(id)+" was heard of", heard, want)
+		Same(t, "its session is closed", m.session(each.ChildSessionKey).ClosedAt != 0, true)
 	}
 }
 
 func TestNoOrderOfTurnsStrandsATaskOrLosesAResult(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		rapid.Check(t, func(t *rapid.T) {
-			m := &turns{world: world{w.Fixture, t, w.ctx}}
+			m := &turns{world: world{World{Fixture: w.Fixture, T: t, Ctx: w.Ctx}}}
 			for _, table := range []string{
 				"task_runs", "task_queue", "task_delivery_state", "sessions", "session_messages", "session_inbox",
 			} {
-				m.sql(`DELETE FROM ` + table)
+				m.SQL(`DELETE FROM ` + table)
 			}
 			t.Repeat(map[string]func(*rapid.T){
 				"": m.checkTurns, "spawn": m.spawn, "spawn more": m.spawn, "cancel": m.cancelOne,
-				"ask": func(*rapid.T) { m.admit(m.nextID(), inSession(mainSession)) },
+				"ask": func(*rapid.T) { m.MustAdmit(m.nextID(), inSession(mainSession)) },
 				"say": func(*rapid.T) {
-					m.ok(m.Tell(m.ctx, mainSession, "", ledger.Item{
+					m.OK(m.Tell(m.Ctx, mainSession, "", ledger.Item{
 						Role:    task.RoleUser,
 						Text:    "hello",
 						Urgency: ledger.AtOnce,
@@ -188,22 +189,22 @@ func TestNoOrderOfTurnsStrandsATaskOrLosesAResult(t *testing.T) {
 
 func TestAParentThatWaitsIsNeitherStaleNorInASlot(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("parent", inSession(mainSession))
+		w.MustRun("parent", inSession(mainSession))
 		s := w.session(mainSession.Key)
-		w.admit("a", spawnedIn(s))
-		w.admit("b", spawnedIn(s))
-		got(w.Move(w.ctx, s, ledger.Move{Tool: "sessions_spawn"})).must(t)
-		got(w.EndTurn(w.ctx, s, ledger.TurnEnd{Ending: task.Ending{Status: task.Succeeded}, Yielded: true})).must(t)
-		same(t, "working", got(w.Working(w.ctx, task.LanePool)).must(t), nil)
-		same(t, "claimed", w.claim(9), []task.ID{"a", "b"})
+		w.MustAdmit("a", spawnedIn(s))
+		w.MustAdmit("b", spawnedIn(s))
+		Got(w.UpdateTurn(w.Ctx, s, ledger.TurnUpdate{Tool: "sessions_spawn"})).Must(t)
+		Got(w.EndTurn(w.Ctx, s, ledger.TurnEnd{Ending: task.Ending{Status: task.Succeeded}, Yielded: true})).Must(t)
+		Same(t, "working", Got(w.Working(w.Ctx, task.LanePool)).Must(t), nil)
+		Same(t, "claimed", w.MustClaim(9), []task.ID{"a", "b"})
 
-		w.end("a", task.Succeeded)
+		w.MustEnd("a", task.Succeeded)
 		w.Clock.Advance(249 * time.Millisecond)
-		same(t, "claimed while another result may come", w.claim(9), nil)
-		w.end("b", task.Failed)
-		same(t, "claimed with the last", w.claim(9), []task.ID{"parent"})
-		same(t, "what its one turn has heard", w.session(mainSession.Key).Turn.About, []task.ID{"a", "b"})
-		same(t, "its history", w.history("parent"), []task.EventKind{
+		Same(t, "claimed while another result may come", w.MustClaim(9), nil)
+		w.MustEnd("b", task.Failed)
+		Same(t, "claimed with the last", w.MustClaim(9), []task.ID{"parent"})
+		Same(t, "what its one turn has heard", w.session(mainSession.Key).Turn.About, []task.ID{"a", "b"})
+		Same(t, "its history", w.History("parent"), []task.EventKind{
 			task.EventCreated, task.EventStarted, task.EventPaused, task.EventResumed,
 		})
 	})
@@ -211,69 +212,69 @@ func TestAParentThatWaitsIsNeitherStaleNorInASlot(t *testing.T) {
 
 func TestASessionWithADamagedTurnIsFreed(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.ok(w.Tell(w.ctx, mainSession, "", ledger.Item{Role: task.RoleUser, Text: "hello", Urgency: ledger.AtOnce}))
-		w.ok(w.BeginTurn(w.ctx, mainSession.Key))
-		w.sql(`UPDATE sessions SET turn_json = '{'`)
-		w.ok(w.BeginTurn(w.ctx, mainSession.Key))
-		same(t, "open turns", got(w.Chatting(w.ctx)).must(t), nil)
+		w.OK(w.Tell(w.Ctx, mainSession, "", ledger.Item{Role: task.RoleUser, Text: "hello", Urgency: ledger.AtOnce}))
+		w.OK(w.BeginTurn(w.Ctx, mainSession.Key))
+		w.SQL(`UPDATE sessions SET turn_json = '{'`)
+		w.OK(w.BeginTurn(w.Ctx, mainSession.Key))
+		Same(t, "open turns", Got(w.Chatting(w.Ctx)).Must(t), nil)
 	})
 }
 
 func TestAnAgentsTokensAreCountedByTheDay(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("t", inSession(mainSession))
+		w.MustRun("t", inSession(mainSession))
 		for _, day := range []string{"monday", "tuesday", "tuesday"} {
-			got(w.Move(w.ctx, w.session(mainSession.Key),
-				ledger.Move{Day: day, Usage: task.Usage{InputTokens: 7, OutputTokens: 3}})).must(t)
+			Got(w.UpdateTurn(w.Ctx, w.session(mainSession.Key),
+				ledger.TurnUpdate{Day: day, Usage: task.Usage{InputTokens: 7, OutputTokens: 3}})).Must(t)
 		}
-		same(t, "tuesday", got(w.TokensOn(w.ctx, "main", "tuesday")).must(t), 20)
-		same(t, "wednesday", got(w.TokensOn(w.ctx, "main", "wednesday")).must(t), 0)
+		Same(t, "tuesday", Got(w.TokensOn(w.Ctx, "main", "tuesday")).Must(t), 20)
+		Same(t, "wednesday", Got(w.TokensOn(w.Ctx, "main", "wednesday")).Must(t), 0)
 	})
 }
 
 func TestStopEndsASessionsTurnAndAllBelowIt(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.ok(w.Tell(w.ctx, mainSession, "", ledger.Item{Role: task.RoleUser, Text: "hello", Urgency: ledger.AtOnce}))
-		w.ok(w.BeginTurn(w.ctx, mainSession.Key))
+		w.OK(w.Tell(w.Ctx, mainSession, "", ledger.Item{Role: task.RoleUser, Text: "hello", Urgency: ledger.AtOnce}))
+		w.OK(w.BeginTurn(w.Ctx, mainSession.Key))
 		s := w.session(mainSession.Key)
-		child := w.run("child", spawnedIn(s))
-		w.admit("grandchild", spawnedIn(w.session(child.ChildSessionKey)))
-		w.admit("unrelated")
+		child := w.MustRun("child", spawnedIn(s))
+		w.MustAdmit("grandchild", spawnedIn(w.session(child.ChildSessionKey)))
+		w.MustAdmit("unrelated")
 
-		stopped, hadTurn, err := w.Stop(w.ctx, mainSession.Key, "stopped")
-		w.ok(err)
-		same(t, "stopped", []any{ids(stopped), hadTurn}, []any{[]task.ID{"child", "grandchild"}, true})
-		got(w.Admit(w.ctx, admission("late", spawnedIn(s)))).is(t, ledger.ErrTurnOver)
-		w.end("child", task.Cancelled)
-		same(t, "wakes", got(w.Wakes(w.ctx)).must(t), nil)
-		same(t, "the session's tasks", ids(got(w.TasksOf(w.ctx, mainSession.Key, 5)).must(t)), []task.ID{"child"})
+		stopped, hadTurn, err := w.Stop(w.Ctx, mainSession.Key, "stopped")
+		w.OK(err)
+		Same(t, "stopped", []any{IDs(stopped), hadTurn}, []any{[]task.ID{"child", "grandchild"}, true})
+		Got(w.Admit(w.Ctx, Admission("late", spawnedIn(s)))).Is(t, ledger.ErrTurnOver)
+		w.MustEnd("child", task.Cancelled)
+		Same(t, "wakes", Got(w.Wakes(w.Ctx)).Must(t), nil)
+		Same(t, "the session's tasks", IDs(Got(w.TasksOf(w.Ctx, mainSession.Key, 5)).Must(t)), []task.ID{"child"})
 	})
 }
 
 func TestAStepWhoseCommitGotNoAnswerIsStoredOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("t", inSession(mainSession))
+		w.MustRun("t", inSession(mainSession))
 		s := w.session(mainSession.Key)
-		step := ledger.Move{
+		step := ledger.TurnUpdate{
 			ID:       "step",
 			Messages: []task.Message{{Role: task.RoleAssistant, Text: "once"}},
 			Usage:    task.Usage{InputTokens: 7},
 		}
-		got(w.Move(w.ctx, s, step)).must(t)
-		got(w.Move(w.ctx, s, step)).is(t, ledger.ErrTurnOver)
-		same(t, "the transcript", w.column(`SELECT text FROM session_messages ORDER BY seq`), []string{"do t", "once"})
-		same(t, "tokens", w.task("t").Usage.InputTokens, 7)
+		Got(w.UpdateTurn(w.Ctx, s, step)).Must(t)
+		Got(w.UpdateTurn(w.Ctx, s, step)).Is(t, ledger.ErrTurnOver)
+		Same(t, "the transcript", w.Column(`SELECT text FROM session_messages ORDER BY seq`), []string{"do t", "once"})
+		Same(t, "tokens", w.MustTask("t").Usage.InputTokens, 7)
 	})
 }
 
 func TestATurnThatWasTakenOverStartsNoWork(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("t", inSession(mainSession))
+		w.MustRun("t", inSession(mainSession))
 		s := w.session(mainSession.Key)
 		next := w.OpenWith(t, w.Options())
-		got(next.Resume(w.ctx, s, true)).must(t)
-		got(w.Admit(w.ctx, admission("stale", spawnedIn(s)))).is(t, ledger.ErrTurnOver)
-		got(next.Admit(w.ctx, admission("fresh", spawnedIn(s)))).must(t)
-		same(t, "tasks", w.list(ledger.Filter{}), []task.ID{"fresh", "t"})
+		Got(next.Resume(w.Ctx, s, true)).Must(t)
+		Got(w.Admit(w.Ctx, Admission("stale", spawnedIn(s)))).Is(t, ledger.ErrTurnOver)
+		Got(next.Admit(w.Ctx, Admission("fresh", spawnedIn(s)))).Must(t)
+		Same(t, "tasks", w.List(ledger.Filter{}), []task.ID{"fresh", "t"})
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -23,8 +24,10 @@ type UnsentMessages struct {
 }
 
 func (l *Ledger) unsentMessages(ctx context.Context) ([]UnsentMessages, error) {
-	rows, err := collect(ctx, l.statements,
-		func(u *UnsentMessages) []any { return []any{text(&u.Destination), number(&u.Since), text(&u.Error)} },
+	rows, err := sqldb.All(ctx, l,
+		func(u *UnsentMessages) []any {
+			return []any{sqldb.Text(&u.Destination), sqldb.Number(&u.Since), sqldb.Text(&u.Error)}
+		},
 		`SELECT destination, owed_since, error FROM task_outbox WHERE error IS NOT NULL
 		AND (failed = 0 AND owed_since <= $1 OR failed = 1 AND next_attempt_at > $2) ORDER BY destination, event_id`,
 		l.overdueSince(), l.Now().Add(-keepRefused))
@@ -40,22 +43,22 @@ func (l *Ledger) unsentMessages(ctx context.Context) ([]UnsentMessages, error) {
 }
 
 // recordMessageFailure notes a failed attempt at a message that belongs to no task.
-func (tx *tx) recordMessageFailure(ctx context.Context, n Notice, a Attempt) error {
+func (tx *Tx) recordMessageFailure(ctx context.Context, n Notice, a Attempt) error {
 	if a.RetryAt != 0 {
-		return tx.send(ctx, `UPDATE task_outbox SET error = $1, attempts = attempts + 1, next_attempt_at = $2
+		return tx.Send(ctx, `UPDATE task_outbox SET error = $1, attempts = attempts + 1, next_attempt_at = $2
 			WHERE event_id = $3`,
-			text(&a.Error), a.RetryAt, n.EventID)
+			sqldb.Text(&a.Error), a.RetryAt, n.EventID)
 	}
 	// With no next attempt, that column has the time of the last.
-	return tx.send(ctx, `UPDATE task_outbox SET error = $1, failed = 1, next_attempt_at = $2 WHERE event_id = $3`,
-		text(&a.Error), tx.now, n.EventID)
+	return tx.Send(ctx, `UPDATE task_outbox SET error = $1, failed = 1, next_attempt_at = $2 WHERE event_id = $3`,
+		sqldb.Text(&a.Error), tx.Now, n.EventID)
 }
 
 // forgetRefused deletes the refused messages that are past keepRefused, and those to a
 // destination that has just been reached, if one is given.
-func (tx *tx) forgetRefused(ctx context.Context, reached string) error {
-	return tx.send(ctx,
+func (tx *Tx) forgetRefused(ctx context.Context, reached string) error {
+	return tx.Send(ctx,
 		`DELETE FROM task_outbox WHERE error IS NOT NULL AND failed = 1 AND (destination = $1
 			OR next_attempt_at <= $2)`,
-		reached, tx.now.Add(-keepRefused))
+		reached, tx.Now.Add(-keepRefused))
 }

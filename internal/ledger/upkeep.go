@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
@@ -21,7 +22,7 @@ type Chores struct {
 }
 
 const (
-	hasEnded = `t.status || '' IN ('succeeded', 'failed', 'timed_out', 'cancelled', 'lost')`
+	HasEndedSQL = `t.status || '' IN ('succeeded', 'failed', 'timed_out', 'cancelled', 'lost')`
 	// No notice is owed for it, and no active task needs its result.
 	notOwed = `NOT EXISTS (SELECT 1 FROM task_outbox o WHERE o.task_id = t.task_id AND o.failed = 0)
 		AND NOT EXISTS (SELECT 1 FROM task_needs n WHERE n.needed_id = t.task_id)`
@@ -35,16 +36,16 @@ const (
 
 // Chores returns what is due now.
 func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
-	now, keep := l.Now(), l.opts.Retention()
-	c.Prune, err = collect(ctx, l.statements, oneText[task.ID], `
-		SELECT t.task_id FROM task_runs t WHERE t.cleanup_after <= $1 AND `+hasEnded+` AND `+notOwed+`
+	now, keep := l.Now(), l.Retention()
+	c.Prune, err = sqldb.All(ctx, l, sqldb.OneText[task.ID], `
+		SELECT t.task_id FROM task_runs t WHERE t.cleanup_after <= $1 AND `+HasEndedSQL+` AND `+notOwed+`
 		UNION ALL SELECT t.task_id FROM task_runs t
 		WHERE t.status = 'lost' AND t.ended_at <= $2 AND t.cleanup_after + 0 > $1
 		AND (t.delivery_status <> 'failed' OR t.runner = 'imported') AND `+notOwed, now, now.Add(-keep.Lost))
 	if err != nil {
 		return c, err
 	}
-	unstamped, err := l.tasks(ctx, `WHERE t.cleanup_after IS NULL AND `+hasEnded)
+	unstamped, err := l.SelectTasks(ctx, `WHERE t.cleanup_after IS NULL AND `+HasEndedSQL)
 	if err != nil {
 		return c, err
 	}
@@ -56,7 +57,7 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 		}
 	}
 
-	c.Settle, err = collect(ctx, l.statements, oneText[task.FlowID],
+	c.Settle, err = sqldb.All(ctx, l, sqldb.OneText[task.FlowID],
 		`SELECT flow_id FROM flow_runs WHERE `+flowIsUnsettled+` AND (
 		sync_mode = 'task_mirrored' AND `+flowIsFinished+` AND updated_at > ended_at AND ended_at >= created_at
 		OR sync_mode = 'managed' AND status || '' IN ('queued', 'running', 'waiting', 'blocked')
@@ -68,7 +69,7 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 	if c.PruneSessions, err = l.staleRunSessions(ctx, now.Add(-keep.Ended)); err != nil {
 		return c, err
 	}
-	c.PruneFlows, err = collect(ctx, l.statements, oneText[task.FlowID], `SELECT flow_id FROM flow_runs
+	c.PruneFlows, err = sqldb.All(ctx, l, sqldb.OneText[task.FlowID], `SELECT flow_id FROM flow_runs
 		WHERE COALESCE(ended_at, updated_at) <= $1 AND `+flowIsFinished+` AND `+noActiveTask, now.Add(-keep.Ended))
 	c.PruneFlows = slices.DeleteFunc(c.PruneFlows, func(id task.FlowID) bool {
 		_, settling := slices.BinarySearch(c.Settle, id)
@@ -92,21 +93,21 @@ func (l *Ledger) DoChores(ctx context.Context, c Chores, removeFiles func(task.I
 			return err != nil
 		})
 		seam.At(seam.FilesPruned)
-		if err := inBatches(ctx, l, batch, (*tx).prune); err != nil {
+		if err := inBatches(ctx, l, batch, (*Tx).prune); err != nil {
 			return err
 		}
 		seam.At(seam.RowsPruned)
 	}
 	return errors.Join(append(errs,
-		inBatches(ctx, l, c.Stamp, (*tx).stamp),
-		inBatches(ctx, l, c.PruneSessions, (*tx).dropSession),
-		inBatches(ctx, l, c.Settle, (*tx).settleFlow),
-		inBatches(ctx, l, c.PruneFlows, (*tx).pruneFlow))...)
+		inBatches(ctx, l, c.Stamp, (*Tx).stamp),
+		inBatches(ctx, l, c.PruneSessions, (*Tx).dropSession),
+		inBatches(ctx, l, c.Settle, (*Tx).settleFlow),
+		inBatches(ctx, l, c.PruneFlows, (*Tx).pruneFlow))...)
 }
 
-func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*tx, context.Context, T) error) error {
+func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*Tx, context.Context, T) error) error {
 	for batch := range slices.Chunk(items, choresPerCommit) {
-		err := l.write(ctx, func(ctx context.Context, tx *tx) error {
+		err := l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 			for _, item := range batch {
 				// Another process may have pruned the record since it was found.
 				if err := do(tx, ctx, item); err != nil && !errors.Is(err, ErrNotFound) {
@@ -122,14 +123,15 @@ func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*tx, co
 	return nil
 }
 
-func (tx *tx) prune(ctx context.Context, id task.ID) error {
+func (tx *Tx) prune(ctx context.Context, id task.ID) error {
 	// Its result may have become owed again since it was found.
-	session, pruned, err := first(ctx, tx.statements, oneText[string], `DELETE FROM task_runs AS t
+	session, pruned, err := sqldb.First(ctx, tx, sqldb.OneText[string], `DELETE FROM task_runs AS t
 		WHERE t.task_id = $1 AND `+notOwed+`
 		RETURNING CASE WHEN runtime = 'subagent' AND runner = 'agent' THEN child_session_key END`, id)
 	if !pruned {
 		return err
 	}
+	delete(tx.loaded, id)
 	if session != "" {
 		if err := tx.dropIfUnused(ctx, session); err != nil {
 			return err
@@ -138,24 +140,23 @@ func (tx *tx) prune(ctx context.Context, id task.ID) error {
 	for _, table := range []string{
 		"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue", "log_copies",
 	} {
-		if err := tx.send(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
+		if err := tx.Send(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
 			return err
 		}
 	}
-	return tx.send(ctx, `DELETE FROM outbox_holds WHERE held_until < $1`, tx.now)
+	return tx.Send(ctx, `DELETE FROM outbox_holds WHERE held_until < $1`, tx.Now)
 }
 
-func (tx *tx) stamp(ctx context.Context, id task.ID) error {
-	t, err := tx.Task(ctx, id)
+func (tx *Tx) stamp(ctx context.Context, id task.ID) error {
+	t, err := tx.Load(ctx, id)
 	if err != nil {
 		return err
 	}
-	t.CleanupAfter = tx.opts.Retention().CleanupTime(t)
-	_, err = tx.save(ctx, t)
-	return err
+	t.CleanupAfter = tx.Retention().CleanupTime(t.Task)
+	return tx.Save(ctx, t)
 }
 
-func (tx *tx) settleFlow(ctx context.Context, id task.FlowID) error {
+func (tx *Tx) settleFlow(ctx context.Context, id task.FlowID) error {
 	f, err := tx.Flow(ctx, id)
 	switch {
 	case err != nil:
@@ -168,9 +169,9 @@ func (tx *tx) settleFlow(ctx context.Context, id task.FlowID) error {
 	return err
 }
 
-func (tx *tx) pruneFlow(ctx context.Context, id task.FlowID) error {
-	if err := tx.send(ctx, `DELETE FROM flow_steps WHERE flow_id = $1`, id); err != nil {
+func (tx *Tx) pruneFlow(ctx context.Context, id task.FlowID) error {
+	if err := tx.Send(ctx, `DELETE FROM flow_steps WHERE flow_id = $1`, id); err != nil {
 		return err
 	}
-	return tx.send(ctx, `DELETE FROM flow_runs WHERE flow_id = $1`, id)
+	return tx.Send(ctx, `DELETE FROM flow_runs WHERE flow_id = $1`, id)
 }

@@ -1,15 +1,14 @@
 package ledger
 
 import (
-	"maps"
-	"slices"
-	"sync"
+	"strings"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
 // Topic is a part of the ledger that can be watched.
-type Topic string
+type Topic = sqldb.Topic
 
 // The topics that need no argument.
 const (
@@ -45,61 +44,4 @@ func TopicStop(key string) Topic { return Topic("stop " + key) }
 // TopicDestination covers the notices owed to one destination.
 func TopicDestination(destination string) Topic { return Topic("destination " + destination) }
 
-// Watch returns a channel that receives after each commit that touches the topic: those
-// of this process, and of all others while it does Listen. Commits that are close together may be told as one, so
-// watch first, then read, then wait.
-func (l *Ledger) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
-	return l.bells.add(topic)
-}
-
-// Wake makes a topic's watchers look again, for news that is not in the ledger.
-func (l *Ledger) Wake(topic Topic) { l.bells.ring(topic) }
-
-// WakeAll makes every watcher look again, for when another process may have
-// written to the ledger or the settings have changed.
-func (l *Ledger) WakeAll() { l.bells.ring(l.bells.topics()...) }
-
-type bells struct {
-	mu      sync.Mutex
-	byTopic map[Topic]map[chan struct{}]bool
-}
-
-func (b *bells) add(topic Topic) (<-chan struct{}, func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.byTopic == nil {
-		b.byTopic = map[Topic]map[chan struct{}]bool{}
-	}
-	if b.byTopic[topic] == nil {
-		b.byTopic[topic] = map[chan struct{}]bool{}
-	}
-	bell := make(chan struct{}, 1)
-	b.byTopic[topic][bell] = true
-	return bell, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.byTopic[topic], bell)
-		if len(b.byTopic[topic]) == 0 {
-			delete(b.byTopic, topic)
-		}
-	}
-}
-
-func (b *bells) topics() []Topic {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Collect(maps.Keys(b.byTopic))
-}
-
-func (b *bells) ring(topics ...Topic) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, topic := range topics {
-		for bell := range b.byTopic[topic] {
-			select {
-			case bell <- struct{}{}:
-			default:
-			}
-		}
-	}
-}
+func isQueueTopic(t Topic) bool { return strings.HasPrefix(string(t), string(TopicQueue(""))) }

@@ -1,43 +1,42 @@
 package ledger_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
-func rang(bell <-chan struct{}) bool {
+func woke(watcher <-chan struct{}) bool {
 	select {
-	case <-bell:
+	case <-watcher:
 		return true
 	default:
 		return false
 	}
 }
 
-func TestAChangeThatFailsDoesNotSpoilItsGroup(t *testing.T) {
+func TestAChangeThatFailsLeavesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		bell, stop := w.Watch(ledger.TopicTask("refused"))
+		watcher, stop := w.Watch(ledger.TopicTask("refused"))
 		defer stop()
-		var failed []bool
-		for _, err := range w.CommitAsGroup(w.ctx,
-			ledger.Change{Admit: admission("first")},
-			ledger.Change{Admit: admission("bad row"), SQL: `INSERT INTO event_counter VALUES (NULL)`},
-			ledger.Change{Admit: admission("bad query"), SQL: `SELECT nothing FROM nowhere`},
-			ledger.Change{Admit: admission("refused"), Meanwhile: func() error { return errors.New("refused") }},
-			ledger.Change{Admit: admission("last")},
-		) {
-			failed = append(failed, err != nil)
-		}
-		same(t, "failed", failed, []bool{false, true, true, true, false})
-		same(t, "claimed", w.claim(5), []task.ID{"first", "last"})
-		same(t, "event ids", w.column(`SELECT event_id FROM task_events ORDER BY event_id`),
+		w.MustAdmit("first")
+		refused := errors.New("refused")
+		err := w.Write(w.Ctx, func(ctx context.Context, tx *ledger.Tx) error {
+			_, err := tx.Admit(ctx, Admission("refused"))
+			return errors.Join(err, refused)
+		})
+		Same(t, "refused", errors.Is(err, refused), true)
+		w.MustAdmit("last")
+		Same(t, "claimed", w.MustClaim(5), []task.ID{"first", "last"})
+		Same(t, "event ids", w.Column(`SELECT event_id FROM task_events ORDER BY event_id`),
 			[]string{"1", "2", "3", "4"})
-		same(t, "a watcher of the refused task woke", rang(bell), false)
+		Same(t, "a watcher of the refused task woke", woke(watcher), false)
 	})
 }
 
@@ -45,15 +44,16 @@ func TestALaterWriterCannotCommitAheadOfAnEarlierEvent(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		other := w.OpenAgain(t)
 		later := make(chan error, 1)
-		var seen result[[]task.Event]
-		w.ok(w.CommitAsGroup(w.ctx, ledger.Change{Admit: admission("slow"), Meanwhile: func() error {
-			go func() { later <- got(other.Admit(w.ctx, admission("quick"))).err }()
-			seen = got(other.Events(w.ctx, "", 0, 10))
-			return nil
-		}})[0])
-		w.ok(<-later)
-		same(t, "events before the commit", seen.must(t), nil)
-		same(t, "order", w.column(`SELECT task_id FROM task_events ORDER BY event_id`), []string{"slow", "quick"})
+		var seen Result[[]task.Event]
+		w.OK(w.Write(w.Ctx, func(ctx context.Context, tx *ledger.Tx) error {
+			_, err := tx.Admit(ctx, Admission("slow"))
+			go func() { later <- Got(other.Admit(w.Ctx, Admission("quick"))).Err }()
+			seen = Got(other.Events(w.Ctx, "", 0, 10))
+			return err
+		}))
+		w.OK(<-later)
+		Same(t, "events before the commit", seen.Must(t), nil)
+		Same(t, "order", w.Column(`SELECT task_id FROM task_events ORDER BY event_id`), []string{"slow", "quick"})
 	})
 }
 
@@ -67,57 +67,57 @@ func TestACursorMissesNoEventOfManyWritersOnTwoLedgers(t *testing.T) {
 		for i := range writers {
 			wg.Go(func() {
 				id := task.ID(fmt.Sprint("t", i))
-				_, admitted := ledgers[i%2].Admit(w.ctx, admission(id, remote, notify(task.DoneOnly)))
-				_, ended := ledgers[1-i%2].ReportEnd(w.ctx, id, task.Ending{Status: task.Succeeded})
+				_, admitted := ledgers[i%2].Admit(w.Ctx, Admission(id, Remote, Notify(task.DoneOnly)))
+				_, ended := ledgers[1-i%2].ReportEnd(w.Ctx, id, task.Ending{Status: task.Succeeded})
 				done <- errors.Join(admitted, ended)
 			})
 		}
 		var cursor int64
 		for range writers {
-			w.ok(<-done)
-			for _, e := range got(w.Events(w.ctx, "", cursor, 1000)).must(t) {
-				same(t, "the next event", e.ID, cursor+1)
+			w.OK(<-done)
+			for _, e := range Got(w.Events(w.Ctx, "", cursor, 1000)).Must(t) {
+				Same(t, "the next event", e.ID, cursor+1)
 				cursor = e.ID
 			}
 		}
-		same(t, "events", []int64{cursor, got(w.LastEventID(w.ctx)).must(t)}, []int64{
+		Same(t, "events", []int64{cursor, Got(w.LastEventID(w.Ctx)).Must(t)}, []int64{
 			writers * eventsEach, writers * eventsEach,
 		})
-		same(t, "backlog", got(w.Backlog(w.ctx)).must(t), ledger.Backlog{Notices: writers})
+		Same(t, "backlog", Got(w.Backlog(w.Ctx)).Must(t), ledger.Backlog{Notices: writers})
 	})
 }
 
 func TestACommitWakesThoseWhoWatchWhatItTouched(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.run("t", notify(task.DoneOnly))
+		w.MustRun("t", Notify(task.DoneOnly))
 		want := map[ledger.Topic]bool{
 			ledger.TopicEvents: true, ledger.TopicQueue(task.LanePool): true, ledger.TopicOutbox: true,
-			ledger.TopicTask("t"): true, ledger.TopicDestination(hook): true,
+			ledger.TopicTask("t"): true, ledger.TopicDestination(Webhook): true,
 			ledger.TopicTask("other"): false, ledger.TopicDestination("other"): false,
 		}
-		bells := map[ledger.Topic]<-chan struct{}{}
+		watchers := map[ledger.Topic]<-chan struct{}{}
 		for topic := range want {
-			bell, stop := w.Watch(topic)
+			watcher, stop := w.Watch(topic)
 			defer stop()
-			bells[topic] = bell
+			watchers[topic] = watcher
 		}
 		stopped, stop := w.Watch(ledger.TopicEvents)
 		stop()
 
-		w.end("t", task.Succeeded)
-		for topic, bell := range bells {
-			same(t, string(topic), rang(bell), want[topic])
+		w.MustEnd("t", task.Succeeded)
+		for topic, watcher := range watchers {
+			Same(t, string(topic), woke(watcher), want[topic])
 		}
 		w.WakeAll()
-		same(t, "woken with all", rang(bells[ledger.TopicTask("other")]), true)
-		same(t, "woken after it stopped", rang(stopped), false)
+		Same(t, "woken with all", woke(watchers[ledger.TopicTask("other")]), true)
+		Same(t, "woken after it stopped", woke(stopped), false)
 	})
 }
 
 func TestAClosedLedgerRefusesWrites(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.ok(w.Close())
-		if _, err := w.Admit(w.ctx, admission("t")); err == nil {
+		w.OK(w.Close())
+		if _, err := w.Admit(w.Ctx, Admission("t")); err == nil {
 			t.Error("a closed ledger admitted a task")
 		}
 	})

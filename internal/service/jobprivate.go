@@ -23,7 +23,7 @@ import (
 )
 
 // privateJob is a job as it was asked for. The ledger has it with its secrets masked,
-// and if that makes a difference, each revision has this in a file or, in a fleet, a parcel.
+// and if that makes a difference, each revision has this in a file or, in a fleet, a secret.
 type privateJob struct {
 	Spec    task.JobSpec `json:"spec"`
 	Secrets secret.Set   `json:"secrets,omitempty"`
@@ -88,8 +88,8 @@ func (s *Service) keepPrivate(ctx context.Context, j task.Job, p privateJob) (ta
 	}
 	p.Spec.Name, p.Secrets = masked.Name, secrets.FoundIn(maskableText(p.Spec))
 	data, err := json.Marshal(p)
-	if err == nil && s.Files.Parcels != nil {
-		return masked, s.Files.Parcels.Put(ctx, string(j.ID), j.Revision, data)
+	if err == nil && s.Files.Vault != nil {
+		return masked, s.Files.Vault.Put(ctx, string(j.ID), j.Revision, data)
 	}
 	if err == nil {
 		err = os.MkdirAll(s.jobDir(j.ID), 0o700)
@@ -118,8 +118,8 @@ func (s *Service) privateOf(ctx context.Context, j task.Job) (p privateJob, err 
 		return privateJob{Spec: j.JobSpec}, nil
 	}
 	data, err := os.ReadFile(s.jobFile(j))
-	if errors.Is(err, fs.ErrNotExist) && s.Files.Parcels != nil {
-		data, err = s.Files.Parcels.Get(ctx, string(j.ID), j.Revision)
+	if errors.Is(err, fs.ErrNotExist) && s.Files.Vault != nil {
+		data, err = s.Files.Vault.Get(ctx, string(j.ID), j.Revision)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ledger.ErrDamaged) ||
 		err == nil && json.Unmarshal(data, &p) != nil {
@@ -134,7 +134,7 @@ func (s *Service) ShareJobs(ctx context.Context) error {
 	for _, path := range files {
 		data, putErr := os.ReadFile(path)
 		if putErr == nil {
-			putErr = s.Files.Parcels.Put(ctx, filepath.Base(filepath.Dir(path)),
+			putErr = s.Files.Vault.Put(ctx, filepath.Base(filepath.Dir(path)),
 				strings.TrimSuffix(filepath.Base(path), ".json"), data)
 		}
 		err = errors.Join(err, putErr)

@@ -18,17 +18,17 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// Parcels carries secrets to the other nodes of a fleet.
-type Parcels interface {
+// Vault carries secrets to the other nodes of a fleet.
+type Vault interface {
 	Put(ctx context.Context, owner, kind string, content []byte) error
-	// Get returns nil if there is no such parcel.
+	// Get returns nil if there is no such secret.
 	Get(ctx context.Context, owner, kind string) ([]byte, error)
 	// Seal encrypts content for the fleet without storing it. Unseal needs the same label.
 	Seal(ctx context.Context, label string, content []byte) ([]byte, error)
 	Unseal(ctx context.Context, label string, sealed []byte) ([]byte, error)
 }
 
-func (s *Store) inFleet() bool { return s.Parcels != nil }
+func (s *Store) inFleet() bool { return s.Vault != nil }
 
 // Send gives other nodes what they need to run a task: its private parts, and those
 // variables of env that are named.
@@ -41,7 +41,7 @@ func (s *Store) Send(ctx context.Context, id task.ID, env, names []string, priva
 		return !slices.Contains(names, name)
 	})
 	if len(named) > 0 {
-		if err := s.Parcels.Put(ctx, string(id), ledger.ParcelEnv, []byte(strings.Join(named, "\x00"))); err != nil {
+		if err := s.Vault.Put(ctx, string(id), ledger.SecretEnv, []byte(strings.Join(named, "\x00"))); err != nil {
 			return err
 		}
 	}
@@ -49,7 +49,7 @@ func (s *Store) Send(ctx context.Context, id task.ID, env, names []string, priva
 		return nil
 	}
 	content, _ := json.Marshal(private) // It is all text and numbers.
-	return s.Parcels.Put(ctx, string(id), ledger.ParcelPrivate, content)
+	return s.Vault.Put(ctx, string(id), ledger.SecretPrivate, content)
 }
 
 // Env returns the environment of an active task, or nil if it was given none. On a node that
@@ -64,7 +64,7 @@ func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
 	case !s.inFleet():
 		return nil, nil
 	}
-	sent, err := s.Parcels.Get(ctx, string(id), ledger.ParcelEnv)
+	sent, err := s.Vault.Get(ctx, string(id), ledger.SecretEnv)
 	if sent == nil {
 		return nil, err
 	}
@@ -76,14 +76,14 @@ func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
 	return env, nil
 }
 
-// storedPrivate returns a task's private parts from its directory or its parcel, or nil.
+// storedPrivate returns a task's private parts from its directory or its secret, or nil.
 // masked says whether the ledger's copy is of no use, which spares most tasks the search.
 func (s *Store) storedPrivate(ctx context.Context, id task.ID, masked bool) (*rundir.Private, error) {
 	private, err := s.of(id).Private()
 	if private != nil || err != nil || !masked || !s.inFleet() {
 		return private, err
 	}
-	content, err := s.Parcels.Get(ctx, string(id), ledger.ParcelPrivate)
+	content, err := s.Vault.Get(ctx, string(id), ledger.SecretPrivate)
 	if content == nil {
 		return nil, err
 	}

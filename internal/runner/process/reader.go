@@ -49,7 +49,7 @@ func (s *Store) reader(ctx context.Context, id task.ID) (*rundir.Reader, error) 
 		reader, _, err := s.of(id).Reader()
 		return reader, err
 	}
-	content, err := s.Parcels.Get(ctx, string(id), ledger.ParcelReader)
+	content, err := s.Vault.Get(ctx, string(id), ledger.SecretReader)
 	if content == nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (s *Store) reader(ctx context.Context, id task.ID) (*rundir.Reader, error) 
 
 func (s *Store) shareReader(ctx context.Context, id task.ID, reader rundir.Reader) error {
 	content, _ := json.Marshal(reader) // It is all numbers and flags.
-	return s.Parcels.Put(ctx, string(id), ledger.ParcelReader, content)
+	return s.Vault.Put(ctx, string(id), ledger.SecretReader, content)
 }
 
 // ChunkOf returns a piece of an attempt's output as it is sent. It shares the piece's Data.

@@ -135,7 +135,7 @@ func (s *Store) storeBatch(ctx context.Context, key ledger.LogKey, batch []caplo
 		return err
 	}
 	end := batch[len(batch)-1].End
-	sealed, err := s.Parcels.Seal(ctx, relayLabel(key, end), encoded.Bytes())
+	sealed, err := s.Vault.Seal(ctx, relayLabel(key, end), encoded.Bytes())
 	if err != nil {
 		return err
 	}
@@ -194,7 +194,7 @@ func (s *Store) readRelay(ctx context.Context, id task.ID, from LogCursor, over 
 func (s *Store) openBatch(
 	ctx context.Context, key ledger.LogKey, row ledger.LogPiece,
 ) (batch []caplog.Piece, err error) {
-	encoded, err := s.Parcels.Unseal(ctx, relayLabel(key, row.End), row.Data)
+	encoded, err := s.Vault.Unseal(ctx, relayLabel(key, row.End), row.Data)
 	if err != nil {
 		return nil, err
 	}

@@ -28,9 +28,9 @@ type Store struct {
 	Media, Sessions string
 	Ledger          *ledger.Ledger
 
-	// Parcels is set in a fleet. Copies then holds the files that came from other nodes, and
+	// Vault is set in a fleet. Copies then holds the files that came from other nodes, and
 	// Environ returns the environment for their work.
-	Parcels Parcels
+	Vault   Vault
 	Copies  string
 	Environ func() []string
 }

@@ -6,11 +6,13 @@ import (
 	"database/sql"
 	"net/url"
 	"path/filepath"
+	"reflect"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -98,6 +100,7 @@ func Postgres(t testing.TB) *Fixture {
 // Options returns the options that the fixture's ledgers are opened with.
 func (f *Fixture) Options() ledger.Options {
 	return ledger.Options{
+		Hooks:     hooks.All(),
 		Now:       f.Clock.Now,
 		Retention: func() task.Retention { return task.Retention{Ended: KeepEnded, Lost: KeepLost} },
 	}
@@ -110,9 +113,12 @@ func (f *Fixture) OpenAgain(t testing.TB) *ledger.Ledger {
 	return f.OpenWith(t, f.Options())
 }
 
-// OpenWith is OpenAgain with other options.
+// OpenWith is OpenAgain with other options. The hooks are the usual ones, unless some are given.
 func (f *Fixture) OpenWith(t testing.TB, opts ledger.Options) *ledger.Ledger {
 	t.Helper()
+	if reflect.ValueOf(opts.Hooks).IsZero() {
+		opts.Hooks = hooks.All()
+	}
 	var l *ledger.Ledger
 	var err error
 	if f.Path != "" {

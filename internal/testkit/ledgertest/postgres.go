@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/internal/testkit/need"
 )
 
@@ -36,9 +36,9 @@ func EmptyPostgres(t testing.TB) string {
 }
 
 // Dial returns connections to a database, which are closed when the test ends.
-func Dial(t testing.TB, url string) *ledger.Postgres {
+func Dial(t testing.TB, url string) *sqldb.Postgres {
 	t.Helper()
-	db, err := ledger.Dial(url)
+	db, err := sqldb.Dial(url)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/audit"
+	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/task"
@@ -214,6 +215,7 @@ func TestFixture_EveryColumnOfEveryRowArrives(t *testing.T) {
 			f := openFixture(t, version, "index.json")
 			ctx, path := t.Context(), filepath.Join(t.TempDir(), "ledger.sqlite")
 			l := must(ledger.Open(ctx, path, ledger.Options{
+				Hooks:     hooks.All(),
 				Retention: func() task.Retention { return retention },
 				Now:       f.CapturedAtMs.Time,
 			}))

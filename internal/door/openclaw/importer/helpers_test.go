@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -56,6 +57,7 @@ func check(err error) {
 func newLedger(t testing.TB, at task.Time) *ledger.Ledger {
 	t.Helper()
 	l := must(ledger.Open(t.Context(), filepath.Join(t.TempDir(), "ledger.sqlite"), ledger.Options{
+		Hooks:     hooks.All(),
 		Retention: func() task.Retention { return retention },
 		Now:       at.Time,
 	}))

@@ -306,8 +306,8 @@ func (d *Door) abortRuns(ctx context.Context, p abortParams) (abortResult, error
 
 func (d *Door) runsToAbort(ctx context.Context, key, id string) ([]task.Task, error) {
 	if id == "" {
-		page, err := d.service.Sift(ctx,
-			ledger.Sieve{Statuses: []task.Status{task.Queued, task.Running}, SessionKey: key}, "", api.MaxPage)
+		page, err := d.service.FilterTasks(ctx,
+			ledger.TaskFilter{Statuses: []task.Status{task.Queued, task.Running}, SessionKey: key}, "", api.MaxPage)
 		return page.Tasks, err
 	}
 	t, err := d.findRun(ctx, id)

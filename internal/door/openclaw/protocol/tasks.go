@@ -67,8 +67,8 @@ func (d *Door) listTasks(ctx context.Context, p listTasksParams) (taskPage, erro
 	if err != nil {
 		return taskPage{}, err
 	}
-	found, err := d.service.Sift(ctx,
-		ledger.Sieve{Statuses: p.Status, AgentID: p.AgentID, SessionKey: p.SessionKey, By: by}, p.Cursor, limit)
+	found, err := d.service.FilterTasks(ctx,
+		ledger.TaskFilter{Statuses: p.Status, AgentID: p.AgentID, SessionKey: p.SessionKey, By: by}, p.Cursor, limit)
 	page := taskPage{make([]taskView, len(found.Tasks)), found.NextCursor}
 	for i, t := range found.Tasks {
 		page.Tasks[i] = viewTask(t)

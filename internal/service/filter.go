@@ -13,18 +13,20 @@ import (
 // siftedRuns is how far back AllJobRuns looks.
 const siftedRuns = 10_000
 
-// Sift returns a page of the tasks that a sieve lets through, newest first.
-func (s *Service) Sift(ctx context.Context, sieve ledger.Sieve, cursor string, limit int) (api.TaskPage, error) {
+// FilterTasks returns a page of the tasks that a filter lets through, newest first.
+func (s *Service) FilterTasks(
+	ctx context.Context, filter ledger.TaskFilter, cursor string, limit int,
+) (api.TaskPage, error) {
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return api.TaskPage{}, err
 	}
 	after, limit, err := parsePage(cursor, limit)
 	if err = cmp.Or(err,
-		checkSizes(sized{"the agent's id", len(sieve.AgentID), maxName},
-			sized{"the session key", len(sieve.SessionKey), maxName})); err != nil {
+		checkSizes(sized{"the agent's id", len(filter.AgentID), maxName},
+			sized{"the session key", len(filter.SessionKey), maxName})); err != nil {
 		return api.TaskPage{}, err
 	}
-	tasks, next, err := s.Ledger.Sift(ctx, sieve, after, limit)
+	tasks, next, err := s.Ledger.FilterTasks(ctx, filter, after, limit)
 	return answer(api.TaskPage{Tasks: tasks, NextCursor: formatCursor(next)}, err)
 }
 

@@ -1,4 +1,4 @@
-package ledger
+package sqldb
 
 import (
 	"context"
@@ -13,18 +13,18 @@ import (
 )
 
 // Backup writes a consistent copy of a SQLite ledger to a new file, while others go on writing.
-func (l *Ledger) Backup(ctx context.Context, path string) error {
-	if l.dialect != sqlite {
-		return conflict("the ledger is in %s; back that up with pg_dump", l.name)
+func (db *DB) Backup(ctx context.Context, path string) error {
+	if db.server != nil {
+		return Errorf(ErrConflict, "the ledger is in %s; back that up with pg_dump", db.name)
 	}
 	if _, err := os.Lstat(path); err == nil {
-		return conflict("%s exists already; name a new file, or move that one away", path)
+		return Errorf(ErrConflict, "%s exists already; name a new file, or move that one away", path)
 	}
-	db := openSQLite(l.name, readParams)
-	defer db.Close()
-	err := copyTo(ctx, db, path)
+	source := connectSQLite(db.name, readParams)
+	defer source.Close()
+	err := copyTo(ctx, source, path)
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return conflict("cannot write %s: %v", path, e.Err)
+		return Errorf(ErrConflict, "cannot write %s: %v", path, e.Err)
 	}
 	return explain(path, err)
 }
@@ -35,30 +35,26 @@ type TableCount struct {
 	Rows  int64  `json:"rows"`
 }
 
-// CheckEmpty refuses a ledger that has any records, as the target of a move.
-func (l *Ledger) CheckEmpty(ctx context.Context) error {
-	used, err := l.number(ctx, `SELECT last_event_id + (SELECT COUNT(*) FROM cron_jobs) + (SELECT COUNT(*)
-		FROM api_tokens)
-		+ (SELECT COUNT(*) FROM flow_runs) + (SELECT COUNT(*) FROM sessions) FROM event_counter`)
-	if used > 0 {
-		return conflict(
-			"the database %s has a ledger with records already, and nothing was copied; give an empty database", l.name)
-	}
-	return err
+// Copy is what the caller of CopyTo adds to it.
+type Copy struct {
+	// Check runs first, with the target's write lock held. An ErrConflict from it is returned as it is.
+	Check func(context.Context) error
+	// Last is a statement that runs on the target before the commit, with LastArgs.
+	Last     string
+	LastArgs []any
 }
 
-// MoveTo copies a SQLite ledger into an empty one on PostgreSQL, all of it or nothing, and
-// checks each table's count. Active tasks become those of the target's node, which has
-// their files. The source is only read.
-func (l *Ledger) MoveTo(ctx context.Context, target *Ledger) (counts []TableCount, err error) {
-	source := openSQLite(l.name, readParams)
+// CopyTo copies a SQLite database into an empty one on PostgreSQL, all of it or nothing, and
+// checks each table's count. The tables of a fleet's nodes are left out. The source is only read.
+func (db *DB) CopyTo(ctx context.Context, target *DB, c Copy) (counts []TableCount, err error) {
+	source := connectSQLite(db.name, readParams)
 	defer source.Close()
 	snapshot, err := source.BeginTx(ctx, nil)
 	if err != nil {
-		return nil, explain(l.name, err)
+		return nil, explain(db.name, err)
 	}
 	defer func() { _ = snapshot.Rollback() }() // It has only read.
-	tables, err := collect(ctx, &statements{db: direct{snapshot}, explain: l.explain}, oneText[string],
+	tables, err := All(ctx, Reader{&statements{db: direct{snapshot}, explain: db.pool.explain}}, OneText[string],
 		`SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%' AND name NOT LIKE 'node%'
 			AND name <> $1 ORDER BY name`, versionTable)
 	if err != nil {
@@ -66,14 +62,14 @@ func (l *Ledger) MoveTo(ctx context.Context, target *Ledger) (counts []TableCoun
 	}
 	conn, err := pgx.ConnectConfig(ctx, target.server.Config)
 	if err != nil {
-		return nil, target.explain(err)
+		return nil, target.pool.explain(err)
 	}
 	defer func() { _ = conn.Close(ctx) }()
 	err = pgx.BeginFunc(ctx, conn, func(to pgx.Tx) error {
 		if _, err := to.Exec(ctx, `UPDATE event_counter SET last_event_id = last_event_id`); err != nil {
 			return err
 		}
-		if err := target.CheckEmpty(ctx); err != nil { // With the write lock held, it stays so.
+		if err := c.Check(ctx); err != nil {
 			return err
 		}
 		if _, err := to.Exec(ctx, `DELETE FROM event_counter; DELETE FROM queue_round`); err != nil {
@@ -86,17 +82,13 @@ func (l *Ledger) MoveTo(ctx context.Context, target *Ledger) (counts []TableCoun
 			}
 			counts = append(counts, TableCount{table, n})
 		}
-		_, err = to.Exec(ctx, `WITH placed AS (UPDATE task_queue SET place = $1
-			WHERE not_before < $2 AND lane <> 'free')
-			UPDATE task_runs t SET node = $1, placement = NULL, launched = CASE WHEN runner = 'process'
-			AND `+isUnderway+` THEN attempt END
-			WHERE `+isActive+` AND runner IN ('process', 'agent', 'media', 'remote')`, target.node, int64(never))
+		_, err = to.Exec(ctx, c.Last, c.LastArgs...)
 		return err
 	})
 	if errors.Is(err, ErrConflict) {
 		return nil, err
 	}
-	return counts, target.explain(err)
+	return counts, target.pool.explain(err)
 }
 
 func copyTable(ctx context.Context, from *sql.Tx, to pgx.Tx, table string) (int64, error) {
@@ -156,10 +148,10 @@ func (c targetColumn) fit(value any) any {
 	case c.Type == "bytea", value == nil:
 		return value
 	case c.Type == "text":
-		_ = text(&s).Scan(value) // A field's Scan never fails.
-		return clean(s)
+		_ = Text(&s).Scan(value) // A field's Scan never fails.
+		return Clean(s)
 	}
-	_ = number(&n).Scan(value)
+	_ = Number(&n).Scan(value)
 	if n != value && !c.NotNull {
 		return nil
 	}

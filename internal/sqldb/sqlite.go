@@ -1,4 +1,4 @@
-package ledger
+package sqldb
 
 import (
 	"context"
@@ -31,21 +31,21 @@ const (
 	minPageSize = 512
 )
 
-func openSQLite(path, params string) *sql.DB {
+func connectSQLite(path, params string) *sql.DB {
 	// Open only fails for an unknown driver; the file is opened on first use.
 	db, _ := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: params}).String())
 	return db
 }
 
-// Open opens the SQLite ledger at an absolute path, creating or migrating it if
+// OpenSQLite opens the SQLite ledger at an absolute path, creating or migrating it if
 // need be. It refuses one that is damaged or newer, and changes nothing then.
-func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
+func OpenSQLite(ctx context.Context, path string, opts Options) (*DB, error) {
 	opts = opts.withDefaults()
 	params := readParams
-	if opts.Brief {
+	if opts.ShortLived {
 		params += "&_pragma=cache_size(-6000)"
 	}
-	readers := openSQLite(path, params)
+	readers := connectSQLite(path, params)
 	readers.SetMaxOpenConns(maxReaders)
 	readers.SetMaxIdleConns(maxReaders)
 	version, err := schemaVersion(ctx, readers, path)
@@ -55,15 +55,15 @@ func Open(ctx context.Context, path string, opts Options) (*Ledger, error) {
 	if err != nil {
 		return nil, errors.Join(err, readers.Close())
 	}
-	writers := openSQLite(path, writeParams)
+	writers := connectSQLite(path, writeParams)
+	explainer := func(err error) error { return explain(path, err) }
 	pool := &prepared{prepare: readers.PrepareContext}
-	l := newLedger(sqlite, path,
-		&statements{db: direct{pool}, explain: func(err error) error { return explain(path, err) }}, opts)
-	l.start(&fileWrites{db: writers, explain: l.explain}, func() error {
+	db := newDB(path, &statements{db: direct{pool}, dialect: SQLite, explain: explainer}, opts)
+	db.start(&fileWrites{db: writers, explain: explainer}, func() error {
 		pool.close()
 		return errors.Join(readers.Close(), writers.Close()) // The last connection empties the WAL, if it can write.
 	})
-	return l, nil
+	return db, nil
 }
 
 // fileWrites makes the writer's transactions on SQLite, all on one connection.
@@ -84,7 +84,7 @@ func (w *fileWrites) connect(ctx context.Context) (err error) {
 		return w.explain(err)
 	}
 	w.cache = &prepared{prepare: w.conn.PrepareContext}
-	w.stmts = &statements{db: direct{w.cache}, explain: w.explain}
+	w.stmts = &statements{db: direct{w.cache}, dialect: SQLite, explain: w.explain}
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (w *fileWrites) begin(ctx context.Context) (*statements, error) {
 	return w.stmts, err
 }
 
-func (w *fileWrites) commit(ctx context.Context, _ effects) error {
+func (w *fileWrites) commit(ctx context.Context, _ []Topic) error {
 	_, err := w.stmts.exec(ctx, `COMMIT`)
 	return err
 }
@@ -157,17 +157,17 @@ func upgrade(ctx context.Context, readers *sql.DB, path string, opts Options) er
 		if err := setAsideWAL(path, opts.Log); err != nil {
 			return err
 		}
-		return explain(path, create(ctx, path, SchemaVersion))
+		return explain(path, CreateSQLite(ctx, path, SchemaVersion))
 	}
 
-	db := openSQLite(path, writeParams)
+	db := connectSQLite(path, writeParams)
 	defer db.Close()
 	backup := fmt.Sprintf("%s.v%d.bak", path, version)
 	if err := copyTo(ctx, db, backup); err != nil {
 		return fmt.Errorf("back up before migrating: %w", explain(path, err))
 	}
 	before := census(ctx, db)
-	if err := migrate(ctx, db, sqlite, SchemaVersion); err != nil {
+	if err := migrate(ctx, db, SQLite, SchemaVersion); err != nil {
 		return explain(path, err)
 	}
 	opts.Log.Warn("migrated the ledger", "from", version, "to", SchemaVersion,
@@ -194,11 +194,12 @@ func setAsideWAL(path string, log *slog.Logger) error {
 	return nil
 }
 
-func create(ctx context.Context, path string, version int64) error {
+// CreateSQLite makes an empty database with the schema of a version.
+func CreateSQLite(ctx context.Context, path string, version int64) error {
 	return build(path, func(temp string) error {
-		db := openSQLite(temp, createParams)
+		db := connectSQLite(temp, createParams)
 		db.SetMaxOpenConns(1)
-		err := migrate(ctx, db, sqlite, version)
+		err := migrate(ctx, db, SQLite, version)
 		if err == nil {
 			_, err = db.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
 		}
@@ -246,63 +247,74 @@ func census(ctx context.Context, db *sql.DB) string {
 // Verify reads the whole SQLite file and reports any damage, such as missing
 // pages that a WAL hides from Open. thorough also checks each index against its
 // table, which takes several times as long.
-func (l *Ledger) Verify(ctx context.Context, thorough bool) error {
-	if l.dialect != sqlite {
+func (db *DB) Verify(ctx context.Context, thorough bool) error {
+	if db.server != nil {
 		return nil
 	}
 	pragma := `PRAGMA quick_check(1)`
 	if thorough {
 		pragma = `PRAGMA integrity_check(1)`
 	}
-	verdict, _, err := first(ctx, l.statements, oneText[string], pragma)
+	verdict, _, err := First(ctx, db.Reads(), OneText[string], pragma)
 	if err == nil && verdict != "ok" {
-		return damaged(l.name, strings.Join(strings.Fields(verdict), " "))
+		return damaged(db.name, strings.Join(strings.Fields(verdict), " "))
 	}
 	return err
 }
 
 // Checkpoint moves the WAL into the database as far as readers allow, and waits
 // for none of them.
-func (l *Ledger) Checkpoint(ctx context.Context) error {
-	return l.sqliteOnly(ctx, `PRAGMA wal_checkpoint(PASSIVE)`)
+func (db *DB) Checkpoint(ctx context.Context) error {
+	return db.Pragma(ctx, `PRAGMA wal_checkpoint(PASSIVE)`)
 }
 
 // Shrink returns free pages to the file system, a few at a time so that other
 // writes go on, and then empties the WAL.
-func (l *Ledger) Shrink(ctx context.Context) error {
-	if l.dialect != sqlite {
+func (db *DB) Shrink(ctx context.Context) error {
+	if db.server != nil {
 		return nil
 	}
 	const pagesPerStep = 1000
-	free, err := l.number(ctx, `PRAGMA freelist_count`)
+	free, err := db.Reads().Number(ctx, `PRAGMA freelist_count`)
 	for ; err == nil && free > 0; free -= pagesPerStep {
-		err = l.sqliteOnly(ctx, fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep))
+		err = db.Pragma(ctx, fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep))
 	}
 	if err != nil {
 		return err
 	}
-	return l.sqliteOnly(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	return db.Pragma(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
 }
 
-// sqliteOnly runs a pragma on the writer's connection, between transactions.
-func (l *Ledger) sqliteOnly(ctx context.Context, pragma string) error {
-	file, ok := l.writer.db.(*fileWrites)
+// Pragma runs a pragma on the writer's connection, between transactions.
+func (db *DB) Pragma(ctx context.Context, pragma string) error {
+	file, ok := db.writer.txs.(*fileWrites)
 	if !ok {
 		return nil
 	}
-	return l.writer.submit(ctx, job{alone: true, run: func(ctx context.Context, _ *tx) error {
+	return db.writer.submit(ctx, job{alone: true, run: func(ctx context.Context, _ *Tx) error {
 		if err := file.connect(ctx); err != nil {
 			return err
 		}
 		// A pragma does its work as its rows are read.
 		rows, err := file.cache.QueryContext(ctx, pragma)
 		if err != nil {
-			return l.explain(err)
+			return db.pool.explain(err)
 		}
 		defer rows.Close()
 		for rows.Next() {
 			continue
 		}
-		return l.explain(rows.Err())
+		return db.pool.explain(rows.Err())
 	}})
+}
+
+// Prepared returns each statement that has been run on a SQLite database, for tests of their query
+// plans. No write may be in progress.
+func (db *DB) Prepared() (queries []string) {
+	for _, p := range []*prepared{db.pool.db.(direct).db.(*prepared), db.writer.txs.(*fileWrites).cache} {
+		for query := range p.cache.Range {
+			queries = append(queries, query.(string))
+		}
+	}
+	return queries
 }

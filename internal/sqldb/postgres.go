@@ -1,4 +1,4 @@
-package ledger
+package sqldb
 
 import (
 	"context"
@@ -85,7 +85,7 @@ func (p *Postgres) Explain(err error) error {
 			return fmt.Errorf("the database %s refused: %s; its user must own a schema, as the database's owner does",
 				p.Name, e.Message)
 		case e.Code == "53100":
-			return errorOf(ErrDiskFull,
+			return Errorf(ErrDiskFull,
 				"the disk of the database %s is full; free some space and try again; running work goes on", p.Name)
 		// The last is from a standby.
 		case class == "08", class == "53", class == "57", e.Code == "25P03", e.Code == "25006":
@@ -109,7 +109,7 @@ func (p *Postgres) Explain(err error) error {
 }
 
 func (p *Postgres) unreachable(cause string) error {
-	return errorOf(ErrUnreachable,
+	return Errorf(ErrUnreachable,
 		"the database %s cannot be reached (%s); check the server and the URL. Work that is running goes on, "+
 			"and is recorded when the database is back",
 		p.Name, cause)
@@ -128,9 +128,8 @@ func (p *Postgres) Alone(ctx context.Context, migrate func() error) error {
 	return migrate()
 }
 
-// OnPostgres returns a database as a ledger, creating or migrating its tables if need
-// be. Closing the ledger closes the database.
-func OnPostgres(ctx context.Context, p *Postgres, opts Options) (*Ledger, error) {
+// OpenPostgres creates or migrates the tables if need be. Closing the result closes p.
+func OpenPostgres(ctx context.Context, p *Postgres, opts Options) (*DB, error) {
 	opts = opts.withDefaults()
 	var schema sql.NullString
 	if err := p.QueryRowContext(ctx, `SELECT current_schema()`).Scan(&schema); err != nil {
@@ -145,12 +144,12 @@ func OnPostgres(ctx context.Context, p *Postgres, opts Options) (*Ledger, error)
 			return nil, err
 		}
 	}
-	pool := &statements{db: direct{p.DB}, explain: p.Explain, patience: serverPatience}
-	l := newLedger(postgres, p.Name, pool, opts)
+	pool := &statements{db: direct{p.DB}, dialect: PostgreSQL, explain: p.Explain, patience: serverPatience}
+	db := newDB(p.Name, pool, opts)
 	// Ledgers in two schemas of one database must not hear each other.
-	l.server, l.channel = p, fmt.Sprintf("errand_%.8x", sha256.Sum256([]byte(schema.String)))
-	l.start(&serverWrites{Ledger: l}, p.Close)
-	return l, nil
+	db.server, db.channel = p, fmt.Sprintf("errand_%.8x", sha256.Sum256([]byte(schema.String)))
+	db.start(&serverWrites{db: db}, p.Close)
+	return db, nil
 }
 
 // version is 0 if it cannot be read. Any cause but missing tables stops the migration too.
@@ -164,7 +163,7 @@ func (p *Postgres) migrate(ctx context.Context, opts Options) error {
 	if from >= SchemaVersion {
 		return refuseNewer(p.Name, from)
 	}
-	if err := migrate(ctx, p.DB, postgres, SchemaVersion); err != nil || from == 0 {
+	if err := migrate(ctx, p.DB, PostgreSQL, SchemaVersion); err != nil || from == 0 {
 		return p.Explain(err)
 	}
 	opts.Log.Warn("migrated the ledger", "from", from, "to", SchemaVersion, "after", census(ctx, p.DB))
@@ -173,7 +172,7 @@ func (p *Postgres) migrate(ctx context.Context, opts Options) error {
 
 // serverWrites makes the writer's transactions on PostgreSQL.
 type serverWrites struct {
-	*Ledger
+	db *DB
 	// These are set from begin until the transaction is over.
 	pipe  *pipeline
 	tx    *sql.Tx
@@ -184,36 +183,32 @@ type serverWrites struct {
 func (w *serverWrites) begin(ctx context.Context) (*statements, error) {
 	// BEGIN and COMMIT take no context of their own, so this one bounds them.
 	ctx, stop := context.WithTimeout(ctx, 2*serverPatience)
-	conn, err := w.server.Conn(ctx)
+	conn, err := w.db.server.Conn(ctx)
 	if err != nil {
 		stop()
-		return nil, w.server.Explain(err)
+		return nil, w.db.server.Explain(err)
 	}
 	w.pipe, w.stop = &pipeline{conn: conn}, stop
-	w.stmts = &statements{db: w.pipe, explain: w.server.Explain, patience: serverPatience}
+	w.stmts = &statements{db: w.pipe, dialect: PostgreSQL, explain: w.db.server.Explain, patience: serverPatience}
 	w.tx, err = conn.BeginTx(ctx, nil)
-	return w.stmts, w.server.Explain(err)
+	return w.stmts, w.db.server.Explain(err)
 }
 
-func (w *serverWrites) commit(ctx context.Context, done effects) error {
+func (w *serverWrites) commit(ctx context.Context, changed []Topic) error {
 	defer w.abort()
 	ctx, cancel := w.stmts.bounded(ctx)
 	defer cancel()
-	news := withoutQueues(done.changed)
-	if w.opts.Offer == nil {
-		news = w.ownNews(done)
-	}
-	if err := w.notify(ctx, w.stmts, news); err != nil {
+	if err := w.db.notify(ctx, w.stmts, changed); err != nil {
 		return err
 	}
 	err := w.pipe.flush(ctx)
-	if err == nil && len(done.offers) > 0 && w.opts.Offer != nil {
-		err = w.opts.Offer(ctx, w.tx, done.offers)
+	if err == nil && w.db.opts.BeforeCommit != nil {
+		err = w.db.opts.BeforeCommit(ctx, w.tx)
 	}
 	if err == nil {
 		err = w.tx.Commit()
 	}
-	return w.server.Explain(err)
+	return w.db.server.Explain(err)
 }
 
 func (w *serverWrites) abort() {
@@ -226,4 +221,9 @@ func (w *serverWrites) abort() {
 	w.stop()
 	_ = w.pipe.conn.Close()
 	w.pipe, w.tx = nil, nil
+}
+
+// ExecOnServer runs one statement on PostgreSQL outside any change, and so without the write lock.
+func (db *DB) ExecOnServer(ctx context.Context, query string, args ...any) (int64, error) {
+	return db.pool.exec(ctx, query, args...)
 }

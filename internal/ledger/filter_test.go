@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
@@ -34,27 +35,27 @@ func TestSiftFiltersSortsAndPages(t *testing.T) {
 			w.importTasks(ledger.ImportedTask{Task: row})
 		}
 		for name, c := range map[string]struct {
-			sieve ledger.Sieve
-			want  []task.ID
+			filter ledger.TaskFilter
+			want   []task.ID
 		}{
-			"by creation": {ledger.Sieve{}, []task.ID{"d", "c", "b", "a"}},
-			"by update":   {ledger.Sieve{By: ledger.ByUpdate}, []task.ID{"b", "a", "d", "c"}},
-			"by end":      {ledger.Sieve{By: ledger.ByEnd}, []task.ID{"a", "d", "c", "b"}},
-			"statuses":    {ledger.Sieve{Statuses: []task.Status{task.Lost, task.Running}}, []task.ID{"c", "a"}},
-			"agent":       {ledger.Sieve{AgentID: "ops"}, []task.ID{"b", "a"}},
-			"session":     {ledger.Sieve{SessionKey: "s"}, []task.ID{"c", "b", "a"}},
+			"by creation": {ledger.TaskFilter{}, []task.ID{"d", "c", "b", "a"}},
+			"by update":   {ledger.TaskFilter{By: ledger.ByUpdate}, []task.ID{"b", "a", "d", "c"}},
+			"by end":      {ledger.TaskFilter{By: ledger.ByEnd}, []task.ID{"a", "d", "c", "b"}},
+			"statuses":    {ledger.TaskFilter{Statuses: []task.Status{task.Lost, task.Running}}, []task.ID{"c", "a"}},
+			"agent":       {ledger.TaskFilter{AgentID: "ops"}, []task.ID{"b", "a"}},
+			"session":     {ledger.TaskFilter{SessionKey: "s"}, []task.ID{"c", "b", "a"}},
 		} {
 			var found []task.ID
 			var after ledger.Cursor
 			for range c.want {
-				page, next, err := w.Sift(w.ctx, c.sieve, after, 1)
-				w.ok(err)
-				found, after = append(found, ids(page)...), next
+				page, next, err := w.FilterTasks(w.Ctx, c.filter, after, 1)
+				w.OK(err)
+				found, after = append(found, IDs(page)...), next
 			}
-			same(t, name, found, c.want)
-			same(t, name+": the last cursor", after, ledger.Cursor{})
+			Same(t, name, found, c.want)
+			Same(t, name+": the last cursor", after, ledger.Cursor{})
 		}
-		same(t, "sessions", got(w.CountSessions(w.ctx, "main")).must(t), 0)
-		same(t, "messages", len(got(w.SinceHeartbeat(w.ctx, "s", 1)).must(t)), 0)
+		Same(t, "sessions", Got(w.CountSessions(w.Ctx, "main")).Must(t), 0)
+		Same(t, "messages", len(Got(w.SinceHeartbeat(w.Ctx, "s", 1)).Must(t)), 0)
 	})
 }

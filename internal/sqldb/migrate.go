@@ -1,4 +1,4 @@
-package ledger
+package sqldb
 
 import (
 	"context"
@@ -21,7 +21,7 @@ const versionTable = "errand_migrations"
 var migrationFiles embed.FS
 
 // migrate brings db up to a version, one transaction for each migration.
-func migrate(ctx context.Context, db *sql.DB, d dialect, version int64) error {
+func migrate(ctx context.Context, db *sql.DB, d Dialect, version int64) error {
 	names, err := fs.Glob(migrationFiles, "migrations/*.sql")
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func migrate(ctx context.Context, db *sql.DB, d dialect, version int64) error {
 		migrations = append(migrations, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: up}, nil))
 	}
 	engine := goose.DialectSQLite3
-	if d == postgres {
+	if d == PostgreSQL {
 		engine = goose.DialectPostgres
 	}
 	provider, err := goose.NewProvider(engine, db, nil, goose.WithTableName(versionTable),
@@ -68,7 +68,7 @@ func refuseNewer(name string, version int64) error {
 	if name != "" {
 		name += " "
 	}
-	return errorOf(ErrNewer,
+	return Errorf(ErrNewer,
 		"the ledger %swas written by a newer errand (schema %d; this one knows %d) and was left untouched; "+
 			"upgrade errand",
 		name, version, SchemaVersion)

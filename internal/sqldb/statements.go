@@ -1,22 +1,22 @@
-package ledger
+package sqldb
 
 import (
 	"context"
 	"database/sql"
 	"sync"
 	"time"
-
-	"github.com/errand-run/errand/task"
 )
 
-// reader has the queries that work both inside and outside a transaction.
-type reader struct {
-	*statements
-	// node is this process's name in a fleet, and otherwise empty.
-	node string
-	// lastRead, within a change, is the task that was read last, until any task is written.
-	lastRead *task.Task
-}
+// Reader runs queries, inside a transaction or outside.
+type Reader struct{ stmts *statements }
+
+// Source is a Reader, or any type that embeds one.
+type Source interface{ source() *statements }
+
+func (r Reader) source() *statements { return r.stmts }
+
+// Dialect returns the engine that the reader's database runs on.
+func (r Reader) Dialect() Dialect { return r.stmts.dialect }
 
 // querier is the way to a database.
 type querier interface {
@@ -71,6 +71,7 @@ func (d direct) query(ctx context.Context, query string, args []any, read func(r
 // statements runs SQL, and explains its errors.
 type statements struct {
 	db      querier
+	dialect Dialect
 	explain func(error) error
 	// patience, if set, bounds each statement. A server can fall silent, as a file cannot.
 	patience time.Duration
@@ -106,37 +107,40 @@ func (s *statements) flush(ctx context.Context) error {
 	return s.explain(s.db.flush(ctx))
 }
 
-// collect returns every row of a query. fields says where a row's columns go.
-func collect[T any](ctx context.Context, s *statements, fields func(*T) []any, query string, args ...any) ([]T, error) {
-	return newScanner(fields).collect(ctx, s, query, args...)
+// All returns every row of a query. fields says where a row's columns go.
+func All[T any](ctx context.Context, from Source, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	return NewScanner(fields).All(ctx, from, query, args...)
 }
 
-// first returns the first row of a query, and whether there is one.
-func first[T any](ctx context.Context, s *statements, fields func(
-	*T,
-) []any, query string, args ...any) (T, bool, error) {
-	return newScanner(fields).first(ctx, s, query, args...)
+// First returns the first row of a query, and whether there is one.
+func First[T any](
+	ctx context.Context, from Source, fields func(*T) []any, query string, args ...any,
+) (T, bool, error) {
+	return NewScanner(fields).First(ctx, from, query, args...)
 }
 
-// scanner is a row, and where in it a query's columns go.
-type scanner[T any] struct {
+// Scanner is a row, and where in it a query's columns go.
+type Scanner[T any] struct {
 	row  T
 	dest []any
-	// expected is how many rows to make room for at once.
-	expected int
+	// Expected is how many rows to make room for at once.
+	Expected int
 }
 
-func newScanner[T any](fields func(*T) []any) *scanner[T] {
-	scan := &scanner[T]{}
+// NewScanner returns a scanner that can be used for one query after another.
+func NewScanner[T any](fields func(*T) []any) *Scanner[T] {
+	scan := &Scanner[T]{}
 	scan.dest = fields(&scan.row)
 	return scan
 }
 
-func (scan *scanner[T]) collect(ctx context.Context, s *statements, query string, args ...any) ([]T, error) {
+// All returns every row of a query.
+func (scan *Scanner[T]) All(ctx context.Context, from Source, query string, args ...any) ([]T, error) {
+	s := from.source()
 	ctx, cancel := s.bounded(ctx)
 	defer cancel()
 	var zero T
-	all := make([]T, 0, scan.expected)
+	all := make([]T, 0, scan.Expected)
 	err := s.db.query(ctx, query, cleanArgs(args), func(rows rows) error {
 		for rows.Next() {
 			scan.row = zero
@@ -153,27 +157,29 @@ func (scan *scanner[T]) collect(ctx context.Context, s *statements, query string
 	return all, nil
 }
 
-func (scan *scanner[T]) first(
-	ctx context.Context, s *statements, query string, args ...any,
+// First returns the first row of a query, and whether there is one.
+func (scan *Scanner[T]) First(
+	ctx context.Context, from Source, query string, args ...any,
 ) (row T, found bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return row, false, err
 	}
 	// To watch the context would cost two goroutines, which is more than the query does.
-	rows, err := scan.collect(context.WithoutCancel(ctx), s, query, args...)
+	rows, err := scan.All(context.WithoutCancel(ctx), from, query, args...)
 	if len(rows) == 0 {
 		return row, false, err
 	}
 	return rows[0], true, nil
 }
 
-// number returns the one integer that a query gives, or 0 for NULL or no row.
-func (s *statements) number(ctx context.Context, query string, args ...any) (int64, error) {
-	n, _, err := first(ctx, s, func(n *int64) []any { return []any{optNumber(n)} }, query, args...)
+// Number returns the one integer that a query gives, or 0 for NULL or no row.
+func (r Reader) Number(ctx context.Context, query string, args ...any) (int64, error) {
+	n, _, err := First(ctx, r, func(n *int64) []any { return []any{OptNumber(n)} }, query, args...)
 	return n, err
 }
 
-func oneText[T ~string](v *T) []any { return []any{optText(v)} }
+// OneText is the fields function of a query that has one column of text.
+func OneText[T ~string](v *T) []any { return []any{OptText(v)} }
 
 // prepared prepares each text once, which SQLite's driver leaves to us.
 type prepared struct {

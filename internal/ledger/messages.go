@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -33,7 +34,7 @@ func SamePlace(a, b task.Origin) bool {
 
 // MarkHeard notes that a message, whose id may be empty, has been dealt with.
 func (l *Ledger) MarkHeard(ctx context.Context, messageID string) error {
-	return l.write(ctx, func(ctx context.Context, tx *tx) error {
+	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 		_, err := tx.hear(ctx, messageID)
 		return err
 	})
@@ -41,37 +42,37 @@ func (l *Ledger) MarkHeard(ctx context.Context, messageID string) error {
 
 // holdNotice owes the notice that is sent if the agent does not speak for a task.
 // forParent is set if the outcome is for another task, which has its own notice.
-func (tx *tx) holdNotice(ctx context.Context, t task.Task, w Way, forParent bool) error {
-	n := resultNotice(t, w)
+func (tx *Tx) holdNotice(ctx context.Context, t task.Task, w DeliveryRoute, forParent bool) error {
+	n := ResultNotice(t, w.Destination)
 	switch {
 	case w.Destination == "":
 		return nil
 	case t.Runner == task.RunnerMedia:
-		n.Due = tx.now.Add(mediaPatience)
+		n.Due = tx.Now.Add(mediaPatience)
 	case !forParent && t.Kind != task.KindExec:
-		n.Due = tx.now.Add(groupPatience)
+		n.Due = tx.Now.Add(groupPatience)
 	default:
 		return nil
 	}
-	return tx.addNotice(ctx, n)
+	return tx.EnqueueNotice(ctx, n)
 }
 
 // held returns a task's notice that still waits for the agent, if there is one.
-func (tx *tx) held(ctx context.Context, id task.ID) (Notice, bool, error) {
-	n, found, err := first(ctx, tx.statements, noticeFields,
+func (tx *Tx) held(ctx context.Context, id task.ID) (Notice, bool, error) {
+	n, found, err := sqldb.First(ctx, tx, noticeFields,
 		selectNotices()+`WHERE o.task_id = $1 AND o.attempts = 0 AND o.failed = 0 AND o.next_attempt_at > $2`, id,
-		tx.now)
+		tx.Now)
 	return n, found && n.Task != nil && n.Task.Status.Terminal(), err
 }
 
-// say owes an agent's message. It stands in for the held notices of the tasks that
+// EnqueueMessage owes an agent's message. It stands in for the held notices of the tasks that
 // the agent has heard of, and is recorded as the delivery of each. No file of those
-// tasks is sent twice, and none is left out.
-func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
+// SelectTasks is sent twice, and none is left out.
+func (tx *Tx) EnqueueMessage(ctx context.Context, c Content, about []task.ID) error {
 	message := Notice{
 		Destination: DestinationOf(c.To),
 		Type:        NoticeMessage,
-		At:          tx.now,
+		At:          tx.Now,
 		Task:        &task.Task{},
 		Content:     &c,
 	}
@@ -91,7 +92,7 @@ func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 		if !isHeld || n.Task.Origin == nil || !SamePlace(*n.Task.Origin, c.To) {
 			continue
 		}
-		if err := tx.dropNotice(ctx, n); err != nil {
+		if err := tx.DropNotice(ctx, n); err != nil {
 			return err
 		}
 		missing := slices.DeleteFunc(slices.Clone(unsent), func(f string) bool { return slices.Contains(c.Files, f) })
@@ -106,19 +107,19 @@ func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 	case c.Text == "" && len(c.Files) == 0:
 		messages = nil
 	case len(messages) == 0:
-		message.EventID = tx.nextID()
-		message.TaskID = task.ID("message-" + strconv.FormatInt(int64(tx.now), 36) + "-" +
+		message.EventID = tx.NextID()
+		message.TaskID = task.ID("message-" + strconv.FormatInt(int64(tx.Now), 36) + "-" +
 			strconv.FormatInt(message.EventID, 36))
 		messages = []Notice{message}
 	case len(messages) > 1:
-		messages[0].EventID = tx.nextID()
+		messages[0].EventID = tx.NextID()
 		id := messages[0].ID()
 		for i := range messages {
 			messages[i].sharedID = id
 		}
 	}
 	for _, n := range slices.Concat(messages, rest) {
-		if err := tx.addNotice(ctx, n); err != nil {
+		if err := tx.EnqueueNotice(ctx, n); err != nil {
 			return err
 		}
 	}
@@ -126,20 +127,20 @@ func (tx *tx) say(ctx context.Context, c Content, about []task.ID) error {
 }
 
 // withoutSent returns files, less those of a task that are on their way already.
-func (tx *tx) withoutSent(ctx context.Context, files []string, id task.ID, unsent []string) ([]string, error) {
+func (tx *Tx) withoutSent(ctx context.Context, files []string, id task.ID, unsent []string) ([]string, error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
-	found, err := tx.tasks(ctx, `WHERE t.task_id = $1`, id)
+	found, err := tx.SelectTasks(ctx, `WHERE t.task_id = $1`, id)
 	return slices.DeleteFunc(slices.Clone(files), func(f string) bool {
 		return len(found) > 0 && found[0].Origin != nil && slices.Contains(found[0].Files, f) &&
 			!slices.Contains(unsent, f)
 	}), err
 }
 
-// settleHeld decides, at the end of a turn, on the notices that are still held for
+// SettleHeldNotices decides, at the end of a turn, on the notices that are still held for
 // it. If the agent answered, its silence stands, and only files are sent.
-func (tx *tx) settleHeld(ctx context.Context, about []task.ID, answered bool) error {
+func (tx *Tx) SettleHeldNotices(ctx context.Context, about []task.ID, answered bool) error {
 	for _, id := range about {
 		n, isHeld, err := tx.held(ctx, id)
 		if !isHeld {
@@ -148,7 +149,7 @@ func (tx *tx) settleHeld(ctx context.Context, about []task.ID, answered bool) er
 			}
 			continue
 		}
-		if err := tx.dropNotice(ctx, n); err != nil {
+		if err := tx.DropNotice(ctx, n); err != nil {
 			return err
 		}
 		if answered && len(n.Files()) == 0 {
@@ -158,7 +159,7 @@ func (tx *tx) settleHeld(ctx context.Context, about []task.ID, answered bool) er
 		if answered {
 			n.Content = &Content{To: *n.Task.Origin, Files: n.Files()}
 		}
-		if err := tx.addNotice(ctx, n); err != nil {
+		if err := tx.EnqueueNotice(ctx, n); err != nil {
 			return err
 		}
 	}

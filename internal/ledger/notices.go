@@ -8,8 +8,9 @@ import (
 
 func resultType(t task.Task) string { return "task." + string(t.Status) }
 
-func resultNotice(t task.Task, w Way) Notice {
-	return Notice{TaskID: t.ID, Destination: w.Destination, Type: resultType(t), At: t.EndedAt, Task: &t}
+// ResultNotice returns the notice of how a task ended.
+func ResultNotice(t task.Task, destination string) Notice {
+	return Notice{TaskID: t.ID, Destination: destination, Type: resultType(t), At: t.EndedAt, Task: &t}
 }
 
 // keptWhenSilent returns the type of notice that is sent under any policy, if any
@@ -48,8 +49,8 @@ func noticeType(before, t task.Task, kind task.EventKind) string {
 	return ""
 }
 
-// owe adds the notice, if any, that an event calls for.
-func (tx *tx) owe(ctx context.Context, before, t task.Task, event task.Event) error {
+// enqueueNoticeFor adds the notice, if any, that an event calls for.
+func (tx *Tx) enqueueNoticeFor(ctx context.Context, before task.Task, t *TxTask, event task.Event) error {
 	// Nobody is asked about a request that has its answer.
 	if before.ApprovalID != "" && before.ApprovalID != t.ApprovalID {
 		if err := tx.dropUnsent(ctx, t.ID, NoticeApproval); err != nil {
@@ -62,49 +63,51 @@ func (tx *tx) owe(ctx context.Context, before, t task.Task, event task.Event) er
 			return err
 		}
 	}
-	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(before, t, event.Kind), At: event.At}
+	n := Notice{EventID: event.ID, TaskID: t.ID, Type: noticeType(before, t.Task, event.Kind), At: event.At}
 	if n.Type == "" {
 		return nil
 	}
-	w, err := tx.way(ctx, t)
+	w, err := tx.DeliveryRoute(ctx, t.ID)
 	switch {
 	case err != nil:
 		return err
 	case w.Via == ViaSession && t.Status.Active() && (n.Type != NoticeApproval || w.Destination == ""):
-		return tx.reportChange(ctx, t, w, n.Type != NoticeProgress)
+		return tx.reportChange(ctx, t.Task, w, n.Type != NoticeProgress)
 	case w.Destination == "":
 		return nil
 	case n.Type == NoticeProgress && w.statusSentAt != 0:
 		n.Due = w.statusSentAt.Add(editEvery)
 	}
-	n.Destination, n.Task = w.Destination, new(t)
-	return tx.addNotice(ctx, n)
+	n.Destination, n.Task = w.Destination, new(t.Task)
+	return tx.EnqueueNotice(ctx, n)
 }
 
-func (tx *tx) addNotice(ctx context.Context, n Notice) error {
+// EnqueueNotice adds a notice to the outbox.
+func (tx *Tx) EnqueueNotice(ctx context.Context, n Notice) error {
 	// Newer news makes unsent progress worthless.
 	if err := tx.dropUnsent(ctx, n.TaskID, NoticeProgress); err != nil {
 		return err
 	}
-	n.OwedSince = tx.now
+	n.OwedSince = tx.Now
 	if n.EventID == 0 {
-		n.EventID = tx.nextID()
+		n.EventID = tx.NextID()
 	}
 	cs := noticeColumns(&n)
-	tx.changed = append(tx.changed, TopicOutbox, TopicDestination(n.Destination))
-	if err := tx.send(ctx, cs.insertInto("task_outbox"), cs.fields()...); err != nil {
+	tx.WakeOnCommit(TopicOutbox, TopicDestination(n.Destination))
+	if err := tx.Insert(ctx, "task_outbox", cs); err != nil {
 		return err
 	}
-	if n.Due > tx.now || !n.Task.Status.Terminal() {
+	if n.Due > tx.Now || !n.Task.Status.Terminal() {
 		return nil
 	}
 	return tx.explainHold(ctx, n)
 }
 
-func (tx *tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) error {
-	return tx.send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type = $2`, id, noticeType)
+func (tx *Tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) error {
+	return tx.Send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type = $2`, id, noticeType)
 }
 
-func (tx *tx) dropNotice(ctx context.Context, n Notice) error {
-	return tx.send(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID)
+// DropNotice takes a notice out of the outbox.
+func (tx *Tx) DropNotice(ctx context.Context, n Notice) error {
+	return tx.Send(ctx, `DELETE FROM task_outbox WHERE event_id = $1`, n.EventID)
 }

@@ -1,4 +1,4 @@
-package ledger
+package sqldb
 
 import (
 	"database/sql"
@@ -10,22 +10,28 @@ import (
 	"strings"
 )
 
-// field moves one value between a struct and a column, in both directions.
+// Field moves one value between a struct and a column, in both directions.
 // Reading never fails: a value of the wrong type reads as absent, so that one
 // damaged row cannot stop a query that has others to return.
-type field interface {
+type Field interface {
 	sql.Scanner
 	driver.Valuer
 }
 
-type column struct {
+// Column is a field with its name in a table.
+type Column struct {
 	name string
-	field
+	Field
 }
 
-type columns []column
+// Col names a field.
+func Col(name string, f Field) Column { return Column{name, f} }
 
-func (cs columns) names(prefix string) string {
+// Columns are the columns of one row.
+type Columns []Column
+
+// Names lists the columns for a SELECT, each after a prefix such as "t.".
+func (cs Columns) Names(prefix string) string {
 	names := make([]string, len(cs))
 	for i, c := range cs {
 		names[i] = prefix + c.name
@@ -33,15 +39,16 @@ func (cs columns) names(prefix string) string {
 	return strings.Join(names, ", ")
 }
 
-func (cs columns) fields() []any {
+// Fields returns the fields, as the targets of a scan or the arguments of a statement.
+func (cs Columns) Fields() []any {
 	fields := make([]any, len(cs))
 	for i, c := range cs {
-		fields[i] = c.field
+		fields[i] = c.Field
 	}
 	return fields
 }
 
-func (cs columns) insertInto(table string) string {
+func (cs Columns) insertInto(table string) string {
 	query := append(append(make([]byte, 0, 1024), "INSERT INTO "...), table...)
 	for i, c := range cs {
 		query = append(append(query, listed(i, " (")...), c.name...)
@@ -64,18 +71,18 @@ func appendMark(query []byte, n int) []byte {
 	return strconv.AppendInt(append(query, '$'), int64(n), 10)
 }
 
-// notNull drops the columns that hold NULL, which are most of a new task's. Each would have to be bound.
-func (cs columns) notNull() columns {
-	return slices.DeleteFunc(cs, func(c column) bool {
+// NotNull drops the columns that hold NULL, which are most of a new task's. Each would have to be bound.
+func (cs Columns) NotNull() Columns {
+	return slices.DeleteFunc(cs, func(c Column) bool {
 		value, err := c.Value()
 		return value == nil && err == nil
 	})
 }
 
-// changedFrom returns the columns whose values differ from those in old. Storing
+// ChangedFrom returns the columns whose values differ from those in old. Storing
 // only these spares indexes, and keeps any value that could not be read.
-func (cs columns) changedFrom(old columns) columns {
-	changed := make(columns, 0, 8)
+func (cs Columns) ChangedFrom(old Columns) Columns {
+	changed := make(Columns, 0, 8)
 	for i, c := range cs {
 		now, err := c.Value()
 		was, _ := old[i].Value()
@@ -86,8 +93,8 @@ func (cs columns) changedFrom(old columns) columns {
 	return changed
 }
 
-// assignments returns "a = $N, b = $N+1, ...".
-func (cs columns) assignments(n int) string {
+// Assignments returns "a = $N, b = $N+1, ...".
+func (cs Columns) Assignments(n int) string {
 	query := make([]byte, 0, 1024)
 	for i, c := range cs {
 		query = append(append(query, listed(i, "")...), c.name...)
@@ -96,17 +103,17 @@ func (cs columns) assignments(n int) string {
 	return string(query)
 }
 
-// clean makes text storable: PostgreSQL refuses NUL and invalid UTF-8.
-func clean(s string) string {
+// Clean makes text storable: PostgreSQL refuses NUL and invalid UTF-8.
+func Clean(s string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
 }
 
-// cleanArgs cleans the arguments that are bare text. A field cleans its own.
+// cleanArgs cleans the arguments that are bare text. A Field cleans its own.
 func cleanArgs(args []any) []any {
 	for i, arg := range args {
 		v := reflect.ValueOf(arg)
 		if v.Kind() == reflect.String {
-			s := clean(v.String())
+			s := Clean(v.String())
 			if s != v.String() {
 				args = slices.Clone(args)
 				args[i] = s
@@ -124,9 +131,11 @@ type (
 	optNumberField[T ~int | ~int64] struct{ numberField[T] }
 )
 
-// text is a NOT NULL column; optText stores "" as NULL.
-func text[T ~string](p *T) field    { return textField[T]{p} }
-func optText[T ~string](p *T) field { return optTextField[T]{textField[T]{p}} }
+// Text is a NOT NULL column.
+func Text[T ~string](p *T) Field { return textField[T]{p} }
+
+// OptText stores "" as NULL.
+func OptText[T ~string](p *T) Field { return optTextField[T]{textField[T]{p}} }
 
 func (f textField[T]) Scan(src any) error {
 	switch v := src.(type) {
@@ -138,7 +147,7 @@ func (f textField[T]) Scan(src any) error {
 	return nil
 }
 
-func (f textField[T]) Value() (driver.Value, error) { return clean(string(*f.p)), nil }
+func (f textField[T]) Value() (driver.Value, error) { return Clean(string(*f.p)), nil }
 
 func (f optTextField[T]) Value() (driver.Value, error) {
 	if *f.p == "" {
@@ -147,9 +156,11 @@ func (f optTextField[T]) Value() (driver.Value, error) {
 	return f.textField.Value()
 }
 
-// number is a NOT NULL column; optNumber stores 0 as NULL.
-func number[T ~int | ~int64](p *T) field    { return numberField[T]{p} }
-func optNumber[T ~int | ~int64](p *T) field { return optNumberField[T]{numberField[T]{p}} }
+// Number is a NOT NULL column.
+func Number[T ~int | ~int64](p *T) Field { return numberField[T]{p} }
+
+// OptNumber stores 0 as NULL.
+func OptNumber[T ~int | ~int64](p *T) Field { return optNumberField[T]{numberField[T]{p}} }
 
 func (f numberField[T]) Scan(src any) error {
 	if v, ok := src.(int64); ok {
@@ -171,10 +182,11 @@ func (f optNumberField[T]) Value() (driver.Value, error) {
 // pointer is nil.
 type pointerField[T any] struct {
 	p     **T
-	inner func(*T) field
+	inner func(*T) Field
 }
 
-func pointer[T any](p **T, inner func(*T) field) field { return pointerField[T]{p, inner} }
+// Pointer is NULL when the pointer is nil, and otherwise the field that inner makes.
+func Pointer[T any](p **T, inner func(*T) Field) Field { return pointerField[T]{p, inner} }
 
 func (f pointerField[T]) Scan(src any) error {
 	if src == nil {
@@ -210,13 +222,14 @@ func (f rawJSON) Value() (driver.Value, error) {
 	if len(*f.p) == 0 {
 		return nil, nil
 	}
-	return clean(string(*f.p)), nil
+	return Clean(string(*f.p)), nil
 }
 
 // jsonField is a column that holds a struct as JSON. Broken JSON reads as nil.
 type jsonField[T any] struct{ p **T }
 
-func asJSON[T any](p **T) field { return jsonField[T]{p} }
+// JSON stores a struct as JSON, and nil as NULL. Broken JSON reads as nil.
+func JSON[T any](p **T) Field { return jsonField[T]{p} }
 
 func (f jsonField[T]) Scan(src any) error {
 	if s, ok := src.(string); ok && json.Unmarshal([]byte(s), f.p) != nil {
@@ -230,7 +243,7 @@ func (f jsonField[T]) Value() (driver.Value, error) {
 		return nil, nil
 	}
 	data, err := json.Marshal(*f.p)
-	return clean(string(data)), err
+	return Clean(string(data)), err
 }
 
 // jsonValue is a column that holds a value as JSON, or NULL if it is empty.
@@ -239,9 +252,13 @@ type jsonValue[T any] struct {
 	empty func(T) bool
 }
 
-func asList[T any](p *[]T) field { return jsonValue[[]T]{p, func(l []T) bool { return len(l) == 0 }} }
+// JSONList stores a list as JSON, and an empty one as NULL.
+func JSONList[T any](p *[]T) Field {
+	return jsonValue[[]T]{p, func(l []T) bool { return len(l) == 0 }}
+}
 
-func asValue[T comparable](p *T) field {
+// JSONValue stores a value as JSON, and the zero value as NULL.
+func JSONValue[T comparable](p *T) Field {
 	return jsonValue[T]{p, func(v T) bool { return v == *new(T) }}
 }
 
@@ -256,7 +273,7 @@ func (f jsonValue[T]) Value() (driver.Value, error) {
 	if f.empty(*f.p) {
 		return nil, nil
 	}
-	return asJSON(&f.p).Value()
+	return JSON(&f.p).Value()
 }
 
 // flag is a column of 0 or 1.
@@ -273,3 +290,12 @@ func (f flag) Value() (driver.Value, error) {
 	}
 	return int64(0), nil
 }
+
+// RawJSON stores JSON as it is. Broken JSON reads as empty.
+func RawJSON(p *json.RawMessage) Field { return rawJSON{p} }
+
+// JSONAlways stores a value as JSON, even the zero value.
+func JSONAlways[T any](p *T) Field { return jsonValue[T]{p, func(T) bool { return false }} }
+
+// Bool stores a truth value as 0 or 1.
+func Bool(p *bool) Field { return flag{p} }

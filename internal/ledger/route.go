@@ -1,0 +1,60 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/internal/sqldb"
+	"github.com/errand-run/errand/task"
+)
+
+// Via says how a task that a session asked for reports. It is stored.
+type Via string
+
+// The values of Via. A task that no session asked for has none, and reports to its destination.
+const (
+	// ViaDirect sends to the destination or, with none, shows in the session's
+	// transcript. The agent hears of it at its next turn.
+	ViaDirect Via = "direct"
+	// ViaGroup wakes the session, and sends if the agent does not answer in time.
+	ViaGroup Via = "group"
+	// ViaSession wakes the session. It sends only the end, and only if no agent
+	// speaks for that.
+	ViaSession Via = "session"
+	// ViaNobody is for a task whose requester has called it off.
+	ViaNobody Via = "nobody"
+)
+
+// DeliveryRoute is how a task's news travels.
+type DeliveryRoute struct {
+	// Destination names the receiver of the task's notices, if it has one.
+	Destination string
+	Via         Via
+	// Depth counts the wakes since a person spoke, with the one that the task will cause.
+	Depth int
+
+	statusSentAt task.Time
+}
+
+func routeColumns(w *DeliveryRoute) sqldb.Columns {
+	return sqldb.Columns{
+		sqldb.Col("destination", sqldb.OptText(&w.Destination)),
+		sqldb.Col("via", sqldb.OptText(&w.Via)),
+		sqldb.Col("wake_depth", sqldb.OptNumber(&w.Depth)),
+		sqldb.Col("status_sent_at", sqldb.OptNumber(&w.statusSentAt)),
+	}
+}
+
+// DeliveryRoute returns the route of a task, which is empty if nobody is to be told.
+func (r Reader) DeliveryRoute(ctx context.Context, id task.ID) (DeliveryRoute, error) {
+	w, _, err := sqldb.First(ctx, r, func(w *DeliveryRoute) []any { return routeColumns(w).Fields() },
+		`SELECT destination, via, wake_depth, status_sent_at FROM task_delivery_state WHERE task_id = $1`, id)
+	return w, err
+}
+
+// Route returns where an agent's words about a task go, or nil.
+func (w DeliveryRoute) Route(t task.Task) *task.Route {
+	if t.Origin == nil || t.Origin.Channel == task.ChannelWebhook {
+		return nil
+	}
+	return &task.Route{Origin: *t.Origin, Group: w.Via == ViaGroup}
+}
