@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
@@ -111,6 +112,10 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 	}
 	w.Service, w.processes = s, &process.Runner{Store: s.Files, Config: p.Config, Secrets: s.Secrets, Log: p.Log}
 	s.Files.Ledger, s.Leases = s.Ledger, remote.New(s.Ledger)
+	s.Admission = &admission.Admitter{
+		Ledger: s.Ledger, Files: s.Files, Config: p.Config, Secrets: s.Secrets, Environ: s.Environ,
+		ResolveOrigin: s.Chats.Resolve, FindFlow: s.Ledger.LookupFlow,
+	}
 	w.media = generate.New(generate.Options{
 		Ledger:    s.Ledger,
 		Dir:       p.Root.Media(),

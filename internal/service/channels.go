@@ -57,9 +57,9 @@ func (s *Service) TestChannel(ctx context.Context, in api.ChannelTest) (task.Ori
 		return task.Origin{}, err
 	}
 	if in.Chat == (api.Chat{}) {
-		in.Chat = s.defaultChat()
+		in.Chat = s.Admission.DefaultChat()
 	}
-	origin, err := s.resolve(in.Chat)
+	origin, err := s.Admission.ResolveChat(in.Chat)
 	if err = cmp.Or(err, checkSizes(sized{"the text", len(in.Text), maxLabel})); err != nil {
 		return origin, err
 	}
@@ -77,47 +77,9 @@ func (s *Service) TestChannel(ctx context.Context, in api.ChannelTest) (task.Ori
 	return origin, nil
 }
 
-// resolve checks a destination that a caller names.
-func (s *Service) resolve(c api.Chat) (task.Origin, error) {
-	if err := checkSizes(sized{
-		"the destination", len(c.Channel + c.To + c.ThreadID + c.Account), maxName,
-	}); err != nil {
-		return task.Origin{}, err
-	}
-	if c.Channel == "" {
-		return task.Origin{}, invalid("the destination lacks a channel; give --channel and --to")
-	}
-	origin, err := s.Chats.Resolve(task.Origin{Channel: c.Channel, To: c.To, AccountID: c.Account}.InThread(c.ThreadID))
-	if err != nil {
-		return origin, invalid("%v", err)
-	}
-	return origin, nil
-}
-
-func (s *Service) defaultChat() api.Chat {
-	n := s.Config().Notify
-	return api.Chat{Channel: n.Channel, To: n.To.Text, ThreadID: n.ThreadID.Text, Account: n.Account}
-}
-
-// defaultOrigin returns where [notify] says, or nil if it says nothing.
-func (s *Service) defaultOrigin() (*task.Origin, error) {
-	n := s.Config().Notify
-	switch {
-	case len(n.Command) > 0:
-		return &task.Origin{Channel: task.ChannelCommand}, nil
-	case n.Channel == "":
-		return nil, nil
-	}
-	origin, err := s.resolve(s.defaultChat())
-	if err != nil {
-		return nil, invalid("[notify] in errand.toml: %v", err)
-	}
-	return &origin, nil
-}
-
 // DefaultRoute returns where an agent speaks up when its session has no route, or nil.
 func (s *Service) DefaultRoute() *task.Route {
-	origin, _ := s.defaultOrigin() // Each command that uses it reports the error.
+	origin, _ := s.Admission.DefaultOrigin() // Each command that uses it reports the error.
 	if origin == nil {
 		return nil
 	}

@@ -106,7 +106,7 @@ func (s *Service) Conversation(ctx context.Context, key string) (c Conversation,
 	if err := Authorize(ctx, ReadSessions); err != nil {
 		return Conversation{}, err
 	}
-	ref, err := s.conversation(key, "")
+	ref, err := s.Admission.ChatSession(key, "")
 	if err != nil {
 		return c, err
 	}
@@ -121,7 +121,7 @@ func (s *Service) Conversation(ctx context.Context, key string) (c Conversation,
 			c.Queued = append(c.Queued, item.Text)
 		}
 	}
-	if _, err := s.thinkingAgent(ref.AgentID); err != nil && c.BoundTo == "" {
+	if _, err := s.Admission.FindAgent(task.Request{AgentID: ref.AgentID}); err != nil && c.BoundTo == "" {
 		c.Mute = err.Error()
 	}
 	c.Draft = s.Agents.Draft(ref.Key)

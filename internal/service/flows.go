@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -83,7 +84,7 @@ func (s *Service) CreateFlow(ctx context.Context, in api.CreateFlow) (api.Flow, 
 	if err := Authorize(ctx, ChangeFlows); err != nil {
 		return api.Flow{}, err
 	}
-	id, err := newID("flowId", in.FlowID)
+	id, err := input.IDOrNew("flowId", in.FlowID)
 	err = cmp.Or(err,
 		checkSizes(sized{"the goal", len(in.Goal), maxText}, sized{"the step", len(in.CurrentStep), maxLabel},
 			sized{"controllerId", len(in.ControllerID), maxName}, sized{"the requester", len(in.Requester), maxName},

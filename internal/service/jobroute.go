@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/external/channel/chat"
@@ -16,13 +17,12 @@ import (
 // This file decides where a job's results and alerts go.
 
 // addressRun fixes where a run reports.
-func (s *Service) addressRun(ctx context.Context, d *draft, spec task.JobSpec) error {
-	url := spec.Delivery.To
+func (s *Service) addressRun(ctx context.Context, d *admission.Draft, spec task.JobSpec) error {
 	if spec.Delivery.Mode == task.DeliverWebhook {
-		return cmp.Or(checkSizes(sized{"the webhook URL", len(url), maxURL}), d.sendToWebhook(url))
+		return d.SendToWebhook(spec.Delivery.To)
 	}
 	origin, err := s.jobDestination(ctx, spec)
-	d.sendTo(origin)
+	d.SendTo(origin)
 	return err
 }
 
@@ -68,7 +68,7 @@ func (s *Service) defaultJobDestination(ctx context.Context, agentID string) (*t
 }
 
 func (s *Service) notifyOrigin() *task.Origin {
-	origin, _ := s.defaultOrigin() // Each command that uses [notify] reports what is wrong with it.
+	origin, _ := s.Admission.DefaultOrigin() // Each command that uses [notify] reports what is wrong with it.
 	return origin
 }
 
@@ -123,11 +123,11 @@ func (s *Service) resolveFor(ctx context.Context, spec task.JobSpec, o task.Orig
 		if err != nil {
 			return o, err
 		}
-		named = completed(named, session.LastRoute)
+		named = admission.CompleteChat(named, session.LastRoute)
 	case named.Account == "" && (named.Channel != "" || len(s.Config().Accounts()) == 1):
-		named = completed(named, routeTo(s.ownerChat(spec.AgentID, named.Channel)))
+		named = admission.CompleteChat(named, routeTo(s.ownerChat(spec.AgentID, named.Channel)))
 	}
-	return s.resolve(named)
+	return s.Admission.ResolveChat(named)
 }
 
 // eventRoute returns where the agent answers a job's system event. last is its session's last route.

@@ -9,7 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/flow/flowfile"
@@ -23,7 +27,7 @@ import (
 // FireJob gives the runs that are not skipped their work, and stores them as the job
 // moves on to next.
 func (s *Service) FireJob(ctx context.Context, j ledger.Job, runs []ledger.Run, next task.Time) (err error) {
-	var drafts []*draft
+	var drafts []*admission.Draft
 	var stored []task.Task
 	defer func() { s.tidyRuns(ctx, drafts, stored) }()
 	if err := s.settleRuns(ctx, j.ID); err != nil {
@@ -52,14 +56,14 @@ func (s *Service) FireJob(ctx context.Context, j ledger.Job, runs []ledger.Run, 
 }
 
 // tidyRuns deletes the files of the runs that the ledger skipped or refused.
-func (s *Service) tidyRuns(ctx context.Context, drafts []*draft, stored []task.Task) {
+func (s *Service) tidyRuns(ctx context.Context, drafts []*admission.Draft, stored []task.Task) {
 	active := map[task.ID]bool{}
 	for _, t := range stored {
 		active[t.ID] = t.Status.Active()
 	}
 	for _, d := range drafts {
 		if d != nil && !active[d.Task.ID] {
-			s.tidyFiles(ctx, d)
+			s.Admission.DiscardFiles(ctx, d)
 		}
 	}
 }
@@ -70,7 +74,7 @@ func (s *Service) RunJob(ctx context.Context, lookup string, in api.RunJob) (api
 		return api.JobStarted{}, err
 	}
 	mode, modeErr := Choose("the mode", cmp.Or(in.Mode, "force"), "force", "due", "if-enabled")
-	id, idErr := newID("taskId", in.TaskID)
+	id, idErr := input.IDOrNew("taskId", in.TaskID)
 	j, err := s.findJob(ctx, lookup)
 	err = cmp.Or(modeErr, idErr, err)
 	switch {
@@ -94,7 +98,7 @@ func (s *Service) RunJob(ctx context.Context, lookup string, in api.RunJob) (api
 }
 
 func (s *Service) runNow(ctx context.Context, j ledger.Job, id task.ID) (t task.Task, err error) {
-	defer s.admitting.lock(id)()
+	defer s.Admission.Lock(id)()
 	if earlier, found, err := s.Ledger.Existing(ctx, id, ""); found || err != nil {
 		return earlier, err
 	}
@@ -107,7 +111,7 @@ func (s *Service) runNow(ctx context.Context, j ledger.Job, id task.ID) (t task.
 	if err == nil {
 		t, err = s.Ledger.RunNow(ctx, j, run)
 	}
-	s.tidyRuns(ctx, []*draft{d}, []task.Task{t})
+	s.tidyRuns(ctx, []*admission.Draft{d}, []task.Task{t})
 	return t, err
 }
 
@@ -134,8 +138,8 @@ func (s *Service) settleRuns(ctx context.Context, job task.JobID) error {
 // completeRun gives a run its destination, its files and, unless it is skipped or has failed, its
 // work. If the job cannot run as things stand, that is the run's failure. The error is for what may
 // pass, such as a full disk.
-func (s *Service) completeRun(ctx context.Context, j ledger.Job, run *ledger.Run) (*draft, error) {
-	var d *draft
+func (s *Service) completeRun(ctx context.Context, j ledger.Job, run *ledger.Run) (*admission.Draft, error) {
+	var d *admission.Draft
 	p, err := s.privateOf(ctx, j.Job)
 	p.Spec.Payload.TimeoutSeconds = j.Payload.TimeoutSeconds // Migrations change only the ledger's copy.
 	if err == nil && run.Skip == "" && run.Failure == "" {
@@ -150,7 +154,7 @@ func (s *Service) completeRun(ctx context.Context, j ledger.Job, run *ledger.Run
 		return nil, err
 	}
 	if d == nil {
-		if d, err = s.newDraft(ctx, api.Common{TaskID: run.Task.ID}, task.Cron, nil, p.Secrets...); err != nil {
+		if d, err = s.recordRun(ctx, api.Common{TaskID: run.Task.ID}, p); err != nil {
 			return nil, err
 		}
 		// Without its secrets, a job can still be heard from in a chat.
@@ -161,12 +165,14 @@ func (s *Service) completeRun(ctx context.Context, j ledger.Job, run *ledger.Run
 		_ = s.addressRun(ctx, d, spec) // That may be the failure.
 	}
 	run.Admission, run.Detail.BestEffort = d.Admission, j.Delivery.BestEffort
-	run.Detail.HasAgentSteps = slices.ContainsFunc(d.steps, func(step *draft) bool { return step.Task.AgentID != "" })
+	run.Detail.HasAgentSteps = slices.ContainsFunc(d.Children, func(step *admission.Draft) bool {
+		return step.Task.AgentID != ""
+	})
 	run.Detail.Deliver = j.Delivery.Mode != task.DeliverNone
 	if run.Detail.Deliver {
 		run.Detail.SessionKey = j.SessionKey
 	}
-	return d, s.storeFiles(ctx, d)
+	return d, s.Admission.SaveFiles(ctx, d)
 }
 
 // checkAgentMayRun applies the exec setting, as it is now, to a job that an agent added.
@@ -182,8 +188,8 @@ func (s *Service) checkAgentMayRun(j ledger.Job) error {
 // prepareRun returns the draft of one run of a job and, for a system event, the event.
 func (s *Service) prepareRun(
 	ctx context.Context, job task.JobID, p privateJob, id task.ID,
-) (d *draft, event *ledger.SystemEvent, err error) {
-	ctx = FromTask(ctx, "") // A run is the job's, whoever asks for it.
+) (d *admission.Draft, event *ledger.SystemEvent, err error) {
+	id = cmp.Or(id, task.ID(uuid.NewString()))
 	payload, common := p.Spec.Payload, api.Common{TaskID: id, On: p.Spec.On}
 	env := s.Environ()
 	if payload.Path != "" {
@@ -197,8 +203,8 @@ func (s *Service) prepareRun(
 	}
 	switch payload.Kind {
 	case task.PayloadSystemEvent:
-		if d, err = s.newDraft(ctx, common, task.Cron, nil, p.Secrets...); err == nil {
-			event, err = s.prepareEvent(ctx, p.Spec, plain.Text(d.secrets.Hide(payload.Text)))
+		if d, err = s.recordRun(ctx, common, p); err == nil {
+			event, err = s.prepareEvent(ctx, p.Spec, plain.Text(d.Hide(payload.Text)))
 		}
 	case task.PayloadFlow:
 		d, err = s.prepareFlowRun(ctx, api.RunFlow{
@@ -210,9 +216,17 @@ func (s *Service) prepareRun(
 	}
 	if err == nil {
 		err = s.addressRun(ctx, d, p.Spec)
-		d.askWhereLed()
+		askWhereLed(d)
 	}
 	return d, event, err
+}
+
+func (s *Service) recordRun(ctx context.Context, c api.Common, p privateJob) (*admission.Draft, error) {
+	return s.Admission.Record(ctx, admission.Spec{
+		Submit:  api.Submit{Common: c},
+		Runtime: task.Cron,
+		Secrets: p.Secrets,
+	})
 }
 
 // ownVariables names those that a job has wherever it runs.
@@ -228,7 +242,7 @@ func ownVariables(p task.Payload) []string {
 }
 
 func (s *Service) prepareEvent(ctx context.Context, spec task.JobSpec, text string) (*ledger.SystemEvent, error) {
-	session, err := s.conversation(spec.SessionKey, spec.AgentID)
+	session, err := s.Admission.ChatSession(spec.SessionKey, spec.AgentID)
 	if err != nil {
 		return nil, err
 	}
@@ -250,7 +264,7 @@ func (s *Service) prepareEvent(ctx context.Context, spec task.JobSpec, text stri
 	return &ledger.SystemEvent{To: session, Item: item}, err
 }
 
-func (s *Service) prepareFlowRun(ctx context.Context, in api.RunFlow, p privateJob) (d *draft, err error) {
+func (s *Service) prepareFlowRun(ctx context.Context, in api.RunFlow, p privateJob) (d *admission.Draft, err error) {
 	if info, err := os.Stat(in.File); err == nil && !info.Mode().IsRegular() {
 		return nil, invalid("the flow file %s is not a regular file, which each run could read", in.File)
 	}
@@ -261,10 +275,12 @@ func (s *Service) prepareFlowRun(ctx context.Context, in api.RunFlow, p privateJ
 	if err != nil {
 		return nil, err
 	}
-	return s.prepareFlow(ctx, in, file, nil, p.Secrets)
+	return s.prepareFlow(ctx, flowSpec(in, "", p.Secrets), file, nil)
 }
 
-func (s *Service) prepareWork(ctx context.Context, job task.JobID, p privateJob, in api.Submit) (*draft, error) {
+func (s *Service) prepareWork(
+	ctx context.Context, job task.JobID, p privateJob, in api.Submit,
+) (*admission.Draft, error) {
 	payload := p.Spec.Payload
 	in.Request = task.Request{
 		Command: task.OSStrings(payload.Argv), Agent: payload.Agent, Approve: payload.Approve, Prompt: payload.Message,
@@ -279,27 +295,30 @@ func (s *Service) prepareWork(ctx context.Context, job task.JobID, p privateJob,
 		in.TimeoutMs = config.MaxDuration.Milliseconds() // Zero would get an agent's default.
 	}
 	if payload.Kind != task.PayloadAgentTurn {
-		return s.prepare(ctx, in, p.Secrets)
+		return s.Admission.Work(ctx, admission.Spec{Submit: in, Secrets: p.Secrets})
 	}
 	in.AgentID = cmp.Or(p.Spec.AgentID, config.MainAgent)
-	d, err := s.prepare(ctx, in, p.Secrets)
-	if err != nil {
-		return nil, err
+	session := ledger.SessionRef{
+		Key:  strings.ToLower(fmt.Sprintf("agent:%s:cron:%s:run:%s", in.AgentID, job, in.TaskID)),
+		Kind: task.SessionTask,
 	}
-	d.asSubagent(d.Task.AgentID,
-		strings.ToLower(fmt.Sprintf("agent:%s:cron:%s:run:%s", d.Task.AgentID, job, d.Task.ID)))
 	name, named := strings.CutPrefix(p.Spec.SessionTarget, task.TargetNamed)
 	if named {
-		session, err := s.conversation(name, d.Task.AgentID)
-		if err != nil {
+		var err error
+		if session, err = s.Admission.ChatSession(name, in.AgentID); err != nil {
 			return nil, err
 		}
 		if stored, found, err := s.Ledger.FindSession(ctx, session.Key); err != nil ||
 			found && stored.Kind != session.Kind {
 			return nil, cmp.Or(err, invalid("the session %s belongs to a task; name another", session.Key))
 		}
-		// As with errand agent, the session is the task's own, and outlasts it.
-		d.Session, d.Task.ChildSessionKey, d.Task.RequesterSessionKey = &session, session.Key, session.Key
+	}
+	d, err := s.Admission.Work(ctx, admission.Spec{Submit: in, Secrets: p.Secrets, AgentSession: &session})
+	if err != nil {
+		return nil, err
+	}
+	if named {
+		d.Task.RequesterSessionKey = session.Key
 	}
 	return d, nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
@@ -36,7 +37,7 @@ func (s *Service) AddJob(ctx context.Context, in api.PutJob) (api.Job, error) {
 }
 
 func (s *Service) addJob(ctx context.Context, in api.PutJob, by byAgent) (j ledger.Job, err error) {
-	if j.ID, err = newID("id", in.ID); err != nil {
+	if j.ID, err = input.IDOrNew("id", in.ID); err != nil {
 		return j, err
 	}
 	in.DeclarationKey = strings.TrimSpace(in.DeclarationKey)
@@ -47,7 +48,7 @@ func (s *Service) addJob(ctx context.Context, in api.PutJob, by byAgent) (j ledg
 			return s.editJob(ctx, declared, in, by)
 		}
 	}
-	defer s.admitting.lock(task.ID(j.ID))()
+	defer s.Admission.Lock(task.ID(j.ID))()
 	if earlier, err := s.Ledger.Job(ctx, j.ID); !errors.Is(err, ledger.ErrNotFound) {
 		return earlier, err
 	}
@@ -110,7 +111,7 @@ func (s *Service) EditJob(ctx context.Context, lookup string, in api.PutJob) (ap
 }
 
 func (s *Service) editJob(ctx context.Context, seen ledger.Job, in api.PutJob, by byAgent) (ledger.Job, error) {
-	defer s.admitting.lock(task.ID(seen.ID))()
+	defer s.Admission.Lock(task.ID(seen.ID))()
 	if in.ExpectedRevision != "" && in.ExpectedRevision != seen.Revision {
 		return seen, ledger.ErrJobMoved
 	}
@@ -215,7 +216,7 @@ func (s *Service) RemoveJob(ctx context.Context, lookup string) (api.JobRemoved,
 	}
 	j, err := s.findJob(ctx, lookup)
 	if err == nil {
-		defer s.admitting.lock(task.ID(j.ID))()
+		defer s.Admission.Lock(task.ID(j.ID))()
 		err = s.Ledger.RemoveJob(ctx, j.ID)
 		s.tidyJob(ctx, j.ID)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
@@ -24,7 +25,7 @@ func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob)
 		return err
 	}
 	if spec.SessionKey != "" || spec.AgentID != "" {
-		session, err := s.conversation(spec.SessionKey, spec.AgentID)
+		session, err := s.Admission.ChatSession(spec.SessionKey, spec.AgentID)
 		if err != nil {
 			return err
 		}
@@ -54,7 +55,7 @@ func (s *Service) completeJob(ctx context.Context, id task.JobID, p *privateJob)
 	if err != nil {
 		return err
 	}
-	return s.checkModelOffered(ctx, d)
+	return s.Admission.CheckModelOffered(ctx, d)
 }
 
 func checkJobSize(spec task.JobSpec) error {
@@ -202,7 +203,7 @@ func normalModelChoice(p *task.Payload) error {
 	request := task.Request{
 		Prompt: p.Message, Agent: p.Agent, Approve: p.Approve, ReadOnly: p.ReadOnly, Model: p.Model, Effort: p.Effort,
 	}
-	err := checkModelChoice(&request)
+	err := admission.CheckModelChoice(&request)
 	p.Model, p.Effort = request.Model, request.Effort
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/cron/schedule"
@@ -208,19 +209,18 @@ func (s *Service) permitJob(ctx context.Context, c *agent.Call, in api.PutJob) (
 		return nil, errors.New(`a flow file can change after a person has approved it, so it needs exec = "allow"; ` +
 			`schedule a command instead`)
 	}
-	d, err := s.prepareQuestion(ctx, api.Common{TaskID: c.ID(), Requester: in.SessionKey}, question,
-		s.Config().Tasks.ApprovalTimeout.Duration, nil)
+	spec := admission.Spec{Kind: task.KindJobApproval, SourceID: string(in.ID)}
+	spec.Common = api.Common{TaskID: c.ID(), Requester: in.SessionKey}
+	d, err := s.Admission.Question(ctx, spec, question, s.Config().Tasks.ApprovalTimeout.Duration)
 	if err != nil {
 		return nil, err
 	}
-	d.Task.Kind = task.KindJobApproval
-	d.Task.SourceID = string(in.ID)
 	d.Gate = &ledger.Gate{Title: d.Request.Prompt, Timeout: d.Request.Timeout()}
 	// It shows among the session's tasks, where /approve finds it.
-	d.Task.RequesterSessionKey, d.Task.RequesterAgentID, d.Task.Scope = in.SessionKey, in.AgentID, task.ScopeSession
+	d.ListUnder(ledger.SessionRef{Key: in.SessionKey, AgentID: in.AgentID})
 	route := cmp.Or(c.Route(), s.DefaultRoute())
 	if route != nil {
-		d.sendTo(&route.Origin)
+		d.SendTo(&route.Origin)
 	}
 	return &d.Admission, nil
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -108,22 +107,4 @@ func (s *Service) node(ctx context.Context, name string) (task.Node, error) {
 		Message: fmt.Sprintf("no node is named %q", plain.Cut(name, 80)),
 		Hint:    listNodes,
 	}
-}
-
-// placement checks where a task is to run. A lone gateway takes what is placed on its own labels.
-func (s *Service) placement(on string) (string, error) {
-	if on == "" {
-		return "", nil
-	}
-	label, err := config.Label(on)
-	if err != nil {
-		return "", invalid("%v", err)
-	}
-	g := s.Config().Gateway
-	if s.Ledger.Node() == "" && label != g.Node && !slices.Contains(g.Labels, label) {
-		return "", invalid("this gateway is not in a fleet and lacks the label %s, "+
-			"so nothing could ever run the task; "+
-			"leave the placement out, or add it to labels under [gateway] in errand.toml", label)
-	}
-	return label, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
@@ -12,54 +11,29 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-const (
-	minLease = 100 * time.Millisecond
-	maxLease = 30 * 24 * time.Hour
-)
-
 // Register enters work that runs elsewhere.
 func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, error) {
 	if err := Authorize(ctx, ReportWork); err != nil {
 		return task.Task{}, err
 	}
-	runtime, err := Choose("the runtime", cmp.Or(in.Runtime, task.CLI), task.Runtimes()...)
 	isReporter := !May(ctx, ReportAnyWork)
-	if err == nil && isReporter {
-		err = checkUntied(ctx, in)
+	if isReporter {
+		if err := checkUntied(ctx, in); err != nil {
+			return task.Task{}, err
+		}
 	}
-	switch {
-	case err != nil:
-		return task.Task{}, err
-	case plain.Text(in.Text) == "":
-		return task.Task{}, invalid("the task's text is empty; say what the work is")
-	case in.LeaseMs != 0 && (in.LeaseMs < minLease.Milliseconds() || in.LeaseMs > maxLease.Milliseconds()):
-		return task.Task{}, invalid("the lease must be from 100 ms to 30 days, not %d ms", in.LeaseMs)
-	}
-	err = checkSizes(sized{"the task's text", len(in.Text), maxResult},
-		sized{"taskKind", len(in.Kind), maxName}, sized{"sourceId", len(in.SourceID), maxName},
-		sized{"runId", len(in.RunID), maxName},
-		sized{"agentId", len(in.AgentID), maxName}, sized{"childSessionKey", len(in.ChildSessionKey), maxName})
-	if err != nil {
-		return task.Task{}, err
-	}
-	d, err := s.newDraft(ctx, in.Common, runtime, nil)
+	d, err := s.Admission.Remote(ctx, callerOf(ctx), in)
 	if err != nil {
 		return task.Task{}, explain(err)
 	}
-	d.Lease = cmp.Or(time.Duration(in.LeaseMs)*time.Millisecond, s.Config().Tasks.LostAfter.Duration)
-	t := &d.Task
-	t.Runner, t.Text = task.RunnerRemote, plain.Text(d.secrets.Redact(in.Text))
-	t.Kind, t.SourceID, t.AgentID = s.line(in.Kind), s.line(in.SourceID), s.line(in.AgentID)
-	t.RunID, t.ChildSessionKey = cmp.Or(s.line(in.RunID), t.RunID), s.line(in.ChildSessionKey)
-
 	if isReporter {
 		if err := s.confineToReporter(ctx, d, in); err != nil {
 			return task.Task{}, explain(err)
 		}
 	}
 
-	admitted, err := s.admit(ctx, d)
-	if isReporter && admitted.ID != "" && admitted.RegisteredBy != t.RegisteredBy {
+	admitted, err := s.Admission.Admit(ctx, d)
+	if isReporter && admitted.ID != "" && admitted.RegisteredBy != d.Task.RegisteredBy {
 		return task.Task{}, errIDTaken()
 	}
 	if err == nil && admitted.Runner == task.RunnerRemote && admitted.Status.Active() {

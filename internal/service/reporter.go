@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -17,7 +18,7 @@ import (
 const maxPostTo = 32
 
 // confineToReporter checks the draft of a reporter's task, and makes it that token's own.
-func (s *Service) confineToReporter(ctx context.Context, d *draft, in api.Register) error {
+func (s *Service) confineToReporter(ctx context.Context, d *admission.Draft, in api.Register) error {
 	token, t := TokenOf(ctx), &d.Task
 	toDefault := in.Webhook == "" && in.Chat == (api.Chat{})
 	allowed := slices.Contains(token.Destinations, d.Destination) ||
@@ -97,17 +98,13 @@ func (s *Service) parsePostTo(text string) (shown, destination string, err error
 		return api.PostToDefault, api.PostToDefault, nil
 	}
 	if strings.Contains(text, "://") {
-		d := draft{secrets: s.Secrets()}
-		if err := d.sendToWebhook(text); err != nil {
-			return "", "", err
-		}
-		return d.Task.Origin.To, d.Destination, nil
+		return s.Admission.ParseWebhook(text)
 	}
 	service, to, isChat := strings.Cut(text, ":")
 	if !isChat {
 		return "", "", invalid("a destination is a webhook's URL, a chat such as telegram:12345, or default")
 	}
 	channel, account, _ := strings.Cut(service, "/")
-	origin, err := s.resolve(api.Chat{Channel: channel, Account: account, To: to})
+	origin, err := s.Admission.ResolveChat(api.Chat{Channel: channel, Account: account, To: to})
 	return s.line(text), ledger.DestinationOf(origin), err
 }

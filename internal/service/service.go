@@ -8,10 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
@@ -30,10 +31,12 @@ import (
 // Service holds the parts that the calls work on.
 type Service struct {
 	Ledger *ledger.Ledger
-	Engine *engine.Engine
-	Files  *process.Store
-	Leases *remote.Runner
-	Chats  *hub.Hub
+	// Admission makes new tasks.
+	Admission *admission.Admitter
+	Engine    *engine.Engine
+	Files     *process.Store
+	Leases    *remote.Runner
+	Chats     *hub.Hub
 	// Agents is nil outside the gateway.
 	Agents *agent.Runtime
 	Root   home.Root
@@ -48,8 +51,6 @@ type Service struct {
 	Gateway api.Gateway
 	// ProbeGateway returns Gateway, once it has checked that it answers. It is nil inside the gateway.
 	ProbeGateway func(context.Context) api.Gateway
-
-	admitting idLocks
 }
 
 type callerKey struct{}
@@ -73,31 +74,17 @@ func (s *Service) whileWaiting(ctx context.Context) (done func()) {
 	return func() {}
 }
 
-func invalid(format string, args ...any) error {
-	return &api.Error{Status: http.StatusBadRequest, Code: api.CodeInvalid, Message: fmt.Sprintf(format, args...)}
-}
+func invalid(format string, args ...any) error { return input.Invalid(format, args...) }
 
-// Choose returns the allowed value that text names, forgiving letter case,
-// spaces and hyphens.
+func conflict(hint, format string, args ...any) error { return input.Conflict(hint, format, args...) }
+
+// Choose returns the allowed value that text names, forgiving letter case, spaces and hyphens.
 func Choose[T ~string](what string, text T, allowed ...T) (T, error) {
-	spelling := strings.NewReplacer("-", "_", " ", "_")
-	value := spelling.Replace(strings.ToLower(strings.TrimSpace(string(text))))
-	i := slices.IndexFunc(allowed, func(a T) bool { return spelling.Replace(string(a)) == value })
-	if i >= 0 {
-		return allowed[i], nil
-	}
-	if value == "" {
-		return "", invalid("%s is missing; it must be %s", what, describe.Choices(allowed))
-	}
-	return "", invalid("%s must be %s, not %q", what, describe.Choices(allowed), plain.Cut(string(text), 80))
+	return input.Choose(what, text, allowed...)
 }
 
-// chooseIfSet is Choose for a value that may be left out.
 func chooseIfSet[T ~string](what string, text T, allowed ...T) (T, error) {
-	if text == "" {
-		return "", nil
-	}
-	return Choose(what, text, allowed...)
+	return input.ChooseIfSet(what, text, allowed...)
 }
 
 // answer makes a call's error an *api.Error.

@@ -129,7 +129,7 @@ func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said
 	if err := Authorize(ctx, TalkToAgents); err != nil {
 		return api.Said{}, err
 	}
-	session, err := s.conversation(in.SessionKey, in.AgentID)
+	session, err := s.Admission.ChatSession(in.SessionKey, in.AgentID)
 	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
 		return api.Said{}, err
 	}

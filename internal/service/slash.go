@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
@@ -174,17 +175,13 @@ func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string
 	if err != nil {
 		return "", err
 	}
-	request := task.Request{Agent: args[1], Dir: task.OSString(workspace)}
-	if _, err := s.prepareAgent(&request, s.Environ(), false); err != nil {
+	name, err := s.Admission.FindCodingAgent(args[1], workspace)
+	if err != nil {
 		return "", err
 	}
-	err = s.Ledger.Bind(ctx, r.in, keptAgent(request.Agent, uuid.NewString()))
+	err = s.Ledger.Bind(ctx, r.in, admission.KeptAgentSession(name, uuid.NewString()))
 	return fmt.Sprintf("What you write here now goes to %s, in %s. Each message is a task. /acp close ends that.",
-		request.Agent, workspace), err
-}
-
-func keptAgent(agent, name string) ledger.SessionRef {
-	return ledger.SessionRef{Key: strings.ToLower(sessionkey.ACP(agent, name)), AgentID: agent, Kind: task.SessionACP}
+		name, workspace), err
 }
 
 // unbind closes a conversation's kept agent. Its tasks are cancelled first: the one that

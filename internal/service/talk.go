@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/external/channel/chat"
@@ -37,7 +38,7 @@ func (s *Service) Say(ctx context.Context, key string, in api.Say) (api.Said, er
 	if err := Authorize(ctx, TalkToAgents); err != nil {
 		return api.Said{}, err
 	}
-	session, err := s.conversation(key, "")
+	session, err := s.Admission.ChatSession(key, "")
 	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
 		return api.Said{}, err
 	}
@@ -113,7 +114,7 @@ func (s *Service) take(ctx context.Context, r remark) (reply string, err error) 
 	if session.BoundTo != "" {
 		return "", s.followUp(ctx, r, session.BoundTo)
 	}
-	if _, err := s.thinkingAgent(r.in.AgentID); err != nil {
+	if _, err := s.Admission.FindAgent(task.Request{AgentID: r.in.AgentID}); err != nil {
 		return "", err
 	}
 	if r.in.Route != nil && r.in.Route.Group {
@@ -152,14 +153,14 @@ func (s *Service) followUp(ctx context.Context, r remark, boundTo string) error 
 	if r.id != "" {
 		in.Key = fmt.Sprintf("message %.16x", sha256.Sum256([]byte(r.id)))
 	}
-	d, err := s.prepare(ctx, in, nil)
+	d, err := s.Admission.Work(ctx, admission.Spec{Submit: in, Parent: callerOf(ctx)})
 	if err != nil {
 		return err
 	}
 	// No agent of errand's stands between the two, even in a group.
-	d.askedBy(r.in, r.in.Route)
+	d.ReportTo(r.in, r.in.Route)
 	d.Via = ledger.ViaDirect
-	if _, err := s.admit(ctx, d); err != nil {
+	if _, err := s.Admission.Admit(ctx, d); err != nil {
 		return err
 	}
 	// The key alone would not keep a repeat from the agent, once the binding has ended.

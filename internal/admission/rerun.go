@@ -1,12 +1,14 @@
-package service
+package admission
 
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
@@ -25,102 +27,112 @@ type original struct {
 	notes   ledger.RequestNotes
 }
 
-func (s *Service) originalOf(ctx context.Context, t task.Task) (original, error) {
-	private, err := s.Files.Private(ctx, t)
+func (a *Admitter) readOriginal(ctx context.Context, t task.Task) (original, error) {
+	private, err := a.Files.Private(ctx, t)
 	if err != nil {
-		return original{}, explain(err)
+		return original{}, err
 	}
-	notes, err := s.Ledger.RequestNotes(ctx, t.ID)
-	return original{t, private, notes}, explain(err)
+	notes, err := a.Ledger.RequestNotes(ctx, t.ID)
+	return original{t, private, notes}, err
 }
 
-// Rerun queues a new task with an earlier one's request.
-func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.Task, error) {
-	if err := Authorize(ctx, StartTasks); err != nil {
-		return task.Task{}, err
-	}
-	t, err := s.Task(ctx, lookup)
-	if err != nil {
-		return t, err
-	}
+// Rerun stores a new task with the request of t, and the changes that the caller asks for.
+func (a *Admitter) Rerun(ctx context.Context, parent task.ID, t task.Task, in api.Rerun) (task.Task, error) {
 	if err := checkRepeatable(t); err != nil {
 		return task.Task{}, err
 	}
-	old, err := s.originalOf(ctx, t)
+	var err error
+	if len(in.After) == 0 {
+		if in.After, err = a.repeatAfter(ctx, t); err != nil {
+			return task.Task{}, err
+		}
+	}
+	spec, err := a.Repeat(ctx, parent, t, in)
 	if err != nil {
 		return task.Task{}, err
 	}
-	return answer(s.rerun(ctx, old, in))
+	d, err := a.Work(ctx, spec)
+	if err != nil {
+		return task.Task{}, err
+	}
+	return a.Admit(ctx, d)
 }
 
 func checkRepeatable(t task.Task) error {
 	id := t.ID.Short()
 	switch {
 	case !t.Runner.Local():
-		return invalid("errand did not run task %s, so it has no request to repeat", id)
+		return input.Invalid("errand did not run task %s, so it has no request to repeat", id)
 	case t.Kind == task.KindStep:
-		return conflict("errand tasks flow resume "+t.ParentFlowID.Short(),
+		return input.Conflict("errand tasks flow resume "+t.ParentFlowID.Short(),
 			"task %s is a step of flow %s, and must not run without the steps that it needs; resume the flow, "+
 				"or run its file again",
 			id, t.ParentFlowID.Short())
 	case t.Runner == task.RunnerLedger:
-		return invalid(
+		return input.Invalid(
 			"task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job",
 			id)
 	case t.Runner == task.RunnerMedia, t.Runner == task.RunnerAgent && t.Runtime == task.CLI:
-		return invalid("task %s was a part of a conversation; ask again there, as with errand agent --session-key %s",
+		return input.Invalid(
+			"task %s was a part of a conversation; ask again there, as with errand agent --session-key %s",
 			id, t.RequesterSessionKey)
 	}
 	return nil
 }
 
-func (s *Service) rerun(ctx context.Context, old original, in api.Rerun) (task.Task, error) {
-	next := api.Submit{Request: old.private.Request, After: in.After, MoveSession: true}
-	next.Dir = cmp.Or(in.Dir, next.Dir)
-	next.PassEnv = union(in.PassEnv, next.PassEnv)
-	var err error
-	if len(in.After) == 0 {
-		if next.After, err = s.repeatConditions(ctx, old); err != nil {
-			return task.Task{}, err
-		}
-	}
-	change := envChange{entries: in.Env, named: in.PassEnv, replace: in.ReplaceEnv}
-	if next.Env, err = s.repeatEnv(ctx, old, change); err != nil {
-		return task.Task{}, err
-	}
-	if next.Common, err = s.repeatCommon(ctx, old, in.Common); err != nil {
-		return task.Task{}, err
-	}
-	d, err := s.prepare(ctx, next, task.Strings(old.private.Secrets))
+// Repeat returns the spec that made t, with the changes that the caller asks for: the same request, in
+// the same environment, reporting to the same place.
+func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in api.Rerun) (Spec, error) {
+	old, err := a.readOriginal(ctx, t)
 	if err != nil {
-		return task.Task{}, err
+		return Spec{}, err
 	}
-	if err := cmp.Or(s.runAfter(ctx, d, next.After), s.repeatDelivery(ctx, d, old, in.Common)); err != nil {
-		return task.Task{}, err
+	spec := Spec{Parent: parent, Secrets: task.Strings(old.private.Secrets)}
+	spec.Submit = api.Submit{Request: old.private.Request, After: in.After, MoveSession: true}
+	spec.Dir = cmp.Or(in.Dir, spec.Dir)
+	spec.PassEnv = union(in.PassEnv, spec.PassEnv)
+	if spec.Env, err = a.repeatEnv(ctx, old, in); err != nil {
+		return Spec{}, err
 	}
-	s.noteRepeats(d, old, change)
-	return s.admit(ctx, d)
+	if a.inFleet() && !replacesEnv(in) {
+		// The whole environment is on the node that the first of these was submitted to.
+		repeats := append([]task.ID{old.ID}, old.notes.Repeats...)
+		spec.repeats = repeats[:min(len(repeats), maxRepeats)]
+	}
+	if spec.Common, err = a.repeatCommon(ctx, old, in.Common); err != nil {
+		return Spec{}, err
+	}
+	if old.IsJobRun() || namesDestination(in.Common) {
+		return spec, nil
+	}
+	via, err := a.Ledger.Via(ctx, t)
+	spec.delivery = &repeatedDelivery{origin: old.Origin, sessionKey: old.RequesterSessionKey, via: via}
+	return spec, err
 }
 
-// repeatConditions returns the tasks that a rerun must follow, or refuses if it never could.
-func (s *Service) repeatConditions(ctx context.Context, old original) ([]string, error) {
+// repeatAfter returns the tasks that a rerun must follow, or refuses if they can never succeed.
+func (a *Admitter) repeatAfter(ctx context.Context, old task.Task) ([]string, error) {
+	notes, err := a.Ledger.RequestNotes(ctx, old.ID)
+	if err != nil {
+		return nil, err
+	}
 	hint := "errand tasks rerun " + old.ID.Short() + " --after NEW-ID"
-	if old.notes.Env == "" && s.neverGotToRun(ctx, old.Task) {
-		return nil, conflict(hint,
+	if notes.Env == "" && a.neverGotToRun(ctx, old) {
+		return nil, input.Conflict(hint,
 			"task %s never got past what it had to wait for; name the tasks that it is to follow", old.ID.Short())
 	}
 	var after []string
-	for _, id := range old.notes.After {
-		needed, found, err := s.Ledger.Existing(ctx, id, "")
+	for _, id := range notes.After {
+		needed, found, err := a.Ledger.Existing(ctx, id, "")
 		switch {
 		case err != nil:
 			return nil, err
 		case !found:
-			return nil, conflict(hint,
+			return nil, input.Conflict(hint,
 				"task %s was to follow task %s, which has been pruned; run that work again, and follow the new task",
 				old.ID.Short(), id.Short())
 		case needed.Status.Terminal() && needed.Status != task.Succeeded:
-			return nil, conflict(hint,
+			return nil, input.Conflict(hint,
 				"task %s was to follow task %s, whose status is %s; rerun that one, and follow the new task",
 				old.ID.Short(), id.Short(), describe.Status(needed.Status))
 		}
@@ -131,73 +143,64 @@ func (s *Service) repeatConditions(ctx context.Context, old original) ([]string,
 
 // neverGotToRun tells from a task's record that it had conditions which were not met. It is for the
 // tasks of older versions, which did not note what they followed.
-func (s *Service) neverGotToRun(ctx context.Context, t task.Task) bool {
+func (a *Admitter) neverGotToRun(ctx context.Context, t task.Task) bool {
 	if t.StartedAt != 0 {
 		return false
 	}
-	history, err := s.History(ctx, string(t.ID))
-	waited := slices.ContainsFunc(history.Events, func(e task.Event) bool { return e.Kind == task.EventPaused })
+	events, err := a.Ledger.Events(ctx, t.ID, 0, math.MaxInt32)
+	waited := slices.ContainsFunc(events, func(e task.Event) bool { return e.Kind == task.EventPaused })
 	return err != nil || waited || strings.HasPrefix(t.Error, describe.Skipped)
 }
 
-// envChange is what the caller of a rerun or a resume says about the environment.
-type envChange struct {
-	entries []task.OSString
-	// named are the variables that the caller gave by name, as with --env.
-	named []string
-	// replace says that entries is a whole environment.
-	replace *bool
-}
-
-func (c envChange) replaces() bool { return c.replace != nil && *c.replace }
+func replacesEnv(in api.Rerun) bool { return in.ReplaceEnv != nil && *in.ReplaceEnv }
 
 // repeatEnv returns the environment for a task that repeats old. It is nil if neither has one.
-func (s *Service) repeatEnv(ctx context.Context, old original, change envChange) ([]task.OSString, error) {
-	given := task.Strings(change.entries)
-	kept, known, err := s.keptEnv(ctx, old)
+func (a *Admitter) repeatEnv(ctx context.Context, old original, in api.Rerun) ([]task.OSString, error) {
+	given := task.Strings(in.Env)
+	kept, known, err := a.keptEnv(ctx, old)
 	if err != nil {
 		return nil, err
 	}
-	if !change.replaces() {
+	if !replacesEnv(in) {
 		switch {
 		case !known:
-			return nil, conflict("",
+			return nil, input.Conflict("",
 				"errand does not have the environment that task %s ran in, and in another it could do something else; "+
 					"to run it in that of your shell, give the command --current-env", old.ID.Short())
 		case len(kept) == 0 && old.notes.Env == ledger.EnvNone && len(given) == 0:
 			return nil, nil
 		case len(kept) == 0 && old.notes.Env == ledger.EnvNone:
-			kept = s.Environ()
+			kept = a.Environ()
 		}
 		return wholeEnv(proc.Override(kept, given)), nil
 	}
 
 	// What was given by name is a part of the request, and stays unless it is given again.
-	stays := without(old.private.Request.PassEnv, change.named)
+	stays := without(old.private.Request.PassEnv, in.PassEnv)
 	if !known && len(stays) > 0 {
-		return nil, conflict("",
+		return nil, input.Conflict("",
 			"task %s was given %s with --env, and errand does not have the values; give them again",
 			old.ID.Short(), strings.Join(stays, ", "))
 	}
-	if change.entries == nil {
-		given = s.Environ()
+	if in.Env == nil {
+		given = a.Environ()
 	}
 	return wholeEnv(proc.Override(given, proc.Select(kept, stays))), nil
 }
 
 // keptEnv returns what this node has of old's environment. known is false if that was lost.
-func (s *Service) keptEnv(ctx context.Context, old original) (env []string, known bool, err error) {
-	env, known, err = s.Files.KeptEnv(old.ID)
+func (a *Admitter) keptEnv(ctx context.Context, old original) (env []string, known bool, err error) {
+	env, known, err = a.Files.KeptEnv(old.ID)
 	if known || err != nil || old.notes.Env == ledger.EnvNone {
 		return env, true, err
 	}
-	if old.notes.EnvNode == "" || old.notes.EnvNode == s.Ledger.Node() {
+	if old.notes.EnvNode == "" || old.notes.EnvNode == a.Ledger.Node() {
 		return nil, false, nil
 	}
 	// It was submitted to another node, so here it gets what it would have got here the first time.
-	env, err = s.Files.WorkEnv(ctx, old.ID)
+	env, err = a.Files.WorkEnv(ctx, old.ID)
 	if env == nil && len(old.private.Request.PassEnv) == 0 {
-		env = s.Environ()
+		env = a.Environ()
 	}
 	return env, env != nil, err
 }
@@ -207,19 +210,8 @@ func wholeEnv(env []string) []task.OSString {
 	return append([]task.OSString{}, task.OSStrings(env)...)
 }
 
-// noteRepeats lets the node that has old's whole environment find it, should d or a step run there.
-func (s *Service) noteRepeats(d *draft, old original, change envChange) {
-	if s.Ledger.Node() == "" || change.replaces() {
-		return
-	}
-	repeats := append([]task.ID{old.ID}, old.notes.Repeats...)
-	for _, part := range append([]*draft{d}, d.steps...) {
-		part.Notes.Repeats = repeats[:min(len(repeats), maxRepeats)]
-	}
-}
-
 // repeatCommon fills in what a request leaves out from the task that it repeats.
-func (s *Service) repeatCommon(ctx context.Context, old original, c api.Common) (api.Common, error) {
+func (a *Admitter) repeatCommon(ctx context.Context, old original, c api.Common) (api.Common, error) {
 	c.Label = cmp.Or(c.Label, old.Label)
 	c.On = cmp.Or(c.On, old.On)
 	if c.FlowID == "" {
@@ -229,7 +221,7 @@ func (s *Service) repeatCommon(ctx context.Context, old original, c api.Common) 
 		return c, nil // Its session and its destination are its job's.
 	}
 	if c.SessionKey == "" && old.RequesterSessionKey != "" {
-		session, found, err := s.Ledger.FindSession(ctx, old.RequesterSessionKey)
+		session, found, err := a.Ledger.FindSession(ctx, old.RequesterSessionKey)
 		if err != nil {
 			return c, err
 		}
@@ -256,29 +248,26 @@ func (s *Service) repeatCommon(ctx context.Context, old original, c api.Common) 
 	return c, nil
 }
 
-func namesDestination(c api.Common) bool { return c.Webhook != "" || c.Chat != (api.Chat{}) }
+// repeatedDelivery is the part of an earlier task's delivery that an api.Common cannot express: the
+// notify command, and whether the session's agent is woken.
+type repeatedDelivery struct {
+	origin     *task.Origin
+	sessionKey string
+	via        ledger.Via
+}
 
-// repeatDelivery copies the parts of old's delivery that an api.Common cannot express: the notify
-// command, and whether the session's agent is woken. asked is what the caller gave.
-func (s *Service) repeatDelivery(ctx context.Context, d *draft, old original, asked api.Common) error {
-	if old.IsJobRun() || namesDestination(asked) {
-		return nil
+func (old *repeatedDelivery) applyTo(d *Draft) {
+	if old.origin != nil && old.origin.Channel == task.ChannelCommand {
+		d.SendTo(old.origin)
 	}
-	if old.Origin != nil && old.Origin.Channel == task.ChannelCommand {
-		d.sendTo(old.Origin)
+	if d.Requester == nil || d.Requester.Key != old.sessionKey || old.via == "" {
+		return
 	}
-	if d.Requester == nil || d.Requester.Key != old.RequesterSessionKey {
-		return nil
+	d.Via = old.via
+	if old.origin == nil {
+		// The earlier task had no destination, so the chat that the session has been addressed in since is none.
+		d.Task.Origin, d.Destination = nil, ""
 	}
-	via, err := s.Ledger.Via(ctx, old.Task)
-	if via == "" {
-		return err
-	}
-	d.Via = via
-	if old.Origin == nil {
-		d.Task.Origin, d.Destination = nil, "" // Not wherever the session has last been spoken to.
-	}
-	return nil
 }
 
 func union(a, b []string) []string {

@@ -1,21 +1,22 @@
-package service
+package admission
 
 import (
 	"context"
 	"slices"
 
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 
-// checkSameRequest refuses a draft whose key or id an earlier task has, unless both ask for the same
+// checkSameWork refuses a draft whose key or id an earlier task has, unless both ask for the same
 // work. Otherwise its caller would take that task's outcome for the outcome of work that never ran.
-func (s *Service) checkSameRequest(ctx context.Context, d *draft, earlier task.Task) error {
+func (a *Admitter) checkSameWork(ctx context.Context, d *Draft, earlier task.Task) error {
 	if d.Request == nil {
 		return nil // Work that runs elsewhere has no request to compare.
 	}
-	difference, err := s.differenceFrom(ctx, d, earlier)
+	difference, err := a.differenceFrom(ctx, d, earlier)
 	if difference == "" {
 		return err
 	}
@@ -23,24 +24,24 @@ func (s *Service) checkSameRequest(ctx context.Context, d *draft, earlier task.T
 	if earlier.ID == d.Task.ID {
 		shared = "id"
 	}
-	return conflict("errand tasks show "+earlier.ID.Short(),
+	return input.Conflict("errand tasks show "+earlier.ID.Short(),
 		"task %s (%s) has this %s already, and %s; nothing was started, so give this work a %[3]s of its own",
 		earlier.ID.Short(), describe.Title(earlier, 60), shared, difference)
 }
 
 // differenceFrom says how an earlier task's work differs from a draft's, or returns "". Labels,
 // destinations, time limits and retries do not count, and nor do variables that were not named.
-func (s *Service) differenceFrom(ctx context.Context, d *draft, earlier task.Task) (string, error) {
+func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Task) (string, error) {
 	if earlier.Runner != d.Task.Runner {
 		return "it is another kind of work", nil
 	}
 	now := d.private.Request
-	private, err := s.Files.Private(ctx, earlier)
+	private, err := a.Files.Private(ctx, earlier)
 	was := private.Request
 	if err != nil {
-		// Its files may be gone, and then the masked copies have to do.
+		// Its files are gone, so compare the masked copies.
 		now = *d.Request
-		if was, err = s.Ledger.Request(ctx, earlier.ID); err != nil {
+		if was, err = a.Ledger.Request(ctx, earlier.ID); err != nil {
 			return "", err
 		}
 	}
@@ -63,17 +64,17 @@ func (s *Service) differenceFrom(ctx context.Context, d *draft, earlier task.Tas
 		return "its directory is different", nil
 	}
 
-	env, err := s.Files.Env(ctx, earlier.ID)
+	env, err := a.Files.Env(ctx, earlier.ID)
 	if env == nil {
 		return "", err
 	}
 	for _, name := range union(was.PassEnv, now.PassEnv) {
 		if proc.Getenv(env, name) != proc.Getenv(d.env, name) {
-			return "its value of " + s.line(name) + " is different", nil
+			return "its value of " + a.line(name) + " is different", nil
 		}
 	}
 	return "", nil
 }
 
 // inConversation reports whether the draft is a turn in a session that outlasts it.
-func (d *draft) inConversation() bool { return d.Session != nil && d.Session.Kind == task.SessionChat }
+func (d *Draft) inConversation() bool { return d.Session != nil && d.Session.Kind == task.SessionChat }
