@@ -36,9 +36,6 @@ type RunDetail struct {
 	SessionKey string `json:"sessionKey,omitempty"`
 }
 
-// IsJobRun reports whether the task is a run of one of errand's own jobs.
-func (t Task) IsJobRun() bool { return t.Runtime == Cron && t.Lane == LaneCron }
-
 // RunDetail reads a run's Detail. What cannot be read is left empty.
 func (t Task) RunDetail() (d RunDetail) {
 	_ = json.Unmarshal(t.Detail, &d)

@@ -47,49 +47,6 @@ func (s Status) CanBecome(next Status) bool {
 	}
 }
 
-// Runtime is the family of work that a task belongs to.
-type Runtime string
-
-// The runtimes.
-const (
-	Subagent Runtime = "subagent"
-	ACP      Runtime = "acp"
-	CLI      Runtime = "cli"
-	Cron     Runtime = "cron"
-)
-
-// Runtimes lists every runtime.
-func Runtimes() []Runtime { return []Runtime{Subagent, ACP, CLI, Cron} }
-
-// Runner names what backs a task, and so can say whether it is alive.
-type Runner string
-
-// The runners.
-const (
-	RunnerProcess  Runner = "process"  // a command or an ACP agent under a shim
-	RunnerAgent    Runner = "agent"    // turns of a built-in agent, in the gateway
-	RunnerMedia    Runner = "media"    // a job at a provider of images, video or music
-	RunnerLedger   Runner = "ledger"   // nothing runs: a system event, an approval, or a flow as a whole
-	RunnerRemote   Runner = "remote"   // work that another program runs and reports
-	RunnerImported Runner = "imported" // a record from OpenClaw, which never executes
-)
-
-// Local reports whether errand itself runs the work, as it does for any new runner.
-func (r Runner) Local() bool { return r != "" && r != RunnerRemote && r != RunnerImported }
-
-// Lane says which slots a task waits for.
-type Lane string
-
-// The lanes.
-const (
-	LanePool Lane = ""     // those of max_running
-	LaneCron Lane = "cron" // cron's own
-	LaneFree Lane = "free" // none
-)
-
-// Lanes lists every lane.
-func Lanes() []Lane { return []Lane{LanePool, LaneCron, LaneFree} }
-
 // Scope says whether a session asked for the task.
 type Scope string
 

@@ -126,20 +126,6 @@ func (t Task) Result() string {
 	return *t.Summary
 }
 
-// The kinds of task that an agent's tools make, besides other agents.
-const (
-	KindExec  = "exec"
-	KindImage = "image_generation"
-	KindVideo = "video_generation"
-	KindMusic = "music_generation"
-)
-
-// IsToolCall reports whether the task is a command or a media job of an agent, which
-// is woken with the outcome under any policy.
-func (t Task) IsToolCall() bool {
-	return t.Runner == RunnerMedia || t.Runner == RunnerProcess && t.Kind == KindExec
-}
-
 // IsOn reports whether it is a node's place to answer for the task. Outside a fleet, tasks
 // and gateways have no node.
 func (t Task) IsOn(node string) bool { return t.Node == "" || t.Node == node }

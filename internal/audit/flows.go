@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/external/openclaw"
 	"github.com/errand-run/errand/task"
 )
 
@@ -107,12 +108,8 @@ func waitsForSomething(f *task.Flow) bool {
 // paused reports whether a task waits for something that the audit sees by itself.
 func paused(t task.Task) bool { return t.PausedAt != 0 }
 
-// pending reports whether a cancelled flow must wait for the task. OpenClaw's
-// kill of a sub-agent is provisional: a late result may still replace it.
-func pending(t task.Task) bool {
-	return t.Status.Active() ||
-		t.Runtime == task.Subagent && t.Status == task.Cancelled && t.Error == "Subagent run killed."
-}
+// pending reports whether a cancelled flow must wait for the task.
+func pending(t task.Task) bool { return t.Status.Active() || openclaw.IsProvisionalKill(t) }
 
 // wayOut returns the command that ends the flow or, if a cancel would change
 // nothing, the one that shows it.

@@ -45,8 +45,8 @@ func (e *Engine) dispatch(ctx context.Context, lane task.Lane, supervise func(ta
 	}
 }
 
-// fillSlots returns how long it is until a task becomes due, or zero if only a
-// change to the queue can bring more work.
+// fillSlots starts as many of a lane's tasks as it has room for. It returns how long it is until
+// the next becomes due, or zero if only a change to the queue can bring more work.
 func (e *Engine) fillSlots(ctx context.Context, lane task.Lane, supervise func(task.Task)) (time.Duration, error) {
 	for {
 		due, found, err := e.Queue.NextDue(ctx, lane)
@@ -57,9 +57,14 @@ func (e *Engine) fillSlots(ctx context.Context, lane task.Lane, supervise func(t
 		if wait > 0 {
 			return wait, nil
 		}
-		free, err := e.freeSlots(ctx, lane)
-		if err != nil {
-			return 0, err
+		free := claimedAtOnce
+		limit, limited := e.laneLimit(lane)
+		if limited {
+			used, err := e.usedSlots(ctx, lane)
+			if err != nil {
+				return 0, err
+			}
+			free = limit - used
 		}
 		if free <= 0 {
 			return 0, e.Queue.Decline(ctx, lane)
@@ -71,46 +76,8 @@ func (e *Engine) fillSlots(ctx context.Context, lane task.Lane, supervise func(t
 		for _, t := range claimed {
 			supervise(t)
 		}
-		if len(claimed) == free && lane != task.LaneFree {
+		if limited && len(claimed) == free {
 			return 0, e.Queue.Decline(ctx, lane)
-		}
-	}
-}
-
-func (e *Engine) freeSlots(ctx context.Context, lane task.Lane) (int, error) {
-	free := e.Config().Gateway.MaxRunning
-	switch lane {
-	case task.LaneFree:
-		return claimedAtOnce, nil
-	case task.LaneCron:
-		free = e.Config().Cron.MaxRunning
-	}
-	working, err := e.Ledger.Working(ctx, lane)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, id := range working {
-		if e.parked[id] == 0 {
-			free--
-		}
-	}
-	return free, err
-}
-
-// Park frees a task's slot while it waits for another task, which might otherwise
-// never get one. This need not survive a crash: the waiting call is made again.
-func (e *Engine) Park(id task.ID) (unpark func()) {
-	e.mu.Lock()
-	e.parked[id]++
-	e.mu.Unlock()
-	for _, lane := range task.Lanes() {
-		e.Ledger.Wake(ledger.TopicQueue(lane))
-	}
-	return func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.parked[id]--
-		if e.parked[id] == 0 {
-			delete(e.parked, id)
 		}
 	}
 }

@@ -54,7 +54,7 @@ func (w *world) build(l *ledger.Ledger) {
 	w.Engine = engine.New(engine.Options{
 		Ledger: l, Files: w.files, Config: w.settings.Load, Log: slog.New(slog.DiscardHandler),
 		Runners: map[task.Runner]engine.Runner{
-			task.RunnerProcess: w.work, task.RunnerRemote: w.leases,
+			task.RunnerProcess: w.work, toyRunner: w.work, task.RunnerRemote: w.leases,
 			task.RunnerImported: imported.Runner{InGateway: true},
 		},
 	})
@@ -127,6 +127,9 @@ var (
 	failed    = engine.Report{State: engine.Ended, Ending: task.Ending{Status: task.Failed, Error: "exit 1"}}
 )
 
+// toyRunner is a runner that no part of errand has heard of.
+const toyRunner task.Runner = "toy"
+
 type attempt struct {
 	id task.ID
 	n  int
@@ -139,6 +142,8 @@ type work struct {
 	watchers map[attempt]chan struct{}
 	calls    []string
 	startErr error
+	// needsNoSlot is set before the engine starts.
+	needsNoSlot bool
 	// onStrays, if set, is called once in place of ending strays.
 	onStrays func()
 }
@@ -185,6 +190,8 @@ func (k *work) Watch(_ context.Context, t task.Task) <-chan struct{} {
 	k.watchers[attempt{t.ID, t.Attempt}] = news
 	return news
 }
+
+func (k *work) TakesSlot() bool { return !k.needsNoSlot }
 
 func (k *work) Start(_ context.Context, t task.Task) error {
 	k.mu.Lock()

@@ -26,6 +26,9 @@ type Watcher interface {
 // Executor is a Watcher whose work errand itself runs.
 type Executor interface {
 	Watcher
+	// TakesSlot says whether a running task counts against the limit of its lane, such as
+	// max_running. Only work that costs this machine nothing should say no.
+	TakesSlot() bool
 	// Start begins the current attempt, unless that has begun before. After an
 	// error it is tried again, but for a Refusal.
 	Start(ctx context.Context, t task.Task) error

@@ -55,7 +55,8 @@ func TestWorkThatRunsElsewhereIsRunningAtOnceAndTakesNoSlot(t *testing.T) {
 		Same(t, "status", admitted.Status, task.Running)
 		Same(t, "lease", Got(w.Lease(w.Ctx, "t")).Must(t), time.Minute)
 		Same(t, "underway", IDs(Got(w.Underway(w.Ctx)).Must(t)), []task.ID{"t"})
-		Same(t, "working", Got(w.Working(w.Ctx, task.LanePool)).Must(t), nil)
+		Same(t, "working",
+			Got(w.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(t), nil)
 		Same(t, "claimed", w.MustClaim(1), nil)
 	})
 }

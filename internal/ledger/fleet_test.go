@@ -57,7 +57,8 @@ func TestANodeClaimsOnlyWhatIsPlacedForIt(t *testing.T) {
 		a.MustAdmit("arm", on("arm"))
 		Same(t, "a's", a.MustClaim(9), []task.ID{"any"})
 		Same(t, "b's", b.MustClaim(9), []task.ID{"gpu", "named"})
-		Same(t, "b's slots", len(Got(b.Working(w.Ctx, task.LanePool)).Must(t)), 2)
+		Same(t, "b's slots",
+			len(Got(b.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(t)), 2)
 		Same(t, "the last says why", strings.HasSuffix(a.MustTask("arm").WaitingFor, "label arm"), true)
 		w.join(t, "c", "arm")
 		Same(t, "and then", a.MustTask("arm").WaitingFor, "a free slot")

@@ -209,7 +209,8 @@ func TestAnApprovalStepOutlastsRetentionAndHoldsNoSlot(t *testing.T) {
 		w.Clock.Advance(20 * 24 * time.Hour)
 		w.Sweep()
 		Same(t, "flow", w.MustFlow("lead").Status, task.FlowWaiting)
-		Same(t, "working", Got(w.Working(w.Ctx, task.LanePool)).Must(t), nil)
+		Same(t, "working",
+			Got(w.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(t), nil)
 		Got(w.Answer(w.Ctx, "ask", task.Approval{Decision: task.Approved})).Must(t)
 		w.MustClaim(1)
 		w.MustEnd("b", task.Succeeded)

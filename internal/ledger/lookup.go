@@ -3,10 +3,10 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
 
+	"github.com/errand-run/errand/internal/external/openclaw"
 	"github.com/errand-run/errand/task"
 )
 
@@ -95,33 +95,13 @@ func (r Reader) RunTasks(ctx context.Context, runID string) ([]task.Task, error)
 		runID)
 }
 
-// byRunID follows OpenClaw, where a run can have several rows: a row that was
-// replaced is out, another runtime beats cli, and then the oldest wins.
+// byRunID returns one task, though an imported run can have several.
 func (r Reader) byRunID(ctx context.Context, runID string) ([]task.Task, error) {
-	all, err := r.RunTasks(ctx, runID)
-	if len(all) < 2 {
-		return all, err
+	rows, err := r.RunTasks(ctx, runID)
+	if len(rows) == 0 {
+		return nil, err
 	}
-	current := slices.DeleteFunc(slices.Clone(all), func(t task.Task) bool {
-		mine := acpGeneration(t)
-		return mine > 0 && slices.ContainsFunc(all, func(other task.Task) bool {
-			return other.ChildSessionKey == t.ChildSessionKey && acpGeneration(other) > mine
-		})
-	})
-	best := max(0, slices.IndexFunc(current, func(t task.Task) bool { return t.Runtime != task.CLI }))
-	return current[best : best+1], nil
-}
-
-// acpGeneration returns which start of an OpenClaw ACP run a row records, or 0.
-func acpGeneration(t task.Task) int64 {
-	var detail struct {
-		Kind       string `json:"kind"`
-		Generation int64  `json:"generation"`
-	}
-	if t.Runtime != task.ACP || json.Unmarshal(t.Detail, &detail) != nil || detail.Kind != "task_backing_instance" {
-		return 0
-	}
-	return detail.Generation
+	return []task.Task{openclaw.MainRow(rows)}, nil
 }
 
 // bySession returns the newest task that the session owns, asked for or is.

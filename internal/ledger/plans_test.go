@@ -85,7 +85,7 @@ func useEveryQuery(w world) {
 		}
 	}
 	Got(w.Underway(w.Ctx)).Must(w.T)
-	Got(w.Working(w.Ctx, task.LanePool)).Must(w.T)
+	Got(w.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(w.T)
 	Got(w.Destinations(w.Ctx)).Must(w.T)
 	Got(w.Survey(w.Ctx)).Must(w.T)
 	w.MustEvents("running")

@@ -60,14 +60,14 @@ func (r Reader) NextDue(ctx context.Context, lane task.Lane) (due task.Time, fou
 			ORDER BY not_before LIMIT 1`, lane, r.Node(), Never)
 }
 
-// Working returns the tasks that use a slot of a lane: those that run here and wait
-// for nothing.
-func (r Reader) Working(ctx context.Context, lane task.Lane) ([]task.ID, error) {
-	return sqldb.All(ctx, r, sqldb.OneText[task.ID], `SELECT t.task_id FROM task_runs t
-		WHERE t.status = 'running' AND t.runner IN ('process', 'agent') AND COALESCE(t.lane, '') = $1
-		AND COALESCE(t.node, '') = $2
-		AND t.approval_id IS NULL AND t.gone_since IS NULL
-		AND NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`, lane, r.Node())
+// Working returns the tasks of some runners that run in a lane of this node, and wait for nothing.
+func (r Reader) Working(ctx context.Context, lane task.Lane, runners []task.Runner) ([]task.ID, error) {
+	var where sqldb.Where
+	where.Add(`t.status = 'running' AND COALESCE(t.lane, '') = %s AND COALESCE(t.node, '') = %s`, lane, r.Node())
+	sqldb.In(&where, `t.runner`, runners)
+	where.Add(`t.approval_id IS NULL AND t.gone_since IS NULL`)
+	where.Add(`NOT EXISTS (SELECT 1 FROM task_queue q WHERE q.task_id = t.task_id)`)
+	return sqldb.All(ctx, r, sqldb.OneText[task.ID], `SELECT t.task_id FROM task_runs t `+where.String(), where.Args...)
 }
 
 // Decline does nothing: with no other node to pass work on to, it waits for a slot here.

@@ -89,7 +89,9 @@ func TestATaskHoldsASlotOnlyWhileItWorks(t *testing.T) {
 		w.MustProgress("asks", asking("1"))
 		Got(w.RecordGone(w.Ctx, w.MustTask("gone"), "killed")).Must(t)
 		w.MustEnd("retries", task.Failed)
-		Same(t, "working", Got(w.Working(w.Ctx, task.LanePool)).Must(t), []task.ID{"works"})
+		Same(t, "working",
+			Got(w.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(t),
+			[]task.ID{"works"})
 		Same(t, "underway", sorted(IDs(Got(w.Underway(w.Ctx)).Must(t))), []task.ID{"asks", "gone", "works"})
 	})
 }

@@ -28,7 +28,7 @@ func (l *Ledger) MoveTo(ctx context.Context, target *Ledger) ([]sqldb.TableCount
 			WHERE not_before < $2 AND lane <> 'free')
 			UPDATE task_runs t SET node = $1, placement = NULL, launched = CASE WHEN runner = 'process'
 			AND ` + IsUnderwaySQL + ` THEN attempt END
-			WHERE ` + IsActiveSQL + ` AND runner IN ('process', 'agent', 'media', 'remote')`,
+			WHERE ` + IsActiveSQL + ` AND runner NOT IN ('ledger', 'imported')`,
 		LastArgs: []any{target.node, int64(Never)},
 	})
 }

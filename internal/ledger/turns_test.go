@@ -118,7 +118,8 @@ func (m *turns) checkTurns(t *rapid.T) {
 			inTurns = append(inTurns, s.TaskID)
 		}
 	}
-	Same(t, "the tasks that have a turn", sorted(inTurns), sorted(Got(m.Working(m.Ctx, task.LanePool)).Must(t)))
+	Same(t, "the tasks that have a turn", sorted(inTurns),
+		sorted(Got(m.Working(m.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(t)))
 }
 
 // checkEnd lets every agent answer, and then looks for what is stuck, lost or doubled.
@@ -195,7 +196,8 @@ func TestAParentThatWaitsIsNeitherStaleNorInASlot(t *testing.T) {
 		w.MustAdmit("b", spawnedIn(s))
 		Got(w.UpdateTurn(w.Ctx, s, ledger.TurnUpdate{Tool: "sessions_spawn"})).Must(t)
 		Got(w.EndTurn(w.Ctx, s, ledger.TurnEnd{Ending: task.Ending{Status: task.Succeeded}, Yielded: true})).Must(t)
-		Same(t, "working", Got(w.Working(w.Ctx, task.LanePool)).Must(t), nil)
+		Same(t, "working",
+			Got(w.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(t), nil)
 		Same(t, "claimed", w.MustClaim(9), []task.ID{"a", "b"})
 
 		w.MustEnd("a", task.Succeeded)

@@ -16,7 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/service/tokens"
 	"github.com/errand-run/errand/internal/util/pace"
 )
 
@@ -67,7 +67,9 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (context.Cont
 	if s.OwnToken != "" && subtle.ConstantTimeCompare([]byte(secret), []byte(s.OwnToken)) == 1 {
 		return s.AuthenticateID(ctx, OwnTokenID)
 	}
-	return s.whileValid(ctx, func() (api.Token, bool, error) { return s.Ledger.TokenByHash(ctx, hashOf(secret)) })
+	return s.whileValid(ctx, func() (api.Token, bool, error) {
+		return tokens.ByHash(ctx, s.Ledger.Reader, hashOf(secret))
+	})
 }
 
 // AuthenticateID is Authenticate for a door that has its own proof that a token's
@@ -77,13 +79,13 @@ func (s *Service) AuthenticateID(ctx context.Context, id string) (context.Contex
 		ctx, cancel := context.WithCancel(withToken(ctx, api.Token{ID: id, Scopes: []api.Scope{api.ScopeAdmin}}))
 		return ctx, cancel, nil
 	}
-	return s.whileValid(ctx, func() (api.Token, bool, error) { return s.Ledger.TokenByID(ctx, id) })
+	return s.whileValid(ctx, func() (api.Token, bool, error) { return tokens.ByID(ctx, s.Ledger.Reader, id) })
 }
 
 func (s *Service) whileValid(
 	ctx context.Context, find func() (api.Token, bool, error),
 ) (context.Context, context.CancelFunc, error) {
-	revoked, stop := s.Ledger.Watch(ledger.TopicTokens)
+	revoked, stop := s.Ledger.Watch(tokens.Revoked)
 	t, valid, err := find()
 	if !valid {
 		stop()
@@ -139,7 +141,7 @@ func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewT
 		return api.NewToken{}, err
 	}
 	secret := "errand_" + rand.Text() + rand.Text()
-	t, err = s.Ledger.AddToken(ctx, t, hashOf(secret))
+	t, err = tokens.Add(ctx, s.Ledger, t, hashOf(secret))
 	if err != nil {
 		return api.NewToken{}, explain(err)
 	}
@@ -151,8 +153,8 @@ func (s *Service) Tokens(ctx context.Context) (api.TokenList, error) {
 	if err := Authorize(ctx, ManageTokens); err != nil {
 		return api.TokenList{}, err
 	}
-	tokens, err := s.Ledger.Tokens(ctx)
-	return answer(api.TokenList{Tokens: tokens}, err)
+	all, err := tokens.All(ctx, s.Ledger.Reader)
+	return answer(api.TokenList{Tokens: all}, err)
 }
 
 // RevokeToken ends a token, and the requests that are using it.
@@ -160,6 +162,6 @@ func (s *Service) RevokeToken(ctx context.Context, lookup string) (api.Token, er
 	if err := Authorize(ctx, ManageTokens); err != nil {
 		return api.Token{}, err
 	}
-	t, err := s.Ledger.RevokeToken(ctx, strings.TrimSpace(lookup))
+	t, err := tokens.Revoke(ctx, s.Ledger, strings.TrimSpace(lookup))
 	return t, withHint(err, "errand token list")
 }

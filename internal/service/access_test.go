@@ -9,11 +9,13 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/service/tokens"
+	"github.com/errand-run/errand/internal/testkit/ledgertest"
 )
 
 func TestAnOutageNeitherRevokesATokenNorHidesThatItWas(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &Service{Ledger: &ledger.Ledger{}}
+		s := &Service{Ledger: ledgertest.SQLite(t).Ledger}
 		back := time.Now().Add(time.Minute)
 		looked := false
 		ctx, done, err := s.whileValid(t.Context(), func() (api.Token, bool, error) {
@@ -30,7 +32,7 @@ func TestAnOutageNeitherRevokesATokenNorHidesThatItWas(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer done()
-		s.Ledger.Wake(ledger.TopicTokens)
+		s.Ledger.Wake(tokens.Revoked)
 		<-ctx.Done()
 		early := time.Until(back)
 		if early > 0 || !errors.Is(context.Cause(ctx), ErrRevoked) {

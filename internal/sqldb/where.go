@@ -11,13 +11,13 @@ type Where struct {
 	Args  []any
 }
 
-// Add takes a term with %s for each argument.
+// Add adds a term, which has %s for each argument. A row must meet all terms.
 func (w *Where) Add(term string, args ...any) {
-	marks := make([]any, len(args))
+	placeholders := make([]any, len(args))
 	for i, arg := range args {
-		marks[i] = w.Bind(arg)
+		placeholders[i] = w.Bind(arg)
 	}
-	w.terms = append(w.terms, fmt.Sprintf(term, marks...))
+	w.terms = append(w.terms, fmt.Sprintf(term, placeholders...))
 }
 
 // Bind adds an argument, and returns its placeholder.
@@ -32,4 +32,17 @@ func (w *Where) String() string {
 		return ""
 	}
 	return "WHERE " + strings.Join(w.terms, " AND ")
+}
+
+// In adds the term that a column has one of some values. With none, nothing is selected.
+func In[T any](w *Where, column string, values []T) {
+	if len(values) == 0 {
+		w.Add(`1 = 0`)
+		return
+	}
+	placeholders := make([]string, len(values))
+	for i, value := range values {
+		placeholders[i] = w.Bind(value)
+	}
+	w.Add(column + ` IN (` + strings.Join(placeholders, ", ") + `)`)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/service/tokens"
 )
 
 func TestLinksAndCookiesExpire(t *testing.T) {
@@ -87,7 +88,7 @@ func signedIn(t *testing.T) browser {
 	l, err := ledger.Open(t.Context(), filepath.Join(t.TempDir(), "errand.sqlite"), ledger.Options{})
 	check(err)
 	t.Cleanup(func() { _ = l.Close() })
-	token, err := l.AddToken(t.Context(), api.Token{ID: "phone", Scopes: []api.Scope{api.ScopeAdmin}}, "hash")
+	token, err := tokens.Add(t.Context(), l, api.Token{ID: "phone", Scopes: []api.Scope{api.ScopeAdmin}}, "hash")
 	check(err)
 	u := New(Options{Service: &service.Service{Ledger: l, Config: config.Default}, Token: "one", Refresh: func() {}})
 	b := browser{Server: httptest.NewServer(u), t: t, service: u.Service, tokenID: token.ID}

@@ -119,6 +119,9 @@ func (r *Runner) Probe(_ context.Context, t task.Task) engine.Report {
 // Watch has no channel of its own: news wakes the task's topic.
 func (*Runner) Watch(context.Context, task.Task) <-chan struct{} { return nil }
 
+// TakesSlot is false: the provider does the work.
+func (*Runner) TakesSlot() bool { return false }
+
 // Start begins or resumes a job.
 func (r *Runner) Start(_ context.Context, t task.Task) error {
 	r.mu.Lock()

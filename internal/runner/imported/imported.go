@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/external/openclaw"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -58,7 +59,7 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 		gone.Reason = "its child session does not exist here"
 		if t.ChildSessionKey == "" {
 			gone.Reason, gone.MinGrace = "it never got a child session", sessionlessGrace
-		} else if d.Kind != "task_backing_instance" {
+		} else if d.Kind != openclaw.KindBacking {
 			visible = true // Sessions are stored, so anyone can see that there is none.
 		}
 	case task.ACP:

@@ -40,6 +40,9 @@ var _ engine.Executor = (*Runner)(nil)
 
 func (r *Runner) dir(t task.Task) rundir.Dir { return r.Store.of(t.ID).Attempt(t.Attempt) }
 
+// TakesSlot is true: a process uses this machine.
+func (*Runner) TakesSlot() bool { return true }
+
 // Start launches the attempt's shim.
 func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	private, err := r.Store.Private(ctx, t)

@@ -44,6 +44,9 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 // Watch has no news of its own: all of it comes through the ledger.
 func (Runner) Watch(context.Context, task.Task) <-chan struct{} { return nil }
 
+// TakesSlot is true, which bounds how many agents ask a model at once.
+func (Runner) TakesSlot() bool { return true }
+
 // Start runs the task's open turn.
 func (r Runner) Start(_ context.Context, t task.Task) error {
 	r.Agents.Run(t.ChildSessionKey, t.ID)
