@@ -87,3 +87,21 @@ func TestAPrunedSubagentTakesItsSessionAlong(t *testing.T) {
 		[]bool{strings.Contains(sessions, "agent:main:main"), strings.Contains(sessions, "subagent")},
 		[]bool{true, false})
 }
+
+func TestARestoreRepeatsNoTurnOfABuiltInAgent(t *testing.T) {
+	held := newGate()
+	w := start(t, "", held.then(say("done")))
+	id := w.Start("spawn", "job")
+	w.Run("system", "event", "--wake", "now", "look")
+	held.await(t, 2)
+	w.Run("backup", "copy.sqlite")
+	w.KillGateway()
+
+	w.Run("restore", "copy.sqlite")
+	lost := w.Wait(id)
+	rig.Same(t, "the status", lost.Status, task.Lost)
+	rig.Has(t, lost.Error, "restored")
+	w.Run("run", "--wait", "--", "true")
+	rig.Same(t, "the main session is busy", w.Transcript("agent:main:main").Busy, false)
+	rig.Same(t, "requests", len(w.model.Requests()), 2)
+}

@@ -135,3 +135,24 @@ func TestALongRequestArrivesWholeBeforeItsButtons(t *testing.T) {
 	}
 	t.Error("no message has buttons")
 }
+
+func TestARestoreReadsNoAnsweredMessageAgain(t *testing.T) {
+	for _, service := range []string{"slack", "discord"} {
+		t.Run(service, func(t *testing.T) {
+			w := on(t, service)
+			w.start(nil, "")
+			w.ask(w.ann, w.ann.dm, "/cancel before")
+			w.Run("backup", "copy.sqlite")
+			w.ask(w.ann, w.ann.dm, "/cancel later")
+			w.kill()
+			w.Run("restore", "copy.sqlite")
+			w.listen()
+			w.ask(w.ann, w.ann.dm, "/cancel last")
+			answers := 0
+			for _, m := range w.all(w.ann.dm) {
+				answers += strings.Count(m.Text, `"later"`)
+			}
+			rig.Same(t, "answers to the later message", answers, 1)
+		})
+	}
+}

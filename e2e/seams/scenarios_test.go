@@ -51,6 +51,7 @@ var scenarios = []struct {
 	{"prune", points{seam.FilesPruned, seam.RowsPruned}, pruningIsFinished},
 	{"first start", points{seam.MigrationRun, seam.Migrated}, ledgerIsCreated},
 	{"upgrade", points{seam.MigrationRun, seam.Migrated}, ledgerIsMigrated},
+	{"restore", points{seam.RestoreBuilt, seam.LedgerSetAside}, restoreCanBeRepeated},
 }
 
 func commandRunsOnce(w *world) {
@@ -267,4 +268,27 @@ func ledgerIsMigrated(w *world) {
 	ledgerIsCreated(w)
 	rig.Same(w.T, "the old task", w.Show("old").Status, task.Failed)
 	rig.Same(w.T, "there is a backup", exists(root.Ledger()+".v1.bak"), true)
+}
+
+func restoreCanBeRepeated(w *world) {
+	w.Endpoint()
+	w.Run("backup", "copy.sqlite")
+	id := w.Start("run", "--webhook", w.hook, "--", "echo ran >> effects")
+	w.ends(id, task.Succeeded, "")
+	w.KillGateway()
+	root := home.Root(w.Root)
+	must(w.T, os.WriteFile(root.Ledger(), []byte("damaged"), 0o600))
+
+	w.armCold()
+	w.reached = w.Try("restore", "copy.sqlite").Code != 0 && !exists(w.trigger())
+	rig.Has(w.T, w.Try("run", "--", "true").Stderr, "is damaged", "errand restore")
+	w.Run("restore", "copy.sqlite")
+	rig.Same(w.T, "notices", w.ends(id, task.Succeeded, ""), 1)
+	w.did("ran")
+	kept, err := filepath.Glob(filepath.Join(filepath.Dir(root.Ledger()), "damaged-*", "errand.sqlite"))
+	must(w.T, err)
+	rig.Same(w.T, "the damaged ledger is kept", slices.ContainsFunc(kept, func(path string) bool {
+		data, _ := os.ReadFile(path)
+		return string(data) == "damaged"
+	}), true)
 }

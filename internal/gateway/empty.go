@@ -15,7 +15,8 @@ func warnIfEmptied(ctx context.Context, s *service.Service, log *slog.Logger) {
 	}
 	ids, _ := s.Files.Unrecorded(ctx)
 	if len(ids) > 0 {
-		log.Warn("the ledger is empty though work has run here, so it may have been deleted; see errand doctor",
+		log.Warn("the ledger is empty though work has run here, so it may have been deleted; "+
+			"see errand doctor and errand restore",
 			"tasks", len(ids))
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/internal/external/channel/command"
 	"github.com/errand-run/errand/internal/external/channel/webhook"
+	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/pace"
@@ -36,7 +37,13 @@ func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookS
 		group.Go(func() error { run(ctx); return nil })
 	}
 	group.Go(func() error { return w.Engine.Run(ctx) })
-	if w.node != nil {
+	if w.node == nil {
+		daily := &backup.Daily{
+			Root: w.Root, Ledger: w.Ledger, Log: log,
+			Period: func() time.Duration { return w.Config().Tasks.SweepEvery.Duration },
+		}
+		group.Go(func() error { daily.Run(ctx); return nil })
+	} else {
 		group.Go(func() error {
 			return w.node.Run(ctx, func(ctx context.Context) error {
 				_, err := w.Engine.Sweep(ctx, false)

@@ -17,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/external/browser"
 	"github.com/errand-run/errand/internal/fleet"
+	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/generate"
@@ -38,6 +39,8 @@ type Parts struct {
 	Now func() time.Time
 
 	inGateway bool
+	// restoring, if set, is the ledger to open in place of the root's own. Its changes touch no other file.
+	restoring string
 }
 
 // Open returns a service over the state root, with nothing running. That is all
@@ -100,7 +103,11 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		},
 	}
 	work := engine.Options{Files: s.Files, Sessions: s.Files, Config: p.Config, Log: p.Log}
-	if database == "" {
+	if p.restoring != "" {
+		opts.Ended = nil
+		s.Ledger, err = ledger.Open(ctx, p.restoring, opts)
+	} else if database == "" {
+		backup.AddJournal(&opts.Hooks, p.Root.Runs())
 		s.Ledger, err = ledger.Open(ctx, p.Root.Ledger(), opts)
 	} else if w.node, err = fleet.Open(ctx,
 		fleet.Options{Root: p.Root, URL: database, Config: p.Config, Ledger: opts, Log: p.Log}); err == nil {

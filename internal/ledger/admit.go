@@ -120,6 +120,11 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 		return nil, err
 	}
 	t := tx.track(row)
+	for _, hook := range tx.opts.Hooks.Stored {
+		if err := hook(ctx, tx, t, a); err != nil {
+			return nil, err
+		}
+	}
 	if err := tx.openSessions(ctx, a); err != nil {
 		return nil, err
 	}

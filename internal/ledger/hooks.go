@@ -14,6 +14,9 @@ type Hook func(ctx context.Context, tx *Tx, t *TxTask) error
 // CreatingHook is a Hook for a task that has no row yet.
 type CreatingHook func(ctx context.Context, tx *Tx, t *task.Task) error
 
+// StoredHook is a Hook that also gets the admission that the task was made from.
+type StoredHook func(ctx context.Context, tx *Tx, t *TxTask, a Admission) error
+
 // SavedHook is a Hook that also gets the task as it was stored before.
 type SavedHook func(ctx context.Context, tx *Tx, before task.Task, t *TxTask) error
 
@@ -21,6 +24,9 @@ type SavedHook func(ctx context.Context, tx *Tx, before task.Task, t *TxTask) er
 type Hooks struct {
 	// Creating runs before a new task is stored. It may fill in fields, or refuse the task.
 	Creating []CreatingHook
+
+	// Stored runs once a new task has its row, and before it is queued.
+	Stored []StoredHook
 
 	// Saved runs whenever a task's row has changed.
 	Saved []SavedHook

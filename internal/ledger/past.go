@@ -15,6 +15,9 @@ func (r Reader) ChatSessions(ctx context.Context, channel string, limit int) ([]
 		ORDER BY s.updated_at DESC LIMIT $2`, "agent:%:"+channel+":%", limit)
 }
 
+// RestoreMark is stored like the id of a message, with the time of the ledger's last restore.
+const RestoreMark = "restored from a backup"
+
 // LastHeard returns what follows prefix in the id of the last message that was taken in
 // with it, and when that was, or "" if none is remembered.
 func (r Reader) LastHeard(ctx context.Context, prefix string) (string, task.Time, error) {

@@ -21,7 +21,12 @@ type Tx struct {
 	loaded map[task.ID]*TxTask
 	ended  []task.Task
 	offers []Offer
+	// onCommit holds what is to be called once the change is committed.
+	onCommit []func()
 }
+
+// OnCommit has do called if the change is committed, before Write returns.
+func (tx *Tx) OnCommit(do func()) { tx.onCommit = append(tx.onCommit, do) }
 
 // group is what the changes that are committed together share.
 type group struct {
@@ -67,12 +72,18 @@ func (l *Ledger) Write(ctx context.Context, change func(context.Context, *Tx) er
 		l.group.offers = append(l.group.offers, tx.offers...)
 		return nil
 	})
-	if err == nil && l.opts.Ended != nil {
+	if err != nil {
+		return err
+	}
+	for _, do := range tx.onCommit {
+		do()
+	}
+	if l.opts.Ended != nil {
 		for _, t := range tx.ended {
 			l.opts.Ended(t)
 		}
 	}
-	return err
+	return nil
 }
 
 // WriteResult is Write for a change that has a result.

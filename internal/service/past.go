@@ -6,6 +6,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/ledger"
 )
 
 // maxConversations is how many of a service's conversations are searched for missed messages.
@@ -25,5 +26,7 @@ func (s *Service) Past(ctx context.Context, a config.Account) (past chat.Past, e
 	}
 	id, at, err := s.Ledger.LastHeard(ctx, a.Section()+" ")
 	past.LastID, past.LastAt = id, at.Time()
-	return past, cmp.Or(sessionsErr, err)
+	_, restoredAt, restoreErr := s.Ledger.LastHeard(ctx, ledger.RestoreMark)
+	past.RestoredAt = restoredAt.Time()
+	return past, cmp.Or(sessionsErr, err, restoreErr)
 }

@@ -59,5 +59,5 @@ func explain(name string, err error) error {
 
 func damaged(name, cause string) error {
 	return Errorf(ErrDamaged, "the ledger %s is damaged: %s. errand has left it as it is, and running work goes on. "+
-		"Restore a backup, rebuild it with sqlite3's .recover, or move it away to start empty", name, cause)
+		"Run errand restore to go back to the newest backup", name, cause)
 }

@@ -32,6 +32,9 @@ func (tx *Tx) NextID() int64 {
 	return tx.lastID
 }
 
+// SkipIDs leaves a gap of n numbers in the sequence. Only a restore has reason to.
+func (tx *Tx) SkipIDs(n int64) { tx.lastID += n }
+
 // LastID returns the number that NextID gave last, in this change or an earlier one.
 func (tx *Tx) LastID() int64 { return tx.lastID }
 

@@ -65,6 +65,9 @@ func (r Root) EnvFile() string { return r.join("errand.env") }
 // Ledger returns the path of the SQLite database.
 func (r Root) Ledger() string { return r.join("state/errand.sqlite") }
 
+// Backups returns the directory of the ledger's daily backups.
+func (r Root) Backups() string { return r.join("backups") }
+
 // Runs returns the directory that holds each task's files.
 func (r Root) Runs() string { return r.join("runs") }
 

@@ -87,7 +87,7 @@ Settings are in errand.toml in the state root: ERRAND_STATE_DIR, or ~/.errand.`,
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
 		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(), a.mcpCommand(),
 	)
-	root.AddCommand(a.nodesCommand(), a.migrateCommand(), a.backupCommand(), a.versionCommand())
+	root.AddCommand(a.nodesCommand(), a.migrateCommand(), a.backupCommand(), a.restoreCommand(), a.versionCommand())
 	a.addCompletions(root)
 	a.addHelp(root)
 	return root

@@ -76,8 +76,8 @@ func (a *App) backupCommand() *cobra.Command {
 		Long: `Copy the SQLite ledger, as it stands at one moment, to a new file. The gateway
 may be running. Logs and generated files are not in the ledger.
 
-To restore it, stop the gateway, move state/ out of the state root, and put the
-file there as state/errand.sqlite.`,
+errand restore FILE goes back to it. The gateway also keeps a daily backup, the
+last three, in backups/ in the state root.`,
 		Args: takes("the name of the file to write", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if remoteURL() != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/door/openclaw/importer"
 	"github.com/errand-run/errand/internal/gateway"
+	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/service"
 )
 
@@ -112,13 +113,18 @@ func (e *exam) checkLedger(ctx context.Context, parts gateway.Parts) *service.Se
 		return nil
 	}
 	e.add(Good, "ledger", s.Ledger.Name()+" is sound", "")
+	cause := backup.Failure(e.root)
+	if cause != "" && s.Ledger.Node() == "" {
+		e.add(Warn, "ledger", "the daily backup could not be made: "+cause,
+			"Mend that; the gateway tries again each hour, and when it starts")
+	}
 	if ids, err := s.Files.Unrecorded(ctx); err != nil {
 		e.add(Error, "ledger", err.Error(), "")
 	} else if len(ids) > 0 {
 		e.add(Warn, "ledger",
 			fmt.Sprintf("it has no record of %s that ran here, such as %s; it may have been deleted or restored",
 				describe.Count(len(ids), "task", "tasks"), ids[0].Short()),
-			"Put the right ledger back, or read and then delete their directories in "+e.root.Runs())
+			"Run errand restore to take them up, or read and then delete their directories in "+e.root.Runs())
 	}
 	if s.Ledger.Node() != "" {
 		e.checkFleet(ctx, s)

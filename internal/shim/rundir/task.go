@@ -5,6 +5,7 @@
 package rundir
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -99,6 +100,31 @@ func (t Task) Result(name string) string { return filepath.Join(string(t), "resu
 
 // Attempt returns the run directory of the nth attempt, counting from 1.
 func (t Task) Attempt(n int) Dir { return Dir(filepath.Join(string(t), strconv.Itoa(n))) }
+
+// LastStarted returns the latest attempt that a shim has started, and about when the first one
+// was. Both are zero if there is none.
+func (t Task) LastStarted() (attempt int, firstAt task.Time, err error) {
+	entries, err := os.ReadDir(string(t))
+	for _, entry := range entries {
+		n, notAttempt := strconv.Atoi(entry.Name())
+		if notAttempt != nil {
+			continue
+		}
+		marker, err := os.Stat(t.Attempt(n).file("started"))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return 0, 0, err
+		}
+		at := task.TimeOf(marker.ModTime())
+		attempt, firstAt = max(attempt, n), min(at, cmp.Or(firstAt, at))
+	}
+	return attempt, firstAt, err
+}
+
+// Journal returns the path of the file from which a restore learns of the task. No shim uses it.
+func (t Task) Journal() string { return filepath.Join(string(t), "journal") }
 
 // Remove deletes all of the task's files.
 func (t Task) Remove() error { return os.RemoveAll(string(t)) }

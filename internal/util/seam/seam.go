@@ -44,4 +44,7 @@ const (
 
 	MigrationRun Point = "migration-run" // a migration has run, in a transaction that is still open
 	Migrated     Point = "migrated"      // the last migration is committed
+
+	RestoreBuilt   Point = "restore-built"    // a restore has built the new ledger, and the old one is in place
+	LedgerSetAside Point = "ledger-set-aside" // the old one is set aside, and the new one is not in place
 )

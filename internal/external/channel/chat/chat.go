@@ -99,8 +99,20 @@ type Past struct {
 	LastID string
 	// LastAt is when that was taken.
 	LastAt time.Time
+	// RestoredAt is when the record of what was taken last went back to a backup, if it has.
+	// What was written before then may have been answered, and must not be read again.
+	RestoredAt time.Time
 	// Conversations are where people are likely to have written since.
 	Conversations []Conversation
+}
+
+// Earliest returns the time before which no message counts as missed.
+func (p Past) Earliest() time.Time {
+	oldest := time.Now().Add(-MaxMissedAge)
+	if p.RestoredAt.After(oldest) {
+		return p.RestoredAt
+	}
+	return oldest
 }
 
 // Conversation is an Address, with the Group that an Incoming from it has.

@@ -41,7 +41,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 	if err != nil {
 		return err
 	}
-	after := max(serial(past.LastID), uint64(time.Now().Add(-chat.MaxMissedAge).UnixMilli()-idEpoch)<<idShift)
+	after := max(serial(past.LastID), uint64(past.Earliest().UnixMilli()-idEpoch)<<idShift)
 	reading, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
 	var missed []chat.Incoming

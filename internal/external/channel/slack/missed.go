@@ -38,7 +38,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) {
 		past, err = memory.Past(ctx)
 		return err
 	})
-	after := max(lastTaken(past), timestamp(time.Now().Add(-chat.MaxMissedAge)))
+	after := max(lastTaken(past), timestamp(past.Earliest()))
 	reading, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
 	var missed []message

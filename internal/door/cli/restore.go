@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/gateway"
+	"github.com/errand-run/errand/internal/gateway/backup"
+	"github.com/errand-run/errand/internal/util/plain"
+)
+
+func (a *App) restoreCommand() *cobra.Command {
+	return a.jsonFlag(&cobra.Command{
+		Use:   "restore [FILE]",
+		Short: "Replace a damaged ledger with a backup, and take up the later tasks",
+		Long: `Stop the gateway, move the ledger aside, and put a backup in its place: FILE, or
+the newest sound one of the daily backups. Without FILE, a ledger that is not
+damaged is left alone.
+
+Later tasks are taken up from their run directories. Running work goes on, and
+nothing that has run is run again. Cron jobs are as the backup has them.`,
+		Args: takes("the name of a backup", 0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if remoteURL() != "" {
+				return errNotHere
+			}
+			root, settings, _, err := a.local()
+			if err != nil {
+				return err
+			}
+			if settings == nil {
+				return errLedgerUnknown
+			}
+			var file string
+			if len(args) == 1 {
+				if file, err = home.Abs(args[0]); err != nil {
+					return err
+				}
+			}
+			report, err := gateway.Restore(cmd.Context(), a.parts(root, settings), file)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(a.Stdout, report)
+			}
+			a.printRestore(report)
+			return nil
+		},
+	})
+}
+
+func (a *App) printRestore(r backup.Report) {
+	for _, file := range r.Damaged {
+		a.printf("Passed over %s, which is damaged too.\n", plain.Line(file))
+	}
+	if r.From == "" {
+		a.printf("There is no backup to use, so the new ledger has only what the run directories know.\n")
+	} else {
+		a.printf("Restored the ledger from %s.\n", plain.Line(r.From))
+	}
+	if r.Aside != "" {
+		a.printf("The old one is in %s.\n", plain.Line(r.Aside))
+	}
+	a.printf("Took up %s. Now %d running, %d queued.\n",
+		describe.Count(r.Later, "later task", "later tasks"), r.Running, r.Queued)
+	if r.Lost > 0 {
+		a.printf("%s could not go on; see errand tasks --status lost.\n", describe.Count(r.Lost, "task", "tasks"))
+	}
+	for _, name := range r.PausedJobs {
+		a.printf("The one-shot job %s may have run, so it is paused.\n", describe.Quote(plain.Line(name)))
+	}
+	if r.Jobs > 0 {
+		a.printf("Cron jobs are as in the backup, and make up no runs that were due since; see errand cron list.\n")
+	}
+	a.printf("Next, run errand gateway start, or start its service.\n")
+}

@@ -1,0 +1,102 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/task"
+)
+
+// journal is what the ledger has committed about one task. Each line of its file sets one field.
+//
+// Lines are added after the commit and are not synced, which keeps them almost free. So any line may
+// be missing, and only the shim's own files decide whether work has run.
+type journal struct {
+	Admitted *admission `json:"admitted,omitempty"`
+	// Ended is the task as it was when it ended.
+	Ended *task.Task `json:"ended,omitempty"`
+	// Delivery is set once the task's delivery status has changed after its end.
+	Delivery task.DeliveryStatus `json:"delivery,omitempty"`
+}
+
+// admission is what it takes to store a task again. Its secrets are masked, as in the ledger.
+type admission struct {
+	Task        task.Task           `json:"task"`
+	Request     *task.Request       `json:"request,omitempty"`
+	Notes       ledger.RequestNotes `json:"notes,omitzero"`
+	Destination string              `json:"destination,omitempty"`
+	Via         ledger.Via          `json:"via,omitempty"`
+	WakeDepth   int                 `json:"wakeDepth,omitempty"`
+	Needs       []need              `json:"needs,omitempty"`
+	// Gated is set if a person had to approve its start.
+	Gated bool `json:"gated,omitempty"`
+}
+
+type need struct {
+	Name string  `json:"name"`
+	ID   task.ID `json:"taskId"`
+}
+
+// AddJournal adds the hooks that keep the journal of each task that has a directory under runs.
+func AddJournal(hooks *ledger.Hooks, runs string) {
+	hooks.Stored = append(hooks.Stored,
+		func(_ context.Context, tx *ledger.Tx, t *ledger.TxTask, a ledger.Admission) error {
+			admitted := admissionOf(t.Task, a)
+			tx.OnCommit(func() { appendLine(rundir.Of(runs, t.ID), journal{Admitted: admitted}) })
+			return nil
+		})
+	hooks.Saved = append(hooks.Saved, func(_ context.Context, tx *ledger.Tx, before task.Task, t *ledger.TxTask) error {
+		var line journal
+		switch {
+		case !t.Status.Terminal() || t.Runner == task.RunnerImported: // An imported id might be any path.
+			return nil
+		case !before.Status.Terminal():
+			line.Ended = &t.Task // By the commit it has all that the end has changed.
+		case before.Delivery != t.Delivery:
+			line.Delivery = t.Delivery
+		default:
+			return nil
+		}
+		tx.OnCommit(func() { appendLine(rundir.Of(runs, t.ID), line) })
+		return nil
+	})
+}
+
+func admissionOf(t task.Task, a ledger.Admission) *admission {
+	admitted := &admission{
+		Task: t, Request: a.Request, Notes: a.Notes, Gated: a.Gate != nil,
+		Destination: a.Destination, Via: a.Via, WakeDepth: a.Depth,
+	}
+	for _, n := range a.Needs {
+		admitted.Needs = append(admitted.Needs, need{n.Name, n.ID})
+	}
+	return admitted
+}
+
+// appendLine ignores errors. A task may have no directory, and a restore can do without any line.
+func appendLine(dir rundir.Task, line journal) {
+	f, err := os.OpenFile(dir.Journal(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	_ = json.NewEncoder(f).Encode(line)
+}
+
+func readJournal(dir rundir.Task) (journal, error) {
+	var j journal
+	data, err := os.ReadFile(dir.Journal())
+	if errors.Is(err, fs.ErrNotExist) {
+		return j, nil
+	}
+	for line := range bytes.Lines(data) {
+		_ = json.Unmarshal(line, &j) // A line that a power cut tore is not JSON, and sets nothing.
+	}
+	return j, err
+}
