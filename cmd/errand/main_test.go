@@ -24,6 +24,7 @@ func TestAShimStartsBeforeTheHeavyLibraries(t *testing.T) {
 		"net/http", "github.com/danielgtaylor/huma/v2", "github.com/yuin/goldmark/util",
 		"github.com/yuin/goldmark/parser",
 		"github.com/google/jsonschema-go/jsonschema", "github.com/pressly/goose/v3",
+		"github.com/yuin/goldmark/extension", "github.com/prometheus/client_golang/prometheus",
 	} {
 		line := "init " + heavy + " @"
 		if !strings.Contains(command, line) {

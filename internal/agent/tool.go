@@ -5,19 +5,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/schema"
 	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
@@ -42,7 +41,7 @@ type Tool struct {
 func NewTool[A any](name, description string, run func(context.Context, *Call, A) (Result, error)) Tool {
 	return Tool{
 		name: name, description: description,
-		schema: sync.OnceValue(schemaOf[A]),
+		schema: sync.OnceValue(schema.Lenient[A]),
 		run: func(ctx context.Context, c *Call, arguments string) (Result, error) {
 			var args A
 			if strings.TrimSpace(arguments) != "" {
@@ -53,21 +52,6 @@ func NewTool[A any](name, description string, run func(context.Context, *Call, A
 			return run(ctx, c, args)
 		},
 	}
-}
-
-// schemaOf leaves out what some providers refuse: a format, a null type, and an object
-// with no list of properties.
-func schemaOf[A any]() json.RawMessage {
-	schema := huma.SchemaFromType(huma.NewMapRegistry("", huma.DefaultSchemaNamer), reflect.TypeFor[A]())
-	if len(schema.Properties) == 0 {
-		return json.RawMessage(`{"type":"object","properties":{}}`)
-	}
-	for _, p := range schema.Properties {
-		p.Format, p.Nullable = "", false
-	}
-	schema.AdditionalProperties = nil // Other arguments are ignored.
-	data, _ := json.Marshal(schema)   // It is made of tags.
-	return data
 }
 
 func badArguments(err error) error {

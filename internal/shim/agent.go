@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -190,7 +190,7 @@ func (s *shim) ask(ctx context.Context, p acp.Permission) acp.Answer {
 	case <-answered:
 	case <-ctx.Done():
 	case <-time.After(limit):
-		fallback.Decision, fallback.Reason = task.Denied, "no answer within "+describe.Duration(limit)
+		fallback.Decision, fallback.Reason = task.Denied, "no answer within "+plain.Duration(limit)
 	}
 	answer := s.publisher.answer(fallback)
 	switch answer.Decision {

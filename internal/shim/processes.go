@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/internal/util/seam"
 )
@@ -182,9 +182,9 @@ func (ps *processes) note() string {
 func (ps *processes) leftoverNote() string {
 	switch {
 	case len(ps.survivors) > 0:
-		return describe.Count(len(ps.survivors), "process", "processes") + " of another user could not be ended"
+		return plain.Count(len(ps.survivors), "process", "processes") + " of another user could not be ended"
 	case ps.leftovers > 0:
-		return "ended " + describe.Count(ps.leftovers, "process", "processes") + " that the command left running"
+		return "ended " + plain.Count(ps.leftovers, "process", "processes") + " that the command left running"
 	}
 	return ""
 }

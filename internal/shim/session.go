@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/proc"
 )
 
@@ -43,7 +43,7 @@ func CloseSession(dir string) error {
 		default:
 			return fmt.Errorf(
 				"the session in %s is still locked after %s; end the process that has that directory open",
-				dir, describe.Duration(2*keeperStopTimeout))
+				dir, plain.Duration(2*keeperStopTimeout))
 		}
 		time.Sleep(backoff.Next())
 	}
@@ -85,7 +85,7 @@ func endStrays(session rundir.Session) error {
 	}
 	survivors := tree.End(KillAfter)
 	if len(survivors) > 0 {
-		err := errors.New(describe.Count(len(survivors), "process", "processes") +
+		err := errors.New(plain.Count(len(survivors), "process", "processes") +
 			" of another user could not be ended")
 		return errors.Join(err, session.ForgetKeeper())
 	}

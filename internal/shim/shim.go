@@ -17,9 +17,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
@@ -122,7 +122,7 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 	limit := time.Duration(s.spec.TimeoutMs) * time.Millisecond
 	if limit > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", describe.Duration(limit)))
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", plain.Duration(limit)))
 		defer cancel()
 	}
 	s.backpressure = newBackpressure(ctx, s.dir, s.publisher)

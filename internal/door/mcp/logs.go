@@ -14,18 +14,18 @@ import (
 )
 
 type logsInput struct {
-	taskInput
-	Tail      int    `json:"tail,omitempty" jsonschema:"How many of the last lines to read. The default is 100."`
-	FromStart bool   `json:"fromStart,omitempty" jsonschema:"Read the first page instead."`
-	Cursor    string `json:"cursor,omitempty" jsonschema:"The nextCursor of an earlier call, to read what follows it."`
+	TaskInput
+	Tail      int    `json:"tail,omitempty" doc:"How many of the last lines to read. The default is 100."`
+	FromStart bool   `json:"fromStart,omitempty" doc:"Read the first page instead."`
+	Cursor    string `json:"cursor,omitempty" doc:"The nextCursor of an earlier call, to read what follows it."`
 }
 
 type logPage struct {
 	Text       string      `json:"text"`
-	Cut        bool        `json:"cut,omitempty" jsonschema:"The lines did not fit, and their start is left out."`
-	More       bool        `json:"more,omitempty" jsonschema:"More has been written after this page."`
+	Cut        bool        `json:"cut,omitempty" doc:"The lines did not fit, and their start is left out."`
+	More       bool        `json:"more,omitempty" doc:"More has been written after this page."`
 	NextCursor string      `json:"nextCursor"`
-	Status     task.Status `json:"status,omitempty" jsonschema:"The task's status, if the page reaches the end of the log so far."`
+	Status     task.Status `json:"status,omitempty" doc:"The task's status, if the page reaches the end of the log so far."`
 }
 
 func (t tools) getLogs(ctx context.Context, _ progress, in logsInput) (logPage, error) {

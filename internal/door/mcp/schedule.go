@@ -16,25 +16,25 @@ import (
 )
 
 type scheduleInput struct {
-	Action string `json:"action,omitempty" jsonschema:"add (the default), list or remove."`
-	JobID  string `json:"jobId,omitempty" jsonschema:"For remove: the job's id or name."`
-	Offset int    `json:"offset,omitempty" jsonschema:"For list: the nextOffset of the page before."`
+	Action string `json:"action,omitempty" doc:"add (the default), list or remove."`
+	JobID  string `json:"jobId,omitempty" doc:"For remove: the job's id or name."`
+	Offset int    `json:"offset,omitempty" doc:"For list: the nextOffset of the page before."`
 
-	Name  string `json:"name,omitempty" jsonschema:"A name for the new job."`
-	At    string `json:"at,omitempty" jsonschema:"Run once: at a time such as 2027-01-31T09:00 (in tz), or after a period such as 20m."`
-	Every string `json:"every,omitempty" jsonschema:"Run with this period, such as 30m or 1d."`
-	Cron  string `json:"cron,omitempty" jsonschema:"Run by a cron expression, such as 0 7 * * 1-5."`
-	Zone  string `json:"tz,omitempty" jsonschema:"The time zone of at or cron, such as Europe/Berlin. The default is the client's or, over HTTP, the gateway's."`
+	Name  string `json:"name,omitempty" doc:"A name for the new job."`
+	At    string `json:"at,omitempty" doc:"Run once: at a time such as 2027-01-31T09:00 (in tz), or after a period such as 20m."`
+	Every string `json:"every,omitempty" doc:"Run with this period, such as 30m or 1d."`
+	Cron  string `json:"cron,omitempty" doc:"Run by a cron expression, such as 0 7 * * 1-5."`
+	Zone  string `json:"tz,omitempty" doc:"The time zone of at or cron, such as Europe/Berlin. The default is the client's or, over HTTP, the gateway's."`
 
-	Command string `json:"command,omitempty" jsonschema:"A line for sh -c."`
-	Prompt  string `json:"prompt,omitempty" jsonschema:"A job for an agent."`
-	agentChoice
-	Dir     string `json:"cwd,omitempty" jsonschema:"The working directory. The default is the client's."`
-	Timeout string `json:"timeout,omitempty" jsonschema:"Stop each run after this long. The default is 1h for an agent, and no limit for a command."`
+	Command string `json:"command,omitempty" doc:"A line for sh -c."`
+	Prompt  string `json:"prompt,omitempty" doc:"A job for an agent."`
+	AgentChoice
+	Dir     string `json:"cwd,omitempty" doc:"The working directory. The default is the client's."`
+	Timeout string `json:"timeout,omitempty" doc:"Stop each run after this long. The default is 1h for an agent, and no limit for a command."`
 }
 
 type jobList struct {
-	Jobs       []job `json:"jobs" jsonschema:"The job that was added or removed, or a page of all."`
+	Jobs       []job `json:"jobs" doc:"The job that was added or removed, or a page of all."`
 	NextOffset *int  `json:"nextOffset,omitempty"`
 }
 
@@ -45,7 +45,7 @@ type job struct {
 	Schedule   string     `json:"schedule,omitempty"`
 	Does       string     `json:"does,omitempty"`
 	NextRunAt  string     `json:"nextRunAt,omitempty"`
-	LastTaskID task.ID    `json:"lastTaskId,omitempty" jsonschema:"The latest run, for get_task."`
+	LastTaskID task.ID    `json:"lastTaskId,omitempty" doc:"The latest run, for get_task."`
 	Trouble    string     `json:"trouble,omitempty"`
 }
 

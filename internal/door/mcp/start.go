@@ -24,38 +24,40 @@ const requester = "mcp"
 var errOwnApproval = errors.New(`refused: a client cannot approve its own requests, so approve cannot be "all"; ` +
 	`leave it out, and a person is asked`)
 
-type startInput struct {
-	Label       string `json:"label,omitempty" jsonschema:"A short name for lists and notices."`
-	Dir         string `json:"cwd,omitempty" jsonschema:"The working directory. The default is the client's or, over HTTP, the gateway's home."`
-	Key         string `json:"key,omitempty" jsonschema:"An idempotency key. The same request with the same key returns the same task, and starts nothing; another request is refused."`
-	WaitSeconds int    `json:"waitSeconds,omitempty" jsonschema:"Wait this long for the end before answering. The default is not to wait."`
+// StartInput has the arguments of every tool that starts a task.
+type StartInput struct {
+	Label       string `json:"label,omitempty" doc:"A short name for lists and notices."`
+	Dir         string `json:"cwd,omitempty" doc:"The working directory. The default is the client's or, over HTTP, the gateway's home."`
+	Key         string `json:"key,omitempty" doc:"An idempotency key. The same request with the same key returns the same task, and starts nothing; another request is refused."`
+	WaitSeconds int    `json:"waitSeconds,omitempty" doc:"Wait this long for the end before answering. The default is not to wait."`
 }
 
-type workInput struct {
-	Timeout string   `json:"timeout,omitempty" jsonschema:"Stop each attempt after this long, such as 90s or 2h."`
-	Check   string   `json:"check,omitempty" jsonschema:"A shell command that runs afterwards, and must pass for the task to succeed."`
-	Retries int      `json:"retries,omitempty" jsonschema:"How often to try again after a failure or a timeout."`
-	After   []string `json:"after,omitempty" jsonschema:"The ids of tasks that must succeed first."`
-	startInput
+// WorkInput has the arguments that a command and an agent share.
+type WorkInput struct {
+	Timeout string   `json:"timeout,omitempty" doc:"Stop each attempt after this long, such as 90s or 2h."`
+	Check   string   `json:"check,omitempty" doc:"A shell command that runs afterwards, and must pass for the task to succeed."`
+	Retries int      `json:"retries,omitempty" doc:"How often to try again after a failure or a timeout."`
+	After   []string `json:"after,omitempty" doc:"The ids of tasks that must succeed first."`
+	StartInput
 }
 
 type commandInput struct {
-	Command string `json:"command" jsonschema:"A line or a script for sh -c."`
-	workInput
+	Command string `json:"command" doc:"A line or a script for sh -c."`
+	WorkInput
 }
 
-// agentChoice says which agent does a job.
-type agentChoice struct {
-	ACP     string `json:"acp,omitempty" jsonschema:"A coding agent: claude, codex, gemini, opencode or one from errand's config. Without it a built-in agent does the job."`
-	Agent   string `json:"agent,omitempty" jsonschema:"The built-in agent's name. The default is main."`
-	Approve string `json:"approve,omitempty" jsonschema:"For a coding agent's permission requests: ask (a person; the default) or none (deny them)."`
+// AgentChoice says which agent does a job.
+type AgentChoice struct {
+	ACP     string `json:"acp,omitempty" doc:"A coding agent: claude, codex, gemini, opencode or one from errand's config. Without it a built-in agent does the job."`
+	Agent   string `json:"agent,omitempty" doc:"The built-in agent's name. The default is main."`
+	Approve string `json:"approve,omitempty" doc:"For a coding agent's permission requests: ask (a person; the default) or none (deny them)."`
 
-	ReadOnly bool   `json:"readOnly,omitempty" jsonschema:"Let the coding agent read, and change nothing."`
-	Model    string `json:"model,omitempty" jsonschema:"A model that the agent offers; for a built-in agent, provider/model."`
-	Effort   string `json:"effort,omitempty" jsonschema:"How hard the model thinks, such as low or high."`
+	ReadOnly bool   `json:"readOnly,omitempty" doc:"Let the coding agent read, and change nothing."`
+	Model    string `json:"model,omitempty" doc:"A model that the agent offers; for a built-in agent, provider/model."`
+	Effort   string `json:"effort,omitempty" doc:"How hard the model thinks, such as low or high."`
 }
 
-func (c agentChoice) policy() (task.ApprovalPolicy, error) {
+func (c AgentChoice) policy() (task.ApprovalPolicy, error) {
 	if c.Approve == "" {
 		return "", nil
 	}
@@ -66,16 +68,16 @@ func (c agentChoice) policy() (task.ApprovalPolicy, error) {
 }
 
 type agentInput struct {
-	Prompt string `json:"prompt" jsonschema:"The job, with all that the agent needs to know."`
-	agentChoice
-	Session   string `json:"session,omitempty" jsonschema:"Keep the coding agent under this name, and follow up on its last job there."`
-	MaxTokens int64  `json:"maxTokens,omitempty" jsonschema:"The most tokens that a built-in agent and its own tasks may use."`
-	workInput
+	Prompt string `json:"prompt" doc:"The job, with all that the agent needs to know."`
+	AgentChoice
+	Session   string `json:"session,omitempty" doc:"Keep the coding agent under this name, and follow up on its last job there."`
+	MaxTokens int64  `json:"maxTokens,omitempty" doc:"The most tokens that a built-in agent and its own tasks may use."`
+	WorkInput
 }
 
 type flowInput struct {
-	Source string `json:"source" jsonschema:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd; with a prompt, model and effort; with acp, read_only."`
-	startInput
+	Source string `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd; with a prompt, model and effort; with acp, read_only."`
+	StartInput
 }
 
 func (t tools) runCommand(ctx context.Context, p progress, in commandInput) (detail, error) {
@@ -86,7 +88,7 @@ func (t tools) runCommand(ctx context.Context, p progress, in commandInput) (det
 	if !strings.ContainsAny(in.Command, " \t\n") {
 		in.Command += "\n"
 	}
-	return t.submit(ctx, p, in.workInput, task.Request{Command: []task.OSString{task.OSString(in.Command)}})
+	return t.submit(ctx, p, in.WorkInput, task.Request{Command: []task.OSString{task.OSString(in.Command)}})
 }
 
 func (t tools) spawnAgent(ctx context.Context, p progress, in agentInput) (detail, error) {
@@ -94,21 +96,21 @@ func (t tools) spawnAgent(ctx context.Context, p progress, in agentInput) (detai
 	if err != nil {
 		return detail{}, err
 	}
-	return t.submit(ctx, p, in.workInput, task.Request{
+	return t.submit(ctx, p, in.WorkInput, task.Request{
 		Prompt: in.Prompt, Agent: in.ACP, AgentID: in.Agent, Approve: policy, Session: in.Session,
 		MaxTokens: in.MaxTokens,
 		Model:     in.Model, Effort: in.Effort, ReadOnly: in.ReadOnly,
 	})
 }
 
-func (t tools) submit(ctx context.Context, p progress, in workInput, r task.Request) (detail, error) {
+func (t tools) submit(ctx context.Context, p progress, in WorkInput, r task.Request) (detail, error) {
 	timeout, err := duration("timeout", in.Timeout)
 	if err != nil {
 		return detail{}, err
 	}
 	r.Dir, r.Umask = task.OSString(t.dir(in.Dir)), t.caller.Umask
 	r.TimeoutMs, r.Check, r.Retries = timeout.Milliseconds(), in.Check, in.Retries
-	return t.start(ctx, p, in.startInput, func(c api.Common) (task.ID, error) {
+	return t.start(ctx, p, in.StartInput, func(c api.Common) (task.ID, error) {
 		moves := r.Session != "" && in.Dir != ""
 		made, err := t.gateway.Submit(ctx, api.Submit{
 			Common:      c,
@@ -131,7 +133,7 @@ func (t tools) runFlow(ctx context.Context, p progress, in flowInput) (detail, e
 			return detail{}, file.Errorf(step, "approve", "%v", errOwnApproval)
 		}
 	}
-	return t.start(ctx, p, in.startInput, func(c api.Common) (task.ID, error) {
+	return t.start(ctx, p, in.StartInput, func(c api.Common) (task.ID, error) {
 		flow, err := t.gateway.RunFlow(ctx, api.RunFlow{
 			Common: c, File: "source", Source: in.Source, Dir: task.OSString(t.dir(in.Dir)), Umask: t.caller.Umask,
 			Env: t.caller.Env,
@@ -141,7 +143,7 @@ func (t tools) runFlow(ctx context.Context, p progress, in flowInput) (detail, e
 }
 
 // start has create make a task, and waits for that as long as it was asked to.
-func (t tools) start(ctx context.Context, p progress, in startInput, create func(
+func (t tools) start(ctx context.Context, p progress, in StartInput, create func(
 	api.Common,
 ) (task.ID, error)) (detail, error) {
 	if err := inRange("waitSeconds", in.WaitSeconds, maxWait); err != nil {
@@ -161,7 +163,7 @@ func (t tools) start(ctx context.Context, p progress, in startInput, create func
 	if in.WaitSeconds > 0 {
 		_, err = t.await(ctx, p, []string{string(id)}, 1, time.Duration(in.WaitSeconds)*time.Second)
 	}
-	d, readErr := t.getTask(ctx, p, taskInput{string(id)})
+	d, readErr := t.getTask(ctx, p, TaskInput{string(id)})
 	if err = cmp.Or(err, readErr); err != nil {
 		return d, fmt.Errorf(
 			"task %s was accepted, so do not start it again; call wait_tasks, since following it failed: %w", id, err)

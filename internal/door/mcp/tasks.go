@@ -13,11 +13,12 @@ import (
 // stopTime is long enough for work that ignores SIGTERM to be killed.
 const stopTime = 15 * time.Second
 
-type taskInput struct {
-	TaskID string `json:"taskId" jsonschema:"A task's id, or a unique prefix of it."`
+// TaskInput names one task.
+type TaskInput struct {
+	TaskID string `json:"taskId" doc:"A task's id, or a unique prefix of it."`
 }
 
-func (t tools) getTask(ctx context.Context, _ progress, in taskInput) (detail, error) {
+func (t tools) getTask(ctx context.Context, _ progress, in TaskInput) (detail, error) {
 	found, err := t.gateway.Task(ctx, in.TaskID)
 	if err != nil {
 		return detail{}, err
@@ -38,14 +39,14 @@ func (t tools) getTask(ctx context.Context, _ progress, in taskInput) (detail, e
 }
 
 type listInput struct {
-	Status  task.Status  `json:"status,omitempty" jsonschema:"queued, running, succeeded, failed, timed_out, cancelled or lost."`
-	Runtime task.Runtime `json:"runtime,omitempty" jsonschema:"cli (commands and flows), acp (coding agents), subagent or cron."`
-	Limit   int          `json:"limit,omitempty" jsonschema:"The default is 20, and the most 50."`
-	Cursor  string       `json:"cursor,omitempty" jsonschema:"The nextCursor of the page before."`
+	Status  task.Status  `json:"status,omitempty" doc:"queued, running, succeeded, failed, timed_out, cancelled or lost."`
+	Runtime task.Runtime `json:"runtime,omitempty" doc:"cli (commands and flows), acp (coding agents), subagent or cron."`
+	Limit   int          `json:"limit,omitempty" doc:"The default is 20, and the most 50."`
+	Cursor  string       `json:"cursor,omitempty" doc:"The nextCursor of the page before."`
 }
 
 type taskList struct {
-	Tasks      []row  `json:"tasks"`
+	Tasks      []Row  `json:"tasks"`
 	NextCursor string `json:"nextCursor,omitempty"`
 }
 
@@ -59,7 +60,7 @@ func (t tools) listTasks(ctx context.Context, _ progress, in listInput) (taskLis
 		Limit:   cmp.Or(in.Limit, usualRows),
 		Cursor:  in.Cursor,
 	})
-	list := taskList{Tasks: []row{}, NextCursor: page.NextCursor}
+	list := taskList{Tasks: []Row{}, NextCursor: page.NextCursor}
 	for _, found := range page.Tasks {
 		list.Tasks = append(list.Tasks, rowOf(found))
 	}
@@ -67,13 +68,13 @@ func (t tools) listTasks(ctx context.Context, _ progress, in listInput) (taskLis
 }
 
 type cancelInput struct {
-	taskInput
-	Reason string `json:"reason,omitempty" jsonschema:"Why, for the record."`
+	TaskInput
+	Reason string `json:"reason,omitempty" doc:"Why, for the record."`
 }
 
 type cancelled struct {
-	row
-	Descendants int `json:"descendants" jsonschema:"How many tasks that it started are cancelled with it."`
+	Row
+	Descendants int `json:"descendants" doc:"How many tasks that it started are cancelled with it."`
 }
 
 func (t tools) cancelTask(ctx context.Context, p progress, in cancelInput) (cancelled, error) {

@@ -3,12 +3,11 @@ package mcp
 import (
 	"context"
 	"errors"
-	"slices"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/schema"
 )
 
 const instructions = `errand runs commands, agents and flows in the background. The work goes on when this conversation or this client ends, and any later client can read its result by its taskId or find it with list_tasks. Use it for work that is long or should run side by side.
@@ -71,8 +70,8 @@ func add[In, Out any](s *sdk.Server, t tools, name string, hints sdk.ToolAnnotat
 		Name:         name,
 		Description:  description,
 		Annotations:  &hints,
-		InputSchema:  schemaOf[In](),
-		OutputSchema: schemaOf[Out](),
+		InputSchema:  schema.Strict[In](),
+		OutputSchema: schema.Strict[Out](),
 	}
 	sdk.AddTool(s, tool,
 		func(ctx context.Context, req *sdk.CallToolRequest, in In) (_ *sdk.CallToolResult, out Out, err error) {
@@ -86,28 +85,4 @@ func add[In, Out any](s *sdk.Server, t tools, name string, hints sdk.ToolAnnotat
 			}
 			return nil, out, nil
 		})
-}
-
-// schemaOf derives a schema in which each value has one type, as strict providers demand.
-// So a list or a pointer must be left out rather than be null.
-func schemaOf[T any]() *jsonschema.Schema {
-	schema, err := jsonschema.For[T](nil)
-	if err != nil {
-		panic(err) // The types are this package's own.
-	}
-	dropNull(schema)
-	return schema
-}
-
-func dropNull(s *jsonschema.Schema) {
-	i := slices.IndexFunc(s.Types, func(name string) bool { return name != "null" })
-	if i >= 0 {
-		s.Type, s.Types = s.Types[i], nil
-	}
-	if s.Items != nil {
-		dropNull(s.Items)
-	}
-	for _, property := range s.Properties {
-		dropNull(property)
-	}
 }

@@ -10,17 +10,17 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// row is a task in few words.
-type row struct {
+// Row is a task in few words.
+type Row struct {
 	TaskID    task.ID     `json:"taskId"`
-	Status    task.Status `json:"status" jsonschema:"queued, running, succeeded, failed, timed_out, cancelled or lost."`
-	Summary   string      `json:"summary" jsonschema:"What the task is, how it stands, and why."`
+	Status    task.Status `json:"status" doc:"queued, running, succeeded, failed, timed_out, cancelled or lost."`
+	Summary   string      `json:"summary" doc:"What the task is, how it stands, and why."`
 	CreatedAt string      `json:"createdAt"`
-	Approval  string      `json:"approval,omitempty" jsonschema:"The task waits for a person, who must be told this."`
+	Approval  string      `json:"approval,omitempty" doc:"The task waits for a person, who must be told this."`
 }
 
-func rowOf(t task.Task) row {
-	return row{
+func rowOf(t task.Task) Row {
+	return Row{
 		TaskID:    t.ID,
 		Status:    t.Status,
 		Summary:   line(describe.Notice(t)),
@@ -43,18 +43,18 @@ func timestamp(t task.Time) string {
 	return t.Time().UTC().Format(time.RFC3339)
 }
 
-// outcome is a task with what came of it.
-type outcome struct {
-	row
+// Outcome is a task with what came of it.
+type Outcome struct {
+	Row
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Error    string `json:"error,omitempty"`
-	Result   string `json:"result,omitempty" jsonschema:"An agent's answer, or a command's last line."`
-	Cut      bool   `json:"resultCut,omitempty" jsonschema:"The result is longer than this; get_logs has the rest."`
+	Result   string `json:"result,omitempty" doc:"An agent's answer, or a command's last line."`
+	Cut      bool   `json:"resultCut,omitempty" doc:"The result is longer than this; get_logs has the rest."`
 }
 
 // outcomeOf gives the error and the result room bytes between them.
-func outcomeOf(t task.Task, room int) outcome {
-	o := outcome{row: rowOf(t), ExitCode: t.ExitCode, Error: plain.Cut(plain.Text(t.Error), min(room/2, maxError))}
+func outcomeOf(t task.Task, room int) Outcome {
+	o := Outcome{Row: rowOf(t), ExitCode: t.ExitCode, Error: plain.Cut(plain.Text(t.Error), min(room/2, maxError))}
 	result := plain.Text(t.Result())
 	o.Result = plain.Cut(result, room-len(o.Error))
 	o.Cut = o.Result != result
@@ -63,22 +63,22 @@ func outcomeOf(t task.Task, room int) outcome {
 
 // detail is all that a model is told of one task.
 type detail struct {
-	outcome
-	Existing bool     `json:"existing,omitempty" jsonschema:"This task had the key already, so nothing new was started."`
+	Outcome
+	Existing bool     `json:"existing,omitempty" doc:"This task had the key already, so nothing new was started."`
 	Dir      string   `json:"cwd,omitempty"`
 	Note     string   `json:"note,omitempty"`
-	Model    string   `json:"model,omitempty" jsonschema:"The model that answered last."`
-	Mode     string   `json:"mode,omitempty" jsonschema:"The permission mode that a coding agent worked in."`
+	Model    string   `json:"model,omitempty" doc:"The model that answered last."`
+	Mode     string   `json:"mode,omitempty" doc:"The permission mode that a coding agent worked in."`
 	Usage    string   `json:"usage,omitempty"`
 	Files    []string `json:"files,omitempty"`
-	Output   string   `json:"output,omitempty" jsonschema:"The end of a command's output; get_logs has more."`
+	Output   string   `json:"output,omitempty" doc:"The end of a command's output; get_logs has more."`
 	Counts   string   `json:"stepCounts,omitempty"`
-	Steps    []step   `json:"steps,omitempty" jsonschema:"Up to 50 steps of a flow. Those that need attention are kept."`
+	Steps    []step   `json:"steps,omitempty" doc:"Up to 50 steps of a flow. Those that need attention are kept."`
 }
 
 func detailOf(t task.Task) detail {
 	return detail{
-		outcome: outcomeOf(t, maxText), Dir: plain.Cut(t.Dir, maxLine), Note: line(t.Note),
+		Outcome: outcomeOf(t, maxText), Dir: plain.Cut(t.Dir, maxLine), Note: line(t.Note),
 		Model: line(t.Model), Mode: line(t.Mode),
 		Usage: describe.Usage(t.TreeUsage), Files: t.Files[:min(len(t.Files), maxRows)],
 	}

@@ -17,14 +17,14 @@ import (
 const progressEvery = 5 * time.Second
 
 type waitInput struct {
-	TaskIDs     []string `json:"taskIds" jsonschema:"From 1 to 50 ids."`
-	Any         bool     `json:"any,omitempty" jsonschema:"Answer once one of them has ended, rather than all."`
-	WaitSeconds int      `json:"waitSeconds,omitempty" jsonschema:"The longest to wait. The default is 50, and the most 3600; your client may allow less."`
+	TaskIDs     []string `json:"taskIds" doc:"From 1 to 50 ids."`
+	Any         bool     `json:"any,omitempty" doc:"Answer once one of them has ended, rather than all."`
+	WaitSeconds int      `json:"waitSeconds,omitempty" doc:"The longest to wait. The default is 50, and the most 3600; your client may allow less."`
 }
 
 type waited struct {
-	Done  bool      `json:"done" jsonschema:"False if the time ran out first."`
-	Tasks []outcome `json:"tasks"`
+	Done  bool      `json:"done" doc:"False if the time ran out first."`
+	Tasks []Outcome `json:"tasks"`
 }
 
 func (t tools) waitTasks(ctx context.Context, p progress, in waitInput) (waited, error) {

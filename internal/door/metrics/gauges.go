@@ -3,6 +3,9 @@ package metrics
 import (
 	"context"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/ledger"
@@ -10,62 +13,70 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-func class(runtime task.Runtime, status task.Status) labels {
-	return label("runtime", runtime).and(label("status", status))
+// gauges are the metrics that each scrape reads afresh.
+type gauges struct {
+	registry *prometheus.Registry
+	service  *service.Service
 }
 
-func writeCensus(ctx context.Context, s *service.Service, p *page) error {
-	c, err := s.Ledger.Census(ctx)
-	tasks, now := values{}, s.Ledger.Now()
+func (g gauges) vector(name, help string, labels ...string) *prometheus.GaugeVec {
+	return promauto.With(g.registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+}
+
+func (g gauges) set(name, help string, value float64) {
+	g.vector(name, help).WithLabelValues().Set(value)
+}
+
+func (g gauges) readTasks(ctx context.Context) error {
+	c, err := g.service.Ledger.Census(ctx)
+	tasks := g.vector("errand_tasks", "Tasks in the ledger.", "runtime", "status")
 	for _, runtime := range task.Runtimes() {
 		for _, status := range task.Statuses() {
-			tasks[class(runtime, status)] = float64(c.Tasks[ledger.Class{Status: status, Runtime: runtime}])
+			count := c.Tasks[ledger.Class{Status: status, Runtime: runtime}]
+			tasks.WithLabelValues(string(runtime), string(status)).Set(float64(count))
 		}
 	}
-	p.gauge("errand_tasks", "Tasks in the ledger.", tasks)
-	p.gauge("errand_queue_oldest_seconds", "Age of the oldest task that waits for a slot.", values{
-		unlabelled: seconds(c.QueuedSince, now),
-	})
-	p.gauge("errand_notices_owed", "Notices that have yet to be delivered.", values{unlabelled: float64(c.Notices)})
-	p.gauge("errand_notice_oldest_seconds", "How long the oldest notice has been owed.", values{
-		unlabelled: seconds(c.OwedSince, now),
-	})
+	now := g.service.Ledger.Now()
+	g.set("errand_queue_oldest_seconds", "Age of the oldest task that waits for a slot.", seconds(c.QueuedSince, now))
+	g.set("errand_notices_owed", "Notices that have yet to be delivered.", float64(c.Notices))
+	g.set("errand_notice_oldest_seconds", "How long the oldest notice has been owed.", seconds(c.OwedSince, now))
 	return err
 }
 
-func writeFindings(ctx context.Context, s *service.Service, p *page) error {
-	report, err := s.Audit(ctx, api.AuditQuery{})
-	series := func(code api.FindingCode, severity api.Severity) labels {
-		return label("code", code).and(label("severity", severity))
-	}
-	findings := values{}
+func (g gauges) readFindings(ctx context.Context) error {
+	report, err := g.service.Audit(ctx, api.AuditQuery{})
+	findings := g.vector("errand_audit_findings", "What errand tasks audit finds.", "code", "severity")
 	for _, code := range audit.Codes() {
-		findings[series(code, api.SeverityWarn)], findings[series(code, api.SeverityError)] = 0, 0
+		findings.WithLabelValues(string(code), string(api.SeverityWarn))
+		findings.WithLabelValues(string(code), string(api.SeverityError))
 	}
 	for _, f := range report.Findings {
-		findings.addIfKnown(series(f.Code, f.Severity), 1)
+		findings.WithLabelValues(string(f.Code), string(f.Severity)).Inc()
 	}
-	p.gauge("errand_audit_findings", "What errand tasks audit finds.", findings)
 	return err
 }
 
-func writeJobs(ctx context.Context, s *service.Service, p *page) error {
-	c, err := s.CronStatus(ctx)
-	p.gauge("errand_cron_jobs", "Cron jobs, each in one state.", values{
-		label("state", "ok"):       float64(c.EnabledJobs - c.Failing),
-		label("state", "failing"):  float64(c.Failing),
-		label("state", "paused"):   float64(c.Paused),
-		label("state", "broken"):   float64(c.Broken),
-		label("state", "disabled"): float64(c.Jobs - c.EnabledJobs - c.Paused - c.Broken),
-	})
-	p.gauge("errand_cron_jobs_missing_runs",
-		"Cron jobs that are overdue, or have missed a run since they last ran on time.",
-		values{"": float64(c.Missed)})
+func (g gauges) readJobs(ctx context.Context) error {
+	c, err := g.service.CronStatus(ctx)
+	jobs := g.vector("errand_cron_jobs", "Cron jobs, each in one state.", "state")
+	for state, count := range map[string]int{
+		"ok":       c.EnabledJobs - c.Failing,
+		"failing":  c.Failing,
+		"paused":   c.Paused,
+		"broken":   c.Broken,
+		"disabled": c.Jobs - c.EnabledJobs - c.Paused - c.Broken,
+	} {
+		jobs.WithLabelValues(state).Set(float64(count))
+	}
+	g.set("errand_cron_jobs_missing_runs",
+		"Cron jobs that are overdue, or have missed a run since they last ran on time.", float64(c.Missed))
 	return err
 }
 
-func writeAgents(ctx context.Context, s *service.Service, p *page) error {
-	settings, tokens := s.Config(), values{}
+func (g gauges) readAgents(ctx context.Context) error {
+	s, settings := g.service, g.service.Config()
+	tokens := g.vector("errand_agent_tokens_today",
+		"Tokens that a built-in agent has used today, in tasks and conversations.", "agent")
 	for _, id := range settings.AgentIDs() {
 		agent, err := settings.Agent(id)
 		if err != nil {
@@ -75,9 +86,7 @@ func writeAgents(ctx context.Context, s *service.Service, p *page) error {
 		if err != nil {
 			return err
 		}
-		tokens[label("agent", id)] = float64(used)
+		tokens.WithLabelValues(id).Set(float64(used))
 	}
-	p.gauge("errand_agent_tokens_today", "Tokens that a built-in agent has used today, in tasks and conversations.",
-		tokens)
 	return nil
 }

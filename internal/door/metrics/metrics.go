@@ -9,20 +9,20 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
-	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
 
-// Handler serves the metrics. It belongs behind the guard, which finds the token.
+// Handler serves the metrics. Its requests must have been authenticated.
 type Handler struct {
 	service *service.Service
 	log     *slog.Logger
 	started task.Time
-
-	mu     sync.Mutex
-	totals *totals
+	totals  func() *totals
 }
 
 // New returns a handler whose counters start now.
@@ -31,7 +31,12 @@ func New(ctx context.Context, s *service.Service, log *slog.Logger) *Handler {
 	if err != nil {
 		log.Warn("the metrics will count from the ledger's oldest event", "error", err)
 	}
-	return &Handler{service: s, log: log, started: s.Ledger.Now(), totals: newTotals(after)}
+	return &Handler{
+		service: s,
+		log:     log,
+		started: s.Ledger.Now(),
+		totals:  sync.OnceValue(func() *totals { return newTotals(after) }),
+	}
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
@@ -39,37 +44,30 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return
 	}
-	var p page
-	if err := h.scrape(req.Context(), &p); err != nil {
+	all, err := h.scrape(req.Context())
+	if err != nil {
 		if req.Context().Err() == nil {
 			h.log.Warn("cannot read the metrics", "error", err)
 		}
 		http.Error(w, "the ledger cannot be read; run errand doctor", http.StatusServiceUnavailable)
 		return
 	}
-	w.Header().Set("Content-Type", contentType)
-	_, _ = p.WriteTo(w) // The scraper may have left.
+	promhttp.HandlerFor(all, promhttp.HandlerOpts{}).ServeHTTP(w, req)
 }
 
-func (h *Handler) scrape(ctx context.Context, p *page) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err := h.totals.catchUp(ctx, h.service.Ledger); err != nil {
-		return err
+func (h *Handler) scrape(ctx context.Context) (prometheus.Gatherer, error) {
+	if err := h.totals().catchUp(ctx, h.service.Ledger); err != nil {
+		return nil, err
 	}
-	h.totals.write(p)
-	p.gauge("errand_build_info", "The gateway's version.", values{label("version", h.service.Gateway.Version): 1})
-	p.gauge("errand_start_time_seconds", "When the gateway started, in Unix time.", values{
-		unlabelled: float64(h.started.Time().Unix()),
-	})
-	for _, write := range []func(context.Context, *service.Service, *page) error{
-		writeCensus, writeFindings, writeJobs, writeAgents,
-	} {
-		if err := write(ctx, h.service, p); err != nil {
-			return err
+	g := gauges{prometheus.NewRegistry(), h.service}
+	g.vector("errand_build_info", "The gateway's version.", "version").WithLabelValues(h.service.Gateway.Version).Set(1)
+	g.set("errand_start_time_seconds", "When the gateway started, in Unix time.", float64(h.started.Time().Unix()))
+	for _, read := range []func(context.Context) error{g.readTasks, g.readFindings, g.readJobs, g.readAgents} {
+		if err := read(ctx); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return prometheus.Gatherers{h.totals().registry, g.registry}, nil
 }
 
 // seconds returns the time between two moments, or 0 if one is unset or the clock went back.
@@ -77,5 +75,5 @@ func seconds(from, to task.Time) float64 {
 	if from == 0 {
 		return 0
 	}
-	return (time.Duration(max(0, to-from)) * time.Millisecond).Seconds()
+	return max(0, to.Sub(from)).Seconds()
 }

@@ -3,7 +3,12 @@ package metrics
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
@@ -11,12 +16,20 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// totals are the counters and histograms. They live in memory, so pruning takes nothing
-// from them. Every series starts at zero, or Prometheus would miss its first increase.
+// buckets are those of every histogram, in seconds: from a start that had no wait to a day's work.
+var buckets = []float64{0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 900, 3600, 14400, 86400}
+
+// totals are the counters and histograms. They live in memory, so pruning takes nothing from them.
+//
+// Only known runtimes, statuses and channels are counted, so that an imported record cannot add a series.
 type totals struct {
-	lastEventID                                   int64
-	ended, attempts, tokens                       values
-	queueWait, runTime, deliveryLag, cronLateness histograms
+	registry                                      *prometheus.Registry
+	channels                                      []string
+	ended, attempts, tokens                       *prometheus.CounterVec
+	queueWait, runTime, deliveryLag, cronLateness *prometheus.HistogramVec
+
+	mu          sync.Mutex
+	lastEventID int64
 }
 
 // results names how an attempt at a delivery went.
@@ -28,33 +41,60 @@ var results = map[task.EventKind]string{
 }
 
 func newTotals(after int64) *totals {
-	s := &totals{
-		lastEventID: after, ended: values{}, attempts: values{}, tokens: values{},
-		queueWait: histograms{}, runTime: histograms{}, deliveryLag: histograms{},
-		cronLateness: histograms{unlabelled: {}},
+	registry := prometheus.NewRegistry()
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
+	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
+		opts := prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}
+		return promauto.With(registry).NewHistogramVec(opts, labels)
+	}
+	s := &totals{
+		registry:    registry,
+		channels:    append(config.ChannelNames(), task.ChannelWebhook, task.ChannelCommand),
+		lastEventID: after,
+
+		ended: counter("errand_tasks_ended_total", "Tasks that have ended.", "runtime", "status"),
+		attempts: counter("errand_delivery_attempts_total", "Attempts at delivering a task's notice.",
+			"channel", "result"),
+		tokens: counter("errand_task_tokens_total", "Tokens of the tasks that have ended.", "direction", "runtime"),
+
+		queueWait: histogram("errand_queue_wait_seconds", "Time from a task's creation to its first start.", "runtime"),
+		runTime:   histogram("errand_run_seconds", "Time from a task's first start to its end.", "runtime"),
+		deliveryLag: histogram("errand_delivery_lag_seconds", "Time from a task's end to the delivery of its result.",
+			"channel"),
+		cronLateness: histogram("errand_cron_lateness_seconds", "Time from a cron run's due time to its start."),
+	}
+	s.startAtZero()
+	return s
+}
+
+// startAtZero creates every series, or Prometheus would miss the first increase of each.
+func (s *totals) startAtZero() {
+	s.cronLateness.WithLabelValues()
 	for _, runtime := range task.Runtimes() {
-		l := label("runtime", runtime)
-		s.queueWait[l], s.runTime[l] = &histogram{}, &histogram{}
-		s.tokens[label("direction", "input").and(l)], s.tokens[label("direction", "output").and(l)] = 0, 0
+		s.queueWait.WithLabelValues(string(runtime))
+		s.runTime.WithLabelValues(string(runtime))
+		s.tokens.WithLabelValues("input", string(runtime))
+		s.tokens.WithLabelValues("output", string(runtime))
 		for _, status := range task.Statuses() {
 			if status.Terminal() {
-				s.ended[class(runtime, status)] = 0
+				s.ended.WithLabelValues(string(runtime), string(status))
 			}
 		}
 	}
-	for _, channel := range append(config.ChannelNames(), task.ChannelWebhook, task.ChannelCommand) {
-		l := label("channel", channel)
-		s.deliveryLag[l] = &histogram{}
+	for _, channel := range s.channels {
+		s.deliveryLag.WithLabelValues(channel)
 		for _, result := range results {
-			s.attempts[l.and(label("result", result))] = 0
+			s.attempts.WithLabelValues(channel, result)
 		}
 	}
-	return s
 }
 
 // catchUp counts the events that are new. If it is cut short, the next call goes on from there.
 func (s *totals) catchUp(ctx context.Context, l *ledger.Ledger) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for {
 		events, err := l.Events(ctx, "", s.lastEventID, api.MaxPage)
 		for _, e := range events {
@@ -62,9 +102,9 @@ func (s *totals) catchUp(ctx context.Context, l *ledger.Ledger) error {
 			if count != nil {
 				t, err := l.Task(ctx, e.TaskID)
 				switch {
-				case err == nil:
+				case err == nil && slices.Contains(task.Runtimes(), t.Runtime):
 					count(e, t)
-				case !errors.Is(err, ledger.ErrNotFound):
+				case err != nil && !errors.Is(err, ledger.ErrNotFound):
 					return err
 				}
 			}
@@ -90,43 +130,34 @@ func (s *totals) counterFor(e task.Event) func(task.Event, task.Task) {
 
 func (s *totals) countStart(_ task.Event, t task.Task) {
 	if t.Runner.Local() && t.Runner != task.RunnerLedger { // The others need no slot.
-		s.queueWait.observe(label("runtime", t.Runtime), seconds(t.CreatedAt, t.StartedAt))
+		s.queueWait.WithLabelValues(string(t.Runtime)).Observe(seconds(t.CreatedAt, t.StartedAt))
 	}
 	due := t.RunDetail().DueAt
 	if t.IsJobRun() && due != 0 {
-		s.cronLateness.observe(unlabelled, seconds(due, t.StartedAt))
+		s.cronLateness.WithLabelValues().Observe(seconds(due, t.StartedAt))
 	}
 }
 
 func (s *totals) countEnd(_ task.Event, t task.Task) {
-	l := label("runtime", t.Runtime)
-	s.ended.addIfKnown(class(t.Runtime, t.Status), 1)
-	s.tokens.addIfKnown(label("direction", "input").and(l), float64(max(0, t.Usage.InputTokens)))
-	s.tokens.addIfKnown(label("direction", "output").and(l), float64(max(0, t.Usage.OutputTokens)))
+	runtime := string(t.Runtime)
+	if t.Status.Terminal() {
+		s.ended.WithLabelValues(runtime, string(t.Status)).Inc()
+	}
+	s.tokens.WithLabelValues("input", runtime).Add(float64(max(0, t.Usage.InputTokens)))
+	s.tokens.WithLabelValues("output", runtime).Add(float64(max(0, t.Usage.OutputTokens)))
 	if t.StartedAt != 0 && t.Runner != task.RunnerLedger && t.Runner != task.RunnerImported {
-		s.runTime.observe(l, seconds(t.StartedAt, t.EndedAt))
+		s.runTime.WithLabelValues(runtime).Observe(seconds(t.StartedAt, t.EndedAt))
 	}
 }
 
 func (s *totals) countDelivery(e task.Event, t task.Task) {
-	if t.Origin == nil {
+	if t.Origin == nil || !slices.Contains(s.channels, t.Origin.Channel) {
 		return
 	}
-	l := label("channel", t.Origin.Channel)
-	s.attempts.addIfKnown(l.and(label("result", results[e.Kind])), 1)
+	s.attempts.WithLabelValues(t.Origin.Channel, results[e.Kind]).Inc()
 	// The event names its notice, and only the one with the result is timed.
 	if e.Kind == task.EventDelivered && e.Status.Terminal() &&
 		strings.TrimPrefix(e.Message, "task.") == string(e.Status) {
-		s.deliveryLag.observe(l, seconds(t.EndedAt, e.At))
+		s.deliveryLag.WithLabelValues(t.Origin.Channel).Observe(seconds(t.EndedAt, e.At))
 	}
-}
-
-func (s *totals) write(p *page) {
-	p.counter("errand_tasks_ended_total", "Tasks that have ended.", s.ended)
-	p.counter("errand_delivery_attempts_total", "Attempts at delivering a task's notice.", s.attempts)
-	p.counter("errand_task_tokens_total", "Tokens of the tasks that have ended.", s.tokens)
-	p.histogram("errand_queue_wait_seconds", "Time from a task's creation to its first start.", s.queueWait)
-	p.histogram("errand_run_seconds", "Time from a task's first start to its end.", s.runTime)
-	p.histogram("errand_delivery_lag_seconds", "Time from a task's end to the delivery of its result.", s.deliveryLag)
-	p.histogram("errand_cron_lateness_seconds", "Time from a cron run's due time to its start.", s.cronLateness)
 }

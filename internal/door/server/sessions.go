@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/util/sse"
 )
 
 // SessionKey is the {key} of a route.
@@ -49,13 +50,12 @@ func (r router) addSessionRoutes() {
 	}
 	op := operation("GET /v1/sessions/{key}/stream", "streamSession",
 		"Follow a session's messages, and replies as they are written")
-	stream(read, op, eventStream, schemaOf[api.SessionUpdate](r),
-		func(ctx context.Context, in *updates, w *streamWriter) error {
-			return s.FollowSession(ctx, in.Key, optionalInt[int64](cmp.Or(in.Resume, in.After)),
-				func(u api.SessionUpdate) error {
-					return sendEvent(w, strconv.FormatInt(u.Seq, 10), u)
-				})
-		})
+	eventStream[api.SessionUpdate](read, op, func(ctx context.Context, in *updates, w *sse.Writer) error {
+		return s.FollowSession(ctx, in.Key, optionalInt[int64](cmp.Or(in.Resume, in.After)),
+			func(u api.SessionUpdate) error {
+				return w.Send(sse.Event{ID: strconv.FormatInt(u.Seq, 10), Data: u})
+			})
+	})
 
 	handle(r.allowing(service.ReadGateway),
 		operation("GET /v1/channels", "checkChannels", "Check each chat account's tokens"),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/sse"
 	"github.com/errand-run/errand/task"
 )
 
@@ -41,7 +42,7 @@ func (p *logPiece) add(chunk api.LogChunk, limit int) {
 }
 
 // followLog sends a task's log from a cursor, or else its last lines.
-func (u *UI) followLog(ctx context.Context, s *stream, t task.Task, after string) error {
+func (u *UI) followLog(ctx context.Context, s *sse.Writer, t task.Task, after string) error {
 	var (
 		mu      sync.Mutex
 		unsent  logPiece
@@ -78,7 +79,7 @@ func (u *UI) followLog(ctx context.Context, s *stream, t task.Task, after string
 		piece := unsent
 		unsent = logPiece{Cursor: piece.Cursor}
 		mu.Unlock()
-		if err := s.send("log", piece); err != nil || piece.Done {
+		if err := s.Send(sse.Event{Name: "log", Data: piece}); err != nil || piece.Done {
 			return err
 		}
 		if len(piece.Data) == logBytes {

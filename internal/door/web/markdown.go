@@ -1,17 +1,15 @@
 package web
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"html"
 	"io"
 	"net/url"
-	"strings"
 	"sync"
 
 	"github.com/a-h/templ"
 	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/renderer"
 	htmlrenderer "github.com/yuin/goldmark/renderer/html"
 	"github.com/yuin/goldmark/util"
@@ -23,80 +21,31 @@ import (
 // maxMarkdown is how much of one message is shown.
 const maxMarkdown = 64 << 10
 
-// prose renders what the chat channels' parser makes. goldmark's own tables and
-// strikethrough would add over a millisecond to the start of every command.
-type prose struct{ renderer.Renderer }
-
-var proseRenderer = sync.OnceValue(func() *prose {
-	p := &prose{}
-	p.Renderer = renderer.NewRenderer(renderer.WithNodeRenderers(
-		util.Prioritized(p, 0), util.Prioritized(htmlrenderer.NewRenderer(htmlrenderer.WithHardWraps()), 1)))
-	return p
+var markdownRenderer = sync.OnceValue(func() renderer.Renderer {
+	// Alignment would take a style attribute, which the page's policy forbids.
+	tables := extension.NewTableHTMLRenderer(extension.WithTableCellAlignMethod(extension.TableCellAlignNone))
+	return renderer.NewRenderer(renderer.WithNodeRenderers(
+		util.Prioritized(linkRenderer{}, 0),
+		util.Prioritized(tables, 1),
+		util.Prioritized(extension.NewStrikethroughHTMLRenderer(), 1),
+		util.Prioritized(htmlrenderer.NewRenderer(htmlrenderer.WithHardWraps()), 1),
+	))
 })
 
 // markdown renders a model's text.
 func markdown(text string) templ.Component {
 	return templ.ComponentFunc(func(_ context.Context, w io.Writer) error {
 		source := []byte(plain.Text(plain.Cut(text, maxMarkdown)))
-		return proseRenderer().Render(w, source, markup.Tree(source))
+		return markdownRenderer().Render(w, source, markup.Parse(source))
 	})
 }
 
-func (p *prose) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
-	r.Register(ast.KindParagraph, p.paragraph)
-	r.Register(ast.KindEmphasis, emphasis)
+type linkRenderer struct{}
+
+func (linkRenderer) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
 	for _, kind := range []ast.NodeKind{ast.KindLink, ast.KindImage, ast.KindAutoLink} {
 		r.Register(kind, outwardLink)
 	}
-}
-
-func writeTag(w io.Writer, name string, entering bool) (ast.WalkStatus, error) {
-	_, err := fmt.Fprintf(w, "<%s%s>", when(!entering, "/"), name)
-	return ast.WalkContinue, err
-}
-
-func emphasis(w util.BufWriter, _ []byte, node ast.Node, entering bool) (ast.WalkStatus, error) {
-	return writeTag(w, map[int]string{1: "em", 2: "strong", markup.Struck: "del"}[node.(*ast.Emphasis).Level], entering)
-}
-
-func (p *prose) paragraph(w util.BufWriter, source []byte, node ast.Node, entering bool) (ast.WalkStatus, error) {
-	if !markup.IsTable(node, source) {
-		return writeTag(w, "p", entering)
-	}
-	_, err := writeTag(w, "table", entering)
-	if !entering {
-		return ast.WalkContinue, err
-	}
-	for i := range node.Lines().Len() {
-		if i == 1 {
-			continue // The rule.
-		}
-		line, tag := node.Lines().At(i), "td"
-		if i == 0 {
-			tag = "th"
-		}
-		// The text has no NUL of its own, so one can stand for an escaped bar.
-		row := strings.ReplaceAll(strings.TrimSpace(string(line.Value(source))), `\|`, "\x00")
-		fmt.Fprint(w, "<tr>")
-		for cell := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(row, "|"), "|"), "|") {
-			fmt.Fprintf(w, "<%s>%s</%[1]s>", tag, p.cell(strings.ReplaceAll(strings.TrimSpace(cell), "\x00", "|")))
-		}
-		fmt.Fprint(w, "</tr>")
-	}
-	return ast.WalkSkipChildren, nil
-}
-
-func (p *prose) cell(text string) string {
-	// A cell such as "-" or "1." is not a list.
-	if strings.ContainsAny(text, "*_`[~") {
-		block := markup.Tree([]byte(text)).FirstChild()
-		if block != nil && block.Kind() == ast.KindParagraph {
-			var rendered bytes.Buffer
-			_ = p.Render(&rendered, []byte(text), block) // A buffer takes all.
-			return rendered.String()
-		}
-	}
-	return html.EscapeString(text)
 }
 
 // outwardLink renders a link only if it leads to the web. An image becomes a link too,

@@ -8,9 +8,10 @@ import (
 func TestMarkdownMakesNoActiveContent(t *testing.T) {
 	const outward = `" target="_blank" rel="noreferrer">`
 	for text, want := range map[string]string{
-		"**a** `<b>`":                        "<p><strong>a</strong> <code>&lt;b&gt;</code></p>",
-		"~~a~~ ~b~":                          "<p><del>a</del> ~b~</p>",
-		"a | <b>\n-|-\n`c\\|d` | -":          "<table><tr><th>a</th><th>&lt;b&gt;</th></tr><tr><td><p><code>c|d</code></p></td><td>-</td></tr></table>",
+		"**a** `<b>`": "<p><strong>a</strong> <code>&lt;b&gt;</code></p>",
+		"~~a~~ ~b~":   "<p><del>a</del> ~b~</p>",
+		"a | <b>\n:-|-:\n`c\\|d` | -": "<table>\n<thead>\n<tr>\n<th>a</th>\n<th>&lt;b&gt;</th>\n</tr>\n</thead>\n" +
+			"<tbody>\n<tr>\n<td><code>c|d</code></td>\n<td>-</td>\n</tr>\n</tbody>\n</table>",
 		"<script>x</script>":                 "<p>&lt;script&gt;x&lt;/script&gt;</p>",
 		"a <i onclick=x>b</i> <!-- c -->":    "<p>a &lt;i onclick=x&gt;b&lt;/i&gt; &lt;!-- c --&gt;</p>",
 		"[a](JaVaScRiPt:x) [b](//h) [c](/d)": "<p>a b c</p>",

@@ -10,6 +10,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/sse"
 )
 
 // page is what one address shows.
@@ -20,7 +21,7 @@ type page struct {
 	layout  func(parts) templ.Component
 	feeds   []feed
 	// extra, if set, sends what is not HTML down the page's stream.
-	extra func(context.Context, *stream) error
+	extra func(context.Context, *sse.Writer) error
 }
 
 // parts are the pieces of a page that change, by the id of their place.

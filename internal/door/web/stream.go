@@ -3,8 +3,6 @@ package web
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/sse"
 )
 
 const (
@@ -24,45 +23,33 @@ const (
 	redrawEvery = 30 * time.Second
 	// pingEvery lets a browser tell a quiet stream from a dead one.
 	pingEvery = 10 * time.Second
-	// writeTime is how long a browser may take nothing in before it is dropped.
-	writeTime = 30 * time.Second
 
 	// topicActed is woken by each action of a visitor.
 	topicActed ledger.Topic = "ui"
 )
 
-// stream is the server-sent events of one open page.
-type stream struct {
-	mu sync.Mutex
-	w  http.ResponseWriter
+// current tells a page that it is up to date, and which version of the UI the gateway serves.
+type current struct {
+	Version string `json:"version"`
+	Now     int64  `json:"now"`
 }
 
-func (s *stream) send(event string, value any) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	control := http.NewResponseController(s.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTime))
-	fmt.Fprintf(s.w, "event: %s\ndata: ", event)
-	encoder := json.NewEncoder(s.w)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	fmt.Fprint(s.w, "\n")
-	return control.Flush()
+// streamError tells a page why its stream ends.
+type streamError struct {
+	Status  int    `json:"status"`
+	Message string `json:"message"`
 }
 
 type streamingKey struct{}
 
 // follow sends a page's parts as they change, until the browser or the gateway goes.
 func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no")
 	ctx, cancel := context.WithDeadline(context.WithValue(r.Context(), streamingKey{}, true),
 		visitorIn(r.Context()).until)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	s := &stream{w: w}
+	s := sse.NewWriter(w)
+	defer s.Close()
 	caughtUp := make(chan struct{}, len(p.feeds))
 	for _, f := range p.feeds {
 		group.Go(func() error { return u.run(ctx, s, f, sync.OnceFunc(func() { caughtUp <- struct{}{} })) })
@@ -78,10 +65,8 @@ func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
 			}
 		}
 		for ctx.Err() == nil {
-			if err := s.send("current", struct {
-				Version string `json:"version"`
-				Now     int64  `json:"now"`
-			}{version(), time.Now().UnixMilli()}); err != nil {
+			now := current{Version: version(), Now: time.Now().UnixMilli()}
+			if err := s.Send(sse.Event{Name: "current", Data: now}); err != nil {
 				return err
 			}
 			pace.Sleep(ctx, pingEvery)
@@ -89,15 +74,12 @@ func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
 		return nil
 	})
 	if err := group.Wait(); err != nil && r.Context().Err() == nil {
-		_ = s.send("problem", struct {
-			Status  int    `json:"status"`
-			Message string `json:"message"`
-		}{statusOf(err), err.Error()})
+		_ = s.Send(sse.Event{Name: "problem", Data: streamError{Status: statusOf(err), Message: err.Error()}})
 	}
 }
 
 // run sends a feed's parts. It calls caughtUp once it has sent them all.
-func (u *UI) run(ctx context.Context, s *stream, f feed, caughtUp func()) error {
+func (u *UI) run(ctx context.Context, s *sse.Writer, f feed, caughtUp func()) error {
 	bell := make(chan struct{}, 1)
 	ring := func() {
 		select {
@@ -117,7 +99,7 @@ func (u *UI) run(ctx context.Context, s *stream, f feed, caughtUp func()) error 
 		news, err := f.news(ctx, sent)
 		took := time.Since(began)
 		if err == nil && len(news) > 0 {
-			err = s.send("parts", news)
+			err = s.Send(sse.Event{Name: "parts", Data: news})
 		}
 		if err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/sse"
 	"github.com/errand-run/errand/task"
 )
 
@@ -41,7 +42,9 @@ func (u *UI) taskPage(r *http.Request) (page, error) {
 		p.feeds = append(p.feeds, u.transcriptFeed(t))
 	}
 	if t.Runner == task.RunnerProcess {
-		p.extra = func(ctx context.Context, s *stream) error { return u.followLog(ctx, s, t, r.URL.Query().Get("log")) }
+		p.extra = func(ctx context.Context, s *sse.Writer) error {
+			return u.followLog(ctx, s, t, r.URL.Query().Get("log"))
+		}
 	}
 	return p, nil
 }

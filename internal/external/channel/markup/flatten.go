@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yuin/goldmark/ast"
+	extast "github.com/yuin/goldmark/extension/ast"
 	"github.com/yuin/goldmark/util"
 )
 
@@ -30,7 +31,7 @@ func flatten(markdown string) document {
 	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown,
 		"\uFFFD"))
 	f := flattener{source: []byte(markdown)}
-	f.blocks(parse(f.source), 0)
+	f.blocks(Parse(f.source), 0)
 	return f.document()
 }
 
@@ -94,12 +95,10 @@ func (f *flattener) block(n ast.Node, s Style) {
 			text, language = language+"\n"+text, ""
 		}
 		f.pre(text, language)
+	case *extast.Table:
+		f.table(n)
 	default:
-		if isTable(n, f.source) {
-			f.pre(align(f.plainOf(n)), "")
-		} else {
-			f.inlines(n, s)
-		}
+		f.inlines(n, s)
 	}
 }
 
@@ -150,7 +149,9 @@ func (f *flattener) inlines(parent ast.Node, s Style) {
 		case *ast.CodeSpan:
 			f.inlines(n, s|Code)
 		case *ast.Emphasis:
-			f.inlines(n, s|[...]Style{1: Italic, 2: Bold, struck: Strike}[n.Level])
+			f.inlines(n, s|[...]Style{1: Italic, 2: Bold}[n.Level])
+		case *extast.Strikethrough:
+			f.inlines(n, s|Strike)
 		case *ast.Link:
 			f.link(f.plainOf(n), unescape(n.Destination), unescape(n.Title), s)
 		case *ast.Image:

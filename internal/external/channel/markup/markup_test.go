@@ -63,8 +63,8 @@ func TestDialects(t *testing.T) {
 		},
 		{markup.Escape("rm *.o a* a_b_c"), "rm *.o a* a_b_c", "rm `*.o` `a*` a_b_c", `rm \*.o a\* a\_b\_c`},
 		{
-			"|a|b|\n|-|-|\n|**one**|2|3|", "<pre>a   | b\n--- | - | -\none | 2 | 3</pre>",
-			"```\na   | b\n--- | - | -\none | 2 | 3\n```", "```\na   | b\n--- | - | -\none | 2 | 3\n```",
+			"|a|b|\n|-|-|\n|**one**|2|3|", "<pre>a   | b\n--- | ---\none | 2|3</pre>",
+			"```\na   | b\n--- | ---\none | 2|3\n```", "```\na   | b\n--- | ---\none | 2|3\n```",
 		},
 	} {
 		for want, got := range map[*string][]chat.Part{
@@ -75,6 +75,22 @@ func TestDialects(t *testing.T) {
 			if len(got) != 1 || got[0].Markup != *want {
 				t.Errorf("%q gave %q, want %q", c.in, got, *want)
 			}
+		}
+	}
+}
+
+func TestATableKeepsItsPlaceAndItsText(t *testing.T) {
+	wide := strings.Repeat("a|", 50) + "\n" + strings.Repeat("-|", 50) + strings.Repeat("\nb", 50)
+	for in, want := range map[string]string{
+		"text\n\na|b\n-|-\n`c\\|d`|e": "text\n\na   | b\n--- | -\nc|d | e",
+		"text\na|b\n-|-\nc":           "text\na | b\n- | -\nc | ",
+		"a|b\n-|-\nc||d|":             "a | b\n- | --\nc | |d",
+		"a|b|c\n-|-":                  "a|b|c\n-|-",
+		wide:                          wide, // Filled up, its rows would be 50 times their size.
+	} {
+		got, _ := markup.Flatten(in)
+		if got != want {
+			t.Errorf("%q gave %q, want %q", in, got, want)
 		}
 	}
 }
@@ -255,7 +271,8 @@ func FuzzEscape(f *testing.F) {
 }
 
 var pathological = []string{
-	">", "- ", "[", "![", "[a](", "*a_ ", "*a **a ", "`a``", "<", "~~a ", "[a](<b", "|-|\n", "&", "\\", "a\u0301\u0301",
+	">", "- ", "[", "![", "[a](", "*a_ ", "*a **a ", "`a``", "<", "~~a ", "[a](<b", "|-|\n", "`\\|`|a\n-|-\n", "&",
+	"\\", "a\u0301\u0301",
 	"@a", "_", " ", "\n", "- a\n", "[a]",
 }
 
@@ -263,7 +280,7 @@ func TestPathologicalInputStaysShallowAndSmall(t *testing.T) {
 	for _, piece := range pathological {
 		in := strings.Repeat(piece, 4000) + "x"
 		nodes := 0
-		_ = ast.Walk(markup.Tree([]byte(in)), func(n ast.Node, _ bool) (ast.WalkStatus, error) {
+		_ = ast.Walk(markup.Parse([]byte(in)), func(n ast.Node, _ bool) (ast.WalkStatus, error) {
 			if n.Kind() == ast.KindBlockquote || n.Kind() == ast.KindList {
 				nodes++
 			}

@@ -1,7 +1,10 @@
 package markup
 
 import (
+	"bytes"
+
 	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
@@ -14,33 +17,41 @@ const (
 	maxMarks = 500 // of each kind of inline markup in one paragraph
 )
 
-// parse leaves out raw HTML and link definitions, so that both stay as text.
-func parse(source []byte) ast.Node {
-	return parser.NewParser(
+// Parse parses a model's Markdown in linear time, with goldmark's tables and strikethrough. It leaves out
+// raw HTML and link definitions, so that both stay as text.
+func Parse(source []byte) ast.Node {
+	p := parser.NewParser(
 		parser.WithBlockParsers(
 			util.Prioritized(parser.NewSetextHeadingParser(), 1),
 			util.Prioritized(parser.NewThematicBreakParser(), 2),
-			util.Prioritized(shallow{parser.NewListParser()}, 3),
+			util.Prioritized(depthLimited{parser.NewListParser()}, 3),
 			util.Prioritized(parser.NewListItemParser(), 4),
 			util.Prioritized(parser.NewCodeBlockParser(), 5),
 			util.Prioritized(parser.NewATXHeadingParser(), 6),
 			util.Prioritized(parser.NewFencedCodeBlockParser(), 7),
-			util.Prioritized(shallow{parser.NewBlockquoteParser()}, 8),
+			util.Prioritized(depthLimited{parser.NewBlockquoteParser()}, 8),
 			util.Prioritized(parser.NewParagraphParser(), 9),
 		),
 		parser.WithInlineParsers(
-			util.Prioritized(&rationed{InlineParser: parser.NewCodeSpanParser()}, 1),
-			util.Prioritized(&rationed{InlineParser: parser.NewLinkParser()}, 2),
-			util.Prioritized(&rationed{InlineParser: parser.NewAutoLinkParser()}, 3),
-			util.Prioritized(&rationed{InlineParser: parser.NewEmphasisParser()}, 4),
-			util.Prioritized(&rationed{InlineParser: tildes{}}, 5),
+			util.Prioritized(&markLimited{InlineParser: parser.NewCodeSpanParser()}, 1),
+			util.Prioritized(&markLimited{InlineParser: parser.NewLinkParser()}, 2),
+			util.Prioritized(&markLimited{InlineParser: parser.NewAutoLinkParser()}, 3),
+			util.Prioritized(&markLimited{InlineParser: parser.NewEmphasisParser()}, 4),
+			util.Prioritized(&markLimited{InlineParser: twoTildes{extension.NewStrikethroughParser()}}, 5),
 		),
-	).Parse(text.NewReader(source))
+		parser.WithParagraphTransformers(util.Prioritized(tableParser{}, 1)),
+	)
+	if bytes.Count(source, []byte(`\|`)) <= maxMarks {
+		// It takes the backslash off a bar in a cell's code, in quadratic time.
+		p.AddOptions(parser.WithASTTransformers(util.Prioritized(extension.NewTableASTTransformer(), 1)))
+	}
+	return p.Parse(text.NewReader(source))
 }
 
-type shallow struct{ parser.BlockParser }
+// depthLimited opens no block deeper than maxDepth.
+type depthLimited struct{ parser.BlockParser }
 
-func (s shallow) Open(parent ast.Node, r text.Reader, pc parser.Context) (ast.Node, parser.State) {
+func (s depthLimited) Open(parent ast.Node, r text.Reader, pc parser.Context) (ast.Node, parser.State) {
 	depth := 0
 	for n := parent; n != nil; n = n.Parent() {
 		depth++
@@ -51,12 +62,13 @@ func (s shallow) Open(parent ast.Node, r text.Reader, pc parser.Context) (ast.No
 	return s.BlockParser.Open(parent, r, pc)
 }
 
-type rationed struct {
+// markLimited parses at most maxMarks marks in each block.
+type markLimited struct {
 	parser.InlineParser
 	used int
 }
 
-func (p *rationed) Parse(parent ast.Node, r text.Reader, pc parser.Context) ast.Node {
+func (p *markLimited) Parse(parent ast.Node, r text.Reader, pc parser.Context) ast.Node {
 	p.used++
 	if p.used > maxMarks {
 		return nil
@@ -64,34 +76,21 @@ func (p *rationed) Parse(parent ast.Node, r text.Reader, pc parser.Context) ast.
 	return p.InlineParser.Parse(parent, r, pc)
 }
 
-func (p *rationed) CloseBlock(parent ast.Node, r text.Reader, pc parser.Context) {
+func (p *markLimited) CloseBlock(parent ast.Node, r text.Reader, pc parser.Context) {
 	p.used = 0
 	if closer, ok := p.InlineParser.(parser.CloseBlocker); ok {
 		closer.CloseBlock(parent, r, pc)
 	}
 }
 
-// struck is the level of emphasis that stands for strikethrough.
-const struck = 3
+// twoTildes keeps strikethrough to ~~this~~. goldmark also takes single tildes, which are more often paths
+// and estimates.
+type twoTildes struct{ parser.InlineParser }
 
-// tildes parses ~~this~~. goldmark's extension also takes single tildes, which
-// are more often paths and estimates.
-type tildes struct{}
-
-func (tildes) Trigger() []byte                           { return []byte{'~'} }
-func (tildes) IsDelimiter(b byte) bool                   { return b == '~' }
-func (tildes) CanOpenCloser(a, b *parser.Delimiter) bool { return a.Char == b.Char }
-func (tildes) OnMatch(int) ast.Node                      { return ast.NewEmphasis(struck) }
-
-func (t tildes) Parse(_ ast.Node, r text.Reader, pc parser.Context) ast.Node {
-	before := r.PrecendingCharacter()
-	line, segment := r.PeekLine()
-	d := parser.ScanDelimiter(line, before, 2, t)
-	if d == nil || d.OriginalLength != 2 || before == '~' {
+func (t twoTildes) Parse(parent ast.Node, r text.Reader, pc parser.Context) ast.Node {
+	line, _ := r.PeekLine()
+	if !bytes.HasPrefix(line, []byte("~~")) {
 		return nil
 	}
-	d.Segment = segment.WithStop(segment.Start + 2)
-	r.Advance(2)
-	pc.PushDelimiter(d)
-	return d
+	return t.InlineParser.Parse(parent, r, pc)
 }
