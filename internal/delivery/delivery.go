@@ -25,9 +25,9 @@ import (
 )
 
 const (
-	// patience is how long passing failures are retried. A notice that is older
+	// giveUpAfter is how long temporary failures are retried. A notice that is older
 	// than that when its turn comes still gets minAttempts.
-	patience    = 24 * time.Hour
+	giveUpAfter = 24 * time.Hour
 	minAttempts = 5
 	maxDelay    = time.Minute
 	// shutdownGrace lets a send finish when the gateway stops, sparing a repeat.
@@ -36,7 +36,7 @@ const (
 	ledgerRetry = time.Second
 )
 
-// Outbox sends what the ledger owes.
+// Outbox sends the notices that the ledger has enqueued.
 type Outbox struct {
 	Ledger *ledger.Ledger
 	// Senders are the channels, by the name that an origin has for them.
@@ -54,11 +54,11 @@ type Outbox struct {
 
 // Run delivers until ctx ends.
 func (o *Outbox) Run(ctx context.Context) {
-	owed, stop := o.Ledger.Watch(ledger.TopicOutbox)
+	enqueued, stop := o.Ledger.Watch(ledger.TopicOutbox)
 	defer stop()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	var served sync.Map // the destinations that have a goroutine
+	var draining sync.Map // the destinations that have a goroutine
 	for {
 		var retry <-chan time.Time
 		destinations, err := o.Ledger.Destinations(ctx)
@@ -70,18 +70,18 @@ func (o *Outbox) Run(ctx context.Context) {
 			if !o.Has(ledger.DutyOf(destination)) {
 				continue
 			}
-			_, taken := served.LoadOrStore(destination, true)
+			_, taken := draining.LoadOrStore(destination, true)
 			if taken {
 				continue
 			}
 			wg.Go(func() {
-				o.serve(ctx, destination)
-				served.Delete(destination)
-				o.Ledger.Wake(ledger.TopicOutbox) // A notice may have come just as it left.
+				o.drain(ctx, destination)
+				draining.Delete(destination)
+				o.Ledger.Wake(ledger.TopicOutbox) // A notice may have come just as drain returned.
 			})
 		}
 		select {
-		case <-owed:
+		case <-enqueued:
 		case <-retry:
 		case <-ctx.Done():
 			return
@@ -89,8 +89,8 @@ func (o *Outbox) Run(ctx context.Context) {
 	}
 }
 
-// serve sends a destination's notices until none is left.
-func (o *Outbox) serve(ctx context.Context, destination string) {
+// drain sends a destination's notices until none is left.
+func (o *Outbox) drain(ctx context.Context, destination string) {
 	changed, stop := o.Ledger.Watch(ledger.TopicDestination(destination))
 	defer stop()
 	for ctx.Err() == nil {
@@ -114,18 +114,19 @@ func (o *Outbox) serve(ctx context.Context, destination string) {
 	}
 }
 
+// attempt sends a notice once, and records the result.
 func (o *Outbox) attempt(ctx context.Context, n ledger.Notice) {
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	sendCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })()
 
 	seam.At(seam.NoticeTaken)
-	result := o.judge(n, o.send(lingering, n))
+	result := o.resultOf(n, o.send(sendCtx, n))
 	seam.At(seam.NoticeSent)
 	if result.Error != "" && result.RetryAt == 0 {
 		o.Log.Warn("gave up on a notice", "task", n.TaskID, "type", n.Type, "error", result.Error)
 	}
-	// While the result cannot be stored, sending again would only repeat it.
+	// Keep trying to store the result. Going on without it would send the notice again.
 	for {
 		err := o.Ledger.RecordAttempt(context.WithoutCancel(ctx), n, result)
 		if err == nil {
@@ -145,7 +146,7 @@ func (o *Outbox) send(ctx context.Context, n ledger.Notice) error {
 	}
 	m := channel.Message{
 		ID: n.ID(), Type: n.Type, At: n.At.Time(), Task: *n.Task, Files: n.Files(),
-		PartsSent: n.PartsSent, Record: record{context.WithoutCancel(ctx), o.Ledger, n},
+		PartsSent: n.PartsSent, Record: sendRecord{context.WithoutCancel(ctx), o.Ledger, n},
 	}
 	c := n.Content
 	switch {
@@ -179,25 +180,25 @@ func (o *Outbox) send(ctx context.Context, n ledger.Notice) error {
 	return sender.Send(ctx, m)
 }
 
-// record is a channel.Record for one attempt.
-type record struct {
+// sendRecord is the channel.Record in which a sender notes how far one attempt has come.
+type sendRecord struct {
 	ctx    context.Context
 	ledger *ledger.Ledger
 	notice ledger.Notice
 }
 
-func (r record) Parts(sent int) error { return r.ledger.RecordParts(r.ctx, r.notice, sent) }
+func (r sendRecord) Parts(sent int) error { return r.ledger.RecordParts(r.ctx, r.notice, sent) }
 
-func (r record) StatusMessage() (string, error) {
+func (r sendRecord) StatusMessage() (string, error) {
 	return r.ledger.StatusMessage(r.ctx, r.notice.TaskID)
 }
 
-func (r record) SetStatusMessage(id string) error {
+func (r sendRecord) SetStatusMessage(id string) error {
 	return r.ledger.RecordStatusMessage(r.ctx, r.notice.TaskID, id)
 }
 
-// judge decides what follows from a send.
-func (o *Outbox) judge(n ledger.Notice, err error) ledger.Attempt {
+// resultOf turns the error of a send into its result: delivered, to be retried, or given up.
+func (o *Outbox) resultOf(n ledger.Notice, err error) ledger.Attempt {
 	if err == nil {
 		return ledger.Attempt{}
 	}
@@ -212,19 +213,19 @@ func (o *Outbox) judge(n ledger.Notice, err error) ledger.Attempt {
 	now := o.Ledger.Now()
 	switch {
 	case failure.Permanent:
-	case now.Sub(n.OwedSince) >= patience && n.Attempts+1 >= minAttempts:
-		result.Error += "; gave up after " + describe.Duration(patience)
+	case now.Sub(n.OwedSince) >= giveUpAfter && n.Attempts+1 >= minAttempts:
+		result.Error += "; gave up after " + describe.Duration(giveUpAfter)
 	default:
 		backoff := pace.Backoff{First: time.Second, Max: maxDelay}
 		delay := pace.Jitter(backoff.Delay(n.Attempts+1), 0.1)
 		// The extra millisecond makes up for the clock's rounding down.
-		result.RetryAt = now.Add(max(delay, min(failure.RetryAfter, patience))) + 1
+		result.RetryAt = now.Add(max(delay, min(failure.RetryAfter, giveUpAfter))) + 1
 	}
 	return result
 }
 
 func (o *Outbox) warn(ctx context.Context, err error) {
-	if ctx.Err() == nil && !errors.Is(err, ledger.ErrUnreachable) { // The node reports that, once.
+	if ctx.Err() == nil && !errors.Is(err, ledger.ErrUnreachable) { // The fleet logs an outage once, for all.
 		o.Log.Warn("the outbox cannot use the ledger; trying again", "error", err)
 	}
 }

@@ -38,7 +38,7 @@ func (e *Engine) dispatch(ctx context.Context, lane task.Lane, supervise func(ta
 		}
 		select {
 		case <-changed:
-		case <-after(wait):
+		case <-wakeAfter(wait):
 		case <-ctx.Done():
 			return
 		}

@@ -33,7 +33,7 @@ type Options struct {
 	Config   func() *config.Config
 	Log      *slog.Logger
 	// Share gives the other nodes of a fleet what an attempt has left on this one. It comes
-	// before the end is recorded, so that whoever hears of that finds it all.
+	// before the end is recorded, so that all is there when the end is reported.
 	Share func(context.Context, task.Task, task.Ending) error
 }
 
@@ -44,7 +44,8 @@ type Engine struct {
 	// follow hands tasks to Run.
 	follow   chan task.Task
 	sweeping sync.Mutex
-	// Only a supervisor starts work, so there must be just one for each attempt.
+	// supervised holds the attempts that have a supervisor. That starts the work, so there must be
+	// only one for each.
 	supervised sync.Map
 
 	mu     sync.Mutex
@@ -195,27 +196,28 @@ func (e *Engine) lostAt(t task.Task, r Report) task.Time {
 }
 
 // giveUp ends the attempt of a task whose runner is gone, and its processes first,
-// so that none runs on behind a terminal row.
+// so that none goes on running for a task that has ended.
 func (e *Engine) giveUp(ctx context.Context, t task.Task, r Report) error {
 	// A sweep's plan may be old by now. If the next attempt has begun, its
-	// processes would be taken for this one's strays.
-	if now, err := e.Ledger.Task(ctx, t.ID); err != nil || now.Attempt != t.Attempt || !now.Status.Active() {
+	// processes would be taken for this one's orphans.
+	current, err := e.Ledger.Task(ctx, t.ID)
+	if err != nil || current.Attempt != t.Attempt || !current.Status.Active() {
 		return err
 	}
 	if executor, ok := e.Runners[t.Runner].(Executor); ok {
-		executor.EndStrays(t)
+		executor.KillOrphans(t)
 	}
 	seam.At(seam.StraysEnded)
 	end := task.Ending{Status: task.Lost, At: e.Ledger.Now(), Error: r.Reason}
 	if t.CancelRequestedAt != 0 {
 		end.Status = task.Cancelled
 	}
-	_, err := e.record(ctx, t, Report{State: Ended, Ending: end})
+	_, err = e.record(ctx, t, Report{State: Ended, Ending: end})
 	return err
 }
 
-// warn logs an error that is not just the gateway stopping, or the absence of a database,
-// which its node reports once.
+// warn logs an error that is not just the gateway stopping, or an outage of the database,
+// which the fleet logs once for all.
 func (e *Engine) warn(what string, err error, args ...any) {
 	if !errors.Is(err, context.Canceled) && !errors.Is(err, ledger.ErrUnreachable) {
 		e.Log.Warn(what, append(args, "error", err)...)
@@ -225,10 +227,9 @@ func (e *Engine) warn(what string, err error, args ...any) {
 // failureBackoff spaces the tries of something that keeps failing, such as a write to a full disk.
 var failureBackoff = pace.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
 
-// after returns when to look again at something that is due in d, or never if d
-// is zero. It is within a minute, as timers know nothing of a suspend or of a
-// clock that is set.
-func after(d time.Duration) <-chan time.Time {
+// wakeAfter is time.After for a wait by the wall clock, and never fires if d is zero. It fires
+// within a minute, since a timer does not notice a suspend or a change of the clock.
+func wakeAfter(d time.Duration) <-chan time.Time {
 	if d == 0 {
 		return nil
 	}

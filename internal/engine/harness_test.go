@@ -144,8 +144,8 @@ type work struct {
 	startErr error
 	// needsNoSlot is set before the engine starts.
 	needsNoSlot bool
-	// onStrays, if set, is called once in place of ending strays.
-	onStrays func()
+	// onKillOrphans, if set, is called once in place of killing orphans.
+	onKillOrphans func()
 }
 
 // report changes how a task's first attempt stands, and tells whoever watches it.
@@ -213,11 +213,11 @@ func (k *work) Answer(_ context.Context, t task.Task, a task.Approval) error {
 	return nil
 }
 
-func (k *work) EndStrays(t task.Task) {
-	k.note("strays", t)
+func (k *work) KillOrphans(t task.Task) {
+	k.note("orphans", t)
 	k.mu.Lock()
-	hook := k.onStrays
-	k.onStrays = nil
+	hook := k.onKillOrphans
+	k.onKillOrphans = nil
 	k.mu.Unlock()
 	if hook != nil {
 		hook()

@@ -18,7 +18,7 @@ type Runner interface {
 // probed by the sweep alone.
 type Watcher interface {
 	Runner
-	// Watch returns a channel that receives when Probe may have news. It is
+	// Watch returns a channel that receives when Probe may report something new. It is
 	// closed when the attempt is no longer alive, or when ctx ends.
 	Watch(ctx context.Context, t task.Task) <-chan struct{}
 }
@@ -29,21 +29,21 @@ type Executor interface {
 	// TakesSlot says whether a running task counts against the limit of its lane, such as
 	// max_running. Only work that costs this machine nothing should say no.
 	TakesSlot() bool
-	// Start begins the current attempt, unless that has begun before. After an
-	// error it is tried again, but for a Refusal.
+	// Start begins the current attempt, unless that has begun before. After any
+	// error but a Refusal it is tried again.
 	Start(ctx context.Context, t task.Task) error
 	// Cancel asks the attempt to stop. It may be called again.
 	Cancel(ctx context.Context, t task.Task) error
 	// Answer passes on a decision. It may be called again.
 	Answer(ctx context.Context, t task.Task, a task.Approval) error
-	// EndStrays ends what an attempt that is gone has left running.
-	EndStrays(t task.Task)
+	// KillOrphans ends the processes that an attempt has left running, once it is Gone.
+	KillOrphans(t task.Task)
 }
 
-// Mover is an Executor whose work runs in the gateway, and can go on in another.
-type Mover interface {
-	// LetGo stops this gateway's part in an attempt that is no longer its own.
-	LetGo(t task.Task)
+// Movable is an Executor whose work runs inside the gateway, and so can go on on another node.
+type Movable interface {
+	// Abandon stops this gateway's part in an attempt that is no longer its own.
+	Abandon(t task.Task)
 }
 
 // Refusal is an error from Start that waiting would not cure. It fails the attempt.

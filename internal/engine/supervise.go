@@ -17,10 +17,11 @@ type supervisor struct {
 	id      task.ID
 	attempt int
 
-	news   <-chan struct{} // from the runner; nil while it is not watched
-	goneAt time.Time       // when it saw the runner go; zero while that is there
+	runnerChanged <-chan struct{} // nil while the runner is not watched
+	goneAt        time.Time       // when the runner was first seen to be gone, or zero
 }
 
+// supervise repeats step whenever the ledger or the runner has a change, until the attempt is over.
 func (e *Engine) supervise(ctx context.Context, runner Watcher, t task.Task) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -43,12 +44,12 @@ func (e *Engine) supervise(ctx context.Context, runner Watcher, t task.Task) {
 			retry.Reset()
 		}
 		select {
-		case _, open := <-s.news:
+		case _, open := <-s.runnerChanged:
 			if !open {
-				s.news = nil
+				s.runnerChanged = nil
 			}
 		case <-committed:
-		case <-after(wait):
+		case <-wakeAfter(wait):
 		case <-ctx.Done():
 			return
 		}
@@ -62,14 +63,14 @@ func (s *supervisor) step(ctx context.Context) (wait time.Duration, over bool, e
 	if err != nil {
 		return 0, errors.Is(err, ledger.ErrNotFound), err
 	}
-	if mover, ok := s.runner.(Mover); ok && !s.owns(t) {
-		mover.LetGo(t)
+	if movable, ok := s.runner.(Movable); ok && !s.owns(t) {
+		movable.Abandon(t)
 	}
 	if s.isOver(t) {
 		return 0, true, nil
 	}
 	if t.PausedAt != 0 {
-		return 0, false, nil // It is in the queue, and a commit takes it out.
+		return 0, false, nil // It is paused in the queue. The commit that claims it wakes this loop.
 	}
 	report := s.runner.Probe(ctx, t)
 	if report.State == Unstarted {
@@ -78,23 +79,23 @@ func (s *supervisor) step(ctx context.Context) (wait time.Duration, over bool, e
 		}
 	}
 	// A cancel must get through even when the ledger cannot be written.
-	steerErr := s.steer(ctx, t, report)
+	forwardErr := s.forwardRequests(ctx, t, report)
 	if t, err = s.record(ctx, t, report); err != nil {
 		return 0, false, err
 	}
 
 	switch report.State {
 	case Unstarted:
-		return time.Millisecond, false, nil // Someone had the lock just then.
+		return time.Millisecond, false, nil // Another probe held the attempt's lock as it was being started.
 	case Alive, Unknown:
 		s.goneAt = time.Time{}
-		if s.news == nil {
-			s.news = s.runner.Watch(ctx, t)
+		if s.runnerChanged == nil {
+			s.runnerChanged = s.runner.Watch(ctx, t)
 		}
 	case Gone:
 		return s.awaitLoss(ctx, t, report)
 	}
-	return 0, s.isOver(t), steerErr
+	return 0, s.isOver(t), forwardErr
 }
 
 func (s *supervisor) isOver(t task.Task) bool {
@@ -122,9 +123,9 @@ func (s *supervisor) start(ctx context.Context, t task.Task) (Report, error) {
 	return s.runner.Probe(ctx, t), nil
 }
 
-// steer passes on the cancel and the answers that the ledger holds and the work
+// forwardRequests passes on the cancel and the answers that the ledger holds and the work
 // has not acted on.
-func (s *supervisor) steer(ctx context.Context, t task.Task, report Report) error {
+func (s *supervisor) forwardRequests(ctx context.Context, t task.Task, report Report) error {
 	executor, ok := s.runner.(Executor)
 	if !ok || report.State != Alive {
 		return nil
@@ -152,7 +153,7 @@ func (s *supervisor) steer(ctx context.Context, t task.Task, report Report) erro
 	return err
 }
 
-// awaitLoss sees a task whose runner is gone through the grace period.
+// awaitLoss waits out the grace period of a task whose runner is gone, and then gives it up.
 func (s *supervisor) awaitLoss(
 	ctx context.Context, t task.Task, report Report,
 ) (wait time.Duration, over bool, err error) {
@@ -161,13 +162,14 @@ func (s *supervisor) awaitLoss(
 	}
 	if s.goneAt.IsZero() {
 		s.goneAt = time.Now()
-		// Nothing reads their output or enforces their limit any more.
+		// Its processes go at once, as nothing reads their output or enforces their time limit.
 		if executor, ok := s.runner.(Executor); ok {
-			executor.EndStrays(t)
+			executor.KillOrphans(t)
 		}
 	}
-	// The second bound holds when the wall clock has been set back.
-	if wait := min(s.lostAt(t, report).Sub(s.Ledger.Now()), s.grace(report)-time.Since(s.goneAt)); wait > 0 {
+	// The second bound, by the monotonic clock, holds when the wall clock has been set back.
+	wait = min(s.lostAt(t, report).Sub(s.Ledger.Now()), s.grace(report)-time.Since(s.goneAt))
+	if wait > 0 {
 		return wait, false, nil
 	}
 	err = s.giveUp(ctx, t, report)

@@ -131,7 +131,7 @@ func TestLost_ComesWhenTheGraceIsOver(t *testing.T) {
 		w.submit("a", 0)
 		w.pass(time.Hour + time.Second)
 		w.work.report("a", gone)
-		w.wantCalls("start a/1", "strays a/1")
+		w.wantCalls("start a/1", "orphans a/1")
 		w.pass(grace / 2)
 		w.start() // A restart does not begin the period again.
 		w.pass(grace/2 - time.Millisecond)

@@ -14,7 +14,7 @@ import (
 const (
 	// firstSweep is how soon after its start a gateway sweeps.
 	firstSweep = 5 * time.Second
-	// thoroughEvery is how many sweeps pass between a node's looks for files that others have pruned.
+	// thoroughEvery is how often, in sweeps, a node looks for the files of tasks that others have pruned.
 	thoroughEvery = 10
 )
 
@@ -58,18 +58,18 @@ type Plan struct {
 type Verdict struct {
 	Task   task.Task
 	Report Report
-	Step   Step
+	Action Action
 }
 
-// Step is what a sweep does to an active task.
-type Step int
+// Action is what a sweep does to an active task.
+type Action int
 
-// The steps.
+// The actions.
 const (
-	Keep     Step = iota
-	Recover       // record the outcome that the runner has
-	MarkGone      // start the grace period
-	GiveUp        // the grace period is over
+	Keep     Action = iota
+	Recover         // record the outcome that the runner has
+	MarkGone        // start the grace period
+	GiveUp          // the grace period is over
 )
 
 // Plan works out a sweep, and changes nothing. thorough also looks through all
@@ -82,10 +82,10 @@ func (e *Engine) Plan(ctx context.Context, thorough bool) (Plan, error) {
 	return plan, err
 }
 
+type taskQuery func(context.Context) ([]task.Task, error)
+
 // planWork is the part of a plan that looks at this machine.
-func (e *Engine) planWork(ctx context.Context, underway func(
-	context.Context,
-) ([]task.Task, error), thorough bool) (plan Plan, err error) {
+func (e *Engine) planWork(ctx context.Context, underway taskQuery, thorough bool) (plan Plan, err error) {
 	tasks, err := underway(ctx)
 	if err != nil {
 		return plan, err
@@ -94,7 +94,7 @@ func (e *Engine) planWork(ctx context.Context, underway func(
 		return cmp.Or(cmp.Compare(b.CreatedAt, a.CreatedAt), cmp.Compare(b.ID, a.ID))
 	})
 	for _, t := range tasks {
-		plan.Underway = append(plan.Underway, e.judge(ctx, t))
+		plan.Underway = append(plan.Underway, e.assess(ctx, t))
 	}
 	if e.Sessions != nil {
 		if plan.Sessions, err = e.Sessions.Repairs(ctx); err != nil {
@@ -107,16 +107,16 @@ func (e *Engine) planWork(ctx context.Context, underway func(
 	return plan, err
 }
 
-func (e *Engine) judge(ctx context.Context, t task.Task) Verdict {
+func (e *Engine) assess(ctx context.Context, t task.Task) Verdict {
 	v := Verdict{Task: t, Report: e.probe(ctx, t)}
 	switch {
 	case v.Report.State == Ended:
-		v.Step = Recover
+		v.Action = Recover
 	case v.Report.State != Gone:
 	case e.lostAt(t, v.Report) <= e.Ledger.Now():
-		v.Step = GiveUp
+		v.Action = GiveUp
 	case t.GoneSince == 0:
-		v.Step = MarkGone
+		v.Action = MarkGone
 	}
 	return v
 }
@@ -127,14 +127,14 @@ func (e *Engine) Settle(ctx context.Context, tasks []task.Task) error {
 	for _, t := range tasks {
 		awaitsRetry := t.Attempt > 1 && t.AttemptStartedAt == 0
 		if t.Status == task.Running && t.PausedAt == 0 && !awaitsRetry {
-			errs = append(errs, e.apply(ctx, e.judge(ctx, t)))
+			errs = append(errs, e.apply(ctx, e.assess(ctx, t)))
 		}
 	}
 	return errors.Join(errs...)
 }
 
 func (e *Engine) apply(ctx context.Context, v Verdict) (err error) {
-	switch v.Step {
+	switch v.Action {
 	case Recover, MarkGone:
 		_, err = e.record(ctx, v.Task, v.Report)
 	case GiveUp:
@@ -152,17 +152,18 @@ func (e *Engine) Sweep(ctx context.Context, thorough bool) (Plan, error) {
 	if err != nil {
 		return plan, err
 	}
-	return plan, e.carryOut(ctx, plan)
+	return plan, e.execute(ctx, plan)
 }
 
 // sweepNode is a node's own part of the sweep. The rest is done once for the whole fleet.
 func (e *Engine) sweepNode(ctx context.Context, thorough bool) (Plan, error) {
 	e.sweeping.Lock()
 	defer e.sweeping.Unlock()
-	// Each task that was submitted here and ran elsewhere leaves its caller's environment.
+	// Always look for leftovers: a task that was submitted here and ran elsewhere leaves its
+	// caller's environment on this node.
 	plan, err := e.planWork(ctx, e.Ledger.UnderwayHere, true)
 	if err == nil {
-		err = e.carryOut(ctx, plan)
+		err = e.execute(ctx, plan)
 	}
 	if err == nil && thorough {
 		err = e.Files.Forget(ctx, e.Config().Tasks.Retention.Duration)
@@ -170,7 +171,7 @@ func (e *Engine) sweepNode(ctx context.Context, thorough bool) (Plan, error) {
 	return plan, err
 }
 
-func (e *Engine) carryOut(ctx context.Context, plan Plan) error {
+func (e *Engine) execute(ctx context.Context, plan Plan) error {
 	var errs []error
 	for _, v := range plan.Underway {
 		errs = append(errs, e.apply(ctx, v))
@@ -209,7 +210,7 @@ func (e *Engine) sweepRegularly(ctx context.Context) {
 			e.warn("the sweep was incomplete", err)
 		}
 		for _, v := range plan.Underway {
-			if v.Step == Keep {
+			if v.Action == Keep {
 				e.Follow(ctx, v.Task) // In case it has no supervisor.
 			}
 		}

@@ -76,11 +76,11 @@ func TestSweep_NeverTakesANewAttemptForStrays(t *testing.T) {
 		must(w.CatchUp(ctx))
 		w.pass(grace)
 		// While the sweep deals with b, a's supervisor moves that on to its next attempt.
-		w.work.onStrays = func() {
+		w.work.onKillOrphans = func() {
 			must(w.Ledger.EndAttempt(ctx, a, task.Ending{Status: task.Lost}, ledger.Progress{}))
 		}
 		must(w.Sweep(ctx, false))
-		w.wantCalls("strays b/1")
+		w.wantCalls("orphans b/1")
 	})
 }
 

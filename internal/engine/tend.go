@@ -34,7 +34,7 @@ func (e *Engine) tend(ctx context.Context) {
 		}
 		select {
 		case <-beat:
-		case <-after(wait):
+		case <-wakeAfter(wait):
 		case <-ctx.Done():
 			return
 		}
@@ -60,7 +60,7 @@ func (e *Engine) stopStray(ctx context.Context, t task.Task) error {
 		end = &report.Ending
 	case Gone:
 		if t.Status.Terminal() { // The processes of a later attempt have the same mark.
-			executor.EndStrays(t)
+			executor.KillOrphans(t)
 		}
 	}
 	if err := e.Ledger.SettleStray(ctx, t, end); err != nil {

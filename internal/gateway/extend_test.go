@@ -153,7 +153,7 @@ func (*shouter) Watch(context.Context, task.Task) <-chan struct{} {
 func (*shouter) TakesSlot() bool                                        { return true }
 func (*shouter) Cancel(context.Context, task.Task) error                { return nil }
 func (*shouter) Answer(context.Context, task.Task, task.Approval) error { return nil }
-func (*shouter) EndStrays(task.Task)                                    {}
+func (*shouter) KillOrphans(task.Task)                                  {}
 
 func TestARunnerTakesOneLineOfWiring(t *testing.T) {
 	ctx := t.Context()

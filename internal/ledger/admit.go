@@ -150,7 +150,7 @@ func (tx *Tx) checkParent(ctx context.Context, t *task.Task) error {
 }
 
 func (tx *Tx) insertTask(ctx context.Context, t task.Task, order int64, extra ...sqldb.Column) error {
-	cs := tx.ledger.scratch.whole(t, append(extra, sqldb.Col("created_order", sqldb.Number(&order)))...)
+	cs := tx.ledger.buffer.forInsert(t, append(extra, sqldb.Col("created_order", sqldb.Number(&order)))...)
 	return tx.Insert(ctx, "task_runs", cs)
 }
 

@@ -22,9 +22,7 @@ func approvalColumns(a *task.Approval) sqldb.Columns {
 
 // Approvals returns a task's permission requests, oldest first.
 func (r Reader) Approvals(ctx context.Context, id task.ID) ([]task.Approval, error) {
-	return sqldb.All(ctx, r, func(a *task.Approval) []any { return approvalColumns(a).Fields() },
-		`SELECT `+approvalColumns(&task.Approval{}).Names("")+` FROM task_approvals WHERE task_id = $1 ORDER BY seq`,
-		id)
+	return sqldb.Select(ctx, r, approvalColumns, `FROM task_approvals WHERE task_id = $1 ORDER BY seq`, id)
 }
 
 // Answer stores a person's decision on one request, or on the oldest open one
@@ -57,7 +55,7 @@ func (l *Ledger) Answer(ctx context.Context, id task.ID, answer task.Approval) (
 		if err = tx.decide(ctx, t, answer); err != nil || answer.ID != gateID {
 			return err
 		}
-		return tx.passGate(ctx, t, answer)
+		return tx.applyGateDecision(ctx, t, answer)
 	})
 	return answer, err
 }
@@ -67,14 +65,14 @@ func (r Reader) AwaitingApproval(ctx context.Context) ([]task.Task, error) {
 	return r.SelectTasks(ctx, `WHERE `+IsActiveSQL+` AND t.approval_id IS NOT NULL ORDER BY t.created_order`)
 }
 
-type approvalNews struct {
+type approvalChange struct {
 	task.Approval
 	isNew bool
 }
 
-// approvalNews returns what the work knows of its requests and the ledger does
-// not. The work's word wins: it is what the agent was told.
-func (r Reader) approvalNews(ctx context.Context, id task.ID, reported []task.Approval) ([]approvalNews, error) {
+// approvalChanges returns the requests that a runner reports and the ledger lacks, or has another
+// decision for. The runner's decision wins, since that is what the agent was told.
+func (r Reader) approvalChanges(ctx context.Context, id task.ID, reported []task.Approval) ([]approvalChange, error) {
 	if len(reported) == 0 {
 		return nil, nil
 	}
@@ -83,18 +81,20 @@ func (r Reader) approvalNews(ctx context.Context, id task.ID, reported []task.Ap
 	for _, a := range stored {
 		decisions[a.ID] = a.Decision
 	}
-	var news []approvalNews
+	var changes []approvalChange
 	for _, a := range reported {
-		if decision, known := decisions[a.ID]; !known || a.Decision != "" && a.Decision != decision {
-			news = append(news, approvalNews{a, !known})
+		decision, known := decisions[a.ID]
+		if !known || a.Decision != "" && a.Decision != decision {
+			changes = append(changes, approvalChange{a, !known})
 		}
 	}
-	return news, err
+	return changes, err
 }
 
+// syncApprovals stores the new requests and decisions among those that a runner reports.
 func (tx *Tx) syncApprovals(ctx context.Context, t *TxTask, reported []task.Approval) error {
-	news, err := tx.approvalNews(ctx, t.ID, reported)
-	for _, a := range news {
+	changes, err := tx.approvalChanges(ctx, t.ID, reported)
+	for _, a := range changes {
 		if err == nil && a.isNew {
 			err = tx.addApproval(ctx, t, a.Approval)
 		}
@@ -111,22 +111,25 @@ func (tx *Tx) addApproval(ctx context.Context, t *TxTask, a task.Approval) error
 	if err := tx.Insert(ctx, "task_approvals", cs); err != nil {
 		return err
 	}
-	err := tx.recordApproval(ctx, t, task.EventApprovalRequested, a.Title)
-	// These are silent, and yet nothing else would show that they wait for an answer.
-	unattended := t.Kind == task.KindStep || t.Kind == task.KindJobApproval || t.IsJobRun()
-	if err == nil && unattended && t.ApprovalID == a.ID && t.Notify == task.Silent && t.Origin != nil &&
-		t.Origin.Channel == task.ChannelCommand {
-		err = tx.EnqueueNotice(ctx, Notice{
-			TaskID:      t.ID,
-			Destination: DestinationOf(*t.Origin),
-			Type:        NoticeApproval,
-			At:          tx.Now,
-			Task:        &t.Task,
-		})
+	if err := tx.recordApproval(ctx, t, task.EventApprovalRequested, a.Title); err != nil {
+		return err
 	}
-	return err
+	if t.ApprovalID != a.ID || !asksThroughNotifyCommand(t.Task) {
+		return nil
+	}
+	return tx.EnqueueNotice(ctx, Notice{
+		TaskID: t.ID, Destination: DestinationOf(*t.Origin), Type: NoticeApproval, At: tx.Now, Task: &t.Task,
+	})
 }
 
+// asksThroughNotifyCommand reports whether a silent task's requests go to the notify command all the
+// same. Nobody watches a flow's step or a job, so nothing else would show that it waits.
+func asksThroughNotifyCommand(t task.Task) bool {
+	unattended := t.IsStep() || t.IsJobApproval() || t.IsJobRun()
+	return unattended && t.Notify == task.Silent && t.Origin != nil && t.Origin.Channel == task.ChannelCommand
+}
+
+// decide stores the decision on a request.
 func (tx *Tx) decide(ctx context.Context, t *TxTask, a task.Approval) error {
 	err := tx.Send(ctx, `UPDATE task_approvals SET decision = $1, reason = $2 WHERE task_id = $3 AND approval_id = $4`,
 		a.Decision, sqldb.OptText(&a.Reason), t.ID, a.ID)
@@ -140,7 +143,7 @@ func (tx *Tx) decide(ctx context.Context, t *TxTask, a task.Approval) error {
 	return tx.recordApproval(ctx, t, task.EventApprovalAnswered, describe.Join(decision, describe.Permission(a.Title)))
 }
 
-// recordApproval makes the task's row show its oldest open request.
+// recordApproval records an event about a request, and makes the task show its oldest open one.
 func (tx *Tx) recordApproval(ctx context.Context, t *TxTask, kind task.EventKind, message string) error {
 	all, err := tx.Approvals(ctx, t.ID)
 	if err != nil {
@@ -152,7 +155,7 @@ func (tx *Tx) recordApproval(ctx context.Context, t *TxTask, kind task.EventKind
 		t.ApprovalID, t.WaitingFor = all[i].ID, describe.AwaitedApproval(all[i].Title)
 	}
 	t.MarkActive(tx.Now)
-	tx.WakeOnCommit(TopicQueue(t.Lane))
+	tx.WakeOnCommit(TopicQueue(t.Lane)) // A task that waits for an answer holds no slot.
 	return tx.Record(ctx, t, kind, message)
 }
 

@@ -2,13 +2,18 @@ package ledger
 
 import (
 	"context"
+	"slices"
 
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
-// keptRepeats is how many events a task keeps of each kind that can repeat
-// without end.
+// repeatingEvents are the kinds that a task can have without end. It keeps the last keptRepeats of each.
+var repeatingEvents = []task.EventKind{
+	task.EventProgress, task.EventStalled, task.EventPaused, task.EventResumed, task.EventLateResult,
+	task.EventDelivered, task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed,
+}
+
 const keptRepeats = 100
 
 func eventColumns(e *task.Event) sqldb.Columns {
@@ -42,15 +47,12 @@ func (tx *Tx) AddEvent(ctx context.Context, t task.Task, kind task.EventKind, me
 	}
 	tx.WakeOnCommit(TopicEvents, TopicTask(t.ID))
 
-	switch kind {
-	case task.EventProgress, task.EventStalled, task.EventPaused, task.EventResumed, task.EventLateResult,
-		task.EventDelivered,
-		task.EventDeliveryDelayed, task.EventDeliveryUncertain, task.EventDeliveryFailed:
-		err := tx.Send(ctx, `DELETE FROM task_events WHERE event_id = (SELECT event_id FROM task_events
-			WHERE task_id = $1 AND kind = $2 ORDER BY event_id DESC LIMIT 1 OFFSET $3)`, t.ID, kind, keptRepeats)
-		return e, err
+	if !slices.Contains(repeatingEvents, kind) {
+		return e, nil
 	}
-	return e, nil
+	return e, tx.Send(ctx, `DELETE FROM task_events WHERE event_id = (
+		SELECT event_id FROM task_events WHERE task_id = $1 AND kind = $2 ORDER BY event_id DESC LIMIT 1 OFFSET $3)`,
+		t.ID, kind, keptRepeats)
 }
 
 // Events returns up to limit events whose ids are above after, oldest first:
@@ -61,9 +63,8 @@ func (r Reader) Events(ctx context.Context, id task.ID, after int64, limit int) 
 	if id != "" {
 		where.Add(`task_id = %s`, id)
 	}
-	return sqldb.All(ctx, r, func(e *task.Event) []any { return eventColumns(e).Fields() },
-		`SELECT `+eventColumns(&task.Event{}).Names("")+` FROM task_events `+where.String()+
-			` ORDER BY event_id LIMIT `+where.Bind(max(limit, 0)), where.Args...)
+	rest := `FROM task_events ` + where.String() + ` ORDER BY event_id LIMIT ` + where.Bind(max(limit, 0))
+	return sqldb.Select(ctx, r, eventColumns, rest, where.Args...)
 }
 
 // LastEventID returns the id of the newest event that was committed.

@@ -15,14 +15,13 @@ import (
 // retryBackoff spaces the attempts of a task.
 var retryBackoff = pace.Backoff{First: time.Second, Max: 5 * time.Minute}
 
-// EndAttempt records how seen's attempt ended, with the last that was heard of
-// it. That ends the task unless it has a retry left. A second report of the same
-// end changes nothing, so the gateway and the CLI can race to make it. Nor does
-// one of an attempt that is still in the queue.
+// EndAttempt records how seen's attempt ended, with its last progress. That ends the task unless it
+// has a retry left. It changes nothing if the attempt is not under way, so the gateway and the CLI
+// can both report the same end.
 func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending, last Progress) (task.Task, error) {
 	return l.ChangeTask(ctx, seen.ID, func(ctx context.Context, tx *Tx, t *TxTask) error {
-		// A loss is the lack of a result, so it is never a late one.
-		if t.Status.Terminal() && t.Attempt == seen.Attempt && end.Status != t.Status && end.Status != task.Lost {
+		endedOtherwise := t.Status.Terminal() && t.Attempt == seen.Attempt && end.Status != t.Status
+		if endedOtherwise && end.Status != task.Lost { // Lost is the lack of a result, and not a late one.
 			return tx.addLateResult(ctx, t.Task, end)
 		}
 		underway, err := tx.isUnderway(ctx, t.Task, seen.Attempt)
@@ -44,7 +43,7 @@ func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending
 // some other way, the report goes into its history and changes nothing.
 func (l *Ledger) ReportEnd(ctx context.Context, id task.ID, end task.Ending) (task.Task, error) {
 	return l.ChangeTask(ctx, id, func(ctx context.Context, tx *Tx, t *TxTask) error {
-		end.At = max(tx.Now, t.LastActive()) // It is after any cancel, whatever the clock did.
+		end.At = max(tx.Now, t.LastActive()) // This counts as after any cancel, even if the clock went back.
 		switch {
 		case t.Runner.Local():
 			return Conflict("errand runs task %s itself, so nothing else can report its end", id.Short())
@@ -79,37 +78,46 @@ func (tx *Tx) EndAttempt(ctx context.Context, t *TxTask, end task.Ending) error 
 		return err
 	}
 	if t.Status == task.Queued && !t.Status.CanBecome(end.Status) && t.Runner == task.RunnerImported {
-		// It has an outcome, so it ran, though its row never said so.
+		// An imported row can be queued and yet have an outcome, which shows that it ran.
 		t.Status, t.StartedAt = task.Running, t.CreatedAt
 		if err := tx.Record(ctx, t, task.EventStarted, "judging by its stored outcome"); err != nil {
 			return err
 		}
 	}
-	tx.WakeOnCommit(TopicQueue(t.Lane))
-	retry := end.Status.Failure() && t.Attempt < t.MaxAttempts
-	if t.CancelRequestedAt == 0 {
-		if retry {
-			return tx.retry(ctx, t, end)
-		}
+	tx.WakeOnCommit(TopicQueue(t.Lane)) // Its slot is free.
+	canRetry := end.Status.Failure() && t.Attempt < t.MaxAttempts
+	endedBeforeCancel := end.Status != task.Cancelled && end.At < t.CancelRequestedAt
+	switch {
+	case t.CancelRequestedAt == 0 && canRetry:
+		return tx.retry(ctx, t, end)
+	case t.CancelRequestedAt == 0, endedBeforeCancel && !canRetry:
 		return tx.recordEnd(ctx, t, end)
 	}
-	if end.Status != task.Cancelled && end.At < t.CancelRequestedAt && !retry {
-		return tx.recordEnd(ctx, t, end) // It was over before the cancel came.
-	}
+	return tx.endCancelled(ctx, t, end)
+}
 
-	reason, _, err := sqldb.First(ctx, tx, sqldb.OneText[string], `SELECT cancel_reason FROM task_runs
-		WHERE task_id = $1`, t.ID)
+// endCancelled ends a task as cancelled. If its work had another outcome, that goes into its history.
+func (tx *Tx) endCancelled(ctx context.Context, t *TxTask, end task.Ending) error {
+	reason, err := tx.CancelReason(ctx, t.ID)
 	if err != nil {
 		return err
 	}
 	cancelled := end
 	cancelled.Status, cancelled.Error, cancelled.At = task.Cancelled, reason, max(end.At, t.CancelRequestedAt)
-	if err = tx.recordEnd(ctx, t, cancelled); err != nil || end.Status == task.Cancelled {
+	if err := tx.recordEnd(ctx, t, cancelled); err != nil || end.Status == task.Cancelled {
 		return err
 	}
 	return tx.addLateResult(ctx, t.Task, end)
 }
 
+// CancelReason returns the reason that was given for a task's cancel.
+func (r Reader) CancelReason(ctx context.Context, id task.ID) (string, error) {
+	reason, _, err := sqldb.First(ctx, r, sqldb.OneText[string],
+		`SELECT cancel_reason FROM task_runs WHERE task_id = $1`, id)
+	return reason, err
+}
+
+// retry records a failed attempt, and puts the task at the head of the queue for when its pause is over.
 func (tx *Tx) retry(ctx context.Context, t *TxTask, end task.Ending) error {
 	outcome := describe.Attempt(t.Attempt, t.MaxAttempts) + " " + DescribeEnding(end)
 	due := min(end.At, tx.Now).Add(retryBackoff.Delay(t.Attempt))
@@ -130,6 +138,9 @@ func (tx *Tx) retry(ctx context.Context, t *TxTask, end task.Ending) error {
 	return tx.PutInQueue(ctx, t, t.Lane, 0, due)
 }
 
+// recordEnd is the one place where a task ends. In order: the Ending hooks run, the end is stored
+// with its event and its notice, the Ended hooks run, and the tasks that waited for this one go on.
+// The last two may end other tasks, and so call recordEnd again.
 func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 	t.Status, t.ExitCode, t.Signal, t.Error = end.Status, end.ExitCode, end.Signal, end.Error
 	t.Note, t.Files, t.DismissedAt, t.PausedAt = end.Note, end.Files, 0, 0
@@ -139,9 +150,10 @@ func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 	t.EndedAt = max(end.At, t.StartedAt, t.CreatedAt)
 	t.MarkActive(t.EndedAt)
 	if t.Runner.Local() || t.GoneSince != 0 {
-		t.Progress = "" // The outcome says it better.
+		t.Progress = "" // The outcome replaces it.
 	}
-	t.WaitingFor, t.GoneSince, t.CleanupAfter = "", 0, 0
+	t.WaitingFor, t.GoneSince = "", 0
+	t.CleanupAfter = 0 // Or CleanupTime would keep it.
 	t.CleanupAfter = tx.Retention().CleanupTime(t.Task)
 	if err := tx.runHooks(ctx, tx.opts.Hooks.Ending, t); err != nil {
 		return err
@@ -161,7 +173,8 @@ func DescribeEnding(end task.Ending) string {
 	return describe.Join(describe.Status(end.Status), cmp.Or(end.Error, end.Summary))
 }
 
-// Finish ends a task for which nothing runs.
+// Finish ends a task that has no attempt under way, and so has no retry. It takes the task out of
+// the queue, and marks it started first if the state machine requires that.
 func (tx *Tx) Finish(ctx context.Context, t *TxTask, end task.Ending) error {
 	_, err := tx.Dequeue(ctx, t.ID)
 	if err == nil && !t.Status.CanBecome(end.Status) {
@@ -174,8 +187,7 @@ func (tx *Tx) Finish(ctx context.Context, t *TxTask, end task.Ending) error {
 	return tx.recordEnd(ctx, t, end)
 }
 
-// Skip ends a task that is not to run. A step or a run sends nothing, but whoever
-// asked for any other task is told.
+// Skip ends a task that is not to run. It counts as cancelled.
 func (tx *Tx) Skip(ctx context.Context, t *TxTask, reason string) error {
 	return tx.Finish(ctx, t, task.Ending{Status: task.Cancelled, Error: describe.Skipped + reason})
 }

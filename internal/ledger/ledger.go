@@ -49,8 +49,8 @@ type Ledger struct {
 	opts Options
 
 	// Only the writer's goroutine uses these.
-	group   group
-	scratch *scratch
+	group  group
+	buffer *taskBuffer
 }
 
 // Reader has the queries that work both inside and outside a transaction. Ledger and Tx each
@@ -81,7 +81,7 @@ func open(opts Options, openDB func(sqldb.Options) (*sqldb.DB, error)) (*Ledger,
 	if opts.MaxWakes == nil {
 		opts.MaxWakes = func(string) int { return math.MaxInt }
 	}
-	l := &Ledger{opts: opts, scratch: newScratch()}
+	l := &Ledger{opts: opts, buffer: newTaskBuffer()}
 	dbOptions := sqldb.Options{Log: opts.Log, ShortLived: opts.Brief, AfterBegin: l.group.reset}
 	if opts.Offer != nil {
 		// Other nodes learn of new work through an offer, one node at a time.

@@ -28,6 +28,7 @@ type Progress struct {
 // signOfLife is how often work that only repeats itself is noted as active.
 const signOfLife = time.Minute
 
+// changes reports whether the progress is worth an event.
 func (p Progress) changes(t task.Task) bool {
 	return p.Summary != "" && p.Summary != t.Progress ||
 		p.ToolUseCount > 0 && (t.ToolUseCount == nil || p.ToolUseCount != *t.ToolUseCount)
@@ -52,16 +53,16 @@ func stalled(t task.Task) bool {
 }
 
 // RecordProgress notes that t's attempt is alive, and how it is going. It writes
-// only if there is news, so it is cheap to call with the same report again. For
-// work that runs elsewhere each report is news, since nothing else shows its life.
+// only if something has changed, so it is cheap to call with the same report again. Each report of
+// work that runs elsewhere is written, since nothing else shows that it is alive.
 func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (task.Task, error) {
 	p.Summary = sqldb.Clean(p.Summary) // Or it would never equal the stored one.
-	news, err := l.approvalNews(ctx, t.ID, p.Approvals)
+	approvals, err := l.approvalChanges(ctx, t.ID, p.Approvals)
 	if err != nil {
 		return t, err
 	}
 	reported := t.Runner == task.RunnerRemote && p.At > t.LastEventAt
-	unchanged := len(news) == 0 && !p.changes(t) && !p.changesAgent(t)
+	unchanged := len(approvals) == 0 && !p.changes(t) && !p.changesAgent(t)
 	if unchanged && !stalled(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
 		return t, nil
 	}
@@ -119,20 +120,19 @@ func (l *Ledger) RecordGone(ctx context.Context, t task.Task, reason string) (ta
 	})
 }
 
-// changeAttempt is change for news of one attempt, which is dropped if that
-// attempt is not under way.
-func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, fn Hook) (task.Task, error) {
+// changeAttempt is ChangeTask for seen's attempt. It does nothing if that is no longer under way.
+func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, change TaskChange) (task.Task, error) {
 	return l.ChangeTask(ctx, seen.ID, func(ctx context.Context, tx *Tx, t *TxTask) error {
 		underway, err := tx.isUnderway(ctx, t.Task, seen.Attempt)
 		if !underway {
 			return err
 		}
-		return fn(ctx, tx, t)
+		return change(ctx, tx, t)
 	})
 }
 
 // isUnderway reports whether an attempt of t has begun and has not ended, and this
-// node may speak for it.
+// node may record its progress and its end.
 func (r Reader) isUnderway(ctx context.Context, t task.Task, attempt int) (bool, error) {
 	if !t.Status.Active() || t.Attempt != attempt || !t.IsOn(r.Node()) && t.Runner != task.RunnerRemote {
 		return false, nil

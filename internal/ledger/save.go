@@ -72,7 +72,7 @@ func (tx *Tx) Save(ctx context.Context, t *TxTask) error {
 	if before.Status != t.Status && !before.Status.CanBecome(t.Status) {
 		return Conflict("task %s is %s, and cannot become %s", t.ID.Short(), before.Status, t.Status)
 	}
-	changed := tx.ledger.scratch.changes(before, t.Task)
+	changed := tx.ledger.buffer.changes(before, t.Task)
 	if len(changed) == 0 {
 		return nil
 	}

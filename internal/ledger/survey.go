@@ -39,15 +39,8 @@ type FlowWithTasks struct {
 // Survey reads the ledger for an audit.
 func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 	s := Survey{Counts: task.NewCounts(), BrokenJSON: map[task.ID]bool{}, Order: map[task.ID]int64{}}
-	type ranked struct {
-		task.Task
-		order int64
-	}
 	include := func(rest string, args ...any) error {
-		rows, err := sqldb.All(ctx, l, func(r *ranked) []any {
-			return append([]any{sqldb.Number(&r.order)}, taskFields(&r.Task)...)
-		},
-			`SELECT t.created_order, `+taskSelectList()+rest, args...)
+		rows, err := l.rankedTasks(ctx, ByCreation, rest, args...)
 		for _, r := range rows {
 			if _, seen := s.Order[r.ID]; !seen {
 				s.Order[r.ID], s.Tasks = r.order, append(s.Tasks, r.Task)

@@ -144,65 +144,6 @@ func (r Reader) Request(ctx context.Context, id task.ID) (task.Request, error) {
 	return *request, nil
 }
 
-// Filter selects tasks for Page. A zero field selects all.
-type Filter struct {
-	Runtime task.Runtime
-	Status  task.Status
-	// Blocked selects successes that need a person: those that OpenClaw marked
-	// so, and those whose result could not be delivered.
-	Blocked bool
-}
-
-// Cursor is a place in a list, which stays valid as rows come and go. The zero
-// Cursor is the start.
-type Cursor struct {
-	CreatedAt task.Time
-	Order     int64
-	ID        string
-}
-
-// Page returns up to limit tasks after the cursor, newest first, and the cursor
-// for the next page, which is zero after the last.
-func (r Reader) Page(ctx context.Context, filter Filter, after Cursor, limit int) ([]task.Task, Cursor, error) {
-	var where sqldb.Where
-	switch {
-	case filter.Runtime != "" && filter.Blocked:
-		where.Add(`t.runtime || '' = %s`, filter.Runtime) // Keeps a planner on task_runs_blocked.
-	case filter.Runtime != "":
-		where.Add(`t.runtime = %s`, filter.Runtime)
-	}
-	if filter.Status != "" {
-		where.Add(`t.status = %s`, filter.Status)
-	}
-	if filter.Blocked {
-		where.Add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed'
-			AND t.runner <> 'imported')`)
-	}
-	return r.PageWhere(ctx, where, after, limit)
-}
-
-// PageWhere is Page with any condition on task_runs t.
-func (r Reader) PageWhere(
-	ctx context.Context, where sqldb.Where, after Cursor, limit int,
-) ([]task.Task, Cursor, error) {
-	if after != (Cursor{}) {
-		where.Add(`(t.created_at, t.created_order, t.task_id) < (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
-	}
-	var order int64 // Ends up as that of the last row.
-	scan := sqldb.NewScanner(func(t *task.Task) []any { return append([]any{sqldb.Number(&order)}, taskFields(t)...) })
-	if after != (Cursor{}) {
-		scan.Expected = max(limit, 0) // The page before was full.
-	}
-	tasks, err := scan.All(ctx, r,
-		`SELECT t.created_order, `+taskSelectList()+where.String()+NewestFirstSQL+` LIMIT `+where.Bind(max(limit, 0)),
-		where.Args...)
-	if len(tasks) == 0 || len(tasks) < limit {
-		return tasks, Cursor{}, err
-	}
-	last := tasks[len(tasks)-1]
-	return tasks, Cursor{last.CreatedAt, order, string(last.ID)}, nil
-}
-
 // Underway returns the active tasks that are not in the queue, which are those
 // that a runner must answer for.
 func (r Reader) Underway(ctx context.Context) ([]task.Task, error) {

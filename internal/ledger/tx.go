@@ -99,8 +99,11 @@ func WriteResult[T any](ctx context.Context, l *Ledger, change func(context.Cont
 	return result, nil
 }
 
+// TaskChange changes one task inside a transaction.
+type TaskChange func(ctx context.Context, tx *Tx, t *TxTask) error
+
 // ChangeTask is Write for a change of one task. It returns the task as the change left it.
-func (l *Ledger) ChangeTask(ctx context.Context, id task.ID, change Hook) (task.Task, error) {
+func (l *Ledger) ChangeTask(ctx context.Context, id task.ID, change TaskChange) (task.Task, error) {
 	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (task.Task, error) {
 		t, err := tx.Load(ctx, id)
 		if err != nil {

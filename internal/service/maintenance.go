@@ -51,7 +51,7 @@ func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance,
 	m.Work.Flows = api.FlowWork{Reconciled: len(plan.Chores.Settle), Pruned: len(plan.Chores.PruneFlows)}
 	m.Work.Tasks = api.TaskWork{CleanupStamped: len(plan.Chores.Stamp), Pruned: len(plan.Chores.Prune)}
 	for _, v := range plan.Underway {
-		switch v.Step {
+		switch v.Action {
 		case engine.Recover:
 			m.Work.Tasks.Recovered++
 		case engine.GiveUp:
@@ -65,7 +65,7 @@ func changes(plan engine.Plan) []api.Change {
 	all := []api.Change{}
 	for _, v := range plan.Underway {
 		change := api.Change{Kind: api.KindTask, ID: string(v.Task.ID), Detail: v.Report.Reason}
-		switch v.Step {
+		switch v.Action {
 		case engine.Keep:
 			continue
 		case engine.Recover:
@@ -116,7 +116,7 @@ func staleTasks(plan engine.Plan, now task.Time, applied bool) []api.StaleTask {
 	stale := []api.StaleTask{}
 	for _, v := range plan.Underway {
 		t, age := v.Task, now.Sub(v.Task.LastActive())
-		goes := v.Step == engine.GiveUp || v.Step == engine.Recover
+		goes := v.Action == engine.GiveUp || v.Action == engine.Recover
 		if t.Status != task.Running || age < audit.StaleRunningAfter || goes && applied {
 			continue
 		}

@@ -5,29 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 )
-
-// Backup writes a consistent copy of a SQLite ledger to a new file, while others go on writing.
-func (db *DB) Backup(ctx context.Context, path string) error {
-	if db.server != nil {
-		return Errorf(ErrConflict, "the ledger is in %s; back that up with pg_dump", db.name)
-	}
-	if _, err := os.Lstat(path); err == nil {
-		return Errorf(ErrConflict, "%s exists already; name a new file, or move that one away", path)
-	}
-	source := connectSQLite(db.name, readParams)
-	defer source.Close()
-	err := copyTo(ctx, source, path)
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return Errorf(ErrConflict, "cannot write %s: %v", path, e.Err)
-	}
-	return explain(path, err)
-}
 
 // TableCount is how many rows a table has.
 type TableCount struct {
@@ -66,7 +47,7 @@ func (db *DB) CopyTo(ctx context.Context, target *DB, c Copy) (counts []TableCou
 	}
 	defer func() { _ = conn.Close(ctx) }()
 	err = pgx.BeginFunc(ctx, conn, func(to pgx.Tx) error {
-		if _, err := to.Exec(ctx, `UPDATE event_counter SET last_event_id = last_event_id`); err != nil {
+		if _, err := to.Exec(ctx, takeWriteLock); err != nil {
 			return err
 		}
 		if err := c.Check(ctx); err != nil {
@@ -118,7 +99,7 @@ func copyTable(ctx context.Context, from *sql.Tx, to pgx.Tx, table string) (int6
 		}
 		err := rows.Scan(dest...)
 		for i, c := range columns {
-			values[i] = c.fit(values[i])
+			values[i] = c.convert(values[i])
 		}
 		return values, err
 	}))
@@ -139,9 +120,9 @@ type targetColumn struct {
 	NotNull    bool
 }
 
-// fit gives a value as the ledger would read it. SQLite stores any type in any column,
-// and one of the wrong type reads as absent.
-func (c targetColumn) fit(value any) any {
+// convert returns a value from SQLite as a Field would read it. SQLite stores any type in any
+// column, and a value of the wrong type counts as absent.
+func (c targetColumn) convert(value any) any {
 	var s string
 	var n int64
 	switch {

@@ -13,20 +13,21 @@ import (
 )
 
 const (
-	// maxNews leaves room, below PostgreSQL's 8,000 bytes, for JSON's escapes.
-	maxNews = 1200
-	// quietCheck is how long a listener hears nothing before it tests its connection.
-	quietCheck = 10 * time.Second
-	relisten   = 250 * time.Millisecond
+	// maxTopicBytes bounds the topics of one notification. Escaped as JSON, they must still fit in
+	// PostgreSQL's 8,000 bytes.
+	maxTopicBytes = 1200
+	// pingAfter is how long a listener receives nothing before it tests its connection.
+	pingAfter      = 10 * time.Second
+	reconnectDelay = 250 * time.Millisecond
 )
 
-// news is what one process tells the others of a commit.
-type news struct {
+// notification is what one process tells the others of a commit.
+type notification struct {
 	From   string  `json:"from"`
 	Topics []Topic `json:"topics"`
 }
 
-// notify has the other processes woken when s commits.
+// notify sends topics to the other processes. In a transaction, they go out with its commit.
 func (db *DB) notify(ctx context.Context, s *statements, topics []Topic) error {
 	if db.opts.IsLocal != nil {
 		topics = slices.DeleteFunc(slices.Clone(topics), db.opts.IsLocal)
@@ -34,10 +35,10 @@ func (db *DB) notify(ctx context.Context, s *statements, topics []Topic) error {
 	var payloads []string
 	for rest := slices.Compact(slices.Sorted(slices.Values(topics))); len(rest) > 0; {
 		n, size := 1, len(rest[0])
-		for ; n < len(rest) && size+len(rest[n]) < maxNews; n++ {
+		for ; n < len(rest) && size+len(rest[n]) < maxTopicBytes; n++ {
 			size += len(rest[n])
 		}
-		payload, _ := json.Marshal(news{db.process, rest[:n]}) // It is all text.
+		payload, _ := json.Marshal(notification{db.process, rest[:n]}) // It is all text.
 		payloads, rest = append(payloads, string(payload)), rest[n:]
 	}
 	if payloads == nil {
@@ -56,18 +57,18 @@ func (db *DB) Announce(ctx context.Context, topic Topic) error {
 }
 
 // Listen wakes this process's watchers for the commits of all others, until ctx ends.
-// The ledger must be on PostgreSQL.
+// The database must be on PostgreSQL.
 func (db *DB) Listen(ctx context.Context) {
 	for ctx.Err() == nil {
 		db.listenOnce(ctx)
 		// What ended this connection has most likely ended the idle ones too.
 		db.server.SetMaxIdleConns(0)
 		db.server.SetMaxIdleConns(poolSize)
-		pace.Sleep(ctx, relisten)
+		pace.Sleep(ctx, reconnectDelay)
 	}
 }
 
-// listenOnce returns when its connection fails. Others report that the database is away.
+// listenOnce returns when its connection fails. It reports no error, as the next query will.
 func (db *DB) listenOnce(ctx context.Context) {
 	conn, err := pgx.ConnectConfig(ctx, db.server.Config)
 	if err != nil {
@@ -79,7 +80,7 @@ func (db *DB) listenOnce(ctx context.Context) {
 	}
 	for err == nil {
 		if err = db.receive(ctx, conn); errors.Is(err, context.DeadlineExceeded) {
-			check, cancel := context.WithTimeout(ctx, connectTime)
+			check, cancel := context.WithTimeout(ctx, connectTimeout)
 			err = conn.Ping(check)
 			cancel()
 		}
@@ -87,10 +88,10 @@ func (db *DB) listenOnce(ctx context.Context) {
 }
 
 func (db *DB) receive(ctx context.Context, conn *pgx.Conn) error {
-	ctx, cancel := context.WithTimeout(ctx, quietCheck)
+	ctx, cancel := context.WithTimeout(ctx, pingAfter)
 	defer cancel()
 	received, err := conn.WaitForNotification(ctx)
-	var n news
+	var n notification
 	if err == nil && json.Unmarshal([]byte(received.Payload), &n) == nil && n.From != db.process {
 		db.watchers.wake(n.Topics...)
 	}

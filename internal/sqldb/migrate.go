@@ -4,8 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"fmt"
 	"io/fs"
 	"regexp"
+	"strings"
 
 	"github.com/pressly/goose/v3"
 
@@ -72,4 +74,21 @@ func refuseNewer(name string, version int64) error {
 		"the ledger %swas written by a newer errand (schema %d; this one knows %d) and was left untouched; "+
 			"upgrade errand",
 		name, version, SchemaVersion)
+}
+
+// countRows says, for the log, how many records a migration found or left. An older ledger lacks some of the tables.
+func countRows(ctx context.Context, db *sql.DB) string {
+	var counts []string
+	for _, table := range []struct{ name, holds string }{
+		{"task_runs", "tasks"}, {"task_events", "events"}, {"task_outbox", "notices"}, {"cron_jobs", "jobs"},
+		{"flow_runs", "flows"},
+	} {
+		var n int64
+		if err := db.QueryRowContext(ctx, `SELECT COUNT(*) FROM `+table.name).Scan(&n); err != nil &&
+			!strings.Contains(err.Error(), "no such table") {
+			return err.Error()
+		}
+		counts = append(counts, fmt.Sprint(n, " ", table.holds))
+	}
+	return strings.Join(counts, ", ")
 }

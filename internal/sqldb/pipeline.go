@@ -12,8 +12,9 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
-// pipeline is the querier of a transaction on PostgreSQL. What is only sent waits, and travels
-// with the next statement that has an answer, since the whole fleet waits for each round trip.
+// pipeline is the querier of a transaction on PostgreSQL. It holds back what is given to send, and
+// sends that in one batch with the next exec or query. The whole fleet waits for the write lock
+// meanwhile, so each round trip counts.
 type pipeline struct {
 	conn  *sql.Conn
 	batch pgx.Batch
@@ -61,11 +62,11 @@ func (p *pipeline) queue(query string, args []any) (_ *pgx.QueuedQuery, err erro
 
 func (p *pipeline) flush(ctx context.Context) (err error) {
 	batch := p.batch
-	p.batch = (pgx.Batch{})
+	p.batch = pgx.Batch{}
 	if batch.Len() == 0 {
 		return nil
 	}
-	// The error goes round Raw, which would close the connection under its transaction.
+	// Keep the batch's error from Raw, which could close the connection in mid-transaction.
 	rawErr := p.conn.Raw(func(conn any) error {
 		err = conn.(*stdlib.Conn).Conn().SendBatch(ctx, &batch).Close()
 		return nil

@@ -4,36 +4,33 @@ import (
 	"context"
 	"crypto/sha256"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
 const (
-	// serverPatience is how long a statement may go unanswered.
-	serverPatience = 30 * time.Second
-	connectTime    = 5 * time.Second
+	// statementTimeout is how long a statement may go unanswered.
+	statementTimeout = 30 * time.Second
+	connectTimeout   = 5 * time.Second
 	// poolSize bounds one process's connections, besides the two that listen.
 	poolSize = 8
 
-	// A gateway that is frozen in a transaction holds the write lock of the whole fleet,
-	// so the server ends that. And a plan that was made while a table was small is kept
-	// as it grows, so none may read a whole table where an index would do. That
-	// makes a one-row table look costly enough to compile for, or to start workers for.
+	// The timeout is for a gateway that freezes in a transaction, which would otherwise hold the
+	// write lock of the whole fleet. Sequential scans are off because a plan that was made while a
+	// table was small is kept as it grows. That in turn inflates the cost of reading a one-row
+	// table, so JIT and parallel workers are off too.
 	sessionSettings = `SET idle_in_transaction_session_timeout = '5s'; SET enable_seqscan = off; SET jit = off; ` +
 		`SET max_parallel_workers_per_gather = 0`
 )
 
-// Postgres is a PostgreSQL database that need not be reachable.
+// Postgres is a pool of connections to a PostgreSQL database, which may be unreachable for now.
 type Postgres struct {
 	*sql.DB
 	// Name is its URL without the password.
@@ -51,7 +48,7 @@ func Dial(url string) (*Postgres, error) {
 			"with signs such as @ / # in the password percent-encoded, and check any options after the ?")
 	}
 	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTime
+		config.ConnectTimeout = connectTimeout
 	}
 	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, sessionSettings)
@@ -68,54 +65,7 @@ func Dial(url string) (*Postgres, error) {
 	}, nil
 }
 
-// Explain says what an error from the database means for the user.
-func (p *Postgres) Explain(err error) error {
-	if err == nil || errors.Is(err, context.Canceled) {
-		return err
-	}
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		class := e.Code[:2]
-		switch {
-		case class == "28":
-			return fmt.Errorf("the database %s refused the login: %s; correct the user and the password in its URL",
-				p.Name, e.Message)
-		case class == "3D":
-			return fmt.Errorf("the database %s does not exist; make it with createdb, or correct its URL", p.Name)
-		case class == "3F", e.Code == "42501":
-			return fmt.Errorf("the database %s refused: %s; its user must own a schema, as the database's owner does",
-				p.Name, e.Message)
-		case e.Code == "53100":
-			return Errorf(ErrDiskFull,
-				"the disk of the database %s is full; free some space and try again; running work goes on", p.Name)
-		// The last is from a standby.
-		case class == "08", class == "53", class == "57", e.Code == "25P03", e.Code == "25006":
-			return p.unreachable(e.Message)
-		}
-	}
-	if e, ok := errors.AsType[*net.OpError](err); ok {
-		return p.unreachable(e.Err.Error())
-	}
-	if e, ok := errors.AsType[*pgconn.ConnectError](err); ok {
-		return p.unreachable(strings.Join(strings.Fields(e.Unwrap().Error()), " "))
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return p.unreachable("it does not answer")
-	}
-	if pgconn.SafeToRetry(err) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, io.EOF) || errors.Is(err, sql.ErrTxDone) || errors.Is(err, sql.ErrConnDone) {
-		return p.unreachable("the connection was lost")
-	}
-	return fmt.Errorf("the ledger %s: %w", p.Name, err)
-}
-
-func (p *Postgres) unreachable(cause string) error {
-	return Errorf(ErrUnreachable,
-		"the database %s cannot be reached (%s); check the server and the URL. Work that is running goes on, "+
-			"and is recorded when the database is back",
-		p.Name, cause)
-}
-
-// Alone runs a migration while no other process does.
+// Alone runs a migration under a lock that keeps other processes from migrating too.
 func (p *Postgres) Alone(ctx context.Context, migrate func() error) error {
 	conn, err := pgx.ConnectConfig(ctx, p.Config)
 	if err != nil {
@@ -144,11 +94,11 @@ func OpenPostgres(ctx context.Context, p *Postgres, opts Options) (*DB, error) {
 			return nil, err
 		}
 	}
-	pool := &statements{db: direct{p.DB}, dialect: PostgreSQL, explain: p.Explain, patience: serverPatience}
+	pool := &statements{db: direct{p.DB}, dialect: PostgreSQL, explain: p.Explain, timeout: statementTimeout}
 	db := newDB(p.Name, pool, opts)
-	// Ledgers in two schemas of one database must not hear each other.
+	// Ledgers in two schemas of one database must not get each other's notifications.
 	db.server, db.channel = p, fmt.Sprintf("errand_%.8x", sha256.Sum256([]byte(schema.String)))
-	db.start(&serverWrites{db: db}, p.Close)
+	db.start(&postgresTransactions{db: db}, p.Close)
 	return db, nil
 }
 
@@ -166,12 +116,12 @@ func (p *Postgres) migrate(ctx context.Context, opts Options) error {
 	if err := migrate(ctx, p.DB, PostgreSQL, SchemaVersion); err != nil || from == 0 {
 		return p.Explain(err)
 	}
-	opts.Log.Warn("migrated the ledger", "from", from, "to", SchemaVersion, "after", census(ctx, p.DB))
+	opts.Log.Warn("migrated the ledger", "from", from, "to", SchemaVersion, "after", countRows(ctx, p.DB))
 	return nil
 }
 
-// serverWrites makes the writer's transactions on PostgreSQL.
-type serverWrites struct {
+// postgresTransactions makes the writer's transactions on PostgreSQL.
+type postgresTransactions struct {
 	db *DB
 	// These are set from begin until the transaction is over.
 	pipe  *pipeline
@@ -180,23 +130,23 @@ type serverWrites struct {
 	stop  context.CancelFunc
 }
 
-func (w *serverWrites) begin(ctx context.Context) (*statements, error) {
+func (w *postgresTransactions) begin(ctx context.Context) (*statements, error) {
 	// BEGIN and COMMIT take no context of their own, so this one bounds them.
-	ctx, stop := context.WithTimeout(ctx, 2*serverPatience)
+	ctx, stop := context.WithTimeout(ctx, 2*statementTimeout)
 	conn, err := w.db.server.Conn(ctx)
 	if err != nil {
 		stop()
 		return nil, w.db.server.Explain(err)
 	}
 	w.pipe, w.stop = &pipeline{conn: conn}, stop
-	w.stmts = &statements{db: w.pipe, dialect: PostgreSQL, explain: w.db.server.Explain, patience: serverPatience}
+	w.stmts = &statements{db: w.pipe, dialect: PostgreSQL, explain: w.db.server.Explain, timeout: statementTimeout}
 	w.tx, err = conn.BeginTx(ctx, nil)
 	return w.stmts, w.db.server.Explain(err)
 }
 
-func (w *serverWrites) commit(ctx context.Context, changed []Topic) error {
+func (w *postgresTransactions) commit(ctx context.Context, changed []Topic) error {
 	defer w.abort()
-	ctx, cancel := w.stmts.bounded(ctx)
+	ctx, cancel := w.stmts.withTimeout(ctx)
 	defer cancel()
 	if err := w.db.notify(ctx, w.stmts, changed); err != nil {
 		return err
@@ -211,7 +161,7 @@ func (w *serverWrites) commit(ctx context.Context, changed []Topic) error {
 	return w.db.server.Explain(err)
 }
 
-func (w *serverWrites) abort() {
+func (w *postgresTransactions) abort() {
 	if w.pipe == nil {
 		return
 	}

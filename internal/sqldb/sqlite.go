@@ -24,7 +24,8 @@ const (
 	readParams = "mode=ro&" + commonParams
 	// The WAL is emptied at about 6 MiB, and cut back to 8 if a reader has let it grow.
 	writeParams = "mode=rw&_txlock=immediate&" + commonParams +
-		"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=wal_autocheckpoint(1600)&_pragma=journal_size_limit(8388608)"
+		"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)" +
+		"&_pragma=wal_autocheckpoint(1600)&_pragma=journal_size_limit(8388608)"
 	createParams = "_pragma=auto_vacuum(INCREMENTAL)&_pragma=journal_mode(MEMORY)&_pragma=synchronous(OFF)"
 
 	maxReaders  = 4
@@ -59,15 +60,15 @@ func OpenSQLite(ctx context.Context, path string, opts Options) (*DB, error) {
 	explainer := func(err error) error { return explain(path, err) }
 	pool := &prepared{prepare: readers.PrepareContext}
 	db := newDB(path, &statements{db: direct{pool}, dialect: SQLite, explain: explainer}, opts)
-	db.start(&fileWrites{db: writers, explain: explainer}, func() error {
+	db.start(&sqliteTransactions{db: writers, explain: explainer}, func() error {
 		pool.close()
 		return errors.Join(readers.Close(), writers.Close()) // The last connection empties the WAL, if it can write.
 	})
 	return db, nil
 }
 
-// fileWrites makes the writer's transactions on SQLite, all on one connection.
-type fileWrites struct {
+// sqliteTransactions makes the writer's transactions on SQLite, all on one connection.
+type sqliteTransactions struct {
 	db      *sql.DB
 	explain func(error) error
 
@@ -76,7 +77,7 @@ type fileWrites struct {
 	stmts *statements
 }
 
-func (w *fileWrites) connect(ctx context.Context) (err error) {
+func (w *sqliteTransactions) connect(ctx context.Context) (err error) {
 	if w.conn != nil {
 		return nil
 	}
@@ -88,7 +89,7 @@ func (w *fileWrites) connect(ctx context.Context) (err error) {
 	return nil
 }
 
-func (w *fileWrites) begin(ctx context.Context) (*statements, error) {
+func (w *sqliteTransactions) begin(ctx context.Context) (*statements, error) {
 	err := w.connect(ctx)
 	if err == nil {
 		_, err = w.stmts.exec(ctx, `BEGIN`)
@@ -96,12 +97,12 @@ func (w *fileWrites) begin(ctx context.Context) (*statements, error) {
 	return w.stmts, err
 }
 
-func (w *fileWrites) commit(ctx context.Context, _ []Topic) error {
+func (w *sqliteTransactions) commit(ctx context.Context, _ []Topic) error {
 	_, err := w.stmts.exec(ctx, `COMMIT`)
 	return err
 }
 
-func (w *fileWrites) abort() {
+func (w *sqliteTransactions) abort() {
 	if w.conn != nil {
 		_, _ = w.conn.ExecContext(context.Background(), `ROLLBACK`) // There may be no transaction.
 		w.cache.close()
@@ -119,8 +120,8 @@ func schemaVersion(ctx context.Context, db *sql.DB, path string) (int64, error) 
 	if err != nil {
 		return 0, err
 	}
-	// A ledger is whole when it first gets its name, so this is never a new one.
-	// SQLite would take it for one, and delete its WAL.
+	// errand never leaves an empty file, since a new database is renamed into place. SQLite would
+	// take one for a new database, and delete its WAL.
 	if info.Size() == 0 {
 		return 0, damaged(path, "the file is empty")
 	}
@@ -163,21 +164,21 @@ func upgrade(ctx context.Context, readers *sql.DB, path string, opts Options) er
 	db := connectSQLite(path, writeParams)
 	defer db.Close()
 	backup := fmt.Sprintf("%s.v%d.bak", path, version)
-	if err := copyTo(ctx, db, backup); err != nil {
+	if err := snapshotTo(ctx, db, backup); err != nil {
 		return fmt.Errorf("back up before migrating: %w", explain(path, err))
 	}
-	before := census(ctx, db)
+	before := countRows(ctx, db)
 	if err := migrate(ctx, db, SQLite, SchemaVersion); err != nil {
 		return explain(path, err)
 	}
 	opts.Log.Warn("migrated the ledger", "from", version, "to", SchemaVersion,
-		"before", before, "after", census(ctx, db), "backup", backup)
+		"before", before, "after", countRows(ctx, db), "backup", backup)
 	return nil
 }
 
-// copyTo writes a database, as it stands at one moment, to a file.
-func copyTo(ctx context.Context, db *sql.DB, path string) error {
-	return build(path, func(temp string) error {
+// snapshotTo writes a database, as it stands at one moment, to a file.
+func snapshotTo(ctx context.Context, db *sql.DB, path string) error {
+	return createAtomically(path, func(temp string) error {
 		_, err := db.ExecContext(ctx, `VACUUM INTO $1`, temp)
 		return err
 	})
@@ -196,7 +197,7 @@ func setAsideWAL(path string, log *slog.Logger) error {
 
 // CreateSQLite makes an empty database with the schema of a version.
 func CreateSQLite(ctx context.Context, path string, version int64) error {
-	return build(path, func(temp string) error {
+	return createAtomically(path, func(temp string) error {
 		db := connectSQLite(temp, createParams)
 		db.SetMaxOpenConns(1)
 		err := migrate(ctx, db, SQLite, version)
@@ -207,9 +208,9 @@ func CreateSQLite(ctx context.Context, path string, version int64) error {
 	})
 }
 
-// build has fill make a database in an empty file, which gets its real name
+// createAtomically has fill make a database in an empty file, which gets its real name
 // only when it is whole and on disk.
-func build(path string, fill func(temp string) error) error {
+func createAtomically(path string, fill func(temp string) error) error {
 	temp := path + ".tmp"
 	if err := os.WriteFile(temp, nil, 0o600); err != nil {
 		return err
@@ -225,96 +226,4 @@ func build(path string, fill func(temp string) error) error {
 		return err
 	}
 	return durable.Sync(filepath.Dir(path))
-}
-
-// census counts what a migration must keep. An older ledger lacks some of the tables.
-func census(ctx context.Context, db *sql.DB) string {
-	var counts []string
-	for _, of := range [][2]string{
-		{"task_runs", "tasks"}, {"task_events", "events"}, {"task_outbox", "notices"}, {"cron_jobs", "jobs"},
-		{"flow_runs", "flows"},
-	} {
-		var n int64
-		if err := db.QueryRowContext(ctx, `SELECT COUNT(*) FROM `+of[0]).Scan(&n); err != nil &&
-			!strings.Contains(err.Error(), "no such table") {
-			return err.Error()
-		}
-		counts = append(counts, fmt.Sprint(n, " ", of[1]))
-	}
-	return strings.Join(counts, ", ")
-}
-
-// Verify reads the whole SQLite file and reports any damage, such as missing
-// pages that a WAL hides from Open. thorough also checks each index against its
-// table, which takes several times as long.
-func (db *DB) Verify(ctx context.Context, thorough bool) error {
-	if db.server != nil {
-		return nil
-	}
-	pragma := `PRAGMA quick_check(1)`
-	if thorough {
-		pragma = `PRAGMA integrity_check(1)`
-	}
-	verdict, _, err := First(ctx, db.Reads(), OneText[string], pragma)
-	if err == nil && verdict != "ok" {
-		return damaged(db.name, strings.Join(strings.Fields(verdict), " "))
-	}
-	return err
-}
-
-// Checkpoint moves the WAL into the database as far as readers allow, and waits
-// for none of them.
-func (db *DB) Checkpoint(ctx context.Context) error {
-	return db.Pragma(ctx, `PRAGMA wal_checkpoint(PASSIVE)`)
-}
-
-// Shrink returns free pages to the file system, a few at a time so that other
-// writes go on, and then empties the WAL.
-func (db *DB) Shrink(ctx context.Context) error {
-	if db.server != nil {
-		return nil
-	}
-	const pagesPerStep = 1000
-	free, err := db.Reads().Number(ctx, `PRAGMA freelist_count`)
-	for ; err == nil && free > 0; free -= pagesPerStep {
-		err = db.Pragma(ctx, fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerStep))
-	}
-	if err != nil {
-		return err
-	}
-	return db.Pragma(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`)
-}
-
-// Pragma runs a pragma on the writer's connection, between transactions.
-func (db *DB) Pragma(ctx context.Context, pragma string) error {
-	file, ok := db.writer.txs.(*fileWrites)
-	if !ok {
-		return nil
-	}
-	return db.writer.submit(ctx, job{alone: true, run: func(ctx context.Context, _ *Tx) error {
-		if err := file.connect(ctx); err != nil {
-			return err
-		}
-		// A pragma does its work as its rows are read.
-		rows, err := file.cache.QueryContext(ctx, pragma)
-		if err != nil {
-			return db.pool.explain(err)
-		}
-		defer rows.Close()
-		for rows.Next() {
-			continue
-		}
-		return db.pool.explain(rows.Err())
-	}})
-}
-
-// Prepared returns each statement that has been run on a SQLite database, for tests of their query
-// plans. No write may be in progress.
-func (db *DB) Prepared() (queries []string) {
-	for _, p := range []*prepared{db.pool.db.(direct).db.(*prepared), db.writer.txs.(*fileWrites).cache} {
-		for query := range p.cache.Range {
-			queries = append(queries, query.(string))
-		}
-	}
-	return queries
 }

@@ -10,17 +10,17 @@ import (
 type Topic string
 
 // Watch returns a channel that receives after each commit that touches the topic: those
-// of this process, and of all others while it does Listen. Commits that are close together may be told as one, so
-// watch first, then read, then wait.
+// of this process, and of all others while Listen runs. Commits that are close together
+// may cause one wake, so watch first, then read, then wait.
 func (db *DB) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
 	return db.watchers.add(topic)
 }
 
-// Wake makes a topic's watchers look again, for news that is not in the ledger.
+// Wake makes a topic's watchers look again, for a change that is not in the database.
 func (db *DB) Wake(topic Topic) { db.watchers.wake(topic) }
 
 // WakeAll makes every watcher look again, for when another process may have
-// written to the ledger or the settings have changed.
+// written or the settings have changed.
 func (db *DB) WakeAll() { db.watchers.wake(db.watchers.topics()...) }
 
 type watchers struct {

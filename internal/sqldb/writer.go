@@ -9,6 +9,10 @@ import (
 // maxGroup bounds how long the first change of a group waits for the others.
 const maxGroup = 256
 
+// takeWriteLock is the first statement of every transaction, on either engine. It returns the last
+// number that Tx.NextID has given.
+const takeWriteLock = `UPDATE event_counter SET last_event_id = last_event_id RETURNING last_event_id`
+
 var errClosed = errors.New("the ledger is closed")
 
 // writer is the one goroutine that writes. Changes that arrive during a commit
@@ -31,7 +35,7 @@ type transactions interface {
 
 type job struct {
 	run func(context.Context, *Tx) error
-	// alone runs the job between two transactions, with no tx.
+	// alone runs the job between two transactions, with a nil Tx.
 	alone  bool
 	result chan error
 }
@@ -57,7 +61,7 @@ func (w *writer) submit(ctx context.Context, j job) error {
 	j.result = make(chan error, 1)
 	select {
 	case w.jobs <- j:
-		// From here on ctx has no say: the caller must learn what was committed.
+		// The job is now waited for even if ctx ends, as the caller must learn whether it was committed.
 		return <-j.result
 	case <-w.quit:
 		return errClosed
@@ -104,6 +108,7 @@ func (w *writer) gather(j job) []job {
 	return group
 }
 
+// commit runs a group in one transaction, wakes the watchers, and answers each job.
 func (w *writer) commit(ctx context.Context, group []job) {
 	results := make([]error, len(group))
 	changed, err := w.transact(ctx, group, results)
@@ -119,14 +124,14 @@ func (w *writer) commit(ctx context.Context, group []job) {
 	}
 }
 
+// transact runs each job in a savepoint of its own, and puts its error in results. The error that
+// it returns is for the whole group.
 func (w *writer) transact(ctx context.Context, group []job, results []error) (changed []Topic, err error) {
 	s, err := w.txs.begin(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// This takes the write lock, on either engine, before anything is read.
-	firstID, err := Reader{s}.Number(ctx, `UPDATE event_counter SET last_event_id = last_event_id
-		RETURNING last_event_id`)
+	firstID, err := Reader{s}.Number(ctx, takeWriteLock)
 	if err != nil {
 		return nil, err
 	}

@@ -1,34 +1,26 @@
-// Package generate backs the tasks that have a provider make images, video or music.
+// Package generate runs media jobs: tasks for which a provider makes images, video or music.
 package generate
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
-	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/engine"
-	"github.com/errand-run/errand/internal/external/media"
-	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 
 const (
-	// sending is a task's ticket while a request that costs money may be on its way.
-	sending = "sending"
-	// callTime bounds the calls that a cancel or a stop does not cut short.
-	callTime = 30 * time.Second
+	// ticketSending is a task's ticket while a request that costs money may be on its way.
+	ticketSending = "sending"
+	// callTimeout bounds the calls that a cancel or a stop does not cut short.
+	callTimeout = 30 * time.Second
 )
 
 var (
@@ -88,8 +80,8 @@ func (r *Runner) Release(id task.ID) {
 	delete(r.jobs, id)
 }
 
-// LetGo stops following a job, and leaves it running at its provider.
-func (r *Runner) LetGo(t task.Task) {
+// Abandon stops following a job, and leaves it running at its provider.
+func (r *Runner) Abandon(t task.Task) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j := r.jobs[t.ID]
@@ -116,7 +108,7 @@ func (r *Runner) Probe(_ context.Context, t task.Task) engine.Report {
 	return engine.Report{State: engine.Unstarted}
 }
 
-// Watch has no channel of its own: news wakes the task's topic.
+// Watch has no channel of its own: a change wakes the task's topic.
 func (*Runner) Watch(context.Context, task.Task) <-chan struct{} { return nil }
 
 // TakesSlot is false: the provider does the work.
@@ -135,7 +127,7 @@ func (r *Runner) Start(_ context.Context, t task.Task) error {
 	if t.CancelRequestedAt != 0 {
 		cancel(errCancelled)
 	}
-	tell := func(report engine.Report) {
+	publish := func(report engine.Report) {
 		r.mu.Lock()
 		j.report = report
 		r.mu.Unlock()
@@ -143,14 +135,14 @@ func (r *Runner) Start(_ context.Context, t task.Task) error {
 	}
 	r.working.Go(func() {
 		defer cancel(nil)
-		end := r.run(ctx, t, func(news string) {
-			tell(engine.Report{
+		end := r.run(ctx, t, func(summary string) {
+			publish(engine.Report{
 				State:    engine.Alive,
-				Progress: ledger.Progress{At: r.Ledger.Now(), Summary: r.line(news)},
+				Progress: ledger.Progress{At: r.Ledger.Now(), Summary: r.line(summary)},
 			})
 		})
 		if r.ctx.Err() == nil {
-			tell(engine.Report{State: engine.Ended, Ending: end})
+			publish(engine.Report{State: engine.Ended, Ending: end})
 		}
 	})
 	return nil
@@ -171,166 +163,7 @@ func (r *Runner) Cancel(ctx context.Context, t task.Task) error {
 // Answer has nothing to pass on: a media job asks no permission.
 func (*Runner) Answer(context.Context, task.Task, task.Approval) error { return nil }
 
-// EndStrays has nothing to end: a media job has no process.
-func (*Runner) EndStrays(task.Task) {}
+// KillOrphans has nothing to end: a media job has no process.
+func (*Runner) KillOrphans(task.Task) {}
 
 func (r *Runner) line(text string) string { return plain.Cut(plain.Line(r.Secrets().Hide(text)), 500) }
-
-// Order is a media request as a provider's client takes it.
-type Order struct {
-	provider media.Provider
-	request  media.Request
-}
-
-// Prepare checks a request against the settings, before anything is paid for.
-func Prepare(settings *config.Config, kind string, r task.Request) (Order, error) {
-	if r.Media == nil {
-		return Order{}, errors.New("the request names no media")
-	}
-	p, name, err := settings.Model(r.Media.Model)
-	if err != nil {
-		return Order{}, err
-	}
-	if model.API(p.API) == model.Responses {
-		p.API = string(media.OpenAI) // Its images API is the same.
-	}
-	o := Order{
-		media.Provider{
-			Name:    p.Name,
-			API:     media.API(p.API),
-			BaseURL: p.BaseURL,
-			Key:     strings.TrimSpace(settings.Getenv(p.APIKeyEnv)),
-			KeyEnv:  p.APIKeyEnv,
-		},
-		media.Request{
-			Kind: media.Kind(strings.TrimSuffix(kind, "_generation")), Model: name, Prompt: r.Prompt,
-			Count: r.Media.Count, Size: r.Media.Size,
-			AspectRatio: r.Media.AspectRatio, DurationSeconds: r.Media.DurationSeconds, Lyrics: r.Media.Lyrics,
-			Inputs: falInputs(settings.FalModel(name)),
-		},
-	}
-	return o, media.Check(o.provider, o.request)
-}
-
-func falInputs(m config.FalModel) media.FalInputs {
-	return media.FalInputs{
-		Fixed: m.Inputs, Prompt: m.PromptField, Lyrics: m.LyricsField,
-		Duration: m.DurationField, DurationForm: media.DurationForm(m.DurationForm),
-		Size: m.SizeField, SizeForm: media.SizeForm(m.SizeForm),
-	}
-}
-
-// errInDoubt is for a request whose answer a crash has cost.
-var errInDoubt = errors.New("the gateway stopped while its request was with the provider, " +
-	"and errand does not send it again, as that could be paid for twice")
-
-func (r *Runner) run(ctx context.Context, t task.Task, progress func(string)) task.Ending {
-	var request task.Request
-	err := r.patiently(func() (err error) { request, err = r.Ledger.Request(r.ctx, t.ID); return err })
-	var order Order
-	if err == nil {
-		order, err = Prepare(r.Config(), t.Kind, request)
-	}
-	if err != nil {
-		return task.Ending{Status: task.Failed, Error: r.line(err.Error())}
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, t.StartedAt.Add(request.Timeout()).Sub(r.Ledger.Now()), errTimedOut)
-	defer cancel()
-	target := media.Target{
-		Dir: filepath.Join(r.Dir, string(t.ID)), Name: cmp.Or(request.Media.Filename, string(order.request.Kind)),
-		MaxBytes: r.Config().Tasks.MediaLimit.Bytes,
-	}
-	files, ticket, err := r.obtain(ctx, t.ID, order, target, progress)
-
-	var end task.Ending
-	cause := context.Cause(ctx)
-	switch {
-	case err == nil:
-		return task.Ending{
-			Status:  task.Succeeded,
-			Files:   files,
-			Summary: "made " + describe.Count(len(files), "file", "files"),
-		}
-	case errors.Is(err, errInDoubt):
-		return task.Ending{Status: task.Lost, Error: err.Error()}
-	case errors.Is(cause, errCancelled):
-		end = task.Ending{Status: task.Cancelled}
-	case errors.Is(cause, errTimedOut):
-		end = task.Ending{Status: task.TimedOut, Error: "timed out after " + describe.Duration(request.Timeout())}
-	default:
-		return task.Ending{Status: task.Failed, Error: r.line(err.Error())}
-	}
-	if ticket != nil {
-		ctx, cancel := context.WithTimeout(r.ctx, callTime)
-		defer cancel()
-		if err := media.Cancel(ctx, order.provider, *ticket); err != nil {
-			end.Note = r.line("the provider could not be told to stop: " + err.Error())
-		}
-	}
-	return end
-}
-
-// obtain gets a job's files, sending its request only if that was never sent. It also
-// returns the provider's ticket, if there is one.
-func (r *Runner) obtain(ctx context.Context, id task.ID, o Order, target media.Target, progress func(
-	string,
-)) ([]string, *media.Ticket, error) {
-	var stored string
-	err := r.patiently(func() (err error) { stored, err = r.Ledger.Ticket(r.ctx, id); return err })
-	if err != nil {
-		return nil, nil, err
-	}
-	var ticket media.Ticket
-	switch {
-	case stored == "":
-		if err := cmp.Or(ctx.Err(), r.saveTicket(r.ctx, id, sending)); err != nil {
-			return nil, nil, err
-		}
-		if o.provider.API == media.OpenAI {
-			progress("waiting for the provider")
-			files, err := media.Generate(ctx, o.provider, o.request, target)
-			return files, nil, err
-		}
-		if ticket, err = r.submit(ctx, id, o); err != nil {
-			return nil, nil, err
-		}
-	case json.Unmarshal([]byte(stored), &ticket) != nil:
-		return nil, nil, errInDoubt
-	}
-	if errors.Is(context.Cause(ctx), errTimedOut) && stored != "" {
-		// The time ran out while no gateway looked, and the files may have been ready since.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(r.ctx, callTime)
-		defer cancel()
-	}
-	files, err := media.Collect(ctx, o.provider, o.request, ticket, target, progress)
-	return files, &ticket, err
-}
-
-// submit is not cut short: without its answer, the job could be neither collected nor cancelled.
-func (r *Runner) submit(ctx context.Context, id task.ID, o Order) (media.Ticket, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTime)
-	defer cancel()
-	ticket, err := media.Submit(ctx, o.provider, o.request)
-	if err != nil {
-		return ticket, err
-	}
-	data, _ := json.Marshal(ticket) // It is all text.
-	if err := r.saveTicket(context.WithoutCancel(ctx), id, string(data)); err != nil {
-		r.Log.Warn("cannot store a media job's request id, so a restart would lose the job", "task", id, "error", err)
-	}
-	return ticket, nil
-}
-
-func (r *Runner) saveTicket(ctx context.Context, id task.ID, ticket string) error {
-	return r.patiently(func() error { return r.Ledger.SaveTicket(ctx, id, ticket) })
-}
-
-// patiently repeats a use of the ledger for as long as its database is away.
-func (r *Runner) patiently(use func() error) error {
-	for {
-		if err := use(); !errors.Is(err, ledger.ErrUnreachable) || !pace.Sleep(r.ctx, time.Second) {
-			return err
-		}
-	}
-}

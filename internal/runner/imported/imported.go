@@ -42,9 +42,11 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 	var d detail
 	_ = json.Unmarshal(t.Detail, &d) // A detail of another shape says nothing.
 	if t.Runtime == task.Cron {
-		if end, found, err := r.cronOutcome(ctx, t, d); err != nil {
+		end, found, err := r.cronOutcome(ctx, t, d)
+		if err != nil {
 			return engine.Report{State: engine.Unknown, Reason: plain.Line(err.Error())}
-		} else if found {
+		}
+		if found {
 			return engine.Report{State: engine.Ended, Ending: end}
 		}
 	}
@@ -53,14 +55,14 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 	}
 
 	gone := engine.Report{State: engine.Gone, Since: t.LastActive()}
-	visible := r.InGateway
+	canTell := r.InGateway
 	switch t.Runtime {
 	case task.Subagent:
 		gone.Reason = "its child session does not exist here"
 		if t.ChildSessionKey == "" {
 			gone.Reason, gone.MinGrace = "it never got a child session", sessionlessGrace
 		} else if d.Kind != openclaw.KindBacking {
-			visible = true // Sessions are stored, so anyone can see that there is none.
+			canTell = true // Sessions are stored, so anyone can see that there is none.
 		}
 	case task.ACP:
 		gone.Reason = "no turn of its agent is live here"
@@ -71,7 +73,7 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 	default:
 		return engine.Report{State: engine.Unknown, Reason: "its runtime is unknown"}
 	}
-	if !visible {
+	if !canTell {
 		return engine.Report{State: engine.Unknown, Reason: "only a running gateway can tell"}
 	}
 	gone.Reason = "it was active when imported from OpenClaw, and " + gone.Reason

@@ -266,8 +266,8 @@ func (r *Runner) send(ctx context.Context, t task.Task, order rundir.Order) erro
 	return fmt.Errorf("reach the shim: %w", err)
 }
 
-// EndStrays ends the processes that a dead shim left behind.
-func (r *Runner) EndStrays(t task.Task) {
+// KillOrphans ends the processes that a dead shim left behind.
+func (r *Runner) KillOrphans(t task.Task) {
 	tree := proc.Tree{Mark: rundir.EnvTaskID + "=" + string(t.ID)}
 	// After a reboot the same pid and start time could be anyone's.
 	started, _ := r.dir(t).Started()

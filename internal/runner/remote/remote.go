@@ -1,8 +1,8 @@
-// Package remote backs work that another program runs and reports. Such work is
+// Package remote follows work that another program runs and reports. Such work is
 // alive while it renews its lease.
 //
 // A lease is timed by the gateway while that is awake, never by the wall clock.
-// Time in which the harness could not have reported, because the gateway was
+// Time in which that program could not have reported, because the gateway was
 // down or the machine asleep, does not count against it.
 package remote
 

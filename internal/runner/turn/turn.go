@@ -1,4 +1,4 @@
-// Package turn backs the tasks that a built-in agent works on.
+// Package turn runs the tasks that a built-in agent works on.
 package turn
 
 import (
@@ -41,7 +41,7 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 	return engine.Report{State: engine.Unstarted}
 }
 
-// Watch has no news of its own: all of it comes through the ledger.
+// Watch has no channel of its own: each change of a turn is a commit to the ledger.
 func (Runner) Watch(context.Context, task.Task) <-chan struct{} { return nil }
 
 // TakesSlot is true, which bounds how many agents ask a model at once.
@@ -59,11 +59,11 @@ func (r Runner) Cancel(_ context.Context, t task.Task) error {
 	return nil
 }
 
-// LetGo stops the turn, which can store nothing any more.
-func (r Runner) LetGo(t task.Task) { r.Agents.Cancel(t.ChildSessionKey, t.ID) }
+// Abandon stops the turn, which can store nothing any more.
+func (r Runner) Abandon(t task.Task) { r.Agents.Cancel(t.ChildSessionKey, t.ID) }
 
 // Answer has nothing to pass on: what needs approval is a task of its own.
 func (Runner) Answer(context.Context, task.Task, task.Approval) error { return nil }
 
-// EndStrays has nothing to end, for the same reason.
-func (Runner) EndStrays(task.Task) {}
+// KillOrphans has nothing to end: each process of an agent is a task of its own.
+func (Runner) KillOrphans(task.Task) {}

@@ -28,8 +28,7 @@ func columns(t *api.Token) sqldb.Columns {
 }
 
 func query(ctx context.Context, r ledger.Reader, rest string, args ...any) ([]api.Token, error) {
-	return sqldb.All(ctx, r, func(t *api.Token) []any { return columns(t).Fields() },
-		`SELECT `+columns(&api.Token{}).Names("")+` FROM api_tokens `+rest, args...)
+	return sqldb.Select(ctx, r, columns, `FROM api_tokens `+rest, args...)
 }
 
 // All returns every token, oldest first.

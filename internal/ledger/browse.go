@@ -11,7 +11,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// These repeat the indexes task_runs_finished and task_runs_outcome. A damaged row
+// These must match the indexes task_runs_finished and task_runs_outcome. A damaged row
 // counts as finished, so that paging leaves nothing out.
 const (
 	endTime    = `COALESCE(t.ended_at, t.created_at)`
@@ -38,9 +38,9 @@ type Listing struct {
 	Total int
 }
 
-// selecting starts a WHERE clause. Its concatenations keep a planner off the indexes
-// that would need a sort.
-func (l *Ledger) selecting(s Selection, term string, args ...any) *sqldb.Where {
+// whereSelected returns a WHERE clause with one term, and those of a selection. A column is written as
+// `x || ”` to keep the query planner off its index, which would need a sort.
+func (l *Ledger) whereSelected(s Selection, term string, args ...any) *sqldb.Where {
 	where := &sqldb.Where{}
 	where.Add(term, args...)
 	if s.Runtime != "" {
@@ -95,37 +95,19 @@ func (l *Ledger) count(ctx context.Context, where *sqldb.Where) (int, error) {
 func (l *Ledger) Active(
 	ctx context.Context, s Selection, status task.Status, after Cursor, limit int,
 ) (Listing, error) {
-	return l.oldest(ctx, l.selecting(s, `t.status = %s`, status), after, limit)
+	return l.oldest(ctx, l.whereSelected(s, `t.status = %s`, status), after, limit)
 }
 
 // Asking lists the tasks that wait for an answer, oldest first.
 func (l *Ledger) Asking(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
-	return l.oldest(ctx, l.selecting(s, IsActiveSQL+` AND t.approval_id IS NOT NULL`), after, limit)
+	return l.oldest(ctx, l.whereSelected(s, IsActiveSQL+` AND t.approval_id IS NOT NULL`), after, limit)
 }
 
 func (l *Ledger) oldest(ctx context.Context, where *sqldb.Where, after Cursor, limit int) (page Listing, err error) {
 	if page.Total, err = l.count(ctx, where); err != nil || page.Total == 0 || limit == 0 {
 		return page, err
 	}
-	if after != (Cursor{}) {
-		where.Add(`(t.created_at, t.created_order, t.task_id) > (%s, %s, %s)`, after.CreatedAt, after.Order, after.ID)
-	}
-	type ranked struct {
-		task.Task
-		order int64
-	}
-	rows, err := sqldb.All(ctx, l, func(r *ranked) []any {
-		return append([]any{sqldb.Number(&r.order)}, taskFields(&r.Task)...)
-	},
-		`SELECT t.created_order, `+taskSelectList()+where.String()+OldestFirstSQL+` LIMIT `+where.Bind(limit+1),
-		where.Args...)
-	if len(rows) > limit {
-		last := rows[limit-1]
-		rows, page.Next = rows[:limit], Cursor{last.CreatedAt, last.order, string(last.ID)}
-	}
-	for _, r := range rows {
-		page.Tasks = append(page.Tasks, r.Task)
-	}
+	page.Tasks, page.Next, err = l.sortedPage(ctx, where, ByCreation, ascending, after, limit)
 	return page, err
 }
 
@@ -133,11 +115,11 @@ func (l *Ledger) oldest(ctx context.Context, where *sqldb.Where, after Cursor, l
 func (l *Ledger) Undelivered(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
 	var parts []*sqldb.Where
 	total := 0
-	// Each has its own index.
+	// These are three queries, so that each can use its own index.
 	for _, where := range []*sqldb.Where{
-		l.selecting(s, `t.delivery_status = 'failed'`),
-		l.selecting(s, `t.delivery_status = 'parent_missing'`),
-		l.selecting(s, isOverdue, l.overdueSince()),
+		l.whereSelected(s, `t.delivery_status = 'failed'`),
+		l.whereSelected(s, `t.delivery_status = 'parent_missing'`),
+		l.whereSelected(s, isOverdue, l.overdueSince()),
 	} {
 		n, err := l.count(ctx, where)
 		if err != nil {
@@ -158,16 +140,16 @@ func (l *Ledger) Finished(
 	ctx context.Context, s Selection, status task.Status, after Cursor, limit int,
 ) (Listing, error) {
 	if s.Agent == "" {
-		where := l.selecting(s, isFinished)
+		where := l.whereSelected(s, isFinished)
 		if status != "" {
 			where.Add(`t.status = %s`, status)
 		}
 		return l.lastEnded(ctx, after, limit, where)
 	}
-	// Each of an agent's two parts in a task has its own index.
+	// An agent either runs a task or asks for it, and each of those columns has its own index.
 	var parts []*sqldb.Where
 	for _, column := range []string{"agent_id", "requester_agent_id"} {
-		where := l.selecting(Selection{Runtime: s.Runtime, Words: s.Words},
+		where := l.whereSelected(Selection{Runtime: s.Runtime, Words: s.Words},
 			`t.`+column+` = %s AND t.status || '' NOT IN ('queued', 'running')`, s.Agent)
 		if status != "" {
 			where.Add(`t.status || '' = %s`, status)

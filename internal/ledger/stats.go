@@ -7,12 +7,12 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// Census is what the ledger holds and owes at one moment.
+// Census counts the tasks and the unsent notices at one moment.
 type Census struct {
 	Tasks map[Class]int
 	// QueuedSince is when the oldest task that lacks only a slot was made, or zero.
 	QueuedSince task.Time
-	// Notices counts those that are owed, and OwedSince is when the oldest became so.
+	// Notices counts those in the outbox, and OwedSince is when the oldest was enqueued.
 	Notices   int
 	OwedSince task.Time
 }
