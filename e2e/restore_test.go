@@ -230,13 +230,15 @@ func TestARestoreNeedsNeitherABackupNorAJournal(t *testing.T) {
 	s.ends(ended, task.Failed)
 	running := s.spawn("hang")
 	s.Shim(running, 1)
+	queued := s.run("echo queued >> ran", "--after", running)
 	s.damage()
 	must(t, os.RemoveAll(home.Root(s.Root).Backups()))
-	for _, id := range []string{ended, running} {
+	for _, id := range []string{ended, running, queued} {
 		must(t, os.Remove(s.RunDir(id, 1).Task().Journal()))
 	}
 
-	rig.Has(t, s.Run("restore"), "There is no backup", "2 later tasks", "1 running")
+	rig.Has(t, s.Run("restore"), "There is no backup", "2 later tasks", "1 running",
+		queued[:8]+" had not started")
 	got := s.ends(ended, task.Failed, "exit 4")
 	rig.Has(t, got.Text, "echo [secret]")
 	s.Run("tasks", "cancel", running)

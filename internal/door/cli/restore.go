@@ -68,6 +68,9 @@ func (a *App) printRestore(r backup.Report) {
 	if r.Lost > 0 {
 		a.printf("%s could not go on; see errand tasks --status lost.\n", describe.Count(r.Lost, "task", "tasks"))
 	}
+	for _, id := range r.Unknown {
+		a.printf("Task %s had not started, and nothing says what it was to do; submit it again.\n", id.Short())
+	}
 	for _, name := range r.PausedJobs {
 		a.printf("The one-shot job %s may have run, so it is paused.\n", describe.Quote(plain.Line(name)))
 	}

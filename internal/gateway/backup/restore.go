@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/internal/util/secret"
+	"github.com/errand-run/errand/task"
 )
 
 // Restore replaces a root's ledger with a backup, brought up to date from the run directories.
@@ -39,6 +40,8 @@ type Report struct {
 	Aside string `json:"movedAside,omitempty"`
 	// Later counts the tasks that the backup did not have.
 	Later int `json:"laterTasks"`
+	// Unknown are those that had not started, and whose directories do not say what they were to do.
+	Unknown []task.ID `json:"unknownTasks,omitempty"`
 	// Running and Queued count the tasks that go on, and Lost those that the restore had to give up.
 	Running int `json:"running"`
 	Queued  int `json:"queued"`

@@ -76,7 +76,10 @@ func (u *update) addLaterTasks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if known || r.Admitted == nil { // With no journal and no start, it may never have been admitted.
+		if !known && r.Admitted == nil && !r.retired {
+			u.report.Unknown = append(u.report.Unknown, r.id)
+		}
+		if known || r.Admitted == nil {
 			continue
 		}
 		u.report.Later++
