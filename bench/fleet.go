@@ -83,7 +83,7 @@ func (b *bench) fleetLifecycles(ctx context.Context, url string) error {
 		}
 		log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		n, err := fleet.Open(ctx, fleet.Options{Root: root, URL: url, Config: current, Log: log, Ledger: ledger.Options{
-			Hooks:     hooks.All(),
+			Hooks:     hooks.All(hooks.Settings{}),
 			Retention: settings.Retention,
 			Ended: func(task.Task) {
 				byFirst.Add(int64(1 - i))

@@ -23,7 +23,7 @@ func (b *bench) lifecycles(ctx context.Context) error {
 		return err
 	}
 	l, err := ledger.Open(ctx, filepath.Join(dir, "errand.sqlite"), ledger.Options{
-		Hooks:     hooks.All(),
+		Hooks:     hooks.All(hooks.Settings{}),
 		Retention: func() task.Retention { return task.Retention{Ended: time.Hour, Lost: time.Hour} },
 	})
 	if err != nil {

@@ -129,7 +129,7 @@ func (s site) ledgerPath() string { return filepath.Join(s.Root, "state", "erran
 // openLedger is for states that a kill can leave, but cannot be timed to leave.
 func (s site) openLedger(opts ledger.Options) *ledger.Ledger {
 	s.t.Helper()
-	opts.Hooks = hooks.All()
+	opts.Hooks = hooks.All(hooks.Settings{})
 	l, err := ledger.Open(s.t.Context(), s.ledgerPath(), opts)
 	must(s.t, err)
 	return l

@@ -11,6 +11,7 @@ import (
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
@@ -221,13 +222,13 @@ func (a *Admitter) repeatCommon(ctx context.Context, old original, c api.Common)
 		return c, nil // Its session and its destination are its job's.
 	}
 	if c.SessionKey == "" && old.RequesterSessionKey != "" {
-		session, found, err := a.Ledger.FindSession(ctx, old.RequesterSessionKey)
+		stored, found, err := session.Find(ctx, a.Ledger.Reader, old.RequesterSessionKey)
 		if err != nil {
 			return c, err
 		}
 		// The session of a sub-agent ends with it, and can be told nothing more.
-		if found && session.Kind == task.SessionChat {
-			c.SessionKey = session.Key
+		if found && stored.Kind == task.SessionChat {
+			c.SessionKey = stored.Key
 		}
 	}
 	if namesDestination(c) {

@@ -12,6 +12,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -179,8 +180,8 @@ func (a *Admitter) ChatSession(key, agentID string) (ledger.SessionRef, error) {
 
 // lastRoute returns the chat in which a session was last addressed, or nil.
 func (a *Admitter) lastRoute(ctx context.Context, sessionKey string) (*task.Route, error) {
-	session, _, err := a.Ledger.FindSession(ctx, sessionKey)
-	return session.LastRoute, err
+	stored, _, err := session.Find(ctx, a.Ledger.Reader, sessionKey)
+	return stored.LastRoute, err
 }
 
 // CompleteChat fills in what a chat lacks from a session's last route, if that is on the same channel.

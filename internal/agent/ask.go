@@ -9,7 +9,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/model"
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -35,10 +35,10 @@ type answer struct {
 }
 
 // ask gets the next reply from the agent's model or a fallback, and the step that would store it.
-func (t *turn) ask(ctx context.Context) (model.Reply, ledger.TurnUpdate, error) {
+func (t *turn) ask(ctx context.Context) (model.Reply, session.TurnUpdate, error) {
 	got, err := t.askUntilAvailable(ctx)
 	if err != nil {
-		return model.Reply{}, ledger.TurnUpdate{}, err
+		return model.Reply{}, session.TurnUpdate{}, err
 	}
 	t.steps++
 	secrets := t.secrets()
@@ -62,9 +62,9 @@ func (t *turn) ask(ctx context.Context) (model.Reply, ledger.TurnUpdate, error) 
 }
 
 // usageStep returns a step that counts a model's tokens and their cost.
-func (t *turn) usageStep(m *chatModel, used model.Usage) ledger.TurnUpdate {
+func (t *turn) usageStep(m *chatModel, used model.Usage) session.TurnUpdate {
 	cost, known := m.provider.Cost(m.name, used)
-	return ledger.TurnUpdate{
+	return session.TurnUpdate{
 		Day: t.agent.Day(t.Ledger.Now().Time()),
 		Usage: task.Usage{
 			InputTokens:      used.Input,
@@ -129,7 +129,7 @@ func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model
 		MaxOutput: t.agent.MaxOutputTokens,
 		OnText: func(piece string) {
 			t.draft.add(piece)
-			t.Ledger.Wake(ledger.TopicSession(t.key))
+			t.Ledger.Wake(session.Topic(t.key))
 		},
 	}
 	messages := t.fit(t.room(m, request))

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -19,7 +20,7 @@ func (t *turn) checkBudgets(ctx context.Context) error {
 			describe.Count(limit, "step", "steps"), t.agent.ID)
 	}
 	if t.agent.DailyTokens > 0 {
-		used, err := t.Ledger.TokensOn(ctx, t.agent.ID, t.agent.Day(t.Ledger.Now().Time()))
+		used, err := session.TokensOn(ctx, t.Ledger.Reader, t.agent.ID, t.agent.Day(t.Ledger.Now().Time()))
 		if err != nil {
 			return err
 		}

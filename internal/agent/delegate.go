@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -134,7 +134,7 @@ func (c *Call) startChild(ctx context.Context, job Job) (Result, error) {
 
 // checkLimit refuses another task if the session has limit active ones for which counts is true.
 func (c *Call) checkLimit(ctx context.Context, limit int, what string, counts func(task.Task) bool) error {
-	active, err := c.Ledger.ActiveTasksOf(ctx, c.key)
+	active, err := session.ActiveTasks(ctx, c.Ledger.Reader, c.key)
 	n := len(slices.DeleteFunc(active, func(t task.Task) bool { return t.ID == c.id || !counts(t) }))
 	if n >= limit {
 		return fmt.Errorf("this session has reached its limit of %d active %s; wait for one with %s, or cancel one",
@@ -145,11 +145,11 @@ func (c *Call) checkLimit(ctx context.Context, limit int, what string, counts fu
 
 func yield(ctx context.Context, c *Call, _ struct{}) (Result, error) {
 	// In this order, a task that ends meanwhile is seen in one of the two.
-	active, err := c.Ledger.ActiveTasksOf(ctx, c.key)
+	active, err := session.ActiveTasks(ctx, c.Ledger.Reader, c.key)
 	if err != nil {
 		return Result{}, err
 	}
-	inbox, err := c.Ledger.Inbox(ctx, c.key)
+	inbox, err := session.Inbox(ctx, c.Ledger.Reader, c.key)
 	if err != nil {
 		return Result{}, err
 	}
@@ -157,7 +157,7 @@ func yield(ctx context.Context, c *Call, _ struct{}) (Result, error) {
 		return t.CancelRequestedAt == 0 && (c.task == nil || t.ParentTaskID == c.taskID)
 	}) &&
 		!slices.ContainsFunc(inbox,
-			func(i ledger.Item) bool { return i.ForTask == c.taskID && i.Urgency > ledger.Quiet }) {
+			func(i session.Item) bool { return i.ForTask == c.taskID && i.Urgency > session.Quiet }) {
 		return Result{}, errors.New(
 			"none of your tasks is active, so there is nothing to wait for; give your answer now")
 	}
@@ -168,7 +168,7 @@ func yield(ctx context.Context, c *Call, _ struct{}) (Result, error) {
 // or not. Any other task is reported as missing.
 func (c *Call) ownTask(ctx context.Context, name string) (task.Task, error) {
 	name = strings.TrimSpace(name)
-	mine, err := c.Ledger.TasksOf(ctx, c.key, maxListed)
+	mine, err := session.RecentTasks(ctx, c.Ledger, c.key, maxListed)
 	if err != nil {
 		return task.Task{}, err
 	}
@@ -235,7 +235,7 @@ func subagents(ctx context.Context, c *Call, a subagentsArgs) (Result, error) {
 		return Result{}, err
 	}
 	if action == "list" {
-		tasks, err := c.Ledger.TasksOf(ctx, c.key, maxListed)
+		tasks, err := session.RecentTasks(ctx, c.Ledger, c.key, maxListed)
 		if err != nil {
 			return Result{}, err
 		}
@@ -331,17 +331,17 @@ func send(ctx context.Context, c *Call, a sendArgs) (Result, error) {
 	case child.Runner != task.RunnerAgent:
 		return Result{}, errors.New("only a sub-agent can be sent a message; cancel this task and start another")
 	case child.Status.Active():
-		item := ledger.Item{
+		item := session.Item{
 			Role:    task.RoleUser,
 			Text:    a.Message,
 			ForTask: child.ID,
-			Urgency: ledger.AtOnce,
+			Urgency: session.AtOnce,
 			Depth:   c.session.Turn.Depth + 1,
 		}
 		if mode == "steer" {
-			item.Urgency = ledger.Steering
+			item.Urgency = session.Steering
 		}
-		return Result{Text: `{"status":"sent"}`, effects: ledger.TurnUpdate{Steer: &item}}, nil
+		return Result{Text: `{"status":"sent"}`, effects: session.TurnUpdate{Steer: &item}}, nil
 	}
 	earlier, err := c.Ledger.Request(ctx, child.ID)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
@@ -20,7 +21,7 @@ import (
 const cleanUpTime = 30 * time.Second
 
 // complete ends a turn in which the model has given its answer.
-func (t *turn) complete(ctx context.Context, end ledger.TurnEnd) error {
+func (t *turn) complete(ctx context.Context, end session.TurnEnd) error {
 	end.Ending.Status, end.Until = task.Succeeded, t.deadline()
 	unstored := end.Messages
 	if t.task == nil {
@@ -32,7 +33,7 @@ func (t *turn) complete(ctx context.Context, end ledger.TurnEnd) error {
 		if over, err := t.commit(end); over || err != nil {
 			return err
 		}
-		end.TurnUpdate, end.Provisional = ledger.TurnUpdate{}, false
+		end.TurnUpdate, end.Provisional = session.TurnUpdate{}, false
 	}
 	var err error
 	if end.Ending, err = t.result(ctx, append(slices.Clone(t.history), unstored...)); err != nil {
@@ -65,7 +66,7 @@ func (t *turn) mayHaveChildren() bool {
 }
 
 // endWithReply ends a turn that has no task, and queues its reply for its route.
-func (t *turn) endWithReply(ctx context.Context, end ledger.TurnEnd, said []task.Message) error {
+func (t *turn) endWithReply(ctx context.Context, end session.TurnEnd, said []task.Message) error {
 	var last task.Message
 	for _, m := range said {
 		if m.Role == task.RoleAssistant {
@@ -79,7 +80,7 @@ func (t *turn) endWithReply(ctx context.Context, end ledger.TurnEnd, said []task
 		end = failed
 	} else if route != nil && (reply.Text != "" || len(reply.Files) > 0) {
 		files, _ := t.attachments(ctx, reply.Files) // The text is worth sending without a file that is not there.
-		end.Say = &ledger.Content{To: route.Origin, Text: reply.Text, Files: files}
+		end.Outgoing = &ledger.Content{To: route.Origin, Text: reply.Text, Files: files}
 	}
 	_, err := t.commit(end)
 	return err
@@ -94,7 +95,7 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 		checked, err = c.await(ctx, checked.ID, noDeadline)
 	}
 	if err == nil {
-		err = t.store(ledger.TurnUpdate{Reported: []task.ID{checked.ID}})
+		err = t.store(session.TurnUpdate{Reported: []task.ID{checked.ID}})
 	}
 	if checked.Status != task.Succeeded {
 		end.Status = task.Failed
@@ -105,10 +106,10 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 }
 
 // failure returns the end of a turn that went wrong.
-func (t *turn) failure(status task.Status, cause string) ledger.TurnEnd {
+func (t *turn) failure(status task.Status, cause string) session.TurnEnd {
 	cause = plain.Cut(plain.Text(t.secrets().Hide(cause)), 2000)
 	words := "The agent could not answer: " + cause
-	end := ledger.TurnEnd{Ending: task.Ending{Status: status, Error: cause}}
+	end := session.TurnEnd{Ending: task.Ending{Status: status, Error: cause}}
 	end.Messages = []task.Message{{Role: task.RoleNotice, Text: words, Failed: true}}
 	if t.task != nil {
 		return end
@@ -116,7 +117,7 @@ func (t *turn) failure(status task.Status, cause string) ledger.TurnEnd {
 	t.Log.Warn("a turn failed", "session", t.key, "error", cause)
 	turn := t.session.Turn
 	if turn.Route != nil && (turn.Asked || !t.noticesFollow() && !t.failedLastTime()) {
-		end.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
+		end.Outgoing = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
 	}
 	return end
 }
@@ -138,7 +139,7 @@ func (t *turn) failedLastTime() bool {
 }
 
 // finish cleans up after a task that has a session to itself, and stores the end.
-func (t *turn) finish(end ledger.TurnEnd) {
+func (t *turn) finish(end session.TurnEnd) {
 	if t.session.Kind == task.SessionTask && t.mayHaveChildren() {
 		if err := errors.Join(t.Browser.CloseAll(t.key), t.stopCommands()); err != nil {
 			end.Ending.Note = describe.Join(end.Ending.Note, t.oneLine("the clean-up was incomplete: "+err.Error()))
@@ -147,10 +148,10 @@ func (t *turn) finish(end ledger.TurnEnd) {
 	_, _ = t.commit(end) // It fails only if the turn is over or the gateway stops.
 }
 
-func (t *turn) commit(end ledger.TurnEnd) (over bool, err error) {
+func (t *turn) commit(end session.TurnEnd) (over bool, err error) {
 	end.ID = rand.Text()
 	err = t.retryLedger(func() (err error) {
-		over, err = t.Ledger.EndTurn(context.WithoutCancel(t.ctx), t.session, end)
+		over, err = session.EndTurn(context.WithoutCancel(t.ctx), t.Ledger, t.session, end)
 		return err
 	})
 	seam.At(seam.TurnEnded)
@@ -160,7 +161,7 @@ func (t *turn) commit(end ledger.TurnEnd) (over bool, err error) {
 func (t *turn) stopCommands() error {
 	ctx, cancel := context.WithTimeout(t.ctx, cleanUpTime)
 	defer cancel()
-	out, err := t.Ledger.ActiveTasksOf(ctx, t.key)
+	out, err := session.ActiveTasks(ctx, t.Ledger.Reader, t.key)
 	out = slices.DeleteFunc(out, func(c task.Task) bool { return c.Kind != task.KindExec })
 	for _, command := range out {
 		_, withdrawErr := t.Ledger.Withdraw(ctx, command.ID,

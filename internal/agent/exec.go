@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -63,7 +63,7 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 		return Result{}, err
 	}
 	if command.ApprovalID != "" && c.task != nil {
-		if err := c.store(ledger.TurnUpdate{
+		if err := c.store(session.TurnUpdate{
 			Progress: c.oneLine("task " + command.ID.Short() + " is waiting for " + command.WaitingFor),
 		}); err != nil {
 			return Result{}, err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/external/model"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -17,7 +18,7 @@ func (t *turn) readHistory(ctx context.Context) (history []task.Message, err err
 	const page = 200
 	tokens := 0
 	for before := t.session.LastSeq + 1; before > 1; before = history[0].Seq {
-		older, err := t.Ledger.MessagesBefore(ctx, t.key, before, page)
+		older, err := session.MessagesBefore(ctx, t.Ledger.Reader, t.key, before, page)
 		if len(older) == 0 {
 			return history, err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -90,7 +91,7 @@ func (m medium) generate(ctx context.Context, c *Call, a mediaArgs) (Result, err
 	if err != nil {
 		return Result{}, err
 	}
-	active, err := c.Ledger.ActiveTasksOf(ctx, c.key)
+	active, err := session.ActiveTasks(ctx, c.Ledger.Reader, c.key)
 	if err != nil {
 		return Result{}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -25,8 +26,8 @@ func statusTool() Tool {
 // Status returns the card that says how a session stands.
 func Status(ctx context.Context, l *ledger.Ledger, a config.Agent, s task.Session) (string, error) {
 	now := l.Now()
-	tasks, err := l.TasksOf(ctx, s.Key, maxListed)
-	tokens, tokensErr := l.TokensOn(ctx, a.ID, a.Day(now.Time()))
+	tasks, err := session.RecentTasks(ctx, l, s.Key, maxListed)
+	tokens, tokensErr := session.TokensOn(ctx, l.Reader, a.ID, a.Day(now.Time()))
 	return describe.SessionStatus(s, a.Model, tokens, tasks, now), cmp.Or(err, tokensErr)
 }
 
@@ -82,7 +83,7 @@ func message(ctx context.Context, c *Call, a messageArgs) (Result, error) {
 		{Role: task.RoleNotice, Text: strings.TrimSpace(reply.Text + "\n" + strings.Join(files, "\n"))},
 	}
 	if route != nil {
-		result.effects.Say = &ledger.Content{To: route.Origin, Text: reply.Text, Files: files}
+		result.effects.Outgoing = &ledger.Content{To: route.Origin, Text: reply.Text, Files: files}
 	}
 	return result, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/task"
 )
@@ -56,7 +57,7 @@ func (t *turn) askUntilAvailable(ctx context.Context) (answer, error) {
 	for {
 		got, err := t.askEach(ctx)
 		if err == nil {
-			t.outage = ledger.Outage{}
+			t.outage = session.Outage{}
 		}
 		down, isDown := errors.AsType[*unavailable](err)
 		if !isDown {
@@ -96,7 +97,7 @@ func (t *turn) askEach(ctx context.Context) (answer, error) {
 			return got, nil
 		case errors.Is(err, model.ErrUnavailable):
 			pauses = append(pauses, model.RetryAfter(err))
-		case ref == chosen.Model, ctx.Err() != nil, errors.Is(err, ledger.ErrTurnOver):
+		case ref == chosen.Model, ctx.Err() != nil, errors.Is(err, session.ErrTurnOver):
 			return answer{}, err
 		}
 		down.errs = append(down.errs, err)
@@ -155,7 +156,7 @@ func (t *turn) waitForNextRound(ctx context.Context, down *unavailable) error {
 		return err
 	}
 
-	wait := ledger.OutageWait{Outage: t.outage, WaitingFor: t.outage.Cause, Until: now.Add(pause)}
+	wait := session.OutageWait{Outage: t.outage, WaitingFor: t.outage.Cause, Until: now.Add(pause)}
 	wait.ID = rand.Text()
 	wait.WaitingFor += "; it keeps trying for up to " + describe.Duration(limit)
 	deadline := t.deadline()
@@ -167,11 +168,11 @@ func (t *turn) waitForNextRound(ctx context.Context, down *unavailable) error {
 		wait.Messages = []task.Message{{Role: task.RoleNotice, Text: words}}
 		turn := t.session.Turn
 		if t.task == nil && turn.Route != nil && turn.Asked {
-			wait.Say = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
+			wait.Outgoing = &ledger.Content{To: turn.Route.Origin, Text: words, Plain: true}
 		}
 	}
 	err = t.retryLedger(func() error {
-		added, err := t.Ledger.WaitOutOutage(context.WithoutCancel(t.ctx), t.session, wait)
+		added, err := session.WaitForModel(context.WithoutCancel(t.ctx), t.Ledger, t.session, wait)
 		t.history = append(t.history, added...)
 		return err
 	})

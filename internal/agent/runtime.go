@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/external/browser"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
@@ -53,7 +54,7 @@ type Job struct {
 	Kind, Label string
 	Request     task.Request
 	// From is the session that asks, in its open turn. Parent is that turn's task, or nil.
-	From   ledger.Session
+	From   session.Session
 	Parent *task.Task
 	// Route is where whoever is behind the turn can be reached, or nil.
 	Route *task.Route
@@ -107,7 +108,7 @@ func (r *Runtime) Close() {
 func (r *Runtime) Run(key string, id task.ID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	caller := ledger.TopicInboxes
+	caller := session.TopicInboxes
 	if id != "" {
 		caller = ledger.TopicTask(id)
 	}

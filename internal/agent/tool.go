@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/schema"
 	"github.com/errand-run/errand/internal/util/seam"
@@ -80,7 +81,7 @@ type Result struct {
 	Text   string
 	Failed bool
 
-	effects ledger.TurnUpdate
+	effects session.TurnUpdate
 	// afterStore runs once the result is stored.
 	afterStore func()
 }
@@ -132,7 +133,7 @@ func (t *turn) callTool(ctx context.Context, asked task.Message, calls []task.To
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if isDatabaseDown(err) || errors.Is(err, ledger.ErrTurnOver) {
+	if isDatabaseDown(err) || errors.Is(err, session.ErrTurnOver) {
 		return err // The model would take it for the tool's failure, and might do the thing again.
 	}
 	for {
@@ -144,8 +145,8 @@ func (t *turn) callTool(ctx context.Context, asked task.Message, calls []task.To
 			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed,
 			Text: plain.Cut(t.secrets().Hide(result.Text), maxOutput),
 		})
-		step.Tool, step.Listen = t.oneLine(call.Name), len(calls) == 1
-		if !step.Listen {
+		step.Tool, step.TakeSteering = t.oneLine(call.Name), len(calls) == 1
+		if !step.TakeSteering {
 			step.Progress = t.oneLine("using " + calls[1].Name)
 		}
 		// An effect that the ledger refuses is the tool's failure.
@@ -178,7 +179,7 @@ type Call struct {
 func (c *Call) ID() task.ID { return c.id }
 
 // Session returns the session whose turn it is.
-func (c *Call) Session() ledger.Session { return c.session }
+func (c *Call) Session() session.Session { return c.session }
 
 // Agent returns the settings of the agent that calls.
 func (c *Call) Agent() config.Agent { return c.agent }

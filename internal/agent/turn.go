@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/seam"
@@ -29,7 +30,7 @@ type turn struct {
 	wake   map[ledger.Topic]bool // guarded by the runtime's mu
 	draft  draft
 
-	session   ledger.Session
+	session   session.Session
 	task      *task.Task // nil for a turn that has none
 	request   task.Request
 	agent     config.Agent
@@ -48,7 +49,7 @@ type turn struct {
 	// fallback is the fallback model that last answered. It is asked first until fallbackUntil.
 	fallback      string
 	fallbackUntil task.Time
-	outage        ledger.Outage
+	outage        session.Outage
 	// garbled counts the replies in a row that had to be asked for again, and flaw is that of the last.
 	garbled int
 	flaw    string
@@ -56,7 +57,7 @@ type turn struct {
 
 // run carries the turn on from what is stored, until it ends, pauses or the gateway stops.
 func (t *turn) run(ctx context.Context) {
-	stopped, unwatch := t.Ledger.Watch(ledger.TopicStop(t.key))
+	stopped, unwatch := t.Ledger.Watch(session.TopicStop(t.key))
 	defer unwatch()
 	var open bool
 	if err := t.retryLedger(func() (err error) { open, err = t.load(t.ctx); return err }); err != nil || !open {
@@ -83,11 +84,12 @@ func (t *turn) run(ctx context.Context) {
 	}
 	cause := context.Cause(ctx)
 	switch {
-	case err == nil, errors.Is(err, ledger.ErrTurnOver), errors.Is(err, errPaused):
+	case err == nil, errors.Is(err, session.ErrTurnOver), errors.Is(err, errPaused):
 	case t.ctx.Err() == nil && isDatabaseDown(err):
 		// As after a crash, it is run again from what is stored, once that can be read.
 	case t.ctx.Err() != nil:
-		_ = t.Ledger.Suspend(context.WithoutCancel(ctx), t.session) // If this fails, the stop counts as a crash.
+		// If this fails, the stop counts as a crash.
+		_ = session.SuspendTurn(context.WithoutCancel(ctx), t.Ledger, t.session)
 	case errors.Is(cause, errCancelled):
 		t.finish(t.failure(task.Cancelled, "it was cancelled"))
 	case errors.Is(cause, errTimedOut):
@@ -106,7 +108,8 @@ func (t *turn) cancelOnStop(ctx context.Context, stopped <-chan struct{}, id str
 	for {
 		select {
 		case <-stopped:
-			if s, _, err := t.Ledger.FindSession(ctx, t.key); err == nil && (s.Turn == nil || s.Turn.ID != id) {
+			if s, _, err := session.Find(ctx, t.Ledger.Reader, t.key); err == nil &&
+				(s.Turn == nil || s.Turn.ID != id) {
 				t.cancel(errCancelled)
 			}
 		case <-ctx.Done():
@@ -122,12 +125,12 @@ func isDatabaseDown(err error) bool {
 
 // load reads the turn, and reports whether it is still open.
 func (t *turn) load(ctx context.Context) (open bool, err error) {
-	t.session, _, err = t.Ledger.FindSession(ctx, t.key)
+	t.session, _, err = session.Find(ctx, t.Ledger.Reader, t.key)
 	if !t.session.Busy || t.session.TaskID != t.taskID {
 		return false, err
 	}
 	if t.session.Turn == nil {
-		return false, t.Ledger.BeginTurn(ctx, t.key) // That frees a session whose turn cannot be read.
+		return false, session.BeginChatTurn(ctx, t.Ledger, t.key) // That frees a session whose turn cannot be read.
 	}
 	if t.taskID != "" {
 		own, err := t.Ledger.Task(ctx, t.taskID)
@@ -156,7 +159,7 @@ func (t *turn) load(ctx context.Context) (open bool, err error) {
 	// A turn that only waits, for another task or for a model, cannot be what killed the gateway.
 	_, calls := t.pendingCalls()
 	waits := t.outage.Since != 0 || len(calls) > 0 && t.tool(calls[0].Name).waits
-	t.session, err = t.Ledger.Resume(ctx, t.session, !waits)
+	t.session, err = session.ResumeTurn(ctx, t.Ledger, t.session, !waits)
 	return err == nil, err
 }
 
@@ -174,7 +177,7 @@ func (t *turn) retryLedger(use func() error) error {
 	backoff := pace.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
 	for {
 		err := use()
-		if err == nil || errors.Is(err, ledger.ErrTurnOver) || errors.Is(err, ledger.ErrConflict) ||
+		if err == nil || errors.Is(err, session.ErrTurnOver) || errors.Is(err, ledger.ErrConflict) ||
 			t.ctx.Err() != nil {
 			return err
 		}
@@ -186,11 +189,11 @@ func (t *turn) retryLedger(use func() error) error {
 }
 
 // store commits a step.
-func (t *turn) store(m ledger.TurnUpdate) error {
+func (t *turn) store(m session.TurnUpdate) error {
 	m.ID = rand.Text()
 	return t.retryLedger(func() error {
 		// What is paid for or done is stored, even while the gateway stops.
-		added, err := t.Ledger.UpdateTurn(context.WithoutCancel(t.ctx), t.session, m)
+		added, err := session.UpdateTurn(context.WithoutCancel(t.ctx), t.Ledger, t.session, m)
 		t.history = append(t.history, added...)
 		return err
 	})
@@ -198,7 +201,7 @@ func (t *turn) store(m ledger.TurnUpdate) error {
 
 // runSteps goes back and forth between the model and the tools until the model has
 // answered. The answer's step is not stored yet.
-func (t *turn) runSteps(ctx context.Context) (end ledger.TurnEnd, err error) {
+func (t *turn) runSteps(ctx context.Context) (end session.TurnEnd, err error) {
 	if t.workspace, err = t.Root.Workspace(t.agent.ID, t.agent.Workspace); err != nil {
 		return end, err
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -20,7 +20,7 @@ func same[T any](t *testing.T, what string, got, want T) {
 
 // turnFrom returns a turn that began with the message numbered first.
 func turnFrom(first int, history []task.Message) *turn {
-	return &turn{history: history, session: ledger.Session{Turn: &ledger.Turn{ID: "turn", First: int64(first)}}}
+	return &turn{history: history, session: session.Session{Turn: &session.Turn{ID: "turn", First: int64(first)}}}
 }
 
 func TestAResumedTurnMakesOnlyTheCallsThatHaveNoResult(t *testing.T) {

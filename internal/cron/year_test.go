@@ -34,7 +34,7 @@ func newScheduler(l *ledger.Ledger) *cron.Scheduler {
 			for i := range runs {
 				runs[i].Event = &ledger.SystemEvent{
 					To:   ledger.SessionRef{Key: "s", Kind: task.SessionChat},
-					Item: ledger.Item{Role: task.RoleSystem, Text: "due"},
+					Text: "due",
 				}
 			}
 			_, err := l.Fire(ctx, j, runs, next)

@@ -80,19 +80,6 @@ func Usage(u task.Usage) string {
 	return text
 }
 
-// NotWoken is the note on a task whose outcome the breaker kept from waking its agent.
-func NotWoken(wakes int) string {
-	return "its agent was not woken, having been woken " + Count(wakes, "time", "times") +
-		" in a row by its own work (max_wakes)"
-}
-
-// BreakerTripped tells a person that the breaker has stopped a chain of wakes.
-func BreakerTripped(wakes int) string {
-	return "The agent has been woken " + Count(wakes, "time", "times") +
-		" in a row by work that it started itself, so errand has stopped waking it. " +
-		"The results are kept. Write to it to go on, or see /tasks."
-}
-
 // TaskLine is a task in a chat's list: runtime, status, time, and progress or error.
 func TaskLine(t task.Task, now task.Time) string {
 	state := Status(t.Status)

@@ -18,7 +18,7 @@ import (
 	"github.com/errand-run/errand/internal/external/channel/webhook"
 	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/session/wake"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/task"
 )
@@ -26,7 +26,7 @@ import (
 // startLoops starts all that a gateway does unasked. They end with ctx.
 func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookSecret string, log *slog.Logger) {
 	scheduler := &cron.Scheduler{Ledger: w.Ledger, Fire: w.FireJob, Has: w.has, Log: log}
-	sessions := &session.Loop{
+	sessions := &wake.Loop{
 		Ledger: w.Ledger, Root: w.Root, Config: w.Config, Secrets: w.Secrets, DefaultRoute: w.DefaultRoute, Has: w.has,
 		Log:  log,
 		Turn: func(key string) { w.Agents.Run(key, "") },

@@ -26,6 +26,7 @@ import (
 	"github.com/errand-run/errand/internal/runner/remote"
 	"github.com/errand-run/errand/internal/runner/turn"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
@@ -84,13 +85,9 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Environ: func() []string { return defaultEnviron(p.Root, p.Config()) },
 	}
 	opts := ledger.Options{
-		Hooks: hooks.All(),
+		Hooks: hooks.All(hooks.Settings{MaxWakes: session.WakeLimitFrom(p.Config)}),
 		Now:   p.Now, Log: p.Log, Brief: !p.inGateway,
 		Retention: func() task.Retention { return p.Config().Retention() },
-		MaxWakes: func(id string) int {
-			a, _ := p.Config().Agent(id) // One that is gone has the defaults.
-			return a.MaxWakes
-		},
 		Ended: func(t task.Task) {
 			w.media.Release(t.ID)
 			if s.Agents != nil {

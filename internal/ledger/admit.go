@@ -34,6 +34,14 @@ type Admission struct {
 	Steps []PlannedStep
 }
 
+// SessionRef names a session, and says what to make if there is none.
+type SessionRef struct {
+	Key, AgentID string
+	Kind         task.SessionKind
+	// Route, if set, becomes its last route.
+	Route *task.Route
+}
+
 // Admit stores a new task. If one has its id or its key already, it returns
 // that one instead, so a caller that never got its answer can ask again.
 func (l *Ledger) Admit(ctx context.Context, a Admission) (task.Task, error) {
@@ -74,7 +82,7 @@ func (tx *Tx) Admit(ctx context.Context, a Admission) (*TxTask, error) {
 	case a.Needs != nil:
 		return t, tx.CheckNeeds(ctx, t)
 	}
-	if err := tx.prompt(ctx, t.Task, *a.Request, a.Depth); err != nil {
+	if err := tx.MarkReady(ctx, t, a.Request.Prompt); err != nil {
 		return t, err
 	}
 	if a.Gate != nil {
@@ -124,9 +132,6 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 		if err := hook(ctx, tx, t, a); err != nil {
 			return nil, err
 		}
-	}
-	if err := tx.openSessions(ctx, a); err != nil {
-		return nil, err
 	}
 	if a.Steps != nil {
 		return t, tx.addSteps(ctx, row, a.Steps)

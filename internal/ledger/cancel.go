@@ -87,7 +87,7 @@ func (l *Ledger) Withdraw(ctx context.Context, id task.ID, reason string) ([]tas
 func (tx *Tx) Withdraw(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
 	t, err := tx.Task(ctx, id)
 	if err == nil && t.Status.Active() {
-		err = tx.hush(ctx, id)
+		err = tx.muteReport(ctx, id)
 	}
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (tx *Tx) CancelTree(ctx context.Context, root task.ID, reason string) ([]ta
 	}
 	// What an agent started dies quietly with it, and wakes nobody.
 	for _, id := range ids {
-		if err := tx.hush(ctx, id); err != nil {
+		if err := tx.muteReport(ctx, id); err != nil {
 			return nil, err
 		}
 	}
@@ -157,7 +157,7 @@ func (tx *Tx) cancel(ctx context.Context, t *TxTask, reason string) error {
 	return nil
 }
 
-// hush keeps a task that a session asked for from reporting its end.
-func (tx *Tx) hush(ctx context.Context, id task.ID) error {
+// muteReport keeps a task that a session asked for from reporting its end.
+func (tx *Tx) muteReport(ctx context.Context, id task.ID) error {
 	return tx.Send(ctx, `UPDATE task_delivery_state SET via = $2 WHERE task_id = $1 AND via IS NOT NULL`, id, ViaNobody)
 }

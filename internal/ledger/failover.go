@@ -12,9 +12,6 @@ import (
 // ErrMoved is the answer to a node about an attempt that is no longer its own.
 var ErrMoved = Conflict("the task has been taken from this node")
 
-// nobody runs a turn that was taken from its node. That node can then store nothing more.
-const nobody = "nobody"
-
 // Verdict is what is due for a node that is silent: to be called away, or lost.
 type Verdict struct {
 	Member
@@ -153,11 +150,7 @@ func (tx *Tx) giveUpNode(ctx context.Context, m Member, what string) error {
 // requeue has another node go on with the same attempt: a turn from its transcript, a media
 // job from its ticket, or a command that never began.
 func (tx *Tx) requeue(ctx context.Context, t *TxTask, reason string) error {
-	s, _, err := tx.FindSession(ctx, t.ChildSessionKey)
-	if err == nil && s.TaskID == t.ID && s.Turn != nil {
-		s.Turn.RunBy = nobody
-		err = tx.saveSession(ctx, &s)
-	}
+	err := tx.opts.Hooks.Jobs.DetachTurn(ctx, tx, t.Task)
 	if err != nil {
 		return err
 	}

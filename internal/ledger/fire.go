@@ -29,8 +29,10 @@ type Run struct {
 
 // SystemEvent is an item for a session.
 type SystemEvent struct {
-	To SessionRef
-	Item
+	To      SessionRef
+	Text    string
+	Urgency int
+	Route   *task.Route
 }
 
 // Fire stores the runs for a job's due times, oldest first, and moves the job on to
@@ -178,7 +180,7 @@ func (tx *Tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task
 		case active >= task.MaxWaitingRuns:
 			r.Skip = fmt.Sprintf("%d earlier runs were still active, which is the limit", active)
 			r.Detail.Missed = r.Detail.DueAt != 0
-		case r.Event == nil && tx.tooManyWakes(j.AgentID, j.State.WakeDepth):
+		case r.Event == nil && tx.opts.Hooks.Jobs.Exceeded(j.AgentID, j.State.WakeDepth):
 			r.Skip = "the agent that added the job had been woken too many times in a row by its own work (max_wakes)"
 			err = tx.tripFor(ctx, j)
 		}
@@ -200,14 +202,10 @@ func (tx *Tx) addRuns(ctx context.Context, j Job, runs []Run) (tasks []task.Task
 
 // tripFor tells a job's owner that the breaker has stopped it.
 func (tx *Tx) tripFor(ctx context.Context, j Job) error {
-	s, found, err := tx.FindSession(ctx, j.SessionKey)
-	if !found {
-		return err
-	}
 	if j.Delivery.Mode == task.DeliverAnnounce && j.Delivery.Channel != task.ChannelLast {
-		return tx.trip(ctx, &s, &task.Route{Origin: j.Delivery.Origin})
+		return tx.opts.Hooks.Jobs.Announce(ctx, tx, j.SessionKey, &task.Route{Origin: j.Delivery.Origin})
 	}
-	return tx.trip(ctx, &s, nil)
+	return tx.opts.Hooks.Jobs.Announce(ctx, tx, j.SessionKey, nil)
 }
 
 func (tx *Tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Task, error) {
@@ -255,13 +253,12 @@ func (tx *Tx) addRun(ctx context.Context, j Job, r Run, mustWait bool) (task.Tas
 
 func (tx *Tx) runEvent(ctx context.Context, t *TxTask, e SystemEvent, depth int) error {
 	end := task.Ending{Status: task.Succeeded, Summary: e.Text}
-	e.Depth = depth
-	if err := tx.tell(ctx, e.To, e.Item); errors.Is(err, ErrConflict) {
+	if note, err := tx.opts.Hooks.Jobs.SendEvent(ctx, tx, e, depth); errors.Is(err, ErrConflict) {
 		end = task.Ending{Status: task.Failed, Error: err.Error()}
 	} else if err != nil {
 		return err
-	} else if tx.tooManyWakes(e.To.AgentID, depth) {
-		end.Note = describe.NotWoken(depth - 1)
+	} else {
+		end.Note = note
 	}
 	return tx.Finish(ctx, t, end)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
@@ -106,8 +107,8 @@ func TestOnlyOldSessionsOfIdleJobsArePruned(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		open := func(keys ...string) {
 			for _, key := range keys {
-				w.OK(w.Tell(w.Ctx, ledger.SessionRef{Key: key, Kind: task.SessionTask}, "",
-					ledger.Item{Role: task.RoleSystem}))
+				w.OK(session.Send(w.Ctx, w.Ledger, nil, ledger.SessionRef{Key: key, Kind: task.SessionTask}, "",
+					session.Item{Role: task.RoleSystem}))
 			}
 		}
 		open("agent:main:cron:idle:run:old", "agent:main:cron:j:run:old", "agent:main:cron:idle",

@@ -9,7 +9,6 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
-	"math"
 	"time"
 
 	"github.com/errand-run/errand/internal/sqldb"
@@ -26,9 +25,6 @@ type Options struct {
 	Now func() time.Time
 	// Ended, if set, is called for each task that ends, once that is committed.
 	Ended func(task.Task)
-	// MaxWakes is how many wakes in a row an agent may cause itself. The default is
-	// no limit.
-	MaxWakes func(agentID string) int
 	// Log hears of migrations. The default discards.
 	Log *slog.Logger
 	// Brief says that the process ends soon, so SQLite's readers may keep more in memory. A
@@ -77,9 +73,6 @@ func OnPostgres(ctx context.Context, p *sqldb.Postgres, opts Options) (*Ledger, 
 func open(opts Options, openDB func(sqldb.Options) (*sqldb.DB, error)) (*Ledger, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
-	}
-	if opts.MaxWakes == nil {
-		opts.MaxWakes = func(string) int { return math.MaxInt }
 	}
 	l := &Ledger{opts: opts, buffer: newTaskBuffer()}
 	dbOptions := sqldb.Options{Log: opts.Log, ShortLived: opts.Brief, AfterBegin: l.group.reset}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
@@ -55,7 +56,7 @@ func TestSiftFiltersSortsAndPages(t *testing.T) {
 			Same(t, name, found, c.want)
 			Same(t, name+": the last cursor", after, ledger.Cursor{})
 		}
-		Same(t, "sessions", Got(w.CountSessions(w.Ctx, "main")).Must(t), 0)
-		Same(t, "messages", len(Got(w.SinceHeartbeat(w.Ctx, "s", 1)).Must(t)), 0)
+		Same(t, "sessions", Got(session.Count(w.Ctx, w.Reader, "main")).Must(t), 0)
+		Same(t, "messages", len(Got(session.SinceHeartbeat(w.Ctx, w.Reader, "s", 1)).Must(t)), 0)
 	})
 }

@@ -32,31 +32,6 @@ func SamePlace(a, b task.Origin) bool {
 	return DestinationOf(a) == DestinationOf(b) && a.Thread() == b.Thread()
 }
 
-// MarkHeard notes that a message, whose id may be empty, has been dealt with.
-func (l *Ledger) MarkHeard(ctx context.Context, messageID string) error {
-	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
-		_, err := tx.hear(ctx, messageID)
-		return err
-	})
-}
-
-// holdNotice owes the notice that is sent if the agent does not speak for a task.
-// forParent is set if the outcome is for another task, which has its own notice.
-func (tx *Tx) holdNotice(ctx context.Context, t task.Task, w DeliveryRoute, forParent bool) error {
-	n := ResultNotice(t, w.Destination)
-	switch {
-	case w.Destination == "":
-		return nil
-	case t.Runner == task.RunnerMedia:
-		n.Due = tx.Now.Add(mediaPatience)
-	case !forParent && t.Kind != task.KindExec:
-		n.Due = tx.Now.Add(groupPatience)
-	default:
-		return nil
-	}
-	return tx.EnqueueNotice(ctx, n)
-}
-
 // held returns a task's notice that still waits for the agent, if there is one.
 func (tx *Tx) held(ctx context.Context, id task.ID) (Notice, bool, error) {
 	n, found, err := sqldb.First(ctx, tx, noticeFields,

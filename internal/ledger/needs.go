@@ -126,12 +126,7 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 	case t.Runner == task.RunnerLedger:
 		return tx.HoldAtGate(ctx, t, Gate{Title: request.Prompt, Timeout: request.Timeout()})
 	case t.Runner == task.RunnerAgent:
-		route, err := tx.DeliveryRoute(ctx, t.ID)
-		if err != nil {
-			return err
-		}
-		if err := tx.prompt(ctx, t.Task, task.Request{Prompt: describe.WithResults(request.Prompt, needs)},
-			route.Depth); err != nil {
+		if err := tx.MarkReady(ctx, t, describe.WithResults(request.Prompt, needs)); err != nil {
 			return err
 		}
 	}

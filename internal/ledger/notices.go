@@ -72,7 +72,12 @@ func (tx *Tx) enqueueNoticeFor(ctx context.Context, before task.Task, t *TxTask,
 	case err != nil:
 		return err
 	case w.Via == ViaSession && t.Status.Active() && (n.Type != NoticeApproval || w.Destination == ""):
-		return tx.reportChange(ctx, t.Task, w, n.Type != NoticeProgress)
+		for _, hook := range tx.opts.Hooks.ChangedForSession {
+			if err := hook(ctx, tx, t, w, n.Type != NoticeProgress); err != nil {
+				return err
+			}
+		}
+		return nil
 	case w.Destination == "":
 		return nil
 	case n.Type == NoticeProgress && w.statusSentAt != 0:

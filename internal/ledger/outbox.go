@@ -227,7 +227,7 @@ func (tx *Tx) settle(ctx context.Context, t *TxTask, status task.DeliveryStatus)
 	}
 	// Nobody has been told, so the audit must have time to tell.
 	t.CleanupAfter = max(t.CleanupAfter, tx.Now.Add(tx.Retention().Ended))
-	return tx.reportUndelivered(ctx, t.Task)
+	return tx.runHooks(ctx, tx.opts.Hooks.Undelivered, t)
 }
 
 // RecordParts notes how many of a notice's messages have arrived, so that no later

@@ -129,12 +129,11 @@ func (tx *Tx) claim(ctx context.Context, p place) (*TxTask, error) {
 	if t.ApprovalID == gateID {
 		return nil, tx.expireGate(ctx, t)
 	}
-	entered, err := tx.enterSession(ctx, t.Task)
-	if err != nil {
-		return nil, err
-	}
-	if !entered {
-		return nil, tx.PauseBehind(ctx, t, t.ChildSessionKey, "its turn in the session "+t.ChildSessionKey, p.seq)
+	for _, hook := range tx.opts.Hooks.Starting {
+		mayStart, err := hook(ctx, tx, t, p.seq)
+		if !mayStart || err != nil {
+			return nil, err
+		}
 	}
 	return t, tx.Start(ctx, t)
 }

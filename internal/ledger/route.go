@@ -58,3 +58,10 @@ func (w DeliveryRoute) Route(t task.Task) *task.Route {
 	}
 	return &task.Route{Origin: *t.Origin, Group: w.Via == ViaGroup}
 }
+
+// WakeDepth returns how many wakes have led to a task since a person spoke, with the
+// one that it would cause. It is zero for a task that no agent is behind.
+func (r Reader) WakeDepth(ctx context.Context, id task.ID) (int, error) {
+	w, err := r.DeliveryRoute(ctx, id)
+	return w.Depth, err
+}

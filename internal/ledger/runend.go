@@ -89,7 +89,8 @@ func (tx *Tx) reportRun(ctx context.Context, t *TxTask, j Job, alert string) err
 	if err != nil {
 		return err
 	}
-	if err = tx.tellOfRun(ctx, t, detail.SessionKey, w); err != nil || w.Destination == "" || t.Origin == nil {
+	if err = tx.opts.Hooks.Jobs.ReportRun(ctx, tx, t, detail.SessionKey, w); err != nil || w.Destination == "" ||
+		t.Origin == nil {
 		return err
 	}
 	if t.Origin.Channel == task.ChannelWebhook || t.Origin.Channel == task.ChannelCommand && alert == "" {
@@ -107,26 +108,6 @@ func (tx *Tx) reportRun(ctx context.Context, t *TxTask, j Job, alert string) err
 		c.Text, c.Files, c.Plain = strings.TrimSpace(alert+"\n\n"+result), t.Files, t.AgentID == ""
 	}
 	return tx.queueRunNotice(ctx, t, w.Destination, &c)
-}
-
-// tellOfRun tells the session that a job was asked for in. It is woken only if nothing
-// else will speak for the run.
-func (tx *Tx) tellOfRun(ctx context.Context, t *TxTask, key string, w DeliveryRoute) error {
-	s, found, err := tx.FindSession(ctx, key)
-	if !found || s.Kind != task.SessionChat || s.Key == t.ChildSessionKey {
-		return err
-	}
-	item := Item{Role: task.RoleTask, Text: describe.ForAgent(t.Task), About: t.ID, Depth: w.Depth}
-	if w.Destination == "" {
-		item.Urgency, t.Delivery = AtOnce, task.DeliverySessionQueued
-		if tx.tooManyWakes(s.AgentID, w.Depth) {
-			item.Urgency = Quiet
-		}
-		if err := tx.Save(ctx, t); err != nil {
-			return err
-		}
-	}
-	return tx.post(ctx, key, item)
 }
 
 func (tx *Tx) queueRunNotice(ctx context.Context, t *TxTask, destination string, c *Content) error {

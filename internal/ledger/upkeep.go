@@ -100,7 +100,7 @@ func (l *Ledger) DoChores(ctx context.Context, c Chores, removeFiles func(task.I
 	}
 	return errors.Join(append(errs,
 		inBatches(ctx, l, c.Stamp, (*Tx).stamp),
-		inBatches(ctx, l, c.PruneSessions, (*Tx).dropSession),
+		inBatches(ctx, l, c.PruneSessions, (*Tx).dropRunSession),
 		inBatches(ctx, l, c.Settle, (*Tx).settleFlow),
 		inBatches(ctx, l, c.PruneFlows, (*Tx).pruneFlow))...)
 }
@@ -125,15 +125,20 @@ func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*Tx, co
 
 func (tx *Tx) prune(ctx context.Context, id task.ID) error {
 	// Its result may have become owed again since it was found.
-	session, pruned, err := sqldb.First(ctx, tx, sqldb.OneText[string], `DELETE FROM task_runs AS t
+	fields := func(t *PrunedTask) []any {
+		return []any{
+			sqldb.Text(&t.ID), sqldb.Text(&t.Runtime), sqldb.Text(&t.Runner), sqldb.OptText(&t.ChildSessionKey),
+		}
+	}
+	t, pruned, err := sqldb.First(ctx, tx, fields, `DELETE FROM task_runs AS t
 		WHERE t.task_id = $1 AND `+notOwed+`
-		RETURNING CASE WHEN runtime = 'subagent' AND runner = 'agent' THEN child_session_key END`, id)
+		RETURNING task_id, runtime, runner, child_session_key`, id)
 	if !pruned {
 		return err
 	}
 	delete(tx.loaded, id)
-	if session != "" {
-		if err := tx.dropIfUnused(ctx, session); err != nil {
+	for _, hook := range tx.opts.Hooks.Pruned {
+		if err := hook(ctx, tx, t); err != nil {
 			return err
 		}
 	}

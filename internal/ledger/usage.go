@@ -31,22 +31,6 @@ func (tx *Tx) AddUsage(ctx context.Context, t *TxTask, used task.Usage) error {
 	return nil
 }
 
-func (tx *Tx) countDay(ctx context.Context, agentID, day string, tokens int64) error {
-	if tokens == 0 {
-		return nil
-	}
-	return tx.Send(ctx, `INSERT INTO agent_usage (agent_id, day, tokens) VALUES ($1, $2, $3)
-		ON CONFLICT (agent_id) DO UPDATE
-		SET tokens = excluded.tokens + CASE WHEN agent_usage.day = excluded.day THEN agent_usage.tokens
-		ELSE 0 END, day = excluded.day`,
-		agentID, day, tokens)
-}
-
-// TokensOn returns what an agent has used on a day, in all of its sessions.
-func (r Reader) TokensOn(ctx context.Context, agentID, day string) (int64, error) {
-	return r.Number(ctx, `SELECT tokens FROM agent_usage WHERE agent_id = $1 AND day = $2`, agentID, day)
-}
-
 // Ticket returns what SaveTicket stored for a task.
 func (r Reader) Ticket(ctx context.Context, id task.ID) (string, error) {
 	ticket, _, err := sqldb.First(ctx, r, sqldb.OneText[string], `SELECT ticket FROM task_runs WHERE task_id = $1`, id)

@@ -12,11 +12,10 @@ type Topic = sqldb.Topic
 
 // The topics that need no argument.
 const (
-	TopicEvents  Topic = "events"  // any new event
-	TopicOutbox  Topic = "outbox"  // a notice became owed
-	TopicInboxes Topic = "inboxes" // a session may have reason to take a turn
-	TopicJobs    Topic = "jobs"    // a job has a new due time
-	TopicNodes   Topic = "nodes"   // a node has joined, left or begun to drain
+	TopicEvents Topic = "events" // any new event
+	TopicOutbox Topic = "outbox" // a notice became owed
+	TopicJobs   Topic = "jobs"   // a job has a new due time
+	TopicNodes  Topic = "nodes"  // a node has joined, left or begun to drain
 	// No commit touches this one, so it hears only of new settings.
 	TopicSettings Topic = "settings"
 	// Nor this one, which a node of a fleet wakes whenever it has renewed its lease.
@@ -34,12 +33,6 @@ func TopicLog(id task.ID) Topic { return Topic("log " + id) }
 
 // TopicQueue is woken when work is queued in a lane, or one of its slots comes free.
 func TopicQueue(lane task.Lane) Topic { return Topic("queue " + lane) }
-
-// TopicSession covers one session's record, transcript and inbox.
-func TopicSession(key string) Topic { return Topic("session " + key) }
-
-// TopicStop is woken when a person stops the turn that a session has open.
-func TopicStop(key string) Topic { return Topic("stop " + key) }
 
 // TopicDestination covers the notices owed to one destination.
 func TopicDestination(destination string) Topic { return Topic("destination " + destination) }

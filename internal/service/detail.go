@@ -12,6 +12,7 @@ import (
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -110,12 +111,12 @@ func (s *Service) Conversation(ctx context.Context, key string) (c Conversation,
 	if err != nil {
 		return c, err
 	}
-	session, found, findErr := s.Ledger.FindSession(ctx, ref.Key)
-	c.Session = session.Session
+	stored, found, findErr := session.Find(ctx, s.Ledger.Reader, ref.Key)
+	c.Session = stored.Session
 	if !found {
 		c.Key, c.AgentID, c.Kind = ref.Key, ref.AgentID, ref.Kind
 	}
-	inbox, err := s.Ledger.Inbox(ctx, ref.Key)
+	inbox, err := session.Inbox(ctx, s.Ledger.Reader, ref.Key)
 	for _, item := range inbox {
 		if item.Role == task.RoleUser {
 			c.Queued = append(c.Queued, item.Text)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -55,7 +56,7 @@ func (s *Service) TaskMessages(ctx context.Context, t task.Task, seq int64, limi
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return nil, err
 	}
-	return answer(s.Ledger.MessagesOf(ctx, t, seq, limit))
+	return answer(session.MessagesOf(ctx, s.Ledger.Reader, t, seq, limit))
 }
 
 // AllJobRuns is JobRuns for every job at once.

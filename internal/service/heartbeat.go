@@ -10,6 +10,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
@@ -35,7 +36,7 @@ func (s *Service) AgentStates(ctx context.Context) (states []AgentState, err err
 		if a.Model != "" && !s.Root.HeartbeatsOff() {
 			state.Heartbeat = a.HeartbeatEvery.Duration
 		}
-		if state.Sessions, err = s.Ledger.CountSessions(ctx, id); err != nil {
+		if state.Sessions, err = session.Count(ctx, s.Ledger.Reader, id); err != nil {
 			return nil, explain(err)
 		}
 		states = append(states, state)
@@ -76,13 +77,13 @@ func (s *Service) LastHeartbeat(ctx context.Context) (last Heartbeat, err error)
 	}
 	for _, id := range s.Config().AgentIDs() {
 		// In this order, a session that seems idle has all of its turn's messages.
-		session, _, sessionErr := s.Ledger.FindSession(ctx, sessionkey.Main(id))
-		messages, err := s.Ledger.SinceHeartbeat(ctx, sessionkey.Main(id), api.MaxPage)
+		stored, _, sessionErr := session.Find(ctx, s.Ledger.Reader, sessionkey.Main(id))
+		messages, err := session.SinceHeartbeat(ctx, s.Ledger.Reader, sessionkey.Main(id), api.MaxPage)
 		if err = errors.Join(sessionErr, err); err != nil {
 			return last, explain(err)
 		}
 		if len(messages) > 0 && messages[0].At > last.At {
-			last = heartbeatOf(messages, session.Busy || messages[0].Seq > session.LastSeq)
+			last = heartbeatOf(messages, stored.Busy || messages[0].Seq > stored.LastSeq)
 		}
 	}
 	return last, nil

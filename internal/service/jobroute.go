@@ -11,6 +11,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -38,10 +39,10 @@ func (s *Service) jobDestination(ctx context.Context, spec task.JobSpec) (*task.
 	case spec.SessionKey == "":
 		return s.defaultJobDestination(ctx, spec.AgentID)
 	}
-	session, found, err := s.Ledger.FindSession(ctx, spec.SessionKey)
+	stored, found, err := session.Find(ctx, s.Ledger.Reader, spec.SessionKey)
 	switch {
-	case session.LastRoute != nil:
-		return &session.LastRoute.Origin, err
+	case stored.LastRoute != nil:
+		return &stored.LastRoute.Origin, err
 	case !found:
 		// [notify] may be a group, which is too wide an audience for the result of a conversation.
 		return s.ownerChat(spec.AgentID, ""), err
@@ -119,11 +120,11 @@ func (s *Service) resolveFor(ctx context.Context, spec task.JobSpec, o task.Orig
 		return task.Origin{Channel: o.Channel}, nil
 	case named.Channel != "" && named.To != "":
 	case spec.SessionKey != "":
-		session, _, err := s.Ledger.FindSession(ctx, spec.SessionKey)
+		stored, _, err := session.Find(ctx, s.Ledger.Reader, spec.SessionKey)
 		if err != nil {
 			return o, err
 		}
-		named = admission.CompleteChat(named, session.LastRoute)
+		named = admission.CompleteChat(named, stored.LastRoute)
 	case named.Account == "" && (named.Channel != "" || len(s.Config().Accounts()) == 1):
 		named = admission.CompleteChat(named, routeTo(s.ownerChat(spec.AgentID, named.Channel)))
 	}

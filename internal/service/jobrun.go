@@ -18,6 +18,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/internal/util/seam"
@@ -242,26 +243,26 @@ func ownVariables(p task.Payload) []string {
 }
 
 func (s *Service) prepareEvent(ctx context.Context, spec task.JobSpec, text string) (*ledger.SystemEvent, error) {
-	session, err := s.Admission.ChatSession(spec.SessionKey, spec.AgentID)
+	ref, err := s.Admission.ChatSession(spec.SessionKey, spec.AgentID)
 	if err != nil {
 		return nil, err
 	}
-	stored, found, err := s.Ledger.FindSession(ctx, session.Key)
+	stored, found, err := session.Find(ctx, s.Ledger.Reader, ref.Key)
 	if found && stored.Kind != task.SessionChat {
 		return nil, invalid("the session %s belongs to a task, and takes no system events; schedule a message instead",
-			session.Key)
+			ref.Key)
 	}
 	if err != nil {
 		return nil, err
 	}
-	item := ledger.Item{Role: task.RoleSystem, Text: text, Urgency: ledger.AtOnce}
+	item := session.Item{Role: task.RoleSystem, Text: text, Urgency: session.AtOnce}
 	item.Route, err = s.eventRoute(ctx, spec, stored.LastRoute)
 	// An agent whose heartbeat is off would never take the event.
-	agent, _ := s.Config().Agent(session.AgentID) // conversation has checked it.
+	agent, _ := s.Config().Agent(ref.AgentID) // conversation has checked it.
 	if spec.WakeMode == task.WakeAtHeartbeat && agent.HeartbeatEvery.Duration > 0 {
-		item.Urgency = ledger.AtHeartbeat
+		item.Urgency = session.AtHeartbeat
 	}
-	return &ledger.SystemEvent{To: session, Item: item}, err
+	return &ledger.SystemEvent{To: ref, Text: item.Text, Urgency: int(item.Urgency), Route: item.Route}, err
 }
 
 func (s *Service) prepareFlowRun(ctx context.Context, in api.RunFlow, p privateJob) (d *admission.Draft, err error) {
@@ -298,27 +299,27 @@ func (s *Service) prepareWork(
 		return s.Admission.Work(ctx, admission.Spec{Submit: in, Secrets: p.Secrets})
 	}
 	in.AgentID = cmp.Or(p.Spec.AgentID, config.MainAgent)
-	session := ledger.SessionRef{
+	ref := ledger.SessionRef{
 		Key:  strings.ToLower(fmt.Sprintf("agent:%s:cron:%s:run:%s", in.AgentID, job, in.TaskID)),
 		Kind: task.SessionTask,
 	}
 	name, named := strings.CutPrefix(p.Spec.SessionTarget, task.TargetNamed)
 	if named {
 		var err error
-		if session, err = s.Admission.ChatSession(name, in.AgentID); err != nil {
+		if ref, err = s.Admission.ChatSession(name, in.AgentID); err != nil {
 			return nil, err
 		}
-		if stored, found, err := s.Ledger.FindSession(ctx, session.Key); err != nil ||
-			found && stored.Kind != session.Kind {
-			return nil, cmp.Or(err, invalid("the session %s belongs to a task; name another", session.Key))
+		if stored, found, err := session.Find(ctx, s.Ledger.Reader, ref.Key); err != nil ||
+			found && stored.Kind != ref.Kind {
+			return nil, cmp.Or(err, invalid("the session %s belongs to a task; name another", ref.Key))
 		}
 	}
-	d, err := s.Admission.Work(ctx, admission.Spec{Submit: in, Secrets: p.Secrets, AgentSession: &session})
+	d, err := s.Admission.Work(ctx, admission.Spec{Submit: in, Secrets: p.Secrets, AgentSession: &ref})
 	if err != nil {
 		return nil, err
 	}
 	if named {
-		d.Task.RequesterSessionKey = session.Key
+		d.Task.RequesterSessionKey = ref.Key
 	}
 	return d, nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -140,15 +141,15 @@ func jsonResult[T any](value T, err error) (agent.Result, error) {
 
 // ownerOfJobs returns the session whose jobs a turn deals with: its own or, in the run
 // of a session's job, that one.
-func (s *Service) ownerOfJobs(ctx context.Context, session ledger.Session) (string, error) {
-	if session.TaskID == "" {
-		return session.Key, nil
+func (s *Service) ownerOfJobs(ctx context.Context, stored session.Session) (string, error) {
+	if stored.TaskID == "" {
+		return stored.Key, nil
 	}
-	t, err := s.Ledger.Task(ctx, session.TaskID)
+	t, err := s.Ledger.Task(ctx, stored.TaskID)
 	if t.IsJobRun() {
-		return cmp.Or(t.RunDetail().SessionKey, session.Key), nil
+		return cmp.Or(t.RunDetail().SessionKey, stored.Key), nil
 	}
-	return session.Key, err
+	return stored.Key, err
 }
 
 func ownJob(jobs []ledger.Job, name string) (found ledger.Job, err error) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/external/channel/chat"
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 )
 
 // maxConversations is how many of a service's conversations are searched for missed messages.
@@ -14,7 +14,7 @@ const maxConversations = 100
 
 // Past returns where an account has been written to, and how far that was heard.
 func (s *Service) Past(ctx context.Context, a config.Account) (past chat.Past, err error) {
-	sessions, sessionsErr := s.Ledger.ChatSessions(ctx, a.Channel, maxConversations)
+	sessions, sessionsErr := session.OnChannel(ctx, s.Ledger.Reader, a.Channel, maxConversations)
 	for _, session := range sessions {
 		r := session.LastRoute
 		if r != nil && r.Channel == a.Channel && r.AccountID == a.ID {
@@ -24,9 +24,9 @@ func (s *Service) Past(ctx context.Context, a config.Account) (past chat.Past, e
 			})
 		}
 	}
-	id, at, err := s.Ledger.LastHeard(ctx, a.Section()+" ")
+	id, at, err := session.LastReceived(ctx, s.Ledger.Reader, a.Section()+" ")
 	past.LastID, past.LastAt = id, at.Time()
-	_, restoredAt, restoreErr := s.Ledger.LastHeard(ctx, ledger.RestoreMark)
+	restoredAt, restoreErr := session.RestoredAt(ctx, s.Ledger.Reader)
 	past.RestoredAt = restoredAt.Time()
 	return past, cmp.Or(sessionsErr, err, restoreErr)
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -25,7 +25,7 @@ func (s *Service) Sessions(ctx context.Context, q api.SessionQuery) (api.Session
 	if err != nil {
 		return api.SessionPage{}, err
 	}
-	found, next, err := s.Ledger.SessionPage(ctx, after, limit)
+	found, next, err := session.Page(ctx, s.Ledger.Reader, after, limit)
 	page := api.SessionPage{Sessions: make([]task.Session, len(found)), NextCursor: formatCursor(next)}
 	for i, session := range found {
 		page.Sessions[i] = session.Session
@@ -34,18 +34,18 @@ func (s *Service) Sessions(ctx context.Context, q api.SessionQuery) (api.Session
 }
 
 // findSession returns the session that a key names, or else that of the task it names.
-func (s *Service) findSession(ctx context.Context, lookup string) (ledger.Session, error) {
+func (s *Service) findSession(ctx context.Context, lookup string) (session.Session, error) {
 	key, _, err := sessionkey.Parse(lookup, "")
 	if err != nil {
-		return ledger.Session{}, invalid("%v", err)
+		return session.Session{}, invalid("%v", err)
 	}
-	session, err := s.Ledger.Session(ctx, key)
+	stored, err := session.Get(ctx, s.Ledger.Reader, key)
 	if err != nil {
 		if t, taskErr := s.Ledger.Lookup(ctx, lookup); taskErr == nil && t.ChildSessionKey != "" {
-			session, err = s.Ledger.Session(ctx, t.ChildSessionKey)
+			stored, err = session.Get(ctx, s.Ledger.Reader, t.ChildSessionKey)
 		}
 	}
-	return session, withHint(err, "errand sessions list")
+	return stored, withHint(err, "errand sessions list")
 }
 
 // Session returns a session with its last messages.
@@ -57,16 +57,17 @@ func (s *Service) Session(ctx context.Context, lookup string, q api.TranscriptQu
 	if err != nil {
 		return api.Transcript{}, err
 	}
-	session, err := s.findSession(ctx, lookup)
+	stored, err := s.findSession(ctx, lookup)
 	if err != nil {
 		return api.Transcript{}, err
 	}
-	transcript := api.Transcript{Session: session.Session, Queued: []task.Message{}}
-	inbox, inboxErr := s.Ledger.Inbox(ctx, session.Key)
+	transcript := api.Transcript{Session: stored.Session, Queued: []task.Message{}}
+	inbox, inboxErr := session.Inbox(ctx, s.Ledger.Reader, stored.Key)
 	for _, item := range inbox {
 		transcript.Queued = append(transcript.Queued, task.Message{Role: item.Role, Text: item.Text, About: item.About})
 	}
-	transcript.Messages, err = s.Ledger.MessagesBefore(ctx, session.Key, cmp.Or(q.Before, session.LastSeq+1), limit)
+	transcript.Messages, err = session.MessagesBefore(ctx, s.Ledger.Reader, stored.Key,
+		cmp.Or(q.Before, stored.LastSeq+1), limit)
 	return answer(transcript, cmp.Or(inboxErr, err))
 }
 
@@ -83,20 +84,20 @@ func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64,
 	if err != nil {
 		return invalid("%v", err)
 	}
-	changed, stop := s.Ledger.Watch(ledger.TopicSession(key))
+	changed, stop := s.Ledger.Watch(session.Topic(key))
 	defer stop()
 	var last *api.SessionUpdate
 	for {
 		// In this order, a session that seems idle has no message that is not sent.
-		inbox, inboxErr := s.Ledger.Inbox(ctx, key)
-		session, _, err := s.Ledger.FindSession(ctx, key)
+		inbox, inboxErr := session.Inbox(ctx, s.Ledger.Reader, key)
+		stored, _, err := session.Find(ctx, s.Ledger.Reader, key)
 		if err = cmp.Or(inboxErr, err); err != nil {
 			return explain(err)
 		}
-		state := api.SessionUpdate{Seq: min(*cmp.Or(from, &session.LastSeq), session.LastSeq)}
-		for state.Seq < session.LastSeq {
-			messages, err := s.Ledger.MessagesAfter(ctx, key, state.Seq, api.MaxPage)
-			state.Seq = session.LastSeq
+		state := api.SessionUpdate{Seq: min(*cmp.Or(from, &stored.LastSeq), stored.LastSeq)}
+		for state.Seq < stored.LastSeq {
+			messages, err := session.MessagesAfter(ctx, s.Ledger.Reader, key, state.Seq, api.MaxPage)
+			state.Seq = stored.LastSeq
 			for i := 0; err == nil && i < len(messages); i++ {
 				state.Seq, last = messages[i].Seq, nil
 				err = each(api.SessionUpdate{Message: &messages[i], Seq: state.Seq})
@@ -105,7 +106,7 @@ func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64,
 				return explain(err)
 			}
 		}
-		state.Idle = !session.Busy && !slices.ContainsFunc(inbox, func(i ledger.Item) bool { return i.Wakes(session) })
+		state.Idle = !stored.Busy && !slices.ContainsFunc(inbox, func(i session.Item) bool { return i.Wakes(stored) })
 		state.Draft, from = s.Agents.Draft(key), &state.Seq
 		if last == nil || *last != state {
 			if err := each(state); err != nil {
@@ -129,7 +130,7 @@ func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said
 	if err := Authorize(ctx, TalkToAgents); err != nil {
 		return api.Said{}, err
 	}
-	session, err := s.Admission.ChatSession(in.SessionKey, in.AgentID)
+	ref, err := s.Admission.ChatSession(in.SessionKey, in.AgentID)
 	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
 		return api.Said{}, err
 	}
@@ -137,22 +138,23 @@ func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said
 	if err != nil {
 		return api.Said{}, err
 	}
-	item := ledger.Item{
+	item := session.Item{
 		Role:    task.RoleSystem,
 		Text:    s.Secrets().Hide(strings.TrimSpace(in.Text)),
-		Urgency: ledger.AtHeartbeat,
+		Urgency: session.AtHeartbeat,
 	}
 	if item.Depth, err = s.Ledger.WakeDepth(ctx, callerOf(ctx)); err != nil {
 		return api.Said{}, explain(err)
 	}
 	if mode == api.WakeNow || mode == "" && in.SessionKey != "" {
-		stored, _, err := s.Ledger.FindSession(ctx, session.Key)
+		stored, _, err := session.Find(ctx, s.Ledger.Reader, ref.Key)
 		if err != nil {
 			return api.Said{}, explain(err)
 		}
-		item.Urgency, item.Route = ledger.AtOnce, cmp.Or(stored.LastRoute, s.DefaultRoute())
+		item.Urgency, item.Route = session.AtOnce, cmp.Or(stored.LastRoute, s.DefaultRoute())
 	}
-	return answer(api.Said{SessionKey: session.Key}, s.Ledger.Tell(ctx, session, in.MessageID, item))
+	return answer(api.Said{SessionKey: ref.Key},
+		session.Send(ctx, s.Ledger, session.WakeLimitFrom(s.Config), ref, in.MessageID, item))
 }
 
 func checkMessage(text, id string) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -45,16 +46,16 @@ func commandIn(text string) (command, []string) {
 // runOnce carries out a command, and stores its effects, its reply and its message's id in
 // one change. If the message comes again it gets the same reply, and nothing is done.
 func (s *Service) runOnce(ctx context.Context, r remark, run command, args []string) (string, error) {
-	reply, err := s.Ledger.Once(ctx, r.id, r.replyTo(), func(ctx context.Context) (ledger.Reply, error) {
+	reply, err := session.RunOnce(ctx, s.Ledger, r.id, r.replyTo(), func(ctx context.Context) (session.Reply, error) {
 		text, err := run(s, ctx, r, args)
-		return ledger.Reply{Text: text}, err
+		return session.Reply{Text: text}, err
 	})
 	// A refusal is final too: an /approve that came too early must not answer a later request.
 	refusal := refusalIn(err)
 	if refusal != nil {
 		refusal.Message = s.Secrets().Hide(refusal.Message)
-		reply, err = s.Ledger.Once(ctx, r.id, r.replyTo(), func(context.Context) (ledger.Reply, error) {
-			return ledger.Reply{Text: refusal.Message, Refusal: refusal}, nil
+		reply, err = session.RunOnce(ctx, s.Ledger, r.id, r.replyTo(), func(context.Context) (session.Reply, error) {
+			return session.Reply{Text: refusal.Message, Refusal: refusal}, nil
 		})
 	}
 	if reply.Refusal != nil {
@@ -67,25 +68,25 @@ func (*Service) slashHelp(context.Context, remark, []string) (string, error) { r
 
 func (s *Service) slashTasks(ctx context.Context, r remark, _ []string) (string, error) {
 	now := s.Ledger.Now()
-	tasks, err := s.Ledger.TasksOf(ctx, r.in.Key, describe.Shown)
+	tasks, err := session.RecentTasks(ctx, s.Ledger, r.in.Key, describe.Shown)
 	tasks = slices.DeleteFunc(tasks, func(t task.Task) bool { return t.CleanupAfter != 0 && t.CleanupAfter <= now })
 	if len(tasks) > 0 || err != nil {
 		return describe.TaskList(tasks, now), err
 	}
-	active, total, err := s.Ledger.AgentCounts(ctx, r.in.AgentID)
+	active, total, err := session.CountAgentTasks(ctx, s.Ledger.Reader, r.in.AgentID)
 	return fmt.Sprintf("This conversation has no tasks. Agent %s: %d active · %d total", r.in.AgentID, active,
 		total), err
 }
 
 func (s *Service) slashStatus(ctx context.Context, r remark, _ []string) (string, error) {
-	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
+	stored, _, err := session.Find(ctx, s.Ledger.Reader, r.in.Key)
 	if err != nil {
 		return "", err
 	}
 	a, _ := s.Config().Agent(r.in.AgentID)
-	session.Key, session.AgentID = r.in.Key, r.in.AgentID
-	card, err := agent.Status(ctx, s.Ledger, a, session.Session)
-	bound, _ := sessionkey.Split(session.BoundTo)
+	stored.Key, stored.AgentID = r.in.Key, r.in.AgentID
+	card, err := agent.Status(ctx, s.Ledger, a, stored.Session)
+	bound, _ := sessionkey.Split(stored.BoundTo)
 	if bound != "" {
 		card += "\nWhat you write here goes to the coding agent " + bound + "."
 	}
@@ -93,7 +94,7 @@ func (s *Service) slashStatus(ctx context.Context, r remark, _ []string) (string
 }
 
 func (s *Service) slashStop(ctx context.Context, r remark, _ []string) (string, error) {
-	stopped, hadTurn, err := s.Ledger.Stop(ctx, r.in.Key, "stopped by "+r.sender)
+	stopped, hadTurn, err := session.Stop(ctx, s.Ledger, r.in.Key, "stopped by "+r.sender)
 	if err != nil {
 		return "", err
 	}
@@ -156,8 +157,8 @@ func slashAnswer(decision task.Decision) command {
 }
 
 func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string, error) {
-	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
-	bound, _ := sessionkey.Split(session.BoundTo)
+	stored, _, err := session.Find(ctx, s.Ledger.Reader, r.in.Key)
+	bound, _ := sessionkey.Split(stored.BoundTo)
 	verb := strings.ToLower(strings.Join(args[:min(len(args), 1)], ""))
 	switch {
 	case err != nil:
@@ -165,7 +166,7 @@ func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string
 	case verb == "close" && bound == "":
 		return "No coding agent is bound to this conversation.", nil
 	case verb == "close":
-		return s.unbind(ctx, r, session.BoundTo)
+		return s.unbind(ctx, r, stored.BoundTo)
 	case verb != "spawn" || len(args) != 2:
 		return "Write /acp spawn AGENT, such as /acp spawn codex, or /acp close.", nil
 	case bound != "":
@@ -179,7 +180,7 @@ func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string
 	if err != nil {
 		return "", err
 	}
-	err = s.Ledger.Bind(ctx, r.in, admission.KeptAgentSession(name, uuid.NewString()))
+	err = session.Bind(ctx, s.Ledger, r.in, admission.KeptAgentSession(name, uuid.NewString()))
 	return fmt.Sprintf("What you write here now goes to %s, in %s. Each message is a task. /acp close ends that.",
 		name, workspace), err
 }
@@ -187,7 +188,7 @@ func (s *Service) slashACP(ctx context.Context, r remark, args []string) (string
 // unbind closes a conversation's kept agent. Its tasks are cancelled first: the one that
 // runs would fail, and the next would start the agent again.
 func (s *Service) unbind(ctx context.Context, r remark, key string) (string, error) {
-	active, err := s.Ledger.ActiveTasksOf(ctx, r.in.Key)
+	active, err := session.ActiveTasks(ctx, s.Ledger.Reader, r.in.Key)
 	active = slices.DeleteFunc(active, func(t task.Task) bool { return t.ChildSessionKey != key })
 	for _, t := range active {
 		if err == nil {
@@ -195,7 +196,7 @@ func (s *Service) unbind(ctx context.Context, r remark, key string) (string, err
 		}
 	}
 	if err == nil {
-		err = s.Ledger.Bind(ctx, r.in, ledger.SessionRef{})
+		err = session.Bind(ctx, s.Ledger, r.in, ledger.SessionRef{})
 	}
 	if err != nil {
 		return "", err

@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
@@ -68,12 +69,12 @@ func (s *Service) HandleMessage(ctx context.Context, a config.Account, m chat.In
 	if !m.Group {
 		r.here = append(r.here, hub.Person(a, m.SenderID).InThread(m.From.Thread))
 	}
-	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
-	forOthers := m.Group && !m.Addressed && session.BoundTo == ""
+	stored, _, err := session.Find(ctx, s.Ledger.Reader, r.in.Key)
+	forOthers := m.Group && !m.Addressed && stored.BoundTo == ""
 	if err != nil || forOthers || strings.TrimSpace(m.Text) == "" {
 		return err
 	}
-	if heard, err := s.Ledger.Heard(ctx, r.id); heard || err != nil {
+	if heard, err := session.WasReceived(ctx, s.Ledger.Reader, r.id); heard || err != nil {
 		return err
 	}
 	_, err = s.take(ctx, r)
@@ -83,11 +84,13 @@ func (s *Service) HandleMessage(ctx context.Context, a config.Account, m chat.In
 	}
 	// An error is the answer, or the message would come again and again, ahead of everyone
 	// else's. If it is the ledger that fails, so does storing the answer.
-	reply := ledger.Reply{Text: s.Secrets().Hide(failure.Message)}
+	reply := session.Reply{Text: s.Secrets().Hide(failure.Message)}
 	if failure.Status >= 500 {
 		reply.Text = "errand could not take that message in: " + reply.Text
 	}
-	_, err = s.Ledger.Once(ctx, r.id, r.replyTo(), func(context.Context) (ledger.Reply, error) { return reply, nil })
+	_, err = session.RunOnce(ctx, s.Ledger, r.id, r.replyTo(), func(context.Context) (session.Reply, error) {
+		return reply, nil
+	})
 	return err
 }
 
@@ -107,12 +110,12 @@ func (s *Service) take(ctx context.Context, r remark) (reply string, err error) 
 	if run != nil {
 		return s.runOnce(ctx, r, run, args)
 	}
-	session, _, err := s.Ledger.FindSession(ctx, r.in.Key)
+	stored, _, err := session.Find(ctx, s.Ledger.Reader, r.in.Key)
 	if err != nil {
 		return "", err
 	}
-	if session.BoundTo != "" {
-		return "", s.followUp(ctx, r, session.BoundTo)
+	if stored.BoundTo != "" {
+		return "", s.followUp(ctx, r, stored.BoundTo)
 	}
 	if _, err := s.Admission.FindAgent(task.Request{AgentID: r.in.AgentID}); err != nil {
 		return "", err
@@ -125,10 +128,10 @@ func (s *Service) take(ctx context.Context, r remark) (reply string, err error) 
 	if err != nil {
 		return "", err
 	}
-	return "", s.Ledger.Tell(ctx, r.in, r.id, ledger.Item{
+	return "", session.Send(ctx, s.Ledger, session.WakeLimitFrom(s.Config), r.in, r.id, session.Item{
 		Role:    task.RoleUser,
 		Text:    r.text,
-		Urgency: ledger.AtOnce,
+		Urgency: session.AtOnce,
 		Route:   r.in.Route,
 		Depth:   depth,
 	})
@@ -164,7 +167,7 @@ func (s *Service) followUp(ctx context.Context, r remark, boundTo string) error 
 		return err
 	}
 	// The key alone would not keep a repeat from the agent, once the binding has ended.
-	return s.Ledger.MarkHeard(ctx, r.id)
+	return session.MarkReceived(ctx, s.Ledger, r.id)
 }
 
 // codingDir returns where a coding agent works for an agent's conversation, if it may.

@@ -10,6 +10,7 @@ import (
 	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -82,7 +83,7 @@ func (g gauges) readAgents(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		used, err := s.Ledger.TokensOn(ctx, id, agent.Day(s.Ledger.Now().Time()))
+		used, err := session.TokensOn(ctx, s.Ledger.Reader, id, agent.Day(s.Ledger.Now().Time()))
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -54,7 +55,7 @@ func (u *UI) chatPage(r *http.Request) (page, error) {
 func (u *UI) talkFeed(key string) feed {
 	drawnUpTo := int64(-1)
 	return feed{
-		topics: on(ledger.TopicSession(key), ledger.TopicSettings),
+		topics: on(session.Topic(key), ledger.TopicSettings),
 		gap:    40 * time.Millisecond,
 		draw: func(ctx context.Context) (parts, error) {
 			c, err := u.Service.Conversation(ctx, key)
@@ -146,7 +147,7 @@ func (u *UI) sessionPage(r *http.Request) (page, error) {
 	case err == nil:
 		p.feeds = []feed{
 			{
-				topics: on(ledger.TopicSession(stored.Key)),
+				topics: on(session.Topic(stored.Key)),
 				gap:    250 * time.Millisecond,
 				draw: func(ctx context.Context) (parts, error) {
 					found, err := u.Service.Session(ctx, key, api.TranscriptQuery{Before: before, Limit: shownMessages})

@@ -3,11 +3,9 @@ package backup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/errand-run/errand/internal/cron/schedule"
-	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
@@ -67,22 +65,6 @@ func (u *update) advanceJobs(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// settleSessions keeps agents from acting again on what they may have heard since the backup.
-func (u *update) settleSessions(ctx context.Context) error {
-	return errors.Join(
-		u.tx.Send(ctx, `UPDATE sessions SET busy = 0, turn_json = NULL WHERE busy = 1 AND task_id IS NULL`),
-		u.tx.Send(ctx, `DELETE FROM session_inbox WHERE for_task_id IS NULL AND role <> $1`, task.RoleTask),
-		// The results of tasks stay for the next turn, and wake nobody.
-		u.tx.Send(ctx, `UPDATE session_inbox SET urgency = 0 WHERE for_task_id IS NULL`),
-		// A kept coding agent that is in a turn takes no other.
-		u.tx.Send(ctx, `UPDATE sessions SET busy = 1, task_id = t.task_id FROM task_runs t
-			WHERE sessions.busy = 0 AND t.child_session_key = sessions.session_key AND t.status = 'running'
-			AND t.runner = 'process' AND t.task_id NOT IN (SELECT task_id FROM task_queue)`),
-		u.tx.Send(ctx, `INSERT INTO heard (message_id, at) VALUES ($1, $2)
-			ON CONFLICT (message_id) DO UPDATE SET at = $2`, ledger.RestoreMark, u.tx.Now),
-	)
 }
 
 // skipEventIDs passes over the ids that the old ledger may have given out since the backup. A client

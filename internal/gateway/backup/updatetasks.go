@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -39,7 +40,7 @@ func (u *update) apply(ctx context.Context) error {
 	// that has in fact run. Jobs move on before their runs end, which is what removes a one-shot.
 	for _, step := range []func(context.Context) error{
 		u.skipEventIDs, u.revokeTokens, u.advanceJobs, u.addLaterTasks, u.enterStarts, u.enterEnds,
-		u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, u.settleSessions,
+		u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, func(ctx context.Context) error { return session.ResetAfterRestore(ctx, u.tx) },
 	} {
 		if err := step(ctx); err != nil {
 			return err

@@ -3,13 +3,35 @@
 // tests. It is apart from package gateway so that they need not import the doors.
 package hooks
 
-import "github.com/errand-run/errand/internal/ledger"
+import (
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
+)
+
+// Settings are what the hooks need from the config. The zero value sets no limits.
+type Settings struct {
+	MaxWakes session.WakeLimit
+}
 
 // All returns what each feature does in the change of a task, in the order in which it happens.
-func All() ledger.Hooks {
+func All(settings Settings) ledger.Hooks {
+	requester := session.Reporter{Limit: settings.MaxWakes}
 	return ledger.Hooks{
 		Creating: []ledger.CreatingHook{
 			ledger.JoinFlow,
+		},
+		Stored: []ledger.StoredHook{
+			session.OpenForTask,
+		},
+		Ready: []ledger.ReadyHook{
+			session.Prompt,
+		},
+		Starting: []ledger.StartingHook{
+			// A session runs one task at a time.
+			session.Enter,
+		},
+		ChangedForSession: []ledger.ChangeHook{
+			requester.ReportChange,
 		},
 		Saved: []ledger.SavedHook{
 			// A flow's status follows its tasks.
@@ -18,18 +40,25 @@ func All() ledger.Hooks {
 			ledger.FollowDelivery,
 		},
 		Retrying: []ledger.Hook{
-			ledger.LeaveSession,
-			ledger.PromptAgain,
+			session.Leave,
+			session.PromptAgain,
 		},
 		Ending: []ledger.Hook{
 			// The session that asked for the task decides who is told.
-			ledger.ReportToSession,
+			requester.ReportEnd,
 		},
 		Ended: []ledger.Hook{
 			// The session is freed first, as the job's next run may need it.
-			ledger.LeaveSession,
+			session.Leave,
 			// The job records the run, and starts the next.
 			ledger.EndRun,
 		},
+		Undelivered: []ledger.Hook{
+			requester.ReportUndelivered,
+		},
+		Pruned: []ledger.PrunedHook{
+			session.DeleteWithTask,
+		},
+		Jobs: jobSessions{settings.MaxWakes},
 	}
 }

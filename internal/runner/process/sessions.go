@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/shim"
 )
 
@@ -25,7 +26,7 @@ func (s *Store) CloseSession(key string) error { return shim.CloseSession(s.sess
 // Repairs finds the kept agents that nobody is left to ask anything, and those whose
 // keeper was killed. A one-shot agent needs none: it ends with its shim.
 func (s *Store) Repairs(ctx context.Context) ([]engine.Repair, error) {
-	kept, err := s.Ledger.KeptAgents(ctx)
+	kept, err := session.KeptAgents(ctx, s.Ledger.Reader)
 	var repairs []engine.Repair
 	for _, k := range kept {
 		dir := s.sessionDir(k.Key)
@@ -53,7 +54,7 @@ func (s *Store) Repairs(ctx context.Context) ([]engine.Repair, error) {
 
 // Repair carries out one of Repairs, unless the session has been put to use since.
 func (s *Store) Repair(ctx context.Context, r engine.Repair) error {
-	if now, _, err := s.Ledger.FindSession(ctx, r.Key); err != nil || now.Busy {
+	if now, _, err := session.Find(ctx, s.Ledger.Reader, r.Key); err != nil || now.Busy {
 		return err
 	}
 	if !r.Forget {
@@ -62,7 +63,7 @@ func (s *Store) Repair(ctx context.Context, r engine.Repair) error {
 	if err := removeSession(s.sessionDir(r.Key)); err != nil {
 		return err
 	}
-	return s.Ledger.ForgetSession(ctx, r.Key)
+	return session.Forget(ctx, s.Ledger, r.Key)
 }
 
 // forgetSessions deletes the directories of kept agents that another node has forgotten.
@@ -72,7 +73,7 @@ func (s *Store) forgetSessions(ctx context.Context) error {
 	if len(names) == 0 {
 		return err
 	}
-	kept, err := s.Ledger.KeptAgents(ctx)
+	kept, err := session.KeptAgents(ctx, s.Ledger.Reader)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -22,7 +23,7 @@ func ReadLog(ctx context.Context, l *ledger.Ledger, t task.Task, query api.LogQu
 ) error) (err error) {
 	changed, stop := l.Watch(ledger.TopicTask(t.ID))
 	defer stop()
-	grown, stop := l.Watch(ledger.TopicSession(t.ChildSessionKey))
+	grown, stop := l.Watch(session.Topic(t.ChildSessionKey))
 	defer stop()
 	cursor := func() string { return fmt.Sprintf("1:%d", after) }
 	for first := true; ; first = false {
@@ -30,7 +31,7 @@ func ReadLog(ctx context.Context, l *ledger.Ledger, t task.Task, query api.LogQu
 		if t, err = l.Task(ctx, t.ID); err != nil {
 			return err
 		}
-		messages, err := l.MessagesOf(ctx, t, after, math.MaxInt)
+		messages, err := session.MessagesOf(ctx, l.Reader, t, after, math.MaxInt)
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -25,7 +26,7 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 	if r.Agents != nil && r.Agents.Running(t) {
 		return engine.Report{State: engine.Alive}
 	}
-	s, found, err := r.Ledger.FindSession(ctx, t.ChildSessionKey)
+	s, found, err := session.Find(ctx, r.Ledger.Reader, t.ChildSessionKey)
 	switch {
 	case err != nil:
 		return engine.Report{Reason: err.Error()}

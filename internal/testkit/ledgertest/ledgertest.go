@@ -100,7 +100,7 @@ func Postgres(t testing.TB) *Fixture {
 // Options returns the options that the fixture's ledgers are opened with.
 func (f *Fixture) Options() ledger.Options {
 	return ledger.Options{
-		Hooks:     hooks.All(),
+		Hooks:     hooks.All(hooks.Settings{}),
 		Now:       f.Clock.Now,
 		Retention: func() task.Retention { return task.Retention{Ended: KeepEnded, Lost: KeepLost} },
 	}
@@ -117,7 +117,7 @@ func (f *Fixture) OpenAgain(t testing.TB) *ledger.Ledger {
 func (f *Fixture) OpenWith(t testing.TB, opts ledger.Options) *ledger.Ledger {
 	t.Helper()
 	if reflect.ValueOf(opts.Hooks).IsZero() {
-		opts.Hooks = hooks.All()
+		opts.Hooks = hooks.All(hooks.Settings{})
 	}
 	var l *ledger.Ledger
 	var err error

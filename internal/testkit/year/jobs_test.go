@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/gateway"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/internal/testkit/year"
 	"github.com/errand-run/errand/task"
@@ -54,7 +55,8 @@ func playRuns(t *testing.T, s *service.Service, status task.Status) {
 	ctx, end := t.Context(), task.Ending{Status: status, Summary: "the result"}
 	for _, run := range must(s.Ledger.Claim(ctx, task.LaneCron, 10)) {
 		if run.Runner == task.RunnerAgent {
-			must(s.Ledger.EndTurn(ctx, must(s.Ledger.Session(ctx, run.ChildSessionKey)), ledger.TurnEnd{Ending: end}))
+			must(session.EndTurn(ctx, s.Ledger, must(session.Get(ctx, s.Ledger.Reader, run.ChildSessionKey)),
+				session.TurnEnd{Ending: end}))
 		} else {
 			must(s.Ledger.EndAttempt(ctx, run, end, ledger.Progress{}))
 		}

@@ -215,7 +215,7 @@ func TestFixture_EveryColumnOfEveryRowArrives(t *testing.T) {
 			f := openFixture(t, version, "index.json")
 			ctx, path := t.Context(), filepath.Join(t.TempDir(), "ledger.sqlite")
 			l := must(ledger.Open(ctx, path, ledger.Options{
-				Hooks:     hooks.All(),
+				Hooks:     hooks.All(hooks.Settings{}),
 				Retention: func() task.Retention { return retention },
 				Now:       f.CapturedAtMs.Time,
 			}))

@@ -57,7 +57,7 @@ func check(err error) {
 func newLedger(t testing.TB, at task.Time) *ledger.Ledger {
 	t.Helper()
 	l := must(ledger.Open(t.Context(), filepath.Join(t.TempDir(), "ledger.sqlite"), ledger.Options{
-		Hooks:     hooks.All(),
+		Hooks:     hooks.All(hooks.Settings{}),
 		Retention: func() task.Retention { return retention },
 		Now:       at.Time,
 	}))

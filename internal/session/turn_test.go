@@ -1,4 +1,4 @@
-package ledger_test
+package session_test
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
@@ -27,7 +28,7 @@ func inSession(ref ledger.SessionRef) Option {
 }
 
 // spawnedIn makes a task a sub-agent that a session's open turn asks for.
-func spawnedIn(s ledger.Session) Option {
+func spawnedIn(s session.Session) Option {
 	return func(a *ledger.Admission) {
 		inSession(ledger.SessionRef{
 			Key:     "agent:main:subagent:" + string(a.Task.ID),
@@ -45,9 +46,9 @@ func spawnedIn(s ledger.Session) Option {
 	}
 }
 
-func (w world) session(key string) ledger.Session {
+func (w world) mustSession(key string) session.Session {
 	w.T.Helper()
-	return Got(w.Session(w.Ctx, key)).Must(w.T)
+	return Got(session.Get(w.Ctx, w.Reader, key)).Must(w.T)
 }
 
 // turns plays every agent of a ledger.
@@ -61,13 +62,13 @@ func (m *turns) nextID() task.ID {
 	return task.ID(fmt.Sprint("t", m.made))
 }
 
-func (m *turns) open() []ledger.Session {
-	all, _, err := m.SessionPage(m.Ctx, ledger.Cursor{}, 1000)
+func (m *turns) open() []session.Session {
+	all, _, err := session.Page(m.Ctx, m.Reader, ledger.Cursor{}, 1000)
 	m.OK(err)
-	return slices.DeleteFunc(all, func(s ledger.Session) bool { return s.Turn == nil })
+	return slices.DeleteFunc(all, func(s session.Session) bool { return s.Turn == nil })
 }
 
-func (m *turns) anOpenTurn(t *rapid.T) ledger.Session {
+func (m *turns) anOpenTurn(t *rapid.T) session.Session {
 	m.dispatch()
 	if len(m.open()) == 0 {
 		m.MustAdmit(m.nextID(), inSession(mainSession))
@@ -81,8 +82,8 @@ func (m *turns) dispatch() {
 	for len(m.MustClaim(2)) > 0 {
 		continue
 	}
-	for _, wake := range Got(m.Wakes(m.Ctx)).Must(m.T) {
-		m.OK(m.BeginTurn(m.Ctx, wake.Key))
+	for _, wake := range Got(session.Wakes(m.Ctx, m.Reader)).Must(m.T) {
+		m.OK(session.BeginChatTurn(m.Ctx, m.Ledger, wake.Key))
 	}
 }
 
@@ -93,12 +94,14 @@ func (m *turns) spawn(t *rapid.T) {
 		ledger.ErrConflict) {
 		m.OK(err) // A parent that is being cancelled starts nothing.
 	}
-	Got(m.UpdateTurn(m.Ctx, s, ledger.TurnUpdate{Tool: "sessions_spawn", Usage: task.Usage{InputTokens: 1}})).Must(t)
+	Got(session.UpdateTurn(m.Ctx, m.Ledger, s,
+		session.TurnUpdate{Tool: "sessions_spawn", Usage: task.Usage{InputTokens: 1}})).Must(t)
 }
 
-func (m *turns) endTurn(s ledger.Session, status task.Status, yielded bool) {
-	Got(m.EndTurn(m.Ctx, s, ledger.TurnEnd{Ending: task.Ending{Status: status}, Yielded: yielded})).Must(m.T)
-	Got(m.UpdateTurn(m.Ctx, s, ledger.TurnUpdate{})).Is(m.T, ledger.ErrTurnOver)
+func (m *turns) endTurn(s session.Session, status task.Status, yielded bool) {
+	Got(session.EndTurn(m.Ctx, m.Ledger, s, session.TurnEnd{Ending: task.Ending{Status: status}, Yielded: yielded})).
+		Must(m.T)
+	Got(session.UpdateTurn(m.Ctx, m.Ledger, s, session.TurnUpdate{})).Is(m.T, session.ErrTurnOver)
 }
 
 func (m *turns) cancelOne(t *rapid.T) {
@@ -155,7 +158,7 @@ func (m *turns) checkEnd(t *rapid.T) {
 			t.Fatalf("the delivery of %s is %s", id, each.Delivery)
 		}
 		Same(t, "times that "+string(id)+" was heard of", heard, want)
-		Same(t, "its session is closed", m.session(each.ChildSessionKey).ClosedAt != 0, true)
+		Same(t, "its session is closed", m.mustSession(each.ChildSessionKey).ClosedAt != 0, true)
 	}
 }
 
@@ -172,10 +175,10 @@ func TestNoOrderOfTurnsStrandsATaskOrLosesAResult(t *testing.T) {
 				"": m.checkTurns, "spawn": m.spawn, "spawn more": m.spawn, "cancel": m.cancelOne,
 				"ask": func(*rapid.T) { m.MustAdmit(m.nextID(), inSession(mainSession)) },
 				"say": func(*rapid.T) {
-					m.OK(m.Tell(m.Ctx, mainSession, "", ledger.Item{
+					m.OK(session.Send(m.Ctx, m.Ledger, nil, mainSession, "", session.Item{
 						Role:    task.RoleUser,
 						Text:    "hello",
-						Urgency: ledger.AtOnce,
+						Urgency: session.AtOnce,
 					}))
 				},
 				"end": func(t *rapid.T) {
@@ -191,11 +194,12 @@ func TestNoOrderOfTurnsStrandsATaskOrLosesAResult(t *testing.T) {
 func TestAParentThatWaitsIsNeitherStaleNorInASlot(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.MustRun("parent", inSession(mainSession))
-		s := w.session(mainSession.Key)
+		s := w.mustSession(mainSession.Key)
 		w.MustAdmit("a", spawnedIn(s))
 		w.MustAdmit("b", spawnedIn(s))
-		Got(w.UpdateTurn(w.Ctx, s, ledger.TurnUpdate{Tool: "sessions_spawn"})).Must(t)
-		Got(w.EndTurn(w.Ctx, s, ledger.TurnEnd{Ending: task.Ending{Status: task.Succeeded}, Yielded: true})).Must(t)
+		Got(session.UpdateTurn(w.Ctx, w.Ledger, s, session.TurnUpdate{Tool: "sessions_spawn"})).Must(t)
+		Got(session.EndTurn(w.Ctx, w.Ledger, s,
+			session.TurnEnd{Ending: task.Ending{Status: task.Succeeded}, Yielded: true})).Must(t)
 		Same(t, "working",
 			Got(w.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(t), nil)
 		Same(t, "claimed", w.MustClaim(9), []task.ID{"a", "b"})
@@ -205,7 +209,7 @@ func TestAParentThatWaitsIsNeitherStaleNorInASlot(t *testing.T) {
 		Same(t, "claimed while another result may come", w.MustClaim(9), nil)
 		w.MustEnd("b", task.Failed)
 		Same(t, "claimed with the last", w.MustClaim(9), []task.ID{"parent"})
-		Same(t, "what its one turn has heard", w.session(mainSession.Key).Turn.About, []task.ID{"a", "b"})
+		Same(t, "what its one turn has heard", w.mustSession(mainSession.Key).Turn.About, []task.ID{"a", "b"})
 		Same(t, "its history", w.History("parent"), []task.EventKind{
 			task.EventCreated, task.EventStarted, task.EventPaused, task.EventResumed,
 		})
@@ -214,11 +218,15 @@ func TestAParentThatWaitsIsNeitherStaleNorInASlot(t *testing.T) {
 
 func TestASessionWithADamagedTurnIsFreed(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.OK(w.Tell(w.Ctx, mainSession, "", ledger.Item{Role: task.RoleUser, Text: "hello", Urgency: ledger.AtOnce}))
-		w.OK(w.BeginTurn(w.Ctx, mainSession.Key))
+		w.OK(session.Send(w.Ctx, w.Ledger, nil, mainSession, "", session.Item{
+			Role:    task.RoleUser,
+			Text:    "hello",
+			Urgency: session.AtOnce,
+		}))
+		w.OK(session.BeginChatTurn(w.Ctx, w.Ledger, mainSession.Key))
 		w.SQL(`UPDATE sessions SET turn_json = '{'`)
-		w.OK(w.BeginTurn(w.Ctx, mainSession.Key))
-		Same(t, "open turns", Got(w.Chatting(w.Ctx)).Must(t), nil)
+		w.OK(session.BeginChatTurn(w.Ctx, w.Ledger, mainSession.Key))
+		Same(t, "open turns", Got(session.InChatTurn(w.Ctx, w.Reader)).Must(t), nil)
 	})
 }
 
@@ -226,44 +234,49 @@ func TestAnAgentsTokensAreCountedByTheDay(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.MustRun("t", inSession(mainSession))
 		for _, day := range []string{"monday", "tuesday", "tuesday"} {
-			Got(w.UpdateTurn(w.Ctx, w.session(mainSession.Key),
-				ledger.TurnUpdate{Day: day, Usage: task.Usage{InputTokens: 7, OutputTokens: 3}})).Must(t)
+			Got(session.UpdateTurn(w.Ctx, w.Ledger, w.mustSession(mainSession.Key),
+				session.TurnUpdate{Day: day, Usage: task.Usage{InputTokens: 7, OutputTokens: 3}})).Must(t)
 		}
-		Same(t, "tuesday", Got(w.TokensOn(w.Ctx, "main", "tuesday")).Must(t), 20)
-		Same(t, "wednesday", Got(w.TokensOn(w.Ctx, "main", "wednesday")).Must(t), 0)
+		Same(t, "tuesday", Got(session.TokensOn(w.Ctx, w.Reader, "main", "tuesday")).Must(t), 20)
+		Same(t, "wednesday", Got(session.TokensOn(w.Ctx, w.Reader, "main", "wednesday")).Must(t), 0)
 	})
 }
 
 func TestStopEndsASessionsTurnAndAllBelowIt(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.OK(w.Tell(w.Ctx, mainSession, "", ledger.Item{Role: task.RoleUser, Text: "hello", Urgency: ledger.AtOnce}))
-		w.OK(w.BeginTurn(w.Ctx, mainSession.Key))
-		s := w.session(mainSession.Key)
+		w.OK(session.Send(w.Ctx, w.Ledger, nil, mainSession, "", session.Item{
+			Role:    task.RoleUser,
+			Text:    "hello",
+			Urgency: session.AtOnce,
+		}))
+		w.OK(session.BeginChatTurn(w.Ctx, w.Ledger, mainSession.Key))
+		s := w.mustSession(mainSession.Key)
 		child := w.MustRun("child", spawnedIn(s))
-		w.MustAdmit("grandchild", spawnedIn(w.session(child.ChildSessionKey)))
+		w.MustAdmit("grandchild", spawnedIn(w.mustSession(child.ChildSessionKey)))
 		w.MustAdmit("unrelated")
 
-		stopped, hadTurn, err := w.Stop(w.Ctx, mainSession.Key, "stopped")
+		stopped, hadTurn, err := session.Stop(w.Ctx, w.Ledger, mainSession.Key, "stopped")
 		w.OK(err)
 		Same(t, "stopped", []any{IDs(stopped), hadTurn}, []any{[]task.ID{"child", "grandchild"}, true})
-		Got(w.Admit(w.Ctx, Admission("late", spawnedIn(s)))).Is(t, ledger.ErrTurnOver)
+		Got(w.Admit(w.Ctx, Admission("late", spawnedIn(s)))).Is(t, session.ErrTurnOver)
 		w.MustEnd("child", task.Cancelled)
-		Same(t, "wakes", Got(w.Wakes(w.Ctx)).Must(t), nil)
-		Same(t, "the session's tasks", IDs(Got(w.TasksOf(w.Ctx, mainSession.Key, 5)).Must(t)), []task.ID{"child"})
+		Same(t, "wakes", Got(session.Wakes(w.Ctx, w.Reader)).Must(t), nil)
+		Same(t, "the session's tasks", IDs(Got(session.RecentTasks(w.Ctx, w.Ledger, mainSession.Key, 5)).Must(t)),
+			[]task.ID{"child"})
 	})
 }
 
 func TestAStepWhoseCommitGotNoAnswerIsStoredOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.MustRun("t", inSession(mainSession))
-		s := w.session(mainSession.Key)
-		step := ledger.TurnUpdate{
+		s := w.mustSession(mainSession.Key)
+		step := session.TurnUpdate{
 			ID:       "step",
 			Messages: []task.Message{{Role: task.RoleAssistant, Text: "once"}},
 			Usage:    task.Usage{InputTokens: 7},
 		}
-		Got(w.UpdateTurn(w.Ctx, s, step)).Must(t)
-		Got(w.UpdateTurn(w.Ctx, s, step)).Is(t, ledger.ErrTurnOver)
+		Got(session.UpdateTurn(w.Ctx, w.Ledger, s, step)).Must(t)
+		Got(session.UpdateTurn(w.Ctx, w.Ledger, s, step)).Is(t, session.ErrTurnOver)
 		Same(t, "the transcript", w.Column(`SELECT text FROM session_messages ORDER BY seq`), []string{"do t", "once"})
 		Same(t, "tokens", w.MustTask("t").Usage.InputTokens, 7)
 	})
@@ -272,10 +285,10 @@ func TestAStepWhoseCommitGotNoAnswerIsStoredOnce(t *testing.T) {
 func TestATurnThatWasTakenOverStartsNoWork(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.MustRun("t", inSession(mainSession))
-		s := w.session(mainSession.Key)
+		s := w.mustSession(mainSession.Key)
 		next := w.OpenWith(t, w.Options())
-		Got(next.Resume(w.Ctx, s, true)).Must(t)
-		Got(w.Admit(w.Ctx, Admission("stale", spawnedIn(s)))).Is(t, ledger.ErrTurnOver)
+		Got(session.ResumeTurn(w.Ctx, next, s, true)).Must(t)
+		Got(w.Admit(w.Ctx, Admission("stale", spawnedIn(s)))).Is(t, session.ErrTurnOver)
 		Got(next.Admit(w.Ctx, Admission("fresh", spawnedIn(s)))).Must(t)
 		Same(t, "tasks", w.List(ledger.Filter{}), []task.ID{"fresh", "t"})
 	})

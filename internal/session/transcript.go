@@ -1,9 +1,10 @@
-package ledger
+package session
 
 import (
 	"context"
 	"slices"
 
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
@@ -28,26 +29,26 @@ func messageColumns(m *task.Message) sqldb.Columns {
 	}
 }
 
-func (r Reader) messages(ctx context.Context, rest string, args ...any) ([]task.Message, error) {
+func selectMessages(ctx context.Context, r ledger.Reader, rest string, args ...any) ([]task.Message, error) {
 	return sqldb.All(ctx, r, func(m *task.Message) []any { return messageColumns(m).Fields() },
 		`SELECT `+messageColumns(&task.Message{}).Names("")+` FROM session_messages WHERE session_key = $1 AND `+rest,
 		args...)
 }
 
 // MessagesAfter returns the first messages after number seq.
-func (r Reader) MessagesAfter(ctx context.Context, key string, seq int64, limit int) ([]task.Message, error) {
-	return r.messages(ctx, `seq > $2 ORDER BY seq LIMIT $3`, key, seq, limit)
+func MessagesAfter(ctx context.Context, r ledger.Reader, key string, seq int64, limit int) ([]task.Message, error) {
+	return selectMessages(ctx, r, `seq > $2 ORDER BY seq LIMIT $3`, key, seq, limit)
 }
 
 // MessagesBefore returns the last messages before number seq, oldest first.
-func (r Reader) MessagesBefore(ctx context.Context, key string, seq int64, limit int) ([]task.Message, error) {
-	found, err := r.messages(ctx, `seq < $2 ORDER BY seq DESC LIMIT $3`, key, seq, limit)
+func MessagesBefore(ctx context.Context, r ledger.Reader, key string, seq int64, limit int) ([]task.Message, error) {
+	found, err := selectMessages(ctx, r, `seq < $2 ORDER BY seq DESC LIMIT $3`, key, seq, limit)
 	slices.Reverse(found)
 	return found, err
 }
 
 // appendMessage adds to a transcript. The caller saves the session.
-func (tx *Tx) appendMessage(ctx context.Context, s *Session, m task.Message) (task.Message, error) {
+func appendMessage(ctx context.Context, tx *ledger.Tx, s *Session, m task.Message) (task.Message, error) {
 	s.LastSeq++
 	m.Seq, m.At, m.TaskID = s.LastSeq, tx.Now, s.TaskID
 	cs := append(messageColumns(&m), sqldb.Col("session_key", sqldb.Text(&s.Key)))
@@ -60,6 +61,15 @@ func (tx *Tx) appendMessage(ctx context.Context, s *Session, m task.Message) (ta
 }
 
 // MessagesOf returns up to limit of a task's messages after number seq.
-func (r Reader) MessagesOf(ctx context.Context, t task.Task, seq int64, limit int) ([]task.Message, error) {
-	return r.messages(ctx, `seq > $2 AND task_id = $3 ORDER BY seq LIMIT $4`, t.ChildSessionKey, seq, t.ID, limit)
+func MessagesOf(ctx context.Context, r ledger.Reader, t task.Task, seq int64, limit int) ([]task.Message, error) {
+	return selectMessages(ctx, r, `seq > $2 AND task_id = $3 ORDER BY seq LIMIT $4`, t.ChildSessionKey, seq, t.ID,
+		limit)
+}
+
+// SinceHeartbeat returns a session's last heartbeat and the messages after it, or none
+// if its transcript holds no heartbeat.
+func SinceHeartbeat(ctx context.Context, r ledger.Reader, key string, limit int) ([]task.Message, error) {
+	return selectMessages(ctx, r, `seq >= (SELECT MAX(seq) FROM session_messages WHERE session_key = $1 AND role = $2)
+		ORDER BY seq LIMIT $3`,
+		key, task.RoleHeartbeat, limit)
 }

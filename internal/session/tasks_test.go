@@ -1,10 +1,11 @@
-package ledger_test
+package session_test
 
 import (
 	"testing"
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
@@ -20,6 +21,6 @@ func TestASessionsTasksIncludeLongWorkThatHasJustEnded(t *testing.T) {
 		}
 		w.Clock.Advance(time.Hour)
 		w.MustEnd("long", task.Failed)
-		Same(t, "tasks", IDs(Got(w.TasksOf(w.Ctx, "s", 2)).Must(t)), []task.ID{"long", "c", "b"})
+		Same(t, "tasks", IDs(Got(session.RecentTasks(w.Ctx, w.Ledger, "s", 2)).Must(t)), []task.ID{"long", "c", "b"})
 	})
 }

@@ -1,4 +1,4 @@
-package ledger_test
+package session_test
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
@@ -60,17 +61,17 @@ func (w world) postAfter(d time.Duration) []string {
 // wakeAsker opens a turn, and returns what ends it with a reply, which may be empty.
 func (w world) wakeAsker() (end func(ledger.Content)) {
 	w.T.Helper()
-	w.OK(w.BeginTurn(w.Ctx, asker.Key))
-	s := Got(w.Session(w.Ctx, asker.Key)).Must(w.T)
+	w.OK(session.BeginChatTurn(w.Ctx, w.Ledger, asker.Key))
+	s := Got(session.Get(w.Ctx, w.Reader, asker.Key)).Must(w.T)
 	if s.Turn == nil {
 		w.T.Fatalf("the session was not woken")
 	}
 	return func(c ledger.Content) {
-		end := ledger.TurnEnd{Ending: task.Ending{Status: task.Succeeded}}
+		end := session.TurnEnd{Ending: task.Ending{Status: task.Succeeded}}
 		if c.Text != "" {
-			end.Say = &c
+			end.Outgoing = &c
 		}
-		Got(w.EndTurn(w.Ctx, s, end)).Must(w.T)
+		Got(session.EndTurn(w.Ctx, w.Ledger, s, end)).Must(w.T)
 	}
 }
 
@@ -145,9 +146,9 @@ func TestACommandThatFailsLeavesNoTrace(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.MustAdmit("a")
 		cancel := func(failure error) error {
-			_, err := w.Once(w.Ctx, "m", &topic, func(ctx context.Context) (ledger.Reply, error) {
+			_, err := session.RunOnce(w.Ctx, w.Ledger, "m", &topic, func(ctx context.Context) (session.Reply, error) {
 				_, err := w.Cancel(ctx, "a", "enough")
-				return ledger.Reply{Text: "cancelled"}, errors.Join(err, failure)
+				return session.Reply{Text: "cancelled"}, errors.Join(err, failure)
 			})
 			return err
 		}
@@ -164,9 +165,9 @@ func TestAMessageToAnotherThreadStandsInForNothing(t *testing.T) {
 		w.MustRun("a", askedInTopic(ledger.ViaGroup, task.DoneOnly))
 		w.MustEnd("a", task.Succeeded)
 		w.wakeAsker()
-		s := Got(w.Session(w.Ctx, asker.Key)).Must(t)
-		Got(w.UpdateTurn(w.Ctx, s,
-			ledger.TurnUpdate{Say: &ledger.Content{To: topic.InThread("8"), Text: "elsewhere"}})).Must(t)
+		s := Got(session.Get(w.Ctx, w.Reader, asker.Key)).Must(t)
+		Got(session.UpdateTurn(w.Ctx, w.Ledger, s,
+			session.TurnUpdate{Outgoing: &ledger.Content{To: topic.InThread("8"), Text: "elsewhere"}})).Must(t)
 		Same(t, "sent", w.post(), []string{"elsewhere"})
 		Same(t, "sent later", w.postAfter(2*time.Minute), []string{"task.succeeded"})
 	})
@@ -233,8 +234,8 @@ func TestARetryOfAPermissionRequestLeavesItsTaskSilent(t *testing.T) {
 func TestARedeliveredMessageIsKnownForThreeDays(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		answer := func() []string {
-			Got(w.Once(w.Ctx, "m", &topic, func(context.Context) (ledger.Reply, error) {
-				return ledger.Reply{Text: "answer"}, nil
+			Got(session.RunOnce(w.Ctx, w.Ledger, "m", &topic, func(context.Context) (session.Reply, error) {
+				return session.Reply{Text: "answer"}, nil
 			})).Must(t)
 			return w.post()
 		}
@@ -242,7 +243,7 @@ func TestARedeliveredMessageIsKnownForThreeDays(t *testing.T) {
 		w.Clock.Advance(3 * 24 * time.Hour)
 		Same(t, "the second time", answer(), nil)
 		w.Clock.Advance(time.Millisecond)
-		w.OK(w.MarkHeard(w.Ctx, "other"))
+		w.OK(session.MarkReceived(w.Ctx, w.Ledger, "other"))
 		Same(t, "what is remembered", w.Column(`SELECT message_id FROM heard`), []string{"other"})
 	})
 }
@@ -252,7 +253,9 @@ func TestAKeptAgentIsOrphanedOnlyWithNoParentAndNoConversation(t *testing.T) {
 		kept := ledger.SessionRef{Key: "agent:fake:acp:work", AgentID: "fake", Kind: task.SessionACP}
 		want := func(when string, orphaned bool) {
 			t.Helper()
-			Same(t, when, Got(w.KeptAgents(w.Ctx)).Must(t), []ledger.KeptAgent{{Key: kept.Key, Orphaned: orphaned}})
+			Same(t, when, Got(session.KeptAgents(w.Ctx, w.Reader)).Must(t), []session.KeptAgent{
+				{Key: kept.Key, Orphaned: orphaned},
+			})
 		}
 		w.MustRun("a", Agent, askedInTopic(ledger.ViaDirect, task.Silent), func(a *ledger.Admission) {
 			a.Session, a.Task.ChildSessionKey = &kept, kept.Key
@@ -261,7 +264,8 @@ func TestAKeptAgentIsOrphanedOnlyWithNoParentAndNoConversation(t *testing.T) {
 		want("while it works", false)
 		w.MustEnd("a", task.Succeeded)
 		want("once it is idle", true)
-		w.OK(w.Bind(w.Ctx, ledger.SessionRef{Key: "agent:main:other", AgentID: "main", Kind: task.SessionChat}, kept))
+		w.OK(session.Bind(w.Ctx, w.Ledger,
+			ledger.SessionRef{Key: "agent:main:other", AgentID: "main", Kind: task.SessionChat}, kept))
 		want("with a conversation", false)
 	})
 }
@@ -269,8 +273,8 @@ func TestAKeptAgentIsOrphanedOnlyWithNoParentAndNoConversation(t *testing.T) {
 func TestAReplyThatDoesNotArriveIsReported(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		reply := func() {
-			Got(w.Once(w.Ctx, "", &topic,
-				func(context.Context) (ledger.Reply, error) { return ledger.Reply{Text: "hello"}, nil })).Must(t)
+			Got(session.RunOnce(w.Ctx, w.Ledger, "", &topic,
+				func(context.Context) (session.Reply, error) { return session.Reply{Text: "hello"}, nil })).Must(t)
 		}
 		attempt := func(a ledger.Attempt) {
 			n, _, err := w.NextNotice(w.Ctx, topicChat)

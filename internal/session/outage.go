@@ -1,8 +1,9 @@
-package ledger
+package session
 
 import (
 	"context"
 
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
 
@@ -17,7 +18,7 @@ type Outage struct {
 
 // OutageWait is a turn's wait for its next try.
 type OutageWait struct {
-	// TurnUpdate tells of the outage, if that is news.
+	// TurnUpdate tells of the outage, on the first wait only.
 	TurnUpdate
 	Outage     Outage
 	WaitingFor string
@@ -26,16 +27,16 @@ type OutageWait struct {
 	TimesOut bool
 }
 
-// WaitOutOutage stores that a turn waits for a model. The turn stays open. If it has a task, that is paused
+// WaitForModel stores that a turn waits for a model. The turn stays open. If it has a task, that is paused
 // and gives up its slot, and the caller must stop: the turn is resumed once the task has a slot again.
-func (l *Ledger) WaitOutOutage(ctx context.Context, seen Session, w OutageWait) (added []task.Message, err error) {
-	_, err = l.inTurn(ctx, seen, func(ctx context.Context, tx *Tx, s *Session) (err error) {
-		if added, err = tx.applyUpdate(ctx, s, w.TurnUpdate); err != nil {
+func WaitForModel(ctx context.Context, l *ledger.Ledger, seen Session, w OutageWait) (added []task.Message, err error) {
+	_, err = changeInTurn(ctx, l, seen, func(ctx context.Context, tx *ledger.Tx, s *Session) (err error) {
+		if added, err = applyUpdate(ctx, tx, s, w.TurnUpdate); err != nil {
 			return err
 		}
 		s.Turn.Outage = w.Outage
 		if s.TaskID == "" {
-			return tx.saveSession(ctx, s)
+			return save(ctx, tx, s)
 		}
 		t, err := tx.Load(ctx, s.TaskID)
 		if err != nil {
@@ -46,7 +47,7 @@ func (l *Ledger) WaitOutOutage(ctx context.Context, seen Session, w OutageWait) 
 			return tx.EndAttempt(ctx, t, task.Ending{Status: task.Cancelled})
 		}
 		s.Turn.RunBy = ""
-		if err := tx.saveSession(ctx, s); err != nil {
+		if err := save(ctx, tx, s); err != nil {
 			return err
 		}
 		lane := t.Lane

@@ -1,10 +1,11 @@
-package ledger_test
+package session_test
 
 import (
 	"testing"
 	"time"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
@@ -22,20 +23,20 @@ func TestAnAccountsPastLeavesOutOtherAccountsAndServices(t *testing.T) {
 				Kind:    task.SessionChat,
 				Route:   &route,
 			}
-			w.OK(w.Tell(w.Ctx, in, m[1], ledger.Item{Role: task.RoleUser, Text: "hello"}))
+			w.OK(session.Send(w.Ctx, w.Ledger, nil, in, m[1], session.Item{Role: task.RoleUser, Text: "hello"}))
 			w.Clock.Advance(time.Second)
 		}
-		w.OK(w.MarkHeard(w.Ctx, "channels.discord.accounts.work 12"))
+		w.OK(session.MarkReceived(w.Ctx, w.Ledger, "channels.discord.accounts.work 12"))
 
-		id, at, err := w.LastHeard(w.Ctx, "channels.discord ")
+		id, at, err := session.LastReceived(w.Ctx, w.Reader, "channels.discord ")
 		w.OK(err)
 		Same(t, "the last message", id, "10")
 		Same(t, "its time", at, w.Now().Add(-2*time.Second))
-		id, _, err = w.LastHeard(w.Ctx, "channels.telegram ")
+		id, _, err = session.LastReceived(w.Ctx, w.Reader, "channels.telegram ")
 		w.OK(err)
 		Same(t, "that of a new account", id, "")
 		var chats []string
-		for _, s := range Got(w.ChatSessions(w.Ctx, "discord", 5)).Must(t) {
+		for _, s := range Got(session.OnChannel(w.Ctx, w.Reader, "discord", 5)).Must(t) {
 			chats = append(chats, s.LastRoute.To)
 		}
 		Same(t, "the conversations", chats, []string{"b", "a"})

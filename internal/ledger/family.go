@@ -1,0 +1,30 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/errand-run/errand/task"
+)
+
+// Children returns the tasks that a task started, oldest first.
+func (r Reader) Children(ctx context.Context, id task.ID) ([]task.Task, error) {
+	return r.SelectTasks(ctx, `WHERE t.parent_task_id = $1 ORDER BY t.created_order`, id)
+}
+
+// Lineage returns a task and then each task above it.
+func (r Reader) Lineage(ctx context.Context, t task.Task) ([]task.Task, error) {
+	const longest = 100 // Imported rows could form a loop.
+	line := []task.Task{t}
+	for t.ParentTaskID != "" && len(line) < longest {
+		above, err := r.SelectTasks(ctx, `WHERE t.task_id = $1`, t.ParentTaskID)
+		if len(above) == 0 {
+			return line, err
+		}
+		t = above[0]
+		line = append(line, t)
+	}
+	return line, nil
+}
+
+// RunsInSession reports whether errand runs the task in a session that it keeps.
+func (t *TxTask) RunsInSession() bool { return t.ChildSessionKey != "" && t.Runner.Local() }
