@@ -12,7 +12,6 @@ package admission
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -149,9 +148,6 @@ func (a *Admitter) setOwner(ctx context.Context, d *Draft, spec Spec) error {
 	switch {
 	case spec.FlowID != "":
 		flow, err := a.FindFlow(ctx, string(spec.FlowID))
-		if errors.Is(err, ledger.ErrNotFound) {
-			return input.NotFound("errand tasks flow list", "%v", err)
-		}
 		if err != nil {
 			return err
 		}
@@ -198,5 +194,5 @@ func (d *Draft) setRequest(r task.Request) {
 	d.Task.Dir = plain.Text(string(r.Dir))
 }
 
-// line makes a caller's text fit for one line of the ledger.
-func (a *Admitter) line(text string) string { return plain.Line(a.Secrets().Hide(text)) }
+// Line makes a caller's text fit for one line of the ledger.
+func (a *Admitter) Line(text string) string { return plain.Line(a.Secrets().Hide(text)) }

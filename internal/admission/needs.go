@@ -34,7 +34,7 @@ func (a *Admitter) setNeeds(ctx context.Context, d *Draft, spec Spec) error {
 		d.Needs = append(d.Needs, ledger.Need{Name: strconv.Itoa(i + 1), ID: needed.ID})
 		d.Notes.After = append(d.Notes.After, needed.ID)
 	}
-	if d.Task.Runner != task.RunnerProcess || len(d.Needs) == 0 && spec.Kind != task.KindStep {
+	if !d.Task.IsProcess() || len(d.Needs) == 0 && !d.Task.IsStep() {
 		return nil
 	}
 	// The caller may itself be a step, whose results must not be taken for this task's.

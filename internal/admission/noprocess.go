@@ -26,7 +26,7 @@ func (a *Admitter) Remote(ctx context.Context, parent task.ID, in api.Register) 
 	if err := cmp.Or(err, checkRemote(in)); err != nil {
 		return nil, err
 	}
-	spec := Spec{Parent: parent, Runtime: runtime, Kind: a.line(in.Kind), SourceID: a.line(in.SourceID)}
+	spec := Spec{Parent: parent, Runtime: runtime, Kind: a.Line(in.Kind), SourceID: a.Line(in.SourceID)}
 	spec.Common = in.Common
 	d, err := a.newDraft(ctx, spec, task.RunnerRemote, nil)
 	if err != nil {
@@ -34,9 +34,9 @@ func (a *Admitter) Remote(ctx context.Context, parent task.ID, in api.Register) 
 	}
 	d.Lease = cmp.Or(time.Duration(in.LeaseMs)*time.Millisecond, a.Config().Tasks.LostAfter.Duration)
 	d.Task.Text = plain.Text(d.secrets.Redact(in.Text))
-	d.Task.RunID = cmp.Or(a.line(in.RunID), d.Task.RunID)
-	d.Task.AgentID = a.line(in.AgentID)
-	d.Task.ChildSessionKey = a.line(in.ChildSessionKey)
+	d.Task.RunID = cmp.Or(a.Line(in.RunID), d.Task.RunID)
+	d.Task.AgentID = a.Line(in.AgentID)
+	d.Task.ChildSessionKey = a.Line(in.ChildSessionKey)
 	return d, a.route(ctx, d, spec)
 }
 

@@ -64,16 +64,16 @@ func checkRepeatable(t task.Task) error {
 	switch {
 	case !t.Runner.Local():
 		return input.Invalid("errand did not run task %s, so it has no request to repeat", id)
-	case t.Kind == task.KindStep:
+	case t.IsStep():
 		return input.Conflict("errand tasks flow resume "+t.ParentFlowID.Short(),
 			"task %s is a step of flow %s, and must not run without the steps that it needs; resume the flow, "+
 				"or run its file again",
 			id, t.ParentFlowID.Short())
-	case t.Runner == task.RunnerLedger:
+	case t.RunsNothing():
 		return input.Invalid(
 			"task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job",
 			id)
-	case t.Runner == task.RunnerMedia, t.Runner == task.RunnerAgent && t.Runtime == task.CLI:
+	case t.IsMediaJob(), t.IsChatTurn():
 		return input.Invalid(
 			"task %s was a part of a conversation; ask again there, as with errand agent --session-key %s",
 			id, t.RequesterSessionKey)

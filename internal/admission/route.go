@@ -83,7 +83,7 @@ func (a *Admitter) sendToNamed(d *Draft, c api.Common, last *task.Route) error {
 // defaultNotify has a task report its end if it is an agent's, or if there is anyone to tell.
 func (d *Draft) defaultNotify() {
 	usual := task.Silent
-	if d.Destination != "" || d.Via != "" || d.Task.Runtime == task.ACP || d.Task.Runtime == task.Subagent {
+	if d.Destination != "" || d.Via != "" || d.Task.IsDelegated() {
 		usual = task.DoneOnly
 	}
 	d.Task.Notify = cmp.Or(d.Task.Notify, usual)

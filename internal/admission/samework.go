@@ -48,7 +48,7 @@ func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Ta
 	switch {
 	case !slices.Equal(was.Command, now.Command):
 		return "its command is different", nil
-	case was.Prompt != now.Prompt && d.Task.Kind == task.KindFlow:
+	case was.Prompt != now.Prompt && d.Task.LeadsFlow():
 		return "its flow file is different", nil
 	case was.Prompt != now.Prompt:
 		return "its prompt is different", nil
@@ -70,7 +70,7 @@ func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Ta
 	}
 	for _, name := range union(was.PassEnv, now.PassEnv) {
 		if proc.Getenv(env, name) != proc.Getenv(d.env, name) {
-			return "its value of " + a.line(name) + " is different", nil
+			return "its value of " + a.Line(name) + " is different", nil
 		}
 	}
 	return "", nil

@@ -76,15 +76,14 @@ func (a *Admitter) SaveFiles(ctx context.Context, d *Draft) error {
 		d.private.Secrets = task.OSStrings(d.secrets.FoundIn(d.private.Text()))
 		private = &d.private
 	}
-	isProcess := d.Task.Runner == task.RunnerProcess
-	if !isProcess && d.env == nil && private == nil {
+	if !d.Task.IsProcess() && d.env == nil && private == nil {
 		return nil
 	}
 	forOtherNodes := append([]string{rundir.EnvNamed}, d.private.Request.PassEnv...)
 	err := errors.Join(
 		a.Files.Save(d.Task.ID, d.env, private),
 		a.Files.Send(ctx, d.Task.ID, d.env, forOtherNodes, private))
-	if err == nil && isProcess && d.reader != nil {
+	if err == nil && d.Task.IsProcess() && d.reader != nil {
 		err = a.Files.AddReader(ctx, d.Task.ID, *d.reader)
 	}
 	return err

@@ -228,7 +228,7 @@ func KeptAgentSession(agent, name string) ledger.SessionRef {
 // That can take seconds, so it is done when someone asks for work, and not at each run of a job.
 // A model that the config names is taken on trust, since a provider's list may lack it.
 func (a *Admitter) CheckModelOffered(ctx context.Context, d *Draft) error {
-	if d.Task.Runner != task.RunnerAgent || d.Request.Model == "" {
+	if !d.Task.IsBuiltinAgent() || d.Request.Model == "" {
 		return nil
 	}
 	settings := a.Config()

@@ -41,7 +41,7 @@ func checkFlow(findings []api.Finding, now task.Time, in *Flow) []api.Finding {
 	}
 	asked := ageAt(now, f.CancelRequestedAt)
 	if f.CancelRequestedAt != 0 && asked.reaches(cancelStuckAfter) && !f.Status.Terminal() &&
-		!slices.ContainsFunc(in.Tasks, pending) {
+		!slices.ContainsFunc(in.Tasks, IsPending) {
 		add(api.SeverityWarn, api.CancelStuck, asked.ms(),
 			"it was cancelled and none of its tasks is active, but it has not ended", in.wayOut())
 	}
@@ -108,8 +108,8 @@ func waitsForSomething(f *task.Flow) bool {
 // paused reports whether a task waits for something that the audit sees by itself.
 func paused(t task.Task) bool { return t.PausedAt != 0 }
 
-// pending reports whether a cancelled flow must wait for the task.
-func pending(t task.Task) bool { return t.Status.Active() || openclaw.IsProvisionalKill(t) }
+// IsPending reports whether a cancelled flow must wait for the task.
+func IsPending(t task.Task) bool { return t.Status.Active() || openclaw.IsProvisionalKill(t) }
 
 // wayOut returns the command that ends the flow or, if a cancel would change
 // nothing, the one that shows it.

@@ -17,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/external/browser"
 	"github.com/errand-run/errand/internal/fleet"
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
@@ -118,7 +119,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 	s.Files.Ledger, s.Leases = s.Ledger, remote.New(s.Ledger)
 	s.Admission = &admission.Admitter{
 		Ledger: s.Ledger, Files: s.Files, Config: p.Config, Secrets: s.Secrets, Environ: s.Environ,
-		ResolveOrigin: s.Chats.Resolve, FindFlow: s.Ledger.LookupFlow,
+		ResolveOrigin: s.Chats.Resolve, FindFlow: flow.Flows{Ledger: s.Ledger}.Find,
 	}
 	w.media = generate.New(generate.Options{
 		Ledger:    s.Ledger,

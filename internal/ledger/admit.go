@@ -30,8 +30,8 @@ type Admission struct {
 	Gate *Gate
 	// Needs are the tasks that must succeed first.
 	Needs []Need
-	// Steps makes the task that of a new flow, which gets its id.
-	Steps []PlannedStep
+	// CreateChildren, if set, runs once the task is stored, and stores the tasks that it stands for.
+	CreateChildren Hook
 }
 
 // SessionRef names a session, and says what to make if there is none.
@@ -77,8 +77,8 @@ func (tx *Tx) Admit(ctx context.Context, a Admission) (*TxTask, error) {
 		return t, err
 	case a.Request == nil:
 		return t, tx.Start(ctx, t)
-	case a.Steps != nil:
-		return t, tx.beginSteps(ctx, t)
+	case a.CreateChildren != nil:
+		return t, tx.Launch(ctx, t, nil)
 	case a.Needs != nil:
 		return t, tx.CheckNeeds(ctx, t)
 	}
@@ -133,8 +133,8 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 			return nil, err
 		}
 	}
-	if a.Steps != nil {
-		return t, tx.addSteps(ctx, row, a.Steps)
+	if a.CreateChildren != nil {
+		return t, a.CreateChildren(ctx, tx, t)
 	}
 	return t, tx.AddNeeds(ctx, t.ID, a.Needs)
 }

@@ -94,7 +94,6 @@ func TestNULAndInvalidUTF8AreStoredAsReplacementCharacters(t *testing.T) {
 		Same(t, "the task with that key", w.MustAdmit("u", Key(dirty)).ID, "t")
 
 		Got(w.Task(w.Ctx, dirty)).Is(t, ledger.ErrNotFound)
-		Got(w.LookupFlow(w.Ctx, dirty+"?")).Is(t, ledger.ErrNotFound)
 		Same(t, "events", w.MustEvents(dirty), nil)
 		Same(t, "approvals", Got(w.Approvals(w.Ctx, dirty)).Must(t), nil)
 		Same(t, "the list", w.List(ledger.Filter{Runtime: dirty}), nil)

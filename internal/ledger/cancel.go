@@ -143,8 +143,8 @@ func (tx *Tx) cancel(ctx context.Context, t *TxTask, reason string) error {
 	if err := tx.Record(ctx, t, task.EventCancelRequested, reason); err != nil {
 		return err
 	}
-	if leadsFlow(t.Task) {
-		return tx.stopSteps(ctx, t.Task) // It ends with the last of them.
+	if handled, err := tx.runOverrides(ctx, tx.opts.Hooks.Cancelling, t); handled || err != nil {
+		return err
 	}
 	queued, err := tx.Dequeue(ctx, t.ID)
 	if err != nil {

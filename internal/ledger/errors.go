@@ -37,9 +37,8 @@ func (e *EndedError) Is(target error) bool { return target == ErrConflict }
 // AmbiguousError reports a prefix that several ids start with.
 type AmbiguousError struct {
 	Prefix string
-	// Tasks, Flows or Jobs holds the first few candidates.
+	// Tasks or Jobs holds the first few candidates.
 	Tasks []task.Task
-	Flows []task.Flow
 	Jobs  []Job
 }
 

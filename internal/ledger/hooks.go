@@ -20,6 +20,9 @@ type StoredHook func(ctx context.Context, tx *Tx, t *TxTask, a Admission) error
 // SavedHook is a Hook that also gets the task as it was stored before.
 type SavedHook func(ctx context.Context, tx *Tx, before task.Task, t *TxTask) error
 
+// Override is a Hook that may take the ledger's place for a task. If it reports that it has handled the
+// task, later overrides do not run, and the ledger does not do what it usually would.
+type Override func(ctx context.Context, tx *Tx, t *TxTask) (handled bool, err error)
 
 // ReadyHook is a Hook that also gets the task's prompt, with the results of the tasks that it needed.
 type ReadyHook func(ctx context.Context, tx *Tx, t *TxTask, prompt string) error
@@ -74,6 +77,19 @@ type Hooks struct {
 	// that waited for it go on.
 	Ended []Hook
 
+	// Launching runs when a task has nothing more to wait for. Usually it is then queued.
+	Launching []Override
+
+	// NeedEnded runs for each task that needs one which has just ended. Usually it is then launched
+	// if all have succeeded, or skipped if one has not.
+	NeedEnded []Override
+
+	// Cancelling runs once a task's cancel is stored. Usually a task in the queue then ends at once.
+	Cancelling []Override
+
+	// Chores find a sweep's work on the features' own records. They only read.
+	Chores []func(context.Context, *Ledger) ([]Chore, error)
+
 	// Undelivered runs when errand gives up on sending a task's result.
 	Undelivered []Hook
 
@@ -101,4 +117,13 @@ func (tx *Tx) runHooks(ctx context.Context, hooks []Hook, t *TxTask) error {
 		}
 	}
 	return nil
+}
+
+func (tx *Tx) runOverrides(ctx context.Context, overrides []Override, t *TxTask) (handled bool, err error) {
+	for _, override := range overrides {
+		if handled, err := override(ctx, tx, t); handled || err != nil {
+			return handled, err
+		}
+	}
+	return false, nil
 }

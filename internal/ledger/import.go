@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 
-	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -19,16 +18,10 @@ type ImportedTask struct {
 	Notes []string
 }
 
-// ImportedFlow is a flow from another program's ledger.
-type ImportedFlow struct {
-	Flow  task.Flow
-	Shape string // a column that only old versions of OpenClaw read
-}
-
 // ImportTasks stores tasks in one transaction, exactly as given, and returns
 // those that were new. They join no queue and owe no notice.
 func (l *Ledger) ImportTasks(ctx context.Context, tasks []ImportedTask) ([]ImportedTask, error) {
-	return importNew(ctx, l, "task", tasks, func(t ImportedTask) string { return string(t.Task.ID) },
+	return ImportNew(ctx, l, "task", tasks, func(t ImportedTask) string { return string(t.Task.ID) },
 		func(ctx context.Context, tx *Tx, in ImportedTask) error {
 			t := in.Task
 			t.Runner = task.RunnerImported
@@ -44,17 +37,9 @@ func (l *Ledger) ImportTasks(ctx context.Context, tasks []ImportedTask) ([]Impor
 		})
 }
 
-// ImportFlows is ImportTasks for flows.
-func (l *Ledger) ImportFlows(ctx context.Context, flows []ImportedFlow) ([]ImportedFlow, error) {
-	return importNew(ctx, l, "flow", flows, func(f ImportedFlow) string { return string(f.Flow.ID) },
-		func(ctx context.Context, tx *Tx, in ImportedFlow) error {
-			return tx.insertFlow(ctx, in.Flow, sqldb.Col("shape", sqldb.OptText(&in.Shape)))
-		})
-}
-
-// importNew stores those records that were never imported and whose ids are free.
-// kind is "task" or "flow".
-func importNew[T any](ctx context.Context, l *Ledger, kind string, records []T, id func(T) string, store func(
+// ImportNew stores those records that were never imported and whose ids are free.
+// Their table is KIND_runs, and its key is KIND_id.
+func ImportNew[T any](ctx context.Context, l *Ledger, kind string, records []T, id func(T) string, store func(
 	context.Context, *Tx, T,
 ) error) ([]T, error) {
 	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]T, error) {

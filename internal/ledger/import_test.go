@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
@@ -23,11 +24,6 @@ func imported(id task.ID, status task.Status) ledger.ImportedTask {
 func (w world) importTasks(tasks ...ledger.ImportedTask) int {
 	w.T.Helper()
 	return len(Got(w.ImportTasks(w.Ctx, tasks)).Must(w.T))
-}
-
-func (w world) importFlow(f task.Flow) int {
-	w.T.Helper()
-	return len(Got(w.ImportFlows(w.Ctx, []ledger.ImportedFlow{{Flow: f}})).Must(w.T))
 }
 
 func TestAnImportedTaskArrivesWhole(t *testing.T) {
@@ -76,11 +72,14 @@ func TestASecondImportAddsNothingEvenAfterPruning(t *testing.T) {
 			UpdatedAt: w.Now(),
 			EndedAt:   w.Now(),
 		}
-		Same(t, "added at first", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{1, 1})
-		Same(t, "added next", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{0, 0})
+		importAll := func() []bool { return []bool{w.importTasks(tasks...) == 1, w.MustImportFlow(flow)} }
+		Same(t, "added at first", importAll(), []bool{true, true})
+		Same(t, "added next", importAll(), []bool{false, false})
 		w.Clock.Advance(KeepEnded)
-		Same(t, "chores", w.Sweep(), ledger.Chores{Prune: []task.ID{"t"}, PruneFlows: []task.FlowID{"t"}})
-		Same(t, "added after pruning", []int{w.importTasks(tasks...), w.importFlow(flow)}, []int{0, 0})
+		chores := w.Sweep()
+		Same(t, "pruned tasks", chores.Prune, []task.ID{"t"})
+		Same(t, "pruned flows", chores.IDs(api.KindFlow, api.ActionPrune), []string{"t"})
+		Same(t, "added after pruning", importAll(), []bool{false, false})
 		Same(t, "errand's own task", w.MustTask("own"), own)
 	})
 }

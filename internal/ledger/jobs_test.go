@@ -152,102 +152,6 @@ func TestATaskFollowsOthersOrIsCancelledWithTheFirstFailure(t *testing.T) {
 	})
 }
 
-// runFlow admits the flow "lead". Each step is its id, its condition and its needs.
-func (w world) runFlow(steps ...string) {
-	w.T.Helper()
-	lead := Admission("lead", Notify(task.DoneOnly))
-	lead.Task.Runner, lead.Task.Kind = task.RunnerLedger, task.KindFlow
-	for _, step := range steps {
-		words := strings.Fields(step)
-		a := Admission(task.ID(words[0]))
-		a.Task.Kind, a.Task.Label = task.KindStep, words[0]
-		if words[0] == "ask" {
-			a.Task.Runner = task.RunnerLedger
-			a.Request = &task.Request{Prompt: "Go?", TimeoutMs: (30 * 24 * time.Hour).Milliseconds()}
-		}
-		lead.Steps = append(lead.Steps, ledger.PlannedStep{
-			Step:      task.Step{ID: words[0], When: task.When(words[1]), Needs: words[2:], TaskID: a.Task.ID},
-			Admission: &a,
-		})
-	}
-	Got(w.Admit(w.Ctx, lead)).Must(w.T)
-}
-
-func TestAFailureSkipsWhatNeedsItAndRunsWhatIsForIt(t *testing.T) {
-	onBoth(t, func(t *testing.T, w world) {
-		w.runFlow("a success", "b success", "c success a b", "mend failure c", "spare failure b", "nor failure spare",
-			"tidy always spare mend")
-		Same(t, "first", w.MustClaim(9), []task.ID{"a", "b"})
-		w.MustEnd("a", task.Failed)
-		Same(t, "while b runs", w.MustClaim(9), nil)
-		w.MustEnd("b", task.Succeeded)
-		Same(t, "second", w.MustClaim(9), []task.ID{"mend"})
-		w.MustEnd("mend", task.Succeeded)
-		Same(t, "third", w.MustClaim(9), []task.ID{"tidy"})
-		w.MustEnd("tidy", task.Succeeded)
-		Same(t, "flow", w.MustFlow("lead").Status, task.FlowFailed)
-		Same(t, "summary", w.MustTask("lead").Result(), "7 steps: 1 failed, 3 succeeded, 3 skipped")
-		Same(t, "notices", w.Column(`SELECT task_id FROM task_outbox`), []string{"lead"})
-	})
-}
-
-func TestAStepAgreesWithATaskThatWasReadBeforeItWasSkipped(t *testing.T) {
-	onBoth(t, func(t *testing.T, w world) {
-		w.runFlow("a success", "b success a")
-		w.MustClaim(1)
-		earlier := Got(w.FlowTasks(w.Ctx, "lead")).Must(t)
-		w.MustEnd("a", task.Failed)
-		Same(t, "skipped, beside its waiting task", Got(w.Steps(w.Ctx, "lead", earlier)).Must(t)[1].Skipped, false)
-		Same(t, "skipped, when read anew", Got(w.Steps(w.Ctx, "lead", nil)).Must(t)[1].Skipped, true)
-	})
-}
-
-func TestAnApprovalStepOutlastsRetentionAndHoldsNoSlot(t *testing.T) {
-	onBoth(t, func(t *testing.T, w world) {
-		w.runFlow("a success", "ask success a", "b success ask")
-		w.MustClaim(1)
-		w.MustEnd("a", task.Succeeded)
-		w.Clock.Advance(20 * 24 * time.Hour)
-		w.Sweep()
-		Same(t, "flow", w.MustFlow("lead").Status, task.FlowWaiting)
-		Same(t, "working",
-			Got(w.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(t), nil)
-		Got(w.Answer(w.Ctx, "ask", task.Approval{Decision: task.Approved})).Must(t)
-		w.MustClaim(1)
-		w.MustEnd("b", task.Succeeded)
-		w.Sweep()
-		Same(t, "statuses", []task.Status{w.MustTask("a").Status, w.MustTask("lead").Status}, []task.Status{
-			task.Succeeded, task.Succeeded,
-		})
-		w.deliverAll()
-		w.Clock.Advance(8 * 24 * time.Hour)
-		w.Sweep()
-		Same(t, "rows left",
-			w.Column(`SELECT task_id FROM flow_steps UNION ALL SELECT task_id FROM task_needs UNION ALL SELECT task_id
-				FROM task_runs`), nil)
-	})
-}
-
-func TestACancelledFlowStartsNothingAndEndsWithItsLastStep(t *testing.T) {
-	for name, cancel := range map[string]func(world){
-		"flow": func(w world) { Got(w.CancelFlow(w.Ctx, "lead")).Must(w.T) },
-		"task": func(w world) { w.MustCancel("lead") },
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBoth(t, func(t *testing.T, w world) {
-				w.runFlow("a success", "b success", "tidy always b")
-				w.MustClaim(1)
-				cancel(w)
-				Same(t, "while a stops", w.MustTask("lead").Status, task.Running)
-				w.MustEnd("a", task.Cancelled)
-				Same(t, "started", w.MustClaim(9), nil)
-				Same(t, "ends", []string{string(w.MustFlow("lead").Status), string(w.MustTask("lead").Status)},
-					[]string{"cancelled", "cancelled"})
-			})
-		})
-	}
-}
-
 func useJobQueries(w world) {
 	w.addJob(task.OverlapQueue)
 	w.fire("run 1")
@@ -260,7 +164,4 @@ func useJobQueries(w world) {
 		_, _, err := w.JobRuns(w.Ctx, "j", cursor, 50)
 		w.OK(err)
 	}
-	w.runFlow("a success", "b success a")
-	w.MustClaim(1)
-	w.MustEnd("a", task.Failed)
 }

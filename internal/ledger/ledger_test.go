@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
@@ -33,10 +34,9 @@ func TestATaskLivesFromAdmissionToPruning(t *testing.T) {
 		Same(t, "chores", w.Sweep(), ledger.Chores{})
 
 		w.Clock.Advance(KeepEnded)
-		Same(t, "chores", w.Sweep(), ledger.Chores{
-			Prune:      []task.ID{"first-task"},
-			PruneFlows: []task.FlowID{ended.ParentFlowID},
-		})
+		chores := w.Sweep()
+		Same(t, "pruned tasks", chores.Prune, []task.ID{"first-task"})
+		Same(t, "pruned flows", chores.IDs(api.KindFlow, api.ActionPrune), []string{string(ended.ParentFlowID)})
 		Same(t, "the list", w.List(ledger.Filter{}), nil)
 	})
 }

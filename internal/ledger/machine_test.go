@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
@@ -114,7 +115,7 @@ func (m *machine) steer(t *rapid.T) {
 	case "cancel":
 		m.allowConflict(Got(m.Cancel(m.Ctx, seen.ID, "enough")).Err)
 	case "cancel flow":
-		m.allowConflict(Got(m.CancelFlow(m.Ctx, seen.ParentFlowID)).Err)
+		m.allowConflict(Got(flow.Flows{Ledger: m.Ledger}.Cancel(m.Ctx, string(seen.ParentFlowID))).Err)
 	case "answer":
 		m.allowConflict(Got(m.Answer(m.Ctx, seen.ID, task.Approval{Decision: task.Approved})).Err)
 	case "notify":

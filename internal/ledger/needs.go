@@ -50,23 +50,29 @@ func (tx *Tx) advanceDependents(ctx context.Context, t task.Task) error {
 		`SELECT n.task_id FROM task_needs n JOIN task_runs t ON t.task_id = n.task_id WHERE n.needed_id = $1
 			ORDER BY t.created_order`, t.ID)
 	for _, id := range waiting {
-		// One that came before it in the list may have ended or released it.
-		next, err := tx.Load(ctx, id)
-		switch {
-		case err != nil:
+		if err := tx.advance(ctx, id); err != nil {
 			return err
-		case leadsFlow(next.Task):
-			if err := tx.settleSteps(ctx, next); err != nil {
-				return err
-			}
-		case next.Status == task.Queued && next.PausedAt != 0 && next.ApprovalID == "":
-			if err := tx.CheckNeeds(ctx, next); err != nil {
-				return err
-			}
-			seam.At(seam.FlowAdvanced)
 		}
 	}
 	return err
+}
+
+func (tx *Tx) advance(ctx context.Context, id task.ID) error {
+	t, err := tx.Load(ctx, id)
+	if err != nil {
+		return err
+	}
+	handled, err := tx.runOverrides(ctx, tx.opts.Hooks.NeedEnded, t)
+	if handled || err != nil || !t.WaitsForNeeds() { // An earlier task's end may have launched or skipped it.
+		return err
+	}
+	defer seam.At(seam.FlowAdvanced)
+	return tx.CheckNeeds(ctx, t)
+}
+
+// WaitsForNeeds reports whether a task that has needs has been neither launched nor skipped yet.
+func (t *TxTask) WaitsForNeeds() bool {
+	return t.Status == task.Queued && t.PausedAt != 0 && t.ApprovalID == ""
 }
 
 // CheckNeeds lets a task that has not started go ahead, wait or be skipped, as the tasks
@@ -77,17 +83,13 @@ func (tx *Tx) CheckNeeds(ctx context.Context, t *TxTask) error {
 		return err
 	}
 	active := slices.DeleteFunc(slices.Clone(needs), func(n task.Need) bool { return n.Task.Status.Terminal() })
-	if t.Kind == task.KindStep {
-		// A step is not skipped early, or a clean-up behind it would run beside other work.
-		if len(active) == 0 {
-			return tx.decideStep(ctx, t, needs)
-		}
-	} else if i := slices.IndexFunc(needs, didNotSucceed); i >= 0 {
-		return tx.Skip(ctx, t, describe.Unmet(needs[i]))
-	} else if len(active) == 0 {
+	unmet := slices.IndexFunc(needs, didNotSucceed)
+	switch {
+	case unmet >= 0:
+		return tx.Skip(ctx, t, describe.Unmet(needs[unmet]))
+	case len(active) == 0:
 		return tx.Launch(ctx, t, needs)
-	}
-	if t.PausedAt == 0 {
+	case t.PausedAt == 0:
 		return tx.Pause(ctx, t, describe.Needs(active), 0)
 	}
 	t.WaitingFor = describe.Needs(active)
@@ -120,9 +122,10 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 			return err
 		}
 	}
+	if handled, err := tx.runOverrides(ctx, tx.opts.Hooks.Launching, t); handled || err != nil {
+		return err
+	}
 	switch {
-	case leadsFlow(t.Task):
-		return tx.beginSteps(ctx, t)
 	case t.Runner == task.RunnerLedger:
 		return tx.HoldAtGate(ctx, t, Gate{Title: request.Prompt, Timeout: request.Timeout()})
 	case t.Runner == task.RunnerAgent:

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
@@ -15,7 +17,7 @@ import (
 func TestNoQueryReadsOrSortsTheWholeHistory(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
-	useEveryQuery(w)
+	useEveryQuery(w, flow.Flows{Ledger: w.Ledger, Admission: w.Admitter(t, "")})
 
 	var (
 		history = regexp.MustCompile(`^(SCAN|SEARCH) (t|c|d|task_runs|flow_runs|task_events|task_delivery_state)\b`)
@@ -62,15 +64,19 @@ func serves(step, query string) bool {
 	return true
 }
 
-func useEveryQuery(w world) {
+func useEveryQuery(w world, flows flow.Flows) {
 	useJobQueries(w)
-	w.createFlow("f")
+	file := `step = [{id = "a", run = "true"}, {id = "b", run = "true", needs = ["a"]}]`
+	Got(flows.Run(w.Ctx, "", api.RunFlow{Source: file})).Must(w.T)
+	w.MustEnd(w.MustClaim(1)[0], task.Failed)
+	w.MustCreateFlow("f")
 	w.endWithNotice("ended", Agent)
 	w.MustRun("running", InFlow("f"), Retries(1))
 	w.MustProgress("running", asking("1"))
 	w.importTasks(imported("unstamped", task.Lost))
 	Got(w.Lookup(w.Ctx, "missing")).Is(w.T, ledger.ErrNotFound)
-	Got(w.LookupFlow(w.Ctx, "missing")).Is(w.T, ledger.ErrNotFound)
+	_, err := flows.Find(w.Ctx, "missing")
+	Same(w.T, "no such flow", api.HasCode(err, api.CodeNotFound), true)
 	for _, cursor := range []ledger.Cursor{{}, {CreatedAt: 1, ID: "x"}} {
 		for _, filter := range []ledger.Filter{
 			{}, {Status: task.Failed}, {Runtime: task.CLI}, {Status: task.Failed, Runtime: task.CLI},
@@ -80,7 +86,7 @@ func useEveryQuery(w world) {
 			w.OK(err)
 		}
 		for _, status := range []task.FlowStatus{"", task.FlowFailed} {
-			_, _, err := w.FlowPage(w.Ctx, status, cursor, 50)
+			_, _, err := flows.List(w.Ctx, status, cursor, 50)
 			w.OK(err)
 		}
 	}
@@ -88,11 +94,12 @@ func useEveryQuery(w world) {
 	Got(w.Working(w.Ctx, task.LanePool, []task.Runner{task.RunnerProcess, task.RunnerAgent})).Must(w.T)
 	Got(w.Destinations(w.Ctx)).Must(w.T)
 	Got(w.Survey(w.Ctx)).Must(w.T)
+	Got(flow.ForAudit(w.Ctx, w.Reader)).Must(w.T)
 	w.MustEvents("running")
 	w.MustEvents("")
 	w.attempt(ledger.Attempt{Error: "503", RetryAt: w.Now() + 1})
 	w.deliverAll()
-	Got(w.CancelFlow(w.Ctx, "f")).Must(w.T)
+	Got(flows.Cancel(w.Ctx, "f")).Must(w.T)
 	w.MustEnd("running", task.Failed)
 	w.Sweep()
 	w.Clock.Set(2 * w.Now())

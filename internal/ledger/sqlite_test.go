@@ -179,7 +179,7 @@ func TestMigrationKeepsEverythingAndABackup(t *testing.T) {
 				t.Errorf("the log lacks the counts: %s", log)
 			}
 			Same(t, "notices", w.deliverAll(), []string{"t task.failed"})
-			w.createFlow("f")
+			w.MustCreateFlow("f")
 			Same(t, "the backup's mode", Got(os.Stat(w.Path+".v1.bak")).Must(t).Mode(), fs.FileMode(0o600))
 			Same(t, "the backup's version and task", at(t, w.Path+".v1.bak").Column(
 				`SELECT MAX(version_id) FROM errand_migrations UNION ALL SELECT task_id FROM task_runs`),

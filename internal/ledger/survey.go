@@ -8,12 +8,6 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// flowIsUnsettled is the condition of the index flow_runs_unsettled.
-const flowIsUnsettled = `(
-    status NOT IN ('succeeded', 'failed', 'cancelled', 'lost') OR sync_mode NOT IN ('managed', 'task_mirrored')
-    OR notify_policy NOT IN ('done_only', 'state_changes', 'silent')
-    OR ended_at IS NULL OR updated_at < created_at OR ended_at < updated_at)`
-
 // isDisordered is the condition of the index task_runs_disordered.
 const isDisordered = `(t.started_at < t.created_at OR t.ended_at < t.started_at OR t.ended_at < t.created_at)`
 
@@ -26,14 +20,7 @@ type Survey struct {
 	BrokenJSON map[task.ID]bool
 	// Order has each of Tasks' rank among those that were created at the same time.
 	Order  map[task.ID]int64
-	Flows  []FlowWithTasks
 	Unsent []UnsentMessages
-}
-
-// FlowWithTasks is a flow and its tasks, newest first.
-type FlowWithTasks struct {
-	Flow  task.Flow
-	Tasks []task.Task
 }
 
 // Survey reads the ledger for an audit.
@@ -85,28 +72,8 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 		}
 	}
 
-	if s.Unsent, err = l.unsentMessages(ctx); err != nil {
-		return s, err
-	}
-	flows, err := l.flows(ctx, `WHERE `+flowIsUnsettled)
-	if err != nil {
-		return s, err
-	}
-	s.Flows, err = l.WithTasks(ctx, flows)
+	s.Unsent, err = l.unsentMessages(ctx)
 	return s, err
-}
-
-// WithTasks adds each flow's tasks.
-func (r Reader) WithTasks(ctx context.Context, flows []task.Flow) ([]FlowWithTasks, error) {
-	all := make([]FlowWithTasks, len(flows))
-	for i, f := range flows {
-		tasks, err := r.FlowTasks(ctx, f.ID)
-		if err != nil {
-			return nil, err
-		}
-		all[i] = FlowWithTasks{f, tasks}
-	}
-	return all, nil
 }
 
 type classCount struct {

@@ -22,15 +22,12 @@ func TestASurveyCountsAllAndReadsOnlyWhatCouldBeWrong(t *testing.T) {
 			w.MustEnd(id, status)
 		}
 		w.SQL(`UPDATE task_runs SET ended_at = started_at - 1 WHERE task_id = 'disordered'`)
-		flow := w.MustAdmit("queued", Agent).ParentFlowID
+		w.MustAdmit("queued", Agent)
 		w.importTasks(imported("unstamped", task.Succeeded))
 
 		s := Got(w.Survey(w.Ctx)).Must(t)
 		Same(t, "counts", []int{s.Counts.Total, s.Counts.Active, s.Counts.Failures}, []int{7, 1, 3})
 		Same(t, "tasks", sorted(IDs(s.Tasks)), []task.ID{"disordered", "lost", "queued", "undelivered", "unstamped"})
-		Same(t, "flows", s.Flows, []ledger.FlowWithTasks{
-			{Flow: w.MustFlow(flow), Tasks: []task.Task{w.MustTask("queued")}},
-		})
 	})
 }
 

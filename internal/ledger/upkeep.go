@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
@@ -15,23 +16,37 @@ import (
 type Chores struct {
 	// Stamp are ended tasks that lack a cleanup time; Prune are past theirs.
 	Stamp, Prune []task.ID
-	// Settle are flows that should have ended, or whose times are out of order.
-	Settle, PruneFlows []task.FlowID
 	// PruneSessions are the sessions of isolated runs that are past their retention.
 	PruneSessions []string
+	// Others are what Hooks.Chores found.
+	Others []Chore
+}
+
+// Chore is a feature's bookkeeping on one of its own records.
+type Chore struct {
+	Kind   api.FindingKind
+	Action api.Action
+	ID     string
+	Do     func(context.Context, *Tx) error
+}
+
+// IDs returns the records of one kind that Others has an action for.
+func (c Chores) IDs(kind api.FindingKind, action api.Action) (ids []string) {
+	for _, chore := range c.Others {
+		if chore.Kind == kind && chore.Action == action {
+			ids = append(ids, chore.ID)
+		}
+	}
+	return ids
 }
 
 const (
+	// HasEndedSQL has a concatenation to keep a planner from the index on status, through which it
+	// would read every ended task.
 	HasEndedSQL = `t.status || '' IN ('succeeded', 'failed', 'timed_out', 'cancelled', 'lost')`
 	// No notice is owed for it, and no active task needs its result.
 	notOwed = `NOT EXISTS (SELECT 1 FROM task_outbox o WHERE o.task_id = t.task_id AND o.failed = 0)
 		AND NOT EXISTS (SELECT 1 FROM task_needs n WHERE n.needed_id = t.task_id)`
-	// The concatenation above and here keeps a planner off the index on status,
-	// through which it would visit every ended task.
-	// A sub-agent that OpenClaw killed counts, as it does in the audit.
-	noActiveTask = `NOT EXISTS (SELECT 1 FROM task_runs t
-		WHERE t.parent_flow_id = flow_id AND (t.status || '' IN ('queued', 'running')
-		OR t.runtime || '' = 'subagent' AND t.status || '' = 'cancelled' AND t.error = 'Subagent run killed.'))`
 )
 
 // Chores returns what is due now.
@@ -57,25 +72,17 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 		}
 	}
 
-	c.Settle, err = sqldb.All(ctx, l, sqldb.OneText[task.FlowID],
-		`SELECT flow_id FROM flow_runs WHERE `+flowIsUnsettled+` AND (
-		sync_mode = 'task_mirrored' AND `+flowIsFinished+` AND updated_at > ended_at AND ended_at >= created_at
-		OR sync_mode = 'managed' AND status || '' IN ('queued', 'running', 'waiting', 'blocked')
-		AND NOT `+flowIsFinished+`
-			AND cancel_requested_at IS NOT NULL AND `+noActiveTask+`) ORDER BY flow_id`)
-	if err != nil {
-		return c, err
-	}
 	if c.PruneSessions, err = l.staleRunSessions(ctx, now.Add(-keep.Ended)); err != nil {
 		return c, err
 	}
-	c.PruneFlows, err = sqldb.All(ctx, l, sqldb.OneText[task.FlowID], `SELECT flow_id FROM flow_runs
-		WHERE COALESCE(ended_at, updated_at) <= $1 AND `+flowIsFinished+` AND `+noActiveTask, now.Add(-keep.Ended))
-	c.PruneFlows = slices.DeleteFunc(c.PruneFlows, func(id task.FlowID) bool {
-		_, settling := slices.BinarySearch(c.Settle, id)
-		return settling // A flow gets one action in a pass.
-	})
-	return c, err
+	for _, find := range l.opts.Hooks.Chores {
+		found, err := find(ctx, l)
+		if err != nil {
+			return c, err
+		}
+		c.Others = append(c.Others, found...)
+	}
+	return c, nil
 }
 
 // choresPerCommit keeps each transaction short, so that a submission which
@@ -101,8 +108,7 @@ func (l *Ledger) DoChores(ctx context.Context, c Chores, removeFiles func(task.I
 	return errors.Join(append(errs,
 		inBatches(ctx, l, c.Stamp, (*Tx).stamp),
 		inBatches(ctx, l, c.PruneSessions, (*Tx).dropRunSession),
-		inBatches(ctx, l, c.Settle, (*Tx).settleFlow),
-		inBatches(ctx, l, c.PruneFlows, (*Tx).pruneFlow))...)
+		inBatches(ctx, l, c.Others, (*Tx).doChore))...)
 }
 
 func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*Tx, context.Context, T) error) error {
@@ -161,22 +167,4 @@ func (tx *Tx) stamp(ctx context.Context, id task.ID) error {
 	return tx.Save(ctx, t)
 }
 
-func (tx *Tx) settleFlow(ctx context.Context, id task.FlowID) error {
-	f, err := tx.Flow(ctx, id)
-	switch {
-	case err != nil:
-	case f.Finished():
-		f.UpdatedAt = f.EndedAt
-		_, err = tx.saveFlow(ctx, f)
-	default:
-		_, err = tx.settleCancel(ctx, f)
-	}
-	return err
-}
-
-func (tx *Tx) pruneFlow(ctx context.Context, id task.FlowID) error {
-	if err := tx.Send(ctx, `DELETE FROM flow_steps WHERE flow_id = $1`, id); err != nil {
-		return err
-	}
-	return tx.Send(ctx, `DELETE FROM flow_runs WHERE flow_id = $1`, id)
-}
+func (tx *Tx) doChore(ctx context.Context, chore Chore) error { return chore.Do(ctx, tx) }

@@ -106,31 +106,6 @@ func TestATaskWhoseFilesRemainKeepsItsRow(t *testing.T) {
 	})
 }
 
-func TestAFlowGetsOneActionInASweep(t *testing.T) {
-	onBoth(t, func(t *testing.T, w world) {
-		for _, f := range []task.Flow{
-			{ID: "disordered", Mode: task.Mirrored, Status: task.FlowSucceeded, UpdatedAt: 3, EndedAt: 2},
-			{ID: "stuck", Mode: task.Managed, Status: task.FlowWaiting, CancelRequestedAt: 1},
-			{ID: "blocked for good", Mode: task.Managed, Status: task.FlowBlocked, EndedAt: 2},
-			{ID: "blocked", Mode: task.Managed, Status: task.FlowBlocked},
-			{ID: "has a task", Mode: task.Managed, Status: task.FlowFailed, EndedAt: 2},
-		} {
-			w.importFlow(f)
-		}
-		active := imported("t", task.Running)
-		active.Task.ParentFlowID = "has a task"
-		w.importTasks(active)
-
-		Same(t, "first", w.Sweep(), ledger.Chores{
-			Settle:     []task.FlowID{"disordered", "stuck"},
-			PruneFlows: []task.FlowID{"blocked for good"},
-		})
-		Same(t, "status", w.MustFlow("stuck").Status, task.FlowCancelled)
-		Same(t, "second", w.Sweep(), ledger.Chores{PruneFlows: []task.FlowID{"disordered"}})
-		Same(t, "third", w.Sweep(), ledger.Chores{})
-	})
-}
-
 func TestALossThatCouldNotBeToldOutlivesItsRetention(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.MustRun("t", Notify(task.DoneOnly))
@@ -141,31 +116,6 @@ func TestALossThatCouldNotBeToldOutlivesItsRetention(t *testing.T) {
 		Same(t, "pruned early", len(w.Sweep().Prune), 0)
 		w.Clock.Advance(time.Second)
 		Same(t, "pruned", w.Sweep().Prune, []task.ID{"t"})
-	})
-}
-
-func TestAFlowWaitsForASubagentThatOpenClawKilled(t *testing.T) {
-	onBoth(t, func(t *testing.T, w world) {
-		now := w.Now()
-		killed := task.Task{
-			ID: "t", ParentFlowID: "f", Runtime: task.Subagent, Status: task.Cancelled, Error: "Subagent run killed.",
-			CreatedAt: now, EndedAt: now, CleanupAfter: now + 1000,
-		}
-		flow := task.Flow{
-			ID:                "f",
-			Mode:              task.Managed,
-			Status:            task.FlowRunning,
-			Notify:            task.Silent,
-			CancelRequestedAt: now,
-			CreatedAt:         now,
-			UpdatedAt:         now,
-		}
-		Got(w.ImportTasks(w.Ctx, []ledger.ImportedTask{{Task: killed}})).Must(t)
-		Got(w.ImportFlows(w.Ctx, []ledger.ImportedFlow{{Flow: flow}})).Must(t)
-		Same(t, "flows settled", len(w.Sweep().Settle), 0)
-		w.Clock.Advance(time.Second)
-		w.Sweep()
-		Same(t, "flows settled once the task is pruned", w.Sweep().Settle, []task.FlowID{"f"})
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/audit"
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -26,8 +27,8 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 		BrokenJSON: survey.BrokenJSON,
 		Order:      survey.Order,
 	}
-	for _, f := range survey.Flows {
-		in.Flows = append(in.Flows, audit.Flow(f))
+	if in.Flows, err = flow.ForAudit(ctx, s.Ledger.Reader); err != nil {
+		return survey, nil, explain(err)
 	}
 	for _, unsent := range survey.Unsent {
 		in.Unsent = append(in.Unsent, audit.UnsentMessages(unsent))

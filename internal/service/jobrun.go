@@ -127,7 +127,7 @@ func (s *Service) settleRuns(ctx context.Context, job task.JobID) error {
 		if run.Status != task.Running || run.RunDetail().Payload != task.PayloadFlow {
 			continue
 		}
-		steps, err := s.Ledger.FlowTasks(ctx, task.FlowID(run.ID))
+		steps, err := s.Ledger.Children(ctx, run.ID)
 		if err != nil {
 			return err
 		}
@@ -217,7 +217,6 @@ func (s *Service) prepareRun(
 	}
 	if err == nil {
 		err = s.addressRun(ctx, d, p.Spec)
-		askWhereLed(d)
 	}
 	return d, event, err
 }
@@ -272,11 +271,10 @@ func (s *Service) prepareFlowRun(ctx context.Context, in api.RunFlow, p privateJ
 	if in.Source, err = flowfile.Read(in.File); err != nil {
 		return nil, invalid("%v", err)
 	}
-	file, err := parseFlow(in)
-	if err != nil {
-		return nil, err
-	}
-	return s.prepareFlow(ctx, flowSpec(in, "", p.Secrets), file, nil)
+	spec := admission.Spec{Secrets: p.Secrets}
+	spec.Common, spec.Env = in.Common, in.Env
+	spec.Request = task.Request{Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv}
+	return s.flows().Draft(ctx, spec, in.File, in.Source)
 }
 
 func (s *Service) prepareWork(

@@ -48,7 +48,10 @@ func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance,
 		RetentionMs: s.Config().Tasks.Retention.Milliseconds(), Stores: []string{},
 		RunningCronJobs: len(running), Pruned: len(plan.Chores.PruneSessions),
 	}
-	m.Work.Flows = api.FlowWork{Reconciled: len(plan.Chores.Settle), Pruned: len(plan.Chores.PruneFlows)}
+	m.Work.Flows = api.FlowWork{
+		Reconciled: len(plan.Chores.IDs(api.KindFlow, api.ActionReconcile)),
+		Pruned:     len(plan.Chores.IDs(api.KindFlow, api.ActionPrune)),
+	}
 	m.Work.Tasks = api.TaskWork{CleanupStamped: len(plan.Chores.Stamp), Pruned: len(plan.Chores.Prune)}
 	for _, v := range plan.Underway {
 		switch v.Action {
@@ -93,8 +96,10 @@ func changes(plan engine.Plan) []api.Change {
 	all = appendChanges(all, api.KindTask, api.ActionStamp, plan.Chores.Stamp)
 	all = appendChanges(all, api.KindTask, api.ActionTidy, plan.Leftovers)
 	all = appendChanges(all, api.KindTask, api.ActionPrune, plan.Chores.Prune)
-	all = appendChanges(all, api.KindFlow, api.ActionReconcile, plan.Chores.Settle)
-	return appendChanges(all, api.KindFlow, api.ActionPrune, plan.Chores.PruneFlows)
+	for _, chore := range plan.Chores.Others {
+		all = appendChanges(all, chore.Kind, chore.Action, []string{chore.ID})
+	}
+	return all
 }
 
 func appendChanges[ID ~string](all []api.Change, kind api.FindingKind, action api.Action, ids []ID) []api.Change {

@@ -141,9 +141,5 @@ func candidates(e *ledger.AmbiguousError) string {
 		fmt.Fprintf(&b, "\n  %s  %s  %s", plain.Line(string(j.ID)), plain.Fit(j.Name, 40),
 			describe.Schedule(j.Schedule))
 	}
-	for _, f := range e.Flows {
-		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(f.ID)), plain.Line(string(f.Status)),
-			plain.Fit(f.Goal, 60))
-	}
 	return b.String()
 }

@@ -42,6 +42,12 @@ func NotFound(hint, format string, args ...any) error {
 	return &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: message, Hint: hint}
 }
 
+// Ambiguous refuses a lookup that several records match. Each candidate is a line that starts with its id.
+func Ambiguous(message string, candidates []string) error {
+	message += "; give more of one of these:\n  " + strings.Join(candidates, "\n  ")
+	return &api.Error{Status: http.StatusConflict, Code: api.CodeAmbiguous, Message: message}
+}
+
 // CheckSize refuses a value of more than limit bytes. Check several with cmp.Or.
 func CheckSize(what string, size, limit int) error {
 	if size <= limit {

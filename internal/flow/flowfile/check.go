@@ -62,7 +62,7 @@ func (f *File) check(lines []map[string]int) error {
 	return f.order()
 }
 
-func (f *File) checkWork(s *Step) error {
+func (f *File) checkWork(s *StepSpec) error {
 	// A step that is written with dotted keys has no lines, so its values count too.
 	given := map[string]bool{"retry": s.Retry != 0}
 	has := func(key string) bool { return given[key] || f.lines[s.ID][key] != 0 }
@@ -107,7 +107,7 @@ func (f *File) checkWork(s *Step) error {
 	return nil
 }
 
-func (f *File) checkAgentSettings(s *Step) error {
+func (f *File) checkAgentSettings(s *StepSpec) error {
 	s.Model, s.Effort = strings.TrimSpace(s.Model), strings.TrimSpace(s.Effort)
 	switch {
 	case s.Model != "" && s.Prompt == "":
@@ -124,7 +124,7 @@ func (f *File) checkAgentSettings(s *Step) error {
 
 func workKeys() []string { return []string{"check", "retry", "cwd"} }
 
-func (f *File) checkWhen(s *Step) error {
+func (f *File) checkWhen(s *StepSpec) error {
 	s.When = cmp.Or(task.When(strings.ToLower(strings.TrimSpace(string(s.When)))), task.WhenSuccess)
 	switch {
 	case s.When != task.WhenSuccess && s.When != task.WhenFailure && s.When != task.WhenAlways:
@@ -146,14 +146,14 @@ func (f *File) checkWhen(s *Step) error {
 
 // order puts each step after those that it needs.
 func (f *File) order() error {
-	byID := map[string]Step{}
+	byID := map[string]StepSpec{}
 	for _, s := range f.Steps {
 		byID[s.ID] = s
 	}
-	var ordered []Step
+	var ordered []StepSpec
 	placed := map[string]bool{}
-	var place func(s Step, path []string) error
-	place = func(s Step, path []string) error {
+	var place func(s StepSpec, path []string) error
+	place = func(s StepSpec, path []string) error {
 		if placed[s.ID] {
 			return nil
 		}

@@ -1,5 +1,5 @@
 // Package flowfile reads and checks flow files: the steps in TOML, what each needs, and the
-// order in which they can run. Each error gives its line. Running them is the ledger's job.
+// order in which they can run. Each error gives its line. Package flow runs them.
 package flowfile
 
 import (
@@ -25,16 +25,16 @@ const (
 type File struct {
 	Goal string `toml:"goal"`
 	// Steps has each step after those that it needs, and otherwise the file's order.
-	Steps []Step `toml:"step"`
+	Steps []StepSpec `toml:"step"`
 
 	name string
 	// lines has, by step id, the line of each key, and of the step itself under "".
 	lines map[string]map[string]int
 }
 
-// Step is a command if it has Run, a job for an agent if it has a Prompt, and otherwise
+// StepSpec is a command if it has Run, a job for an agent if it has a Prompt, and otherwise
 // a person's approval.
-type Step struct {
+type StepSpec struct {
 	ID    string    `toml:"id"`
 	Needs []string  `toml:"needs"`
 	When  task.When `toml:"when"`
@@ -85,7 +85,7 @@ func Parse(name, text string) (*File, error) {
 }
 
 // Errorf returns an error about a step, with the line of a key or else of the step.
-func (f *File) Errorf(s Step, key, format string, args ...any) error {
+func (f *File) Errorf(s StepSpec, key, format string, args ...any) error {
 	return f.errorAt(f.lines[s.ID], key, "step %s: %s", s.ID, fmt.Sprintf(format, args...))
 }
 

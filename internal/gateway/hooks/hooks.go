@@ -4,6 +4,9 @@
 package hooks
 
 import (
+	"context"
+
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 )
@@ -18,7 +21,7 @@ func All(settings Settings) ledger.Hooks {
 	requester := session.Reporter{Limit: settings.MaxWakes}
 	return ledger.Hooks{
 		Creating: []ledger.CreatingHook{
-			ledger.JoinFlow,
+			flow.Join,
 		},
 		Stored: []ledger.StoredHook{
 			session.OpenForTask,
@@ -35,7 +38,7 @@ func All(settings Settings) ledger.Hooks {
 		},
 		Saved: []ledger.SavedHook{
 			// A flow's status follows its tasks.
-			ledger.FollowTask,
+			flow.FollowTask,
 			// A job shows how the delivery of its last run went.
 			ledger.FollowDelivery,
 		},
@@ -52,6 +55,13 @@ func All(settings Settings) ledger.Hooks {
 			session.Leave,
 			// The job records the run, and starts the next.
 			ledger.EndRun,
+		},
+		// A flow's own task and its steps wait, start and stop by the flow's rules.
+		Launching:  []ledger.Override{flow.StartSteps},
+		NeedEnded:  []ledger.Override{flow.AdvanceSteps},
+		Cancelling: []ledger.Override{flow.StopSteps},
+		Chores: []func(context.Context, *ledger.Ledger) ([]ledger.Chore, error){
+			flow.Chores,
 		},
 		Undelivered: []ledger.Hook{
 			requester.ReportUndelivered,

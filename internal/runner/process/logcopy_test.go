@@ -1,4 +1,4 @@
-package process
+package process_test
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/internal/testkit/seeded"
 	"github.com/errand-run/errand/internal/util/caplog"
@@ -27,10 +28,10 @@ func TestMain(m *testing.M) {
 func TestACopyOfALogIsBoundedAndTrueAndHoldsNoSecret(t *testing.T) {
 	const token, limit = "tok-0123456789", 400
 	ledgertest.Each(t, func(t *testing.T, f *ledgertest.Fixture) {
-		ctx, settings, key := t.Context(), config.Default(), ledger.LogKey{TaskID: "work", Stream: streamOutput}
+		ctx, settings, key := t.Context(), config.Default(), ledger.LogKey{TaskID: "work", Stream: process.StreamOutput}
 		settings.Tasks.LogCopyLimit.Bytes = limit
-		r := &Runner{
-			Store:  &Store{Runs: t.TempDir(), Ledger: f.Ledger},
+		r := &process.Runner{
+			Store:  &process.Store{Runs: t.TempDir(), Ledger: f.Ledger},
 			Config: func() *config.Config { return settings }, Secrets: func() secret.Set { return secret.Set{token} },
 		}
 		if _, err := f.Admit(ctx, ledger.Admission{Task: task.Task{ID: key.TaskID}}); err != nil {
@@ -42,7 +43,7 @@ func TestACopyOfALogIsBoundedAndTrueAndHoldsNoSecret(t *testing.T) {
 				rapid.SampledFrom([]string{token, "tok-01", "\n", "a line\n", strings.Repeat("x", 90)}), 1, 40).Draw(t,
 				"words")
 			whole := []byte(strings.Join(words, ""))
-			path := string(r.Store.ownLog(key))
+			path := r.Store.OwnLogPath(key)
 			if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 				t.Fatal(err)
 			}
@@ -52,14 +53,14 @@ func TestACopyOfALogIsBoundedAndTrueAndHoldsNoSecret(t *testing.T) {
 				n := min(rapid.IntRange(1, 200).Draw(t, "write"), len(rest))
 				_, _ = w.Write(rest[:n])
 				rest = rest[n:]
-				if _, err := r.copyLogs(ctx, task.Task{ID: key.TaskID, Attempt: key.Attempt},
+				if err := r.CopyLogsOnce(ctx, task.Task{ID: key.TaskID, Attempt: key.Attempt},
 					len(rest) == 0); err != nil {
 					t.Fatal(err)
 				}
 			}
 
 			want := bytes.ReplaceAll(whole, []byte(token), bytes.Repeat([]byte("*"), len(token)))
-			copied, kept := copiedLog{ctx, f.Ledger, key}, 0
+			copied, kept := process.CopiedLog(ctx, f.Ledger, key), 0
 			for at := int64(0); at < int64(len(want)); {
 				data, next, err := copied.Read(at)
 				switch {

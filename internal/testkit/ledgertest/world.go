@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -178,7 +179,7 @@ func (w World) MustTask(id task.ID) task.Task {
 // MustFlow reads a flow.
 func (w World) MustFlow(id task.FlowID) task.Flow {
 	w.T.Helper()
-	return Got(w.Flow(w.Ctx, id)).Must(w.T)
+	return Got(flow.Get(w.Ctx, w.Reader, id)).Must(w.T)
 }
 
 // MustEvents returns a task's events, or all for no id.

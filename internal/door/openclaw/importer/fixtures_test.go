@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/audit"
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/gateway/hooks"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/testkit/need"
@@ -68,7 +69,7 @@ func TestFixture_GivesOpenClawsAnswers(t *testing.T) {
 		}
 		got, err := ask(t, l, recorded.Args[1:])
 		if recorded.Exit != 0 {
-			if !errors.Is(err, ledger.ErrNotFound) {
+			if !errors.Is(err, ledger.ErrNotFound) && !api.HasCode(err, api.CodeNotFound) {
 				t.Errorf("%s: error = %v", command, err)
 			}
 			continue
@@ -102,13 +103,6 @@ func ask(t *testing.T, l *ledger.Ledger, args []string) (any, error) {
 		}
 		return *flag(name)
 	}
-	withTasks := func(f task.Flow) api.Flow {
-		flow := api.Flow{Flow: f, Tasks: must(l.FlowTasks(ctx, f.ID)), TaskSummary: task.NewCounts()}
-		for _, t := range flow.Tasks {
-			flow.TaskSummary.Add(t.Status, t.Runtime, 1)
-		}
-		return flow
-	}
 	switch {
 	case args[0] == "list":
 		filter := ledger.Filter{Runtime: task.Runtime(value("--runtime")), Status: task.Status(value("--status"))}
@@ -131,23 +125,16 @@ func ask(t *testing.T, l *ledger.Ledger, args []string) (any, error) {
 		}
 		return audit.Report(findings(t, l), q), nil
 	case args[1] == "show":
-		f, err := l.LookupFlow(ctx, args[2])
-		return withTasks(f), err
+		return flow.Flows{Ledger: l}.Show(ctx, args[2])
 	}
-	page, _, err := l.FlowPage(ctx, task.FlowStatus(value("--status")), ledger.Cursor{}, 100)
-	flows := []api.Flow{}
-	for _, f := range page {
-		flows = append(flows, withTasks(f))
-	}
+	flows, _, err := flow.Flows{Ledger: l}.List(ctx, task.FlowStatus(value("--status")), ledger.Cursor{}, 100)
 	return map[string]any{"count": len(flows), "status": flag("--status"), "flows": flows}, err
 }
 
 func findings(t *testing.T, l *ledger.Ledger) []api.Finding {
 	survey := must(l.Survey(t.Context()))
 	in := audit.Input{Now: l.Now(), Retention: retention, Tasks: survey.Tasks, BrokenJSON: survey.BrokenJSON}
-	for _, f := range survey.Flows {
-		in.Flows = append(in.Flows, audit.Flow(f))
-	}
+	in.Flows = must(flow.ForAudit(t.Context(), l.Reader))
 	return audit.Find(in)
 }
 
@@ -175,7 +162,7 @@ func TestFixture_RemediesClearTheirFindings(t *testing.T) {
 		case "dismiss":
 			must(l.Dismiss(ctx, must(l.Lookup(ctx, args[1])).ID))
 		case "flow":
-			must(l.CancelFlow(ctx, must(l.LookupFlow(ctx, args[2])).ID))
+			must(flow.Flows{Ledger: l}.Cancel(ctx, args[2]))
 		case "maintenance":
 			check(l.DoChores(ctx, must(l.Chores(ctx)), func(task.ID) error { return nil }))
 		}

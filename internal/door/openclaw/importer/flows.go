@@ -5,31 +5,31 @@ import (
 	"context"
 	"strings"
 
-	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/task"
 )
 
 // legacyController is OpenClaw's name for the controller of a flow that has none.
 const legacyController = "core/legacy-restored"
 
-func (im *importer) flowKind() kind[ledger.ImportedFlow] {
-	return kind[ledger.ImportedFlow]{
+func (im *importer) flowKind() kind[flow.Imported] {
+	return kind[flow.Imported]{
 		name: "flow", counts: &im.report.Flows,
 		required: []string{"flow_id", "status", "goal", "created_at", "updated_at"},
-		convert:  func(_ context.Context, r *row) ledger.ImportedFlow { return im.convertFlow(r) },
+		convert:  func(_ context.Context, r *row) flow.Imported { return im.convertFlow(r) },
 		store:    im.storeFlows,
 	}
 }
 
-func (im *importer) storeFlows(ctx context.Context, flows []ledger.ImportedFlow) (ids []string, err error) {
-	added, err := im.ledger.ImportFlows(ctx, flows)
+func (im *importer) storeFlows(ctx context.Context, flows []flow.Imported) (ids []string, err error) {
+	added, err := flow.Import(ctx, im.ledger, flows)
 	for _, in := range added {
 		ids = append(ids, string(in.Flow.ID))
 	}
 	return ids, err
 }
 
-func (im *importer) convertFlow(r *row) ledger.ImportedFlow {
+func (im *importer) convertFlow(r *row) flow.Imported {
 	f, shape := readFlow(r), r.text("shape")
 
 	if f.Mode == "" {
@@ -51,7 +51,7 @@ func (im *importer) convertFlow(r *row) ledger.ImportedFlow {
 	expect(r, "notify_policy", f.Notify, task.NotifyPolicies()...)
 	r.keepTheRest()
 	f.ImportNotes = strings.Join(r.notes, "\n")
-	return ledger.ImportedFlow{Flow: f, Shape: shape}
+	return flow.Imported{Flow: f, Shape: shape}
 }
 
 func readFlow(r *row) task.Flow {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
@@ -277,7 +278,7 @@ func TestFlows(t *testing.T) {
 			l := newLedger(t, now)
 			report := importAll(t, l,
 				newSource(t, r.before, `INSERT INTO flow_runs (flow_id) VALUES ('f'); UPDATE flow_runs SET `+r.set))
-			f := must(l.Flow(t.Context(), "f"))
+			f := must(flow.Get(t.Context(), l.Reader, "f"))
 			r.check(t, report.Flows, f, strings.FieldsFunc(f.ImportNotes, func(r rune) bool { return r == '\n' }))
 		})
 	}

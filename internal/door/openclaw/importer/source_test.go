@@ -53,8 +53,8 @@ func TestSource_IsOnlyRead(t *testing.T) {
 	t.Parallel()
 	const (
 		committed   = `INSERT INTO task_runs (task_id) VALUES ('late')`
-		uncommitted = `PRAGMA cache_size = 1; BEGIN; INSERT INTO task_runs (task_id, label)
-			VALUES ('never', zeroblob(200000))`
+		uncommitted = `PRAGMA cache_size = 1; BEGIN; ` +
+			`INSERT INTO task_runs (task_id, label) VALUES ('never', zeroblob(200000))`
 	)
 	write := func(t *testing.T, path, first string) (crash func()) {
 		run, crash := startWriter(t, path)

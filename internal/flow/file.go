@@ -1,0 +1,216 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/admission/input"
+	"github.com/errand-run/errand/internal/flow/flowfile"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/task"
+)
+
+// This file turns a flow file into tasks: one for each step, and the flow's own, which has the flow's id,
+// keeps the file's text as its prompt, and reports for the whole.
+//
+// To add a key to a step, add a field to flowfile.StepSpec, check it in flowfile/check.go, and put it
+// in the step's request in draftStep.
+
+// defaultApprovalTimeout is how long an approval step waits for its answer.
+const defaultApprovalTimeout = 30 * 24 * time.Hour
+
+// Run runs a flow file. parent is the task that asks, if one does.
+func (fs Flows) Run(ctx context.Context, parent task.ID, in api.RunFlow) (api.Flow, error) {
+	spec := admission.Spec{Parent: parent}
+	spec.Common, spec.Env = in.Common, in.Env
+	spec.Request = task.Request{Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv}
+	d, err := fs.Draft(ctx, spec, in.File, in.Source)
+	if err != nil {
+		return api.Flow{}, err
+	}
+	return fs.admit(ctx, d)
+}
+
+// Draft returns the draft of a flow's own task, with those of its steps as its children. Storing the
+// draft stores the flow, and launching its task starts the steps. fileName is for errors.
+func (fs Flows) Draft(ctx context.Context, spec admission.Spec, fileName, source string) (*admission.Draft, error) {
+	file, err := parse(fileName, source)
+	if err != nil {
+		return nil, err
+	}
+	spec.Prompt = source
+	return fs.draft(ctx, spec, file, nil)
+}
+
+// FollowUp runs a flow from a file again, as a new flow that reuses the steps which succeeded.
+func (fs Flows) FollowUp(ctx context.Context, parent task.ID, lookup string, in api.RunFlow) (api.Flow, error) {
+	old, err := fs.Show(ctx, lookup)
+	if err != nil {
+		return old, err
+	}
+	if err := checkCanFollowUp(old, in); err != nil {
+		return old, err
+	}
+	changes := api.Rerun{Common: in.Common, Dir: in.Dir, Env: in.Env, ReplaceEnv: in.ReplaceEnv, PassEnv: in.PassEnv}
+	spec, err := fs.Admission.Repeat(ctx, parent, *old.Own, changes)
+	if err != nil {
+		return old, err
+	}
+	spec.Umask = cmp.Or(in.Umask, spec.Umask)
+	oldFile, err := parse(old.Goal, spec.Prompt)
+	file := oldFile
+	if err == nil && in.Source != "" {
+		spec.Prompt = in.Source
+		file, err = parse(in.File, in.Source)
+	}
+	if err != nil {
+		return old, err
+	}
+	d, err := fs.draft(ctx, spec, file, reusable(old.Steps, oldFile, file))
+	if err != nil {
+		return old, err
+	}
+	return fs.admit(ctx, d)
+}
+
+func checkCanFollowUp(old api.Flow, in api.RunFlow) error {
+	id := old.ID.Short()
+	switch {
+	case !isFromFile(old.Flow):
+		return input.Invalid("flow %s was not run from a file, so errand cannot run it again", id)
+	case !old.Finished():
+		return input.Conflict("errand tasks flow show "+id,
+			"flow %s is still %s; only one that has ended can be resumed", id, old.Status)
+	case old.Status == task.FlowSucceeded && in.Source == "":
+		return input.Conflict("",
+			"flow %s succeeded, so there is nothing to resume; errand tasks flow run starts it afresh", id)
+	case old.Own == nil:
+		return input.Conflict("", "the record of flow %s has been pruned; run its file again", id)
+	}
+	return nil
+}
+
+// reusable returns, by step id, the tasks of the steps that succeeded, are unchanged in the file, and
+// need only steps that are reused too.
+func reusable(oldSteps []task.Step, oldFile, file *flowfile.File) map[string]task.ID {
+	succeeded := map[string]task.ID{}
+	for _, step := range oldSteps {
+		if step.Task != nil && step.Task.Status == task.Succeeded {
+			succeeded[step.ID] = step.TaskID
+		}
+	}
+	reused := map[string]task.ID{}
+	runsAgain := func(id string) bool { return reused[id] == "" }
+	for _, step := range file.Steps {
+		isSame := func(old flowfile.StepSpec) bool { return old.ID == step.ID && reflect.DeepEqual(old, step) }
+		if slices.ContainsFunc(oldFile.Steps, isSame) && !slices.ContainsFunc(step.Needs, runsAgain) {
+			reused[step.ID] = succeeded[step.ID]
+		}
+	}
+	return reused
+}
+
+func parse(fileName, source string) (*flowfile.File, error) {
+	file, err := flowfile.Parse(plain.Cut(cmp.Or(fileName, "flow"), input.MaxLabel), source)
+	if err != nil {
+		return nil, input.Invalid("%v", err)
+	}
+	return file, nil
+}
+
+func (fs Flows) admit(ctx context.Context, d *admission.Draft) (api.Flow, error) {
+	own, err := fs.Admission.Admit(ctx, d)
+	if err != nil {
+		return api.Flow{}, err
+	}
+	if own.Kind != task.KindFlow {
+		return api.Flow{}, input.Invalid("task %s has this key already, and is not a flow's; choose another key",
+			own.ID.Short())
+	}
+	return fs.Show(ctx, string(own.ID))
+}
+
+// draft is Draft for a parsed file. reused has, by step id, the earlier tasks that stand for steps.
+func (fs Flows) draft(
+	ctx context.Context, spec admission.Spec, file *flowfile.File, reused map[string]task.ID,
+) (*admission.Draft, error) {
+	if spec.FlowID != "" {
+		return nil, input.Invalid("a flow cannot be a part of another flow; leave flowId out")
+	}
+	if spec.Env == nil {
+		spec.Env = task.OSStrings(fs.Admission.Environ())
+	}
+	spec.Kind = cmp.Or(spec.Kind, task.KindFlow)
+	own, err := fs.Admission.Group(ctx, spec, file.Goal)
+	if err != nil {
+		return nil, err
+	}
+
+	var steps []task.Step
+	taskOf := map[string]task.ID{}
+	checkedModels := map[string]bool{}
+	for _, step := range file.Steps {
+		taskOf[step.ID] = reused[step.ID]
+		isReused := reused[step.ID] != ""
+		if !isReused {
+			d, err := fs.draftStep(ctx, spec, step, taskOf)
+			if err == nil && step.ACP == "" && !checkedModels[step.Model] {
+				checkedModels[step.Model] = true
+				err = fs.Admission.CheckModelOffered(ctx, d)
+			}
+			if err != nil {
+				return nil, input.Invalid("%v", file.Errorf(step, "", "%v", err))
+			}
+			own.Children = append(own.Children, d)
+			taskOf[step.ID] = d.Task.ID
+		}
+		steps = append(steps,
+			task.Step{ID: step.ID, Needs: step.Needs, When: step.When, TaskID: taskOf[step.ID], Reused: isReused})
+	}
+	own.CreateChildren = func(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
+		return create(ctx, tx, t.Task, steps, own.Children)
+	}
+	return own, nil
+}
+
+// draftStep turns a step's keys into a request. taskOf has the tasks of the steps before it.
+func (fs Flows) draftStep(
+	ctx context.Context, flow admission.Spec, step flowfile.StepSpec, taskOf map[string]task.ID,
+) (*admission.Draft, error) {
+	spec := flow.Child(step.ID)
+	spec.Kind = task.KindStep
+	for _, id := range step.Needs {
+		spec.Needs = append(spec.Needs, ledger.Need{Name: id, ID: taskOf[id]})
+	}
+	if step.Run == "" && step.Prompt == "" {
+		return fs.Admission.Question(ctx, spec, step.Approve, cmp.Or(step.Timeout.Duration, defaultApprovalTimeout))
+	}
+
+	spec.Agent = step.ACP
+	spec.AgentID = step.Agent
+	spec.Prompt = step.Prompt
+	spec.Approve = task.ApprovalPolicy(step.Approve)
+	spec.Model = step.Model
+	spec.Effort = step.Effort
+	spec.ReadOnly = step.ReadOnly
+	spec.Check = step.Check
+	spec.Retries = step.Retry
+	spec.TimeoutMs = step.Timeout.Milliseconds()
+	if step.Run != "" {
+		// The line break makes even one word go through a shell.
+		spec.Command = []task.OSString{task.OSString(step.Run + "\n")}
+	}
+	if filepath.IsAbs(step.Dir) {
+		spec.Dir = task.OSString(step.Dir)
+	} else if step.Dir != "" {
+		spec.Dir = task.OSString(filepath.Join(string(flow.Dir), step.Dir))
+	}
+	return fs.Admission.Work(ctx, spec)
+}
