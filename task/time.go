@@ -33,7 +33,7 @@ type Retention struct {
 // unless errand failed to tell of it.
 func (r Retention) CleanupTime(t Task) Time {
 	end := firstSet(t.EndedAt, t.LastEventAt, t.CreatedAt)
-	undelivered := t.Delivery == DeliveryFailed && t.Runner != RunnerImported
+	undelivered := t.Delivery == DeliveryFailed && !t.IsImported()
 	if t.Status != Lost || undelivered {
 		return firstSet(t.CleanupAfter, end.Add(r.Ended))
 	}

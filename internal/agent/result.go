@@ -18,7 +18,7 @@ func (t *turn) result(ctx context.Context, transcript []task.Message) (end task.
 		if children, err = t.Ledger.Children(ctx, t.taskID); err != nil {
 			return end, err
 		}
-		children = slices.DeleteFunc(children, func(c task.Task) bool { return c.Kind == task.KindExec })
+		children = slices.DeleteFunc(children, func(c task.Task) bool { return c.IsExecCall() })
 	}
 	var outputs, troubles []string
 	for _, child := range children {

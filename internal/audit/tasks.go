@@ -49,7 +49,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	isAwaited := t.Notify != task.Silent || t.IsJobRun() && !t.RunDetail().BestEffort
 	if t.Delivery == task.DeliveryFailed && isAwaited {
 		detail, verb := because("its result was not delivered", t.DeliveryError), "retry"
-		if t.Runner == task.RunnerImported {
+		if t.IsImported() {
 			detail = "OpenClaw could not deliver its result, and errand sends nothing for imported tasks"
 			verb = "dismiss"
 		}
@@ -59,7 +59,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 		detail := because("its result has not been delivered, and errand keeps trying", t.DeliveryError)
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand("retry", t))
 	}
-	if t.Delivery == task.DeliveryParentMissing && t.Runner != task.RunnerImported {
+	if t.Delivery == task.DeliveryParentMissing && !t.IsImported() {
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(),
 			"nobody was left to take its result; errand tasks show prints it", taskCommand("dismiss", t))
 	}
@@ -95,7 +95,7 @@ func taskDamage(t *task.Task, brokenJSON bool) string {
 func whyStale(t *task.Task) (detail, remedy string) {
 	cancel := taskCommand("cancel", t)
 	switch {
-	case t.Runner == task.RunnerImported:
+	case t.IsImported():
 		return fmt.Sprintf("it was %s in OpenClaw when it was imported, and nothing runs it here", t.Status), cancel
 	case t.GoneSince != 0:
 		// Its progress says that the runner is gone, and how that is known.

@@ -213,7 +213,7 @@ func (o *Outbox) resultOf(n ledger.Notice, err error) ledger.Attempt {
 	now := o.Ledger.Now()
 	switch {
 	case failure.Permanent:
-	case now.Sub(n.OwedSince) >= giveUpAfter && n.Attempts+1 >= minAttempts:
+	case now.Sub(n.EnqueuedAt) >= giveUpAfter && n.Attempts+1 >= minAttempts:
 		result.Error += "; gave up after " + describe.Duration(giveUpAfter)
 	default:
 		backoff := pace.Backoff{First: time.Second, Max: maxDelay}

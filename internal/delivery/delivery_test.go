@@ -94,7 +94,7 @@ func (w *world) begin(id task.ID, origin task.Origin) task.Task {
 	}))
 }
 
-// end makes a task's result owed to a destination.
+// end enqueues a task's result for a destination.
 func (w *world) end(id task.ID, to string) {
 	w.begin(id, task.Origin{Channel: "test", To: to})
 	must(w.ledger.ReportEnd(w.t.Context(), id, task.Ending{Status: task.Succeeded}))

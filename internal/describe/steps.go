@@ -39,7 +39,7 @@ func Steps(ids []string) string {
 }
 
 func need(n task.Need) string {
-	if n.Task.Kind == task.KindStep && n.Name == n.Task.Label {
+	if n.Task.IsStep() && n.Name == n.Task.Label {
 		return "step " + n.Name
 	}
 	return fmt.Sprintf("task %s (%s)", n.Task.ID.Short(), Title(n.Task, 40))

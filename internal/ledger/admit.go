@@ -159,11 +159,11 @@ func (tx *Tx) insertTask(ctx context.Context, t task.Task, order int64, extra ..
 	return tx.Insert(ctx, "task_runs", cs)
 }
 
-func (tx *Tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Time, w DeliveryRoute) error {
-	if t.Origin == nil && notifiedAt == 0 && w == (DeliveryRoute{}) {
+func (tx *Tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Time, route DeliveryRoute) error {
+	if t.Origin == nil && notifiedAt == 0 && route == (DeliveryRoute{}) {
 		return nil
 	}
-	cs := append(routeColumns(&w), sqldb.Col("task_id", sqldb.Text(new(t.ID))),
+	cs := append(routeColumns(&route), sqldb.Col("task_id", sqldb.Text(new(t.ID))),
 		sqldb.Col("requester_origin_json", sqldb.JSON(new(t.Origin))),
 		sqldb.Col("last_notified_event_at", sqldb.OptNumber(&notifiedAt)))
 	return tx.Insert(ctx, "task_delivery_state", cs)

@@ -77,7 +77,7 @@ func (tx *Tx) EndAttempt(ctx context.Context, t *TxTask, end task.Ending) error 
 	if err := tx.withdrawApprovals(ctx, t); err != nil {
 		return err
 	}
-	if t.Status == task.Queued && !t.Status.CanBecome(end.Status) && t.Runner == task.RunnerImported {
+	if t.Status == task.Queued && !t.Status.CanBecome(end.Status) && t.IsImported() {
 		// An imported row can be queued and yet have an outcome, which shows that it ran.
 		t.Status, t.StartedAt = task.Running, t.CreatedAt
 		if err := tx.Record(ctx, t, task.EventStarted, "judging by its stored outcome"); err != nil {

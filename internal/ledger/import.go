@@ -19,7 +19,7 @@ type ImportedTask struct {
 }
 
 // ImportTasks stores tasks in one transaction, exactly as given, and returns
-// those that were new. They join no queue and owe no notice.
+// those that were new. They join no queue and send no notice.
 func (l *Ledger) ImportTasks(ctx context.Context, tasks []ImportedTask) ([]ImportedTask, error) {
 	return ImportNew(ctx, l, "task", tasks, func(t ImportedTask) string { return string(t.Task.ID) },
 		func(ctx context.Context, tx *Tx, in ImportedTask) error {

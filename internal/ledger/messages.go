@@ -32,17 +32,18 @@ func SamePlace(a, b task.Origin) bool {
 	return DestinationOf(a) == DestinationOf(b) && a.Thread() == b.Thread()
 }
 
-// held returns a task's notice that still waits for the agent, if there is one.
-func (tx *Tx) held(ctx context.Context, id task.ID) (Notice, bool, error) {
+// heldNotice returns a task's result if that is being held: enqueued for later, so that an agent
+// can report it in its own words first.
+func (tx *Tx) heldNotice(ctx context.Context, id task.ID) (Notice, bool, error) {
 	n, found, err := sqldb.First(ctx, tx, noticeFields,
 		selectNotices()+`WHERE o.task_id = $1 AND o.attempts = 0 AND o.failed = 0 AND o.next_attempt_at > $2`, id,
 		tx.Now)
 	return n, found && n.Task != nil && n.Task.Status.Terminal(), err
 }
 
-// EnqueueMessage owes an agent's message. It stands in for the held notices of the tasks that
-// the agent has heard of, and is recorded as the delivery of each. No file of those
-// SelectTasks is sent twice, and none is left out.
+// EnqueueMessage adds a message in its own words to the outbox. about are the tasks that it reports
+// on. It replaces their held notices, and is recorded as the delivery of each. No file of those
+// tasks is sent twice, and none is left out.
 func (tx *Tx) EnqueueMessage(ctx context.Context, c Content, about []task.ID) error {
 	message := Notice{
 		Destination: DestinationOf(c.To),
@@ -53,7 +54,7 @@ func (tx *Tx) EnqueueMessage(ctx context.Context, c Content, about []task.ID) er
 	}
 	var messages, rest []Notice
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(about))) {
-		n, isHeld, err := tx.held(ctx, id)
+		n, isHeld, err := tx.heldNotice(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -114,10 +115,11 @@ func (tx *Tx) withoutSent(ctx context.Context, files []string, id task.ID, unsen
 }
 
 // SettleHeldNotices decides, at the end of a turn, on the notices that are still held for
-// it. If the agent answered, its silence stands, and only files are sent.
+// it. If the turn ended properly, the agent chose not to mention them, and only their files are
+// sent. Otherwise they are sent at once.
 func (tx *Tx) SettleHeldNotices(ctx context.Context, about []task.ID, answered bool) error {
 	for _, id := range about {
-		n, isHeld, err := tx.held(ctx, id)
+		n, isHeld, err := tx.heldNotice(ctx, id)
 		if !isHeld {
 			if err != nil {
 				return err

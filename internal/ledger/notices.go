@@ -13,9 +13,9 @@ func ResultNotice(t task.Task, destination string) Notice {
 	return Notice{TaskID: t.ID, Destination: destination, Type: resultType(t), At: t.EndedAt, Task: &t}
 }
 
-// keptWhenSilent returns the type of notice that is sent under any policy, if any
+// sentDespiteSilence returns the type of notice that is sent under any policy, if any
 // is. In a chat, nothing else would show that work waits for an answer.
-func keptWhenSilent(t task.Task) string {
+func sentDespiteSilence(t task.Task) string {
 	if t.Origin != nil && (t.Origin.IsChat() || t.IsToolCall()) {
 		return NoticeApproval
 	}
@@ -31,7 +31,7 @@ func noticeType(before, t task.Task, kind task.EventKind) string {
 	asks := t.ApprovalID != before.ApprovalID && t.ApprovalID != ""
 	switch {
 	case asks && t.Notify == task.Silent:
-		return keptWhenSilent(t)
+		return sentDespiteSilence(t)
 	case t.Delivery != task.DeliveryPending:
 		return ""
 	case kind == task.EventEnded:
@@ -51,13 +51,13 @@ func noticeType(before, t task.Task, kind task.EventKind) string {
 
 // enqueueNoticeFor adds the notice, if any, that an event calls for.
 func (tx *Tx) enqueueNoticeFor(ctx context.Context, before task.Task, t *TxTask, event task.Event) error {
-	// Nobody is asked about a request that has its answer.
+	// A request that has been answered need not be sent any more.
 	if before.ApprovalID != "" && before.ApprovalID != t.ApprovalID {
 		if err := tx.dropUnsent(ctx, t.ID, NoticeApproval); err != nil {
 			return err
 		}
 	}
-	// An end that sends nothing itself must not be followed by progress either.
+	// Drop unsent progress at the end, even if the end itself sends nothing.
 	if event.Kind == task.EventEnded && t.Notify == task.StateChanges {
 		if err := tx.dropUnsent(ctx, t.ID, NoticeProgress); err != nil {
 			return err
@@ -67,33 +67,33 @@ func (tx *Tx) enqueueNoticeFor(ctx context.Context, before task.Task, t *TxTask,
 	if n.Type == "" {
 		return nil
 	}
-	w, err := tx.DeliveryRoute(ctx, t.ID)
+	route, err := tx.DeliveryRoute(ctx, t.ID)
 	switch {
 	case err != nil:
 		return err
-	case w.Via == ViaSession && t.Status.Active() && (n.Type != NoticeApproval || w.Destination == ""):
+	case route.Via == ViaSession && t.Status.Active() && (n.Type != NoticeApproval || route.Destination == ""):
 		for _, hook := range tx.opts.Hooks.ChangedForSession {
-			if err := hook(ctx, tx, t, w, n.Type != NoticeProgress); err != nil {
+			if err := hook(ctx, tx, t, route, n.Type != NoticeProgress); err != nil {
 				return err
 			}
 		}
 		return nil
-	case w.Destination == "":
+	case route.Destination == "":
 		return nil
-	case n.Type == NoticeProgress && w.statusSentAt != 0:
-		n.Due = w.statusSentAt.Add(editEvery)
+	case n.Type == NoticeProgress && route.statusSentAt != 0:
+		n.Due = route.statusSentAt.Add(editEvery)
 	}
-	n.Destination, n.Task = w.Destination, new(t.Task)
+	n.Destination, n.Task = route.Destination, new(t.Task)
 	return tx.EnqueueNotice(ctx, n)
 }
 
 // EnqueueNotice adds a notice to the outbox.
 func (tx *Tx) EnqueueNotice(ctx context.Context, n Notice) error {
-	// Newer news makes unsent progress worthless.
+	// Any newer notice replaces progress that has not been sent.
 	if err := tx.dropUnsent(ctx, n.TaskID, NoticeProgress); err != nil {
 		return err
 	}
-	n.OwedSince = tx.Now
+	n.EnqueuedAt = tx.Now
 	if n.EventID == 0 {
 		n.EventID = tx.NextID()
 	}
@@ -105,7 +105,7 @@ func (tx *Tx) EnqueueNotice(ctx context.Context, n Notice) error {
 	if n.Due > tx.Now || !n.Task.Status.Terminal() {
 		return nil
 	}
-	return tx.explainHold(ctx, n)
+	return tx.copyHoldError(ctx, n)
 }
 
 func (tx *Tx) dropUnsent(ctx context.Context, id task.ID, noticeType string) error {

@@ -17,13 +17,13 @@ func (l *Ledger) SetNotify(ctx context.Context, id task.ID, policy task.NotifyPo
 		if err != nil {
 			return err
 		}
-		if t.Status.Active() && t.Runner != task.RunnerImported {
+		if t.Status.Active() && !t.IsImported() {
 			t.Delivery = deliveryFor(policy, route)
 		}
 		if t.Status.Active() && policy == task.Silent {
 			t.DeliveryError = ""
 			if err := tx.Send(ctx, `DELETE FROM task_outbox WHERE task_id = $1 AND type <> $2`, id,
-				keptWhenSilent(t.Task)); err != nil {
+				sentDespiteSilence(t.Task)); err != nil {
 				return err
 			}
 		}
@@ -31,11 +31,11 @@ func (l *Ledger) SetNotify(ctx context.Context, id task.ID, policy task.NotifyPo
 	})
 }
 
-// Redeliver makes a result that could not be delivered owed again, under the
-// same id. One that is still owed is tried again at once.
+// Redeliver enqueues again a result that could not be delivered, under the
+// same id. One that is still in the outbox is tried again at once.
 func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 	return l.ChangeTask(ctx, id, func(ctx context.Context, tx *Tx, t *TxTask) error {
-		if t.Runner == task.RunnerImported {
+		if t.IsImported() {
 			return Conflict("task %s was imported, and errand sends nothing for imported tasks", id.Short())
 		}
 		n, err := tx.Exec(ctx, `UPDATE task_outbox SET failed = 0, attempts = 0, next_attempt_at = 0, owed_since = $1
@@ -55,7 +55,7 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 		if err := tx.Send(ctx, `DELETE FROM outbox_holds WHERE destination = $1`, route.Destination); err != nil {
 			return err
 		}
-		if t.Status.Terminal() { // A silent task may owe a permission request, and yet no result.
+		if t.Status.Terminal() { // A silent task may have a permission request to send, and yet no result.
 			t.Delivery = task.DeliveryPending
 		}
 		tx.WakeOnCommit(TopicOutbox, TopicDestination(route.Destination))

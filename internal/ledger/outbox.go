@@ -33,7 +33,7 @@ const (
 
 func (l *Ledger) overdueSince() task.Time { return l.Now().Add(-task.DeliveryOverdueAfter) }
 
-// Notice is a message that is owed to a task's destination.
+// Notice is a row of the outbox: a message that has yet to reach its destination.
 type Notice struct {
 	EventID     int64
 	TaskID      task.ID
@@ -41,10 +41,10 @@ type Notice struct {
 	Type        string
 	// At is when it happened, and Task is the task as it stood then. Task is nil
 	// if the stored copy is damaged.
-	At        task.Time
-	Task      *task.Task
-	OwedSince task.Time
-	Attempts  int
+	At         task.Time
+	Task       *task.Task
+	EnqueuedAt task.Time
+	Attempts   int
 	// Due is the earliest time for the next attempt.
 	Due task.Time
 	// Content, if set, is sent in place of the usual words and the task's files.
@@ -76,7 +76,7 @@ func noticeColumns(n *Notice) sqldb.Columns {
 		sqldb.Col("type", sqldb.Text(&n.Type)),
 		sqldb.Col("at", sqldb.Number(&n.At)),
 		sqldb.Col("task_json", sqldb.JSON(&n.Task)),
-		sqldb.Col("owed_since", sqldb.Number(&n.OwedSince)),
+		sqldb.Col("owed_since", sqldb.Number(&n.EnqueuedAt)),
 		sqldb.Col("attempts", sqldb.Number(&n.Attempts)),
 		sqldb.Col("next_attempt_at", sqldb.Number(&n.Due)),
 		sqldb.Col("content_json", sqldb.JSON(&n.Content)),
@@ -91,27 +91,29 @@ var selectNotices = sync.OnceValue(func() string {
 	return `SELECT ` + noticeColumns(&Notice{}).Names("o.") + ` FROM task_outbox o `
 })
 
-func deliveryFor(policy task.NotifyPolicy, w DeliveryRoute) task.DeliveryStatus {
-	if policy == task.Silent || w.Destination == "" && w.Via == "" {
+// deliveryFor returns the delivery status that an active task has under a policy.
+func deliveryFor(policy task.NotifyPolicy, route DeliveryRoute) task.DeliveryStatus {
+	if policy == task.Silent || route.Destination == "" && route.Via == "" {
 		return task.DeliveryNotApplicable
 	}
 	return task.DeliveryPending
 }
 
-// Destinations returns those that are owed a notice.
+// Destinations returns those that have a notice to be sent.
 func (r Reader) Destinations(ctx context.Context) ([]string, error) {
 	// This hops from one destination to the next, however long each backlog is.
-	return sqldb.All(ctx, r, sqldb.OneText[string], `WITH RECURSIVE owed (destination) AS (
+	return sqldb.All(ctx, r, sqldb.OneText[string], `WITH RECURSIVE pending (destination) AS (
 			SELECT MIN(destination) FROM task_outbox WHERE failed = 0
 			UNION ALL SELECT (SELECT MIN(o.destination) FROM task_outbox o
-			WHERE o.failed = 0 AND o.destination > owed.destination)
-			FROM owed WHERE owed.destination IS NOT NULL)
-		SELECT destination FROM owed WHERE destination IS NOT NULL`)
+			WHERE o.failed = 0 AND o.destination > pending.destination)
+			FROM pending WHERE pending.destination IS NOT NULL)
+		SELECT destination FROM pending WHERE destination IS NOT NULL`)
 }
 
 // NextNotice returns the notice to send next to a destination: the oldest that
 // is due, or else the first to become due. A task's own notices keep their order.
 func (l *Ledger) NextNotice(ctx context.Context, destination string) (Notice, bool, error) {
+	// Of each task, only the oldest unsent notice may go.
 	heads := selectNotices() + `WHERE o.failed = 0 AND o.destination = $1
 		AND NOT EXISTS (SELECT 1 FROM task_outbox e WHERE e.task_id = o.task_id AND e.failed = 0
 		AND e.event_id < o.event_id)`
@@ -119,9 +121,9 @@ func (l *Ledger) NextNotice(ctx context.Context, destination string) (Notice, bo
 	if err != nil {
 		return Notice{}, false, err
 	}
-	opens := max(l.Now(), task.Time(heldUntil))
+	earliest := max(l.Now(), task.Time(heldUntil))
 	n, found, err := sqldb.First(ctx, l, noticeFields, heads+` AND o.next_attempt_at <= $2
-		ORDER BY o.event_id LIMIT 1`, destination, opens)
+		ORDER BY o.event_id LIMIT 1`, destination, earliest)
 	if !found && err == nil {
 		n, found, err = sqldb.First(ctx, l, noticeFields, heads+` ORDER BY o.next_attempt_at LIMIT 1`, destination)
 	}
@@ -141,7 +143,7 @@ type Attempt struct {
 	Hold bool
 }
 
-// RecordAttempt settles or postpones a notice, and notes it in the history of each task
+// RecordAttempt removes or postpones a notice, and notes it in the history of each task
 // that the notice covers.
 func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
 	return l.Write(ctx, func(ctx context.Context, tx *Tx) (err error) {
@@ -169,6 +171,7 @@ func (l *Ledger) RecordAttempt(ctx context.Context, n Notice, a Attempt) error {
 	})
 }
 
+// recordAttempt is RecordAttempt for one task's notice.
 func (tx *Tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
 	t, err := tx.Load(ctx, n.TaskID)
 	found := err == nil
@@ -197,13 +200,13 @@ func (tx *Tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
 		return err
 	}
 	// The task may have been dismissed or silenced while the notice was on its way.
-	isOwed := t.Delivery == task.DeliveryPending || t.Delivery == task.DeliverySessionQueued
-	// The retry of another task has brought the message that covers this one too.
+	awaited := t.Delivery == task.DeliveryPending || t.Delivery == task.DeliverySessionQueued
+	// A message that covers several tasks may have arrived through another task's retry.
 	arrivedLate := t.Delivery == task.DeliveryFailed && a.Error == ""
-	if isOwed || arrivedLate {
+	if awaited || arrivedLate {
 		t.DeliveryError = a.Error
 		if isResult {
-			err = tx.settle(ctx, t, settled)
+			err = tx.setDelivery(ctx, t, settled)
 		}
 	}
 	if err == nil {
@@ -212,8 +215,8 @@ func (tx *Tx) recordAttempt(ctx context.Context, n Notice, a Attempt) error {
 	return err
 }
 
-// settle gives a task the delivery status that a send of its result has led to.
-func (tx *Tx) settle(ctx context.Context, t *TxTask, status task.DeliveryStatus) error {
+// setDelivery gives a task the delivery status that a send of its result has led to.
+func (tx *Tx) setDelivery(ctx context.Context, t *TxTask, status task.DeliveryStatus) error {
 	if status == task.Delivered && len(t.Files) > 0 {
 		// Its files may travel in several messages.
 		if left, err := tx.Number(ctx, `SELECT COUNT(*) FROM task_outbox WHERE task_id = $1`, t.ID); left > 0 ||
@@ -225,7 +228,7 @@ func (tx *Tx) settle(ctx context.Context, t *TxTask, status task.DeliveryStatus)
 	if status != task.DeliveryFailed {
 		return nil
 	}
-	// Nobody has been told, so the audit must have time to tell.
+	// Keep the task for a full retention from now, so that the audit can report it.
 	t.CleanupAfter = max(t.CleanupAfter, tx.Now.Add(tx.Retention().Ended))
 	return tx.runHooks(ctx, tx.opts.Hooks.Undelivered, t)
 }
@@ -260,35 +263,8 @@ func (l *Ledger) RecordStatusMessage(ctx context.Context, id task.ID, messageID 
 	})
 }
 
-// updateHold lifts the hold on a destination, or renews it if the attempt calls for one.
-func (tx *Tx) updateHold(ctx context.Context, destination string, a Attempt) error {
-	err := tx.Send(ctx, `DELETE FROM outbox_holds WHERE destination = $1 OR held_until < $2`, destination, tx.Now)
-	if err != nil || !a.Hold || a.RetryAt == 0 {
-		return err
-	}
-	err = tx.Send(ctx, `INSERT INTO outbox_holds (destination, held_until, error) VALUES ($1, $2, $3)`,
-		destination, a.RetryAt, sqldb.Text(&a.Error))
-	if err != nil {
-		return err
-	}
-	// The results that wait behind the failed notice are not tried, and must say why.
-	return tx.UpdateTasks(ctx,
-		`UPDATE task_runs AS t SET delivery_error = $1 WHERE t.delivery_error IS NULL AND `+awaitsDelivery+`
-		AND t.task_id IN (SELECT o.task_id FROM task_outbox o
-		WHERE o.failed = 0 AND o.destination = $2 AND o.next_attempt_at <= $3) RETURNING task_id`,
-		sqldb.Text(&a.Error), destination, tx.Now)
-}
-
-// explainHold gives a task whose result has just been enqueued the error that holds its
-// destination up, if there is one.
-func (tx *Tx) explainHold(ctx context.Context, n Notice) error {
-	return tx.UpdateTasks(ctx, `UPDATE task_runs AS t
-		SET delivery_error = (SELECT error FROM outbox_holds WHERE destination = $1)
-		WHERE t.task_id = $2 AND `+awaitsDelivery+`
-		AND EXISTS (SELECT 1 FROM outbox_holds WHERE destination = $1 AND held_until > $3)
-		RETURNING task_id`, n.Destination, n.TaskID, tx.Now)
-}
-
+// updateOutbox postpones or removes a notice. A result that was given up on stays, marked as failed,
+// for Redeliver.
 func (tx *Tx) updateOutbox(ctx context.Context, n Notice, a Attempt, isResult bool) error {
 	var err error
 	switch {

@@ -16,7 +16,7 @@ func (w world) nextNotice() ledger.Notice {
 	w.T.Helper()
 	n, found, err := w.NextNotice(w.Ctx, Webhook)
 	if !found {
-		w.T.Fatalf("no notice is owed (error: %v)", err)
+		w.T.Fatalf("no notice is in the outbox (error: %v)", err)
 	}
 	return n
 }
@@ -39,7 +39,7 @@ func (w world) deliverAll() (sent []string) {
 	return sent
 }
 
-// endWithNotice runs a task to a success that is owed to the webhook.
+// endWithNotice runs a task to a success that is to be sent to the webhook.
 func (w world) endWithNotice(id task.ID, options ...Option) {
 	w.T.Helper()
 	w.MustRun(id, append([]Option{Notify(task.DoneOnly)}, options...)...)
@@ -66,7 +66,7 @@ func TestEachPolicySendsWhatItPromises(t *testing.T) {
 	})
 }
 
-func TestTheDestinationDecidesWhetherAResultIsOwed(t *testing.T) {
+func TestTheDestinationDecidesWhetherAResultIsUnsent(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.endWithNotice("no destination", func(a *ledger.Admission) { a.Destination = "" })
 		w.endWithNotice("no origin", func(a *ledger.Admission) { a.Task.Origin = nil })
@@ -143,7 +143,7 @@ func TestAFailedResultBlocksNothingAndCanBeSentAgainUnderItsID(t *testing.T) {
 		w.Clock.Advance(time.Hour)
 		Same(t, "delivery", Got(w.Redeliver(w.Ctx, "t")).Must(t).Delivery, task.DeliveryPending)
 		again := w.attempt(ledger.Attempt{})
-		Same(t, "id and start", []any{again.ID(), again.OwedSince}, []any{first.ID(), w.Now()})
+		Same(t, "id and start", []any{again.ID(), again.EnqueuedAt}, []any{first.ID(), w.Now()})
 		Same(t, "delivery", w.MustTask("t").Delivery, task.Delivered)
 		Got(w.Redeliver(w.Ctx, "t")).Is(t, ledger.ErrConflict)
 	})
@@ -160,13 +160,13 @@ func TestGivingUpOnEarlierNewsStillLetsTheResultThrough(t *testing.T) {
 
 func TestDismissSettlesALossOrAnUndeliveredResultAndNothingElse(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
-		w.endWithNotice("owed")
+		w.endWithNotice("unsent")
 		onItsWay := w.nextNotice()
-		dismissed := Got(w.Dismiss(w.Ctx, "owed")).Must(t)
+		dismissed := Got(w.Dismiss(w.Ctx, "unsent")).Must(t)
 		Same(t, "delivery", dismissed.Delivery, task.DeliveryDismissed)
 		Same(t, "the mark of a known loss", dismissed.DismissedAt, 0)
 		w.OK(w.RecordAttempt(w.Ctx, onItsWay, ledger.Attempt{Error: "503", RetryAt: w.Now() + 1}))
-		Same(t, "the task", w.MustTask("owed"), dismissed)
+		Same(t, "the task", w.MustTask("unsent"), dismissed)
 		Same(t, "notices", w.deliverAll(), nil)
 
 		w.MustRun("lost")

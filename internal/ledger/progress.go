@@ -61,7 +61,7 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 	if err != nil {
 		return t, err
 	}
-	reported := t.Runner == task.RunnerRemote && p.At > t.LastEventAt
+	reported := t.IsRemote() && p.At > t.LastEventAt
 	unchanged := len(approvals) == 0 && !p.changes(t) && !p.changesAgent(t)
 	if unchanged && !stalled(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
 		return t, nil
@@ -134,7 +134,7 @@ func (l *Ledger) changeAttempt(ctx context.Context, seen task.Task, change TaskC
 // isUnderway reports whether an attempt of t has begun and has not ended, and this
 // node may record its progress and its end.
 func (r Reader) isUnderway(ctx context.Context, t task.Task, attempt int) (bool, error) {
-	if !t.Status.Active() || t.Attempt != attempt || !t.IsOn(r.Node()) && t.Runner != task.RunnerRemote {
+	if !t.Status.Active() || t.Attempt != attempt || !t.IsOn(r.Node()) && !t.IsRemote() {
 		return false, nil
 	}
 	if t.Status == task.Running && t.PausedAt == 0 && t.Attempt == 1 && t.Node == r.Node() {

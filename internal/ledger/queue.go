@@ -10,15 +10,27 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
+// The queue is the table task_queue. It has a row for each active task that no runner is working
+// on: one that has not started, waits for a retry, or is paused. A row has:
+//
+//   - lane: the slots that the task waits for. A paused task is in the free lane until it is released.
+//   - not_before: when it is due. Never means that only a release can make it so.
+//   - round and seq: the order in which due rows are claimed. Each owner has at most one new task
+//     in a round, so owners take turns. Retries and released tasks are in round 0, ahead of all.
+//   - behind: the line that it waits in, if any. See PauseBehind.
+//   - place: in a fleet, the label or name of the nodes that may claim it.
+//
+// The ledger decides the order. The engine decides how many tasks to claim, from the lane's limit.
+
 // WaitingForSlot is what a task waits for when nothing but the queue holds it up.
 const WaitingForSlot = "a free slot"
 
-// Enqueue puts a new task in the earliest round that has not begun and has none
-// of its owner's, which keeps each owner's order and takes turns between owners.
-// If a round took tasks after it began, a few owners could keep it from ending.
+// Enqueue puts a new task in the earliest round that has not begun and has no task of its owner.
+// A round that has begun takes no more, or a few busy owners could keep it from ever ending.
 func (tx *Tx) Enqueue(ctx context.Context, t *TxTask) error {
-	latest, err := tx.Number(ctx, `SELECT MAX(round) FROM (SELECT round FROM queue_round UNION ALL SELECT MAX(round)
-		FROM task_queue WHERE owner_key = $1) rounds`, t.OwnerKey)
+	latest, err := tx.Number(ctx, `SELECT MAX(round) FROM (
+		SELECT round FROM queue_round
+		UNION ALL SELECT MAX(round) FROM task_queue WHERE owner_key = $1) rounds`, t.OwnerKey)
 	if err != nil {
 		return err
 	}
@@ -47,7 +59,8 @@ func (r Reader) inQueue(ctx context.Context, id task.ID) (bool, error) {
 	return n > 0, err
 }
 
-type place struct {
+// queueRow is a task's place in the queue.
+type queueRow struct {
 	id         task.ID
 	round, seq int64
 }
@@ -70,34 +83,25 @@ func (r Reader) Working(ctx context.Context, lane task.Lane, runners []task.Runn
 	return sqldb.All(ctx, r, sqldb.OneText[task.ID], `SELECT t.task_id FROM task_runs t `+where.String(), where.Args...)
 }
 
-// Decline does nothing: with no other node to pass work on to, it waits for a slot here.
+// Decline is part of engine.Queue. It does nothing, as only a fleet has other nodes to pass work to.
 func (*Ledger) Decline(context.Context, task.Lane) error { return nil }
 
-// Claim takes up to n tasks from a lane and marks them running. The caller then
-// starts them; after a crash, their runners tell which it got to.
+// Claim takes up to n tasks from a lane and marks them running. The caller then has their runners
+// start them. After a crash, each runner can tell whether that happened.
 func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task, error) {
-	next := `not_before + 0 <= $3 ORDER BY round, seq`
-	if lane == task.LaneFree {
-		next = `not_before <= $3 ORDER BY not_before` // Most of its rows are paused, and none waits its turn.
-	}
-	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]task.Task, error) {
-		due, err := sqldb.All(ctx, tx, func(p *place) []any {
-			return []any{sqldb.Text(&p.id), sqldb.Number(&p.round), sqldb.Number(&p.seq)}
-		},
-			`SELECT task_id, round, seq FROM task_queue WHERE lane = $1 AND `+tx.takeable()+` AND `+next+` LIMIT $4`,
-			lane, tx.Node(), tx.Now, max(n, 0))
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (claimed []task.Task, err error) {
+		due, err := tx.nextInLane(ctx, lane, n)
 		if len(due) == 0 {
 			return nil, err
 		}
-		if lane == task.LanePool {
-			if err := tx.Send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`,
-				due[len(due)-1].round); err != nil {
+		if lane == task.LanePool { // The rounds up to the last claimed task's have now begun.
+			begun := due[len(due)-1].round
+			if err := tx.Send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, begun); err != nil {
 				return nil, err
 			}
 		}
-		var claimed []task.Task
-		for _, p := range due {
-			t, err := tx.claim(ctx, p)
+		for _, row := range due {
+			t, err := tx.claim(ctx, row)
 			if err != nil {
 				return nil, err
 			}
@@ -109,12 +113,27 @@ func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task,
 	})
 }
 
+// nextInLane returns up to n rows that are due and that this node may take, in the order of their turns.
+func (tx *Tx) nextInLane(ctx context.Context, lane task.Lane, n int) ([]queueRow, error) {
+	// Adding 0 keeps the planner on the index that has the rows in this order.
+	dueInOrder := `not_before + 0 <= $3 ORDER BY round, seq`
+	if lane == task.LaneFree {
+		// Most rows of this lane are paused, and with no limit there are no turns to take.
+		dueInOrder = `not_before <= $3 ORDER BY not_before`
+	}
+	fields := func(row *queueRow) []any {
+		return []any{sqldb.Text(&row.id), sqldb.Number(&row.round), sqldb.Number(&row.seq)}
+	}
+	return sqldb.All(ctx, tx, fields, `SELECT task_id, round, seq FROM task_queue
+		WHERE lane = $1 AND `+tx.takeable()+` AND `+dueInOrder+` LIMIT $4`, lane, tx.Node(), tx.Now, max(n, 0))
+}
+
 // claim starts a task that is due. It returns nil if the task cannot start after all.
-func (tx *Tx) claim(ctx context.Context, p place) (*TxTask, error) {
+func (tx *Tx) claim(ctx context.Context, row queueRow) (*TxTask, error) {
 	const dequeue = `DELETE FROM task_queue WHERE task_id = $1`
-	t, err := tx.Load(ctx, p.id)
+	t, err := tx.Load(ctx, row.id)
 	if errors.Is(err, ErrNotFound) || err == nil && !t.Status.Active() {
-		return nil, tx.Send(ctx, dequeue, p.id) // A damaged row must not block the queue.
+		return nil, tx.Send(ctx, dequeue, row.id) // A damaged row must not block the queue.
 	}
 	if err != nil {
 		return nil, err
@@ -123,14 +142,14 @@ func (tx *Tx) claim(ctx context.Context, p place) (*TxTask, error) {
 	if sent || err != nil {
 		return nil, err
 	}
-	if err := tx.Send(ctx, dequeue, p.id); err != nil {
+	if err := tx.Send(ctx, dequeue, row.id); err != nil {
 		return nil, err
 	}
-	if t.ApprovalID == gateID {
+	if t.ApprovalID == gateID { // It is due only because the time for an answer is up.
 		return nil, tx.expireGate(ctx, t)
 	}
 	for _, hook := range tx.opts.Hooks.Starting {
-		mayStart, err := hook(ctx, tx, t, p.seq)
+		mayStart, err := hook(ctx, tx, t, row.seq)
 		if !mayStart || err != nil {
 			return nil, err
 		}

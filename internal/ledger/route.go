@@ -13,18 +13,18 @@ type Via string
 // The values of Via. A task that no session asked for has none, and reports to its destination.
 const (
 	// ViaDirect sends to the destination or, with none, shows in the session's
-	// transcript. The agent hears of it at its next turn.
+	// transcript. The agent reads it at its next turn.
 	ViaDirect Via = "direct"
 	// ViaGroup wakes the session, and sends if the agent does not answer in time.
 	ViaGroup Via = "group"
 	// ViaSession wakes the session. It sends only the end, and only if no agent
-	// speaks for that.
+	// reports that in its own words.
 	ViaSession Via = "session"
 	// ViaNobody is for a task whose requester has called it off.
 	ViaNobody Via = "nobody"
 )
 
-// DeliveryRoute is how a task's news travels.
+// DeliveryRoute says where a task's notices go, and what part its requester's session has in that.
 type DeliveryRoute struct {
 	// Destination names the receiver of the task's notices, if it has one.
 	Destination string
@@ -35,33 +35,33 @@ type DeliveryRoute struct {
 	statusSentAt task.Time
 }
 
-func routeColumns(w *DeliveryRoute) sqldb.Columns {
+func routeColumns(route *DeliveryRoute) sqldb.Columns {
 	return sqldb.Columns{
-		sqldb.Col("destination", sqldb.OptText(&w.Destination)),
-		sqldb.Col("via", sqldb.OptText(&w.Via)),
-		sqldb.Col("wake_depth", sqldb.OptNumber(&w.Depth)),
-		sqldb.Col("status_sent_at", sqldb.OptNumber(&w.statusSentAt)),
+		sqldb.Col("destination", sqldb.OptText(&route.Destination)),
+		sqldb.Col("via", sqldb.OptText(&route.Via)),
+		sqldb.Col("wake_depth", sqldb.OptNumber(&route.Depth)),
+		sqldb.Col("status_sent_at", sqldb.OptNumber(&route.statusSentAt)),
 	}
 }
 
 // DeliveryRoute returns the route of a task, which is empty if nobody is to be told.
 func (r Reader) DeliveryRoute(ctx context.Context, id task.ID) (DeliveryRoute, error) {
-	w, _, err := sqldb.First(ctx, r, func(w *DeliveryRoute) []any { return routeColumns(w).Fields() },
+	route, _, err := sqldb.First(ctx, r, func(route *DeliveryRoute) []any { return routeColumns(route).Fields() },
 		`SELECT destination, via, wake_depth, status_sent_at FROM task_delivery_state WHERE task_id = $1`, id)
-	return w, err
+	return route, err
 }
 
 // Route returns where an agent's words about a task go, or nil.
-func (w DeliveryRoute) Route(t task.Task) *task.Route {
+func (route DeliveryRoute) Route(t task.Task) *task.Route {
 	if t.Origin == nil || t.Origin.Channel == task.ChannelWebhook {
 		return nil
 	}
-	return &task.Route{Origin: *t.Origin, Group: w.Via == ViaGroup}
+	return &task.Route{Origin: *t.Origin, Group: route.Via == ViaGroup}
 }
 
 // WakeDepth returns how many wakes have led to a task since a person spoke, with the
 // one that it would cause. It is zero for a task that no agent is behind.
 func (r Reader) WakeDepth(ctx context.Context, id task.ID) (int, error) {
-	w, err := r.DeliveryRoute(ctx, id)
-	return w.Depth, err
+	route, err := r.DeliveryRoute(ctx, id)
+	return route.Depth, err
 }

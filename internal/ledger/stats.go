@@ -12,9 +12,9 @@ type Census struct {
 	Tasks map[Class]int
 	// QueuedSince is when the oldest task that lacks only a slot was made, or zero.
 	QueuedSince task.Time
-	// Notices counts those in the outbox, and OwedSince is when the oldest was enqueued.
-	Notices   int
-	OwedSince task.Time
+	// Notices counts those in the outbox, and EnqueuedAt is when the oldest was enqueued.
+	Notices    int
+	EnqueuedAt task.Time
 }
 
 // Class is the tasks of one status and runtime.
@@ -26,7 +26,7 @@ type Class struct {
 // Census counts tasks and notices.
 func (l *Ledger) Census(ctx context.Context) (Census, error) {
 	c, _, err := sqldb.First(ctx, l, func(c *Census) []any {
-		return []any{sqldb.Number(&c.Notices), sqldb.OptNumber(&c.OwedSince)}
+		return []any{sqldb.Number(&c.Notices), sqldb.OptNumber(&c.EnqueuedAt)}
 	},
 		`SELECT COUNT(*), MIN(owed_since) FROM task_outbox WHERE failed = 0`)
 	if err != nil {

@@ -158,7 +158,7 @@ type Backlog struct {
 	Jobs bool
 }
 
-// Backlog counts the tasks that wait for a slot and the notices that are owed.
+// Backlog counts the tasks that wait for a slot and the notices that are unsent.
 func (r Reader) Backlog(ctx context.Context) (Backlog, error) {
 	backlog, _, err := sqldb.First(ctx, r, func(b *Backlog) []any {
 		return []any{sqldb.Number(&b.Tasks), sqldb.Number(&b.Notices), sqldb.Bool(&b.Jobs)}

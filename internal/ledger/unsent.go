@@ -18,7 +18,7 @@ const keepRefused = 24 * time.Hour
 type UnsentMessages struct {
 	Destination string
 	Count       int
-	// Since is when the first became owed, and Error is why the last has not arrived.
+	// Since is when the first was enqueued, and Error is why the last has not arrived.
 	Since task.Time
 	Error string
 }

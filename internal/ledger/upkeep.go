@@ -44,8 +44,8 @@ const (
 	// HasEndedSQL has a concatenation to keep a planner from the index on status, through which it
 	// would read every ended task.
 	HasEndedSQL = `t.status || '' IN ('succeeded', 'failed', 'timed_out', 'cancelled', 'lost')`
-	// No notice is owed for it, and no active task needs its result.
-	notOwed = `NOT EXISTS (SELECT 1 FROM task_outbox o WHERE o.task_id = t.task_id AND o.failed = 0)
+	// notNeeded selects the tasks that have no unsent notice, and whose result no active task needs.
+	notNeeded = `NOT EXISTS (SELECT 1 FROM task_outbox o WHERE o.task_id = t.task_id AND o.failed = 0)
 		AND NOT EXISTS (SELECT 1 FROM task_needs n WHERE n.needed_id = t.task_id)`
 )
 
@@ -53,10 +53,10 @@ const (
 func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 	now, keep := l.Now(), l.Retention()
 	c.Prune, err = sqldb.All(ctx, l, sqldb.OneText[task.ID], `
-		SELECT t.task_id FROM task_runs t WHERE t.cleanup_after <= $1 AND `+HasEndedSQL+` AND `+notOwed+`
+		SELECT t.task_id FROM task_runs t WHERE t.cleanup_after <= $1 AND `+HasEndedSQL+` AND `+notNeeded+`
 		UNION ALL SELECT t.task_id FROM task_runs t
 		WHERE t.status = 'lost' AND t.ended_at <= $2 AND t.cleanup_after + 0 > $1
-		AND (t.delivery_status <> 'failed' OR t.runner = 'imported') AND `+notOwed, now, now.Add(-keep.Lost))
+		AND (t.delivery_status <> 'failed' OR t.runner = 'imported') AND `+notNeeded, now, now.Add(-keep.Lost))
 	if err != nil {
 		return c, err
 	}
@@ -130,14 +130,14 @@ func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*Tx, co
 }
 
 func (tx *Tx) prune(ctx context.Context, id task.ID) error {
-	// Its result may have become owed again since it was found.
+	// Its result may have been enqueued again since it was found.
 	fields := func(t *PrunedTask) []any {
 		return []any{
 			sqldb.Text(&t.ID), sqldb.Text(&t.Runtime), sqldb.Text(&t.Runner), sqldb.OptText(&t.ChildSessionKey),
 		}
 	}
 	t, pruned, err := sqldb.First(ctx, tx, fields, `DELETE FROM task_runs AS t
-		WHERE t.task_id = $1 AND `+notOwed+`
+		WHERE t.task_id = $1 AND `+notNeeded+`
 		RETURNING task_id, runtime, runner, child_session_key`, id)
 	if !pruned {
 		return err

@@ -37,11 +37,11 @@ func TestEachTaskIsKeptForItsPeriod(t *testing.T) {
 	})
 }
 
-func TestAResultThatIsOwedIsNeverPruned(t *testing.T) {
+func TestAResultThatIsUnsentIsNeverPruned(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.endWithNotice("t")
 		w.Clock.Advance(2 * KeepEnded)
-		Same(t, "chores while it is owed", w.Sweep(), ledger.Chores{})
+		Same(t, "chores while its notice is unsent", w.Sweep(), ledger.Chores{})
 
 		w.attempt(ledger.Attempt{Error: "410 Gone"})
 		Same(t, "chores when it has just failed", len(w.Sweep().Prune), 0)

@@ -13,10 +13,10 @@ type Topic = sqldb.Topic
 // The topics that need no argument.
 const (
 	TopicEvents Topic = "events" // any new event
-	TopicOutbox Topic = "outbox" // a notice became owed
+	TopicOutbox Topic = "outbox" // a notice was enqueued
 	TopicJobs   Topic = "jobs"   // a job has a new due time
 	TopicNodes  Topic = "nodes"  // a node has joined, left or begun to drain
-	// No commit touches this one, so it hears only of new settings.
+	// No commit wakes this one. The gateway does, when it has new settings.
 	TopicSettings Topic = "settings"
 	// Nor this one, which a node of a fleet wakes whenever it has renewed its lease.
 	TopicBeat Topic = "beat"
@@ -34,7 +34,7 @@ func TopicLog(id task.ID) Topic { return Topic("log " + id) }
 // TopicQueue is woken when work is queued in a lane, or one of its slots comes free.
 func TopicQueue(lane task.Lane) Topic { return Topic("queue " + lane) }
 
-// TopicDestination covers the notices owed to one destination.
+// TopicDestination covers the notices for one destination.
 func TopicDestination(destination string) Topic { return Topic("destination " + destination) }
 
 func isQueueTopic(t Topic) bool { return strings.HasPrefix(string(t), string(TopicQueue(""))) }

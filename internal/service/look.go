@@ -141,10 +141,10 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	switch {
 	case err != nil:
 		return err
-	case t.Runner == task.RunnerMedia:
+	case t.IsMediaJob():
 		return invalid("task %s is a media job, which has no log; errand tasks events %[1]s shows how it went",
 			t.ID.Short())
-	case t.Runner == task.RunnerLedger:
+	case t.RunsNothing():
 		return invalid("task %s ran no process, so it has no log; errand tasks show %[1]s says how it went, "+
 			"and each step of a flow has its own", t.ID.Short())
 	case !t.Runner.Local():
@@ -154,7 +154,7 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	case q.Follow:
 		defer s.whileWaiting(ctx)()
 	}
-	if t.Runner == task.RunnerAgent {
+	if t.IsBuiltinAgent() {
 		return explain(turn.ReadLog(ctx, s.Ledger, t, q, from.Offset, each))
 	}
 	return explain(s.Files.ReadLog(ctx, t, q, from, s.Secrets(), each))

@@ -36,7 +36,7 @@ func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, err
 	if isReporter && admitted.ID != "" && admitted.RegisteredBy != d.Task.RegisteredBy {
 		return task.Task{}, errIDTaken()
 	}
-	if err == nil && admitted.Runner == task.RunnerRemote && admitted.Status.Active() {
+	if err == nil && admitted.IsRemote() && admitted.Status.Active() {
 		s.Engine.Follow(ctx, admitted)
 	}
 	return answer(admitted, err)
@@ -58,7 +58,7 @@ func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, err
 	switch {
 	case err != nil:
 		return task.Task{}, explain(err)
-	case t.Runner != task.RunnerRemote:
+	case !t.IsRemote():
 		return task.Task{}, invalid(
 			"task %s was not registered as work that runs elsewhere, so nobody can report for it", t.ID.Short())
 	case reporter != "" && t.RegisteredBy != reporter && t.RegisteredBy != task.UnknownRegistrar:

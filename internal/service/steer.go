@@ -101,7 +101,7 @@ func (s *Service) decide(ctx context.Context, t task.Task, a task.Approval) (tas
 	if err := onlyPeople(ctx); err != nil {
 		return a, err
 	}
-	if t.Runner != task.RunnerAgent && t.Runner != task.RunnerLedger || t.ApprovalID != "" {
+	if !t.IsBuiltinAgent() && !t.RunsNothing() || t.ApprovalID != "" {
 		return s.Ledger.Answer(ctx, t.ID, a)
 	}
 	waiting, err := s.Ledger.AwaitingApproval(ctx)

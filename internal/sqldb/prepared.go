@@ -13,8 +13,9 @@ type prepared struct {
 }
 
 func (p *prepared) stmt(ctx context.Context, query string) (*sql.Stmt, error) {
-	if stmt, ok := p.cache.Load(query); ok {
-		return stmt.(*sql.Stmt), nil
+	cached, ok := p.cache.Load(query)
+	if ok {
+		return cached.(*sql.Stmt), nil
 	}
 	stmt, err := p.prepare(ctx, query)
 	if err != nil {

@@ -33,7 +33,7 @@ func passagesOf(m channel.Message) []passage {
 	headline := passage{text: describe.Headline(t)}
 	all := []passage{{text: describe.Notice(t)}}
 	answered := t.Status == task.Succeeded &&
-		(t.Runner == task.RunnerAgent || t.Runtime == task.ACP || t.Runner == task.RunnerRemote)
+		(t.IsBuiltinAgent() || t.Runtime == task.ACP || t.IsRemote())
 	switch {
 	case answered && strings.TrimSpace(t.Result()) == "NO_REPLY":
 		all = []passage{headline}

@@ -32,8 +32,8 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task, isReade
 	id, stop := t.ID, a.attend(ctx, c, t)
 	var err error
 	out := a.newPasser()
-	prints := !a.json && (t.Runner == task.RunnerProcess || t.Runner == task.RunnerAgent)
-	if isReader && t.Runner == task.RunnerProcess {
+	prints := !a.json && t.HasLog()
+	if isReader && t.IsProcess() {
 		// A closed pipe must not kill this process before it has let the work go on.
 		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 		out.position = takePosition(ctx, c, id)
@@ -81,7 +81,7 @@ func (a *App) attend(ctx context.Context, c *client.Client, t task.Task) (stop f
 		if t.ChildSessionKey != "" {
 			wg.Go(func() { a.attendApprovals(ctx, c, t.ID) })
 		}
-		if t.Runner == task.RunnerAgent {
+		if t.IsBuiltinAgent() {
 			wg.Go(func() { a.explainOutage(ctx, c, t.ID) })
 		}
 		a.explainDelay(ctx, c, t.ID)

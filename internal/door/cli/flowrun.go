@@ -295,7 +295,7 @@ func (a *App) printWayOn(f api.Flow) {
 		case t == nil:
 		case t.ApprovalID != "":
 			lines = append(lines, fmt.Sprintf("Answer step %s with %s", s.ID, describe.HowToAnswer(*t)))
-		case t.Status.Failure() && t.Runner != task.RunnerLedger:
+		case t.Status.Failure() && !t.RunsNothing():
 			lines = append(lines, fmt.Sprintf("The output of step %s: errand tasks logs %s", s.ID, t.ID.Short()))
 		}
 	}

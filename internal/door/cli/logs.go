@@ -86,7 +86,7 @@ func (a *App) checkWhole(t task.Task, dropped int64, empty bool) error {
 	case dropped > 0:
 		a.note("this output is incomplete: %d bytes were dropped, past log_limit or the disk's space. "+
 			"To get all of it, start the command with errand run --wait, or have it write to a file", dropped)
-	case empty && t.Runner == task.RunnerProcess && t.Result() != "":
+	case empty && t.IsProcess() && t.Result() != "":
 		// A command's summary is its last line, so one that has a summary had a log.
 		a.note("the log of task %s is not here; a backup has no logs, "+
 			"and errand migrate copies them only with --with-logs", t.ID.Short())

@@ -120,7 +120,7 @@ func (a *App) ask(ctx context.Context, c *client.Client, t task.Task) {
 	// A "y" that was meant for an earlier request must not allow this one unseen.
 	discardInput(fd)
 	who := "The agent"
-	if t.Kind == task.KindStep {
+	if t.IsStep() {
 		who = "Step " + plain.Line(t.Label)
 	}
 	fmt.Fprintf(a.Stderr, "\n%s asks for %s\nAllow it? [y/N] ", who, describe.WaitingInFull(t))

@@ -67,7 +67,7 @@ func (a *App) cancel(ctx context.Context, in api.CancelMany) error {
 // awaitStop waits for the work that errand itself runs, and returns the last task.
 func awaitStop(ctx context.Context, c *client.Client, tasks []task.Task) (last task.Task) {
 	for _, last = range tasks {
-		if last.Status.Active() && last.Runner == task.RunnerProcess {
+		if last.Status.Active() && last.IsProcess() {
 			if ended, err := c.Wait(ctx, string(last.ID)); err == nil {
 				last = ended
 			}
@@ -90,7 +90,7 @@ func cancelOutcome(t task.Task, descendants int) string {
 		return "Cancelled " + name + "."
 	case t.Status.Terminal():
 		return "Too late to cancel. " + describe.Notice(t)
-	case t.Runner == task.RunnerRemote:
+	case t.IsRemote():
 		return "Asked " + name + " to stop. It runs elsewhere, and learns of this at its next report."
 	}
 	return "Asked " + name + " to stop. It has not stopped yet; errand keeps at it."
@@ -113,7 +113,7 @@ state_changes also its start and its progress, and silent nothing.`,
 				if err != nil {
 					return err
 				}
-				if policy != task.Silent && (t.Origin == nil || t.Runner == task.RunnerImported) {
+				if policy != task.Silent && (t.Origin == nil || t.IsImported()) {
 					a.note("the task has no destination, so nothing will be sent")
 				} else if policy != task.Silent && t.Status.Terminal() {
 					a.note("the task has ended, so nothing new will be sent")

@@ -26,11 +26,11 @@ func (t tools) getTask(ctx context.Context, _ progress, in TaskInput) (detail, e
 	d := detailOf(found)
 	// The record is worth having without these: an old task may have lost its flow or its log.
 	switch {
-	case found.Runner == task.RunnerLedger && (found.Kind == task.KindFlow || found.IsJobRun()):
+	case found.RunsNothing() && (found.Kind == task.KindFlow || found.IsJobRun()):
 		if flow, err := t.gateway.Flow(ctx, string(found.ID)); err == nil {
 			d.Counts, d.Steps = describe.StepCounts(flow.Steps), stepsOf(flow.Steps)
 		}
-	case found.Runner == task.RunnerProcess && found.ChildSessionKey == "" && found.StartedAt != 0:
+	case found.IsProcess() && found.ChildSessionKey == "" && found.StartedAt != 0:
 		if log, err := t.tail(ctx, string(found.ID), usualLines, maxOutput); err == nil {
 			d.Output = log.Text
 		}

@@ -40,7 +40,7 @@ func (g gauges) readTasks(ctx context.Context) error {
 	now := g.service.Ledger.Now()
 	g.set("errand_queue_oldest_seconds", "Age of the oldest task that waits for a slot.", seconds(c.QueuedSince, now))
 	g.set("errand_notices_owed", "Notices that have yet to be delivered.", float64(c.Notices))
-	g.set("errand_notice_oldest_seconds", "How long the oldest notice has been owed.", seconds(c.OwedSince, now))
+	g.set("errand_notice_oldest_seconds", "How long the oldest notice has been owed.", seconds(c.EnqueuedAt, now))
 	return err
 }
 

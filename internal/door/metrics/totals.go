@@ -129,7 +129,7 @@ func (s *totals) counterFor(e task.Event) func(task.Event, task.Task) {
 }
 
 func (s *totals) countStart(_ task.Event, t task.Task) {
-	if t.Runner.Local() && t.Runner != task.RunnerLedger { // The others need no slot.
+	if t.Runner.Local() && !t.RunsNothing() { // The others need no slot.
 		s.queueWait.WithLabelValues(string(t.Runtime)).Observe(seconds(t.CreatedAt, t.StartedAt))
 	}
 	due := t.RunDetail().DueAt
@@ -145,7 +145,7 @@ func (s *totals) countEnd(_ task.Event, t task.Task) {
 	}
 	s.tokens.WithLabelValues("input", runtime).Add(float64(max(0, t.Usage.InputTokens)))
 	s.tokens.WithLabelValues("output", runtime).Add(float64(max(0, t.Usage.OutputTokens)))
-	if t.StartedAt != 0 && t.Runner != task.RunnerLedger && t.Runner != task.RunnerImported {
+	if t.StartedAt != 0 && !t.RunsNothing() && !t.IsImported() {
 		s.runTime.WithLabelValues(runtime).Observe(seconds(t.StartedAt, t.EndedAt))
 	}
 }

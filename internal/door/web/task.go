@@ -41,7 +41,7 @@ func (u *UI) taskPage(r *http.Request) (page, error) {
 	if hasTranscript(t) {
 		p.feeds = append(p.feeds, u.transcriptFeed(t))
 	}
-	if t.Runner == task.RunnerProcess {
+	if t.IsProcess() {
 		p.extra = func(ctx context.Context, s *sse.Writer) error {
 			return u.followLog(ctx, s, t, r.URL.Query().Get("log"))
 		}
@@ -50,7 +50,7 @@ func (u *UI) taskPage(r *http.Request) (page, error) {
 }
 
 func hasTranscript(t task.Task) bool {
-	return t.ChildSessionKey != "" && (t.Runner == task.RunnerAgent || t.Runner == task.RunnerProcess)
+	return t.HasTranscript()
 }
 
 // fact is a line of a task's details.
@@ -78,7 +78,7 @@ func factsOf(t task.Task) (facts []fact) {
 	add("Placed on", t.On, "")
 	add("Directory", t.Dir, "")
 	add("Flow", t.ParentFlowID.Short(), flowURL(t.ParentFlowID))
-	if t.Runtime == task.Cron && t.Runner != task.RunnerImported && t.Runner != task.RunnerRemote {
+	if t.Runtime == task.Cron && !t.IsImported() && !t.IsRemote() {
 		add("Job", task.JobID(t.SourceID).Short(), jobURL(task.JobID(t.SourceID)))
 	}
 	add("Session", t.ChildSessionKey, sessionURL(t.ChildSessionKey))

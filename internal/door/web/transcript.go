@@ -69,7 +69,7 @@ func (u *UI) transcriptFeed(t task.Task) feed {
 					return nil
 				})
 			var entries []entry
-			if t.Runner == task.RunnerAgent {
+			if t.IsBuiltinAgent() {
 				entries = u.messageEntries(jsonLines[task.Message](end.Data))
 			} else {
 				entries = acpEntries(jsonLines[acp.Entry](end.Data))

@@ -67,7 +67,7 @@ func markOf[T ~string](status T) string {
 
 // kindOf says in a word or two what does the work.
 func kindOf(t task.Task) string {
-	if t.AgentID == "" {
+	if !t.HasAgent() {
 		return plain.Fit(string(t.Runtime), 20)
 	}
 	return plain.Fit(string(t.Runtime)+" · "+t.AgentID, 40)
@@ -123,12 +123,12 @@ func undelivered(t task.Task) bool {
 func canCancel(t task.Task) bool { return t.Status.Active() && t.CancelRequestedAt == 0 }
 
 func canRerun(t task.Task) bool {
-	hasRequest := t.Runner == task.RunnerProcess || t.Runner == task.RunnerAgent && t.Runtime != task.CLI
-	return t.Status.Terminal() && hasRequest && t.Kind != task.KindStep
+	hasRequest := t.IsProcess() || t.IsBuiltinAgent() && !t.IsChatTurn()
+	return t.Status.Terminal() && hasRequest && !t.IsStep()
 }
 
 func canRetry(t task.Task) bool {
-	return t.Runner != task.RunnerImported && (t.Delivery == task.DeliveryFailed || delayed(t))
+	return !t.IsImported() && (t.Delivery == task.DeliveryFailed || delayed(t))
 }
 
 func canDismiss(t task.Task) bool {

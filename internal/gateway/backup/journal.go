@@ -54,7 +54,7 @@ func AddJournal(hooks *ledger.Hooks, runs string) {
 	hooks.Saved = append(hooks.Saved, func(_ context.Context, tx *ledger.Tx, before task.Task, t *ledger.TxTask) error {
 		var line journal
 		switch {
-		case !t.Status.Terminal() || t.Runner == task.RunnerImported: // An imported id might be any path.
+		case !t.Status.Terminal() || t.IsImported(): // An imported id might be any path.
 			return nil
 		case !before.Status.Terminal():
 			line.Ended = &t.Task // By the commit it has all that the end has changed.

@@ -40,7 +40,9 @@ func (u *update) apply(ctx context.Context) error {
 	// that has in fact run. Jobs move on before their runs end, which is what removes a one-shot.
 	for _, step := range []func(context.Context) error{
 		u.skipEventIDs, u.revokeTokens, u.advanceJobs, u.addLaterTasks, u.enterStarts, u.enterEnds,
-		u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, func(ctx context.Context) error { return session.ResetAfterRestore(ctx, u.tx) },
+		u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, func(ctx context.Context) error {
+			return session.ResetAfterRestore(ctx, u.tx)
+		},
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -86,7 +88,7 @@ func (u *update) addLaterTasks(ctx context.Context) error {
 		u.report.Later++
 		switch {
 		case r.Ended != nil:
-		case r.Admitted.Task.Runner != task.RunnerProcess:
+		case !r.Admitted.Task.IsProcess():
 			u.inDoubt[r.id] = unknownOutcome
 		case r.attempt > 0 || r.retired:
 		case r.Admitted.standsAlone():
@@ -123,7 +125,7 @@ func (u *update) fit(ctx context.Context, stored *admission) (ledger.Admission, 
 	a.Destination, a.Via, a.Depth = stored.Destination, stored.Via, stored.WakeDepth
 	t := &a.Task
 	t.ParentFlowID = ""
-	if t.Kind == task.KindStep || t.Kind == task.KindFlow {
+	if t.IsStep() || t.Kind == task.KindFlow {
 		t.Kind = ""
 	}
 	if a.Request != nil && a.Request.Session != "" {
@@ -169,7 +171,7 @@ func (u *update) enterStart(ctx context.Context, t *ledger.TxTask, r run) error 
 		t.MaxAttempts = max(t.Attempt, r.attempt) // Its end is the shim's to tell, and no retry follows.
 	}
 	awaitsRetry := r.attempt > 0 && r.attempt < t.Attempt
-	if startedAt == 0 || awaitsRetry || t.Runner == task.RunnerLedger && t.Status == task.Running {
+	if startedAt == 0 || awaitsRetry || t.RunsNothing() && t.Status == task.Running {
 		return u.tx.Save(ctx, t)
 	}
 	wasQueued, err := u.tx.Dequeue(ctx, t.ID)
@@ -223,7 +225,7 @@ func (u *update) hasSteps(ctx context.Context, id task.ID) (bool, error) {
 
 // cancelFlow repeats the cancel of a flow, which the ends of its steps would not tell of.
 func (u *update) cancelFlow(ctx context.Context, ended task.Task) error {
-	if ended.Status != task.Cancelled || ended.Runner != task.RunnerLedger {
+	if ended.Status != task.Cancelled || !ended.RunsNothing() {
 		return nil
 	}
 	isFlow, err := u.hasSteps(ctx, ended.ID)
@@ -344,7 +346,7 @@ func (u *update) whyLost(ctx context.Context, t task.Task, hasDirectory bool) (s
 	if reason, ok := u.inDoubt[t.ID]; ok {
 		return reason, nil
 	}
-	if t.Runner == task.RunnerProcess && hasDirectory || !t.Runner.Local() {
+	if t.IsProcess() && hasDirectory || !t.Runner.Local() {
 		return "", nil
 	}
 	// A task cannot have started before all that it needs has ended, nor a flow have ended before its steps.

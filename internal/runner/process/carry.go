@@ -55,7 +55,7 @@ func (s *Store) Send(ctx context.Context, id task.ID, env, names []string, priva
 // Env returns the environment of an active task, or nil if it was given none. On a node that
 // it was not submitted to, that is the node's own with the variables that were sent.
 func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
-	env, err := s.of(id).Env()
+	env, err := s.taskDir(id).Env()
 	switch {
 	case err == nil:
 		return env, nil
@@ -76,10 +76,10 @@ func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
 	return env, nil
 }
 
-// storedPrivate returns a task's private parts from its directory or its secret, or nil.
+// storedPrivate returns a task's private parts from its directory or the fleet's vault, or nil.
 // masked says whether the ledger's copy is of no use, which spares most tasks the search.
 func (s *Store) storedPrivate(ctx context.Context, id task.ID, masked bool) (*rundir.Private, error) {
-	private, err := s.of(id).Private()
+	private, err := s.taskDir(id).Private()
 	if private != nil || err != nil || !masked || !s.inFleet() {
 		return private, err
 	}
@@ -97,21 +97,21 @@ func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) error {
 	if !t.Runner.Local() {
 		return nil
 	}
-	private, err := r.Store.of(t.ID).Private()
+	private, err := r.Store.taskDir(t.ID).Private()
 	if err != nil {
 		return fmt.Errorf("the secrets of task %s cannot be read: %w", t.ID.Short(), err)
 	}
 	err = r.Store.Send(ctx, t.ID, nil, nil, private)
-	for ; logs && t.Attempt > 0 && t.Runner == task.RunnerProcess; t.Attempt-- {
+	for ; logs && t.Attempt > 0 && t.IsProcess(); t.Attempt-- {
 		_, copyErr := r.copyLogs(ctx, t, t.Status.Terminal())
 		err = errors.Join(err, copyErr)
 	}
 	return err
 }
 
-// settleIn makes this node ready to launch an attempt, and then has the ledger confirm that
+// prepareOnNode makes this node ready to launch an attempt, and then has the ledger confirm that
 // the attempt is still this node's.
-func (r *Runner) settleIn(ctx context.Context, t task.Task, private rundir.Private, needs []task.Need) error {
+func (r *Runner) prepareOnNode(ctx context.Context, t task.Task, private rundir.Private, needs []task.Need) error {
 	s, dir := r.Store, string(private.Request.Dir)
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return &engine.Refusal{
@@ -120,31 +120,37 @@ func (r *Runner) settleIn(ctx context.Context, t task.Task, private rundir.Priva
 				t.Node),
 		}
 	}
-	if submittedHere, err := s.of(t.ID).HasEnv(); err != nil {
+	submittedHere, err := s.taskDir(t.ID).HasEnv()
+	if err == nil && !submittedHere {
+		err = r.createForeignDir(ctx, t, private, needs)
+	}
+	if err != nil {
 		return err
-	} else if !submittedHere {
-		env, err := s.Env(ctx, t.ID)
-		if err != nil {
-			return err
-		}
-		if env == nil {
-			env = s.Environ()
-		}
-		env = proc.Setenv(env, "PWD", dir)
-		env = PassEnv(r.Config(), private.Request.Agent, env)
-		for _, need := range needs {
-			env = proc.Setenv(env, flowfile.ResultVariable(need.Name), s.ResultFile(t.ID, need.Name))
-		}
-		var keep *rundir.Private
-		if len(private.Secrets) > 0 { // They are to be masked in its output too.
-			keep = &private
-		}
-		if err := s.Create(t.ID, env, keep); err != nil {
-			return err
-		}
 	}
 	if err := s.fetchReader(ctx, t.ID); err != nil {
 		return err
 	}
 	return s.Ledger.Launching(ctx, t)
+}
+
+// createForeignDir makes the directory and the environment of a task that was submitted to another node.
+func (r *Runner) createForeignDir(ctx context.Context, t task.Task, private rundir.Private, needs []task.Need) error {
+	s := r.Store
+	env, err := s.Env(ctx, t.ID)
+	if err != nil {
+		return err
+	}
+	if env == nil {
+		env = s.Environ()
+	}
+	env = proc.Setenv(env, "PWD", string(private.Request.Dir))
+	env = PassEnv(r.Config(), private.Request.Agent, env)
+	for _, need := range needs {
+		env = proc.Setenv(env, flowfile.ResultVariable(need.Name), s.ResultFile(t.ID, need.Name))
+	}
+	var keep *rundir.Private
+	if len(private.Secrets) > 0 { // They are to be masked in its output too.
+		keep = &private
+	}
+	return s.Create(t.ID, env, keep)
 }

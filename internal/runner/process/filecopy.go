@@ -78,7 +78,7 @@ func (s *Store) Forget(ctx context.Context, retention time.Duration) error {
 	media, mediaErr := olderThan(s.Media, retention)
 	for _, name := range slices.Concat(runs, media) {
 		id := task.ID(name)
-		active, _ := s.of(id).HasEnv()
+		active, _ := s.taskDir(id).HasEnv()
 		if active && s.mayRun(id) {
 			continue
 		}
@@ -93,7 +93,7 @@ func (s *Store) Forget(ctx context.Context, retention time.Duration) error {
 
 // mayRun reports whether any of a task's shims is alive.
 func (s *Store) mayRun(id task.ID) bool {
-	attempts, _ := filepath.Glob(filepath.Join(string(s.of(id)), "[0-9]*"))
+	attempts, _ := filepath.Glob(filepath.Join(string(s.taskDir(id)), "[0-9]*"))
 	return slices.ContainsFunc(attempts, func(dir string) bool {
 		held, err := rundir.Dir(dir).Held()
 		return held || err != nil

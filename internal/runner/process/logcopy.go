@@ -43,12 +43,12 @@ func (s *Store) logOf(ctx context.Context, key ledger.LogKey) log {
 }
 
 func (s *Store) startedHere(id task.ID, attempt int) bool {
-	started, _ := s.of(id).Attempt(attempt).Started()
+	started, _ := s.taskDir(id).Attempt(attempt).Started()
 	return started != nil
 }
 
 func (s *Store) ownLog(key ledger.LogKey) ownLog {
-	dir := s.of(key.TaskID).Attempt(key.Attempt)
+	dir := s.taskDir(key.TaskID).Attempt(key.Attempt)
 	if key.Stream == streamTranscript {
 		return ownLog(dir.Transcript())
 	}

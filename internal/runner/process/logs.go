@@ -94,7 +94,7 @@ func (s *Store) ReadLog(
 			return send(api.LogChunk{Cursor: r.at.String(), Task: &t})
 		}
 		if followed < t.Attempt && s.startedHere(t.ID, t.Attempt) {
-			printed, followed = s.of(t.ID).Attempt(t.Attempt).Follow(ctx, rundir.TopicOutput), t.Attempt
+			printed, followed = s.taskDir(t.ID).Attempt(t.Attempt).Follow(ctx, rundir.TopicOutput), t.Attempt
 		}
 		select {
 		case _, open := <-printed:

@@ -38,7 +38,7 @@ type Runner struct {
 
 var _ engine.Executor = (*Runner)(nil)
 
-func (r *Runner) dir(t task.Task) rundir.Dir { return r.Store.of(t.ID).Attempt(t.Attempt) }
+func (r *Runner) dir(t task.Task) rundir.Dir { return r.Store.taskDir(t.ID).Attempt(t.Attempt) }
 
 // TakesSlot is true: a process uses this machine.
 func (*Runner) TakesSlot() bool { return true }
@@ -59,7 +59,7 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	}
 	needs, err := r.Store.Ledger.Needs(ctx, t.ID)
 	if err = cmp.Or(err, r.Store.writeResults(ctx, t, needs)); err == nil && r.Store.inFleet() {
-		err = r.settleIn(ctx, t, private, needs)
+		err = r.prepareOnNode(ctx, t, private, needs)
 	}
 	if err != nil {
 		return err
@@ -119,7 +119,7 @@ func (r *Runner) probe(ctx context.Context, t task.Task) (engine.Report, error) 
 	case exit != nil:
 		return r.ended(t, *exit), nil
 	case held:
-		status, _ := dir.Status() // Only news: the work is alive without it.
+		status, _ := dir.Status() // It only has progress, so the work is alive even if it is unreadable.
 		return r.alive(t, status), nil
 	case started != nil && started.BootID != proc.BootID():
 		return gone("the machine rebooted while it ran"), nil
@@ -182,7 +182,7 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 		Summary: line(exit.Result, secrets), Note: line(exit.Note, secrets),
 	}
 	switch {
-	case !isCommand(t):
+	case !t.IsCommand():
 		end.Summary = plain.Text(secrets.Redact(exit.Result))
 	case t.IsToolCall(), t.IsJobRun(), t.Kind == task.KindStep:
 		end.Summary = r.lastOutput(t, secrets) // Whoever gets it has no other way to read it.
@@ -231,7 +231,7 @@ func progress(status rundir.Status, secrets secret.Set) ledger.Progress {
 func (r *Runner) Watch(ctx context.Context, t task.Task) <-chan struct{} {
 	held, _ := r.dir(t).Held()
 	if !held && r.Probe(ctx, t).State == engine.Unknown {
-		// There is no shim to hear from, and asking again at once would spin.
+		// There is no shim to follow, and probing again at once would spin.
 		later := make(chan struct{})
 		time.AfterFunc(5*time.Second, func() { close(later) })
 		return later

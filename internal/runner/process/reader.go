@@ -17,7 +17,7 @@ import (
 // their start, so the reader misses nothing by attaching late.
 func (s *Store) AddReader(ctx context.Context, id task.ID, in api.Reader) error {
 	reader := rundir.Reader{SeparateStreams: in.SeparateStreams}
-	if err := s.of(id).WriteReader(reader); err != nil || !s.inFleet() {
+	if err := s.taskDir(id).WriteReader(reader); err != nil || !s.inFleet() {
 		return err
 	}
 	return s.shareReader(ctx, id, reader)
@@ -35,7 +35,7 @@ func (s *Store) MoveReader(ctx context.Context, id task.ID, to LogCursor, gone b
 	reader.Attempt, reader.Offset, reader.SeenAt = to.Attempt, to.Offset, s.Ledger.Now()
 	reader.Gone = reader.Gone || gone
 	if !s.inFleet() {
-		return s.of(id).WriteReader(*reader)
+		return s.taskDir(id).WriteReader(*reader)
 	}
 	return errors.Join(
 		s.shareReader(ctx, id, *reader),
@@ -46,7 +46,7 @@ func (s *Store) MoveReader(ctx context.Context, id task.ID, to LogCursor, gone b
 // reader returns the record of a task's reader, or nil. In a fleet that is the shared one.
 func (s *Store) reader(ctx context.Context, id task.ID) (*rundir.Reader, error) {
 	if !s.inFleet() {
-		reader, _, err := s.of(id).Reader()
+		reader, _, err := s.taskDir(id).Reader()
 		return reader, err
 	}
 	content, err := s.Vault.Get(ctx, string(id), ledger.SecretReader)

@@ -43,12 +43,12 @@ func (s *Store) fetchReader(ctx context.Context, id task.ID) error {
 	if reader == nil || err != nil {
 		return err
 	}
-	return s.of(id).WriteReader(*reader)
+	return s.taskDir(id).WriteReader(*reader)
 }
 
 // mayNeedRelay reports whether a task has a reader that is not known to be on this machine, or gone.
 func (s *Store) mayNeedRelay(id task.ID) bool {
-	reader, _, _ := s.of(id).Reader()
+	reader, _, _ := s.taskDir(id).Reader()
 	return reader != nil && !reader.Local && !reader.Gone
 }
 
@@ -61,7 +61,7 @@ func (s *Store) relayLive(ctx context.Context, t task.Task) {
 	defer cancel()
 	moved, stop := s.Ledger.Watch(ledger.TopicReader(t.ID))
 	defer stop()
-	printed := s.of(t.ID).Attempt(t.Attempt).Follow(ctx, rundir.TopicOutput)
+	printed := s.taskDir(t.ID).Attempt(t.Attempt).Follow(ctx, rundir.TopicOutput)
 	for s.mayNeedRelay(t.ID) {
 		select {
 		case <-moved:
@@ -92,7 +92,7 @@ func (s *Store) relay(ctx context.Context, t task.Task) error {
 	if err := s.fetchReader(ctx, t.ID); err != nil {
 		return err
 	}
-	reader, present, _ := s.of(t.ID).Reader()
+	reader, present, _ := s.taskDir(t.ID).Reader()
 	if !present || reader.Local {
 		return nil
 	}
@@ -107,7 +107,7 @@ func (s *Store) relay(ctx context.Context, t task.Task) error {
 		return err
 	}
 	output := caplog.Follower{
-		Path:   s.of(t.ID).Attempt(t.Attempt).Output(),
+		Path:   s.taskDir(t.ID).Attempt(t.Attempt).Output(),
 		Offset: max(relayed, reader.ReadIn(t.Attempt)),
 	}
 	var storeErr error
@@ -144,9 +144,9 @@ func (s *Store) storeBatch(ctx context.Context, key ledger.LogKey, batch []caplo
 
 // readRelay gives each what has been relayed of an attempt after an offset. For an attempt
 // that is over, whatever was printed and not relayed comes last, as a gap.
-func (s *Store) readRelay(ctx context.Context, id task.ID, from LogCursor, over bool, each func(
-	caplog.Piece,
-) error) error {
+func (s *Store) readRelay(
+	ctx context.Context, id task.ID, from LogCursor, over bool, each func(caplog.Piece) error,
+) error {
 	key, offset := relayKey(id, from.Attempt), from.Offset
 	skipTo := func(next int64) error {
 		if next <= offset {

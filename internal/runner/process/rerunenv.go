@@ -15,7 +15,7 @@ import (
 
 // KeptEnv returns the environment in a task's directory on this machine, if there is one.
 func (s *Store) KeptEnv(id task.ID) (env []string, found bool, err error) {
-	env, err = s.of(id).Env()
+	env, err = s.taskDir(id).Env()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, false, nil

@@ -16,7 +16,7 @@ import (
 )
 
 // ResultFile returns where a task finds the result of one that it needs, once it runs.
-func (s *Store) ResultFile(id task.ID, name string) string { return s.of(id).Result(name) }
+func (s *Store) ResultFile(id task.ID, name string) string { return s.taskDir(id).Result(name) }
 
 // writeResults needs no sync: until the attempt has started, a gateway writes them again.
 func (s *Store) writeResults(ctx context.Context, t task.Task, needs []task.Need) error {
@@ -30,7 +30,7 @@ func (s *Store) writeResults(ctx context.Context, t task.Task, needs []task.Need
 			return err
 		}
 		whole, err := s.copyResult(ctx, f, need.Task)
-		if err = errors.Join(err, f.Close()); err == nil && !whole && isCommand(t) {
+		if err = errors.Join(err, f.Close()); err == nil && !whole && t.IsCommand() {
 			err = s.withholdResult(ctx, t, need)
 		}
 		if err != nil {
@@ -64,16 +64,16 @@ func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole
 	whole = true
 	output := s.logOf(ctx, ledger.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: streamOutput})
 	copied, elsewhere := output.(copiedLog)
-	if elsewhere && isCommand(t) {
+	if elsewhere && t.IsCommand() {
 		if blanked, err := s.Ledger.LogBlanked(ctx, copied.key); blanked || err != nil {
-			return false, cmp.Or(err, onlyThere(t, "holds a secret, which the fleet's copy lacks"))
+			return false, cmp.Or(err, resultOnOtherNode(t, "holds a secret, which the fleet's copy lacks"))
 		}
 	}
-	for isCommand(t) {
+	for t.IsCommand() {
 		piece, next, err := output.Read(at)
 		whole = whole && next-at == int64(len(piece))
 		if elsewhere && !whole {
-			return false, onlyThere(t, "is too large for the fleet's copy (log_copy_limit under [tasks])")
+			return false, resultOnOtherNode(t, "is too large for the fleet's copy (log_copy_limit under [tasks])")
 		}
 		if len(piece) > 0 {
 			_, err = to.Write(piece)
@@ -96,12 +96,9 @@ func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole
 	return whole, err
 }
 
-func onlyThere(t task.Task, why string) error {
+func resultOnOtherNode(t task.Task, why string) error {
 	return &engine.Refusal{
 		Reason: fmt.Sprintf("the result of task %s is on the node %s, and %s; place both tasks on one node with --on",
 			t.ID.Short(), t.Node, why),
 	}
 }
-
-// isCommand tells a command from an ACP agent, whose runtime may be cron.
-func isCommand(t task.Task) bool { return t.Runner == task.RunnerProcess && t.AgentID == "" }

@@ -26,7 +26,7 @@ func (s *Store) checkMaskable(ctx context.Context, t task.Task) error {
 	if _, err := s.Secrets(t); err != nil {
 		return err
 	}
-	_, missing := s.of(t.ID).Env()
+	_, missing := s.taskDir(t.ID).Env()
 	if missing == nil || !s.startedHere(t.ID, t.Attempt) {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (s *Store) checkMaskable(ctx context.Context, t task.Task) error {
 // Secrets returns those that a task's output on this node may hold, besides the gateway's own.
 // Whoever gets an error must not pass that output on.
 func (s *Store) Secrets(t task.Task) (secret.Set, error) {
-	dir := s.of(t.ID)
+	dir := s.taskDir(t.ID)
 	env, envErr := dir.Env()
 	// A task has no environment here if it runs on another node, or if it ended under a
 	// version of errand that deleted it then.
@@ -88,7 +88,7 @@ func (s *Store) inheritSecrets(t task.Task, request task.Request, needs []task.N
 	if len(all) == len(sortedSet(own)) {
 		return nil // A flow's steps share one environment, and are spared a synced file each.
 	}
-	return s.of(t.ID).WriteInheritedSecrets(all)
+	return s.taskDir(t.ID).WriteInheritedSecrets(all)
 }
 
 func sortedSet(values []string) []string {

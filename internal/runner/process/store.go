@@ -37,12 +37,12 @@ type Store struct {
 
 var _ engine.Files = (*Store)(nil)
 
-func (s *Store) of(id task.ID) rundir.Task { return rundir.Of(s.Runs, id) }
+func (s *Store) taskDir(id task.ID) rundir.Task { return rundir.Of(s.Runs, id) }
 
 // Save stores what must not enter the ledger. It comes before the task's
 // admission, so that an accepted task always has it.
 func (s *Store) Save(id task.ID, env []string, private *rundir.Private) error {
-	return s.of(id).Create(env, private)
+	return s.taskDir(id).Create(env, private)
 }
 
 // Create makes this node's directory for a task that was submitted to another.
@@ -66,7 +66,7 @@ func (s *Store) Private(ctx context.Context, t task.Task) (rundir.Private, error
 	case private != nil:
 		return *private, nil
 	case masked && requestErr == nil:
-		return rundir.Private{}, fmt.Errorf("%w: %s", rundir.ErrDamaged, onlyMasked(t, "request"))
+		return rundir.Private{}, fmt.Errorf("%w: %s", rundir.ErrDamaged, originalLost(t, "request"))
 	}
 	return stored, requestErr
 }
@@ -79,13 +79,13 @@ func (s *Store) Address(ctx context.Context, t task.Task) (string, error) {
 	case private != nil:
 		return private.Webhook, nil
 	case err == nil && masked:
-		return "", &channel.Failure{Cause: onlyMasked(t, "address"), Permanent: true}
+		return "", &channel.Failure{Cause: originalLost(t, "address"), Permanent: true}
 	default:
 		return addressOf(t), err
 	}
 }
 
-func onlyMasked(t task.Task, what string) string {
+func originalLost(t task.Task, what string) string {
 	return fmt.Sprintf("the files of task %s were deleted, and the ledger has its %s only with the secrets masked",
 		t.ID.Short(), what)
 }
@@ -97,23 +97,24 @@ func addressOf(t task.Task) string {
 	return t.Origin.To
 }
 
-// Release retires the directory of a task that has ended.
+// Release marks the directory of a task that has ended as no longer in use.
 func (s *Store) Release(t task.Task) error {
-	if t.Runner == task.RunnerImported {
+	if t.IsImported() {
 		return nil
 	}
 	return s.retire(context.Background(), t.ID)
 }
 
-// retire spares a task with a stray here, which may still be running.
+// retire is Release by id. It skips a task that the fleet gave up while this node was away, whose
+// process may still be running here.
 func (s *Store) retire(ctx context.Context, id task.ID) error {
-	has, _ := s.of(id).HasEnv()
+	has, _ := s.taskDir(id).HasEnv()
 	if has && s.inFleet() {
 		if stray, err := s.Ledger.HasStray(ctx, id); stray || err != nil {
 			return err
 		}
 	}
-	return s.of(id).Retire()
+	return s.taskDir(id).Retire()
 }
 
 // Remove deletes a task's files.
@@ -126,7 +127,7 @@ func (s *Store) Remove(id task.ID) error {
 			return err
 		}
 	}
-	return s.of(id).Remove()
+	return s.taskDir(id).Remove()
 }
 
 // admissionTime is far longer than a submission takes from Create to its commit.
@@ -143,7 +144,7 @@ func (s *Store) Leftovers(ctx context.Context) ([]task.ID, error) {
 	var ids []task.ID
 	for _, entry := range entries {
 		id := task.ID(entry.Name())
-		hasEnv, _ := s.of(id).HasEnv()
+		hasEnv, _ := s.taskDir(id).HasEnv()
 		if !hasEnv {
 			continue
 		}
@@ -167,7 +168,7 @@ func (s *Store) abandoned(id task.ID, entry fs.DirEntry) bool {
 	if err != nil || time.Since(info.ModTime()) < admissionTime {
 		return false
 	}
-	started, err := s.of(id).Attempt(1).Started()
+	started, err := s.taskDir(id).Attempt(1).Started()
 	return started == nil && err == nil
 }
 
@@ -194,7 +195,7 @@ func (s *Store) Unrecorded(ctx context.Context) ([]task.ID, error) {
 	for _, entry := range entries {
 		id := task.ID(entry.Name())
 		if _, err := s.Ledger.Task(ctx, id); errors.Is(err, ledger.ErrNotFound) {
-			started, _ := s.of(id).Attempt(1).Started()
+			started, _ := s.taskDir(id).Attempt(1).Started()
 			if started != nil {
 				ids = append(ids, id)
 			}

@@ -8,9 +8,9 @@ import (
 	"github.com/errand-run/errand/internal/util/secret"
 )
 
-// spokenChunk is the text of a transcript's entry for a message or a thought. An agent streams
+// streamedChunk is the text of a transcript's entry for a message or a thought. An agent streams
 // those a few characters at a time, so a secret in them is spread over several lines.
-type spokenChunk struct {
+type streamedChunk struct {
 	// line is the offset of the entry's line, and start that of text, which is still escaped.
 	line, start int
 	text        string
@@ -24,12 +24,12 @@ func scanTranscript(scanner *secret.Scanner, w secret.Window) secret.Excerpt {
 	}
 	spans := scanner.Scan(secret.Window{Text: w.Text, AfterGap: w.AfterGap, Final: true}).Spans
 
-	var run []spokenChunk // the latest chunks, which are all of one type
+	var run []streamedChunk // the latest chunks, which are all of one type
 	var runType acp.EntryType
 	offset := 0
 	for line := range strings.Lines(w.Text) {
 		spans = append(spans, cutSecrets(scanner, line, offset)...)
-		entryType, chunk := spokenIn(line, offset)
+		entryType, chunk := streamedChunkIn(line, offset)
 		if entryType != runType {
 			found, _ := scanRun(scanner, run, true)
 			spans = append(spans, found...)
@@ -65,13 +65,13 @@ func cutSecrets(scanner *secret.Scanner, line string, offset int) (spans []secre
 	}
 }
 
-// spokenIn returns the chunk in the line at an offset. The type is empty if the line has none.
-func spokenIn(line string, offset int) (acp.EntryType, spokenChunk) {
+// streamedChunkIn returns the chunk in the line at an offset. The type is empty if the line has none.
+func streamedChunkIn(line string, offset int) (acp.EntryType, streamedChunk) {
 	_, afterType, _ := strings.Cut(line, `"type":"`)
 	name, rest, _ := strings.Cut(afterType, `"`)
 	entryType := acp.EntryType(name)
 	if entryType != acp.EntryMessage && entryType != acp.EntryThought {
-		return "", spokenChunk{}
+		return "", streamedChunk{}
 	}
 	_, text, _ := strings.Cut(rest, `"text":"`)
 	end := 0
@@ -81,12 +81,18 @@ func spokenIn(line string, offset int) (acp.EntryType, spokenChunk) {
 		}
 		end++
 	}
-	return entryType, spokenChunk{line: offset, start: offset + len(line) - len(text), text: text[:min(end, len(text))]}
+	return entryType, streamedChunk{
+		line:  offset,
+		start: offset + len(line) - len(text),
+		text:  text[:min(end, len(text))],
+	}
 }
 
 // scanRun finds the secrets in the joined text of some chunks, and returns their places in the
 // transcript. Unless the run is final, it also returns the last chunks if a secret may begin in them.
-func scanRun(scanner *secret.Scanner, run []spokenChunk, final bool) (spans []secret.Span, unsettled []spokenChunk) {
+func scanRun(
+	scanner *secret.Scanner, run []streamedChunk, final bool,
+) (spans []secret.Span, unsettled []streamedChunk) {
 	var joined strings.Builder
 	ends := make([]int, len(run)) // of each chunk, in joined
 	for i, chunk := range run {

@@ -18,9 +18,9 @@ import (
 // ReadLog sends a task's part of its session's transcript as a log: the agent's words
 // and a line for each tool, or under query.Transcript each message as a JSON line. It
 // starts after message number after, and its last chunk carries the task.
-func ReadLog(ctx context.Context, l *ledger.Ledger, t task.Task, query api.LogQuery, after int64, send func(
-	api.LogChunk,
-) error) (err error) {
+func ReadLog(
+	ctx context.Context, l *ledger.Ledger, t task.Task, query api.LogQuery, after int64, send func(api.LogChunk) error,
+) (err error) {
 	changed, stop := l.Watch(ledger.TopicTask(t.ID))
 	defer stop()
 	grown, stop := l.Watch(session.Topic(t.ChildSessionKey))

@@ -27,7 +27,7 @@ func repairOwner(r *row, t *task.Task) {
 // was a column for the first, a spawned task kept it in agent_id.
 func repairAgents(r *row, t *task.Task) {
 	worker := agentOf(t.ChildSessionKey)
-	if worker == "" || t.Runtime != task.ACP && t.Runtime != task.Subagent {
+	if worker == "" || !t.IsDelegated() {
 		return
 	}
 	requester := cmp.Or(agentOf(t.OwnerKey), agentOf(t.RequesterSessionKey))

@@ -71,7 +71,7 @@ func viewTask(t task.Task) taskView {
 		Status: wireStatus(t.Status),
 		Title:  brief(cmp.Or(t.Label, t.Text)), AgentID: cmp.Or(t.AgentID, t.RequesterAgentID),
 		SessionKey: t.RequesterSessionKey, ChildSessionKey: t.ChildSessionKey,
-		HasTranscript: t.Runner == task.RunnerAgent,
+		HasTranscript: t.IsBuiltinAgent(),
 		OwnerKey:      t.OwnerKey, RunID: runID(t), FlowID: t.ParentFlowID, ParentTaskID: t.ParentTaskID,
 		SourceID:  t.SourceID,
 		CreatedAt: t.CreatedAt, UpdatedAt: t.LastActive(), StartedAt: t.StartedAt, EndedAt: t.EndedAt,
@@ -82,7 +82,7 @@ func viewTask(t task.Task) taskView {
 	switch {
 	case t.Status.Terminal():
 		v.Execution.State = "finished"
-	case !t.Status.Known(), t.GoneSince != 0, t.Runner == task.RunnerImported:
+	case !t.Status.Known(), t.GoneSince != 0, t.IsImported():
 		v.Execution.State = "unknown"
 	case t.PausedAt != 0, t.ApprovalID != "":
 		v.Execution.State = "waiting"
