@@ -58,3 +58,19 @@ func TestCodexKeepsTheUsersLogin(t *testing.T) {
 		})
 	}
 }
+
+func TestAFollowUpUsesAKeyThatWasCorrected(t *testing.T) {
+	t.Parallel()
+	for variable, agent := range map[string]realagent.Agent{
+		"ANTHROPIC_API_KEY": realagent.Claude, "MOCK_API_KEY": realagent.Codex,
+	} {
+		t.Run(agent.Name, func(t *testing.T) {
+			tr := newTrial(t, agent)
+			tr.script(realagent.Say("Hello."))
+			tr.Env = append(tr.Env, variable+"=sk-a-wrong-key")
+			rig.Has(t, tr.ends(tr.start("--session", "s"), task.Failed).Error, "check its login or API key")
+			tr.Env = append(tr.Env, variable+"="+realagent.Key)
+			tr.succeeds("--session", "s")
+		})
+	}
+}

@@ -219,7 +219,18 @@ func TestDoctor_NamesTheArchivedCodexAdapter(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	r.Env = append(r.Env, `FAKEAGENT_INFO={"name":"codex-acp","version":"0.16.0"}`) // As that adapter answers.
+	r.Config("")
 	check := diagnose(r, "agents", doctor.Warn)
 	rig.Has(t, check.Detail, "codex-acp 0.16.0, which is archived")
 	rig.Has(t, check.Remedy, "npm install -g @agentclientprotocol/codex-acp")
+}
+
+func TestDoctor_LooksForAKeyWhereTheGatewayDoes(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Config("[providers.local]\nbase_url = 'http://127.0.0.1:1/v1'\napi_key_env = 'LOCAL_KEY'\n" +
+		"[agents.main]\nmodel = 'local/m'")
+	r.Run("gateway", "start")
+	r.Env = append(r.Env, "LOCAL_KEY=only-in-this-shell")
+	rig.Has(t, diagnose(r, "config", doctor.Warn).Detail, "LOCAL_KEY, which the running gateway does not have")
 }

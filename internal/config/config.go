@@ -148,11 +148,14 @@ func (c *Config) Retention() task.Retention {
 
 // Getenv returns a variable from errand.env or else from the environment. The
 // file comes first because it can be edited while the gateway runs.
-func (c *Config) Getenv(name string) string {
+func (c *Config) Getenv(name string) string { return c.GetenvOr(name, os.Getenv) }
+
+// GetenvOr is Getenv for another process's environment.
+func (c *Config) GetenvOr(name string, getenv func(string) string) string {
 	if value, ok := c.envFile[name]; ok {
 		return value
 	}
-	return os.Getenv(name)
+	return getenv(name)
 }
 
 // secretNames returns the variables that *_env keys name.

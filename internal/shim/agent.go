@@ -122,10 +122,11 @@ func (a *agentProcess) takeTurn(ctx context.Context, turn acp.Turn, keep bool) t
 	}
 	// The last line of a stack trace is seldom the one that explains it.
 	said := a.lastError.text()
-	if said != "" && exit.Status.Failure() {
+	failure, _ := errors.AsType[*acp.Failure](result.Err)
+	refusedSetting := failure != nil && failure.InSettings() && !died
+	if said != "" && exit.Status.Failure() && !refusedSetting {
 		fmt.Fprintf(turn.Log, "[errand: the end of the agent's standard error]\n%s\n", said)
 	}
-	failure, _ := errors.AsType[*acp.Failure](result.Err)
 	return turnOutcome{exit, failure, kept}
 }
 

@@ -152,9 +152,16 @@ type Failure struct {
 	// Disconnected reports that the agent closed its output, so its exit code
 	// and standard error are likely to say more.
 	Disconnected bool
+	// loginRefused reports that the agent has no login or key that works.
+	loginRefused bool
 }
 
 func (f *Failure) Error() string { return f.Step + ": " + f.Cause }
+
+// InSettings reports that the agent could not be given the task's model, effort or mode.
+func (f *Failure) InSettings() bool {
+	return f.Step == sdk.AgentMethodSessionSetConfigOption || f.Step == sdk.AgentMethodSessionSetMode
+}
 
 // InLoad reports that it was the earlier session that could not be had.
 func (f *Failure) InLoad() bool {
@@ -169,6 +176,8 @@ type Client struct {
 	startReading func()
 	env          []string
 	session      *session
+	// loginRefused says that only a new process, with the next task's key, can do better.
+	loginRefused bool
 }
 
 // Connect prepares to speak to an agent that has just been started. env is the task's
@@ -188,14 +197,14 @@ func Environment(env []string, settings Settings) []string {
 // pending until the caller closes the pipes.
 func (c *Client) Close() { c.conn.close() }
 
-// Ready reports whether the agent can take another turn: it has a session, it
-// ended its last turn by itself, and its output is still open.
+// Ready reports whether the agent can take another turn: it has a session, it ended its last
+// turn by itself, its login was not refused, and its output is still open.
 func (c *Client) Ready() bool {
 	select {
 	case <-c.conn.gone:
 		return false
 	default:
-		return c.session != nil && !c.session.interrupted
+		return c.session != nil && !c.session.interrupted && !c.loginRefused
 	}
 }
 
@@ -218,6 +227,7 @@ func (c *Client) Run(ctx context.Context, t Turn) Result {
 	rec.end(end)
 
 	if end.failure != nil {
+		c.loginRefused = end.failure.loginRefused
 		return Result{Text: end.text, Err: end.failure}
 	}
 	return Result{Text: end.text}

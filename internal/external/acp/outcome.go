@@ -93,8 +93,9 @@ func callFailure(step string, err error) *Failure {
 		return &Failure{Step: step, Cause: err.Error(), Disconnected: errors.Is(err, errDisconnected)}
 	}
 	failure := &Failure{Step: step, Cause: explain(rpcErr)}
+	failure.loginRefused = rpcErr.Code == codeAuthRequired || rpcErr.Code == codeUnauthorized
 	switch {
-	case rpcErr.Code != codeAuthRequired && rpcErr.Code != codeUnauthorized:
+	case !failure.loginRefused:
 	case step == sdk.AgentMethodSessionPrompt:
 		failure.Cause += "; the model's service refused the agent, so check its login or API key"
 	default:

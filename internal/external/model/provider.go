@@ -62,7 +62,7 @@ func (p Provider) keyAdvice() string {
 	case p.KeyEnv == "":
 		return "give the provider a valid key in the config"
 	case p.Key == "":
-		return "set " + p.KeyEnv + " for the gateway"
+		return "set " + p.KeyEnv + " in errand.env, where the gateway reads it"
 	}
 	return "check " + p.KeyEnv
 }

@@ -47,9 +47,15 @@ func (e *exam) checkConfig() (settings *config.Config, valid bool) {
 
 // checkModels calls no service: errand channels status and errand agent do.
 func (e *exam) checkModels(settings *config.Config) {
+	getenv, missing := os.Getenv, "which is not set here"
+	status, _ := gateway.Status(e.root) // checkGateway reports an error.
+	running, found := proc.Find(status.PID)
+	if status.Running && found {
+		getenv, missing = running.Getenv, "which the running gateway does not have"
+	}
 	needs := func(variable, user string) {
-		if variable != "" && settings.Getenv(variable) == "" {
-			e.add(Warn, "config", user+" needs "+variable+", which is not set here", "Set it in "+e.root.EnvFile())
+		if variable != "" && settings.GetenvOr(variable, getenv) == "" {
+			e.add(Warn, "config", user+" needs "+variable+", "+missing, "Set it in "+e.root.EnvFile())
 		}
 	}
 	for _, id := range settings.AgentIDs() {

@@ -70,8 +70,12 @@ func logEntry(m task.Message, asJSON bool) string {
 	switch {
 	case m.Role == task.RoleAssistant && m.Text != "":
 		b.WriteString(plain.Text(m.Text) + "\n")
-	case m.Role == task.RoleTask, m.Role == task.RoleTool && m.Failed:
+	case m.Role == task.RoleTask:
 		b.WriteString("[" + plain.Fit(headline, 200) + "]\n")
+	case m.Role == task.RoleTool && m.Failed:
+		// A command's result ends with its outcome, in brackets, and other failures are one line.
+		cause := m.Text[strings.LastIndexByte(m.Text, '\n')+1:]
+		b.WriteString("[tool failed] " + plain.Fit(strings.Trim(cause, "[]"), 200) + "\n")
 	}
 	for _, c := range m.Calls {
 		b.WriteString("[" + plain.Fit(c.Name+" "+c.Arguments, 200) + "]\n")
