@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/internal/cron/schedule"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -48,7 +49,7 @@ func (s *Scheduler) Run(ctx context.Context) {
 		wait := longestWait
 		var next task.Time
 		var err error
-		if s.Has(ledger.DutyCron) {
+		if s.Has(fleet.DutyCron) {
 			next, err = s.Step(ctx)
 		}
 		if err != nil && !failing && ctx.Err() == nil {

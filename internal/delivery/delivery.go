@@ -16,6 +16,7 @@ import (
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -67,7 +68,7 @@ func (o *Outbox) Run(ctx context.Context) {
 			retry = time.After(ledgerRetry)
 		}
 		for _, destination := range destinations {
-			if !o.Has(ledger.DutyOf(destination)) {
+			if !o.Has(fleet.DutyOf(destination)) {
 				continue
 			}
 			_, taken := draining.LoadOrStore(destination, true)
@@ -100,7 +101,7 @@ func (o *Outbox) drain(ctx context.Context, destination string) {
 		case err != nil:
 			o.warn(ctx, err)
 			wait = ledgerRetry
-		case !found, !o.Has(ledger.DutyOf(destination)):
+		case !found, !o.Has(fleet.DutyOf(destination)):
 			return
 		case wait <= 0:
 			o.attempt(ctx, n)

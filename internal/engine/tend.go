@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -15,14 +16,14 @@ const strayGlance = 100 * time.Millisecond
 // tend brings a node of a fleet in line with the ledger at each beat of its lease. Other
 // nodes give it tasks and take them away, and a claim can commit though its answer was lost.
 func (e *Engine) tend(ctx context.Context) {
-	beat, stop := e.Ledger.Watch(ledger.TopicBeat)
+	beat, stop := e.Ledger.Watch(ledger.TopicRenewed)
 	defer stop()
 	for {
 		mine, err := e.Ledger.UnderwayHere(ctx)
 		for _, t := range mine {
 			e.Follow(ctx, t)
 		}
-		strays, strayErr := e.Ledger.Strays(ctx)
+		strays, strayErr := fleet.AbandonedAttempts(ctx, e.Ledger.Reader)
 		for _, t := range strays {
 			strayErr = errors.Join(strayErr, e.stopStray(ctx, t))
 		}
@@ -63,7 +64,7 @@ func (e *Engine) stopStray(ctx context.Context, t task.Task) error {
 			executor.KillOrphans(t)
 		}
 	}
-	if err := e.Ledger.SettleStray(ctx, t, end); err != nil {
+	if err := fleet.SettleAbandoned(ctx, e.Ledger, t, end); err != nil {
 		return err
 	}
 	return e.Files.Tidy(ctx, t.ID)

@@ -1,8 +1,8 @@
-// Package fleet makes a gateway one node of many on a PostgreSQL ledger. It owns the node's
-// lease and duties, River, and the secrets that travel between nodes.
+// Package fleet makes a gateway one node of many on a PostgreSQL ledger. It owns the list of nodes,
+// their leases and duties, failover, River, and the secrets, logs and files that travel between nodes.
 //
-// Nodes never speak to each other, and nothing here decides a task's fate: each decision
-// is a guarded change in the ledger.
+// Nodes never speak to each other, only to the database. Each renews a lease there. When one stops,
+// any other marks it away and later lost, and moves or ends its tasks in the same transaction.
 package fleet
 
 import (
@@ -36,12 +36,12 @@ type Node struct {
 	db   *sqldb.Postgres
 
 	version string
-	// These belong to the goroutine that beats.
-	joined       ledger.Member
+	// These belong to the goroutine that renews the lease.
+	joined       Member
 	secretShared bool
-	// standing is nil until the first beat.
-	standing atomic.Pointer[standing]
-	failing  atomic.Bool // the last beat did
+	// state is nil until the first renewal.
+	state   atomic.Pointer[leaseState]
+	failing atomic.Bool // the last renewal failed
 	// offered holds the lanes for which River has chosen this node.
 	offered sync.Map
 }
@@ -76,7 +76,7 @@ func (n *Node) open(ctx context.Context) error {
 		return err
 	}
 	n.ledger = n.Ledger
-	if err := n.CheckName(ctx, n.publicKey()); err != nil {
+	if err := checkName(ctx, n.Ledger, n.publicKey()); err != nil {
 		return errors.Join(err, n.Close())
 	}
 	return nil

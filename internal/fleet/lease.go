@@ -17,13 +17,13 @@ import (
 const (
 	longestLease = 10 * time.Second
 	// shortestGrace keeps a busy machine from being taken for one that is away.
-	shortestGrace = 2 * time.Second
-	beatsPerLease = 4
-	leaveTime     = time.Second
+	shortestGrace    = 2 * time.Second
+	renewalsPerLease = 4
+	leaveTime        = time.Second
 )
 
-// standing is what a node learned at its last beat.
-type standing struct {
+// leaseState is what a node learned at its last renewal.
+type leaseState struct {
 	// until is when its lease may have run out.
 	until    time.Time
 	duties   []string
@@ -31,22 +31,22 @@ type standing struct {
 }
 
 // valid asks both clocks, since the one that timers follow stands still in a suspend.
-func (s *standing) valid() bool {
+func (s *leaseState) valid() bool {
 	return s != nil && time.Now().Before(s.until) && time.Now().Round(0).Before(s.until.Round(0))
 }
 
 // Has reports whether a duty is this node's at this moment.
 func (n *Node) Has(duty string) bool {
-	s := n.standing.Load()
+	s := n.state.Load()
 	return s.valid() && slices.Contains(s.duties, duty)
 }
 
 // member describes this node as its settings stand. An outage that is shorter than a lease
 // may go unnoticed, so the lease is no more than half of the grace period.
-func (n *Node) member() ledger.Member {
+func (n *Node) member() Member {
 	settings := n.opts.Config()
 	grace := max(settings.Tasks.LostAfter.Duration, shortestGrace)
-	return ledger.Member{
+	return Member{
 		Node: task.Node{
 			Labels:     settings.Gateway.Labels,
 			MaxRunning: settings.Gateway.MaxRunning,
@@ -59,13 +59,13 @@ func (n *Node) member() ledger.Member {
 // duties returns those that this node is set up for.
 func (n *Node) duties() []string {
 	settings := n.opts.Config()
-	wanted := []string{ledger.DutyCron, ledger.DutySessions, task.ChannelWebhook}
+	wanted := []string{DutyCron, DutySessions, task.ChannelWebhook}
 	if len(settings.Notify.Command) > 0 {
 		wanted = append(wanted, task.ChannelCommand)
 	}
 	for _, a := range settings.Accounts() {
 		if strings.TrimSpace(settings.Getenv(a.TokenEnv)) != "" {
-			wanted = append(wanted, ledger.DutyOfAccount(a.Channel, a.ID))
+			wanted = append(wanted, DutyOfAccount(a.Channel, a.ID))
 		}
 	}
 	return wanted
@@ -82,7 +82,7 @@ func (n *Node) Join(ctx context.Context, version string) error {
 
 func (n *Node) join(ctx context.Context) error {
 	me := n.member()
-	err := n.Ledger.Join(ctx, me)
+	err := register(ctx, n.Ledger, me)
 	if err == nil {
 		n.joined = me
 	}
@@ -93,7 +93,7 @@ func (n *Node) join(ctx context.Context) error {
 func (n *Node) Run(ctx context.Context, sweep func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { n.Listen(ctx); return nil })
-	group.Go(func() error { n.judge(ctx); return nil })
+	group.Go(func() error { n.failOver(ctx); return nil })
 	group.Go(func() error { return n.keepLease(ctx) })
 	group.Go(func() error { return n.work(ctx, sweep) })
 	return group.Wait()
@@ -103,22 +103,22 @@ func (n *Node) Run(ctx context.Context, sweep func(context.Context) error) error
 func (n *Node) Leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTime)
 	defer cancel()
-	_ = n.Ledger.Leave(ctx) // Otherwise the lease runs out by itself.
+	_ = endLease(ctx, n.Ledger) // Otherwise the lease runs out by itself.
 }
 
 func (n *Node) keepLease(ctx context.Context) error {
 	changed, stop := n.Watch(ledger.TopicNodes)
 	defer stop()
-	// Those who have a duty must drop it in time, even while a beat hangs.
+	// Those who have a duty must drop it in time, even while a renewal hangs.
 	lapse := time.AfterFunc(longestLease, n.WakeAll)
 	defer lapse.Stop()
 	for {
-		before := n.standing.Load()
-		now, err := n.beat(ctx)
+		before := n.state.Load()
+		now, err := n.renew(ctx)
 		if now != nil {
 			lapse.Reset(time.Until(now.until))
 			wasValid := before.valid()
-			n.standing.Store(now)
+			n.state.Store(now)
 			if !wasValid || !slices.Equal(before.duties, now.duties) {
 				n.WakeAll()
 			}
@@ -136,38 +136,38 @@ func (n *Node) keepLease(ctx context.Context) error {
 		}
 		select {
 		case <-changed:
-		case <-time.After(n.joined.Lease / beatsPerLease):
+		case <-time.After(n.joined.Lease / renewalsPerLease):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// beat renews the lease, and does what every node does for the others. The standing is nil
-// if it did not get that far.
-func (n *Node) beat(ctx context.Context) (*standing, error) {
+// renew extends the lease, takes free duties, and looks for nodes that have stopped renewing.
+// The state is nil if the lease or the duties could not be had.
+func (n *Node) renew(ctx context.Context) (*leaseState, error) {
 	began := time.Now()
-	renewed, err := n.Renew(ctx)
+	renewed, err := renewLease(ctx, n.Ledger)
 	if err == nil && (!renewed || !reflect.DeepEqual(n.joined, n.member())) {
 		if err = n.join(ctx); err == nil {
-			n.WakeAll() // Much may have been decided without it.
+			n.WakeAll() // Other nodes may have moved its tasks meanwhile.
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	members, err := n.Members(ctx)
+	members, err := readMembers(ctx, n.Reader)
 	if err != nil {
 		return nil, err
 	}
-	now := &standing{until: began.Add(n.joined.Lease)}
-	now.draining = slices.ContainsFunc(members, func(m ledger.Member) bool { return m.Name == n.Node() && m.Draining })
-	if now.duties, err = n.HoldDuties(ctx, n.duties()); err != nil {
+	now := &leaseState{until: began.Add(n.joined.Lease)}
+	now.draining = slices.ContainsFunc(members, func(m Member) bool { return m.Name == n.Node() && m.Draining })
+	if now.duties, err = holdDuties(ctx, n.Ledger, n.duties()); err != nil {
 		return nil, err
 	}
-	if len(ledger.Verdicts(members)) > 0 {
+	if len(dueVerdicts(members)) > 0 {
 		n.Wake(topicVerdicts)
 	}
-	n.Wake(ledger.TopicBeat)
+	n.Wake(ledger.TopicRenewed)
 	// An offer is lost with a node that dies just as it gets it.
 	for _, lane := range task.Lanes() {
 		n.Wake(ledger.TopicQueue(lane))
@@ -177,9 +177,9 @@ func (n *Node) beat(ctx context.Context) (*standing, error) {
 
 const topicVerdicts ledger.Topic = "verdicts"
 
-// judge deals with nodes that are away. It is apart from the beat, as it waits for the write
-// lock, which the very node in question may have frozen with.
-func (n *Node) judge(ctx context.Context) {
+// failOver deals with nodes that have stopped renewing. It runs apart from keepLease because it
+// waits for the write lock, which a frozen node may be holding.
+func (n *Node) failOver(ctx context.Context) {
 	due, stop := n.Watch(topicVerdicts)
 	defer stop()
 	for {
@@ -188,7 +188,7 @@ func (n *Node) judge(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		verdicts, err := n.JudgeNodes(ctx)
+		verdicts, err := applyVerdicts(ctx, n.Ledger)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, ledger.ErrUnreachable) {
 			n.opts.Log.Warn("cannot deal with a node that is away; trying again", "error", err)
 		}
@@ -209,14 +209,14 @@ func (n *Node) adoptWebhookSecret(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	shared, err := n.Get(ctx, ledger.OwnerFleet, kind)
+	shared, err := n.Get(ctx, ownerFleet, kind)
 	switch {
 	case errors.Is(err, errNoKey):
 		return nil
 	case err != nil:
 		return err
 	case shared == nil:
-		return n.Put(ctx, ledger.OwnerFleet, kind, []byte(own)) // The next beat sees whose came first.
+		return n.Put(ctx, ownerFleet, kind, []byte(own)) // The next renewal sees whose came first.
 	case string(shared) != own:
 		if err := n.opts.Root.SetWebhookSecret(string(shared)); err != nil {
 			return err

@@ -16,6 +16,7 @@ import (
 	"github.com/riverqueue/river/rivermigrate"
 	"github.com/riverqueue/river/rivertype"
 
+	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
@@ -85,7 +86,7 @@ func (n *Node) places() []string {
 
 // take has the engine look at the queue, or the other nodes if this one is in no state to.
 func (n *Node) take(ctx context.Context, o ledger.Offer) error {
-	s := n.standing.Load()
+	s := n.state.Load()
 	if !s.valid() || s.draining || !slices.Contains(n.places(), o.Place) {
 		return n.Announce(ctx, ledger.TopicQueue(o.Lane))
 	}
@@ -116,7 +117,7 @@ func (n *Node) work(ctx context.Context, sweep func(context.Context) error) erro
 		return err
 	}
 	defer listener.Close()
-	beat, stop := n.Watch(ledger.TopicBeat)
+	renewed, stop := n.Watch(ledger.TopicRenewed)
 	defer stop()
 	for ctx.Err() == nil {
 		places, period := n.places(), n.opts.Config().Tasks.SweepEvery.Duration
@@ -128,7 +129,7 @@ func (n *Node) work(ctx context.Context, sweep func(context.Context) error) erro
 		err = client.Start(ctx)
 		for again := false; !again; {
 			select {
-			case <-beat:
+			case <-renewed:
 				again = err != nil || !slices.Equal(places, n.places()) ||
 					period != n.opts.Config().Tasks.SweepEvery.Duration
 			case <-ctx.Done():
@@ -151,7 +152,7 @@ func (n *Node) riverConfig(places []string, period time.Duration, sweep func(con
 		stale := river.NewJobDeleteManyParams().States(rivertype.JobStateAvailable).Where(
 			`created_at < now() - interval '1 hour'`).First(10_000)
 		_, err := river.ClientFromContext[*sql.Tx](ctx).JobDeleteMany(ctx, stale)
-		if err = errors.Join(err, sweep(ctx), n.TidyCopies(ctx)); err != nil && ctx.Err() == nil &&
+		if err = errors.Join(err, sweep(ctx), deleteUnused(ctx, n.Ledger)); err != nil && ctx.Err() == nil &&
 			!errors.Is(err, ledger.ErrUnreachable) {
 			n.opts.Log.Warn("the sweep was incomplete", "error", err)
 		}
@@ -165,19 +166,19 @@ func (n *Node) riverConfig(places []string, period time.Duration, sweep func(con
 		Workers: workers, Queues: queues, FetchCooldown: 2 * time.Millisecond, MaxAttempts: 1,
 		JobTimeout: jobTime, RescueStuckJobsAfter: jobTime, CompletedJobRetentionPeriod: keepJobs,
 		DiscardedJobRetentionPeriod: keepJobs,
-		Logger:                      slog.New(whileInTouch{n.opts.Log.Handler(), n}),
+		Logger:                      slog.New(riverLogHandler{n.opts.Log.Handler(), n}),
 		PeriodicJobs: []*river.PeriodicJob{river.NewPeriodicJob(river.PeriodicInterval(period),
 			func() (river.JobArgs, *river.InsertOpts) { return sweepJob{}, nil },
 			&river.PeriodicJobOpts{RunOnStart: true})},
 	}
 }
 
-// whileInTouch keeps River's warnings, but for those of an outage, which would fill the log.
-type whileInTouch struct {
+// riverLogHandler keeps River's warnings, but for those of an outage, which would fill the log.
+type riverLogHandler struct {
 	slog.Handler
 	node *Node
 }
 
-func (h whileInTouch) Enabled(_ context.Context, level slog.Level) bool {
+func (h riverLogHandler) Enabled(_ context.Context, level slog.Level) bool {
 	return level >= slog.LevelWarn && !h.node.failing.Load()
 }

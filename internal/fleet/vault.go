@@ -49,12 +49,12 @@ func (v *Vault) Put(ctx context.Context, owner, kind string, content []byte) err
 	if err != nil {
 		return err
 	}
-	return v.ledger.PutSecret(ctx, owner, kind, sealed)
+	return storeSecret(ctx, v.ledger, owner, kind, sealed)
 }
 
 // Get returns a secret's content, or nil if there is no such secret.
 func (v *Vault) Get(ctx context.Context, owner, kind string) ([]byte, error) {
-	secret, found, err := v.ledger.Secret(ctx, owner, kind)
+	secret, found, err := readSecret(ctx, v.ledger.Reader, owner, kind)
 	if !found {
 		return nil, err
 	}
@@ -70,18 +70,18 @@ func (v *Vault) Seal(ctx context.Context, label string, content []byte) ([]byte,
 // Unseal returns the content of what Seal made on any node.
 func (v *Vault) Unseal(ctx context.Context, label string, sealed []byte) ([]byte, error) {
 	keyID, data, _ := bytes.Cut(sealed, []byte(" "))
-	return v.unseal(ctx, label, ledger.Sealed{KeyID: string(keyID), Data: data})
+	return v.unseal(ctx, label, sealedData{KeyID: string(keyID), Data: data})
 }
 
-func (v *Vault) seal(ctx context.Context, label string, content []byte) (ledger.Sealed, error) {
+func (v *Vault) seal(ctx context.Context, label string, content []byte) (sealedData, error) {
 	id, key, err := v.sealingKey(ctx)
 	if err != nil {
-		return ledger.Sealed{}, err
+		return sealedData{}, err
 	}
-	return ledger.Sealed{KeyID: id, Data: cipherOf(key).Seal(nil, nil, content, []byte(label))}, nil
+	return sealedData{KeyID: id, Data: cipherOf(key).Seal(nil, nil, content, []byte(label))}, nil
 }
 
-func (v *Vault) unseal(ctx context.Context, label string, sealed ledger.Sealed) ([]byte, error) {
+func (v *Vault) unseal(ctx context.Context, label string, sealed sealedData) ([]byte, error) {
 	key, err := v.key(ctx, sealed.KeyID)
 	if err != nil {
 		return nil, err
@@ -137,7 +137,7 @@ func (v *Vault) sealingKey(ctx context.Context) (id string, key []byte, err erro
 
 // collect reads the keys that were left for this node.
 func (v *Vault) collect(ctx context.Context) error {
-	left, err := v.ledger.Keys(ctx, v.publicKey())
+	left, err := readKeys(ctx, v.ledger.Reader, v.publicKey())
 	for _, s := range left {
 		if v.keys[s.KeyID] != nil {
 			continue
@@ -162,7 +162,7 @@ func (v *Vault) share(ctx context.Context) error {
 }
 
 func (v *Vault) giveToAll(ctx context.Context, id string, key []byte) error {
-	lacking, err := v.ledger.WithoutKey(ctx, id)
+	lacking, err := nodesWithoutKey(ctx, v.ledger.Reader, id)
 	for _, reader := range lacking {
 		err = errors.Join(err, v.give(ctx, reader, id, key))
 	}
@@ -179,5 +179,5 @@ func (v *Vault) give(ctx context.Context, reader, id string, key []byte) error {
 	if err != nil {
 		return err
 	}
-	return v.ledger.PutKey(ctx, reader, ledger.Sealed{KeyID: id, Data: sealed})
+	return storeKey(ctx, v.ledger, reader, sealedData{KeyID: id, Data: sealed})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/internal/external/channel/command"
 	"github.com/errand-run/errand/internal/external/channel/webhook"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session/wake"
@@ -76,7 +77,7 @@ func (w *wiring) releaseMemory(ctx context.Context) {
 func (w *wiring) listenToChats(ctx context.Context) {
 	reconfigured, stop := w.Ledger.Watch(ledger.TopicSettings)
 	defer stop()
-	w.Chats.Listen(ctx, w.Service, func(a config.Account) bool { return w.has(ledger.DutyOfAccount(a.Channel, a.ID)) },
+	w.Chats.Listen(ctx, w.Service, func(a config.Account) bool { return w.has(fleet.DutyOfAccount(a.Channel, a.ID)) },
 		reconfigured)
 }
 

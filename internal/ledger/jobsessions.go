@@ -13,7 +13,6 @@ type JobSessions interface {
 	ReportRun(ctx context.Context, tx *Tx, t *TxTask, key string, route DeliveryRoute) error
 	SendEvent(ctx context.Context, tx *Tx, e SystemEvent, depth int) (note string, err error)
 	Delete(ctx context.Context, tx *Tx, key string) error
-	DetachTurn(ctx context.Context, tx *Tx, t task.Task) error
 }
 
 func (tx *Tx) dropRunSession(ctx context.Context, key string) error {

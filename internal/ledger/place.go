@@ -88,8 +88,8 @@ func (tx *Tx) offer(ctx context.Context, t task.Task, lane task.Lane) error {
 	return tx.Send(ctx, `UPDATE task_queue SET place = $2 WHERE task_id = $1`, t.ID, place)
 }
 
-// placeAgain looks anew at the tasks that wait for a node by its name.
-func (tx *Tx) placeAgain(ctx context.Context, node string) error {
+// PlaceAgain offers anew the queued tasks that were kept for a node, which may no longer take them.
+func (tx *Tx) PlaceAgain(ctx context.Context, node string) error {
 	waiting, err := tx.SelectTasks(ctx, `JOIN task_queue q ON q.task_id = t.task_id
 		WHERE q.place = $1 AND q.not_before < $2`, node, Never)
 	for _, t := range waiting {
@@ -123,8 +123,9 @@ func (tx *Tx) slotFor(ctx context.Context, t task.Task) (string, error) {
 	return describe.NodeWithLabel + place, nil
 }
 
-// setPlaces says whether a node takes work.
-func (tx *Tx) setPlaces(ctx context.Context, n task.Node, takesWork bool) error {
+// SetPlaces says whether a node takes work from the queue. If it does, it takes the tasks that ask
+// for no label, for its name or for one of its labels.
+func (tx *Tx) SetPlaces(ctx context.Context, n task.Node, takesWork bool) error {
 	tx.WakeOnCommit(TopicNodes)
 	clear(tx.group.served)
 	if err := tx.Send(ctx, `DELETE FROM node_places WHERE node = $1`, n.Name); err != nil {

@@ -19,7 +19,7 @@ const (
 	// No commit wakes this one. The gateway does, when it has new settings.
 	TopicSettings Topic = "settings"
 	// Nor this one, which a node of a fleet wakes whenever it has renewed its lease.
-	TopicBeat Topic = "beat"
+	TopicRenewed Topic = "beat"
 )
 
 // TopicTask covers the events of one task.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/audit"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
@@ -102,7 +103,7 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 	if jobs.Jobs > 0 {
 		status.Cron = &jobs
 	}
-	if status.AbsentNodes, err = s.Ledger.AbsentNodes(ctx); err != nil {
+	if status.AbsentNodes, err = fleet.ListAbsent(ctx, s.Ledger); err != nil {
 		return answer(status, err)
 	}
 	backlog, err := s.Ledger.Backlog(ctx)

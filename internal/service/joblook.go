@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -73,7 +74,7 @@ func (s *Service) anyGatewayRuns(ctx context.Context) (bool, error) {
 	if s.Gateway.Running {
 		return true, nil
 	}
-	nodes, err := s.Ledger.Nodes(ctx)
+	nodes, err := fleet.List(ctx, s.Ledger)
 	return slices.ContainsFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }), err
 }
 

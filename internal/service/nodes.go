@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -21,7 +22,7 @@ func (s *Service) Nodes(ctx context.Context) (api.NodeList, error) {
 	if err := Authorize(ctx, ReadGateway); err != nil {
 		return api.NodeList{}, err
 	}
-	nodes, err := s.Ledger.Nodes(ctx)
+	nodes, err := fleet.List(ctx, s.Ledger)
 	return answer(api.NodeList{Nodes: nodes, Self: s.Ledger.Node()}, err)
 }
 
@@ -30,7 +31,7 @@ func (s *Service) DrainNode(ctx context.Context, name string) (task.Node, error)
 	if err := Authorize(ctx, ChangeGateway); err != nil {
 		return task.Node{}, err
 	}
-	return s.changeNode(ctx, name, func(name string) error { return s.Ledger.Drain(ctx, name, true) })
+	return s.changeNode(ctx, name, func(name string) error { return fleet.Drain(ctx, s.Ledger, name, true) })
 }
 
 // ResumeNode undoes DrainNode.
@@ -38,7 +39,7 @@ func (s *Service) ResumeNode(ctx context.Context, name string) (task.Node, error
 	if err := Authorize(ctx, ChangeGateway); err != nil {
 		return task.Node{}, err
 	}
-	return s.changeNode(ctx, name, func(name string) error { return s.Ledger.Drain(ctx, name, false) })
+	return s.changeNode(ctx, name, func(name string) error { return fleet.Drain(ctx, s.Ledger, name, false) })
 }
 
 // RemoveNode forgets a node that is gone for good, and returns it as it was.
@@ -48,7 +49,7 @@ func (s *Service) RemoveNode(ctx context.Context, name string) (task.Node, error
 	}
 	node, err := s.node(ctx, name)
 	if err == nil {
-		err = s.Ledger.RemoveNode(ctx, node.Name)
+		err = fleet.Remove(ctx, s.Ledger, node.Name)
 	}
 	return answer(node, err)
 }

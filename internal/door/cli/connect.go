@@ -17,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/gateway"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/shim"
@@ -247,7 +248,7 @@ func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Roo
 	if nudge(ctx, root) {
 		return // One has started meanwhile.
 	}
-	nodes, _ := s.Ledger.Nodes(ctx)
+	nodes, _ := fleet.List(ctx, s.Ledger)
 	if slices.ContainsFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }) && stuck == 0 {
 		return // The rest of the fleet sees to it.
 	}

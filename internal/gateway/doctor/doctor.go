@@ -12,6 +12,7 @@ import (
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/door/openclaw/importer"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/gateway"
 	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/service"
@@ -138,7 +139,7 @@ func (e *exam) checkFleet(ctx context.Context, s *service.Service) {
 			e.root.Ledger()+" is not in use; its tasks and jobs are in the fleet only if errand migrate copied them",
 			"")
 	}
-	nodes, err := s.Ledger.AbsentNodes(ctx)
+	nodes, err := fleet.ListAbsent(ctx, s.Ledger)
 	if err != nil {
 		e.add(Error, "nodes", err.Error(), "")
 	}

@@ -6,6 +6,7 @@ package hooks
 import (
 	"context"
 
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
@@ -68,6 +69,7 @@ func All(settings Settings) ledger.Hooks {
 		},
 		Pruned: []ledger.PrunedHook{
 			session.DeleteWithTask,
+			fleet.DeleteLogCopies,
 		},
 		Jobs: jobSessions{settings.MaxWakes},
 	}

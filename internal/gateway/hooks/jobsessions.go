@@ -26,7 +26,3 @@ func (j jobSessions) SendEvent(ctx context.Context, tx *ledger.Tx, e ledger.Syst
 func (jobSessions) Delete(ctx context.Context, tx *ledger.Tx, key string) error {
 	return session.Delete(ctx, tx, key)
 }
-
-func (jobSessions) DetachTurn(ctx context.Context, tx *ledger.Tx, t task.Task) error {
-	return session.DetachTurn(ctx, tx, t)
-}

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow/flowfile"
-	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
@@ -41,7 +41,7 @@ func (s *Store) Send(ctx context.Context, id task.ID, env, names []string, priva
 		return !slices.Contains(names, name)
 	})
 	if len(named) > 0 {
-		if err := s.Vault.Put(ctx, string(id), ledger.SecretEnv, []byte(strings.Join(named, "\x00"))); err != nil {
+		if err := s.Vault.Put(ctx, string(id), fleet.SecretEnv, []byte(strings.Join(named, "\x00"))); err != nil {
 			return err
 		}
 	}
@@ -49,7 +49,7 @@ func (s *Store) Send(ctx context.Context, id task.ID, env, names []string, priva
 		return nil
 	}
 	content, _ := json.Marshal(private) // It is all text and numbers.
-	return s.Vault.Put(ctx, string(id), ledger.SecretPrivate, content)
+	return s.Vault.Put(ctx, string(id), fleet.SecretPrivate, content)
 }
 
 // Env returns the environment of an active task, or nil if it was given none. On a node that
@@ -64,7 +64,7 @@ func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
 	case !s.inFleet():
 		return nil, nil
 	}
-	sent, err := s.Vault.Get(ctx, string(id), ledger.SecretEnv)
+	sent, err := s.Vault.Get(ctx, string(id), fleet.SecretEnv)
 	if sent == nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (s *Store) storedPrivate(ctx context.Context, id task.ID, masked bool) (*ru
 	if private != nil || err != nil || !masked || !s.inFleet() {
 		return private, err
 	}
-	content, err := s.Vault.Get(ctx, string(id), ledger.SecretPrivate)
+	content, err := s.Vault.Get(ctx, string(id), fleet.SecretPrivate)
 	if content == nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/task"
@@ -27,7 +28,7 @@ func (s *Store) Share(ctx context.Context, paths []string, limit int64) (err err
 			continue
 		}
 		if info, statErr := f.Stat(); statErr == nil && info.Mode().IsRegular() && info.Size() <= limit {
-			err = errors.Join(err, s.Ledger.CopyFile(ctx, path, f))
+			err = errors.Join(err, fleet.CopyFile(ctx, s.Ledger, path, f))
 		}
 		_ = f.Close()
 	}
@@ -40,7 +41,7 @@ func (s *Store) Fetch(ctx context.Context, path string) (string, error) {
 	if !s.inFleet() {
 		return path, nil
 	}
-	sum, err := s.Ledger.FileSum(ctx, path)
+	sum, err := fleet.FileSum(ctx, s.Ledger.Reader, path)
 	if sum == "" {
 		return path, err
 	}
@@ -57,7 +58,7 @@ func (s *Store) Fetch(ctx context.Context, path string) (string, error) {
 		return "", err
 	}
 	defer os.Remove(f.Name())
-	if err := errors.Join(s.Ledger.ReadFile(ctx, path, sum, f), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(fleet.ReadFile(ctx, s.Ledger.Reader, path, sum, f), f.Sync(), f.Close()); err != nil {
 		return "", err
 	}
 	return local, os.Rename(f.Name(), local)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/caplog"
@@ -35,7 +36,7 @@ type log interface {
 }
 
 // logOf returns a log from this node's disk if the attempt ran here, and else the fleet's copy.
-func (s *Store) logOf(ctx context.Context, key ledger.LogKey) log {
+func (s *Store) logOf(ctx context.Context, key fleet.LogKey) log {
 	if s.inFleet() && !s.startedHere(key.TaskID, key.Attempt) {
 		return copiedLog{ctx, s.Ledger, key}
 	}
@@ -47,7 +48,7 @@ func (s *Store) startedHere(id task.ID, attempt int) bool {
 	return started != nil
 }
 
-func (s *Store) ownLog(key ledger.LogKey) ownLog {
+func (s *Store) ownLog(key fleet.LogKey) ownLog {
 	dir := s.taskDir(key.TaskID).Attempt(key.Attempt)
 	if key.Stream == streamTranscript {
 		return ownLog(dir.Transcript())
@@ -63,11 +64,11 @@ func (l ownLog) Tail(lines int) (int64, int, error)       { return caplog.Tail(s
 type copiedLog struct {
 	ctx    context.Context
 	ledger *ledger.Ledger
-	key    ledger.LogKey
+	key    fleet.LogKey
 }
 
 func (l copiedLog) Read(offset int64) (data []byte, next int64, err error) {
-	pieces, err := l.ledger.LogPieces(l.ctx, l.key, offset, piecesAtOnce)
+	pieces, err := fleet.LogPieces(l.ctx, l.ledger.Reader, l.key, offset, piecesAtOnce)
 	if len(pieces) > 0 && pieces[0].Start() > offset {
 		return caplog.Dropped(pieces[0].Start() - offset), pieces[0].Start(), nil
 	}
@@ -81,11 +82,11 @@ func (l copiedLog) Read(offset int64) (data []byte, next int64, err error) {
 }
 
 func (l copiedLog) Tail(lines int) (offset int64, found int, err error) {
-	end, err := l.ledger.LogEnd(l.ctx, l.key)
+	end, err := fleet.LogEnd(l.ctx, l.ledger.Reader, l.key)
 	if lines == 0 || end == 0 {
 		return end, 0, err
 	}
-	pieces, err := l.ledger.LogPieces(l.ctx, l.key, 0, 0)
+	pieces, err := fleet.LogPieces(l.ctx, l.ledger.Reader, l.key, 0, 0)
 	// The last byte is left out: a newline there starts no further line.
 	for i, before := len(pieces)-1, end-1; i >= 0; i-- {
 		p := pieces[i]
@@ -123,7 +124,7 @@ func (r *Runner) CopyLogs(ctx context.Context, t task.Task) error {
 
 func (r *Runner) copyLogs(ctx context.Context, t task.Task, ended bool) (copied int64, err error) {
 	for _, stream := range []string{streamOutput, streamTranscript} {
-		key := ledger.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: stream}
+		key := fleet.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: stream}
 		// A log that cannot be read must not keep the outcome from being recorded.
 		end, _, _ := r.Store.ownLog(key).Tail(0)
 		if end == 0 {
@@ -149,11 +150,11 @@ func (r *Runner) copyLogs(ctx context.Context, t task.Task, ended bool) (copied 
 
 // copyLog keeps the first quarter of the limit for a log's start, and the rest for its end.
 func (r *Runner) copyLog(
-	ctx context.Context, key ledger.LogKey, source scannedLog, end int64,
+	ctx context.Context, key fleet.LogKey, source scannedLog, end int64,
 ) (copied int64, err error) {
 	limit, l := r.Config().Tasks.LogCopyLimit.Bytes, r.Store.Ledger
 	head, tail := limit/4, end-(limit-limit/4)
-	at, err := l.LogEnd(ctx, key)
+	at, err := fleet.LogEnd(ctx, l.Reader, key)
 	for err == nil && at < end {
 		until := end
 		if at >= head {
@@ -167,23 +168,23 @@ func (r *Runner) copyLog(
 		}
 		at = piece.End
 		if len(piece.Data) > 0 {
-			copied, err = copied+int64(len(piece.Data)), l.CopyLog(ctx, key, piece)
+			copied, err = copied+int64(len(piece.Data)), fleet.CopyLog(ctx, l, key, piece)
 		}
 	}
 	if err == nil && copied > 0 && tail > head {
-		err = l.TrimLog(ctx, key, head, tail)
+		err = fleet.TrimLog(ctx, l, key, head, tail)
 	}
 	return copied, err
 }
 
 // blanked returns the next piece of a log with its secrets blanked out. The piece is empty
 // where the log has a gap or cannot be read.
-func blanked(source scannedLog, from, until int64) ledger.LogPiece {
+func blanked(source scannedLog, from, until int64) fleet.LogPiece {
 	piece, err := source.read(from, until)
 	if err != nil || piece.gap {
-		return ledger.LogPiece{End: piece.next}
+		return fleet.LogPiece{End: piece.next}
 	}
 	end := min(piece.next, until)
 	excerpt := piece.Slice(0, int(end-from))
-	return ledger.LogPiece{End: end, Data: excerpt.Blanked(), Blanked: len(excerpt.Spans) > 0}
+	return fleet.LogPiece{End: end, Data: excerpt.Blanked(), Blanked: len(excerpt.Spans) > 0}
 }

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/internal/testkit/ledgertest"
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) {
 func TestACopyOfALogIsBoundedAndTrueAndHoldsNoSecret(t *testing.T) {
 	const token, limit = "tok-0123456789", 400
 	ledgertest.Each(t, func(t *testing.T, f *ledgertest.Fixture) {
-		ctx, settings, key := t.Context(), config.Default(), ledger.LogKey{TaskID: "work", Stream: process.StreamOutput}
+		ctx, settings, key := t.Context(), config.Default(), fleet.LogKey{TaskID: "work", Stream: process.StreamOutput}
 		settings.Tasks.LogCopyLimit.Bytes = limit
 		r := &process.Runner{
 			Store:  &process.Store{Runs: t.TempDir(), Ledger: f.Ledger},

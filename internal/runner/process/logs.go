@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/caplog"
@@ -110,7 +111,7 @@ func (s *Store) ReadLog(
 }
 
 func (r *logReader) log(ctx context.Context, attempt int) log {
-	key := ledger.LogKey{TaskID: r.id, Attempt: attempt, Stream: streamOutput}
+	key := fleet.LogKey{TaskID: r.id, Attempt: attempt, Stream: streamOutput}
 	if r.query.Transcript {
 		key.Stream = streamTranscript
 	}

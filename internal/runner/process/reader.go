@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/caplog"
@@ -39,8 +40,8 @@ func (s *Store) MoveReader(ctx context.Context, id task.ID, to LogCursor, gone b
 	}
 	return errors.Join(
 		s.shareReader(ctx, id, *reader),
-		s.Ledger.TrimRelay(ctx, id, to.Attempt, to.Offset, reader.Gone),
-		s.Ledger.Announce(ctx, ledger.TopicReader(id)))
+		fleet.TrimRelay(ctx, s.Ledger, id, to.Attempt, to.Offset, reader.Gone),
+		s.Ledger.Announce(ctx, fleet.TopicReader(id)))
 }
 
 // reader returns the record of a task's reader, or nil. In a fleet that is the shared one.
@@ -49,7 +50,7 @@ func (s *Store) reader(ctx context.Context, id task.ID) (*rundir.Reader, error) 
 		reader, _, err := s.taskDir(id).Reader()
 		return reader, err
 	}
-	content, err := s.Vault.Get(ctx, string(id), ledger.SecretReader)
+	content, err := s.Vault.Get(ctx, string(id), fleet.SecretReader)
 	if content == nil {
 		return nil, err
 	}
@@ -59,7 +60,7 @@ func (s *Store) reader(ctx context.Context, id task.ID) (*rundir.Reader, error) 
 
 func (s *Store) shareReader(ctx context.Context, id task.ID, reader rundir.Reader) error {
 	content, _ := json.Marshal(reader) // It is all numbers and flags.
-	return s.Vault.Put(ctx, string(id), ledger.SecretReader, content)
+	return s.Vault.Put(ctx, string(id), fleet.SecretReader, content)
 }
 
 // ChunkOf returns a piece of an attempt's output as it is sent. It shares the piece's Data.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/caplog"
@@ -28,12 +29,12 @@ const (
 	batchesAtOnce = 4
 )
 
-func relayKey(id task.ID, attempt int) ledger.LogKey {
-	return ledger.LogKey{TaskID: id, Attempt: attempt, Stream: ledger.StreamRelay}
+func relayKey(id task.ID, attempt int) fleet.LogKey {
+	return fleet.LogKey{TaskID: id, Attempt: attempt, Stream: fleet.StreamRelay}
 }
 
 // relayLabel ties an encrypted batch to its place.
-func relayLabel(key ledger.LogKey, end int64) string {
+func relayLabel(key fleet.LogKey, end int64) string {
 	return fmt.Sprintf("%s %d %s %d", key.TaskID, key.Attempt, key.Stream, end)
 }
 
@@ -59,7 +60,7 @@ func (s *Store) relayLive(ctx context.Context, t task.Task) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	moved, stop := s.Ledger.Watch(ledger.TopicReader(t.ID))
+	moved, stop := s.Ledger.Watch(fleet.TopicReader(t.ID))
 	defer stop()
 	printed := s.taskDir(t.ID).Attempt(t.Attempt).Follow(ctx, rundir.TopicOutput)
 	for s.mayNeedRelay(t.ID) {
@@ -85,7 +86,7 @@ func (s *Store) relay(ctx context.Context, t task.Task) error {
 	}
 	key := relayKey(t.ID, t.Attempt)
 	// This comes first. Rows go only after the reader's record has moved past them.
-	relayed, err := s.Ledger.LogEnd(ctx, key)
+	relayed, err := fleet.LogEnd(ctx, s.Ledger.Reader, key)
 	if err != nil {
 		return err
 	}
@@ -129,7 +130,7 @@ func (s *Store) relay(ctx context.Context, t task.Task) error {
 	return s.Ledger.Announce(ctx, ledger.TopicLog(t.ID))
 }
 
-func (s *Store) storeBatch(ctx context.Context, key ledger.LogKey, batch []caplog.Piece) error {
+func (s *Store) storeBatch(ctx context.Context, key fleet.LogKey, batch []caplog.Piece) error {
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(batch); err != nil {
 		return err
@@ -139,7 +140,7 @@ func (s *Store) storeBatch(ctx context.Context, key ledger.LogKey, batch []caplo
 	if err != nil {
 		return err
 	}
-	return s.Ledger.CopyLog(ctx, key, ledger.LogPiece{End: end, Data: sealed})
+	return fleet.CopyLog(ctx, s.Ledger, key, fleet.LogPiece{End: end, Data: sealed})
 }
 
 // readRelay gives each what has been relayed of an attempt after an offset. For an attempt
@@ -155,7 +156,7 @@ func (s *Store) readRelay(
 		return each(caplog.Piece{Dropped: next - offset, End: next})
 	}
 	for {
-		rows, err := s.Ledger.LogPieces(ctx, key, offset, batchesAtOnce)
+		rows, err := fleet.LogPieces(ctx, s.Ledger.Reader, key, offset, batchesAtOnce)
 		if err != nil {
 			return err
 		}
@@ -184,7 +185,7 @@ func (s *Store) readRelay(
 	if !over {
 		return nil
 	}
-	printed, err := s.Ledger.LogEnd(ctx, ledger.LogKey{TaskID: id, Attempt: from.Attempt, Stream: streamOutput})
+	printed, err := fleet.LogEnd(ctx, s.Ledger.Reader, fleet.LogKey{TaskID: id, Attempt: from.Attempt, Stream: streamOutput})
 	if err != nil {
 		return err
 	}
@@ -192,7 +193,7 @@ func (s *Store) readRelay(
 }
 
 func (s *Store) openBatch(
-	ctx context.Context, key ledger.LogKey, row ledger.LogPiece,
+	ctx context.Context, key fleet.LogKey, row fleet.LogPiece,
 ) (batch []caplog.Piece, err error) {
 	encoded, err := s.Vault.Unseal(ctx, relayLabel(key, row.End), row.Data)
 	if err != nil {

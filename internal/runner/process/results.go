@@ -10,8 +10,8 @@ import (
 	"regexp"
 
 	"github.com/errand-run/errand/internal/engine"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow/flowfile"
-	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
 
@@ -62,10 +62,10 @@ func (s *Store) withholdResult(ctx context.Context, t task.Task, need task.Need)
 func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole bool, err error) {
 	var at int64
 	whole = true
-	output := s.logOf(ctx, ledger.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: streamOutput})
+	output := s.logOf(ctx, fleet.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: streamOutput})
 	copied, elsewhere := output.(copiedLog)
 	if elsewhere && t.IsCommand() {
-		if blanked, err := s.Ledger.LogBlanked(ctx, copied.key); blanked || err != nil {
+		if blanked, err := fleet.LogBlanked(ctx, s.Ledger.Reader, copied.key); blanked || err != nil {
 			return false, cmp.Or(err, resultOnOtherNode(t, "holds a secret, which the fleet's copy lacks"))
 		}
 	}

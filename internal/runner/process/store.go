@@ -14,6 +14,7 @@ import (
 
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/secret"
@@ -110,7 +111,7 @@ func (s *Store) Release(t task.Task) error {
 func (s *Store) retire(ctx context.Context, id task.ID) error {
 	has, _ := s.taskDir(id).HasEnv()
 	if has && s.inFleet() {
-		if stray, err := s.Ledger.HasStray(ctx, id); stray || err != nil {
+		if stray, err := fleet.HasAbandonedAttempt(ctx, s.Ledger.Reader, id); stray || err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/secret"
@@ -49,7 +50,7 @@ func (l *Loop) repeat(ctx context.Context, topic ledger.Topic, step func(context
 	for {
 		var next task.Time
 		var err error
-		if l.Has(ledger.DutySessions) {
+		if l.Has(fleet.DutySessions) {
 			next, err = step(ctx)
 		}
 		if err != nil && ctx.Err() == nil {

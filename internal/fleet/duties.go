@@ -1,15 +1,17 @@
-package ledger
+package fleet
 
 import (
 	"context"
 	"slices"
 	"strings"
 
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
-// The duties that are not a channel's. Each channel, and each account of a chat service, is one too.
+// A duty is a job that only one node of a fleet may do at a time. Besides these two, sending to
+// each channel and each account of a chat service is one.
 const (
 	DutyCron     = "cron"
 	DutySessions = "sessions" // the turns that have no task, and heartbeats
@@ -28,10 +30,10 @@ func DutyOf(destination string) string {
 	return channel
 }
 
-// HoldDuties takes those of the wanted duties that are free, gives up any others, and
+// holdDuties takes those of the wanted duties that are free, gives up any others, and
 // returns the ones that this node has. A node that drains keeps its own only until
 // another wants them.
-func (l *Ledger) HoldDuties(ctx context.Context, wanted []string) (held []string, err error) {
+func holdDuties(ctx context.Context, l *ledger.Ledger, wanted []string) (held []string, err error) {
 	if held, err = sqldb.All(ctx, l, sqldb.OneText[string], `SELECT duty FROM node_duties WHERE node = $1`,
 		l.Node()); err != nil {
 		return nil, err
@@ -61,7 +63,7 @@ func (l *Ledger) HoldDuties(ctx context.Context, wanted []string) (held []string
 		}
 		if n > 0 {
 			held = append(held, duty)
-			_ = l.Announce(ctx, TopicNodes) // Whoever had it finds out at their next beat anyway.
+			_ = l.Announce(ctx, ledger.TopicNodes) // Whoever had it finds out at their next renewal anyway.
 		}
 	}
 	slices.Sort(held)

@@ -1,18 +1,23 @@
-package ledger_test
+package fleet_test
 
 import (
 	"bytes"
-	"context"
-	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
+
+// world lets the tests add shorthands of their own.
+type world struct{ World }
+
+func onBoth(t *testing.T, test func(*testing.T, world)) {
+	OnBoth(t, func(t *testing.T, w World) { test(t, world{w}) })
+}
 
 const lease, grace = time.Minute, time.Hour
 
@@ -21,7 +26,7 @@ func (w world) join(t *testing.T, name string, labels ...string) world {
 	opts, f := w.Options(), *w.Fixture
 	opts.Node = name
 	f.Ledger = w.OpenWith(t, opts)
-	w.OK(f.Join(w.Ctx, ledger.Member{
+	w.OK(fleet.Register(w.Ctx, f.Ledger, fleet.Member{
 		Node:      task.Node{Labels: labels},
 		PublicKey: "key of " + name,
 		Lease:     lease,
@@ -40,7 +45,7 @@ func (w world) pass(d time.Duration, inTouch ...world) {
 }
 
 func (w world) judge() (said []string) {
-	for _, v := range Got(w.JudgeNodes(w.Ctx)).Must(w.T) {
+	for _, v := range Got(fleet.ApplyVerdicts(w.Ctx, w.Ledger)).Must(w.T) {
 		said = append(said, v.Name+" "+string(v.Due))
 	}
 	return said
@@ -89,8 +94,8 @@ func TestOnlyWhatMayHaveRunIsLostWithItsNode(t *testing.T) {
 			a.MustTask("launched").Status, a.MustTask("claimed").Status, a.MustTask("retried").Status,
 		},
 			[]task.Status{task.Lost, task.Running, task.Running})
-		Same(t, "b's strays", len(Got(b.Strays(w.Ctx)).Must(t)), 2)
-		Same(t, "b may renew without joining again", Got(b.Renew(w.Ctx)).Must(t), false)
+		Same(t, "b's abandoned attempts", len(Got(fleet.AbandonedAttempts(w.Ctx, b.Reader)).Must(t)), 2)
+		Same(t, "b may renew without joining again", Got(fleet.RenewLease(w.Ctx, b.Ledger)).Must(t), false)
 	})
 }
 
@@ -99,7 +104,7 @@ func TestTimeWithoutTheDatabaseCountsAgainstNoNode(t *testing.T) {
 		a, _ := w.join(t, "a"), w.join(t, "b")
 		w.pass(10 * grace)
 		Same(t, "before any has renewed", a.judge(), nil)
-		Got(a.Renew(w.Ctx)).Must(t)
+		Got(fleet.RenewLease(w.Ctx, a.Ledger)).Must(t)
 		Same(t, "when the first is back", a.judge(), nil)
 		w.pass(grace, a)
 		Same(t, "a grace period later", a.judge(), []string{"b lost"})
@@ -109,61 +114,44 @@ func TestTimeWithoutTheDatabaseCountsAgainstNoNode(t *testing.T) {
 func TestADutyHasOneHolder(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		a, b := w.join(t, "a"), w.join(t, "b")
-		holds := func(n world) bool { return len(Got(n.HoldDuties(w.Ctx, []string{"cron"})).Must(t)) == 1 }
+		holds := func(n world) bool { return len(Got(fleet.HoldDuties(w.Ctx, n.Ledger, []string{"cron"})).Must(t)) == 1 }
 		Same(t, "at first", []bool{holds(a), holds(b), holds(a)}, []bool{true, false, true})
 		w.pass(lease, b)
 		Same(t, "once a's lease is over", holds(b), true)
-		Got(a.Renew(w.Ctx)).Must(t)
+		Got(fleet.RenewLease(w.Ctx, a.Ledger)).Must(t)
 		Same(t, "a, when it is back", holds(a), false)
-		w.OK(a.Drain(w.Ctx, "b", true))
+		w.OK(fleet.Drain(w.Ctx, a.Ledger, "b", true))
 		Same(t, "while b drains", []bool{holds(b), holds(a), holds(b)}, []bool{true, true, false})
 
 		w.join(t, "a")
-		Got(a.Renew(w.Ctx)).Is(t, ledger.ErrReplaced)
+		Got(fleet.RenewLease(w.Ctx, a.Ledger)).Is(t, fleet.ErrReplaced)
 	})
 }
 
 func TestAFileIsCopiedWholeOrNotAtAll(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		for _, content := range [][]byte{bytes.Repeat([]byte("large\x00"), 400_000), []byte("small"), {}} {
-			w.OK(w.CopyFile(w.Ctx, "/a/file", bytes.NewReader(content)))
+			w.OK(fleet.CopyFile(w.Ctx, w.Ledger, "/a/file", bytes.NewReader(content)))
 			var read bytes.Buffer
-			w.OK(w.ReadFile(w.Ctx, "/a/file", Got(w.FileSum(w.Ctx, "/a/file")).Must(t), &read))
+			w.OK(fleet.ReadFile(w.Ctx, w.Reader, "/a/file", Got(fleet.FileSum(w.Ctx, w.Reader, "/a/file")).Must(t), &read))
 			Same(t, "the content", bytes.Equal(read.Bytes(), content), true)
-			Got(0, w.ReadFile(w.Ctx, "/a/file", "an older sum", &read)).Is(t, ledger.ErrConflict)
+			Got(0, fleet.ReadFile(w.Ctx, w.Reader, "/a/file", "an older sum", &read)).Is(t, ledger.ErrConflict)
 		}
 		w.Clock.Advance(8 * 24 * time.Hour)
-		w.OK(w.TidyCopies(w.Ctx))
-		Same(t, "past the retention", Got(w.FileSum(w.Ctx, "/a/file")).Must(t), "")
+		w.OK(fleet.DeleteUnused(w.Ctx, w.Ledger))
+		Same(t, "past the retention", Got(fleet.FileSum(w.Ctx, w.Reader, "/a/file")).Must(t), "")
 	})
 }
 
-func TestAListenerHearsEveryCommitOfOtherProcessesInOrder(t *testing.T) {
-	t.Parallel()
-	w := world{NewWorld(t, Postgres(t))}
-	ctx, cancel := context.WithCancel(t.Context())
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	defer cancel()
-	changed, stop := w.Watch(ledger.TopicEvents)
-	defer stop()
-	wg.Go(func() { w.Listen(ctx) })
-	const writers, each = 4, 25
-	for i := range writers {
-		other := w.OpenAgain(t)
-		wg.Go(func() {
-			for n := range each {
-				if _, err := other.Admit(ctx, Admission(task.ID(fmt.Sprint(i, "-", n)))); err != nil {
-					t.Error(err)
-				}
-			}
-		})
-	}
-	for cursor := int64(0); cursor < writers*each; {
-		<-changed
-		for _, e := range Got(w.Events(ctx, "", cursor, 1000)).Must(t) {
-			Same(t, "the next event", e.ID, cursor+1)
-			cursor = e.ID
+func TestTheCopiesOfATasksLogsArePrunedWithIt(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		for _, id := range []task.ID{"ended", "running"} {
+			w.MustRun(id)
+			w.OK(fleet.CopyLog(w.Ctx, w.Ledger, fleet.LogKey{TaskID: id}, fleet.LogPiece{End: 1, Data: []byte("x")}))
 		}
-	}
+		w.MustEnd("ended", task.Succeeded)
+		w.Clock.Advance(KeepEnded)
+		w.Sweep()
+		Same(t, "the copies", w.Column(`SELECT task_id FROM log_copies`), []string{"running"})
+	})
 }
