@@ -114,7 +114,9 @@ func TestTimeWithoutTheDatabaseCountsAgainstNoNode(t *testing.T) {
 func TestADutyHasOneHolder(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		a, b := w.join(t, "a"), w.join(t, "b")
-		holds := func(n world) bool { return len(Got(fleet.HoldDuties(w.Ctx, n.Ledger, []string{"cron"})).Must(t)) == 1 }
+		holds := func(n world) bool {
+			return len(Got(fleet.HoldDuties(w.Ctx, n.Ledger, []string{"cron"})).Must(t)) == 1
+		}
 		Same(t, "at first", []bool{holds(a), holds(b), holds(a)}, []bool{true, false, true})
 		w.pass(lease, b)
 		Same(t, "once a's lease is over", holds(b), true)
@@ -133,7 +135,8 @@ func TestAFileIsCopiedWholeOrNotAtAll(t *testing.T) {
 		for _, content := range [][]byte{bytes.Repeat([]byte("large\x00"), 400_000), []byte("small"), {}} {
 			w.OK(fleet.CopyFile(w.Ctx, w.Ledger, "/a/file", bytes.NewReader(content)))
 			var read bytes.Buffer
-			w.OK(fleet.ReadFile(w.Ctx, w.Reader, "/a/file", Got(fleet.FileSum(w.Ctx, w.Reader, "/a/file")).Must(t), &read))
+			w.OK(fleet.ReadFile(w.Ctx, w.Reader, "/a/file", Got(fleet.FileSum(w.Ctx, w.Reader, "/a/file")).Must(t),
+				&read))
 			Same(t, "the content", bytes.Equal(read.Bytes(), content), true)
 			Got(0, fleet.ReadFile(w.Ctx, w.Reader, "/a/file", "an older sum", &read)).Is(t, ledger.ErrConflict)
 		}

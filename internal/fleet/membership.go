@@ -36,7 +36,8 @@ func register(ctx context.Context, l *ledger.Ledger, me Member) error {
 			case sameRoot:
 				// Its work would be lost under the old name, while it ran on under the new.
 				if err := deleteNode(ctx, tx, m.Name); err != nil {
-					return ledger.Conflict("this state root is the node %s, and cannot change its name: %v", m.Name, err)
+					return ledger.Conflict("this state root is the node %s, and cannot change its name: %v", m.Name,
+						err)
 				}
 			}
 		}
@@ -76,7 +77,8 @@ func checkReplaceable(ctx context.Context, r ledger.Reader, m Member) error {
 	if m.State == task.NodeUp {
 		return ledger.Conflict("the node %s is up on another state root; %s", m.Name, advice)
 	}
-	running, err := r.Number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.node = $1 AND `+ledger.IsUnderwaySQL, m.Name)
+	running, err := r.Number(ctx, `SELECT COUNT(*) FROM task_runs t WHERE t.node = $1 AND `+ledger.IsUnderwaySQL,
+		m.Name)
 	if running > 0 && m.now.Sub(m.SeenAt) < m.Grace {
 		return ledger.Conflict("the node %s has work under way on another state root; %s, or if that machine is gone, "+
 			"run errand nodes rm %[1]s on any other", m.Name, advice)

@@ -152,7 +152,8 @@ func deleteNode(ctx context.Context, tx *ledger.Tx, name string) error {
 	case err != nil:
 		return err
 	case running > 0:
-		return ledger.Conflict("it has work under way; set node under [gateway] back to %s, and rename it once that has ended",
+		return ledger.Conflict(
+			"it has work under way; set node under [gateway] back to %s, and rename it once that has ended",
 			name)
 	}
 	for _, query := range []string{`DELETE FROM nodes WHERE name = $1`, `DELETE FROM node_duties WHERE node = $1`} {

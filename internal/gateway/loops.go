@@ -75,10 +75,7 @@ func (w *wiring) releaseMemory(ctx context.Context) {
 }
 
 func (w *wiring) listenToChats(ctx context.Context) {
-	reconfigured, stop := w.Ledger.Watch(ledger.TopicSettings)
-	defer stop()
-	w.Chats.Listen(ctx, w.Service, func(a config.Account) bool { return w.has(fleet.DutyOfAccount(a.Channel, a.ID)) },
-		reconfigured)
+	w.ListenToChats(ctx, func(a config.Account) bool { return w.has(fleet.DutyOfAccount(a.Channel, a.ID)) })
 }
 
 func (w *wiring) outbox(generated string, log *slog.Logger) *delivery.Outbox {

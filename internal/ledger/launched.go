@@ -33,4 +33,3 @@ func (r Reader) Launched(ctx context.Context, t task.Task) (bool, error) {
 	attempt, err := r.Number(ctx, `SELECT launched FROM task_runs WHERE task_id = $1`, t.ID)
 	return attempt > 0 && int(attempt) >= t.Attempt, err
 }
-

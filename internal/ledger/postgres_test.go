@@ -68,4 +68,3 @@ func TestAListenerHearsEveryCommitOfOtherProcessesInOrder(t *testing.T) {
 		}
 	}
 }
-

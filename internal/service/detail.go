@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/session/inbound"
 	"github.com/errand-run/errand/task"
 )
 
@@ -130,7 +131,7 @@ func (s *Service) Conversation(ctx context.Context, key string) (c Conversation,
 }
 
 // SlashHelp lists the commands of a chat, one to a line, as "/name ARGS: what it does".
-func SlashHelp() string { return help }
+func SlashHelp() string { return inbound.Help() }
 
 // InsideTask reports whether the calls made with ctx come from inside a task.
 func InsideTask(ctx context.Context) bool { return callerOf(ctx) != "" }

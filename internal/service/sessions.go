@@ -8,7 +8,11 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/session/inbound"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -122,6 +126,43 @@ func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64,
 		case <-ctx.Done():
 			return explain(ctx.Err())
 		}
+	}
+}
+
+// Say takes a person's message for a session. Its turn makes no task.
+func (s *Service) Say(ctx context.Context, key string, in api.Say) (api.Said, error) {
+	if err := Authorize(ctx, TalkToAgents); err != nil {
+		return api.Said{}, err
+	}
+	ref, err := s.Admission.ChatSession(key, "")
+	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
+		return api.Said{}, err
+	}
+	m := inbound.Message{Text: in.Text, To: ref, Sender: "the operator", FromTask: callerOf(ctx)}
+	if in.MessageID != "" {
+		// Each session's callers choose their ids with no regard to the others.
+		m.ID = "session " + ref.Key + " " + in.MessageID
+	}
+	reply, err := s.inbound().Receive(ctx, m)
+	return answer(api.Said{SessionKey: ref.Key, Reply: reply}, err)
+}
+
+// ListenToChats receives messages from the chat accounts for which isOurs is true, until ctx ends.
+func (s *Service) ListenToChats(ctx context.Context, isOurs func(config.Account) bool) {
+	reconfigured, stop := s.Ledger.Watch(ledger.TopicSettings)
+	defer stop()
+	s.Chats.Listen(ctx, s.inbound(), isOurs, reconfigured)
+}
+
+// Past returns the conversations in which a chat account has been written to.
+func (s *Service) Past(ctx context.Context, a config.Account) (chat.Past, error) {
+	return s.inbound().Past(ctx, a)
+}
+
+func (s *Service) inbound() *inbound.Handler {
+	return &inbound.Handler{
+		Ledger: s.Ledger, Admission: s.Admission, Root: s.Root, Config: s.Config, Secrets: s.Secrets,
+		Answer: s.decide, CloseCodingAgent: s.Files.CloseSession, Explain: explain,
 	}
 }
 

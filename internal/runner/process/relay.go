@@ -185,7 +185,11 @@ func (s *Store) readRelay(
 	if !over {
 		return nil
 	}
-	printed, err := fleet.LogEnd(ctx, s.Ledger.Reader, fleet.LogKey{TaskID: id, Attempt: from.Attempt, Stream: streamOutput})
+	printed, err := fleet.LogEnd(ctx, s.Ledger.Reader, fleet.LogKey{
+		TaskID:  id,
+		Attempt: from.Attempt,
+		Stream:  streamOutput,
+	})
 	if err != nil {
 		return err
 	}

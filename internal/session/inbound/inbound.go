@@ -1,0 +1,90 @@
+// Package inbound takes what people write to a session, from a chat, the API or the UI. A message
+// is a slash command, a task for the coding agent that the session is bound to, or an item for the
+// inbox of its built-in agent.
+package inbound
+
+import (
+	"context"
+	"strings"
+
+	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/util/secret"
+	"github.com/errand-run/errand/task"
+)
+
+// Handler takes messages. All of its fields must be set.
+type Handler struct {
+	Ledger    *ledger.Ledger
+	Admission *admission.Admitter
+	Root      home.Root
+	Config    func() *config.Config
+	Secrets   func() secret.Set
+	// Answer answers a permission request of a task, or of the one below it that waits.
+	Answer func(context.Context, task.Task, task.Approval) (task.Approval, error)
+	// CloseCodingAgent stops the process of the coding agent that is kept for a session.
+	CloseCodingAgent func(sessionKey string) error
+	// Explain turns an error into the *api.Error that a caller would get.
+	Explain func(error) error
+}
+
+// Message is a person's message, through whichever door it came.
+type Message struct {
+	// ID is the same if the message is delivered again. It may be empty.
+	ID   string
+	Text string
+	// To has the route to answer on, if the message came from a chat.
+	To     ledger.SessionRef
+	Sender string
+	// FromTask is set if a task's own process has sent it, and so no person.
+	FromTask task.ID
+
+	// here are the origins that lead to its chat.
+	here []task.Origin
+}
+
+// replyTo returns the chat that the message came from, or nil.
+func (m Message) replyTo() *task.Origin {
+	if m.To.Route == nil {
+		return nil
+	}
+	return &m.To.Route.Origin
+}
+
+// Receive carries out a slash command and returns its reply, or else passes the message on to
+// the session's agent.
+func (h *Handler) Receive(ctx context.Context, m Message) (reply string, err error) {
+	m.Text = h.Secrets().Hide(strings.TrimSpace(m.Text))
+	run, args := findCommand(m.Text)
+	if run != nil {
+		return h.runOnce(ctx, m, run, args)
+	}
+	stored, _, err := session.Find(ctx, h.Ledger.Reader, m.To.Key)
+	if err != nil {
+		return "", err
+	}
+	if stored.BoundTo != "" {
+		return "", h.sendToCodingAgent(ctx, m, stored.BoundTo)
+	}
+	if _, err := h.Admission.FindAgent(task.Request{AgentID: m.To.AgentID}); err != nil {
+		return "", err
+	}
+	if m.To.Route != nil && m.To.Route.Group {
+		m.Text = m.Sender + ": " + m.Text
+	}
+	// A message from an agent's own command counts towards the wake limit.
+	depth, err := h.Ledger.WakeDepth(ctx, m.FromTask)
+	if err != nil {
+		return "", err
+	}
+	return "", session.Send(ctx, h.Ledger, session.WakeLimitFrom(h.Config), m.To, m.ID, session.Item{
+		Role:    task.RoleUser,
+		Text:    m.Text,
+		Urgency: session.AtOnce,
+		Route:   m.To.Route,
+		Depth:   depth,
+	})
+}
