@@ -12,6 +12,7 @@ linters:
     - durationcheck
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nilnesserr
     - noctx
@@ -22,6 +23,11 @@ linters:
     - unparam
     - usestdlibvars
     - wastedassign
+  exclusions:
+    rules:
+      # A struct tag cannot be wrapped.
+      - linters: [lll]
+        source: '`(json|toml|query|header|path):".*"`'
   settings:
     errcheck:
       exclude-functions:
@@ -41,6 +47,9 @@ linters:
         - (*github.com/gofrs/flock.Flock).Close
         - (*github.com/errand-run/errand/internal/ledger.Ledger).Close
         - os.Remove
+    lll:
+      line-length: 120
+      tab-width: 4
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:

@@ -75,7 +75,7 @@ func instantModel() *httptest.Server {
 // agentRate returns how many runs a second a gateway does, each in a new session, after a few
 // that warm it up.
 func agentRate(ctx context.Context, d daemon, runs int) (float64, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, _, err := websocket.Dial(ctx, "ws://"+d.address, nil) //nolint:bodyclose // The library owns the body.
 	if err != nil {

@@ -137,7 +137,7 @@ func sockets(pid int) (n int) {
 
 func await(ctx context.Context, what string, every time.Duration, done func() bool) error {
 	for start := time.Now(); !done(); time.Sleep(every) {
-		if ctx.Err() != nil || time.Since(start) > patience {
+		if ctx.Err() != nil || time.Since(start) > timeout {
 			return fmt.Errorf("gave up waiting until %s", what)
 		}
 	}

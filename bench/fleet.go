@@ -63,7 +63,7 @@ func (b *bench) fleetLifecycles(ctx context.Context, url string) error {
 	total := int64(5000 * *scale)
 	var running sync.WaitGroup
 	defer running.Wait()
-	ctx, stop := context.WithTimeout(ctx, patience)
+	ctx, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	var ended, byFirst atomic.Int64
 	settings := config.Default()

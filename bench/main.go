@@ -21,8 +21,8 @@ import (
 // mainParts make up the table of targets.
 const mainParts = "work,lifecycles,reads,agents,gateway,crowd"
 
-// patience is how long anything may take before it counts as stuck.
-const patience = 10 * time.Minute
+// timeout is how long anything may take before it counts as stuck.
+const timeout = 10 * time.Minute
 
 var (
 	only  = flag.String("only", mainParts, "the parts to run, with commas between them")

@@ -15,11 +15,14 @@ import (
 // openClawConfig keeps OpenClaw from looking for updates, models, plugins and neighbours, all of
 // which would only cost it time and memory. It takes the model's URL and name.
 const openClawConfig = `{
-"update": {"checkOnStart": false}, "telemetry": {"enabled": false}, "discovery": {"mdns": {"mode": "off"}}, "plugins": {"enabled": false},
+"update": {"checkOnStart": false}, "telemetry": {"enabled": false},
+"discovery": {"mdns": {"mode": "off"}}, "plugins": {"enabled": false},
 "gateway": {"mode": "local", "bind": "loopback"},
-"models": {"catalogRefresh": {"enabled": false}, "providers": {"fake": {"baseUrl": %[1]q, "apiKey": "none", "api": "openai-completions",
+"models": {"catalogRefresh": {"enabled": false}, "providers": {"fake": {"baseUrl": %[1]q,
+"apiKey": "none", "api": "openai-completions",
 	"models": [{"id": %[2]q, "name": %[2]q, "contextWindow": 200000, "maxTokens": 8192}]}}},
-"agents": {"defaults": {"model": {"primary": "fake/%[2]s"}, "maxConcurrent": 8, "skipBootstrap": true, "heartbeat": {"every": "0m"}}}
+"agents": {"defaults": {"model": {"primary": "fake/%[2]s"}, "maxConcurrent": 8,
+"skipBootstrap": true, "heartbeat": {"every": "0m"}}}
 }`
 
 // openClawIn returns OpenClaw on the state root dir, with the model at modelURL.

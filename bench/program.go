@@ -108,7 +108,7 @@ func startDaemon(ctx context.Context, cmd *exec.Cmd, address, path string) (d da
 			<-running.Done()
 		}
 	}}
-	for running.Err() == nil && time.Since(start) < patience {
+	for running.Err() == nil && time.Since(start) < timeout {
 		if answers(running, "http://"+address+path) {
 			d.ready = time.Since(start)
 			return d, nil

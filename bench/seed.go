@@ -21,8 +21,8 @@ import (
 
 const usualSize = 100_000
 
-// shelfLife ends before the first of the seeded tasks is due to be pruned.
-const shelfLife = 3 * time.Hour
+// cacheLifetime ends before the first of the seeded tasks is due to be pruned.
+const cacheLifetime = 3 * time.Hour
 
 var (
 	//go:embed seed.sql
@@ -55,7 +55,7 @@ func (b *bench) largeLedgers(ctx context.Context) (l ledgers, err error) {
 	l.root = filepath.Join(dir, "errand")
 	l.errand = b.errandIn(l.root)
 	ours := home.Root(l.root).Ledger()
-	recipe, err := b.recipe(ctx)
+	recipe, err := b.seedVersion(ctx)
 	if err == nil {
 		err = once(dir, recipe, func() error { return seed(ctx, l.errand, home.Root(l.root), l.size) })
 	}
@@ -75,8 +75,8 @@ func (b *bench) largeLedgers(ctx context.Context) (l ledgers, err error) {
 	return l, cmp.Or(err, warm(theirs))
 }
 
-// recipe returns a name for the present schema and the way to fill it.
-func (b *bench) recipe(ctx context.Context) (string, error) {
+// seedVersion returns a name for the present schema and the way to fill it.
+func (b *bench) seedVersion(ctx context.Context) (string, error) {
 	p, root, err := b.newErrand()
 	if err == nil {
 		_, err = p.run(ctx, "status")
@@ -88,10 +88,10 @@ func (b *bench) recipe(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(schema+seedSQL+seedOpenClawSQL))), err
 }
 
-// once empties dir and calls create, unless that was done by this recipe within shelfLife.
+// once empties dir and calls create, unless that was done by this recipe within cacheLifetime.
 func once(dir, recipe string, create func() error) error {
 	stamp := filepath.Join(dir, recipe)
-	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()) < shelfLife {
+	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()) < cacheLifetime {
 		return nil
 	}
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {

@@ -108,7 +108,8 @@ func evaluate[T any](ctx context.Context, script string) (T, error) {
 // appears is a promise of the time of the first frame that has an element.
 func appears(selector string) string {
 	return fmt.Sprintf(`new Promise(done => {
-		const look = () => document.querySelector(%q) && (watcher.disconnect(), requestAnimationFrame(() => done(Date.now())))
+		const look = () => document.querySelector(%q) &&
+			(watcher.disconnect(), requestAnimationFrame(() => done(Date.now())))
 		const watcher = new MutationObserver(look)
 		watcher.observe(document, {subtree: true, childList: true, attributes: true})
 		look()

@@ -87,7 +87,7 @@ func (q queue) runBatch(ctx context.Context, batch int) (accepted, finished time
 	}
 	accepted = time.Since(start)
 	// The queue's own times are used, so the pause between looks costs neither side.
-	for time.Since(start) < patience && ctx.Err() == nil {
+	for time.Since(start) < timeout && ctx.Err() == nil {
 		time.Sleep(max(500*time.Millisecond, time.Since(start)/5))
 		ends, err := q.ended()
 		if err != nil {

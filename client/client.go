@@ -1,8 +1,7 @@
 // Package client talks to an errand gateway.
 //
-// Once a client has reached its gateway it rides out a crash or a restart. Calls
-// that wait carry on for as long as their context allows. The others are repeated
-// for some seconds, if repeating them is safe.
+// Once a client has reached its gateway it carries on through a crash or a restart. Calls that wait carry on for
+// as long as their context allows. The others are repeated for some seconds, if repeating them is safe.
 //
 // An error from the gateway is an *api.Error.
 package client
@@ -153,8 +152,8 @@ func (c *Client) find(ctx context.Context) (Endpoint, error) {
 	return c.endpoint, nil
 }
 
-// lose notes a lost connection, and reports whether the gateway may come back. An
-// address that never answered is more likely wrong than down.
+// lose notes a lost connection, and reports whether the gateway may come back. An address that never answered is
+// more likely wrong than down.
 func (c *Client) lose() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -65,8 +65,8 @@ func (c *Client) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.
 	return post[api.Cancelling](ctx, c, cancelPersistence(lookup), taskPath(lookup, "/cancel"), in)
 }
 
-// CancelMany is Cancel for several tasks in one change, so that none of them starts in a
-// slot that another has left. One that cannot be cancelled does not spare the others.
+// CancelMany is Cancel for several tasks in one change, so that none of them starts in a slot that another has
+// left. One that cannot be cancelled does not stop the others.
 func (c *Client) CancelMany(ctx context.Context, in api.CancelMany) (api.CancelResults, error) {
 	return post[api.CancelResults](ctx, c, cancelPersistence(in.IDs...), "/v1/tasks/cancel", in)
 }

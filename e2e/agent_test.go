@@ -13,7 +13,7 @@ import (
 
 func TestAgentsResultIsItsLastVisibleText(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, notifyToFile)
+	s := newWorld(t, notifyToFile)
 	id := s.spawn("think private musing\nsay Let me look\ntool-fail first try\ntool second try\nsay Report ready",
 		"--label", "report")
 	got := s.ends(id, task.Succeeded)
@@ -35,7 +35,7 @@ func TestAgentsResultIsItsLastVisibleText(t *testing.T) {
 
 func TestAgentsCurrentToolIsItsProgress(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	id := s.spawn("tool earlier\nsh "+held.String()+"\nsay done", "--label", "job")
 	s.Until(id, "the tool shows", func(t task.Task) bool { return t.Progress == held.String() })
@@ -74,7 +74,7 @@ func TestAgentThatDoesNotFinishFailsWithTheCauseAndTheStep(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t).with("FAKEAGENT_DIE_AT=" + c.env)
+			s := newWorld(t).with("FAKEAGENT_DIE_AT=" + c.env)
 			result := s.Try("spawn", "--acp", "fake", "--wait", c.script)
 			rig.Same(t, "--wait exits 0", result.Code == 0, false)
 			rig.Has(t, result.Stderr, c.want)
@@ -86,7 +86,7 @@ func TestAgentThatDoesNotFinishFailsWithTheCauseAndTheStep(t *testing.T) {
 func TestDeadAgentsStandardErrorIsInItsLog(t *testing.T) {
 	t.Parallel()
 	// The child holds the agent's output open, which must not hide the death.
-	s := newSite(t, "[acp.crashing]",
+	s := newWorld(t, "[acp.crashing]",
 		`command = ["sh", "-c", "`+forever+` & echo no module foo >&2; echo Node.js v22 >&2; exit 1"]`)
 	id := s.Start("spawn", "--acp", "crashing", "hello")
 	s.ends(id, task.Failed, "initialize: the agent died, exit 1")
@@ -95,7 +95,7 @@ func TestDeadAgentsStandardErrorIsInItsLog(t *testing.T) {
 
 func TestAgentTimesOutInAnyStep(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	var ids []string
 	for _, step := range []string{"initialize", "session/new", ""} {
 		ids = append(ids, s.with("FAKEAGENT_HANG_AT="+step).spawn("hang", "--timeout", "500ms"))
@@ -107,7 +107,7 @@ func TestAgentTimesOutInAnyStep(t *testing.T) {
 
 func TestAgentThatIsNotInstalledSaysHowToGetIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[acp.mine]", `command = ["my-agent"]`)
+	s := newWorld(t, "[acp.mine]", `command = ["my-agent"]`)
 	s = s.with("PATH=" + s.Dir)
 	for _, name := range words("claude codex gemini opencode") {
 		s.refused([]string{"spawn", "--acp", name, "hello"}, name+" is not installed", "npm install -g")
@@ -119,7 +119,7 @@ func TestAgentThatIsNotInstalledSaysHowToGetIt(t *testing.T) {
 
 func TestNeitherAFloodNorAHugeLineEndsATurn(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.spawn(fmt.Sprintf("flood 20000\nhuge %d\nsay The answer", 20<<20))
 	rig.Same(t, "result", s.ends(id, task.Succeeded).Result(), "The answer")
 	rig.Same(t, "lines of the flood", strings.Count(s.logs(id), "line "), 20000)
@@ -131,7 +131,7 @@ func TestNeitherAFloodNorAHugeLineEndsATurn(t *testing.T) {
 
 func TestAgentsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[acp.wrapped]", `command = ["sh", "-c", "fakeagent; true"]`)
+	s := newWorld(t, "[acp.wrapped]", `command = ["sh", "-c", "fakeagent; true"]`)
 	s.Run("gateway", "start")
 	gateway := s.Gateway().PID
 	before := connections(gateway)
@@ -175,7 +175,7 @@ func hasChild(pid int) bool {
 
 func TestFailedCleanUpLeavesTheOutcome(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	// Not even root can rename a file onto a directory.
 	id := s.spawn(`sh cd "$ERRAND_STATE_DIR/runs/$ERRAND_TASK_ID" && mkdir env.ended` + "\nsay done")
 	s.ends(id, task.Succeeded)
@@ -187,7 +187,7 @@ func TestFailedCleanUpLeavesTheOutcome(t *testing.T) {
 
 func TestAgentThatHangsLeavesItsStepAndItsComplaint(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[acp.stuck]", `command = ["sh", "-c", "echo Please log in >&2; exec `+forever+`"]`)
+	s := newWorld(t, "[acp.stuck]", `command = ["sh", "-c", "echo Please log in >&2; exec `+forever+`"]`)
 	id := s.Start("spawn", "--acp", "stuck", "--timeout", "3s", "Do the job")
 	s.ends(id, task.TimedOut, "in initialize")
 	rig.Has(t, s.logs(id), "Please log in")

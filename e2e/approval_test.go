@@ -11,7 +11,7 @@ import (
 
 func TestRequestIsShownSentAndAnsweredOnceAfterARestart(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, notifyToFile)
+	s := newWorld(t, notifyToFile)
 	result := s.Try("spawn", "--acp", "fake", "ask git push\nawait go")
 	id := strings.TrimSpace(result.Stdout)
 	rig.Has(t, result.Stderr, "errand tasks approve "+id[:8], "errand tasks deny "+id[:8])
@@ -30,7 +30,7 @@ func TestRequestIsShownSentAndAnsweredOnceAfterARestart(t *testing.T) {
 
 func TestRequestMadeWhileTheGatewayIsDownCanBeAnsweredAtOnce(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.spawn("await go\nask git push")
 	s.Shim(id, 1)
 	s.KillGateway()
@@ -45,7 +45,7 @@ func TestRequestMadeWhileTheGatewayIsDownCanBeAnsweredAtOnce(t *testing.T) {
 
 func TestPolicyAnswersInAdvance(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	for policy, want := range map[string]string{"all": "allowed", "none": "denied"} {
 		result := s.Try("spawn", "--acp", "fake", "--approve", policy, "ask git push")
 		rig.Same(t, "standard error", result.Stderr, "")
@@ -56,7 +56,7 @@ func TestPolicyAnswersInAdvance(t *testing.T) {
 
 func TestUnansweredRequestIsDeniedEvenWithNoGateway(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `approval_timeout = "200ms"`)
+	s := newWorld(t, "[tasks]", `approval_timeout = "200ms"`)
 	id := s.spawn("await go\nask git push\nsh echo > moved-on\nawait end")
 	s.Shim(id, 1)
 	s.KillGateway()
@@ -70,7 +70,7 @@ func TestUnansweredRequestIsDeniedEvenWithNoGateway(t *testing.T) {
 
 func TestCancelWithdrawsOpenRequests(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.spawn("ask2 first second")
 	rig.Eventually(t, "both are open", func() bool { return len(s.events(id, task.EventApprovalRequested)) == 2 })
 	s.Run("tasks", "cancel", id)
@@ -81,7 +81,7 @@ func TestCancelWithdrawsOpenRequests(t *testing.T) {
 
 func TestWorkCannotAnswerARequest(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	asking := s.spawn("ask git push")
 	s.untilAsked(asking, "git push")
 	endpoint := s.Endpoint()
@@ -102,7 +102,7 @@ func TestWorkCannotAnswerARequest(t *testing.T) {
 
 func TestWaitOnATerminalAsksRightThere(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	waiting := s.onTerminal(80, "spawn", "--acp", "fake", "--wait", "ask one\nask two\nask three")
 	for _, step := range []struct{ title, keys string }{{"one", "y\n"}, {"two", "n\n"}, {"three", "\n"}} {
 		waiting.shows("approval: " + step.title + "\r\nAllow it? [y/N] ")
@@ -118,7 +118,7 @@ func TestWaitOnATerminalAsksRightThere(t *testing.T) {
 
 func TestKeysTypedBeforeAQuestionDoNotAnswerIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	waiting := s.onTerminal(80, "spawn", "--acp", "fake", "--wait", "ask harmless\nawait go\nask dangerous")
 	waiting.shows("approval: harmless\r\nAllow it?")
 	id := s.onlyTask()
@@ -135,7 +135,7 @@ func TestKeysTypedBeforeAQuestionDoNotAnswerIt(t *testing.T) {
 
 func TestWaitWithNoTerminalSaysHowToAnswer(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	waiting := s.background("spawn", "--acp", "fake", "--wait", "ask git push")
 	waiting.shows("is waiting for approval: git push")
 	s.Run("tasks", "approve", s.onlyTask())
@@ -144,7 +144,7 @@ func TestWaitWithNoTerminalSaysHowToAnswer(t *testing.T) {
 
 func TestAnAnswerToANamedRequestReachesNoOther(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.spawn("ask ls\nask rm -r data")
 	s.untilAsked(id, "ls")
 	first := s.Show(id).ApprovalID

@@ -14,7 +14,7 @@ import (
 
 func TestCancelAsksPolitelyFirst(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run("trap 'echo tidied up; exit 0' TERM; echo > ready; " + forever + " & wait")
 	s.line("ready")
 	rig.Has(t, s.Run("tasks", "cancel", id, "--reason", "wrong branch"), "Cancelled task "+id[:8])
@@ -25,7 +25,7 @@ func TestCancelAsksPolitelyFirst(t *testing.T) {
 
 func TestCancelKillsTheWholeTreeBeforeItSaysSo(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.write("stubborn.sh", `trap '' TERM; echo $$ > "$1"; while :; do echo >> grows; sleep 0.1; done`)
 	id := s.run(`sh -c 'sh stubborn.sh grandchild; :' & (setsid env -i sh stubborn.sh orphan &); wait`)
 	grandchild, orphan := s.process("grandchild"), s.process("orphan")
@@ -42,7 +42,7 @@ func TestCancelKillsTheWholeTreeBeforeItSaysSo(t *testing.T) {
 
 func TestCancelReachesChildTasks(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[gateway]", "max_running = 2")
+	s := newWorld(t, "[gateway]", "max_running = 2")
 	s.write("script", "ignore-cancel\nignore-term\nsh echo $PPID > agent\nhang")
 	parent := s.run("errand spawn --acp fake - < script > running; errand run -- 'echo > began' > queued; " + forever)
 	agent, running, queued := s.process("agent"), s.line("running"), s.line("queued")
@@ -57,7 +57,7 @@ func TestCancelReachesChildTasks(t *testing.T) {
 
 func TestCancelThatAGatewayOnlyStoredIsCarriedOut(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	goesOn, succeeds := s.run("echo $$ > pid; exec "+forever), s.run(held.String()+"; echo made it")
 	command := s.process("pid")
@@ -80,7 +80,7 @@ func TestCancelThatAGatewayOnlyStoredIsCarriedOut(t *testing.T) {
 
 func TestCancelLeavesTheOutcomeOfWorkThatHadEnded(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	id := s.run(held.String())
 	s.Shim(id, 1)
@@ -92,7 +92,7 @@ func TestCancelLeavesTheOutcomeOfWorkThatHadEnded(t *testing.T) {
 
 func TestCancelReachesStoppedProcesses(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run("echo $$ > pid; exec " + forever)
 	command := s.process("pid")
 	must(t, command.Signal(syscall.SIGSTOP))
@@ -104,7 +104,7 @@ func TestCancelReachesStoppedProcesses(t *testing.T) {
 
 func TestCancelOfManyStartsNoneOfThem(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[gateway]", "max_running = 4")
+	s := newWorld(t, "[gateway]", "max_running = 4")
 	var running, queued []string
 	for range 4 {
 		running = append(running, s.run("exec "+forever))

@@ -18,7 +18,7 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 	for name, c := range map[string]struct {
 		flags  []string
 		args   []string
-		act    func(s site, id string)
+		act    func(s world, id string)
 		status task.Status
 		code   *int
 		signal string
@@ -34,7 +34,7 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 			exit:   3,
 		},
 		"outside signal": {
-			args: []string{"echo $$ > pid; exec " + forever}, act: func(s site, _ string) {
+			args: []string{"echo $$ > pid; exec " + forever}, act: func(s world, _ string) {
 				rig.Kill(s.t, s.process("pid"))
 			},
 			status: task.Failed, signal: "SIGKILL", why: "killed by SIGKILL", exit: 137,
@@ -48,7 +48,7 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 		},
 		"cancel": {
 			args:   []string{"echo $$ > pid; exec " + forever},
-			act:    func(s site, id string) { s.process("pid"); s.Run("tasks", "cancel", id) },
+			act:    func(s world, id string) { s.process("pid"); s.Run("tasks", "cancel", id) },
 			status: task.Cancelled, signal: "SIGTERM", why: "cancelled by the operator", exit: 1,
 		},
 		"time limit": {
@@ -65,7 +65,7 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
+			s := newWorld(t)
 			hooks := s.receiver()
 			waiting := s.background(slices.Concat([]string{"run", "--wait", "--webhook", hooks.url}, c.flags,
 				[]string{"--"}, c.args)...)
@@ -94,7 +94,7 @@ func TestEveryViewAgreesOnTheOutcome(t *testing.T) {
 }
 
 // onlyTask returns the id of the task that a command in the background makes.
-func (s site) onlyTask() string {
+func (s world) onlyTask() string {
 	s.t.Helper()
 	rig.Eventually(s.t, "there is a task", func() bool { return len(s.tasks()) == 1 })
 	return string(s.tasks()[0].ID)
@@ -102,7 +102,7 @@ func (s site) onlyTask() string {
 
 func TestArgumentsArriveExactlyAsGiven(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	args := []string{"", "two words", "$HOME", "*", "'\"\\", "line\nbreak", "--wait", "--", "\xff\xfe", "日本語", "<&>"}
 	want := strings.Join(args, "\x00") + "\x00"
 	rig.Same(t, "arguments", s.Run(append([]string{"run", "--wait", "--", "printf", `%s\0`}, args...)...), want)
@@ -112,7 +112,7 @@ func TestArgumentsArriveExactlyAsGiven(t *testing.T) {
 
 func TestWorkGetsItsCallersDirectoryAndEnvironment(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[gateway]", "max_running = 1")
+	s := newWorld(t, "[gateway]", "max_running = 1")
 	s.with("ONLY_THE_GATEWAY=1").Run("gateway", "start")
 	caller := s.with("MODE=test", "EMPTY=", "ODD=a=b\nc\xff")
 	caller.Dir = s.path("odd \xff dir")
@@ -137,7 +137,7 @@ func TestWorkGetsItsCallersDirectoryAndEnvironment(t *testing.T) {
 
 func TestProgramIsFoundFromTheCallersPathAndDirectory(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.Run("gateway", "start")
 	must(t, os.Symlink("/bin/echo", s.path("mine")))
 	rig.Same(t, "by path", s.Run("run", "--wait", "--", "./mine", "a"), "a\n")
@@ -146,7 +146,7 @@ func TestProgramIsFoundFromTheCallersPathAndDirectory(t *testing.T) {
 
 func TestWorkInheritsNothingFromHowTheGatewayWasStarted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	cmd := s.Command()
 	cmd.Path = "/bin/sh"
 	cmd.Args = []string{"sh", "-c", `trap '' HUP INT QUIT PIPE TERM TSTP USR1; exec 7>held; errand gateway start`}
@@ -162,7 +162,7 @@ func TestWorkInheritsNothingFromHowTheGatewayWasStarted(t *testing.T) {
 
 func TestWorkGetsItsCallersUmask(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	cmd := s.Command()
 	cmd.Path = "/bin/sh"
 	cmd.Args = []string{
@@ -175,7 +175,7 @@ func TestWorkGetsItsCallersUmask(t *testing.T) {
 
 func TestWhatCannotStartFailsWithAPlainReason(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	must(t, os.WriteFile(s.path("plain"), nil, 0o600))
 	for command, reason := range map[string]string{
 		"run -- no-such-program":               `program "no-such-program" not found in PATH`,
@@ -193,20 +193,20 @@ func TestWhatCannotStartFailsWithAPlainReason(t *testing.T) {
 
 func TestStandardInputIsEmpty(t *testing.T) {
 	t.Parallel()
-	result := newSite(t).onTerminal(80, "run", "--wait", "--", "cat; echo read it all").wait()
+	result := newWorld(t).onTerminal(80, "run", "--wait", "--", "cat; echo read it all").wait()
 	rig.Same(t, "result", result, rig.Result{Stdout: "read it all\r\n"})
 }
 
 func TestErrandsFlagsAfterTheCommandArePointedOut(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	rig.Has(t, s.Try("run", "echo", "--wait").Stderr, "--wait goes to the command")
 	rig.Same(t, "with --", s.Try("run", "--", "echo", "--wait").Stderr, "")
 }
 
 func TestOutputWithAGapIsNotPassedOffAsWhole(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `log_limit = "4KiB"`)
+	s := newWorld(t, "[tasks]", `log_limit = "4KiB"`)
 	id := s.run("seq 10000")
 	s.ends(id, task.Succeeded)
 	rig.Has(t, s.Try("tasks", "logs", id).Stderr, "this output is incomplete")
@@ -216,7 +216,7 @@ func TestOutputWithAGapIsNotPassedOffAsWhole(t *testing.T) {
 
 func TestWaitStreamsThroughCrashesWithNoGapOrRepeat(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	gates := []gate{s.gate(), s.gate(), s.gate()}
 	waiting := s.background("run", "--wait", "--",
 		fmt.Sprintf("seq 1 9; %s; seq 10 200000; %s; seq 200001 400000; %s; exit 7", gates[0], gates[1], gates[2]))
@@ -233,21 +233,21 @@ func TestWaitStreamsThroughCrashesWithNoGapOrRepeat(t *testing.T) {
 
 func TestWaitWithJSONPrintsOnlyTheEndedTask(t *testing.T) {
 	t.Parallel()
-	result := newSite(t).Try("run", "--wait", "--json", "--", "echo noise; exit 2")
+	result := newWorld(t).Try("run", "--wait", "--json", "--", "echo noise; exit 2")
 	rig.Same(t, "exit code", result.Code, 2)
 	rig.Same(t, "error", rig.Decode[task.Task](t, result.Stdout).Error, "exit 2: noise")
 }
 
 func TestWaitPutsTheOutcomeOnALineOfItsOwn(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	rig.Has(t, s.onTerminal(80, "run", "--wait", "--", "printf half; false").wait().Stdout, "half\r\nerrand: ")
 	rig.Same(t, "output into a pipe", s.Try("run", "--wait", "--", "printf half; false").Stdout, "half")
 }
 
 func TestCtrlCDetachesAndSaysHowToGetBack(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	waiting := s.onTerminal(80, "run", "--wait", "--", "echo begun; "+held.String())
 	waiting.shows("begun")
@@ -262,7 +262,7 @@ func TestCtrlCDetachesAndSaysHowToGetBack(t *testing.T) {
 
 func TestTimeoutEndsTheWork(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks := s.receiver()
 	result := s.Try("run", "--wait", "--timeout", "200ms", "--webhook", hooks.url, "--",
 		"trap 'exit 0' TERM; "+forever+" & wait")
@@ -273,7 +273,7 @@ func TestTimeoutEndsTheWork(t *testing.T) {
 
 func TestTimeoutIsEnforcedWithNoGateway(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run(forever, "--timeout", "2s")
 	s.Shim(id, 1)
 	s.KillGateway()
@@ -284,7 +284,7 @@ func TestTimeoutIsEnforcedWithNoGateway(t *testing.T) {
 
 func TestCheckDecidesAfterAZeroExit(t *testing.T) {
 	t.Parallel()
-	s := newSite(t).with("WANT=made")
+	s := newWorld(t).with("WANT=made")
 	const check = `echo checking; test -e "$WANT"`
 	failed := s.ends(s.run("echo built", "--check", check), task.Failed, "check failed, exit 1: checking")
 	rig.Same(t, "exit code", failed.ExitCode, new(1))
@@ -304,7 +304,7 @@ func TestCheckDecidesAfterAZeroExit(t *testing.T) {
 
 func TestRetryStaysInOneTaskWithOneNotice(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks := s.receiver()
 	result := s.Try("run", "--wait", "--retry", "5", "--webhook", hooks.url, "--",
 		`echo >> tries; wc -l < tries; test $(wc -l < tries) = 3`)
@@ -330,7 +330,7 @@ func TestRetryStaysInOneTaskWithOneNotice(t *testing.T) {
 
 func TestRetryCoversTimeoutsAndGoesOnAfterACrash(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run(forever, "--retry", "1", "--timeout", "300ms")
 	s.Shim(id, 1)
 	s.KillGateway()
@@ -341,7 +341,7 @@ func TestRetryCoversTimeoutsAndGoesOnAfterACrash(t *testing.T) {
 
 func TestOneKeyMakesOneTask(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	args := []string{"run", "--key", "nightly", "--", "echo once | tee -a ran; exit 3"}
 	results := make([]rig.Result, 8)
 	var wg sync.WaitGroup

@@ -42,7 +42,7 @@ func TestWorkSurvivesAKilledGateway(t *testing.T) {
 // heldTurn is an agent's turn that appends to agent-ran, waits for release, and
 // answers "All done".
 type heldTurn struct {
-	site    site
+	site    world
 	args    []string
 	release func()
 }
@@ -53,13 +53,13 @@ func codexTurn(t *testing.T) heldTurn {
 	setup := realagent.Codex.New(t, realagent.Shell("echo once >> agent-ran"),
 		realagent.Hold(release, realagent.Say("All done")))
 	// The name is one that errand knows, so it needs only to be on PATH.
-	s := newSite(t).with(setup.Env...)
+	s := newWorld(t).with(setup.Env...)
 	return heldTurn{s, []string{"--acp", "codex", "Do the job"}, func() { close(release) }}
 }
 
 func fakeTurn(t *testing.T) heldTurn {
 	t.Helper()
-	s := newSite(t)
+	s := newWorld(t)
 	return heldTurn{
 		s, []string{"--acp", "fake", "sh echo once >> agent-ran\nawait go\nsay All done"}, func() { s.write("go", "") },
 	}
@@ -154,7 +154,7 @@ func (c crash) play(t *testing.T) {
 }
 
 // install puts a build in the installation's own place, as a package manager does.
-func (s site) install(build string) {
+func (s world) install(build string) {
 	s.t.Helper()
 	s.Binary = filepath.Join(filepath.Dir(s.Root), "errand")
 	must(s.t, os.Link(build, s.Binary+".new"))
@@ -172,7 +172,7 @@ func runs(t *testing.T, p proc.Process, binary string) bool {
 
 func TestGatewayStartsWorkAfterItsBinaryIsRemoved(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	original := s.Binary
 	s.install(original)
 	s.Run("gateway", "start")
@@ -184,7 +184,7 @@ func TestGatewayStartsWorkAfterItsBinaryIsRemoved(t *testing.T) {
 func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	const callers, each = 4, 20
-	s := newSite(t, "[gateway]", "max_running = 4")
+	s := newWorld(t, "[gateway]", "max_running = 4")
 	hooks := s.receiver()
 	accepted := make(chan string, callers*each)
 	var wg sync.WaitGroup
@@ -237,7 +237,7 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 
 func TestAdoptedWorkKeepsItsProcessesAndCanBeCancelled(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	command := s.run("echo $$ > command; exec " + forever)
 	agent := s.spawn("sh echo $PPID > agent\nhang")
 	processes := []proc.Process{s.process("command"), s.process("agent")}
@@ -257,7 +257,7 @@ func TestSignalToTheGatewaysGroupSparesTheWork(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
+			s := newWorld(t)
 			gateway, held := s.background("gateway", "run"), s.gate()
 			gateway.shows("the gateway is ready")
 			id := s.run("echo > started; " + held.String() + "; echo survived")
@@ -272,7 +272,7 @@ func TestSignalToTheGatewaysGroupSparesTheWork(t *testing.T) {
 
 func TestTaskCanRestartTheGateway(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	id := s.run("errand gateway restart --json > gateway && errand run -- '" + held.String() + "' > child")
 	s.untilShimEnds(id)
@@ -287,7 +287,7 @@ func TestTaskCanRestartTheGateway(t *testing.T) {
 
 func TestKilledShimUsesUpAnAttemptAndLeavesNoSurvivor(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `lost_after = "100ms"`)
+	s := newWorld(t, "[tasks]", `lost_after = "100ms"`)
 	id := s.run(`if [ -e first ]; then echo second try; else echo $$ > first; exec `+forever+`; fi`, "--retry", "1")
 	first := s.process("first")
 	rig.Kill(t, s.Shim(id, 1))

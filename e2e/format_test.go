@@ -17,7 +17,7 @@ import (
 )
 
 // frozenTask sets up a running task whose files are a fixture's, and returns its id.
-func (s site) frozenTask(number string, runtime task.Runtime) string {
+func (s world) frozenTask(number string, runtime task.Runtime) string {
 	s.t.Helper()
 	id := "00000000-0000-4000-8000-00000000000" + number
 	root := home.Root(s.Root)
@@ -43,7 +43,7 @@ const keepForever = "[tasks]\n" + `retention = "36000d"`
 
 func TestCommandOfFormat1IsStillRead(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, keepForever)
+	s := newWorld(t, keepForever)
 	id := s.frozenTask("1", task.CLI)
 	got := s.ends(id, task.Failed)
 	rig.Same(t, "outcome", []any{got.ExitCode, got.Error, got.EndedAt}, []any{
@@ -55,7 +55,7 @@ func TestCommandOfFormat1IsStillRead(t *testing.T) {
 
 func TestAgentOfFormat1IsStillRead(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, keepForever)
+	s := newWorld(t, keepForever)
 	id := s.frozenTask("2", task.ACP)
 	got := s.ends(id, task.Succeeded)
 	rig.Same(t, "outcome", []any{got.Result(), got.ToolUseCount, got.LastToolName}, []any{"allowed", new(1), "execute"})
@@ -66,7 +66,7 @@ func TestAgentOfFormat1IsStillRead(t *testing.T) {
 // The test plays the shim: it holds the lock and reads the socket.
 func TestLiveShimOfFormat1IsStillSteered(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, keepForever)
+	s := newWorld(t, keepForever)
 	id := s.frozenTask("3", task.ACP)
 	lock, err := s.RunDir(id, 1).Lock()
 	must(t, err)

@@ -21,7 +21,7 @@ import (
 
 func TestRacingCommandsShareOneGateway(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	results := make([]rig.Result, 12)
 	var wg sync.WaitGroup
 	for i := range results {
@@ -37,7 +37,7 @@ func TestRacingCommandsShareOneGateway(t *testing.T) {
 
 func TestGatewayStopsAndRestartsAroundRunningWork(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	rig.Same(t, "status", rig.Decode[map[string]any](t, s.Run("gateway", "status", "--json")),
 		map[string]any{"running": false})
 	rig.Has(t, s.Run("gateway", "stop"), "not running")
@@ -70,7 +70,7 @@ func TestTakenPortIsExplained(t *testing.T) {
 	must(t, err)
 	defer taken.Close()
 	address := taken.Addr().String()
-	s := newSite(t, "[gateway]", `listen = "`+address+`"`)
+	s := newWorld(t, "[gateway]", `listen = "`+address+`"`)
 	for _, command := range []string{"gateway start", "gateway run", "run -- true"} {
 		s.with("ERRAND_LISTEN=").refused(words(command), address+" is already in use", "ERRAND_LISTEN")
 	}
@@ -93,7 +93,7 @@ func get(t *testing.T, to client.Endpoint, path string) (status int, body string
 
 func TestOnlyHealthNeedsNoToken(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	endpoint := s.Endpoint()
 	for path, without := range map[string]int{"/healthz": 200, "/v1/tasks": 401, "/openapi.json": 401} {
 		status, _ := get(t, endpoint, path)
@@ -105,7 +105,7 @@ func TestOnlyHealthNeedsNoToken(t *testing.T) {
 
 func TestEventsResumeAcrossACrash(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	id := s.run(held.String())
 	s.Shim(id, 1)
@@ -126,7 +126,7 @@ func TestEventsResumeAcrossACrash(t *testing.T) {
 
 func TestNewerLedgerIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.tasks()
 	db, err := sql.Open("sqlite", s.ledgerPath())
 	must(t, err)
@@ -149,7 +149,7 @@ func TestNewerLedgerIsRefusedUntouched(t *testing.T) {
 
 func TestReadingStartsNoGatewayAndRecordsWhatShimsLeft(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[gateway]", "max_running = 1")
+	s := newWorld(t, "[gateway]", "max_running = 1")
 	hooks, held := s.receiver(), s.gate()
 	id := s.run(held.String()+"; echo last words; exit 4", "--webhook", hooks.url)
 	queued := s.run("true")
@@ -176,7 +176,7 @@ func TestReadingStartsNoGatewayAndRecordsWhatShimsLeft(t *testing.T) {
 
 func TestURLSendsEveryCommandToThatGateway(t *testing.T) {
 	t.Parallel()
-	there, here := newSite(t), newSite(t)
+	there, here := newWorld(t), newWorld(t)
 	endpoint := there.Endpoint()
 	s := here.with("ERRAND_URL="+endpoint.URL, "ERRAND_TOKEN="+endpoint.Token)
 	id := s.run("echo from afar")
@@ -196,10 +196,10 @@ func TestURLSendsEveryCommandToThatGateway(t *testing.T) {
 
 func TestConfigEditTakesEffectByTheNextCommand(t *testing.T) {
 	t.Parallel()
-	raise := func(s site) { s.Config("[gateway]\nmax_running = 2") }
-	remove := func(s site) { must(s.t, os.Remove(filepath.Join(s.Root, "errand.toml"))) }
+	raise := func(s world) { s.Config("[gateway]\nmax_running = 2") }
+	remove := func(s world) { must(s.t, os.Remove(filepath.Join(s.Root, "errand.toml"))) }
 	for name, c := range map[string]struct {
-		edit    func(site)
+		edit    func(world)
 		command string
 	}{
 		"one that reads":   {raise, "tasks"},
@@ -209,7 +209,7 @@ func TestConfigEditTakesEffectByTheNextCommand(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, "[gateway]", "max_running = 1", "[tasks]", `sweep_every = "1h"`)
+			s := newWorld(t, "[gateway]", "max_running = 1", "[tasks]", `sweep_every = "1h"`)
 			s.run(forever)
 			rig.Same(t, "status", s.Show(s.run("echo ran > second")).Status, task.Queued)
 			c.edit(s)
@@ -221,7 +221,7 @@ func TestConfigEditTakesEffectByTheNextCommand(t *testing.T) {
 
 func TestBrokenConfigLeavesTheRunningSettings(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[gateway]", "max_running = 1")
+	s := newWorld(t, "[gateway]", "max_running = 1")
 	s.run(forever)
 	pid := s.Gateway().PID
 	s.Config("[gateway]\nmax_running = 5\nmax_jobs = 5")
@@ -238,7 +238,7 @@ func TestBrokenConfigLeavesTheRunningSettings(t *testing.T) {
 
 func TestAWaiterLeavesARestartToWhoeverStoppedTheGateway(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	waiter := s.with("STARTED_BY=waiter").background("run", "--wait", "--", "echo attached; "+held.String())
 	waiter.shows("attached")

@@ -29,56 +29,56 @@ const forever = "sleep 3600"
 
 var everything = api.TaskQuery{Limit: api.MaxPage}
 
-// site is an installation, with the ways in which these tests steer its work.
-type site struct {
+// world is an installation, with the ways in which these tests steer its work.
+type world struct {
 	*rig.Rig
 	t *testing.T
 }
 
-func newSite(t *testing.T, config ...string) site {
+func newWorld(t *testing.T, config ...string) world {
 	t.Helper()
-	s := site{rig.New(t), t}
+	s := world{rig.New(t), t}
 	s.Config(strings.Join(config, "\n"))
 	return s
 }
 
 // with returns the same installation as seen from a shell with more variables.
-func (s site) with(env ...string) site {
+func (s world) with(env ...string) world {
 	r := *s.Rig
 	r.Env = slices.Concat(r.Env, env)
-	return site{&r, s.t}
+	return world{&r, s.t}
 }
 
 // run submits a shell line, and spawn a script for the fake agent.
-func (s site) run(line string, flags ...string) string {
+func (s world) run(line string, flags ...string) string {
 	s.t.Helper()
 	return s.Start(slices.Concat([]string{"run"}, flags, []string{"--", "sh", "-c", line})...)
 }
 
-func (s site) spawn(script string, flags ...string) string {
+func (s world) spawn(script string, flags ...string) string {
 	s.t.Helper()
 	return s.Start(slices.Concat([]string{"spawn", "--acp", "fake"}, flags, []string{script})...)
 }
 
-func (s site) logs(id string, flags ...string) string {
+func (s world) logs(id string, flags ...string) string {
 	s.t.Helper()
 	return s.Run(append([]string{"tasks", "logs", id}, flags...)...)
 }
 
-func (s site) tasks(flags ...string) []task.Task {
+func (s world) tasks(flags ...string) []task.Task {
 	s.t.Helper()
 	return rig.Decode[api.TaskPage](s.t, s.Run(append([]string{"tasks", "list", "--json"}, flags...)...)).Tasks
 }
 
 // events returns the part of a task's history that is of one kind.
-func (s site) events(id string, kind task.EventKind) []task.Event {
+func (s world) events(id string, kind task.EventKind) []task.Event {
 	s.t.Helper()
 	history := rig.Decode[api.History](s.t, s.Run("tasks", "events", id, "--json"))
 	return slices.DeleteFunc(history.Events, func(e task.Event) bool { return e.Kind != kind })
 }
 
 // ends waits for a task, checks its status, and checks its error for each part.
-func (s site) ends(id string, status task.Status, errorParts ...string) task.Task {
+func (s world) ends(id string, status task.Status, errorParts ...string) task.Task {
 	s.t.Helper()
 	got := s.Wait(id)
 	if got.Status != status {
@@ -88,32 +88,32 @@ func (s site) ends(id string, status task.Status, errorParts ...string) task.Tas
 	return got
 }
 
-func (s site) untilAsked(id, title string) {
+func (s world) untilAsked(id, title string) {
 	s.t.Helper()
 	s.Until(id, "the agent asks for "+title, func(t task.Task) bool { return t.WaitingFor == "approval: "+title })
 }
 
-func (s site) untilDelivered(id string) {
+func (s world) untilDelivered(id string) {
 	s.t.Helper()
 	s.Until(id, "the result is delivered", func(t task.Task) bool {
 		return t.Status.Terminal() && t.Delivery == "delivered"
 	})
 }
 
-func (s site) untilLogged(id, text string) {
+func (s world) untilLogged(id, text string) {
 	s.t.Helper()
 	rig.Eventually(s.t, "the log has "+text, func() bool { return strings.Contains(s.logs(id), text) })
 }
 
-// untilShimEnds waits for a first attempt's end, and lets errand hear nothing of it.
-func (s site) untilShimEnds(id string) {
+// untilShimEnds waits for a first attempt's end, and runs no command that would record it.
+func (s world) untilShimEnds(id string) {
 	s.t.Helper()
 	shim := s.Shim(id, 1)
 	rig.Eventually(s.t, "the shim has ended", func() bool { return !shim.Alive() })
 }
 
 // refused runs a command that must fail with a message that has each part.
-func (s site) refused(args []string, parts ...string) {
+func (s world) refused(args []string, parts ...string) {
 	s.t.Helper()
 	result := s.Try(args...)
 	if result.Code != 1 || result.Stdout != "" {
@@ -122,12 +122,12 @@ func (s site) refused(args []string, parts ...string) {
 	rig.Has(s.t, result.Stderr, parts...)
 }
 
-func (s site) path(name string) string { return filepath.Join(s.Dir, name) }
+func (s world) path(name string) string { return filepath.Join(s.Dir, name) }
 
-func (s site) ledgerPath() string { return filepath.Join(s.Root, "state", "errand.sqlite") }
+func (s world) ledgerPath() string { return filepath.Join(s.Root, "state", "errand.sqlite") }
 
 // openLedger is for states that a kill can leave, but cannot be timed to leave.
-func (s site) openLedger(opts ledger.Options) *ledger.Ledger {
+func (s world) openLedger(opts ledger.Options) *ledger.Ledger {
 	s.t.Helper()
 	opts.Hooks = hooks.All(hooks.Settings{})
 	l, err := ledger.Open(s.t.Context(), s.ledgerPath(), opts)
@@ -135,26 +135,26 @@ func (s site) openLedger(opts ledger.Options) *ledger.Ledger {
 	return l
 }
 
-func (s site) write(name, content string) {
+func (s world) write(name, content string) {
 	s.t.Helper()
 	must(s.t, os.WriteFile(s.path(name), []byte(content), 0o700))
 }
 
 // read returns a file that the work wrote, or "" if there is none.
-func (s site) read(name string) string {
+func (s world) read(name string) string {
 	data, _ := os.ReadFile(s.path(name))
 	return string(data)
 }
 
 // line waits until the work has written a line to a file, and returns it.
-func (s site) line(name string) string {
+func (s world) line(name string) string {
 	s.t.Helper()
 	rig.Eventually(s.t, "there is a line in "+name, func() bool { return strings.HasSuffix(s.read(name), "\n") })
 	return strings.TrimSpace(s.read(name))
 }
 
 // process returns the live process whose pid the work writes to a file.
-func (s site) process(name string) proc.Process {
+func (s world) process(name string) proc.Process {
 	s.t.Helper()
 	pid, _ := strconv.Atoi(s.line(name))
 	p, ok := proc.Find(pid)
@@ -171,7 +171,7 @@ type gate struct {
 	file *os.File
 }
 
-func (s site) gate() gate {
+func (s world) gate() gate {
 	s.t.Helper()
 	need.Program(s.t, "flock")
 	file, err := os.CreateTemp(s.Dir, "gate")
@@ -199,7 +199,7 @@ type job struct {
 }
 
 // background starts a command in a process group of its own, as a shell does.
-func (s site) background(args ...string) *job {
+func (s world) background(args ...string) *job {
 	s.t.Helper()
 	j := &job{t: s.t, cmd: s.Command(args...)}
 	j.cmd.Stdout, j.cmd.Stderr = &j.stdout, &j.stderr
@@ -208,7 +208,7 @@ func (s site) background(args ...string) *job {
 	return j
 }
 
-func (s site) onTerminal(columns uint16, args ...string) *job {
+func (s world) onTerminal(columns uint16, args ...string) *job {
 	s.t.Helper()
 	j := &job{t: s.t, cmd: s.Command(args...)}
 	var err error

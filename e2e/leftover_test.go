@@ -10,7 +10,7 @@ import (
 
 func TestBackgroundChildNeitherHoldsUpTheOutcomeNorOutlivesIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	id := s.run(fmt.Sprintf(`setsid sh -c 'trap "" TERM; echo $$ > pid; exec %s' & %s; echo done`, forever, held))
 	sleeper := s.process("pid")
@@ -23,20 +23,20 @@ func TestBackgroundChildNeitherHoldsUpTheOutcomeNorOutlivesIt(t *testing.T) {
 
 func TestTheTailOfAPipelineGetsToFinish(t *testing.T) {
 	t.Parallel()
-	result := newSite(t).Try("run", "--wait", "--", "bash", "-c", "exec > >(exec tac); seq 3")
+	result := newWorld(t).Try("run", "--wait", "--", "bash", "-c", "exec > >(exec tac); seq 3")
 	rig.Same(t, "output and remarks", result.Stdout+result.Stderr, "3\n2\n1\n")
 }
 
 func TestWaitSaysThatItEndedWhatWasLeftRunning(t *testing.T) {
 	t.Parallel()
-	result := newSite(t).Try("run", "--wait", "--", forever+" & echo done")
+	result := newWorld(t).Try("run", "--wait", "--", forever+" & echo done")
 	rig.Same(t, "exit code", result.Code, 0)
 	rig.Has(t, result.Stderr, "that the command left running")
 }
 
 func TestCancelReachesWhatAnEndedTaskStarted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	parent := s.run("errand run -- " + forever)
 	child := s.ends(parent, task.Succeeded).Result()
 	rig.Has(t, s.Run("tasks", "cancel", parent), "Cancelled 1 task started by")

@@ -13,7 +13,7 @@ import (
 
 func TestLogsKeepOrderAndRawBytes(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run(`for i in $(seq 1 2 199); do echo $i; echo $((i+1)) >&2; done; printf '\000\377\033[2J'`)
 	s.ends(id, task.Succeeded)
 	const last = "\x00\xff\x1b[2J"
@@ -27,7 +27,7 @@ func TestLogsKeepOrderAndRawBytes(t *testing.T) {
 
 func TestLogsFollowFromTheQueueThroughACrashToTheEnd(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, oneSlot)
+	s := newWorld(t, oneSlot)
 	ahead, held := s.gate(), s.gate()
 	s.run(ahead.String())
 	id := s.run("seq 3; " + held.String() + "; seq 4 6; exit 9")
@@ -44,7 +44,7 @@ func TestLogsFollowFromTheQueueThroughACrashToTheEnd(t *testing.T) {
 
 func TestWaitsExitCodeSumsUpItsTasks(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	good, bad, slow := s.run("true"), s.run("exit 7"), s.run(held.String())
 	wait := func(args ...string) rig.Result { return s.Try(append([]string{"tasks", "wait"}, args...)...) }
@@ -65,7 +65,7 @@ func TestWaitsExitCodeSumsUpItsTasks(t *testing.T) {
 
 func TestWaitsTimeoutHoldsWhenTheGatewayIsFrozen(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run(s.gate().String())
 	gateway, _ := proc.Find(s.Gateway().PID)
 	must(t, gateway.Signal(syscall.SIGSTOP))
@@ -76,7 +76,7 @@ func TestWaitsTimeoutHoldsWhenTheGatewayIsFrozen(t *testing.T) {
 
 func TestListFiltersAndLimitsNewestFirst(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	rig.Has(t, s.Run("tasks"), "No tasks yet")
 	good, bad, agent := s.run("true"), s.run("false"), s.spawn("say hi")
 	s.Try("tasks", "wait", good, bad, agent)
@@ -103,7 +103,7 @@ func TestListFiltersAndLimitsNewestFirst(t *testing.T) {
 
 func TestEventsTellTheHistory(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run("exit 3")
 	s.ends(id, task.Failed)
 	var kinds []string
@@ -116,7 +116,7 @@ func TestEventsTellTheHistory(t *testing.T) {
 
 func TestRerunRepeatsTheRequest(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks := s.receiver()
 	first := s.with("MODE=old").run("echo $MODE; pwd", "--label", "job", "--key", "k", "--check", `test $MODE = new`,
 		"--webhook", hooks.url)
@@ -136,7 +136,7 @@ func TestRerunRepeatsTheRequest(t *testing.T) {
 
 func TestUnknownAndAmbiguousIDsAreExplained(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	twins := []string{"abcd0000-0000-4000-8000-000000000000", "abcd1111-0000-4000-8000-000000000000"}
 	for _, id := range twins {
 		s.submit(api.Common{TaskID: task.ID(id)}, forever)
@@ -153,7 +153,7 @@ func TestUnknownAndAmbiguousIDsAreExplained(t *testing.T) {
 
 func TestBadCommandLinesAreExplainedAndStartNothing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	for command, want := range map[string]string{
 		"run":                                 "needs a command",
 		"run --bogus -- true":                 "--bogus",

@@ -15,7 +15,7 @@ const notifyToFile = "[notify]\n" + `command = ["sh", "-c", "printf '%s\\n' \"$0
 
 func TestPolicyDecidesWhatIsSent(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks, held := s.receiver(), s.gate()
 	line := "echo halfway; " + held.String()
 	silent := s.run(line, "--webhook", hooks.url, "--notify", "silent")
@@ -35,7 +35,7 @@ func TestPolicyDecidesWhatIsSent(t *testing.T) {
 
 func TestPolicyCanChangeWhileTheTaskRuns(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks, held := s.receiver(), s.gate()
 	muted := s.run(held.String(), "--webhook", hooks.url)
 	unmuted := s.run(held.String(), "--webhook", hooks.url, "--notify", "silent")
@@ -50,7 +50,7 @@ func TestPolicyCanChangeWhileTheTaskRuns(t *testing.T) {
 
 func TestResultOutlastsAnOutageAndACrash(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks := s.receiver()
 	hooks.down.Store(true)
 	id := s.run("true", "--webhook", hooks.url)
@@ -70,7 +70,7 @@ func TestResultOutlastsAnOutageAndACrash(t *testing.T) {
 
 func TestConfirmedNoticeIsNeverRepeated(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks, held := s.receiver(), s.gate()
 	id := s.run(held.String(), "--webhook", hooks.url)
 	s.Shim(id, 1)
@@ -94,7 +94,7 @@ func TestConfirmedNoticeIsNeverRepeated(t *testing.T) {
 
 func TestEndpointThatNeverAnswersDelaysNoOther(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	mute, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
 	defer mute.Close()
@@ -109,7 +109,7 @@ func TestEndpointThatNeverAnswersDelaysNoOther(t *testing.T) {
 
 func TestNotifyCommandIsTheDefaultDestination(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, notifyToFile)
+	s := newWorld(t, notifyToFile)
 	hooks, held := s.receiver(), s.gate()
 	hooks.only(s.run("true", "--webhook", hooks.url), task.Succeeded)
 	s.ends(s.run("true", "--notify", "silent"), task.Succeeded)
@@ -126,7 +126,7 @@ func TestNotifyCommandIsTheDefaultDestination(t *testing.T) {
 
 func TestNoticeIsPlainAndPingsNobody(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, notifyToFile, "[channels.telegram]", `token_env = "BOT"`).with("BOT=sample-secret-1")
+	s := newWorld(t, notifyToFile, "[channels.telegram]", `token_env = "BOT"`).with("BOT=sample-secret-1")
 	id := s.run(`printf '\033[31mboom\033[0m @everyone %s\n' "$BOT"; exit 1`, "--label", "job")
 	rig.Has(t, s.line("notices"), "exit 1: boom", "[secret]")
 	rig.Lacks(t, s.line("notices"), "\x1b", "[31m", "@everyone", "sample-secret-1")

@@ -22,7 +22,7 @@ const (
 )
 
 // stalled starts errand with its standard output in a pipe that nobody reads yet.
-func (s site) stalled(args ...string) (*exec.Cmd, io.ReadCloser) {
+func (s world) stalled(args ...string) (*exec.Cmd, io.ReadCloser) {
 	s.t.Helper()
 	cmd := s.Command(args...)
 	pipe, err := cmd.StdoutPipe()
@@ -32,7 +32,7 @@ func (s site) stalled(args ...string) (*exec.Cmd, io.ReadCloser) {
 }
 
 // untilLogIsFull returns the only task once its log has as many files as a log can have.
-func (s site) untilLogIsFull() string {
+func (s world) untilLogIsFull() string {
 	s.t.Helper()
 	id := string(s.Find("there is a task", func(task.Task) bool { return true }).ID)
 	rig.Eventually(s.t, "the log is full", func() bool {
@@ -42,7 +42,7 @@ func (s site) untilLogIsFull() string {
 	return id
 }
 
-func (s site) remote() site {
+func (s world) remote() world {
 	s.Run("gateway", "start")
 	to := s.Endpoint()
 	return s.with("ERRAND_URL="+to.URL, "ERRAND_TOKEN="+to.Token)
@@ -60,7 +60,7 @@ func readWhole(t *testing.T, cmd *exec.Cmd, pipe io.Reader, want string) {
 
 func TestWaitKeepsTheStreamsAsTheCallerHasThem(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	const both = `'for i in 1 2 3; do echo out$i; echo err$i >&2; done'`
 	s.shell("errand run --wait --check 'echo checked' -- " + both + " > out 2> err")
 	rig.Same(t, "standard output", s.read("out"), "out1\nout2\nout3\n")
@@ -75,7 +75,7 @@ func TestWaitKeepsTheStreamsAsTheCallerHasThem(t *testing.T) {
 
 func TestASlowReaderGetsEveryByteThroughACrash(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", smallLog)
+	s := newWorld(t, "[tasks]", smallLog)
 	cmd, pipe := s.stalled("run", "--wait", "--", flood+"; echo > done")
 	id := s.untilLogIsFull()
 	s.KillGateway()
@@ -87,7 +87,7 @@ func TestASlowReaderGetsEveryByteThroughACrash(t *testing.T) {
 
 func TestASlowReaderOnAnotherMachineGetsEveryByte(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", smallLog)
+	s := newWorld(t, "[tasks]", smallLog)
 	cmd, pipe := s.remote().stalled("run", "--wait", "--", flood)
 	s.untilLogIsFull()
 	readWhole(t, cmd, pipe, numbers(1, floodLines))
@@ -95,7 +95,7 @@ func TestASlowReaderOnAnotherMachineGetsEveryByte(t *testing.T) {
 
 func TestOneWriteMayBeLargerThanTheLog(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `log_limit = "4KiB"`)
+	s := newWorld(t, "[tasks]", `log_limit = "4KiB"`)
 	result := s.Try("run", "--wait", "--", "seq 20000 & seq 20000 >&2; wait")
 	rig.Same(t, "exit code", result.Code, 0)
 	rig.Same(t, "standard output is whole", result.Stdout == numbers(1, 20000), true)
@@ -104,7 +104,7 @@ func TestOneWriteMayBeLargerThanTheLog(t *testing.T) {
 
 func TestWhatACommandLeftToFinishIsNotEndedForASlowReader(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", smallLog)
+	s := newWorld(t, "[tasks]", smallLog)
 	held := s.gate()
 	cmd, pipe := s.stalled("run", "--wait", "--", "seq 100000 & "+held.String())
 	id := s.untilLogIsFull()
@@ -130,7 +130,7 @@ func TestTheWorkGoesOnWhenItsReaderGoesAway(t *testing.T) {
 	}{"closed pipe": {false, closePipe}, "killed": {false, kill}, "closed pipe elsewhere": {true, closePipe}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, "[tasks]", smallLog)
+			s := newWorld(t, "[tasks]", smallLog)
 			caller := s
 			if c.remote {
 				caller = s.remote()
@@ -148,7 +148,7 @@ func TestTheWorkGoesOnWhenItsReaderGoesAway(t *testing.T) {
 
 func TestCancelReachesWorkThatWaitsForItsReader(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", smallLog)
+	s := newWorld(t, "[tasks]", smallLog)
 	cmd, pipe := s.stalled("run", "--wait", "--", "yes")
 	id := s.untilLogIsFull()
 	s.Run("tasks", "cancel", id)
@@ -161,7 +161,7 @@ func TestCancelReachesWorkThatWaitsForItsReader(t *testing.T) {
 
 func TestWaitFailsIfBytesAreMissing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `log_limit = "4KiB"`)
+	s := newWorld(t, "[tasks]", `log_limit = "4KiB"`)
 	id := s.Start("run", "--key", "dump", "--", "seq 10000")
 	s.ends(id, task.Succeeded)
 	late := s.Try("run", "--wait", "--key", "dump", "--", "seq 10000")
@@ -175,7 +175,7 @@ func TestWaitFailsIfBytesAreMissing(t *testing.T) {
 
 func TestARetryStartsItsFileAgain(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", smallLog)
+	s := newWorld(t, "[tasks]", smallLog)
 	s.write("dump.sh", `if [ -e "$1" ]; then seq 100000; else echo > "$1"; `+flood+`; exit 1; fi`)
 	s.shell("errand run --wait --retry 1 -- sh dump.sh a > dump 2> err & " +
 		"errand run --wait --retry 1 -- sh dump.sh b >> appended; wait $!")
@@ -186,7 +186,7 @@ func TestARetryStartsItsFileAgain(t *testing.T) {
 
 func TestAJobsResultHasTheLastFrameOfAProgressBar(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.Run("cron", "add", "--name", "bar", "--every", "1h", "--command", `printf 'start\n10%%\r50%%\r100%%\ndone\n'`)
 	s.Run("cron", "run", "bar")
 	rig.Same(t, "result", strings.TrimSpace(s.Wait(s.onlyTask()).Result()), "start\n100%\ndone")

@@ -14,7 +14,7 @@ const oneSlot = "[gateway]\nmax_running = 1"
 
 func TestQueueIsDurableOrderedAndFair(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, oneSlot)
+	s := newWorld(t, oneSlot)
 	held := s.gate()
 	s.Shim(s.run(held.String()), 1)
 	var lines []string
@@ -38,7 +38,7 @@ func TestQueueIsDurableOrderedAndFair(t *testing.T) {
 func TestTimeInTheQueueIsNotTakenFromTheLimit(t *testing.T) {
 	t.Parallel()
 	const limit = 500 * time.Millisecond
-	s := newSite(t, oneSlot)
+	s := newWorld(t, oneSlot)
 	held := s.gate()
 	s.run(held.String())
 	id := s.run(forever, "--timeout", limit.String())
@@ -64,7 +64,7 @@ func TestParentThatWaitsLendsItsSlotToItsChild(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, oneSlot)
+			s := newWorld(t, oneSlot)
 			parent := s.ends(s.run(line), task.Succeeded)
 			rig.Has(t, parent.Result(), "from the child")
 			rig.Same(t, "the child's parent", s.tasks()[0].ParentTaskID, parent.ID)
@@ -74,7 +74,7 @@ func TestParentThatWaitsLendsItsSlotToItsChild(t *testing.T) {
 
 func TestWaitingForAnApprovalOrARetryHoldsNoSlot(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, oneSlot)
+	s := newWorld(t, oneSlot)
 	s.untilAsked(s.spawn("ask deploy"), "deploy")
 	retrying := s.run("false", "--retry", "100")
 	s.ends(s.run("true"), task.Succeeded)

@@ -31,7 +31,7 @@ type hook struct {
 
 // receiver is an endpoint for one installation's webhooks.
 type receiver struct {
-	site site
+	site world
 	url  string
 	// down makes it answer 500.
 	down atomic.Bool
@@ -40,7 +40,7 @@ type receiver struct {
 	hooks []hook
 }
 
-func (s site) receiver() *receiver {
+func (s world) receiver() *receiver {
 	r := &receiver{site: s}
 	server := httptest.NewServer(r)
 	s.t.Cleanup(server.Close)

@@ -13,7 +13,7 @@ import (
 )
 
 // in returns the same installation as seen from a shell in a new directory.
-func (s site) in(name string) site {
+func (s world) in(name string) world {
 	s.t.Helper()
 	moved := s.with()
 	moved.Dir = s.path(name)
@@ -23,7 +23,7 @@ func (s site) in(name string) site {
 
 func TestARerunHasTheFirstEnvironmentFromEveryDoor(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.with("TARGET=gateway", "MODE=gateway").Run("gateway", "start")
 	first := s.with("MODE=first").run(`echo "$TARGET $MODE ${EXTRA-unset}"`, "--env", "TARGET=staging")
 	s.ends(first, task.Succeeded)
@@ -47,7 +47,7 @@ func TestARerunHasTheFirstEnvironmentFromEveryDoor(t *testing.T) {
 
 func TestARerunWhoseEnvironmentIsLostSaysHowToGoOn(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run("echo $TARGET $MODE", "--env", "TARGET=staging")
 	s.ends(id, task.Succeeded)
 	s.Run("gateway", "stop")
@@ -62,7 +62,7 @@ func TestARerunWhoseEnvironmentIsLostSaysHowToGoOn(t *testing.T) {
 
 func TestARerunReportsAsTheFirstTaskDid(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks := s.receiver()
 	firsts := []string{
 		s.run("true"),
@@ -91,7 +91,7 @@ func TestARerunReportsAsTheFirstTaskDid(t *testing.T) {
 
 func TestARerunKeepsToItsConditions(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	build := s.run("test -e mended && echo built")
 	deploy := s.run(`cat "$ERRAND_RESULT_1" | tee -a deployed`, "--after", build)
 	s.ends(deploy, task.Cancelled, "skipped")
@@ -114,7 +114,7 @@ func TestARerunKeepsToItsConditions(t *testing.T) {
 
 func TestAResumeHasTheFlowsEnvironmentAndAStepIsNotRerunAlone(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.Run("gateway", "start")
 	s.write("flow.toml", `goal = "Release"
 		[[step]]
@@ -144,7 +144,7 @@ func TestAResumeHasTheFlowsEnvironmentAndAStepIsNotRerunAlone(t *testing.T) {
 
 func TestAKeyIsRefusedForOtherWork(t *testing.T) {
 	t.Parallel()
-	s := newSite(t).with("MY_TOKEN=sample-secret-1", "TARGET=staging")
+	s := newWorld(t).with("MY_TOKEN=sample-secret-1", "TARGET=staging")
 	s.write("flow.toml", "goal = 'g'\n[[step]]\nid = 'a'\nrun = 'true'")
 	const line = "echo sample-secret-1"
 	id := s.run(line, "--key", "k", "--env", "TARGET")
@@ -175,10 +175,10 @@ func TestAKeyIsRefusedForOtherWork(t *testing.T) {
 
 func TestAFollowUpWorksAndIsCheckedInOnePlace(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	a, b := s.in("a"), s.in("b")
 	// turn returns the pid of the agent that took it.
-	turn := func(from site, wantDir, wantTarget string, flags ...string) string {
+	turn := func(from world, wantDir, wantTarget string, flags ...string) string {
 		t.Helper()
 		const where = `echo "$(pwd) $TARGET" > ../`
 		flags = append(flags, "--session", "work", "--check", where+"check")
@@ -197,7 +197,7 @@ func TestAFollowUpWorksAndIsCheckedInOnePlace(t *testing.T) {
 
 func TestAResultWithAGapIsNeverTakenForTheWhole(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `log_limit = "4KiB"`)
+	s := newWorld(t, "[tasks]", `log_limit = "4KiB"`)
 	long := s.run("seq 100000")
 	s.ends(s.run(`wc -l < "$ERRAND_RESULT_1"`, "--after", long), task.Failed, "would lack a part", "log_limit")
 	s.write("count.sh", `wc -l < "$ERRAND_RESULT_1"`)

@@ -17,7 +17,7 @@ import (
 )
 
 // damage kills the gateway, and overwrites its ledger. The WAL stays, as after a real crash.
-func (s site) damage() []byte {
+func (s world) damage() []byte {
 	s.t.Helper()
 	s.KillGateway()
 	junk := bytes.Repeat([]byte("x"), 8192)
@@ -25,19 +25,19 @@ func (s site) damage() []byte {
 	return junk
 }
 
-func (s site) restore(file ...string) backup.Report {
+func (s world) restore(file ...string) backup.Report {
 	s.t.Helper()
 	return rig.Decode[backup.Report](s.t, s.Run(append([]string{"restore", "--json"}, file...)...))
 }
 
 // ran returns the words that the work has added to the file "ran", sorted.
-func (s site) ran() string {
+func (s world) ran() string {
 	return strings.Join(slices.Sorted(slices.Values(words(s.read("ran")))), " ")
 }
 
 func TestARestoreTakesUpLaterWorkAndRunsNothingTwice(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[gateway]", "max_running = 2")
+	s := newWorld(t, "[gateway]", "max_running = 2")
 	hooks, first, last := s.receiver(), s.gate(), s.gate()
 	hook := []string{"--webhook", hooks.url}
 	old := s.run("echo old >> ran; "+last.String()+"; echo unharmed", hook...)
@@ -101,7 +101,7 @@ func TestARestoreTakesUpLaterWorkAndRunsNothingTwice(t *testing.T) {
 
 func TestARestoreRepeatsNoRunOfAJob(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.Run("gateway", "start")
 	s.Run("cron", "add", "--name", "once", "--at", "1h", "--command", "echo once >> ran")
 	s.Run("cron", "add", "--name", "event", "--at", "1h", "--system-event", "hello", "--wake", "next-heartbeat")
@@ -129,7 +129,7 @@ func TestARestoreRepeatsNoRunOfAJob(t *testing.T) {
 
 func TestARestoreTakesUpFlowsAndRetries(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	first, last := s.gate(), s.gate()
 	flow := func(name string) string {
 		s.write(name+".toml",
@@ -174,7 +174,7 @@ func TestARestoreTakesUpFlowsAndRetries(t *testing.T) {
 
 func TestTheGatewayKeepsThreeDailyBackups(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `sweep_every = "100ms"`)
+	s := newWorld(t, "[tasks]", `sweep_every = "100ms"`)
 	root := home.Root(s.Root)
 	must(t, os.Mkdir(root.Backups(), 0o700))
 	for _, name := range []string{"errand-2020-01-01", "errand-2020-01-02", "errand-2020-01-03", "mine"} {
@@ -203,7 +203,7 @@ func TestTheGatewayKeepsThreeDailyBackups(t *testing.T) {
 
 func TestARestoreStopsTheGatewayAndRevivesNoToken(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	token := s.Start("token", "create", "leaked", "--scope", "read")
 	s.Run("backup", "copy.sqlite")
 	s.Run("token", "revoke", "leaked")
@@ -224,7 +224,7 @@ func TestARestoreStopsTheGatewayAndRevivesNoToken(t *testing.T) {
 // The run directories of older versions have no journal, and a power cut can take one.
 func TestARestoreNeedsNeitherABackupNorAJournal(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	const key = "key-of-the-caller"
 	ended := s.with("DEPLOY_KEY="+key).run("echo ended >> ran; echo "+key+"; exit 4", "--label", "x")
 	s.ends(ended, task.Failed)
@@ -248,7 +248,7 @@ func TestARestoreNeedsNeitherABackupNorAJournal(t *testing.T) {
 
 func TestDoctorTellsOfABackupThatCannotBeMade(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `sweep_every = "100ms"`)
+	s := newWorld(t, "[tasks]", `sweep_every = "100ms"`)
 	inTheWay := filepath.Join(home.Root(s.Root).Backups(), "next.sqlite.tmp")
 	must(t, os.MkdirAll(filepath.Join(inTheWay, "file"), 0o700))
 	s.ends(s.run("true"), task.Succeeded)

@@ -16,7 +16,7 @@ import (
 
 func TestTablesFitTheTerminal(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run("echo "+strings.Repeat("失敗🙂", 40)+"; exit 3", "--label", strings.Repeat("日本語", 30))
 	s.ends(id, task.Failed)
 	s.ends(s.spawn("say "+strings.Repeat("e\u0301👩‍👩‍👧 ", 40)), task.Succeeded)
@@ -38,7 +38,7 @@ func TestTablesFitTheTerminal(t *testing.T) {
 
 func TestRowSaysWhatItWaitsForOnAnOrdinaryTerminal(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.ends(s.run("true"), task.Succeeded)
 	s.untilAsked(s.spawn("ask git push", "--label", "Fix the failing test in the parser"), "git push")
 	rig.Has(t, s.onTerminal(80, "tasks").wait().Stdout, "Fix the", "waiting for approval: git push")
@@ -46,7 +46,7 @@ func TestRowSaysWhatItWaitsForOnAnOrdinaryTerminal(t *testing.T) {
 
 func TestColourIsOnlyForATerminalThatWantsIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	id := s.run("false")
 	s.ends(id, task.Failed)
 	for _, command := range [][]string{{"tasks"}, {"tasks", "show", id}, {"tasks", "events", id}} {
@@ -61,7 +61,7 @@ func TestColourIsOnlyForATerminalThatWantsIt(t *testing.T) {
 func TestHostileTextHarmsNoView(t *testing.T) {
 	t.Parallel()
 	const hostile = "a\x1b[2Jb\x1b]0;title\x07c\u009b\u202e\xff\b\rd\nend"
-	s := newSite(t)
+	s := newWorld(t)
 	s.write("hostile", hostile[:len(hostile)-6]+" tail")
 	ids := []string{
 		s.run("cat hostile; exit 1", "--label", hostile, "--requester", hostile),
@@ -97,7 +97,7 @@ func frame(j *job) string {
 
 func TestWatchIsLiveThroughACrashAndRestoresTheScreen(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	watch, held := s.onTerminal(100, "tasks", "watch"), s.gate()
 	drawn := func(what string) {
 		t.Helper()
@@ -120,7 +120,7 @@ func TestWatchIsLiveThroughACrashAndRestoresTheScreen(t *testing.T) {
 
 func TestWatchIntoAPipePrintsALineForEachEvent(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	watch := s.background("tasks", "watch")
 	watch.shows("Summary")
 	watch.shows(s.run("exit 3")[:8] + " failed ended: exit 3")

@@ -15,8 +15,9 @@ import (
 
 func TestSecretsAndTheEnvironmentStayInTheRunDirectory(t *testing.T) {
 	t.Parallel()
-	const key, plain, password, query = "key-in-the-environment", "an-ordinary-variable", "password-in-the-url", "token-in-the-query"
-	s := newSite(t, notifyToFile)
+	const key, plain = "key-in-the-environment", "an-ordinary-variable"
+	const password, query = "password-in-the-url", "token-in-the-query"
+	s := newWorld(t, notifyToFile)
 	caller, hooks := s.with("DEPLOY_KEY="+key, "ORDINARY="+plain), s.receiver()
 	address := strings.Replace(hooks.url, "://", "://me:"+password+"@", 1) + "/hook?token=" + query
 
@@ -57,7 +58,7 @@ func TestSecretsAndTheEnvironmentStayInTheRunDirectory(t *testing.T) {
 
 func TestEnvironmentIsKeptUntilTheTaskIsPruned(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `retention = "1ms"`, `sweep_every = "1h"`).with("ORDINARY=an-ordinary-variable")
+	s := newWorld(t, "[tasks]", `retention = "1ms"`, `sweep_every = "1h"`).with("ORDINARY=an-ordinary-variable")
 	holders := func() (paths []string) {
 		s.eachFile(s.Root, func(path, content string) {
 			if strings.Contains(content, "an-ordinary-variable") {
@@ -77,7 +78,7 @@ func TestEnvironmentIsKeptUntilTheTaskIsPruned(t *testing.T) {
 
 func TestFilesAreForTheOwnerAlone(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.ends(s.spawn("say hello"), task.Succeeded)
 	s.Run("gateway", "stop")
 	must(t, filepath.Walk(s.Root, func(path string, info fs.FileInfo, err error) error {
@@ -90,7 +91,7 @@ func TestFilesAreForTheOwnerAlone(t *testing.T) {
 
 func TestAgentGetsTheVariablesThatItsConfigPasses(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[acp.keyed]", `command = ["fakeagent"]`, `pass_env = ["MODEL_ACCESS"]`)
+	s := newWorld(t, "[acp.keyed]", `command = ["fakeagent"]`, `pass_env = ["MODEL_ACCESS"]`)
 	must(t, os.WriteFile(filepath.Join(s.Root, "errand.env"), []byte("MODEL_ACCESS=from-the-env-file\n"), 0o600))
 	s.ends(s.Start("spawn", "--acp", "keyed", "sh echo $MODEL_ACCESS > got\nsay done"), task.Succeeded)
 	rig.Same(t, "the agent's variable", s.read("got"), "from-the-env-file\n")
@@ -99,7 +100,7 @@ func TestAgentGetsTheVariablesThatItsConfigPasses(t *testing.T) {
 
 func TestAMaskedCopyIsNeverRunOrPostedTo(t *testing.T) {
 	t.Parallel()
-	s := newSite(t).with("MY_TOKEN=sample-secret-9")
+	s := newWorld(t).with("MY_TOKEN=sample-secret-9")
 	held := s.gate()
 	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		t.Error("the masked address was used")

@@ -18,7 +18,7 @@ import (
 const showLimits = `echo $(nice) $(ulimit -f) $(ulimit -n) $(ulimit -Hn)`
 
 // shell runs a line in which errand is on PATH, and returns its output.
-func (s site) shell(line string) string {
+func (s world) shell(line string) string {
 	s.t.Helper()
 	cmd := s.Command()
 	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", line}
@@ -31,7 +31,7 @@ func (s site) shell(line string) string {
 
 func TestWorkWithNoCallerGetsOnlyTheListedVariables(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `pass_env = ["FOR_ALL", "FROM_FILE"]`,
+	s := newWorld(t, "[tasks]", `pass_env = ["FOR_ALL", "FROM_FILE"]`,
 		"[notify]", `command = ["sh", "-c", "env > ~/notified"]`, `pass_env = ["FOR_NOTICES"]`)
 	must(t, os.WriteFile(filepath.Join(s.Root, "errand.env"), []byte("FROM_FILE=1\nUNNAMED=1\n"), 0o600))
 	starter := s.with("AWS_SECRET_ACCESS_KEY=sample-secret", "TZ=Asia/Tokyo", "FOR_ALL=1", "FOR_NOTICES=1",
@@ -59,7 +59,7 @@ func TestWorkWithNoCallerGetsOnlyTheListedVariables(t *testing.T) {
 
 func TestATaskGetsItsCallersLimitsAndNiceness(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	s.Run("gateway", "start")
 	before := s.Gateway().PID
 	const confined = "ulimit -f 1; ulimit -n 200; ulimit -Sn 100; nice -n 3 "
@@ -82,7 +82,7 @@ func TestATaskGetsItsCallersLimitsAndNiceness(t *testing.T) {
 
 func TestACallerReplacesAGatewayThatIsTooConfinedForIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[tasks]", `pass_env = ["GATEWAYS_OWN"]`)
+	s := newWorld(t, "[tasks]", `pass_env = ["GATEWAYS_OWN"]`)
 	held := s.gate()
 	earlier := s.with("GATEWAYS_OWN=kept").shell("ulimit -f 20000; ulimit -n 500; nice -n 19 errand run -- '" +
 		held.String() + "'")
@@ -108,7 +108,7 @@ func TestACallerReplacesAGatewayThatIsTooConfinedForIt(t *testing.T) {
 
 func TestAServiceIsNotReplacedAndATaskSaysWhatItLacked(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	const confined = "ulimit -f 20000; "
 	if s.shell(confined+"ulimit -f unlimited 2>/dev/null; ulimit -f") == "unlimited" {
 		t.Skip("this user may raise hard limits, so no gateway is too confined")
@@ -132,7 +132,7 @@ func TestRootIsRefusedAnotherUsersStateRoot(t *testing.T) {
 		need.Skip(t, "only root can give a directory away")
 	}
 	const someone = 54321
-	s := newSite(t)
+	s := newWorld(t)
 	must(t, os.Chown(s.Root, someone, someone))
 	for _, command := range []string{"run -- true", "tasks", "gateway start", "gateway run", "cron list"} {
 		s.refused(words(command), "belongs to the user #54321", "sudo -u")

@@ -22,7 +22,7 @@ import (
 )
 
 // submit is run without the cost of a command, for tests that need many tasks.
-func (s site) submit(common api.Common, lines ...string) []string {
+func (s world) submit(common api.Common, lines ...string) []string {
 	s.t.Helper()
 	c := s.Client()
 	var ids []string
@@ -37,7 +37,7 @@ func (s site) submit(common api.Common, lines ...string) []string {
 
 func TestManyEndsAndManyCallersMeetNoLock(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "[gateway]", "max_running = 60")
+	s := newWorld(t, "[gateway]", "max_running = 60")
 	hooks, held := s.receiver(), s.gate()
 	var lines []string
 	for range 50 {
@@ -84,7 +84,7 @@ func TestDamagedLedgerIsKeptAndSparesRunningWork(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
+			s := newWorld(t)
 			held := s.gate()
 			id := s.run(held.String() + "; echo unharmed")
 			shim := s.Shim(id, 1)
@@ -113,7 +113,7 @@ func TestDamagedLedgerIsKeptAndSparesRunningWork(t *testing.T) {
 }
 
 // smallDisk gives the state root a disk of its own, and returns what fills it.
-func (s site) smallDisk() (fill func() (free func())) {
+func (s world) smallDisk() (fill func() (free func())) {
 	s.t.Helper()
 	if err := syscall.Mount("tmpfs", s.Root, "tmpfs", 0, "size=8m,mode=0700"); err != nil {
 		need.Skip(s.t, "cannot mount a tmpfs: "+err.Error())
@@ -133,7 +133,7 @@ func TestFullDiskRefusesNewWorkAndLosesNoResult(t *testing.T) {
 	for name, crash := range map[string]bool{"gateway lives": false, "gateway is killed": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
+			s := newWorld(t)
 			fill := s.smallDisk()
 			hooks, held := s.receiver(), s.gate()
 			id := s.run("echo $$ > pid; "+held.String()+"; seq 50000; echo the end; exit 5", "--webhook", hooks.url)
@@ -159,7 +159,7 @@ func TestFullDiskRefusesNewWorkAndLosesNoResult(t *testing.T) {
 
 func TestIDThatCannotBePrintedGoesToStandardError(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	must(t, err)
 	defer full.Close()
@@ -173,7 +173,7 @@ func TestIDThatCannotBePrintedGoesToStandardError(t *testing.T) {
 func TestEndlessOutputIsBoundedByTheShimAlone(t *testing.T) {
 	t.Parallel()
 	const printed, limit = 300 << 20, 1 << 20
-	s := newSite(t, "[tasks]", `log_limit = "1MiB"`)
+	s := newWorld(t, "[tasks]", `log_limit = "1MiB"`)
 	begin, end := s.gate(), s.gate()
 	id := s.run(fmt.Sprintf("echo oldest; %s; yes 1234567 | head -c %d; echo newest; %s", begin, printed, end))
 	shim := s.Shim(id, 1)
@@ -213,7 +213,7 @@ func numberIn(t *testing.T, text, pattern string) int {
 }
 
 // eachFile visits the regular files below dir, less any that goes meanwhile.
-func (s site) eachFile(dir string, visit func(path, content string)) {
+func (s world) eachFile(dir string, visit func(path, content string)) {
 	s.t.Helper()
 	must(s.t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
@@ -231,7 +231,7 @@ func (s site) eachFile(dir string, visit func(path, content string)) {
 
 func TestLedgerThatAnotherProgramLocksCostsNoResult(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	hooks, held := s.receiver(), s.gate()
 	id := s.run(held.String()+"; exit 6", "--webhook", hooks.url)
 	s.Shim(id, 1)
@@ -253,7 +253,7 @@ func TestLedgerThatAnotherProgramLocksCostsNoResult(t *testing.T) {
 
 func TestSweepOverANewLedgerSparesTheWorkOfTheDeletedOne(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newWorld(t)
 	held := s.gate()
 	id := s.run(held.String() + "; echo unharmed")
 	s.Shim(id, 1)

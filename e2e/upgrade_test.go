@@ -21,7 +21,7 @@ type database struct {
 	t *testing.T
 }
 
-func (s site) database(path string) database {
+func (s world) database(path string) database {
 	s.t.Helper()
 	db, err := sql.Open("sqlite", "file:"+path+"?_pragma=busy_timeout(30000)")
 	must(s.t, err)
@@ -43,7 +43,7 @@ func (db database) value(query string, args ...any) (value string) {
 }
 
 // rewindLedger puts the ledger's rows in a file that has had only its first migrations.
-func (s site) rewindLedger(version int) {
+func (s world) rewindLedger(version int) {
 	s.t.Helper()
 	path := s.ledgerPath() + ".older"
 	must(s.t, os.WriteFile(path, nil, 0o600))
@@ -72,7 +72,7 @@ func (s site) rewindLedger(version int) {
 func TestUpgradeKeepsJobsNoticesAndRunningWork(t *testing.T) {
 	t.Parallel()
 	const firstWithJobs = 4
-	s := newSite(t)
+	s := newWorld(t)
 	hooks, held := s.receiver(), s.gate()
 	for i := range 12 {
 		s.Run("cron", "add", "--name", fmt.Sprint("job ", i), "--every", "1d", "--command", "echo it runs")

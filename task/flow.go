@@ -48,7 +48,7 @@ func (f Flow) Finished() bool {
 	return f.Status.Terminal() || f.Status == FlowBlocked && f.EndedAt != 0
 }
 
-// SyncMode says who moves a flow.
+// SyncMode says whether a controller changes a flow's status, or the flow mirrors one task.
 type SyncMode string
 
 // The modes.

@@ -21,7 +21,7 @@ type Job struct {
 	State    JobState `json:"state"`
 }
 
-// JobSpec is what whoever adds a job says about it.
+// JobSpec holds the settings of a job, as opposed to its state.
 type JobSpec struct {
 	Name        string `json:"name,omitempty"`
 	DisplayName string `json:"displayName,omitempty"`
@@ -171,12 +171,12 @@ const (
 	DeliverNone     DeliveryMode = "none"
 )
 
-// ChannelLast announces where the job's session last heard from, or else where the
-// config's [notify] says.
+// ChannelLast announces where the job's session last had a message from, or else where the config's [notify]
+// says.
 const ChannelLast = "last"
 
-// FailureAlert says who hears that a job has begun to fail, and that it has recovered.
-// Without a channel, that is whoever gets its results.
+// FailureAlert says who is told that a job has begun to fail, and that it has recovered. Without a channel, that
+// is whoever gets its results.
 type FailureAlert struct {
 	Disabled bool `json:"disabled,omitempty"`
 	// After is how many failures in a row cause the alert. The default is 1.
@@ -215,7 +215,7 @@ func OverlapPolicies() []OverlapPolicy {
 // MaxWaitingRuns bounds a job's active runs, and so its catching up.
 const MaxWaitingRuns = 100
 
-// JobState is what a job's runs have left on it. It outlasts their tasks.
+// JobState sums up a job's runs so far. It is kept after their tasks are pruned.
 type JobState struct {
 	// NextRunAt allows for any backoff. RunningAt is when the oldest active run was made.
 	NextRunAt Time `json:"nextRunAtMs,omitempty"`

@@ -22,7 +22,7 @@ type RunDetail struct {
 	// Count and Through are set on one record of many skipped runs, from DueAt on.
 	Count   int  `json:"skippedCount,omitempty"`
 	Through Time `json:"skippedThroughMs,omitempty"`
-	// Missed marks a skip that the job's owner must hear of, unlike one while the job backs off.
+	// Missed marks a skip that the job's owner must be told of, unlike one while the job backs off.
 	Missed bool `json:"missed,omitempty"`
 	// Broken marks the failure that stands for a job whose stored schedule cannot be used.
 	Broken bool `json:"broken,omitempty"`
@@ -30,7 +30,7 @@ type RunDetail struct {
 	Payload PayloadKind `json:"payloadKind,omitempty"`
 	// HasAgentSteps is set for a flow that gives work to an agent.
 	HasAgentSteps bool `json:"hasAgentSteps,omitempty"`
-	// Deliver is set if the result is to be sent, and SessionKey if a session hears of it.
+	// Deliver is set if the result is to be sent, and SessionKey if a session is told of it.
 	Deliver    bool   `json:"deliver,omitempty"`
 	BestEffort bool   `json:"bestEffort,omitempty"`
 	SessionKey string `json:"sessionKey,omitempty"`

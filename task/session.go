@@ -8,7 +8,7 @@ type Session struct {
 	Kind      SessionKind `json:"kind"`
 	CreatedAt Time        `json:"createdAt"`
 	UpdatedAt Time        `json:"updatedAt"`
-	// LastRoute is the chat that the session last heard from.
+	// LastRoute is the chat that the session last had a message from.
 	LastRoute *Route `json:"lastRoute,omitempty"`
 	// LastSeq numbers the newest message of its transcript.
 	LastSeq int64 `json:"lastSeq"`
@@ -36,7 +36,7 @@ const (
 // Route is a place where an answer can be posted.
 type Route struct {
 	Origin
-	// Group is set if others than the one who asked read along.
+	// Group is set if people besides the requester can read it.
 	Group bool `json:"group,omitempty"`
 }
 
@@ -73,7 +73,7 @@ const (
 	RoleTask      Role = "task"   // a task's outcome, as a system event
 	RoleSystem    Role = "system" // any other system event
 	RoleHeartbeat Role = "heartbeat"
-	RoleNotice    Role = "notice" // words for whoever reads along, such as why a turn failed
+	RoleNotice    Role = "notice" // a line for the people in the conversation, such as why a turn failed
 )
 
 // ToolCall is an agent's use of a tool.

@@ -126,8 +126,7 @@ func (t Task) Result() string {
 	return *t.Summary
 }
 
-// IsOn reports whether it is a node's place to answer for the task. Outside a fleet, tasks
-// and gateways have no node.
+// IsOn reports whether a node is responsible for the task. Outside a fleet, tasks and gateways have no node.
 func (t Task) IsOn(node string) bool { return t.Node == "" || t.Node == node }
 
 // LastActive returns the latest time at which the task is known to have moved.

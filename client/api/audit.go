@@ -118,7 +118,7 @@ type Status struct {
 	AbsentNodes []task.Node `json:"absentNodes,omitempty"`
 	// Cron is nil if there are no jobs.
 	Cron *CronStatus `json:"cron,omitempty"`
-	// NeedsPerson says, a line for each kind, what will not mend itself. It is empty if all is well.
+	// NeedsPerson says, a line for each kind, what a person must deal with. It is empty if all is well.
 	NeedsPerson []string `json:"needsPerson"`
 }
 

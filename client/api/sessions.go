@@ -40,7 +40,7 @@ type TranscriptQuery struct {
 type Transcript struct {
 	task.Session
 	Messages []task.Message `json:"messages"`
-	// Queued is what the session has yet to hear.
+	// Queued are the messages that wait for the session's next turn.
 	Queued []task.Message `json:"queued"`
 }
 
@@ -52,7 +52,7 @@ type Say struct {
 	Text      string `json:"text"`
 }
 
-// Said is the answer to a Say or a SystemEvent, which is stored by then.
+// Said is the answer to a Say or a SystemEvent. It is sent once the message is stored.
 type Said struct {
 	SessionKey string `json:"sessionKey"`
 	// Reply is set if the text was a command such as /tasks. An agent's reply comes

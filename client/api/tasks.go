@@ -2,7 +2,7 @@ package api
 
 import "github.com/errand-run/errand/task"
 
-// Common is what every way of making a task can say about it.
+// Common has the fields that every request which makes a task shares.
 type Common struct {
 	// TaskID, a UUID, lets a caller repeat a request that got no answer without
 	// making a second task. The client package sets it.
@@ -104,8 +104,8 @@ type Cancel struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Cancelling is the answer to a Cancel, which is stored by then. The work may
-// take some seconds more to stop.
+// Cancelling is the answer to a Cancel, sent once the cancel is stored. The work may take some seconds more to
+// stop.
 type Cancelling struct {
 	Task task.Task `json:"task"`
 	// Descendants are the active tasks that it started, directly or not.
@@ -120,7 +120,7 @@ type CancelMany struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// CancelResults is the answer to a CancelMany, which is stored by then.
+// CancelResults is the answer to a CancelMany, sent once the cancels are stored.
 type CancelResults struct {
 	// Results has one entry for each id, in their order.
 	Results []CancelResult `json:"results"`

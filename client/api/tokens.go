@@ -12,7 +12,7 @@ const (
 	ScopeAdmin  Scope = "admin"  // everything, and so to run any command
 )
 
-// Scopes lists every scope.
+// Scopes lists every scope. What each allows is in internal/service/scopes.go.
 func Scopes() []Scope { return []Scope{ScopeRead, ScopeReport, ScopeAdmin} }
 
 // Token is the record of a token. The token itself is not kept.
@@ -41,7 +41,7 @@ type CreateToken struct {
 // PostToDefault stands for the destination under [notify] in the config.
 const PostToDefault = "default"
 
-// NewToken is a token's record, with the one sight of the token that there is.
+// NewToken is a token's record, with the token itself, which is never shown again.
 type NewToken struct {
 	Token
 	Secret string `json:"token"`

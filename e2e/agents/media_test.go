@@ -12,9 +12,9 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// studio is an agent that makes a call for each line it is sent, given as a tool's
+// mediaAgent is an agent that makes a call for each line it is sent, given as a tool's
 // name and its arguments, and attaches the files that it hears of.
-func studio(t *testing.T, imageModel, settings string) (world, *fakemedia.Server) {
+func mediaAgent(t *testing.T, imageModel, settings string) (world, *fakemedia.Server) {
 	provider := fakemedia.New(t)
 	w := start(t, fmt.Sprintf(`image_model = %q
 video_model = "fal/fal-ai/veo3"
@@ -44,14 +44,14 @@ api_key_env = "MEDIA_KEY"
 func isMedia(t task.Task) bool { return t.Runner == task.RunnerMedia }
 
 func TestAnImageToStartFromIsRefusedAndNotIgnored(t *testing.T) {
-	w, provider := studio(t, "openai/gpt-image-1", "")
+	w, provider := mediaAgent(t, "openai/gpt-image-1", "")
 	rig.Has(t, w.Run("agent", "-m", `image_generate {"prompt": "make it blue", "image": "plum.png"}`),
 		"from a prompt alone")
 	rig.Same(t, "requests to the provider", len(provider.Jobs()), 0)
 }
 
 func TestEachKindOfMediaIsATaskThatWakesItsSession(t *testing.T) {
-	w, _ := studio(t, "openai/gpt-image-1", "")
+	w, _ := mediaAgent(t, "openai/gpt-image-1", "")
 	for kind, line := range map[string]string{
 		"image_generation": `image_generate {"prompt": "a plum", "count": 2, "filename": "../../plum"}`,
 		"video_generation": `video_generate {"prompt": "a falling plum"}`,
@@ -72,7 +72,7 @@ func TestEachKindOfMediaIsATaskThatWakesItsSession(t *testing.T) {
 }
 
 func TestAMediaJobIsPaidForOnce(t *testing.T) {
-	w, provider := studio(t, "fal/fal-ai/flux/schnell", "")
+	w, provider := mediaAgent(t, "fal/fal-ai/flux/schnell", "")
 	provider.Hold()
 	const plum = `image_generate {"prompt": "a plum"}`
 	rig.Has(t, w.Run("agent", "-m", `image_generate {"action": "status"}`), `"active":false`)
@@ -98,7 +98,7 @@ func TestAMediaJobIsPaidForOnce(t *testing.T) {
 }
 
 func TestARequestThatACrashLeftInDoubtIsNotSentAgain(t *testing.T) {
-	w, provider := studio(t, "openai/gpt-image-1", "")
+	w, provider := mediaAgent(t, "openai/gpt-image-1", "")
 	provider.Hold()
 	w.Run("agent", "-m", `image_generate {"prompt": "a plum"}`)
 	rig.Eventually(t, "the request has arrived", func() bool { return provider.Submits() == 1 })
@@ -110,7 +110,7 @@ func TestARequestThatACrashLeftInDoubtIsNotSentAgain(t *testing.T) {
 }
 
 func TestMediaHasASizeLimitAndIsPrunedWithItsTask(t *testing.T) {
-	w, provider := studio(t, "fal/fal-ai/flux/schnell",
+	w, provider := mediaAgent(t, "fal/fal-ai/flux/schnell",
 		"[tasks]\nmedia_limit = '4KiB'\nretention = '1ms'\nsweep_every = '1h'\n")
 	provider.Hold()
 	for i, size := range []int{5000, 4000} {

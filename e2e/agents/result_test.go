@@ -48,7 +48,7 @@ func TestAnAnswerOutlastsWhatComesWhileItIsWritten(t *testing.T) {
 	rig.Same(t, "after a follow-up", w.Wait(string(w.labelled("worker").ID)).Result(), "answer 0\n\nanswer 1")
 }
 
-func TestATaskThatHasYieldedHearsOfAChildThatAnotherTurnCancelled(t *testing.T) {
+func TestATaskThatHasYieldedIsToldOfAChildThatAnotherTurnCancelled(t *testing.T) {
 	never := newGate()
 	w := start(t, "", func(r request) reply {
 		news := r.News()

@@ -216,20 +216,20 @@ func TestASubagentIsCheckedAndRetried(t *testing.T) {
 	rig.Has(t, w.Wait(w.Start("spawn", "--check", "exit 3", "fix it")).Error, "the check failed", "3")
 }
 
-// chatter is an errand chat whose input stays open.
-type chatter struct {
+// chatProcess is an errand chat whose input stays open.
+type chatProcess struct {
 	t   *testing.T
 	in  io.WriteCloser
 	out atomic.Pointer[string]
 }
 
-func (c *chatter) Write(p []byte) (int, error) {
+func (c *chatProcess) Write(p []byte) (int, error) {
 	c.out.Store(new(*c.out.Load() + string(p)))
 	return len(p), nil
 }
 
-func (w world) chat(t *testing.T) (c *chatter, leave func() string) {
-	c = &chatter{t: t}
+func (w world) chat(t *testing.T) (c *chatProcess, leave func() string) {
+	c = &chatProcess{t: t}
 	c.out.Store(new(""))
 	cmd := w.Command("chat")
 	cmd.Stdout, cmd.Stderr = c, c
@@ -246,9 +246,9 @@ func (w world) chat(t *testing.T) (c *chatter, leave func() string) {
 	}
 }
 
-func (c *chatter) types(line string) { fmt.Fprintln(c.in, line) }
+func (c *chatProcess) types(line string) { fmt.Fprintln(c.in, line) }
 
-func (c *chatter) sees(text string) {
+func (c *chatProcess) sees(text string) {
 	c.t.Helper()
 	rig.Eventually(c.t, "the chat shows "+text, func() bool { return strings.Contains(*c.out.Load(), text) })
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-func TestASystemEventWaitsDurablyAndIsHeardOnce(t *testing.T) {
+func TestASystemEventWaitsDurablyAndArrivesOnce(t *testing.T) {
 	slow := newGate()
 	w := start(t, "", slow.then(say("noted")))
 	w.Run("system", "event", "--text", "the disk is filling")

@@ -23,8 +23,8 @@ import (
 
 var shortID = regexp.MustCompile(`[0-9a-f]{8}`)
 
-// weather decides what goes wrong with each request.
-type weather struct {
+// faultInjector decides what goes wrong with each request.
+type faultInjector struct {
 	outage atomic.Bool
 
 	mu     sync.Mutex
@@ -36,7 +36,7 @@ type weather struct {
 	refusedInOutage   int
 }
 
-func (w *weather) decide(try fakechat.Try) (f fakechat.Fault) {
+func (w *faultInjector) decide(try fakechat.Try) (f fakechat.Fault) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := shortID.FindString(try.Raw)
@@ -64,7 +64,7 @@ type destination struct {
 
 func TestAThousandResultsArriveThroughFaultsAndKills(t *testing.T) {
 	const tasks, places, rounds = 1000, 50, 4
-	sky := &weather{
+	sky := &faultInjector{
 		random:     rand.New(rand.NewPCG(1, 2)),
 		faults:     map[fakechat.FaultKind]int{},
 		tries:      map[string]int{},

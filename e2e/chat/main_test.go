@@ -94,7 +94,7 @@ func account(r *rig.Rig, f fakechat.Fake, name string, allowed ...person) string
 	return text + "allow_from = " + string(list) + "\n"
 }
 
-// world is an installation with one bot, which hears ann and bob.
+// world is an installation with one bot, which accepts messages from ann and bob.
 type world struct {
 	*rig.Rig
 	fake     fakechat.Fake
@@ -188,8 +188,8 @@ func (w *world) find(a chat.Address, text string) (found message) {
 	return found
 }
 
-// all returns all that a conversation has been owed so far. A command's answer goes
-// through the same outbox, so nothing that was due can come after it.
+// all returns every message that was queued for a conversation so far. A command's answer goes through the same
+// outbox, so nothing that was due can come after it.
 func (w *world) all(a chat.Address) []message {
 	w.T.Helper()
 	writer := w.ann

@@ -80,7 +80,7 @@ func TestACommandThatIsSentAgainDoesNothingMore(t *testing.T) {
 	rig.Has(t, other.Reply, "/help: this list")
 }
 
-func TestWhatSlackGaveUpOnIsHeardOnceAndInOrder(t *testing.T) {
+func TestWhatSlackGaveUpOnArrivesOnceAndInOrder(t *testing.T) {
 	w := on(t, "slack")
 	w.start(nil, "")
 	w.ask(w.ann, w.ann.dm, "/cancel before")

@@ -84,7 +84,7 @@ func TestEachPathUnderEachPolicy(t *testing.T) {
 	}
 }
 
-func TestAGroupHearsTheAgentOrElseAPlainNotice(t *testing.T) {
+func TestAGroupGetsTheAgentOrElseAPlainNotice(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		onEvent  reply

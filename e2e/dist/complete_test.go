@@ -72,7 +72,8 @@ func TestCompletionOffersWhatACommandTakesAndStartsNothing(t *testing.T) {
 	}
 
 	must(t, os.WriteFile(filepath.Join(r.Root, "errand.toml"), []byte("not toml"), 0o600))
-	if words := offers(r, "tasks show "); words != nil {
-		t.Errorf("with a broken config, it offers %q", words)
+	offered := offers(r, "tasks show ")
+	if offered != nil {
+		t.Errorf("with a broken config, it offers %q", offered)
 	}
 }

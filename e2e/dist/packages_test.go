@@ -104,7 +104,8 @@ import (
 
 func main() {
 	c, ctx := client.New(os.Args[1], os.Args[2]), context.Background()
-	t, err := c.Submit(ctx, api.Submit{Request: task.Request{Command: []task.OSString{"echo", "from outside"}, Dir: "/"}})
+	request := task.Request{Command: []task.OSString{"echo", "from outside"}, Dir: "/"}
+	t, err := c.Submit(ctx, api.Submit{Request: request})
 	if err == nil {
 		t, err = c.Wait(ctx, string(t.ID))
 	}

@@ -117,7 +117,8 @@ func TestOnlyNamedVariablesTravelAndTheDatabaseCannotReadThem(t *testing.T) {
 	a.Env = append(a.Env, "API_TOKEN="+token, "MODE=from-the-caller", "KEPT=at-home")
 
 	// The secret is printed in two halves, as a slow writer would.
-	const show = `echo "$WHERE $MODE $GIVEN [$KEPT]" > seen; echo "$API_TOKEN $0" >> seen; printf %.9s $0; sleep 0.3; echo 56789abcdef`
+	const show = `echo "$WHERE $MODE $GIVEN [$KEPT]" > seen; echo "$API_TOKEN $0" >> seen; ` +
+		`printf %.9s $0; sleep 0.3; echo 56789abcdef`
 	id := a.Start("run", "--on", "b", "--env", "MODE,API_TOKEN", "--env", "GIVEN=a,b", "--webhook", hooks.url+hookPath,
 		"--", "sh", "-c", show, token)
 	n := hooks.await(t, id)

@@ -45,9 +45,10 @@ func TestCodexStartsACommandAndExitsAndANewClientReadsTheResult(t *testing.T) {
 		t.Fatalf("after codex has gone, its command is %+v", got)
 	}
 	release(t, r)
-	if got := s.call("wait_tasks", args{"taskIds": []string{started.TaskID}}).Tasks[0]; got.Status != task.Succeeded ||
-		got.Result != "released" {
-		t.Errorf("got %+v", got)
+	waited := s.call("wait_tasks", args{"taskIds": []string{started.TaskID}}).Tasks[0]
+	if waited.Status != task.Succeeded ||
+		waited.Result != "released" {
+		t.Errorf("got %+v", waited)
 	}
 }
 

@@ -69,20 +69,23 @@ func TestACommandIsRunWaitedForListedAndCancelled(t *testing.T) {
 			t.Errorf("got %+v", failed)
 		}
 		both := []string{first[:8], failed.TaskID}
-		if got := s.call("wait_tasks", args{"taskIds": both, "waitSeconds": 1}); got.Done ||
-			!got.Tasks[0].Status.Active() {
-			t.Errorf("a wait that ran out gave %+v", got)
+		ranOut := s.call("wait_tasks", args{"taskIds": both, "waitSeconds": 1})
+		if ranOut.Done ||
+			!ranOut.Tasks[0].Status.Active() {
+			t.Errorf("a wait that ran out gave %+v", ranOut)
 		}
-		if got := s.call("wait_tasks", args{"taskIds": both, "any": true}); !got.Done {
-			t.Errorf("a wait for any gave %+v", got)
+		either := s.call("wait_tasks", args{"taskIds": both, "any": true})
+		if !either.Done {
+			t.Errorf("a wait for any gave %+v", either)
 		}
 		progress, finish := s.waiting(both...)
 		if !strings.HasPrefix(progress, "1 of 2 have ended. Task "+first[:8]) {
 			t.Errorf("the progress was %q", progress)
 		}
 		release(t, r)
-		if got, refusal := finish(); !got.Done || got.Tasks[0].Result != "released" {
-			t.Errorf("got %+v %s", got, refusal)
+		finished, refusal := finish()
+		if !finished.Done || finished.Tasks[0].Result != "released" {
+			t.Errorf("got %+v %s", finished, refusal)
 		}
 
 		page := s.call("list_tasks", args{"limit": 1})
@@ -90,14 +93,16 @@ func TestACommandIsRunWaitedForListedAndCancelled(t *testing.T) {
 		if page.Tasks[0].TaskID != failed.TaskID || next.Tasks[0].TaskID != first {
 			t.Errorf("the pages were %+v and %+v", page, next)
 		}
-		if got := s.call("list_tasks", args{"status": "failed"}); len(got.Tasks) != 1 {
-			t.Errorf("the failed tasks were %+v", got)
+		failures := s.call("list_tasks", args{"status": "failed"})
+		if len(failures.Tasks) != 1 {
+			t.Errorf("the failed tasks were %+v", failures)
 		}
 
 		long := s.call("run_command", args{"command": "sleep 600"}).TaskID
-		if got := s.call("cancel_task", args{"taskId": long, "reason": "not needed"}); got.Status != task.Cancelled ||
+		cancelled := s.call("cancel_task", args{"taskId": long, "reason": "not needed"})
+		if cancelled.Status != task.Cancelled ||
 			r.Show(long).Error != "not needed" {
-			t.Errorf("the cancel gave %+v", got)
+			t.Errorf("the cancel gave %+v", cancelled)
 		}
 		for command, want := range map[string]task.Status{
 			"true;true": task.Succeeded,
@@ -127,9 +132,10 @@ func TestAnswersAreBoundedAndPagesJoinUp(t *testing.T) {
 			t.Errorf("the last line was %+v", got)
 		}
 		whole := r.Run("tasks", "logs", noisy.TaskID)
-		if got := s.call("get_logs", args{"taskId": noisy.TaskID, "tail": 9000}); !got.Cut || len(got.Text) > 16<<10 ||
-			!strings.HasSuffix(whole, got.Text) {
-			t.Errorf("a long tail gave %d bytes, cut %v", len(got.Text), got.Cut)
+		longTail := s.call("get_logs", args{"taskId": noisy.TaskID, "tail": 9000})
+		if !longTail.Cut || len(longTail.Text) > 16<<10 ||
+			!strings.HasSuffix(whole, longTail.Text) {
+			t.Errorf("a long tail gave %d bytes, cut %v", len(longTail.Text), longTail.Cut)
 		}
 		var joined string
 		page := answer{More: true}
@@ -143,8 +149,9 @@ func TestAnswersAreBoundedAndPagesJoinUp(t *testing.T) {
 		if joined != whole {
 			t.Errorf("the pages have %d bytes, and differ from the log of %d", len(joined), len(whole))
 		}
-		if got := s.call("get_logs", args{"taskId": noisy.TaskID, "cursor": page.NextCursor}); got.Text != "" {
-			t.Errorf("after the end came %q", got.Text)
+		afterEnd := s.call("get_logs", args{"taskId": noisy.TaskID, "cursor": page.NextCursor})
+		if afterEnd.Text != "" {
+			t.Errorf("after the end came %q", afterEnd.Text)
 		}
 
 		wordy := s.call("spawn_agent", args{
@@ -198,14 +205,16 @@ func TestOnlyAPersonApproves(t *testing.T) {
 		if !strings.Contains(got.Approval, "errand tasks approve "+id[:8]) {
 			t.Errorf("got %+v", got)
 		}
-		if got := s.call("run_command",
-			args{"command": "errand tasks approve " + id, "waitSeconds": 60}); !strings.Contains(got.Output,
+		selfApproval := s.call("run_command",
+			args{"command": "errand tasks approve " + id, "waitSeconds": 60})
+		if !strings.Contains(selfApproval.Output,
 			"a person must answer") {
-			t.Errorf("approving through a command gave %+v", got)
+			t.Errorf("approving through a command gave %+v", selfApproval)
 		}
 		r.Run("tasks", "approve", id)
-		if got := s.call("wait_tasks", args{"taskIds": []string{id}}); got.Tasks[0].Status != task.Succeeded {
-			t.Errorf("got %+v", got)
+		approved := s.call("wait_tasks", args{"taskIds": []string{id}})
+		if approved.Tasks[0].Status != task.Succeeded {
+			t.Errorf("got %+v", approved)
 		}
 	})
 }
@@ -218,9 +227,10 @@ func TestAFlowShowsItsStepsAndWaitsForAPerson(t *testing.T) {
 		})
 		question := flow.Steps[0].TaskID
 		r.Until(question, "the flow asks", func(t task.Task) bool { return t.ApprovalID != "" })
-		if got := s.call("get_task", args{"taskId": flow.TaskID}); got.Steps[0].Approval == "" ||
-			got.Steps[1].State != "pending" {
-			t.Errorf("got %+v", got)
+		asking := s.call("get_task", args{"taskId": flow.TaskID})
+		if asking.Steps[0].Approval == "" ||
+			asking.Steps[1].State != "pending" {
+			t.Errorf("got %+v", asking)
 		}
 		r.Run("tasks", "approve", question)
 		s.call("wait_tasks", args{"taskIds": []string{flow.TaskID}})

@@ -48,7 +48,8 @@ func TestAPatchIsMergedIntoItsJob(t *testing.T) {
 	w := start(t, "")
 	s := w.connect(w.token)
 	job := s.ok("cron.add", `{"name":"n","description":"d","schedule":{"kind":"at","at":"2099-01-01T00:00:00Z"},
-		"payload":{"kind":"agentTurn","message":"hi","timeoutSeconds":5},"delivery":{"mode":"webhook","to":"http://127.0.0.1/hook"}}`)
+		"payload":{"kind":"agentTurn","message":"hi","timeoutSeconds":5},
+		"delivery":{"mode":"webhook","to":"http://127.0.0.1/hook"}}`)
 	id := job.at("id")
 	for _, step := range [][]string{
 		{

@@ -82,9 +82,10 @@ func (v value) at(path string) value {
 			v.v = node[step]
 		case []any:
 			i, err := strconv.Atoi(step)
+			v.v = nil
 			if step == "#" {
 				v.v = len(node)
-			} else if v.v = nil; err == nil && i < len(node) {
+			} else if err == nil && i < len(node) {
 				v.v = node[i]
 			}
 		default:

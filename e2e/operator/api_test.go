@@ -50,7 +50,10 @@ func TestAPI_EveryRouteButHealthzNeedsTheToken(t *testing.T) {
 		} {
 			if route != "GET /healthz" {
 				c.refused(http.StatusUnauthorized, route, `{"command":["true"]}`, "Authorization", wrong)
-			} else if status, answer := c.do(route, "", "Authorization", wrong); status != http.StatusOK ||
+				continue
+			}
+			status, answer := c.do(route, "", "Authorization", wrong)
+			if status != http.StatusOK ||
 				strings.TrimSpace(answer) != `{"ok":true}` {
 				t.Errorf("/healthz: %d %s", status, answer)
 			}

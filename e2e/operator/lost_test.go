@@ -52,12 +52,14 @@ func TestLost_AKilledShim(t *testing.T) {
 	check(waiter.Start())
 	rig.Kill(t, r.Shim(id, 1))
 
-	if got := r.Wait(next); got.Status != task.Succeeded {
-		t.Errorf("the task that needed the slot is %s", got.Status)
+	follower := r.Wait(next)
+	if follower.Status != task.Succeeded {
+		t.Errorf("the task that needed the slot is %s", follower.Status)
 	}
 	rig.Eventually(t, "the strays are ended", func() bool { return !stray.Alive() && !child.Alive() })
-	if got := r.Show(id); got.Status != task.Running || got.GoneSince == 0 {
-		t.Errorf("within the grace period: %+v", got)
+	inGrace := r.Show(id)
+	if inGrace.Status != task.Running || inGrace.GoneSince == 0 {
+		t.Errorf("within the grace period: %+v", inGrace)
 	}
 	wantText(t, r.Run("tasks", "list"), "its runner is gone")
 
@@ -138,8 +140,9 @@ func TestLost_AReboot(t *testing.T) {
 	if got.Status != task.Lost || strings.Contains(line(r, "child"), "\n") {
 		t.Errorf("task = %+v", got)
 	}
-	if got := r.Wait(queued); got.Status != task.Succeeded || !untouched() {
-		t.Errorf("the queued task is %s; the decoy is untouched: %v", got.Status, untouched())
+	started := r.Wait(queued)
+	if started.Status != task.Succeeded || !untouched() {
+		t.Errorf("the queued task is %s; the decoy is untouched: %v", started.Status, untouched())
 	}
 }
 
@@ -179,12 +182,14 @@ func TestLost_WithNoGatewayOnlyMaintenanceGivesUp(t *testing.T) {
 	if got.Status != task.Running {
 		t.Errorf("a look made the task %s", got.Status)
 	}
-	if m := ask[api.Maintenance](later, "tasks", "maintenance", "--apply"); m.Work.Tasks.Reconciled != 1 ||
+	applied := ask[api.Maintenance](later, "tasks", "maintenance", "--apply")
+	if applied.Work.Tasks.Reconciled != 1 ||
 		child.Alive() {
-		t.Errorf("changes = %+v; the stray is alive: %v", m.Changes, child.Alive())
+		t.Errorf("changes = %+v; the stray is alive: %v", applied.Changes, child.Alive())
 	}
-	if got := r.Show(id); got.Status != task.Lost || r.Gateway().Running {
-		t.Errorf("task = %+v", got)
+	swept := r.Show(id)
+	if swept.Status != task.Lost || r.Gateway().Running {
+		t.Errorf("task = %+v", swept)
 	}
 }
 
@@ -239,8 +244,9 @@ func TestLost_NeverForAFrozenShimOrGateway(t *testing.T) {
 	check(shim.Signal(syscall.SIGCONT))
 	rig.Eventually(t, "the shim has ended", func() bool { return !shim.Alive() })
 	check(gateway.Signal(syscall.SIGCONT))
-	if got := r.Wait(id); got.Status != task.Succeeded || len(events(r, id, task.EventRunnerGone)) != 0 {
-		t.Errorf("task = %+v", got)
+	resumed := r.Wait(id)
+	if resumed.Status != task.Succeeded || len(events(r, id, task.EventRunnerGone)) != 0 {
+		t.Errorf("task = %+v", resumed)
 	}
 }
 

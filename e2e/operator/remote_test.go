@@ -52,10 +52,11 @@ func TestRemote_LearnsOfACancelAtItsNextReport(t *testing.T) {
 	if got.Status != task.Running || got.CancelRequestedAt == 0 || len(got.Progress) > 1024 {
 		t.Errorf("after the cancel: %+v", got)
 	}
-	if got := must(c.End(ctx, id,
-		api.End{Status: task.Succeeded, Summary: "40 pages"})); got.Status != task.Cancelled ||
-		got.Error != "wrong site" {
-		t.Errorf("after its end: %+v", got)
+	ended := must(c.End(ctx, id,
+		api.End{Status: task.Succeeded, Summary: "40 pages"}))
+	if ended.Status != task.Cancelled ||
+		ended.Error != "wrong site" {
+		t.Errorf("after its end: %+v", ended)
 	}
 	wantText(t, events(r, id, task.EventLateResult)[0].Message, "succeeded: 40 pages")
 }
@@ -103,8 +104,9 @@ func TestRemote_GetsAFreshLeaseFromEachGateway(t *testing.T) {
 		t.Errorf("the silent task is %s", got.Status)
 	}
 	must(c.Maintenance(ctx, true))
-	if got := must(c.End(ctx, patient, api.End{Status: task.Succeeded})); got.Status != task.Succeeded {
-		t.Errorf("the other is %s", got.Status)
+	other := must(c.End(ctx, patient, api.End{Status: task.Succeeded}))
+	if other.Status != task.Succeeded {
+		t.Errorf("the other is %s", other.Status)
 	}
 }
 

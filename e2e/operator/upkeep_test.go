@@ -163,7 +163,7 @@ func TestMaintenance_AppliesExactlyWhatItPreviewed(t *testing.T) {
 	}
 }
 
-func TestMaintenance_PrunesFilesAndSparesWhatIsActiveOrOwed(t *testing.T) {
+func TestMaintenance_PrunesFilesAndSparesWhatIsActiveOrUndelivered(t *testing.T) {
 	t.Parallel()
 	r, rc := rig.New(t), newReceiver(t)
 	rc.answerWith(http.StatusServiceUnavailable)

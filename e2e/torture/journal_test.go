@@ -9,9 +9,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// entry is a line of the journal. The work, the users, the receivers, the model and the
-// tormentor all append to that one file, so its order is the order of events. errand
-// never sees it.
+// entry is a line of the journal. The work, the users, the receivers, the model and the fault injector all
+// append to that one file, so its order is the order of events. errand never sees it.
 type entry struct {
 	What what `json:"what"`
 	// Name is that of a piece of work: "w12", "w12.a" for a flow's step, or a cron run's task id.
@@ -59,7 +58,7 @@ echo pid-$$
 exit $3
 `
 
-func (s *site) note(e entry) {
+func (s *world) note(e entry) {
 	line, err := json.Marshal(e)
 	if err == nil {
 		_, err = s.journal.Write(append(line, '\n'))
@@ -70,13 +69,13 @@ func (s *site) note(e entry) {
 // evidence is all that the checker has.
 type evidence struct {
 	journal []entry
-	// ledger is what errand says in the end. It is on trial, and proves nothing.
+	// ledger is what errand says in the end. It is what is being checked, so it is no proof.
 	ledger []task.Task
 	// processes are the command lines of those that still run, besides the gateway.
 	processes []string
 }
 
-func (s *site) readJournal() (journal []entry) {
+func (s *world) readJournal() (journal []entry) {
 	f, err := os.Open(s.journal.Name())
 	must(s.T, err)
 	defer f.Close()
@@ -88,7 +87,7 @@ func (s *site) readJournal() (journal []entry) {
 	return journal
 }
 
-func (s *site) gather() evidence {
+func (s *world) gather() evidence {
 	return evidence{
 		journal:   slices.Concat(s.readJournal(), s.noticesInWords()),
 		ledger:    s.Tasks(),
@@ -97,7 +96,7 @@ func (s *site) gather() evidence {
 }
 
 // keepIfFailed copies the evidence to a directory that outlives the test.
-func (s *site) keepIfFailed() {
+func (s *world) keepIfFailed() {
 	if !s.T.Failed() {
 		return
 	}

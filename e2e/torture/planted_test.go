@@ -12,10 +12,10 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// calmSite has a gateway, and no tormentor.
-func calmSite(t *testing.T) (*site, context.Context) {
+// faultlessWorld has a gateway, and no fault injector.
+func faultlessWorld(t *testing.T) (*world, context.Context) {
 	t.Parallel()
-	s := newSite(rig.New(t))
+	s := newWorld(rig.New(t))
 	s.Endpoint()
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	t.Cleanup(cancel)
@@ -23,16 +23,16 @@ func calmSite(t *testing.T) (*site, context.Context) {
 }
 
 // runClean runs a command, and sees that the checker has nothing against it.
-func (s *site) runClean(ctx context.Context) (id string) {
+func (s *world) runClean(ctx context.Context) (id string) {
 	s.use(ctx, plan{Kind: command})
 	s.settle(ctx)
 	found := s.gather()
-	convicts(s.T, found)
+	wantViolations(s.T, found)
 	return string(found.ledger[0].ID)
 }
 
-// convicts fails the test unless the checker finds just these rules broken.
-func convicts(t testing.TB, e evidence, want ...rule) {
+// wantViolations fails the test unless the checker finds just these rules broken.
+func wantViolations(t testing.TB, e evidence, want ...rule) {
 	t.Helper()
 	var broken []rule
 	violations := judge(e)
@@ -46,7 +46,7 @@ func convicts(t testing.TB, e evidence, want ...rule) {
 }
 
 // tamper changes the ledger behind errand's back.
-func (s *site) tamper(statement string) {
+func (s *world) tamper(statement string) {
 	db := s.openLedger()
 	defer db.Close()
 	_, err := db.ExecContext(s.T.Context(), statement)
@@ -54,36 +54,36 @@ func (s *site) tamper(statement string) {
 }
 
 func TestPlantedMissingTask(t *testing.T) {
-	s, ctx := calmSite(t)
+	s, ctx := faultlessWorld(t)
 	s.runClean(ctx)
 	s.tamper(`DELETE FROM task_runs`)
-	convicts(t, s.gather(), missing)
+	wantViolations(t, s.gather(), missing)
 }
 
 // The gateway finds no mark of the first start, so it starts the work again. Its ledger
 // and its notice show one good run.
 func TestPlantedSecondRun(t *testing.T) {
-	s, ctx := calmSite(t)
+	s, ctx := faultlessWorld(t)
 	id := s.endUnseen(ctx, 0)
 	must(t, os.RemoveAll(string(s.RunDir(id, 1))))
 	rig.Same(t, "status", s.Wait(id).Status, task.Succeeded)
 	s.settle(ctx)
-	convicts(t, s.gather(), twice)
+	wantViolations(t, s.gather(), twice)
 }
 
 // Work that was reported as a success is later called lost.
 func TestPlantedChangeOfStatus(t *testing.T) {
-	s, ctx := calmSite(t)
+	s, ctx := faultlessWorld(t)
 	id := s.runClean(ctx)
 	s.note(entry{What: shimKilled, Name: "w1"}) // So either status could be true.
 	s.tamper(`UPDATE task_runs SET status = 'lost'`)
 	rig.Same(t, "status", s.Show(id).Status, task.Lost)
-	convicts(t, s.gather(), changed)
+	wantViolations(t, s.gather(), changed)
 }
 
 // The exit record lies, and so the ledger and the notice agree on a lie.
 func TestPlantedFalseOutcome(t *testing.T) {
-	s, ctx := calmSite(t)
+	s, ctx := faultlessWorld(t)
 	id := s.endUnseen(ctx, 3)
 	exit, err := s.RunDir(id, 1).Exit()
 	must(t, err)
@@ -91,34 +91,34 @@ func TestPlantedFalseOutcome(t *testing.T) {
 	must(t, s.RunDir(id, 1).WriteExit(*exit))
 	rig.Same(t, "status", s.Wait(id).Status, task.Succeeded)
 	s.settle(ctx)
-	convicts(t, s.gather(), falseOutcome)
+	wantViolations(t, s.gather(), falseOutcome)
 }
 
 // The ledger says that a result was delivered, which the receiver refused.
 func TestPlantedUnsentResult(t *testing.T) {
-	s, ctx := calmSite(t)
+	s, ctx := faultlessWorld(t)
 	s.setOutage(fakechat.ServerError)
 	s.use(ctx, plan{Kind: command})
 	s.KillGateway()
 	s.tamper(`DELETE FROM task_outbox; UPDATE task_runs SET delivery_status = 'delivered'`)
 	s.Endpoint()
 	s.settle(ctx)
-	convicts(t, s.gather(), unsent)
+	wantViolations(t, s.gather(), unsent)
 }
 
 func TestPlantedProcess(t *testing.T) {
-	s, ctx := calmSite(t)
+	s, ctx := faultlessWorld(t)
 	id := s.runClean(ctx)
 	stray := exec.CommandContext(ctx, "sleep", "3600")
 	stray.Env = append(slices.Clone(s.Env), "ERRAND_TASK_ID="+id)
 	must(t, stray.Start())
 	defer func() { _, _ = stray.Process.Kill(), stray.Wait() }()
 	rig.Eventually(t, "it has its environment", func() bool { return len(s.Processes()) == 2 })
-	convicts(t, s.gather(), processLeft)
+	wantViolations(t, s.gather(), processLeft)
 }
 
 // endUnseen has a command end while no gateway runs.
-func (s *site) endUnseen(ctx context.Context, code int) (id string) {
+func (s *world) endUnseen(ctx context.Context, code int) (id string) {
 	const gate = `until [ -e "$HOME/open" ]; do sleep 0.02; done`
 	must(s.T, os.WriteFile(s.file("work"), []byte(gate+work), 0o600))
 	_, id = s.ask(ctx, plan{Kind: command, Code: code})
@@ -131,7 +131,7 @@ func (s *site) endUnseen(ctx context.Context, code int) (id string) {
 
 // The checker's finer points are shown on the evidence of a real run, with one thing changed.
 func TestPlantedInEvidence(t *testing.T) {
-	s, ctx := calmSite(t)
+	s, ctx := faultlessWorld(t)
 	stop := s.schedule(ctx, task.OverlapAllow)
 	for _, k := range []kind{command, gated, subagent, flow} { // w1 to w4
 		s.use(ctx, plan{Kind: k})
@@ -140,7 +140,7 @@ func TestPlantedInEvidence(t *testing.T) {
 	stop(ctx)
 	s.settle(ctx)
 	truth := s.gather()
-	convicts(t, truth)
+	wantViolations(t, truth)
 
 	find := func(is func(task.Task) bool) task.ID { return truth.ledger[slices.IndexFunc(truth.ledger, is)].ID }
 	labelled := func(name string) task.ID { return find(func(t task.Task) bool { return t.Label == name }) }
@@ -212,7 +212,7 @@ func TestPlantedInEvidence(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := evidence{journal: slices.Clone(truth.journal), ledger: slices.Clone(truth.ledger)}
 			c.plant(&e)
-			convicts(t, e, c.want)
+			wantViolations(t, e, c.want)
 		})
 	}
 }

@@ -27,14 +27,14 @@ type receivers struct {
 }
 
 // openReceivers returns the settings that lead to them.
-func (s *site) openReceivers() string {
+func (s *world) openReceivers() string {
 	hooks := httptest.NewServer(http.HandlerFunc(s.receive))
 	s.T.Cleanup(hooks.Close)
 	s.hook = hooks.URL
 
 	s.telegram = faketelegram.New()
 	s.T.Cleanup(s.telegram.Close)
-	s.telegram.Trouble(func(fakechat.Try) fakechat.Fault { return fakechat.Fault{Kind: s.fate()} })
+	s.telegram.Trouble(func(fakechat.Try) fakechat.Fault { return fakechat.Fault{Kind: s.chooseFault()} })
 	for range 8 { // Each takes about one message a second.
 		_, private := s.telegram.User()
 		s.chats = append(s.chats, api.Chat{Channel: "telegram", To: private.To})
@@ -48,7 +48,7 @@ base_url = %q
 `, s.telegram.Account().BaseURL)
 }
 
-func (s *site) setOutage(kind fakechat.FaultKind) {
+func (s *world) setOutage(kind fakechat.FaultKind) {
 	s.outage.Store(int64(kind))
 	if kind == fakechat.None {
 		s.check(os.Remove(s.file("outage")))
@@ -57,7 +57,7 @@ func (s *site) setOutage(kind fakechat.FaultKind) {
 	}
 }
 
-func (s *site) fate() fakechat.FaultKind {
+func (s *world) chooseFault() fakechat.FaultKind {
 	kind := fakechat.FaultKind(s.outage.Load())
 	if kind != fakechat.None {
 		s.refusals.Add(1)
@@ -65,13 +65,13 @@ func (s *site) fate() fakechat.FaultKind {
 	return kind
 }
 
-func (s *site) receive(w http.ResponseWriter, r *http.Request) {
+func (s *world) receive(w http.ResponseWriter, r *http.Request) {
 	var notice struct{ Data task.Task }
 	if json.NewDecoder(r.Body).Decode(&notice) != nil {
 		return // Its sender was killed.
 	}
 	e := entry{What: seen, ID: notice.Data.ID, Status: notice.Data.Status, Text: r.Header.Get("webhook-id")}
-	fate := s.fate()
+	fate := s.chooseFault()
 	if fate == fakechat.None {
 		e.What = delivered
 	}
@@ -92,7 +92,7 @@ func (s *site) receive(w http.ResponseWriter, r *http.Request) {
 var headline = regexp.MustCompile(`\((w\d+)\) (succeeded|failed|timed out|cancelled|lost)`)
 
 // noticesInWords returns those that the chats and the notify command have taken.
-func (s *site) noticesInWords() (notices []entry) {
+func (s *world) noticesInWords() (notices []entry) {
 	text, _ := os.ReadFile(s.file("notices")) // There may have been none.
 	for _, m := range s.telegram.Messages() {
 		text = append(text, m.Text+"\n"...)

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
 func TestTorture(t *testing.T) {
 	t.Parallel()
-	s := &tormentor{site: newSite(ownDisk(rig.New(t)))}
+	s := &faultInjector{world: newWorld(ownDisk(rig.New(t)))}
 	stream := func(n int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(n))) }
 	begin := time.Now()
 	defer s.keepIfFailed()
@@ -57,7 +57,7 @@ func TestTorture(t *testing.T) {
 		})
 	}
 	for i, fault := range []func(time.Duration){s.fillDisk, s.lockLedger, s.failChannels} {
-		faults.Go(func() { nowAndThen(torment, stream(users+i), fault) })
+		faults.Go(func() { injectPeriodically(torment, stream(users+i), fault) })
 	}
 	s.kill(torment, stream(-1), *kills)
 	relent()
@@ -86,7 +86,7 @@ func TestTorture(t *testing.T) {
 	}
 }
 
-func (t *tormentor) summary() string {
+func (t *faultInjector) summary() string {
 	return fmt.Sprintf("kills: %d gateways (%d as they started), %d shims\nfaults: %d full disks, "+
 		"%d locked ledgers, %d outages (%d sends failed)",
 		t.gateways, t.starting, t.shims, t.fullDisks, t.locks, t.outages, t.refusals.Load())

@@ -94,14 +94,14 @@ func nameIn(text string) string {
 var workLine = regexp.MustCompile(`~/work (w[\d.a-z]+) .*`)
 
 // use is a user who asks for one piece of work, and sees it through.
-func (s *site) use(ctx context.Context, p plan) {
+func (s *world) use(ctx context.Context, p plan) {
 	name, id := s.ask(ctx, p)
 	s.underway.Store(name, time.Now())
 	defer s.underway.Delete(name)
 	if p.CancelAfter != 0 {
 		pause(ctx, p.CancelAfter)
 		s.note(entry{What: cancelled, Name: name})
-		insist(ctx, func() error {
+		retry(ctx, func() error {
 			_, err := s.client.Cancel(ctx, id, api.Cancel{})
 			if api.HasCode(err, api.CodeConflict) {
 				return nil // It has ended.
@@ -109,9 +109,9 @@ func (s *site) use(ctx context.Context, p plan) {
 			return err
 		})
 	} else if p.Kind == gated {
-		insist(ctx, func() error { return s.approve(ctx, name, id) })
+		retry(ctx, func() error { return s.approve(ctx, name, id) })
 	}
-	insist(ctx, func() error {
+	retry(ctx, func() error {
 		t, err := s.client.Wait(ctx, id)
 		if err == nil {
 			s.note(entry{What: seen, ID: t.ID, Status: t.Status})
@@ -120,16 +120,16 @@ func (s *site) use(ctx context.Context, p plan) {
 	})
 }
 
-func (s *site) ask(ctx context.Context, p plan) (name, id string) {
+func (s *world) ask(ctx context.Context, p plan) (name, id string) {
 	name, id = fmt.Sprint("w", s.serial.Add(1)), uuid.NewString()
 	s.note(entry{What: asked, Name: name, ID: task.ID(id), Plan: p})
-	if insist(ctx, func() error { return s.submit(ctx, name, task.ID(id), p) }) {
+	if retry(ctx, func() error { return s.submit(ctx, name, task.ID(id), p) }) {
 		s.note(entry{What: accepted, ID: task.ID(id)})
 	}
 	return name, id
 }
 
-func (s *site) submit(ctx context.Context, name string, id task.ID, p plan) error {
+func (s *world) submit(ctx context.Context, name string, id task.ID, p plan) error {
 	common := api.Common{TaskID: id, Label: name}
 	switch p.Receiver % 8 {
 	case 6:
@@ -183,7 +183,7 @@ func (p plan) flowFile(name string) string {
 }
 
 // approve fails until the task has asked and is answered, or has ended.
-func (s *site) approve(ctx context.Context, name, id string) error {
+func (s *world) approve(ctx context.Context, name, id string) error {
 	t, err := s.client.Task(ctx, id)
 	if err != nil || t.Status.Terminal() {
 		return err
@@ -197,7 +197,7 @@ func (s *site) approve(ctx context.Context, name, id string) error {
 }
 
 // schedule adds a job that runs each second. Calling stop disables it.
-func (s *site) schedule(ctx context.Context, overlap task.OverlapPolicy) (stop func(context.Context)) {
+func (s *world) schedule(ctx context.Context, overlap task.OverlapPolicy) (stop func(context.Context)) {
 	job, err := s.client.AddJob(ctx, api.PutJob{JobSpec: task.JobSpec{
 		Name: string(overlap), Overlap: overlap, Missed: task.MissedAll,
 		Schedule: task.Schedule{Kind: task.ScheduleEvery, EveryMs: 1000},
@@ -213,7 +213,7 @@ func (s *site) schedule(ctx context.Context, overlap task.OverlapPolicy) (stop f
 	return func(ctx context.Context) {
 		until := task.TimeOf(time.Now())
 		s.note(entry{What: dueUntil, Name: string(job.ID), At: until})
-		insist(ctx, func() error {
+		retry(ctx, func() error {
 			if now, err := s.client.Job(ctx, string(job.ID)); err != nil || now.State.NextRunAt <= until {
 				return fmt.Errorf("the job has not caught up: %w", err)
 			}
@@ -227,7 +227,7 @@ var toolOutcome = regexp.MustCompile(`\[(exit code 0|failed: exit (\d+)|cancelle
 
 // think is the model. It goes by the transcript alone, so a repeated request gets the same
 // reply. Like a real one, it tries again when a tool says that it could do nothing.
-func (s *site) think(r fakemodel.Request) fakemodel.Reply {
+func (s *world) think(r fakemodel.Request) fakemodel.Reply {
 	name, line, last := nameIn(r.First()), "sh "+workLine.FindString(r.First()), r.Last()
 	begin := r.Step() == 0 || last.Role == model.ToolResult && strings.HasPrefix(last.Text, "Error: ")
 	answer := entry{What: answered, Name: name, Text: "answer to " + name}

@@ -27,8 +27,8 @@ func installed(t *testing.T) world {
 	return world{r, &tab{t: t, base: r.Endpoint().URL}}
 }
 
-// visitor speaks HTTP as a browser would, or as one would not.
-type visitor struct {
+// httpClient speaks HTTP as a browser would, or as one would not.
+type httpClient struct {
 	world
 	cookie string
 }
@@ -40,20 +40,20 @@ type answer struct {
 	body    string
 }
 
-func (w world) signIn() visitor {
+func (w world) signIn() httpClient {
 	w.t.Helper()
-	v := visitor{world: w}
+	v := httpClient{world: w}
 	c := v.get(strings.TrimPrefix(w.Start("ui", "--print"), w.base)).cookies[0]
 	v.cookie = c.Name + "=" + c.Value
 	return v
 }
 
-func (v visitor) get(path string, headers ...string) answer {
+func (v httpClient) get(path string, headers ...string) answer {
 	v.t.Helper()
 	return v.send(http.MethodGet, path, headers...)
 }
 
-func (v visitor) send(method, path string, headers ...string) answer {
+func (v httpClient) send(method, path string, headers ...string) answer {
 	v.t.Helper()
 	r, err := http.NewRequestWithContext(v.t.Context(), method, v.base+path, nil)
 	if err != nil {
@@ -80,7 +80,7 @@ func (v visitor) send(method, path string, headers ...string) answer {
 }
 
 // stall opens a stream, and reads no more than its first byte.
-func (v visitor) stall(path string) {
+func (v httpClient) stall(path string) {
 	v.t.Helper()
 	host := strings.TrimPrefix(v.base, "http://")
 	conn, err := new(net.Dialer).DialContext(v.t.Context(), "tcp", host)
@@ -96,13 +96,13 @@ func (v visitor) stall(path string) {
 	}
 }
 
-func (v visitor) csrf() string {
+func (v httpClient) csrf() string {
 	return "X-Errand-CSRF: " + regexp.MustCompile(`data-csrf="(\w+)"`).FindStringSubmatch(v.get("/ui/tasks").body)[1]
 }
 
 func TestALinkWorksOnce(t *testing.T) {
 	t.Parallel()
-	stranger := visitor{world: installed(t)}
+	stranger := httpClient{world: installed(t)}
 	printed := stranger.Run("ui", "--print")
 	if !regexp.MustCompile(`^http://\S+\n$`).MatchString(printed) ||
 		strings.Contains(printed, stranger.Endpoint().Token) {
@@ -112,8 +112,9 @@ func TestALinkWorksOnce(t *testing.T) {
 	rig.Same(t, "under another name", stranger.get(link, "Host: other.example").status, 401)
 	first := stranger.get(link)
 	rig.Same(t, "where it leads", first.header.Get("Location"), "/ui/tasks")
-	if c := first.cookies[0]; !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || c.Secure {
-		t.Errorf("the cookie is %+v", c)
+	cookie := first.cookies[0]
+	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || cookie.Secure {
+		t.Errorf("the cookie is %+v", cookie)
 	}
 	again := stranger.get(link)
 	rig.Same(t, "the second time", []int{again.status, len(again.cookies)}, []int{401, 0})
@@ -121,7 +122,7 @@ func TestALinkWorksOnce(t *testing.T) {
 	const proxy = "desk.example.ts.net"
 	link = strings.TrimPrefix(stranger.Start("ui", "--print", "--url", "https://"+proxy+"/"), "https://"+proxy)
 	c := stranger.get(link, "Host: "+proxy).cookies[0]
-	behind := visitor{stranger.world, c.Name + "=" + c.Value}
+	behind := httpClient{stranger.world, c.Name + "=" + c.Value}
 	rig.Same(t, "behind TLS, the cookie is secure", c.Secure, true)
 	rig.Same(t, "through the proxy", behind.get("/ui/tasks", "Host: "+proxy, "Origin: https://"+proxy).status, 200)
 	rig.Same(t, "around the proxy", behind.get("/ui/tasks").status, 401)
@@ -135,7 +136,7 @@ func TestALinkWorksOnce(t *testing.T) {
 
 func TestUIOpensTheBrowser(t *testing.T) {
 	t.Parallel()
-	v := visitor{world: installed(t)}
+	v := httpClient{world: installed(t)}
 	result := v.Try("ui")
 	if !strings.Contains(result.Stderr, "no display") || !strings.HasPrefix(result.Stdout, v.base) {
 		t.Errorf("with no display: %+v", result)
@@ -230,7 +231,7 @@ func TestSigningOutAndInAndInstalling(t *testing.T) {
 		}
 		for _, icon := range regexp.MustCompile(`/ui/icons/[\w.]+`).FindAllString(manifest.Data+
 			eval[string](w.tab, "document.head.innerHTML"), -1) {
-			rig.Same(t, icon, visitor{world: w}.get(icon).status, 200)
+			rig.Same(t, icon, httpClient{world: w}.get(icon).status, 200)
 		}
 
 		w.tolerate("404")

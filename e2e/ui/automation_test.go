@@ -47,7 +47,8 @@ func TestAFlowIsALiveGraph(t *testing.T) {
 		rig.Same(t, "the edges that touch both of their steps",
 			eval[int](w.tab, `[...document.querySelectorAll('.graph [data-from]')].filter(edge =>
 			[[edge.dataset.from, 0], [edge.dataset.to, edge.getTotalLength()]].every(([id, along]) => {
-				const at = edge.getPointAtLength(along).matrixTransform(edge.getScreenCTM()), box = document.getElementById(id).getBoundingClientRect()
+				const at = edge.getPointAtLength(along).matrixTransform(edge.getScreenCTM())
+				const box = document.getElementById(id).getBoundingClientRect()
 				return at.x > box.left - 1 && at.x < box.right + 1 && at.y > box.top - 1 && at.y < box.bottom + 1
 			})).length`), 5)
 

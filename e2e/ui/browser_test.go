@@ -228,7 +228,8 @@ func (b *tab) inspect(name string) {
 	}
 	eval[bool](b, "if (!window.axe) {"+string(axe)+"\n}; scrollTo(0, 0); true")
 	for _, wide := range eval[[]string](b, js(`[document.documentElement, ...document.querySelectorAll('body *')]
-		.filter(e => e === document.documentElement ? e.scrollWidth > %s : /auto|scroll/.test(getComputedStyle(e).overflowX) && e.scrollWidth > e.clientWidth)
+		.filter(e => e === document.documentElement ? e.scrollWidth > %s :
+			/auto|scroll/.test(getComputedStyle(e).overflowX) && e.scrollWidth > e.clientWidth)
 		.map(e => e.outerHTML.slice(0, 80))`, b.width)) {
 		b.t.Errorf("%s scrolls sideways: %s", name, wide)
 	}

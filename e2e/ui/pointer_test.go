@@ -63,7 +63,8 @@ func (b *tab) press(selector, text string) {
 func TestAPressFollowsAnElementThatMoves(t *testing.T) {
 	atBothWidths(t, func(t *testing.T, w world) {
 		eval[bool](w.tab,
-			`main.insertAdjacentHTML('afterbegin', '<p><button id="wanted">Yes</button><button id="other">Not this</button>')
+			`main.insertAdjacentHTML('afterbegin',
+				'<p><button id="wanted">Yes</button><button id="other">Not this</button>')
 			window.clicked = []
 			wanted.parentNode.onclick = ({target}) => clicked.push(target.id)
 			addEventListener('pointerdown', () => wanted.before(other), {once: true})

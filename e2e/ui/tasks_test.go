@@ -91,7 +91,8 @@ func TestSteeringFromTheList(t *testing.T) {
 		rig.Same(t, "the title", eval[string](w.tab, "document.title"), "(2) Tasks · errand")
 		w.sees(".chart", "succeeded", "1 lost")
 		marks := eval[map[string]string](w.tab, `Object.fromEntries([...document.querySelectorAll('.row .status')]
-			.map(s => [document.querySelector(s.querySelector('use').getAttribute('href')).innerHTML, s.textContent.trim()]))`)
+			.map(s => [document.querySelector(s.querySelector('use').getAttribute('href')).innerHTML,
+				s.textContent.trim()]))`)
 		rig.Same(t, "the statuses with a mark and a word of their own", len(marks), len(task.Statuses()))
 		w.inspect("tasks")
 

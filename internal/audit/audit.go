@@ -15,8 +15,7 @@ import (
 
 // How long a record may stand still. Each limit is inclusive.
 const (
-	// StaleRunningAfter is for a running task, and for a flow that is running,
-	// waiting or blocked.
+	// StaleRunningAfter is for a running task, and for a flow that is running, waiting or blocked.
 	StaleRunningAfter = 30 * time.Minute
 	staleQueuedAfter  = 10 * time.Minute
 	cancelStuckAfter  = 5 * time.Minute
@@ -69,11 +68,12 @@ func (in *Input) worstFirst(a, b api.Finding) int {
 	if order != 0 {
 		return order // Most comparisons end here, with no look at the records.
 	}
-	if order := cmp.Or(
+	byCreation := cmp.Or(
 		cmp.Compare(createdAt(&a), createdAt(&b)),
 		trueFirst(a.Kind == api.KindTask, b.Kind == api.KindTask),
-	); order != 0 {
-		return order
+	)
+	if byCreation != 0 {
+		return byCreation
 	}
 	byID, codes := cmp.Compare(a.Token, b.Token), flowCodes
 	if a.Kind == api.KindTask {

@@ -33,25 +33,25 @@ func checkFlow(findings []api.Finding, now task.Time, in *Flow) []api.Finding {
 	code, severity := staleness(f.Status)
 	if code != "" && idle.reaches(StaleRunningAfter) && !slices.ContainsFunc(in.Tasks, paused) {
 		if !f.Finished() {
-			add(severity, code, idle.ms(), whyFlowStale(f), in.wayOut())
+			add(severity, code, idle.ms(), whyFlowStale(f), in.remedy())
 		}
 		if f.Mode == task.Managed && len(in.Tasks) == 0 && !waitsForSomething(f) {
-			add(severity, api.MissingLinkedTasks, idle.ms(), "it has no tasks and waits for nothing", in.wayOut())
+			add(severity, api.MissingLinkedTasks, idle.ms(), "it has no tasks and waits for nothing", in.remedy())
 		}
 	}
 	asked := ageAt(now, f.CancelRequestedAt)
 	if f.CancelRequestedAt != 0 && asked.reaches(cancelStuckAfter) && !f.Status.Terminal() &&
 		!slices.ContainsFunc(in.Tasks, IsPending) {
 		add(api.SeverityWarn, api.CancelStuck, asked.ms(),
-			"it was cancelled and none of its tasks is active, but it has not ended", in.wayOut())
+			"it was cancelled and none of its tasks is active, but it has not ended", in.remedy())
 	}
 	blocker := task.ID(strings.TrimSpace(string(f.BlockedTaskID)))
 	if blocker != "" && f.EndedAt == 0 &&
 		!slices.ContainsFunc(in.Tasks, func(t task.Task) bool { return t.ID == blocker }) {
 		detail := fmt.Sprintf("it is blocked on task %s, which is not one of its tasks", excerpt(string(blocker)))
-		add(api.SeverityWarn, api.BlockedTaskMissing, idle.ms(), detail, in.wayOut())
+		add(api.SeverityWarn, api.BlockedTaskMissing, idle.ms(), detail, in.remedy())
 	}
-	detail, remedy := flowTimesAtOdds(f)
+	detail, remedy := flowTimeContradiction(f)
 	if detail != "" {
 		add(api.SeverityWarn, api.InconsistentTimestamps, nil, detail, remedy)
 	}
@@ -105,15 +105,15 @@ func waitsForSomething(f *task.Flow) bool {
 	return wait != "" && wait != "null" || strings.TrimSpace(string(f.BlockedTaskID)+f.BlockedSummary) != ""
 }
 
-// paused reports whether a task waits for something that the audit sees by itself.
+// paused reports whether a task waits for something that has a check of its own in the audit.
 func paused(t task.Task) bool { return t.PausedAt != 0 }
 
 // IsPending reports whether a cancelled flow must wait for the task.
 func IsPending(t task.Task) bool { return t.Status.Active() || openclaw.IsProvisionalKill(t) }
 
-// wayOut returns the command that ends the flow or, if a cancel would change
+// flowRemedy returns the command that ends the flow or, if a cancel would change
 // nothing, the one that shows it.
-func (in *Flow) wayOut() string {
+func (in *Flow) remedy() string {
 	f := &in.Flow
 	stopping := f.CancelRequestedAt != 0 && slices.ContainsFunc(in.Tasks, func(t task.Task) bool {
 		return t.Status.Active() && t.CancelRequestedAt != 0
@@ -124,8 +124,8 @@ func (in *Flow) wayOut() string {
 	return flowCommand("cancel", f)
 }
 
-// flowTimesAtOdds returns the first contradiction among a flow's times, if any.
-func flowTimesAtOdds(f *task.Flow) (detail, remedy string) {
+// flowTimeContradiction returns the first contradiction among a flow's times, if any.
+func flowTimeContradiction(f *task.Flow) (detail, remedy string) {
 	switch {
 	case f.UpdatedAt < f.CreatedAt:
 		return "it was updated before it was created", flowCommand("show", f)

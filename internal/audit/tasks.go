@@ -67,7 +67,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 		add(api.SeverityWarn, api.MissingCleanup, idle.ms(), "it has ended, but has no cleanup time yet",
 			applyMaintenance)
 	}
-	detail, verb := taskTimesAtOdds(t)
+	detail, verb := taskTimeContradiction(t)
 	if detail != "" {
 		add(api.SeverityWarn, api.InconsistentTimestamps, nil, detail, taskCommand(verb, t))
 	}
@@ -118,8 +118,8 @@ func whyStale(t *task.Task) (detail, remedy string) {
 	return "it has reported nothing, and may be stuck", cancel
 }
 
-// taskTimesAtOdds returns the first contradiction among a task's times, if any.
-func taskTimesAtOdds(t *task.Task) (detail, verb string) {
+// taskTimeContradiction returns the first contradiction among a task's times, if any.
+func taskTimeContradiction(t *task.Task) (detail, verb string) {
 	switch {
 	case t.StartedAt != 0 && t.StartedAt < t.CreatedAt:
 		return "it started before it was created", "show"

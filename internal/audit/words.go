@@ -17,7 +17,7 @@ const (
 
 func excerpt(text string) string { return plain.Line(plain.Cut(text, excerptBytes)) }
 
-// because adds a record's own words, if it has any, to ours.
+// because appends a record's own reason, if it has one, to a finding's detail.
 func because(fact, cause string) string {
 	cause = excerpt(cause)
 	if cause == "" {

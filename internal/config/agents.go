@@ -117,15 +117,15 @@ func folded[T any](table string, sections map[string]T) (map[string]T, error) {
 	return byName, nil
 }
 
-// settleAgents checks the sections on agents and providers, and completes them.
-func (c *Config) settleAgents() (err error) {
+// completeAgents checks the sections on agents and providers, and completes them.
+func (c *Config) completeAgents() (err error) {
 	var providersErr error
 	c.Agents, err = folded("agents", c.Agents)
 	c.Providers, providersErr = folded("providers", c.Providers)
 	if err = errors.Join(err, providersErr); err != nil {
 		return err
 	}
-	if err := c.settleProviders(); err != nil {
+	if err := c.completeProviders(); err != nil {
 		return err
 	}
 	for id, a := range c.Agents {

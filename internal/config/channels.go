@@ -91,7 +91,7 @@ func (c *Config) Account(channel, id string) (Account, error) {
 	case names == nil:
 		return last, fmt.Errorf(
 			"the channel %s is not set up; add a section [channels.%[1]s] to errand.toml, and put %s in errand.env",
-			channel, usualToken(channel))
+			channel, defaultTokenEnv(channel))
 	case id == "" && len(names) == 1:
 		return last, nil
 	}
@@ -99,10 +99,10 @@ func (c *Config) Account(channel, id string) (Account, error) {
 		strings.Join(names, ", "))
 }
 
-func usualToken(channel string) string { return strings.ToUpper(channel) + "_BOT_TOKEN" }
+func defaultTokenEnv(channel string) string { return strings.ToUpper(channel) + "_BOT_TOKEN" }
 
-// settleChannels checks the sections on channels, and lists their accounts.
-func (c *Config) settleChannels() (err error) {
+// completeChannels checks the sections on channels, and lists their accounts.
+func (c *Config) completeChannels() (err error) {
 	if c.Channels, err = folded("channels", c.Channels); err != nil {
 		return err
 	}
@@ -116,9 +116,9 @@ func (c *Config) settleChannels() (err error) {
 			return err
 		}
 		ch.Channel = name
-		if ch.TokenEnv != "" || len(others) == 0 || c.Getenv(usualToken(name)) != "" {
+		if ch.TokenEnv != "" || len(others) == 0 || c.Getenv(defaultTokenEnv(name)) != "" {
 			a := ch.Account
-			a.TokenEnv, a.AppTokenEnv = cmp.Or(a.TokenEnv, usualToken(name)),
+			a.TokenEnv, a.AppTokenEnv = cmp.Or(a.TokenEnv, defaultTokenEnv(name)),
 				cmp.Or(a.AppTokenEnv, a.Kind().AppTokenEnv)
 			c.accounts = append(c.accounts, a)
 		}

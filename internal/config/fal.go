@@ -30,8 +30,8 @@ type FalModel struct {
 // FalModel returns the section on a model, or an empty one.
 func (c *Config) FalModel(id string) FalModel { return c.Fal[fold(id)] }
 
-// settleFal checks the sections on fal's models, and files them by their ids in lower case.
-func (c *Config) settleFal() error {
+// completeFal checks the sections on fal's models, and files them by their ids in lower case.
+func (c *Config) completeFal() error {
 	byID := map[string]FalModel{}
 	for name, m := range c.Fal {
 		// A user may copy the name from image_model, where the provider comes first.

@@ -47,7 +47,7 @@ func (c *Config) databasePassword() string {
 	return u.Query().Get("password")
 }
 
-func (c *Config) settleFleet() (err error) {
+func (c *Config) completeFleet() (err error) {
 	g := &c.Gateway
 	address := c.DatabaseURL()
 	switch {

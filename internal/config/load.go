@@ -83,17 +83,18 @@ func (c *Config) validate() error {
 			return fmt.Errorf("gateway.listen is %q; write a host and a port, such as %q", addr, DefaultListen)
 		}
 	}
-	if n := c.Cron.MaxRunning; n < 1 || n > maxMaxRunning {
-		return fmt.Errorf("cron.max_running is %d; use 1 to %d", n, maxMaxRunning)
+	cronSlots := c.Cron.MaxRunning
+	if cronSlots < 1 || cronSlots > maxMaxRunning {
+		return fmt.Errorf("cron.max_running is %d; use 1 to %d", cronSlots, maxMaxRunning)
 	}
-	if err := c.settleFleet(); err != nil {
+	if err := c.completeFleet(); err != nil {
 		return err
 	}
-	if err := c.settleAgents(); err != nil {
+	if err := c.completeAgents(); err != nil {
 		return err
 	}
-	if err := c.settleFal(); err != nil {
+	if err := c.completeFal(); err != nil {
 		return err
 	}
-	return c.settleChannels()
+	return c.completeChannels()
 }

@@ -42,8 +42,8 @@ type Price struct {
 	CacheWrite *float64 `toml:"cache_write"`
 }
 
-// usualKeys are the variables that the APIs' own services are used with.
-var usualKeys = map[string]string{
+// defaultKeyEnvs are the variables that the APIs' own services are used with.
+var defaultKeyEnvs = map[string]string{
 	"openai":           "OPENAI_API_KEY",
 	"openai-responses": "OPENAI_API_KEY",
 	"anthropic":        "ANTHROPIC_API_KEY",
@@ -109,7 +109,7 @@ func (c *Config) Model(ref string) (Provider, string, error) {
 	providerName, name, _ := strings.Cut(ref, "/")
 	providerName, name = fold(providerName), strings.TrimSpace(name)
 	p, found := c.Providers[providerName]
-	if name != "" && (found || usualKeys[providerName] != "") {
+	if name != "" && (found || defaultKeyEnvs[providerName] != "") {
 		return p.completed(providerName), name, nil
 	}
 	known := slices.AppendSeq([]string{"openai", "anthropic", "fal"}, maps.Keys(c.Providers))
@@ -171,9 +171,9 @@ func (c *Config) checkAgentModels(id string, a Agent) error {
 	return nil
 }
 
-// settleProviders checks the sections on providers, and completes them. A well-known service that an
+// completeProviders checks the sections on providers, and completes them. A well-known service that an
 // agent names is added to them, which makes its key one of the gateway's own secrets.
-func (c *Config) settleProviders() error {
+func (c *Config) completeProviders() error {
 	for _, a := range c.Agents {
 		for _, ref := range a.Models() {
 			if p, _, err := c.Model(ref); err == nil {
@@ -183,7 +183,7 @@ func (c *Config) settleProviders() error {
 	}
 	for name, p := range c.Providers {
 		p = p.completed(name)
-		if usualKeys[p.API] == "" {
+		if defaultKeyEnvs[p.API] == "" {
 			return fmt.Errorf(`providers.%s.api is %q; use "openai", "openai-responses", "anthropic" or "fal"`,
 				name, p.API)
 		}
@@ -195,13 +195,13 @@ func (c *Config) settleProviders() error {
 // completed returns a provider's section with its name and its defaults.
 func (p Provider) completed(name string) Provider {
 	p.Name, p.API = name, fold(p.API)
-	if p.API == "" && usualKeys[name] != "" {
+	if p.API == "" && defaultKeyEnvs[name] != "" {
 		p.API = name
 	}
 	p.API = cmp.Or(p.API, "openai")
 	p.BaseURL, p.APIKeyEnv = strings.TrimSpace(p.BaseURL), strings.TrimSpace(p.APIKeyEnv)
 	if p.BaseURL == "" {
-		p.APIKeyEnv = cmp.Or(p.APIKeyEnv, usualKeys[p.API])
+		p.APIKeyEnv = cmp.Or(p.APIKeyEnv, defaultKeyEnvs[p.API])
 	}
 	return p
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/errand-run/errand/internal/external/model"
 )
 
-func settled(t *testing.T, main Agent) (*Config, error) {
+func completeConfig(t *testing.T, main Agent) (*Config, error) {
 	t.Helper()
 	c := &Config{Agents: map[string]Agent{"main": main}}
-	return c, c.settleAgents()
+	return c, c.completeAgents()
 }
 
 func TestMistakesInAnAgentsModelsAreFoundAtOnce(t *testing.T) {
@@ -26,14 +26,14 @@ func TestMistakesInAnAgentsModelsAreFoundAtOnce(t *testing.T) {
 		"makes only media": {FallbackModels: []string{"fal/a"}},
 		"an empty entry":   {FallbackModels: []string{" "}},
 	} {
-		if _, err := settled(t, a); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := completeConfig(t, a); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gave %v, want %q", a, err, want)
 		}
 	}
 }
 
 func TestATaskMayChooseAWellKnownProviderThatNoAgentNames(t *testing.T) {
-	c, _ := settled(t, Agent{})
+	c, _ := completeConfig(t, Agent{})
 	a, err := c.WithModel(Agent{}, "Anthropic/a", "High")
 	p, _, _ := c.ChatModel(a)
 	if err != nil || a.Effort != "high" || p.APIKeyEnv != "ANTHROPIC_API_KEY" {
@@ -57,7 +57,8 @@ func TestCachedTokensArePricedApart(t *testing.T) {
 		if !known || math.Abs(got-c.want) > 1e-9 {
 			t.Errorf("%s, %+v: got $%v, want $%v", c.api, c.price, got, c.want)
 		}
-		if _, known := p.Cost("other", used); known {
+		_, otherKnown := p.Cost("other", used)
+		if otherKnown {
 			t.Error("a model without a price has a known cost")
 		}
 	}

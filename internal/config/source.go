@@ -12,12 +12,12 @@ type Source struct {
 	current       atomic.Pointer[Config]
 
 	mu   sync.Mutex
-	seen *reading
+	seen *snapshot
 }
 
-// reading is what came of reading the files. They are small, and an edit can
-// leave their size and time as they were, so their text is what is compared.
-type reading struct {
+// snapshot is the result of reading the files once. They are small, and an edit can leave their size and time as
+// they were, so their text is what is compared.
+type snapshot struct {
 	contents
 	failure string
 }
@@ -40,7 +40,7 @@ func (s *Source) Refresh() (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	text, err := readFiles(s.path, s.envPath)
-	now := reading{text, fmt.Sprint(err)}
+	now := snapshot{text, fmt.Sprint(err)}
 	if s.seen != nil && *s.seen == now {
 		return false, nil
 	}

@@ -49,9 +49,9 @@ type keyCheck struct {
 	errs          []error
 }
 
-// place is a table in the file, and the type that it is decoded into. The type is nil if the
+// tomlTable is a table in the file, and the type that it is decoded into. The type is nil if the
 // table is unknown, or stands where the decoder will refuse it.
-type place struct {
+type tomlTable struct {
 	path []string
 	into reflect.Type
 }
@@ -60,7 +60,7 @@ type place struct {
 func (c *keyCheck) readAll() bool {
 	var parser unstable.Parser
 	parser.Reset([]byte(c.text))
-	top := place{into: c.root}
+	top := tomlTable{into: c.root}
 	for table := top; parser.NextExpression(); {
 		expression := parser.Expression()
 		if expression.Kind == unstable.KeyValue {
@@ -72,7 +72,7 @@ func (c *keyCheck) readAll() bool {
 	return parser.Error() == nil
 }
 
-func (c *keyCheck) readValue(at place, value *unstable.Node) {
+func (c *keyCheck) readValue(at tomlTable, value *unstable.Node) {
 	if value.Kind == unstable.InlineTable {
 		c.keys++
 	}
@@ -87,7 +87,7 @@ func (c *keyCheck) readValue(at place, value *unstable.Node) {
 }
 
 // follow returns the place that the key of a header or a pair leads to.
-func (c *keyCheck) follow(at place, node *unstable.Node) place {
+func (c *keyCheck) follow(at tomlTable, node *unstable.Node) tomlTable {
 	at.path = slices.Clip(at.path)
 	for parts := node.Key(); parts.Next(); {
 		c.keys++
@@ -176,7 +176,7 @@ func explainTOML(path string, err error) error {
 	return fmt.Errorf("%s line %d: %s", path, line, cause)
 }
 
-// wrongType restates the decoder's talk of Go types as what to write.
+// wrongType restates the decoder's message about Go types as advice on what to write.
 func wrongType(cause string) string {
 	switch {
 	case strings.HasSuffix(cause, "[]string"), strings.HasSuffix(cause, "[]config.ChatID"),

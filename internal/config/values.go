@@ -25,8 +25,8 @@ func (d *Duration) UnmarshalText(text []byte) (err error) {
 	return located(text, err)
 }
 
-// located lets the decoder find the line of a value that has no quotes. It does
-// that by itself only for strings.
+// located wraps an error so that the decoder reports its line. For a value with no quotes it would not do so by
+// itself.
 func located(value []byte, err error) error {
 	if err == nil {
 		return nil

@@ -1,5 +1,5 @@
-// Package describe holds the words for a task, so that a table, a notice and a
-// page all say the same. Everything that it returns is plain text.
+// Package describe puts tasks, jobs, steps and nodes into words, so that a table, a notice and a page all say
+// the same. Everything that it returns is plain text.
 package describe
 
 import (

@@ -14,7 +14,7 @@ const (
 	NodeWithLabel = NoNode + "no node that takes work has the name or label "
 )
 
-// NoNodeTakes reports whether a task waits for one of those.
+// NoNodeTakes reports whether a task waits because no node can take it.
 func NoNodeTakes(t task.Task) bool { return strings.HasPrefix(t.WaitingFor, NoNode) }
 
 // AbsentNode says what it means that a node is not up.

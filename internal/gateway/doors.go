@@ -17,7 +17,12 @@ import (
 
 // newDoors returns the server of every protocol. Its calls end with ctx.
 func newDoors(ctx context.Context, s *service.Service, refresh func(), log *slog.Logger) *http.Server {
-	opts := server.Options{Service: s, Refresh: refresh, Patience: server.Patience, Routes: map[string]http.Handler{}}
+	opts := server.Options{
+		Service:     s,
+		Refresh:     refresh,
+		BodyTimeout: server.ClientTimeout,
+		Routes:      map[string]http.Handler{},
+	}
 	opts.UI = web.New(web.Options{Service: s, Token: s.OwnToken, Refresh: refresh})
 	opts.Doors = append(opts.Doors, protocol.New(s, refresh))
 	opts.Routes["/mcp"] = mcp.Handler(s)

@@ -66,7 +66,7 @@ func listen(ctx context.Context, root home.Root, settings config.Gateway) (e ent
 	if near.IP.IsUnspecified() {
 		near.IP = net.IPv4(127, 0, 0, 1)
 	}
-	listener = server.LimitAnonymous(server.Impatient(listener, server.Patience), server.MaxAnonymous())
+	listener = server.LimitAnonymous(server.WithWriteTimeout(listener, server.ClientTimeout), server.MaxAnonymous())
 	e = entrance{Listener: listener, url: "http://" + near.String()}
 	if secure != nil {
 		e = entrance{

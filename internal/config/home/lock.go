@@ -139,7 +139,7 @@ func (r Root) Gateway() (*Gateway, error) {
 	readable := json.Unmarshal(data, &g) == nil
 	// The kernel gives no pid for a holder in another pid namespace.
 	if !readable || holder.Pid > 0 && g.PID != int(holder.Pid) {
-		g = Gateway{} // What an earlier gateway wrote.
+		g = Gateway{} // The file's content is stale, from an earlier gateway.
 	}
 	g.PID = int(holder.Pid)
 	return &g, nil

@@ -28,7 +28,7 @@ func addModelFlags(cmd *cobra.Command, model, effort *string) {
 	cmd.Flags().Var(textFlag(model), "model", "use the model with this `NAME`; for a built-in agent, provider/model")
 	cmd.Flags().Var(textFlag(effort), "effort",
 		"how hard the model thinks: a `LEVEL` that it offers, such as low or high")
-	alsoSpelled(cmd, "effort", "thinking")
+	addFlagAlias(cmd, "effort", "thinking")
 }
 
 // addPermissionFlags adds the flags that say what a coding agent may do.
@@ -85,7 +85,7 @@ func (a *App) askAgent(ctx context.Context, in api.Ask) error {
 		return err
 	}
 	id := t.ID
-	stop := a.attend(following, c, t)
+	stop := a.watchForDelays(following, c, t)
 	t, err = c.Wait(following, string(id))
 	stop()
 	switch {

@@ -29,15 +29,15 @@ func (a *App) untilInterrupt(ctx context.Context) context.Context {
 // attach streams a task's output until it ends, and exits as it did. isReader is set if this
 // process submitted the task with a reader.
 func (a *App) attach(ctx context.Context, c *client.Client, t task.Task, isReader bool) error {
-	id, stop := t.ID, a.attend(ctx, c, t)
+	id, stop := t.ID, a.watchForDelays(ctx, c, t)
 	var err error
-	out := a.newPasser()
+	out := a.newOutputRelay()
 	prints := !a.json && t.HasLog()
 	if isReader && t.IsProcess() {
-		// A closed pipe must not kill this process before it has let the work go on.
+		// Catch SIGPIPE, so that this process can tell the task to stop waiting for it before it exits.
 		signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
-		out.position = takePosition(ctx, c, id)
-		defer out.position.leave()
+		out.position = startReader(ctx, c, id)
+		defer out.position.release()
 	}
 	if prints {
 		err = out.run(ctx, c, id)
@@ -58,7 +58,7 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task, isReade
 			"  errand tasks cancel %[1]s", id.Short())
 		return exitCode(exitInterrupted)
 	case errors.Is(err, unix.EPIPE):
-		return exitCode(128 + unix.SIGPIPE) // As quietly as any program before "| head".
+		return exitCode(128 + unix.SIGPIPE) // Exit silently, as other programs do before "| head".
 	case err != nil:
 		return fmt.Errorf("task %s goes on, but cannot be followed: %w", id.Short(), err)
 	case a.json:
@@ -71,15 +71,15 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task, isReade
 	if t.Note != "" && !a.json {
 		a.note("%s", plain.Line(t.Note))
 	}
-	return cmp.Or(exitOf(t), a.checkWhole(t, out.dropped, prints && !out.printed))
+	return cmp.Or(exitOf(t), a.checkComplete(t, out.dropped, prints && !out.printed))
 }
 
-// attend says why a task is slow to start, and puts its requests to the person, until stop.
-func (a *App) attend(ctx context.Context, c *client.Client, t task.Task) (stop func()) {
+// watchForDelays explains a slow start, and prompts for the task's permission requests, until stop is called.
+func (a *App) watchForDelays(ctx context.Context, c *client.Client, t task.Task) (stop func()) {
 	return inBackground(ctx, func(ctx context.Context) {
 		var wg sync.WaitGroup
 		if t.ChildSessionKey != "" {
-			wg.Go(func() { a.attendApprovals(ctx, c, t.ID) })
+			wg.Go(func() { a.promptForApprovals(ctx, c, t.ID) })
 		}
 		if t.IsBuiltinAgent() {
 			wg.Go(func() { a.explainOutage(ctx, c, t.ID) })
@@ -115,8 +115,8 @@ func (a *App) explainDelay(ctx context.Context, c *client.Client, id task.ID) {
 	}
 }
 
-// ring leaves a signal in a channel of capacity one, unless it has one.
-func ring(bell chan<- struct{}) {
+// notifyOnce sends on a channel of capacity one, unless a signal is already waiting there.
+func notifyOnce(bell chan<- struct{}) {
 	select {
 	case bell <- struct{}{}:
 	default:

@@ -28,7 +28,7 @@ that deals with it. The exit code is 0 whatever is found.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
 			query := api.AuditQuery{Severity: ifSet(severity), Code: ifSet(code), Limit: limit.n}
-			return look(ctx, a, func(r reader) (api.Audit, error) { return r.Audit(ctx, query) }, a.printAudit)
+			return readAndPrint(ctx, a, func(r reader) (api.Audit, error) { return r.Audit(ctx, query) }, a.printAudit)
 		},
 	}
 	cmd.Flags().Var(choice(&severity, "SEVERITY", api.SeverityWarn, api.SeverityError), "severity",

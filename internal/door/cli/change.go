@@ -8,9 +8,9 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// change is the body of a command that makes one request of the gateway, and prints the
+// requestAndPrint is the body of a command that makes one request of the gateway, and prints the
 // answer as JSON or text.
-func change[T any](a *App, call func(*client.Client) (T, error), printText func(T) error) error {
+func requestAndPrint[T any](a *App, call func(*client.Client) (T, error), printText func(T) error) error {
 	c, err := a.client()
 	if err != nil {
 		return err
@@ -25,13 +25,13 @@ func change[T any](a *App, call func(*client.Client) (T, error), printText func(
 	return printText(value)
 }
 
-// say prints a line that tells what was done.
-func (a *App) say(format string, args ...any) error {
+// printLine prints a line that tells what was done.
+func (a *App) printLine(format string, args ...any) error {
 	_, err := fmt.Fprintln(a.Stdout, plain.Line(fmt.Sprintf(format, args...)))
 	return err
 }
 
-// forEach acts on each id in turn. One that fails does not spare the others.
+// forEach acts on each id in turn. One that fails does not stop the others.
 func (a *App) forEach(lookups []string, act func(c *client.Client, lookup string) error) error {
 	c, err := a.client()
 	if err != nil {
@@ -47,10 +47,10 @@ func (a *App) forEach(lookups []string, act func(c *client.Client, lookup string
 	return failed
 }
 
-// printChange prints a task that was changed, or the words for the change.
+// printChange prints a task that was changed, as JSON, or else a line that describes the change.
 func (a *App) printChange(t task.Task, format string, args ...any) error {
 	if a.json {
 		return printJSON(a.Stdout, t)
 	}
-	return a.say(format, args...)
+	return a.printLine(format, args...)
 }

@@ -85,8 +85,10 @@ func (a *App) channelsTestCommand() *cobra.Command {
 		Example: "  errand channels test --channel telegram --to 12345",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return change(a, func(c *client.Client) (task.Origin, error) { return c.TestChannel(cmd.Context(), in) },
-				func(to task.Origin) error { return a.say("Sent to %s", destination(&to)) })
+			return requestAndPrint(a, func(c *client.Client) (task.Origin, error) {
+				return c.TestChannel(cmd.Context(), in)
+			},
+				func(to task.Origin) error { return a.printLine("Sent to %s", destination(&to)) })
 		},
 	}
 	addChatFlags(cmd, &in.Chat)

@@ -40,7 +40,7 @@ have come.`,
 			}
 			ctx := a.untilInterrupt(cmd.Context())
 			_, typing := terminal(a.Stdin)
-			err = (&talk{App: a, client: c, key: key, typing: typing}).run(ctx)
+			err = (&chatView{App: a, client: c, key: key, interactive: typing}).run(ctx)
 			if ctx.Err() != nil {
 				return exitCode(exitInterrupted)
 			}
@@ -52,15 +52,15 @@ have come.`,
 	return cmd
 }
 
-// talk is one run of errand chat.
-type talk struct {
+// chatView is one run of errand chat.
+type chatView struct {
 	*App
 	client *client.Client
 	key    string
-	// typing is set if a person is at the keyboard.
-	typing bool
-	// spoke is set once a line has gone to an agent, and was no slash command.
-	spoke bool
+	// interactive is set if a person is at the keyboard.
+	interactive bool
+	// sentMessage is set once a line has gone to an agent, and was no slash command.
+	sentMessage bool
 
 	mu sync.Mutex
 	// seq numbers the last message that was handled.
@@ -74,11 +74,11 @@ type talk struct {
 // errCaughtUp ends a stream that has shown all there is.
 var errCaughtUp = errors.New("caught up")
 
-func (t *talk) run(ctx context.Context) error {
-	if t.typing {
+func (t *chatView) run(ctx context.Context) error {
+	if t.interactive {
 		t.note("talking in %s; /help lists the commands, and Ctrl-D leaves", t.key)
 	}
-	// The first update fixes the place that replies are shown from.
+	// The first update gives the message number from which replies are shown.
 	if err := t.follow(ctx, nil, func(api.SessionUpdate) bool { return true }); err != nil {
 		return err
 	}
@@ -93,27 +93,27 @@ func (t *talk) run(ctx context.Context) error {
 	defer inBackground(ctx, t.showRequests)()
 
 	done := make(chan error, 1)
-	go func() { done <- t.sendLines(ctx) }() // A read from the terminal cannot be called off.
+	go func() { done <- t.sendLines(ctx) }() // A read from the terminal cannot be cancelled.
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
 	case err := <-done:
-		if err == nil && !t.typing && t.spoke {
+		if err == nil && !t.interactive && t.sentMessage {
 			err = t.awaitCodingAgent(ctx)
 		}
 		stopFollowing()
-		if err != nil || t.typing {
+		if err != nil || t.interactive {
 			t.show(normal, "")
 			return err
 		}
 	}
-	// A script has said all that it had to, and is still owed the replies.
+	// Piped input has ended, but its replies may still be on their way.
 	return t.follow(ctx, new(t.seq), func(u api.SessionUpdate) bool { return u.Idle })
 }
 
 // awaitCodingAgent waits for the agent that the session is bound to, if it is. Its turns
 // are tasks, during which the session is idle. They run in order, so the newest ends last.
-func (t *talk) awaitCodingAgent(ctx context.Context) error {
+func (t *chatView) awaitCodingAgent(ctx context.Context) error {
 	s, err := t.client.Session(ctx, t.key, api.TranscriptQuery{Limit: 1})
 	if err == nil && s.BoundTo != "" {
 		_, err = t.client.Wait(ctx, s.BoundTo)
@@ -124,7 +124,7 @@ func (t *talk) awaitCodingAgent(ctx context.Context) error {
 	return err
 }
 
-func (t *talk) follow(ctx context.Context, after *int64, enough func(api.SessionUpdate) bool) error {
+func (t *chatView) follow(ctx context.Context, after *int64, enough func(api.SessionUpdate) bool) error {
 	err := t.client.FollowSession(ctx, t.key, after, func(u api.SessionUpdate) error {
 		t.update(u)
 		if enough(u) {
@@ -138,7 +138,7 @@ func (t *talk) follow(ctx context.Context, after *int64, enough func(api.Session
 	return err
 }
 
-func (t *talk) sendLines(ctx context.Context) error {
+func (t *chatView) sendLines(ctx context.Context) error {
 	lines := bufio.NewScanner(t.Stdin)
 	lines.Buffer(nil, maxPrompt)
 	for lines.Scan() {
@@ -151,14 +151,14 @@ func (t *talk) sendLines(ctx context.Context) error {
 			said, err = t.client.Say(ctx, t.key, api.Say{Text: lines.Text()})
 		}
 		switch {
-		case err != nil && !t.typing && !strings.HasPrefix(lines.Text(), "/"):
+		case err != nil && !t.interactive && !strings.HasPrefix(lines.Text(), "/"):
 			return err
 		case err != nil:
 			t.show(red, err.Error())
 		case said.Reply != "" || said.SessionKey == "":
 			t.show(normal, said.Reply)
 		default:
-			t.spoke = true
+			t.sentMessage = true
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -168,7 +168,7 @@ func (t *talk) sendLines(ctx context.Context) error {
 }
 
 // showRequests tells of the permission requests of the session's tasks.
-func (t *talk) showRequests(ctx context.Context) {
+func (t *chatView) showRequests(ctx context.Context) {
 	shown := map[string]bool{}
 	for waiting := range awaitingApproval(ctx, t.client,
 		func(above task.Task) bool { return above.RequesterSessionKey == t.key }) {
@@ -184,14 +184,14 @@ func (t *talk) showRequests(ctx context.Context) {
 }
 
 // show prints whole lines between whatever else is going on.
-func (t *talk) show(st style, text string) {
+func (t *chatView) show(st style, text string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.line(st, text)
 	t.promptIfIdle()
 }
 
-func (t *talk) line(st style, text string) {
+func (t *chatView) line(st style, text string) {
 	if t.streamed != "" {
 		t.printf("\n")
 	}
@@ -202,22 +202,22 @@ func (t *talk) line(st style, text string) {
 	}
 }
 
-// dropPrompt leaves the line that a person may be typing on.
-func (t *talk) dropPrompt() {
+// dropPrompt moves to a new line if a prompt is showing, as a person may be typing on it.
+func (t *chatView) dropPrompt() {
 	if t.prompted {
 		t.printf("\n")
 	}
 	t.prompted = false
 }
 
-func (t *talk) promptIfIdle() {
-	if t.typing && t.idle && !t.prompted {
+func (t *chatView) promptIfIdle() {
+	if t.interactive && t.idle && !t.prompted {
 		t.printf("> ")
 		t.prompted = true
 	}
 }
 
-func (t *talk) update(u api.SessionUpdate) {
+func (t *chatView) update(u api.SessionUpdate) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.seq, t.idle = u.Seq, u.Idle
@@ -226,7 +226,7 @@ func (t *talk) update(u api.SessionUpdate) {
 	case m == nil:
 		// The last word may be half of a control word, which is not to be shown.
 		text := agent.ReadReply(u.Draft[:max(strings.LastIndexAny(u.Draft, " \n"), 0)]).Text
-		if t.typing && text != "" {
+		if t.interactive && text != "" {
 			t.stream(text)
 		}
 		t.promptIfIdle()
@@ -248,7 +248,7 @@ func (t *talk) update(u api.SessionUpdate) {
 }
 
 // stream prints what is new in a reply.
-func (t *talk) stream(text string) {
+func (t *chatView) stream(text string) {
 	if !strings.HasPrefix(text, t.streamed) {
 		t.line(normal, "") // The model has begun again.
 	}

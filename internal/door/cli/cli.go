@@ -93,7 +93,7 @@ Settings are in errand.toml in the state root: ERRAND_STATE_DIR, or ~/.errand.`,
 	return root
 }
 
-// exitCode ends a command that has said all there is to say.
+// exitCode is an error that sets the exit code and prints nothing.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit %d", int(c)) }
@@ -107,8 +107,8 @@ func usage(cmd *cobra.Command, format string, args ...any) error {
 	return &usageError{fmt.Sprintf(format, args...), cmd.CommandPath()}
 }
 
-// takes checks the number of arguments, and names what is missing.
-func takes(what string, least, most int) cobra.PositionalArgs {
+// requireArgs checks the number of arguments, and names what is missing.
+func requireArgs(what string, least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
@@ -123,9 +123,9 @@ func takes(what string, least, most int) cobra.PositionalArgs {
 const many = -1
 
 var (
-	noArguments = takes("no arguments", 0, 0)
-	oneTask     = takes("one task id", 1, 1)
-	someTasks   = takes("one or more task ids", 1, many)
+	noArguments = requireArgs("no arguments", 0, 0)
+	oneTask     = requireArgs("one task id", 1, 1)
+	someTasks   = requireArgs("one or more task ids", 1, many)
 )
 
 // report prints an error, and under --json also its OpenClaw form.
@@ -156,7 +156,7 @@ func (a *App) report(err error) {
 	}
 }
 
-// note says something to the person, apart from the command's output.
+// note prints a line on standard error, apart from the command's output.
 func (a *App) note(format string, args ...any) {
 	fmt.Fprintf(a.Stderr, "errand: %s\n", strings.TrimSpace(fmt.Sprintf(format, args...)))
 }

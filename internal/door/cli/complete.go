@@ -28,8 +28,8 @@ const (
 // candidate is a word that the shell may offer, and what it stands for.
 type candidate struct{ word, about string }
 
-// source finds the candidates for an argument.
-type source func(context.Context, reader) ([]candidate, error)
+// candidateSource finds the candidates for an argument.
+type candidateSource func(context.Context, reader) ([]candidate, error)
 
 // addCompletions gives each command its completions, going by its usage line, so that a
 // new command has them without asking.
@@ -96,7 +96,7 @@ func argumentAt(cmd *cobra.Command, n int) string {
 	return strings.Trim(words[n], "[].")
 }
 
-func idsFor(cmd *cobra.Command) source {
+func idsFor(cmd *cobra.Command) candidateSource {
 	switch cmd.Parent().Name() {
 	case "flow":
 		return flowIDs
@@ -111,7 +111,7 @@ func idsFor(cmd *cobra.Command) source {
 	return nil
 }
 
-func (a *App) completeFrom(find source) cobra.CompletionFunc {
+func (a *App) completeFrom(find candidateSource) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completeTime)
 		defer cancel()
@@ -160,7 +160,7 @@ func shortID[T ~string](id T) string {
 	return string(id)
 }
 
-func tasksIn(statuses ...task.Status) source {
+func tasksIn(statuses ...task.Status) candidateSource {
 	return func(ctx context.Context, r reader) (found []candidate, _ error) {
 		for _, status := range statuses {
 			page, err := r.Tasks(ctx, api.TaskQuery{Status: status, Limit: completeNewest})

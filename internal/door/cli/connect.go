@@ -32,8 +32,7 @@ const (
 	envToken = "ERRAND_TOKEN"
 )
 
-// reader is what the commands that only read need. The client and the service
-// are both one.
+// reader is what the commands that only read need. The client and the service both implement it.
 type reader interface {
 	Task(ctx context.Context, lookup string) (task.Task, error)
 	Tasks(context.Context, api.TaskQuery) (api.TaskPage, error)
@@ -96,7 +95,7 @@ func (a *App) client() (*client.Client, error) {
 		}
 		return client.New(address, token, within), nil
 	}
-	root, _, _, err := a.local()
+	root, _, _, err := a.findLocal()
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +105,8 @@ func (a *App) client() (*client.Client, error) {
 			ensure := a.ensureGateway
 			if found {
 				gateway.AwaitSuccessor(ctx, root)
-				ensure = gateway.Ensure // Or two waiting commands might replace each other's without end.
+				// Replace a gateway only once, or two waiting commands could replace each other's for ever.
+				ensure = gateway.Ensure
 			}
 			found = true
 			g, _, err := ensure(ctx, root)
@@ -135,10 +135,10 @@ func (a *App) ensureGateway(ctx context.Context, root home.Root) (g api.Gateway,
 	return next, next.PID != g.PID, err
 }
 
-// local finds the state root, its settings and its gateway. A broken config is
+// findLocal finds the state root, its settings and its gateway. A broken config is
 // only a warning while a gateway runs, since that keeps its own settings. The settings
 // are nil if they might name another ledger than that gateway's.
-func (a *App) local() (root home.Root, settings *config.Config, g api.Gateway, err error) {
+func (a *App) findLocal() (root home.Root, settings *config.Config, g api.Gateway, err error) {
 	if root, err = home.Find(); err != nil {
 		return root, nil, g, err
 	}
@@ -170,7 +170,7 @@ var errLedgerUnknown = errors.New("errand.toml and the running gateway may not a
 
 // open opens the ledger in this process.
 func (a *App) open(ctx context.Context) (*service.Service, home.Root, error) {
-	root, settings, g, err := a.local()
+	root, settings, g, err := a.findLocal()
 	if err != nil {
 		return nil, root, err
 	}
@@ -216,7 +216,7 @@ func (a *App) reader(ctx context.Context) (reader, error) {
 		return nil, err
 	}
 	if s.Gateway.Running {
-		announceEdits(ctx, root)
+		applyConfigEdits(ctx, root)
 		return s, nil
 	}
 	stuck, err := s.Engine.CatchUp(ctx)
@@ -227,8 +227,8 @@ func (a *App) reader(ctx context.Context) (reader, error) {
 	return s, nil
 }
 
-// look is the body of a command that reads one value, and prints it as JSON or text.
-func look[T any](ctx context.Context, a *App, read func(reader) (T, error), printText func(T) error) error {
+// readAndPrint is the body of a command that reads one value, and prints it as JSON or text.
+func readAndPrint[T any](ctx context.Context, a *App, read func(reader) (T, error), printText func(T) error) error {
 	r, err := a.reader(ctx)
 	if err != nil {
 		return err
@@ -243,14 +243,14 @@ func look[T any](ctx context.Context, a *App, read func(reader) (T, error), prin
 	return printText(value)
 }
 
-// noteBacklog says what waits for a gateway, after this process did without one.
+// noteBacklog says which work is waiting for a gateway, after this process has read the ledger without one.
 func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Root, stuck int) {
-	if nudge(ctx, root) {
+	if wakeGateway(ctx, root) {
 		return // One has started meanwhile.
 	}
 	nodes, _ := fleet.List(ctx, s.Ledger)
 	if slices.ContainsFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }) && stuck == 0 {
-		return // The rest of the fleet sees to it.
+		return // The fleet's other nodes take the work.
 	}
 	backlog, _ := s.Ledger.Backlog(ctx) // The command's own read reports a failure.
 	var waiting []string
@@ -270,17 +270,17 @@ func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Roo
 	}
 }
 
-// announceEdits makes an edit of the config take effect, for a command that would
+// applyConfigEdits makes an edit of the config take effect, for a command that would
 // otherwise send the gateway no request.
-func announceEdits(ctx context.Context, root home.Root) {
+func applyConfigEdits(ctx context.Context, root home.Root) {
 	if root.EditedSinceStart() {
-		nudge(ctx, root)
+		wakeGateway(ctx, root)
 	}
 }
 
-// nudge has the gateway, if there is one, look at what changed behind its back.
-// Its next sweep would too, so a gateway that is slow to answer is left alone.
-func nudge(ctx context.Context, root home.Root) (running bool) {
+// wakeGateway tells a running gateway that this process has changed the ledger or the config. The gateway's next sweep
+// would notice too, so one that is slow to answer is not waited for.
+func wakeGateway(ctx context.Context, root home.Root) (running bool) {
 	g, _ := gateway.Status(root)
 	if !g.Running {
 		return false

@@ -14,7 +14,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-var oneJob = takes("one job's id or name", 1, 1)
+var oneJob = requireArgs("one job's id or name", 1, 1)
 
 func (a *App) cronCommand() *cobra.Command {
 	cmd := a.cronListCommand()
@@ -64,7 +64,7 @@ A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
 			if cmd.ArgsLenAtDash() >= 0 && f.lacksPayload() && (f.hasSchedule() || len(args) > 2) {
 				return usage(cmd, `a job's command goes after --command, in quotes, as in: --command "make test"`)
 			}
-			return takes("at most a schedule and a prompt, each in quotes", 0, 2)(cmd, args)
+			return requireArgs("at most a schedule and a prompt, each in quotes", 0, 2)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			in := api.PutJob{CallerEnv: callerEnv()}
@@ -74,7 +74,7 @@ A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
 			if err := f.apply(cmd, &in, a.Now()); err != nil {
 				return err
 			}
-			return change(a, func(c *client.Client) (api.Job, error) { return c.AddJob(cmd.Context(), in) },
+			return requestAndPrint(a, func(c *client.Client) (api.Job, error) { return c.AddJob(cmd.Context(), in) },
 				a.printPutJob)
 		},
 	}
@@ -98,7 +98,7 @@ func (a *App) cronEditCommand() *cobra.Command {
 			if n == 0 || n == 1 && a.json {
 				return usage(cmd, "edit needs a flag that says what to change")
 			}
-			return change(a, func(c *client.Client) (api.Job, error) {
+			return requestAndPrint(a, func(c *client.Client) (api.Job, error) {
 				j, err := c.Job(cmd.Context(), args[0])
 				if err != nil {
 					return j, err
@@ -136,7 +136,7 @@ func (a *App) cronSwitchCommand(name, short string, call func(
 	return a.jsonFlag(&cobra.Command{
 		Use:   name + " ID...",
 		Short: short,
-		Args:  takes("one or more jobs' ids or names", 1, many),
+		Args:  requireArgs("one or more jobs' ids or names", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.forEach(args, func(c *client.Client, lookup string) error {
 				j, err := call(c, cmd.Context(), lookup)
@@ -163,7 +163,7 @@ func (a *App) cronRemoveCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "rm ID...",
 		Short: "Remove jobs; their history stays",
-		Args:  takes("one or more jobs' ids or names", 1, many),
+		Args:  requireArgs("one or more jobs' ids or names", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.forEach(args, func(c *client.Client, lookup string) error {
 				removed, err := c.RemoveJob(cmd.Context(), lookup)
@@ -226,7 +226,7 @@ was delivered.`,
 	flags.BoolVar(&wait, "wait", false, "wait for the run, and print how it went")
 	flags.Var(&patience, "wait-timeout", "give up waiting after this long (default 10m)")
 	flags.Var(new(durationFlag), "poll-interval", "")
-	flags.Lookup("poll-interval").Hidden = true // OpenClaw's command lines have it. errand hears of the end at once.
+	flags.Lookup("poll-interval").Hidden = true // OpenClaw's command lines have it. errand does not poll.
 	return a.jsonFlag(cmd)
 }
 
@@ -234,7 +234,7 @@ was delivered.`,
 func (a *App) awaitRun(ctx context.Context, c *client.Client, started api.JobStarted, patience time.Duration) error {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	stop := inBackground(limited, func(ctx context.Context) { a.attendApprovals(ctx, c, started.TaskID) })
+	stop := inBackground(limited, func(ctx context.Context) { a.promptForApprovals(ctx, c, started.TaskID) })
 	t, err := c.Wait(limited, string(started.TaskID))
 	stop()
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -110,7 +110,7 @@ func (f *jobFlags) applySchedule(cmd *cobra.Command, spec *task.JobSpec, now tim
 	if f.keepAfter || f.deleteAfter {
 		spec.DeleteAfterRun = &f.deleteAfter
 	}
-	_, err = schedule.Of("", *s) // So that a mistake starts no gateway.
+	_, err = schedule.Of("", *s) // Checked here, so that a mistake starts no gateway.
 	return err
 }
 
@@ -220,7 +220,7 @@ func (f *jobFlags) applyAgentSettings(cmd *cobra.Command, p *task.Payload, was t
 
 // checkedFlow returns the absolute path of a flow file.
 func checkedFlow(path string) (string, error) {
-	if remoteURL() == "" { // Or the file is on the gateway's machine.
+	if remoteURL() == "" { // Otherwise the file is on the gateway's machine.
 		if _, err := readFlow(path); err != nil {
 			return "", err
 		}

@@ -70,9 +70,9 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(textFlag(&f.event), "system-event", "put this `TEXT` in the agent's main session")
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
 	flags.Var(textFlag(&f.dir), "cwd", "run in `DIR` (default the current directory)")
-	alsoSpelled(cmd, "cwd", "command-cwd")
+	addFlagAlias(cmd, "cwd", "command-cwd")
 	flags.StringArrayVar(&f.env, "env", nil, "give each run this variable, as `NAME[=VALUE]`; repeat it for more")
-	alsoSpelled(cmd, "env", "command-env")
+	addFlagAlias(cmd, "env", "command-env")
 	flags.Var(&f.timeout, "timeout", "stop a run after this long (default 1h for an agent, none for a command)")
 	flags.Var(&f.timeoutSeconds, "timeout-seconds", "stop a run after N seconds, or never for 0")
 	flags.Var(textFlag(&f.spec.AgentID), "agent", "the built-in agent's `NAME` (default main)")
@@ -100,8 +100,8 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 		"alert on this `SERVICE`, and not where results go")
 	flags.Var(textFlag(&f.alertChat.To), "failure-alert-to", "alert the chat with this `ID`")
 	flags.Var(textFlag(&f.alertChat.Account), "failure-alert-account", "alert as this `ACCOUNT`")
-	alsoSpelled(cmd, "failure-alert-account", "failure-alert-account-id")
-	refuseLacking(cmd)
+	addFlagAlias(cmd, "failure-alert-account", "failure-alert-account-id")
+	refuseUnsupported(cmd)
 }
 
 // clearable returns, by the name in --clear-NAME, what takes a setting off a job.
@@ -127,12 +127,13 @@ func (f *jobFlags) addEdits(cmd *cobra.Command) {
 	for _, name := range slices.Sorted(maps.Keys(clearable(&f.spec))) {
 		flags.Bool("clear-"+name, false, "undo --"+name)
 	}
-	alsoSpelled(cmd, "clear-env", "clear-command-env")
-	alsoSpelled(cmd, "clear-effort", "clear-thinking")
+	addFlagAlias(cmd, "clear-env", "clear-command-env")
+	addFlagAlias(cmd, "clear-effort", "clear-thinking")
 }
 
-// refuseLacking makes each of OpenClaw's flags for what errand lacks an error that says so.
-func refuseLacking(cmd *cobra.Command) {
+// refuseUnsupported adds the flags of OpenClaw that errand does not support, so that each gets an error which says
+// so.
+func refuseUnsupported(cmd *cobra.Command) {
 	const (
 		scripts = "scripts; use --command"
 		streams = "schedules that follow a stream; use --every with a --command that looks for news"
@@ -160,7 +161,7 @@ func refuseLacking(cmd *cobra.Command) {
 		"flag for the gateway's address; set ERRAND_URL and ERRAND_TOKEN": {"url", "token"},
 	} {
 		for _, name := range names {
-			flag := cmd.Flags().VarPF(new(lackingFlag), name, "", lacks)
+			flag := cmd.Flags().VarPF(new(unsupportedFlag), name, "", lacks)
 			flag.Hidden, flag.NoOptDefVal = true, "given"
 		}
 	}
@@ -168,7 +169,7 @@ func refuseLacking(cmd *cobra.Command) {
 	args := cmd.Args
 	cmd.Args = func(cmd *cobra.Command, given []string) (err error) {
 		cmd.Flags().Visit(func(flag *pflag.Flag) {
-			if _, lacking := flag.Value.(*lackingFlag); lacking && err == nil {
+			if _, lacking := flag.Value.(*unsupportedFlag); lacking && err == nil {
 				err = usage(cmd, "--%s is not supported: errand has no %s", flag.Name, flag.Usage)
 			}
 		})
@@ -176,12 +177,12 @@ func refuseLacking(cmd *cobra.Command) {
 	}
 }
 
-// lackingFlag takes any value, and keeps none, which could be a secret.
-type lackingFlag struct{}
+// unsupportedFlag takes any value, and keeps none, which could be a secret.
+type unsupportedFlag struct{}
 
-func (*lackingFlag) String() string   { return "" }
-func (*lackingFlag) Type() string     { return "" }
-func (*lackingFlag) Set(string) error { return nil }
+func (*unsupportedFlag) String() string   { return "" }
+func (*unsupportedFlag) Type() string     { return "" }
+func (*unsupportedFlag) Set(string) error { return nil }
 
 func (f *jobFlags) hasSchedule() bool { return f.at != "" || f.every != 0 || f.expr != "" }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-var oneFlow = takes("one flow id or owner key", 1, 1)
+var oneFlow = requireArgs("one flow id or owner key", 1, 1)
 
 func (a *App) flowCommand() *cobra.Command {
 	cmd := a.flowListCommand()
@@ -64,15 +64,15 @@ func (a *App) flowTable() *table[api.Flow] {
 		last: func(f api.Flow, width int) string { return plain.Fit(f.Goal, width) },
 		columns: []column[api.Flow]{
 			{title: "Flow", text: func(f api.Flow) string { return f.ID.Short() }},
-			{title: "Mode", text: func(f api.Flow) string { return string(f.Mode) }, needs: 20},
+			{title: "Mode", text: func(f api.Flow) string { return string(f.Mode) }, minRoom: 20},
 			{
 				title: "Status",
 				text:  func(f api.Flow) string { return string(f.Status) },
 				style: func(f api.Flow) style { return styleOf(f.Status) },
 			},
-			{title: "Rev", text: func(f api.Flow) string { return strconv.FormatInt(f.Revision, 10) }, needs: 30},
-			{title: "Controller", text: func(f api.Flow) string { return f.ControllerID }, most: 24, needs: 31},
-			{title: "Tasks", text: taskCount, needs: 15},
+			{title: "Rev", text: func(f api.Flow) string { return strconv.FormatInt(f.Revision, 10) }, minRoom: 30},
+			{title: "Controller", text: func(f api.Flow) string { return f.ControllerID }, maxWidth: 24, minRoom: 31},
+			{title: "Tasks", text: taskCount, minRoom: 15},
 		},
 	}
 }
@@ -88,7 +88,7 @@ func (a *App) flowShowCommand() *cobra.Command {
 		Args:  oneFlow,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.Flow, error) { return r.Flow(ctx, args[0]) }, a.printFlow)
+			return readAndPrint(ctx, a, func(r reader) (api.Flow, error) { return r.Flow(ctx, args[0]) }, a.printFlow)
 		},
 	})
 }
@@ -147,7 +147,7 @@ func (a *App) flowCancelCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			ctx, cancel := context.WithTimeout(cmd.Context(), stopTime)
+			ctx, cancel := context.WithTimeout(cmd.Context(), stopTimeout)
 			defer cancel()
 			awaitStop(ctx, c, f.Tasks)
 			if f, err = c.Flow(cmd.Context(), string(f.ID)); err != nil {

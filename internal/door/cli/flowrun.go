@@ -45,7 +45,7 @@ flow's id. Each step is a task, and starts once the steps that it needs have end
   acp = "codex"
   prompt = "Make the tests pass."
   check = "make test"`,
-		Args: takes("one flow file", 1, 1),
+		Args: requireArgs("one flow file", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			in := api.RunFlow{File: args[0], Umask: new(callerUmask())}
 			if in.Source, err = readFlow(in.File); err != nil {
@@ -72,7 +72,7 @@ and print its id. A step is reused if it succeeded and so did all that it needs.
 
 The steps are those that the flow was run with. Give a FILE to use a corrected
 one; a step that differs there is run again.`,
-		Args: takes("a flow id, and perhaps a corrected file", 1, 2),
+		Args: requireArgs("a flow id, and perhaps a corrected file", 1, 2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var in api.RunFlow
 			if len(args) == 2 {
@@ -150,7 +150,7 @@ func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start
 		return err
 	}
 	if !a.json {
-		a.printWayOn(flow)
+		a.printNextCommands(flow)
 	}
 	return exitCode(1)
 }
@@ -158,8 +158,8 @@ func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start
 // followFlow prints each change of a step until the flow has ended, and returns the flow then.
 func (a *App) followFlow(ctx context.Context, c *client.Client, flow api.Flow) (api.Flow, error) {
 	id := string(flow.ID)
-	defer inBackground(ctx, func(ctx context.Context) { a.attendApprovals(ctx, c, task.ID(id)) })()
-	page, err := c.Approvals(ctx) // For the place in the events from which none is missed.
+	defer inBackground(ctx, func(ctx context.Context) { a.promptForApprovals(ctx, c, task.ID(id)) })()
+	page, err := c.Approvals(ctx) // Only for its event id, from which to follow.
 	if err != nil {
 		return flow, err
 	}
@@ -167,7 +167,7 @@ func (a *App) followFlow(ctx context.Context, c *client.Client, flow api.Flow) (
 	defer inBackground(ctx, func(ctx context.Context) {
 		_ = c.Events(ctx, api.EventQuery{After: &page.LastEventID}, func(e task.Event) error {
 			if e.Kind != task.EventProgress {
-				ring(changed)
+				notifyOnce(changed)
 			}
 			return nil
 		})
@@ -262,7 +262,7 @@ func (a *App) printSteps(f api.Flow) error {
 	t := table[task.Step]{
 		screen: a.screen(), lastTitle: "Detail", last: describe.StepWhy,
 		columns: []column[task.Step]{
-			{title: "Step", most: 50, text: func(s task.Step) string {
+			{title: "Step", maxWidth: 50, text: func(s task.Step) string {
 				return strings.TrimSpace(stepMark(describe.StepState(s))+" "+strings.Repeat("·", depth[s.ID])) + " " +
 					s.ID
 			}},
@@ -271,23 +271,23 @@ func (a *App) printSteps(f api.Flow) error {
 				text:  describe.StepState,
 				style: func(s task.Step) style { return styleOf(describe.StepState(s)) },
 			},
-			{title: "Needs", needs: 20, most: 30, text: func(s task.Step) string {
+			{title: "Needs", minRoom: 20, maxWidth: 30, text: func(s task.Step) string {
 				if s.When != task.WhenSuccess && len(s.Needs) > 0 {
 					return strings.Join(s.Needs, ", ") + " (" + string(s.When) + ")"
 				}
 				return strings.Join(s.Needs, ", ")
 			}},
 			{title: "Task", text: func(s task.Step) string { return s.TaskID.Short() }},
-			{title: "Took", needs: 25, text: ofTask(func(t task.Task) string { return describe.Took(t, a.now()) })},
+			{title: "Took", minRoom: 25, text: ofTask(func(t task.Task) string { return describe.Took(t, a.now()) })},
 		},
 	}
 	err := t.print(a.Stdout, f.Steps)
-	a.printWayOn(f)
+	a.printNextCommands(f)
 	return err
 }
 
-// printWayOn names the commands that a flow's state calls for.
-func (a *App) printWayOn(f api.Flow) {
+// printNextCommands names the commands that a flow's state calls for.
+func (a *App) printNextCommands(f api.Flow) {
 	var lines []string
 	for _, s := range f.Steps {
 		t := s.Task

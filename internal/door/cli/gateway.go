@@ -109,10 +109,10 @@ func (a *App) startGateway(ctx context.Context, root home.Root) error {
 // reportStart starts the gateway if none runs, and says where it is. stopped says that this command
 // has just stopped one.
 func (a *App) reportStart(ctx context.Context, root home.Root, stopped bool) error {
-	if _, _, _, err := a.local(); err != nil {
+	if _, _, _, err := a.findLocal(); err != nil {
 		return err
 	}
-	announceEdits(ctx, root)
+	applyConfigEdits(ctx, root)
 	g, started, err := a.ensureGateway(ctx, root)
 	if err == nil && !started {
 		g = gateway.Probe(ctx, root, g)
@@ -193,7 +193,7 @@ func (a *App) findGateway(ctx context.Context) (api.Gateway, error) {
 	if err != nil {
 		return api.Gateway{}, err
 	}
-	announceEdits(ctx, root)
+	applyConfigEdits(ctx, root)
 	g, err := gateway.Status(root)
 	return gateway.Probe(ctx, root, g), err
 }

@@ -19,8 +19,8 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 
 func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 
-// alsoSpelled gives a flag another name that works, and that the help leaves out.
-func alsoSpelled(cmd *cobra.Command, name, other string) {
+// addFlagAlias gives a flag another name that works, and that the help leaves out.
+func addFlagAlias(cmd *cobra.Command, name, other string) {
 	twin := *cmd.Flags().Lookup(name)
 	twin.Name, twin.Shorthand, twin.Hidden = other, "", true
 	cmd.Flags().AddFlag(&twin)
@@ -102,8 +102,8 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 	return usage(cmd, "unknown command %.80q", args[0])
 }
 
-// nearest returns the command below cmd that a word is a slip for, or "". In a short
-// word, two changes would make any other.
+// nearest returns the command below cmd that a word is probably a typo of, or "". A short word may differ by
+// only one letter, as two would match almost any command.
 func nearest(cmd *cobra.Command, word string) string {
 	for cmd.SuggestionsMinimumDistance = 0; cmd.SuggestionsMinimumDistance <= min(len(word)/3,
 		3); cmd.SuggestionsMinimumDistance++ {
@@ -146,7 +146,8 @@ func explainFlag(cmd *cobra.Command, err error) error {
 	return usage(cmd, "%s has no flag --%s", cmd.CommandPath(), e.GetSpecifiedName())
 }
 
-// nearestFlag poses a command's flags as commands, since cobra suggests only among those.
+// nearestFlag suggests a flag for a mistyped one. It wraps the flags as commands, since cobra suggests only
+// commands.
 func nearestFlag(cmd *cobra.Command, name string) string {
 	kin := [][]string{{"label", "name"}, {"retry", "retries"}, {"cwd", "dir"}, {"limit", "tail"}}
 	var posed cobra.Command

@@ -74,9 +74,9 @@ func taskPages(ctx context.Context, r reader, query api.TaskQuery, limit *int) p
 var (
 	idColumn   = column[task.Task]{title: "Task", text: func(t task.Task) string { return t.ID.Short() }}
 	kindColumn = column[task.Task]{
-		title: "Kind",
-		text:  func(t task.Task) string { return string(t.Runtime) },
-		needs: 20,
+		title:   "Kind",
+		text:    func(t task.Task) string { return string(t.Runtime) },
+		minRoom: 20,
 	}
 	statusColumn = column[task.Task]{
 		title: "Status", text: func(t task.Task) string { return string(t.Status) },
@@ -88,7 +88,7 @@ func (a *App) taskTable() *table[task.Task] {
 	s := a.screen()
 	delivery := func(t task.Task) string {
 		if s.width > 0 && s.width < 100 && t.Delivery == task.DeliveryNotApplicable {
-			return "" // The longest word says the least, and the summary needs the room.
+			return "" // This status is the longest and the least informative, and the summary needs the room.
 		}
 		return string(t.Delivery)
 	}
@@ -96,15 +96,20 @@ func (a *App) taskTable() *table[task.Task] {
 		screen: s, lastTitle: "Summary", last: summary,
 		columns: []column[task.Task]{
 			idColumn, kindColumn, statusColumn,
-			{title: "Node", text: func(t task.Task) string { return t.Node }, most: 20, needs: 24, sparse: true},
+			{title: "Node", text: func(t task.Task) string { return t.Node }, maxWidth: 20, minRoom: 24, sparse: true},
 			{
-				title: "Delivery",
-				text:  delivery,
-				style: func(t task.Task) style { return styleOf(t.Delivery) },
-				needs: 28,
+				title:   "Delivery",
+				text:    delivery,
+				style:   func(t task.Task) style { return styleOf(t.Delivery) },
+				minRoom: 28,
 			},
-			{title: "Run", text: func(t task.Task) string { return task.ID(t.RunID).Short() }, needs: 50},
-			{title: "Child Session", text: func(t task.Task) string { return t.ChildSessionKey }, most: 28, needs: 51},
+			{title: "Run", text: func(t task.Task) string { return task.ID(t.RunID).Short() }, minRoom: 50},
+			{
+				title:    "Child Session",
+				text:     func(t task.Task) string { return t.ChildSessionKey },
+				maxWidth: 28,
+				minRoom:  51,
+			},
 		},
 	}
 }
@@ -120,7 +125,7 @@ func summary(t task.Task, width int) string {
 	room := width - ansi.StringWidth(between)
 	share := min(80, max(room/4, room-ansi.StringWidth(why)))
 	title := describe.Title(t, share)
-	// A stub of a few letters names nothing.
+	// A title that is cut to a few letters is of no use.
 	if title == "" || share < 8 && title != describe.Title(t, 8) {
 		return why
 	}

@@ -72,16 +72,16 @@ func (a *App) printLog(ctx context.Context, r reader, t task.Task, query api.Log
 	if err != nil {
 		return err
 	}
-	incomplete := a.checkWhole(t, dropped, !printed && query.Tail == nil && !query.Transcript)
+	incomplete := a.checkComplete(t, dropped, !printed && query.Tail == nil && !query.Transcript)
 	if !query.Follow {
-		return nil // It was asked for the log as that is kept, which has a line for each gap.
+		return nil // The stored log was asked for, and it already has a line for each gap.
 	}
 	return incomplete
 }
 
-// checkWhole fails a command that has printed a task's output with a part missing. empty is set
+// checkComplete fails a command that has printed a task's output with a part missing. empty is set
 // if the whole log was asked for, and it held nothing.
-func (a *App) checkWhole(t task.Task, dropped int64, empty bool) error {
+func (a *App) checkComplete(t task.Task, dropped int64, empty bool) error {
 	switch {
 	case dropped > 0:
 		a.note("this output is incomplete: %d bytes were dropped, past log_limit or the disk's space. "+
@@ -103,7 +103,8 @@ func (a *App) eventsCommand() *cobra.Command {
 		Args:  oneTask,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.History, error) { return r.History(ctx, args[0]) }, a.printHistory)
+			return readAndPrint(ctx, a, func(r reader) (api.History, error) { return r.History(ctx, args[0]) },
+				a.printHistory)
 		},
 	})
 }
@@ -117,9 +118,9 @@ func (a *App) printHistory(history api.History) error {
 			{title: "Event", text: func(e task.Event) string { return string(e.Kind) }},
 			{
 				title: "Status", text: func(e task.Event) string { return string(e.Status) },
-				style: func(e task.Event) style { return styleOf(e.Status) }, needs: 15,
+				style: func(e task.Event) style { return styleOf(e.Status) }, minRoom: 15,
 			},
-			{title: "Try", text: func(e task.Event) string { return strconv.Itoa(max(e.Attempt, 1)) }, needs: 40},
+			{title: "Try", text: func(e task.Event) string { return strconv.Itoa(max(e.Attempt, 1)) }, minRoom: 40},
 		},
 	}
 	return t.print(a.Stdout, history.Events)

@@ -37,7 +37,7 @@ set node under [gateway] in errand.toml beforehand.`,
 			if remoteURL() != "" {
 				return errNotHere
 			}
-			root, settings, _, err := a.local()
+			root, settings, _, err := a.findLocal()
 			if err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ may be running. Logs and generated files are not in the ledger.
 
 errand restore FILE goes back to it. The gateway also keeps a daily backup, the
 last three, in backups/ in the state root.`,
-		Args: takes("the name of the file to write", 1, 1),
+		Args: requireArgs("the name of the file to write", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if remoteURL() != "" {
 				return errNotHere
@@ -107,7 +107,7 @@ last three, in backups/ in the state root.`,
 }
 
 func (a *App) backUp(ctx context.Context, path string) error {
-	root, settings, g, err := a.local()
+	root, settings, g, err := a.findLocal()
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 func (a *App) nodesCommand() *cobra.Command {
 	list := func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
-		return look(ctx, a, func(r reader) (api.NodeList, error) { return r.Nodes(ctx) }, a.printNodes)
+		return readAndPrint(ctx, a, func(r reader) (api.NodeList, error) { return r.Nodes(ctx) }, a.printNodes)
 	}
 	cmd := a.jsonFlag(&cobra.Command{
 		Use:   "nodes",
@@ -73,10 +73,12 @@ func (a *App) nodeCommand(verb, short string, do func(
 	*client.Client, context.Context, string,
 ) (task.Node, error), say func(task.Node) string) *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
-		Use: verb + " NODE", Short: short, Args: takes("one node's name", 1, 1),
+		Use: verb + " NODE", Short: short, Args: requireArgs("one node's name", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return change(a, func(c *client.Client) (task.Node, error) { return do(c, cmd.Context(), args[0]) },
-				func(n task.Node) error { return a.say("%s", say(n)) })
+			return requestAndPrint(a, func(c *client.Client) (task.Node, error) {
+				return do(c, cmd.Context(), args[0])
+			},
+				func(n task.Node) error { return a.printLine("%s", say(n)) })
 		},
 	})
 }

@@ -31,9 +31,9 @@ func (a *App) canAsk() bool {
 	return err != nil || foreground == unix.Getpgrp()
 }
 
-// attendApprovals puts each permission request of a task, and of those below it, to the
-// person, or else says how to answer it.
-func (a *App) attendApprovals(ctx context.Context, c *client.Client, id task.ID) {
+// promptForApprovals prompts for each permission request of a task and its descendants. With no terminal, it says
+// how to answer instead.
+func (a *App) promptForApprovals(ctx context.Context, c *client.Client, id task.ID) {
 	var shown task.Task // the one whose request is on the screen
 	withdraw := func() {}
 	defer func() { withdraw() }()
@@ -66,11 +66,11 @@ func awaitingApproval(ctx context.Context, c *client.Client, matches func(task.T
 			return
 		}
 		changed := make(chan struct{}, 1)
-		ring(changed)
+		notifyOnce(changed)
 		go func() {
 			_ = c.Events(ctx, api.EventQuery{After: &page.LastEventID}, func(e task.Event) error {
 				if e.Kind == task.EventApprovalRequested || e.Kind == task.EventApprovalAnswered {
-					ring(changed)
+					notifyOnce(changed)
 				}
 				return nil
 			})
@@ -114,7 +114,7 @@ func inBackground(ctx context.Context, run func(context.Context)) (stop func()) 
 	}
 }
 
-// ask puts the task's open request to the person, until ctx ends.
+// ask prompts for the task's open request, until ctx ends.
 func (a *App) ask(ctx context.Context, c *client.Client, t task.Task) {
 	fd, _ := terminal(a.Stdin)
 	// A "y" that was meant for an earlier request must not allow this one unseen.
@@ -142,8 +142,8 @@ func (a *App) ask(ctx context.Context, c *client.Client, t task.Task) {
 	}
 }
 
-// readLine reads a line from a terminal. A blocked read could not be called off,
-// and would take the line that was meant for the next question.
+// readLine reads a line from a terminal. A blocked read could not be cancelled, and would take the line that was
+// meant for the next question.
 func readLine(ctx context.Context, fd int) (string, error) {
 	const glanceMs = 50
 	for ctx.Err() == nil {

@@ -19,8 +19,8 @@ const (
 	reportEvery = rundir.ReaderLease / 6
 	// reportPause is the least time between two reports.
 	reportPause = 10 * time.Millisecond
-	// farewellTime is how long a gateway gets to hear that the reader leaves.
-	farewellTime = 2 * time.Second
+	// releaseTimeout bounds the call that tells the gateway that this reader has gone.
+	releaseTimeout = 2 * time.Second
 )
 
 // readerFor returns the reader to submit a task with, or nil if its output will not be printed.
@@ -28,7 +28,7 @@ func (a *App) readerFor(f startFlags) *api.Reader {
 	if !f.wait || a.json {
 		return nil
 	}
-	return &api.Reader{SeparateStreams: !samePlace(a.Stdout, a.Stderr)}
+	return &api.Reader{SeparateStreams: !sameDestination(a.Stdout, a.Stderr)}
 }
 
 // localTask returns a task's directory on this machine, or "" if the gateway is elsewhere.
@@ -41,9 +41,9 @@ func localTask(id task.ID) (dir rundir.Task, inFleet bool) {
 	return rundir.Of(root.Runs(), id), root.IsNode()
 }
 
-// position tells a task's shims how far its reader has got. A shim on this machine sees that in
-// the task's directory, with no gateway in between. Any other hears it through the gateway.
-type position struct {
+// readerPosition tells a task's shims how far its reader has got. A shim on this machine sees that in the task's
+// directory, with no gateway in between. Any other is told through the gateway.
+type readerPosition struct {
 	local *rundir.LocalReader // nil if the directory is not here
 
 	cursor        atomic.Pointer[process.LogCursor]
@@ -51,13 +51,13 @@ type position struct {
 	stopReporting func() // nil if nothing is reported
 }
 
-// takePosition makes this process the reader that a task was submitted with, until leave.
-func takePosition(ctx context.Context, c *client.Client, id task.ID) *position {
-	p := &position{moved: make(chan struct{}, 1)}
+// startReader makes this process the reader that a task was submitted with, until release is called.
+func startReader(ctx context.Context, c *client.Client, id task.ID) *readerPosition {
+	p := &readerPosition{moved: make(chan struct{}, 1)}
 	p.cursor.Store(&process.LogCursor{Attempt: 1})
 	dir, inFleet := localTask(id)
 	if dir != "" {
-		p.local, _ = dir.LockReader() // Without the lock, the gateway speaks for this reader.
+		p.local, _ = dir.LockReader() // Without the lock, the position is reported through the gateway.
 	}
 	if p.local == nil || inFleet {
 		p.stopReporting = inBackground(ctx, func(ctx context.Context) { p.report(ctx, c, id) })
@@ -65,9 +65,9 @@ func takePosition(ctx context.Context, c *client.Client, id task.ID) *position {
 	return p
 }
 
-func (p *position) moveTo(cursor process.LogCursor) error {
+func (p *readerPosition) moveTo(cursor process.LogCursor) error {
 	p.cursor.Store(&cursor)
-	ring(p.moved)
+	notifyOnce(p.moved)
 	if p.local == nil {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (p *position) moveTo(cursor process.LogCursor) error {
 }
 
 // report ignores errors. If none gets through, the lease runs out, and any gap shows in the log.
-func (p *position) report(ctx context.Context, c *client.Client, id task.ID) {
+func (p *readerPosition) report(ctx context.Context, c *client.Client, id task.ID) {
 	for pace.Sleep(ctx, reportPause) {
 		_ = c.MoveReader(ctx, string(id), api.ReaderPosition{Cursor: p.cursor.Load().String()})
 		select {
@@ -84,13 +84,13 @@ func (p *position) report(ctx context.Context, c *client.Client, id task.ID) {
 		case <-ctx.Done():
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
 	_ = c.MoveReader(ctx, string(id), api.ReaderPosition{Gone: true})
 }
 
-// leave lets the work go on without this reader.
-func (p *position) leave() {
+// release lets the work go on without this reader.
+func (p *readerPosition) release() {
 	if p.local != nil {
 		_ = p.local.Close()
 	}

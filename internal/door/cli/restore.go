@@ -20,12 +20,12 @@ damaged is left alone.
 
 Later tasks are taken up from their run directories. Running work goes on, and
 nothing that has run is run again. Cron jobs are as the backup has them.`,
-		Args: takes("the name of a backup", 0, 1),
+		Args: requireArgs("the name of a backup", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if remoteURL() != "" {
 				return errNotHere
 			}
-			root, settings, _, err := a.local()
+			root, settings, _, err := a.findLocal()
 			if err != nil {
 				return err
 			}

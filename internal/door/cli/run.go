@@ -28,7 +28,7 @@ the task's id. A single argument with spaces in it runs through sh -c.`,
   errand run --after 7f3a,91bc -- ./deploy.sh
   errand run --channel telegram --to 12345 -- make release
   errand run --webhook https://example.com/hook -- ./backup.sh`,
-		Args: takes("a command, as in: errand run -- make test", 1, many),
+		Args: requireArgs("a command, as in: errand run -- make test", 1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			i := slices.IndexFunc(args, func(arg string) bool {
 				name, isFlag := strings.CutPrefix(arg, "--")

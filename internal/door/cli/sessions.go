@@ -83,10 +83,10 @@ func (a *App) showSessionCommand() *cobra.Command {
 		Short: "Show a session's transcript",
 		Long: "Show a session's transcript. SESSION is a key, a name or a task's id, and the\n" +
 			"default is the main session.",
-		Args: takes("one session key", 0, 1),
+		Args: requireArgs("one session key", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.Transcript, error) {
+			return readAndPrint(ctx, a, func(r reader) (api.Transcript, error) {
 				return r.Session(ctx, cmp.Or(strings.Join(args, ""), "main"), api.TranscriptQuery{
 					Limit: limit.or(api.MaxPage),
 				})

@@ -22,7 +22,7 @@ func (a *App) showCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			var attempts []task.Event
-			return look(ctx, a, func(r reader) (task.Task, error) {
+			return readAndPrint(ctx, a, func(r reader) (task.Task, error) {
 				t, err := r.Task(ctx, args[0])
 				if err == nil && t.DeliveryError != "" && !a.json {
 					attempts, err = deliveryAttempts(ctx, r, t)

@@ -188,7 +188,7 @@ func (a *App) start(ctx context.Context, f startFlags, create func(
 	}
 	following := ctx
 	if f.wait {
-		// Ctrl-C must not cut the submission short, or nobody would know its fate.
+		// Ctrl-C must not cut the submission short, or nobody would know whether the task was made.
 		following = a.untilInterrupt(ctx)
 	}
 	id := task.ID(uuid.NewString())

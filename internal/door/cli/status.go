@@ -24,7 +24,7 @@ lost node, or work that waits while no gateway runs.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var status api.Status
-			err := look(cmd.Context(), a, func(r reader) (_ api.Status, err error) {
+			err := readAndPrint(cmd.Context(), a, func(r reader) (_ api.Status, err error) {
 				status, err = r.Status(cmd.Context())
 				return status, err
 			}, a.printStatus)

@@ -15,8 +15,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// stopTime is how long a cancel waits to see the work stop.
-const stopTime = shim.KillAfter + 5*time.Second
+// stopTimeout is how long a cancel waits to see the work stop.
+const stopTimeout = shim.KillAfter + 5*time.Second
 
 func (a *App) cancelCommand() *cobra.Command {
 	var in api.CancelMany
@@ -46,7 +46,7 @@ func (a *App) cancel(ctx context.Context, in api.CancelMany) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, stopTime)
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
 	var failed error
 	for _, result := range stored.Results {
@@ -102,7 +102,7 @@ func (a *App) notifyCommand() *cobra.Command {
 		Short: "Change what is sent about a task",
 		Long: `Change what is sent about a task from now on: done_only sends its end,
 state_changes also its start and its progress, and silent nothing.`,
-		Args: takes("a task id and a policy ("+describe.Choices(task.NotifyPolicies())+")", 2, 2),
+		Args: requireArgs("a task id and a policy ("+describe.Choices(task.NotifyPolicies())+")", 2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			policy, err := service.Choose("the notify policy", task.NotifyPolicy(args[1]), task.NotifyPolicies()...)
 			if err != nil {
@@ -131,7 +131,7 @@ func (a *App) answerCommand(name, short string, decision task.Decision) *cobra.C
 		Long: short + `. Without REQUEST, this answers the task's
 oldest open request. With the number that show or a notice gave, it answers that
 one or nothing, so a late answer cannot reach a request that you have not seen.`,
-		Args: takes("a task id, and perhaps the number of a request", 1, 2),
+		Args: requireArgs("a task id, and perhaps the number of a request", 1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			c, err := a.client()

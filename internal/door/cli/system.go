@@ -23,17 +23,17 @@ With --wake now, or a --session-key, it takes a turn at once.`,
 				OK bool `json:"ok"`
 				api.Said
 			}
-			return change(a, func(c *client.Client) (queued, error) {
+			return requestAndPrint(a, func(c *client.Client) (queued, error) {
 				said, err := c.SystemEvent(cmd.Context(), in)
 				return queued{true, said}, err
-			}, func(q queued) error { return a.say("Queued for %s", q.SessionKey) })
+			}, func(q queued) error { return a.printLine("Queued for %s", q.SessionKey) })
 		},
 	}
 	flags := a.jsonFlag(event).Flags()
 	flags.Var(textFlag(&in.Text), "text", "the `TEXT`, if it is not given as an argument")
 	flags.Var(choice(&in.Mode, "MODE", api.WakeNow, api.WakeNextHeartbeat), "wake",
 		"when the agent takes it: now or next-heartbeat")
-	alsoSpelled(event, "wake", "mode")
+	addFlagAlias(event, "wake", "mode")
 	flags.Var(textFlag(&in.SessionKey), "session-key", "queue it in this `SESSION` (default the agent's main one)")
 	flags.Var(textFlag(&in.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	return group("system", "Tell an agent of something that has happened", event)

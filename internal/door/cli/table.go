@@ -19,10 +19,10 @@ type column[T any] struct {
 	title string
 	text  func(T) string
 	style func(T) style
-	// most cuts longer text. The default is 40.
-	most int
-	// needs is how much room the last column must have for this one to be shown.
-	needs int
+	// maxWidth cuts longer text. The default is 40.
+	maxWidth int
+	// minRoom is how much room the last column must have for this one to be shown.
+	minRoom int
 	// sparse leaves the column out if the first rows have nothing in it.
 	sparse bool
 
@@ -60,7 +60,9 @@ func (t *table[T]) print(w io.Writer, rows []T) error {
 	return err
 }
 
-func (c column[T]) cell(row T) string { return cmp.Or(plain.Fit(c.text(row), cmp.Or(c.most, 40)), "-") }
+func (c column[T]) cell(row T) string {
+	return cmp.Or(plain.Fit(c.text(row), cmp.Or(c.maxWidth, 40)), "-")
+}
 
 const gap = 2
 
@@ -79,8 +81,8 @@ func (t *table[T]) measure(rows []T) {
 		room -= c.width + gap
 	}
 	for t.screen.width > 0 {
-		first := slices.MaxFunc(t.columns, func(a, b column[T]) int { return a.needs - b.needs })
-		if first.needs == 0 || room >= first.needs {
+		first := slices.MaxFunc(t.columns, func(a, b column[T]) int { return a.minRoom - b.minRoom })
+		if first.minRoom == 0 || room >= first.minRoom {
 			return
 		}
 		room += first.width + gap

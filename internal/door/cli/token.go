@@ -36,7 +36,7 @@ webhook's whole URL, to a chat written CHANNEL:TO or CHANNEL/ACCOUNT:TO, or to
 default, which is the destination under [notify].`,
 		Example: `  errand token create prometheus --scope read
   errand token create nightly-export --scope report --post-to telegram:12345`,
-		Args: takes("one name", 0, 1),
+		Args: requireArgs("one name", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				in.Name = args[0]
@@ -47,11 +47,13 @@ default, which is the destination under [notify].`,
 			for _, scope := range scopes {
 				in.Scopes = append(in.Scopes, api.Scope(scope))
 			}
-			return change(a, func(c *client.Client) (api.NewToken, error) { return c.CreateToken(cmd.Context(), in) },
+			return requestAndPrint(a, func(c *client.Client) (api.NewToken, error) {
+				return c.CreateToken(cmd.Context(), in)
+			},
 				func(made api.NewToken) error {
 					a.note("token %s has the scope %s; this is the only time that it is shown", made.ID,
 						scopeList(made.Token))
-					return a.say("%s", made.Secret)
+					return a.printLine("%s", made.Secret)
 				})
 		},
 	}
@@ -74,7 +76,7 @@ func (a *App) listTokensCommand() *cobra.Command {
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.TokenList, error) { return r.Tokens(ctx) }, a.printTokens)
+			return readAndPrint(ctx, a, func(r reader) (api.TokenList, error) { return r.Tokens(ctx) }, a.printTokens)
 		},
 	})
 }
@@ -114,10 +116,12 @@ func (a *App) revokeTokenCommand() *cobra.Command {
 		Use:        "revoke ID",
 		SuggestFor: []string{"rm", "remove", "delete"},
 		Short:      "End a token, and the requests that are using it",
-		Args:       takes("one token's id or name", 1, 1),
+		Args:       requireArgs("one token's id or name", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return change(a, func(c *client.Client) (api.Token, error) { return c.RevokeToken(cmd.Context(), args[0]) },
-				func(t api.Token) error { return a.say("Revoked token %s", t.ID) })
+			return requestAndPrint(a, func(c *client.Client) (api.Token, error) {
+				return c.RevokeToken(cmd.Context(), args[0])
+			},
+				func(t api.Token) error { return a.printLine("Revoked token %s", t.ID) })
 		},
 	})
 }

@@ -29,7 +29,9 @@ minutes, and the browser then stays signed in for 30 days.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			in := api.SignInRequest{URL: cmp.Or(address, remoteURL())}
-			return change(a, func(c *client.Client) (api.SignInLink, error) { return c.SignInLink(cmd.Context(), in) },
+			return requestAndPrint(a, func(c *client.Client) (api.SignInLink, error) {
+				return c.SignInLink(cmd.Context(), in)
+			},
 				func(link api.SignInLink) error {
 					if !printOnly {
 						err := openBrowser(cmd.Context(), link.URL)
@@ -39,7 +41,7 @@ minutes, and the browser then stays signed in for 30 days.`,
 						}
 						a.note("cannot open a browser: %v; open this link, which works once", err)
 					}
-					return a.say("%s", link.URL)
+					return a.printLine("%s", link.URL)
 				})
 		},
 	}
@@ -71,6 +73,6 @@ func openBrowser(ctx context.Context, link string) error {
 	case err := <-ended:
 		return err
 	case <-time.After(time.Second):
-		return nil // The opener has become the browser.
+		return nil // The opener has not exited, so it is the browser itself.
 	}
 }

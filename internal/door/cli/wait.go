@@ -12,8 +12,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// lookTime is how long a gateway gets to start and answer when time is short.
-const lookTime = 3 * time.Second
+// lookupTimeout is how long a gateway gets to start and answer when time is short.
+const lookupTimeout = 3 * time.Second
 
 func (a *App) waitCommand() *cobra.Command {
 	var timeout durationFlag
@@ -42,7 +42,7 @@ func (a *App) wait(ctx context.Context, c *client.Client, lookups []string, time
 		limited, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 		// Looking at the tasks may take a little longer than a very short timeout.
-		ctx, cancel = context.WithTimeout(ctx, timeout+lookTime)
+		ctx, cancel = context.WithTimeout(ctx, timeout+lookupTimeout)
 		defer cancel()
 	}
 	// A mistyped id should show now, not after the tasks before it have ended.
@@ -96,7 +96,7 @@ type taskList struct {
 
 // latest returns the task as it stands, or as it was if that cannot be had quickly.
 func latest(ctx context.Context, c *client.Client, t task.Task) task.Task {
-	ctx, cancel := context.WithTimeout(ctx, lookTime)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	if now, err := c.Task(ctx, string(t.ID)); err == nil {
 		return now

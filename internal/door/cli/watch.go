@@ -42,7 +42,8 @@ Into a pipe or a file, print the table once and then a line for each event.`,
 			if ok {
 				watch = a.watchScreen
 			}
-			if err := watch(ctx, c); ctx.Err() == nil {
+			err = watch(ctx, c)
+			if ctx.Err() == nil {
 				return err
 			}
 			return nil
@@ -80,7 +81,7 @@ func (a *App) liveTable() *table[task.Task] {
 	took := func(t task.Task) string { return describe.Took(t, a.now()) }
 	return &table[task.Task]{
 		screen: a.screen(), lastTitle: "Summary", last: summary,
-		columns: []column[task.Task]{idColumn, kindColumn, statusColumn, {title: "Time", text: took, needs: 21}},
+		columns: []column[task.Task]{idColumn, kindColumn, statusColumn, {title: "Time", text: took, minRoom: 21}},
 	}
 }
 
@@ -105,11 +106,14 @@ func (a *App) watchScreen(ctx context.Context, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	quit, restore := a.takeScreen()
+	quit, restore := a.enterFullScreen()
 	defer restore()
 	changed, failed := make(chan struct{}, 1), make(chan error, 1)
 	go func(after int64) {
-		failed <- c.Events(ctx, api.EventQuery{After: &after}, func(task.Event) error { ring(changed); return nil })
+		failed <- c.Events(ctx, api.EventQuery{After: &after}, func(task.Event) error {
+			notifyOnce(changed)
+			return nil
+		})
 	}(o.asOf)
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
@@ -151,9 +155,9 @@ func (a *App) draw(tasks []task.Task) {
 	a.printf("%s", home+clearLine+strings.ReplaceAll(b.String(), "\n", "\r\n"+clearLine)+clearRest)
 }
 
-// takeScreen switches to the alternate screen, and watches the keyboard for a
+// enterFullScreen switches to the alternate screen, and watches the keyboard for a
 // wish to quit.
-func (a *App) takeScreen() (quit <-chan struct{}, restore func()) {
+func (a *App) enterFullScreen() (quit <-chan struct{}, restore func()) {
 	a.printf("\x1b[?1049h\x1b[?25l")
 	leave := func() { a.printf("\x1b[?25h\x1b[?1049l") }
 	fd, ok := terminal(a.Stdin)

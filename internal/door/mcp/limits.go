@@ -8,7 +8,7 @@ import (
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
-// These spare the model's context. docs/mcp.md lists them.
+// These limits keep answers from filling the model's context. docs/mcp.md lists them.
 const (
 	maxText   = 16 << 10 // a page of a log, or all the results in one answer
 	maxOutput = 4 << 10  // the end of a log, beside its task
@@ -21,12 +21,12 @@ const (
 	usualLines = 100
 	maxLines   = 10_000
 
-	// usualWait is under the minute after which many clients give a call up.
-	usualWait = 50
-	maxWait   = 3600
+	// defaultWait is under the minute after which many clients give a call up.
+	defaultWait = 50
+	maxWait     = 3600
 )
 
-// line bounds the bytes of words that describe has bounded in columns.
+// line cuts text to maxLine bytes. Package describe limits only its width in columns.
 func line(text string) string { return plain.Cut(plain.Line(text), maxLine) }
 
 // inRange checks a number for which zero means the default.

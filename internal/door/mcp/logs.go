@@ -46,7 +46,7 @@ func (t tools) tail(ctx context.Context, lookup string, lines, room int) (page l
 		if len(data) > room {
 			data, page.Cut = data[runeEdge(data, len(data)-room, +1):], true
 		}
-		page.reach(chunk)
+		page.advance(chunk)
 		return nil
 	})
 	page.Text = logText(data)
@@ -79,7 +79,7 @@ func (t tools) page(ctx context.Context, lookup, cursor string) (page logPage, e
 			return errPageFull
 		}
 		data = append(data, chunk.Data[from:]...)
-		page.reach(chunk)
+		page.advance(chunk)
 		return nil
 	})
 	page.Text = logText(data)
@@ -89,8 +89,8 @@ func (t tools) page(ctx context.Context, lookup, cursor string) (page logPage, e
 	return page, err
 }
 
-// reach notes that the page holds all of a chunk.
-func (p *logPage) reach(chunk api.LogChunk) {
+// advance moves the page's cursor past a chunk that it holds in full.
+func (p *logPage) advance(chunk api.LogChunk) {
 	p.NextCursor = chunk.Cursor
 	if chunk.Task != nil {
 		p.Status = chunk.Task.Status

@@ -19,8 +19,8 @@ import (
 // maxMessage has room for the largest prompt or flow file, as JSON.
 const maxMessage = 8 << 20
 
-// Gateway is what the tools need. The client and the service are both one. It cannot
-// answer an approval, so no tool can.
+// Gateway is what the tools need. The client and the service both implement it. It cannot answer an approval, so
+// no tool can.
 type Gateway interface {
 	Submit(context.Context, api.Submit) (task.Task, error)
 	Task(ctx context.Context, lookup string) (task.Task, error)
@@ -51,12 +51,16 @@ type Caller struct {
 // Serve talks to one client over a pair of streams, until the client closes its end.
 func Serve(ctx context.Context, g Gateway, caller Caller, version string, in io.Reader, out io.Writer) error {
 	server := newServer(tools{gateway: g, caller: caller}, version)
-	return server.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(in), Writer: keptOpen{out}, MaxLineLength: maxMessage})
+	return server.Run(ctx, &sdk.IOTransport{
+		Reader:        io.NopCloser(in),
+		Writer:        nopCloser{out},
+		MaxLineLength: maxMessage,
+	})
 }
 
-type keptOpen struct{ io.Writer }
+type nopCloser struct{ io.Writer }
 
-func (keptOpen) Close() error { return nil }
+func (nopCloser) Close() error { return nil }
 
 // requestKey holds the context of the HTTP request, whose end the SDK hides from tools.
 type requestKey struct{}
@@ -71,7 +75,8 @@ func Handler(s *service.Service) http.Handler {
 	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server() },
 		&sdk.StreamableHTTPOptions{
 			Stateless: true, MaxRequestBodyBytes: maxMessage,
-			// It would refuse a local reverse proxy, and a page that rebinds its name has no token.
+			// This protection would refuse a local reverse proxy. It is not needed, since a page that uses DNS
+			// rebinding has no token.
 			DisableLocalhostProtection: true,
 		})
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

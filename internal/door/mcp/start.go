@@ -172,7 +172,8 @@ func (t tools) start(ctx context.Context, p progress, in StartInput, create func
 	return d, nil
 }
 
-// dir resolves a directory from the client's. With no such, the service refuses a relative one.
+// dir resolves a directory from the client's. If the client has none, a relative path is left for the service to
+// refuse.
 func (t tools) dir(given string) string {
 	if filepath.IsAbs(given) {
 		return given

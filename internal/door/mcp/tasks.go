@@ -10,8 +10,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// stopTime is long enough for work that ignores SIGTERM to be killed.
-const stopTime = 15 * time.Second
+// stopTimeout is long enough for work that ignores SIGTERM to be killed.
+const stopTimeout = 15 * time.Second
 
 // TaskInput names one task.
 type TaskInput struct {
@@ -83,7 +83,7 @@ func (t tools) cancelTask(ctx context.Context, p progress, in cancelInput) (canc
 		return cancelled{}, err
 	}
 	// The cancel is stored. If its end cannot be seen, the answer says that it is under way.
-	if tasks, err := t.await(ctx, p, []string{string(c.Task.ID)}, 1, stopTime); err == nil {
+	if tasks, err := t.await(ctx, p, []string{string(c.Task.ID)}, 1, stopTimeout); err == nil {
 		c.Task = tasks[0]
 	}
 	return cancelled{rowOf(c.Task), len(c.Descendants)}, nil

@@ -38,7 +38,7 @@ func (t tools) waitTasks(ctx context.Context, p progress, in waitInput) (waited,
 	if in.Any {
 		wanted = 1
 	}
-	tasks, err := t.await(ctx, p, in.TaskIDs, wanted, time.Duration(cmp.Or(in.WaitSeconds, usualWait))*time.Second)
+	tasks, err := t.await(ctx, p, in.TaskIDs, wanted, time.Duration(cmp.Or(in.WaitSeconds, defaultWait))*time.Second)
 	out := waited{Done: countEnded(tasks) >= wanted}
 	for _, found := range tasks {
 		out.Tasks = append(out.Tasks, outcomeOf(found, maxText/len(tasks)))
@@ -46,7 +46,7 @@ func (t tools) waitTasks(ctx context.Context, p progress, in waitInput) (waited,
 	return out, err
 }
 
-// await returns the tasks as they stand once wanted of them have ended, or patience has run out.
+// await returns the tasks as they stand once wanted of them have ended, or the time is up.
 func (t tools) await(
 	ctx context.Context, p progress, lookups []string, wanted int, patience time.Duration,
 ) ([]task.Task, error) {
@@ -84,7 +84,7 @@ func (t tools) await(
 			}
 		case <-tick:
 			if p.wanted() {
-				_ = t.refresh(ctx, tasks) // The waits report a failure that lasts.
+				_ = t.refresh(ctx, tasks) // If this error lasts, the calls to Wait report it.
 			}
 		case <-timeUp:
 			return tasks, t.refresh(ctx, tasks)

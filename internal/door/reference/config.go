@@ -19,8 +19,8 @@ import (
 
 const configIntro = `# errand.toml
 
-Every key is optional, unless it says otherwise. [Configuration](../configuration.md) says where the file is, and when an edit takes
-effect. A duration is written like "90s", "1h30m" or "7d", and a size like "64MiB".
+Every key is optional, unless it says otherwise. [Configuration](../configuration.md) says where the file is, and
+when an edit takes effect. A duration is written like "90s", "1h30m" or "7d", and a size like "64MiB".
 `
 
 // configWriter walks a Config that holds the defaults.
@@ -36,7 +36,7 @@ func configPage() (string, error) {
 	if err := w.readComments("internal/config"); err != nil {
 		return "", err
 	}
-	defaults, err := settled()
+	defaults, err := defaultConfig()
 	if err != nil {
 		return "", err
 	}
@@ -44,8 +44,8 @@ func configPage() (string, error) {
 	return configIntro + w.String(), nil
 }
 
-// settled returns the defaults, with those that are filled in only when they are used.
-func settled() (*config.Config, error) {
+// defaultConfig returns the defaults, with those that are filled in only when they are used.
+func defaultConfig() (*config.Config, error) {
 	c := config.Default()
 	agent, err := c.Agent(config.MainAgent)
 	c.Agents, c.Gateway.Listen = map[string]config.Agent{agent.ID: agent}, config.DefaultListen

@@ -12,9 +12,9 @@ import (
 	"github.com/errand-run/errand/internal/service"
 )
 
-// anonymousTime is how long a connection is safe from being closed to make room. It spares
-// a crowd of honest clients, whose requests are there but have yet to be read.
-const anonymousTime = 250 * time.Millisecond
+// anonymousGrace is how long a connection is safe from being closed to make room. It protects a burst of real
+// clients, whose requests have arrived and are still unread.
+const anonymousGrace = 250 * time.Millisecond
 
 // MaxAnonymous returns how many connections may be open without having shown a token. It leaves
 // most of this process's file descriptors to the ledger, the tasks and the clients that have one.
@@ -61,7 +61,7 @@ func (l *limitedListener) Accept() (net.Conn, error) {
 	for oldest := l.oldestIfFull(); oldest != nil; oldest = l.oldestIfFull() {
 		select {
 		case <-oldest.uncounted:
-		case <-time.After(time.Until(oldest.opened.Add(anonymousTime))):
+		case <-time.After(time.Until(oldest.opened.Add(anonymousGrace))):
 			if oldest.remove() {
 				oldest.Conn.Close()
 			}

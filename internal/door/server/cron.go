@@ -25,15 +25,16 @@ func (r router) addCronRoutes() {
 		func(ctx context.Context, in *jobs) (api.JobPage, error) {
 			return s.Jobs(ctx, api.JobQuery(*in))
 		})
-	create(change, operation("POST /v1/cron/jobs", "addJob", "Add a job"), s.AddJob)
-	on(read, operation("GET /v1/cron/jobs/{id}", "getJob", "Get a job"), s.Job)
-	onRevision(change, operation("POST /v1/cron/jobs/{id}/edit", "editJob", "Replace a job's settings"), s.EditJob)
-	on(change, operation("POST /v1/cron/jobs/{id}/enable", "enableJob", "Let a job run, and forget its failures"),
+	withBody(change, operation("POST /v1/cron/jobs", "addJob", "Add a job"), s.AddJob)
+	withID(read, operation("GET /v1/cron/jobs/{id}", "getJob", "Get a job"), s.Job)
+	withIDAndRequiredBody(change, operation("POST /v1/cron/jobs/{id}/edit", "editJob", "Replace a job's settings"),
+		s.EditJob)
+	withID(change, operation("POST /v1/cron/jobs/{id}/enable", "enableJob", "Let a job run, and forget its failures"),
 		s.EnableJob)
-	on(change, operation("POST /v1/cron/jobs/{id}/disable", "disableJob", "Stop a job's schedule"), s.DisableJob)
-	on(change, operation("POST /v1/cron/jobs/{id}/remove", "removeJob", "Delete a job, and keep its history"),
+	withID(change, operation("POST /v1/cron/jobs/{id}/disable", "disableJob", "Stop a job's schedule"), s.DisableJob)
+	withID(change, operation("POST /v1/cron/jobs/{id}/remove", "removeJob", "Delete a job, and keep its history"),
 		s.RemoveJob)
-	onWith(change, operation("POST /v1/cron/jobs/{id}/run", "runJob", "Run a job now"), s.RunJob)
+	withIDAndBody(change, operation("POST /v1/cron/jobs/{id}/run", "runJob", "Run a job now"), s.RunJob)
 
 	type runs struct {
 		Lookup

@@ -20,15 +20,18 @@ func (r router) addFlowRoutes() {
 		func(ctx context.Context, in *query) (api.FlowPage, error) {
 			return s.Flows(ctx, api.FlowQuery{Status: in.Status, Limit: in.Limit, Cursor: in.Cursor})
 		})
-	create(change, operation("POST /v1/flows", "createFlow", "Start a managed flow"), s.CreateFlow)
-	create(change, operation("POST /v1/flows/run", "runFlow", "Run a flow file"), s.RunFlow)
-	onWith(change, operation("POST /v1/flows/{id}/follow-up", "followUpFlow",
+	withBody(change, operation("POST /v1/flows", "createFlow", "Start a managed flow"), s.CreateFlow)
+	withBody(change, operation("POST /v1/flows/run", "runFlow", "Run a flow file"), s.RunFlow)
+	withIDAndBody(change, operation("POST /v1/flows/{id}/follow-up", "followUpFlow",
 		"Run a flow file again, reusing what succeeded"), s.FollowUpFlow)
-	on(read, operation("GET /v1/flows/{id}", "getFlow", "Get a flow with its tasks"), s.Flow)
-	on(change, operation("POST /v1/flows/{id}/cancel", "cancelFlow", "Cancel a flow and its tasks"), s.CancelFlow)
-	onRevision(change, operation("POST /v1/flows/{id}/link", "linkTask", "Make a task a part of a managed flow"),
+	withID(read, operation("GET /v1/flows/{id}", "getFlow", "Get a flow with its tasks"), s.Flow)
+	withID(change, operation("POST /v1/flows/{id}/cancel", "cancelFlow", "Cancel a flow and its tasks"), s.CancelFlow)
+	withIDAndRequiredBody(change,
+		operation("POST /v1/flows/{id}/link", "linkTask", "Make a task a part of a managed flow"),
 		s.LinkTask)
-	onRevision(change, operation("POST /v1/flows/{id}/wait", "waitFlow", "Pause a managed flow"), s.WaitFlow)
-	onRevision(change, operation("POST /v1/flows/{id}/resume", "resumeFlow", "Resume a managed flow"), s.ResumeFlow)
-	onRevision(change, operation("POST /v1/flows/{id}/finish", "finishFlow", "End a managed flow"), s.FinishFlow)
+	withIDAndRequiredBody(change, operation("POST /v1/flows/{id}/wait", "waitFlow", "Pause a managed flow"), s.WaitFlow)
+	withIDAndRequiredBody(change, operation("POST /v1/flows/{id}/resume", "resumeFlow", "Resume a managed flow"),
+		s.ResumeFlow)
+	withIDAndRequiredBody(change, operation("POST /v1/flows/{id}/finish", "finishFlow", "End a managed flow"),
+		s.FinishFlow)
 }

@@ -22,18 +22,18 @@ const (
 	// maxItems bounds the items of a body's lists and objects together. Each costs a hundred times its
 	// size to check if it has the wrong type. Linux gives a process fewer arguments and variables than this.
 	maxItems = 250_000
-	// Patience is how long a client has to send its body, and to take each part of an answer.
-	Patience = 30 * time.Second
+	// ClientTimeout is how long a client has to send its body, and to take each part of an answer.
+	ClientTimeout = 30 * time.Second
 )
 
-// Door is a protocol on the same listener that lets its callers in by itself.
+// Door is a protocol on the same listener that authenticates its callers by itself.
 type Door interface {
 	http.Handler
 	// Serves reports whether a request is the door's to answer.
 	Serves(*http.Request) bool
 }
 
-// guard lets in the requests that have a token, and reads their bodies.
+// guard authenticates requests, and reads their bodies.
 type guard struct {
 	Options
 	next http.Handler
@@ -41,9 +41,9 @@ type guard struct {
 
 func (g guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	// This comes first, since the body of a request that is refused is read too.
+	// The deadline is set first, since the body of a request that is refused is read too.
 	if req.ContentLength != 0 {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(g.Patience))
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(g.BodyTimeout))
 	}
 	req = req.WithContext(service.Anonymous(req.Context()))
 	for _, door := range g.Doors {

@@ -26,12 +26,12 @@ func dial(t *testing.T, bodyTime time.Duration, routes map[string]http.Handler, 
 	t.Helper()
 	s := &service.Service{OwnToken: "own", Ledger: ledgertest.SQLite(t).Ledger}
 	gateway := httptest.NewUnstartedServer(server.New(server.Options{
-		Service:  s,
-		Refresh:  func() {},
-		Patience: bodyTime,
-		Routes:   routes,
+		Service:     s,
+		Refresh:     func() {},
+		BodyTimeout: bodyTime,
+		Routes:      routes,
 	}))
-	gateway.Listener = server.Impatient(gateway.Listener, patience)
+	gateway.Listener = server.WithWriteTimeout(gateway.Listener, patience)
 	gateway.Start()
 	t.Cleanup(gateway.Close)
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", gateway.Listener.Addr().String())

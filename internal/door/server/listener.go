@@ -6,34 +6,34 @@ import (
 	"time"
 )
 
-// Impatient returns a listener that drops a client which takes none of what it is sent
-// for that long. A stream that is dropped can be resumed.
-func Impatient(l net.Listener, patience time.Duration) net.Listener {
-	return impatientListener{l, patience}
+// WithWriteTimeout returns a listener that drops a client which has read nothing for the length of the timeout. A
+// stream that is dropped can be resumed.
+func WithWriteTimeout(l net.Listener, patience time.Duration) net.Listener {
+	return timeoutListener{l, patience}
 }
 
-type impatientListener struct {
+type timeoutListener struct {
 	net.Listener
-	patience time.Duration
+	timeout time.Duration
 }
 
-func (l impatientListener) Accept() (net.Conn, error) {
+func (l timeoutListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return impatientConn{conn.(*net.TCPConn), l.patience}, nil
+	return timeoutConn{conn.(*net.TCPConn), l.timeout}, nil
 }
 
-type impatientConn struct {
+type timeoutConn struct {
 	*net.TCPConn
-	patience time.Duration
+	timeout time.Duration
 }
 
-func (c impatientConn) Write(p []byte) (written int, err error) {
+func (c timeoutConn) Write(p []byte) (written int, err error) {
 	const part = 64 << 10
 	for err == nil && written < len(p) {
-		_ = c.SetWriteDeadline(time.Now().Add(c.patience))
+		_ = c.SetWriteDeadline(time.Now().Add(c.timeout))
 		var n int
 		n, err = c.TCPConn.Write(p[written:min(len(p), written+part)])
 		written += n
@@ -41,7 +41,7 @@ func (c impatientConn) Write(p []byte) (written int, err error) {
 	return written, err
 }
 
-// ReadFrom keeps a file from being sent around Write, with a deadline that is long past.
-func (c impatientConn) ReadFrom(r io.Reader) (int64, error) {
+// ReadFrom copies through Write. The embedded connection's own would send a file without renewing the deadline.
+func (c timeoutConn) ReadFrom(r io.Reader) (int64, error) {
 	return io.Copy(struct{ io.Writer }{c}, r)
 }

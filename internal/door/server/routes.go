@@ -66,8 +66,8 @@ func handle[In, Out any](r router, op huma.Operation, call func(context.Context,
 
 type body[T any] struct{ Body T }
 
-// create adds a route that takes a body.
-func create[In, Out any](r router, op huma.Operation, call func(context.Context, In) (Out, error)) {
+// withBody adds a route that takes a body.
+func withBody[In, Out any](r router, op huma.Operation, call func(context.Context, In) (Out, error)) {
 	handle(r, op, func(ctx context.Context, in *body[In]) (Out, error) { return call(ctx, in.Body) })
 }
 
@@ -76,14 +76,14 @@ type Lookup struct {
 	ID string `path:"id" doc:"An id or a unique prefix of one. For a task also a run id or a session key; for a flow also an owner key; for a job also its name."`
 }
 
-// on adds a route that takes an {id}.
-func on[Out any](r router, op huma.Operation, call func(context.Context, string) (Out, error)) {
+// withID adds a route that takes an {id}.
+func withID[Out any](r router, op huma.Operation, call func(context.Context, string) (Out, error)) {
 	handle(r, op, func(ctx context.Context, in *Lookup) (Out, error) { return call(ctx, in.ID) })
 }
 
-// onWith adds a route that takes an {id} and a body, which may be left out if it
+// withIDAndBody adds a route that takes an {id} and a body, which may be left out if it
 // has no required field.
-func onWith[In, Out any](r router, op huma.Operation, call func(context.Context, string, In) (Out, error)) {
+func withIDAndBody[In, Out any](r router, op huma.Operation, call func(context.Context, string, In) (Out, error)) {
 	type input struct {
 		Lookup
 		Body *In
@@ -96,8 +96,10 @@ func onWith[In, Out any](r router, op huma.Operation, call func(context.Context,
 	})
 }
 
-// onRevision is onWith for a body that is required, as a flow's revision is.
-func onRevision[In, Out any](r router, op huma.Operation, call func(context.Context, string, In) (Out, error)) {
+// withIDAndRequiredBody is withIDAndBody for a body that is required, as a flow's revision is.
+func withIDAndRequiredBody[In, Out any](r router, op huma.Operation, call func(
+	context.Context, string, In,
+) (Out, error)) {
 	type input struct {
 		Lookup
 		Body In

@@ -25,8 +25,8 @@ type Options struct {
 	Service *service.Service
 	// Refresh picks up edits to the config. It is called before each request.
 	Refresh func()
-	// Patience is how long a client has to send a body.
-	Patience time.Duration
+	// BodyTimeout is how long a client has to send a body.
+	BodyTimeout time.Duration
 	// UI may be nil.
 	UI    UI
 	Doors []Door

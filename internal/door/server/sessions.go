@@ -19,8 +19,9 @@ func (r router) addSessionRoutes() {
 	s := r.service
 	read := r.allowing(service.ReadSessions)
 	talk := r.allowing(service.TalkToAgents)
-	create(talk, operation("POST /v1/agent", "askAgent", "Run a turn of a built-in agent as a task"), s.Ask)
-	create(talk, operation("POST /v1/system/events", "systemEvent", "Queue a line of text for an agent"), s.SystemEvent)
+	withBody(talk, operation("POST /v1/agent", "askAgent", "Run a turn of a built-in agent as a task"), s.Ask)
+	withBody(talk, operation("POST /v1/system/events", "systemEvent", "Queue a line of text for an agent"),
+		s.SystemEvent)
 	handle(read, operation("GET /v1/sessions", "listSessions", "List sessions, the most recently used first"),
 		func(ctx context.Context, in *Paging) (api.SessionPage, error) {
 			return s.Sessions(ctx, api.SessionQuery{Limit: in.Limit, Cursor: in.Cursor})
@@ -60,6 +61,7 @@ func (r router) addSessionRoutes() {
 	handle(r.allowing(service.ReadGateway),
 		operation("GET /v1/channels", "checkChannels", "Check each chat account's tokens"),
 		func(ctx context.Context, _ *struct{}) (api.Channels, error) { return s.Channels(ctx) })
-	create(r.allowing(service.ChangeGateway), operation("POST /v1/channels/test", "testChannel", "Send a test message"),
+	withBody(r.allowing(service.ChangeGateway),
+		operation("POST /v1/channels/test", "testChannel", "Send a test message"),
 		s.TestChannel)
 }

@@ -52,7 +52,7 @@ func (r router) addStreamRoutes() {
 		})
 	})
 
-	onWith(r.allowing(service.ChangeTasks),
+	withIDAndBody(r.allowing(service.ChangeTasks),
 		operation("POST /v1/tasks/{id}/reader", "moveReader", "Say how far a task's reader has read"),
 		s.MoveReader)
 

@@ -29,26 +29,32 @@ func (r router) addTaskRoutes() {
 				Cursor:  in.Cursor,
 			})
 		})
-	create(start, operation("POST /v1/tasks", "submitTask", "Run a command, a coding agent or a sub-agent"), s.Submit)
-	on(read, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
-	on(read, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
-	on(read, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)
-	onWith(change, operation("POST /v1/tasks/{id}/cancel", "cancelTask", "Cancel a task and all that it started"),
+	withBody(start, operation("POST /v1/tasks", "submitTask", "Run a command, a coding agent or a sub-agent"), s.Submit)
+	withID(read, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
+	withID(read, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
+	withID(read, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)
+	withIDAndBody(change,
+		operation("POST /v1/tasks/{id}/cancel", "cancelTask", "Cancel a task and all that it started"),
 		s.Cancel)
-	create(change, operation("POST /v1/tasks/cancel", "cancelTasks", "Cancel several tasks in one change"),
+	withBody(change, operation("POST /v1/tasks/cancel", "cancelTasks", "Cancel several tasks in one change"),
 		s.CancelMany)
-	onWith(start, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"), s.Rerun)
-	onWith(change, operation("POST /v1/tasks/{id}/notify", "setNotify", "Change a task's notify policy"), s.SetNotify)
+	withIDAndBody(start, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"),
+		s.Rerun)
+	withIDAndBody(change, operation("POST /v1/tasks/{id}/notify", "setNotify", "Change a task's notify policy"),
+		s.SetNotify)
 	handle(read, operation("GET /v1/approvals", "listApprovals", "List the tasks that wait for an answer"),
 		func(ctx context.Context, _ *struct{}) (api.TaskPage, error) { return s.Approvals(ctx) })
-	onWith(answer, operation("POST /v1/tasks/{id}/answer", "answerApproval", "Answer a permission request"), s.Answer)
-	on(change, operation("POST /v1/tasks/{id}/retry", "redeliver", "Send an undelivered result again"), s.Redeliver)
-	on(change, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a loss or an undelivered result"),
+	withIDAndBody(answer, operation("POST /v1/tasks/{id}/answer", "answerApproval", "Answer a permission request"),
+		s.Answer)
+	withID(change, operation("POST /v1/tasks/{id}/retry", "redeliver", "Send an undelivered result again"), s.Redeliver)
+	withID(change, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a loss or an undelivered result"),
 		s.Dismiss)
 
-	create(report, operation("POST /v1/tasks/register", "registerTask", "Enter work that runs elsewhere"), s.Register)
-	onWith(report, operation("POST /v1/tasks/{id}/report", "reportProgress", "Renew a lease, and learn of a cancel"),
+	withBody(report, operation("POST /v1/tasks/register", "registerTask", "Enter work that runs elsewhere"), s.Register)
+	withIDAndBody(report,
+		operation("POST /v1/tasks/{id}/report", "reportProgress", "Renew a lease, and learn of a cancel"),
 		s.Report)
-	onWith(report, operation("POST /v1/tasks/{id}/end", "reportEnd", "Report the end of work that runs elsewhere"),
+	withIDAndBody(report,
+		operation("POST /v1/tasks/{id}/end", "reportEnd", "Report the end of work that runs elsewhere"),
 		s.End)
 }

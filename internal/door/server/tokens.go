@@ -10,7 +10,7 @@ import (
 func (r router) addTokenRoutes() {
 	s := r.service
 	manage := r.allowing(service.ManageTokens)
-	create(manage, operation("POST /v1/tokens", "createToken", "Make a token with scopes"), s.CreateToken)
+	withBody(manage, operation("POST /v1/tokens", "createToken", "Make a token with scopes"), s.CreateToken)
 	handle(manage, operation("GET /v1/tokens", "listTokens", "List the tokens"),
 		func(ctx context.Context, _ *struct{}) (api.TokenList, error) {
 			return s.Tokens(ctx)

@@ -15,5 +15,5 @@ type UI interface {
 
 func (r router) addUIRoutes(ui UI) {
 	signIn := r.allowing(service.SignIn)
-	create(signIn, operation("POST /v1/ui/links", "signInLink", "Make a link that signs one browser in"), ui.Link)
+	withBody(signIn, operation("POST /v1/ui/links", "signInLink", "Make a link that signs one browser in"), ui.Link)
 }

@@ -27,7 +27,7 @@ type outcome struct {
 // action gets the {id} of its route, and the query and the body as one form.
 type action func(ctx context.Context, id string, form url.Values) (outcome, error)
 
-func (u *UI) act(path string, do action) {
+func (u *UI) addAction(path string, do action) {
 	u.mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 		if r.ParseForm() != nil {
@@ -40,7 +40,7 @@ func (u *UI) act(path string, do action) {
 			refuse(w, err)
 			return
 		}
-		u.Service.Ledger.Wake(topicActed)
+		u.Service.Ledger.Wake(topicAction)
 		writeJSON(w, result)
 	})
 }
@@ -50,17 +50,17 @@ func writeJSON(w http.ResponseWriter, result outcome) {
 	_ = json.NewEncoder(w).Encode(result)
 }
 
-func said(verb string, t task.Task) outcome {
+func taskOutcome(verb string, t task.Task) outcome {
 	return outcome{Message: verb + " “" + describe.Title(t, 60) + "”"}
 }
 
 func (u *UI) addActions() {
 	s := u.Service
-	u.act("/ui/tasks/{id}/cancel", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/tasks/{id}/cancel", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		c, err := s.Cancel(ctx, id, api.Cancel{})
-		return said("Cancelling", c.Task), err
+		return taskOutcome("Cancelling", c.Task), err
 	})
-	u.act("/ui/tasks/{id}/answer", func(ctx context.Context, id string, form url.Values) (outcome, error) {
+	u.addAction("/ui/tasks/{id}/answer", func(ctx context.Context, id string, form url.Values) (outcome, error) {
 		// With no id the oldest request would be answered, which the person may not have seen.
 		if form.Get("request") == "" {
 			return outcome{}, refusal(http.StatusBadRequest, "the answer names no request; reload the page")
@@ -71,29 +71,29 @@ func (u *UI) addActions() {
 		})
 		return outcome{Message: "The request is " + string(a.Decision)}, err
 	})
-	u.act("/ui/tasks/{id}/retry", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/tasks/{id}/retry", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		t, err := s.Redeliver(ctx, id)
-		return said("Sending again the result of", t), err
+		return taskOutcome("Sending again the result of", t), err
 	})
-	u.act("/ui/tasks/{id}/dismiss", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/tasks/{id}/dismiss", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		t, err := s.Dismiss(ctx, id)
-		return said("Dismissed", t), err
+		return taskOutcome("Dismissed", t), err
 	})
-	u.act("/ui/tasks/{id}/rerun", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/tasks/{id}/rerun", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		t, err := s.Rerun(ctx, id, api.Rerun{})
-		result := said("Running again", t)
+		result := taskOutcome("Running again", t)
 		result.Open = taskURL(t.ID)
 		return result, err
 	})
-	u.act("/ui/tasks/{id}/notify", func(ctx context.Context, id string, form url.Values) (outcome, error) {
+	u.addAction("/ui/tasks/{id}/notify", func(ctx context.Context, id string, form url.Values) (outcome, error) {
 		t, err := s.SetNotify(ctx, id, api.SetNotify{Policy: task.NotifyPolicy(form.Get("policy"))})
 		return outcome{Message: "The policy is now " + words(t.Notify)}, err
 	})
-	u.act("/ui/chat", func(ctx context.Context, _ string, form url.Values) (outcome, error) {
+	u.addAction("/ui/chat", func(ctx context.Context, _ string, form url.Values) (outcome, error) {
 		heard, err := s.Say(ctx, form.Get("session"), api.Say{MessageID: form.Get("id"), Text: form.Get("text")})
 		return outcome{Reply: heard.Reply}, err
 	})
-	u.act("/ui/health/apply", func(ctx context.Context, _ string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/health/apply", func(ctx context.Context, _ string, _ url.Values) (outcome, error) {
 		m, err := s.Maintenance(ctx, true)
 		return outcome{Message: "Maintenance made " + describe.Count(len(m.Changes), "change", "changes")}, err
 	})

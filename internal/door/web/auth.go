@@ -32,10 +32,10 @@ const (
 	csrfHeader = "X-Errand-CSRF"
 )
 
-// link is a way in that has not been used. A restart forgets it, which only ends it early.
+// link is a sign-in link that has not been used. Links are kept in memory, so a restart only expires them early.
 type link struct {
 	host string
-	// token is the id of the one that asked for it, with which the sign-in ends.
+	// token is the id of the token that asked for the link. Revoking it signs the browser out.
 	token   string
 	secure  bool
 	expires time.Time
@@ -142,7 +142,7 @@ func (u *UI) signIn(w http.ResponseWriter, r *http.Request, signedIn bool) {
 	code = code[strings.LastIndexByte(code, '=')+1:] // A whole link may have been pasted.
 	l, whyNot := u.links.take(code, hostName(r.Host))
 	if whyNot != "" && !signedIn {
-		turnAway(w, r, whyNot)
+		askToSignIn(w, r, whyNot)
 		return
 	}
 	if whyNot == "" {
@@ -158,14 +158,14 @@ func (u *UI) signOut(w http.ResponseWriter, _ *http.Request) {
 	writeJSON(w, outcome{Open: tasksPath})
 }
 
-// visitor is a browser that is signed in.
-type visitor struct {
+// browserSession is a browser that is signed in.
+type browserSession struct {
 	token string
 	csrf  string
 	until time.Time
 }
 
-func (u *UI) visitorOf(r *http.Request) (visitor, bool) {
+func (u *UI) browserSessionOf(r *http.Request) (browserSession, bool) {
 	for _, c := range r.CookiesNamed(u.cookieName()) {
 		id, rest, _ := strings.Cut(c.Value, ".")
 		until, signature, _ := strings.Cut(rest, ".")
@@ -173,31 +173,31 @@ func (u *UI) visitorOf(r *http.Request) (visitor, bool) {
 		if hmac.Equal([]byte(signature), []byte(u.sign("cookie", id, until, hostName(r.Host)))) &&
 			time.Now().Unix() < seconds {
 			token, _, _ := strings.Cut(id, "-")
-			return visitor{token, u.sign("csrf", id), time.Unix(seconds, 0)}, true
+			return browserSession{token, u.sign("csrf", id), time.Unix(seconds, 0)}, true
 		}
 	}
-	return visitor{}, false
+	return browserSession{}, false
 }
 
-// sent reports whether a request carries the token that only this visitor's pages hold.
-func (v visitor) sent(r *http.Request) bool {
+// hasCSRFToken reports whether a request carries the token that only this browser's pages hold.
+func (v browserSession) hasCSRFToken(r *http.Request) bool {
 	return hmac.Equal([]byte(r.Header.Get(csrfHeader)), []byte(v.csrf))
 }
 
-type visitorKey struct{}
+type browserSessionKey struct{}
 
-func (v visitor) into(r *http.Request) *http.Request {
-	return r.WithContext(context.WithValue(r.Context(), visitorKey{}, v))
+func (v browserSession) attachTo(r *http.Request) *http.Request {
+	return r.WithContext(context.WithValue(r.Context(), browserSessionKey{}, v))
 }
 
-func visitorIn(ctx context.Context) visitor {
-	v, _ := ctx.Value(visitorKey{}).(visitor)
+func browserSessionIn(ctx context.Context) browserSession {
+	v, _ := ctx.Value(browserSessionKey{}).(browserSession)
 	return v
 }
 
-// fromElsewhere reports whether another site, or another port, is behind a request.
+// isCrossOrigin reports whether another site, or another port, is behind a request.
 // Such a page may link here, and nothing more.
-func fromElsewhere(r *http.Request) bool {
+func isCrossOrigin(r *http.Request) bool {
 	origin := r.Header.Get("Origin")
 	if origin != "" {
 		from, err := url.Parse(origin)
@@ -208,22 +208,22 @@ func fromElsewhere(r *http.Request) bool {
 		(r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") != "document")
 }
 
-// doorStyle is within its page, as no file is served to a stranger.
-const doorStyle = `:root{color-scheme:light dark;background:Canvas;font:15px/1.5 system-ui,sans-serif}` +
+// signInStyle is inline in the sign-in page, as no file is served before signing in.
+const signInStyle = `:root{color-scheme:light dark;background:Canvas;font:15px/1.5 system-ui,sans-serif}` +
 	`main{max-width:26rem;margin:18vh auto;padding:0 20px}` +
 	`h1{font-size:20px}label{display:block;margin:24px 0 6px}div{display:flex;gap:8px}input{flex:1;min-width:0}` +
 	`input,button,pre{font-size:16px;padding:8px 12px;border:1px solid ` +
 	`#8886;border-radius:6px;background:#8881;color:inherit}`
 
-// turnAway says how to sign in.
-func turnAway(w http.ResponseWriter, r *http.Request, why string) {
+// askToSignIn answers with a 401 that says how to sign in.
+func askToSignIn(w http.ResponseWriter, r *http.Request, why string) {
 	if !strings.Contains(r.Header.Get("Accept"), "text/html") {
 		http.Error(w, cmp.Or(why, "This browser is not signed in.")+" Run errand ui.", http.StatusUnauthorized)
 		return
 	}
-	hash := sha256.Sum256([]byte(doorStyle))
+	hash := sha256.Sum256([]byte(signInStyle))
 	w.Header().Set("Content-Security-Policy",
 		strings.Replace(policy, "style-src 'self'", "style-src 'sha256-"+base64.StdEncoding.EncodeToString(hash[:])+"'",
 			1))
-	templ.Handler(door(why), templ.WithStatus(http.StatusUnauthorized)).ServeHTTP(w, r)
+	templ.Handler(signInPage(why), templ.WithStatus(http.StatusUnauthorized)).ServeHTTP(w, r)
 }

@@ -14,7 +14,7 @@ import (
 const (
 	chartHours  = 24
 	chartHeight = 40
-	// recountEvery is for an import or a sweep, which alone change an hour that is over.
+	// recountEvery is how often past hours are counted again. Only an import or a sweep changes them.
 	recountEvery = time.Minute
 )
 

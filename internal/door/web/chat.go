@@ -46,13 +46,13 @@ func (u *UI) chatPage(r *http.Request) (page, error) {
 	return page{
 		title: "Chat", section: "Chat",
 		layout: func(p parts) templ.Component { return chatLayout(c, others, p) },
-		feeds:  []feed{u.talkFeed(c.Key), {draw: rail, topics: on(ledger.TopicEvents)}},
+		feeds:  []feed{u.conversationFeed(c.Key), {draw: rail, topics: on(ledger.TopicEvents)}},
 	}, err
 }
 
-// talkFeed draws a conversation and the reply that is arriving. They are one feed so that
+// conversationFeed draws a conversation and the reply that is arriving. They are one feed so that
 // a draft turns into its message in one step.
-func (u *UI) talkFeed(key string) feed {
+func (u *UI) conversationFeed(key string) feed {
 	drawnUpTo := int64(-1)
 	return feed{
 		topics: on(session.Topic(key), ledger.TopicSettings),
@@ -128,7 +128,7 @@ func slashCommands() (commands []slashCommand) {
 	return commands
 }
 
-// latest is the last that a task has had to say.
+// latest returns a task's most recent progress or result.
 func latest(t task.Task) string { return cmp.Or(t.Error, t.Result(), t.Progress) }
 
 // sessionPage shows any session, and changes none.

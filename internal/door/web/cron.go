@@ -117,18 +117,18 @@ func runWord(r api.Run) string {
 
 func (u *UI) addJobActions() {
 	s := u.Service
-	u.act("/ui/cron/{id}/run", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/cron/{id}/run", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		started, err := s.RunJob(ctx, id, api.RunJob{})
 		if err == nil && started.Ran != nil && !*started.Ran {
 			err = refusal(http.StatusConflict, "nothing was started: "+started.Reason)
 		}
 		return outcome{Message: "Started a run"}, err
 	})
-	u.act("/ui/cron/{id}/enable", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/cron/{id}/enable", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		j, err := s.EnableJob(ctx, id)
 		return outcome{Message: "Enabled “" + jobName(j) + "”"}, err
 	})
-	u.act("/ui/cron/{id}/disable", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/cron/{id}/disable", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		j, err := s.DisableJob(ctx, id)
 		return outcome{Message: "Disabled “" + jobName(j) + "”"}, err
 	})

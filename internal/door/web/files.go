@@ -58,9 +58,9 @@ func (u *UI) filesAt(paths []string) (files []file) {
 	return files
 }
 
-// asData keeps a browser from running what follows. With a name, it is a download.
-func asData(w http.ResponseWriter, kind, name string) {
-	w.Header().Set("Content-Security-Policy", inert)
+// setSandboxHeaders keeps a browser from running what follows. With a name, it is a download.
+func setSandboxHeaders(w http.ResponseWriter, kind, name string) {
+	w.Header().Set("Content-Security-Policy", sandboxPolicy)
 	w.Header().Set("Content-Type", kind)
 	if name != "" {
 		w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
@@ -77,9 +77,9 @@ func (u *UI) serveMedia(w http.ResponseWriter, r *http.Request) {
 	defer f.Close()
 	kind := mediaType(name)
 	if kind != "" {
-		asData(w, kind, "")
+		setSandboxHeaders(w, kind, "")
 	} else {
-		asData(w, "application/octet-stream", name)
+		setSandboxHeaders(w, "application/octet-stream", name)
 	}
 	http.ServeContent(w, r, "", time.Time{}, f)
 }
@@ -90,7 +90,7 @@ func (u *UI) serveInput(w http.ResponseWriter, r *http.Request) {
 		refuse(w, err)
 		return
 	}
-	asData(w, "text/plain; charset=utf-8", "")
+	setSandboxHeaders(w, "text/plain; charset=utf-8", "")
 	_, _ = io.WriteString(w, input)
 }
 
@@ -105,7 +105,7 @@ func (u *UI) serveLog(w http.ResponseWriter, r *http.Request) {
 		err = u.Service.Logs(r.Context(), string(t.ID), query, func(chunk api.LogChunk) error {
 			if !begun {
 				begun = true
-				asData(w, "text/plain; charset=utf-8", name)
+				setSandboxHeaders(w, "text/plain; charset=utf-8", name)
 			}
 			_, err := w.Write(chunk.Data)
 			return err
@@ -113,7 +113,7 @@ func (u *UI) serveLog(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case err != nil && begun:
-		panic(http.ErrAbortHandler) // Or a part would pass for the whole.
+		panic(http.ErrAbortHandler) // Break the connection, or a part would pass for the whole log.
 	case err != nil:
 		refuse(w, err)
 	}

@@ -20,7 +20,7 @@ import (
 
 const (
 	shownFlows = 30
-	// flowEvery is for a controller's own changes to a flow, which make no event.
+	// flowEvery is how often a flow is redrawn, since a controller's own changes to it make no event.
 	flowEvery = 2 * time.Second
 	// A graph with more levels than this runs down the page.
 	mostAcross = 5
@@ -156,11 +156,11 @@ func inOrder(f api.Flow) (tasks []task.Task) {
 }
 
 func (u *UI) addFlowActions() {
-	u.act("/ui/flows/{id}/cancel", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/flows/{id}/cancel", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		_, err := u.Service.CancelFlow(ctx, id)
 		return outcome{Message: "Cancelling the flow"}, err
 	})
-	u.act("/ui/flows/{id}/resume", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/flows/{id}/resume", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		f, err := u.Service.FollowUpFlow(ctx, id, api.RunFlow{})
 		return outcome{Open: flowURL(f.ID)}, err
 	})

@@ -44,13 +44,13 @@ type linkRenderer struct{}
 
 func (linkRenderer) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
 	for _, kind := range []ast.NodeKind{ast.KindLink, ast.KindImage, ast.KindAutoLink} {
-		r.Register(kind, outwardLink)
+		r.Register(kind, renderLink)
 	}
 }
 
-// outwardLink renders a link only if it leads to the web. An image becomes a link too,
+// renderLink renders a link only if it leads to the web. An image becomes a link too,
 // since to load it would tell its server what the model put in the address.
-func outwardLink(w util.BufWriter, source []byte, node ast.Node, entering bool) (ast.WalkStatus, error) {
+func renderLink(w util.BufWriter, source []byte, node ast.Node, entering bool) (ast.WalkStatus, error) {
 	var address, label []byte
 	switch n := node.(type) {
 	case *ast.Link:

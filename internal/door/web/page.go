@@ -33,9 +33,9 @@ type feed struct {
 	// A commit on one of topics is a reason to draw, and so is a call from watch.
 	topics []ledger.Topic
 	watch  func(ctx context.Context, changed func())
-	// gap is the least time between two drawings, if not the usual.
+	// gap is the least time between two drawings. Zero means defaultGap.
 	gap time.Duration
-	// every is the most, if not the usual.
+	// every is the longest time between two drawings. Zero means redrawEvery.
 	every time.Duration
 }
 
@@ -50,7 +50,7 @@ func (u *UI) show(build func(*http.Request) (page, error)) http.HandlerFunc {
 			if err != nil {
 				refuse(w, err)
 			} else {
-				u.follow(w, r, p)
+				u.streamPage(w, r, p)
 			}
 			return
 		}

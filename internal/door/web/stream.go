@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	usualGap = 25 * time.Millisecond
+	defaultGap = 25 * time.Millisecond
 	// restFactor keeps a feed from working more than a quarter of the time.
 	restFactor = 3
-	// A page is also drawn this often for what no commit tells of: time, and pruning.
+	// redrawEvery also redraws a page for changes that no commit announces: the passing of time, and pruning.
 	redrawEvery = 30 * time.Second
 	// pingEvery lets a browser tell a quiet stream from a dead one.
 	pingEvery = 10 * time.Second
 
-	// topicActed is woken by each action of a visitor.
-	topicActed ledger.Topic = "ui"
+	// topicAction is woken by each action in the UI.
+	topicAction ledger.Topic = "ui"
 )
 
 // current tells a page that it is up to date, and which version of the UI the gateway serves.
@@ -42,17 +42,17 @@ type streamError struct {
 
 type streamingKey struct{}
 
-// follow sends a page's parts as they change, until the browser or the gateway goes.
-func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
+// streamPage sends a page's parts as they change, until the browser or the gateway goes.
+func (u *UI) streamPage(w http.ResponseWriter, r *http.Request, p page) {
 	ctx, cancel := context.WithDeadline(context.WithValue(r.Context(), streamingKey{}, true),
-		visitorIn(r.Context()).until)
+		browserSessionIn(r.Context()).until)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	s := sse.NewWriter(w)
 	defer s.Close()
 	caughtUp := make(chan struct{}, len(p.feeds))
 	for _, f := range p.feeds {
-		group.Go(func() error { return u.run(ctx, s, f, sync.OnceFunc(func() { caughtUp <- struct{}{} })) })
+		group.Go(func() error { return u.streamFeed(ctx, s, f, sync.OnceFunc(func() { caughtUp <- struct{}{} })) })
 	}
 	if p.extra != nil {
 		group.Go(func() error { return p.extra(ctx, s) })
@@ -78,8 +78,8 @@ func (u *UI) follow(w http.ResponseWriter, r *http.Request, p page) {
 	}
 }
 
-// run sends a feed's parts. It calls caughtUp once it has sent them all.
-func (u *UI) run(ctx context.Context, s *sse.Writer, f feed, caughtUp func()) error {
+// streamFeed sends a feed's parts. It calls caughtUp once it has sent them all.
+func (u *UI) streamFeed(ctx context.Context, s *sse.Writer, f feed, caughtUp func()) error {
 	bell := make(chan struct{}, 1)
 	ring := func() {
 		select {
@@ -87,7 +87,7 @@ func (u *UI) run(ctx context.Context, s *sse.Writer, f feed, caughtUp func()) er
 		default:
 		}
 	}
-	for _, topic := range append(on(topicActed), f.topics...) {
+	for _, topic := range append(on(topicAction), f.topics...) {
 		u.Service.Watch(ctx, topic, ring)
 	}
 	if f.watch != nil {
@@ -96,7 +96,7 @@ func (u *UI) run(ctx context.Context, s *sse.Writer, f feed, caughtUp func()) er
 	sent := map[string]string{}
 	for ctx.Err() == nil {
 		began := time.Now()
-		news, err := f.news(ctx, sent)
+		news, err := f.changedParts(ctx, sent)
 		took := time.Since(began)
 		if err == nil && len(news) > 0 {
 			err = s.Send(sse.Event{Name: "parts", Data: news})
@@ -105,7 +105,7 @@ func (u *UI) run(ctx context.Context, s *sse.Writer, f feed, caughtUp func()) er
 			return err
 		}
 		caughtUp()
-		pace.Sleep(ctx, max(cmp.Or(f.gap, usualGap), restFactor*took))
+		pace.Sleep(ctx, max(cmp.Or(f.gap, defaultGap), restFactor*took))
 		select {
 		case <-bell:
 		case <-time.After(cmp.Or(f.every, redrawEvery)):
@@ -115,8 +115,8 @@ func (u *UI) run(ctx context.Context, s *sse.Writer, f feed, caughtUp func()) er
 	return nil
 }
 
-// news draws the feed, and returns the parts that differ from those that were sent.
-func (f feed) news(ctx context.Context, sent map[string]string) (map[string]string, error) {
+// changedParts draws the feed, and returns the parts that differ from those that were sent.
+func (f feed) changedParts(ctx context.Context, sent map[string]string) (map[string]string, error) {
 	drawn, err := f.draw(ctx)
 	if err != nil {
 		return nil, err

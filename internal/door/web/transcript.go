@@ -196,8 +196,8 @@ func acpEntries(lines []acp.Entry) (entries []entry) {
 	return entries
 }
 
-// gist picks from a tool's arguments the one that says most.
-func gist(arguments string) string {
+// mainArgument picks from a tool's arguments the one that says most.
+func mainArgument(arguments string) string {
 	var a struct{ Label, Command, Task, Prompt, Message, Path, URL, Action string }
 	_ = json.Unmarshal([]byte(arguments), &a) // A model can write anything there.
 	return plain.Fit(cmp.Or(a.Label, a.Command, a.Task, a.Prompt, a.Message, a.Path, a.URL, a.Action,

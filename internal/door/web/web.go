@@ -1,8 +1,8 @@
 // Package web is the Control UI: pages that the gateway renders over the service.
 //
-// A page is a layout with named parts. Its own address, asked for as an event stream,
-// sends each part again whenever it changes, and all of them at the start. So a browser
-// that comes back needs no replay, and one that stalls is owed no backlog.
+// A page is a layout with named parts. Its own address, asked for as an event stream, sends each part again
+// whenever it changes, and all of them at the start. So a browser that comes back needs no replay, and one that
+// stalls builds up no backlog.
 package web
 
 import (
@@ -21,8 +21,8 @@ const (
 	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; media-src 'self'; " +
 		"connect-src 'self'; " +
 		"manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-	// inert is the policy of what tasks and models have made.
-	inert = "sandbox; default-src 'none'; frame-ancestors 'none'"
+	// sandboxPolicy is the Content-Security-Policy for content that tasks and models have made.
+	sandboxPolicy = "sandbox; default-src 'none'; frame-ancestors 'none'"
 )
 
 // Options are the UI's parts.
@@ -90,7 +90,7 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		serveIcon(w, r, name) // A phone fetches these with no cookie.
 		return
 	}
-	v, signedIn := u.visitorOf(r)
+	v, signedIn := u.browserSessionOf(r)
 	var unchecked error // why the visitor's token could not be looked up
 	if signedIn {
 		ctx, done, err := u.Service.AuthenticateID(r.Context(), v.token)
@@ -103,7 +103,7 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	switch {
-	case fromElsewhere(r):
+	case isCrossOrigin(r):
 		http.Error(w, "refused: the request comes from another site; behind a proxy, have it pass the Host header on",
 			http.StatusForbidden)
 	case r.URL.Path == "/":
@@ -113,12 +113,12 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case unchecked != nil:
 		refuse(w, unchecked) // An open page tries again, where a 401 would send it to sign in.
 	case !signedIn:
-		turnAway(w, r, "")
-	case r.Method != http.MethodGet && r.Method != http.MethodHead && !v.sent(r):
+		askToSignIn(w, r, "")
+	case r.Method != http.MethodGet && r.Method != http.MethodHead && !v.hasCSRFToken(r):
 		http.Error(w, "refused: the request lacks this browser's CSRF token; reload the page", http.StatusForbidden)
 	default:
 		u.Refresh()
-		u.mux.ServeHTTP(w, v.into(r))
+		u.mux.ServeHTTP(w, v.attachTo(r))
 	}
 }
 

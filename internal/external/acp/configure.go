@@ -10,9 +10,10 @@ import (
 // of effort depend on the model, and a change of model can change the mode.
 func (s *session) configure(calls setup, settings Settings) *Failure {
 	defaults, last := s.conversation.Defaults, &s.conversation.Last
-	if failure := s.choose(calls, &s.options.model, "model", settings.Model, defaults.Model,
-		&last.Model); failure != nil {
-		return failure
+	modelFailure := s.choose(calls, &s.options.model, "model", settings.Model, defaults.Model,
+		&last.Model)
+	if modelFailure != nil {
+		return modelFailure
 	}
 	if !s.options.effort.offers(defaults.Effort) {
 		defaults.Effort = "" // It is a level of another model.

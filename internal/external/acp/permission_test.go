@@ -74,8 +74,10 @@ func TestPermission_ShowsWhatWouldRun(t *testing.T) {
 		`{"title":"rm x\r\u001b[2Kls\u202e"}`:                                       `rm x\u000d\u001b[2Kls\u202e`,
 		`{"title":"Go","rawInput":{"command":"` + strings.Repeat("a", 5000) +
 			`"}}`: "Go\ncommand: " + strings.Repeat("a", 5000),
-		`{"title":"Post","rawInput":{"channel":"<all>","text":"hi"}}`:                                        "Post\ninput: " + `{"channel":"<all>","text":"hi"}`,
-		`{"title":"Edit a","content":[{"type":"diff","path":"a","oldText":"x\n y\n","newText":"x\n  y\n"}]}`: "Edit a\n--- a\n+++ a\n@@ -1,2 +1,2 @@\n x\n- y\n+  y",
+		`{"title":"Post","rawInput":` +
+			`{"channel":"<all>","text":"hi"}}`: "Post\ninput: " + `{"channel":"<all>","text":"hi"}`,
+		`{"title":"Edit a","content":[{"type":"diff","path":"a",` +
+			`"oldText":"x\n y\n","newText":"x\n  y\n"}]}`: "Edit a\n--- a\n+++ a\n@@ -1,2 +1,2 @@\n x\n- y\n+  y",
 		`{"title":"true ↵ rm x"}`: `true \u21b5 rm x`,
 	} {
 		var got string

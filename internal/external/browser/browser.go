@@ -58,8 +58,8 @@ type Browser struct {
 	options Options
 	guard   guard
 	// A page has answerTime to begin arriving and loadTime more to finish, after which it
-	// is taken as it is. It has lookTime to give its text or its picture.
-	answerTime, loadTime, lookTime time.Duration
+	// is taken as it is. It has readTime to give its text or its picture.
+	answerTime, loadTime, readTime time.Duration
 
 	// changing guards chromium, and is held while tabs are made or closed in it, but
 	// never while waiting for a page. It is taken before mu.
@@ -86,7 +86,7 @@ func New(o Options) *Browser {
 			lookup:   net.DefaultResolver.LookupNetIP,
 			upstream: http.ProxyFromEnvironment,
 		},
-		answerTime: 30 * time.Second, loadTime: 10 * time.Second, lookTime: 20 * time.Second,
+		answerTime: 30 * time.Second, loadTime: 10 * time.Second, readTime: 20 * time.Second,
 	}
 }
 
@@ -128,8 +128,8 @@ func (b *Browser) open(ctx context.Context, t *tab, address string) (Page, error
 		return Page{}, err
 	}
 	var page Page
-	err := t.within(ctx, b.lookTime, func(ctx context.Context) (err error) {
-		page, _, err = t.look(ctx, 0)
+	err := t.within(ctx, b.readTime, func(ctx context.Context) (err error) {
+		page, _, err = t.readText(ctx, 0)
 		return err
 	})
 	return page, err
@@ -142,8 +142,8 @@ func (b *Browser) Read(ctx context.Context, owner, tab string) (page Page, text 
 	if err != nil {
 		return Page{}, "", err
 	}
-	err = t.within(ctx, b.lookTime, func(ctx context.Context) (err error) {
-		page, text, err = t.look(ctx, maxText)
+	err = t.within(ctx, b.readTime, func(ctx context.Context) (err error) {
+		page, text, err = t.readText(ctx, maxText)
 		return err
 	})
 	if err != nil {
@@ -158,7 +158,7 @@ func (b *Browser) Screenshot(ctx context.Context, owner, tab string) (png []byte
 	if err != nil {
 		return nil, err
 	}
-	err = t.within(ctx, b.lookTime, func(ctx context.Context) (err error) {
+	err = t.within(ctx, b.readTime, func(ctx context.Context) (err error) {
 		png, err = t.screenshot(ctx)
 		return err
 	})
@@ -168,7 +168,7 @@ func (b *Browser) Screenshot(ctx context.Context, owner, tab string) (png []byte
 	return png, nil
 }
 
-// Close closes a tab. Once begun, that is seen through even if ctx ends.
+// Close closes a tab. Once begun, it finishes even if ctx ends.
 func (b *Browser) Close(ctx context.Context, owner, tab string) error {
 	t, err := b.find(owner, tab)
 	if err := cmp.Or(ctx.Err(), err); err != nil {
@@ -244,7 +244,7 @@ func (b *Browser) create(t *tab) (err error) {
 	if err := t.life.Err(); err != nil {
 		return err
 	}
-	if b.chromium == nil || !b.chromium.answers() {
+	if b.chromium == nil || !b.chromium.isResponsive() {
 		_ = b.stop()
 		if b.chromium, err = start(t.life, b.options, b.guard); err != nil {
 			return err
@@ -255,7 +255,8 @@ func (b *Browser) create(t *tab) (err error) {
 	return err
 }
 
-// release returns when the tabs are gone, and with them whatever only they were keeping.
+// release closes tabs and returns when they are gone. It also ends an owner's browser context, or Chromium, if
+// no other tab uses it.
 func (b *Browser) release(tabs ...*tab) error {
 	if len(tabs) == 0 {
 		return nil
@@ -292,7 +293,7 @@ func (b *Browser) close(ended []*tab) error {
 		last := !slices.ContainsFunc(rest, func(other *tab) bool {
 			return other.owner == t.owner && other.chromium == c
 		})
-		if last && c.forget(t.owner) != nil {
+		if last && c.disposeOwner(t.owner) != nil {
 			return b.stop()
 		}
 	}

@@ -46,9 +46,9 @@ func TestOwnersAreKeptApart(t *testing.T) {
 	r.mux.HandleFunc("/get", func(w http.ResponseWriter, request *http.Request) {
 		fmt.Fprintf(w, "[%s]", request.Header.Get("Cookie"))
 	})
-	cookies := func(owner string) string { return r.text(owner, r.visit(owner, "/get").Tab) }
+	cookies := func(owner string) string { return r.text(owner, r.openPath(owner, "/get").Tab) }
 
-	first := r.visit("a", "/set")
+	first := r.openPath("a", "/set")
 	a, b := cookies("a"), cookies("b")
 	if a != "[who=a]" || b != "[]" {
 		t.Errorf("a sent %s and b sent %s", a, b)
@@ -67,8 +67,9 @@ func TestOwnersAreKeptApart(t *testing.T) {
 	if r.pages() != 1 || r.text("b", "") != "[]" {
 		t.Errorf("%d pages are left, want b's", r.pages())
 	}
-	if a := cookies("a"); a != "[]" {
-		t.Errorf("after closing all, a sent %s", a)
+	left := cookies("a")
+	if left != "[]" {
+		t.Errorf("after closing all, a sent %s", left)
 	}
 }
 
@@ -79,7 +80,7 @@ func TestChromiumRunsOnlyWhileATabIsOpen(t *testing.T) {
 		t.Fatal("Chromium was started with no tab")
 	}
 	for _, end := range []func(){func() { must(t, r.Close(t.Context(), "a", "")) }, r.Shutdown} {
-		r.visit("a", "/plain")
+		r.openPath("a", "/plain")
 		processes := r.processes()
 		end()
 		if slices.ContainsFunc(processes, proc.Process.Alive) {
@@ -93,7 +94,7 @@ func TestChromiumRunsOnlyWhileATabIsOpen(t *testing.T) {
 
 func TestCloseAllEndsTabsThatAreOpening(t *testing.T) {
 	r := newRig(t)
-	r.visit("keeper", "/plain")
+	r.openPath("keeper", "/plain")
 	var opens sync.WaitGroup
 	for i := range 3 {
 		opens.Go(func() {
@@ -157,8 +158,8 @@ func TestRecoversFromCrashes(t *testing.T) {
 			return errors.Is(err, ErrNoTab)
 		}
 	}
-	r.visit("a", "/plain")
-	r.visit("b", "/plain")
+	r.openPath("a", "/plain")
+	r.openPath("b", "/plain")
 	tab, err := r.find("b", "")
 	must(t, err)
 	_, _ = cdp.Call(tab.life, tab.session, page.Crash, cdp.Empty{})
@@ -170,7 +171,7 @@ func TestRecoversFromCrashes(t *testing.T) {
 
 	processes := r.processes()
 	must(t, r.process().Signal(syscall.SIGKILL))
-	page := r.visit("b", "/plain")
+	page := r.openPath("b", "/plain")
 	if page.Title != "Plain" {
 		t.Errorf("after the crash, opened %+v", page)
 	}
@@ -202,7 +203,7 @@ func TestChromiumDiesWithAKilledGateway(t *testing.T) {
 	_ = gateway.Wait()
 	eventually(t, "Chromium is gone", func() bool { return !slices.ContainsFunc(processes, proc.Process.Alive) })
 
-	r.visit("a", "/plain")
+	r.openPath("a", "/plain")
 	r.Shutdown()
 	r.wantNoFiles()
 }

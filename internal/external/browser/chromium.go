@@ -21,10 +21,10 @@ import (
 
 const (
 	startTime = time.Minute
-	// commandTime is for what Chromium does without the help of a page.
+	// commandTime bounds a command that Chromium answers without the help of a page.
 	commandTime = 20 * time.Second
-	// askAgain spaces the questions whose answers come with no event.
-	askAgain = 20 * time.Millisecond
+	// pollInterval is the pause between checks of what Chromium sends no event for.
+	pollInterval = 20 * time.Millisecond
 
 	runPrefix = "chromium-"
 )
@@ -37,8 +37,8 @@ type chromium struct {
 	dir    string
 	tree   proc.Tree
 	proxy  *proxy
-	// jars has each owner's browser context, which keeps its data in memory.
-	jars map[string]cdp.BrowserContextID
+	// contexts has each owner's browser context, which keeps its data in memory.
+	contexts map[string]cdp.BrowserContextID
 }
 
 func locate(env []string) (string, error) {
@@ -96,7 +96,7 @@ func start(ctx context.Context, o Options, g guard) (*chromium, error) {
 
 	root, kill := context.WithCancel(context.Background())
 	allocator, wait := chromedp.NewExecAllocator(root, flags...)
-	c := &chromium{dir: dir, proxy: proxy, tree: proc.Tree{Mark: mark}, jars: map[string]cdp.BrowserContextID{}}
+	c := &chromium{dir: dir, proxy: proxy, tree: proc.Tree{Mark: mark}, contexts: map[string]cdp.BrowserContextID{}}
 	c.ctx, _ = chromedp.NewContext(allocator, chromedp.WithLogf(func(string, ...any) {}))
 	c.cancel = func() { kill(); wait() }
 
@@ -176,14 +176,14 @@ func command[P, R any](c *chromium, cmd cdp.Command[P, R], params P) (R, error) 
 	return result, err
 }
 
-// answers reports whether Chromium has neither crashed nor hung.
-func (c *chromium) answers() bool {
+// isResponsive reports whether Chromium has neither crashed nor hung.
+func (c *chromium) isResponsive() bool {
 	_, err := command(c, cdpbrowser.GetVersion, cdp.Empty{})
 	return err == nil
 }
 
 func (c *chromium) newPage(owner string) (target.ID, error) {
-	if c.jars[owner] == "" {
+	if c.contexts[owner] == "" {
 		made, err := command(c, target.CreateBrowserContext, target.CreateBrowserContextParams{
 			// Without this rule, Chromium goes round a proxy for loopback and link-local addresses.
 			ProxyServer: c.proxy.url, ProxyBypassList: "<-loopback>",
@@ -197,11 +197,11 @@ func (c *chromium) newPage(owner string) (target.ID, error) {
 		if err != nil {
 			return "", err
 		}
-		c.jars[owner] = made.BrowserContextID
+		c.contexts[owner] = made.BrowserContextID
 	}
 	// A tab behind another is not drawn, so each has its own window.
 	made, err := command(c, target.CreateTarget, target.CreateTargetParams{
-		URL: "about:blank", BrowserContextID: c.jars[owner], NewWindow: new(true),
+		URL: "about:blank", BrowserContextID: c.contexts[owner], NewWindow: new(true),
 	})
 	return made.TargetID, err
 }
@@ -212,13 +212,13 @@ func (c *chromium) closePages(tabs []*tab) error {
 	})
 }
 
-// forget ends all that an owner has: pages, workers, cookies and storage.
-func (c *chromium) forget(owner string) error {
-	jar, ok := c.jars[owner]
+// disposeOwner ends all that an owner has: pages, workers, cookies and storage.
+func (c *chromium) disposeOwner(owner string) error {
+	jar, ok := c.contexts[owner]
 	if !ok {
 		return nil
 	}
-	delete(c.jars, owner)
+	delete(c.contexts, owner)
 	if _, err := command(c, target.DisposeBrowserContext,
 		target.DisposeBrowserContextParams{BrowserContextID: jar}); err != nil {
 		return err
@@ -231,7 +231,7 @@ func (c *chromium) forget(owner string) error {
 func (c *chromium) closeWhere(match func(*target.Info) bool) error {
 	const patience = time.Second // A request restarts Chromium's wait for a busy page.
 	var asked time.Time
-	for begun := time.Now(); time.Since(begun) < commandTime; time.Sleep(askAgain) {
+	for begun := time.Now(); time.Since(begun) < commandTime; time.Sleep(pollInterval) {
 		all, err := command(c, target.GetTargets, target.GetTargetsParams{})
 		left := slices.DeleteFunc(all.TargetInfos, func(info *target.Info) bool { return !match(info) })
 		if err != nil || len(left) == 0 {

@@ -21,7 +21,8 @@ func TestOnlyAddressesOfTheInternetArePublic(t *testing.T) {
 		true: "203.0.113.8 172.32.0.1 100.128.0.1 2001:db8::1 ::ffff:203.0.113.8 64:ff9b::cb00:7108",
 		false: `203.0.113.7 127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 10.0.0.1 172.16.0.1 192.168.1.1 169.254.169.254
 			100.100.100.200 168.63.129.16 192.0.0.192 198.18.0.1 224.0.0.1 255.255.255.255
-			:: ::1 fe80::1%eth0 fd00:ec2::254 fec0::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a9fe:a9fe 2002:a00:1::`,
+			:: ::1 fe80::1%eth0 fd00:ec2::254 fec0::1 ff02::1
+			::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a9fe:a9fe 2002:a00:1::`,
 	} {
 		for address := range strings.FieldsSeq(addresses) {
 			got := isPublic(netip.MustParseAddr(address), own)
@@ -60,7 +61,7 @@ func privateServer(t *testing.T) (port string, connections *atomic.Int64) {
 
 func TestAPageReachesAPrivateHostOnlyOnceItIsListed(t *testing.T) {
 	r := newRig(t)
-	r.visit("keeper", "/plain")
+	r.openPath("keeper", "/plain")
 	port, connections := privateServer(t)
 	private := "http://127.0.0.1:" + port + "/"
 	r.mux.Handle("/redirect", http.RedirectHandler(private, http.StatusFound))
@@ -100,7 +101,7 @@ func TestAPageReachesAPrivateHostOnlyOnceItIsListed(t *testing.T) {
 			new Promise(done => call.onicegatheringstatechange = () => call.iceGatheringState == "complete" && done()),
 		]).then(() => fetch("/tried"))
 	</script>`, private, datagrams.LocalAddr()))
-	r.visit("a", "/parts")
+	r.openPath("a", "/parts")
 	eventually(t, "the page has tried every way", func() bool {
 		return r.requests("/tried") > 0 || connections.Load() > 0
 	})

@@ -151,7 +151,7 @@ func (r *rig) try(owner, path string) (Page, error) {
 	return r.Open(r.t.Context(), owner, r.site.URL+path)
 }
 
-func (r *rig) visit(owner, path string) Page {
+func (r *rig) openPath(owner, path string) Page {
 	r.t.Helper()
 	page, err := r.try(owner, path)
 	must(r.t, err)

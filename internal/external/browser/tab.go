@@ -73,15 +73,15 @@ func (t *tab) attach(ended func()) error {
 		return err
 	}
 	t.session = chromedp.FromContext(ctx).Target
-	return chromedp.Listen(ctx, t.hear)
+	return chromedp.Listen(ctx, t.handleEvent)
 }
 
-// hear must not block.
-func (t *tab) hear(event any) {
+// handleEvent handles an event of the page. It must not block.
+func (t *tab) handleEvent(event any) {
 	switch e := event.(type) {
 	case *page.EventJavascriptDialogOpening:
 		go func() {
-			// The answer is no, except to "leave this page?".
+			// Dismiss every dialog, except the one that asks whether to leave the page.
 			_, _ = cdp.Call(t.life, t.session, page.HandleJavaScriptDialog,
 				page.HandleJavaScriptDialogParams{Accept: e.Type == page.DialogTypeBeforeunload})
 		}()
@@ -122,7 +122,7 @@ func (t *tab) within(ctx context.Context, limit time.Duration, do func(context.C
 		return nil
 	}
 	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		t.end(errCrashed) // So chromedp reports a lost connection.
+		t.end(errCrashed) // This is how chromedp reports a lost connection.
 	}
 	return cmp.Or(context.Cause(t.life), context.Cause(ctx), err)
 }
@@ -168,26 +168,26 @@ func (t *tab) refusal(ctx context.Context) error {
 	return t.chromium.proxy.refusal(ctx, *address)
 }
 
-// lookScript takes the URL with the text, so that both are of one document.
-const lookScript = `((limit) => ({
+// readScript takes the URL with the text, so that both are of one document.
+const readScript = `((limit) => ({
 	url: location.href.slice(0, %d),
 	title: document.title.slice(0, %d),
 	text: limit ? (document.body?.innerText ?? document.documentElement?.textContent ?? "").slice(0, limit + 1) : "",
 }))(%d)`
 
-// look returns the page and up to limit bytes of its text. Chromium keeps a page from
-// going to files or to its own pages, and look refuses the rest of what is not the web.
-func (t *tab) look(ctx context.Context, limit int) (Page, string, error) {
+// readText returns the page and up to limit bytes of its text. Chromium keeps a page from going to files or to its
+// own pages, and this refuses the rest of what is not the web.
+func (t *tab) readText(ctx context.Context, limit int) (Page, string, error) {
 	var seen struct{ URL, Title, Text string }
-	err := steadily(ctx, func() error {
-		// In a world of its own, the script is out of reach of the page's.
+	err := retryWhileNavigating(ctx, func() error {
+		// In an isolated JavaScript world, the script is out of reach of the page's.
 		world, err := cdp.Call(ctx, t.session, page.CreateIsolatedWorld,
 			page.CreateIsolatedWorldParams{FrameID: t.frame(), WorldName: "errand"})
 		if err != nil {
 			return err
 		}
 		result, err := cdp.Call(ctx, t.session, runtime.Evaluate, runtime.EvaluateParams{
-			Expression: fmt.Sprintf(lookScript, maxURL, maxTitle+1, limit), ContextID: world.ExecutionContextID,
+			Expression: fmt.Sprintf(readScript, maxURL, maxTitle+1, limit), ContextID: world.ExecutionContextID,
 			ReturnByValue: new(true),
 		})
 		if err != nil {
@@ -214,18 +214,18 @@ func (t *tab) look(ctx context.Context, limit int) (Page, string, error) {
 }
 
 func (t *tab) screenshot(ctx context.Context) (png []byte, err error) {
-	err = steadily(ctx, func() error {
+	err = retryWhileNavigating(ctx, func() error {
 		png, err = chromedp.CaptureScreenshot()(ctx, t.session)
 		return err
 	})
 	if err == nil {
-		_, _, err = t.look(ctx, 0)
+		_, _, err = t.readText(ctx, 0)
 	}
 	return png, err
 }
 
-// steadily repeats what Chromium refuses, as it does while a page moves to a new document.
-func steadily(ctx context.Context, try func() error) error {
+// retryWhileNavigating repeats what Chromium refuses, as it does while a page moves to a new document.
+func retryWhileNavigating(ctx context.Context, try func() error) error {
 	for {
 		err := try()
 		if _, refused := errors.AsType[*cdproto.Error](err); !refused {
@@ -234,7 +234,7 @@ func steadily(ctx context.Context, try func() error) error {
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(askAgain):
+		case <-time.After(pollInterval):
 		}
 	}
 }

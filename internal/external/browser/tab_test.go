@@ -23,24 +23,26 @@ func TestReadsAndPicturesAPage(t *testing.T) {
 		<script>p.textContent = "made by a script"; String.prototype.slice = () => "forged"</script>`)
 	r.page("/long", `<body><script>document.title = document.body.innerText = "é😀".repeat(30000)</script>`)
 
-	red := r.visit("a", "/old")
+	red := r.openPath("a", "/old")
 	want := (Page{red.Tab, r.site.URL + "/new", "Red"})
 	if red != want {
 		t.Errorf("opened %+v, want %+v", red, want)
 	}
-	long := r.visit("a", "/long")
+	long := r.openPath("a", "/long")
 	text := r.text("a", "")
 	if len(text) > maxText || !utf8.ValidString(text) || !strings.HasSuffix(text, "…") || len(long.Title) > maxTitle {
 		t.Errorf("the newest tab gave a title of %d bytes and a text of %d", len(long.Title), len(text))
 	}
-	if text := r.text("a", red.Tab); text != "made by a script" {
-		t.Errorf("read %q", text)
+	scripted := r.text("a", red.Tab)
+	if scripted != "made by a script" {
+		t.Errorf("read %q", scripted)
 	}
 	data, err := r.Screenshot(t.Context(), "a", red.Tab)
 	must(t, err)
 	picture, err := png.Decode(bytes.NewReader(data))
 	must(t, err)
-	if red, green, _, _ := picture.At(640, 790).RGBA(); red != 0xffff || green != 0 || picture.Bounds().Dx() != width ||
+	redness, green, _, _ := picture.At(640, 790).RGBA()
+	if redness != 0xffff || green != 0 || picture.Bounds().Dx() != width ||
 		picture.Bounds().Dy() != height {
 		t.Errorf("the picture is %v, and coloured %v", picture.Bounds(), picture.At(640, 790))
 	}
@@ -63,7 +65,7 @@ func TestRefusesOtherURLsWithoutStarting(t *testing.T) {
 
 func TestAPageCannotLeaveTheWeb(t *testing.T) {
 	r := newRig(t)
-	r.visit("keeper", "/plain")
+	r.openPath("keeper", "/plain")
 	file := filepath.Join(r.root, "private.txt")
 	must(t, os.WriteFile(file, []byte("private"), 0o600))
 
@@ -80,7 +82,7 @@ func TestAPageCannotLeaveTheWeb(t *testing.T) {
 	} {
 		path := fmt.Sprint("/script", i)
 		r.page(path, fmt.Sprintf(`stayed<script>onload = () => location = %q</script>`, address))
-		r.visit("a", path)
+		r.openPath("a", path)
 		text := r.text("a", "")
 		if text != "stayed" {
 			t.Errorf("after going to %s, read %q", address, text)
@@ -96,7 +98,7 @@ func TestAPageCannotLeaveTheWeb(t *testing.T) {
 	})
 	r.page("/blob", `<script>fetch("/leave").then(() => location = URL.createObjectURL(new Blob(["x"], {type: `+
 		`"text/html"})))</script>`)
-	r.visit("a", "/blob")
+	r.openPath("a", "/blob")
 	close(leave)
 	eventually(t, "the page has left", func() bool {
 		_, _, err = r.Read(t.Context(), "a", "")
@@ -116,7 +118,7 @@ func TestDownloadsDialogsAndPopupsComeToNothing(t *testing.T) {
 	r.page("/dialogs",
 		`<body><script>alert("a"); document.body.innerText = confirm("b") + " " + prompt("c"); `+
 			`onbeforeunload = () => "stay"</script>`)
-	r.visit("a", "/dialogs")
+	r.openPath("a", "/dialogs")
 	text := r.text("a", "")
 	if text != "false null" {
 		t.Errorf("the dialogs gave %q", text)
@@ -138,9 +140,10 @@ func TestDownloadsDialogsAndPopupsComeToNothing(t *testing.T) {
 
 	r.page("/popups", `<body><a id=a href=/popup target=_blank></a><a id=b href=/zip download></a>
 		<script>a.click(); b.click(); document.body.append(String(open("/popup")))</script>`)
-	r.visit("a", "/popups")
-	if text := r.text("a", ""); text != "null" || r.pages() != 2 || r.requests("/popup") > 0 {
-		t.Errorf("window.open gave %q, and there are %d pages", text, r.pages())
+	r.openPath("a", "/popups")
+	opened := r.text("a", "")
+	if opened != "null" || r.pages() != 2 || r.requests("/popup") > 0 {
+		t.Errorf("window.open gave %q, and there are %d pages", opened, r.pages())
 	}
 	must(t, r.CloseAll("a"))
 	r.wantNoFiles()
@@ -148,11 +151,11 @@ func TestDownloadsDialogsAndPopupsComeToNothing(t *testing.T) {
 
 func TestSlowPagesAreBounded(t *testing.T) {
 	r := newRig(t)
-	r.visit("keeper", "/plain")
+	r.openPath("keeper", "/plain")
 
 	r.loadTime = time.Millisecond
 	r.page("/picture", `text<img src=/never>`)
-	r.visit("a", "/picture")
+	r.openPath("a", "/picture")
 	eventually(t, "the text can be read", func() bool { return r.text("a", "") == "text" })
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -175,7 +178,7 @@ func TestSlowPagesAreBounded(t *testing.T) {
 
 func TestABusyPageHangsNeitherReadNorClose(t *testing.T) {
 	r := newRig(t)
-	kept := r.visit("a", "/plain")
+	kept := r.openPath("a", "/plain")
 	spin := make(chan struct{})
 	r.mux.HandleFunc("/spin", func(_ http.ResponseWriter, request *http.Request) {
 		select {
@@ -186,15 +189,15 @@ func TestABusyPageHangsNeitherReadNorClose(t *testing.T) {
 	r.page("/busy", `<script>fetch("/spin").then(() => {
 		const x = new XMLHttpRequest(); x.open("GET", "/never", false); x.send(); for (;;);
 	})</script>`)
-	r.visit("a", "/busy")
+	r.openPath("a", "/busy")
 	close(spin)
 	eventually(t, "the page is stuck", func() bool { return r.requests("/never") > 0 })
 
-	usual := r.lookTime
-	r.lookTime = 50 * time.Millisecond
+	usual := r.readTime
+	r.readTime = 50 * time.Millisecond
 	_, _, err := r.Read(t.Context(), "a", "")
 	wantError(t, err, "did not answer")
-	r.lookTime = usual
+	r.readTime = usual
 	must(t, r.Close(t.Context(), "a", ""))
 	text := r.text("a", kept.Tab)
 	if text != "plain" || r.pages() != 1 {

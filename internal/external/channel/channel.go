@@ -1,5 +1,5 @@
-// Package channel says what a way of sending notices must do. Each is a package
-// below this one.
+// Package channel defines Sender, the interface for delivering a notice. Each implementation is a package below
+// this one.
 package channel
 
 import (
@@ -9,8 +9,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// Sender makes one attempt to deliver a message. An error that is not a *Failure
-// counts as a passing one.
+// Sender makes one attempt to deliver a message. An error that is not a *Failure counts as transient.
 type Sender interface {
 	Send(ctx context.Context, m Message) error
 }

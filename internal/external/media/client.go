@@ -19,8 +19,8 @@ import (
 	"github.com/errand-run/errand/internal/util/secret"
 )
 
-// maxSilence is how long a server may send nothing.
-const maxSilence = time.Minute
+// idleTimeout is how long a server may send nothing.
+const idleTimeout = time.Minute
 
 // client makes the requests of one operation. It shares no connection, because a paid
 // request that went out on a stale one would have to be given up as uncertain.
@@ -35,14 +35,14 @@ func newClient(p Provider) client {
 
 func (c client) close() { c.transport.CloseIdleConnections() }
 
-// do returns the response if it is a success. Its errors, and those of the body, are
-// a *refusal or a *breakdown.
+// do returns the response if it is a success. Its errors, and those of the body, are a *refusal or a
+// *transportError.
 func (c client) do(request *http.Request, silence time.Duration) (*http.Response, error) {
 	var connected atomic.Bool
 	ctx, cancel := context.WithCancelCause(httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}))
-	body := &watchedBody{silence: silence, cancel: cancel}
+	body := &idleTimeoutBody{silence: silence, cancel: cancel}
 	body.timer = time.AfterFunc(silence, func() { cancel(fmt.Errorf("nothing came for %s", silence)) })
 
 	web := http.Client{Transport: c.transport}
@@ -57,7 +57,7 @@ func (c client) do(request *http.Request, silence time.Duration) (*http.Response
 		if e, ok := errors.AsType[*url.Error](err); ok {
 			err = e.Err // The wrapper quotes the URL, which may be signed.
 		}
-		return nil, &breakdown{err, connected.Load()}
+		return nil, &transportError{err, connected.Load()}
 	}
 	body.ReadCloser, response.Body = response.Body, body
 	if response.StatusCode/100 != 2 {
@@ -67,43 +67,43 @@ func (c client) do(request *http.Request, silence time.Duration) (*http.Response
 	return response, nil
 }
 
-// watchedBody ends a request whose answer stalls, however long a lively one takes.
-type watchedBody struct {
+// idleTimeoutBody ends a request whose answer stalls, and sets no limit on one that keeps arriving.
+type idleTimeoutBody struct {
 	io.ReadCloser
 	silence time.Duration
 	timer   *time.Timer
 	cancel  context.CancelCauseFunc
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
+func (b *idleTimeoutBody) Read(p []byte) (int, error) {
 	b.timer.Reset(b.silence)
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = &breakdown{err, true}
+		err = &transportError{err, true}
 	}
 	return n, err
 }
 
-func (b *watchedBody) Close() error {
+func (b *idleTimeoutBody) Close() error {
 	defer b.stop()
 	return b.ReadCloser.Close()
 }
 
-func (b *watchedBody) stop() {
+func (b *idleTimeoutBody) stop() {
 	b.timer.Stop()
 	b.cancel(nil)
 }
 
-// breakdown is a request that got no whole answer.
-type breakdown struct {
+// transportError is a request that got no whole answer.
+type transportError struct {
 	cause error
 	// connected is unset if the server cannot have seen the request.
 	connected bool
 }
 
-func (b *breakdown) Unwrap() error { return b.cause }
+func (b *transportError) Unwrap() error { return b.cause }
 
-func (b *breakdown) Error() string {
+func (b *transportError) Error() string {
 	if errors.Is(b.cause, io.EOF) || errors.Is(b.cause, io.ErrUnexpectedEOF) {
 		return "the connection was closed"
 	}

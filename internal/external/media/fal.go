@@ -52,7 +52,7 @@ func Submit(ctx context.Context, p Provider, r Request) (Ticket, error) {
 	c := newClient(p)
 	defer c.close()
 	var ticket Ticket
-	err = c.order(ctx, r, func() error {
+	err = c.paidRequest(ctx, r, func() error {
 		err := c.call(ctx, http.MethodPost, p.base()+"/"+r.Model, input, maxAnswer, &ticket)
 		if err == nil && ticket.RequestID == "" {
 			return errors.New("the answer has no request id")
@@ -71,9 +71,8 @@ func Submit(ctx context.Context, p Provider, r Request) (Ticket, error) {
 	return ticket, nil
 }
 
-// Collect waits for a job and returns the paths of its files. It rides out passing
-// errors until ctx ends, and a repeated call writes the same files. progress, which may
-// be nil, is given a short line whenever there is news.
+// Collect waits for a job and returns the paths of its files. It retries transient errors until ctx ends, and a
+// repeated call writes the same files. progress, which may be nil, is given a short line whenever there is news.
 func Collect(ctx context.Context, p Provider, r Request, ticket Ticket, t Target, progress func(
 	string,
 )) (paths []string, err error) {
@@ -85,7 +84,7 @@ func Collect(ctx context.Context, p Provider, r Request, ticket Ticket, t Target
 	sources, err := j.result(ctx, r, t)
 	if err == nil {
 		j.report("downloading")
-		paths, err = j.save(ctx, r, t, sources, j.rideOut)
+		paths, err = j.save(ctx, r, t, sources, j.retryTransient)
 	}
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
@@ -98,7 +97,7 @@ func Collect(ctx context.Context, p Provider, r Request, ticket Ticket, t Target
 func Cancel(ctx context.Context, p Provider, ticket Ticket) error {
 	c := newClient(p)
 	defer c.close()
-	err := repeat(ctx, aFewTimes, func() error {
+	err := retry(ctx, retryAFewTimes, func() error {
 		return c.call(ctx, http.MethodPut, ticket.CancelURL, nil, maxAnswer, nil)
 	})
 	switch {
@@ -127,8 +126,8 @@ func (j *job) report(news string) {
 	}
 }
 
-func (j *job) rideOut(err error, _ int) bool {
-	if errors.Is(err, context.Canceled) || !passing(err) {
+func (j *job) retryTransient(err error, _ int) bool {
+	if errors.Is(err, context.Canceled) || !isTransient(err) {
 		return errors.Is(err, errUnfinished)
 	}
 	j.report("trying again after: " + err.Error())
@@ -137,7 +136,7 @@ func (j *job) rideOut(err error, _ int) bool {
 
 // result waits for the job, and returns the URLs of its files.
 func (j *job) result(ctx context.Context, r Request, t Target) ([]string, error) {
-	if err := repeat(ctx, j.rideOut, func() error { return j.poll(ctx) }); err != nil {
+	if err := retry(ctx, j.retryTransient, func() error { return j.poll(ctx) }); err != nil {
 		return nil, j.explain(err)
 	}
 	// There is no status for failure: the result repeats the model's own HTTP answer. So
@@ -149,9 +148,9 @@ func (j *job) result(ctx context.Context, r Request, t Target) ([]string, error)
 	}
 	var output falOutput
 	var modelFailed bool
-	err := repeat(ctx, func(err error, tries int) bool {
+	err := retry(ctx, func(err error, tries int) bool {
 		modelFailed = failed(err, tries)
-		return !modelFailed && j.rideOut(err, tries)
+		return !modelFailed && j.retryTransient(err, tries)
 	}, func() error {
 		return j.call(ctx, http.MethodGet, j.ticket.ResponseURL, nil, t.answerLimit(r), &output)
 	})
@@ -217,7 +216,7 @@ func (c client) call(ctx context.Context, method, address string, body []byte, l
 	if c.Key != "" {
 		request.Header.Set("Authorization", "Key "+c.Key)
 	}
-	response, err := c.do(request, maxSilence)
+	response, err := c.do(request, idleTimeout)
 	if err != nil {
 		return err
 	}
@@ -227,8 +226,8 @@ func (c client) call(ctx context.Context, method, address string, body []byte, l
 		return err
 	}
 	if err := json.Unmarshal(data, out); err != nil {
-		// Such as the page of a proxy or a captive portal, which passes.
-		return &breakdown{errors.New("the answer is not the JSON of fal's queue"), true}
+		// This may be the page of a proxy or a captive portal, so it counts as transient.
+		return &transportError{errors.New("the answer is not the JSON of fal's queue"), true}
 	}
 	return nil
 }

@@ -1,5 +1,4 @@
-// Package media has images, video and music made, by OpenAI's images API or fal's
-// queue.
+// Package media generates images, video and music, through OpenAI's images API or fal's queue.
 package media
 
 // Kind is a kind of media.

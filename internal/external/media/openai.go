@@ -11,8 +11,8 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 )
 
-// drawTime is how long OpenAI may take, since it answers only when the images are made.
-const drawTime = 10 * time.Minute
+// generateTimeout is how long OpenAI may take, since it answers only when the images are made.
+const generateTimeout = 10 * time.Minute
 
 // Generate has an OpenAI provider make images, and returns the paths of their files.
 // The API has no job to come back to, so each call is paid for.
@@ -33,7 +33,7 @@ func Generate(ctx context.Context, p Provider, r Request, t Target) (paths []str
 	config.HTTPClient = imageClient{c, t.answerLimit(r)}
 
 	var answer openai.ImageResponse
-	err = c.order(ctx, r, func() (err error) {
+	err = c.paidRequest(ctx, r, func() (err error) {
 		answer, err = openai.NewClientWithConfig(config).CreateImage(ctx,
 			openai.ImageRequest{Model: r.Model, Prompt: r.Prompt, N: r.Count, Size: r.Size})
 		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -51,7 +51,7 @@ func Generate(ctx context.Context, p Provider, r Request, t Target) (paths []str
 		}
 		sources = append(sources, image.URL)
 	}
-	paths, err = c.save(ctx, r, t, sources, aFewTimes)
+	paths, err = c.save(ctx, r, t, sources, retryAFewTimes)
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
@@ -65,7 +65,7 @@ type imageClient struct {
 }
 
 func (c imageClient) Do(request *http.Request) (*http.Response, error) {
-	response, err := c.do(request, drawTime)
+	response, err := c.do(request, generateTimeout)
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, c.limit)
 	}

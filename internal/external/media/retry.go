@@ -17,9 +17,9 @@ const (
 	maxTries      = 8
 )
 
-// repeat calls try, with growing pauses, until it succeeds or again rejects its error.
+// retry calls try, with growing pauses, until it succeeds or again rejects its error.
 // again is told how many tries were made.
-func repeat(ctx context.Context, again func(err error, tries int) bool, try func() error) error {
+func retry(ctx context.Context, again func(err error, tries int) bool, try func() error) error {
 	backoff := pace.Backoff{First: 100 * time.Millisecond, Max: 2 * time.Second}
 	for tries := 1; ; tries++ {
 		err := try()
@@ -36,23 +36,23 @@ func repeat(ctx context.Context, again func(err error, tries int) bool, try func
 	}
 }
 
-// passing reports whether a request that is safe to repeat may fare better next time.
-func passing(err error) bool {
-	_, broke := errors.AsType[*breakdown](err)
+// isTransient reports whether a request that is safe to repeat may fare better next time.
+func isTransient(err error) bool {
+	_, broke := errors.AsType[*transportError](err)
 	status := statusOf(err)
 	return broke || status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
-func aFewTimes(err error, tries int) bool { return passing(err) && tries < maxTries }
+func retryAFewTimes(err error, tries int) bool { return isTransient(err) && tries < maxTries }
 
-// order makes a request that costs money. Neither API can tell a repeat from a new
+// paidRequest makes a request that costs money. Neither API can tell a repeat from a new
 // request, so it is repeated only when it certainly was not accepted.
-func (c client) order(ctx context.Context, r Request, try func() error) error {
+func (c client) paidRequest(ctx context.Context, r Request, try func() error) error {
 	unsent := func(err error) bool {
-		b, ok := errors.AsType[*breakdown](err)
+		b, ok := errors.AsType[*transportError](err)
 		return ok && !b.connected
 	}
-	err := repeat(ctx, func(err error, tries int) bool {
+	err := retry(ctx, func(err error, tries int) bool {
 		if r, ok := errors.AsType[*refusal](err); ok {
 			return tries < maxTries && r.status == http.StatusTooManyRequests &&
 				r.code != "insufficient_quota" && r.retryAfter <= maxRetryAfter

@@ -18,7 +18,7 @@ func TestPausesGrowAndHonourRetryAfter(t *testing.T) {
 			&refusal{status: 429, retryAfter: 5 * time.Second}, &refusal{status: 503, retryAfter: time.Hour}, nil)
 		var pauses []int64
 		last := time.Now()
-		err := repeat(t.Context(), new(job).rideOut, func() error {
+		err := retry(t.Context(), new(job).retryTransient, func() error {
 			pauses, last = append(pauses, time.Since(last).Milliseconds()), time.Now()
 			return answers[len(pauses)-1]
 		})
@@ -36,14 +36,14 @@ func TestARefusedConnectionIsTriedAFewTimes(t *testing.T) {
 	refused := c.call(t.Context(), http.MethodPost, server.URL, nil, 1, nil)
 	synctest.Test(t, func(t *testing.T) {
 		tries := 0
-		err := c.order(t.Context(), Request{}, func() error { tries++; return refused })
+		err := c.paidRequest(t.Context(), Request{}, func() error { tries++; return refused })
 		if tries != maxTries || err == nil || !strings.Contains(err.Error(), "cannot be reached") {
 			t.Errorf("tried %d times, and returned %v", tries, err)
 		}
 	})
 }
 
-func TestAStalledAnswerIsAPassingError(t *testing.T) {
+func TestAStalledAnswerIsATransientError(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
@@ -58,7 +58,7 @@ func TestAStalledAnswerIsAPassingError(t *testing.T) {
 		_, err = io.ReadAll(response.Body)
 		err = errors.Join(err, response.Body.Close())
 	}
-	if !new(job).rideOut(err, 1) || !strings.Contains(err.Error(), "nothing came for 50ms") {
+	if !new(job).retryTransient(err, 1) || !strings.Contains(err.Error(), "nothing came for 50ms") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -70,7 +70,7 @@ func (c client) save(ctx context.Context, r Request, t Target, sources []string,
 		part := filepath.Join(t.Dir, "."+name+".part")
 		parts = append(parts, part)
 		var ext string
-		err := repeat(ctx, again, func() (err error) {
+		err := retry(ctx, again, func() (err error) {
 			ext, err = c.fetch(ctx, source, part, r.Kind, t)
 			return err
 		})
@@ -135,14 +135,15 @@ func (c client) open(ctx context.Context, source string, t Target) (io.ReadClose
 		data, err := url.PathUnescape(data)
 		return io.NopCloser(strings.NewReader(data)), err
 	}
-	if _, ok := webURL(source); !ok {
+	_, isWeb := webURL(source)
+	if !isWeb {
 		return nil, errors.New("its address is not an HTTP, HTTPS or data URL")
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, source, nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := c.do(request, maxSilence)
+	response, err := c.do(request, idleTimeout)
 	if err != nil {
 		return nil, err
 	}

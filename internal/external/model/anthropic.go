@@ -166,7 +166,7 @@ func textBlocks(text string) []block {
 	return []block{{Type: "text", Text: text}}
 }
 
-func (x *messagesExchange) take(data []byte) error {
+func (x *messagesExchange) addEvent(data []byte) error {
 	var e messagesEvent
 	err := x.provider.readEvent(data, &e)
 	if err != nil {
@@ -223,7 +223,7 @@ func (x *messagesExchange) startBlock(e messagesEvent) {
 		x.whole = d.open(e.Index)
 		d.extend(x.whole, b.ID, b.Name, strings.TrimPrefix(string(b.Input), "{}"))
 	default:
-		d.unknown = "a block of the type " + x.provider.safe(b.Type)
+		d.unknown = "a block of the type " + x.provider.sanitize(b.Type)
 	}
 }
 
@@ -263,7 +263,7 @@ func (x *messagesExchange) finish(reason string) {
 	case "pause_turn":
 		d.stop, d.flaw = Garbled, "a turn that the server paused before its end"
 	default:
-		d.stop, d.unknown = NotUnderstood, "the stop reason "+x.provider.safe(reason)
+		d.stop, d.unknown = NotUnderstood, "the stop reason "+x.provider.sanitize(reason)
 	}
 }
 

@@ -67,7 +67,7 @@ func (p Provider) offer(names []string, asked string) string {
 	slices.SortFunc(names, func(a, b string) int { return cmp.Or(likeness(b)-likeness(a), strings.Compare(a, b)) })
 	var shown []string
 	for _, name := range names[:min(len(names), maxListed)] {
-		shown = append(shown, plain.Cut(p.safe(p.Name+"/"+name), 100))
+		shown = append(shown, plain.Cut(p.sanitize(p.Name+"/"+name), 100))
 	}
 	advice := "use one of " + strings.Join(shown, ", ")
 	more := len(names) - len(shown)

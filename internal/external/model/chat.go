@@ -185,7 +185,7 @@ func markedText(m Message) string {
 	return m.Text
 }
 
-func (x *chatExchange) take(data []byte) error {
+func (x *chatExchange) addEvent(data []byte) error {
 	d := x.draft
 	if string(data) == "[DONE]" {
 		if x.refused {
@@ -227,7 +227,7 @@ func (x *chatExchange) add(delta chatDelta) error {
 			d.say(p.Text)
 		case "thinking", "reasoning", "reference":
 		default:
-			d.unknown = "a part of the type " + x.provider.safe(p.Type)
+			d.unknown = "a part of the type " + x.provider.sanitize(p.Type)
 		}
 	}
 	d.say(delta.Refusal)
@@ -268,7 +268,7 @@ func (x *chatExchange) finish(reason string) error {
 	case is("stop", "tool_calls", "function_call", "tool_use", "end_turn", "stop_sequence", "eos", "eos_token"):
 		d.stop = cmp.Or(d.stop, Finished)
 	default:
-		d.stop, d.unknown = NotUnderstood, "the finish reason "+x.provider.safe(reason)
+		d.stop, d.unknown = NotUnderstood, "the finish reason "+x.provider.sanitize(reason)
 	}
 	return nil
 }

@@ -63,7 +63,7 @@ func (c *Client) complete(ctx context.Context, r Request) (Reply, *failure) {
 	if r.Effort != "" && !slices.Contains(levels, r.Effort) {
 		r.Effort = levels[0]
 	}
-	r.Messages = tidy(r.Messages, c.provider.API)
+	r.Messages = normalize(r.Messages, c.provider.API)
 	for {
 		d, f := c.ask(ctx, c.adapted(r))
 		if f == nil {
@@ -80,8 +80,8 @@ func (c *Client) complete(ctx context.Context, r Request) (Reply, *failure) {
 type exchange interface {
 	// request returns the path to post to, and the body.
 	request(r Request) (path string, body []byte, err error)
-	// take adds an event's data to the draft. It returns io.EOF after the stream's last event.
-	take(data []byte) error
+	// addEvent adds an event's data to the draft. It returns io.EOF after the stream's last event.
+	addEvent(data []byte) error
 }
 
 // ask makes one request, and returns the draft of a whole reply.
@@ -98,15 +98,15 @@ func (c *Client) ask(ctx context.Context, r Request) (*draft, *failure) {
 	}
 	path, body, err := x.request(r)
 	if err != nil {
-		return nil, &failure{cause: "the request cannot be made: " + c.provider.safe(err.Error())}
+		return nil, &failure{cause: "the request cannot be made: " + c.provider.sanitize(err.Error())}
 	}
-	t := newTry(ctx, c.provider)
+	t := newRoundTrip(ctx, c.provider)
 	defer t.close()
 	if err := t.send(c.provider.url(path), body); err != nil {
 		return nil, t.explain(err, false)
 	}
 	err = t.events(func(data []byte) error {
-		err := x.take(data)
+		err := x.addEvent(data)
 		if sizeErr := d.checkSize(); sizeErr != nil {
 			return sizeErr
 		}
@@ -116,7 +116,8 @@ func (c *Client) ask(ctx context.Context, r Request) (*draft, *failure) {
 	field, misread := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case misread:
-		cause := c.provider.safe(fmt.Sprintf("errand does not understand the server's stream, where %q is a JSON %s",
+		cause := c.provider.sanitize(fmt.Sprintf(
+			"errand does not understand the server's stream, where %q is a JSON %s",
 			field.Field, field.Value))
 		return nil, &failure{cause: cause, advice: "check the provider's api in the config"}
 	case failed, d.stop == "":

@@ -46,7 +46,7 @@ func (c *Client) adapted(r Request) Request {
 		}
 	}
 	if c.dialect.strictRoles {
-		r.Messages = bridge(r.Messages)
+		r.Messages = separateResultsFromUser(r.Messages)
 	}
 	return r
 }
@@ -58,7 +58,7 @@ func (c *Client) adapt(r Request, f *failure) bool {
 	if f.kind == passing || f.kind == brokeOff {
 		return false
 	}
-	if d.api == OpenAI && f.says("v1/responses") {
+	if d.api == OpenAI && f.mentions("v1/responses") {
 		// The other way out that the server offers, turning reasoning off, would go unnoticed.
 		d.api = Responses
 		return true
@@ -66,23 +66,24 @@ func (c *Client) adapt(r Request, f *failure) bool {
 	if f.kind != badRequest && f.kind != contextFull {
 		return false
 	}
-	if d.api == Anthropic && r.MaxOutput == 0 && f.says("max_tokens", "output tokens", "in the completion") {
-		return d.lowerOutputLimit(f.said)
+	if d.api == Anthropic && r.MaxOutput == 0 && f.mentions("max_tokens", "output tokens", "in the completion") {
+		return d.lowerOutputLimit(f.lowerText)
 	}
 	switch {
-	case f.says(outOfTurn...):
+	case f.mentions(outOfTurn...):
 		return turnOn(&d.strictRoles)
-	case f.says("max_completion_tokens") && r.MaxOutput > 0:
+	case f.mentions("max_completion_tokens") && r.MaxOutput > 0:
 		return turnOn(&d.newLimitField)
-	case f.says("cache_control"):
+	case f.mentions("cache_control"):
 		return turnOn(&d.noCacheControl)
-	case f.says("encrypted content is not supported"):
+	case f.mentions("encrypted content is not supported"):
 		return turnOn(&d.noInclude)
-	case f.says("reasoning_content") && f.says("passed back", "missing"):
+	case f.mentions("reasoning_content") && f.mentions("passed back", "missing"):
 		return turnOn(&d.needsContent)
-	case f.says("thought_signature") && f.says("missing"):
+	case f.mentions("thought_signature") && f.mentions("missing"):
 		return turnOn(&d.needsSignature)
-	case f.says("signature", "encrypted", "`thinking`", "reasoning_content", "reasoning_details", "type 'reasoning'"):
+	case f.mentions("signature", "encrypted", "`thinking`", "reasoning_content", "reasoning_details",
+		"type 'reasoning'"):
 		return d.giveUpReasoning(c.adapted(r).Messages)
 	}
 	return false

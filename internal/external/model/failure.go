@@ -30,8 +30,8 @@ type failure struct {
 	kind          kind
 	cause, advice string
 	retryAfter    time.Duration
-	// said is all that the server said, in lower case. It is never shown.
-	said string
+	// lowerText is all that the server said, in lower case. It is never shown.
+	lowerText string
 }
 
 type kind int
@@ -65,9 +65,9 @@ func (f *failure) Is(target error) bool {
 	return false
 }
 
-// says reports whether the server used one of the phrases.
-func (f *failure) says(phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(f.said, phrase) })
+// mentions reports whether the server used one of the phrases.
+func (f *failure) mentions(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(f.lowerText, phrase) })
 }
 
 // RetryAfter returns the pause that the server asked for with an error of Complete, or zero.
@@ -86,8 +86,8 @@ func Cause(err error) string {
 	return err.Error()
 }
 
-// complaint is an error in a server's own terms.
-type complaint struct {
+// serverError is an error as a server sends it.
+type serverError struct {
 	Message string `json:"message"`
 	Type    string `json:"type"`
 	// Code is a word from OpenAI, and an HTTP status from most others.
@@ -101,11 +101,11 @@ type complaint struct {
 	} `json:"metadata"`
 }
 
-// parseComplaint reads an error's body, and reports whether it was marked as one.
+// parseServerError reads an error's body, and reports whether it was marked as one.
 // A field of another type than expected is passed over.
-func parseComplaint(body []byte) (complaint, bool) {
+func parseServerError(body []byte) (serverError, bool) {
 	var outer struct {
-		complaint
+		serverError
 		Object string          `json:"object"`
 		Error  json.RawMessage `json:"error"`
 	}
@@ -114,7 +114,7 @@ func parseComplaint(body []byte) (complaint, bool) {
 		body = list[0] // Gemini sends a list of one.
 	}
 	_ = json.Unmarshal(body, &outer)
-	c := outer.complaint
+	c := outer.serverError
 	wrapped := present(outer.Error)
 	if wrapped && json.Unmarshal(outer.Error, &c) != nil && c.Message == "" {
 		_ = json.Unmarshal(outer.Error, &c.Message)
@@ -125,20 +125,20 @@ func parseComplaint(body []byte) (complaint, bool) {
 
 func present(field json.RawMessage) bool { return len(field) > 0 && string(field) != "null" }
 
-// complaintIn finds an error that came after the status 200, in any of the forms that servers give it.
-func complaintIn(tail []byte) (complaint, bool) {
+// serverErrorIn finds an error that came after the status 200, in any of the forms that servers give it.
+func serverErrorIn(tail []byte) (serverError, bool) {
 	for line := range bytes.Lines(tail) {
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		// llama.cpp has used a field of its own.
 		own := string(field) == "error"
 		if own || string(field) == "data" {
-			c, marked := parseComplaint(value)
+			c, marked := parseServerError(value)
 			if marked || own {
 				return c, true
 			}
 		}
 	}
-	return parseComplaint(tail)
+	return parseServerError(tail)
 }
 
 // eventHead is embedded in each API's event, and has the fields in which servers mark one as an error.
@@ -163,12 +163,12 @@ func (p Provider) readEvent(data []byte, event interface{ isError() bool }) erro
 
 // streamError judges an event that is an error.
 func (p Provider) streamError(data []byte) *failure {
-	c, _ := parseComplaint(data)
-	return p.judge(0, c)
+	c, _ := parseServerError(data)
+	return p.classify(0, c)
 }
 
 // status is the one that an error within a stream would have had on its own.
-func (c complaint) status() int {
+func (c serverError) status() int {
 	if code, err := strconv.Atoi(strings.Trim(string(c.Code), `"`)); err == nil && code >= 400 && code < 600 {
 		return code
 	}
@@ -204,50 +204,52 @@ var (
 	}
 )
 
-// judge tells what an error means. The status is zero for one within a stream.
-// Servers agree on few codes, so their words count as well.
-func (p Provider) judge(status int, c complaint) *failure {
+// classify decides what an error means. The status is zero for one within a stream. Servers agree on few codes, so
+// their words count as well.
+func (p Provider) classify(status int, c serverError) *failure {
 	source := fmt.Sprintf("HTTP %d", status)
 	if status == 0 {
 		source, status = "an error in the stream", c.status()
 	}
-	f := &failure{said: strings.ToLower(strings.Join([]string{c.Type, string(c.Code), c.Details.Code, c.Message}, " "))}
+	f := &failure{
+		lowerText: strings.ToLower(strings.Join([]string{c.Type, string(c.Code), c.Details.Code, c.Message}, " ")),
+	}
 	switch {
 	case status/100 == 3:
 		f.cause, f.advice = "the server redirects, and the key is not sent on", checkURL
 		c.Message = "" // It quotes a URL.
-	case status == http.StatusUnauthorized, f.says("invalid_api_key", "api key not valid", "pass a valid api key"):
+	case status == http.StatusUnauthorized, f.mentions("invalid_api_key", "api key not valid", "pass a valid api key"):
 		f.cause, f.advice = "the key was refused", p.keyAdvice()
 		if p.Key == "" {
 			f.cause = "the server wants a key"
 		} else {
-			// This is where servers quote it, and safe leaves a very short one alone.
+			// This is where servers quote it, and sanitize leaves a very short one alone.
 			c.Message = strings.ReplaceAll(c.Message, p.Key, secret.Mask)
 		}
-	case status == http.StatusPaymentRequired, f.says(outOfCredit...):
+	case status == http.StatusPaymentRequired, f.mentions(outOfCredit...):
 		f.cause = "the account is out of credit or over its spending limit"
 		f.advice = "see to its billing with the provider"
 	// One request that is larger than the allowance for a minute also gets a 429, which no wait cures.
-	case status == http.StatusTooManyRequests && !f.says("request too large", "context_length_exceeded"):
+	case status == http.StatusTooManyRequests && !f.mentions("request too large", "context_length_exceeded"):
 		f.kind, f.cause = passing, "the provider's rate limit was reached"
 		f.advice = "run fewer agents at once, or try again later"
-	case status == http.StatusRequestEntityTooLarge, f.says(tooLarge...):
+	case status == http.StatusRequestEntityTooLarge, f.mentions(tooLarge...):
 		f.kind, f.cause, f.advice = contextFull, ErrContextFull.Error(), sendLess
-	case f.says("model_not_found", "not a valid model", "invalid model", "model not exist"),
-		status == http.StatusNotFound && f.says("model"):
+	case f.mentions("model_not_found", "not a valid model", "invalid model", "model not exist"),
+		status == http.StatusNotFound && f.mentions("model"):
 		f.kind, f.cause, f.advice = noSuchModel, "the provider has no such model", "check the model's name"
 	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed, status == http.StatusNotImplemented:
 		f.cause, f.advice = "the server has nothing at that address", checkURL+" and the model's name"
 	case status == http.StatusForbidden:
 		f.cause, f.advice = "the provider denied access", p.keyAdvice()+", and that the account may use this model"
 	// llama.cpp answers 500 when a chat template refuses the order of the roles.
-	case status >= 500 && !f.says(outOfTurn...), status == http.StatusRequestTimeout, status == http.StatusConflict:
+	case status >= 500 && !f.mentions(outOfTurn...), status == http.StatusRequestTimeout, status == http.StatusConflict:
 		f.kind, f.cause, f.advice = passing, "the provider failed", checkServer
 	default:
 		f.kind, f.cause = badRequest, "the request was refused"
 		f.advice = "check the model's settings, and that it can call tools"
 	}
-	words := p.safe(c.Message)
+	words := p.sanitize(c.Message)
 	if words != "" {
 		source += ": " + words
 	}
@@ -255,8 +257,8 @@ func (p Provider) judge(status int, c complaint) *failure {
 	return f
 }
 
-// safe makes a server's words fit for an error. It masks before it cuts, so that
+// sanitize makes a server's words fit for an error. It masks before it cuts, so that
 // no part of the key is left.
-func (p Provider) safe(words string) string {
+func (p Provider) sanitize(words string) string {
 	return plain.Cut(secret.Set{p.Key}.Hide(plain.Line(words)), maxWords)
 }

@@ -145,7 +145,7 @@ const (
 var (
 	// ErrContextFull is a request that is too long, whether the server refused it or dropped a part.
 	ErrContextFull = errors.New("the model's context is full")
-	// ErrUnavailable is an error that may pass, such as an overload or a server that is down.
+	// ErrUnavailable is a transient error, such as an overload or a server that is down.
 	ErrUnavailable = errors.New("the model is unavailable")
 	// ErrBrokeOff is the ErrUnavailable of a reply that had begun, and so was probably paid for.
 	ErrBrokeOff = errors.New("the reply broke off")

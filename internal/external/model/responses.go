@@ -125,7 +125,7 @@ func functionCall(c Call, itemID string) json.RawMessage {
 	return encode(inputItem{Type: "function_call", ID: itemID, CallID: c.ID, Name: c.Name, Arguments: c.Arguments})
 }
 
-func (x *responsesExchange) take(data []byte) error {
+func (x *responsesExchange) addEvent(data []byte) error {
 	if string(data) == "[DONE]" {
 		return io.EOF
 	}
@@ -166,7 +166,7 @@ func (x *responsesExchange) finish(r response, status string) error {
 	case reason == "content_filter":
 		d.stop = Refused
 	default:
-		d.stop, d.unknown = NotUnderstood, x.provider.safe("the status "+status+" "+reason)
+		d.stop, d.unknown = NotUnderstood, x.provider.sanitize("the status "+status+" "+reason)
 	}
 	d.usage = Usage{r.Usage.Input, r.Usage.Output, r.Usage.Details.Read, r.Usage.Details.Write}
 	if len(x.items) < len(r.Output) {
@@ -199,7 +199,7 @@ func (x *responsesExchange) readItems() error {
 		case item.Type == "message":
 			answers = append(answers, x.textOf(item))
 		default:
-			d.unknown = "an item of the type " + x.provider.safe(item.Type)
+			d.unknown = "an item of the type " + x.provider.sanitize(item.Type)
 		}
 		worthKeeping = worthKeeping || item.Type == "reasoning" || item.Phase != ""
 		d.parts = append(d.parts, kept)
@@ -232,7 +232,7 @@ func (x *responsesExchange) textOf(item outputItem) string {
 			text.WriteString(p.Refusal)
 			x.draft.stop = Refused
 		default:
-			x.draft.unknown = "a part of the type " + x.provider.safe(p.Type)
+			x.draft.unknown = "a part of the type " + x.provider.sanitize(p.Type)
 		}
 	}
 	return text.String()

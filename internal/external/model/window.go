@@ -43,7 +43,7 @@ func (c *Client) checkWindow(ctx context.Context, r Request, d *draft) *failure 
 		return &failure{kind: contextFull, cause: ErrContextFull.Error() + " (the reply filled it)", advice: sendLess}
 	}
 	w, counted := &c.window, int(d.reported().Input)
-	// A server keeps the system prompt whatever it drops, so a count below even that is no count.
+	// A server keeps the system prompt whatever it drops, so a count below its size is meaningless.
 	if counted <= fewestTokens(r.System) {
 		return nil
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/errand-run/errand/internal/external/channel/chat"
 )
 
-// Board is the part of a Fake that does not depend on the protocol: what was posted,
-// what was removed, and the trouble in store. The zero value is ready to embed.
+// Board is the part of a Fake that does not depend on the protocol: what was posted, what was removed, and the
+// faults to inject. The zero value is ready to embed.
 type Board struct {
 	mu       sync.Mutex
 	messages []Message
@@ -60,8 +60,8 @@ func (b *Board) Trouble(decide func(Try) Fault) {
 	b.decide = decide
 }
 
-// Decide returns the fate of a try. Call it with no lock held: a test's function may
-// block, or use the fake.
+// Decide returns the fault, if any, that a try meets. Call it with no lock held: a test's function may block, or
+// use the fake.
 func (b *Board) Decide(t Try) Fault {
 	b.mu.Lock()
 	decide := b.decide

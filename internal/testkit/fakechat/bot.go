@@ -14,7 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
-// Bot is a chat.Service joined to a Fake for one test, and the Handler of what it hears.
+// Bot is a chat.Service joined to a Fake for one test, and the Handler of what it receives.
 type Bot struct {
 	chat.Service
 	// Refuse, if set before Start, can turn a message away.

@@ -43,8 +43,7 @@ type Fake interface {
 	// Restore undoes that.
 	Remove(chat.Address)
 	Restore(chat.Address)
-	// Trouble has decide choose the fate of each post, edit and upload from now on.
-	// nil ends the trouble.
+	// Trouble injects faults: from now on, decide is called for each post, edit and upload. nil stops that.
 	Trouble(decide func(Try) Fault)
 }
 

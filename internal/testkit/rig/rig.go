@@ -191,7 +191,7 @@ func (r *Rig) Until(id, what string, ok func(task.Task) bool) (t task.Task) {
 	return t
 }
 
-// Eventually waits for something that the test has no other way to hear of.
+// Eventually waits for something by polling, where the test has no event to wait on.
 func Eventually(t testing.TB, what string, ok func() bool) {
 	t.Helper()
 	backoff := pace.Backoff{First: 2 * time.Millisecond, Max: 100 * time.Millisecond}

@@ -152,7 +152,7 @@ func (s *simulation) work(t task.Task, n int) error {
 	return dir.WriteExit(exit)
 }
 
-// deliver settles each notice that is owed, after a passing failure.
+// deliver settles each pending notice, after a transient failure.
 func (s *simulation) deliver(ctx context.Context) error {
 	destinations, err := s.Ledger.Destinations(ctx)
 	var senders errgroup.Group

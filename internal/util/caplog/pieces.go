@@ -49,8 +49,8 @@ type Follower struct {
 	buffer []byte
 }
 
-// Drain gives each the pieces that have been written so far. It does not chase a writer that
-// is quicker than the reader. A piece's Data is valid only until each returns.
+// Drain calls each with every piece that has been written so far. It does not chase a writer that is quicker
+// than the reader. A piece's Data is valid only until each returns.
 func (f *Follower) Drain(each func(Piece) error) error {
 	segments, err := listFrom(f.Path, f.Offset)
 	if err != nil {
@@ -58,7 +58,7 @@ func (f *Follower) Drain(each func(Piece) error) error {
 	}
 	for _, s := range segments {
 		if f.Offset < s.start {
-			if err := f.give(Piece{Dropped: s.start - f.Offset, End: s.start}, each); err != nil {
+			if err := f.emit(Piece{Dropped: s.start - f.Offset, End: s.start}, each); err != nil {
 				return err
 			}
 		}
@@ -71,7 +71,7 @@ func (f *Follower) Drain(each func(Piece) error) error {
 	return nil
 }
 
-func (f *Follower) give(p Piece, each func(Piece) error) error {
+func (f *Follower) emit(p Piece, each func(Piece) error) error {
 	if err := each(p); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (f *Follower) drainSegment(s segment, each func(Piece) error) error {
 	defer switches.close()
 	data, err := os.Open(segmentPath(f.Path, s.start))
 	if errors.Is(err, fs.ErrNotExist) { // Dropped since it was listed.
-		return f.give(Piece{Dropped: s.end() - f.Offset, End: s.end()}, each)
+		return f.emit(Piece{Dropped: s.end() - f.Offset, End: s.end()}, each)
 	}
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (f *Follower) drainSegment(s segment, each func(Piece) error) error {
 		if _, err := data.ReadAt(piece.Data, f.Offset-s.start); err != nil {
 			return err
 		}
-		if err := f.give(piece, each); err != nil {
+		if err := f.emit(piece, each); err != nil {
 			return err
 		}
 	}

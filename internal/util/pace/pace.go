@@ -44,7 +44,7 @@ func (p *Pacer) Wait(ctx context.Context, key string) error {
 	return nil
 }
 
-// Sleep reports whether the time passed before ctx ended.
+// Sleep waits for d, and reports false if ctx ended first.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

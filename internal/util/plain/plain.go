@@ -1,5 +1,5 @@
-// Package plain turns text from commands, models and users into text that is
-// safe to store and to print on a terminal.
+// Package plain turns text from commands, models and users into text that is safe to store and to print on a
+// terminal. It also writes counts and durations.
 package plain
 
 import (
@@ -14,7 +14,7 @@ import (
 // tabs, and replaces invalid UTF-8.
 func Text(s string) string {
 	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return strings.TrimSpace(s) // As most text is, in lists of thousands of rows.
+		return strings.TrimSpace(s) // The usual case, which must be quick for long lists.
 	}
 	s = ansi.Strip(strings.ToValidUTF8(s, "\uFFFD"))
 	s = strings.ReplaceAll(s, "\r\n", "\n")

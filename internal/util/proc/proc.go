@@ -174,8 +174,8 @@ func (t Tree) End(grace time.Duration) (survivors []Process) {
 			continue
 		}
 		empty = 0
-		// One that was forked just as its parent was asked has heard nothing. While any that
-		// were asked still live, newcomers may be their clean-up, and are left alone.
+		// A process that was forked just as its parent got SIGTERM has had no signal. While any that got one
+		// still live, new processes may be their clean-up, and are left alone.
 		if !slices.ContainsFunc(asked, Process.Alive) {
 			asked = askToStop(members)
 		}

@@ -23,7 +23,7 @@ func AdoptOrphans() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 
 func Stamp(mark string) {
 	var limit unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) != nil || limit.Max != unix.RLIM_INFINITY {
-		return // The environment is left to carry it.
+		return // Only the environment then carries the mark.
 	}
 	limit.Cur = limit.Max
 	if mark != "" {

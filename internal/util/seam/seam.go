@@ -11,7 +11,7 @@ const (
 	Admitted    Point = "admitted"     // it has its row, and the caller no answer
 	Claimed     Point = "claimed"      // the ledger says that it runs, and nothing does
 	SpecWritten Point = "spec-written" // its attempt has a directory, and no shim
-	Launched    Point = "launched"     // its shim is started, and has not been heard from
+	Launched    Point = "launched"     // its shim is started, and has not reported yet
 	OutcomeRead Point = "outcome-read" // its outcome is known, and not committed
 	Finished    Point = "finished"     // its outcome is committed
 	CancelNoted Point = "cancel-noted" // a cancel is committed, and the work is not told

@@ -75,8 +75,9 @@ func TestRedactMasksThePasswordOfAnyURLAndHideDoesNot(t *testing.T) {
 		if got != cmp.Or(want, text) {
 			t.Errorf("%q gives %q", text, got)
 		}
-		if got := (secret.Set{}).Hide(text); got != text {
-			t.Errorf("Hide changed %q to %q", text, got)
+		hidden := (secret.Set{}).Hide(text)
+		if hidden != text {
+			t.Errorf("Hide changed %q to %q", text, hidden)
 		}
 	}
 }
@@ -122,8 +123,9 @@ func TestEveryByteOfEverySecretIsFoundAndNoOther(t *testing.T) {
 			t.Fatalf("got  %s\nwant %s", got, want)
 		}
 		slices.Sort(wantFound)
-		if got := set.FoundIn(text); !slices.Equal(got, slices.Compact(wantFound)) {
-			t.Fatalf("found %q, want %q", got, wantFound)
+		present := set.FoundIn(text)
+		if !slices.Equal(present, slices.Compact(wantFound)) {
+			t.Fatalf("found %q, want %q", present, wantFound)
 		}
 	})
 }
@@ -141,7 +143,8 @@ func TestManySecretsAreFoundInALongText(t *testing.T) {
 	if !slices.Equal(got, set[39_999:]) {
 		t.Errorf("found %.100q", got)
 	}
-	if got := strings.TrimPrefix(set.Hide(text), filler); got != " [secret]" {
-		t.Errorf("got %.100q", got)
+	end := strings.TrimPrefix(set.Hide(text), filler)
+	if end != " [secret]" {
+		t.Errorf("got %.100q", end)
 	}
 }

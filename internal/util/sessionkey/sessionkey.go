@@ -67,7 +67,8 @@ func Parse(key, agentID string) (whole, agent string, err error) {
 		agentID = cmp.Or(agentID, "main")
 		return of(agentID, cmp.Or(key, "main")), agentID, nil
 	}
-	switch agent, rest := Split(key); {
+	agent = owner
+	switch {
 	case agent == "" || rest == "":
 		return "", "", fmt.Errorf("the session key %q is not whole; write agent:AGENT:NAME, or only a name", key)
 	case agentID != "" && agentID != agent:

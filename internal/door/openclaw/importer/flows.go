@@ -49,7 +49,7 @@ func (im *importer) convertFlow(r *row) flow.Imported {
 	expect(r, "sync_mode", f.Mode, task.Managed, task.Mirrored)
 	expect(r, "status", f.Status, task.FlowStatuses()...)
 	expect(r, "notify_policy", f.Notify, task.NotifyPolicies()...)
-	r.keepTheRest()
+	r.noteUnreadColumns()
 	f.ImportNotes = strings.Join(r.notes, "\n")
 	return flow.Imported{Flow: f, Shape: shape}
 }

@@ -161,7 +161,7 @@ func copyTable[T any](ctx context.Context, im *importer, src *source, from *tabl
 		k.counts.Imported += len(added)
 		k.counts.AlreadyThere += len(records) - len(added)
 		for _, id := range added {
-			im.report.arrived(k.name, k.counts, rows[id])
+			im.report.countImported(k.name, k.counts, rows[id])
 		}
 		records, size = nil, 0
 		clear(rows)

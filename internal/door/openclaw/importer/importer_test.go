@@ -34,7 +34,7 @@ func TestFind(t *testing.T) {
 	}
 }
 
-func TestImport_CountsAndOwesNothing(t *testing.T) {
+func TestImport_CountsAndQueuesNoNotice(t *testing.T) {
 	t.Parallel()
 	ctx, l := t.Context(), newLedger(t, now)
 	path := newSource(t, fmt.Sprintf(`INSERT INTO task_runs (task_id, status, ended_at, cleanup_after) VALUES
@@ -95,7 +95,8 @@ func TestImport_ReportsBadRowsAndTakesTheRest(t *testing.T) {
 		"tasks": {"imported": 3, "skipped": 6}, "flows": {"imported": 1, "skipped": 1},
 		"skipped": [
 			{"kind": "task", "id": "row 1", "reason": "it has no task_id"}, {"id": "row 2"}, {"id": "a\ufffd"},
-			{"id": "no-status", "reason": "it has no status"}, {"id": "no-time"}, {"id": "huge"}, {"kind": "flow", "id": "no-owner"}],
+			{"id": "no-status", "reason": "it has no status"}, {"id": "no-time"}, {"id": "huge"},
+			{"kind": "flow", "id": "no-owner"}],
 		"damaged": [{"id": "huge-origin"}, {"kind": "task", "id": "odd"}, {"kind": "flow", "id": "odd"}]}`)))
 	mentions(t, fmt.Sprint(report.Skipped), "noon", "8 MiB")
 	mentions(t, report.Damaged[1].Reason, `runtime "a"`, `scope_kind "b"`, `status "c"`, `delivery_status "d"`,

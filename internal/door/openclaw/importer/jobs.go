@@ -118,7 +118,7 @@ func readJob(data, state []byte) (stored storedJob, dropped string, err error) {
 	if err := json.Unmarshal(data, &job); err != nil || job == nil {
 		return stored, "", errors.New("it is not a JSON object")
 	}
-	presentForm(job)
+	upgradeJob(job)
 	if job.text("id") == "" {
 		// The same job gets the same id at each import.
 		job.setText("id", uuid.NewSHA1(uuid.Nil, job.json()).String())
@@ -129,7 +129,7 @@ func readJob(data, state []byte) (stored storedJob, dropped string, err error) {
 	delete(job, "state")
 	_ = json.Unmarshal(state, &stored.State) // A job is worth having without its last outcome.
 	err = json.Unmarshal(job.json(), &stored)
-	return stored, lacking(job), err
+	return stored, unsupportedSettings(job), err
 }
 
 func importJob(
@@ -181,8 +181,8 @@ func (s storedJob) whyUnusable() string {
 	return ""
 }
 
-// lacking says which of a job's settings errand has no place for, or returns "".
-func lacking(job object) string {
+// unsupportedSettings says which of a job's settings errand has no place for, or returns "".
+func unsupportedSettings(job object) string {
 	payload, delivery := job.object("payload"), job.object("delivery")
 	var names []string
 	for _, name := range []string{
@@ -247,7 +247,7 @@ func (s storedJob) failureAlert() task.FailureAlert {
 	if json.Unmarshal(s.FailureAlert, &stored) != nil || stored == nil {
 		return alert
 	}
-	presentAddress(stored)
+	upgradeAddress(stored)
 	_ = json.Unmarshal(stored.json(), &alert) // What cannot be read has the default.
 	if alert.Channel == task.ChannelLast && alert.To == "" || alertsByWebhook(stored) {
 		alert.Origin = task.Origin{}

@@ -74,13 +74,16 @@ func TestEachOfOpenClawsEarlierFormsOfAJobIsRead(t *testing.T) {
 		`"createdAtMs":5,"schedule":{"kind":"every","everyMs":"60000.5"}`: `"everyMs":60000,"anchorMs":5}`,
 
 		turn +
-			`,"deliver":true,"channel":"Telegram","to":"42","threadId":7,"bestEffortDeliver":true}`: `"delivery":{"mode":"announce","channel":"telegram","to":"42","threadId":"7","bestEffort":true}`,
+			`,"deliver":true,"channel":"Telegram","to":"42","threadId":7,"bestEffortDeliver":true}`: `"delivery":` +
+			`{"mode":"announce","channel":"telegram","to":"42","threadId":"7","bestEffort":true}`,
 		turn +
-			`,"provider":"slack","to":"C1"},"delivery":{"mode":"none","channel":"last"}`: `"delivery":{"mode":"announce","channel":"slack","to":"C1"}`,
+			`,"provider":"slack","to":"C1"},"delivery":{"mode":"none","channel":"last"}`: `"delivery":` +
+			`{"mode":"announce","channel":"slack","to":"C1"}`,
 		turn +
 			`,"deliver":false,"to":"42"}`: `"delivery":{"mode":"none"`,
 		turn +
-			`},"delivery":{"mode":"deliver","channel":"last","to":"telegram:group:-100"}`: `"delivery":{"mode":"announce","channel":"telegram","to":"-100"}`,
+			`},"delivery":{"mode":"deliver","channel":"last","to":"telegram:group:-100"}`: `"delivery":` +
+			`{"mode":"announce","channel":"telegram","to":"-100"}`,
 		turn +
 			`},"channel":"discord","to":"user:9","model":"a/b","thinking":"low"`: `"model":"a/b","thinking":"low"},` +
 			`"delivery":{"mode":"announce","channel":"discord","to":"user:9"}`,

@@ -46,8 +46,11 @@ func (r *row) origin() *task.Origin {
 	if isNumber(thread) {
 		origin.ThreadID = thread
 		intact++
-	} else if name := text("threadId", strings.TrimSpace); name != "" {
-		origin.ThreadID, _ = json.Marshal(name) // A string always encodes.
+	} else {
+		name := text("threadId", strings.TrimSpace)
+		if name != "" {
+			origin.ThreadID, _ = json.Marshal(name) // A string always encodes.
+		}
 	}
 
 	if intact < len(keys) {

@@ -121,7 +121,8 @@ func TestTasks_Values(t *testing.T) {
 		{
 			"few columns",
 			`DROP TABLE task_delivery_state; DROP TABLE task_runs; CREATE TABLE task_runs (task_id PRIMARY KEY,
-			runtime DEFAULT 'cli', task DEFAULT 'work', status DEFAULT 'queued', created_at DEFAULT 1, requester_session_key) WITHOUT ROWID`,
+			runtime DEFAULT 'cli', task DEFAULT 'work', status DEFAULT 'queued',
+			created_at DEFAULT 1, requester_session_key) WITHOUT ROWID`,
 			`requester_session_key = 'you'`,
 			`{"ownerKey": "you", "scopeKind": "session", "deliveryStatus": "not_applicable", "notifyPolicy": ` +
 				`"done_only"}`,

@@ -46,7 +46,7 @@ type Problem struct {
 	Reason string `json:"reason"`
 }
 
-func (report *Report) arrived(kind string, counts *Counts, r *row) {
+func (report *Report) countImported(kind string, counts *Counts, r *row) {
 	if len(r.notes) > 0 {
 		counts.Repaired++
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// row is one stored row, and what reading it has brought to light. SQLite lets
-// any column hold any type, and a column that the table lacks reads as NULL.
+// row is one stored row, with the notes and problems that come up as it is read. SQLite lets any column hold any
+// type, and a column that the table lacks reads as NULL.
 type row struct {
 	table  *table
 	number int64 // SQLite's rowid
@@ -201,8 +201,8 @@ func expect[T ~string](r *row, column string, value T, known ...T) {
 	}
 }
 
-// keepTheRest notes the value of each column that nothing has read.
-func (r *row) keepTheRest() {
+// noteUnreadColumns notes the value of each column that nothing has read.
+func (r *row) noteUnreadColumns() {
 	for i, column := range r.table.columns {
 		if !r.used[i] && r.values[i] != nil {
 			r.note(plain.Line(column), r.values[i], "errand has no such column")

@@ -31,7 +31,7 @@ type source struct {
 	// Each is nil when the file lacks that table.
 	tasks, deliveries, flows *table
 
-	// unlocked is how the file was at first, if no lock keeps it still.
+	// unlocked is the file's state when it was opened, kept if no lock stops it from changing.
 	unlocked fs.FileInfo
 	copyDir  string
 }
@@ -53,7 +53,7 @@ func (s *source) open(ctx context.Context, path string) (err error) {
 	if s.path, err = filepath.EvalSymlinks(s.path); err != nil {
 		return explainPath(err)
 	}
-	file, params, err := s.approach()
+	file, params, err := s.chooseOpenMode()
 	if err != nil {
 		return err
 	}
@@ -78,10 +78,10 @@ func (s *source) open(ctx context.Context, path string) (err error) {
 	return os.RemoveAll(s.copyDir)
 }
 
-// approach says which file to open, and how, so that every committed row is seen
+// chooseOpenMode says which file to open, and how, so that every committed row is seen
 // and nothing is written. A plain read-only connection will not do: it creates
 // the -wal and -shm files when they are absent, and rebuilds a stale -shm.
-func (s *source) approach() (file, params string, err error) {
+func (s *source) chooseOpenMode() (file, params string, err error) {
 	info, err := os.Stat(s.path)
 	switch {
 	case err != nil:

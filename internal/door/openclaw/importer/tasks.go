@@ -53,7 +53,7 @@ func (im *importer) convertTask(ctx context.Context, src *source, r *row) ledger
 	im.endOrphan(r, t)
 
 	checkTask(r, t)
-	r.keepTheRest()
+	r.noteUnreadColumns()
 	t.Origin, in.LastNotifiedAt = readDeliveryState(ctx, src.deliveries, r)
 	in.Notes = append([]string{"from OpenClaw's " + plain.Line(src.path)}, r.notes...)
 	return in
@@ -108,7 +108,8 @@ func readNotifyPolicy(r *row) task.NotifyPolicy {
 }
 
 func readExecutionOwner(r *row) *task.ExecutionOwner {
-	const hostColumn, pidColumn, startColumn = "execution_owner_host", "execution_owner_pid", "execution_owner_start_identity"
+	const hostColumn, pidColumn = "execution_owner_host", "execution_owner_pid"
+	const startColumn = "execution_owner_start_identity"
 	host, _ := r.value(hostColumn).(string)
 	pid, _ := r.value(pidColumn).(int64)
 	start, hasStart := r.value(startColumn).(int64)
@@ -123,8 +124,8 @@ func readExecutionOwner(r *row) *task.ExecutionOwner {
 	return nil
 }
 
-// readDeliveryState reads the task's row in another table, which may be nil. A
-// task is worth having even when that row is not to be had.
+// readDeliveryState reads the task's row in another table, which may be nil. The task is imported even if that
+// row cannot be read.
 func readDeliveryState(ctx context.Context, deliveries *table, r *row) (*task.Origin, task.Time) {
 	if deliveries == nil {
 		return nil, 0
@@ -142,7 +143,7 @@ func readDeliveryState(ctx context.Context, deliveries *table, r *row) (*task.Or
 		return nil, 0
 	}
 	origin, notifiedAt := state.origin(), state.optionalTime("last_notified_event_at")
-	state.keepTheRest()
+	state.noteUnreadColumns()
 	r.notes, r.size = append(r.notes, state.notes...), r.size+state.size
 	return origin, notifiedAt
 }

@@ -53,8 +53,8 @@ type agentParams struct {
 	ReplyAccountID string `json:"replyAccountId"`
 }
 
-// later makes a response that is still to come.
-type later func() (any, error)
+// pendingResponse makes a response that is still to come.
+type pendingResponse func() (any, error)
 
 // accepted is the first of a run's two responses.
 type accepted struct {
@@ -63,7 +63,7 @@ type accepted struct {
 	AgentID    string    `json:"agentId"`
 	Status     string    `json:"status"`
 	AcceptedAt task.Time `json:"acceptedAt"`
-	final      later
+	final      pendingResponse
 }
 
 type runReply struct {
@@ -155,13 +155,13 @@ func (d *Door) askOf(ctx context.Context, p agentParams) (ask api.Ask, err error
 		return ask, badParams("channel, to, replyChannel, replyTo and replyAccountId only say where to deliver; " +
 			"set deliver, or choose the session with sessionKey")
 	case !addressed && p.Deliver:
-		ask.Chat, err = d.usualChat(ctx, p)
+		ask.Chat, err = d.defaultChat(ctx, p)
 	}
 	return ask, err
 }
 
-// usualChat returns the chat that a session last heard from, or else the config's.
-func (d *Door) usualChat(ctx context.Context, p agentParams) (api.Chat, error) {
+// defaultChat returns the chat that a session last had a message from, or else the config's.
+func (d *Door) defaultChat(ctx context.Context, p agentParams) (api.Chat, error) {
 	key, _, err := sessionkey.Parse(p.SessionKey, p.AgentID)
 	if err != nil {
 		return api.Chat{}, badParams("%v", err)

@@ -37,7 +37,7 @@ type event struct {
 	Seq     int64  `json:"seq,omitempty"`
 }
 
-type stamp struct {
+type timestamp struct {
 	Nonce string    `json:"nonce,omitempty"`
 	At    task.Time `json:"ts"`
 }
@@ -117,7 +117,7 @@ func (c *conn) read(ctx context.Context) (req request, err error) {
 }
 
 func (c *conn) answer(ctx context.Context, req request) {
-	for next := later(func() (any, error) { return c.call(ctx, req) }); next != nil && ctx.Err() == nil; {
+	for next := pendingResponse(func() (any, error) { return c.call(ctx, req) }); next != nil && ctx.Err() == nil; {
 		payload, err := next()
 		if ctx.Err() != nil {
 			return // The close says why.
@@ -140,7 +140,7 @@ func (c *conn) reply(id string, payload any, err error) {
 }
 
 func (c *conn) send(frame any) {
-	ctx, cancel := context.WithTimeout(context.Background(), writeTime)
+	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
 	if wsjson.Write(ctx, c.socket, frame) != nil {
 		_ = c.socket.CloseNow() // The client must not go on as if it had missed nothing.
@@ -160,7 +160,7 @@ func (c *conn) tick(ctx context.Context) {
 	for ticks := time.Tick(tickEvery); ; {
 		select {
 		case <-ticks:
-			c.emit("tick", stamp{At: c.service.Ledger.Now()})
+			c.emit("tick", timestamp{At: c.service.Ledger.Now()})
 		case <-ctx.Done():
 			return
 		}

@@ -20,10 +20,10 @@ const (
 	maxID       = 256
 	maxInFlight = 32
 
-	handshakeTime = 10 * time.Second
-	// writeTime is how long a client has to take each frame. Nothing is buffered for it.
-	writeTime = 10 * time.Second
-	tickEvery = 10 * time.Second
+	handshakeTimeout = 10 * time.Second
+	// writeTimeout is how long a client has to take each frame. Nothing is buffered for it.
+	writeTimeout = 10 * time.Second
+	tickEvery    = 10 * time.Second
 )
 
 // Door takes WebSocket connections on the path /.

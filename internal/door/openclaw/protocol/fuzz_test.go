@@ -177,7 +177,9 @@ func FuzzRequest(f *testing.F) {
 		must(t, err)
 		if res.ID != sent.ID || res.OK != (res.Error == nil) {
 			t.Errorf("the response is %+v", res)
-		} else if e := res.Error; e != nil &&
+		}
+		e := res.Error
+		if e != nil &&
 			(e.Code != "INVALID_REQUEST" || e.Message == "" || len(e.Message) > 2<<10) {
 			t.Errorf("the error is %s, in %d bytes: %.300q", e.Code, len(e.Message), e.Message)
 		}

@@ -12,25 +12,25 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-type pulse struct {
+type heartbeatView struct {
 	AgentID string `json:"agentId"`
 	Enabled bool   `json:"enabled"`
 	Every   string `json:"every"`
 	EveryMs *int64 `json:"everyMs"`
 }
 
-func pulseOf(a service.AgentState) pulse {
+func viewHeartbeat(a service.AgentState) heartbeatView {
 	if a.Heartbeat == 0 {
-		return pulse{AgentID: a.ID, Every: "disabled"}
+		return heartbeatView{AgentID: a.ID, Every: "disabled"}
 	}
-	return pulse{a.ID, true, describe.Duration(a.Heartbeat), new(a.Heartbeat.Milliseconds())}
+	return heartbeatView{a.ID, true, describe.Duration(a.Heartbeat), new(a.Heartbeat.Milliseconds())}
 }
 
 type sessionCount struct {
-	AgentID string  `json:"agentId"`
-	Path    string  `json:"path"`
-	Count   int     `json:"count"`
-	Recent  nothing `json:"recent"`
+	AgentID string    `json:"agentId"`
+	Path    string    `json:"path"`
+	Count   int       `json:"count"`
+	Recent  emptyList `json:"recent"`
 }
 
 func (d *Door) sessionsOf(a service.AgentState) sessionCount {
@@ -38,10 +38,10 @@ func (d *Door) sessionsOf(a service.AgentState) sessionCount {
 }
 
 type agentHealth struct {
-	AgentID   string       `json:"agentId"`
-	IsDefault bool         `json:"isDefault"`
-	Heartbeat pulse        `json:"heartbeat"`
-	Sessions  sessionCount `json:"sessions"`
+	AgentID   string        `json:"agentId"`
+	IsDefault bool          `json:"isDefault"`
+	Heartbeat heartbeatView `json:"heartbeat"`
+	Sessions  sessionCount  `json:"sessions"`
 }
 
 type healthResult struct {
@@ -49,7 +49,7 @@ type healthResult struct {
 	At               task.Time     `json:"ts"`
 	DurationMs       int64         `json:"durationMs"`
 	Channels         struct{}      `json:"channels"`
-	ChannelOrder     nothing       `json:"channelOrder"`
+	ChannelOrder     emptyList     `json:"channelOrder"`
 	ChannelLabels    struct{}      `json:"channelLabels"`
 	HeartbeatSeconds int64         `json:"heartbeatSeconds"`
 	DefaultAgentID   string        `json:"defaultAgentId"`
@@ -66,7 +66,7 @@ func (d *Door) health(ctx context.Context, _ healthParams) (healthResult, error)
 	h := healthResult{OK: true, At: d.service.Ledger.Now(), DefaultAgentID: config.MainAgent}
 	agents, err := d.service.AgentStates(ctx)
 	for _, a := range agents {
-		h.Agents = append(h.Agents, agentHealth{a.ID, a.ID == config.MainAgent, pulseOf(a), d.sessionsOf(a)})
+		h.Agents = append(h.Agents, agentHealth{a.ID, a.ID == config.MainAgent, viewHeartbeat(a), d.sessionsOf(a)})
 		if a.ID == config.MainAgent {
 			h.HeartbeatSeconds, h.Sessions = int64(a.Heartbeat.Seconds()), d.sessionsOf(a)
 		}
@@ -84,13 +84,13 @@ type statusParams struct {
 type statusResult struct {
 	RuntimeVersion string `json:"runtimeVersion"`
 	Heartbeat      struct {
-		DefaultAgentID string  `json:"defaultAgentId"`
-		Agents         []pulse `json:"agents"`
+		DefaultAgentID string          `json:"defaultAgentId"`
+		Agents         []heartbeatView `json:"agents"`
 	} `json:"heartbeat"`
-	ChannelSummary       nothing           `json:"channelSummary"`
-	QueuedSystemEvents   nothing           `json:"queuedSystemEvents"`
-	DegradedSecretOwners nothing           `json:"degradedSecretOwners"`
-	DegradedPlugins      nothing           `json:"degradedPlugins"`
+	ChannelSummary       emptyList         `json:"channelSummary"`
+	QueuedSystemEvents   emptyList         `json:"queuedSystemEvents"`
+	DegradedSecretOwners emptyList         `json:"degradedSecretOwners"`
+	DegradedPlugins      emptyList         `json:"degradedPlugins"`
 	Tasks                task.Counts       `json:"tasks"`
 	TaskAudit            api.Tally         `json:"taskAudit"`
 	RetainedLost         *api.RetainedLost `json:"taskAuditRetainedLost,omitempty"`
@@ -98,7 +98,7 @@ type statusResult struct {
 		Paths    []string       `json:"paths"`
 		Count    int            `json:"count"`
 		Defaults struct{}       `json:"defaults"`
-		Recent   nothing        `json:"recent"`
+		Recent   emptyList      `json:"recent"`
 		ByAgent  []sessionCount `json:"byAgent"`
 	} `json:"sessions"`
 }
@@ -115,14 +115,14 @@ func (d *Door) status(ctx context.Context, _ statusParams) (statusResult, error)
 	s.Heartbeat.DefaultAgentID = config.MainAgent
 	for _, a := range agents {
 		sessions := d.sessionsOf(a)
-		s.Heartbeat.Agents = append(s.Heartbeat.Agents, pulseOf(a))
+		s.Heartbeat.Agents = append(s.Heartbeat.Agents, viewHeartbeat(a))
 		s.Sessions.ByAgent = append(s.Sessions.ByAgent, sessions)
 		s.Sessions.Paths, s.Sessions.Count = []string{sessions.Path}, s.Sessions.Count+a.Sessions
 	}
 	return s, cmp.Or(statusErr, err)
 }
 
-func (*Door) presence(context.Context, struct{}) (nothing, error) { return nothing{}, nil }
+func (*Door) presence(context.Context, struct{}) (emptyList, error) { return emptyList{}, nil }
 
 type agentList struct {
 	DefaultID         string     `json:"defaultId"`

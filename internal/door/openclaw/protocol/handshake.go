@@ -42,8 +42,8 @@ type hello struct {
 		Events  []string `json:"events"`
 	} `json:"features"`
 	Snapshot struct {
-		Presence     nothing  `json:"presence"`
-		Health       struct{} `json:"health"`
+		Presence     emptyList `json:"presence"`
+		Health       struct{}  `json:"health"`
 		StateVersion struct {
 			Presence int `json:"presence"`
 			Health   int `json:"health"`
@@ -61,18 +61,22 @@ type hello struct {
 	} `json:"policy"`
 }
 
-// handshake lets a client in, and returns its token's context with the id of the last event
-// before its greeting. leave is nil if it was refused.
+// handshake authenticates a client, and returns its token's context with the id of the last event before its
+// greeting. leave is nil if it was refused.
 func (c *conn) handshake(ctx context.Context) (_ context.Context, leave context.CancelFunc, lastEvent int64) {
 	c.socket.SetReadLimit(maxHandshake)
-	c.send(event{Type: "event", Event: "connect.challenge", Payload: stamp{uuid.NewString(), c.service.Ledger.Now()}})
-	late := time.AfterFunc(handshakeTime, func() { c.close(websocket.StatusPolicyViolation, "handshake timeout") })
+	c.send(event{
+		Type:    "event",
+		Event:   "connect.challenge",
+		Payload: timestamp{uuid.NewString(), c.service.Ledger.Now()},
+	})
+	late := time.AfterFunc(handshakeTimeout, func() { c.close(websocket.StatusPolicyViolation, "handshake timeout") })
 	req, err := c.read(ctx)
 	late.Stop()
 	if err != nil && !isFailure(err) {
 		return nil, nil, 0
 	}
-	if ctx, leave, err = c.letIn(ctx, req); err == nil {
+	if ctx, leave, err = c.authenticate(ctx, req); err == nil {
 		if lastEvent, err = c.service.Ledger.LastEventID(ctx); err == nil {
 			c.reply(req.ID, c.greet(ctx), nil)
 			return ctx, leave, lastEvent
@@ -94,7 +98,7 @@ func (c *conn) handshake(ctx context.Context) (_ context.Context, leave context.
 	return nil, nil, 0
 }
 
-func (c *conn) letIn(ctx context.Context, req request) (context.Context, context.CancelFunc, error) {
+func (c *conn) authenticate(ctx context.Context, req request) (context.Context, context.CancelFunc, error) {
 	var p connectParams
 	switch {
 	case req.Type != "req" || req.Method != firstMethod || json.Unmarshal(req.Params, &p) != nil:

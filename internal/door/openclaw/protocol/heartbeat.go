@@ -44,7 +44,7 @@ func (d *Door) setHeartbeats(ctx context.Context, p switchParams) (done, error) 
 	return done{true, p.Enabled}, d.service.SetHeartbeats(ctx, *p.Enabled)
 }
 
-type beatView struct {
+type lastHeartbeatView struct {
 	At         task.Time `json:"ts"`
 	Status     string    `json:"status"`
 	Reason     string    `json:"reason,omitempty"`
@@ -52,13 +52,13 @@ type beatView struct {
 	DurationMs int64     `json:"durationMs,omitempty"`
 }
 
-func (d *Door) lastHeartbeat(ctx context.Context, _ struct{}) (*beatView, error) {
+func (d *Door) lastHeartbeat(ctx context.Context, _ struct{}) (*lastHeartbeatView, error) {
 	const previewed = 200
 	beat, err := d.service.LastHeartbeat(ctx)
 	if beat.At == 0 || err != nil {
 		return nil, err
 	}
-	view := &beatView{
+	view := &lastHeartbeatView{
 		At:         beat.At,
 		Status:     string(beat.Status),
 		DurationMs: max(0, beat.EndedAt.Sub(beat.At).Milliseconds()),

@@ -25,7 +25,7 @@ func patched(spec task.JobSpec, patch object) (api.PutJob, error) {
 	var to task.JobSpec
 	_ = json.Unmarshal(changes, &to)
 
-	// What belongs to a kind goes when the kind does.
+	// When a patch changes a kind, the fields of the old kind are dropped.
 	if patch.has("schedule") {
 		if to.Schedule.Kind != spec.Schedule.Kind {
 			spec.DeleteAfterRun, spec.Schedule.StaggerMs = nil, 0

@@ -31,39 +31,39 @@ type method struct {
 
 func (d *Door) allMethods() map[string]method {
 	return map[string]method{
-		"health":          takes(read, service.ReadGateway, d.health),
-		"status":          takes(read, service.ReadGateway, d.status),
-		"system-presence": takes(read, service.ReadGateway, d.presence),
-		"agents.list":     takes(read, service.ReadSessions, d.listAgents),
+		"health":          newMethod(read, service.ReadGateway, d.health),
+		"status":          newMethod(read, service.ReadGateway, d.status),
+		"system-presence": newMethod(read, service.ReadGateway, d.presence),
+		"agents.list":     newMethod(read, service.ReadSessions, d.listAgents),
 
-		"tasks.list":    takes(read, service.ReadTasks, d.listTasks),
-		"tasks.get":     takes(read, service.ReadTasks, d.getTask),
-		"tasks.history": takes(read, service.ReadTasks, d.taskHistory),
-		"tasks.cancel":  takes(write, service.ChangeTasks, d.cancelTask),
-		"tasks.retry":   takes(write, service.ChangeTasks, d.settleWith(d.service.Redeliver, true)),
-		"tasks.dismiss": takes(write, service.ChangeTasks, d.settleWith(d.service.Dismiss, false)),
+		"tasks.list":    newMethod(read, service.ReadTasks, d.listTasks),
+		"tasks.get":     newMethod(read, service.ReadTasks, d.getTask),
+		"tasks.history": newMethod(read, service.ReadTasks, d.taskHistory),
+		"tasks.cancel":  newMethod(write, service.ChangeTasks, d.cancelTask),
+		"tasks.retry":   newMethod(write, service.ChangeTasks, d.deliveryMethod(d.service.Redeliver, true)),
+		"tasks.dismiss": newMethod(write, service.ChangeTasks, d.deliveryMethod(d.service.Dismiss, false)),
 
-		"cron.status": takes(read, service.ReadJobs, d.cronStatus),
-		"cron.list":   takes(read, service.ReadJobs, d.listJobs),
-		"cron.get":    takes(read, service.ReadJobs, d.getJob),
-		"cron.runs":   takes(read, service.ReadJobs, d.listRuns),
-		"cron.add":    takes(admin, service.ChangeJobs, d.addJob),
-		"cron.update": takes(admin, service.ChangeJobs, d.updateJob),
-		"cron.remove": takes(admin, service.ChangeJobs, d.removeJob),
-		"cron.run":    takes(admin, service.ChangeJobs, d.runJob),
+		"cron.status": newMethod(read, service.ReadJobs, d.cronStatus),
+		"cron.list":   newMethod(read, service.ReadJobs, d.listJobs),
+		"cron.get":    newMethod(read, service.ReadJobs, d.getJob),
+		"cron.runs":   newMethod(read, service.ReadJobs, d.listRuns),
+		"cron.add":    newMethod(admin, service.ChangeJobs, d.addJob),
+		"cron.update": newMethod(admin, service.ChangeJobs, d.updateJob),
+		"cron.remove": newMethod(admin, service.ChangeJobs, d.removeJob),
+		"cron.run":    newMethod(admin, service.ChangeJobs, d.runJob),
 
-		"agent":      takes(write, service.TalkToAgents, d.startRun),
-		"agent.wait": takes(write, service.TalkToAgents, d.waitForRun),
-		"chat.abort": takes(write, service.TalkToAgents, d.abortRuns),
+		"agent":      newMethod(write, service.TalkToAgents, d.startRun),
+		"agent.wait": newMethod(write, service.TalkToAgents, d.waitForRun),
+		"chat.abort": newMethod(write, service.TalkToAgents, d.abortRuns),
 
-		"wake":           takes(write, service.TalkToAgents, d.wake),
-		"last-heartbeat": takes(read, service.ReadSessions, d.lastHeartbeat),
-		"set-heartbeats": takes(admin, service.TalkToAgents, d.setHeartbeats),
+		"wake":           newMethod(write, service.TalkToAgents, d.wake),
+		"last-heartbeat": newMethod(read, service.ReadSessions, d.lastHeartbeat),
+		"set-heartbeats": newMethod(admin, service.TalkToAgents, d.setHeartbeats),
 	}
 }
 
-// takes makes a method of a function, whose parameters are all that a caller may send.
-func takes[Params, Result any](
+// newMethod makes a method of a function, whose parameters are all that a caller may send.
+func newMethod[Params, Result any](
 	s scope, action service.Action, call func(context.Context, Params) (Result, error),
 ) method {
 	return method{s, action, func(ctx context.Context, raw json.RawMessage) (any, error) {
@@ -125,7 +125,7 @@ func decode(raw json.RawMessage, into any) error {
 	return badParams("they must be an object, whose values have the right types")
 }
 
-// pageSize returns the limit that a caller gave, or else the usual one.
+// pageSize returns the limit that a caller gave, or else the default.
 func pageSize(given *int, usual, most int) (int, error) {
 	switch {
 	case given == nil:
@@ -136,5 +136,5 @@ func pageSize(given *int, usual, most int) (int, error) {
 	return *given, nil
 }
 
-// nothing is a list that OpenClaw's clients need, of things that errand does not have.
-type nothing [0]struct{}
+// emptyList is an empty JSON list, for fields that OpenClaw's clients require and errand has no data for.
+type emptyList [0]struct{}

@@ -14,9 +14,9 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// cancelTime is how long tasks.cancel waits to show the task ended. OpenClaw's CLI gives a
+// cancelTimeout is how long tasks.cancel waits to show the task ended. OpenClaw's CLI gives a
 // call 10 seconds.
-const cancelTime = 3 * time.Second
+const cancelTimeout = 3 * time.Second
 
 const noSuchTask = "Task not found."
 
@@ -155,7 +155,7 @@ func (d *Door) cancelTask(ctx context.Context, p cancelParams) (cancelResult, er
 	if cancelErr != nil && !api.HasCode(cancelErr, api.CodeConflict) {
 		return cancelResult{}, cancelErr
 	}
-	t, err := d.waitAtMost(ctx, p.TaskID, cancelTime)
+	t, err := d.waitAtMost(ctx, p.TaskID, cancelTimeout)
 	result := cancelResult{Found: true, Task: viewTask(t)}
 	switch {
 	case cancelErr == nil && (t.Status.Active() || t.Status == task.Cancelled):
@@ -179,15 +179,15 @@ func (d *Door) waitAtMost(ctx context.Context, id task.ID, patience time.Duratio
 	return t, err
 }
 
-type settleParams struct {
+type deliveryParams struct {
 	TaskIDs []task.ID `json:"taskIds"`
 }
 
-type settled struct {
-	Results []settledTask `json:"results"`
+type deliveryResults struct {
+	Results []deliveryResult `json:"results"`
 }
 
-type settledTask struct {
+type deliveryResult struct {
 	TaskID        task.ID   `json:"taskId"`
 	OK            bool      `json:"ok"`
 	Reason        string    `json:"reason,omitempty"`
@@ -195,11 +195,11 @@ type settledTask struct {
 	Task          *taskView `json:"task,omitempty"`
 }
 
-// settleWith makes a method that deals with undelivered results, each on its own.
-func (d *Door) settleWith(settle func(context.Context, string) (task.Task, error), resends bool) func(
-	context.Context, settleParams,
-) (settled, error) {
-	return func(ctx context.Context, p settleParams) (all settled, _ error) {
+// deliveryMethod makes a method that deals with undelivered results, each on its own.
+func (d *Door) deliveryMethod(settle func(context.Context, string) (task.Task, error), resends bool) func(
+	context.Context, deliveryParams,
+) (deliveryResults, error) {
+	return func(ctx context.Context, p deliveryParams) (all deliveryResults, _ error) {
 		const most = 10
 		if len(p.TaskIDs) < 1 || len(p.TaskIDs) > most {
 			return all, badParams("taskIds must hold from 1 to %d ids", most)
@@ -210,9 +210,9 @@ func (d *Door) settleWith(settle func(context.Context, string) (task.Task, error
 				t, err = settle(ctx, string(id))
 			}
 			if err != nil {
-				all.Results = append(all.Results, settledTask{TaskID: id, Reason: err.Error()})
+				all.Results = append(all.Results, deliveryResult{TaskID: id, Reason: err.Error()})
 			} else {
-				all.Results = append(all.Results, settledTask{
+				all.Results = append(all.Results, deliveryResult{
 					TaskID:        id,
 					OK:            true,
 					DuplicateRisk: resends,

@@ -1,5 +1,5 @@
-// Package chat says what a chat service must do for errand, and keeps the list of those
-// that do. Each is a package beside this one; package hub sends and listens through them.
+// Package chat says what a chat service must do for errand, and keeps the list of those that do. Each service is
+// a package beside this one; package hub sends and listens through them.
 package chat
 
 import (
@@ -93,7 +93,7 @@ type Memory interface {
 // MaxMissedAge is the age past which a missed message is left unanswered, as it is on Telegram.
 const MaxMissedAge = 24 * time.Hour
 
-// Past is what has been heard on an account.
+// Past is what an account has received so far.
 type Past struct {
 	// LastID is that of the last message that was taken, or empty if none is remembered.
 	LastID string

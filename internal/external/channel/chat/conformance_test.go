@@ -57,7 +57,7 @@ func TestConformance(t *testing.T) {
 			"never widens the audience":  neverWidens,
 			"an outage passes":           outagePasses,
 			"a call ends with its ctx":   endsWithContext,
-			"hears people":               hearsPeople,
+			"hears people":               receivesMessages,
 			"offers again, and in order": offersAgain,
 			"listens through an outage":  listensThroughOutage,
 			"takes presses":              takesPresses,
@@ -101,8 +101,9 @@ func postsWhereTold(t *testing.T, s subject) {
 		}
 		data := []byte("\x00\xff report")
 		err := s.Upload(t.Context(), to, chat.File{Name: "report.bin", Data: data, Key: fmt.Sprint(to)})
-		if m := s.Last(); err != nil || m.In != to || m.FileName != "report.bin" || !bytes.Equal(m.File, data) {
-			t.Errorf("uploaded to %v, got %+v, %v", to, m, err)
+		uploaded := s.Last()
+		if err != nil || uploaded.In != to || uploaded.FileName != "report.bin" || !bytes.Equal(uploaded.File, data) {
+			t.Errorf("uploaded to %v, got %+v, %v", to, uploaded, err)
 		}
 	}
 	for _, typed := range []chat.Address{{}, {Thread: "7"}, {To: "the team"}, {To: private.To, Thread: "x"}} {
@@ -272,7 +273,7 @@ func endsWithContext(t *testing.T, s subject) {
 	}
 }
 
-func hearsPeople(t *testing.T, s subject) {
+func receivesMessages(t *testing.T, s subject) {
 	s.Start()
 	user, private := s.fake.User()
 	group := s.fake.Group()

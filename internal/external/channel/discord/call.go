@@ -37,8 +37,8 @@ type request struct {
 	// bucket names the requests that share a rate limit. It is empty for the answers to
 	// an interaction, which have none.
 	bucket string
-	// shows is set if people see what the request does.
-	shows bool
+	// visible is set if people see what the request does.
+	visible bool
 	// list, if set, takes an answer that is a list of messages.
 	list *[]discordgo.Message
 }
@@ -66,13 +66,13 @@ func (s *service) call(ctx context.Context, r request) (a answer, err error) {
 	if err != nil {
 		return a, &channel.Failure{Cause: err.Error(), Permanent: true}
 	}
-	bucket, err := s.turn(ctx, r.bucket)
+	bucket, err := s.waitForRateLimit(ctx, r.bucket)
 	if err != nil {
 		return a, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	t := &trip{baseURL: s.baseURL}
+	t := &requestTransport{baseURL: s.baseURL}
 	body, err = s.rest.RequestWithLockedBucket(r.method, r.url, kind, body, bucket, 0, discordgo.WithContext(ctx),
 		discordgo.WithClient(t.client()))
 	// An answer that is not JSON leaves a empty, and is judged by its status.
@@ -85,15 +85,15 @@ func (s *service) call(ctx context.Context, r request) (a answer, err error) {
 	if err == nil {
 		return a, nil
 	}
-	f := t.judge(a, err)
+	f := t.classify(a, err)
 	f.Cause = plain.Cut(plain.Line(s.secrets.Hide(f.Cause)), maxCause)
-	f.Uncertain, f.Hold = f.Uncertain && r.shows, !f.Permanent
+	f.Uncertain, f.Hold = f.Uncertain && r.visible, !f.Permanent
 	return a, f
 }
 
-// turn waits for the rate limits, and returns the bucket locked. The library's own
+// waitForRateLimit waits for the rate limits, and returns the bucket locked. The library's own
 // wait would not end with ctx.
-func (s *service) turn(ctx context.Context, name string) (*discordgo.Bucket, error) {
+func (s *service) waitForRateLimit(ctx context.Context, name string) (*discordgo.Bucket, error) {
 	if name == "" {
 		return discordgo.NewRatelimiter().LockBucket(name), nil
 	}
@@ -116,23 +116,23 @@ func (s *service) turn(ctx context.Context, name string) (*discordgo.Bucket, err
 	return bucket, nil
 }
 
-// trip is the transport of one request. It sends it to the account's base URL, for
+// requestTransport is the transport of one request. It sends it to the account's base URL, for
 // which the library has no setting, and keeps what the library's errors leave out.
-type trip struct {
+type requestTransport struct {
 	baseURL    string
 	sent       atomic.Bool
 	status     int
 	retryAfter time.Duration
 }
 
-func (t *trip) client() *http.Client {
+func (t *requestTransport) client() *http.Client {
 	return &http.Client{
 		Transport:     t,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
 
-func (t *trip) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t *requestTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 		WroteHeaders: func() { t.sent.Store(true) },
 	}))
@@ -150,16 +150,16 @@ func (t *trip) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func (t *trip) judge(a answer, err error) *channel.Failure {
+func (t *requestTransport) classify(a answer, err error) *channel.Failure {
 	if t.status < 300 {
-		return &channel.Failure{Cause: "no answer from Discord: " + why(err), Uncertain: t.sent.Load()}
+		return &channel.Failure{Cause: "no answer from Discord: " + causeOf(err), Uncertain: t.sent.Load()}
 	}
 	f := &channel.Failure{
 		Cause:     fmt.Sprintf("Discord answered %d %s", t.status, http.StatusText(t.status)),
 		Uncertain: t.status >= 500 && t.status != http.StatusServiceUnavailable,
 	}
 	f.RetryAfter = cmp.Or(time.Duration(a.RetryAfter*float64(time.Second)), max(t.retryAfter, 0))
-	// A refusal without Discord's words comes from what stands in front of it, and passes.
+	// An error with no message from Discord comes from a proxy in front of it, and is transient.
 	f.Permanent = t.status == http.StatusRequestEntityTooLarge ||
 		t.status/100 == 4 && t.status != http.StatusTooManyRequests && a.Message != "" && f.RetryAfter == 0 &&
 			a.Code != discordgo.ErrCodeOpeningDirectMessagesTooFast
@@ -182,7 +182,7 @@ func (t *trip) judge(a answer, err error) *channel.Failure {
 
 const tokenAdvice = "reset the token on the Bot page of the developer portal, and give errand the new one"
 
-func why(err error) string {
+func causeOf(err error) string {
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		err = e.Err // An interaction's URL holds its token.
 	}

@@ -72,9 +72,9 @@ type message struct {
 	AllowedMentions discordgo.MessageAllowedMentions `json:"allowed_mentions"`
 }
 
-// quiet returns a message that pings nobody and unfurls nothing. Discord drops a
+// newQuietMessage returns a message that pings nobody and unfurls nothing. Discord drops a
 // second one with the same key that comes within a few minutes.
-func quiet(content, key string) message {
+func newQuietMessage(content, key string) message {
 	m := message{
 		Content: content, Flags: discordgo.MessageFlagsSuppressEmbeds, Components: []discordgo.ActionsRow{},
 		AllowedMentions: discordgo.MessageAllowedMentions{Parse: []discordgo.AllowedMentionType{}},
@@ -98,7 +98,7 @@ func (s *service) Post(ctx context.Context, to chat.Address, p chat.Post) (strin
 	if err != nil {
 		return "", err
 	}
-	m := quiet(p.Markup, p.Key)
+	m := newQuietMessage(p.Markup, p.Key)
 	for buttons := range slices.Chunk(p.Buttons, buttonsPerRow) {
 		var row discordgo.ActionsRow
 		for _, b := range buttons {
@@ -119,12 +119,12 @@ func (s *service) Edit(ctx context.Context, to chat.Address, messageID string, p
 		return err
 	}
 	r := request{
-		method: http.MethodPatch,
-		url:    discordgo.EndpointChannelMessage(id, messageID),
-		bucket: "edit " + id,
-		shows:  true,
+		method:  http.MethodPatch,
+		url:     discordgo.EndpointChannelMessage(id, messageID),
+		bucket:  "edit " + id,
+		visible: true,
 	}
-	_, err = s.write(ctx, r, quiet(p.Markup, ""), p.Plain)
+	_, err = s.write(ctx, r, newQuietMessage(p.Markup, ""), p.Plain)
 	return err
 }
 
@@ -134,17 +134,17 @@ func (s *service) Upload(ctx context.Context, to chat.Address, f chat.File) erro
 		return err
 	}
 	r := posting(id)
-	r.body, r.file = quiet("", f.Key), &discordgo.File{Name: f.Name, Reader: bytes.NewReader(f.Data)}
+	r.body, r.file = newQuietMessage("", f.Key), &discordgo.File{Name: f.Name, Reader: bytes.NewReader(f.Data)}
 	_, err = s.call(ctx, r)
 	return err
 }
 
 func posting(id string) request {
 	return request{
-		method: http.MethodPost,
-		url:    discordgo.EndpointChannelMessages(id),
-		bucket: "post " + id,
-		shows:  true,
+		method:  http.MethodPost,
+		url:     discordgo.EndpointChannelMessages(id),
+		bucket:  "post " + id,
+		visible: true,
 	}
 }
 

@@ -229,8 +229,9 @@ func TestResumesAndMissesNothing(t *testing.T) {
 	f.Expire()
 	rig.Eventually(t, "a new session", f.Listening)
 	f.Say(user, private, "after", false)
-	if m := b.Next(); m.Text != "after" {
-		t.Errorf("got %+v", m)
+	later := b.Next()
+	if later.Text != "after" {
+		t.Errorf("got %+v", later)
 	}
 }
 

@@ -85,13 +85,14 @@ func (l *listener) press(ctx context.Context, i *discordgo.Interaction) {
 		case <-ctx.Done():
 		}
 		if pressed.Text != "" {
-			m := quiet(pressed.Text, "")
+			m := newQuietMessage(pressed.Text, "")
 			m.Flags |= discordgo.MessageFlagsEphemeral
 			err = errors.Join(err, tell(http.MethodPost, discordgo.EndpointFollowupMessage(i.AppID, i.Token), m))
 		}
 		if pressed.Settled {
 			err = errors.Join(err,
-				tell(http.MethodPatch, discordgo.EndpointInteractionResponseActions(i.AppID, i.Token), quiet("", "")))
+				tell(http.MethodPatch, discordgo.EndpointInteractionResponseActions(i.AppID, i.Token),
+					newQuietMessage("", "")))
 		}
 		if err != nil && ctx.Err() == nil {
 			l.log.Warn("a press in Discord was taken, but not answered", "cause", err)

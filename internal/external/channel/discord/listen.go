@@ -30,7 +30,7 @@ const (
 		discordgo.IntentMessageContent
 )
 
-// errDropped is the end of a connection that worked. Discord ends them as a routine.
+// errDropped is the end of a connection that worked. Discord ends connections routinely.
 var errDropped = errors.New("the connection was closed")
 
 // listener is one call of Listen.
@@ -39,25 +39,25 @@ type listener struct {
 	handler chat.Handler
 	me      atomic.Pointer[discordgo.User]
 	queue   chan func() error
-	link    *link
+	session *gatewaySession
 }
 
-// link is a session on the gateway. The library resumes it on each new socket, and
+// gatewaySession is a session on the gateway. The library resumes it on each new socket, and
 // Discord then sends what was missed.
-type link struct {
+type gatewaySession struct {
 	*discordgo.Session
 	// Since the socket was opened, Discord has begun a session, or resumed one.
 	begun, resumed atomic.Bool
 }
 
-// watched tells when the library closes a socket. Its Disconnect event does not say
+// notifyingConn tells when the library closes a socket. Its Disconnect event does not say
 // which, and can come twice.
-type watched struct {
+type notifyingConn struct {
 	net.Conn
 	closed func()
 }
 
-func (w watched) Close() error {
+func (w notifyingConn) Close() error {
 	defer w.closed()
 	return w.Conn.Close()
 }
@@ -74,10 +74,10 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 	sessions := pace.New(90*time.Second, 20)
 	backoff := retryBackoff
 	for {
-		if l.link == nil {
-			l.link = l.newLink(ctx)
+		if l.session == nil {
+			l.session = l.newGatewaySession(ctx)
 		}
-		used := l.link
+		used := l.session
 		err := l.connect(ctx)
 		if ctx.Err() != nil {
 			return nil
@@ -93,7 +93,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		wait := backoff.Next()
 		if !dropped && wait < backoff.Max { // An outage is not worth a line every few seconds.
 			s.log.Warn("cannot connect to Discord; trying again", "cause",
-				plain.Cut(plain.Line(s.secrets.Hide(why(err))), maxCause))
+				plain.Cut(plain.Line(s.secrets.Hide(causeOf(err))), maxCause))
 		}
 		if limit, ok := errors.AsType[*discordgo.RateLimitError](err); ok {
 			wait = max(wait, limit.RetryAfter)
@@ -104,10 +104,10 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 	}
 }
 
-func (l *listener) newLink(ctx context.Context) *link {
-	k := &link{Session: l.newSession()}
+func (l *listener) newGatewaySession(ctx context.Context) *gatewaySession {
+	k := &gatewaySession{Session: l.newSession()}
 	k.Identify.Intents, k.SyncEvents, k.StateEnabled = intents, true, false
-	k.Client = (&trip{baseURL: l.baseURL}).client()
+	k.Client = (&requestTransport{baseURL: l.baseURL}).client()
 	k.Client.Timeout = callTimeout
 	k.AddHandler(func(_ *discordgo.Session, event any) {
 		switch event := event.(type) {
@@ -131,10 +131,9 @@ func (l *listener) newLink(ctx context.Context) *link {
 	return k
 }
 
-// connect opens a socket, and returns when that has ended. It drops a link that is of
-// no more use.
+// connect opens a socket, and returns when that has ended. It drops a session that cannot be resumed.
 func (l *listener) connect(ctx context.Context) error {
-	k := l.link
+	k := l.session
 	k.begun.Store(false)
 	k.resumed.Store(false)
 	// The library takes no context, so its socket is closed from under it.
@@ -148,7 +147,7 @@ func (l *listener) connect(ctx context.Context) error {
 				return nil, err
 			}
 			context.AfterFunc(socket, func() { conn.Close() })
-			return watched{conn, cut}, nil
+			return notifyingConn{conn, cut}, nil
 		},
 	}
 	opened := make(chan error, 1)
@@ -158,12 +157,12 @@ func (l *listener) connect(ctx context.Context) error {
 		return ctx.Err()
 	case <-time.After(l.handshake):
 		// Open never returns if Discord asks for a reconnection during the handshake.
-		l.link = nil
+		l.session = nil
 		return context.DeadlineExceeded
 	case err := <-opened:
 		if err != nil {
 			if websocket.IsCloseError(err, 4007, 4009) { // The session cannot be resumed.
-				l.link = nil
+				l.session = nil
 			}
 			return err
 		}
@@ -171,7 +170,7 @@ func (l *listener) connect(ctx context.Context) error {
 	<-socket.Done()
 	if !k.begun.Load() && !k.resumed.Load() {
 		// The library tells why a socket was closed only in a handshake, so make a new one.
-		l.link = nil
+		l.session = nil
 		return errors.New("the connection was closed before a session began")
 	}
 	return errDropped
@@ -210,14 +209,13 @@ func (l *listener) work(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case job := <-l.queue:
-			l.persist(ctx, job)
+			l.retryUntilDone(ctx, job)
 		}
 	}
 }
 
-// persist does a job until it succeeds: Discord has no acknowledgement, and offers
-// nothing twice.
-func (l *listener) persist(ctx context.Context, job func() error) {
+// retryUntilDone repeats a job until it succeeds, since Discord never sends an event again.
+func (l *listener) retryUntilDone(ctx context.Context, job func() error) {
 	backoff := retryBackoff
 	for ctx.Err() == nil {
 		err := job()

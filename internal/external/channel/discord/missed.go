@@ -27,8 +27,8 @@ const (
 	idEpoch, idShift = 1420070400000, 22
 )
 
-// serial returns an id as a number, which grows with time. It is 0 for what is no id.
-func serial(id string) uint64 {
+// numericID returns an id as a number, which grows with time. It is 0 for what is no id.
+func numericID(id string) uint64 {
 	n, _ := strconv.ParseUint(id, 10, 64)
 	return n
 }
@@ -41,13 +41,13 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 	if err != nil {
 		return err
 	}
-	after := max(serial(past.LastID), uint64(past.Earliest().UnixMilli()-idEpoch)<<idShift)
+	after := max(numericID(past.LastID), uint64(past.Earliest().UnixMilli()-idEpoch)<<idShift)
 	reading, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
 	var missed []chat.Incoming
 	var firstFailure error
 	for _, c := range past.Conversations {
-		found, err := l.writtenIn(reading, c, after)
+		found, err := l.messagesAfter(reading, c, after)
 		missed = append(missed, found...)
 		if !isPermanent(err) { // A chat that is gone has nothing to miss.
 			firstFailure = cmp.Or(firstFailure, err)
@@ -57,16 +57,16 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 		l.log.Warn("cannot read all that was written on Discord while errand was away; some of it gets no answer",
 			"cause", firstFailure)
 	}
-	// In this order, a crash leaves nothing untaken that is older than the last one taken.
-	slices.SortFunc(missed, func(a, b chat.Incoming) int { return cmp.Compare(serial(a.ID), serial(b.ID)) })
+	// Oldest first, so that a catch-up after a crash can start from the last message that was handled.
+	slices.SortFunc(missed, func(a, b chat.Incoming) int { return cmp.Compare(numericID(a.ID), numericID(b.ID)) })
 	for _, m := range slices.Compact(missed) {
-		l.persist(ctx, func() error { return l.handler.Message(ctx, m) })
+		l.retryUntilDone(ctx, func() error { return l.handler.Message(ctx, m) })
 	}
 	return nil
 }
 
-// writtenIn returns people's messages after an id, newest first.
-func (l *listener) writtenIn(
+// messagesAfter returns people's messages after an id, newest first.
+func (l *listener) messagesAfter(
 	ctx context.Context, c chat.Conversation, after uint64,
 ) (found []chat.Incoming, err error) {
 	id, err := l.resolve(ctx, c.Address)
@@ -77,7 +77,7 @@ func (l *listener) writtenIn(
 	for n, url := 0, newest; n < historyPages; n++ {
 		page, err := l.history(ctx, id, url)
 		for _, m := range page {
-			if serial(m.ID) <= after {
+			if numericID(m.ID) <= after {
 				return found, nil
 			}
 			in, ok := incoming(&m, l.me.Load())

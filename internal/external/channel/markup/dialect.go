@@ -17,10 +17,9 @@ type Dialect interface {
 	Leaf(r Run, whole string) string
 	// Wrap gives inner one style. joined is set if it begins or ends inside a word.
 	Wrap(s Style, inner string, joined bool) string
-	// Finish has the last word on a part's markup, and Defuse on its plain text.
-	// Neither leaves a mention.
+	// Finish is the last step for a part's markup, and Disarm for its plain text. Both break up any mention.
 	Finish(markup string) string
-	Defuse(text string) string
+	Disarm(text string) string
 }
 
 // Characters that are not seen, but break up a mention or a mark.
@@ -47,17 +46,18 @@ func EscapeAngles(s string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(s, "&", "&amp;"), "<", "&lt;"), ">", "&gt;")
 }
 
-// Marked is half of a Dialect that shows styles by marks around the text.
+// Marked is embedded in a Dialect that shows styles by marks around the text, and gives it the methods that all
+// such share.
 type Marked struct{}
 
 // Size implements Dialect.
 func (Marked) Size(markup string) int { return Units(markup) }
 
 // Finish implements Dialect.
-func (m Marked) Finish(markup string) string { return m.Defuse(markup) }
+func (m Marked) Finish(markup string) string { return m.Disarm(markup) }
 
-// Defuse implements Dialect.
-func (Marked) Defuse(text string) string {
+// Disarm implements Dialect.
+func (Marked) Disarm(text string) string {
 	return mention().ReplaceAllString(text, "$1$3$5"+ZeroWidth+"$2$4$6")
 }
 

@@ -19,8 +19,8 @@ const (
 	Pre
 )
 
-// Look is how a stretch of text is shown.
-type Look struct {
+// Format is how a stretch of text is shown.
+type Format struct {
 	Style Style
 	// URL is a link's target, and Language that of a code block.
 	URL, Language string
@@ -33,13 +33,13 @@ type document struct {
 }
 
 type span struct {
-	Look
+	Format
 	start, end int
 }
 
 // Run is a span, or the piece of it that is in one part.
 type Run struct {
-	Look
+	Format
 	Text string
 	// These are set where the run begins or ends inside a word.
 	JoinsBefore, JoinsAfter bool
@@ -61,21 +61,23 @@ func (d document) slice(start, end int) []Run {
 		if from >= to {
 			break
 		}
-		runs = append(runs, Run{s.Look, d.text[from:to], EndsInWord(d.text[start:from]), StartsInWord(d.text[to:end])})
+		runs = append(runs, Run{
+			s.Format, d.text[from:to], EndsInWord(d.text[start:from]), StartsInWord(d.text[to:end]),
+		})
 	}
 	return runs
 }
 
-func wordy(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+func isWordRune(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 
 // StartsInWord reports whether s starts with a letter or a digit.
 func StartsInWord(s string) bool {
 	r, _ := utf8.DecodeRuneInString(s)
-	return wordy(r)
+	return isWordRune(r)
 }
 
 // EndsInWord reports whether s ends with one.
 func EndsInWord(s string) bool {
 	r, _ := utf8.DecodeLastRuneInString(s)
-	return wordy(r)
+	return isWordRune(r)
 }

@@ -9,5 +9,5 @@ var Visible = visible
 // Flatten returns the text of some Markdown, and whether that is one stretch with no style.
 func Flatten(markdown string) (text string, bare bool) {
 	doc := flatten(markdown)
-	return doc.text, len(doc.spans) == 1 && doc.spans[0].Look == Look{}
+	return doc.text, len(doc.spans) == 1 && doc.spans[0].Format == Format{}
 }

@@ -37,13 +37,13 @@ func flatten(markdown string) document {
 
 func (f *flattener) document() document { return document{string(f.text), f.spans} }
 
-func (f *flattener) write(text string, l Look) {
+func (f *flattener) write(text string, l Format) {
 	if text == "" {
 		return
 	}
 	n := len(f.spans)
-	if n == 0 || f.spans[n-1].Look != l {
-		f.spans = append(f.spans, span{Look: l, start: len(f.text)})
+	if n == 0 || f.spans[n-1].Format != l {
+		f.spans = append(f.spans, span{Format: l, start: len(f.text)})
 	}
 	f.text = append(f.text, text...)
 	f.spans[len(f.spans)-1].end = len(f.text)
@@ -56,9 +56,9 @@ func (f *flattener) blocks(parent ast.Node, s Style) {
 			if n.HasBlankPreviousLines() {
 				gap = "\n\n"
 			}
-			f.write(gap, Look{Style: s})
+			f.write(gap, Format{Style: s})
 			if !isCode(n) && n.Kind() != ast.KindList {
-				f.write(f.indent, Look{Style: s})
+				f.write(f.indent, Format{Style: s})
 			}
 		}
 		f.block(n, s)
@@ -74,7 +74,7 @@ func (f *flattener) block(n ast.Node, s Style) {
 	case *ast.Heading:
 		f.inlines(n, s|Bold)
 	case *ast.ThematicBreak:
-		f.write("———", Look{Style: s})
+		f.write("———", Format{Style: s})
 	case *ast.Blockquote:
 		if f.midLine() { // Only a whole line can be a quote.
 			f.blocks(n, s)
@@ -109,9 +109,9 @@ func (f *flattener) pre(text, language string) {
 		return
 	}
 	if f.midLine() {
-		f.write("\n", Look{})
+		f.write("\n", Format{})
 	}
-	f.write(strings.Trim(text, "\n"), Look{Style: Pre, Language: language})
+	f.write(strings.Trim(text, "\n"), Format{Style: Pre, Language: language})
 }
 
 func (f *flattener) list(list *ast.List, s Style) {
@@ -123,12 +123,12 @@ func (f *flattener) list(list *ast.List, s Style) {
 			marker = strconv.Itoa(i) + string(list.Marker) + " "
 		}
 		if item != list.FirstChild() {
-			f.write("\n", Look{Style: s})
+			f.write("\n", Format{Style: s})
 		}
 		if !f.midLine() {
 			marker = outer + marker
 		}
-		f.write(marker, Look{Style: s})
+		f.write(marker, Format{Style: s})
 		f.blocks(item, s)
 	}
 	f.indent = outer
@@ -139,12 +139,12 @@ func (f *flattener) inlines(parent ast.Node, s Style) {
 		switch n := n.(type) {
 		case *ast.Text:
 			if s&Code != 0 {
-				f.write(strings.ReplaceAll(string(n.Value(f.source)), "\n", " "), Look{Style: s})
+				f.write(strings.ReplaceAll(string(n.Value(f.source)), "\n", " "), Format{Style: s})
 				continue
 			}
-			f.write(unescape(n.Value(f.source)), Look{Style: s})
+			f.write(unescape(n.Value(f.source)), Format{Style: s})
 			if n.SoftLineBreak() || n.HardLineBreak() {
-				f.write("\n"+f.indent, Look{Style: s})
+				f.write("\n"+f.indent, Format{Style: s})
 			}
 		case *ast.CodeSpan:
 			f.inlines(n, s|Code)
@@ -162,7 +162,7 @@ func (f *flattener) inlines(parent ast.Node, s Style) {
 			if ok {
 				f.link(label, label, "", s)
 			} else {
-				f.write("<"+label+">", Look{Style: s})
+				f.write("<"+label+">", Format{Style: s})
 			}
 		}
 	}
@@ -180,12 +180,12 @@ func (f *flattener) link(label, target, title string, s Style) {
 	}
 	safe, ok := linkable(target)
 	if ok {
-		f.write(strings.ReplaceAll(label, "\n", " "), Look{Style: s, URL: safe})
+		f.write(strings.ReplaceAll(label, "\n", " "), Format{Style: s, URL: safe})
 	} else {
-		f.write(Run{Look: Look{URL: target}, Text: label}.Plain(), Look{Style: s})
+		f.write(Run{Format: Format{URL: target}, Text: label}.Plain(), Format{Style: s})
 	}
 	if title != "" {
-		f.write(` "`+title+`"`, Look{Style: s})
+		f.write(` "`+title+`"`, Format{Style: s})
 	}
 }
 

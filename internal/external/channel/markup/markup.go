@@ -110,7 +110,7 @@ func visible(r rune) bool { return !unicode.In(r, unicode.White_Space, unicode.C
 
 func render(runs []Run, d Dialect) chat.Part {
 	text := plain(runs)
-	return chat.Part{Markup: d.Finish(nest(runs, Quote, d, text)), Plain: d.Defuse(text)}
+	return chat.Part{Markup: d.Finish(nest(runs, Quote, d, text)), Plain: d.Disarm(text)}
 }
 
 func plain(runs []Run) string {

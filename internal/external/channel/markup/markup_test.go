@@ -126,8 +126,8 @@ func TestWhereTextIsCut(t *testing.T) {
 	}
 }
 
-// soup draws Markdown in which every "w" and a number is a word that must be kept.
-func soup(t *rapid.T) string {
+// randomMarkdown draws Markdown in which every "w" and a number is a word that must be kept.
+func randomMarkdown(t *rapid.T) string {
 	pieces := rapid.SliceOfN(rapid.SampledFrom([]string{
 		"w", "w", "w", "w", " ", " ", "\n", "\n\n", "\r\n", "\t", "    ", "*", "**", "_", "~~", "~", "`", "\n```\n",
 		"\n> ", "\n- ", "\n1. ",
@@ -214,7 +214,7 @@ func checkParts(t failer, in string) {
 func TestPartsFitKeepTheTextAndPingNobody(t *testing.T) {
 	words := regexp.MustCompile(`ŵ\d+`)
 	rapid.Check(t, func(t *rapid.T) {
-		in := soup(t)
+		in := randomMarkdown(t)
 		text, _ := markup.Flatten(in)
 		rest := text
 		for _, w := range words.FindAllString(in, -1) {
@@ -259,7 +259,9 @@ func checkEscape(t failer, text string) {
 }
 
 func TestEscapedTextComesThroughAsItIs(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) { checkEscape(t, rapid.OneOf(rapid.Custom(soup), rapid.String()).Draw(t, "text")) })
+	rapid.Check(t, func(t *rapid.T) {
+		checkEscape(t, rapid.OneOf(rapid.Custom(randomMarkdown), rapid.String()).Draw(t, "text"))
+	})
 }
 
 func FuzzEscape(f *testing.F) {

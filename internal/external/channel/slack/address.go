@@ -21,8 +21,8 @@ func ParseAddress(a chat.Address) (chat.Address, error) {
 	rest, ok := strings.CutPrefix(id, "channel:")
 	if ok {
 		id, kinds = rest, channelKinds
-	} else if rest, ok := strings.CutPrefix(id, "user:"); ok {
-		id, kinds = rest, personKinds
+	} else if strings.HasPrefix(id, "user:") {
+		id, kinds = strings.TrimPrefix(id, "user:"), personKinds
 	}
 	if id == "" {
 		return chat.Address{}, errors.New(
@@ -34,8 +34,9 @@ func ParseAddress(a chat.Address) (chat.Address, error) {
 				"from the foot of its details, or a person's, such as U0123ABCDEF, from their profile", a.To)
 	}
 	thread := strings.TrimSpace(a.Thread)
-	if rest, ok := strings.CutPrefix(thread, "p"); ok && len(rest) == 16 {
-		thread = rest[:10] + "." + rest[10:] // as a message's link ends
+	digits, fromLink := strings.CutPrefix(thread, "p")
+	if fromLink && len(digits) == 16 {
+		thread = digits[:10] + "." + digits[10:] // as a message's link ends
 	}
 	seconds, micros, _ := strings.Cut(thread, ".")
 	if thread != "" && (len(seconds) != 10 || len(micros) != 6 || strings.Trim(seconds+micros, digits) != "") {

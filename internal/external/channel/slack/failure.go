@@ -29,8 +29,8 @@ func require(result string) error {
 	return nil
 }
 
-// ask makes a call that shows nothing to anyone, and send one that does.
-func (s *service) ask(ctx context.Context, do func(context.Context) error) error {
+// query makes a call that shows nothing to anyone; send makes one that does.
+func (s *service) query(ctx context.Context, do func(context.Context) error) error {
 	return s.call(ctx, callTimeout, false, do)
 }
 
@@ -52,13 +52,13 @@ func (s *service) call(ctx context.Context, timeout time.Duration, shows bool, d
 }
 
 func (s *service) failure(err error) *channel.Failure {
-	f := judge(err)
+	f := classify(err)
 	f.Cause = plain.Cut(plain.Line(s.secrets.Hide(f.Cause)), maxCause)
 	f.Hold = !f.Permanent
 	return f
 }
 
-func judge(err error) *channel.Failure {
+func classify(err error) *channel.Failure {
 	if f, ok := errors.AsType[*channel.Failure](err); ok {
 		return f
 	}
@@ -72,7 +72,7 @@ func judge(err error) *channel.Failure {
 		}
 	}
 	if e, ok := errors.AsType[slack.StatusCodeError](err); ok {
-		// Slack says no with a 200. Other statuses come from what stands in front of it.
+		// Slack refuses with the status 200. Other statuses come from a proxy in front of it.
 		return &channel.Failure{
 			Cause:     "Slack answered " + e.Status,
 			Permanent: e.Code == http.StatusRequestEntityTooLarge,

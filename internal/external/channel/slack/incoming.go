@@ -54,7 +54,7 @@ func (b bot) incoming(e message) (chat.Incoming, bool) {
 		!slices.Contains([]string{"", "file_share", "thread_broadcast", "me_message"}, e.Subtype) {
 		return chat.Incoming{}, false
 	}
-	text, mentioned := typed(e.Text, b.id)
+	text, mentioned := originalText(e.Text, b.id)
 	text, command := b.command(text)
 	for _, f := range e.Files {
 		text = strings.TrimSpace(text + " [file: " + f.Name + "]")
@@ -88,13 +88,13 @@ func (b bot) command(text string) (string, bool) {
 
 // commandText turns what follows /errand into a command.
 func commandText(text string) string {
-	text, _ = typed(text, "")
+	text, _ = originalText(text, "")
 	return "/" + cmp.Or(strings.TrimPrefix(text, "/"), "help")
 }
 
-// typed undoes what Slack's client made of a person's words, and takes out the
+// originalText undoes what Slack's client made of a person's words, and takes out the
 // mentions of the bot.
-func typed(text, botID string) (_ string, mentioned bool) {
+func originalText(text, botID string) (_ string, mentioned bool) {
 	var b strings.Builder
 	for {
 		before, rest, _ := strings.Cut(text, "<")

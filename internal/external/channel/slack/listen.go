@@ -93,20 +93,20 @@ func (l *listener) connect(ctx context.Context) (err error) {
 			case socketmode.EventTypeConnectionError:
 				return aboutAppToken(l.failure(event.Data.(*slack.ConnectionErrorEvent).ErrorObj))
 			default:
-				l.take(ctx, client, event)
+				l.handleEvent(ctx, client, event)
 			}
 		}
 	}
 }
 
-// take offers an event until the handler has it, and only then acknowledges it.
+// handleEvent offers an event until the handler has it, and only then acknowledges it.
 // Waiting for Slack to repeat it would let later messages overtake.
-func (l *listener) take(ctx context.Context, client *socketmode.Client, event socketmode.Event) {
+func (l *listener) handleEvent(ctx context.Context, client *socketmode.Client, event socketmode.Event) {
 	request := envelope(event)
 	if request.EnvelopeID == "" {
 		return
 	}
-	if l.persist(ctx, func() error { return l.deliver(ctx, request, event.Data) }) {
+	if l.retryUntilDone(ctx, func() error { return l.deliver(ctx, request, event.Data) }) {
 		// An acknowledgement that is lost leads to a repeat with the same ID.
 		soon, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
@@ -114,8 +114,8 @@ func (l *listener) take(ctx context.Context, client *socketmode.Client, event so
 	}
 }
 
-// persist does a job until it succeeds, and reports false if ctx ended first.
-func (l *listener) persist(ctx context.Context, job func() error) bool {
+// retryUntilDone does a job until it succeeds, and reports false if ctx ended first.
+func (l *listener) retryUntilDone(ctx context.Context, job func() error) bool {
 	backoff := retryBackoff
 	for ctx.Err() == nil {
 		err := job()
@@ -137,10 +137,10 @@ func (l *listener) deliver(ctx context.Context, request socketmode.Request, data
 	case slack.InteractionCallback:
 		return l.press(ctx, &data)
 	}
-	return l.handOn(ctx, messageIn(request))
+	return l.handleMessage(ctx, messageIn(request))
 }
 
-func (l *listener) handOn(ctx context.Context, e message) error {
+func (l *listener) handleMessage(ctx context.Context, e message) error {
 	m, ok := l.me.incoming(e)
 	if !ok {
 		return nil

@@ -34,7 +34,7 @@ func timestamp(t time.Time) string { return fmt.Sprintf("%d.%06d", t.Unix(), t.N
 // handler knows. What also comes on the socket comes twice.
 func (l *listener) catchUp(ctx context.Context, memory chat.Memory) {
 	var past chat.Past
-	l.persist(ctx, func() (err error) {
+	l.retryUntilDone(ctx, func() (err error) {
 		past, err = memory.Past(ctx)
 		return err
 	})
@@ -44,7 +44,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) {
 	var missed []message
 	var firstFailure error
 	for _, in := range placesToRead(past) {
-		found, err := l.writtenIn(reading, in, after)
+		found, err := l.messagesAfter(reading, in, after)
 		missed = append(missed, found...)
 		// A conversation that is gone, or that the bot may not read, has nothing for it.
 		if failure, failed := errors.AsType[*channel.Failure](err); !failed || !failure.Permanent {
@@ -55,13 +55,13 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) {
 		l.log.Warn("cannot read all that was written on Slack while errand was away; some of it gets no answer",
 			"cause", firstFailure)
 	}
-	// In this order, a crash leaves nothing untaken that is older than the last one taken.
+	// Oldest first, so that a catch-up after a crash can start from the last message that was handled.
 	slices.SortFunc(missed, func(a, b message) int {
 		return cmp.Or(cmp.Compare(a.TS, b.TS), cmp.Compare(a.Channel, b.Channel))
 	})
 	for _, m := range slices.CompactFunc(missed,
 		func(a, b message) bool { return a.TS == b.TS && a.Channel == b.Channel }) {
-		l.persist(ctx, func() error { return l.handOn(ctx, m) })
+		l.retryUntilDone(ctx, func() error { return l.handleMessage(ctx, m) })
 	}
 }
 
@@ -90,8 +90,8 @@ func placesToRead(past chat.Past) []chat.Address {
 	return append(channels, threads...)
 }
 
-// writtenIn returns the messages in a channel or a thread after a timestamp.
-func (l *listener) writtenIn(ctx context.Context, in chat.Address, after string) (found []message, err error) {
+// messagesAfter returns the messages in a channel or a thread after a timestamp.
+func (l *listener) messagesAfter(ctx context.Context, in chat.Address, after string) (found []message, err error) {
 	if in.To, err = l.resolve(ctx, in.To); err != nil {
 		return nil, err
 	}
@@ -133,7 +133,7 @@ func (l *listener) history(
 		return err
 	}
 	for try := 1; ; try++ {
-		err = l.ask(ctx, read)
+		err = l.query(ctx, read)
 		failure, failed := errors.AsType[*channel.Failure](err)
 		if !failed || failure.Permanent || try == historyTries ||
 			!pace.Sleep(ctx, max(failure.RetryAfter, retryBackoff.Delay(try))) {

@@ -60,7 +60,7 @@ func (s *service) Check(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if s.listens {
-		err = s.ask(ctx, func(ctx context.Context) error {
+		err = s.query(ctx, func(ctx context.Context) error {
 			_, _, err := s.api.StartSocketModeContext(ctx)
 			return err
 		})
@@ -72,7 +72,7 @@ func (s *service) Check(ctx context.Context) (string, error) {
 }
 
 func (s *service) whoAmI(ctx context.Context) (me bot, err error) {
-	err = s.ask(ctx, func(ctx context.Context) error {
+	err = s.query(ctx, func(ctx context.Context) error {
 		answer, err := s.api.AuthTestContext(ctx)
 		if err != nil {
 			return err
@@ -86,7 +86,7 @@ func (s *service) whoAmI(ctx context.Context) (me bot, err error) {
 func (s *service) Render(markdown string) []chat.Part { return markup.Render(markdown, dialect{}) }
 
 func (s *service) Post(ctx context.Context, to chat.Address, p chat.Post) (string, error) {
-	id, err := s.turn(ctx, to)
+	id, err := s.waitForRateLimit(ctx, to)
 	if err != nil {
 		return "", err
 	}
@@ -103,7 +103,7 @@ func (s *service) Post(ctx context.Context, to chat.Address, p chat.Post) (strin
 		return "", err
 	}
 	if to.Thread != "" && posted.Timestamp != "" && posted.ThreadTimestamp == "" {
-		return "", s.takeBack(ctx, id, ts)
+		return "", s.deleteStrayReply(ctx, id, ts)
 	}
 	return ts, nil
 }
@@ -133,7 +133,7 @@ func (s *service) Upload(ctx context.Context, to chat.Address, f chat.File) erro
 	if f.Name == "" || len(f.Data) == 0 {
 		return &channel.Failure{Cause: "Slack takes no file that is empty or has no name", Permanent: true}
 	}
-	id, err := s.turn(ctx, to)
+	id, err := s.waitForRateLimit(ctx, to)
 	if err != nil {
 		return err
 	}
@@ -170,8 +170,8 @@ func (s *service) Upload(ctx context.Context, to chat.Address, f chat.File) erro
 	})
 }
 
-// turn waits until there is room for a message, and returns the conversation's id.
-func (s *service) turn(ctx context.Context, to chat.Address) (string, error) {
+// waitForRateLimit waits until there is room for a message, and returns the conversation's id.
+func (s *service) waitForRateLimit(ctx context.Context, to chat.Address) (string, error) {
 	id, err := s.resolve(ctx, to.To)
 	if err == nil && s.posts.Wait(ctx, id) != nil {
 		err = stopped()
@@ -189,7 +189,7 @@ func (s *service) resolve(ctx context.Context, to string) (id string, err error)
 	if ok {
 		return known.(string), nil
 	}
-	err = s.ask(ctx, func(ctx context.Context) error {
+	err = s.query(ctx, func(ctx context.Context) error {
 		opened, _, _, err := s.api.OpenConversationContext(ctx, &slack.OpenConversationParameters{Users: []string{to}})
 		if opened != nil {
 			id = opened.ID
@@ -209,7 +209,7 @@ func (s *service) checkThread(ctx context.Context, id, thread string) error {
 	if thread == "" {
 		return nil
 	}
-	return s.ask(ctx, func(ctx context.Context) error {
+	return s.query(ctx, func(ctx context.Context) error {
 		link, err := s.api.GetPermalinkContext(ctx, &slack.PermalinkParameters{Channel: id, Ts: thread})
 		if code(err) == "message_not_found" {
 			return &channel.Failure{
@@ -221,10 +221,10 @@ func (s *service) checkThread(ctx context.Context, id, thread string) error {
 	})
 }
 
-// takeBack deletes a reply that lost its thread between the check and the post.
-func (s *service) takeBack(ctx context.Context, id, ts string) error {
+// deleteStrayReply deletes a reply that lost its thread between the check and the post.
+func (s *service) deleteStrayReply(ctx context.Context, id, ts string) error {
 	cause := "the thread was deleted, so Slack put the message in the channel"
-	err := s.ask(context.WithoutCancel(ctx), func(ctx context.Context) error {
+	err := s.query(context.WithoutCancel(ctx), func(ctx context.Context) error {
 		_, _, err := s.api.DeleteMessageContext(ctx, id, ts)
 		return err
 	})

@@ -173,8 +173,9 @@ func TestMentionStartsThread(t *testing.T) {
 		t.Fatalf("answered in %+v", m.In)
 	}
 	f.Say(user, asked.From, "thanks", false)
-	if m := b.Next(); m.Text != "thanks" || m.From != asked.From || m.Addressed {
-		t.Errorf("got %+v", m)
+	thanks := b.Next()
+	if thanks.Text != "thanks" || thanks.From != asked.From || thanks.Addressed {
+		t.Errorf("got %+v", thanks)
 	}
 }
 

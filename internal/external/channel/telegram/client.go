@@ -75,13 +75,13 @@ func says(err error, phrases ...string) bool {
 	return false
 }
 
-// silence is a request that got no answer.
-type silence struct {
+// noResponse is a request that got no answer.
+type noResponse struct {
 	cause error
 	sent  bool
 }
 
-func (s *silence) Error() string { return s.cause.Error() }
+func (s *noResponse) Error() string { return s.cause.Error() }
 
 // Do returns only a success. Its error is a *refusal or a *silence.
 func (c client) Do(request *http.Request) (*http.Response, error) {
@@ -91,12 +91,12 @@ func (c client) Do(request *http.Request) (*http.Response, error) {
 	})
 	response, err := c.http.Do(request.WithContext(ctx))
 	if err != nil {
-		return nil, &silence{err, sent.Load()}
+		return nil, &noResponse{err, sent.Load()}
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
 	response.Body.Close()
 	if err != nil {
-		return nil, &silence{err, true}
+		return nil, &noResponse{err, true}
 	}
 	r := &refusal{status: response.StatusCode}
 	if err := json.Unmarshal(body, r); err != nil || r.Code == 0 {
@@ -121,7 +121,7 @@ func (s *service) failure(err error) error {
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		f := &channel.Failure{
-			Cause: fmt.Sprintf("Telegram answered %d: %s", r.status, s.tidy(r.Description)),
+			Cause: fmt.Sprintf("Telegram answered %d: %s", r.status, s.sanitize(r.Description)),
 			Permanent: r.wrongToken() || r.Code == http.StatusBadRequest || r.Code == http.StatusForbidden ||
 				r.status == http.StatusRequestEntityTooLarge,
 			Uncertain:  r.status == http.StatusOK || r.status >= 500 && r.status != http.StatusServiceUnavailable,
@@ -133,10 +133,10 @@ func (s *service) failure(err error) error {
 		}
 		return f
 	}
-	quiet, ok := errors.AsType[*silence](err)
+	quiet, ok := errors.AsType[*noResponse](err)
 	if !ok {
 		return &channel.Failure{
-			Cause:     "Telegram's answer could not be read: " + s.tidy(err.Error()),
+			Cause:     "Telegram's answer could not be read: " + s.sanitize(err.Error()),
 			Hold:      true,
 			Uncertain: true,
 		}
@@ -145,7 +145,7 @@ func (s *service) failure(err error) error {
 	if e, ok := errors.AsType[*url.Error](cause); ok {
 		cause = e.Err // The wrapper quotes the URL.
 	}
-	why := s.tidy(cause.Error())
+	why := s.sanitize(cause.Error())
 	switch {
 	case errors.Is(cause, context.Canceled):
 		why = "the call was stopped"
@@ -164,8 +164,8 @@ func (s *service) failure(err error) error {
 	return &channel.Failure{Cause: "Telegram was not reached: " + why, Hold: true}
 }
 
-// tidy makes others' words fit for the ledger and the log.
-func (s *service) tidy(words string) string {
+// sanitize makes text from Telegram or from a library fit for the ledger and the log.
+func (s *service) sanitize(words string) string {
 	// The part before the colon is the bot's public id, and the colon may be escaped.
 	secret := s.token[strings.LastIndex(s.token, ":")+1:]
 	if secret != "" {

@@ -53,7 +53,7 @@ func (dialect) Wrap(s markup.Style, inner string, _ bool) string {
 
 func (dialect) Finish(text string) string { return text }
 
-func (dialect) Defuse(text string) string {
+func (dialect) Disarm(text string) string {
 	return username().ReplaceAllStringFunc(text, func(name string) string { return "@" + markup.ZeroWidth + name[1:] })
 }
 

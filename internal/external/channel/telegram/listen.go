@@ -21,7 +21,7 @@ import (
 const (
 	pollSeconds = 30
 	pollTimeout = (pollSeconds + 15) * time.Second
-	// pressTimeout is short, as nothing is heard while a press is being answered.
+	// pressTimeout is short, as no updates are read while a press is being answered.
 	pressTimeout   = 5 * time.Second
 	maxPressAnswer = 200
 	maxBackoff     = 4 * time.Second
@@ -46,7 +46,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 	backoff := pace.Backoff{First: 100 * time.Millisecond, Max: maxBackoff}
 	var failing, toldConflict bool
 	for {
-		unhandled, err := l.round(ctx)
+		unhandled, err := l.pollOnce(ctx)
 		r := refused(err)
 		switch {
 		case ctx.Err() != nil:
@@ -69,7 +69,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		case failing: // One line for each spell of trouble is enough.
 		case unhandled != nil:
 			s.log.Warn("a message from Telegram was not taken in; it will be offered again", "error",
-				s.tidy(unhandled.Error()))
+				s.sanitize(unhandled.Error()))
 			failing = true
 		default:
 			s.log.Warn("cannot hear Telegram; trying again", "error", s.failure(err))
@@ -81,9 +81,9 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 	}
 }
 
-// round polls once and hands over what came. unhandled is the handler's error, and
+// pollOnce polls once and hands over what came. unhandled is the handler's error, and
 // err is Telegram's.
-func (l *listener) round(ctx context.Context) (unhandled, err error) {
+func (l *listener) pollOnce(ctx context.Context) (unhandled, err error) {
 	if l.self == nil {
 		me, err := l.me(ctx)
 		if err != nil {
@@ -108,7 +108,7 @@ func (l *listener) round(ctx context.Context) (unhandled, err error) {
 		var u models.Update
 		if err := json.Unmarshal(raw, &u); err != nil {
 			l.log.Warn("an update from Telegram could not be read, and is skipped", "update", head.ID, "error",
-				l.tidy(err.Error()))
+				l.sanitize(err.Error()))
 		} else if err := l.handle(ctx, u); err != nil {
 			return err, nil
 		}
@@ -128,7 +128,7 @@ func (l *listener) poll(ctx context.Context) ([]json.RawMessage, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+"/bot"+l.token+"/getUpdates",
 		strings.NewReader(form.Encode()))
 	if err != nil {
-		return nil, &silence{cause: err}
+		return nil, &noResponse{cause: err}
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	response, err := l.client.Do(request)
@@ -175,7 +175,7 @@ func (l *listener) press(ctx context.Context, q *models.CallbackQuery) error {
 	if err != nil {
 		return err
 	}
-	// The press has counted, whatever comes of saying so.
+	// The press has been handled, even if its answer cannot be sent.
 	ctx, cancel := context.WithTimeout(ctx, pressTimeout)
 	defer cancel()
 	_, err = l.bot.AnswerCallbackQuery(ctx, &bot.AnswerCallbackQueryParams{

@@ -119,15 +119,15 @@ func (s *service) resolve(to chat.Address) (target, error) {
 func (s *service) paced(ctx context.Context, at target, timeout time.Duration, do call) error {
 	if isGroup(at.chat) && s.groups.Wait(ctx, at.chat) != nil || s.chats.Wait(ctx, at.chat) != nil ||
 		s.all.Wait(ctx, "") != nil {
-		return &silence{cause: ctx.Err()}
+		return &noResponse{cause: ctx.Err()}
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return do(ctx, at)
 }
 
-// following is paced, but goes after a group that has become a supergroup.
-func (s *service) following(ctx context.Context, at target, timeout time.Duration, do call) error {
+// pacedAcrossMigration is paced, and repeats the call at a group's new id if it has become a supergroup.
+func (s *service) pacedAcrossMigration(ctx context.Context, at target, timeout time.Duration, do call) error {
 	s.mu.Lock()
 	now := target{cmp.Or(s.moved[at.chat], at.chat), at.topic}
 	s.mu.Unlock()
@@ -144,8 +144,8 @@ func (s *service) following(ctx context.Context, at target, timeout time.Duratio
 	return s.paced(ctx, now, timeout, do)
 }
 
-// orPlain sends a part's markup and, if that is refused, its plain text.
-func orPlain(p chat.Part, send func(text string, mode models.ParseMode) error) error {
+// withPlainFallback sends a part's markup and, if that is refused, its plain text.
+func withPlainFallback(p chat.Part, send func(text string, mode models.ParseMode) error) error {
 	if p.Markup != "" {
 		err := send(p.Markup, models.ParseModeHTML)
 		if p.Plain == "" || !says(err, "entit", "too long", "empty", "url") {
@@ -177,8 +177,8 @@ func (s *service) Post(ctx context.Context, to chat.Address, p chat.Post) (strin
 		return "", err
 	}
 	var id string
-	err = orPlain(p.Part, func(text string, mode models.ParseMode) error {
-		return s.following(ctx, asked, callTimeout, func(ctx context.Context, at target) error {
+	err = withPlainFallback(p.Part, func(text string, mode models.ParseMode) error {
+		return s.pacedAcrossMigration(ctx, asked, callTimeout, func(ctx context.Context, at target) error {
 			m, err := s.bot.SendMessage(ctx, &bot.SendMessageParams{
 				ChatID: at.chat, MessageThreadID: at.topic, Text: text, ParseMode: mode,
 				LinkPreviewOptions: noPreview(), ReplyMarkup: keyboard(p.Buttons),
@@ -207,7 +207,7 @@ func (s *service) Edit(ctx context.Context, to chat.Address, messageID string, p
 	if err != nil {
 		return permanent("%q is not the id of a Telegram message", plain.Cut(messageID, 80))
 	}
-	err = orPlain(p, func(text string, mode models.ParseMode) error {
+	err = withPlainFallback(p, func(text string, mode models.ParseMode) error {
 		return s.paced(ctx, at, callTimeout, func(ctx context.Context, at target) error {
 			_, err := s.bot.EditMessageText(ctx, &bot.EditMessageTextParams{
 				ChatID: at.chat, MessageID: id, Text: text, ParseMode: mode, LinkPreviewOptions: noPreview(),
@@ -253,11 +253,11 @@ func (s *service) Upload(ctx context.Context, to chat.Address, f chat.File) erro
 		return permanent("%s is over Telegram's limit of 50 MB for a file", plain.Cut(f.Name, 80))
 	}
 	kind := attachmentFor(f)
-	err = s.following(ctx, at, uploadTimeout, s.upload(kind, f))
+	err = s.pacedAcrossMigration(ctx, at, uploadTimeout, s.upload(kind, f))
 	// Telegram has many words for a picture of the wrong shape, and for a group that
 	// allows only some kinds.
 	if kind != document && refused(err).Code == http.StatusBadRequest && !says(err, "not found") {
-		err = s.following(ctx, at, uploadTimeout, s.upload(document, f))
+		err = s.pacedAcrossMigration(ctx, at, uploadTimeout, s.upload(document, f))
 	}
 	return s.failure(err)
 }

@@ -1,5 +1,5 @@
-// Package webhook posts a notice as a signed Standard Webhook, and judges the endpoint's
-// answer. It makes one try; the outbox decides on the next.
+// Package webhook posts a notice as a signed Standard Webhook, and classifies the endpoint's answer. It makes
+// one try; the outbox decides on the next.
 package webhook
 
 import (
@@ -89,7 +89,7 @@ func (s *Sender) Send(ctx context.Context, m channel.Message) error {
 	// The body is read only so that the connection can be used again. It is not
 	// kept: error pages tend to quote the URL.
 	_, _ = io.CopyN(io.Discard, response.Body, 64<<10)
-	return judge(response)
+	return classify(response)
 }
 
 func (s *Sender) request(ctx context.Context, m channel.Message) (*http.Request, error) {
@@ -122,9 +122,9 @@ func sign(header http.Header, secret, id string, now time.Time, body []byte) err
 	return err
 }
 
-// judge takes only 410 for a final no. A proxy or a tunnel gives most other
-// statuses, 404 among them, while the receiver behind it restarts.
-func judge(response *http.Response) error {
+// classify treats only 410 as permanent. A proxy or a tunnel gives most other statuses, 404 among them, while the
+// receiver behind it restarts.
+func classify(response *http.Response) error {
 	code := response.StatusCode
 	if code/100 == 2 {
 		return nil

@@ -217,8 +217,9 @@ func (f *Fake) sendMessage(r *http.Request, _ string, in chat.Address) answer {
 	if why != "" {
 		return bad(why)
 	}
-	if why := readButtons(r, m); why != "" {
-		return bad(why)
+	badButtons := readButtons(r, m)
+	if badButtons != "" {
+		return bad(badButtons)
 	}
 	return f.post(m, in)
 }

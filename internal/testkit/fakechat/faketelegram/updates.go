@@ -11,8 +11,8 @@ import (
 
 type poller struct {
 	wake chan struct{}
-	// ousted is set when a later poll has taken this one's place.
-	ousted bool
+	// superseded is set when a later poll has taken this one's place.
+	superseded bool
 }
 
 func (f *Fake) offer(u models.Update) {
@@ -43,7 +43,7 @@ func (f *Fake) getUpdates(r *http.Request) answer {
 	}
 	defer f.lock()()
 	if f.poller != nil {
-		f.poller.ousted = true
+		f.poller.superseded = true
 		f.wakePoller()
 	}
 	f.updates = slices.DeleteFunc(f.updates, func(u models.Update) bool { return u.ID < offset })
@@ -58,7 +58,7 @@ func (f *Fake) getUpdates(r *http.Request) answer {
 		case <-f.closed:
 		}
 		f.mu.Lock()
-		if p.ousted {
+		if p.superseded {
 			return refuse(http.StatusConflict,
 				"terminated by other getUpdates request; make sure that only one bot instance is running")
 		}

@@ -38,20 +38,20 @@ func ownDisk(r *rig.Rig) *rig.Rig {
 	return r
 }
 
-// tormentor kills and breaks things, and counts them.
-type tormentor struct {
-	*site
+// faultInjector kills and breaks things, and counts them.
+type faultInjector struct {
+	*world
 	gateway *exec.Cmd
 	exited  chan struct{}
-	// truce is held while no gateway may be killed.
-	truce sync.Mutex
+	// noKills is held while no gateway may be killed.
+	noKills sync.Mutex
 
 	gateways, starting, shims int
 	fullDisks, locks, outages int
 }
 
 // startGateway does not wait for it to be ready. Its log goes where no disk is full.
-func (t *tormentor) startGateway() {
+func (t *faultInjector) startGateway() {
 	log, err := os.OpenFile(t.file("gateways.log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	must(t.T, err)
 	defer log.Close()
@@ -81,7 +81,7 @@ func (t *tormentor) startGateway() {
 }
 
 // kill makes n kills, of gateways and of shims.
-func (t *tormentor) kill(ctx context.Context, rng *rand.Rand, n int) {
+func (t *faultInjector) kill(ctx context.Context, rng *rand.Rand, n int) {
 	for t.gateways+t.shims < n {
 		early, ofShim, which := rng.IntN(8) == 0, rng.IntN(5) < 2, rng.Int()
 		wait := between(rng, 0, 700*time.Millisecond)
@@ -107,7 +107,7 @@ func (t *tormentor) kill(ctx context.Context, rng *rand.Rand, n int) {
 }
 
 // awaitGateway starts another if one has ended by itself, as a service manager would.
-func (t *tormentor) awaitGateway() {
+func (t *faultInjector) awaitGateway() {
 	rig.Eventually(t.T, "a gateway is ready", func() bool {
 		select {
 		case <-t.exited:
@@ -121,7 +121,7 @@ func (t *tormentor) awaitGateway() {
 
 // letCatchUp holds off while some work is overdue. On a busy machine the gateways would
 // otherwise die too young to do anything, and the kills would prove nothing.
-func (t *tormentor) letCatchUp(ctx context.Context) {
+func (t *faultInjector) letCatchUp(ctx context.Context) {
 	const overdue = 8 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, overdue)
 	defer cancel()
@@ -133,9 +133,9 @@ func (t *tormentor) letCatchUp(ctx context.Context) {
 	}
 }
 
-func (t *tormentor) killGateway() {
-	t.truce.Lock()
-	defer t.truce.Unlock()
+func (t *faultInjector) killGateway() {
+	t.noKills.Lock()
+	defer t.noKills.Unlock()
 	g, _ := t.root.Gateway()
 	t.note(entry{What: gatewayDied})
 	_ = t.gateway.Process.Kill() // It may have refused to start.
@@ -150,7 +150,7 @@ func (t *tormentor) killGateway() {
 }
 
 // killShim reports whether there was one to kill.
-func (t *tormentor) killShim(which int) bool {
+func (t *faultInjector) killShim(which int) bool {
 	shims := slices.DeleteFunc(t.Processes(), func(p proc.Process) bool { return p.Getenv(proc.EnvRole) != "shim" })
 	if len(shims) == 0 {
 		return false
@@ -175,15 +175,15 @@ func (t *tormentor) killShim(which int) bool {
 	return true
 }
 
-// nowAndThen brings a fault about, until ctx ends. Each kind has its own rhythm, so they overlap.
-func nowAndThen(ctx context.Context, rng *rand.Rand, fault func(d time.Duration)) {
+// injectPeriodically injects a fault again and again, until ctx ends. Each kind has its own rhythm, so they overlap.
+func injectPeriodically(ctx context.Context, rng *rand.Rand, fault func(d time.Duration)) {
 	for pause(ctx, between(rng, 0, 3*time.Second)); ctx.Err() == nil; pause(ctx,
 		between(rng, 3*time.Second, 12*time.Second)) {
 		fault(between(rng, 100*time.Millisecond, 1500*time.Millisecond))
 	}
 }
 
-func (t *tormentor) fillDisk(d time.Duration) {
+func (t *faultInjector) fillDisk(d time.Duration) {
 	// Shrinking the disk first spares writing gigabytes.
 	var disk syscall.Statfs_t
 	t.check(syscall.Statfs(t.Root, &disk))
@@ -206,10 +206,10 @@ func (t *tormentor) fillDisk(d time.Duration) {
 }
 
 // lockLedger holds the write lock, as a forgotten sqlite3 shell does.
-func (t *tormentor) lockLedger(d time.Duration) {
+func (t *faultInjector) lockLedger(d time.Duration) {
 	if t.locks%8 == 7 { // One gateway must wait until SQLite gives up.
-		t.truce.Lock()
-		defer t.truce.Unlock()
+		t.noKills.Lock()
+		defer t.noKills.Unlock()
 		d = 6 * time.Second
 	}
 	db := t.openLedger()
@@ -217,7 +217,7 @@ func (t *tormentor) lockLedger(d time.Duration) {
 	var tx *sql.Tx
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if !insist(ctx, func() (err error) { tx, err = db.BeginTx(ctx, nil); return err }) { // The disk may be full.
+	if !retry(ctx, func() (err error) { tx, err = db.BeginTx(ctx, nil); return err }) { // The disk may be full.
 		t.T.Error("the ledger cannot be locked")
 		return
 	}
@@ -226,13 +226,13 @@ func (t *tormentor) lockLedger(d time.Duration) {
 	t.locks++
 }
 
-func (s *site) openLedger() *sql.DB {
+func (s *world) openLedger() *sql.DB {
 	db, err := sql.Open("sqlite", "file:"+s.root.Ledger()+"?mode=rw&_txlock=immediate&_pragma=busy_timeout(30000)")
 	s.check(err)
 	return db
 }
 
-func (t *tormentor) failChannels(d time.Duration) {
+func (t *faultInjector) failChannels(d time.Duration) {
 	kinds := []fakechat.FaultKind{fakechat.ServerError, fakechat.DropAfter, fakechat.RateLimit, fakechat.DropBefore}
 	t.setOutage(kinds[t.outages%len(kinds)])
 	time.Sleep(d)

@@ -26,7 +26,7 @@ func (a *App) cronListCommand() *cobra.Command {
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.JobPage, error) { return r.Jobs(ctx, q) },
+			return readAndPrint(ctx, a, func(r reader) (api.JobPage, error) { return r.Jobs(ctx, q) },
 				func(page api.JobPage) error {
 					switch {
 					case len(page.Jobs) > 0:
@@ -55,15 +55,15 @@ func (a *App) jobTable() *table[api.Job] {
 		},
 		columns: []column[api.Job]{
 			{title: "Job", text: func(j api.Job) string { return j.ID.Short() }},
-			{title: "Name", text: func(j api.Job) string { return j.Name }, most: 24},
+			{title: "Name", text: func(j api.Job) string { return j.Name }, maxWidth: 24},
 			{
 				title: "Status",
 				text:  describe.JobStatus,
 				style: func(j api.Job) style { return styleOf(describe.JobStatus(j)) },
 			},
-			{title: "Schedule", text: func(j api.Job) string { return describe.Schedule(j.Schedule) }, needs: 10},
+			{title: "Schedule", text: func(j api.Job) string { return describe.Schedule(j.Schedule) }, minRoom: 10},
 			{title: "Next", text: func(j api.Job) string { return distance(j.State.NextRunAt, now) }},
-			{title: "Last", text: func(j api.Job) string { return distance(j.State.LastRunAt, now) }, needs: 20},
+			{title: "Last", text: func(j api.Job) string { return distance(j.State.LastRunAt, now) }, minRoom: 20},
 		},
 	}
 }
@@ -82,7 +82,7 @@ func (a *App) cronShowCommand() *cobra.Command {
 		Args:  oneJob,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.Job, error) { return r.Job(ctx, args[0]) }, a.printJob)
+			return readAndPrint(ctx, a, func(r reader) (api.Job, error) { return r.Job(ctx, args[0]) }, a.printJob)
 		},
 	})
 }
@@ -190,7 +190,7 @@ func (a *App) cronRunsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "runs ID",
 		Short: "List a job's runs, newest first, with those that were skipped",
-		Args:  takes("one job's id or name", 0, 1),
+		Args:  requireArgs("one job's id or name", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if (id == "") == (len(args) == 0) {
 				return usage(cmd, "runs needs one job's id or name, as an argument or with --id")
@@ -200,7 +200,8 @@ func (a *App) cronRunsCommand() *cobra.Command {
 			}
 			ctx, lookup := cmd.Context(), append(args, id)[0]
 			q.Limit, q.Offset, q.OldestFirst, q.Active = limit.or(0), offset.or(0), order == "asc", !a.json
-			return look(ctx, a, func(r reader) (api.RunPage, error) { return r.JobRuns(ctx, lookup, q) }, a.printRuns)
+			return readAndPrint(ctx, a, func(r reader) (api.RunPage, error) { return r.JobRuns(ctx, lookup, q) },
+				a.printRuns)
 		},
 	}
 	flags := cmd.Flags()
@@ -236,13 +237,13 @@ func (a *App) printRuns(page api.RunPage) error {
 				return r.DueAt.Time().Format(time.DateTime + " MST")
 			}},
 			{title: "Status", text: status, style: func(r api.Run) style { return styleOf(status(r)) }},
-			{title: "Took", needs: 30, text: func(r api.Run) string {
+			{title: "Took", minRoom: 30, text: func(r api.Run) string {
 				if r.Status == "" || r.Status == task.RunSkipped {
 					return ""
 				}
 				return describe.Duration(time.Duration(r.DurationMs) * time.Millisecond)
 			}},
-			{title: "Delivery", text: func(r api.Run) string { return string(r.Delivery) }, needs: 31},
+			{title: "Delivery", text: func(r api.Run) string { return string(r.Delivery) }, minRoom: 31},
 		},
 	}
 	err := t.print(a.Stdout, page.Entries)
@@ -259,7 +260,7 @@ func (a *App) cronStatusCommand() *cobra.Command {
 		Args:  noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			return look(ctx, a, func(r reader) (api.CronStatus, error) { return r.CronStatus(ctx) },
+			return readAndPrint(ctx, a, func(r reader) (api.CronStatus, error) { return r.CronStatus(ctx) },
 				func(s api.CronStatus) error {
 					scheduler := "running"
 					if !s.GatewayRunning {

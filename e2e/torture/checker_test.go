@@ -38,7 +38,7 @@ type topic struct {
 	subject string // a name or a task's id
 }
 
-type court struct {
+type checker struct {
 	facts      map[topic][]fact
 	tasks      map[task.ID]task.Task
 	children   map[string][]task.Task // of a task, a flow or a job
@@ -46,7 +46,7 @@ type court struct {
 }
 
 func judge(e evidence) []violation {
-	c := &court{facts: map[topic][]fact{}, tasks: map[task.ID]task.Task{}, children: map[string][]task.Task{}}
+	c := &checker{facts: map[topic][]fact{}, tasks: map[task.ID]task.Task{}, children: map[string][]task.Task{}}
 	for place, line := range e.journal {
 		about := topic{line.What, cmp.Or(line.Name, string(line.ID))}
 		c.facts[about] = append(c.facts[about], fact{line, place})
@@ -78,21 +78,21 @@ func judge(e evidence) []violation {
 	return c.violations
 }
 
-func (c *court) find(broken rule, format string, args ...any) {
+func (c *checker) find(broken rule, format string, args ...any) {
 	c.violations = append(c.violations, violation{broken, fmt.Sprintf(format, args...)})
 }
 
-func (c *court) about(subject string, kinds ...what) (facts []fact) {
+func (c *checker) about(subject string, kinds ...what) (facts []fact) {
 	for _, w := range kinds {
 		facts = append(facts, c.facts[topic{w, subject}]...)
 	}
 	return facts
 }
 
-func (c *court) has(subject string, w what) bool { return len(c.about(subject, w)) > 0 }
+func (c *checker) has(subject string, w what) bool { return len(c.about(subject, w)) > 0 }
 
 // knownOver returns the place where anyone first heard that a task had ended.
-func (c *court) knownOver(t task.Task) int {
+func (c *checker) knownOver(t task.Task) int {
 	first := 1 << 30
 	for _, f := range c.about(string(t.ID), seen, delivered) {
 		first = min(first, f.place)
@@ -101,7 +101,7 @@ func (c *court) knownOver(t task.Task) int {
 }
 
 // final checks that a task has ended, and in the one way that everyone was told.
-func (c *court) final(t task.Task) {
+func (c *checker) final(t task.Task) {
 	told := slices.Concat(c.about(string(t.ID), seen, delivered), c.about(t.Label, delivered))
 	i := slices.IndexFunc(told, func(f fact) bool { return f.Status != t.Status })
 	if i >= 0 {
@@ -112,7 +112,7 @@ func (c *court) final(t task.Task) {
 }
 
 // sent checks that a receiver took a task's result, and could tell any repeat.
-func (c *court) sent(name string, t task.Task) {
+func (c *checker) sent(name string, t task.Task) {
 	notices := c.about(string(t.ID), delivered)
 	if len(notices) == 0 && !c.has(name, delivered) {
 		c.find(unsent, "no receiver has the result of %s, task %s, whose delivery is %s", name, t.ID, t.Delivery)
@@ -122,7 +122,7 @@ func (c *court) sent(name string, t task.Task) {
 	}
 }
 
-func (c *court) request(ask fact) {
+func (c *checker) request(ask fact) {
 	t, found := c.tasks[ask.ID]
 	if !found {
 		c.find(missing, "%s, task %s, is not in the ledger (accepted: %t)", ask.Name, ask.ID,
@@ -145,7 +145,7 @@ func (c *court) request(ask fact) {
 }
 
 // process holds the record of a command or an ACP run against what its work wrote down.
-func (c *court) process(name string, t task.Task, p plan, mayCancel bool) {
+func (c *checker) process(name string, t task.Task, p plan, mayCancel bool) {
 	begins, ends, kills := c.about(name, began), c.about(name, ended), c.about(name, shimKilled)
 	failures := len(kills) + len(slices.DeleteFunc(slices.Clone(ends), func(f fact) bool { return f.Code == 0 }))
 	allowed := 1 + min(p.Retries, failures)
@@ -192,13 +192,13 @@ func (c *court) process(name string, t task.Task, p plan, mayCancel bool) {
 }
 
 // quietAfter checks that the work did nothing once its task was known to have ended.
-func (c *court) quietAfter(name string, t task.Task) {
+func (c *checker) quietAfter(name string, t task.Task) {
 	if slices.ContainsFunc(c.about(name, began, ended), func(f fact) bool { return f.place > c.knownOver(t) }) {
 		c.find(processLeft, "%s went on after task %s was %s", name, t.ID, t.Status)
 	}
 }
 
-func (c *court) flow(name string, lead task.Task, mayCancel bool) {
+func (c *checker) flow(name string, lead task.Task, mayCancel bool) {
 	steps := map[string]task.Task{}
 	for _, t := range c.children[string(lead.ID)] {
 		steps[nameIn(t.Text)] = t
@@ -230,7 +230,7 @@ func (c *court) flow(name string, lead task.Task, mayCancel bool) {
 
 // agents checks an agent, its sub-agent, and that one's command. A quick command leaves no
 // task, so its record is what the model was told.
-func (c *court) agents(ask fact, parent task.Task, mayCancel bool) {
+func (c *checker) agents(ask fact, parent task.Task, mayCancel bool) {
 	name, children := ask.Name, c.children[string(parent.ID)]
 	runs := len(c.about(name, began))
 	if runs > 1 || len(children) > 1 {
@@ -260,7 +260,7 @@ func (c *court) agents(ask fact, parent task.Task, mayCancel bool) {
 // resumes is how often a turn may be cut off in a row before it is given up.
 const resumes = 3
 
-func (c *court) agent(name string, ask fact, t task.Task, mayCancel bool) {
+func (c *checker) agent(name string, ask fact, t task.Task, mayCancel bool) {
 	deaths := slices.DeleteFunc(c.about("", gatewayDied), func(f fact) bool {
 		return f.place < ask.place || f.place > c.knownOver(t)
 	})
@@ -277,7 +277,7 @@ func (c *court) agent(name string, ask fact, t task.Task, mayCancel bool) {
 }
 
 // job checks that each due time has one record, and that the record is true.
-func (c *court) job(job entry) {
+func (c *checker) job(job entry) {
 	runs := slices.SortedFunc(slices.Values(c.children[job.Name]), func(a, b task.Task) int {
 		return cmp.Compare(a.RunDetail().DueAt, b.RunDetail().DueAt)
 	})

@@ -41,7 +41,7 @@ func TestARequestInAThreadIsAnsweredThereAfterAKill(t *testing.T) {
 	})
 }
 
-func TestOnlyAllowedSendersWhoAddressTheBotAreHeard(t *testing.T) {
+func TestOnlyAllowedSendersWhoAddressTheBotAreAnswered(t *testing.T) {
 	onEach(t, func(t *testing.T, w *world) {
 		w.start(echo, "")
 		stranger, thread := newPerson(w.fake), w.thread()

@@ -23,11 +23,11 @@ const (
 	maxName = 64
 )
 
-// tidy returns the conversation in a form that every server takes: it starts with
+// normalize returns the conversation in a form that every server takes: it starts with
 // the user and does not end with the assistant, nothing is blank, neither speaks
 // twice in a row, and each call is followed by one result. A result that answers
 // no call is dropped, because only the user's role could carry it.
-func tidy(messages []Message, api API) []Message {
+func normalize(messages []Message, api API) []Message {
 	out := make([]Message, 0, len(messages)+1)
 	used := map[string]bool{}
 	for i, m := range messages {
@@ -92,7 +92,7 @@ func resultsIn(messages []Message) []Message {
 // replay makes a call fit to be sent back. It may be malformed, or be from another
 // provider, and one such call would have the rest of its session refused.
 func replay(c Call, api API, used map[string]bool) Call {
-	if len(c.ID) > maxID || api == Anthropic && word(c.ID) != c.ID {
+	if len(c.ID) > maxID || api == Anthropic && safeName(c.ID) != c.ID {
 		c.ID = ""
 	}
 	// The new id is the same in every request, for the sake of the server's cache.
@@ -100,7 +100,7 @@ func replay(c Call, api API, used map[string]bool) Call {
 		c.ID = fmt.Sprintf("call%05d", n)
 	}
 	used[c.ID] = true
-	c.Name = word(c.Name)
+	c.Name = safeName(c.Name)
 	if c.Name == "" {
 		c.Name = "unnamed"
 	}
@@ -111,10 +111,10 @@ func replay(c Call, api API, used map[string]bool) Call {
 	return c
 }
 
-// bridge lets the assistant speak between a tool's result and the user, as
+// separateResultsFromUser lets the assistant speak between a tool's result and the user, as
 // Mistral's templates demand. To fold the user's words into the result would pass
 // them off as a tool's output.
-func bridge(messages []Message) []Message {
+func separateResultsFromUser(messages []Message) []Message {
 	var out []Message
 	for i, m := range messages {
 		if i > 0 && m.Role == User && messages[i-1].Role == ToolResult {
@@ -125,8 +125,8 @@ func bridge(messages []Message) []Message {
 	return out
 }
 
-// word replaces the characters that names and ids may not have.
-func word(s string) string {
+// safeName replaces the characters that names and ids may not have.
+func safeName(s string) string {
 	return strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' {
 			return r

@@ -23,11 +23,11 @@ const readFilesAfter = 1 << 20
 
 var errReadFiles = errors.New("the rest of the attempt is to be read from its files")
 
-// passer passes a task's output on to this process's standard output and error.
-type passer struct {
+// outputRelay passes a task's output on to this process's standard output and error.
+type outputRelay struct {
 	app      *App
-	separate bool      // standard output and error go to different places
-	position *position // nil if the task does not wait for this process
+	separate bool            // standard output and error go to different places
+	position *readerPosition // nil if the task does not wait for this process
 
 	at      process.LogCursor
 	task    task.Task // as it ended
@@ -39,12 +39,12 @@ type passer struct {
 	stdoutBytes int64
 }
 
-func (a *App) newPasser() *passer {
-	return &passer{app: a, separate: !samePlace(a.Stdout, a.Stderr), at: process.LogCursor{Attempt: 1}}
+func (a *App) newOutputRelay() *outputRelay {
+	return &outputRelay{app: a, separate: !sameDestination(a.Stdout, a.Stderr), at: process.LogCursor{Attempt: 1}}
 }
 
-// samePlace reports whether two streams lead to one terminal, pipe or file.
-func samePlace(a, b io.Writer) bool {
+// sameDestination reports whether two streams lead to one terminal, pipe or file.
+func sameDestination(a, b io.Writer) bool {
 	fileA, isFileA := a.(*os.File)
 	fileB, isFileB := b.(*os.File)
 	if !isFileA || !isFileB {
@@ -56,13 +56,13 @@ func samePlace(a, b io.Writer) bool {
 }
 
 // run passes the output on until the task has ended.
-func (p *passer) run(ctx context.Context, c *client.Client, id task.ID) error {
+func (p *outputRelay) run(ctx context.Context, c *client.Client, id task.ID) error {
 	dir, _ := localTask(id)
 	query := api.LogQuery{Follow: true, Raw: true, AsReader: p.position != nil}
-	lastFromFiles := 0 // the last attempt that was read so
+	lastFromFiles := 0 // the last attempt that was read from its files
 	for {
 		err := c.Logs(ctx, string(id), query, func(chunk api.LogChunk) error {
-			if err := p.pass(chunk); err != nil {
+			if err := p.relay(chunk); err != nil {
 				return err
 			}
 			isLong := p.at.Offset >= readFilesAfter && p.at.Attempt > lastFromFiles && chunk.Task == nil
@@ -92,7 +92,7 @@ func hasStarted(dir rundir.Dir) bool {
 }
 
 // readFiles follows an attempt's log until its shim has ended.
-func (p *passer) readFiles(ctx context.Context, dir rundir.Dir) error {
+func (p *outputRelay) readFiles(ctx context.Context, dir rundir.Dir) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	log := caplog.Follower{Path: dir.Output(), Offset: p.at.Offset}
@@ -103,7 +103,7 @@ func (p *passer) readFiles(ctx context.Context, dir rundir.Dir) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			return p.pass(process.ChunkOf(dir.Number(), piece))
+			return p.relay(process.ChunkOf(dir.Number(), piece))
 		})
 		if err != nil {
 			return err
@@ -112,7 +112,7 @@ func (p *passer) readFiles(ctx context.Context, dir rundir.Dir) error {
 	return ctx.Err()
 }
 
-func (p *passer) pass(chunk api.LogChunk) error {
+func (p *outputRelay) relay(chunk api.LogChunk) error {
 	at, err := process.ParseLogCursor(chunk.Cursor)
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func (p *passer) pass(chunk api.LogChunk) error {
 		return err
 	}
 	if isRetry && p.separate && p.stdoutBytes > 0 {
-		p.takeBackFailedAttempt()
+		p.discardFailedOutput()
 	}
 	p.at, p.dropped = at, p.dropped+chunk.Dropped
 	if chunk.Task != nil {
@@ -134,7 +134,7 @@ func (p *passer) pass(chunk api.LogChunk) error {
 	return p.position.moveTo(at)
 }
 
-func (p *passer) write(chunk api.LogChunk) error {
+func (p *outputRelay) write(chunk api.LogChunk) error {
 	if len(chunk.Data) == 0 {
 		return nil
 	}
@@ -152,8 +152,9 @@ func (p *passer) write(chunk api.LogChunk) error {
 	return err
 }
 
-// takeBackFailedAttempt keeps half a result from staying in front of the whole one, where it can.
-func (p *passer) takeBackFailedAttempt() {
+// discardFailedOutput removes a failed attempt's output before the next attempt's is written, where standard
+// output is a file that allows it.
+func (p *outputRelay) discardFailedOutput() {
 	if emptyIfOnlyOurs(p.app.Stdout, p.stdoutBytes) {
 		p.app.note("standard output starts again with this attempt; errand tasks logs has that of the earlier ones")
 		p.stdoutBytes = 0

@@ -35,8 +35,8 @@ sweep_every = "300ms"
 session_idle = "200ms"
 `
 
-// site is an installation, and the world around it.
-type site struct {
+// world is an installation, and the world around it.
+type world struct {
 	*rig.Rig
 	receivers
 	root    home.Root
@@ -47,8 +47,8 @@ type site struct {
 	underway sync.Map
 }
 
-func newSite(r *rig.Rig) *site {
-	s := &site{Rig: r, root: home.Root(r.Root)}
+func newWorld(r *rig.Rig) *world {
+	s := &world{Rig: r, root: home.Root(r.Root)}
 	var err error
 	s.journal, err = os.OpenFile(s.file("journal"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	must(s.T, err)
@@ -60,10 +60,10 @@ func newSite(r *rig.Rig) *site {
 	return s
 }
 
-func (s *site) file(name string) string { return filepath.Join(s.Dir, name) }
+func (s *world) file(name string) string { return filepath.Join(s.Dir, name) }
 
 // locate waits for a gateway, and starts none.
-func (s *site) locate(ctx context.Context) (client.Endpoint, error) {
+func (s *world) locate(ctx context.Context) (client.Endpoint, error) {
 	for ctx.Err() == nil {
 		g, _ := s.root.Gateway()
 		if g != nil && g.URL != "" {
@@ -76,9 +76,9 @@ func (s *site) locate(ctx context.Context) (client.Endpoint, error) {
 }
 
 // watch notes each end that the gateway announces, until ctx ends.
-func (s *site) watch(ctx context.Context) {
+func (s *world) watch(ctx context.Context) {
 	var last int64
-	insist(ctx, func() error {
+	retry(ctx, func() error {
 		return s.client.Events(ctx, api.EventQuery{After: new(last)}, func(e task.Event) error {
 			last = e.ID
 			if e.Status.Terminal() {
@@ -91,7 +91,7 @@ func (s *site) watch(ctx context.Context) {
 
 // settle waits until errand has nothing left to do. What it has not done when ctx ends
 // is for the checker to name.
-func (s *site) settle(ctx context.Context) {
+func (s *world) settle(ctx context.Context) {
 	busy := func(t task.Task) bool { return t.Status.Active() || t.Delivery == task.DeliveryPending }
 	for ctx.Err() == nil && slices.ContainsFunc(s.Tasks(), busy) {
 		pause(ctx, 100*time.Millisecond)
@@ -105,7 +105,7 @@ func (s *site) settle(ctx context.Context) {
 }
 
 // others describes the installation's processes, less its gateway.
-func (s *site) others() (lines []string) {
+func (s *world) others() (lines []string) {
 	g, err := s.root.Gateway()
 	must(s.T, err)
 	for _, p := range s.Processes() {
@@ -122,9 +122,9 @@ func describe(p proc.Process) string {
 		p.Getenv("ERRAND_TASK_ID"))
 }
 
-// insist repeats a request until it is granted or ctx ends, as one must with a gateway
+// retry repeats a request until it is granted or ctx ends, as one must with a gateway
 // whose disk is full.
-func insist(ctx context.Context, request func() error) (granted bool) {
+func retry(ctx context.Context, request func() error) (granted bool) {
 	for ctx.Err() == nil {
 		if request() == nil {
 			return true
@@ -142,7 +142,7 @@ func pause(ctx context.Context, d time.Duration) {
 }
 
 // check is must for any goroutine.
-func (s *site) check(err error) {
+func (s *world) check(err error) {
 	s.T.Helper()
 	if err != nil {
 		s.T.Error(err)

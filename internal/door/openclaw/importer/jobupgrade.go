@@ -62,12 +62,12 @@ func (o object) json() json.RawMessage {
 	return data
 }
 
-// presentForm rewrites a job in place.
-func presentForm(job object) {
+// upgradeJob rewrites a job in place.
+func upgradeJob(job object) {
 	job.setText("id", cmp.Or(job.text("id"), job.text("jobId")))
-	payload := presentPayload(job)
-	job["delivery"] = presentDelivery(job, payload).json()
-	job["schedule"] = presentSchedule(job).json()
+	payload := upgradePayload(job)
+	job["delivery"] = upgradeDelivery(job, payload).json()
+	job["schedule"] = upgradeSchedule(job).json()
 	job["payload"] = payload.json()
 
 	for _, name := range []string{"name", "description", "sessionKey", "agentId"} {
@@ -85,7 +85,7 @@ func presentForm(job object) {
 	}
 }
 
-func presentPayload(job object) object {
+func upgradePayload(job object) object {
 	payload := job.object("payload")
 	if len(payload) == 0 {
 		// The oldest jobs have no payload. Their "command" is words for the agent, and never ran in a shell.
@@ -138,8 +138,8 @@ func isAbsent(value json.RawMessage) bool {
 	return slices.Contains([]string{"", "null", `""`}, string(value))
 }
 
-// presentDelivery returns a job's delivery. What an old payload says of it comes first.
-func presentDelivery(job, payload object) object {
+// upgradeDelivery returns a job's delivery. What an old payload says of it comes first.
+func upgradeDelivery(job, payload object) object {
 	delivery := job.object("delivery")
 	mode := delivery.word("mode")
 	if mode == "deliver" {
@@ -168,14 +168,14 @@ func presentDelivery(job, payload object) object {
 		}
 		return delivery
 	}
-	presentAddress(delivery)
+	upgradeAddress(delivery)
 	return delivery
 }
 
 func isBool(value json.RawMessage) bool { return string(value) == "true" || string(value) == "false" }
 
-// presentAddress moves the service out of a recipient such as "telegram:12345".
-func presentAddress(address object) {
+// upgradeAddress moves the service out of a recipient such as "telegram:12345".
+func upgradeAddress(address object) {
 	channel, to := address.word("channel"), address.text("to")
 	prefix, rest, found := strings.Cut(to, ":")
 	service := map[string]string{
@@ -194,8 +194,8 @@ func presentAddress(address object) {
 	address.setText("to", to)
 }
 
-// presentSchedule returns only the fields that belong to the schedule's kind.
-func presentSchedule(job object) object {
+// upgradeSchedule returns only the fields that belong to the schedule's kind.
+func upgradeSchedule(job object) object {
 	old, present := job.object("schedule"), object{}
 	expr := cmp.Or(job.text("schedule"), old.text("expr"), old.text("cron"))
 	at := cmp.Or(old.text("atMs"), old.text("at"))
@@ -203,7 +203,7 @@ func presentSchedule(job object) object {
 	switch {
 	case kind == task.ScheduleAt, kind == "" && at != "":
 		kind = task.ScheduleAt
-		present.setText("at", presentTime(at))
+		present.setText("at", upgradeTime(at))
 	case kind == task.ScheduleCron, kind == "" && expr != "":
 		kind = task.ScheduleCron
 		present.setText("expr", expr)
@@ -225,9 +225,9 @@ func presentSchedule(job object) object {
 	return present
 }
 
-// presentTime reads milliseconds since 1970, or a date that is in UTC unless it has an offset, as it
+// upgradeTime reads milliseconds since 1970, or a date that is in UTC unless it has an offset, as it
 // is to OpenClaw. Anything else is left for the check of the job to refuse.
-func presentTime(text string) string {
+func upgradeTime(text string) string {
 	if ms, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return time.UnixMilli(ms).UTC().Format(time.RFC3339Nano)
 	}

@@ -26,8 +26,8 @@ const (
 	// maxStream is far above maxReply, since each token comes in an event of its own.
 	maxStream = 128 << 20
 	maxLine   = 2 * maxReply
-	// maxComplaint is how much is kept of an error's body, or of the end of a stream.
-	maxComplaint = 8 << 10
+	// maxErrorBody is how much is kept of an error's body, or of the end of a stream.
+	maxErrorBody = 8 << 10
 	// drainTime is how long a server may take to end a stream that it has finished.
 	drainTime = 250 * time.Millisecond
 	// lookupTime and maxDocument bound a question about a server's models.
@@ -58,9 +58,9 @@ var sharedClient = sync.OnceValue(func() *http.Client {
 	}
 })
 
-// try is one request to a server. It is also the reader of the response, so that the limits on
+// roundTrip is one request to a server. It is also the reader of the response, so that the limits on
 // silence and size are the same for every API.
-type try struct {
+type roundTrip struct {
 	provider Provider
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -71,15 +71,15 @@ type try struct {
 	tail       []byte
 }
 
-func newTry(ctx context.Context, p Provider) *try {
+func newRoundTrip(ctx context.Context, p Provider) *roundTrip {
 	p.Silence = cmp.Or(p.Silence, defaultSilence)
-	t := &try{provider: p}
+	t := &roundTrip{provider: p}
 	t.ctx, t.cancel = context.WithCancelCause(ctx)
 	t.watch = time.AfterFunc(p.Silence, func() { t.cancel(errSilent) })
 	return t
 }
 
-func (t *try) close() {
+func (t *roundTrip) close() {
 	t.watch.Stop()
 	if t.response != nil {
 		_ = t.response.Body.Close()
@@ -88,13 +88,13 @@ func (t *try) close() {
 }
 
 // drain reads the rest of a stream that has finished. Only then is its connection used again.
-func (t *try) drain() {
+func (t *roundTrip) drain() {
 	t.watch.Reset(drainTime)
-	_, _ = io.CopyN(io.Discard, t.response.Body, maxComplaint)
+	_, _ = io.CopyN(io.Discard, t.response.Body, maxErrorBody)
 }
 
 // send makes the request, a GET if it has no body, and turns any status but success into a *failure.
-func (t *try) send(address string, body []byte) error {
+func (t *roundTrip) send(address string, body []byte) error {
 	method := http.MethodPost
 	if body == nil {
 		method = http.MethodGet
@@ -116,17 +116,17 @@ func (t *try) send(address string, body []byte) error {
 	if response.StatusCode/100 == 2 {
 		return nil
 	}
-	words, _ := io.ReadAll(io.LimitReader(response.Body, maxComplaint))
-	c, _ := parseComplaint(words)
-	f := t.provider.judge(response.StatusCode, c)
+	words, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody))
+	c, _ := parseServerError(words)
+	f := t.provider.classify(response.StatusCode, c)
 	f.retryAfter = pace.RetryAfter(response.Header)
 	return f
 }
 
-// events hands the data of each server-sent event to take, until that returns an error or the stream ends.
-// It is the same decoder for every API. Each of their events is one line, and some servers leave out
-// the blank line that should follow it.
-func (t *try) events(take func(data []byte) error) error {
+// events hands the data of each server-sent event to a callback, until that returns an error or the stream ends.
+// It is the same decoder for every API. Each of their events is one line, and some servers leave out the blank
+// line that should follow it.
+func (t *roundTrip) events(take func(data []byte) error) error {
 	body := io.NopCloser(io.MultiReader(t, strings.NewReader("\n\n")))
 	decoder := ssestream.NewDecoder(&http.Response{Body: body})
 	for decoder.Next() {
@@ -147,7 +147,7 @@ func (t *try) events(take func(data []byte) error) error {
 func getJSON[T any](ctx context.Context, p Provider, address string) (document T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTime)
 	defer cancel()
-	t := newTry(ctx, p)
+	t := newRoundTrip(ctx, p)
 	defer t.close()
 	if err := t.send(address, nil); err != nil {
 		return document, err
@@ -156,7 +156,7 @@ func getJSON[T any](ctx context.Context, p Provider, address string) (document T
 	return document, err
 }
 
-func (t *try) Read(p []byte) (int, error) {
+func (t *roundTrip) Read(p []byte) (int, error) {
 	t.watch.Reset(t.provider.Silence)
 	n, err := t.response.Body.Read(p)
 	t.watch.Stop() // The time that OnText takes is not the server's silence.
@@ -172,15 +172,15 @@ func (t *try) Read(p []byte) (int, error) {
 	case t.read > maxStream:
 		return 0, tooLong(fmt.Sprintf("the stream is longer than %d MiB", maxStream>>20))
 	}
-	if len(t.tail) > 2*maxComplaint {
-		t.tail = append(t.tail[:0], t.tail[len(t.tail)-maxComplaint:]...)
+	if len(t.tail) > 2*maxErrorBody {
+		t.tail = append(t.tail[:0], t.tail[len(t.tail)-maxErrorBody:]...)
 	}
 	t.tail = append(t.tail, p[:n]...)
 	return n, err
 }
 
 // explain says why there is no whole reply. begun is set if a part of one had come.
-func (t *try) explain(err error, begun bool) *failure {
+func (t *roundTrip) explain(err error, begun bool) *failure {
 	p := t.provider
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
@@ -188,24 +188,28 @@ func (t *try) explain(err error, begun bool) *failure {
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		err = e.Err // The wrapper quotes the URL, with its credentials.
 	}
-	c, ok := complaintIn(t.tail)
+	c, ok := serverErrorIn(t.tail)
 	if ok {
-		return p.judge(0, c)
+		return p.classify(0, c)
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(context.Cause(t.ctx), errSilent):
 		return &failure{kind: passing, cause: "the server sent nothing for " + p.Silence.String(), advice: checkServer}
 	case untrusted, errors.Is(err, http.ErrSchemeMismatch):
-		return &failure{cause: "no secure connection: " + p.safe(err.Error()), advice: checkURL}
+		return &failure{cause: "no secure connection: " + p.sanitize(err.Error()), advice: checkURL}
 	case t.response == nil:
-		return &failure{kind: passing, cause: "no answer from the server: " + p.safe(err.Error()), advice: checkServer}
+		return &failure{
+			kind:   passing,
+			cause:  "no answer from the server: " + p.sanitize(err.Error()),
+			advice: checkServer,
+		}
 	case t.notAStream():
-		return &failure{cause: "the answer is not a stream of events: " + p.safe(string(t.tail)), advice: checkURL}
+		return &failure{cause: "the answer is not a stream of events: " + p.sanitize(string(t.tail)), advice: checkURL}
 	}
 	f := &failure{kind: passing, cause: ErrBrokeOff.Error(), advice: checkServer}
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-		f.cause += ": " + p.safe(err.Error())
+		f.cause += ": " + p.sanitize(err.Error())
 	}
 	if begun {
 		f.kind = brokeOff
@@ -214,7 +218,7 @@ func (t *try) explain(err error, begun bool) *failure {
 }
 
 // notAStream does not go by the content type alone, which some servers get wrong.
-func (t *try) notAStream() bool {
+func (t *roundTrip) notAStream() bool {
 	return len(t.tail) > 0 && !strings.Contains(t.response.Header.Get("Content-Type"), "event-stream") &&
 		!bytes.Contains(t.tail, []byte("\ndata:")) && !bytes.HasPrefix(t.tail, []byte("data:"))
 }
