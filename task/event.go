@@ -22,8 +22,9 @@ const (
 	EventImported          EventKind = "imported"
 	EventStarted           EventKind = "started" // once for each attempt
 	EventProgress          EventKind = "progress"
-	EventStalled           EventKind = "stalled" // the attempt cannot be started yet
-	EventPaused            EventKind = "paused"  // it waits, and holds no slot
+	EventStalled           EventKind = "stalled"           // the attempt cannot be started yet
+	EventPaused            EventKind = "paused"            // it waits, and holds no slot
+	EventModelUnavailable  EventKind = "model_unavailable" // once for each outage; the message says what it waits for
 	EventResumed           EventKind = "resumed"
 	EventMoved             EventKind = "moved" // it was taken from a node that stayed away, to go on elsewhere
 	EventApprovalRequested EventKind = "approval_requested"

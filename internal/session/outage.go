@@ -34,6 +34,7 @@ func WaitForModel(ctx context.Context, l *ledger.Ledger, seen Session, w OutageW
 		if added, err = applyUpdate(ctx, tx, s, w.TurnUpdate); err != nil {
 			return err
 		}
+		isNews := s.Turn.Outage.Since != w.Outage.Since
 		s.Turn.Outage = w.Outage
 		if s.TaskID == "" {
 			return save(ctx, tx, s)
@@ -49,6 +50,11 @@ func WaitForModel(ctx context.Context, l *ledger.Ledger, seen Session, w OutageW
 		s.Turn.RunBy = ""
 		if err := save(ctx, tx, s); err != nil {
 			return err
+		}
+		if isNews {
+			if _, err := tx.AddEvent(ctx, t.Task, task.EventModelUnavailable, w.WaitingFor); err != nil {
+				return err
+			}
 		}
 		lane := t.Lane
 		if w.TimesOut {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"strings"
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
@@ -14,8 +13,8 @@ import (
 // which was never started would look like half an hour of thinking.
 func (a *App) explainOutage(ctx context.Context, c *client.Client, id task.ID) {
 	for e, err := range c.EventsSeq(ctx, api.EventQuery{Task: string(id), After: new(int64(0))}) {
-		if err == nil && e.Kind == task.EventPaused && strings.HasPrefix(e.Message, "waiting for model ") {
-			a.note("task %s is %s", id.Short(), plain.Line(e.Message))
+		if err == nil && e.Kind == task.EventModelUnavailable {
+			a.note("task %s is waiting for %s", id.Short(), plain.Line(e.Message))
 			return
 		}
 	}
