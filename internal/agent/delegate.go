@@ -111,7 +111,7 @@ func (c *Call) startChild(ctx context.Context, job Job) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	depth := len(slices.DeleteFunc(line, func(t task.Task) bool { return t.Runtime != task.Subagent }))
+	depth := len(slices.DeleteFunc(line, func(t task.Task) bool { return !t.IsSubagent() }))
 	if depth >= c.agent.MaxDepth {
 		return Result{}, fmt.Errorf(
 			"sub-agents may be nested %d deep (max_depth), and you are at that limit; do the job yourself",
@@ -328,7 +328,7 @@ func send(ctx context.Context, c *Call, a sendArgs) (Result, error) {
 	switch {
 	case err != nil:
 		return Result{}, err
-	case child.Runner != task.RunnerAgent:
+	case !child.IsBuiltinAgent():
 		return Result{}, errors.New("only a sub-agent can be sent a message; cancel this task and start another")
 	case child.Status.Active():
 		item := session.Item{

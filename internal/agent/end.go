@@ -127,7 +127,7 @@ func (t *turn) failure(status task.Status, cause string) session.TurnEnd {
 func (t *turn) noticesFollow() bool {
 	return slices.ContainsFunc(t.session.Turn.About, func(id task.ID) bool {
 		about, err := t.Ledger.Task(t.ctx, id)
-		return err == nil && about.Kind != task.KindExec
+		return err == nil && !about.IsExecCall()
 	})
 }
 
@@ -162,7 +162,7 @@ func (t *turn) stopCommands() error {
 	ctx, cancel := context.WithTimeout(t.ctx, cleanUpTime)
 	defer cancel()
 	out, err := session.ActiveTasks(ctx, t.Ledger.Reader, t.key)
-	out = slices.DeleteFunc(out, func(c task.Task) bool { return c.Kind != task.KindExec })
+	out = slices.DeleteFunc(out, func(c task.Task) bool { return !c.IsExecCall() })
 	for _, command := range out {
 		_, withdrawErr := t.Ledger.Withdraw(ctx, command.ID,
 			"stopped because task "+t.taskID.Short()+", which started it, ended")

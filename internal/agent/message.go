@@ -38,7 +38,7 @@ func messageTool() Tool {
 }
 
 // inConversation is false for a sub-agent, whose words reach only its parent.
-func inConversation(t *turn) bool { return t.task == nil || t.task.Runtime != task.Subagent }
+func inConversation(t *turn) bool { return t.task == nil || !t.task.IsSubagent() }
 
 type messageArgs struct {
 	Action      string   `json:"action,omitempty" enum:"send"`

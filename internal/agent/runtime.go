@@ -155,7 +155,7 @@ func (r *Runtime) Cancel(key string, id task.ID) {
 
 // Release closes the tabs of a task that has ended while it had no turn to do that.
 func (r *Runtime) Release(t task.Task) {
-	if t.Runner != task.RunnerAgent || t.ToolUseCount == nil || t.ChildSessionKey == t.RequesterSessionKey {
+	if !t.IsBuiltinAgent() || t.ToolUseCount == nil || t.ChildSessionKey == t.RequesterSessionKey {
 		return
 	}
 	if err := r.Browser.CloseAll(t.ChildSessionKey); err != nil {

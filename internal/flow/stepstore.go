@@ -37,8 +37,7 @@ func stepColumns(s *stepRow) sqldb.Columns {
 }
 
 func selectSteps(ctx context.Context, r ledger.Reader, rest string, args ...any) ([]stepRow, error) {
-	fields := func(s *stepRow) []any { return stepColumns(s).Fields() }
-	return sqldb.All(ctx, r, fields, `SELECT `+stepColumns(&stepRow{}).Names("")+` FROM flow_steps `+rest, args...)
+	return sqldb.Select(ctx, r, stepColumns, `FROM flow_steps `+rest, args...)
 }
 
 // stepsOf returns a flow's steps, each after those that it needs.

@@ -55,8 +55,7 @@ func flowColumns(f *task.Flow) sqldb.Columns {
 
 // selectFlows runs a query, of which rest is what follows the table's name.
 func selectFlows(ctx context.Context, r ledger.Reader, rest string, args ...any) ([]task.Flow, error) {
-	fields := func(f *task.Flow) []any { return flowColumns(f).Fields() }
-	return sqldb.All(ctx, r, fields, `SELECT `+flowColumns(&task.Flow{}).Names("")+` FROM flow_runs `+rest, args...)
+	return sqldb.Select(ctx, r, flowColumns, `FROM flow_runs `+rest, args...)
 }
 
 // Get returns the flow with exactly this id.

@@ -59,10 +59,10 @@ func (l *Ledger) Admit(ctx context.Context, a Admission) (task.Task, error) {
 
 // Existing returns the task that has this id or this idempotency key.
 func (r Reader) Existing(ctx context.Context, id task.ID, key string) (task.Task, bool, error) {
-	// There is seldom one, and a query pays for its columns even if it finds no row.
+	// Look for the id alone first. There is seldom one, and a query for all columns is slow even then.
 	id, found, err := sqldb.First(ctx, r, sqldb.OneText[task.ID],
-		`SELECT task_id FROM task_runs WHERE task_id = $1 UNION ALL SELECT task_id FROM task_runs
-			WHERE idempotency_key = $2`, id, sqldb.OptText(&key))
+		`SELECT task_id FROM task_runs WHERE task_id = $1
+		UNION ALL SELECT task_id FROM task_runs WHERE idempotency_key = $2`, id, sqldb.OptText(&key))
 	if !found {
 		return task.Task{}, false, err
 	}
@@ -109,7 +109,7 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 		}
 	}
 	if row.IsToolCall() {
-		row.Node = tx.Node() // It needs the workspace.
+		row.Node = tx.Node() // It must run where its agent's workspace is.
 	}
 	var err error
 	if row.WaitingFor, err = tx.slotFor(ctx, row); err != nil {
@@ -139,6 +139,7 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 	return t, tx.AddNeeds(ctx, t.ID, a.Needs)
 }
 
+// checkParent refuses the child of a cancelled task, and drops a parent that this ledger lacks.
 func (tx *Tx) checkParent(ctx context.Context, t *task.Task) error {
 	if t.ParentTaskID == "" {
 		return nil

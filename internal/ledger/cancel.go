@@ -33,7 +33,7 @@ type Cancellation struct {
 func (l *Ledger) CancelMany(ctx context.Context, ids []task.ID, reason string) ([]Cancellation, error) {
 	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]Cancellation, error) {
 		// One cancel can end a task that is named later, as a child or one that follows it.
-		// That is no refusal, so all tasks are judged before any is changed.
+		// That is no refusal, so all tasks are checked before any is changed.
 		results := make([]Cancellation, len(ids))
 		for i, id := range ids {
 			err := tx.checkCancel(ctx, id)
@@ -47,13 +47,11 @@ func (l *Ledger) CancelMany(ctx context.Context, ids []task.ID, reason string) (
 			if results[i].Refusal != nil {
 				continue
 			}
-			t, err := tx.Task(ctx, id)
+			cancelled, err := tx.CancelTree(ctx, id, reason)
 			if err != nil {
 				return nil, err
 			}
-			if results[i].Tasks, err = tx.CancelTree(ctx, t.ID, reason); err != nil {
-				return nil, err
-			}
+			results[i].Tasks = cancelled
 		}
 		return results, nil
 	})
@@ -110,7 +108,7 @@ func (tx *Tx) CancelTree(ctx context.Context, root task.ID, reason string) ([]ta
 	if err != nil {
 		return nil, err
 	}
-	// What an agent started dies quietly with it, and wakes nobody.
+	// The tasks below are cancelled with their requester, so their ends must not wake its session.
 	for _, id := range ids {
 		if err := tx.muteReport(ctx, id); err != nil {
 			return nil, err
@@ -131,12 +129,12 @@ func (tx *Tx) CancelTree(ctx context.Context, root task.ID, reason string) ([]ta
 	return all, nil
 }
 
+// cancel stores the cancel of one task, and ends the task if no runner has to stop it.
 func (tx *Tx) cancel(ctx context.Context, t *TxTask, reason string) error {
 	if t.CancelRequestedAt != 0 || !t.Status.Active() {
 		return nil
 	}
-	if err := tx.Send(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, sqldb.Text(&reason),
-		t.ID); err != nil {
+	if err := tx.Send(ctx, `UPDATE task_runs SET cancel_reason = $1 WHERE task_id = $2`, reason, t.ID); err != nil {
 		return err
 	}
 	t.CancelRequestedAt = t.MarkActive(tx.Now)
@@ -150,8 +148,7 @@ func (tx *Tx) cancel(ctx context.Context, t *TxTask, reason string) error {
 	if err != nil {
 		return err
 	}
-	nothingRuns := queued || t.Runner == task.RunnerImported
-	if nothingRuns {
+	if queued || t.IsImported() {
 		return tx.EndAttempt(ctx, t, task.Ending{Status: task.Cancelled, At: t.CancelRequestedAt})
 	}
 	return nil

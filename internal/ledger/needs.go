@@ -104,7 +104,7 @@ func didNotSucceed(n task.Need) bool {
 func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 	var request task.Request
 	var err error
-	if t.Runner != task.RunnerProcess {
+	if !t.IsProcess() {
 		if request, err = tx.Request(ctx, t.ID); err != nil {
 			return tx.Finish(ctx, t, task.Ending{Status: task.Failed, Error: err.Error()})
 		}
@@ -126,9 +126,9 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 		return err
 	}
 	switch {
-	case t.Runner == task.RunnerLedger:
+	case t.RunsNothing():
 		return tx.HoldAtGate(ctx, t, Gate{Title: request.Prompt, Timeout: request.Timeout()})
-	case t.Runner == task.RunnerAgent:
+	case t.IsBuiltinAgent():
 		if err := tx.MarkReady(ctx, t, describe.WithResults(request.Prompt, needs)); err != nil {
 			return err
 		}

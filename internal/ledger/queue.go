@@ -164,7 +164,7 @@ func (tx *Tx) Start(ctx context.Context, t *TxTask) error {
 		message = describe.Attempt(t.Attempt, t.MaxAttempts)
 	}
 	t.Node = tx.Node()
-	if t.Runner == task.RunnerLedger {
+	if t.RunsNothing() {
 		t.Node = "" // Nothing runs for it.
 	}
 	at := t.MarkActive(tx.Now)

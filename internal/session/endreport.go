@@ -69,9 +69,9 @@ func decideEndReport(t task.Task, route ledger.DeliveryRoute, who reader, pastLi
 	report := endReport{Delivery: task.DeliverySessionQueued, ToInbox: true, Urgency: AtOnce}
 	switch {
 	case !hasDestination:
-	case t.Runner == task.RunnerMedia:
+	case t.IsMediaJob():
 		report.HoldNotice = mediaAnswerTime
-	case who == chatAgent && t.Kind != task.KindExec: // A parent has its own notice, and a command gets none.
+	case who == chatAgent && !t.IsExecCall(): // A parent has its own notice, and a command gets none.
 		report.HoldNotice = answerTime
 	}
 	return report
@@ -80,7 +80,7 @@ func decideEndReport(t task.Task, route ledger.DeliveryRoute, who reader, pastLi
 // deliveryWithoutAgent returns how a task is delivered when no agent will report on it.
 func deliveryWithoutAgent(t task.Task, route ledger.DeliveryRoute) task.DeliveryStatus {
 	switch {
-	case t.Kind == task.KindExec:
+	case t.IsExecCall():
 		return task.DeliveryNotApplicable
 	case route.Destination != "":
 		return task.DeliveryPending

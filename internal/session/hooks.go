@@ -33,7 +33,7 @@ func OpenForTask(ctx context.Context, tx *ledger.Tx, _ *ledger.TxTask, a ledger.
 
 // Prompt puts the prompt of a built-in agent's task in its session's inbox.
 func Prompt(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, prompt string) error {
-	if t.Runner != task.RunnerAgent {
+	if !t.IsBuiltinAgent() {
 		return nil
 	}
 	depth, err := tx.WakeDepth(ctx, t.ID)
@@ -61,7 +61,7 @@ func Enter(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, seq int64) (may
 		return true, nil // A task that has moved to this node never left its session.
 	case s.Busy:
 		return false, tx.PauseBehind(ctx, t, s.Key, "its turn in the session "+s.Key, seq)
-	case t.Runner == task.RunnerAgent:
+	case t.IsBuiltinAgent():
 		return true, beginTurn(ctx, tx, &s, t.ID)
 	}
 	s.Busy, s.TaskID = true, t.ID
@@ -84,7 +84,7 @@ func Leave(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 	case !s.Busy:
 		err = tx.ReleaseBehind(ctx, s.Key) // It may have been the next in line.
 	}
-	if err != nil || t.Status.Active() || t.Runner != task.RunnerAgent {
+	if err != nil || t.Status.Active() || !t.IsBuiltinAgent() {
 		return err
 	}
 	if err := redirectUnread(ctx, tx, s, t.Task); err != nil || s.Kind != task.SessionTask {
@@ -129,7 +129,7 @@ func redirectUnread(ctx context.Context, tx *ledger.Tx, s Session, t task.Task) 
 
 // PromptAgain gives a built-in agent's next attempt its prompt.
 func PromptAgain(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
-	if t.Runner != task.RunnerAgent {
+	if !t.IsBuiltinAgent() {
 		return nil
 	}
 	prompt := "That " + t.Progress + ". Try the same job again."

@@ -62,8 +62,7 @@ func itemColumns(i *Item) sqldb.Columns {
 
 // Inbox returns the items that wait for a session, oldest first.
 func Inbox(ctx context.Context, r ledger.Reader, key string) ([]Item, error) {
-	return sqldb.All(ctx, r, func(i *Item) []any { return itemColumns(i).Fields() },
-		`SELECT `+itemColumns(&Item{}).Names("")+` FROM session_inbox WHERE session_key = $1 ORDER BY item_id`, key)
+	return sqldb.Select(ctx, r, itemColumns, `FROM session_inbox WHERE session_key = $1 ORDER BY item_id`, key)
 }
 
 // Send puts an item in a session's inbox. It does nothing if messageID, which may be empty, has been

@@ -41,7 +41,7 @@ func startReport(ctx context.Context, tx *ledger.Tx, t task.Task, route ledger.D
 		if err != nil {
 			return d, err
 		}
-		if parent.Status.Active() && parent.Runner == task.RunnerAgent && parent.ChildSessionKey == s.Key {
+		if parent.Status.Active() && parent.IsBuiltinAgent() && parent.ChildSessionKey == s.Key {
 			d.reader, d.item.ForTask = parentTask, parent.ID
 		}
 	}

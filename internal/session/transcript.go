@@ -30,8 +30,7 @@ func messageColumns(m *task.Message) sqldb.Columns {
 }
 
 func selectMessages(ctx context.Context, r ledger.Reader, rest string, args ...any) ([]task.Message, error) {
-	return sqldb.All(ctx, r, func(m *task.Message) []any { return messageColumns(m).Fields() },
-		`SELECT `+messageColumns(&task.Message{}).Names("")+` FROM session_messages WHERE session_key = $1 AND `+rest,
+	return sqldb.Select(ctx, r, messageColumns, `FROM session_messages WHERE session_key = $1 AND `+rest,
 		args...)
 }
 

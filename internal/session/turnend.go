@@ -113,7 +113,7 @@ func awaitedChildren(ctx context.Context, tx *ledger.Tx, parent task.Task, yield
 	var awaited []task.Task
 	for _, child := range active {
 		// A command that nobody said to wait for may be a server, which never ends.
-		if child.ParentTaskID != parent.ID || child.Kind == task.KindExec && !yielded {
+		if child.ParentTaskID != parent.ID || child.IsExecCall() && !yielded {
 			continue
 		}
 		route, err := tx.DeliveryRoute(ctx, child.ID)
