@@ -105,8 +105,9 @@ func TestEngine_AStartThatFailsIsTriedAgainUnlessRefused(t *testing.T) {
 
 		w.work.failStarts(&engine.Refusal{Reason: "no such agent"})
 		w.submit("b", 0)
-		if got := w.want("b", task.Failed); got.Error != "no such agent" {
-			t.Errorf("error = %q", got.Error)
+		ended := w.want("b", task.Failed)
+		if ended.Error != "no such agent" {
+			t.Errorf("error = %q", ended.Error)
 		}
 	})
 }
@@ -140,8 +141,9 @@ func TestLost_ComesWhenTheGraceIsOver(t *testing.T) {
 			t.Errorf("progress = %q", got.Progress)
 		}
 		w.pass(time.Millisecond)
-		if got := w.want("a", task.Lost); got.Error != "it was killed" {
-			t.Errorf("error = %q", got.Error)
+		ended := w.want("a", task.Lost)
+		if ended.Error != "it was killed" {
+			t.Errorf("error = %q", ended.Error)
 		}
 	})
 }

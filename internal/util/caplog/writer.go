@@ -90,7 +90,8 @@ func (w *Writer) append(p []byte, stderr bool) (int, error) {
 			return 0, err
 		}
 	}
-	if inStderr := w.last().switches%2 == 1; inStderr != stderr {
+	inStderr := w.last().switches%2 == 1
+	if inStderr != stderr {
 		if err := w.switchStream(); err != nil {
 			return 0, err
 		}
