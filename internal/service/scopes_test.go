@@ -20,10 +20,14 @@ var needs = map[api.Scope][]string{
 }
 
 // unchecked are the methods that authorise nobody.
-var unchecked = strings.Fields(`
-	Authenticate AuthenticateID
-	DefaultRoute MadeBy Watch
-	CronTool Decide Delegate Discard FireJob Hear Park Past ReleaseJob SecretsOf Share ShareJobs`)
+var unchecked = slices.Concat(
+	// These find out who the caller is.
+	strings.Fields("Authenticate AuthenticateID"),
+	// These return no record.
+	strings.Fields("DefaultRoute MadeBy Watch"),
+	// Only the gateway's own parts call these.
+	strings.Fields("CronTool Delegate Discard FireJob ListenToChats Park Past ReleaseJob SecretsOf Share ShareJobs"),
+)
 
 func scopeNeededBy(method string) api.Scope {
 	for scope, methods := range needs {
