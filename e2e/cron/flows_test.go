@@ -86,3 +86,28 @@ func TestAfterWaitsAndSaysWhy(t *testing.T) {
 	rig.Has(t, skipped.Error, bad[:8], "exit 2")
 	rig.Has(t, w.Try("run", "--after", "nothing", "--", "true").Stderr, "no task matches")
 }
+
+func TestAnAgentThatFollowsACommandGetsItsOutputAndNotOnlyTheLastLine(t *testing.T) {
+	w := start(t)
+	const tapped = "[acp.tapped]\ncommand = ['sh', '-c', 'tee heard | fakeagent']"
+	w.withModel(tapped, func(r fakemodel.Request) fakemodel.Reply { return fakemodel.Say("I read: " + r.First()) })
+	const token = "tok-0123456789abcdef"
+	build := w.Start("run", "--env", "API_TOKEN="+token, "--",
+		`until test -e go; do sleep 0.05; done; echo "warning: $API_TOKEN is old"; echo built`)
+	early := w.Start("spawn", "--after", build, "Sum up the warnings.")
+	w.write("go", "")
+	w.Wait(build)
+	late := w.Start("spawn", "--after", build, "Sum up the warnings.")
+	for _, id := range []string{early, late} {
+		answer := w.Wait(id).Result()
+		rig.Has(t, answer, "> warning: ", " is old\n> built")
+		rig.Lacks(t, answer, token)
+	}
+	w.Wait(w.Start("spawn", "--acp", "tapped", "--after", build, "stop end_turn"))
+	heard := strings.Join(w.lines("heard"), "\n")
+	rig.Has(t, heard, " is old")
+	rig.Lacks(t, heard, token)
+
+	redrawn := w.Start("run", "--", `echo first; seq 20000 | tr '\n' '\r'; echo; echo last`)
+	rig.Has(t, w.Wait(w.Start("spawn", "--after", redrawn, "Look.")).Result(), "[earlier output is left out]\n> last")
+}

@@ -80,8 +80,12 @@ func WithResults(prompt string, needs []task.Need) string {
 	for _, n := range needs {
 		fmt.Fprintf(&b, "\n\nThe result of %s (%s):\n> ", need(n), Status(n.Task.Status))
 		output := cmp.Or(strings.TrimSpace(n.Task.Error+"\n"+n.Task.Result()), "(no output)")
-		b.WriteString(strings.ReplaceAll(plain.Cut(plain.Text(output), min(maxForAgent, (512<<10)/len(needs))), "\n",
-			"\n> "))
+		output = plain.Text(output)
+		limit := min(maxForAgent, (512<<10)/len(needs))
+		if len(output) > limit {
+			output = plain.Cut(output, limit) + "\n[the rest of this result is left out]"
+		}
+		b.WriteString(strings.ReplaceAll(output, "\n", "\n> "))
 	}
 	return b.String()
 }

@@ -89,6 +89,9 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Hooks: hooks.All(hooks.Settings{MaxWakes: session.WakeLimitFrom(p.Config)}),
 		Now:   p.Now, Log: p.Log, Brief: !p.inGateway,
 		Retention: func() task.Retention { return p.Config().Retention() },
+		WithOutput: func(ctx context.Context, needs []task.Need) []task.Need {
+			return w.processes.WithOutput(ctx, needs)
+		},
 		Ended: func(t task.Task) {
 			w.media.Release(t.ID)
 			if s.Agents != nil {

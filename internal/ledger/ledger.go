@@ -25,6 +25,8 @@ type Options struct {
 	Now func() time.Time
 	// Ended, if set, is called for each task that ends, once that is committed.
 	Ended func(task.Task)
+	// WithOutput, if set, adds to the tasks that a built-in agent needed what the ledger lacks of their results.
+	WithOutput func(context.Context, []task.Need) []task.Need
 	// Log hears of migrations. The default discards.
 	Log *slog.Logger
 	// Brief says that the process ends soon, so SQLite's readers may keep more in memory. A

@@ -129,6 +129,9 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 	case t.RunsNothing():
 		return tx.HoldAtGate(ctx, t, Gate{Title: request.Prompt, Timeout: request.Timeout()})
 	case t.IsBuiltinAgent():
+		if tx.opts.WithOutput != nil {
+			needs = tx.opts.WithOutput(ctx, needs)
+		}
 		if err := tx.MarkReady(ctx, t, describe.WithResults(request.Prompt, needs)); err != nil {
 			return err
 		}

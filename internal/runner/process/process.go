@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,7 +18,6 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim"
 	"github.com/errand-run/errand/internal/shim/rundir"
-	"github.com/errand-run/errand/internal/util/caplog"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/internal/util/secret"
@@ -73,7 +73,7 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	}
 	if request.Agent != "" {
 		spec.Agent = &rundir.AgentSpec{
-			Prompt: describe.WithResults(request.Prompt, needs), Attempt: t.Attempt,
+			Prompt: describe.WithResults(request.Prompt, r.WithOutput(ctx, needs)), Attempt: t.Attempt,
 			Settings: acp.Settings{
 				Approve: request.Approve, ReadOnly: request.ReadOnly, Model: request.Model, Effort: request.Effort,
 			},
@@ -184,8 +184,8 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 	switch {
 	case !t.IsCommand():
 		end.Summary = plain.Text(secrets.Redact(exit.Result))
-	case t.IsToolCall(), t.IsJobRun(), t.Kind == task.KindStep:
-		end.Summary = r.lastOutput(t, secrets) // Whoever gets it has no other way to read it.
+	case summaryIsOutput(t):
+		end.Summary = lastOutput(ownLog(r.dir(t).Output()), secrets)
 	}
 	if exit.Status != task.Succeeded {
 		end.Error = describe.Join(plain.Line(secrets.Redact(exit.Cause)), line(exit.LastLine, secrets))
@@ -193,25 +193,33 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 	return engine.Report{State: engine.Ended, Ending: end, Progress: progress(exit.Last, secrets)}
 }
 
+// summaryIsOutput reports whether a command's summary is the end of its output, and not only its last line.
+// That is so where whoever gets the summary has no other way to read the output.
+func summaryIsOutput(t task.Task) bool { return t.IsToolCall() || t.IsJobRun() || t.IsStep() }
+
 // lastOutput returns the end of what a command printed.
-func (r *Runner) lastOutput(t task.Task, secrets secret.Set) string {
+func lastOutput(from log, secrets secret.Set) string {
 	const limit = 16 << 10
-	path := r.dir(t).Output()
-	end, _, err := caplog.Tail(path, 0)
+	end, _, err := from.Tail(0)
 	var output []byte
 	// It reads more than it keeps, so that no secret is cut in two before it is masked.
-	for at := max(end-2*limit, 0); err == nil && at < end; {
+	start := max(end-2*limit, 0)
+	for at := start; err == nil && at < end; {
 		var piece []byte
-		piece, at, err = caplog.Read(path, at)
+		piece, at, err = from.Read(at)
 		if len(piece) == 0 {
 			break
 		}
 		output = append(output, piece...)
 	}
 	text := plain.LastFrames(secrets.Redact(string(output)))
-	cut := len(text) - limit
-	if cut > 0 {
-		text = "[earlier output is left out]\n" + text[cut:]
+	const leftOut = "[earlier output is left out]\n"
+	switch {
+	case len(text) > limit:
+		text = leftOut + text[len(text)-limit:]
+	case start > 0:
+		// Redrawn lines have shrunk it. Its first line was read from the middle, perhaps of a secret.
+		text = leftOut + text[strings.IndexByte(text, '\n')+1:]
 	}
 	return plain.Text(text)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/fleet"
@@ -94,6 +95,28 @@ func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole
 		_, err = to.WriteString(t.Error + "\n")
 	}
 	return whole, err
+}
+
+// WithOutput returns needs for an agent's prompt: each command's summary is the end of its output.
+func (r *Runner) WithOutput(ctx context.Context, needs []task.Need) []task.Need {
+	needs = slices.Clone(needs)
+	for i, need := range needs {
+		t := need.Task
+		if !t.IsCommand() || summaryIsOutput(t) {
+			continue
+		}
+		var output string
+		secrets, err := r.secretsOf(t)
+		if err == nil && r.Store.checkMaskable(ctx, t) == nil {
+			key := fleet.LogKey{TaskID: t.ID, Attempt: t.Attempt, Stream: streamOutput}
+			output = lastOutput(r.Store.logOf(ctx, key), secrets)
+		}
+		if output == "" && t.Result() != "" {
+			output = "[its output cannot be read, so only the last line follows]\n" + t.Result()
+		}
+		needs[i].Task.Summary = &output
+	}
+	return needs
 }
 
 func resultOnOtherNode(t task.Task, why string) error {
