@@ -5,8 +5,8 @@
 // Work, Turn, ToolCall, Remote, Question, Group and Record. The second, Admit, stores the draft.
 //
 // An option of the work is a field of task.Request, which is stored whole, so a rerun repeats it. Its check
-// goes in check.go, and its default in work.go. An option of every task is applied in newDraft. If a flow
-// hands it down to its steps, Spec.Child copies it.
+// goes in check.go, and its default in work.go. An option of every task is applied in newDraft, and
+// repeated in repeatCommon. If a flow hands an option down to its steps, Spec.Child copies it.
 package admission
 
 import (
