@@ -125,10 +125,10 @@ func newDecoy(t *testing.T) (decoy proc.Process, untouched func() bool) {
 	return decoy, untouched
 }
 
-func TestLost_AReboot(t *testing.T) {
+func TestLost_AtOnceAfterAReboot(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	r.Config(noGrace)
+	r.Config(longGrace)
 	id, queued := r.Start("run", "--", `echo $$ >> child; exec sleep 600`), r.Start("run", "--", "true")
 	powerCut(r, id)
 	// In a new boot, even the same pid with the same start time is another process.
@@ -253,7 +253,7 @@ func TestLost_NeverForAFrozenShimOrGateway(t *testing.T) {
 func TestLost_ARebootRerunsOnlyWorkThatHasARetry(t *testing.T) {
 	t.Parallel()
 	r, rc := rig.New(t), newReceiver(t)
-	r.Config("[tasks]\nlost_after = \"1ms\"")
+	r.Config("[tasks]\nlost_after = \"1h\"")
 	retried := r.Start("run", "--retry", "1", "--",
 		`echo began >> runs; [ -e first ] || { echo $$ > first; exec sleep 600; }`)
 	agent := r.Start("spawn", "--acp", "fake", "--webhook", rc.URL, "sh echo $PPID >> agent\nhang")

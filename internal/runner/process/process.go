@@ -122,7 +122,7 @@ func (r *Runner) probe(ctx context.Context, t task.Task) (engine.Report, error) 
 		status, _ := dir.Status() // It only has progress, so the work is alive even if it is unreadable.
 		return r.alive(t, status), nil
 	case started != nil && started.BootID != proc.BootID():
-		return gone("the machine rebooted while it ran"), nil
+		return engine.Report{State: engine.Gone, Reason: "the machine rebooted while it ran", Certain: true}, nil
 	case started != nil:
 		return gone("its shim was killed before it could record an outcome"), nil
 	}
