@@ -66,7 +66,12 @@ func loadZone(name string) (*time.Location, error) {
 	}
 	words := strings.Fields(strings.ReplaceAll(name, "_", " "))
 	titled := strings.ReplaceAll(cases.Title(language.Und).String(strings.Join(words, " ")), " ", "_")
-	for _, spelling := range []string{name, strings.ToUpper(name), titled} {
+	area, place, _ := strings.Cut(titled, "/")
+	for _, spelling := range []string{
+		name, strings.ToUpper(name), titled,
+		strings.ToUpper(area) + "/" + place, // US/Pacific
+		area + "/" + strings.ToUpper(place), // Etc/UTC
+	} {
 		if zone, err := time.LoadLocation(spelling); err == nil {
 			return zone, nil
 		}

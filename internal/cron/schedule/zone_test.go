@@ -14,6 +14,7 @@ func TestAZoneIsReadAsPeopleWriteItOrRefusedByName(t *testing.T) {
 		" europe/berlin ": "Europe/Berlin", "America/new york": "America/New_York",
 		"AMERICA/LOS_ANGELES": "America/Los_Angeles",
 		"utc":                 "UTC", "+2": "+02:00", "-0530": "-05:30", "Etc/GMT+5": "Etc/GMT+5",
+		"us/pacific": "US/Pacific", "etc/utc": "Etc/UTC",
 		"<+0545>-5:45": "<+0545>-5:45",
 		"UTC+2":        "write only the offset, as in +2", "PST": `no time zone named "PST"`, "+25:00": "no time zone",
 		"../etc":    "no time zone",
