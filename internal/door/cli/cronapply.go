@@ -3,7 +3,7 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/task"
 )
@@ -20,7 +21,7 @@ import (
 func (f *jobFlags) apply(cmd *cobra.Command, in *api.PutJob, now time.Time) error {
 	for _, rivals := range [][]string{
 		{"stagger", "exact"}, {"keep-after-run", "delete-after-run"}, {"timeout", "timeout-seconds"},
-		{"enable", "disable"},
+		{"enable", "disable"}, {"command-argv", "command"},
 		{"announce", "webhook", "no-deliver"}, {"channel", "webhook", "no-deliver"}, {"to", "webhook", "no-deliver"},
 		{"thread-id", "webhook", "no-deliver"}, {"account", "webhook", "no-deliver"},
 		{"failure-alert", "no-failure-alert"}, {"best-effort-deliver", "no-best-effort-deliver"},
@@ -63,125 +64,77 @@ func (f *jobFlags) apply(cmd *cobra.Command, in *api.PutJob, now time.Time) erro
 	return nil
 }
 
-func countTrue(values ...bool) int {
-	return len(slices.DeleteFunc(values, func(v bool) bool { return !v }))
+// asUsage makes an error about a job's options one of the command line's usage.
+func asUsage(cmd *cobra.Command, err error) error {
+	if text, ok := errors.AsType[cron.UsageError](err); ok {
+		return usage(cmd, "%s", string(text))
+	}
+	return err
 }
 
 func (f *jobFlags) applySchedule(cmd *cobra.Command, spec *task.JobSpec, now time.Time) error {
-	s, was := &spec.Schedule, spec.Schedule
-	zone, err := f.zone(was)
-	if err != nil {
-		return fmt.Errorf("%w; correct it, or give --tz", err)
+	options := cron.ScheduleOptions{At: f.at, Cron: f.expr, TZ: f.tz, CallerZone: schedule.LocalZone}
+	if f.every != 0 {
+		options.Every = time.Duration(f.every).String()
 	}
-	switch {
-	case countTrue(f.at != "", f.every != 0, f.expr != "") > 1:
-		return usage(cmd, "give one of --at, --every and --cron")
-	case f.at != "":
-		at, err := schedule.ParseAt(f.at, zone, now)
-		if err != nil {
-			return err
+	if err := options.Apply(spec, now); err != nil {
+		return asUsage(cmd, err)
+	}
+	if f.stagger != 0 || f.exact {
+		if spec.Schedule.Kind != task.ScheduleCron {
+			return usage(cmd, "--stagger and --exact are for --cron")
 		}
-		*s = schedule.At(at, zone)
-	case f.every != 0:
-		*s = task.Schedule{Kind: task.ScheduleEvery, EveryMs: time.Duration(f.every).Milliseconds()}
-	case f.expr != "" && was.Kind == task.ScheduleCron:
-		s.Expr = f.expr
-	case f.expr != "":
-		*s = task.Schedule{Kind: task.ScheduleCron, Expr: f.expr}
-	case was.Kind == "":
-		return usage(cmd, "the job needs a schedule: --at, --every or --cron")
-	case was.Kind == task.ScheduleAt && f.tz != "":
-		return usage(cmd, "--tz would not move the job's time; give --at again with it")
-	}
-	switch {
-	case f.tz != "" && s.Kind == task.ScheduleEvery:
-		return usage(cmd, "--every counts real time, so it takes no --tz; use --cron for a time of day")
-	case (f.stagger != 0 || f.exact) && s.Kind != task.ScheduleCron:
-		return usage(cmd, "--stagger and --exact are for --cron")
-	case f.stagger != 0 || f.exact:
-		s.StaggerMs = time.Duration(f.stagger).Milliseconds()
-	}
-	if s.Kind != task.ScheduleEvery {
-		s.TZ = zone
-	}
-	if s.Kind != was.Kind {
-		spec.DeleteAfterRun = nil
+		spec.Schedule.StaggerMs = time.Duration(f.stagger).Milliseconds()
 	}
 	if f.keepAfter || f.deleteAfter {
 		spec.DeleteAfterRun = &f.deleteAfter
 	}
-	_, err = schedule.Of("", *s) // Checked here, so that a mistake starts no gateway.
+	_, err := schedule.Of("", spec.Schedule) // Checked here, so that a mistake starts no gateway.
 	return err
 }
 
-// zone returns the zone of a time that was typed: that of --tz, or else the job's, or else the caller's.
-func (f *jobFlags) zone(was task.Schedule) (string, error) {
-	zone := cmp.Or(strings.TrimSpace(f.tz), was.TZ)
-	// An edit of the expression leaves a job that has no zone in the gateway's.
-	if zone == "" && (f.at != "" || f.expr != "" && was.Kind != task.ScheduleCron) || strings.EqualFold(zone, "local") {
-		return schedule.LocalZone()
-	}
-	return zone, nil
-}
-
 func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err error) {
-	was := spec.Payload
-	p := task.Payload{
-		Dir:            was.Dir,
-		Path:           was.Path,
-		Env:            was.Env,
-		TZ:             was.TZ,
-		Umask:          was.Umask,
-		TimeoutSeconds: was.TimeoutSeconds,
+	options := cron.PayloadOptions{
+		SystemEvent: f.event, Command: f.command, Message: f.message, ACP: f.acp, Model: f.model, Effort: f.effort,
 	}
-	switch {
-	case countTrue(f.event != "", f.message != "" || f.acp != "", f.command != "", f.argv != "", f.flow != "") > 1:
-		return usage(cmd, "give one of --command, --command-argv, --message, --system-event and --flow")
-	case f.event != "":
-		p = task.Payload{Kind: task.PayloadSystemEvent, Text: f.event}
-	case f.command != "":
-		p.Kind, p.Argv = task.PayloadCommand, []string{"sh", "-c", f.command}
-	case f.argv != "":
-		p.Kind = task.PayloadCommand
-		if json.Unmarshal([]byte(f.argv), &p.Argv) != nil {
-			return usage(cmd, `--command-argv must be a JSON list of strings, such as '["make", "test"]'`)
-		}
-	case f.flow != "":
-		p.Kind, p.TimeoutSeconds = task.PayloadFlow, nil
-		if p.File, err = checkedFlow(f.flow); err != nil {
+	if f.argv != "" && (json.Unmarshal([]byte(f.argv), &options.Argv) != nil || options.Argv == nil) {
+		return usage(cmd, `--command-argv must be a JSON list of strings, such as '["make", "test"]'`)
+	}
+	if f.flow != "" {
+		if options.Flow, err = checkedFlow(f.flow); err != nil {
 			return err
 		}
-	case f.acp != "" || f.message != "" && was.Kind == task.PayloadACP:
-		p.Kind = task.PayloadACP
-		p.Agent = cmp.Or(f.acp, was.Agent)
-		p.Approve = was.Approve
-		p.Message = cmp.Or(f.message, was.Message)
-	case f.message != "":
-		p.Kind, p.Message = task.PayloadAgentTurn, f.message
-	case was.Kind == "":
-		return usage(cmd, "the job needs something to do: --command, --message, --system-event or --flow")
-	default:
-		p = was
 	}
-	if p.Kind != was.Kind {
-		spec.SessionTarget = ""
-		if p.Kind == task.PayloadSystemEvent || was.Kind == task.PayloadSystemEvent {
-			spec.Delivery = task.JobDelivery{}
-		}
+	was := spec.Payload.Kind
+	if err := options.Apply(spec); err != nil {
+		return asUsage(cmd, err)
 	}
-	first := p.Kind != task.PayloadSystemEvent && (was.Kind == "" || was.Kind == task.PayloadSystemEvent)
-	if first {
+	p := &spec.Payload
+	p.Approve = cmp.Or(f.approve, p.Approve)
+	if cmd.Flags().Changed("read-only") {
+		p.ReadOnly = f.readOnly
+	}
+	if f.timeout != 0 || f.timeoutSeconds.n != nil {
+		p.TimeoutSeconds = new(time.Duration(f.timeout).Seconds() + float64(f.timeoutSeconds.or(0)))
+	}
+	isFirstWork := p.Kind != task.PayloadSystemEvent && (was == "" || was == task.PayloadSystemEvent)
+	return f.applyEnvironment(cmd, p, isFirstWork)
+}
+
+// applyEnvironment sets a payload's directory and variables. A job's first work takes this shell's.
+func (f *jobFlags) applyEnvironment(cmd *cobra.Command, p *task.Payload, isFirstWork bool) error {
+	if isFirstWork {
 		p.TZ, p.Umask = os.Getenv("TZ"), new(callerUmask())
 	}
-	if first && remoteURL() == "" {
+	if isFirstWork && remoteURL() == "" {
 		p.Path = os.Getenv("PATH")
 	}
-	if f.dir != "" || first && remoteURL() == "" {
+	if f.dir != "" || isFirstWork && remoteURL() == "" {
 		dir, err := workDir(f.dir)
-		p.Dir = string(dir)
 		if err != nil {
 			return err
 		}
+		p.Dir = string(dir)
 	}
 	for _, entry := range f.env {
 		name, value, ok := strings.Cut(entry, "=")
@@ -196,26 +149,7 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 		}
 		p.Env[name] = value
 	}
-	if f.timeout != 0 || f.timeoutSeconds.n != nil {
-		p.TimeoutSeconds = new(time.Duration(f.timeout).Seconds() + float64(f.timeoutSeconds.or(0)))
-	}
-	f.applyAgentSettings(cmd, &p, was)
-	spec.Payload = p
 	return nil
-}
-
-// applyAgentSettings sets the model, the effort and the permissions of a payload that replaces was.
-func (f *jobFlags) applyAgentSettings(cmd *cobra.Command, p *task.Payload, was task.Payload) {
-	// Each agent has its own names for models and efforts, so another agent does not inherit them.
-	if p.Kind == was.Kind && strings.EqualFold(strings.TrimSpace(p.Agent), strings.TrimSpace(was.Agent)) {
-		p.Model, p.Effort = was.Model, was.Effort
-	}
-	p.Model, p.Effort = cmp.Or(f.model, p.Model), cmp.Or(f.effort, p.Effort)
-	p.Approve = cmp.Or(f.approve, p.Approve)
-	p.ReadOnly = was.ReadOnly && p.Kind == task.PayloadACP
-	if cmd.Flags().Changed("read-only") {
-		p.ReadOnly = f.readOnly
-	}
 }
 
 // checkedFlow returns the absolute path of a flow file.

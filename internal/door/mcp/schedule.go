@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/cron/schedule"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -76,60 +76,41 @@ func (t tools) schedule(ctx context.Context, _ progress, in scheduleInput) (jobL
 		}
 		return list, err
 	}
-	when, whenErr := t.when(in)
-	payload, err := t.payload(in)
-	if err = cmp.Or(whenErr, err); err != nil {
+	spec, err := t.jobSpec(in)
+	if err != nil {
 		return jobList{}, err
 	}
-	added, err := t.gateway.AddJob(ctx, api.PutJob{
-		JobSpec:   task.JobSpec{Name: in.Name, AgentID: in.Agent, Schedule: when, Payload: payload},
-		CallerEnv: t.caller.Env,
-	})
+	added, err := t.gateway.AddJob(ctx, api.PutJob{JobSpec: spec, CallerEnv: t.caller.Env})
 	return jobList{Jobs: []job{jobOf(added)}}, err
 }
 
-func (t tools) when(in scheduleInput) (task.Schedule, error) {
-	zone := cmp.Or(in.Zone, t.caller.Zone)
-	all := in.At + in.Every + in.Cron
-	switch all {
-	case "":
-	case in.At:
-		at, err := schedule.ParseAt(in.At, zone, time.Now())
-		return schedule.At(at, zone), err
-	case in.Cron:
-		return task.Schedule{Kind: task.ScheduleCron, Expr: in.Cron, TZ: zone}, nil
-	case in.Every:
-		if in.Zone != "" {
-			return task.Schedule{}, errors.New("every counts real time, so it takes no tz; use cron for a time of day")
-		}
-		period, err := duration("every", in.Every)
-		return task.Schedule{Kind: task.ScheduleEvery, EveryMs: period.Milliseconds()}, err
+// jobSpec offers no flow file, which could be given any approval policy after the job was added.
+func (t tools) jobSpec(in scheduleInput) (task.JobSpec, error) {
+	spec := task.JobSpec{Name: in.Name, AgentID: in.Agent}
+	when := cron.ScheduleOptions{
+		At: in.At, Every: in.Every, Cron: in.Cron, TZ: in.Zone,
+		CallerZone: func() (string, error) { return t.caller.Zone, nil },
 	}
-	return task.Schedule{}, errors.New("a job has one schedule; give at, every or cron")
-}
-
-// payload offers no flow file, which could be given any approval policy after the job was added.
-func (t tools) payload(in scheduleInput) (task.Payload, error) {
+	if err := when.Apply(&spec, time.Now()); err != nil {
+		return spec, err
+	}
+	if (in.Command == "") == (in.Prompt == "") {
+		return spec, errors.New("a job does one thing; give command or prompt")
+	}
+	work := cron.PayloadOptions{Command: in.Command, Message: in.Prompt, ACP: in.ACP, Model: in.Model, Effort: in.Effort}
 	policy, policyErr := in.policy()
-	timeout, err := duration("timeout", in.Timeout)
-	p := task.Payload{
-		Kind: task.PayloadAgentTurn, Message: in.Prompt, Agent: in.ACP, Dir: in.Dir,
-		Approve: policy, ReadOnly: in.ReadOnly, Model: in.Model, Effort: in.Effort,
+	timeout, timeoutErr := duration("timeout", in.Timeout)
+	if err := cmp.Or(policyErr, timeoutErr, work.Apply(&spec)); err != nil {
+		return spec, err
 	}
-	switch {
-	case (in.Command == "") == (in.Prompt == ""):
-		return p, errors.New("a job does one thing; give command or prompt")
-	case in.Command != "":
-		p.Kind, p.Argv = task.PayloadCommand, []string{"sh", "-c", in.Command}
-	case in.ACP != "":
-		p.Kind = task.PayloadACP
-	}
+	p, env := &spec.Payload, task.Strings(t.caller.Env)
+	p.Approve, p.ReadOnly = policy, in.ReadOnly
 	if timeout > 0 {
 		p.TimeoutSeconds = new(timeout.Seconds())
 	}
-	p.TZ, p.Umask = proc.Getenv(task.Strings(t.caller.Env), "TZ"), t.caller.Umask
+	p.Dir, p.TZ, p.Umask = in.Dir, proc.Getenv(env, "TZ"), t.caller.Umask
 	if !t.caller.Remote {
-		p.Dir, p.Path = t.dir(in.Dir), proc.Getenv(task.Strings(t.caller.Env), "PATH")
+		p.Dir, p.Path = t.dir(in.Dir), proc.Getenv(env, "PATH")
 	}
-	return p, cmp.Or(policyErr, err)
+	return spec, nil
 }
