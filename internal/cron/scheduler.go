@@ -1,7 +1,3 @@
-// Package cron starts the runs of jobs when they are due.
-//
-// It remembers nothing about jobs. Each has its next due time in the ledger, and that
-// moves on only in the transaction that stores the run.
 package cron
 
 import (
@@ -14,8 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/internal/cron/schedule"
-	"github.com/errand-run/errand/internal/fleet"
-	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
 
@@ -29,38 +23,37 @@ const (
 	firedAtOnce = 64
 )
 
-// Scheduler needs all of its exported parts.
+// Scheduler fires jobs when they are due. It remembers nothing about them: each has its next due
+// time in the ledger.
 type Scheduler struct {
-	Ledger *ledger.Ledger
-	// Fire gives the runs that are not skipped their work, and then calls Ledger.Fire.
-	Fire func(ctx context.Context, j ledger.Job, runs []ledger.Run, next task.Time) error
-	// Has reports whether a duty is this gateway's, as all are outside a fleet.
-	Has func(duty string) bool
-	Log *slog.Logger
+	Jobs *Jobs
+	// OnDuty reports whether this gateway is the one of its fleet that fires jobs.
+	OnDuty func() bool
+	Log    *slog.Logger
 
-	awake, lastLook task.Time
+	awakeSince, lastLook task.Time
 }
 
 // Run fires jobs until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) {
-	changed, stop := s.Ledger.Watch(ledger.TopicJobs)
+	changed, stop := s.Jobs.Ledger.Watch(TopicJobs)
 	defer stop()
 	for failing := false; ctx.Err() == nil; {
-		wait := longestWait
 		var next task.Time
 		var err error
-		if s.Has(fleet.DutyCron) {
+		if s.OnDuty() {
 			next, err = s.Step(ctx)
 		}
 		if err != nil && !failing && ctx.Err() == nil {
 			s.Log.Warn("cannot start the jobs that are due; trying again", "error", err)
 		}
 		failing = err != nil
+		wait := longestWait
 		if failing {
 			wait = time.Second
 		} else if next != 0 {
-			wait = min(wait,
-				time.Duration(min(next-s.Ledger.Now(), task.Time(longestWait.Milliseconds())))*time.Millisecond)
+			now := s.Jobs.Ledger.Now()
+			wait = min(next, now.Add(longestWait)).Sub(now)
 		}
 		select {
 		case <-changed:
@@ -73,17 +66,17 @@ func (s *Scheduler) Run(ctx context.Context) {
 // Step fires jobs that are due. It returns when the next is, which may be now, or zero
 // if none ever is.
 func (s *Scheduler) Step(ctx context.Context) (next task.Time, err error) {
-	now := s.Ledger.Now()
-	gap := now - s.lastLook
-	if gap < 0 || gap > task.Time(longestGap.Milliseconds()) {
-		s.awake = now
+	l := s.Jobs.Ledger
+	now := l.Now()
+	if now < s.lastLook || now > s.lastLook.Add(longestGap) {
+		s.awakeSince = now
 	}
 	s.lastLook = now
-	next, err = s.Ledger.NextJobDue(ctx)
+	next, err = nextDue(ctx, l.Reader)
 	if next == 0 || next > now {
 		return next, err
 	}
-	due, err := s.Ledger.DueJobs(ctx, now, firedAtOnce)
+	due, err := dueJobs(ctx, l.Reader, now, firedAtOnce)
 	var group errgroup.Group
 	for _, j := range due {
 		group.Go(func() error { return s.fire(ctx, j, now) })
@@ -91,37 +84,28 @@ func (s *Scheduler) Step(ctx context.Context) (next task.Time, err error) {
 	if err = errors.Join(err, group.Wait()); err != nil {
 		return 0, err
 	}
-	return s.Ledger.NextJobDue(ctx)
+	return nextDue(ctx, l.Reader)
 }
 
-func (s *Scheduler) fire(ctx context.Context, j ledger.Job, now task.Time) error {
-	times, err := Times(j)
-	if err != nil {
-		err = s.pause(ctx, j, err)
-	} else {
-		runs, next := plan(j, times, s.awake, now)
-		err = s.Fire(ctx, j, runs, next)
+func (s *Scheduler) fire(ctx context.Context, j job, now task.Time) error {
+	times, err := j.times()
+	if err == nil {
+		runs, next := dueRuns(j, times, s.awakeSince, now)
+		return s.Jobs.fire(ctx, j, runs, next)
 	}
-	if errors.Is(err, ledger.ErrJobMoved) || errors.Is(err, ledger.ErrNotFound) {
-		return nil // The next step sees it as it is.
-	}
-	return err
+	// The end of this run pauses the job and alerts its owner, so it does not stay due for ever.
+	s.Log.Warn("a job is broken, and is paused", "job", j.ID, "error", err)
+	r := newRun(j.dueAt)
+	r.failure, r.detail.Broken = err.Error(), true
+	return s.Jobs.fire(ctx, j, []*run{r}, cmp.Or(j.dueAt, now))
 }
 
-// pause takes a job that cannot run out of the others' way, by a failed run that alerts its owner.
-func (s *Scheduler) pause(ctx context.Context, j ledger.Job, cause error) error {
-	s.Log.Warn("a job is broken, and is paused", "job", j.ID, "error", cause)
-	run := newRun(j.DueAt)
-	run.Failure, run.Detail.Broken = cause.Error(), true
-	return s.Fire(ctx, j, []ledger.Run{run}, cmp.Or(j.DueAt, s.Ledger.Now()))
-}
-
-// Times returns when a stored job is due, or why it is broken.
-func Times(j ledger.Job) (schedule.Times, error) {
+// times returns when a stored job is due, or why it is broken.
+func (j job) times() (schedule.Times, error) {
 	switch {
 	case j.Schedule.Kind == "":
 		return nil, errors.New("its stored settings cannot be read; remove it, and add it again")
-	case j.Enabled && j.DueAt <= 0:
+	case j.Enabled && j.dueAt <= 0:
 		return nil, errors.New("its next due time cannot be read; errand cron enable works that out again")
 	}
 	return schedule.Of(j.ID, j.Schedule)

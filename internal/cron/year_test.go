@@ -1,69 +1,30 @@
 package cron_test
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
-	"github.com/errand-run/errand/internal/cron"
-	"github.com/errand-run/errand/internal/cron/schedule"
-	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/testkit/ledgertest"
+	"github.com/errand-run/errand/client/api"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
 )
 
-const day = 24 * time.Hour
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
+// addEvent adds a job whose runs are system events, which end as they start.
+func (w *world) addEvent(name string, s task.Schedule, missed task.MissedPolicy) {
+	w.T.Helper()
+	event := task.Payload{Kind: task.PayloadSystemEvent, Text: "due"}
+	w.add(func(spec *task.JobSpec) {
+		*spec = task.JobSpec{Name: name, Schedule: s, Missed: missed, Payload: event}
+	})
 }
 
-// newScheduler returns one whose runs are system events, which end as they start.
-func newScheduler(l *ledger.Ledger) *cron.Scheduler {
-	return &cron.Scheduler{
-		Ledger: l,
-		Log:    slog.New(slog.DiscardHandler),
-		Fire: func(ctx context.Context, j ledger.Job, runs []ledger.Run, next task.Time) error {
-			for i := range runs {
-				runs[i].Event = &ledger.SystemEvent{
-					To:   ledger.SessionRef{Key: "s", Kind: task.SessionChat},
-					Text: "due",
-				}
-			}
-			_, err := l.Fire(ctx, j, runs, next)
-			return err
-		},
-	}
-}
-
-func addJob(t *testing.T, l *ledger.Ledger, id task.JobID, s task.Schedule, missed task.MissedPolicy) {
-	j := ledger.Job{
-		Job: task.Job{ID: id, Enabled: true, JobSpec: task.JobSpec{Name: string(id), Schedule: s, Missed: missed}},
-	}
-	j.DueAt = must(schedule.Of(id, s)).Next(l.Now())
-	must(l.AddJob(t.Context(), j, nil))
-}
-
-// catchUp steps until nothing is due, and returns when something is.
-func catchUp(t *testing.T, s *cron.Scheduler) task.Time {
-	for {
-		next := must(s.Step(t.Context()))
-		if next == 0 || next > s.Ledger.Now() {
-			return next
-		}
-	}
-}
-
-func runsOf(t *testing.T, l *ledger.Ledger, id task.JobID) []task.Task {
-	runs, _, err := l.JobRuns(t.Context(), id, ledger.Cursor{}, 1_000_000)
-	slices.SortFunc(must(runs, err), func(a, b task.Task) int { return int(a.RunDetail().DueAt - b.RunDetail().DueAt) })
+// runsOf returns the tasks of a job's runs, by their due times.
+func (w *world) runsOf(name string) []task.Task {
+	runs := Got(w.SelectTasks(w.Ctx, `WHERE t.label = $1`, name)).Must(w.T)
+	slices.SortFunc(runs, func(a, b task.Task) int { return int(a.RunDetail().DueAt - b.RunDetail().DueAt) })
 	return runs
 }
 
@@ -94,10 +55,10 @@ func TestAYearOfDowntimeAndClockJumpsAccountsForEveryDueTimeOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := ledgertest.SQLite(t)
-			zone := must(time.LoadLocation(name))
+			w := newWorld(t, SQLite(t))
+			zone := Got(time.LoadLocation(name)).Must(t)
 			random := rand.New(rand.NewPCG(6, uint64(seed)))
-			start, end := f.Now(), f.Now().Add(366*day)
+			start, end := w.Now(), w.Now().Add(366*day)
 			expr := func(text string) task.Schedule {
 				return task.Schedule{Kind: task.ScheduleCron, Expr: text, TZ: name}
 			}
@@ -122,14 +83,18 @@ func TestAYearOfDowntimeAndClockJumpsAccountsForEveryDueTimeOnce(t *testing.T) {
 				},
 			}
 			for i, j := range jobs {
-				addJob(t, f.Ledger, task.JobID(fmt.Sprint(i)), j.schedule, j.missed)
+				w.addEvent(fmt.Sprint(i), j.schedule, j.missed)
 			}
 
 			// A gap is a stretch that the scheduler did not see. It looked again at the end.
 			var gaps [][2]task.Time
-			s, latest := newScheduler(f.Ledger), start
+			latest := start
 			for longGap := true; latest < end; {
-				next, to := catchUp(t, s), task.Time(0)
+				next, to := w.catchUp(), task.Time(0)
+				if next == 0 {
+					t.Fatal("no job is due any more")
+				}
+				w.SQL(`DELETE FROM session_inbox`) // No agent takes the events, and a full inbox would fail the runs.
 				n := random.IntN(100)
 				switch {
 				case longGap && latest > start.Add(120*day):
@@ -137,18 +102,21 @@ func TestAYearOfDowntimeAndClockJumpsAccountsForEveryDueTimeOnce(t *testing.T) {
 				case n < 3:
 					to = latest.Add(time.Duration(random.Int64N(int64(3*day))).Truncate(time.Second)) + 1
 				case n < 6:
-					f.Clock.Advance(-time.Duration(random.Int64N(int64(2 * day))))
+					w.Clock.Advance(-time.Duration(random.Int64N(int64(2 * day))))
 					continue
 				}
 				if to == 0 {
 					to = next
-				} else if gaps = append(gaps, [2]task.Time{latest, to}); random.IntN(2) == 0 {
-					s = newScheduler(f.Ledger) // It was down, and not asleep.
+				} else {
+					gaps = append(gaps, [2]task.Time{latest, to})
+					if random.IntN(2) == 0 {
+						w.restart() // It was down, and not asleep.
+					}
 				}
-				f.Clock.Set(to)
+				w.Clock.Set(to)
 				latest = to
 			}
-			catchUp(t, s)
+			w.catchUp()
 
 			for i, j := range jobs {
 				var due []task.Time
@@ -158,7 +126,7 @@ func TestAYearOfDowntimeAndClockJumpsAccountsForEveryDueTimeOnce(t *testing.T) {
 				for at := start.Add(31 * time.Hour); j.matches == nil && at <= latest; at = at.Add(31 * time.Hour) {
 					due = append(due, at)
 				}
-				checkRuns(t, runsOf(t, f.Ledger, task.JobID(fmt.Sprint(i))), due, j.missed, gaps)
+				checkRuns(t, w.runsOf(fmt.Sprint(i)), due, j.missed, gaps)
 			}
 		})
 	}
@@ -194,12 +162,11 @@ func checkRuns(t *testing.T, runs []task.Task, due []task.Time, policy task.Miss
 }
 
 func TestCatchingUpIsBoundedAndTheRestIsCounted(t *testing.T) {
-	ledgertest.Each(t, func(t *testing.T, f *ledgertest.Fixture) {
-		addJob(t, f.Ledger, "j", task.Schedule{Kind: task.ScheduleEvery, EveryMs: 1000, Anchor: f.Now()},
-			task.MissedAll)
-		f.Clock.Advance(day)
-		catchUp(t, newScheduler(f.Ledger))
-		ran, skipped, runs := 0, 0, runsOf(t, f.Ledger, "j")
+	onBoth(t, func(t *testing.T, w *world) {
+		w.addEvent("job", every(time.Second), task.MissedAll)
+		w.Clock.Advance(day)
+		w.catchUp()
+		ran, skipped, runs := 0, 0, w.runsOf("job")
 		for _, run := range runs {
 			skipped += run.RunDetail().Count
 			if run.Status == task.Succeeded {
@@ -213,26 +180,18 @@ func TestCatchingUpIsBoundedAndTheRestIsCounted(t *testing.T) {
 }
 
 func TestABrokenJobStopsNoOther(t *testing.T) {
-	f := ledgertest.SQLite(t)
-	for _, id := range []task.JobID{"time", "spec", "good"} {
-		addJob(t, f.Ledger, id, task.Schedule{Kind: task.ScheduleEvery, EveryMs: 1000, Anchor: f.Now()},
-			task.MissedOnce)
+	t.Parallel()
+	w := newWorld(t, SQLite(t))
+	for _, name := range []string{"time", "spec", "good"} {
+		w.addEvent(name, every(time.Second), task.MissedOnce)
 	}
-	must(f.DB.ExecContext(t.Context(), `UPDATE cron_jobs SET due_at = 'soon' WHERE job_id = 'time'; UPDATE cron_jobs
-		SET spec_json = '{' WHERE job_id = 'spec'`))
-	f.Clock.Advance(time.Second)
-	next := catchUp(t, newScheduler(f.Ledger))
-	if next != f.Now().Add(time.Second) || len(runsOf(t, f.Ledger, "good")) != 1 {
-		t.Errorf("the good job did not run, or is next due at %d", next)
+	w.SQL(`UPDATE cron_jobs SET due_at = 'soon' WHERE name = 'time'`)
+	w.SQL(`UPDATE cron_jobs SET spec_json = '{' WHERE name = 'spec'`)
+	w.Clock.Advance(time.Second)
+	Same(t, "the next due time", w.catchUp(), w.Now().Add(time.Second))
+	Same(t, "runs of the good job", len(w.runsOf("good")), 1)
+	for _, name := range []string{"time", "spec"} {
+		Same(t, name, Got(w.jobs.Get(w.Ctx, name)).Must(t).Status, api.JobBroken)
 	}
-	for _, id := range []task.JobID{"time", "spec"} {
-		if _, err := cron.Times(must(f.Job(t.Context(), id))); err == nil {
-			t.Errorf("the job %s does not show as broken", id)
-		}
-	}
-	var spec string
-	if err := f.DB.QueryRowContext(t.Context(),
-		`SELECT spec_json FROM cron_jobs WHERE job_id = 'spec'`).Scan(&spec); err != nil || spec != "{" {
-		t.Errorf("the damaged value became %q (%v)", spec, err)
-	}
+	Same(t, "the damaged value", w.Column(`SELECT spec_json FROM cron_jobs WHERE name = 'spec'`), []string{"{"})
 }

@@ -3,7 +3,6 @@ package describe
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/errand-run/errand/client/api"
@@ -74,63 +73,6 @@ func ShellLine(argv []string) string {
 	return Command(argv)
 }
 
-// Failing is the alert for a job that has begun to fail.
-func Failing(j task.Job, run task.Task) string {
-	text := sentence(Join("The "+Job(j)+" failed", Why(run, 300)))
-	limit := schedule.PauseAfter(j, run.RunDetail())
-	switch {
-	case !j.Enabled:
-	case limit > 0:
-		text += fmt.Sprintf("\nYou will hear when it recovers, or when it is paused after %d failures in a row.", limit)
-	default:
-		text += "\nIt stays on its schedule, and you will hear when it recovers."
-	}
-	return plain.Disarm(text + seeRuns(j))
-}
-
-// Paused is the alert for a job that errand has taken off its schedule.
-func Paused(j task.Job) string {
-	text := sentence("The " + Job(j) + " is paused, as " + plain.Fit(j.State.AutoDisabled.Reason, 400))
-	return plain.Disarm(text + "\nIt does not run again until you resume it: errand cron enable " + jobID(j))
-}
-
-// PausedNote is the note on the run that got its job paused.
-func PausedNote(j task.Job) string { return "its job is paused; " + howToResume(j) }
-
-// Missed is the alert for a job whose due runs have begun not to happen.
-func Missed(j task.Job) string {
-	text := sentence("The " + Job(j) + " " + plain.Line(missedRuns(j)))
-	if j.Enabled {
-		text += "\nYou will hear of no more missed runs until it has run on time again."
-	}
-	return plain.Disarm(text + seeRuns(j))
-}
-
-func missedRuns(j task.Job) string {
-	missed := j.State.Missed
-	due := JobTime(j.Schedule, missed.DueAt)
-	switch missed.Count {
-	case 0:
-		return "is behind its schedule: " + missed.Reason
-	case 1:
-		return "missed its run of " + due + ": " + missed.Reason
-	}
-	return fmt.Sprintf("missed %d runs, the latest of %s: %s", missed.Count, due, missed.Reason)
-}
-
-func jobID(j task.Job) string       { return Quote(plain.Line(j.ID.Short())) }
-func howToResume(j task.Job) string { return "errand cron enable " + jobID(j) + " resumes it" }
-func seeRuns(j task.Job) string     { return "\nSee errand cron runs " + jobID(j) }
-func sentence(text string) string   { return strings.TrimSuffix(text, ".") + "." }
-
-// Recovered is the alert for a job that has succeeded again.
-func Recovered(j task.Job, failures int) string {
-	if failures == 0 {
-		return plain.Disarm("The " + Job(j) + " has recovered.")
-	}
-	return plain.Disarm("The " + Job(j) + " has recovered, after " + Count(failures, "failure", "failures") + ".")
-}
-
 // JobStatus is a job's status for people, who must see a pause that they did not ask for.
 func JobStatus(j api.Job) string {
 	switch {
@@ -141,32 +83,6 @@ func JobStatus(j api.Job) string {
 		return "paused"
 	}
 	return plain.Line(string(j.Status))
-}
-
-// JobTrouble says what keeps a job from running as it should, or returns "" if nothing does.
-func JobTrouble(j api.Job, now task.Time) string {
-	failures := Count(j.State.ConsecutiveErrors, "failure", "failures")
-	s := j.State
-	switch {
-	case j.Problem != "":
-		return plain.Line(j.Problem)
-	case s.ApprovalTaskID != "":
-		return "an agent asked for it; enable it with errand tasks approve " + s.ApprovalTaskID.Short()
-	case s.AutoDisabled != nil:
-		return plain.Line("paused, as " + s.AutoDisabled.Reason + "; " + howToResume(j.Job))
-	case j.Overdue:
-		return "overdue since " + JobTime(j.Schedule, s.NextRunAt) + "; jobs run only while a gateway does"
-	case j.Enabled && s.BackoffUntil > now:
-		return plain.Line(Join("backing off for "+Duration(s.BackoffUntil.Sub(now))+" after "+failures+" in a row",
-			s.LastError))
-	case s.Missed != nil && (s.ConsecutiveErrors == 0 || s.RunningAt != 0):
-		return plain.Line(missedRuns(j.Job))
-	case s.ConsecutiveErrors > 0:
-		return plain.Line(Join(failures, s.LastError))
-	case s.LastDeliveryError != "":
-		return plain.Line("its last result was not delivered: " + s.LastDeliveryError)
-	}
-	return ""
 }
 
 // JobsInTrouble counts the jobs that need a person, as in "2 failing".

@@ -26,7 +26,7 @@ import (
 
 // startLoops starts all that a gateway does unasked. They end with ctx.
 func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookSecret string, log *slog.Logger) {
-	scheduler := &cron.Scheduler{Ledger: w.Ledger, Fire: w.FireJob, Has: w.has, Log: log}
+	scheduler := &cron.Scheduler{Jobs: w.Cron, OnDuty: func() bool { return w.has(fleet.DutyCron) }, Log: log}
 	sessions := &wake.Loop{
 		Ledger: w.Ledger, Root: w.Root, Config: w.Config, Secrets: w.Secrets, DefaultRoute: w.DefaultRoute, Has: w.has,
 		Log:  log,

@@ -84,7 +84,7 @@ func (w *wiring) shareAll(ctx context.Context, logs bool) error {
 		}
 		query.Cursor = page.NextCursor
 		if query.Cursor == "" {
-			return w.ShareJobs(ctx)
+			return w.Cron.ShareSecrets(ctx)
 		}
 	}
 }

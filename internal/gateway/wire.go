@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/external/browser"
@@ -97,7 +98,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 			if s.Agents != nil {
 				s.Agents.Release(t)
 			}
-			s.ReleaseJob(t)
+			s.Cron.Release(t)
 			if err := s.Files.Release(t); err != nil {
 				p.Log.Warn("cannot tidy an ended task's directory", "task", t.ID, "error", err)
 			}
@@ -124,6 +125,13 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Ledger: s.Ledger, Files: s.Files, Config: p.Config, Secrets: s.Secrets, Environ: s.Environ,
 		ResolveOrigin: s.Chats.Resolve, FindFlow: flow.Flows{Ledger: s.Ledger}.Find,
 	}
+	s.Cron = &cron.Jobs{
+		Ledger: s.Ledger, Admission: s.Admission, Config: p.Config, Root: p.Root,
+		MaxWakes:   session.WakeLimitFrom(p.Config),
+		DraftFlow:  flow.Flows{Ledger: s.Ledger, Admission: s.Admission}.Draft,
+		DirectChat: hub.Person, Past: s.Past, GatewayRuns: s.AnyGatewayRuns,
+		Refresh: func(ctx context.Context, runs []task.Task) error { return s.Engine.Settle(ctx, runs) },
+	}
 	w.media = generate.New(generate.Options{
 		Ledger:    s.Ledger,
 		Dir:       p.Root.Media(),
@@ -135,7 +143,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 	if p.inGateway {
 		s.Agents = agent.New(agent.Options{
 			Ledger: s.Ledger, Root: p.Root, Config: p.Config, Secrets: s.Secrets, Work: s, Log: p.Log,
-			Tools: []agent.Tool{s.CronTool()},
+			Tools: []agent.Tool{s.Cron.Tool()},
 			Browser: browser.New(browser.Options{
 				Dir: p.Root.Browser(), Env: s.Environ,
 				AllowedHosts: func() []config.HostRule { return p.Config().Browser.AllowHosts },

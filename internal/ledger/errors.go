@@ -37,14 +37,10 @@ func (e *EndedError) Is(target error) bool { return target == ErrConflict }
 // AmbiguousError reports a prefix that several ids start with.
 type AmbiguousError struct {
 	Prefix string
-	// Tasks or Jobs holds the first few candidates.
+	// Tasks holds the first few candidates.
 	Tasks []task.Task
-	Jobs  []Job
 }
 
 func (e *AmbiguousError) Error() string {
-	if e.Jobs != nil {
-		return fmt.Sprintf("%q matches more than one job", e.Prefix)
-	}
 	return fmt.Sprintf("%q matches more than one id", e.Prefix)
 }

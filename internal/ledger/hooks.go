@@ -95,9 +95,6 @@ type Hooks struct {
 
 	// Pruned runs when a task is deleted.
 	Pruned []PrunedHook
-
-	// Jobs is how the runs of jobs reach sessions.
-	Jobs JobSessions
 }
 
 // MarkReady runs the Ready hooks.

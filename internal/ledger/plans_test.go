@@ -1,8 +1,6 @@
 package ledger_test
 
 import (
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
@@ -12,60 +10,14 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// The ledger never runs ANALYZE, so a plan does not depend on how many rows
-// there are.
 func TestNoQueryReadsOrSortsTheWholeHistory(t *testing.T) {
 	t.Parallel()
 	w := onSQLite(t)
 	useEveryQuery(w, flow.Flows{Ledger: w.Ledger, Admission: w.Admitter(t, "")})
-
-	var (
-		history = regexp.MustCompile(`^(SCAN|SEARCH) (t|c|d|task_runs|flow_runs|task_events|task_delivery_state)\b`)
-		// These indexes hold only the rows that need attention.
-		sparse = regexp.MustCompile(
-			`INDEX \w+_(blocked|broken|disordered|lost|orphaned|undelivered|unfinished|unsettled)\b`)
-		// Most of the history can share a status or a runtime.
-		broad  = regexp.MustCompile(`^SCAN|INDEX \w+_(newest|status|runtime|status_runtime)\b`)
-		active = regexp.MustCompile(
-			`WHERE t.status (IN \('queued', 'running'\)|= 'running'|= \$1 AND t.runtime = \$2$)`)
-		// A page stops early only if each row that it visits belongs in it.
-		page = regexp.MustCompile(`(task_id DESC|flow_id) LIMIT \$\d$`)
-	)
-	for _, query := range w.Prepared() {
-		plan := w.Plan(query)
-		sorts := strings.Contains(strings.Join(plan, "\n"), "TEMP B-TREE")
-		for _, step := range plan {
-			switch {
-			case !history.MatchString(step) || sparse.MatchString(step) || !broad.MatchString(step):
-			case active.MatchString(query) && strings.Contains(step, "(status=?"):
-			case strings.HasSuffix(query, "GROUP BY status, runtime") && strings.Contains(step, "COVERING INDEX") &&
-				!sorts:
-			case page.MatchString(query) && !sorts && strings.Contains(step, "INDEX") && serves(step, query):
-			default:
-				t.Errorf("%s\nin the plan of\n%s", step, query[max(0, len(query)-300):])
-			}
-		}
-	}
-}
-
-// serves reports whether a step's index range covers each filter of a page.
-func serves(step, query string) bool {
-	_, where, _ := strings.Cut(query, "WHERE")
-	for filter, bound := range map[string]string{
-		"status =":  "status=?",
-		"runtime =": "runtime=?",
-		"<":         "<",
-		"'blocked'": "_blocked",
-	} {
-		if strings.Contains(where, filter) && !strings.Contains(step, bound) {
-			return false
-		}
-	}
-	return true
+	w.CheckPlans()
 }
 
 func useEveryQuery(w world, flows flow.Flows) {
-	useJobQueries(w)
 	file := `step = [{id = "a", run = "true"}, {id = "b", run = "true", needs = ["a"]}]`
 	Got(flows.Run(w.Ctx, "", api.RunFlow{Source: file})).Must(w.T)
 	w.MustEnd(w.MustClaim(1)[0], task.Failed)

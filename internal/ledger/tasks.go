@@ -154,17 +154,14 @@ func (r Reader) Underway(ctx context.Context) ([]task.Task, error) {
 type Backlog struct {
 	Tasks   int
 	Notices int
-	// Jobs is set if any job is enabled.
-	Jobs bool
 }
 
 // Backlog counts the tasks that wait for a slot and the notices that are unsent.
 func (r Reader) Backlog(ctx context.Context) (Backlog, error) {
 	backlog, _, err := sqldb.First(ctx, r, func(b *Backlog) []any {
-		return []any{sqldb.Number(&b.Tasks), sqldb.Number(&b.Notices), sqldb.Bool(&b.Jobs)}
+		return []any{sqldb.Number(&b.Tasks), sqldb.Number(&b.Notices)}
 	},
 		`SELECT (SELECT COUNT(*) FROM task_queue q WHERE q.not_before < $1), (SELECT COUNT(*) FROM task_outbox
-			WHERE failed = 0),
-		(SELECT enabled FROM cron_jobs WHERE enabled = 1 LIMIT 1)`, Never)
+			WHERE failed = 0)`, Never)
 	return backlog, err
 }

@@ -16,8 +16,6 @@ import (
 type Chores struct {
 	// Stamp are ended tasks that lack a cleanup time; Prune are past theirs.
 	Stamp, Prune []task.ID
-	// PruneSessions are the sessions of isolated runs that are past their retention.
-	PruneSessions []string
 	// Others are what Hooks.Chores found.
 	Others []Chore
 }
@@ -72,9 +70,6 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 		}
 	}
 
-	if c.PruneSessions, err = l.staleRunSessions(ctx, now.Add(-keep.Ended)); err != nil {
-		return c, err
-	}
 	for _, find := range l.opts.Hooks.Chores {
 		found, err := find(ctx, l)
 		if err != nil {
@@ -107,7 +102,6 @@ func (l *Ledger) DoChores(ctx context.Context, c Chores, removeFiles func(task.I
 	}
 	return errors.Join(append(errs,
 		inBatches(ctx, l, c.Stamp, (*Tx).stamp),
-		inBatches(ctx, l, c.PruneSessions, (*Tx).dropRunSession),
 		inBatches(ctx, l, c.Others, (*Tx).doChore))...)
 }
 

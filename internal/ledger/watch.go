@@ -14,7 +14,6 @@ type Topic = sqldb.Topic
 const (
 	TopicEvents Topic = "events" // any new event
 	TopicOutbox Topic = "outbox" // a notice was enqueued
-	TopicJobs   Topic = "jobs"   // a job has a new due time
 	TopicNodes  Topic = "nodes"  // a node has joined, left or begun to drain
 	// No commit wakes this one. The gateway does, when it has new settings.
 	TopicSettings Topic = "settings"

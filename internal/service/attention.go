@@ -1,11 +1,14 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -16,8 +19,9 @@ func (s *Service) needsPerson(
 	ctx context.Context, status api.Status, findings []api.Finding, backlog ledger.Backlog,
 ) ([]string, error) {
 	reasons := []string{}
-	served, err := s.anyGatewayRuns(ctx)
-	if !served && (backlog.Jobs || backlog.Tasks > 0 || backlog.Notices > 0) {
+	served, err := s.AnyGatewayRuns(ctx)
+	hasJobs, jobsErr := s.Cron.AnyEnabled(ctx)
+	if !served && (hasJobs || backlog.Tasks > 0 || backlog.Notices > 0) {
 		reasons = append(reasons, "no gateway is running, and work waits for one: errand gateway start")
 	}
 	if status.Gateway.NotAnswering {
@@ -49,5 +53,14 @@ func (s *Service) needsPerson(
 			reasons = append(reasons, "the node "+node.Name+" is lost: errand nodes")
 		}
 	}
-	return reasons, err
+	return reasons, cmp.Or(err, jobsErr)
+}
+
+// AnyGatewayRuns reports whether this state root's gateway, or any node of its fleet, is up.
+func (s *Service) AnyGatewayRuns(ctx context.Context) (bool, error) {
+	if s.Gateway.Running {
+		return true, nil
+	}
+	nodes, err := fleet.List(ctx, s.Ledger)
+	return slices.ContainsFunc(nodes, func(n task.Node) bool { return n.State == task.NodeUp }), err
 }

@@ -3,16 +3,12 @@ package service
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
-
-// siftedRuns is how far back AllJobRuns looks.
-const siftedRuns = 10_000
 
 // FilterTasks returns a page of the tasks that a filter lets through, newest first.
 func (s *Service) FilterTasks(
@@ -57,36 +53,4 @@ func (s *Service) TaskMessages(ctx context.Context, t task.Task, seq int64, limi
 		return nil, err
 	}
 	return answer(session.MessagesOf(ctx, s.Ledger.Reader, t, seq, limit))
-}
-
-// AllJobRuns is JobRuns for every job at once.
-func (s *Service) AllJobRuns(ctx context.Context, q api.RunQuery) (page api.RunPage, err error) {
-	if err := Authorize(ctx, ReadJobs); err != nil {
-		return api.RunPage{}, err
-	}
-	if q, err = checkRunQuery(q); err != nil {
-		return page, err
-	}
-	entries := []api.Run{}
-	var after ledger.Cursor
-	for range siftedRuns / api.MaxPage {
-		var tasks []task.Task
-		if tasks, after, err = s.Ledger.Page(ctx, ledger.Filter{Runtime: task.Cron}, after, api.MaxPage); err != nil {
-			return page, explain(err)
-		}
-		for _, t := range tasks {
-			run := runView(t, 0)
-			if t.Kind == task.KindRun && selects(q, run) {
-				entries = append(entries, run)
-			}
-		}
-		if after == (ledger.Cursor{}) {
-			break
-		}
-	}
-	if q.OldestFirst {
-		slices.Reverse(entries)
-	}
-	page.Entries, page.Offsets = cut(entries, len(entries), q.Offset, q.Limit)
-	return page, nil
 }

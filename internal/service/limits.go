@@ -10,7 +10,6 @@ const (
 	maxText   = input.MaxText
 	maxResult = input.MaxResult
 	maxPrompt = input.MaxPrompt
-	maxJob    = 256 << 10 // all of a job, as JSON
 )
 
 // sized is a value with its limit.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/audit"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/task"
@@ -43,10 +44,10 @@ func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance,
 		AuditBefore: audit.Summarize(before), AuditAfter: audit.Summarize(after),
 		Diagnostics: api.Diagnostics{StaleRunningTasks: staleTasks(plan, s.Ledger.Now(), apply)},
 	}
-	running, err := s.Ledger.RunningJobs(ctx)
+	running, err := cron.Running(ctx, s.Ledger.Reader)
 	m.Work.Sessions = api.SessionWork{
 		RetentionMs: s.Config().Tasks.Retention.Milliseconds(), Stores: []string{},
-		RunningCronJobs: len(running), Pruned: len(plan.Chores.PruneSessions),
+		RunningCronJobs: len(running), Pruned: len(plan.Chores.IDs(api.KindSession, api.ActionPrune)),
 	}
 	m.Work.Flows = api.FlowWork{
 		Reconciled: len(plan.Chores.IDs(api.KindFlow, api.ActionReconcile)),
@@ -92,12 +93,14 @@ func changes(plan engine.Plan) []api.Change {
 		}
 		all = append(all, change)
 	}
-	all = appendChanges(all, api.KindSession, api.ActionPrune, plan.Chores.PruneSessions)
+	all = appendChanges(all, api.KindSession, api.ActionPrune, plan.Chores.IDs(api.KindSession, api.ActionPrune))
 	all = appendChanges(all, api.KindTask, api.ActionStamp, plan.Chores.Stamp)
 	all = appendChanges(all, api.KindTask, api.ActionTidy, plan.Leftovers)
 	all = appendChanges(all, api.KindTask, api.ActionPrune, plan.Chores.Prune)
 	for _, chore := range plan.Chores.Others {
-		all = appendChanges(all, chore.Kind, chore.Action, []string{chore.ID})
+		if chore.Kind != api.KindSession {
+			all = appendChanges(all, chore.Kind, chore.Action, []string{chore.ID})
+		}
 	}
 	return all
 }

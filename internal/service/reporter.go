@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -28,12 +27,12 @@ func (s *Service) confineToReporter(ctx context.Context, d *admission.Draft, in 
 			"report --post-to DESTINATION")
 	}
 	if t.Runtime == task.Cron && t.SourceID != "" {
-		_, err := s.Ledger.Job(ctx, task.JobID(t.SourceID))
-		switch {
-		case err == nil:
-			return forbidden("the sourceId is that of a job, and only errand records that job's runs; use another")
-		case !errors.Is(err, ledger.ErrNotFound):
+		isJob, err := s.Cron.Exists(ctx, task.JobID(t.SourceID))
+		if err != nil {
 			return err
+		}
+		if isJob {
+			return forbidden("the sourceId is that of a job, and only errand records that job's runs; use another")
 		}
 	}
 	// A task with the same first characters would make the short id of the other one ambiguous.

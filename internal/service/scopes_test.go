@@ -26,7 +26,7 @@ var unchecked = slices.Concat(
 	// These return no record.
 	strings.Fields("DefaultRoute MadeBy Watch"),
 	// Only the gateway's own parts call these.
-	strings.Fields("CronTool Delegate Discard FireJob ListenToChats Park Past ReleaseJob SecretsOf Share ShareJobs"),
+	strings.Fields("AnyGatewayRuns Delegate Discard ListenToChats Park Past SecretsOf Share"),
 )
 
 func scopeNeededBy(method string) api.Scope {

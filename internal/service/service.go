@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/engine"
@@ -33,6 +34,7 @@ type Service struct {
 	Ledger *ledger.Ledger
 	// Admission makes new tasks.
 	Admission *admission.Admitter
+	Cron      *cron.Jobs
 	Engine    *engine.Engine
 	Files     *process.Store
 	Leases    *remote.Runner
@@ -136,10 +138,6 @@ func candidates(e *ledger.AmbiguousError) string {
 	for _, t := range e.Tasks {
 		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(t.ID)), plain.Line(string(t.Status)),
 			describe.Title(t, 60))
-	}
-	for _, j := range e.Jobs {
-		fmt.Fprintf(&b, "\n  %s  %s  %s", plain.Line(string(j.ID)), plain.Fit(j.Name, 40),
-			describe.Schedule(j.Schedule))
 	}
 	return b.String()
 }

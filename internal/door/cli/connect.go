@@ -261,7 +261,8 @@ func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Roo
 	if backlog.Notices > 0 {
 		waiting = append(waiting, describe.Count(backlog.Notices, "delivery", "deliveries"))
 	}
-	if backlog.Jobs {
+	hasJobs, _ := s.Cron.AnyEnabled(ctx)
+	if hasJobs {
 		waiting = append(waiting, "cron jobs")
 	}
 	if len(waiting) > 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/cron/schedule"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -51,7 +51,7 @@ func (a *App) jobTable() *table[api.Job] {
 	return &table[api.Job]{
 		screen: a.screen(), lastTitle: "Detail",
 		last: func(j api.Job, width int) string {
-			return plain.Fit(cmp.Or(describe.JobTrouble(j, now), describe.Payload(j.Payload)), width)
+			return plain.Fit(cmp.Or(cron.Trouble(j, now), describe.Payload(j.Payload)), width)
 		},
 		columns: []column[api.Job]{
 			{title: "Job", text: func(j api.Job) string { return j.ID.Short() }},
@@ -94,7 +94,7 @@ func (a *App) printJob(j api.Job) error {
 	r.add("displayName", j.DisplayName)
 	r.add("description", j.Description)
 	r.addStyled("status", describe.JobStatus(j), styleOf(describe.JobStatus(j)))
-	r.addStyled("problem", describe.JobTrouble(j, now), yellow)
+	r.addStyled("problem", cron.Trouble(j, now), yellow)
 	r.add("schedule", describe.Schedule(j.Schedule))
 	var next []string
 	for _, at := range j.NextRuns {
@@ -176,7 +176,7 @@ func onFailure(j api.Job) string {
 		return alert
 	case j.PauseAfter == 0 && j.Payload.Kind == task.PayloadFlow:
 		return fmt.Sprintf("%s; if the flow runs an agent, back off, and pause after %d in a row", alert,
-			schedule.AgentPauseAfter)
+			cron.AgentPauseAfter)
 	case j.PauseAfter == 0:
 		return alert + ", and keep to the schedule"
 	}

@@ -53,7 +53,7 @@ func jobOf(j api.Job) job {
 	return job{
 		JobID: j.ID, Name: line(j.Name), Status: describe.JobStatus(j), Schedule: line(describe.Schedule(j.Schedule)),
 		Does: line(plain.Fit(describe.Payload(j.Payload), 160)), NextRunAt: timestamp(j.State.NextRunAt),
-		LastTaskID: j.State.LastTaskID, Trouble: line(describe.JobTrouble(j, task.TimeOf(time.Now()))),
+		LastTaskID: j.State.LastTaskID, Trouble: line(cron.Trouble(j, task.TimeOf(time.Now()))),
 	}
 }
 
@@ -97,7 +97,13 @@ func (t tools) jobSpec(in scheduleInput) (task.JobSpec, error) {
 	if (in.Command == "") == (in.Prompt == "") {
 		return spec, errors.New("a job does one thing; give command or prompt")
 	}
-	work := cron.PayloadOptions{Command: in.Command, Message: in.Prompt, ACP: in.ACP, Model: in.Model, Effort: in.Effort}
+	work := cron.PayloadOptions{
+		Command: in.Command,
+		Message: in.Prompt,
+		ACP:     in.ACP,
+		Model:   in.Model,
+		Effort:  in.Effort,
+	}
 	policy, policyErr := in.policy()
 	timeout, timeoutErr := duration("timeout", in.Timeout)
 	if err := cmp.Or(policyErr, timeoutErr, work.Apply(&spec)); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -49,7 +50,7 @@ func offsetPager(path string, at api.Offsets) templ.Component {
 }
 
 func jobFeed(draw func(context.Context) (parts, error)) []feed {
-	return []feed{{draw: draw, topics: on(ledger.TopicEvents, ledger.TopicJobs), gap: 100 * time.Millisecond}}
+	return []feed{{draw: draw, topics: on(ledger.TopicEvents, cron.TopicJobs), gap: 100 * time.Millisecond}}
 }
 
 func (u *UI) cronPage(r *http.Request) (page, error) {
@@ -105,7 +106,7 @@ func jobState(j api.Job) (mark, word string) {
 }
 
 func troubleOf(j api.Job) string {
-	return capital(plain.Fit(describe.JobTrouble(j, task.TimeOf(time.Now())), 300))
+	return capital(plain.Fit(cron.Trouble(j, task.TimeOf(time.Now())), 300))
 }
 
 func runWord(r api.Run) string {

@@ -6,6 +6,7 @@ package hooks
 import (
 	"context"
 
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
@@ -41,7 +42,7 @@ func All(settings Settings) ledger.Hooks {
 			// A flow's status follows its tasks.
 			flow.FollowTask,
 			// A job shows how the delivery of its last run went.
-			ledger.FollowDelivery,
+			cron.RecordDelivery,
 		},
 		Retrying: []ledger.Hook{
 			session.Leave,
@@ -55,13 +56,15 @@ func All(settings Settings) ledger.Hooks {
 			// The session is freed first, as the job's next run may need it.
 			session.Leave,
 			// The job records the run, and starts the next.
-			ledger.EndRun,
+			cron.EndRun(settings.MaxWakes),
+			cron.EndApproval,
 		},
 		// A flow's own task and its steps wait, start and stop by the flow's rules.
 		Launching:  []ledger.Override{flow.StartSteps},
 		NeedEnded:  []ledger.Override{flow.AdvanceSteps},
 		Cancelling: []ledger.Override{flow.StopSteps},
 		Chores: []func(context.Context, *ledger.Ledger) ([]ledger.Chore, error){
+			cron.Chores,
 			flow.Chores,
 		},
 		Undelivered: []ledger.Hook{
@@ -71,6 +74,5 @@ func All(settings Settings) ledger.Hooks {
 			session.DeleteWithTask,
 			fleet.DeleteLogCopies,
 		},
-		Jobs: jobSessions{settings.MaxWakes},
 	}
 }

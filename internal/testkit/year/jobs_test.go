@@ -90,7 +90,7 @@ func TestJobs_LeaveTheStateRootAtASteadySize(t *testing.T) {
 		}}))
 	}
 
-	scheduler := &cron.Scheduler{Ledger: s.Ledger, Fire: s.FireJob, Log: slog.New(slog.DiscardHandler)}
+	scheduler := &cron.Scheduler{Jobs: s.Cron, Log: slog.New(slog.DiscardHandler)}
 	perDay := int(24 * time.Hour / period)
 	var sizes []year.Size
 	for n := 1; n <= 30*perDay; n++ {

@@ -1,4 +1,4 @@
-package service
+package cron
 
 import (
 	"cmp"
@@ -9,7 +9,6 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
@@ -17,68 +16,68 @@ import (
 
 // This file decides where a job's results and alerts go.
 
-// addressRun fixes where a run reports.
-func (s *Service) addressRun(ctx context.Context, d *admission.Draft, spec task.JobSpec) error {
+// address gives the draft of a run its destination.
+func (c *Jobs) address(ctx context.Context, d *admission.Draft, spec task.JobSpec) error {
 	if spec.Delivery.Mode == task.DeliverWebhook {
 		return d.SendToWebhook(spec.Delivery.To)
 	}
-	origin, err := s.jobDestination(ctx, spec)
+	origin, err := c.destination(ctx, spec)
 	d.SendTo(origin)
 	return err
 }
 
-// jobDestination returns where a job with no webhook reports now, or nil for nowhere but its session.
+// destination returns where a job with no webhook reports now, or nil for nowhere but its session.
 // A job that delivers no results still needs a place for its alerts and approvals.
-func (s *Service) jobDestination(ctx context.Context, spec task.JobSpec) (*task.Origin, error) {
+func (c *Jobs) destination(ctx context.Context, spec task.JobSpec) (*task.Origin, error) {
 	delivery := spec.Delivery
 	switch {
 	case delivery.Mode != task.DeliverAnnounce:
-		return cmp.Or(s.notifyOrigin(), s.ownerChat(spec.AgentID, "")), nil
+		return cmp.Or(c.notifyOrigin(), c.ownerChat(spec.AgentID, "")), nil
 	case delivery.Channel != task.ChannelLast:
 		return &delivery.Origin, nil
 	case spec.SessionKey == "":
-		return s.defaultJobDestination(ctx, spec.AgentID)
+		return c.defaultDestination(ctx, spec.AgentID)
 	}
-	stored, found, err := session.Find(ctx, s.Ledger.Reader, spec.SessionKey)
+	stored, found, err := session.Find(ctx, c.Ledger.Reader, spec.SessionKey)
 	switch {
 	case stored.LastRoute != nil:
 		return &stored.LastRoute.Origin, err
 	case !found:
 		// [notify] may be a group, which is too wide an audience for the result of a conversation.
-		return s.ownerChat(spec.AgentID, ""), err
+		return c.ownerChat(spec.AgentID, ""), err
 	}
 	return nil, err
 }
 
-// defaultJobDestination returns the owner's direct chat, or else where [notify] says. A bot may be
+// defaultDestination returns the owner's direct chat, or else where [notify] says. A bot may be
 // unable to open a chat, so [notify] comes first until the owner has written to it.
-func (s *Service) defaultJobDestination(ctx context.Context, agentID string) (*task.Origin, error) {
-	owner, notify := s.ownerChat(agentID, ""), s.notifyOrigin()
+func (c *Jobs) defaultDestination(ctx context.Context, agentID string) (*task.Origin, error) {
+	owner, notify := c.ownerChat(agentID, ""), c.notifyOrigin()
 	if owner == nil || notify == nil {
 		return cmp.Or(owner, notify), nil
 	}
-	account, err := s.Config().Account(owner.Channel, owner.AccountID)
+	account, err := c.Config().Account(owner.Channel, owner.AccountID)
 	if err != nil {
 		return nil, err
 	}
-	past, err := s.Past(ctx, account)
+	past, err := c.Past(ctx, account)
 	if slices.ContainsFunc(past.Conversations, func(c chat.Conversation) bool { return !c.Group }) {
 		return owner, err
 	}
 	return notify, err
 }
 
-func (s *Service) notifyOrigin() *task.Origin {
-	origin, _ := s.Admission.DefaultOrigin() // Each command that uses [notify] reports what is wrong with it.
+func (c *Jobs) notifyOrigin() *task.Origin {
+	origin, _ := c.Admission.DefaultOrigin() // Each command that uses [notify] reports what is wrong with it.
 	return origin
 }
 
 // ownerChat returns the direct chat of the one person whom an account allows, on a channel or on
 // any. The agent's own accounts count, or all if it has none. If that leaves no person or several,
 // it returns nil: a guess could show one person's results to another.
-func (s *Service) ownerChat(agentID, channel string) *task.Origin {
+func (c *Jobs) ownerChat(agentID, channel string) *task.Origin {
 	var own, others []config.Account
-	for _, a := range s.Config().Accounts() {
+	for _, a := range c.Config().Accounts() {
 		switch {
 		case channel != "" && !strings.EqualFold(a.Channel, strings.TrimSpace(channel)):
 		case strings.EqualFold(cmp.Or(a.Agent, config.MainAgent), cmp.Or(agentID, config.MainAgent)):
@@ -95,7 +94,7 @@ func (s *Service) ownerChat(agentID, channel string) *task.Origin {
 		if len(slices.Compact(slices.Clone(a.AllowFrom))) != 1 {
 			continue
 		}
-		person, err := s.Chats.Resolve(hub.Person(a, a.AllowFrom[0].Text))
+		person, err := c.Admission.ResolveOrigin(c.DirectChat(a, a.AllowFrom[0].Text))
 		switch {
 		case err != nil: // The account has no token, or the id is not a person's.
 		case owner == nil:
@@ -107,9 +106,9 @@ func (s *Service) ownerChat(agentID, channel string) *task.Origin {
 	return owner
 }
 
-// resolveFor checks a job's destination, if that names a place. What it lacks comes from the last
-// chat of the job's session or else from the owner's, and is fixed from then on.
-func (s *Service) resolveFor(ctx context.Context, spec task.JobSpec, o task.Origin) (task.Origin, error) {
+// resolveChat checks a chat that a job names. Any part that is left out comes from the last chat of
+// the job's session, or else from the owner's, and is stored with the job.
+func (c *Jobs) resolveChat(ctx context.Context, spec task.JobSpec, o task.Origin) (task.Origin, error) {
 	named := api.Chat{Channel: o.Channel, To: o.To, ThreadID: o.Thread(), Account: o.AccountID}
 	if named.Channel == task.ChannelLast {
 		named.Channel = ""
@@ -120,19 +119,19 @@ func (s *Service) resolveFor(ctx context.Context, spec task.JobSpec, o task.Orig
 		return task.Origin{Channel: o.Channel}, nil
 	case named.Channel != "" && named.To != "":
 	case spec.SessionKey != "":
-		stored, _, err := session.Find(ctx, s.Ledger.Reader, spec.SessionKey)
+		stored, _, err := session.Find(ctx, c.Ledger.Reader, spec.SessionKey)
 		if err != nil {
 			return o, err
 		}
 		named = admission.CompleteChat(named, stored.LastRoute)
-	case named.Account == "" && (named.Channel != "" || len(s.Config().Accounts()) == 1):
-		named = admission.CompleteChat(named, routeTo(s.ownerChat(spec.AgentID, named.Channel)))
+	case named.Account == "" && (named.Channel != "" || len(c.Config().Accounts()) == 1):
+		named = admission.CompleteChat(named, routeTo(c.ownerChat(spec.AgentID, named.Channel)))
 	}
-	return s.Admission.ResolveChat(named)
+	return c.Admission.ResolveChat(named)
 }
 
 // eventRoute returns where the agent answers a job's system event. last is its session's last route.
-func (s *Service) eventRoute(ctx context.Context, spec task.JobSpec, last *task.Route) (*task.Route, error) {
+func (c *Jobs) eventRoute(ctx context.Context, spec task.JobSpec, last *task.Route) (*task.Route, error) {
 	delivery := spec.Delivery
 	switch {
 	case delivery.Channel != task.ChannelLast && delivery.Channel != "":
@@ -141,7 +140,7 @@ func (s *Service) eventRoute(ctx context.Context, spec task.JobSpec, last *task.
 	case spec.SessionKey != "" && last != nil:
 		return last, nil
 	}
-	origin, err := s.defaultJobDestination(ctx, spec.AgentID)
+	origin, err := c.defaultDestination(ctx, spec.AgentID)
 	return routeTo(origin), err
 }
 
