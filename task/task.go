@@ -81,6 +81,12 @@ type Task struct {
 	Key    string `json:"key,omitempty"`
 	Runner Runner `json:"runner,omitempty"`
 	Lane   Lane   `json:"lane,omitempty"`
+	// Queue names the queue whose limit and pause the task obeys, if it is in one.
+	Queue string `json:"queue,omitempty"`
+	// Priority orders the tasks that wait to start, the highest first.
+	Priority int `json:"priority,omitempty"`
+	// StartAt is the time before which the task does not start.
+	StartAt Time `json:"startAt,omitempty"`
 	// On is the label, or the name, that a node of a fleet needs to take the task.
 	On string `json:"on,omitempty"`
 	// Node is the one that has the current attempt, or had the last.

@@ -44,6 +44,9 @@ func fixedColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("cwd", sqldb.OptText(&t.Dir)),
 		sqldb.Col("max_attempts", sqldb.OptNumber(&t.MaxAttempts)),
 		sqldb.Col("lane", sqldb.OptText(&t.Lane)),
+		sqldb.Col("queue", sqldb.OptText(&t.Queue)),
+		sqldb.Col("priority", sqldb.OptNumber(&t.Priority)),
+		sqldb.Col("start_at", sqldb.OptNumber(&t.StartAt)),
 		sqldb.Col("max_tokens", sqldb.OptNumber(&t.MaxTokens)),
 		sqldb.Col("placement", sqldb.OptText(&t.On)),
 	}
