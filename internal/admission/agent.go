@@ -52,7 +52,7 @@ func (a *Admitter) Turn(ctx context.Context, parent task.ID, in api.Ask) (*Draft
 }
 
 // ToolCall drafts what an agent's tool starts: a command, a media job or another agent.
-func (a *Admitter) ToolCall(ctx context.Context, job agent.Job) (*Draft, error) {
+func (a *Admitter) ToolCall(ctx context.Context, job agent.TaskSpec) (*Draft, error) {
 	spec, err := a.toolSpec(ctx, job)
 	if err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (a *Admitter) ToolCall(ctx context.Context, job agent.Job) (*Draft, error) 
 }
 
 // toolSpec gives a tool's work the place, the environment and the umask of the agent's own task.
-func (a *Admitter) toolSpec(ctx context.Context, job agent.Job) (Spec, error) {
+func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, error) {
 	spec := Spec{Kind: job.Kind}
 	spec.Common = api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key}
 	spec.Request = job.Request

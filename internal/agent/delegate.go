@@ -66,15 +66,15 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 	if err = cmp.Or(required("task", a.Task), err); err != nil {
 		return Result{}, err
 	}
-	job := Job{
+	spec := TaskSpec{
 		Label:   a.Label,
 		Request: task.Request{Prompt: a.Task, TimeoutMs: seconds(cmp.Or(a.Timeout, a.OtherTimeout)).Milliseconds()},
 	}
-	job.Request.Model, job.Request.Effort = a.Model, cmp.Or(a.Effort, a.Thinking)
+	spec.Request.Model, spec.Request.Effort = a.Model, cmp.Or(a.Effort, a.Thinking)
 	switch {
 	case runtime == "acp":
-		job.Request.Agent, job.Request.Dir = a.AgentID, task.OSString(c.within(a.Dir))
-		job.Approval, err = c.Permit(fmt.Sprintf("run the coding agent %s in %s: %s", a.AgentID, job.Request.Dir,
+		spec.Request.Agent, spec.Request.Dir = a.AgentID, task.OSString(c.within(a.Dir))
+		spec.Approval, err = c.Permit(fmt.Sprintf("run the coding agent %s in %s: %s", a.AgentID, spec.Request.Dir,
 			a.Task))
 		err = cmp.Or(err, required("agentId", a.AgentID), os.MkdirAll(c.workspace, 0o700))
 	case a.AgentID != "" && !strings.EqualFold(a.AgentID, c.agent.ID):
@@ -83,19 +83,19 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 			"a sub-agent runs as the agent that starts it, here %s; leave agentId out, or set runtime to acp",
 			c.agent.ID)
 	default:
-		job.Request.AgentID, job.Request.Dir = c.agent.ID, c.request.Dir
+		spec.Request.AgentID, spec.Request.Dir = c.agent.ID, c.request.Dir
 		if a.Dir != "" {
-			job.Request.Dir = task.OSString(c.within(a.Dir))
+			spec.Request.Dir = task.OSString(c.within(a.Dir))
 		}
 		// A model that was chosen for a task, perhaps to keep its text local, holds for its sub-agents too.
 		if a.Model == "" {
-			job.Request.Model, job.Request.Effort = c.request.Model, cmp.Or(job.Request.Effort, c.request.Effort)
+			spec.Request.Model, spec.Request.Effort = c.request.Model, cmp.Or(spec.Request.Effort, c.request.Effort)
 		}
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	return c.startChild(ctx, job)
+	return c.startChild(ctx, spec)
 }
 
 // within resolves a directory that a model names.
@@ -106,7 +106,7 @@ func (c *Call) within(dir string) string {
 	return filepath.Join(c.dir(), dir)
 }
 
-func (c *Call) startChild(ctx context.Context, job Job) (Result, error) {
+func (c *Call) startChild(ctx context.Context, spec TaskSpec) (Result, error) {
 	line, err := c.lineage(ctx)
 	if err != nil {
 		return Result{}, err
@@ -121,7 +121,7 @@ func (c *Call) startChild(ctx context.Context, job Job) (Result, error) {
 		func(t task.Task) bool { return !t.IsToolCall() }); err != nil {
 		return Result{}, err
 	}
-	child, err := c.Start(ctx, job)
+	child, err := c.Start(ctx, spec)
 	if err != nil {
 		return Result{}, err
 	}
@@ -347,7 +347,7 @@ func send(ctx context.Context, c *Call, a sendArgs) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return c.startChild(ctx, Job{
+	return c.startChild(ctx, TaskSpec{
 		Label: child.Label, Continues: child.ChildSessionKey,
 		Request: task.Request{
 			Prompt: a.Message, AgentID: child.AgentID, Dir: task.OSString(child.Dir),

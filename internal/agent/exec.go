@@ -54,7 +54,7 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	if err := c.checkLimit(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall); err != nil {
 		return Result{}, err
 	}
-	command, err := c.Start(ctx, Job{
+	command, err := c.Start(ctx, TaskSpec{
 		Kind:     task.KindExec,
 		Approval: approval,
 		Request:  shell(a.Command, dir, cmp.Or(seconds(a.Timeout), commandTimeout)),

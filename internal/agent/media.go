@@ -130,7 +130,7 @@ func (m medium) generate(ctx context.Context, c *Call, a mediaArgs) (Result, err
 		c.checkLimit(ctx, maxToolCalls, "commands and media jobs", task.Task.IsToolCall)); err != nil {
 		return Result{}, err
 	}
-	t, err := c.Start(ctx, Job{Kind: m.kind, Request: request})
+	t, err := c.Start(ctx, TaskSpec{Kind: m.kind, Request: request})
 	if err != nil {
 		return Result{}, err
 	}

@@ -36,8 +36,8 @@ type Options struct {
 
 // Work is how an agent hands work off.
 type Work interface {
-	// Delegate admits a job, or returns the task that has its id already.
-	Delegate(ctx context.Context, job Job) (task.Task, error)
+	// Delegate admits a task, or returns the task that has its id already.
+	Delegate(ctx context.Context, spec TaskSpec) (task.Task, error)
 	// SecretsOf returns the secrets in the environment that a task was given.
 	SecretsOf(ctx context.Context, id task.ID) (secret.Set, error)
 	// Share lets every node of a fleet read files that are to be sent.
@@ -48,8 +48,8 @@ type Work interface {
 	Park(id task.ID) (unpark func())
 }
 
-// Job is a task that a tool asks for.
-type Job struct {
+// TaskSpec is a task that a tool asks for.
+type TaskSpec struct {
 	ID          task.ID
 	Kind, Label string
 	Request     task.Request
@@ -60,7 +60,7 @@ type Job struct {
 	Route *task.Route
 	// Continues is the session of an earlier sub-agent to go on in, or empty.
 	Continues string
-	// Approval, if set, is what a person must agree to before the job starts.
+	// Approval, if set, is what a person must agree to before the task starts.
 	Approval string
 }
 

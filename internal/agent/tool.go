@@ -195,10 +195,10 @@ func (c *Call) Route() *task.Route {
 	return ledger.DeliveryRoute{}.Route(*c.task)
 }
 
-// Start admits a job for the call's session, once.
-func (c *Call) Start(ctx context.Context, job Job) (task.Task, error) {
-	job.ID, job.From, job.Parent, job.Route = c.id, c.session, c.task, c.Route()
-	return c.Work.Delegate(ctx, job)
+// Start admits a task for the call's session, once.
+func (c *Call) Start(ctx context.Context, spec TaskSpec) (task.Task, error) {
+	spec.ID, spec.From, spec.Parent, spec.Route = c.id, c.session, c.task, c.Route()
+	return c.Work.Delegate(ctx, spec)
 }
 
 // Permit applies the exec setting to something that starts a process. It returns what

@@ -12,7 +12,7 @@ import (
 var _ agent.Work = (*Service)(nil)
 
 // Delegate admits what an agent's tool asks for.
-func (s *Service) Delegate(ctx context.Context, job agent.Job) (task.Task, error) {
+func (s *Service) Delegate(ctx context.Context, job agent.TaskSpec) (task.Task, error) {
 	if earlier, found, err := s.Ledger.Existing(ctx, job.ID, ""); found || err != nil {
 		return earlier, err
 	}

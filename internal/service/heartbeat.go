@@ -7,13 +7,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/session/wake"
 	"github.com/errand-run/errand/internal/util/durable"
-	"github.com/errand-run/errand/internal/util/sessionkey"
-	"github.com/errand-run/errand/task"
 )
 
 // AgentState is how a built-in agent stands.
@@ -60,52 +57,22 @@ func (s *Service) SetHeartbeats(ctx context.Context, on bool) error {
 	return explain(durable.Sync(string(s.Root)))
 }
 
-// Heartbeat is a heartbeat that gave an agent a turn.
-type Heartbeat struct {
-	At, EndedAt task.Time
-	// Status is running, succeeded or failed.
-	Status task.Status
-	// Text is the agent's answer, which is empty if it kept silent, or why the turn failed.
-	Text string
-}
 
 // LastHeartbeat returns the latest heartbeat of any agent, whose At is zero if there is
 // none. One that found nothing to do has left no record.
-func (s *Service) LastHeartbeat(ctx context.Context) (last Heartbeat, err error) {
+func (s *Service) LastHeartbeat(ctx context.Context) (last wake.Heartbeat, err error) {
 	if err := Authorize(ctx, ReadSessions); err != nil {
-		return Heartbeat{}, err
+		return wake.Heartbeat{}, err
 	}
 	for _, id := range s.Config().AgentIDs() {
-		// In this order, a session that seems idle has all of its turn's messages.
-		stored, _, sessionErr := session.Find(ctx, s.Ledger.Reader, sessionkey.Main(id))
-		messages, err := session.SinceHeartbeat(ctx, s.Ledger.Reader, sessionkey.Main(id), api.MaxPage)
-		if err = errors.Join(sessionErr, err); err != nil {
+		latest, err := wake.LastHeartbeat(ctx, s.Ledger.Reader, id)
+		if err != nil {
 			return last, explain(err)
 		}
-		if len(messages) > 0 && messages[0].At > last.At {
-			last = heartbeatOf(messages, stored.Busy || messages[0].Seq > stored.LastSeq)
+		if latest.At > last.At {
+			last = latest
 		}
 	}
 	return last, nil
 }
 
-func heartbeatOf(messages []task.Message, busy bool) Heartbeat {
-	beat := Heartbeat{At: messages[0].At, Status: task.Failed, Text: "the turn was stopped before it had an answer"}
-	answering := false
-	for _, m := range messages {
-		switch {
-		case m.Role == task.RoleNotice && m.Failed:
-			return Heartbeat{beat.At, m.At, task.Failed, m.Text}
-		case m.Role == task.RoleAssistant && len(m.Calls) == 0:
-			return Heartbeat{beat.At, m.At, task.Succeeded, agent.ReadReply(m.Text).Text}
-		case m.Role == task.RoleAssistant:
-			answering = true
-		case m.Role == task.RoleUser && answering: // Another turn has begun.
-			return beat
-		}
-	}
-	if busy {
-		beat.Status, beat.Text = task.Running, ""
-	}
-	return beat
-}

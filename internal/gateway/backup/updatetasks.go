@@ -40,7 +40,8 @@ func (u *update) apply(ctx context.Context) error {
 	// that has in fact run. Jobs move on before their runs end, which is what removes a one-shot.
 	for _, step := range []func(context.Context) error{
 		u.skipEventIDs, u.revokeTokens, u.advanceJobs, u.addLaterTasks, u.enterStarts, u.enterEnds,
-		u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, func(ctx context.Context) error {
+		u.giveUpTheRest, u.enterDeliveries, u.queueWaiting,
+		func(ctx context.Context) error {
 			return session.ResetAfterRestore(ctx, u.tx)
 		},
 	} {
