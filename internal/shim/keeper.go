@@ -90,7 +90,7 @@ func newKeeper(dir rundir.Dir) (*keeper, error) {
 	self, _ := proc.Find(os.Getpid())
 	k := &keeper{
 		session: rundir.Session(os.Getenv(rundir.EnvSession)), spec: spec,
-		record: rundir.Keeper{BootID: proc.BootID(), Keeper: self, Version: rundir.KeeperVersion},
+		record: rundir.Keeper{BootID: proc.BootID(), Keeper: self, WorkDir: spec.Dir, Version: rundir.KeeperVersion},
 	}
 	k.processes = newProcesses(self, spec, env, k.session.Mark(), func(agent proc.Process) {
 		k.record.Agent = agent

@@ -1,7 +1,6 @@
 package shim
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -34,18 +33,19 @@ func (s *shim) canReuseAgentOf(session rundir.Session) bool {
 	for _, attempt := range []rundir.Dir{rundir.Dir(record.Keeper.Getenv(EnvDir)), record.Task} {
 		spec, err := attempt.Spec()
 		if attempt != "" && err == nil {
-			return spec.Dir == s.spec.Dir && hasNamedVariables(attempt.Task(), s.dir.Task())
+			had, _ := attempt.Task().Env() // If it cannot be read, it matches no variable that is set.
+			return spec.Dir == s.spec.Dir && hasNamedVariables(had, s.dir.Task())
 		}
 	}
-	return false
+	// A conversation can outlast all of its tasks. The record and the agent's process then say what it has.
+	return record.WorkDir == s.spec.Dir && hasNamedVariables(record.Agent.Environ(), s.dir.Task())
 }
 
-// hasNamedVariables reports whether an earlier task had the values that a later one was given by name.
-func hasNamedVariables(earlier, later rundir.Task) bool {
-	had, earlierErr := earlier.Env()
-	wanted, laterErr := later.Env()
+// hasNamedVariables reports whether an environment has the values that a task was given by name.
+func hasNamedVariables(had []string, t rundir.Task) bool {
+	wanted, _ := t.Env() // If it cannot be read, it names no variable.
 	for name := range strings.FieldsSeq(proc.Getenv(wanted, rundir.EnvNamed)) {
-		if cmp.Or(earlierErr, laterErr) != nil || proc.Getenv(had, name) != proc.Getenv(wanted, name) {
+		if proc.Getenv(had, name) != proc.Getenv(wanted, name) {
 			return false
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/task"
 )
 
 // EnvSession holds a session's directory in the environment of its agent, which
@@ -33,6 +34,8 @@ type Keeper struct {
 	Agent  proc.Process `json:"agent,omitzero"`
 	// Task is the run directory of the running task, or else of the last one.
 	Task Dir `json:"task"`
+	// WorkDir is the directory that the agent was started in.
+	WorkDir task.OSString `json:"workDir,omitempty"`
 	// Version is the KeeperVersion of the keeper's binary.
 	Version int `json:"version,omitempty"`
 }
