@@ -105,7 +105,7 @@ func TestAToolsCommandIsItsAgentsToReportAndTakesNoSlot(t *testing.T) {
 		}))
 		from := Got(session.Get(w.Ctx, w.Reader, parent.ChildSessionKey)).Must(t)
 		from.Turn = &session.Turn{ID: "turn", Depth: 2}
-		job := agent.Job{
+		job := agent.TaskSpec{
 			Kind: task.KindExec, Request: command("deploy").Request, From: from, Parent: &parent,
 			Route: &task.Route{Origin: task.Origin{Channel: "slack", To: "c"}},
 		}
