@@ -92,18 +92,18 @@ func TestAPatchIsMergedIntoItsJob(t *testing.T) {
 func TestARunsStartAndEndAreEvents(t *testing.T) {
 	w := start(t, "")
 	s := w.connect(w.newToken(api.ScopeRead).Secret)
-	add := func(flags ...string) string {
+	add := func(name string, flags ...string) string {
 		return "payload.jobId=" +
 			string(rig.Decode[api.Job](t,
-				w.Run(append([]string{"cron", "add", "--json", "--name", "j", "--at", "100ms"}, flags...)...)).ID)
+				w.Run(append([]string{"cron", "add", "--json", "--name", name, "--at", "100ms"}, flags...)...)).ID)
 	}
-	failing := add("--command", "echo broken; exit 3")
+	failing := add("j", "--command", "echo broken; exit 3")
 	started := s.next("event=cron", failing).at("payload").is("action=started", "job.name=j", "runAtMs~1",
 		"status=null")
 	s.next("event=cron", failing).at("payload").is("action=finished", "status=error", "error~exit 3",
 		"runId="+started.at("runId").String(), "job.state.lastRunStatus=error")
 
 	// A one-shot is removed by its success.
-	s.next("event=cron", add("--command", "echo hello"), "payload.action=finished").at("payload").is("status=ok",
+	s.next("event=cron", add("k", "--command", "echo hello"), "payload.action=finished").at("payload").is("status=ok",
 		"summary=hello", "job=null")
 }
