@@ -42,7 +42,7 @@ func (c *Client) Task(ctx context.Context, lookup string) (task.Task, error) {
 func (c *Client) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, error) {
 	return get[api.TaskPage](ctx, c, "/v1/tasks",
 		params("runtime", string(q.Runtime), "status", string(q.Status), "limit", strconv.Itoa(q.Limit), "cursor",
-			q.Cursor))
+			q.Cursor, "batch", q.Batch))
 }
 
 // History returns a task's events.

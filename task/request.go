@@ -14,6 +14,8 @@ type Request struct {
 	// Command is the argument vector. A single argument with white space in it
 	// runs through sh -c.
 	Command []OSString `json:"command,omitempty"`
+	// StdinBytes is the size of the command's standard input, which is stored apart. errand sets it.
+	StdinBytes int `json:"stdinBytes,omitempty"`
 
 	Agent   string         `json:"agent,omitempty"`
 	Prompt  string         `json:"prompt,omitempty"`

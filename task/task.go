@@ -92,6 +92,12 @@ type Task struct {
 	// Node is the one that has the current attempt, or had the last.
 	Node string `json:"node,omitempty"`
 
+	// BatchID names the task that stands for this one's batch, and BatchItem is the line that this one is for.
+	BatchID   ID     `json:"batchId,omitempty"`
+	BatchItem string `json:"batchItem,omitempty"`
+	// Batch is set on the task that stands for a batch.
+	Batch BatchCounts `json:"batch,omitzero"`
+
 	// Model is the model that answered last.
 	Model string `json:"model,omitempty"`
 	// Mode is the permission mode that an ACP agent worked in, by the agent's own name for it.

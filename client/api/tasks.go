@@ -47,6 +47,8 @@ type Submit struct {
 	// Env is the work's whole environment, as NAME=value entries. Without it the
 	// work gets a few basic variables, such as PATH and HOME. It never enters the ledger.
 	Env []task.OSString `json:"env,omitzero"`
+	// Stdin is the command's standard input, of at most MaxStdin bytes. It never enters the ledger.
+	Stdin []byte `json:"stdin,omitempty"`
 	// After names tasks that must succeed first. If one does not, this one is cancelled.
 	After []string `json:"after,omitempty"`
 	// MoveSession moves a kept agent's Session to Dir. Without it, a follow-up works in the
@@ -80,6 +82,8 @@ const StatusBlocked task.Status = "blocked"
 type TaskQuery struct {
 	Runtime task.Runtime
 	Status  task.Status
+	// Batch selects the tasks of the batch that this lookup names.
+	Batch string
 	// Limit is the size of a page, at most MaxPage.
 	Limit int
 	// Cursor is the previous page's NextCursor.

@@ -64,6 +64,8 @@ type Spec struct {
 	// repeats and delivery are set by Repeat.
 	repeats  []task.ID
 	delivery *repeatedDelivery
+	// sibling is an earlier member of the same batch.
+	sibling *Draft
 }
 
 // Child returns the spec for a part of s, such as a step of a flow. It runs where and as s does, and
@@ -88,9 +90,10 @@ type Draft struct {
 	// Children are the drafts that enter the ledger in the same change, such as a flow's steps.
 	Children []*Draft
 
-	// private and env are as the caller sent them. They go to the task's directory.
+	// private, env and stdin are as the caller sent them. They go to the task's directory.
 	private rundir.Private
 	env     []string
+	stdin   []byte
 	secrets secret.Set
 	// reader is set if the caller will read all of the output.
 	reader *api.Reader
@@ -108,7 +111,7 @@ func (a *Admitter) newDraft(ctx context.Context, spec Spec, runner task.Runner, 
 		return nil, err
 	}
 
-	d := &Draft{env: env, reader: spec.Reader, secrets: slices.Concat(secret.InEnv(env), a.Secrets(), spec.Secrets)}
+	d := &Draft{env: env, reader: spec.Reader, secrets: a.secretsFor(spec, env)}
 	d.Task = task.Task{
 		ID:           id,
 		RunID:        string(id),

@@ -34,8 +34,16 @@ func checkWork(spec *Spec) error {
 	return cmp.Or(
 		checkOptionsApply(spec.Request),
 		checkValues(spec.Request),
+		checkStdin(spec.Submit),
 		CheckModelChoice(&spec.Request),
 		checkStrings("the environment", task.Strings(spec.Env)))
+}
+
+func checkStdin(in api.Submit) error {
+	if len(in.Stdin) > 0 && len(in.Command) == 0 {
+		return input.Invalid("only a command has a standard input; put what an agent is to read in its prompt")
+	}
+	return input.CheckSize("the standard input", len(in.Stdin), api.MaxStdin)
 }
 
 // checkOptionsApply refuses a request that has no work, or an option of another kind of work.

@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/shim/rundir"
@@ -69,6 +71,8 @@ func checkRepeatable(t task.Task) error {
 			"task %s is a step of flow %s, and must not run without the steps that it needs; resume the flow, "+
 				"or run its file again",
 			id, t.ParentFlowID.Short())
+	case t.LeadsBatch():
+		return input.Conflict("errand tasks list --batch "+id, "task %s stands for a batch; rerun the tasks in it", id)
 	case t.RunsNothing():
 		return input.Invalid(
 			"task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job",
@@ -95,6 +99,13 @@ func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in a
 	if spec.Env, err = a.repeatEnv(ctx, old, in); err != nil {
 		return Spec{}, err
 	}
+	spec.Stdin, err = a.Files.Stdin(ctx, t, spec.Request)
+	if lost, ok := errors.AsType[*engine.Refusal](err); ok {
+		err = input.Conflict("", "%s", lost.Reason)
+	}
+	if err != nil {
+		return Spec{}, err
+	}
 	if a.inFleet() && !replacesEnv(in) {
 		// The whole environment is on the node that the first of these was submitted to.
 		repeats := append([]task.ID{old.ID}, old.notes.Repeats...)
@@ -103,7 +114,7 @@ func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in a
 	if spec.Common, err = a.repeatCommon(ctx, old, in.Common); err != nil {
 		return Spec{}, err
 	}
-	if old.IsJobRun() || namesDestination(in.Common) {
+	if old.IsJobRun() || old.InBatch() || namesDestination(in.Common) {
 		return spec, nil
 	}
 	via, err := a.Ledger.Via(ctx, t)
@@ -218,8 +229,8 @@ func (a *Admitter) repeatCommon(ctx context.Context, old original, c api.Common)
 	if c.FlowID == "" {
 		c.Requester = cmp.Or(c.Requester, old.OwnerKey)
 	}
-	if old.IsJobRun() {
-		return c, nil // Its session and its destination are its job's.
+	if old.IsJobRun() || old.InBatch() {
+		return c, nil // Its session and its destination are its job's, or its batch's.
 	}
 	if c.SessionKey == "" && old.RequesterSessionKey != "" {
 		stored, found, err := session.Find(ctx, a.Ledger.Reader, old.RequesterSessionKey)

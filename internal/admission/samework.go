@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"bytes"
 	"context"
 	"slices"
 
@@ -35,6 +36,13 @@ func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Ta
 	if earlier.Runner != d.Task.Runner {
 		return "it is another kind of work", nil
 	}
+	notes, err := a.Ledger.RequestNotes(ctx, earlier.ID)
+	if err != nil {
+		return "", err
+	}
+	if d.Notes.Items != notes.Items {
+		return "its list of items is different", nil
+	}
 	now := d.private.Request
 	private, err := a.Files.Private(ctx, earlier)
 	was := private.Request
@@ -64,6 +72,10 @@ func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Ta
 		return "its directory is different", nil
 	}
 
+	stdin, err := a.Files.Stdin(ctx, earlier, was)
+	if was.StdinBytes != now.StdinBytes || err == nil && !bytes.Equal(stdin, d.stdin) {
+		return "its standard input is different", nil
+	}
 	env, err := a.Files.Env(ctx, earlier.ID)
 	if env == nil {
 		return "", err

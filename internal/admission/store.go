@@ -65,28 +65,41 @@ func (a *Admitter) SaveFiles(ctx context.Context, d *Draft) error {
 	var children errgroup.Group
 	children.SetLimit(parallelSaves)
 	for _, child := range d.Children {
-		children.Go(func() error { return a.SaveFiles(ctx, child) })
+		if !child.sharesFilesWith(d) {
+			children.Go(func() error { return a.SaveFiles(ctx, child) })
+		}
 	}
 	if err := children.Wait(); err != nil {
 		return err
 	}
 
-	var private *rundir.Private
-	if d.showsMask() {
-		d.private.Secrets = task.OSStrings(d.secrets.FoundIn(d.private.Text()))
-		private = &d.private
-	}
-	if !d.Task.IsProcess() && d.env == nil && private == nil {
+	private := d.privateParts()
+	if !d.Task.IsProcess() && !d.Task.LeadsBatch() && d.env == nil && private == nil {
 		return nil
 	}
 	forOtherNodes := append([]string{rundir.EnvNamed}, d.private.Request.PassEnv...)
 	err := errors.Join(
 		a.Files.Save(d.Task.ID, d.env, private),
 		a.Files.Send(ctx, d.Task.ID, d.env, forOtherNodes, private))
+	if err == nil && !d.Task.InBatch() {
+		err = a.Files.SaveStdin(ctx, d.Task.ID, d.stdin)
+	}
+	if err == nil && d.Task.LeadsBatch() {
+		err = a.saveMembers(ctx, d)
+	}
 	if err == nil && d.Task.IsProcess() && d.reader != nil {
 		err = a.Files.AddReader(ctx, d.Task.ID, *d.reader)
 	}
 	return err
+}
+
+// privateParts returns what the ledger has only masked, or nil if its copy is whole.
+func (d *Draft) privateParts() *rundir.Private {
+	if !d.showsMask() {
+		return nil
+	}
+	d.private.Secrets = task.OSStrings(d.secrets.FoundIn(d.private.Text()))
+	return &d.private
 }
 
 // showsMask reports whether the ledger's copy has a mask in it. Such a copy is never used as it stands,

@@ -40,6 +40,7 @@ func (a *Admitter) Work(ctx context.Context, spec Spec) (*Draft, error) {
 	if err := checkWork(&spec); err != nil {
 		return nil, err
 	}
+	spec.StdinBytes = len(spec.Stdin)
 	runtime := runtimeOf(spec.Request)
 	spec.Runtime = cmp.Or(spec.Runtime, runtime)
 	build := a.command
@@ -74,6 +75,7 @@ func (a *Admitter) command(ctx context.Context, spec Spec) (*Draft, error) {
 		return nil, err
 	}
 	d.setRequest(spec.Request)
+	d.stdin = spec.Stdin
 	return d, nil
 }
 

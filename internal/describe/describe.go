@@ -14,7 +14,12 @@ import (
 )
 
 // Title names a task on one line of at most this many columns.
-func Title(t task.Task, columns int) string { return plain.Fit(cmp.Or(t.Label, t.Text), columns) }
+func Title(t task.Task, columns int) string {
+	if t.InBatch() && t.Label != "" { // The tasks of a batch share their label.
+		return plain.Fit(t.Label+": "+t.BatchItem, columns)
+	}
+	return plain.Fit(cmp.Or(t.Label, t.Text), columns)
+}
 
 // Why says, on one line of at most this many columns, why a task has its
 // status: what it waits for, how it is going, or how it ended.

@@ -9,8 +9,10 @@ import (
 
 // The kinds of a task's secrets. A job's kind is its revision.
 const (
-	SecretEnv     = "env"     // the variables that travel with it
-	SecretPrivate = "private" // what the ledger has of it only masked
+	SecretEnv     = "env"      // the variables that travel with it
+	SecretPrivate = "private"  // what the ledger has of it only masked
+	SecretStdin   = "stdin"    // its command's standard input
+	SecretMembers = "members." // with a group's name after it, SecretPrivate for a batch's tasks
 )
 
 // ownerFleet owns the secrets that are kept for good.

@@ -144,7 +144,7 @@ func (tx *Tx) checkParent(ctx context.Context, t *task.Task) error {
 	if t.ParentTaskID == "" {
 		return nil
 	}
-	parent, err := tx.Task(ctx, t.ParentTaskID)
+	parent, err := tx.Load(ctx, t.ParentTaskID) // Loaded, so that a batch reads it once for all its tasks.
 	switch {
 	case errors.Is(err, ErrNotFound):
 		t.ParentTaskID = "" // The caller runs under another errand.

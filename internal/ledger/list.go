@@ -12,6 +12,7 @@ import (
 type Filter struct {
 	Runtime task.Runtime
 	Status  task.Status
+	Batch   task.ID
 	// Blocked selects successes that need a person: those that OpenClaw marked
 	// so, and those whose result could not be delivered.
 	Blocked bool
@@ -37,6 +38,9 @@ func (r Reader) Page(ctx context.Context, filter Filter, after Cursor, limit int
 	}
 	if filter.Status != "" {
 		where.Add(`t.status = %s`, filter.Status)
+	}
+	if filter.Batch != "" {
+		where.Add(`t.batch_id = %s`, filter.Batch)
 	}
 	if filter.Blocked {
 		where.Add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed'

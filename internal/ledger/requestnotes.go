@@ -18,6 +18,8 @@ type RequestNotes struct {
 	// Repeats are the tasks that this one is a rerun of, the latest first. It is set only in a
 	// fleet, where their environment may be on some other node than EnvNode.
 	Repeats []task.ID `json:"repeats,omitempty"`
+	// Items is a digest of a batch's list.
+	Items string `json:"items,omitempty"`
 }
 
 // EnvStorage says what became of a task's environment. It is empty if that was not kept.

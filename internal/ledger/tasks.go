@@ -49,6 +49,8 @@ func fixedColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("start_at", sqldb.OptNumber(&t.StartAt)),
 		sqldb.Col("max_tokens", sqldb.OptNumber(&t.MaxTokens)),
 		sqldb.Col("placement", sqldb.OptText(&t.On)),
+		sqldb.Col("batch_id", sqldb.OptText(&t.BatchID)),
+		sqldb.Col("batch_item", sqldb.OptText(&t.BatchItem)),
 	}
 }
 
@@ -82,6 +84,7 @@ func changingColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("mode", sqldb.OptText(&t.Mode)),
 		sqldb.Col("usage_json", sqldb.JSONValue(&t.Usage)),
 		sqldb.Col("tree_usage_json", sqldb.JSONValue(&t.TreeUsage)),
+		sqldb.Col("batch_json", sqldb.JSONValue(&t.Batch)),
 		sqldb.Col("files_json", sqldb.JSONList(&t.Files)),
 		sqldb.Col("node", sqldb.OptText(&t.Node)),
 		sqldb.Col("parent_flow_id", sqldb.OptText(&t.ParentFlowID)),

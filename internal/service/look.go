@@ -47,6 +47,9 @@ func (s *Service) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, err
 	if status == api.StatusBlocked {
 		filter.Status, filter.Blocked = "", true
 	}
+	if filter.Batch, err = s.findBatch(ctx, q.Batch); err != nil {
+		return api.TaskPage{}, err
+	}
 	asOf, err := s.Ledger.LastEventID(ctx)
 	if err != nil {
 		return api.TaskPage{}, explain(err)
@@ -144,6 +147,9 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	case t.IsMediaJob():
 		return invalid("task %s is a media job, which has no log; errand tasks events %[1]s shows how it went",
 			t.ID.Short())
+	case t.LeadsBatch():
+		return invalid("task %s stands for a batch, whose tasks each have their own log; "+
+			"errand tasks list --batch %[1]s names them", t.ID.Short())
 	case t.RunsNothing():
 		return invalid("task %s ran no process, so it has no log; errand tasks show %[1]s says how it went, "+
 			"and each step of a flow has its own", t.ID.Short())

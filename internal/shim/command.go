@@ -1,6 +1,7 @@
 package shim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,33 +14,33 @@ import (
 
 // runCommand runs argv to its end, or to ctx's, and leaves no process behind.
 func (s *shim) runCommand(ctx context.Context, argv []string) rundir.Exit {
-	return s.runProcess(ctx, argv, s.output.Write)
+	return s.runProcess(ctx, argv, cmp.Or(s.spec.Stdin, os.DevNull), s.output.Write)
 }
 
 // runCheck is runCommand for the task's check. What that prints is no part of the work's
 // result, so a reader that keeps the streams apart gets all of it as standard error.
 func (s *shim) runCheck(ctx context.Context, argv []string) rundir.Exit {
 	if s.backpressure.separateStreams {
-		return s.runProcess(ctx, argv, s.output.WriteStderr)
+		return s.runProcess(ctx, argv, os.DevNull, s.output.WriteStderr)
 	}
-	return s.runCommand(ctx, argv)
+	return s.runProcess(ctx, argv, os.DevNull, s.output.Write)
 }
 
 // runProcess has stdout store the standard output of the process.
-func (s *shim) runProcess(ctx context.Context, argv []string, stdout writerFunc) rundir.Exit {
+func (s *shim) runProcess(ctx context.Context, argv []string, stdinPath string, stdout writerFunc) rundir.Exit {
 	if ctx.Err() != nil {
 		return interrupted(ctx)
 	}
-	null, err := os.Open(os.DevNull)
+	stdin, err := os.Open(stdinPath)
 	if err != nil {
 		return notStarted(err)
 	}
-	defer null.Close()
+	defer stdin.Close()
 	output, err := s.newCapture(stdout)
 	if err != nil {
 		return notStarted(err)
 	}
-	child, err := s.processes.start(argv, null, output.stdout.w, output.stderr.w)
+	child, err := s.processes.start(argv, stdin, output.stdout.w, output.stderr.w)
 	output.start()
 	if err != nil {
 		output.finish()

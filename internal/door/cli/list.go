@@ -58,6 +58,7 @@ func (a *App) listCommand() *cobra.Command {
 		"only "+describe.Choices(task.Runtimes()))
 	cmd.Flags().Var(choice(&query.Status, "STATUS", statuses...), "status",
 		"only "+describe.Choices(statuses)+" (succeeded, but not delivered)")
+	cmd.Flags().Var(textFlag(&query.Batch), "batch", "only the tasks of the batch with this `ID`")
 	cmd.Flags().Var(&limit, "limit", "only the newest N")
 	return a.jsonFlag(cmd)
 }

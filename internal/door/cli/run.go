@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 
 func (a *App) runCommand() *cobra.Command {
 	var f workFlags
+	var takesStdin bool
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- CMD...",
 		Short: "Run a command in the background",
@@ -25,6 +27,7 @@ func (a *App) runCommand() *cobra.Command {
 the task's id. A single argument with spaces in it runs through sh -c.`,
 		Example: `  errand run -- make test
   errand run --wait --timeout 10m --retry 2 -- "./fetch.sh | gzip > data.gz"
+  errand run --each files.txt -- ffmpeg -i {} {.}.mp3
   errand run --after 7f3a,91bc -- ./deploy.sh
   errand run --channel telegram --to 12345 -- make release
   errand run --webhook https://example.com/hook -- ./backup.sh`,
@@ -42,12 +45,30 @@ the task's id. A single argument with spaces in it runs through sh -c.`,
 			if err != nil {
 				return err
 			}
-			return a.submit(cmd.Context(), f.startFlags, in)
+			if takesStdin && f.each.file == "-" {
+				return usage(cmd, "standard input cannot be both the list of --each and the input of --stdin")
+			}
+			if takesStdin {
+				if in.Stdin, err = a.readStdin(); err != nil {
+					return err
+				}
+			}
+			return a.submitWork(cmd.Context(), f, in)
 		},
 	}
 	a.addWorkFlags(cmd, &f, "none")
+	cmd.Flags().BoolVar(&takesStdin, "stdin", false, "give the command what is piped in; without this it reads nothing")
 	cmd.Flags().SetInterspersed(false)
 	return cmd
+}
+
+func (a *App) readStdin() ([]byte, error) {
+	content, err := io.ReadAll(io.LimitReader(a.Stdin, api.MaxStdin+1))
+	if len(content) > api.MaxStdin {
+		return nil, fmt.Errorf("standard input is over the limit of %d MiB; put it in a file, and have the command "+
+			"read that", api.MaxStdin>>20)
+	}
+	return content, err
 }
 
 func (a *App) spawnCommand() *cobra.Command {
@@ -65,11 +86,14 @@ Without --acp the task goes to a sub-agent, which uses the model in errand.toml.
 With it, claude, codex, gemini and opencode are known by name; add any other
 coding agent as [acp.NAME] in errand.toml.`,
 		Example: `  errand spawn --max-tokens 50000 "Find out why the nightly build is slow"
+  errand spawn --each packages.txt "Write the missing tests of {}"
   errand spawn --acp codex --session review "Summarise today's commits"
   errand spawn --acp claude --approve all --check "go test ./..." "Fix the failing test"`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			switch {
-			case message == "" && len(args) == 0:
+			case f.each.file == "-" && (message == "-" || slices.Equal(args, []string{"-"})):
+				return usage(cmd, "standard input cannot be both the list of --each and the prompt")
+			case message == "" && len(args) == 0 && f.each.file == "":
 				return usage(cmd, "spawn needs a prompt")
 			case message != "" && len(args) > 0:
 				return usage(cmd,
@@ -88,7 +112,7 @@ coding agent as [acp.NAME] in errand.toml.`,
 			if err != nil {
 				return err
 			}
-			return a.submit(cmd.Context(), f.startFlags, in)
+			return a.submitWork(cmd.Context(), f, in)
 		},
 	}
 	a.addWorkFlags(cmd, &f, "24h")
@@ -109,7 +133,7 @@ var errLongPrompt = errors.New(
 	"the prompt is over the limit of 1 MiB; put the material in a file, and name that file in the prompt")
 
 func (a *App) prompt(args []string) (string, error) {
-	if len(args) > 1 || args[0] != "-" {
+	if !slices.Equal(args, []string{"-"}) {
 		return strings.Join(args, " "), nil
 	}
 	text, err := io.ReadAll(io.LimitReader(a.Stdin, maxPrompt+1))

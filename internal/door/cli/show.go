@@ -61,6 +61,8 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	if t.MaxAttempts > 1 {
 		r.add("attempt", fmt.Sprintf("%d of %d", t.Attempt, t.MaxAttempts))
 	}
+	r.add("batchId", string(t.BatchID))
+	r.add("batchItem", t.BatchItem)
 	r.add("model", t.Model)
 	r.add("mode", t.Mode)
 	r.add("toolUseCount", optionalNumber(t.ToolUseCount))

@@ -84,6 +84,7 @@ type workFlags struct {
 	check   string
 	retries countFlag
 	after   []string
+	each    eachFlags
 }
 
 func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault string) {
@@ -94,6 +95,7 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
 	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, run it again up to N times")
 	flags.Var((*listFlag)(&f.after), "after", "start once these tasks have succeeded; be cancelled if one does not")
+	addEachFlags(cmd, &f.each)
 }
 
 // submission completes a request with the flags and the caller's surroundings.
@@ -196,15 +198,7 @@ func (a *App) start(ctx context.Context, f startFlags, create func(
 	if err != nil {
 		return err
 	}
-	if t.ID == id && t.Status == task.Cancelled && !f.wait {
-		a.note("%s", describe.Notice(t))
-	}
-	if t.ID != id {
-		a.note("task %s (%s) has this key already, so nothing new was started", t.ID.Short(), describe.Title(t, 60))
-	} else if f.Notify != "" && f.Notify != task.Silent && t.Delivery == task.DeliveryNotApplicable {
-		a.note("the task has nowhere to send notices; give --channel and --to or --webhook, " +
-			"or set [notify] in errand.toml")
-	}
+	a.explainSubmission(f, id, t)
 	switch {
 	case f.wait:
 		return a.attach(following, c, t, t.ID == id && a.readerFor(f) != nil)
@@ -217,4 +211,17 @@ func (a *App) start(ctx context.Context, f startFlags, create func(
 		return fmt.Errorf("task %s was accepted, but that could not be printed: %w", t.ID, err)
 	}
 	return nil
+}
+
+// explainSubmission says so if t is not what a caller who asked for a task with this id would expect.
+func (a *App) explainSubmission(f startFlags, id task.ID, t task.Task) {
+	if t.ID == id && t.Status == task.Cancelled && !f.wait {
+		a.note("%s", describe.Notice(t))
+	}
+	if t.ID != id {
+		a.note("task %s (%s) has this key already, so nothing new was started", t.ID.Short(), describe.Title(t, 60))
+	} else if f.Notify != "" && f.Notify != task.Silent && t.Delivery == task.DeliveryNotApplicable {
+		a.note("the task has nowhere to send notices; give --channel and --to or --webhook, " +
+			"or set [notify] in errand.toml")
+	}
 }

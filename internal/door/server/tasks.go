@@ -19,17 +19,20 @@ func (r router) addTaskRoutes() {
 		Paging
 		Runtime task.Runtime `query:"runtime"`
 		Status  task.Status  `query:"status"`
+		Batch   string       `query:"batch" doc:"Only the tasks of this batch."`
 	}
 	handle(read, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"),
 		func(ctx context.Context, in *query) (api.TaskPage, error) {
 			return s.Tasks(ctx, api.TaskQuery{
 				Runtime: in.Runtime,
 				Status:  in.Status,
+				Batch:   in.Batch,
 				Limit:   in.Limit,
 				Cursor:  in.Cursor,
 			})
 		})
 	withBody(start, operation("POST /v1/tasks", "submitTask", "Run a command, a coding agent or a sub-agent"), s.Submit)
+	withBody(start, operation("POST /v1/batches", "submitBatch", "Make a task for each item of a list"), s.SubmitBatch)
 	withID(read, operation("GET /v1/tasks/{id}", "getTask", "Get a task"), s.Task)
 	withID(read, operation("GET /v1/tasks/{id}/wait", "waitTask", "Get a task once it has ended"), s.Wait)
 	withID(read, operation("GET /v1/tasks/{id}/events", "getHistory", "Get a task's history"), s.History)

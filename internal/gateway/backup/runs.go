@@ -102,6 +102,9 @@ func admissionFromSpec(runs string, r run, secrets secret.Set) *admission {
 			Command: task.OSStrings(argv), Dir: spec.Dir, Umask: spec.Umask, TimeoutMs: spec.TimeoutMs,
 			Check: secrets.Redact(spec.Check),
 		}
+		if stdin, err := os.Stat(spec.Stdin); err == nil {
+			admitted.Request.StdinBytes = int(stdin.Size())
+		}
 	} else {
 		// The spec has the agent's program and not its name, so this cannot be made a request again.
 		t.Runtime, t.AgentID, t.Text = task.ACP, filepath.Base(argv[0]), secrets.Redact(spec.Agent.Prompt)

@@ -248,7 +248,7 @@ func (u *update) enterEnd(ctx context.Context, ended task.Task) error {
 		return err
 	}
 	t.Attempt, t.CancelRequestedAt = max(t.Attempt, ended.Attempt), ended.CancelRequestedAt
-	t.Notify = cmp.Or(ended.Notify, t.Notify)
+	t.Notify, t.Batch = cmp.Or(ended.Notify, t.Notify), ended.Batch
 	t.Usage, t.TreeUsage, t.Model, t.Mode = ended.Usage, ended.TreeUsage, ended.Model, ended.Mode
 	t.ToolUseCount, t.LastToolName = ended.ToolUseCount, ended.LastToolName
 	return u.at(ended.EndedAt, func() error {
@@ -347,7 +347,8 @@ func (u *update) whyLost(ctx context.Context, t task.Task, hasDirectory bool) (s
 	if reason, ok := u.inDoubt[t.ID]; ok {
 		return reason, nil
 	}
-	if t.IsProcess() && hasDirectory || !t.Runner.Local() {
+	// A batch that the backup has is there with all its tasks, and ends with the last of them.
+	if t.IsProcess() && hasDirectory || t.LeadsBatch() || !t.Runner.Local() {
 		return "", nil
 	}
 	// A task cannot have started before all that it needs has ended, nor a flow have ended before its steps.

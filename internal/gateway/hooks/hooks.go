@@ -6,6 +6,7 @@ package hooks
 import (
 	"context"
 
+	"github.com/errand-run/errand/internal/batch"
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
@@ -58,11 +59,13 @@ func All(settings Settings) ledger.Hooks {
 			// The job records the run, and starts the next.
 			cron.EndRun(settings.MaxWakes),
 			cron.EndApproval,
+			// A batch ends with its last task.
+			batch.CountEnd,
 		},
-		// A flow's own task and its steps wait, start and stop by the flow's rules.
-		Launching:  []ledger.Override{flow.StartSteps},
+		// A flow's own task and its steps wait, start and stop by the flow's rules. So does a batch's own.
+		Launching:  []ledger.Override{batch.Start, flow.StartSteps},
 		NeedEnded:  []ledger.Override{flow.AdvanceSteps},
-		Cancelling: []ledger.Override{flow.StopSteps},
+		Cancelling: []ledger.Override{batch.AwaitMembers, flow.StopSteps},
 		Chores: []func(context.Context, *ledger.Ledger) ([]ledger.Chore, error){
 			cron.Chores,
 			flow.Chores,

@@ -24,11 +24,14 @@ func Argv(settings *config.Config, request task.Request) ([]string, error) {
 	switch {
 	case len(argv) == 0:
 		return nil, errors.New("the request has neither a command nor an agent")
-	case len(argv) == 1 && strings.ContainsAny(argv[0], " \t\n"):
+	case IsShellLine(argv):
 		return []string{"/bin/sh", "-c", argv[0]}, nil
 	}
 	return argv, nil
 }
+
+// IsShellLine reports whether a command is a single argument with white space, which runs through sh -c.
+func IsShellLine(argv []string) bool { return len(argv) == 1 && strings.ContainsAny(argv[0], " \t\n") }
 
 // Agents returns the ACP agents that errand knows or the config names, by name.
 func Agents(settings *config.Config) []acp.Agent {

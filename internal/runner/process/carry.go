@@ -62,11 +62,14 @@ func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
 	case !errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("the environment of task %s cannot be read: %w", id.Short(), err)
 	case !s.inFleet():
-		return nil, nil
+		return s.batchEnv(ctx, id)
 	}
 	sent, err := s.Vault.Get(ctx, string(id), fleet.SecretEnv)
-	if sent == nil {
+	if err != nil {
 		return nil, err
+	}
+	if sent == nil {
+		return s.batchEnv(ctx, id)
 	}
 	env = s.Environ()
 	for entry := range strings.SplitSeq(string(sent), "\x00") {
@@ -101,7 +104,11 @@ func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) error {
 	if err != nil {
 		return fmt.Errorf("the secrets of task %s cannot be read: %w", t.ID.Short(), err)
 	}
-	err = r.Store.Send(ctx, t.ID, nil, nil, private)
+	if private == nil && t.InBatch() {
+		private, err = r.Store.memberPrivate(ctx, t)
+	}
+	stdin, _ := os.ReadFile(r.Store.taskDir(t.ID).Stdin()) // Few tasks have one.
+	err = errors.Join(err, r.Store.Send(ctx, t.ID, nil, nil, private), r.Store.SaveStdin(ctx, t.ID, stdin))
 	for ; logs && t.Attempt > 0 && t.IsProcess(); t.Attempt-- {
 		_, copyErr := r.copyLogs(ctx, t, t.Status.Terminal())
 		err = errors.Join(err, copyErr)

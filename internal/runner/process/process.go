@@ -58,6 +58,9 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 		return &engine.Refusal{Reason: err.Error()}
 	}
 	needs, err := r.Store.Ledger.Needs(ctx, t.ID)
+	if err == nil && t.InBatch() {
+		err = r.Store.prepareMember(ctx, t, private, needs)
+	}
 	if err = cmp.Or(err, r.Store.writeResults(ctx, t, needs)); err == nil && r.Store.inFleet() {
 		err = r.prepareOnNode(ctx, t, private, needs)
 	}
@@ -70,6 +73,9 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	spec := rundir.Spec{
 		TaskID: t.ID, Argv: task.OSStrings(argv), Dir: request.Dir, Umask: request.Umask,
 		TimeoutMs: request.TimeoutMs, Check: request.Check, LogLimit: settings.Tasks.LogLimit.Bytes,
+	}
+	if spec.Stdin, err = r.Store.stdinFile(ctx, t, request); err != nil {
+		return err
 	}
 	if request.Agent != "" {
 		spec.Agent = &rundir.AgentSpec{
@@ -128,10 +134,10 @@ func (r *Runner) probe(ctx context.Context, t task.Task) (engine.Report, error) 
 	}
 	// With the directory deleted, the lack of a marker would prove nothing.
 	intact, err := dir.Task().HasEnv()
-	if !intact && err == nil && r.Store.inFleet() {
+	if !intact && err == nil && (r.Store.inFleet() || t.InBatch()) {
 		var launched bool
 		launched, err = r.Store.Ledger.Launched(ctx, t)
-		intact = !launched && err == nil // It came from another node, and has no directory yet.
+		intact = !launched && err == nil // It came from another node or in a batch, and has no directory yet.
 	}
 	if !intact {
 		return gone("its run directory was deleted"), err

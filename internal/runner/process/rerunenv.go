@@ -13,12 +13,16 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// KeptEnv returns the environment in a task's directory on this machine, if there is one.
+// KeptEnv returns the environment in a task's directory on this machine, or in its batch's, if there is one.
 func (s *Store) KeptEnv(id task.ID) (env []string, found bool, err error) {
 	env, err = s.taskDir(id).Env()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, false, nil
+		batch, err := s.batchOf(context.Background(), id)
+		if batch == "" {
+			return nil, false, err
+		}
+		return s.KeptEnv(batch)
 	case err != nil:
 		return nil, false, fmt.Errorf("the environment of task %s cannot be read: %w", id.Short(), err)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -34,6 +35,9 @@ type Store struct {
 	Vault   Vault
 	Copies  string
 	Environ func() []string
+
+	// fetchingStdin keeps two tasks of a batch from writing the one file that they share.
+	fetchingStdin sync.Mutex
 }
 
 var _ engine.Files = (*Store)(nil)
@@ -61,6 +65,9 @@ func (s *Store) Private(ctx context.Context, t task.Task) (rundir.Private, error
 	stored := rundir.Private{Request: request, Webhook: addressOf(t)}
 	masked := strings.Contains(stored.Text(), secret.Mask)
 	private, err := s.storedPrivate(ctx, t.ID, masked)
+	if private == nil && err == nil && masked && t.InBatch() {
+		private, err = s.memberPrivate(ctx, t)
+	}
 	switch {
 	case err != nil:
 		return rundir.Private{}, err

@@ -28,6 +28,8 @@ type Spec struct {
 	TimeoutMs int64           `json:"timeoutMs,omitempty"`
 	Check     string          `json:"check,omitempty"`
 	LogLimit  int64           `json:"logLimit"`
+	// Stdin is the path of the file that a command reads as its standard input, if it has one.
+	Stdin string `json:"stdin,omitempty"`
 	// Agent is set when Argv starts an ACP agent.
 	Agent *AgentSpec `json:"agent,omitempty"`
 }

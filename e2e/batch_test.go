@@ -1,0 +1,180 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/external/model"
+	"github.com/errand-run/errand/internal/testkit/fakemodel"
+	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
+)
+
+// each runs a batch over some lines, and returns its own task's id and those of the others.
+func (s world) each(verb, lines string, args ...string) (batch string, ids []string) {
+	s.t.Helper()
+	s.write("list", lines)
+	ids = words(s.Run(slices.Concat([]string{verb, "--each", "list"}, args)...))
+	return string(s.Show(ids[0]).BatchID), ids
+}
+
+// piped runs errand with a standard input.
+func (s world) piped(stdin string, args ...string) (output string, err error) {
+	cmd := s.Command(args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+func TestABatchNamesItsFailuresInOneNotice(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	hooks := s.receiver()
+	batch, ids := s.each("run", "\ufeffa b.wav\r\n\r\nbad.wav\r\nc.wav", "--webhook", hooks.url, "--label", "convert",
+		"--check", "test -s {.}.mp3", "--", "test {} = bad.wav || echo {#} > '{.}.mp3'")
+
+	own := s.ends(batch, task.Failed, "1 of 3 failed: bad.wav")
+	rig.Same(t, "counts", own.Batch, task.BatchCounts{Total: 3, Succeeded: 2, Failed: 1})
+	rig.Same(t, "outputs", s.read("a b.mp3")+s.read("c.mp3"), "1\n3\n")
+	rig.Same(t, "item", s.ends(ids[1], task.Failed, "check failed").BatchItem, "bad.wav")
+	hooks.only(batch, task.Failed)
+	for _, id := range ids {
+		rig.Same(t, "a task's own notices", hooks.types(id), nil)
+	}
+	rig.Same(t, "listed", len(s.tasks("--batch", batch[:8])), 3)
+	rig.Has(t, s.Run("tasks", "list", "--batch", batch, "--status", "failed"), "convert: bad.wav")
+}
+
+func TestWaitingForABatchShowsItsProgressAndFailures(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	held := s.gate()
+	s.write("list", "quick\nbroken\nslow\n")
+	line := "case {} in broken) echo no codec; exit 3;; slow) " + held.String() + ";; esac"
+	waiting := s.onTerminal(100, "run", "--wait", "--each", "list", "--", line)
+	waiting.shows("2/3 · 1 failed")
+	held.open()
+	result := waiting.wait()
+	rig.Same(t, "exit code", result.Code, 1)
+	rig.Has(t, result.Stdout+result.Stderr, "broken  failed: exit 3: no codec", "2 of 3 succeeded, 1 failed")
+
+	output, err := s.piped("x\ny\x00z\x00", "run", "--wait", "--json", "--each", "-", "-0", "--", "true")
+	must(t, err)
+	listed := rig.Decode[api.TaskPage](t, output).Tasks
+	rig.Same(t, "tasks", []string{listed[0].Text, listed[1].Text}, []string{"true 'x\ny'", "true z"})
+}
+
+func TestABatchRunsEachLineOnceThroughACrash(t *testing.T) {
+	t.Parallel()
+	const token = "batch-secret-0123456789"
+	s := newWorld(t, "[gateway]\nmax_running = 2").with("API_TOKEN="+token, "WHERE=here")
+	held := s.gate()
+	batch, ids := s.each("run", numbers(1, 6), "--", "echo {} $WHERE "+token+" | tee -a ran; "+held.String())
+	s.untilLogged(ids[1], "2 here")
+	s.KillGateway()
+	held.open()
+
+	s.ends(batch, task.Succeeded)
+	var want []string
+	for _, n := range words(numbers(1, 6)) {
+		want = append(want, n+" here "+token+"\n")
+	}
+	rig.Same(t, "runs", slices.Sorted(strings.Lines(s.read("ran"))), want)
+	rig.Same(t, "a result", s.Show(ids[5]).Result(), "6 here [secret]")
+	rig.Lacks(t, s.Stored(), token)
+}
+
+func TestCancellingABatchEndsItsTasksWhichCanBeRerun(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t, "[gateway]\nmax_running = 1")
+	held := s.gate()
+	batch, ids := s.with("WHERE=here").each("run", "a\nb\nc\n", "--", "echo {} $WHERE; "+held.String())
+	s.untilLogged(ids[0], "a here")
+	s.Run("tasks", "cancel", batch)
+	rig.Same(t, "counts", s.ends(batch, task.Cancelled).Batch, task.BatchCounts{Total: 3, Cancelled: 3})
+	rig.Same(t, "start of the last", s.Show(ids[2]).StartedAt, 0)
+
+	held.open()
+	rig.Same(t, "a rerun", s.Wait(s.Start("tasks", "rerun", ids[2])).Result(), "c here")
+}
+
+func TestABatchFollowsATask(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	batch, ids := s.each("run", "a\nb\n", "--after", s.run("echo v1"), "--", `echo {} $(cat "$ERRAND_RESULT_1")`)
+	s.ends(batch, task.Succeeded)
+	rig.Same(t, "results", []string{s.Show(ids[0]).Result(), s.Show(ids[1]).Result()}, []string{"a v1", "b v1"})
+
+	failed := s.run("exit 1")
+	s.Wait(failed)
+	batch, _ = s.each("run", "a\nb\n", "--after", failed, "--", "true")
+	s.ends(batch, task.Cancelled, "2 cancelled")
+}
+
+func TestABatchIsStoredWholeAndOnce(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	s.write("long", "fine\n"+strings.Repeat("x", 3<<20))
+	s.write("blank", "\r\n \n")
+	s.write("many", numbers(0, api.MaxBatchItems))
+	s.refused(words("run --each long -- true"), "item 2", "the command")
+	s.refused(words("run --each blank -- true"), "blank", "empty")
+	s.refused(words("run --each many -- true"), "at most 50000")
+	s.refused(words("run --each missing -- true"), "missing")
+	rig.Same(t, "tasks", len(s.tasks()), 0)
+
+	_, first := s.each("run", "a\nb\n", "--key", "k", "--", "true")
+	_, again := s.each("run", "a\nb\n", "--key", "k", "--", "true")
+	rig.Same(t, "ids for the same key", again, first)
+	s.write("list", "a\nc\n")
+	s.refused(words("run --each list --key k -- true"), "list of items is different")
+}
+
+func TestATaskOfABatchWhoseDirectoryWasDeletedIsNotStartedAgain(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t, "[tasks]\nlost_after = \"100ms\"")
+	_, ids := s.each("run", "a\n", "--", "echo {} >> ran; "+s.gate().String())
+	s.line("ran")
+	s.KillGateway()
+	must(t, os.RemoveAll(filepath.Dir(string(s.RunDir(ids[0], 1)))))
+	s.ends(ids[0], task.Lost, "directory was deleted")
+	rig.Same(t, "runs", s.read("ran"), "a\n")
+}
+
+func TestSpawnMakesAnAgentsTaskForEachLine(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	_, agent := s.Model(model.OpenAI, func(fakemodel.Request) fakemodel.Reply { return fakemodel.Say("Done.") })
+	s.Config(agent)
+	batch, ids := s.each("spawn", "a.go\nb.go\n", "Test {.}")
+	s.ends(batch, task.Succeeded)
+	last := s.Show(ids[1])
+	rig.Same(t, "a sub-agent", []string{last.Text, last.Result()}, []string{"Test b", "Done."})
+}
+
+func TestARetryAndARerunGetTheStandardInput(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	const input = "piped-in\x00\xff\n"
+	id, err := s.piped(input, "run", "--stdin", "--retry", "1", "--key", "k", "--check", "! grep -qa piped",
+		"--", "cat >> got; test -e tried || ! touch tried")
+	must(t, err)
+	id = strings.TrimSpace(id)
+	s.ends(id, task.Succeeded)
+	s.ends(s.Start("tasks", "rerun", id), task.Succeeded)
+	rig.Same(t, "what the three runs read", s.read("got"), strings.Repeat(input, 3))
+	rig.Lacks(t, s.Stored(), "piped-in")
+
+	output, _ := s.piped(strings.ToUpper(input), "run", "--stdin", "--key", "k", "--check", "! grep -qa piped",
+		"--", "cat >> got; test -e tried || ! touch tried")
+	rig.Has(t, output, "standard input is different")
+	output, _ = s.piped(strings.Repeat("x", api.MaxStdin+1), "run", "--stdin", "--", "cat")
+	rig.Has(t, output, "limit of 8 MiB")
+
+	must(t, os.Remove(s.RunDir(id, 1).Task().Stdin()))
+	s.refused([]string{"tasks", "rerun", id}, "standard input", "deleted")
+}
