@@ -16,7 +16,7 @@ func TestABatchAndItsStandardInputReachAnotherNode(t *testing.T) {
 	a, b := f.start("a", ""), f.start("b", "")
 	a.Env = append(a.Env, "UNNAMED=callers-own", "API_TOKEN="+token)
 	must(t, os.WriteFile(filepath.Join(f.dir, "list"), []byte("x\ny z\n"), 0o600))
-	const line = "echo {} $(cat) $TARGET ${UNNAMED-unset} $WHERE $(printf " + token + " | wc -c)"
+	const line = "echo {} $(tr a-z A-Z) $TARGET ${UNNAMED-unset} $WHERE $(printf " + token + " | wc -c)"
 
 	for on, want := range map[string]string{"a": "staging callers-own a 23", "b": "staging unset b 23"} {
 		cmd := a.Command("run", "--each", "list", "--stdin", "--on", on, "--env", "TARGET=staging", "--", line)
@@ -24,7 +24,7 @@ func TestABatchAndItsStandardInputReachAnotherNode(t *testing.T) {
 		out, err := cmd.Output()
 		must(t, err)
 		last := b.Wait(strings.Fields(string(out))[1])
-		rig.Same(t, "on "+on, last.Result(), "y z piped-in "+want)
+		rig.Same(t, "on "+on, last.Result(), "y z PIPED-IN "+want)
 		rig.Same(t, "the batch", b.Wait(string(last.BatchID)).Batch, task.BatchCounts{Total: 2, Succeeded: 2})
 		rig.Same(t, "a rerun through b", b.Wait(b.Start("tasks", "rerun", string(last.ID))).Result(), last.Result())
 	}
