@@ -87,6 +87,7 @@ linters:
             - "${base-path}/internal/config/**"
             - "${base-path}/internal/describe/**"
             - "${base-path}/internal/external/**"
+            - "${base-path}/internal/sandbox/**"
             - "${base-path}/internal/cron/schedule/**"
             - "${base-path}/internal/flow/flowfile/**"
             - "!$test"
@@ -100,6 +101,7 @@ linters:
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/external
+            - github.com/errand-run/errand/internal/sandbox
             - github.com/errand-run/errand/internal/cron/schedule
             - github.com/errand-run/errand/internal/flow/flowfile
         storage:
@@ -118,6 +120,7 @@ linters:
             - github.com/errand-run/errand/internal/config
             - github.com/errand-run/errand/internal/describe
             - github.com/errand-run/errand/internal/external
+            - github.com/errand-run/errand/internal/sandbox
             - github.com/errand-run/errand/internal/cron/schedule
             - github.com/errand-run/errand/internal/flow/flowfile
             - github.com/errand-run/errand/internal/sqldb

@@ -13,7 +13,7 @@ Version: %s
 Architecture: %s
 Maintainer: The errand maintainers <maintainers@errand.invalid>
 Installed-Size: %d
-Recommends: ca-certificates
+Recommends: bubblewrap, ca-certificates, git
 Suggests: chromium
 Section: utils
 Priority: optional

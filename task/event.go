@@ -29,6 +29,7 @@ const (
 	EventMoved             EventKind = "moved" // it was taken from a node that stayed away, to go on elsewhere
 	EventApprovalRequested EventKind = "approval_requested"
 	EventApprovalAnswered  EventKind = "approval_answered"
+	EventHost              EventKind = "host" // its sandbox let a host through, or refused it
 	EventCancelRequested   EventKind = "cancel_requested"
 	EventRunnerGone        EventKind = "runner_gone"
 	EventAttemptEnded      EventKind = "attempt_ended" // another attempt follows

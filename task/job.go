@@ -110,6 +110,7 @@ type Payload struct {
 	Effort string `json:"thinking,omitempty"`
 	// File is the absolute path of a flow file, which each run reads.
 	File string `json:"file,omitempty"`
+	Confinement
 
 	// Dir and Path are the working directory and the PATH. Env is added to the
 	// gateway's environment.

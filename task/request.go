@@ -39,6 +39,8 @@ type Request struct {
 	// Media is set by an agent's media tools, with the Prompt.
 	Media *MediaRequest `json:"media,omitempty"`
 
+	Confinement
+
 	// Dir is the absolute path of the working directory.
 	Dir OSString `json:"cwd,omitempty"`
 	// PassEnv names the variables of the caller's environment that go with the work to

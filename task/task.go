@@ -102,6 +102,8 @@ type Task struct {
 	Model string `json:"model,omitempty"`
 	// Mode is the permission mode that an ACP agent worked in, by the agent's own name for it.
 	Mode string `json:"mode,omitempty"`
+	// Sandboxed says that the task's processes run in a sandbox.
+	Sandboxed bool `json:"sandboxed,omitempty"`
 
 	// Usage is the task's own. TreeUsage adds that of all the tasks below it, and is
 	// what MaxTokens limits.

@@ -86,6 +86,8 @@ type RunFlow struct {
 	Umask   *int            `json:"umask,omitempty"`
 	Env     []task.OSString `json:"env,omitzero"`
 	PassEnv []string        `json:"passEnv,omitempty"`
+	// Confinement is for each step too. A flow that is resumed keeps the one that it had.
+	task.Confinement
 	// ReplaceEnv is for a flow that is resumed. It and Env are then as in Rerun.
 	ReplaceEnv *bool `json:"replaceEnv,omitempty"`
 }

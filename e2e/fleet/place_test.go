@@ -11,6 +11,7 @@ import (
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -186,4 +187,23 @@ func TestAKeptAgentStaysOnItsNode(t *testing.T) {
 	for _, id := range ids[1:] {
 		rig.Has(t, a.Wait(id).Result(), "plums")
 	}
+}
+
+func TestSandboxedWorkGoesOnlyToANodeThatCanConfineIt(t *testing.T) {
+	f := newFleet(t)
+	need.Program(t, "bwrap")
+	cannot := f.add("cannot", "labels = ['gpu']")
+	cannot.Env = append(cannot.Env, "PATH="+t.TempDir())
+	cannot.Run("gateway", "start")
+	flags := []string{"run", "--sandbox", "--cwd", t.TempDir()}
+	anywhere := cannot.Start(append(flags, "--", "true")...)
+	onGPU := cannot.Start(append(flags, "--on", "gpu", "--", "true")...)
+	rig.Has(t, cannot.Show(anywhere).WaitingFor, "label sandbox")
+
+	f.start("can", "")
+	rig.Same(t, "the node", cannot.Wait(anywhere).Node, "can")
+	rig.Has(t, cannot.Show(onGPU).WaitingFor, "label gpu+sandbox")
+	f.start("both", "labels = ['gpu']")
+	ended := cannot.Wait(onGPU)
+	rig.Same(t, "the end", ended.Node+" "+string(ended.Status)+ended.Error, "both succeeded")
 }

@@ -30,9 +30,10 @@ import (
 
 // Admitter builds and stores new tasks.
 type Admitter struct {
-	Ledger *ledger.Ledger
-	Files  *process.Store
-	Config func() *config.Config
+	Ledger    *ledger.Ledger
+	Files     *process.Store
+	Config    func() *config.Config
+	Sandboxes *process.Sandboxes
 	// Secrets returns the gateway's own secrets.
 	Secrets func() secret.Set
 	// Environ returns the environment for work whose caller passes none.
@@ -74,7 +75,7 @@ func (s Spec) Child(label string) Spec {
 	return Spec{
 		Submit: api.Submit{
 			Common:  api.Common{Label: label, On: s.On, Notify: task.Silent},
-			Request: task.Request{Dir: s.Dir, Umask: s.Umask, PassEnv: s.PassEnv},
+			Request: task.Request{Dir: s.Dir, Umask: s.Umask, PassEnv: s.PassEnv, Confinement: s.Confinement},
 			Env:     s.Env,
 		},
 		Parent:  s.Parent,
@@ -195,6 +196,7 @@ func (d *Draft) setRequest(r task.Request) {
 	text := cmp.Or(masked.Prompt, describe.Command(task.Strings(masked.Command)))
 	d.Task.Text = plain.Cut(plain.Text(text), input.MaxText)
 	d.Task.Dir = plain.Text(string(r.Dir))
+	d.Task.Sandboxed = r.IsSandboxed() && d.Task.Runner != task.RunnerLedger
 }
 
 // Line makes a caller's text fit for one line of the ledger.

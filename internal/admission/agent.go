@@ -82,7 +82,7 @@ func (a *Admitter) ToolCall(ctx context.Context, job agent.TaskSpec) (*Draft, er
 	return d, a.CheckModelOffered(ctx, d)
 }
 
-// toolSpec gives a tool's work the place, the environment and the umask of the agent's own task.
+// toolSpec gives a tool's work the place, the environment, the umask and the sandbox of the agent's own task.
 func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, error) {
 	spec := Spec{Kind: job.Kind}
 	spec.Common = api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key}
@@ -100,6 +100,7 @@ func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, erro
 	}
 	parent, _ := a.Ledger.Request(ctx, job.Parent.ID) // A damaged request has nothing to hand down.
 	spec.Env, spec.Umask = task.OSStrings(env), parent.Umask
+	spec.Confinement = InheritConfinement(spec.Confinement, parent.Confinement)
 	if env != nil {
 		spec.PassEnv = parent.PassEnv
 	}

@@ -35,6 +35,7 @@ func checkWork(spec *Spec) error {
 		checkOptionsApply(spec.Request),
 		checkValues(spec.Request),
 		checkStdin(spec.Submit),
+		CheckConfinement(spec.Confinement),
 		CheckModelChoice(&spec.Request),
 		checkStrings("the environment", task.Strings(spec.Env)))
 }

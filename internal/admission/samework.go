@@ -66,6 +66,8 @@ func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Ta
 		return "its model, effort or read-only setting is different", nil
 	case was.Session != now.Session, d.inConversation() && earlier.ChildSessionKey != d.Task.ChildSessionKey:
 		return "its session is different", nil
+	case describe.Sandbox(was.Confinement) != describe.Sandbox(now.Confinement):
+		return "its sandbox is different", nil
 	case was.Check != now.Check:
 		return "its check is different", nil
 	case was.Dir != now.Dir && now.Session == "": // A follow-up is given its session's directory.

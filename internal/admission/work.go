@@ -70,7 +70,12 @@ func runtimeOf(r task.Request) task.Runtime {
 
 func (a *Admitter) command(ctx context.Context, spec Spec) (*Draft, error) {
 	spec.Dir = dirOrHome(spec.Dir)
-	d, err := a.newDraft(ctx, spec, task.RunnerProcess, envIn(spec.Dir, a.envOrDefault(spec.Env)))
+	env := envIn(spec.Dir, a.envOrDefault(spec.Env))
+	a.decideSandbox(&spec)
+	if err := a.checkSandbox(ctx, spec, env); err != nil {
+		return nil, err
+	}
+	d, err := a.newDraft(ctx, spec, task.RunnerProcess, env)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +95,6 @@ func (a *Admitter) codingAgent(ctx context.Context, spec Spec) (*Draft, error) {
 		return nil, err
 	}
 	spec.Agent = agent.Name
-	spec.Approve = cmp.Or(policy, task.ApproveAsk)
 	spec.TimeoutMs = cmp.Or(spec.TimeoutMs, defaultAgentTimeout.Milliseconds())
 	spec.Dir = dirOrHome(spec.Dir)
 
@@ -106,6 +110,11 @@ func (a *Admitter) codingAgent(ctx context.Context, spec Spec) (*Draft, error) {
 		env = proc.Setenv(env, rundir.EnvNamed, strings.Join(spec.PassEnv, " "))
 	}
 	env = envIn(spec.Dir, env)
+	a.decideSandbox(&spec)
+	spec.Approve = cmp.Or(policy, defaultApproval(spec.Request))
+	if err := a.checkSandbox(ctx, spec, env); err != nil {
+		return nil, err
+	}
 	mayRunElsewhere := spec.On != "" && a.inFleet()
 	if !mayRunElsewhere {
 		if err := process.CheckInstalled(agent, string(spec.Dir), env); err != nil {
@@ -123,8 +132,16 @@ func (a *Admitter) codingAgent(ctx context.Context, spec Spec) (*Draft, error) {
 	return d, nil
 }
 
+// defaultApproval lets a sandboxed agent do as it asks, since the walls hold whatever that is.
+func defaultApproval(r task.Request) task.ApprovalPolicy {
+	if r.IsSandboxed() && !r.ReadOnly {
+		return task.ApproveAll
+	}
+	return task.ApproveAsk
+}
+
 // followUp gives a kept agent's next task what its latest had, so that the agent, the check and the
-// record agree: the directory, unless the spec moves it, and the variables that were given by name.
+// record agree: the directory, unless the spec moves it, the sandbox, and the variables given by name.
 // It returns the next task's environment.
 func (a *Admitter) followUp(ctx context.Context, sessionKey string, spec *Spec, env []string) ([]string, error) {
 	latest, found, err := a.Ledger.LatestInSession(ctx, sessionKey, task.RunnerProcess)
@@ -138,6 +155,7 @@ func (a *Admitter) followUp(ctx context.Context, sessionKey string, spec *Spec, 
 	if !spec.MoveSession {
 		spec.Dir = earlier.Dir
 	}
+	spec.Confinement = InheritConfinement(spec.Confinement, earlier.Confinement)
 	earlierEnv, err := a.Files.Env(ctx, latest.ID)
 	inherited := proc.Select(earlierEnv, without(earlier.PassEnv, spec.PassEnv))
 	for _, entry := range inherited {
@@ -160,6 +178,13 @@ func (a *Admitter) builtinAgent(ctx context.Context, spec Spec) (*Draft, error) 
 		session = *spec.AgentSession
 	}
 	session.AgentID = cmp.Or(session.AgentID, agent.ID)
+	// The config's default is applied to its commands, as they start.
+	if hasSandboxLists(spec.Confinement) {
+		spec.Sandbox = new(true)
+	}
+	if err := a.checkSandbox(ctx, spec, a.envOrDefault(spec.Env)); err != nil {
+		return nil, err
+	}
 
 	d, err := a.newDraft(ctx, spec, task.RunnerAgent, envIn(spec.Dir, task.Strings(spec.Env)))
 	if err != nil {

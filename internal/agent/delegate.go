@@ -47,6 +47,7 @@ type spawnArgs struct {
 	Timeout float64 `json:"runTimeoutSeconds,omitempty"`
 	Model   string  `json:"model,omitempty" doc:"Only if the user names one. For a sub-agent: provider/model."`
 	Effort  string  `json:"effort,omitempty" doc:"How hard the model thinks, such as low or high."`
+	Sandbox bool    `json:"sandbox,omitempty" doc:"Confine the job to its directory, so that it needs no approvals."`
 	// Thinking is OpenClaw's name for Effort.
 	Thinking string `json:"thinking,omitempty" hidden:"true"`
 	// Models often leave out the "run".
@@ -71,11 +72,14 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 		Request: task.Request{Prompt: a.Task, TimeoutMs: seconds(cmp.Or(a.Timeout, a.OtherTimeout)).Milliseconds()},
 	}
 	spec.Request.Model, spec.Request.Effort = a.Model, cmp.Or(a.Effort, a.Thinking)
+	if a.Sandbox {
+		spec.Request.Sandbox = new(true)
+	}
 	switch {
 	case runtime == "acp":
 		spec.Request.Agent, spec.Request.Dir = a.AgentID, task.OSString(c.within(a.Dir))
-		spec.Approval, err = c.Permit(fmt.Sprintf("run the coding agent %s in %s: %s", a.AgentID, spec.Request.Dir,
-			a.Task))
+		spec.Approval, err = c.permitProcess(&spec.Request,
+			fmt.Sprintf("run the coding agent %s in %s: %s", a.AgentID, spec.Request.Dir, a.Task))
 		err = cmp.Or(err, required("agentId", a.AgentID), os.MkdirAll(c.workspace, 0o700))
 	case a.AgentID != "" && !strings.EqualFold(a.AgentID, c.agent.ID):
 		// Another agent may be allowed more than this one.
@@ -86,6 +90,11 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 		spec.Request.AgentID, spec.Request.Dir = c.agent.ID, c.request.Dir
 		if a.Dir != "" {
 			spec.Request.Dir = task.OSString(c.within(a.Dir))
+		}
+		// In a sandbox it will start processes without asking, so this is the time to ask.
+		if a.Sandbox || c.IsSandboxedTask() || a.Dir != "" && c.IsConfined() {
+			spec.Approval, err = c.permitProcess(&spec.Request, fmt.Sprintf("run a sub-agent in a sandbox in %s: %s",
+				cmp.Or(string(spec.Request.Dir), "a directory of its own"), a.Task))
 		}
 		// A model that was chosen for a task, perhaps to keep its text local, holds for its sub-agents too.
 		if a.Model == "" {
@@ -351,7 +360,7 @@ func send(ctx context.Context, c *Call, a sendArgs) (Result, error) {
 		Label: child.Label, Continues: child.ChildSessionKey,
 		Request: task.Request{
 			Prompt: a.Message, AgentID: child.AgentID, Dir: task.OSString(child.Dir),
-			Model: earlier.Model, Effort: earlier.Effort,
+			Model: earlier.Model, Effort: earlier.Effort, Confinement: earlier.Confinement,
 		},
 	})
 }

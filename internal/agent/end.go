@@ -90,11 +90,11 @@ func (t *turn) endWithReply(ctx context.Context, end session.TurnEnd, said []tas
 // approved it.
 func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) {
 	c := &Call{turn: t, id: t.idFor("check")}
-	checked, err := c.Start(ctx, TaskSpec{
-		Kind:    task.KindExec,
-		Label:   "check",
-		Request: shell(t.request.Check, t.dir(), 0),
-	})
+	spec := TaskSpec{Kind: task.KindExec, Label: "check", Request: shell(t.request.Check, t.dir(), 0)}
+	if err := t.confine(&spec.Request); err != nil {
+		return end, err
+	}
+	checked, err := c.Start(ctx, spec)
 	if err == nil {
 		checked, err = c.await(ctx, checked.ID, noDeadline)
 	}

@@ -47,7 +47,13 @@ func shell(line, dir string, timeout time.Duration) task.Request {
 
 func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	dir := c.within(a.Dir)
-	approval, err := c.Permit(fmt.Sprintf("run in %s: %s", dir, a.Command))
+	timeout := cmp.Or(seconds(a.Timeout), commandTimeout)
+	request := shell(a.Command, dir, timeout)
+	if a.Dir != "" && c.IsConfined() {
+		// The sandbox is for the turn's own directory, and only inside it is the model's choice safe.
+		request = shell(describe.ShellLine([]string{"cd", dir})+" || exit\n"+a.Command, c.dir(), timeout)
+	}
+	approval, err := c.permitProcess(&request, fmt.Sprintf("run in %s: %s", dir, a.Command))
 	if err = cmp.Or(required("command", a.Command), err, os.MkdirAll(c.workspace, 0o700)); err != nil {
 		return Result{}, err
 	}
@@ -57,7 +63,7 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	command, err := c.Start(ctx, TaskSpec{
 		Kind:     task.KindExec,
 		Approval: approval,
-		Request:  shell(a.Command, dir, cmp.Or(seconds(a.Timeout), commandTimeout)),
+		Request:  request,
 	})
 	if err != nil {
 		return Result{}, err

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
@@ -33,8 +34,13 @@ func fileTools() []Tool {
 }
 
 // ReadNotes returns the start of a file that a person keeps in a workspace for its agent.
-func ReadNotes(workspace, name string) (string, error) {
-	f, err := os.Open(filepath.Join(workspace, name))
+// If the agent is confined, a link that it may have made there does not lead out.
+func ReadNotes(workspace, name string, confined bool) (string, error) {
+	path := filepath.Join(workspace, name)
+	if confined {
+		path = sandbox.Pin(workspace, name)
+	}
+	f, err := sandbox.Open(path, os.O_RDONLY|syscall.O_NONBLOCK) // A pipe would block for ever.
 	if err != nil {
 		return "", err
 	}
@@ -121,12 +127,21 @@ func (t *turn) save(path string, data []byte) (string, error) {
 		return "", err
 	}
 	defer root.Close()
+	if err := t.checkWritable(name); err != nil {
+		return "", err
+	}
 	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return "", err
 	}
-	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|syscall.O_NONBLOCK, 0o600)
+	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return "", err
+	}
+	if err = t.checkOpenedWritable(f); err == nil {
+		err = f.Truncate(0)
+	}
+	if err != nil {
+		return "", errors.Join(err, f.Close())
 	}
 	_, err = f.Write(data)
 	return filepath.Join(t.workspace, name), errors.Join(err, f.Sync(), f.Close())
@@ -164,6 +179,9 @@ func (t *turn) attachment(ctx context.Context, path string) (string, error) {
 	defer root.Close()
 	if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() {
 		return "", fmt.Errorf("the workspace has no file %.200q", path)
+	}
+	if t.IsConfined() {
+		return sandbox.Pin(t.workspace, name), nil // It is read later, and a command could swap it for a link.
 	}
 	return filepath.Join(t.workspace, name), nil
 }

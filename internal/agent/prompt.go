@@ -44,7 +44,7 @@ func (t *turn) instructions() string {
 	}
 	fmt.Fprintf(&b, "\nToday is %s. Your workspace is %s, and commands run in %s.\n", t.agent.Day(began.Time()),
 		t.workspace, t.dir())
-	notes, _ := ReadNotes(t.workspace, "AGENTS.md")
+	notes, _ := ReadNotes(t.agentWorkspace, "AGENTS.md", t.Config().Confines(t.agent))
 	if notes != "" { // Most workspaces have none.
 		b.WriteString("\nThe workspace's AGENTS.md:\n\n" + t.secrets().Hide(notes))
 	}

@@ -30,11 +30,12 @@ type turn struct {
 	wake   map[ledger.Topic]bool // guarded by the runtime's mu
 	draft  draft
 
-	session   session.Session
-	task      *task.Task // nil for a turn that has none
-	request   task.Request
-	agent     config.Agent
-	workspace string
+	session session.Session
+	task    *task.Task // nil for a turn that has none
+	request task.Request
+	agent   config.Agent
+	// workspace is the agent's own, except for a sandboxed task.
+	workspace, agentWorkspace string
 	// callerSecrets are the secrets of whoever asked for the task.
 	callerSecrets secret.Set
 	// history is the end of the transcript, and has the whole of this turn.
@@ -202,8 +203,12 @@ func (t *turn) store(m session.TurnUpdate) error {
 // runSteps goes back and forth between the model and the tools until the model has
 // answered. The answer's step is not stored yet.
 func (t *turn) runSteps(ctx context.Context) (end session.TurnEnd, err error) {
-	if t.workspace, err = t.Root.Workspace(t.agent.ID, t.agent.Workspace); err != nil {
+	if t.agentWorkspace, err = t.Root.Workspace(t.agent.ID, t.agent.Workspace); err != nil {
 		return end, err
+	}
+	t.workspace = t.agentWorkspace
+	if t.IsSandboxedTask() {
+		t.workspace = sandboxedWorkspace(t.agentWorkspace, *t.task)
 	}
 	for ctx.Err() == nil {
 		asked, calls := t.pendingCalls()

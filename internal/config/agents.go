@@ -34,7 +34,8 @@ type Agent struct {
 	// MusicModel is a model of fal.
 	MusicModel string `toml:"music_model"`
 
-	// Exec says whether it may start processes: "ask", "allow" or "deny".
+	// Exec says whether it may start processes: "ask", "allow", "deny", or "sandbox" to confine them
+	// and ask nobody.
 	Exec ExecPolicy `toml:"exec"`
 	// Workspace is its directory, if not the one in the state root. A relative path is
 	// taken from the state root.
@@ -70,6 +71,8 @@ const (
 	ExecAsk   ExecPolicy = "ask"
 	ExecAllow ExecPolicy = "allow"
 	ExecDeny  ExecPolicy = "deny"
+	// ExecSandbox confines them, and asks nobody.
+	ExecSandbox ExecPolicy = "sandbox"
 )
 
 // AgentIDs returns the agents' names, in order.
@@ -130,8 +133,8 @@ func (c *Config) completeAgents() (err error) {
 	}
 	for id, a := range c.Agents {
 		a.Exec = ExecPolicy(fold(string(a.Exec)))
-		if !slices.Contains([]ExecPolicy{"", ExecAsk, ExecAllow, ExecDeny}, a.Exec) {
-			return fmt.Errorf(`agents.%s.exec is %q; use "ask", "allow" or "deny"`, id, a.Exec)
+		if !slices.Contains([]ExecPolicy{"", ExecAsk, ExecAllow, ExecDeny, ExecSandbox}, a.Exec) {
+			return fmt.Errorf(`agents.%s.exec is %q; use "ask", "sandbox", "allow" or "deny"`, id, a.Exec)
 		}
 		if min(a.ContextTokens, a.MaxSteps, a.MaxDepth, a.MaxChildren, a.MaxWakes, a.MaxOutputTokens) < 0 ||
 			a.DailyTokens < 0 {

@@ -22,6 +22,7 @@ type Config struct {
 	Webhook Webhook             `toml:"webhook"`
 	Cron    Cron                `toml:"cron"`
 	Browser Browser             `toml:"browser"`
+	Sandbox Sandbox             `toml:"sandbox"`
 
 	Providers map[string]Provider `toml:"providers"`
 	Agents    map[string]Agent    `toml:"agents"`

@@ -93,6 +93,9 @@ func (c *Config) validate() error {
 	if err := c.completeAgents(); err != nil {
 		return err
 	}
+	if err := c.completeSandbox(); err != nil {
+		return err
+	}
 	if err := c.completeFal(); err != nil {
 		return err
 	}

@@ -136,6 +136,9 @@ func (o PayloadOptions) Apply(spec *task.JobSpec) error {
 		p.Model, p.Effort = was.Model, was.Effort
 	}
 	p.Model, p.Effort = cmp.Or(o.Model, p.Model), cmp.Or(o.Effort, p.Effort)
+	if p.Kind != task.PayloadSystemEvent {
+		p.Confinement = was.Confinement
+	}
 	if p.Kind != was.Kind {
 		spec.SessionTarget = ""
 	}

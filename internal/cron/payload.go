@@ -95,6 +95,7 @@ func (c *Jobs) taskSpec(whole unmasked, id task.ID) admission.Spec {
 		Command: task.OSStrings(p.Argv), Prompt: p.Message,
 		Agent: p.Agent, Approve: p.Approve, ReadOnly: p.ReadOnly, Model: p.Model, Effort: p.Effort,
 		Dir: task.OSString(p.Dir), Umask: p.Umask, TimeoutMs: p.Timeout().Milliseconds(),
+		Confinement: p.Confinement,
 	}
 	line := describe.ShellLine(p.Argv)
 	if line != describe.Command(p.Argv) {

@@ -220,7 +220,7 @@ func checkPayload(p task.Payload) error {
 	return nil
 }
 
-// normalizeModelChoice applies a request's rules for the model, the effort and read-only work.
+// normalizeModelChoice applies a request's rules for the model, the effort, read-only work and the sandbox.
 func normalizeModelChoice(p *task.Payload) error {
 	if !p.Kind.PromptsAgent() && (p.Model != "" || p.Effort != "") {
 		return input.Invalid("a model and an effort are for a job that gives an agent a --message; leave them out")
@@ -228,7 +228,10 @@ func normalizeModelChoice(p *task.Payload) error {
 	request := task.Request{
 		Prompt: p.Message, Agent: p.Agent, Approve: p.Approve, ReadOnly: p.ReadOnly, Model: p.Model, Effort: p.Effort,
 	}
-	err := admission.CheckModelChoice(&request)
+	if p.Kind == task.PayloadSystemEvent && describe.Sandbox(p.Confinement) != "" {
+		return input.Invalid("a system event runs nothing, so it takes no sandbox; use --message for a task of its own")
+	}
+	err := cmp.Or(admission.CheckModelChoice(&request), admission.CheckConfinement(p.Confinement))
 	p.Model, p.Effort = request.Model, request.Effort
 	return err
 }

@@ -3,6 +3,7 @@ package cron
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -92,6 +93,9 @@ func (c *Jobs) useTool(ctx context.Context, call *agent.Call, args toolArgs) (ag
 	action, err := input.Choose("action", args.Action, "add", "list", "update", "remove", "run", "runs")
 	if err != nil {
 		return agent.Result{}, err
+	}
+	if call.IsSandboxedTask() && action != "list" && action != "runs" {
+		return agent.Result{}, errors.New("you are in a sandbox, and cannot change or run jobs; say what is needed")
 	}
 	owner, err := c.ownerSession(ctx, call.Session())
 	if err != nil {
@@ -252,6 +256,9 @@ func (a toolArgs) applyPayload(spec *task.JobSpec, call *agent.Call) error {
 	was, delivery := spec.Payload, spec.Delivery
 	spec.Payload = task.Payload{
 		Kind: was.Kind, Agent: was.Agent, Model: was.Model, Effort: was.Effort, ReadOnly: was.ReadOnly, Dir: call.Dir(),
+	}
+	if was.IsSandboxed() || call.IsConfined() && (a.Message == "" || a.ACP != "") {
+		spec.Payload.Sandbox = new(true)
 	}
 	if err := options.Apply(spec); err != nil {
 		return err

@@ -25,6 +25,8 @@ type Options struct {
 	Config func() *config.Config
 	Ledger ledger.Options
 	Log    *slog.Logger
+	// CanConfine says that a sandbox starts on this machine.
+	CanConfine bool
 }
 
 // Node is this state root's place in a fleet. Without Join and Run it serves a command

@@ -48,12 +48,21 @@ func (n *Node) member() Member {
 	grace := max(settings.Tasks.LostAfter.Duration, shortestGrace)
 	return Member{
 		Node: task.Node{
-			Labels:     settings.Gateway.Labels,
+			Labels:     n.labels(),
 			MaxRunning: settings.Gateway.MaxRunning,
 			Version:    n.version,
 		},
 		PublicKey: n.publicKey(), Grace: grace, Lease: min(grace/2, longestLease),
 	}
+}
+
+// labels returns those of the config, and the sandbox's if this machine can confine work.
+func (n *Node) labels() []string {
+	labels := n.opts.Config().Gateway.Labels
+	if n.opts.CanConfine && !slices.Contains(labels, task.SandboxLabel) {
+		return append(slices.Clip(labels), task.SandboxLabel)
+	}
+	return labels
 }
 
 // duties returns those that this node is set up for.

@@ -80,7 +80,7 @@ func migrateRiver(ctx context.Context, db *sqldb.Postgres) error {
 }
 
 func (n *Node) places() []string {
-	return append([]string{"", n.Node()}, n.opts.Config().Gateway.Labels...)
+	return task.Node{Name: n.Node(), Labels: n.labels()}.Places()
 }
 
 // take has the engine look at the queue, or the other nodes if this one is in no state to.

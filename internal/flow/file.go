@@ -30,7 +30,7 @@ const defaultApprovalTimeout = 30 * 24 * time.Hour
 func (fs Flows) Run(ctx context.Context, parent task.ID, in api.RunFlow) (api.Flow, error) {
 	spec := admission.Spec{Parent: parent}
 	spec.Common, spec.Env = in.Common, in.Env
-	spec.Request = task.Request{Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv}
+	spec.Request = task.Request{Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv, Confinement: in.Confinement}
 	d, err := fs.Draft(ctx, spec, in.File, in.Source)
 	if err != nil {
 		return api.Flow{}, err
@@ -64,6 +64,7 @@ func (fs Flows) FollowUp(ctx context.Context, parent task.ID, lookup string, in 
 		return old, err
 	}
 	spec.Umask = cmp.Or(in.Umask, spec.Umask)
+	spec.Confinement = admission.InheritConfinement(in.Confinement, spec.Confinement)
 	oldFile, err := parse(old.Goal, spec.Prompt)
 	file := oldFile
 	if err == nil && in.Source != "" {
@@ -200,6 +201,11 @@ func (fs Flows) draftStep(
 	spec.Model = step.Model
 	spec.Effort = step.Effort
 	spec.ReadOnly = step.ReadOnly
+	spec.Confinement = admission.InheritConfinement(confinementOf(step, string(flow.Dir)), flow.Confinement)
+	if flow.IsSandboxed() && !spec.IsSandboxed() {
+		return nil, input.Invalid("the step %s turns off the sandbox that the whole flow was given; remove one",
+			step.ID)
+	}
 	spec.Check = step.Check
 	spec.Retries = step.Retry
 	spec.TimeoutMs = step.Timeout.Milliseconds()
@@ -213,4 +219,23 @@ func (fs Flows) draftStep(
 		spec.Dir = task.OSString(filepath.Join(string(flow.Dir), step.Dir))
 	}
 	return fs.Admission.Work(ctx, spec)
+}
+
+// confinementOf returns a step's own sandbox. Its paths are relative to the flow's directory.
+func confinementOf(step flowfile.StepSpec, dir string) task.Confinement {
+	absolute := func(paths []string) (all []string) {
+		for _, path := range paths {
+			if !filepath.IsAbs(path) {
+				path = filepath.Join(dir, path)
+			}
+			all = append(all, path)
+		}
+		return all
+	}
+	return task.Confinement{
+		Sandbox:      step.Sandbox,
+		SandboxRead:  absolute(step.SandboxRead),
+		SandboxWrite: absolute(step.SandboxWrite),
+		AllowHosts:   step.AllowHosts,
+	}
 }

@@ -105,25 +105,35 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		},
 	}
 	work := engine.Options{Files: s.Files, Sessions: s.Files, Config: p.Config, Log: p.Log}
+	sandboxes := &process.Sandboxes{StateRoot: string(p.Root)}
 	if p.restoring != "" {
 		opts.Ended = nil
 		s.Ledger, err = ledger.Open(ctx, p.restoring, opts)
 	} else if database == "" {
 		backup.AddJournal(&opts.Hooks, p.Root.Runs())
 		s.Ledger, err = ledger.Open(ctx, p.Root.Ledger(), opts)
-	} else if w.node, err = fleet.Open(ctx,
-		fleet.Options{Root: p.Root, URL: database, Config: p.Config, Ledger: opts, Log: p.Log}); err == nil {
+	} else if w.node, err = fleet.Open(ctx, fleet.Options{
+		Root: p.Root, URL: database, Config: p.Config, Ledger: opts, Log: p.Log,
+		CanConfine: sandboxes.Available(ctx) == nil,
+	}); err == nil {
 		s.Ledger, s.Files.Vault, s.Files.Copies, s.Files.Environ = w.node.Ledger, w.node, p.Root.Copies(), s.Environ
 		work.Queue, work.Share = w.node, w.share
 	}
 	if err != nil {
 		return w, err
 	}
-	w.Service, w.processes = s, &process.Runner{Store: s.Files, Config: p.Config, Secrets: s.Secrets, Log: p.Log}
+	w.Service = s
+	w.processes = &process.Runner{
+		Store:     s.Files,
+		Config:    p.Config,
+		Secrets:   s.Secrets,
+		Sandboxes: sandboxes,
+		Log:       p.Log,
+	}
 	s.Files.Ledger, s.Leases = s.Ledger, remote.New(s.Ledger)
 	s.Admission = &admission.Admitter{
 		Ledger: s.Ledger, Files: s.Files, Config: p.Config, Secrets: s.Secrets, Environ: s.Environ,
-		ResolveOrigin: s.Chats.Resolve, FindFlow: flow.Flows{Ledger: s.Ledger}.Find,
+		Sandboxes: sandboxes, ResolveOrigin: s.Chats.Resolve, FindFlow: flow.Flows{Ledger: s.Ledger}.Find,
 	}
 	s.Cron = &cron.Jobs{
 		Ledger: s.Ledger, Admission: s.Admission, Config: p.Config, Root: p.Root,

@@ -31,6 +31,9 @@ func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending
 		if err := tx.syncApprovals(ctx, t, last.Approvals); err != nil {
 			return err
 		}
+		if err := tx.recordHosts(ctx, t.Task, last.Hosts); err != nil {
+			return err
+		}
 		last.applyTo(&t.Task)
 		if err := tx.AddUsage(ctx, t, last.Usage); err != nil {
 			return err

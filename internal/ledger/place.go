@@ -29,15 +29,15 @@ func (r Reader) takeable() string {
 // placeOf keeps a task with its node for as long as that can be expected to take it.
 func (tx *Tx) placeOf(ctx context.Context, t task.Task) (string, error) {
 	if t.Node == "" {
-		return t.On, nil
+		return t.Place(), nil
 	}
 	labels, stays, err := sqldb.First(ctx, tx, func(labels *[]string) []any { return []any{sqldb.JSONList(labels)} },
 		`SELECT labels_json FROM nodes WHERE name = $1 AND COALESCE(verdict, '') <> 'lost' AND (draining = 0
 			OR $2 = 'free')`, t.Node, t.Lane)
-	if stays && slices.Contains(append(labels, "", t.Node), t.On) {
+	if stays && slices.Contains(task.Node{Name: t.Node, Labels: labels}.Places(), t.Place()) {
 		return t.Node, nil
 	}
-	return t.On, err
+	return t.Place(), err
 }
 
 // sendToSession leaves a task that this node was about to claim to the node of its session's
@@ -132,7 +132,7 @@ func (tx *Tx) SetPlaces(ctx context.Context, n task.Node, takesWork bool) error 
 		return err
 	}
 	if takesWork {
-		for _, place := range append([]string{"", n.Name}, n.Labels...) {
+		for _, place := range n.Places() {
 			if err := tx.Send(ctx, `INSERT INTO node_places (node, place) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
 				n.Name, place); err != nil {
 				return err

@@ -23,6 +23,8 @@ type Progress struct {
 	// Approvals are all of the attempt's permission requests, as the work sees
 	// them.
 	Approvals []task.Approval
+	// Hosts are all that the attempt's sandbox has let through or refused.
+	Hosts []task.HostContact
 }
 
 // signOfLife is how often work that only repeats itself is noted as active.
@@ -61,8 +63,12 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 	if err != nil {
 		return t, err
 	}
+	newHosts, err := l.hostNews(ctx, t.ID, p.Hosts)
+	if err != nil {
+		return t, err
+	}
 	reported := t.IsRemote() && p.At > t.LastEventAt
-	unchanged := len(approvals) == 0 && !p.changes(t) && !p.changesAgent(t)
+	unchanged := len(approvals)+len(newHosts) == 0 && !p.changes(t) && !p.changesAgent(t)
 	if unchanged && !stalled(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
 		return t, nil
 	}
@@ -85,7 +91,10 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 		if err != nil {
 			return err
 		}
-		return tx.syncApprovals(ctx, t, p.Approvals)
+		if err := tx.syncApprovals(ctx, t, p.Approvals); err != nil {
+			return err
+		}
+		return tx.recordHosts(ctx, t.Task, p.Hosts)
 	})
 }
 

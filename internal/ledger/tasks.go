@@ -82,6 +82,7 @@ func changingColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("attempt_started_at", sqldb.OptNumber(&t.AttemptStartedAt)),
 		sqldb.Col("model", sqldb.OptText(&t.Model)),
 		sqldb.Col("mode", sqldb.OptText(&t.Mode)),
+		sqldb.Col("sandboxed", sqldb.Bool(&t.Sandboxed)),
 		sqldb.Col("usage_json", sqldb.JSONValue(&t.Usage)),
 		sqldb.Col("tree_usage_json", sqldb.JSONValue(&t.TreeUsage)),
 		sqldb.Col("batch_json", sqldb.JSONValue(&t.Batch)),

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
+	"path/filepath"
 	"time"
 
 	"github.com/errand-run/errand/internal/external/acp"
@@ -41,12 +41,10 @@ func startAgent(processes *processes, argv []string, settings acp.Settings) (*ag
 		return nil, err
 	}
 	a.stdin, a.stdout = stdinW, stdoutR
-	workEnv := processes.env // The check runs after the agent, and gets none of the agent's variables.
-	processes.env = acp.Environment(slices.Clone(workEnv), settings)
-	a.child, err = processes.start(argv, stdinR, stdoutW, a.stderr.w)
-	processes.env = workEnv
+	agent := program{argv: argv, env: acp.Environment(processes.env, settings), isAgent: true}
+	a.child, err = processes.startProgram(agent, stdinR, stdoutW, a.stderr.w)
 	a.stderr.start()
-	a.client = acp.Connect(a.stdin, a.stdout, workEnv)
+	a.client = acp.Connect(a.stdin, a.stdout, processes.env)
 	return a, err
 }
 
@@ -72,11 +70,40 @@ func (a *agentProcess) ready() bool {
 
 // runAgent has an ACP agent take one turn, and leaves no process behind.
 func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
-	agent, err := startAgent(s.processes, argv, s.spec.Agent.Settings)
-	if err != nil {
-		return notStarted(err)
+	run := func(turn acp.Turn) turnOutcome {
+		agent, err := startAgent(s.processes, argv, turn.Settings)
+		if err != nil {
+			return turnOutcome{exit: notStarted(err)}
+		}
+		return agent.takeTurn(ctx, turn, false)
 	}
-	return agent.takeTurn(ctx, s.turn(), false).exit
+	turn := s.turn()
+	if s.spec.Agent.Session == nil {
+		return run(turn).exit
+	}
+
+	// The session's turns before this one may have had no sandbox, and so a kept agent.
+	session := s.conversationDir()
+	makeDir := func() error { return os.MkdirAll(string(session), 0o700) }
+	if err := cmp.Or(CloseSession(string(session)), retryWhileDiskFull(ctx, makeDir)); err != nil {
+		return failed(fmt.Errorf("the session cannot be opened: %w", err))
+	}
+	turn.Save = saveConversationIn(ctx, session)
+	var notes string
+	exit := resumeConversation(ctx, session, turn, run, func(note string) {
+		notes = joinNotes(notes, note)
+		fmt.Fprintf(turn.Log, "[errand: %s]\n", note)
+	}).exit
+	exit.Note = joinNotes(notes, exit.Note)
+	return exit
+}
+
+// conversationDir returns the directory that holds the conversation of the task's agent.
+func (s *shim) conversationDir() rundir.Session {
+	if s.spec.Agent != nil && s.spec.Agent.Session != nil {
+		return rundir.Session(s.spec.Agent.Session.Dir)
+	}
+	return rundir.Session(filepath.Join(string(s.dir.Task()), "conversation"))
 }
 
 // turnOutcome is how a turn came out.
@@ -172,16 +199,20 @@ func (s *shim) turn() acp.Turn {
 
 // ask answers a permission request by the task's policy.
 func (s *shim) ask(ctx context.Context, p acp.Permission) acp.Answer {
-	spec := s.spec.Agent
-	switch spec.Approve {
+	switch s.spec.Agent.Approve {
 	case task.ApproveAll:
 		return acp.Answer{Decision: acp.Allow, Reason: "--approve all"}
 	case task.ApproveNone:
 		return acp.Answer{Decision: acp.Deny, Reason: "--approve none"}
 	}
+	return s.askPerson(ctx, p.Title)
+}
 
+// askPerson publishes a request, and waits for its answer.
+func (s *shim) askPerson(ctx context.Context, title string) acp.Answer {
+	spec := s.spec.Agent
 	limit := time.Duration(spec.ApprovalTimeoutMs) * time.Millisecond
-	request := task.Approval{Title: p.Title, AskedAt: now(), ExpiresAt: now().Add(limit)}
+	request := task.Approval{Title: title, AskedAt: now(), ExpiresAt: now().Add(limit)}
 	id, answered, ok := s.publisher.ask(request, func(n int) string { return fmt.Sprintf("%d.%d", spec.Attempt, n) })
 	if !ok {
 		return acp.Answer{Decision: acp.Deny, Reason: "too many requests are open"}

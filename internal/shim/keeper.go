@@ -2,7 +2,6 @@ package shim
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -145,13 +144,7 @@ func (k *keeper) takeTurn(ctx context.Context, sc *shimConn, order turnRequest) 
 	}
 	turn := sc.turn()
 	turn.Dir, turn.Prompt, turn.Settings = string(k.spec.Dir), order.Prompt, order.Settings
-	turn.Save = func(conversation acp.Conversation) error {
-		if err := retryWhileDiskFull(ctx,
-			func() error { return k.session.WriteConversation(conversation) }); err != nil {
-			return fmt.Errorf("the session's id cannot be stored: %w", err)
-		}
-		return nil
-	}
+	turn.Save = saveConversationIn(ctx, k.session)
 	if k.agent != nil {
 		// What it printed before now is not this task's.
 		k.agent.stderr.flush()
@@ -159,24 +152,8 @@ func (k *keeper) takeTurn(ctx context.Context, sc *shimConn, order turnRequest) 
 		return k.run(ctx, turn)
 	}
 
-	// lost says why the earlier conversation is not to be had, should a new one begin.
-	earlier, lost := k.session.Conversation()
-	if earlier.ID != "" {
-		lost = errors.New("the agent cannot load sessions")
-	}
-	turn.Earlier = earlier
-	turn.OnSession = func(loaded bool) {
-		if !loaded && lost != nil {
-			sc.send(toShim{Note: "the earlier conversation was not carried over: " + lost.Error()})
-		}
-	}
-	outcome := k.run(ctx, turn)
-	if outcome.failure != nil && outcome.failure.InLoad() && ctx.Err() == nil {
-		// With a new process, since the load may have killed or wedged this one.
-		turn.Earlier, lost = acp.Conversation{}, errors.New(outcome.exit.Cause)
-		return k.run(ctx, turn)
-	}
-	return outcome
+	run := func(turn acp.Turn) turnOutcome { return k.run(ctx, turn) }
+	return resumeConversation(ctx, k.session, turn, run, func(note string) { sc.send(toShim{Note: note}) })
 }
 
 // run gives the turn to the agent, which it starts if there is none.

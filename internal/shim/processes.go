@@ -43,6 +43,8 @@ type processes struct {
 	survivors []proc.Process
 	// hasKeeper says that one child is a session's keeper, which is no part of the work.
 	hasKeeper bool
+	// confinement is nil for work that has no sandbox.
+	confinement *confinement
 
 	mu       sync.Mutex
 	children map[int]*child
@@ -87,38 +89,61 @@ func newProcesses(self proc.Process, spec rundir.Spec, env []string, mark string
 	return ps
 }
 
+// program is a process to start.
+type program struct {
+	argv, env []string
+	isAgent   bool
+}
+
 // start runs argv with these as its standard input, output and error.
 func (ps *processes) start(argv []string, stdio ...*os.File) (*child, error) {
-	path, err := proc.Locate(argv[0], ps.dir, ps.env)
+	return ps.startProgram(program{argv: argv, env: ps.env}, stdio...)
+}
+
+func (ps *processes) startProgram(p program, stdio ...*os.File) (*child, error) {
+	path, err := proc.Locate(p.argv[0], ps.dir, p.env)
 	if err != nil {
 		return nil, err
 	}
+	if ps.confinement != nil {
+		return ps.startConfined(p, path, stdio)
+	}
 	attr := syscall.ProcAttr{
 		Dir: ps.dir,
-		Env: ps.env,
+		Env: p.env,
 		// Its own group, so that a script's "kill 0" does not reach the shim.
 		Sys: &syscall.SysProcAttr{Setpgid: true},
 	}
 	for _, file := range stdio {
 		attr.Files = append(attr.Files, file.Fd())
 	}
-
-	ps.mu.Lock() // Keeps reap from collecting the child before it is known.
-	defer ps.mu.Unlock()
-	proc.Stamp(ps.mark)
-	pid, tighter, err := forkExecWithin(ps.limits, path, argv, attr)
-	proc.Stamp("")
+	c, err := ps.adopt(func() (pid int, err error) {
+		pid, ps.tighter, err = forkExecWithin(ps.limits, path, p.argv, attr)
+		return pid, err
+	})
 	switch {
 	case errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.ENOENT):
 		return nil, fmt.Errorf("program %q cannot be run: %w; if it is a script, check its #! line and its line ends",
-			argv[0], err)
+			p.argv[0], err)
 	case err != nil:
-		return nil, fmt.Errorf("program %q cannot be run: %w", argv[0], err)
+		return nil, fmt.Errorf("program %q cannot be run: %w", p.argv[0], err)
+	}
+	return c, nil
+}
+
+// adopt has fork start a process, and makes that a part of the work.
+func (ps *processes) adopt(fork func() (pid int, err error)) (*child, error) {
+	ps.mu.Lock() // Keeps reap from collecting the child before it is known.
+	defer ps.mu.Unlock()
+	proc.Stamp(ps.mark)
+	pid, err := fork()
+	proc.Stamp("")
+	if err != nil {
+		return nil, err
 	}
 	seam.At(seam.WorkForked)
 	c := &child{exited: make(chan struct{})}
 	ps.children[pid] = c
-	ps.tighter = tighter
 	// It may have exited already, and left others in its group.
 	p, _ := proc.Find(pid)
 	p.PID = pid
@@ -152,12 +177,21 @@ func (ps *processes) endLeftovers(printedAt func() time.Time) {
 	for ps.anyLeft() {
 		waited := time.Since(exited)
 		if waited > leftoverLimit || min(waited, time.Since(printedAt())) > leftoverQuiet {
-			ps.leftovers += len(ps.tree.Members())
+			ps.leftovers += ps.count()
 			break
 		}
 		time.Sleep(backoff.Next())
 	}
 	ps.end(leftoverGrace)
+}
+
+// count returns how many of the work's processes are alive.
+func (ps *processes) count() int {
+	alive := len(ps.tree.Members())
+	if ps.confinement != nil {
+		return max(alive-sandboxOwnProcesses, 0)
+	}
+	return alive
 }
 
 // anyLeft reports whether any of the work's processes is alive.
@@ -171,11 +205,15 @@ func (ps *processes) anyLeft() bool {
 
 // note says what a person should know of the work's processes.
 func (ps *processes) note() string {
-	if len(ps.tighter) == 0 {
-		return ps.leftoverNote()
+	note := ps.leftoverNote()
+	if len(ps.tighter) > 0 {
+		limits := "the gateway is too confined to give it these limits of its caller: " + strings.Join(ps.tighter, ", ")
+		note = joinNotes(limits, note)
 	}
-	limits := "the gateway is too confined to give it these limits of its caller: " + strings.Join(ps.tighter, ", ")
-	return joinNotes(limits, ps.leftoverNote())
+	if ps.confinement != nil {
+		note = joinNotes(note, ps.confinement.notes)
+	}
+	return note
 }
 
 // leftoverNote says what became of processes that did not end with the work.
@@ -193,6 +231,9 @@ func (ps *processes) leftoverNote() string {
 func (ps *processes) end(grace time.Duration) {
 	ps.survivors = ps.tree.End(grace)
 	ps.reap()
+	if ps.confinement != nil {
+		ps.confinement.finish()
+	}
 }
 
 // describeEnd fills in how the child ended, if it has.

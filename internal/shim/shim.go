@@ -45,16 +45,19 @@ type shim struct {
 	transcript *caplog.Writer
 }
 
-// Main runs the shim that Launch started, or the keeper or the limiter that a shim
-// started, and returns its exit code.
+// Main runs the shim that Launch started, or the keeper, the limiter or the sandbox's init that a
+// shim started, and returns its exit code.
 func Main() int {
 	var err error
 	dir := rundir.Dir(os.Getenv(EnvDir))
-	switch os.Getenv(proc.EnvRole) {
-	case roleKeeper:
+	role := os.Getenv(proc.EnvRole)
+	switch {
+	case role == roleKeeper:
 		err = keep(dir)
-	case roleLimiter:
+	case role == roleLimiter:
 		err = runLimiter()
+	case role == "" && os.Args[len(os.Args)-1] == initArgument:
+		err = runSandboxInit()
 	default:
 		err = run(dir)
 	}
@@ -112,6 +115,9 @@ func run(dir rundir.Dir) error {
 		output:     caplog.NewWriter(dir.Output(), spec.LogLimit),
 		transcript: caplog.NewWriter(dir.Transcript(), spec.LogLimit),
 	}
+	if spec.Sandbox != nil {
+		s.processes.confinement = s.newConfinement()
+	}
 	s.recordExit(s.work(ctx))
 	seam.At(seam.ExitWritten)
 	return nil
@@ -131,7 +137,8 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 	switch {
 	case s.spec.Agent == nil:
 		return s.check(ctx, s.runCommand(ctx, argv))
-	case s.spec.Agent.Session == nil:
+	// A sandboxed agent is not kept, so that nothing of it runs while the next sandbox is set up.
+	case s.spec.Agent.Session == nil, s.spec.Sandbox != nil:
 		return s.check(ctx, s.runAgent(ctx, argv))
 	}
 	return s.runInMatchingSession(ctx)

@@ -49,6 +49,14 @@ func (p *statusPublisher) update(change func(*rundir.Status)) {
 	p.schedule()
 }
 
+// addHost notes a host that the work's sandbox has let through or refused.
+func (p *statusPublisher) addHost(contact task.HostContact) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.status.Hosts = append(p.status.Hosts, contact)
+	p.schedule()
+}
+
 // printed notes that the log has grown.
 func (p *statusPublisher) printed(progress func() string) {
 	p.mu.Lock()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/task"
 )
@@ -30,6 +31,10 @@ type Root string
 
 // Find returns the state root that the environment selects.
 func Find() (Root, error) {
+	if os.Getenv(sandbox.EnvInside) != "" && os.Getenv(EnvStateDir) == "" {
+		// A gateway in the sandbox's private home would take tasks, and then vanish with it.
+		return "", errors.New("a sandboxed task cannot reach errand's gateway; do the work in this task")
+	}
 	dir := cmp.Or(os.Getenv(EnvStateDir), os.Getenv(EnvOpenClawStateDir), "~/.errand")
 	dir, err := Abs(dir)
 	if err != nil {

@@ -5,14 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/task"
 )
 
@@ -135,13 +138,18 @@ func isPermanent(err error) bool {
 // readAttachment keeps the file's directory out of its error, which a chat gets to see.
 func readAttachment(path string) ([]byte, error) {
 	name := filepath.Base(path)
-	if info, err := os.Stat(path); err == nil && (info.Size() > maxUpload || !info.Mode().IsRegular()) {
-		return nil, &channel.Failure{
-			Cause:     fmt.Sprintf("%s is not a file of at most %d MiB", name, maxUpload>>20),
-			Permanent: true,
+	var data []byte
+	f, err := sandbox.Open(path, os.O_RDONLY|syscall.O_NONBLOCK)
+	if err == nil {
+		defer f.Close()
+		if info, err := f.Stat(); err == nil && (info.Size() > maxUpload || !info.Mode().IsRegular()) {
+			return nil, &channel.Failure{
+				Cause:     fmt.Sprintf("%s is not a file of at most %d MiB", name, maxUpload>>20),
+				Permanent: true,
+			}
 		}
+		data, err = io.ReadAll(io.LimitReader(f, maxUpload))
 	}
-	data, err := os.ReadFile(path)
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, &channel.Failure{Cause: fmt.Sprintf("%s cannot be read: %v", name, cause.Err), Permanent: true}
 	}

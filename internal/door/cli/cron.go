@@ -118,7 +118,7 @@ func (a *App) cronEditCommand() *cobra.Command {
 
 // printPutJob prints a job that was just made or changed.
 func (a *App) printPutJob(j api.Job) error {
-	if j.Payload.Kind == task.PayloadACP && !j.Payload.ReadOnly &&
+	if j.Payload.Kind == task.PayloadACP && !j.Payload.ReadOnly && !j.Payload.IsSandboxed() &&
 		(j.Payload.Approve == "" || j.Payload.Approve == task.ApproveAsk) {
 		defer a.note("a run waits for you whenever the agent asks permission; --approve all or none answers in advance")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/task"
@@ -114,6 +115,7 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	if cmd.Flags().Changed("read-only") {
 		p.ReadOnly = f.readOnly
 	}
+	p.Confinement = admission.InheritConfinement(f.sandbox, p.Confinement)
 	if f.timeout != 0 || f.timeoutSeconds.n != nil {
 		p.TimeoutSeconds = new(time.Duration(f.timeout).Seconds() + float64(f.timeoutSeconds.or(0)))
 	}

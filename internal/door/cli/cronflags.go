@@ -28,6 +28,7 @@ type jobFlags struct {
 	approve                                       task.ApprovalPolicy
 	readOnly                                      bool
 	model, effort                                 string
+	sandbox                                       task.Confinement
 	env                                           []string
 	timeout                                       durationFlag
 	timeoutSeconds, pauseAfter, alertAfter        countFlag
@@ -67,6 +68,7 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(textFlag(&f.acp), "acp", "give the --message to this coding `AGENT`")
 	addPermissionFlags(cmd, &f.approve, &f.readOnly)
 	addModelFlags(cmd, &f.model, &f.effort)
+	addSandboxFlags(cmd, &f.sandbox)
 	flags.Var(textFlag(&f.event), "system-event", "put this `TEXT` in the agent's main session")
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
 	flags.Var(textFlag(&f.dir), "cwd", "run in `DIR` (default the current directory)")
@@ -114,6 +116,7 @@ func clearable(spec *task.JobSpec) map[string]func() {
 		"thread-id": func() { d.ThreadID = nil }, "account": func() { d.AccountID = "" },
 		"env": func() { spec.Payload.Env = nil }, "timeout": func() { spec.Payload.TimeoutSeconds = nil },
 		"on": func() { spec.On = "" }, "read-only": func() { spec.Payload.ReadOnly = false },
+		"sandbox":     func() { spec.Payload.Confinement = task.Confinement{} },
 		"pause-after": func() { spec.PauseAfter = 0 },
 		"model":       func() { spec.Payload.Model = "" }, "effort": func() { spec.Payload.Effort = "" },
 	}

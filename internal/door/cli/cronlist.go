@@ -105,6 +105,7 @@ func (a *App) printJob(j api.Job) error {
 	r.add("model", p.Model)
 	r.add("effort", p.Effort)
 	r.add("approve", string(p.Approve))
+	r.add("sandbox", describe.Sandbox(p.Confinement))
 	if p.ReadOnly {
 		r.add("readOnly", "true")
 	}

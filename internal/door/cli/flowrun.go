@@ -24,6 +24,7 @@ func (a *App) addFlowFlags(cmd *cobra.Command, f *startFlags, dirDefault string)
 
 func (a *App) flowRunCommand() *cobra.Command {
 	var f startFlags
+	var confinement task.Confinement
 	cmd := &cobra.Command{
 		Use:   "run FILE",
 		Short: "Run a flow file",
@@ -47,7 +48,7 @@ flow's id. Each step is a task, and starts once the steps that it needs have end
   check = "make test"`,
 		Args: requireArgs("one flow file", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			in := api.RunFlow{File: args[0], Umask: new(callerUmask())}
+			in := api.RunFlow{File: args[0], Umask: new(callerUmask()), Confinement: confinement}
 			if in.Source, err = readFlow(in.File); err != nil {
 				return err
 			}
@@ -59,6 +60,7 @@ flow's id. Each step is a task, and starts once the steps that it needs have end
 		},
 	}
 	a.addFlowFlags(cmd, &f, "the current directory")
+	addSandboxFlags(cmd, &confinement)
 	return cmd
 }
 

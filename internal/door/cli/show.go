@@ -65,6 +65,9 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	r.add("batchItem", t.BatchItem)
 	r.add("model", t.Model)
 	r.add("mode", t.Mode)
+	if t.Sandboxed {
+		r.add("sandboxed", "true")
+	}
 	r.add("toolUseCount", optionalNumber(t.ToolUseCount))
 	r.add("files", strings.Join(t.Files, "\n"))
 	r.add("usage", describe.Usage(t.Usage))

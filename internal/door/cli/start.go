@@ -85,6 +85,7 @@ type workFlags struct {
 	retries countFlag
 	after   []string
 	each    eachFlags
+	sandbox task.Confinement
 }
 
 func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault string) {
@@ -96,6 +97,7 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, run it again up to N times")
 	flags.Var((*listFlag)(&f.after), "after", "start once these tasks have succeeded; be cancelled if one does not")
 	addEachFlags(cmd, &f.each)
+	addSandboxFlags(cmd, &f.sandbox)
 }
 
 // submission completes a request with the flags and the caller's surroundings.
@@ -103,6 +105,7 @@ func (f *workFlags) submission(request task.Request) (api.Submit, error) {
 	dir, err := workDir(f.dir)
 	request.Dir, request.Check, request.Retries = dir, f.check, f.retries.or(0)
 	request.Umask, request.PassEnv = new(callerUmask()), f.env.names
+	request.Confinement = f.sandbox
 	request.TimeoutMs = time.Duration(f.timeout).Milliseconds()
 	f.UseDefaultDestination = true
 	in := api.Submit{Common: f.Common, Request: request, Env: f.env.applyTo(callerEnv()), After: f.after}
@@ -156,7 +159,8 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		if !f.wait && remoteURL() == "" && in.After == nil && in.On == "" {
 			a.warnIfMissing(t, in)
 		}
-		if in.Agent != "" && !in.ReadOnly && (in.Approve == "" || in.Approve == task.ApproveAsk) && !a.willAsk(f) {
+		if in.Agent != "" && !in.ReadOnly && !t.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk) &&
+			!a.willAsk(f) {
 			a.note("if the agent asks permission, answer with errand tasks approve %[1]s or errand tasks deny %[1]s\n"+
 				"  An unanswered request is denied in the end; --approve all or none answers in advance.", t.ID.Short())
 		}

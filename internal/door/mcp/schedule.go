@@ -29,6 +29,7 @@ type scheduleInput struct {
 	Command string `json:"command,omitempty" doc:"A line for sh -c."`
 	Prompt  string `json:"prompt,omitempty" doc:"A job for an agent."`
 	AgentChoice
+	Sandbox bool   `json:"sandbox,omitempty" doc:"Confine each run to its directory."`
 	Dir     string `json:"cwd,omitempty" doc:"The working directory. The default is the client's."`
 	Timeout string `json:"timeout,omitempty" doc:"Stop each run after this long. The default is 1h for an agent, and no limit for a command."`
 }
@@ -111,6 +112,9 @@ func (t tools) jobSpec(in scheduleInput) (task.JobSpec, error) {
 	}
 	p, env := &spec.Payload, task.Strings(t.caller.Env)
 	p.Approve, p.ReadOnly = policy, in.ReadOnly
+	if in.Sandbox {
+		p.Sandbox = new(true)
+	}
 	if timeout > 0 {
 		p.TimeoutSeconds = new(timeout.Seconds())
 	}

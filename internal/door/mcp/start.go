@@ -38,6 +38,7 @@ type WorkInput struct {
 	Check   string   `json:"check,omitempty" doc:"A shell command that runs afterwards, and must pass for the task to succeed."`
 	Retries int      `json:"retries,omitempty" doc:"How often to try again after a failure or a timeout."`
 	After   []string `json:"after,omitempty" doc:"The ids of tasks that must succeed first."`
+	Sandbox bool     `json:"sandbox,omitempty" doc:"Confine the work to its directory. A coding agent then needs no approvals, except to reach other hosts."`
 	StartInput
 }
 
@@ -76,7 +77,7 @@ type agentInput struct {
 }
 
 type flowInput struct {
-	Source string `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd; with a prompt, model and effort; with acp, read_only."`
+	Source string `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd, sandbox; with a prompt, model and effort; with acp, read_only."`
 	StartInput
 }
 
@@ -110,6 +111,9 @@ func (t tools) submit(ctx context.Context, p progress, in WorkInput, r task.Requ
 	}
 	r.Dir, r.Umask = task.OSString(t.dir(in.Dir)), t.caller.Umask
 	r.TimeoutMs, r.Check, r.Retries = timeout.Milliseconds(), in.Check, in.Retries
+	if in.Sandbox {
+		r.Sandbox = new(true)
+	}
 	return t.start(ctx, p, in.StartInput, func(c api.Common) (task.ID, error) {
 		moves := r.Session != "" && in.Dir != ""
 		made, err := t.gateway.Submit(ctx, api.Submit{

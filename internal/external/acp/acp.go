@@ -81,6 +81,8 @@ type Settings struct {
 	Approve task.ApprovalPolicy `json:"approve"`
 	// ReadOnly must be the same for all of a Client's turns.
 	ReadOnly bool `json:"readOnly,omitempty"`
+	// Sandboxed says that errand confines the agent, which then needs no sandbox of its own.
+	Sandboxed bool `json:"sandboxed,omitempty"`
 	// Model and Effort are the agent's own names. Empty leaves the choice to the agent.
 	Model  string `json:"model,omitempty"`
 	Effort string `json:"effort,omitempty"`
@@ -128,9 +130,9 @@ const (
 
 // Answer is the reply to a Permission.
 type Answer struct {
-	Decision Decision
+	Decision Decision `json:"decision"`
 	// Reason is optional, such as "no answer within 1h".
-	Reason string
+	Reason string `json:"reason,omitempty"`
 }
 
 // Result is how a turn ended.

@@ -19,11 +19,16 @@ type modeSet struct {
 	unrestricted string
 	// asksForEdits is set for an agent that starts in such a mode unless the user chooses another.
 	asksForEdits string
+	// hasOwnSandbox is set for an agent whose commands have no network, and cannot commit, in the mode edits.
+	hasOwnSandbox bool
 }
 
 var knownModes = []modeSet{
 	// Codex
-	{readOnly: "read-only", edits: "workspace-write", reviewed: "agent", unrestricted: "agent-full-access"},
+	{
+		readOnly: "read-only", edits: "workspace-write", reviewed: "agent", unrestricted: "agent-full-access",
+		hasOwnSandbox: true,
+	},
 	// Claude
 	{readOnly: "plan", edits: "acceptEdits", reviewed: "auto", unrestricted: "bypassPermissions"},
 	// Gemini
@@ -60,6 +65,9 @@ func (m offeredModes) choose(own string, settings Settings) (string, error) {
 		return m.readOnly, nil
 	case own == "":
 		return "", nil
+	case m.hasOwnSandbox && settings.Sandboxed && settings.Approve == task.ApproveAll &&
+		(own == m.reviewed || own == m.edits) && m.option.offers(m.unrestricted):
+		return m.unrestricted, nil
 	case own != m.reviewed && own != m.asksForEdits && !m.escapes(own, settings):
 		return own, nil
 	case !m.option.offers(m.edits):

@@ -15,37 +15,6 @@ import (
 	"github.com/errand-run/errand/internal/config"
 )
 
-func TestOnlyAddressesOfTheInternetArePublic(t *testing.T) {
-	own := []netip.Addr{netip.MustParseAddr("203.0.113.7")}
-	for want, addresses := range map[bool]string{
-		true: "203.0.113.8 172.32.0.1 100.128.0.1 2001:db8::1 ::ffff:203.0.113.8 64:ff9b::cb00:7108",
-		false: `203.0.113.7 127.0.0.1 127.9.9.9 0.0.0.0 0.1.2.3 10.0.0.1 172.16.0.1 192.168.1.1 169.254.169.254
-			100.100.100.200 168.63.129.16 192.0.0.192 198.18.0.1 224.0.0.1 255.255.255.255
-			:: ::1 fe80::1%eth0 fd00:ec2::254 fec0::1 ff02::1
-			::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a9fe:a9fe 2002:a00:1::`,
-	} {
-		for address := range strings.FieldsSeq(addresses) {
-			got := isPublic(netip.MustParseAddr(address), own)
-			if got != want {
-				t.Errorf("%s: public is %v", address, got)
-			}
-		}
-	}
-}
-
-func TestARuleCoversItsHostAndNoOther(t *testing.T) {
-	address := netip.MustParseAddrPort("10.1.2.3:3000")
-	for rule, want := range map[string]bool{
-		" Wiki.LAN. ": true, "wiki.lan:3000": true, "10.1.0.0/16": true,
-		"wiki.lan:3001": false, "lan": false, "10.2.0.0/16": false, "[::1]:3000": false, "::1": false,
-	} {
-		got := rules(rule)[0].Allows("wiki.lan", address)
-		if got != want {
-			t.Errorf("%q: got %v", rule, got)
-		}
-	}
-}
-
 // privateServer is on loopback and not listed. It counts the connections that it gets.
 func privateServer(t *testing.T) (port string, connections *atomic.Int64) {
 	connections = new(atomic.Int64)

@@ -14,6 +14,8 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"time"
+
+	"github.com/errand-run/errand/internal/util/hosts"
 )
 
 // connectTime is how long one address, or the machine's proxy, has to take a connection.
@@ -81,7 +83,7 @@ func (p *proxy) route(ctx context.Context, target *url.URL) (*url.URL, error) {
 	if via == nil || err != nil {
 		return nil, err
 	}
-	_, err = p.resolve(ctx, hostPortOf(target))
+	_, err = p.resolve(ctx, hosts.OfURL(target))
 	if _, unresolved := errors.AsType[*net.DNSError](err); unresolved {
 		return via, nil
 	}
@@ -89,16 +91,12 @@ func (p *proxy) route(ctx context.Context, target *url.URL) (*url.URL, error) {
 }
 
 // dial connects to the first of a host's addresses that may be reached and answers.
-func (p *proxy) dial(ctx context.Context, network, hostPort string) (net.Conn, error) {
+func (p *proxy) dial(ctx context.Context, _, hostPort string) (net.Conn, error) {
 	addresses, err := p.resolve(ctx, hostPort)
-	dialer := net.Dialer{Timeout: connectTime}
-	for _, address := range addresses {
-		var conn net.Conn
-		if conn, err = dialer.DialContext(ctx, network, address.String()); err == nil {
-			return conn, nil
-		}
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	return hosts.Dial(ctx, addresses, connectTime)
 }
 
 // tunnel carries HTTPS and WebSockets.
@@ -138,9 +136,9 @@ func dialThrough(ctx context.Context, via *url.URL, hostPort string) (conn net.C
 	defer cancel()
 	switch via.Scheme {
 	case "http":
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp", hostPortOf(via))
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", hosts.OfURL(via))
 	case "https":
-		conn, err = new(tls.Dialer).DialContext(ctx, "tcp", hostPortOf(via))
+		conn, err = new(tls.Dialer).DialContext(ctx, "tcp", hosts.OfURL(via))
 	default:
 		err = fmt.Errorf("the browser cannot use a proxy of the kind %s", via.Scheme)
 	}

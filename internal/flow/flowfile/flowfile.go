@@ -50,6 +50,11 @@ type StepSpec struct {
 	Effort   string `toml:"effort"`
 	ReadOnly bool   `toml:"read_only"`
 
+	Sandbox      *bool    `toml:"sandbox"`
+	SandboxRead  []string `toml:"sandbox_read"`
+	SandboxWrite []string `toml:"sandbox_write"`
+	AllowHosts   []string `toml:"allow_hosts"`
+
 	Dir     string          `toml:"cwd"`
 	Check   string          `toml:"check"`
 	Retry   int             `toml:"retry"`

@@ -90,6 +90,7 @@ func Examine(ctx context.Context, opts Options) Report {
 	e.checkPermissions(settings)
 	e.checkSpace()
 	e.checkAgents(ctx, settings)
+	e.checkSandbox(ctx, settings)
 	e.checkGateway(ctx)
 	if s != nil {
 		defer s.Ledger.Close()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/fleet"
+	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/task"
@@ -23,7 +24,7 @@ func (s *Store) Share(ctx context.Context, paths []string, limit int64) (err err
 		return nil
 	}
 	for _, path := range paths {
-		f, openErr := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		f, openErr := sandbox.Open(path, os.O_RDONLY|syscall.O_NONBLOCK)
 		if openErr != nil {
 			continue
 		}

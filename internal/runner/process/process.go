@@ -32,8 +32,9 @@ type Runner struct {
 	Store  *Store
 	Config func() *config.Config
 	// Secrets returns the gateway's own secrets.
-	Secrets func() secret.Set
-	Log     *slog.Logger
+	Secrets   func() secret.Set
+	Sandboxes *Sandboxes
+	Log       *slog.Logger
 }
 
 var _ engine.Executor = (*Runner)(nil)
@@ -82,6 +83,7 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 			Prompt: describe.WithResults(request.Prompt, r.WithOutput(ctx, needs)), Attempt: t.Attempt,
 			Settings: acp.Settings{
 				Approve: request.Approve, ReadOnly: request.ReadOnly, Model: request.Model, Effort: request.Effort,
+				Sandboxed: request.IsSandboxed(),
 			},
 			ApprovalTimeoutMs: settings.Tasks.ApprovalTimeout.Milliseconds(),
 		}
@@ -90,6 +92,12 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 				Dir:    r.Store.sessionDir(t.ChildSessionKey),
 				IdleMs: settings.Tasks.SessionIdle.Milliseconds(),
 			}
+		}
+	}
+	if request.IsSandboxed() {
+		spec.Sandbox, err = r.sandboxOf(ctx, t, request, argv, needs)
+		if err != nil {
+			return cmp.Or(ctx.Err(), error(&engine.Refusal{Reason: plain.Line(err.Error())}))
 		}
 	}
 	return shim.Launch(r.dir(t), spec, r.Log)
@@ -234,8 +242,13 @@ func progress(status rundir.Status, secrets secret.Set) ledger.Progress {
 	for i, a := range status.Approvals {
 		status.Approvals[i].Title = plain.Text(secrets.Redact(a.Title))
 	}
+	for i, contact := range status.Hosts {
+		status.Hosts[i].Host = secrets.Hide(contact.Host)
+		status.Hosts[i].Refusal = secrets.Hide(contact.Refusal)
+	}
 	return ledger.Progress{
-		At: status.At, Summary: line(secrets.HideSoFar(status.Progress), secrets), Approvals: status.Approvals,
+		Hosts: status.Hosts,
+		At:    status.At, Summary: line(secrets.HideSoFar(status.Progress), secrets), Approvals: status.Approvals,
 		ToolUseCount: status.ToolUseCount, LastToolName: line(status.LastToolName, secrets),
 		Mode: line(status.Agent.Mode, secrets), Model: line(status.Agent.Model, secrets), Usage: status.Agent.Usage,
 	}

@@ -95,7 +95,7 @@ func (h *heartbeats) checklist(a config.Agent) string {
 	workspace, err := h.Root.Workspace(a.ID, a.Workspace)
 	var text string
 	if err == nil {
-		text, err = agent.ReadNotes(workspace, "HEARTBEAT.md")
+		text, err = agent.ReadNotes(workspace, "HEARTBEAT.md", h.Config().Confines(a))
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		h.Log.Warn("cannot read the heartbeat's checklist", "agent", a.ID, "error", err)

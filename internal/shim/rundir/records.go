@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/errand-run/errand/internal/external/acp"
+	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
@@ -32,6 +33,8 @@ type Spec struct {
 	Stdin string `json:"stdin,omitempty"`
 	// Agent is set when Argv starts an ACP agent.
 	Agent *AgentSpec `json:"agent,omitempty"`
+	// Sandbox, if set, confines all of the attempt's processes.
+	Sandbox *sandbox.Policy `json:"sandbox,omitempty"`
 }
 
 // AgentSpec is the turn that an ACP agent is to take.
@@ -73,6 +76,8 @@ type Status struct {
 	Approvals []task.Approval `json:"approvals,omitempty"`
 	// Agent is the mode and model of an ACP agent, and at its end what it has used.
 	Agent acp.State `json:"agent,omitzero"`
+	// Hosts are those that a sandbox has let through or refused. The list only grows.
+	Hosts []task.HostContact `json:"hosts,omitempty"`
 }
 
 // Exit is how the work ended. Whoever sees it may assume that the log is whole

@@ -81,9 +81,9 @@ func (t Task) Env() ([]string, error) {
 func (t Task) HasEnv() (bool, error) { return exists(t.envFile()) }
 
 // Retire marks the directory as that of an ended task. It sets the environment aside for a
-// rerun, and deletes the copies of other tasks' results.
+// rerun, and deletes the copies of other tasks' results and a sandbox's private files.
 func (t Task) Retire() error {
-	if err := os.RemoveAll(t.Result("")); err != nil {
+	if err := errors.Join(os.RemoveAll(t.Result("")), t.Sandbox().Remove()); err != nil {
 		return err
 	}
 	if err := os.Rename(t.envFile(), t.endedEnvFile()); !errors.Is(err, fs.ErrNotExist) {
@@ -127,7 +127,7 @@ func (t Task) LastStarted() (attempt int, firstAt task.Time, err error) {
 func (t Task) Journal() string { return filepath.Join(string(t), "journal") }
 
 // Remove deletes all of the task's files.
-func (t Task) Remove() error { return os.RemoveAll(string(t)) }
+func (t Task) Remove() error { return durable.RemoveAll(string(t)) }
 
 func remove(path string) error {
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {

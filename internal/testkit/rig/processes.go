@@ -9,6 +9,7 @@ import (
 
 	"github.com/errand-run/errand/internal/shim"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
@@ -54,6 +55,7 @@ func (r *Rig) tearDown() {
 		}
 		return len(left) == 0
 	})
+	_ = durable.RemoveAll(filepath.Join(r.Root, "runs")) // Sandboxes may have left read-only directories.
 	log, _ := os.ReadFile(filepath.Join(r.Root, "gateway.log"))
 	text := string(log)
 	if strings.Contains(text, "a shim crashed") || strings.Contains(text, "panic") ||

@@ -3,6 +3,7 @@ package durable
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -31,6 +32,21 @@ func WriteFile(path string, data []byte) error {
 		return err
 	}
 	return Sync(filepath.Dir(path))
+}
+
+// RemoveAll is os.RemoveAll for a tree that may have read-only directories, as Go's module cache does.
+func RemoveAll(path string) error {
+	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	// A directory is visited before it is read, and links are not followed.
+	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(name, 0o700) // If this fails, so does the removal.
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
 }
 
 // Sync flushes a file, or a directory's list of names.

@@ -1,0 +1,6 @@
+package sandbox
+
+import "errors"
+
+// RestrictSystemCalls fails: there is no sandbox on macOS.
+func RestrictSystemCalls() error { return errors.ErrUnsupported }
