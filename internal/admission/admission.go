@@ -196,7 +196,7 @@ func (d *Draft) setRequest(r task.Request) {
 	text := cmp.Or(masked.Prompt, describe.Command(task.Strings(masked.Command)))
 	d.Task.Text = plain.Cut(plain.Text(text), input.MaxText)
 	d.Task.Dir = plain.Text(string(r.Dir))
-	d.Task.Sandboxed = r.IsSandboxed() && d.Task.Runner != task.RunnerLedger
+	d.Task.Sandboxed = r.IsSandboxed() && !d.Task.RunsNothing()
 }
 
 // Line makes a caller's text fit for one line of the ledger.

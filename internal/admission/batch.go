@@ -36,7 +36,7 @@ type Member struct {
 func (a *Admitter) Batch(ctx context.Context, spec Spec, members []Member) (*Draft, error) {
 	title := cmp.Or(spec.Prompt, describe.Command(task.Strings(spec.Command)), "{}")
 	ownSpec, memberSpec := splitBatch(spec)
-	own, err := a.Group(ctx, ownSpec, describe.Count(len(members), "task", "tasks")+": "+title)
+	own, err := a.Group(ctx, ownSpec, plain.Count(len(members), "task", "tasks")+": "+title)
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -17,7 +17,7 @@ func (t *turn) checkBudgets(ctx context.Context) error {
 	limit := cmp.Or(t.request.MaxSteps, t.agent.MaxSteps)
 	if t.steps >= limit {
 		return fmt.Errorf("it reached its limit of %s (--max-steps, or max_steps under [agents.%s])",
-			describe.Count(limit, "step", "steps"), t.agent.ID)
+			plain.Count(limit, "step", "steps"), t.agent.ID)
 	}
 	if t.agent.DailyTokens > 0 {
 		used, err := session.TokensOn(ctx, t.Ledger.Reader, t.agent.ID, t.agent.Day(t.Ledger.Now().Time()))

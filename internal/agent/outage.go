@@ -10,11 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -136,10 +136,10 @@ func nextTry(down *unavailable, lasted, limit time.Duration, brokenReplies int) 
 	case brokenReplies >= maxBrokenReplies:
 		return 0, fmt.Errorf("gave up after %d replies that broke off: %w", brokenReplies, down)
 	case left <= 0:
-		return 0, fmt.Errorf("gave up after trying for %s (outage_timeout): %w", describe.Duration(limit), down)
+		return 0, fmt.Errorf("gave up after trying for %s (outage_timeout): %w", plain.Duration(limit), down)
 	case down.retryAfter > left:
 		return 0, fmt.Errorf("the provider asks for a wait of %s, and errand tries for %s at most (outage_timeout): %w",
-			describe.Duration(down.retryAfter), describe.Duration(limit), down)
+			plain.Duration(down.retryAfter), plain.Duration(limit), down)
 	}
 	backOff := pace.Jitter(min(max(lasted/2, leastWait), mostWait), jitter)
 	return min(max(backOff, down.retryAfter), left), nil
@@ -158,7 +158,7 @@ func (t *turn) waitForNextRound(ctx context.Context, down *unavailable) error {
 
 	wait := session.OutageWait{Outage: t.outage, WaitingFor: t.outage.Cause, Until: now.Add(pause)}
 	wait.ID = rand.Text()
-	wait.WaitingFor += "; it keeps trying for up to " + describe.Duration(limit)
+	wait.WaitingFor += "; it keeps trying for up to " + plain.Duration(limit)
 	deadline := t.deadline()
 	if deadline != 0 && deadline <= wait.Until {
 		wait.Until, wait.TimesOut = deadline, true

@@ -10,7 +10,6 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
@@ -94,7 +93,7 @@ func (t *turn) run(ctx context.Context) {
 	case errors.Is(cause, errCancelled):
 		t.finish(t.failure(task.Cancelled, "it was cancelled"))
 	case errors.Is(cause, errTimedOut):
-		why := "timed out after " + describe.Duration(t.request.Timeout())
+		why := "timed out after " + plain.Duration(t.request.Timeout())
 		if t.outage.Cause != "" {
 			why += ", while it waited for " + t.outage.Cause
 		}

@@ -40,7 +40,7 @@ func (j *job) alertOnSuccess() string {
 	j.State.Alerted = false
 	text := "has recovered"
 	if j.State.ConsecutiveErrors > 0 {
-		text += ", after " + describe.Count(j.State.ConsecutiveErrors, "failure", "failures")
+		text += ", after " + plain.Count(j.State.ConsecutiveErrors, "failure", "failures")
 	}
 	return plain.Disarm(j.sentence(text))
 }
@@ -72,7 +72,7 @@ func (j job) pauseAlert() string {
 // Trouble says what keeps a job from running as it should, or returns "" if nothing does.
 func Trouble(view api.Job, now task.Time) string {
 	j, s := job{Job: view.Job}, view.State
-	failures := describe.Count(s.ConsecutiveErrors, "failure", "failures")
+	failures := plain.Count(s.ConsecutiveErrors, "failure", "failures")
 	var text string
 	switch {
 	case view.Problem != "":
@@ -84,7 +84,7 @@ func Trouble(view api.Job, now task.Time) string {
 	case view.Overdue:
 		text = "overdue since " + describe.JobTime(j.Schedule, s.NextRunAt) + "; jobs run only while a gateway does"
 	case j.Enabled && s.BackoffUntil > now:
-		rest := describe.Duration(s.BackoffUntil.Sub(now))
+		rest := plain.Duration(s.BackoffUntil.Sub(now))
 		text = describe.Join("backing off for "+rest+" after "+failures+" in a row", s.LastError)
 	case s.Missed != nil && (s.ConsecutiveErrors == 0 || s.RunningAt != 0):
 		text = j.describeMissed()

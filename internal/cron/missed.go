@@ -7,6 +7,7 @@ import (
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -34,7 +35,7 @@ func dueRuns(j job, times schedule.Times, awakeSince, now task.Time) (runs []*ru
 		r := newRun(due[0])
 		r.detail.Count, r.detail.Through, r.detail.Missed = old, due[old-1], true
 		r.skip = fmt.Sprintf("%s up to %s, missed while the gateway was down or the machine asleep",
-			describe.Count(old, "run", "runs"), describe.JobTime(j.Schedule, due[old-1]))
+			plain.Count(old, "run", "runs"), describe.JobTime(j.Schedule, due[old-1]))
 		runs, due = append(runs, r), due[old:]
 		if next != 0 && next <= now {
 			return runs, due[0] // These are not the latest yet.
@@ -80,7 +81,7 @@ func (c *Jobs) recordMissed(ctx context.Context, tx *ledger.Tx, id task.JobID, r
 			missed.Count += max(r.detail.Count, 1)
 			missed.Reason = r.stored.SkipReason()
 		case missed.Count == 0 && waiting > 0 && r.stored.Status == task.Queued:
-			missed.Reason = describe.Count(waiting+1, "run waits", "runs wait") + " behind one that is still going"
+			missed.Reason = plain.Count(waiting+1, "run waits", "runs wait") + " behind one that is still going"
 		default:
 			continue
 		}

@@ -215,7 +215,7 @@ func (o *Outbox) resultOf(n ledger.Notice, err error) ledger.Attempt {
 	switch {
 	case failure.Permanent:
 	case now.Sub(n.EnqueuedAt) >= giveUpAfter && n.Attempts+1 >= minAttempts:
-		result.Error += "; gave up after " + describe.Duration(giveUpAfter)
+		result.Error += "; gave up after " + plain.Duration(giveUpAfter)
 	default:
 		backoff := pace.Backoff{First: time.Second, Max: maxDelay}
 		delay := pace.Jitter(backoff.Delay(n.Attempts+1), 0.1)

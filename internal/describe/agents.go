@@ -85,11 +85,11 @@ func TaskLine(t task.Task, now task.Time) string {
 	state := Status(t.Status)
 	switch {
 	case t.Status.Terminal():
-		state += " " + Duration(now.Sub(t.EndedAt).Truncate(time.Second)) + " ago"
+		state += " " + plain.Duration(now.Sub(t.EndedAt).Truncate(time.Second)) + " ago"
 	case t.StartedAt != 0:
 		state += " for " + Took(t, now)
 	default:
-		state += " for " + Duration(now.Sub(t.CreatedAt))
+		state += " for " + plain.Duration(now.Sub(t.CreatedAt))
 	}
 	return Join(fmt.Sprintf("%s · %s · %s · %s", t.ID.Short(), Title(t, 50), t.Runtime, state), Why(t, 120))
 }
@@ -127,7 +127,7 @@ func TaskList(tasks []task.Task, now task.Time) string {
 	case len(tasks) == 0:
 		lines[0] = "Tasks: none"
 	case active == 0 && failed > 0:
-		lines[0] = "Tasks: " + Count(failed, "recent failure", "recent failures")
+		lines[0] = "Tasks: " + plain.Count(failed, "recent failure", "recent failures")
 	}
 	for _, t := range tasks[:min(len(tasks), Shown)] {
 		lines = append(lines, TaskLine(t, now))

@@ -26,9 +26,9 @@ func BatchCounts(c task.BatchCounts) string {
 // BatchWait says what an active batch waits for.
 func BatchWait(c task.BatchCounts) string {
 	if c.Ended() == 0 {
-		return "its " + Count(c.Total, "task", "tasks")
+		return "its " + plain.Count(c.Total, "task", "tasks")
 	}
-	return Count(c.Total-c.Ended(), "more task", "more tasks") + "; " + BatchCounts(c)
+	return plain.Count(c.Total-c.Ended(), "more task", "more tasks") + "; " + BatchCounts(c)
 }
 
 // BatchFailures is the error of a batch. first are the first of its tasks that failed.

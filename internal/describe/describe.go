@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/errand-run/errand/internal/util/plain"
@@ -80,7 +79,7 @@ func Took(t task.Task, now task.Time) string {
 	if t.StartedAt == 0 {
 		return ""
 	}
-	return Duration(cmp.Or(t.EndedAt, now).Sub(t.StartedAt))
+	return plain.Duration(cmp.Or(t.EndedAt, now).Sub(t.StartedAt))
 }
 
 // Headline says what a task is, how it stands and how long it took, with its short id.
@@ -110,12 +109,6 @@ func Notice(t task.Task) string {
 	}
 	return plain.Disarm(Join(head, reason))
 }
-
-// Duration returns d in its two largest units, such as "1h30m" or "2.5s".
-func Duration(d time.Duration) string { return plain.Duration(d) }
-
-// Count returns words such as "1 task" or "2 tasks".
-func Count(n int, one, many string) string { return plain.Count(n, one, many) }
 
 // Choices lists the values that an option takes, as in "a, b or c".
 func Choices[T ~string](values []T) string {

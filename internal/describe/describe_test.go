@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -62,7 +63,7 @@ func TestADurationHasItsTwoLargestUnits(t *testing.T) {
 		59999 * time.Millisecond: "59s",
 		time.Minute:              "1m", 61 * time.Second: "1m1s", 5401 * time.Second: "1h30m", 49 * time.Hour: "2d1h",
 	} {
-		got := describe.Duration(d)
+		got := plain.Duration(d)
 		if got != want {
 			t.Errorf("%v: got %q, want %q", d, got, want)
 		}
@@ -73,7 +74,7 @@ func TestListsAndCountsReadAsEnglish(t *testing.T) {
 	t.Parallel()
 	got := strings.Join([]string{
 		describe.Choices([]string{"a"}), describe.Choices([]string{"a", "b", "c"}),
-		describe.Count(1, "task", "tasks"), describe.Count(0, "task", "tasks"),
+		plain.Count(1, "task", "tasks"), plain.Count(0, "task", "tasks"),
 	}, "; ")
 	want := "a; a, b or c; 1 task; 0 tasks"
 	if got != want {

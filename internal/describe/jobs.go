@@ -24,11 +24,11 @@ func Schedule(s task.Schedule) string {
 			return "at " + JobTime(s, task.TimeOf(at)) + inZone(s.TZ)
 		}
 	case task.ScheduleEvery:
-		return "every " + Duration(time.Duration(s.EveryMs)*time.Millisecond)
+		return "every " + plain.Duration(time.Duration(s.EveryMs)*time.Millisecond)
 	case task.ScheduleCron:
 		text := s.Expr + inZone(s.TZ)
 		if s.StaggerMs > 0 {
-			text += ", staggered by up to " + Duration(time.Duration(s.StaggerMs)*time.Millisecond)
+			text += ", staggered by up to " + plain.Duration(time.Duration(s.StaggerMs)*time.Millisecond)
 		}
 		return plain.Line(text)
 	}

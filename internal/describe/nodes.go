@@ -3,6 +3,7 @@ package describe
 import (
 	"strings"
 
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -20,7 +21,7 @@ func NoNodeTakes(t task.Task) bool { return strings.HasPrefix(t.WaitingFor, NoNo
 // AbsentNode says what it means that a node is not up.
 func AbsentNode(n task.Node) string {
 	if n.State == task.NodeAway && n.Running > 0 {
-		return n.Name + " is away, with " + Count(n.Running, "task", "tasks") + " waiting for it"
+		return n.Name + " is away, with " + plain.Count(n.Running, "task", "tasks") + " waiting for it"
 	}
 	return n.Name + " is " + string(n.State)
 }

@@ -137,7 +137,7 @@ func StepCounts(steps []task.Step) string {
 	for i, state := range states {
 		states[i] = fmt.Sprintf("%d %s", counts[state], Status(task.Status(state)))
 	}
-	return Join(Count(len(steps), "step", "steps"), strings.Join(states, ", "))
+	return Join(plain.Count(len(steps), "step", "steps"), strings.Join(states, ", "))
 }
 
 // StepFailures says which steps have failed their flow, or returns "" if none has.

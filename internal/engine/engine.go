@@ -99,7 +99,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 	wg.Go(func() { e.sweepRegularly(ctx) })
 	if e.inFleet() {
-		wg.Go(func() { e.tend(ctx) })
+		wg.Go(func() { e.reconcileWithFleet(ctx) })
 	}
 	for {
 		select {

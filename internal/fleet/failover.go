@@ -3,10 +3,10 @@ package fleet
 import (
 	"context"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/sqldb"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -53,7 +53,7 @@ func applyVerdicts(ctx context.Context, l *ledger.Ledger) ([]Verdict, error) {
 			case n == 0:
 				continue
 			case v.Due == task.NodeLost:
-				err = giveUpNode(ctx, tx, v.Member, "stayed away for "+describe.Duration(v.Grace))
+				err = giveUpNode(ctx, tx, v.Member, "stayed away for "+plain.Duration(v.Grace))
 			default:
 				err = markAway(ctx, tx, v.Member)
 			}
@@ -90,7 +90,7 @@ func markAway(ctx context.Context, tx *ledger.Tx, m Member) error {
 	}
 	return forEachTaskOn(ctx, tx, m.Name, func(t *ledger.TxTask) (err error) {
 		switch {
-		case t.Runner == task.RunnerRemote:
+		case t.IsRemote():
 			return adopt(ctx, tx, t)
 		case t.WaitingFor == "" && t.GoneSince == 0:
 			t.WaitingFor = "word from its node " + m.Name + ", which is away"
@@ -117,7 +117,7 @@ func giveUpNode(ctx context.Context, tx *ledger.Tx, m Member, what string) error
 		switch {
 		case err != nil:
 			return err
-		case t.Runner == task.RunnerRemote:
+		case t.IsRemote():
 			return adopt(ctx, tx, t)
 		case launched:
 			if err := tx.Send(ctx, `INSERT INTO node_strays (node, task_id, attempt) VALUES ($1, $2, $3)`, m.Name, t.ID,

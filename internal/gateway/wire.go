@@ -174,7 +174,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 
 // share gives the fleet an attempt's files and logs.
 func (w *wiring) share(ctx context.Context, t task.Task, end task.Ending) error {
-	if t.Runner == task.RunnerProcess {
+	if t.IsProcess() {
 		return w.processes.CopyLogs(ctx, t)
 	}
 	return w.Share(ctx, end.Files)

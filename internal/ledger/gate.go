@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -53,7 +53,7 @@ func (tx *Tx) expireGate(ctx context.Context, t *TxTask) error {
 		return err
 	}
 	a := all[0]
-	a.Decision, a.Reason = task.Denied, "for lack of an answer within "+describe.Duration(a.ExpiresAt.Sub(a.AskedAt))
+	a.Decision, a.Reason = task.Denied, "for lack of an answer within "+plain.Duration(a.ExpiresAt.Sub(a.AskedAt))
 	if err := tx.decide(ctx, t, a); err != nil {
 		return err
 	}

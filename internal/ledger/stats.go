@@ -7,8 +7,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// Census counts the tasks and the unsent notices at one moment.
-type Census struct {
+// Totals counts the tasks and the unsent notices at one moment.
+type Totals struct {
 	Tasks map[Class]int
 	// QueuedSince is when the oldest task that lacks only a slot was made, or zero.
 	QueuedSince task.Time
@@ -23,9 +23,9 @@ type Class struct {
 	Runtime task.Runtime
 }
 
-// Census counts tasks and notices.
-func (l *Ledger) Census(ctx context.Context) (Census, error) {
-	c, _, err := sqldb.First(ctx, l, func(c *Census) []any {
+// Totals counts tasks and notices.
+func (l *Ledger) Totals(ctx context.Context) (Totals, error) {
+	c, _, err := sqldb.First(ctx, l, func(c *Totals) []any {
 		return []any{sqldb.Number(&c.Notices), sqldb.OptNumber(&c.EnqueuedAt)}
 	},
 		`SELECT COUNT(*), MIN(owed_since) FROM task_outbox WHERE failed = 0`)

@@ -63,7 +63,7 @@ func (l *Ledger) Chores(ctx context.Context) (c Chores, err error) {
 		return c, err
 	}
 	for _, t := range unstamped {
-		if keep.CleanupTime(t) <= now && (t.Delivery != task.DeliveryPending || t.Runner == task.RunnerImported) {
+		if keep.CleanupTime(t) <= now && (t.Delivery != task.DeliveryPending || t.IsImported()) {
 			c.Prune = append(c.Prune, t.ID)
 		} else {
 			c.Stamp = append(c.Stamp, t.ID)

@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/service/tokens"
 	"github.com/errand-run/errand/internal/util/pace"
 )
@@ -122,7 +123,9 @@ func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewT
 	if err := Authorize(ctx, ManageTokens); err != nil {
 		return api.NewToken{}, err
 	}
-	err := checkSizes(sized{"the name", len(in.Name), maxName}, sized{"the list of scopes", len(in.Scopes), maxName})
+	err := cmp.Or(
+		input.CheckSize("the name", len(in.Name), input.MaxName),
+		input.CheckSize("the list of scopes", len(in.Scopes), input.MaxName))
 	if len(in.Scopes) == 0 {
 		in.Scopes = []api.Scope{""} // Which is refused with the choices.
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -30,7 +31,7 @@ func (s *Service) needsPerson(
 	}
 	n := len(status.AwaitingApproval)
 	if n > 0 {
-		reasons = append(reasons, describe.Count(n, "task waits", "tasks wait")+" for approval: errand tasks list")
+		reasons = append(reasons, plain.Count(n, "task waits", "tasks wait")+" for approval: errand tasks list")
 	}
 	serious := 0
 	for _, f := range findings {
@@ -40,7 +41,7 @@ func (s *Service) needsPerson(
 		}
 	}
 	if serious > 0 {
-		reasons = append(reasons, describe.Count(serious, "finding", "findings")+" of the audit: errand tasks audit")
+		reasons = append(reasons, plain.Count(serious, "finding", "findings")+" of the audit: errand tasks audit")
 	}
 	if status.Cron != nil {
 		counts := describe.JobsInTrouble(*status.Cron)

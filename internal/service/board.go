@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -56,17 +57,20 @@ func (s *Service) Board(ctx context.Context, q BoardQuery) (b Board, err error) 
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return Board{}, err
 	}
-	runtime, runtimeErr := chooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
-	status, statusErr := chooseIfSet("the status", q.Status,
+	runtime, runtimeErr := input.ChooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
+	status, statusErr := input.ChooseIfSet("the status", q.Status,
 		append(task.Statuses(), FilterAsking, FilterUndelivered)...)
 	after, _, err := parsePage(q.Cursor, 0)
-	sizeErr := checkSizes(sized{"the search", len(q.Search), maxName}, sized{"the agent", len(q.Agent), maxName})
+	sizeErr := cmp.Or(
+		input.CheckSize("the search", len(q.Search), input.MaxName),
+		input.CheckSize("the agent", len(q.Agent), input.MaxName))
 	if err = cmp.Or(runtimeErr, statusErr, sizeErr, err); err != nil {
 		return b, err
 	}
 	only := ledger.Selection{Runtime: runtime, Agent: q.Agent, Words: strings.Fields(plain.Line(q.Search))}
 	if len(only.Words) > maxSearchWords {
-		return b, invalid("the search has %d words, over the limit of %d; shorten it", len(only.Words), maxSearchWords)
+		return b, input.Invalid("the search has %d words, over the limit of %d; shorten it", len(only.Words),
+			maxSearchWords)
 	}
 	list := func(page ledger.Listing, listErr error) List {
 		err = cmp.Or(err, listErr)

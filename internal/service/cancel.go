@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -37,9 +38,9 @@ func (s *Service) CancelMany(ctx context.Context, in api.CancelMany) (api.Cancel
 		return api.CancelResults{}, err
 	}
 	if len(in.IDs) == 0 || len(in.IDs) > maxCancelMany {
-		return api.CancelResults{}, invalid("a cancel takes from 1 to %d ids, not %d", maxCancelMany, len(in.IDs))
+		return api.CancelResults{}, input.Invalid("a cancel takes from 1 to %d ids, not %d", maxCancelMany, len(in.IDs))
 	}
-	if err := checkSizes(sized{"the reason", len(in.Reason), maxLabel}); err != nil {
+	if err := input.CheckSize("the reason", len(in.Reason), input.MaxLabel); err != nil {
 		return api.CancelResults{}, err
 	}
 	results := make([]api.CancelResult, len(in.IDs))

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -20,7 +21,7 @@ func (s *Service) SetNotify(ctx context.Context, lookup string, in api.SetNotify
 	if err := Authorize(ctx, ChangeTasks); err != nil {
 		return task.Task{}, err
 	}
-	policy, err := Choose("the notify policy", in.Policy, task.NotifyPolicies()...)
+	policy, err := input.Choose("the notify policy", in.Policy, task.NotifyPolicies()...)
 	if err != nil {
 		return task.Task{}, err
 	}
@@ -70,9 +71,9 @@ func (s *Service) Answer(ctx context.Context, lookup string, in api.Answer) (tas
 	if err := Authorize(ctx, AnswerApprovals); err != nil {
 		return task.Approval{}, err
 	}
-	decision, err := Choose("the decision", in.Decision, task.Approved, task.Denied)
+	decision, err := input.Choose("the decision", in.Decision, task.Approved, task.Denied)
 	if err = cmp.Or(onlyPeople(ctx), err,
-		checkSizes(sized{"the approval's id", len(in.ApprovalID), maxName})); err != nil {
+		input.CheckSize("the approval's id", len(in.ApprovalID), input.MaxName)); err != nil {
 		return task.Approval{}, err
 	}
 	t, err := s.Task(ctx, lookup)
@@ -117,7 +118,7 @@ func (s *Service) decide(ctx context.Context, t task.Task, a task.Approval) (tas
 	case err != nil:
 		return a, err
 	case len(below) > 1:
-		return a, invalid("several tasks below task %s wait for an answer; name one of them: %s", t.ID.Short(),
+		return a, input.Invalid("several tasks below task %s wait for an answer; name one of them: %s", t.ID.Short(),
 			describe.Choices(below))
 	case len(below) == 1:
 		return s.Ledger.Answer(ctx, task.ID(below[0]), a)

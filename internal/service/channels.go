@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/task"
 )
@@ -60,7 +61,7 @@ func (s *Service) TestChannel(ctx context.Context, in api.ChannelTest) (task.Ori
 		in.Chat = s.Admission.DefaultChat()
 	}
 	origin, err := s.Admission.ResolveChat(in.Chat)
-	if err = cmp.Or(err, checkSizes(sized{"the text", len(in.Text), maxLabel})); err != nil {
+	if err = cmp.Or(err, input.CheckSize("the text", len(in.Text), input.MaxLabel)); err != nil {
 		return origin, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTime)

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
@@ -19,8 +20,9 @@ func (s *Service) FilterTasks(
 	}
 	after, limit, err := parsePage(cursor, limit)
 	if err = cmp.Or(err,
-		checkSizes(sized{"the agent's id", len(filter.AgentID), maxName},
-			sized{"the session key", len(filter.SessionKey), maxName})); err != nil {
+		cmp.Or(
+			input.CheckSize("the agent's id", len(filter.AgentID), input.MaxName),
+			input.CheckSize("the session key", len(filter.SessionKey), input.MaxName))); err != nil {
 		return api.TaskPage{}, err
 	}
 	tasks, next, err := s.Ledger.FilterTasks(ctx, filter, after, limit)
@@ -32,7 +34,7 @@ func (s *Service) ExactTask(ctx context.Context, id task.ID) (task.Task, error) 
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return task.Task{}, err
 	}
-	if err := checkSizes(sized{"the id", len(id), maxLabel}); err != nil {
+	if err := input.CheckSize("the id", len(id), input.MaxLabel); err != nil {
 		return task.Task{}, err
 	}
 	return answer(s.Ledger.Task(ctx, id))

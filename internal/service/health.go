@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
@@ -47,7 +48,7 @@ func (s *Service) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error
 		return api.Audit{}, err
 	}
 	if q.Limit != nil && *q.Limit < 1 {
-		return api.Audit{}, invalid("the limit must be a positive whole number, such as 25")
+		return api.Audit{}, input.Invalid("the limit must be a positive whole number, such as 25")
 	}
 	_, findings, err := s.examine(ctx)
 	return audit.Report(findings, q), err
@@ -55,7 +56,7 @@ func (s *Service) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error
 
 func chooseInPlace[T ~string](what string, value *T, allowed ...T) (err error) {
 	if value != nil {
-		*value, err = Choose(what, *value, allowed...)
+		*value, err = input.Choose(what, *value, allowed...)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/internal/runner/turn"
@@ -25,7 +26,7 @@ func (s *Service) Task(ctx context.Context, lookup string) (task.Task, error) {
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return task.Task{}, err
 	}
-	if err := checkSizes(sized{"the id", len(lookup), maxLabel}); err != nil {
+	if err := input.CheckSize("the id", len(lookup), input.MaxLabel); err != nil {
 		return task.Task{}, err
 	}
 	t, err := s.Ledger.Lookup(ctx, lookup)
@@ -37,8 +38,8 @@ func (s *Service) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, err
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return api.TaskPage{}, err
 	}
-	runtime, runtimeErr := chooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
-	status, statusErr := chooseIfSet("the status", q.Status, append(task.Statuses(), api.StatusBlocked)...)
+	runtime, runtimeErr := input.ChooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
+	status, statusErr := input.ChooseIfSet("the status", q.Status, append(task.Statuses(), api.StatusBlocked)...)
 	after, limit, err := parsePage(q.Cursor, q.Limit)
 	if err = cmp.Or(runtimeErr, statusErr, err); err != nil {
 		return api.TaskPage{}, err
@@ -60,12 +61,12 @@ func (s *Service) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, err
 
 func parsePage(cursor string, limit int) (after ledger.Cursor, size int, err error) {
 	if limit < 0 || limit > api.MaxPage {
-		return after, 0, invalid("the limit must be from 1 to %d; use the cursor for more", api.MaxPage)
+		return after, 0, input.Invalid("the limit must be from 1 to %d; use the cursor for more", api.MaxPage)
 	}
 	if cursor != "" {
 		data, err := base64.RawURLEncoding.DecodeString(cursor)
 		if err != nil || json.Unmarshal(data, &after) != nil {
-			return after, 0, invalid("the cursor is not one that errand gave out; pass nextCursor as it is")
+			return after, 0, input.Invalid("the cursor is not one that errand gave out; pass nextCursor as it is")
 		}
 	}
 	return after, cmp.Or(limit, defaultPage), nil
@@ -107,7 +108,7 @@ func (s *Service) Wait(ctx context.Context, lookup string) (task.Task, error) {
 	case string(t.ID) != lookup:
 		return s.Wait(ctx, string(t.ID))
 	case t.ID == callerOf(ctx):
-		return t, invalid("task %s cannot wait for itself", t.ID.Short())
+		return t, input.Invalid("task %s cannot wait for itself", t.ID.Short())
 	}
 	defer s.whileWaiting(ctx)()
 	for err == nil && t.Status.Active() {
@@ -129,34 +130,34 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	}
 	from, err := process.ParseLogCursor(q.After)
 	if err != nil {
-		return invalid("%v", err)
+		return input.Invalid("%v", err)
 	}
 	if q.AsReader && (!q.Raw || q.Transcript || q.Tail != nil) {
-		return invalid("a task's reader takes all of its raw output; give raw, and neither tail nor transcript")
+		return input.Invalid("a task's reader takes all of its raw output; give raw, and neither tail nor transcript")
 	}
 	if q.Raw && !May(ctx, ReadRawLogs) {
 		return forbidden("a log with its secrets unmasked needs a token with the scope admin; leave out raw")
 	}
 	if q.Tail != nil && *q.Tail < 0 {
-		return invalid("the number of lines must be 0 or more, not %d", *q.Tail)
+		return input.Invalid("the number of lines must be 0 or more, not %d", *q.Tail)
 	}
 	t, err := s.Task(ctx, lookup)
 	switch {
 	case err != nil:
 		return err
 	case t.IsMediaJob():
-		return invalid("task %s is a media job, which has no log; errand tasks events %[1]s shows how it went",
+		return input.Invalid("task %s is a media job, which has no log; errand tasks events %[1]s shows how it went",
 			t.ID.Short())
 	case t.LeadsBatch():
-		return invalid("task %s stands for a batch, whose tasks each have their own log; "+
+		return input.Invalid("task %s stands for a batch, whose tasks each have their own log; "+
 			"errand tasks list --batch %[1]s names them", t.ID.Short())
 	case t.RunsNothing():
-		return invalid("task %s ran no process, so it has no log; errand tasks show %[1]s says how it went, "+
+		return input.Invalid("task %s ran no process, so it has no log; errand tasks show %[1]s says how it went, "+
 			"and each step of a flow has its own", t.ID.Short())
 	case !t.Runner.Local():
-		return invalid("errand did not run task %s, so it has no log", t.ID.Short())
+		return input.Invalid("errand did not run task %s, so it has no log", t.ID.Short())
 	case q.Transcript && t.Runtime != task.ACP && t.ChildSessionKey == "":
-		return invalid("task %s is a command, and only an agent has a transcript", t.ID.Short())
+		return input.Invalid("task %s is a command, and only an agent has a transcript", t.ID.Short())
 	case q.Follow:
 		defer s.whileWaiting(ctx)()
 	}

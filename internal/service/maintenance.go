@@ -135,7 +135,7 @@ func staleTasks(plan engine.Plan, now task.Time, applied bool) []api.StaleTask {
 		switch v.Report.State {
 		case engine.Unknown:
 			// OpenClaw takes a sub-agent's session for present.
-			if t.Runtime != task.Subagent || t.ChildSessionKey == "" {
+			if !t.IsSubagent() || t.ChildSessionKey == "" {
 				entry.Reason = string(t.Runtime) + "_runtime_not_authoritative"
 			}
 		case engine.Gone, engine.Ended:

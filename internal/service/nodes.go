@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -89,7 +90,7 @@ func (s *Service) changeNode(ctx context.Context, name string, change func(name 
 
 func (s *Service) node(ctx context.Context, name string) (task.Node, error) {
 	if s.Ledger.Node() == "" {
-		return task.Node{}, invalid(
+		return task.Node{}, input.Invalid(
 			"this gateway is not in a fleet, so it has no nodes; see database under [gateway] in errand.toml")
 	}
 	list, err := s.Nodes(ctx)

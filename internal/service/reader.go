@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/runner/process"
 )
 
@@ -14,7 +15,7 @@ func (s *Service) MoveReader(ctx context.Context, lookup string, in api.ReaderPo
 	}
 	to, err := process.ParseLogCursor(in.Cursor)
 	if err != nil {
-		return struct{}{}, invalid("%v", err)
+		return struct{}{}, input.Invalid("%v", err)
 	}
 	t, err := s.Task(ctx, lookup)
 	if err != nil {

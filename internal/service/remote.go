@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -44,7 +45,7 @@ func (s *Service) Register(ctx context.Context, in api.Register) (task.Task, err
 
 // remoteTask returns the task that a report is for, if the caller may report on it.
 func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, error) {
-	if err := checkSizes(sized{"the id", len(lookup), maxLabel}); err != nil {
+	if err := input.CheckSize("the id", len(lookup), input.MaxLabel); err != nil {
 		return task.Task{}, err
 	}
 	var reporter string
@@ -59,7 +60,7 @@ func (s *Service) remoteTask(ctx context.Context, lookup string) (task.Task, err
 	case err != nil:
 		return task.Task{}, explain(err)
 	case !t.IsRemote():
-		return task.Task{}, invalid(
+		return task.Task{}, input.Invalid(
 			"task %s was not registered as work that runs elsewhere, so nobody can report for it", t.ID.Short())
 	case reporter != "" && t.RegisteredBy != reporter && t.RegisteredBy != task.UnknownRegistrar:
 		return task.Task{}, forbidden("this token did not register task %s; report with the token that did",
@@ -79,7 +80,7 @@ func (s *Service) Report(ctx context.Context, lookup string, in api.Report) (tas
 	}
 	s.Leases.Renew(t.ID)
 	// A long line is cut. To refuse it would keep a cancel from the work.
-	summary := plain.Cut(plain.Line(plain.LastFrames(s.Secrets().Redact(in.Progress))), maxLabel)
+	summary := plain.Cut(plain.Line(plain.LastFrames(s.Secrets().Redact(in.Progress))), input.MaxLabel)
 	return answer(s.Ledger.RecordProgress(ctx, t, ledger.Progress{At: s.Ledger.Now(), Summary: summary}))
 }
 
@@ -88,9 +89,11 @@ func (s *Service) End(ctx context.Context, lookup string, in api.End) (task.Task
 	if err := Authorize(ctx, ReportWork); err != nil {
 		return task.Task{}, err
 	}
-	status, err := Choose("the status", in.Status, task.Succeeded, task.Failed, task.TimedOut, task.Cancelled)
+	status, err := input.Choose("the status", in.Status, task.Succeeded, task.Failed, task.TimedOut, task.Cancelled)
 	err = cmp.Or(err,
-		checkSizes(sized{"the summary", len(in.Summary), maxResult}, sized{"the error", len(in.Error), maxResult}))
+		cmp.Or(
+			input.CheckSize("the summary", len(in.Summary), input.MaxResult),
+			input.CheckSize("the error", len(in.Error), input.MaxResult)))
 	if err != nil {
 		return task.Task{}, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -72,10 +73,11 @@ func checkUntied(ctx context.Context, in api.Register) error {
 func (s *Service) allowPosting(token *api.Token, postTo []string) error {
 	switch {
 	case len(postTo) > maxPostTo:
-		return invalid("a token can have %d destinations, not %d", maxPostTo, len(postTo))
+		return input.Invalid("a token can have %d destinations, not %d", maxPostTo, len(postTo))
 	case len(postTo) > 0 && (!slices.Contains(token.Scopes, api.ScopeReport) ||
 		slices.Contains(token.Scopes, api.ScopeAdmin)):
-		return invalid("destinations are for a token with the scope report and without admin, which may post anywhere")
+		return input.Invalid(
+			"destinations are for a token with the scope report and without admin, which may post anywhere")
 	}
 	for _, text := range postTo {
 		shown, destination, err := s.parsePostTo(strings.TrimSpace(text))
@@ -90,7 +92,7 @@ func (s *Service) allowPosting(token *api.Token, postTo []string) error {
 
 // parsePostTo returns a destination as it may be shown, and as the outbox names it.
 func (s *Service) parsePostTo(text string) (shown, destination string, err error) {
-	if err := checkSizes(sized{"a destination", len(text), maxURL}); err != nil {
+	if err := input.CheckSize("a destination", len(text), input.MaxURL); err != nil {
 		return "", "", err
 	}
 	if strings.EqualFold(text, api.PostToDefault) {
@@ -101,7 +103,7 @@ func (s *Service) parsePostTo(text string) (shown, destination string, err error
 	}
 	service, to, isChat := strings.Cut(text, ":")
 	if !isChat {
-		return "", "", invalid("a destination is a webhook's URL, a chat such as telegram:12345, or default")
+		return "", "", input.Invalid("a destination is a webhook's URL, a chat such as telegram:12345, or default")
 	}
 	channel, account, _ := strings.Cut(service, "/")
 	origin, err := s.Admission.ResolveChat(api.Chat{Channel: channel, Account: account, To: to})

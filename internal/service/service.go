@@ -12,7 +12,6 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission"
-	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
@@ -74,19 +73,6 @@ func (s *Service) whileWaiting(ctx context.Context) (done func()) {
 		return s.Engine.Park(caller)
 	}
 	return func() {}
-}
-
-func invalid(format string, args ...any) error { return input.Invalid(format, args...) }
-
-func conflict(hint, format string, args ...any) error { return input.Conflict(hint, format, args...) }
-
-// Choose returns the allowed value that text names, forgiving letter case, spaces and hyphens.
-func Choose[T ~string](what string, text T, allowed ...T) (T, error) {
-	return input.Choose(what, text, allowed...)
-}
-
-func chooseIfSet[T ~string](what string, text T, allowed ...T) (T, error) {
-	return input.ChooseIfSet(what, text, allowed...)
 }
 
 // answer makes a call's error an *api.Error.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/ledger"
@@ -41,7 +42,7 @@ func (s *Service) Sessions(ctx context.Context, q api.SessionQuery) (api.Session
 func (s *Service) findSession(ctx context.Context, lookup string) (session.Session, error) {
 	key, _, err := sessionkey.Parse(lookup, "")
 	if err != nil {
-		return session.Session{}, invalid("%v", err)
+		return session.Session{}, input.Invalid("%v", err)
 	}
 	stored, err := session.Get(ctx, s.Ledger.Reader, key)
 	if err != nil {
@@ -86,7 +87,7 @@ func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64,
 	}
 	key, _, err := sessionkey.Parse(lookup, "")
 	if err != nil {
-		return invalid("%v", err)
+		return input.Invalid("%v", err)
 	}
 	changed, stop := s.Ledger.Watch(session.Topic(key))
 	defer stop()
@@ -175,7 +176,7 @@ func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said
 	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
 		return api.Said{}, err
 	}
-	mode, err := chooseIfSet("the mode", in.Mode, api.WakeNow, api.WakeNextHeartbeat)
+	mode, err := input.ChooseIfSet("the mode", in.Mode, api.WakeNow, api.WakeNextHeartbeat)
 	if err != nil {
 		return api.Said{}, err
 	}
@@ -200,7 +201,9 @@ func (s *Service) SystemEvent(ctx context.Context, in api.SystemEvent) (api.Said
 
 func checkMessage(text, id string) error {
 	if strings.TrimSpace(text) == "" {
-		return invalid("the text is empty")
+		return input.Invalid("the text is empty")
 	}
-	return checkSizes(sized{"the text", len(text), maxPrompt}, sized{"the message's id", len(id), maxName})
+	return cmp.Or(
+		input.CheckSize("the text", len(text), input.MaxPrompt),
+		input.CheckSize("the message's id", len(id), input.MaxName))
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -53,7 +53,7 @@ func (limit WakeLimit) announce(ctx context.Context, tx *ledger.Tx, s *Session, 
 		return nil
 	}
 	s.LimitAnnounced = true
-	text := "The agent has been woken " + describe.Count(limit(s.AgentID), "time", "times") +
+	text := "The agent has been woken " + plain.Count(limit(s.AgentID), "time", "times") +
 		" in a row by work that it started itself, so errand has stopped waking it. " +
 		"The results are kept. Write to it to go on, or see /tasks."
 	if _, err := appendMessage(ctx, tx, s, task.Message{Role: task.RoleNotice, Text: text}); err != nil {
@@ -70,6 +70,6 @@ func (limit WakeLimit) announce(ctx context.Context, tx *ledger.Tx, s *Session, 
 
 // notWokenNote is the note on a task that would have caused a wake at this depth.
 func notWokenNote(depth int) string {
-	return "its agent was not woken, having been woken " + describe.Count(depth-1, "time", "times") +
+	return "its agent was not woken, having been woken " + plain.Count(depth-1, "time", "times") +
 		" in a row by its own work (max_wakes)"
 }

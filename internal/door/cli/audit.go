@@ -54,7 +54,7 @@ func (a *App) printFindings(findings []api.Finding) error {
 			about[1] = "messages to " + f.Token
 		}
 		if f.AgeMs != nil {
-			about = append(about, describe.Duration(time.Duration(*f.AgeMs)*time.Millisecond))
+			about = append(about, plain.Duration(time.Duration(*f.AgeMs)*time.Millisecond))
 		}
 		if f.Task != nil {
 			about = append(about, describe.Title(*f.Task, 60))
@@ -77,15 +77,15 @@ func (a *App) printAudit(report api.Audit) error {
 		return nil
 	}
 	totals := report.Summary.Combined
-	a.printf("%s\n", dotted(describe.Count(totals.Total, "finding", "findings"),
-		describe.Count(totals.Errors, "error", "errors"), describe.Count(totals.Warnings, "warning", "warnings")))
+	a.printf("%s\n", dotted(plain.Count(totals.Total, "finding", "findings"),
+		plain.Count(totals.Errors, "error", "errors"), plain.Count(totals.Warnings, "warning", "warnings")))
 	switch {
 	case report.FilteredCount == 0:
 		a.printf("None of them matches the filters.\n")
 	case report.Displayed < report.FilteredCount:
 		a.printf("Showing the worst %d of %d.\n", report.Displayed, report.FilteredCount)
 	case report.Displayed < report.Count:
-		a.printf("Showing the %s.\n", describe.Count(report.Displayed, "that matches", "that match"))
+		a.printf("Showing the %s.\n", plain.Count(report.Displayed, "that matches", "that match"))
 	}
 	return a.printFindings(report.Findings)
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/gateway"
 	"github.com/errand-run/errand/internal/service"
@@ -256,10 +255,10 @@ func (a *App) noteBacklog(ctx context.Context, s *service.Service, root home.Roo
 	var waiting []string
 	n := backlog.Tasks + stuck
 	if n > 0 {
-		waiting = append(waiting, describe.Count(n, "task", "tasks"))
+		waiting = append(waiting, plain.Count(n, "task", "tasks"))
 	}
 	if backlog.Notices > 0 {
-		waiting = append(waiting, describe.Count(backlog.Notices, "delivery", "deliveries"))
+		waiting = append(waiting, plain.Count(backlog.Notices, "delivery", "deliveries"))
 	}
 	hasJobs, _ := s.Cron.AnyEnabled(ctx)
 	if hasJobs {

@@ -238,7 +238,7 @@ func (a *App) awaitRun(ctx context.Context, c *client.Client, started api.JobSta
 	t, err := c.Wait(limited, string(started.TaskID))
 	stop()
 	if errors.Is(err, context.DeadlineExceeded) {
-		a.note("gave up waiting after %s; task %s goes on", describe.Duration(patience), started.TaskID.Short())
+		a.note("gave up waiting after %s; task %s goes on", plain.Duration(patience), started.TaskID.Short())
 		return exitCode(exitTimeout)
 	} else if err != nil {
 		return err

@@ -116,7 +116,7 @@ func (a *App) printJob(j api.Job) error {
 	}
 	r.add("variables", strings.Join(slices.Sorted(maps.Keys(p.Env)), ", "))
 	if p.Timeout() > 0 {
-		r.add("timeout", describe.Duration(p.Timeout()))
+		r.add("timeout", plain.Duration(p.Timeout()))
 	}
 	if !p.Kind.StartsProcesses() {
 		r.add("session", j.SessionTarget)
@@ -242,7 +242,7 @@ func (a *App) printRuns(page api.RunPage) error {
 				if r.Status == "" || r.Status == task.RunSkipped {
 					return ""
 				}
-				return describe.Duration(time.Duration(r.DurationMs) * time.Millisecond)
+				return plain.Duration(time.Duration(r.DurationMs) * time.Millisecond)
 			}},
 			{title: "Delivery", text: func(r api.Run) string { return string(r.Delivery) }, minRoom: 31},
 		},

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/internal/config/home"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/door/openclaw/importer"
 	"github.com/errand-run/errand/internal/gateway/doctor"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -98,13 +97,13 @@ func (a *App) printImport(r importer.Report) {
 	}
 	if r.PastRetention > 0 {
 		a.printf("%s already past retention, and will be deleted by the next sweep.\n",
-			describe.Count(r.PastRetention, "imported task is", "imported tasks are"))
+			plain.Count(r.PastRetention, "imported task is", "imported tasks are"))
 	} else if r.Tasks.Imported > 0 {
 		a.printf("No imported task is past retention.\n")
 	}
 	if r.Active > 0 {
 		a.printf("%s queued or running. errand never runs an imported task, so a gateway's sweep will mark it lost.\n",
-			describe.Count(r.Active, "imported task is", "imported tasks are"))
+			plain.Count(r.Active, "imported task is", "imported tasks are"))
 	}
 	if r.PastRetention+r.Active > 0 {
 		a.printf("A gateway sweeps tasks and flows a few seconds after it starts, " +

@@ -8,8 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
@@ -137,7 +137,7 @@ func (c *choiceFlag[T]) String() string { return "" }
 func (c *choiceFlag[T]) Type() string   { return c.name }
 
 func (c *choiceFlag[T]) Set(text string) (err error) {
-	*c.value, err = service.Choose("it", T(text), c.allowed...)
+	*c.value, err = input.Choose("it", T(text), c.allowed...)
 	return err
 }
 

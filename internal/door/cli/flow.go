@@ -163,7 +163,7 @@ func (a *App) flowCancelCommand() *cobra.Command {
 				a.printf("Flow %s has ended (%s). Any task of it that was still active is cancelled.\n", name, f.Status)
 			default:
 				a.printf("Asked flow %s to stop. It ends with its %s.\n", name,
-					describe.Count(f.TaskSummary.Active, "active task", "active tasks"))
+					plain.Count(f.TaskSummary.Active, "active task", "active tasks"))
 			}
 			return nil
 		},

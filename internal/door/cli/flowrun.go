@@ -146,7 +146,7 @@ func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start
 		err = printJSON(a.Stdout, flow)
 	case f.wait:
 		a.printf("Flow %s (%s) %s after %s. %s.\n", flow.ID.Short(), plain.Fit(flow.Goal, 80), flow.Status,
-			describe.Duration(flow.EndedAt.Sub(flow.CreatedAt)), describe.StepCounts(flow.Steps))
+			plain.Duration(flow.EndedAt.Sub(flow.CreatedAt)), describe.StepCounts(flow.Steps))
 	}
 	if err != nil || !f.wait || flow.Status == task.FlowSucceeded {
 		return err

@@ -8,7 +8,6 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config/home"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/gateway"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -74,7 +73,7 @@ func (a *App) printMaintenance(m api.Maintenance, applied bool) error {
 	if n > 0 {
 		a.printf("Sessions  %d pruned\n", n)
 	}
-	findings := describe.Count(m.AuditBefore.Combined.Total, "finding", "findings")
+	findings := plain.Count(m.AuditBefore.Combined.Total, "finding", "findings")
 	if applied {
 		findings += fmt.Sprintf(" before, %d after", m.AuditAfter.Combined.Total)
 	}

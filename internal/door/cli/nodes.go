@@ -9,7 +9,6 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -40,7 +39,7 @@ func (a *App) nodesCommand() *cobra.Command {
 		a.nodeCommand("rm", "Forget a node that is gone for good, and give up its tasks now",
 			(*client.Client).RemoveNode, func(n task.Node) string {
 				return fmt.Sprintf("Removed node %s, and took %s from it", n.Name,
-					describe.Count(n.Running, "task", "tasks"))
+					plain.Count(n.Running, "task", "tasks"))
 			}),
 	)
 	return cmd
@@ -60,7 +59,7 @@ func (a *App) drainCommand() *cobra.Command {
 				return fmt.Sprintf("Node %s is empty, and takes no work until: errand nodes resume %[1]s", n.Name)
 			}
 			return fmt.Sprintf("Node %s takes no new work, and has %s to finish; add --wait to wait for that", n.Name,
-				describe.Count(n.Running, "task", "tasks"))
+				plain.Count(n.Running, "task", "tasks"))
 		})
 	cmd.Long = `Empty a node. It takes no new work and hands its duties to the others, while
 what runs there goes on to its end. That lasts, through restarts too, until

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -112,7 +111,7 @@ func distance(t, now task.Time) string {
 	case t == 0:
 		return ""
 	case t > now:
-		return "in " + describe.Duration(t.Sub(now))
+		return "in " + plain.Duration(t.Sub(now))
 	}
-	return describe.Duration(now.Sub(t)) + " ago"
+	return plain.Duration(now.Sub(t)) + " ago"
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/errand-run/errand/client"
-	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -88,5 +88,5 @@ func progressLine(own task.Task, now task.Time) string {
 	if left < 0 {
 		return line + " · taking longer than the others did"
 	}
-	return line + " · about " + describe.Duration(max(left.Round(time.Second), time.Second)) + " left"
+	return line + " · about " + plain.Duration(max(left.Round(time.Second), time.Second)) + " left"
 }

@@ -64,9 +64,9 @@ func (a *App) printRestore(r backup.Report) {
 		a.printf("The old one is in %s.\n", plain.Line(r.Aside))
 	}
 	a.printf("Took up %s. Now %d running, %d queued.\n",
-		describe.Count(r.Later, "later task", "later tasks"), r.Running, r.Queued)
+		plain.Count(r.Later, "later task", "later tasks"), r.Running, r.Queued)
 	if r.Lost > 0 {
-		a.printf("%s could not go on; see errand tasks --status lost.\n", describe.Count(r.Lost, "task", "tasks"))
+		a.printf("%s could not go on; see errand tasks --status lost.\n", plain.Count(r.Lost, "task", "tasks"))
 	}
 	for _, id := range r.Unknown {
 		a.printf("Task %s had not started, and nothing says what it was to do; submit it again.\n", id.Short())

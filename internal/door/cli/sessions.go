@@ -53,7 +53,7 @@ func (a *App) listSessionsCommand() *cobra.Command {
 					{
 						title: "Last used",
 						text: func(s task.Session) string {
-							return describe.Duration(a.now().Sub(s.UpdatedAt)) + " ago"
+							return plain.Duration(a.now().Sub(s.UpdatedAt)) + " ago"
 						},
 					},
 				},

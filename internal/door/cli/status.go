@@ -80,13 +80,13 @@ func tasksLine(s api.Status) string {
 	issues := "no issues"
 	n := s.Tasks.ByStatus[task.Failed] + s.Tasks.ByStatus[task.TimedOut] + s.Tasks.ByStatus[task.Lost]
 	if n > 0 {
-		issues = describe.Count(n, "issue", "issues")
+		issues = plain.Count(n, "issue", "issues")
 	}
 	audit := "audit clean"
 	errors, warnings := s.Audit.Errors, s.Audit.Warnings
 	switch {
 	case errors > 0:
-		audit = dotted("audit "+describe.Count(errors, "error", "errors"), fmt.Sprintf("%d warn", warnings))
+		audit = dotted("audit "+plain.Count(errors, "error", "errors"), fmt.Sprintf("%d warn", warnings))
 	case warnings > 0:
 		audit = fmt.Sprintf("audit %d warn", warnings)
 	}

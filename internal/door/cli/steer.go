@@ -9,9 +9,10 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -79,11 +80,11 @@ func awaitStop(ctx context.Context, c *client.Client, tasks []task.Task) (last t
 func cancelOutcome(t task.Task, descendants int) string {
 	name := fmt.Sprintf("task %s (%s)", t.ID.Short(), describe.Title(t, 60))
 	if descendants > 0 && t.Status.Terminal() && t.Status != task.Cancelled {
-		return fmt.Sprintf("Cancelled %s started by %s, which had ended.", describe.Count(descendants, "task", "tasks"),
+		return fmt.Sprintf("Cancelled %s started by %s, which had ended.", plain.Count(descendants, "task", "tasks"),
 			name)
 	}
 	if descendants > 0 {
-		name += " and " + describe.Count(descendants, "task", "tasks") + " that it started"
+		name += " and " + plain.Count(descendants, "task", "tasks") + " that it started"
 	}
 	switch {
 	case t.Status == task.Cancelled:
@@ -104,7 +105,7 @@ func (a *App) notifyCommand() *cobra.Command {
 state_changes also its start and its progress, and silent nothing.`,
 		Args: requireArgs("a task id and a policy ("+describe.Choices(task.NotifyPolicies())+")", 2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			policy, err := service.Choose("the notify policy", task.NotifyPolicy(args[1]), task.NotifyPolicies()...)
+			policy, err := input.Choose("the notify policy", task.NotifyPolicy(args[1]), task.NotifyPolicies()...)
 			if err != nil {
 				return err
 			}

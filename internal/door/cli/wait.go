@@ -9,6 +9,7 @@ import (
 
 	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -50,7 +51,7 @@ func (a *App) wait(ctx context.Context, c *client.Client, lookups []string, time
 	for i, lookup := range lookups {
 		var err error
 		if tasks[i], err = c.Task(ctx, lookup); errors.Is(err, context.DeadlineExceeded) {
-			a.note("gave up waiting after %s; the gateway does not answer", describe.Duration(timeout))
+			a.note("gave up waiting after %s; the gateway does not answer", plain.Duration(timeout))
 			return exitCode(exitTimeout)
 		} else if err != nil {
 			return err
@@ -79,7 +80,7 @@ func (a *App) wait(ctx context.Context, c *client.Client, lookups []string, time
 		}
 	}
 	if code == exitTimeout {
-		a.note("gave up waiting after %s; the work goes on", describe.Duration(timeout))
+		a.note("gave up waiting after %s; the work goes on", plain.Duration(timeout))
 	}
 	if a.json {
 		if err := printJSON(a.Stdout, taskList{len(tasks), tasks}); err != nil {

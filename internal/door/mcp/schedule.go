@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
@@ -59,7 +59,7 @@ func jobOf(j api.Job) job {
 }
 
 func (t tools) schedule(ctx context.Context, _ progress, in scheduleInput) (jobList, error) {
-	action, err := service.Choose("action", cmp.Or(in.Action, "add"), "add", "list", "remove")
+	action, err := input.Choose("action", cmp.Or(in.Action, "add"), "add", "list", "remove")
 	switch {
 	case err != nil:
 		return jobList{}, err

@@ -12,8 +12,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/flow/flowfile"
-	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/task"
 )
 
@@ -62,10 +62,10 @@ func (c AgentChoice) policy() (task.ApprovalPolicy, error) {
 	if c.Approve == "" {
 		return "", nil
 	}
-	if _, err := service.Choose("approve", task.ApprovalPolicy(c.Approve), task.ApproveAll); err == nil {
+	if _, err := input.Choose("approve", task.ApprovalPolicy(c.Approve), task.ApproveAll); err == nil {
 		return "", errOwnApproval
 	}
-	return service.Choose("approve", task.ApprovalPolicy(c.Approve), task.ApproveAsk, task.ApproveNone)
+	return input.Choose("approve", task.ApprovalPolicy(c.Approve), task.ApproveAsk, task.ApproveNone)
 }
 
 type agentInput struct {

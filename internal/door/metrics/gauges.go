@@ -29,7 +29,7 @@ func (g gauges) set(name, help string, value float64) {
 }
 
 func (g gauges) readTasks(ctx context.Context) error {
-	c, err := g.service.Ledger.Census(ctx)
+	c, err := g.service.Ledger.Totals(ctx)
 	tasks := g.vector("errand_tasks", "Tasks in the ledger.", "runtime", "status")
 	for _, runtime := range task.Runtimes() {
 		for _, status := range task.Statuses() {

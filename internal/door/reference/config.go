@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/util/plain"
 )
 
 const configIntro = `# errand.toml
@@ -180,9 +180,9 @@ func literal(v reflect.Value) string {
 	}
 	switch value := v.Interface().(type) {
 	case config.Duration:
-		return strconv.Quote(describe.Duration(value.Duration))
+		return strconv.Quote(plain.Duration(value.Duration))
 	case *config.Period:
-		return strconv.Quote(describe.Duration(value.Duration))
+		return strconv.Quote(plain.Duration(value.Duration))
 	case config.Size:
 		return strconv.Quote(strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(value.Bytes))))
 	case config.Zone:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -95,6 +96,6 @@ func (u *UI) addActions() {
 	})
 	u.addAction("/ui/health/apply", func(ctx context.Context, _ string, _ url.Values) (outcome, error) {
 		m, err := s.Maintenance(ctx, true)
-		return outcome{Message: "Maintenance made " + describe.Count(len(m.Changes), "change", "changes")}, err
+		return outcome{Message: "Maintenance made " + plain.Count(len(m.Changes), "change", "changes")}, err
 	})
 }

@@ -142,7 +142,7 @@ func (u *UI) sessionPage(r *http.Request) (page, error) {
 		t = task.Task{}
 	}
 	switch {
-	case t.Runner == task.RunnerProcess:
+	case t.IsProcess():
 		p.feeds = []feed{u.transcriptFeed(t)} // A coding agent's transcript is its task's.
 	case err == nil:
 		p.feeds = []feed{

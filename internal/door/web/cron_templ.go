@@ -730,7 +730,7 @@ func runList(id task.JobID, runs api.RunPage) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var34 string
-			templ_7745c5c3_Var34, templ_7745c5c3_Err = templ.JoinStringErrs(when(r.Status != "", describe.Duration(time.Duration(r.DurationMs)*time.Millisecond)))
+			templ_7745c5c3_Var34, templ_7745c5c3_Err = templ.JoinStringErrs(when(r.Status != "", plain.Duration(time.Duration(r.DurationMs)*time.Millisecond)))
 			if templ_7745c5c3_Err != nil {
 				return templ.Error{Err: templ_7745c5c3_Err, FileName: `cron.templ`, Line: 132, Col: 111}
 			}

@@ -62,7 +62,7 @@ func (u *UI) flowPage(r *http.Request) (page, error) {
 
 func whyFlow(f api.Flow) string {
 	progress := comma(f.TaskSummary.ByStatus[task.Succeeded]) + " of " +
-		describe.Count(f.TaskSummary.Total, "task", "tasks") + " succeeded"
+		plain.Count(f.TaskSummary.Total, "task", "tasks") + " succeeded"
 	if f.CancelRequestedAt != 0 && !f.Finished() {
 		progress = "being cancelled"
 	}

@@ -200,7 +200,7 @@ func flowList(q api.FlowQuery, found api.FlowPage) templ.Component {
 					return templ_7745c5c3_Err
 				}
 				var templ_7745c5c3_Var10 string
-				templ_7745c5c3_Var10, templ_7745c5c3_Err = templ.JoinStringErrs(when(f.EndedAt != 0, describe.Duration(f.EndedAt.Sub(f.CreatedAt))))
+				templ_7745c5c3_Var10, templ_7745c5c3_Err = templ.JoinStringErrs(when(f.EndedAt != 0, plain.Duration(f.EndedAt.Sub(f.CreatedAt))))
 				if templ_7745c5c3_Err != nil {
 					return templ.Error{Err: templ_7745c5c3_Err, FileName: `flows.templ`, Line: 42, Col: 94}
 				}

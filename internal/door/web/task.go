@@ -137,4 +137,4 @@ func milestones(events []task.Event) (kept []task.Event) {
 	return kept
 }
 
-func since(t task.Time) string { return describe.Duration(time.Since(t.Time()).Truncate(time.Second)) }
+func since(t task.Time) string { return plain.Duration(time.Since(t.Time()).Truncate(time.Second)) }

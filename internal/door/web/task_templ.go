@@ -147,7 +147,7 @@ func taskLayout(t task.Task, p parts) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if t.Runner == task.RunnerProcess {
+		if t.IsProcess() {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 13, "<section class=\"card\"><header><h2>Log</h2><span id=\"log-cut\" class=\"quiet\" hidden>Only the end is shown</span> <a id=\"download\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

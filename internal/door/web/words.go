@@ -103,7 +103,7 @@ func relative(t task.Time) string {
 	d := time.Until(t.Time())
 	switch {
 	case d >= time.Second:
-		return "in " + describe.Duration(d.Truncate(time.Second))
+		return "in " + plain.Duration(d.Truncate(time.Second))
 	case -d < time.Minute:
 		return "just now"
 	case -d < time.Hour:

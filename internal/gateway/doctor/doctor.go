@@ -16,6 +16,7 @@ import (
 	"github.com/errand-run/errand/internal/gateway"
 	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/util/plain"
 )
 
 // Options say what to examine.
@@ -125,7 +126,7 @@ func (e *exam) checkLedger(ctx context.Context, parts gateway.Parts) *service.Se
 	} else if len(ids) > 0 {
 		e.add(Warn, "ledger",
 			fmt.Sprintf("it has no record of %s that ran here, such as %s; it may have been deleted or restored",
-				describe.Count(len(ids), "task", "tasks"), ids[0].Short()),
+				plain.Count(len(ids), "task", "tasks"), ids[0].Short()),
 			"Run errand restore to take them up, or read and then delete their directories in "+e.root.Runs())
 	}
 	if s.Ledger.Node() != "" {

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/media"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -44,14 +44,14 @@ func (r *Runner) run(ctx context.Context, t task.Task, progress func(string)) ta
 		return task.Ending{
 			Status:  task.Succeeded,
 			Files:   files,
-			Summary: "made " + describe.Count(len(files), "file", "files"),
+			Summary: "made " + plain.Count(len(files), "file", "files"),
 		}
 	case errors.Is(err, errAnswerLost):
 		return task.Ending{Status: task.Lost, Error: err.Error()}
 	case errors.Is(cause, errCancelled):
 		end = task.Ending{Status: task.Cancelled}
 	case errors.Is(cause, errTimedOut):
-		end = task.Ending{Status: task.TimedOut, Error: "timed out after " + describe.Duration(request.Timeout())}
+		end = task.Ending{Status: task.TimedOut, Error: "timed out after " + plain.Duration(request.Timeout())}
 	default:
 		return task.Ending{Status: task.Failed, Error: r.line(err.Error())}
 	}

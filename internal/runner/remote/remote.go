@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -57,7 +57,7 @@ func (r *Runner) Probe(_ context.Context, t task.Task) engine.Report {
 		// The lease was its grace period.
 		return engine.Report{State: engine.Ended, Ending: task.Ending{
 			Status: task.Lost, At: r.ledger.Now(),
-			Error: "its lease ran out: nothing was reported for " + describe.Duration(l.length),
+			Error: "its lease ran out: nothing was reported for " + plain.Duration(l.length),
 		}}
 	default:
 		return engine.Report{State: engine.Alive}

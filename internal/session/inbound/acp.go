@@ -14,9 +14,9 @@ import (
 	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -70,7 +70,7 @@ func (h *Handler) unbind(ctx context.Context, m Message, key string) (string, er
 	ledger.AfterCommit(ctx, func() { _ = h.CloseCodingAgent(key) })
 	bound, _ := sessionkey.Split(key)
 	if len(active) > 0 {
-		bound += ", and cancelled " + describe.Count(len(active), "task", "tasks")
+		bound += ", and cancelled " + plain.Count(len(active), "task", "tasks")
 	}
 	return "Closed the session with " + bound + ".", nil
 }

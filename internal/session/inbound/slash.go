@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
@@ -132,7 +133,7 @@ func (h *Handler) slashStop(ctx context.Context, m Message, _ []string) (string,
 		done = append(done, "Stopped the agent's turn.")
 	}
 	if len(stopped) > 0 {
-		done = append(done, "Cancelled "+describe.Count(len(stopped), "task", "tasks")+".")
+		done = append(done, "Cancelled "+plain.Count(len(stopped), "task", "tasks")+".")
 	}
 	if done == nil {
 		return "Nothing was running.", nil

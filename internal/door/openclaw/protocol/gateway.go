@@ -7,8 +7,8 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -23,7 +23,7 @@ func viewHeartbeat(a service.AgentState) heartbeatView {
 	if a.Heartbeat == 0 {
 		return heartbeatView{AgentID: a.ID, Every: "disabled"}
 	}
-	return heartbeatView{a.ID, true, describe.Duration(a.Heartbeat), new(a.Heartbeat.Milliseconds())}
+	return heartbeatView{a.ID, true, plain.Duration(a.Heartbeat), new(a.Heartbeat.Milliseconds())}
 }
 
 type sessionCount struct {

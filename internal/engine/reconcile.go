@@ -10,12 +10,12 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// strayGlance is the pause between looks at a stray that has been told to stop.
-const strayGlance = 100 * time.Millisecond
+// strayPause is the pause between looks at a stray that has been told to stop.
+const strayPause = 100 * time.Millisecond
 
-// tend brings a node of a fleet in line with the ledger at each beat of its lease. Other
+// reconcileWithFleet brings a node of a fleet in line with the ledger at each beat of its lease. Other
 // nodes give it tasks and take them away, and a claim can commit though its answer was lost.
-func (e *Engine) tend(ctx context.Context) {
+func (e *Engine) reconcileWithFleet(ctx context.Context) {
 	beat, stop := e.Ledger.Watch(ledger.TopicRenewed)
 	defer stop()
 	for {
@@ -31,7 +31,7 @@ func (e *Engine) tend(ctx context.Context) {
 		if err = errors.Join(err, strayErr); err != nil {
 			e.warn("cannot compare this node's work with the ledger", err)
 		} else if len(strays) > 0 {
-			wait = strayGlance
+			wait = strayPause
 		}
 		select {
 		case <-beat:
