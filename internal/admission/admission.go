@@ -2,7 +2,7 @@
 // who is told of the result, and masks its secrets. Every door, job and flow makes its tasks here.
 //
 // That takes two calls. The first builds a Draft and changes nothing. There is one for each kind of task:
-// Work, Turn, ToolCall, Remote, Question, Group and Record. The second, Admit, stores the draft.
+// Work, Batch, Turn, ToolCall, Remote, Question, Group and Record. The second, Admit, stores the draft.
 //
 // An option of the work is a field of task.Request, which is stored whole, so a rerun repeats it. Its check
 // goes in check.go, and its default in work.go. An option of every task is applied in newDraft, and

@@ -277,7 +277,7 @@ func (old *repeatedDelivery) applyTo(d *Draft) {
 	}
 	d.Via = old.via
 	if old.origin == nil {
-		// The earlier task had no destination, so the chat that the session has been addressed in since is none.
+		// The earlier task had no destination, so ignore any chat that the session has been used from since.
 		d.Task.Origin, d.Destination = nil, ""
 	}
 }

@@ -153,8 +153,8 @@ func (r *Runtime) Cancel(key string, id task.ID) {
 	}
 }
 
-// Release closes the tabs of a task that has ended while it had no turn to do that.
-func (r *Runtime) Release(t task.Task) {
+// CloseTabs closes the tabs of a task that has ended while it had no turn to do that.
+func (r *Runtime) CloseTabs(t task.Task) {
 	if !t.IsBuiltinAgent() || t.ToolUseCount == nil || t.ChildSessionKey == t.RequesterSessionKey {
 		return
 	}

@@ -251,7 +251,7 @@ func (t *turn) await(ctx context.Context, id task.ID, deadline func(task.Task) t
 	}
 }
 
-// choose returns the word that a model means, which may be none for the first.
+// choose returns which of the allowed words a model has given. If it gave none, that is the first.
 func choose(what, given string, allowed ...string) (string, error) {
 	given = strings.ToLower(strings.TrimSpace(given))
 	if given == "" {

@@ -12,7 +12,7 @@ import (
 // AgentPauseAfter is how many failures in a row pause a job that runs an agent, by default.
 const AgentPauseAfter = 10
 
-// backoffs are how long a job rests after its first, second and later failures in a row. The last
+// backoffs are how long a job backs off after its first, second and later failures in a row. The last
 // one repeats. One failure may be chance, and so costs no run.
 var backoffs = [...]time.Duration{0, 30 * time.Second, time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour}
 
@@ -34,7 +34,8 @@ func (j job) pauseAfter(run task.Task) int {
 	return j.PauseAfter
 }
 
-// backOff counts a failed run against the job, and reports whether that has paused it.
+// backOff counts a failed run against the job, and reports whether that has paused it,
+// which the job's state calls AutoDisabled.
 func (j *job) backOff(run task.Task) (paused bool) {
 	j.State.ConsecutiveErrors++
 	failures, limit := j.State.ConsecutiveErrors, j.pauseAfter(run)

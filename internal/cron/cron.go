@@ -42,8 +42,8 @@ type Jobs struct {
 	DraftFlow func(ctx context.Context, spec admission.Spec, fileName, source string) (*admission.Draft, error)
 	// DirectChat returns the address of an account's chat with one person.
 	DirectChat func(account config.Account, personID string) task.Origin
-	// Past returns the conversations in which a chat account has been written to.
-	Past func(context.Context, config.Account) (chat.Past, error)
+	// KnownChats returns the conversations in which a chat account has been written to.
+	KnownChats func(context.Context, config.Account) (chat.Past, error)
 	// Refresh asks the runners of some tasks how they stand, and records that.
 	Refresh func(context.Context, []task.Task) error
 	// GatewayRuns reports whether this state root's gateway, or any node of its fleet, is up.

@@ -50,7 +50,7 @@ func (c *Jobs) destination(ctx context.Context, spec task.JobSpec) (*task.Origin
 }
 
 // defaultDestination returns the owner's direct chat, or else where [notify] says. A bot may be
-// unable to open a chat, so [notify] comes first until the owner has written to it.
+// unable to open a chat, so [notify] comes first until the owner has written to the bot.
 func (c *Jobs) defaultDestination(ctx context.Context, agentID string) (*task.Origin, error) {
 	owner, notify := c.ownerChat(agentID, ""), c.notifyOrigin()
 	if owner == nil || notify == nil {
@@ -60,7 +60,7 @@ func (c *Jobs) defaultDestination(ctx context.Context, agentID string) (*task.Or
 	if err != nil {
 		return nil, err
 	}
-	past, err := c.Past(ctx, account)
+	past, err := c.KnownChats(ctx, account)
 	if slices.ContainsFunc(past.Conversations, func(c chat.Conversation) bool { return !c.Group }) {
 		return owner, err
 	}

@@ -177,8 +177,9 @@ func (c *Jobs) deleteUnusedSecrets(ctx context.Context, id task.JobID) {
 	os.Remove(c.secretsDir(id)) // Only if that is empty.
 }
 
-// Release is called for each task that has ended. If that removed a one-shot job, it deletes the job's files.
-func (c *Jobs) Release(t task.Task) {
+// DeleteFinishedOneShot is called for each task that has ended. If that removed a one-shot job, it
+// deletes the job's files.
+func (c *Jobs) DeleteFinishedOneShot(t task.Task) {
 	if !t.IsJobRun() || t.Status != task.Succeeded {
 		return
 	}

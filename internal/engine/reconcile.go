@@ -10,8 +10,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// strayPause is the pause between looks at a stray that has been told to stop.
-const strayPause = 100 * time.Millisecond
+// abandonedPause is the pause between looks at an abandoned attempt that has been told to stop.
+const abandonedPause = 100 * time.Millisecond
 
 // reconcileWithFleet brings a node of a fleet in line with the ledger at each beat of its lease. Other
 // nodes give it tasks and take them away, and a claim can commit though its answer was lost.
@@ -23,15 +23,15 @@ func (e *Engine) reconcileWithFleet(ctx context.Context) {
 		for _, t := range mine {
 			e.Follow(ctx, t)
 		}
-		strays, strayErr := fleet.AbandonedAttempts(ctx, e.Ledger.Reader)
-		for _, t := range strays {
-			strayErr = errors.Join(strayErr, e.stopStray(ctx, t))
+		abandoned, stopErr := fleet.AbandonedAttempts(ctx, e.Ledger.Reader)
+		for _, t := range abandoned {
+			stopErr = errors.Join(stopErr, e.stopAbandoned(ctx, t))
 		}
 		var wait time.Duration
-		if err = errors.Join(err, strayErr); err != nil {
+		if err = errors.Join(err, stopErr); err != nil {
 			e.warn("cannot compare this node's work with the ledger", err)
-		} else if len(strays) > 0 {
-			wait = strayPause
+		} else if len(abandoned) > 0 {
+			wait = abandonedPause
 		}
 		select {
 		case <-beat:
@@ -42,8 +42,8 @@ func (e *Engine) reconcileWithFleet(ctx context.Context) {
 	}
 }
 
-// stopStray takes one step towards the end of an attempt that was given up without this node.
-func (e *Engine) stopStray(ctx context.Context, t task.Task) error {
+// stopAbandoned takes one step towards the end of an attempt that was given up without this node.
+func (e *Engine) stopAbandoned(ctx context.Context, t task.Task) error {
 	executor, ok := e.Runners[t.Runner].(Executor)
 	_, supervised := e.supervised.Load(attempt{t.ID, t.Attempt})
 	if supervised || !ok {

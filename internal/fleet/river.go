@@ -83,7 +83,8 @@ func (n *Node) places() []string {
 	return task.Node{Name: n.Node(), Labels: n.labels()}.Places()
 }
 
-// take has the engine look at the queue, or the other nodes if this one is in no state to.
+// take wakes this node's dispatcher for an offer. If this node takes no work now, it passes the
+// offer to all the others.
 func (n *Node) take(ctx context.Context, o ledger.Offer) error {
 	s := n.state.Load()
 	if !s.valid() || s.draining || !slices.Contains(n.places(), o.Place) {

@@ -88,7 +88,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 	}
 	opts := ledger.Options{
 		Hooks: hooks.All(hooks.Settings{MaxWakes: session.WakeLimitFrom(p.Config)}),
-		Now:   p.Now, Log: p.Log, Brief: !p.inGateway,
+		Now:   p.Now, Log: p.Log, ShortLived: !p.inGateway,
 		Retention: func() task.Retention { return p.Config().Retention() },
 		WithOutput: func(ctx context.Context, needs []task.Need) []task.Need {
 			return w.processes.WithOutput(ctx, needs)
@@ -96,9 +96,9 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Ended: func(t task.Task) {
 			w.media.Release(t.ID)
 			if s.Agents != nil {
-				s.Agents.Release(t)
+				s.Agents.CloseTabs(t)
 			}
-			s.Cron.Release(t)
+			s.Cron.DeleteFinishedOneShot(t)
 			if err := s.Files.Release(t); err != nil {
 				p.Log.Warn("cannot tidy an ended task's directory", "task", t.ID, "error", err)
 			}
@@ -139,7 +139,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Ledger: s.Ledger, Admission: s.Admission, Config: p.Config, Root: p.Root,
 		MaxWakes:   session.WakeLimitFrom(p.Config),
 		DraftFlow:  flow.Flows{Ledger: s.Ledger, Admission: s.Admission}.Draft,
-		DirectChat: hub.Person, Past: s.Past, GatewayRuns: s.AnyGatewayRuns,
+		DirectChat: hub.Person, KnownChats: s.Past, GatewayRuns: s.AnyGatewayRuns,
 		Refresh: func(ctx context.Context, runs []task.Task) error { return s.Engine.Settle(ctx, runs) },
 	}
 	w.media = generate.New(generate.Options{

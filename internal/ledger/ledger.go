@@ -1,7 +1,7 @@
 // Package ledger is errand's queue and its only record of tasks: their events, approvals and
 // outgoing notices. Its SQL runs unchanged on SQLite and PostgreSQL.
 //
-// A task changes only through Tx.Save, which checks the state machine. Other packages add their
+// A task's status changes only through Tx.Save, which checks the state machine. Other packages add their
 // own effects to the same transaction through Hooks.
 package ledger
 
@@ -29,9 +29,9 @@ type Options struct {
 	WithOutput func(context.Context, []task.Need) []task.Need
 	// Log hears of migrations. The default discards.
 	Log *slog.Logger
-	// Brief says that the process ends soon, so SQLite's readers may keep more in memory. A
+	// ShortLived says that the process ends soon, so SQLite's readers may keep more in memory. A
 	// long list is then a sixth faster.
-	Brief bool
+	ShortLived bool
 
 	// Node is this process's name in a fleet.
 	Node string
@@ -77,7 +77,7 @@ func open(opts Options, openDB func(sqldb.Options) (*sqldb.DB, error)) (*Ledger,
 		opts.Now = time.Now
 	}
 	l := &Ledger{opts: opts, buffer: newTaskBuffer()}
-	dbOptions := sqldb.Options{Log: opts.Log, ShortLived: opts.Brief, AfterBegin: l.group.reset}
+	dbOptions := sqldb.Options{Log: opts.Log, ShortLived: opts.ShortLived, AfterBegin: l.group.reset}
 	if opts.Offer != nil {
 		// Other nodes learn of new work through an offer, one node at a time.
 		dbOptions.IsLocal = isQueueTopic

@@ -15,7 +15,7 @@ const MaxCandidates = 10
 
 // Lookup finds the task that a person means by a task id, a run id, a session
 // key, or a unique prefix of a task id or else of a run id. A short id wins over
-// every other name, and a name that a report token chose wins over none.
+// every other name. A name that a report token chose counts only if nothing else matches.
 func (r Reader) Lookup(ctx context.Context, token string) (task.Task, error) {
 	token = strings.TrimSpace(token)
 	if token == "" {

@@ -26,7 +26,8 @@ func (r Reader) takeable() string {
 	return `(place IN (SELECT p.place FROM node_places p WHERE p.node = $2) OR place = $2 AND lane = 'free')`
 }
 
-// placeOf keeps a task with its node for as long as that can be expected to take it.
+// placeOf returns where a queued task may run: on its own node if that can still take it, and
+// otherwise wherever it asked to.
 func (tx *Tx) placeOf(ctx context.Context, t task.Task) (string, error) {
 	if t.Node == "" {
 		return t.Place(), nil

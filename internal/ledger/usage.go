@@ -37,7 +37,7 @@ func (r Reader) Ticket(ctx context.Context, id task.ID) (string, error) {
 	return ticket, err
 }
 
-// SaveTicket stores how far a task has come with a provider that charges for it.
+// SaveTicket stores what is needed to take up a paid media job after a restart, without paying again.
 func (l *Ledger) SaveTicket(ctx context.Context, id task.ID, ticket string) error {
 	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 		return tx.Send(ctx, `UPDATE task_runs SET ticket = $1 WHERE task_id = $2`, ticket, id)

@@ -167,8 +167,8 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	return explain(s.Files.ReadLog(ctx, t, q, from, s.Secrets(), each))
 }
 
-// Events calls opened with the id that the stream starts after, and then gives
-// each event to each as it is committed, until ctx ends.
+// Events calls opened with the id that the stream starts after, and then calls each
+// for every event as it is committed, until ctx ends.
 func (s *Service) Events(ctx context.Context, q api.EventQuery, opened func(after int64) error, each func(
 	task.Event,
 ) error) error {

@@ -1,6 +1,6 @@
-// Package service is everything that a caller can ask for. Each method authorises its caller, by the table in
-// scopes.go, and validates its input. The API, the UI, MCP and OpenClaw's protocol are doors onto it, and so is
-// the CLI when it reads with no gateway. Its errors are *api.Error.
+// Package service is everything that a caller can ask for. The API, the UI, MCP and OpenClaw's
+// protocol are doors onto it, and so is the CLI when it reads with no gateway. Each method that a door
+// calls authorises its caller, by the table in scopes.go, and validates its input. Its errors are *api.Error.
 package service
 
 import (
@@ -66,7 +66,7 @@ func callerOf(ctx context.Context) task.ID {
 	return id
 }
 
-// whileWaiting frees the calling task's slot, if the caller is a task.
+// whileWaiting frees the calling task's slot, if the caller is a task, until done is called.
 func (s *Service) whileWaiting(ctx context.Context) (done func()) {
 	caller := callerOf(ctx)
 	if caller != "" {

@@ -42,7 +42,8 @@ func Prompt(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, prompt string)
 	}
 	item := Item{Role: task.RoleUser, Text: prompt, ForTask: t.ID, Depth: depth}
 	if depth > 0 {
-		// A turn takes no depth from a quiet item, so the jobs that it adds would escape the wake limit.
+		// A turn inherits the count of wakes only from an item that is not Quiet. Without that count,
+		// the jobs that it adds would escape the wake limit.
 		item.Urgency = IfWaiting
 	}
 	return addToInbox(ctx, tx, t.ChildSessionKey, item)

@@ -4,8 +4,8 @@
 // An item waits in a session's inbox until a turn moves it to the transcript. A turn either works
 // on a task, or is a chat turn, which has none. A session has one turn at a time.
 //
-// Package agent runs the turns. Below this package, wake starts chat turns and heartbeats, inbound
-// takes people's messages, and slash has the commands that they can write.
+// Package agent runs the turns. Below this package, wake starts chat turns and heartbeats, and
+// inbound takes people's messages and slash commands.
 package session
 
 import (

@@ -60,7 +60,8 @@ func (tx *Tx) Insert(ctx context.Context, table string, row Columns) error {
 	return tx.Send(ctx, row.insertInto(table), row.Fields()...)
 }
 
-// Update sends new values for the row that has a key. With no columns it does nothing.
+// Update changes columns of the row that has a key. As with Send, its error may come from a later
+// statement. With no columns it does nothing.
 func (tx *Tx) Update(ctx context.Context, table string, key Column, changed Columns) error {
 	if len(changed) == 0 {
 		return nil

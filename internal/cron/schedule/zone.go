@@ -48,8 +48,9 @@ func Zone(name string) (*time.Location, error) {
 	if name == "" {
 		return time.Local, nil
 	}
-	if zone, ok := zones.Load(name); ok {
-		return zone.(*time.Location), nil
+	cached, ok := zones.Load(name)
+	if ok {
+		return cached.(*time.Location), nil
 	}
 	zone, err := loadZone(name)
 	if err == nil {
@@ -81,8 +82,9 @@ func loadZone(name string) (*time.Location, error) {
 		return nil, fmt.Errorf("the time zone %q is ahead of UTC to some programs and behind it to others; "+
 			"write only the offset, as in %s, where + is ahead, or an IANA name", name, parts[1]+parts[2])
 	}
-	if parts := fixedOffset().FindStringSubmatch(name); parts != nil {
-		sign, hours, minutes := parts[1], parts[2], parts[3]
+	fixed := fixedOffset().FindStringSubmatch(name)
+	if fixed != nil {
+		sign, hours, minutes := fixed[1], fixed[2], fixed[3]
 		offset, err := time.ParseDuration(sign + hours + "h0" + minutes + "m")
 		return time.FixedZone(fmt.Sprintf("%s%02s:%02s", sign, hours, minutes), int(offset.Seconds())), err
 	}
