@@ -27,6 +27,7 @@ const (
 	EventModelUnavailable  EventKind = "model_unavailable" // once for each outage; the message says what it waits for
 	EventResumed           EventKind = "resumed"
 	EventMoved             EventKind = "moved" // it was taken from a node that stayed away, to go on elsewhere
+	EventMovedToFront      EventKind = "moved_to_front"
 	EventApprovalRequested EventKind = "approval_requested"
 	EventApprovalAnswered  EventKind = "approval_answered"
 	EventHost              EventKind = "host" // its sandbox let a host through, or refused it

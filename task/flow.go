@@ -127,4 +127,6 @@ type Need struct {
 	// Name is a step's id or, for a task that only runs after others, a number from 1.
 	Name string
 	Task Task
+	// AnyEnd is set if it only has to end, and need not succeed.
+	AnyEnd bool
 }

@@ -42,6 +42,9 @@ type JobSpec struct {
 
 	// On places each run on a node of a fleet that has this label or name.
 	On string `json:"on,omitempty"`
+	// Queue and Priority are those of each run.
+	Queue    string `json:"queue,omitempty"`
+	Priority int    `json:"priority,omitempty"`
 	// DeleteAfterRun removes a one-shot job once it has succeeded, as is the default.
 	DeleteAfterRun *bool         `json:"deleteAfterRun,omitempty"`
 	Missed         MissedPolicy  `json:"missed,omitempty"`

@@ -116,6 +116,9 @@ type Status struct {
 	NoticesOwed int `json:"noticesOwed"`
 	// AbsentNodes are the nodes of a fleet that are away or lost.
 	AbsentNodes []task.Node `json:"absentNodes,omitempty"`
+	// Paused says that all work is paused. PausedQueues are the queues that are paused by name.
+	Paused       bool     `json:"paused,omitempty"`
+	PausedQueues []string `json:"pausedQueues,omitempty"`
 	// Cron is nil if there are no jobs.
 	Cron *CronStatus `json:"cron,omitempty"`
 	// NeedsPerson says, a line for each kind, what a person must deal with. It is empty if all is well.

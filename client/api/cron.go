@@ -156,7 +156,7 @@ type RunUsage struct {
 
 // CronStatus sums up the jobs.
 type CronStatus struct {
-	// Enabled is always true: errand has no switch for all jobs.
+	// Enabled is false while all work is paused.
 	Enabled bool `json:"enabled"`
 	// GatewayRunning must be true for any job to run.
 	GatewayRunning bool `json:"gatewayRunning"`

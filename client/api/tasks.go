@@ -17,6 +17,12 @@ type Common struct {
 	FlowID task.FlowID `json:"flowId,omitempty"`
 	// On places the task on a node of a fleet that has this label or name.
 	On string `json:"on,omitempty"`
+	// Queue names the queue that the task waits in. It must exist.
+	Queue string `json:"queue,omitempty"`
+	// Priority puts the task ahead of waiting tasks with a lower one. The default is 0.
+	Priority *int `json:"priority,omitempty"`
+	// StartAt keeps the task from starting before that time.
+	StartAt task.Time `json:"startAt,omitempty"`
 
 	Notify task.NotifyPolicy `json:"notifyPolicy,omitempty"`
 	// Webhook is the URL that the task's notices are posted to.
@@ -51,6 +57,8 @@ type Submit struct {
 	Stdin []byte `json:"stdin,omitempty"`
 	// After names tasks that must succeed first. If one does not, this one is cancelled.
 	After []string `json:"after,omitempty"`
+	// AfterAny names tasks that must end first, however they do.
+	AfterAny []string `json:"afterAny,omitempty"`
 	// MoveSession moves a kept agent's Session to Dir. Without it, a follow-up works in the
 	// directory of the session's latest task.
 	MoveSession bool `json:"moveSession,omitempty"`
@@ -58,7 +66,7 @@ type Submit struct {
 
 // Rerun asks for a new task from an earlier task's request.
 type Rerun struct {
-	// Common overrides the earlier task's label, requester, session, policy and
+	// Common overrides the earlier task's label, requester, queue, priority, session, policy and
 	// destination where it sets them.
 	Common
 	// Dir overrides its working directory.
@@ -68,8 +76,9 @@ type Rerun struct {
 	// ReplaceEnv makes Env the whole environment, but for the variables that the earlier task
 	// named in PassEnv and this request does not.
 	ReplaceEnv *bool `json:"replaceEnv,omitempty"`
-	// After names the tasks to follow, in place of those that the earlier task followed.
-	After []string `json:"after,omitempty"`
+	// After and AfterAny name the tasks to follow, in place of those that the earlier task followed.
+	After    []string `json:"after,omitempty"`
+	AfterAny []string `json:"afterAny,omitempty"`
 	// PassEnv adds to the names in its request.
 	PassEnv []string `json:"passEnv,omitempty"`
 }

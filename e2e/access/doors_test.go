@@ -60,6 +60,8 @@ var whoMay = []struct {
 	{what: "wake an agent", scopes: "admin", http: "POST /v1/system/events", openClaw: "wake"},
 	{what: "read the status", scopes: "read admin", http: "GET /v1/status", openClaw: "status", ui: "/ui/health"},
 	{what: "scrape the metrics", scopes: "read admin", http: "GET /metrics"},
+	{what: "list queues", scopes: "read admin", http: "GET /v1/queues"},
+	{what: "pause a queue", scopes: "admin", http: "POST /v1/queues/absent/pause"},
 	{what: "drain a node", scopes: "admin", http: "POST /v1/nodes/absent/drain"},
 	{what: "list tokens", scopes: "admin", http: "GET /v1/tokens"},
 }

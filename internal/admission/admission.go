@@ -74,7 +74,9 @@ type Spec struct {
 func (s Spec) Child(label string) Spec {
 	return Spec{
 		Submit: api.Submit{
-			Common:  api.Common{Label: label, On: s.On, Notify: task.Silent},
+			Common: api.Common{
+				Label: label, On: s.On, Queue: s.Queue, Priority: s.Priority, StartAt: s.StartAt, Notify: task.Silent,
+			},
 			Request: task.Request{Dir: s.Dir, Umask: s.Umask, PassEnv: s.PassEnv, Confinement: s.Confinement},
 			Env:     s.Env,
 		},
@@ -130,6 +132,9 @@ func (a *Admitter) newDraft(ctx context.Context, spec Spec, runner task.Runner, 
 	d.Notes = ledger.RequestNotes{Env: ledger.EnvKept, EnvNode: a.Ledger.Node(), Repeats: spec.repeats}
 	if env == nil && runner == task.RunnerAgent {
 		d.Notes.Env, d.Notes.EnvNode = ledger.EnvNone, ""
+	}
+	if err := a.setTurn(ctx, &d.Task, spec); err != nil {
+		return nil, err
 	}
 	if err := a.setOwner(ctx, d, spec); err != nil {
 		return nil, err

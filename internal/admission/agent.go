@@ -85,7 +85,7 @@ func (a *Admitter) ToolCall(ctx context.Context, job agent.TaskSpec) (*Draft, er
 // toolSpec gives a tool's work the place, the environment, the umask and the sandbox of the agent's own task.
 func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, error) {
 	spec := Spec{Kind: job.Kind}
-	spec.Common = api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key}
+	spec.Common = api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key, Queue: job.Queue}
 	spec.Request = job.Request
 	if job.Continues != "" {
 		spec.AgentSession = &ledger.SessionRef{Key: job.Continues, Kind: task.SessionTask}
@@ -93,6 +93,7 @@ func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, erro
 	if job.Parent == nil {
 		return spec, nil
 	}
+	spec.Priority = &job.Parent.Priority // Urgent work is no faster than what it waits for.
 	spec.Parent, spec.On = job.Parent.ID, job.Parent.On
 	env, err := a.Files.WorkEnv(ctx, job.Parent.ID)
 	if err != nil || job.Request.Media != nil {

@@ -19,11 +19,12 @@ const maxAfter = 100
 
 // setNeeds makes a draft wait for other tasks, and tells its process where their results will be.
 func (a *Admitter) setNeeds(ctx context.Context, d *Draft, spec Spec) error {
-	if len(spec.After) > maxAfter {
+	lookups := slices.Concat(spec.After, spec.AfterAny)
+	if len(lookups) > maxAfter {
 		return input.Invalid("a task can follow at most %d others; use a flow file for more", maxAfter)
 	}
 	d.Needs = slices.Clone(spec.Needs)
-	for i, lookup := range spec.After {
+	for i, lookup := range lookups {
 		needed, err := a.FindTask(ctx, lookup)
 		if err != nil {
 			return err
@@ -31,8 +32,13 @@ func (a *Admitter) setNeeds(ctx context.Context, d *Draft, spec Spec) error {
 		if !needed.Status.Known() {
 			return input.Invalid("task %s is damaged, and will never end", needed.ID.Short())
 		}
-		d.Needs = append(d.Needs, ledger.Need{Name: strconv.Itoa(i + 1), ID: needed.ID})
-		d.Notes.After = append(d.Notes.After, needed.ID)
+		anyEnd := i >= len(spec.After)
+		d.Needs = append(d.Needs, ledger.Need{Name: strconv.Itoa(i + 1), ID: needed.ID, AnyEnd: anyEnd})
+		if anyEnd {
+			d.Notes.AfterAny = append(d.Notes.AfterAny, needed.ID)
+		} else {
+			d.Notes.After = append(d.Notes.After, needed.ID)
+		}
 	}
 	if !d.Task.IsProcess() || len(d.Needs) == 0 && !d.Task.IsStep() {
 		return nil

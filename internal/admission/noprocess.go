@@ -44,6 +44,9 @@ func checkRemote(in api.Register) error {
 	switch {
 	case plain.Text(in.Text) == "":
 		return input.Invalid("the task's text is empty; say what the work is")
+	case in.Queue != "" || in.Priority != nil || in.StartAt != 0:
+		return input.Invalid(
+			"errand does not start work that runs elsewhere, so that takes no queue, priority or startAt")
 	case in.LeaseMs != 0 && (in.LeaseMs < minLease.Milliseconds() || in.LeaseMs > maxLease.Milliseconds()):
 		return input.Invalid("the lease must be from 100 ms to 30 days, not %d ms", in.LeaseMs)
 	}
@@ -61,6 +64,7 @@ func (a *Admitter) Question(ctx context.Context, spec Spec, question string, tim
 	if err := input.CheckSize("what a person is to approve", len(question), input.MaxText); err != nil {
 		return nil, err
 	}
+	spec.Queue = "" // Nothing runs for it, so it takes no place.
 	// It keeps no environment, but the question may quote a secret from there.
 	spec.Secrets = slices.Concat(spec.Secrets, secret.InEnv(task.Strings(spec.Env)))
 	d, err := a.newDraft(ctx, spec, task.RunnerLedger, nil)

@@ -45,8 +45,11 @@ func (a *Admitter) Rerun(ctx context.Context, parent task.ID, t task.Task, in ap
 		return task.Task{}, err
 	}
 	var err error
-	if len(in.After) == 0 {
+	if len(in.After) == 0 && len(in.AfterAny) == 0 {
 		if in.After, err = a.repeatAfter(ctx, t); err != nil {
+			return task.Task{}, err
+		}
+		if in.AfterAny, err = a.repeatAfterAny(ctx, t); err != nil {
 			return task.Task{}, err
 		}
 	}
@@ -93,7 +96,7 @@ func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in a
 		return Spec{}, err
 	}
 	spec := Spec{Parent: parent, Secrets: task.Strings(old.private.Secrets)}
-	spec.Submit = api.Submit{Request: old.private.Request, After: in.After, MoveSession: true}
+	spec.Submit = api.Submit{Request: old.private.Request, After: in.After, AfterAny: in.AfterAny, MoveSession: true}
 	spec.Dir = cmp.Or(in.Dir, spec.Dir)
 	spec.PassEnv = union(in.PassEnv, spec.PassEnv)
 	if spec.Env, err = a.repeatEnv(ctx, old, in); err != nil {
@@ -151,6 +154,22 @@ func (a *Admitter) repeatAfter(ctx context.Context, old task.Task) ([]string, er
 		after = append(after, string(id))
 	}
 	return after, nil
+}
+
+// repeatAfterAny returns the tasks whose end a rerun must wait for. One that was pruned has ended.
+func (a *Admitter) repeatAfterAny(ctx context.Context, old task.Task) ([]string, error) {
+	notes, err := a.Ledger.RequestNotes(ctx, old.ID)
+	var after []string
+	for _, id := range notes.AfterAny {
+		_, found, err := a.Ledger.Existing(ctx, id, "")
+		if err != nil {
+			return nil, err
+		}
+		if found {
+			after = append(after, string(id))
+		}
+	}
+	return after, err
 }
 
 // neverGotToRun tells from a task's record that it had conditions which were not met. It is for the
@@ -226,6 +245,8 @@ func wholeEnv(env []string) []task.OSString {
 func (a *Admitter) repeatCommon(ctx context.Context, old original, c api.Common) (api.Common, error) {
 	c.Label = cmp.Or(c.Label, old.Label)
 	c.On = cmp.Or(c.On, old.On)
+	c.Queue = cmp.Or(c.Queue, old.Queue)
+	c.Priority = cmp.Or(c.Priority, &old.Priority)
 	if c.FlowID == "" {
 		c.Requester = cmp.Or(c.Requester, old.OwnerKey)
 	}

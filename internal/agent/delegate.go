@@ -48,6 +48,7 @@ type spawnArgs struct {
 	Model   string  `json:"model,omitempty" doc:"Only if the user names one. For a sub-agent: provider/model."`
 	Effort  string  `json:"effort,omitempty" doc:"How hard the model thinks, such as low or high."`
 	Sandbox bool    `json:"sandbox,omitempty" doc:"Confine the job to its directory, so that it needs no approvals."`
+	Queue   string  `json:"queue,omitempty" doc:"Only if the user names one: the queue to wait in."`
 	// Thinking is OpenClaw's name for Effort.
 	Thinking string `json:"thinking,omitempty" hidden:"true"`
 	// Models often leave out the "run".
@@ -69,6 +70,7 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 	}
 	spec := TaskSpec{
 		Label:   a.Label,
+		Queue:   a.Queue,
 		Request: task.Request{Prompt: a.Task, TimeoutMs: seconds(cmp.Or(a.Timeout, a.OtherTimeout)).Milliseconds()},
 	}
 	spec.Request.Model, spec.Request.Effort = a.Model, cmp.Or(a.Effort, a.Thinking)

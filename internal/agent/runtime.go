@@ -53,6 +53,8 @@ type TaskSpec struct {
 	ID          task.ID
 	Kind, Label string
 	Request     task.Request
+	// Queue names the queue for another agent to wait in, or is empty.
+	Queue string
 	// From is the session that asks, in its open turn. Parent is that turn's task, or nil.
 	From   session.Session
 	Parent *task.Task

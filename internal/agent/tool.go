@@ -231,10 +231,14 @@ func (t *turn) await(ctx context.Context, id task.ID, deadline func(task.Task) t
 	if t.task != nil {
 		defer t.Work.Park(t.taskID)()
 	}
-	for {
+	for isFirst := true; ; isFirst = false {
 		other, err := t.Ledger.Task(ctx, id)
 		if err != nil || !other.Status.Active() {
 			return other, err
+		}
+		// An agent is at work while its own command runs, and keeps its place in a queue.
+		if isFirst && t.task != nil && !other.IsToolCall() {
+			defer t.Ledger.Lend(ctx, t.taskID, id)()
 		}
 		var timeUp <-chan time.Time
 		until := deadline(other)

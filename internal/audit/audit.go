@@ -32,6 +32,16 @@ type Input struct {
 	Order  map[task.ID]int64
 	Flows  []Flow
 	Unsent []UnsentMessages
+	Pauses task.Pauses
+}
+
+// heldUntil returns the latest time at which a pause kept a task from starting, or zero. Only the
+// time since then counts towards its being stale.
+func (in *Input) heldUntil(t *task.Task) task.Time {
+	if !t.AwaitsStart() {
+		return 0
+	}
+	return in.Pauses.HeldUntil(t.Queue, in.Now)
 }
 
 // Flow is a flow and its tasks.
@@ -48,7 +58,7 @@ func Find(in Input) []api.Finding {
 		findings = checkTask(findings, &in, &in.Tasks[i])
 	}
 	for i := range in.Flows {
-		findings = checkFlow(findings, in.Now, &in.Flows[i])
+		findings = checkFlow(findings, &in, &in.Flows[i])
 	}
 	for _, unsent := range in.Unsent {
 		findings = append(findings, checkMessages(in.Now, unsent))

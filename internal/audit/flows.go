@@ -12,9 +12,13 @@ import (
 )
 
 // checkFlow appends a flow's findings.
-func checkFlow(findings []api.Finding, now task.Time, in *Flow) []api.Finding {
-	f := &in.Flow
-	idle := ageAt(now, f.UpdatedAt)
+func checkFlow(findings []api.Finding, all *Input, in *Flow) []api.Finding {
+	f, now := &in.Flow, all.Now
+	lastMoved := f.UpdatedAt
+	for i := range in.Tasks {
+		lastMoved = max(lastMoved, all.heldUntil(&in.Tasks[i]))
+	}
+	idle := ageAt(now, lastMoved)
 	add := func(severity api.Severity, code api.FindingCode, ageMs *int64, detail, remedy string) {
 		findings = append(findings, api.Finding{
 			Kind: api.KindFlow, Severity: severity, Code: code, Detail: detail, AgeMs: ageMs,

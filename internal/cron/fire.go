@@ -27,6 +27,8 @@ type run struct {
 	detail task.RunDetail
 	// skip is why it is not to run, and failure why it cannot.
 	skip, failure string
+	// overlapExcused is set if an earlier run that is still active may be so because of a pause.
+	overlapExcused bool
 
 	// draft has its work and its destination. A skipped run may have none.
 	draft *admission.Draft
@@ -78,6 +80,9 @@ func (c *Jobs) advance(ctx context.Context, tx *ledger.Tx, seen job, runs []*run
 	}
 	waiting, err := tx.WaitingBehind(ctx, lineOf(j.ID))
 	if err != nil {
+		return err
+	}
+	if err := excusePaused(ctx, tx, before, runs); err != nil {
 		return err
 	}
 	if err := c.storeRuns(ctx, tx, j, runs); err != nil {
@@ -179,7 +184,7 @@ func (c *Jobs) storeRuns(ctx context.Context, tx *ledger.Tx, j job, runs []*run)
 	for _, r := range runs {
 		if r.skip == "" && !r.detail.Broken {
 			r.skip = whyOverlapSkips(j.Overlap, earlier, active)
-			r.detail.Missed = r.skip != "" && r.detail.DueAt != 0
+			r.detail.Missed = r.skip != "" && r.detail.DueAt != 0 && !r.overlapExcused
 		}
 		if r.skip == "" && !r.detail.Broken && r.event == nil && c.MaxWakes.Exceeded(j.AgentID, j.State.WakeDepth) {
 			r.skip = "the agent that added the job had been woken too many times in a row by its own work (max_wakes)"

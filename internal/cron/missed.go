@@ -80,7 +80,7 @@ func (c *Jobs) recordMissed(ctx context.Context, tx *ledger.Tx, id task.JobID, r
 		case r.detail.Missed:
 			missed.Count += max(r.detail.Count, 1)
 			missed.Reason = r.stored.SkipReason()
-		case missed.Count == 0 && waiting > 0 && r.stored.Status == task.Queued:
+		case missed.Count == 0 && waiting > 0 && r.stored.Status == task.Queued && !r.overlapExcused:
 			missed.Reason = plain.Count(waiting+1, "run waits", "runs wait") + " behind one that is still going"
 		default:
 			continue

@@ -87,7 +87,7 @@ func (c *Jobs) draft(ctx context.Context, id task.JobID, whole unmasked, r *run)
 func (c *Jobs) taskSpec(whole unmasked, id task.ID) admission.Spec {
 	p := whole.Spec.Payload
 	spec := admission.Spec{Runtime: task.Cron, Secrets: whole.Secrets}
-	spec.Common = api.Common{TaskID: id, On: whole.Spec.On}
+	spec.Common = api.Common{TaskID: id, On: whole.Spec.On, Queue: whole.Spec.Queue, Priority: &whole.Spec.Priority}
 	if p.Kind == task.PayloadSystemEvent {
 		return spec
 	}

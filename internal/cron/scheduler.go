@@ -77,19 +77,30 @@ func (s *Scheduler) Step(ctx context.Context) (next task.Time, err error) {
 		return next, err
 	}
 	due, err := dueJobs(ctx, l.Reader, now, firedAtOnce)
+	if err != nil {
+		return 0, err
+	}
+	pauses, err := l.Pauses(ctx) // After the jobs, so as to have the resume that made them due.
+	if err != nil {
+		return 0, err
+	}
 	var group errgroup.Group
 	for _, j := range due {
-		group.Go(func() error { return s.fire(ctx, j, now) })
+		group.Go(func() error { return s.fire(ctx, j, pauses.HeldUntil(j.Queue, now), now) })
 	}
-	if err = errors.Join(err, group.Wait()); err != nil {
+	if err := group.Wait(); err != nil {
 		return 0, err
 	}
 	return nextDue(ctx, l.Reader)
 }
 
-func (s *Scheduler) fire(ctx context.Context, j job, now task.Time) error {
+func (s *Scheduler) fire(ctx context.Context, j job, heldUntil, now task.Time) error {
 	times, err := j.times()
 	if err == nil {
+		skipped, next := skipPaused(j, times, heldUntil)
+		if skipped != nil {
+			return s.Jobs.fire(ctx, j, []*run{skipped}, next)
+		}
 		runs, next := dueRuns(j, times, s.awakeSince, now)
 		return s.Jobs.fire(ctx, j, runs, next)
 	}

@@ -61,6 +61,7 @@ func (c *Jobs) completeSpec(ctx context.Context, id task.JobID, p *unmasked) (er
 	if err := c.draft(ctx, id, *p, trial); err != nil {
 		return err
 	}
+	spec.Queue = trial.draft.Task.Queue // In the queue's own spelling.
 	return c.Admission.CheckModelOffered(ctx, trial.draft)
 }
 
@@ -114,6 +115,8 @@ func normalizeSpec(id task.JobID, spec *task.JobSpec) error {
 	switch {
 	case spec.PauseAfter < 0 || spec.FailureAlert.After < 0:
 		return input.Invalid("a number of failures must be positive")
+	case spec.Payload.Kind == task.PayloadSystemEvent && (spec.Queue != "" || spec.Priority != 0):
+		return input.Invalid("a system event runs nothing, so it takes no queue and no priority")
 	case oneShot:
 		spec.DeleteAfterRun = cmp.Or(spec.DeleteAfterRun, new(true))
 	case spec.DeleteAfterRun != nil && *spec.DeleteAfterRun:

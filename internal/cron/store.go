@@ -38,11 +38,12 @@ func (j job) byAgent() bool { return j.State.WakeDepth > 0 }
 func (j *job) columns() sqldb.Columns {
 	return sqldb.Columns{
 		sqldb.Col("job_id", sqldb.Text(&j.ID)),
-		// If the JSON is damaged, the job keeps what the three columns after it say.
+		// If the JSON is damaged, the job keeps what the four columns after it say.
 		sqldb.Col("spec_json", sqldb.JSONAlways(&j.JobSpec)),
 		sqldb.Col("name", sqldb.Text(&j.Name)),
 		sqldb.Col("declaration_key", sqldb.OptText(&j.DeclarationKey)),
 		sqldb.Col("session_key", sqldb.OptText(&j.SessionKey)),
+		sqldb.Col("queue", sqldb.OptText(&j.Queue)),
 		sqldb.Col("enabled", sqldb.Bool(&j.Enabled)),
 		sqldb.Col("revision", sqldb.Text(&j.Revision)),
 		sqldb.Col("created_at", sqldb.Number(&j.CreatedAt)),
@@ -120,13 +121,14 @@ func (c *Jobs) AnyEnabled(ctx context.Context) (bool, error) {
 
 // dueJobs returns up to n of the jobs that are due at a time, the most overdue first.
 func dueJobs(ctx context.Context, r ledger.Reader, at task.Time, n int) ([]job, error) {
-	return selectJobs(ctx, r, `WHERE enabled = 1 AND due_at <= $1 ORDER BY due_at LIMIT $2`, at, n)
+	return selectJobs(ctx, r, `WHERE enabled = 1 AND due_at <= $1 AND `+isNotPaused+` ORDER BY due_at LIMIT $2`, at, n)
 }
 
 // nextDue returns when the first job is due, or zero if none ever is.
 func nextDue(ctx context.Context, r ledger.Reader) (task.Time, error) {
 	due, err := r.Number(ctx,
-		`SELECT due_at FROM cron_jobs WHERE enabled = 1 AND due_at < $1 ORDER BY due_at LIMIT 1`, ledger.Never)
+		`SELECT due_at FROM cron_jobs WHERE enabled = 1 AND due_at < $1 AND `+isNotPaused+` ORDER BY due_at LIMIT 1`,
+		ledger.Never)
 	return task.Time(due), err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/cron/schedule"
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
 
@@ -65,7 +66,11 @@ func (c *Jobs) List(ctx context.Context, q api.JobQuery) (api.JobPage, error) {
 // Status sums up the jobs. It leaves GatewayRunning to its caller.
 func (c *Jobs) Status(ctx context.Context) (api.CronStatus, error) {
 	page, err := c.List(ctx, api.JobQuery{All: true})
-	status := api.CronStatus{Enabled: true, Jobs: page.Total}
+	if err != nil {
+		return api.CronStatus{}, err
+	}
+	pauses, err := c.Ledger.Pauses(ctx)
+	status := api.CronStatus{Enabled: !pauses.Hold(ledger.AllWork), Jobs: page.Total}
 	for _, j := range page.Jobs {
 		if j.State.RunningAt != 0 {
 			status.Running++
@@ -103,15 +108,20 @@ func (c *Jobs) view(ctx context.Context, j job) (api.Job, error) {
 func (c *Jobs) views(ctx context.Context, jobs []job) ([]api.Job, error) {
 	running, err := Running(ctx, c.Ledger.Reader)
 	gatewayRuns, gatewayErr := c.GatewayRuns(ctx)
-	overdueBefore := c.Ledger.Now()
+	pauses, pausesErr := c.Ledger.Pauses(ctx)
+	now := c.Ledger.Now()
+	overdueBefore := now
 	if gatewayRuns {
 		overdueBefore = overdueBefore.Add(-overdueAfter)
 	}
 	views := make([]api.Job, len(jobs))
 	for i, j := range jobs {
 		views[i] = viewOf(j, running[j.ID], overdueBefore)
+		if pauses.HeldUntil(j.Queue, now) >= overdueBefore { // It is late because of a pause.
+			views[i].Overdue = false
+		}
 	}
-	return views, cmp.Or(err, gatewayErr)
+	return views, cmp.Or(err, gatewayErr, pausesErr)
 }
 
 func viewOf(j job, runningAt, overdueBefore task.Time) api.Job {

@@ -25,6 +25,8 @@ type Queue interface {
 func (e *Engine) dispatch(ctx context.Context, lane task.Lane, supervise func(task.Task)) {
 	changed, stop := e.Ledger.Watch(ledger.TopicQueue(lane))
 	defer stop()
+	queuesChanged, stopQueues := e.Ledger.Watch(ledger.TopicQueues)
+	defer stopQueues()
 	retry := failureBackoff
 	for {
 		wait, err := e.fillSlots(ctx, lane, supervise)
@@ -38,6 +40,7 @@ func (e *Engine) dispatch(ctx context.Context, lane task.Lane, supervise func(ta
 		}
 		select {
 		case <-changed:
+		case <-queuesChanged:
 		case <-wakeAfter(wait):
 		case <-ctx.Done():
 			return

@@ -206,6 +206,7 @@ func (fs Flows) draftStep(
 		return nil, input.Invalid("the step %s turns off the sandbox that the whole flow was given; remove one",
 			step.ID)
 	}
+	spec.Queue = cmp.Or(step.Queue, spec.Queue)
 	spec.Check = step.Check
 	spec.Retries = step.Retry
 	spec.TimeoutMs = step.Timeout.Milliseconds()

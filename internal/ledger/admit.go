@@ -79,7 +79,7 @@ func (tx *Tx) Admit(ctx context.Context, a Admission) (*TxTask, error) {
 		return t, tx.Start(ctx, t)
 	case a.CreateChildren != nil:
 		return t, tx.Launch(ctx, t, nil)
-	case a.Needs != nil:
+	case a.Needs != nil, t.StartAt > tx.Now:
 		return t, tx.CheckNeeds(ctx, t)
 	}
 	if err := tx.MarkReady(ctx, t, a.Request.Prompt); err != nil {
@@ -101,6 +101,9 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 		row.MaxAttempts += a.Request.Retries
 	}
 	if err := tx.checkParent(ctx, &row); err != nil {
+		return nil, err
+	}
+	if err := tx.checkQueue(ctx, row.Queue); err != nil {
 		return nil, err
 	}
 	for _, hook := range tx.opts.Hooks.Creating {

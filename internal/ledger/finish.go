@@ -135,6 +135,9 @@ func (tx *Tx) retry(ctx context.Context, t *TxTask, end task.Ending) error {
 	if err := tx.Save(ctx, t); err != nil {
 		return err
 	}
+	if err := tx.endWaits(ctx, t.Task); err != nil {
+		return err
+	}
 	if err := tx.runHooks(ctx, tx.opts.Hooks.Retrying, t); err != nil {
 		return err
 	}
@@ -163,6 +166,9 @@ func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 	}
 	tx.ended = append(tx.ended, t.Task)
 	if err := tx.Record(ctx, t, task.EventEnded, describe.Why(t.Task, 300)); err != nil {
+		return err
+	}
+	if err := tx.endWaits(ctx, t.Task); err != nil {
 		return err
 	}
 	if err := tx.runHooks(ctx, tx.opts.Hooks.Ended, t); err != nil {

@@ -15,22 +15,25 @@ type Need struct {
 	// Name is as in task.Need.
 	Name string
 	ID   task.ID
+	// AnyEnd is set if it need not succeed.
+	AnyEnd bool
 }
 
 // Needs returns the tasks that an active task waits for, or has waited for.
 func (r Reader) Needs(ctx context.Context, id task.ID) ([]task.Need, error) {
 	return sqldb.All(ctx, r, func(n *task.Need) []any {
-		return append([]any{sqldb.Text(&n.Name)}, taskFields(&n.Task)...)
+		return append([]any{sqldb.Text(&n.Name), sqldb.Bool(&n.AnyEnd)}, taskFields(&n.Task)...)
 	},
-		`SELECT n.name, `+taskSelectList()+`JOIN task_needs n ON n.needed_id = t.task_id WHERE n.task_id = $1
+		`SELECT n.name, n.any_end, `+taskSelectList()+`JOIN task_needs n ON n.needed_id = t.task_id WHERE n.task_id = $1
 			ORDER BY n.position`, id)
 }
 
 // AddNeeds stores the tasks that a task waits for.
 func (tx *Tx) AddNeeds(ctx context.Context, id task.ID, needs []Need) error {
 	for i, need := range needs {
-		n, err := tx.Exec(ctx, `INSERT INTO task_needs (task_id, position, needed_id, name)
-			SELECT $1, $2, task_id, $4 FROM task_runs WHERE task_id = $3`, id, i, need.ID, need.Name)
+		n, err := tx.Exec(ctx, `INSERT INTO task_needs (task_id, position, needed_id, name, any_end)
+			SELECT $1, $2, task_id, $4, $5 FROM task_runs WHERE task_id = $3`,
+			id, i, need.ID, need.Name, sqldb.Bool(&need.AnyEnd))
 		if err != nil {
 			return err
 		}
@@ -83,7 +86,7 @@ func (tx *Tx) CheckNeeds(ctx context.Context, t *TxTask) error {
 		return err
 	}
 	active := slices.DeleteFunc(slices.Clone(needs), func(n task.Need) bool { return n.Task.Status.Terminal() })
-	unmet := slices.IndexFunc(needs, didNotSucceed)
+	unmet := slices.IndexFunc(needs, isUnmet)
 	switch {
 	case unmet >= 0:
 		return tx.Skip(ctx, t, describe.Unmet(needs[unmet]))
@@ -96,12 +99,19 @@ func (tx *Tx) CheckNeeds(ctx context.Context, t *TxTask) error {
 	return tx.Save(ctx, t)
 }
 
-func didNotSucceed(n task.Need) bool {
-	return n.Task.Status.Terminal() && n.Task.Status != task.Succeeded
+func isUnmet(n task.Need) bool {
+	return !n.AnyEnd && n.Task.Status.Terminal() && n.Task.Status != task.Succeeded
 }
 
-// Launch queues a task that has nothing more to wait for but a slot.
+// Launch queues a task that needs no other task any more. If its start time is still to come, it
+// is paused until then, and launched again.
 func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
+	if t.StartAt > tx.Now {
+		if _, err := tx.Dequeue(ctx, t.ID); err != nil {
+			return err
+		}
+		return tx.Pause(ctx, t, describe.StartTime(t.StartAt), t.StartAt)
+	}
 	var request task.Request
 	var err error
 	if !t.IsProcess() {
@@ -118,8 +128,21 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 		}
 		t.PausedAt = 0
 		t.MarkActive(tx.Now)
-		if err := tx.Record(ctx, t, task.EventResumed, "what it waited for has ended"); err != nil {
+		why := "what it waited for has ended"
+		if len(needs) == 0 && t.StartAt != 0 {
+			why = "its start time has come"
+		}
+		if err := tx.Record(ctx, t, task.EventResumed, why); err != nil {
 			return err
+		}
+	}
+	if t.LeadsFlow() {
+		pauses, err := tx.Pauses(ctx)
+		if err != nil {
+			return err
+		}
+		if t.Queue != "" || pauses.Hold(AllWork) {
+			return tx.enqueueInLane(ctx, t, task.LaneFree) // It needs no slot, and is launched once it is claimed.
 		}
 	}
 	if handled, err := tx.runOverrides(ctx, tx.opts.Hooks.Launching, t); handled || err != nil {

@@ -23,6 +23,9 @@ func (tx *Tx) PauseInLane(
 	ctx context.Context, t *TxTask, lane task.Lane, waitingFor string, deadline task.Time,
 ) error {
 	tx.WakeOnCommit(TopicQueue(t.Lane))
+	if t.Queue != "" {
+		tx.WakeOnCommit(TopicQueues) // It may have a place to lend.
+	}
 	t.PausedAt, t.WaitingFor = t.MarkActive(tx.Now), waitingFor
 	if err := tx.Record(ctx, t, task.EventPaused, "waiting for "+waitingFor); err != nil {
 		return err
@@ -34,8 +37,9 @@ func (tx *Tx) PauseInLane(
 // started stays paused until it has a slot again.
 func (tx *Tx) Release(ctx context.Context, t *TxTask, due task.Time) error {
 	err := tx.Send(ctx, `UPDATE task_queue
-		SET lane = $2, behind = NULL, not_before = CASE WHEN not_before < $3 THEN not_before ELSE $3 END
-		WHERE task_id = $1`, t.ID, t.Lane, due)
+		SET lane = $2, stage = $4, behind = NULL,
+			not_before = CASE WHEN not_before < $3 THEN not_before ELSE $3 END
+		WHERE task_id = $1`, t.ID, t.Lane, due, sqldb.Number(new(stageOf(t.Task))))
 	if err != nil {
 		return err
 	}

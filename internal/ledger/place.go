@@ -26,6 +26,14 @@ func (r Reader) takeable() string {
 	return `(place IN (SELECT p.place FROM node_places p WHERE p.node = $2) OR place = $2 AND lane = 'free')`
 }
 
+// served returns the condition under which some node, this or another, can take a row of the queue.
+func (r Reader) served() string {
+	if r.Node() == "" {
+		return `1 = 1`
+	}
+	return `place IN (SELECT p.place FROM node_places p)`
+}
+
 // placeOf returns where a queued task may run: on its own node if that can still take it, and
 // otherwise wherever it asked to.
 func (tx *Tx) placeOf(ctx context.Context, t task.Task) (string, error) {
@@ -106,6 +114,16 @@ func (tx *Tx) PlaceAgain(ctx context.Context, node string) error {
 
 // slotFor returns what a task waits for, once that is nothing but to be taken.
 func (tx *Tx) slotFor(ctx context.Context, t task.Task) (string, error) {
+	waitingFor, err := tx.nodeOrSlotFor(ctx, t)
+	if err != nil || waitingFor != WaitingForSlot || t.Status != task.Queued || !t.AwaitsStart() {
+		return waitingFor, err
+	}
+	pauses, err := tx.Pauses(ctx)
+	return describe.QueueWait(t.Queue, pauses), err
+}
+
+// nodeOrSlotFor is slotFor without regard to named queues and pauses.
+func (tx *Tx) nodeOrSlotFor(ctx context.Context, t task.Task) (string, error) {
 	if tx.Node() == "" || t.IsToolCall() {
 		return WaitingForSlot, nil
 	}
@@ -127,7 +145,7 @@ func (tx *Tx) slotFor(ctx context.Context, t task.Task) (string, error) {
 // SetPlaces says whether a node takes work from the queue. If it does, it takes the tasks that ask
 // for no label, for its name or for one of its labels.
 func (tx *Tx) SetPlaces(ctx context.Context, n task.Node, takesWork bool) error {
-	tx.WakeOnCommit(TopicNodes)
+	tx.WakeOnCommit(TopicNodes, TopicQueues)
 	clear(tx.group.served)
 	if err := tx.Send(ctx, `DELETE FROM node_places WHERE node = $1`, n.Name); err != nil {
 		return err
@@ -156,5 +174,8 @@ func (tx *Tx) explainWaits(ctx context.Context) error {
 			WHERE q.task_id = task_runs.task_id AND waiting_for LIKE $2 AND `+served+returning, WaitingForSlot,
 			describe.NoNode+"%")
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return tx.explainQueueWaits(ctx)
 }

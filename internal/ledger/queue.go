@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/internal/describe"
@@ -15,33 +17,43 @@ import (
 //
 //   - lane: the slots that the task waits for. A paused task is in the free lane until it is released.
 //   - not_before: when it is due. Never means that only a release can make it so.
-//   - round and seq: the order in which due rows are claimed. Each owner has at most one new task
-//     in a round, so owners take turns. Retries and released tasks are in round 0, ahead of all.
+//   - queue and stage: the named queue of its task, and whether a pause or a limit holds it. See next.go.
+//   - priority, round and seq: the order in which due rows are claimed. An owner has at most one new
+//     task of a queue and a priority in each round, so owners and queues take turns. Retries and
+//     released tasks are in round 0, ahead of all others of their priority.
 //   - behind: the line that it waits in, if any. See PauseBehind.
 //   - place: in a fleet, the label or name of the nodes that may claim it.
 //
 // The ledger decides the order. The engine decides how many tasks to claim, from the lane's limit.
 
 // WaitingForSlot is what a task waits for when nothing but the queue holds it up.
-const WaitingForSlot = "a free slot"
+const WaitingForSlot = describe.FreeSlot
 
 // Enqueue puts a new task in the earliest round that has not begun and has no task of its owner.
 // A round that has begun takes no more, or a few busy owners could keep it from ever ending.
-func (tx *Tx) Enqueue(ctx context.Context, t *TxTask) error {
+func (tx *Tx) Enqueue(ctx context.Context, t *TxTask) error { return tx.enqueueInLane(ctx, t, t.Lane) }
+
+func (tx *Tx) enqueueInLane(ctx context.Context, t *TxTask, lane task.Lane) error {
 	latest, err := tx.Number(ctx, `SELECT MAX(round) FROM (
 		SELECT round FROM queue_round
-		UNION ALL SELECT MAX(round) FROM task_queue WHERE owner_key = $1) rounds`, t.OwnerKey)
+		UNION ALL SELECT MAX(round) FROM task_queue WHERE owner_key = $1 AND queue = $2 AND priority = $3) rounds`,
+		t.OwnerKey, t.Queue, t.Priority)
 	if err != nil {
 		return err
 	}
-	return tx.PutInQueue(ctx, t, t.Lane, latest+1, 0)
+	return tx.PutInQueue(ctx, t, lane, latest+1, 0)
 }
 
 // PutInQueue gives a task its row in the queue. Round 0 is ahead of all others.
 func (tx *Tx) PutInQueue(ctx context.Context, t *TxTask, lane task.Lane, round int64, notBefore task.Time) error {
-	err := tx.Send(ctx, `INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane)
-		VALUES ($1, $2, $3, $4, $5, $6)`,
-		t.ID, t.OwnerKey, round, tx.LastID(), notBefore, lane)
+	stage := stageOf(t.Task)
+	if t.PausedAt != 0 {
+		stage = stageGoesOn // A deadline is kept through a pause of its queue.
+	}
+	err := tx.Send(ctx,
+		`INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, lane, queue, priority, stage)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		t.ID, t.OwnerKey, round, tx.LastID(), notBefore, lane, t.Queue, t.Priority, sqldb.Number(&stage))
 	if err != nil || notBefore == Never {
 		return err
 	}
@@ -57,20 +69,6 @@ func (tx *Tx) Dequeue(ctx context.Context, id task.ID) (bool, error) {
 func (r Reader) inQueue(ctx context.Context, id task.ID) (bool, error) {
 	n, err := r.Number(ctx, `SELECT COUNT(*) FROM task_queue WHERE task_id = $1`, id)
 	return n > 0, err
-}
-
-// queueRow is a task's place in the queue.
-type queueRow struct {
-	id         task.ID
-	round, seq int64
-}
-
-// NextDue returns when the first task in a lane may start. found is false if none
-// ever will by itself.
-func (r Reader) NextDue(ctx context.Context, lane task.Lane) (due task.Time, found bool, err error) {
-	return sqldb.First(ctx, r, func(t *task.Time) []any { return []any{sqldb.Number(t)} },
-		`SELECT not_before FROM task_queue WHERE lane = $1 AND `+r.takeable()+` AND not_before < $3
-			ORDER BY not_before LIMIT 1`, lane, r.Node(), Never)
 }
 
 // Working returns the tasks of some runners that run in a lane of this node, and wait for nothing.
@@ -94,8 +92,8 @@ func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task,
 		if len(due) == 0 {
 			return nil, err
 		}
-		if lane == task.LanePool { // The rounds up to the last claimed task's have now begun.
-			begun := due[len(due)-1].round
+		if lane == task.LanePool || due[0].needsPlace { // The rounds up to the claimed tasks' have now begun.
+			begun := slices.MaxFunc(due, func(a, b queueRow) int { return cmp.Compare(a.round, b.round) }).round
 			if err := tx.Send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, begun); err != nil {
 				return nil, err
 			}
@@ -113,21 +111,6 @@ func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task,
 	})
 }
 
-// nextInLane returns up to n rows that are due and that this node may take, in the order of their turns.
-func (tx *Tx) nextInLane(ctx context.Context, lane task.Lane, n int) ([]queueRow, error) {
-	// Adding 0 keeps the planner on the index that has the rows in this order.
-	dueInOrder := `not_before + 0 <= $3 ORDER BY round, seq`
-	if lane == task.LaneFree {
-		// Most rows of this lane are paused, and with no limit there are no turns to take.
-		dueInOrder = `not_before <= $3 ORDER BY not_before`
-	}
-	fields := func(row *queueRow) []any {
-		return []any{sqldb.Text(&row.id), sqldb.Number(&row.round), sqldb.Number(&row.seq)}
-	}
-	return sqldb.All(ctx, tx, fields, `SELECT task_id, round, seq FROM task_queue
-		WHERE lane = $1 AND `+tx.takeable()+` AND `+dueInOrder+` LIMIT $4`, lane, tx.Node(), tx.Now, max(n, 0))
-}
-
 // claim starts a task that is due. It returns nil if the task cannot start after all.
 func (tx *Tx) claim(ctx context.Context, row queueRow) (*TxTask, error) {
 	const dequeue = `DELETE FROM task_queue WHERE task_id = $1`
@@ -138,6 +121,9 @@ func (tx *Tx) claim(ctx context.Context, row queueRow) (*TxTask, error) {
 	if err != nil {
 		return nil, err
 	}
+	if row.needsPlace {
+		tx.WakeOnCommit(TopicQueues) // The next in its queue may be for another lane or node.
+	}
 	sent, err := tx.sendToSession(ctx, t)
 	if sent || err != nil {
 		return nil, err
@@ -147,6 +133,17 @@ func (tx *Tx) claim(ctx context.Context, row queueRow) (*TxTask, error) {
 	}
 	if t.ApprovalID == gateID { // It is due only because the time for an answer is up.
 		return nil, tx.expireGate(ctx, t)
+	}
+	if t.StartAt != 0 && t.WaitsForNeeds() { // Its start time has come, and now it waits its turn.
+		needs, err := tx.Needs(ctx, t.ID)
+		if err != nil {
+			return nil, err
+		}
+		return nil, tx.Launch(ctx, t, needs)
+	}
+	if t.LeadsFlow() {
+		_, err := tx.runOverrides(ctx, tx.opts.Hooks.Launching, t)
+		return nil, err
 	}
 	for _, hook := range tx.opts.Hooks.Starting {
 		mayStart, err := hook(ctx, tx, t, row.seq)

@@ -10,7 +10,8 @@ import (
 func (l *Ledger) CheckEmpty(ctx context.Context) error {
 	used, err := l.Number(ctx, `SELECT last_event_id + (SELECT COUNT(*) FROM cron_jobs) + (SELECT COUNT(*)
 		FROM api_tokens)
-		+ (SELECT COUNT(*) FROM flow_runs) + (SELECT COUNT(*) FROM sessions) FROM event_counter`)
+		+ (SELECT COUNT(*) FROM flow_runs) + (SELECT COUNT(*) FROM sessions)
+		+ (SELECT COUNT(*) FROM queues WHERE name <> '') FROM event_counter`)
 	if used > 0 {
 		return Conflict(
 			"the database %s has a ledger with records already, and nothing was copied; give an empty database",

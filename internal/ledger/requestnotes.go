@@ -12,6 +12,8 @@ import (
 type RequestNotes struct {
 	// After are the tasks that had to succeed first.
 	After []task.ID `json:"after,omitempty"`
+	// AfterAny are those that only had to end.
+	AfterAny []task.ID `json:"afterAny,omitempty"`
 	// Env says whether the task has an environment in its directory, and EnvNode on which node.
 	Env     EnvStorage `json:"envStorage,omitempty"`
 	EnvNode string     `json:"envNode,omitempty"`

@@ -33,7 +33,8 @@ func (l *Ledger) Totals(ctx context.Context) (Totals, error) {
 		return c, err
 	}
 	since, err := l.Number(ctx, `SELECT MIN(t.created_at) FROM task_queue q JOIN task_runs t ON t.task_id = q.task_id
-		WHERE t.status = 'queued' AND t.paused_at IS NULL AND q.not_before <= $1`, l.Now())
+		WHERE t.status = 'queued' AND t.paused_at IS NULL AND q.not_before <= $1
+		AND NOT EXISTS (SELECT 1 FROM queues n WHERE n.name IN ('', q.queue) AND n.paused_at IS NOT NULL)`, l.Now())
 	if err != nil {
 		return c, err
 	}

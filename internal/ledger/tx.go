@@ -33,6 +33,8 @@ type group struct {
 	offers []Offer
 	// served holds the places that some node is known to take work for.
 	served map[string]bool
+	// pauses is nil until Tx.Pauses has read them.
+	pauses task.Pauses
 }
 
 func (g *group) reset() { *g = group{served: map[string]bool{}} }
@@ -66,7 +68,8 @@ func (l *Ledger) Write(ctx context.Context, change func(context.Context, *Tx) er
 			err = tx.Flush(ctx)
 		}
 		if err != nil {
-			clear(l.group.served) // It may hold what is now undone.
+			clear(l.group.served) // These may hold what is now undone.
+			l.group.pauses = nil
 			return err
 		}
 		l.group.offers = append(l.group.offers, tx.offers...)

@@ -15,6 +15,8 @@ const (
 	TopicEvents Topic = "events" // any new event
 	TopicOutbox Topic = "outbox" // a notice was enqueued
 	TopicNodes  Topic = "nodes"  // a node has joined, left or begun to drain
+	// TopicQueues is woken, on every node, when a named queue or a pause may let other work start.
+	TopicQueues Topic = "queues"
 	// No commit wakes this one. The gateway does, when it has new settings.
 	TopicSettings Topic = "settings"
 	// Nor this one, which a node of a fleet wakes whenever it has renewed its lease.

@@ -29,6 +29,9 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 		BrokenJSON: survey.BrokenJSON,
 		Order:      survey.Order,
 	}
+	if in.Pauses, err = s.Ledger.Pauses(ctx); err != nil {
+		return survey, nil, explain(err)
+	}
 	if in.Flows, err = flow.ForAudit(ctx, s.Ledger.Reader); err != nil {
 		return survey, nil, explain(err)
 	}
@@ -107,6 +110,11 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 	if status.AbsentNodes, err = fleet.ListAbsent(ctx, s.Ledger); err != nil {
 		return answer(status, err)
 	}
+	pauses, err := s.Ledger.Pauses(ctx)
+	if err != nil {
+		return answer(status, err)
+	}
+	status.Paused, status.PausedQueues = pauses.Hold(ledger.AllWork), pauses.PausedQueues()
 	backlog, err := s.Ledger.Backlog(ctx)
 	if err != nil {
 		return answer(status, err)

@@ -57,7 +57,6 @@ func (s *Service) SetHeartbeats(ctx context.Context, on bool) error {
 	return explain(durable.Sync(string(s.Root)))
 }
 
-
 // LastHeartbeat returns the latest heartbeat of any agent, whose At is zero if there is
 // none. One that found nothing to do has left no record.
 func (s *Service) LastHeartbeat(ctx context.Context) (last wake.Heartbeat, err error) {
@@ -75,4 +74,3 @@ func (s *Service) LastHeartbeat(ctx context.Context) (last wake.Heartbeat, err e
 	}
 	return last, nil
 }
-

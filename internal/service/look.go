@@ -110,7 +110,7 @@ func (s *Service) Wait(ctx context.Context, lookup string) (task.Task, error) {
 	case t.ID == callerOf(ctx):
 		return t, input.Invalid("task %s cannot wait for itself", t.ID.Short())
 	}
-	defer s.whileWaiting(ctx)()
+	defer s.whileWaiting(ctx, t.ID)()
 	for err == nil && t.Status.Active() {
 		select {
 		case <-ended:
@@ -159,7 +159,7 @@ func (s *Service) Logs(ctx context.Context, lookup string, q api.LogQuery, each 
 	case q.Transcript && t.Runtime != task.ACP && t.ChildSessionKey == "":
 		return input.Invalid("task %s is a command, and only an agent has a transcript", t.ID.Short())
 	case q.Follow:
-		defer s.whileWaiting(ctx)()
+		defer s.whileWaiting(ctx, t.ID)()
 	}
 	if t.IsBuiltinAgent() {
 		return explain(turn.ReadLog(ctx, s.Ledger, t, q, from.Offset, each))

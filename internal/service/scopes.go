@@ -21,6 +21,7 @@ const (
 	ReportWork      Action = "report work that runs elsewhere"
 	// ReportAnyWork lifts the limits in reporter.go, which keep a token to the work that it registered.
 	ReportAnyWork Action = "report any work that runs elsewhere"
+	ChangeQueues  Action = "change and pause queues"
 	ReadFlows     Action = "read flows"
 	ChangeFlows   Action = "run and change flows"
 	ReadJobs      Action = "read cron jobs"

@@ -14,7 +14,8 @@ import (
 var needs = map[api.Scope][]string{
 	api.ScopeRead: strings.Fields(`AgentNames AgentStates AllJobRuns Approvals AsRun Attention Audit Board Channels
 		Conversation CronStatus Detail Events ExactTask Flow Flows FollowSession History Input Job JobRuns Jobs
-		LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Session Sessions FilterTasks Status Task TaskByKey
+		LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
+		Session Sessions FilterTasks Status Task TaskByKey
 		TaskMessages Tasks Wait WaitNode`),
 	api.ScopeReport: {"Register", "Report", "End"},
 }

@@ -66,13 +66,22 @@ func callerOf(ctx context.Context) task.ID {
 	return id
 }
 
-// whileWaiting frees the calling task's slot, if the caller is a task, until done is called.
-func (s *Service) whileWaiting(ctx context.Context) (done func()) {
+// whileWaiting frees the calling task's slot and lends its place in a queue, if the caller is a task.
+// awaited are the tasks that it waits for, as far as they are known.
+func (s *Service) whileWaiting(ctx context.Context, awaited ...task.ID) (done func()) {
 	caller := callerOf(ctx)
-	if caller != "" {
-		return s.Engine.Park(caller)
+	if caller == "" {
+		return func() {}
 	}
-	return func() {}
+	var only task.ID
+	if len(awaited) == 1 {
+		only = awaited[0]
+	}
+	unpark, takeBack := s.Engine.Park(caller), s.Ledger.Lend(ctx, caller, only)
+	return func() {
+		takeBack()
+		unpark()
+	}
 }
 
 // answer makes a call's error an *api.Error.

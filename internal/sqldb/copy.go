@@ -53,7 +53,8 @@ func (db *DB) CopyTo(ctx context.Context, target *DB, c Copy) (counts []TableCou
 		if err := c.Check(ctx); err != nil {
 			return err
 		}
-		if _, err := to.Exec(ctx, `DELETE FROM event_counter; DELETE FROM queue_round`); err != nil {
+		if _, err := to.Exec(ctx,
+			`DELETE FROM event_counter; DELETE FROM queue_round; DELETE FROM queues`); err != nil {
 			return err
 		}
 		for _, table := range tables {

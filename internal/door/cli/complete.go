@@ -44,7 +44,9 @@ func (a *App) addCompletions(cmd *cobra.Command) {
 		switch {
 		case isChoice:
 			complete = cobra.FixedCompletions(choices.choices(), cobra.ShellCompDirectiveNoFileComp)
-		case f.Name == "after":
+		case f.Name == "queue":
+			complete = a.completeFrom(queueNames)
+		case f.Name == "after", f.Name == "after-any":
 			complete = a.completeFrom(tasksIn(""))
 		case f.Name == "session-key":
 			complete = a.completeFrom(sessionKeys)
@@ -71,6 +73,8 @@ func (a *App) completeArguments(cmd *cobra.Command, args []string, typed string)
 		return a.completeFrom(idsFor(cmd))(cmd, args, typed)
 	case argument == "SESSION":
 		return a.completeFrom(sessionKeys)(cmd, args, typed)
+	case argument == "NAME" && cmd.HasParent() && cmd.Parent().Name() == "queues":
+		return a.completeFrom(queueNames)(cmd, args, typed)
 	case argument == "NODE":
 		return a.completeFrom(nodeNames)(cmd, args, typed)
 	case argument == "POLICY":
@@ -213,6 +217,14 @@ func nodeNames(ctx context.Context, r reader) (found []candidate, _ error) {
 	list, err := r.Nodes(ctx)
 	for _, n := range list.Nodes {
 		found = append(found, candidate{n.Name, string(n.State)})
+	}
+	return found, err
+}
+
+func queueNames(ctx context.Context, r reader) (found []candidate, _ error) {
+	list, err := r.Queues(ctx)
+	for _, q := range list.Queues {
+		found = append(found, candidate{q.Name, plain.Count(q.Max, "place", "places")})
 	}
 	return found, err
 }

@@ -46,6 +46,7 @@ type reader interface {
 	Sessions(context.Context, api.SessionQuery) (api.SessionPage, error)
 	Session(ctx context.Context, key string, q api.TranscriptQuery) (api.Transcript, error)
 	Tokens(context.Context) (api.TokenList, error)
+	Queues(context.Context) (api.QueueList, error)
 	Nodes(context.Context) (api.NodeList, error)
 	Audit(context.Context, api.AuditQuery) (api.Audit, error)
 	Status(context.Context) (api.Status, error)

@@ -57,6 +57,8 @@ func (f *jobFlags) apply(cmd *cobra.Command, in *api.PutJob, now time.Time) erro
 	spec.On = cmp.Or(f.spec.On, spec.On)
 	spec.Missed = cmp.Or(f.spec.Missed, spec.Missed)
 	spec.Overlap = cmp.Or(f.spec.Overlap, spec.Overlap)
+	spec.Queue = cmp.Or(f.spec.Queue, spec.Queue)
+	spec.Priority = *cmp.Or(f.priority, &spec.Priority)
 	spec.WakeMode = cmp.Or(f.spec.WakeMode, spec.WakeMode)
 	spec.PauseAfter = f.pauseAfter.or(spec.PauseAfter)
 	if f.enable || f.disable {

@@ -23,6 +23,7 @@ type jobFlags struct {
 	at, expr, tz   string
 	every, stagger durationFlag
 	exact          bool
+	priority       *int
 
 	event, message, command, argv, acp, flow, dir string
 	approve                                       task.ApprovalPolicy
@@ -58,6 +59,7 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(choice(&f.spec.Overlap, "POLICY", task.OverlapPolicies()...), "overlap",
 		"while the last run still goes: skip (the default), queue or allow")
 	flags.Var(textFlag(&f.spec.On), "on", "in a fleet, run on a node with this `LABEL` or name")
+	addQueueFlags(cmd, &f.spec.Queue, &f.priority)
 	flags.BoolVar(&f.keepAfter, "keep-after-run", false, "keep an --at job after it has succeeded")
 	flags.BoolVar(&f.deleteAfter, "delete-after-run", false,
 		"remove an --at job after it has succeeded, as is the default")
@@ -117,6 +119,7 @@ func clearable(spec *task.JobSpec) map[string]func() {
 		"env": func() { spec.Payload.Env = nil }, "timeout": func() { spec.Payload.TimeoutSeconds = nil },
 		"on": func() { spec.On = "" }, "read-only": func() { spec.Payload.ReadOnly = false },
 		"sandbox":     func() { spec.Payload.Confinement = task.Confinement{} },
+		"queue":       func() { spec.Queue = "" },
 		"pause-after": func() { spec.PauseAfter = 0 },
 		"model":       func() { spec.Payload.Model = "" }, "effort": func() { spec.Payload.Effort = "" },
 	}

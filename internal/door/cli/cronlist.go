@@ -126,6 +126,10 @@ func (a *App) printJob(j api.Job) error {
 	r.add("delivery", jobDelivery(j))
 	r.add("missed", string(j.Missed))
 	r.add("overlap", string(j.Overlap))
+	r.add("queue", j.Queue)
+	if j.Priority != 0 {
+		r.add("priority", fmt.Sprint(j.Priority))
+	}
 	r.add("onFailure", onFailure(j))
 	r.add("declarationKey", j.DeclarationKey)
 
@@ -284,6 +288,9 @@ func jobsLine(s api.CronStatus) string {
 	parts := []string{fmt.Sprintf("%d enabled of %d", s.EnabledJobs, s.Jobs)}
 	if s.Running > 0 {
 		parts = append(parts, fmt.Sprintf("%d running", s.Running))
+	}
+	if !s.Enabled {
+		parts = append(parts, "none starts until errand queues resume")
 	}
 	return dotted(append(parts, describe.JobsInTrouble(s)...)...)
 }

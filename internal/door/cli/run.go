@@ -145,19 +145,20 @@ func (a *App) prompt(args []string) (string, error) {
 
 func (a *App) rerunCommand() *cobra.Command {
 	var f repeatFlags
-	var after []string
+	var after, afterAny []string
 	cmd := &cobra.Command{
 		Use:   "rerun ID",
 		Short: "Make a new task from the same request",
 		Long: `Make a new task from the same request: the same command or prompt, directory,
-environment, limits, session and destination. --env overrides one variable.
+environment, limits, queue, session and destination. --env overrides one
+variable.
 
 A task that was to follow others follows them again, and is refused if one of
 them did not succeed. For a step of a flow, use errand tasks flow resume.`,
 		Args: oneTask,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			f.UseDefaultDestination = true
-			in := api.Rerun{Common: f.Common, PassEnv: f.env.names, After: after}
+			in := api.Rerun{Common: f.Common, PassEnv: f.env.names, After: after, AfterAny: afterAny}
 			in.Env, in.ReplaceEnv = f.envChanges()
 			if f.dir != "" {
 				if in.Dir, err = workDir(f.dir); err != nil {
@@ -180,5 +181,6 @@ them did not succeed. For a step of a flow, use errand tasks flow resume.`,
 	addCurrentEnvFlag(cmd, &f)
 	cmd.Flags().Var((*listFlag)(&after), "after",
 		"follow these tasks, in place of those that the earlier task followed")
+	cmd.Flags().Var((*listFlag)(&afterAny), "after-any", "as --after, but follow them however they end")
 	return cmd
 }

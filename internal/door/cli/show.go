@@ -90,6 +90,7 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	r.add("destination", destination(t.Origin))
 
 	r.add("createdAt", when(t.CreatedAt, now))
+	r.add("startAt", when(t.StartAt, now))
 	r.add("startedAt", when(t.StartedAt, now))
 	r.add("cancelRequestedAt", when(t.CancelRequestedAt, now))
 	r.add("goneSince", when(t.GoneSince, now))
@@ -100,6 +101,10 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 
 	r.add("kind", strings.TrimSpace(string(t.Runtime)+" "+t.Kind))
 	r.add("runner", string(t.Runner))
+	r.add("queue", t.Queue)
+	if t.Priority != 0 {
+		r.add("priority", strconv.Itoa(t.Priority))
+	}
 	r.add("node", t.Node)
 	r.add("on", t.On)
 	r.add("cwd", t.Dir)

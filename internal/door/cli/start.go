@@ -50,6 +50,9 @@ func addNoticeFlags(cmd *cobra.Command, f *api.Common) {
 	flags.Var(textFlag(&f.Key), "key",
 		"make at most one task for this `KEY`; the same request returns that task, and another is refused")
 	flags.Var(textFlag(&f.On), "on", "in a fleet, run on a node with this `LABEL` or name")
+	addQueueFlags(cmd, &f.Queue, &f.Priority)
+	flags.Var(startTimeFlag{&f.StartAt}, "at",
+		"start no earlier than this: a time of day (18:00), a delay (2h) or a date")
 	addChatFlags(cmd, &f.Chat)
 	flags.Var(textFlag(&f.Webhook), "webhook", "post signed notices to this `URL`")
 	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify",
@@ -80,12 +83,13 @@ func (f *repeatFlags) envChanges() (env []task.OSString, replace *bool) {
 // workFlags are the flags of the commands that make a new request.
 type workFlags struct {
 	startFlags
-	timeout durationFlag
-	check   string
-	retries countFlag
-	after   []string
-	each    eachFlags
-	sandbox task.Confinement
+	timeout  durationFlag
+	check    string
+	retries  countFlag
+	after    []string
+	afterAny []string
+	each     eachFlags
+	sandbox  task.Confinement
 }
 
 func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault string) {
@@ -96,6 +100,7 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
 	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, run it again up to N times")
 	flags.Var((*listFlag)(&f.after), "after", "start once these tasks have succeeded; be cancelled if one does not")
+	flags.Var((*listFlag)(&f.afterAny), "after-any", "start once these tasks have ended, however they do")
 	addEachFlags(cmd, &f.each)
 	addSandboxFlags(cmd, &f.sandbox)
 }
@@ -109,6 +114,7 @@ func (f *workFlags) submission(request task.Request) (api.Submit, error) {
 	request.TimeoutMs = time.Duration(f.timeout).Milliseconds()
 	f.UseDefaultDestination = true
 	in := api.Submit{Common: f.Common, Request: request, Env: f.env.applyTo(callerEnv()), After: f.after}
+	in.AfterAny = f.afterAny
 	in.MoveSession = request.Session != "" && f.dir != ""
 	return in, err
 }
@@ -156,7 +162,7 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		if describe.NoNodeTakes(t) {
 			a.note("task %s waits for %s; see errand nodes", t.ID.Short(), plain.Line(t.WaitingFor))
 		}
-		if !f.wait && remoteURL() == "" && in.After == nil && in.On == "" {
+		if !f.wait && remoteURL() == "" && in.After == nil && in.AfterAny == nil && in.On == "" {
 			a.warnIfMissing(t, in)
 		}
 		if in.Agent != "" && !in.ReadOnly && !t.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk) &&
@@ -221,6 +227,9 @@ func (a *App) start(ctx context.Context, f startFlags, create func(
 func (a *App) explainSubmission(f startFlags, id task.ID, t task.Task) {
 	if t.ID == id && t.Status == task.Cancelled && !f.wait {
 		a.note("%s", describe.Notice(t))
+	}
+	if t.ID == id && describe.IsHeldBack(t) {
+		a.note("task %s waits for %s", t.ID.Short(), plain.Line(t.WaitingFor))
 	}
 	if t.ID != id {
 		a.note("task %s (%s) has this key already, so nothing new was started", t.ID.Short(), describe.Title(t, 60))

@@ -50,6 +50,7 @@ func (a *App) printStatus(s api.Status) error {
 	if s.Cron != nil {
 		a.printf("Jobs  %s\n", jobsLine(*s.Cron))
 	}
+	a.printPauses(s)
 	if s.NoticesOwed > 0 {
 		a.printf("Notices  %d not delivered yet\n", s.NoticesOwed)
 	}

@@ -31,6 +31,7 @@ type scheduleInput struct {
 	AgentChoice
 	Sandbox bool   `json:"sandbox,omitempty" doc:"Confine each run to its directory."`
 	Dir     string `json:"cwd,omitempty" doc:"The working directory. The default is the client's."`
+	Queue   string `json:"queue,omitempty" doc:"The name of a queue that the user has made, for each run to wait in."`
 	Timeout string `json:"timeout,omitempty" doc:"Stop each run after this long. The default is 1h for an agent, and no limit for a command."`
 }
 
@@ -87,7 +88,7 @@ func (t tools) schedule(ctx context.Context, _ progress, in scheduleInput) (jobL
 
 // jobSpec offers no flow file, which could be given any approval policy after the job was added.
 func (t tools) jobSpec(in scheduleInput) (task.JobSpec, error) {
-	spec := task.JobSpec{Name: in.Name, AgentID: in.Agent}
+	spec := task.JobSpec{Name: in.Name, AgentID: in.Agent, Queue: in.Queue}
 	when := cron.ScheduleOptions{
 		At: in.At, Every: in.Every, Cron: in.Cron, TZ: in.Zone,
 		CallerZone: func() (string, error) { return t.caller.Zone, nil },

@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
+	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/task"
 )
@@ -29,16 +30,20 @@ type StartInput struct {
 	Label       string `json:"label,omitempty" doc:"A short name for lists and notices."`
 	Dir         string `json:"cwd,omitempty" doc:"The working directory. The default is the client's or, over HTTP, the gateway's home."`
 	Key         string `json:"key,omitempty" doc:"An idempotency key. The same request with the same key returns the same task, and starts nothing; another request is refused."`
+	Queue       string `json:"queue,omitempty" doc:"The name of a queue that the user has made, to wait for a place in."`
+	Priority    *int   `json:"priority,omitempty" doc:"Start ahead of waiting tasks with a lower number. The default is 0."`
+	At          string `json:"at,omitempty" doc:"Start no earlier than this: a time of day (18:00), a delay (2h) or a date."`
 	WaitSeconds int    `json:"waitSeconds,omitempty" doc:"Wait this long for the end before answering. The default is not to wait."`
 }
 
 // WorkInput has the arguments that a command and an agent share.
 type WorkInput struct {
-	Timeout string   `json:"timeout,omitempty" doc:"Stop each attempt after this long, such as 90s or 2h."`
-	Check   string   `json:"check,omitempty" doc:"A shell command that runs afterwards, and must pass for the task to succeed."`
-	Retries int      `json:"retries,omitempty" doc:"How often to try again after a failure or a timeout."`
-	After   []string `json:"after,omitempty" doc:"The ids of tasks that must succeed first."`
-	Sandbox bool     `json:"sandbox,omitempty" doc:"Confine the work to its directory. A coding agent then needs no approvals, except to reach other hosts."`
+	Timeout  string   `json:"timeout,omitempty" doc:"Stop each attempt after this long, such as 90s or 2h."`
+	Check    string   `json:"check,omitempty" doc:"A shell command that runs afterwards, and must pass for the task to succeed."`
+	Retries  int      `json:"retries,omitempty" doc:"How often to try again after a failure or a timeout."`
+	After    []string `json:"after,omitempty" doc:"The ids of tasks that must succeed first."`
+	AfterAny []string `json:"afterAny,omitempty" doc:"The ids of tasks that must end first, however they do."`
+	Sandbox  bool     `json:"sandbox,omitempty" doc:"Confine the work to its directory. A coding agent then needs no approvals, except to reach other hosts."`
 	StartInput
 }
 
@@ -77,7 +82,7 @@ type agentInput struct {
 }
 
 type flowInput struct {
-	Source string `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd, sandbox; with a prompt, model and effort; with acp, read_only."`
+	Source string `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd, queue, sandbox; with a prompt, model and effort; with acp, read_only."`
 	StartInput
 }
 
@@ -121,6 +126,7 @@ func (t tools) submit(ctx context.Context, p progress, in WorkInput, r task.Requ
 			Request:     r,
 			Env:         t.caller.Env,
 			After:       in.After,
+			AfterAny:    in.AfterAny,
 			MoveSession: moves,
 		})
 		return made.ID, err
@@ -153,12 +159,23 @@ func (t tools) start(ctx context.Context, p progress, in StartInput, create func
 	if err := inRange("waitSeconds", in.WaitSeconds, maxWait); err != nil {
 		return detail{}, err
 	}
+	var startAt task.Time
+	if in.At != "" {
+		at, err := schedule.ParseStart(in.At, t.caller.Zone, time.Now())
+		if err != nil {
+			return detail{}, fmt.Errorf("at: %w", err)
+		}
+		startAt = task.TimeOf(at)
+	}
 	fresh := task.ID(uuid.NewString())
 	id, err := create(api.Common{
 		TaskID:                fresh,
 		Key:                   in.Key,
 		Label:                 in.Label,
 		Requester:             requester,
+		Queue:                 in.Queue,
+		Priority:              in.Priority,
+		StartAt:               startAt,
 		UseDefaultDestination: true,
 	})
 	if err != nil {

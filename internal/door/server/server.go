@@ -44,6 +44,7 @@ func New(opts Options) http.Handler {
 	r.addCronRoutes()
 	r.addSessionRoutes()
 	r.addTokenRoutes()
+	r.addQueueRoutes()
 	r.addNodeRoutes()
 	r.addHealthRoutes()
 	if opts.UI != nil {

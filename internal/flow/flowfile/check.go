@@ -68,7 +68,7 @@ func (f *File) checkWork(s *StepSpec) error {
 	has := func(key string) bool { return given[key] || f.lines[s.ID][key] != 0 }
 	for _, field := range [][2]string{
 		{"run", s.Run}, {"acp", s.ACP}, {"agent", s.Agent}, {"prompt", s.Prompt}, {"approve", s.Approve},
-		{"check", s.Check}, {"cwd", s.Dir},
+		{"check", s.Check}, {"cwd", s.Dir}, {"queue", s.Queue},
 		{"model", s.Model}, {"effort", s.Effort},
 	} {
 		given[field[0]] = field[1] != ""
@@ -122,7 +122,7 @@ func (f *File) checkAgentSettings(s *StepSpec) error {
 	return nil
 }
 
-func workKeys() []string { return []string{"check", "retry", "cwd"} }
+func workKeys() []string { return []string{"check", "retry", "cwd", "queue"} }
 
 func (f *File) checkWhen(s *StepSpec) error {
 	s.When = cmp.Or(task.When(strings.ToLower(strings.TrimSpace(string(s.When)))), task.WhenSuccess)

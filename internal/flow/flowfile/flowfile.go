@@ -55,6 +55,9 @@ type StepSpec struct {
 	SandboxWrite []string `toml:"sandbox_write"`
 	AllowHosts   []string `toml:"allow_hosts"`
 
+	// Queue replaces that of the flow.
+	Queue string `toml:"queue"`
+
 	Dir     string          `toml:"cwd"`
 	Check   string          `toml:"check"`
 	Retry   int             `toml:"retry"`

@@ -39,8 +39,9 @@ type admission struct {
 }
 
 type need struct {
-	Name string  `json:"name"`
-	ID   task.ID `json:"taskId"`
+	Name   string  `json:"name"`
+	ID     task.ID `json:"taskId"`
+	AnyEnd bool    `json:"anyEnd,omitempty"`
 }
 
 // AddJournal adds the hooks that keep the journal of each task that has a directory under runs.
@@ -74,7 +75,7 @@ func admissionOf(t task.Task, a ledger.Admission) *admission {
 		Destination: a.Destination, Via: a.Via, WakeDepth: a.Depth,
 	}
 	for _, n := range a.Needs {
-		admitted.Needs = append(admitted.Needs, need{n.Name, n.ID})
+		admitted.Needs = append(admitted.Needs, need{n.Name, n.ID, n.AnyEnd})
 	}
 	return admitted
 }

@@ -22,6 +22,15 @@ func (u *update) revokeTokens(ctx context.Context) error {
 	return nil
 }
 
+// ensureQueue makes a queue that is newer than the backup. Its limit is not known, and 1 is never too high.
+func (u *update) ensureQueue(ctx context.Context, name string) error {
+	pauses, err := u.tx.Pauses(ctx)
+	if _, exists := pauses[name]; exists || err != nil {
+		return err
+	}
+	return u.tx.SetQueue(ctx, name, 1)
+}
+
 // advanceJobs moves each job past the due times that have come since the backup.
 func (u *update) advanceJobs(ctx context.Context) (err error) {
 	var known []task.Task

@@ -132,6 +132,9 @@ func (u *update) fit(ctx context.Context, stored *admission) (ledger.Admission, 
 	if a.Request != nil && a.Request.Session != "" {
 		a.Session = &ledger.SessionRef{Key: t.ChildSessionKey, AgentID: t.AgentID, Kind: task.SessionACP}
 	}
+	if err := u.ensureQueue(ctx, t.Queue); err != nil {
+		return a, err
+	}
 	parent, _, err := u.tx.FindTask(ctx, t.ParentTaskID)
 	if parent.CancelRequestedAt != 0 {
 		t.ParentTaskID = "" // The ledger would refuse it a child.
@@ -372,7 +375,7 @@ func (u *update) queueWaiting(ctx context.Context) error {
 				return err
 			}
 			if found {
-				a.Needs = append(a.Needs, ledger.Need{Name: n.Name, ID: n.ID})
+				a.Needs = append(a.Needs, ledger.Need{Name: n.Name, ID: n.ID, AnyEnd: n.AnyEnd})
 			}
 		}
 		if len(a.Needs) < len(r.Admitted.Needs) {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/fleet"
-	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/task"
 )

@@ -53,4 +53,3 @@ func heartbeatOf(messages []task.Message, busy bool) Heartbeat {
 	}
 	return beat
 }
-

@@ -52,4 +52,3 @@ func serves(step, query string) bool {
 	}
 	return true
 }
-

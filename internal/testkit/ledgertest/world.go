@@ -117,6 +117,12 @@ func InFlow(id task.FlowID) Option { return func(a *ledger.Admission) { a.Task.P
 // Retries gives it more attempts.
 func Retries(n int) Option { return func(a *ledger.Admission) { a.Request.Retries = n } }
 
+// InQueue puts it in a named queue.
+func InQueue(name string) Option { return func(a *ledger.Admission) { a.Task.Queue = name } }
+
+// Priority sets its priority.
+func Priority(n int) Option { return func(a *ledger.Admission) { a.Task.Priority = n } }
+
 // Agent makes it a coding agent's task.
 func Agent(a *ledger.Admission) { a.Task.Runtime = task.ACP }
 
@@ -168,6 +174,18 @@ func (w World) MustProgress(id task.ID, p ledger.Progress) task.Task {
 func (w World) MustCancel(id task.ID) []task.Task {
 	w.T.Helper()
 	return Got(w.Cancel(w.Ctx, id, "cancelled by the test")).Must(w.T)
+}
+
+// MustSetQueue makes a queue, or changes its limit.
+func (w World) MustSetQueue(name string, limit int) {
+	w.T.Helper()
+	w.OK(w.Write(w.Ctx, func(ctx context.Context, tx *ledger.Tx) error { return tx.SetQueue(ctx, name, limit) }))
+}
+
+// MustSetPaused pauses or resumes a queue, or ledger.AllWork.
+func (w World) MustSetPaused(name string, paused bool) {
+	w.T.Helper()
+	w.OK(w.Write(w.Ctx, func(ctx context.Context, tx *ledger.Tx) error { return tx.SetPaused(ctx, name, paused) }))
 }
 
 // MustTask reads a task.

@@ -72,7 +72,7 @@ const (
 	// Dropped is a reply whose connection is lost in mid-sentence.
 	Dropped Fault = "dropped stream"
 	// Unfinished is a reply whose stream ends in mid-sentence, with no error.
-	Unfinished  Fault = "unfinished stream"
+	Unfinished Fault = "unfinished stream"
 	// LengthLimit is a reply that the model's limit on its length has cut off.
 	LengthLimit Fault = "length limit"
 	ContextFull Fault = "full context"
