@@ -72,7 +72,8 @@ torture: ## KILLS random kills under mixed work and faults, from SEED (as root, 
 flat: ## TASKS tasks through one gateway, whose memory, goroutines and descriptors must not grow
 	go test ./e2e/flat -count 1 -timeout 0 -v -tasks $(TASKS)
 
-bench: $(PUEUE)/pueue $(OPENCLAW) ## measure errand beside pueue and OpenClaw; pass flags in ARGS
+bench: $(PUEUE)/pueue $(OPENCLAW) ## measure errand beside pueue, GNU parallel, task-spooler and OpenClaw; pass flags in ARGS
+	{ command -v parallel && command -v tsp; } >/dev/null || apt-get install -y -qq parallel task-spooler
 	CGO_ENABLED=0 PATH="$(PUEUE):$$PATH" ERRAND_TEST_NODE="$(NODE)/node" ERRAND_TEST_OPENCLAW="$(OPENCLAW)" go run ./bench $(ARGS)
 
 ci: ## install what the tests need (Debian, as root), then lint and test

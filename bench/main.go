@@ -1,5 +1,5 @@
-// Command bench measures the built errand binary, as whole processes, with pueue and
-// OpenClaw beside it. docs/performance.md has the method and the current figures.
+// Command bench measures the built errand binary, as whole processes, with pueue, GNU parallel,
+// task-spooler and OpenClaw beside it. docs/performance.md has the method and the current figures.
 package main
 
 import (
@@ -19,7 +19,7 @@ import (
 )
 
 // mainParts make up the table of targets.
-const mainParts = "work,lifecycles,reads,agents,gateway,crowd"
+const mainParts = "work,batch,pipe,lifecycles,reads,agents,gateway,crowd"
 
 // timeout is how long anything may take before it counts as stuck.
 const timeout = 10 * time.Minute
@@ -27,7 +27,7 @@ const timeout = 10 * time.Minute
 var (
 	only  = flag.String("only", mainParts, "the parts to run, with commas between them")
 	scale = flag.Int("scale", 1, "multiply the size of the main parts by this, from 1 to 10")
-	alone = flag.Bool("alone", false, "measure errand without pueue and OpenClaw")
+	alone = flag.Bool("alone", false, "measure errand without the other programs")
 	idle  = flag.Duration("idle", 65*time.Second, "how long to leave the gateways idle; the default spans a sweep")
 	cache = flag.String("cache", "",
 		"the `directory` that keeps the large ledgers between runs (default errand-bench in the user's cache)")

@@ -3,7 +3,9 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -177,4 +179,58 @@ func TestARetryAndARerunGetTheStandardInput(t *testing.T) {
 
 	must(t, os.Remove(s.RunDir(id, 1).Task().Stdin()))
 	s.refused([]string{"tasks", "rerun", id}, "standard input", "deleted")
+}
+
+func TestAShimThatTakesTheNextTaskKeepsThemApart(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("shims take further tasks only on Linux")
+	}
+	s := newWorld(t, "[gateway]\nmax_running = 1\n[tasks]\nlost_after = \"100ms\"")
+	s.write("job", `#!/bin/sh
+		echo $1 >> ran; echo "$1 $(ls /proc/$PPID/fd | wc -l)"
+		case $1 in
+		leave) setsid sleep 600 >/dev/null 2>&1 & ;;
+		start) env -u ERRAND_TASK_ID `+s.Binary+` run --label child -- true;;
+		cancel|kill) echo $$ > $1; exec sleep 600;;
+		fail) exit 3;;
+		esac`)
+	names := words("first leave start cancel fail kill last")
+	batch, ids := s.each("run", strings.Join(names, "\n"), "--", "./job")
+	s.line("cancel")
+	s.Run("tasks", "cancel", ids[3])
+	work, shim := s.process("kill"), s.Shim(ids[5], 1)
+	rig.Kill(t, shim)
+
+	rig.Same(t, "counts", s.Wait(batch).Batch, task.BatchCounts{Total: 7, Succeeded: 4, Failed: 2, Cancelled: 1})
+	s.ends(ids[4], task.Failed, "exit 3")
+	s.ends(ids[5], task.Lost, "shim was killed")
+	gone(t, work)
+	rig.Same(t, "runs", words(s.read("ran")), names)
+	rig.Has(t, s.Show(ids[1]).Note, "ended 1 process")
+	rig.Same(t, "the next task's note", s.Show(ids[2]).Note, "")
+	child := s.Find("the child", func(t task.Task) bool { return t.Label == "child" })
+	rig.Same(t, "the child's parent", string(child.ParentTaskID), ids[2])
+	s.untilShimEnds(ids[6])
+}
+
+func TestShimsAreSharedWithinABatchAndLeakNothing(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("shims take further tasks only on Linux")
+	}
+	s := newWorld(t, "[gateway]\nmax_running = 1")
+	batch, _ := s.each("run", numbers(1, 40), "--",
+		": {}; echo out; echo $PPID >> shims; ls /proc/$PPID/fd | wc -l >> open")
+	s.ends(batch, task.Succeeded)
+	// One that has been idle for a second exits, as may happen on a busy machine.
+	shims := slices.Compact(words(s.read("shims")))
+	if len(shims) > 10 {
+		t.Errorf("40 tasks had %d shims", len(shims))
+	}
+	for _, text := range words(s.read("open")) {
+		if open, err := strconv.Atoi(text); err != nil || open > 25 {
+			t.Fatalf("a shim has %s descriptors open", text)
+		}
+	}
 }

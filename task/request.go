@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 	"unicode/utf8"
 )
@@ -147,7 +148,7 @@ func OSStrings(list []string) []OSString { return convert[OSString](list) }
 func Strings(list []OSString) []string { return convert[string](list) }
 
 func convert[To, From ~string](list []From) []To {
-	var out []To
+	out := slices.Grow([]To(nil), len(list)) // It stays nil for an empty list.
 	for _, s := range list {
 		out = append(out, To(s))
 	}

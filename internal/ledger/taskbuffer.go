@@ -21,8 +21,9 @@ func newTaskBuffer() *taskBuffer {
 
 // forInsert returns the columns that a new task needs. They are valid until the next call of either method.
 func (b *taskBuffer) forInsert(t task.Task, extra ...sqldb.Column) sqldb.Columns {
-	b.now, b.picked = t, append(append(b.picked[:0], b.all...), extra...)
-	return b.picked.NotNull()
+	b.now = t
+	b.picked = append(append(b.picked[:0], b.all...).NotNull(), extra...)
+	return b.picked
 }
 
 // changes returns the columns in which a task differs from what it was.

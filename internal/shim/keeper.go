@@ -48,7 +48,7 @@ func keep(dir rundir.Dir) error {
 	if err != nil {
 		return err
 	}
-	listener, err := inheritedListener()
+	listener, err := inheritedListener(socketFD)
 	if err != nil {
 		return err
 	}

@@ -132,7 +132,7 @@ func (s *shim) startKeeper(ctx context.Context, session rundir.Session) (net.Con
 	if err != nil {
 		return nil, err
 	}
-	keeper, err := startSelf("session:"+filepath.Base(string(session)), stderr, lock, socket,
+	keeper, err := startSelf("session:"+filepath.Base(string(session)), nil, stderr, lock, socket,
 		proc.EnvRole+"="+roleKeeper, EnvDir+"="+string(s.dir), session.Mark())
 	if err != nil {
 		_ = conn.Close()

@@ -34,6 +34,11 @@ const (
 // Launch starts a shim for spec, unless one has been started in dir before. It
 // returns once the attempt is marked as started.
 func Launch(dir rundir.Dir, spec rundir.Spec, log *slog.Logger) error {
+	return prepare(dir, spec, func(lock, socket *os.File) error { return launchShim(dir, spec, lock, socket, log) })
+}
+
+// prepare makes an attempt's directory ready, and has start give it to a shim, unless one has had it.
+func prepare(dir rundir.Dir, spec rundir.Spec, start func(lock, socket *os.File) error) error {
 	lock, err := dir.Lock()
 	if errors.Is(err, rundir.ErrLocked) {
 		return nil // The caller's next probe tells who holds it.
@@ -55,7 +60,12 @@ func Launch(dir rundir.Dir, spec rundir.Spec, log *slog.Logger) error {
 	defer socket.Close()
 
 	seam.At(seam.SpecWritten)
-	shim, stderr, err := startShim(dir, spec, lock, socket)
+	return start(lock, socket)
+}
+
+func launchShim(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File, log *slog.Logger) error {
+	shim, stderr, err := startShim(string(spec.TaskID), nil, lock, socket,
+		proc.EnvRole+"="+roleShim, EnvDir+"="+string(dir))
 	if err != nil {
 		return fmt.Errorf("start a shim: %w", err)
 	}
@@ -71,20 +81,24 @@ func Launch(dir rundir.Dir, spec rundir.Spec, log *slog.Logger) error {
 			log.Error("a shim crashed", "task", spec.TaskID, "stderr", string(last))
 		}
 	}()
-	if first != readyLine {
-		return fmt.Errorf("the shim gave up: %s", strings.TrimSpace(first))
+	return checkReady(first)
+}
+
+func checkReady(answer string) error {
+	if answer != readyLine {
+		return fmt.Errorf("the shim gave up: %s", strings.TrimSpace(answer))
 	}
 	return nil
 }
 
-func startShim(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File) (*os.Process, *os.File, error) {
+// startShim is startSelf that returns the reading end of the standard error too.
+func startShim(label string, stdin, lock, socket *os.File, env ...string) (*os.Process, *os.File, error) {
 	stderr, stderrW, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer stderrW.Close()
-	shim, err := startSelf(string(spec.TaskID), stderrW, lock, socket, proc.EnvRole+"="+roleShim,
-		EnvDir+"="+string(dir))
+	shim, err := startSelf(label, stdin, stderrW, lock, socket, env...)
 	if err != nil {
 		_ = stderr.Close()
 		return nil, nil, err
@@ -93,8 +107,8 @@ func startShim(dir rundir.Dir, spec rundir.Spec, lock, socket *os.File) (*os.Pro
 }
 
 // startSelf starts this binary, detached. label is an argument only so that ps
-// shows it.
-func startSelf(label string, stderr, lock, socket *os.File, env ...string) (*os.Process, error) {
+// shows it. stdin may be nil.
+func startSelf(label string, stdin, stderr, lock, socket *os.File, env ...string) (*os.Process, error) {
 	self, err := proc.Self()
 	if err != nil {
 		return nil, err
@@ -107,7 +121,7 @@ func startSelf(label string, stderr, lock, socket *os.File, env ...string) (*os.
 	return os.StartProcess(self, []string{"errand", Subcommand, label}, &os.ProcAttr{
 		Dir:   "/",
 		Env:   append(env, "GOMAXPROCS=1"),
-		Files: []*os.File{null, null, stderr, lockFD: lock, socketFD: socket},
+		Files: []*os.File{cmp.Or(stdin, null), null, stderr, lockFD: lock, socketFD: socket},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
 }
@@ -122,7 +136,7 @@ func Enclosing() rundir.Dir {
 		case roleKeeper:
 			return cmp.Or(latestTask(ancestor.Getenv(rundir.EnvSession)), rundir.Dir(ancestor.Getenv(EnvDir)))
 		default:
-			return rundir.Dir(ancestor.Getenv(EnvDir)) // A gateway has none.
+			return attemptOf(ancestor) // A gateway has none.
 		}
 	}
 	// An agent's sandbox may hide the keeper, or the keeper was killed.

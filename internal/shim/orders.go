@@ -1,7 +1,9 @@
 package shim
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,20 +15,23 @@ import (
 
 const maxOrderSize = 64 << 10
 
-// serveOrders takes orders from the inherited socket for the rest of the
-// shim's life.
-func serveOrders(publisher *statusPublisher, cancel func()) error {
-	listener, err := inheritedListener()
+// serveOrders takes orders from an inherited socket. When ctx ends it hangs up on all, as an exit would.
+func serveOrders(ctx context.Context, socket int, publisher *statusPublisher, cancel func()) error {
+	listener, err := inheritedListener(socket)
 	if err != nil {
 		return err
 	}
-	go acceptAll(listener, func(conn net.Conn) { go carryOut(conn, publisher, cancel) })
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	go acceptAll(listener, func(conn net.Conn) { go carryOut(ctx, conn, publisher, cancel) })
 	return nil
 }
 
 func acceptAll(listener net.Listener, handle func(net.Conn)) {
 	for {
 		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
 		if err != nil {
 			time.Sleep(100 * time.Millisecond) // Out of descriptors, for now.
 			continue
@@ -35,8 +40,8 @@ func acceptAll(listener net.Listener, handle func(net.Conn)) {
 	}
 }
 
-func inheritedListener() (net.Listener, error) {
-	inherited := os.NewFile(socketFD, "socket")
+func inheritedListener(socket int) (net.Listener, error) {
+	inherited := os.NewFile(uintptr(socket), "socket")
 	defer inherited.Close()
 	listener, err := net.FileListener(inherited)
 	if err != nil {
@@ -45,8 +50,9 @@ func inheritedListener() (net.Listener, error) {
 	return listener, nil
 }
 
-func carryOut(conn net.Conn, publisher *statusPublisher, cancel func()) {
+func carryOut(ctx context.Context, conn net.Conn, publisher *statusPublisher, cancel func()) {
 	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var order rundir.Order
 	if json.NewDecoder(io.LimitReader(conn, maxOrderSize)).Decode(&order) != nil {
 		return

@@ -43,6 +43,8 @@ type processes struct {
 	survivors []proc.Process
 	// hasKeeper says that one child is a session's keeper, which is no part of the work.
 	hasKeeper bool
+	// stopReaping leaves the shim's later children to another attempt.
+	stopReaping func()
 	// confinement is nil for work that has no sandbox.
 	confinement *confinement
 
@@ -81,11 +83,17 @@ func newProcesses(self proc.Process, spec rundir.Spec, env []string, mark string
 	}
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, syscall.SIGCHLD)
-	go func() {
+	var reaper sync.WaitGroup
+	reaper.Go(func() {
 		for range deaths {
 			ps.reap()
 		}
-	}()
+	})
+	ps.stopReaping = func() {
+		signal.Stop(deaths)
+		close(deaths)
+		reaper.Wait()
+	}
 	return ps
 }
 

@@ -85,27 +85,44 @@ func run(dir rundir.Dir) error {
 		return errors.New("errand: only the gateway starts shims; try errand run -- COMMAND")
 	}
 	becomeSupervisor("errand-shim")
+	self, _ := proc.Find(os.Getpid())
+	socket := socketFD
+	for dir != "" {
+		orders, stopOrders := context.WithCancel(context.Background())
+		s, err := runAttempt(orders, self, dir, socket)
+		if err == nil {
+			dir, socket, err = s.nextAttempt(stopOrders)
+		}
+		stopOrders()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
+// runAttempt runs the attempt in dir, and records its end. It takes orders from socket until orders ends.
+func runAttempt(orders context.Context, self proc.Process, dir rundir.Dir, socket int) (*shim, error) {
 	spec, err := dir.Spec()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	env, err := dir.Task().Env()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	publisher := newStatusPublisher(dir)
-	if err := serveOrders(publisher, func() { cancel(errCancelled) }); err != nil {
-		return err
+	if err := serveOrders(orders, socket, publisher, func() { cancel(errCancelled) }); err != nil {
+		return nil, err
 	}
-	self, _ := proc.Find(os.Getpid())
 	seam.At(seam.ShimBegun)
 	marker, err := dir.MarkStarted(self)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	defer marker.Close()
 	seam.At(seam.ShimMarked)
 	_, _ = io.WriteString(os.Stderr, readyLine) // The gateway may be dead already.
 
@@ -120,7 +137,7 @@ func run(dir rundir.Dir) error {
 	}
 	s.recordExit(s.work(ctx))
 	seam.At(seam.ExitWritten)
-	return nil
+	return s, nil
 }
 
 // work runs the command or the agent, and then the check.

@@ -25,6 +25,7 @@ type statusPublisher struct {
 	status    rundir.Status
 	progress  func() string // gives status.Progress; called only when it is published
 	scheduled bool
+	stopped   bool
 	delay     time.Duration
 	followers map[chan struct{}]rundir.Topic
 	// waiting has a channel for each open approval, closed when it is answered.
@@ -88,7 +89,17 @@ func (p *statusPublisher) schedule() {
 	p.delay = min(p.delay+firstProgressDelay, lastProgressDelay)
 }
 
+// stop drops the status that is yet to be published, for an attempt that has ended.
+func (p *statusPublisher) stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = true
+}
+
 func (p *statusPublisher) publish() {
+	if p.stopped {
+		return
+	}
 	if p.progress != nil {
 		p.status.Progress = p.progress()
 	}

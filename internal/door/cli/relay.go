@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/caplog"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 
@@ -86,6 +87,11 @@ func (p *outputRelay) run(ctx context.Context, c *client.Client, id task.ID) err
 	}
 }
 
+func isPipe(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeNamedPipe != 0
+}
+
 func hasStarted(dir rundir.Dir) bool {
 	started, _ := dir.Started()
 	return started != nil
@@ -96,6 +102,14 @@ func (p *outputRelay) readFiles(ctx context.Context, dir rundir.Dir) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	log := caplog.Follower{Path: dir.Output(), Offset: p.at.Offset}
+	if stdout, ok := p.app.Stdout.(*os.File); ok && isPipe(stdout) {
+		proc.GrowPipe(stdout, caplog.ChunkSize)
+		log.Bypass = func(file *os.File, start int64, size int) int {
+			sent := proc.SendToPipe(stdout, file, start, size)
+			p.stdoutBytes += int64(sent)
+			return sent
+		}
+	}
 	printed := dir.Follow(ctx, rundir.TopicOutput)
 	for running := true; running; {
 		_, running = <-printed

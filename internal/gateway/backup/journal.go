@@ -48,6 +48,9 @@ type need struct {
 func AddJournal(hooks *ledger.Hooks, runs string) {
 	hooks.Stored = append(hooks.Stored,
 		func(_ context.Context, tx *ledger.Tx, t *ledger.TxTask, a ledger.Admission) error {
+			if t.InBatch() {
+				return nil // It has no directory until it starts.
+			}
 			admitted := admissionOf(t.Task, a)
 			tx.OnCommit(func() { appendLine(rundir.Of(runs, t.ID), journal{Admitted: admitted}) })
 			return nil

@@ -35,6 +35,8 @@ type Runner struct {
 	Secrets   func() secret.Set
 	Sandboxes *Sandboxes
 	Log       *slog.Logger
+
+	shims shim.Pool
 }
 
 var _ engine.Executor = (*Runner)(nil)
@@ -100,7 +102,7 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 			return cmp.Or(ctx.Err(), error(&engine.Refusal{Reason: plain.Line(err.Error())}))
 		}
 	}
-	return shim.Launch(r.dir(t), spec, r.Log)
+	return r.shims.Launch(t.BatchID, r.dir(t), spec, r.Log)
 }
 
 // Probe reads the attempt's run directory.

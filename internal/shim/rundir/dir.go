@@ -118,6 +118,9 @@ func (m *Marker) AddChild(child proc.Process) {
 	}{child})
 }
 
+// Close releases the file, which stays.
+func (m *Marker) Close() { _ = m.file.Close() }
+
 // Started reads the marker, or returns nil if the work never began. A marker
 // that a power cut tore still counts, and has no fields set.
 func (d Dir) Started() (*Started, error) {

@@ -40,11 +40,21 @@ func (p Piece) From(offset int64) Piece {
 	return p
 }
 
+// A run of output is worth a Follower's Bypass from minBypass on. A piece follows every maxBypass at
+// the latest, so that a reader can tell how far it has come.
+const (
+	minBypass = 16 << 10
+	maxBypass = 1 << 20
+)
+
 // Follower reads a log piece by piece as it grows.
 type Follower struct {
 	Path string
 	// Offset is how far the log has been read.
 	Offset int64
+	// Bypass, if set, is offered long runs of standard output as a range of a file, to pass on without
+	// reading them. It returns how many bytes it took, and those are in no piece. It never gets a run's end.
+	Bypass func(file *os.File, start int64, size int) (taken int)
 
 	buffer []byte
 }
@@ -100,7 +110,11 @@ func (f *Follower) drainSegment(s segment, each func(Piece) error) error {
 		if err != nil {
 			return err
 		}
-		size := min(s.end()-f.Offset, nextSwitch-f.Offset, ChunkSize)
+		end := min(s.end(), nextSwitch, f.Offset+maxBypass)
+		if f.Bypass != nil && !stderr && end-f.Offset > minBypass {
+			f.Offset += int64(f.Bypass(data, f.Offset-s.start, int(end-f.Offset-1)))
+		}
+		size := min(end-f.Offset, ChunkSize)
 		if int64(len(f.buffer)) < size {
 			f.buffer = make([]byte, size)
 		}

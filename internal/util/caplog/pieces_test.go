@@ -91,3 +91,32 @@ func sizeOfFiles(t failer, dir string) (total int64) {
 	}
 	return total
 }
+
+func TestABypassGetsOnlyStandardOutputAndLosesNothing(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "output")
+	w := NewWriter(path, 64<<20)
+	out, errs := bytes.Repeat([]byte("0123456789"), 300_000), bytes.Repeat([]byte("e"), 100_000)
+	_, _ = w.Write(out)
+	_, _ = w.WriteStderr(errs)
+	_, _ = w.Write(out)
+
+	var gotOut, gotErrs bytes.Buffer
+	var bypassed int64
+	f := Follower{Path: path, Bypass: func(file *os.File, start int64, size int) int {
+		n, _ := io.Copy(&gotOut, io.NewSectionReader(file, start, int64(size/2))) // It may take only a part.
+		bypassed += n
+		return int(n)
+	}}
+	err := f.Drain(func(p Piece) error {
+		if p.Stderr {
+			gotErrs.Write(p.Data)
+		} else {
+			gotOut.Write(p.Data)
+		}
+		return nil
+	})
+	if err != nil || bypassed == 0 || !bytes.Equal(gotOut.Bytes(), bytes.Repeat(out, 2)) ||
+		!bytes.Equal(gotErrs.Bytes(), errs) {
+		t.Errorf("got %d and %d bytes, %d bypassed, and the error %v", gotOut.Len(), gotErrs.Len(), bypassed, err)
+	}
+}

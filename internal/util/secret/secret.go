@@ -63,7 +63,12 @@ func (s Set) Hide(text string) string {
 // Redact is Hide that also masks the password of any URL, known or not. Use it for
 // text that is only shown. It would spoil text that is acted on, such as a file
 // that a model writes.
-func (s Set) Redact(text string) string { return s.RedactEach([]string{text})[0] }
+func (s Set) Redact(text string) string {
+	if text == "" {
+		return "" // As most options are.
+	}
+	return s.RedactEach([]string{text})[0]
+}
 
 // RedactEach is Redact for many texts, which it does in less time than a call for each would take.
 func (s Set) RedactEach(texts []string) []string {
@@ -145,6 +150,10 @@ func formsOf(value string) []string {
 
 // asJSON returns text as it stands between the quotes of a JSON string.
 func asJSON(text string) string {
+	mayNeedEscape := func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
+	if !strings.ContainsFunc(text, mayNeedEscape) {
+		return text
+	}
 	var quoted bytes.Buffer
 	encoder := json.NewEncoder(&quoted)
 	encoder.SetEscapeHTML(false)
