@@ -130,6 +130,7 @@ linters:
           files:
             - "${base-path}/internal/admission/**"
             - "${base-path}/internal/agent/**"
+            - "${base-path}/internal/batch/**"
             - "${base-path}/internal/cron/**"
             - "${base-path}/internal/delivery/**"
             - "${base-path}/internal/engine/**"

@@ -1,6 +1,8 @@
 package caplog_test
 
 import (
+	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -94,7 +96,7 @@ func sizeOfFiles(t failer, dir string) (total int64) {
 
 func TestABypassGetsOnlyStandardOutputAndLosesNothing(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "output")
-	w := NewWriter(path, 64<<20)
+	w := caplog.NewWriter(path, 64<<20)
 	out, errs := bytes.Repeat([]byte("0123456789"), 300_000), bytes.Repeat([]byte("e"), 100_000)
 	_, _ = w.Write(out)
 	_, _ = w.WriteStderr(errs)
@@ -102,12 +104,12 @@ func TestABypassGetsOnlyStandardOutputAndLosesNothing(t *testing.T) {
 
 	var gotOut, gotErrs bytes.Buffer
 	var bypassed int64
-	f := Follower{Path: path, Bypass: func(file *os.File, start int64, size int) int {
+	f := caplog.Follower{Path: path, Bypass: func(file *os.File, start int64, size int) int {
 		n, _ := io.Copy(&gotOut, io.NewSectionReader(file, start, int64(size/2))) // It may take only a part.
 		bypassed += n
 		return int(n)
 	}}
-	err := f.Drain(func(p Piece) error {
+	err := f.Drain(func(p caplog.Piece) error {
 		if p.Stderr {
 			gotErrs.Write(p.Data)
 		} else {
