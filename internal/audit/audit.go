@@ -33,15 +33,31 @@ type Input struct {
 	Flows  []Flow
 	Unsent []UnsentMessages
 	Pauses task.Pauses
+
+	// heldUntil has, for the tasks that a pause has held up, the latest time at which it did. Only the
+	// time since then counts towards their being stale.
+	heldUntil map[task.ID]task.Time
 }
 
-// heldUntil returns the latest time at which a pause kept a task from starting, or zero. Only the
-// time since then counts towards its being stale.
-func (in *Input) heldUntil(t *task.Task) task.Time {
-	if !t.AwaitsStart() {
-		return 0
+// findHeld fills in heldUntil. A pause also holds up the tasks above one that it holds, as they may be
+// waiting for it.
+func (in *Input) findHeld() {
+	in.heldUntil = map[task.ID]task.Time{}
+	parentOf := map[task.ID]task.ID{}
+	for i := range in.Tasks {
+		parentOf[in.Tasks[i].ID] = in.Tasks[i].ParentTaskID
 	}
-	return in.Pauses.HeldUntil(t.Queue, in.Now)
+	for i := range in.Tasks {
+		t := &in.Tasks[i]
+		until := in.Pauses.HeldUntil(t.Queue, in.Now)
+		startedAfter := t.Status == task.Running && t.CreatedAt <= until && until <= t.StartedAt
+		if !t.AwaitsStart() && !startedAfter {
+			continue
+		}
+		for id := t.ID; id != "" && in.heldUntil[id] < until; id = parentOf[id] {
+			in.heldUntil[id] = until
+		}
+	}
 }
 
 // Flow is a flow and its tasks.
@@ -53,6 +69,7 @@ type Flow struct {
 // Find returns every finding, the worst first, whatever the order of the input.
 // The findings point at the input's records.
 func Find(in Input) []api.Finding {
+	in.findHeld()
 	findings := make([]api.Finding, 0, len(in.Tasks))
 	for i := range in.Tasks {
 		findings = checkTask(findings, &in, &in.Tasks[i])

@@ -341,6 +341,8 @@ func TestFind_KeepsTheListsOrderAmongEquallyOldTasks(t *testing.T) {
 func TestTimeInAPauseMakesNothingStale(t *testing.T) {
 	queued := sound(task.Task{ID: "queued", Status: task.Queued, Runner: task.RunnerProcess, Queue: "q"})
 	retry := sound(task.Task{ID: "retry", Status: task.Running, Runner: task.RunnerProcess, Queue: "q", Attempt: 2})
+	parent := sound(task.Task{ID: "parent", Status: task.Running, Runner: task.RunnerProcess})
+	queued.ParentTaskID = parent.ID
 	flow := soundFlow(task.Flow{Status: task.FlowRunning, CreatedAt: ago(time.Hour), UpdatedAt: ago(time.Hour)}, queued)
 	for name, c := range map[string]struct {
 		pauses task.Pauses
@@ -349,10 +351,10 @@ func TestTimeInAPauseMakesNothingStale(t *testing.T) {
 		"their queue":      {task.Pauses{"q": {Since: ago(time.Hour)}}, 0},
 		"all work":         {task.Pauses{"": {Since: ago(time.Hour)}}, 0},
 		"just resumed":     {task.Pauses{"": {ResumedAt: ago(9 * time.Minute)}}, 0},
-		"resumed long ago": {task.Pauses{"q": {ResumedAt: ago(30 * time.Minute)}}, 3},
-		"another queue":    {task.Pauses{"other": {Since: ago(time.Hour)}}, 3},
+		"resumed long ago": {task.Pauses{"q": {ResumedAt: ago(30 * time.Minute)}}, 4},
+		"another queue":    {task.Pauses{"other": {Since: ago(time.Hour)}}, 4},
 	} {
-		findings := find(Input{Tasks: []task.Task{queued, retry}, Flows: []Flow{flow}, Pauses: c.pauses})
+		findings := find(Input{Tasks: []task.Task{queued, retry, parent}, Flows: []Flow{flow}, Pauses: c.pauses})
 		if len(findings) != c.stale {
 			t.Errorf("%s: got %+v, want %d findings", name, findings, c.stale)
 		}

@@ -16,7 +16,7 @@ func checkFlow(findings []api.Finding, all *Input, in *Flow) []api.Finding {
 	f, now := &in.Flow, all.Now
 	lastMoved := f.UpdatedAt
 	for i := range in.Tasks {
-		lastMoved = max(lastMoved, all.heldUntil(&in.Tasks[i]))
+		lastMoved = max(lastMoved, all.heldUntil[in.Tasks[i].ID])
 	}
 	idle := ageAt(now, lastMoved)
 	add := func(severity api.Severity, code api.FindingCode, ageMs *int64, detail, remedy string) {

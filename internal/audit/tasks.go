@@ -15,7 +15,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	if !t.Status.Known() && t.DismissedAt != 0 {
 		return findings
 	}
-	idle := ageAt(in.Now, max(t.LastActive(), in.heldUntil(t)))
+	idle := ageAt(in.Now, max(t.LastActive(), in.heldUntil[t.ID]))
 	add := func(severity api.Severity, code api.FindingCode, ageMs *int64, detail, remedy string) {
 		if !t.Status.Known() {
 			remedy = taskCommand("dismiss", t) // The ledger makes no other change to such a row.
