@@ -90,6 +90,7 @@ linters:
             - "${base-path}/internal/sandbox/**"
             - "${base-path}/internal/cron/schedule/**"
             - "${base-path}/internal/flow/flowfile/**"
+            - "${base-path}/internal/worktree/checkout/**"
             - "!$test"
           list-mode: lax
           deny: *errand
@@ -104,6 +105,7 @@ linters:
             - github.com/errand-run/errand/internal/sandbox
             - github.com/errand-run/errand/internal/cron/schedule
             - github.com/errand-run/errand/internal/flow/flowfile
+            - github.com/errand-run/errand/internal/worktree/checkout
         storage:
           files:
             - "${base-path}/internal/sqldb/**"
@@ -123,6 +125,7 @@ linters:
             - github.com/errand-run/errand/internal/sandbox
             - github.com/errand-run/errand/internal/cron/schedule
             - github.com/errand-run/errand/internal/flow/flowfile
+            - github.com/errand-run/errand/internal/worktree/checkout
             - github.com/errand-run/errand/internal/sqldb
             - github.com/errand-run/errand/internal/ledger
             - github.com/errand-run/errand/internal/shim
@@ -138,6 +141,7 @@ linters:
             - "${base-path}/internal/flow/**"
             - "${base-path}/internal/runner/**"
             - "${base-path}/internal/session/**"
+            - "${base-path}/internal/worktree/**"
             - "!$test"
           list-mode: lax
           deny:

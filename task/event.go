@@ -35,6 +35,7 @@ const (
 	EventRunnerGone        EventKind = "runner_gone"
 	EventAttemptEnded      EventKind = "attempt_ended" // another attempt follows
 	EventEnded             EventKind = "ended"
+	EventWorktree          EventKind = "worktree"    // its worktree has a new state, which is the message
 	EventLateResult        EventKind = "late_result" // an outcome that came after the status was settled
 )
 

@@ -111,6 +111,7 @@ type Payload struct {
 	// Model and Effort are as in a Request. In JSON, Effort has OpenClaw's name.
 	Model  string `json:"model,omitempty"`
 	Effort string `json:"thinking,omitempty"`
+	WorktreeOptions
 	// File is the absolute path of a flow file, which each run reads.
 	File string `json:"file,omitempty"`
 	Confinement

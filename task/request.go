@@ -44,6 +44,7 @@ type Request struct {
 
 	// Dir is the absolute path of the working directory.
 	Dir OSString `json:"cwd,omitempty"`
+	WorktreeOptions
 	// PassEnv names the variables of the caller's environment that go with the work to
 	// another node of a fleet. The rest of its environment is then that node's.
 	PassEnv []string `json:"passEnv,omitempty"`

@@ -113,6 +113,12 @@ type Task struct {
 	// Files are the paths of what the task has made, on the machine that ran it.
 	Files []string `json:"files,omitempty"`
 
+	// Worktree is the checkout that the task was given. Changes is the size of the work there or, without
+	// one, of what a coding agent changed in the user's own checkout.
+	Worktree *Worktree `json:"worktree,omitempty"`
+	Changes  *Changes  `json:"changes,omitempty"`
+	Check    *Check    `json:"check,omitempty"`
+
 	// AttemptStartedAt is when the current attempt began, if it is not the first.
 	AttemptStartedAt Time `json:"attemptStartedAt,omitempty"`
 	// PausedAt is set while the task waits for something besides a slot, such as
@@ -201,4 +207,6 @@ type Ending struct {
 	Summary  string
 	Note     string
 	Files    []string
+	// Check is how the check went, if the attempt got as far as a result.
+	Check CheckStatus
 }

@@ -122,7 +122,7 @@ func (w *world) armCold() { must(w.T, os.WriteFile(w.trigger(), nil, 0o600)) }
 func (w *world) restart() {
 	w.T.Helper()
 	rig.Eventually(w.T, "the point is reached", func() bool { return !exists(w.trigger()) })
-	if !slices.Contains(inShim, w.point) {
+	if !slices.Contains(slices.Concat(inShim, inGitHelper), w.point) {
 		rig.Eventually(w.T, "the gateway is dead", func() bool { return !w.gateway.Alive() })
 	}
 	w.reached = true

@@ -48,6 +48,11 @@ var scenarios = []struct {
 	{"flow", slices.Concat(ofAdmission, points{seam.FlowAdvanced, seam.Finished, seam.NoticeTaken}), eachStepRunsOnce},
 	{"exec tool", slices.Concat(ofTurn, points{seam.Launched, seam.Finished}), commandOfAgentRunsOnce},
 	{"sub-agent", ofTurn, subAgentStartsOnce},
+	{"worktree", points{seam.CheckoutFilled, seam.CheckoutCommitted, seam.WorkEnded, seam.OutcomeRead}, workIsSaved},
+	{"landing", points{
+		seam.Admitted, seam.CheckoutMoved, seam.LandingChecked, seam.TargetMoved, seam.WorkEnded, seam.CheckoutRenamed,
+	}, workLandsOnce},
+	{"discard", points{seam.CheckoutRenamed}, discardIsFinishedAndCanBeUndone},
 	{"prune", points{seam.FilesPruned, seam.RowsPruned}, pruningIsFinished},
 	{"first start", points{seam.MigrationRun, seam.Migrated}, ledgerIsCreated},
 	{"upgrade", points{seam.MigrationRun, seam.Migrated}, ledgerIsMigrated},

@@ -42,6 +42,8 @@ type Admitter struct {
 	ResolveOrigin func(task.Origin) (task.Origin, error)
 	// FindFlow returns the flow that a request names.
 	FindFlow func(ctx context.Context, lookup string) (task.Flow, error)
+	// Checkouts, if set, gives work its git checkout.
+	Checkouts Checkouts
 
 	locks sync.Map // From a locked task.ID to a channel that is closed when it is unlocked.
 }
@@ -61,6 +63,10 @@ type Spec struct {
 	Needs []ledger.Need
 	// Secrets are masked too, besides those of the environment and of the gateway.
 	Secrets secret.Set
+	// FromTool says that an agent's tool asks, so that nobody may have approved of the directory yet.
+	FromTool bool
+	// Shared is the worktree of the task that this one is a part of, which may not be stored yet.
+	Shared *task.Worktree
 
 	// repeats and delivery are set by Repeat.
 	repeats  []task.ID
@@ -82,6 +88,7 @@ func (s Spec) Child(label string) Spec {
 		},
 		Parent:  s.Parent,
 		Secrets: s.Secrets,
+		Shared:  s.Shared,
 		repeats: s.repeats,
 	}
 }
@@ -196,6 +203,13 @@ func (d *Draft) setRequest(r task.Request) {
 	}
 	masked.Prompt = d.secrets.Redact(r.Prompt)
 	masked.Check = d.secrets.Redact(r.Check)
+	masked.Setup = d.secrets.Redact(r.Setup)
+	if r.Check != "" {
+		d.Task.Check = &task.Check{
+			Command: plain.Cut(plain.Text(masked.Check), input.MaxText),
+			Status:  task.CheckPending,
+		}
+	}
 	d.private.Request, d.Request = r, &masked
 
 	text := cmp.Or(masked.Prompt, describe.Command(task.Strings(masked.Command)))

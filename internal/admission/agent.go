@@ -84,7 +84,7 @@ func (a *Admitter) ToolCall(ctx context.Context, job agent.TaskSpec) (*Draft, er
 
 // toolSpec gives a tool's work the place, the environment, the umask and the sandbox of the agent's own task.
 func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, error) {
-	spec := Spec{Kind: job.Kind}
+	spec := Spec{Kind: job.Kind, FromTool: true}
 	spec.Common = api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key, Queue: job.Queue}
 	spec.Request = job.Request
 	if job.Continues != "" {

@@ -36,6 +36,7 @@ func checkWork(spec *Spec) error {
 		checkValues(spec.Request),
 		checkStdin(spec.Submit),
 		CheckConfinement(spec.Confinement),
+		CheckWorktree(spec.WorktreeOptions),
 		CheckModelChoice(&spec.Request),
 		checkStrings("the environment", task.Strings(spec.Env)))
 }

@@ -88,7 +88,10 @@ func (a *Admitter) Group(ctx context.Context, spec Spec, title string) (*Draft, 
 	}
 	d.setRequest(spec.Request)
 	d.Task.Text = plain.Cut(plain.Line(d.Hide(title)), input.MaxLabel)
-	return d, a.route(ctx, d, spec)
+	if err := cmp.Or(CheckWorktree(spec.WorktreeOptions), a.route(ctx, d, spec)); err != nil {
+		return nil, err
+	}
+	return d, a.place(ctx, spec, d)
 }
 
 // Record drafts a task that has no request, such as a job's run that is skipped. Whoever stores it ends it.

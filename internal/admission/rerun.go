@@ -69,6 +69,9 @@ func checkRepeatable(t task.Task) error {
 	switch {
 	case !t.Runner.Local():
 		return input.Invalid("errand did not run task %s, so it has no request to repeat", id)
+	case t.IsLanding():
+		return input.Conflict("errand tasks land "+t.SourceID,
+			"task %s is a landing, which acts on the work as it was then; land that work again", id)
 	case t.IsStep():
 		return input.Conflict("errand tasks flow resume "+t.ParentFlowID.Short(),
 			"task %s is a step of flow %s, and must not run without the steps that it needs; resume the flow, "+
@@ -97,6 +100,7 @@ func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in a
 	}
 	spec := Spec{Parent: parent, Secrets: task.Strings(old.private.Secrets)}
 	spec.Submit = api.Submit{Request: old.private.Request, After: in.After, AfterAny: in.AfterAny, MoveSession: true}
+	spec.startAfresh(t)
 	spec.Dir = cmp.Or(in.Dir, spec.Dir)
 	spec.PassEnv = union(in.PassEnv, spec.PassEnv)
 	if spec.Env, err = a.repeatEnv(ctx, old, in); err != nil {

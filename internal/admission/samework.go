@@ -70,6 +70,11 @@ func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Ta
 		return "its sandbox is different", nil
 	case was.Check != now.Check:
 		return "its check is different", nil
+	case now.Session == "" && (was.WantsWorktree() != now.WantsWorktree() || was.Base != now.Base):
+		return "its worktree or its base is different", nil
+	case was.Setup != now.Setup && now.Session == "":
+		return "its set-up is different", nil
+	case d.Task.IsBuiltinAgent() && now.WantsWorktree(): // Its directory is named after its task.
 	case was.Dir != now.Dir && now.Session == "": // A follow-up is given its session's directory.
 		return "its directory is different", nil
 	}

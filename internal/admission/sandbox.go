@@ -74,7 +74,8 @@ func (a *Admitter) checkSandbox(ctx context.Context, spec Spec, env []string) er
 		return nil
 	}
 	policy, err := a.Sandboxes.Policy(ctx, a.Config(), spec.Request)
-	if err == nil && spec.Dir != "" {
+	// A worktree may not be on disk until the task starts, and its paths are checked then.
+	if err == nil && spec.Dir != "" && (a.Checkouts == nil || !a.Checkouts.Holds(string(spec.Dir))) {
 		err = policy.CheckPaths(string(spec.Dir), env)
 	}
 	if err != nil {

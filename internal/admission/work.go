@@ -54,7 +54,10 @@ func (a *Admitter) Work(ctx context.Context, spec Spec) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d, a.route(ctx, d, spec)
+	if err := a.route(ctx, d, spec); err != nil {
+		return nil, err
+	}
+	return d, a.place(ctx, spec, d)
 }
 
 // runtimeOf says which kind of work a request describes.
@@ -154,6 +157,7 @@ func (a *Admitter) followUp(ctx context.Context, sessionKey string, spec *Spec, 
 	}
 	if !spec.MoveSession {
 		spec.Dir = earlier.Dir
+		spec.ContinueIn(latest)
 	}
 	spec.Confinement = InheritConfinement(spec.Confinement, earlier.Confinement)
 	earlierEnv, err := a.Files.Env(ctx, latest.ID)

@@ -39,16 +39,18 @@ func delegationTools() []Tool {
 }
 
 type spawnArgs struct {
-	Task    string  `json:"task" doc:"The whole job. The other agent sees nothing else."`
-	Label   string  `json:"label,omitempty"`
-	Runtime string  `json:"runtime,omitempty" enum:"subagent,acp"`
-	AgentID string  `json:"agentId,omitempty" doc:"For acp: the coding agent, such as codex or claude."`
-	Dir     string  `json:"cwd,omitempty"`
-	Timeout float64 `json:"runTimeoutSeconds,omitempty"`
-	Model   string  `json:"model,omitempty" doc:"Only if the user names one. For a sub-agent: provider/model."`
-	Effort  string  `json:"effort,omitempty" doc:"How hard the model thinks, such as low or high."`
-	Sandbox bool    `json:"sandbox,omitempty" doc:"Confine the job to its directory, so that it needs no approvals."`
-	Queue   string  `json:"queue,omitempty" doc:"Only if the user names one: the queue to wait in."`
+	Task     string  `json:"task" doc:"The whole job. The other agent sees nothing else."`
+	Label    string  `json:"label,omitempty"`
+	Runtime  string  `json:"runtime,omitempty" enum:"subagent,acp"`
+	AgentID  string  `json:"agentId,omitempty" doc:"For acp: the coding agent, such as codex or claude."`
+	Dir      string  `json:"cwd,omitempty"`
+	Timeout  float64 `json:"runTimeoutSeconds,omitempty"`
+	Model    string  `json:"model,omitempty" doc:"Only if the user names one. For a sub-agent: provider/model."`
+	Effort   string  `json:"effort,omitempty" doc:"How hard the model thinks, such as low or high."`
+	Sandbox  bool    `json:"sandbox,omitempty" doc:"Confine the job to its directory, so that it needs no approvals."`
+	Queue    string  `json:"queue,omitempty" doc:"Only if the user names one: the queue to wait in."`
+	Worktree *bool   `json:"worktree,omitempty" doc:"Work in a git checkout of its own, for the user to review."`
+	Base     string  `json:"base,omitempty" doc:"The worktree's branch or commit. Default HEAD."`
 	// Thinking is OpenClaw's name for Effort.
 	Thinking string `json:"thinking,omitempty" hidden:"true"`
 	// Models often leave out the "run".
@@ -77,6 +79,7 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 	if a.Sandbox {
 		spec.Request.Sandbox = new(true)
 	}
+	spec.Request.Worktree, spec.Request.Base = a.Worktree, a.Base
 	switch {
 	case runtime == "acp":
 		spec.Request.Agent, spec.Request.Dir = a.AgentID, task.OSString(c.within(a.Dir))
@@ -103,10 +106,26 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 			spec.Request.Model, spec.Request.Effort = c.request.Model, cmp.Or(spec.Request.Effort, c.request.Effort)
 		}
 	}
+	if err == nil && spec.Request.WantsWorktree() {
+		err = c.permitWorktree(&spec, c.within(a.Dir))
+	}
 	if err != nil {
 		return Result{}, err
 	}
 	return c.startChild(ctx, spec)
+}
+
+// permitWorktree treats a worktree as a command: making one runs git, and the repository's set-up.
+func (c *Call) permitWorktree(spec *TaskSpec, dir string) (err error) {
+	// A confined turn may have written the config of any repository but the one that its own worktree came from.
+	if c.IsConfined() && (c.task == nil || c.task.Worktree == nil || dir != c.dir()) {
+		return errors.New("you are in a sandbox, and can make a worktree only from one that you work in; leave it out")
+	}
+	spec.Request.Dir = task.OSString(dir)
+	if spec.Approval == "" && !c.IsConfined() {
+		spec.Approval, err = c.Permit(fmt.Sprintf("work in a worktree of %s: %s", dir, spec.Request.Prompt))
+	}
+	return err
 }
 
 // within resolves a directory that a model names.

@@ -102,7 +102,7 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 		err = t.store(session.TurnUpdate{Reported: []task.ID{checked.ID}})
 	}
 	if checked.Status != task.Succeeded {
-		end.Status = task.Failed
+		end.Status, end.Check = task.Failed, task.CheckFailed
 		end.ExitCode = checked.ExitCode
 		end.Error = describe.Join("the check failed", checked.Error)
 	}

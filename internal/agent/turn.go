@@ -209,6 +209,9 @@ func (t *turn) runSteps(ctx context.Context) (end session.TurnEnd, err error) {
 	if t.IsSandboxedTask() {
 		t.workspace = sandboxedWorkspace(t.agentWorkspace, *t.task)
 	}
+	if t.task != nil && t.task.Worktree != nil {
+		t.workspace = t.task.Worktree.Path
+	}
 	for ctx.Err() == nil {
 		asked, calls := t.pendingCalls()
 		if len(calls) > 0 {

@@ -15,6 +15,9 @@ const DefaultListen = "127.0.0.1:7717"
 // Config is the content of errand.toml, with defaults for what it leaves out. The comments
 // on its sections' fields are written for users: docs/reference/config.md is made from them.
 type Config struct {
+	// Worktree is Tasks.Worktree, for a file that has it at the top.
+	Worktree bool `toml:"worktree"`
+
 	Gateway Gateway             `toml:"gateway"`
 	Tasks   Tasks               `toml:"tasks"`
 	ACP     map[string]ACPAgent `toml:"acp"`
@@ -75,6 +78,8 @@ type Tasks struct {
 	ApprovalTimeout Duration `toml:"approval_timeout"`
 	// SessionIdle is how long a coding agent with a --session is kept running for a follow-up.
 	SessionIdle Duration `toml:"session_idle"`
+	// Worktree gives each coding agent that may write in a git repository a checkout of its own.
+	Worktree bool `toml:"worktree"`
 	// MediaLimit caps each generated file.
 	MediaLimit Size `toml:"media_limit"`
 	// LogLimit caps the stored output of each attempt, and likewise its transcript.
@@ -141,6 +146,9 @@ func Default() *Config {
 		},
 	}
 }
+
+// WorktreeByDefault reports whether coding agents get worktrees unasked.
+func (c *Config) WorktreeByDefault() bool { return c.Worktree || c.Tasks.Worktree }
 
 // Retention returns how long ended records are kept.
 func (c *Config) Retention() task.Retention {

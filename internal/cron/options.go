@@ -104,6 +104,7 @@ func (o PayloadOptions) Apply(spec *task.JobSpec) error {
 	was := spec.Payload
 	p := task.Payload{
 		Dir: was.Dir, Path: was.Path, Env: was.Env, TZ: was.TZ, Umask: was.Umask, TimeoutSeconds: was.TimeoutSeconds,
+		WorktreeOptions: was.WorktreeOptions,
 	}
 	given := countSet(o.SystemEvent, o.Command, o.Message+o.ACP, o.Flow)
 	if o.Argv != nil {
@@ -124,6 +125,7 @@ func (o PayloadOptions) Apply(spec *task.JobSpec) error {
 		p.Kind, p.Argv = task.PayloadCommand, o.Argv
 	case o.Flow != "":
 		p.Kind, p.File, p.TimeoutSeconds = task.PayloadFlow, o.Flow, nil
+		p.WorktreeOptions = task.WorktreeOptions{}
 	case o.ACP != "" || was.Kind == task.PayloadACP:
 		p.Kind, p.Agent, p.Message = task.PayloadACP, cmp.Or(o.ACP, was.Agent), cmp.Or(o.Message, was.Message)
 		p.Approve, p.ReadOnly = was.Approve, was.ReadOnly

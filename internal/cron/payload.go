@@ -95,7 +95,8 @@ func (c *Jobs) taskSpec(whole unmasked, id task.ID) admission.Spec {
 		Command: task.OSStrings(p.Argv), Prompt: p.Message,
 		Agent: p.Agent, Approve: p.Approve, ReadOnly: p.ReadOnly, Model: p.Model, Effort: p.Effort,
 		Dir: task.OSString(p.Dir), Umask: p.Umask, TimeoutMs: p.Timeout().Milliseconds(),
-		Confinement: p.Confinement,
+		Confinement:     p.Confinement,
+		WorktreeOptions: p.WorktreeOptions,
 	}
 	line := describe.ShellLine(p.Argv)
 	if line != describe.Command(p.Argv) {

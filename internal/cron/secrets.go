@@ -43,6 +43,7 @@ func (c *Jobs) secretsFile(j job) string {
 func mask(spec task.JobSpec, secrets secret.Set) task.JobSpec {
 	p := &spec.Payload
 	p.Argv, p.Env = secrets.RedactEach(p.Argv), maps.Clone(p.Env)
+	p.Setup = secrets.Redact(p.Setup)
 	var names, values []string
 	for name, value := range p.Env {
 		names, values = append(names, name), append(values, value)
@@ -92,7 +93,7 @@ func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpe
 // maskableText returns all the parts of a job that mask looks at.
 func maskableText(spec task.JobSpec) string {
 	p := spec.Payload
-	return fmt.Sprint(p.Argv, p.Env, p.Text, p.Message, spec.Delivery.To)
+	return fmt.Sprint(p.Argv, p.Env, p.Text, p.Message, p.Setup, spec.Delivery.To)
 }
 
 func showsMask(spec task.JobSpec) bool { return strings.Contains(maskableText(spec), secret.Mask) }
@@ -144,6 +145,7 @@ func (c *Jobs) unmaskEdit(ctx context.Context, stored job, edit task.JobSpec) (u
 	payload := p.Spec.Payload
 	restore(&edit.Payload.Text, stored.Payload.Text, payload.Text)
 	restore(&edit.Payload.Message, stored.Payload.Message, payload.Message)
+	restore(&edit.Payload.Setup, stored.Payload.Setup, payload.Setup)
 	restore(&edit.Delivery.To, stored.Delivery.To, p.Spec.Delivery.To)
 	if slices.Equal(edit.Payload.Argv, stored.Payload.Argv) {
 		edit.Payload.Argv = payload.Argv

@@ -231,10 +231,14 @@ func normalizeModelChoice(p *task.Payload) error {
 	request := task.Request{
 		Prompt: p.Message, Agent: p.Agent, Approve: p.Approve, ReadOnly: p.ReadOnly, Model: p.Model, Effort: p.Effort,
 	}
+	if p.WantsWorktree() && (p.Kind == task.PayloadFlow || p.Kind == task.PayloadSystemEvent) {
+		return input.Invalid("a worktree is for a job that runs a command or an agent; a flow asks for one in its file")
+	}
 	if p.Kind == task.PayloadSystemEvent && describe.Sandbox(p.Confinement) != "" {
 		return input.Invalid("a system event runs nothing, so it takes no sandbox; use --message for a task of its own")
 	}
-	err := cmp.Or(admission.CheckModelChoice(&request), admission.CheckConfinement(p.Confinement))
+	err := cmp.Or(admission.CheckModelChoice(&request), admission.CheckConfinement(p.Confinement),
+		admission.CheckWorktree(p.WorktreeOptions))
 	p.Model, p.Effort = request.Model, request.Effort
 	return err
 }

@@ -30,6 +30,7 @@ func ForAgent(t task.Task) string {
 	b.WriteString(Headline(t) + "\n")
 	for _, fact := range [][2]string{
 		{"taskId", string(t.ID)}, {"waiting for", t.WaitingFor}, {"usage", Usage(t.TreeUsage)}, {"note", t.Note},
+		{"work", Work(t)}, {"saved to the branch", savedBranch(t)},
 		{"it could not be sent to the chat", t.DeliveryError},
 	} {
 		if fact[1] != "" {

@@ -99,8 +99,16 @@ func Headline(t task.Task) string {
 }
 
 // Notice is the one-line message about a task for whoever asked: its headline, and
-// the result or the cause.
+// the result or the cause, and what it changed.
 func Notice(t task.Task) string {
+	work := Work(t)
+	if work == "" {
+		return outcome(t)
+	}
+	return outcome(t) + " [" + plain.Disarm(plain.Line(work)) + "]"
+}
+
+func outcome(t task.Task) string {
 	head, reason := Headline(t), Why(t, 300)
 	// errand's own reasons repeat the status, as in "timed out after 5m".
 	rest, ok := strings.CutPrefix(reason, Status(t.Status))

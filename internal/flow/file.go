@@ -45,7 +45,7 @@ func (fs Flows) Draft(ctx context.Context, spec admission.Spec, fileName, source
 	if err != nil {
 		return nil, err
 	}
-	spec.Prompt = source
+	spec.Prompt, spec.WorktreeOptions = source, file.Options()
 	return fs.draft(ctx, spec, file, nil)
 }
 
@@ -74,6 +74,8 @@ func (fs Flows) FollowUp(ctx context.Context, parent task.ID, lookup string, in 
 	if err != nil {
 		return old, err
 	}
+	spec.WorktreeOptions = file.Options()
+	spec.ContinueIn(*old.Own) // The steps that are reused left their changes there.
 	d, err := fs.draft(ctx, spec, file, reusable(old.Steps, oldFile, file))
 	if err != nil {
 		return old, err
@@ -153,6 +155,10 @@ func (fs Flows) draft(
 	if err != nil {
 		return nil, err
 	}
+	if own.Task.Worktree != nil {
+		spec.ContinueIn(own.Task)
+		spec.Shared, spec.On = own.Task.Worktree, own.Task.On
+	}
 
 	var steps []task.Step
 	taskOf := map[string]task.ID{}
@@ -207,6 +213,7 @@ func (fs Flows) draftStep(
 			step.ID)
 	}
 	spec.Queue = cmp.Or(step.Queue, spec.Queue)
+	spec.WorktreeOptions = step.Options()
 	spec.Check = step.Check
 	spec.Retries = step.Retry
 	spec.TimeoutMs = step.Timeout.Milliseconds()

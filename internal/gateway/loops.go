@@ -38,6 +38,10 @@ func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookS
 		group.Go(func() error { run(ctx); return nil })
 	}
 	group.Go(func() error { return w.Engine.Run(ctx) })
+	group.Go(func() error {
+		w.Checkouts.Run(ctx, func() time.Duration { return w.Config().Tasks.SweepEvery.Duration })
+		return nil
+	})
 	if w.node == nil {
 		daily := &backup.Daily{
 			Root: w.Root, Ledger: w.Ledger, Log: log,

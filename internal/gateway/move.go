@@ -9,6 +9,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/sqldb"
+	"github.com/errand-run/errand/internal/worktree"
 )
 
 // Moved says what Migrate has copied.
@@ -60,6 +61,9 @@ func Migrate(ctx context.Context, p Parts, url, version string, logs bool) (m Mo
 	}
 	defer target.node.Leave(ctx)
 	if m.Tables, err = source.Ledger.MoveTo(ctx, target.Ledger); err != nil {
+		return m, err
+	}
+	if err := worktree.AdoptOnMove(ctx, target.Ledger); err != nil {
 		return m, err
 	}
 	if err := target.shareAll(ctx, logs); err != nil {

@@ -30,6 +30,7 @@ import (
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/secret"
+	"github.com/errand-run/errand/internal/worktree"
 	"github.com/errand-run/errand/task"
 )
 
@@ -142,6 +143,8 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		DirectChat: hub.Person, KnownChats: s.Past, GatewayRuns: s.AnyGatewayRuns,
 		Refresh: func(ctx context.Context, runs []task.Task) error { return s.Engine.Settle(ctx, runs) },
 	}
+	s.Checkouts = &worktree.Worktrees{Ledger: s.Ledger, Admission: s.Admission, Dir: p.Root.Worktrees(), Log: p.Log}
+	s.Admission.Checkouts, w.processes.Checkouts = s.Checkouts, s.Checkouts
 	w.media = generate.New(generate.Options{
 		Ledger:    s.Ledger,
 		Dir:       p.Root.Media(),

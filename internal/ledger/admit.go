@@ -30,6 +30,8 @@ type Admission struct {
 	Gate *Gate
 	// Needs are the tasks that must succeed first.
 	Needs []Need
+	// AlsoStore run once the task has its row, and store what features keep of it.
+	AlsoStore []Hook
 	// CreateChildren, if set, runs once the task is stored, and stores the tasks that it stands for.
 	CreateChildren Hook
 }
@@ -135,6 +137,9 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 		if err := hook(ctx, tx, t, a); err != nil {
 			return nil, err
 		}
+	}
+	if err := tx.runHooks(ctx, a.AlsoStore, t); err != nil {
+		return nil, err
 	}
 	if a.CreateChildren != nil {
 		return t, a.CreateChildren(ctx, tx, t)

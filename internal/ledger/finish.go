@@ -38,6 +38,11 @@ func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending
 		if err := tx.AddUsage(ctx, t, last.Usage); err != nil {
 			return err
 		}
+		if last.AlsoRecord != nil {
+			if err := last.AlsoRecord(ctx, tx, t); err != nil {
+				return err
+			}
+		}
 		return tx.EndAttempt(ctx, t, end)
 	})
 }
@@ -126,6 +131,7 @@ func (tx *Tx) retry(ctx context.Context, t *TxTask, end task.Ending) error {
 	due := min(end.At, tx.Now).Add(retryBackoff.Delay(t.Attempt))
 	t.MarkActive(end.At)
 	t.GoneSince, t.Progress = 0, outcome
+	t.setCheck(end.Check)
 	t.WaitingFor = fmt.Sprintf("%s, after %s", describe.Attempt(t.Attempt+1, t.MaxAttempts),
 		cmp.Or(end.Error, "a failure"))
 	if err := tx.Record(ctx, t, task.EventAttemptEnded, outcome); err != nil {
@@ -150,6 +156,14 @@ func (tx *Tx) retry(ctx context.Context, t *TxTask, end task.Ending) error {
 func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 	t.Status, t.ExitCode, t.Signal, t.Error = end.Status, end.ExitCode, end.Signal, end.Error
 	t.Note, t.Files, t.DismissedAt, t.PausedAt = end.Note, end.Files, 0, 0
+	switch {
+	case end.Check != "":
+		t.setCheck(end.Check)
+	case end.Status == task.Succeeded: // Nothing succeeds with a check that has not passed.
+		t.setCheck(task.CheckPassed)
+	case t.Check != nil && t.Check.Status == task.CheckPending:
+		t.setCheck(task.CheckSkipped)
+	}
 	if end.Summary != "" {
 		t.Summary = new(end.Summary)
 	}
@@ -175,6 +189,13 @@ func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 		return err
 	}
 	return tx.advanceDependents(ctx, t.Task)
+}
+
+// setCheck notes how the task's check went, if it has one and the status is not empty.
+func (t *TxTask) setCheck(status task.CheckStatus) {
+	if t.Check != nil && status != "" {
+		t.Check = &task.Check{Command: t.Check.Command, Status: status}
+	}
 }
 
 // DescribeEnding puts an outcome into words for a task's history.

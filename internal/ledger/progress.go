@@ -25,6 +25,8 @@ type Progress struct {
 	Approvals []task.Approval
 	// Hosts are all that the attempt's sandbox has let through or refused.
 	Hosts []task.HostContact
+	// AlsoRecord, if set, runs when the attempt ends, and stores what a feature keeps of it.
+	AlsoRecord Hook
 }
 
 // signOfLife is how often work that only repeats itself is noted as active.

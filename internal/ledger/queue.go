@@ -170,6 +170,7 @@ func (tx *Tx) Start(ctx context.Context, t *TxTask) error {
 		t.StartedAt = at
 	case t.Attempt > 1 && t.AttemptStartedAt == 0:
 		t.AttemptStartedAt = at
+		t.setCheck(task.CheckPending)
 	default:
 		kind, message = task.EventResumed, ""
 	}

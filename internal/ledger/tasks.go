@@ -41,7 +41,6 @@ func fixedColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("runner", sqldb.OptText(&t.Runner)),
 		sqldb.Col("idempotency_key", sqldb.OptText(&t.Key)),
 		sqldb.Col("registered_by", sqldb.OptText(&t.RegisteredBy)),
-		sqldb.Col("cwd", sqldb.OptText(&t.Dir)),
 		sqldb.Col("max_attempts", sqldb.OptNumber(&t.MaxAttempts)),
 		sqldb.Col("lane", sqldb.OptText(&t.Lane)),
 		sqldb.Col("queue", sqldb.OptText(&t.Queue)),
@@ -87,6 +86,10 @@ func changingColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("tree_usage_json", sqldb.JSONValue(&t.TreeUsage)),
 		sqldb.Col("batch_json", sqldb.JSONValue(&t.Batch)),
 		sqldb.Col("files_json", sqldb.JSONList(&t.Files)),
+		sqldb.Col("cwd", sqldb.OptText(&t.Dir)),
+		sqldb.Col("worktree_json", sqldb.JSON(&t.Worktree)),
+		sqldb.Col("changes_json", sqldb.JSON(&t.Changes)),
+		sqldb.Col("check_json", sqldb.JSON(&t.Check)),
 		sqldb.Col("node", sqldb.OptText(&t.Node)),
 		sqldb.Col("parent_flow_id", sqldb.OptText(&t.ParentFlowID)),
 	}

@@ -31,6 +31,9 @@ func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance,
 	}
 	plan, err := sweep(ctx, true)
 	if apply && err == nil {
+		err = s.Checkouts.Tend(ctx)
+	}
+	if apply && err == nil {
 		if err = s.Ledger.Shrink(ctx); err == nil {
 			survey, after, err = s.examine(ctx)
 		}

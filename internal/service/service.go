@@ -25,6 +25,7 @@ import (
 	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/secret"
+	"github.com/errand-run/errand/internal/worktree"
 	"github.com/errand-run/errand/task"
 )
 
@@ -34,6 +35,7 @@ type Service struct {
 	// Admission makes new tasks.
 	Admission *admission.Admitter
 	Cron      *cron.Jobs
+	Checkouts *worktree.Worktrees
 	Engine    *engine.Engine
 	Files     *process.Store
 	Leases    *remote.Runner

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/errand-run/errand/internal/external/git"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -54,6 +55,7 @@ type processes struct {
 
 // child is a process that the shim started itself.
 type child struct {
+	process proc.Process // set for a helper
 	exited chan struct{}
 	status syscall.WaitStatus // valid once exited is closed
 }
@@ -72,6 +74,9 @@ func newProcesses(self proc.Process, spec rundir.Spec, env []string, mark string
 		onStart:  onStart,
 		tree:     proc.Tree{Roots: []proc.Process{self}},
 		children: map[int]*child{},
+	}
+	if spec.Worktree != nil { // The caller's values lead to the user's own checkout.
+		ps.env = proc.Setenv(git.WithoutLocation(ps.env), "PWD", ps.dir)
 	}
 	if proc.AdoptOrphans() {
 		ps.tree.Empty = func() bool { return !ps.reap() } // With no child it has no descendant.
@@ -156,6 +161,34 @@ func (ps *processes) adopt(fork func() (pid int, err error)) (*child, error) {
 	p, _ := proc.Find(pid)
 	p.PID = pid
 	ps.onStart(p.Leading(os.Getpid())) // A shim or a keeper leads its own session.
+	return c, nil
+}
+
+// startHelper runs this binary with these variables. It gets none of the work's limits, but it and
+// its children carry the work's mark, so that they are ended if the shim is killed.
+func (ps *processes) startHelper(label string, stdout *os.File, env ...string) (*child, error) {
+	self, err := proc.Self()
+	if err != nil {
+		return nil, err
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	proc.Stamp(ps.mark)
+	pid, err := syscall.ForkExec(self, []string{"errand", Subcommand, label}, &syscall.ProcAttr{
+		Dir: "/", Env: append(env, ps.mark), Files: []uintptr{null.Fd(), stdout.Fd(), null.Fd()},
+	})
+	proc.Stamp("")
+	if err != nil {
+		return nil, err
+	}
+	c := &child{exited: make(chan struct{})}
+	c.process, _ = proc.Find(pid)
+	ps.children[pid] = c
 	return c, nil
 }
 

@@ -43,10 +43,12 @@ type shim struct {
 
 	output     *caplog.Writer
 	transcript *caplog.Writer
+	// checked is the result of the check, once it has one.
+	checked task.CheckStatus
 }
 
-// Main runs the shim that Launch started, or the keeper, the limiter or the sandbox's init that a
-// shim started, and returns its exit code.
+// Main runs the shim that Launch started, or the keeper, the limiter, the git helper or the
+// sandbox's init that a shim started, and returns its exit code.
 func Main() int {
 	var err error
 	dir := rundir.Dir(os.Getenv(EnvDir))
@@ -58,6 +60,8 @@ func Main() int {
 		err = runLimiter()
 	case role == "" && os.Args[len(os.Args)-1] == initArgument:
 		err = runSandboxInit()
+	case role == roleGit:
+		err = runGitHelper(dir)
 	default:
 		err = run(dir)
 	}
@@ -140,7 +144,7 @@ func runAttempt(orders context.Context, self proc.Process, dir rundir.Dir, socke
 	return s, nil
 }
 
-// work runs the command or the agent, and then the check.
+// work runs the attempt within its time limit.
 func (s *shim) work(ctx context.Context) rundir.Exit {
 	limit := time.Duration(s.spec.TimeoutMs) * time.Millisecond
 	if limit > 0 {
@@ -150,6 +154,18 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 	}
 	s.backpressure = newBackpressure(ctx, s.dir, s.publisher)
 	s.output.MayDrop = s.backpressure.awaitRead
+	if s.spec.Worktree != nil && s.spec.Worktree.Landing != nil {
+		return s.inCheckout(ctx, s.land)
+	}
+	return s.inCheckout(ctx, s.runSteps)
+}
+
+// runSteps runs the set-up, the command or the agent, and the check, for as long as each succeeds.
+func (s *shim) runSteps(ctx context.Context) rundir.Exit {
+	exit, _ := s.setUp(ctx)
+	if exit.Status != task.Succeeded {
+		return exit
+	}
 	argv := task.Strings(s.spec.Argv)
 	switch {
 	case s.spec.Agent == nil:
@@ -169,7 +185,11 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 
 	s.publisher.update(func(status *rundir.Status) { status.Progress = "checking: " + s.spec.Check })
 	check := s.runCheck(ctx, []string{"/bin/sh", "-c", s.spec.Check})
+	if check.Status != task.Cancelled {
+		s.checked = task.CheckFailed
+	}
 	if check.Status == task.Succeeded {
+		s.checked = task.CheckPassed
 		exit.EndedAt = check.EndedAt
 		return exit
 	}
@@ -186,6 +206,7 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 // disk it waits for space, and the task stays alive meanwhile.
 func (s *shim) recordExit(exit rundir.Exit) {
 	seam.At(seam.WorkEnded)
+	exit.Check = s.checked
 	exit.Last, exit.Note = s.publisher.snapshot(), joinNotes(exit.Note, s.processes.note())
 	for errors.Join(s.output.Sync(), s.transcript.Sync()) != nil || s.dir.WriteExit(exit) != nil {
 		if _, err := os.Stat(string(s.dir)); errors.Is(err, fs.ErrNotExist) {

@@ -92,6 +92,9 @@ func MadeBy(path string) task.ID {
 // Sessions returns the directory that holds the ACP agents that are kept for follow-ups.
 func (r Root) Sessions() string { return r.join("sessions") }
 
+// Worktrees returns the directory of tasks' git checkouts.
+func (r Root) Worktrees() string { return r.join("worktrees") }
+
 // Jobs holds the secrets of cron jobs.
 func (r Root) Jobs() string { return r.join("jobs") }
 

@@ -84,6 +84,7 @@ Settings are in errand.toml in the state root: ERRAND_STATE_DIR, or ~/.errand.`,
 	}
 	root.AddCommand(
 		a.runCommand(), a.spawnCommand(), a.tasksCommand(), a.queuesCommand(), a.cronCommand(),
+		a.reviewCommand(), a.worktreesCommand(),
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
 		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(), a.mcpCommand(),
 	)

@@ -37,6 +37,10 @@ type reader interface {
 	Tasks(context.Context, api.TaskQuery) (api.TaskPage, error)
 	History(ctx context.Context, lookup string) (api.History, error)
 	Logs(ctx context.Context, lookup string, q api.LogQuery, each func(api.LogChunk) error) error
+	Diff(ctx context.Context, lookup string, q api.DiffQuery) (api.Diff, error)
+	Review(context.Context) (api.Review, error)
+	Worktree(ctx context.Context, lookup string) (api.WorktreeInfo, error)
+	Worktrees(context.Context) (api.WorktreeList, error)
 	Flow(ctx context.Context, lookup string) (api.Flow, error)
 	Flows(context.Context, api.FlowQuery) (api.FlowPage, error)
 	Job(ctx context.Context, lookup string) (api.Job, error)

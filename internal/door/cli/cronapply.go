@@ -114,6 +114,8 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	}
 	p := &spec.Payload
 	p.Approve = cmp.Or(f.approve, p.Approve)
+	p.Worktree = cmp.Or(f.worktree.Worktree, p.Worktree)
+	p.Base, p.Setup = cmp.Or(f.worktree.Base, p.Base), cmp.Or(f.worktree.Setup, p.Setup)
 	if cmd.Flags().Changed("read-only") {
 		p.ReadOnly = f.readOnly
 	}

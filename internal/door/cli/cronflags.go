@@ -28,6 +28,7 @@ type jobFlags struct {
 	event, message, command, argv, acp, flow, dir string
 	approve                                       task.ApprovalPolicy
 	readOnly                                      bool
+	worktree                                      task.WorktreeOptions
 	model, effort                                 string
 	sandbox                                       task.Confinement
 	env                                           []string
@@ -71,6 +72,7 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	addPermissionFlags(cmd, &f.approve, &f.readOnly)
 	addModelFlags(cmd, &f.model, &f.effort)
 	addSandboxFlags(cmd, &f.sandbox)
+	addWorktreeFlags(cmd, &f.worktree)
 	flags.Var(textFlag(&f.event), "system-event", "put this `TEXT` in the agent's main session")
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
 	flags.Var(textFlag(&f.dir), "cwd", "run in `DIR` (default the current directory)")
@@ -118,8 +120,10 @@ func clearable(spec *task.JobSpec) map[string]func() {
 		"thread-id": func() { d.ThreadID = nil }, "account": func() { d.AccountID = "" },
 		"env": func() { spec.Payload.Env = nil }, "timeout": func() { spec.Payload.TimeoutSeconds = nil },
 		"on": func() { spec.On = "" }, "read-only": func() { spec.Payload.ReadOnly = false },
-		"sandbox":     func() { spec.Payload.Confinement = task.Confinement{} },
-		"queue":       func() { spec.Queue = "" },
+		"sandbox": func() { spec.Payload.Confinement = task.Confinement{} },
+		"queue":   func() { spec.Queue = "" },
+		"base":    func() { spec.Payload.Base = "" }, "setup": func() { spec.Payload.Setup = "" },
+		"worktree":    func() { spec.Payload.WorktreeOptions = task.WorktreeOptions{} },
 		"pause-after": func() { spec.PauseAfter = 0 },
 		"model":       func() { spec.Payload.Model = "" }, "effort": func() { spec.Payload.Effort = "" },
 	}

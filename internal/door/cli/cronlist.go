@@ -109,6 +109,11 @@ func (a *App) printJob(j api.Job) error {
 	if p.ReadOnly {
 		r.add("readOnly", "true")
 	}
+	if p.WantsWorktree() {
+		r.add("worktree", "true")
+	}
+	r.add("base", p.Base)
+	r.add("setup", p.Setup)
 	r.add("cwd", p.Dir)
 	r.add("TZ", p.TZ)
 	if p.Umask != nil {

@@ -39,7 +39,7 @@ func (a *App) addHelp(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	for _, cmd := range root.Commands() {
 		switch cmd.Name() {
-		case "run", "spawn", "tasks", "queues", "cron", "ui", "mcp":
+		case "run", "spawn", "tasks", "review", "worktrees", "queues", "cron", "ui", "mcp":
 			cmd.GroupID = work
 		case "agent", "chat", "sessions", "system", "channels":
 			cmd.GroupID = agents

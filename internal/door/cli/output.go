@@ -65,9 +65,9 @@ func (s screen) paint(text string, st style) string {
 // styleOf returns the colour of a status, a delivery status or a severity.
 func styleOf[T ~string](word T) style {
 	switch word {
-	case "succeeded", "ok", "reused":
+	case "succeeded", "ok", "reused", "passed", "landed":
 		return green
-	case "failed", "timed_out", "lost", "error", "parent_missing", "broken", "paused":
+	case "failed", "timed_out", "lost", "error", "parent_missing", "broken", "paused", "unsaved":
 		return red
 	case "running":
 		return blue

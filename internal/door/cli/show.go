@@ -63,6 +63,7 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	}
 	r.add("batchId", string(t.BatchID))
 	r.add("batchItem", t.BatchItem)
+	r.addWork(t)
 	r.add("model", t.Model)
 	r.add("mode", t.Mode)
 	if t.Sandboxed {

@@ -90,6 +90,7 @@ type workFlags struct {
 	afterAny []string
 	each     eachFlags
 	sandbox  task.Confinement
+	worktree task.WorktreeOptions
 }
 
 func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault string) {
@@ -103,12 +104,14 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	flags.Var((*listFlag)(&f.afterAny), "after-any", "start once these tasks have ended, however they do")
 	addEachFlags(cmd, &f.each)
 	addSandboxFlags(cmd, &f.sandbox)
+	addWorktreeFlags(cmd, &f.worktree)
 }
 
 // submission completes a request with the flags and the caller's surroundings.
 func (f *workFlags) submission(request task.Request) (api.Submit, error) {
 	dir, err := workDir(f.dir)
 	request.Dir, request.Check, request.Retries = dir, f.check, f.retries.or(0)
+	request.WorktreeOptions = f.worktree
 	request.Umask, request.PassEnv = new(callerUmask()), f.env.names
 	request.Confinement = f.sandbox
 	request.TimeoutMs = time.Duration(f.timeout).Milliseconds()
@@ -156,13 +159,18 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		if err != nil || t.ID != id {
 			return t, err
 		}
-		if in.Session != "" && t.Dir != plain.Text(string(in.Dir)) {
+		isNewWorktree := t.Worktree != nil && strings.HasPrefix(string(t.ID), t.Worktree.Name)
+		if isNewWorktree && t.Worktree.Note != "" {
+			a.note("%s", t.Worktree.Note)
+		}
+		if in.Session != "" && t.Dir != plain.Text(string(in.Dir)) && !isNewWorktree {
 			a.note("the session works in %s, and so does this task; --cwd moves it", plain.Line(t.Dir))
 		}
 		if describe.NoNodeTakes(t) {
 			a.note("task %s waits for %s; see errand nodes", t.ID.Short(), plain.Line(t.WaitingFor))
 		}
-		if !f.wait && remoteURL() == "" && in.After == nil && in.AfterAny == nil && in.On == "" {
+		if !f.wait && remoteURL() == "" && in.After == nil && in.AfterAny == nil && in.On == "" &&
+			t.Worktree == nil {
 			a.warnIfMissing(t, in)
 		}
 		if in.Agent != "" && !in.ReadOnly && !t.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk) &&

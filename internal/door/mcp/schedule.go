@@ -29,7 +29,8 @@ type scheduleInput struct {
 	Command string `json:"command,omitempty" doc:"A line for sh -c."`
 	Prompt  string `json:"prompt,omitempty" doc:"A job for an agent."`
 	AgentChoice
-	Sandbox bool   `json:"sandbox,omitempty" doc:"Confine each run to its directory."`
+	Sandbox bool `json:"sandbox,omitempty" doc:"Confine each run to its directory."`
+	WorktreeInput
 	Dir     string `json:"cwd,omitempty" doc:"The working directory. The default is the client's."`
 	Queue   string `json:"queue,omitempty" doc:"The name of a queue that the user has made, for each run to wait in."`
 	Timeout string `json:"timeout,omitempty" doc:"Stop each run after this long. The default is 1h for an agent, and no limit for a command."`
@@ -116,6 +117,7 @@ func (t tools) jobSpec(in scheduleInput) (task.JobSpec, error) {
 	if in.Sandbox {
 		p.Sandbox = new(true)
 	}
+	p.WorktreeOptions = task.WorktreeOptions(in.WorktreeInput)
 	if timeout > 0 {
 		p.TimeoutSeconds = new(timeout.Seconds())
 	}

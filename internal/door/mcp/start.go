@@ -44,7 +44,15 @@ type WorkInput struct {
 	After    []string `json:"after,omitempty" doc:"The ids of tasks that must succeed first."`
 	AfterAny []string `json:"afterAny,omitempty" doc:"The ids of tasks that must end first, however they do."`
 	Sandbox  bool     `json:"sandbox,omitempty" doc:"Confine the work to its directory. A coding agent then needs no approvals, except to reach other hosts."`
+	WorktreeInput
 	StartInput
+}
+
+// WorktreeInput asks for a git checkout of the work's own.
+type WorktreeInput struct {
+	Worktree *bool  `json:"worktree,omitempty" doc:"Work in a git checkout of its own. The changes are saved to a branch, for a person to review and land."`
+	Base     string `json:"base,omitempty" doc:"The branch or commit that the worktree starts from. The default is HEAD."`
+	Setup    string `json:"setup,omitempty" doc:"A shell command that prepares the worktree."`
 }
 
 type commandInput struct {
@@ -82,7 +90,7 @@ type agentInput struct {
 }
 
 type flowInput struct {
-	Source string `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd, queue, sandbox; with a prompt, model and effort; with acp, read_only."`
+	Source string `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure or always), check, retry, timeout, cwd, queue, sandbox; with a prompt, model and effort; with acp, read_only. worktree = true gives a step, or at the top all steps, a git checkout of its own."`
 	StartInput
 }
 
@@ -115,6 +123,7 @@ func (t tools) submit(ctx context.Context, p progress, in WorkInput, r task.Requ
 		return detail{}, err
 	}
 	r.Dir, r.Umask = task.OSString(t.dir(in.Dir)), t.caller.Umask
+	r.WorktreeOptions = task.WorktreeOptions(in.WorktreeInput)
 	r.TimeoutMs, r.Check, r.Retries = timeout.Milliseconds(), in.Check, in.Retries
 	if in.Sandbox {
 		r.Sandbox = new(true)

@@ -64,22 +64,32 @@ func outcomeOf(t task.Task, room int) Outcome {
 // detail is all that a model is told of one task.
 type detail struct {
 	Outcome
-	Existing bool     `json:"existing,omitempty" doc:"This task had the key already, so nothing new was started."`
-	Dir      string   `json:"cwd,omitempty"`
-	Note     string   `json:"note,omitempty"`
-	Model    string   `json:"model,omitempty" doc:"The model that answered last."`
-	Mode     string   `json:"mode,omitempty" doc:"The permission mode that a coding agent worked in."`
-	Usage    string   `json:"usage,omitempty"`
-	Files    []string `json:"files,omitempty"`
-	Output   string   `json:"output,omitempty" doc:"The end of a command's output; get_logs has more."`
-	Counts   string   `json:"stepCounts,omitempty"`
-	Steps    []step   `json:"steps,omitempty" doc:"Up to 50 steps of a flow. Those that need attention are kept."`
+	Existing bool           `json:"existing,omitempty" doc:"This task had the key already, so nothing new was started."`
+	Dir      string         `json:"cwd,omitempty"`
+	Note     string         `json:"note,omitempty"`
+	Model    string         `json:"model,omitempty" doc:"The model that answered last."`
+	Mode     string         `json:"mode,omitempty" doc:"The permission mode that a coding agent worked in."`
+	Usage    string         `json:"usage,omitempty"`
+	Files    []string       `json:"files,omitempty"`
+	Worktree *task.Worktree `json:"worktree,omitempty"`
+	Changes  *task.Changes  `json:"changes,omitempty"`
+	Check    *task.Check    `json:"check,omitempty"`
+	Output   string         `json:"output,omitempty" doc:"The end of a command's output; get_logs has more."`
+	Counts   string         `json:"stepCounts,omitempty"`
+	Steps    []step         `json:"steps,omitempty" doc:"Up to 50 steps of a flow. Those that need attention are kept."`
+}
+
+func checkOf(t task.Task) *task.Check {
+	if t.Check == nil {
+		return nil
+	}
+	return &task.Check{Command: line(t.Check.Command), Status: t.Check.Status}
 }
 
 func detailOf(t task.Task) detail {
 	return detail{
 		Outcome: outcomeOf(t, maxText), Dir: plain.Cut(t.Dir, maxLine), Note: line(t.Note),
-		Model: line(t.Model), Mode: line(t.Mode),
+		Model: line(t.Model), Mode: line(t.Mode), Worktree: t.Worktree, Changes: t.Changes, Check: checkOf(t),
 		Usage: describe.Usage(t.TreeUsage), Files: t.Files[:min(len(t.Files), maxRows)],
 	}
 }

@@ -101,6 +101,7 @@ func (w *configWriter) section(name string, v reflect.Value) {
 				entry = entries.Value()
 			}
 			within = append(within, func() { w.section(strings.TrimPrefix(name+"."+key+".NAME", "."), entry) })
+		case name == "" && f.Type.Kind() != reflect.Struct: // It is listed in its section.
 		case name == "":
 			within = append(within, func() { w.section(key, value) })
 		case owner != v.Type() || !w.written[owner]:

@@ -39,6 +39,7 @@ func New(opts Options) http.Handler {
 	mux := http.NewServeMux()
 	r := router{api: humago.New(documentMux{mux}, apiConfig(opts.Service.Gateway.Version)), service: opts.Service}
 	r.addTaskRoutes()
+	r.addWorktreeRoutes()
 	r.addStreamRoutes()
 	r.addFlowRoutes()
 	r.addCronRoutes()

@@ -124,7 +124,7 @@ func canCancel(t task.Task) bool { return t.Status.Active() && t.CancelRequested
 
 func canRerun(t task.Task) bool {
 	hasRequest := t.IsProcess() || t.IsBuiltinAgent() && !t.IsChatTurn()
-	return t.Status.Terminal() && hasRequest && !t.IsStep()
+	return t.Status.Terminal() && hasRequest && !t.IsStep() && !t.IsLanding()
 }
 
 func canRetry(t task.Task) bool {

@@ -64,11 +64,11 @@ func (f *File) check(lines []map[string]int) error {
 
 func (f *File) checkWork(s *StepSpec) error {
 	// A step that is written with dotted keys has no lines, so its values count too.
-	given := map[string]bool{"retry": s.Retry != 0}
+	given := map[string]bool{"retry": s.Retry != 0, "worktree": s.Worktree != nil}
 	has := func(key string) bool { return given[key] || f.lines[s.ID][key] != 0 }
 	for _, field := range [][2]string{
 		{"run", s.Run}, {"acp", s.ACP}, {"agent", s.Agent}, {"prompt", s.Prompt}, {"approve", s.Approve},
-		{"check", s.Check}, {"cwd", s.Dir}, {"queue", s.Queue},
+		{"check", s.Check}, {"cwd", s.Dir}, {"queue", s.Queue}, {"base", s.Base}, {"setup", s.Setup},
 		{"model", s.Model}, {"effort", s.Effort},
 	} {
 		given[field[0]] = field[1] != ""
@@ -86,6 +86,8 @@ func (f *File) checkWork(s *StepSpec) error {
 		return f.Errorf(*s, "agent", "it names both acp and agent; keep one")
 	case byAgent && s.Prompt == "":
 		return f.Errorf(*s, "", "it has no prompt; say what the agent should do")
+	case s.WorktreeKeys != WorktreeKeys{} && f.Options().WantsWorktree():
+		return f.Errorf(*s, "worktree", "the flow gives all of its steps one worktree; remove the step's own keys")
 	case s.Retry < 0:
 		return f.Errorf(*s, "retry", "retry must be 0 or more")
 	case s.ACP != "" && s.Approve != "":
@@ -122,7 +124,9 @@ func (f *File) checkAgentSettings(s *StepSpec) error {
 	return nil
 }
 
-func workKeys() []string { return []string{"check", "retry", "cwd", "queue"} }
+func workKeys() []string {
+	return []string{"check", "retry", "cwd", "queue", "worktree", "base", "setup"}
+}
 
 func (f *File) checkWhen(s *StepSpec) error {
 	s.When = cmp.Or(task.When(strings.ToLower(strings.TrimSpace(string(s.When)))), task.WhenSuccess)

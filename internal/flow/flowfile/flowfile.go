@@ -24,6 +24,8 @@ const (
 // File is a flow file that has been checked.
 type File struct {
 	Goal string `toml:"goal"`
+	// WorktreeKeys give all of the steps one worktree.
+	WorktreeKeys
 	// Steps has each step after those that it needs, and otherwise the file's order.
 	Steps []StepSpec `toml:"step"`
 
@@ -54,6 +56,7 @@ type StepSpec struct {
 	SandboxRead  []string `toml:"sandbox_read"`
 	SandboxWrite []string `toml:"sandbox_write"`
 	AllowHosts   []string `toml:"allow_hosts"`
+	WorktreeKeys
 
 	// Queue replaces that of the flow.
 	Queue string `toml:"queue"`
@@ -63,6 +66,16 @@ type StepSpec struct {
 	Retry   int             `toml:"retry"`
 	Timeout config.Duration `toml:"timeout"`
 }
+
+// WorktreeKeys ask for a git checkout of its own, for a flow or for a step.
+type WorktreeKeys struct {
+	Worktree *bool  `toml:"worktree"`
+	Base     string `toml:"base"`
+	Setup    string `toml:"setup"`
+}
+
+// Options returns the keys as a request has them.
+func (k WorktreeKeys) Options() task.WorktreeOptions { return task.WorktreeOptions(k) }
 
 // Read returns the text of the file at path.
 func Read(path string) (string, error) {

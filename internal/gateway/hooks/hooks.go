@@ -12,6 +12,7 @@ import (
 	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
+	"github.com/errand-run/errand/internal/worktree"
 )
 
 // Settings are what the hooks need from the config. The zero value sets no limits.
@@ -33,6 +34,9 @@ func All(settings Settings) ledger.Hooks {
 			session.Prompt,
 		},
 		Starting: []ledger.StartingHook{
+			// The checkout comes first, since a task keeps that while it waits for a retry, and not its session.
+			worktree.TakeTurn,
+			worktree.AwaitSetup,
 			// A session runs one task at a time.
 			session.Enter,
 		},
@@ -48,12 +52,17 @@ func All(settings Settings) ledger.Hooks {
 		Retrying: []ledger.Hook{
 			session.Leave,
 			session.PromptAgain,
+			worktree.StayOnNode,
 		},
 		Ending: []ledger.Hook{
+			// The report of the end shows the worktree's state.
+			worktree.RecordEnd,
 			// The session that asked for the task decides who is told.
 			requester.ReportEnd,
 		},
 		Ended: []ledger.Hook{
+			worktree.FollowSetup,
+			worktree.EndTurn,
 			// The session is freed first, as the job's next run may need it.
 			session.Leave,
 			// The job records the run, and starts the next.

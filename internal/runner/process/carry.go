@@ -120,7 +120,7 @@ func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) error {
 // the attempt is still this node's.
 func (r *Runner) prepareOnNode(ctx context.Context, t task.Task, private rundir.Private, needs []task.Need) error {
 	s, dir := r.Store, string(private.Request.Dir)
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && t.Worktree == nil {
 		return &engine.Refusal{
 			Reason: fmt.Sprintf(
 				"the directory %s does not exist on the node %s; make it there, or choose a node that has it", t.Dir,

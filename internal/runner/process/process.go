@@ -35,6 +35,8 @@ type Runner struct {
 	Secrets   func() secret.Set
 	Sandboxes *Sandboxes
 	Log       *slog.Logger
+	// Checkouts, if set, gives attempts their git checkouts.
+	Checkouts Checkouts
 
 	shims shim.Pool
 }
@@ -102,6 +104,11 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 			return cmp.Or(ctx.Err(), error(&engine.Refusal{Reason: plain.Line(err.Error())}))
 		}
 	}
+	if r.Checkouts != nil {
+		if err := r.Checkouts.Prepare(ctx, t, request, &spec); err != nil {
+			return err
+		}
+	}
 	return r.shims.Launch(t.BatchID, r.dir(t), spec, r.Log)
 }
 
@@ -133,7 +140,15 @@ func (r *Runner) probe(ctx context.Context, t task.Task) (engine.Report, error) 
 	case err != nil:
 		return engine.Report{}, err
 	case exit != nil:
-		return r.ended(t, *exit), nil
+		report := r.ended(t, *exit)
+		report.Ending.Check = exit.Check
+		if exit.Work != nil && r.Checkouts != nil {
+			secrets, _ := r.secretsOf(t) // It is git's words, and not the work's.
+			report.Progress.AlsoRecord = r.Checkouts.Recorder(*exit, func(text string) string {
+				return line(text, secrets)
+			})
+		}
+		return report, nil
 	case held:
 		status, _ := dir.Status() // It only has progress, so the work is alive even if it is unreadable.
 		return r.alive(t, status), nil
@@ -200,7 +215,7 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 	switch {
 	case !t.IsCommand():
 		end.Summary = plain.Text(secrets.Redact(exit.Result))
-	case summaryIsOutput(t):
+	case summaryIsOutput(t), t.IsLanding() && exit.Check == task.CheckFailed:
 		end.Summary = lastOutput(ownLog(r.dir(t).Output()), secrets)
 	}
 	if exit.Status != task.Succeeded {
@@ -295,7 +310,7 @@ func (r *Runner) send(ctx context.Context, t task.Task, order rundir.Order) erro
 	return fmt.Errorf("reach the shim: %w", err)
 }
 
-// KillOrphans ends the processes that a dead shim left behind.
+// KillOrphans ends the processes that a dead shim left behind, and saves what they changed in a git checkout.
 func (r *Runner) KillOrphans(t task.Task) {
 	tree := proc.Tree{Mark: rundir.EnvTaskID + "=" + string(t.ID)}
 	// After a reboot the same pid and start time could be anyone's.
@@ -309,4 +324,5 @@ func (r *Runner) KillOrphans(t task.Task) {
 		r.Log.Warn("some of a task's processes belong to another user and could not be ended", "task", t.ID,
 			"processes", survivors)
 	}
+	r.salvage(t)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/internal/worktree/checkout"
 	"github.com/errand-run/errand/task"
 )
 
@@ -35,6 +36,9 @@ type Spec struct {
 	Agent *AgentSpec `json:"agent,omitempty"`
 	// Sandbox, if set, confines all of the attempt's processes.
 	Sandbox *sandbox.Policy `json:"sandbox,omitempty"`
+	// Worktree is set when Dir is in a checkout of the task's own, and InPlace when it is in the user's.
+	Worktree *WorktreeSpec     `json:"worktree,omitempty"`
+	InPlace  *checkout.InPlace `json:"inPlace,omitempty"`
 }
 
 // AgentSpec is the turn that an ACP agent is to take.
@@ -97,6 +101,10 @@ type Exit struct {
 	// Note tells of processes that had to be ended, or could not be, and of a
 	// conversation that was not carried over.
 	Note string `json:"note,omitempty"`
+	// Check is how the check went, if it had a result.
+	Check task.CheckStatus `json:"check,omitempty"`
+	// Work is set if the attempt ran in a git checkout.
+	Work *Work `json:"work,omitempty"`
 	// Last is the final Status.
 	Last Status `json:"last,omitzero"`
 }

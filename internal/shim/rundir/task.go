@@ -42,7 +42,8 @@ type Private struct {
 
 // Text returns all that could hold a secret.
 func (p Private) Text() string {
-	return strings.Join(append(task.Strings(p.Request.Command), p.Request.Prompt, p.Request.Check, p.Webhook), "\x00")
+	r := p.Request
+	return strings.Join(append(task.Strings(r.Command), r.Prompt, r.Check, r.Setup, p.Webhook), "\x00")
 }
 
 func (t Task) envFile() string      { return filepath.Join(string(t), "env") }

@@ -1,8 +1,12 @@
 package proc
 
 import (
+	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -67,4 +71,25 @@ func entryOf(info *unix.KinfoProc) (entry, bool) {
 func environ(pid int) []string {
 	data, _ := unix.SysctlRaw("kern.procargs2", pid)
 	return environInProcargs(data)
+}
+
+// WorkingIn returns the pids of the user's processes whose working directory is dir, or is below it.
+func WorkingIn(dir string) []int {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil
+	}
+	// Only lsof can tell without cgo. It prints "pPID" for each process, and then "nPATH".
+	out, _ := exec.CommandContext(context.Background(), "/usr/sbin/lsof", "-w", "-d", "cwd", "-F", "pn").Output()
+	var pids []int
+	pid := 0
+	for line := range strings.SplitSeq(string(out), "\n") {
+		number, ok := strings.CutPrefix(line, "p")
+		if ok {
+			pid, _ = strconv.Atoi(number)
+		} else if line == "n"+dir || strings.HasPrefix(line, "n"+dir+"/") {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"hash/fnv"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -126,4 +127,25 @@ func read(pid int, name string) string {
 			return all.String()
 		}
 	}
+}
+
+// WorkingIn returns the pids of the user's processes whose working directory is dir, or is below it.
+func WorkingIn(dir string) []int {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil
+	}
+	var pids []int
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		cwd, _ := os.Readlink("/proc/" + entry.Name() + "/cwd")
+		if cwd == dir || strings.HasPrefix(cwd, dir+"/") {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
 }

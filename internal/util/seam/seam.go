@@ -39,6 +39,13 @@ const (
 	ResultStored Point = "result-stored" // the result is stored
 	TurnEnded    Point = "turn-ended"    // the turn's end is committed
 
+	CheckoutFilled    Point = "checkout-filled"    // a new checkout has its files, and not its name
+	CheckoutCommitted Point = "checkout-committed" // its work is a commit, and on no branch
+	CheckoutMoved     Point = "checkout-moved"     // a rebase has replaced its files, and not its refs
+	LandingChecked    Point = "landing-checked"    // the rebased work has passed, and the target has not moved
+	TargetMoved       Point = "target-moved"       // the target has it, and the landing has no outcome
+	CheckoutRenamed   Point = "checkout-renamed"   // a checkout that is being removed has lost its name, and no file
+
 	FilesPruned Point = "files-pruned" // an old task has lost its files, and not its rows
 	RowsPruned  Point = "rows-pruned"  // it has lost both, and its flow is still there
 

@@ -1,0 +1,155 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Merge is the outcome of replaying a change on another commit.
+type Merge struct {
+	// Tree has conflict markers in it if there are Conflicts.
+	Tree      string
+	Conflicts []string
+}
+
+// ConflictMarker is a regular expression for the markers that Replay leaves in a file.
+const ConflictMarker = "^(<<<<<<<|>>>>>>>) [0-9a-f]{40}"
+
+// Replay works out the tree that results when the change from base to work is made to onto, as
+// git rebase would. It touches no checkout and no ref.
+func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto string) (Merge, error) {
+	store := c.Store(repo)
+	if onto == base {
+		tree, err := store.Run(ctx, "rev-parse", work+"^{tree}")
+		return Merge{Tree: tree}, err
+	}
+	// Before git 2.40 a merge cannot be told its base, so each side is remade as a child of the base.
+	// With a fixed date, repeated trials leave no more objects behind.
+	dated := store.WithEnv("GIT_AUTHOR_DATE=@1000000000 +0000", "GIT_COMMITTER_DATE=@1000000000 +0000")
+	ours, err := dated.Commit(ctx, onto+"^{tree}", "The target", base)
+	if err != nil {
+		return Merge{}, err
+	}
+	theirs, err := dated.Commit(ctx, work+"^{tree}", "The task's change", base)
+	if err != nil {
+		return Merge{}, err
+	}
+	if _, err := os.Stat(repo.Root); err == nil {
+		store = store.In(repo.Root).WithEnv("GIT_WORK_TREE=" + repo.Root) // For the user's .gitattributes.
+	}
+	items, err := store.List(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+	conflicted := exitedWith(err, 1)
+	switch {
+	case exitedWith(err, 129):
+		return Merge{}, errors.New("this git cannot merge outside a checkout; install git 2.38 or later")
+	case err != nil && (!conflicted || len(items) == 0):
+		return Merge{}, err
+	case conflicted && len(items) == 1:
+		items = append(items, "a renamed directory") // The one kind of conflict that is in no file.
+	}
+	return Merge{Tree: items[0], Conflicts: slices.Compact(items[1:])}, nil
+}
+
+// ErrMoved reports that a branch is no longer where it was.
+var ErrMoved = errors.New("the branch has moved")
+
+// FastForward moves a branch from one commit to a descendant. If the branch is checked out, the files
+// there follow, unless that would overwrite anything that is not committed. It may be repeated.
+func (c Client) FastForward(ctx context.Context, repo Repository, branch, from, to string) error {
+	store, name := c.Store(repo), "refs/heads/"+branch
+	refs, err := store.Refs(ctx, name)
+	if err != nil {
+		return err
+	}
+	ref := refs[name]
+	if ref.Commit != from {
+		return store.unlessHolds(ctx, name, to, ErrMoved)
+	}
+	if repo.isRewriting(branch) {
+		return fmt.Errorf("%s is being rebased or bisected; finish that first", branch)
+	}
+	if _, statErr := os.Stat(filepath.Join(ref.CheckedOut, ".git")); ref.CheckedOut == "" || statErr != nil {
+		_, err = store.Run(ctx, "update-ref", "-m", "errand: land", name, to, from)
+	} else {
+		err = c.mergeInto(ctx, ref.CheckedOut, branch, to)
+	}
+	if err == nil {
+		return nil
+	}
+	now, _ := store.Resolve(ctx, name)
+	if now != from {
+		return store.unlessHolds(ctx, name, to, ErrMoved)
+	}
+	return err
+}
+
+// unlessHolds returns otherwise, unless the commit is in the ref's history.
+func (c Client) unlessHolds(ctx context.Context, ref, commit string, otherwise error) error {
+	holds, _ := c.IsAncestor(ctx, commit, ref)
+	if holds {
+		return nil
+	}
+	return otherwise
+}
+
+func (c Client) mergeInto(ctx context.Context, root, branch, commit string) error {
+	user := c.In(root).WithEnv("GIT_REFLOG_ACTION=errand land").WithConfig("branch." + branch + ".mergeOptions=")
+	if err := user.refuseDeleted(ctx, root, commit); err != nil {
+		return err
+	}
+	_, err := user.Run(ctx, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore",
+		"--no-verify-signatures", commit)
+	failure, ok := errors.AsType[*Error](err)
+	if !ok || !strings.Contains(failure.Stderr, "would be overwritten") {
+		return err
+	}
+	var paths []string
+	for line := range strings.Lines(failure.Stderr) {
+		if strings.HasPrefix(line, "\t") {
+			paths = append(paths, strings.TrimSpace(line))
+		}
+	}
+	return overwrites(root, paths)
+}
+
+// refuseDeleted guards the one uncommitted edit that git merge undoes without a word: a deleted file.
+func (c Client) refuseDeleted(ctx context.Context, root, commit string) error {
+	changed, err := c.Paths(ctx, "HEAD", commit, "--diff-filter=MT")
+	if err != nil {
+		return err
+	}
+	deleted, err := c.List(ctx, "diff-files", "-z", "--name-only", "--diff-filter=D", "--ignore-submodules")
+	both := slices.DeleteFunc(deleted, func(path string) bool { return !slices.Contains(changed, path) })
+	if len(both) > 0 {
+		return overwrites(root, both)
+	}
+	return err
+}
+
+func overwrites(root string, paths []string) error {
+	return fmt.Errorf("it would overwrite your uncommitted edits to %s in %s; commit or stash them first",
+		Names(paths), root)
+}
+
+// isRewriting reports whether a checkout has left the branch for a rebase or a bisection, and will return to it.
+func (r Repository) isRewriting(branch string) bool {
+	dirs := []string{r.CommonDir}
+	linked, _ := os.ReadDir(filepath.Join(r.CommonDir, "worktrees"))
+	for _, entry := range linked {
+		dirs = append(dirs, filepath.Join(r.CommonDir, "worktrees", entry.Name()))
+	}
+	for _, dir := range dirs {
+		for _, file := range []string{"rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"} {
+			name, _ := os.ReadFile(filepath.Join(dir, file))
+			if strings.TrimPrefix(strings.TrimSpace(string(name)), "refs/heads/") == branch {
+				return true
+			}
+		}
+	}
+	return false
+}
