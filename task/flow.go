@@ -28,6 +28,8 @@ type Flow struct {
 	CurrentStep    string `json:"currentStep,omitempty"`
 	BlockedTaskID  ID     `json:"blockedTaskId,omitempty"`
 	BlockedSummary string `json:"blockedSummary,omitempty"`
+	// Params are the parameters of a flow from a file, with their secrets masked.
+	Params map[string]string `json:"params,omitempty"`
 	// State and Wait belong to the controller; errand only stores them.
 	State json.RawMessage `json:"stateJson,omitempty"`
 	Wait  json.RawMessage `json:"waitJson,omitempty"`
@@ -106,6 +108,7 @@ const (
 	WhenSuccess When = "success" // all of them succeeded
 	WhenFailure When = "failure" // one failed, or was skipped because of a failure
 	WhenAlways  When = "always"
+	WhenFinally When = "finally" // as always, and after a cancel of the flow too
 )
 
 // Step is a step of a flow that was run from a file.
@@ -113,6 +116,10 @@ type Step struct {
 	ID    string   `json:"id"`
 	Needs []string `json:"needs,omitempty"`
 	When  When     `json:"when"`
+	// Item is the element of the key "each" that the step is for.
+	Item string `json:"item,omitempty"`
+	// EnvNames are the variables that its key "env" sets.
+	EnvNames []string `json:"envNames,omitempty"`
 	// TaskID is the task that does it. For a step that is Reused, that is a task of
 	// the flow that this one resumes.
 	TaskID  ID   `json:"taskId"`

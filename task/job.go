@@ -114,6 +114,8 @@ type Payload struct {
 	WorktreeOptions
 	// File is the absolute path of a flow file, which each run reads.
 	File string `json:"file,omitempty"`
+	// Params are the values for the flow's parameters.
+	Params map[string]string `json:"params,omitempty"`
 	Confinement
 
 	// Dir and Path are the working directory and the PATH. Env is added to the

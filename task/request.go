@@ -48,6 +48,9 @@ type Request struct {
 	// PassEnv names the variables of the caller's environment that go with the work to
 	// another node of a fleet. The rest of its environment is then that node's.
 	PassEnv []string `json:"passEnv,omitempty"`
+	// Params are a flow's parameters. Only errand sets them: on a flow's own task those that were given,
+	// and on a step all that it gets, with its item.
+	Params map[string]string `json:"params,omitempty"`
 	// Umask is the work's file mode mask. The default is 022.
 	Umask *int `json:"umask,omitempty"`
 	// TimeoutMs limits each attempt, with its check, from the moment it starts.
@@ -57,6 +60,9 @@ type Request struct {
 	// Retries is how many more attempts follow a failure or a timeout.
 	Retries int `json:"retries,omitempty"`
 }
+
+// MaxRetries is the most Retries that a request can have.
+const MaxRetries = 100
 
 // MediaRequest holds the settings of a media job. Zero values are left to the model.
 type MediaRequest struct {

@@ -98,6 +98,11 @@ type Task struct {
 	// Batch is set on the task that stands for a batch.
 	Batch BatchCounts `json:"batch,omitzero"`
 
+	// Outputs are the variables that a flow's step has set, with their secrets masked. Inputs has, for
+	// each output of an earlier step that this one is given, the task that set it.
+	Outputs map[string]string `json:"outputs,omitempty"`
+	Inputs  map[string]ID     `json:"inputs,omitempty"`
+
 	// Model is the model that answered last.
 	Model string `json:"model,omitempty"`
 	// Mode is the permission mode that an ACP agent worked in, by the agent's own name for it.
@@ -207,6 +212,7 @@ type Ending struct {
 	Summary  string
 	Note     string
 	Files    []string
+	Outputs  map[string]string
 	// Check is how the check went, if the attempt got as far as a result.
 	Check CheckStatus
 }

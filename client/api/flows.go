@@ -81,6 +81,8 @@ type RunFlow struct {
 	// they may be left out for the text that it was run with.
 	Source string `json:"source,omitempty"`
 	File   string `json:"file,omitempty"`
+	// Params are the values for the file's parameters. A flow that is resumed keeps those that are left out.
+	Params map[string]string `json:"params,omitempty"`
 	// Dir, Umask, Env and PassEnv are for each step, as in Submit.
 	Dir     task.OSString   `json:"cwd,omitempty"`
 	Umask   *int            `json:"umask,omitempty"`

@@ -223,7 +223,8 @@ func TestAFlowShowsItsStepsAndWaitsForAPerson(t *testing.T) {
 	overBoth(t, func(t *testing.T, r *rig.Rig, s session) {
 		flow := s.call("run_flow", args{
 			"source": "goal = 'ship'\n[[step]]\nid = 'ok'\napprove = 'Ship it?'\n[[step]]\nid = 'ship'\n" +
-				"needs = ['ok']\nrun = 'pwd'",
+				"needs = ['ok']\nrun = 'echo $PWD$BELOW'\n[params]\nBELOW = ''",
+			"params": args{"BELOW": "/given"},
 		})
 		question := flow.Steps[0].TaskID
 		r.Until(question, "the flow asks", func(t task.Task) bool { return t.ApprovalID != "" })
@@ -236,7 +237,7 @@ func TestAFlowShowsItsStepsAndWaitsForAPerson(t *testing.T) {
 		s.call("wait_tasks", args{"taskIds": []string{flow.TaskID}})
 		got := s.call("get_task", args{"taskId": flow.TaskID})
 		if got.Status != task.Succeeded || got.StepCounts != "2 steps: 2 succeeded" ||
-			r.Show(got.Steps[1].TaskID).Result() != r.Dir {
+			r.Show(got.Steps[1].TaskID).Result() != r.Dir+"/given" {
 			t.Errorf("got %+v", got)
 		}
 	})

@@ -85,6 +85,16 @@ func TestASandboxedTaskCannotChangeWhatItsAgentDoesLater(t *testing.T) {
 	rig.Same(t, "the agent's notes", m.read("project/AGENTS.md"), "no file")
 }
 
+func TestSandboxedStepsGetAFlowsVariablesAndSetOutputs(t *testing.T) {
+	m := newMachine(t)
+	flow := m.write("flow.toml", `params.VERSION = "1.2"
+step = [
+{id = "a", run = 'echo "TAG=v$VERSION" >> "$ERRAND_OUTPUT"'},
+{id = "b", needs = ["a"], each = ["x"], env.OWN = "own", run = 'echo $ERRAND_SANDBOX $TAG $ERRAND_ITEM $OWN > got'}]`)
+	m.Run("tasks", "flow", "run", "--wait", "--sandbox", flow)
+	rig.Same(t, "the second step's variables", m.read("project/got"), "1 v1.2 x own\n")
+}
+
 func TestJobsAndFlowStepsCanBeSandboxed(t *testing.T) {
 	m := newMachine(t)
 	const where = "echo ${ERRAND_SANDBOX:-outside}"

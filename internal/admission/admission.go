@@ -68,6 +68,8 @@ type Spec struct {
 	// Shared is the worktree of the task that this one is a part of, which may not be stored yet.
 	Shared *task.Worktree
 
+	// hasStepParams says that the request's Params come from a flow's step. A caller cannot set them.
+	hasStepParams bool
 	// repeats and delivery are set by Repeat.
 	repeats  []task.ID
 	delivery *repeatedDelivery
@@ -111,6 +113,11 @@ type Draft struct {
 
 // Hide masks the draft's secrets in a text that is to be stored with it.
 func (d *Draft) Hide(text string) string { return d.secrets.Hide(text) }
+
+// HideVariables is Hide for the values of variables.
+func (d *Draft) HideVariables(values map[string]string) map[string]string {
+	return d.secrets.RedactVariables(values)
+}
 
 // newDraft applies what all kinds of task have in common. It leaves out the request and the destination.
 func (a *Admitter) newDraft(ctx context.Context, spec Spec, runner task.Runner, env []string) (*Draft, error) {
@@ -210,6 +217,7 @@ func (d *Draft) setRequest(r task.Request) {
 			Status:  task.CheckPending,
 		}
 	}
+	masked.Params = d.secrets.RedactVariables(r.Params)
 	d.private.Request, d.Request = r, &masked
 
 	text := cmp.Or(masked.Prompt, describe.Command(task.Strings(masked.Command)))

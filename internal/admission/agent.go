@@ -3,12 +3,15 @@ package admission
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/agent"
+	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/generate"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 
@@ -105,7 +108,32 @@ func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, erro
 	if env != nil {
 		spec.PassEnv = parent.PassEnv
 	}
-	return spec, nil
+	if job.Parent.IsStep() {
+		err = a.addStepVariables(ctx, &spec, *job.Parent)
+	}
+	return spec, err
+}
+
+// addStepVariables gives the work of a flow's built-in agent the outputs of earlier steps. They and the
+// parameters go in the request too, so that the secrets in them are kept, and masked in its output.
+func (a *Admitter) addStepVariables(ctx context.Context, spec *Spec, step task.Task) error {
+	private, err := a.Files.Private(ctx, step)
+	if err != nil {
+		return err
+	}
+	inputs, err := a.Files.Inputs(ctx, step)
+	if err != nil {
+		return err
+	}
+	if len(inputs.Values) > 0 {
+		env := proc.Override(a.envOrDefault(spec.Env), variable.Entries(inputs.Values))
+		spec.Env, spec.PassEnv = task.OSStrings(env), union(spec.PassEnv, variable.Names(inputs.Values))
+	}
+	spec.Params, spec.hasStepParams = map[string]string{}, true
+	maps.Copy(spec.Params, private.Request.Params)
+	maps.Copy(spec.Params, inputs.Values)
+	spec.Secrets = append(inputs.Secrets, task.Strings(private.Secrets)...)
+	return nil
 }
 
 func (a *Admitter) media(ctx context.Context, spec Spec) (*Draft, error) {

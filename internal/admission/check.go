@@ -17,7 +17,6 @@ import (
 const (
 	maxCheck     = 64 << 10
 	maxArguments = 2 << 20 // all of a command's arguments; likewise its environment
-	maxRetries   = 100
 	maxPassEnv   = 1000
 )
 
@@ -31,6 +30,9 @@ func checkCommon(c api.Common) error {
 
 // checkWork refuses work that is wrong whatever the config says.
 func checkWork(spec *Spec) error {
+	if len(spec.Params) > 0 && spec.Kind != task.KindStep && !spec.hasStepParams {
+		return input.Invalid("params are for a flow; give other work its variables in env")
+	}
 	return cmp.Or(
 		checkOptionsApply(spec.Request),
 		checkValues(spec.Request),
@@ -90,8 +92,8 @@ func checkValues(r task.Request) error {
 	case slices.ContainsFunc(r.PassEnv, isBadName):
 		return input.Invalid("passEnv takes the names of variables, of up to %d bytes; their values go in env",
 			input.MaxName)
-	case r.Retries < 0 || r.Retries > maxRetries:
-		return input.Invalid("the number of retries must be from 0 to %d, not %d", maxRetries, r.Retries)
+	case r.Retries < 0 || r.Retries > task.MaxRetries:
+		return input.Invalid("the number of retries must be from 0 to %d, not %d", task.MaxRetries, r.Retries)
 	}
 	return cmp.Or(
 		checkStrings("the command", task.Strings(r.Command)),

@@ -98,7 +98,7 @@ func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in a
 	if err != nil {
 		return Spec{}, err
 	}
-	spec := Spec{Parent: parent, Secrets: task.Strings(old.private.Secrets)}
+	spec := Spec{Parent: parent, Secrets: task.Strings(old.private.Secrets), hasStepParams: true}
 	spec.Submit = api.Submit{Request: old.private.Request, After: in.After, AfterAny: in.AfterAny, MoveSession: true}
 	spec.startAfresh(t)
 	spec.Dir = cmp.Or(in.Dir, spec.Dir)

@@ -3,6 +3,7 @@ package admission
 import (
 	"bytes"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/errand-run/errand/internal/admission/input"
@@ -58,6 +59,8 @@ func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Ta
 		return "its command is different", nil
 	case was.Prompt != now.Prompt && d.Task.LeadsFlow():
 		return "its flow file is different", nil
+	case !maps.Equal(was.Params, now.Params):
+		return "its parameters are different", nil
 	case was.Prompt != now.Prompt:
 		return "its prompt is different", nil
 	case was.Agent != now.Agent, was.AgentID != now.AgentID:

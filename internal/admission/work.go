@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/internal/shim/rundir"
@@ -221,7 +222,7 @@ func envIn(dir task.OSString, env []string) []string {
 	if pwd != "" && pwd != string(dir) {
 		env = proc.Setenv(env, "PWD", string(dir))
 	}
-	return proc.Unsetenv(env, proc.EnvRole, rundir.EnvSession)
+	return proc.Unsetenv(env, proc.EnvRole, rundir.EnvSession, variable.OutputFile)
 }
 
 // FindAgent returns a request's built-in agent, with the model and the effort that the request chose.

@@ -179,10 +179,16 @@ func explainTOML(path string, err error) error {
 // wrongType restates the decoder's message about Go types as advice on what to write.
 func wrongType(cause string) string {
 	switch {
-	case strings.HasSuffix(cause, "[]string"), strings.HasSuffix(cause, "[]config.ChatID"),
+	case strings.Contains(cause, "map[string]flowfile."):
+		return `write a table, such as { NAME = "value" }`
+	case strings.HasSuffix(cause, "flowfile.Param"):
+		return "write the default in quotes, or { required = true }"
+	case strings.HasSuffix(cause, "[]flowfile.Text"), strings.HasSuffix(cause, "[]string"),
+		strings.HasSuffix(cause, "[]config.ChatID"),
 		strings.HasSuffix(cause, "[]config.HostRule"):
 		return `write a list of quoted strings, such as ["a", "b"]`
-	case strings.HasSuffix(cause, "string"), strings.HasSuffix(cause, "Duration"), strings.HasSuffix(cause, "Size"):
+	case strings.HasSuffix(cause, "string"), strings.HasSuffix(cause, "Duration"), strings.HasSuffix(cause, "Size"),
+		strings.HasSuffix(cause, "flowfile.Text"):
 		return "write the value in quotes"
 	case strings.HasSuffix(cause, "bool"):
 		return "write true or false, without quotes"

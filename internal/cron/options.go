@@ -3,6 +3,7 @@ package cron
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -94,7 +95,9 @@ type PayloadOptions struct {
 	// Message is for the coding agent ACP or, without one, for a built-in agent.
 	Message, ACP string
 	// Flow is the absolute path of a flow file.
-	Flow          string
+	Flow string
+	// Params are added to the job's.
+	Params        map[string]string
 	Model, Effort string
 }
 
@@ -126,11 +129,19 @@ func (o PayloadOptions) Apply(spec *task.JobSpec) error {
 	case o.Flow != "":
 		p.Kind, p.File, p.TimeoutSeconds = task.PayloadFlow, o.Flow, nil
 		p.WorktreeOptions = task.WorktreeOptions{}
+		p.Params = was.Params
 	case o.ACP != "" || was.Kind == task.PayloadACP:
 		p.Kind, p.Agent, p.Message = task.PayloadACP, cmp.Or(o.ACP, was.Agent), cmp.Or(o.Message, was.Message)
 		p.Approve, p.ReadOnly = was.Approve, was.ReadOnly
 	default:
 		p.Kind, p.Message = task.PayloadAgentTurn, o.Message
+	}
+
+	if len(o.Params) > 0 {
+		params := map[string]string{}
+		maps.Copy(params, p.Params)
+		maps.Copy(params, o.Params)
+		p.Params = params
 	}
 
 	// Each agent has its own names for models and efforts, so another agent does not inherit them.

@@ -71,6 +71,7 @@ func (c *Jobs) draft(ctx context.Context, id task.JobID, whole unmasked, r *run)
 			err = c.draftEvent(ctx, whole.Spec, r)
 		}
 	case task.PayloadFlow:
+		spec.Params = whole.Spec.Payload.Params
 		r.draft, err = c.draftFlowFile(ctx, spec, whole.Spec.Payload.File)
 	case task.PayloadAgentTurn:
 		r.draft, err = c.draftTurn(ctx, id, whole.Spec, spec)

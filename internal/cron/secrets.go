@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/admission/input"
+	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/secret"
@@ -51,6 +52,7 @@ func mask(spec task.JobSpec, secrets secret.Set) task.JobSpec {
 	for i, value := range secrets.RedactEach(values) {
 		p.Env[names[i]] = value
 	}
+	p.Params = secrets.RedactVariables(p.Params)
 	p.Text, p.Message = secrets.Redact(p.Text), secrets.Redact(p.Message)
 	if u, err := url.Parse(spec.Delivery.To); err == nil && spec.Delivery.Mode == task.DeliverWebhook {
 		hidden := secrets.HideURL(*u)
@@ -65,6 +67,7 @@ func mask(spec task.JobSpec, secrets secret.Set) task.JobSpec {
 // one, with a name. It comes before the commit, so that a stored revision always has its file.
 func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpec, error) {
 	secrets := slices.Concat(p.Secrets, secret.InEnv(variables(p.Spec.Payload)), c.Admission.Secrets())
+	secrets = append(secrets, secret.InEnv(variable.Entries(p.Spec.Payload.Params))...)
 	masked := mask(p.Spec, secrets)
 	hasSecrets := !reflect.DeepEqual(masked, p.Spec) || showsMask(masked)
 	// Nothing runs from these, so their secrets are not kept.
@@ -93,7 +96,7 @@ func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpe
 // maskableText returns all the parts of a job that mask looks at.
 func maskableText(spec task.JobSpec) string {
 	p := spec.Payload
-	return fmt.Sprint(p.Argv, p.Env, p.Text, p.Message, p.Setup, spec.Delivery.To)
+	return fmt.Sprint(p.Argv, p.Env, p.Params, p.Text, p.Message, p.Setup, spec.Delivery.To)
 }
 
 func showsMask(spec task.JobSpec) bool { return strings.Contains(maskableText(spec), secret.Mask) }
@@ -154,6 +157,11 @@ func (c *Jobs) unmaskEdit(ctx context.Context, stored job, edit task.JobSpec) (u
 	for name, value := range edit.Payload.Env {
 		restore(&value, stored.Payload.Env[name], payload.Env[name])
 		edit.Payload.Env[name] = value
+	}
+	edit.Payload.Params = maps.Clone(edit.Payload.Params)
+	for name, value := range edit.Payload.Params {
+		restore(&value, stored.Payload.Params[name], payload.Params[name])
+		edit.Payload.Params[name] = value
 	}
 	p.Spec = edit
 	return p, err

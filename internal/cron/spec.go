@@ -201,6 +201,8 @@ func checkPayload(p task.Payload) error {
 		return input.Invalid("an approval policy is for a coding agent; name one with --acp")
 	case p.Kind == task.PayloadFlow && !filepath.IsAbs(p.File):
 		return input.Invalid("the flow file %.200q must be an absolute path", p.File)
+	case p.Kind != task.PayloadFlow && len(p.Params) > 0:
+		return input.Invalid("parameters are for a job with --flow; give other work its variables with --env")
 	case !event && p.Text != "",
 		p.Kind != task.PayloadCommand && p.Argv != nil,
 		p.Kind != task.PayloadFlow && p.File != "",

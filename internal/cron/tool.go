@@ -38,14 +38,15 @@ type toolArgs struct {
 	Cron  string `json:"cron,omitempty" doc:"A cron expression."`
 	TZ    string `json:"tz,omitempty" doc:"The IANA zone of cron or at, if not yours."`
 
-	Event   string `json:"systemEvent,omitempty" doc:"A reminder, which wakes you here."`
-	Message string `json:"message,omitempty" doc:"Or a whole job for a fresh session, whose answer is sent here."`
-	Command string `json:"command,omitempty" doc:"Or a shell line, whose output is sent here."`
-	ACP     string `json:"acp,omitempty" doc:"The coding agent that is to take the message."`
-	Model   string `json:"model,omitempty" doc:"For a message, if the user names one."`
-	Effort  string `json:"effort,omitempty" doc:"For a message, such as low or high."`
-	Flow    string `json:"flow,omitempty" doc:"Or the path of a flow file."`
-	Enabled *bool  `json:"enabled,omitempty"`
+	Event   string            `json:"systemEvent,omitempty" doc:"A reminder, which wakes you here."`
+	Message string            `json:"message,omitempty" doc:"Or a whole job for a fresh session, whose answer is sent here."`
+	Command string            `json:"command,omitempty" doc:"Or a shell line, whose output is sent here."`
+	ACP     string            `json:"acp,omitempty" doc:"The coding agent that is to take the message."`
+	Model   string            `json:"model,omitempty" doc:"For a message, if the user names one."`
+	Effort  string            `json:"effort,omitempty" doc:"For a message, such as low or high."`
+	Flow    string            `json:"flow,omitempty" doc:"Or the path of a flow file."`
+	Params  map[string]string `json:"params,omitempty" doc:"With flow, the values of its parameters."`
+	Enabled *bool             `json:"enabled,omitempty"`
 
 	// Models that know OpenClaw's tool send its forms.
 	ID       string         `json:"id,omitempty" hidden:"true"`
@@ -242,7 +243,7 @@ func (a toolArgs) applyPayload(spec *task.JobSpec, call *agent.Call) error {
 	if a.Flow != "" && !filepath.IsAbs(a.Flow) {
 		a.Flow = filepath.Join(call.Dir(), a.Flow)
 	}
-	options := PayloadOptions{Model: a.Model, Effort: a.Effort}
+	options := PayloadOptions{Model: a.Model, Effort: a.Effort, Params: a.Params}
 	if countSet(a.Event, a.Message, a.Command, a.Flow) == 0 {
 		return options.Apply(spec)
 	}

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"slices"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/ledger"
@@ -23,6 +24,10 @@ func cancel(ctx context.Context, tx *ledger.Tx, f task.Flow) error {
 	if err := checkUnfinished(f); err != nil && !active {
 		return err
 	}
+	spared, err := cleanupsToSpare(ctx, tx, f)
+	if err != nil {
+		return err
+	}
 	if err := requestCancel(ctx, tx, f); err != nil {
 		return err
 	}
@@ -31,6 +36,9 @@ func cancel(ctx context.Context, tx *ledger.Tx, f task.Flow) error {
 		return err
 	}
 	for _, t := range tasks { // Ended tasks too, since what they started may still run.
+		if slices.Contains(spared, t.ID) {
+			continue
+		}
 		if _, err := tx.CancelTree(ctx, t.ID, cancelReason(f.ID)); err != nil {
 			return err
 		}

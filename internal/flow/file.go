@@ -3,6 +3,7 @@ package flow
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -12,8 +13,10 @@ import (
 	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/flow/flowfile"
+	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 
@@ -31,6 +34,7 @@ func (fs Flows) Run(ctx context.Context, parent task.ID, in api.RunFlow) (api.Fl
 	spec := admission.Spec{Parent: parent}
 	spec.Common, spec.Env = in.Common, in.Env
 	spec.Request = task.Request{Dir: in.Dir, Umask: in.Umask, PassEnv: in.PassEnv, Confinement: in.Confinement}
+	spec.Params = in.Params
 	d, err := fs.Draft(ctx, spec, in.File, in.Source)
 	if err != nil {
 		return api.Flow{}, err
@@ -76,11 +80,24 @@ func (fs Flows) FollowUp(ctx context.Context, parent task.ID, lookup string, in 
 	}
 	spec.WorktreeOptions = file.Options()
 	spec.ContinueIn(*old.Own) // The steps that are reused left their changes there.
-	d, err := fs.draft(ctx, spec, file, reusable(old.Steps, oldFile, file))
+	oldParams := spec.Params
+	spec.Params = file.KeptParams(oldParams, in.Params)
+	var reused map[string]task.ID
+	// Any step may have read a parameter, in a script or in a program that it ran.
+	if sameParams(oldFile, oldParams, file, spec.Params) {
+		reused = reusable(old.Steps, oldFile, file)
+	}
+	d, err := fs.draft(ctx, spec, file, reused)
 	if err != nil {
 		return old, err
 	}
 	return fs.admit(ctx, d)
+}
+
+func sameParams(oldFile *flowfile.File, oldGiven map[string]string, file *flowfile.File, given map[string]string) bool {
+	was, oldErr := oldFile.AllParams(oldGiven)
+	now, err := file.AllParams(given)
+	return oldErr == nil && err == nil && maps.Equal(was, now)
 }
 
 func checkCanFollowUp(old api.Flow, in api.RunFlow) error {
@@ -91,7 +108,7 @@ func checkCanFollowUp(old api.Flow, in api.RunFlow) error {
 	case !old.Finished():
 		return input.Conflict("errand tasks flow show "+id,
 			"flow %s is still %s; only one that has ended can be resumed", id, old.Status)
-	case old.Status == task.FlowSucceeded && in.Source == "":
+	case old.Status == task.FlowSucceeded && in.Source == "" && len(in.Params) == 0:
 		return input.Conflict("",
 			"flow %s succeeded, so there is nothing to resume; errand tasks flow run starts it afresh", id)
 	case old.Own == nil:
@@ -150,6 +167,12 @@ func (fs Flows) draft(
 	if spec.Env == nil {
 		spec.Env = task.OSStrings(fs.Admission.Environ())
 	}
+	params, err := file.AllParams(spec.Params)
+	if err != nil {
+		return nil, input.Invalid("%v", err)
+	}
+	spec.Secrets = slices.Concat(spec.Secrets, secret.InEnv(append(file.Variables(), variable.Entries(params)...)),
+		secret.InEnv(task.Strings(spec.Env))) // A step's own variable may replace one of the environment.
 	spec.Kind = cmp.Or(spec.Kind, task.KindFlow)
 	own, err := fs.Admission.Group(ctx, spec, file.Goal)
 	if err != nil {
@@ -167,7 +190,7 @@ func (fs Flows) draft(
 		taskOf[step.ID] = reused[step.ID]
 		isReused := reused[step.ID] != ""
 		if !isReused {
-			d, err := fs.draftStep(ctx, spec, step, taskOf)
+			d, err := fs.draftStep(ctx, spec, step, params, taskOf)
 			if err == nil && step.ACP == "" && !checkedModels[step.Model] {
 				checkedModels[step.Model] = true
 				err = fs.Admission.CheckModelOffered(ctx, d)
@@ -178,18 +201,21 @@ func (fs Flows) draft(
 			own.Children = append(own.Children, d)
 			taskOf[step.ID] = d.Task.ID
 		}
-		steps = append(steps,
-			task.Step{ID: step.ID, Needs: step.Needs, When: step.When, TaskID: taskOf[step.ID], Reused: isReused})
+		steps = append(steps, task.Step{
+			ID: step.ID, Needs: step.Needs, When: step.When, TaskID: taskOf[step.ID], Reused: isReused,
+			Item: own.Hide(step.Item), EnvNames: variable.Names(step.Env),
+		})
 	}
 	own.CreateChildren = func(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
-		return create(ctx, tx, t.Task, steps, own.Children)
+		return create(ctx, tx, t.Task, own.HideVariables(params), steps, own.Children)
 	}
 	return own, nil
 }
 
 // draftStep turns a step's keys into a request. taskOf has the tasks of the steps before it.
 func (fs Flows) draftStep(
-	ctx context.Context, flow admission.Spec, step flowfile.StepSpec, taskOf map[string]task.ID,
+	ctx context.Context, flow admission.Spec, step flowfile.StepSpec,
+	params map[string]string, taskOf map[string]task.ID,
 ) (*admission.Draft, error) {
 	spec := flow.Child(step.ID)
 	spec.Kind = task.KindStep
@@ -200,6 +226,7 @@ func (fs Flows) draftStep(
 		return fs.Admission.Question(ctx, spec, step.Approve, cmp.Or(step.Timeout.Duration, defaultApprovalTimeout))
 	}
 
+	setVariables(&spec, step, params)
 	spec.Agent = step.ACP
 	spec.AgentID = step.Agent
 	spec.Prompt = step.Prompt

@@ -56,12 +56,29 @@ func StartSteps(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) (handled b
 func AdvanceSteps(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) (handled bool, err error) {
 	switch {
 	case t.LeadsFlow():
+		if t.Status == task.Running {
+			if err := reviewCleanups(ctx, tx, task.FlowID(t.ID)); err != nil {
+				return true, err
+			}
+		}
 		return true, endIfDone(ctx, tx, t)
 	case t.IsStep() && t.WaitsForNeeds():
 		defer seam.At(seam.FlowAdvanced)
 		return true, reviewStep(ctx, tx, t)
 	}
 	return false, nil
+}
+
+// SpareCleanups keeps a flow's clean-up steps out of the first cancel of its own task.
+func SpareCleanups(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) ([]task.ID, error) {
+	if !t.LeadsFlow() || t.Status != task.Running {
+		return nil, nil
+	}
+	f, err := Get(ctx, tx.Reader, task.FlowID(t.ID))
+	if err != nil {
+		return nil, err
+	}
+	return cleanupsToSpare(ctx, tx, f)
 }
 
 // StopSteps marks a flow as cancelled when its own task is. The ledger goes on to cancel the steps,

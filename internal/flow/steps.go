@@ -21,12 +21,15 @@ import (
 const refreshEvery = time.Minute
 
 // create stores the flow of a new own task, with its steps. drafts are the tasks of those steps that are
-// not reused. They stay paused until start.
-func create(ctx context.Context, tx *ledger.Tx, own task.Task, steps []task.Step, drafts []*admission.Draft) error {
+// not reused. They stay paused until start. params has its secrets masked.
+func create(
+	ctx context.Context, tx *ledger.Tx, own task.Task, params map[string]string,
+	steps []task.Step, drafts []*admission.Draft,
+) error {
 	f := task.Flow{
 		ID: task.FlowID(own.ID), Mode: task.Managed, ControllerID: task.FileController, Status: task.FlowQueued,
 		Goal: own.Text, OwnerKey: own.OwnerKey, Origin: own.Origin, Notify: own.Notify,
-		CreatedAt: tx.Now, UpdatedAt: tx.Now,
+		Params: params, CreatedAt: tx.Now, UpdatedAt: tx.Now,
 	}
 	if err := insert(ctx, tx, f); err != nil {
 		return err
@@ -111,16 +114,33 @@ func reviewStep(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 		t.WaitingFor = describe.Needs(active)
 		return tx.Save(ctx, t)
 	}
-	f, err := Get(ctx, tx.Reader, t.ParentFlowID)
-	if err != nil || f.CancelRequestedAt != 0 {
-		return err // The flow's cancel is about to reach this step.
+	step, err := stepOf(ctx, tx.Reader, t.ID)
+	if err != nil {
+		return err
 	}
-	cause, reason, err := whySkip(ctx, tx.Reader, t.ID, needs)
+	f, err := Get(ctx, tx.Reader, t.ParentFlowID)
+	if err != nil {
+		return err
+	}
+	switch {
+	case f.CancelRequestedAt != 0 && (step.When != task.WhenFinally || f.Status == task.FlowQueued):
+		return nil // The flow's cancel is about to reach this step.
+	case step.When == task.WhenFinally:
+		stopping, err := activeBefore(ctx, tx.Reader, f.ID, step.ID)
+		if err != nil {
+			return err
+		}
+		if len(stopping) > 0 {
+			t.WaitingFor = describe.Steps(stopping)
+			return tx.Save(ctx, t)
+		}
+	}
+	cause, reason, err := whySkip(ctx, tx.Reader, step, needs)
 	if err != nil {
 		return err
 	}
 	if cause == notSkipped {
-		return tx.Launch(ctx, t, needs)
+		return launchStep(ctx, tx, t, step, needs)
 	}
 	if err := markSkipped(ctx, tx, t.ID, cause); err != nil {
 		return err
@@ -128,12 +148,20 @@ func reviewStep(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 	return tx.Skip(ctx, t, reason)
 }
 
-// whySkip applies the key "when" to a step whose needs have all ended.
-func whySkip(ctx context.Context, r ledger.Reader, id task.ID, needs []task.Need) (skipCause, string, error) {
-	step, err := stepOf(ctx, r, id)
-	if err != nil {
-		return notSkipped, "", err
+// launchStep launches a step with the outputs of those before it, or fails it if they cannot be given.
+func launchStep(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, step stepRow, needs []task.Need) error {
+	refusal, err := setInputs(ctx, tx, t, step)
+	switch {
+	case err != nil:
+		return err
+	case refusal != "":
+		return tx.Finish(ctx, t, task.Ending{Status: task.Failed, Error: refusal})
 	}
+	return tx.Launch(ctx, t, needs)
+}
+
+// whySkip applies the key "when" to a step whose needs have all ended.
+func whySkip(ctx context.Context, r ledger.Reader, step stepRow, needs []task.Need) (skipCause, string, error) {
 	cause, reason := notSkipped, ""
 	for _, need := range needs {
 		if need.Task.Status == task.Succeeded {
@@ -211,6 +239,9 @@ func endIfDone(ctx context.Context, tx *ledger.Tx, own *ledger.TxTask) error {
 		end.Status, end.Error = task.Cancelled, cancelReason(id)
 	case end.Error != "":
 		end.Status = task.Failed
+	}
+	if end.Status == task.Cancelled && f.Status != task.FlowQueued {
+		end.Error = withFailedCleanups(end.Error, steps)
 	}
 	ended := f
 	ended.CurrentStep = ""

@@ -31,6 +31,8 @@ func stepColumns(s *stepRow) sqldb.Columns {
 		sqldb.Col("task_id", sqldb.Text(&s.TaskID)),
 		sqldb.Col("needs_json", sqldb.JSONList(&s.Needs)),
 		sqldb.Col("run_when", sqldb.Text(&s.When)),
+		sqldb.Col("item", sqldb.OptText(&s.Item)),
+		sqldb.Col("env_names_json", sqldb.JSONList(&s.EnvNames)),
 		sqldb.Col("reused", sqldb.Bool(&s.Reused)),
 		sqldb.Col("skipped", sqldb.Number(&s.skipped)),
 	}
@@ -98,6 +100,33 @@ func hasActiveStep(ctx context.Context, r ledger.Reader, id task.FlowID) (bool, 
 	found, err := r.Number(ctx, `SELECT 1 FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id
 		WHERE s.flow_id = $1 AND t.ended_at IS NULL ORDER BY s.position DESC LIMIT 1`, id)
 	return found > 0, err
+}
+
+// activeSteps returns the ids of the steps that have not ended.
+func activeSteps(ctx context.Context, r ledger.Reader, id task.FlowID) ([]string, error) {
+	return sqldb.All(ctx, r, sqldb.OneText[string],
+		`SELECT s.step_id FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id
+		WHERE s.flow_id = $1 AND t.ended_at IS NULL ORDER BY s.position`, id)
+}
+
+// cleanupsWithNoActiveNeed returns the tasks of the clean-up steps that wait, though all that they need has ended.
+func cleanupsWithNoActiveNeed(ctx context.Context, r ledger.Reader, id task.FlowID) ([]task.ID, error) {
+	return sqldb.All(ctx, r, sqldb.OneText[task.ID],
+		`SELECT s.task_id FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id
+		WHERE s.flow_id = $1 AND s.run_when = $2 AND t.paused_at IS NOT NULL AND NOT EXISTS (
+			SELECT 1 FROM task_needs n JOIN task_runs needed ON needed.task_id = n.needed_id
+			WHERE n.task_id = s.task_id AND needed.ended_at IS NULL)
+		ORDER BY s.position`, id, task.WhenFinally)
+}
+
+// settersOf returns the steps that have set outputs, each after those that it needs.
+func settersOf(ctx context.Context, r ledger.Reader, id task.FlowID) ([]setter, error) {
+	fields := func(s *setter) []any {
+		return []any{sqldb.Text(&s.stepID), sqldb.Text(&s.taskID), sqldb.JSONMap(&s.outputs)}
+	}
+	return sqldb.All(ctx, r, fields,
+		`SELECT s.step_id, s.task_id, t.outputs_json FROM flow_steps s JOIN task_runs t ON t.task_id = s.task_id
+		WHERE s.flow_id = $1 AND t.outputs_json IS NOT NULL ORDER BY s.position`, id)
 }
 
 func insertStep(ctx context.Context, tx *ledger.Tx, id task.FlowID, position int, step task.Step) error {

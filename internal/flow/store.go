@@ -48,6 +48,7 @@ func flowColumns(f *task.Flow) sqldb.Columns {
 		sqldb.Col("controller_id", sqldb.OptText(&f.ControllerID)),
 		sqldb.Col("notify_policy", sqldb.Text(&f.Notify)),
 		sqldb.Col("goal", sqldb.Text(&f.Goal)),
+		sqldb.Col("params_json", sqldb.JSONMap(&f.Params)),
 		sqldb.Col("created_at", sqldb.Number(&f.CreatedAt)),
 		sqldb.Col("import_notes", sqldb.OptText(&f.ImportNotes)),
 	}, changingColumns(f)...)

@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -178,7 +179,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 // share gives the fleet an attempt's files and logs.
 func (w *wiring) share(ctx context.Context, t task.Task, end task.Ending) error {
 	if t.IsProcess() {
-		return w.processes.CopyLogs(ctx, t)
+		return errors.Join(w.processes.ShareOutputs(ctx, t, end.Outputs), w.processes.CopyLogs(ctx, t))
 	}
 	return w.Share(ctx, end.Files)
 }

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
@@ -108,6 +109,11 @@ func (tx *Tx) CancelTree(ctx context.Context, root task.ID, reason string) ([]ta
 	if err != nil {
 		return nil, err
 	}
+	spared, err := tx.sparedBy(ctx, append([]task.ID{root}, ids...))
+	if err != nil {
+		return nil, err
+	}
+	ids = slices.DeleteFunc(ids, func(id task.ID) bool { return spared[id] })
 	// The tasks below are cancelled with their requester, so their ends must not wake its session.
 	for _, id := range ids {
 		if err := tx.muteReport(ctx, id); err != nil {
@@ -127,6 +133,35 @@ func (tx *Tx) CancelTree(ctx context.Context, root task.ID, reason string) ([]ta
 		reason = "cancelled with task " + root.Short() + ", which started it"
 	}
 	return all, nil
+}
+
+// sparedBy returns the tasks that the Sparing hooks keep out of the cancel of these.
+func (tx *Tx) sparedBy(ctx context.Context, ids []task.ID) (map[task.ID]bool, error) {
+	var roots []task.ID
+	for _, id := range ids {
+		t, err := tx.Load(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		for _, hook := range tx.opts.Hooks.Sparing {
+			more, err := hook(ctx, tx, t)
+			if err != nil {
+				return nil, err
+			}
+			roots = append(roots, more...)
+		}
+	}
+	spared := map[task.ID]bool{}
+	for _, root := range roots {
+		below, err := tx.activeBelow(ctx, root)
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range append(below, root) {
+			spared[id] = true
+		}
+	}
+	return spared, nil
 }
 
 // cancel stores the cancel of one task, and ends the task if no runner has to stop it.

@@ -164,6 +164,7 @@ func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 	case t.Check != nil && t.Check.Status == task.CheckPending:
 		t.setCheck(task.CheckSkipped)
 	}
+	t.Outputs = end.Outputs
 	if end.Summary != "" {
 		t.Summary = new(end.Summary)
 	}

@@ -87,6 +87,10 @@ type Hooks struct {
 	// Cancelling runs once a task's cancel is stored. Usually a task in the queue then ends at once.
 	Cancelling []Override
 
+	// Sparing runs for each task that a cancel reaches, before any is changed. It returns tasks below
+	// that one which are to go on, with all that they have started.
+	Sparing []func(ctx context.Context, tx *Tx, t *TxTask) ([]task.ID, error)
+
 	// Chores find a sweep's work on the features' own records. They only read.
 	Chores []func(context.Context, *Ledger) ([]Chore, error)
 

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
@@ -26,6 +27,39 @@ func (r Reader) Needs(ctx context.Context, id task.ID) ([]task.Need, error) {
 	},
 		`SELECT n.name, n.any_end, `+taskSelectList()+`JOIN task_needs n ON n.needed_id = t.task_id WHERE n.task_id = $1
 			ORDER BY n.position`, id)
+}
+
+// Inputs returns the outputs of earlier steps that a flow's step is given, with their secrets masked.
+func (r Reader) Inputs(ctx context.Context, t task.Task) (map[string]string, error) {
+	values := map[string]string{}
+	outputsOf := map[task.ID]map[string]string{}
+	for name, id := range t.Inputs {
+		if outputsOf[id] == nil {
+			setter, err := r.Task(ctx, id)
+			if err != nil {
+				return nil, err
+			}
+			outputsOf[id] = setter.Outputs
+		}
+		values[name] = outputsOf[id][name]
+	}
+	return values, nil
+}
+
+// WithVariables returns an agent's prompt followed, if the task is a flow's step, by its parameters and inputs.
+func (r Reader) WithVariables(ctx context.Context, t task.Task, prompt string) (string, error) {
+	if !t.IsStep() {
+		return prompt, nil
+	}
+	request, err := r.Request(ctx, t.ID)
+	if err != nil {
+		return "", err
+	}
+	inputs, err := r.Inputs(ctx, t)
+	values := map[string]string{}
+	maps.Copy(values, request.Params)
+	maps.Copy(values, inputs)
+	return describe.WithVariables(prompt, values), err
 }
 
 // AddNeeds stores the tasks that a task waits for.
@@ -155,7 +189,11 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 		if tx.opts.WithOutput != nil {
 			needs = tx.opts.WithOutput(ctx, needs)
 		}
-		if err := tx.MarkReady(ctx, t, describe.WithResults(request.Prompt, needs)); err != nil {
+		prompt, err := tx.WithVariables(ctx, t.Task, request.Prompt)
+		if err != nil {
+			return err
+		}
+		if err := tx.MarkReady(ctx, t, describe.WithResults(prompt, needs)); err != nil {
 			return err
 		}
 	}

@@ -90,6 +90,8 @@ func changingColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("worktree_json", sqldb.JSON(&t.Worktree)),
 		sqldb.Col("changes_json", sqldb.JSON(&t.Changes)),
 		sqldb.Col("check_json", sqldb.JSON(&t.Check)),
+		sqldb.Col("outputs_json", sqldb.JSONMap(&t.Outputs)),
+		sqldb.Col("inputs_json", sqldb.JSONMap(&t.Inputs)),
 		sqldb.Col("node", sqldb.OptText(&t.Node)),
 		sqldb.Col("parent_flow_id", sqldb.OptText(&t.ParentFlowID)),
 	}

@@ -23,10 +23,18 @@ func (s *Service) Delegate(ctx context.Context, job agent.TaskSpec) (task.Task, 
 	return s.Admission.Admit(ctx, d)
 }
 
-// SecretsOf returns the secrets in the environment that a task was given.
+// SecretsOf returns the secrets in the environment and the inputs that a task was given.
 func (s *Service) SecretsOf(ctx context.Context, id task.ID) (secret.Set, error) {
 	env, err := s.Files.Env(ctx, id)
-	return secret.InEnv(env), err
+	if err != nil {
+		return nil, err
+	}
+	t, _, err := s.Ledger.FindTask(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := s.Files.Inputs(ctx, t)
+	return append(secret.InEnv(env), inputs.Secrets...), err
 }
 
 // Share lets every node of a fleet read files that were made here.

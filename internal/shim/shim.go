@@ -139,7 +139,7 @@ func runAttempt(orders context.Context, self proc.Process, dir rundir.Dir, socke
 	if spec.Sandbox != nil {
 		s.processes.confinement = s.newConfinement()
 	}
-	s.recordExit(s.work(ctx))
+	s.recordExit(s.workWithOutputs(ctx))
 	seam.At(seam.ExitWritten)
 	return s, nil
 }

@@ -152,6 +152,11 @@ func JSONList[T any](p *[]T) Field {
 	return jsonValue[[]T]{p, func(l []T) bool { return len(l) == 0 }}
 }
 
+// JSONMap stores a map as JSON, and an empty one as NULL.
+func JSONMap[T any](p *map[string]T) Field {
+	return jsonValue[map[string]T]{p, func(m map[string]T) bool { return len(m) == 0 }}
+}
+
 // JSONValue stores a value as JSON, and the zero value as NULL.
 func JSONValue[T comparable](p *T) Field {
 	return jsonValue[T]{p, func(v T) bool { return v == *new(T) }}

@@ -99,12 +99,13 @@ func (f *jobFlags) applySchedule(cmd *cobra.Command, spec *task.JobSpec, now tim
 func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err error) {
 	options := cron.PayloadOptions{
 		SystemEvent: f.event, Command: f.command, Message: f.message, ACP: f.acp, Model: f.model, Effort: f.effort,
+		Params: f.params,
 	}
 	if f.argv != "" && (json.Unmarshal([]byte(f.argv), &options.Argv) != nil || options.Argv == nil) {
 		return usage(cmd, `--command-argv must be a JSON list of strings, such as '["make", "test"]'`)
 	}
 	if f.flow != "" {
-		if options.Flow, err = checkedFlow(f.flow); err != nil {
+		if options.Flow, err = f.checkedFlow(&spec.Payload); err != nil {
 			return err
 		}
 	}
@@ -158,14 +159,20 @@ func (f *jobFlags) applyEnvironment(cmd *cobra.Command, p *task.Payload, isFirst
 	return nil
 }
 
-// checkedFlow returns the absolute path of a flow file.
-func checkedFlow(path string) (string, error) {
+// checkedFlow returns the absolute path of the flow file. Of the parameters that a stored job has, it
+// leaves those that the file declares.
+func (f *jobFlags) checkedFlow(stored *task.Payload) (string, error) {
 	if remoteURL() == "" { // Otherwise the file is on the gateway's machine.
-		if _, err := readFlow(path); err != nil {
+		_, file, err := readFlow(f.flow)
+		if err != nil {
+			return "", err
+		}
+		stored.Params = file.KeptParams(stored.Params, f.params)
+		if _, err := file.AllParams(stored.Params); err != nil {
 			return "", err
 		}
 	}
-	abs, err := workDir(path)
+	abs, err := workDir(f.flow)
 	return string(abs), err
 }
 

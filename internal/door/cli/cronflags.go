@@ -26,6 +26,7 @@ type jobFlags struct {
 	priority       *int
 
 	event, message, command, argv, acp, flow, dir string
+	params                                        paramFlag
 	approve                                       task.ApprovalPolicy
 	readOnly                                      bool
 	worktree                                      task.WorktreeOptions
@@ -75,6 +76,7 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	addWorktreeFlags(cmd, &f.worktree)
 	flags.Var(textFlag(&f.event), "system-event", "put this `TEXT` in the agent's main session")
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
+	f.params.addTo(cmd)
 	flags.Var(textFlag(&f.dir), "cwd", "run in `DIR` (default the current directory)")
 	addFlagAlias(cmd, "cwd", "command-cwd")
 	flags.StringArrayVar(&f.env, "env", nil, "give each run this variable, as `NAME[=VALUE]`; repeat it for more")

@@ -119,6 +119,7 @@ func (a *App) printJob(j api.Job) error {
 	if p.Umask != nil {
 		r.add("umask", fmt.Sprintf("%03o", *p.Umask))
 	}
+	r.add("params", variableLines(p.Params))
 	r.add("variables", strings.Join(slices.Sorted(maps.Keys(p.Env)), ", "))
 	if p.Timeout() > 0 {
 		r.add("timeout", plain.Duration(p.Timeout()))

@@ -8,6 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/spf13/cobra"
+
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/util/proc"
@@ -120,6 +122,34 @@ func (e *envFlag) Set(text string) error {
 // applyTo returns env with the values that were given.
 func (e *envFlag) applyTo(env []task.OSString) []task.OSString {
 	return task.OSStrings(proc.Override(task.Strings(env), e.entries))
+}
+
+// paramFlag collects the values of a flow's parameters.
+type paramFlag map[string]string
+
+func (p *paramFlag) String() string { return "" }
+func (p *paramFlag) Type() string   { return "NAME[=VALUE]" }
+
+func (p *paramFlag) Set(text string) error {
+	name, value, hasValue := strings.Cut(text, "=")
+	name = strings.TrimSpace(name)
+	if !hasValue {
+		value, hasValue = os.LookupEnv(name)
+	}
+	switch {
+	case name == "" || !hasValue:
+		return errors.New("write NAME=VALUE, or the NAME of a variable that is set here")
+	case !utf8.ValidString(value):
+		return errors.New("the value is not UTF-8 text")
+	case *p == nil:
+		*p = paramFlag{}
+	}
+	(*p)[name] = value
+	return nil
+}
+
+func (p *paramFlag) addTo(cmd *cobra.Command) {
+	cmd.Flags().Var(p, "param", "give a parameter of the flow this value, or its value here; repeat it for more")
 }
 
 // choiceFlag is one of a few words. A wrong one is refused before a gateway starts.

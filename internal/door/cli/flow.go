@@ -3,12 +3,15 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -23,7 +26,7 @@ task; a managed flow runs from a file, or is driven by a program through the API
 On its own, flow is flow list. An ID is a flow id, a unique prefix of one, or an
 owner key.`
 	cmd.AddCommand(a.flowListCommand(), a.flowShowCommand(), a.flowRunCommand(), a.flowResumeCommand(),
-		a.flowCancelCommand())
+		a.flowCancelCommand(), a.flowCheckCommand())
 	return cmd
 }
 
@@ -97,6 +100,7 @@ func (a *App) printFlow(f api.Flow) error {
 	r, now := record{a.Stdout, a.screen()}, a.now()
 	r.add("flowId", string(f.ID))
 	r.add("goal", f.Goal)
+	r.add("params", variableLines(f.Params))
 	r.addStyled("status", string(f.Status), styleOf(f.Status))
 	r.add("currentStep", f.CurrentStep)
 	r.add("blockedTaskId", string(f.BlockedTaskID))
@@ -122,6 +126,13 @@ func (a *App) printFlow(f api.Flow) error {
 	r.add("endedAt", when(f.EndedAt, now))
 	r.add("importNotes", f.ImportNotes)
 	r.add("tasks", taskCount(f))
+	var outputs []string
+	for _, step := range f.Steps {
+		if step.Task != nil && len(step.Task.Outputs) > 0 {
+			outputs = append(outputs, plain.Fit(step.ID+": "+variableLines(step.Task.Outputs), unboundedText))
+		}
+	}
+	r.add("outputs", strings.Join(outputs, "\n"))
 	if len(f.Tasks)+len(f.Steps) == 0 {
 		return nil
 	}
@@ -132,12 +143,22 @@ func (a *App) printFlow(f api.Flow) error {
 	return a.taskTable().print(a.Stdout, f.Tasks)
 }
 
+// variableLines returns a line for each variable.
+func variableLines(values map[string]string) string {
+	lines := variable.Entries(values)
+	for i, line := range lines {
+		lines[i] = plain.Fit(line, unboundedText)
+	}
+	return strings.Join(lines, "\n")
+}
+
 func (a *App) flowCancelCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "cancel ID",
 		Short: "Cancel a flow and its tasks",
-		Long:  "Cancel a flow and its tasks. The cancel survives a restart, and no new task can\njoin the flow.",
-		Args:  oneFlow,
+		Long: `Cancel a flow and its tasks. The cancel survives a restart, and no new task can
+join the flow. Steps with when = "finally" still run; a second cancel stops them.`,
+		Args: oneFlow,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, err := a.client()
 			if err != nil {
@@ -149,7 +170,7 @@ func (a *App) flowCancelCommand() *cobra.Command {
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), stopTimeout)
 			defer cancel()
-			awaitStop(ctx, c, f.Tasks)
+			awaitStop(ctx, c, slices.DeleteFunc(f.Tasks, func(t task.Task) bool { return t.CancelRequestedAt == 0 }))
 			if f, err = c.Flow(cmd.Context(), string(f.ID)); err != nil {
 				return err
 			}
@@ -161,6 +182,8 @@ func (a *App) flowCancelCommand() *cobra.Command {
 				a.printf("Cancelled flow %s.\n", name)
 			case f.Finished():
 				a.printf("Flow %s has ended (%s). Any task of it that was still active is cancelled.\n", name, f.Status)
+			case slices.ContainsFunc(f.Steps, isPendingCleanup):
+				a.printf("Asked flow %s to stop. It ends after its clean-up; cancel again to stop that too.\n", name)
 			default:
 				a.printf("Asked flow %s to stop. It ends with its %s.\n", name,
 					plain.Count(f.TaskSummary.Active, "active task", "active tasks"))
@@ -168,4 +191,8 @@ func (a *App) flowCancelCommand() *cobra.Command {
 			return nil
 		},
 	})
+}
+
+func isPendingCleanup(s task.Step) bool {
+	return s.When == task.WhenFinally && s.Task != nil && s.Task.Status.Active() && s.Task.CancelRequestedAt == 0
 }

@@ -24,6 +24,7 @@ func (a *App) addFlowFlags(cmd *cobra.Command, f *startFlags, dirDefault string)
 
 func (a *App) flowRunCommand() *cobra.Command {
 	var f startFlags
+	var params paramFlag
 	var confinement task.Confinement
 	cmd := &cobra.Command{
 		Use:   "run FILE",
@@ -48,8 +49,8 @@ flow's id. Each step is a task, and starts once the steps that it needs have end
   check = "make test"`,
 		Args: requireArgs("one flow file", 1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			in := api.RunFlow{File: args[0], Umask: new(callerUmask()), Confinement: confinement}
-			if in.Source, err = readFlow(in.File); err != nil {
+			in := api.RunFlow{File: args[0], Params: params, Umask: new(callerUmask()), Confinement: confinement}
+			if in.Source, err = readFlowToRun(in.File, params); err != nil {
 				return err
 			}
 			if in.Dir, err = workDir(f.dir); err != nil {
@@ -60,12 +61,14 @@ flow's id. Each step is a task, and starts once the steps that it needs have end
 		},
 	}
 	a.addFlowFlags(cmd, &f, "the current directory")
+	params.addTo(cmd)
 	addSandboxFlags(cmd, &confinement)
 	return cmd
 }
 
 func (a *App) flowResumeCommand() *cobra.Command {
 	var f repeatFlags
+	var params paramFlag
 	cmd := &cobra.Command{
 		Use:   "resume ID [FILE]",
 		Short: "Run a flow again, reusing the steps that succeeded",
@@ -73,13 +76,14 @@ func (a *App) flowResumeCommand() *cobra.Command {
 and print its id. A step is reused if it succeeded and so did all that it needs.
 
 The steps are those that the flow was run with. Give a FILE to use a corrected
-one; a step that differs there is run again.`,
+one; a step that differs there is run again. The flow keeps its parameters.
+If --param or the FILE changes one, every step runs again.`,
 		Args: requireArgs("a flow id, and perhaps a corrected file", 1, 2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			var in api.RunFlow
+			in := api.RunFlow{Params: params}
 			if len(args) == 2 {
 				in.File = args[1]
-				in.Source, err = readFlow(in.File)
+				in.Source, _, err = readFlow(in.File)
 			}
 			if err == nil && f.dir != "" {
 				in.Dir, err = workDir(f.dir)
@@ -96,15 +100,25 @@ one; a step that differs there is run again.`,
 	}
 	a.addFlowFlags(cmd, &f.startFlags, "the earlier flow's")
 	addCurrentEnvFlag(cmd, &f)
+	params.addTo(cmd)
 	return cmd
 }
 
 // readFlow returns a flow file's text once it is known to be good, so that a mistake
 // starts no gateway.
-func readFlow(path string) (string, error) {
-	source, err := flowfile.Read(path)
+func readFlow(path string) (source string, file *flowfile.File, err error) {
+	source, err = flowfile.Read(path)
 	if err == nil {
-		_, err = flowfile.Parse(path, source)
+		file, err = flowfile.Parse(path, source)
+	}
+	return source, file, err
+}
+
+// readFlowToRun is readFlow that checks the values of the parameters too.
+func readFlowToRun(path string, params map[string]string) (string, error) {
+	source, file, err := readFlow(path)
+	if err == nil {
+		_, err = file.AllParams(params)
 	}
 	return source, err
 }
@@ -247,13 +261,17 @@ func stepMark(state string) string {
 	return "✗"
 }
 
+func stepIndent(depth int) string {
+	const deepest = 6 // A long chain would push the names off the screen.
+	return strings.Repeat("·", min(depth, deepest))
+}
+
 // printSteps draws a flow's steps, each below those that it needs.
 func (a *App) printSteps(f api.Flow) error {
-	const deepest = 6 // A long chain would push the names off the screen.
 	depth := map[string]int{}
 	for _, s := range f.Steps {
 		for _, id := range s.Needs {
-			depth[s.ID] = max(depth[s.ID], min(depth[id]+1, deepest))
+			depth[s.ID] = max(depth[s.ID], depth[id]+1)
 		}
 	}
 	ofTask := func(text func(task.Task) string) func(task.Step) string {
@@ -268,14 +286,14 @@ func (a *App) printSteps(f api.Flow) error {
 		screen: a.screen(), lastTitle: "Detail", last: describe.StepWhy,
 		columns: []column[task.Step]{
 			{title: "Step", maxWidth: 50, text: func(s task.Step) string {
-				return strings.TrimSpace(stepMark(describe.StepState(s))+" "+strings.Repeat("·", depth[s.ID])) + " " +
-					s.ID
+				return strings.TrimSpace(stepMark(describe.StepState(s))+" "+stepIndent(depth[s.ID])) + " " + s.ID
 			}},
 			{
 				title: "State",
 				text:  describe.StepState,
 				style: func(s task.Step) style { return styleOf(describe.StepState(s)) },
 			},
+			{title: "Item", sparse: true, minRoom: 30, maxWidth: 24, text: func(s task.Step) string { return s.Item }},
 			{title: "Needs", minRoom: 20, maxWidth: 30, text: func(s task.Step) string {
 				if s.When != task.WhenSuccess && len(s.Needs) > 0 {
 					return strings.Join(s.Needs, ", ") + " (" + string(s.When) + ")"

@@ -70,6 +70,7 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 		r.add("sandboxed", "true")
 	}
 	r.add("toolUseCount", optionalNumber(t.ToolUseCount))
+	r.add("outputs", variableLines(t.Outputs))
 	r.add("files", strings.Join(t.Files, "\n"))
 	r.add("usage", describe.Usage(t.Usage))
 	if t.TreeUsage != t.Usage {

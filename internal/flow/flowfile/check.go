@@ -22,9 +22,12 @@ func validID(id string) bool {
 	})
 }
 
-// check completes the file, and puts its steps in order. lines is as locate returns it.
-func (f *File) check(lines []map[string]int) error {
-	n := len(f.Steps)
+// check completes the file, and puts its steps in order.
+func (f *File) check(at *locations) error {
+	if err := f.checkParams(at.params); err != nil {
+		return err
+	}
+	n, lines := len(f.Steps), at.steps
 	switch {
 	case n == 0:
 		return fmt.Errorf("%s: the file has no steps; start each with a line [[step]]", f.name)
@@ -53,18 +56,57 @@ func (f *File) check(lines []map[string]int) error {
 		byVariable[ResultVariable(s.ID)], f.lines[s.ID] = s.ID, lines[i]
 		needs += len(s.Needs)
 		if needs > maxNeeds {
-			return f.Errorf(*s, "needs", "the steps of a flow can have at most %d needs between them", maxNeeds)
+			return f.tooManyNeeds(*s)
 		}
 		if err := cmp.Or(f.checkWork(s), f.checkAgentSettings(s), f.checkWhen(s)); err != nil {
 			return err
 		}
+		if err := cmp.Or(f.checkEach(s), f.checkEnv(s)); err != nil {
+			return err
+		}
+	}
+	if err := f.fanOut(); err != nil {
+		return err
+	}
+	if err := f.completeNeeds(); err != nil {
+		return err
 	}
 	return f.order()
 }
 
+func (f *File) tooManyNeeds(s StepSpec) error {
+	return f.Errorf(s, "needs", "the steps of a flow can have at most %d needs between them", maxNeeds)
+}
+
+// completeNeeds puts a clean-up that names no needs after all the steps that are not clean-ups.
+func (f *File) completeNeeds() error {
+	var work []string
+	for _, s := range f.Steps {
+		if s.When != task.WhenFinally {
+			work = append(work, s.ID)
+		}
+	}
+	total := 0
+	for i, s := range f.Steps {
+		if s.When == task.WhenFinally && len(s.Needs) == 0 {
+			f.Steps[i].Needs = work
+		}
+		total += len(f.Steps[i].Needs)
+		if total > maxNeeds {
+			return f.tooManyNeeds(s)
+		}
+	}
+	return nil
+}
+
 func (f *File) checkWork(s *StepSpec) error {
 	// A step that is written with dotted keys has no lines, so its values count too.
-	given := map[string]bool{"retry": s.Retry != 0, "worktree": s.Worktree != nil}
+	given := map[string]bool{
+		"retry":    s.Retry != 0,
+		"worktree": s.Worktree != nil,
+		"each":     s.Each != nil,
+		"env":      s.Env != nil,
+	}
 	has := func(key string) bool { return given[key] || f.lines[s.ID][key] != 0 }
 	for _, field := range [][2]string{
 		{"run", s.Run}, {"acp", s.ACP}, {"agent", s.Agent}, {"prompt", s.Prompt}, {"approve", s.Approve},
@@ -88,8 +130,8 @@ func (f *File) checkWork(s *StepSpec) error {
 		return f.Errorf(*s, "", "it has no prompt; say what the agent should do")
 	case s.WorktreeKeys != WorktreeKeys{} && f.Options().WantsWorktree():
 		return f.Errorf(*s, "worktree", "the flow gives all of its steps one worktree; remove the step's own keys")
-	case s.Retry < 0:
-		return f.Errorf(*s, "retry", "retry must be 0 or more")
+	case s.Retry < 0 || s.Retry > task.MaxRetries:
+		return f.Errorf(*s, "retry", "retry must be from 0 to %d", task.MaxRetries)
 	case s.ACP != "" && s.Approve != "":
 		s.Approve = strings.ToLower(strings.TrimSpace(s.Approve))
 		if !slices.Contains(task.ApprovalPolicies(), task.ApprovalPolicy(s.Approve)) {
@@ -125,26 +167,22 @@ func (f *File) checkAgentSettings(s *StepSpec) error {
 }
 
 func workKeys() []string {
-	return []string{"check", "retry", "cwd", "queue", "worktree", "base", "setup"}
+	return []string{"check", "retry", "each", "env", "cwd", "queue", "worktree", "base", "setup"}
 }
 
 func (f *File) checkWhen(s *StepSpec) error {
 	s.When = cmp.Or(task.When(strings.ToLower(strings.TrimSpace(string(s.When)))), task.WhenSuccess)
 	switch {
-	case s.When != task.WhenSuccess && s.When != task.WhenFailure && s.When != task.WhenAlways:
-		return f.Errorf(*s, "when", "when must be success, failure or always, not %.40q", s.When)
+	case !slices.Contains([]task.When{task.WhenSuccess, task.WhenFailure, task.WhenAlways, task.WhenFinally}, s.When):
+		return f.Errorf(*s, "when", "when must be success, failure, always or finally, not %.40q", s.When)
 	case s.When == task.WhenFailure && len(s.Needs) == 0:
 		return f.Errorf(*s, "when",
 			"it runs on a failure, but needs no step; list in needs the steps whose failure it is for")
 	}
-	var needs []string
-	for _, id := range s.Needs {
-		id = strings.TrimSpace(id)
-		if !slices.Contains(needs, id) {
-			needs = append(needs, id)
-		}
+	for i, id := range s.Needs {
+		s.Needs[i] = strings.TrimSpace(id)
 	}
-	s.Needs = needs
+	s.Needs = unique(s.Needs)
 	return nil
 }
 

@@ -9,8 +9,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2/unstable"
-
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/task"
 )
@@ -26,7 +24,9 @@ type File struct {
 	Goal string `toml:"goal"`
 	// WorktreeKeys give all of the steps one worktree.
 	WorktreeKeys
-	// Steps has each step after those that it needs, and otherwise the file's order.
+	Params map[string]Param `toml:"params"`
+	// Steps has each step after those that it needs, and otherwise the file's order. A step with the
+	// key "each" is there as its parts.
 	Steps []StepSpec `toml:"step"`
 
 	name string
@@ -40,6 +40,11 @@ type StepSpec struct {
 	ID    string    `toml:"id"`
 	Needs []string  `toml:"needs"`
 	When  task.When `toml:"when"`
+
+	// Each is nil in a checked file, where each part of the step has its Item instead.
+	Each []Text          `toml:"each"`
+	Item string          `toml:"-"`
+	Env  map[string]Text `toml:"env"`
 
 	Run    string `toml:"run"`
 	ACP    string `toml:"acp"`
@@ -112,49 +117,6 @@ func (f *File) Errorf(s StepSpec, key, format string, args ...any) error {
 
 func (f *File) errorAt(lines map[string]int, key, format string, args ...any) error {
 	return fmt.Errorf("%s line %d: %s", f.name, cmp.Or(lines[key], lines[""], 1), fmt.Sprintf(format, args...))
-}
-
-// locate returns the lines of the keys of each of n steps, which the decoder does not keep.
-func locate(text string, n int) []map[string]int {
-	var steps []map[string]int
-	var p unstable.Parser
-	p.Reset([]byte(text))
-	line, counted := 1, 0
-	firstKey := func(node *unstable.Node) (string, int) {
-		keys := node.Key()
-		keys.Next()
-		at := int(keys.Node().Raw.Offset)
-		line, counted = line+strings.Count(text[counted:at], "\n"), at
-		return strings.ToLower(string(keys.Node().Data)), line
-	}
-	for p.NextExpression() {
-		e := p.Expression()
-		switch {
-		// [step.timeout] begins no step.
-		case (e.Kind == unstable.ArrayTable || e.Kind == unstable.Table) && !isDotted(e):
-			_, line := firstKey(e)
-			steps = append(steps, map[string]int{"": line})
-		case e.Kind == unstable.KeyValue && e.Value().Kind == unstable.Array && len(steps) == 0:
-			for tables := e.Value().Children(); tables.Next(); { // step = [{...}, {...}]
-				lines := map[string]int{}
-				for pairs := tables.Node().Children(); pairs.Next(); {
-					key, line := firstKey(pairs.Node())
-					lines[key], lines[""] = line, cmp.Or(lines[""], line)
-				}
-				steps = append(steps, lines)
-			}
-		case e.Kind == unstable.KeyValue && len(steps) > 0:
-			key, line := firstKey(e)
-			steps[len(steps)-1][key] = line
-		}
-	}
-	return append(steps, make([]map[string]int, max(0, n-len(steps)))...)
-}
-
-func isDotted(node *unstable.Node) bool {
-	keys := node.Key()
-	keys.Next()
-	return keys.Next()
 }
 
 // ResultVariable returns the variable that names the file with a step's result.

@@ -21,6 +21,10 @@ func FuzzParse(f *testing.F) {
 			"prompt = 'p', cwd = '..'}]",
 		"[step]\nid = 'a'\nrun = 'true'",
 		"step.id = 'a'\nstep.run = ' '",
+		"[params]\nA = 1.10\nB = {required = true}\n[params.C]\ndefault = 'c'\ndescription = 'd'\n" +
+			"[[step]]\nid = 'a'\neach = ['x', 2]\nrun = 'true'\n[step.env]\ncheck = true\n" +
+			"[[step]]\nid = 'z'\nwhen = 'finally'\nrun = 'true'\nenv = {}",
+		"params.A = {}\nstep = [{id = 'a', each = ['x y', 'z'], run = 'true'}, {id = 'b', needs = ['a'], run = 'x'}]",
 		"step.id = 'a'\nstep.approve = 'Go?'\nstep.retry = 1",
 		"[[step]]\nid = 'a'\nrun = 'true'\n[step.timeout]\nDuration = -5",
 		"[[step]]\nid = 'a'\nrun = 'true'\ntimeout.duration = 5",
@@ -51,7 +55,8 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			t.Fatalf("written out again, it is refused: %v", err)
 		}
-		diff := cmp.Diff(file, again, cmpopts.IgnoreUnexported(flowfile.File{}))
+		diff := cmp.Diff(file, again, cmpopts.IgnoreUnexported(flowfile.File{}),
+			cmpopts.IgnoreFields(flowfile.StepSpec{}, "Item"), cmpopts.EquateEmpty())
 		if diff != "" {
 			t.Errorf("written out again, it differs:\n%s", diff)
 		}
@@ -97,6 +102,9 @@ func write(t *testing.T, file *flowfile.File) string {
 				step[key] = value
 			}
 		}
+		if s.Env != nil {
+			step["env"] = s.Env
+		}
 		if s.Retry != 0 {
 			step["retry"] = s.Retry
 		}
@@ -105,7 +113,7 @@ func write(t *testing.T, file *flowfile.File) string {
 		}
 		steps = append(steps, step)
 	}
-	text, err := toml.Marshal(map[string]any{"goal": file.Goal, "step": steps})
+	text, err := toml.Marshal(map[string]any{"goal": file.Goal, "params": file.Params, "step": steps})
 	if err != nil {
 		t.Fatal(err)
 	}

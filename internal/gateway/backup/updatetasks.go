@@ -258,6 +258,7 @@ func (u *update) enterEnd(ctx context.Context, ended task.Task) error {
 		return u.finish(ctx, t, task.Ending{
 			Status: ended.Status, ExitCode: ended.ExitCode, Signal: ended.Signal,
 			Error: ended.Error, Summary: ended.Result(), Note: ended.Note, Files: ended.Files,
+			Outputs: ended.Outputs,
 		})
 	})
 }

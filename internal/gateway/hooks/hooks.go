@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/worktree"
+	"github.com/errand-run/errand/task"
 )
 
 // Settings are what the hooks need from the config. The zero value sets no limits.
@@ -75,6 +76,9 @@ func All(settings Settings) ledger.Hooks {
 		Launching:  []ledger.Override{batch.Start, flow.StartSteps},
 		NeedEnded:  []ledger.Override{flow.AdvanceSteps},
 		Cancelling: []ledger.Override{batch.AwaitMembers, flow.StopSteps},
+		Sparing: []func(context.Context, *ledger.Tx, *ledger.TxTask) ([]task.ID, error){
+			flow.SpareCleanups,
+		},
 		Chores: []func(context.Context, *ledger.Ledger) ([]ledger.Chore, error){
 			cron.Chores,
 			flow.Chores,

@@ -108,7 +108,8 @@ func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) error {
 		private, err = r.Store.memberPrivate(ctx, t)
 	}
 	stdin, _ := os.ReadFile(r.Store.taskDir(t.ID).Stdin()) // Few tasks have one.
-	err = errors.Join(err, r.Store.Send(ctx, t.ID, nil, nil, private), r.Store.SaveStdin(ctx, t.ID, stdin))
+	err = errors.Join(err, r.Store.Send(ctx, t.ID, nil, nil, private), r.Store.SaveStdin(ctx, t.ID, stdin),
+		r.ShareOutputs(ctx, t, t.Outputs))
 	for ; logs && t.Attempt > 0 && t.IsProcess(); t.Attempt-- {
 		_, copyErr := r.copyLogs(ctx, t, t.Status.Terminal())
 		err = errors.Join(err, copyErr)

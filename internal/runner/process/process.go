@@ -72,7 +72,11 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	if err != nil {
 		return err
 	}
-	if err := r.Store.inheritSecrets(t, request, needs); err != nil {
+	inputs, err := r.Store.Inputs(ctx, t)
+	if err != nil {
+		return err
+	}
+	if err := r.Store.inheritSecrets(t, request, needs, inputs.Secrets); err != nil {
 		return err
 	}
 	spec := rundir.Spec{
@@ -83,8 +87,12 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 		return err
 	}
 	if request.Agent != "" {
+		prompt, err := r.Store.Ledger.WithVariables(ctx, t, request.Prompt)
+		if err != nil {
+			return err
+		}
 		spec.Agent = &rundir.AgentSpec{
-			Prompt: describe.WithResults(request.Prompt, r.WithOutput(ctx, needs)), Attempt: t.Attempt,
+			Prompt: describe.WithResults(prompt, r.WithOutput(ctx, needs)), Attempt: t.Attempt,
 			Settings: acp.Settings{
 				Approve: request.Approve, ReadOnly: request.ReadOnly, Model: request.Model, Effort: request.Effort,
 				Sandboxed: request.IsSandboxed(),
@@ -108,6 +116,9 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 		if err := r.Checkouts.Prepare(ctx, t, request, &spec); err != nil {
 			return err
 		}
+	}
+	if t.IsStep() {
+		r.giveVariables(t, inputs, &spec)
 	}
 	return r.shims.Launch(t.BatchID, r.dir(t), spec, r.Log)
 }
@@ -192,6 +203,10 @@ func endedUnmaskable(exit rundir.Exit, cause error) engine.Report {
 		Status: exit.Status, At: exit.EndedAt, ExitCode: exit.ExitCode, Signal: exit.Signal,
 		Note: plain.Line(cause.Error()),
 	}
+	end.Outputs = map[string]string{}
+	for name := range exit.Outputs {
+		end.Outputs[name] = secret.Mask
+	}
 	if exit.Status != task.Succeeded {
 		end.Error = "the cause is in its log"
 	}
@@ -211,6 +226,7 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 	end := task.Ending{
 		Status: exit.Status, At: exit.EndedAt, ExitCode: exit.ExitCode, Signal: exit.Signal,
 		Summary: line(exit.Result, secrets), Note: line(exit.Note, secrets),
+		Outputs: secrets.RedactVariables(exit.Outputs),
 	}
 	switch {
 	case !t.IsCommand():

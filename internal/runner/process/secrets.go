@@ -52,7 +52,7 @@ func (s *Store) Secrets(t task.Task) (secret.Set, error) {
 	if err := errors.Join(envErr, privateErr, inheritedErr); err != nil {
 		return nil, cannotMask(t, err)
 	}
-	secrets := slices.Concat(secret.InEnv(env), inherited)
+	secrets := slices.Concat(secret.InEnv(env), inherited, s.outputSecrets(t))
 	if private != nil {
 		secrets = slices.Concat(secrets, task.Strings(private.Secrets), secret.InURLs(private.Text()))
 	}
@@ -60,13 +60,13 @@ func (s *Store) Secrets(t task.Task) (secret.Set, error) {
 }
 
 // inheritSecrets stores, before a task starts, the secrets of others that it could print: those in
-// the results that it is given, and those of every task that its kept agent has served.
-func (s *Store) inheritSecrets(t task.Task, request task.Request, needs []task.Need) error {
+// the results and the inputs that it is given, and those of every task that its kept agent has served.
+func (s *Store) inheritSecrets(t task.Task, request task.Request, needs []task.Need, inInputs secret.Set) error {
 	if len(needs) == 0 && request.Session == "" {
 		return nil
 	}
 	own, err := s.Secrets(t)
-	all := slices.Clone(own)
+	all := slices.Concat(own, inInputs)
 	for _, need := range needs {
 		secrets, needErr := s.Secrets(need.Task)
 		all, err = append(all, secrets...), errors.Join(err, needErr)

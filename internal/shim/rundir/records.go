@@ -39,6 +39,14 @@ type Spec struct {
 	// Worktree is set when Dir is in a checkout of the task's own, and InPlace when it is in the user's.
 	Worktree *WorktreeSpec     `json:"worktree,omitempty"`
 	InPlace  *checkout.InPlace `json:"inPlace,omitempty"`
+	// Step is set for a step of a flow, which gets a file for its outputs.
+	Step *StepSpec `json:"step,omitempty"`
+}
+
+// StepSpec is what a flow's step gets besides the task's environment.
+type StepSpec struct {
+	// Inputs are the outputs of earlier steps.
+	Inputs map[string]string `json:"inputs,omitempty"`
 }
 
 // AgentSpec is the turn that an ACP agent is to take.
@@ -105,6 +113,8 @@ type Exit struct {
 	Check task.CheckStatus `json:"check,omitempty"`
 	// Work is set if the attempt ran in a git checkout.
 	Work *Work `json:"work,omitempty"`
+	// Outputs are the variables that a flow's step has set.
+	Outputs map[string]string `json:"outputs,omitempty"`
 	// Last is the final Status.
 	Last Status `json:"last,omitzero"`
 }

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/task"
 )
@@ -43,7 +44,8 @@ type Private struct {
 // Text returns all that could hold a secret.
 func (p Private) Text() string {
 	r := p.Request
-	return strings.Join(append(task.Strings(r.Command), r.Prompt, r.Check, r.Setup, p.Webhook), "\x00")
+	texts := append(task.Strings(r.Command), r.Prompt, r.Check, r.Setup, p.Webhook)
+	return strings.Join(append(texts, variable.Entries(r.Params)...), "\x00")
 }
 
 func (t Task) envFile() string      { return filepath.Join(string(t), "env") }

@@ -80,6 +80,22 @@ func (s Set) RedactEach(texts []string) []string {
 	return redacted
 }
 
+// RedactVariables is Redact for the values of variables. One whose name marks it as secret is masked
+// whole, however short it is.
+func (s Set) RedactVariables(values map[string]string) map[string]string {
+	if len(values) == 0 {
+		return nil
+	}
+	redacted := make(map[string]string, len(values))
+	for name, value := range values {
+		redacted[name] = s.Redact(value)
+		if value != "" && secretName(name) && !isPath(value) {
+			redacted[name] = Mask
+		}
+	}
+	return redacted
+}
+
 // HideSoFar is Hide for text that is still being written, and may end within a secret.
 func (s Set) HideSoFar(text string) string {
 	text = s.Hide(text)
