@@ -40,7 +40,7 @@ func TestABatchNamesItsFailuresInOneNotice(t *testing.T) {
 		"--check", "test -s {.}.mp3", "--", "test {} = bad.wav || echo {#} > '{.}.mp3'")
 
 	own := s.ends(batch, task.Failed, "1 of 3 failed: bad.wav")
-	rig.Same(t, "counts", own.Batch, task.BatchCounts{Total: 3, Succeeded: 2, Failed: 1})
+	rig.Same(t, "counts", own.Result(), "2 of 3 succeeded, 1 failed")
 	rig.Same(t, "outputs", s.read("a b.mp3")+s.read("c.mp3"), "1\n3\n")
 	rig.Same(t, "item", s.ends(ids[1], task.Failed, "check failed").BatchItem, "bad.wav")
 	hooks.only(batch, task.Failed)
@@ -97,7 +97,7 @@ func TestCancellingABatchEndsItsTasksWhichCanBeRerun(t *testing.T) {
 	batch, ids := s.with("WHERE=here").each("run", "a\nb\nc\n", "--", "echo {} $WHERE; "+held.String())
 	s.untilLogged(ids[0], "a here")
 	s.Run("tasks", "cancel", batch)
-	rig.Same(t, "counts", s.ends(batch, task.Cancelled).Batch, task.BatchCounts{Total: 3, Cancelled: 3})
+	rig.Same(t, "counts", s.ends(batch, task.Cancelled).Result(), "0 of 3 succeeded, 3 cancelled")
 	rig.Same(t, "start of the last", s.Show(ids[2]).StartedAt, 0)
 
 	held.open()
@@ -132,6 +132,7 @@ func TestABatchIsStoredWholeAndOnce(t *testing.T) {
 	_, first := s.each("run", "a\nb\n", "--key", "k", "--", "true")
 	_, again := s.each("run", "a\nb\n", "--key", "k", "--", "true")
 	rig.Same(t, "ids for the same key", again, first)
+	s.refused(words("run --each list --key k --check true -- true"), "check is different")
 	s.write("list", "a\nc\n")
 	s.refused(words("run --each list --key k -- true"), "list of items is different")
 }
@@ -202,7 +203,7 @@ func TestAShimThatTakesTheNextTaskKeepsThemApart(t *testing.T) {
 	work, shim := s.process("kill"), s.Shim(ids[5], 1)
 	rig.Kill(t, shim)
 
-	rig.Same(t, "counts", s.Wait(batch).Batch, task.BatchCounts{Total: 7, Succeeded: 4, Failed: 2, Cancelled: 1})
+	rig.Same(t, "counts", s.Wait(batch).Result(), "4 of 7 succeeded, 2 failed, 1 cancelled")
 	s.ends(ids[4], task.Failed, "exit 3")
 	s.ends(ids[5], task.Lost, "shim was killed")
 	gone(t, work)
@@ -233,4 +234,34 @@ func TestShimsAreSharedWithinABatchAndLeakNothing(t *testing.T) {
 			t.Fatalf("a shim has %s descriptors open", text)
 		}
 	}
+}
+
+func TestABatchKeepsToItsQueue(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	s.Run("queues", "set", "one", "--max", "1")
+	s.Run("queues", "pause", "one")
+	batch, ids := s.each("run", numbers(1, 5), "--queue", "one", "--priority", "3",
+		"--", "mkdir lock && echo {} >> ran && rmdir lock")
+	last := s.Show(ids[4])
+	rig.Same(t, "while paused", []any{last.Status, last.Queue, last.Priority}, []any{task.Queued, "one", 3})
+	s.Run("queues", "resume", "one")
+	s.ends(batch, task.Succeeded)
+	rig.Same(t, "runs", s.read("ran"), numbers(1, 5))
+}
+
+func TestARestoreRunsNoTaskOfABatchTwice(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t, "[gateway]\nmax_running = 1")
+	held := s.gate()
+	_, ids := s.each("run", numbers(1, 3), "--", "echo {} >> ran; test {} = 1 || "+held.String())
+	rig.Eventually(t, "the second has started", func() bool { return s.read("ran") == numbers(1, 2) })
+	s.KillGateway()
+	must(t, os.WriteFile(s.ledgerPath(), []byte(strings.Repeat("damage", 1000)), 0o600))
+	must(t, os.Remove(s.ledgerPath()+"-wal"))
+	s.Run("restore")
+	held.open()
+	s.ends(ids[0], task.Succeeded)
+	s.ends(ids[1], task.Succeeded)
+	rig.Same(t, "runs", s.read("ran"), numbers(1, 2))
 }

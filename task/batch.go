@@ -17,6 +17,8 @@ type BatchCounts struct {
 	// Failed includes the tasks that timed out or were lost.
 	Failed    int `json:"failed"`
 	Cancelled int `json:"cancelled"`
+	// FirstStartedAt is the earliest start among those that have ended, from which the batch's pace follows.
+	FirstStartedAt Time `json:"firstStartedAt,omitempty"`
 }
 
 // Ended returns how many of the tasks have ended.

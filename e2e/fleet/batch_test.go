@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/testkit/rig"
-	"github.com/errand-run/errand/task"
 )
 
 func TestABatchAndItsStandardInputReachAnotherNode(t *testing.T) {
@@ -25,7 +24,7 @@ func TestABatchAndItsStandardInputReachAnotherNode(t *testing.T) {
 		must(t, err)
 		last := b.Wait(strings.Fields(string(out))[1])
 		rig.Same(t, "on "+on, last.Result(), "y z PIPED-IN "+want)
-		rig.Same(t, "the batch", b.Wait(string(last.BatchID)).Batch, task.BatchCounts{Total: 2, Succeeded: 2})
+		rig.Same(t, "the batch", b.Wait(string(last.BatchID)).Result(), "2 of 2 succeeded")
 		rig.Same(t, "a rerun through b", b.Wait(b.Start("tasks", "rerun", string(last.ID))).Result(), last.Result())
 	}
 	rig.Lacks(t, a.Stored(), token, "piped-in")

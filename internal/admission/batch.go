@@ -40,7 +40,7 @@ func (a *Admitter) Batch(ctx context.Context, spec Spec, members []Member) (*Dra
 	if err != nil {
 		return nil, err
 	}
-	own.Task.Batch.Total, own.Notes.Items = len(members), digest(spec.Session, members, own.secrets)
+	own.Task.Batch.Total, own.Notes.Items = len(members), digest(members, own.secrets)
 	if own.Children, err = a.draftMembers(ctx, own, memberSpec, members); err != nil {
 		return nil, err
 	}
@@ -62,12 +62,9 @@ func splitBatch(spec Spec) (own, member Spec) {
 		Notify: spec.Notify, Webhook: spec.Webhook, Chat: spec.Chat, SessionKey: spec.SessionKey,
 		UseDefaultDestination: spec.UseDefaultDestination,
 	}
-	// It keeps what tells this work from other work with the same key.
 	own.Env = spec.Env
 	own.Request = task.Request{
-		Command: spec.Command, Prompt: spec.Prompt, Check: spec.Check, Dir: spec.Dir, PassEnv: spec.PassEnv,
-		Agent: spec.Agent, AgentID: spec.AgentID, Model: spec.Model, Effort: spec.Effort, ReadOnly: spec.ReadOnly,
-		StdinBytes: len(spec.Stdin),
+		Command: spec.Command, Prompt: spec.Prompt, Dir: spec.Dir, PassEnv: spec.PassEnv, StdinBytes: len(spec.Stdin),
 	}
 
 	member = spec
@@ -77,8 +74,8 @@ func splitBatch(spec Spec) (own, member Spec) {
 }
 
 // digest identifies a batch's list. The secrets are masked first, so that it gives no way to guess them.
-func digest(session string, members []Member, secrets secret.Set) string {
-	texts := []string{session}
+func digest(members []Member, secrets secret.Set) string {
+	var texts []string
 	for _, m := range members {
 		texts = append(texts, m.Item)
 	}
@@ -173,4 +170,27 @@ func (a *Admitter) saveMembers(ctx context.Context, own *Draft) error {
 // sharesFilesWith reports whether a draft is a member of a batch, and has the same environment.
 func (d *Draft) sharesFilesWith(parent *Draft) bool {
 	return d.Task.InBatch() && sameEnv(d.env, parent.env)
+}
+
+// batchDifference is differenceFrom for a batch's list, and for the options that only its members have.
+func (a *Admitter) batchDifference(ctx context.Context, d *Draft, earlier task.Task) (string, error) {
+	notes, err := a.Ledger.RequestNotes(ctx, earlier.ID)
+	switch {
+	case err != nil:
+		return "", err
+	case d.Task.LeadsBatch() != earlier.LeadsBatch():
+		return "it is another kind of work", nil
+	case d.Notes.Items != notes.Items:
+		return "its list of items is different", nil
+	}
+	first, err := a.Ledger.SelectTasks(ctx, `WHERE t.batch_id = $1`+ledger.OldestFirstSQL+` LIMIT 1`, earlier.ID)
+	if len(first) == 0 {
+		return "", err
+	}
+	for _, member := range d.Children { // The first few may have been deleted.
+		if member.Task.BatchItem == first[0].BatchItem {
+			return a.differenceFrom(ctx, member, first[0])
+		}
+	}
+	return "", nil
 }

@@ -37,12 +37,10 @@ func (a *Admitter) differenceFrom(ctx context.Context, d *Draft, earlier task.Ta
 	if earlier.Runner != d.Task.Runner {
 		return "it is another kind of work", nil
 	}
-	notes, err := a.Ledger.RequestNotes(ctx, earlier.ID)
-	if err != nil {
-		return "", err
-	}
-	if d.Notes.Items != notes.Items {
-		return "its list of items is different", nil
+	if d.Task.LeadsBatch() || earlier.LeadsBatch() {
+		if difference, err := a.batchDifference(ctx, d, earlier); difference != "" || err != nil {
+			return difference, err
+		}
 	}
 	now := d.private.Request
 	private, err := a.Files.Private(ctx, earlier)

@@ -70,7 +70,7 @@ func (a *Admitter) decideSandbox(spec *Spec) {
 // checkSandbox refuses sandboxed work that could not be confined here. In a fleet it goes to a node
 // that can, and its paths are checked there.
 func (a *Admitter) checkSandbox(ctx context.Context, spec Spec, env []string) error {
-	if !spec.IsSandboxed() || a.inFleet() {
+	if !spec.IsSandboxed() || a.inFleet() || spec.sibling != nil { // A batch is checked once.
 		return nil
 	}
 	policy, err := a.Sandboxes.Policy(ctx, a.Config(), spec.Request)

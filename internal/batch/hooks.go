@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -44,6 +45,9 @@ func CountEnd(ctx context.Context, tx *ledger.Tx, member *ledger.TxTask) error {
 		own.Batch.Cancelled++
 	default:
 		own.Batch.Failed++
+	}
+	if member.StartedAt != 0 {
+		own.Batch.FirstStartedAt = min(member.StartedAt, cmp.Or(own.Batch.FirstStartedAt, member.StartedAt))
 	}
 	own.WaitingFor = describe.BatchWait(own.Batch)
 	own.MarkActive(member.EndedAt)

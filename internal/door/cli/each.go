@@ -86,6 +86,9 @@ func (a *App) submitWork(ctx context.Context, f workFlags, in api.Submit) error 
 	}
 	own := stored.Task
 	a.explainSubmission(f.startFlags, in.TaskID, own)
+	if own.ID == in.TaskID {
+		a.explainFirst(ctx, c, f.startFlags, in, stored.TaskIDs[0])
+	}
 	if f.wait {
 		return a.awaitBatch(following, c, own, len(in.Command) == 0)
 	}
@@ -98,6 +101,22 @@ func (a *App) submitWork(ctx context.Context, f workFlags, in api.Submit) error 
 		return fmt.Errorf("batch %s was accepted, but that could not be printed: %w", own.ID, err)
 	}
 	return nil
+}
+
+// explainFirst says what holds a new batch's first task up, as the same then goes for the others.
+func (a *App) explainFirst(ctx context.Context, c *client.Client, f startFlags, in api.Submit, id task.ID) {
+	first, err := c.Task(ctx, string(id))
+	if err != nil {
+		return // The batch is stored all the same.
+	}
+	if describe.IsHeldBack(first) || describe.NoNodeTakes(first) {
+		a.note("the tasks wait for %s", plain.Line(first.WaitingFor))
+	}
+	mayAsk := in.Agent != "" && !in.ReadOnly && !first.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk)
+	if mayAsk && !a.willAsk(f) {
+		a.note("if an agent asks permission, answer with errand tasks approve ID or errand tasks deny ID\n" +
+			"  An unanswered request is denied in the end; --approve all or none answers in advance.")
+	}
 }
 
 func (a *App) printIDs(stored api.Batch) error {

@@ -79,11 +79,11 @@ func progressLine(own task.Task, now task.Time) string {
 	if counts.Failed > 0 {
 		line += fmt.Sprintf(" · %d failed", counts.Failed)
 	}
-	if ended == 0 || ended >= total {
+	if counts.FirstStartedAt == 0 || ended >= total {
 		return line
 	}
 	// The pace is taken at the latest end, so that between two ends the time counts down.
-	perTask := own.LastActive().Sub(own.StartedAt) / time.Duration(ended)
+	perTask := own.LastActive().Sub(counts.FirstStartedAt) / time.Duration(max(ended, 1))
 	left := perTask*time.Duration(total-ended) - now.Sub(own.LastActive())
 	if left < 0 {
 		return line + " · taking longer than the others did"
