@@ -54,6 +54,16 @@ func (c *Client) EnableJob(ctx context.Context, lookup string) (api.Job, error) 
 	return post[api.Job](ctx, c, repeatable, jobPath(lookup, "/enable"), struct{}{})
 }
 
+// EnableAllJobs enables each job that is disabled or paused, and says why any is left.
+func (c *Client) EnableAllJobs(ctx context.Context) (api.JobsEnabled, error) {
+	return post[api.JobsEnabled](ctx, c, repeatable, "/v1/cron/enable", struct{}{})
+}
+
+// ImportCrontab adds the jobs of a crontab, disabled. A line that was imported before adds nothing.
+func (c *Client) ImportCrontab(ctx context.Context, in api.ImportCrontab) (api.CrontabImport, error) {
+	return post[api.CrontabImport](ctx, c, repeatable, "/v1/cron/import", in)
+}
+
 // DisableJob stops a job's schedule.
 func (c *Client) DisableJob(ctx context.Context, lookup string) (api.Job, error) {
 	return post[api.Job](ctx, c, repeatable, jobPath(lookup, "/disable"), struct{}{})

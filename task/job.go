@@ -54,6 +54,11 @@ type JobSpec struct {
 	PauseAfter int `json:"pauseAfter,omitempty"`
 }
 
+// SandboxesAgents reports whether the agents of the job's runs are sandboxed whatever the config says.
+func (s JobSpec) SandboxesAgents() bool {
+	return s.Payload.IsSandboxed() || s.Payload.Sandbox == nil && s.Schedule.Kind == ScheduleWebhook
+}
+
 // Where a job's agent works.
 const (
 	TargetMain     = "main"     // a system event, in the main session or the job's own
@@ -94,7 +99,14 @@ const (
 	ScheduleAt    ScheduleKind = "at"
 	ScheduleEvery ScheduleKind = "every"
 	ScheduleCron  ScheduleKind = "cron"
+	// ScheduleBoot runs once after each boot of the machine, and ScheduleWebhook once for each
+	// request to the job's URL. Neither has any other field.
+	ScheduleBoot    ScheduleKind = "boot"
+	ScheduleWebhook ScheduleKind = "webhook"
 )
+
+// IsTrigger reports whether an event starts the job, and no clock.
+func (k ScheduleKind) IsTrigger() bool { return k == ScheduleBoot || k == ScheduleWebhook }
 
 // Payload says what each run of a job does.
 type Payload struct {
@@ -103,6 +115,11 @@ type Payload struct {
 	Text    string   `json:"text,omitempty"`
 	Message string   `json:"message,omitempty"`
 	Argv    []string `json:"argv,omitempty"`
+	// Input is the standard input of Argv.
+	Input string `json:"stdin,omitempty"`
+	// Check and Retries are as in a Request.
+	Check   string `json:"check,omitempty"`
+	Retries int    `json:"retries,omitempty"`
 	// Agent names the ACP agent.
 	Agent   string         `json:"agent,omitempty"`
 	Approve ApprovalPolicy `json:"approve,omitempty"`

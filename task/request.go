@@ -42,6 +42,9 @@ type Request struct {
 
 	Confinement
 
+	// Payload is there if a webhook started the work. errand sets it.
+	Payload *PayloadFile `json:"payload,omitempty"`
+
 	// Dir is the absolute path of the working directory.
 	Dir OSString `json:"cwd,omitempty"`
 	WorktreeOptions
@@ -63,6 +66,12 @@ type Request struct {
 
 // MaxRetries is the most Retries that a request can have.
 const MaxRetries = 100
+
+// PayloadFile says which task keeps the body of a webhook. That never enters the ledger as it is.
+type PayloadFile struct {
+	Owner ID  `json:"taskId"`
+	Bytes int `json:"bytes"`
+}
 
 // MediaRequest holds the settings of a media job. Zero values are left to the model.
 type MediaRequest struct {

@@ -17,7 +17,7 @@ const (
 type RunDetail struct {
 	// Kind is "cron-run".
 	Kind string `json:"kind"`
-	// DueAt is zero for a run that was asked for by hand.
+	// DueAt is zero for a run that was asked for by hand, or by a webhook.
 	DueAt Time `json:"dueAtMs,omitempty"`
 	// Count and Through are set on one record of many skipped runs, from DueAt on.
 	Count   int  `json:"skippedCount,omitempty"`
@@ -26,6 +26,11 @@ type RunDetail struct {
 	Missed bool `json:"missed,omitempty"`
 	// Broken marks the failure that stands for a job whose stored schedule cannot be used.
 	Broken bool `json:"broken,omitempty"`
+	// Webhook marks a run that a request to the job's URL started. DeliveryID is the sender's id for
+	// that, and Event is GitHub's name for what happened.
+	Webhook    bool   `json:"webhook,omitempty"`
+	DeliveryID string `json:"deliveryId,omitempty"`
+	Event      string `json:"event,omitempty"`
 
 	Payload PayloadKind `json:"payloadKind,omitempty"`
 	// HasAgentSteps is set for a flow that gives work to an agent.

@@ -38,6 +38,7 @@ const (
 	CodeNotFound     Code = "not_found"
 	CodeAmbiguous    Code = "ambiguous"
 	CodeConflict     Code = "conflict" // the record's state rules the request out
+	CodeTooMany      Code = "too_many" // a job's webhook is over its rate or its backlog; ask again later
 	CodeDiskFull     Code = "disk_full"
 	CodeNotSent      Code = "not_sent"    // a chat service did not take a test message
 	CodeUnavailable  Code = "unavailable" // the gateway is stopping, or its database is away; ask again

@@ -14,6 +14,10 @@ type Job struct {
 	Destination *task.Origin `json:"destination,omitempty"`
 	// NextRuns are the next three due times at which it is to run.
 	NextRuns []task.Time `json:"nextRunsAtMs"`
+	// WebhookURL starts a job whose schedule is of the kind webhook. WebhookSecret opens that, and nothing
+	// else. It is only in the answer to adding the job, or to an edit that makes a new secret.
+	WebhookURL    string `json:"webhookUrl,omitempty"`
+	WebhookSecret string `json:"webhookSecret,omitempty"`
 }
 
 // JobStatus sums up a job: one of these, or the task.RunStatus of its last run.
@@ -37,6 +41,8 @@ type PutJob struct {
 	Enabled *bool `json:"enabled,omitempty"`
 	// ExpectedRevision, if set, makes an edit a conflict if the job has another.
 	ExpectedRevision string `json:"expectedConfigRevision,omitempty"`
+	// RotateSecret gives the job's webhook a new secret. The old one stops working at once.
+	RotateSecret bool `json:"rotateSecret,omitempty"`
 	// CallerEnv is read only for the secrets in it, which are masked in the job's record.
 	CallerEnv []task.OSString `json:"callerEnv,omitempty"`
 }
@@ -136,8 +142,12 @@ type Run struct {
 	DueAt          task.Time `json:"dueAtMs,omitempty"`
 	SkippedCount   int       `json:"skippedCount,omitempty"`
 	SkippedThrough task.Time `json:"skippedThroughMs,omitempty"`
-	RunAt          task.Time `json:"runAtMs"`
-	DurationMs     int64     `json:"durationMs"`
+	// Webhook and WebhookID are task.RunDetail's Webhook and DeliveryID.
+	Webhook   bool   `json:"webhook,omitempty"`
+	WebhookID string `json:"webhookId,omitempty"`
+
+	RunAt      task.Time `json:"runAtMs"`
+	DurationMs int64     `json:"durationMs"`
 	// NextRunAt is the job's, as it is now.
 	NextRunAt task.Time `json:"nextRunAtMs,omitempty"`
 
@@ -170,4 +180,59 @@ type CronStatus struct {
 	Missed int `json:"missed"`
 	// NextWakeAt is nil if no job is ever due.
 	NextWakeAt *task.Time `json:"nextWakeAtMs"`
+}
+
+// ImportCrontab asks for the jobs of a crontab to be added, disabled.
+type ImportCrontab struct {
+	Text task.OSString `json:"text"`
+	// TZ is the zone of the lines that have no CRON_TZ. The default is the gateway's.
+	TZ string `json:"tz,omitempty"`
+	// System says that each line names a user, as in /etc/crontab. No such line is taken.
+	System bool `json:"system,omitempty"`
+}
+
+// CrontabImport is the answer to an ImportCrontab.
+type CrontabImport struct {
+	Added []Job `json:"added"`
+	// Existing counts the lines that were imported before.
+	Existing int           `json:"existing"`
+	NotTaken []CrontabLine `json:"notTaken"`
+	// Notes are about lines that were taken, and may not do all that their writer expects.
+	Notes []CrontabLine `json:"notes"`
+}
+
+// CrontabLine says something of a crontab's line. Those count from 1.
+type CrontabLine struct {
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+// JobsEnabled is the answer to enabling all jobs.
+type JobsEnabled struct {
+	Enabled []Job     `json:"enabled"`
+	Left    []JobLeft `json:"left"`
+}
+
+// JobLeft is a job that stays disabled.
+type JobLeft struct {
+	ID     task.JobID `json:"id"`
+	Name   string     `json:"name"`
+	Reason string     `json:"reason"`
+}
+
+const (
+	// WebhookPath, and then a job's id, is where the gateway takes the job's webhook.
+	WebhookPath = "/hooks/"
+	// MaxWebhookBody is the most that a delivery to it may hold.
+	MaxWebhookBody = 4 << 20
+)
+
+// WebhookReceipt is the answer to a delivery that a job's webhook has accepted.
+type WebhookReceipt struct {
+	OK bool `json:"ok"`
+	// TaskID is the delivery's run. It is empty if the sender only tried the address.
+	TaskID task.ID `json:"taskId,omitempty"`
+	RunID  string  `json:"runId,omitempty"`
+	// Duplicate is set if the delivery was seen before, and so started nothing.
+	Duplicate bool `json:"duplicate,omitempty"`
 }

@@ -67,9 +67,13 @@ type Spec struct {
 	FromTool bool
 	// Shared is the worktree of the task that this one is a part of, which may not be stored yet.
 	Shared *task.Worktree
+	// Incoming is the body of the webhook that started the work, if one did.
+	Incoming *Payload
 
 	// hasStepParams says that the request's Params come from a flow's step. A caller cannot set them.
 	hasStepParams bool
+	// promptIsWhole is set if the prompt quotes Incoming already, or is not to.
+	promptIsWhole bool
 	// repeats and delivery are set by Repeat.
 	repeats  []task.ID
 	delivery *repeatedDelivery
@@ -88,10 +92,11 @@ func (s Spec) Child(label string) Spec {
 			Request: task.Request{Dir: s.Dir, Umask: s.Umask, PassEnv: s.PassEnv, Confinement: s.Confinement},
 			Env:     s.Env,
 		},
-		Parent:  s.Parent,
-		Secrets: s.Secrets,
-		Shared:  s.Shared,
-		repeats: s.repeats,
+		Parent:   s.Parent,
+		Secrets:  s.Secrets,
+		Shared:   s.Shared,
+		Incoming: s.Incoming,
+		repeats:  s.repeats,
 	}
 }
 
@@ -106,6 +111,7 @@ type Draft struct {
 	private rundir.Private
 	env     []string
 	stdin   []byte
+	payload *Payload
 	secrets secret.Set
 	// reader is set if the caller will read all of the output.
 	reader *api.Reader
@@ -129,6 +135,7 @@ func (a *Admitter) newDraft(ctx context.Context, spec Spec, runner task.Runner, 
 	}
 
 	d := &Draft{env: env, reader: spec.Reader, secrets: a.secretsFor(spec, env)}
+	d.payload = spec.Incoming
 	d.Task = task.Task{
 		ID:           id,
 		RunID:        string(id),
@@ -204,6 +211,7 @@ func (a *Admitter) inFleet() bool { return a.Ledger.Node() != "" }
 
 // setRequest keeps a request as it is for the task's directory, and masked for the ledger.
 func (d *Draft) setRequest(r task.Request) {
+	r.Payload = d.payload.fileFor(d.Task.ID)
 	masked := r
 	if r.Command != nil {
 		masked.Command = task.OSStrings(d.secrets.RedactEach(task.Strings(r.Command)))

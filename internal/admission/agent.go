@@ -105,6 +105,7 @@ func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, erro
 	parent, _ := a.Ledger.Request(ctx, job.Parent.ID) // A damaged request has nothing to hand down.
 	spec.Env, spec.Umask = task.OSStrings(env), parent.Umask
 	spec.Confinement = InheritConfinement(spec.Confinement, parent.Confinement)
+	inheritPayload(&spec, parent)
 	if env != nil {
 		spec.PassEnv = parent.PassEnv
 	}

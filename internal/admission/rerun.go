@@ -106,6 +106,9 @@ func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in a
 	if spec.Env, err = a.repeatEnv(ctx, old, in); err != nil {
 		return Spec{}, err
 	}
+	if err := a.repeatPayload(ctx, &spec); err != nil {
+		return Spec{}, err
+	}
 	spec.Stdin, err = a.Files.Stdin(ctx, t, spec.Request)
 	if lost, ok := errors.AsType[*engine.Refusal](err); ok {
 		err = input.Conflict("", "%s", lost.Reason)

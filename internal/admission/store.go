@@ -84,6 +84,9 @@ func (a *Admitter) SaveFiles(ctx context.Context, d *Draft) error {
 	if err == nil && !d.Task.InBatch() {
 		err = a.Files.SaveStdin(ctx, d.Task.ID, d.stdin)
 	}
+	if err == nil {
+		err = a.savePayload(ctx, d)
+	}
 	if err == nil && d.Task.LeadsBatch() {
 		err = a.saveMembers(ctx, d)
 	}

@@ -41,6 +41,9 @@ func (a *Admitter) Work(ctx context.Context, spec Spec) (*Draft, error) {
 	if err := checkWork(&spec); err != nil {
 		return nil, err
 	}
+	if err := a.guardAgent(ctx, &spec); err != nil {
+		return nil, err
+	}
 	spec.StdinBytes = len(spec.Stdin)
 	runtime := runtimeOf(spec.Request)
 	spec.Runtime = cmp.Or(spec.Runtime, runtime)

@@ -40,7 +40,7 @@ func (j *job) backOff(run task.Task) (paused bool) {
 	j.State.ConsecutiveErrors++
 	failures, limit := j.State.ConsecutiveErrors, j.pauseAfter(run)
 	rest := backoffs[min(failures, len(backoffs))-1]
-	if limit > 0 && rest > 0 {
+	if limit > 0 && rest > 0 && !j.Schedule.Kind.IsTrigger() { // An event does not come again.
 		j.State.BackoffUntil = run.EndedAt.Add(rest)
 	}
 

@@ -2,11 +2,13 @@
 // transaction that stores it also moves its job on, so each due time gets exactly one record.
 //
 // A job is changed through options.go (what people type), spec.go (defaults and checks) and edit.go.
-// store.go has its table, secrets.go what may not enter that, and tool.go an agent's way to it.
+// import.go makes jobs of a crontab. store.go has the table, secrets.go what may not enter that, and
+// tool.go an agent's way to it.
 //
 // A run passes through these files, in this order:
 //
 //	scheduler.go    finds the jobs that are due
+//	boot.go         makes the @reboot jobs due; webhook.go makes a run of a delivery, and goes on at payload.go
 //	missed.go       turns due times into runs, and skips those that are too late
 //	payload.go      gives a run its work, through package admission
 //	destination.go  says where it reports
@@ -48,4 +50,7 @@ type Jobs struct {
 	Refresh func(context.Context, []task.Task) error
 	// GatewayRuns reports whether this state root's gateway, or any node of its fleet, is up.
 	GatewayRuns func(context.Context) (bool, error)
+
+	// lowered replaces usualLimits in tests.
+	lowered deliveryLimits
 }

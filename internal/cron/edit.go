@@ -37,7 +37,7 @@ func (c *Jobs) Add(ctx context.Context, in api.PutJob) (api.Job, error) {
 	if err != nil {
 		return api.Job{}, err
 	}
-	return c.view(ctx, j)
+	return c.viewWithSecret(ctx, j)
 }
 
 func (c *Jobs) add(ctx context.Context, in request) (j job, err error) {
@@ -79,12 +79,16 @@ func (c *Jobs) add(ctx context.Context, in request) (j job, err error) {
 
 // Edit replaces all that a job's owner says about it.
 func (c *Jobs) Edit(ctx context.Context, name string, in api.PutJob) (api.Job, error) {
-	j, err := c.lookup(ctx, name)
-	if err == nil {
-		j, err = c.edit(ctx, j, request{PutJob: in})
-	}
+	seen, err := c.lookup(ctx, name)
 	if err != nil {
 		return api.Job{}, err
+	}
+	j, err := c.edit(ctx, seen, request{PutJob: in})
+	switch {
+	case err != nil:
+		return api.Job{}, err
+	case in.RotateSecret || !seen.hasWebhook():
+		return c.viewWithSecret(ctx, j)
 	}
 	return c.view(ctx, j)
 }
@@ -139,7 +143,16 @@ func (c *Jobs) revise(ctx context.Context, j job, in api.PutJob) (job, error) {
 		return j, err
 	}
 	whole.Secrets = append(whole.Secrets, secret.InEnv(task.Strings(in.CallerEnv))...)
+	if whole.WebhookSecret, err = c.webhookSecretFor(ctx, j, in); err != nil {
+		return j, err
+	}
+	if whole.WebhookSecret != "" {
+		whole.Secrets = append(whole.Secrets, whole.WebhookSecret)
+	}
 	spec := &whole.Spec
+	if spec.Schedule.Kind == task.ScheduleBoot {
+		spec.On = cmp.Or(spec.On, c.Ledger.Node()) // It runs on the machine that has booted.
+	}
 	if err := completeSchedule(&spec.Schedule, j.Schedule, c.Ledger.Now()); err != nil {
 		return j, err
 	}
@@ -180,6 +193,9 @@ func (j job) firstDue(now, last task.Time) (task.Time, error) {
 	times, err := schedule.Of(j.ID, j.Schedule)
 	if err != nil {
 		return 0, input.Invalid("%v", err)
+	}
+	if j.Schedule.Kind.IsTrigger() {
+		return ledger.Never, nil
 	}
 	due := times.Next(max(now, last))
 	if due == 0 && last == 0 && j.Schedule.Kind == task.ScheduleAt {

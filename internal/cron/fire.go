@@ -29,6 +29,8 @@ type run struct {
 	skip, failure string
 	// overlapExcused is set if an earlier run that is still active may be so because of a pause.
 	overlapExcused bool
+	// body is that of the webhook's delivery which started it, if one did.
+	body []byte
 
 	// draft has its work and its destination. A skipped run may have none.
 	draft *admission.Draft
@@ -155,8 +157,10 @@ func (c *Jobs) withDrafts(ctx context.Context, j job, runs []*run, store func() 
 			}
 		}
 	}()
-	if err := c.refreshActiveRuns(ctx, j.ID); err != nil {
-		return err
+	if !j.hasWebhook() { // Its runs are not skipped for earlier ones, of which there may be many.
+		if err := c.refreshActiveRuns(ctx, j.ID); err != nil {
+			return err
+		}
 	}
 	var lastMissed *run // It carries the alert for all that were missed, and so needs a destination.
 	for _, r := range runs {
@@ -182,7 +186,7 @@ func (c *Jobs) storeRuns(ctx context.Context, tx *ledger.Tx, j job, runs []*run)
 	}
 	active := len(earlier)
 	for _, r := range runs {
-		if r.skip == "" && !r.detail.Broken {
+		if r.skip == "" && !r.detail.Broken && !r.detail.Webhook {
 			r.skip = whyOverlapSkips(j.Overlap, earlier, active)
 			r.detail.Missed = r.skip != "" && r.detail.DueAt != 0 && !r.overlapExcused
 		}
@@ -229,7 +233,9 @@ func (r *run) admission(j job, now task.Time) (a ledger.Admission) {
 	t.Notify = task.Silent             // See report.go.
 	t.Detail, _ = json.Marshal(detail) // It holds only text and numbers.
 	t.RunID = fmt.Sprintf("cron:%s:%d", j.ID, detail.DueAt)
-	if detail.DueAt == 0 {
+	if detail.Webhook {
+		t.RunID = fmt.Sprintf("cron:%s:%d:webhook:%s", j.ID, now, t.ID.Short())
+	} else if detail.DueAt == 0 {
 		t.RunID = fmt.Sprintf("cron:%s:%d:manual:%s", j.ID, now, t.ID.Short())
 	}
 	return a

@@ -161,6 +161,7 @@ func runViewOf(t task.Task, next task.Time) api.Run {
 		Status: t.RunStatus(), Completion: "failed", Summary: t.Result(), Error: t.SkipReason(),
 		RunID: t.RunID, TaskID: t.ID, TaskStatus: t.Status, SessionKey: t.ChildSessionKey,
 		DueAt: detail.DueAt, SkippedCount: detail.Count, SkippedThrough: detail.Through,
+		Webhook: detail.Webhook, WebhookID: detail.DeliveryID,
 		RunAt: cmp.Or(t.StartedAt, t.CreatedAt), NextRunAt: next,
 		Delivery: t.RunDelivery(), Delivered: t.RunDelivery() == task.RunDelivered, DeliveryError: t.DeliveryError,
 		Usage: api.RunUsage{

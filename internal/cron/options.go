@@ -26,6 +26,7 @@ func (e UsageError) Error() string {
 // ScheduleOptions say when a job is due. Those that are empty leave the schedule as it is.
 type ScheduleOptions struct {
 	At, Every, Cron, TZ string
+	OnWebhook           bool
 	// CallerZone returns the zone to use if neither TZ nor the job names one. "" is the gateway's.
 	CallerZone func() (string, error)
 }
@@ -39,6 +40,12 @@ func (o ScheduleOptions) Apply(spec *task.JobSpec, now time.Time) error {
 		return fmt.Errorf("%w; correct it, or give --tz", err)
 	case countSet(o.At, o.Every, o.Cron) > 1:
 		return UsageError("a job has one schedule; give one of --at, --every and --cron")
+	case o.OnWebhook && countSet(o.At, o.Every, o.Cron) > 0:
+		return UsageError("a job with --on-webhook has no schedule; leave out --at, --every and --cron")
+	case o.OnWebhook:
+		s = task.Schedule{Kind: task.ScheduleWebhook}
+	case isReboot(o.Cron):
+		s = task.Schedule{Kind: task.ScheduleBoot}
 	case o.At != "":
 		at, err := schedule.ParseAt(o.At, zone, now)
 		if err != nil {
@@ -58,9 +65,12 @@ func (o ScheduleOptions) Apply(spec *task.JobSpec, now time.Time) error {
 	case s.Kind == task.ScheduleAt && o.TZ != "":
 		return UsageError("--tz would not move the job's time; give --at again with it")
 	}
-	if s.Kind != task.ScheduleEvery {
+	switch {
+	case s.Kind == task.ScheduleAt, s.Kind == task.ScheduleCron:
 		s.TZ = zone
-	} else if o.TZ != "" {
+	case o.TZ != "" && s.Kind.IsTrigger():
+		return UsageError("no time of day starts the job, so it takes no --tz")
+	case o.TZ != "":
 		return UsageError("--every counts real time, so it takes no --tz; use --cron for a time of day")
 	}
 	setSchedule(spec, s)
@@ -82,6 +92,9 @@ func (o ScheduleOptions) zone(was task.Schedule) (string, error) {
 func setSchedule(spec *task.JobSpec, s task.Schedule) {
 	if s.Kind != spec.Schedule.Kind {
 		spec.DeleteAfterRun = nil
+	}
+	if (s.Kind == task.ScheduleWebhook) != (spec.Schedule.Kind == task.ScheduleWebhook) {
+		spec.Overlap = ""
 	}
 	spec.Schedule = s
 }
@@ -151,6 +164,9 @@ func (o PayloadOptions) Apply(spec *task.JobSpec) error {
 	p.Model, p.Effort = cmp.Or(o.Model, p.Model), cmp.Or(o.Effort, p.Effort)
 	if p.Kind != task.PayloadSystemEvent {
 		p.Confinement = was.Confinement
+	}
+	if p.Kind != task.PayloadSystemEvent && p.Kind != task.PayloadFlow {
+		p.Check, p.Retries = was.Check, was.Retries
 	}
 	if p.Kind != was.Kind {
 		spec.SessionTarget = ""

@@ -23,6 +23,9 @@ import (
 
 // This file turns a job's payload into the draft of one run's task.
 
+// envEvent tells a run which of GitHub's events started it. The body does not say.
+const envEvent = "ERRAND_WEBHOOK_EVENT"
+
 // prepare gives a run its draft, and stores the draft's files. If the job cannot run as things stand,
 // that becomes the run's failure. The error is for what may pass, such as a full disk.
 func (c *Jobs) prepare(ctx context.Context, j job, r *run) error {
@@ -65,6 +68,11 @@ func (c *Jobs) prepare(ctx context.Context, j job, r *run) error {
 // draft gives a run its work and its destination. It stores nothing.
 func (c *Jobs) draft(ctx context.Context, id task.JobID, whole unmasked, r *run) (err error) {
 	spec := c.taskSpec(whole, r.id)
+	if whole.Spec.Schedule.Kind == task.ScheduleWebhook && whole.Spec.Payload.Kind != task.PayloadSystemEvent {
+		spec.Incoming = &admission.Payload{Body: r.body} // It is empty for a run by hand.
+		spec.Env = append(spec.Env, task.OSString(envEvent+"="+r.detail.Event))
+		spec.PassEnv = append(spec.PassEnv, envEvent)
+	}
 	switch whole.Spec.Payload.Kind {
 	case task.PayloadSystemEvent:
 		if r.draft, err = c.Admission.Record(ctx, spec); err == nil {
@@ -98,7 +106,9 @@ func (c *Jobs) taskSpec(whole unmasked, id task.ID) admission.Spec {
 		Dir: task.OSString(p.Dir), Umask: p.Umask, TimeoutMs: p.Timeout().Milliseconds(),
 		Confinement:     p.Confinement,
 		WorktreeOptions: p.WorktreeOptions,
+		Check:           p.Check, Retries: p.Retries,
 	}
+	spec.Stdin = []byte(p.Input)
 	line := describe.ShellLine(p.Argv)
 	if line != describe.Command(p.Argv) {
 		// One word with a line break goes to the shell, which is then found whatever PATH is.
@@ -155,7 +165,7 @@ func (c *Jobs) draftEvent(ctx context.Context, j task.JobSpec, r *run) (err erro
 	}
 	r.event = &session.Item{
 		Role:    task.RoleSystem,
-		Text:    plain.Text(r.draft.Hide(j.Payload.Text)),
+		Text:    describe.WithPayload(plain.Text(r.draft.Hide(j.Payload.Text)), r.draft.Hide(string(r.body))),
 		Urgency: session.AtOnce,
 	}
 	// An agent whose heartbeat is off would never take an event that waited for one.

@@ -23,6 +23,9 @@ func AfterRestore(ctx context.Context, tx *ledger.Tx, known []task.Task) (total 
 			continue // The scheduler reports a broken job, and runs nothing for it.
 		}
 		j.State.LastDueAt, j.dueAt = before.dueAt, times.Next(tx.Now)
+		if j.Schedule.Kind.IsTrigger() {
+			j.dueAt = ledger.Never
+		}
 		j.Enabled = j.dueAt != 0
 		isItsRun := func(t task.Task) bool { return t.SourceID == string(j.ID) && t.RunDetail().DueAt == before.dueAt }
 		if !j.Enabled && !slices.ContainsFunc(known, isItsRun) {

@@ -59,7 +59,7 @@ func endRun(ctx context.Context, tx *ledger.Tx, limit session.WakeLimit, t *ledg
 	if err != nil {
 		return err
 	}
-	if paused {
+	if paused && !j.hasWebhook() { // A delivery that was accepted is owed its run.
 		return skipWaitingRuns(ctx, tx, j.ID, "the job was paused while this run waited")
 	}
 	return startWaitingRun(ctx, tx, j.ID)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/internal/cron/schedule"
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
 
@@ -102,6 +103,9 @@ func (s *Scheduler) fire(ctx context.Context, j job, heldUntil, now task.Time) e
 			return s.Jobs.fire(ctx, j, []*run{skipped}, next)
 		}
 		runs, next := dueRuns(j, times, s.awakeSince, now)
+		if j.Schedule.Kind.IsTrigger() {
+			next = ledger.Never // It stays enabled for the next boot.
+		}
 		return s.Jobs.fire(ctx, j, runs, next)
 	}
 	// The end of this run pauses the job and alerts its owner, so it does not stay due for ever.

@@ -30,6 +30,8 @@ import (
 type unmasked struct {
 	Spec    task.JobSpec `json:"spec"`
 	Secrets secret.Set   `json:"secrets,omitempty"`
+	// WebhookSecret is in no spec, and so is kept only here.
+	WebhookSecret string `json:"webhookSecret,omitempty"`
 }
 
 func (c *Jobs) secretsDir(id task.JobID) string {
@@ -54,6 +56,7 @@ func mask(spec task.JobSpec, secrets secret.Set) task.JobSpec {
 	}
 	p.Params = secrets.RedactVariables(p.Params)
 	p.Text, p.Message = secrets.Redact(p.Text), secrets.Redact(p.Message)
+	p.Input, p.Check = secrets.Redact(p.Input), secrets.Redact(p.Check)
 	if u, err := url.Parse(spec.Delivery.To); err == nil && spec.Delivery.Mode == task.DeliverWebhook {
 		hidden := secrets.HideURL(*u)
 		if strings.Contains(hidden, secret.Mask) {
@@ -69,7 +72,7 @@ func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpe
 	secrets := slices.Concat(p.Secrets, secret.InEnv(variables(p.Spec.Payload)), c.Admission.Secrets())
 	secrets = append(secrets, secret.InEnv(variable.Entries(p.Spec.Payload.Params))...)
 	masked := mask(p.Spec, secrets)
-	hasSecrets := !reflect.DeepEqual(masked, p.Spec) || showsMask(masked)
+	hasSecrets := !reflect.DeepEqual(masked, p.Spec) || showsMask(masked) || p.WebhookSecret != ""
 	// Nothing runs from these, so their secrets are not kept.
 	masked.Name = secrets.Hide(masked.Name)
 	masked.DisplayName = secrets.Hide(masked.DisplayName)
@@ -79,6 +82,9 @@ func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpe
 		return masked, nil
 	}
 	p.Spec.Name, p.Secrets = masked.Name, secrets.FoundIn(maskableText(p.Spec))
+	if p.WebhookSecret != "" {
+		p.Secrets = append(p.Secrets, p.WebhookSecret) // A sender may repeat it in a body.
+	}
 	data, err := json.Marshal(p)
 	if err == nil && c.Admission.Files.Vault != nil {
 		return masked, c.Admission.Files.Vault.Put(ctx, string(j.ID), j.Revision, data)
@@ -96,7 +102,7 @@ func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpe
 // maskableText returns all the parts of a job that mask looks at.
 func maskableText(spec task.JobSpec) string {
 	p := spec.Payload
-	return fmt.Sprint(p.Argv, p.Env, p.Params, p.Text, p.Message, p.Setup, spec.Delivery.To)
+	return fmt.Sprint(p.Argv, p.Env, p.Params, p.Text, p.Message, p.Setup, p.Input, p.Check, spec.Delivery.To)
 }
 
 func showsMask(spec task.JobSpec) bool { return strings.Contains(maskableText(spec), secret.Mask) }
@@ -106,7 +112,7 @@ var errSecretsGone = input.Invalid("the file with the job's secrets is gone or d
 
 // unmask returns a stored job as it was asked for.
 func (c *Jobs) unmask(ctx context.Context, j job) (p unmasked, err error) {
-	if !showsMask(j.JobSpec) {
+	if !showsMask(j.JobSpec) && !j.hasWebhook() {
 		return unmasked{Spec: j.JobSpec}, nil
 	}
 	data, err := os.ReadFile(c.secretsFile(j))
@@ -149,6 +155,8 @@ func (c *Jobs) unmaskEdit(ctx context.Context, stored job, edit task.JobSpec) (u
 	restore(&edit.Payload.Text, stored.Payload.Text, payload.Text)
 	restore(&edit.Payload.Message, stored.Payload.Message, payload.Message)
 	restore(&edit.Payload.Setup, stored.Payload.Setup, payload.Setup)
+	restore(&edit.Payload.Input, stored.Payload.Input, payload.Input)
+	restore(&edit.Payload.Check, stored.Payload.Check, payload.Check)
 	restore(&edit.Delivery.To, stored.Delivery.To, p.Spec.Delivery.To)
 	if slices.Equal(edit.Payload.Argv, stored.Payload.Argv) {
 		edit.Payload.Argv = payload.Argv

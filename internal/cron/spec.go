@@ -84,6 +84,8 @@ func defaultName(p task.Payload) string {
 	_, what, _ := strings.Cut(describe.Payload(p), ": ")
 	if p.Kind == task.PayloadFlow {
 		what = filepath.Base(what)
+	} else if len(p.Argv) == 3 && p.Argv[1] == "-c" {
+		what = p.Argv[2] // The shell says nothing of the work.
 	}
 	return plain.Cut(plain.Fit(what, 40), input.MaxName)
 }
@@ -96,6 +98,14 @@ func normalizeSpec(id task.JobID, spec *task.JobSpec) error {
 	}
 	if err := normalizeModelChoice(&spec.Payload); err != nil {
 		return err
+	}
+	if spec.Schedule.Kind == task.ScheduleWebhook {
+		if err := normalizeWebhookJob(spec); err != nil {
+			return err
+		}
+	}
+	if spec.Schedule.Kind.IsTrigger() {
+		spec.Missed = task.MissedOnce // It has no times to miss, and its run after a boot is always late.
 	}
 	var missedErr, overlapErr, wakeErr, onErr error
 	if spec.On != "" {
@@ -117,6 +127,8 @@ func normalizeSpec(id task.JobID, spec *task.JobSpec) error {
 		return input.Invalid("a number of failures must be positive")
 	case spec.Payload.Kind == task.PayloadSystemEvent && (spec.Queue != "" || spec.Priority != 0):
 		return input.Invalid("a system event runs nothing, so it takes no queue and no priority")
+	case spec.Schedule.Kind == task.ScheduleWebhook && spec.Overlap == task.OverlapSkip:
+		return input.Invalid("a webhook's deliveries are never skipped; its overlap is queue or allow")
 	case oneShot:
 		spec.DeleteAfterRun = cmp.Or(spec.DeleteAfterRun, new(true))
 	case spec.DeleteAfterRun != nil && *spec.DeleteAfterRun:
@@ -139,7 +151,7 @@ func normalizeSchedule(id task.JobID, s *task.Schedule) error {
 		own.At, own.TZ = s.At, s.TZ
 	case task.ScheduleEvery:
 		own.EveryMs, own.Anchor = s.EveryMs, s.Anchor
-	default:
+	case task.ScheduleCron:
 		s.Expr = plain.Line(s.Expr)
 		own.Expr, own.TZ, own.StaggerMs = s.Expr, s.TZ, s.StaggerMs
 	}
@@ -204,12 +216,16 @@ func checkPayload(p task.Payload) error {
 	case p.Kind != task.PayloadFlow && len(p.Params) > 0:
 		return input.Invalid("parameters are for a job with --flow; give other work its variables with --env")
 	case !event && p.Text != "",
-		p.Kind != task.PayloadCommand && p.Argv != nil,
+		p.Kind != task.PayloadCommand && (p.Argv != nil || p.Input != ""),
 		p.Kind != task.PayloadFlow && p.File != "",
 		!p.Kind.PromptsAgent() && p.Message != "":
 		return input.Invalid("a job has one payload; this one has parts of another besides %s", p.Kind)
 	case event && (p.Dir != "" || p.Env != nil || p.TimeoutSeconds != nil):
 		return input.Invalid("a system event runs nothing, so it takes no directory, variables or timeout")
+	case event && (p.Check != "" || p.Retries != 0):
+		return input.Invalid("a system event runs nothing, so it takes no check and no retries")
+	case p.Kind == task.PayloadFlow && (p.Check != "" || p.Retries != 0):
+		return input.Invalid("a flow has no check or retries of its own; give them to its steps in the file")
 	case p.Umask != nil && *p.Umask&^0o077 != 0:
 		return input.Invalid("the umask %#o must leave the owner's bits clear, as 022 and 077 do", *p.Umask)
 	case p.Kind == task.PayloadFlow && p.TimeoutSeconds != nil:

@@ -28,7 +28,8 @@ const TopicJobs sqldb.Topic = "jobs"
 // job is a job as it is stored. Its State lacks NextRunAt and RunningAt, which viewOf works out.
 type job struct {
 	task.Job
-	// dueAt is the earliest due time that has been neither run nor skipped, or zero.
+	// dueAt is the earliest due time that has been neither run nor skipped, or zero. It is
+	// ledger.Never while the job waits for a boot or a webhook.
 	dueAt task.Time
 }
 
@@ -176,5 +177,8 @@ func saveJob(ctx context.Context, tx *ledger.Tx, before, j job) error {
 }
 
 func deleteJob(ctx context.Context, tx *ledger.Tx, id task.JobID) error {
+	if err := tx.Send(ctx, `DELETE FROM cron_deliveries WHERE job_id = $1`, id); err != nil {
+		return err
+	}
 	return tx.Send(ctx, `DELETE FROM cron_jobs WHERE job_id = $1`, id)
 }

@@ -221,6 +221,9 @@ func (a toolArgs) applySchedule(spec *task.JobSpec, agentZone *time.Location, no
 	}
 	if a.Schedule != nil {
 		s := *a.Schedule
+		if s.Kind.IsTrigger() {
+			return errors.New("the schedule's kind must be at, every or cron")
+		}
 		if s.Kind != task.ScheduleEvery {
 			s.TZ = cmp.Or(s.TZ, a.TZ, spec.Schedule.TZ, zone)
 		}

@@ -88,7 +88,8 @@ func (c *Jobs) Status(ctx context.Context) (api.CronStatus, error) {
 			if j.State.ConsecutiveErrors > 0 {
 				status.Failing++
 			}
-			if status.NextWakeAt == nil || j.State.NextRunAt < *status.NextWakeAt {
+			isSooner := status.NextWakeAt == nil || j.State.NextRunAt < *status.NextWakeAt
+			if isSooner && j.State.NextRunAt != 0 {
 				status.NextWakeAt = new(j.State.NextRunAt)
 			}
 		}
@@ -139,7 +140,7 @@ func viewOf(j job, runningAt, overdueBefore task.Time) api.Job {
 	default:
 		view.Status = cmp.Or(api.JobStatus(j.State.LastRunStatus), api.JobIdle)
 	}
-	if j.Enabled {
+	if j.Enabled && !j.Schedule.Kind.IsTrigger() {
 		next := j.dueAt
 		if j.backsOffAt(next) {
 			next = times.Next(j.State.BackoffUntil - 1)

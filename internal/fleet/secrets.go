@@ -12,6 +12,7 @@ const (
 	SecretEnv     = "env"      // the variables that travel with it
 	SecretPrivate = "private"  // what the ledger has of it only masked
 	SecretOutputs = "outputs"  // the same of a step's outputs; the attempt's number follows
+	SecretPayload = "payload"  // the body of the webhook that started it
 	SecretStdin   = "stdin"    // its command's standard input
 	SecretMembers = "members." // with a group's name after it, SecretPrivate for a batch's tasks
 )

@@ -21,11 +21,16 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session/wake"
 	"github.com/errand-run/errand/internal/util/pace"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 
 // startLoops starts all that a gateway does unasked. They end with ctx.
 func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookSecret string, log *slog.Logger) {
+	// This comes before any request, so that a job which is added now waits for the next boot.
+	if err := w.Cron.RecordBoot(ctx, proc.BootID()); err != nil {
+		log.Warn("cannot tell whether the @reboot jobs are due; the gateway's next start tries again", "error", err)
+	}
 	scheduler := &cron.Scheduler{Jobs: w.Cron, OnDuty: func() bool { return w.has(fleet.DutyCron) }, Log: log}
 	sessions := &wake.Loop{
 		Ledger: w.Ledger, Root: w.Root, Config: w.Config, Secrets: w.Secrets, DefaultRoute: w.DefaultRoute, Has: w.has,

@@ -88,18 +88,21 @@ func (u Unit) Text() (string, error) {
 	return u.systemd(), nil
 }
 
+// escapeForSystemd leaves a dollar sign, which is plain text in both places where a value goes.
+func escapeForSystemd(value string) string {
+	return strings.NewReplacer(`\`, `\\`, `"`, `\"`, `%`, `%%`).Replace(value)
+}
+
 func (u Unit) systemd() string {
-	// A dollar sign is plain text in both places where a value goes.
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `%`, `%%`).Replace
 	var env strings.Builder
 	for _, v := range u.Env {
-		fmt.Fprintf(&env, "Environment=\"%s=%s\"\n", v.Name, escape(v.Value))
+		fmt.Fprintf(&env, "Environment=\"%s=%s\"\n", v.Name, escapeForSystemd(v.Value))
 	}
 	return `[Unit]
 Description=errand gateway
 
 [Service]
-ExecStart="` + escape(u.Program) + `" gateway run --replace
+ExecStart="` + escapeForSystemd(u.Program) + `" gateway run --replace
 ` + env.String() + `Restart=on-failure
 RestartSec=2
 # Running work outlives the gateway, and the next one adopts it.

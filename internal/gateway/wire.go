@@ -83,7 +83,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 	}
 	generated := p.Root.Secrets()
 	s := &service.Service{
-		Root: p.Root, Config: p.Config, Chats: &hub.Hub{Config: p.Config, Log: p.Log},
+		Root: p.Root, Config: p.Config, Log: p.Log, Chats: &hub.Hub{Config: p.Config, Log: p.Log},
 		Files:   &process.Store{Runs: p.Root.Runs(), Media: p.Root.Media(), Sessions: p.Root.Sessions()},
 		Secrets: func() secret.Set { return slices.Concat(generated, p.Config().Secrets()) },
 		Environ: func() []string { return defaultEnviron(p.Root, p.Config()) },

@@ -1,9 +1,13 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net/http"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/task"
 )
 
@@ -14,12 +18,37 @@ func jobAnswer[T any](result T, err error) (T, error) {
 	return result, withHint(err, "errand cron list --all")
 }
 
+type baseURLKey struct{}
+
+// ReachedAt says by which address the caller reached the gateway. The URL of a job's webhook starts with it.
+func ReachedAt(ctx context.Context, baseURL string) context.Context {
+	return context.WithValue(ctx, baseURLKey{}, baseURL)
+}
+
+func (s *Service) addWebhookURLs(ctx context.Context, jobs []api.Job) {
+	reachedAt, _ := ctx.Value(baseURLKey{}).(string)
+	for i, j := range jobs {
+		if j.Schedule.Kind == task.ScheduleWebhook {
+			jobs[i].WebhookURL = cmp.Or(reachedAt, s.Gateway.URL) + api.WebhookPath + string(j.ID)
+		}
+	}
+}
+
+// showJob returns the jobAnswer for a call whose result is a job.
+func (s *Service) showJob(ctx context.Context) func(api.Job, error) (api.Job, error) {
+	return func(j api.Job, err error) (api.Job, error) {
+		jobs := []api.Job{j}
+		s.addWebhookURLs(ctx, jobs)
+		return jobAnswer(jobs[0], err)
+	}
+}
+
 // Job returns one job.
 func (s *Service) Job(ctx context.Context, lookup string) (api.Job, error) {
 	if err := Authorize(ctx, ReadJobs); err != nil {
 		return api.Job{}, err
 	}
-	return jobAnswer(s.Cron.Get(ctx, lookup))
+	return s.showJob(ctx)(s.Cron.Get(ctx, lookup))
 }
 
 // Jobs returns a page of jobs, oldest first.
@@ -27,7 +56,9 @@ func (s *Service) Jobs(ctx context.Context, q api.JobQuery) (api.JobPage, error)
 	if err := Authorize(ctx, ReadJobs); err != nil {
 		return api.JobPage{}, err
 	}
-	return answer(s.Cron.List(ctx, q))
+	page, err := s.Cron.List(ctx, q)
+	s.addWebhookURLs(ctx, page.Jobs)
+	return answer(page, err)
 }
 
 // CronStatus sums up the jobs.
@@ -70,7 +101,7 @@ func (s *Service) AddJob(ctx context.Context, in api.PutJob) (api.Job, error) {
 	if err := Authorize(ctx, ChangeJobs); err != nil {
 		return api.Job{}, err
 	}
-	return answer(s.Cron.Add(ctx, in))
+	return s.showJob(ctx)(s.Cron.Add(ctx, in))
 }
 
 // EditJob replaces all that a job's owner says about it.
@@ -78,7 +109,7 @@ func (s *Service) EditJob(ctx context.Context, lookup string, in api.PutJob) (ap
 	if err := Authorize(ctx, ChangeJobs); err != nil {
 		return api.Job{}, err
 	}
-	return jobAnswer(s.Cron.Edit(ctx, lookup, in))
+	return s.showJob(ctx)(s.Cron.Edit(ctx, lookup, in))
 }
 
 // EnableJob lets a job run from now on, and forgets its failures.
@@ -94,7 +125,7 @@ func (s *Service) EnableJob(ctx context.Context, lookup string) (api.Job, error)
 		return jobAnswer(api.Job{}, err)
 	}
 	in := api.PutJob{JobSpec: j.JobSpec, Enabled: new(true), ExpectedRevision: j.Revision}
-	return jobAnswer(s.Cron.Edit(ctx, string(j.ID), in))
+	return s.showJob(ctx)(s.Cron.Edit(ctx, string(j.ID), in))
 }
 
 // DisableJob stops a job's schedule.
@@ -102,7 +133,7 @@ func (s *Service) DisableJob(ctx context.Context, lookup string) (api.Job, error
 	if err := Authorize(ctx, ChangeJobs); err != nil {
 		return api.Job{}, err
 	}
-	return jobAnswer(s.Cron.Disable(ctx, lookup))
+	return s.showJob(ctx)(s.Cron.Disable(ctx, lookup))
 }
 
 // RemoveJob deletes a job. Its history stays.
@@ -127,4 +158,36 @@ func (s *Service) ImportJob(ctx context.Context, job task.Job) (bool, error) {
 		return false, err
 	}
 	return answer(s.Cron.Import(ctx, job))
+}
+
+// ImportCrontab adds the jobs of a crontab, disabled.
+func (s *Service) ImportCrontab(ctx context.Context, in api.ImportCrontab) (api.CrontabImport, error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return api.CrontabImport{}, err
+	}
+	return answer(s.Cron.ImportCrontab(ctx, in))
+}
+
+// EnableAllJobs enables each job that is disabled or paused, and says why any is left.
+func (s *Service) EnableAllJobs(ctx context.Context) (api.JobsEnabled, error) {
+	if err := Authorize(ctx, ChangeJobs); err != nil {
+		return api.JobsEnabled{}, err
+	}
+	result, err := s.Cron.EnableAll(ctx)
+	s.addWebhookURLs(ctx, result.Enabled)
+	return answer(result, err)
+}
+
+// ReceiveWebhook stores a run for a request to a job's webhook. The job's secret stands in for a token.
+func (s *Service) ReceiveWebhook(ctx context.Context, in cron.Incoming) (cron.Received, error) {
+	received, err := s.Cron.Receive(ctx, in)
+	if _, isRefusal := errors.AsType[*api.Error](err); isRefusal || err == nil {
+		return received, err
+	}
+	// The caller may be a stranger, and the cause may name the gateway's files or its database.
+	s.Log.Warn("cannot store a webhook's delivery", "error", err)
+	return received, &api.Error{
+		Status: http.StatusServiceUnavailable, Code: api.CodeUnavailable,
+		Message: "the delivery could not be stored; send it again later",
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 
@@ -31,6 +32,7 @@ import (
 
 // Service holds the parts that the calls work on.
 type Service struct {
+	Log    *slog.Logger
 	Ledger *ledger.Ledger
 	// Admission makes new tasks.
 	Admission *admission.Admitter

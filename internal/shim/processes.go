@@ -65,6 +65,9 @@ type child struct {
 func newProcesses(self proc.Process, spec rundir.Spec, env []string, mark string, onStart func(
 	proc.Process,
 )) *processes {
+	if spec.Payload != "" {
+		env = proc.Setenv(env, rundir.EnvPayload, spec.Payload)
+	}
 	ps := &processes{
 		dir: string(spec.Dir),
 		env: append(proc.Unsetenv(env, rundir.EnvTaskID, rundir.EnvSession, rundir.EnvNamed, proc.EnvLimits),

@@ -57,7 +57,7 @@ func splitExpr(text string) ([]string, error) {
 	lower := strings.ToLower(strings.TrimSpace(text))
 	switch {
 	case lower == "@reboot":
-		return nil, errors.New("errand has no @reboot; start such work from a service, with errand run")
+		return nil, errors.New("@reboot names no time; give the job a schedule of the kind boot")
 	case strings.HasPrefix(lower, "@every"):
 		return nil, fmt.Errorf("the cron expression %.80q is a period; give that with --every", text)
 	case len(fields) == 1 && strings.HasPrefix(lower, "@"):

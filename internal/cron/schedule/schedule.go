@@ -48,10 +48,12 @@ func Of(id task.JobID, s task.Schedule) (Times, error) {
 			return nil, errors.New("the stagger must be at most 24h")
 		}
 		return parseExpr(s.Expr, s.TZ, delay(id, s.StaggerMs))
+	case task.ScheduleBoot, task.ScheduleWebhook:
+		return once(0), nil // No time makes it due.
 	case "":
-		return nil, errors.New("the job has no schedule; give --at, --every or --cron")
+		return nil, errors.New("the job has no schedule; give --at, --every, --cron or --on-webhook")
 	}
-	return nil, fmt.Errorf("errand has no schedule of the kind %.40q; it has at, every and cron", s.Kind)
+	return nil, fmt.Errorf("errand has no schedule of the kind %.40q; it has at, every, cron, boot and webhook", s.Kind)
 }
 
 // delay returns a job's own part of a period.

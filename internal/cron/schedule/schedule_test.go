@@ -53,7 +53,7 @@ func TestABadExpressionIsRefusedWithItsCause(t *testing.T) {
 	for expr, want := range map[string]string{
 		"0 0 30 2 *": "never due", "0 0 31 4,6 *": "never due", "61 * * * *": "cannot be read",
 		"* * *": "needs 5 fields",
-		"":      "needs 5 fields", "@reboot": "no @reboot", "@every 1h": "--every", "TZ=UTC 0 0 * * *": "--tz",
+		"":      "needs 5 fields", "@reboot": "kind boot", "@every 1h": "--every", "TZ=UTC 0 0 * * *": "--tz",
 		"*/0 * * * *": "cannot be read",
 		"0 0 9 * * +": "cannot be read", "*/90 * * * *": "use --every", "0 0 9 * * * 2028": "names years",
 		"70/60 * * * *": "cannot be read",

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"net"
+	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,8 +28,7 @@ id, a unique prefix of one, or its name.`
 	get.Use, get.Short, get.PreRun = "get ID", "Print a job as JSON", func(*cobra.Command, []string) { a.json = true }
 	cmd.AddCommand(
 		a.cronAddCommand(), a.cronListCommand(), a.cronShowCommand(), get, a.cronEditCommand(),
-		a.cronSwitchCommand("enable", "Let jobs run from now on, and forget their failures",
-			(*client.Client).EnableJob),
+		a.cronImportCommand(), a.cronEnableCommand(),
 		a.cronSwitchCommand("disable", "Take jobs off their schedule; a run that has started goes on",
 			(*client.Client).DisableJob),
 		a.cronRunCommand(), a.cronRunsCommand(), a.cronRemoveCommand(), a.cronStatusCommand(),
@@ -51,15 +52,17 @@ func (a *App) cronAddCommand() *cobra.Command {
 		Aliases: []string{"create"},
 		Short:   "Add a job",
 		Long: `Add a job, and print its next three runs. It needs a schedule (--at, --every or
---cron) and something to do (--command, --message, --system-event or --flow). It
-keeps this directory, PATH, time zone and umask. Give it any other variable with --env.
+--cron) or --on-webhook, and something to do (--command, --message, --system-event
+or --flow). It keeps this directory, PATH, time zone and umask. Give it any other
+variable with --env.
 
 A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
 		Example: `  errand cron add --name backup --cron "30 2 * * *" --tz Europe/Berlin --command ./backup.sh
   errand cron add --at 20m --system-event "Remind me to call Ana"
   errand cron add --name brief --cron @daily --message "Sum up my inbox" --channel telegram --to 12345
   errand cron add --every 6h --acp codex --approve all --message "Update the dependencies"
-  errand cron add --cron "0 3 * * 1-5" --flow nightly.toml`,
+  errand cron add --cron "0 3 * * 1-5" --flow nightly.toml
+  errand cron add --name deploy --on-webhook --command './deploy.sh "$ERRAND_PAYLOAD"'`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() >= 0 && f.lacksPayload() && (f.hasSchedule() || len(args) > 2) {
 				return usage(cmd, `a job's command goes after --command, in quotes, as in: --command "make test"`)
@@ -74,8 +77,12 @@ A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
 			if err := f.apply(cmd, &in, a.Now()); err != nil {
 				return err
 			}
-			return requestAndPrint(a, func(c *client.Client) (api.Job, error) { return c.AddJob(cmd.Context(), in) },
+			err := requestAndPrint(a, func(c *client.Client) (api.Job, error) { return c.AddJob(cmd.Context(), in) },
 				a.printPutJob)
+			if err == nil {
+				a.noteIfRebootStopsJobs()
+			}
+			return err
 		},
 	}
 	f.add(cmd)
@@ -118,7 +125,7 @@ func (a *App) cronEditCommand() *cobra.Command {
 
 // printPutJob prints a job that was just made or changed.
 func (a *App) printPutJob(j api.Job) error {
-	if j.Payload.Kind == task.PayloadACP && !j.Payload.ReadOnly && !j.Payload.IsSandboxed() &&
+	if j.Payload.Kind == task.PayloadACP && !j.Payload.ReadOnly && !j.SandboxesAgents() &&
 		(j.Payload.Approve == "" || j.Payload.Approve == task.ApproveAsk) {
 		defer a.note("a run waits for you whenever the agent asks permission; --approve all or none answers in advance")
 	}
@@ -127,7 +134,18 @@ func (a *App) printPutJob(j api.Job) error {
 		defer a.note("the job has nowhere to send results or alerts; give --channel and --to or --webhook, " +
 			"or set [notify] in errand.toml")
 	}
+	if j.WebhookSecret != "" {
+		defer a.noteNewWebhook(j)
+	}
 	return a.printJob(j)
+}
+
+func (a *App) noteNewWebhook(j api.Job) {
+	a.note("the secret is shown only now; errand cron edit %s --rotate-secret makes a new one", j.ID.Short())
+	if u, err := url.Parse(j.WebhookURL); err == nil && net.ParseIP(u.Hostname()).IsLoopback() {
+		a.note("this address works only on this machine; give other senders the gateway's public one, with the path %s",
+			u.Path)
+	}
 }
 
 func (a *App) cronSwitchCommand(name, short string, call func(
@@ -146,8 +164,7 @@ func (a *App) cronSwitchCommand(name, short string, call func(
 				case a.json:
 					return printJSON(a.Stdout, j)
 				case j.Enabled:
-					a.printf("Enabled %s. Its next run is at %s.\n", describe.Job(j.Job),
-						jobTime(j, j.State.NextRunAt, a.now()))
+					a.printEnabled(j)
 				case j.State.RunningAt != 0:
 					a.printf("Disabled %s. Its run that has started goes on.\n", describe.Job(j.Job))
 				default:

@@ -61,6 +61,7 @@ func (f *jobFlags) apply(cmd *cobra.Command, in *api.PutJob, now time.Time) erro
 	spec.Priority = *cmp.Or(f.priority, &spec.Priority)
 	spec.WakeMode = cmp.Or(f.spec.WakeMode, spec.WakeMode)
 	spec.PauseAfter = f.pauseAfter.or(spec.PauseAfter)
+	in.RotateSecret = f.rotateSecret
 	if f.enable || f.disable {
 		in.Enabled = &f.enable
 	}
@@ -76,7 +77,8 @@ func asUsage(cmd *cobra.Command, err error) error {
 }
 
 func (f *jobFlags) applySchedule(cmd *cobra.Command, spec *task.JobSpec, now time.Time) error {
-	options := cron.ScheduleOptions{At: f.at, Cron: f.expr, TZ: f.tz, CallerZone: schedule.LocalZone}
+	options := cron.ScheduleOptions{At: f.at, Cron: f.expr, TZ: f.tz, OnWebhook: f.onWebhook}
+	options.CallerZone = schedule.LocalZone
 	if f.every != 0 {
 		options.Every = time.Duration(f.every).String()
 	}
@@ -117,6 +119,7 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	p.Approve = cmp.Or(f.approve, p.Approve)
 	p.Worktree = cmp.Or(f.worktree.Worktree, p.Worktree)
 	p.Base, p.Setup = cmp.Or(f.worktree.Base, p.Base), cmp.Or(f.worktree.Setup, p.Setup)
+	p.Check, p.Retries = cmp.Or(f.check, p.Check), f.retries.or(p.Retries)
 	if cmd.Flags().Changed("read-only") {
 		p.ReadOnly = f.readOnly
 	}

@@ -25,6 +25,10 @@ type jobFlags struct {
 	exact          bool
 	priority       *int
 
+	onWebhook, rotateSecret bool
+	check                   string
+	retries                 countFlag
+
 	event, message, command, argv, acp, flow, dir string
 	params                                        paramFlag
 	approve                                       task.ApprovalPolicy
@@ -52,7 +56,9 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 
 	flags.Var(textFlag(&f.at), "at", "run once at this `TIME`: 2027-01-31T09:00 in your zone, or 20m")
 	flags.Var(&f.every, "every", "run with this period, such as 10m or 1d")
-	flags.Var(textFlag(&f.expr), "cron", "run by this `EXPR`: 5 fields, 6 with seconds first, or a name such as @daily")
+	flags.Var(textFlag(&f.expr), "cron",
+		"run by this `EXPR`: 5 fields, 6 with seconds first, or @daily, @reboot and the like")
+	flags.BoolVar(&f.onWebhook, "on-webhook", false, "run for each request to a URL, which is printed with its secret")
 	flags.Var(textFlag(&f.tz), "tz", "the `ZONE` of --cron or --at, such as Europe/Berlin or +02:00 (default yours)")
 	flags.Var(&f.stagger, "stagger", "delay each time of --cron by a fixed part of this period")
 	flags.BoolVar(&f.exact, "exact", false, "do not stagger, as is the default")
@@ -83,6 +89,8 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	addFlagAlias(cmd, "env", "command-env")
 	flags.Var(&f.timeout, "timeout", "stop a run after this long (default 1h for an agent, none for a command)")
 	flags.Var(&f.timeoutSeconds, "timeout-seconds", "stop a run after N seconds, or never for 0")
+	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the run succeeds only if it passes")
+	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, try a run again up to N times")
 	flags.Var(textFlag(&f.spec.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	flags.Var(textFlag(&f.spec.SessionTarget), "session",
 		"`WHERE` the agent works: main, isolated, current or session:NAME")
@@ -126,6 +134,8 @@ func clearable(spec *task.JobSpec) map[string]func() {
 		"queue":   func() { spec.Queue = "" },
 		"base":    func() { spec.Payload.Base = "" }, "setup": func() { spec.Payload.Setup = "" },
 		"worktree":    func() { spec.Payload.WorktreeOptions = task.WorktreeOptions{} },
+		"check":       func() { spec.Payload.Check = "" },
+		"retry":       func() { spec.Payload.Retries = 0 },
 		"pause-after": func() { spec.PauseAfter = 0 },
 		"model":       func() { spec.Payload.Model = "" }, "effort": func() { spec.Payload.Effort = "" },
 	}
@@ -135,6 +145,8 @@ func (f *jobFlags) addEdits(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.enable, "enable", false, "enable the job")
 	flags.BoolVar(&f.disable, "disable", false, "disable the job")
+	flags.BoolVar(&f.rotateSecret, "rotate-secret", false,
+		"replace the secret of the job's webhook, and print the new one")
 	flags.BoolVar(&f.noBestEffort, "no-best-effort-deliver", false, "undo --best-effort-deliver")
 	for _, name := range slices.Sorted(maps.Keys(clearable(&f.spec))) {
 		flags.Bool("clear-"+name, false, "undo --"+name)
@@ -196,7 +208,9 @@ func (*unsupportedFlag) String() string   { return "" }
 func (*unsupportedFlag) Type() string     { return "" }
 func (*unsupportedFlag) Set(string) error { return nil }
 
-func (f *jobFlags) hasSchedule() bool { return f.at != "" || f.every != 0 || f.expr != "" }
+func (f *jobFlags) hasSchedule() bool {
+	return f.at != "" || f.every != 0 || f.expr != "" || f.onWebhook
+}
 
 func (f *jobFlags) lacksPayload() bool { return f.event+f.message+f.command+f.argv+f.flow == "" }
 

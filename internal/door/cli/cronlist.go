@@ -96,16 +96,23 @@ func (a *App) printJob(j api.Job) error {
 	r.addStyled("status", describe.JobStatus(j), styleOf(describe.JobStatus(j)))
 	r.addStyled("problem", cron.Trouble(j, now), yellow)
 	r.add("schedule", describe.Schedule(j.Schedule))
+	r.add("webhookUrl", j.WebhookURL)
+	r.add("webhookSecret", j.WebhookSecret)
 	var next []string
 	for _, at := range j.NextRuns {
 		next = append(next, jobTime(j, at, now))
 	}
 	r.add("nextRuns", strings.Join(next, "\n"))
 	r.add("payload", describe.Payload(p))
+	r.add("stdin", p.Input)
+	r.add("check", p.Check)
+	if p.Retries > 0 {
+		r.add("retries", strconv.Itoa(p.Retries))
+	}
 	r.add("model", p.Model)
 	r.add("effort", p.Effort)
 	r.add("approve", string(p.Approve))
-	r.add("sandbox", describe.Sandbox(p.Confinement))
+	r.add("sandbox", jobSandbox(j))
 	if p.ReadOnly {
 		r.add("readOnly", "true")
 	}
@@ -130,7 +137,9 @@ func (a *App) printJob(j api.Job) error {
 	r.add("agentId", j.AgentID)
 	r.add("sessionKey", j.SessionKey)
 	r.add("delivery", jobDelivery(j))
-	r.add("missed", string(j.Missed))
+	if !j.Schedule.Kind.IsTrigger() {
+		r.add("missed", string(j.Missed))
+	}
 	r.add("overlap", string(j.Overlap))
 	r.add("queue", j.Queue)
 	if j.Priority != 0 {
@@ -150,6 +159,14 @@ func (a *App) printJob(j api.Job) error {
 		r.add("skipped", describe.Join(strconv.Itoa(state.ConsecutiveSkipped)+" in a row", state.LastSkipReason))
 	}
 	return nil
+}
+
+func jobSandbox(j api.Job) string {
+	asked := describe.Sandbox(j.Payload.Confinement)
+	if asked == "" && j.SandboxesAgents() && j.Payload.Kind != task.PayloadCommand {
+		return "yes for agents, as a webhook starts them"
+	}
+	return asked
 }
 
 func jobDelivery(j api.Job) string {
@@ -184,6 +201,10 @@ func onFailure(j api.Job) string {
 	}
 	switch {
 	case j.Schedule.Kind == task.ScheduleAt:
+		return alert
+	case j.Schedule.Kind.IsTrigger() && j.PauseAfter > 0:
+		return fmt.Sprintf("%s, and pause after %d in a row", alert, j.PauseAfter)
+	case j.Schedule.Kind.IsTrigger() && j.Payload.Kind != task.PayloadFlow:
 		return alert
 	case j.PauseAfter == 0 && j.Payload.Kind == task.PayloadFlow:
 		return fmt.Sprintf("%s; if the flow runs an agent, back off, and pause after %d in a row", alert,
@@ -242,6 +263,9 @@ func (a *App) printRuns(page api.RunPage) error {
 		columns: []column[api.Run]{
 			{title: "Task", text: func(r api.Run) string { return r.TaskID.Short() }},
 			{title: "Due", text: func(r api.Run) string {
+				if r.Webhook {
+					return r.RunAt.Time().Format(time.DateTime+" MST") + " (webhook)"
+				}
 				if r.DueAt == 0 {
 					return r.RunAt.Time().Format(time.DateTime+" MST") + " (by hand)"
 				}

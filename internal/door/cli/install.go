@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -20,10 +19,7 @@ import (
 )
 
 func (a *App) installCommand() *cobra.Command {
-	unit := gateway.Unit{Manager: gateway.Systemd}
-	if runtime.GOOS == "darwin" {
-		unit.Manager = gateway.Launchd
-	}
+	unit := gateway.Unit{Manager: gateway.SystemManager()}
 	var force, onlyPrint bool
 	cmd := localCommand("install", "Write a service that keeps the gateway running",
 		func(_ context.Context, root home.Root) (err error) {

@@ -26,6 +26,10 @@ func (r router) addCronRoutes() {
 			return s.Jobs(ctx, api.JobQuery(*in))
 		})
 	withBody(change, operation("POST /v1/cron/jobs", "addJob", "Add a job"), s.AddJob)
+	withBody(change, operation("POST /v1/cron/import", "importCrontab", "Add the jobs of a crontab, disabled"),
+		s.ImportCrontab)
+	handle(change, operation("POST /v1/cron/enable", "enableAllJobs", "Enable every job that is disabled or paused"),
+		func(ctx context.Context, _ *struct{}) (api.JobsEnabled, error) { return s.EnableAllJobs(ctx) })
 	withID(read, operation("GET /v1/cron/jobs/{id}", "getJob", "Get a job"), s.Job)
 	withIDAndRequiredBody(change, operation("POST /v1/cron/jobs/{id}/edit", "editJob", "Replace a job's settings"),
 		s.EditJob)

@@ -52,7 +52,7 @@ func (g guard) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 			return
 		}
 	}
-	ctx := req.Context()
+	ctx := service.ReachedAt(req.Context(), baseURL(req))
 	if req.URL.Path != "/healthz" {
 		var done context.CancelFunc
 		var err error
@@ -90,24 +90,9 @@ func readBody(w http.ResponseWriter, req *http.Request) *api.Error {
 	if req.ContentLength == 0 {
 		return nil
 	}
-	tooLarge := &api.Error{
-		Status:  http.StatusRequestEntityTooLarge,
-		Code:    api.CodeInvalid,
-		Message: fmt.Sprintf("the request's body is over the limit of %d MiB", maxBody>>20),
-	}
-	if req.ContentLength > maxBody {
-		return tooLarge
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, maxBody))
-	switch {
-	case errors.As(err, new(*http.MaxBytesError)):
-		return tooLarge
-	case err != nil:
-		return &api.Error{
-			Status:  http.StatusRequestTimeout,
-			Code:    api.CodeInvalid,
-			Message: "the request's body did not arrive whole and in time",
-		}
+	body, refusal := readWithin(w, req, maxBody)
+	if refusal != nil {
+		return refusal
 	}
 	field, over := overItemLimit(body)
 	if over {
@@ -116,9 +101,33 @@ func readBody(w http.ResponseWriter, req *http.Request) *api.Error {
 			plain.Fit(field, 60))
 		return &api.Error{Status: http.StatusBadRequest, Code: api.CodeInvalid, Message: message}
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	req.Body = io.NopCloser(bytes.NewReader(body))
 	return nil
+}
+
+// readWithin returns a body of at most limit bytes, and then lifts the deadline for reading.
+func readWithin(w http.ResponseWriter, req *http.Request, limit int64) ([]byte, *api.Error) {
+	tooLarge := &api.Error{
+		Status:  http.StatusRequestEntityTooLarge,
+		Code:    api.CodeInvalid,
+		Message: fmt.Sprintf("the request's body is over the limit of %d MiB", limit>>20),
+	}
+	if req.ContentLength > limit {
+		return nil, tooLarge
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, limit))
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return nil, tooLarge
+	case err != nil:
+		return nil, &api.Error{
+			Status:  http.StatusRequestTimeout,
+			Code:    api.CodeInvalid,
+			Message: "the request's body did not arrive whole and in time",
+		}
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
+	return body, nil
 }
 
 // overItemLimit reports whether JSON has more than maxItems items, and in which of its fields they run over.

@@ -1,5 +1,5 @@
-// Package server is the HTTP door onto the service: /v1, its OpenAPI document
-// and /healthz.
+// Package server is the HTTP door onto the service: /v1, its OpenAPI document,
+// /healthz and the webhooks of jobs.
 package server
 
 import (
@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
@@ -48,9 +47,10 @@ func New(opts Options) http.Handler {
 	r.addQueueRoutes()
 	r.addNodeRoutes()
 	r.addHealthRoutes()
+	opts.Doors = append([]Door{webhooks{opts.Service, opts.Refresh}}, opts.Doors...)
 	if opts.UI != nil {
 		r.addUIRoutes(opts.UI)
-		opts.Doors = append(slices.Clone(opts.Doors), opts.UI)
+		opts.Doors = append(opts.Doors, opts.UI)
 	}
 	for pattern, handler := range opts.Routes {
 		mux.Handle(pattern, handler)

@@ -97,8 +97,9 @@ func (s *Store) storedPrivate(ctx context.Context, id task.ID, masked bool) (*ru
 // ShareAll gives a new fleet the private parts of a task that was there before it, and
 // its logs if asked.
 func (r *Runner) ShareAll(ctx context.Context, t task.Task, logs bool) error {
-	if !t.Runner.Local() {
-		return nil
+	payload, _ := os.ReadFile(r.Store.taskDir(t.ID).Payload()) // Few tasks have one. A flow's own task may.
+	if err := r.Store.SavePayload(ctx, t.ID, payload); err != nil || !t.Runner.Local() {
+		return err
 	}
 	private, err := r.Store.taskDir(t.ID).Private()
 	if err != nil {

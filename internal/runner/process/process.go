@@ -86,6 +86,9 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	if spec.Stdin, err = r.Store.stdinFile(ctx, t, request); err != nil {
 		return err
 	}
+	if spec.Payload, err = r.Store.copyPayload(ctx, t, request); err != nil {
+		return err
+	}
 	if request.Agent != "" {
 		prompt, err := r.Store.Ledger.WithVariables(ctx, t, request.Prompt)
 		if err != nil {

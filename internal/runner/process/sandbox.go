@@ -14,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/sandbox/profile"
+	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
@@ -81,6 +82,10 @@ func (r *Runner) sandboxOf(
 	}
 	if len(needs) > 0 {
 		policy.Read = append(policy.Read, r.Store.ResultFile(t.ID, ""))
+	}
+	if request.Payload != nil {
+		policy.Keep = append(slices.Clip(policy.Keep), rundir.EnvPayload)
+		policy.Read = append(policy.Read, r.Store.taskDir(t.ID).PayloadCopy())
 	}
 	if request.Agent != "" {
 		policy.Agent = profile.For(argv, env)

@@ -32,6 +32,8 @@ type Spec struct {
 	LogLimit  int64           `json:"logLimit"`
 	// Stdin is the path of the file that a command reads as its standard input, if it has one.
 	Stdin string `json:"stdin,omitempty"`
+	// Payload is the value of EnvPayload, if a webhook started the work.
+	Payload string `json:"payload,omitempty"`
 	// Agent is set when Argv starts an ACP agent.
 	Agent *AgentSpec `json:"agent,omitempty"`
 	// Sandbox, if set, confines all of the attempt's processes.

@@ -10,6 +10,15 @@ import (
 // Stdin returns the path of what the task's command is given as its standard input.
 func (t Task) Stdin() string { return filepath.Join(string(t), "stdin") }
 
+// EnvPayload is the variable that names the file with the body of the webhook that started the work.
+const EnvPayload = "ERRAND_PAYLOAD"
+
+// Payload returns the path of the webhook's body that the task keeps.
+func (t Task) Payload() string { return filepath.Join(string(t), "payload") }
+
+// PayloadCopy returns the path of the copy that the work is given. It goes when the results do.
+func (t Task) PayloadCopy() string { return t.Result(".payload") }
+
 // Members returns the path of the file that has the private parts of one group of a batch's members.
 func (t Task) Members(group string) string { return filepath.Join(string(t), "members."+group+".json") }
 
