@@ -139,6 +139,7 @@ linters:
             - "${base-path}/internal/engine/**"
             - "${base-path}/internal/fleet/**"
             - "${base-path}/internal/flow/**"
+            - "${base-path}/internal/followup/**"
             - "${base-path}/internal/runner/**"
             - "${base-path}/internal/session/**"
             - "${base-path}/internal/worktree/**"

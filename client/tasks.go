@@ -32,6 +32,13 @@ func (c *Client) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.T
 	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/rerun"), in)
 }
 
+// Reply gives the agent of a task a message, and returns the task that will answer it: the same one while
+// that is active, and afterwards a new one in the same conversation.
+func (c *Client) Reply(ctx context.Context, lookup string, in api.Reply) (task.Task, error) {
+	named(&in.Common)
+	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/reply"), in)
+}
+
 // Task returns the task that a lookup names: an id, a unique prefix of one, a run
 // id or a session key.
 func (c *Client) Task(ctx context.Context, lookup string) (task.Task, error) {

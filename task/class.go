@@ -70,6 +70,9 @@ func (t Task) IsCommand() bool { return t.IsProcess() && !t.HasAgent() }
 // HasAgent reports whether an agent of any sort does the work.
 func (t Task) HasAgent() bool { return t.AgentID != "" }
 
+// IsCodingAgent reports whether an agent that speaks ACP does the work, under a shim.
+func (t Task) IsCodingAgent() bool { return t.IsProcess() && t.HasAgent() }
+
 // IsBuiltinAgent reports whether one of errand's own agents does the work, inside the gateway.
 func (t Task) IsBuiltinAgent() bool { return t.Runner == RunnerAgent }
 

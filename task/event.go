@@ -30,7 +30,8 @@ const (
 	EventMovedToFront      EventKind = "moved_to_front"
 	EventApprovalRequested EventKind = "approval_requested"
 	EventApprovalAnswered  EventKind = "approval_answered"
-	EventHost              EventKind = "host" // its sandbox let a host through, or refused it
+	EventHost              EventKind = "host"    // its sandbox let a host through, or refused it
+	EventReplied           EventKind = "replied" // its agent was sent a reply, which is the message
 	EventCancelRequested   EventKind = "cancel_requested"
 	EventRunnerGone        EventKind = "runner_gone"
 	EventAttemptEnded      EventKind = "attempt_ended" // another attempt follows

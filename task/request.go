@@ -33,10 +33,11 @@ type Request struct {
 
 	// AgentID names the built-in agent, as in [agents.NAME]. The default is "main".
 	AgentID string `json:"agentId,omitempty"`
-	// MaxTokens limits a built-in agent together with all the tasks below it, and
-	// MaxSteps the number of its own model's replies.
-	MaxTokens int64 `json:"maxTokens,omitempty"`
-	MaxSteps  int   `json:"maxSteps,omitempty"`
+	// MaxTokens limits an agent together with all the tasks below it, over all attempts. MaxCost
+	// does so for a coding agent, in US dollars. MaxSteps limits the replies of a built-in agent's model.
+	MaxTokens int64   `json:"maxTokens,omitempty"`
+	MaxCost   float64 `json:"maxCost,omitempty"`
+	MaxSteps  int     `json:"maxSteps,omitempty"`
 	// Media is set by an agent's media tools, with the Prompt.
 	Media *MediaRequest `json:"media,omitempty"`
 

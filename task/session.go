@@ -65,6 +65,9 @@ type Message struct {
 // Role says who a message is from.
 type Role string
 
+// CheckCallID is the CallID of the notice that has the output of a task's check.
+const CheckCallID = "check"
+
 // The roles. A model sees all but RoleNotice.
 const (
 	RoleUser      Role = "user" // a person, or the agent that delegated

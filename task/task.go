@@ -4,7 +4,10 @@
 // JSON field names are OpenClaw's, where OpenClaw has the field.
 package task
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // ID identifies a task. errand's own ids are random UUIDs.
 type ID string
@@ -115,6 +118,8 @@ type Task struct {
 	Usage     Usage `json:"usage,omitzero"`
 	TreeUsage Usage `json:"treeUsage,omitzero"`
 	MaxTokens int64 `json:"maxTokens,omitempty"`
+	// MaxCost limits TreeUsage too, in US dollars.
+	MaxCost float64 `json:"maxCost,omitempty"`
 	// Files are the paths of what the task has made, on the machine that ran it.
 	Files []string `json:"files,omitempty"`
 
@@ -126,6 +131,9 @@ type Task struct {
 
 	// AttemptStartedAt is when the current attempt began, if it is not the first.
 	AttemptStartedAt Time `json:"attemptStartedAt,omitempty"`
+	// Continuations counts the times that a coding agent went on without using a retry: after a usage
+	// limit, or to read a reply.
+	Continuations int `json:"continuations,omitempty"`
 	// PausedAt is set while the task waits for something besides a slot, such as
 	// other tasks. Nothing runs for it meanwhile.
 	PausedAt          Time `json:"pausedAt,omitempty"`
@@ -215,4 +223,33 @@ type Ending struct {
 	Outputs  map[string]string
 	// Check is how the check went, if the attempt got as far as a result.
 	Check CheckStatus
+
+	// Final rules out a retry.
+	Final bool
+	// FailedCheck is set if an agent's work was done, and its check did not pass.
+	FailedCheck *FailedCheck
+	// UsageLimit is set if a coding agent's account has used up its allowance for now.
+	UsageLimit *UsageLimit
+	// OverBudget says that a coding agent was stopped at the task's limit on tokens or cost.
+	OverBudget bool
+	// Replies are the ids of the replies that a coding agent was given.
+	Replies []string
+}
+
+// FailedCheck is what an agent's next attempt is told of a check.
+type FailedCheck struct {
+	// Output is the end of what it printed, with the secrets masked.
+	Output string `json:"output,omitempty"`
+	// Tree is git's id for the files that it judged. It is empty outside a git checkout.
+	Tree string `json:"tree,omitempty"`
+}
+
+// UsageLimit is a refusal by a model's provider that waiting will cure.
+type UsageLimit struct {
+	// ResetsAt is zero if the provider did not say.
+	ResetsAt Time
+	// MaxWait bounds all of the task's waits for usage limits together.
+	MaxWait time.Duration
+	// Worked is how much of its time limit the attempt has used.
+	Worked time.Duration
 }

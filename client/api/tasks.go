@@ -64,6 +64,17 @@ type Submit struct {
 	MoveSession bool `json:"moveSession,omitempty"`
 }
 
+// Reply is a message for the agent of a task.
+type Reply struct {
+	// Common is for the new task that the reply to an ended task becomes, as in Rerun. Whatever the state of the
+	// task, a reply with the TaskID or the Key of an earlier one is not delivered again.
+	Common
+	Text string `json:"text"`
+	// UnlessApproveAll refuses the reply if the task has every request approved and no sandbox. It is
+	// for a caller that may not approve requests itself.
+	UnlessApproveAll bool `json:"unlessApproveAll,omitempty"`
+}
+
 // Rerun asks for a new task from an earlier task's request.
 type Rerun struct {
 	// Common overrides the earlier task's label, requester, queue, priority, session, policy and

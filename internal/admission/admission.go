@@ -57,7 +57,7 @@ type Spec struct {
 	Runtime task.Runtime
 	// Kind and SourceID become the task's.
 	Kind, SourceID string
-	// AgentSession is the session that a built-in agent works in. The default is a new one.
+	// AgentSession is the session that an agent works in. The default is a new one.
 	AgentSession *ledger.SessionRef
 	// Needs are tasks to wait for, besides those that After names.
 	Needs []ledger.Need
@@ -77,6 +77,8 @@ type Spec struct {
 	// repeats and delivery are set by Repeat.
 	repeats  []task.ID
 	delivery *repeatedDelivery
+	// repliesTo is set by Reply.
+	repliesTo task.ID
 	// sibling is an earlier member of the same batch.
 	sibling *Draft
 }
@@ -151,6 +153,7 @@ func (a *Admitter) newDraft(ctx context.Context, spec Spec, runner task.Runner, 
 		Notify:       notify,
 	}
 	d.Notes = ledger.RequestNotes{Env: ledger.EnvKept, EnvNode: a.Ledger.Node(), Repeats: spec.repeats}
+	d.Notes.RepliesTo = spec.repliesTo
 	if env == nil && runner == task.RunnerAgent {
 		d.Notes.Env, d.Notes.EnvNode = ledger.EnvNone, ""
 	}

@@ -17,6 +17,7 @@ import (
 const (
 	maxCheck     = 64 << 10
 	maxArguments = 2 << 20 // all of a command's arguments; likewise its environment
+	maxCost      = 1_000_000
 	maxPassEnv   = 1000
 )
 
@@ -64,9 +65,13 @@ func checkOptionsApply(r task.Request) error {
 		return input.Invalid("give a command or a prompt, not both")
 	case runtime != task.ACP && (r.Approve != "" || r.Session != ""):
 		return input.Invalid("an approval policy and a kept session are for a coding agent; name one, as with --acp")
-	case runtime != task.Subagent && (r.AgentID != "" || r.MaxTokens != 0 || r.MaxSteps != 0):
-		return input.Invalid("an agent id and limits on tokens or steps are for a built-in agent; " +
-			"errand cannot count those of other work")
+	case runtime != task.Subagent && (r.AgentID != "" || r.MaxSteps != 0):
+		return input.Invalid("an agent id and a limit on steps are for a built-in agent; " +
+			"errand cannot count the steps of other work")
+	case runtime == task.CLI && r.MaxTokens != 0:
+		return input.Invalid("a limit on tokens is for an agent; errand cannot count those of a command")
+	case runtime != task.ACP && r.MaxCost != 0:
+		return input.Invalid("a limit on cost is for a coding agent; for a built-in agent, use --max-tokens")
 	case r.Media != nil:
 		return input.Invalid("media is made by an agent's tools; ask an agent for it")
 	}
@@ -81,6 +86,8 @@ func checkValues(r task.Request) error {
 	switch {
 	case r.MaxTokens < 0 || r.MaxSteps < 0:
 		return input.Invalid("a limit on tokens or steps must be positive")
+	case r.MaxCost < 0 || r.MaxCost > maxCost:
+		return input.Invalid("a limit on cost must be above 0 and at most %d US dollars", maxCost)
 	case r.Dir != "" && !filepath.IsAbs(string(r.Dir)):
 		return input.Invalid("the directory %q must be an absolute path", r.Dir)
 	case r.TimeoutMs < 0 || r.TimeoutMs > config.MaxDuration.Milliseconds():

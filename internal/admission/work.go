@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/runner/process"
@@ -101,6 +102,9 @@ func (a *Admitter) codingAgent(ctx context.Context, spec Spec) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := acp.CheckBudget(agent.Name, spec.MaxTokens, spec.MaxCost); err != nil {
+		return nil, input.Invalid("%v", err)
+	}
 	spec.Agent = agent.Name
 	spec.TimeoutMs = cmp.Or(spec.TimeoutMs, defaultAgentTimeout.Milliseconds())
 	spec.Dir = dirOrHome(spec.Dir)
@@ -108,6 +112,9 @@ func (a *Admitter) codingAgent(ctx context.Context, spec Spec) (*Draft, error) {
 	env := a.envOrDefault(spec.Env)
 	sessionKey := sessionkey.ACP(agent.Name, uuid.NewString())
 	var kept *ledger.SessionRef
+	if spec.Session == "" && spec.AgentSession != nil {
+		kept, sessionKey = spec.AgentSession, spec.AgentSession.Key
+	}
 	if spec.Session != "" {
 		kept = new(KeptAgentSession(agent.Name, plain.Line(spec.Session)))
 		sessionKey = kept.Key
@@ -136,6 +143,7 @@ func (a *Admitter) codingAgent(ctx context.Context, spec Spec) (*Draft, error) {
 	d.setRequest(spec.Request)
 	d.Session = kept
 	d.Task.AgentID, d.Task.ChildSessionKey = agent.Name, sessionKey
+	d.Task.MaxTokens, d.Task.MaxCost = spec.MaxTokens, spec.MaxCost
 	return d, nil
 }
 

@@ -98,15 +98,25 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 	if err == nil {
 		checked, err = c.await(ctx, checked.ID, noDeadline)
 	}
-	if err == nil {
-		err = t.store(session.TurnUpdate{Reported: []task.ID{checked.ID}})
+	if err != nil {
+		return end, err
+	}
+	output := t.secrets().Hide(checked.Result())
+	update := session.TurnUpdate{Reported: []task.ID{checked.ID}}
+	if output != "" {
+		update.Messages = []task.Message{{Role: task.RoleNotice, CallID: task.CheckCallID, Text: output}}
+	}
+	if err := t.store(update); err != nil {
+		return end, err
 	}
 	if checked.Status != task.Succeeded {
 		end.Status, end.Check = task.Failed, task.CheckFailed
 		end.ExitCode = checked.ExitCode
 		end.Error = describe.Join("the check failed", checked.Error)
+		end.FailedCheck = &task.FailedCheck{Output: output}
 	}
-	return end, err
+	t.discard(checked.ID) // The check is a part of this task, and no work of its own.
+	return end, nil
 }
 
 // failure returns the end of a turn that went wrong.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -68,13 +67,6 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if command.ApprovalID != "" && c.task != nil {
-		if err := c.store(session.TurnUpdate{
-			Progress: c.oneLine("task " + command.ID.Short() + " is waiting for " + command.WaitingFor),
-		}); err != nil {
-			return Result{}, err
-		}
-	}
 	foregroundTime := foreground
 	if a.YieldMs != nil {
 		foregroundTime = min(seconds(*a.YieldMs/1000), 2*time.Minute)
@@ -109,12 +101,15 @@ func exec(ctx context.Context, c *Call, a execArgs) (Result, error) {
 	result.effects.Reported = []task.ID{command.ID}
 	if approval == "" && !a.Background {
 		// It was never background work, and the transcript is its record.
-		result.afterStore = func() {
-			if err := c.Work.Discard(c.ctx, command.ID); err != nil {
-				c.Log.Warn("cannot delete a finished command's task; it stays until its retention is over", "task",
-					command.ID, "error", err)
-			}
-		}
+		result.afterStore = func() { c.discard(command.ID) }
 	}
 	return result, nil
+}
+
+// discard deletes the task of a command whose outcome is in the transcript.
+func (t *turn) discard(command task.ID) {
+	if err := t.Work.Discard(t.ctx, command); err != nil {
+		t.Log.Warn("cannot delete a finished command's task; it stays until its retention is over", "task",
+			command, "error", err)
+	}
 }

@@ -80,6 +80,8 @@ type Tasks struct {
 	SessionIdle Duration `toml:"session_idle"`
 	// Worktree gives each coding agent that may write in a git repository a checkout of its own.
 	Worktree bool `toml:"worktree"`
+	// LimitWait is how long, in all, a coding agent's task waits for usage limits before it fails.
+	LimitWait Duration `toml:"limit_wait"`
 	// MediaLimit caps each generated file.
 	MediaLimit Size `toml:"media_limit"`
 	// LogLimit caps the stored output of each attempt, and likewise its transcript.
@@ -139,6 +141,7 @@ func Default() *Config {
 			Retention:       Duration{7 * 24 * time.Hour},
 			LostRetention:   Duration{24 * time.Hour},
 			ApprovalTimeout: Duration{time.Hour},
+			LimitWait:       Duration{6 * time.Hour},
 			SessionIdle:     Duration{30 * time.Minute},
 			MediaLimit:      Size{100 << 20},
 			LogLimit:        Size{64 << 20},

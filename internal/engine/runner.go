@@ -40,6 +40,12 @@ type Executor interface {
 	KillOrphans(t task.Task)
 }
 
+// Steerable is an Executor that must be told to pass replies on to its work.
+type Steerable interface {
+	// Steer sends the work those of the task's replies that its progress does not show. It may be called again.
+	Steer(ctx context.Context, t task.Task, progress ledger.Progress) error
+}
+
 // Movable is an Executor whose work runs inside the gateway, and so can go on on another node.
 type Movable interface {
 	// Abandon stops this gateway's part in an attempt that is no longer its own.

@@ -123,7 +123,7 @@ func (s *supervisor) start(ctx context.Context, t task.Task) (Report, error) {
 	return s.runner.Probe(ctx, t), nil
 }
 
-// forwardRequests passes on the cancel and the answers that the ledger holds and the work
+// forwardRequests passes on the cancel, the replies and the answers that the ledger holds and the work
 // has not acted on.
 func (s *supervisor) forwardRequests(ctx context.Context, t task.Task, report Report) error {
 	executor, ok := s.runner.(Executor)
@@ -133,6 +133,11 @@ func (s *supervisor) forwardRequests(ctx context.Context, t task.Task, report Re
 	if t.CancelRequestedAt != 0 {
 		seam.At(seam.CancelNoted)
 		return executor.Cancel(ctx, t)
+	}
+	if steerable, ok := executor.(Steerable); ok && report.Progress.TakesReplies {
+		if err := steerable.Steer(ctx, t, report.Progress); err != nil {
+			return err
+		}
 	}
 	open := map[string]bool{}
 	for _, a := range report.Progress.Approvals {

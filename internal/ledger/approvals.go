@@ -65,6 +65,12 @@ func (r Reader) AwaitingApproval(ctx context.Context) ([]task.Task, error) {
 	return r.SelectTasks(ctx, `WHERE `+IsActiveSQL+` AND t.approval_id IS NOT NULL ORDER BY t.created_order`)
 }
 
+// CommandAwaitingApproval returns the oldest of an agent's commands that has an open request.
+func (r Reader) CommandAwaitingApproval(ctx context.Context, agent task.ID) (task.Task, bool, error) {
+	return sqldb.First(ctx, r, taskFields, `SELECT `+taskSelectList()+`WHERE t.parent_task_id = $1
+		AND t.task_kind = $2 AND t.approval_id IS NOT NULL ORDER BY t.created_order LIMIT 1`, agent, task.KindExec)
+}
+
 type approvalChange struct {
 	task.Approval
 	isNew bool
@@ -156,6 +162,9 @@ func (tx *Tx) recordApproval(ctx context.Context, t *TxTask, kind task.EventKind
 	}
 	t.MarkActive(tx.Now)
 	tx.WakeOnCommit(TopicQueue(t.Lane)) // A task that waits for an answer holds no slot.
+	if t.ParentTaskID != "" {
+		tx.WakeOnCommit(TopicTask(t.ParentTaskID)) // It may be waiting for this task.
+	}
 	return tx.Record(ctx, t, kind, message)
 }
 

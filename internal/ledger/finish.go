@@ -25,7 +25,7 @@ func (l *Ledger) EndAttempt(ctx context.Context, seen task.Task, end task.Ending
 			return tx.addLateResult(ctx, t.Task, end)
 		}
 		underway, err := tx.isUnderway(ctx, t.Task, seen.Attempt)
-		if !underway {
+		if !underway || t.Continuations != seen.Continuations {
 			return err
 		}
 		if err := tx.syncApprovals(ctx, t, last.Approvals); err != nil {
@@ -93,7 +93,14 @@ func (tx *Tx) EndAttempt(ctx context.Context, t *TxTask, end task.Ending) error 
 		}
 	}
 	tx.WakeOnCommit(TopicQueue(t.Lane)) // Its slot is free.
-	canRetry := end.Status.Failure() && t.Attempt < t.MaxAttempts
+	if t.CancelRequestedAt == 0 {
+		for _, hook := range tx.opts.Hooks.AttemptEnding {
+			if handled, err := hook(ctx, tx, t, &end); handled || err != nil {
+				return err
+			}
+		}
+	}
+	canRetry := end.Status.Failure() && !end.Final && t.Attempt < t.MaxAttempts
 	endedBeforeCancel := end.Status != task.Cancelled && end.At < t.CancelRequestedAt
 	switch {
 	case t.CancelRequestedAt == 0 && canRetry:
@@ -137,7 +144,10 @@ func (tx *Tx) retry(ctx context.Context, t *TxTask, end task.Ending) error {
 	if err := tx.Record(ctx, t, task.EventAttemptEnded, outcome); err != nil {
 		return err
 	}
-	t.Attempt, t.AttemptStartedAt, t.Node = t.Attempt+1, 0, ""
+	t.Attempt, t.AttemptStartedAt = t.Attempt+1, 0
+	if !t.HasAgent() { // An agent goes on where its files and its conversation are.
+		t.Node = ""
+	}
 	if err := tx.Save(ctx, t); err != nil {
 		return err
 	}

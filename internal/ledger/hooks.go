@@ -24,6 +24,9 @@ type SavedHook func(ctx context.Context, tx *Tx, before task.Task, t *TxTask) er
 // task, later overrides do not run, and the ledger does not do what it usually would.
 type Override func(ctx context.Context, tx *Tx, t *TxTask) (handled bool, err error)
 
+// AttemptHook is an Override that also gets, and may change, how an attempt has ended.
+type AttemptHook func(ctx context.Context, tx *Tx, t *TxTask, end *task.Ending) (handled bool, err error)
+
 // ReadyHook is a Hook that also gets the task's prompt, with the results of the tasks that it needed.
 type ReadyHook func(ctx context.Context, tx *Tx, t *TxTask, prompt string) error
 
@@ -64,6 +67,10 @@ type Hooks struct {
 
 	// Saved runs whenever a task's row has changed.
 	Saved []SavedHook
+
+	// AttemptEnding runs when the work of an attempt has stopped, unless it was cancelled. Usually the
+	// task is then retried or ended.
+	AttemptEnding []AttemptHook
 
 	// Retrying runs between a failed attempt and the queueing of the next. t.Progress says how
 	// the failed one ended.

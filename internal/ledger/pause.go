@@ -71,7 +71,7 @@ func (tx *Tx) PauseBehind(ctx context.Context, t *TxTask, key, waitingFor string
 	if err := tx.Pause(ctx, t, waitingFor, 0); err != nil {
 		return err
 	}
-	return tx.Send(ctx, `UPDATE task_queue SET behind = $2, seq = $3 WHERE task_id = $1`, t.ID, key, seq)
+	return tx.JoinLine(ctx, t, key, seq)
 }
 
 // WaitingBehind returns the tasks in a line, the first in line first.
@@ -97,4 +97,18 @@ func (tx *Tx) ReleaseBehind(ctx context.Context, key string) error {
 		err = tx.Release(ctx, t, 0)
 	}
 	return err
+}
+
+// Continue queues a task whose process has ended, to start another in the same attempt once it is due.
+func (tx *Tx) Continue(ctx context.Context, t *TxTask, waitingFor string, due task.Time) error {
+	t.Continuations, t.Progress = t.Continuations+1, ""
+	if err := tx.Send(ctx, `UPDATE task_runs SET launched = attempt - 1 WHERE task_id = $1`, t.ID); err != nil {
+		return err
+	}
+	return tx.PauseInLane(ctx, t, t.Lane, waitingFor, due)
+}
+
+// JoinLine puts a paused task in the line that key names. It keeps its deadline.
+func (tx *Tx) JoinLine(ctx context.Context, t *TxTask, key string, seq int64) error {
+	return tx.Send(ctx, `UPDATE task_queue SET behind = $2, seq = $3 WHERE task_id = $1`, t.ID, key, seq)
 }

@@ -12,14 +12,19 @@ import (
 // Progress is what a runner knows of work that is alive.
 type Progress struct {
 	// At is when the work last did anything, or zero if it has not yet.
-	At           task.Time
-	Summary      string
+	At      task.Time
+	Summary string
+	// WaitingFor is what the work needs of another task before it can go on.
+	WaitingFor   string
 	ToolUseCount int
 	LastToolName string
 	// Mode and Model are those that a coding agent works with.
 	Mode, Model string
 	// Usage is the attempt's. It is counted once, when the attempt ends.
 	Usage task.Usage
+	// TakesReplies says that a coding agent can be steered now. Replies are the ids of those that it has.
+	TakesReplies bool
+	Replies      []string
 	// Approvals are all of the attempt's permission requests, as the work sees
 	// them.
 	Approvals []task.Approval
@@ -51,16 +56,23 @@ func (p Progress) applyTo(t *task.Task) {
 	}
 }
 
-// stalled reports whether the row says that the work is not going on.
-func stalled(t task.Task) bool {
-	return t.GoneSince != 0 || t.WaitingFor != "" && t.ApprovalID == "" && t.PausedAt == 0
+// changesWait reports whether the row is wrong about what keeps the work from going on.
+func (p Progress) changesWait(t task.Task) bool {
+	return t.GoneSince != 0 || t.WaitingFor != p.WaitingFor && t.ApprovalID == "" && t.PausedAt == 0
+}
+
+func (p Progress) message(t task.Task) string {
+	if p.WaitingFor != "" {
+		return "waiting for " + p.WaitingFor
+	}
+	return t.Progress
 }
 
 // RecordProgress notes that t's attempt is alive, and how it is going. It writes
 // only if something has changed, so it is cheap to call with the same report again. Each report of
 // work that runs elsewhere is written, since nothing else shows that it is alive.
 func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (task.Task, error) {
-	p.Summary = sqldb.Clean(p.Summary) // Or it would never equal the stored one.
+	p.Summary, p.WaitingFor = sqldb.Clean(p.Summary), sqldb.Clean(p.WaitingFor) // Or they would never equal the stored.
 	approvals, err := l.approvalChanges(ctx, t.ID, p.Approvals)
 	if err != nil {
 		return t, err
@@ -71,22 +83,22 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 	}
 	reported := t.IsRemote() && p.At > t.LastEventAt
 	unchanged := len(approvals)+len(newHosts) == 0 && !p.changes(t) && !p.changesAgent(t)
-	if unchanged && !stalled(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
+	if unchanged && !p.changesWait(t) && !reported && p.At.Sub(t.LastEventAt) < signOfLife {
 		return t, nil
 	}
 	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *Tx, t *TxTask) error {
-		changed := p.changes(t.Task) || stalled(t.Task)
+		changed := p.changes(t.Task) || p.changesWait(t.Task)
 		if t.GoneSince != 0 {
 			t.GoneSince, t.Progress = 0, ""
 		}
 		if t.ApprovalID == "" {
-			t.WaitingFor = ""
+			t.WaitingFor = p.WaitingFor
 		}
 		p.applyTo(&t.Task)
 		t.MarkActive(min(p.At, tx.Now))
 		var err error
 		if changed {
-			err = tx.Record(ctx, t, task.EventProgress, t.Progress)
+			err = tx.Record(ctx, t, task.EventProgress, p.message(t.Task))
 		} else {
 			err = tx.Save(ctx, t)
 		}

@@ -20,6 +20,8 @@ type RequestNotes struct {
 	// Repeats are the tasks that this one is a rerun of, the latest first. It is set only in a
 	// fleet, where their environment may be on some other node than EnvNode.
 	Repeats []task.ID `json:"repeats,omitempty"`
+	// RepliesTo is the ended task whose conversation this one goes on with.
+	RepliesTo task.ID `json:"repliesTo,omitempty"`
 	// Items is a digest of a batch's list.
 	Items string `json:"items,omitempty"`
 }

@@ -39,3 +39,15 @@ func (s *Service) Rerun(ctx context.Context, lookup string, in api.Rerun) (task.
 	}
 	return answer(s.Admission.Rerun(ctx, callerOf(ctx), t, in))
 }
+
+// Reply gives the agent of a task a message, and returns the task that will answer it.
+func (s *Service) Reply(ctx context.Context, lookup string, in api.Reply) (task.Task, error) {
+	if err := Authorize(ctx, StartTasks); err != nil {
+		return task.Task{}, err
+	}
+	t, err := s.Task(ctx, lookup)
+	if err != nil {
+		return t, err
+	}
+	return answer(s.Admission.Reply(ctx, callerOf(ctx), t, in))
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/sqldb"
 )
 
 // Bind sends a conversation's messages to an ACP session from now on or, if its
@@ -62,4 +63,10 @@ func KeptAgents(ctx context.Context, r ledger.Reader) ([]KeptAgent, error) {
 		}
 	}
 	return kept, err
+}
+
+// CodingAgentKeys returns the keys of all conversations with coding agents that can still go on.
+func CodingAgentKeys(ctx context.Context, r ledger.Reader) ([]string, error) {
+	return sqldb.All(ctx, r, sqldb.OneText[string], `SELECT session_key FROM sessions WHERE kind = 'acp'
+		UNION SELECT child_session_key FROM task_runs WHERE child_session_key IS NOT NULL AND runner = 'process'`)
 }

@@ -128,13 +128,20 @@ func redirectUnread(ctx context.Context, tx *ledger.Tx, s Session, t task.Task) 
 	return err
 }
 
-// PromptAgain gives a built-in agent's next attempt its prompt.
-func PromptAgain(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
-	if !t.IsBuiltinAgent() {
-		return nil
+// Tell puts a message for a built-in agent's active task in its session's inbox.
+func Tell(ctx context.Context, tx *ledger.Tx, t task.Task, text string, urgency Urgency) error {
+	item := Item{Role: task.RoleUser, Text: text, ForTask: t.ID, Urgency: urgency}
+	if urgency == Quiet { // errand's own words are never refused.
+		return addToInbox(ctx, tx, t.ChildSessionKey, item)
 	}
-	prompt := "That " + t.Progress + ". Try the same job again."
-	return addToInbox(ctx, tx, t.ChildSessionKey, Item{Role: task.RoleUser, Text: prompt, ForTask: t.ID})
+	return addIfRoom(ctx, tx, t.ChildSessionKey, item)
+}
+
+// UnreadSteering counts the messages that were to steer a built-in agent's task, and that it has not read.
+func UnreadSteering(ctx context.Context, r ledger.Reader, t task.Task) (int, error) {
+	n, err := r.Number(ctx, `SELECT COUNT(*) FROM session_inbox
+		WHERE session_key = $1 AND for_task_id = $2 AND urgency = $3`, t.ChildSessionKey, t.ID, Steering)
+	return int(n), err
 }
 
 // DeleteWithTask deletes a sub-agent's session together with the last of its tasks.

@@ -56,7 +56,15 @@ func endTaskTurn(ctx context.Context, tx *ledger.Tx, s *Session, end TurnEnd) (o
 	answered := end.Ending.Status == task.Succeeded
 	// In a shared session a later turn can take up what this one leaves, so a task
 	// waits there only once it has yielded.
-	if answered && t.CancelRequestedAt == 0 && (end.Yielded || s.Kind == task.SessionTask || !s.Turn.Asked) {
+	mayGoOn := answered && (end.Yielded || s.Kind == task.SessionTask || !s.Turn.Asked)
+	if !mayGoOn && (answered || end.Ending.FailedCheck != nil) {
+		unread, err := UnreadSteering(ctx, tx.Reader, t.Task)
+		if err != nil {
+			return false, err
+		}
+		mayGoOn = unread > 0
+	}
+	if mayGoOn && t.CancelRequestedAt == 0 {
 		if continues, err := continueOrWait(ctx, tx, s, t, end); continues || err != nil {
 			return true, err
 		}

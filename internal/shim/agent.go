@@ -78,7 +78,7 @@ func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
 		return agent.takeTurn(ctx, turn, false)
 	}
 	turn := s.turn()
-	if s.spec.Agent.Session == nil {
+	if s.spec.Agent.Session == nil && s.spec.Agent.Conversation == "" {
 		return run(turn).exit
 	}
 
@@ -102,6 +102,9 @@ func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
 func (s *shim) conversationDir() rundir.Session {
 	if s.spec.Agent != nil && s.spec.Agent.Session != nil {
 		return rundir.Session(s.spec.Agent.Session.Dir)
+	}
+	if s.spec.Agent != nil && s.spec.Agent.Conversation != "" {
+		return rundir.Session(s.spec.Agent.Conversation)
 	}
 	return rundir.Session(filepath.Join(string(s.dir.Task()), "conversation"))
 }
@@ -151,7 +154,10 @@ func (a *agentProcess) takeTurn(ctx context.Context, turn acp.Turn, keep bool) t
 	said := a.lastError.text()
 	failure, _ := errors.AsType[*acp.Failure](result.Err)
 	refusedSetting := failure != nil && failure.InSettings() && !died
-	if said != "" && exit.Status.Failure() && !refusedSetting {
+	switch {
+	case exit.Remedy.UsageLimit:
+		fmt.Fprintf(turn.Log, "[errand: the agent has met a usage limit: %s]\n", failure.Cause)
+	case said != "" && exit.Status.Failure() && !refusedSetting && !exit.Remedy.OverBudget:
 		fmt.Fprintf(turn.Log, "[errand: the end of the agent's standard error]\n%s\n", said)
 	}
 	return turnOutcome{exit, failure, kept}
@@ -168,7 +174,7 @@ func (a *agentProcess) judge(ctx context.Context, result acp.Result) (exit rundi
 		exit.Cause += ", in " + failure.Step
 		return exit, false
 	}
-	exit = rundir.Exit{Status: task.Failed, EndedAt: now(), Cause: failure.Error()}
+	exit = rundir.Exit{Status: task.Failed, EndedAt: now(), Cause: failure.Error(), Remedy: failure.Remedy}
 	if failure.Disconnected {
 		select {
 		case <-a.exited:
@@ -183,7 +189,12 @@ func (s *shim) turn() acp.Turn {
 	return acp.Turn{
 		Dir: string(s.spec.Dir), Prompt: s.spec.Agent.Prompt, Settings: s.spec.Agent.Settings,
 		Log: s.logWriter(nil), Transcript: s.transcript,
-		Ask: s.ask,
+		TaskID: s.spec.TaskID, News: s.spec.Agent.News, Recap: s.spec.Agent.Recap,
+		Ask:     s.ask,
+		Replies: s.replies.waiting,
+		OnReply: func(id string) {
+			s.publisher.update(func(status *rundir.Status) { status.Replies = append(status.Replies, id) })
+		},
 		OnState: func(state acp.State) {
 			s.publisher.update(func(status *rundir.Status) { status.Agent = state })
 		},
@@ -213,7 +224,7 @@ func (s *shim) askPerson(ctx context.Context, title string) acp.Answer {
 	spec := s.spec.Agent
 	limit := time.Duration(spec.ApprovalTimeoutMs) * time.Millisecond
 	request := task.Approval{Title: title, AskedAt: now(), ExpiresAt: now().Add(limit)}
-	id, answered, ok := s.publisher.ask(request, func(n int) string { return fmt.Sprintf("%d.%d", spec.Attempt, n) })
+	id, answered, ok := s.publisher.ask(request, func(n int) string { return fmt.Sprintf("%d.%d", spec.Attempt, spec.Asked+n) })
 	if !ok {
 		return acp.Answer{Decision: acp.Deny, Reason: "too many requests are open"}
 	}

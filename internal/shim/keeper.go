@@ -102,7 +102,7 @@ func newKeeper(dir rundir.Dir) (*keeper, error) {
 // for how long.
 func (k *keeper) serve(ctx context.Context, conn net.Conn) (idle time.Duration, kept bool) {
 	defer conn.Close()
-	sc := &shimConn{link: newLink[toKeeper, toShim](conn)}
+	sc := &shimConn{link: newLink[toKeeper, toShim](conn), replies: newReplyQueue()}
 	first, err := sc.receive()
 	if err != nil || first.Turn == nil {
 		return 0, false
@@ -144,6 +144,7 @@ func (k *keeper) takeTurn(ctx context.Context, sc *shimConn, order turnRequest) 
 	}
 	turn := sc.turn()
 	turn.Dir, turn.Prompt, turn.Settings = string(k.spec.Dir), order.Prompt, order.Settings
+	turn.TaskID, turn.News, turn.Recap = order.TaskID, order.News, order.Recap
 	turn.Save = saveConversationIn(ctx, k.session)
 	if k.agent != nil {
 		// What it printed before now is not this task's.

@@ -155,6 +155,7 @@ func (s *shim) offer(ctx context.Context, conn net.Conn) *keeperConn {
 	agent := s.spec.Agent
 	kc.send(toKeeper{Turn: &turnRequest{
 		Task: s.dir, Prompt: agent.Prompt, Settings: agent.Settings, IdleMs: agent.Session.IdleMs,
+		TaskID: s.spec.TaskID, News: agent.News, Recap: agent.Recap,
 	}})
 	close(offered)
 	m, _ := kc.receive()
@@ -175,6 +176,7 @@ func (s *shim) follow(kc *keeperConn) (end turnEnd, err error) {
 	ctx, withdrawAll := context.WithCancel(context.Background())
 	defer withdrawAll()
 	withdraw := map[int]context.CancelFunc{}
+	go s.passReplies(ctx, kc)
 
 	for turn := s.turn(); ; {
 		m, err := kc.receive()
@@ -195,6 +197,8 @@ func (s *shim) follow(kc *keeperConn) (end turnEnd, err error) {
 			turn.OnTool(acp.ToolUse(*m.Tool))
 		case m.State != nil:
 			turn.OnState(*m.State)
+		case m.Replied != "":
+			turn.OnReply(m.Replied)
 		case m.Ask != nil:
 			ctx, cancel := context.WithCancel(ctx)
 			withdraw[m.Ask.Number] = cancel
@@ -207,6 +211,17 @@ func (s *shim) follow(kc *keeperConn) (end turnEnd, err error) {
 			})
 		case withdraw[m.Withdraw] != nil:
 			withdraw[m.Withdraw]()
+		}
+	}
+}
+
+func (s *shim) passReplies(ctx context.Context, kc *keeperConn) {
+	for {
+		select {
+		case reply := <-s.replies.waiting:
+			kc.send(toKeeper{Reply: &reply})
+		case <-ctx.Done():
+			return
 		}
 	}
 }

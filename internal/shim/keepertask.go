@@ -12,7 +12,8 @@ import (
 // shimConn is a keeper's connection to the shim that it is serving.
 type shimConn struct {
 	*link[toKeeper, toShim]
-	asked atomic.Int32
+	replies *replyQueue
+	asked   atomic.Int32
 	// open maps the number of each open question to its chan acp.Answer.
 	open sync.Map
 }
@@ -31,6 +32,8 @@ func (sc *shimConn) turn() acp.Turn {
 		OnTool:  func(tool acp.ToolUse) { sc.send(toShim{Tool: new(toolUse(tool))}) },
 		OnState: func(state acp.State) { sc.send(toShim{State: &state}) },
 		Ask:     sc.ask,
+		Replies: sc.replies.waiting,
+		OnReply: func(id string) { sc.send(toShim{Replied: id}) },
 	}
 }
 
@@ -63,6 +66,8 @@ func (sc *shimConn) listen(stop context.CancelCauseFunc, released chan<- struct{
 		case m.Release:
 			close(released)
 			return
+		case m.Reply != nil:
+			sc.replies.add(*m.Reply)
 		case m.Answer != nil:
 			answered, ok := sc.open.LoadAndDelete(m.Answer.Number)
 			if ok {

@@ -47,6 +47,11 @@ func prepare(dir rundir.Dir, spec rundir.Spec, start func(lock, socket *os.File)
 		return err
 	}
 	defer lock.Close()
+	if dir.IsBefore(spec.Continuation) {
+		if err := dir.Reopen(); err != nil {
+			return err
+		}
+	}
 	if started, err := dir.Started(); started != nil || err != nil {
 		return err
 	}

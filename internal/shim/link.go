@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/task"
 )
 
 // A keeper may be older than the shims that it serves, so these messages only
@@ -17,6 +18,7 @@ type toKeeper struct {
 	// Turn comes first.
 	Turn   *turnRequest      `json:"turn,omitempty"`
 	Answer *permissionAnswer `json:"answer,omitempty"`
+	Reply  *acp.Reply        `json:"reply,omitempty"`
 	// Stop gives the cause for which the task is stopped.
 	Stop string `json:"stop,omitempty"`
 	// Release comes last. A link that ends without it closes the session.
@@ -26,6 +28,9 @@ type toKeeper struct {
 type turnRequest struct {
 	Task     rundir.Dir   `json:"task"`
 	Prompt   string       `json:"prompt"`
+	TaskID   task.ID      `json:"taskId,omitempty"`
+	News     string       `json:"news,omitempty"`
+	Recap    string       `json:"recap,omitempty"`
 	IdleMs   int64        `json:"idleMs"`
 	Settings acp.Settings `json:"settings"`
 }
@@ -48,6 +53,8 @@ type toShim struct {
 	Ask        *permissionRequest `json:"ask,omitempty"`
 	// Withdraw is the number of a question that needs no answer any more.
 	Withdraw int `json:"withdraw,omitempty"`
+	// Replied is the id of a reply that the agent has taken.
+	Replied string `json:"replied,omitempty"`
 	// End comes last.
 	End *turnEnd `json:"end,omitempty"`
 }

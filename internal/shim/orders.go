@@ -13,16 +13,17 @@ import (
 	"github.com/errand-run/errand/internal/shim/rundir"
 )
 
-const maxOrderSize = 64 << 10
+// maxOrderSize has room for a reply of 1 MiB in which JSON escapes every byte.
+const maxOrderSize = 8 << 20
 
 // serveOrders takes orders from an inherited socket. When ctx ends it hangs up on all, as an exit would.
-func serveOrders(ctx context.Context, socket int, publisher *statusPublisher, cancel func()) error {
+func serveOrders(ctx context.Context, socket int, publisher *statusPublisher, replies *replyQueue, cancel func()) error {
 	listener, err := inheritedListener(socket)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	go acceptAll(listener, func(conn net.Conn) { go carryOut(ctx, conn, publisher, cancel) })
+	go acceptAll(listener, func(conn net.Conn) { go carryOut(ctx, conn, publisher, replies, cancel) })
 	return nil
 }
 
@@ -50,7 +51,7 @@ func inheritedListener(socket int) (net.Listener, error) {
 	return listener, nil
 }
 
-func carryOut(ctx context.Context, conn net.Conn, publisher *statusPublisher, cancel func()) {
+func carryOut(ctx context.Context, conn net.Conn, publisher *statusPublisher, replies *replyQueue, cancel func()) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var order rundir.Order
@@ -62,6 +63,8 @@ func carryOut(ctx context.Context, conn net.Conn, publisher *statusPublisher, ca
 		cancel()
 	case order.Answer != nil:
 		publisher.answer(*order.Answer)
+	case order.Reply != nil:
+		replies.add(*order.Reply)
 	case order.Follow != "":
 		changed := make(chan struct{}, 1)
 		defer publisher.follow(order.Follow, changed)()

@@ -56,8 +56,8 @@ type processes struct {
 // child is a process that the shim started itself.
 type child struct {
 	process proc.Process // set for a helper
-	exited chan struct{}
-	status syscall.WaitStatus // valid once exited is closed
+	exited  chan struct{}
+	status  syscall.WaitStatus // valid once exited is closed
 }
 
 // newProcesses gives the work env, with mark, a NAME=value entry, in place of the

@@ -40,6 +40,9 @@ type shim struct {
 	processes    *processes
 	publisher    *statusPublisher
 	backpressure *backpressure
+	replies      *replyQueue
+	// began is when the attempt would have begun, had it not waited between its shims.
+	began time.Time
 
 	output     *caplog.Writer
 	transcript *caplog.Writer
@@ -117,8 +120,8 @@ func runAttempt(orders context.Context, self proc.Process, dir rundir.Dir, socke
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	publisher := newStatusPublisher(dir)
-	if err := serveOrders(orders, socket, publisher, func() { cancel(errCancelled) }); err != nil {
+	publisher, replies := newStatusPublisher(dir), newReplyQueue()
+	if err := serveOrders(orders, socket, publisher, replies, func() { cancel(errCancelled) }); err != nil {
 		return nil, err
 	}
 	seam.At(seam.ShimBegun)
@@ -131,7 +134,8 @@ func runAttempt(orders context.Context, self proc.Process, dir rundir.Dir, socke
 	_, _ = io.WriteString(os.Stderr, readyLine) // The gateway may be dead already.
 
 	s := &shim{
-		dir: dir, spec: spec, publisher: publisher,
+		dir: dir, spec: spec, publisher: publisher, replies: replies,
+		began:      time.Now().Add(-time.Duration(spec.WorkedMs) * time.Millisecond),
 		processes:  newProcesses(self, spec, env, rundir.EnvTaskID+"="+string(spec.TaskID), marker.AddChild),
 		output:     caplog.NewWriter(dir.Output(), spec.LogLimit),
 		transcript: caplog.NewWriter(dir.Transcript(), spec.LogLimit),
@@ -139,9 +143,21 @@ func runAttempt(orders context.Context, self proc.Process, dir rundir.Dir, socke
 	if spec.Sandbox != nil {
 		s.processes.confinement = s.newConfinement()
 	}
+	s.takeOver()
 	s.recordExit(s.workWithOutputs(ctx))
 	seam.At(seam.ExitWritten)
 	return s, nil
+}
+
+// takeOver goes on from where the attempt's earlier shims have stopped, if it had any.
+func (s *shim) takeOver() {
+	if s.spec.Agent != nil && len(s.spec.Agent.Replies) > 0 {
+		s.publisher.update(func(status *rundir.Status) { status.Replies = s.spec.Agent.Replies })
+	}
+	if s.spec.Continuation > 0 {
+		// A log that cannot be listed is no reason to abandon the work.
+		_, _ = s.output.Resume(), s.transcript.Resume()
+	}
 }
 
 // work runs the attempt within its time limit.
@@ -149,10 +165,12 @@ func (s *shim) work(ctx context.Context) rundir.Exit {
 	limit := time.Duration(s.spec.TimeoutMs) * time.Millisecond
 	if limit > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("timed out after %s", plain.Duration(limit)))
+		ctx, cancel = context.WithDeadlineCause(ctx, s.began.Add(limit),
+			fmt.Errorf("timed out after %s", plain.Duration(limit)))
 		defer cancel()
 	}
 	s.backpressure = newBackpressure(ctx, s.dir, s.publisher)
+	s.backpressure.written.Store(s.output.Len())
 	s.output.MayDrop = s.backpressure.awaitRead
 	if s.spec.Worktree != nil && s.spec.Worktree.Landing != nil {
 		return s.inCheckout(ctx, s.land)
@@ -171,7 +189,8 @@ func (s *shim) runSteps(ctx context.Context) rundir.Exit {
 	case s.spec.Agent == nil:
 		return s.check(ctx, s.runCommand(ctx, argv))
 	// A sandboxed agent is not kept, so that nothing of it runs while the next sandbox is set up.
-	case s.spec.Agent.Session == nil, s.spec.Sandbox != nil:
+	// Nor is one that is given a limit on its cost, since it gets that as it starts.
+	case s.spec.Agent.Session == nil, s.spec.Sandbox != nil, s.spec.Agent.MaxCost > 0:
 		return s.check(ctx, s.runAgent(ctx, argv))
 	}
 	return s.runInMatchingSession(ctx)
@@ -184,6 +203,7 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 	}
 
 	s.publisher.update(func(status *rundir.Status) { status.Progress = "checking: " + s.spec.Check })
+	from := s.output.Len()
 	check := s.runCheck(ctx, []string{"/bin/sh", "-c", s.spec.Check})
 	if check.Status != task.Cancelled {
 		s.checked = task.CheckFailed
@@ -198,7 +218,7 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 	} else {
 		check.Cause += ", in the check"
 	}
-	check.Result, check.Note = exit.Result, exit.Note
+	check.Result, check.Note, check.CheckFrom = exit.Result, exit.Note, &from
 	return check
 }
 
@@ -207,6 +227,9 @@ func (s *shim) check(ctx context.Context, exit rundir.Exit) rundir.Exit {
 func (s *shim) recordExit(exit rundir.Exit) {
 	seam.At(seam.WorkEnded)
 	exit.Check = s.checked
+	if exit.Remedy.UsageLimit {
+		exit.WorkedMs = time.Since(s.began).Milliseconds()
+	}
 	exit.Last, exit.Note = s.publisher.snapshot(), joinNotes(exit.Note, s.processes.note())
 	for errors.Join(s.output.Sync(), s.transcript.Sync()) != nil || s.dir.WriteExit(exit) != nil {
 		if _, err := os.Stat(string(s.dir)); errors.Is(err, fs.ErrNotExist) {

@@ -15,7 +15,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// budgetFlags limit a built-in agent's task.
+// budgetFlags limit an agent's task.
 type budgetFlags struct{ tokens, steps countFlag }
 
 func addBudgetFlags(cmd *cobra.Command, f *budgetFlags) {

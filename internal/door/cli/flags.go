@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -177,4 +178,25 @@ func ifSet[T ~string](value T) *T {
 		return nil
 	}
 	return &value
+}
+
+// dollarsFlag is an amount of money, which may have a dollar sign.
+type dollarsFlag float64
+
+func (f *dollarsFlag) Type() string { return "DOLLARS" }
+
+func (f *dollarsFlag) String() string {
+	if *f == 0 {
+		return ""
+	}
+	return strconv.FormatFloat(float64(*f), 'f', -1, 64)
+}
+
+func (f *dollarsFlag) Set(text string) error {
+	amount, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(text), "$"), 64)
+	if err != nil || amount <= 0 || math.IsNaN(amount) || math.IsInf(amount, 0) {
+		return errors.New("give an amount above 0, such as 2.50")
+	}
+	*f = dollarsFlag(amount)
+	return nil
 }

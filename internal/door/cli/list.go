@@ -19,7 +19,7 @@ func (a *App) tasksCommand() *cobra.Command {
 An ID is a task id, a unique prefix of one, a run id or a session key.`
 	cmd.AddCommand(
 		a.listCommand(), a.showCommand(), a.logsCommand(), a.waitCommand(), a.watchCommand(), a.eventsCommand(),
-		a.diffCommand(), a.landCommand(), a.discardCommand(),
+		a.replyCommand(), a.diffCommand(), a.landCommand(), a.discardCommand(),
 		a.cancelCommand(), a.rerunCommand(), a.frontCommand(), a.notifyCommand(),
 		a.answerCommand("approve", "Allow what an agent asks permission for", task.Approved),
 		a.answerCommand("deny", "Refuse what an agent asks permission for", task.Denied),

@@ -117,6 +117,8 @@ coding agent as [acp.NAME] in errand.toml.`,
 	}
 	a.addWorkFlags(cmd, &f, "24h")
 	addBudgetFlags(cmd, &budget)
+	cmd.Flags().Var((*dollarsFlag)(&request.MaxCost), "max-cost",
+		"stop once the coding agent has spent this many US `DOLLARS`, over all its attempts")
 	cmd.Flags().VarP(textFlag(&message), "message", "m", "the `PROMPT`, if it is not given as an argument")
 	cmd.Flags().Var(textFlag(&request.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	cmd.Flags().Var(textFlag(&request.Agent), "acp", "the coding `AGENT` to run")

@@ -76,6 +76,9 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	if t.TreeUsage != t.Usage {
 		r.add("treeUsage", describe.Usage(t.TreeUsage))
 	}
+	if t.MaxCost > 0 {
+		r.add("maxCost", "$"+strconv.FormatFloat(t.MaxCost, 'f', -1, 64))
+	}
 	if t.MaxTokens > 0 {
 		r.add("maxTokens", strconv.FormatInt(t.MaxTokens, 10))
 	}

@@ -23,6 +23,7 @@ const maxMessage = 8 << 20
 // no tool can.
 type Gateway interface {
 	Submit(context.Context, api.Submit) (task.Task, error)
+	Reply(ctx context.Context, lookup string, in api.Reply) (task.Task, error)
 	Task(ctx context.Context, lookup string) (task.Task, error)
 	Tasks(context.Context, api.TaskQuery) (api.TaskPage, error)
 	Wait(ctx context.Context, lookup string) (task.Task, error)

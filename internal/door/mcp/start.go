@@ -84,8 +84,9 @@ func (c AgentChoice) policy() (task.ApprovalPolicy, error) {
 type agentInput struct {
 	Prompt string `json:"prompt" doc:"The job, with all that the agent needs to know."`
 	AgentChoice
-	Session   string `json:"session,omitempty" doc:"Keep the coding agent under this name, and follow up on its last job there."`
-	MaxTokens int64  `json:"maxTokens,omitempty" doc:"The most tokens that a built-in agent and its own tasks may use."`
+	Session   string  `json:"session,omitempty" doc:"Keep the coding agent under this name, and follow up on its last job there."`
+	MaxTokens int64   `json:"maxTokens,omitempty" doc:"The most tokens that the agent and its own tasks may use."`
+	MaxCost   float64 `json:"maxCost,omitempty" doc:"The most US dollars that a coding agent may spend."`
 	WorkInput
 }
 
@@ -113,9 +114,25 @@ func (t tools) spawnAgent(ctx context.Context, p progress, in agentInput) (detai
 	}
 	return t.submit(ctx, p, in.WorkInput, task.Request{
 		Prompt: in.Prompt, Agent: in.ACP, AgentID: in.Agent, Approve: policy, Session: in.Session,
-		MaxTokens: in.MaxTokens,
-		Model:     in.Model, Effort: in.Effort, ReadOnly: in.ReadOnly,
+		MaxTokens: in.MaxTokens, MaxCost: in.MaxCost,
+		Model: in.Model, Effort: in.Effort, ReadOnly: in.ReadOnly,
 	})
+}
+
+type replyInput struct {
+	TaskInput
+	Text        string `json:"text" doc:"What to say to the agent."`
+	Key         string `json:"key,omitempty" doc:"An idempotency key. Only the first reply with it is delivered."`
+	WaitSeconds int    `json:"waitSeconds,omitempty" doc:"Wait this long for the end before answering. The default is not to wait."`
+}
+
+func (t tools) replyTask(ctx context.Context, p progress, in replyInput) (detail, error) {
+	d, err := t.start(ctx, p, StartInput{Key: in.Key, WaitSeconds: in.WaitSeconds}, func(c api.Common) (task.ID, error) {
+		answering, err := t.gateway.Reply(ctx, in.TaskID, api.Reply{Common: c, Text: in.Text, UnlessApproveAll: true})
+		return answering.ID, err
+	})
+	d.Existing = false // An active task that takes the reply is no repeat.
+	return d, err
 }
 
 func (t tools) submit(ctx context.Context, p progress, in WorkInput, r task.Request) (detail, error) {

@@ -44,6 +44,9 @@ func newServer(t tools, version string) *sdk.Server {
 	add(s, t, "spawn_agent", runs, t.spawnAgent,
 		"Give another agent one job in the background, and return its task. Its answer becomes the task's result. "+
 			"It sees only the prompt.")
+	add(s, t, "reply_task", runs, t.replyTask,
+		"Say more to a task's agent, and return the task that will answer: the same one while it is active, and "+
+			"afterwards a new one in the same conversation.")
 	add(s, t, "list_tasks", reads, t.listTasks,
 		"List background tasks, newest first, whoever started them.")
 	add(s, t, "get_task", reads, t.getTask,

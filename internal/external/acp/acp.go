@@ -38,6 +38,15 @@ type Turn struct {
 	Prompt   string
 	Settings Settings
 
+	// TaskID names the task that Prompt is for. A conversation that has had that task's prompt gets only
+	// News, which says what has happened since. Any other gets both, and a new one Recap too.
+	TaskID      task.ID
+	News, Recap string
+	// Replies are given to the agent while it works, if it can be steered. OnReply gets the id
+	// of each one that it has taken.
+	Replies <-chan Reply
+	OnReply func(id string)
+
 	// Earlier is a conversation to go on with, if it has an ID and the agent can load it.
 	// Only a Client's first turn opens a session.
 	Earlier Conversation
@@ -86,6 +95,10 @@ type Settings struct {
 	// Model and Effort are the agent's own names. Empty leaves the choice to the agent.
 	Model  string `json:"model,omitempty"`
 	Effort string `json:"effort,omitempty"`
+	// MaxTokens and MaxCost, unless zero, are what the turn may use. The cost is in US dollars. A Client
+	// whose turn has a MaxCost must take no other turn.
+	MaxTokens int64   `json:"maxTokens,omitempty"`
+	MaxCost   float64 `json:"maxCost,omitempty"`
 }
 
 // State is the mode and the model that a turn runs with, and what it has used.
@@ -93,6 +106,8 @@ type State struct {
 	Mode  string     `json:"mode,omitempty"`
 	Model string     `json:"model,omitempty"`
 	Usage task.Usage `json:"usage,omitzero"`
+	// Steerable says that the agent takes replies now.
+	Steerable bool `json:"steerable,omitempty"`
 }
 
 // ToolUse describes the tool call that the agent is busy with.
@@ -154,8 +169,20 @@ type Failure struct {
 	// Disconnected reports that the agent closed its output, so its exit code
 	// and standard error are likely to say more.
 	Disconnected bool
+	Remedy       Remedy
 	// loginRefused reports that the agent has no login or key that works.
 	loginRefused bool
+}
+
+// Remedy says what can be done about a failure. The zero value is to try again.
+type Remedy struct {
+	// Final says that another try cannot help, as with an account that is empty.
+	Final bool `json:"final,omitempty"`
+	// OverBudget says that the turn was stopped at its MaxTokens or its MaxCost.
+	OverBudget bool `json:"overBudget,omitempty"`
+	// UsageLimit says that the account has used up its allowance, until ResetsAt if that is set.
+	UsageLimit bool      `json:"usageLimit,omitempty"`
+	ResetsAt   task.Time `json:"resetsAt,omitempty"`
 }
 
 func (f *Failure) Error() string { return f.Step + ": " + f.Cause }
@@ -220,7 +247,6 @@ func (c *Client) Ready() bool {
 // callback.
 func (c *Client) Run(ctx context.Context, t Turn) Result {
 	rec := newRecorder(t.Log, t.Transcript)
-	rec.prompt(t.Prompt)
 	c.conn.recorder.Store(rec)
 	c.startReading()
 
@@ -235,24 +261,42 @@ func (c *Client) Run(ctx context.Context, t Turn) Result {
 	return Result{Text: end.text}
 }
 
-// take opens the session if there is none, applies the turn's settings and sends its prompt.
-func (c *Client) take(ctx context.Context, t Turn, rec *recorder) ending {
+// prepare opens the session if there is none, and applies the turn's settings.
+func (c *Client) prepare(ctx context.Context, t Turn) *Failure {
 	calls := setup{ctx: ctx, conn: c.conn, timeout: cmp.Or(t.SetupTimeout, defaultSetupTimeout)}
 	if c.session == nil {
 		opened, failure := calls.open(t, c.env)
 		if failure != nil {
-			return ending{failure: failure}
+			return failure
 		}
 		c.session = opened
 	}
-	failure := c.session.configure(calls, t.Settings)
+	if err := CheckBudget(c.session.agentName, t.Settings.MaxTokens, t.Settings.MaxCost); err != nil {
+		failure := promptFailure(err.Error())
+		failure.Remedy.Final = true
+		return failure
+	}
+	return c.session.configure(calls, t.Settings)
+}
+
+// take prepares the session, and sends the turn's prompt.
+func (c *Client) take(ctx context.Context, t Turn, rec *recorder) ending {
+	failure := c.prepare(ctx, t)
 	if failure != nil {
+		rec.prompt(t.Prompt)
 		return ending{failure: failure}
 	}
+	t.Prompt = c.session.conversation.promptFor(t)
+	rec.prompt(t.Prompt)
+	earlierTask := c.session.conversation.TaskID
+	c.session.conversation.TaskID = t.TaskID
 	if err := c.session.save(t); err != nil {
 		return ending{failure: promptFailure(err.Error())}
 	}
 	end := c.session.prompt(ctx, t, rec)
+	if !end.started { // The agent may not have stored the prompt.
+		c.session.conversation.TaskID = earlierTask
+	}
 	_ = c.session.save(t) // The work is done, and the conversation's id is stored already.
 	return end
 }

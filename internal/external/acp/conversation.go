@@ -1,5 +1,7 @@
 package acp
 
+import "github.com/errand-run/errand/task"
+
 // Conversation is what must outlast an agent's process for another to go on with its session.
 // Agents bring a session back with the mode and model of its last turn, but each turn is to
 // get its own settings, so the agent's defaults are remembered here.
@@ -11,6 +13,23 @@ type Conversation struct {
 	Last Choices `json:"last,omitzero"`
 	// Cost is what the agent last gave as the cost of the whole session, in US dollars.
 	Cost float64 `json:"cost,omitempty"`
+	// TaskID is the last task whose prompt the agent has had.
+	TaskID task.ID `json:"taskId,omitempty"`
+}
+
+// promptFor returns those of a turn's words that the conversation lacks.
+func (c Conversation) promptFor(t Turn) string {
+	if t.News != "" && t.TaskID != "" && c.TaskID == t.TaskID {
+		return t.News
+	}
+	prompt := t.Prompt
+	if t.Recap != "" && c.TaskID == "" {
+		prompt += "\n\n" + t.Recap
+	}
+	if t.News != "" {
+		prompt += "\n\n" + t.News
+	}
+	return prompt
 }
 
 // Choices are values of a session's options, by the agent's names for them.

@@ -26,6 +26,8 @@ type ending struct {
 	text    string
 	stop    sdk.StopReason // empty if the agent gave none
 	failure *Failure
+	// started says that the agent showed a sign of work on the prompt.
+	started bool
 }
 
 func promptFailure(cause string) *Failure {

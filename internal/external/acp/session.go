@@ -16,6 +16,10 @@ type session struct {
 	conn      *conn
 	id        sdk.SessionId
 	agentName string
+	// steerable says that the agent takes a message in the middle of a turn.
+	steerable bool
+	// zone is the one in which the agent tells the time.
+	zone *time.Location
 
 	// During a prompt these two belong to the activeTurn, and are guarded by its lock.
 	options      options
@@ -48,7 +52,7 @@ func (s *session) prompt(ctx context.Context, t Turn, rec *recorder) ending {
 			t.OnState(state)
 		}
 	}
-	report(State{Mode: s.options.mode.current, Model: s.options.model.current})
+	report(State{Mode: s.options.mode.current, Model: s.options.model.current, Steerable: s.steerable})
 
 	turn := newActiveTurn(ctx, s, t, rec)
 	s.conn.turn.Store(turn)
@@ -56,21 +60,26 @@ func (s *session) prompt(ctx context.Context, t Turn, rec *recorder) ending {
 
 	request := sdk.PromptRequest{SessionId: s.id, Prompt: []sdk.ContentBlock{sdk.TextBlock(t.Prompt)}}
 	replies := call[json.RawMessage](s.conn, sdk.AgentMethodSessionPrompt, request)
+	stopSteering := s.steer(t, rec)
 	response, failure := awaitStop(turn, cmp.Or(t.FirstUpdateTimeout, defaultFirstUpdateTimeout), replies)
+	stopSteering()
 	s.interrupted = turn.ctx.Err() != nil
 	turn.finish()
 
 	result, _ := decode[promptResult](response)
 	s.conversation.Last.Mode = s.options.mode.current
+	used := turn.usage(result)
 	report(State{
 		Mode:  s.options.mode.current,
 		Model: cmp.Or(result.mainModel(), s.options.model.current),
-		Usage: result.Usage.usage(s.agentName, turn.cost),
+		Usage: used,
 	})
-	if failure == nil {
-		failure = turn.judge(result.StopReason)
+	// An answer that was whole before the agent heard of the stop is paid for, and counts.
+	finishedFirst := failure != nil && failure.Remedy.OverBudget && result.StopReason == sdk.StopReasonEndTurn
+	if failure == nil || finishedFirst {
+		failure = cmp.Or(turn.judge(result.StopReason), unmetered(t.Settings, used))
 	}
-	return ending{text: turn.answer.text(), stop: result.StopReason, failure: failure}
+	return ending{text: turn.answer.text(), stop: result.StopReason, failure: failure, started: turn.started.Load()}
 }
 
 // awaitStop waits for the response to a prompt. It cancels the prompt when the turn is
@@ -86,7 +95,9 @@ func awaitStop(
 			case turn.ctx.Err() != nil:
 				return r.value, turn.whyStopped()
 			case r.err != nil:
-				return nil, callFailure(sdk.AgentMethodSessionPrompt, r.err)
+				failure := callFailure(sdk.AgentMethodSessionPrompt, r.err)
+				failure.Remedy = remedyFor(r.err, failure.Cause, time.Now().In(turn.session.zone))
+				return nil, failure
 			}
 			return r.value, nil
 		case <-turn.ctx.Done():

@@ -49,6 +49,11 @@ type agentInfo struct {
 	Info            Identity              `json:"agentInfo"`
 	Capabilities    sdk.AgentCapabilities `json:"agentCapabilities"`
 	AuthMethods     []authMethod          `json:"authMethods"`
+	Meta            struct {
+		Steering struct {
+			Supported bool `json:"supported"`
+		} `json:"steering"`
+	} `json:"_meta"`
 }
 
 type authMethod struct {
@@ -106,8 +111,8 @@ func (s setup) open(t Turn, env []string) (*session, *Failure) {
 		return nil, callFailure(method, err)
 	}
 	request := openRequest{Cwd: dir, McpServers: []sdk.McpServer{}}
-	if agent.Info.Name == claudeName && t.Settings.ReadOnly {
-		request.Meta = json.RawMessage(claudeReadOnly)
+	if agent.Info.Name == claudeName {
+		request.Meta = claudeMeta(t.Settings)
 	}
 	loaded := method != sdk.AgentMethodSessionNew
 	if loaded {
@@ -126,6 +131,7 @@ func (s setup) open(t Turn, env []string) (*session, *Failure) {
 	}
 
 	opened := &session{conn: s.conn, agentName: agent.Info.Name, options: offered.options()}
+	opened.steerable, opened.zone = agent.Meta.Steering.Supported, zoneOf(env)
 	if loaded {
 		opened.conversation = t.Earlier.resumedWith(opened.options.current())
 	} else {

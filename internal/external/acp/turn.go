@@ -38,6 +38,7 @@ type activeTurn struct {
 	refusal *refusal // the latest
 	// cost is what the turn has added to the session's, in US dollars.
 	cost     float64
+	meter    tokenMeter
 	codex    codexSignals
 	gemini   geminiSignals
 	opencode opencodeSignals
@@ -78,6 +79,7 @@ func (t *activeTurn) update(u *update) {
 		return
 	}
 	t.observeSignals(u)
+	t.meter.observe(u, t.session.agentName)
 	if t.observeSession(u) {
 		return // These also come from an idle agent, so they are no sign of work.
 	}
@@ -125,6 +127,7 @@ func (t *activeTurn) observeSession(u *update) bool {
 			t.cost += addedCost(t.session.conversation.Cost, u.Cost.Amount)
 			t.session.conversation.Cost = u.Cost.Amount
 		}
+		t.stopAtBudget()
 	case "config_option_update":
 		options.update(u.ConfigOptions)
 		t.enterMode(options.mode.current)

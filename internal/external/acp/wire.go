@@ -49,6 +49,8 @@ type update struct {
 	Description   string         `json:"description"`
 	CurrentModeID string         `json:"currentModeId"`
 	ConfigOptions []configOption `json:"configOptions"`
+	// Used is the size in tokens of the model's latest request, with its reply.
+	Used int64 `json:"used"`
 	// Cost is that of the whole session so far.
 	Cost struct {
 		Amount   float64 `json:"amount"`

@@ -10,6 +10,7 @@ import (
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
+	"github.com/errand-run/errand/internal/followup"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/worktree"
@@ -35,6 +36,8 @@ func All(settings Settings) ledger.Hooks {
 			session.Prompt,
 		},
 		Starting: []ledger.StartingHook{
+			// A task that is held must not take a checkout or a session from the others.
+			followup.HoldAtLimit,
 			// The checkout comes first, since a task keeps that while it waits for a retry, and not its session.
 			worktree.TakeTurn,
 			worktree.AwaitSetup,
@@ -50,12 +53,16 @@ func All(settings Settings) ledger.Hooks {
 			// A job shows how the delivery of its last run went.
 			cron.RecordDelivery,
 		},
+		AttemptEnding: []ledger.AttemptHook{
+			followup.Decide,
+		},
 		Retrying: []ledger.Hook{
 			session.Leave,
-			session.PromptAgain,
+			followup.PromptAgain,
 			worktree.StayOnNode,
 		},
 		Ending: []ledger.Hook{
+			followup.Close,
 			// The report of the end shows the worktree's state.
 			worktree.RecordEnd,
 			// The session that asked for the task decides who is told.
@@ -88,6 +95,7 @@ func All(settings Settings) ledger.Hooks {
 		},
 		Pruned: []ledger.PrunedHook{
 			session.DeleteWithTask,
+			followup.DeleteReplies,
 			fleet.DeleteLogCopies,
 		},
 	}

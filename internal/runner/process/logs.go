@@ -35,6 +35,9 @@ func ParseLogCursor(text string) (c LogCursor, err error) {
 	return c, nil
 }
 
+// shimNumber tells the shims of a task apart.
+type shimNumber struct{ attempt, continuation int }
+
 // logReader sends one task's log.
 type logReader struct {
 	store    *Store
@@ -81,8 +84,8 @@ func (s *Store) ReadLog(
 	if err := r.emit(nil); err != nil {
 		return err
 	}
-	var printed <-chan struct{} // from the shim of attempt number followed
-	var followed int
+	var printed <-chan struct{} // from the shim that followed names
+	var followed shimNumber
 	for {
 		// The task is read first: if it has ended, the log after that is whole.
 		if t, err = s.Ledger.Task(ctx, t.ID); err != nil {
@@ -94,8 +97,9 @@ func (s *Store) ReadLog(
 		if !query.Follow || !t.Status.Active() {
 			return send(api.LogChunk{Cursor: r.at.String(), Task: &t})
 		}
-		if followed < t.Attempt && s.startedHere(t.ID, t.Attempt) {
-			printed, followed = s.taskDir(t.ID).Attempt(t.Attempt).Follow(ctx, rundir.TopicOutput), t.Attempt
+		current, dir := shimNumber{t.Attempt, t.Continuations}, s.taskDir(t.ID).Attempt(t.Attempt)
+		if followed != current && !dir.IsBefore(t.Continuations) && s.startedHere(t.ID, t.Attempt) {
+			printed, followed = dir.Follow(ctx, rundir.TopicOutput), current
 		}
 		select {
 		case _, open := <-printed:

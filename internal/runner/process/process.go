@@ -102,6 +102,9 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 			},
 			ApprovalTimeoutMs: settings.Tasks.ApprovalTimeout.Milliseconds(),
 		}
+		if err := r.followUp(ctx, t, &spec); err != nil {
+			return err
+		}
 		if request.Session != "" {
 			spec.Agent.Session = &rundir.SessionSpec{
 				Dir:    r.Store.sessionDir(t.ChildSessionKey),
@@ -139,6 +142,9 @@ func (r *Runner) probe(ctx context.Context, t task.Task) (engine.Report, error) 
 	// A shim takes the lock, marks its start, writes its exit and lets go. Reading
 	// in this order, a marker with neither lock nor exit can only be a dead shim.
 	dir := r.dir(t)
+	if dir.IsBefore(t.Continuations) {
+		return engine.Report{State: engine.Unstarted}, nil
+	}
 	started, err := dir.Started()
 	if err != nil {
 		return engine.Report{}, err
@@ -234,6 +240,7 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 	switch {
 	case !t.IsCommand():
 		end.Summary = plain.Text(secrets.Redact(exit.Result))
+		r.addAgentsEnd(t, exit, secrets, &end)
 	case summaryIsOutput(t), t.IsLanding() && exit.Check == task.CheckFailed:
 		end.Summary = lastOutput(ownLog(r.dir(t).Output()), secrets)
 	}
@@ -248,12 +255,14 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 func summaryIsOutput(t task.Task) bool { return t.IsToolCall() || t.IsJobRun() || t.IsStep() }
 
 // lastOutput returns the end of what a command printed.
-func lastOutput(from log, secrets secret.Set) string {
-	const limit = 16 << 10
+func lastOutput(from log, secrets secret.Set) string { return outputSince(from, 0, 16<<10, secrets) }
+
+// outputSince returns at most limit bytes from the end of a log, and nothing from before an offset.
+func outputSince(from log, offset int64, limit int, secrets secret.Set) string {
 	end, _, err := from.Tail(0)
 	var output []byte
 	// It reads more than it keeps, so that no secret is cut in two before it is masked.
-	start := max(end-2*limit, 0)
+	start := max(end-2*int64(limit), offset)
 	for at := start; err == nil && at < end; {
 		var piece []byte
 		piece, at, err = from.Read(at)
@@ -267,7 +276,7 @@ func lastOutput(from log, secrets secret.Set) string {
 	switch {
 	case len(text) > limit:
 		text = leftOut + text[len(text)-limit:]
-	case start > 0:
+	case start > offset:
 		// Redrawn lines have shrunk it. Its first line was read from the middle, perhaps of a secret.
 		text = leftOut + text[strings.IndexByte(text, '\n')+1:]
 	}
@@ -285,6 +294,7 @@ func progress(status rundir.Status, secrets secret.Set) ledger.Progress {
 	return ledger.Progress{
 		Hosts: status.Hosts,
 		At:    status.At, Summary: line(secrets.HideSoFar(status.Progress), secrets), Approvals: status.Approvals,
+		TakesReplies: status.Agent.Steerable, Replies: status.Replies,
 		ToolUseCount: status.ToolUseCount, LastToolName: line(status.LastToolName, secrets),
 		Mode: line(status.Agent.Mode, secrets), Model: line(status.Agent.Model, secrets), Usage: status.Agent.Usage,
 	}

@@ -5,17 +5,18 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/shim"
+	"github.com/errand-run/errand/internal/util/durable"
+	"github.com/errand-run/errand/task"
 )
 
 var _ engine.Sessions = (*Store)(nil)
 
-// sessionDir returns the directory of a kept agent. A key may hold any character.
+// sessionDir returns the directory of a coding agent's conversation. A key may hold any character.
 func (s *Store) sessionDir(key string) string {
 	return filepath.Join(s.Sessions, fmt.Sprintf("%.12x", sha256.Sum256([]byte(key))))
 }
@@ -66,20 +67,20 @@ func (s *Store) Repair(ctx context.Context, r engine.Repair) error {
 	return session.Forget(ctx, s.Ledger, r.Key)
 }
 
-// forgetSessions deletes the directories of kept agents that another node has forgotten.
+// forgetSessions deletes the conversations of coding agents that another node has forgotten.
 func (s *Store) forgetSessions(ctx context.Context) error {
-	// A session's row comes before its directory, so these are read in the other order.
+	// A task's row comes before its directory, so these are read in the other order.
 	names, err := olderThan(s.Sessions, 0)
 	if len(names) == 0 {
 		return err
 	}
-	kept, err := session.KeptAgents(ctx, s.Ledger.Reader)
+	keys, err := session.CodingAgentKeys(ctx, s.Ledger.Reader)
 	if err != nil {
 		return err
 	}
 	known := map[string]bool{}
-	for _, k := range kept {
-		known[s.sessionDir(k.Key)] = true
+	for _, key := range keys {
+		known[s.sessionDir(key)] = true
 	}
 	for _, name := range names {
 		dir := filepath.Join(s.Sessions, name)
@@ -90,9 +91,22 @@ func (s *Store) forgetSessions(ctx context.Context) error {
 	return err
 }
 
+// removeConversation deletes the conversation of a coding agent's task that is about to be pruned. One that has had
+// follow-ups has a session, and goes with that.
+func (s *Store) removeConversation(ctx context.Context, id task.ID) error {
+	t, _, err := s.Ledger.FindTask(ctx, id)
+	if err != nil || !t.IsCodingAgent() {
+		return err
+	}
+	if _, shared, err := session.Find(ctx, s.Ledger.Reader, t.ChildSessionKey); shared || err != nil {
+		return err
+	}
+	return removeSession(s.sessionDir(t.ChildSessionKey))
+}
+
 func removeSession(dir string) error {
 	if err := shim.CloseSession(dir); err != nil {
 		return err
 	}
-	return os.RemoveAll(dir)
+	return durable.RemoveAll(dir)
 }

@@ -130,6 +130,11 @@ func (s *Store) Remove(id task.ID) error {
 	if uuid.Validate(string(id)) != nil {
 		return nil // An imported id, which has no files and might be any path.
 	}
+	if s.Sessions != "" {
+		if err := s.removeConversation(context.Background(), id); err != nil {
+			return err
+		}
+	}
 	if s.Media != "" {
 		if err := os.RemoveAll(filepath.Join(s.Media, string(id))); err != nil {
 			return err

@@ -70,6 +70,8 @@ func logEntry(m task.Message, asJSON bool) string {
 	switch {
 	case m.Role == task.RoleAssistant && m.Text != "":
 		b.WriteString(plain.Text(m.Text) + "\n")
+	case m.Role == task.RoleNotice && m.CallID == task.CheckCallID:
+		b.WriteString(plain.Text(m.Text) + "\n")
 	case m.Role == task.RoleTask:
 		b.WriteString("[" + plain.Fit(headline, 200) + "]\n")
 	case m.Role == task.RoleTool && m.Failed:

@@ -24,7 +24,7 @@ var _ engine.Executor = Runner{}
 // Probe says that an open turn which nothing runs is unstarted: starting it resumes it.
 func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 	if r.Agents != nil && r.Agents.Running(t) {
-		return engine.Report{State: engine.Alive}
+		return r.alive(ctx, t)
 	}
 	s, found, err := session.Find(ctx, r.Ledger.Reader, t.ChildSessionKey)
 	switch {
@@ -40,6 +40,16 @@ func (r Runner) Probe(ctx context.Context, t task.Task) engine.Report {
 		return engine.Report{Reason: "only a gateway runs an agent's turn"}
 	}
 	return engine.Report{State: engine.Unstarted}
+}
+
+// alive reports on a running turn, which may be waiting for a person to approve one of its commands.
+func (r Runner) alive(ctx context.Context, t task.Task) engine.Report {
+	report := engine.Report{State: engine.Alive}
+	command, found, _ := r.Ledger.CommandAwaitingApproval(ctx, t.ID) // It is alive in any case.
+	if found {
+		report.Progress.WaitingFor = "task " + command.ID.Short() + ", which needs " + command.WaitingFor
+	}
+	return report
 }
 
 // Watch has no channel of its own: each change of a turn is a commit to the ledger.

@@ -70,9 +70,12 @@ func (d Dir) flock(how int) (*os.File, error) {
 }
 
 // WriteSpec stores the spec. It needs no sync: until the started marker exists,
-// a gateway writes it again.
+// a gateway writes it again. A continuation's does, since it tells one shim's records from the last one's.
 func (d Dir) WriteSpec(spec Spec) error {
 	spec.Format = Format
+	if spec.Continuation > 0 {
+		return writeDurably(d.file("spec.json"), spec)
+	}
 	return replace(d.file("spec.json"), spec)
 }
 
@@ -86,6 +89,25 @@ func (d Dir) Spec() (Spec, error) {
 		return Spec{}, &fs.PathError{Op: "read", Path: d.file("spec.json"), Err: fs.ErrNotExist}
 	}
 	return *spec, checkFormat(spec.Format)
+}
+
+// IsBefore reports whether the directory is as an earlier shim of the attempt has left it, which ran
+// before this continuation.
+func (d Dir) IsBefore(continuation int) bool {
+	if continuation == 0 {
+		return false
+	}
+	spec, err := d.Spec()
+	return err == nil && spec.Continuation < continuation
+}
+
+// Reopen deletes the records of an earlier shim, and keeps its logs. The caller holds the lock, and next
+// writes the spec. Until then IsBefore holds, so a crash in between does no harm.
+func (d Dir) Reopen() error {
+	if err := errors.Join(remove(d.file("exit.json")), remove(d.file("status.json")), remove(d.file("started"))); err != nil {
+		return err
+	}
+	return durable.Sync(string(d))
 }
 
 // Marker is the open started marker.

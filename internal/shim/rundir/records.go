@@ -34,6 +34,10 @@ type Spec struct {
 	Stdin string `json:"stdin,omitempty"`
 	// Payload is the value of EnvPayload, if a webhook started the work.
 	Payload string `json:"payload,omitempty"`
+	// Continuation is the task's count of those when the spec was written. WorkedMs is how much of the
+	// timeout the attempt's earlier shims have used.
+	Continuation int   `json:"continuation,omitempty"`
+	WorkedMs     int64 `json:"workedMs,omitempty"`
 	// Agent is set when Argv starts an ACP agent.
 	Agent *AgentSpec `json:"agent,omitempty"`
 	// Sandbox, if set, confines all of the attempt's processes.
@@ -54,10 +58,18 @@ type StepSpec struct {
 // AgentSpec is the turn that an ACP agent is to take.
 type AgentSpec struct {
 	Prompt string `json:"prompt"`
+	// News and Recap are as in acp.Turn. Replies are the ids of those in News.
+	News    string   `json:"news,omitempty"`
+	Recap   string   `json:"recap,omitempty"`
+	Replies []string `json:"replies,omitempty"`
 	acp.Settings
 	ApprovalTimeoutMs int64 `json:"approvalTimeoutMs"`
 	// Attempt prefixes the ids of approvals, to make them unique in the task.
 	Attempt int `json:"attempt"`
+	// Asked counts the approvals of the attempt's earlier shims.
+	Asked int `json:"asked,omitempty"`
+	// Conversation is the directory that keeps the conversation for retries and replies.
+	Conversation string `json:"conversation,omitempty"`
 	// Session is set when the agent is kept for the tasks that follow.
 	Session *SessionSpec `json:"session,omitempty"`
 }
@@ -90,6 +102,8 @@ type Status struct {
 	Approvals []task.Approval `json:"approvals,omitempty"`
 	// Agent is the mode and model of an ACP agent, and at its end what it has used.
 	Agent acp.State `json:"agent,omitzero"`
+	// Replies are the ids of those that an ACP agent has been given.
+	Replies []string `json:"replies,omitempty"`
 	// Hosts are those that a sandbox has let through or refused. The list only grows.
 	Hosts []task.HostContact `json:"hosts,omitempty"`
 }
@@ -117,6 +131,12 @@ type Exit struct {
 	Work *Work `json:"work,omitempty"`
 	// Outputs are the variables that a flow's step has set.
 	Outputs map[string]string `json:"outputs,omitempty"`
+	// CheckFrom is where the check's output starts in the log, if the check failed or timed out.
+	CheckFrom *int64 `json:"checkFrom,omitempty"`
+	// Remedy says what can be done about an agent's failure.
+	Remedy acp.Remedy `json:"remedy,omitzero"`
+	// WorkedMs is how much of its timeout the attempt has used.
+	WorkedMs int64 `json:"workedMs,omitempty"`
 	// Last is the final Status.
 	Last Status `json:"last,omitzero"`
 }
@@ -127,6 +147,8 @@ type Order struct {
 	Cancel bool `json:"cancel,omitempty"`
 	// Answer carries an approval's id, decision and reason.
 	Answer *task.Approval `json:"answer,omitempty"`
+	// Reply is for an agent that can be steered. The status shows when it has taken it.
+	Reply *acp.Reply `json:"reply,omitempty"`
 	// Follow asks for one byte at once, and another whenever the topic changes.
 	Follow Topic `json:"follow,omitempty"`
 }

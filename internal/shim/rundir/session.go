@@ -24,7 +24,7 @@ type Session string
 
 // KeeperVersion rises when a turn gains something that a keeper must not ignore. A shim
 // replaces a keeper of a lower version.
-const KeeperVersion = 1
+const KeeperVersion = 2
 
 // Keeper says which processes a session has. It exists from before the agent
 // starts until all of them are gone.

@@ -30,7 +30,15 @@
 //	ignore-term        ignore SIGTERM from here on
 //	stop REASON        end the turn with this stop reason
 //	error MESSAGE      end the turn with an internal error, the message in its data
+//	fail JSON          end the turn with this error object
+//	limit SECONDS      the first time in a directory, end the turn with a usage limit that resets so much later
+//	usage TOKENS       have the turn's result report so many tokens
+//	steered            wait for a steering message, and say "steered:" and its text
 //	exit CODE          print a line on standard error and exit
+//
+// A line that starts with "[errand]" ends the script, since errand's own words follow. If they are the
+// whole prompt, the script is the file NewsFile. FAKEAGENT_PROMPTS names a file that gets every prompt, with
+// a NUL after each. With FAKEAGENT_STEERS set, the agent can be steered.
 //
 // Files and commands are relative to the session's directory.
 //
@@ -52,6 +60,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"sync"
 	"time"
 )
@@ -61,6 +70,9 @@ const SessionID = "fake-session"
 
 // MemoryFile holds the session's memory, in the session's directory.
 const MemoryFile = "fakeagent.memory"
+
+// NewsFile has the script for a prompt that errand has written, in the session's directory.
+const NewsFile = "fakeagent.news"
 
 // Main serves on the standard streams and exits. Like codex-acp, it does not
 // take the end of its input as a reason to stop.
@@ -85,7 +97,7 @@ func (l lingering) Read(p []byte) (int, error) {
 func Serve(in io.Reader, out io.Writer) int {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	a := &agent{out: out, exited: make(chan int, 1), cancelTurn: func() {}}
+	a := &agent{out: out, exited: make(chan int, 1), cancelTurn: func() {}, steering: make(chan string, 100)}
 	go a.read(ctx, in)
 	return <-a.exited
 }
@@ -100,6 +112,8 @@ type agent struct {
 	pending sync.Map
 
 	memory memory
+	// steering has the texts of the steering messages.
+	steering chan string
 
 	// Only read uses these.
 	dir        string
@@ -144,6 +158,7 @@ func (a *agent) handle(ctx context.Context, m *incoming) {
 	case os.Getenv("FAKEAGENT_HANG_AT"):
 	case "initialize":
 		a.respond(m.ID, `"result":{"protocolVersion":1,"agentCapabilities":`+capabilities()+
+			`,"_meta":{"steering":{"supported":`+strconv.FormatBool(os.Getenv("FAKEAGENT_STEERS") != "")+`}}`+
 			`,"authMethods":[],"agentInfo":`+cmp.Or(os.Getenv("FAKEAGENT_INFO"), "null")+`}`)
 	case "session/" + os.Getenv(envOffers):
 		a.load(m)
@@ -155,6 +170,9 @@ func (a *agent) handle(ctx context.Context, m *incoming) {
 		a.update(`{"sessionUpdate":"available_commands_update","availableCommands":[]}`)
 	case "session/prompt":
 		a.startTurn(ctx, m)
+	case "_session/steering":
+		a.respond(m.ID, `"result":{"outcome":"injected"}`)
+		a.steering <- m.Params.Prompt[0].Text
 	case "session/cancel":
 		a.cancelTurn()
 	default:

@@ -18,8 +18,9 @@ import (
 // turn is one run of a script.
 type turn struct {
 	*agent
-	cwd   string
-	tools int // calls so far
+	cwd    string
+	tools  int // calls so far
+	tokens int
 	// ending is the "result" or "error" member of the prompt's response, once a
 	// step has chosen it.
 	ending string
@@ -29,7 +30,8 @@ type turn struct {
 func (a *agent) startTurn(ctx context.Context, prompt *incoming) {
 	var steps []string
 	for _, block := range prompt.Params.Prompt {
-		for line := range strings.Lines(block.Text) {
+		recordPrompt(block.Text)
+		for line := range strings.Lines(a.scriptIn(block.Text)) {
 			line = strings.TrimSpace(line)
 			if line != "" {
 				steps = append(steps, line)
@@ -48,6 +50,23 @@ func (a *agent) startTurn(ctx context.Context, prompt *incoming) {
 			a.respond(prompt.ID, t.ending)
 		}
 	}()
+}
+
+func (a *agent) scriptIn(prompt string) string {
+	if strings.HasPrefix(prompt, "[errand]") {
+		script, _ := os.ReadFile(filepath.Join(a.dir, NewsFile)) // Without it, the turn has no answer.
+		return string(script)
+	}
+	script, _, _ := strings.Cut(prompt, "\n[errand]")
+	return script
+}
+
+func recordPrompt(text string) {
+	file, err := os.OpenFile(os.Getenv("FAKEAGENT_PROMPTS"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err == nil {
+		defer file.Close()
+		fmt.Fprint(file, text, "\x00")
+	}
 }
 
 func (t *turn) play(ctx context.Context, steps []string) {
@@ -116,7 +135,15 @@ func (t *turn) step(ctx context.Context, name, arg string) error {
 		t.stop(arg)
 	case "error":
 		t.fail(arg)
-	case "flood", "huge", "huge-ask", "exit":
+	case "fail":
+		t.ending = `"error":` + arg
+	case "steered":
+		select {
+		case text := <-t.steering:
+			t.say("steered: " + text)
+		case <-ctx.Done():
+		}
+	case "flood", "huge", "huge-ask", "exit", "limit", "usage":
 		n, err := strconv.Atoi(arg)
 		if err != nil {
 			return err
@@ -139,6 +166,13 @@ func (t *turn) numericStep(ctx context.Context, name string, n int) {
 			`"},"sessionUpdate":"tool_call_update","toolCallId":`+t.startTool("huge output")+`,"status":"completed"}}}`)
 	case "huge-ask":
 		t.say(verdict(ctx, t.ask("huge edit", n)))
+	case "usage":
+		t.tokens = n
+	case "limit":
+		if os.Mkdir(filepath.Join(t.cwd, "fakeagent.limited"), 0o700) == nil {
+			reset := time.Now().Add(time.Duration(n) * time.Second).Format(time.RFC3339Nano)
+			t.ending = `"error":{"code":-32003,"message":"Quota exceeded","data":{"resetsAt":"` + reset + `"}}`
+		}
 	case "exit":
 		fmt.Fprintln(os.Stderr, "fakeagent: exiting with code", n)
 		t.dead = true
@@ -146,7 +180,9 @@ func (t *turn) numericStep(ctx context.Context, name string, n int) {
 	}
 }
 
-func (t *turn) stop(reason string) { t.ending = `"result":{"stopReason":` + quote(reason) + `}` }
+func (t *turn) stop(reason string) {
+	t.ending = fmt.Sprintf(`"result":{"stopReason":%s,"usage":{"inputTokens":%d}}`, quote(reason), t.tokens)
+}
 
 func (t *turn) fail(message string) {
 	t.ending = `"error":{"code":-32603,"message":"Internal error","data":{"message":` + quote(message) + `}}`

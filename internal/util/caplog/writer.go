@@ -61,6 +61,27 @@ func NewWriter(path string, limit int64) *Writer {
 	return &Writer{path: path, limit: max(limit, segmentsPerLog)}
 }
 
+// Resume has a new writer go on after what an earlier one has stored.
+func (w *Writer) Resume() error {
+	segments, err := list(w.path)
+	for _, s := range segments {
+		switches, statErr := os.Stat(switchesPath(w.path, s.start))
+		if statErr == nil {
+			s.switches = switches.Size() / switchSize
+		}
+		w.hasGap = w.hasGap || s.start != w.offset
+		w.segments, w.offset, w.stored = append(w.segments, s), s.end(), w.stored+s.footprint()
+	}
+	return err
+}
+
+// Len returns the length of the stream so far, with what was dropped.
+func (w *Writer) Len() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.offset
+}
+
 // Write never fails: a full disk must not stop the work whose output this is.
 // What cannot be stored counts as dropped.
 func (w *Writer) Write(p []byte) (int, error) { return w.write(p, false) }
