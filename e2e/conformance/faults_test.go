@@ -18,7 +18,6 @@ var causes = map[realagent.Fault]struct{ claude, codex, gemini, opencode string 
 	// Neither Gemini nor opencode has a signal for this. errand infers it.
 	realagent.Unfinished:  {"malformed response", "stream closed", "broke off", "keep breaking off"},
 	realagent.ContextFull: {"too long", "context window", "token count exceeds", "exceeds model limit"},
-	realagent.UsageLimit:  {"usage limits", "usage limit", "daily quota", "current quota"},
 }
 
 func TestAModelsErrorFailsTheTaskWhateverCameBefore(t *testing.T) {

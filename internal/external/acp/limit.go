@@ -23,7 +23,7 @@ var (
 	emptyWords = []string{
 		"credit balance", "insufficient balance", "insufficient_quota", "out of credits", "check your plan and billing",
 		"exceeded your current quota", "spend limit", "spend cap", "specified api usage limits",
-		"to use codex with your chatgpt plan",
+		"to use codex with your chatgpt plan", "credits are depleted",
 	}
 )
 

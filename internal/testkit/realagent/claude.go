@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
+	"time"
 )
 
 // Claude is @agentclientprotocol/claude-agent-acp.
@@ -21,6 +23,14 @@ var Claude = Agent{
 		"DISABLE_ERROR_REPORTING=1",
 	},
 	api: messagesAPI{},
+}
+
+// ClaudeSubscription has the variables that log Claude in to a plan, in place of its API key.
+func (s *Setup) ClaudeSubscription() []string {
+	// With a plan Claude asks its maker about the account. The proxy keeps that on this machine.
+	return []string{
+		"ANTHROPIC_API_KEY=", "CLAUDE_CODE_OAUTH_TOKEN=" + Key, "HTTPS_PROXY=" + s.url, "NO_PROXY=127.0.0.1",
+	}
 }
 
 // messagesAPI is Anthropic's Messages API.
@@ -87,7 +97,18 @@ func (messagesAPI) refusal(f Fault) (int, string) {
 		return http.StatusBadRequest, body("invalid_request_error",
 			"prompt is too long: 1200000 tokens > 1000000 maximum")
 	case UsageLimit:
-		return http.StatusBadRequest, body("invalid_request_error", "You have reached your specified API usage limits")
+		return http.StatusBadRequest, body("invalid_request_error",
+			"You have reached your specified API usage limits. You will regain access on 2100-01-01 at 00:00 UTC.")
+	case EmptyAccount:
+		return http.StatusBadRequest, body("invalid_request_error",
+			"Your credit balance is too low to access the Anthropic API.")
 	}
 	return http.StatusBadRequest, body("invalid_request_error", "The request has a bad parameter")
+}
+
+func (messagesAPI) limitReached(header http.Header, reset time.Time) string {
+	header.Set("Anthropic-Ratelimit-Unified-Status", "rejected")
+	header.Set("Anthropic-Ratelimit-Unified-Representative-Claim", "five_hour")
+	header.Set("Anthropic-Ratelimit-Unified-Reset", strconv.FormatInt(reset.Unix(), 10))
+	return `{"type":"error","error":{"type":"rate_limit_error","message":"This request would exceed your limit"}}`
 }

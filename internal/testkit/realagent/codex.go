@@ -3,7 +3,9 @@ package realagent
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // CodexConfig is the name of Codex's settings below its home.
@@ -109,6 +111,15 @@ func (responsesAPI) refusal(f Fault) (int, string) {
 	return openAIRefusal(f)
 }
 
+func (responsesAPI) limitReached(header http.Header, reset time.Time) string {
+	at := strconv.FormatInt(reset.Unix(), 10)
+	header.Set("X-Codex-Primary-Used-Percent", "100")
+	header.Set("X-Codex-Primary-Window-Minutes", "300")
+	header.Set("X-Codex-Primary-Reset-At", at)
+	header.Set("X-Codex-Rate-Limit-Reached-Type", "rate_limit_reached")
+	return `{"error":{"type":"usage_limit_reached","message":"The usage limit has been reached","resets_at":` + at + `}}`
+}
+
 func openAIRefusal(f Fault) (int, string) {
 	body := func(kind, code, message string) string {
 		return fmt.Sprintf(`{"error":{"type":%q,"code":%q,"message":%q}}`, kind, code, message)
@@ -125,6 +136,9 @@ func openAIRefusal(f Fault) (int, string) {
 			body("invalid_request_error", "context_length_exceeded",
 				"Your input exceeds the context window of this model")
 	case UsageLimit:
+		return http.StatusTooManyRequests, body("usage_limit_reached", "usage_limit_reached",
+			"The usage limit has been reached")
+	case EmptyAccount:
 		return http.StatusTooManyRequests, body("insufficient_quota", "insufficient_quota",
 			"You exceeded your current quota")
 	}

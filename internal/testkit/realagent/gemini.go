@@ -79,6 +79,9 @@ func (geminiAPI) refusal(f Fault) (int, string) {
 	case ContextFull:
 		return refuse(http.StatusBadRequest, "INVALID_ARGUMENT",
 			"The input token count exceeds the maximum number of tokens allowed")
+	case EmptyAccount:
+		return refuse(http.StatusForbidden, "PERMISSION_DENIED",
+			"Your prepayment credits are depleted. Please go to AI Studio to manage your project and billing.")
 	case UsageLimit:
 		return http.StatusTooManyRequests, `{"error":{"code":429,"status":"RESOURCE_EXHAUSTED",` +
 			`"message":"You exceeded your current quota",` +

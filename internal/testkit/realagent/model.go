@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Request is one that the model has had.
@@ -46,6 +47,12 @@ type api interface {
 	stream(x *exchange, r reply, whole bool)
 	// refusal returns the response for a fault that has an HTTP status.
 	refusal(f Fault) (status int, body string)
+}
+
+// subscriptionAPI is an api whose provider sells plans with an allowance.
+type subscriptionAPI interface {
+	// limitReached sets the headers of the response for an allowance that is used up, and returns its body.
+	limitReached(header http.Header, reset time.Time) (body string)
 }
 
 type reply struct {
@@ -151,6 +158,10 @@ func (m *model) play(x *exchange, step Step) {
 		return
 	case step.fault == LengthLimit:
 		r = reply{text: halfReply, atLimit: true}
+	case step.fault == planLimit:
+		body := m.api.(subscriptionAPI).limitReached(x.w.Header(), time.Now().Add(step.resetsIn))
+		x.refuse(http.StatusTooManyRequests, body)
+		return
 	case step.fault != "":
 		m.refuse(x, step.fault)
 		return
@@ -169,7 +180,10 @@ func (m *model) play(x *exchange, step Step) {
 }
 
 func (m *model) refuse(x *exchange, fault Fault) {
-	status, body := m.api.refusal(fault)
+	x.refuse(m.api.refusal(fault))
+}
+
+func (x *exchange) refuse(status int, body string) {
 	x.w.Header().Set("Content-Type", "application/json")
 	x.w.Header().Set("Retry-After-Ms", "1") // Or opencode would try for over a minute.
 	x.w.WriteHeader(status)

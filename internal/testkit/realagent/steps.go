@@ -1,5 +1,7 @@
 package realagent
 
+import "time"
+
 // What the model says that each reply has used.
 const (
 	InputTokens  = 1000 // with the cached ones
@@ -16,6 +18,8 @@ type Step struct {
 	mcp                *toolCall
 	recall             string
 	fault              Fault
+	// resetsIn goes with the fault planLimit.
+	resetsIn time.Duration
 
 	// held, if set, keeps the agent waiting until release is closed.
 	held    bool
@@ -48,6 +52,10 @@ func Recall(text string) Step { return Step{recall: text} }
 // agents try again.
 func Fail(fault Fault) Step { return Step{fault: fault} }
 
+// Limit answers that the allowance of a subscription is used up, and resets so much later. Only Claude
+// and Codex have that. Claude must be logged in with ClaudeSubscription.
+func Limit(resetsIn time.Duration) Step { return Step{fault: planLimit, resetsIn: resetsIn} }
+
 // Saying returns the step with text before its tool call.
 func (s Step) Saying(text string) Step {
 	s.text = text
@@ -76,7 +84,12 @@ const (
 	// LengthLimit is a reply that the model's limit on its length has cut off.
 	LengthLimit Fault = "length limit"
 	ContextFull Fault = "full context"
-	UsageLimit  Fault = "usage limit"
+	// UsageLimit is one that does not reset within hours.
+	UsageLimit Fault = "usage limit"
+	// EmptyAccount is one that has no credit left.
+	EmptyAccount Fault = "empty account"
+
+	planLimit Fault = "plan limit"
 )
 
 // halfReply is what a reply that breaks off has said.
