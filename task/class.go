@@ -101,6 +101,12 @@ func (t Task) RunsNothing() bool { return t.Runner == RunnerLedger }
 // IsExecCall reports whether the task is a command that an agent started with its exec tool.
 func (t Task) IsExecCall() bool { return t.Kind == KindExec }
 
+// CheckLabel is the label of the command that runs a built-in agent's check. Its other commands have none.
+const CheckLabel = "check"
+
+// IsAgentsCheck reports whether the task runs the check of the built-in agent that is its parent.
+func (t Task) IsAgentsCheck() bool { return t.IsExecCall() && t.Label == CheckLabel }
+
 // IsToolCall reports whether the task is a command or a media job of an agent, which
 // is woken with the outcome under any policy.
 func (t Task) IsToolCall() bool { return t.IsMediaJob() || t.IsProcess() && t.IsExecCall() }

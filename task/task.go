@@ -240,7 +240,7 @@ type Ending struct {
 type FailedCheck struct {
 	// Output is the end of what it printed, with the secrets masked.
 	Output string `json:"output,omitempty"`
-	// Tree is git's id for the files that it judged. It is empty outside a git checkout.
+	// Tree identifies the files that it judged. It is empty outside a git checkout.
 	Tree string `json:"tree,omitempty"`
 }
 

@@ -98,6 +98,8 @@ const (
 type Check struct {
 	Command string      `json:"command"`
 	Status  CheckStatus `json:"status"`
+	// Output is the end of what it printed, if it has failed an agent's work.
+	Output string `json:"output,omitempty"`
 }
 
 // CheckStatus says how a check went.

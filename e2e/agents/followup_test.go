@@ -239,3 +239,59 @@ func TestFollowUp_AnAgentWaitsForAnApprovalOnlyUntilItIsAnswered(t *testing.T) {
 	w.Until(id, "it waits no more", func(t task.Task) bool { return t.WaitingFor == "" })
 	rig.Lacks(t, w.Run("tasks", "list"), "approval")
 }
+
+// initRepository makes the directory of commands a git checkout.
+func (w world) initRepository() {
+	w.T.Helper()
+	const line = "git init -q && git add -A && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m first"
+	w.Run("run", "--wait", "--", line)
+}
+
+func TestFollowUp_RetriesStopWhenTheSameFilesFailTheSameWay(t *testing.T) {
+	const check = `echo "FAIL in 0.$$s"; false`
+	for name, flags := range map[string][]string{"in place": nil, "in a worktree": {"--worktree"}} {
+		t.Run(name, func(t *testing.T) {
+			w := withCodingAgent(t, "")
+			w.write(w.inDir(fakeagent.NewsFile), "sh echo second > fix\nsay again")
+			w.initRepository()
+			stuck := w.Wait(w.coding("say done", append(flags, "--retry", "9", "--check", check)...))
+			rig.Has(t, stuck.Note, "in the same way twice")
+			rig.Same(t, "attempt", stuck.Attempt, 3)
+
+			next := w.Wait(w.Start("tasks", "reply", string(stuck.ID), "sh echo third > fix\nsay more"))
+			rig.Same(t, "the reply's directory", next.Dir, stuck.Dir)
+			rig.Lacks(t, next.Note, "not carried over")
+		})
+	}
+	t.Run("built in", func(t *testing.T) {
+		w := start(t, "", steps(say("done")))
+		w.initRepository()
+		stuck := w.Wait(w.Start("spawn", "--retry", "9", "--check", check, "fix it"))
+		rig.Same(t, "attempt", stuck.Attempt, 2)
+	})
+}
+
+func TestFollowUp_TheStepAfterAFailedCheckGetsItsOutput(t *testing.T) {
+	w := withCodingAgent(t, "")
+	w.write(w.inDir("flow.toml"), `goal = "fix it"
+[[step]]
+id = "fix"
+acp = "fake"
+prompt = "say done"
+check = "echo wanted $((6*7)); echo last; false"
+[[step]]
+id = "explain"
+needs = ["fix"]
+when = "failure"
+acp = "fake"
+prompt = "say why\nstop end_turn"
+[[step]]
+id = "keep"
+needs = ["fix"]
+when = "failure"
+run = "cp $ERRAND_RESULT_FIX kept"
+`)
+	result := w.Try("tasks", "flow", "run", "--wait", "flow.toml")
+	rig.Same(t, "the result's file, after "+result.Stderr, content(w.inDir("kept")), "done\nwanted 42\nlast\n")
+	rig.Has(t, w.prompts()[1], "its check:\n> wanted 42\n> last")
+}

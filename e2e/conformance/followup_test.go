@@ -42,7 +42,8 @@ func TestAReplySteersARunningAgentAndContinuesAnEndedOne(t *testing.T) {
 		})
 		close(release)
 		steered := tr.ends(id, task.Succeeded)
-		rig.Same(tr.t, "the answer, and its continuations", []any{steered.Result(), steered.Continuations}, []any{"yes", 0})
+		rig.Same(tr.t, "the answer, and its continuations", []any{steered.Result(), steered.Continuations},
+			[]any{"yes", 0})
 
 		next := tr.ends(tr.Start("tasks", "reply", id, "and again"), task.Succeeded)
 		rig.Same(tr.t, "the answer, and its note", []string{next.Result(), next.Note}, []string{"yes", ""})

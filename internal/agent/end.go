@@ -113,7 +113,7 @@ func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) 
 		end.Status, end.Check = task.Failed, task.CheckFailed
 		end.ExitCode = checked.ExitCode
 		end.Error = describe.Join("the check failed", checked.Error)
-		end.FailedCheck = &task.FailedCheck{Output: output}
+		end.FailedCheck = &task.FailedCheck{Output: output, Tree: t.Work.TreeAfter(checked)}
 	}
 	t.discard(checked.ID) // The check is a part of this task, and no work of its own.
 	return end, nil

@@ -44,6 +44,8 @@ type Work interface {
 	Share(ctx context.Context, paths []string) error
 	// Discard deletes an ended task and its files.
 	Discard(ctx context.Context, id task.ID) error
+	// TreeAfter identifies the files in a git checkout as a check has left them. It is "" if that is not known.
+	TreeAfter(check task.Task) string
 	// Park frees a task's slot while it waits.
 	Park(id task.ID) (unpark func())
 }

@@ -87,6 +87,11 @@ func WithResults(prompt string, needs []task.Need) string {
 			output = plain.Cut(output, limit) + "\n[the rest of this result is left out]"
 		}
 		b.WriteString(strings.ReplaceAll(output, "\n", "\n> "))
+		check := CheckOutput(n.Task)
+		if check != "" {
+			check = plain.Text(check[max(len(check)-limit, 0):])
+			b.WriteString("\nThe end of the output of its check:\n> " + strings.ReplaceAll(check, "\n", "\n> "))
+		}
 	}
 	return b.String()
 }
@@ -108,6 +113,14 @@ func WithVariables(prompt string, values map[string]string) string {
 		}
 	}
 	return b.String()
+}
+
+// CheckOutput returns the end of what a check printed, if that has failed an agent's task.
+func CheckOutput(t task.Task) string {
+	if t.Check == nil {
+		return ""
+	}
+	return t.Check.Output
 }
 
 // StepState is a step's state in one word: its task's status, or reused, skipped,

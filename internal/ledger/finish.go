@@ -138,7 +138,7 @@ func (tx *Tx) retry(ctx context.Context, t *TxTask, end task.Ending) error {
 	due := min(end.At, tx.Now).Add(retryBackoff.Delay(t.Attempt))
 	t.MarkActive(end.At)
 	t.GoneSince, t.Progress = 0, outcome
-	t.setCheck(end.Check)
+	t.recordCheck(end)
 	t.WaitingFor = fmt.Sprintf("%s, after %s", describe.Attempt(t.Attempt+1, t.MaxAttempts),
 		cmp.Or(end.Error, "a failure"))
 	if err := tx.Record(ctx, t, task.EventAttemptEnded, outcome); err != nil {
@@ -168,7 +168,7 @@ func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 	t.Note, t.Files, t.DismissedAt, t.PausedAt = end.Note, end.Files, 0, 0
 	switch {
 	case end.Check != "":
-		t.setCheck(end.Check)
+		t.recordCheck(end)
 	case end.Status == task.Succeeded: // Nothing succeeds with a check that has not passed.
 		t.setCheck(task.CheckPassed)
 	case t.Check != nil && t.Check.Status == task.CheckPending:
@@ -200,6 +200,14 @@ func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 		return err
 	}
 	return tx.advanceDependents(ctx, t.Task)
+}
+
+// recordCheck is setCheck for the end of an attempt, which may have the check's output.
+func (t *TxTask) recordCheck(end task.Ending) {
+	t.setCheck(end.Check)
+	if t.Check != nil && end.FailedCheck != nil {
+		t.Check = &task.Check{Command: t.Check.Command, Status: task.CheckFailed, Output: end.FailedCheck.Output}
+	}
 }
 
 // setCheck notes how the task's check went, if it has one and the status is not empty.

@@ -51,5 +51,8 @@ func (s *Service) Discard(ctx context.Context, id task.ID) error {
 	return s.Ledger.DoChores(ctx, ledger.Chores{Prune: []task.ID{id}}, s.Files.Remove)
 }
 
+// TreeAfter identifies the files in a git checkout as a check has left them.
+func (s *Service) TreeAfter(check task.Task) string { return s.Files.TreeAfter(check) }
+
 // Park frees a task's slot while it waits.
 func (s *Service) Park(id task.ID) (unpark func()) { return s.Engine.Park(id) }

@@ -224,7 +224,9 @@ func (s *shim) askPerson(ctx context.Context, title string) acp.Answer {
 	spec := s.spec.Agent
 	limit := time.Duration(spec.ApprovalTimeoutMs) * time.Millisecond
 	request := task.Approval{Title: title, AskedAt: now(), ExpiresAt: now().Add(limit)}
-	id, answered, ok := s.publisher.ask(request, func(n int) string { return fmt.Sprintf("%d.%d", spec.Attempt, spec.Asked+n) })
+	id, answered, ok := s.publisher.ask(request, func(n int) string {
+		return fmt.Sprintf("%d.%d", spec.Attempt, spec.Asked+n)
+	})
 	if !ok {
 		return acp.Answer{Decision: acp.Deny, Reason: "too many requests are open"}
 	}

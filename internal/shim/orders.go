@@ -17,7 +17,9 @@ import (
 const maxOrderSize = 8 << 20
 
 // serveOrders takes orders from an inherited socket. When ctx ends it hangs up on all, as an exit would.
-func serveOrders(ctx context.Context, socket int, publisher *statusPublisher, replies *replyQueue, cancel func()) error {
+func serveOrders(
+	ctx context.Context, socket int, publisher *statusPublisher, replies *replyQueue, cancel func(),
+) error {
 	listener, err := inheritedListener(socket)
 	if err != nil {
 		return err

@@ -18,7 +18,8 @@ type replyQueue struct {
 func newReplyQueue() *replyQueue { return &replyQueue{waiting: make(chan acp.Reply, maxQueuedReplies)} }
 
 func (q *replyQueue) add(reply acp.Reply) {
-	if _, repeated := q.seen.LoadOrStore(reply.ID, true); repeated {
+	_, repeated := q.seen.LoadOrStore(reply.ID, true)
+	if repeated {
 		return
 	}
 	select {

@@ -25,7 +25,7 @@ var _ process.Checkouts = (*Worktrees)(nil)
 // Prepare tells an attempt's shim which checkout it works in.
 func (w *Worktrees) Prepare(ctx context.Context, t task.Task, request task.Request, spec *rundir.Spec) error {
 	if t.Worktree == nil {
-		if t.HasAgent() && !request.ReadOnly {
+		if t.HasAgent() && !request.ReadOnly || w.checksForRetry(ctx, t) {
 			spec.InPlace = w.inPlace(ctx, t, string(request.Dir))
 		}
 		if spec.Sandbox == nil || !t.IsToolCall() {
@@ -72,6 +72,16 @@ func openToSandbox(policy *sandbox.Policy, c checkout.Checkout) {
 	policy.Checkout = c.Path()
 	policy.Read = append(slices.Clip(policy.Read), c.Repo.Objects())
 	policy.Write = slices.DeleteFunc(slices.Clone(policy.Write), func(path string) bool { return path == c.Path() })
+}
+
+// checksForRetry reports whether t is the check of a built-in agent that has retries. Those stop early if the
+// files stay the same, so the check takes the snapshot for which the agent has no shim.
+func (w *Worktrees) checksForRetry(ctx context.Context, t task.Task) bool {
+	if !t.IsAgentsCheck() {
+		return false
+	}
+	agent, _, _ := w.Ledger.FindTask(ctx, t.ParentTaskID) // Without a snapshot, the retries go on.
+	return agent.MaxAttempts > 1
 }
 
 // refusal makes an error fail the attempt, unless it comes from the gateway's stopping.

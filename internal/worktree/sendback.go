@@ -67,14 +67,10 @@ func (w *Worktrees) followUp(ctx context.Context, r Record) error {
 	if err != nil {
 		return err
 	}
-	spec, err := w.Admission.Repeat(ctx, "", lead, api.Rerun{Common: api.Common{TaskID: r.SendBack.TaskID}})
-	if err != nil {
-		return err
-	}
-	spec.ContinueIn(lead)
-	spec.Label = plain.Fit("mend "+r.Name+": "+r.Title, 120)
-	spec.Prompt = mendingPrompt(order.Target, r.SendBack.Conflicts, landing) + "\n\nThe task was:\n" + quoted(r.Message)
-	_, err = w.Admission.Submit(ctx, spec)
+	_, err = w.Admission.Reply(ctx, "", lead, api.Reply{
+		Common: api.Common{TaskID: r.SendBack.TaskID, Label: plain.Fit("mend "+r.Name+": "+r.Title, 120)},
+		Text:   mendingPrompt(order.Target, r.SendBack.Conflicts, landing),
+	})
 	return err
 }
 

@@ -127,10 +127,15 @@ type replyInput struct {
 }
 
 func (t tools) replyTask(ctx context.Context, p progress, in replyInput) (detail, error) {
-	d, err := t.start(ctx, p, StartInput{Key: in.Key, WaitSeconds: in.WaitSeconds}, func(c api.Common) (task.ID, error) {
-		answering, err := t.gateway.Reply(ctx, in.TaskID, api.Reply{Common: c, Text: in.Text, UnlessApproveAll: true})
-		return answering.ID, err
-	})
+	d, err := t.start(ctx, p, StartInput{Key: in.Key, WaitSeconds: in.WaitSeconds},
+		func(c api.Common) (task.ID, error) {
+			answering, err := t.gateway.Reply(ctx, in.TaskID, api.Reply{
+				Common:           c,
+				Text:             in.Text,
+				UnlessApproveAll: true,
+			})
+			return answering.ID, err
+		})
 	d.Existing = false // An active task that takes the reply is no repeat.
 	return d, err
 }

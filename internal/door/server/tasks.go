@@ -43,7 +43,8 @@ func (r router) addTaskRoutes() {
 		s.CancelMany)
 	withIDAndBody(start, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"),
 		s.Rerun)
-	withIDAndBody(start, operation("POST /v1/tasks/{id}/reply", "replyToTask", "Send a task's agent a message"), s.Reply)
+	withIDAndBody(start, operation("POST /v1/tasks/{id}/reply", "replyToTask", "Send a task's agent a message"),
+		s.Reply)
 	withIDAndBody(change, operation("POST /v1/tasks/{id}/notify", "setNotify", "Change a task's notify policy"),
 		s.SetNotify)
 	handle(read, operation("GET /v1/approvals", "listApprovals", "List the tasks that wait for an answer"),

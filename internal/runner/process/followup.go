@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/secret"
+	"github.com/errand-run/errand/internal/worktree/checkout"
 	"github.com/errand-run/errand/task"
 )
 
@@ -68,8 +69,22 @@ func (r *Runner) addAgentsEnd(t task.Task, exit rundir.Exit, secrets secret.Set,
 	}
 	if exit.CheckFrom != nil && exit.Status.Failure() {
 		output := outputSince(ownLog(r.dir(t).Output()), *exit.CheckFrom, maxCheckOutput, secrets)
-		end.FailedCheck = &task.FailedCheck{Output: output}
+		end.FailedCheck = &task.FailedCheck{Output: output, Tree: r.Store.TreeAfter(t)}
 	}
+}
+
+// TreeAfter identifies the files in a git checkout as a task's ended attempt has left them, or returns "".
+func (s *Store) TreeAfter(t task.Task) string {
+	dir := s.taskDir(t.ID)
+	exit, _ := dir.Attempt(t.Attempt).Exit()
+	switch {
+	case exit == nil || exit.Work == nil:
+	case exit.Work.InPlace != nil:
+		return checkout.InPlace{Dir: dir.Snapshots()}.TreeAfter()
+	case exit.Work.Saved != nil && len(exit.Work.Saved.Unsaved) == 0:
+		return exit.Work.Saved.Commit // A save of the same files gives the same commit.
+	}
+	return ""
 }
 
 // Steer sends a coding agent the replies that it has not taken yet.

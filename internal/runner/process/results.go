@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow/flowfile"
@@ -59,7 +60,8 @@ func (s *Store) withholdResult(ctx context.Context, t task.Task, need task.Need)
 }
 
 // copyResult writes a command's output, byte for byte, or another task's summary. For
-// a failure that has neither, it writes the cause. whole is false if the log has a gap.
+// a failure that has neither, it writes the cause. The output of an agent's failed check follows.
+// whole is false if the log has a gap.
 func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole bool, err error) {
 	var at int64
 	whole = true
@@ -93,6 +95,9 @@ func (s *Store) copyResult(ctx context.Context, to *os.File, t task.Task) (whole
 		_, err = to.WriteString(t.Result() + "\n")
 	case t.Error != "":
 		_, err = to.WriteString(t.Error + "\n")
+	}
+	if err == nil && describe.CheckOutput(t) != "" {
+		_, err = to.WriteString(describe.CheckOutput(t) + "\n")
 	}
 	return whole, err
 }

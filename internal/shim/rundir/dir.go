@@ -104,7 +104,8 @@ func (d Dir) IsBefore(continuation int) bool {
 // Reopen deletes the records of an earlier shim, and keeps its logs. The caller holds the lock, and next
 // writes the spec. Until then IsBefore holds, so a crash in between does no harm.
 func (d Dir) Reopen() error {
-	if err := errors.Join(remove(d.file("exit.json")), remove(d.file("status.json")), remove(d.file("started"))); err != nil {
+	if err := errors.Join(remove(d.file("exit.json")), remove(d.file("status.json")),
+		remove(d.file("started"))); err != nil {
 		return err
 	}
 	return durable.Sync(string(d))

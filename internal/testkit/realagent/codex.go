@@ -117,7 +117,8 @@ func (responsesAPI) limitReached(header http.Header, reset time.Time) string {
 	header.Set("X-Codex-Primary-Window-Minutes", "300")
 	header.Set("X-Codex-Primary-Reset-At", at)
 	header.Set("X-Codex-Rate-Limit-Reached-Type", "rate_limit_reached")
-	return `{"error":{"type":"usage_limit_reached","message":"The usage limit has been reached","resets_at":` + at + `}}`
+	return `{"error":{"type":"usage_limit_reached","message":"The usage limit has been reached","resets_at":` + at +
+		`}}`
 }
 
 func openAIRefusal(f Fault) (int, string) {

@@ -67,6 +67,12 @@ func (p InPlace) End(ctx context.Context) (task.Changes, error) {
 	return git.Total(files), err
 }
 
+// TreeAfter returns git's id for the files as End found them, or "" if it has not.
+func (p InPlace) TreeAfter() string {
+	tree, _ := os.ReadFile(filepath.Join(p.Dir, afterFile))
+	return string(tree)
+}
+
 // Diff returns the task's change up to its end or, if it is active and has none, up to now.
 func (p InPlace) Diff(ctx context.Context, active bool) (Diff, error) {
 	before, err := os.ReadFile(filepath.Join(p.Dir, beforeFile))
