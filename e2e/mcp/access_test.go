@@ -20,6 +20,7 @@ var everyTool = map[string]struct {
 }{
 	"run_command": {false, args{"command": "true"}},
 	"spawn_agent": {false, args{"acp": "fake", "prompt": "say hi"}},
+	"reply_task":  {false, args{"taskId": "TASK", "text": "say more"}},
 	"list_tasks":  {true, args{}},
 	"get_task":    {true, args{"taskId": "TASK"}},
 	"wait_tasks":  {true, args{"taskIds": []string{"TASK"}, "waitSeconds": 1}},

@@ -172,9 +172,13 @@ func TestAnswersAreBoundedAndPagesJoinUp(t *testing.T) {
 
 func TestABuiltInAgentAnswers(t *testing.T) {
 	overBoth(t, func(t *testing.T, r *rig.Rig, s session) {
-		_, config := r.Model(model.OpenAI, fakemodel.InOrder(fakemodel.Say("forty-two")))
+		_, config := r.Model(model.OpenAI, fakemodel.InOrder(fakemodel.Say("forty-two"), fakemodel.Say("by counting")))
 		r.Config(config)
 		got := s.call("spawn_agent", args{"prompt": "What is it?", "waitSeconds": 60})
+		next := s.call("reply_task", args{"taskId": got.TaskID, "text": "Why?", "waitSeconds": 60})
+		if next.Result != "by counting" || next.TaskID == got.TaskID {
+			t.Errorf("the reply gave %+v", next)
+		}
 		log := s.call("get_logs", args{"taskId": got.TaskID, "fromStart": true})
 		if got.Result != "forty-two" || !strings.Contains(log.Text, "forty-two") {
 			t.Errorf("got %+v, with the log %+v", got, log)

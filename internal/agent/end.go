@@ -90,7 +90,7 @@ func (t *turn) endWithReply(ctx context.Context, end session.TurnEnd, said []tas
 // approved it.
 func (t *turn) check(ctx context.Context, end task.Ending) (task.Ending, error) {
 	c := &Call{turn: t, id: t.idFor("check")}
-	spec := TaskSpec{Kind: task.KindExec, Label: "check", Request: shell(t.request.Check, t.dir(), 0)}
+	spec := TaskSpec{Kind: task.KindExec, Label: task.CheckLabel, Request: shell(t.request.Check, t.dir(), 0)}
 	if err := t.confine(&spec.Request); err != nil {
 		return end, err
 	}
