@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -47,9 +46,17 @@ func (c *Client) Task(ctx context.Context, lookup string) (task.Task, error) {
 
 // Tasks returns a page of tasks, newest first.
 func (c *Client) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, error) {
-	return get[api.TaskPage](ctx, c, "/v1/tasks",
-		params("runtime", string(q.Runtime), "status", string(q.Status), "limit", strconv.Itoa(q.Limit), "cursor",
-			q.Cursor, "batch", q.Batch))
+	return get[api.TaskPage](ctx, c, "/v1/tasks", params(
+		"runtime", string(q.Runtime), "status", string(q.Status), "batch", q.Batch, "queue", q.Queue,
+		"label", q.Label, "search", q.Search, "since", timeParam(q.Since), "until", timeParam(q.Until),
+		"limit", strconv.Itoa(q.Limit), "cursor", q.Cursor))
+}
+
+func timeParam(t task.Time) string {
+	if t == 0 {
+		return ""
+	}
+	return strconv.FormatInt(int64(t), 10)
 }
 
 // History returns a task's events.
@@ -72,16 +79,10 @@ func (c *Client) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.
 	return post[api.Cancelling](ctx, c, cancelPersistence(lookup), taskPath(lookup, "/cancel"), in)
 }
 
-// CancelMany is Cancel for several tasks in one change, so that none of them starts in a slot that another has
-// left. One that cannot be cancelled does not stop the others.
-func (c *Client) CancelMany(ctx context.Context, in api.CancelMany) (api.CancelResults, error) {
-	return post[api.CancelResults](ctx, c, cancelPersistence(in.IDs...), "/v1/tasks/cancel", in)
-}
-
 // cancelPersistence keeps a cancel by session key from being repeated. The key names the
 // session's newest task, which may be another by then.
-func cancelPersistence(lookups ...string) persistence {
-	if slices.ContainsFunc(lookups, func(lookup string) bool { return strings.Contains(lookup, ":") }) {
+func cancelPersistence(lookup string) persistence {
+	if strings.Contains(lookup, ":") {
 		return once
 	}
 	return repeatable
@@ -111,7 +112,7 @@ func (c *Client) Redeliver(ctx context.Context, lookup string) (task.Task, error
 	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/retry"), struct{}{})
 }
 
-// Dismiss records that a loss is known, or that an undelivered result is not wanted.
+// Dismiss records that a failure or a loss is known, or that an undelivered result is not wanted.
 func (c *Client) Dismiss(ctx context.Context, lookup string) (task.Task, error) {
 	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/dismiss"), struct{}{})
 }

@@ -92,7 +92,8 @@ func TestListFiltersAndLimitsNewestFirst(t *testing.T) {
 	}
 	table := s.Run("tasks", "list")
 	rig.Same(t, "bare tasks", s.Run("tasks"), table)
-	rig.Same(t, "heading", words(table)[:8], words("Task Kind Status Delivery Run Child Session Summary"))
+	rig.Same(t, "heading", words(table)[:10],
+		words("Task Kind Status Delivery Run Child Session Started Took Summary"))
 
 	list := rig.Decode[map[string]any](t, s.Run("tasks", "--json", "--status", "failed"))
 	rig.Same(t, "the list's own fields", []any{list["count"], list["status"], list["runtime"]},

@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/creack/pty"
 
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -42,6 +43,23 @@ func TestRowSaysWhatItWaitsForOnAnOrdinaryTerminal(t *testing.T) {
 	s.ends(s.run("true"), task.Succeeded)
 	s.untilAsked(s.spawn("ask git push", "--label", "Fix the failing test in the parser"), "git push")
 	rig.Has(t, s.onTerminal(80, "tasks").wait().Stdout, "Fix the", "waiting for approval: git push")
+}
+
+func TestATerminalGetsOnlyTheColumnsThatSaySomething(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	heading := func() string {
+		line, _, _ := strings.Cut(ansi.Strip(s.onTerminal(200, "ls").wait().Stdout), "\n")
+		return strings.Join(words(line), " ")
+	}
+	s.run("true", "--at", "2h")
+	rig.Same(t, "with nothing started", heading(), "Task Kind Status Summary")
+	ended := s.ends(s.run("true"), task.Succeeded)
+	rig.Same(t, "with commands", heading(), "Task Kind Status Started Took Summary")
+	rig.Has(t, s.onTerminal(80, "ls").wait().Stdout, ended.StartedAt.Time().Format("15:04"),
+		describe.Took(ended, 0))
+	s.ends(s.spawn("say hi"), task.Succeeded)
+	rig.Same(t, "with an agent", heading(), "Task Kind Status Child Session Started Took Summary")
 }
 
 func TestColourIsOnlyForATerminalThatWantsIt(t *testing.T) {

@@ -140,8 +140,10 @@ type Task struct {
 	CancelRequestedAt Time `json:"cancelRequestedAt,omitempty"`
 	// GoneSince is when the task's runner was first found to be gone.
 	GoneSince Time `json:"goneSince,omitempty"`
-	// DismissedAt is when an operator said that they know of the task's loss.
+	// DismissedAt is when an operator said that they know of the task's failure or loss.
 	DismissedAt Time `json:"dismissedAt,omitempty"`
+	// RerunAs is the latest task that was made to repeat this one, or the task that started it.
+	RerunAs ID `json:"rerunAs,omitempty"`
 
 	Origin *Origin `json:"requesterOrigin,omitempty"`
 	// DeliveryError is why the latest attempt to deliver failed.
@@ -157,6 +159,12 @@ func (t Task) Result() string {
 		return ""
 	}
 	return *t.Summary
+}
+
+// IsSettled reports whether the task is no issue even if it has failed: it was dismissed or rerun, or
+// it stands for a batch, whose failures each count by themselves.
+func (t Task) IsSettled() bool {
+	return t.DismissedAt != 0 || t.RerunAs != "" || t.Batch != BatchCounts{}
 }
 
 // IsOn reports whether a node is responsible for the task. Outside a fleet, tasks and gateways have no node.

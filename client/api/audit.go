@@ -100,6 +100,9 @@ type Audit struct {
 type Status struct {
 	Gateway Gateway     `json:"gateway"`
 	Tasks   task.Counts `json:"tasks"`
+	// Issues counts the failed, timed out and lost tasks that have been neither rerun nor dismissed.
+	// Tasks.Failures counts only those too.
+	Issues int `json:"issues"`
 	// TaskAudit and Tasks.Failures leave out the lost tasks that RetainedLost counts.
 	TaskAudit    Tally         `json:"taskAudit"`
 	RetainedLost *RetainedLost `json:"taskAuditRetainedLost,omitempty"`
@@ -110,6 +113,8 @@ type Status struct {
 	Findings []Finding `json:"findings"`
 	// AwaitingApproval are the tasks that cannot go on until a person answers.
 	AwaitingApproval []task.Task `json:"awaitingApproval"`
+	// AwaitingModel are the tasks that wait for a model which is unavailable.
+	AwaitingModel []task.Task `json:"awaitingModel"`
 	// RunnerGone are the tasks that will be lost when their grace period is over.
 	RunnerGone []task.Task `json:"runnerGone"`
 	// NoticesOwed counts the notices that have yet to be delivered.

@@ -98,17 +98,28 @@ type Rerun struct {
 // their result was not delivered or OpenClaw marked them so.
 const StatusBlocked task.Status = "blocked"
 
-// TaskQuery selects tasks, newest first.
+// TaskQuery selects the tasks that match all of its filters, newest first.
 type TaskQuery struct {
-	Runtime task.Runtime
-	Status  task.Status
+	Runtime task.Runtime `json:"runtime,omitempty"`
+	Status  task.Status  `json:"status,omitempty"`
 	// Batch selects the tasks of the batch that this lookup names.
-	Batch string
+	Batch string `json:"batch,omitempty"`
+	Queue string `json:"queue,omitempty"`
+	// Label is a task's whole label, in any letter case.
+	Label string `json:"label,omitempty"`
+	// Search has words that must each be in the label, the command or prompt, the error or the result.
+	Search string `json:"search,omitempty"`
+	// Since and Until bound when a task ended or, if it has not, when it was made. Until is not included.
+	Since task.Time `json:"since,omitempty"`
+	Until task.Time `json:"until,omitempty"`
 	// Limit is the size of a page, at most MaxPage.
-	Limit int
+	Limit int `json:"limit,omitempty"`
 	// Cursor is the previous page's NextCursor.
-	Cursor string
+	Cursor string `json:"-"`
 }
+
+// Filters reports whether the query has a filter, which Limit and Cursor are not.
+func (q TaskQuery) Filters() bool { return q != TaskQuery{Limit: q.Limit, Cursor: q.Cursor} }
 
 // MaxPage is the largest page of a list.
 const MaxPage = 1000
@@ -134,26 +145,6 @@ type Cancelling struct {
 	Task task.Task `json:"task"`
 	// Descendants are the active tasks that it started, directly or not.
 	Descendants []task.Task `json:"descendants"`
-}
-
-// CancelMany asks for several tasks, and all that they started, to be stopped in one change.
-type CancelMany struct {
-	// IDs are lookups, as a single cancel takes one.
-	IDs []string `json:"ids"`
-	// Reason becomes each task's error.
-	Reason string `json:"reason,omitempty"`
-}
-
-// CancelResults is the answer to a CancelMany, sent once the cancels are stored.
-type CancelResults struct {
-	// Results has one entry for each id, in their order.
-	Results []CancelResult `json:"results"`
-}
-
-// CancelResult has either the cancel of one task or the reason why there was none.
-type CancelResult struct {
-	Cancelling *Cancelling `json:"cancelling,omitempty"`
-	Error      *Error      `json:"error,omitempty"`
 }
 
 // SetNotify changes a task's policy.

@@ -157,6 +157,9 @@ func TestAnOutageIsWaitedOutWithoutASlot(t *testing.T) {
 	id, cancelled := w.Start("spawn", "job"), w.Start("spawn", "job")
 	rig.Has(t, w.untilOutage(id).WaitingFor, "model test/fake", "for up to 30m")
 	w.untilOutage(cancelled)
+	rig.Eventually(t, "status names the wait", func() bool { // Not during one of its tries.
+		return strings.Contains(w.Run("status"), "Waiting  "+id[:8]+" for model test/fake")
+	})
 	w.Run("run", "--wait", "--", "true")
 	w.Run("tasks", "cancel", cancelled)
 	rig.Same(t, "one that was cancelled", w.Wait(cancelled).Status, task.Cancelled)

@@ -75,7 +75,7 @@ func TestLost_AKilledShim(t *testing.T) {
 
 	wantText(t, r.Run("status"), "1 issue · audit 1 warn · 2 tracked", "errand tasks dismiss "+id[:8])
 	r.Run("tasks", "dismiss", id)
-	wantText(t, r.Run("status"), "1 issue · audit clean")
+	wantText(t, r.Run("status"), "no issues · audit clean")
 }
 
 func TestLost_AKilledShimUsesUpAnAttempt(t *testing.T) {

@@ -148,3 +148,13 @@ func TestDiscardedAndPrunedWorkComesBack(t *testing.T) {
 	rig.Same(t, "the branch", w.user.Sh("git show errand/"+short(done)+":new.txt"), "work")
 	rig.Has(t, w.Run("tasks", "land", "--wait", id), "check passed")
 }
+
+func TestATaskIsNotRemovedWhileItsWorkWaitsToLand(t *testing.T) {
+	w := newWorld(t)
+	id := string(w.work("echo work > new.txt").ID)
+	rig.Has(t, w.Try("rm", id).Stderr, "not landed yet")
+	w.Run("tasks", "discard", id)
+	w.Run("rm", id)
+	w.Run("worktrees", "restore", id)
+	rig.Has(t, w.Run("tasks", "diff", id), "+work")
+}

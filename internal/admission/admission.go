@@ -61,6 +61,8 @@ type Spec struct {
 	AgentSession *ledger.SessionRef
 	// Needs are tasks to wait for, besides those that After names.
 	Needs []ledger.Need
+	// RerunOf is the task that this one repeats, and whose failure is then no longer an issue.
+	RerunOf task.ID
 	// Secrets are masked too, besides those of the environment and of the gateway.
 	Secrets secret.Set
 	// FromTool says that an agent's tool asks, so that nobody may have approved of the directory yet.
@@ -74,6 +76,9 @@ type Spec struct {
 	hasStepParams bool
 	// promptIsWhole is set if the prompt quotes Incoming already, or is not to.
 	promptIsWhole bool
+	// together has, by the id of the task that each repeats, the reruns that are stored in the same change
+	// before this one. It follows those in place of the earlier tasks.
+	together map[task.ID]task.ID
 	// repeats and delivery are set by Repeat.
 	repeats  []task.ID
 	delivery *repeatedDelivery
@@ -152,6 +157,7 @@ func (a *Admitter) newDraft(ctx context.Context, spec Spec, runner task.Runner, 
 		On:           on,
 		Notify:       notify,
 	}
+	d.RerunOf = spec.RerunOf
 	d.Notes = ledger.RequestNotes{Env: ledger.EnvKept, EnvNode: a.Ledger.Node(), Repeats: spec.repeats}
 	d.Notes.RepliesTo = spec.repliesTo
 	if env == nil && runner == task.RunnerAgent {

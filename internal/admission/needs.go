@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -32,6 +33,7 @@ func (a *Admitter) setNeeds(ctx context.Context, d *Draft, spec Spec) error {
 		if !needed.Status.Known() {
 			return input.Invalid("task %s is damaged, and will never end", needed.ID.Short())
 		}
+		needed.ID = cmp.Or(spec.together[needed.ID], needed.ID)
 		anyEnd := i >= len(spec.After)
 		d.Needs = append(d.Needs, ledger.Need{Name: strconv.Itoa(i + 1), ID: needed.ID, AnyEnd: anyEnd})
 		if anyEnd {

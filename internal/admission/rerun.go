@@ -41,27 +41,35 @@ func (a *Admitter) readOriginal(ctx context.Context, t task.Task) (original, err
 
 // Rerun stores a new task with the request of t, and the changes that the caller asks for.
 func (a *Admitter) Rerun(ctx context.Context, parent task.ID, t task.Task, in api.Rerun) (task.Task, error) {
-	if err := checkRepeatable(t); err != nil {
-		return task.Task{}, err
-	}
-	var err error
-	if len(in.After) == 0 && len(in.AfterAny) == 0 {
-		if in.After, err = a.repeatAfter(ctx, t); err != nil {
-			return task.Task{}, err
-		}
-		if in.AfterAny, err = a.repeatAfterAny(ctx, t); err != nil {
-			return task.Task{}, err
-		}
-	}
-	spec, err := a.Repeat(ctx, parent, t, in)
-	if err != nil {
-		return task.Task{}, err
-	}
-	d, err := a.Work(ctx, spec)
+	d, err := a.draftRerun(ctx, parent, t, in, nil)
 	if err != nil {
 		return task.Task{}, err
 	}
 	return a.Admit(ctx, d)
+}
+
+// draftRerun builds what Rerun stores. together is as in Spec.
+func (a *Admitter) draftRerun(
+	ctx context.Context, parent task.ID, t task.Task, in api.Rerun, together map[task.ID]task.ID,
+) (*Draft, error) {
+	if err := checkRepeatable(t); err != nil {
+		return nil, err
+	}
+	var err error
+	if len(in.After) == 0 && len(in.AfterAny) == 0 {
+		if in.After, err = a.repeatAfter(ctx, t, together); err != nil {
+			return nil, err
+		}
+		if in.AfterAny, err = a.repeatAfterAny(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	spec, err := a.Repeat(ctx, parent, t, in)
+	if err != nil {
+		return nil, err
+	}
+	spec.RerunOf, spec.together = t.ID, together
+	return a.Work(ctx, spec)
 }
 
 func checkRepeatable(t task.Task) error {
@@ -78,7 +86,8 @@ func checkRepeatable(t task.Task) error {
 				"or run its file again",
 			id, t.ParentFlowID.Short())
 	case t.LeadsBatch():
-		return input.Conflict("errand tasks list --batch "+id, "task %s stands for a batch; rerun the tasks in it", id)
+		return input.Conflict("errand tasks rerun --batch "+id+" --status failed",
+			"task %s stands for a batch; rerun the tasks in it", id)
 	case t.RunsNothing():
 		return input.Invalid(
 			"task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job",
@@ -133,7 +142,7 @@ func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in a
 }
 
 // repeatAfter returns the tasks that a rerun must follow, or refuses if they can never succeed.
-func (a *Admitter) repeatAfter(ctx context.Context, old task.Task) ([]string, error) {
+func (a *Admitter) repeatAfter(ctx context.Context, old task.Task, together map[task.ID]task.ID) ([]string, error) {
 	notes, err := a.Ledger.RequestNotes(ctx, old.ID)
 	if err != nil {
 		return nil, err
@@ -153,7 +162,7 @@ func (a *Admitter) repeatAfter(ctx context.Context, old task.Task) ([]string, er
 			return nil, input.Conflict(hint,
 				"task %s was to follow task %s, which has been pruned; run that work again, and follow the new task",
 				old.ID.Short(), id.Short())
-		case needed.Status.Terminal() && needed.Status != task.Succeeded:
+		case needed.Status.Terminal() && needed.Status != task.Succeeded && together[id] == "":
 			return nil, input.Conflict(hint,
 				"task %s was to follow task %s, whose status is %s; rerun that one, and follow the new task",
 				old.ID.Short(), id.Short(), describe.Status(needed.Status))

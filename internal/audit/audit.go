@@ -17,8 +17,9 @@ import (
 const (
 	// StaleRunningAfter is for a running task, and for a flow that is running, waiting or blocked.
 	StaleRunningAfter = 30 * time.Minute
-	staleQueuedAfter  = 10 * time.Minute
-	cancelStuckAfter  = 5 * time.Minute
+	// StaleQueuedAfter is for a task that has not started.
+	StaleQueuedAfter = 10 * time.Minute
+	cancelStuckAfter = 5 * time.Minute
 )
 
 // Input is what an audit looks at. It may leave out records that ended well.

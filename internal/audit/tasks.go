@@ -30,7 +30,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	if damage != "" {
 		add(api.SeverityError, api.RestoreFailed, nil, damage, taskCommand("show", t))
 	}
-	if t.Status == task.Queued && t.PausedAt == 0 && idle.reaches(staleQueuedAfter) {
+	if t.Status == task.Queued && t.PausedAt == 0 && idle.reaches(StaleQueuedAfter) {
 		detail, remedy := whyStale(t)
 		add(api.SeverityWarn, api.StaleQueued, idle.ms(), detail, remedy)
 	}
@@ -38,7 +38,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 		detail, remedy := whyStale(t)
 		add(api.SeverityError, api.StaleRunning, idle.ms(), detail, remedy)
 	}
-	if t.Status == task.Lost && t.DismissedAt == 0 {
+	if t.Status == task.Lost && !t.IsSettled() {
 		severity := api.SeverityError
 		if RetainedLost(*t, in.Retention, in.Now) {
 			severity = api.SeverityWarn

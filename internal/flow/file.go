@@ -67,6 +67,7 @@ func (fs Flows) FollowUp(ctx context.Context, parent task.ID, lookup string, in 
 	if err != nil {
 		return old, err
 	}
+	spec.RerunOf = old.Own.ID
 	spec.Umask = cmp.Or(in.Umask, spec.Umask)
 	spec.Confinement = admission.InheritConfinement(in.Confinement, spec.Confinement)
 	oldFile, err := parse(old.Goal, spec.Prompt)

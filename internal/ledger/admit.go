@@ -26,6 +26,8 @@ type Admission struct {
 	Session, Requester *SessionRef
 	// InTurn, if set, is the turn of Requester that must still be open, and this process's.
 	InTurn string
+	// RerunOf is the task that this one repeats, if any.
+	RerunOf task.ID
 	// Gate, if set, holds the task until a person approves it.
 	Gate *Gate
 	// Needs are the tasks that must succeed first.
@@ -133,6 +135,11 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 		return nil, err
 	}
 	t := tx.track(row)
+	if a.RerunOf != "" {
+		if err := tx.MarkRerun(ctx, a.RerunOf, t.ID); err != nil {
+			return nil, err
+		}
+	}
 	for _, hook := range tx.opts.Hooks.Stored {
 		if err := hook(ctx, tx, t, a); err != nil {
 			return nil, err
@@ -165,7 +172,10 @@ func (tx *Tx) checkParent(ctx context.Context, t *task.Task) error {
 
 func (tx *Tx) insertTask(ctx context.Context, t task.Task, order int64, extra ...sqldb.Column) error {
 	cs := tx.ledger.buffer.forInsert(t, append(extra, sqldb.Col("created_order", sqldb.Number(&order)))...)
-	return tx.Insert(ctx, "task_runs", cs)
+	if err := tx.Insert(ctx, "task_runs", cs); err != nil {
+		return err
+	}
+	return tx.countInserted(ctx, t)
 }
 
 func (tx *Tx) insertOrigin(ctx context.Context, t task.Task, notifiedAt task.Time, route DeliveryRoute) error {

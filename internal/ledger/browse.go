@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
@@ -49,41 +47,11 @@ func (l *Ledger) whereSelected(s Selection, term string, args ...any) *sqldb.Whe
 	if s.Agent != "" {
 		where.Add(`(t.agent_id || '' = %[1]s OR t.requester_agent_id || '' = %[1]s)`, s.Agent)
 	}
-	search := `(t.task_id LIKE %[1]s ESCAPE '\' OR t.label LIKE %[2]s ESCAPE '\' OR t.task LIKE %[2]s ESCAPE '\'
-		OR t.error LIKE %[2]s ESCAPE '\' OR t.terminal_summary LIKE %[2]s ESCAPE '\')`
-	if l.Dialect() == sqldb.PostgreSQL {
-		search = strings.ReplaceAll(search, "LIKE", "ILIKE")
-	}
 	for _, word := range s.Words {
-		if l.Dialect() == sqldb.SQLite &&
-			strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII }) {
-			// SQLite's LIKE ignores letter case in ASCII only.
-			where.Add(
-				`(t.label GLOB %[1]s OR t.task GLOB %[1]s OR t.error GLOB %[1]s OR t.terminal_summary GLOB %[1]s)`,
-				globInAnyCase(word))
-			continue
-		}
-		word = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(word)
-		where.Add(search, word+"%", "%"+word+"%")
+		startsID := l.matchTerm(where, atStart, word, `t.task_id`)
+		where.Add(`(` + startsID + ` OR ` + l.matchTerm(where, anywhere, word, searchedColumns...) + `)`)
 	}
 	return where
-}
-
-// globInAnyCase returns a GLOB pattern for the texts that hold a word, in any letter case.
-func globInAnyCase(word string) string {
-	pattern := []rune{'*'}
-	for _, r := range word {
-		if !unicode.IsLetter(r) && !strings.ContainsRune("*?[", r) {
-			pattern = append(pattern, r)
-			continue
-		}
-		pattern = append(pattern, '[', r)
-		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
-			pattern = append(pattern, other)
-		}
-		pattern = append(pattern, ']')
-	}
-	return string(pattern) + "*"
 }
 
 func (l *Ledger) count(ctx context.Context, where *sqldb.Where) (int, error) {

@@ -33,29 +33,34 @@ type Cancellation struct {
 // slot that another has left. It returns a Cancellation for each id.
 func (l *Ledger) CancelMany(ctx context.Context, ids []task.ID, reason string) ([]Cancellation, error) {
 	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]Cancellation, error) {
-		// One cancel can end a task that is named later, as a child or one that follows it.
-		// That is no refusal, so all tasks are checked before any is changed.
-		results := make([]Cancellation, len(ids))
-		for i, id := range ids {
-			err := tx.checkCancel(ctx, id)
-			if errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) {
-				results[i].Refusal = err
-			} else if err != nil {
-				return nil, err
-			}
-		}
-		for i, id := range ids {
-			if results[i].Refusal != nil {
-				continue
-			}
-			cancelled, err := tx.CancelTree(ctx, id, reason)
-			if err != nil {
-				return nil, err
-			}
-			results[i].Tasks = cancelled
-		}
-		return results, nil
+		return tx.CancelMany(ctx, ids, reason)
 	})
+}
+
+// CancelMany is Ledger.CancelMany within a change.
+func (tx *Tx) CancelMany(ctx context.Context, ids []task.ID, reason string) ([]Cancellation, error) {
+	// One cancel can end a task that is named later, as a child or one that follows it.
+	// That is no refusal, so all tasks are checked before any is changed.
+	results := make([]Cancellation, len(ids))
+	for i, id := range ids {
+		err := tx.checkCancel(ctx, id)
+		if errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) {
+			results[i].Refusal = err
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	for i, id := range ids {
+		if results[i].Refusal != nil {
+			continue
+		}
+		cancelled, err := tx.CancelTree(ctx, id, reason)
+		if err != nil {
+			return nil, err
+		}
+		results[i].Tasks = cancelled
+	}
+	return results, nil
 }
 
 // checkCancel refuses a task that is not active, and has nothing active below it.

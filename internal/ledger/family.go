@@ -11,6 +11,22 @@ func (r Reader) Children(ctx context.Context, id task.ID) ([]task.Task, error) {
 	return r.SelectTasks(ctx, `WHERE t.parent_task_id = $1 ORDER BY t.created_order`, id)
 }
 
+// parts returns the steps of a flow's own task, or the members of a batch's. Other tasks have none.
+func (tx *Tx) parts(ctx context.Context, t task.Task) (parts []*TxTask, err error) {
+	if !t.LeadsFlow() && !t.LeadsBatch() {
+		return nil, nil
+	}
+	children, err := tx.Children(ctx, t.ID)
+	for _, child := range children {
+		part, isLoaded := tx.loaded[child.ID]
+		if !isLoaded {
+			part = tx.track(child)
+		}
+		parts = append(parts, part)
+	}
+	return parts, err
+}
+
 // Lineage returns a task and then each task above it.
 func (r Reader) Lineage(ctx context.Context, t task.Task) ([]task.Task, error) {
 	const longest = 100 // Imported rows could form a loop.

@@ -104,6 +104,13 @@ type Hooks struct {
 	// Undelivered runs when errand gives up on sending a task's result.
 	Undelivered []Hook
 
+	// CheckRemoval runs when someone asks for an ended task to be deleted before its time. It only
+	// reads, and returns a Conflict if the task is still needed.
+	CheckRemoval []Hook
+
+	// Removed runs once such a task has been made due for pruning.
+	Removed []Hook
+
 	// Pruned runs when a task is deleted.
 	Pruned []PrunedHook
 }

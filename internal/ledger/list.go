@@ -13,6 +13,15 @@ type Filter struct {
 	Runtime task.Runtime
 	Status  task.Status
 	Batch   task.ID
+	Queue   string
+	// Label is the whole label, in any letter case.
+	Label string
+	// Search has words that must each be in the label, the input, the error or the result, in any letter case.
+	Search string
+	// Since and Until bound when a task ended or, if it has not, when it was made. Until is not included.
+	Since, Until task.Time
+	// Active selects the tasks that have not ended. NotRerun selects those that have, and have no rerun.
+	Active, NotRerun bool
 	// Blocked selects successes that need a person: those that OpenClaw marked
 	// so, and those whose result could not be delivered.
 	Blocked bool
@@ -41,6 +50,27 @@ func (r Reader) Page(ctx context.Context, filter Filter, after Cursor, limit int
 	}
 	if filter.Batch != "" {
 		where.Add(`t.batch_id = %s`, filter.Batch)
+	}
+	if filter.Queue != "" {
+		where.Add(`t.queue = %s`, filter.Queue)
+	}
+	if filter.Label != "" {
+		r.addMatch(&where, wholeText, filter.Label, `t.label`)
+	}
+	for word := range strings.FieldsSeq(filter.Search) {
+		r.addMatch(&where, anywhere, word, searchedColumns...)
+	}
+	if filter.Since != 0 {
+		where.Add(endTime+` >= %s`, filter.Since)
+	}
+	if filter.Until != 0 {
+		where.Add(endTime+` < %s`, filter.Until)
+	}
+	if filter.Active {
+		where.Add(IsActiveSQL)
+	}
+	if filter.NotRerun {
+		where.Add(HasEndedSQL + ` AND t.rerun_as IS NULL`)
 	}
 	if filter.Blocked {
 		where.Add(`t.status = 'succeeded' AND (t.terminal_outcome = 'blocked' OR t.delivery_status = 'failed'

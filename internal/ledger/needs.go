@@ -66,8 +66,8 @@ func (r Reader) WithVariables(ctx context.Context, t task.Task, prompt string) (
 func (tx *Tx) AddNeeds(ctx context.Context, id task.ID, needs []Need) error {
 	for i, need := range needs {
 		n, err := tx.Exec(ctx, `INSERT INTO task_needs (task_id, position, needed_id, name, any_end)
-			SELECT $1, $2, task_id, $4, $5 FROM task_runs WHERE task_id = $3`,
-			id, i, need.ID, need.Name, sqldb.Bool(&need.AnyEnd))
+			SELECT $1, $2, task_id, $4, $5 FROM task_runs WHERE task_id = $3 AND COALESCE(cleanup_after, 0) <> $6`,
+			id, i, need.ID, need.Name, sqldb.Bool(&need.AnyEnd), removedAt)
 		if err != nil {
 			return err
 		}

@@ -63,8 +63,8 @@ func (l *Ledger) Redeliver(ctx context.Context, id task.ID) (task.Task, error) {
 	})
 }
 
-// Dismiss records that an operator knows of a task's loss or of its damaged row,
-// or does not want its undelivered result. The audit stops reporting that.
+// Dismiss records that an operator knows of a task's failure or of its damaged row, and gives up
+// its result if that is undelivered. The failures among a flow's steps or a batch's tasks go with it.
 func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
 	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) (task.Task, error) {
 		t, err := tx.Load(ctx, id)
@@ -74,24 +74,42 @@ func (l *Ledger) Dismiss(ctx context.Context, id task.ID) (task.Task, error) {
 		undelivered := t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryParentMissing ||
 			t.Delivery == task.DeliveryPending && t.Status.Terminal() ||
 			t.Delivery == task.DeliverySessionQueued && t.DeliveryError != ""
-		unknownEnd := t.Status == task.Lost || !t.Status.Known()
-		if !undelivered && !unknownEnd {
+		failed := t.Status.Failure() || !t.Status.Known()
+		if !undelivered && !failed {
 			return task.Task{}, Conflict(
-				"task %s is not lost and has no undelivered result, so there is nothing to dismiss",
-				id.Short())
+				"task %s has not failed and has no undelivered result, so there is nothing to dismiss", id.Short())
+		}
+		if failed {
+			t.DismissedAt = tx.Now
+			if err := tx.dismissParts(ctx, t.Task); err != nil {
+				return task.Task{}, err
+			}
 		}
 		if undelivered {
 			t.Delivery = task.DeliveryDismissed
 		}
-		if unknownEnd {
-			t.DismissedAt = tx.Now
-		}
-		if err := tx.DropNotices(ctx, id); err != nil {
-			return task.Task{}, err
+		if undelivered || t.Status == task.Lost || !t.Status.Known() {
+			if err := tx.DropNotices(ctx, id); err != nil {
+				return task.Task{}, err
+			}
 		}
 		err = tx.Record(ctx, t, task.EventDismissed, "")
 		return t.Task, err
 	})
+}
+
+func (tx *Tx) dismissParts(ctx context.Context, whole task.Task) error {
+	parts, err := tx.parts(ctx, whole)
+	for _, part := range parts {
+		if !part.Status.Failure() || part.IsSettled() {
+			continue
+		}
+		part.DismissedAt = tx.Now
+		if err := tx.Record(ctx, part, task.EventDismissed, "with task "+whole.ID.Short()); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // DropNotices takes all of a task's notices out of the outbox.

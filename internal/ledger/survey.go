@@ -2,8 +2,10 @@ package ledger
 
 import (
 	"context"
+	"maps"
 	"slices"
 
+	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
@@ -14,6 +16,7 @@ const isDisordered = `(t.started_at < t.created_at OR t.ended_at < t.started_at 
 // Survey is all that an audit needs: the counts, and every record that a rule
 // could object to. Records that ended well are counted and not read.
 type Survey struct {
+	// Counts leaves the settled tasks out of its Failures.
 	Counts task.Counts
 	Tasks  []task.Task
 	// BrokenJSON has those of Tasks with a column that should be JSON and is not.
@@ -21,6 +24,7 @@ type Survey struct {
 	// Order has each of Tasks' rank among those that were created at the same time.
 	Order  map[task.ID]int64
 	Unsent []UnsentMessages
+	Pauses task.Pauses
 }
 
 // Survey reads the ledger for an audit.
@@ -42,7 +46,11 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 	}
 	for _, g := range groups {
 		s.Counts.Add(g.status, g.runtime, g.count)
-		if !g.status.Terminal() || g.status == task.Lost || !slices.Contains(task.Runtimes(), g.runtime) {
+		if g.status.Failure() {
+			s.Counts.Failures -= g.settled
+		}
+		isDamaged := !g.status.Known() || !slices.Contains(task.Runtimes(), g.runtime)
+		if isDamaged || g.status == task.Running || g.status == task.Lost {
 			if err := include(`WHERE t.status = $1 AND t.runtime = $2`, g.status, g.runtime); err != nil {
 				return s, err
 			}
@@ -55,6 +63,13 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 		if err := include(`WHERE ` + condition); err != nil {
 			return s, err
 		}
+	}
+	if s.Pauses, err = l.Pauses(ctx); err != nil {
+		return s, err
+	}
+	queued := l.whereQueuedAmiss(s.Pauses)
+	if err := include(queued.String(), queued.Args...); err != nil {
+		return s, err
 	}
 	var overdue sqldb.Where
 	overdue.Add(isOverdue, l.overdueSince())
@@ -76,17 +91,30 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 	return s, err
 }
 
-type classCount struct {
-	status  task.Status
-	runtime task.Runtime
-	count   int
-}
-
-func (r Reader) groups(ctx context.Context) ([]classCount, error) {
-	return sqldb.All(ctx, r, func(g *classCount) []any {
-		return []any{sqldb.Text(&g.status), sqldb.Text(&g.runtime), sqldb.Number(&g.count)}
-	},
-		`SELECT status, runtime, COUNT(*) FROM task_runs GROUP BY status, runtime`)
+// whereQueuedAmiss selects the queued tasks that may be stale, or have more to say than that they wait.
+// A queue can hold many thousands that have not.
+func (l *Ledger) whereQueuedAmiss(pauses task.Pauses) *sqldb.Where {
+	where := &sqldb.Where{}
+	now := l.Now()
+	staleSince := now.Add(-audit.StaleQueuedAfter)
+	mayBeStale := `t.paused_at IS NULL AND ` + ByUpdate.column() + ` <= ` + where.Bind(staleSince)
+	for _, queue := range slices.Sorted(maps.Keys(pauses)) {
+		if pauses.HeldUntil(queue, now) <= staleSince {
+			continue
+		}
+		// A pause makes no task stale that it holds. See task.Task.AwaitsStart.
+		notHeld := `COALESCE(t.runner, '') NOT IN ('process', 'agent') OR COALESCE(t.task_kind, '') = 'exec'`
+		if queue != AllWork {
+			notHeld += ` OR COALESCE(t.queue, '') <> ` + where.Bind(queue)
+		}
+		mayBeStale += ` AND (` + notHeld + `)`
+		if queue == AllWork {
+			break
+		}
+	}
+	where.Add(`t.status = 'queued' AND (t.approval_id IS NOT NULL OR t.gone_since IS NOT NULL
+		OR t.ended_at IS NOT NULL OR ` + mayBeStale + `)`)
+	return where
 }
 
 func (l *Ledger) brokenJSON(ctx context.Context) ([]task.ID, error) {

@@ -3,6 +3,7 @@ package ledger_test
 import (
 	"testing"
 
+	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/ledger"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/task"
@@ -23,6 +24,7 @@ func TestASurveyCountsAllAndReadsOnlyWhatCouldBeWrong(t *testing.T) {
 		}
 		w.SQL(`UPDATE task_runs SET ended_at = started_at - 1 WHERE task_id = 'disordered'`)
 		w.MustAdmit("queued", Agent)
+		w.Clock.Advance(audit.StaleQueuedAfter)
 		w.importTasks(imported("unstamped", task.Succeeded))
 
 		s := Got(w.Survey(w.Ctx)).Must(t)

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -20,8 +18,7 @@ const (
 )
 
 const (
-	maxSearchWords = 8
-	maxAgentNames  = 50
+	maxAgentNames = 50
 	// A list that shares a board with the others is cut short. Its filter shows it whole.
 	boardPage, boardRunning, boardQueued, boardAsking, boardUndelivered = 50, 30, 10, 10, 5
 )
@@ -67,11 +64,11 @@ func (s *Service) Board(ctx context.Context, q BoardQuery) (b Board, err error) 
 	if err = cmp.Or(runtimeErr, statusErr, sizeErr, err); err != nil {
 		return b, err
 	}
-	only := ledger.Selection{Runtime: runtime, Agent: q.Agent, Words: strings.Fields(plain.Line(q.Search))}
-	if len(only.Words) > maxSearchWords {
-		return b, input.Invalid("the search has %d words, over the limit of %d; shorten it", len(only.Words),
-			maxSearchWords)
+	words, err := searchWords(q.Search)
+	if err != nil {
+		return b, err
 	}
+	only := ledger.Selection{Runtime: runtime, Agent: q.Agent, Words: words}
 	list := func(page ledger.Listing, listErr error) List {
 		err = cmp.Or(err, listErr)
 		return List{page.Tasks, page.Total, formatCursor(page.Next)}

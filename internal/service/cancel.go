@@ -3,17 +3,14 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net/http"
+	"slices"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
-
-// maxCancelMany is how many tasks one request can name.
-const maxCancelMany = 10_000
 
 // Cancel stores a cancel for a task and for all that it started.
 func (s *Service) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.Cancelling, error) {
@@ -37,38 +34,77 @@ func (s *Service) CancelMany(ctx context.Context, in api.CancelMany) (api.Cancel
 	if err := Authorize(ctx, ChangeTasks); err != nil {
 		return api.CancelResults{}, err
 	}
-	if len(in.IDs) == 0 || len(in.IDs) > maxCancelMany {
-		return api.CancelResults{}, input.Invalid("a cancel takes from 1 to %d ids, not %d", maxCancelMany, len(in.IDs))
-	}
-	if err := input.CheckSize("the reason", len(in.Reason), input.MaxLabel); err != nil {
+	asked := api.Selection{IDs: in.IDs, Filter: in.Filter}
+	sel, selErr := s.checkSelection(ctx, asked, api.MaxChanged)
+	key, keyErr := requestKey(in.RequestID, "cancel", asked)
+	if err := cmp.Or(selErr, keyErr, input.CheckSize("the reason", len(in.Reason), input.MaxLabel)); err != nil {
 		return api.CancelResults{}, err
 	}
-	results := make([]api.CancelResult, len(in.IDs))
-	var ids []task.ID
-	var found []*api.CancelResult // the result for each of ids
-	for i, lookup := range in.IDs {
-		t, err := s.Task(ctx, lookup)
-		if err == nil {
-			ids, found = append(ids, t.ID), append(found, &results[i])
-			continue
-		}
-		results[i].Error = refusalIn(err)
-		if results[i].Error == nil {
-			return api.CancelResults{}, err
-		}
-	}
-	cancellations, err := s.Ledger.CancelMany(ctx, ids, cmp.Or(s.line(in.Reason), defaultCancelReason(ctx)))
+	sel.filter.Active = true
+	reason := cmp.Or(s.line(in.Reason), defaultCancelReason(ctx))
+	changed := taskCache{}
+	outcomes, err := ledger.WriteOnce(ctx, s.Ledger, key, func(ctx context.Context, tx *ledger.Tx) ([]outcome, error) {
+		return cancelSelected(ctx, tx, sel, reason, changed)
+	})
 	if err != nil {
 		return api.CancelResults{}, explain(err)
 	}
-	for i, c := range cancellations {
-		if c.Refusal != nil {
-			found[i].Error = refusalIn(c.Refusal)
-		} else {
-			found[i].Cancelling = &api.Cancelling{Task: c.Tasks[0], Descendants: c.Tasks[1:]}
+	results := make([]api.CancelResult, len(outcomes))
+	for i, o := range outcomes {
+		if o.Refusal != nil {
+			results[i].Error = o.Refusal
+			continue
 		}
+		tasks, err := changed.get(ctx, s.Ledger.Reader, append([]task.ID{o.ID}, o.Others...)...)
+		if err != nil {
+			return api.CancelResults{}, explain(err)
+		}
+		results[i].Cancelling = &api.Cancelling{Task: tasks[0], Descendants: tasks[1:]}
 	}
 	return api.CancelResults{Results: results}, nil
+}
+
+func cancelSelected(
+	ctx context.Context, tx *ledger.Tx, sel selection, reason string, changed taskCache,
+) ([]outcome, error) {
+	found, err := sel.find(ctx, tx.Reader)
+	if err != nil {
+		return nil, err
+	}
+	if sel.byFilter() {
+		found = topmost(found)
+	}
+	cancellations, err := tx.CancelMany(ctx, idsOf(found), reason)
+	if err != nil {
+		return nil, err
+	}
+	outcomes := make([]outcome, len(found))
+	for i, t := range found {
+		outcomes[i] = outcome{ID: t.ID, Refusal: t.refusal}
+		if t.refusal != nil {
+			continue
+		}
+		c := cancellations[0]
+		cancellations = cancellations[1:]
+		outcomes[i].Refusal = refusalIn(c.Refusal)
+		for _, cancelled := range c.Tasks {
+			changed[cancelled.ID] = cancelled
+			if cancelled.ID != t.ID {
+				outcomes[i].Others = append(outcomes[i].Others, cancelled.ID)
+			}
+		}
+	}
+	return outcomes, nil
+}
+
+// topmost leaves out the tasks whose parent is there too. The parent's cancel reaches them by its own
+// rules, under which a flow's clean-up steps still run.
+func topmost(all []selected) []selected {
+	isThere := map[task.ID]bool{}
+	for _, t := range all {
+		isThere[t.ID] = true
+	}
+	return slices.DeleteFunc(all, func(t selected) bool { return isThere[t.ParentTaskID] })
 }
 
 func defaultCancelReason(ctx context.Context) string {
@@ -77,13 +113,4 @@ func defaultCancelReason(ctx context.Context) string {
 		return "cancelled by the operator"
 	}
 	return "cancelled by task " + plain.Line(caller.Short())
-}
-
-// refusalIn returns err as the caller is told it, or nil if it is a failure of errand's own.
-func refusalIn(err error) *api.Error {
-	refusal, ok := errors.AsType[*api.Error](explain(err))
-	if !ok || refusal.Status >= http.StatusInternalServerError {
-		return nil
-	}
-	return refusal
 }

@@ -38,7 +38,7 @@ func (s *Service) Redeliver(ctx context.Context, lookup string) (task.Task, erro
 	return s.onTask(ctx, lookup, s.Ledger.Redeliver)
 }
 
-// Dismiss records that a loss is known, or that an undelivered result is not wanted.
+// Dismiss records that a failure or a loss is known, or that an undelivered result is not wanted.
 func (s *Service) Dismiss(ctx context.Context, lookup string) (task.Task, error) {
 	if err := Authorize(ctx, ChangeTasks); err != nil {
 		return task.Task{}, err

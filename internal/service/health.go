@@ -11,6 +11,7 @@ import (
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -28,9 +29,7 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 		Tasks:      survey.Tasks,
 		BrokenJSON: survey.BrokenJSON,
 		Order:      survey.Order,
-	}
-	if in.Pauses, err = s.Ledger.Pauses(ctx); err != nil {
-		return survey, nil, explain(err)
+		Pauses:     survey.Pauses,
 	}
 	if in.Flows, err = flow.ForAudit(ctx, s.Ledger.Reader); err != nil {
 		return survey, nil, explain(err)
@@ -75,6 +74,7 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 	}
 	status := api.Status{
 		Gateway: s.Gateway, Tasks: survey.Counts, AwaitingApproval: []task.Task{}, RunnerGone: []task.Task{},
+		Issues:   survey.Counts.Failures,
 		Findings: append([]api.Finding{}, findings[:min(len(findings), statusFindings)]...),
 	}
 	if s.ProbeGateway != nil {
@@ -93,8 +93,13 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 			status.RetainedLost = cmp.Or(status.RetainedLost, &api.RetainedLost{NextCleanupAfter: due})
 			status.RetainedLost.Count++
 			status.RetainedLost.NextCleanupAfter = min(status.RetainedLost.NextCleanupAfter, due)
-			status.Tasks.Failures--
+			if !t.IsSettled() {
+				status.Tasks.Failures--
+			}
 		}
+	}
+	if status.AwaitingModel, err = session.AwaitingModel(ctx, s.Ledger.Reader, survey.Tasks); err != nil {
+		return answer(status, err)
 	}
 	status.Audit = audit.Summarize(findings).Combined
 	isRetainedLoss := func(f api.Finding) bool { return f.Code == api.Lost && f.Severity == api.SeverityWarn }
@@ -110,11 +115,7 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 	if status.AbsentNodes, err = fleet.ListAbsent(ctx, s.Ledger); err != nil {
 		return answer(status, err)
 	}
-	pauses, err := s.Ledger.Pauses(ctx)
-	if err != nil {
-		return answer(status, err)
-	}
-	status.Paused, status.PausedQueues = pauses.Hold(ledger.AllWork), pauses.PausedQueues()
+	status.Paused, status.PausedQueues = survey.Pauses.Hold(ledger.AllWork), survey.Pauses.PausedQueues()
 	backlog, err := s.Ledger.Backlog(ctx)
 	if err != nil {
 		return answer(status, err)

@@ -26,10 +26,14 @@ func (s *Service) Task(ctx context.Context, lookup string) (task.Task, error) {
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return task.Task{}, err
 	}
+	return lookUp(ctx, s.Ledger.Reader, lookup)
+}
+
+func lookUp(ctx context.Context, r ledger.Reader, lookup string) (task.Task, error) {
 	if err := input.CheckSize("the id", len(lookup), input.MaxLabel); err != nil {
 		return task.Task{}, err
 	}
-	t, err := s.Ledger.Lookup(ctx, lookup)
+	t, err := r.Lookup(ctx, lookup)
 	return t, withHint(err, listTasks)
 }
 
@@ -38,17 +42,9 @@ func (s *Service) Tasks(ctx context.Context, q api.TaskQuery) (api.TaskPage, err
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return api.TaskPage{}, err
 	}
-	runtime, runtimeErr := input.ChooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
-	status, statusErr := input.ChooseIfSet("the status", q.Status, append(task.Statuses(), api.StatusBlocked)...)
+	filter, filterErr := s.filterOf(ctx, q)
 	after, limit, err := parsePage(q.Cursor, q.Limit)
-	if err = cmp.Or(runtimeErr, statusErr, err); err != nil {
-		return api.TaskPage{}, err
-	}
-	filter := ledger.Filter{Runtime: runtime, Status: status}
-	if status == api.StatusBlocked {
-		filter.Status, filter.Blocked = "", true
-	}
-	if filter.Batch, err = s.findBatch(ctx, q.Batch); err != nil {
+	if err = cmp.Or(filterErr, err); err != nil {
 		return api.TaskPage{}, err
 	}
 	asOf, err := s.Ledger.LastEventID(ctx)

@@ -16,7 +16,7 @@ var needs = map[api.Scope][]string{
 		Conversation CronStatus Detail Events ExactTask Flow Flows FollowSession History Input Job JobRuns Jobs
 		LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
 		Session Sessions FilterTasks Status Task TaskByKey
-		TaskMessages Tasks Wait WaitNode Diff Review Worktree Worktrees`),
+		FindMany WaitMany TaskMessages Tasks Wait WaitNode Diff Review Worktree Worktrees`),
 	api.ScopeReport: {"Register", "Report", "End"},
 }
 

@@ -151,3 +151,17 @@ func DeleteWithTask(ctx context.Context, tx *ledger.Tx, t ledger.PrunedTask) err
 	}
 	return deleteIfUnused(ctx, tx, t.ChildSessionKey)
 }
+
+// CheckRemoval refuses a task whose result is about to wake a session's agent, which may look it up.
+func CheckRemoval(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
+	if t.RequesterSessionKey == "" {
+		return nil
+	}
+	waking, err := tx.Number(ctx, `SELECT COUNT(*) FROM session_inbox
+		WHERE session_key = $1 AND about_task_id = $2 AND urgency > 0`, t.RequesterSessionKey, t.ID)
+	if waking > 0 {
+		return ledger.Conflict("the agent of session %s has yet to read the result of task %s",
+			t.RequesterSessionKey, t.ID.Short())
+	}
+	return err
+}

@@ -68,3 +68,21 @@ func WaitForModel(ctx context.Context, l *ledger.Ledger, seen Session, w OutageW
 	}
 	return added, nil
 }
+
+// AwaitingModel returns those of some tasks that WaitForModel has paused. It is never nil.
+func AwaitingModel(ctx context.Context, r ledger.Reader, tasks []task.Task) ([]task.Task, error) {
+	waiting := []task.Task{}
+	for _, t := range tasks {
+		if !t.IsBuiltinAgent() || t.Status != task.Running || t.PausedAt == 0 {
+			continue
+		}
+		s, found, err := Find(ctx, r, t.ChildSessionKey)
+		if err != nil {
+			return nil, err
+		}
+		if found && s.TaskID == t.ID && s.Turn.Outage.Since != 0 {
+			waiting = append(waiting, t)
+		}
+	}
+	return waiting, nil
+}

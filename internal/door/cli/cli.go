@@ -77,7 +77,8 @@ Settings are in errand.toml in the state root: ERRAND_STATE_DIR, or ~/.errand.`,
 		Example: `  errand run -- make test
   errand spawn --acp codex --check "make test" "Fix the failing test"
   errand cron add --cron @daily --command ./backup.sh
-  errand tasks`,
+  errand ls --since 1d
+  errand rerun --status failed --since 1d`,
 		Version:       a.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -89,6 +90,7 @@ Settings are in errand.toml in the state root: ERRAND_STATE_DIR, or ~/.errand.`,
 		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(), a.mcpCommand(),
 	)
 	root.AddCommand(a.nodesCommand(), a.migrateCommand(), a.backupCommand(), a.restoreCommand(), a.versionCommand())
+	root.AddCommand(a.shortcuts()...)
 	a.addCompletions(root)
 	a.addHelp(root)
 	return root
@@ -131,6 +133,21 @@ var (
 
 // report prints an error, and under --json also its OpenClaw form.
 func (a *App) report(err error) {
+	a.noteError(err)
+	if a.json {
+		type cause struct {
+			Type    string `json:"type"`
+			Message string `json:"message"`
+		}
+		_ = printJSON(a.Stdout, struct {
+			OK    bool  `json:"ok"`
+			Error cause `json:"error"`
+		}{Error: cause{"cli_error", plain.Text(err.Error())}})
+	}
+}
+
+// noteError prints an error on standard error, with what to try next.
+func (a *App) noteError(err error) {
 	message, hint := plain.Text(err.Error()), ""
 	if e, ok := errors.AsType[*api.Error](err); ok {
 		hint = e.Hint
@@ -144,16 +161,6 @@ func (a *App) report(err error) {
 	a.note("%s", message)
 	if hint != "" {
 		fmt.Fprintln(a.Stderr, "Try:", plain.Line(hint))
-	}
-	if a.json {
-		type cause struct {
-			Type    string `json:"type"`
-			Message string `json:"message"`
-		}
-		_ = printJSON(a.Stdout, struct {
-			OK    bool  `json:"ok"`
-			Error cause `json:"error"`
-		}{Error: cause{"cli_error", message}})
 	}
 }
 

@@ -48,6 +48,13 @@ func (a *App) addCompletions(cmd *cobra.Command) {
 			complete = a.completeFrom(queueNames)
 		case f.Name == "after", f.Name == "after-any":
 			complete = a.completeFrom(tasksIn(""))
+		case f.Name == "label":
+			complete = a.completeFrom(labels)
+		case f.Name == "batch":
+			complete = a.completeFrom(batchIDs)
+		case f.Name == "since", f.Name == "until":
+			complete = cobra.FixedCompletions([]string{"1h", "1d", "today", "yesterday"},
+				cobra.ShellCompDirectiveNoFileComp)
 		case f.Name == "session-key":
 			complete = a.completeFrom(sessionKeys)
 		default:
@@ -106,9 +113,12 @@ func idsFor(cmd *cobra.Command) candidateSource {
 		return flowIDs
 	case "cron":
 		return jobNames
-	case "tasks":
+	case "tasks", cmd.Root().Name():
 		if slices.Contains([]string{"cancel", "approve", "deny"}, cmd.Name()) {
 			return tasksIn(task.Running, task.Queued)
+		}
+		if cmd.Name() == "rm" {
+			return tasksIn(slices.DeleteFunc(task.Statuses(), task.Status.Active)...)
 		}
 		return tasksIn("")
 	}
@@ -179,6 +189,25 @@ func tasksIn(statuses ...task.Status) candidateSource {
 		}
 		return found, nil
 	}
+}
+
+func labels(ctx context.Context, r reader) ([]candidate, error) {
+	return fromNewestTasks(ctx, r, func(t task.Task) string { return t.Label })
+}
+
+func batchIDs(ctx context.Context, r reader) ([]candidate, error) {
+	return fromNewestTasks(ctx, r, func(t task.Task) string { return shortID(t.BatchID) })
+}
+
+// fromNewestTasks offers each word once, with the newest task that has it.
+func fromNewestTasks(ctx context.Context, r reader, wordOf func(task.Task) string) (found []candidate, _ error) {
+	page, err := r.Tasks(ctx, api.TaskQuery{Limit: completeNewest})
+	for _, t := range page.Tasks {
+		if !slices.ContainsFunc(found, func(c candidate) bool { return c.word == wordOf(t) }) {
+			found = append(found, candidate{wordOf(t), t.Text})
+		}
+	}
+	return found, err
 }
 
 func flowIDs(ctx context.Context, r reader) (found []candidate, _ error) {

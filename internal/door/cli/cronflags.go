@@ -93,8 +93,9 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, try a run again up to N times")
 	flags.Var(textFlag(&f.spec.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	flags.Var(textFlag(&f.spec.SessionTarget), "session",
-		"`WHERE` the agent works: main, isolated, current or session:NAME")
-	flags.Var(textFlag(&f.spec.SessionKey), "session-key", "the `SESSION` that the job answers to")
+		"`WHERE` the built-in agent works: main, isolated, current or session:NAME; "+
+			"unlike spawn --session, it keeps no coding agent")
+	flags.Var(textFlag(&f.spec.SessionKey), "session-key", "the built-in agent's `SESSION` that the job answers to")
 	flags.Var(choice(&f.spec.WakeMode, "MODE", task.WakeNow, task.WakeAtHeartbeat), "wake",
 		"when a system event is taken: now (the default) or next-heartbeat")
 

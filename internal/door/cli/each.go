@@ -204,7 +204,8 @@ func (a *App) printOutcome(ctx context.Context, c *client.Client, own task.Task)
 	a.note("batch %s ended after %s: %s", id, describe.Took(own, own.EndedAt), describe.BatchCounts(own.Batch))
 	if own.Batch.Failed > 0 {
 		fmt.Fprintf(a.Stderr, "  To see a task's output:  errand tasks logs ID\n"+
-			"  To list the tasks:       errand tasks list --batch %s\n", id)
+			"  To list the tasks:       errand tasks list --batch %[1]s\n"+
+			"  To run the failed again: errand tasks rerun --batch %[1]s --status failed\n", id)
 	}
 	return nil
 }

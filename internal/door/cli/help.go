@@ -29,9 +29,15 @@ func addFlagAlias(cmd *cobra.Command, name, other string) {
 // addHelp sorts the root's commands under headings, and has every command answer a
 // mistake in the same way.
 func (a *App) addHelp(root *cobra.Command) {
-	const work, agents, operate = "Work:", "Built-in agents and chat:", "The installation:"
-	root.AddGroup(&cobra.Group{ID: work, Title: work}, &cobra.Group{ID: agents, Title: agents},
-		&cobra.Group{ID: operate, Title: operate})
+	const (
+		work    = "Start work:"
+		tasks   = "Look at tasks and steer them:"
+		agents  = "Built-in agents and chat:"
+		operate = "The installation:"
+	)
+	for _, title := range []string{work, tasks, agents, operate} {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+	}
 	root.RunE = showHelp
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetOut(a.Stdout) // The completion command takes its writer when it is made.
@@ -39,8 +45,11 @@ func (a *App) addHelp(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	for _, cmd := range root.Commands() {
 		switch cmd.Name() {
-		case "run", "spawn", "tasks", "review", "worktrees", "queues", "cron", "ui", "mcp":
+		case "run", "spawn", "flow", "cron":
 			cmd.GroupID = work
+		case "status", "ls", "show", "logs", "wait", "cancel", "rerun", "rm", "tasks",
+			"queues", "review", "worktrees", "ui":
+			cmd.GroupID = tasks
 		case "agent", "chat", "sessions", "system", "channels":
 			cmd.GroupID = agents
 		case "help":

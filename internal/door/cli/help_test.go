@@ -14,10 +14,11 @@ func TestAMistakeIsAnsweredWithWhatToTypeAndTouchesNothing(t *testing.T) {
 	root := t.TempDir()
 	t.Setenv("ERRAND_STATE_DIR", root)
 	for line, want := range map[string]string{
-		"logs 3f2a":                       `did you mean "errand tasks logs"?`,
-		"logs -f 3f2a":                    `did you mean "errand tasks logs"?`,
-		"flow run a.toml":                 `did you mean "errand tasks flow"?`,
-		"ls":                              `"errand tasks list"`,
+		"events 3f2a":                     `did you mean "errand tasks events"?`,
+		"maintenance --apply":             `did you mean "errand tasks maintenance"?`,
+		"kill 3f2a":                       `did you mean "cancel"?`,
+		"rm":                              "rm needs one or more task ids, or a filter",
+		"ls --since 7":                    "--since: give how long ago",
 		"task":                            `did you mean "tasks"?`,
 		"tasks kill 3f2a":                 `did you mean "cancel"?`,
 		"tasks foo":                       "unknown command \"foo\"\nTry: errand tasks --help",

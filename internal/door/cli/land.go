@@ -63,15 +63,15 @@ func (a *App) land(ctx context.Context, c *client.Client, lookups []string, in a
 	case err != nil:
 		return err
 	case wait:
-		err = a.wait(ctx, c, ids, 0)
+		err = a.awaitAll(ctx, ctx, c, landings)
 	case a.json:
-		err = printJSON(a.Stdout, taskList{len(landings), landings})
+		err = printJSON(a.Stdout, api.TaskList{Count: len(landings), Tasks: landings})
 	default:
 		for _, id := range ids {
 			a.printf("%s\n", id)
 		}
 	}
-	if refused && (err == nil || err == error(exitCode(0))) { //nolint:errorlint // wait returns the code itself.
+	if refused && err == nil {
 		return exitCode(1)
 	}
 	return err

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
@@ -13,14 +14,17 @@ import (
 
 func (a *App) tasksCommand() *cobra.Command {
 	cmd := a.listCommand()
-	cmd.Use, cmd.Short = "tasks", "Look at tasks and steer them"
-	cmd.Long = `Look at tasks and steer them. On its own, tasks is tasks list.
+	cmd.Use, cmd.Short = "tasks", "All commands for tasks, such as approve, events, watch and audit"
+	cmd.Example = ""
+	cmd.Long = `Look at tasks and steer them. On its own, tasks is tasks list. The everyday
+commands also work without it: errand ls, show, logs, wait, cancel, rerun, rm
+and flow.
 
 An ID is a task id, a unique prefix of one, a run id or a session key.`
 	cmd.AddCommand(
 		a.listCommand(), a.showCommand(), a.logsCommand(), a.waitCommand(), a.watchCommand(), a.eventsCommand(),
 		a.replyCommand(), a.diffCommand(), a.landCommand(), a.discardCommand(),
-		a.cancelCommand(), a.rerunCommand(), a.frontCommand(), a.notifyCommand(),
+		a.cancelCommand(), a.rerunCommand(), a.removeCommand(), a.frontCommand(), a.notifyCommand(),
 		a.answerCommand("approve", "Allow what an agent asks permission for", task.Approved),
 		a.answerCommand("deny", "Refuse what an agent asks permission for", task.Denied),
 		a.retryCommand(), a.dismissCommand(), a.auditCommand(), a.maintenanceCommand(), a.flowCommand(),
@@ -29,18 +33,20 @@ An ID is a task id, a unique prefix of one, a run id or a session key.`
 }
 
 func (a *App) listCommand() *cobra.Command {
-	var query api.TaskQuery
-	limit := countFlag{least: 1}
+	var filters filterFlags
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List tasks, newest first",
 		Args:  noArguments,
+		Example: `  errand ls --status failed --since 18:00
+  errand ls --label backup --search "disk full"`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.reader(cmd.Context())
 			if err != nil {
 				return err
 			}
-			list := taskPages(cmd.Context(), r, query, limit.n)
+			query := filters.query
+			list := taskPages(cmd.Context(), r, query, filters.limit.n)
 			if a.json {
 				return printJSONList(a.Stdout, struct {
 					Runtime *task.Runtime `json:"runtime"`
@@ -48,19 +54,16 @@ func (a *App) listCommand() *cobra.Command {
 				}{ifSet(query.Runtime), ifSet(query.Status)}, "tasks", list)
 			}
 			ifEmpty := "No tasks match."
-			if query == (api.TaskQuery{}) {
+			if !query.Filters() {
 				ifEmpty = "No tasks yet. Start one with: errand run -- COMMAND"
+			}
+			if a.screen().isTerminal {
+				list = asOnePage(list) // Which columns are of use shows only from all rows.
 			}
 			return printPages(a, a.taskTable(), list, ifEmpty)
 		},
 	}
-	statuses := append(task.Statuses(), api.StatusBlocked)
-	cmd.Flags().Var(choice(&query.Runtime, "RUNTIME", task.Runtimes()...), "runtime",
-		"only "+describe.Choices(task.Runtimes()))
-	cmd.Flags().Var(choice(&query.Status, "STATUS", statuses...), "status",
-		"only "+describe.Choices(statuses)+" (succeeded, but not delivered)")
-	cmd.Flags().Var(textFlag(&query.Batch), "batch", "only the tasks of the batch with this `ID`")
-	cmd.Flags().Var(&limit, "limit", "only the newest N")
+	a.addFilterFlags(cmd, &filters)
 	return a.jsonFlag(cmd)
 }
 
@@ -94,26 +97,67 @@ func (a *App) taskTable() *table[task.Task] {
 		}
 		return string(t.Delivery)
 	}
+	kind := kindColumn
+	kind.minRoom = 42
+	now := a.now()
 	return &table[task.Task]{
 		screen: s, lastTitle: "Summary", last: summary,
 		columns: []column[task.Task]{
-			idColumn, kindColumn, statusColumn,
+			idColumn, kind, statusColumn,
 			{title: "Node", text: func(t task.Task) string { return t.Node }, maxWidth: 20, minRoom: 24, sparse: true},
 			{
-				title:   "Delivery",
-				text:    delivery,
-				style:   func(t task.Task) style { return styleOf(t.Delivery) },
-				minRoom: 28,
+				title:       "Delivery",
+				text:        delivery,
+				style:       func(t task.Task) style { return styleOf(t.Delivery) },
+				minRoom:     28,
+				saysNothing: func(t task.Task) bool { return t.Delivery == task.DeliveryNotApplicable },
 			},
-			{title: "Run", text: func(t task.Task) string { return task.ID(t.RunID).Short() }, minRoom: 50},
 			{
-				title:    "Child Session",
-				text:     func(t task.Task) string { return t.ChildSessionKey },
-				maxWidth: 28,
-				minRoom:  51,
+				title:       "Run",
+				text:        func(t task.Task) string { return task.ID(t.RunID).Short() },
+				minRoom:     50,
+				saysNothing: func(t task.Task) bool { return t.RunID == "" || t.RunID == string(t.ID) },
+			},
+			{
+				title:       "Child Session",
+				text:        func(t task.Task) string { return t.ChildSessionKey },
+				maxWidth:    28,
+				minRoom:     51,
+				saysNothing: func(t task.Task) bool { return t.ChildSessionKey == "" },
+			},
+			{
+				title:       "Started",
+				text:        func(t task.Task) string { return startTime(t.StartedAt, now, s.isTerminal) },
+				minRoom:     30,
+				saysNothing: hasNotStarted,
+			},
+			{
+				title:       "Took",
+				text:        func(t task.Task) string { return describe.Took(t, now) },
+				minRoom:     29,
+				saysNothing: hasNotStarted,
 			},
 		},
 	}
+}
+
+func hasNotStarted(t task.Task) bool { return t.StartedAt == 0 }
+
+// startTime returns a time in the local zone. A person gets no more of the date than tells it from today.
+// A script gets one word, which --since takes.
+func startTime(at, now task.Time, forPerson bool) string {
+	then, today := at.Time(), now.Time()
+	switch {
+	case at == 0:
+		return ""
+	case !forPerson:
+		return then.Format("2006-01-02T15:04:05")
+	case then.Format(time.DateOnly) == today.Format(time.DateOnly):
+		return then.Format("15:04")
+	case today.Sub(then).Abs() < 180*24*time.Hour:
+		return then.Format("Jan _2 15:04")
+	}
+	return then.Format(time.DateOnly)
 }
 
 // summary says what a task is and why it has its status. When both do not fit,

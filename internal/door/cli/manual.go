@@ -23,3 +23,6 @@ func FlagHelp(f *pflag.Flag) (name, usage string) {
 	}
 	return name, usage
 }
+
+// ShortcutFor returns the path of the command that cmd is a shorter name of, or "".
+func ShortcutFor(cmd *cobra.Command) string { return cmd.Annotations[shortcutFor] }

@@ -26,6 +26,7 @@ func terminal[T any](stream T) (fd int, ok bool) {
 type screen struct {
 	// width and height are zero when there is no bound.
 	width, height int
+	isTerminal    bool
 	colour        bool
 }
 
@@ -33,6 +34,7 @@ func (a *App) screen() screen {
 	var s screen
 	fd, ok := terminal(a.Stdout)
 	if ok {
+		s.isTerminal = true
 		s.width, s.height, _ = term.GetSize(fd)
 		s.colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	}

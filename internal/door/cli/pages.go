@@ -51,6 +51,21 @@ func paged[T any](ctx context.Context, limit *int, fetch func(
 	}
 }
 
+// asOnePage joins the pages of a list.
+func asOnePage[T any](list pages[T]) pages[T] {
+	return func(yield func([]T, error) bool) {
+		var all []T
+		for page, err := range list {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			all = append(all, page...)
+		}
+		yield(all, nil)
+	}
+}
+
 // printPages prints a list as a table, or the words for an empty one.
 func printPages[T any](a *App, t *table[T], list pages[T], ifEmpty string) error {
 	for page, err := range list {

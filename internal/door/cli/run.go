@@ -123,7 +123,8 @@ coding agent as [acp.NAME] in errand.toml.`,
 	cmd.Flags().Var(textFlag(&request.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	cmd.Flags().Var(textFlag(&request.Agent), "acp", "the coding `AGENT` to run")
 	cmd.Flags().Var(textFlag(&request.Session), "session",
-		"keep the coding agent under this `NAME`, and follow up on its last task there")
+		"keep the coding agent's conversation under this `NAME` of your choice, and follow up on it there; "+
+			"--session-key is for built-in agents")
 	addModelFlags(cmd, &request.Model, &request.Effort)
 	addPermissionFlags(cmd, &request.Approve, &request.ReadOnly)
 	return cmd
@@ -147,18 +148,31 @@ func (a *App) prompt(args []string) (string, error) {
 
 func (a *App) rerunCommand() *cobra.Command {
 	var f repeatFlags
+	var filters filterFlags
 	var after, afterAny []string
 	cmd := &cobra.Command{
-		Use:   "rerun ID",
-		Short: "Make a new task from the same request",
+		Use:        "rerun [ID...]",
+		SuggestFor: []string{"restart"},
+		Short:      "Run work again, as new tasks",
 		Long: `Make a new task from the same request: the same command or prompt, directory,
 environment, limits, queue, session and destination. --env overrides one
 variable.
 
 A task that was to follow others follows them again, and is refused if one of
-them did not succeed. For a step of a flow, use errand tasks flow resume.`,
-		Args: oneTask,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+them did not succeed. For a step of a flow, use errand flow resume.` + filterHelp + `
+Filters pass over tasks that are active or were rerun already.`,
+		Example: `  errand rerun 3f2a --env TARGET=test
+  errand rerun --status failed --since 1d`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 { // --label and --queue are then for the new tasks.
+				filters.query.Label, filters.query.Queue = "", ""
+			} else {
+				f.Label = ""
+			}
+			sel, err := filters.selection(cmd, args)
+			if err != nil {
+				return err
+			}
 			f.UseDefaultDestination = true
 			in := api.Rerun{Common: f.Common, PassEnv: f.env.names, After: after, AfterAny: afterAny}
 			in.Env, in.ReplaceEnv = f.envChanges()
@@ -166,6 +180,9 @@ them did not succeed. For a step of a flow, use errand tasks flow resume.`,
 				if in.Dir, err = workDir(f.dir); err != nil {
 					return err
 				}
+			}
+			if len(args) != 1 {
+				return a.rerunMany(cmd.Context(), api.RerunMany{Selection: sel, Changes: in}, f.wait)
 			}
 			return a.start(cmd.Context(), f.startFlags,
 				func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
@@ -181,6 +198,7 @@ them did not succeed. For a step of a flow, use errand tasks flow resume.`,
 	}
 	a.addStartFlags(cmd, &f.startFlags, "the earlier task's")
 	addCurrentEnvFlag(cmd, &f)
+	a.addFilterFlags(cmd, &filters)
 	cmd.Flags().Var((*listFlag)(&after), "after",
 		"follow these tasks, in place of those that the earlier task followed")
 	cmd.Flags().Var((*listFlag)(&afterAny), "after-any", "as --after, but follow them however they end")

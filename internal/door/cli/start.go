@@ -34,7 +34,8 @@ func (a *App) addStartFlags(cmd *cobra.Command, f *startFlags, dirDefault string
 	flags.BoolVar(&f.wait, "wait", false, "stream the output, and exit with the work's own code")
 	flags.Var(pathFlag(&f.dir), "cwd", "run in `DIR` (default "+dirDefault+")")
 	flags.StringVar(&f.Requester, "requester", "", "queue under this `NAME`; the queue takes turns between requesters")
-	flags.Var(textFlag(&f.SessionKey), "session-key", "tell the agent of this `SESSION` when the task ends")
+	flags.Var(textFlag(&f.SessionKey), "session-key",
+		"when the task ends, tell the built-in agent of this `SESSION`, as errand sessions lists it")
 	addEnvFlag(cmd, &f.env)
 	addNoticeFlags(cmd, &f.Common)
 }
@@ -99,7 +100,7 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	flags.Var(&f.timeout, "timeout",
 		"stop each attempt after this long, such as 90s or 2h (default "+timeoutDefault+")")
 	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
-	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, run it again up to N times")
+	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, run the work again, up to N times")
 	flags.Var((*listFlag)(&f.after), "after", "start once these tasks have succeeded; be cancelled if one does not")
 	flags.Var((*listFlag)(&f.afterAny), "after-any", "start once these tasks have ended, however they do")
 	addEachFlags(cmd, &f.each)

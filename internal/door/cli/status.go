@@ -44,6 +44,9 @@ lost node, or work that waits while no gateway runs.`,
 	return a.jsonFlag(cmd)
 }
 
+// shownModelWaits is few, since an outage usually holds up all tasks for the same reason.
+const shownModelWaits = 3
+
 func (a *App) printStatus(s api.Status) error {
 	a.printf("Gateway  %s\n", gatewayState(s.Gateway))
 	a.printf("Tasks  %s\n", tasksLine(s))
@@ -59,6 +62,13 @@ func (a *App) printStatus(s api.Status) error {
 	}
 	width := cmp.Or(a.screen().width, unboundedText) - len("Waiting  ")
 	for _, t := range s.AwaitingApproval {
+		a.printf("Waiting  %s\n", plain.Fit(t.ID.Short()+" for "+t.WaitingFor, width))
+	}
+	for i, t := range s.AwaitingModel {
+		if i == shownModelWaits {
+			a.printf("Waiting  %d more for a model\n", len(s.AwaitingModel)-i)
+			break
+		}
 		a.printf("Waiting  %s\n", plain.Fit(t.ID.Short()+" for "+t.WaitingFor, width))
 	}
 	for _, t := range s.RunnerGone {
@@ -79,9 +89,8 @@ func tasksLine(s api.Status) string {
 		return "none"
 	}
 	issues := "no issues"
-	n := s.Tasks.ByStatus[task.Failed] + s.Tasks.ByStatus[task.TimedOut] + s.Tasks.ByStatus[task.Lost]
-	if n > 0 {
-		issues = plain.Count(n, "issue", "issues")
+	if s.Issues > 0 {
+		issues = plain.Count(s.Issues, "issue", "issues")
 	}
 	audit := "audit clean"
 	errors, warnings := s.Audit.Errors, s.Audit.Warnings

@@ -21,19 +21,26 @@ const stopTimeout = shim.KillAfter + 5*time.Second
 
 func (a *App) cancelCommand() *cobra.Command {
 	var in api.CancelMany
+	var filters filterFlags
 	cmd := &cobra.Command{
-		Use:        "cancel ID...",
+		Use:        "cancel [ID...]",
 		SuggestFor: []string{"kill", "stop"},
 		Short:      "Stop tasks, and all that they started",
 		Long: `Stop tasks, with their processes and the tasks that they started. The work is
-asked to stop, and killed after 5 seconds. The command returns when it has stopped.`,
-		Args: someTasks,
+asked to stop, and killed after 5 seconds. The command returns when it has stopped.` + filterHelp,
+		Example: `  errand cancel 3f2a 91bc
+  errand cancel --status queued --label convert`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			in.IDs = args
+			sel, err := filters.selection(cmd, args)
+			if err != nil {
+				return err
+			}
+			in.IDs, in.Filter = sel.IDs, sel.Filter
 			return a.cancel(cmd.Context(), in)
 		},
 	}
 	cmd.Flags().StringVar(&in.Reason, "reason", "", "say why, in `TEXT` that becomes the task's error")
+	a.addFilterFlags(cmd, &filters)
 	return a.jsonFlag(cmd)
 }
 
@@ -49,6 +56,9 @@ func (a *App) cancel(ctx context.Context, in api.CancelMany) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
 	defer cancel()
+	if len(in.IDs) == 0 {
+		return a.printCancelled(ctx, c, stored.Results)
+	}
 	var failed error
 	for _, result := range stored.Results {
 		if result.Error != nil {
@@ -63,6 +73,33 @@ func (a *App) cancel(ctx context.Context, in api.CancelMany) error {
 		}
 	}
 	return failed
+}
+
+// printCancelled prints what a filter has cancelled, once that has stopped.
+func (a *App) printCancelled(ctx context.Context, c *client.Client, results []api.CancelResult) error {
+	list := changedTasks{Tasks: []task.Task{}}
+	for _, result := range results { // A filter selects only active tasks, so none was refused.
+		descendants := result.Cancelling.Descendants
+		var t task.Task
+		for _, stopping := range append(descendants, result.Cancelling.Task) {
+			t = awaitStop(ctx, c, []task.Task{stopping})
+			list.Tasks = append(list.Tasks, t)
+		}
+		if a.json {
+			continue
+		}
+		if err := a.printLine("%s", cancelOutcome(t, len(descendants))); err != nil {
+			return err
+		}
+	}
+	list.Count = len(list.Tasks)
+	if len(results) == 0 {
+		a.note("no active task matches, so nothing was cancelled")
+	}
+	if a.json {
+		return printJSON(a.Stdout, list)
+	}
+	return nil
 }
 
 // awaitStop waits for the work that errand itself runs, and returns the last task.
@@ -166,10 +203,13 @@ one or nothing, so a late answer cannot reach a request that you have not seen.`
 
 func (a *App) retryCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
-		Use:   "retry ID...",
-		Short: "Send an undelivered result again",
-		Long:  "Send an undelivered result again. The work is not run again; rerun does that.",
-		Args:  someTasks,
+		Use:     "retry ID...",
+		Aliases: []string{"resend"},
+		Short:   "Send an undelivered notice again (rerun repeats the work)",
+		Long: `Send the notice of a task's result again, if it was not delivered. This runs
+nothing. To run the work again, use errand rerun. To have errand do that by itself
+after a failure, start the work with --retry.`,
+		Args: someTasks,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.forEach(args, func(c *client.Client, lookup string) error {
 				t, err := c.Redeliver(cmd.Context(), lookup)
@@ -185,9 +225,10 @@ func (a *App) retryCommand() *cobra.Command {
 func (a *App) dismissCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "dismiss ID...",
-		Short: "Accept that a task was lost, or its result not delivered",
-		Long: "Accept that a task was lost, or that its result was not delivered. Its record\nstays, " +
-			"and the audit stops reporting it.",
+		Short: "Accept a failure, or that a result was not delivered",
+		Long: `Accept that a task failed, timed out or was lost, or that its result was not
+delivered. Its record stays, and status and the audit stop reporting it. For a
+flow or a batch, this covers the failures in it.`,
 		Args: someTasks,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.forEach(args, func(c *client.Client, lookup string) error {

@@ -25,6 +25,8 @@ type column[T any] struct {
 	minRoom int
 	// sparse leaves the column out if the first rows have nothing in it.
 	sparse bool
+	// saysNothing, if it holds for all of the first rows, leaves the column out on a terminal.
+	saysNothing func(T) bool
 
 	width int
 }
@@ -69,6 +71,9 @@ const gap = 2
 func (t *table[T]) measure(rows []T) {
 	t.measured = true
 	t.columns = slices.DeleteFunc(t.columns, func(c column[T]) bool {
+		if t.screen.isTerminal && c.saysNothing != nil {
+			return !slices.ContainsFunc(rows, func(row T) bool { return !c.saysNothing(row) })
+		}
 		return c.sparse && !slices.ContainsFunc(rows, func(row T) bool { return c.text(row) != "" })
 	})
 	room := t.screen.width

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand-run/errand/client"
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
@@ -18,81 +19,103 @@ const lookupTimeout = 3 * time.Second
 
 func (a *App) waitCommand() *cobra.Command {
 	var timeout durationFlag
+	var filters filterFlags
 	cmd := &cobra.Command{
-		Use:   "wait ID...",
+		Use:   "wait [ID...]",
 		Short: "Wait for tasks to end",
 		Long: `Wait for tasks to end. The exit code is 0 if all succeeded, 1 if any did not, and
-124 if --timeout ran out first, which leaves the tasks running.`,
-		Args: someTasks,
+124 if --timeout ran out first, which leaves the tasks running.` + filterHelp + `
+Filters take the tasks that match now, ended ones too. A task that was rerun
+counts by its rerun, and one that was dismissed not at all.`,
+		Example: `  errand wait 3f2a 91bc
+  errand wait --label convert --since 1h --timeout 2h`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := a.client()
+			sel, err := filters.selection(cmd, args)
 			if err != nil {
 				return err
 			}
-			return a.wait(cmd.Context(), c, args, time.Duration(timeout))
+			return a.wait(cmd.Context(), sel, time.Duration(timeout))
 		},
 	}
 	cmd.Flags().Var(&timeout, "timeout", "give up after this long, such as 90s or 2h")
+	a.addFilterFlags(cmd, &filters)
 	return a.jsonFlag(cmd)
 }
 
-func (a *App) wait(ctx context.Context, c *client.Client, lookups []string, timeout time.Duration) error {
-	limited := ctx
+func (a *App) wait(ctx context.Context, sel api.Selection, timeout time.Duration) error {
+	c, err := a.client()
+	if err != nil {
+		return err
+	}
+	began := time.Now()
 	if timeout > 0 {
-		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
 		// Looking at the tasks may take a little longer than a very short timeout.
-		ctx, cancel = context.WithTimeout(ctx, timeout+lookupTimeout)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, began.Add(timeout+lookupTimeout))
 		defer cancel()
 	}
 	// A mistyped id should show now, not after the tasks before it have ended.
-	tasks := make([]task.Task, len(lookups))
-	for i, lookup := range lookups {
-		var err error
-		if tasks[i], err = c.Task(ctx, lookup); errors.Is(err, context.DeadlineExceeded) {
-			a.note("gave up waiting after %s; the gateway does not answer", plain.Duration(timeout))
-			return exitCode(exitTimeout)
-		} else if err != nil {
-			return err
-		}
+	found, err := c.FindMany(ctx, sel)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		a.note("gave up waiting after %s; the gateway does not answer", plain.Duration(timeout))
+		return exitCode(exitTimeout)
+	case err != nil:
+		return err
+	case found.Count == 0:
+		a.note("no task matches, so there is nothing to wait for")
 	}
+	limited := ctx
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithDeadline(ctx, began.Add(timeout))
+		defer cancel()
+	}
+	err = a.awaitAll(ctx, limited, c, found.Tasks)
+	if errors.Is(err, exitCode(exitTimeout)) {
+		a.note("gave up waiting after %s; the work goes on", plain.Duration(timeout))
+	}
+	return err
+}
+
+// awaitAll prints each task once it has ended, or as it stands when limited runs out. It fails unless all
+// have succeeded.
+func (a *App) awaitAll(ctx, limited context.Context, c *client.Client, tasks []task.Task) error {
 	code := 0
-	for i, t := range tasks {
+	awaited := []task.Task{}
+	for _, t := range tasks {
 		if t.Status.Active() {
-			var err error
-			if tasks[i], err = c.Wait(limited, string(t.ID)); errors.Is(err, context.DeadlineExceeded) {
-				tasks[i], err = latest(ctx, c, t), nil
-			}
-			if err != nil {
+			ended, err := c.Wait(limited, string(t.ID))
+			switch {
+			case errors.Is(err, context.DeadlineExceeded):
+				ended = latest(ctx, c, t)
+			case api.WasDiscarded(t, err):
+				continue
+			case err != nil:
 				return err
 			}
+			t = ended
 		}
-		t := tasks[i]
 		switch {
 		case t.Status.Active():
 			code = exitTimeout
 		case t.Status != task.Succeeded:
 			code = max(code, 1)
 		}
+		awaited = append(awaited, t)
 		if !a.json {
-			a.printf("%s\n", describe.Notice(tasks[i]))
+			a.printf("%s\n", describe.Notice(t))
 		}
 	}
-	if code == exitTimeout {
-		a.note("gave up waiting after %s; the work goes on", plain.Duration(timeout))
-	}
 	if a.json {
-		if err := printJSON(a.Stdout, taskList{len(tasks), tasks}); err != nil {
+		if err := printJSON(a.Stdout, api.TaskList{Count: len(awaited), Tasks: awaited}); err != nil {
 			return err
 		}
 	}
-	return exitCode(code)
-}
-
-type taskList struct {
-	Count int         `json:"count"`
-	Tasks []task.Task `json:"tasks"`
+	if code != 0 {
+		return exitCode(code)
+	}
+	return nil
 }
 
 // latest returns the task as it stands, or as it was if that cannot be had quickly.

@@ -45,6 +45,11 @@ func writeCommand(b *strings.Builder, cmd *cobra.Command) {
 		about, subs = cmd.Short+": bash, zsh, fish or powershell.", nil // The rest is the library's.
 	}
 	fmt.Fprintf(b, "\n%s %s\n\n", strings.Repeat("#", 1+strings.Count(path, " ")), path)
+	full := cli.ShortcutFor(cmd)
+	if full != "" {
+		fmt.Fprintf(b, "Short for [%s](#%s).\n", full, strings.ReplaceAll(full, " ", "-"))
+		return
+	}
 	if !cmd.HasSubCommands() {
 		fmt.Fprintf(b, "```text\n%s\n```\n\n", cmd.UseLine())
 	}

@@ -20,6 +20,11 @@ func (r router) addTaskRoutes() {
 		Runtime task.Runtime `query:"runtime"`
 		Status  task.Status  `query:"status"`
 		Batch   string       `query:"batch" doc:"Only the tasks of this batch."`
+		Queue   string       `query:"queue"`
+		Label   string       `query:"label" doc:"A whole label, in any letter case."`
+		Search  string       `query:"search" doc:"Words in the label, the request, the error or the result."`
+		Since   task.Time    `query:"since" doc:"The earliest end or, for an active task, creation."`
+		Until   task.Time    `query:"until" doc:"As since, but the task's time must be before it."`
 	}
 	handle(read, operation("GET /v1/tasks", "listTasks", "List tasks, newest first"),
 		func(ctx context.Context, in *query) (api.TaskPage, error) {
@@ -27,6 +32,11 @@ func (r router) addTaskRoutes() {
 				Runtime: in.Runtime,
 				Status:  in.Status,
 				Batch:   in.Batch,
+				Queue:   in.Queue,
+				Label:   in.Label,
+				Search:  in.Search,
+				Since:   in.Since,
+				Until:   in.Until,
 				Limit:   in.Limit,
 				Cursor:  in.Cursor,
 			})
@@ -41,6 +51,12 @@ func (r router) addTaskRoutes() {
 		s.Cancel)
 	withBody(change, operation("POST /v1/tasks/cancel", "cancelTasks", "Cancel several tasks in one change"),
 		s.CancelMany)
+	withBody(start, operation("POST /v1/tasks/rerun", "rerunTasks", "Rerun several tasks in one change"), s.RerunMany)
+	withBody(change, operation("POST /v1/tasks/remove", "removeTasks", "Delete ended tasks in one change"),
+		s.RemoveMany)
+	withBody(read, operation("POST /v1/tasks/wait", "waitTasks", "Get several tasks once they have all ended"),
+		s.WaitMany)
+	withBody(read, operation("POST /v1/tasks/find", "findTasks", "Get the tasks that a wait would be for"), s.FindMany)
 	withIDAndBody(start, operation("POST /v1/tasks/{id}/rerun", "rerunTask", "Make a new task from the same request"),
 		s.Rerun)
 	withIDAndBody(start, operation("POST /v1/tasks/{id}/reply", "replyToTask", "Send a task's agent a message"),
@@ -52,7 +68,7 @@ func (r router) addTaskRoutes() {
 	withIDAndBody(answer, operation("POST /v1/tasks/{id}/answer", "answerApproval", "Answer a permission request"),
 		s.Answer)
 	withID(change, operation("POST /v1/tasks/{id}/retry", "redeliver", "Send an undelivered result again"), s.Redeliver)
-	withID(change, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a loss or an undelivered result"),
+	withID(change, operation("POST /v1/tasks/{id}/dismiss", "dismiss", "Dismiss a failure or an undelivered result"),
 		s.Dismiss)
 
 	withBody(report, operation("POST /v1/tasks/register", "registerTask", "Enter work that runs elsewhere"), s.Register)

@@ -93,6 +93,14 @@ func All(settings Settings) ledger.Hooks {
 		Undelivered: []ledger.Hook{
 			requester.ReportUndelivered,
 		},
+		CheckRemoval: []ledger.Hook{
+			flow.CheckRemoval,
+			session.CheckRemoval,
+			worktree.CheckRemoval,
+		},
+		Removed: []ledger.Hook{
+			flow.RemoveWithTask,
+		},
 		Pruned: []ledger.PrunedHook{
 			session.DeleteWithTask,
 			followup.DeleteReplies,

@@ -16,7 +16,7 @@ func (w World) CheckPlans() {
 		// Most of the history can share a status or a runtime.
 		broad  = regexp.MustCompile(`^SCAN|INDEX \w+_(newest|status|runtime|status_runtime)\b`)
 		active = regexp.MustCompile(
-			`WHERE t.status (IN \('queued', 'running'\)|= 'running'|= \$1 AND t.runtime = \$2$)`)
+			`WHERE t.status (IN \('queued', 'running'\)|= 'running'|= 'queued'|= \$1 AND t.runtime = \$2$)`)
 		// A page stops early only if each row that it visits belongs in it.
 		page = regexp.MustCompile(`(task_id DESC|flow_id) LIMIT \$\d$`)
 	)
@@ -27,8 +27,6 @@ func (w World) CheckPlans() {
 			switch {
 			case !history.MatchString(step) || sparse.MatchString(step) || !broad.MatchString(step):
 			case active.MatchString(query) && strings.Contains(step, "(status=?"):
-			case strings.HasSuffix(query, "GROUP BY status, runtime") && strings.Contains(step, "COVERING INDEX") &&
-				!sorts:
 			case page.MatchString(query) && !sorts && strings.Contains(step, "INDEX") && serves(step, query):
 			default:
 				w.T.Errorf("%s\nin the plan of\n%s", step, query[max(0, len(query)-300):])

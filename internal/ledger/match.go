@@ -1,0 +1,70 @@
+package ledger
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/errand-run/errand/internal/sqldb"
+)
+
+// This file finds text in columns, in any letter case and on either engine.
+
+// searchedColumns are those that a search looks in.
+var searchedColumns = []string{`t.label`, `t.task`, `t.error`, `t.terminal_summary`}
+
+// position says whether a column may have more before the text, and after it.
+type position struct{ moreBefore, moreAfter bool }
+
+var (
+	wholeText = position{}
+	atStart   = position{moreAfter: true}
+	anywhere  = position{moreBefore: true, moreAfter: true}
+)
+
+func (p position) around(pattern, wildcard string) string {
+	if p.moreBefore {
+		pattern = wildcard + pattern
+	}
+	if p.moreAfter {
+		pattern += wildcard
+	}
+	return pattern
+}
+
+// addMatch adds the term that one of some columns has a text.
+func (r Reader) addMatch(where *sqldb.Where, at position, text string, columns ...string) {
+	where.Add(`(` + r.matchTerm(where, at, text, columns...) + `)`)
+}
+
+// matchTerm returns the term that addMatch adds, and binds its argument.
+func (r Reader) matchTerm(where *sqldb.Where, at position, text string, columns ...string) string {
+	like := at.around(strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(text), "%")
+	var test string
+	switch {
+	case r.Dialect() == sqldb.PostgreSQL:
+		test = ` ILIKE ` + where.Bind(like) + ` ESCAPE '\'`
+	case strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }):
+		// SQLite's LIKE ignores letter case in ASCII only.
+		test = ` GLOB ` + where.Bind(at.around(globInAnyCase(text), "*"))
+	default:
+		test = ` LIKE ` + where.Bind(like) + ` ESCAPE '\'`
+	}
+	return strings.Join(columns, test+` OR `) + test
+}
+
+// globInAnyCase returns a GLOB pattern for a text in any letter case.
+func globInAnyCase(text string) string {
+	var pattern []rune
+	for _, r := range text {
+		if !unicode.IsLetter(r) && !strings.ContainsRune("*?[", r) {
+			pattern = append(pattern, r)
+			continue
+		}
+		pattern = append(pattern, '[', r)
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			pattern = append(pattern, other)
+		}
+		pattern = append(pattern, ']')
+	}
+	return string(pattern)
+}
