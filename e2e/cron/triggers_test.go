@@ -33,6 +33,11 @@ func TestAWebhooksDeliveriesSurviveACrashAndRunInOrder(t *testing.T) {
 	rig.Same(t, "bodies, with a retry and a rerun", w.lines("got"),
 		[]string{"one", "one", "two $(touch owned)", "two $(touch owned)"})
 
+	echo := w.add("--on-webhook", "--command", `cat "$ERRAND_PAYLOAD"`)
+	echoed, _ := w.Deliver(echo, echo.WebhookSecret, "key="+echo.WebhookSecret)
+	rig.Same(t, "a body that has the secret", w.Wait(string(echoed.TaskID)).Result(), "key=[secret]")
+	rig.Lacks(t, w.Stored(), echo.WebhookSecret)
+
 	_, status = w.Deliver(j, "3", strings.Repeat("x", api.MaxWebhookBody+1))
 	rig.Same(t, "too large", status, http.StatusRequestEntityTooLarge)
 	withToken := j

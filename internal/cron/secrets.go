@@ -82,9 +82,6 @@ func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpe
 		return masked, nil
 	}
 	p.Spec.Name, p.Secrets = masked.Name, secrets.FoundIn(maskableText(p.Spec))
-	if p.WebhookSecret != "" {
-		p.Secrets = append(p.Secrets, p.WebhookSecret) // A sender may repeat it in a body.
-	}
 	data, err := json.Marshal(p)
 	if err == nil && c.Admission.Files.Vault != nil {
 		return masked, c.Admission.Files.Vault.Put(ctx, string(j.ID), j.Revision, data)

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/errand-run/errand/client/api"
@@ -15,6 +17,7 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
 
@@ -56,12 +59,12 @@ func (c *Jobs) Receive(ctx context.Context, in Incoming) (Received, error) {
 	if !isChallenge && !inbound.HasProof(in.Header) {
 		return Received{}, unauthorized(inbound.ErrNoProof)
 	}
-	_, secret, err := c.findWebhook(ctx, in.JobID)
+	_, key, err := c.findWebhook(ctx, in.JobID)
 	if err != nil {
 		return Received{}, err
 	}
 	if isChallenge {
-		header, err := inbound.AnswerChallenge(secret, in.Header)
+		header, err := inbound.AnswerChallenge(key, in.Header)
 		return Received{WebhookReceipt: api.WebhookReceipt{OK: true}, Header: header}, err
 	}
 	body, err := in.ReadBody()
@@ -79,6 +82,7 @@ func (c *Jobs) Receive(ctx context.Context, in Incoming) (Received, error) {
 
 // findWebhook returns a job that has a webhook, with its secret.
 func (c *Jobs) findWebhook(ctx context.Context, id task.JobID) (job, string, error) {
+	id = task.JobID(plain.Text(string(id))) // PostgreSQL would refuse other bytes with an error of its own.
 	for failedAt := ""; ; {
 		j, _, err := findJob(ctx, c.Ledger.Reader, id)
 		if !j.hasWebhook() {
@@ -96,11 +100,11 @@ func (c *Jobs) findWebhook(ctx context.Context, id task.JobID) (job, string, err
 }
 
 func (c *Jobs) receive(ctx context.Context, in Incoming, body []byte) (receipt api.WebhookReceipt, err error) {
-	seen, secret, err := c.findWebhook(ctx, in.JobID)
+	seen, key, err := c.findWebhook(ctx, in.JobID)
 	if err != nil {
 		return receipt, err
 	}
-	delivery, err := inbound.Verify(secret, in.Header, body, c.Ledger.Now().Time())
+	delivery, err := inbound.Verify(key, in.Header, body, c.Ledger.Now().Time())
 	if err != nil {
 		return receipt, unauthorized(err)
 	}
@@ -113,8 +117,12 @@ func (c *Jobs) receive(ctx context.Context, in Incoming, body []byte) (receipt a
 	}
 
 	r := newRun(0)
-	r.body, r.detail.Webhook, r.detail.Event = body, true, delivery.Event
-	r.detail.DeliveryID = plain.Cut(c.Admission.Line(delivery.ID), input.MaxName)
+	// Some senders repeat the secret in the body. From there it would reach an agent, or the run's output.
+	withoutSecret := strings.NewReplacer(key, secret.Mask, strings.ReplaceAll(key, "/", `\/`), secret.Mask,
+		url.QueryEscape(key), secret.Mask).Replace
+	r.body = []byte(withoutSecret(string(body)))
+	r.detail.Webhook, r.detail.Event = true, withoutSecret(delivery.Event)
+	r.detail.DeliveryID = plain.Cut(c.Admission.Line(withoutSecret(delivery.ID)), input.MaxName)
 	err = c.withDrafts(ctx, seen, []*run{r}, func() (err error) {
 		receipt, err = ledger.WriteResult(ctx, c.Ledger,
 			func(ctx context.Context, tx *ledger.Tx) (api.WebhookReceipt, error) {
