@@ -136,6 +136,7 @@ linters:
             - "${base-path}/internal/batch/**"
             - "${base-path}/internal/cron/**"
             - "${base-path}/internal/delivery/**"
+            - "${base-path}/internal/digest/**"
             - "${base-path}/internal/engine/**"
             - "${base-path}/internal/fleet/**"
             - "${base-path}/internal/flow/**"

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/errand-run/errand/client/api"
 )
@@ -19,6 +20,11 @@ func (c *Client) Reload(ctx context.Context) (api.Gateway, error) {
 // Status sums up the ledger and the gateway.
 func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	return get[api.Status](ctx, c, "/v1/status", nil)
+}
+
+// Digest sums up a period, with what needs a person first.
+func (c *Client) Digest(ctx context.Context, q api.DigestQuery) (api.Digest, error) {
+	return get[api.Digest](ctx, c, "/v1/digest", params("since", strconv.FormatInt(int64(q.Since), 10)))
 }
 
 // Audit reports what is wrong with tasks and flows.

@@ -122,6 +122,9 @@ func (t Task) LeadsFlow() bool {
 // IsJobRun reports whether the task is a run of one of errand's own jobs.
 func (t Task) IsJobRun() bool { return t.Runtime == Cron && t.Lane == LaneCron }
 
+// IsToolApproval reports whether the task asks a person to allow a call of a tool.
+func (t Task) IsToolApproval() bool { return t.Kind == KindToolApproval && t.RunsNothing() }
+
 // IsJobApproval reports whether the task asks a person to allow a job that an agent has added.
 func (t Task) IsJobApproval() bool { return t.Kind == KindJobApproval && t.RunsNothing() }
 

@@ -169,10 +169,15 @@ const (
 	PayloadCommand     PayloadKind = "command"
 	PayloadACP         PayloadKind = "acp"
 	PayloadFlow        PayloadKind = "flow"
+	// PayloadDigest sums up the time since the job's last run.
+	PayloadDigest PayloadKind = "digest"
 )
 
 // StartsProcesses reports whether the payload is one that an agent's exec setting governs.
-func (k PayloadKind) StartsProcesses() bool { return k != PayloadSystemEvent && k != PayloadAgentTurn }
+func (k PayloadKind) StartsProcesses() bool { return !k.RunsNothing() && k != PayloadAgentTurn }
+
+// RunsNothing reports whether a run is over as soon as it is stored.
+func (k PayloadKind) RunsNothing() bool { return k == PayloadSystemEvent || k == PayloadDigest }
 
 // PromptsAgent reports whether the payload is a message for a built-in or an ACP agent.
 func (k PayloadKind) PromptsAgent() bool { return k == PayloadAgentTurn || k == PayloadACP }

@@ -21,6 +21,12 @@ type Session struct {
 	TombstonedAt Time `json:"tombstonedAt,omitempty"`
 	// BoundTo is the ACP session that this conversation's messages go to.
 	BoundTo string `json:"boundTo,omitempty"`
+	// BoundProject is the project that this coding agent works in, if it has one.
+	BoundProject string `json:"boundProject,omitempty"`
+	// Model, if set, is the "provider/model" that a person has chosen for it.
+	Model string `json:"model,omitempty"`
+	// FreshAt is when it last started afresh.
+	FreshAt Time `json:"freshAt,omitempty"`
 }
 
 // SessionKind says who takes turns in a session.
@@ -60,6 +66,10 @@ type Message struct {
 	// Reasoning is what that model's provider needs back with the message, such as its signed
 	// thinking. It stays in the ledger, and is no part of the API.
 	Reasoning string `json:"-"`
+	// Covers is set on a RoleNotice that stands for all messages up to that number. From then on a model
+	// gets Summary in their place, which is empty if the conversation has started afresh.
+	Covers  int64  `json:"coversSeq,omitempty"`
+	Summary string `json:"summary,omitempty"`
 }
 
 // Role says who a message is from.

@@ -53,6 +53,8 @@ type Submit struct {
 	// Env is the work's whole environment, as NAME=value entries. Without it the
 	// work gets a few basic variables, such as PATH and HOME. It never enters the ledger.
 	Env []task.OSString `json:"env,omitzero"`
+	// Project names a [projects.NAME] of the config, which gives the defaults of the request.
+	Project string `json:"project,omitempty"`
 	// Stdin is the command's standard input, of at most MaxStdin bytes. It never enters the ledger.
 	Stdin []byte `json:"stdin,omitempty"`
 	// After names tasks that must succeed first. If one does not, this one is cancelled.

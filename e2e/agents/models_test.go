@@ -3,6 +3,7 @@ package agents_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -125,13 +126,13 @@ func TestAServerThatDropsOldMessagesNeverAnswersWithoutTheJob(t *testing.T) {
 }
 
 func TestALongChatWithOllamaAsksOnceForEachMessage(t *testing.T) {
-	w := start(t, "", steps(say("ok")), fakemodel.Like(fakemodel.Ollama), fakemodel.Window(4096))
+	w := start(t, "", summarising(steps(say("ok"))), fakemodel.Like(fakemodel.Ollama), fakemodel.Window(4096))
 	const messages = 6
 	for i := range messages {
-		w.Run("agent", "-m", fmt.Sprint("message ", i, strings.Repeat(" and so on", 250)))
+		w.Run("agent", "-m", fmt.Sprint("fact-", i, strings.Repeat(" and so on", 250)))
 	}
-	rig.Lacks(t, w.lastRequest().First(), "message 0")
-	rig.Same(t, "requests", len(w.model.Requests()), messages)
+	rig.Has(t, w.lastRequest().First(), "Facts: fact-0 fact-1")
+	rig.Same(t, "requests for answers", len(slices.DeleteFunc(w.model.Requests(), asksForSummary)), messages)
 }
 
 // overloaded is a script that answers 529 until up is set.

@@ -56,6 +56,9 @@ func (a *Admitter) Turn(ctx context.Context, parent task.ID, in api.Ask) (*Draft
 
 // ToolCall drafts what an agent's tool starts: a command, a media job or another agent.
 func (a *Admitter) ToolCall(ctx context.Context, job agent.TaskSpec) (*Draft, error) {
+	if job.Kind == task.KindToolApproval {
+		return a.toolApproval(ctx, job)
+	}
 	spec, err := a.toolSpec(ctx, job)
 	if err != nil {
 		return nil, err
@@ -85,11 +88,32 @@ func (a *Admitter) ToolCall(ctx context.Context, job agent.TaskSpec) (*Draft, er
 	return d, a.CheckModelOffered(ctx, d)
 }
 
+// toolApproval drafts the question whether an agent may call a tool. The turn waits for the answer
+// itself, so the task's end is not reported.
+func (a *Admitter) toolApproval(ctx context.Context, call agent.TaskSpec) (*Draft, error) {
+	spec := Spec{Kind: call.Kind}
+	spec.Common = api.Common{TaskID: call.ID, Requester: call.From.Key, Notify: task.Silent}
+	if call.Parent != nil {
+		spec.Parent = call.Parent.ID
+	}
+	d, err := a.Question(ctx, spec, call.Approval, a.Config().Tasks.ApprovalTimeout.Duration)
+	if err != nil {
+		return nil, err
+	}
+	d.InTurn = call.From.Turn.ID
+	d.Gate = &ledger.Gate{Title: d.Request.Prompt, Timeout: d.Request.Timeout()}
+	d.ListUnder(ledger.SessionRef{Key: call.From.Key, AgentID: call.From.AgentID}) // That is where /approve finds it.
+	if call.Route != nil {
+		d.SendTo(&call.Route.Origin)
+	}
+	return d, nil
+}
+
 // toolSpec gives a tool's work the place, the environment, the umask and the sandbox of the agent's own task.
 func (a *Admitter) toolSpec(ctx context.Context, job agent.TaskSpec) (Spec, error) {
 	spec := Spec{Kind: job.Kind, FromTool: true}
 	spec.Common = api.Common{TaskID: job.ID, Label: job.Label, Requester: job.From.Key, Queue: job.Queue}
-	spec.Request = job.Request
+	spec.Request, spec.Project = job.Request, job.Project
 	if job.Continues != "" {
 		spec.AgentSession = &ledger.SessionRef{Key: job.Continues, Kind: task.SessionTask}
 	}

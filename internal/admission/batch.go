@@ -34,6 +34,9 @@ type Member struct {
 // that the members' were made from. Its id, key, flow and notices are the batch's, and all its other
 // options are each member's.
 func (a *Admitter) Batch(ctx context.Context, spec Spec, members []Member) (*Draft, error) {
+	if err := a.applyProject(&spec); err != nil {
+		return nil, err
+	}
 	title := cmp.Or(spec.Prompt, describe.Command(task.Strings(spec.Command)), "{}")
 	ownSpec, memberSpec := splitBatch(spec)
 	own, err := a.Group(ctx, ownSpec, plain.Count(len(members), "task", "tasks")+": "+title)

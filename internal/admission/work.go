@@ -39,7 +39,7 @@ func (a *Admitter) Submit(ctx context.Context, spec Spec) (task.Task, error) {
 
 // Work drafts a command, a coding agent's turn or a sub-agent, whichever the request describes.
 func (a *Admitter) Work(ctx context.Context, spec Spec) (*Draft, error) {
-	if err := checkWork(&spec); err != nil {
+	if err := cmp.Or(a.applyProject(&spec), checkWork(&spec)); err != nil {
 		return nil, err
 	}
 	if err := a.guardAgent(ctx, &spec); err != nil {
@@ -274,8 +274,19 @@ func (a *Admitter) CheckModelOffered(ctx context.Context, d *Draft) error {
 	if !d.Task.IsBuiltinAgent() || d.Request.Model == "" {
 		return nil
 	}
+	return a.CheckModel(ctx, d.Request.AgentID, d.Request.Model)
+}
+
+// CheckModel is CheckModelOffered for a "provider/model" that an agent is to use.
+func (a *Admitter) CheckModel(ctx context.Context, agentID, model string) error {
+	if _, err := trimmedName("the model", model); err != nil {
+		return err
+	}
+	if _, err := a.FindAgent(task.Request{AgentID: agentID, Model: model}); err != nil {
+		return err
+	}
 	settings := a.Config()
-	provider, name, err := settings.Model(d.Request.Model)
+	provider, name, err := settings.Model(model)
 	if err == nil && !settings.Names(provider, name) {
 		err = settings.Server(provider).CheckOffered(ctx, name)
 	}

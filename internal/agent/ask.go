@@ -132,6 +132,9 @@ func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model
 			t.Ledger.Wake(session.Topic(t.key))
 		},
 	}
+	if err := t.makeRoom(ctx, m, t.room(m, request)); err != nil {
+		return model.Reply{}, err
+	}
 	messages := t.fit(t.room(m, request))
 	for {
 		request.Messages = slices.Concat(messages, t.correction())
@@ -153,11 +156,13 @@ func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model
 		if sent-least <= sent/10 {
 			return reply, fmt.Errorf("the job does not fit, even with all else left out: %w", err)
 		}
-		messages = t.fit(t.room(m, request))
-		if countTokens(messages) >= sent {
+		if t.room(m, request) >= sent {
 			m.maxTokens = (sent + least) / 2
-			messages = t.fit(m.maxTokens)
 		}
+		if err := t.makeRoom(ctx, m, t.room(m, request)); err != nil {
+			return reply, err
+		}
+		messages = t.fit(t.room(m, request))
 		if countTokens(messages) >= sent {
 			return reply, err
 		}

@@ -51,6 +51,8 @@ type spawnArgs struct {
 	Queue    string  `json:"queue,omitempty" doc:"Only if the user names one: the queue to wait in."`
 	Worktree *bool   `json:"worktree,omitempty" doc:"Work in a git checkout of its own, for the user to review."`
 	Base     string  `json:"base,omitempty" doc:"The worktree's branch or commit. Default HEAD."`
+	Project  string  `json:"project,omitempty" doc:"One of the user's projects, which gives the directory, agent and check."`
+	Check    string  `json:"check,omitempty" doc:"A shell line that must pass afterwards for the job to succeed."`
 	// Thinking is OpenClaw's name for Effort.
 	Thinking string `json:"thinking,omitempty" hidden:"true"`
 	// Models often leave out the "run".
@@ -80,11 +82,14 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 		spec.Request.Sandbox = new(true)
 	}
 	spec.Request.Worktree, spec.Request.Base = a.Worktree, a.Base
+	spec.Request.Check = a.Check
 	switch {
+	case a.Project != "":
+		err = c.inProject(&spec, a)
 	case runtime == "acp":
 		spec.Request.Agent, spec.Request.Dir = a.AgentID, task.OSString(c.within(a.Dir))
 		spec.Approval, err = c.permitProcess(&spec.Request,
-			fmt.Sprintf("run the coding agent %s in %s: %s", a.AgentID, spec.Request.Dir, a.Task))
+			fmt.Sprintf("run the coding agent %s in %s: %s", a.AgentID, spec.Request.Dir, a.describeWork()))
 		err = cmp.Or(err, required("agentId", a.AgentID), os.MkdirAll(c.workspace, 0o700))
 	case a.AgentID != "" && !strings.EqualFold(a.AgentID, c.agent.ID):
 		// Another agent may be allowed more than this one.
@@ -99,14 +104,16 @@ func spawn(ctx context.Context, c *Call, a spawnArgs) (Result, error) {
 		// In a sandbox it will start processes without asking, so this is the time to ask.
 		if a.Sandbox || c.IsSandboxedTask() || a.Dir != "" && c.IsConfined() {
 			spec.Approval, err = c.permitProcess(&spec.Request, fmt.Sprintf("run a sub-agent in a sandbox in %s: %s",
-				cmp.Or(string(spec.Request.Dir), "a directory of its own"), a.Task))
+				cmp.Or(string(spec.Request.Dir), "a directory of its own"), a.describeWork()))
+		} else if a.Check != "" {
+			spec.Approval, err = c.permitProcess(&spec.Request, "run a sub-agent: "+a.describeWork())
 		}
 		// A model that was chosen for a task, perhaps to keep its text local, holds for its sub-agents too.
 		if a.Model == "" {
 			spec.Request.Model, spec.Request.Effort = c.request.Model, cmp.Or(spec.Request.Effort, c.request.Effort)
 		}
 	}
-	if err == nil && spec.Request.WantsWorktree() {
+	if err == nil && spec.Request.WantsWorktree() && a.Project == "" {
 		err = c.permitWorktree(&spec, c.within(a.Dir))
 	}
 	if err != nil {

@@ -13,22 +13,29 @@ import (
 // leastOutput is what stays of a tool's or a task's output when room is short, in bytes.
 const leastOutput = 200
 
-// readHistory reads the transcript backwards, until it has more than the model holds.
-func (t *turn) readHistory(ctx context.Context) (history []task.Message, err error) {
+// readHistory reads the latest summary, and the transcript after it. Of a transcript that has never
+// been summarised, it reads no more than the model holds twice over.
+func (t *turn) readHistory(ctx context.Context) error {
 	const page = 200
+	summary, err := session.LatestSummary(ctx, t.Ledger.Reader, t.key)
+	if err != nil {
+		return err
+	}
+	t.history = nil
 	tokens := 0
-	for before := t.session.LastSeq + 1; before > 1; before = history[0].Seq {
+	for before := t.session.LastSeq + 1; before > summary.Covers+1; before = t.history[0].Seq {
 		older, err := session.MessagesBefore(ctx, t.Ledger.Reader, t.key, before, page)
-		if len(older) == 0 {
-			return history, err
+		if err != nil {
+			return err
 		}
-		history = append(older, history...)
+		t.history = append(older, t.history...)
 		tokens += countTokens(forModel(older))
-		if tokens > t.agent.ContextTokens && !t.mustSend(history[0]) {
+		if len(older) == 0 || summary.Covers == 0 && tokens > 2*t.agent.ContextTokens && !t.mustSend(older[0]) {
 			break
 		}
 	}
-	return history, nil
+	t.useSummary(summary)
+	return nil
 }
 
 // mustSend reports whether a message must be sent, however full the context is.
@@ -36,10 +43,16 @@ func (t *turn) mustSend(m task.Message) bool {
 	return m.Seq >= t.session.Turn.First || t.taskID != "" && m.TaskID == t.taskID
 }
 
-// fit returns as much of the history as has room. Earlier turns go first, oldest first. Then the
+// fit returns the summary, and as much of the history as then has room.
+func (t *turn) fit(room int) []model.Message {
+	summary := t.summaryForModel()
+	return append(summary, t.fitHistory(room-countTokens(summary))...)
+}
+
+// fitHistory returns as much of the history as has room. Earlier turns go first, oldest first. Then the
 // steps of this turn are shortened: those that the model has seen, and last the outputs that are new.
 // What a person wrote in this turn is never cut.
-func (t *turn) fit(room int) []model.Message {
+func (t *turn) fitHistory(room int) []model.Message {
 	history := slices.DeleteFunc(slices.Clone(t.history), func(m task.Message) bool {
 		return m.Role == task.RoleNotice
 	})

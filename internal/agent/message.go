@@ -28,7 +28,7 @@ func Status(ctx context.Context, l *ledger.Ledger, a config.Agent, s task.Sessio
 	now := l.Now()
 	tasks, err := session.RecentTasks(ctx, l, s.Key, maxListed)
 	tokens, tokensErr := session.TokensOn(ctx, l.Reader, a.ID, a.Day(now.Time()))
-	return describe.SessionStatus(s, a.Model, tokens, tasks, now), cmp.Or(err, tokensErr)
+	return describe.SessionStatus(s, cmp.Or(s.Model, a.Model), tokens, tasks, now), cmp.Or(err, tokensErr)
 }
 
 func messageTool() Tool {

@@ -73,7 +73,7 @@ func (t *turn) askUntilAvailable(ctx context.Context) (answer, error) {
 // the first ends the turn, since it needs a person. A fallback with such an error is passed over.
 func (t *turn) askEach(ctx context.Context) (answer, error) {
 	settings := t.Config()
-	chosen, err := settings.WithModel(t.agent, t.request.Model, t.request.Effort)
+	chosen, err := settings.WithModel(t.agent, cmp.Or(t.request.Model, t.session.Model), t.request.Effort)
 	if err != nil {
 		return answer{}, err
 	}

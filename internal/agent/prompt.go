@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"strings"
@@ -18,6 +19,8 @@ var (
 	inChat string
 	//go:embed prompts/group.txt
 	inGroup string
+	//go:embed prompts/memory.txt
+	keepMemory string
 )
 
 // instructions returns the system prompt. It stays the same through a turn, even past midnight or an
@@ -48,8 +51,26 @@ func (t *turn) instructions() string {
 	if notes != "" { // Most workspaces have none.
 		b.WriteString("\nThe workspace's AGENTS.md:\n\n" + t.secrets().Hide(notes))
 	}
+	if t.isPrivate() {
+		memory, _ := ReadNotes(t.workspace, "MEMORY.md", t.IsConfined()) // There may be none yet.
+		b.WriteString("\n" + keepMemory + t.secrets().Hide(cmp.Or(memory, "It is empty so far.")) + "\n")
+	}
+	projects := t.Config().ProjectNames()
+	if len(projects) > 0 && !t.IsSandboxedTask() {
+		b.WriteString("\nsessions_spawn takes these projects: " + strings.Join(projects, ", ") + ".\n")
+	}
+	b.WriteString(t.mcpProblems)
 	t.system = b.String()
 	return t.system
+}
+
+// isPrivate reports whether the turn is in a conversation that only the agent's owner reads.
+func (t *turn) isPrivate() bool {
+	isGroup := func(route *task.Route) bool { return route != nil && route.Group }
+	if isGroup(t.session.Turn.Route) || isGroup(t.session.LastRoute) {
+		return false
+	}
+	return t.session.Kind == task.SessionChat && !t.IsSandboxedTask()
 }
 
 // dir returns where the turn's commands run.

@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/external/browser"
+	"github.com/errand-run/errand/internal/external/mcpclient"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/secret"
@@ -29,6 +30,8 @@ type Options struct {
 	Secrets func() secret.Set
 	Work    Work
 	Browser *browser.Browser
+	// MCP, if set, has the tools of the user's MCP servers.
+	MCP *mcpclient.Pool
 	// Tools are offered besides the package's own.
 	Tools []Tool
 	Log   *slog.Logger
@@ -57,6 +60,8 @@ type TaskSpec struct {
 	Request     task.Request
 	// Queue names the queue for another agent to wait in, or is empty.
 	Queue string
+	// Project, if set, gives the defaults of the request.
+	Project string
 	// From is the session that asks, in its open turn. Parent is that turn's task, or nil.
 	From   session.Session
 	Parent *task.Task
@@ -105,6 +110,9 @@ func (r *Runtime) Close() {
 	r.mu.Unlock()
 	r.turns.Wait()
 	r.Browser.Shutdown()
+	if r.MCP != nil {
+		r.MCP.Close()
+	}
 }
 
 // Run runs a session's open turn in the background, unless one is running there. id is

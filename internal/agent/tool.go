@@ -26,7 +26,7 @@ import (
 const maxOutput = 64 << 10
 
 // Tool is something that an agent can do. After a crash, a call that has no stored
-// result is made again, so it must be safe to repeat: see Call.ID.
+// result is made again, so it must be safe to repeat (see Call.ID), or store BeginCall first.
 type Tool struct {
 	name, description string
 	schema            func() json.RawMessage
@@ -46,13 +46,28 @@ func NewTool[A any](name, description string, run func(context.Context, *Call, A
 		run: func(ctx context.Context, c *Call, arguments string) (Result, error) {
 			var args A
 			if strings.TrimSpace(arguments) != "" {
-				if err := json.Unmarshal([]byte(arguments), &args); err != nil {
-					return Result{}, badArguments(err)
+				if err := decodeArguments(arguments, &args); err != nil {
+					return Result{}, err
 				}
 			}
 			return run(ctx, c, args)
 		},
 	}
+}
+
+// decodeArguments refuses an argument that the tool does not know. The model would otherwise believe
+// that it had taken effect.
+func decodeArguments[A any](arguments string, args *A) error {
+	if err := json.Unmarshal([]byte(arguments), args); err != nil {
+		return badArguments(err)
+	}
+	strict := json.NewDecoder(strings.NewReader(arguments))
+	strict.DisallowUnknownFields()
+	if err := strict.Decode(new(A)); err != nil {
+		name := strings.TrimPrefix(err.Error(), "json: unknown field ")
+		return fmt.Errorf("the tool has no argument %.80s, and did nothing; follow its schema", name)
+	}
+	return nil
 }
 
 func badArguments(err error) error {
@@ -101,10 +116,11 @@ func ownTools() []Tool {
 }
 
 // tool returns the zero Tool for a name that has none.
-func (r *Runtime) tool(name string) Tool {
-	i := slices.IndexFunc(r.tools, func(t Tool) bool { return t.name == name })
-	if i >= 0 {
-		return r.tools[i]
+func (t *turn) tool(name string) Tool {
+	for _, tool := range slices.Concat(t.tools, t.mcpTools) {
+		if tool.name == name {
+			return tool
+		}
 	}
 	return Tool{}
 }
@@ -112,7 +128,7 @@ func (r *Runtime) tool(name string) Tool {
 // offeredTools describes to the model the tools that this turn has.
 func (t *turn) offeredTools() []model.Tool {
 	var tools []model.Tool
-	for _, tool := range t.tools {
+	for _, tool := range slices.Concat(t.tools, t.mcpTools) {
 		if tool.offered == nil || tool.offered(t) {
 			tools = append(tools, model.Tool{Name: tool.name, Description: tool.description, Schema: tool.schema()})
 		}
@@ -126,8 +142,12 @@ func (t *turn) callTool(ctx context.Context, asked task.Message, calls []task.To
 	call := calls[0]
 	result, err := Result{}, fmt.Errorf("there is no tool named %.80q", call.Name)
 	tool := t.tool(call.Name)
-	if tool.run != nil {
-		result, err = tool.run(ctx, &Call{turn: t, id: t.idFor(fmt.Sprint(asked.Seq, " ", call.ID))}, call.Arguments)
+	c := &Call{turn: t, id: t.idFor(fmt.Sprint(asked.Seq, " ", call.ID))}
+	switch {
+	case c.wasCutOff():
+		err = errOutcomeUnknown
+	case tool.run != nil:
+		result, err = tool.run(ctx, c, call.Arguments)
 	}
 	seam.At(seam.ToolRan)
 	if err != nil && ctx.Err() != nil {

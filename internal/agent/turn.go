@@ -39,8 +39,14 @@ type turn struct {
 	callerSecrets secret.Set
 	// history is the end of the transcript, and has the whole of this turn.
 	history []task.Message
+	// summary stands for all that came before the history.
+	summary string
 	// steps counts the model's replies to the task, or else in this turn.
 	steps int
+
+	// mcpTools are those of the user's servers, and mcpProblems tells of servers that gave none.
+	mcpTools    []Tool
+	mcpProblems string
 
 	// system is the system prompt, once it has been written.
 	system string
@@ -147,7 +153,7 @@ func (t *turn) load(ctx context.Context) (open bool, err error) {
 		}
 	}
 	t.agent, _ = t.Config().Agent(t.session.AgentID) // One that is gone has no model, which the turn reports.
-	if t.history, err = t.readHistory(ctx); err != nil {
+	if err := t.readHistory(ctx); err != nil {
 		return false, err
 	}
 	if t.task == nil {
@@ -212,6 +218,7 @@ func (t *turn) runSteps(ctx context.Context) (end session.TurnEnd, err error) {
 	if t.task != nil && t.task.Worktree != nil {
 		t.workspace = t.task.Worktree.Path
 	}
+	t.loadMCPTools(ctx)
 	for ctx.Err() == nil {
 		asked, calls := t.pendingCalls()
 		if len(calls) > 0 {

@@ -27,10 +27,12 @@ type Config struct {
 	Browser Browser             `toml:"browser"`
 	Sandbox Sandbox             `toml:"sandbox"`
 
-	Providers map[string]Provider `toml:"providers"`
-	Agents    map[string]Agent    `toml:"agents"`
-	Channels  map[string]Channel  `toml:"channels"`
-	Fal       map[string]FalModel `toml:"fal"`
+	Providers map[string]Provider  `toml:"providers"`
+	Agents    map[string]Agent     `toml:"agents"`
+	Channels  map[string]Channel   `toml:"channels"`
+	Fal       map[string]FalModel  `toml:"fal"`
+	MCP       map[string]MCPServer `toml:"mcp"`
+	Projects  map[string]Project   `toml:"projects"`
 
 	// envFile holds the variables of errand.env.
 	envFile  map[string]string
@@ -175,6 +177,9 @@ func (c *Config) secretNames() []string {
 	names := []string{"ERRAND_TOKEN", c.Webhook.SecretEnv, c.Gateway.DatabaseEnv}
 	for _, p := range c.Providers {
 		names = append(names, p.APIKeyEnv)
+	}
+	for _, server := range c.MCP {
+		names = append(names, server.TokenEnv)
 	}
 	for _, a := range c.accounts {
 		names = append(names, a.TokenEnv, a.AppTokenEnv)

@@ -96,6 +96,12 @@ func (c *Config) validate() error {
 	if err := c.completeSandbox(); err != nil {
 		return err
 	}
+	if err := c.completeMCP(); err != nil {
+		return err
+	}
+	if err := c.completeProjects(); err != nil {
+		return err
+	}
 	if err := c.completeFal(); err != nil {
 		return err
 	}

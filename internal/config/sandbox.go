@@ -2,10 +2,7 @@ package config
 
 import (
 	"fmt"
-	"path/filepath"
-	"strings"
 
-	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/sandbox"
 )
 
@@ -31,13 +28,9 @@ func (c *Config) completeSandbox() error {
 	}
 	for key, paths := range map[string][]string{"read": c.Sandbox.Read, "write": c.Sandbox.Write} {
 		for i, path := range paths {
-			path = strings.TrimSpace(path)
-			if !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
-				return fmt.Errorf("sandbox.%s has %.80q; write an absolute path, or one that starts with ~/", key, path)
-			}
-			absolute, err := home.Abs(path)
+			absolute, err := absolutePath("sandbox."+key, path)
 			if err != nil {
-				return fmt.Errorf("sandbox.%s has %.80q: %w", key, path, err)
+				return err
 			}
 			paths[i] = absolute
 		}

@@ -25,6 +25,7 @@ import (
 	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/digest"
 	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
@@ -44,6 +45,8 @@ type Jobs struct {
 	DraftFlow func(ctx context.Context, spec admission.Spec, fileName, source string) (*admission.Draft, error)
 	// DirectChat returns the address of an account's chat with one person.
 	DirectChat func(account config.Account, personID string) task.Origin
+	// Digest returns the text of a digest.
+	Digest func(context.Context, digest.Query) (string, error)
 	// KnownChats returns the conversations in which a chat account has been written to.
 	KnownChats func(context.Context, config.Account) (chat.Past, error)
 	// Refresh asks the runners of some tasks how they stand, and records that.

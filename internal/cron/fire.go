@@ -37,6 +37,8 @@ type run struct {
 	// event is set if its work is to put a system event in the inbox of eventTo.
 	event   *session.Item
 	eventTo ledger.SessionRef
+	// digest is set if that text is its whole result.
+	digest string
 
 	// stored is its task, once that is in the transaction.
 	stored *ledger.TxTask
@@ -250,6 +252,8 @@ func (c *Jobs) begin(ctx context.Context, tx *ledger.Tx, j job, r *run, mustWait
 		return tx.Finish(ctx, r.stored, task.Ending{Status: task.Failed, Error: r.failure})
 	case r.event != nil:
 		return c.postEvent(ctx, tx, j, r)
+	case r.digest != "":
+		return tx.Finish(ctx, r.stored, task.Ending{Status: task.Succeeded, Summary: r.digest})
 	case mustWait:
 		return tx.PauseBehind(ctx, r.stored, lineOf(j.ID), "the job's earlier run", tx.LastID())
 	}

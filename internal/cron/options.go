@@ -109,6 +109,8 @@ type PayloadOptions struct {
 	Message, ACP string
 	// Flow is the absolute path of a flow file.
 	Flow string
+	// Digest has each run sum up the time since the last.
+	Digest bool
 	// Params are added to the job's.
 	Params        map[string]string
 	Model, Effort string
@@ -126,15 +128,20 @@ func (o PayloadOptions) Apply(spec *task.JobSpec) error {
 	if o.Argv != nil {
 		given++
 	}
+	if o.Digest {
+		given++
+	}
 	switch {
 	case given > 1:
-		return UsageError("a job does one thing; give one of --command, --message, --system-event and --flow")
+		return UsageError("a job does one thing; give one of --command, --message, --system-event, --flow and --digest")
 	case given == 0 && was.Kind == "":
-		return UsageError("the job needs something to do: --command, --message, --system-event or --flow")
+		return UsageError("the job needs something to do: --command, --message, --system-event, --flow or --digest")
 	case given == 0:
 		p = was
 	case o.SystemEvent != "":
 		p = task.Payload{Kind: task.PayloadSystemEvent, Text: o.SystemEvent}
+	case o.Digest:
+		p = task.Payload{Kind: task.PayloadDigest}
 	case o.Command != "":
 		p.Kind, p.Argv = task.PayloadCommand, []string{"sh", "-c", o.Command}
 	case o.Argv != nil:
@@ -162,10 +169,10 @@ func (o PayloadOptions) Apply(spec *task.JobSpec) error {
 		p.Model, p.Effort = was.Model, was.Effort
 	}
 	p.Model, p.Effort = cmp.Or(o.Model, p.Model), cmp.Or(o.Effort, p.Effort)
-	if p.Kind != task.PayloadSystemEvent {
+	if !p.Kind.RunsNothing() {
 		p.Confinement = was.Confinement
 	}
-	if p.Kind != task.PayloadSystemEvent && p.Kind != task.PayloadFlow {
+	if !p.Kind.RunsNothing() && p.Kind != task.PayloadFlow {
 		p.Check, p.Retries = was.Check, was.Retries
 	}
 	if p.Kind != was.Kind {

@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/digest"
 	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
@@ -34,6 +35,9 @@ func (c *Jobs) prepare(ctx context.Context, j job, r *run) error {
 	if err == nil && r.skip == "" && r.failure == "" {
 		if err = c.checkExecAllowed(j); err == nil {
 			err = c.draft(ctx, j.ID, whole, r)
+		}
+		if err == nil && j.Payload.Kind == task.PayloadDigest {
+			r.digest, err = c.Digest(ctx, digest.Query{Since: j.State.LastRunAt})
 		}
 	}
 	if api.HasCode(err, api.CodeInvalid) {
@@ -78,6 +82,8 @@ func (c *Jobs) draft(ctx context.Context, id task.JobID, whole unmasked, r *run)
 		if r.draft, err = c.Admission.Record(ctx, spec); err == nil {
 			err = c.draftEvent(ctx, whole.Spec, r)
 		}
+	case task.PayloadDigest:
+		r.draft, err = c.Admission.Record(ctx, spec)
 	case task.PayloadFlow:
 		spec.Params = whole.Spec.Payload.Params
 		r.draft, err = c.draftFlowFile(ctx, spec, whole.Spec.Payload.File)
@@ -97,7 +103,7 @@ func (c *Jobs) taskSpec(whole unmasked, id task.ID) admission.Spec {
 	p := whole.Spec.Payload
 	spec := admission.Spec{Runtime: task.Cron, Secrets: whole.Secrets}
 	spec.Common = api.Common{TaskID: id, On: whole.Spec.On, Queue: whole.Spec.Queue, Priority: &whole.Spec.Priority}
-	if p.Kind == task.PayloadSystemEvent {
+	if p.Kind.RunsNothing() {
 		return spec
 	}
 	spec.Request = task.Request{

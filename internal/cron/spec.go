@@ -125,8 +125,8 @@ func normalizeSpec(id task.JobID, spec *task.JobSpec) error {
 	switch {
 	case spec.PauseAfter < 0 || spec.FailureAlert.After < 0:
 		return input.Invalid("a number of failures must be positive")
-	case spec.Payload.Kind == task.PayloadSystemEvent && (spec.Queue != "" || spec.Priority != 0):
-		return input.Invalid("a system event runs nothing, so it takes no queue and no priority")
+	case spec.Payload.Kind.RunsNothing() && (spec.Queue != "" || spec.Priority != 0):
+		return input.Invalid("a system event or a digest runs nothing, so it takes no queue and no priority")
 	case spec.Schedule.Kind == task.ScheduleWebhook && spec.Overlap == task.OverlapSkip:
 		return input.Invalid("a webhook's deliveries are never skipped; its overlap is queue or allow")
 	case oneShot:
@@ -194,6 +194,7 @@ func completeSchedule(s *task.Schedule, was task.Schedule, now task.Time) error 
 func checkPayload(p task.Payload) error {
 	kinds := []task.PayloadKind{
 		task.PayloadSystemEvent, task.PayloadAgentTurn, task.PayloadCommand, task.PayloadACP, task.PayloadFlow,
+		task.PayloadDigest,
 	}
 	event := p.Kind == task.PayloadSystemEvent
 	switch {
@@ -220,10 +221,10 @@ func checkPayload(p task.Payload) error {
 		p.Kind != task.PayloadFlow && p.File != "",
 		!p.Kind.PromptsAgent() && p.Message != "":
 		return input.Invalid("a job has one payload; this one has parts of another besides %s", p.Kind)
-	case event && (p.Dir != "" || p.Env != nil || p.TimeoutSeconds != nil):
-		return input.Invalid("a system event runs nothing, so it takes no directory, variables or timeout")
-	case event && (p.Check != "" || p.Retries != 0):
-		return input.Invalid("a system event runs nothing, so it takes no check and no retries")
+	case p.Kind.RunsNothing() && (p.Dir != "" || p.Env != nil || p.TimeoutSeconds != nil):
+		return input.Invalid("a system event or a digest runs nothing, so it takes no directory, variables or timeout")
+	case p.Kind.RunsNothing() && (p.Check != "" || p.Retries != 0):
+		return input.Invalid("a system event or a digest runs nothing, so it takes no check and no retries")
 	case p.Kind == task.PayloadFlow && (p.Check != "" || p.Retries != 0):
 		return input.Invalid("a flow has no check or retries of its own; give them to its steps in the file")
 	case p.Umask != nil && *p.Umask&^0o077 != 0:
@@ -249,11 +250,11 @@ func normalizeModelChoice(p *task.Payload) error {
 	request := task.Request{
 		Prompt: p.Message, Agent: p.Agent, Approve: p.Approve, ReadOnly: p.ReadOnly, Model: p.Model, Effort: p.Effort,
 	}
-	if p.WantsWorktree() && (p.Kind == task.PayloadFlow || p.Kind == task.PayloadSystemEvent) {
+	if p.WantsWorktree() && (p.Kind == task.PayloadFlow || p.Kind.RunsNothing()) {
 		return input.Invalid("a worktree is for a job that runs a command or an agent; a flow asks for one in its file")
 	}
-	if p.Kind == task.PayloadSystemEvent && describe.Sandbox(p.Confinement) != "" {
-		return input.Invalid("a system event runs nothing, so it takes no sandbox; use --message for a task of its own")
+	if p.Kind.RunsNothing() && describe.Sandbox(p.Confinement) != "" {
+		return input.Invalid("a system event or a digest runs nothing, so it takes no sandbox")
 	}
 	err := cmp.Or(admission.CheckModelChoice(&request), admission.CheckConfinement(p.Confinement),
 		admission.CheckWorktree(p.WorktreeOptions))

@@ -58,6 +58,8 @@ func Payload(p task.Payload) string {
 	switch p.Kind {
 	case task.PayloadSystemEvent:
 		return "system event: " + p.Text
+	case task.PayloadDigest:
+		return "digest"
 	case task.PayloadAgentTurn:
 		return "agent turn: " + p.Message
 	case task.PayloadACP:

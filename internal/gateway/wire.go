@@ -18,6 +18,7 @@ import (
 	"github.com/errand-run/errand/internal/delivery/hub"
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/external/browser"
+	"github.com/errand-run/errand/internal/external/mcpclient"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/gateway/backup"
@@ -141,7 +142,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Ledger: s.Ledger, Admission: s.Admission, Config: p.Config, Root: p.Root,
 		MaxWakes:   session.WakeLimitFrom(p.Config),
 		DraftFlow:  flow.Flows{Ledger: s.Ledger, Admission: s.Admission}.Draft,
-		DirectChat: hub.Person, KnownChats: s.Past, GatewayRuns: s.AnyGatewayRuns,
+		DirectChat: hub.Person, KnownChats: s.Past, Digest: s.DigestText, GatewayRuns: s.AnyGatewayRuns,
 		Refresh: func(ctx context.Context, runs []task.Task) error { return s.Engine.Settle(ctx, runs) },
 	}
 	s.Checkouts = &worktree.Worktrees{Ledger: s.Ledger, Admission: s.Admission, Dir: p.Root.Worktrees(), Log: p.Log}
@@ -158,6 +159,10 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		s.Agents = agent.New(agent.Options{
 			Ledger: s.Ledger, Root: p.Root, Config: p.Config, Secrets: s.Secrets, Work: s, Log: p.Log,
 			Tools: []agent.Tool{s.Cron.Tool()},
+			MCP: &mcpclient.Pool{
+				Servers: func() map[string]mcpclient.Settings { return mcpServers(p.Root, p.Config()) },
+				Log:     p.Log,
+			},
 			Browser: browser.New(browser.Options{
 				Dir: p.Root.Browser(), Env: s.Environ,
 				AllowedHosts: func() []config.HostRule { return p.Config().Browser.AllowHosts },

@@ -131,7 +131,7 @@ func (tx *Tx) addApproval(ctx context.Context, t *TxTask, a task.Approval) error
 // asksThroughNotifyCommand reports whether a silent task's requests go to the notify command all the
 // same. Nobody watches a flow's step or a job, so nothing else would show that it waits.
 func asksThroughNotifyCommand(t task.Task) bool {
-	unattended := t.IsStep() || t.InBatch() || t.IsJobApproval() || t.IsJobRun()
+	unattended := t.IsStep() || t.InBatch() || t.IsJobApproval() || t.IsToolApproval() || t.IsJobRun()
 	return unattended && t.Notify == task.Silent && t.Origin != nil && t.Origin.Channel == task.ChannelCommand
 }
 

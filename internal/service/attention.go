@@ -31,7 +31,7 @@ func (s *Service) needsPerson(
 	}
 	n := len(status.AwaitingApproval)
 	if n > 0 {
-		reasons = append(reasons, plain.Count(n, "task waits", "tasks wait")+" for approval: errand tasks list")
+		reasons = append(reasons, approvalsNeeded(n))
 	}
 	serious := 0
 	for _, f := range findings {
@@ -55,6 +55,10 @@ func (s *Service) needsPerson(
 		}
 	}
 	return reasons, cmp.Or(err, jobsErr)
+}
+
+func approvalsNeeded(n int) string {
+	return plain.Count(n, "task waits", "tasks wait") + " for approval: errand tasks list"
 }
 
 // AnyGatewayRuns reports whether this state root's gateway, or any node of its fleet, is up.

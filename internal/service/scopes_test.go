@@ -27,7 +27,7 @@ var unchecked = slices.Concat(
 	// These return no record.
 	strings.Fields("DefaultRoute MadeBy Watch"),
 	// Only the gateway's own parts call these.
-	strings.Fields("AnyGatewayRuns Delegate Discard ListenToChats Park Past SecretsOf Share TreeAfter"),
+	strings.Fields("AnyGatewayRuns Delegate DigestText Discard ListenToChats Park Past SecretsOf Share TreeAfter"),
 )
 
 func scopeNeededBy(method string) api.Scope {

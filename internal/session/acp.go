@@ -9,7 +9,7 @@ import (
 
 // Bind sends a conversation's messages to an ACP session from now on or, if its
 // key is empty, to the conversation's own agent again. That closes the ACP session.
-func Bind(ctx context.Context, l *ledger.Ledger, conversation, acp ledger.SessionRef) error {
+func Bind(ctx context.Context, l *ledger.Ledger, conversation, acp ledger.SessionRef, project string) error {
 	return l.Write(ctx, func(ctx context.Context, tx *ledger.Tx) error {
 		s, err := open(ctx, tx, conversation)
 		if err == nil && acp.Key != "" {
@@ -20,7 +20,7 @@ func Bind(ctx context.Context, l *ledger.Ledger, conversation, acp ledger.Sessio
 		if err != nil {
 			return err
 		}
-		s.BoundTo = acp.Key
+		s.BoundTo, s.BoundProject = acp.Key, project
 		return save(ctx, tx, &s)
 	})
 }

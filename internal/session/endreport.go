@@ -24,6 +24,8 @@ const (
 	parentTask
 	// chatAgent: the agent, in a chat turn.
 	chatAgent
+	// people: the conversation has started afresh since, so its agent knows nothing of the task.
+	people
 )
 
 // endReport says who is told of a task's end, and how. The zero value tells the session nothing.
@@ -53,6 +55,11 @@ func decideEndReport(t task.Task, route ledger.DeliveryRoute, who reader, pastLi
 		return endReport{}
 	case who == nobody:
 		return endReport{Delivery: deliveryWithoutAgent(t, route)}
+
+	case who == people && hasDestination:
+		return endReport{Delivery: task.DeliveryPending}
+	case who == people:
+		return endReport{Delivery: task.Delivered, ToTranscript: true}
 
 	case who == chatAgent && pastLimit && hasDestination:
 		return endReport{Delivery: deliveryWithoutAgent(t, route), ToInbox: true, AnnounceLimit: true}

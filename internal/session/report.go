@@ -36,6 +36,9 @@ func startReport(ctx context.Context, tx *ledger.Tx, t task.Task, route ledger.D
 	if s.Kind == task.SessionChat {
 		d.reader = chatAgent
 	}
+	if t.CreatedAt <= s.FreshAt {
+		d.reader = people
+	}
 	if t.ParentTaskID != "" {
 		parent, _, err := tx.FindTask(ctx, t.ParentTaskID)
 		if err != nil {
@@ -75,6 +78,8 @@ func (r Reporter) ReportEnd(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask
 		setDelivery(t, report.Delivery)
 	}
 	switch {
+	case !report.ToInbox && report.ToTranscript:
+		return showOutcome(ctx, tx, &d.session, t.Task)
 	case !report.ToInbox:
 		return nil
 	case report.AnnounceLimit:

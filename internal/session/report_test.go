@@ -265,7 +265,7 @@ func TestAKeptAgentIsOrphanedOnlyWithNoParentAndNoConversation(t *testing.T) {
 		w.MustEnd("a", task.Succeeded)
 		want("once it is idle", true)
 		w.OK(session.Bind(w.Ctx, w.Ledger,
-			ledger.SessionRef{Key: "agent:main:other", AgentID: "main", Kind: task.SessionChat}, kept))
+			ledger.SessionRef{Key: "agent:main:other", AgentID: "main", Kind: task.SessionChat}, kept, ""))
 		want("with a conversation", false)
 	})
 }

@@ -26,6 +26,8 @@ func messageColumns(m *task.Message) sqldb.Columns {
 		sqldb.Col("failed", sqldb.Bool(&m.Failed)),
 		sqldb.Col("model", sqldb.OptText(&m.Model)),
 		sqldb.Col("reasoning_json", sqldb.OptText(&m.Reasoning)),
+		sqldb.Col("covers_seq", sqldb.OptNumber(&m.Covers)),
+		sqldb.Col("summary", sqldb.OptText(&m.Summary)),
 	}
 }
 

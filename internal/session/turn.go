@@ -40,6 +40,8 @@ type Turn struct {
 	Resumes int    `json:"resumes,omitempty"`
 	// LastUpdate is the ID of the last TurnUpdate that was stored.
 	LastUpdate string `json:"lastMove,omitempty"`
+	// BegunCall is the last call that was begun of a tool which is not safe to repeat.
+	BegunCall task.ID `json:"begunCall,omitempty"`
 	// Outage is set while it waits for a model.
 	Outage Outage `json:"outage,omitzero"`
 }

@@ -24,6 +24,8 @@ type TurnUpdate struct {
 	Model string
 	// Progress is shown on the task. Tool is set if the update used one.
 	Progress, Tool string
+	// BeginCall, if set, becomes the turn's BegunCall.
+	BeginCall task.ID
 	// Reported are tasks whose outcomes are in Messages, and need not be told again.
 	Reported []task.ID
 	// Outgoing is a message to send to a chat.
@@ -68,6 +70,7 @@ func applyUpdate(ctx context.Context, tx *ledger.Tx, s *Session, update TurnUpda
 		return nil, ErrTurnOver
 	}
 	s.Turn.LastUpdate = update.ID
+	s.Turn.BegunCall = cmp.Or(update.BeginCall, s.Turn.BegunCall)
 	if update.Model != "" {
 		s.Turn.Outage = Outage{}
 	}

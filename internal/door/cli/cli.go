@@ -87,7 +87,8 @@ Settings are in errand.toml in the state root: ERRAND_STATE_DIR, or ~/.errand.`,
 		a.runCommand(), a.spawnCommand(), a.tasksCommand(), a.queuesCommand(), a.cronCommand(),
 		a.reviewCommand(), a.worktreesCommand(),
 		a.agentCommand(), a.chatCommand(), a.sessionsCommand(), a.systemCommand(), a.channelsCommand(),
-		a.statusCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(), a.mcpCommand(),
+		a.statusCommand(), a.digestCommand(), a.doctorCommand(), a.gatewayCommand(), a.tokenCommand(), a.uiCommand(),
+		a.mcpCommand(),
 	)
 	root.AddCommand(a.nodesCommand(), a.migrateCommand(), a.backupCommand(), a.restoreCommand(), a.versionCommand())
 	root.AddCommand(a.shortcuts()...)

@@ -54,6 +54,7 @@ type reader interface {
 	Nodes(context.Context) (api.NodeList, error)
 	Audit(context.Context, api.AuditQuery) (api.Audit, error)
 	Status(context.Context) (api.Status, error)
+	Digest(context.Context, api.DigestQuery) (api.Digest, error)
 	Maintenance(ctx context.Context, apply bool) (api.Maintenance, error)
 }
 

@@ -102,6 +102,7 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	options := cron.PayloadOptions{
 		SystemEvent: f.event, Command: f.command, Message: f.message, ACP: f.acp, Model: f.model, Effort: f.effort,
 		Params: f.params,
+		Digest: f.digest,
 	}
 	if f.argv != "" && (json.Unmarshal([]byte(f.argv), &options.Argv) != nil || options.Argv == nil) {
 		return usage(cmd, `--command-argv must be a JSON list of strings, such as '["make", "test"]'`)
@@ -127,7 +128,7 @@ func (f *jobFlags) applyPayload(cmd *cobra.Command, spec *task.JobSpec) (err err
 	if f.timeout != 0 || f.timeoutSeconds.n != nil {
 		p.TimeoutSeconds = new(time.Duration(f.timeout).Seconds() + float64(f.timeoutSeconds.or(0)))
 	}
-	isFirstWork := p.Kind != task.PayloadSystemEvent && (was == "" || was == task.PayloadSystemEvent)
+	isFirstWork := !p.Kind.RunsNothing() && (was == "" || was.RunsNothing())
 	return f.applyEnvironment(cmd, p, isFirstWork)
 }
 

@@ -22,7 +22,7 @@ type jobFlags struct {
 
 	at, expr, tz   string
 	every, stagger durationFlag
-	exact          bool
+	exact, digest  bool
 	priority       *int
 
 	onWebhook, rotateSecret bool
@@ -83,6 +83,7 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(textFlag(&f.event), "system-event", "put this `TEXT` in the agent's main session")
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
 	f.params.addTo(cmd)
+	flags.BoolVar(&f.digest, "digest", false, "send a digest of the time since the job's last run")
 	flags.Var(textFlag(&f.dir), "cwd", "run in `DIR` (default the current directory)")
 	addFlagAlias(cmd, "cwd", "command-cwd")
 	flags.StringArrayVar(&f.env, "env", nil, "give each run this variable, as `NAME[=VALUE]`; repeat it for more")

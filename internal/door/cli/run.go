@@ -101,7 +101,7 @@ coding agent as [acp.NAME] in errand.toml.`,
 			case message != "":
 				args = []string{message}
 			}
-			if request.Agent == "" {
+			if request.Agent == "" && f.project == "" {
 				request.AgentID = cmp.Or(request.AgentID, config.MainAgent)
 			}
 			request.MaxTokens, request.MaxSteps = int64(budget.tokens.or(0)), budget.steps.or(0)

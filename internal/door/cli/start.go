@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -92,6 +93,7 @@ type workFlags struct {
 	each     eachFlags
 	sandbox  task.Confinement
 	worktree task.WorktreeOptions
+	project  string
 }
 
 func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault string) {
@@ -106,6 +108,8 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	addEachFlags(cmd, &f.each)
 	addSandboxFlags(cmd, &f.sandbox)
 	addWorktreeFlags(cmd, &f.worktree)
+	flags.Var(textFlag(&f.project), "project",
+		"take the directory and the other defaults from the project with this `NAME`")
 }
 
 // submission completes a request with the flags and the caller's surroundings.
@@ -119,6 +123,10 @@ func (f *workFlags) submission(request task.Request) (api.Submit, error) {
 	f.UseDefaultDestination = true
 	in := api.Submit{Common: f.Common, Request: request, Env: f.env.applyTo(callerEnv()), After: f.after}
 	in.AfterAny = f.afterAny
+	in.Project = f.project
+	if f.project != "" && f.dir == "" {
+		in.Dir = ""
+	}
 	in.MoveSession = request.Session != "" && f.dir != ""
 	return in, err
 }
@@ -160,6 +168,7 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		if err != nil || t.ID != id {
 			return t, err
 		}
+		in.Dir = cmp.Or(in.Dir, task.OSString(t.Dir)) // A project has given it.
 		isNewWorktree := t.Worktree != nil && strings.HasPrefix(string(t.ID), t.Worktree.Name)
 		if isNewWorktree && t.Worktree.Note != "" {
 			a.note("%s", t.Worktree.Note)

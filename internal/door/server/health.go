@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/service"
+	"github.com/errand-run/errand/task"
 )
 
 func (r router) addHealthRoutes() {
@@ -31,6 +32,14 @@ func (r router) addHealthRoutes() {
 	handle(read, operation("GET /v1/status", "getStatus", "Sum up the ledger"),
 		func(ctx context.Context, _ *struct{}) (api.Status, error) {
 			return s.Status(ctx)
+		})
+
+	type digestQuery struct {
+		Since int64 `query:"since" minimum:"0" doc:"Milliseconds since the epoch. The default is 24 hours ago."`
+	}
+	handle(r.allowing(service.ReadTasks), operation("GET /v1/digest", "getDigest", "Sum up a period"),
+		func(ctx context.Context, in *digestQuery) (api.Digest, error) {
+			return s.Digest(ctx, api.DigestQuery{Since: task.Time(in.Since)})
 		})
 
 	type auditQuery struct {

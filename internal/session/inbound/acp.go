@@ -2,7 +2,6 @@ package inbound
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"slices"
@@ -32,8 +31,9 @@ func (h *Handler) slashACP(ctx context.Context, m Message, args []string) (strin
 		return "No coding agent is bound to this conversation.", nil
 	case verb == "close":
 		return h.unbind(ctx, m, stored.BoundTo)
-	case verb != "spawn" || len(args) != 2:
-		return "Write /acp spawn AGENT, such as /acp spawn codex, or /acp close.", nil
+	case verb != "spawn" || len(args) < 2 || len(args) > 3:
+		return "Write /acp spawn AGENT, such as /acp spawn codex, with a project after it if you like; " +
+			"or /acp close.", nil
 	case bound != "":
 		return "This conversation is bound to " + bound + " already; /acp close ends that.", nil
 	}
@@ -41,11 +41,19 @@ func (h *Handler) slashACP(ctx context.Context, m Message, args []string) (strin
 	if err != nil {
 		return "", err
 	}
+	projectName := strings.Join(args[2:], "")
+	if projectName != "" {
+		project, err := h.Config().Project(projectName)
+		if err != nil {
+			return "", input.Invalid("%v", err)
+		}
+		workspace = project.Dir
+	}
 	name, err := h.Admission.FindCodingAgent(args[1], workspace)
 	if err != nil {
 		return "", err
 	}
-	err = session.Bind(ctx, h.Ledger, m.To, admission.KeptAgentSession(name, uuid.NewString()))
+	err = session.Bind(ctx, h.Ledger, m.To, admission.KeptAgentSession(name, uuid.NewString()), projectName)
 	return fmt.Sprintf("What you write here now goes to %s, in %s. Each message is a task. /acp close ends that.",
 		name, workspace), err
 }
@@ -61,7 +69,7 @@ func (h *Handler) unbind(ctx context.Context, m Message, key string) (string, er
 		}
 	}
 	if err == nil {
-		err = session.Bind(ctx, h.Ledger, m.To, ledger.SessionRef{})
+		err = session.Bind(ctx, h.Ledger, m.To, ledger.SessionRef{}, "")
 	}
 	if err != nil {
 		return "", err
@@ -76,32 +84,20 @@ func (h *Handler) unbind(ctx context.Context, m Message, key string) (string, er
 }
 
 // sendToCodingAgent makes a message a task of the ACP agent that its conversation is bound to.
-func (h *Handler) sendToCodingAgent(ctx context.Context, m Message, boundTo string) error {
+func (h *Handler) sendToCodingAgent(ctx context.Context, m Message, conversation session.Session) error {
 	workspace, err := h.codingDir(m.To.AgentID)
 	if err != nil {
 		return err
 	}
-	acpAgent, rest := sessionkey.Split(boundTo)
+	acpAgent, rest := sessionkey.Split(conversation.BoundTo)
 	in := api.Submit{
-		Common: api.Common{Requester: m.To.Key},
-		Request: task.Request{
-			Agent:   acpAgent,
-			Session: strings.TrimPrefix(rest, "acp:"),
-			Prompt:  m.Text,
-			Dir:     task.OSString(workspace),
-		},
+		Project: conversation.BoundProject,
+		Request: task.Request{Agent: acpAgent, Session: strings.TrimPrefix(rest, "acp:"), Prompt: m.Text},
 	}
-	if m.ID != "" {
-		in.Key = fmt.Sprintf("message %.16x", sha256.Sum256([]byte(m.ID)))
+	if in.Project == "" {
+		in.Dir = task.OSString(workspace)
 	}
-	d, err := h.Admission.Work(ctx, admission.Spec{Submit: in, Parent: m.FromTask})
-	if err != nil {
-		return err
-	}
-	// No agent of errand's stands between the two, even in a group.
-	d.ReportTo(m.To, m.To.Route)
-	d.Via = ledger.ViaDirect
-	if _, err := h.Admission.Admit(ctx, d); err != nil {
+	if _, err := h.startForConversation(ctx, m, in); err != nil {
 		return err
 	}
 	// The key alone would not keep a repeat from the agent, once the binding has ended.

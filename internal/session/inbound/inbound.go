@@ -10,6 +10,7 @@ import (
 	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/digest"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/secret"
@@ -27,6 +28,8 @@ type Handler struct {
 	Answer func(context.Context, task.Task, task.Approval) (task.Approval, error)
 	// CloseCodingAgent stops the process of the coding agent that is kept for a session.
 	CloseCodingAgent func(sessionKey string) error
+	// Digest returns the text of a digest.
+	Digest func(context.Context, digest.Query) (string, error)
 	// Explain turns an error into the *api.Error that a caller would get.
 	Explain func(error) error
 }
@@ -58,16 +61,16 @@ func (m Message) replyTo() *task.Origin {
 // the session's agent.
 func (h *Handler) Receive(ctx context.Context, m Message) (reply string, err error) {
 	m.Text = h.Secrets().Hide(strings.TrimSpace(m.Text))
-	run, args := findCommand(m.Text)
-	if run != nil {
-		return h.runOnce(ctx, m, run, args)
+	command, args, isCommand := findCommand(m.Text)
+	if isCommand {
+		return h.runOnce(ctx, m, command, args)
 	}
 	stored, _, err := session.Find(ctx, h.Ledger.Reader, m.To.Key)
 	if err != nil {
 		return "", err
 	}
 	if stored.BoundTo != "" {
-		return "", h.sendToCodingAgent(ctx, m, stored.BoundTo)
+		return "", h.sendToCodingAgent(ctx, m, stored)
 	}
 	if _, err := h.Admission.FindAgent(task.Request{AgentID: m.To.AgentID}); err != nil {
 		return "", err

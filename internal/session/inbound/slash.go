@@ -28,47 +28,75 @@ type slashCommand struct {
 	name string
 	run  command
 	help string
+	// slow, if set, does what would hold up a transaction. It comes first, and must be safe to repeat.
+	// Its reply is the command's if there is no run.
+	slow command
 }
 
 // slashCommands lists every command, in the order of /help. To add one, add a row here.
 func slashCommands() []slashCommand {
 	return []slashCommand{
-		{"/tasks", (*Handler).slashTasks, "/tasks: this conversation's active and recent tasks"},
-		{"/status", (*Handler).slashStatus, "/status: what the agent is doing"},
-		{"/stop", (*Handler).slashStop, "/stop: stop the agent's turn and all of its tasks"},
-		{"/cancel", (*Handler).slashCancel, "/cancel ID: cancel one task"},
+		{name: "/tasks", run: (*Handler).slashTasks, help: "/tasks: this conversation's active and recent tasks"},
+		{name: "/status", run: (*Handler).slashStatus, help: "/status: what the agent is doing"},
 		{
-			"/approve", slashAnswer(task.Approved),
-			"/approve ID REQUEST, /deny ID REQUEST: answer a task's permission request",
+			name: "/digest", slow: (*Handler).makeDigest,
+			help: "/digest [12h]: what needs you, and what has failed and succeeded",
 		},
-		{"/deny", slashAnswer(task.Denied), ""},
+		{name: "/stop", run: (*Handler).slashStop, help: "/stop: stop the agent's turn and all of its tasks"},
+		{name: "/cancel", run: (*Handler).slashCancel, help: "/cancel ID: cancel one task"},
 		{
-			"/acp", (*Handler).slashACP,
-			"/acp spawn AGENT: send what you write here to a coding agent\n/acp close: talk to this agent again",
+			name: "/approve", run: slashAnswer(task.Approved),
+			help: "/approve ID REQUEST, /deny ID REQUEST: answer a task's permission request",
 		},
-		{"/help", (*Handler).slashHelp, "/help: this list"},
-		{"/start", (*Handler).slashHelp, ""}, // Telegram sends it when a chat begins.
+		{name: "/deny", run: slashAnswer(task.Denied)},
+		{
+			name: "/do", slow: (*Handler).startInProject,
+			help: "/do PROJECT PROMPT: give the project's coding agent a task",
+		},
+		{
+			name: "/acp", run: (*Handler).slashACP,
+			help: "/acp spawn AGENT [PROJECT]: send what you write here to a coding agent\n" +
+				"/acp close: talk to this agent again",
+		},
+		{name: "/new", run: (*Handler).slashNew, help: "/new: start the conversation afresh"},
+		{
+			name: "/model", slow: (*Handler).checkModel, run: (*Handler).slashModel,
+			help: "/model [PROVIDER/MODEL]: show or set this conversation's model",
+		},
+		{name: "/help", run: (*Handler).slashHelp, help: "/help: this list"},
+		{name: "/start", run: (*Handler).slashHelp}, // Telegram sends it when a chat begins.
 	}
 }
 
-// findCommand returns nil for a text that is no command, such as one that starts with a path.
-func findCommand(text string) (run command, args []string) {
+// findCommand reports false for a text that is no command, such as one that starts with a path.
+func findCommand(text string) (c slashCommand, args []string, found bool) {
 	words := strings.Fields(text)
 	for _, c := range slashCommands() {
 		if len(words) > 0 && strings.ToLower(words[0]) == c.name {
-			return c.run, words[1:]
+			return c, words[1:], true
 		}
 	}
-	return nil, nil
+	return slashCommand{}, nil, false
 }
 
 // runOnce carries out a command, and stores its effects, its reply and its message's id in
 // one change. If the message comes again it gets the same reply, and nothing is done.
-func (h *Handler) runOnce(ctx context.Context, m Message, run command, args []string) (string, error) {
-	reply, err := session.RunOnce(ctx, h.Ledger, m.ID, m.replyTo(), func(ctx context.Context) (session.Reply, error) {
-		text, err := run(h, ctx, m, args)
-		return session.Reply{Text: text}, err
-	})
+func (h *Handler) runOnce(ctx context.Context, m Message, c slashCommand, args []string) (string, error) {
+	isRepeat, err := session.WasReceived(ctx, h.Ledger.Reader, m.ID)
+	var text string
+	if err == nil && !isRepeat && c.slow != nil {
+		text, err = c.slow(h, ctx, m, args)
+	}
+	var reply session.Reply
+	if err == nil {
+		reply, err = session.RunOnce(ctx, h.Ledger, m.ID, m.replyTo(),
+			func(ctx context.Context) (_ session.Reply, err error) {
+				if c.run != nil {
+					text, err = c.run(h, ctx, m, args)
+				}
+				return session.Reply{Text: text}, err
+			})
+	}
 	// A refusal is final too: an /approve that came too early must not answer a later request.
 	refusal, failed := errors.AsType[*api.Error](h.Explain(err))
 	if failed && refusal.Status < http.StatusInternalServerError {

@@ -14,7 +14,7 @@ import (
 // Strict returns the schema of a struct, which allows no properties but the struct's.
 func Strict[T any]() json.RawMessage { return encode(derive[T]()) }
 
-// Lenient returns the schema of a struct whose reader ignores any other properties.
+// Lenient is Strict without the rule on other properties, which some model providers refuse.
 func Lenient[T any]() json.RawMessage {
 	s := derive[T]()
 	s.AdditionalProperties = nil

@@ -1,0 +1,38 @@
+package inbound
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/errand-run/errand/internal/admission/input"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/cron/schedule"
+	"github.com/errand-run/errand/internal/digest"
+	"github.com/errand-run/errand/task"
+)
+
+// makeDigest carries out /digest. A group gets only its own tasks.
+func (h *Handler) makeDigest(ctx context.Context, m Message, args []string) (string, error) {
+	var q digest.Query
+	if len(args) > 0 {
+		agent, _ := h.Config().Agent(m.To.AgentID)
+		since, err := schedule.ParsePast(strings.Join(args, " "), zoneOf(agent), h.Ledger.Now().Time())
+		if err != nil {
+			return "", input.Invalid("Write /digest, or /digest with a time such as 12h: %v", err)
+		}
+		q.Since = task.TimeOf(since)
+	}
+	if m.To.Route != nil && m.To.Route.Group {
+		q.SessionKey = m.To.Key
+	}
+	return h.Digest(ctx, q)
+}
+
+// zoneOf returns the name of an agent's zone, or "" for the gateway's.
+func zoneOf(agent config.Agent) string {
+	if agent.Timezone.Location == nil || agent.Timezone.Location == time.Local {
+		return ""
+	}
+	return agent.Timezone.String()
+}

@@ -1,0 +1,73 @@
+package inbound
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/admission/input"
+	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/task"
+)
+
+// taskKey is the idempotency key of the task that a message starts.
+func (m Message) taskKey() string {
+	if m.ID == "" {
+		return ""
+	}
+	return fmt.Sprintf("message %.16x", sha256.Sum256([]byte(m.ID)))
+}
+
+// afterWords returns a text without its first n words, and with its lines as they are.
+func afterWords(text string, n int) string {
+	for range n {
+		text = strings.TrimLeftFunc(strings.TrimSpace(text), func(r rune) bool { return !unicode.IsSpace(r) })
+	}
+	return strings.TrimSpace(text)
+}
+
+// startInProject carries out /do. A message that comes again finds the task by its key.
+func (h *Handler) startInProject(ctx context.Context, m Message, args []string) (string, error) {
+	if len(args) < 2 {
+		names := h.Config().ProjectNames()
+		if len(names) == 0 {
+			return "", input.Invalid(
+				"Write /do PROJECT PROMPT. There is no project yet; add [projects.NAME] to errand.toml.")
+		}
+		return "", input.Invalid("Write /do PROJECT PROMPT. The projects are %s.", strings.Join(names, ", "))
+	}
+	if _, err := h.codingDir(m.To.AgentID); err != nil {
+		return "", err
+	}
+	in := api.Submit{Project: strings.TrimRight(args[0], ":,"), Request: task.Request{Prompt: afterWords(m.Text, 2)}}
+	t, err := h.startForConversation(ctx, m, in)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("Started task %s in %s (%s). /cancel %[1]s stops it.",
+		t.ID.Short(), plain.Line(in.Project), describe.Title(t, 60)), nil
+}
+
+// startForConversation admits work whose result goes straight to the conversation. No agent of
+// errand's stands between the two, even in a group.
+func (h *Handler) startForConversation(ctx context.Context, m Message, in api.Submit) (task.Task, error) {
+	in.Common = api.Common{Requester: m.To.Key, Key: m.taskKey()}
+	agent, _ := h.Config().Agent(m.To.AgentID)
+	if agent.Exec == config.ExecSandbox {
+		in.Sandbox = new(true)
+	}
+	d, err := h.Admission.Work(ctx, admission.Spec{Submit: in, Parent: m.FromTask})
+	if err != nil {
+		return task.Task{}, err
+	}
+	d.ReportTo(m.To, m.To.Route)
+	d.Via = ledger.ViaDirect
+	return h.Admission.Admit(ctx, d)
+}
