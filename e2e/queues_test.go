@@ -67,3 +67,19 @@ func TestAPauseOfAllWorkHoldsJobsAndDelayedTasks(t *testing.T) {
 	s.ends(id, task.Succeeded)
 	rig.Same(t, "the job's output", s.line("job"), "job")
 }
+
+func TestARestoreKeepsTheQueueAndTheOrderOfLaterWork(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	s.Run("gateway", "start")
+	s.Run("backup", "copy.sqlite")
+	s.Run("queues", "set", "newer", "--max", "3")
+	held := s.gate()
+	first := s.run(held.String()+"; false", "--queue", "newer")
+	s.Shim(first, 1)
+	second := s.run("true", "--queue", "newer", "--after-any", first)
+	s.damage()
+	s.restore("copy.sqlite")
+	held.open()
+	rig.Same(t, "its queue", s.ends(second, task.Succeeded).Queue, "newer")
+}

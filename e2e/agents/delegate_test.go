@@ -254,3 +254,25 @@ func TestAnAgentSeesAndSteersOnlyItsOwnTasks(t *testing.T) {
 	rig.Lacks(t, out, "private business")
 	rig.Same(t, "the cancel", w.Show(other).CancelRequestedAt, 0)
 }
+
+func TestAnAgentLendsItsPlaceInAQueueToItsSubagents(t *testing.T) {
+	inLock := func(job string) args { return args{"task": job, "label": job, "queue": "lock"} }
+	w := start(t, "", byJob(map[string]script{
+		"yields": steps(call("sessions_spawn", inLock("waits")), yield, say("done")),
+		"waits": func(r request) reply {
+			switch r.Step() {
+			case 0:
+				return call("sessions_spawn", inLock("leaf"))
+			case 1:
+				child := rig.Decode[task.Task](t, r.Results()[0].Text)
+				return call("subagents", args{"action": "wait", "taskIds": []task.ID{child.ID}})
+			}
+			return say(r.Results()[0].Text)
+		},
+	}))
+	w.Run("queues", "set", "lock", "--max", "1")
+	rig.Same(t, "the answer", w.Wait(w.Start("spawn", "--queue", "lock", "yields")).Result(), "done")
+	rig.Has(t, w.labelled("waits").Result(), `"completed"`)
+	leaf := w.labelled("leaf")
+	rig.Same(t, "the deepest", []string{leaf.Queue, string(leaf.Status)}, []string{"lock", "succeeded"})
+}

@@ -27,3 +27,17 @@ func TestALockAndAPauseHoldAcrossNodes(t *testing.T) {
 	rig.Same(t, "the last", a.Wait(last).Status, task.Succeeded)
 	rig.Same(t, "order", f.lines("order"), want)
 }
+
+func TestALockOutlastsItsHoldersNode(t *testing.T) {
+	f := newFleet(t)
+	b := f.start("b", hasty)
+	b.Run("queues", "set", "lock", "--max", "1")
+	b.Start("run", "--queue", "lock", "--retry", "1", "--",
+		"echo $WHERE >> ran; [ $WHERE = a ] || { "+until("never")+"; }")
+	f.awaitLines("ran", 1)
+	a := f.start("a", patient)
+	next := a.Start("run", "--queue", "lock", "--priority", "9", "--", "echo next >> ran")
+	b.freeze()
+	rig.Same(t, "the next", a.Wait(next).Status, task.Succeeded)
+	rig.Same(t, "order", f.lines("ran"), []string{"b", "a", "next"})
+}

@@ -10,7 +10,7 @@ import (
 const FreeSlot = "a free slot"
 
 const (
-	resume    = "errand queues resume"
+	isPaused  = " is paused"
 	startTime = "its start time, "
 )
 
@@ -18,9 +18,9 @@ const (
 func QueueWait(queue string, pauses task.Pauses) string {
 	switch {
 	case pauses[queue].Since != 0 && queue != "":
-		return resume + " " + queue + ", as that queue is paused"
+		return "the queue " + queue + ", which" + isPaused
 	case pauses.Hold(queue):
-		return resume + ", as all work is paused"
+		return "a resume, as all work" + isPaused
 	case queue != "":
 		return "its turn in the queue " + queue
 	}
@@ -35,5 +35,5 @@ func StartTime(at task.Time) string {
 // IsHeldBack reports whether a task waits for the end of a pause or for its start time. Whoever has
 // just asked for it is told so.
 func IsHeldBack(t task.Task) bool {
-	return strings.HasPrefix(t.WaitingFor, resume) || strings.HasPrefix(t.WaitingFor, startTime)
+	return strings.HasSuffix(t.WaitingFor, isPaused) || strings.HasPrefix(t.WaitingFor, startTime)
 }

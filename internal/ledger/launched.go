@@ -11,7 +11,7 @@ var ErrMoved = Conflict("the task has been taken from this node")
 
 // UnderwayHere returns the tasks that this node must answer for.
 func (r Reader) UnderwayHere(ctx context.Context) ([]task.Task, error) {
-	return r.SelectTasks(ctx, `WHERE t.node = $1 AND `+IsUnderwaySQL, r.Node())
+	return r.SelectTasks(ctx, `WHERE t.status = 'running' AND t.node = $1 AND `+IsUnderwaySQL, r.Node())
 }
 
 // Launching is the last word before a process is started whose directory was not made with its task,

@@ -31,7 +31,8 @@ func (r Reader) served() string {
 	if r.Node() == "" {
 		return `1 = 1`
 	}
-	return `place IN (SELECT p.place FROM node_places p)`
+	// IS TRUE keeps PostgreSQL from making a join of it, which would read the whole queue.
+	return `(place IN (SELECT p.place FROM node_places p)) IS TRUE`
 }
 
 // placeOf returns where a queued task may run: on its own node if that can still take it, and
@@ -86,9 +87,13 @@ func (tx *Tx) offer(ctx context.Context, t task.Task, lane task.Lane) error {
 	if err != nil {
 		return err
 	}
-	if tx.opts.Offer == nil {
+	switch {
+	case t.Queue != "":
+		// Most likely it cannot start yet, and a job in River for each task of a backlog would slow all else.
+		tx.WakeOnCommit(TopicQueues)
+	case tx.opts.Offer == nil:
 		tx.WakeOnCommit(TopicQueue(lane))
-	} else {
+	default:
 		tx.offers = append(tx.offers, Offer{t.ID, lane, place})
 	}
 	if place == "" && t.Node == "" {

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"slices"
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/sqldb"
@@ -48,7 +49,9 @@ func (tx *Tx) Pauses(ctx context.Context) (task.Pauses, error) {
 
 // QueueNames returns the names of the queues, in order.
 func (r Reader) QueueNames(ctx context.Context) ([]string, error) {
-	return sqldb.All(ctx, r, sqldb.OneText[string], `SELECT name FROM queues WHERE name <> '' ORDER BY name`)
+	names, err := sqldb.All(ctx, r, sqldb.OneText[string], `SELECT name FROM queues WHERE name <> ''`)
+	slices.Sort(names) // The two databases order text differently.
+	return names, err
 }
 
 // Queue returns a queue with its counts.

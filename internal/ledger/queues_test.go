@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -156,12 +157,12 @@ func TestAPauseHoldsStartsAndRetriesButNoToolCall(t *testing.T) {
 		w.Clock.Advance(time.Hour)
 		w.MustAdmit("call", inLane(task.LaneFree), func(a *ledger.Admission) { a.Task.Kind = task.KindExec })
 		w.starts("in a pause", "call")
-		Same(t, "its wait", w.MustTask("out").WaitingFor, "errand queues resume, as all work is paused")
+		Same(t, "its wait", w.MustTask("out").WaitingFor, "a resume, as all work is paused")
 		Same(t, "the oldest wait for a slot", Got(w.Totals(w.Ctx)).Must(t).QueuedSince, 0)
 
 		w.MustSetPaused(ledger.AllWork, false)
 		Same(t, "its wait", w.MustTask("out").WaitingFor, ledger.WaitingForSlot)
-		Same(t, "its wait", w.MustTask("in").WaitingFor, "errand queues resume q, as that queue is paused")
+		Same(t, "its wait", w.MustTask("in").WaitingFor, "the queue q, which is paused")
 		w.starts("outside the queue", "out")
 		w.MustSetPaused("q", false)
 		w.starts("after the resume", "again", "in")
@@ -374,4 +375,43 @@ func TestStartingATaskReadsNoneThatIsHeld(t *testing.T) {
 		}
 	}
 	Same(t, "the indexes of sections", indexes, map[string]bool{"order": true, "due": true, "places": true})
+}
+
+func TestANodeOfAFleetReadsNoTaskThatIsHeld(t *testing.T) {
+	t.Parallel()
+	f := Postgres(t)
+	opts := f.Options()
+	opts.Node = "a"
+	f.Ledger = f.OpenWith(t, opts)
+	w := world{NewWorld(t, f)}
+	w.SQL(`INSERT INTO node_places (node, place) VALUES ('a', '')`)
+	w.MustSetQueue("lock", 1)
+	w.SQL(`INSERT INTO task_queue (task_id, owner_key, round, seq, not_before, queue, stage)
+		SELECT n::text, 'owner', n, n, 0, 'lock', 2 FROM generate_series(1, 5000) n`)
+	w.MustAdmit("holder", inLock, Priority(1))
+
+	check := func(when string) {
+		for range 8 { // After five runs, PostgreSQL may change to a plan that ignores the arguments.
+			w.OK(w.Write(w.Ctx, func(ctx context.Context, tx *ledger.Tx) error {
+				const rowsRead = `SELECT SUM(pg_stat_get_xact_tuples_returned(indexrelid))::bigint FROM pg_index
+					WHERE indrelid = 'task_queue'::regclass`
+				before, beforeErr := tx.Number(ctx, rowsRead)
+				_, _, err := tx.NextDue(ctx, task.LanePool)
+				after, afterErr := tx.Number(ctx, rowsRead)
+				if after-before > 20 {
+					t.Errorf("%s, one look at the queue read %d rows", when, after-before)
+				}
+				return errors.Join(beforeErr, err, afterErr)
+			}))
+		}
+	}
+	check("before there are statistics")
+	w.SQL(`ANALYZE task_queue`)
+	check("with a free place")
+	w.starts("in the queue", "holder")
+	check("with none")
+	w.MustSetPaused("lock", true)
+	check("in a pause")
+	w.MustAdmit("urgent")
+	w.starts("beside the queue", "urgent")
 }
