@@ -5,14 +5,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 func init() { register("urgent", (*bench).urgent) }
 
 const (
-	// backlog is how many tasks wait in the queue that is held.
+	// backlog is how many tasks wait in the queue that is held. They come in batches.
 	backlog = 50_000
+	batches = 10
 	// sameSpeed is the ratio of two medians that noise alone can explain.
 	sameSpeed = 1.2
 )
@@ -20,21 +22,21 @@ const (
 // urgent times one task, from its command's start to its end, beside a queue that cannot move.
 func (b *bench) urgent(ctx context.Context) error {
 	list := filepath.Join(b.dir, "backlog")
-	if err := os.WriteFile(list, []byte(strings.Repeat("item\n", backlog)), 0o600); err != nil {
+	if err := os.WriteFile(list, []byte(strings.Repeat("item\n", backlog/batches)), 0o600); err != nil {
 		return err
 	}
 	makeQueue := []string{"queues", "set", "bulk", "--max", "1"}
-	fill := []string{"run", "--queue", "bulk", "--each", list, "--", "true", "{}"}
+	fill := slices.Repeat([][]string{{"run", "--queue", "bulk", "--each", list, "--", "true", "{}"}}, batches)
 	cases := []struct {
 		state string
 		setUp [][]string
 	}{
 		{"empty", [][]string{makeQueue}},
-		{"paused", [][]string{makeQueue, {"queues", "pause", "bulk"}, fill}},
+		{"paused", append([][]string{makeQueue, {"queues", "pause", "bulk"}}, fill...)},
 		// The holder ends with this part's files, since running work outlives its gateway.
-		{"full", [][]string{
-			makeQueue, {"run", "--queue", "bulk", "--", "sh", "-c", `while [ -e "$0" ]; do sleep 1; done`, list}, fill,
-		}},
+		{"full", append([][]string{
+			makeQueue, {"run", "--queue", "bulk", "--", "sh", "-c", `while [ -e "$0" ]; do sleep 1; done`, list},
+		}, fill...)},
 	}
 	programs := make([]program, len(cases))
 	defer os.Remove(list) // After the gateways have stopped, or the backlog would start.
