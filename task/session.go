@@ -55,6 +55,8 @@ type Message struct {
 	// TaskID is the task whose turn the message is a part of.
 	TaskID ID     `json:"taskId,omitempty"`
 	Text   string `json:"text,omitempty"`
+	// Images are the paths of the pictures that a model is shown with the text.
+	Images []string `json:"images,omitempty"`
 	// About is the task that a RoleTask message reports on.
 	About ID `json:"aboutTaskId,omitempty"`
 	// Calls is for RoleAssistant; CallID is for RoleTool.

@@ -180,6 +180,8 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	if _, err := png.Decode(bytes.NewReader([]byte(content(shots[0])))); err != nil {
 		t.Error(err)
 	}
+	seen := w.model.Requests()[len(w.model.Requests())-1].Images()
+	rig.Same(t, "the model saw the screenshot", len(seen) == 1 && string(seen[0].Data) == content(shots[0]), true)
 	tabs(1)
 
 	id = w.Start("spawn", "waits")

@@ -137,7 +137,7 @@ func (t *turn) askModel(ctx context.Context, m *chatModel, effort string) (model
 	}
 	messages := t.fit(t.room(m, request))
 	for {
-		request.Messages = slices.Concat(messages, t.correction())
+		request.Messages = slices.Concat(t.withImages(messages), t.correction())
 		reply, err := m.Complete(ctx, request)
 		t.draft.reset()
 		if reply.Usage != (model.Usage{}) {

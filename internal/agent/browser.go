@@ -8,7 +8,7 @@ import (
 )
 
 func browserTool() Tool {
-	return NewTool("browser", "Open a web page in a new tab, read its text, save a screenshot of it, or close it.",
+	return NewTool("browser", "Open a web page in a new tab, read its text, see a screenshot of it, or close it.",
 		browse)
 }
 
@@ -42,8 +42,9 @@ func browse(ctx context.Context, c *Call, a browserArgs) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		path, err := c.save(fmt.Sprintf("screenshots/%s.png", c.id.Short()), png)
-		return Result{Text: "Saved as " + path}, err
+		name := fmt.Sprintf("screenshots/%s.png", c.id.Short())
+		path, err := c.save(name, png)
+		return c.showing(name, "Saved as "+path), err
 	default:
 		return Result{Text: "Closed."}, c.Browser.Close(ctx, c.key, a.Tab)
 	}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/util/plain"
 )
@@ -28,7 +29,7 @@ const (
 
 func fileTools() []Tool {
 	return []Tool{
-		NewTool("read", "Read a text file, or list a directory, in the workspace.", read),
+		NewTool("read", "Read a text file, see an image, or list a directory, in the workspace.", read),
 		NewTool("write", "Create or replace a file in the workspace.", write),
 	}
 }
@@ -98,6 +99,9 @@ func read(_ context.Context, c *Call, a readArgs) (Result, error) {
 		return Result{Text: cmp.Or(strings.Join(names, "\n"), "[the directory is empty]")}, nil
 	}
 	data, err := io.ReadAll(io.NewSectionReader(f, max(a.From, 0), maxRead))
+	if err == nil && a.From <= 0 && model.IsImage(data) {
+		return c.showing(name, "The image "+name), nil
+	}
 	text := cmp.Or(string(data), "[there is nothing to read]")
 	next := max(a.From, 0) + int64(len(data))
 	if next < info.Size() {

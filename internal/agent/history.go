@@ -164,6 +164,9 @@ func shortenLatest(latest []task.Message, messages []model.Message, room int) {
 func shortened(role task.Role, m model.Message, limit int) model.Message {
 	if role == task.RoleTool || role == task.RoleTask {
 		m.Text = plain.Cut(m.Text, limit)
+		if limit <= leastOutput && m.Images != nil {
+			m.Text, m.Images = m.Text+"\n(The image is left out, for lack of room.)", nil
+		}
 	}
 	return m
 }
@@ -185,7 +188,7 @@ func countTokens(messages []model.Message) (tokens int) {
 func forModel(history []task.Message) []model.Message {
 	var messages []model.Message
 	for _, m := range history {
-		out := model.Message{Role: model.User, Text: m.Text}
+		out := model.Message{Role: model.User, Text: m.Text, Images: imagesOf(m)}
 		switch m.Role {
 		case task.RoleNotice:
 			continue

@@ -96,6 +96,8 @@ type Result struct {
 	Text   string
 	Failed bool
 
+	// images are the paths of those that the model is shown with the text.
+	images  []string
 	effects session.TurnUpdate
 	// afterStore runs once the result is stored.
 	afterStore func()
@@ -162,7 +164,7 @@ func (t *turn) callTool(ctx context.Context, asked task.Message, calls []task.To
 		}
 		step := result.effects
 		step.Messages = slices.Insert(step.Messages, 0, task.Message{
-			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed,
+			Role: task.RoleTool, CallID: call.ID, Failed: result.Failed, Images: result.images,
 			Text: plain.Cut(t.secrets().Hide(result.Text), maxOutput),
 		})
 		step.Tool, step.TakeSteering = t.oneLine(call.Name), len(calls) == 1

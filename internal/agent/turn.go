@@ -48,6 +48,8 @@ type turn struct {
 	mcpTools    []Tool
 	mcpProblems string
 
+	// images are those that the turn has read, by their paths.
+	images map[string]model.Image
 	// system is the system prompt, once it has been written.
 	system string
 	// models are those that the turn has asked, by their names in the config.

@@ -33,6 +33,8 @@ type Agent struct {
 	VideoModel string `toml:"video_model"`
 	// MusicModel is a model of fal.
 	MusicModel string `toml:"music_model"`
+	// TranscribeModel turns voice messages into text. It is a model of OpenAI's transcriptions API.
+	TranscribeModel string `toml:"transcribe_model"`
 
 	// Exec says whether it may start processes: "ask", "allow", "deny", or "sandbox" to confine them
 	// and ask nobody.
@@ -99,7 +101,7 @@ func (c *Config) Agent(id string) (Agent, error) {
 
 // Models returns the values of all of an agent's keys that name a model. Those that are not set are empty.
 func (a Agent) Models() []string {
-	return append([]string{a.Model, a.ImageModel, a.VideoModel, a.MusicModel}, a.FallbackModels...)
+	return append([]string{a.Model, a.ImageModel, a.VideoModel, a.MusicModel, a.TranscribeModel}, a.FallbackModels...)
 }
 
 // Day names the day that a time falls on, for the agent's daily limit.

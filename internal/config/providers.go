@@ -158,6 +158,15 @@ func (c *Config) checkAgentModels(id string, a Agent) error {
 			return fmt.Errorf("agents.%s.fallback_models: %w", id, err)
 		}
 	}
+	if a.TranscribeModel != "" {
+		p, _, err := c.Model(a.TranscribeModel)
+		if err == nil && model.API(p.API) != model.OpenAI && model.API(p.API) != model.Responses {
+			err = fmt.Errorf(`the provider %s has no transcriptions API; name one whose api is "openai"`, p.Name)
+		}
+		if err != nil {
+			return fmt.Errorf("agents.%s.transcribe_model: %w", id, err)
+		}
+	}
 	if a.Effort == "" {
 		return nil
 	}

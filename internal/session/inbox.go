@@ -32,6 +32,7 @@ const (
 type Item struct {
 	Role    task.Role
 	Text    string
+	Images  []string
 	Urgency Urgency
 	// ForTask keeps the item for that task's turns, while it is active.
 	ForTask task.ID
@@ -51,6 +52,7 @@ func itemColumns(i *Item) sqldb.Columns {
 		sqldb.Col("item_id", sqldb.Number(&i.id)),
 		sqldb.Col("role", sqldb.Text(&i.Role)),
 		sqldb.Col("text", sqldb.Text(&i.Text)),
+		sqldb.Col("images_json", sqldb.JSONList(&i.Images)),
 		sqldb.Col("urgency", sqldb.Number(&i.Urgency)),
 		sqldb.Col("due_at", sqldb.Number(&i.due)),
 		sqldb.Col("for_task_id", sqldb.OptText(&i.ForTask)),
@@ -145,7 +147,9 @@ func moveToTranscript(ctx context.Context, tx *ledger.Tx, s *Session, items []It
 		if err := dropItem(ctx, tx, item); err != nil {
 			return nil, err
 		}
-		m, err := appendMessage(ctx, tx, s, task.Message{Role: item.Role, Text: item.Text, About: item.About})
+		m, err := appendMessage(ctx, tx, s, task.Message{
+			Role: item.Role, Text: item.Text, Images: item.Images, About: item.About,
+		})
 		if err != nil {
 			return nil, err
 		}

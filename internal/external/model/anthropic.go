@@ -32,8 +32,9 @@ type (
 		Content []json.RawMessage `json:"content"`
 	}
 	block struct {
-		Type string `json:"type"`
-		Text string `json:"text,omitempty"`
+		Type   string       `json:"type"`
+		Text   string       `json:"text,omitempty"`
+		Source *imageSource `json:"source,omitempty"`
 
 		// Thinking is sent back even if it is empty, as it is when the model does not show it.
 		Thinking  *string `json:"thinking,omitempty"`
@@ -138,7 +139,7 @@ func digest(h hash.Hash) string { return hex.EncodeToString(h.Sum(nil)[:16]) }
 // thinking out changes the prefix of the later ones, so no gap is left, which the server refuses too.
 func contentOf(m Message, prefix string) (Role, []json.RawMessage) {
 	if m.Role == ToolResult {
-		result := block{Type: "tool_result", ToolUseID: m.CallID, Content: textBlocks(m.Text), IsError: m.Failed}
+		result := block{Type: "tool_result", ToolUseID: m.CallID, Content: blocksOf(m), IsError: m.Failed}
 		return User, []json.RawMessage{encode(result)}
 	}
 	blocks := m.replay(toolUse)
@@ -146,7 +147,7 @@ func contentOf(m Message, prefix string) (Role, []json.RawMessage) {
 		return m.Role, blocks
 	}
 	blocks = nil
-	for _, b := range textBlocks(m.Text) {
+	for _, b := range blocksOf(m) {
 		blocks = append(blocks, encode(b))
 	}
 	for _, c := range m.Calls {

@@ -30,7 +30,7 @@ type (
 	}
 	chatMessage struct {
 		Role             Role              `json:"role"`
-		Content          string            `json:"content,omitempty"`
+		Content          json.RawMessage   `json:"content,omitempty"`
 		ToolCalls        []chatCall        `json:"tool_calls,omitempty"`
 		ToolCallID       string            `json:"tool_call_id,omitempty"`
 		ReasoningContent *string           `json:"reasoning_content,omitempty"`
@@ -140,7 +140,7 @@ func (x *chatExchange) request(r Request) (string, []byte, error) {
 		body.MaxTokens, body.MaxCompletionTokens = 0, r.MaxOutput
 	}
 	if !blank(r.System) {
-		body.Messages = append(body.Messages, chatMessage{Role: "system", Content: r.System})
+		body.Messages = append(body.Messages, chatMessage{Role: "system", Content: encode(r.System)})
 	}
 	for _, m := range r.Messages {
 		body.Messages = append(body.Messages, x.message(m))
@@ -156,7 +156,7 @@ func (x *chatExchange) message(m Message) chatMessage {
 	kept := cmp.Or(m.Reasoning, &Reasoning{})
 	out := chatMessage{
 		Role:             m.Role,
-		Content:          markedText(m),
+		Content:          chatContentOf(m),
 		ToolCallID:       m.CallID,
 		ReasoningContent: kept.Content,
 		ReasoningDetails: kept.Details,

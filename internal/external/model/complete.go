@@ -65,12 +65,19 @@ func (c *Client) complete(ctx context.Context, r Request) (Reply, *failure) {
 	}
 	r.Messages = normalize(r.Messages, c.provider.API)
 	for {
+		if c.dialect.noImages {
+			r.Messages = withoutImages(r.Messages)
+		}
 		d, f := c.ask(ctx, c.adapted(r))
 		if f == nil {
 			reply := d.reply(r, c.source())
 			return reply, c.checkWindow(ctx, r, d)
 		}
-		if !c.adapt(r, f) {
+		switch {
+		case c.adapt(r, f):
+		case refusesImages(r, f):
+			c.dialect.noImages = true
+		default:
 			return Reply{}, f
 		}
 	}

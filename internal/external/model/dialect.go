@@ -33,6 +33,8 @@ type dialect struct {
 	// needsContent and needsSignature fill in for reasoning that a message lacks, as one does that
 	// another model wrote.
 	needsContent, needsSignature bool
+	// noImages sends words in place of images.
+	noImages bool
 	// refused is the reasoning that the server would not take back, as after a change of account.
 	refused map[string]bool
 }
@@ -44,6 +46,9 @@ func (c *Client) adapted(r Request) Request {
 		if m.Reasoning != nil && (m.Reasoning.Source != c.source() || c.dialect.refused[m.Reasoning.ID]) {
 			r.Messages[i].Reasoning = nil
 		}
+	}
+	if c.dialect.api == OpenAI {
+		r.Messages = moveImagesToUser(r.Messages)
 	}
 	if c.dialect.strictRoles {
 		r.Messages = separateResultsFromUser(r.Messages)

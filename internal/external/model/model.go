@@ -70,6 +70,8 @@ const (
 type Message struct {
 	Role Role
 	Text string
+	// Images are for User and ToolResult, and need some Text beside them.
+	Images []Image
 	// Calls and Reasoning are for Assistant; CallID and Failed are for ToolResult.
 	Calls     []Call
 	Reasoning *Reasoning

@@ -48,6 +48,7 @@ func normalize(messages []Message, api API) []Message {
 				out[at].Text += "\n\n"
 			}
 			out[at].Text += m.Text
+			out[at].Images = slices.Concat(out[at].Images, m.Images)
 		}
 		if m.Role != Assistant || len(m.Calls) == 0 {
 			continue

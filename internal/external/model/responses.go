@@ -28,14 +28,14 @@ type (
 		Strict bool `json:"strict"`
 	}
 	inputItem struct {
-		Type      string `json:"type"`
-		ID        string `json:"id,omitempty"`
-		Role      Role   `json:"role,omitempty"`
-		Content   string `json:"content,omitempty"`
-		CallID    string `json:"call_id,omitempty"`
-		Name      string `json:"name,omitempty"`
-		Arguments string `json:"arguments,omitempty"`
-		Output    string `json:"output,omitempty"`
+		Type      string          `json:"type"`
+		ID        string          `json:"id,omitempty"`
+		Role      Role            `json:"role,omitempty"`
+		Content   json.RawMessage `json:"content,omitempty"`
+		CallID    string          `json:"call_id,omitempty"`
+		Name      string          `json:"name,omitempty"`
+		Arguments string          `json:"arguments,omitempty"`
+		Output    json.RawMessage `json:"output,omitempty"`
 	}
 	outputItem struct {
 		Type    string `json:"type"`
@@ -105,7 +105,7 @@ func (x *responsesExchange) request(r Request) (string, []byte, error) {
 
 func itemsOf(m Message) []json.RawMessage {
 	if m.Role == ToolResult {
-		result := inputItem{Type: "function_call_output", CallID: m.CallID, Output: markedText(m)}
+		result := inputItem{Type: "function_call_output", CallID: m.CallID, Output: responsesContentOf(m)}
 		return []json.RawMessage{encode(result)}
 	}
 	items := m.replay(functionCall)
@@ -113,7 +113,7 @@ func itemsOf(m Message) []json.RawMessage {
 		return items
 	}
 	if !blank(m.Text) {
-		items = append(items, encode(inputItem{Type: "message", Role: m.Role, Content: m.Text}))
+		items = append(items, encode(inputItem{Type: "message", Role: m.Role, Content: responsesContentOf(m)}))
 	}
 	for _, c := range m.Calls {
 		items = append(items, functionCall(c, "")) // With its item's id, it would be refused for lack of its reasoning.

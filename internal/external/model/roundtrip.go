@@ -66,6 +66,8 @@ type roundTrip struct {
 	cancel   context.CancelCauseFunc
 	watch    *time.Timer
 	response *http.Response
+	// contentType is that of the request's body, if that is not JSON.
+	contentType string
 	// read counts the bytes of the stream, and line those of its last line.
 	read, line int
 	tail       []byte
@@ -105,7 +107,7 @@ func (t *roundTrip) send(address string, body []byte) error {
 	}
 	t.provider.setHeaders(request.Header)
 	if body != nil {
-		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("Content-Type", cmp.Or(t.contentType, "application/json"))
 	}
 	response, err := sharedClient().Do(request) //nolint:bodyclose // t.close does.
 	if err != nil {

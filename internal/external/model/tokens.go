@@ -8,7 +8,7 @@ import (
 // Tokens estimates what a message takes of a model's context. It errs on the high
 // side for prose and code, which have about four bytes to a token.
 func Tokens(m Message) int {
-	n := mostTokens(m.Text, m.CallID)
+	n := mostTokens(m.Text, m.CallID) + len(m.Images)*imageTokens
 	for _, c := range m.Calls {
 		n += mostTokens(c.ID, c.Name, c.Arguments)
 	}

@@ -92,7 +92,7 @@ func (h *Handler) sendToCodingAgent(ctx context.Context, m Message, conversation
 	acpAgent, rest := sessionkey.Split(conversation.BoundTo)
 	in := api.Submit{
 		Project: conversation.BoundProject,
-		Request: task.Request{Agent: acpAgent, Session: strings.TrimPrefix(rest, "acp:"), Prompt: m.Text},
+		Request: task.Request{Agent: acpAgent, Session: strings.TrimPrefix(rest, "acp:"), Prompt: m.whole()},
 	}
 	if in.Project == "" {
 		in.Dir = task.OSString(workspace)

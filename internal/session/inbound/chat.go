@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
@@ -39,13 +38,22 @@ func (h *Handler) HandleMessage(ctx context.Context, a config.Account, in chat.I
 	}
 	stored, _, err := session.Find(ctx, h.Ledger.Reader, m.To.Key)
 	forOthers := in.Group && !in.Addressed && stored.BoundTo == ""
-	if err != nil || forOthers || strings.TrimSpace(in.Text) == "" {
+	if err != nil || forOthers || in.IsEmpty() {
 		return err
 	}
 	if seen, err := session.WasReceived(ctx, h.Ledger.Reader, m.ID); seen || err != nil {
 		return err
 	}
-	_, err = h.Receive(ctx, m)
+	if in.Reply != nil && in.Reply.WholeThread && stored.LastSeq > 0 {
+		in.Reply = nil // The thread's session has been shown its first message.
+	}
+	command, _, isCommand := findCommand(in.Text)
+	if !isCommand || command.takesPrompt {
+		err = h.readContent(ctx, &m, in)
+	}
+	if err == nil && m.whole() != "" {
+		_, err = h.Receive(ctx, m)
+	}
 	failure, failed := errors.AsType[*api.Error](h.Explain(err))
 	if !failed || ctx.Err() != nil {
 		return err

@@ -47,7 +47,14 @@ type Message struct {
 
 	// here are the origins that lead to its chat.
 	here []task.Origin
+	// attached tells an agent of the message's files and of what it quotes, and images are the paths of
+	// the pictures among those.
+	attached string
+	images   []string
 }
+
+// whole returns the sender's words, with all else that the message shows.
+func (m Message) whole() string { return strings.TrimSpace(m.Text + "\n\n" + m.attached) }
 
 // replyTo returns the chat that the message came from, or nil.
 func (m Message) replyTo() *task.Origin {
@@ -85,7 +92,8 @@ func (h *Handler) Receive(ctx context.Context, m Message) (reply string, err err
 	}
 	return "", session.Send(ctx, h.Ledger, session.WakeLimitFrom(h.Config), m.To, m.ID, session.Item{
 		Role:    task.RoleUser,
-		Text:    m.Text,
+		Text:    m.whole(),
+		Images:  m.images,
 		Urgency: session.AtOnce,
 		Route:   m.To.Route,
 		Depth:   depth,

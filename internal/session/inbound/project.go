@@ -46,7 +46,7 @@ func (h *Handler) startInProject(ctx context.Context, m Message, args []string) 
 	if _, err := h.codingDir(m.To.AgentID); err != nil {
 		return "", err
 	}
-	in := api.Submit{Project: strings.TrimRight(args[0], ":,"), Request: task.Request{Prompt: afterWords(m.Text, 2)}}
+	in := api.Submit{Project: strings.TrimRight(args[0], ":,"), Request: task.Request{Prompt: afterWords(m.whole(), 2)}}
 	t, err := h.startForConversation(ctx, m, in)
 	if err != nil {
 		return "", err

@@ -31,6 +31,8 @@ type slashCommand struct {
 	// slow, if set, does what would hold up a transaction. It comes first, and must be safe to repeat.
 	// Its reply is the command's if there is no run.
 	slow command
+	// takesPrompt is set if an agent is to get the whole message, with its files.
+	takesPrompt bool
 }
 
 // slashCommands lists every command, in the order of /help. To add one, add a row here.
@@ -50,7 +52,7 @@ func slashCommands() []slashCommand {
 		},
 		{name: "/deny", run: slashAnswer(task.Denied)},
 		{
-			name: "/do", slow: (*Handler).startInProject,
+			name: "/do", slow: (*Handler).startInProject, takesPrompt: true,
 			help: "/do PROJECT PROMPT: give the project's coding agent a task",
 		},
 		{

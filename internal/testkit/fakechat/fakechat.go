@@ -29,6 +29,10 @@ type Fake interface {
 	// the bot is away is kept as far as the real service keeps it. redeliver offers
 	// the same message again, as the service does when an acknowledgement is lost.
 	Say(user string, in chat.Address, text string, mention bool) (redeliver func())
+	// Send is Say for a message with more than text.
+	Send(user string, in chat.Address, d Draft) (redeliver func())
+	// Downloads counts the times that the bot has fetched a person's file.
+	Downloads() int
 	// Press has a person press the button with this label.
 	Press(user string, m Message, label string)
 	// Listening reports whether the bot is connected or polling.

@@ -100,21 +100,18 @@ func split(role model.Role, blocks content) (parts []model.Message, err error) {
 			}
 			rest.Calls = append(rest.Calls, model.Call{ID: b.ID, Name: b.Name, Arguments: string(b.Input)})
 		case b.Type == "tool_result" && role == model.User && len(texts) == 0:
-			text, err := b.Content.text()
+			result, err := b.Content.message(model.ToolResult, "image")
 			if err != nil {
 				return nil, err
 			}
-			parts = append(parts, model.Message{
-				Role:   model.ToolResult,
-				Text:   text,
-				CallID: b.ToolUseID,
-				Failed: b.IsError,
-			})
+			result.CallID, result.Failed = b.ToolUseID, b.IsError
+			parts = append(parts, result)
 		default:
 			texts = append(texts, b)
 		}
 	}
-	rest.Text, err = texts.text()
+	said, err := texts.message(role, "image")
+	rest.Text, rest.Images = said.Text, said.Images
 	if len(parts) == 0 || len(parts) < len(blocks) {
 		parts = append(parts, rest)
 	}

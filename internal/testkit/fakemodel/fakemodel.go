@@ -38,6 +38,7 @@ type Server struct {
 	vendor       Vendor
 	window       int
 	strict       bool
+	blind        bool
 	unrecorded   bool
 	http         *httptest.Server
 	calls        atomic.Int64
@@ -166,6 +167,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, hr *http.Request) {
 		api = responses{}
 	case "POST /v1/messages":
 		api = messages{}
+	case "POST /v1/audio/transcriptions":
+		s.transcribe(w, hr)
+		return
 	default:
 		if hr.Method == http.MethodGet {
 			s.describe(w, hr)

@@ -22,6 +22,8 @@ func (s *Server) beyondTheModel(r Request) string {
 	switch {
 	case !slices.Contains(efforts, r.Effort):
 		return fmt.Sprintf("Unsupported value: the effort %q", r.Effort)
+	case s.blind && r.Images() != nil:
+		return "this model does not support image input"
 	case r.API == model.Anthropic && r.MaxOutput > s.outputLimit:
 		return fmt.Sprintf("max_tokens: %d > %d, which is the maximum allowed number of output tokens for %s",
 			r.MaxOutput, s.outputLimit, r.Model)

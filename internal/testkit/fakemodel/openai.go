@@ -83,11 +83,14 @@ func (c chat) parse(_ http.Header, body []byte) (Request, error) {
 		return r, errors.New("tools: expected an array with 1 to 128 items")
 	}
 	for i, m := range in.Messages {
-		text, err := m.Content.text()
+		message, err := m.Content.message(m.Role, "image_url")
+		if message.Images != nil && m.Role != model.User {
+			err = errors.New("image URLs are only allowed for messages with role 'user'")
+		}
 		if err != nil {
 			return r, fmt.Errorf("messages.%d: %w", i, err)
 		}
-		message := model.Message{Role: m.Role, Text: text}
+		text := message.Text
 		switch {
 		case i == 0 && (m.Role == "system" || m.Role == "developer"):
 			r.System = text

@@ -43,7 +43,7 @@ type item struct {
 	CallID           string          `json:"call_id"`
 	Name             string          `json:"name"`
 	Arguments        string          `json:"arguments"`
-	Output           string          `json:"output"`
+	Output           content         `json:"output"`
 }
 
 // afterReasoning ends the id of an item that came with a reasoning item.
@@ -98,11 +98,11 @@ func (r *Request) takeItem(it item) error {
 		}
 		r.Thinking = append(r.Thinking, thinking)
 	case "message":
-		text, err := it.Content.text()
+		m, err := it.Content.message(it.Role, "input_image")
 		if err != nil {
 			return err
 		}
-		r.Messages = append(r.Messages, model.Message{Role: it.Role, Text: text})
+		r.Messages = append(r.Messages, m)
 	case "function_call":
 		if len(r.Messages) == 0 || r.Last().Role != model.Assistant {
 			r.Messages = append(r.Messages, model.Message{Role: model.Assistant})
@@ -110,13 +110,13 @@ func (r *Request) takeItem(it item) error {
 		last := &r.Messages[len(r.Messages)-1]
 		last.Calls = append(last.Calls, model.Call{ID: it.CallID, Name: it.Name, Arguments: it.Arguments})
 	case "function_call_output":
-		text, failed := strings.CutPrefix(it.Output, "Error: ")
-		r.Messages = append(r.Messages, model.Message{
-			Role:   model.ToolResult,
-			CallID: it.CallID,
-			Text:   text,
-			Failed: failed,
-		})
+		m, err := it.Output.message(model.ToolResult, "input_image")
+		if err != nil {
+			return err
+		}
+		m.CallID = it.CallID
+		m.Text, m.Failed = strings.CutPrefix(m.Text, "Error: ")
+		r.Messages = append(r.Messages, m)
 	default:
 		return fmt.Errorf("unexpected type %q", it.Type)
 	}

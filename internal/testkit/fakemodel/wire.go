@@ -54,6 +54,12 @@ type block struct {
 	ToolUseID string          `json:"tool_use_id"`
 	Content   content         `json:"content"`
 	IsError   bool            `json:"is_error"`
+	ImageURL  json.RawMessage `json:"image_url,omitempty"`
+	Source    struct {
+		Type      string `json:"type"`
+		MediaType string `json:"media_type"`
+		Data      string `json:"data"`
+	} `json:"source,omitzero"`
 }
 
 // content is a list of blocks, or a string that stands for one of text.

@@ -5,6 +5,7 @@ package chat
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"time"
 )
 
@@ -136,8 +137,19 @@ type Incoming struct {
 
 	SenderID, SenderName string
 	// Text is as the person typed it, less the mention of the bot. "/tasks@bot" is
-	// "/tasks". An attachment shows as a note in brackets.
-	Text string
+	// "/tasks". A link's target follows its words. What is neither words nor a file,
+	// such as a location, shows as a note in brackets.
+	Text  string
+	Files []Attachment
+	// Quotes are the messages that it forwards, and the previews and cards under it.
+	Quotes []Quote
+	// Reply is nil unless it replies to a message.
+	Reply *Reply
+}
+
+// IsEmpty reports whether a message shows nothing. A bare mention of the bot in a reply shows what it replies to.
+func (m Incoming) IsEmpty() bool {
+	return strings.TrimSpace(m.Text) == "" && len(m.Files) == 0 && len(m.Quotes) == 0 && m.Reply == nil
 }
 
 // Press is a press of a Button.

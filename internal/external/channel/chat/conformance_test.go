@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -293,7 +294,8 @@ func receivesMessages(t *testing.T, s subject) {
 		got := s.Next()
 		want.ID, want.SenderID, want.SenderName = got.ID, user, got.SenderName
 		got.Addressed = got.Addressed && got.Group // In private it makes no difference.
-		if got != want.Incoming || got.ID == "" || got.SenderName == "" {
+		got.Reply = nil                            // On Slack, all that is in a thread is a reply.
+		if !reflect.DeepEqual(got, want.Incoming) || got.ID == "" || got.SenderName == "" {
 			t.Errorf("got %+v, want %+v", got, want.Incoming)
 		}
 	}

@@ -40,12 +40,12 @@ type request struct {
 	// visible is set if people see what the request does.
 	visible bool
 	// list, if set, takes an answer that is a list of messages.
-	list *[]discordgo.Message
+	list *[]received
 }
 
 // answer is what errand reads of any answer, good or bad.
 type answer struct {
-	ID, Username string
+	ID, Username, URL string
 
 	Code       int
 	Message    string

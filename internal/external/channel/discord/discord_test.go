@@ -179,7 +179,12 @@ func TestEvents(t *testing.T) {
 			`"content":"<@!` + fakediscord.BotID + `> ask <@7>","mentions":[` + bot + `,{"id":"7","username":"ann"}]`,
 			"ask @ann", true,
 		},
-		{`"attachments":[{"filename":"a.png"}]`, "[file: a.png]", false},
+		{`"sticker_items":[{"name":"wave"}]`, "[sticker: wave]", false},
+		{
+			`"poll":{"question":{"text":"Ship?"},"answers":[{"answer_id":1,"poll_media":{"text":"yes"}}]}`,
+			"[poll: Ship? | yes]", false,
+		},
+		{`"content":"why?","type":19,"referenced_message":{"components":[{"type":99}]}`, "why?", false},
 	} {
 		f.Event(fmt.Sprintf(`{"id":"%d","channel_id":"1","guild_id":"2","author":{"id":"3"},%s}`, i, c.fields))
 		if c.want == "" {
@@ -271,6 +276,7 @@ func TestANewSessionCatchesUpOnADayInOrder(t *testing.T) {
 	f.SaidAt(now.Add(-23*time.Hour), user, group, "one")
 	f.SaidAt(now.Add(-22*time.Hour), user, private, "two")
 	f.SaidAt(now.Add(-21*time.Hour), user, group, "three")
+	f.CardAt(now, group)
 	past := chat.Past{
 		Conversations: []chat.Conversation{
 			{Address: private}, {Address: f.Missing()}, {Address: group, Group: true},

@@ -1,6 +1,7 @@
 package discord
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -14,35 +15,27 @@ import (
 )
 
 // incoming reports false for anything but a person's message.
-func incoming(m *discordgo.Message, me *discordgo.User) (chat.Incoming, bool) {
-	if m == nil || me == nil || m.Author == nil || m.Author.Bot || m.Author.System || m.WebhookID != "" ||
+func (s *service) incoming(m received, me user) (chat.Incoming, bool) {
+	if m.Author.ID == "" || m.Author.Bot || m.Author.System || m.WebhookID != "" ||
 		m.Type != discordgo.MessageTypeDefault && m.Type != discordgo.MessageTypeReply {
 		return chat.Incoming{}, false
 	}
-	isMe := func(u *discordgo.User) bool { return u != nil && u.ID == me.ID }
-	var mentions []string
-	for _, u := range m.Mentions {
-		for _, mention := range []string{"<@" + u.ID + ">", "<@!" + u.ID + ">"} {
-			if isMe(u) {
-				mentions = append(mentions, mention+" ", "", mention, "")
-			} else {
-				mentions = append(mentions, mention, "@"+u.Username)
-			}
-		}
-	}
-	text, isCommand := command(strings.TrimSpace(strings.NewReplacer(mentions...).Replace(m.Content)), me.Username)
-	for _, a := range m.Attachments {
-		text += " [file: " + a.Filename + "]"
-	}
-	for _, sticker := range m.StickerItems {
-		text += " [sticker: " + sticker.Name + "]"
-	}
-	return chat.Incoming{
+	isMe := func(u user) bool { return u.ID == me.ID }
+	text, isCommand := command(m.words(me.ID), me.Username)
+	in := chat.Incoming{
 		ID: m.ID, From: chat.Address{To: m.ChannelID}, Group: m.GuildID != "",
-		Addressed: isCommand || slices.ContainsFunc(m.Mentions, isMe) ||
-			m.ReferencedMessage != nil && isMe(m.ReferencedMessage.Author),
-		SenderID: m.Author.ID, SenderName: m.Author.Username, Text: strings.TrimSpace(text),
-	}, true
+		Addressed: isCommand || slices.ContainsFunc(m.Mentions, isMe) || m.RepliesTo != nil && isMe(m.RepliesTo.Author),
+		SenderID:  m.Author.ID, SenderName: m.Author.Username,
+		Text: chat.Lines(text, m.extras()), Files: s.attachments(m), Reply: s.reply(m),
+	}
+	for _, forwarded := range m.Forwarded {
+		in.Quotes = append(in.Quotes, s.quote(forwarded.Message))
+	}
+	previews := m.layout()
+	if previews != "" {
+		in.Quotes = append(in.Quotes, chat.Quote{Text: previews})
+	}
+	return in, true
 }
 
 // command reports whether text is a command for this bot, as "/tasks" and
@@ -60,15 +53,25 @@ func command(text, botName string) (string, bool) {
 	return "/" + verb + rest[len(word):], true
 }
 
+// interaction is what errand reads of a press of a button.
+type interaction struct {
+	ID, Token string
+
+	AppID     string `json:"application_id"`
+	ChannelID string `json:"channel_id"`
+	// Member is for a server, and User for a private chat.
+	Member struct{ User user }
+	User   user
+	Data   struct {
+		CustomID string `json:"custom_id"`
+	}
+}
+
 // press tells Discord at once that an answer will come, since it allows three seconds
 // and the handler may be behind.
-func (l *listener) press(ctx context.Context, i *discordgo.Interaction) {
-	data, ok := i.Data.(discordgo.MessageComponentInteractionData)
-	user := i.User
-	if i.Member != nil {
-		user = i.Member.User
-	}
-	if !ok || user == nil {
+func (l *listener) press(ctx context.Context, i interaction) {
+	user := cmp.Or(i.Member.User, i.User)
+	if i.Data.CustomID == "" || user.ID == "" {
 		return
 	}
 	tell := func(method, url string, body any) error {
@@ -103,7 +106,7 @@ func (l *listener) press(ctx context.Context, i *discordgo.Interaction) {
 			From:       chat.Address{To: i.ChannelID},
 			SenderID:   user.ID,
 			SenderName: user.Username,
-			Data:       data.CustomID,
+			Data:       i.Data.CustomID,
 		})
 		if err == nil {
 			outcome <- pressed

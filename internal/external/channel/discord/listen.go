@@ -2,10 +2,9 @@ package discord
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,29 +36,10 @@ var errDropped = errors.New("the connection was closed")
 type listener struct {
 	*service
 	handler chat.Handler
-	me      atomic.Pointer[discordgo.User]
 	queue   chan func() error
-	session *gatewaySession
-}
-
-// gatewaySession is a session on the gateway. The library resumes it on each new socket, and
-// Discord then sends what was missed.
-type gatewaySession struct {
-	*discordgo.Session
-	// Since the socket was opened, Discord has begun a session, or resumed one.
-	begun, resumed atomic.Bool
-}
-
-// notifyingConn tells when the library closes a socket. Its Disconnect event does not say
-// which, and can come twice.
-type notifyingConn struct {
-	net.Conn
-	closed func()
-}
-
-func (w notifyingConn) Close() error {
-	defer w.closed()
-	return w.Conn.Close()
+	// session is the zero value while there is none to resume. sequence numbers its last event.
+	session  gatewaySession
+	sequence atomic.Int64
 }
 
 func (s *service) Listen(ctx context.Context, h chat.Handler) error {
@@ -74,11 +54,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 	sessions := pace.New(90*time.Second, 20)
 	backoff := retryBackoff
 	for {
-		if l.session == nil {
-			l.session = l.newGatewaySession(ctx)
-		}
-		used := l.session
-		err := l.connect(ctx)
+		began, err := l.connect(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -95,85 +71,43 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 			s.log.Warn("cannot connect to Discord; trying again", "cause",
 				plain.Cut(plain.Line(s.secrets.Hide(causeOf(err))), maxCause))
 		}
-		if limit, ok := errors.AsType[*discordgo.RateLimitError](err); ok {
+		if limit, ok := errors.AsType[*channel.Failure](err); ok {
 			wait = max(wait, limit.RetryAfter)
 		}
-		if used.begun.Load() && sessions.Wait(ctx, "") != nil || !pace.Sleep(ctx, wait) {
+		if began && sessions.Wait(ctx, "") != nil || !pace.Sleep(ctx, wait) {
 			return nil
 		}
 	}
 }
 
-func (l *listener) newGatewaySession(ctx context.Context) *gatewaySession {
-	k := &gatewaySession{Session: l.newSession()}
-	k.Identify.Intents, k.SyncEvents, k.StateEnabled = intents, true, false
-	k.Client = (&requestTransport{baseURL: l.baseURL}).client()
-	k.Client.Timeout = callTimeout
-	k.AddHandler(func(_ *discordgo.Session, event any) {
-		switch event := event.(type) {
-		case *discordgo.Ready:
-			l.me.Store(event.User)
-			k.begun.Store(true)
-			if memory, ok := l.handler.(chat.Memory); ok {
-				l.enqueue(ctx, func() error { return l.catchUp(ctx, memory) })
-			}
-		case *discordgo.Resumed:
-			k.resumed.Store(true)
-		case *discordgo.MessageCreate:
-			m, ok := incoming(event.Message, l.me.Load())
-			if ok {
-				l.enqueue(ctx, func() error { return l.handler.Message(ctx, m) })
-			}
-		case *discordgo.InteractionCreate:
-			l.press(ctx, event.Interaction)
-		}
-	})
-	return k
-}
-
-// connect opens a socket, and returns when that has ended. It drops a session that cannot be resumed.
-func (l *listener) connect(ctx context.Context) error {
-	k := l.session
-	k.begun.Store(false)
-	k.resumed.Store(false)
-	// The library takes no context, so its socket is closed from under it.
-	socket, cut := context.WithCancel(ctx)
-	defer cut()
-	k.Dialer = &websocket.Dialer{
-		Proxy: http.ProxyFromEnvironment,
-		NetDialContext: func(_ context.Context, network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(socket, network, address)
-			if err != nil {
-				return nil, err
-			}
-			context.AfterFunc(socket, func() { conn.Close() })
-			return notifyingConn{conn, cut}, nil
-		},
-	}
-	opened := make(chan error, 1)
-	go func() { opened <- k.Open() }()
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(l.handshake):
-		// Open never returns if Discord asks for a reconnection during the handshake.
-		l.session = nil
-		return context.DeadlineExceeded
-	case err := <-opened:
-		if err != nil {
-			if websocket.IsCloseError(err, 4007, 4009) { // The session cannot be resumed.
-				l.session = nil
-			}
+// handleEvent queues the work that an event calls for.
+func (l *listener) handleEvent(ctx context.Context, p packet) error {
+	switch p.Event {
+	case "READY":
+		if err := json.Unmarshal(p.Data, &l.session); err != nil {
 			return err
 		}
+		if memory, ok := l.handler.(chat.Memory); ok {
+			me := l.session.Bot
+			l.enqueue(ctx, func() error { return l.catchUp(ctx, memory, me) })
+		}
+	case "MESSAGE_CREATE":
+		var m received
+		if err := json.Unmarshal(p.Data, &m); err != nil {
+			return err
+		}
+		in, ok := l.incoming(m, l.session.Bot)
+		if ok {
+			l.enqueue(ctx, func() error { return l.handler.Message(ctx, in) })
+		}
+	case "INTERACTION_CREATE":
+		var i interaction
+		if err := json.Unmarshal(p.Data, &i); err != nil {
+			return err
+		}
+		l.press(ctx, i)
 	}
-	<-socket.Done()
-	if !k.begun.Load() && !k.resumed.Load() {
-		// The library tells why a socket was closed only in a handshake, so make a new one.
-		l.session = nil
-		return errors.New("the connection was closed before a session began")
-	}
-	return errDropped
+	return nil
 }
 
 // fatal returns a failure if Discord closed the socket for good.

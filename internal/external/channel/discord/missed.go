@@ -36,7 +36,7 @@ func numericID(id string) uint64 {
 // catchUp hands on what was written since the last message that the handler took.
 // A new session is sent none of that, so it is read from the history of each
 // conversation that the handler knows. What also came on the socket comes twice.
-func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
+func (l *listener) catchUp(ctx context.Context, memory chat.Memory, me user) error {
 	past, err := memory.Past(ctx)
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 	var missed []chat.Incoming
 	var firstFailure error
 	for _, c := range past.Conversations {
-		found, err := l.messagesAfter(reading, c, after)
+		found, err := l.messagesAfter(reading, c, after, me)
 		missed = append(missed, found...)
 		if !isPermanent(err) { // A chat that is gone has nothing to miss.
 			firstFailure = cmp.Or(firstFailure, err)
@@ -59,7 +59,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 	}
 	// Oldest first, so that a catch-up after a crash can start from the last message that was handled.
 	slices.SortFunc(missed, func(a, b chat.Incoming) int { return cmp.Compare(numericID(a.ID), numericID(b.ID)) })
-	for _, m := range slices.Compact(missed) {
+	for _, m := range slices.CompactFunc(missed, func(a, b chat.Incoming) bool { return a.ID == b.ID }) {
 		l.retryUntilDone(ctx, func() error { return l.handler.Message(ctx, m) })
 	}
 	return nil
@@ -67,7 +67,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) error {
 
 // messagesAfter returns people's messages after an id, newest first.
 func (l *listener) messagesAfter(
-	ctx context.Context, c chat.Conversation, after uint64,
+	ctx context.Context, c chat.Conversation, after uint64, me user,
 ) (found []chat.Incoming, err error) {
 	id, err := l.resolve(ctx, c.Address)
 	if err != nil {
@@ -80,7 +80,7 @@ func (l *listener) messagesAfter(
 			if numericID(m.ID) <= after {
 				return found, nil
 			}
-			in, ok := incoming(&m, l.me.Load())
+			in, ok := l.incoming(m, me)
 			if ok {
 				in.Group = c.Group // Only an event says which server a message is in.
 				found = append(found, in)
@@ -94,7 +94,7 @@ func (l *listener) messagesAfter(
 	return found, errors.New("a conversation has had more than " + strconv.Itoa(historyPages*historyPage) + " messages")
 }
 
-func (l *listener) history(ctx context.Context, id, url string) (page []discordgo.Message, err error) {
+func (l *listener) history(ctx context.Context, id, url string) (page []received, err error) {
 	for try := 1; ; try++ {
 		_, err = l.call(ctx, request{method: http.MethodGet, url: url, bucket: "read " + id, list: &page})
 		failure, failed := errors.AsType[*channel.Failure](err)

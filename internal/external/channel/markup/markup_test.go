@@ -79,6 +79,39 @@ func TestDialects(t *testing.T) {
 	}
 }
 
+func TestMarksAreReadAsAModelMeansThem(t *testing.T) {
+	for in, want := range map[string]string{
+		"**磁盘：**正常":             "<b>磁盘：</b>正常",
+		"これは**「重要」**です":         "これは<b>「重要」</b>です",
+		"**결과(성공)**입니다":         "<b>결과(성공)</b>입니다",
+		"~~旧：~~新，*好。*是":         "<s>旧：</s>新，<i>好。</i>是",
+		"**Disk:**full":         "<b>Disk:</b>full",
+		"**pkg/__init__.py**":   "<b>pkg/__init__.py</b>",
+		"__two words__ _Done._": "<b>two words</b> <i>Done.</i>",
+		"**a**/**b** **.env**":  "<b>a</b>/<b>b</b> <b>.env</b>",
+	} {
+		got := toTelegram(in)[0].Markup
+		if got != want {
+			t.Errorf("%q gave %q, want %q", in, got, want)
+		}
+	}
+	for in, want := range map[string]string{"**磁盘：**正常": "磁盘：正常", "是**「好」**的": "是「好」的"} {
+		got := toSlack(in)[0].Markup // Slack would show marks that touch a word.
+		if got != want {
+			t.Errorf("on Slack, %q gave %q, want %q", in, got, want)
+		}
+	}
+	for _, text := range []string{
+		"pkg/__init__.py", `if __name__ == "__main__"`, "src/__tests__/a.js", "a/_b_/c", "_config_.yml", "x.__len__()",
+		"src/**/a/**/*.go", "a/*.go,b/*.md", "*.go,*.md", "2*3*4", "2**10 or 3**4", "~/a ~/b",
+	} {
+		got := toTelegram(text)[0].Plain
+		if got != text {
+			t.Errorf("%q gave %q", text, got)
+		}
+	}
+}
+
 func TestATableKeepsItsPlaceAndItsText(t *testing.T) {
 	wide := strings.Repeat("a|", 50) + "\n" + strings.Repeat("-|", 50) + strings.Repeat("\nb", 50)
 	for in, want := range map[string]string{

@@ -36,8 +36,7 @@ func Parse(source []byte) ast.Node {
 			util.Prioritized(&markLimited{InlineParser: parser.NewCodeSpanParser()}, 1),
 			util.Prioritized(&markLimited{InlineParser: parser.NewLinkParser()}, 2),
 			util.Prioritized(&markLimited{InlineParser: parser.NewAutoLinkParser()}, 3),
-			util.Prioritized(&markLimited{InlineParser: parser.NewEmphasisParser()}, 4),
-			util.Prioritized(&markLimited{InlineParser: twoTildes{extension.NewStrikethroughParser()}}, 5),
+			util.Prioritized(&markLimited{InlineParser: emphasis{}}, 4),
 		),
 		parser.WithParagraphTransformers(util.Prioritized(tableParser{}, 1)),
 	)
@@ -81,16 +80,4 @@ func (p *markLimited) CloseBlock(parent ast.Node, r text.Reader, pc parser.Conte
 	if closer, ok := p.InlineParser.(parser.CloseBlocker); ok {
 		closer.CloseBlock(parent, r, pc)
 	}
-}
-
-// twoTildes keeps strikethrough to ~~this~~. goldmark also takes single tildes, which are more often paths
-// and estimates.
-type twoTildes struct{ parser.InlineParser }
-
-func (t twoTildes) Parse(parent ast.Node, r text.Reader, pc parser.Context) ast.Node {
-	line, _ := r.PeekLine()
-	if !bytes.HasPrefix(line, []byte("~~")) {
-		return nil
-	}
-	return t.InlineParser.Parse(parent, r, pc)
 }

@@ -2,6 +2,7 @@ package slack
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -23,9 +24,9 @@ type message struct {
 	// Parent wrote the thread's first message.
 	Parent string `json:"parent_user_id"`
 	Files  []file
-}
 
-type file struct{ Name string }
+	Blocks, Attachments []json.RawMessage
+}
 
 // envelope returns an event's envelope, even one that the library could not read.
 // Left unacknowledged, that would count against the app.
@@ -49,19 +50,25 @@ func messageIn(request socketmode.Request) message {
 }
 
 // incoming reports false for anything but a new message from a person.
-func (b bot) incoming(e message) (chat.Incoming, bool) {
+func (l *listener) incoming(e message) (chat.Incoming, bool) {
+	b := l.me
 	if e.Type != "message" && e.Type != "app_mention" || e.BotID != "" || e.User == "" || e.User == b.id ||
 		!slices.Contains([]string{"", "file_share", "thread_broadcast", "me_message"}, e.Subtype) {
 		return chat.Incoming{}, false
 	}
 	text, mentioned := originalText(e.Text, b.id)
 	text, command := b.command(text)
-	for _, f := range e.Files {
-		text = strings.TrimSpace(text + " [file: " + f.Name + "]")
-	}
+	files, links := l.attachments(e.Files)
 	m := chat.Incoming{
 		ID: e.Channel + ":" + e.TS, From: chat.Address{To: e.Channel, Thread: e.Thread},
-		Group: !isPrivate(e.Channel), Addressed: mentioned || command || e.Parent == b.id, SenderID: e.User, Text: text,
+		Group: !isPrivate(e.Channel), Addressed: mentioned || command || e.Parent == b.id, SenderID: e.User,
+		Text: chat.Lines(text, otherBlocks(e), links), Files: files, Quotes: l.quotes(e),
+	}
+	if e.Thread != "" && e.Thread != e.TS {
+		m.Reply = &chat.Reply{
+			MessageID: e.Thread, WholeThread: true,
+			Read: func(ctx context.Context) (chat.Quote, error) { return l.threadStart(ctx, e.Channel, e.Thread) },
+		}
 	}
 	if m.Group && mentioned {
 		m.From.Thread = cmp.Or(e.Thread, e.TS)

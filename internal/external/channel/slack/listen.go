@@ -141,7 +141,7 @@ func (l *listener) deliver(ctx context.Context, request socketmode.Request, data
 }
 
 func (l *listener) handleMessage(ctx context.Context, e message) error {
-	m, ok := l.me.incoming(e)
+	m, ok := l.incoming(e)
 	if !ok {
 		return nil
 	}

@@ -3,6 +3,7 @@ package slack
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -144,15 +145,12 @@ func (l *listener) history(
 
 // asEvent returns a message of the history as it was when its event was sent.
 func asEvent(channelID string, m slack.Message) message {
-	e := message{
-		Type: m.Type, Subtype: m.SubType, User: m.User, Text: m.Text, Channel: channelID, TS: m.Timestamp,
-		BotID: m.BotID, Parent: m.ParentUserId,
-	}
-	if m.ThreadTimestamp != m.Timestamp { // A thread's first message is not in it.
-		e.Thread = m.ThreadTimestamp
-	}
-	for _, f := range m.Files {
-		e.Files = append(e.Files, file{f.Name})
+	var e message
+	raw, _ := json.Marshal(m) // It was read from JSON, and has an event's fields.
+	_ = json.Unmarshal(raw, &e)
+	e.Channel = channelID
+	if e.Thread == e.TS { // A thread's first message is not in it.
+		e.Thread = ""
 	}
 	return e
 }

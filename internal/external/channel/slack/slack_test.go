@@ -232,7 +232,16 @@ func TestEvents(t *testing.T) {
 			`"text":"<http://a.io|a.io> <https://b.io?x&amp;y> <https://c.io|see> <#C1|ops> <@U2> <!here>"`,
 			"a.io https://b.io?x&y see (https://c.io) #ops @U2 @here", false,
 		},
-		{`"text":"look","subtype":"file_share","files":[{"name":"a.png"}]`, "look [file: a.png]", false},
+		{`"text":"look","subtype":"file_share","files":[{"name":"a.png"}]`, "look", false},
+		{
+			`"text":"hi","blocks":[{"type":"rich_text","elements":[{"type":"text","text":"hi"}]},` +
+				`{"type":"next_year","text":{"type":"mrkdwn","text":"<https://a.io|new>"}}]`,
+			"hi\nnew (https://a.io)", false,
+		},
+		{
+			`"text":"see","files":[{"name":"Plan","is_external":true,"url_private":"https://docs.test/1"}]`,
+			"see\nPlan (https://docs.test/1)", false,
+		},
 	} {
 		f.Event(fmt.Sprintf(`{"type":"message","user":"U1","channel":"C1","ts":"1.%d",%s}`, i, c.fields))
 		if c.want == "" {

@@ -3,6 +3,7 @@ package telegram
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -13,29 +14,32 @@ import (
 )
 
 // incoming reports false for what no person wrote, such as news of a new member.
-func incoming(m *models.Message, self *models.User) (chat.Incoming, bool) {
+func (s *service) incoming(m *models.Message, self *models.User) (chat.Incoming, bool) {
 	// With SenderChat, From is a stand-in that many people share.
 	if m == nil || m.From == nil || m.From.IsBot || m.SenderChat != nil {
 		return chat.Incoming{}, false
 	}
-	text, entities := m.Text, m.Entities
-	if text == "" {
-		text, entities = m.Caption, m.CaptionEntities
-	}
-	note := attachmentNote(m)
-	if text == "" && note == "" {
-		return chat.Incoming{}, false
-	}
-	text, addressed := withoutMention(text, entities, self)
-	return chat.Incoming{
+	in := chat.Incoming{
 		ID:         fmt.Sprintf("%d:%d", m.Chat.ID, m.ID),
 		From:       addressOf(m),
 		Group:      m.Chat.Type != models.ChatTypePrivate,
-		Addressed:  addressed || repliesTo(m, self),
 		SenderID:   strconv.FormatInt(m.From.ID, 10),
 		SenderName: nameOf(m.From),
-		Text:       strings.TrimSpace(text + "\n" + note),
-	}, true
+	}
+	if m.ForwardOrigin != nil { // Its words are someone else's, and so can be no command.
+		in.Quotes = []chat.Quote{s.quote(m)}
+		return in, true
+	}
+	text, entities := wordsOf(m)
+	text, in.Addressed = readable(text, entities, self)
+	in.Text, in.Files = strings.TrimSpace(chat.Lines(text, extras(m))), s.attachments(m)
+	if in.IsEmpty() && !in.Addressed {
+		return chat.Incoming{}, false
+	}
+	to := repliedTo(m)
+	in.Addressed = in.Addressed || to != nil && to.From != nil && to.From.ID == self.ID
+	in.Reply = s.reply(m)
+	return in, true
 }
 
 func addressOf(m *models.Message) chat.Address {
@@ -51,18 +55,19 @@ func nameOf(u *models.User) string {
 	return cmp.Or(strings.TrimSpace(u.FirstName+" "+u.LastName), u.Username)
 }
 
-// repliesTo allows for Telegram giving every message in a topic as a reply to the
-// topic's opening message.
-func repliesTo(m *models.Message, self *models.User) bool {
+// repliedTo returns the message in the same chat that m replies to, or nil. Telegram gives every
+// message in a topic as a reply to the topic's opening message, which does not count.
+func repliedTo(m *models.Message) *models.Message {
 	to := m.ReplyToMessage
 	if to == nil || to.ForumTopicCreated != nil || m.IsTopicMessage && to.ID == m.MessageThreadID {
-		return false
+		return nil
 	}
-	return to.From != nil && to.From.ID == self.ID
+	return to
 }
 
-// withoutMention takes the bot's name out of text, and reports whether text is for it.
-func withoutMention(text string, entities []models.MessageEntity, self *models.User) (string, bool) {
+// readable puts each link's target after its words. If self is not nil it also takes that bot's name
+// out of text, and reports whether text is for it.
+func readable(text string, entities []models.MessageEntity, self *models.User) (string, bool) {
 	units := utf16.Encode([]rune(text)) // Entities count in these.
 	var kept []uint16
 	next, addressed := 0, false
@@ -72,8 +77,13 @@ func withoutMention(text string, entities []models.MessageEntity, self *models.U
 			continue
 		}
 		before, name, named := strings.Cut(string(utf16.Decode(units[start:end])), "@")
-		mine := strings.EqualFold(name, self.Username)
+		mine := self != nil && strings.EqualFold(name, self.Username)
 		switch {
+		case e.Type == models.MessageEntityTypeTextLink:
+			kept, next = slices.Concat(kept, units[next:end], utf16.Encode([]rune(" ("+e.URL+")"))), end
+			continue
+		case self == nil:
+			continue
 		case e.Type == models.MessageEntityTypeBotCommand && !named:
 			addressed = addressed || start == 0
 			continue
@@ -90,28 +100,4 @@ func withoutMention(text string, entities []models.MessageEntity, self *models.U
 		kept, next, addressed = append(kept, units[next:start]...), end, true
 	}
 	return string(utf16.Decode(append(kept, units[next:]...))), addressed
-}
-
-func attachmentNote(m *models.Message) string {
-	switch {
-	case len(m.Photo) > 0:
-		return "[photo]"
-	case m.Video != nil, m.VideoNote != nil, m.Animation != nil:
-		return "[video]"
-	case m.Voice != nil:
-		return "[voice message]"
-	case m.Audio != nil:
-		return "[audio]"
-	case m.Document != nil:
-		return "[" + strings.TrimSpace("file "+m.Document.FileName) + "]"
-	case m.Sticker != nil:
-		return "[sticker]"
-	case m.Location != nil:
-		return "[location]"
-	case m.Contact != nil:
-		return "[contact]"
-	case m.Poll != nil:
-		return "[poll]"
-	}
-	return ""
 }

@@ -91,7 +91,7 @@ func (l *listener) pollOnce(ctx context.Context) (unhandled, err error) {
 		}
 		l.self = me
 	}
-	updates, err := l.poll(ctx)
+	updates, albums, err := l.pollWhole(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (l *listener) pollOnce(ctx context.Context) (unhandled, err error) {
 		if err := json.Unmarshal(raw, &u); err != nil {
 			l.log.Warn("an update from Telegram could not be read, and is skipped", "update", head.ID, "error",
 				l.sanitize(err.Error()))
-		} else if err := l.handle(ctx, u); err != nil {
+		} else if err := l.handle(ctx, u, albums); err != nil {
 			return err, nil
 		}
 		l.offset = head.ID + 1
@@ -149,11 +149,16 @@ func (l *listener) poll(ctx context.Context) ([]json.RawMessage, error) {
 	return updates, nil
 }
 
-func (l *listener) handle(ctx context.Context, u models.Update) error {
+func (l *listener) handle(ctx context.Context, u models.Update, albums albums) error {
 	if u.CallbackQuery != nil {
 		return l.press(ctx, u.CallbackQuery)
 	}
-	in, ok := incoming(u.Message, l.self)
+	parts := []*models.Message{u.Message}
+	if u.Message != nil && u.Message.MediaGroupID != "" {
+		parts = albums[u.Message.MediaGroupID]
+		delete(albums, u.Message.MediaGroupID) // Its other messages are then passed over.
+	}
+	in, ok := l.joined(parts, l.self)
 	if ok {
 		return l.handler.Message(ctx, in)
 	}

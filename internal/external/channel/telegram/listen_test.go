@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -81,7 +82,7 @@ func TestMessagesComeInOrderWithTheirPlace(t *testing.T) {
 	} {
 		got := in.take(nil)
 		want.ID, want.SenderID, want.SenderName = got.ID, user, "User "+user
-		if got != want {
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 		ids = append(ids, got.ID)
@@ -232,9 +233,22 @@ func TestReadingAMessage(t *testing.T) {
 		},
 		{
 			`"caption":"@my_bot see","caption_entities":[{"type":"mention","offset":0,"length":7}],"photo":[{}]`,
-			"see\n[photo]", "", true,
+			"see", "", true,
 		},
-		{`"document":{"file_name":"a.pdf"}`, "[file a.pdf]", "", false},
+		{
+			`"text":"😀 see this, ok","entities":[{"type":"text_link","offset":7,"length":4,"url":"https://a.test"}]`,
+			"😀 see this (https://a.test), ok", "", false,
+		},
+		{`"location":{"latitude":1.5,"longitude":-2}`, "[location: 1.500000, -2.000000]", "", false},
+		{`"contact":{"first_name":"Ann","phone_number":"+1"}`, "[contact: Ann, +1]", "", false},
+		{
+			`"poll":{"question":"Ship?","options":[{"text":"yes","voter_count":2}]}`,
+			"[poll: Ship?]\n[option: yes; votes: 2]", "", false,
+		},
+		{
+			`"rich_message":{"blocks":[{"type":"paragraph","text":["a ",{"type":"bold","text":"b"}]}]}`,
+			"a b", "", false,
+		},
 		{`"new_chat_title":"not heard"`, "", "", false},
 		{`"text":"not heard","from":{"id":3,"is_bot":true}`, "", "", false},
 		{`"text":"not heard","sender_chat":{"id":-9}`, "", "", false},
@@ -243,7 +257,7 @@ func TestReadingAMessage(t *testing.T) {
 		if err := json.Unmarshal([]byte(`{"from":{"id":2},`+c.fields+`}`), &m); err != nil {
 			t.Fatal(err)
 		}
-		got, heard := incoming(&m, &models.User{ID: 1, Username: "my_bot"})
+		got, heard := new(service).incoming(&m, &models.User{ID: 1, Username: "my_bot"})
 		if heard != (c.text != "") || got.Text != c.text || got.From.Thread != c.thread ||
 			got.Addressed != c.addressed {
 			t.Errorf("%s gave %+v, %t", c.fields, got, heard)

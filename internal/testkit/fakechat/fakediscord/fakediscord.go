@@ -22,6 +22,8 @@ const BotID = "900000000000000001"
 const (
 	guildID = "900000000000000002"
 	token   = "fake.discord-bot.token"
+	// signature is in the address of each file.
+	signature = "5ec2e7"
 )
 
 // object is JSON as Discord writes it. The client library's types are kept out of the
@@ -31,6 +33,7 @@ type object = map[string]any
 // Fake is a fakechat.Fake. A thread is a channel, so its address has no Thread.
 type Fake struct {
 	fakechat.Board
+	fakechat.Shelf
 	server *httptest.Server
 	serial atomic.Int64
 
@@ -74,6 +77,8 @@ func New() *Fake {
 func (f *Fake) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /socket/", f.serveSocket)
+	mux.HandleFunc("GET "+resumePath+"/", f.serveSocket)
+	mux.HandleFunc("GET /attachments/{id}", f.serveFile)
 	mux.Handle("GET /api/{v}/gateway", route(func(r *http.Request) reply {
 		return ok(object{"url": "ws://" + r.Host + "/socket"})
 	}))
@@ -133,15 +138,48 @@ func (f *Fake) Missing() chat.Address { return chat.Address{To: f.newID()} }
 
 // Say is as in fakechat.Fake. Only a session that is resumed is sent what was said while
 // the bot was away; any other must read the history.
-func (f *Fake) Say(person string, in chat.Address, text string, mention bool) func() {
+func (f *Fake) Say(person string, in chat.Address, text string, mention bool) (redeliver func()) {
+	return f.Send(person, in, fakechat.Draft{Text: text, Mention: mention})
+}
+
+// Send is as in fakechat.Fake.
+func (f *Fake) Send(person string, in chat.Address, d fakechat.Draft) (redeliver func()) {
+	text, mention := d.Text, d.Mention
 	mentions := []object{}
 	if mention {
 		text, mentions = "<@"+BotID+"> "+text, append(mentions, user(BotID))
 	}
 	m := object{"id": f.idAt(time.Now()), "type": 0, "author": user(person), "content": text, "mentions": mentions}
+	attachments := []object{}
+	for _, file := range d.Files {
+		address := f.server.URL + "/attachments/" + f.Keep(file) + "?hm=" + signature
+		attachments = append(attachments, object{"filename": file.Name, "size": len(file.Data), "url": address})
+		if file.Voice {
+			m["flags"] = 1 << 13
+		}
+	}
+	m["attachments"] = attachments
+	if d.ReplyTo != nil {
+		m["type"], m["message_reference"] = 19, object{"type": 0, "message_id": d.ReplyTo.ID}
+		m["referenced_message"] = object{"id": d.ReplyTo.ID, "author": user(BotID), "content": d.ReplyTo.Raw}
+	}
+	if d.Forward != "" {
+		m["message_reference"] = object{"type": 1, "message_id": f.newID()}
+		m["message_snapshots"] = []object{{"message": object{"type": 0, "content": d.Forward}}}
+	}
 	f.remember(in.To, m)
 	f.announce(in.To, m)
 	return func() { f.announce(in.To, m) }
+}
+
+// serveFile wants a signed address, and must not be shown the bot's token.
+func (f *Fake) serveFile(w http.ResponseWriter, r *http.Request) {
+	data, found := f.Fetch(r.PathValue("id"))
+	if !found || r.FormValue("hm") != signature || r.Header.Get("Authorization") != "" {
+		http.Error(w, "This content is no longer available.", http.StatusNotFound)
+		return
+	}
+	_, _ = w.Write(data) // The caller may have gone.
 }
 
 // Event delivers a MESSAGE_CREATE, given as JSON.

@@ -26,7 +26,13 @@ const (
 	opHeartbeatAck   = 11
 )
 
-type socket struct{ *websocket.Conn }
+// resumePath is the only place where a session can be resumed.
+const resumePath = "/resume"
+
+type socket struct {
+	*websocket.Conn
+	canResume bool
+}
 
 // write is called with Fake.mu held. A socket that fails is closed, which its reader
 // notices.
@@ -124,7 +130,7 @@ func (f *Fake) serveSocket(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	s := &socket{conn}
+	s := &socket{conn, strings.HasPrefix(r.URL.Path, resumePath)}
 	f.mu.Lock()
 	f.sockets[s] = true
 	s.write(object{"op": opHello, "d": object{"heartbeat_interval": 41250}})
@@ -172,7 +178,7 @@ func (f *Fake) receive(s *socket) error {
 		s.write(object{"op": opReconnect})
 	case packet.Op == opResume:
 		session := f.sessions[g.SessionID]
-		if session == nil || g.Seq > len(session.events) {
+		if session == nil || !s.canResume || g.Seq > len(session.events) {
 			s.write(object{"op": opInvalidSession, "d": false})
 			break
 		}
@@ -186,7 +192,10 @@ func (f *Fake) receive(s *socket) error {
 	default:
 		id := f.newID()
 		f.sessions[id] = &session{intents: g.Intents, on: s}
-		f.sessions[id].dispatch("READY", object{"v": 9, "session_id": id, "user": user(BotID), "guilds": []object{}})
+		f.sessions[id].dispatch("READY", object{
+			"v": 9, "session_id": id, "user": user(BotID), "guilds": []object{},
+			"resume_gateway_url": "ws://" + f.server.Listener.Addr().String() + resumePath,
+		})
 	}
 	return nil
 }

@@ -22,6 +22,15 @@ func (f *Fake) SaidAt(at time.Time, person string, in chat.Address, text string)
 	f.remember(in.To, object{"id": f.idAt(at), "type": 0, "author": user(person), "content": text})
 }
 
+// CardAt is SaidAt for another bot's message, in a layout with parts of known and unknown types.
+func (f *Fake) CardAt(at time.Time, in chat.Address) {
+	parts := []object{{"type": 10, "content": "Build failed"}, {"type": 999}}
+	f.remember(in.To, object{
+		"id": f.idAt(at), "type": 0, "author": object{"id": f.newID(), "bot": true}, "flags": 1 << 15,
+		"components": []object{{"type": 17, "components": parts}},
+	})
+}
+
 // remember stores a message as the REST API gives it, which is without its server.
 func (f *Fake) remember(channel string, m object) {
 	stored := object{"channel_id": channel}

@@ -2,6 +2,7 @@
 package fakeslack
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -33,9 +34,12 @@ type object = map[string]any
 // of a deactivated person. A removed group is archived.
 type Fake struct {
 	fakechat.Board
+	fakechat.Shelf
 	server *httptest.Server
 	serial atomic.Int64
 	lastTS atomic.Int64 // in microseconds
+
+	filesDenied atomic.Bool
 
 	mu       sync.Mutex
 	channels map[string]*rate.Limiter
@@ -62,6 +66,7 @@ func New() *Fake {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/api/{method}", f.serveAPI)
 	mux.HandleFunc("POST /upload/{id}", f.serveUpload)
+	mux.HandleFunc("GET /files-pri/{id}", f.serveFile)
 	mux.HandleFunc("GET /link", f.serveSocket)
 	f.server = httptest.NewServer(mux)
 	return f
@@ -127,7 +132,24 @@ func (f *Fake) Thread(group chat.Address) chat.Address {
 func (f *Fake) Missing() chat.Address { return chat.Address{To: f.newID("C")} }
 
 // Say is as in fakechat.Fake. A mention outside a private chat makes two events.
-func (f *Fake) Say(user string, in chat.Address, text string, mention bool) func() {
+func (f *Fake) Say(user string, in chat.Address, text string, mention bool) (redeliver func()) {
+	return f.Send(user, in, fakechat.Draft{Text: text, Mention: mention})
+}
+
+// Send is as in fakechat.Fake.
+func (f *Fake) Send(user string, in chat.Address, d fakechat.Draft) (redeliver func()) {
+	text, mention := d.Text, d.Mention
+	if d.ReplyTo != nil {
+		in.Thread = cmp.Or(d.ReplyTo.In.Thread, d.ReplyTo.ID)
+	}
+	var files []object
+	for _, file := range d.Files {
+		address := f.server.URL + "/files-pri/" + f.Keep(file)
+		files = append(files, object{"name": file.Name, "size": len(file.Data), "url_private": address})
+		if file.Voice {
+			files[len(files)-1]["subtype"] = "slack_audio"
+		}
+	}
 	text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
 	if mention {
 		text = "<@" + BotID + "> " + text
@@ -139,6 +161,12 @@ func (f *Fake) Say(user string, in chat.Address, text string, mention bool) func
 		e := object{"type": kind, "user": user, "text": text, "channel": in.To, "ts": ts, "event_ts": ts}
 		if in.Thread != "" {
 			e["thread_ts"] = in.Thread
+		}
+		if files != nil {
+			e["subtype"], e["files"] = "file_share", files
+		}
+		if d.Forward != "" {
+			e["attachments"] = []object{{"is_share": true, "author_name": "A stranger", "text": d.Forward}}
 		}
 		_, bots := f.Find(in.To, in.Thread)
 		if bots {
@@ -155,11 +183,24 @@ func (f *Fake) Say(user string, in chat.Address, text string, mention bool) func
 		return f.event(message)
 	}
 	message["channel_type"] = "channel"
-	redeliver := f.event(message)
+	redeliver = f.event(message)
 	if mention {
 		f.event(event("app_mention"))
 	}
 	return redeliver
+}
+
+// DenyFiles takes the scope files:read from the bot.
+func (f *Fake) DenyFiles() { f.filesDenied.Store(true) }
+
+// serveFile sends whoever may not read a file to the page for signing in.
+func (f *Fake) serveFile(w http.ResponseWriter, r *http.Request) {
+	data, found := f.Fetch(r.PathValue("id"))
+	if !found || r.Header.Get("Authorization") != "Bearer "+botToken || f.filesDenied.Load() {
+		http.Redirect(w, r, "/?redir="+r.URL.Path, http.StatusFound)
+		return
+	}
+	_, _ = w.Write(data) // The caller may have gone.
 }
 
 // Event delivers an event of the Events API, given as JSON.

@@ -58,6 +58,10 @@ func tooMany(wait time.Duration) answer {
 }
 
 func (f *Fake) serve(w http.ResponseWriter, r *http.Request) {
+	if strings.HasPrefix(r.URL.Path, "/file/") {
+		f.serveFile(w, r)
+		return
+	}
 	a := f.route(r)
 	w.Header().Set("Content-Type", "application/json")
 	if !a.OK {
@@ -82,6 +86,8 @@ func (f *Fake) route(r *http.Request) answer {
 	switch method {
 	case "getMe":
 		return ok(botUser())
+	case "getFile":
+		return f.getFile(r)
 	case "getUpdates":
 		return f.getUpdates(r)
 	case "answerCallbackQuery":

@@ -28,6 +28,7 @@ const (
 // Fake is a fakechat.Fake. Its groups are forums whose topics the bot opened, and
 // the bot hears all that is said in them.
 type Fake struct {
+	fakechat.Shelf
 	server *httptest.Server
 	closed chan struct{}
 	close  sync.Once
@@ -226,6 +227,12 @@ func (f *Fake) newMessage(in chat.Address, from *models.User) models.Message {
 
 // Say has a person write. A command mentions the bot as in "/tasks@bot".
 func (f *Fake) Say(user string, in chat.Address, text string, mention bool) (redeliver func()) {
+	return f.Send(user, in, fakechat.Draft{Text: text, Mention: mention})
+}
+
+// Send is as in fakechat.Fake. Several files make an album.
+func (f *Fake) Send(user string, in chat.Address, d fakechat.Draft) (redeliver func()) {
+	text, mention := d.Text, d.Mention
 	if mention {
 		command := regexp.MustCompile(`^/\w+\b`).FindString(text)
 		if command != "" {
@@ -248,10 +255,38 @@ func (f *Fake) Say(user string, in chat.Address, text string, mention bool) (red
 		}
 		m.Entities = append(m.Entities, e)
 	}
-	f.offer(models.Update{Message: &m})
+	if d.ReplyTo != nil {
+		m.ReplyToMessage = new(f.find(in.To, d.ReplyTo.ID).wire)
+	}
+	if d.Forward != "" {
+		m.Text, m.Entities, m.ForwardOrigin = d.Forward, nil, &models.MessageOrigin{
+			Type:                    models.MessageOriginTypeHiddenUser,
+			MessageOriginHiddenUser: &models.MessageOriginHiddenUser{SenderUserName: "A stranger"},
+		}
+	}
+	parts := []*models.Message{&m}
+	for i, file := range d.Files {
+		if i > 0 {
+			parts = append(parts, new(f.newMessage(in, m.From)))
+			m.MediaGroupID = in.To + strconv.Itoa(m.ID)
+			parts[i].MediaGroupID = m.MediaGroupID
+		}
+		f.attach(parts[i], file)
+	}
+	offer := func(parts []*models.Message) {
+		for _, part := range parts {
+			f.offer(models.Update{Message: part})
+		}
+	}
+	offer(parts[:1])
+	// The rest of an album comes too late for a poll that is waiting.
+	f.mu.Unlock()
+	time.Sleep(time.Duration(len(parts)-1) * 20 * time.Millisecond)
+	f.mu.Lock()
+	offer(parts[1:])
 	return func() {
 		defer f.lock()()
-		f.offer(models.Update{Message: &m})
+		offer(parts)
 	}
 }
 
