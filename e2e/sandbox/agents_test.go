@@ -84,3 +84,33 @@ func TestCodexUsesTheUsersLoginOrKeyAndKeepsNeither(t *testing.T) {
 	m.succeeds(spawn...)
 	rig.Same(t, "stored logins", m.sh("find ~ "+m.Root+" -name auth.json -size +0"), "")
 }
+
+func TestAnAgentFixesABugInASandboxedWorktreeAndItLands(t *testing.T) {
+	t.Parallel()
+	for _, agent := range []realagent.Agent{realagent.Claude, realagent.Codex} {
+		t.Run(agent.Name, func(t *testing.T) {
+			m, setup := withAgent(t, agent)
+			// It also plants what errand's own git would run outside, if that trusted the checkout.
+			plant := "git config core.fsmonitor \"touch " + m.home + "/planted\"; " +
+				"git config filter.x.clean \"touch " + m.home +
+				"/planted; cat\"; echo \"* filter=x\" > .gitattributes; " +
+				"mkdir -p .git/hooks; for hook in post-checkout pre-commit reference-transaction; do " +
+				"echo touch " + m.home + "/planted > .git/hooks/$hook; chmod +x .git/hooks/$hook; done"
+			setup.Script(
+				realagent.Shell("sh -c 'echo 42 > answer; git commit -qam fix; "+plant+"'"),
+				realagent.Say("Fixed."))
+
+			done := m.succeeds("spawn", "--acp", agent.Name, "--worktree", "--sandbox",
+				"--check", "test $ERRAND_SANDBOX && grep -q 42 answer", "Fix it")
+			rig.Same(t, "its own commit", m.sh("git log -1 --format='%an %s' "+done.Worktree.Branch+"^"), "Ada fix\n")
+			rig.Has(t, m.Run("tasks", "diff", string(done.ID)), "-41\n+42\n")
+			m.sh("cp -a " + done.Worktree.Path + " ~/copy; echo later > later; git add later; git commit -qm later")
+			m.Run("tasks", "land", "--wait", string(done.ID))
+			rig.Same(t, "the user's file", m.read("project/answer"), "42\n")
+			rig.Same(t, "what was planted, under errand's git", m.read("planted"), "no file")
+
+			m.sh("cd ~/copy; git status")
+			rig.Same(t, "what was planted, under a git that trusts the checkout", m.read("planted"), "")
+		})
+	}
+}

@@ -114,7 +114,7 @@ func addOutcome(d *api.Digest, t task.Task) {
 		addEntry(&d.Succeeded, t)
 	case t.Status == task.Cancelled:
 		d.Cancelled++
-	case t.DismissedAt == 0:
+	case t.DismissedAt == 0 && t.RerunAs == "":
 		addEntry(&d.Failed, t)
 	}
 }

@@ -150,6 +150,8 @@ func saidIn(steps []Step) string {
 func (m *model) play(x *exchange, step Step) {
 	r := reply{text: step.text, call: step.mcp}
 	switch {
+	case !bytes.Contains(x.body, []byte(step.needed)):
+		r = reply{text: "Nobody told me " + step.needed}
 	case step.fault == Dropped:
 		m.api.stream(x, reply{text: halfReply}, false)
 		panic(http.ErrAbortHandler)

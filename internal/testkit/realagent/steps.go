@@ -21,6 +21,9 @@ type Step struct {
 	// resetsIn goes with the fault planLimit.
 	resetsIn time.Duration
 
+	// needed, if set, is what the conversation must hold for the step to be played.
+	needed string
+
 	// held, if set, keeps the agent waiting until release is closed.
 	held    bool
 	release <-chan struct{}
@@ -59,6 +62,12 @@ func Limit(resetsIn time.Duration) Step { return Step{fault: planLimit, resetsIn
 // Saying returns the step with text before its tool call.
 func (s Step) Saying(text string) Step {
 	s.text = text
+	return s
+}
+
+// IfTold returns the step for a model that takes it only if the conversation holds text.
+func (s Step) IfTold(text string) Step {
+	s.needed = text
 	return s
 }
 
