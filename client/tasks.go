@@ -76,6 +76,7 @@ func (c *Client) Wait(ctx context.Context, lookup string) (task.Task, error) {
 // Cancel stores a cancel for a task and for all that it started. Wait tells when
 // the work has stopped.
 func (c *Client) Cancel(ctx context.Context, lookup string, in api.Cancel) (api.Cancelling, error) {
+	in.RequestID = cmp.Or(in.RequestID, uuid.NewString())
 	return post[api.Cancelling](ctx, c, cancelPersistence(lookup), taskPath(lookup, "/cancel"), in)
 }
 

@@ -137,6 +137,9 @@ type TaskPage struct {
 
 // Cancel asks for a task, and all that it started, to be stopped.
 type Cancel struct {
+	// RequestID, a UUID, makes the request safe to repeat. Without one, a repeat is a second cancel, which
+	// stops a flow's clean-up. The client package sets it.
+	RequestID string `json:"requestId,omitempty"`
 	// Reason becomes the task's error.
 	Reason string `json:"reason,omitempty"`
 }

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
@@ -73,11 +76,19 @@ func TestACleanupGetsWhatACancelledStepHadSetAndSurvivesACrash(t *testing.T) {
 {id = "down", when = "finally", run = 'echo "$VM ${DIR-none}" >> removed; sleep 600'}]`)
 	id := w.Start("tasks", "flow", "run", "f.toml")
 	w.awaitLines("began", 1)
-	rig.Has(t, w.Run("tasks", "flow", "cancel", id), "cancel again")
-	w.KillGateway()
-	w.Run("gateway", "start")
+	// A cancel that is sent again, as after a crash that took its answer, is still the first.
+	request := api.Cancel{RequestID: uuid.NewString()}
+	for range 2 {
+		if _, err := w.Client().Cancel(t.Context(), id, request); err != nil {
+			t.Fatal(err)
+		}
+		w.KillGateway()
+		w.Run("gateway", "start")
+	}
 	rig.Same(t, "what was removed", w.awaitLines("removed", 1), []string{"vm-7 none"})
-	w.Run("tasks", "cancel", id)
+	cleanup := w.Find("the clean-up", func(t task.Task) bool { return t.Label == "down" })
+	rig.Same(t, "when the clean-up was cancelled", cleanup.CancelRequestedAt, 0)
+	w.Run("tasks", "flow", "cancel", id)
 	rig.Same(t, "status", w.Wait(id).Status, task.Cancelled)
 }
 

@@ -17,7 +17,7 @@ func (s *Service) Cancel(ctx context.Context, lookup string, in api.Cancel) (api
 	if err := Authorize(ctx, ChangeTasks); err != nil {
 		return api.Cancelling{}, err
 	}
-	all, err := s.CancelMany(ctx, api.CancelMany{IDs: []string{lookup}, Reason: in.Reason})
+	all, err := s.CancelMany(ctx, api.CancelMany{IDs: []string{lookup}, Reason: in.Reason, RequestID: in.RequestID})
 	if err != nil {
 		return api.Cancelling{}, err
 	}
