@@ -62,7 +62,7 @@ func TestWaitingForABatchShowsItsProgressAndFailures(t *testing.T) {
 	held.open()
 	result := waiting.wait()
 	rig.Same(t, "exit code", result.Code, 1)
-	rig.Has(t, result.Stdout+result.Stderr, "broken  failed: exit 3: no codec", "2 of 3 succeeded, 1 failed")
+	rig.Has(t, result.Stdout+result.Stderr, "broken  exit 3: no codec", "2 of 3 succeeded, 1 failed")
 
 	output, err := s.piped("x\ny\x00z\x00", "run", "--wait", "--json", "--each", "-", "-0", "--", "true")
 	must(t, err)

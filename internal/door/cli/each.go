@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,6 +55,10 @@ func (a *App) readItems(f eachFlags) ([]string, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the list in %s: %w", name, err)
+	}
+	padded := slices.IndexFunc(items, func(item string) bool { return item != strings.TrimSpace(item) })
+	if padded >= 0 && !f.nul {
+		a.note("the line %.80q begins or ends with white space, which stays a part of its argument", items[padded])
 	}
 	return items, nil
 }
@@ -110,7 +115,7 @@ func (a *App) explainFirst(ctx context.Context, c *client.Client, f startFlags, 
 		return // The batch is stored all the same.
 	}
 	if describe.IsHeldBack(first) || describe.NoNodeTakes(first) {
-		a.note("the tasks wait for %s", plain.Line(first.WaitingFor))
+		a.note("the first task waits for %s", plain.Line(first.WaitingFor))
 	}
 	mayAsk := in.Agent != "" && !in.ReadOnly && !first.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk)
 	if mayAsk && !a.willAsk(f) {
@@ -213,7 +218,7 @@ func (a *App) printOutcome(ctx context.Context, c *client.Client, own task.Task)
 func (a *App) printFailures(failures []task.Task) {
 	for _, t := range failures[:min(len(failures), shownFailures)] {
 		fmt.Fprintf(a.Stderr, "✗ %s  %s  %s\n", t.ID.Short(), plain.Fit(t.BatchItem, 200),
-			describe.Join(describe.Status(t.Status), describe.Why(t, 200)))
+			cmp.Or(describe.Why(t, 200), describe.Status(t.Status)))
 	}
 	if len(failures) > shownFailures {
 		fmt.Fprintf(a.Stderr, "  and %d more\n", len(failures)-shownFailures)
