@@ -30,7 +30,7 @@ func (b *bench) worktrees(ctx context.Context) error {
 	}
 	client := git.New(env)
 	var ours, theirs worktreeTimes
-	for round := range 7 {
+	for round := range 5 {
 		c := checkout.Checkout{
 			Name: fmt.Sprint(round),
 			Dir:  filepath.Join(b.dir, fmt.Sprint("ours", round)),

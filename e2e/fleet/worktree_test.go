@@ -17,10 +17,10 @@ func TestWorkInAWorktreeStaysOnItsNode(t *testing.T) {
 		"spawn", "--acp", "fake", "--session", "s", "--retry", "1", "--check", "test $(wc -l < n.txt) -gt 1",
 	}
 
-	first := desk.Wait(desk.Start(append(spawn, "--worktree", "--on", "builder", "sh echo $WHERE >> n.txt")...))
+	first := desk.Wait(desk.Start(append(spawn, "--worktree", "--on", "builder", "sh echo $WHERE >> n.txt\nsay done")...))
 	id := first.ID.Short()
 	rig.Has(t, first.Dir, builder.Root)
-	second := desk.Wait(desk.Start(append(spawn, "sh echo last >> n.txt")...))
+	second := desk.Wait(desk.Start(append(spawn, "sh echo last >> n.txt\nsay done")...))
 	rig.Same(t, "the follow-up", []string{second.Node, second.Worktree.Name}, []string{"builder", id})
 	rig.Has(t, desk.Run("review"), id, "it is on the node builder")
 	rig.Has(t, desk.Try("tasks", "diff", id).Stderr, "is on the node builder")

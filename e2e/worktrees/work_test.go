@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
@@ -266,4 +267,33 @@ func TestASandboxCoversTheSetUpTheWorkAndTheCheckOfALanding(t *testing.T) {
 	landing := w.Wait(w.Start("tasks", "land", short(done)))
 	rig.Same(t, "the landing", []bool{landing.Status == task.Succeeded, landing.Sandboxed}, []bool{true, true})
 	rig.Same(t, "the user's checkout", w.user.Sh("git status --porcelain; cat new.txt"), "work")
+}
+
+func TestAFullDiskLosesNothing(t *testing.T) {
+	w := newWorld(t)
+	small := w.user.At(t.TempDir())
+	checkouts := filepath.Join(w.Root, "worktrees")
+	w.scratch.Sh("mkdir " + checkouts)
+	for _, dir := range []string{small.Dir, checkouts} {
+		if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=2m,mode=0700"); err != nil {
+			need.Skip(t, "cannot mount a tmpfs: "+err.Error())
+		}
+		t.Cleanup(func() { rig.Same(t, "the unmount's error", syscall.Unmount(dir, syscall.MNT_DETACH), nil) })
+	}
+	w.user.Sh("cp -a . " + small.Dir)
+	w.Dir = small.Dir
+	fill := func(dir string) string { return "{ cat /dev/zero > " + dir + "/filler 2>/dev/null; true; }" }
+
+	w.scratch.Sh("set +e; " + fill(checkouts))
+	rig.Has(t, strings.ToLower(w.work("true").Error), "its checkout cannot be made", "space")
+	w.scratch.Sh("rm " + checkouts + "/filler")
+
+	done := w.work("echo work > new.txt; " + fill(small.Dir))
+	rig.Same(t, "the state", done.Worktree.State, task.WorktreeUnsaved)
+	rig.Has(t, done.Worktree.Note, "space")
+	w.Run("tasks", "maintenance", "--apply")
+	w.refuses("cannot land", "tasks", "land", short(done))
+	small.Sh("rm filler")
+	w.Run("tasks", "land", "--wait", short(done))
+	rig.Same(t, "what landed", small.Read("new.txt"), "work\n")
 }

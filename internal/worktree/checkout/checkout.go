@@ -88,7 +88,7 @@ func (c Checkout) store() git.Client { return c.Git.Store(c.Repo) }
 // fileClient returns a client that reads and writes the task's files as the user's git would, once
 // it is told where they are with WithFiles.
 func (c Checkout) fileClient(ctx context.Context) (git.Client, error) {
-	client := c.store().WithConfig("core.sparseCheckout=false", "index.sparse=false", "checkout.workers=0")
+	client := c.store().WithConfig("core.sparseCheckout=false", "index.sparse=false")
 	return withSafeFilters(ctx, client, c.Confined)
 }
 
