@@ -119,6 +119,9 @@ func showOutcome(ctx context.Context, tx *ledger.Tx, s *Session, t task.Task) er
 	m := task.Message{Role: task.RoleNotice, Text: describe.Notice(t), Failed: t.Status.Failure()}
 	if t.Status == task.Succeeded {
 		m.Text = describe.Headline(t) + "\n" + t.Result()
+		if describe.Work(t) != "" {
+			m.Text += "\n[" + describe.Work(t) + "]"
+		}
 	}
 	if t.Note != "" {
 		m.Text += "\nNote: " + t.Note

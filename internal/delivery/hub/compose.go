@@ -42,7 +42,11 @@ func passagesOf(m channel.Message) []passage {
 	case t.Status.Failure() && describe.Why(t, 300) != t.Error:
 		all = []passage{headline, {text: t.Error}} // The one line has no room for it.
 	}
-	if t.Note != "" {
+	work := describe.Work(t)
+	if work != "" && all[0] == headline { // The one line has it already.
+		all = append(all, passage{text: "[" + work + "]"})
+	}
+	if t.Note != "" && !strings.Contains(work, t.Note) {
 		all = append(all, passage{text: "Note: " + t.Note})
 	}
 	return all

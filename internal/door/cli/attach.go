@@ -67,6 +67,10 @@ func (a *App) attach(ctx context.Context, c *client.Client, t task.Task, isReade
 		}
 	case t.Status != task.Succeeded:
 		a.note("%s", describe.Notice(t))
+	case t.Worktree != nil && t.Worktree.State == task.WorktreeSaved:
+		a.note("saved to the branch %s [%s]; see errand tasks diff %s", t.Worktree.Branch, describe.Work(t), id.Short())
+	case t.Worktree != nil && t.Worktree.State == task.WorktreeUnsaved:
+		a.note("%s; see errand review", describe.Work(t))
 	}
 	if t.Note != "" && !a.json {
 		a.note("%s", plain.Line(t.Note))
