@@ -17,7 +17,8 @@ func TestWorkInAWorktreeStaysOnItsNode(t *testing.T) {
 		"spawn", "--acp", "fake", "--session", "s", "--retry", "1", "--check", "test $(wc -l < n.txt) -gt 1",
 	}
 
-	first := desk.Wait(desk.Start(append(spawn, "--worktree", "--on", "builder", "sh echo $WHERE >> n.txt\nsay done")...))
+	first := desk.Wait(
+		desk.Start(append(spawn, "--worktree", "--on", "builder", "sh echo $WHERE >> n.txt\nsay done")...))
 	id := first.ID.Short()
 	rig.Has(t, first.Dir, builder.Root)
 	second := desk.Wait(desk.Start(append(spawn, "sh echo last >> n.txt\nsay done")...))

@@ -73,7 +73,8 @@ func TestUpkeepRemovesOnlyWhatItCanGiveBack(t *testing.T) {
 	rig.Same(t, "after 31 days", w.after(31*day), states)
 	rig.Same(t, "after a year", w.after(365*day), states)
 
-	rig.Same(t, "the refs that are left", w.user.Sh("git for-each-ref refs/errand | cut -d/ -f3 | sort -u | wc -l"), "3")
+	rig.Same(t, "the refs that are left", w.user.Sh("git for-each-ref refs/errand | cut -d/ -f3 | sort -u | wc -l"),
+		"3")
 	rig.Same(t, "the edit", w.user.Sh("git gc -q --prune=now; git show "+edited.Worktree.Branch+":by-hand.txt"), "mine")
 	rig.Has(t, w.Run("review"), nested+": ", "inner is a git repository of its own")
 	restored := w.user.At(w.Start("worktrees", "restore", waiting))

@@ -71,6 +71,8 @@ func (a *App) printReview(review api.Review) error {
 		return err
 	}
 	a.printf("\n")
+	var notes []string
+	withNote := map[string][]string{} // Tasks that were started together often have the same.
 	for _, r := range review.Waiting {
 		if len(r.Conflicts) > 0 {
 			a.printf("%s conflicts with %s in %s\n", r.Name, plain.Line(r.Target),
@@ -79,9 +81,13 @@ func (a *App) printReview(review api.Review) error {
 		if r.Problem != "" && !strings.Contains(r.Note, r.Problem) {
 			a.printf("%s: %s\n", r.Name, plain.Line(r.Problem))
 		}
-		if r.Note != "" {
-			a.printf("%s: %s\n", r.Name, r.Note)
+		if r.Note != "" && withNote[r.Note] == nil {
+			notes = append(notes, r.Note)
 		}
+		withNote[r.Note] = append(withNote[r.Note], r.Name)
+	}
+	for _, note := range notes {
+		a.printf("%s: %s\n", strings.Join(withNote[note], ", "), note)
 	}
 	a.printf("Read one with errand tasks diff ID, and then land or discard it.\n")
 	return nil
