@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.uber.org/goleak"
 
 	"github.com/errand-run/errand/internal/external/acp"
@@ -122,7 +123,7 @@ func always(decision acp.Decision, reason string) func(context.Context, acp.Perm
 
 func equal[T any](t *testing.T, what string, got, want T, opts ...cmp.Option) {
 	t.Helper()
-	diff := cmp.Diff(want, got, opts...)
+	diff := cmp.Diff(want, got, append(opts, cmpopts.IgnoreUnexported(acp.Failure{}))...)
 	if diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
