@@ -78,6 +78,7 @@ func TestAFailureIsAnIssueUntilItIsRerunOrDismissed(t *testing.T) {
 	rig.Same(t, "lines of wait", strings.Count(w.Run("wait", "--label", "convert"), "succeeded"), 2)
 	rig.Same(t, "a second rerun", w.Run("rerun", "--status", "failed", "--label", "convert"), "")
 	rig.Has(t, w.Run("status"), "no issues", "5 tracked")
+	rig.Has(t, w.Run("ls"), "rerun as "+reruns[0][:8]+"; exit 1", "dismissed; exit 1")
 
 	again := strings.Fields(w.Run("rerun", first, second, "--label", "by hand"))
 	rig.Same(t, "reruns by id", w.listed("--label", "by hand"), again)
@@ -212,7 +213,7 @@ func TestABatchStaysWhileItsTasksDo(t *testing.T) {
 	w.wantIssues(2)
 	w.Run("rm", members[2])
 	w.mend()
-	w.Run("rerun", "--status", "failed", "--wait")
+	rig.Has(t, w.Run("rerun", "--status", "failed", "--wait"), "(check: mended) succeeded")
 	w.Run("wait", "--label", "check")
 	w.wantIssues(0)
 

@@ -69,7 +69,12 @@ func (a *Admitter) draftRerun(
 		return nil, err
 	}
 	spec.RerunOf, spec.together = t.ID, together
-	return a.Work(ctx, spec)
+	d, err := a.Work(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	d.Task.BatchItem = t.BatchItem // The label alone would not tell it from the reruns of the batch's other tasks.
+	return d, nil
 }
 
 func checkRepeatable(t task.Task) error {

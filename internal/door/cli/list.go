@@ -161,9 +161,15 @@ func startTime(at, now task.Time, forPerson bool) string {
 }
 
 // summary says what a task is and why it has its status. When both do not fit,
-// the reason gets the larger share.
+// the reason gets the larger share. A failure that is no longer an issue says why not.
 func summary(t task.Task, width int) string {
 	const between = " · "
+	switch {
+	case t.RerunAs != "" && t.Error != "":
+		t.Error = "rerun as " + t.RerunAs.Short() + "; " + t.Error
+	case t.DismissedAt != 0 && t.Error != "":
+		t.Error = "dismissed; " + t.Error
+	}
 	why := describe.Why(t, width)
 	if why == "" {
 		return describe.Title(t, width)
