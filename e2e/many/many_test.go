@@ -221,4 +221,7 @@ func TestABatchStaysWhileItsTasksDo(t *testing.T) {
 	rig.Same(t, "the batch's tasks", w.listed("--batch", batch), members[:1])
 	w.Run("rerun", members[0], "--wait") // It needs the environment that the batch keeps.
 	rig.Has(t, w.Run("rm", batch), "Removed 2 tasks.")
+
+	w.Run("run", "--each", "list", "--wait", "--", "true")
+	rig.Has(t, w.Run("rm", "--search", "true", "--limit", "3"), "Removed 4 tasks.")
 }

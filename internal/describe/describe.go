@@ -14,7 +14,7 @@ import (
 
 // Title names a task on one line of at most this many columns.
 func Title(t task.Task, columns int) string {
-	if t.InBatch() && t.Label != "" { // The tasks of a batch share their label.
+	if t.BatchItem != "" && t.Label != "" { // The tasks of a batch share their label.
 		return plain.Fit(t.Label+": "+t.BatchItem, columns)
 	}
 	return plain.Fit(cmp.Or(t.Label, t.Text), columns)

@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,4 +55,31 @@ func TestASurveyReadsOnlyTheQueuedTasksThatMayBeStale(t *testing.T) {
 		w.MustSetPaused(ledger.AllWork, true)
 		Same(t, "with all work paused", surveyed(), []task.ID{"imported"})
 	})
+}
+
+// With a journal for each statement, a change that ends n tasks would take n times n steps.
+func TestEndingATaskNeedsNoStatementJournal(t *testing.T) {
+	t.Parallel()
+	w := onSQLite(t)
+	w.runToEnd("t", task.Failed)
+	checked := 0
+	for _, query := range w.Prepared() {
+		if !strings.HasPrefix(query, "UPDATE") || !strings.Contains(query, "task_runs SET status") {
+			continue
+		}
+		checked++
+		rows := Got(w.DB.QueryContext(w.Ctx, `EXPLAIN `+query, make([]any, strings.Count(query, "$"))...)).Must(t)
+		for rows.Next() {
+			const abort = 2
+			var opcode string
+			var onError int
+			var other any
+			w.OK(rows.Scan(&other, &opcode, &other, &onError, &other, &other, &other, &other))
+			if opcode == "Function" || strings.HasPrefix(opcode, "Halt") && onError == abort {
+				t.Errorf("%s may abort, in %s", query, opcode)
+			}
+		}
+		w.OK(rows.Err())
+	}
+	Same(t, "updates of the status were checked", checked > 0, true)
 }

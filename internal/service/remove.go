@@ -56,12 +56,10 @@ func (s *Service) markRemoved(ctx context.Context, in api.Selection, key ledger.
 		if err != nil {
 			return nil, err
 		}
-		if sel.filter.Batch != "" { // The batch's own task goes too, if none of the others stays.
-			own, err := tx.Task(ctx, sel.filter.Batch)
-			if err != nil {
+		if sel.byFilter() {
+			if found, err = withTheirBatches(ctx, tx.Reader, found); err != nil {
 				return nil, err
 			}
-			found = append(found, selected{Task: own})
 		}
 		removals, err := tx.Remove(ctx, idsOf(found), opts)
 		if err != nil {
@@ -80,4 +78,27 @@ func (s *Service) markRemoved(ctx context.Context, in api.Selection, key ledger.
 		}
 		return outcomes, nil
 	})
+}
+
+// withTheirBatches adds the own task of each batch that some tasks are in, so that it goes with the last of them.
+func withTheirBatches(ctx context.Context, r ledger.Reader, found []selected) ([]selected, error) {
+	isThere := map[task.ID]bool{"": true}
+	for _, t := range found {
+		isThere[t.ID] = true
+	}
+	all := found
+	for _, t := range found {
+		if isThere[t.BatchID] {
+			continue
+		}
+		isThere[t.BatchID] = true
+		own, exists, err := r.FindTask(ctx, t.BatchID)
+		if err != nil {
+			return nil, err
+		}
+		if exists {
+			all = append(all, selected{Task: own})
+		}
+	}
+	return all, nil
 }

@@ -66,7 +66,12 @@ func (tx *Tx) Update(ctx context.Context, table string, key Column, changed Colu
 	if len(changed) == 0 {
 		return nil
 	}
-	query := `UPDATE ` + table + ` SET ` + changed.Assignments(2) + ` WHERE ` + key.name + ` = $1`
+	verb := `UPDATE `
+	if tx.Reads().Dialect() == SQLite {
+		// An error undoes the whole change anyway, so SQLite need keep no journal to undo this statement alone.
+		verb = `UPDATE OR FAIL `
+	}
+	query := verb + table + ` SET ` + changed.Assignments(2) + ` WHERE ` + key.name + ` = $1`
 	return tx.Send(ctx, query, append([]any{key.Field}, changed.Fields()...)...)
 }
 
