@@ -173,13 +173,6 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s: %s", e.Command, strings.Join(lines, "; "))
 }
 
-// Is makes a full disk recognisable, which git reports only in words.
-func (e *Error) Is(target error) bool {
-	return target == syscall.ENOSPC && //nolint:errorlint // Is compares the target itself.
-		(strings.Contains(e.Stderr, "No space left") || strings.Contains(e.Stderr, "Out of diskspace") ||
-			strings.Contains(e.Stderr, "quota exceeded"))
-}
-
 // exitedWith reports whether err is an exit with this code, by which some commands answer no.
 func exitedWith(err error, code int) bool {
 	failure, ok := errors.AsType[*Error](err)

@@ -174,6 +174,21 @@ func (c Checkout) lock(ctx context.Context, name string) (unlock func(), err err
 	}
 }
 
+// explainFull names the cause of an error if one of the directories is on a full disk, as git often does not.
+func explainFull(err error, dirs ...string) error {
+	const nearlyFull = 1 << 20
+	if err == nil {
+		return nil
+	}
+	for _, dir := range dirs {
+		var disk unix.Statfs_t
+		if unix.Statfs(dir, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < nearlyFull {
+			return fmt.Errorf("the disk that has %s is full; free some space (%w)", dir, err)
+		}
+	}
+	return err
+}
+
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil

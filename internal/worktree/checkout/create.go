@@ -36,6 +36,7 @@ func (c Checkout) open(ctx context.Context) (notes []string, err error) {
 	}
 	if !c.Exists() {
 		if notes, err = c.make(ctx); err != nil {
+			err = explainFull(err, c.Dir)
 			return nil, errors.Join(err, deleteTree(c.file(makingDir)))
 		}
 	}

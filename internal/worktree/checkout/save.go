@@ -41,7 +41,8 @@ func (c Checkout) Save(ctx context.Context) (Saved, error) {
 		return Saved{}, err
 	}
 	defer unlock()
-	return c.save(ctx)
+	saved, err := c.save(ctx)
+	return saved, explainFull(err, c.Dir, c.Repo.CommonDir)
 }
 
 func (c Checkout) save(ctx context.Context) (Saved, error) {
