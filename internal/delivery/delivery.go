@@ -190,6 +190,10 @@ type sendRecord struct {
 
 func (r sendRecord) Parts(sent int) error { return r.ledger.RecordParts(r.ctx, r.notice, sent) }
 
+func (r sendRecord) Posted(messageID string) error {
+	return r.ledger.RecordPost(r.ctx, r.notice.TaskID, *r.notice.Task.Origin, messageID)
+}
+
 func (r sendRecord) StatusMessage() (string, error) {
 	return r.ledger.StatusMessage(r.ctx, r.notice.TaskID)
 }

@@ -143,7 +143,7 @@ func (tx *Tx) prune(ctx context.Context, id task.ID) error {
 		}
 	}
 	for _, table := range []string{
-		"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue",
+		"task_events", "task_outbox", "task_approvals", "task_delivery_state", "task_queue", "task_posts",
 	} {
 		if err := tx.Send(ctx, `DELETE FROM `+table+` WHERE task_id = $1`, id); err != nil {
 			return err

@@ -163,7 +163,8 @@ func (s *Service) Past(ctx context.Context, a config.Account) (chat.Past, error)
 func (s *Service) inbound() *inbound.Handler {
 	return &inbound.Handler{
 		Ledger: s.Ledger, Admission: s.Admission, Root: s.Root, Config: s.Config, Secrets: s.Secrets,
-		Answer: s.decide, CloseCodingAgent: s.Files.CloseSession, Explain: explain, Digest: s.DigestText,
+		Answer: s.decide, CloseCodingAgent: s.Files.CloseSession, Explain: explain,
+Worktrees: s.Checkouts, SecretsOf: s.SecretsOf, Digest: s.DigestText,
 	}
 }
 

@@ -18,6 +18,8 @@ type InboundHandler interface {
 	HandleMessage(ctx context.Context, a config.Account, m chat.Incoming) error
 	// HandleDecision answers a permission request, and returns a few words for whoever pressed.
 	HandleDecision(ctx context.Context, a config.Account, d Decision) (chat.Pressed, error)
+	// HandleReview shows, lands or discards a task's changes, and returns a few words for whoever pressed.
+	HandleReview(ctx context.Context, a config.Account, r Review) (chat.Pressed, error)
 	// Past returns the conversations that an account has had and its last message, so that the
 	// chat service can look for messages that were sent while nothing listened.
 	Past(ctx context.Context, a config.Account) (chat.Past, error)
@@ -139,6 +141,11 @@ func (f *senderFilter) Press(ctx context.Context, p chat.Press) (chat.Pressed, e
 	a, allowed := f.check(p.SenderID, p.SenderName, true)
 	if !allowed {
 		return chat.Pressed{Text: "You are not allowed to answer this."}, nil
+	}
+	review, ok := readReviewButton(p.Data)
+	if ok {
+		review.By = p.SenderName
+		return f.handler.HandleReview(ctx, a, review)
 	}
 	decision, ok := readButton(p.Data)
 	if !ok {

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"slices"
 	"cmp"
 	"context"
 	"errors"
@@ -38,10 +39,14 @@ func (h *Hub) Send(ctx context.Context, m channel.Message) error {
 		return &channel.Failure{Cause: err.Error(), Hold: true}
 	}
 	to := chat.Address{To: m.Origin.To, Thread: m.Origin.Thread()}
-	if m.IsProgress() {
-		return showProgress(ctx, conn, to, m)
+	var service chat.Service = conn
+	if m.Form == channel.Notice && m.Record != nil {
+		service = recordingPosts{conn, m.Record}
 	}
-	steps := planSteps(conn, to, m)
+	if m.IsProgress() {
+		return showProgress(ctx, service, to, m)
+	}
+	steps := planSteps(service, to, m)
 	for i := m.PartsSent; i < len(steps); i++ {
 		if err := steps[i](ctx, fmt.Sprintf("%s_%d", m.ID, i)); err != nil {
 			return err
@@ -55,17 +60,33 @@ func (h *Hub) Send(ctx context.Context, m channel.Message) error {
 	return nil
 }
 
+// recordingPosts records the id of each message that it posts, so that a reply to one leads to its task.
+type recordingPosts struct {
+	chat.Service
+	record channel.Record
+}
+
+func (s recordingPosts) Post(ctx context.Context, to chat.Address, p chat.Post) (string, error) {
+	id, err := s.Service.Post(ctx, to, p)
+	if err != nil {
+		return "", err
+	}
+	return id, s.record.Posted(id)
+}
+
 // sendStep sends one of a notice's messages. key is the same on every try at it.
 type sendStep func(ctx context.Context, key string) error
 
 // planSteps splits a message into posts and uploads. It gives the same steps on every attempt, so
 // that a retry can skip those that have been sent.
 func planSteps(s chat.Service, to chat.Address, m channel.Message) []sendStep {
-	text, whole := compose(append(passagesOf(m), howToAnswer(m)...))
+	text, whole := compose(slices.Concat(passagesOf(m), howToAnswer(m), shownCommit(m)))
 	isRequest := m.Type == channel.TypeApproval
 	var answers []chat.Button
 	if isRequest {
 		answers = buttons(m.Task)
+	} else if awaitsReview(m) {
+		answers = reviewButtons(m.Task)
 	}
 	readWhole := func() ([]byte, error) { return whole, nil }
 
@@ -79,6 +100,10 @@ func planSteps(s chat.Service, to chat.Address, m channel.Message) []sendStep {
 		steps = append(steps, posts(s, to, question, answers)...)
 	default:
 		steps = append(posts(s, to, text, nil), attach(s, to, "result.md", len(m.Files), readWhole))
+		if answers != nil {
+			commit, _ := compose(shownCommit(m))
+			steps = append(steps, posts(s, to, commit, answers)...)
+		}
 	}
 	for i, path := range m.Files {
 		steps = append(steps,

@@ -59,6 +59,8 @@ const (
 type Record interface {
 	// Parts notes how many of the message's parts have arrived.
 	Parts(sent int) error
+	// Posted notes that a message with this id holds the task's notice, or a part of it.
+	Posted(messageID string) error
 	// StatusMessage returns the id of the message that shows the task's progress, or "".
 	StatusMessage() (string, error)
 	SetStatusMessage(id string) error

@@ -44,16 +44,7 @@ func (h *Handler) HandleMessage(ctx context.Context, a config.Account, in chat.I
 	if seen, err := session.WasReceived(ctx, h.Ledger.Reader, m.ID); seen || err != nil {
 		return err
 	}
-	if in.Reply != nil && in.Reply.WholeThread && stored.LastSeq > 0 {
-		in.Reply = nil // The thread's session has been shown its first message.
-	}
-	command, _, isCommand := findCommand(in.Text)
-	if !isCommand || command.takesPrompt {
-		err = h.readContent(ctx, &m, in)
-	}
-	if err == nil && m.whole() != "" {
-		_, err = h.Receive(ctx, m)
-	}
+	err = h.receiveFromChat(ctx, m, in, stored)
 	failure, failed := errors.AsType[*api.Error](h.Explain(err))
 	if !failed || ctx.Err() != nil {
 		return err

@@ -47,6 +47,7 @@ func (h *Handler) readContent(ctx context.Context, m *Message, in chat.Incoming)
 		parts = append(parts, quote("The message replies to this", q))
 	}
 	m.attached, m.images = h.Secrets().Hide(chat.Lines(parts...)), saver.images
+	m.hasFiles = saver.saved
 	return ctx.Err() // If the gateway stopped, a file that it cut off must not be given up.
 }
 

@@ -45,6 +45,8 @@ type fileSaver struct {
 	messageID string
 
 	count int
+	// saved is set once there is a file for an agent to read.
+	saved bool
 	// images are the paths of the files that a model may be able to see.
 	images []string
 }
@@ -85,6 +87,7 @@ func (s *fileSaver) save(ctx context.Context, f chat.Attachment) (note string, e
 	if err := writeReceived(s.workspace, name, data.content.Bytes()); err != nil {
 		return "", err
 	}
+	s.saved = s.saved || !f.Voice
 	name = filepath.Join(filesDir, name)
 	path := filepath.Join(s.workspace, name)
 	switch {

@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
+	"github.com/errand-run/errand/internal/worktree"
 )
 
 // Handler takes messages. All of its fields must be set.
@@ -24,6 +25,9 @@ type Handler struct {
 	Root      home.Root
 	Config    func() *config.Config
 	Secrets   func() secret.Set
+	Worktrees *worktree.Worktrees
+	// SecretsOf returns the secrets that a task was given.
+	SecretsOf func(context.Context, task.ID) (secret.Set, error)
 	// Answer answers a permission request of a task, or of the one below it that waits.
 	Answer func(context.Context, task.Task, task.Approval) (task.Approval, error)
 	// CloseCodingAgent stops the process of the coding agent that is kept for a session.
@@ -51,6 +55,7 @@ type Message struct {
 	// the pictures among those.
 	attached string
 	images   []string
+	hasFiles bool
 }
 
 // whole returns the sender's words, with all else that the message shows.

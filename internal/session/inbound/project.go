@@ -52,7 +52,7 @@ func (h *Handler) startInProject(ctx context.Context, m Message, args []string) 
 		return "", err
 	}
 	return fmt.Sprintf("Started task %s in %s (%s). /cancel %[1]s stops it.",
-		t.ID.Short(), plain.Line(in.Project), describe.Title(t, 60)), nil
+		t.ID.Short(), plain.Line(in.Project), describe.Title(t, 60)) + m.unreadableFiles(t), nil
 }
 
 // startForConversation admits work whose result goes straight to the conversation. No agent of
