@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/errand-run/errand/internal/external/channel/chat"
+	"github.com/errand-run/errand/internal/testkit/fakeagent"
 	"github.com/errand-run/errand/internal/testkit/gitrepo"
 	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/rig"
@@ -17,8 +18,9 @@ import (
 
 // startWithProject starts a gateway with no model, whose project "app" is a new repository.
 func (w *world) startWithProject(settings string) *gitrepo.Repo {
-	repo := gitrepo.New(w.T, gitrepo.Files{"greeting.txt": "hello\n"})
-	w.Env = append(w.Env, "GIT_CONFIG_NOSYSTEM=1")
+	repo := gitrepo.New(w.T, gitrepo.Files{"greeting.txt": "hello\n", ".gitignore": fakeagent.MemoryFile})
+	w.Env = append(w.Env, "GIT_CONFIG_NOSYSTEM=1", "FAKEAGENT_OFFERS=load")
+	settings += "\n[tasks]\npass_env = [\"FAKEAGENT_OFFERS\"]"
 	w.start(nil, fmt.Sprintf("[projects.app]\ndir = %q\nagent = \"fake\"\nworktree = true\n%s\n", repo.Dir, settings))
 	return repo
 }
@@ -78,12 +80,15 @@ func TestFromAMessageThroughACorrectionToLandedWork(t *testing.T) {
 		rig.Has(t, w.press(w.bob, second, "Discard"), "Too late")
 		landing := w.delivery(string(w.Find("the landing", task.Task.IsLanding).ID), task.Delivered)
 		rig.Same(t, "its status", landing.Status, task.Succeeded)
-		rig.Same(t, "the repository", repo.Files(), gitrepo.Files{"greeting.txt": "hello world\n"})
+		rig.Same(t, "the repository", repo.Files(), gitrepo.Files{
+			"greeting.txt": "hello world\n",
+			".gitignore":   fakeagent.MemoryFile,
+		})
 		tasks := w.Tasks()
 		rig.Same(t, "the number of tasks", len(tasks), 3)
 		rig.Same(t, "one ran unconfined", slices.ContainsFunc(tasks, func(t task.Task) bool { return !t.Sandboxed }),
 			false)
-		rig.Has(t, w.Run("tasks", "show", string(secondTask.ID)), "Land pressed by ", secondTask.Worktree.Commit[:8])
+		rig.Has(t, w.Run("tasks", "events", string(secondTask.ID)), "Land pressed by ", secondTask.Worktree.Commit[:8])
 	})
 }
 
@@ -91,7 +96,7 @@ func TestInASlackThreadAMessageAnswersTheNoticeBeforeIt(t *testing.T) {
 	w := on(t, "slack")
 	repo := w.startWithProject("")
 	thread := w.thread()
-	w.write(w.ann, thread, "/do app sh echo a > new.txt\nsay first try")
+	w.write(w.ann, thread, "/do app sh echo a > new.txt\nsay first try\nstop end_turn") // A quote follows.
 	w.result(thread, "first try")
 	w.write(w.ann, thread, "sh echo b > new.txt\nsay corrected")
 	notice, done := w.result(thread, "corrected")
