@@ -20,8 +20,8 @@ import (
 func (w *world) startWithProject(settings string) *gitrepo.Repo {
 	repo := gitrepo.New(w.T, gitrepo.Files{"greeting.txt": "hello\n", ".gitignore": fakeagent.MemoryFile})
 	w.Env = append(w.Env, "GIT_CONFIG_NOSYSTEM=1", "FAKEAGENT_OFFERS=load")
-	settings += "\n[tasks]\npass_env = [\"FAKEAGENT_OFFERS\"]"
-	w.start(nil, fmt.Sprintf("[projects.app]\ndir = %q\nagent = \"fake\"\nworktree = true\n%s\n", repo.Dir, settings))
+	settings += "\n[acp.coder]\ncommand = [\"fakeagent\"]\npass_env = [\"FAKEAGENT_OFFERS\"]"
+	w.start(nil, fmt.Sprintf("[projects.app]\ndir = %q\nagent = \"coder\"\nworktree = true\n%s\n", repo.Dir, settings))
 	return repo
 }
 

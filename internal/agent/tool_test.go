@@ -1,17 +1,22 @@
 package agent
 
 import (
+	"image/png"
+	"image"
+	"errors"
+	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/task"
 )
 
 // callIn returns a call of a turn whose workspace is dir.
 func callIn(dir string) *Call {
-	return &Call{turn: &turn{Runtime: New(Options{}), workspace: dir}}
+	return &Call{turn: &turn{Runtime: New(Options{Config: config.Default}), workspace: dir}}
 }
 
 func TestBadArgumentsTellTheModelWhatToMend(t *testing.T) {
@@ -51,4 +56,28 @@ func TestFileToolsStayInTheWorkspace(t *testing.T) {
 func TestAModelsNumberOfSecondsIsKeptInRange(t *testing.T) {
 	same(t, "negative", seconds(-1), 0)
 	same(t, "huge", seconds(1e30), config.MaxDuration)
+}
+
+func TestReadShowsAnImageUntilItIsSwappedForALinkOut(t *testing.T) {
+	c, outside := callIn(t.TempDir()), filepath.Join(t.TempDir(), "private.png")
+	var picture bytes.Buffer
+	inside := filepath.Join(c.workspace, "a.png")
+	err := errors.Join(png.Encode(&picture, image.NewGray(image.Rect(0, 0, 1, 1))),
+		os.WriteFile(inside, picture.Bytes(), 0o600), os.WriteFile(outside, picture.Bytes(), 0o600))
+	result, readErr := read(t.Context(), c, readArgs{Path: "a.png"})
+	if err := errors.Join(err, readErr); err != nil {
+		t.Fatal(err)
+	}
+	history := forModel([]task.Message{{Role: task.RoleTool, Text: result.Text, Images: result.images}})
+	shown := c.withImages(history)[0]
+	if len(shown.Images) != 1 || !bytes.Equal(shown.Images[0].Data, picture.Bytes()) {
+		t.Errorf("the model is shown %+v", shown)
+	}
+	if err := errors.Join(os.Remove(inside), os.Symlink(outside, inside)); err != nil {
+		t.Fatal(err)
+	}
+	shown = callIn(c.workspace).withImages(history)[0]
+	if len(shown.Images) != 0 || !strings.Contains(shown.Text, "You cannot see the image a.png") {
+		t.Errorf("in a later turn the model is shown %+v", shown)
+	}
 }
