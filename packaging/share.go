@@ -29,7 +29,7 @@ func sharedFiles(r release) ([]file, error) {
 		file{"fish/vendor_completions.d/errand.fish", fish.Bytes()},
 		file{"doc/errand/copyright", licences},
 	)
-	for _, pattern := range []string{"README.md", "LICENSE", "docs/*.*", "docs/*/*.*", "examples/*.*"} {
+	for _, pattern := range []string{"*.md", "LICENSE", "docs/*.*", "docs/*/*.*", "examples/*.*"} {
 		paths, _ := filepath.Glob(pattern) // The patterns are well formed.
 		for _, path := range paths {
 			data, readErr := os.ReadFile(path)
