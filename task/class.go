@@ -76,8 +76,8 @@ func (t Task) IsCodingAgent() bool { return t.IsProcess() && t.HasAgent() }
 // IsBuiltinAgent reports whether one of errand's own agents does the work, inside the gateway.
 func (t Task) IsBuiltinAgent() bool { return t.Runner == RunnerAgent }
 
-// IsChatTurn reports whether the task is a built-in agent's answer to one message of a conversation.
-func (t Task) IsChatTurn() bool { return t.IsBuiltinAgent() && t.Runtime == CLI }
+// IsConversationTask reports whether the task is a built-in agent's answer to one message of a conversation.
+func (t Task) IsConversationTask() bool { return t.IsBuiltinAgent() && t.Runtime == CLI }
 
 // IsSubagent reports whether the task is a sub-agent, which works in a session of its own.
 func (t Task) IsSubagent() bool { return t.Runtime == Subagent }

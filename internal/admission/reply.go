@@ -95,7 +95,7 @@ func (a *Admitter) replyToEnded(ctx context.Context, parent task.ID, t task.Task
 	case !found && t.IsBuiltinAgent():
 		return nil, input.Conflict("errand tasks rerun "+t.ID.Short(),
 			"the conversation of task %s has been deleted; start the work again", t.ID.Short())
-	case t.IsChatTurn():
+	case t.IsConversationTask():
 		ask := api.Ask{Common: in.Common, Message: in.Text}
 		ask.SessionKey = t.ChildSessionKey
 		return a.Turn(ctx, parent, ask)

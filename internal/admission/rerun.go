@@ -97,7 +97,7 @@ func checkRepeatable(t task.Task) error {
 		return input.Invalid(
 			"task %s ran no command and no agent; errand tasks flow resume repeats a flow, and errand cron run a job",
 			id)
-	case t.IsMediaJob(), t.IsChatTurn():
+	case t.IsMediaJob(), t.IsConversationTask():
 		return input.Invalid(
 			"task %s was a part of a conversation; ask again there, as with errand agent --session-key %s",
 			id, t.RequesterSessionKey)

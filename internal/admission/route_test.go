@@ -88,7 +88,7 @@ func TestATurnIsSentOnlyWhereItsCallerSays(t *testing.T) {
 		}
 		quiet := turn(api.Common{UseDefaultDestination: true})
 		Same(t, "with no destination", routingOf(quiet), routing{"", "", "", task.Silent, key})
-		Same(t, "it is a turn", quiet.Task.IsChatTurn(), true)
+		Same(t, "it is a turn", quiet.Task.IsConversationTask(), true)
 		Same(t, "its session", quiet.Task.ChildSessionKey, key)
 		Same(t, "a policy as typed", turn(api.Common{Notify: "Done-Only"}).Task.Notify, task.DoneOnly)
 

@@ -74,8 +74,8 @@ func TestOnlyWhatMayHaveRunIsLostWithItsNode(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		a, b := w.join(t, "a"), w.join(t, "b")
 		launched, claimed, retried := b.MustRun("launched"), b.MustRun("claimed"), b.MustRun("retried", Retries(1))
-		w.OK(b.Launching(w.Ctx, launched))
-		w.OK(b.Launching(w.Ctx, retried))
+		w.OK(b.MarkLaunched(w.Ctx, launched))
+		w.OK(b.MarkLaunched(w.Ctx, retried))
 
 		w.pass(grace-lease, a)
 		Same(t, "within the grace period", a.judge(), []string{"b away"})
@@ -86,7 +86,7 @@ func TestOnlyWhatMayHaveRunIsLostWithItsNode(t *testing.T) {
 		Same(t, "what goes on", len(a.MustClaim(9)), 2)
 		Same(t, "attempts", []int{a.MustTask("claimed").Attempt, a.MustTask("retried").Attempt}, []int{1, 2})
 
-		Got(0, b.Launching(w.Ctx, claimed)).Is(t, ledger.ErrMoved)
+		Got(0, b.MarkLaunched(w.Ctx, claimed)).Is(t, ledger.ErrMoved)
 		for _, stale := range []task.Task{launched, claimed, retried} {
 			Got(b.EndAttempt(w.Ctx, stale, task.Ending{Status: task.Succeeded}, ledger.Progress{})).Must(t)
 		}

@@ -53,13 +53,13 @@ func (fs Flows) Draft(ctx context.Context, spec admission.Spec, fileName, source
 	return fs.draft(ctx, spec, file, nil)
 }
 
-// FollowUp runs a flow from a file again, as a new flow that reuses the steps which succeeded.
-func (fs Flows) FollowUp(ctx context.Context, parent task.ID, lookup string, in api.RunFlow) (api.Flow, error) {
+// RunAgain runs a flow from a file again, as a new flow that reuses the steps which succeeded.
+func (fs Flows) RunAgain(ctx context.Context, parent task.ID, lookup string, in api.RunFlow) (api.Flow, error) {
 	old, err := fs.Show(ctx, lookup)
 	if err != nil {
 		return old, err
 	}
-	if err := checkCanFollowUp(old, in); err != nil {
+	if err := checkCanRunAgain(old, in); err != nil {
 		return old, err
 	}
 	changes := api.Rerun{Common: in.Common, Dir: in.Dir, Env: in.Env, ReplaceEnv: in.ReplaceEnv, PassEnv: in.PassEnv}
@@ -101,7 +101,7 @@ func sameParams(oldFile *flowfile.File, oldGiven map[string]string, file *flowfi
 	return oldErr == nil && err == nil && maps.Equal(was, now)
 }
 
-func checkCanFollowUp(old api.Flow, in api.RunFlow) error {
+func checkCanRunAgain(old api.Flow, in api.RunFlow) error {
 	id := old.ID.Short()
 	switch {
 	case !isFromFile(old.Flow):

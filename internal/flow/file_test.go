@@ -90,7 +90,7 @@ func TestAFollowUpReusesWhatSucceededAndIsUnchanged(t *testing.T) {
 		source := fileOf("a success", "b success a", "c success", "d success b")
 		in := api.RunFlow{Source: source, Env: []task.OSString{"VERSION=1.2"}}
 		id := task.ID(Got(w.flows.Run(w.Ctx, "", in)).Must(t).ID)
-		refused(t, Got(w.flows.FollowUp(w.Ctx, "", string(id), api.RunFlow{})), api.CodeConflict)
+		refused(t, Got(w.flows.RunAgain(w.Ctx, "", string(id), api.RunFlow{})), api.CodeConflict)
 		for _, step := range []string{"a", "c", "b"} {
 			w.claim(9)
 			w.end(id, step, task.Succeeded)
@@ -100,7 +100,7 @@ func TestAFollowUpReusesWhatSucceededAndIsUnchanged(t *testing.T) {
 
 		changed := strings.Replace(source, `run = "true"`, `run = "false"`, 1)
 		for source, want := range map[string]string{"": "abc", changed: "c"} {
-			next := Got(w.flows.FollowUp(w.Ctx, "", string(id), api.RunFlow{Source: source})).Must(t)
+			next := Got(w.flows.RunAgain(w.Ctx, "", string(id), api.RunFlow{Source: source})).Must(t)
 			reused := ""
 			for _, step := range next.Steps {
 				if step.Reused {

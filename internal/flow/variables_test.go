@@ -87,7 +87,7 @@ func TestAFollowUpKeepsParametersAndOutputsAndReusesNothingIfAParameterChanges(t
 			{api.RunFlow{Params: values{"TAG": "v2"}}, "v2", "test", false},
 			{api.RunFlow{Source: strings.Replace(source, "'test'", "'live'", 1)}, "v1", "live", false},
 		} {
-			next := Got(w.flows.FollowUp(w.Ctx, "", string(id), c.in)).Must(t)
+			next := Got(w.flows.RunAgain(w.Ctx, "", string(id), c.in)).Must(t)
 			Same(t, "the parameters", next.Params, values{"TAG": c.tag, "TARGET": c.target})
 			Same(t, "reused", next.Steps[0].Reused, c.reused)
 			Same(t, "b has a's output", w.inputs(task.ID(next.ID), "b")["SUM"] == "1", c.reused)

@@ -14,9 +14,9 @@ func (r Reader) UnderwayHere(ctx context.Context) ([]task.Task, error) {
 	return r.SelectTasks(ctx, `WHERE t.status = 'running' AND t.node = $1 AND `+IsUnderwaySQL, r.Node())
 }
 
-// Launching is the last word before a process is started whose directory was not made with its task,
+// MarkLaunched is called just before a process is started whose directory was not made with its task,
 // as in a fleet or a batch. From then on the attempt may have run, and is never started anew.
-func (l *Ledger) Launching(ctx context.Context, t task.Task) error {
+func (l *Ledger) MarkLaunched(ctx context.Context, t task.Task) error {
 	return l.Write(ctx, func(ctx context.Context, tx *Tx) error {
 		n, err := tx.Exec(ctx, `UPDATE task_runs AS t SET launched = attempt
 			WHERE t.task_id = $1 AND t.attempt = $2 AND COALESCE(t.node, '') = $3 AND `+IsUnderwaySQL,

@@ -50,9 +50,9 @@ func (tx *Tx) placeOf(ctx context.Context, t task.Task) (string, error) {
 	return t.Place(), err
 }
 
-// sendToSession leaves a task that this node was about to claim to the node of its session's
+// leaveToSessionsNode leaves a task that this node was about to claim to the node of its session's
 // last task, which has the workspace or the kept agent. It reports whether it did.
-func (tx *Tx) sendToSession(ctx context.Context, t *TxTask) (sent bool, err error) {
+func (tx *Tx) leaveToSessionsNode(ctx context.Context, t *TxTask) (sent bool, err error) {
 	if tx.Node() == "" || !t.RunsInSession() || t.Status != task.Queued || t.PausedAt != 0 {
 		return false, nil
 	}

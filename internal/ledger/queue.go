@@ -124,7 +124,7 @@ func (tx *Tx) claim(ctx context.Context, row queueRow) (*TxTask, error) {
 	if row.needsPlace {
 		tx.WakeOnCommit(TopicQueues) // The next in its queue may be for another lane or node.
 	}
-	sent, err := tx.sendToSession(ctx, t)
+	sent, err := tx.leaveToSessionsNode(ctx, t)
 	if sent || err != nil {
 		return nil, err
 	}

@@ -130,7 +130,7 @@ func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewT
 		in.Scopes = []api.Scope{""} // Which is refused with the choices.
 	}
 	for i := range in.Scopes {
-		err = cmp.Or(err, chooseInPlace("the scope", &in.Scopes[i], api.Scopes()...))
+		err = cmp.Or(err, normalizeChoice("the scope", &in.Scopes[i], api.Scopes()...))
 	}
 	if err != nil {
 		return api.NewToken{}, err

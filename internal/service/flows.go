@@ -43,7 +43,7 @@ func (s *Service) FollowUpFlow(ctx context.Context, lookup string, in api.RunFlo
 	if err := Authorize(ctx, ChangeFlows); err != nil {
 		return api.Flow{}, err
 	}
-	return answer(s.flows().FollowUp(ctx, callerOf(ctx), lookup, in))
+	return answer(s.flows().RunAgain(ctx, callerOf(ctx), lookup, in))
 }
 
 // CancelFlow stores a cancel for a flow and its tasks.

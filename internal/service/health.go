@@ -45,8 +45,8 @@ func (s *Service) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error
 	if err := Authorize(ctx, ReadGateway); err != nil {
 		return api.Audit{}, err
 	}
-	severityErr := chooseInPlace("the severity", q.Severity, api.SeverityWarn, api.SeverityError)
-	if err := cmp.Or(severityErr, chooseInPlace("the code", q.Code, audit.Codes()...)); err != nil {
+	severityErr := normalizeChoice("the severity", q.Severity, api.SeverityWarn, api.SeverityError)
+	if err := cmp.Or(severityErr, normalizeChoice("the code", q.Code, audit.Codes()...)); err != nil {
 		return api.Audit{}, err
 	}
 	if q.Limit != nil && *q.Limit < 1 {
@@ -56,7 +56,7 @@ func (s *Service) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error
 	return audit.Report(findings, q), err
 }
 
-func chooseInPlace[T ~string](what string, value *T, allowed ...T) (err error) {
+func normalizeChoice[T ~string](what string, value *T, allowed ...T) (err error) {
 	if value != nil {
 		*value, err = input.Choose(what, *value, allowed...)
 	}

@@ -123,7 +123,7 @@ func undelivered(t task.Task) bool {
 func canCancel(t task.Task) bool { return t.Status.Active() && t.CancelRequestedAt == 0 }
 
 func canRerun(t task.Task) bool {
-	hasRequest := t.IsProcess() || t.IsBuiltinAgent() && !t.IsChatTurn()
+	hasRequest := t.IsProcess() || t.IsBuiltinAgent() && !t.IsConversationTask()
 	return t.Status.Terminal() && hasRequest && !t.IsStep() && !t.IsLanding()
 }
 

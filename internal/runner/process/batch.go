@@ -120,7 +120,7 @@ func (s *Store) prepareMember(ctx context.Context, t task.Task, private rundir.P
 	case err != nil || s.inFleet():
 		return err
 	}
-	return s.Ledger.Launching(ctx, t)
+	return s.Ledger.MarkLaunched(ctx, t)
 }
 
 func (s *Store) createMemberDir(t task.Task, private rundir.Private, needs []task.Need) error {

@@ -139,7 +139,7 @@ func (r *Runner) prepareOnNode(ctx context.Context, t task.Task, private rundir.
 	if err := s.fetchReader(ctx, t.ID); err != nil {
 		return err
 	}
-	return s.Ledger.Launching(ctx, t)
+	return s.Ledger.MarkLaunched(ctx, t)
 }
 
 // createForeignDir makes the directory and the environment of a task that was submitted to another node.
