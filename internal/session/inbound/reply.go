@@ -74,6 +74,11 @@ func (h *Handler) taskRepliedTo(ctx context.Context, m Message, reply *chat.Repl
 	if err != nil || len(said) > 0 && said[0].At > post.At {
 		return task.Task{}, false, err
 	}
+	// Only /acp says whether a thread talks to a kept agent. What follows /acp close must not start it again.
+	request, err := h.Ledger.Request(ctx, post.TaskID)
+	if err != nil || request.Session != "" {
+		return task.Task{}, false, err
+	}
 	return h.Ledger.FindTask(ctx, post.TaskID)
 }
 

@@ -110,7 +110,7 @@ func (l *listener) threadStart(ctx context.Context, channelID, ts string) (chat.
 		return err
 	})
 	if err != nil || len(found) == 0 || found[0].Timestamp != ts {
-		return chat.Quote{}, cmp.Or[error](err, &channel.Failure{Cause: "it was deleted", Permanent: true})
+		return chat.Quote{}, err // If it was deleted, people do not see it either.
 	}
 	e := asEvent(channelID, found[0])
 	text, _ := originalText(e.Text, "")
