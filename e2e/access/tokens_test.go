@@ -61,7 +61,8 @@ func TestEachRouteRefusesATokenThatIsNotGoodEnough(t *testing.T) {
 			"POST /v1/tasks/register", "POST /v1/tasks/{id}/report", "POST /v1/tasks/{id}/end",
 		}, route):
 			needs = "report"
-		case strings.HasPrefix(route, "GET ") && route != "GET /v1/tokens":
+		case strings.HasPrefix(route, "GET ") && route != "GET /v1/tokens",
+			route == "POST /v1/tasks/find", route == "POST /v1/tasks/wait":
 			needs = "read"
 		}
 		for name, token := range tokens {
