@@ -124,9 +124,14 @@ func TestAResumeHasTheFlowsEnvironmentAndAStepIsNotRerunAlone(t *testing.T) {
 		id = "publish"
 		needs = ["test"]
 		run = "echo $VERSION $CHANNEL >> published"`)
-	id := s.with("VERSION=1.2").Start("tasks", "flow", "run", "flow.toml", "--env", "CHANNEL=beta", "--session-key",
-		"ops")
-	first := s.ends(id, task.Failed)
+	failed := func() string {
+		id := s.with("VERSION=1.2").Start("tasks", "flow", "run", "flow.toml", "--env", "CHANNEL=beta",
+			"--session-key", "ops")
+		s.ends(id, task.Failed)
+		return id
+	}
+	id, second, third, fourth := failed(), failed(), failed(), failed()
+	first := s.Show(id)
 	flow := rig.Decode[api.Flow](t, s.Run("tasks", "flow", "show", id, "--json"))
 	s.refused([]string{"tasks", "rerun", string(flow.Steps[1].TaskID)}, "is a step", "errand tasks flow resume "+id[:8])
 
@@ -134,9 +139,10 @@ func TestAResumeHasTheFlowsEnvironmentAndAStepIsNotRerunAlone(t *testing.T) {
 	other := s.with("VERSION=9", "CHANNEL=stable")
 	resumed := s.ends(other.Start("tasks", "flow", "resume", id), task.Succeeded)
 	rig.Same(t, "session", resumed.RequesterSessionKey, first.RequesterSessionKey)
-	other.Run("tasks", "flow", "resume", id, "--wait", "--env", "VERSION=1.3")
-	other.Run("tasks", "flow", "resume", id, "--wait", "--current-env")
-	byAPI, err := s.Client().FollowUpFlow(t.Context(), id, api.RunFlow{})
+	s.refused([]string{"tasks", "flow", "resume", id}, "already resumed as flow "+resumed.ID.Short())
+	other.Run("tasks", "flow", "resume", second, "--wait", "--env", "VERSION=1.3")
+	other.Run("tasks", "flow", "resume", third, "--wait", "--current-env")
+	byAPI, err := s.Client().FollowUpFlow(t.Context(), fourth, api.RunFlow{})
 	must(t, err)
 	s.ends(string(byAPI.ID), task.Succeeded)
 	rig.Same(t, "published", s.read("published"), "1.2 beta\n1.3 beta\n9 beta\n1.2 beta\n")

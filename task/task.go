@@ -144,6 +144,8 @@ type Task struct {
 	DismissedAt Time `json:"dismissedAt,omitempty"`
 	// RerunAs is the latest task that was made to repeat this one, or the task that started it.
 	RerunAs ID `json:"rerunAs,omitempty"`
+	// DeletedRerunStatus is how the task RerunAs ended. It is set once that task has been deleted.
+	DeletedRerunStatus Status `json:"deletedRerunStatus,omitempty"`
 
 	Origin *Origin `json:"requesterOrigin,omitempty"`
 	// DeliveryError is why the latest attempt to deliver failed.

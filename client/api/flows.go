@@ -16,7 +16,13 @@ type Flow struct {
 	// its delivery.
 	Steps []task.Step `json:"steps,omitempty"`
 	Own   *task.Task  `json:"flowTask,omitempty"`
+	// FollowUpID is the flow that resumed this one, while that is kept. It is not set in a list.
+	FollowUpID task.FlowID `json:"followUpId,omitempty"`
 }
+
+// WasRunAgain reports whether the flow was resumed, or the task that started it was rerun. It then
+// cannot be resumed.
+func (f Flow) WasRunAgain() bool { return f.Own != nil && f.Own.RerunAs != "" }
 
 // FlowQuery selects flows, newest first. Limit and Cursor are as in TaskQuery.
 type FlowQuery struct {

@@ -73,6 +73,16 @@ func (w world) fails(line string, parts ...string) rig.Result {
 	return result
 }
 
+// keeps runs an rm that must exit 0, with one line on standard error that has each part.
+func (w world) keeps(line string, parts ...string) rig.Result {
+	w.T.Helper()
+	result := w.Try(strings.Fields(line)...)
+	rig.Same(w.T, "the exit code of "+line, result.Code, 0)
+	rig.Same(w.T, "lines on standard error", strings.Count(result.Stderr, "\n"), 1)
+	rig.Has(w.T, result.Stderr, parts...)
+	return result
+}
+
 func (w world) untilRunning(id string) {
 	w.T.Helper()
 	w.Until(id, "it runs", func(t task.Task) bool { return t.Status == task.Running })

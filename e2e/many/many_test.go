@@ -167,7 +167,8 @@ func TestRemoveDeletesFilesAndSparesWhatIsActiveOrNeeded(t *testing.T) {
 	w := newWorld(t)
 	done, needed, active := w.ended("echo done"), w.ended("echo input"), w.run(forever)
 	follower := w.run("true", "--after", needed+","+active)
-	result := w.fails("rm --since 1h", active[:8]+" is still", needed[:8]+" is needed by task "+follower[:8])
+	w.fails("rm "+active+" "+needed, active[:8]+" is still", needed[:8]+" is needed by task "+follower[:8])
+	result := w.keeps("rm --since 1h", "kept 3 tasks")
 	rig.Same(t, "output", result.Stdout, "Removed task "+done[:8]+".\n")
 	rig.Same(t, "tasks", w.listed(), []string{needed, active, follower})
 	rig.Same(t, "the needed log", w.Run("logs", needed), "input\n")
@@ -181,7 +182,7 @@ func TestAFlowIsResumedAndRemovedAsAWhole(t *testing.T) {
 	w.write("f.toml", `step = [{id = "a", run = "true"}, {id = "b", run = "`+failsUntilMended+`", needs = ["a"]}]`)
 	first := w.Start("flow", "run", "f.toml")
 	w.Wait(first)
-	w.fails("rm --status succeeded", "is a step of flow "+first[:8])
+	w.keeps("rm --status succeeded", "kept 1 task", "is a step of flow "+first[:8])
 	w.mend()
 	second := w.Start("flow", "resume", first)
 	rig.Same(t, "the resumed flow", w.Wait(second).Status, task.Succeeded)
@@ -217,11 +218,34 @@ func TestABatchStaysWhileItsTasksDo(t *testing.T) {
 	w.Run("wait", "--label", "check")
 	w.wantIssues(0)
 
-	w.Run("rm", "--status", "failed")
+	w.keeps("rm --status failed", "kept 1 task", "batch "+batch[:8])
 	rig.Same(t, "the batch's tasks", w.listed("--batch", batch), members[:1])
 	w.Run("rerun", members[0], "--wait") // It needs the environment that the batch keeps.
 	rig.Has(t, w.Run("rm", batch), "Removed 2 tasks.")
 
 	w.Run("run", "--each", "list", "--wait", "--", "true")
 	rig.Has(t, w.Run("rm", "--search", "true", "--limit", "3"), "Removed 4 tasks.")
+}
+
+func TestDeletingARerunChangesNoOutcome(t *testing.T) {
+	w := newWorld(t)
+	w.write("list", "list\nmended\n")
+	members := strings.Fields(w.Run("run", "--each", "list", "--label", "convert", "--", "test", "-e", "{}"))
+	batch := string(w.Wait(string(w.Show(members[0]).BatchID)).ID)
+	rerun := func(id string) string { return string(w.Wait(w.Start("rerun", id)).ID) }
+	w.Run("rm", rerun(members[1]))
+	w.fails("wait --label convert")
+
+	between := rerun(members[1])
+	w.mend()
+	last := rerun(between)
+	w.Run("rm", between)
+	rig.Has(t, w.Run("wait", "--batch", batch), last[:8])
+
+	w.Run("rm", "--status", "succeeded")
+	w.Run("wait", "--label", "convert")
+	rig.Has(t, w.Run("ls"), "rerun succeeded")
+	rig.Lacks(t, w.Run("ls"), last[:8])
+	rig.Same(t, "another rerun", w.Run("rerun", "--status", "failed"), "")
+	w.wantIssues(0)
 }

@@ -92,7 +92,44 @@ func (fs Flows) RunAgain(ctx context.Context, parent task.ID, lookup string, in 
 	if err != nil {
 		return old, err
 	}
+	// This waits for the transaction, so that of two requests at once one is refused, and a request
+	// that is only repeated finds its flow first.
+	d.Precondition = func(ctx context.Context, tx *ledger.Tx) error {
+		return checkNotResumed(ctx, tx.Reader, old.Own.ID)
+	}
 	return fs.admit(ctx, d)
+}
+
+// checkNotResumed refuses a flow that has a follow-up. A second one would not know what the first has
+// done, and would do it again.
+func checkNotResumed(ctx context.Context, r ledger.Reader, id task.ID) error {
+	own, err := r.Task(ctx, id)
+	if err != nil || own.RerunAs == "" {
+		return err
+	}
+	latest, err := r.LatestRerun(ctx, own)
+	if err != nil {
+		return err
+	}
+	const resumed = "flow %s was already resumed as flow %s, "
+	old, next := id.Short(), latest.ID.Short()
+	switch {
+	case latest.RerunAs != "":
+		return input.Conflict("", resumed+"which has been deleted; run the file again to repeat every step",
+			old, latest.RerunAs.Short())
+	case !latest.LeadsFlow():
+		return input.Conflict("errand tasks show "+next,
+			"the task that started flow %s was rerun as task %s; resume the flow which that one starts, "+
+				"or run the file again", old, next)
+	case latest.Status.Active():
+		return input.Conflict("errand tasks wait "+next,
+			resumed+"which has not ended; resume that one if it fails, or run the file again", old, next)
+	case latest.Status == task.Succeeded:
+		return input.Conflict("errand tasks flow show "+next,
+			resumed+"which succeeded; run the file again to repeat every step", old, next)
+	}
+	return input.Conflict("errand tasks flow resume "+next,
+		resumed+"which did not succeed; resume that one, or run the file again", old, next)
 }
 
 func sameParams(oldFile *flowfile.File, oldGiven map[string]string, file *flowfile.File, given map[string]string) bool {

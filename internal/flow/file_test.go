@@ -2,7 +2,10 @@ package flow_test
 
 import (
 	"strings"
+	"sync"
 	"testing"
+
+	"github.com/google/uuid"
 
 	"github.com/errand-run/errand/client/api"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
@@ -89,17 +92,17 @@ func TestAFollowUpReusesWhatSucceededAndIsUnchanged(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		source := fileOf("a success", "b success a", "c success", "d success b")
 		in := api.RunFlow{Source: source, Env: []task.OSString{"VERSION=1.2"}}
-		id := task.ID(Got(w.flows.Run(w.Ctx, "", in)).Must(t).ID)
-		refused(t, Got(w.flows.RunAgain(w.Ctx, "", string(id), api.RunFlow{})), api.CodeConflict)
-		for _, step := range []string{"a", "c", "b"} {
-			w.claim(9)
-			w.end(id, step, task.Succeeded)
-		}
-		w.claim(9)
-		w.end(id, "d", task.Failed)
-
 		changed := strings.Replace(source, `run = "true"`, `run = "false"`, 1)
 		for source, want := range map[string]string{"": "abc", changed: "c"} {
+			id := task.ID(Got(w.flows.Run(w.Ctx, "", in)).Must(t).ID)
+			refused(t, Got(w.flows.RunAgain(w.Ctx, "", string(id), api.RunFlow{})), api.CodeConflict)
+			for _, step := range []string{"a", "c", "b"} {
+				w.claim(9)
+				w.end(id, step, task.Succeeded)
+			}
+			w.claim(9)
+			w.end(id, "d", task.Failed)
+
 			next := Got(w.flows.RunAgain(w.Ctx, "", string(id), api.RunFlow{Source: source})).Must(t)
 			reused := ""
 			for _, step := range next.Steps {
@@ -111,5 +114,38 @@ func TestAFollowUpReusesWhatSucceededAndIsUnchanged(t *testing.T) {
 			env := Got(w.flows.Admission.Files.Env(w.Ctx, w.stepTask(task.ID(next.ID), "d").ID)).Must(t)
 			Same(t, "VERSION", proc.Getenv(env, "VERSION"), "1.2")
 		}
+	})
+}
+
+func TestAFlowIsResumedOnlyOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		id := w.run("a success")
+		w.claim(9)
+		w.end(id, "a", task.Failed)
+
+		requests := make([]api.RunFlow, 4)
+		errs := make([]error, len(requests))
+		var together sync.WaitGroup
+		for i := range requests {
+			requests[i].TaskID = task.ID(uuid.NewString())
+			together.Go(func() { _, errs[i] = w.flows.RunAgain(w.Ctx, "", string(id), requests[i]) })
+		}
+		together.Wait()
+		next := w.show(id).FollowUpID
+		for i, in := range requests {
+			again := Got(w.flows.RunAgain(w.Ctx, "", string(id), in))
+			if in.TaskID == task.ID(next) {
+				Same(t, "the answer to a repeated request", again.Must(t).ID, next)
+				continue
+			}
+			Same(t, "refused at first", api.HasCode(errs[i], api.CodeConflict), true)
+			refused(t, again, api.CodeConflict)
+		}
+		Same(t, "steps that start", w.claim(9), []string{"a"})
+
+		w.end(task.ID(next), "a", task.Failed)
+		last := Got(w.flows.RunAgain(w.Ctx, "", string(next), api.RunFlow{})).Must(t).ID
+		_, err := w.flows.RunAgain(w.Ctx, "", string(id), api.RunFlow{})
+		Same(t, "it names the last follow-up", err != nil && strings.Contains(err.Error(), last.Short()), true)
 	})
 }

@@ -77,6 +77,15 @@ func (fs Flows) view(ctx context.Context, f task.Flow) (api.Flow, error) {
 	if found {
 		view.Own = &own
 	}
+	if view.WasRunAgain() {
+		next, found, err := fs.Ledger.FindTask(ctx, own.RerunAs)
+		if err != nil {
+			return view, err
+		}
+		if found && next.LeadsFlow() {
+			view.FollowUpID = task.FlowID(next.ID)
+		}
+	}
 	view.Steps, err = stepsWithTasks(ctx, fs.Ledger.Reader, f.ID, view.Tasks)
 	return view, err
 }

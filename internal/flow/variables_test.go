@@ -70,12 +70,10 @@ func TestAFollowUpKeepsParametersAndOutputsAndReusesNothingIfAParameterChanges(t
 		source := "params = {TAG = {required = true}, TARGET = 'test'}\n" + fileOf("a success", "b success a")
 		refused(t, Got(w.flows.Run(w.Ctx, "", api.RunFlow{Source: source})), api.CodeInvalid)
 		in := api.RunFlow{Common: api.Common{Key: "k"}, Source: source, Params: values{"TAG": "v1"}}
-		id := task.ID(Got(w.flows.Run(w.Ctx, "", in)).Must(t).ID)
+		Got(w.flows.Run(w.Ctx, "", in)).Must(t)
 		in.Params = values{"TAG": "v2"}
 		refused(t, Got(w.flows.Run(w.Ctx, "", in)), api.CodeConflict)
-		w.set(id, "a", values{"SUM": "1"})
-		w.claim(9)
-		w.end(id, "b", task.Failed)
+		in = api.RunFlow{Source: source, Params: values{"TAG": "v1"}}
 
 		for _, c := range []struct {
 			in          api.RunFlow
@@ -87,6 +85,11 @@ func TestAFollowUpKeepsParametersAndOutputsAndReusesNothingIfAParameterChanges(t
 			{api.RunFlow{Params: values{"TAG": "v2"}}, "v2", "test", false},
 			{api.RunFlow{Source: strings.Replace(source, "'test'", "'live'", 1)}, "v1", "live", false},
 		} {
+			id := task.ID(Got(w.flows.Run(w.Ctx, "", in)).Must(t).ID)
+			w.set(id, "a", values{"SUM": "1"})
+			w.claim(9)
+			w.end(id, "b", task.Failed)
+
 			next := Got(w.flows.RunAgain(w.Ctx, "", string(id), c.in)).Must(t)
 			Same(t, "the parameters", next.Params, values{"TAG": c.tag, "TARGET": c.target})
 			Same(t, "reused", next.Steps[0].Reused, c.reused)

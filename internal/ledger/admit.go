@@ -28,6 +28,8 @@ type Admission struct {
 	InTurn string
 	// RerunOf is the task that this one repeats, if any.
 	RerunOf task.ID
+	// Precondition, if set, runs before anything is stored, and may refuse the task.
+	Precondition func(context.Context, *Tx) error
 	// Gate, if set, holds the task until a person approves it.
 	Gate *Gate
 	// Needs are the tasks that must succeed first.
@@ -97,6 +99,11 @@ func (tx *Tx) Admit(ctx context.Context, a Admission) (*TxTask, error) {
 
 // Create stores a task and all that belongs to it, and leaves it out of the queue.
 func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
+	if a.Precondition != nil {
+		if err := a.Precondition(ctx, tx); err != nil {
+			return nil, err
+		}
+	}
 	row := a.Task
 	row.Status, row.Attempt, row.MaxAttempts = task.Queued, 1, 1
 	row.CreatedAt, row.LastEventAt = tx.Now, tx.Now

@@ -18,9 +18,9 @@ import (
 // retry or a model, and while its runner or its node is in doubt. There is nothing to give back, and
 // so nothing that a crash could leave taken.
 //
-// A holder that waits for other tasks lends its place, to one task at a time: to one below it, or to
-// the one that it waits for. Otherwise a parent and its child would wait for each other. A holder that
-// is at work lends nothing, so its child starts once it has ended.
+// A holder that waits for other tasks lends its place, to one task at a time: to one below it, to
+// the one that it waits for, or to one that those must follow. Otherwise a parent and its child would
+// wait for each other. A holder that is at work lends nothing, so its child starts once it has ended.
 
 // places is how the places of a queue stand.
 type places struct {
@@ -36,6 +36,8 @@ type holder struct {
 	waits   bool
 	// awaited are the tasks that it is known to wait for.
 	awaited []task.ID
+	// needed are the other tasks that must end before those, or the tasks below it, can start.
+	needed []task.ID
 }
 
 func (r Reader) placesOf(ctx context.Context, queue string) (places, error) {
@@ -59,16 +61,56 @@ func (r Reader) placesOf(ctx context.Context, queue string) (places, error) {
 			above[id] = true
 		}
 	}
+	hasPlace := func(id task.ID) bool { return holds[id] || above[id] }
+	var lentToNeeded []holder
 	for _, h := range holders {
 		switch {
 		case !h.waits:
 		case above[h.id]:
 			p.taken-- // It shares its place with the holder below it.
-		case !slices.ContainsFunc(h.awaited, func(id task.ID) bool { return holds[id] || above[id] }):
-			p.lenders = append(p.lenders, h)
+		case !slices.ContainsFunc(h.awaited, hasPlace):
+			if h.needed, err = r.neededBy(ctx, h); err != nil {
+				return p, err
+			}
+			if slices.ContainsFunc(h.needed, hasPlace) {
+				lentToNeeded = append(lentToNeeded, h)
+			} else {
+				p.lenders = append(p.lenders, h)
+			}
 		}
 	}
+	// If all wait and none can lend, they go round in a circle, as when a child is to follow its
+	// grandparent. Then nobody is using the place.
+	if len(p.lenders) == 0 && !slices.ContainsFunc(holders, func(h holder) bool { return !h.waits }) {
+		p.lenders = lentToNeeded
+	}
 	return p, nil
+}
+
+// belowSQL names the task $1 and all tasks below it.
+const belowSQL = `WITH RECURSIVE below (task_id) AS (
+	SELECT task_id FROM task_runs WHERE task_id = $1
+	UNION SELECT c.task_id FROM task_runs c JOIN below b ON c.parent_task_id = b.task_id) `
+
+// neededBy finds a holder's needed tasks, and what those need in turn.
+func (r Reader) neededBy(ctx context.Context, h holder) ([]task.ID, error) {
+	roots := append([]task.ID{h.id}, h.awaited...)
+	given := len(roots)
+	for i := 0; i < len(roots); i++ {
+		needed, err := sqldb.All(ctx, r, sqldb.OneText[task.ID], belowSQL+`SELECT DISTINCT n.needed_id
+			FROM task_needs n WHERE n.task_id IN (SELECT task_id FROM below)
+			AND n.needed_id NOT IN (SELECT task_id FROM below)
+			AND EXISTS (SELECT 1 FROM task_runs t WHERE t.task_id = n.needed_id AND t.ended_at IS NULL)`, roots[i])
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range needed {
+			if !slices.Contains(roots, id) {
+				roots = append(roots, id)
+			}
+		}
+	}
+	return roots[given:], nil
 }
 
 // holdersOf returns the running tasks of a queue. One waits if it is paused until other tasks release
@@ -119,7 +161,7 @@ func (r Reader) firstBorrower(
 	ctx context.Context, lane task.Lane, queue string, lender holder,
 ) (first queueRow, found bool, err error) {
 	var candidates []queueRow
-	for _, root := range append([]task.ID{lender.id}, lender.awaited...) {
+	for _, root := range slices.Concat([]task.ID{lender.id}, lender.awaited, lender.needed) {
 		// The || and the + keep the planner from reading the whole queue to find these few.
 		rows, err := r.selectRows(ctx, lane, `WHERE task_id IN (WITH RECURSIVE below (task_id) AS (
 				SELECT task_id FROM task_runs WHERE task_id = $4

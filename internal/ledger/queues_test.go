@@ -120,6 +120,35 @@ func TestAHolderLendsItsPlaceOnlyWhileItWaits(t *testing.T) {
 	})
 }
 
+func TestAHolderLendsItsPlaceToWhatItsChildMustFollow(t *testing.T) {
+	after := func(id task.ID) func(*ledger.Admission) {
+		return func(a *ledger.Admission) { a.Needs = []ledger.Need{{Name: "1", ID: id}} }
+	}
+	onBoth(t, func(t *testing.T, w world) {
+		w.MustSetQueue("lock", 1)
+		w.MustRun("parent", inLock)
+		w.MustAdmit("stranger", inLock, Priority(9))
+		w.MustAdmit("far", inLock)
+		w.MustAdmit("near", inLock, after("far"))
+		w.MustAdmit("child", inLock, Parent("parent"), after("near"))
+		w.MustAdmit("sibling", inLock, Parent("parent"), Priority(-1))
+		w.waitsFor("parent", "child")
+		for _, id := range []task.ID{"far", "near", "child"} {
+			w.starts("the next that is needed", id)
+			w.starts("while the place is lent")
+			w.MustEnd(id, task.Succeeded)
+		}
+		w.starts("as the parent goes on")
+
+		w.waitsFor("parent", "sibling")
+		w.starts("the other child", "sibling")
+		w.MustAdmit("last", inLock, Parent("sibling"), after("parent"))
+		w.MustAdmit("deepest", inLock, Parent("sibling"))
+		w.waitsFor("sibling", "deepest")
+		w.starts("though a task is to follow its grandparent", "deepest")
+	})
+}
+
 func TestAFlowHoldsItsLockFromItsFirstStepToItsLast(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		w.MustSetQueue("lock", 1)

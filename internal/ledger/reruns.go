@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -24,7 +25,7 @@ func (tx *Tx) MarkRerun(ctx context.Context, id, as task.ID) error {
 		if repeated != t && repeated.Status == task.Succeeded {
 			continue // A resumed flow reuses it.
 		}
-		repeated.RerunAs = as
+		repeated.RerunAs, repeated.DeletedRerunStatus = as, ""
 		if err := tx.Save(ctx, repeated); err != nil {
 			return err
 		}
@@ -42,4 +43,15 @@ func (r Reader) LatestRerun(ctx context.Context, t task.Task) (task.Task, error)
 		t = next
 	}
 	return t, nil
+}
+
+// handOnRerun keeps what a deleted task said about the tasks that it repeated. They get its own rerun
+// or, if it was the last, its outcome. Otherwise a clean-up would bring their failures back.
+func (tx *Tx) handOnRerun(ctx context.Context, deleted task.Task) error {
+	if deleted.RerunAs != "" {
+		return tx.Send(ctx, `UPDATE task_runs SET rerun_as = $2, deleted_rerun_status = $3 WHERE rerun_as = $1`,
+			deleted.ID, deleted.RerunAs, sqldb.OptText(&deleted.DeletedRerunStatus))
+	}
+	return tx.Send(ctx, `UPDATE task_runs SET deleted_rerun_status = $2, dismissed_at = COALESCE(dismissed_at, $3)
+		WHERE rerun_as = $1`, deleted.ID, sqldb.Text(&deleted.Status), sqldb.OptNumber(&deleted.DismissedAt))
 }

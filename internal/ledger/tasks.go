@@ -78,6 +78,7 @@ func changingColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("gone_since", sqldb.OptNumber(&t.GoneSince)),
 		sqldb.Col("dismissed_at", sqldb.OptNumber(&t.DismissedAt)),
 		sqldb.Col("rerun_as", sqldb.OptText(&t.RerunAs)),
+		sqldb.Col("deleted_rerun_status", sqldb.OptText(&t.DeletedRerunStatus)),
 		sqldb.Col("delivery_error", sqldb.OptText(&t.DeliveryError)),
 		sqldb.Col("paused_at", sqldb.OptNumber(&t.PausedAt)),
 		sqldb.Col("attempt_started_at", sqldb.OptNumber(&t.AttemptStartedAt)),

@@ -124,19 +124,26 @@ func inBatches[T any](ctx context.Context, l *Ledger, items []T, do func(*Tx, co
 }
 
 func (tx *Tx) prune(ctx context.Context, id task.ID) error {
-	// Its result may have been enqueued again since it was found.
+	outcome := task.Task{ID: id}
 	fields := func(t *PrunedTask) []any {
 		return []any{
 			sqldb.Text(&t.ID), sqldb.Text(&t.Runtime), sqldb.Text(&t.Runner), sqldb.OptText(&t.ChildSessionKey),
+			sqldb.Text(&outcome.Status), sqldb.OptNumber(&outcome.DismissedAt),
+			sqldb.OptText(&outcome.RerunAs), sqldb.OptText(&outcome.DeletedRerunStatus),
 		}
 	}
+	// Its result may have been enqueued again since it was found.
 	t, pruned, err := sqldb.First(ctx, tx, fields, `DELETE FROM task_runs AS t
 		WHERE t.task_id = $1 AND `+notNeeded+`
-		RETURNING task_id, runtime, runner, child_session_key`, id)
+		RETURNING task_id, runtime, runner, child_session_key,
+			status, dismissed_at, rerun_as, deleted_rerun_status`, id)
 	if !pruned {
 		return err
 	}
 	delete(tx.loaded, id)
+	if err := tx.handOnRerun(ctx, outcome); err != nil {
+		return err
+	}
 	for _, hook := range tx.opts.Hooks.Pruned {
 		if err := hook(ctx, tx, t); err != nil {
 			return err

@@ -56,6 +56,7 @@ func (s *Service) markRemoved(ctx context.Context, in api.Selection, key ledger.
 		if err != nil {
 			return nil, err
 		}
+		matched := len(found)
 		if sel.byFilter() {
 			if found, err = withTheirBatches(ctx, tx.Reader, found); err != nil {
 				return nil, err
@@ -66,13 +67,13 @@ func (s *Service) markRemoved(ctx context.Context, in api.Selection, key ledger.
 			return nil, err
 		}
 		var outcomes []outcome
-		for _, t := range found {
+		for i, t := range found {
 			var removal ledger.Removal
 			if t.refusal == nil {
 				removal, removals = removals[0], removals[1:]
 			}
-			if removal.Refusal != nil && t.LeadsBatch() && sel.byFilter() {
-				continue // It only stands for tasks that stay.
+			if removal.Refusal != nil && i >= matched {
+				continue // Nobody asked for this batch, and some of its tasks stay.
 			}
 			outcomes = append(outcomes, outcome{t.ID, removal.Parts, cmp.Or(t.refusal, refusalIn(removal.Refusal))})
 		}

@@ -47,7 +47,7 @@ func (s *Service) worthAwaiting(ctx context.Context, matched []task.Task) ([]tas
 		if err != nil {
 			return nil, err
 		}
-		if !leftOut[latest.ID] && latest.DismissedAt == 0 {
+		if !leftOut[latest.ID] && latest.DismissedAt == 0 && latest.DeletedRerunStatus != task.Succeeded {
 			tasks = append(tasks, latest)
 		}
 		leftOut[latest.ID] = true

@@ -74,6 +74,7 @@ func (a *App) flowResumeCommand() *cobra.Command {
 		Short: "Run a flow again, reusing the steps that succeeded",
 		Long: `Start a follow-up of a flow that has ended, in the same directory and environment,
 and print its id. A step is reused if it succeeded and so did all that it needs.
+A flow is resumed only once. If the follow-up fails too, resume that.
 
 The steps are those that the flow was run with. Give a FILE to use a corrected
 one; a step that differs there is run again. The flow keeps its parameters.
@@ -322,7 +323,10 @@ func (a *App) printNextCommands(f api.Flow) {
 			lines = append(lines, fmt.Sprintf("The output of step %s: errand tasks logs %s", s.ID, t.ID.Short()))
 		}
 	}
-	if f.Finished() && f.Status != task.FlowSucceeded {
+	switch {
+	case f.FollowUpID != "":
+		lines = append(lines, "It was resumed: errand tasks flow show "+f.FollowUpID.Short())
+	case f.Finished() && f.Status != task.FlowSucceeded && !f.WasRunAgain():
 		lines = append(lines, "To run what did not succeed: errand tasks flow resume "+f.ID.Short())
 	}
 	if lines != nil {

@@ -165,6 +165,8 @@ func startTime(at, now task.Time, forPerson bool) string {
 func summary(t task.Task, width int) string {
 	const between = " · "
 	switch {
+	case t.DeletedRerunStatus != "" && t.Error != "":
+		t.Error = "rerun " + string(t.DeletedRerunStatus) + "; " + t.Error
 	case t.RerunAs != "" && t.Error != "":
 		t.Error = "rerun as " + t.RerunAs.Short() + "; " + t.Error
 	case t.DismissedAt != 0 && t.Error != "":

@@ -53,6 +53,7 @@ func (a *App) printTask(t task.Task, attempts []task.Event) error {
 	r.add("result", string(t.Outcome))
 	r.addStyled("waitingFor", describe.WaitingInFull(t), yellow)
 	r.add("rerunAs", string(t.RerunAs))
+	r.add("deletedRerunStatus", string(t.DeletedRerunStatus))
 	r.add("progress", t.Progress)
 	r.add("exitCode", optionalNumber(t.ExitCode))
 	r.add("signal", t.Signal)

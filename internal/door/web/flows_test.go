@@ -18,3 +18,25 @@ func TestAFlowSaysWhenSomeOfItsTasksAreLeftOut(t *testing.T) {
 		}
 	}
 }
+
+func TestAResumedFlowLinksToItsFollowUpAndOffersNoResume(t *testing.T) {
+	for _, c := range []struct {
+		rerunAs       task.ID
+		followUp      task.FlowID
+		offers, links bool
+	}{
+		{offers: true},
+		{rerunAs: "next", followUp: "next", links: true},
+		{rerunAs: "deleted"},
+	} {
+		f := api.Flow{Steps: []task.Step{{ID: "a"}}, Own: &task.Task{RerunAs: c.rerunAs}, FollowUpID: c.followUp}
+		f.Status = task.FlowFailed
+		var html strings.Builder
+		err := flowHead(f).Render(t.Context(), &html)
+		offers := strings.Contains(html.String(), "/resume")
+		links := strings.Contains(html.String(), `href="/ui/flows/next"`)
+		if err != nil || offers != c.offers || links != c.links {
+			t.Errorf("%+v: got %s (%v)", c, html.String(), err)
+		}
+	}
+}
