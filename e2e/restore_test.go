@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -114,6 +116,7 @@ func TestARestoreRepeatsNoRunOfAJob(t *testing.T) {
 	s.Run("gateway", "start")
 	rig.Eventually(t, "each job has run", func() bool { return len(s.tasks("--status", "succeeded")) == 3 })
 	s.damage()
+	must(t, os.RemoveAll(home.Root(s.Root).Journal())) // It would tell that both one-shots are done.
 
 	rig.Same(t, "paused", s.restore("copy.sqlite").PausedJobs, []string{"event"})
 	s.ends(s.run("true"), task.Succeeded)
@@ -258,4 +261,84 @@ func TestDoctorTellsOfABackupThatCannotBeMade(t *testing.T) {
 	s.Run("gateway", "restart")
 	rig.Eventually(t, "the warning is gone", func() bool { return !warned() })
 	rig.Same(t, "backups", len(backup.List(home.Root(s.Root))), 1)
+}
+
+func TestARestoreKeepsQueuesAndPausesAsTheyLastWere(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	for _, name := range words("held raised resumed removed") {
+		s.Run("queues", "set", name, "--max", "2")
+	}
+	s.Run("queues", "pause", "resumed")
+	s.Run("backup", "copy.sqlite")
+	s.ends(s.run("true", "--queue", "removed"), task.Succeeded)
+	for _, change := range []string{
+		"pause held", "set raised --max 5", "set later --max 3", "resume resumed", "rm removed",
+	} {
+		s.Run(words("queues " + change)...)
+	}
+	held := s.run("echo held >> ran", "--queue", "held")
+	before := s.Run("queues", "list", "--json")
+
+	s.restore("copy.sqlite")
+	s.ends(s.run("true"), task.Succeeded)
+	rig.Same(t, "the queues", s.Run("queues", "list", "--json"), before)
+	rig.Has(t, s.Show(held).WaitingFor, "pause")
+
+	s.Run("queues", "pause")
+	s.Run("queues", "resume", "held")
+	s.restore("copy.sqlite")
+	s.Run("gateway", "start")
+	rig.Has(t, s.Show(held).WaitingFor, "pause")
+	s.Run("queues", "resume")
+	s.ends(held, task.Succeeded)
+	rig.Same(t, "what ran", s.ran(), "held")
+}
+
+func TestARestoreKeepsJobsAndDeliveriesAsTheyLastWere(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	s.Run("gateway", "start")
+	job := func(args ...string) api.Job {
+		return rig.Decode[api.Job](t, s.Run(slices.Concat([]string{"cron"}, args, []string{"--json"})...))
+	}
+	hook := job("add", "--name", "hook", "--on-webhook", "--command", "echo hook >> ran")
+	post := func(secret string) (status int, receipt api.WebhookReceipt) {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost,
+			job("show", "hook").WebhookURL, strings.NewReader("{}"))
+		must(t, err)
+		request.Header.Set("Authorization", "Bearer "+secret)
+		request.Header.Set("Idempotency-Key", "d2")
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		defer response.Body.Close()
+		must(t, json.NewDecoder(response.Body).Decode(&receipt))
+		return response.StatusCode, receipt
+	}
+	job(words("add --name removed --every 1h --env API_TOKEN=a-token-of-the-job --command true")...)
+	job(words("add --name disabled --every 1h --command true")...)
+	s.Run("backup", "copy.sqlite")
+	rotated := job("edit", "hook", "--rotate-secret")
+	s.Run("cron", "rm", "removed")
+	s.Run("cron", "disable", "disabled")
+	job(words("add --name later --every 1h --command true")...)
+	_, first := post(rotated.WebhookSecret)
+	s.ends(string(first.TaskID), task.Succeeded)
+
+	s.restore("copy.sqlite")
+	s.Run("gateway", "start")
+	enabled := map[string]bool{}
+	for _, j := range rig.Decode[api.JobPage](t, s.Run("cron", "list", "--all", "--json")).Jobs {
+		enabled[j.Name] = j.Enabled
+	}
+	rig.Same(t, "the jobs", enabled, map[string]bool{"hook": true, "disabled": false, "later": true})
+	status, _ := post(hook.WebhookSecret)
+	rig.Same(t, "the answer to the old secret", status, http.StatusUnauthorized)
+	_, repeat := post(rotated.WebhookSecret)
+	rig.Same(t, "the repeat", repeat, api.WebhookReceipt{OK: true, TaskID: first.TaskID, Duplicate: true})
+	rig.Same(t, "what ran", s.ran(), "hook")
+
+	must(t, os.RemoveAll(home.Root(s.Root).Journal()))
+	rig.Has(t, s.Run("restore", "copy.sqlite"), "job hook is paused", "job removed is paused")
+	rig.Has(t, s.Run("status"), "2 paused", "hook is paused", "removed is paused")
 }

@@ -178,6 +178,8 @@ type CronStatus struct {
 	Broken         int  `json:"broken"`
 	// Missed counts the jobs that are overdue, or that have missed a run since they last ran on time.
 	Missed int `json:"missed"`
+	// PausedNames names the first five of the paused jobs.
+	PausedNames []string `json:"pausedNames,omitempty"`
 	// NextWakeAt is nil if no job is ever due.
 	NextWakeAt *task.Time `json:"nextWakeAtMs"`
 }

@@ -104,12 +104,14 @@ func maskableText(spec task.JobSpec) string {
 
 func showsMask(spec task.JobSpec) bool { return strings.Contains(maskableText(spec), secret.Mask) }
 
+func (j job) needsSecrets() bool { return showsMask(j.JobSpec) || j.hasWebhook() }
+
 var errSecretsGone = input.Invalid("the file with the job's secrets is gone or damaged, " +
 	"and the ledger has them only masked; give them again with errand cron edit")
 
 // unmask returns a stored job as it was asked for.
 func (c *Jobs) unmask(ctx context.Context, j job) (p unmasked, err error) {
-	if !showsMask(j.JobSpec) && !j.hasWebhook() {
+	if !j.needsSecrets() {
 		return unmasked{Spec: j.JobSpec}, nil
 	}
 	data, err := os.ReadFile(c.secretsFile(j))

@@ -164,6 +164,7 @@ func insertJob(ctx context.Context, tx *ledger.Tx, j job) error {
 		return ledger.Conflict("this session has %d jobs, which is the limit for an agent; remove some", maxSessionJobs)
 	}
 	tx.WakeOnCommit(TopicJobs)
+	jobCopies.Update(ctx, tx, string(j.ID))
 	return tx.Insert(ctx, "cron_jobs", j.columns())
 }
 
@@ -172,11 +173,15 @@ func saveJob(ctx context.Context, tx *ledger.Tx, before, j job) error {
 	if j.Enabled != before.Enabled || j.dueAt != before.dueAt {
 		tx.WakeOnCommit(TopicJobs)
 	}
+	if !j.hasSettingsOf(before) {
+		jobCopies.Update(ctx, tx, string(j.ID))
+	}
 	return tx.Update(ctx, "cron_jobs", sqldb.Col("job_id", sqldb.Text(&j.ID)),
 		j.columns().ChangedFrom(before.columns()))
 }
 
 func deleteJob(ctx context.Context, tx *ledger.Tx, id task.JobID) error {
+	jobCopies.Update(ctx, tx, string(id))
 	if err := tx.Send(ctx, `DELETE FROM cron_deliveries WHERE job_id = $1`, id); err != nil {
 		return err
 	}

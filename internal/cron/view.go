@@ -63,6 +63,8 @@ func (c *Jobs) List(ctx context.Context, q api.JobQuery) (api.JobPage, error) {
 	return page, err
 }
 
+const maxPausedNames = 5
+
 // Status sums up the jobs. It leaves GatewayRunning to its caller.
 func (c *Jobs) Status(ctx context.Context) (api.CronStatus, error) {
 	page, err := c.List(ctx, api.JobQuery{All: true})
@@ -83,6 +85,9 @@ func (c *Jobs) Status(ctx context.Context) (api.CronStatus, error) {
 			status.Broken++
 		case j.State.AutoDisabled != nil:
 			status.Paused++
+			if status.Paused <= maxPausedNames {
+				status.PausedNames = append(status.PausedNames, j.Name)
+			}
 		case j.Enabled:
 			status.EnabledJobs++
 			if j.State.ConsecutiveErrors > 0 {

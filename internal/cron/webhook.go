@@ -158,9 +158,27 @@ func (c *Jobs) storeDelivery(
 	if err := tx.Send(ctx, `DELETE FROM cron_deliveries WHERE keep_until <= $1`, tx.Now); err != nil {
 		return receipt, err
 	}
-	err = tx.Send(ctx, `INSERT INTO cron_deliveries (job_id, delivery_key, task_id, at, keep_until)
-		VALUES ($1, $2, $3, $4, $5)`, j.ID, key, r.id, tx.Now, tx.Now.Add(keep))
-	return api.WebhookReceipt{OK: isTaken, TaskID: r.id, RunID: r.stored.RunID}, err
+	record := deliveryRecord{JobID: j.ID, Key: key, TaskID: r.id, At: tx.Now, KeepUntil: tx.Now.Add(keep)}
+	if keep == keepDeliveryID {
+		deliveryEntries.Add(tx, record)
+	}
+	return api.WebhookReceipt{OK: isTaken, TaskID: r.id, RunID: r.stored.RunID}, record.store(ctx, tx)
+}
+
+// deliveryRecord is a row of cron_deliveries.
+type deliveryRecord struct {
+	JobID     task.JobID `json:"jobId"`
+	Key       string     `json:"key"`
+	TaskID    task.ID    `json:"taskId"`
+	At        task.Time  `json:"at"`
+	KeepUntil task.Time  `json:"keepUntil"`
+}
+
+func (d deliveryRecord) store(ctx context.Context, tx *ledger.Tx) error {
+	return tx.Send(ctx, `INSERT INTO cron_deliveries (job_id, delivery_key, task_id, at, keep_until)
+		VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (job_id, delivery_key) DO UPDATE SET task_id = $3, at = $4, keep_until = $5`,
+		d.JobID, d.Key, d.TaskID, d.At, d.KeepUntil)
 }
 
 // deliveryKey gives every id one size, whatever bytes its sender chose.

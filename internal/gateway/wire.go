@@ -114,6 +114,7 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		s.Ledger, err = ledger.Open(ctx, p.restoring, opts)
 	} else if database == "" {
 		backup.AddJournal(&opts.Hooks, p.Root.Runs())
+		opts.Journal = ledger.Journal(p.Root.Journal())
 		s.Ledger, err = ledger.Open(ctx, p.Root.Ledger(), opts)
 	} else if w.node, err = fleet.Open(ctx, fleet.Options{
 		Root: p.Root, URL: database, Config: p.Config, Ledger: opts, Log: p.Log,

@@ -17,6 +17,8 @@ import (
 
 // Options are what a ledger needs from its surroundings.
 type Options struct {
+	// Journal is where to keep what a restore needs besides a backup and the run directories.
+	Journal Journal
 	// Hooks are the features' parts in a change. Whoever writes must set them, from gateway/hooks.
 	Hooks Hooks
 	// Retention gives the periods to stamp on a task when it ends.
@@ -27,7 +29,7 @@ type Options struct {
 	Ended func(task.Task)
 	// WithOutput, if set, adds to the tasks that a built-in agent needed what the ledger lacks of their results.
 	WithOutput func(context.Context, []task.Need) []task.Need
-	// Log hears of migrations. The default discards.
+	// Log hears of migrations, and of a journal that cannot be written. The default discards.
 	Log *slog.Logger
 	// ShortLived says that the process ends soon, so SQLite's readers may keep more in memory. A
 	// long list is then a sixth faster.
@@ -75,6 +77,9 @@ func OnPostgres(ctx context.Context, p *sqldb.Postgres, opts Options) (*Ledger, 
 func open(opts Options, openDB func(sqldb.Options) (*sqldb.DB, error)) (*Ledger, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
+	}
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
 	}
 	l := &Ledger{opts: opts, buffer: newTaskBuffer()}
 	dbOptions := sqldb.Options{Log: opts.Log, ShortLived: opts.ShortLived, AfterBegin: l.group.reset}

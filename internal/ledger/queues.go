@@ -112,7 +112,7 @@ func (tx *Tx) SetQueue(ctx context.Context, name string, limit int) error {
 	if others >= MaxQueues {
 		return Conflict("there are %d queues already, which is the limit; remove one with errand queues rm", others)
 	}
-	return tx.changeQueues(ctx, `INSERT INTO queues (name, max_running) VALUES ($1, $2)
+	return tx.changeQueue(ctx, `INSERT INTO queues (name, max_running) VALUES ($1, $2)
 		ON CONFLICT (name) DO UPDATE SET max_running = $2`, name, limit)
 }
 
@@ -126,7 +126,7 @@ func (tx *Tx) RemoveQueue(ctx context.Context, name string) error {
 		return Conflict("the queue %s has %s; let them end, or cancel them, first", name,
 			plain.Count(int(active), "active task", "active tasks"))
 	}
-	return tx.changeQueues(ctx, `DELETE FROM queues WHERE name = $1 AND name <> ''`, name)
+	return tx.changeQueue(ctx, `DELETE FROM queues WHERE name = $1 AND name <> ''`, name)
 }
 
 // SetPaused pauses or resumes a queue, or AllWork. The two kinds of pause are independent.
@@ -138,16 +138,18 @@ func (tx *Tx) SetPaused(ctx context.Context, name string, paused bool) error {
 	if !paused {
 		change = `UPDATE queues SET paused_at = NULL, resumed_at = $2 WHERE name = $1 AND paused_at IS NOT NULL`
 	}
-	if err := tx.changeQueues(ctx, change, name, tx.Now); err != nil {
+	if err := tx.changeQueue(ctx, change, name, tx.Now); err != nil {
 		return err
 	}
 	return tx.explainQueueWaits(ctx)
 }
 
-func (tx *Tx) changeQueues(ctx context.Context, statement string, args ...any) error {
+// changeQueue runs a statement whose first argument is the name of the queue that it changes.
+func (tx *Tx) changeQueue(ctx context.Context, statement, name string, rest ...any) error {
+	queueCopies.Update(ctx, tx, name)
 	tx.group.pauses = nil
 	tx.WakeOnCommit(TopicQueues)
-	return tx.Send(ctx, statement, args...)
+	return tx.Send(ctx, statement, append([]any{name}, rest...)...)
 }
 
 // explainQueueWaits has each task that is ready to start say whether a pause holds it. One that no

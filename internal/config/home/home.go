@@ -73,6 +73,9 @@ func (r Root) Ledger() string { return r.join("state/errand.sqlite") }
 // Backups returns the directory of the ledger's daily backups.
 func (r Root) Backups() string { return r.join("backups") }
 
+// Journal returns the directory with the latest jobs and queues, for a restore.
+func (r Root) Journal() string { return r.join("backups/journal") }
+
 // Runs returns the directory that holds each task's files.
 func (r Root) Runs() string { return r.join("runs") }
 

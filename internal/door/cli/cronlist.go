@@ -322,5 +322,9 @@ func jobsLine(s api.CronStatus) string {
 	if !s.Enabled {
 		parts = append(parts, "none starts until errand queues resume")
 	}
-	return dotted(append(parts, describe.JobsInTrouble(s)...)...)
+	parts = append(parts, describe.JobsInTrouble(s)...)
+	for _, name := range s.PausedNames {
+		parts = append(parts, describe.Quote(plain.Fit(plain.Line(name), 40))+" is paused")
+	}
+	return dotted(parts...)
 }

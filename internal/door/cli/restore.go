@@ -74,8 +74,12 @@ func (a *App) printRestore(r backup.Report) {
 	for _, name := range r.PausedJobs {
 		a.printf("The one-shot job %s may have run, so it is paused.\n", describe.Quote(plain.Line(name)))
 	}
+	for _, name := range r.JobsWithoutSecrets {
+		a.printf("The job %s is paused, as its secrets are gone; give them again with errand cron edit.\n",
+			describe.Quote(plain.Line(name)))
+	}
 	if r.Jobs > 0 {
-		a.printf("Cron jobs are as in the backup, and make up no runs that were due since; see errand cron list.\n")
+		a.printf("Cron jobs make up no runs that were due since the backup; see errand cron list.\n")
 	}
 	a.printf("Next, run errand gateway start, or start its service.\n")
 }

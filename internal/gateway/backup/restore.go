@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/config/home"
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/internal/util/durable"
@@ -49,6 +50,8 @@ type Report struct {
 	// Jobs counts the cron jobs, and PausedJobs names the one-shots that may have run already.
 	Jobs       int      `json:"jobs"`
 	PausedJobs []string `json:"pausedJobs,omitempty"`
+	// JobsWithoutSecrets names the jobs that are paused because their secrets are gone.
+	JobsWithoutSecrets []string `json:"jobsWithoutSecrets,omitempty"`
 }
 
 // CheckFile refuses a File that cannot be restored. It changes nothing.
@@ -125,7 +128,11 @@ func (r Restore) Run(ctx context.Context) (Report, error) {
 		return report, err
 	}
 	err = l.Write(ctx, func(ctx context.Context, tx *ledger.Tx) error {
-		return (&update{tx: tx, runs: runs, revoked: revoked, report: &report}).apply(ctx)
+		u := update{
+			tx: tx, runs: runs, revoked: revoked, report: &report,
+			journal: ledger.Journal(r.Root.Journal()), jobs: cron.Restore{Root: r.Root},
+		}
+		return u.apply(ctx)
 	})
 	if err != nil {
 		return report, fmt.Errorf("bring the backup up to date: %w", err)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/task"
 )
 
@@ -22,24 +21,32 @@ func (u *update) revokeTokens(ctx context.Context) error {
 	return nil
 }
 
-// ensureQueue makes a queue that is newer than the backup. Its limit is not known, and 1 is never too high.
-func (u *update) ensureQueue(ctx context.Context, name string) error {
-	pauses, err := u.tx.Pauses(ctx)
-	if _, exists := pauses[name]; exists || err != nil {
-		return err
-	}
-	return u.tx.SetQueue(ctx, name, 1)
+func (u *update) restoreQueues(ctx context.Context) error { return u.tx.RestoreQueues(ctx, u.journal) }
+
+func (u *update) removeQueues(ctx context.Context) error {
+	return u.tx.RemoveQueuesAgain(ctx, u.journal)
 }
 
-// advanceJobs moves each job past the due times that have come since the backup.
-func (u *update) advanceJobs(ctx context.Context) (err error) {
+// restoreJobs makes each job as it last was, and moves it past the due times that have come.
+func (u *update) restoreJobs(ctx context.Context) error {
 	var known []task.Task
 	for _, r := range u.runs {
 		if r.Admitted != nil && r.Admitted.Task.IsJobRun() {
 			known = append(known, r.Admitted.Task)
 		}
 	}
-	u.report.Jobs, u.report.PausedJobs, err = cron.AfterRestore(ctx, u.tx, known)
+	return u.jobs.Begin(ctx, u.tx, known)
+}
+
+func (u *update) undoOldPauses(ctx context.Context) error { return u.jobs.UndoOldPauses(ctx, u.tx) }
+
+func (u *update) finishJobs(ctx context.Context) error {
+	err := u.jobs.RememberDeliveries(ctx, u.tx, func(id task.ID) bool { return u.inDoubt[id] == neverStarted })
+	if err == nil {
+		err = u.jobs.Finish(ctx, u.tx)
+	}
+	u.report.Jobs = u.jobs.Total
+	u.report.PausedJobs, u.report.JobsWithoutSecrets = u.jobs.MayHaveRun, u.jobs.LackSecrets
 	return err
 }
 

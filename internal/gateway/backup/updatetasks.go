@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
@@ -26,6 +27,8 @@ type update struct {
 	tx      *ledger.Tx
 	runs    []run
 	revoked []string
+	journal ledger.Journal
+	jobs    cron.Restore
 	report  *Report
 
 	// waiting are the later tasks that are known not to have started, and are to join the queue.
@@ -39,8 +42,8 @@ func (u *update) apply(ctx context.Context) error {
 	// The order matters. Every start is entered before any end, or an end could queue or skip a task
 	// that has in fact run. Jobs move on before their runs end, which is what removes a one-shot.
 	for _, step := range []func(context.Context) error{
-		u.skipEventIDs, u.revokeTokens, u.advanceJobs, u.addLaterTasks, u.enterStarts, u.enterEnds,
-		u.giveUpTheRest, u.enterDeliveries, u.queueWaiting,
+		u.skipEventIDs, u.revokeTokens, u.restoreQueues, u.restoreJobs, u.addLaterTasks, u.enterStarts, u.enterEnds,
+		u.undoOldPauses, u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, u.finishJobs, u.removeQueues,
 		func(ctx context.Context) error {
 			return session.ResetAfterRestore(ctx, u.tx)
 		},
@@ -132,7 +135,7 @@ func (u *update) fit(ctx context.Context, stored *admission) (ledger.Admission, 
 	if a.Request != nil && a.Request.Session != "" {
 		a.Session = &ledger.SessionRef{Key: t.ChildSessionKey, AgentID: t.AgentID, Kind: task.SessionACP}
 	}
-	if err := u.ensureQueue(ctx, t.Queue); err != nil {
+	if err := u.tx.EnsureQueue(ctx, t.Queue); err != nil {
 		return a, err
 	}
 	parent, _, err := u.tx.FindTask(ctx, t.ParentTaskID)
