@@ -2,6 +2,7 @@ package worktrees_test
 
 import (
 	"log/slog"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -79,4 +80,29 @@ func TestUpkeepRemovesOnlyWhatItCanGiveBack(t *testing.T) {
 	rig.Has(t, w.Run("review"), nested+": ", "inner is a git repository of its own")
 	restored := w.user.At(w.Start("worktrees", "restore", waiting))
 	rig.Same(t, "the files", restored.Read("waiting.txt")+restored.Read("notes.log"), "work\nnotes\n")
+}
+
+func TestARestoreKeepsTheWorktreesThatItsBackupLacks(t *testing.T) {
+	w := newWorld(t)
+	discarded := short(w.work("echo work > discarded.txt", "--label", "discarded"))
+	backup := filepath.Join(t.TempDir(), "copy.sqlite")
+	w.Run("backup", backup)
+	w.Run("tasks", "discard", discarded)
+	w.awaitRemoval(discarded)
+	ended := short(w.work("echo work > ended.txt", "--label", "ended"))
+	wait, open := w.gate("running")
+	running := w.Start("run", "--worktree", "--label", "running", "--", wait+"; echo work > running.txt")
+	w.awaitGate("running")
+
+	w.Run("restore", backup)
+	w.Run("gateway", "start")
+	open()
+	w.Wait(running)
+	rig.Has(t, w.Run("review"), ended, running[:8])
+	w.Run("tasks", "land", "--wait", ended)
+	w.awaitRemoval(ended)
+	rig.Same(t, "what landed", w.user.Read("ended.txt"), "work\n")
+	w.Run("gateway", "stop")
+	rig.Same(t, "after two hours", w.after(2*time.Hour),
+		map[string]string{"discarded": "discarded, removed", "ended": "landed, removed", "running": "saved"})
 }

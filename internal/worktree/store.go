@@ -105,6 +105,7 @@ func update(
 	if err != nil {
 		return r, err
 	}
+	recordCopies.Update(ctx, tx, name)
 	tx.WakeOnCommit(Topic)
 	if due != 0 && due <= tx.Now {
 		tx.WakeOnCommit(topicDue)
@@ -171,6 +172,7 @@ func forget(ctx context.Context, tx *ledger.Tx, name string) error {
 	if err := tx.Send(ctx, `DELETE FROM worktree_tasks WHERE name = $1`, name); err != nil {
 		return err
 	}
+	recordCopies.Update(ctx, tx, name)
 	tx.WakeOnCommit(Topic)
 	return tx.Send(ctx, `DELETE FROM worktrees WHERE name = $1`, name)
 }

@@ -73,7 +73,7 @@ func (r Root) Ledger() string { return r.join("state/errand.sqlite") }
 // Backups returns the directory of the ledger's daily backups.
 func (r Root) Backups() string { return r.join("backups") }
 
-// Journal returns the directory with the latest jobs and queues, for a restore.
+// Journal returns the directory with the latest jobs, queues and worktrees, for a restore.
 func (r Root) Journal() string { return r.join("backups/journal") }
 
 // Runs returns the directory that holds each task's files.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/errand-run/errand/internal/worktree"
 	"github.com/errand-run/errand/task"
 )
 
@@ -25,6 +26,10 @@ func (u *update) restoreQueues(ctx context.Context) error { return u.tx.RestoreQ
 
 func (u *update) removeQueues(ctx context.Context) error {
 	return u.tx.RemoveQueuesAgain(ctx, u.journal)
+}
+
+func (u *update) restoreWorktrees(ctx context.Context) error {
+	return worktree.AfterRestore(ctx, u.tx, u.journal)
 }
 
 // restoreJobs makes each job as it last was, and moves it past the due times that have come.

@@ -44,6 +44,7 @@ func (u *update) apply(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		u.skipEventIDs, u.revokeTokens, u.restoreQueues, u.restoreJobs, u.addLaterTasks, u.enterStarts, u.enterEnds,
 		u.undoOldPauses, u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, u.finishJobs, u.removeQueues,
+		u.restoreWorktrees,
 		func(ctx context.Context) error {
 			return session.ResetAfterRestore(ctx, u.tx)
 		},
