@@ -111,4 +111,6 @@ const (
 	CheckPassed  CheckStatus = "passed"
 	CheckFailed  CheckStatus = "failed"
 	CheckSkipped CheckStatus = "skipped" // the task ended before the check had a result
+	// CheckOutdated is only in lists of worktrees: the work has changed since the check had its result.
+	CheckOutdated CheckStatus = "outdated"
 )

@@ -1,12 +1,16 @@
 package worktrees_test
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/testkit/fakegithub"
+	"github.com/errand-run/errand/internal/testkit/fakemodel"
 	"github.com/errand-run/errand/internal/testkit/gitrepo"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
@@ -157,4 +161,56 @@ func TestATaskIsNotRemovedWhileItsWorkWaitsToLand(t *testing.T) {
 	w.Run("rm", id)
 	w.Run("worktrees", "restore", id)
 	rig.Has(t, w.Run("tasks", "diff", id), "+work")
+}
+
+func TestReviewShowsTheCheckOfTheWorkAsItIsNow(t *testing.T) {
+	w := newWorld(t)
+	work := w.work("echo new > new.txt", "--check", "grep -q ^b b.txt")
+	rig.Same(t, "at first", w.review()[0].Check.Status, task.CheckPassed)
+	w.user.Commit("Meanwhile", gitrepo.Files{"b.txt": "changed\n"})
+	landing := w.Wait(w.Start("tasks", "land", short(work)))
+	rig.Same(t, "after the landing's check", w.review()[0].Check.Status, task.CheckFailed)
+	rig.Has(t, w.Run("digest"), "Failed (1)")
+
+	w.user.At(work.Worktree.Path).Write(gitrepo.Files{"b.txt": "b again\n"})
+	rig.Same(t, "after an edit", w.review()[0].Check.Status, task.CheckOutdated)
+	w.Run("tasks", "land", "--wait", short(work))
+	rig.Same(t, "the failed landing is dismissed", w.Show(short(landing)).DismissedAt != 0, true)
+	rig.Same(t, "the digest has failures", strings.Contains(w.Run("digest"), "Failed"), false)
+}
+
+func TestAFailureThatAReplyMendedLeavesNoTraceOnceItLands(t *testing.T) {
+	w := newWorld(t)
+	first := w.Wait(w.agent("echo 1 > new.txt", "--worktree", "--label", "Add it", "--check", "grep -q 2 new.txt"))
+	rig.Same(t, "the first status", first.Status, task.Failed)
+	w.Wait(w.Start("tasks", "reply", short(first), "sh echo 2 > new.txt\nsay mended"))
+	rig.Has(t, w.Run("digest"), "Waits for review (1)\n- "+short(first))
+
+	w.Run("tasks", "land", "--wait", short(first))
+	rig.Has(t, w.user.Sh("git log -1 --format=%B"), "mended\n\nErrand-Task")
+	rig.Same(t, "the digest has failures", strings.Contains(w.Run("digest"), "Failed"), false)
+}
+
+func TestConflictsThatAnAgentLeavesAreInReviewAndDoNotLand(t *testing.T) {
+	w := newWorld(t)
+	var told atomic.Value
+	_, agent := w.Model(model.OpenAI, func(r fakemodel.Request) fakemodel.Reply {
+		told.Store(r.News())
+		return fakemodel.Say("Done.")
+	})
+	w.Config(agent + settings)
+	id := w.Start("spawn", "--worktree", "--setup", "echo task | tee a.txt b.txt", "--check", "true", "Look")
+	awaitSave := func() {
+		w.Until(id, "it is saved", func(t task.Task) bool { return t.Worktree.State == task.WorktreeSaved })
+	}
+	w.Wait(id)
+	awaitSave()
+	rig.Same(t, "the check", w.review()[0].Check.Status, task.CheckPassed)
+	w.user.Sh("echo user > a.txt; git rm -q b.txt; git commit -qam Meanwhile")
+	w.refuses("it conflicts with main in a.txt", "tasks", "land", "--wait", id)
+	awaitSave()
+
+	rig.Has(t, fmt.Sprint(told.Load()), `"b.txt": CONFLICT (modify/delete)`, "git checkout COMMIT -- PATH")
+	rig.Same(t, "conflicts", w.review()[0].Conflicts, []string{"a.txt", "b.txt"})
+	w.refuses("conflicts are left in b.txt", "tasks", "land", "--wait", "--force", id)
 }

@@ -297,3 +297,13 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 	w.Run("tasks", "land", "--wait", short(done))
 	rig.Same(t, "what landed", small.Read("new.txt"), "work\n")
 }
+
+func TestARerunOfASandboxedAgentSaysNothingOfApprovals(t *testing.T) {
+	w := newWorld(t)
+	need.Program(t, "bwrap")
+	for flag, mayAsk := range map[string]bool{"--sandbox": false, "--worktree": true} {
+		rerun := w.Try("tasks", "rerun", short(w.Wait(w.agent("true", flag))))
+		rig.Same(t, "the exit code", rerun.Code, 0)
+		rig.Same(t, "the advice with "+flag, strings.Contains(rerun.Stderr, "errand tasks approve"), mayAsk)
+	}
+}

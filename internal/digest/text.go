@@ -62,7 +62,7 @@ func reviewLines(waiting []api.WorktreeInfo) (lines []string) {
 		if item.Check != nil {
 			facts += ", check " + string(item.Check.Status)
 		}
-		lines = append(lines, item.TaskID.Short()+" "+plain.Fit(item.Title, titleColumns)+": "+facts)
+		lines = append(lines, item.Name+" "+plain.Fit(item.Title, titleColumns)+": "+facts)
 	}
 	if len(waiting) > maxEntries {
 		lines = append(lines, fmt.Sprintf("and %d more", len(waiting)-maxEntries))

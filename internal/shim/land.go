@@ -29,7 +29,7 @@ func (s *shim) land(ctx context.Context) rundir.Exit {
 		rebased = result.Rebased
 		if len(rebased.Conflicts) > 0 {
 			exit := failed(fmt.Errorf("it conflicts with %s in %s", landing.Target, git.Names(rebased.Conflicts)))
-			exit.Work = &rundir.Work{Conflicts: rebased.Conflicts}
+			exit.Work = &rundir.Work{Conflicts: rebased.Conflicts, Unmarked: rebased.Unmarked}
 			return exit
 		}
 		exit := s.checkRebased(ctx, rebased)

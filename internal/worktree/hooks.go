@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/task"
 )
 
 // maxMessagePart bounds the prompt, and likewise the agent's answer, in a commit message.
@@ -26,7 +27,10 @@ func RecordEnd(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 			return nil
 		}
 		r.Usage = r.Usage.Plus(t.Usage)
-		r.Stale = r.Stale || t.IsBuiltinAgent() && t.StartedAt != 0
+		if t.IsBuiltinAgent() && t.StartedAt != 0 {
+			r.Stale = true
+			r.outdateCheck()
+		}
 		if t.Check != nil && (t.StartedAt != 0 || r.Check == nil) {
 			r.Check, r.CheckedBy = t.Check, t.ID
 		}
@@ -34,7 +38,8 @@ func RecordEnd(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 			return nil
 		}
 		r.Lead.Status = t.Status
-		if t.HasAgent() && t.Result() != "" && strings.HasPrefix(string(t.ID), r.Name) {
+		if t.HasAgent() && t.Status == task.Succeeded && t.Result() != "" && !r.HasAnswer {
+			r.HasAnswer = true
 			r.Message += "\n\n" + plain.Cut(strings.TrimSpace(t.Result()), maxMessagePart)
 		}
 		return nil

@@ -45,6 +45,8 @@ type Record struct {
 	// Title and Message are made from its first task, for lists and for the commit.
 	Title   string `json:"title"`
 	Message string `json:"message"`
+	// HasAnswer says that Message ends with the answer of the first agent that succeeded.
+	HasAnswer bool `json:"hasAnswer,omitempty"`
 
 	// Lead is the latest task that a person would say did the work: not a landing, a step or a child.
 	Lead Lead `json:"lead"`
@@ -119,7 +121,23 @@ func (r *Record) recordSave(saved checkout.Saved) {
 	case r.Outcome != task.WorktreeProposed || saved.Commit != r.Saved.Commit:
 		r.Outcome = task.WorktreeSaved
 	}
+	if saved.Commit != r.Saved.Commit && !r.Stale { // A stale record awaits the very files that were checked.
+		r.outdateCheck()
+	}
 	r.Saved = saved
+}
+
+// outdateCheck withdraws the check's result, which was about other files.
+func (r *Record) outdateCheck() {
+	if r.Check != nil && r.Check.Status != task.CheckSkipped {
+		r.recordCheck(task.CheckOutdated)
+	}
+}
+
+func (r *Record) recordCheck(status task.CheckStatus) {
+	if r.Check != nil {
+		r.Check = &task.Check{Command: r.Check.Command, Status: status}
+	}
 }
 
 func (r *Record) recordLanding(landed checkout.Saved) {

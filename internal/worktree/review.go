@@ -99,9 +99,14 @@ func (w *Worktrees) review(ctx context.Context, r Record) (reviewed, error) {
 	case c.Target == "":
 		out.item.Problem = "it came from no branch; land it with --onto"
 	default:
-		out.trial, err = c.Try(ctx, r.Saved.Base, r.Saved.Commit, c.Target)
-		out.item.Conflicts = out.trial.Conflicts
-		if err == nil && len(out.trial.Conflicts) == 0 && !out.trial.Contained {
+		var left checkout.Unresolved
+		if out.trial, err = c.Try(ctx, r.Saved.Base, r.Saved.Commit, c.Target); err == nil {
+			left, err = c.Unresolved(ctx, r.Saved)
+		}
+		conflicts := slices.Concat(out.trial.Conflicts, left.Marked, left.Listed)
+		slices.Sort(conflicts)
+		out.item.Conflicts = slices.Compact(conflicts)
+		if err == nil && len(conflicts) == 0 && !out.trial.Contained {
 			out.paths, err = c.Git.Store(c.Repo).Paths(ctx, out.trial.Onto, out.trial.Tree)
 		}
 		if err != nil {

@@ -190,6 +190,9 @@ func (w *Worktrees) Recorder(exit rundir.Exit, clean func(string) string) ledger
 			if work.PullRequest != "" {
 				r.Outcome, r.PullRequest = task.WorktreeProposed, clean(work.PullRequest)
 			}
+			if t.IsLanding() && (exit.Check == task.CheckPassed || exit.Check == task.CheckFailed) {
+				r.recordCheck(exit.Check)
+			}
 			if t.IsLanding() && t.CancelRequestedAt == 0 && r.Lead.IsAgent {
 				r.SendBack = sendBackFor(t.Task, exit)
 			}

@@ -110,7 +110,26 @@ func update(
 	if due != 0 && due <= tx.Now {
 		tx.WakeOnCommit(topicDue)
 	}
+	if r.Outcome != before.Outcome && (r.Outcome == task.WorktreeLanded || r.Outcome == task.WorktreeDiscarded) {
+		if err := dismissFailures(ctx, tx, tasks, "its work was "+string(r.Outcome)); err != nil {
+			return r, err
+		}
+	}
 	return r, show(ctx, tx, r, tasks, changing)
+}
+
+// dismissFailures takes the failures on the way to a landing or a discard off the list of what needs a person.
+func dismissFailures(ctx context.Context, tx *ledger.Tx, tasks []*ledger.TxTask, why string) error {
+	for _, t := range tasks {
+		if !t.Status.Failure() || t.IsSettled() {
+			continue
+		}
+		t.DismissedAt = tx.Now
+		if err := tx.Record(ctx, t, task.EventDismissed, why); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // show copies a record to its tasks. Those that have ended get an event when its state changes.

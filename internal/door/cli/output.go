@@ -73,7 +73,7 @@ func styleOf[T ~string](word T) style {
 		return red
 	case "running":
 		return blue
-	case "queued", "waiting", "blocked", "warn":
+	case "queued", "waiting", "blocked", "warn", "outdated":
 		return yellow
 	case "cancelled", "not_applicable", "dismissed", "skipped", "disabled":
 		return faint

@@ -188,7 +188,7 @@ Filters pass over tasks that are active or were rerun already.`,
 				func(ctx context.Context, c *client.Client, id task.ID) (task.Task, error) {
 					in.TaskID, in.Reader = id, a.readerFor(f.startFlags)
 					t, err := c.Rerun(ctx, args[0], in)
-					if err == nil && t.Runtime == task.ACP && !a.willAsk(f.startFlags) {
+					if err == nil && t.Runtime == task.ACP && !t.Sandboxed && !a.willAsk(f.startFlags) {
 						a.note("the task keeps its --approve policy; under ask, "+
 							"answer with errand tasks approve %[1]s or errand tasks deny %[1]s", t.ID.Short())
 					}

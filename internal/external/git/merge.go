@@ -7,14 +7,23 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // Merge is the outcome of replaying a change on another commit.
 type Merge struct {
-	// Tree has conflict markers in it if there are Conflicts.
+	// Tree has conflict markers where lines of text conflict. Other conflicts leave no sign in it.
 	Tree      string
 	Conflicts []string
+	Reasons   []Reason
+}
+
+// Reason is git's account of one conflict.
+type Reason struct {
+	Path, Text string
+	// InContent says that it is about what the file holds, and not about its name, type or existence.
+	InContent bool
 }
 
 // ConflictMarker is a regular expression for the markers that Replay leaves in a file.
@@ -42,17 +51,47 @@ func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto st
 	if _, err := os.Stat(repo.Root); err == nil {
 		store = store.In(repo.Root).WithEnv("GIT_WORK_TREE=" + repo.Root) // For the user's .gitattributes.
 	}
-	items, err := store.List(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+	out, err := store.Run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--messages", ours, theirs)
+	items := strings.Split(strings.TrimSuffix(out, "\x00"), "\x00") // An empty one ends the list of files.
 	conflicted := exitedWith(err, 1)
 	switch {
 	case exitedWith(err, 129):
 		return Merge{}, errors.New("this git cannot merge outside a checkout; install git 2.38 or later")
-	case err != nil && (!conflicted || len(items) == 0):
+	case err != nil && (!conflicted || out == ""):
 		return Merge{}, err
-	case conflicted && len(items) == 1:
-		items = append(items, "a renamed directory") // The one kind of conflict that is in no file.
+	case !conflicted:
+		return Merge{Tree: items[0]}, nil
 	}
-	return Merge{Tree: items[0], Conflicts: slices.Compact(items[1:])}, nil
+	merge := Merge{Tree: items[0], Conflicts: items[1:]}
+	end := slices.Index(items, "")
+	if end > 0 {
+		merge.Conflicts = slices.Compact(items[1:end])
+		// A name such as file~COMMIT, which git gives a file that it moves aside, must stay as it is.
+		sides := strings.NewReplacer("~"+ours, "~"+ours, "~"+theirs, "~"+theirs,
+			ours, "the target", theirs, "the task's work")
+		merge.Reasons = parseReasons(items[end+1:], sides)
+	}
+	if len(merge.Conflicts) == 0 {
+		merge.Conflicts = []string{"a renamed directory"} // The one kind of conflict that is in no file.
+	}
+	return merge, nil
+}
+
+// parseReasons reads the messages of git merge-tree -z. Each is a count, that many paths, a kind and a text.
+func parseReasons(items []string, sides *strings.Replacer) (reasons []Reason) {
+	for len(items) > 0 {
+		count, err := strconv.Atoi(items[0])
+		if err != nil || count < 1 || len(items) < count+3 {
+			break // Advice on submodules may follow the messages.
+		}
+		kind, text := items[count+1], strings.TrimSpace(items[count+2])
+		if strings.HasPrefix(kind, "CONFLICT") {
+			reasons = append(reasons,
+				Reason{Path: items[1], Text: sides.Replace(text), InContent: kind == "CONFLICT (contents)"})
+		}
+		items = items[count+3:]
+	}
+	return reasons
 }
 
 // ErrMoved reports that a branch is no longer where it was.
@@ -108,13 +147,23 @@ func (c Client) mergeInto(ctx context.Context, root, branch, commit string) erro
 	if !ok || !strings.Contains(failure.Stderr, "would be overwritten") {
 		return err
 	}
-	var paths []string
+	var edited, untracked []string
+	var heading string
 	for line := range strings.Lines(failure.Stderr) {
-		if strings.HasPrefix(line, "\t") {
-			paths = append(paths, strings.TrimSpace(line))
+		switch {
+		case !strings.HasPrefix(line, "\t"):
+			heading = line
+		case strings.Contains(heading, "untracked"):
+			untracked = append(untracked, strings.TrimSpace(line))
+		default:
+			edited = append(edited, strings.TrimSpace(line))
 		}
 	}
-	return overwrites(root, paths)
+	if len(edited) == 0 && len(untracked) > 0 { // git stash leaves these where they are.
+		return fmt.Errorf("it would overwrite your untracked or ignored %s in %s; move that out of the way first",
+			Names(untracked), root)
+	}
+	return overwrites(root, edited)
 }
 
 // refuseDeleted guards the one uncommitted edit that git merge undoes without a word: a deleted file.

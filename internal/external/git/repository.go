@@ -108,6 +108,15 @@ func (c Client) IsAncestor(ctx context.Context, commit, of string) (bool, error)
 	return err == nil, err
 }
 
+// MergeBase returns the latest commit that two histories share, or "" if they share none.
+func (c Client) MergeBase(ctx context.Context, a, b string) (string, error) {
+	id, err := c.Run(ctx, "merge-base", a, b)
+	if exitedWith(err, 1) {
+		return "", nil
+	}
+	return id, err
+}
+
 // Ref is a ref and the commit that it points to.
 type Ref struct {
 	Commit, Tree string

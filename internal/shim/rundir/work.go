@@ -29,8 +29,10 @@ type Work struct {
 	// Landed is the change that a landing has put on its target.
 	Landed *checkout.Saved `json:"landed,omitempty"`
 	// Conflicts are the files that a landing could not merge.
-	Conflicts   []string `json:"conflicts,omitempty"`
-	PullRequest string   `json:"pullRequest,omitempty"`
+	Conflicts []string `json:"conflicts,omitempty"`
+	// Unmarked describes those of them that have no conflict markers.
+	Unmarked    string `json:"unmarked,omitempty"`
+	PullRequest string `json:"pullRequest,omitempty"`
 }
 
 // Snapshots returns the directory that records what the task changes in the user's own checkout.

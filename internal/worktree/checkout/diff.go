@@ -43,5 +43,5 @@ func (c Checkout) Live(ctx context.Context) (Diff, error) {
 	if err != nil { // A file may have gone just as git came to read it.
 		files, err = c.snapshot(ctx, false, nil)
 	}
-	return Diff{client: c.store(), From: r.base.Commit, To: files.tree}, err
+	return Diff{client: c.store(), From: c.liveBase(ctx, r), To: files.tree}, err
 }

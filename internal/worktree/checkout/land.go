@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/errand-run/errand/internal/external/git"
@@ -30,6 +31,8 @@ type Rebased struct {
 	Work Saved `json:"work"`
 	// Conflicts lists the files that could not be merged. There is then no Commit.
 	Conflicts []string `json:"conflicts,omitempty"`
+	// Unmarked is the text of the ConflictsFile, if the checkout has been given one.
+	Unmarked string `json:"unmarked,omitempty"`
 	// Moved says that the checkout has got files from the target.
 	Moved bool `json:"moved,omitempty"`
 }
@@ -67,7 +70,11 @@ func (c Checkout) Rebase(ctx context.Context, l Landing) (Rebased, error) {
 		commit, err = c.store().CommitAsUser(ctx, trial.Tree, l.Message, trial.Onto)
 		rebased.Commit = commit
 	case l.KeepConflicts:
-		commit, err = c.store().Commit(ctx, trial.Tree, "Rebase task "+c.Name+", with conflicts to resolve", trial.Onto)
+		var tree string
+		if tree, rebased.Unmarked, err = c.markConflicts(ctx, trial, saved.Commit); err != nil {
+			return Rebased{}, err
+		}
+		commit, err = c.store().Commit(ctx, tree, "Rebase task "+c.Name+", with conflicts to resolve", trial.Onto)
 	default:
 		return rebased, nil
 	}
@@ -78,7 +85,7 @@ func (c Checkout) Rebase(ctx context.Context, l Landing) (Rebased, error) {
 	if rebased.Work.Changes, err = c.count(ctx, trial.Onto, commit); err != nil {
 		return Rebased{}, err
 	}
-	rebased.Moved = trial.Onto != saved.Base
+	rebased.Moved = trial.Onto != saved.Base || saved.Base != c.Start
 	return rebased, c.move(ctx, move{Base: trial.Onto, Commit: commit})
 }
 
@@ -91,10 +98,14 @@ func (c Checkout) approved(ctx context.Context, l Landing) (Saved, error) {
 	if saved.Commit != l.Commit {
 		return saved, fmt.Errorf("%w; read errand tasks diff %s, and land it again", ErrChanged, c.Name)
 	}
-	marked, err := c.store().Paths(ctx, saved.Base, saved.Commit, "-G"+git.ConflictMarker)
-	if len(marked) > 0 {
+	left, err := c.Unresolved(ctx, saved)
+	if len(left.Listed) > 0 {
+		return saved, fmt.Errorf("conflicts are left in %s; resolve them as %s says and delete that file, or ask "+
+			"the agent to", git.Names(left.Listed), filepath.Join(c.Path(), ConflictsFile))
+	}
+	if len(left.Marked) > 0 {
 		return saved, fmt.Errorf("conflict markers are left in %s; resolve them in %s, or ask the agent to",
-			git.Names(marked), c.Path())
+			git.Names(left.Marked), c.Path())
 	}
 	return saved, err
 }
@@ -168,8 +179,13 @@ func (c Checkout) Try(ctx context.Context, base, commit, target string) (Trial, 
 		return Trial{}, fmt.Errorf("%s has no branch %s; name another with --onto", c.Repo.Root, target)
 	}
 	trial := Trial{Onto: tip.Commit}
+	shared, err := c.store().MergeBase(ctx, commit, tip.Commit)
 	// A later commit may have changed the same lines again, which a merge would take for a conflict.
-	if trial.Contained, err = c.store().IsAncestor(ctx, commit, tip.Commit); err != nil || trial.Contained {
+	trial.Contained = shared == commit
+	if err != nil || trial.Contained {
+		return trial, err
+	}
+	if base, err = laterBase(ctx, c.store(), base, shared); err != nil { // This may not be the checkout's own target.
 		return trial, err
 	}
 	trial.Merge, err = c.Git.Replay(ctx, c.Repo, base, commit, tip.Commit)

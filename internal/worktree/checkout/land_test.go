@@ -44,7 +44,11 @@ func TestLand_NeverOverwritesWhatIsNotCommitted(t *testing.T) {
 			w.user.Sh("git config merge.autoStash true; " + script)
 			const state = "git rev-parse main; git status --porcelain --ignored; cat *.txt *.log 2>&1 || true"
 			before := w.user.Sh(state)
-			wantError(t, w.land(), "would overwrite your uncommitted edits to ")
+			advice := "commit or stash them first"
+			if name == "untracked" || name == "ignored" {
+				advice = "move that out of the way first"
+			}
+			wantError(t, w.land(), advice)
 			want(t, "the user's state", w.user.Sh(state), before)
 		})
 	}
@@ -157,4 +161,90 @@ func TestPropose_OpensOneDraftHoweverOftenItIsTried(t *testing.T) {
 		github.Remote.Sh("git log --format='%s, %an' main..errand/task; git show errand/task:b.txt"),
 		"Land task, Robin Tester\n--Fix b, Robin Tester\nsecond")
 	want(t, "the target", user.Sh("git rev-parse main"), w.Start)
+}
+
+func TestLand_FollowsARebaseOrAMergeByHand(t *testing.T) {
+	t.Parallel()
+	const resolve = " || { echo both > a.txt; git add a.txt; GIT_EDITOR=true git "
+	for name, c := range map[string]struct{ inRepository, inCheckout string }{
+		"rebase":        {inRepository: "git rebase main errand/task" + resolve + "rebase --continue; }"},
+		"merge":         {inRepository: "git switch errand/task; git merge main" + resolve + "commit; }"},
+		"pull":          {inCheckout: "git pull --no-rebase $from main" + resolve + "commit; }"},
+		"pull --rebase": {inCheckout: "git pull --rebase $from main" + resolve + "rebase --continue; }"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.task.Commit("Step", gitrepo.Files{"a.txt": "task\n"})
+			w.save()
+			w.user.Commit("Mine", gitrepo.Files{"a.txt": "user\n", "other": "x\n"})
+			mine := w.user.Sh("git rev-parse main")
+			w.user.Sh(c.inRepository + "\ngit switch -q main")
+			w.task.Sh("from='" + w.user.Dir + "'\n" + c.inCheckout)
+			w.user.Sh("git rm -q other; git commit -qm 'Remove other'")
+
+			live, err := w.Live(t.Context())
+			check(t, err)
+			files, err := live.Files(t.Context())
+			check(t, err)
+			want(t, "files in the live diff", len(files), 1)
+			saved := w.save()
+			want(t, "the base", saved.Base, mine)
+			want(t, "files", saved.Changes.Files, 1)
+			check(t, w.land())
+			want(t, "what landed", w.user.Sh("git diff --name-only main~ main; cat a.txt"), "a.txt\nboth")
+		})
+	}
+}
+
+func TestSave_FollowsABranchThatIsRebasedOnAnOlderCommit(t *testing.T) {
+	user := newUser(t)
+	user.Commit("Later", gitrepo.Files{"later.txt": "later\n"})
+	w := opened(t, user, "task")
+	w.task.Write(gitrepo.Files{"b.txt": "task\n"})
+	w.save()
+	user.Sh("git rebase -q --onto main~ main errand/task; git switch -q main")
+	check(t, w.land())
+	want(t, "what landed", user.Sh("git diff --name-only main~ main"), "b.txt")
+}
+
+func TestSave_AnUnfinishedRebaseIsNotWhollySaved(t *testing.T) {
+	w := newWorld(t)
+	w.task.Commit("Step", gitrepo.Files{"a.txt": "task\n"})
+	w.user.Commit("Mine", gitrepo.Files{"a.txt": "user\n"})
+	w.task.Sh("git pull --rebase '" + w.user.Dir + "' main || true")
+	saved := w.save()
+	want(t, "the base", saved.Base, w.Start)
+	want(t, "unsaved", strings.Join(saved.Unsaved, ""), "a git merge or rebase is unfinished in the checkout")
+}
+
+func TestLand_AConflictWithoutMarkersStaysUntilSomebodyDecides(t *testing.T) {
+	t.Parallel()
+	const link = "mkdir sub; git update-index --add --cacheinfo 160000,"
+	for name, c := range map[string]struct{ task, user, path, says string }{
+		"binary":    {`printf 'task\0' > b.txt`, `printf 'user\0' > b.txt`, "b.txt", "binary"},
+		"deleted":   {"echo task >> b.txt", "rm b.txt", "b.txt", "deleted in the target and modified in the task's"},
+		"renamed":   {"mv a.txt task.txt", "mv a.txt user.txt", "a.txt", "rename/rename"},
+		"mode":      {"echo x > new; chmod +x new", "echo x > new", "new", "add/add"},
+		"submodule": {"echo file > sub", link + strings.Repeat("1", 40) + ",sub", "sub", "different types"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.task.Sh(c.task)
+			w.user.Sh(c.user + "; git add -A; git commit -qm Meanwhile")
+			landing := w.landing()
+			landing.KeepConflicts = true
+			rebased, err := w.Rebase(t.Context(), landing)
+			check(t, err)
+			for _, part := range []string{`"` + c.path + `": `, c.says, landing.Commit, rebased.Onto} {
+				want(t, part+" is in "+rebased.Unmarked, strings.Contains(rebased.Unmarked, part), true)
+			}
+			want(t, "the list", w.task.Read(checkout.ConflictsFile), rebased.Unmarked)
+			wantError(t, w.land(), "conflicts are left in "+c.path)
+
+			w.task.Sh("git checkout " + landing.Commit + " -- b.txt; rm " + checkout.ConflictsFile)
+			check(t, w.land())
+			want(t, "what landed", w.user.Sh("git rev-parse main:b.txt; git ls-files 'ERRAND*'"),
+				w.user.Sh("git rev-parse "+landing.Commit+":b.txt"))
+		})
+	}
 }

@@ -63,7 +63,11 @@ func (c Checkout) save(ctx context.Context) (Saved, error) {
 	}
 	if r.branchIsUsers() && files.tree == r.published.Tree {
 		// The user has carried the work on, and the task has not.
-		if err := c.move(ctx, move{Base: r.base.Commit, Commit: r.branch.Commit}); err != nil {
+		base, err := c.baseOfBranch(ctx, r)
+		if err != nil {
+			return Saved{}, err
+		}
+		if err := c.move(ctx, move{Base: base, Commit: r.branch.Commit}); err != nil {
 			return Saved{}, err
 		}
 		return c.save(ctx)
@@ -76,15 +80,24 @@ func (c Checkout) save(ctx context.Context) (Saved, error) {
 	} else if err != nil {
 		return Saved{}, err
 	}
-	err = together(
-		func() (err error) { saved.Commit, err = c.commitOn(ctx, r, head, files.tree); return err },
-		func() (err error) { saved.Changes, err = c.count(ctx, saved.Base, files.tree); return err },
-	)
-	if err != nil {
+	if saved.Commit, err = c.commitOn(ctx, r, head, files.tree); err != nil {
+		return Saved{}, err
+	}
+	if c.isMerging() {
+		saved.Unsaved = append(saved.Unsaved, "a git merge or rebase is unfinished in the checkout")
+	} else if head != r.base.Commit {
+		if saved.Base, err = c.baseOf(ctx, r, saved.Commit); err != nil {
+			return Saved{}, err
+		}
+	}
+	if saved.Changes, err = c.count(ctx, saved.Base, files.tree); err != nil {
 		return Saved{}, err
 	}
 	seam.At(seam.CheckoutCommitted)
+	rebasing := c.rebasing(r, saved.Base)
+	r.base = git.Ref{Commit: saved.Base}
 	updates, note := c.saving(r, saved.Commit)
+	updates = append(updates, rebasing...)
 	if note != "" {
 		saved.Notes = append(saved.Notes, note)
 	}
@@ -110,9 +123,14 @@ func (c Checkout) saveAbsent(ctx context.Context) (Saved, error) {
 		}
 		return c.save(ctx)
 	}
-	saved := Saved{Base: r.base.Commit, Commit: r.saved.Commit}
-	saved.Changes, err = c.count(ctx, saved.Base, saved.Commit)
-	return saved, err
+	saved := Saved{Commit: r.saved.Commit}
+	if saved.Base, err = c.baseOf(ctx, r, saved.Commit); err != nil {
+		return Saved{}, err
+	}
+	if saved.Changes, err = c.count(ctx, saved.Base, saved.Commit); err != nil {
+		return Saved{}, err
+	}
+	return saved, c.updateRefs(ctx, c.rebasing(r, saved.Base)...)
 }
 
 func (c Checkout) count(ctx context.Context, from, to string) (task.Changes, error) {
