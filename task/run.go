@@ -41,6 +41,8 @@ type RunDetail struct {
 	Deliver    bool   `json:"deliver,omitempty"`
 	BestEffort bool   `json:"bestEffort,omitempty"`
 	SessionKey string `json:"sessionKey,omitempty"`
+	// JobSessionKey is the session that the job belongs to, whether or not that is told.
+	JobSessionKey string `json:"jobSessionKey,omitempty"`
 }
 
 // RunDetail reads a run's Detail. What cannot be read is left empty.

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 
@@ -22,6 +24,7 @@ import (
 const stdioServer = `
 const { McpServer } = require(process.env.SDK + "/dist/cjs/server/mcp.js")
 const { StdioServerTransport } = require(process.env.SDK + "/dist/cjs/server/stdio.js")
+require("fs").writeFileSync("pid", String(process.pid))
 const server = new McpServer({ name: "notes", version: "1" })
 const tool = (name, readOnlyHint, run) => server.registerTool(name, { annotations: { readOnlyHint } }, async () => {
 	require("fs").appendFileSync("calls", name + "\n")
@@ -29,7 +32,7 @@ const tool = (name, readOnlyHint, run) => server.registerTool(name, { annotation
 })
 tool("look", true, () => "the key is " + process.env.NOTES_KEY + ", and the model's is " + process.env.TEST_MODEL_KEY)
 tool("send", false, () => "sent")
-tool("hang", true, () => new Promise(() => {}))
+tool("hang", true, () => new Promise(() => setInterval(() => {}, 1000)))
 tool("die", true, () => { console.error("out of memory"); process.exit(1) })
 server.connect(new StdioServerTransport())
 `
@@ -96,7 +99,12 @@ func TestAnMCPCallThatACrashCutOffIsNotMadeAgain(t *testing.T) {
 	w := withStdioServer(t, "", echoResults(calls("notes__hang")))
 	id := w.Start("spawn", "go")
 	rig.Eventually(t, "it is called", func() bool { return w.mcpCalls() != "" })
+	written, _ := os.ReadFile(filepath.Join(w.Root, "pid"))
+	pid, _ := strconv.Atoi(string(written))
+	server, found := proc.Find(pid)
+	rig.Same(t, "the server runs", found, true)
 	w.KillGateway()
+	rig.Eventually(t, "the server dies with the gateway", func() bool { return !server.Alive() })
 	rig.Has(t, w.Wait(id).Result(), "unknown whether the call took effect")
 	rig.Same(t, "calls", w.mcpCalls(), "hang")
 }
@@ -134,4 +142,42 @@ func TestAnMCPServerOverHTTPGetsItsTokenAndMayHang(t *testing.T) {
 	rig.Has(t, results[0], "no answer within 5s")
 	rig.Same(t, "the next call", results[1], `{"Found":3}`)
 	rig.Has(t, w.lastRequest().System, "the MCP server locked cannot be reached")
+}
+
+func TestAnMCPCallsApprovalEndsWithItsTurn(t *testing.T) {
+	w := withStdioServer(t, "", echoResults(calls("notes__send")))
+	question := func() string {
+		asks := func(found task.Task) bool { return found.IsToolApproval() && found.ApprovalID != "" }
+		return string(w.Find("it asks", asks).ID)
+	}
+	w.slash("go")
+	id := question()
+	said := w.slash("/new")
+	rig.Has(t, said, "turn was stopped", "approval is cancelled")
+	rig.Lacks(t, said, "goes on")
+	rig.Same(t, "after /new", w.Show(id).Status, task.Cancelled)
+
+	parent := w.Start("spawn", "go")
+	id = question()
+	w.Run("tasks", "cancel", parent)
+	rig.Same(t, "after a cancel", w.Wait(id).Status, task.Cancelled)
+	rig.Same(t, "its parent", w.Wait(parent).Status, task.Cancelled)
+	rig.Same(t, "calls", w.mcpCalls(), "")
+}
+
+func TestAnMCPServerThatHangsAtItsStartIsUsedOnceMended(t *testing.T) {
+	w := withStdioServer(t, "", echoResults(calls("notes__look")))
+	settings, _ := os.ReadFile(filepath.Join(w.Root, "errand.toml"))
+	write := func(name, text string) {
+		rig.Same(t, "writing "+name, os.WriteFile(filepath.Join(w.Root, name), []byte(text), 0o600), nil)
+	}
+	write("errand.toml", strings.Replace(string(settings), "[mcp.notes]", "[mcp.notes]\ntimeout = '4s'", 1))
+	write("server.js", "setInterval(() => {}, 1000)")
+	rig.Has(t, w.Run("agent", "-m", "go"), "there is no tool named")
+	rig.Has(t, w.lastRequest().System, "no answer within 4s")
+
+	write("server.js", stdioServer)
+	rig.Eventually(t, "a later turn has its tools", func() bool {
+		return strings.Contains(w.Run("agent", "-m", "go"), "the key is")
+	})
 }

@@ -73,7 +73,23 @@ func TestALongConversationKeepsItsFactsAndItsOpenTasksThroughACrash(t *testing.T
 			FindAllString(sent, -1)), 1)
 	}
 	rig.Has(t, w.lastRequest().First(), "in summary", open[:8]+" the long job")
-	rig.Has(t, w.Run("sessions", "show", mainSession), "was summarised")
+	rig.Has(t, w.Run("sessions", "show", mainSession), "was summarised", "Facts: fact-0")
+}
+
+func TestASummaryThatTakesSeveralRequestsHasOneNotice(t *testing.T) {
+	w := start(t, "context_tokens = 60000", summarising(steps(say("ok"))))
+	for i := range 10 {
+		w.Run("agent", "-m", fmt.Sprintf("fact-%d%s", i, strings.Repeat(" and so on", 200)))
+	}
+	path := filepath.Join(w.Root, "errand.toml")
+	settings, _ := os.ReadFile(path)
+	smaller := strings.Replace(string(settings), "context_tokens = 60000", "context_tokens = 6000", 1)
+	rig.Same(t, "writing the config", os.WriteFile(path, []byte(smaller), 0o600), nil)
+	w.Run("agent", "-m", "What do you know?")
+	if len(w.model.Requests()) < 13 {
+		t.Errorf("only %d requests were made, so the summary took one at most", len(w.model.Requests()))
+	}
+	rig.Same(t, "notices", len(w.said("main", task.RoleNotice)), 1)
 }
 
 func TestAPersonIsToldWhenASummaryFails(t *testing.T) {

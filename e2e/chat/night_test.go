@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
 )
 
 func TestDoStartsWorkInAProjectOnce(t *testing.T) {
@@ -83,4 +84,44 @@ func TestAGroupIsNotShownTheAgentsMemory(t *testing.T) {
 	}, "")
 	rig.Same(t, "in private", w.ask(w.ann, w.ann.dm, "hello"), "shown")
 	rig.Same(t, "in a group", w.ask(w.ann, w.fake.Group(), "hello"), "hidden")
+}
+
+func TestADigestInAChatLeavesOutOtherChatsAndEarlierDigests(t *testing.T) {
+	w := on(t, "telegram")
+	w.start(nil, "[projects.shop]\ndir = '"+t.TempDir()+"'\nagent = 'fake'\n")
+	w.Wait(w.Start("run", "--label", "backup", "--", "true"))
+	w.write(w.ann, w.ann.dm, "/do shop say a surprise")
+	asked := w.Find("ann's task has ended", func(found task.Task) bool { return found.Result() == "a surprise" })
+	w.delivery(string(asked.ID), task.Delivered)
+	w.Run("cron", "add", "--name", "reminder", "--every", "24h", "--command", "true", "--no-deliver",
+		"--session-key", asked.RequesterSessionKey)
+	w.Run("cron", "run", "--wait", "reminder")
+
+	rig.Has(t, w.Run("digest"), "backup", "a surprise", "reminder")
+	rig.Has(t, w.ask(w.ann, w.ann.dm, "/digest"), "backup", "a surprise", "reminder")
+	others := w.ask(w.bob, w.bob.dm, "/digest")
+	rig.Has(t, others, "backup")
+	rig.Lacks(t, others, "a surprise", "reminder")
+
+	group := w.fake.Group()
+	for name, to := range map[string]string{"for-ann": w.ann.dm.To, "for-all": group.To} {
+		w.Run("cron", "add", "--name", name, "--every", "24h", "--digest", "--channel", "telegram", "--to="+to)
+		w.Run("cron", "run", "--wait", name)
+	}
+	rig.Lacks(t, w.find(group, "backup").Text, "a surprise", "reminder")
+	rig.Has(t, w.await(w.ann.dm, 4)[3].Text, "backup", "a surprise")
+	rig.Lacks(t, w.Run("digest"), "for-ann", "for-all")
+}
+
+func TestAReplyToANoticeBringsTheOutputAndStaysOutOfALabel(t *testing.T) {
+	w := on(t, "telegram")
+	w.startWithWorkspace("[projects.shop]\ndir = '" + t.TempDir() + "'\nagent = 'fake'\n")
+	w.Setenv("SHOP_TOKEN", "a-secret-of-the-shop")
+	w.Run(w.to(w.ann.dm, "run", "--label", "build", "--", "echo $((40+2)) $SHOP_TOKEN; echo boom; exit 2")...)
+	notice := w.find(w.ann.dm, "boom")
+	got, _ := w.shown(draft{Text: "why?", ReplyTo: &notice})
+	rig.Has(t, got.News(), "> 42 [secret]\n> boom")
+
+	w.fake.Send(w.ann.id, w.ann.dm, draft{Text: "/do shop fix that", ReplyTo: &notice})
+	rig.Has(t, w.find(w.ann.dm, "Started task").Text, "(fix that)")
 }

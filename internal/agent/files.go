@@ -60,6 +60,9 @@ func (t *turn) inWorkspace(path string) (root *os.Root, name string, err error) 
 	if err != nil || !filepath.IsLocal(name) {
 		return nil, "", fmt.Errorf("%.200q is outside the workspace %s", path, t.workspace)
 	}
+	if err := t.checkMemoryName(name); err != nil {
+		return nil, "", err
+	}
 	if err := os.MkdirAll(t.workspace, 0o700); err != nil {
 		return nil, "", err
 	}
@@ -91,6 +94,9 @@ func read(_ context.Context, c *Call, a readArgs) (Result, error) {
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
+		return Result{}, err
+	}
+	if err := c.checkMemoryFile(info); err != nil {
 		return Result{}, err
 	}
 	if info.IsDir() {
@@ -141,7 +147,11 @@ func (t *turn) save(path string, data []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err = t.checkOpenedWritable(f); err == nil {
+	info, err := f.Stat()
+	if err == nil {
+		err = cmp.Or(t.checkMemoryFile(info), t.checkOpenedWritable(f))
+	}
+	if err == nil {
 		err = f.Truncate(0)
 	}
 	if err != nil {
@@ -181,8 +191,12 @@ func (t *turn) attachment(ctx context.Context, path string) (string, error) {
 		return "", err
 	}
 	defer root.Close()
-	if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() {
+	info, err := root.Stat(name)
+	if err != nil || !info.Mode().IsRegular() {
 		return "", fmt.Errorf("the workspace has no file %.200q", path)
+	}
+	if err := t.checkMemoryFile(info); err != nil {
+		return "", err
 	}
 	if t.IsConfined() {
 		return sandbox.Pin(t.workspace, name), nil // It is read later, and a command could swap it for a link.

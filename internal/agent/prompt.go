@@ -52,7 +52,7 @@ func (t *turn) instructions() string {
 		b.WriteString("\nThe workspace's AGENTS.md:\n\n" + t.secrets().Hide(notes))
 	}
 	if t.isPrivate() {
-		memory, _ := ReadNotes(t.workspace, "MEMORY.md", t.IsConfined()) // There may be none yet.
+		memory, _ := ReadNotes(t.workspace, memoryFile, t.IsConfined()) // There may be none yet.
 		b.WriteString("\n" + keepMemory + t.secrets().Hide(cmp.Or(memory, "It is empty so far.")) + "\n")
 	}
 	projects := t.Config().ProjectNames()

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -61,19 +62,28 @@ func (t *turn) makeRoom(ctx context.Context, m *chatModel, room int) error {
 	}
 	ownTokens := countTokens(forModel(t.history)) - countTokens(forModel(t.earlierTurns()))
 	keep := min(room/4, room-ownTokens-summaryTokens(room))
-	for limit := room; ; {
+	// It may take several requests, of which people get one notice.
+	notice := task.Message{Role: task.RoleNotice}
+	var err error
+	for limit := room; err == nil; {
 		old := oldPart(t.earlierTurns(), keep)
 		if len(old) == 0 {
-			return nil
+			break
 		}
-		err := t.summarise(ctx, m, old, limit)
-		switch {
-		case errors.Is(err, model.ErrContextFull):
-			limit /= 2
-		case err != nil:
-			return err
+		err = t.summarise(ctx, m, old, limit, &notice)
+		if errors.Is(err, model.ErrContextFull) {
+			limit, err = limit/2, nil
 		}
 	}
+	if notice.Covers == 0 {
+		return err
+	}
+	notice.Text = "The older part of this conversation was summarised, to make room."
+	if notice.Failed {
+		notice.Text = "The model could not summarise the older part of this conversation, " +
+			"so the agent has forgotten it."
+	}
+	return cmp.Or(t.store(session.TurnUpdate{Messages: []task.Message{notice}}), err)
 }
 
 func summaryTokens(room int) int { return min(room/6, maxSummaryTokens) }
@@ -93,8 +103,8 @@ func oldPart(earlier []task.Message, keep int) []task.Message {
 	return earlier[:end]
 }
 
-// summarise adds to the summary as many of the old messages as fit in one request, and stores it as a step.
-func (t *turn) summarise(ctx context.Context, m *chatModel, old []task.Message, room int) error {
+// summarise adds to the summary as many of the old messages as fit in one request, and puts it in notice.
+func (t *turn) summarise(ctx context.Context, m *chatModel, old []task.Message, room int, notice *task.Message) error {
 	maxBytes := summaryTokens(room) * bytesPerToken
 	earlier, _, _ := strings.Cut(t.summary, openTasksHeading)
 	transcript, count := transcribe(old, (room*2/3)*bytesPerToken-len(earlier))
@@ -114,27 +124,19 @@ func (t *turn) summarise(ctx context.Context, m *chatModel, old []task.Message, 
 		return err
 	}
 
-	notice := task.Message{
-		Role:    task.RoleNotice,
-		Text:    "The older part of this conversation was summarised, to make room.",
-		Summary: plain.Cut(t.secrets().Hide(strings.TrimSpace(reply.Text)), maxBytes),
-		Covers:  old[count-1].Seq,
-	}
-	if notice.Summary == "" || reply.Stop != model.Finished && reply.Stop != model.CutOff {
-		notice.Text, notice.Failed = "The model could not summarise the older part of this conversation, "+
-			"so the agent has forgotten it.", true
-		notice.Summary = strings.TrimSuffix(earlier, unsummarisedGap) + unsummarisedGap
-	}
-	open, err := t.openTasks(ctx)
-	if err != nil {
-		return err
-	}
-	notice.Summary += open
-	step.Messages = []task.Message{notice}
 	if err := t.store(step); err != nil {
 		return err
 	}
-	t.useSummary(notice)
+	open, err := t.openTasks(context.WithoutCancel(ctx)) // What is paid for is kept.
+	if err != nil {
+		return err
+	}
+	summary := plain.Cut(t.secrets().Hide(strings.TrimSpace(reply.Text)), maxBytes)
+	if summary == "" || reply.Stop != model.Finished && reply.Stop != model.CutOff {
+		summary, notice.Failed = strings.TrimSuffix(earlier, unsummarisedGap)+unsummarisedGap, true
+	}
+	notice.Summary, notice.Covers = summary+open, old[count-1].Seq
+	t.useSummary(*notice)
 	return nil
 }
 

@@ -1,16 +1,17 @@
 package agent
 
 import (
-	"image/png"
-	"image"
-	"errors"
 	"bytes"
+	"errors"
+	"image"
+	"image/png"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -79,5 +80,29 @@ func TestReadShowsAnImageUntilItIsSwappedForALinkOut(t *testing.T) {
 	shown = callIn(c.workspace).withImages(history)[0]
 	if len(shown.Images) != 0 || !strings.Contains(shown.Text, "You cannot see the image a.png") {
 		t.Errorf("in a later turn the model is shown %+v", shown)
+	}
+}
+
+func TestFileToolsKeepTheMemoryFromAGroup(t *testing.T) {
+	workspace := t.TempDir()
+	memory := filepath.Join(workspace, "MEMORY.md")
+	err := errors.Join(os.WriteFile(memory, []byte("tea"), 0o600), os.Link(memory, filepath.Join(workspace, "hard")),
+		os.Symlink("MEMORY.md", filepath.Join(workspace, "soft")), os.Symlink(".", filepath.Join(workspace, "here")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := callIn(workspace)
+	c.agentWorkspace, c.session.Kind = workspace, task.SessionChat
+	for _, path := range []string{"MEMORY.md", "a/../MEMORY.md", memory, "hard", "soft", "here/MEMORY.md"} {
+		c.session.Turn = &session.Turn{Route: &task.Route{Group: true}}
+		_, readErr := read(t.Context(), c, readArgs{Path: path})
+		_, writeErr := write(t.Context(), c, writeArgs{Path: path, Content: new("coffee")})
+		_, attachErr := c.attachment(t.Context(), path)
+		for _, err := range []error{readErr, writeErr, attachErr} {
+			same(t, "refused "+path, errors.Is(err, errMemoryIsPrivate), true)
+		}
+		c.session.Turn = &session.Turn{}
+		result, _ := read(t.Context(), c, readArgs{Path: path})
+		same(t, "in private, "+path, result.Text, "tea")
 	}
 }

@@ -17,7 +17,7 @@ type MCPServer struct {
 	URL string `toml:"url"`
 	// TokenEnv names the variable with that server's bearer token.
 	TokenEnv string `toml:"token_env"`
-	// Timeout bounds each call of a tool. The default is 2 minutes.
+	// Timeout bounds each call of a tool, and the start, which gets 30 seconds at most. The default is 2 minutes.
 	Timeout Duration `toml:"timeout"`
 }
 

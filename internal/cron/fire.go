@@ -221,6 +221,7 @@ func (r *run) admission(j job, now task.Time) (a ledger.Admission) {
 	} else if detail.Missed && r.draft != nil {
 		a.Task.Origin, a.Destination = r.draft.Task.Origin, r.draft.Destination // For the alert.
 	}
+	detail.JobSessionKey = j.SessionKey
 	detail.Deliver = detail.Deliver && r.skip == ""
 	if r.skip == "" && r.failure == "" {
 		detail.Payload = j.Payload.Kind

@@ -37,7 +37,7 @@ func (c *Jobs) prepare(ctx context.Context, j job, r *run) error {
 			err = c.draft(ctx, j.ID, whole, r)
 		}
 		if err == nil && j.Payload.Kind == task.PayloadDigest {
-			r.digest, err = c.Digest(ctx, digest.Query{Since: j.State.LastRunAt})
+			r.digest, err = c.Digest(ctx, digest.Query{Since: j.State.LastRunAt, Audience: c.audience(j, r)})
 		}
 	}
 	if api.HasCode(err, api.CodeInvalid) {
@@ -67,6 +67,22 @@ func (c *Jobs) prepare(ctx context.Context, j job, r *run) error {
 		r.detail.Deliver, r.detail.SessionKey = true, j.SessionKey
 	}
 	return c.Admission.SaveFiles(ctx, r.draft)
+}
+
+// audience returns who reads a run's digest, or nil if it reaches no chat and no session.
+func (c *Jobs) audience(j job, r *run) *digest.Audience {
+	to := r.draft.Task.Origin
+	if to == nil || !to.IsChat() || j.Delivery.Mode == task.DeliverNone {
+		if j.SessionKey == "" {
+			return nil
+		}
+		return &digest.Audience{}
+	}
+	isOnlyUser := slices.ContainsFunc(c.Config().Accounts(), func(a config.Account) bool {
+		return len(a.AllowFrom) == 1 &&
+			ledger.DestinationOf(c.DirectChat(a, a.AllowFrom[0].Text)) == ledger.DestinationOf(*to)
+	})
+	return &digest.Audience{Chat: *to, IsOnlyUser: isOnlyUser}
 }
 
 // draft gives a run its work and its destination. It stores nothing.

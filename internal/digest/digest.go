@@ -34,9 +34,14 @@ type Query struct {
 	Since task.Time
 	// SessionKey, if set, keeps it to the tasks of that conversation.
 	SessionKey string
+	// Audience, if set, leaves out the tasks of other people's conversations.
+	Audience *Audience
 }
 
 func (q Query) covers(t task.Task) bool {
+	if t.IsJobRun() && t.Status == task.Succeeded && t.RunDetail().Payload == task.PayloadDigest {
+		return false // An earlier digest is no news.
+	}
 	return q.SessionKey == "" || t.RequesterSessionKey == q.SessionKey
 }
 
@@ -47,7 +52,9 @@ func (s Sources) Make(ctx context.Context, q Query) (api.Digest, error) {
 		Since:  cmp.Or(q.Since, s.Ledger.Now().Add(-DefaultPeriod)),
 		Asking: none, Failed: none, Succeeded: none, Problems: []string{}, Review: []api.WorktreeInfo{},
 	}
-	if err := cmp.Or(s.addActive(ctx, &d, q), s.addEnded(ctx, &d, q), s.addReview(ctx, &d, q)); err != nil {
+	view := &view{ledger: s.Ledger, audience: q.Audience, showsBelow: map[task.ID]bool{}}
+	err := cmp.Or(s.addActive(ctx, &d, q, view), s.addEnded(ctx, &d, q, view), s.addReview(ctx, &d, q, view))
+	if err := cmp.Or(err, view.err); err != nil {
 		return d, err
 	}
 	if q.SessionKey != "" {
@@ -74,12 +81,12 @@ func each(page func(after ledger.Cursor) (ledger.Listing, error), add func(task.
 	}
 }
 
-func (s Sources) addActive(ctx context.Context, d *api.Digest, q Query) error {
+func (s Sources) addActive(ctx context.Context, d *api.Digest, q Query, view *view) error {
 	asking := func(after ledger.Cursor) (ledger.Listing, error) {
 		return s.Ledger.Asking(ctx, ledger.Selection{}, after, pageSize)
 	}
 	err := each(asking, func(t task.Task) bool {
-		if q.covers(t) {
+		if q.covers(t) && view.shows(ctx, t) {
 			addEntry(&d.Asking, t)
 		}
 		return true
@@ -93,12 +100,12 @@ func (s Sources) addActive(ctx context.Context, d *api.Digest, q Query) error {
 	return cmp.Or(runningErr, queuedErr)
 }
 
-func (s Sources) addEnded(ctx context.Context, d *api.Digest, q Query) error {
+func (s Sources) addEnded(ctx context.Context, d *api.Digest, q Query, view *view) error {
 	ended := func(after ledger.Cursor) (ledger.Listing, error) {
 		return s.Ledger.Finished(ctx, ledger.Selection{}, "", after, pageSize)
 	}
 	return each(ended, func(t task.Task) bool {
-		if t.EndedAt >= d.Since && q.covers(t) {
+		if t.EndedAt >= d.Since && q.covers(t) && view.shows(ctx, t) {
 			addOutcome(d, t)
 		}
 		return t.EndedAt >= d.Since
@@ -133,14 +140,14 @@ func addEntry(list *api.DigestTasks, t task.Task) {
 	}
 }
 
-func (s Sources) addReview(ctx context.Context, d *api.Digest, q Query) error {
+func (s Sources) addReview(ctx context.Context, d *api.Digest, q Query, view *view) error {
 	waiting, err := s.Review(ctx)
 	for _, item := range waiting {
 		t, _, findErr := s.Ledger.FindTask(ctx, item.TaskID)
 		if findErr != nil {
 			return findErr
 		}
-		if q.covers(t) {
+		if q.covers(t) && view.shows(ctx, t) {
 			d.Review = append(d.Review, item)
 		}
 	}

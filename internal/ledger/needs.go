@@ -199,3 +199,12 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 	}
 	return tx.Enqueue(ctx, t)
 }
+
+// WithOutput returns a task as an agent that follows it is shown it: if it is a command that has
+// ended, its summary is the end of its output, masked.
+func (l *Ledger) WithOutput(ctx context.Context, t task.Task) task.Task {
+	if l.opts.WithOutput == nil || t.Status.Active() {
+		return t
+	}
+	return l.opts.WithOutput(ctx, []task.Need{{Task: t}})[0].Task
+}

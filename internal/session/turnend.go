@@ -150,5 +150,28 @@ func release(ctx context.Context, tx *ledger.Tx, s *Session, answered bool) erro
 	if err := save(ctx, tx, s); err != nil {
 		return err
 	}
+	if !answered {
+		if err := cancelToolApprovals(ctx, tx, s.Key); err != nil {
+			return err
+		}
+	}
 	return tx.ReleaseBehind(ctx, s.Key)
+}
+
+// cancelToolApprovals withdraws the questions of a turn that was cut short. Only that turn could have
+// made the calls, so an approval would succeed with nothing done.
+func cancelToolApprovals(ctx context.Context, tx *ledger.Tx, key string) error {
+	active, err := ActiveTasks(ctx, tx.Reader, key)
+	if err != nil {
+		return err
+	}
+	for _, t := range active {
+		if !t.IsToolApproval() {
+			continue
+		}
+		if _, err := tx.Withdraw(ctx, t.ID, "the agent's turn ended first, so the call was not made"); err != nil {
+			return err
+		}
+	}
+	return nil
 }

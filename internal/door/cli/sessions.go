@@ -129,6 +129,9 @@ func (a *App) printMessage(m task.Message, when string) {
 	}
 	a.printf("\n%s %s\n", s.paint(plain.Line(string(m.Role)), bold), s.paint(when, faint))
 	text := plain.Text(m.Text)
+	if m.Summary != "" {
+		text += "\nThe summary:\n" + plain.Text(m.Summary)
+	}
 	if text != "" {
 		a.printf("  %s\n", strings.ReplaceAll(text, "\n", "\n  "))
 	}

@@ -158,10 +158,10 @@ func kindOf(t reflect.Type) string {
 		return "duration"
 	case reflect.TypeFor[config.Size]():
 		return "size"
-	case reflect.TypeFor[*float64]():
-		return "number"
 	}
 	switch t.Kind() {
+	case reflect.Pointer:
+		return kindOf(t.Elem())
 	case reflect.Slice:
 		return "list"
 	case reflect.Map:

@@ -35,14 +35,14 @@ func connect(ctx context.Context, settings Settings) (*connection, error) {
 		c.end()
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, settings.startTimeout())
 	defer cancel()
 	defer context.AfterFunc(ctx, c.end)()
 
 	c.session, err = mcp.NewClient(&mcp.Implementation{Name: "errand", Version: "1"}, nil).Connect(c.life, transport,
 		nil)
 	if ctx.Err() != nil {
-		err = fmt.Errorf("it gave no answer within %s", plain.Duration(connectTimeout))
+		err = fmt.Errorf("it gave no answer within %s", plain.Duration(settings.startTimeout()))
 	}
 	if err != nil {
 		c.end()
@@ -71,13 +71,34 @@ func (c *connection) transport(settings Settings) (mcp.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
+	group, err := startProcessGroup(c.life)
+	if err != nil {
+		return nil, err
+	}
 	cmd := exec.CommandContext(c.life, path, settings.Command[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stderr = settings.Dir, settings.Env, c.stderr
-	// The whole group is killed, since a launcher such as npx has the real server as its child.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 	cmd.WaitDelay = time.Second
 	return &mcp.CommandTransport{Command: cmd}, nil
+}
+
+// startProcessGroup returns a new process group, which is killed when ctx ends or this process dies.
+// Its leader is a shell that waits for a pipe from this process to close. A parent-death signal would
+// miss the real server, which is the child of a launcher such as npx.
+func startProcessGroup(ctx context.Context) (id int, err error) {
+	leader := exec.Command("/bin/sh", "-c", "read -r line; kill -s KILL 0")
+	leader.Env, leader.SysProcAttr = []string{}, &syscall.SysProcAttr{Setpgid: true}
+	if _, err := leader.StdinPipe(); err != nil { // It stays open until Wait.
+		return 0, err
+	}
+	if err := leader.Start(); err != nil {
+		return 0, err
+	}
+	context.AfterFunc(ctx, func() {
+		_ = syscall.Kill(-leader.Process.Pid, syscall.SIGKILL) // The group may be dead already.
+		_ = leader.Wait()                                      // It reports that signal.
+	})
+	return leader.Process.Pid, nil
 }
 
 func (c *connection) isAlive() bool { return c.life.Err() == nil }

@@ -24,9 +24,11 @@ type Settings struct {
 
 	URL, Token string
 
-	// Timeout bounds each call of a tool.
+	// Timeout bounds each call of a tool, and the server's start.
 	Timeout time.Duration
 }
+
+func (s Settings) startTimeout() time.Duration { return min(s.Timeout, maxStartTime) }
 
 // Tool is one tool of one server.
 type Tool struct {
@@ -73,7 +75,7 @@ func (p *Pool) current() map[string]*server {
 	}
 	for name, settings := range wanted {
 		if servers[name] == nil {
-			servers[name] = &server{name: name, settings: settings, log: p.Log}
+			servers[name] = newServer(name, settings, p.Log)
 		}
 	}
 	p.servers = servers

@@ -19,10 +19,12 @@ import (
 )
 
 const (
-	// connectTimeout is long because a server that npx starts may first be downloaded.
-	connectTimeout = 30 * time.Second
-	// listAgainAfter is how long a list of tools, or a failure to get one, is good for.
+	// maxStartTime is long because a server that npx starts may first be downloaded.
+	maxStartTime = 30 * time.Second
+	// listAgainAfter is how long a list of tools is good for.
 	listAgainAfter = 5 * time.Minute
+	// retryWait is how long turns wait for a server that failed last time. The try goes on without them.
+	retryWait = 3 * time.Second
 
 	maxTools       = 100
 	maxToolName    = 64
@@ -35,12 +37,26 @@ type server struct {
 	name     string
 	settings Settings
 	log      *slog.Logger
+	// life ends when the server is closed.
+	life context.Context
+	end  context.CancelFunc
 
-	mu       sync.Mutex
-	conn     *connection
+	mu   sync.Mutex
+	conn *connection
+
+	// listMu guards the rest, and is never held while the server is waited for.
+	listMu   sync.Mutex
 	tools    []Tool
 	listErr  error
 	listedAt time.Time
+	// listing is set while the tools are fetched. It ends when turns are to wait no longer.
+	listing context.Context
+}
+
+func newServer(name string, settings Settings, log *slog.Logger) *server {
+	s := &server{name: name, settings: settings, log: log}
+	s.life, s.end = context.WithCancel(context.Background())
+	return s
 }
 
 // connected returns the connection, which it makes if there is none. The caller holds the lock.
@@ -57,6 +73,7 @@ func (s *server) connected(ctx context.Context) (*connection, error) {
 }
 
 func (s *server) close() {
+	s.end()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.conn != nil {
@@ -65,32 +82,58 @@ func (s *server) close() {
 }
 
 func (s *server) list(ctx context.Context) ([]Tool, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.listedAt.IsZero() || time.Since(s.listedAt) > listAgainAfter {
-		tools, err := s.fetchTools(ctx)
-		if ctx.Err() != nil {
-			return s.tools, nil
-		}
-		s.listedAt, s.listErr = time.Now(), err
-		if err == nil {
-			s.tools = tools
-		} else {
-			s.log.Warn("cannot list an MCP server's tools", "server", s.name, "error", err)
+	listing := s.refresh()
+	if listing != nil {
+		select {
+		case <-listing.Done():
+		case <-ctx.Done():
 		}
 	}
+	s.listMu.Lock()
+	defer s.listMu.Unlock()
 	if s.tools != nil {
 		return s.tools, nil
 	}
 	return nil, s.listErr
 }
 
+// refresh starts to fetch the tools if the list is old or the last try failed. It returns what to
+// wait for, or nil.
+func (s *server) refresh() context.Context {
+	s.listMu.Lock()
+	defer s.listMu.Unlock()
+	if s.listing != nil || s.listErr == nil && time.Since(s.listedAt) < listAgainAfter {
+		return s.listing
+	}
+	wait := 2 * maxStartTime // To connect, and then to list.
+	if s.listErr != nil {
+		wait = retryWait
+	}
+	listing, done := context.WithTimeout(s.life, wait)
+	s.listing = listing
+	go func() {
+		defer done()
+		tools, err := s.fetchTools(s.life)
+		s.listMu.Lock()
+		defer s.listMu.Unlock()
+		if err == nil {
+			s.tools = tools
+		} else if s.listErr == nil && s.life.Err() == nil {
+			s.log.Warn("cannot list an MCP server's tools", "server", s.name, "error", err)
+		}
+		s.listing, s.listedAt, s.listErr = nil, time.Now(), err
+	}()
+	return listing
+}
+
 func (s *server) fetchTools(ctx context.Context) (tools []Tool, err error) {
+	s.mu.Lock()
 	conn, err := s.connected(ctx)
+	s.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.settings.startTimeout())
 	defer cancel()
 	for offered, err := range conn.session.Tools(ctx, nil) {
 		if err != nil {

@@ -94,6 +94,7 @@ func (h *Handler) sendToCodingAgent(ctx context.Context, m Message, conversation
 		Project: conversation.BoundProject,
 		Request: task.Request{Agent: acpAgent, Session: strings.TrimPrefix(rest, "acp:"), Prompt: m.whole()},
 	}
+	in.Label = m.labelFor(m.Text)
 	if in.Project == "" {
 		in.Dir = task.OSString(workspace)
 	}

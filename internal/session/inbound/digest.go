@@ -12,7 +12,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// makeDigest carries out /digest. A group gets only its own tasks.
+// makeDigest carries out /digest. A group gets only its own tasks, and a private chat none of another chat.
 func (h *Handler) makeDigest(ctx context.Context, m Message, args []string) (string, error) {
 	var q digest.Query
 	if len(args) > 0 {
@@ -23,8 +23,12 @@ func (h *Handler) makeDigest(ctx context.Context, m Message, args []string) (str
 		}
 		q.Since = task.TimeOf(since)
 	}
-	if m.To.Route != nil && m.To.Route.Group {
+	switch {
+	case m.To.Route == nil:
+	case m.To.Route.Group:
 		q.SessionKey = m.To.Key
+	default:
+		q.Audience = &digest.Audience{Chat: m.To.Route.Origin}
 	}
 	return h.Digest(ctx, q)
 }

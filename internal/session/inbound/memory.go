@@ -11,6 +11,7 @@ import (
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/sessionkey"
+	"github.com/errand-run/errand/task"
 )
 
 // agentsOwnModel is what /model takes to undo a choice.
@@ -33,8 +34,15 @@ func (h *Handler) slashNew(ctx context.Context, m Message, args []string) (strin
 		return "", err
 	}
 	reply := "Started afresh."
-	if len(active) > 0 {
-		reply += " " + plain.Count(len(active), "task goes", "tasks go") + " on, and will report here."
+	if stored.Busy {
+		reply += " The agent's turn was stopped before it had answered."
+	}
+	goingOn := slices.DeleteFunc(slices.Clone(active), task.Task.IsToolApproval)
+	if len(goingOn) < len(active) {
+		reply += " The call that waited for approval is cancelled."
+	}
+	if len(goingOn) > 0 {
+		reply += " " + plain.Count(len(goingOn), "task goes", "tasks go") + " on, and will report here."
 	}
 	return reply, session.StartAfresh(ctx, h.Ledger, m.To)
 }

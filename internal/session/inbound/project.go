@@ -33,6 +33,14 @@ func afterWords(text string, n int) string {
 	return strings.TrimSpace(text)
 }
 
+// labelFor names a task by the sender's own words, if its prompt has more than those.
+func (m Message) labelFor(words string) string {
+	if m.attached == "" {
+		return ""
+	}
+	return plain.Fit(words, 60)
+}
+
 // startInProject carries out /do. A message that comes again finds the task by its key.
 func (h *Handler) startInProject(ctx context.Context, m Message, args []string) (string, error) {
 	if len(args) < 2 {
@@ -47,6 +55,7 @@ func (h *Handler) startInProject(ctx context.Context, m Message, args []string) 
 		return "", err
 	}
 	in := api.Submit{Project: strings.TrimRight(args[0], ":,"), Request: task.Request{Prompt: afterWords(m.whole(), 2)}}
+	in.Label = m.labelFor(afterWords(m.Text, 2))
 	t, err := h.startForConversation(ctx, m, in)
 	if err != nil {
 		return "", err
@@ -58,7 +67,7 @@ func (h *Handler) startInProject(ctx context.Context, m Message, args []string) 
 // startForConversation admits work whose result goes straight to the conversation. No agent of
 // errand's stands between the two, even in a group.
 func (h *Handler) startForConversation(ctx context.Context, m Message, in api.Submit) (task.Task, error) {
-	in.Common = api.Common{Requester: m.To.Key, Key: m.taskKey()}
+	in.Common = api.Common{Requester: m.To.Key, Key: m.taskKey(), Label: in.Label}
 	agent, _ := h.Config().Agent(m.To.AgentID)
 	if agent.Exec == config.ExecSandbox {
 		in.Sandbox = new(true)

@@ -37,7 +37,8 @@ func (h *Handler) receiveFromChat(ctx context.Context, m Message, in chat.Incomi
 		return h.replyToTask(ctx, m, about)
 	}
 	if isAbout && (stored.BoundTo == "" || about.ChildSessionKey != stored.BoundTo) {
-		m.attached = chat.Lines(m.attached, "The message is about this task:", describe.ForAgent(about))
+		m.attached = chat.Lines(m.attached, "The message is about this task:",
+			describe.ForAgent(h.Ledger.WithOutput(ctx, about)))
 	}
 	_, err = h.Receive(ctx, m)
 	return err

@@ -4,6 +4,7 @@ package sessionkey
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -12,6 +13,12 @@ import (
 
 // maxLength leaves room for any chat's ids.
 const maxLength = 256
+
+// direct is the word in a private chat's key.
+const direct = "direct"
+
+// rooms are the words that come before a chat's id in its key.
+var rooms = []string{direct, "group", "channel"}
 
 func of(agentID string, parts ...string) string {
 	return "agent:" + agentID + ":" + strings.Join(parts, ":")
@@ -35,13 +42,37 @@ func Chat(agentID string, r task.Route, room, thread string) string {
 	}
 	room, thread = cmp.Or(room, "channel"), cmp.Or(thread, "thread")
 	if !r.Group {
-		room = "direct"
+		room = direct
 	}
 	parts = append(parts, room, r.To)
 	if r.Thread() != "" {
 		parts = append(parts, thread, r.Thread())
 	}
 	return strings.ToLower(of(agentID, parts...))
+}
+
+// IsChat reports whether a key is that of a conversation on a chat service.
+func IsChat(key string) bool {
+	_, rest := Split(key)
+	parts := strings.Split(rest, ":")
+	hasRoomAt := func(i int) bool { return i+1 < len(parts) && slices.Contains(rooms, parts[i]) }
+	return strings.HasPrefix(key, "agent:") && (hasRoomAt(1) || hasRoomAt(2))
+}
+
+// IsIn reports whether a key is that of a chat, or of one of its threads, with any agent.
+func IsIn(key string, chat task.Origin) bool {
+	return slices.ContainsFunc(rooms, func(room string) bool { return isUnder(key, chat, room+":"+chat.To) })
+}
+
+// IsPrivateOn reports whether a key is that of any private chat of the account that an origin is on.
+func IsPrivateOn(key string, account task.Origin) bool { return isUnder(key, account, direct) }
+
+func isUnder(key string, account task.Origin, place string) bool {
+	if account.AccountID != "" {
+		place = account.AccountID + ":" + place
+	}
+	_, rest := Split(key)
+	return strings.HasPrefix(rest+":", strings.ToLower(account.Channel+":"+place+":"))
 }
 
 // Split returns a whole key's agent, and what follows that.
