@@ -100,7 +100,7 @@ func TestReadAndWriteStayInsideTheWorkspace(t *testing.T) {
 	}
 	out := w.Run("agent", "-m", "go")
 	rig.Has(t, out, "Wrote 5 bytes", "\nplums\n")
-	rig.Same(t, "refusals", strings.Count(out, "Error: "), 8)
+	rig.Same(t, "refusals", w.failedCalls(), 8)
 	if _, err := os.Stat(filepath.Join(w.Root, "made")); err == nil {
 		t.Error("a file was written outside the workspace")
 	}
@@ -175,7 +175,10 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 		task.Succeeded, task.Cancelled,
 	})
 	rig.Same(t, "the command had stopped by the end", command.EndedAt <= ended.EndedAt, true)
-	rig.Has(t, ended.Result(), "Orchard", "ripe plums", "Error: ")
+	rig.Has(t, ended.Result(), "Orchard", "ripe plums")
+	if w.failedCalls() == 0 {
+		t.Error("no call failed")
+	}
 	shots, _ := filepath.Glob(w.workspace("screenshots/*.png"))
 	if _, err := png.Decode(bytes.NewReader([]byte(content(shots[0])))); err != nil {
 		t.Error(err)
@@ -194,4 +197,14 @@ func TestASubagentsTabsAndCommandsAreClosedAtItsEnd(t *testing.T) {
 	tabs(0)
 	profiles, _ := filepath.Glob(w.Root + "/browser/*")
 	rig.Same(t, "what Chromium has left", profiles, nil)
+}
+
+// failedCalls counts the results that the model was last told are failures.
+func (w world) failedCalls() (count int) {
+	for _, result := range w.lastRequest().Results() {
+		if result.Failed {
+			count++
+		}
+	}
+	return count
 }

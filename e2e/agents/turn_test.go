@@ -134,7 +134,8 @@ func TestBadCallsGoBackToTheModelAsErrors(t *testing.T) {
 	rig.Has(t, w.Run("agent", "-m", "go"), "not valid JSON", "command cannot be this number", "must be one JSON object",
 		"task is required", `no tool named "teleport"`, "nothing to wait for")
 	for _, result := range w.model.Requests()[1].Results() {
-		rig.Has(t, result.Text, "Error: ")
+		rig.Same(t, "marked as failed", result.Failed, true)
+		rig.Lacks(t, result.Text, "Error: ") // The fake has taken the one mark off.
 	}
 	rig.Same(t, "tasks", len(w.Tasks()), 1)
 }

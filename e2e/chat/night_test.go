@@ -116,8 +116,9 @@ func TestADigestInAChatLeavesOutOtherChatsAndEarlierDigests(t *testing.T) {
 func TestAReplyToANoticeBringsTheOutputAndStaysOutOfALabel(t *testing.T) {
 	w := on(t, "telegram")
 	w.startWithWorkspace("[projects.shop]\ndir = '" + t.TempDir() + "'\nagent = 'fake'\n")
-	w.Setenv("SHOP_TOKEN", "a-secret-of-the-shop")
-	w.Run(w.to(w.ann.dm, "run", "--label", "build", "--", "echo $((40+2)) $SHOP_TOKEN; echo boom; exit 2")...)
+	build := w.to(w.ann.dm, "run", "--env", "SHOP_TOKEN=a-secret-of-the-shop", "--",
+		"echo $((40+2)) $SHOP_TOKEN; echo boom; exit 2")
+	w.delivery(w.Start(build...), task.Delivered)
 	notice := w.find(w.ann.dm, "boom")
 	got, _ := w.shown(draft{Text: "why?", ReplyTo: &notice})
 	rig.Has(t, got.News(), "> 42 [secret]\n> boom")

@@ -229,7 +229,7 @@ var toolOutcome = regexp.MustCompile(`\[(exit code 0|failed: exit (\d+)|cancelle
 // reply. Like a real one, it tries again when a tool says that it could do nothing.
 func (s *world) think(r fakemodel.Request) fakemodel.Reply {
 	name, line, last := nameIn(r.First()), "sh "+workLine.FindString(r.First()), r.Last()
-	begin := r.Step() == 0 || last.Role == model.ToolResult && strings.HasPrefix(last.Text, "Error: ")
+	begin := r.Step() == 0 || last.Role == model.ToolResult && last.Failed && !toolOutcome.MatchString(last.Text)
 	answer := entry{What: answered, Name: name, Text: "answer to " + name}
 
 	if !strings.Contains(r.First(), "Delegate: ") {

@@ -180,7 +180,7 @@ func (x *chatExchange) message(m Message) chatMessage {
 // markedText returns a message's text, which for a tool's failure says that it is one.
 func markedText(m Message) string {
 	if m.Failed {
-		return failedPrefix + m.Text
+		return failedPrefix + strings.TrimPrefix(m.Text, failedPrefix)
 	}
 	return m.Text
 }
