@@ -134,7 +134,7 @@ func steer(ctx context.Context, tx *ledger.Tx, item Item) error {
 		return err
 	}
 	if !t.Status.Active() {
-		return &ledger.EndedError{t}
+		return &ledger.EndedError{Task: t}
 	}
 	return addIfRoom(ctx, tx, t.ChildSessionKey, item)
 }
