@@ -28,6 +28,10 @@ linters:
       # A struct tag cannot be wrapped.
       - linters: [lll]
         source: '`(json|toml|query|header|path):".*"`'
+      # Its checks, such as Same and Got, stand on most lines of the tests that use it.
+      - linters: [revive]
+        text: dot-imports
+        source: internal/testkit/ledgertest
   settings:
     errcheck:
       exclude-functions:
@@ -41,12 +45,14 @@ linters:
         - (io.ReadCloser).Close
         - (net.Conn).Close
         - (net.Listener).Close
+        - (net.PacketConn).Close
         - (*net.UnixListener).Close
         - (*database/sql.DB).Close
         - (*database/sql.Rows).Close
         - (*github.com/gofrs/flock.Flock).Close
-        - (*github.com/errand-run/errand/internal/ledger.Ledger).Close
+        - (*github.com/errand-run/errand/internal/sqldb.DB).Close
         - os.Remove
+        - os.RemoveAll
     lll:
       line-length: 120
       tab-width: 4

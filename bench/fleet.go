@@ -105,7 +105,7 @@ func (b *bench) fleetLifecycles(ctx context.Context, url string) error {
 			Runners: map[task.Runner]engine.Runner{"instant": instant{}},
 		})
 		running.Go(func() {
-			defer n.Close()
+			defer func() { _ = n.Close() }()
 			var loops sync.WaitGroup
 			loops.Go(func() { _ = n.Run(ctx, func(context.Context) error { return nil }) })
 			_ = e.Run(ctx) // If it fails, the count falls short.

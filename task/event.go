@@ -36,7 +36,7 @@ const (
 	EventRunnerGone        EventKind = "runner_gone"
 	EventAttemptEnded      EventKind = "attempt_ended" // another attempt follows
 	EventEnded             EventKind = "ended"
-	EventReviewed EventKind = "reviewed" // a person pressed Land or Discard in a chat
+	EventReviewed          EventKind = "reviewed"    // a person pressed Land or Discard in a chat
 	EventWorktree          EventKind = "worktree"    // its worktree has a new state, which is the message
 	EventLateResult        EventKind = "late_result" // an outcome that came after the status was settled
 )

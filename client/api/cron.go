@@ -223,7 +223,7 @@ type JobLeft struct {
 }
 
 const (
-	// WebhookPath, and then a job's id, is where the gateway takes the job's webhook.
+	// WebhookPath followed by a job's id is where the gateway takes the job's webhook.
 	WebhookPath = "/hooks/"
 	// MaxWebhookBody is the most that a delivery to it may hold.
 	MaxWebhookBody = 4 << 20

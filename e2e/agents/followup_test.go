@@ -41,9 +41,9 @@ func (w world) coding(script string, flags ...string) string {
 	return w.Start(append([]string{"spawn", "--acp", "fake", script}, flags...)...)
 }
 
-func (w world) untilWaiting(id, what string) task.Task {
+func (w world) untilWaiting(id, what string) {
 	w.T.Helper()
-	return w.Until(id, "it waits for "+what, func(t task.Task) bool { return strings.Contains(t.WaitingFor, what) })
+	w.Until(id, "it waits for "+what, func(t task.Task) bool { return strings.Contains(t.WaitingFor, what) })
 }
 
 func (w world) conversations() int {

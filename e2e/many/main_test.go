@@ -65,12 +65,11 @@ func (w world) wantIssues(n int) {
 }
 
 // fails runs a command that must exit 1, with each part on standard error.
-func (w world) fails(line string, parts ...string) rig.Result {
+func (w world) fails(line string, parts ...string) {
 	w.T.Helper()
 	result := w.Try(strings.Fields(line)...)
 	rig.Same(w.T, "the exit code of "+line, result.Code, 1)
 	rig.Has(w.T, result.Stderr, parts...)
-	return result
 }
 
 // keeps runs an rm that must exit 0, with one line on standard error that has each part.

@@ -228,7 +228,7 @@ func TestAFlowShowsItsStepsAndWaitsForAPerson(t *testing.T) {
 		flow := s.call("run_flow", args{
 			"source": "goal = 'ship'\n[[step]]\nid = 'ok'\napprove = 'Ship it?'\n[[step]]\nid = 'ship'\n" +
 				"needs = ['ok']\nrun = 'echo $PWD$BELOW'\n[params]\nBELOW = ''",
-			"params": args{"BELOW": "/given"},
+			"params": []args{{"name": "BELOW", "value": "/given"}},
 		})
 		question := flow.Steps[0].TaskID
 		r.Until(question, "the flow asks", func(t task.Task) bool { return t.ApprovalID != "" })

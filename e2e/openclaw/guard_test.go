@@ -100,8 +100,8 @@ func TestBadHandshakesAndFramesAreRefused(t *testing.T) {
 	s.closes(websocket.StatusMessageTooBig)
 
 	from := &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {"https://example.com"}}}
-	if _, res, err := websocket.Dial(t.Context(), w.url, from); err == nil ||
-		res.StatusCode != http.StatusForbidden { //nolint:bodyclose // The library owns the body.
+	_, res, err := websocket.Dial(t.Context(), w.url, from) //nolint:bodyclose // The library owns the body.
+	if err == nil || res.StatusCode != http.StatusForbidden {
 		t.Errorf("a page from another origin got %v", err)
 	}
 }

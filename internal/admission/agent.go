@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
@@ -157,7 +158,7 @@ func (a *Admitter) addStepVariables(ctx context.Context, spec *Spec, step task.T
 	spec.Params, spec.hasStepParams = map[string]string{}, true
 	maps.Copy(spec.Params, private.Request.Params)
 	maps.Copy(spec.Params, inputs.Values)
-	spec.Secrets = append(inputs.Secrets, task.Strings(private.Secrets)...)
+	spec.Secrets = slices.Concat(inputs.Secrets, task.Strings(private.Secrets))
 	return nil
 }
 

@@ -25,11 +25,12 @@ func ReadReply(message string) Reply {
 	var kept []string
 	for line := range strings.SplitSeq(plain.Text(message), "\n") {
 		path, ok := strings.CutPrefix(strings.TrimSpace(line), "MEDIA:")
-		if ok {
+		switch {
+		case ok:
 			r.Files = append(r.Files, strings.Trim(path, " `\"'"))
-		} else if bare(line) == "NO_REPLY" || bare(line) == "ANNOUNCE_SKIP" {
+		case bare(line) == "NO_REPLY" || bare(line) == "ANNOUNCE_SKIP":
 			r.Silent = true
-		} else {
+		default:
 			kept = append(kept, line)
 		}
 	}

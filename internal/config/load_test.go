@@ -87,12 +87,12 @@ func TestTheSampleIsReadHoweverAnEditorSavedIt(t *testing.T) {
 	}
 	want.Webhook.SecretEnv = "ERRAND_WEBHOOK_SECRET"
 
+	endingLinesWith := func(end string) func(string) (string, error) {
+		return func(s string) (string, error) { return strings.ReplaceAll(s, "\n", end), nil }
+	}
 	for name, save := range map[string]func(string) (string, error){
-		"plain": func(s string) (string, error) { return s, nil },
-		"CRLF": func(s string) (string, error) {
-			return strings.ReplaceAll(s, "\n",
-				"\r\n"), nil
-		}, //nolint:unparam // The others can fail.
+		"plain":    endingLinesWith("\n"),
+		"CRLF":     endingLinesWith("\r\n"),
 		"BOM":      unicode.UTF8BOM.NewEncoder().String,
 		"UTF-16LE": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String,
 		"UTF-16BE": unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String,

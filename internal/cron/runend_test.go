@@ -46,7 +46,7 @@ func TestAFailingJobAlertsOnceBacksOffPausesAndKeepsItsOutcome(t *testing.T) {
 }
 
 func TestAlertsCanGoElsewhereThanResults(t *testing.T) {
-	onBoth(t, func(t *testing.T, w *world) {
+	onBoth(t, func(_ *testing.T, w *world) {
 		w.add(func(s *task.JobSpec) {
 			s.FailureAlert = task.FailureAlert{After: 2, Origin: task.Origin{Channel: "telegram", To: "2"}}
 		})

@@ -124,7 +124,7 @@ func TestAHolderLendsItsPlaceToWhatItsChildMustFollow(t *testing.T) {
 	after := func(id task.ID) func(*ledger.Admission) {
 		return func(a *ledger.Admission) { a.Needs = []ledger.Need{{Name: "1", ID: id}} }
 	}
-	onBoth(t, func(t *testing.T, w world) {
+	onBoth(t, func(_ *testing.T, w world) {
 		w.MustSetQueue("lock", 1)
 		w.MustRun("parent", inLock)
 		w.MustAdmit("stranger", inLock, Priority(9))
@@ -199,7 +199,7 @@ func TestAPauseHoldsStartsAndRetriesButNoToolCall(t *testing.T) {
 }
 
 func TestADelayedTaskWaitsForItsTimeAndThenItsTurn(t *testing.T) {
-	onBoth(t, func(t *testing.T, w world) {
+	onBoth(t, func(_ *testing.T, w world) {
 		at := w.Now().Add(time.Hour)
 		delayed := func(a *ledger.Admission) { a.Task.StartAt = at }
 		w.MustSetQueue("lock", 1)

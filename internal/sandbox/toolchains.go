@@ -47,26 +47,26 @@ func (v *view) addToolchains(env []string) {
 
 	goPath, _, _ := strings.Cut(cmp.Or(proc.Getenv(env, "GOPATH"), filepath.Join(v.home, "go")), ":")
 	downloads := filepath.Join(cmp.Or(proc.Getenv(env, "GOMODCACHE"), goPath+"/pkg/mod"), "cache/download")
-	real, ok := v.resolveTool(downloads)
+	resolved, ok := v.resolveTool(downloads)
 	if ok {
 		v.goModules = "/run/errand/go-modules"
-		v.add(mount{kind: readable, path: v.goModules, source: real})
+		v.add(mount{kind: readable, path: v.goModules, source: resolved})
 	}
 }
 
 // resolveTool returns the real path of something that the work may be given without its being asked for.
-func (v *view) resolveTool(path string) (real string, ok bool) {
+func (v *view) resolveTool(path string) (resolved string, ok bool) {
 	if !filepath.IsAbs(path) {
 		return "", false
 	}
-	real, err := v.resolve(path)
-	return real, err == nil && !v.isUntrusted(real) && !within(v.home, real) && real != "/tmp"
+	resolved, err := v.resolve(path)
+	return resolved, err == nil && !v.isUntrusted(resolved) && !within(v.home, resolved) && resolved != "/tmp"
 }
 
 func (v *view) openTool(path string) {
-	real, ok := v.resolveTool(path)
-	if ok && !v.isVisible(real) {
-		v.add(mount{kind: readable, path: real, source: real})
+	resolved, ok := v.resolveTool(path)
+	if ok && !v.isVisible(resolved) {
+		v.add(mount{kind: readable, path: resolved, source: resolved})
 	}
 }
 

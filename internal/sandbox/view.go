@@ -86,7 +86,7 @@ func (p Policy) view(work Work) (*view, error) {
 func (p Policy) openView(work Work) (*view, error) {
 	v := &view{mounts: map[string]mount{}, home: fallbackHome}
 	for _, path := range systemPaths {
-		_, _ = v.open(path, readable) // No machine has them all.
+		_ = v.open(path, readable) // No machine has them all.
 	}
 	home := proc.Getenv(work.Env, "HOME")
 	if filepath.IsAbs(home) && realPath(home) != "/" {
@@ -113,7 +113,7 @@ func (p Policy) openView(work Work) (*view, error) {
 		if err := p.checkBreadth(realPath(path), kind, v.home); err != nil {
 			return nil, err
 		}
-		if _, err := v.open(path, kind); err != nil {
+		if err := v.open(path, kind); err != nil {
 			return nil, pathError(path, err)
 		}
 	}
@@ -139,19 +139,19 @@ func (p Policy) checkBreadth(path string, kind mountKind, home string) error {
 func (v *view) addAgent(agent Agent, conversation string) {
 	for i, path := range agent.Stores {
 		store := filepath.Join(conversation, "store-"+strconv.Itoa(i))
-		if real, err := v.resolve(path); err == nil {
-			path = real
+		if resolved, err := v.resolve(path); err == nil {
+			path = resolved
 		}
 		v.add(mount{kind: private, path: path, source: store})
 	}
 	// A user need not have any of these.
 	for _, path := range agent.Settings {
 		if filepath.IsAbs(path) {
-			_, _ = v.open(path, protected)
+			_ = v.open(path, protected)
 		}
 	}
 	for _, path := range agent.Logins {
-		_, _ = v.open(path, writable)
+		_ = v.open(path, writable)
 	}
 }
 
@@ -163,16 +163,16 @@ func (v *view) add(m mount) {
 	}
 }
 
-// open makes one of the machine's paths visible under the same name, and returns its real path.
-func (v *view) open(path string, kind mountKind) (string, error) {
-	real, err := v.resolve(path)
+// open makes one of the machine's paths visible under the same name.
+func (v *view) open(path string, kind mountKind) error {
+	resolved, err := v.resolve(path)
 	if err != nil {
-		return "", err
+		return err
 	}
-	if kind != readable || !v.isVisible(real) {
-		v.add(mount{kind: kind, path: real, source: real})
+	if kind != readable || !v.isVisible(resolved) {
+		v.add(mount{kind: kind, path: resolved, source: resolved})
 	}
-	return real, nil
+	return nil
 }
 
 var errUntrustedLink = errors.New("it goes through a link that the work could have made")
@@ -181,16 +181,16 @@ var errUntrustedLink = errors.New("it goes through a link that the work could ha
 func (v *view) resolve(path string) (string, error) {
 	const maxLinks = 40
 	var links []mount
-	real, rest := "/", strings.Split(path, "/")
+	resolved, rest := "/", strings.Split(path, "/")
 	for len(rest) > 0 {
-		next := filepath.Join(real, rest[0])
+		next := filepath.Join(resolved, rest[0])
 		rest = rest[1:]
 		info, err := os.Lstat(next)
 		if err != nil {
 			return "", err
 		}
 		if info.Mode()&os.ModeSymlink == 0 {
-			real = next
+			resolved = next
 			continue
 		}
 		target, err := os.Readlink(next)
@@ -202,7 +202,7 @@ func (v *view) resolve(path string) (string, error) {
 		case len(links) == maxLinks:
 			return "", errors.New("it goes through too many links")
 		case filepath.IsAbs(target):
-			real = "/"
+			resolved = "/"
 		}
 		links = append(links, mount{kind: link, path: next, source: target})
 		rest = append(strings.Split(target, "/"), rest...)
@@ -210,7 +210,7 @@ func (v *view) resolve(path string) (string, error) {
 	for _, l := range links {
 		v.add(l)
 	}
-	return real, nil
+	return resolved, nil
 }
 
 func (v *view) isUntrusted(path string) bool {
@@ -270,9 +270,9 @@ func (v *view) args() []string {
 
 // realPath returns a path with its links resolved, or as it is if it does not exist.
 func realPath(path string) string {
-	real, err := filepath.EvalSymlinks(path)
+	resolved, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return filepath.Clean(path)
 	}
-	return real
+	return resolved
 }

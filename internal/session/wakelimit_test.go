@@ -23,7 +23,8 @@ func TestTheWakeLimitStopsAnAgentAndIsAnnouncedOnceUntilAPersonSpeaks(t *testing
 		}
 		Same(t, "woken at the limit", wakes(task.RoleSystem, 2), true)
 		Same(t, "announced at the limit", w.post(), nil)
-		Same(t, "woken past it", wakes(task.RoleSystem, 3) || wakes(task.RoleSystem, 3), false)
+		Same(t, "woken past it", wakes(task.RoleSystem, 3), false)
+		Same(t, "woken past it again", wakes(task.RoleSystem, 3), false)
 		Same(t, "announcements", len(w.post()), 1)
 		Same(t, "items kept", len(Got(session.Inbox(w.Ctx, w.Reader, asker.Key)).Must(t)), 2)
 

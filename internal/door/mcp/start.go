@@ -91,9 +91,15 @@ type agentInput struct {
 }
 
 type flowInput struct {
-	Source string            `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure, always, or finally for a clean-up that runs after a cancel too), each (a list; the step runs for each $ERRAND_ITEM), env (a table), check, retry, timeout, cwd, queue, sandbox; with a prompt, model and effort; with acp, read_only. worktree = true gives a step, or at the top all steps, a git checkout of its own. A [params] table declares variables, as NAME = \"default\" or NAME = {required = true}. A step sets variables for later steps by appending NAME=value lines to the file $ERRAND_OUTPUT."`
-	Params map[string]string `json:"params,omitempty" doc:"The values of the flow's parameters."`
+	Source string `json:"source" doc:"The flow as TOML: goal = \"...\", then a [[step]] table for each step. A step has an id and one of: run (a shell line), prompt (with acp or agent), approve (a question for a person). Optional: needs (a list of ids), when (success, failure, always, or finally for a clean-up that runs after a cancel too), each (a list; the step runs for each $ERRAND_ITEM), env (a table), check, retry, timeout, cwd, queue, sandbox; with a prompt, model and effort; with acp, read_only. worktree = true gives a step, or at the top all steps, a git checkout of its own. A [params] table declares variables, as NAME = \"default\" or NAME = {required = true}. A step sets variables for later steps by appending NAME=value lines to the file $ERRAND_OUTPUT."`
+	// Params is a list, since some providers refuse a schema with an object of free keys.
+	Params []paramInput `json:"params,omitempty" doc:"The values of the flow's parameters."`
 	StartInput
+}
+
+type paramInput struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
 }
 
 func (t tools) runCommand(ctx context.Context, p progress, in commandInput) (detail, error) {
@@ -175,10 +181,14 @@ func (t tools) runFlow(ctx context.Context, p progress, in flowInput) (detail, e
 			return detail{}, file.Errorf(step, "approve", "%v", errOwnApproval)
 		}
 	}
+	params := map[string]string{}
+	for _, param := range in.Params {
+		params[param.Name] = param.Value
+	}
 	return t.start(ctx, p, in.StartInput, func(c api.Common) (task.ID, error) {
 		flow, err := t.gateway.RunFlow(ctx, api.RunFlow{
 			Common: c, File: "source", Source: in.Source, Dir: task.OSString(t.dir(in.Dir)), Umask: t.caller.Umask,
-			Env: t.caller.Env, Params: in.Params,
+			Env: t.caller.Env, Params: params,
 		})
 		return task.ID(flow.ID), err
 	})

@@ -86,7 +86,7 @@ func (c *connection) transport(settings Settings) (mcp.Transport, error) {
 // Its leader is a shell that waits for a pipe from this process to close. A parent-death signal would
 // miss the real server, which is the child of a launcher such as npx.
 func startProcessGroup(ctx context.Context) (id int, err error) {
-	leader := exec.Command("/bin/sh", "-c", "read -r line; kill -s KILL 0")
+	leader := exec.CommandContext(context.WithoutCancel(ctx), "/bin/sh", "-c", "read -r line; kill -s KILL 0")
 	leader.Env, leader.SysProcAttr = []string{}, &syscall.SysProcAttr{Setpgid: true}
 	if _, err := leader.StdinPipe(); err != nil { // It stays open until Wait.
 		return 0, err

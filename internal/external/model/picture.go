@@ -9,7 +9,7 @@ import (
 	"image/draw"
 	_ "image/gif" // Its first frame is shown.
 	"image/jpeg"
-	_ "image/png"
+	_ "image/png" // This registers its decoder.
 	"net/http"
 	"slices"
 )

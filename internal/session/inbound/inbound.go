@@ -14,8 +14,8 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/secret"
-	"github.com/errand-run/errand/task"
 	"github.com/errand-run/errand/internal/worktree"
+	"github.com/errand-run/errand/task"
 )
 
 // Handler takes messages. All of its fields must be set.

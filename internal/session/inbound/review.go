@@ -53,7 +53,9 @@ func (h *Handler) HandleReview(ctx context.Context, a config.Account, r hub.Revi
 	return chat.Pressed{Text: "Not done: " + why + "."}, nil
 }
 
-func tooLate(why string) chat.Pressed { return chat.Pressed{Text: "Too late: " + why + ".", Settled: true} }
+func tooLate(why string) chat.Pressed {
+	return chat.Pressed{Text: "Too late: " + why + ".", Settled: true}
+}
 
 // decideReview lands or discards a task's work, and tells the chat and the task's history who chose that.
 // A crash can come between the two, so each is safe to repeat.

@@ -56,9 +56,9 @@ func runAsNobody() error {
 	tests.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	tests.Env = append(os.Environ(), envBinaries+"="+binDir, "HOME="+home, "XDG_CACHE_HOME=")
 	for _, name := range []string{"ERRAND_TEST_AGENTS", "ERRAND_TEST_NODE"} {
-		real, err := filepath.EvalSymlinks(os.Getenv(name))
+		resolved, err := filepath.EvalSymlinks(os.Getenv(name))
 		if err == nil && os.Getenv(name) != "" {
-			tests.Env = append(tests.Env, name+"="+real) // The link may be in root's home.
+			tests.Env = append(tests.Env, name+"="+resolved) // The link may be in root's home.
 		}
 	}
 	return tests.Run()

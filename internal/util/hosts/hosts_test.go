@@ -38,7 +38,9 @@ func mustRule(t *testing.T, text string) Rule {
 func TestARuleCoversItsHostAndNoOther(t *testing.T) {
 	target := Target{Host: "docs.wiki.lan", Port: 3000}
 	for rule, want := range map[string]bool{
-		" Docs.Wiki.LAN. ": true, "docs.wiki.lan:3000": true, "*.wiki.lan": true, "*.lan:3000": true,
+		" Docs.Wiki.LAN. ": true, //nolint:gocritic // The spaces are as a user may type them.
+
+		"docs.wiki.lan:3000": true, "*.wiki.lan": true, "*.lan:3000": true,
 		"docs.wiki.lan:3001": false, "wiki.lan": false, "s.wiki.lan": false, "*.ki.lan": false,
 		"*.docs.wiki.lan": false, "10.2.0.0/16": false, "[::1]:3000": false, "::1": false,
 	} {

@@ -9,8 +9,8 @@ import (
 func TestABackoffDoublesUpToItsMaxAndStartsAgainAfterAReset(t *testing.T) {
 	b := Backoff{First: time.Second, Max: 5 * time.Second}
 	for range 2 {
-		for i, seconds := range []time.Duration{1, 2, 4, 5, 5} {
-			next, want := b.Next(), seconds*time.Second
+		for i, seconds := range []int{1, 2, 4, 5, 5} {
+			next, want := b.Next(), time.Duration(seconds)*time.Second
 			if next != want || b.Delay(i+1) != want || b.Tries() != i+1 {
 				t.Errorf("try %d: Next gave %s and Delay %s, want %s", b.Tries(), next, b.Delay(i+1), want)
 			}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,7 +30,7 @@ func TestOpen_MakesAWorkingCloneAndLeavesTheUserAlone(t *testing.T) {
 	const state = "git status --porcelain; git diff; git diff --cached; git stash list; git branch -v; " +
 		"git worktree list"
 	before := user.Sh(state)
-	w := opened(t, user, "task")
+	w := opened(t, user)
 
 	want(t, "the task's status", w.task.Sh("git status --porcelain --branch; git stash list"), "## errand/task")
 	want(t, "a.txt", w.task.Read("a.txt"), "one\ntwo\nthree\n")
@@ -105,7 +106,7 @@ func TestOpen_WorksInOddRepositories(t *testing.T) {
 			first.Sh(script)
 			user := first.At(filepath.Join(first.Dir, "../odd"))
 			user.Sh("git config user.name Odd; git config user.email odd@example.com")
-			w := opened(t, user, "task")
+			w := opened(t, user)
 			w.task.Sh("git log --oneline; test -z \"$(git status --porcelain)\"; echo 1 > one; git add one; " +
 				"git commit -qm one")
 			w.task.Write(gitrepo.Files{"src/c.txt": "changed\n"})
@@ -121,7 +122,7 @@ func TestOpen_IgnoresTheVariablesOfAGitHook(t *testing.T) {
 	inHook := user.At(user.Dir)
 	inHook.Env = append([]string{"GIT_DIR=" + other.Dir + "/.git", "GIT_INDEX_FILE=" + other.Dir + "/.git/index"},
 		user.Env...)
-	w := opened(t, inHook, "task")
+	w := opened(t, inHook)
 	want(t, "b.txt", w.task.Read("b.txt"), "b\n")
 	want(t, "the other repository", other.Sh("git status --porcelain; git for-each-ref refs/errand"), "")
 }
@@ -133,7 +134,7 @@ func TestOpen_CopiesWhatIsBothIgnoredAndIncluded(t *testing.T) {
 		"build/lib/x": "x", "notes.txt": "not ignored", "run.log": "not included",
 	})
 	user.Sh("chmod +x build/lib/x; ln -s lib/x build/near; ln -s $PWD/src build/back")
-	w := opened(t, user, "task")
+	w := opened(t, user)
 	wanted := gitrepo.Files{
 		".env":        "SECRET=1",
 		"src/.env":    "SECRET=2",
@@ -194,7 +195,7 @@ func TestOpen_KeepsLargeFilesInLFS(t *testing.T) {
 	want(t, "what landed", user.Read("big.bin")+user.Sh("git status --porcelain"), "second")
 
 	bare := user.At(user.Dir)
-	bare.Env = append(user.Env[:len(user.Env):len(user.Env)], "PATH="+t.TempDir())
+	bare.Env = slices.Concat(user.Env, []string{"PATH=" + t.TempDir()})
 	check(t, os.Symlink(need.Program(t, "git"), strings.TrimPrefix(bare.Env[len(bare.Env)-1], "PATH=")+"/git"))
 	want(t, "notes", strings.Join(planned(t, bare, "second").open(), ";"),
 		"git-lfs is not installed, so its files are only pointers")

@@ -31,7 +31,7 @@ func newUser(t *testing.T) *gitrepo.Repo {
 	})
 }
 
-func newWorld(t *testing.T) *world { return opened(t, newUser(t), "task") }
+func newWorld(t *testing.T) *world { return opened(t, newUser(t)) }
 
 // planned names a checkout of the user's HEAD, and does not make it.
 func planned(t *testing.T, user *gitrepo.Repo, name string) *world {
@@ -46,9 +46,9 @@ func planned(t *testing.T, user *gitrepo.Repo, name string) *world {
 	return &world{Checkout: c, t: t, user: user, task: user.At(c.Path())}
 }
 
-func opened(t *testing.T, user *gitrepo.Repo, name string) *world {
+func opened(t *testing.T, user *gitrepo.Repo) *world {
 	t.Helper()
-	w := planned(t, user, name)
+	w := planned(t, user, "task")
 	w.open()
 	return w
 }

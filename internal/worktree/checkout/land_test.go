@@ -136,7 +136,7 @@ func TestTry_FindsASquashMergeAndIgnoresARewrittenBase(t *testing.T) {
 func TestPropose_OpensOneDraftHoweverOftenItIsTried(t *testing.T) {
 	user := newUser(t)
 	github := fakegithub.Attach(t, user)
-	w := opened(t, user, "task")
+	w := opened(t, user)
 	w.task.Write(gitrepo.Files{"b.txt": "first\n"})
 	landing := w.landing()
 	landing.Message = "--Fix b\n\nIt was wrong."
@@ -199,7 +199,7 @@ func TestLand_FollowsARebaseOrAMergeByHand(t *testing.T) {
 func TestSave_FollowsABranchThatIsRebasedOnAnOlderCommit(t *testing.T) {
 	user := newUser(t)
 	user.Commit("Later", gitrepo.Files{"later.txt": "later\n"})
-	w := opened(t, user, "task")
+	w := opened(t, user)
 	w.task.Write(gitrepo.Files{"b.txt": "task\n"})
 	w.save()
 	user.Sh("git rebase -q --onto main~ main errand/task; git switch -q main")

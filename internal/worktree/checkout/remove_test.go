@@ -27,7 +27,7 @@ func TestRemove_KeepsWhatGitCannotGiveBack(t *testing.T) {
 		"the submodule lib/inner has changes of its own": "echo work > lib/inner/deep.txt",
 	} {
 		t.Run(reason, func(t *testing.T) {
-			w := opened(t, withSubmodule(t), "task")
+			w := opened(t, withSubmodule(t))
 			w.task.Sh(script)
 			const state = "git status --porcelain; git submodule status --recursive"
 			before := w.task.Sh(state)
@@ -103,7 +103,7 @@ func TestNoWorkIsEverLost(t *testing.T) {
 		user := gitrepo.New(t, gitrepo.Files{
 			"a.txt": "a\n", "b.txt": "b\n", "src/c.txt": "c\n", ".gitignore": "*.log\nbuild/\n",
 		})
-		w, ctx := opened(t, user, "task"), t.Context()
+		w, ctx := opened(t, user), t.Context()
 		same := func(what, difference string) {
 			if difference != "" {
 				rt.Fatalf("%s:\n%s", what, difference)

@@ -143,7 +143,7 @@ func TestNothingThatATaskPlantsIsRun(t *testing.T) {
 func TestDiff_AppliesAndCounts(t *testing.T) {
 	user := newUser(t)
 	user.Commit("Tests", gitrepo.Files{"x_test.go": "t\n", "tests/y.py": "y\n", "latest.go": "l\n"})
-	w := opened(t, user, "task")
+	w := opened(t, user)
 	w.task.Sh(`mv a.txt 'na me é.txt'; printf '\0\1\2' > blob; chmod +x b.txt; ln -s b.txt link; printf 'x\r\n' > crlf
 		echo u >> x_test.go; rm tests/y.py; echo m >> latest.go; echo new > new_test.go`)
 	diff, err := w.Live(t.Context())

@@ -122,7 +122,7 @@ func (l *listener) connect(ctx context.Context) (began bool, err error) {
 	conn.SetReadLimit(maxPacket)
 	open, cut := context.WithCancel(ctx)
 	defer cut()
-	context.AfterFunc(open, func() { conn.Close() }) // To close it in the ordinary way would end the session.
+	context.AfterFunc(open, func() { _ = conn.Close() }) // To close it in the ordinary way would end the session.
 
 	s := &socket{conn: conn, sequence: &l.sequence}
 	every, err := l.greet(s)
