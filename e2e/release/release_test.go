@@ -95,7 +95,8 @@ func TestTodaysBinaryTakesOverFromTheRelease(t *testing.T) {
 	write("flow.toml", "[[step]]\nid = 'a'\nrun = '"+untilGo+"; echo v1'\n"+
 		"[[step]]\nid = 'b'\nneeds = ['a']\nrun = 'cat \"$ERRAND_RESULT_A\" >> flow'\n")
 	flow := r.Start("tasks", "flow", "run", "flow.toml")
-	asking := r.Start("spawn", "--acp", "fake", "ask git push")
+	// The scripted agent keeps one memory for each directory, so this one works in another.
+	asking := r.Start("spawn", "--acp", "fake", "--cwd", t.TempDir(), "ask git push")
 	r.Until(asking, "it asks", func(t task.Task) bool { return t.ApprovalID != "" })
 	subagent := r.Start("spawn", "a long job")
 	rig.Receive(t, "the sub-agent's request", thinking)

@@ -52,7 +52,7 @@ func TestABuiltInAgentsCommandsRunConfinedAndAskNobody(t *testing.T) {
 	}
 	server := m.withModel(`exec = "sandbox"`,
 		command("echo inside $ERRAND_SANDBOX > made; ln -s .git/hooks hooks; cat made"),
-		toolCall{"exec", map[string]string{"command": "cat key", "cwd": filepath.Dir(secret)}},
+		toolCall{"exec", map[string]string{"command": "cat key", "workdir": filepath.Dir(secret)}},
 		toolCall{"sessions_spawn", map[string]string{
 			"task": "sh cat key", "runtime": "acp", "agentId": "fake", "cwd": filepath.Dir(secret),
 		}},
