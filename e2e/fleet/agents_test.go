@@ -170,10 +170,11 @@ func TestAChatStopsWhatAnotherNodeRuns(t *testing.T) {
 	say("/acp close", "Closed the session")
 	rig.Eventually(t, "the agent is gone", func() bool { return !agent.Alive() })
 
-	// As when the other node has pruned it.
+	// As when the other node has pruned the session and its task.
 	a.Run("gateway", "stop")
 	dirs := func() int { found, _ := filepath.Glob(filepath.Join(a.Root, "sessions", "*")); return len(found) }
 	rig.Same(t, "directories of kept agents", dirs(), 1)
+	f.sql(`DELETE FROM task_runs WHERE runtime = 'acp'`)
 	f.sql(`DELETE FROM sessions WHERE kind = 'acp'`)
 	a.Run("gateway", "start")
 	rig.Eventually(t, "its directory is gone", func() bool { return dirs() == 0 })
