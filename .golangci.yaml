@@ -1,8 +1,5 @@
 version: "2"
 
-run:
-  build-tags: [seams] # go vet sees the other half of internal/util/seam
-
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
   enable:
