@@ -39,5 +39,6 @@ INSERT INTO task_events (event_id, task_id, at, kind, status, attempt)
 SELECT 3 * i + step, id, at, kind, COALESCE(after, status), 1
 FROM seed, (SELECT 0 AS step, 'created' AS kind, 'queued' AS after UNION ALL SELECT 1, 'started', 'running' UNION ALL SELECT 2, 'ended', NULL);
 UPDATE event_counter SET last_event_id = (SELECT MAX(event_id) FROM task_events);
+INSERT INTO ended_counts SELECT status, runtime, 0, COUNT(*) FROM task_runs GROUP BY status, runtime;
 
 COMMIT;
