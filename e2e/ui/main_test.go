@@ -156,10 +156,8 @@ func (w world) remember(tasks ...past) {
 	w.sql(`INSERT INTO task_runs (task_id, owner_key, scope_kind, delivery_status, notify_policy, runner,
 		label, task, runtime, agent_id, status, terminal_summary, error, created_at, started_at, ended_at,
 		cleanup_after) VALUES `+strings.Join(rows, ","), values...)
-	for _, p := range tasks {
-		w.sql(`INSERT INTO ended_counts VALUES (?, ?, 0, 1) ON CONFLICT DO UPDATE SET tasks = tasks + 1`,
-			p.status, p.runtime)
-	}
+	w.sql(`REPLACE INTO ended_counts SELECT status, runtime, 0, COUNT(*) FROM task_runs
+		WHERE ended_at IS NOT NULL GROUP BY status, runtime`)
 	w.keepPort()
 	w.Run("gateway", "start")
 }

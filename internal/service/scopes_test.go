@@ -12,7 +12,7 @@ import (
 
 // needs is the scope that each method asks for, where that is not admin.
 var needs = map[api.Scope][]string{
-	api.ScopeRead: strings.Fields(`AgentNames AgentStates AllJobRuns Approvals AsRun Attention Audit Board Channels
+	api.ScopeRead: strings.Fields(`AgentNames AgentStates AllJobRuns Approvals AsRun Attention Audit Digest Board Channels
 		Conversation CronStatus Detail Events ExactTask Flow Flows FollowSession History Input Job JobRuns Jobs
 		LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
 		Session Sessions FilterTasks Status Task TaskByKey
