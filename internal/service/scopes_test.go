@@ -12,9 +12,9 @@ import (
 
 // needs is the scope that each method asks for, where that is not admin.
 var needs = map[api.Scope][]string{
-	api.ScopeRead: strings.Fields(`AgentNames AgentStates AllJobRuns Approvals AsRun Attention Audit Digest Board Channels
+	api.ScopeRead: strings.Fields(`AgentNames AgentStates AllJobRuns Approvals AsRun Attention Audit Board Channels
 		Conversation CronStatus Detail Events ExactTask Flow Flows FollowSession History Input Job JobRuns Jobs
-		LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
+		Digest LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
 		Session Sessions FilterTasks Status Task TaskByKey
 		FindMany WaitMany TaskMessages Tasks Wait WaitNode Diff Review Worktree Worktrees`),
 	api.ScopeReport: {"Register", "Report", "End"},
