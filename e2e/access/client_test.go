@@ -50,7 +50,8 @@ func TestTheGoClientCoversEveryRoute(t *testing.T) {
 	reached.Store("GET /v1/tasks/{id}/logs", true)
 	reached.Store("POST /v1/tasks/wait", true)
 	for route := range all {
-		if _, ok := reached.Load(route); !ok && strings.Contains(route, " /v1/") {
+		_, ok := reached.Load(route)
+		if !ok && strings.Contains(route, " /v1/") {
 			t.Errorf("no method of the client calls %s", route)
 		}
 	}
