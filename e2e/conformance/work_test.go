@@ -2,9 +2,12 @@ package conformance_test
 
 import (
 	"fmt"
+	"math"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/testkit/realagent"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
@@ -139,10 +142,8 @@ func TestAFollowUpKeepsTheConversationAndGetsItsOwnSettings(t *testing.T) {
 		third := tr.succeeds("--session", "fruit", "--read-only")
 		rig.Same(tr.t, "the read-only turn", []string{third.Result(), third.Mode, third.Note},
 			[]string{"yes", tr.readOnlyMode, ""})
-		// The agent reports the cost of the whole conversation, and a task is charged for its own turn.
-		earlierCost := first.Usage.Cost + second.Usage.Cost
-		if tr.reportsCost && (third.Usage.Cost == 0 || third.Usage.Cost >= earlierCost) {
-			tr.t.Errorf("the third turn cost %v, and the two before it %v", third.Usage.Cost, earlierCost)
+		if tr.reportsCost {
+			tr.wantCostShared(first, second, third)
 		}
 		fourth := tr.succeeds("--session", "fruit", "--approve", "none")
 		rig.Same(tr.t, "the last turn", []string{fourth.Result(), fourth.Mode}, []string{"yes", tr.editMode})
@@ -156,4 +157,23 @@ func TestAModelThatIsNotOfferedIsRefusedWithThoseThatAre(t *testing.T) {
 		refused := tr.ends(tr.start("--model", "gpt-9"), task.Failed)
 		rig.Has(tr.t, refused.Error, `does not offer the model "gpt-9"`, tr.model)
 	})
+}
+
+// wantCostShared checks that the tasks of a conversation are charged its cost once between them. Their shares
+// vary, since the agent asks for a title on the side, and counts that whenever the answer has come.
+func (tr *trial) wantCostShared(tasks ...task.Task) {
+	tr.t.Helper()
+	files, _ := filepath.Glob(filepath.Join(tr.Root, "sessions", "*", "conversation.json"))
+	rig.Same(tr.t, "conversations", len(files), 1)
+	reported := rig.Decode[acp.Conversation](tr.t, tr.read(files[0])).Cost
+	var charged float64
+	for _, t := range tasks {
+		if t.Usage.Cost <= 0 {
+			tr.t.Errorf("task %s has no cost", t.ID.Short())
+		}
+		charged += t.Usage.Cost
+	}
+	if math.Abs(charged-reported) > 1e-9 {
+		tr.t.Errorf("the tasks cost %v together, and the agent reported %v", charged, reported)
+	}
 }

@@ -30,8 +30,8 @@ async function exercise(label, transport) {
   assert.equal((await call("wait_tasks", { taskIds: [agent.taskId] }, { onprogress })).tasks[0].status, "cancelled");
   await cancel;
 
-  const first = await call("spawn_agent", { acp: "fake", prompt: "remember plums", waitSeconds: 50 });
-  const answer = await call("reply_task", { taskId: first.taskId, text: "recall", waitSeconds: 50 });
+  const first = await call("spawn_agent", { acp: "fake", prompt: "say pears", waitSeconds: 50 });
+  const answer = await call("reply_task", { taskId: first.taskId, text: "say plums", waitSeconds: 50 });
   assert.match(answer.result, /plums/);
 
   assert.equal((await call("schedule", { every: "1h", command: "true" })).jobs[0].schedule, "every 1h");
