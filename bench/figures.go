@@ -32,7 +32,7 @@ func (b *bench) compare(measure, ours, theirs string, ratio, target float64) {
 	if ratio < 30 {
 		digits = 1
 	}
-	fmt.Printf("| %s | %s | %s | %.*f× | %.0f× | %s |\n", measure, ours, theirs, digits, ratio, target,
+	fmt.Printf("| %s | %s | %s | %.*f× | %g× | %s |\n", measure, ours, theirs, digits, ratio, target,
 		b.verdict(ratio >= target))
 }
 
