@@ -30,8 +30,8 @@ func (a Audience) excludes(t task.Task) bool {
 	})
 }
 
-// view decides which tasks one digest may show.
-type view struct {
+// audienceFilter decides which tasks one digest may show.
+type audienceFilter struct {
 	ledger   *ledger.Ledger
 	audience *Audience
 	// showsBelow has the answer for the children of each parent that was looked up.
@@ -41,18 +41,18 @@ type view struct {
 }
 
 // shows reports whether the audience may see a task, and so all those above it.
-func (v *view) shows(ctx context.Context, t task.Task) bool {
+func (f *audienceFilter) shows(ctx context.Context, t task.Task) bool {
 	switch {
-	case v.audience == nil:
+	case f.audience == nil:
 		return true
-	case v.audience.excludes(t):
+	case f.audience.excludes(t):
 		return false
 	}
-	shown, known := v.showsBelow[t.ParentTaskID]
+	shown, known := f.showsBelow[t.ParentTaskID]
 	if !known {
-		line, err := v.ledger.Lineage(ctx, t)
-		shown = !slices.ContainsFunc(line, v.audience.excludes)
-		v.showsBelow[t.ParentTaskID], v.err = shown, cmp.Or(v.err, err)
+		line, err := f.ledger.Lineage(ctx, t)
+		shown = !slices.ContainsFunc(line, f.audience.excludes)
+		f.showsBelow[t.ParentTaskID], f.err = shown, cmp.Or(f.err, err)
 	}
 	return shown
 }

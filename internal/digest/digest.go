@@ -52,9 +52,9 @@ func (s Sources) Make(ctx context.Context, q Query) (api.Digest, error) {
 		Since:  cmp.Or(q.Since, s.Ledger.Now().Add(-DefaultPeriod)),
 		Asking: none, Failed: none, Succeeded: none, Problems: []string{}, Review: []api.WorktreeInfo{},
 	}
-	view := &view{ledger: s.Ledger, audience: q.Audience, showsBelow: map[task.ID]bool{}}
-	err := cmp.Or(s.addActive(ctx, &d, q, view), s.addEnded(ctx, &d, q, view), s.addReview(ctx, &d, q, view))
-	if err := cmp.Or(err, view.err); err != nil {
+	filter := &audienceFilter{ledger: s.Ledger, audience: q.Audience, showsBelow: map[task.ID]bool{}}
+	err := cmp.Or(s.addActive(ctx, &d, q, filter), s.addEnded(ctx, &d, q, filter), s.addReview(ctx, &d, q, filter))
+	if err := cmp.Or(err, filter.err); err != nil {
 		return d, err
 	}
 	if q.SessionKey != "" {
@@ -65,8 +65,8 @@ func (s Sources) Make(ctx context.Context, q Query) (api.Digest, error) {
 	return d, err
 }
 
-// each calls add for the tasks of a paged list, until that reports false.
-func each(page func(after ledger.Cursor) (ledger.Listing, error), add func(task.Task) (more bool)) error {
+// forEachTask calls add for the tasks of a paged list, until that reports false.
+func forEachTask(page func(after ledger.Cursor) (ledger.Listing, error), add func(task.Task) (more bool)) error {
 	for after := (ledger.Cursor{}); ; {
 		listing, err := page(after)
 		for _, t := range listing.Tasks {
@@ -81,12 +81,12 @@ func each(page func(after ledger.Cursor) (ledger.Listing, error), add func(task.
 	}
 }
 
-func (s Sources) addActive(ctx context.Context, d *api.Digest, q Query, view *view) error {
+func (s Sources) addActive(ctx context.Context, d *api.Digest, q Query, filter *audienceFilter) error {
 	asking := func(after ledger.Cursor) (ledger.Listing, error) {
 		return s.Ledger.Asking(ctx, ledger.Selection{}, after, pageSize)
 	}
-	err := each(asking, func(t task.Task) bool {
-		if q.covers(t) && view.shows(ctx, t) {
+	err := forEachTask(asking, func(t task.Task) bool {
+		if q.covers(t) && filter.shows(ctx, t) {
 			addEntry(&d.Asking, t)
 		}
 		return true
@@ -100,12 +100,12 @@ func (s Sources) addActive(ctx context.Context, d *api.Digest, q Query, view *vi
 	return cmp.Or(runningErr, queuedErr)
 }
 
-func (s Sources) addEnded(ctx context.Context, d *api.Digest, q Query, view *view) error {
+func (s Sources) addEnded(ctx context.Context, d *api.Digest, q Query, filter *audienceFilter) error {
 	ended := func(after ledger.Cursor) (ledger.Listing, error) {
 		return s.Ledger.Finished(ctx, ledger.Selection{}, "", after, pageSize)
 	}
-	return each(ended, func(t task.Task) bool {
-		if t.EndedAt >= d.Since && q.covers(t) && view.shows(ctx, t) {
+	return forEachTask(ended, func(t task.Task) bool {
+		if t.EndedAt >= d.Since && q.covers(t) && filter.shows(ctx, t) {
 			addOutcome(d, t)
 		}
 		return t.EndedAt >= d.Since
@@ -140,14 +140,14 @@ func addEntry(list *api.DigestTasks, t task.Task) {
 	}
 }
 
-func (s Sources) addReview(ctx context.Context, d *api.Digest, q Query, view *view) error {
+func (s Sources) addReview(ctx context.Context, d *api.Digest, q Query, filter *audienceFilter) error {
 	waiting, err := s.Review(ctx)
 	for _, item := range waiting {
 		t, _, findErr := s.Ledger.FindTask(ctx, item.TaskID)
 		if findErr != nil {
 			return findErr
 		}
-		if q.covers(t) && view.shows(ctx, t) {
+		if q.covers(t) && filter.shows(ctx, t) {
 			d.Review = append(d.Review, item)
 		}
 	}
