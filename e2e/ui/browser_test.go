@@ -21,7 +21,8 @@ import (
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
-const desk, phone = 1440, 390
+// The widths of the windows, in pixels. Those of the two phones have a touch screen.
+const desk, phone, narrow = 1440, 390, 320
 
 // One Chromium serves all tests, each in a window with cookies of its own.
 var (
@@ -64,11 +65,7 @@ func newTab(t *testing.T, width int) *tab {
 			t.Errorf("in the console: %s", text)
 		}
 	})
-	if width == phone {
-		b.do(chromedp.EmulateViewport(phone, 844, chromedp.EmulateMobile, chromedp.EmulateTouch))
-	} else {
-		b.do(chromedp.EmulateViewport(desk, 900))
-	}
+	b.resize(width)
 	b.theme("light")
 	messages := chromedp.Console(ctx)
 	go func() {
@@ -79,6 +76,17 @@ func newTab(t *testing.T, width int) *tab {
 		}
 	}()
 	return b
+}
+
+func (b *tab) resize(width int) {
+	b.t.Helper()
+	b.width = width
+	if width == desk {
+		b.do(chromedp.EmulateViewport(desk, 900))
+		return
+	}
+	heights := map[int]int64{phone: 844, narrow: 568}
+	b.do(chromedp.EmulateViewport(int64(width), heights[width], chromedp.EmulateMobile, chromedp.EmulateTouch))
 }
 
 func (b *tab) note(text string) {
@@ -147,7 +155,7 @@ func eval[T any](b *tab, script string) T {
 func (b *tab) await(expression string) string {
 	b.t.Helper()
 	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(20 * time.Millisecond) {
-		value, err := try[string](b, "String(("+expression+") || '')")
+		value, err := try[string](b, "(async () => String(("+expression+") || ''))()")
 		if value != "" {
 			return value
 		}

@@ -1,23 +1,21 @@
 package ui_test
 
 import (
-	"testing"
-
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
-
-	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
-// locate scrolls to an element, and returns its middle once nothing covers that.
+// locate scrolls to an element, and returns its middle once that is at rest, uncovered and ready for a press.
 func (b *tab) locate(selector, text string) (x, y float64) {
 	b.t.Helper()
-	b.until(`(e => {
-		e.scrollIntoView({block: 'nearest'})
-		const box = e.getClientRects()[0]
+	b.await(`await (async e => {
+		const middleOf = ({x, y, width, height}) => [x + width / 2, y + height / 2]
+		e.scrollIntoView({block: 'nearest', inline: 'nearest'})
+		const before = middleOf(e.getClientRects()[0])
+		await new Promise(done => setTimeout(done, 50))
 		window.located = e
-		window.middle = [box.x + box.width / 2, box.y + box.height / 2]
-		return e.contains(document.elementFromPoint(...middle))
+		window.middle = middleOf(e.getClientRects()[0])
+		return String(before) === String(middle) && !e.ariaDisabled && e.contains(document.elementFromPoint(...middle))
 	})(` + find(selector, text) + `)`)
 	middle := eval[[2]float64](b, "middle")
 	return middle[0], middle[1]
@@ -28,48 +26,34 @@ func (b *tab) point(x, y float64) {
 	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
 }
 
-// catchMiss keeps the next click from the page unless it is on what was located.
-const catchMiss = `window.verdict = ''
-	addEventListener('click', event => {
-		verdict = located.contains(event.target) ? 'hit' : 'miss'
-		if (verdict === 'hit') return
-		event.preventDefault()
-		event.stopImmediatePropagation()
+// pressAt clicks or taps whatever is at a point.
+func (b *tab) pressAt(x, y float64) {
+	b.t.Helper()
+	if b.width == desk {
+		b.do(chromedp.MouseClickXY(x, y))
+	} else {
+		b.do(chromedp.TapXY(x, y))
+	}
+}
+
+// judgeNextPress notes whether the next press is on what was located, and whether that takes it.
+const judgeNextPress = `window.verdict = ''
+	addEventListener('pointerup', ({target}) => {
+		verdict = !located.contains(target) ? 'had moved' : located.ariaDisabled ? 'had just changed' : 'hit'
 	}, {capture: true, once: true})
 	true`
 
-// press clicks or taps, and takes the pointer away. A live page may move the element after
-// it was located, and then press aims anew, as a person would.
+// press aims once, clicks or taps, and takes the pointer away. The test fails if it has missed.
 func (b *tab) press(selector, text string) {
 	b.t.Helper()
-	const aims = 5
-	for range aims {
-		x, y := b.locate(selector, text)
-		eval[bool](b, catchMiss)
-		if b.width == phone {
-			b.do(chromedp.TapXY(x, y))
-		} else {
-			b.do(chromedp.MouseClickXY(x, y))
-			b.point(1, 1)
-		}
-		if b.await(`window.verdict ?? 'hit'`) == "hit" { // With no verdict, the click has loaded another page.
-			return
-		}
-		b.t.Logf("%s %q moved from under the pointer", selector, text)
+	x, y := b.locate(selector, text)
+	eval[bool](b, judgeNextPress)
+	b.pressAt(x, y)
+	if b.width == desk {
+		b.point(1, 1)
 	}
-	b.t.Fatalf("%s %q does not hold still", selector, text)
-}
-
-func TestAPressFollowsAnElementThatMoves(t *testing.T) {
-	atBothWidths(t, func(t *testing.T, w world) {
-		eval[bool](w.tab,
-			`main.insertAdjacentHTML('afterbegin',
-				'<p><button id="wanted">Yes</button><button id="other">Not this</button>')
-			window.clicked = []
-			wanted.parentNode.onclick = ({target}) => clicked.push(target.id)
-			addEventListener('pointerdown', () => wanted.before(other), {once: true})
-			true`)
-		w.press("#wanted", "")
-		rig.Same(t, "what was clicked", eval[[]string](w.tab, "clicked"), []string{"wanted"})
-	})
+	verdict := b.await(`window.verdict ?? 'hit'`) // With no verdict, the press has loaded another page.
+	if verdict != "hit" {
+		b.t.Fatalf("%s %q %s when it was pressed", selector, text, verdict)
+	}
 }

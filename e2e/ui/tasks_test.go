@@ -198,15 +198,26 @@ func TestRowsHoldStillUnderThePointer(t *testing.T) {
 
 	w.touch("first")
 	w.sees("#running "+row(first), "Succeeded")
-	w.Start("spawn", "--acp", "fake", "ask anything")
-	w.sees("#badge", "1")
 	w.sees("#held")
 	rig.Same(t, "the row under the pointer", under(), "t-"+second)
-
 	w.point(1, 1)
 	w.sees("#finished " + row(first))
-	w.sees("#needs", "anything")
 	w.lacks("#held", "")
+
+	// A request and the results of a search do not wait for the pointer to leave.
+	w.point(w.locate(row(second)+" button", "Cancel"))
+	w.Start("spawn", "--acp", "fake", "ask anything")
+	w.sees("#needs", "anything")
+	x, y = w.locate(row(second)+" button", "Cancel")
+	w.keys("/first")
+	for nudge := 0.0; len(w.texts(row(second))) > 0; nudge = 1 - nudge {
+		w.point(x+nudge, y)
+		rig.Same(t, "the hint that the order is held", eval[bool](w.tab, "!held.hidden"), false)
+		if t.Failed() {
+			return
+		}
+	}
+	w.sees("#finished " + row(first))
 }
 
 func TestAPageSaysThatItIsStaleAndCatchesUp(t *testing.T) {

@@ -36,7 +36,9 @@ func (u *UI) addAction(path string, do action) {
 				fmt.Sprintf("the form is damaged, or over the limit of %d MiB", maxForm>>20)))
 			return
 		}
-		result, err := do(r.Context(), r.PathValue("id"), r.Form)
+		result, err := u.done.once(r, func(ctx context.Context) (outcome, error) {
+			return do(ctx, r.PathValue("id"), r.Form)
+		})
 		if err != nil {
 			refuse(w, err)
 			return
@@ -55,6 +57,10 @@ func taskOutcome(verb string, t task.Task) outcome {
 	return outcome{Message: verb + " “" + describe.Title(t, 60) + "”"}
 }
 
+func answerOutcome(a task.Approval) outcome {
+	return outcome{Message: heading(a.Decision) + ": " + plain.Fit(describe.Permission(a.Title), 100)}
+}
+
 func (u *UI) addActions() {
 	s := u.Service
 	u.addAction("/ui/tasks/{id}/cancel", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
@@ -70,7 +76,7 @@ func (u *UI) addActions() {
 			ApprovalID: form.Get("request"),
 			Decision:   task.Decision(form.Get("decision")),
 		})
-		return outcome{Message: "The request is " + string(a.Decision)}, err
+		return answerOutcome(a), err
 	})
 	u.addAction("/ui/tasks/{id}/retry", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		t, err := s.Redeliver(ctx, id)
@@ -81,14 +87,14 @@ func (u *UI) addActions() {
 		return taskOutcome("Dismissed", t), err
 	})
 	u.addAction("/ui/tasks/{id}/rerun", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
-		t, err := s.Rerun(ctx, id, api.Rerun{})
+		t, err := s.Rerun(ctx, id, api.Rerun{Common: api.Common{TaskID: actionID(ctx)}})
 		result := taskOutcome("Running again", t)
 		result.Open = taskURL(t.ID)
 		return result, err
 	})
 	u.addAction("/ui/tasks/{id}/notify", func(ctx context.Context, id string, form url.Values) (outcome, error) {
 		t, err := s.SetNotify(ctx, id, api.SetNotify{Policy: task.NotifyPolicy(form.Get("policy"))})
-		return outcome{Message: "The policy is now " + words(t.Notify)}, err
+		return taskOutcome("Notices are now “"+words(t.Notify)+"” for", t), err
 	})
 	u.addAction("/ui/chat", func(ctx context.Context, _ string, form url.Values) (outcome, error) {
 		heard, err := s.Say(ctx, form.Get("session"), api.Say{MessageID: form.Get("id"), Text: form.Get("text")})

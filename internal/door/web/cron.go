@@ -119,7 +119,7 @@ func runWord(r api.Run) string {
 func (u *UI) addJobActions() {
 	s := u.Service
 	u.addAction("/ui/cron/{id}/run", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
-		started, err := s.RunJob(ctx, id, api.RunJob{})
+		started, err := s.RunJob(ctx, id, api.RunJob{TaskID: actionID(ctx)})
 		if err == nil && started.Ran != nil && !*started.Ran {
 			err = refusal(http.StatusConflict, "nothing was started: "+started.Reason)
 		}

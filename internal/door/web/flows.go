@@ -161,7 +161,7 @@ func (u *UI) addFlowActions() {
 		return outcome{Message: "Cancelling the flow"}, err
 	})
 	u.addAction("/ui/flows/{id}/resume", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
-		f, err := u.Service.FollowUpFlow(ctx, id, api.RunFlow{})
+		f, err := u.Service.FollowUpFlow(ctx, id, api.RunFlow{Common: api.Common{TaskID: actionID(ctx)}})
 		return outcome{Open: flowURL(f.ID)}, err
 	})
 }

@@ -40,6 +40,7 @@ type UI struct {
 	mux   *http.ServeMux
 	links links
 	past  pastHours
+	done  doneActions
 }
 
 // New returns the UI.

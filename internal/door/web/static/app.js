@@ -1,25 +1,17 @@
-// Starts a page, and handles what all pages have: actions, filters and keys.
+// Starts a page, and handles what all pages have: filters and keys.
+import { startActions } from './actions.js'
 import { startChat } from './chat.js'
 import { tick } from './clock.js'
 import { startGraph } from './graph.js'
 import { connect, startLive } from './live.js'
 import { startLog } from './log.js'
 import { release, stick } from './parts.js'
-import { post, toast } from './post.js'
+import { startSteady } from './steady.js'
 
-document.addEventListener('click', async ({ target }) => {
-  if (target.closest('[data-refresh]')) {
-    release()
-    connect()
-  }
-  const button = target.closest('[data-post]')
-  if (!button || button.ariaBusy) return
-  // Not disabled, which would take the focus away.
-  button.ariaBusy = 'true'
-  const outcome = await post(button.dataset.post)
-  button.ariaBusy = null
-  if (outcome?.open && !('stay' in button.dataset)) location.assign(outcome.open)
-  else if (outcome) toast(outcome.message)
+document.addEventListener('click', ({ target }) => {
+  if (!target.closest('[data-refresh]')) return
+  release()
+  connect()
 })
 
 const filters = document.querySelector('[data-filter]')
@@ -72,4 +64,6 @@ stick(() => {}, true)
 startChat()
 startGraph()
 startLog()
+startActions()
+startSteady()
 if ('follow' in document.body.dataset) startLive()

@@ -7,6 +7,8 @@ const title = document.title
 const hint = document.getElementById('held')
 // waiting has the newest content of each part that the pointer holds still.
 const waiting = new Map()
+// These attributes are set in the browser, and the gateway knows nothing of them.
+const browsersOwn = new Set(['open', 'aria-busy', 'aria-disabled'])
 let holder, resting
 
 // morph makes a node like another, and keeps the nodes that both have.
@@ -15,9 +17,9 @@ function morph(node, to) {
     if (node.data !== to.data) node.data = to.data
     return
   }
-  if (node.isEqualNode(to)) return
+  if (node.isEqualNode(to) || node.hasAttribute('data-error')) return
   for (const name of node.getAttributeNames()) {
-    if (name !== 'open' && name !== 'aria-busy' && !to.hasAttribute(name)) node.removeAttribute(name)
+    if (!browsersOwn.has(name) && !to.hasAttribute(name)) node.removeAttribute(name)
   }
   for (const { name, value } of to.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value)
@@ -27,7 +29,7 @@ function morph(node, to) {
 
 function morphChildren(parent, to) {
   // A button that does something else is another button.
-  const key = node => node.id || node.dataset?.post || node.nodeName
+  const key = node => (node.nodeName === 'BUTTON' && node.dataset.post) || node.id || node.dataset?.post || node.nodeName
   const old = Map.groupBy(parent.childNodes, key)
   const pairs = [...to.childNodes].map(child => [old.get(key(child))?.shift(), child])
   for (const node of [...old.values()].flat()) node.remove()
@@ -37,8 +39,6 @@ function morphChildren(parent, to) {
     if (placed === next) next = next.nextSibling
     else parent.insertBefore(placed, next)
     if (node) morph(node, child)
-    // Rerun takes the place of Cancel, and must not take a click that was meant for that.
-    else if (placed.dataset?.post) placed.animate({ visibility: ['hidden', 'hidden'] }, 700)
   }
 }
 
@@ -52,7 +52,14 @@ export function stick(change, always = false) {
 
 const rowIDs = root => [...root.querySelectorAll('[data-row]')].map(row => row.id).join()
 
+// isUrgent reports whether new content must be shown even under the pointer: it answers a search, or needs the reader.
+function isUrgent(content) {
+  const needs = [...content.querySelectorAll('.need[data-row], .needs [data-row]')]
+  return document.body.dataset.state !== 'live' || needs.some(row => !document.getElementById(row.id))
+}
+
 function flush() {
+  if ([...waiting.values()].some(isUrgent)) holder = null
   const focused = document.activeElement
   const row = focused.closest('[data-row]')?.id
   let held = false

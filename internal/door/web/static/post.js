@@ -1,22 +1,54 @@
+// Sends actions to the gateway, and says what came of them.
 const note = document.getElementById('toast')
+// An action that is repeated this soon after its answer is a double click.
+const doubleClick = 2000
+// recent has the id of each action that may be sent again, by its address and fields.
+const recent = new Map()
 let fading
 
 export function toast(message, bad = false) {
   note.textContent = message ?? ''
   note.classList.toggle('bad', bad)
   clearTimeout(fading)
-  fading = setTimeout(() => (note.textContent = ''), bad ? 10000 : 4000)
+  fading = setTimeout(() => (note.textContent = ''), bad ? 10000 : 5000)
 }
 
-// post returns the action's outcome, or shows why there is none.
-export async function post(url, fields = {}) {
+const complain = message => toast(message, true)
+const sentence = reason => reason.charAt(0).toUpperCase() + reason.slice(1, 500).trimEnd()
+
+// actionFor returns the record of an action. One that got no answer keeps its id for as long as the page is open.
+function actionFor(request) {
+  for (const [other, { answeredAt }] of recent) {
+    if (answeredAt && (other !== request || performance.now() - answeredAt > doubleClick)) recent.delete(other)
+  }
+  if (!recent.has(request)) recent.set(request, { id: crypto.getRandomValues(new Uint32Array(4)).join('-') })
+  return recent.get(request)
+}
+
+// post returns the action's outcome, or passes to refused why there is none.
+export async function post(url, fields = {}, refused = complain) {
+  const body = new URLSearchParams(fields)
+  const action = actionFor(`${url} ${body}`)
   try {
-    const headers = { 'X-Errand-CSRF': document.body.dataset.csrf }
-    const response = await fetch(url, { method: 'POST', headers, body: new URLSearchParams(fields) })
-    if (response.ok) return await response.json()
-    const reason = await response.text()
-    toast(reason.charAt(0).toUpperCase() + reason.slice(1, 500), true)
+    const headers = { 'X-Errand-CSRF': document.body.dataset.csrf, 'X-Errand-Action': action.id }
+    const response = await fetch(url, { method: 'POST', headers, body })
+    if (!response.ok) return void refused(sentence(await response.text()))
+    const outcome = await response.json()
+    action.answeredAt = performance.now()
+    return outcome
   } catch {
-    toast('The gateway did not answer. Look at the page before you try again.', true)
+    refused('The gateway did not answer. You can try again: it will not be done twice.')
+  }
+}
+
+// read returns the text at one of the UI's addresses, or passes to refused why there is none.
+export async function read(url, refused = complain) {
+  try {
+    const response = await fetch(url)
+    const text = await response.text()
+    if (response.ok) return text
+    refused(sentence(text))
+  } catch {
+    refused('The gateway did not answer.')
   }
 }
