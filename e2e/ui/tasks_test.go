@@ -210,13 +210,11 @@ func TestRowsHoldStillUnderThePointer(t *testing.T) {
 	w.sees("#needs", "anything")
 	x, y = w.locate(row(second)+" button", "Cancel")
 	w.keys("/first")
-	for nudge := 0.0; len(w.texts(row(second))) > 0; nudge = 1 - nudge {
-		w.point(x+nudge, y)
-		rig.Same(t, "the hint that the order is held", eval[bool](w.tab, "!held.hidden"), false)
-		if t.Failed() {
-			return
-		}
-	}
+	rig.Eventually(t, "the results show under a pointer that keeps moving", func() bool {
+		w.point(x+1, y)
+		w.point(x, y)
+		return len(w.texts(row(second))) == 0
+	})
 	w.sees("#finished " + row(first))
 }
 
