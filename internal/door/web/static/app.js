@@ -1,5 +1,6 @@
 // Starts a page, and handles what all pages have: filters and keys.
 import { startActions } from './actions.js'
+import './approval.js'
 import { startChat } from './chat.js'
 import { tick } from './clock.js'
 import { startGraph } from './graph.js'
