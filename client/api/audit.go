@@ -29,6 +29,7 @@ const (
 	CancelStuck            FindingCode = "cancel_stuck"
 	MissingLinkedTasks     FindingCode = "missing_linked_tasks"
 	BlockedTaskMissing     FindingCode = "blocked_task_missing"
+	ConfigBroken           FindingCode = "config_broken"
 )
 
 // FindingKind says which sort of record a finding is about.
@@ -41,6 +42,8 @@ const (
 	KindSession FindingKind = "session"
 	// KindMessage is for the messages to one destination that belong to no task.
 	KindMessage FindingKind = "message"
+	// KindConfig is for errand.toml and errand.env.
+	KindConfig FindingKind = "config"
 )
 
 // Finding is one thing that an audit found wrong.
@@ -51,7 +54,7 @@ type Finding struct {
 	Detail   string      `json:"detail"`
 	AgeMs    *int64      `json:"ageMs,omitempty"`
 	Status   string      `json:"status"`
-	// Token is the id of the task or flow, or the destination of the messages.
+	// Token is the id of the task or flow, the destination of the messages, or the path of the config file.
 	Token string `json:"token,omitempty"`
 	// Remedy is the command that deals with the finding.
 	Remedy string     `json:"remedy"`

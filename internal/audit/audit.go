@@ -34,6 +34,8 @@ type Input struct {
 	Flows  []Flow
 	Unsent []UnsentMessages
 	Pauses task.Pauses
+	// Config is nil if the settings are sound.
+	Config *BrokenConfig
 
 	// heldUntil has, for the tasks that a pause has held up, the latest time at which it did. Only the
 	// time since then counts towards their being stale.
@@ -82,6 +84,9 @@ func Find(in Input) []api.Finding {
 		findings = append(findings, checkMessages(in.Now, unsent))
 	}
 	slices.SortFunc(findings, in.worstFirst)
+	if in.Config != nil {
+		findings = slices.Insert(findings, 0, checkConfig(*in.Config)) // It may be the cause of the others.
+	}
 	return findings
 }
 

@@ -271,7 +271,7 @@ func TestReport(t *testing.T) {
 	t.Parallel()
 	empty := Report(nil, api.AuditQuery{})
 	if empty.Findings == nil || len(empty.Summary.ByCode) != 6 || len(empty.Summary.Flows.ByCode) != 8 ||
-		len(Codes()) != 12 {
+		len(Codes()) != 13 {
 		t.Errorf("report = %+v, codes = %v", empty, Codes())
 	}
 

@@ -17,7 +17,7 @@ var (
 	}
 )
 
-// Codes lists every code once: those of tasks, then those that only flows have.
+// Codes lists every code once: those of tasks, then those that only flows have, then the config's.
 func Codes() []api.FindingCode {
 	codes := slices.Clone(taskCodes)
 	for _, code := range flowCodes {
@@ -25,7 +25,7 @@ func Codes() []api.FindingCode {
 			codes = append(codes, code)
 		}
 	}
-	return codes
+	return append(codes, api.ConfigBroken)
 }
 
 // Summarize counts findings. Each tally has every code of its kind, zeros
@@ -34,13 +34,16 @@ func Codes() []api.FindingCode {
 func Summarize(findings []api.Finding) api.AuditSummary {
 	s := api.AuditSummary{Tally: newTally(taskCodes), Flows: newTally(flowCodes)}
 	for _, f := range findings {
+		count(&s.Combined, f.Severity)
+		if f.Kind == api.KindConfig {
+			continue
+		}
 		tally := &s.Tally
 		if f.Kind == api.KindFlow {
 			tally = &s.Flows
 		}
 		tally.ByCode[f.Code]++
 		count(&tally.Totals, f.Severity)
-		count(&s.Combined, f.Severity)
 	}
 	return s
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 	"sync"
@@ -16,14 +15,14 @@ var assignment = sync.OnceValue(func() *regexp.Regexp {
 
 // parseEnv reads the text of errand.env. A dollar sign is an ordinary character, as it is for
 // systemd. A variable with an empty value is left out. Errors quote nothing, since the file holds secrets.
-func parseEnv(text string) (map[string]string, error) {
+func parseEnv(path, text string) (map[string]string, error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	vars := map[string]string{}
 	for rest := strings.TrimSpace(text); rest != ""; {
 		name, value, after, err := cutVariable(rest)
 		if err != nil {
 			before := strings.TrimSuffix(strings.TrimRightFunc(text, unicode.IsSpace), rest)
-			return nil, fmt.Errorf("line %d: %w", 1+strings.Count(before, "\n"), err)
+			return nil, &Problem{File: path, Line: 1 + strings.Count(before, "\n"), Cause: err.Error()}
 		}
 		if strings.TrimSpace(value) != "" {
 			vars[name] = value

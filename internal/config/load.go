@@ -44,11 +44,11 @@ func (text contents) parse(path, envPath string) (*Config, error) {
 		return nil, err
 	}
 	var err error
-	if c.envFile, err = parseEnv(text.env); err != nil {
-		return nil, fmt.Errorf("%s %w", envPath, err)
+	if c.envFile, err = parseEnv(envPath, text.env); err != nil {
+		return nil, err
 	}
 	if err := c.validate(); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, &Problem{File: path, Cause: err.Error()}
 	}
 	return c, nil
 }
@@ -66,7 +66,7 @@ func ReadText(path string) ([]byte, error) {
 	defer f.Close()
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
 	if len(text) > maxFileSize {
-		return nil, fmt.Errorf("%s: the file is over the limit of 1 MiB", path)
+		return nil, &Problem{File: path, Cause: "the file is over the limit of 1 MiB"}
 	}
 	return text, err
 }

@@ -13,6 +13,8 @@ type Source struct {
 
 	mu   sync.Mutex
 	seen *snapshot
+	// broken is why the files, as they were last seen, are not in force.
+	broken error
 }
 
 // snapshot is the result of reading the files once. They are small, and an edit can leave their size and time as
@@ -45,13 +47,21 @@ func (s *Source) Refresh() (bool, error) {
 		return false, nil
 	}
 	s.seen = &now
-	if err != nil {
-		return false, err
+	var c *Config
+	if err == nil {
+		c, err = text.parse(s.path, s.envPath)
 	}
-	c, err := text.parse(s.path, s.envPath)
+	s.broken = err
 	if err != nil {
 		return false, err
 	}
 	s.current.Store(c)
 	return true, nil
+}
+
+// Problem returns what was wrong with the files at the last Refresh, or nil.
+func (s *Source) Problem() *Problem {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return ProblemOf(s.broken)
 }

@@ -25,7 +25,7 @@ func DecodeTOML[T any](name, text string, into *T) error {
 	c := keyCheck{name: name, text: text, root: reflect.TypeFor[T]()}
 	wellFormed := c.readAll()
 	if c.keys > maxKeys && c.unknown == 0 {
-		return fmt.Errorf("%s: the file is over the limit of 10,000 keys and tables", name)
+		return &Problem{File: name, Cause: "the file is over the limit of 10,000 keys and tables"}
 	}
 	if c.unknown > 0 && (wellFormed || c.keys > maxKeys) {
 		more := c.unknown - len(c.errs)
@@ -115,8 +115,8 @@ func (c *keyCheck) addUnknown(path []string, offset int) {
 		remedy = "that is a key of " + strings.Join(sections, " or ")
 	}
 	line := 1 + strings.Count(c.text[:offset], "\n")
-	c.errs = append(c.errs,
-		fmt.Errorf("%s line %d: unknown key %.200q; %s", c.name, line, strings.Join(path, "."), remedy))
+	cause := fmt.Sprintf("unknown key %.200q; %s", strings.Join(path, "."), remedy)
+	c.errs = append(c.errs, &Problem{File: c.name, Line: line, Cause: cause})
 }
 
 // typeOfKey returns the type that a key of a table is decoded into. Like the decoder, it ignores letter case.
@@ -156,7 +156,7 @@ func sectionsOf(root reflect.Type, key string) (sections []string) {
 func explainTOML(path string, err error) error {
 	e, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
-		return fmt.Errorf("%s: %w", path, err)
+		return &Problem{File: path, Cause: err.Error()}
 	}
 	cause := strings.TrimPrefix(e.Error(), "toml: ")
 	switch {
@@ -173,7 +173,7 @@ func explainTOML(path string, err error) error {
 		cause = strings.Join(key, ".") + ": " + cause
 	}
 	line, _ := e.Position()
-	return fmt.Errorf("%s line %d: %s", path, line, cause)
+	return &Problem{File: path, Line: line, Cause: cause}
 }
 
 // wrongType restates the decoder's message about Go types as advice on what to write.

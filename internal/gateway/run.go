@@ -103,10 +103,15 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	defer listener.Close()
 	s.Gateway = api.Gateway{Running: true, PID: os.Getpid(), URL: listener.url, Version: opts.Version}
 	s.OwnToken = credentials.Token
+	refresh := refresher(settings, s, log)
+	s.CheckConfig = func() *config.Problem {
+		refresh() // So that a mended file is in force by the time that it is called sound.
+		return settings.Problem()
+	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	// First, so that the metrics count what is caught up on.
-	doors := newDoors(ctx, s, refresher(settings, s, log), log)
+	doors := newDoors(ctx, s, refresh, log)
 
 	// Whoever hears that the gateway is ready must find what happened while none ran.
 	if _, err := s.Engine.CatchUp(ctx); err != nil {
@@ -161,6 +166,7 @@ func refresher(settings *config.Source, s *service.Service, log *slog.Logger) fu
 		switch {
 		case err != nil:
 			log.Warn("the config is broken, so the running settings stay in force", "error", err)
+			s.Ledger.WakeAll() // Open pages show the problem.
 		case changed:
 			log.Info("the config was read again")
 			now := settings.Current().Gateway

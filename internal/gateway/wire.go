@@ -88,6 +88,10 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Files:   &process.Store{Runs: p.Root.Runs(), Media: p.Root.Media(), Sessions: p.Root.Sessions()},
 		Secrets: func() secret.Set { return slices.Concat(generated, p.Config().Secrets()) },
 		Environ: func() []string { return defaultEnviron(p.Root, p.Config()) },
+		CheckConfig: func() *config.Problem {
+			_, err := config.Load(p.Root.Config(), p.Root.EnvFile())
+			return config.ProblemOf(err)
+		},
 	}
 	opts := ledger.Options{
 		Hooks: hooks.All(hooks.Settings{MaxWakes: session.WakeLimitFrom(p.Config)}),

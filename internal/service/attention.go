@@ -35,6 +35,10 @@ func (s *Service) needsPerson(
 	}
 	serious := 0
 	for _, f := range findings {
+		if f.Kind == api.KindConfig {
+			reasons = append(reasons, "the config is broken: "+f.Detail)
+			continue
+		}
 		if f.Severity == api.SeverityError || f.Code == api.Lost || f.Code == api.DeliveryFailed ||
 			f.Code == api.CancelStuck {
 			serious++

@@ -8,6 +8,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/audit"
+	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow"
 	"github.com/errand-run/errand/internal/ledger"
@@ -17,6 +18,23 @@ import (
 
 // statusFindings is how many findings Status carries.
 const statusFindings = 10
+
+// ConfigProblem returns why errand.toml or errand.env cannot be used as it is now, or nil if both can. While
+// there is a problem, a gateway keeps the settings that it had.
+func (s *Service) ConfigProblem(ctx context.Context) (*config.Problem, error) {
+	if err := Authorize(ctx, ReadGateway); err != nil {
+		return nil, err
+	}
+	return s.configProblem(), nil
+}
+
+func (s *Service) configProblem() *config.Problem {
+	problem := s.CheckConfig()
+	if problem != nil {
+		problem.Cause = s.Secrets().Redact(problem.Cause)
+	}
+	return problem
+}
 
 func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, error) {
 	survey, err := s.Ledger.Survey(ctx)
@@ -37,10 +55,14 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 	for _, unsent := range survey.Unsent {
 		in.Unsent = append(in.Unsent, audit.UnsentMessages(unsent))
 	}
+	problem := s.configProblem()
+	if problem != nil {
+		in.Config = &audit.BrokenConfig{Path: problem.File, Problem: problem.Brief()}
+	}
 	return survey, audit.Find(in), nil
 }
 
-// Audit reports what is wrong with tasks and flows. It changes nothing.
+// Audit reports what is wrong with tasks, flows and the config. It changes nothing.
 func (s *Service) Audit(ctx context.Context, q api.AuditQuery) (api.Audit, error) {
 	if err := Authorize(ctx, ReadGateway); err != nil {
 		return api.Audit{}, err

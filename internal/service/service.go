@@ -46,6 +46,8 @@ type Service struct {
 	Agents *agent.Runtime
 	Root   home.Root
 	Config func() *config.Config
+	// CheckConfig reads the files of the settings, and returns what is wrong with them or nil.
+	CheckConfig func() *config.Problem
 	// Secrets returns the gateway's own secrets.
 	Secrets func() secret.Set
 	// Environ returns the environment for work whose caller passes none.

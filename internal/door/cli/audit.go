@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -50,8 +51,11 @@ func (a *App) printFindings(findings []api.Finding) error {
 	var b strings.Builder
 	for _, f := range findings {
 		about := []string{string(f.Code), kindName(f.Kind) + " " + task.ID(f.Token).Short(), f.Status}
-		if f.Kind == api.KindMessage {
+		switch f.Kind {
+		case api.KindMessage:
 			about[1] = "messages to " + f.Token
+		case api.KindConfig:
+			about[1] = filepath.Base(f.Token)
 		}
 		if f.AgeMs != nil {
 			about = append(about, plain.Duration(time.Duration(*f.AgeMs)*time.Millisecond))

@@ -41,8 +41,17 @@ func subjectOf(f api.Finding) (name, address string) {
 		return describe.Title(*f.Task, 80), taskURL(f.Task.ID)
 	case f.Flow != nil:
 		return plain.Fit(f.Flow.Goal, 80), flowURL(f.Flow.ID)
+	case f.Kind == api.KindConfig:
+		return "The config is broken, so its earlier settings stay in force", ""
 	}
 	return plain.Fit(f.Token, 80), ""
+}
+
+func detailOf(f api.Finding) string {
+	if f.Kind == api.KindConfig {
+		return f.Detail // It starts with a file's name, whose case matters.
+	}
+	return capital(plain.Line(f.Detail))
 }
 
 func recordOf(c api.Change) (name, address string) {

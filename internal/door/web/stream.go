@@ -23,6 +23,8 @@ const (
 	redrawEvery = 30 * time.Second
 	// pingEvery lets a browser tell a quiet stream from a dead one.
 	pingEvery = 10 * time.Second
+	// checkConfigEvery is how often an open page has the config read. An edit, good or bad, wakes every feed.
+	checkConfigEvery = time.Second
 
 	// topicAction is woken by each action in the UI.
 	topicAction ledger.Topic = "ui"
@@ -54,6 +56,12 @@ func (u *UI) streamPage(w http.ResponseWriter, r *http.Request, p page) {
 	for _, f := range p.feeds {
 		group.Go(func() error { return u.streamFeed(ctx, s, f, sync.OnceFunc(func() { caughtUp <- struct{}{} })) })
 	}
+	group.Go(func() error {
+		for pace.Sleep(ctx, checkConfigEvery) {
+			u.Refresh()
+		}
+		return nil
+	})
 	if p.extra != nil {
 		group.Go(func() error { return p.extra(ctx, s) })
 	}
