@@ -22,7 +22,7 @@ func (c *Client) Flow(ctx context.Context, lookup string) (api.Flow, error) {
 // Flows returns a page of flows, newest first.
 func (c *Client) Flows(ctx context.Context, q api.FlowQuery) (api.FlowPage, error) {
 	return get[api.FlowPage](ctx, c, "/v1/flows",
-		params("status", string(q.Status), "limit", strconv.Itoa(q.Limit), "cursor", q.Cursor))
+		params("status", string(q.Status), "mode", string(q.Mode), "limit", strconv.Itoa(q.Limit), "cursor", q.Cursor))
 }
 
 // CreateFlow starts a managed flow. Each later change names the revision that the

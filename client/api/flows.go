@@ -16,7 +16,7 @@ type Flow struct {
 	// its delivery.
 	Steps []task.Step `json:"steps,omitempty"`
 	Own   *task.Task  `json:"flowTask,omitempty"`
-	// FollowUpID is the flow that resumed this one, while that is kept. It is not set in a list.
+	// FollowUpID is the flow that resumed this one, while that is kept.
 	FollowUpID task.FlowID `json:"followUpId,omitempty"`
 }
 
@@ -27,6 +27,7 @@ func (f Flow) WasRunAgain() bool { return f.Own != nil && f.Own.RerunAs != "" }
 // FlowQuery selects flows, newest first. Limit and Cursor are as in TaskQuery.
 type FlowQuery struct {
 	Status task.FlowStatus
+	Mode   task.SyncMode
 	Limit  int
 	Cursor string
 }

@@ -7,68 +7,6 @@ import (
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
-const release = `goal = "Release the shop"
-[[step]]
-id = "build"
-run = "until [ -e built ]; do sleep 0.05; done"
-[[step]]
-id = "lint"
-needs = ["build"]
-run = "echo no findings"
-[[step]]
-id = "test"
-needs = ["build"]
-run = "[ -e mended ] || { echo 2 tests failed; exit 1; }"
-[[step]]
-id = "sign-off"
-needs = ["lint", "test"]
-approve = "Release it?"
-[[step]]
-id = "deploy"
-needs = ["sign-off"]
-run = "sleep 600"
-`
-
-func TestAFlowIsALiveGraph(t *testing.T) {
-	atBothWidths(t, func(t *testing.T, w world) {
-		w.write("release.toml", release)
-		w.open("/ui/flows")
-		id := w.Start("tasks", "flow", "run", "release.toml")
-		w.press("#f-"+id+" a", "Release the shop")
-		w.at("/ui/flows/" + id)
-		states := func(want string) {
-			t.Helper()
-			w.until(js(`[...document.querySelectorAll('.step .status')].map(s => s.textContent.trim()).join() === %s`,
-				want))
-		}
-		states("Running,Pending,Pending,Pending,Pending")
-		w.touch("built")
-		states("Succeeded,Succeeded,Failed,Skipped,Skipped")
-		rig.Same(t, "the edges that touch both of their steps",
-			eval[int](w.tab, `[...document.querySelectorAll('.graph [data-from]')].filter(edge =>
-			[[edge.dataset.from, 0], [edge.dataset.to, edge.getTotalLength()]].every(([id, along]) => {
-				const at = edge.getPointAtLength(along).matrixTransform(edge.getScreenCTM())
-				const box = document.getElementById(id).getBoundingClientRect()
-				return at.x > box.left - 1 && at.x < box.right + 1 && at.y > box.top - 1 && at.y < box.bottom + 1
-			})).length`), 5)
-
-		w.touch("mended")
-		w.press("#resume", "")
-		states("Reused,Reused,Succeeded,Waiting,Pending")
-		w.at("/ui/flows/")
-		w.inspect("flow")
-		w.press(".step a", "sign-off")
-		w.at("/ui/tasks/")
-		w.press("#head button", "Approve")
-		w.sees("#head .status", "Succeeded")
-		w.open("/ui/flows")
-		w.sees("#flows", "Running", "Failed")
-		w.inspect("flows")
-		w.press("#flows button", "Cancel")
-		w.sees("#flows", "Cancelled")
-	})
-}
-
 func TestCronJobs(t *testing.T) {
 	atBothWidths(t, func(t *testing.T, w world) {
 		w.open("/ui/cron")

@@ -238,6 +238,7 @@ func (b *tab) inspect(name string) {
 	for _, wide := range eval[[]string](b, js(`[document.documentElement, ...document.querySelectorAll('body *')]
 		.filter(e => e === document.documentElement ? e.scrollWidth > %s :
 			/auto|scroll/.test(getComputedStyle(e).overflowX) && e.scrollWidth > e.clientWidth)
+		.filter(e => !e.matches('.canvas[tabindex="0"]')) // A graph may scroll in its own box.
 		.map(e => e.outerHTML.slice(0, 80))`, b.width)) {
 		b.t.Errorf("%s scrolls sideways: %s", name, wide)
 	}

@@ -254,24 +254,3 @@ func TestTheKeyboardIsEnough(t *testing.T) {
 	w.keys("j" + kb.Enter)
 	w.at("/ui/tasks/" + asking)
 }
-
-func TestHealthShowsTheAuditAndAppliesMaintenance(t *testing.T) {
-	atBothWidths(t, func(t *testing.T, w world) {
-		w.Config("[tasks]\nsweep_every = \"1h\"\n")
-		w.remember(append(aDay()[:9],
-			past{label: "old", runtime: "cli", status: task.Succeeded, ago: 30 * 24 * time.Hour})...)
-		rig.Eventually(t, "the gateway's own first sweep has pruned the old task", func() bool {
-			return len(w.Tasks()) == 9
-		})
-		w.sql(`UPDATE task_runs SET cleanup_after = 1 WHERE runtime = 'cron'`)
-		w.open("/ui/health")
-		w.sees("#audit", "Resize product photos", "lost", "errand tasks")
-		rig.Same(t, "the preview", w.texts(".change b"), []string{"Prune", "Prune"})
-		w.inspect("health")
-		rig.Same(t, "the tasks after a preview", len(w.Tasks()), 9)
-		w.press("#apply", "")
-		w.sees("#toast", "2 changes")
-		w.sees("#upkeep", "No task or flow needs a change")
-		rig.Same(t, "the tasks after Apply", len(w.Tasks()), 7)
-	})
-}

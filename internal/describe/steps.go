@@ -143,6 +143,9 @@ func StepState(s task.Step) string {
 	}
 }
 
+// StepWord is StepState as a person reads it, wherever a step is shown.
+func StepWord(s task.Step) string { return Status(task.Status(StepState(s))) }
+
 // StepWhy is Why for a step.
 func StepWhy(s task.Step, columns int) string {
 	t := s.Task
@@ -161,14 +164,14 @@ func StepCounts(steps []task.Step) string {
 	var states []string
 	counts := map[string]int{}
 	for _, s := range steps {
-		state := StepState(s)
+		state := StepWord(s)
 		counts[state]++
 		if !slices.Contains(states, state) {
 			states = append(states, state)
 		}
 	}
 	for i, state := range states {
-		states[i] = fmt.Sprintf("%d %s", counts[state], Status(task.Status(state)))
+		states[i] = fmt.Sprintf("%d %s", counts[state], state)
 	}
 	return Join(plain.Count(len(steps), "step", "steps"), strings.Join(states, ", "))
 }

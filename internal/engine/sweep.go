@@ -146,9 +146,17 @@ func (e *Engine) apply(ctx context.Context, v Verdict) (err error) {
 
 // Sweep makes a plan and carries it out. One record's failure stops no other's.
 func (e *Engine) Sweep(ctx context.Context, thorough bool) (Plan, error) {
+	return e.SweepIf(ctx, thorough, func(Plan) error { return nil })
+}
+
+// SweepIf is Sweep, but does nothing if accept refuses the plan.
+func (e *Engine) SweepIf(ctx context.Context, thorough bool, accept func(Plan) error) (Plan, error) {
 	e.sweeping.Lock()
 	defer e.sweeping.Unlock()
 	plan, err := e.Plan(ctx, thorough)
+	if err == nil {
+		err = accept(plan)
+	}
 	if err != nil {
 		return plan, err
 	}

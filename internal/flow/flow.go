@@ -9,7 +9,9 @@
 package flow
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission"
@@ -33,16 +35,22 @@ func (fs Flows) Show(ctx context.Context, lookup string) (api.Flow, error) {
 	return fs.view(ctx, f)
 }
 
+// Filter selects flows. An empty field selects all.
+type Filter struct {
+	Status task.FlowStatus
+	Mode   task.SyncMode
+}
+
 // List returns a page of flows with their tasks, newest first, and the cursor of the next page.
-// An empty status selects all.
 func (fs Flows) List(
-	ctx context.Context, status task.FlowStatus, after ledger.Cursor, limit int,
+	ctx context.Context, filter Filter, after ledger.Cursor, limit int,
 ) ([]api.Flow, ledger.Cursor, error) {
-	status, err := input.ChooseIfSet("the status", status, task.FlowStatuses()...)
-	if err != nil {
+	status, statusErr := input.ChooseIfSet("the status", filter.Status, task.FlowStatuses()...)
+	mode, err := input.ChooseIfSet("the mode", filter.Mode, task.Managed, task.Mirrored)
+	if err = cmp.Or(statusErr, err); err != nil {
 		return nil, ledger.Cursor{}, err
 	}
-	flows, next, err := page(ctx, fs.Ledger.Reader, status, after, limit)
+	flows, next, err := page(ctx, fs.Ledger.Reader, Filter{Status: status, Mode: mode}, after, limit)
 	if err != nil {
 		return nil, next, err
 	}
@@ -51,8 +59,30 @@ func (fs Flows) List(
 		if views[i], err = fs.withTasks(ctx, f); err != nil {
 			return nil, next, err
 		}
+		if _, views[i].FollowUpID, err = fs.ownTaskAndFollowUp(ctx, f); err != nil {
+			return nil, next, err
+		}
 	}
 	return views, next, nil
+}
+
+// ownTaskAndFollowUp returns the own task of a flow from a file, and the flow that resumed it, as far as they are kept.
+func (fs Flows) ownTaskAndFollowUp(ctx context.Context, f task.Flow) (*task.Task, task.FlowID, error) {
+	if !isFromFile(f) {
+		return nil, "", nil
+	}
+	own, found, err := fs.Ledger.FindTask(ctx, task.ID(f.ID))
+	if !found {
+		return nil, "", err
+	}
+	if own.RerunAs == "" {
+		return &own, "", nil
+	}
+	next, found, err := fs.Ledger.FindTask(ctx, own.RerunAs)
+	if !found || !next.LeadsFlow() {
+		return &own, "", err
+	}
+	return &own, task.FlowID(next.ID), nil
 }
 
 func (fs Flows) withTasks(ctx context.Context, f task.Flow) (api.Flow, error) {
@@ -70,24 +100,26 @@ func (fs Flows) view(ctx context.Context, f task.Flow) (api.Flow, error) {
 	if err != nil || !isFromFile(f) {
 		return view, err
 	}
-	own, found, err := fs.Ledger.FindTask(ctx, task.ID(f.ID))
-	if err != nil {
+	if view.Own, view.FollowUpID, err = fs.ownTaskAndFollowUp(ctx, f); err != nil {
 		return view, err
-	}
-	if found {
-		view.Own = &own
-	}
-	if view.WasRunAgain() {
-		next, found, err := fs.Ledger.FindTask(ctx, own.RerunAs)
-		if err != nil {
-			return view, err
-		}
-		if found && next.LeadsFlow() {
-			view.FollowUpID = task.FlowID(next.ID)
-		}
 	}
 	view.Steps, err = stepsWithTasks(ctx, fs.Ledger.Reader, f.ID, view.Tasks)
 	return view, err
+}
+
+// Asking returns the tasks of a flow, and those below them, that have an open request. The oldest is first.
+func (fs Flows) Asking(ctx context.Context, id task.FlowID) (asking []task.Task, err error) {
+	all, err := fs.Ledger.AwaitingApproval(ctx)
+	for _, t := range all {
+		line, err := fs.Ledger.Lineage(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(line, func(above task.Task) bool { return above.ParentFlowID == id }) {
+			asking = append(asking, t)
+		}
+	}
+	return asking, err
 }
 
 // change runs apply, in a transaction, on the flow that a lookup names. It returns the flow as that left it.

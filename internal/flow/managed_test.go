@@ -136,7 +136,7 @@ func TestFlowPagesAreNewestFirstAndThenByID(t *testing.T) {
 		for status, want := range map[task.FlowStatus]string{"": "zabcd", task.FlowRunning: "zabd"} {
 			all := ""
 			for cursor := (ledger.Cursor{}); all == "" || cursor != (ledger.Cursor{}); {
-				page, next, err := w.flows.List(w.Ctx, status, cursor, 2)
+				page, next, err := w.flows.List(w.Ctx, flow.Filter{Status: status}, cursor, 2)
 				w.OK(err)
 				for _, f := range page {
 					all += string(f.ID)

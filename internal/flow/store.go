@@ -115,11 +115,14 @@ func matching(ctx context.Context, r ledger.Reader, lookup string) ([]task.Flow,
 }
 
 func page(
-	ctx context.Context, r ledger.Reader, status task.FlowStatus, after ledger.Cursor, limit int,
+	ctx context.Context, r ledger.Reader, filter Filter, after ledger.Cursor, limit int,
 ) ([]task.Flow, ledger.Cursor, error) {
 	var where sqldb.Where
-	if status != "" {
-		where.Add(`status = %s`, status)
+	if filter.Status != "" {
+		where.Add(`status = %s`, filter.Status)
+	}
+	if filter.Mode != "" {
+		where.Add(`sync_mode = %s`, filter.Mode)
 	}
 	if after != (ledger.Cursor{}) {
 		where.Add(`created_at <= %[1]s AND (created_at < %[1]s OR flow_id > %[2]s)`, after.CreatedAt, after.ID)

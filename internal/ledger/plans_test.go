@@ -37,8 +37,10 @@ func useEveryQuery(w world, flows flow.Flows) {
 			_, _, err := w.Page(w.Ctx, filter, cursor, 50)
 			w.OK(err)
 		}
-		for _, status := range []task.FlowStatus{"", task.FlowFailed} {
-			_, _, err := flows.List(w.Ctx, status, cursor, 50)
+		for _, filter := range []flow.Filter{
+			{}, {Status: task.FlowFailed}, {Mode: task.Managed}, {Status: task.FlowFailed, Mode: task.Managed},
+		} {
+			_, _, err := flows.List(w.Ctx, filter, cursor, 50)
 			w.OK(err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/flow"
+	"github.com/errand-run/errand/task"
 )
 
 func (s *Service) flows() flow.Flows { return flow.Flows{Ledger: s.Ledger, Admission: s.Admission} }
@@ -18,7 +19,7 @@ func (s *Service) Flows(ctx context.Context, q api.FlowQuery) (api.FlowPage, err
 	if err != nil {
 		return api.FlowPage{}, err
 	}
-	flows, next, err := s.flows().List(ctx, q.Status, after, limit)
+	flows, next, err := s.flows().List(ctx, flow.Filter{Status: q.Status, Mode: q.Mode}, after, limit)
 	return answer(api.FlowPage{Flows: flows, NextCursor: formatCursor(next)}, err)
 }
 
@@ -28,6 +29,28 @@ func (s *Service) Flow(ctx context.Context, lookup string) (api.Flow, error) {
 		return api.Flow{}, err
 	}
 	return answer(s.flows().Show(ctx, lookup))
+}
+
+// FlowRequest is an open permission request that holds up a flow.
+type FlowRequest struct {
+	Task    task.Task
+	Request task.Approval
+}
+
+// FlowRequests returns the open requests of a flow's tasks, and of those below them. The oldest task is first.
+func (s *Service) FlowRequests(ctx context.Context, id task.FlowID) (requests []FlowRequest, err error) {
+	if err := Authorize(ctx, ReadFlows); err != nil {
+		return nil, err
+	}
+	asking, err := s.flows().Asking(ctx, id)
+	for _, t := range asking {
+		request, err := s.openRequest(ctx, t)
+		if err != nil {
+			return nil, explain(err)
+		}
+		requests = append(requests, FlowRequest{Task: t, Request: request})
+	}
+	return answer(requests, err)
 }
 
 // RunFlow runs a flow file.

@@ -2,8 +2,14 @@ package service
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/describe"
@@ -14,6 +20,32 @@ import (
 // Maintenance reports what a sweep would do now. With apply it does that, and
 // then gives free space back to the file system.
 func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance, error) {
+	return s.maintain(ctx, apply, func(engine.Plan) error { return nil })
+}
+
+// ApplyPreview applies maintenance if it would still make just the changes that have this PreviewID.
+func (s *Service) ApplyPreview(ctx context.Context, previewID string) (api.Maintenance, error) {
+	return s.maintain(ctx, true, func(plan engine.Plan) error {
+		if PreviewID(changes(plan)) == previewID {
+			return nil
+		}
+		return input.Conflict("errand tasks maintenance",
+			"maintenance has changed since this preview, so nothing was done; look at the new one, and apply that")
+	})
+}
+
+// PreviewID stands for a set of changes, in any order.
+func PreviewID(changes []api.Change) string {
+	lines := make([]string, len(changes))
+	for i, c := range changes {
+		lines[i] = fmt.Sprintf("%s %s %q", c.Action, c.Kind, c.ID)
+	}
+	slices.Sort(lines)
+	sum := sha256.Sum256([]byte(strings.Join(lines, "\n")))
+	return hex.EncodeToString(sum[:12])
+}
+
+func (s *Service) maintain(ctx context.Context, apply bool, accept func(engine.Plan) error) (api.Maintenance, error) {
 	action := ReadGateway
 	if apply {
 		action = ChangeGateway
@@ -25,11 +57,14 @@ func (s *Service) Maintenance(ctx context.Context, apply bool) (api.Maintenance,
 	if err != nil {
 		return api.Maintenance{}, err
 	}
-	mode, after, sweep := "preview", before, s.Engine.Plan
+	var plan engine.Plan
+	mode, after := "preview", before
 	if apply {
-		mode, sweep = "apply", s.Engine.Sweep
+		mode = "apply"
+		plan, err = s.Engine.SweepIf(ctx, true, accept)
+	} else {
+		plan, err = s.Engine.Plan(ctx, true)
 	}
-	plan, err := sweep(ctx, true)
 	if apply && err == nil {
 		err = s.Checkouts.Tend(ctx)
 	}

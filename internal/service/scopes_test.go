@@ -14,7 +14,7 @@ import (
 var needs = map[api.Scope][]string{
 	api.ScopeRead: strings.Fields(`AgentNames AgentStates AllJobRuns Approvals AsRun Attention Audit Board Channels
 		Conversation CronStatus Detail Events ExactTask Flow Flows FollowSession History Input Job JobRuns Jobs
-		ConfigProblem Digest LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
+		ConfigProblem FlowRequests Digest LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
 		Session Sessions FilterTasks Status Task TaskByKey
 		FindMany WaitMany TaskMessages Tasks Wait WaitNode Diff Review Worktree Worktrees`),
 	api.ScopeReport: {"Register", "Report", "End"},

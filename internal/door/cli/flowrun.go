@@ -233,7 +233,7 @@ func (a *App) printChanges(steps []task.Step, shown map[string]string) {
 			continue
 		}
 		shown[step.ID] = fmt.Sprint(state, step.Task.Attempt)
-		line := fmt.Sprintf("%s %-*s  %s", stepMark(state), width, step.ID, state)
+		line := fmt.Sprintf("%s %-*s  %s", stepMark(state), width, step.ID, describe.StepWord(step))
 		took := describe.Took(*step.Task, a.now())
 		if step.Task.Status.Terminal() && took != "" && !step.Reused {
 			line += " after " + took
@@ -291,7 +291,7 @@ func (a *App) printSteps(f api.Flow) error {
 			}},
 			{
 				title: "State",
-				text:  describe.StepState,
+				text:  describe.StepWord,
 				style: func(s task.Step) style { return styleOf(describe.StepState(s)) },
 			},
 			{title: "Item", sparse: true, minRoom: 30, maxWidth: 24, text: func(s task.Step) string { return s.Item }},

@@ -15,10 +15,11 @@ func (r router) addFlowRoutes() {
 	type query struct {
 		Paging
 		Status task.FlowStatus `query:"status"`
+		Mode   task.SyncMode   `query:"mode"`
 	}
 	handle(read, operation("GET /v1/flows", "listFlows", "List flows, newest first"),
 		func(ctx context.Context, in *query) (api.FlowPage, error) {
-			return s.Flows(ctx, api.FlowQuery{Status: in.Status, Limit: in.Limit, Cursor: in.Cursor})
+			return s.Flows(ctx, api.FlowQuery{Status: in.Status, Mode: in.Mode, Limit: in.Limit, Cursor: in.Cursor})
 		})
 	withBody(change, operation("POST /v1/flows", "createFlow", "Start a managed flow"), s.CreateFlow)
 	withBody(change, operation("POST /v1/flows/run", "runFlow", "Run a flow file"), s.RunFlow)

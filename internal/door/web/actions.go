@@ -100,8 +100,4 @@ func (u *UI) addActions() {
 		heard, err := s.Say(ctx, form.Get("session"), api.Say{MessageID: form.Get("id"), Text: form.Get("text")})
 		return outcome{Reply: heard.Reply}, err
 	})
-	u.addAction("/ui/health/apply", func(ctx context.Context, _ string, _ url.Values) (outcome, error) {
-		m, err := s.Maintenance(ctx, true)
-		return outcome{Message: "Maintenance made " + plain.Count(len(m.Changes), "change", "changes")}, err
-	})
 }

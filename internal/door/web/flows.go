@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/a-h/templ"
@@ -22,13 +22,15 @@ const (
 	shownFlows = 30
 	// flowEvery is how often a flow is redrawn, since a controller's own changes to it make no event.
 	flowEvery = 2 * time.Second
-	// A graph with more levels than this runs down the page.
-	mostAcross = 5
+	// shownRequests and shownOutputs are for one flow and one step.
+	shownRequests, shownOutputs = 10, 10
 )
 
 func (u *UI) flowsPage(r *http.Request) (page, error) {
 	q := api.FlowQuery{
 		Status: task.FlowStatus(r.URL.Query().Get("status")),
+		// Each task of an agent has a mirrored flow, and those would crowd out the rest.
+		Mode:   cmp.Or(task.SyncMode(r.URL.Query().Get("mode")), task.Managed),
 		Cursor: r.URL.Query().Get("after"),
 		Limit:  shownFlows,
 	}
@@ -43,21 +45,31 @@ func (u *UI) flowsPage(r *http.Request) (page, error) {
 	}, nil
 }
 
-func flowsURL(status task.FlowStatus, cursor string) string {
-	return withQuery("/ui/flows", url.Values{"status": {string(status)}, "after": {cursor}})
+func flowsURL(q api.FlowQuery, cursor string) string {
+	mode := when(q.Mode != task.Managed, string(q.Mode))
+	return withQuery("/ui/flows", url.Values{"status": {string(q.Status)}, "mode": {mode}, "after": {cursor}})
 }
 
 func (u *UI) flowPage(r *http.Request) (page, error) {
 	f, err := u.Service.Flow(r.Context(), r.PathValue("id"))
 	draw := func(ctx context.Context) (parts, error) {
+		requests, requestsErr := u.Service.FlowRequests(ctx, f.ID)
 		f, err := u.Service.Flow(ctx, string(f.ID))
-		return parts{"head": flowHead(f), "graph": flowGraph(graphOf(f)), "steps": flowTasks(f)}, err
+		drawn := parts{"head": flowHead(f), "requests": flowRequests(requests), "steps": flowTasks(f)}
+		if f.Steps != nil {
+			drawn["graph"], drawn["steps"] = flowGraph(graphOf(f.Steps)), flowSteps(f)
+		}
+		return drawn, cmp.Or(err, requestsErr)
 	}
 	return page{
 		title: plain.Fit(f.Goal, 60), section: "Flows",
-		layout: func(p parts) templ.Component { return flowLayout(f.ID, p) },
+		layout: func(p parts) templ.Component { return flowLayout(f, p) },
 		feeds:  []feed{{draw: draw, topics: on(ledger.TopicEvents), every: flowEvery}},
 	}, err
+}
+
+func flowTitle(f api.Flow, columns int) string {
+	return cmp.Or(plain.Fit(f.Goal, columns), f.ID.Short())
 }
 
 func whyFlow(f api.Flow) string {
@@ -79,89 +91,66 @@ func kindOfFlow(f api.Flow) string {
 	return plain.Fit(f.ControllerID, 40)
 }
 
-// graph is a flow's steps. Each is in the level after the last of those that it needs.
-type graph struct {
-	levels [][]node
-	edges  []edge
+// latestTasks returns the last of a flow's tasks, oldest first.
+func latestTasks(f api.Flow) []task.Task {
+	tasks := slices.Clone(f.Tasks[:min(len(f.Tasks), shownChildren)])
+	slices.Reverse(tasks)
+	return tasks
 }
 
-type node struct {
-	id, name string
-	// state is a task's status, or one of a step's own words.
-	state string
-	needs []string
-	task  *task.Task
-}
-
-// edge joins the ids of two nodes.
-type edge struct{ from, to string }
-
-func (n node) mark() string {
+// markOfStep names the mark of a step's state.
+func markOfStep(s task.Step) string {
+	state := describe.StepState(s)
 	marks := map[string]string{
 		"reused":  "succeeded",
 		"skipped": "cancelled",
 		"pruned":  "cancelled",
 		"pending": "queued",
 	}
-	return cmp.Or(marks[n.state], markOf(n.state))
+	return cmp.Or(marks[state], markOf(state))
 }
 
-func graphOf(f api.Flow) (g graph) {
-	steps, names := f.Steps, map[string]string{}
-	if steps == nil {
-		// Nothing says what these tasks need, so each follows those that ended before it began.
-		var before, together []string
-		var until task.Time
-		for _, t := range slices.Backward(f.Tasks[:min(len(f.Tasks), shownChildren)]) {
-			if t.CreatedAt >= until {
-				before, together = together, nil
-			}
-			steps = append(steps, task.Step{ID: string(t.ID), Needs: before, Task: &t})
-			names[string(t.ID)], together = describe.Title(t, 60), append(together, string(t.ID))
-			until = max(until, cmp.Or(t.EndedAt, task.TimeOf(time.Now())))
-		}
+// needsOfStep says in words what the graph's edges say.
+func needsOfStep(s task.Step) string {
+	if len(s.Needs) == 0 {
+		return "Needs no other step"
 	}
-	level, ids := map[string]int{}, map[string]string{}
-	for i, s := range steps {
-		n := node{
-			id:    "step-" + strconv.Itoa(i),
-			name:  cmp.Or(names[s.ID], s.ID),
-			state: describe.StepState(s),
-			task:  s.Task,
-		}
-		for _, need := range s.Needs {
-			level[s.ID] = max(level[s.ID], level[need]+1)
-			n.needs, g.edges = append(n.needs, cmp.Or(names[need], need)), append(g.edges, edge{ids[need], n.id})
-		}
-		for len(g.levels) <= level[s.ID] {
-			g.levels = append(g.levels, nil)
-		}
-		ids[s.ID], g.levels[level[s.ID]] = n.id, append(g.levels[level[s.ID]], n)
+	conditions := map[task.When]string{
+		task.WhenFailure: ", and runs after a failure",
+		task.WhenAlways:  ", and runs after any outcome",
+		task.WhenFinally: ", and runs even after a cancel",
 	}
-	return g
+	return "Needs " + strings.Join(s.Needs, ", ") + conditions[s.When]
 }
 
-// inOrder returns a flow's tasks as its steps have them, or else oldest first.
-func inOrder(f api.Flow) (tasks []task.Task) {
-	for _, s := range f.Steps {
-		if s.Task != nil {
-			tasks = append(tasks, *s.Task)
-		}
+// whyStep leaves out what the page says elsewhere: which steps one waits for, and its open request.
+func whyStep(s task.Step) string {
+	if s.Task == nil || s.Task.ApprovalID != "" || describe.StepState(s) == "pending" && len(s.Needs) > 0 {
+		return ""
 	}
-	if f.Steps == nil {
-		tasks = slices.Clone(f.Tasks[:min(len(f.Tasks), shownChildren)])
-		slices.Reverse(tasks)
+	return describe.StepWhy(s, 200)
+}
+
+func whoAsks(t task.Task) string {
+	if t.IsStep() {
+		return "Step " + describe.Title(t, 70)
 	}
-	return tasks
+	return "“" + describe.Title(t, 70) + "”"
 }
 
 func (u *UI) addFlowActions() {
 	u.addAction("/ui/flows/{id}/cancel", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
-		_, err := u.Service.CancelFlow(ctx, id)
-		return outcome{Message: "Cancelling the flow"}, err
+		f, err := u.Service.Flow(ctx, id)
+		// A second cancel would stop the clean-up too, which nobody who sees this button has asked for.
+		if err == nil && f.CancelRequestedAt == 0 {
+			f, err = u.Service.CancelFlow(ctx, id)
+		} else if err == nil {
+			err = refusal(http.StatusConflict, "flow "+f.ID.Short()+" was cancelled already")
+		}
+		return outcome{Message: "Cancelling the flow “" + flowTitle(f, 60) + "”"}, err
 	})
 	u.addAction("/ui/flows/{id}/resume", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		f, err := u.Service.FollowUpFlow(ctx, id, api.RunFlow{Common: api.Common{TaskID: actionID(ctx)}})
-		return outcome{Open: flowURL(f.ID)}, err
+		return outcome{Message: "Resumed “" + flowTitle(f, 60) + "” as " + f.ID.Short(), Open: flowURL(f.ID)}, err
 	})
 }

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/a-h/templ"
@@ -11,11 +14,16 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
-const shownFindings, shownChanges = 50, 50
+const (
+	shownFindings = 50
+	// shownChanges is for each kind of change.
+	shownChanges = 50
+)
 
 func (u *UI) healthPage(*http.Request) (page, error) {
 	draw := func(ctx context.Context) (parts, error) {
@@ -32,6 +40,53 @@ func (u *UI) healthPage(*http.Request) (page, error) {
 		layout: func(p parts) templ.Component { return healthLayout(u.Service.Gateway, p) },
 		feeds:  []feed{{draw: draw, topics: on(ledger.TopicEvents), gap: time.Second}},
 	}, nil
+}
+
+func applyURL(preview api.Maintenance) string {
+	return "/ui/health/apply?preview=" + service.PreviewID(preview.Changes)
+}
+
+func (u *UI) applyPreview(ctx context.Context, _ string, form url.Values) (outcome, error) {
+	m, err := u.Service.ApplyPreview(ctx, form.Get("preview"))
+	if api.HasCode(err, api.CodeConflict) {
+		u.Service.Ledger.Wake(topicAction) // The page gets the new preview.
+	}
+	return outcome{Message: "Maintenance made " + plain.Count(len(m.Changes), "change", "changes")}, err
+}
+
+// changesOfKind are those with one action on one kind of record.
+type changesOfKind struct {
+	action  api.Action
+	kind    api.FindingKind
+	changes []api.Change
+}
+
+func groupChanges(changes []api.Change) (groups []changesOfKind) {
+	for _, c := range changes {
+		i := slices.IndexFunc(groups, func(g changesOfKind) bool { return g.action == c.Action && g.kind == c.Kind })
+		if i < 0 {
+			i = len(groups)
+			groups = append(groups, changesOfKind{action: c.Action, kind: c.Kind})
+		}
+		groups[i].changes = append(groups[i].changes, c)
+	}
+	return groups
+}
+
+// summary returns words such as "Prune 48 tasks".
+func (g changesOfKind) summary() string {
+	noun := strings.TrimPrefix(string(g.kind), "task_")
+	records := plain.Count(len(g.changes), noun, noun+"s")
+	if g.action == api.ActionMarkGone {
+		return "Mark " + records + " as gone"
+	}
+	return heading(g.action) + " " + records
+}
+
+// sharedDetail is the reason that all of the changes have, or "" if they differ.
+func (g changesOfKind) sharedDetail() string {
+	first := g.changes[0].Detail
+	return when(!slices.ContainsFunc(g.changes, func(c api.Change) bool { return c.Detail != first }), first)
 }
 
 // subjectOf names the record that a finding is about, with its page.

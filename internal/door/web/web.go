@@ -68,6 +68,7 @@ func New(opts Options) *UI {
 	u.mux.HandleFunc("POST /ui/signout", u.signOut)
 	u.addActions()
 	u.addFlowActions()
+	u.addAction("/ui/health/apply", u.applyPreview)
 	u.addJobActions()
 	return u
 }

@@ -127,7 +127,8 @@ func ask(t *testing.T, l *ledger.Ledger, args []string) (any, error) {
 	case args[1] == "show":
 		return flow.Flows{Ledger: l}.Show(ctx, args[2])
 	}
-	flows, _, err := flow.Flows{Ledger: l}.List(ctx, task.FlowStatus(value("--status")), ledger.Cursor{}, 100)
+	filter := flow.Filter{Status: task.FlowStatus(value("--status"))}
+	flows, _, err := flow.Flows{Ledger: l}.List(ctx, filter, ledger.Cursor{}, 100)
 	return map[string]any{"count": len(flows), "status": flag("--status"), "flows": flows}, err
 }
 

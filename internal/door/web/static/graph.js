@@ -1,22 +1,8 @@
-// Draws the lines between a flow's steps, wherever the layout has put them.
-function draw() {
-  const graph = document.querySelector('.graph')
-  if (!graph) return
-  const frame = graph.getBoundingClientRect(), down = getComputedStyle(graph).flexDirection === 'column'
-  const port = (id, side) => {
-    const box = document.getElementById(id).getBoundingClientRect()
-    return [box.x - frame.x + box.width * (down ? 0.5 : side), box.y - frame.y + box.height * (down ? side : 0.5)]
-  }
-  for (const edge of graph.querySelectorAll('[data-from]')) {
-    const [x1, y1] = port(edge.dataset.from, 1), [x2, y2] = port(edge.dataset.to, 0)
-    const bend = down ? `${x1} ${y2 - 18} ${x2} ${y2 - 26}` : `${x2 - 20} ${y1} ${x2 - 30} ${y2}`
-    const straight = down ? `V${Math.max(y1, y2 - 40)}` : `H${Math.max(x1, x2 - 48)}`
-    edge.setAttribute('d', `M${x1} ${y1}${straight}C${bend} ${x2} ${y2}`)
-  }
-}
-
+// Scrolls a flow's graph, if it is larger than its box, to the step that matters most when the page opens.
 export function startGraph() {
-  document.addEventListener('redrawn', draw)
-  addEventListener('resize', draw)
-  draw()
+  const box = document.querySelector('.canvas')
+  const step = box?.querySelector('.step:is(.waiting, .failed, .timed_out, .lost, .running)') ?? box?.querySelector('.step')
+  if (!step) return
+  const frame = box.getBoundingClientRect(), { x, y, width, height } = step.getBoundingClientRect()
+  box.scrollTo(x + width / 2 - frame.x - frame.width / 2, y + height / 2 - frame.y - frame.height / 2)
 }
