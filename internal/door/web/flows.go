@@ -78,7 +78,10 @@ func whyFlow(f api.Flow) string {
 	if f.CancelRequestedAt != 0 && !f.Finished() {
 		progress = "being cancelled"
 	}
-	return plain.Fit(describe.Join(progress, cmp.Or(f.BlockedSummary, when(!f.Finished(), f.CurrentStep))), 160)
+	if f.BlockedSummary == "" && f.CurrentStep != "" && !f.Finished() {
+		progress += ", now at " + f.CurrentStep
+	}
+	return plain.Fit(describe.Join(progress, f.BlockedSummary), 160)
 }
 
 func kindOfFlow(f api.Flow) string {
