@@ -57,7 +57,11 @@ type Message struct {
 	Text   string `json:"text,omitempty"`
 	// Images are the paths of the pictures that a model is shown with the text.
 	Images []string `json:"images,omitempty"`
-	// About is the task that a RoleTask message reports on.
+	// Notice says what a RoleNotice message stands for. It is empty for errand's own remarks.
+	Notice NoticeKind `json:"noticeKind,omitempty"`
+	// Files are the paths of the files that came with a NoticeSent. They are also the last lines of Text.
+	Files []string `json:"files,omitempty"`
+	// About is the task that a RoleTask message or a notice tells of.
 	About ID `json:"aboutTaskId,omitempty"`
 	// Calls is for RoleAssistant; CallID is for RoleTool.
 	Calls  []ToolCall `json:"toolCalls,omitempty"`
@@ -89,6 +93,18 @@ const (
 	RoleSystem    Role = "system" // any other system event
 	RoleHeartbeat Role = "heartbeat"
 	RoleNotice    Role = "notice" // a line for the people in the conversation, such as why a turn failed
+)
+
+// NoticeKind says what a notice stands for.
+type NoticeKind string
+
+// The kinds.
+const (
+	NoticeCommand   NoticeKind = "command"   // a slash command, as a person typed it
+	NoticeAnswer    NoticeKind = "answer"    // errand's answer to that
+	NoticeForwarded NoticeKind = "forwarded" // a person's message, which went to a coding agent
+	NoticeResult    NoticeKind = "result"    // a line on a task's success, and below it its agent's answer
+	NoticeSent      NoticeKind = "sent"      // what the agent sent with its message tool
 )
 
 // ToolCall is an agent's use of a tool.

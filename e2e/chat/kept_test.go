@@ -105,11 +105,13 @@ func TestErrandChatShowsABoundAgentsAnswers(t *testing.T) {
 	rig.Has(t, w.errandChat("/acp spawn fake", "say forty-two"), "\nforty-two")
 	rig.Same(t, "the delivery", w.Wait(string(w.Tasks()[0].ID)).Delivery, task.Delivered)
 	messages := w.Transcript("main").Messages
-	if len(messages) != 1 {
+	if len(messages) != 2 {
 		t.Fatalf("the transcript is %+v", messages)
 	}
-	rig.Same(t, "its role, which errand chat prints", messages[0].Role, task.RoleNotice)
-	rig.Has(t, messages[0].Text, "succeeded", "\nforty-two")
+	rig.Same(t, "what was said", messages[0].Text, "say forty-two")
+	rig.Same(t, "its kind", messages[0].Notice, task.NoticeForwarded)
+	rig.Same(t, "the answer's role, which errand chat prints", messages[1].Role, task.RoleNotice)
+	rig.Has(t, messages[1].Text, "succeeded", "\nforty-two")
 	rig.Has(t, w.errandChat("say first", "say second"), "\nfirst", "\nsecond")
 }
 

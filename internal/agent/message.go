@@ -79,9 +79,10 @@ func message(ctx context.Context, c *Call, a messageArgs) (Result, error) {
 		return Result{}, errors.New("there is nothing to send; give a message or attachments")
 	}
 	result := Result{Text: `{"status":"sent"}`}
-	result.effects.Messages = []task.Message{
-		{Role: task.RoleNotice, Text: strings.TrimSpace(reply.Text + "\n" + strings.Join(files, "\n"))},
-	}
+	result.effects.Messages = []task.Message{{
+		Role: task.RoleNotice, Notice: task.NoticeSent, Files: files,
+		Text: strings.TrimSpace(reply.Text + "\n" + strings.Join(files, "\n")),
+	}}
 	if route != nil {
 		result.effects.Outgoing = &ledger.Content{To: route.Origin, Text: reply.Text, Files: files}
 	}

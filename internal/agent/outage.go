@@ -156,7 +156,8 @@ func (t *turn) waitForNextRound(ctx context.Context, down *unavailable) error {
 		return err
 	}
 
-	wait := session.OutageWait{Outage: t.outage, WaitingFor: t.outage.Cause, Until: now.Add(pause)}
+	t.outage.NextTry = now.Add(pause)
+	wait := session.OutageWait{Outage: t.outage, WaitingFor: t.outage.Cause, Until: t.outage.NextTry}
 	wait.ID = rand.Text()
 	wait.WaitingFor += "; it keeps trying for up to " + plain.Duration(limit)
 	deadline := t.deadline()
@@ -184,6 +185,8 @@ func (t *turn) waitForNextRound(ctx context.Context, down *unavailable) error {
 	case !pace.Sleep(ctx, pause):
 		return ctx.Err()
 	}
+	// Whoever shows the wait can now say that the next try has begun.
+	t.Ledger.Wake(session.Topic(t.key))
 	t.agent, _ = t.Config().Agent(t.agent.ID) // Someone may have given it another model meanwhile.
 	return nil
 }

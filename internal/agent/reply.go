@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/task"
 )
 
 // Reply is what people are to see of an agent's message.
@@ -45,6 +46,18 @@ func ReadReply(message string) Reply {
 	}
 	r.Silent = r.Silent && r.Text == ""
 	return r
+}
+
+// ReadMessage returns what an agent says to people in a message of its transcript, which is nothing unless
+// that is its reply or came from its message tool.
+func ReadMessage(m task.Message) Reply {
+	switch {
+	case m.Role == task.RoleAssistant:
+		return ReadReply(m.Text)
+	case m.Notice == task.NoticeSent:
+		return Reply{Text: strings.TrimSpace(strings.TrimSuffix(m.Text, strings.Join(m.Files, "\n"))), Files: m.Files}
+	}
+	return Reply{}
 }
 
 // bare removes the marks that models put around a control word.

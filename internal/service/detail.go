@@ -12,8 +12,6 @@ import (
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/session"
-	"github.com/errand-run/errand/internal/session/inbound"
 	"github.com/errand-run/errand/task"
 )
 
@@ -91,47 +89,6 @@ func (s *Service) OpenMedia(ctx context.Context, lookup, name string) (*os.File,
 		Message: "task " + t.ID.Short() + " has no such file",
 	}
 }
-
-// Conversation is a session as a person chats in it. It need not be stored yet.
-type Conversation struct {
-	task.Session
-	// Queued is what a person has said, and the agent has yet to hear.
-	Queued []string
-	// Draft is what the model has written so far of its next message.
-	Draft string
-	// Mute says why the agent cannot answer, if it cannot.
-	Mute string
-}
-
-// Conversation returns how a chat session stands.
-func (s *Service) Conversation(ctx context.Context, key string) (c Conversation, err error) {
-	if err := Authorize(ctx, ReadSessions); err != nil {
-		return Conversation{}, err
-	}
-	ref, err := s.Admission.ChatSession(key, "")
-	if err != nil {
-		return c, err
-	}
-	stored, found, findErr := session.Find(ctx, s.Ledger.Reader, ref.Key)
-	c.Session = stored.Session
-	if !found {
-		c.Key, c.AgentID, c.Kind = ref.Key, ref.AgentID, ref.Kind
-	}
-	inbox, err := session.Inbox(ctx, s.Ledger.Reader, ref.Key)
-	for _, item := range inbox {
-		if item.Role == task.RoleUser {
-			c.Queued = append(c.Queued, item.Text)
-		}
-	}
-	if _, err := s.Admission.FindAgent(task.Request{AgentID: ref.AgentID}); err != nil && c.BoundTo == "" {
-		c.Mute = err.Error()
-	}
-	c.Draft = s.Agents.Draft(ref.Key)
-	return answer(c, cmp.Or(findErr, err))
-}
-
-// SlashHelp lists the commands of a chat, one to a line, as "/name ARGS: what it does".
-func SlashHelp() string { return inbound.Help() }
 
 // InsideTask reports whether the calls made with ctx come from inside a task.
 func InsideTask(ctx context.Context) bool { return callerOf(ctx) != "" }

@@ -16,6 +16,7 @@ var needs = map[api.Scope][]string{
 		Conversation CronStatus Detail Events ExactTask Flow Flows FollowSession History Input Job JobRuns Jobs
 		ConfigProblem FlowRequests Digest LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
 		Session Sessions FilterTasks Status Task TaskByKey
+		ConversationRequests Conversations FirstWords LatestOutput OpenAttachment
 		FindMany WaitMany TaskMessages Tasks Wait WaitNode Diff Review Worktree Worktrees`),
 	api.ScopeReport: {"Register", "Report", "End"},
 }

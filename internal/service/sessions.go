@@ -21,6 +21,9 @@ import (
 // draftEvery bounds how often a stream is sent a reply that is still arriving.
 const draftEvery = 40 * time.Millisecond
 
+// operator names whoever talks to an agent through errand's own doors.
+const operator = "the operator"
+
 // Sessions returns a page of sessions, the most recently used first.
 func (s *Service) Sessions(ctx context.Context, q api.SessionQuery) (api.SessionPage, error) {
 	if err := Authorize(ctx, ReadSessions); err != nil {
@@ -132,6 +135,16 @@ func (s *Service) FollowSession(ctx context.Context, lookup string, from *int64,
 
 // Say takes a person's message for a session. Its turn makes no task.
 func (s *Service) Say(ctx context.Context, key string, in api.Say) (api.Said, error) {
+	return s.say(ctx, key, in, inbound.Message{})
+}
+
+// SayAndKeep is Say for a door that shows only the transcript. A slash command and its answer are stored there.
+func (s *Service) SayAndKeep(ctx context.Context, key string, in api.Say) (api.Said, error) {
+	return s.say(ctx, key, in, inbound.Message{KeepCommand: true})
+}
+
+// say fills in the rest of a message, and passes it on.
+func (s *Service) say(ctx context.Context, key string, in api.Say, m inbound.Message) (api.Said, error) {
 	if err := Authorize(ctx, TalkToAgents); err != nil {
 		return api.Said{}, err
 	}
@@ -139,7 +152,7 @@ func (s *Service) Say(ctx context.Context, key string, in api.Say) (api.Said, er
 	if err = cmp.Or(err, checkMessage(in.Text, in.MessageID)); err != nil {
 		return api.Said{}, err
 	}
-	m := inbound.Message{Text: in.Text, To: ref, Sender: "the operator", FromTask: callerOf(ctx)}
+	m.Text, m.To, m.Sender, m.FromTask = in.Text, ref, operator, callerOf(ctx)
 	if in.MessageID != "" {
 		// Each session's callers choose their ids with no regard to the others.
 		m.ID = "session " + ref.Key + " " + in.MessageID

@@ -31,8 +31,12 @@ func OpenForTask(ctx context.Context, tx *ledger.Tx, _ *ledger.TxTask, a ledger.
 	return nil
 }
 
-// Prompt puts the prompt of a built-in agent's task in its session's inbox.
+// Prompt puts the prompt of a built-in agent's task in its session's inbox. That of a coding
+// agent's task is shown in the conversation that is bound to the agent.
 func Prompt(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, prompt string) error {
+	if t.IsCodingAgent() {
+		return showForwarded(ctx, tx, t.Task, prompt)
+	}
 	if !t.IsBuiltinAgent() {
 		return nil
 	}

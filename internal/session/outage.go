@@ -12,6 +12,8 @@ type Outage struct {
 	Since task.Time `json:"since"`
 	// Cause is the latest error.
 	Cause string `json:"cause,omitempty"`
+	// NextTry is when the models are asked again.
+	NextTry task.Time `json:"nextTry,omitempty"`
 	// BrokenReplies counts the replies that began and broke off.
 	BrokenReplies int `json:"brokenReplies,omitempty"`
 }

@@ -116,7 +116,10 @@ func setDelivery(t *ledger.TxTask, status task.DeliveryStatus) {
 
 // showOutcome adds a task's outcome to a transcript, for the people who read it.
 func showOutcome(ctx context.Context, tx *ledger.Tx, s *Session, t task.Task) error {
-	m := task.Message{Role: task.RoleNotice, Text: describe.Notice(t), Failed: t.Status.Failure()}
+	m := task.Message{Text: describe.Notice(t), About: t.ID, Failed: t.Status.Failure()}
+	if t.Status == task.Succeeded && t.HasAgent() {
+		m.Notice = task.NoticeResult
+	}
 	if t.Status == task.Succeeded {
 		m.Text = describe.Headline(t) + "\n" + t.Result()
 		if describe.Work(t) != "" {
@@ -126,10 +129,7 @@ func showOutcome(ctx context.Context, tx *ledger.Tx, s *Session, t task.Task) er
 	if t.Note != "" {
 		m.Text += "\nNote: " + t.Note
 	}
-	if _, err := appendMessage(ctx, tx, s, m); err != nil {
-		return err
-	}
-	return save(ctx, tx, s)
+	return appendNotice(ctx, tx, s, m)
 }
 
 // ReportChange tells a session how its active task stands. Only a new status is worth a turn.

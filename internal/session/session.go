@@ -91,7 +91,12 @@ func Get(ctx context.Context, r ledger.Reader, key string) (Session, error) {
 
 // Page returns a page of sessions, the most recently used first.
 func Page(ctx context.Context, r ledger.Reader, after ledger.Cursor, limit int) ([]Session, ledger.Cursor, error) {
-	var where sqldb.Where
+	return pageWhere(ctx, r, &sqldb.Where{}, after, limit)
+}
+
+func pageWhere(
+	ctx context.Context, r ledger.Reader, where *sqldb.Where, after ledger.Cursor, limit int,
+) ([]Session, ledger.Cursor, error) {
 	if after != (ledger.Cursor{}) {
 		where.Add(`(s.updated_at, s.session_key) < (%s, %s)`, after.CreatedAt, after.ID)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/sqldb"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -62,4 +63,45 @@ func Stop(ctx context.Context, l *ledger.Ledger, key, reason string) (stopped []
 		return err
 	})
 	return stopped, hadTurn, err
+}
+
+// StopTurn ends the chat turn that has this id, and cancels the commands that it started. Other tasks and the
+// messages that wait go on. It says what it did in the transcript, and returns those words.
+func StopTurn(ctx context.Context, l *ledger.Ledger, key, turnID, by string) (string, error) {
+	return ledger.WriteResult(ctx, l, func(ctx context.Context, tx *ledger.Tx) (string, error) {
+		s, _, err := Find(ctx, tx.Reader, key)
+		if err != nil {
+			return "", err
+		}
+		if s.Turn == nil || s.Turn.ID != turnID || s.TaskID != "" {
+			return "", ledger.Conflict("that turn had already ended, so nothing was stopped")
+		}
+		began := s.Turn.BeganAt
+		tx.WakeOnCommit(TopicStop(key))
+		if err := release(ctx, tx, &s, false); err != nil {
+			return "", err
+		}
+		active, err := ActiveTasks(ctx, tx.Reader, key)
+		if err != nil {
+			return "", err
+		}
+		cancelled := 0
+		for _, t := range active {
+			if began == 0 || t.CreatedAt < began || !t.IsExecCall() {
+				continue
+			}
+			if _, err := tx.Withdraw(ctx, t.ID, "stopped by "+by); err != nil {
+				return "", err
+			}
+			cancelled++
+		}
+		words := "Stopped the agent's turn."
+		if cancelled > 0 {
+			words += " Cancelled " + plain.Count(cancelled, "command", "commands") + " that it had started."
+		}
+		if len(active) > cancelled {
+			words += " " + plain.Count(len(active)-cancelled, "task goes", "tasks go") + " on in the background."
+		}
+		return words, appendNotice(ctx, tx, &s, task.Message{Text: words})
+	})
 }

@@ -17,6 +17,17 @@ func ActiveTasks(ctx context.Context, r ledger.Reader, key string) ([]task.Task,
 	return r.SelectTasks(ctx, `WHERE `+askedBySQL+` AND `+ledger.IsActiveSQL+` ORDER BY t.created_order DESC`, key)
 }
 
+// AskingTasks returns the tasks that wait for a person's answer, among those that a session asked for and
+// all below them. The oldest is first.
+func AskingTasks(ctx context.Context, r ledger.Reader, key string) ([]task.Task, error) {
+	return r.SelectTasks(ctx, `WHERE t.task_id IN (WITH RECURSIVE above (asking_id, parent_id, requester) AS (
+			SELECT t.task_id, t.parent_task_id, t.requester_session_key FROM task_runs t
+			WHERE `+ledger.IsActiveSQL+` AND t.approval_id IS NOT NULL
+			UNION SELECT a.asking_id, p.parent_task_id, p.requester_session_key
+			FROM above a JOIN task_runs p ON p.task_id = a.parent_id)
+		SELECT asking_id FROM above WHERE requester = $1) ORDER BY t.created_order`, key)
+}
+
 // RecentTasks returns a session's active tasks, and then up to limit of its newest
 // ended ones.
 func RecentTasks(ctx context.Context, l *ledger.Ledger, key string, limit int) ([]task.Task, error) {

@@ -21,6 +21,8 @@ func messageColumns(m *task.Message) sqldb.Columns {
 		sqldb.Col("task_id", sqldb.OptText(&m.TaskID)),
 		sqldb.Col("text", sqldb.Text(&m.Text)),
 		sqldb.Col("images_json", sqldb.JSONList(&m.Images)),
+		sqldb.Col("notice_kind", sqldb.OptText(&m.Notice)),
+		sqldb.Col("files_json", sqldb.JSONList(&m.Files)),
 		sqldb.Col("about_task_id", sqldb.OptText(&m.About)),
 		sqldb.Col("calls_json", sqldb.JSONList(&m.Calls)),
 		sqldb.Col("call_id", sqldb.OptText(&m.CallID)),

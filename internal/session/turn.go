@@ -25,6 +25,8 @@ var ErrTurnOver = errors.New("the turn is over")
 // that it needs after a restart is in the transcript.
 type Turn struct {
 	ID string `json:"id"`
+	// BeganAt is zero for a turn that an earlier version began.
+	BeganAt task.Time `json:"beganAt,omitempty"`
 	// First numbers its first message.
 	First int64 `json:"first"`
 	// Route is where its answer goes, if not to a task's record.
@@ -52,7 +54,7 @@ func beginTurn(ctx context.Context, tx *ledger.Tx, s *Session, id task.ID) error
 	if err != nil {
 		return err
 	}
-	turn := &Turn{ID: uuid.NewString(), First: s.LastSeq + 1, RunBy: tx.Process()}
+	turn := &Turn{ID: uuid.NewString(), BeganAt: tx.Now, First: s.LastSeq + 1, RunBy: tx.Process()}
 	if id == "" {
 		first := slices.IndexFunc(inbox, func(i Item) bool { return i.Wakes(*s) })
 		if first < 0 {

@@ -19,6 +19,8 @@ type Hub struct {
 	Config func() *config.Config
 	Log    *slog.Logger
 
+	posts openPosts
+
 	mu          sync.Mutex
 	connections map[string]*connection // by section
 }

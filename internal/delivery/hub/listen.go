@@ -134,6 +134,9 @@ func (f *senderFilter) Message(ctx context.Context, m chat.Incoming) error {
 	if !allowed {
 		return nil
 	}
+	if m.Reply != nil {
+		f.posts.await(ctx, a.Section()) // It may be a reply to one of them.
+	}
 	return f.handler.HandleMessage(ctx, a, m)
 }
 

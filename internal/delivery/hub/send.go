@@ -41,7 +41,7 @@ func (h *Hub) Send(ctx context.Context, m channel.Message) error {
 	to := chat.Address{To: m.Origin.To, Thread: m.Origin.Thread()}
 	var service chat.Service = conn
 	if m.Form == channel.Notice && m.Record != nil {
-		service = recordingPosts{conn, m.Record}
+		service = recordingPosts{Service: conn, record: m.Record, open: &h.posts, account: a.Section()}
 	}
 	if m.IsProgress() {
 		return showProgress(ctx, service, to, m)
@@ -63,10 +63,14 @@ func (h *Hub) Send(ctx context.Context, m channel.Message) error {
 // recordingPosts records the id of each message that it posts, so that a reply to one leads to its task.
 type recordingPosts struct {
 	chat.Service
-	record channel.Record
+	record  channel.Record
+	open    *openPosts
+	account string
 }
 
 func (s recordingPosts) Post(ctx context.Context, to chat.Address, p chat.Post) (string, error) {
+	end := s.open.begin(s.account)
+	defer end()
 	id, err := s.Service.Post(ctx, to, p)
 	if err != nil {
 		return "", err

@@ -240,6 +240,8 @@ func (t *chatView) update(u api.SessionUpdate) {
 	case m.Role == task.RoleTask:
 		headline, _, _ := strings.Cut(m.Text, "\n")
 		t.line(faint, "["+headline+"]")
+	case m.Notice == task.NoticeCommand, m.Notice == task.NoticeAnswer, m.Notice == task.NoticeForwarded:
+		// Whoever typed these has them on their screen already.
 	case m.Role == task.RoleNotice && m.Failed:
 		t.line(red, m.Text)
 	case m.Role == task.RoleNotice:

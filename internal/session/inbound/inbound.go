@@ -48,6 +48,9 @@ type Message struct {
 	Sender string
 	// FromTask is set if a task's own process has sent it, and so no person.
 	FromTask task.ID
+	// KeepCommand stores a slash command and its answer in the transcript, for a door that has no history
+	// of its own.
+	KeepCommand bool
 
 	// here are the origins that lead to its chat.
 	here []task.Origin
@@ -83,6 +86,10 @@ func (h *Handler) Receive(ctx context.Context, m Message) (reply string, err err
 	}
 	if stored.BoundTo != "" {
 		return "", h.sendToCodingAgent(ctx, m, stored)
+	}
+	// This comes after the coding agent, which has slash commands of its own.
+	if err := refuseUnknownCommand(m.Text); err != nil && m.attached == "" {
+		return "", err
 	}
 	if _, err := h.Admission.FindAgent(task.Request{AgentID: m.To.AgentID}); err != nil {
 		return "", err

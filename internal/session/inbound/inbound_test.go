@@ -6,6 +6,7 @@ import (
 
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/session/inbound"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
 	"github.com/errand-run/errand/internal/util/secret"
@@ -71,5 +72,37 @@ func TestARefusedCommandStaysRefusedWhenItIsDeliveredAgain(t *testing.T) {
 		Same(t, "the task", w.MustTask("later").Status, task.Queued)
 		c.say("2", "/cancel later")
 		Same(t, "the task after a new message", w.MustTask("later").Status, task.Cancelled)
+	})
+}
+
+func TestAnUnknownCommandGetsAHint(t *testing.T) {
+	OnBoth(t, func(t *testing.T, w World) {
+		for text, hint := range map[string]string{
+			"/sta":               "Did you mean /status?",
+			"/ST":                "Did you mean /status or /stop?",
+			"/cancle 12ab34cd":   "Did you mean /cancel?",
+			"/aprove 12ab34cd 1": "Did you mean /approve?",
+			"/stopp it right":    "Did you mean /stop?",
+			"/frobnicate all":    "/help lists the commands.",
+			"/":                  "/help lists the commands.",
+		} {
+			Same(t, "the reply to "+text, newPerson(w).say("", text), "refused: There is no command "+
+				strings.Fields(text)[0]+". "+hint+" To send it to the agent, put a word before it.")
+		}
+	})
+}
+
+func TestAStopLeavesATraceThroughAnyDoor(t *testing.T) {
+	OnBoth(t, func(t *testing.T, w World) {
+		c := newPerson(w)
+		c.say("", "/model default")
+		w.MustAdmit("mine", askedInChat)
+		c.say("1", "/stop")
+		c.say("1", "/stop")
+		c.say("2", "/stop")
+		kept, err := session.MessagesAfter(w.Ctx, w.Reader, mainKey, 0, 10)
+		w.OK(err)
+		Same(t, "the messages", len(kept), 1)
+		Same(t, "the trace", kept[0].Text, "/stop by Ann: Cancelled 1 task.")
 	})
 }

@@ -92,11 +92,9 @@ func (h *Handler) runOnce(ctx context.Context, m Message, c slashCommand, args [
 	var reply session.Reply
 	if err == nil {
 		reply, err = session.RunOnce(ctx, h.Ledger, m.ID, m.replyTo(),
-			func(ctx context.Context) (_ session.Reply, err error) {
-				if c.run != nil {
-					text, err = c.run(h, ctx, m, args)
-				}
-				return session.Reply{Text: text}, err
+			func(ctx context.Context) (session.Reply, error) {
+				answer, err := h.runAndKeep(ctx, m, c, args, text)
+				return session.Reply{Text: answer}, err
 			})
 	}
 	// A refusal is final too: an /approve that came too early must not answer a later request.
@@ -111,6 +109,29 @@ func (h *Handler) runOnce(ctx context.Context, m Message, c slashCommand, args [
 		return "", reply.Refusal
 	}
 	return reply.Text, err
+}
+
+// runAndKeep runs a command, and returns its answer, or else that of its slow part. If the command is to be
+// kept, it goes in the transcript before its effects, and its answer after them.
+func (h *Handler) runAndKeep(
+	ctx context.Context, m Message, c slashCommand, args []string, slowAnswer string,
+) (answer string, err error) {
+	keep := func(kind task.NoticeKind, text string) error {
+		if !m.KeepCommand {
+			return nil
+		}
+		return session.AddNotice(ctx, h.Ledger, m.To, kind, text)
+	}
+	if err := keep(task.NoticeCommand, m.Text); err != nil {
+		return "", err
+	}
+	answer = slowAnswer
+	if c.run != nil {
+		if answer, err = c.run(h, ctx, m, args); err != nil {
+			return "", err
+		}
+	}
+	return answer, keep(task.NoticeAnswer, answer)
 }
 
 func (*Handler) slashHelp(context.Context, Message, []string) (string, error) { return Help(), nil }
@@ -168,7 +189,12 @@ func (h *Handler) slashStop(ctx context.Context, m Message, _ []string) (string,
 	if done == nil {
 		return "Nothing was running.", nil
 	}
-	return strings.Join(done, " "), nil
+	answer := strings.Join(done, " ")
+	if !m.KeepCommand {
+		// Whoever reads the transcript must see why it breaks off, through whichever door this came.
+		err = session.AddNotice(ctx, h.Ledger, m.To, task.NoticeAnswer, "/stop by "+m.Sender+": "+answer)
+	}
+	return answer, err
 }
 
 // ownTask returns the task that a conversation's command names. Another conversation's
