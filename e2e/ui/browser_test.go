@@ -239,6 +239,7 @@ func (b *tab) inspect(name string) {
 		.filter(e => e === document.documentElement ? e.scrollWidth > %s :
 			/auto|scroll/.test(getComputedStyle(e).overflowX) && e.scrollWidth > e.clientWidth)
 		.filter(e => !e.matches('.canvas[tabindex="0"]')) // A graph may scroll in its own box.
+		.filter(e => !e.matches('.table-box[tabindex="0"]')) // A model's table can be of any width.
 		.map(e => e.outerHTML.slice(0, 80))`, b.width)) {
 		b.t.Errorf("%s scrolls sideways: %s", name, wide)
 	}

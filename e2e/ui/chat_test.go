@@ -67,7 +67,7 @@ func TestChatAndItsRail(t *testing.T) {
 		w.press("#commands button", "/tasks")
 		w.until(`say.elements.text.value === '/tasks'`)
 		w.press("#send", "")
-		w.sees("#replies", "1 active")
+		w.sees("#transcript .reply", "1 active")
 
 		w.lacks("#rail", "")
 		if w.width == phone {
@@ -105,7 +105,7 @@ func TestChatAndItsRail(t *testing.T) {
 		w.say("Go on")
 		w.sees("#draft em", "this") // The model has not finished, and never will.
 		w.say("/stop")
-		w.sees("#replies", "Stopped the agent's turn")
+		w.sees("#transcript .reply", "Stopped the agent's turn")
 		w.lacks("#draft", "")
 		w.press("#menu-toggle", "")
 		w.press("#menu a", "New conversation")

@@ -67,7 +67,7 @@ func (s *Service) Conversation(ctx context.Context, key string) (c Conversation,
 			c.Queued = append(c.Queued, item.Text)
 		}
 	}
-	if _, err := s.Admission.FindAgent(task.Request{AgentID: ref.AgentID}); err != nil && c.BoundTo == "" {
+	if err := s.inbound().CheckAgent(ref.AgentID); err != nil && c.BoundTo == "" {
 		c.Mute = err.Error()
 	}
 	c.Draft = s.Agents.Draft(ref.Key)
@@ -199,7 +199,8 @@ func (s *Service) OpenAttachment(ctx context.Context, key string, seq int64, ind
 		workspace, name = filepath.Split(fetched) // It is the fleet's copy.
 	}
 	if isInside {
-		if f, isFile := openRegularFile(workspace, name); isFile {
+		f, isFile := openRegularFile(workspace, name)
+		if isFile {
 			return f, nil
 		}
 	}

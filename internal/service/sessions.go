@@ -177,7 +177,7 @@ func (s *Service) inbound() *inbound.Handler {
 	return &inbound.Handler{
 		Ledger: s.Ledger, Admission: s.Admission, Root: s.Root, Config: s.Config, Secrets: s.Secrets,
 		Answer: s.decide, CloseCodingAgent: s.Files.CloseSession, Explain: explain,
-		Worktrees: s.Checkouts, SecretsOf: s.SecretsOf, Digest: s.DigestText,
+		Worktrees: s.Checkouts, SecretsOf: s.SecretsOf, Digest: s.DigestText, ConfigProblem: s.configProblem,
 	}
 }
 

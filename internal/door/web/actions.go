@@ -21,8 +21,6 @@ type outcome struct {
 	Message string `json:"message,omitempty"`
 	// Open is the page of what the action has made.
 	Open string `json:"open,omitempty"`
-	// Reply answers a slash command.
-	Reply string `json:"reply,omitempty"`
 }
 
 // action gets the {id} of its route, and the query and the body as one form.
@@ -95,9 +93,5 @@ func (u *UI) addActions() {
 	u.addAction("/ui/tasks/{id}/notify", func(ctx context.Context, id string, form url.Values) (outcome, error) {
 		t, err := s.SetNotify(ctx, id, api.SetNotify{Policy: task.NotifyPolicy(form.Get("policy"))})
 		return taskOutcome("Notices are now “"+words(t.Notify)+"” for", t), err
-	})
-	u.addAction("/ui/chat", func(ctx context.Context, _ string, form url.Values) (outcome, error) {
-		heard, err := s.Say(ctx, form.Get("session"), api.Say{MessageID: form.Get("id"), Text: form.Get("text")})
-		return outcome{Reply: heard.Reply}, err
 	})
 }

@@ -1,11 +1,9 @@
 package web
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"net/http"
-	"slices"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -17,49 +15,76 @@ import (
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/session"
-	"github.com/errand-run/errand/internal/util/sessionkey"
 	"github.com/errand-run/errand/task"
 )
 
 const (
-	shownMessages      = 100
-	shownConversations = 12
-	railFinished       = 20
+	shownMessages = 100
+	// configEvery is how soon the chat shows an edit that breaks or mends the config.
+	configEvery = 3 * time.Second
 )
+
+func (u *UI) addChat() {
+	u.mux.Handle("GET "+conversationsPath, u.show(u.conversationsPage))
+	u.mux.HandleFunc("GET /ui/sessions/{key}/files/{seq}/{index}", u.serveAttachment)
+	u.addAction("/ui/chat", func(ctx context.Context, _ string, form url.Values) (outcome, error) {
+		message := api.Say{MessageID: form.Get("id"), Text: form.Get("text")}
+		_, err := u.Service.SayAndKeep(ctx, form.Get("session"), message)
+		return outcome{}, err
+	})
+	u.addAction("/ui/chat/stop", func(ctx context.Context, _ string, form url.Values) (outcome, error) {
+		done, err := u.Service.StopTurn(ctx, form.Get("session"), form.Get("turn"))
+		return outcome{Message: done}, err
+	})
+}
+
+// stopURL is the action that stops the work on a conversation's answer, and no later work. It is "" if there is none.
+func stopURL(c service.Conversation) string {
+	switch {
+	case c.TurnID != "":
+		return withQuery("/ui/chat/stop", url.Values{"session": {c.Key}, "turn": {c.TurnID}})
+	case c.Answering != "":
+		return taskURL(c.Answering) + "/cancel"
+	}
+	return ""
+}
 
 func (u *UI) chatPage(r *http.Request) (page, error) {
 	c, err := u.Service.Conversation(r.Context(), r.URL.Query().Get("session"))
 	if err != nil {
 		return page{section: "Chat"}, err
 	}
-	others, err := u.conversations(r.Context())
-	rail := func(ctx context.Context) (parts, error) {
-		b, err := u.Service.Board(ctx, service.BoardQuery{Agent: c.AgentID})
-		active := b.Running.Total + b.Queued.Total
-		return parts{
-			"rail-tasks":  railTasks(b, c.AgentID),
-			"rail-count":  count(active),
-			"float-count": count(active),
-			"asking":      chatRequests(b),
-		}, err
+	requests := func(ctx context.Context) (parts, error) {
+		found, err := u.Service.ConversationRequests(ctx, c.Key)
+		return parts{"asking": chatRequests(found)}, err
+	}
+	config := func(ctx context.Context) (parts, error) {
+		problem, err := u.Service.ConfigProblem(ctx)
+		return parts{"config-problem": chatConfigProblem(problem)}, err
 	}
 	return page{
 		title: "Chat", section: "Chat",
-		layout: func(p parts) templ.Component { return chatLayout(c, others, p) },
-		feeds:  []feed{u.conversationFeed(c.Key), {draw: rail, topics: on(ledger.TopicEvents)}},
-	}, err
+		layout: func(p parts) templ.Component { return chatLayout(c, p) },
+		feeds: []feed{
+			u.conversationFeed(c.Key),
+			u.railFeed(c.AgentID, r.URL.Query().Get("open")),
+			{draw: requests, topics: on(ledger.TopicEvents)},
+			{draw: config, topics: on(ledger.TopicSettings), every: configEvery},
+		},
+	}, nil
 }
 
 // conversationFeed draws a conversation and the reply that is arriving. They are one feed so that
 // a draft turns into its message in one step.
 func (u *UI) conversationFeed(key string) feed {
-	drawnUpTo := int64(-1)
+	drawnUpTo, drawnName := int64(-1), ""
 	return feed{
-		topics: on(session.Topic(key), ledger.TopicSettings),
+		// A bound coding agent's work shows in the events of tasks alone.
+		topics: on(session.Topic(key), ledger.TopicSettings, ledger.TopicEvents),
 		gap:    40 * time.Millisecond,
 		draw: func(ctx context.Context) (parts, error) {
 			c, err := u.Service.Conversation(ctx, key)
-			drawn := parts{"pending": pending(c, agent.ReadReply(c.Draft).Text)}
+			drawn := parts{"pending": pending(c, agent.ReadReply(c.Draft).Text), "stop": stopButton(stopURL(c))}
 			if err != nil || c.LastSeq == drawnUpTo {
 				return drawn, err
 			}
@@ -68,7 +93,18 @@ func (u *UI) conversationFeed(key string) feed {
 			if c.LastSeq > 0 {
 				t, err = u.Service.Session(ctx, key, api.TranscriptQuery{Before: c.LastSeq + 1, Limit: shownMessages})
 			}
-			drawn["transcript"] = messages(u.messageEntries(t.Messages), earlierURL(t))
+			drawn["transcript"] = messages(u.messageEntries(t.Session, t.Messages), earlierURL(t))
+			if err != nil {
+				return drawn, err
+			}
+			firstWords, err := u.Service.FirstWords(ctx, key)
+			name := conversationName(key, firstWords)
+			if err != nil || name == drawnName {
+				return drawn, err
+			}
+			links, err := u.latestConversations(ctx)
+			drawnName = name
+			drawn["chat-name"], drawn["menu-links"] = chatName(name), conversationMenu(links, key)
 			return drawn, err
 		},
 	}
@@ -82,40 +118,16 @@ func earlierURL(t api.Transcript) string {
 	return sessionURL(t.Key) + "?before=" + strconv.FormatInt(t.Messages[0].Seq, 10)
 }
 
-// conversations returns each agent's main session, and then the latest other chats.
-func (u *UI) conversations(ctx context.Context) (keys []string, err error) {
-	agents := u.Service.Config().AgentIDs()
-	for _, id := range agents {
-		keys = append(keys, sessionkey.Main(id))
-	}
-	recent, err := u.Service.Sessions(ctx, api.SessionQuery{Limit: 200})
-	for _, s := range recent.Sessions {
-		if s.Kind == task.SessionChat && slices.Contains(agents, s.AgentID) && !slices.Contains(keys, s.Key) &&
-			len(keys) < len(agents)+shownConversations {
-			keys = append(keys, s.Key)
-		}
-	}
-	return keys, err
-}
-
-func conversationName(key string) string {
-	agentID, name := sessionkey.Split(key)
-	if name == "main" {
-		return agentID
-	}
-	return agentID + " · " + name
-}
-
-func newChatURL(agentID string) string {
-	return chatURL("agent:" + agentID + ":web-" + strings.ToLower(rand.Text()[:6]))
-}
-
 // slashCommand is a line of the chat's help.
 type slashCommand struct{ usage, purpose string }
 
-// start is what to type, less the arguments that are written in capitals.
+// start is what to type before the arguments, which are written in capitals or in brackets.
 func (c slashCommand) start() string {
-	return strings.TrimRight(c.usage, "ABCDEFGHIJKLMNOPQRSTUVWXYZ[]")
+	arguments := strings.IndexAny(c.usage, "ABCDEFGHIJKLMNOPQRSTUVWXYZ[")
+	if arguments < 0 {
+		return c.usage
+	}
+	return c.usage[:arguments]
 }
 
 func slashCommands() (commands []slashCommand) {
@@ -127,9 +139,6 @@ func slashCommands() (commands []slashCommand) {
 	}
 	return commands
 }
-
-// latest returns a task's most recent progress or result.
-func latest(t task.Task) string { return cmp.Or(t.Error, t.Result(), t.Progress) }
 
 // sessionPage shows any session, and changes none.
 func (u *UI) sessionPage(r *http.Request) (page, error) {
@@ -151,7 +160,8 @@ func (u *UI) sessionPage(r *http.Request) (page, error) {
 				gap:    250 * time.Millisecond,
 				draw: func(ctx context.Context) (parts, error) {
 					found, err := u.Service.Session(ctx, key, api.TranscriptQuery{Before: before, Limit: shownMessages})
-					return parts{"transcript": messages(u.messageEntries(found.Messages), earlierURL(found))}, err
+					entries := u.messageEntries(found.Session, found.Messages)
+					return parts{"transcript": messages(entries, earlierURL(found))}, err
 				},
 			},
 		}

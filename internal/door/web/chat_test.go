@@ -24,3 +24,30 @@ func TestATranscriptLeadsBackToWhoeverAsked(t *testing.T) {
 		}
 	}
 }
+
+func TestACommandIsCompletedUpToItsArguments(t *testing.T) {
+	var starts []string
+	for _, command := range slashCommands() {
+		starts = append(starts, command.start())
+	}
+	const want = "/tasks,/status,/digest ,/stop,/cancel ,/approve ,/deny ,/do ,/acp spawn ,/acp close,/new," +
+		"/model ,/help"
+	if strings.Join(starts, ",") != want {
+		t.Errorf("got %q", starts)
+	}
+}
+
+func TestAConversationsName(t *testing.T) {
+	for key, want := range map[string]string{
+		"agent:main:main":              "main",
+		"agent:main:deploys":           "deploys",
+		"agent:main:web-rwzxhh":        "Why is it red?",
+		"agent:ops:web-rwzxhh":         "ops · Why is it red?",
+		"agent:main:telegram:direct:7": "Telegram · Why is it red?",
+	} {
+		got := conversationName(key, "Why is\nit red?")
+		if got != want {
+			t.Errorf("%s is named %q, not %q", key, got, want)
+		}
+	}
+}

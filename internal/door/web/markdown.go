@@ -10,6 +10,7 @@ import (
 	"github.com/a-h/templ"
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/extension"
+	extensionast "github.com/yuin/goldmark/extension/ast"
 	"github.com/yuin/goldmark/renderer"
 	htmlrenderer "github.com/yuin/goldmark/renderer/html"
 	"github.com/yuin/goldmark/util"
@@ -26,6 +27,7 @@ var markdownRenderer = sync.OnceValue(func() renderer.Renderer {
 	tables := extension.NewTableHTMLRenderer(extension.WithTableCellAlignMethod(extension.TableCellAlignNone))
 	return renderer.NewRenderer(renderer.WithNodeRenderers(
 		util.Prioritized(linkRenderer{}, 0),
+		util.Prioritized(tableBoxRenderer{}, 0),
 		util.Prioritized(tables, 1),
 		util.Prioritized(extension.NewStrikethroughHTMLRenderer(), 1),
 		util.Prioritized(htmlrenderer.NewRenderer(htmlrenderer.WithHardWraps()), 1),
@@ -38,6 +40,22 @@ func markdown(text string) templ.Component {
 		source := []byte(plain.Text(plain.Cut(text, maxMarkdown)))
 		return markdownRenderer().Render(w, source, markup.Parse(source))
 	})
+}
+
+// tableBoxRenderer puts a table in a box that scrolls sideways, so that a narrow window breaks none of its words.
+type tableBoxRenderer struct{}
+
+func (tableBoxRenderer) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
+	r.Register(extensionast.KindTable, renderTableBox)
+}
+
+func renderTableBox(w util.BufWriter, _ []byte, _ ast.Node, entering bool) (ast.WalkStatus, error) {
+	tags := "</table></div>\n"
+	if entering {
+		tags = `<div class="table-box" tabindex="0" role="group" aria-label="Table"><table>` + "\n"
+	}
+	_, err := w.WriteString(tags)
+	return ast.WalkContinue, err
 }
 
 type linkRenderer struct{}

@@ -50,6 +50,8 @@ const (
 	toolCall
 	aside // a thought or a system event, folded
 	notice
+	commandAnswer
+	taskAnswer // an agent's answer, under a line about its task
 )
 
 func (u *UI) transcriptFeed(t task.Task) feed {
@@ -70,7 +72,7 @@ func (u *UI) transcriptFeed(t task.Task) feed {
 				})
 			var entries []entry
 			if t.IsBuiltinAgent() {
-				entries = u.messageEntries(jsonLines[task.Message](end.Data))
+				entries = u.messageEntries(task.Session{}, jsonLines[task.Message](end.Data))
 			} else {
 				entries = acpEntries(jsonLines[acp.Entry](end.Data))
 			}
@@ -95,10 +97,11 @@ func jsonLines[T any](data []byte) (values []T) {
 	return values
 }
 
-// messageEntries reads a built-in agent's messages. A tool's result joins its call.
-func (u *UI) messageEntries(messages []task.Message) (entries []entry) {
+// messageEntries reads a built-in agent's messages. A tool's result joins its call. in is their session, or
+// zero if they are a task's.
+func (u *UI) messageEntries(in task.Session, messages []task.Message) (entries []entry) {
 	calls := map[string]int{}
-	for _, m := range messages {
+	for n, m := range messages {
 		e := entry{id: fmt.Sprint("m", m.Seq), text: m.Text, about: m.About}
 		switch m.Role {
 		case task.RoleUser:
@@ -110,7 +113,7 @@ func (u *UI) messageEntries(messages []task.Message) (entries []entry) {
 					id:    e.id,
 					kind:  fromAgent,
 					text:  reply.Text,
-					files: u.filesAt(reply.Files),
+					files: u.attachmentsOf(in, m.Seq, reply.Files),
 				})
 			}
 			for i, c := range m.Calls {
@@ -131,8 +134,13 @@ func (u *UI) messageEntries(messages []task.Message) (entries []entry) {
 				}
 			}
 		case task.RoleNotice:
-			e.kind = notice
-			entries = append(entries, e)
+			// What the message tool sent follows that tool's result, and is shown in place of the call.
+			call, followsResult := calls[messages[max(n-1, 0)].CallID]
+			if m.Notice == task.NoticeSent && followsResult {
+				entries[call] = u.noticeEntry(in, m)
+			} else {
+				entries = append(entries, u.noticeEntry(in, m))
+			}
 		default:
 			e.kind = aside
 			e.title, _, _ = strings.Cut(m.Text, "\n")
@@ -143,6 +151,23 @@ func (u *UI) messageEntries(messages []task.Message) (entries []entry) {
 		}
 	}
 	return entries
+}
+
+func (u *UI) noticeEntry(in task.Session, m task.Message) entry {
+	e := entry{id: fmt.Sprint("m", m.Seq), kind: notice, text: m.Text, about: m.About}
+	switch m.Notice {
+	case task.NoticeCommand, task.NoticeForwarded:
+		e.kind = fromPerson
+	case task.NoticeAnswer:
+		e.kind = commandAnswer
+	case task.NoticeResult:
+		e.kind = taskAnswer
+		e.title, e.text, _ = strings.Cut(m.Text, "\n")
+	case task.NoticeSent:
+		sent := agent.ReadMessage(m)
+		e.kind, e.text, e.files = fromAgent, sent.Text, u.attachmentsOf(in, m.Seq, sent.Files)
+	}
+	return e
 }
 
 // acpEntries reads a coding agent's transcript. Chunks of text join up, and so do the

@@ -67,6 +67,7 @@ func New(opts Options) *UI {
 	u.mux.HandleFunc("GET /ui/tasks/{id}/files/{name}", u.serveMedia)
 	u.mux.HandleFunc("POST /ui/signout", u.signOut)
 	u.addActions()
+	u.addChat()
 	u.addFlowActions()
 	u.addAction("/ui/health/apply", u.applyPreview)
 	u.addJobActions()

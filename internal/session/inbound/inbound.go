@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/digest"
@@ -34,6 +35,8 @@ type Handler struct {
 	CloseCodingAgent func(sessionKey string) error
 	// Digest returns the text of a digest.
 	Digest func(context.Context, digest.Query) (string, error)
+	// ConfigProblem returns why the config's files are not in force, or nil.
+	ConfigProblem func() *config.Problem
 	// Explain turns an error into the *api.Error that a caller would get.
 	Explain func(error) error
 }
@@ -91,7 +94,7 @@ func (h *Handler) Receive(ctx context.Context, m Message) (reply string, err err
 	if err := refuseUnknownCommand(m.Text); err != nil && m.attached == "" {
 		return "", err
 	}
-	if _, err := h.Admission.FindAgent(task.Request{AgentID: m.To.AgentID}); err != nil {
+	if err := h.CheckAgent(m.To.AgentID); err != nil {
 		return "", err
 	}
 	if m.To.Route != nil && m.To.Route.Group {
@@ -110,4 +113,18 @@ func (h *Handler) Receive(ctx context.Context, m Message) (reply string, err err
 		Route:   m.To.Route,
 		Depth:   depth,
 	})
+}
+
+// CheckAgent returns why an agent cannot answer, if it cannot. While the config is broken that is the likely
+// cause, and advice to add a model would mislead someone who has just done so.
+func (h *Handler) CheckAgent(id string) error {
+	_, err := h.Admission.FindAgent(task.Request{AgentID: id})
+	if err == nil {
+		return nil
+	}
+	problem := h.ConfigProblem()
+	if problem != nil {
+		return input.Invalid("the agent %s has no model until this is mended: %s", id, problem.Brief())
+	}
+	return err
 }

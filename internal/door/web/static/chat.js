@@ -1,45 +1,43 @@
-// The chat's message box, its commands and its rail of background tasks.
+// The chat's message box and its commands.
 import { stick } from './parts.js'
 import { post } from './post.js'
+import { startRail } from './rail.js'
 
 const byID = id => document.getElementById(id)
-const element = (tag, className, textContent) => Object.assign(document.createElement(tag), { className, textContent })
 
-function startRail() {
-  const rail = byID('rail'), narrow = matchMedia('(max-width: 900px)')
-  const show = open => stick(() => {
-    rail.hidden = !open
-    byID('conversation').inert = open && narrow.matches
-    for (const toggle of document.querySelectorAll('[data-rail][aria-expanded]')) toggle.ariaExpanded = open
-  })
-  const toggle = () => {
-    const open = rail.hidden
-    byID('menu').togglePopover(false)
-    show(open)
-    localStorage.rail = open ? 'open' : ''
-    byID(open ? 'rail' : narrow.matches ? 'rail-float' : 'rail-toggle').focus()
+// keep stores a conversation's unsent message in this browser.
+function keep(name, unsent) {
+  try {
+    if (unsent.text) localStorage[name] = JSON.stringify(unsent)
+    else delete localStorage[name]
+  } catch {
+    delete localStorage[name] // The storage is full. An older text must not come back in place of this one.
   }
-  // In a narrow window the rail covers the chat, so it opens only when asked.
-  const fit = () => show(localStorage.rail === 'open' && !narrow.matches)
-  for (const button of document.querySelectorAll('[data-rail]')) button.addEventListener('click', toggle)
-  rail.addEventListener('keydown', ({ key }) => key === 'Escape' && toggle())
-  narrow.addEventListener('change', fit)
-  fit()
 }
 
 function startBox() {
-  const form = byID('say'), box = form.elements.text, commands = byID('commands')
+  const form = byID('say'), box = form.elements.text, commands = byID('commands'), refusal = byID('refusal')
+  const storedAs = `unsent ${form.dataset.session}`
   const offered = () => (commands.hidden ? [] : [...commands.children].filter(command => !command.hidden))
-  // The id stays until the text changes, so that a second try cannot say it twice.
-  let id, sending
-  const edited = () => {
-    id = crypto.getRandomValues(new Uint32Array(4)).join('-')
-    for (const command of commands.children) command.hidden = !command.value.startsWith(box.value) || command.value === box.value
-    commands.hidden = !box.value.startsWith('/') || !commands.querySelector(':scope > :not([hidden])')
+  // The id stays until the text changes, even through a reload, so that a second try cannot say it twice.
+  let { id, text: unsent = '' } = JSON.parse(localStorage[storedAs] ?? '{}')
+  let sending
+  const show = () => {
+    const typed = box.value.toLowerCase()
+    for (const command of commands.children) {
+      command.hidden = !command.value.startsWith(typed) || command.value.trim() === typed.trim()
+    }
+    commands.hidden = !typed.startsWith('/') || !commands.querySelector(':scope > :not([hidden])')
     stick(() => {
+      refusal.textContent = ''
       box.style.height = 'auto'
       box.style.height = `${box.scrollHeight}px`
     })
+  }
+  const edited = () => {
+    id = crypto.getRandomValues(new Uint32Array(4)).join('-')
+    keep(storedAs, { id, text: box.value })
+    show()
   }
   const fill = text => {
     box.value = text
@@ -63,18 +61,22 @@ function startBox() {
   })
   form.addEventListener('submit', async event => {
     event.preventDefault()
+    // The start of a command is completed and not run, since /s could be /stop as well as /status.
+    const [highlighted] = offered()
+    if (highlighted) return fill(highlighted.value)
     const text = box.value
     if (sending || !text.trim()) return
     sending = true
-    const outcome = await post(form.action, { id, text })
+    const outcome = await post(form.action, { id, text }, reason => stick(() => (refusal.textContent = reason)))
     sending = false
     if (!outcome) return
     fill(box.value.startsWith(text) ? box.value.slice(text.length) : box.value)
-    // A command and its answer are not stored, so they stay only until the next message.
-    const exchange = outcome.reply ? [element('p', 'said', text), element('pre', 'reply', outcome.reply)] : []
-    stick(() => byID('replies').replaceChildren(...exchange), true)
+    stick(() => {}, true)
   })
-  edited()
+  // Somebody may have begun to type before this script was loaded.
+  box.value ||= unsent
+  if (box.value === unsent && id) show()
+  else edited()
 }
 
 export function startChat() {
