@@ -63,6 +63,7 @@ func TestAChatOffersItsOwnRequestsAlone(t *testing.T) {
 	w.sees("#transcript", "A line to read.")
 	w.sees("#asking", "Asked in this conversation by task", "for “Tidy up”", "echo ours", "1 request from outside")
 	w.lacks("#asking", "theirs")
+	w.onScreen("#asking h2", "Tidy up")
 	w.onScreen("#asking button", "Approve")
 	w.onScreen("#asking button", "Deny")
 	rig.Same(t, "where the message box is", w.top("#say", ""), box)

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/errand-run/errand/client/api"
@@ -190,21 +189,22 @@ func (s *Service) OpenAttachment(ctx context.Context, key string, seq int64, ind
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(workspace, path)
 	}
+	name, err := filepath.Rel(workspace, path)
+	if err != nil || !filepath.IsLocal(name) {
+		return nil, missing(filepath.Base(path) + " is outside the agent's workspace, so errand does not serve it")
+	}
 	fetched, err := s.Files.Fetch(ctx, path)
 	if err != nil {
 		return nil, explain(err)
 	}
-	name, isInside := strings.CutPrefix(filepath.Clean(path), filepath.Clean(workspace)+string(filepath.Separator))
-	if isInside && fetched != path {
+	if fetched != path {
 		workspace, name = filepath.Split(fetched) // It is the fleet's copy.
 	}
-	if isInside {
-		f, isFile := openRegularFile(workspace, name)
-		if isFile {
-			return f, nil
-		}
+	f, isFile := openRegularFile(workspace, name)
+	if !isFile {
+		return nil, missing("the agent's workspace has no file " + name + "; it may have been deleted")
 	}
-	return nil, missing("the agent's workspace has no file " + filepath.Base(path) + "; it may have been deleted")
+	return f, nil
 }
 
 // openRegularFile follows no link out of dir, and does not wait on a pipe.
