@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/http/cookiejar"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -26,9 +26,10 @@ func init() { register("ui", (*bench).ui) }
 // site is the Control UI of a gateway with a large ledger.
 type site struct {
 	program
-	base    string
-	api     *client.Client
-	browser *http.Client
+	base string
+	api  *client.Client
+	// key is a sign-in's.
+	key string
 }
 
 func (b *bench) ui(ctx context.Context) error {
@@ -46,21 +47,39 @@ func (b *bench) ui(ctx context.Context) error {
 	defer p.stopGateway(ctx)
 	g, err := runJSON[api.Gateway](ctx, p, "gateway", "start", "--json")
 	token, tokenErr := home.Root(root).Token()
-	jar, jarErr := cookiejar.New(nil)
-	if err = errors.Join(err, tokenErr, jarErr); err != nil {
+	if err = errors.Join(err, tokenErr); err != nil {
 		return err
 	}
-	s := site{p, g.URL, client.New(g.URL, token), &http.Client{Jar: jar}}
-	link, err := s.api.SignInLink(ctx, api.SignInRequest{})
+	s := site{program: p, base: g.URL, api: client.New(g.URL, token)}
+	s.key, err = s.signIn(ctx)
 	if err != nil {
 		return err
 	}
-	first, err := s.timedGet(ctx, link.URL)()
+	first, err := s.timedGet(ctx, s.base+"/ui/tasks")()
 	if err != nil {
 		return err
 	}
 	b.note("the first Tasks page after a start, 100,000 tasks", millis(first))
 	return errors.Join(b.uiPages(ctx, s), b.uiInChromium(ctx, s), b.uiStalled(ctx, s))
+}
+
+func (s site) signIn(ctx context.Context) (key string, err error) {
+	link, err := s.api.SignInLink(ctx, api.SignInRequest{})
+	if err != nil {
+		return "", err
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, link.URL, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(r)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	var answer struct{ Key string }
+	err = json.NewDecoder(response.Body).Decode(&answer)
+	return answer.Key, err
 }
 
 func (s site) timedGet(ctx context.Context, address string) func() (time.Duration, error) {
@@ -70,7 +89,8 @@ func (s site) timedGet(ctx context.Context, address string) func() (time.Duratio
 		if err != nil {
 			return 0, err
 		}
-		response, err := s.browser.Do(r)
+		r.Header.Set("X-Errand-Key", s.key)
+		response, err := http.DefaultClient.Do(r)
 		if err != nil {
 			return 0, err
 		}
@@ -196,8 +216,8 @@ func (b *bench) uiStalled(ctx context.Context, s site) error {
 		}
 		defer conn.Close()
 		_ = conn.(*net.TCPConn).SetReadBuffer(1)
-		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nCookie: %s\r\n\r\n",
-			address.Path, address.Host, s.browser.Jar.Cookies(address)[0])
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nX-Errand-Key: %s\r\n\r\n",
+			address.Path, address.Host, s.key)
 	}
 	// Until the sockets' buffers are full, these browsers cost what live ones do.
 	watched, err := repeat(100, work)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/http/cookiejar"
 	"slices"
 	"strings"
 	"testing"
@@ -148,10 +147,7 @@ func (c caller) askUI(path string) string {
 	if link == "" {
 		return answer
 	}
-	browser := &http.Client{Jar: must(cookiejar.New(nil))}
-	for _, address := range []string{link, c.url + path} {
-		answer = answerTo(c.t, browser, must(http.NewRequestWithContext(c.t.Context(), http.MethodGet, address, nil)))
-	}
+	answer = read(c.t, rig.SignIn(c.t, link).Client(), c.url+path)
 	if strings.Contains(answer, "not signed in") {
 		c.t.Errorf("%s: %s", path, answer)
 	}

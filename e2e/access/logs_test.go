@@ -2,7 +2,6 @@ package access_test
 
 import (
 	"net/http"
-	"net/http/cookiejar"
 	"slices"
 	"strings"
 	"testing"
@@ -48,8 +47,7 @@ func TestOnlyTheOwnerGetsALogsSecrets(t *testing.T) {
 	far := withEnv(r, "ERRAND_URL="+gateway.URL, "ERRAND_TOKEN="+readToken)
 	rig.Same(t, "a command with a read token", far.Run("tasks", "logs", id), masked)
 
-	browser := &http.Client{Jar: must(cookiejar.New(nil))}
-	read(t, browser, r.Start("ui", "--print"))
+	browser := rig.SignIn(t, r.Start("ui", "--print")).Client()
 	rig.Same(t, "the UI's download", read(t, browser, gateway.URL+"/ui/tasks/"+id+"/log"), masked)
 
 	for _, tool := range []string{"get_task", "get_logs"} {

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"io"
 	"net/http"
-	"net/http/cookiejar"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -110,7 +109,7 @@ func TestRevokingATokenSignsItsBrowsersOut(t *testing.T) {
 	url := r.Endpoint().URL
 	far.Env = append(far.Env, "ERRAND_URL="+url,
 		"ERRAND_TOKEN="+r.Start("token", "create", "laptop", "--scope", "admin"))
-	browser := &http.Client{Jar: must(cookiejar.New(nil))}
+	browser := rig.SignIn(t, far.Start("ui", "--print")).Client()
 	visit := func(address string, want int) {
 		t.Helper()
 		response, err := browser.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)))
@@ -122,7 +121,7 @@ func TestRevokingATokenSignsItsBrowsersOut(t *testing.T) {
 			t.Errorf("got %d, want %d", response.StatusCode, want)
 		}
 	}
-	visit(far.Start("ui", "--print"), http.StatusOK)
+	visit(url+"/ui/tasks", http.StatusOK)
 	r.Run("token", "revoke", "laptop")
 	visit(url+"/ui/tasks", http.StatusUnauthorized)
 }

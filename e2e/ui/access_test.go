@@ -30,7 +30,7 @@ func installed(t *testing.T) world {
 // httpClient speaks HTTP as a browser would, or as one would not.
 type httpClient struct {
 	world
-	cookie string
+	key string
 }
 
 type answer struct {
@@ -42,10 +42,7 @@ type answer struct {
 
 func (w world) signIn() httpClient {
 	w.t.Helper()
-	v := httpClient{world: w}
-	c := v.get(strings.TrimPrefix(w.Start("ui", "--print"), w.base)).cookies[0]
-	v.cookie = c.Name + "=" + c.Value
-	return v
+	return httpClient{w, rig.SignIn(w.t, w.Start("ui", "--print")).Key}
 }
 
 func (v httpClient) get(path string, headers ...string) answer {
@@ -59,7 +56,7 @@ func (v httpClient) send(method, path string, headers ...string) answer {
 	if err != nil {
 		v.t.Fatal(err)
 	}
-	r.Header.Set("Cookie", v.cookie)
+	r.Header.Set("X-Errand-Key", v.key)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		r.Header.Set(name, value)
@@ -87,17 +84,13 @@ func (v httpClient) stall(path string) {
 	if err == nil {
 		v.t.Cleanup(func() { conn.Close() })
 		_ = conn.(*net.TCPConn).SetReadBuffer(1)
-		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nCookie: %s\r\n\r\n", path, host,
-			v.cookie)
+		fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nAccept: text/event-stream\r\nX-Errand-Key: %s\r\n\r\n",
+			path, host, v.key)
 		_, err = conn.Read(make([]byte, 1))
 	}
 	if err != nil {
 		v.t.Fatal(err)
 	}
-}
-
-func (v httpClient) csrf() string {
-	return "X-Errand-CSRF: " + regexp.MustCompile(`data-csrf="(\w+)"`).FindStringSubmatch(v.get("/ui/tasks").body)[1]
 }
 
 func TestALinkWorksOnce(t *testing.T) {
@@ -109,21 +102,20 @@ func TestALinkWorksOnce(t *testing.T) {
 		t.Fatalf("ui --print printed %q", printed)
 	}
 	link := strings.TrimPrefix(strings.TrimSpace(printed), stranger.base)
-	rig.Same(t, "under another name", stranger.get(link, "Host: other.example").status, 401)
-	first := stranger.get(link)
-	rig.Same(t, "where it leads", first.header.Get("Location"), "/ui/tasks")
-	cookie := first.cookies[0]
+	rig.Same(t, "under another name", stranger.send(http.MethodPost, link, "Host: other.example").status, 401)
+	rig.Same(t, "a chat app's preview", stranger.get(link, "Accept: text/html").status, 200)
+	first := httpClient{stranger.world, rig.SignIn(t, stranger.base+link).Key}
+	cookie := first.get("/ui/tasks").cookies[0]
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteLaxMode || cookie.Secure {
 		t.Errorf("the cookie is %+v", cookie)
 	}
-	again := stranger.get(link)
-	rig.Same(t, "the second time", []int{again.status, len(again.cookies)}, []int{401, 0})
+	rig.Same(t, "the second time", stranger.send(http.MethodPost, link).status, 401)
 
 	const proxy = "desk.example.ts.net"
 	link = strings.TrimPrefix(stranger.Start("ui", "--print", "--url", "https://"+proxy+"/"), "https://"+proxy)
-	c := stranger.get(link, "Host: "+proxy).cookies[0]
-	behind := httpClient{stranger.world, c.Name + "=" + c.Value}
-	rig.Same(t, "behind TLS, the cookie is secure", c.Secure, true)
+	key := rig.Decode[rig.Browser](t, stranger.send(http.MethodPost, link, "Host: "+proxy).body).Key
+	behind := httpClient{stranger.world, key}
+	rig.Same(t, "behind TLS, the cookie is secure", behind.get("/ui/tasks", "Host: "+proxy).cookies[0].Secure, true)
 	rig.Same(t, "through the proxy", behind.get("/ui/tasks", "Host: "+proxy, "Origin: https://"+proxy).status, 200)
 	rig.Same(t, "around the proxy", behind.get("/ui/tasks").status, 401)
 
@@ -153,7 +145,7 @@ func TestUIOpensTheBrowser(t *testing.T) {
 		link, _ = os.ReadFile(filepath.Join(v.Dir, "link"))
 		return link != nil
 	})
-	rig.Same(t, "the link", v.get(strings.TrimPrefix(string(link), v.base)).status, 303)
+	rig.Same(t, "the link", v.send(http.MethodPost, strings.TrimPrefix(string(link), v.base)).status, 200)
 }
 
 func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
@@ -161,16 +153,19 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 	v := installed(t).signIn()
 	id := v.gated("private", "true")
 	at := "/ui/tasks/" + id
-	script := regexp.MustCompile(`/ui/static/\w+/app.js`).FindString(v.get("/ui/tasks").body)
+	const noKey = "X-Errand-Key: "
+	opener := v.get("/ui/tasks", noKey, "Accept: text/html").body
+	rig.Lacks(t, opener, "private", "<body")
 	for _, path := range []string{
-		"/ui", "/ui/tasks", at, at + "/log", at + "/input", at + "/files/a.png", "/ui/chat", "/ui/sessions/main",
-		"/ui/flows", "/ui/cron", "/ui/health", script,
+		"/ui/tasks", at, at + "/log", at + "/input", at + "/files/a.png", "/ui/chat", "/ui/sessions/main",
+		"/ui/flows", "/ui/cron", "/ui/health",
 	} {
+		rig.Same(t, path+" for a browser that goes there", v.get(path, noKey, "Accept: text/html").body, opener)
 		for who, headers := range map[string][]string{
-			"no cookie": {"Cookie: "}, "no cookie, for a stream": {"Cookie: ", "Accept: text/event-stream"},
-			"no cookie, for a page": {"Cookie: ", "Accept: text/html"},
-			"a changed cookie":      {"Cookie: " + strings.Replace(v.cookie, ".", ".9", 1)},
-			"another host":          {"Host: other.example"},
+			"no key": {noKey}, "no key, for a stream": {noKey, "Accept: text/event-stream"},
+			"no key, for the opener": {noKey, "Accept: text/html", "X-Errand-Opener: 1"},
+			"a changed key":          {noKey + v.key + "A"},
+			"another host":           {"Host: other.example"},
 		} {
 			got := v.get(path, headers...)
 			if got.status != 401 || strings.Contains(got.body, "private") {
@@ -181,8 +176,8 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 		rig.Same(t, path+" within another site's page",
 			v.get(path, "Sec-Fetch-Site: same-site", "Sec-Fetch-Dest: image").status, 403)
 	}
-	rig.Same(t, "the API with a cookie", v.get("/v1/tasks").status, 401)
-	rig.Same(t, "a way out of the icons", v.get("/ui/icons/../static/app.js", "Cookie: ").status, 404)
+	rig.Same(t, "the API with a key", v.get("/v1/tasks").status, 401)
+	rig.Same(t, "a way out of the icons", v.get("/ui/icons/../static/app.js", noKey).status, 404)
 	policy := v.get("/ui/tasks").header.Get("Content-Security-Policy")
 	if !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)
@@ -191,18 +186,15 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 	for _, path := range []string{
 		at + "/cancel", at + "/answer", at + "/rerun", at + "/retry", at + "/dismiss", at + "/notify",
 		"/ui/chat", "/ui/health/apply", "/ui/signout", "/ui/flows/x/cancel", "/ui/flows/x/resume", "/ui/cron/x/run",
-		"/ui/cron/x/enable", "/ui/cron/x/disable",
+		"/ui/cron/x/enable", "/ui/cron/x/disable", "/ui/signout/everywhere",
 	} {
-		for who, headers := range map[string][]string{
-			"no token": nil, "another browser's token": {v.signIn().csrf()},
-			"another origin": {v.csrf(), "Origin: http://other.example"},
-		} {
-			rig.Same(t, path+" with "+who, v.send(http.MethodPost, path, headers...).status, 403)
-		}
+		rig.Same(t, path+" with no key", v.send(http.MethodPost, path, noKey).status, 401)
+		rig.Same(t, path+" from another origin",
+			v.send(http.MethodPost, path, "Origin: http://other.example").status, 403)
 	}
 	rig.Same(t, "a cancel by GET", v.get(at+"/cancel").status, 404)
 	rig.Same(t, "the cancel so far", v.Show(id).CancelRequestedAt, 0)
-	rig.Same(t, "a proper cancel", v.send(http.MethodPost, at+"/cancel", v.csrf(), "Origin: "+v.base).status, 200)
+	rig.Same(t, "a proper cancel", v.send(http.MethodPost, at+"/cancel", "Origin: "+v.base).status, 200)
 	rig.Same(t, "the status", v.Wait(id).Status, task.Cancelled)
 
 	for path, status := range map[string]int{
@@ -246,6 +238,6 @@ func TestSigningOutAndInAndInstalling(t *testing.T) {
 		w.press("#code", "")
 		w.until(`document.activeElement.id === 'code'`)
 		w.keys(w.Start("ui", "--print") + kb.Enter)
-		w.at("/ui/tasks")
+		w.at("/ui/health")
 	})
 }

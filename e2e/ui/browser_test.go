@@ -50,12 +50,23 @@ type tab struct {
 }
 
 func newTab(t *testing.T, width int) *tab {
+	return openTab(t, width, chromedp.WithNewBrowserContext())
+}
+
+// anotherWindow opens a window that shares this one's cookies and storage.
+func (b *tab) anotherWindow() *tab {
+	other := openTab(b.t, b.width, chromedp.WithExistingBrowserContext(chromedp.FromContext(b.ctx).BrowserContextID))
+	other.base = b.base
+	return other
+}
+
+func openTab(t *testing.T, width int, profile chromedp.ContextOption) *tab {
 	need.Program(t, "chromium")
 	browser, err := startChromium()
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
+	ctx, cancel := chromedp.NewContext(browser, profile)
 	b := &tab{t: t, ctx: ctx, width: width}
 	t.Cleanup(func() {
 		cancel()

@@ -180,7 +180,7 @@ func TestWhatWorkWritesStaysText(t *testing.T) {
 			rig.Same(t, "the type", header.Get("Content-Type"), []string{"image/png", "application/octet-stream"}[i])
 			rig.Same(t, "it is in a sandbox", strings.HasPrefix(header.Get("Content-Security-Policy"), "sandbox;"),
 				true)
-			rig.Same(t, "with no cookie", v.get(address, "Cookie: ").status, 401)
+			rig.Same(t, "with no key", v.get(address, "X-Errand-Key: ").status, 401)
 		}
 
 		id := w.ended("run", "--label", markup, "--", "echo", markup)

@@ -24,7 +24,9 @@ import (
 // OwnTokenID stands for the gateway's own token, which has every scope and no record.
 const OwnTokenID = "gateway"
 
-// ErrRevoked is the cause of a context that has ended with its token.
+func ownToken() api.Token { return api.Token{ID: OwnTokenID, Scopes: []api.Scope{api.ScopeAdmin}} }
+
+// ErrRevoked is the cause of a context that has ended with its token or its sign-in.
 var ErrRevoked = errors.New("the token was revoked")
 
 type tokenKey struct{}
@@ -74,10 +76,10 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (context.Cont
 }
 
 // AuthenticateID is Authenticate for a door that has its own proof that a token's
-// holder sent the caller, as a signed cookie is.
+// holder sent the caller, as a sign-in link is.
 func (s *Service) AuthenticateID(ctx context.Context, id string) (context.Context, context.CancelFunc, error) {
 	if id == OwnTokenID {
-		ctx, cancel := context.WithCancel(withToken(ctx, api.Token{ID: id, Scopes: []api.Scope{api.ScopeAdmin}}))
+		ctx, cancel := context.WithCancel(withToken(ctx, ownToken()))
 		return ctx, cancel, nil
 	}
 	return s.whileValid(ctx, func() (api.Token, bool, error) { return tokens.ByID(ctx, s.Ledger.Reader, id) })

@@ -24,7 +24,7 @@ var needs = map[api.Scope][]string{
 // unchecked are the methods that authorise nobody.
 var unchecked = slices.Concat(
 	// These find out who the caller is.
-	strings.Fields("Authenticate AuthenticateID ReceiveWebhook"),
+	strings.Fields("Authenticate AuthenticateID AuthenticateSignIn ReceiveWebhook"),
 	// These return no record.
 	strings.Fields("DefaultRoute MadeBy Watch"),
 	// Only the gateway's own parts call these.

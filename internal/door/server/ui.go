@@ -7,7 +7,7 @@ import (
 	"github.com/errand-run/errand/internal/service"
 )
 
-// UI is the Control UI, which shares the listener and lets browsers in by a cookie.
+// UI is the Control UI, which shares the listener and signs browsers in by itself.
 type UI interface {
 	Door
 	Link(context.Context, api.SignInRequest) (api.SignInLink, error)

@@ -12,6 +12,8 @@ import (
 	"sync"
 )
 
+const assetsPattern = "GET /ui/static/{version}/{name}"
+
 //go:embed static icons
 var embedded embed.FS
 
@@ -54,8 +56,11 @@ func serveIcon(w http.ResponseWriter, r *http.Request, name string) {
 	http.ServeFileFS(w, r, embedded, "icons/"+name)
 }
 
-// writeText compresses, for the sake of phones.
+// writeText compresses, for the sake of phones. In HTML, it adds a grant to the address of each file.
 func writeText(w http.ResponseWriter, r *http.Request, status int, kind string, data []byte) {
+	if kind == "text/html" {
+		data = []byte(addGrants(r.Context(), string(data)))
+	}
 	w.Header().Set("Content-Type", kind+"; charset=utf-8")
 	w.Header().Set("Vary", "Accept-Encoding")
 	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {

@@ -41,8 +41,13 @@ type feed struct {
 
 func on(topics ...ledger.Topic) []ledger.Topic { return topics }
 
+// pageHandler is a type of its own, so that the routes of pages can be told from those of files.
+type pageHandler func(http.ResponseWriter, *http.Request)
+
+func (h pageHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h(w, r) }
+
 // show serves a page, or its stream.
-func (u *UI) show(build func(*http.Request) (page, error)) http.HandlerFunc {
+func (u *UI) show(build func(*http.Request) (page, error)) pageHandler {
 	return func(w http.ResponseWriter, r *http.Request) {
 		p, err := build(r)
 		p.feeds = append(p.feeds, feed{draw: u.drawBadge, topics: on(ledger.TopicEvents), gap: 250 * time.Millisecond})

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/sse"
 )
@@ -47,7 +49,7 @@ type streamingKey struct{}
 // streamPage sends a page's parts as they change, until the browser or the gateway goes.
 func (u *UI) streamPage(w http.ResponseWriter, r *http.Request, p page) {
 	ctx, cancel := context.WithDeadline(context.WithValue(r.Context(), streamingKey{}, true),
-		browserSessionIn(r.Context()).until)
+		service.SignInOf(r.Context()).ExpiresAt.Time())
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	s := sse.NewWriter(w)
@@ -81,7 +83,12 @@ func (u *UI) streamPage(w http.ResponseWriter, r *http.Request, p page) {
 		}
 		return nil
 	})
-	if err := group.Wait(); err != nil && r.Context().Err() == nil {
+	err := group.Wait()
+	signedOut := errors.Is(context.Cause(r.Context()), service.ErrRevoked)
+	if signedOut {
+		err = errSignedOut
+	}
+	if signedOut || err != nil && r.Context().Err() == nil {
 		_ = s.Send(sse.Event{Name: "problem", Data: streamError{Status: statusOf(err), Message: err.Error()}})
 	}
 }
@@ -136,7 +143,7 @@ func (f feed) changedParts(ctx context.Context, sent map[string]string) (map[str
 			return nil, err
 		}
 		if before, known := sent[id]; !known || before != html.String() {
-			sent[id], news[id] = html.String(), html.String()
+			sent[id], news[id] = html.String(), addGrants(ctx, html.String())
 		}
 	}
 	return news, nil

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/a-h/templ"
+
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/service"
 )
@@ -28,7 +30,7 @@ const (
 // Options are the UI's parts.
 type Options struct {
 	Service *service.Service
-	// Token signs the cookies, so a new one signs every browser out.
+	// Token is part of every sign-in's id, so a new one signs every browser out.
 	Token string
 	// Refresh picks up edits to the config.
 	Refresh func()
@@ -60,12 +62,11 @@ func New(opts Options) *UI {
 	} {
 		u.mux.Handle("GET "+pattern, u.show(build))
 	}
-	u.mux.Handle("GET /ui/{$}", http.RedirectHandler(tasksPath, http.StatusSeeOther))
-	u.mux.HandleFunc("GET /ui/static/{version}/{name}", serveAsset)
+	u.mux.HandleFunc(assetsPattern, serveAsset)
 	u.mux.HandleFunc("GET /ui/tasks/{id}/input", u.serveInput)
 	u.mux.HandleFunc("GET /ui/tasks/{id}/log", u.serveLog)
 	u.mux.HandleFunc("GET /ui/tasks/{id}/files/{name}", u.serveMedia)
-	u.mux.HandleFunc("POST /ui/signout", u.signOut)
+	u.addSignOutActions()
 	u.addActions()
 	u.addChat()
 	u.addFlowActions()
@@ -76,8 +77,7 @@ func New(opts Options) *UI {
 
 // Serves reports whether a request is the UI's to answer.
 func (*UI) Serves(r *http.Request) bool {
-	browsing := r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html")
-	return r.URL.Path == "/ui" || strings.HasPrefix(r.URL.Path, "/ui/") || r.URL.Path == "/" && browsing
+	return r.URL.Path == "/ui" || strings.HasPrefix(r.URL.Path, "/ui/") || r.URL.Path == "/" && isBrowsing(r)
 }
 
 func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -88,40 +88,24 @@ func (u *UI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} {
 		w.Header().Set(name, value)
 	}
-	name, ok := strings.CutPrefix(r.URL.Path, "/ui/icons/")
-	if ok {
-		serveIcon(w, r, name) // A phone fetches these with no cookie.
-		return
-	}
-	v, signedIn := u.browserSessionOf(r)
-	var unchecked error // why the visitor's token could not be looked up
-	if signedIn {
-		ctx, done, err := u.Service.AuthenticateID(r.Context(), v.token)
-		signedIn = err == nil
-		if signedIn {
-			defer done()
-			r = r.WithContext(ctx)
-		} else if !api.HasCode(err, api.CodeUnauthorized) {
-			unchecked = err
-		}
-	}
+	icon, isIcon := strings.CutPrefix(r.URL.Path, "/ui/icons/")
+	_, pattern := u.mux.Handler(r)
 	switch {
+	case isIcon:
+		serveIcon(w, r, icon)
 	case isCrossOrigin(r):
 		http.Error(w, "refused: the request comes from another site; behind a proxy, have it pass the Host header on",
 			http.StatusForbidden)
-	case r.URL.Path == "/":
-		http.Redirect(w, r, tasksPath, http.StatusSeeOther) // The cookie is sent only under /ui.
-	case r.URL.Path == signInPath && r.Method == http.MethodGet:
-		u.signIn(w, r, signedIn)
-	case unchecked != nil:
-		refuse(w, unchecked) // An open page tries again, where a 401 would send it to sign in.
-	case !signedIn:
-		askToSignIn(w, r, "")
-	case r.Method != http.MethodGet && r.Method != http.MethodHead && !v.hasCSRFToken(r):
-		http.Error(w, "refused: the request lacks this browser's CSRF token; reload the page", http.StatusForbidden)
+	case pattern == assetsPattern:
+		u.mux.ServeHTTP(w, r) // Scripts and styles are the same for everybody.
+	case r.URL.Path == "/" || r.URL.Path == "/ui" || r.URL.Path == "/ui/":
+		http.Redirect(w, r, tasksPath, http.StatusSeeOther)
+	case r.URL.Path == signInPath && r.Method == http.MethodPost:
+		u.signIn(w, r)
+	case needsOpener(r):
+		templ.Handler(opener()).ServeHTTP(w, r)
 	default:
-		u.Refresh()
-		u.mux.ServeHTTP(w, v.attachTo(r))
+		u.serveSignedIn(w, r)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/errand-run/errand/internal/service/tokens"
 	"github.com/errand-run/errand/internal/worktree"
 	"github.com/errand-run/errand/task"
 )
@@ -19,7 +20,8 @@ func (u *update) revokeTokens(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	// A browser may have been signed out since the backup was made.
+	return tokens.EndAllSignIns(ctx, u.tx)
 }
 
 func (u *update) restoreQueues(ctx context.Context) error { return u.tx.RestoreQueues(ctx, u.journal) }

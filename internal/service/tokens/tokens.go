@@ -1,4 +1,5 @@
-// Package tokens stores the API's tokens. It has only a hash of each secret.
+// Package tokens stores the API's tokens, and the sign-ins of browsers that act with them.
+// It has only a hash of each secret.
 package tokens
 
 import (
@@ -12,7 +13,7 @@ import (
 // maxTokens bounds the tokens that are not revoked.
 const maxTokens = 1000
 
-// Revoked is woken when a token is revoked.
+// Revoked is woken when a token is revoked, or a sign-in is ended.
 const Revoked ledger.Topic = "tokens"
 
 func columns(t *api.Token) sqldb.Columns {

@@ -1,6 +1,7 @@
 // Follows the page's own address as an event stream, and says when it cannot.
 import { setClock } from './clock.js'
 import { update } from './parts.js'
+import { fetchWithKey, signedOut } from './signin.js'
 
 // The gateway says "current" every ten seconds.
 const silenceLimit = 25000
@@ -39,7 +40,7 @@ function disconnect() {
 async function follow(signal, heard) {
   const url = new URL(location.href)
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value)
-  const response = await fetch(url, { headers: { Accept: 'text/event-stream' }, signal, cache: 'no-store' })
+  const response = await fetchWithKey(url, { headers: { Accept: 'text/event-stream' }, signal, cache: 'no-store' })
   if (!response.ok) handlers.problem({ status: response.status, message: await response.text() })
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader()
   let rest = ''
@@ -66,8 +67,9 @@ export async function connect() {
   const failure = await follow(mine.signal, heard).catch(error => error)
   if (connection !== mine) return
   disconnect()
-  // Signed out, or the record is gone: the page itself says which.
-  if (failure?.status === 401 || failure?.status === 404) return location.reload()
+  if (failure?.status === 401) return signedOut()
+  // The record is gone, as the page itself will say.
+  if (failure?.status === 404) return location.reload()
   if (failure?.status < 500) return mark('stale', `This view is stale: ${failure.message}`)
   mark('stale', 'This view is stale: the gateway is not answering. Reconnecting…')
   pause = Math.min(2 * pause || 200, 3000)

@@ -1,4 +1,6 @@
 // Sends actions to the gateway, and says what came of them.
+import { fetchWithKey } from './signin.js'
+
 const note = document.getElementById('toast')
 // An action that is repeated this soon after its answer is a double click.
 const doubleClick = 2000
@@ -30,8 +32,8 @@ export async function post(url, fields = {}, refused = complain) {
   const body = new URLSearchParams(fields)
   const action = actionFor(`${url} ${body}`)
   try {
-    const headers = { 'X-Errand-CSRF': document.body.dataset.csrf, 'X-Errand-Action': action.id }
-    const response = await fetch(url, { method: 'POST', headers, body })
+    const headers = { 'X-Errand-Action': action.id }
+    const response = await fetchWithKey(url, { method: 'POST', headers, body })
     if (!response.ok) return void refused(sentence(await response.text()))
     const outcome = await response.json()
     action.answeredAt = performance.now()
@@ -44,7 +46,7 @@ export async function post(url, fields = {}, refused = complain) {
 // read returns the text at one of the UI's addresses, or passes to refused why there is none.
 export async function read(url, refused = complain) {
   try {
-    const response = await fetch(url)
+    const response = await fetchWithKey(url)
     const text = await response.text()
     if (response.ok) return text
     refused(sentence(text))
