@@ -84,6 +84,8 @@ type Spec struct {
 	delivery *repeatedDelivery
 	// repliesTo is set by Reply.
 	repliesTo task.ID
+	// fromProject names the project whose defaults the request has taken.
+	fromProject string
 	// sibling is an earlier member of the same batch.
 	sibling *Draft
 }
@@ -159,7 +161,7 @@ func (a *Admitter) newDraft(ctx context.Context, spec Spec, runner task.Runner, 
 	}
 	d.RerunOf = spec.RerunOf
 	d.Notes = ledger.RequestNotes{Env: ledger.EnvKept, EnvNode: a.Ledger.Node(), Repeats: spec.repeats}
-	d.Notes.RepliesTo = spec.repliesTo
+	d.Notes.RepliesTo, d.Notes.Project = spec.repliesTo, spec.fromProject
 	if env == nil && runner == task.RunnerAgent {
 		d.Notes.Env, d.Notes.EnvNode = ledger.EnvNone, ""
 	}

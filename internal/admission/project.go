@@ -18,7 +18,7 @@ func (a *Admitter) applyProject(spec *Spec) error {
 	if err != nil {
 		return input.Invalid("%v", err)
 	}
-	spec.Project = ""
+	spec.fromProject, spec.Project = strings.ToLower(strings.TrimSpace(spec.Project)), ""
 	spec.Dir = cmp.Or(spec.Dir, task.OSString(project.Dir))
 	spec.Check = cmp.Or(spec.Check, project.Check)
 	spec.Retries = cmp.Or(spec.Retries, project.Retry)

@@ -114,6 +114,7 @@ func (a *Admitter) Repeat(ctx context.Context, parent task.ID, t task.Task, in a
 	}
 	spec := Spec{Parent: parent, Secrets: task.Strings(old.private.Secrets), hasStepParams: true}
 	spec.Submit = api.Submit{Request: old.private.Request, After: in.After, AfterAny: in.AfterAny, MoveSession: true}
+	spec.fromProject = old.notes.Project
 	spec.startAfresh(t)
 	spec.Dir = cmp.Or(in.Dir, spec.Dir)
 	spec.PassEnv = union(in.PassEnv, spec.PassEnv)

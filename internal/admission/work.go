@@ -22,8 +22,8 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// defaultAgentTimeout gives every agent's turn a deadline.
-const defaultAgentTimeout = 24 * time.Hour
+// DefaultAgentTimeout gives every agent's turn a deadline.
+const DefaultAgentTimeout = 24 * time.Hour
 
 // Submit stores the work that a caller asks for.
 func (a *Admitter) Submit(ctx context.Context, spec Spec) (task.Task, error) {
@@ -106,7 +106,7 @@ func (a *Admitter) codingAgent(ctx context.Context, spec Spec) (*Draft, error) {
 		return nil, input.Invalid("%v", err)
 	}
 	spec.Agent = agent.Name
-	spec.TimeoutMs = cmp.Or(spec.TimeoutMs, defaultAgentTimeout.Milliseconds())
+	spec.TimeoutMs = cmp.Or(spec.TimeoutMs, DefaultAgentTimeout.Milliseconds())
 	spec.Dir = dirOrHome(spec.Dir)
 
 	env := a.envOrDefault(spec.Env)
@@ -188,7 +188,7 @@ func (a *Admitter) builtinAgent(ctx context.Context, spec Spec) (*Draft, error) 
 		return nil, err
 	}
 	spec.AgentID = agent.ID
-	spec.TimeoutMs = cmp.Or(spec.TimeoutMs, defaultAgentTimeout.Milliseconds())
+	spec.TimeoutMs = cmp.Or(spec.TimeoutMs, DefaultAgentTimeout.Milliseconds())
 	session := ledger.SessionRef{Key: sessionkey.Subagent(agent.ID, uuid.NewString()), Kind: task.SessionTask}
 	if spec.AgentSession != nil {
 		session = *spec.AgentSession

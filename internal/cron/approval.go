@@ -18,6 +18,12 @@ import (
 
 // This file applies an agent's exec setting to the jobs that it adds and that start processes.
 
+// NeedsApproval reports whether to enable or run a job is to approve the processes that an agent has asked for.
+func NeedsApproval(j task.Job) bool {
+	isAgents := job{Job: j}.byAgent() && j.Payload.Kind.StartsProcesses()
+	return j.State.ApprovalTaskID != "" || isAgents && !j.Enabled
+}
+
 // draftApproval returns the task that asks a person to approve an agent's job, or nil if none is needed.
 func (c *Jobs) draftApproval(ctx context.Context, call *agent.Call, in api.PutJob) (*ledger.Admission, error) {
 	question, err := call.Permit(fmt.Sprintf("add a job, due %s, in %s, with the %s",

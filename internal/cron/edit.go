@@ -22,6 +22,15 @@ import (
 // errJobChanged reports that a job was edited, removed or fired since it was read.
 var errJobChanged = ledger.Conflict("the job changed meanwhile; try again")
 
+// CheckRevision refuses a job that has been edited since someone saw a revision of it. An empty one stands for any.
+func CheckRevision(j task.Job, seen string) error {
+	if seen == "" || seen == j.Revision {
+		return nil
+	}
+	return ledger.Conflict("the %s has changed since it was shown, so nothing was done; look at it again",
+		describe.Job(j))
+}
+
 // request asks for a job to be added or edited.
 type request struct {
 	api.PutJob

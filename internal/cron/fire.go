@@ -97,10 +97,15 @@ func (c *Jobs) advance(ctx context.Context, tx *ledger.Tx, seen job, runs []*run
 
 // RunNow runs a job outside its schedule, which does not move.
 func (c *Jobs) RunNow(ctx context.Context, name string, in api.RunJob) (api.JobStarted, error) {
+	return c.RunRevision(ctx, name, "", in)
+}
+
+// RunRevision is RunNow for a job as someone has seen it. An empty revision stands for any.
+func (c *Jobs) RunRevision(ctx context.Context, name, revision string, in api.RunJob) (api.JobStarted, error) {
 	mode, modeErr := input.Choose("the mode", cmp.Or(in.Mode, "force"), "force", "due", "if-enabled")
 	id, idErr := input.IDOrNew("taskId", in.TaskID)
 	j, err := c.lookup(ctx, name)
-	err = cmp.Or(modeErr, idErr, err)
+	err = cmp.Or(modeErr, idErr, err, CheckRevision(j.Job, revision))
 	switch {
 	case err != nil:
 		return api.JobStarted{}, err

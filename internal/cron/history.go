@@ -24,6 +24,8 @@ const (
 
 	// isCronTask has a concatenation that keeps a planner off the index on runtime, which is too broad.
 	isCronTask = `t.runtime || '' = 'cron'`
+	// isSkipped is the condition under which a task's RunStatus is RunSkipped.
+	isSkipped = `(t.status = 'cancelled' AND COALESCE(t.started_at, 0) = 0)`
 )
 
 // Runs returns a page of a job's runs. The job may have been removed.
@@ -32,10 +34,7 @@ func (c *Jobs) Runs(ctx context.Context, name string, q api.RunQuery) (api.RunPa
 	if err != nil {
 		return api.RunPage{}, err
 	}
-	j, err := c.Get(ctx, name)
-	if errors.Is(err, ledger.ErrNotFound) {
-		j.ID, err = c.findRemovedJob(ctx, strings.TrimSpace(name), err)
-	}
+	j, err := c.getOrRemoved(ctx, name)
 	if err != nil {
 		return api.RunPage{}, err
 	}
@@ -59,6 +58,54 @@ func (c *Jobs) Runs(ctx context.Context, name string, q api.RunQuery) (api.RunPa
 	total, err := c.Ledger.Number(ctx,
 		`SELECT COUNT(`+counted+`) FROM task_runs t WHERE t.source_id = $1 AND `+isCronTask, j.ID)
 	return runPage(entries, int(total), q), err
+}
+
+// HistoryQuery selects a page of a job's skipped runs, or else of all its others. A job can skip far more
+// often than it runs, and in one list the skips would bury its failures.
+type HistoryQuery struct {
+	Skipped       bool
+	Limit, Offset int
+}
+
+// History is a page of a job's runs, newest first, with the number that there are of each sort.
+type History struct {
+	JobID task.JobID
+	api.RunPage
+	Ran, Skipped int
+}
+
+// History returns a page of a job's runs, active ones included. The job may have been removed.
+func (c *Jobs) History(ctx context.Context, name string, q HistoryQuery) (History, error) {
+	checked, queryErr := checkRunQuery(api.RunQuery{Active: true, Limit: q.Limit, Offset: q.Offset})
+	j, err := c.getOrRemoved(ctx, name)
+	if err = cmp.Or(queryErr, err); err != nil {
+		return History{}, err
+	}
+	h, _, err := sqldb.First(ctx, c.Ledger.Reader,
+		func(h *History) []any { return []any{sqldb.Number(&h.Ran), sqldb.Number(&h.Skipped)} },
+		`SELECT COUNT(*) FILTER (WHERE NOT `+isSkipped+`), COUNT(*) FILTER (WHERE `+isSkipped+`)
+		FROM task_runs t WHERE t.source_id = $1 AND `+isCronTask, j.ID)
+	if err != nil {
+		return History{}, err
+	}
+	condition, total := `NOT `+isSkipped, h.Ran
+	if q.Skipped {
+		condition, total = isSkipped, h.Skipped
+	}
+	var where sqldb.Where
+	where.Add(`t.source_id = %s AND `+isCronTask+` AND `+condition, j.ID)
+	tasks, _, err := c.Ledger.PageWhere(ctx, where, ledger.Cursor{}, min(checked.Offset+checked.Limit, total))
+	h.JobID, h.RunPage = j.ID, runPage(appendMatching(nil, tasks, checked, j.State.NextRunAt), total, checked)
+	return h, err
+}
+
+// getOrRemoved is Get, but of a job that is gone and has left runs it returns the id alone.
+func (c *Jobs) getOrRemoved(ctx context.Context, name string) (api.Job, error) {
+	j, err := c.Get(ctx, name)
+	if errors.Is(err, ledger.ErrNotFound) {
+		j.ID, err = c.findRemovedJob(ctx, strings.TrimSpace(name), err)
+	}
+	return j, err
 }
 
 // AllRuns is Runs for every job at once.

@@ -156,6 +156,27 @@ func viewOf(j job, runningAt, overdueBefore task.Time) api.Job {
 	return view
 }
 
+// NextTimes returns when a new or a stored job would next be due if it were given a schedule, or why that
+// would be refused.
+func NextTimes(stored task.Job, s task.Schedule, now task.Time) ([]task.Time, error) {
+	if err := completeSchedule(&s, stored.Schedule, now); err != nil {
+		return nil, err
+	}
+	if err := normalizeSchedule(stored.ID, &s); err != nil || s.Kind.IsTrigger() {
+		return nil, err
+	}
+	stored.Schedule = s
+	first, err := job{Job: stored}.firstDue(now, 0)
+	if err != nil {
+		return nil, err
+	}
+	times, err := schedule.Of(stored.ID, s)
+	if err != nil {
+		return nil, err
+	}
+	return schedule.Upcoming(times, first, nextRunsShown), nil
+}
+
 // pageOf returns a page of a list, which has total rows and may hold only the first of them.
 func pageOf[T any](list []T, total, offset, limit int) ([]T, api.Offsets) {
 	list = list[min(offset, len(list)):]

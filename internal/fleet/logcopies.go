@@ -66,6 +66,15 @@ func LogPieces(ctx context.Context, r ledger.Reader, key LogKey, after int64, li
 		key.TaskID, key.Attempt, key.Stream, after, limit)
 }
 
+// LogSize returns the length of a log as far as it has been copied, and how much of that the copy has kept.
+func LogSize(ctx context.Context, r ledger.Reader, key LogKey) (written, kept int64, err error) {
+	sizes, _, err := sqldb.First(ctx, r,
+		func(n *[2]int64) []any { return []any{sqldb.Number(&n[0]), sqldb.Number(&n[1])} },
+		`SELECT COALESCE(MAX(end_offset), 0), COALESCE(SUM(LENGTH(data)), 0) FROM log_copies WHERE `+ofLog,
+		key.TaskID, key.Attempt, key.Stream)
+	return sizes[0], sizes[1], err
+}
+
 // DeleteLogCopies is the hook that deletes the copies of a task's logs together with the task.
 func DeleteLogCopies(ctx context.Context, tx *ledger.Tx, t ledger.PrunedTask) error {
 	return tx.Send(ctx, `DELETE FROM log_copies WHERE task_id = $1`, t.ID)

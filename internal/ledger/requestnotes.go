@@ -22,6 +22,8 @@ type RequestNotes struct {
 	Repeats []task.ID `json:"repeats,omitempty"`
 	// RepliesTo is the ended task whose conversation this one goes on with.
 	RepliesTo task.ID `json:"repliesTo,omitempty"`
+	// Project names the section of the config that the request took its defaults from.
+	Project string `json:"project,omitempty"`
 	// Items is a digest of a batch's list.
 	Items string `json:"items,omitempty"`
 }

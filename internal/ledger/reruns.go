@@ -45,6 +45,12 @@ func (r Reader) LatestRerun(ctx context.Context, t task.Task) (task.Task, error)
 	return t, nil
 }
 
+// RepeatedBy returns the tasks of which t is the latest rerun, without the parts that were repeated with them.
+func (r Reader) RepeatedBy(ctx context.Context, t task.Task) ([]task.Task, error) {
+	return r.SelectTasks(ctx, `WHERE t.rerun_as = $1 AND NOT EXISTS (
+		SELECT 1 FROM task_runs p WHERE p.task_id = t.parent_task_id AND p.rerun_as = $1)`+NewestFirstSQL, t.ID)
+}
+
 // handOnRerun keeps what a deleted task said about the tasks that it repeated. They get its own rerun
 // or, if it was the last, its outcome. Otherwise a clean-up would bring their failures back.
 func (tx *Tx) handOnRerun(ctx context.Context, deleted task.Task) error {

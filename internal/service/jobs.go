@@ -79,6 +79,14 @@ func (s *Service) JobRuns(ctx context.Context, lookup string, q api.RunQuery) (a
 	return jobAnswer(s.Cron.Runs(ctx, lookup, q))
 }
 
+// JobHistory returns a page of a job's skipped runs, or of its others. The job may have been removed.
+func (s *Service) JobHistory(ctx context.Context, lookup string, q cron.HistoryQuery) (cron.History, error) {
+	if err := Authorize(ctx, ReadJobs); err != nil {
+		return cron.History{}, err
+	}
+	return jobAnswer(s.Cron.History(ctx, lookup, q))
+}
+
 // AllJobRuns is JobRuns for every job at once.
 func (s *Service) AllJobRuns(ctx context.Context, q api.RunQuery) (api.RunPage, error) {
 	if err := Authorize(ctx, ReadJobs); err != nil {
@@ -114,6 +122,11 @@ func (s *Service) EditJob(ctx context.Context, lookup string, in api.PutJob) (ap
 
 // EnableJob lets a job run from now on, and forgets its failures.
 func (s *Service) EnableJob(ctx context.Context, lookup string) (api.Job, error) {
+	return s.EnableJobRevision(ctx, lookup, "")
+}
+
+// EnableJobRevision is EnableJob for a job as someone has seen it. An empty revision stands for any.
+func (s *Service) EnableJobRevision(ctx context.Context, lookup, revision string) (api.Job, error) {
 	if err := Authorize(ctx, ChangeJobs); err != nil {
 		return api.Job{}, err
 	}
@@ -121,7 +134,7 @@ func (s *Service) EnableJob(ctx context.Context, lookup string) (api.Job, error)
 	if err == nil && j.State.ApprovalTaskID != "" {
 		err = onlyPeople(ctx) // Enabling it is as good as approving it.
 	}
-	if err != nil {
+	if err = cmp.Or(err, cron.CheckRevision(j.Job, revision)); err != nil {
 		return jobAnswer(api.Job{}, err)
 	}
 	in := api.PutJob{JobSpec: j.JobSpec, Enabled: new(true), ExpectedRevision: j.Revision}
@@ -146,10 +159,15 @@ func (s *Service) RemoveJob(ctx context.Context, lookup string) (api.JobRemoved,
 
 // RunJob runs a job now. Its schedule does not move.
 func (s *Service) RunJob(ctx context.Context, lookup string, in api.RunJob) (api.JobStarted, error) {
+	return s.RunJobRevision(ctx, lookup, "", in)
+}
+
+// RunJobRevision is RunJob for a job as someone has seen it. An empty revision stands for any.
+func (s *Service) RunJobRevision(ctx context.Context, lookup, revision string, in api.RunJob) (api.JobStarted, error) {
 	if err := Authorize(ctx, ChangeJobs); err != nil {
 		return api.JobStarted{}, err
 	}
-	return jobAnswer(s.Cron.RunNow(ctx, lookup, in))
+	return jobAnswer(s.Cron.RunRevision(ctx, lookup, revision, in))
 }
 
 // ImportJob stores another program's job, disabled, and reports whether it is new.

@@ -15,6 +15,7 @@ var needs = map[api.Scope][]string{
 	api.ScopeRead: strings.Fields(`AgentNames AgentStates AllJobRuns Approvals AsRun Attention Audit Board Channels
 		Conversation CronStatus Detail Events ExactTask Flow Flows FollowSession History Input Job JobRuns Jobs
 		ConfigProblem FlowRequests Digest LastHeartbeat Logs Maintenance Nodes OpenMedia Outcomes Queues
+		JobHistory LogSize
 		Session Sessions FilterTasks Status Task TaskByKey
 		ConversationRequests Conversations FirstWords LatestOutput OpenAttachment
 		FindMany WaitMany TaskMessages Tasks Wait WaitNode Diff Review Worktree Worktrees`),

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/a-h/templ"
@@ -21,7 +22,7 @@ import (
 
 const shownJobs, shownRuns, recentRuns = 30, 50, 8
 
-// job is a job with its latest runs, oldest first.
+// job is a job with its latest runs that were not skipped, oldest first.
 type job struct {
 	api.Job
 	recent []api.Run
@@ -44,7 +45,8 @@ func offsetIn(r *http.Request) (int, error) {
 func offsetPager(path string, at api.Offsets) templ.Component {
 	next := ""
 	if at.NextOffset != nil {
-		next = path + "?from=" + strconv.Itoa(*at.NextOffset)
+		separator := cmp.Or(when(strings.Contains(path, "?"), "&"), "?")
+		next = path + separator + "from=" + strconv.Itoa(*at.NextOffset)
 	}
 	return pager(when(at.Offset > 0, path), next)
 }
@@ -59,7 +61,7 @@ func (u *UI) cronPage(r *http.Request) (page, error) {
 		found, err := u.Service.Jobs(ctx, api.JobQuery{All: true, Limit: shownJobs, Offset: offset})
 		var jobs []job
 		for _, j := range found.Jobs {
-			runs, runsErr := u.Service.JobRuns(ctx, string(j.ID), api.RunQuery{Active: true, Limit: recentRuns})
+			runs, runsErr := u.Service.JobHistory(ctx, string(j.ID), cron.HistoryQuery{Limit: recentRuns})
 			if api.HasCode(runsErr, api.CodeNotFound) {
 				continue // It has just been removed.
 			}
@@ -71,19 +73,38 @@ func (u *UI) cronPage(r *http.Request) (page, error) {
 	return page{title: "Cron", section: "Cron", layout: cronLayout, feeds: jobFeed(draw)}, err
 }
 
+// jobPage outlasts its job, which a one-shot's success removes, for as long as a run of that is on record.
 func (u *UI) jobPage(r *http.Request) (page, error) {
 	offset, offsetErr := offsetIn(r)
-	j, err := u.Service.Job(r.Context(), r.PathValue("id"))
+	q := cron.HistoryQuery{Skipped: r.URL.Query().Has("skipped"), Limit: shownRuns, Offset: offset}
+	j, _, err := u.jobOrRemains(r.Context(), r.PathValue("id"))
+	id, title := string(j.ID), jobName(j)
 	draw := func(ctx context.Context) (parts, error) {
-		runs, runsErr := u.Service.JobRuns(ctx, string(j.ID), api.RunQuery{
-			Active: true,
-			Limit:  shownRuns,
-			Offset: offset,
-		})
-		j, err := u.Service.Job(ctx, string(j.ID))
-		return parts{"head": jobHead(j), "runs": runList(j.ID, runs)}, cmp.Or(err, runsErr)
+		current, isGone, err := u.jobOrRemains(ctx, id)
+		history, historyErr := u.Service.JobHistory(ctx, id, q)
+		if api.HasCode(cmp.Or(err, historyErr), api.CodeNotFound) { // It was removed just now, and never ran.
+			return parts{"head": goneJobHead(j), "runs": templ.NopComponent}, nil
+		}
+		head := jobHead(current)
+		if isGone {
+			head = goneJobHead(current)
+		}
+		return parts{"head": head, "runs": runList(history, q.Skipped)}, cmp.Or(err, historyErr)
 	}
-	return page{title: jobName(j), section: "Cron", layout: jobLayout, feeds: jobFeed(draw)}, cmp.Or(offsetErr, err)
+	return page{title: title, section: "Cron", layout: jobLayout, feeds: jobFeed(draw)}, cmp.Or(offsetErr, err)
+}
+
+// jobOrRemains returns a job or, if it is gone, the id and the name that its runs have.
+func (u *UI) jobOrRemains(ctx context.Context, lookup string) (j api.Job, isGone bool, err error) {
+	j, err = u.Service.Job(ctx, lookup)
+	if !api.HasCode(err, api.CodeNotFound) {
+		return j, false, err
+	}
+	runs, err := u.Service.JobRuns(ctx, lookup, api.RunQuery{Active: true, Limit: 1})
+	for _, run := range runs.Entries {
+		j.ID, j.Name = run.JobID, run.JobName
+	}
+	return j, true, err
 }
 
 // jobState gives a job's status a mark, and the word that tasks have for it.
@@ -106,6 +127,9 @@ func jobState(j api.Job) (mark, word string) {
 }
 
 func troubleOf(j api.Job) string {
+	if j.State.ApprovalTaskID != "" {
+		return "An agent asked for it, and it waits for your approval"
+	}
 	return capital(plain.Fit(cron.Trouble(j, task.TimeOf(time.Now())), 300))
 }
 
@@ -116,21 +140,53 @@ func runWord(r api.Run) string {
 	return heading(r.TaskStatus)
 }
 
+func quotedName(j api.Job) string { return "“" + jobName(j) + "”" }
+
+// revisionURL is the address of an action on a job as it is shown.
+func revisionURL(j api.Job, action string) string {
+	return jobURL(j.ID) + "/" + action + "?revision=" + url.QueryEscape(j.Revision)
+}
+
+// errNoRevision stands where an action would apply to whatever the job has become.
+var errNoRevision = invalid("the action names no revision of the job; reload the page")
+
 func (u *UI) addJobActions() {
 	s := u.Service
-	u.addAction("/ui/cron/{id}/run", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
-		started, err := s.RunJob(ctx, id, api.RunJob{TaskID: actionID(ctx)})
-		if err == nil && started.Ran != nil && !*started.Ran {
-			err = refusal(http.StatusConflict, "nothing was started: "+started.Reason)
+	u.mux.HandleFunc("GET "+jobTimesPath, u.serveJobTimes)
+	u.addAction(newJobPath, u.addJob)
+	u.addAction("/ui/cron/{id}/edit", u.editJob)
+	u.addAction("/ui/cron/{id}/run", u.runJob)
+	u.addAction("/ui/cron/{id}/enable", func(ctx context.Context, id string, form url.Values) (outcome, error) {
+		if form.Get("revision") == "" {
+			return outcome{}, errNoRevision
 		}
-		return outcome{Message: "Started a run"}, err
-	})
-	u.addAction("/ui/cron/{id}/enable", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
-		j, err := s.EnableJob(ctx, id)
-		return outcome{Message: "Enabled “" + jobName(j) + "”"}, err
+		j, err := s.EnableJobRevision(ctx, id, form.Get("revision"))
+		return outcome{Message: "Enabled " + quotedName(j)}, withoutFlags(err)
 	})
 	u.addAction("/ui/cron/{id}/disable", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		j, err := s.DisableJob(ctx, id)
-		return outcome{Message: "Disabled “" + jobName(j) + "”"}, err
+		return outcome{Message: "Disabled " + quotedName(j)}, err
 	})
+	u.addAction("/ui/cron/{id}/remove", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+		j, err := s.Job(ctx, id)
+		if err == nil {
+			_, err = s.RemoveJob(ctx, string(j.ID))
+		}
+		return outcome{Message: "Removed " + quotedName(j), Open: "/ui/cron"}, err
+	})
+}
+
+func (u *UI) runJob(ctx context.Context, id string, form url.Values) (outcome, error) {
+	if form.Get("revision") == "" {
+		return outcome{}, errNoRevision
+	}
+	j, err := u.Service.Job(ctx, id)
+	if err != nil {
+		return outcome{}, err
+	}
+	started, err := u.Service.RunJobRevision(ctx, id, form.Get("revision"), api.RunJob{TaskID: actionID(ctx)})
+	if err == nil && started.Ran != nil && !*started.Ran {
+		err = refusal(http.StatusConflict, "no run of "+quotedName(j)+" was started: "+started.Reason)
+	}
+	return outcome{Message: "Started a run of " + quotedName(j)}, err
 }

@@ -1,16 +1,20 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/a-h/templ"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/sse"
 	"github.com/errand-run/errand/task"
@@ -29,8 +33,8 @@ func (u *UI) taskPage(r *http.Request) (page, error) {
 	record := func(ctx context.Context) (parts, error) {
 		d, err := u.Service.Detail(ctx, string(t.ID))
 		return parts{
-			"head": taskHead(d), "result": taskResult(d.Task, u.filesAt(d.Files)),
-			"family": taskFamily(d), "history": taskHistory(d.Events), "facts": taskFacts(d.Task),
+			"head": taskHead(d), "result": taskResult(d.Task, u.filesAt(d.Files)), "notices": taskNotices(d.Task),
+			"family": taskFamily(d), "history": taskHistory(d.Events), "facts": taskFacts(d),
 		}, err
 	}
 	p := page{
@@ -42,6 +46,7 @@ func (u *UI) taskPage(r *http.Request) (page, error) {
 		p.feeds = append(p.feeds, u.transcriptFeed(t))
 	}
 	if t.IsProcess() {
+		p.feeds = append(p.feeds, u.logSizeFeed(t))
 		p.extra = func(ctx context.Context, s *sse.Writer) error {
 			return u.followLog(ctx, s, t, r.URL.Query().Get("log"))
 		}
@@ -49,19 +54,61 @@ func (u *UI) taskPage(r *http.Request) (page, error) {
 	return p, nil
 }
 
+// logSizeFeed looks every few seconds while the task is active, as no commit tells of output that is dropped.
+func (u *UI) logSizeFeed(t task.Task) feed {
+	f := feed{topics: on(ledger.TopicTask(t.ID)), gap: 250 * time.Millisecond}
+	if t.Status.Active() {
+		f.every = 3 * time.Second
+	}
+	f.draw = func(ctx context.Context) (parts, error) {
+		size, err := u.Service.LogSize(ctx, string(t.ID))
+		return parts{"dropped": droppedOutput(size)}, err
+	}
+	return f
+}
+
+func (u *UI) addTaskForms() {
+	u.addAction(newTaskPath, u.startTask)
+	u.addAction("/ui/tasks/{id}/reply", func(ctx context.Context, id string, form url.Values) (outcome, error) {
+		in := api.Reply{Text: cleaned(form.Get("text"))}
+		in.TaskID, in.UseDefaultDestination = actionID(ctx), true
+		t, err := u.Service.Reply(ctx, id, in)
+		if t.ID != in.TaskID { // The task has not ended, so it answers the reply itself.
+			return taskOutcome("Sent the reply to", t), err
+		}
+		result := taskOutcome("Started the follow-up", t)
+		result.Open = taskURL(t.ID)
+		return result, err
+	})
+}
+
+// canStopCleanup reports whether a second cancel would do more than the first: it stops a flow's clean-up steps.
+func canStopCleanup(t task.Task) bool {
+	return t.LeadsFlow() && t.Status.Active() && t.CancelRequestedAt != 0
+}
+
+// canDismissFailure is for a failure that has no other trouble, whose callout would offer to dismiss both.
+func canDismissFailure(t task.Task) bool { return t.Status.Failure() && !t.IsSettled() && !canDismiss(t) }
+
+func checkState(c task.Check) (mark, word string) {
+	switch c.Status {
+	case task.CheckPassed:
+		return "succeeded", "Passed"
+	case task.CheckFailed:
+		return "failed", "Failed"
+	case task.CheckPending:
+		return "queued", "Pending"
+	}
+	return "cancelled", heading(c.Status)
+}
+
 func hasTranscript(t task.Task) bool {
 	return t.HasTranscript()
 }
 
-// fact is a line of a task's details.
-type fact struct{ name, value, link string }
-
-func factsOf(t task.Task) (facts []fact) {
-	add := func(name, value, link string) {
-		if value != "" {
-			facts = append(facts, fact{name, plain.Fit(value, 300), link})
-		}
-	}
+func factsOf(d service.Detail) (facts factList) {
+	t := d.Task
+	add := func(name, value, link string) { facts.addLink(name, plain.Fit(value, 300), link) }
 	add("Task", string(t.ID), "")
 	add("Runtime", strings.TrimSpace(string(t.Runtime)+" "+words(t.Kind)), "")
 	add("Agent", t.AgentID, "")
@@ -76,7 +123,17 @@ func factsOf(t task.Task) (facts []fact) {
 	add("Signal", t.Signal, "")
 	add("Node", t.Node, "")
 	add("Placed on", t.On, "")
+	add("Project", d.Project, "")
 	add("Directory", t.Dir, "")
+	if t.Worktree != nil {
+		add("Worktree", t.Worktree.Branch, "")
+	}
+	if t.HasLog() {
+		limit := d.Asked.Timeout()
+		add("Sandbox", capital(cmp.Or(describe.Sandbox(d.Asked.Confinement), when(t.IsProcess(), "no"))), "")
+		add("Time limit", when(limit > 0 || t.IsProcess(), limitWords(limit)), "")
+	}
+	add("Queue", t.Queue, "")
 	add("Flow", t.ParentFlowID.Short(), flowURL(t.ParentFlowID))
 	if t.Runtime == task.Cron && !t.IsImported() && !t.IsRemote() {
 		add("Job", task.JobID(t.SourceID).Short(), jobURL(task.JobID(t.SourceID)))

@@ -57,6 +57,9 @@ func New(opts Options) *UI {
 		"/ui/flows/{id}":     u.flowPage,
 		"/ui/cron":           u.cronPage,
 		"/ui/cron/{id}":      u.jobPage,
+		"/ui/cron/{id}/edit": u.jobFormPage,
+		newJobPath:           u.jobFormPage,
+		newTaskPath:          u.newTaskPage,
 		"/ui/health":         u.healthPage,
 		"/ui/":               noPage,
 	} {
@@ -72,6 +75,7 @@ func New(opts Options) *UI {
 	u.addFlowActions()
 	u.addAction("/ui/health/apply", u.applyPreview)
 	u.addJobActions()
+	u.addTaskForms()
 	return u
 }
 

@@ -33,6 +33,7 @@ const (
 type log interface {
 	Read(offset int64) (data []byte, next int64, err error)
 	Tail(lines int) (offset int64, found int, err error)
+	Size() (written, kept int64, err error)
 }
 
 // logOf returns a log from this node's disk if the attempt ran here, and else the fleet's copy.
@@ -60,6 +61,7 @@ type ownLog string
 
 func (l ownLog) Read(offset int64) ([]byte, int64, error) { return caplog.Read(string(l), offset) }
 func (l ownLog) Tail(lines int) (int64, int, error)       { return caplog.Tail(string(l), lines) }
+func (l ownLog) Size() (int64, int64, error) { return caplog.Size(string(l)) }
 
 type copiedLog struct {
 	ctx    context.Context
@@ -100,6 +102,10 @@ func (l copiedLog) Tail(lines int) (offset int64, found int, err error) {
 		before = min(before, p.Start())
 	}
 	return 0, found + 1, err
+}
+
+func (l copiedLog) Size() (written, kept int64, err error) {
+	return fleet.LogSize(l.ctx, l.ledger.Reader, l.key)
 }
 
 // copyLive keeps the fleet's copy of an attempt's logs, and the relay to its reader, up to date until its shim ends.

@@ -77,6 +77,10 @@ func TestACopyOfALogIsBoundedAndTrueAndHoldsNoSecret(t *testing.T) {
 			if kept > 2*limit {
 				t.Fatalf("the copy keeps %d bytes", kept)
 			}
+			written, stored, err := copied.Size()
+			if written != int64(len(want)) || stored != int64(kept) || err != nil {
+				t.Fatalf("its size is %d of %d bytes, and not %d of %d: %v", stored, written, kept, len(want), err)
+			}
 			offset, found, _ := copied.Tail(2)
 			if len(want) <= limit {
 				wantOffset, wantFound, _ := caplog.Tail(path, 2)

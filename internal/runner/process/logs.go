@@ -114,6 +114,23 @@ func (s *Store) ReadLog(
 	}
 }
 
+// LogSize says how much a task has printed over all its attempts, and how much of that its log lacks.
+type LogSize struct{ Written, Dropped int64 }
+
+// LogSize measures a task's log without reading it.
+func (s *Store) LogSize(ctx context.Context, t task.Task) (size LogSize, err error) {
+	for attempt := 1; attempt <= t.Attempt; attempt++ {
+		key := fleet.LogKey{TaskID: t.ID, Attempt: attempt, Stream: streamOutput}
+		written, kept, err := s.logOf(ctx, key).Size()
+		if err != nil {
+			return LogSize{}, err
+		}
+		size.Written += written
+		size.Dropped += written - kept
+	}
+	return size, nil
+}
+
 func (r *logReader) log(ctx context.Context, attempt int) log {
 	key := fleet.LogKey{TaskID: r.id, Attempt: attempt, Stream: streamOutput}
 	if r.query.Transcript {

@@ -45,6 +45,15 @@ func Dropped(n int64) []byte {
 	return fmt.Appendf(nil, "\n[errand: %d bytes dropped here, past the log's limit or the disk's space]\n", n)
 }
 
+// Size returns the length of the stream so far, and how much of that the log has kept.
+func Size(path string) (written, kept int64, err error) {
+	segments, err := listFrom(path, 0)
+	for _, s := range segments {
+		written, kept = s.end(), kept+s.end()-s.start
+	}
+	return written, kept, err
+}
+
 // Tail returns the offset of the last n lines, and how many lines it found
 // there, which is fewer if the log is shorter.
 func Tail(path string, n int) (offset int64, found int, err error) {

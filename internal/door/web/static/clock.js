@@ -10,6 +10,17 @@ const moment = new Intl.DateTimeFormat(undefined, {
   month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23',
 })
 
+// dueTime is a time to come, in this browser's zone. The year and the seconds show only where they matter.
+function dueTime(ms) {
+  const at = new Date(ms)
+  return at.toLocaleString(undefined, {
+    weekday: 'short', month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', hourCycle: 'h23',
+    year: at.getFullYear() === new Date().getFullYear() ? undefined : 'numeric',
+    second: at.getSeconds() ? '2-digit' : undefined,
+    timeZoneName: 'short',
+  })
+}
+
 function relative(ms) {
   const seconds = -ms / 1000
   if (seconds <= -1) return `in ${duration(ms)}`
@@ -31,8 +42,8 @@ function duration(ms) {
 export function tick(root) {
   const now = Date.now() + skew
   for (const time of root.querySelectorAll('time')) {
-    const { ago, since, at } = time.dataset
-    const text = ago ? relative(ago - now) : since ? duration(now - since) : moment.format(Number(at))
+    const { ago, since, due, at } = time.dataset
+    const text = ago ? relative(ago - now) : since ? duration(now - since) : due ? dueTime(Number(due)) : moment.format(Number(at))
     if (time.textContent !== text) time.textContent = text
     if (ago && !time.title) time.title = moment.format(Number(ago))
   }
