@@ -293,8 +293,10 @@ func TestATasksPageOnAPhone(t *testing.T) {
 	w.press("#related a", failed[:8])
 	w.sees("#related", "Rerun as", again[:8])
 
-	table := "| Package | Maintainer | Description | Verdict |\\n|-|-|-|-|\\n| checkout | Wolfeschlegel | payments | ok |"
-	w.open("/ui/tasks/" + w.Start("spawn", "--acp", "fake", `chunk "`+table+`"`+"\nask "+strings.Repeat("echo on; ", 400)))
+	table := "| Package | Maintainer | Description | Verdict |\\n|-|-|-|-|\\n| checkout | Wolfeschlegel | " +
+		"payments | ok |"
+	w.open("/ui/tasks/" + w.Start("spawn", "--acp", "fake",
+		`chunk "`+table+`"`+"\nask "+strings.Repeat("echo on; ", 400)))
 	w.sees("#transcript td", "Wolfeschlegel")
 	rig.Same(t, "the words of a table that are broken", eval[[]string](w.tab,
 		`[...document.querySelectorAll('td, th')].filter(cell => {
