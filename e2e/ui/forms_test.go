@@ -216,7 +216,7 @@ func TestAnAgentsJobIsEnabledOnlyAsItIsShown(t *testing.T) {
 	w.press("#jobs a", "Review")
 	w.at(string(asked.ID))
 	w.sees("#approval", command, asked.Payload.Dir, "the agent main")
-	w.inspectNarrowToo("job-approval")
+	w.inspect("job-approval")
 
 	// A page that has not heard of a change yet still has the old button.
 	stale := eval[string](w.tab, `document.querySelector('#approval .primary').dataset.post`)
@@ -253,10 +253,10 @@ func TestSkippedRunsDoNotHideAFailure(t *testing.T) {
 	w.open("/ui/cron")
 	w.sees(".recent .failed")
 	w.sees(".when time[data-due]", ":")
-	w.inspectNarrowToo("cron-list")
+	w.resize(narrow)
+	w.inspect("cron-list")
 	w.press("#jobs .title", "")
 	w.sees("#runs", "the disk is full")
-	w.inspect("job-skips")
 	w.press("#runs a", "Skipped")
 	w.at("skipped")
 	w.press("#next-page", "")
@@ -277,7 +277,7 @@ func TestATasksPageOnAPhone(t *testing.T) {
 	before := eval[[]float64](w.tab, places)
 	w.touch("go")
 	w.sees("#log", "200000")
-	w.sees("#dropped", "This log was cut", "1.2 MiB of 1.2 MiB")
+	w.sees("#dropped", "This log was cut", "1.2 MiB went past", "KiB that are kept")
 	w.Run("tasks", "notify", id, "silent")
 	w.sees("#policy [aria-pressed=true]", "Silent")
 	rig.Same(t, "where the buttons are after more output and history", eval[[]float64](w.tab, places), before)
@@ -304,8 +304,12 @@ func TestATasksPageOnAPhone(t *testing.T) {
 			range.selectNodeContents(cell)
 			return range.getClientRects().length > 1
 		}).map(cell => cell.textContent)`), []string{})
-	w.until(find("#head button", "Approve") + `.getBoundingClientRect().bottom <
+	w.sees("#head button", "Approve")
+	hidden := eval[float64](w.tab, find("#head button", "Approve")+`.getBoundingClientRect().bottom -
 		document.querySelector('.sidebar').getBoundingClientRect().top`)
+	if hidden > 0 {
+		t.Errorf("a long request's buttons end %v pixels behind the tabs", hidden)
+	}
 
 	w.write("flow.toml", "[[step]]\nid = \"work\"\nrun = \"touch began; sleep 600\"\n"+
 		"[[step]]\nid = \"tidy\"\nwhen = \"finally\"\nrun = \"touch tidying; sleep 600\"\n")

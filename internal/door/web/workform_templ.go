@@ -969,15 +969,15 @@ func workOptions(f workFields) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = field("check", "Check", "A command that must pass afterwards for the work to succeed.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var43), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = field("check", "Check", "A command that must pass after the work.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var43), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = switchField("worktree", "Worktree", "A git checkout of its own.", f.worktree).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = switchField("worktree", "Worktree", "Its own git checkout.", f.worktree).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = switchField("sandbox", "Sandbox", "Confined to its directory.", f.sandbox).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = switchField("sandbox", "Sandbox", "Kept to its directory.", f.sandbox).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -32,6 +32,7 @@ export function startActions() {
   document.addEventListener('click', ({ target }) => {
     const button = target.closest('[data-post]:not(form)')
     if (button) act(button)
+    document.getElementById(target.closest('[data-opens]')?.dataset.opens)?.showModal()
   })
   document.addEventListener('submit', submit)
   // What the last page did is said on the page that it led to.
