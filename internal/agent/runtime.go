@@ -4,6 +4,13 @@
 // A turn keeps nothing that matters in memory. Each step is stored before the next
 // begins, and what to do next is read off the transcript, so to resume a turn is to
 // run it.
+//
+// A task that a tool starts gets an id derived from the call, so a call that is repeated after a crash finds it.
+// Each command is such a task, which gives it a shim, approval and cancel with no code of its own. A quick one is
+// deleted again.
+//
+// A task waits out a model's outage in the queue, with its turn open. The wait then survives a restart, and when
+// the model is back the waiting tasks take slots in turn.
 package agent
 
 import (

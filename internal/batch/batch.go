@@ -2,6 +2,9 @@
 //
 // A batch has a task of its own, which is the parent of the others, its members. That task counts their
 // ends, ends with the last, and sends the one notice. So wait, cancel and delivery need nothing new.
+//
+// In a shell line, a placeholder becomes a variable. A shell never reads a variable as code, so a mistake about the
+// line's quoting cannot run an item.
 package batch
 
 import (

@@ -3,6 +3,26 @@
 //
 // Nodes never speak to each other, only to the database. Each renews a lease there. When one stops,
 // any other marks it away and later lost, and moves or ends its tasks in the same transaction.
+//
+// River picks the node, and the ledger picks the task. The transaction that queues a task inserts a job in River's
+// queue for its label. The node that gets the job claims from the ledger, or passes the offer on if it has no slot.
+// A job that held its task could not take turns between requesters, and would keep a slot through a restart only if
+// River could rescue it. Each node also looks at the queue when it renews its lease, so a lost job costs a few
+// seconds.
+//
+// Each change of an attempt checks the task's node, which fences off a node that was given up. A last commit before
+// a shim's launch tells an attempt that may have run from one that is safe to move. Duties hang on the same lease
+// as tasks, and not on River's leader, which takes longer to replace and may lack a chat's token. Leases go by the
+// database's clock.
+//
+// An idle node costs about 10 small statements a second, and a task four synced commits. Towards 100 nodes, expect
+// these limits, in this order:
+//
+//   - Connections: pool all but each node's two listening ones.
+//   - The one write lock: lock by task, and number events after their commit.
+//   - Every commit is announced to every node: give each node a channel for the topics that it watches.
+//   - Every node reads all nodes' rows at each renewal: leave that to River's leader.
+//   - The copies of logs and media: use an object store.
 package fleet
 
 import (

@@ -3,6 +3,22 @@
 //
 // A task's status changes only through Tx.Save, which checks the state machine. Other packages add their
 // own effects to the same transaction through Hooks.
+//
+// A transaction holds one copy of each task, a TxTask, and can save no other. So a hook that ends a second task
+// cannot be undone by a caller that read that task earlier.
+//
+// Some choices keep the queue cheap, and right after a crash:
+//
+//   - Each waiting task has a round number. Taking turns between requesters is then one index scan, and survives a
+//     restart.
+//   - A named queue's places are its running tasks, so there is no lock to give back after a crash. Each queue is a
+//     range of its own in the indexes, so what a pause or a limit holds back is never read.
+//   - Triggers keep the counts of ended tasks, so the status and the audit read no task that ended well.
+//   - The client picks a new task's id, so it can repeat a submission that got no answer.
+//   - A change of many tasks stores its answer under its request's id, since a repeat's filter would select other
+//     tasks.
+//   - Removing tasks only makes them due for pruning. That is one change, and after a crash the sweep deletes the
+//     rest.
 package ledger
 
 import (

@@ -4,6 +4,59 @@
 //
 // The agent of a session outlives its tasks, so it runs under a keeper instead,
 // which takes each turn on behalf of that task's shim.
+//
+// A shim is a subreaper, because agents' shells leave their process group. It is started from /proc/self/exe, so it
+// matches its gateway even after the binary was replaced. A process is signalled only by its pid together with its
+// start time. Package rundir has the files that a shim reads and writes.
+//
+// # When a shim is killed
+//
+// Its processes are ended at once, since nothing reads their output or enforces their time limit any more. They are
+// found by descent, by ERRAND_TASK_ID or ERRAND_INTERNAL_SESSION in their environment, and on Linux by a hash of
+// that entry in their soft limit on file locks. Linux ignores that limit, and an orphan that has cleared its
+// environment still has it.
+//
+// # Batches
+//
+// Starting a shim costs as much as all the rest of a short command. So on Linux, a shim whose plain command has
+// left no process waits a second for another attempt of the same batch, whose lock and socket the gateway sends it.
+// Keeping to one batch means that no task's environment reaches a shim of other work.
+//
+// # Checkouts and sandboxes
+//
+// For a worktree, the shim makes or restores the checkout, runs its set-up, and saves the work before it writes the
+// outcome. A landing is a task under a shim too, and so outlives the gateway. A helper process takes each step with
+// git, and each step may be repeated: the shim replaces a helper that is killed, and the gateway saves the work of
+// a killed shim.
+//
+// In a sandbox, this binary is the first process. It passes its listening sockets out to the shim, which is the
+// proxy, and reports the work's true status. It exits if the shim dies, which ends everything in the sandbox. A
+// sandboxed agent has no keeper, so that nothing of one sandbox runs while the next is set up.
+//
+// # Keepers
+//
+// A keeper is the agent's only ACP client, while each task's shim still owns the log, the approvals, the time
+// limit, the check and the outcome. A shim that gets the session's lock ends whatever an earlier keeper left, and
+// starts a keeper with its own task's command, directory and environment. Any other shim connects. A keeper accepts
+// a turn before the agent sees it, and a shim whose turn was not accepted tries again, so a keeper that is closing
+// neither loses a turn nor repeats one.
+//
+// To close a session is to end the agent's whole tree, and then the keeper. That happens:
+//
+//   - on a cancel or a timeout, before the task ends;
+//   - before a turn that differs in being read-only, since an agent is made read-only as it starts;
+//   - when the shim, the agent or the keeper dies, or the idle time passes;
+//   - on SIGTERM to the keeper once no task runs, and on SIGUSR1 at once.
+//
+// The next task starts the agent again, and resumes or loads the conversation. If it cannot, it begins a new one
+// and says so. Between tasks, the agent's output is dropped and its permission requests are cancelled.
+//
+// A kept agent has ERRAND_INTERNAL_SESSION in place of ERRAND_TASK_ID. An errand command below it finds the latest
+// task in keeper.json, and acts as a part of that task.
+//
+// A keeper serves the shims of newer binaries, so the messages in link.go only gain fields. When a turn gains one
+// that a keeper must not ignore, the keeper's version rises, and a shim closes the session of an older keeper
+// first.
 package shim
 
 import (

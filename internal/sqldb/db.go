@@ -1,6 +1,12 @@
 // Package sqldb is errand's database, on SQLite or PostgreSQL: connections, migrations, a writer
 // that commits changes in groups, helpers that map columns to struct fields, and a way to be woken
 // by commits. It has no queries of its own about what is stored.
+//
+// The changes that arrive together share one commit, each in a savepoint, with SQLite at synchronous=FULL.
+//
+// Each write transaction first locks one counter row, which also numbers the events. On PostgreSQL a sequence's
+// order is not that of the commits. With the lock, a cursor never skips a late commit, at the price of one writer
+// at a time.
 package sqldb
 
 import (

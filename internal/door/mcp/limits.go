@@ -8,7 +8,7 @@ import (
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
-// These limits keep answers from filling the model's context. docs/mcp.md lists them.
+// These limits keep answers from filling the model's context. docs/limits.md has the main ones.
 const (
 	maxText   = 16 << 10 // a page of a log, or all the results in one answer
 	maxOutput = 4 << 10  // the end of a log, beside its task

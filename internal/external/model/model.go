@@ -1,5 +1,18 @@
 // Package model asks a language model for the next step of a conversation, over
 // OpenAI's Chat Completions and Responses APIs or Anthropic's Messages.
+//
+// Of the providers' SDKs, only Anthropic's stream decoder is used, and it reads OpenAI's streams too. Every command
+// and shim would carry their initialisers: 135 in Anthropic's root package, and 86 in openai-go's package
+// responses, which adds 0.4 ms to each start to replace 60 lines of types. go-openai has no field for Gemini's
+// signatures.
+//
+// A client learns a server's limits and dialect from its refusals, for one turn. A table of models would be out of
+// date at each release, and a refused request costs nothing. Reasoning is never turned off to get a request
+// through.
+//
+// Providers want a model's earlier reasoning back, so it is stored with the message, sent only to the model that
+// wrote it, and shown nowhere. Anthropic refuses a thinking block once anything before it has changed. So a block
+// is stored with a digest of the request that it answered, and is left out if that no longer matches.
 package model
 
 import (

@@ -1,6 +1,9 @@
 // Package inbound takes what people write to a session, from a chat, the API or the UI. A message
 // is a slash command, a task for the coding agent that the session is bound to, or an item for the
 // inbox of its built-in agent.
+//
+// A slash command runs inside the transaction that records its message. So a message that is sent again finds its
+// reply, and a crash cannot part the effect from the record.
 package inbound
 
 import (

@@ -1,7 +1,3 @@
-// Package rundir is the contract between a gateway and a shim: the files and
-// the socket through which they speak. A gateway must read the directories of
-// older shims, so fields are only ever added. docs/run-directory.md describes
-// the format.
 package rundir
 
 import (

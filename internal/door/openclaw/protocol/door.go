@@ -1,5 +1,19 @@
 // Package protocol is a door onto the service that speaks version 4 of OpenClaw's gateway
 // protocol, so that OpenClaw's CLI and the scripts written for it work with errand.
+//
+// It differs from OpenClaw's own gateway in these:
+//
+//   - The token alone decides, whatever scopes a client asks for. operator.write needs admin, since a turn can run
+//     commands.
+//   - tasks.list is in order of creation, and cron.list oldest first, unless sortBy is given.
+//   - tasks.cancel waits 3 seconds for the end. If the task is still running then, the cancel is stored all the
+//     same.
+//   - tasks.history has messages only for built-in agents, and cron.runs for all jobs looks at the newest 10,000.
+//   - A run survives a restart, and its idempotency key lasts as long as its task. Its delivery follows the answer.
+//   - The parameters to and channel need deliver, and never choose the session. sessionId is refused.
+//   - chat.abort stops only the runs that are tasks.
+//   - set-heartbeats outlasts a restart, as the file heartbeats.off in the state root.
+//   - health and status list no channels, recent sessions, queued events or presence.
 package protocol
 
 import (
@@ -12,7 +26,7 @@ import (
 	"github.com/errand-run/errand/internal/service"
 )
 
-// The limits of a connection. docs/openclaw.md lists them.
+// The limits of a connection.
 const (
 	maxHandshake = 64 << 10
 	// maxFrame has room for the largest prompt, however it is escaped.
