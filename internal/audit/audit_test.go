@@ -117,7 +117,7 @@ func TestFind_Tasks(t *testing.T) {
 			Delivery:      task.DeliveryFailed,
 			DeliveryError: "HTTP 410",
 		},
-			"warn delivery_failed: retry", "HTTP 410"},
+			"warn delivery_failed: resend", "HTTP 410"},
 		"undelivered import": {
 			T{Status: task.Failed, CleanupAfter: 1, Delivery: task.DeliveryFailed, Runner: task.RunnerImported},
 			"warn delivery_failed: dismiss", "",

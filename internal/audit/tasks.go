@@ -48,7 +48,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	// A job's run is silent because the job sends its results and alerts itself.
 	isAwaited := t.Notify != task.Silent || t.IsJobRun() && !t.RunDetail().BestEffort
 	if t.Delivery == task.DeliveryFailed && isAwaited {
-		detail, verb := because("its result was not delivered", t.DeliveryError), "retry"
+		detail, verb := because("its result was not delivered", t.DeliveryError), "resend"
 		if t.IsImported() {
 			detail = "OpenClaw could not deliver its result, and errand sends nothing for imported tasks"
 			verb = "dismiss"
@@ -57,7 +57,7 @@ func checkTask(findings []api.Finding, in *Input, t *task.Task) []api.Finding {
 	}
 	if t.DeliveryOverdue(in.Now) && isAwaited {
 		detail := because("its result has not been delivered, and errand keeps trying", t.DeliveryError)
-		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand("retry", t))
+		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(), detail, taskCommand("resend", t))
 	}
 	if t.Delivery == task.DeliveryParentMissing && !t.IsImported() {
 		add(api.SeverityWarn, api.DeliveryFailed, idle.ms(),

@@ -59,7 +59,7 @@ type Agent struct {
 	MaxDepth int `toml:"max_depth"`
 	// MaxChildren bounds the sub-agents that a session has active.
 	MaxChildren int `toml:"max_children"`
-	// MaxWakes bounds the wakes in a row that the agent's own work causes.
+	// MaxWakes bounds how often in a row the agent's own work may start a turn, with no message from a person.
 	MaxWakes int `toml:"max_wakes"`
 	// DailyTokens bounds all of its turns in a day, if it is set.
 	DailyTokens int64 `toml:"daily_tokens"`

@@ -48,7 +48,7 @@ type Gateway struct {
 	// MaxRunning is how many tasks work at once, up to 10,000.
 	MaxRunning int `toml:"max_running"`
 	// Database is the URL of a PostgreSQL database, which makes the gateway a node of a
-	// fleet. Without it the ledger is in SQLite.
+	// fleet. Without it errand uses SQLite.
 	Database string `toml:"database"`
 	// DatabaseEnv names a variable that holds that URL, to keep its password out of the file.
 	DatabaseEnv string `toml:"database_env"`
@@ -68,7 +68,7 @@ type Gateway struct {
 
 // Tasks is the [tasks] section.
 type Tasks struct {
-	// LostAfter is how long a task's runner must be gone before it is lost.
+	// LostAfter is how long a task's process or machine must be gone before the task is lost.
 	LostAfter Duration `toml:"lost_after"`
 	// SweepEvery is how often lost work is marked and old records are deleted.
 	SweepEvery Duration `toml:"sweep_every"`
@@ -90,8 +90,8 @@ type Tasks struct {
 	LogLimit Size `toml:"log_limit"`
 	// LogCopyLimit caps the copy of that output which a fleet keeps in its database.
 	LogCopyLimit Size `toml:"log_copy_limit"`
-	// PassEnv names variables, from errand.env or the gateway, for all work that has no caller's
-	// environment, such as cron jobs and a built-in agent's commands.
+	// PassEnv names variables, from errand.env or the gateway, for all work that no shell
+	// started, such as cron jobs and a built-in agent's commands.
 	PassEnv []string `toml:"pass_env"`
 }
 

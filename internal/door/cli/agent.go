@@ -45,9 +45,10 @@ func (a *App) agentCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "agent [flags] MESSAGE",
 		Short: "Ask a built-in agent, and print its reply",
-		Long: `Run one turn of a built-in agent as a task, and print the reply. The session
-remembers earlier turns. Ctrl-C cancels the turn and all that it started. A
-MESSAGE of - is read from standard input.`,
+		Long: `Send a message to errand's built-in agent, which uses the model in errand.toml,
+and print its reply. The conversation, or session, remembers earlier messages.
+Ctrl-C cancels the reply and all that it started. A MESSAGE of - is read from
+standard input.`,
 		Example: `  errand agent "What is in the workspace?"
   errand agent --session-key incident-42 "Have a sub-agent read each log, and sum up"`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

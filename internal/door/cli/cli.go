@@ -69,11 +69,14 @@ func (a *App) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "errand",
 		Short: "Run work in the background, and hear when it ends",
-		Long: `errand runs commands and coding agents in the background, keeps one true record
-of them, and tells you when they end. The work, its outcome and its notice
-survive any crash of the gateway.
+		Long: `errand runs commands and coding agents in the background, and tells you how they
+ended. Each piece of work is a task, and a message about one is a notice.
 
-Settings are in errand.toml in the state root: ERRAND_STATE_DIR, or ~/.errand.`,
+A background process, the gateway, starts the tasks. Commands start it when they
+need it, and running work goes on if it stops.
+
+errand keeps its files, with its settings in errand.toml, in a directory called
+the state root. That is ~/.errand, unless you set ERRAND_STATE_DIR.`,
 		Example: `  errand run -- make test
   errand spawn --acp codex --check "make test" "Fix the failing test"
   errand cron add --cron @daily --command ./backup.sh

@@ -56,7 +56,11 @@ func (a *App) cronAddCommand() *cobra.Command {
 or --flow). It keeps this directory, PATH, time zone and umask. Give it any other
 variable with --env.
 
-A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.`,
+A SCHEDULE such as "every 1h" and a PROMPT can stand in for their flags.
+
+Here --session is for the built-in agent alone. Unlike spawn --session, it does
+not continue a coding agent's conversation. It also takes OpenClaw's values:
+current, which is like isolated, and main, which goes with --system-event.`,
 		Example: `  errand cron add --name backup --cron "30 2 * * *" --tz Europe/Berlin --command ./backup.sh
   errand cron add --at 20m --system-event "Remind me to call Ana"
   errand cron add --name brief --cron @daily --message "Sum up my inbox" --channel telegram --to 12345

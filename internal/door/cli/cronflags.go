@@ -60,13 +60,13 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 		"run by this `EXPR`: 5 fields, 6 with seconds first, or @daily, @reboot and the like")
 	flags.BoolVar(&f.onWebhook, "on-webhook", false, "run for each request to a URL, which is printed with its secret")
 	flags.Var(textFlag(&f.tz), "tz", "the `ZONE` of --cron or --at, such as Europe/Berlin or +02:00 (default yours)")
-	flags.Var(&f.stagger, "stagger", "delay each time of --cron by a fixed part of this period")
+	flags.Var(&f.stagger, "stagger", "spread jobs out: delay this one by a fixed time of up to this long")
 	flags.BoolVar(&f.exact, "exact", false, "do not stagger, as is the default")
 	flags.Var(choice(&f.spec.Missed, "POLICY", task.MissedPolicies()...), "missed",
 		"after downtime or sleep: skip, once (the default) or all")
 	flags.Var(choice(&f.spec.Overlap, "POLICY", task.OverlapPolicies()...), "overlap",
 		"while the last run still goes: skip (the default), queue or allow")
-	flags.Var(textFlag(&f.spec.On), "on", "in a fleet, run on a node with this `LABEL` or name")
+	flags.Var(textFlag(&f.spec.On), "on", "with several machines, run on one with this `LABEL` or name")
 	addQueueFlags(cmd, &f.spec.Queue, &f.priority)
 	flags.BoolVar(&f.keepAfter, "keep-after-run", false, "keep an --at job after it has succeeded")
 	flags.BoolVar(&f.deleteAfter, "delete-after-run", false,
@@ -80,7 +80,7 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	addModelFlags(cmd, &f.model, &f.effort)
 	addSandboxFlags(cmd, &f.sandbox)
 	addWorktreeFlags(cmd, &f.worktree)
-	flags.Var(textFlag(&f.event), "system-event", "put this `TEXT` in the agent's main session")
+	flags.Var(textFlag(&f.event), "system-event", "tell the built-in agent this `TEXT`, such as a reminder")
 	flags.Var(textFlag(&f.flow), "flow", "run this flow `FILE`, which each run reads afresh")
 	f.params.addTo(cmd)
 	flags.BoolVar(&f.digest, "digest", false, "send a digest of the time since the job's last run")
@@ -91,14 +91,16 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.timeout, "timeout", "stop a run after this long (default 1h for an agent, none for a command)")
 	flags.Var(&f.timeoutSeconds, "timeout-seconds", "stop a run after N seconds, or never for 0")
 	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the run succeeds only if it passes")
-	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, try a run again up to N times")
+	flags.Var(&f.retries, "retry", "if a run fails, times out or is lost, try it again, up to N times")
 	flags.Var(textFlag(&f.spec.AgentID), "agent", "the built-in agent's `NAME` (default main)")
 	flags.Var(textFlag(&f.spec.SessionTarget), "session",
-		"`WHERE` the built-in agent works: main, isolated, current or session:NAME; "+
-			"unlike spawn --session, it keeps no coding agent")
-	flags.Var(textFlag(&f.spec.SessionKey), "session-key", "the built-in agent's `SESSION` that the job answers to")
+		"`WHERE` a built-in agent takes the --message: isolated (a fresh conversation each time; the default) "+
+			"or session:NAME (one that goes on)")
+	flags.Var(textFlag(&f.spec.SessionKey), "session-key",
+		"the built-in agent's conversation that gets the results or the --system-event, "+
+			"a `SESSION` from errand sessions")
 	flags.Var(choice(&f.spec.WakeMode, "MODE", task.WakeNow, task.WakeAtHeartbeat), "wake",
-		"when a system event is taken: now (the default) or next-heartbeat")
+		"when the agent reads a --system-event: now (the default) or next-heartbeat, its next regular turn")
 
 	flags.BoolVar(&f.announce, "announce", false, "send each result to a chat, as is the default")
 	addChatFlags(cmd, &f.chat)

@@ -16,12 +16,13 @@ func (a *App) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the installation, and import from OpenClaw",
-		Long: `Check the config, the ledger, permissions, agents and the gateway, and say how to
+		Long: `Check the config, the database, permissions, agents and the gateway, and say how to
 mend what is wrong. The exit code is 1 if there is an error.
 
-OpenClaw's tasks, flows and cron jobs are imported from the state root, or from
---from. The source is only read, a second import changes nothing, an imported task
-never runs or notifies, and an imported job is disabled.`,
+It also imports the tasks, flows and cron jobs of OpenClaw, an open-source AI
+assistant, from --from or from errand's own directory. The source is only read, and
+a second import adds only what is new. An imported task never runs or notifies, and
+an imported job is disabled.`,
 		Example: "  errand doctor\n  errand doctor --from ~/.openclaw",
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -46,7 +47,7 @@ never runs or notifies, and an imported job is disabled.`,
 			return err
 		},
 	}
-	cmd.Flags().Var(pathFlag(&from), "from", "import from the OpenClaw state root `DIR`")
+	cmd.Flags().Var(pathFlag(&from), "from", "import from OpenClaw's `DIR`, such as ~/.openclaw")
 	return a.jsonFlag(cmd)
 }
 

@@ -32,7 +32,7 @@ type eachFlags struct {
 func addEachFlags(cmd *cobra.Command, f *eachFlags) {
 	cmd.Flags().Var(pathFlag(&f.file), "each",
 		"make a task for each line of `FILE`, which {} stands for; - is standard input")
-	cmd.Flags().BoolVarP(&f.nul, "null", "0", false, "with --each, NULs part the items, as find -print0 writes them")
+	cmd.Flags().BoolVarP(&f.nul, "null", "0", false, "with --each, split at NUL bytes, as find -print0 writes them")
 }
 
 func (a *App) readItems(f eachFlags) ([]string, error) {

@@ -30,7 +30,8 @@ func (a *App) addFilterFlags(cmd *cobra.Command, f *filterFlags) {
 	statuses := append(task.Statuses(), api.StatusBlocked)
 	now := func() time.Time { return a.Now() }
 	f.limit.least = 1
-	flags.Var(choice(&q.Runtime, "RUNTIME", task.Runtimes()...), "runtime", "only "+describe.Choices(task.Runtimes()))
+	flags.Var(choice(&q.Runtime, "RUNTIME", task.Runtimes()...), "runtime",
+		"only one kind: cli (commands), acp (coding agents), subagent (built-in agents) or cron (jobs' runs)")
 	flags.Var(choice(&q.Status, "STATUS", statuses...), "status",
 		"only "+describe.Choices(statuses)+" (succeeded, but not delivered)")
 	flags.Var(textFlag(&q.Batch), "batch", "only the tasks of the batch with this `ID`")

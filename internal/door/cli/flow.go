@@ -20,11 +20,13 @@ var oneFlow = requireArgs("one flow id or owner key", 1, 1)
 
 func (a *App) flowCommand() *cobra.Command {
 	cmd := a.flowListCommand()
-	cmd.Use, cmd.Short = "flow", "Run flow files, and look at flows"
-	cmd.Long = `A flow is a goal that tasks work towards. A mirrored flow follows one agent's
-task; a managed flow runs from a file, or is driven by a program through the API.
-On its own, flow is flow list. An ID is a flow id, a unique prefix of one, or an
-owner key.`
+	cmd.Use, cmd.Short = "flow", "Run steps that depend on each other, from a file"
+	cmd.Long = `A flow is a set of steps that depend on each other, usually written in a file.
+On its own, flow is flow list.
+
+The list calls a flow managed if a file or a program steers it, and mirrored if it
+only follows one agent's task. An ID is a flow's id, the start of one, or the key
+of the session that owns the flow.`
 	cmd.AddCommand(a.flowListCommand(), a.flowShowCommand(), a.flowRunCommand(), a.flowResumeCommand(),
 		a.flowCancelCommand(), a.flowCheckCommand())
 	return cmd

@@ -23,9 +23,10 @@ const exitRestart = 75
 func (a *App) gatewayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gateway",
-		Short: "Run, start and stop the gateway",
-		Long: `The gateway starts queued work, sends notices and serves the API. Commands start
-it when they need it. Running work goes on when it stops or crashes.`,
+		Short: "Start and stop errand's background process",
+		Long: `The gateway is errand's background process. It starts queued work, sends results
+and serves the API. Commands start it when they need it. Running work goes on when
+it stops or crashes.`,
 		RunE: showHelp,
 	}
 	var replace bool

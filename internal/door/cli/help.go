@@ -48,7 +48,7 @@ func (a *App) addHelp(root *cobra.Command) {
 		case "run", "spawn", "flow", "cron":
 			cmd.GroupID = work
 		case "status", "ls", "show", "logs", "wait", "cancel", "rerun", "rm", "tasks",
-			"queues", "review", "worktrees", "ui":
+			"queues", "digest", "review", "worktrees", "ui":
 			cmd.GroupID = tasks
 		case "agent", "chat", "sessions", "system", "channels":
 			cmd.GroupID = agents

@@ -17,7 +17,7 @@ func (a *App) landCommand() *cobra.Command {
 	var wait bool
 	cmd := &cobra.Command{
 		Use:   "land ID...",
-		Short: "Put tasks' work on the branch that it came from",
+		Short: "Merge tasks' changes into the branch that they came from",
 		Long: `Make a task for each ID that rebases its work on the branch that it came from,
 runs its check there, and fast-forwards that branch. Print the new tasks' ids.
 

@@ -20,14 +20,15 @@ func (a *App) tasksCommand() *cobra.Command {
 commands also work without it: errand ls, show, logs, wait, cancel, rerun, rm
 and flow.
 
-An ID is a task id, a unique prefix of one, a run id or a session key.`
+An ID is a task's id, or its first few characters. The runId and the session key
+that errand show prints work too.`
 	cmd.AddCommand(
 		a.listCommand(), a.showCommand(), a.logsCommand(), a.waitCommand(), a.watchCommand(), a.eventsCommand(),
 		a.replyCommand(), a.diffCommand(), a.landCommand(), a.discardCommand(),
 		a.cancelCommand(), a.rerunCommand(), a.removeCommand(), a.frontCommand(), a.notifyCommand(),
 		a.answerCommand("approve", "Allow what an agent asks permission for", task.Approved),
 		a.answerCommand("deny", "Refuse what an agent asks permission for", task.Denied),
-		a.retryCommand(), a.dismissCommand(), a.auditCommand(), a.maintenanceCommand(), a.flowCommand(),
+		a.resendCommand(), a.dismissCommand(), a.auditCommand(), a.maintenanceCommand(), a.flowCommand(),
 	)
 	return cmd
 }

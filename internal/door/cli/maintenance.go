@@ -20,10 +20,12 @@ func (a *App) maintenanceCommand() *cobra.Command {
 	var apply bool
 	cmd := &cobra.Command{
 		Use:   "maintenance",
-		Short: "Preview or run the upkeep of the ledger",
-		Long: `Preview what a sweep would do now: record outcomes, mark lost work, and delete
-what is past its retention. --apply does exactly that, and then shrinks the file.
-A running gateway sweeps by itself; this command needs none, and starts none.`,
+		Short: "Preview or run the clean-up of old and lost tasks",
+		Long: `Show what a clean-up would do now: record the outcomes that have come in, mark
+vanished work as lost, and delete the tasks that are older than the setting
+retention. --apply does exactly that, and then shrinks the database.
+
+A running gateway cleans up by itself. This command needs none, and starts none.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			m, err := a.maintain(cmd.Context(), apply)

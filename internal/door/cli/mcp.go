@@ -10,7 +10,7 @@ import (
 func (a *App) mcpCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "mcp",
-		Short: "Give an MCP client background work that outlives it",
+		Short: "Let an MCP client, such as Claude Code, start background work",
 		Long: `Serve the Model Context Protocol on standard input and output, for a client such
 as Claude Code, Codex or OpenClaw to start. Work runs in the client's directory
 and environment, and goes on when the client exits.

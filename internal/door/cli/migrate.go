@@ -23,10 +23,10 @@ func (a *App) migrateCommand() *cobra.Command {
 	var logs bool
 	cmd := &cobra.Command{
 		Use:   "migrate --to URL",
-		Short: "Copy the ledger to PostgreSQL, to start a fleet",
-		Long: `Copy the SQLite ledger to an empty PostgreSQL database, and check the counts.
-The SQLite ledger is left whole. Stop the gateway first; running work goes on,
-and is recorded in the new ledger. To choose this machine's name in the fleet,
+		Short: "Copy the database to PostgreSQL, to share it between machines",
+		Long: `Copy errand's SQLite database to an empty one in PostgreSQL, and check the counts.
+The original is left whole. Stop the gateway first; running work goes on, and is
+recorded in the new database. To choose this machine's name among the others,
 set node under [gateway] in errand.toml beforehand.`,
 		Example: `  errand gateway stop
   errand migrate --to postgres://errand@db.example.com/errand`,
@@ -72,9 +72,9 @@ set node under [gateway] in errand.toml beforehand.`,
 func (a *App) backupCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "backup FILE",
-		Short: "Copy the SQLite ledger to a new file, while work goes on",
-		Long: `Copy the SQLite ledger, as it stands at one moment, to a new file. The gateway
-may be running. Logs and generated files are not in the ledger.
+		Short: "Copy the database to a new file, while work goes on",
+		Long: `Copy the SQLite database, as it stands at one moment, to a new file. The gateway
+may be running. Logs and generated files are not in it.
 
 errand restore FILE goes back to it. The gateway also keeps a daily backup, the
 last three, in backups/ in the state root.`,

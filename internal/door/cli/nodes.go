@@ -20,12 +20,12 @@ func (a *App) nodesCommand() *cobra.Command {
 	}
 	cmd := a.jsonFlag(&cobra.Command{
 		Use:   "nodes",
-		Short: "List and drain the machines of a fleet",
+		Short: "List the machines that share the work, and take one out",
 		Args:  noArguments,
 		RunE:  list,
 	})
-	cmd.Long = "A fleet is gateways that share a ledger in PostgreSQL, and each is a node. On its\nown, " +
-		"nodes is nodes list."
+	cmd.Long = `Several machines can share their work through one PostgreSQL database. Together
+they are a fleet, and each is a node. On its own, nodes is nodes list.`
 	cmd.AddCommand(
 		a.jsonFlag(&cobra.Command{Use: "list", Short: "List the nodes", Args: noArguments, RunE: list}),
 		a.drainCommand(),
@@ -61,9 +61,9 @@ func (a *App) drainCommand() *cobra.Command {
 			return fmt.Sprintf("Node %s takes no new work, and has %s to finish; add --wait to wait for that", n.Name,
 				plain.Count(n.Running, "task", "tasks"))
 		})
-	cmd.Long = `Empty a node. It takes no new work and hands its duties to the others, while
-what runs there goes on to its end. That lasts, through restarts too, until
-errand nodes resume.`
+	cmd.Long = `Empty a node. It takes no new work, and the others take over its cron jobs, chats
+and notices. What runs there goes on to its end. The node stays empty, through
+restarts too, until errand nodes resume.`
 	cmd.Flags().BoolVar(&wait, "wait", false, "return once nothing runs there")
 	return cmd
 }

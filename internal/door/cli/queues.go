@@ -165,7 +165,7 @@ func (a *App) frontCommand() *cobra.Command {
 		Use:   "front ID",
 		Short: "Make a waiting task the next to start",
 		Long: `Make a waiting task the next to start, whatever its priority. It still waits for
-a free slot, for a place in its queue, and for the end of a pause.`,
+room under max_running, for a place in its queue, and for the end of a pause.`,
 		Args: oneTask,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			move := func(c *client.Client) (task.Task, error) { return c.MoveToFront(cmd.Context(), args[0]) }

@@ -13,13 +13,14 @@ import (
 func (a *App) restoreCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "restore [FILE]",
-		Short: "Replace a damaged ledger with a backup, and take up the later tasks",
-		Long: `Stop the gateway, move the ledger aside, and put a backup in its place: FILE, or
-the newest sound one of the daily backups. Without FILE, a ledger that is not
+		Short: "Replace a damaged database with a backup",
+		Long: `Stop the gateway, move the database aside, and put a backup in its place: FILE, or
+the newest sound one of the daily backups. Without FILE, a database that is not
 damaged is left alone.
 
-Later tasks are taken up from their run directories. Running work goes on, and
-nothing that has run is run again. Cron jobs are as the backup has them.`,
+Tasks that are newer than the backup are recovered from their own files. Running
+work goes on, and nothing that has run is run again. Cron jobs, queues and
+worktrees are as they last were.`,
 		Args: requireArgs("the name of a backup", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if remoteURL() != "" {

@@ -82,9 +82,14 @@ func (a *App) spawnCommand() *cobra.Command {
 		Long: `Give an agent one task, in this directory and environment, and print the task's
 id. A PROMPT of - is read from standard input.
 
-Without --acp the task goes to a sub-agent, which uses the model in errand.toml.
-With it, claude, codex, gemini and opencode are known by name; add any other
-coding agent as [acp.NAME] in errand.toml.`,
+With --acp, the task goes to a coding agent that speaks the Agent Client Protocol.
+claude, codex, gemini and opencode are known by name; add any other as [acp.NAME]
+in errand.toml. Without --acp, it goes to a sub-agent: a fresh copy of errand's
+built-in agent, which uses the model in errand.toml.
+
+Two flags name a conversation. --session is the coding agent's own: tasks with the
+same name continue it. --session-key is a built-in agent's, which is only told
+when this task ends.`,
 		Example: `  errand spawn --max-tokens 50000 "Find out why the nightly build is slow"
   errand spawn --each packages.txt "Write the missing tests of {}"
   errand spawn --acp codex --session review "Summarise today's commits"
@@ -121,10 +126,9 @@ coding agent as [acp.NAME] in errand.toml.`,
 		"stop once the coding agent has spent this many US `DOLLARS`, over all its attempts")
 	cmd.Flags().VarP(textFlag(&message), "message", "m", "the `PROMPT`, if it is not given as an argument")
 	cmd.Flags().Var(textFlag(&request.AgentID), "agent", "the built-in agent's `NAME` (default main)")
-	cmd.Flags().Var(textFlag(&request.Agent), "acp", "the coding `AGENT` to run")
+	cmd.Flags().Var(textFlag(&request.Agent), "acp", "the coding `AGENT` to run, such as claude or codex")
 	cmd.Flags().Var(textFlag(&request.Session), "session",
-		"keep the coding agent's conversation under this `NAME` of your choice, and follow up on it there; "+
-			"--session-key is for built-in agents")
+		"continue the coding agent's conversation with this `NAME` of your choice, or start it")
 	addModelFlags(cmd, &request.Model, &request.Effort)
 	addPermissionFlags(cmd, &request.Approve, &request.ReadOnly)
 	return cmd

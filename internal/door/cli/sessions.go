@@ -16,7 +16,7 @@ import (
 
 func (a *App) sessionsCommand() *cobra.Command {
 	cmd := a.listSessionsCommand()
-	cmd.Use, cmd.Short = "sessions", "Look at agents' sessions"
+	cmd.Use, cmd.Short = "sessions", "Look at agents' conversations"
 	cmd.Long = "A session is one conversation with an agent. On its own, sessions is sessions list."
 	cmd.AddCommand(a.listSessionsCommand(), a.showSessionCommand())
 	return cmd

@@ -34,15 +34,16 @@ func (a *App) addStartFlags(cmd *cobra.Command, f *startFlags, dirDefault string
 	flags := a.jsonFlag(cmd).Flags()
 	flags.BoolVar(&f.wait, "wait", false, "stream the output, and exit with the work's own code")
 	flags.Var(pathFlag(&f.dir), "cwd", "run in `DIR` (default "+dirDefault+")")
-	flags.StringVar(&f.Requester, "requester", "", "queue under this `NAME`; the queue takes turns between requesters")
+	flags.StringVar(&f.Requester, "requester", "",
+		"the `NAME` of whoever asks; waiting tasks with different names take turns to start")
 	flags.Var(textFlag(&f.SessionKey), "session-key",
-		"when the task ends, tell the built-in agent of this `SESSION`, as errand sessions lists it")
+		"when the task ends, tell the built-in agent in this conversation, a `SESSION` from errand sessions")
 	addEnvFlag(cmd, &f.env)
 	addNoticeFlags(cmd, &f.Common)
 }
 
 func addEnvFlag(cmd *cobra.Command, f *envFlag) {
-	cmd.Flags().Var(f, "env", "give the work this variable, also on another node of a fleet; repeat it for more")
+	cmd.Flags().Var(f, "env", "give the work this variable, also on another machine; repeat it for more")
 }
 
 // addNoticeFlags adds the flags that name a task and say where it runs and reports.
@@ -50,15 +51,15 @@ func addNoticeFlags(cmd *cobra.Command, f *api.Common) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.Label, "label", "", "a `NAME` for lists and notices")
 	flags.Var(textFlag(&f.Key), "key",
-		"make at most one task for this `KEY`; the same request returns that task, and another is refused")
-	flags.Var(textFlag(&f.On), "on", "in a fleet, run on a node with this `LABEL` or name")
+		"start the work only once: a repeat with this `KEY` gets the first task, and other work is refused")
+	flags.Var(textFlag(&f.On), "on", "with several machines, run on one with this `LABEL` or name")
 	addQueueFlags(cmd, &f.Queue, &f.Priority)
 	flags.Var(startTimeFlag{&f.StartAt}, "at",
 		"start no earlier than this: a time of day (18:00), a delay (2h) or a date")
 	addChatFlags(cmd, &f.Chat)
-	flags.Var(textFlag(&f.Webhook), "webhook", "post signed notices to this `URL`")
+	flags.Var(textFlag(&f.Webhook), "webhook", "post the result to this `URL`, as signed JSON")
 	flags.Var(choice(&f.Notify, "POLICY", task.NotifyPolicies()...), "notify",
-		"what to send: "+describe.Choices(task.NotifyPolicies()))
+		"what to report: done_only (the end), state_changes (the start and progress too) or silent")
 }
 
 // repeatFlags are the flags of the commands that repeat an earlier request.
@@ -102,7 +103,7 @@ func (a *App) addWorkFlags(cmd *cobra.Command, f *workFlags, timeoutDefault stri
 	flags.Var(&f.timeout, "timeout",
 		"stop each attempt after this long, such as 90s or 2h (default "+timeoutDefault+")")
 	flags.Var(textFlag(&f.check), "check", "run `CMD` in a shell afterwards; the task succeeds only if it passes")
-	flags.Var(&f.retries, "retry", "after a failure, a timeout or a loss, run the work again, up to N times")
+	flags.Var(&f.retries, "retry", "if the work fails, times out or is lost, run it again, up to N times")
 	flags.Var((*listFlag)(&f.after), "after", "start once these tasks have succeeded; be cancelled if one does not")
 	flags.Var((*listFlag)(&f.afterAny), "after-any", "start once these tasks have ended, however they do")
 	addEachFlags(cmd, &f.each)

@@ -201,11 +201,11 @@ one or nothing, so a late answer cannot reach a request that you have not seen.`
 	})
 }
 
-func (a *App) retryCommand() *cobra.Command {
+func (a *App) resendCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
-		Use:     "retry ID...",
-		Aliases: []string{"resend"},
-		Short:   "Send an undelivered notice again (rerun repeats the work)",
+		Use:     "resend ID...",
+		Aliases: []string{"retry"},
+		Short:   "Send an undelivered result again, without running anything",
 		Long: `Send the notice of a task's result again, if it was not delivered. This runs
 nothing. To run the work again, use errand rerun. To have errand do that by itself
 after a failure, start the work with --retry.`,

@@ -12,8 +12,9 @@ func (a *App) systemCommand() *cobra.Command {
 	event := &cobra.Command{
 		Use:   "event [flags] TEXT",
 		Short: "Queue a line of text for an agent",
-		Long: `Queue a line of text for an agent, which takes it at its next heartbeat or turn.
-With --wake now, or a --session-key, it takes a turn at once.`,
+		Long: `Leave a line of text for a built-in agent. It reads that with the next message, or
+at its next heartbeat, which is a turn that it takes every 30 minutes by default.
+With --wake now, or a --session-key, it reads it at once.`,
 		Example: `  errand system event --wake now "The deploy has finished"`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if in.Text, err = textOf(cmd, args, "text", in.Text); err != nil {

@@ -21,7 +21,7 @@ func (a *App) uiCommand() *cobra.Command {
 	var address string
 	cmd := &cobra.Command{
 		Use:   "ui",
-		Short: "Open the Control UI in a browser",
+		Short: "Open errand's web pages, the Control UI, in a browser",
 		Long: `Open the Control UI in a browser, signed in. The link works once, within ten
 minutes, and the browser then stays signed in for 30 days.`,
 		Example: `  errand ui

@@ -30,9 +30,10 @@ func addWorktreeFlags(cmd *cobra.Command, options *task.WorktreeOptions) {
 func (a *App) reviewCommand() *cobra.Command {
 	return a.jsonFlag(&cobra.Command{
 		Use:   "review",
-		Short: "List the work that waits to be landed",
-		Long: `List the work in worktrees that waits to be landed or discarded, oldest first,
-and whether it conflicts with its target or with another task's.`,
+		Short: "List the changes that wait for you to merge or discard them",
+		Long: `List the changes that tasks have made with --worktree, oldest first, and say if
+one conflicts with its branch or with another. Read one with errand tasks diff.
+Then merge it with errand tasks land, or throw it away with errand tasks discard.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
@@ -122,8 +123,9 @@ func conflictsOf(r api.ReviewItem) string {
 func (a *App) worktreesCommand() *cobra.Command {
 	cmd := a.worktreesListCommand()
 	cmd.Use, cmd.Short = "worktrees", "Find tasks' checkouts, and bring them back"
-	cmd.Long = `Find tasks' checkouts, and bring them back. On its own, worktrees is worktrees
-list. An ID is that of any task that worked there, also after it was pruned.`
+	cmd.Long = `A worktree is the git checkout that a task gets with --worktree. On its own,
+worktrees is worktrees list. An ID is that of any task that worked there, even
+after that task was deleted.`
 	cmd.AddCommand(a.worktreesListCommand(), a.worktreePathCommand(), a.restoreWorktreeCommand())
 	return cmd
 }
