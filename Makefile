@@ -19,7 +19,7 @@ PUEUE := $(TOOLS)/pueue/bin
 NODE := $(TOOLS)/node24/bin
 OPENCLAW := $(TOOLS)/openclaw/node_modules/openclaw/openclaw.mjs
 
-.PHONY: build dist generate tools test race lint fuzz torture flat bench ci clean
+.PHONY: build dist generate tools test race lint lint-one fuzz torture flat bench ci clean
 
 build: ## the static binary, as bin/errand
 	$(GO_BUILD) -ldflags "$(LDFLAGS)" -o bin/errand ./cmd/errand
@@ -58,6 +58,9 @@ lint: tools ## vet, lint, and check that generated files are current and that th
 	$(GOLANGCI_LINT) run ./...
 	$(GOLANGCI_LINT) run --build-tags seams ./internal/util/seam
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./internal/util/proc ./internal/shim ./internal/config/home
+
+lint-one: $(GOLANGCI_LINT) ## lint only the packages in PKG, such as ./internal/batch
+	$(GOLANGCI_LINT) run $(or $(PKG),$(error name a package, as in PKG=./internal/batch))
 
 FUZZTIME ?= 20s
 

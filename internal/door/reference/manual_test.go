@@ -24,7 +24,7 @@ var (
 	notOurs  = regexp.MustCompile(`"[^"$]*"|'[^']*'|mcp add.*? errand( --command errand)?`)
 	oneCall  = regexp.MustCompile(`(?m)(?:^|[ (])errand ([^|;)#<>\n]*)`)
 	longFlag = regexp.MustCompile(`^\[?--([a-z][a-z-]*)`)
-	makeGoal = regexp.MustCompile(`^make ([a-z]+)`)
+	makeGoal = regexp.MustCompile(`^make ([a-z-]+)`)
 )
 
 // page is one file of the manual.
@@ -57,6 +57,11 @@ func manual(t *testing.T) []page {
 	return all
 }
 
+func pagesBesideTheManual(t *testing.T) []page {
+	t.Helper()
+	return []page{readPage(t, "CONTRIBUTING.md"), readPage(t, "CHANGELOG.md"), readPage(t, "bench/README.md")}
+}
+
 func matches(re *regexp.Regexp, text string) (found []string) {
 	for _, m := range re.FindAllStringSubmatch(text, -1) {
 		found = append(found, m[1])
@@ -73,13 +78,42 @@ func (p page) anchors() (names []string) {
 	return names
 }
 
+func TestTheManualIsShortEnoughToRead(t *testing.T) {
+	t.Chdir(root)
+	const limit = 24_000
+	words := 0
+	for _, p := range manual(t) {
+		if !strings.HasPrefix(p.path, "docs/reference/") {
+			words += len(strings.Fields(read(t, p.path)))
+		}
+	}
+	if words > limit {
+		t.Errorf("the manual has %d words, as wc -w counts them, and may have %d; say fewer things, or move "+
+			"detail to --help or a package's comment", words, limit)
+	}
+}
+
+func TestWordsForInternalsStayOnTheArchitecturePage(t *testing.T) {
+	t.Chdir(root)
+	// A word in italics is being explained.
+	internal := regexp.MustCompile(`(?i)[^*_-]\b(ledger|shim|sweep|requester|outbox|keeper)s?\b[^*_]`)
+	for _, p := range manual(t) {
+		words := matches(internal, p.prose)
+		if p.path != "docs/architecture.md" && words != nil {
+			t.Errorf("%s uses words that a newcomer does not know: %q", p.path, words)
+		}
+	}
+}
+
 func TestLinksLeadSomewhereAndTheReadmeHasEveryPage(t *testing.T) {
 	t.Chdir(root)
 	all := manual(t)
-	for _, p := range all {
-		if p.path != "README.md" && !slices.Contains(matches(linked, all[0].prose), p.path) {
+	for _, p := range all[1:] {
+		if !slices.Contains(matches(linked, all[0].prose), p.path) {
 			t.Errorf("README.md has no link to %s", p.path)
 		}
+	}
+	for _, p := range append(all, pagesBesideTheManual(t)...) {
 		for _, target := range matches(linked, p.prose) {
 			file, anchor, _ := strings.Cut(target, "#")
 			path := p.path
@@ -98,7 +132,7 @@ func TestLinksLeadSomewhereAndTheReadmeHasEveryPage(t *testing.T) {
 func TestPathsAndMakeTargetsExist(t *testing.T) {
 	t.Chdir(root)
 	makefile := read(t, "Makefile")
-	for _, p := range manual(t) {
+	for _, p := range append(manual(t), pagesBesideTheManual(t)...) {
 		for _, text := range matches(span, p.prose) {
 			for word := range strings.FieldsSeq(text) {
 				if _, err := os.Stat(strings.TrimSuffix(word, "...")); err != nil && ownPath.MatchString(word) {
