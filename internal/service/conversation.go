@@ -69,7 +69,7 @@ func (s *Service) Conversation(ctx context.Context, key string) (c Conversation,
 	if err := s.inbound().CheckAgent(ref.AgentID); err != nil && c.BoundTo == "" {
 		c.Mute = err.Error()
 	}
-	c.Draft = s.Agents.Draft(ref.Key)
+	c.Draft = s.Secrets().Hide(s.Agents.Draft(ref.Key))
 	return answer(c, cmp.Or(findErr, err))
 }
 

@@ -67,7 +67,11 @@ func (u *UI) railFeed(agentID, open string) feed {
 	return f
 }
 
-func hasOutput(t task.Task) bool { return t.HasLog() && t.StartedAt != 0 }
+// hasOutput reports whether a task has a log that has, or may yet get, something in it.
+func hasOutput(t task.Task) bool {
+	neverAnswered := t.IsBuiltinAgent() && t.Status.Terminal() && t.Usage.Steps == 0
+	return t.HasLog() && t.StartedAt != 0 && !neverAnswered
+}
 
 // latestOutput returns the end of a task's output, or why there is none to show.
 func (u *UI) latestOutput(ctx context.Context, t task.Task) string {
