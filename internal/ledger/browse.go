@@ -15,6 +15,9 @@ const (
 	endTime    = `COALESCE(t.ended_at, t.created_at)`
 	isFinished = `t.status NOT IN ('queued', 'running')`
 
+	// isAsking keeps the query planner on the index task_runs_asking.
+	isAsking = `t.approval_id IS NOT NULL AND t.status || '' IN ('queued', 'running')`
+
 	lastEndedFirst = ` ORDER BY ` + endTime + ` DESC, t.task_id DESC`
 )
 
@@ -23,8 +26,11 @@ type Selection struct {
 	Runtime task.Runtime
 	// Agent selects what an agent ran, and what it asked for.
 	Agent string
-	// Words must each start the id, or be in the label, the input, the error or the result.
-	Words []string
+	// Search is as in Filter, and a word may also start the id.
+	Search string
+	// Batch selects the tasks of one batch. Unbatched selects those of none, with each batch's own task.
+	Batch     task.ID
+	Unbatched bool
 }
 
 // Listing is one page of a list.
@@ -47,10 +53,13 @@ func (l *Ledger) whereSelected(s Selection, term string, args ...any) *sqldb.Whe
 	if s.Agent != "" {
 		where.Add(`(t.agent_id || '' = %[1]s OR t.requester_agent_id || '' = %[1]s)`, s.Agent)
 	}
-	for _, word := range s.Words {
-		startsID := l.matchTerm(where, atStart, word, `t.task_id`)
-		where.Add(`(` + startsID + ` OR ` + l.matchTerm(where, anywhere, word, searchedColumns...) + `)`)
+	if s.Batch != "" {
+		where.Add(`t.batch_id || '' = %s`, s.Batch)
 	}
+	if s.Unbatched {
+		where.Add(`t.batch_id IS NULL`)
+	}
+	l.addSearch(where, parseBoxSearch(s.Search))
 	return where
 }
 
@@ -68,7 +77,17 @@ func (l *Ledger) Active(
 
 // Asking lists the tasks that wait for an answer, oldest first.
 func (l *Ledger) Asking(ctx context.Context, s Selection, after Cursor, limit int) (Listing, error) {
-	return l.oldest(ctx, l.whereSelected(s, IsActiveSQL+` AND t.approval_id IS NOT NULL`), after, limit)
+	return l.oldest(ctx, l.whereSelected(s, isAsking), after, limit)
+}
+
+// ActiveBatches counts the batches that have not ended.
+func (l *Ledger) ActiveBatches(ctx context.Context) (int, error) {
+	return l.count(ctx, l.whereSelected(Selection{}, `t.status = 'running' AND t.batch_json IS NOT NULL`))
+}
+
+// CountBatched counts the queued or the running tasks that are in a batch.
+func (l *Ledger) CountBatched(ctx context.Context, status task.Status) (int, error) {
+	return l.count(ctx, l.whereSelected(Selection{}, `t.status = %s AND t.batch_id || '' <> ''`, status))
 }
 
 func (l *Ledger) oldest(ctx context.Context, where *sqldb.Where, after Cursor, limit int) (page Listing, err error) {
@@ -107,24 +126,40 @@ func (l *Ledger) Undelivered(ctx context.Context, s Selection, after Cursor, lim
 func (l *Ledger) Finished(
 	ctx context.Context, s Selection, status task.Status, after Cursor, limit int,
 ) (Listing, error) {
+	return l.FinishedAs(ctx, s, []task.Status{status}, after, limit)
+}
+
+// FinishedAs is Finished for several statuses.
+func (l *Ledger) FinishedAs(
+	ctx context.Context, s Selection, statuses []task.Status, after Cursor, limit int,
+) (Listing, error) {
+	var parts []*sqldb.Where
+	for _, status := range statuses {
+		parts = append(parts, l.whereFinished(s, status)...)
+	}
+	return l.lastEnded(ctx, after, limit, parts...)
+}
+
+// whereFinished returns the clauses for one status, or any. Each has an index that is in order.
+func (l *Ledger) whereFinished(s Selection, status task.Status) (parts []*sqldb.Where) {
 	if s.Agent == "" {
 		where := l.whereSelected(s, isFinished)
 		if status != "" {
 			where.Add(`t.status = %s`, status)
 		}
-		return l.lastEnded(ctx, after, limit, where)
+		return []*sqldb.Where{where}
 	}
 	// An agent either runs a task or asks for it, and each of those columns has its own index.
-	var parts []*sqldb.Where
+	others := s
+	others.Agent = ""
 	for _, column := range []string{"agent_id", "requester_agent_id"} {
-		where := l.whereSelected(Selection{Runtime: s.Runtime, Words: s.Words},
-			`t.`+column+` = %s AND t.status || '' NOT IN ('queued', 'running')`, s.Agent)
+		where := l.whereSelected(others, `t.`+column+` = %s AND t.status || '' NOT IN ('queued', 'running')`, s.Agent)
 		if status != "" {
 			where.Add(`t.status || '' = %s`, status)
 		}
 		parts = append(parts, where)
 	}
-	return l.lastEnded(ctx, after, limit, parts...)
+	return parts
 }
 
 // lastEnded returns a page of the tasks that any of the clauses selects.

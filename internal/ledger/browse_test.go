@@ -54,7 +54,7 @@ func TestFinishedTasksComeByTheirEnd(t *testing.T) {
 			"build": {"long", "a"}, "build night": {"long"}, "100%": {"a"}, "_": {"c"}, `\`: {}, "lon": {"long"},
 			"ÉLAN[^2]*": {"b"}, "élan": {"b"}, "é*n": {},
 		} {
-			Same(t, "a search for "+search, w.finished(ledger.Selection{Words: strings.Fields(search)}, ""), want)
+			Same(t, "a search for "+search, w.finished(ledger.Selection{Search: search}, ""), want)
 		}
 		Same(t, "the agents", Got(w.AgentIDs(w.Ctx, 10)).Must(t), []string{"codex", "main"})
 		counts := Got(w.Outcomes(w.Ctx, 0, later)).Must(t)
@@ -98,7 +98,8 @@ func TestFinishedTasksAreReadInTheOrderOfAnIndex(t *testing.T) {
 	w := onSQLite(t)
 	w.MustRun("a")
 	for _, s := range []ledger.Selection{
-		{}, {Runtime: task.CLI}, {Agent: "main"}, {Agent: "main", Runtime: task.CLI, Words: []string{"x"}},
+		{}, {Runtime: task.CLI}, {Agent: "main"}, {Agent: "main", Runtime: task.CLI, Search: "x"},
+		{Unbatched: true}, {Batch: "b"},
 	} {
 		for _, status := range []task.Status{"", task.Failed} {
 			for _, after := range []ledger.Cursor{{}, {CreatedAt: 1, ID: "x"}} {

@@ -16,7 +16,7 @@ type Filter struct {
 	Queue   string
 	// Label is the whole label, in any letter case.
 	Label string
-	// Search has words that must each be in the label, the input, the error or the result, in any letter case.
+	// Search has words and quoted phrases that must each be in the label, the input, the error or the result.
 	Search string
 	// Since and Until bound when a task ended or, if it has not, when it was made. Until is not included.
 	Since, Until task.Time
@@ -57,9 +57,7 @@ func (r Reader) Page(ctx context.Context, filter Filter, after Cursor, limit int
 	if filter.Label != "" {
 		r.addMatch(&where, wholeText, filter.Label, `t.label`)
 	}
-	for word := range strings.FieldsSeq(filter.Search) {
-		r.addMatch(&where, anywhere, word, searchedColumns...)
-	}
+	r.addSearch(&where, parseSearch(filter.Search))
 	if filter.Since != 0 {
 		where.Add(endTime+` >= %s`, filter.Since)
 	}

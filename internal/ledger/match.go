@@ -9,9 +9,6 @@ import (
 
 // This file finds text in columns, in any letter case and on either engine.
 
-// searchedColumns are those that a search looks in.
-var searchedColumns = []string{`t.label`, `t.task`, `t.error`, `t.terminal_summary`}
-
 // position says whether a column may have more before the text, and after it.
 type position struct{ moreBefore, moreAfter bool }
 
@@ -38,18 +35,34 @@ func (r Reader) addMatch(where *sqldb.Where, at position, text string, columns .
 
 // matchTerm returns the term that addMatch adds, and binds its argument.
 func (r Reader) matchTerm(where *sqldb.Where, at position, text string, columns ...string) string {
-	like := at.around(strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(text), "%")
-	var test string
-	switch {
-	case r.Dialect() == sqldb.PostgreSQL:
-		test = ` ILIKE ` + where.Bind(like) + ` ESCAPE '\'`
-	case strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }):
-		// SQLite's LIKE ignores letter case in ASCII only.
-		test = ` GLOB ` + where.Bind(at.around(globInAnyCase(text), "*"))
-	default:
-		test = ` LIKE ` + where.Bind(like) + ` ESCAPE '\'`
+	compare, pattern := r.patternFor(at, text)
+	return compare.anyOf(columns, where.Bind(pattern))
+}
+
+// comparison is an operator that matches a pattern.
+type comparison string
+
+const like, glob, ilike comparison = "LIKE", "GLOB", "ILIKE"
+
+// anyOf returns the term that one of some columns matches a pattern, which is given as SQL.
+func (c comparison) anyOf(columns []string, pattern string) string {
+	test := ` ` + string(c) + ` ` + pattern
+	if c != glob {
+		test += ` ESCAPE '\'`
 	}
 	return strings.Join(columns, test+` OR `) + test
+}
+
+var escapeLike = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
+
+func (r Reader) patternFor(at position, text string) (comparison, string) {
+	switch {
+	case r.Dialect() == sqldb.PostgreSQL:
+		return ilike, at.around(escapeLike.Replace(text), "%")
+	case strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII }):
+		return glob, at.around(globInAnyCase(text), "*") // SQLite's LIKE ignores letter case in ASCII only.
+	}
+	return like, at.around(escapeLike.Replace(text), "%")
 }
 
 // globInAnyCase returns a GLOB pattern for a text in any letter case.

@@ -31,6 +31,23 @@ func (tx *Tx) AddUsage(ctx context.Context, t *TxTask, used task.Usage) error {
 	return nil
 }
 
+// TaskUsage is one task's own usage.
+type TaskUsage struct {
+	AgentID string
+	// EndedAt is zero while the task is active.
+	EndedAt task.Time
+	Usage   task.Usage
+}
+
+// UsageSince returns the usage of the tasks that have any, and are active or ended at a time or later.
+func (r Reader) UsageSince(ctx context.Context, since task.Time) ([]TaskUsage, error) {
+	fields := func(u *TaskUsage) []any {
+		return []any{sqldb.OptText(&u.AgentID), sqldb.OptNumber(&u.EndedAt), sqldb.JSONValue(&u.Usage)}
+	}
+	const used = `SELECT t.agent_id, t.ended_at, t.usage_json FROM task_runs t WHERE t.usage_json IS NOT NULL AND `
+	return sqldb.All(ctx, r, fields, used+`t.ended_at >= $1 UNION ALL `+used+`t.ended_at IS NULL`, since)
+}
+
 // Ticket returns what SaveTicket stored for a task.
 func (r Reader) Ticket(ctx context.Context, id task.ID) (string, error) {
 	ticket, _, err := sqldb.First(ctx, r, sqldb.OneText[string], `SELECT ticket FROM task_runs WHERE task_id = $1`, id)

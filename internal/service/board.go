@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/errand-run/errand/internal/admission/input"
@@ -15,7 +16,11 @@ import (
 const (
 	FilterAsking      task.Status = "asking"
 	FilterUndelivered task.Status = "undelivered"
+	// FilterFailures selects the tasks that failed, timed out or were lost.
+	FilterFailures task.Status = "failures"
 )
+
+var boardFilters = []task.Status{FilterAsking, FilterUndelivered, FilterFailures}
 
 const (
 	maxAgentNames = 50
@@ -30,13 +35,30 @@ type BoardQuery struct {
 	// Agent selects what an agent ran, and what it asked for.
 	Agent  string
 	Search string
+	// Batch selects the tasks of the batch that this lookup names.
+	Batch string
 	// Cursor pages the list that Status names, or else the finished tasks.
 	Cursor string
+}
+
+// foldsBatches reports whether a batch's own task stands in the lists for its others. It cannot where a filter
+// may match those and not it. Each failure is listed too, since each needs a person.
+func (q BoardQuery) foldsBatches() bool {
+	isForAttention := q.Status.Failure() || slices.Contains(boardFilters, q.Status)
+	return q.Runtime == "" && q.Agent == "" && q.Search == "" && q.Batch == "" && !isForAttention
 }
 
 // Board is the tasks in the order of a person's interest.
 type Board struct {
 	Asking, Undelivered, Running, Queued, Finished List
+	// Batch is the own task of the query's batch. Unless a status is chosen, the batch's failures are in Failed,
+	// and not in Finished.
+	Batch  task.Task
+	Failed List
+	// Folded says that Running, Queued and Finished have each batch's own task in place of its others.
+	// ActiveBatches is then how many of Running.Total are batches.
+	Folded        bool
+	ActiveBatches int
 	// Requests has the open request of each task in Asking.
 	Requests map[task.ID]task.Approval
 }
@@ -45,7 +67,9 @@ type Board struct {
 type List struct {
 	Tasks []task.Task
 	// Total is not counted for finished tasks.
-	Total      int
+	Total int
+	// Batched counts the tasks with the list's status that a folded board leaves out, if that status is active.
+	Batched    int
 	NextCursor string
 }
 
@@ -54,46 +78,60 @@ func (s *Service) Board(ctx context.Context, q BoardQuery) (b Board, err error) 
 	if err := Authorize(ctx, ReadTasks); err != nil {
 		return Board{}, err
 	}
-	runtime, runtimeErr := input.ChooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
-	status, statusErr := input.ChooseIfSet("the status", q.Status,
-		append(task.Statuses(), FilterAsking, FilterUndelivered)...)
-	after, _, err := parsePage(q.Cursor, 0)
-	sizeErr := cmp.Or(
-		input.CheckSize("the search", len(q.Search), input.MaxName),
-		input.CheckSize("the agent", len(q.Agent), input.MaxName))
-	if err = cmp.Or(runtimeErr, statusErr, sizeErr, err); err != nil {
-		return b, err
-	}
-	words, err := searchWords(q.Search)
+	q, after, err := checkBoardQuery(q)
 	if err != nil {
 		return b, err
 	}
-	only := ledger.Selection{Runtime: runtime, Agent: q.Agent, Words: words}
+	batch, err := s.findBatch(ctx, q.Batch)
+	if batch != "" {
+		b.Batch, err = s.Ledger.Task(ctx, batch)
+	}
+	if err != nil {
+		return b, explain(err)
+	}
+	b.Folded = q.foldsBatches()
+	only := ledger.Selection{Runtime: q.Runtime, Agent: q.Agent, Search: q.Search, Batch: batch, Unbatched: b.Folded}
+	withBatched := only
+	withBatched.Unbatched = false
 	list := func(page ledger.Listing, listErr error) List {
 		err = cmp.Or(err, listErr)
-		return List{page.Tasks, page.Total, formatCursor(page.Next)}
+		return List{Tasks: page.Tasks, Total: page.Total, NextCursor: formatCursor(page.Next)}
+	}
+	failures := []task.Status{task.Failed, task.TimedOut, task.Lost}
+	finished := []task.Status{q.Status}
+	if q.Status == FilterFailures {
+		finished = failures
+	} else if q.Status == "" && batch != "" {
+		finished = []task.Status{task.Succeeded, task.Cancelled}
 	}
 	l := s.Ledger
 	switch {
-	case status == FilterAsking:
+	case q.Status == FilterAsking:
 		b.Asking = list(l.Asking(ctx, only, after, boardPage))
-	case status == FilterUndelivered:
+	case q.Status == FilterUndelivered:
 		b.Undelivered = list(l.Undelivered(ctx, only, after, boardPage))
-	case status == task.Running:
-		b.Running = list(l.Active(ctx, only, status, after, boardPage))
-	case status == task.Queued:
-		b.Queued = list(l.Active(ctx, only, status, after, boardPage))
-	case status != "" || q.Cursor != "":
-		b.Finished = list(l.Finished(ctx, only, status, after, boardPage))
+	case q.Status == task.Running:
+		b.Running = list(l.Active(ctx, only, q.Status, after, boardPage))
+	case q.Status == task.Queued:
+		b.Queued = list(l.Active(ctx, only, q.Status, after, boardPage))
+	case q.Status != "" || q.Cursor != "":
+		b.Finished = list(l.FinishedAs(ctx, only, finished, after, boardPage))
 	default:
 		// In the order of a task's life, so that one which moves on meanwhile is not missed.
 		b.Queued = list(l.Active(ctx, only, task.Queued, after, boardQueued))
 		b.Running = list(l.Active(ctx, only, task.Running, after, boardRunning))
-		b.Finished = list(l.Finished(ctx, only, "", after, boardPage))
-		b.Asking = list(l.Asking(ctx, only, after, boardAsking))
-		b.Undelivered = list(l.Undelivered(ctx, only, after, boardUndelivered))
-		b.Queued.drop(slices.Concat(b.Running.Tasks, b.Finished.Tasks))
-		b.Running.drop(b.Finished.Tasks)
+		b.Finished = list(l.FinishedAs(ctx, only, finished, after, boardPage))
+		if batch != "" {
+			b.Failed = list(l.FinishedAs(ctx, only, failures, after, boardPage))
+		}
+		b.Asking = list(l.Asking(ctx, withBatched, after, boardAsking))
+		b.Undelivered = list(l.Undelivered(ctx, withBatched, after, boardUndelivered))
+		ended := slices.Concat(b.Finished.Tasks, b.Failed.Tasks)
+		b.Queued.drop(slices.Concat(b.Running.Tasks, ended))
+		b.Running.drop(ended)
+	}
+	if b.Folded {
+		err = cmp.Or(err, s.countBatches(ctx, q, &b))
 	}
 	b.Requests = map[task.ID]task.Approval{}
 	for _, t := range b.Asking.Tasks {
@@ -101,6 +139,31 @@ func (s *Service) Board(ctx context.Context, q BoardQuery) (b Board, err error) 
 		b.Requests[t.ID], err = request, cmp.Or(err, requestErr)
 	}
 	return answer(b, err)
+}
+
+// checkBoardQuery returns a query in its usual spelling, and its cursor.
+func checkBoardQuery(q BoardQuery) (BoardQuery, ledger.Cursor, error) {
+	var runtimeErr, statusErr, searchErr error
+	q.Runtime, runtimeErr = input.ChooseIfSet("the runtime", q.Runtime, task.Runtimes()...)
+	q.Status, statusErr = input.ChooseIfSet("the status", q.Status, append(task.Statuses(), boardFilters...)...)
+	q.Search, searchErr = CheckSearch(strings.TrimSpace(q.Search))
+	agentErr := input.CheckSize("the agent", len(q.Agent), input.MaxName)
+	after, _, cursorErr := parsePage(q.Cursor, 0)
+	return q, after, cmp.Or(runtimeErr, statusErr, searchErr, agentErr, cursorErr)
+}
+
+// countBatches counts what folding has left out of the active lists that a query shows.
+func (s *Service) countBatches(ctx context.Context, q BoardQuery, b *Board) error {
+	showsAll := q.Status == "" && q.Cursor == ""
+	var batchesErr, runningErr, queuedErr error
+	if showsAll || q.Status == task.Running {
+		b.ActiveBatches, batchesErr = s.Ledger.ActiveBatches(ctx)
+		b.Running.Batched, runningErr = s.Ledger.CountBatched(ctx, task.Running)
+	}
+	if showsAll || q.Status == task.Queued {
+		b.Queued.Batched, queuedErr = s.Ledger.CountBatched(ctx, task.Queued)
+	}
+	return cmp.Or(batchesErr, runningErr, queuedErr)
 }
 
 // drop takes out the tasks that a later reading has found elsewhere.

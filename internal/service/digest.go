@@ -3,8 +3,10 @@ package service
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/digest"
 )
 
@@ -14,6 +16,18 @@ func (s *Service) Digest(ctx context.Context, q api.DigestQuery) (api.Digest, er
 		return api.Digest{}, err
 	}
 	return answer(s.digests().Make(ctx, digest.Query{Since: q.Since}))
+}
+
+// Usage sums up the tokens and the cost of the last days, as they fall in a named time zone or else the gateway's.
+func (s *Service) Usage(ctx context.Context, zoneName string) (digest.UsageReport, error) {
+	if err := Authorize(ctx, ReadTasks); err != nil {
+		return digest.UsageReport{}, err
+	}
+	zone, err := schedule.Zone(zoneName)
+	if zoneName == "" || err != nil { // A browser may know a zone that this build does not. The report names its own.
+		zone = time.Local
+	}
+	return answer(digest.Usage(ctx, s.Ledger, zone))
 }
 
 // DigestText is a digest as a job or a chat gets it. No door calls it, so it checks no scope.

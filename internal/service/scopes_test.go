@@ -18,6 +18,7 @@ var needs = map[api.Scope][]string{
 		JobHistory LogSize
 		Session Sessions FilterTasks Status Task TaskByKey
 		ConversationRequests Conversations FirstWords LatestOutput OpenAttachment
+		Lineups Usage
 		FindMany WaitMany TaskMessages Tasks Wait WaitNode Diff Review Worktree Worktrees`),
 	api.ScopeReport: {"Register", "Report", "End"},
 }

@@ -26,8 +26,7 @@ func (s *Service) filterOf(ctx context.Context, q api.TaskQuery) (ledger.Filter,
 	status, statusErr := input.ChooseIfSet("the status", q.Status, append(task.Statuses(), api.StatusBlocked)...)
 	queue, queueErr := filterText("the queue", q.Queue, input.MaxName)
 	label, labelErr := filterText("the label", q.Label, input.MaxLabel)
-	search, searchErr := filterText("the search", q.Search, input.MaxName)
-	_, wordsErr := searchWords(search)
+	search, searchErr := CheckSearch(q.Search)
 	batch, batchErr := s.findBatch(ctx, q.Batch)
 	filter := ledger.Filter{
 		Runtime: runtime, Status: status, Batch: batch, Queue: strings.ToLower(queue), Label: label, Search: search,
@@ -36,7 +35,7 @@ func (s *Service) filterOf(ctx context.Context, q api.TaskQuery) (ledger.Filter,
 	if status == api.StatusBlocked {
 		filter.Status, filter.Blocked = "", true
 	}
-	return filter, cmp.Or(runtimeErr, statusErr, queueErr, labelErr, searchErr, wordsErr, batchErr, checkPeriod(q))
+	return filter, cmp.Or(runtimeErr, statusErr, queueErr, labelErr, searchErr, batchErr, checkPeriod(q))
 }
 
 // filterText refuses a blank value. Taken for no filter, it would select more than was meant.
@@ -51,15 +50,14 @@ func filterText(what, given string, limit int) (string, error) {
 	return text, nil
 }
 
-const maxSearchWords = 8
-
-func searchWords(search string) ([]string, error) {
-	words := strings.Fields(plain.Line(search))
-	if len(words) > maxSearchWords {
-		return nil, input.Invalid("the search has %d words, over the limit of %d; shorten it",
-			len(words), maxSearchWords)
+// CheckSearch returns a search as plain text, with its lines. Like filterText, it refuses a blank one.
+func CheckSearch(given string) (string, error) {
+	if len(given) > input.MaxSearch {
+		return "", input.Invalid("the search is over the limit of %d KiB; shorten it to the lines that matter",
+			input.MaxSearch>>10)
 	}
-	return words, nil
+	_, err := filterText("the search", given, input.MaxSearch)
+	return plain.Text(given), err
 }
 
 func checkPeriod(q api.TaskQuery) error {

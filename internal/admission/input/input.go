@@ -19,6 +19,7 @@ import (
 const (
 	MaxName   = 256     // a key, a requester, or a harness's own id
 	MaxLabel  = 1 << 10 // also a cancel's reason and a flow's current step
+	MaxSearch = 4 << 10
 	MaxURL    = 4 << 10
 	MaxText   = 16 << 10 // as much of a command line or a prompt as a task's record repeats
 	MaxResult = 64 << 10 // also a remote task's text, and a flow's state
