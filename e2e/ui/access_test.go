@@ -198,7 +198,8 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 	rig.Same(t, "the status", v.Wait(id).Status, task.Cancelled)
 
 	for path, status := range map[string]int{
-		"/ui/tasks?status=nope": 400, "/ui/tasks?after=nope": 400, "/ui/tasks?q=" + strings.Repeat("x", 300): 400,
+		"/ui/tasks?status=nope": 400, "/ui/tasks?after=nope": 400, "/ui/tasks?agent=" + strings.Repeat("x", 300): 400,
+		"/ui/tasks?batch=nope": 404, "/ui/queues?queue=nope": 404, "/ui/usage?zone=nope": 200,
 		"/ui/tasks?q=%00%ff%25&agent=%00": 200,
 		"/ui/cron?from=-1":                400, "/ui/cron/nope": 404, "/ui/flows?status=nope": 400,
 		"/ui/flows/nope": 404,

@@ -87,7 +87,8 @@ func TestSteeringFromTheList(t *testing.T) {
 		w.sees("#running", "step 7/12", "copied")
 		rig.Same(t, "the sections",
 			eval[[]string](w.tab, `[...document.querySelectorAll('main h2')].map(h => h.firstChild.data.trim())`),
-			[]string{"Needs you", "Running", "Finished"})
+			[]string{"Needs you", "Running", "Queued", "Finished"})
+		rig.Same(t, "the counts", w.texts("#running .count"), []string{"3 tasks", "1 task"})
 		rig.Same(t, "the title", eval[string](w.tab, "document.title"), "(2) Tasks · errand")
 		w.sees(".chart", "succeeded", "1 lost")
 		marks := eval[map[string]string](w.tab, `Object.fromEntries([...document.querySelectorAll('.row .status')]

@@ -24,7 +24,7 @@ func (s *Service) Usage(ctx context.Context, zoneName string) (digest.UsageRepor
 		return digest.UsageReport{}, err
 	}
 	zone, err := schedule.Zone(zoneName)
-	if zoneName == "" || err != nil { // A browser may know a zone that this build does not. The report names its own.
+	if err != nil { // A browser may know a zone that this build does not. The report names its own.
 		zone = time.Local
 	}
 	return answer(digest.Usage(ctx, s.Ledger, zone))

@@ -38,7 +38,7 @@ func (a *App) addFilterFlags(cmd *cobra.Command, f *filterFlags) {
 	addNameFilter(cmd, &q.Queue, "queue", "only the tasks of the queue with this `NAME`")
 	addNameFilter(cmd, &q.Label, "label", "only the tasks with this `NAME` as their label")
 	flags.Var(textFlag(&q.Search), "search",
-		"only with all these `WORDS` in the label, command, prompt, error or result")
+		"only with all these `WORDS` or \"quoted phrases\" in the label, command, prompt, error or result")
 	flags.Var(pastTimeFlag{&q.Since, now}, "since",
 		"only what ended (if active: was submitted) since then, such as 1d, 18:00 or 2027-01-31")
 	flags.Var(pastTimeFlag{&q.Until, now}, "until", "as --since, but before then")

@@ -69,7 +69,7 @@ func frame(p page, drawn parts) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, name := range []string{"base.css", "lists.css", "pages.css", "flows.css", "forms.css", "chat.css"} {
+		for _, name := range []string{"base.css", "lists.css", "board.css", "pages.css", "flows.css", "forms.css", "chat.css"} {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 4, "<link rel=\"stylesheet\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -60,6 +60,8 @@ func New(opts Options) *UI {
 		"/ui/cron/{id}/edit": u.jobFormPage,
 		newJobPath:           u.jobFormPage,
 		newTaskPath:          u.newTaskPage,
+		queuesPath:           u.queuesPage,
+		"/ui/usage":          u.usagePage,
 		"/ui/health":         u.healthPage,
 		"/ui/":               noPage,
 	} {
@@ -72,6 +74,8 @@ func New(opts Options) *UI {
 	u.addSignOutActions()
 	u.addActions()
 	u.addChat()
+	u.addAction("/ui/tasks/selected", u.actOnSelected)
+	u.addQueueActions()
 	u.addFlowActions()
 	u.addAction("/ui/health/apply", u.applyPreview)
 	u.addJobActions()

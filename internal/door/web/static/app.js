@@ -46,7 +46,7 @@ if (filters) {
 }
 
 document.addEventListener('keydown', event => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches('input, textarea, select')) return
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches('input:not([type=checkbox]), textarea, select')) return
   if (event.key === '/') {
     event.preventDefault()
     document.querySelector('#search, #say textarea')?.focus()
@@ -68,4 +68,7 @@ startLog()
 startActions()
 startSteady()
 if (document.querySelector('form.form')) import('./forms.js')
+if (document.querySelector('#selection')) import('./selection.js')
+if (document.querySelector('[data-anchored]')) import('./anchor.js')
+if (document.querySelector('#usage, #to-usage')) import('./usage.js')
 if ('follow' in document.body.dataset) startLive()
