@@ -109,7 +109,8 @@ type TaskQuery struct {
 	Queue string `json:"queue,omitempty"`
 	// Label is a task's whole label, in any letter case.
 	Label string `json:"label,omitempty"`
-	// Search has words that must each be in the label, the command or prompt, the error or the result.
+	// Search has words and quoted phrases that must each be in the label, the command or prompt, the error or
+	// the result.
 	Search string `json:"search,omitempty"`
 	// Since and Until bound when a task ended or, if it has not, when it was made. Until is not included.
 	Since task.Time `json:"since,omitempty"`

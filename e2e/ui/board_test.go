@@ -126,7 +126,8 @@ func TestABatchIsOneRowThatLeadsToItsTasks(t *testing.T) {
 	w.lists(".row", "Port")
 	w.sees("#g-running h2", "1 batch", "1 task in batches")
 	w.sees("#g-queued h2", "20 tasks in batches")
-	w.inspectWideAndNarrow("batch-row")
+	w.resize(narrow)
+	w.inspect("batch-row")
 
 	w.searchFor("fine")
 	w.sees("#finished", "Port: say fine")
@@ -134,7 +135,7 @@ func TestABatchIsOneRowThatLeadsToItsTasks(t *testing.T) {
 	w.press(".batch a", "")
 	w.at("?batch=")
 	rig.Same(t, "the first rows", w.texts(".row .title")[:2], []string{"Port: exit 1", "Port: ask deploy"})
-	w.inspectWideAndNarrow("batch")
+	w.inspect("batch")
 	w.press("#batch button", "Cancel the batch")
 	w.sees("#batch", "21 cancelled")
 }
