@@ -22,7 +22,7 @@ func (r router) addTaskRoutes() {
 		Batch   string       `query:"batch" doc:"Only the tasks of this batch."`
 		Queue   string       `query:"queue"`
 		Label   string       `query:"label" doc:"A whole label, in any letter case."`
-		Search  string       `query:"search" doc:"Words and quoted phrases in the label, the request, the error or the result."`
+		Search  string       `query:"search" doc:"Words or quoted phrases in the label, request, error or result."`
 		Since   task.Time    `query:"since" doc:"The earliest end or, for an active task, creation."`
 		Until   task.Time    `query:"until" doc:"As since, but the task's time must be before it."`
 	}

@@ -268,22 +268,22 @@ func batchProgress(t task.Task) templ.Component {
 	})
 }
 
-// segment is the part of a bar, in percent, for the tasks with one status.
-type segment struct {
+// batchSegment is the part of a bar, in percent, for the tasks with one status.
+type batchSegment struct {
 	status        task.Status
 	start, length float64
 }
 
-func batchSegments(c task.BatchCounts) (segments []segment) {
+func batchSegments(c task.BatchCounts) (segments []batchSegment) {
 	// The failures are drawn last and never thinner than this, so that one shows among thousands.
 	const least = 2
 	percent := func(n int) float64 { return 100 * float64(n) / float64(max(c.Total, 1)) }
-	segments = []segment{
+	segments = []batchSegment{
 		{task.Succeeded, percent(c.Failed), percent(c.Succeeded)},
 		{task.Cancelled, percent(c.Failed + c.Succeeded), percent(c.Cancelled)},
 	}
 	if c.Failed > 0 {
-		segments = append(segments, segment{task.Failed, 0, max(percent(c.Failed), least)})
+		segments = append(segments, batchSegment{task.Failed, 0, max(percent(c.Failed), least)})
 	}
 	return segments
 }

@@ -129,8 +129,8 @@ func fullCost(u task.Usage) string {
 	return amount
 }
 
-// zoneOf names the time zone of a report's days.
-func zoneOf(report digest.UsageReport) string {
+// zoneOfDays names the time zone of a report's days.
+func zoneOfDays(report digest.UsageReport) string {
 	today := report.Days[len(report.Days)-1].Start
 	if today.Location() == time.Local {
 		return today.Format("MST")
