@@ -3,6 +3,7 @@ package torture_test
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,10 @@ const (
 	falseOutcome rule = "an outcome is false"
 	unsent       rule = "a result was not sent"
 	processLeft  rule = "a process was left"
+	overLimit    rule = "a queue was over its limit"
+	lostEdit     rule = "an edit was lost"
+	brokenTarget rule = "a target branch fails its check"
+	unconfined   rule = "work ran outside its sandbox"
 )
 
 type violation struct {
@@ -39,14 +44,18 @@ type topic struct {
 }
 
 type checker struct {
-	facts      map[topic][]fact
-	tasks      map[task.ID]task.Task
-	children   map[string][]task.Task // of a task, a flow or a job
-	violations []violation
+	facts        map[topic][]fact
+	tasks        map[task.ID]task.Task
+	children     map[string][]task.Task // of a task, a flow or a job
+	repositories map[string]repository
+	violations   []violation
 }
 
 func judge(e evidence) []violation {
-	c := &checker{facts: map[topic][]fact{}, tasks: map[task.ID]task.Task{}, children: map[string][]task.Task{}}
+	c := &checker{
+		facts: map[topic][]fact{}, tasks: map[task.ID]task.Task{}, children: map[string][]task.Task{},
+		repositories: e.repositories,
+	}
 	for place, line := range e.journal {
 		about := topic{line.What, cmp.Or(line.Name, string(line.ID))}
 		c.facts[about] = append(c.facts[about], fact{line, place})
@@ -65,12 +74,19 @@ func judge(e evidence) []violation {
 			c.request(fact{line, place})
 		case scheduled:
 			c.job(line)
+		case bootJobAdded:
+			c.bootJob(line)
+		case crowded:
+			c.find(overLimit, "%s began while other work had every place in the queue %s", line.Name, line.Text)
 		case began:
 			if _, known := c.tasks[task.ID(line.Name)]; !known && !strings.HasPrefix(line.Name, "w") {
 				c.find(missing, "cron run %s ran, and has no record", line.Name)
 			}
 		default:
 		}
+	}
+	for dir, r := range e.repositories {
+		c.target(dir, r)
 	}
 	for _, p := range e.processes {
 		c.find(processLeft, "%s", p)
@@ -91,6 +107,34 @@ func (c *checker) about(subject string, kinds ...what) (facts []fact) {
 
 func (c *checker) has(subject string, w what) bool { return len(c.about(subject, w)) > 0 }
 
+// count returns how often a fault struck between two places in the journal.
+func (c *checker) count(fault what, from, to int) int {
+	before := func(place int) int {
+		n, _ := slices.BinarySearchFunc(c.facts[topic{fault, ""}], place, func(f fact, place int) int {
+			return cmp.Compare(f.place, place)
+		})
+		return n
+	}
+	return max(0, before(to)-before(from))
+}
+
+var fullDisk = regexp.MustCompile(`(?i)is full|no space left`)
+
+// blamesFullDisk reports whether a task has failed for a full disk, which there was since a place in the journal.
+func (c *checker) blamesFullDisk(t task.Task, since int) bool {
+	wasFull := c.count(diskFilled, 0, c.knownOver(t)) > c.count(diskFreed, 0, since)
+	return t.Status == task.Failed && wasFull && fullDisk.MatchString(t.Error)
+}
+
+// askedAt returns the place where some work, or what it is a part of, was asked for. A job's runs have none.
+func (c *checker) askedAt(name string) int {
+	whole, _, _ := strings.Cut(name, ".")
+	for _, ask := range c.about(whole, asked) {
+		return ask.place
+	}
+	return 0
+}
+
 // knownOver returns the place where anyone first heard that a task had ended.
 func (c *checker) knownOver(t task.Task) int {
 	first := 1 << 30
@@ -102,7 +146,10 @@ func (c *checker) knownOver(t task.Task) int {
 
 // final checks that a task has ended, and in the one way that everyone was told.
 func (c *checker) final(t task.Task) {
-	told := slices.Concat(c.about(string(t.ID), seen, delivered), c.about(t.Label, delivered))
+	told := c.about(string(t.ID), seen, delivered)
+	if !t.InBatch() { // Its label is the batch's.
+		told = append(told, c.about(t.Label, delivered)...)
+	}
 	i := slices.IndexFunc(told, func(f fact) bool { return f.Status != t.Status })
 	if i >= 0 {
 		c.find(changed, "task %s was %s, and is %s", t.ID, told[i].Status, t.Status)
@@ -123,6 +170,10 @@ func (c *checker) sent(name string, t task.Task) {
 }
 
 func (c *checker) request(ask fact) {
+	if ask.Plan.Kind == delivery {
+		c.delivery(ask)
+		return
+	}
 	t, found := c.tasks[ask.ID]
 	if !found {
 		c.find(missing, "%s, task %s, is not in the ledger (accepted: %t)", ask.Name, ask.ID,
@@ -139,6 +190,11 @@ func (c *checker) request(ask fact) {
 		c.flow(ask.Name, t, mayCancel)
 	case subagent:
 		c.agents(ask, t, mayCancel)
+	case batch:
+		c.batch(ask, t, mayCancel)
+	case edit:
+		c.process(ask.Name, t, ask.Plan, mayCancel)
+		c.worktree(ask, t)
 	default:
 		c.process(ask.Name, t, ask.Plan, mayCancel)
 	}
@@ -146,14 +202,26 @@ func (c *checker) request(ask fact) {
 
 // process holds the record of a command or an ACP run against what its work wrote down.
 func (c *checker) process(name string, t task.Task, p plan, mayCancel bool) {
-	begins, ends, kills := c.about(name, began), c.about(name, ended), c.about(name, shimKilled)
-	failures := len(kills) + len(slices.DeleteFunc(slices.Clone(ends), func(f fact) bool { return f.Code == 0 }))
+	begins, ends, since := c.about(name, began), c.about(name, ended), c.askedAt(name)
+	if len(begins) > 0 {
+		since = begins[0].place
+	}
+	kills := max(len(c.about(name, shimKilled)), len(c.about(string(t.ID), shimKilled))) +
+		c.count(rebooted, since, c.knownOver(t))
+	failures := kills + len(slices.DeleteFunc(slices.Clone(ends), func(f fact) bool { return f.Code == 0 }))
 	allowed := 1 + min(p.Retries, failures)
 	if len(begins) > allowed {
 		c.find(twice, "%s ran %d times, and was to run at most %d", name, len(begins), allowed)
 		return
 	}
 	c.quietAfter(name, t)
+	if p.Sandbox && slices.ContainsFunc(begins, func(f fact) bool { return f.Text != "confined" }) {
+		c.find(unconfined, "%s, task %s, could see the user's files", name, t.ID)
+	}
+	// A checkout and a sandbox take space, so the manual lets them fail when there is none.
+	if (p.Kind == edit || p.Sandbox) && c.blamesFullDisk(t, c.askedAt(name)) {
+		return
+	}
 	approvals := c.about(name, approved)
 	if p.Kind == gated && len(begins) > 0 && !mayCancel &&
 		(len(approvals) == 0 || begins[0].place < approvals[0].place) {
@@ -176,7 +244,7 @@ func (c *checker) process(name string, t task.Task, p plan, mayCancel bool) {
 			holds = holds && t.Result() == last.Text
 		}
 	case task.Lost:
-		holds = len(kills) > 0
+		holds = kills > 0
 	case task.Cancelled:
 		holds = mayCancel
 	case task.TimedOut:
@@ -187,7 +255,7 @@ func (c *checker) process(name string, t task.Task, p plan, mayCancel bool) {
 	if !holds {
 		c.find(falseOutcome,
 			"%s, task %s, is %s (result %q, error %q), but began %d times, last ended with %d %q, and lost %d shims",
-			name, t.ID, t.Status, t.Result(), t.Error, len(begins), last.Code, last.Text, len(kills))
+			name, t.ID, t.Status, t.Result(), t.Error, len(begins), last.Code, last.Text, kills)
 	}
 }
 
@@ -228,6 +296,30 @@ func (c *checker) flow(name string, lead task.Task, mayCancel bool) {
 	}
 }
 
+// batch checks that each item has one task, and that the batch's own task sums them up.
+func (c *checker) batch(ask fact, lead task.Task, mayCancel bool) {
+	members := c.children[string(lead.ID)]
+	if len(members) != len(items) {
+		c.find(map[bool]rule{true: twice, false: missing}[len(members) > len(items)], "batch %s has %d tasks",
+			ask.Name, len(members))
+		return
+	}
+	statuses := map[task.Status]int{}
+	for _, t := range members {
+		c.process(ask.Name+t.BatchItem, t, plan{Kind: command, Retries: ask.Plan.Retries}, mayCancel)
+		c.quietAfter(ask.Name+t.BatchItem, lead)
+		statuses[t.Status]++
+	}
+	succeeded, failed := statuses[task.Succeeded], statuses[task.Failed]+statuses[task.Lost]
+	holds := map[task.Status]bool{
+		task.Succeeded: succeeded == len(items), task.Failed: failed > 0, task.Cancelled: mayCancel,
+	}[lead.Status]
+	if !holds || lead.Batch.Succeeded != succeeded || lead.Batch.Failed != failed || lead.Batch.Ended() != len(items) {
+		c.find(falseOutcome, "batch %s is %s with %+v, and its tasks are %v", ask.Name, lead.Status, lead.Batch,
+			statuses)
+	}
+}
+
 // agents checks an agent, its sub-agent, and that one's command. A quick command leaves no
 // task, so its record is what the model was told.
 func (c *checker) agents(ask fact, parent task.Task, mayCancel bool) {
@@ -261,18 +353,16 @@ func (c *checker) agents(ask fact, parent task.Task, mayCancel bool) {
 const resumes = 3
 
 func (c *checker) agent(name string, ask fact, t task.Task, mayCancel bool) {
-	deaths := slices.DeleteFunc(c.about("", gatewayDied), func(f fact) bool {
-		return f.place < ask.place || f.place > c.knownOver(t)
-	})
+	deaths := c.count(gatewayDied, ask.place, c.knownOver(t))
 	saidSo := slices.ContainsFunc(c.about(name, answered), func(f fact) bool { return f.Text == t.Result() })
 	if t.Status.Terminal() &&
 		!map[task.Status]bool{
 			task.Succeeded: saidSo,
 			task.Cancelled: mayCancel,
-			task.Lost:      len(deaths) > resumes,
+			task.Lost:      deaths > resumes,
 		}[t.Status] {
 		c.find(falseOutcome, "agent %s, task %s, is %s (result %q, error %q) after %d crashes", name, t.ID, t.Status,
-			t.Result(), t.Error, len(deaths))
+			t.Result(), t.Error, deaths)
 	}
 }
 

@@ -18,7 +18,6 @@ import (
 
 	_ "modernc.org/sqlite"
 
-	"github.com/errand-run/errand/internal/shim"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/need"
@@ -27,7 +26,7 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-const diskSize = "size=2g"
+const diskSize = "size=4g"
 
 // ownDisk puts the state root on a disk that can be filled. The journal is not on it.
 func ownDisk(r *rig.Rig) *rig.Rig {
@@ -46,8 +45,8 @@ type faultInjector struct {
 	// noKills is held while no gateway may be killed.
 	noKills sync.Mutex
 
-	gateways, starting, shims int
-	fullDisks, locks, outages int
+	gateways, starting, shims, reboots int
+	fullDisks, locks, outages          int
 }
 
 // startGateway does not wait for it to be ready. Its log goes where no disk is full.
@@ -59,7 +58,10 @@ func (t *faultInjector) startGateway() {
 	must(t.T, err)
 	gateway, exited := exec.CommandContext(context.Background(), t.Binary, "gateway", "run"), make(chan struct{})
 	gateway.Env, gateway.Dir, gateway.Stdout, gateway.Stderr = t.Env, t.Dir, log, log
-	gateway.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // As errand gateway start has it.
+	gateway.SysProcAttr = &syscall.SysProcAttr{
+		Setsid:     true, // As errand gateway start has it.
+		Credential: &syscall.Credential{Groups: []uint32{t.machine.group}},
+	}
 	must(t.T, gateway.Start())
 	t.gateway, t.exited = gateway, exited
 	go func() {
@@ -80,11 +82,24 @@ func (t *faultInjector) startGateway() {
 	}()
 }
 
-// kill makes n kills, of gateways and of shims.
+const (
+	killsPerReboot = 12
+	killsPerReport = 50
+)
+
+func (t *faultInjector) kills() int { return t.gateways + t.shims + t.reboots }
+
+// kill makes n kills: of gateways, of shims, and of everything at once.
 func (t *faultInjector) kill(ctx context.Context, rng *rand.Rand, n int) {
-	for t.gateways+t.shims < n {
+	reported, reportedAt := 0, time.Now()
+	for t.kills() < n {
+		if t.kills() == reported+killsPerReport {
+			t.T.Logf("%d of %d kills, lately %s each; %d pieces of work", t.kills(), n,
+				(time.Since(reportedAt) / killsPerReport).Round(time.Millisecond), t.serial.Load())
+			reported, reportedAt = t.kills(), time.Now()
+		}
 		early, ofShim, which := rng.IntN(8) == 0, rng.IntN(5) < 2, rng.Int()
-		wait := between(rng, 0, 700*time.Millisecond)
+		wait := between(rng, 0, 500*time.Millisecond)
 		down := pick(rng, 0, 0, 50, 300) * int(time.Millisecond)
 		reader := rng.IntN(6) == 0
 		if early {
@@ -94,10 +109,14 @@ func (t *faultInjector) kill(ctx context.Context, rng *rand.Rand, n int) {
 			t.letCatchUp(ctx)
 		}
 		pause(ctx, wait)
-		if ofShim && t.killShim(which) {
+		switch {
+		case t.reboots < t.kills()/killsPerReboot:
+			t.reboot()
+		case ofShim && t.killShim(which):
 			continue
+		default:
+			t.killGateway()
 		}
-		t.killGateway()
 		if reader { // With no gateway, it records outcomes itself. It may find the disk full.
 			t.Try("tasks", "list", "--limit", "1")
 		}
@@ -149,6 +168,18 @@ func (t *faultInjector) killGateway() {
 	}
 }
 
+// reboot kills the gateway, every shim and all their work at once, and gives the machine a new boot id.
+func (t *faultInjector) reboot() {
+	t.noKills.Lock()
+	defer t.noKills.Unlock()
+	t.note(entry{What: gatewayDied})
+	t.machine.halt(t.Rig)
+	<-t.exited
+	t.note(entry{What: rebooted, At: task.TimeOf(time.Now())})
+	t.check(t.machine.boot())
+	t.reboots++
+}
+
 // killShim reports whether there was one to kill.
 func (t *faultInjector) killShim(which int) bool {
 	shims := slices.DeleteFunc(t.Processes(), func(p proc.Process) bool { return p.Getenv(proc.EnvRole) != "shim" })
@@ -156,7 +187,11 @@ func (t *faultInjector) killShim(which int) bool {
 		return false
 	}
 	victim := shims[which%len(shims)]
-	dir := rundir.Dir(victim.Getenv(shim.EnvDir))
+	// A batch's shim goes from task to task, so it is stopped while its lock tells which one it has.
+	rig.Eventually(t.T, "the shim has stopped", func() bool { return freeze(victim) })
+	defer func() { _ = victim.Signal(syscall.SIGCONT) }()
+	locked, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/3", victim.PID))
+	dir := rundir.Dir(locked)
 	spec, err := dir.Spec()
 	// Between its fork and its exec, the work looks like its shim.
 	started, _ := dir.Started()
@@ -166,10 +201,8 @@ func (t *faultInjector) killShim(which int) bool {
 	name := nameIn(strings.Join(task.Strings(spec.Argv), " "))
 	if spec.Agent != nil {
 		name = nameIn(spec.Agent.Prompt)
-	} else if name == "" {
-		name = string(spec.TaskID)
 	}
-	t.note(entry{What: shimKilled, Name: name})
+	t.note(entry{What: shimKilled, Name: name, ID: spec.TaskID})
 	t.check(victim.Signal(syscall.SIGKILL))
 	t.shims++
 	return true
@@ -184,9 +217,11 @@ func injectPeriodically(ctx context.Context, rng *rand.Rand, fault func(d time.D
 }
 
 func (t *faultInjector) fillDisk(d time.Duration) {
-	// Shrinking the disk first spares writing gigabytes.
+	t.note(entry{What: diskFilled})
+	defer t.note(entry{What: diskFreed})
 	var disk syscall.Statfs_t
 	t.check(syscall.Statfs(t.Root, &disk))
+	// Shrinking the disk first spares writing gigabytes.
 	const margin = 16 << 20
 	t.check(syscall.Mount("", t.Root, "", syscall.MS_REMOUNT,
 		fmt.Sprint("size=", (disk.Blocks-disk.Bfree)*uint64(disk.Bsize)+margin)))

@@ -33,8 +33,14 @@ const (
 	scheduled what = "scheduled" // the job Name is due each second after At
 	dueUntil  what = "due-until" // and was enabled until At, at least
 
-	began what = "began" // the work Name is running
-	ended what = "ended" // it prints Text, and exits with Code
+	bootJobAdded    what = "boot-job-added"   // the job Name is to run after each boot
+	received        what = "received"         // the delivery Name was answered with the status Code and the task ID
+	landingAccepted what = "landing-accepted" // errand has said that task ID lands the work of Name
+
+	began   what = "began"   // the work Name is running, and Text says whether it is confined
+	crowded what = "crowded" // other work has every place in its queue, Text
+	edited  what = "edited"  // it has written its file
+	ended   what = "ended"   // it prints Text, and exits with Code
 
 	toolResult what = "tool-result" // the model was told that its command Name ended with Status and Code
 	woken      what = "woken"       // the model was told Code times that the sub-agent of Name has ended
@@ -43,19 +49,42 @@ const (
 	seen      what = "seen"      // errand has said that task ID ended with Status
 	delivered what = "delivered" // a receiver took that as a notice, with the id Text if it has one
 
-	shimKilled  what = "shim-killed" // the shim of Name is about to be killed
+	shimKilled  what = "shim-killed" // the shim of Name, or of task ID, is about to be killed
 	gatewayDied what = "gateway-died"
+	rebooted    what = "rebooted" // every process has been killed, At that time
+	diskFilled  what = "disk-filled"
+	diskFreed   what = "disk-freed"
 )
 
-// work is the script that all work runs, as: work NAME SECONDS CODE [daemon]. Only it
+// work is the script that all work runs, as: work NAME SECONDS CODE [OPTION...]. Only it
 // knows its result beforehand.
+//
+// A queue has a file for each of its places. The work locks one, and the kernel frees that when the last
+// of its processes is gone. So work that finds them all locked is one too many, whatever errand believes.
 const work = `
-echo '{"what":"began","name":"'$1'"}' >> "$HOME/journal"
-[ -z "$4" ] || setsid sleep 3600 &
-sleep $2 || exit 99
-echo '{"what":"ended","name":"'$1'","code":'$3',"text":"pid-'$$'"}' >> "$HOME/journal"
+name=$1 seconds=$2 code=$3
+shift 3
+note() { echo '{"what":"'$1'","name":"'$name'","text":"'$2'","code":'${3-0}'}' >> "$HOME/journal"; }
+take_place() {
+	for place in "$HOME/places/$1"/*; do
+		exec 9< "$place"
+		flock -n 9 && return
+	done
+	note crowded $1
+}
+if [ -e "$HOME/private" ]; then note began free; else note began confined; fi
+for option; do
+	case $option in
+	queue=*) take_place ${option#*=} ;;
+	edit=*) echo ${option#*=} > edits/$name && note edited ;;
+	commit) git add -A && git commit -q -m $name ;;
+	daemon) setsid sleep 3600 & ;;
+	esac
+done
+sleep $seconds || exit 99
+note ended pid-$$ $code
 echo pid-$$
-exit $3
+exit $code
 `
 
 func (s *world) note(e entry) {
@@ -73,6 +102,8 @@ type evidence struct {
 	ledger []task.Task
 	// processes are the command lines of those that still run, besides the gateway.
 	processes []string
+	// repositories are the user's, by their directories.
+	repositories map[string]repository
 }
 
 func (s *world) readJournal() (journal []entry) {
@@ -89,9 +120,10 @@ func (s *world) readJournal() (journal []entry) {
 
 func (s *world) gather() evidence {
 	return evidence{
-		journal:   slices.Concat(s.readJournal(), s.noticesInWords()),
-		ledger:    s.Tasks(),
-		processes: s.others(),
+		journal:      slices.Concat(s.readJournal(), s.noticesInWords()),
+		ledger:       s.Tasks(),
+		processes:    s.others(),
+		repositories: s.inspectRepositories(),
 	}
 }
 

@@ -5,8 +5,10 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
@@ -19,6 +21,7 @@ func faultlessWorld(t *testing.T) (*world, context.Context) {
 	s.Endpoint()
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	t.Cleanup(cancel)
+	s.prepare(ctx)
 	return s, ctx
 }
 
@@ -117,6 +120,54 @@ func TestPlantedProcess(t *testing.T) {
 	wantViolations(t, s.gather(), processLeft)
 }
 
+// The ledger lets two tasks into a queue that has one place, and sees nothing wrong.
+func TestPlantedQueueOverItsLimit(t *testing.T) {
+	s, ctx := faultlessWorld(t)
+	_, err := s.client.SetQueue(ctx, api.SetQueue{Name: "lock", Max: 2})
+	must(t, err)
+	name, id := s.ask(ctx, plan{Kind: command, Queue: "lock", Seconds: forever})
+	rig.Eventually(t, "the first has the place", func() bool {
+		return slices.ContainsFunc(s.others(), func(p string) bool { return strings.Contains(p, " sleep 3600 of") })
+	})
+	s.use(ctx, plan{Kind: command, Queue: "lock"})
+	s.note(entry{What: cancelled, Name: name})
+	s.Run("tasks", "cancel", id)
+	s.settle(ctx)
+	wantViolations(t, s.gather(), overLimit)
+}
+
+// Edits go from the target, from a branch and from the user's checkout, each while the ledger says otherwise.
+func TestPlantedLostEdits(t *testing.T) {
+	s, ctx := faultlessWorld(t)
+	s.use(ctx, plan{Kind: edit, Fate: land})
+	s.use(ctx, plan{Kind: edit, Fate: leave})
+	s.settle(ctx)
+	found := s.gather()
+	wantViolations(t, found)
+	for i, loss := range []string{
+		"git reset -q --keep first",
+		"git branch -q -D $(git branch --list 'errand/*')",
+		"git checkout -q draft",
+	} {
+		s.sh(s.repositories.dirs[0], loss)
+		found.repositories = s.inspectRepositories()
+		wantViolations(t, found, lostEdit)
+		rig.Same(t, "losses after "+loss, len(judge(found)), i+1)
+	}
+}
+
+// errand is given a check that always passes. A later commit mends the target, so only its history shows the fault.
+func TestPlantedTargetThatFailsItsCheck(t *testing.T) {
+	s, ctx := faultlessWorld(t)
+	s.repositories.checkLine = "true"
+	for range 2 {
+		s.use(ctx, plan{Kind: edit, Fate: land, Word: "same"})
+	}
+	s.sh(s.repositories.dirs[0], "echo true > check; git commit -q -m mended check")
+	s.settle(ctx)
+	wantViolations(t, s.gather(), brokenTarget)
+}
+
 // endUnseen has a command end while no gateway runs.
 func (s *world) endUnseen(ctx context.Context, code int) (id string) {
 	const gate = `until [ -e "$HOME/open" ]; do sleep 0.02; done`
@@ -133,18 +184,22 @@ func (s *world) endUnseen(ctx context.Context, code int) (id string) {
 func TestPlantedInEvidence(t *testing.T) {
 	s, ctx := faultlessWorld(t)
 	stop := s.schedule(ctx, task.OverlapAllow)
-	for _, k := range []kind{command, gated, subagent, flow} { // w1 to w4
+	for _, k := range []kind{command, gated, subagent, flow, batch, delivery} { // w1 to w6
 		s.use(ctx, plan{Kind: k})
 	}
-	rig.Eventually(t, "the job has run", func() bool { return slices.ContainsFunc(s.Tasks(), task.Task.IsJobRun) })
+	isTimed := func(t task.Task) bool { return t.IsJobRun() && !t.RunDetail().Webhook }
+	rig.Eventually(t, "the job has run", func() bool { return slices.ContainsFunc(s.Tasks(), isTimed) })
 	stop(ctx)
 	s.settle(ctx)
 	truth := s.gather()
 	wantViolations(t, truth)
 
 	find := func(is func(task.Task) bool) task.ID { return truth.ledger[slices.IndexFunc(truth.ledger, is)].ID }
-	labelled := func(name string) task.ID { return find(func(t task.Task) bool { return t.Label == name }) }
-	run, step := find(task.Task.IsJobRun), find(func(t task.Task) bool { return nameIn(t.Text) == "w4.d" })
+	labelled := func(name string) task.ID {
+		return find(func(t task.Task) bool { return t.Label == name && !t.InBatch() })
+	}
+	item, hooked := find(task.Task.InBatch), find(func(t task.Task) bool { return t.RunDetail().Webhook })
+	run, step := find(isTimed), find(func(t task.Task) bool { return nameIn(t.Text) == "w4.d" })
 	child := find(func(t task.Task) bool { return t.ParentTaskID == labelled("w3") })
 
 	// rewrite changes a task's record, and all that was said of it.
@@ -182,14 +237,38 @@ func TestPlantedInEvidence(t *testing.T) {
 		plant func(*evidence)
 		want  rule
 	}{
-		"a cron run has no record":  {drop(run), missing},
-		"a step has no record":      {drop(step), missing},
-		"a sub-agent has no record": {drop(child), missing},
-		"a task never ends":         {call(labelled("w1"), task.Running), missing},
-		"a cron run is repeated":    {repeat(string(run)), twice},
-		"a step is repeated":        {repeat("w4.a"), twice},
-		"a tool call is repeated":   {repeat("w3"), twice},
-		"a parent is woken twice":   {add(entry{What: woken, Name: "w3", Code: 2}), twice},
+		"a cron run has no record":     {drop(run), missing},
+		"a step has no record":         {drop(step), missing},
+		"a sub-agent has no record":    {drop(child), missing},
+		"an item has no record":        {drop(item), missing},
+		"a delivery has no record":     {drop(hooked), missing},
+		"an item is repeated":          {repeat("w5.a"), twice},
+		"a delivery is repeated":       {repeat("w6"), twice},
+		"a delivery gets a second run": {add(entry{What: received, Name: "w6", ID: run}), twice},
+		"a batch miscounts": {
+			rewrite(labelled("w5"), func(t *task.Task) { t.Batch.Succeeded-- }), falseOutcome,
+		},
+		"a boot starts no job": {
+			func(e *evidence) {
+				e.journal = append(e.journal, entry{What: bootJobAdded, Name: "job"}, entry{What: rebooted, At: 1})
+			},
+			missing,
+		},
+		"lost, with a reboot only afterwards": {
+			func(e *evidence) { call(labelled("w1"), task.Lost)(e); add(entry{What: rebooted})(e) }, falseOutcome,
+		},
+		"a sandbox is left out": {
+			func(e *evidence) {
+				e.journal[slices.IndexFunc(e.journal,
+					func(l entry) bool { return l.What == asked })].Plan.Sandbox = true
+			},
+			unconfined,
+		},
+		"a task never ends":       {call(labelled("w1"), task.Running), missing},
+		"a cron run is repeated":  {repeat(string(run)), twice},
+		"a step is repeated":      {repeat("w4.a"), twice},
+		"a tool call is repeated": {repeat("w3"), twice},
+		"a parent is woken twice": {add(entry{What: woken, Name: "w3", Code: 2}), twice},
 		"a repeat has another id": {
 			add(entry{What: delivered, ID: labelled("w1"), Status: task.Succeeded, Text: "other"}), twice,
 		},

@@ -1,6 +1,6 @@
-// Package torture_test runs a seeded mix of work while it kills gateways and shims, fills
-// the disk, locks the ledger and breaks the channels. A checker then judges errand by what
-// the work and the receivers wrote down. make torture runs a long round.
+// Package torture_test runs a seeded mix of work while it kills gateways and shims, reboots,
+// fills the disk, locks the ledger and breaks the channels. A checker then judges errand by what
+// the work and the receivers wrote down, and by what git has. make torture runs a long round.
 //
 // The seed fixes what is asked for and the order and timing of the faults. Where they
 // strike also depends on the machine.
@@ -19,13 +19,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
 var (
 	seed  = flag.Uint64("seed", 1, "what the torture's choices follow from")
-	kills = flag.Int("kills", 30, "how many gateways and shims the torture kills")
+	kills = flag.Int("kills", 30, "how often the torture kills a gateway, a shim or the machine")
 )
 
 const users = 8
@@ -35,6 +36,8 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 func TestTorture(t *testing.T) {
 	t.Parallel()
 	s := &faultInjector{world: newWorld(ownDisk(rig.New(t)))}
+	need.Program(t, "bwrap")
+	s.machine = ownMachine(s.Rig)
 	stream := func(n int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(n))) }
 	begin := time.Now()
 	defer s.keepIfFailed()
@@ -47,10 +50,14 @@ func TestTorture(t *testing.T) {
 
 	s.startGateway()
 	s.awaitGateway()
+	s.prepare(all)
+	atBoot := s.addTriggeredJob(all, task.ScheduleBoot, "", "sh ~/work $ERRAND_TASK_ID 0.05 0")
+	s.note(entry{What: bootJobAdded, Name: string(atBoot.ID)})
 	jobs := []func(context.Context){s.schedule(all, task.OverlapAllow), s.schedule(all, task.OverlapQueue)}
 	watcher.Go(func() { s.watch(all) })
 	for user := range users {
 		working.Go(func() {
+			s.use(all, openingPlans[user])
 			for rng := stream(user); torment.Err() == nil; {
 				s.use(all, randomPlan(rng))
 			}
@@ -60,6 +67,7 @@ func TestTorture(t *testing.T) {
 		faults.Go(func() { injectPeriodically(torment, stream(users+i), fault) })
 	}
 	s.kill(torment, stream(-1), *kills)
+	perKill := (time.Since(begin) / time.Duration(*kills)).Round(time.Millisecond)
 	relent()
 	faults.Wait()
 	s.awaitGateway()
@@ -72,8 +80,8 @@ func TestTorture(t *testing.T) {
 	s.settle(all)
 	found := s.gather()
 	violations := judge(found)
-	t.Logf("seed %d, %s\n%s\n%s\nviolations: %d", *seed, time.Since(begin).Round(time.Second), s.summary(),
-		found.summary(), len(violations))
+	t.Logf("seed %d, %s, %s for each kill\n%s\n%s\nviolations: %d", *seed, time.Since(begin).Round(time.Second),
+		perKill, s.summary(), found.summary(), len(violations))
 	for _, v := range violations[:min(len(violations), 50)] {
 		t.Errorf("%s: %s", v.rule, v.detail)
 	}
@@ -81,33 +89,45 @@ func TestTorture(t *testing.T) {
 	must(t, err)
 	rig.Lacks(t, string(log), "panic", "a shim crashed", "DATA RACE")
 	s.Run("doctor") // It reads the whole ledger.
-	if s.shims == 0 || s.gateways == 0 || s.fullDisks == 0 || s.locks == 0 || s.outages == 0 {
+	if s.shims == 0 || s.gateways == 0 || s.reboots == 0 || s.fullDisks == 0 || s.locks == 0 || s.outages == 0 {
 		t.Error("some kind of fault never happened, so the round proves too little; ask for more kills")
 	}
 }
 
 func (t *faultInjector) summary() string {
-	return fmt.Sprintf("kills: %d gateways (%d as they started), %d shims\nfaults: %d full disks, "+
+	return fmt.Sprintf("kills: %d gateways (%d as they started), %d shims, %d reboots\nfaults: %d full disks, "+
 		"%d locked ledgers, %d outages (%d sends failed)",
-		t.gateways, t.starting, t.shims, t.fullDisks, t.locks, t.outages, t.refusals.Load())
+		t.gateways, t.starting, t.shims, t.reboots, t.fullDisks, t.locks, t.outages, t.refusals.Load())
 }
 
 func (e evidence) summary() string {
-	work, statuses, events := map[string]int{}, map[string]int{}, map[what]int{}
+	work, options, events := map[string]int{}, map[string]int{}, map[what]int{}
+	statuses, landings := map[string]int{}, map[string]int{}
 	for _, line := range e.journal {
 		events[line.What]++
 		if line.What == asked {
 			work[string(line.Plan.Kind)]++
 		}
+		if line.Plan.Queue != "" {
+			options["in a queue"]++
+		}
+		if line.Plan.Sandbox {
+			options["in a sandbox"]++
+		}
 	}
 	for _, t := range e.ledger {
 		statuses[string(t.Status)]++
-		if t.IsJobRun() {
+		if t.IsJobRun() && !t.RunDetail().Webhook {
 			work["cron"]++
 		}
+		if t.IsLanding() {
+			landings[string(t.Status)]++
+		}
 	}
-	return fmt.Sprintf("work: %s; %d cancels\ntasks: %d (%s)\nrecorded outside: %d runs begun, %d notices taken",
-		counts(work), events[cancelled], len(e.ledger), counts(statuses), events[began], events[delivered])
+	return fmt.Sprintf("work: %s; %s; %d cancels\nlandings: %s\ntasks: %d (%s)\n"+
+		"recorded outside: %d runs begun, %d edits made, %d deliveries answered, %d notices taken",
+		counts(work), counts(options), events[cancelled], counts(landings), len(e.ledger), counts(statuses),
+		events[began], events[edited], events[received], events[delivered])
 }
 
 func counts(of map[string]int) string {

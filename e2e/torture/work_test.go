@@ -1,6 +1,7 @@
 package torture_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -27,6 +28,9 @@ const (
 	gated    kind = "gated"    // an ACP run that first asks for permission
 	subagent kind = "subagent" // an agent whose sub-agent runs a command
 	flow     kind = "flow"
+	batch    kind = "batch"
+	delivery kind = "delivery" // a request to a job's webhook, which is sent several times
+	edit     kind = "edit"     // a command in a worktree
 )
 
 // plan is a piece of work that a user asks for.
@@ -42,6 +46,33 @@ type plan struct {
 	CancelAfter time.Duration
 	// Receiver picks where its result goes.
 	Receiver int
+	Queue    string `json:",omitempty"`
+	Sandbox  bool   `json:",omitempty"`
+
+	// Word, if set, is what an edit writes in place of its own name. Two with the same word fail the check.
+	Word string `json:",omitempty"`
+	// Commits has an edit commit its file.
+	Commits bool `json:",omitempty"`
+	Fate    fate `json:",omitempty"`
+	// Repository is chosen when the edit is asked for.
+	Repository string `json:",omitempty"`
+}
+
+func (p plan) word(name string) string { return cmp.Or(p.Word, name) }
+
+// items follow the name of a batch, in the names of its tasks.
+var items = []string{".a", ".b", ".c", ".d"}
+
+// openingPlans has each user's first. With them, even a short round has all that a random plan rarely has.
+var openingPlans = [users]plan{
+	{Kind: edit, Fate: land, Word: "same"},
+	{Kind: edit, Fate: land, Word: "same", Sandbox: true, Commits: true},
+	{Kind: edit, Fate: restore},
+	{Kind: batch, Queue: "pair", Seconds: 0.2},
+	{Kind: batch, Queue: "lock", Seconds: 0.05},
+	{Kind: command, Queue: "lock", Seconds: 0.2, Sandbox: true},
+	{Kind: delivery, Queue: deliveryQueue, Receiver: 63},
+	{Kind: delivery, Queue: deliveryQueue, Receiver: 8},
 }
 
 const forever = 3600
@@ -52,11 +83,25 @@ var needs = map[string][]string{"a": nil, "b": {"a"}, "c": {"a"}, "d": {"b", "c"
 func randomPlan(rng *rand.Rand) plan {
 	p := plan{
 		Kind: pick(rng, command, command, command, command, command, overtime, acp, acp, kept, gated, subagent,
-			subagent, flow, flow),
+			subagent, flow, flow, batch, delivery, delivery, edit, edit),
 		Seconds: pick(rng, 0, 0, 0.05, 0.2, 0.6), Code: pick(rng, 0, 0, 0, 1+rng.IntN(50)), Receiver: rng.IntN(64),
 	}
-	if p.Kind == command || p.Kind == acp {
+	if p.Kind == command || p.Kind == acp || p.Kind == batch || p.Kind == edit {
 		p.Retries = pick(rng, 0, 0, 0, 1)
+	}
+	if p.Kind == command || p.Kind == overtime || p.Kind == edit {
+		p.Sandbox = rng.IntN(4) == 0
+	}
+	switch p.Kind {
+	case subagent: // Its command is in no queue.
+	case delivery:
+		p.Queue = deliveryQueue
+	default:
+		p.Queue = pick(rng, "", "", "", "", "", "lock", "pair", "pair")
+	}
+	if p.Kind == edit {
+		p.Word, p.Commits = pick(rng, "", "", "same"), rng.IntN(3) == 0
+		p.Fate = pick(rng, land, land, land, land, leave, restore)
 	}
 	p.Daemon = p.Kind != kept && rng.IntN(8) == 0
 	if rng.IntN(5) == 0 {
@@ -76,6 +121,15 @@ func between(rng *rand.Rand, least, most time.Duration) time.Duration {
 
 func (p plan) line(name string, code int) string {
 	line := fmt.Sprintf("sh ~/work %s %g %d", name, p.Seconds, code)
+	if p.Queue != "" {
+		line += " queue=" + p.Queue
+	}
+	if p.Kind == edit {
+		line += " edit=" + p.word(name)
+	}
+	if p.Commits {
+		line += " commit"
+	}
 	if p.Daemon {
 		line += " daemon"
 	}
@@ -111,18 +165,29 @@ func (s *world) use(ctx context.Context, p plan) {
 	} else if p.Kind == gated {
 		retry(ctx, func() error { return s.approve(ctx, name, id) })
 	}
-	retry(ctx, func() error {
-		t, err := s.client.Wait(ctx, id)
-		if err == nil {
-			s.note(entry{What: seen, ID: t.ID, Status: t.Status})
-		}
-		return err
-	})
+	s.wait(ctx, id)
+	if p.Kind == delivery { // Its sender repeats it once more, perhaps to another gateway.
+		s.deliver(ctx, name, p)
+	}
+	s.review(ctx, name, id, p)
+}
+
+func (s *world) wait(ctx context.Context, id string) (t task.Task) {
+	if retry(ctx, func() (err error) { t, err = s.client.Wait(ctx, id); return err }) {
+		s.note(entry{What: seen, ID: t.ID, Status: t.Status})
+	}
+	return t
 }
 
 func (s *world) ask(ctx context.Context, p plan) (name, id string) {
 	name, id = fmt.Sprint("w", s.serial.Add(1)), uuid.NewString()
+	if p.Kind == edit {
+		p.Repository = s.repository()
+	}
 	s.note(entry{What: asked, Name: name, ID: task.ID(id), Plan: p})
+	if p.Kind == delivery {
+		return name, string(s.deliver(ctx, name, p))
+	}
 	if retry(ctx, func() error { return s.submit(ctx, name, task.ID(id), p) }) {
 		s.note(entry{What: accepted, ID: task.ID(id)})
 	}
@@ -130,7 +195,7 @@ func (s *world) ask(ctx context.Context, p plan) (name, id string) {
 }
 
 func (s *world) submit(ctx context.Context, name string, id task.ID, p plan) error {
-	common := api.Common{TaskID: id, Label: name}
+	common := api.Common{TaskID: id, Label: name, Queue: p.Queue}
 	switch p.Receiver % 8 {
 	case 6:
 		common.UseDefaultDestination = true
@@ -141,10 +206,24 @@ func (s *world) submit(ctx context.Context, name string, id task.ID, p plan) err
 	}
 	line := p.line(name, p.Code)
 	r := task.Request{Dir: task.OSString(s.Dir), Retries: p.Retries}
+	if p.Sandbox {
+		r.Dir, r.Sandbox = task.OSString(s.file("box")), new(true)
+		r.SandboxRead, r.SandboxWrite = []string{s.file("work"), s.file("places")}, []string{s.file("journal")}
+	}
 	switch p.Kind {
+	case edit:
+		r.Command, r.Dir = []task.OSString{task.OSString(line)}, task.OSString(p.Repository)
+		r.Base, r.Check = "first", s.repositories.checkLine
+	case batch:
+		r.Command = []task.OSString{task.OSString(p.line(name+"{}", p.Code))}
+		_, err := s.client.SubmitBatch(ctx, api.SubmitBatch{
+			Submit: api.Submit{Common: common, Request: r},
+			Items:  task.OSStrings(items),
+		})
+		return err
 	case overtime:
 		r.Command, r.TimeoutMs = []task.OSString{task.OSString(line)}, 200
-	case command:
+	case command, delivery:
 		r.Command = []task.OSString{task.OSString(line)}
 	case acp, kept, gated:
 		r.Agent, r.Prompt = "fake", "sh "+line+"\nsay done"

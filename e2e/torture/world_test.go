@@ -35,6 +35,11 @@ sweep_every = "300ms"
 session_idle = "200ms"
 `
 
+// queues has the limit of each.
+var queues = map[string]int{"lock": 1, "pair": 2, deliveryQueue: 2}
+
+const deliveryQueue = "deliveries"
+
 // world is an installation, and the world around it.
 type world struct {
 	*rig.Rig
@@ -45,6 +50,11 @@ type world struct {
 	serial  atomic.Int64
 	// underway has the time at which each user began to wait, by the name of the work.
 	underway sync.Map
+
+	repositories repositories
+	webhookJob   api.Job
+	// machine is only set if there are to be reboots.
+	machine machine
 }
 
 func newWorld(r *rig.Rig) *world {
@@ -54,10 +64,25 @@ func newWorld(r *rig.Rig) *world {
 	must(s.T, err)
 	s.T.Cleanup(func() { _ = s.journal.Close() })
 	must(s.T, os.WriteFile(s.file("work"), []byte(work), 0o600))
+	s.sh(s.Dir, "touch private; mkdir box")
+	s.repositories.checkLine = "sleep 0.05; sh check"
 	_, agent := s.Model(model.OpenAI, s.think, fakemodel.Unrecorded())
 	s.Config(agent + settings + s.openReceivers())
 	s.client = client.New("", "", client.WithLocator(s.locate))
 	return s
+}
+
+// prepare makes the queues and the job that takes deliveries. It needs a gateway.
+func (s *world) prepare(ctx context.Context) {
+	for name, limit := range queues {
+		_, err := s.client.SetQueue(ctx, api.SetQueue{Name: name, Max: limit})
+		must(s.T, err)
+		must(s.T, os.MkdirAll(s.file("places/"+name), 0o700))
+		for place := range limit {
+			must(s.T, os.WriteFile(s.file(fmt.Sprint("places/", name, "/", place)), nil, 0o600))
+		}
+	}
+	s.webhookJob = s.addTriggeredJob(ctx, task.ScheduleWebhook, deliveryQueue, `. "$ERRAND_PAYLOAD"`)
 }
 
 func (s *world) file(name string) string { return filepath.Join(s.Dir, name) }
@@ -96,6 +121,12 @@ func (s *world) settle(ctx context.Context) {
 	for ctx.Err() == nil && slices.ContainsFunc(s.Tasks(), busy) {
 		pause(ctx, 100*time.Millisecond)
 	}
+	// A look at a worktree repeats a save that a full disk has failed.
+	for _, t := range s.Tasks() {
+		if t.Worktree != nil && t.Worktree.State == task.WorktreeUnsaved {
+			s.Try("tasks", "diff", "--stat", string(t.ID))
+		}
+	}
 	// A shim exits just after its work, and a kept agent after its idle time.
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
@@ -108,7 +139,11 @@ func (s *world) settle(ctx context.Context) {
 func (s *world) others() (lines []string) {
 	g, err := s.root.Gateway()
 	must(s.T, err)
-	for _, p := range s.Processes() {
+	all := s.Processes()
+	if s.machine != (machine{}) {
+		all = s.machine.processes() // These include what runs in a sandbox.
+	}
+	for _, p := range all {
 		if g == nil || p.PID != g.PID {
 			lines = append(lines, describe(p))
 		}
