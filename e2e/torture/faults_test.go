@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -47,6 +48,7 @@ type faultInjector struct {
 
 	gateways, starting, shims, reboots int
 	fullDisks, locks, outages          int
+	refusedStarts                      atomic.Int64
 }
 
 // startGateway does not wait for it to be ready. Its log goes where no disk is full.
@@ -73,12 +75,12 @@ func (t *faultInjector) startGateway() {
 		// A gateway may refuse to start on a full disk, if it says so. It may never give up once it runs.
 		all, err := os.ReadFile(log.Name())
 		t.check(err)
-		report := t.T.Errorf
 		said := string(all[from:])
 		if strings.Contains(said, "is full") && !strings.Contains(said, "is ready") {
-			report = t.T.Logf
+			t.refusedStarts.Add(1)
+			return
 		}
-		report("a gateway ended by itself, with %v:\n%s", gateway.ProcessState, all[from:])
+		t.T.Errorf("a gateway ended by itself, with %v:\n%s", gateway.ProcessState, all[from:])
 	}()
 }
 
@@ -92,11 +94,14 @@ func (t *faultInjector) kills() int { return t.gateways + t.shims + t.reboots }
 // kill makes n kills: of gateways, of shims, and of everything at once.
 func (t *faultInjector) kill(ctx context.Context, rng *rand.Rand, n int) {
 	reported, reportedAt := 0, time.Now()
+	var starting, catchingUp time.Duration
+	each := func(d time.Duration) time.Duration { return (d / killsPerReport).Round(time.Millisecond) }
 	for t.kills() < n {
 		if t.kills() == reported+killsPerReport {
-			t.T.Logf("%d of %d kills, lately %s each; %d pieces of work", t.kills(), n,
-				(time.Since(reportedAt) / killsPerReport).Round(time.Millisecond), t.serial.Load())
-			reported, reportedAt = t.kills(), time.Now()
+			t.T.Logf(
+				"%d of %d kills, lately %s each (%s for gateways to start, %s for overdue work); %d pieces of work",
+				t.kills(), n, each(time.Since(reportedAt)), each(starting), each(catchingUp), t.serial.Load())
+			reported, reportedAt, starting, catchingUp = t.kills(), time.Now(), 0, 0
 		}
 		early, ofShim, which := rng.IntN(8) == 0, rng.IntN(5) < 2, rng.Int()
 		wait := between(rng, 0, 500*time.Millisecond)
@@ -105,8 +110,8 @@ func (t *faultInjector) kill(ctx context.Context, rng *rand.Rand, n int) {
 		if early {
 			wait /= 10
 		} else {
-			t.awaitGateway()
-			t.letCatchUp(ctx)
+			starting += timed(t.awaitGateway)
+			catchingUp += timed(func() { t.letCatchUp(ctx) })
 		}
 		pause(ctx, wait)
 		switch {
@@ -123,6 +128,12 @@ func (t *faultInjector) kill(ctx context.Context, rng *rand.Rand, n int) {
 		pause(ctx, time.Duration(down))
 		t.startGateway()
 	}
+}
+
+func timed(do func()) time.Duration {
+	began := time.Now()
+	do()
+	return time.Since(began)
 }
 
 // awaitGateway starts another if one has ended by itself, as a service manager would.

@@ -136,7 +136,8 @@ for commit in $(git rev-list main); do
 	rm -r "$1/$commit"
 done
 git grep -e '' main -- edits | sed 's|^main:edits/\(.*\):|landed \1 |'
-git grep -e '' first $(git branch --list --format='%(refname)' 'errand/*') -- edits | sed 's|.*:edits/\(.*\):|saved \1 |'
+branches=$(git branch --list --format='%(refname)' 'errand/*')
+git grep -e '' first $branches -- edits | sed 's|.*:edits/\(.*\):|saved \1 |'
 echo draft $(cat draft)
 `
 

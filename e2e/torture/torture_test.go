@@ -95,9 +95,10 @@ func TestTorture(t *testing.T) {
 }
 
 func (t *faultInjector) summary() string {
-	return fmt.Sprintf("kills: %d gateways (%d as they started), %d shims, %d reboots\nfaults: %d full disks, "+
-		"%d locked ledgers, %d outages (%d sends failed)",
-		t.gateways, t.starting, t.shims, t.reboots, t.fullDisks, t.locks, t.outages, t.refusals.Load())
+	return fmt.Sprintf("kills: %d gateways (%d as they started), %d shims, %d reboots\nfaults: "+
+		"%d full disks (%d starts refused), %d locked ledgers, %d outages (%d sends failed)",
+		t.gateways, t.starting, t.shims, t.reboots, t.fullDisks, t.refusedStarts.Load(), t.locks, t.outages,
+		t.refusals.Load())
 }
 
 func (e evidence) summary() string {
