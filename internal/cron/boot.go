@@ -14,7 +14,8 @@ func isReboot(expr string) bool { return strings.EqualFold(strings.TrimSpace(exp
 
 // RecordBoot is called as a gateway starts. If the machine has booted since the last one did, the jobs
 // that wait for that become due. One transaction does both, so they run once for each boot.
-func (c *Jobs) RecordBoot(ctx context.Context, bootID string) error {
+// A job that was added after the gateway started waits for the next one.
+func (c *Jobs) RecordBoot(ctx context.Context, bootID string, started task.Time) error {
 	node := c.Ledger.Node()
 	last, isKnown, err := sqldb.First(ctx, c.Ledger.Reader, sqldb.OneText[string],
 		`SELECT boot_id FROM cron_boots WHERE node = $1`, node)
@@ -32,7 +33,7 @@ func (c *Jobs) RecordBoot(ctx context.Context, bootID string) error {
 			return err
 		}
 		for _, before := range jobs {
-			if before.Schedule.Kind != task.ScheduleBoot || !c.isPlacedHere(before) {
+			if before.Schedule.Kind != task.ScheduleBoot || before.CreatedAt > started || !c.isPlacedHere(before) {
 				continue
 			}
 			j := before

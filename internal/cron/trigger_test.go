@@ -119,7 +119,7 @@ func TestAWebhooksSecretLastsUntilItIsRotated(t *testing.T) {
 func TestARebootJobRunsOnceForEachBoot(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		startGateway := func(boot string) int {
-			w.OK(w.jobs.RecordBoot(w.Ctx, boot))
+			w.OK(w.jobs.RecordBoot(w.Ctx, boot, w.jobs.Ledger.Now()))
 			w.Clock.Set(w.Now().Add(time.Minute))
 			w.restart()
 			Same(t, "next due", w.catchUp(), 0)
@@ -128,10 +128,13 @@ func TestARebootJobRunsOnceForEachBoot(t *testing.T) {
 			}
 			return w.runCount()
 		}
-		w.OK(w.jobs.RecordBoot(w.Ctx, "a"))
+		w.OK(w.jobs.RecordBoot(w.Ctx, "first", w.jobs.Ledger.Now()))
+		started := w.jobs.Ledger.Now()
+		w.Clock.Set(w.Now().Add(time.Second))
 		w.add(startedBy(task.ScheduleBoot))
+		w.OK(w.jobs.RecordBoot(w.Ctx, "a", started)) // The gateway could not record its boot any sooner.
 		Same(t, "in the boot in which it was added", startGateway("a"), 0)
-		w.OK(w.jobs.RecordBoot(w.Ctx, "b")) // This gateway dies before it fires anything.
+		w.OK(w.jobs.RecordBoot(w.Ctx, "b", w.jobs.Ledger.Now())) // This gateway dies before it fires anything.
 		Same(t, "after a boot", startGateway("b"), 1)
 		Same(t, "after a restart", startGateway("b"), 1)
 		Same(t, "after another boot", startGateway("c"), 2)

@@ -25,12 +25,29 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
+// recordBoot makes the @reboot jobs due after a boot. If it cannot yet, as on a full disk, it keeps trying.
+func (w *wiring) recordBoot(ctx context.Context, group *errgroup.Group, log *slog.Logger) {
+	started := w.Ledger.Now()
+	record := func() error { return w.Cron.RecordBoot(ctx, proc.BootID(), started) }
+	err := record()
+	if err == nil {
+		return
+	}
+	log.Warn("cannot tell whether the @reboot jobs are due; trying again", "error", err)
+	group.Go(func() error {
+		backoff := pace.Backoff{First: 50 * time.Millisecond, Max: 2 * time.Second}
+		for pace.Sleep(ctx, backoff.Next()) {
+			if record() == nil {
+				break
+			}
+		}
+		return nil
+	})
+}
+
 // startLoops starts all that a gateway does unasked. They end with ctx.
 func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookSecret string, log *slog.Logger) {
-	// This comes before any request, so that a job which is added now waits for the next boot.
-	if err := w.Cron.RecordBoot(ctx, proc.BootID()); err != nil {
-		log.Warn("cannot tell whether the @reboot jobs are due; the gateway's next start tries again", "error", err)
-	}
+	w.recordBoot(ctx, group, log)
 	scheduler := &cron.Scheduler{Jobs: w.Cron, OnDuty: func() bool { return w.has(fleet.DutyCron) }, Log: log}
 	sessions := &wake.Loop{
 		Ledger: w.Ledger, Root: w.Root, Config: w.Config, Secrets: w.Secrets, DefaultRoute: w.DefaultRoute, Has: w.has,

@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
 
@@ -93,6 +95,18 @@ func (c *checker) delivery(ask fact) {
 	if run.Status == task.Succeeded && run.Result() != "" {
 		c.sent(ask.Name, run)
 	}
+}
+
+func TestAJobRunsAfterABootThatCouldNotBeRecordedAtOnce(t *testing.T) {
+	s, ctx := faultlessWorld(t)
+	s.addTriggeredJob(ctx, task.ScheduleBoot, "", "true")
+	s.KillGateway()
+	s.tamper(`UPDATE cron_boots SET boot_id = 'earlier';
+		CREATE TRIGGER refuse BEFORE INSERT ON cron_boots BEGIN SELECT RAISE(ABORT, 'not now'); END`)
+	s.Endpoint()
+	rig.Same(t, "runs while the ledger refuses", len(s.Tasks()), 0)
+	s.tamper(`DROP TRIGGER refuse`)
+	s.Find("the job's run", task.Task.IsJobRun)
 }
 
 // bootJob checks that a job runs after a boot, and only then. Boots that follow closely may share a run.
