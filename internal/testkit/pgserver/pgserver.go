@@ -1,5 +1,5 @@
-// Package pgserver runs a private PostgreSQL server on loopback, for what must stop it or
-// must know its settings.
+// Package pgserver runs a private PostgreSQL server on loopback or in a network namespace, for what
+// must stop it or must know its settings.
 package pgserver
 
 import (
@@ -27,14 +27,18 @@ type Server struct {
 	// URL has the password.
 	URL string
 
-	bin, dir string
-	port     int
-	user     *syscall.Credential // set under root, as which PostgreSQL does not run
+	bin, dir           string
+	namespace, address string
+	port               int
+	user               *syscall.Credential // set under root, as which PostgreSQL does not run
 }
 
 // New makes a server and starts it. The caller must Remove it.
-func New() (s *Server, err error) {
-	s = &Server{}
+func New() (*Server, error) { return NewInNamespace("", "127.0.0.1") }
+
+// NewInNamespace is New for a server at an address in the network namespace at a path. That needs root.
+func NewInNamespace(namespace, address string) (s *Server, err error) {
+	s = &Server{namespace: namespace, address: address}
 	if s.bin, err = findPrograms(); err != nil {
 		return nil, err
 	}
@@ -76,12 +80,16 @@ func (s *Server) create() error {
 	for s.port = 20_000 + os.Getpid()%10_000; !isFree(s.port); {
 		s.port++
 	}
-	s.URL = fmt.Sprintf("postgres://errand:%s@127.0.0.1:%d/postgres", Password, s.port)
+	s.URL = fmt.Sprintf("postgres://errand:%s@%s:%d/postgres", Password, s.address, s.port)
 	if err := os.WriteFile(filepath.Join(s.dir, "password"), []byte(Password), 0o644); err != nil {
 		return err
 	}
 	if err := s.run("initdb", "--username=errand", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8",
 		"--locale=C", "--no-sync"); err != nil {
+		return err
+	}
+	const access = "host all all samenet scram-sha-256\n"
+	if err := os.WriteFile(filepath.Join(s.dir, "data", "pg_hba.conf"), []byte(access), 0o600); err != nil {
 		return err
 	}
 	return s.Start()
@@ -102,9 +110,15 @@ func isFree(port int) bool {
 func (s *Server) run(program string, args ...string) error {
 	cmd := exec.CommandContext(context.Background(), filepath.Join(s.bin, program),
 		append([]string{"-D", "data"}, args...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.user}
+	if s.namespace != "" { // Only root may enter it, so nsenter changes the user afterwards.
+		enter := []string{
+			"--net=" + s.namespace, fmt.Sprint("--setuid=", s.user.Uid), fmt.Sprint("--setgid=", s.user.Gid),
+		}
+		cmd = exec.CommandContext(context.Background(), "nsenter", append(enter, cmd.Args...)...)
+	}
 	cmd.Dir = s.dir
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.user}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
 		return fmt.Errorf("%s %v: %w\n%s%s", program, args, err, out, log)
@@ -115,7 +129,7 @@ func (s *Server) run(program string, args ...string) error {
 // Start returns once the server takes connections.
 func (s *Server) Start() error {
 	return s.run("pg_ctl", "--wait", "--log", "log", "-o",
-		fmt.Sprintf("-c listen_addresses=127.0.0.1 -p %d -k %s", s.port, s.dir), "start")
+		fmt.Sprintf("-c listen_addresses=%s -p %d -k %s", s.address, s.port, s.dir), "start")
 }
 
 // Crash stops the server with no warning to its clients and no checkpoint.
