@@ -29,7 +29,7 @@ var (
 	stopChromium  = func() {}
 	startChromium = sync.OnceValues(func() (context.Context, error) {
 		options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU,
-			chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+			chromedp.Flag("host-resolver-rules", "MAP "+proxyHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 		allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
 		ctx, _ := chromedp.NewContext(allocator, chromedp.WithLogf(func(string, ...any) {}))
 		stopChromium = func() { _ = chromedp.Cancel(ctx); stop() }

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,22 +20,30 @@ import (
 )
 
 func (a *App) uiCommand() *cobra.Command {
-	var printOnly bool
+	var printOnly, asQRCode bool
 	var address string
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Open errand's web pages, the Control UI, in a browser",
 		Long: `Open the Control UI in a browser, signed in. The link works once, within ten
-minutes, and the browser then stays signed in for 30 days.`,
+minutes, and the browser then stays signed in for 30 days, or until you
+sign out on the Health page.`,
 		Example: `  errand ui
-  errand ui --print --url https://desk.example.ts.net`,
+  errand ui --print
+  errand ui --qr --url https://desk.example.ts.net`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if asQRCode && a.json {
+				return usage(cmd, "give --qr or --json, not both")
+			}
 			in := api.SignInRequest{URL: cmp.Or(address, remoteURL())}
 			return requestAndPrint(a, func(c *client.Client) (api.SignInLink, error) {
 				return c.SignInLink(cmd.Context(), in)
 			},
 				func(link api.SignInLink) error {
+					if asQRCode {
+						return a.printQRCode(link.URL)
+					}
 					if !printOnly {
 						err := openBrowser(cmd.Context(), link.URL)
 						if err == nil {
@@ -46,9 +57,38 @@ minutes, and the browser then stays signed in for 30 days.`,
 		},
 	}
 	cmd.Flags().BoolVar(&printOnly, "print", false, "print the link, and open nothing")
+	cmd.Flags().BoolVar(&asQRCode, "qr", false, "print the link as a QR code for a phone, and open nothing")
 	cmd.Flags().Var(textFlag(&address), "url",
 		"the `ADDRESS` at which the browser reaches the gateway, such as a proxy's")
 	return a.jsonFlag(cmd)
+}
+
+func (a *App) printQRCode(link string) error {
+	drawing, columns, err := drawQRCode(link)
+	if err != nil {
+		return err
+	}
+	a.printf("%s", drawing)
+	err = a.printLine("%s", link)
+	width := a.screen().width
+	if width > 0 && width < columns {
+		a.note("the code needs %d columns, and the terminal has %d; widen it, and run this again", columns, width)
+	}
+	if leadsToThisMachineOnly(link) {
+		a.note("a phone cannot reach this address, which works only on this machine; put the gateway on a " +
+			"private network or behind a TLS proxy, and name its address there:\n" +
+			"  errand ui --qr --url https://desk.example.ts.net")
+	}
+	return err
+}
+
+func leadsToThisMachineOnly(link string) bool {
+	address, err := url.Parse(strings.ToLower(link))
+	if err != nil {
+		return false
+	}
+	ip := net.ParseIP(address.Hostname())
+	return ip.IsLoopback() || ip.IsUnspecified() || strings.HasSuffix("."+address.Hostname(), ".localhost")
 }
 
 func openBrowser(ctx context.Context, link string) error {
