@@ -158,6 +158,7 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 	rig.Lacks(t, opener, "private", "<body")
 	for _, path := range []string{
 		"/ui/tasks", at, at + "/log", at + "/input", at + "/files/a.png", "/ui/chat", "/ui/sessions/main",
+		"/ui/new", "/ui/cron/new", "/ui/cron/times",
 		"/ui/flows", "/ui/cron", "/ui/health",
 	} {
 		rig.Same(t, path+" for a browser that goes there", v.get(path, noKey, "Accept: text/html").body, opener)
@@ -187,6 +188,7 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 		at + "/cancel", at + "/answer", at + "/rerun", at + "/retry", at + "/dismiss", at + "/notify",
 		"/ui/chat", "/ui/health/apply", "/ui/signout", "/ui/flows/x/cancel", "/ui/flows/x/resume", "/ui/cron/x/run",
 		"/ui/cron/x/enable", "/ui/cron/x/disable", "/ui/signout/everywhere",
+		"/ui/new", at + "/reply", "/ui/cron/new", "/ui/cron/x/edit", "/ui/cron/x/remove",
 	} {
 		rig.Same(t, path+" with no key", v.send(http.MethodPost, path, noKey).status, 401)
 		rig.Same(t, path+" from another origin",

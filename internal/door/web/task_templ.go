@@ -254,7 +254,7 @@ func replyBox(t task.Task) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 22, "\" data-draft><textarea id=\"reply\" name=\"text\" rows=\"2\" placeholder=\"Say more to the agent\" required></textarea><div class=\"actions\"><button id=\"send\" class=\"primary\">Send</button><p class=\"hint\">If the task has ended, this starts a follow-up.</p></div><p class=\"refusal\" role=\"alert\" data-error></p></form></section>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 22, "\" data-draft><textarea id=\"reply\" name=\"text\" rows=\"2\" placeholder=\"Say more to the agent\" required></textarea><div class=\"actions\"><button id=\"send\" class=\"primary\">Send</button><p class=\"hint\">After the task has ended, a reply starts a new one.</p></div><p class=\"refusal\" role=\"alert\" data-error></p></form></section>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -738,7 +738,7 @@ func workInputs(f workFields, other string) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = field("agent", "Agent", "").Render(templ.WithChildren(ctx, templ_7745c5c3_Var32), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = field("agent", "Agent", "It has your login, or a key named in pass_env.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var32), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
