@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -31,6 +33,24 @@ func TestAShimStartsBeforeTheHeavyLibraries(t *testing.T) {
 			t.Errorf("a command no longer initialises %s; take it off this list", heavy)
 		} else if strings.Contains(shim, line) {
 			t.Errorf("a shim initialises %s; see what internal/shim has begun to import", heavy)
+		}
+	}
+}
+
+// Every command pays for each package's initialiser. A regular expression is the usual cause of a costly one.
+func TestOurPackagesDoLittleBeforeMain(t *testing.T) {
+	const mostAllocations = 100
+	r := rig.New(t)
+	r.Env = append(r.Env, "GODEBUG=inittrace=1")
+	initialiser := regexp.MustCompile(`init github.com/errand-run/errand/(\S+) @.* (\d+) allocs`)
+	found := initialiser.FindAllStringSubmatch(r.Try("--version").Stderr, -1)
+	if len(found) == 0 {
+		t.Fatal("the trace names no initialiser")
+	}
+	for _, match := range found {
+		allocations, _ := strconv.Atoi(match[2])
+		if allocations > mostAllocations {
+			t.Errorf("%s allocates %d times before main; put that work in a sync.OnceValue", match[1], allocations)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
@@ -40,12 +41,14 @@ func checkPriority(priority int) error {
 	return nil
 }
 
-var queueName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
+var queueName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
+})
 
 // QueueName returns a name as queues have it, in lower case.
 func QueueName(given string) (string, error) {
 	name := strings.ToLower(strings.TrimSpace(given))
-	if !queueName.MatchString(name) {
+	if !queueName().MatchString(name) {
 		return "", input.Invalid("%.80q cannot be a queue's name; use up to 64 letters, digits and the signs - _ . "+
 			"and begin with a letter or a digit", given)
 	}

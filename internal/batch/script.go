@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/errand-run/errand/internal/describe"
 )
@@ -22,12 +23,14 @@ type script struct {
 	takesArgument bool
 }
 
-var wholeNumber = regexp.MustCompile(`^-?[0-9]+$`)
+var wholeNumber = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^-?[0-9]+$`)
+})
 
 // with returns the shell line for an item.
 func (s script) with(i item) (string, error) {
 	for _, p := range s.inArithmetic {
-		if !wholeNumber.MatchString(p.value(i)) {
+		if !wholeNumber().MatchString(p.value(i)) {
 			return "", fmt.Errorf("%s is used in arithmetic, and this is not a whole number", p.text)
 		}
 	}
@@ -68,7 +71,9 @@ type hereDocumentStart struct {
 	literal bool
 }
 
-var hereDocumentOperator = regexp.MustCompile(`^<<-?[ \t]*((?:'[^']*'|"[^"]*"|[^\s;&|<>()'"])+)`)
+var hereDocumentOperator = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^<<-?[ \t]*((?:'[^']*'|"[^"]*"|[^\s;&|<>()'"])+)`)
+})
 
 func parseScript(text string) (script, error) {
 	r := &scriptReader{rest: text}
@@ -122,8 +127,8 @@ func (r *scriptReader) readUnquoted() {
 		r.copy(len(comment))
 		r.takesArgument = false
 	case r.take("<<<"):
-	case hereDocumentOperator.MatchString(r.rest):
-		match := hereDocumentOperator.FindStringSubmatch(r.rest)
+	case hereDocumentOperator().MatchString(r.rest):
+		match := hereDocumentOperator().FindStringSubmatch(r.rest)
 		delimiter := strings.NewReplacer(`'`, "", `"`, "", `\`, "").Replace(match[1])
 		r.pending = append(r.pending, hereDocumentStart{delimiter, delimiter != match[1]})
 		r.copy(len(match[0]))

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/runner/process"
@@ -24,7 +25,9 @@ type template struct {
 var shells = []string{"sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"}
 
 // usesArguments matches a script that reads the arguments which follow it, as one written for xargs does.
-var usesArguments = regexp.MustCompile(`\$\{?[0-9@*]`)
+var usesArguments = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\$\{?[0-9@*]`)
+})
 
 func newTemplate(r task.Request) (t template, err error) {
 	argv := task.Strings(r.Command)
@@ -72,7 +75,7 @@ func (t *template) appendItem(argv []string) (err error) {
 		t.request.Command = task.OSStrings(append(argv, wholeItem.text))
 		return nil
 	}
-	if len(argv) > 1 && usesArguments.MatchString(last) {
+	if len(argv) > 1 && usesArguments().MatchString(last) {
 		// The first argument after a script is its $0, so the item is given as both that and $1.
 		t.request.Command = task.OSStrings(append(argv, wholeItem.text, wholeItem.text))
 		return nil

@@ -3,6 +3,7 @@ package followup
 import (
 	"context"
 	"regexp"
+	"sync"
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
@@ -33,11 +34,13 @@ func (s state) after(end task.Ending) (next state, stuck bool) {
 
 // incidental matches what differs between two runs of any check: times of day, durations, addresses
 // in memory and temporary paths.
-var incidental = regexp.MustCompile(`\d+:\d\d:\d\d(\.\d+)?|\b\d+(\.\d+)? ?(ns|µs|us|ms|s|secs?|seconds?)\b|` +
-	`duration_ms:? [\d.]+|\b0x[0-9a-f]{6,}|/tmp/\S+`)
+var incidental = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\d+:\d\d:\d\d(\.\d+)?|\b\d+(\.\d+)? ?(ns|µs|us|ms|s|secs?|seconds?)\b|` +
+		`duration_ms:? [\d.]+|\b0x[0-9a-f]{6,}|/tmp/\S+`)
+})
 
 func (c failedCheck) sameAs(other failedCheck) bool {
-	essence := func(c failedCheck) string { return incidental.ReplaceAllString(c.Error+"\n"+c.Output, "") }
+	essence := func(c failedCheck) string { return incidental().ReplaceAllString(c.Error+"\n"+c.Output, "") }
 	return c.Tree != "" && c.Tree == other.Tree && essence(c) == essence(other)
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -38,8 +39,12 @@ type Entry struct {
 }
 
 var (
-	lineBreak = regexp.MustCompile(`\r\n|\r|\n`)
-	variable  = regexp.MustCompile(`^("[^"=]+"|'[^'=]+'|[^\s="']+)\s*=(.*)$`)
+	lineBreak = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\r\n|\r|\n`)
+	})
+	variable = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^("[^"=]+"|'[^'=]+'|[^\s="']+)\s*=(.*)$`)
+	})
 )
 
 // Parse returns a crontab's entries in order. It fails only if the text as a whole is no crontab.
@@ -51,7 +56,7 @@ func Parse(text string) (entries []Entry, err error) {
 		return nil, errors.New("the crontab holds a NUL byte, so it is not text; save it as UTF-8")
 	}
 	env, lines := map[string]string{}, 0
-	for i, line := range lineBreak.Split(text, -1) {
+	for i, line := range lineBreak().Split(text, -1) {
 		// Files that were joined have a byte order mark at the start of each.
 		line = strings.TrimSpace(strings.TrimLeft(line, "\uFEFF"))
 		if line == "" || line[0] == '#' {
@@ -62,7 +67,7 @@ func Parse(text string) (entries []Entry, err error) {
 			return nil, fmt.Errorf("the crontab is over the limit of %d jobs and variables; import it in parts",
 				maxLines)
 		}
-		setting := variable.FindStringSubmatch(line)
+		setting := variable().FindStringSubmatch(line)
 		if setting != nil {
 			env[unquote(setting[1])] = unquote(strings.TrimSpace(setting[2]))
 			continue

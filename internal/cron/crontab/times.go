@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // This file rewrites cron's time fields as an expression that errand reads to mean the same times.
@@ -21,9 +22,15 @@ var timeFields = [...]timeField{{"minute", 0, 59}, {"hour", 0, 23}, {"day", 1, 3
 const day, weekday = 2, 4
 
 var (
-	randomRange = regexp.MustCompile(`^(\d{0,2})~(\d{0,2})$`)
-	numberRange = regexp.MustCompile(`^(\d{1,2})-(\d{1,2})(/\d+)?$`)
-	starStep    = regexp.MustCompile(`^\*/(\d{1,9})$`)
+	randomRange = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(\d{0,2})~(\d{0,2})$`)
+	})
+	numberRange = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(\d{1,2})-(\d{1,2})(/\d+)?$`)
+	})
+	starStep = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\*/(\d{1,9})$`)
+	})
 )
 
 // translate returns the expression for a name or five fields. seed settles cronie's random ranges,
@@ -59,8 +66,8 @@ func translate(fields []string, seed string) (expr string, notes []string, err e
 
 // translate rewrites one item of a field's list.
 func (f timeField) translate(item, seed string) (rewritten, note string, err error) {
-	random, span, step := randomRange.FindStringSubmatch(item), numberRange.FindStringSubmatch(item),
-		starStep.FindStringSubmatch(item)
+	random, span, step := randomRange().FindStringSubmatch(item), numberRange().FindStringSubmatch(item),
+		starStep().FindStringSubmatch(item)
 	switch {
 	case random != nil:
 		from, to := numberOr(random[1], f.first), numberOr(random[2], f.last)

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
@@ -57,11 +58,13 @@ func HasProof(h http.Header) bool {
 	return cmp.Or(h.Get(githubSignature), h.Get(standard.HeaderWebhookSignature), bearer(h)) != ""
 }
 
-var eventName = regexp.MustCompile(`^\w[\w.-]{0,63}$`)
+var eventName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\w[\w.-]{0,63}$`)
+})
 
 // Verify accepts a request if any one of its proofs is right.
 func Verify(secret string, h http.Header, body []byte, now time.Time) (d Delivery, err error) {
-	if eventName.MatchString(h.Get(githubEvent)) {
+	if eventName().MatchString(h.Get(githubEvent)) {
 		d.Event = h.Get(githubEvent)
 	}
 	switch {

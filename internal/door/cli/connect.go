@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/errand-run/errand/client"
@@ -62,7 +63,9 @@ func remoteURL() string { return strings.TrimSpace(os.Getenv(envURL)) }
 
 // enclosingTask returns the task that this command runs inside of, if any. Work
 // that has cleared its environment is still below its shim.
-func enclosingTask() task.ID {
+var enclosingTask = sync.OnceValue(findEnclosingTask)
+
+func findEnclosingTask() task.ID {
 	id := os.Getenv(rundir.EnvTaskID)
 	if id != "" {
 		return task.ID(id)

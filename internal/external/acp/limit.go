@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -56,16 +57,22 @@ func remedyFor(err error, cause string, now time.Time) Remedy {
 
 // The ways in which Codex, Anthropic's API and Gemini say when a limit ends.
 var (
-	codexReset     = regexp.MustCompile(`(?i)try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)`)
-	anthropicReset = regexp.MustCompile(`regain access on (\d{4}-\d\d-\d\d at \d\d:\d\d) UTC`)
-	geminiReset    = regexp.MustCompile(`reset after ((?:[\d.]+(?:h|ms|m|s))+)`)
+	codexReset = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)`)
+	})
+	anthropicReset = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`regain access on (\d{4}-\d\d-\d\d at \d\d:\d\d) UTC`)
+	})
+	geminiReset = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`reset after ((?:[\d.]+(?:h|ms|m|s))+)`)
+	})
 )
 
 // resetIn returns the end of a limit as an error's words give it, or zero.
 func resetIn(cause string, now time.Time) (reset time.Time) {
-	codex := codexReset.FindStringSubmatch(cause)
-	anthropic := anthropicReset.FindStringSubmatch(cause)
-	gemini := geminiReset.FindStringSubmatch(cause)
+	codex := codexReset().FindStringSubmatch(cause)
+	anthropic := anthropicReset().FindStringSubmatch(cause)
+	gemini := geminiReset().FindStringSubmatch(cause)
 	switch { // What cannot be parsed is zero.
 	case codex != nil:
 		day := codex[1] + codex[2]

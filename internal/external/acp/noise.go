@@ -4,21 +4,24 @@ import (
 	"bytes"
 	"encoding/json"
 	"regexp"
+	"sync"
 )
 
 // maxFalseStarts bounds how often one line is searched for a message, which keeps the
 // search linear.
 const maxFalseStarts = 16
 
-var objectOpening = regexp.MustCompile(`\{\s*"`)
+var objectOpening = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\{\s*"`)
+})
 
 // objectStart returns where in text a JSON object may begin, or -1. One inside an escape
 // sequence, such as a terminal's title, does not count.
 func objectStart(text []byte) int {
 	if bytes.IndexByte(text, '\x1b') >= 0 {
-		text = terminalEscape.ReplaceAllFunc(text, func(escape []byte) []byte { return make([]byte, len(escape)) })
+		text = terminalEscape().ReplaceAllFunc(text, func(escape []byte) []byte { return make([]byte, len(escape)) })
 	}
-	found := objectOpening.FindIndex(text)
+	found := objectOpening().FindIndex(text)
 	if found != nil {
 		return found[0]
 	}
@@ -39,8 +42,8 @@ type splitter struct {
 func (s *splitter) split(line []byte, shortened bool) {
 	// JSON has no bare escape character, so a sequence is noise wherever it stands.
 	if bytes.IndexByte(line, '\x1b') >= 0 {
-		s.noise(bytes.Join(terminalEscape.FindAll(line, -1), nil))
-		line = terminalEscape.ReplaceAll(line, nil)
+		s.noise(bytes.Join(terminalEscape().FindAll(line, -1), nil))
+		line = terminalEscape().ReplaceAll(line, nil)
 	}
 	line = bytes.TrimSpace(line)
 	m, ok := decode[message](line)

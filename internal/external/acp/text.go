@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -29,14 +30,16 @@ func clip(s string, limit int) string {
 
 // terminalEscape matches colour and cursor sequences, and titles and links
 // that are properly closed.
-var terminalEscape = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)`)
+var terminalEscape = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)`)
+})
 
 func isControl(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
 
 // plain removes whatever a terminal would act on, except newlines and tabs.
 func plain(s string) string {
 	if strings.Contains(s, "\x1b") {
-		s = terminalEscape.ReplaceAllString(s, "")
+		s = terminalEscape().ReplaceAllString(s, "")
 	}
 	return strings.Map(func(r rune) rune {
 		if isControl(r) {

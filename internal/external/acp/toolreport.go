@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/aymanbagabas/go-udiff"
 )
@@ -24,8 +25,12 @@ type toolInput struct {
 }
 
 var (
-	systemShell = regexp.MustCompile(`^(/usr)?(/bin/)?(ba|z|da)?sh$`)
-	bareWord    = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	systemShell = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(/usr)?(/bin/)?(ba|z|da)?sh$`)
+	})
+	bareWord = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	})
 )
 
 // commandLine returns the command as a person would type it.
@@ -35,11 +40,11 @@ func (in toolInput) commandLine() string {
 		line, _ := decode[string](in.Command)
 		return cmp.Or(line, in.Cmd)
 	}
-	if len(argv) == 3 && systemShell.MatchString(argv[0]) && (argv[1] == "-c" || argv[1] == "-lc") {
+	if len(argv) == 3 && systemShell().MatchString(argv[0]) && (argv[1] == "-c" || argv[1] == "-lc") {
 		return argv[2]
 	}
 	for i, arg := range argv {
-		if !bareWord.MatchString(arg) {
+		if !bareWord().MatchString(arg) {
 			argv[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
 		}
 	}

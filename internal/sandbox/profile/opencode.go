@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/titanous/json5"
 
@@ -36,7 +37,9 @@ var opencodeProviders = []struct{ name, keyVariable, host string }{
 }
 
 // opencodeVariable is how opencode's settings refer to a variable.
-var opencodeVariable = regexp.MustCompile(`\{env:(\w+)\}`)
+var opencodeVariable = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\{env:(\w+)\}`)
+})
 
 func opencode(u user) sandbox.Agent {
 	settingsDir := filepath.Join(u.dir("XDG_CONFIG_HOME", ".config"), "opencode")
@@ -61,11 +64,11 @@ func opencode(u user) sandbox.Agent {
 		for name, provider := range readSettings[opencodeSettings](path, json5.Unmarshal).Providers {
 			configured = append(configured, name)
 			options := provider.Options
-			for _, match := range opencodeVariable.FindAllStringSubmatch(options.APIKey+options.BaseURL, -1) {
+			for _, match := range opencodeVariable().FindAllStringSubmatch(options.APIKey+options.BaseURL, -1) {
 				agent.Keep = append(agent.Keep, match[1])
 			}
-			baseURL := opencodeVariable.ReplaceAllStringFunc(options.BaseURL, func(reference string) string {
-				return u.get(opencodeVariable.FindStringSubmatch(reference)[1])
+			baseURL := opencodeVariable().ReplaceAllStringFunc(options.BaseURL, func(reference string) string {
+				return u.get(opencodeVariable().FindStringSubmatch(reference)[1])
 			})
 			agent.Hosts = append(agent.Hosts, hostsOf(baseURL)...)
 		}
