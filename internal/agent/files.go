@@ -18,6 +18,7 @@ import (
 	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/sandbox"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
@@ -63,7 +64,7 @@ func (t *turn) inWorkspace(path string) (root *os.Root, name string, err error) 
 	if err := t.checkMemoryName(name); err != nil {
 		return nil, "", err
 	}
-	if err := os.MkdirAll(t.workspace, 0o700); err != nil {
+	if err := durable.MkdirAll(t.workspace); err != nil {
 		return nil, "", err
 	}
 	root, err = os.OpenRoot(t.workspace)

@@ -87,13 +87,12 @@ func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpe
 		return masked, c.Admission.Files.Vault.Put(ctx, string(j.ID), j.Revision, data)
 	}
 	if err == nil {
-		err = os.MkdirAll(c.secretsDir(j.ID), 0o700)
+		err = durable.MkdirAll(c.secretsDir(j.ID))
 	}
 	if err != nil {
 		return masked, err
 	}
-	return masked, errors.Join(durable.WriteFile(c.secretsFile(j), data), durable.Sync(c.Root.Jobs()),
-		durable.Sync(string(c.Root)))
+	return masked, durable.WriteFile(c.secretsFile(j), data)
 }
 
 // maskableText returns all the parts of a job that mask looks at.

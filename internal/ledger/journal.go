@@ -50,7 +50,7 @@ func (c Copies[T]) Update(ctx context.Context, tx *Tx, id string) {
 
 // write reads the record under a lock, so the last writer has the latest, in whatever order they come.
 func (c Copies[T]) write(ctx context.Context, r Reader, id, path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(path))
@@ -112,7 +112,7 @@ func (e Entries[T]) write(dir string, now task.Time, record T) error {
 	nameAt := func(at task.Time) string { return at.Time().UTC().Format(time.DateOnly) + ".jsonl" }
 	path := filepath.Join(dir, nameAt(now))
 	if _, err := os.Stat(path); err != nil {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
+		if err := durable.MkdirAll(dir); err != nil {
 			return err
 		}
 		days, _ := os.ReadDir(dir) // What cannot be deleted today is tried again tomorrow.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -84,7 +85,7 @@ func (s *shim) runAgent(ctx context.Context, argv []string) rundir.Exit {
 
 	// The session's turns before this one may have had no sandbox, and so a kept agent.
 	session := s.conversationDir()
-	makeDir := func() error { return os.MkdirAll(string(session), 0o700) }
+	makeDir := func() error { return durable.MkdirAll(string(session)) }
 	if err := cmp.Or(CloseSession(string(session)), retryWhileDiskFull(ctx, makeDir)); err != nil {
 		return failed(fmt.Errorf("the session cannot be opened: %w", err))
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand-run/errand/internal/external/acp"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
@@ -71,7 +72,7 @@ func (s *shim) runInSession(ctx context.Context) (exit rundir.Exit) {
 // reachKeeper returns once a keeper has accepted the turn: the session's own, or
 // else a new one. The lock decides which, so a keeper that is closing loses no turn.
 func (s *shim) reachKeeper(ctx context.Context, session rundir.Session) (*keeperConn, error) {
-	if err := retryWhileDiskFull(ctx, func() error { return os.MkdirAll(string(session), 0o700) }); err != nil {
+	if err := retryWhileDiskFull(ctx, func() error { return durable.MkdirAll(string(session)) }); err != nil {
 		return nil, fmt.Errorf("the session's directory cannot be made: %w", err)
 	}
 	record, _ := session.Keeper()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/git"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/worktree/checkout"
 	"github.com/errand-run/errand/task"
@@ -210,7 +210,7 @@ func (w *Worktrees) locate(
 			return "", err
 		}
 	}
-	if err := os.MkdirAll(w.Dir, 0o700); err != nil {
+	if err := durable.MkdirAll(w.Dir); err != nil {
 		return "", err
 	}
 	root, err := filepath.EvalSymlinks(w.Dir)

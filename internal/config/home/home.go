@@ -151,7 +151,7 @@ func (r Root) WebhookSecretFile() string { return r.join("webhook.secret") }
 // Create makes the root and its directories, for the owner alone.
 func (r Root) Create() error {
 	for _, dir := range []string{filepath.Dir(r.Ledger()), r.Runs()} {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
+		if err := durable.MkdirAll(dir); err != nil {
 			return fmt.Errorf("create the state root: %w; point %s at a directory that you can write to", err,
 				EnvStateDir)
 		}

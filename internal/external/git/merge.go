@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/errand-run/errand/internal/util/durable"
 )
 
 // Merge is the outcome of replaying a change on another commit.
@@ -112,13 +114,15 @@ func (c Client) FastForward(ctx context.Context, repo Repository, branch, from, 
 	if repo.isRewriting(branch) {
 		return fmt.Errorf("%s is being rebased or bisected; finish that first", branch)
 	}
+	changedDirs := []string{repo.CommonDir}
 	if _, statErr := os.Stat(filepath.Join(ref.CheckedOut, ".git")); ref.CheckedOut == "" || statErr != nil {
 		_, err = store.Run(ctx, "update-ref", "-m", "errand: land", name, to, from)
 	} else {
 		err = c.mergeInto(ctx, ref.CheckedOut, branch, to)
+		changedDirs = append(changedDirs, ref.CheckedOut)
 	}
 	if err == nil {
-		return nil
+		return durable.SyncTrees(changedDirs...) // git syncs neither the files nor the index.
 	}
 	now, _ := store.Resolve(ctx, name)
 	if now != from {

@@ -28,10 +28,10 @@ func (t Target) prepare() error {
 	if t.MaxBytes <= 0 || t.MaxBytes > 1<<40 {
 		return fmt.Errorf("the size limit for media is %d bytes; it must be 1 byte to 1 TiB", t.MaxBytes)
 	}
-	if err := os.MkdirAll(t.Dir, 0o700); err != nil {
+	if err := durable.MkdirAll(t.Dir); err != nil {
 		return fmt.Errorf("make the directory for media: %w", err)
 	}
-	return durable.Sync(filepath.Dir(filepath.Clean(t.Dir)))
+	return nil
 }
 
 func (t Target) tooLarge() error {

@@ -136,7 +136,7 @@ func (d *Daily) Check(ctx context.Context) error {
 // write replaces the backup at path, only once the new one is whole.
 func (d *Daily) write(ctx context.Context, path string) error {
 	next := filepath.Join(d.Root.Backups(), "next.sqlite")
-	if err := errors.Join(os.MkdirAll(d.Root.Backups(), 0o700), os.RemoveAll(next)); err != nil {
+	if err := errors.Join(durable.MkdirAll(d.Root.Backups()), os.RemoveAll(next)); err != nil {
 		return err
 	}
 	if err := d.Ledger.Backup(ctx, next); err != nil {
@@ -172,7 +172,7 @@ func (d *Daily) saveRevocations(ctx context.Context) error {
 	if len(ids) == len(known) {
 		return nil
 	}
-	if err := os.MkdirAll(d.Root.Backups(), 0o700); err != nil {
+	if err := durable.MkdirAll(d.Root.Backups()); err != nil {
 		return err
 	}
 	return durable.WriteFile(revocationsFile(d.Root), []byte(strings.Join(ids, "\n")+"\n"))

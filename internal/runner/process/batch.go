@@ -71,11 +71,10 @@ func (s *Store) saveShared(ctx context.Context, owner task.ID, path, kind string
 }
 
 func writeInto(path string, content []byte) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	return errors.Join(durable.WriteFile(path, content), durable.Sync(filepath.Dir(dir)))
+	return durable.WriteFile(path, content)
 }
 
 // readShared returns what saveShared stored on any node, or nil.

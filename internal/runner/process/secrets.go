@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
@@ -81,7 +81,7 @@ func (s *Store) inheritSecrets(t task.Task, request task.Request, needs []task.N
 	}
 	all = sortedSet(all)
 	if request.Session != "" && len(all) > 0 {
-		if err := errors.Join(os.MkdirAll(string(session), 0o700), session.WriteSecrets(all)); err != nil {
+		if err := errors.Join(durable.MkdirAll(string(session)), session.WriteSecrets(all)); err != nil {
 			return err
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/sandbox"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/plain"
 )
@@ -188,7 +189,7 @@ func writeReceived(workspace, name string, data []byte) error {
 }
 
 func openFilesDir(workspace string) (*os.Root, error) {
-	if err := os.MkdirAll(workspace, 0o700); err != nil {
+	if err := durable.MkdirAll(workspace); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(workspace)

@@ -3,6 +3,7 @@ package durable
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -34,6 +35,23 @@ func WriteFile(path string, data []byte) error {
 	return Sync(filepath.Dir(path))
 }
 
+// MkdirAll is os.MkdirAll with mode 0700, and syncs the name of each directory that it makes.
+func MkdirAll(path string) error {
+	existing := filepath.Clean(path)
+	var parents []string
+	for _, err := os.Stat(existing); errors.Is(err, fs.ErrNotExist); _, err = os.Stat(existing) {
+		existing = filepath.Dir(existing)
+		parents = append(parents, existing)
+	}
+	err := os.MkdirAll(path, 0o700)
+	for _, parent := range parents {
+		if err == nil {
+			err = Sync(parent)
+		}
+	}
+	return err
+}
+
 // RemoveAll is os.RemoveAll for a tree that may have read-only directories, as Go's module cache does.
 func RemoveAll(path string) error {
 	if err := os.RemoveAll(path); !errors.Is(err, fs.ErrPermission) {
@@ -56,4 +74,19 @@ func Sync(path string) error {
 		return err
 	}
 	return errors.Join(f.Sync(), f.Close())
+}
+
+// SyncTrees flushes all the files below some directories. It does so by flushing their whole file systems, which
+// takes far less time than a sync for each of thousands of files.
+func SyncTrees(dirs ...string) error {
+	for _, dir := range dirs {
+		f, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(syncFileSystem(f), f.Close()); err != nil {
+			return fmt.Errorf("write %s to disk: %w", dir, err)
+		}
+	}
+	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/errand-run/errand/internal/external/git"
+	"github.com/errand-run/errand/internal/util/durable"
 )
 
 // Checkout names a task's checkout, which need not exist.
@@ -151,7 +152,7 @@ func (c Checkout) begin(ctx context.Context) (unlock func(), err error) {
 }
 
 func (c Checkout) lock(ctx context.Context, name string) (unlock func(), err error) {
-	if err := os.MkdirAll(c.Dir, 0o700); err != nil {
+	if err := durable.MkdirAll(c.Dir); err != nil {
 		return nil, err
 	}
 	f, err := os.OpenFile(c.file(name), os.O_RDWR|os.O_CREATE, 0o600)

@@ -37,7 +37,7 @@ func (c Checkout) open(ctx context.Context) (notes []string, err error) {
 	if !c.Exists() {
 		if notes, err = c.make(ctx); err != nil {
 			err = explainFull(err, c.Dir)
-			return nil, errors.Join(err, deleteTree(c.file(makingDir)))
+			return nil, errors.Join(err, durable.RemoveAll(c.file(makingDir)))
 		}
 	}
 	if err := c.emptyAttic(); err != nil {
@@ -53,7 +53,7 @@ func (c Checkout) make(ctx context.Context) (notes []string, err error) {
 		return nil, err
 	}
 	making := c.file(makingDir)
-	err = errors.Join(deleteTree(making), removeFile(c.file(readyFile)), removeFile(c.file(indexFile)),
+	err = errors.Join(durable.RemoveAll(making), removeFile(c.file(readyFile)), removeFile(c.file(indexFile)),
 		removeFile(c.file(indexFile+".lock")), removeFile(c.file(givenIndexFile)))
 	if err != nil {
 		return nil, err
@@ -99,6 +99,9 @@ func (c Checkout) make(ctx context.Context) (notes []string, err error) {
 		if err := errors.Join(root.RemoveAll(".git"), removeFile(c.file(givenIndexFile))); err != nil {
 			return nil, err
 		}
+	}
+	if err := durable.SyncTrees(making); err != nil {
+		return nil, err
 	}
 	seam.At(seam.CheckoutFilled)
 	return notes, os.Rename(making, c.Path())
@@ -149,6 +152,9 @@ func (c Checkout) SetUp(ctx context.Context, run func() (ok bool)) error {
 	defer unlock()
 	if _, err := os.Stat(c.file(readyFile)); !errors.Is(err, fs.ErrNotExist) || !run() {
 		return nil
+	}
+	if err := durable.SyncTrees(c.Dir); err != nil { // What the set-up made is not made again.
+		return err
 	}
 	if !exists(c.file(begunFile)) {
 		if err := durable.WriteFile(c.file(begunFile), nil); err != nil {

@@ -69,6 +69,9 @@ func (c Checkout) resumeMove(ctx context.Context) error {
 	if err := c.updateRefs(ctx, append(updates, c.rebasing(r, to.Base)...)...); err != nil {
 		return err
 	}
+	if err := c.sync(); err != nil {
+		return err
+	}
 	return os.Remove(c.file(movingFile))
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/internal/util/seam"
 )
@@ -110,14 +111,14 @@ func (c Checkout) resumeRemoval(ctx context.Context) error {
 		if err := c.fillAttic(ctx); err != nil {
 			return err
 		}
-		if err := deleteTree(c.file(trashDir)); err != nil {
+		if err := durable.RemoveAll(c.file(trashDir)); err != nil {
 			return err
 		}
 		if err := os.Rename(c.file(removingDir), c.file(trashDir)); err != nil {
 			return err
 		}
 	}
-	return deleteTree(c.file(trashDir))
+	return durable.RemoveAll(c.file(trashDir))
 }
 
 // fillAttic moves out of a checkout what is not in its saved commit, and was not put there by its set-up.
@@ -210,7 +211,7 @@ func (c Checkout) emptyAttic() error {
 	if err := c.putBack("."); err != nil {
 		return err
 	}
-	return deleteTree(c.file(atticDir))
+	return durable.RemoveAll(c.file(atticDir))
 }
 
 func (c Checkout) putBack(dir string) error {
@@ -287,19 +288,5 @@ func (c Checkout) Purge(ctx context.Context, all bool) error {
 			return err
 		}
 	}
-	return deleteTree(c.Dir)
-}
-
-// deleteTree deletes a directory, also where it is read-only, as Go's module cache is. It follows no link.
-func deleteTree(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
+	return durable.RemoveAll(c.Dir)
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/external/git"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/seam"
 	"github.com/errand-run/errand/task"
 )
@@ -108,8 +109,15 @@ func (c Checkout) save(ctx context.Context) (Saved, error) {
 		}
 		saved.Notes = append(saved.Notes, fmt.Sprintf("%s is not part of the change, and is saved as %s", name, ref))
 	}
-	return saved, c.updateRefs(ctx, updates...)
+	if err := c.updateRefs(ctx, updates...); err != nil {
+		return Saved{}, err
+	}
+	return saved, c.sync()
 }
+
+// sync puts the checkout's files and its record on disk. A power cut empties the files that are only cached,
+// and the next save would take that for the task's work.
+func (c Checkout) sync() error { return durable.SyncTrees(c.Dir, c.Repo.CommonDir) }
 
 // saveAbsent is save for a checkout that is not on disk.
 func (c Checkout) saveAbsent(ctx context.Context) (Saved, error) {

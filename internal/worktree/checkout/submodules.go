@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/errand-run/errand/internal/external/git"
+	"github.com/errand-run/errand/internal/util/durable"
 )
 
 // submodule is a gitlink: a path, and the commit that belongs there.
@@ -46,7 +47,7 @@ func (c Checkout) fillSubmodules(ctx context.Context, dir, usersDir string) (not
 	for _, sub := range submodules {
 		at, users := filepath.Join(dir, sub.path), filepath.Join(usersDir, sub.path)
 		if err := c.copySubmodule(ctx, parent, sub, at, users); err != nil {
-			if err = deleteTree(at); err == nil {
+			if err = durable.RemoveAll(at); err == nil {
 				err = os.Mkdir(at, 0o777)
 			}
 			if err == nil {
