@@ -14,17 +14,19 @@ import (
 	"github.com/errand-run/errand/internal/testkit/rig"
 )
 
-// photograph draws text as a terminal with these default colours would.
+// moduleSize is the side of one of the code's squares, in pixels.
+const moduleSize = 4
+
+// photograph draws text as a terminal with these default colours would, and returns the cells that it covers.
 func photograph(t *testing.T, text string, ink, paper color.Color) image.Image {
 	t.Helper()
-	const width, height, border = 6, 12, 30
+	const width, height = moduleSize, 2 * moduleSize
 	picture := image.NewGray(image.Rect(0, 0, 100*width, 50*height))
 	fill := func(area image.Rectangle, c color.Color) {
 		draw.Draw(picture, area, image.NewUniform(c), image.Point{}, draw.Src)
 	}
-	fill(picture.Bounds(), paper)
 	foreground, background := ink, paper
-	cell := image.Rect(border, border, border+width, border+height)
+	cell, covered := image.Rect(0, 0, width, height), image.Rectangle{}
 	for _, piece := range regexp.MustCompile(`(?s)\x1b\[[\d;]*m|.`).FindAllString(text, -1) {
 		switch piece {
 		case "\x1b[0m":
@@ -38,18 +40,19 @@ func photograph(t *testing.T, text string, ink, paper color.Color) image.Image {
 		case "\x1b[48;5;231m":
 			background = color.White
 		case "\n":
-			cell = cell.Add(image.Pt(border-cell.Min.X, height))
+			cell = cell.Add(image.Pt(-cell.Min.X, height))
 		case " ", "▄":
 			fill(cell, background)
 			if piece == "▄" {
 				fill(cell.Intersect(cell.Add(image.Pt(0, height/2))), foreground)
 			}
+			covered = covered.Union(cell)
 			cell = cell.Add(image.Pt(width, 0))
 		default:
 			t.Fatalf("the code has %q, which this terminal cannot draw", piece)
 		}
 	}
-	return picture
+	return picture.SubImage(covered)
 }
 
 func TestTheQRCodeScansOnDarkAndLightTerminals(t *testing.T) {
@@ -69,8 +72,14 @@ func TestTheQRCodeScansOnDarkAndLightTerminals(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			matrix, err := bitmap.GetBlackMatrix()
+			if err != nil {
+				t.Fatal(err)
+			}
+			rig.Same(t, "the light margin", matrix.GetTopLeftOnBit(), []int{4 * moduleSize, 4 * moduleSize})
+			// The decoder's search for a code in a photograph misses one random code in 300, so it is left out.
 			scanned, err := qrcode.NewQRCodeReader().Decode(bitmap,
-				map[gozxing.DecodeHintType]any{gozxing.DecodeHintType_TRY_HARDER: true})
+				map[gozxing.DecodeHintType]any{gozxing.DecodeHintType_PURE_BARCODE: true})
 			if err != nil {
 				t.Fatalf("%s cannot be scanned on %v: %v", link, theme[1], err)
 			}
