@@ -72,6 +72,8 @@ type Task struct {
 	Note string `json:"note,omitempty"`
 	// WaitingFor says what an active task needs before it can go on.
 	WaitingFor string `json:"waitingFor,omitempty"`
+	// WaitCause is the same for programs, where it is one of the causes that they can tell apart.
+	WaitCause WaitCause `json:"waitCause,omitempty"`
 	// ApprovalID names the oldest permission request that awaits an answer.
 	ApprovalID string `json:"approvalId,omitempty"`
 	// Attempt counts from 1. Between attempts it names the next one.
@@ -163,11 +165,12 @@ func (t Task) Result() string {
 	return *t.Summary
 }
 
-// IsSettled reports whether the task is no issue even if it has failed: it was dismissed or rerun, or
+// WasDealtWith reports whether the task was dismissed or rerun.
+func (t Task) WasDealtWith() bool { return t.DismissedAt != 0 || t.RerunAs != "" }
+
+// IsSettled reports whether the task is no issue even if it has failed: it was dealt with, or
 // it stands for a batch, whose failures each count by themselves.
-func (t Task) IsSettled() bool {
-	return t.DismissedAt != 0 || t.RerunAs != "" || t.Batch != BatchCounts{}
-}
+func (t Task) IsSettled() bool { return t.WasDealtWith() || t.Batch != BatchCounts{} }
 
 // IsOn reports whether a node is responsible for the task. Outside a fleet, tasks and gateways have no node.
 func (t Task) IsOn(node string) bool { return t.Node == "" || t.Node == node }

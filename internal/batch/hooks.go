@@ -49,7 +49,7 @@ func CountEnd(ctx context.Context, tx *ledger.Tx, member *ledger.TxTask) error {
 	if member.StartedAt != 0 {
 		own.Batch.FirstStartedAt = min(member.StartedAt, cmp.Or(own.Batch.FirstStartedAt, member.StartedAt))
 	}
-	own.WaitingFor = describe.BatchWait(own.Batch)
+	own.SetWait(task.Wait{For: describe.BatchWait(own.Batch)})
 	own.MarkActive(member.EndedAt)
 	if err := tx.Save(ctx, own); err != nil || own.Status == task.Queued { // Start is yet to come.
 		return err

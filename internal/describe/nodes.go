@@ -1,22 +1,23 @@
 package describe
 
 import (
-	"strings"
-
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
-// What a task waits for while no node of its fleet can take it. Both start with NoNode, and
-// the last is followed by the label.
+// What a task waits for while no node of its fleet can take it. The last is followed by the label.
 const (
-	NoNode        = "a node: "
-	AnyNode       = NoNode + "all are draining or away"
-	NodeWithLabel = NoNode + "no node that takes work has the name or label "
+	AnyNode       = "a node: all are draining or away"
+	NodeWithLabel = "a node: no node that takes work has the name or label "
 )
 
-// NoNodeTakes reports whether a task waits because no node can take it.
-func NoNodeTakes(t task.Task) bool { return strings.HasPrefix(t.WaitingFor, NoNode) }
+// NodeWait returns what a task waits for while no node takes work for a place, which may be empty.
+func NodeWait(place string) task.Wait {
+	if place == "" {
+		return task.Wait{Cause: task.WaitNoNode, For: AnyNode}
+	}
+	return task.Wait{Cause: task.WaitNoNode, For: NodeWithLabel + place}
+}
 
 // AbsentNode says what it means that a node is not up.
 func AbsentNode(n task.Node) string {

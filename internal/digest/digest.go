@@ -121,7 +121,7 @@ func addOutcome(d *api.Digest, t task.Task) {
 		addEntry(&d.Succeeded, t)
 	case t.Status == task.Cancelled:
 		d.Cancelled++
-	case t.DismissedAt == 0 && t.RerunAs == "":
+	case !t.WasDealtWith(): // A batch counts here, in place of its members.
 		addEntry(&d.Failed, t)
 	}
 }

@@ -93,7 +93,7 @@ func markAway(ctx context.Context, tx *ledger.Tx, m Member) error {
 		case t.IsRemote():
 			return adopt(ctx, tx, t)
 		case t.WaitingFor == "" && t.GoneSince == 0:
-			t.WaitingFor = "word from its node " + m.Name + ", which is away"
+			t.SetWait(task.Wait{For: "word from its node " + m.Name + ", which is away"})
 			err = tx.Record(ctx, t, task.EventStalled, "waiting for "+t.WaitingFor)
 		}
 		return err
@@ -148,7 +148,8 @@ func requeue(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, reason string
 	if err := session.DetachTurn(ctx, tx, t.Task); err != nil {
 		return err
 	}
-	t.Node, t.GoneSince, t.WaitingFor = "", 0, ledger.WaitingForSlot
+	t.Node, t.GoneSince = "", 0
+	t.SetWait(task.Wait{For: ledger.WaitingForSlot})
 	if err := tx.Record(ctx, t, task.EventMoved, reason+"; it goes on elsewhere"); err != nil {
 		return err
 	}

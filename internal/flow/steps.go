@@ -111,7 +111,7 @@ func reviewStep(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 	}
 	active := slices.DeleteFunc(slices.Clone(needs), func(n task.Need) bool { return n.Task.Status.Terminal() })
 	if len(active) > 0 {
-		t.WaitingFor = describe.Needs(active)
+		t.SetWait(task.Wait{For: describe.Needs(active)})
 		return tx.Save(ctx, t)
 	}
 	step, err := stepOf(ctx, tx.Reader, t.ID)
@@ -131,7 +131,7 @@ func reviewStep(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 			return err
 		}
 		if len(stopping) > 0 {
-			t.WaitingFor = describe.Steps(stopping)
+			t.SetWait(task.Wait{For: describe.Steps(stopping)})
 			return tx.Save(ctx, t)
 		}
 	}

@@ -125,11 +125,10 @@ func (tx *Tx) Create(ctx context.Context, a Admission) (*TxTask, error) {
 	if row.IsToolCall() {
 		row.Node = tx.Node() // It must run where its agent's workspace is.
 	}
-	var err error
-	if row.WaitingFor, err = tx.slotFor(ctx, row); err != nil {
+	if err := tx.setReadyWait(ctx, &row); err != nil {
 		return nil, err
 	}
-	err = tx.insertTask(ctx, row, tx.LastID()+1,
+	err := tx.insertTask(ctx, row, tx.LastID()+1,
 		sqldb.Col("request_json", sqldb.JSON(new(a.storedRequest()))),
 		sqldb.Col("lease_ms", sqldb.OptNumber(new(a.Lease.Milliseconds()))))
 	if err != nil {

@@ -155,10 +155,12 @@ func (tx *Tx) recordApproval(ctx context.Context, t *TxTask, kind task.EventKind
 	if err != nil {
 		return err
 	}
-	t.ApprovalID, t.WaitingFor = "", ""
+	t.ApprovalID = ""
+	t.SetWait(task.Wait{})
 	i := slices.IndexFunc(all, isOpen)
 	if i >= 0 {
-		t.ApprovalID, t.WaitingFor = all[i].ID, describe.AwaitedApproval(all[i].Title)
+		t.ApprovalID = all[i].ID
+		t.SetWait(task.Wait{For: describe.AwaitedApproval(all[i].Title)})
 	}
 	t.MarkActive(tx.Now)
 	tx.WakeOnCommit(TopicQueue(t.Lane)) // A task that waits for an answer holds no slot.

@@ -139,8 +139,8 @@ func (tx *Tx) retry(ctx context.Context, t *TxTask, end task.Ending) error {
 	t.MarkActive(end.At)
 	t.GoneSince, t.Progress = 0, outcome
 	t.recordCheck(end)
-	t.WaitingFor = fmt.Sprintf("%s, after %s", describe.Attempt(t.Attempt+1, t.MaxAttempts),
-		cmp.Or(end.Error, "a failure"))
+	next := describe.Attempt(t.Attempt+1, t.MaxAttempts)
+	t.SetWait(task.Wait{For: fmt.Sprintf("%s, after %s", next, cmp.Or(end.Error, "a failure"))})
 	if err := tx.Record(ctx, t, task.EventAttemptEnded, outcome); err != nil {
 		return err
 	}
@@ -183,7 +183,8 @@ func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 	if t.Runner.Local() || t.GoneSince != 0 {
 		t.Progress = "" // The outcome replaces it.
 	}
-	t.WaitingFor, t.GoneSince = "", 0
+	t.GoneSince = 0
+	t.SetWait(task.Wait{})
 	t.CleanupAfter = 0 // Or CleanupTime would keep it.
 	t.CleanupAfter = tx.Retention().CleanupTime(t.Task)
 	if err := tx.runHooks(ctx, tx.opts.Hooks.Ending, t); err != nil {

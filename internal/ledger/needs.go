@@ -129,7 +129,7 @@ func (tx *Tx) CheckNeeds(ctx context.Context, t *TxTask) error {
 	case t.PausedAt == 0:
 		return tx.Pause(ctx, t, describe.Needs(active), 0)
 	}
-	t.WaitingFor = describe.Needs(active)
+	t.SetWait(task.Wait{For: describe.Needs(active)})
 	return tx.Save(ctx, t)
 }
 
@@ -144,7 +144,7 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 		if _, err := tx.Dequeue(ctx, t.ID); err != nil {
 			return err
 		}
-		return tx.Pause(ctx, t, describe.StartTime(t.StartAt), t.StartAt)
+		return tx.pause(ctx, t, task.LaneFree, describe.StartTime(t.StartAt), t.StartAt)
 	}
 	var request task.Request
 	var err error
@@ -157,7 +157,7 @@ func (tx *Tx) Launch(ctx context.Context, t *TxTask, needs []task.Need) error {
 		if _, err := tx.Dequeue(ctx, t.ID); err != nil {
 			return err
 		}
-		if t.WaitingFor, err = tx.slotFor(ctx, t.Task); err != nil {
+		if err := tx.setReadyWait(ctx, &t.Task); err != nil {
 			return err
 		}
 		t.PausedAt = 0

@@ -22,12 +22,17 @@ func (tx *Tx) Pause(ctx context.Context, t *TxTask, waitingFor string, deadline 
 func (tx *Tx) PauseInLane(
 	ctx context.Context, t *TxTask, lane task.Lane, waitingFor string, deadline task.Time,
 ) error {
+	return tx.pause(ctx, t, lane, task.Wait{For: waitingFor}, deadline)
+}
+
+func (tx *Tx) pause(ctx context.Context, t *TxTask, lane task.Lane, wait task.Wait, deadline task.Time) error {
 	tx.WakeOnCommit(TopicQueue(t.Lane))
 	if t.Queue != "" {
 		tx.WakeOnCommit(TopicQueues) // It may have a place to lend.
 	}
-	t.PausedAt, t.WaitingFor = t.MarkActive(tx.Now), waitingFor
-	if err := tx.Record(ctx, t, task.EventPaused, "waiting for "+waitingFor); err != nil {
+	t.PausedAt = t.MarkActive(tx.Now)
+	t.SetWait(wait)
+	if err := tx.Record(ctx, t, task.EventPaused, "waiting for "+wait.For); err != nil {
 		return err
 	}
 	return tx.PutInQueue(ctx, t, lane, 0, cmp.Or(deadline, Never))
@@ -46,7 +51,7 @@ func (tx *Tx) Release(ctx context.Context, t *TxTask, due task.Time) error {
 	if err := tx.offer(ctx, t.Task, t.Lane); err != nil {
 		return err
 	}
-	if t.WaitingFor, err = tx.slotFor(ctx, t.Task); err != nil {
+	if err := tx.setReadyWait(ctx, &t.Task); err != nil {
 		return err
 	}
 	if t.Status == task.Queued {

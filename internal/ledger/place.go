@@ -68,7 +68,7 @@ func (tx *Tx) leaveToSessionsNode(ctx context.Context, t *TxTask) (sent bool, er
 		return false, err
 	}
 	t.Node = there.Node
-	if t.WaitingFor, err = tx.slotFor(ctx, t.Task); err == nil {
+	if err = tx.setReadyWait(ctx, &t.Task); err == nil {
 		err = tx.Save(ctx, t)
 	}
 	if err != nil {
@@ -117,34 +117,38 @@ func (tx *Tx) PlaceAgain(ctx context.Context, node string) error {
 	return tx.explainWaits(ctx)
 }
 
-// slotFor returns what a task waits for, once that is nothing but to be taken.
-func (tx *Tx) slotFor(ctx context.Context, t task.Task) (string, error) {
-	waitingFor, err := tx.nodeOrSlotFor(ctx, t)
-	if err != nil || waitingFor != WaitingForSlot || t.Status != task.Queued || !t.AwaitsStart() {
-		return waitingFor, err
+// setReadyWait has a task say what it waits for, once that is nothing but to be taken.
+func (tx *Tx) setReadyWait(ctx context.Context, t *task.Task) error {
+	place, isServed, err := tx.servedPlaceOf(ctx, *t)
+	switch {
+	case err != nil:
+		return err
+	case !isServed:
+		t.SetWait(describe.NodeWait(place))
+	case t.Status != task.Queued || !t.AwaitsStart():
+		t.SetWait(task.Wait{For: WaitingForSlot})
+	default:
+		pauses, err := tx.Pauses(ctx)
+		if err != nil {
+			return err
+		}
+		t.SetWait(describe.QueueWait(t.Queue, pauses))
 	}
-	pauses, err := tx.Pauses(ctx)
-	return describe.QueueWait(t.Queue, pauses), err
+	return nil
 }
 
-// nodeOrSlotFor is slotFor without regard to named queues and pauses.
-func (tx *Tx) nodeOrSlotFor(ctx context.Context, t task.Task) (string, error) {
+// servedPlaceOf returns where a task may run, and whether any node takes work for that place.
+func (tx *Tx) servedPlaceOf(ctx context.Context, t task.Task) (place string, isServed bool, err error) {
 	if tx.Node() == "" || t.IsToolCall() {
-		return WaitingForSlot, nil
+		return "", true, nil
 	}
-	place, err := tx.placeOf(ctx, t)
+	place, err = tx.placeOf(ctx, t)
 	if err != nil || tx.group.served[place] {
-		return WaitingForSlot, err
+		return place, true, err
 	}
 	nodes, err := tx.Number(ctx, `SELECT COUNT(*) FROM node_places WHERE place = $1`, place)
-	switch {
-	case nodes > 0 || err != nil:
-		tx.group.served[place] = err == nil
-		return WaitingForSlot, err
-	case place == "":
-		return describe.AnyNode, nil
-	}
-	return describe.NodeWithLabel + place, nil
+	tx.group.served[place] = nodes > 0
+	return place, nodes > 0, err
 }
 
 // SetPlaces says whether a node takes work from the queue. If it does, it takes the tasks that ask
@@ -170,14 +174,14 @@ func (tx *Tx) SetPlaces(ctx context.Context, n task.Node, takesWork bool) error 
 func (tx *Tx) explainWaits(ctx context.Context) error {
 	const returning = ` RETURNING task_runs.task_id`
 	const served = `EXISTS (SELECT 1 FROM node_places p WHERE p.place = q.place)`
-	err := tx.UpdateTasks(ctx, `UPDATE task_runs SET waiting_for = CASE WHEN q.place = '' THEN $1 ELSE $2 || q.place END
-		FROM task_queue q
-		WHERE q.task_id = task_runs.task_id AND q.lane <> 'free' AND NOT `+served+returning, describe.AnyNode,
-		describe.NodeWithLabel)
+	err := tx.UpdateTasks(ctx, `UPDATE task_runs
+		SET waiting_for = CASE WHEN q.place = '' THEN $1 ELSE $2 || q.place END, wait_cause = $3 FROM task_queue q
+		WHERE q.task_id = task_runs.task_id AND q.lane <> 'free' AND NOT `+served+returning,
+		describe.AnyNode, describe.NodeWithLabel, task.WaitNoNode)
 	if err == nil {
-		err = tx.UpdateTasks(ctx, `UPDATE task_runs SET waiting_for = $1 FROM task_queue q
-			WHERE q.task_id = task_runs.task_id AND waiting_for LIKE $2 AND `+served+returning, WaitingForSlot,
-			describe.NoNode+"%")
+		err = tx.UpdateTasks(ctx, `UPDATE task_runs SET waiting_for = $1, wait_cause = NULL FROM task_queue q
+			WHERE q.task_id = task_runs.task_id AND wait_cause = $2 AND `+served+returning,
+			WaitingForSlot, task.WaitNoNode)
 	}
 	if err != nil {
 		return err

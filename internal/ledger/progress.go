@@ -92,7 +92,7 @@ func (l *Ledger) RecordProgress(ctx context.Context, t task.Task, p Progress) (t
 			t.GoneSince, t.Progress = 0, ""
 		}
 		if t.ApprovalID == "" {
-			t.WaitingFor = p.WaitingFor
+			t.SetWait(task.Wait{For: p.WaitingFor})
 		}
 		p.applyTo(&t.Task)
 		t.MarkActive(min(p.At, tx.Now))
@@ -118,7 +118,7 @@ func (l *Ledger) RecordStall(ctx context.Context, t task.Task, waitingFor string
 		return t, nil
 	}
 	return l.changeAttempt(ctx, t, func(ctx context.Context, tx *Tx, t *TxTask) error {
-		t.WaitingFor = waitingFor
+		t.SetWait(task.Wait{For: waitingFor})
 		return tx.Record(ctx, t, task.EventStalled, "waiting for "+waitingFor)
 	})
 }
@@ -137,7 +137,8 @@ func (l *Ledger) RecordGone(ctx context.Context, t task.Task, reason string) (ta
 		if t.Progress != "" {
 			message += "; its last progress: " + t.Progress
 		}
-		t.GoneSince, t.Progress, t.WaitingFor = tx.Now, "its runner is gone: "+reason, ""
+		t.GoneSince, t.Progress = tx.Now, "its runner is gone: "+reason
+		t.SetWait(task.Wait{})
 		tx.WakeOnCommit(TopicQueue(t.Lane))
 		return tx.Record(ctx, t, task.EventRunnerGone, message)
 	})

@@ -177,6 +177,7 @@ func (tx *Tx) Start(ctx context.Context, t *TxTask) error {
 	if t.Node != "" {
 		message = strings.TrimSpace(message + " on the node " + t.Node)
 	}
-	t.Status, t.WaitingFor, t.Progress, t.PausedAt = task.Running, "", "", 0
+	t.Status, t.Progress, t.PausedAt = task.Running, "", 0
+	t.SetWait(task.Wait{})
 	return tx.Record(ctx, t, kind, message)
 }

@@ -160,10 +160,11 @@ func (tx *Tx) explainQueueWaits(ctx context.Context) error {
 		return err
 	}
 	for name := range pauses {
-		err := tx.UpdateTasks(ctx, `UPDATE task_runs SET waiting_for = $1
+		wait := describe.QueueWait(name, pauses)
+		err := tx.UpdateTasks(ctx, `UPDATE task_runs SET waiting_for = $1, wait_cause = $3
 			WHERE task_id IN (SELECT task_id FROM task_queue
 				WHERE lane IN ('', 'cron', 'free') AND queue = $2 AND stage > 0 AND `+tx.served()+`)
-			AND started_at IS NULL AND waiting_for <> $1 RETURNING task_id`, describe.QueueWait(name, pauses), name)
+			AND started_at IS NULL AND waiting_for <> $1 RETURNING task_id`, wait.For, name, sqldb.OptText(&wait.Cause))
 		if err != nil {
 			return err
 		}

@@ -187,14 +187,18 @@ func TestAPauseHoldsStartsAndRetriesButNoToolCall(t *testing.T) {
 		w.MustAdmit("call", inLane(task.LaneFree), func(a *ledger.Admission) { a.Task.Kind = task.KindExec })
 		w.starts("in a pause", "call")
 		Same(t, "its wait", w.MustTask("out").WaitingFor, "a resume, as all work is paused")
+		Same(t, "its cause", w.MustTask("out").WaitCause, task.WaitPaused)
 		Same(t, "the oldest wait for a slot", Got(w.Totals(w.Ctx)).Must(t).QueuedSince, 0)
 
 		w.MustSetPaused(ledger.AllWork, false)
 		Same(t, "its wait", w.MustTask("out").WaitingFor, ledger.WaitingForSlot)
 		Same(t, "its wait", w.MustTask("in").WaitingFor, "the queue q, which is paused")
+		Same(t, "the causes", []task.WaitCause{w.MustTask("out").WaitCause, w.MustTask("in").WaitCause},
+			[]task.WaitCause{"", task.WaitPaused})
 		w.starts("outside the queue", "out")
 		w.MustSetPaused("q", false)
 		w.starts("after the resume", "again", "in")
+		Same(t, "the cause, once it runs", w.MustTask("in").WaitCause, "")
 	})
 }
 
@@ -212,8 +216,10 @@ func TestADelayedTaskWaitsForItsTimeAndThenItsTurn(t *testing.T) {
 		w.MustEnd("fails", task.Failed)
 		w.Clock.Set(at - 1)
 		w.starts("before the time", "now")
+		Same(w.T, "the cause", w.MustTask("late").WaitCause, task.WaitStartTime)
 		w.Clock.Set(at)
 		w.starts("at the time", "later")
+		Same(w.T, "the cause", w.MustTask("late").WaitCause, "")
 		w.MustEnd("now", task.Succeeded)
 		w.starts("once it has a place", "late")
 	})

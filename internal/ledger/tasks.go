@@ -73,6 +73,7 @@ func changingColumns(t *task.Task) sqldb.Columns {
 		sqldb.Col("exit_signal", sqldb.OptText(&t.Signal)),
 		sqldb.Col("note", sqldb.OptText(&t.Note)),
 		sqldb.Col("waiting_for", sqldb.OptText(&t.WaitingFor)),
+		sqldb.Col("wait_cause", sqldb.OptText(&t.WaitCause)),
 		sqldb.Col("approval_id", sqldb.OptText(&t.ApprovalID)),
 		sqldb.Col("cancel_requested_at", sqldb.OptNumber(&t.CancelRequestedAt)),
 		sqldb.Col("gone_since", sqldb.OptNumber(&t.GoneSince)),

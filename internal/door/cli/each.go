@@ -114,7 +114,7 @@ func (a *App) explainFirst(ctx context.Context, c *client.Client, f startFlags, 
 	if err != nil {
 		return // The batch is stored all the same.
 	}
-	if describe.IsHeldBack(first) || describe.NoNodeTakes(first) {
+	if first.IsHeldBack() || first.WaitCause == task.WaitNoNode {
 		a.note("the first task waits for %s", plain.Line(first.WaitingFor))
 	}
 	mayAsk := in.Agent != "" && !in.ReadOnly && !first.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk)

@@ -144,7 +144,7 @@ func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start
 	if flow.ID != task.FlowID(in.TaskID) {
 		a.note("flow %s has this key already, so nothing new was started", flow.ID.Short())
 	}
-	if flow.Own != nil && describe.IsHeldBack(*flow.Own) {
+	if flow.Own != nil && flow.Own.IsHeldBack() {
 		a.note("flow %s waits for %s", flow.ID.Short(), plain.Line(flow.Own.WaitingFor))
 	}
 	if !a.json {

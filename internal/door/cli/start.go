@@ -177,7 +177,7 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		if in.Session != "" && t.Dir != plain.Text(string(in.Dir)) && !isNewWorktree {
 			a.note("the session works in %s, and so does this task; --cwd moves it", plain.Line(t.Dir))
 		}
-		if describe.NoNodeTakes(t) {
+		if t.WaitCause == task.WaitNoNode {
 			a.note("task %s waits for %s; see errand nodes", t.ID.Short(), plain.Line(t.WaitingFor))
 		}
 		if !f.wait && remoteURL() == "" && in.After == nil && in.AfterAny == nil && in.On == "" &&
@@ -247,7 +247,7 @@ func (a *App) explainSubmission(f startFlags, id task.ID, t task.Task) {
 	if t.ID == id && t.Status == task.Cancelled && !f.wait {
 		a.note("%s", describe.Notice(t))
 	}
-	if t.ID == id && describe.IsHeldBack(t) {
+	if t.ID == id && t.IsHeldBack() {
 		a.note("task %s waits for %s", t.ID.Short(), plain.Line(t.WaitingFor))
 	}
 	if t.ID != id {

@@ -13,7 +13,6 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission"
 	"github.com/errand-run/errand/internal/config"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/task"
 )
@@ -34,7 +33,7 @@ func (u *UI) startTask(ctx context.Context, _ string, form url.Values) (outcome,
 	}
 	in.TaskID = actionID(ctx)
 	t, err := u.Service.Submit(ctx, in)
-	result := taskOutcome(cmp.Or(when(describe.IsHeldBack(t), "Queued"), "Started"), t)
+	result := taskOutcome(cmp.Or(when(t.IsHeldBack(), "Queued"), "Started"), t)
 	result.Open = taskURL(t.ID)
 	return result, err
 }

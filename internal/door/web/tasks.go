@@ -99,5 +99,5 @@ func (b board) nextCursor() string {
 
 // isOpenFailure reports whether errand status still counts the task, or a batch's tasks, as an issue.
 func isOpenFailure(t task.Task) bool {
-	return t.Status.Failure() && t.DismissedAt == 0 && t.RerunAs == ""
+	return t.Status.Failure() && !t.WasDealtWith()
 }
