@@ -53,6 +53,24 @@ func TestATaskThatWaitsForItsChildInOneQueueFinishes(t *testing.T) {
 	rig.Same(t, "order", words(s.read("order")), words("step child second parent"))
 }
 
+func TestOfTwoTasksThatTakeLocksInOppositeOrderOneFails(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	s.Run("queues", "set", "x", "--max", "1")
+	s.Run("queues", "set", "y", "--max", "1")
+	early, late := s.gate(), s.gate()
+	first := s.run(early.String()+"; errand run --wait --queue y -- true", "--queue", "x")
+	s.write("inner", "errand run --wait --queue x -- true")
+	second := s.run(late.String()+"; errand run --wait -- sh inner", "--queue", "y")
+	s.Shim(second, 1)
+	early.open()
+	s.Find("the first waits for y", func(t task.Task) bool { return string(t.ParentTaskID) == first })
+	late.open()
+	s.ends(second, task.Failed)
+	s.ends(first, task.Succeeded)
+	rig.Has(t, s.logs(second), "deadlock: the queue x is held by task "+first[:8], "x and y in the same order")
+}
+
 func TestAPauseOfAllWorkHoldsJobsAndDelayedTasks(t *testing.T) {
 	t.Parallel()
 	s := newWorld(t)

@@ -98,6 +98,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		wg.Go(func() { e.dispatch(ctx, lane, supervise) })
 	}
 	wg.Go(func() { e.sweepRegularly(ctx) })
+	wg.Go(func() { e.breakDeadlocks(ctx) })
 	if e.inFleet() {
 		wg.Go(func() { e.reconcileWithFleet(ctx) })
 	}

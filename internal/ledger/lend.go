@@ -218,9 +218,13 @@ func (l *Ledger) Lend(ctx context.Context, waiter, awaited task.ID) (done func()
 	}
 }
 
-// lenderFor returns the task whose place is idle while waiter waits, or "" if there is none. That of
-// an agent's command is the agent.
+// lenderFor returns the task that is idle while waiter waits: for an agent's command, the agent. One that
+// holds no place counts too, as a deadlock can lead through it. It returns "" if there are no named queues.
 func (r Reader) lenderFor(ctx context.Context, waiter task.ID) (task.ID, error) {
+	queues, err := r.QueueNames(ctx)
+	if len(queues) == 0 {
+		return "", err
+	}
 	t, err := r.Task(ctx, waiter)
 	if err == nil && t.IsToolCall() {
 		t, err = r.Task(ctx, t.ParentTaskID)
@@ -228,7 +232,7 @@ func (r Reader) lenderFor(ctx context.Context, waiter task.ID) (task.ID, error) 
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return "", nil
-	case err != nil || t.Queue == "":
+	case err != nil:
 		return "", err
 	}
 	return t.ID, nil
@@ -244,9 +248,8 @@ func (tx *Tx) AddWait(ctx context.Context, waiter, awaited task.ID, waitID strin
 
 // endWaits forgets the calls of a task whose attempt has ended, and has its queue looked at again.
 func (tx *Tx) endWaits(ctx context.Context, t task.Task) error {
-	if t.Queue == "" {
-		return nil
+	if t.Queue != "" {
+		tx.WakeOnCommit(TopicQueues)
 	}
-	tx.WakeOnCommit(TopicQueues)
 	return tx.Send(ctx, `DELETE FROM task_waits WHERE task_id = $1`, t.ID)
 }
