@@ -135,8 +135,7 @@ func TestAFreshCloneInstallsAndServesAnotherModule(t *testing.T) {
 	if len(m.Replace)+len(m.Exclude) > 0 {
 		t.Error("go.mod has a replace or an exclude, with which go install refuses a published version")
 	}
-	// The cache has nothing for a new directory, and optimising is much of the time.
-	install := tool(t, clone, "go", "install", "-gcflags=./...=-N -l", "-ldflags=-s", "./cmd/errand")
+	install := tool(t, clone, "go", "install", "-ldflags=-s", "./cmd/errand")
 	install.Env = append(install.Env, "GOBIN="+filepath.Join(dir, "bin"))
 	output(t, install)
 	r := runsATask(t, filepath.Join(dir, "bin/errand"))

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,10 +50,10 @@ func withBinaries(run func() int) int {
 
 // Build compiles one of the module's programs. Under the race detector, so is it.
 func Build(output, pkg string, flags ...string) error {
-	// Every package of tests links its own, and debugging information would double the time.
-	args := append(append([]string{"build", "-o", output, "-ldflags=-w"}, buildFlags...), flags...)
-	out, err := exec.CommandContext(context.Background(), "go",
-		append(args, "github.com/errand-run/errand/"+pkg)...).CombinedOutput()
+	// go run caches what it links, where go build would link it again for each package of tests.
+	args := slices.Concat([]string{"run", "-exec", "cp"}, buildFlags, flags,
+		[]string{"github.com/errand-run/errand/" + pkg, output})
+	out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 	}
