@@ -19,6 +19,7 @@ var needs = map[api.Scope][]string{
 		Session Sessions FilterTasks Status Task TaskByKey
 		ConversationRequests Conversations FirstWords LatestOutput OpenAttachment
 		Lineups Usage
+		Comments ReadChange ReadChangedFile Standing
 		FindMany WaitMany TaskMessages Tasks Wait WaitNode Diff Review Worktree Worktrees`),
 	api.ScopeReport: {"Register", "Report", "End"},
 }

@@ -17,11 +17,11 @@ func (s *Service) Diff(ctx context.Context, lookup string, q api.DiffQuery) (api
 	if err != nil || May(ctx, ReadRawLogs) {
 		return diff, explain(err)
 	}
-	secrets, err := s.SecretsOf(ctx, owner)
+	secrets, err := s.secretsAround(ctx, owner)
 	if err != nil {
 		return api.Diff{}, explain(err)
 	}
-	diff.Patch = task.OSString(append(secrets, s.Secrets()...).Redact(string(diff.Patch)))
+	diff.Patch = task.OSString(secrets.Redact(string(diff.Patch)))
 	return diff, nil
 }
 

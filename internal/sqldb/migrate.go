@@ -15,7 +15,7 @@ import (
 )
 
 // SchemaVersion is the number of migrations that this binary has.
-const SchemaVersion = 32 // One for each file, in the order of their names.
+const SchemaVersion = 33 // One for each file, in the order of their names.
 
 const versionTable = "errand_migrations"
 

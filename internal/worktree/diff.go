@@ -15,23 +15,12 @@ import (
 // Diff returns what a task has changed. For one with a worktree, that is all of the work there.
 // owner is the task whose secrets the patch may show.
 func (w *Worktrees) Diff(ctx context.Context, lookup string, q api.DiffQuery) (out api.Diff, owner task.ID, err error) {
-	var diff checkout.Diff
-	t, err := w.Admission.FindTask(ctx, lookup)
-	if err == nil && t.Worktree == nil {
-		owner = t.ID
-		diff, err = w.diffInPlace(ctx, t)
-	} else {
-		var r Record
-		if r, err = w.find(ctx, lookup); err != nil {
-			return out, "", err
-		}
-		owner = r.Lead.ID
-		diff, out.Commit, err = w.diffOf(ctx, r)
-	}
-	if err == nil {
-		out.Files, err = diff.Files(ctx)
-	}
+	diff, commit, owner, err := w.findDiff(ctx, lookup)
 	if err != nil {
+		return out, "", err
+	}
+	out.Commit = commit
+	if out.Files, err = diff.Files(ctx); err != nil {
 		return out, "", w.conflict(ctx, err)
 	}
 	out.Files, out.Changes = append([]task.FileChange{}, out.Files...), git.Total(out.Files)
@@ -48,6 +37,23 @@ func (w *Worktrees) Diff(ctx context.Context, lookup string, q api.DiffQuery) (o
 	return out, owner, w.conflict(ctx, err)
 }
 
+// findDiff returns a task's change, with its commit if it is saved work.
+func (w *Worktrees) findDiff(
+	ctx context.Context, lookup string,
+) (diff checkout.Diff, commit string, owner task.ID, err error) {
+	t, err := w.Admission.FindTask(ctx, lookup)
+	if err == nil && t.Worktree == nil {
+		diff, err = w.diffInPlace(ctx, t)
+		return diff, "", t.ID, w.conflict(ctx, err)
+	}
+	r, err := w.find(ctx, lookup)
+	if err != nil {
+		return diff, "", "", err
+	}
+	diff, commit, err = w.diffOf(ctx, r)
+	return diff, commit, r.Lead.ID, w.conflict(ctx, err)
+}
+
 func (w *Worktrees) diffOf(ctx context.Context, r Record) (diff checkout.Diff, commit string, err error) {
 	if err := w.requireHere(r); err != nil {
 		return diff, "", err
@@ -55,7 +61,7 @@ func (w *Worktrees) diffOf(ctx context.Context, r Record) (diff checkout.Diff, c
 	if r, err = w.current(ctx, r); err != nil {
 		return diff, "", err
 	}
-	if r.Busy == task.WorktreeActive || r.Outcome == task.WorktreeUnsaved {
+	if r.isLive() {
 		diff, err = w.checkoutOf(r).Live(ctx)
 		return diff, "", err
 	}

@@ -98,6 +98,11 @@ func (r Record) state() task.WorktreeState {
 	return cmp.Or(r.Busy, r.Outcome)
 }
 
+// isLive reports whether the work is what the checkout holds at this moment, and not a saved commit.
+func (r Record) isLive() bool {
+	return r.Busy == task.WorktreeActive || r.Outcome == task.WorktreeUnsaved
+}
+
 // isSettled reports whether nothing in the worktree waits for anybody.
 func (r Record) isSettled() bool {
 	return slices.Contains([]task.WorktreeState{task.WorktreeLanded, task.WorktreeDiscarded, task.WorktreeUnchanged},

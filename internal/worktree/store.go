@@ -188,6 +188,9 @@ func landingOf(ctx context.Context, r ledger.Reader, id task.ID) (*checkout.Land
 }
 
 func forget(ctx context.Context, tx *ledger.Tx, name string) error {
+	if err := tx.Send(ctx, `DELETE FROM review_comments WHERE work = $1`, name); err != nil {
+		return err
+	}
 	if err := tx.Send(ctx, `DELETE FROM worktree_tasks WHERE name = $1`, name); err != nil {
 		return err
 	}

@@ -28,7 +28,8 @@ type Worktrees struct {
 	Dir string
 	Log *slog.Logger
 
-	tending sync.Mutex
+	tending  sync.Mutex
+	readings readings
 }
 
 // find returns the worktree of the task that a lookup names or, since worktrees outlive their tasks,

@@ -73,6 +73,7 @@ func New(opts Options) *UI {
 	u.mux.HandleFunc("GET /ui/tasks/{id}/files/{name}", u.serveMedia)
 	u.addSignOutActions()
 	u.addActions()
+	u.addReview()
 	u.addChat()
 	u.addAction("/ui/tasks/selected", u.actOnSelected)
 	u.addQueueActions()

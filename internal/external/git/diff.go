@@ -23,6 +23,26 @@ func (c Client) Patch(ctx context.Context, w io.Writer, from, to string) error {
 	return err
 }
 
+// TextPatch is Patch without the content of binary files, among which it counts any file over 8 MiB.
+func (c Client) TextPatch(ctx context.Context, w io.Writer, from, to string) error {
+	_, err := c.WithConfig("core.bigFileThreshold=8m", "diff.suppressBlankEmpty=false").
+		Stream(ctx, nil, w, diffArgs(from, to, "--find-renames", "--patch", "--full-index")...)
+	return err
+}
+
+// Matching returns those of some paths whose files in a tree have a line that matches an extended regular expression.
+func (c Client) Matching(ctx context.Context, tree, pattern string, paths []string) ([]string, error) {
+	found, err := c.WithEnv("GIT_LITERAL_PATHSPECS=1").List(ctx,
+		append([]string{"grep", "-z", "-l", "-I", "-E", "--no-color", "-e", pattern, tree, "--"}, paths...)...)
+	if exitedWith(err, 1) {
+		return nil, nil
+	}
+	for i := range found {
+		found[i] = strings.TrimPrefix(found[i], tree+":")
+	}
+	return found, err
+}
+
 // Paths returns the paths that differ between two trees or commits, as far as git diff's options select them.
 func (c Client) Paths(ctx context.Context, from, to string, options ...string) ([]string, error) {
 	return c.List(ctx, diffArgs(from, to, append([]string{"-z", "--name-only"}, options...)...)...)

@@ -104,6 +104,7 @@ func All(settings Settings) ledger.Hooks {
 		Pruned: []ledger.PrunedHook{
 			session.DeleteWithTask,
 			followup.DeleteReplies,
+			worktree.DeleteComments,
 			fleet.DeleteLogCopies,
 		},
 	}

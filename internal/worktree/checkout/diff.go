@@ -25,6 +25,16 @@ func (d Diff) Patch(ctx context.Context, w io.Writer) error {
 	return d.client.Patch(ctx, w, d.From, d.To)
 }
 
+// TextPatch writes the change for a person to read.
+func (d Diff) TextPatch(ctx context.Context, w io.Writer) error {
+	return d.client.TextPatch(ctx, w, d.From, d.To)
+}
+
+// Matching returns those of some paths whose files, after the change, have a line that matches a pattern.
+func (d Diff) Matching(ctx context.Context, pattern string, paths []string) ([]string, error) {
+	return d.client.Matching(ctx, d.To, pattern, paths)
+}
+
 // Diff returns the change between two of the checkout's saved commits.
 func (c Checkout) Diff(from, to string) (Diff, error) {
 	return Diff{client: c.store(), From: from, To: to}, c.requireRepository()

@@ -4,7 +4,7 @@ import './approval.js'
 import { startChat } from './chat.js'
 import { tick } from './clock.js'
 import { startGraph } from './graph.js'
-import { connect, startLive } from './live.js'
+import { connect, query, startLive } from './live.js'
 import { startLog } from './log.js'
 import { release, stick } from './parts.js'
 import { startSteady } from './steady.js'
@@ -71,4 +71,9 @@ if (document.querySelector('form.form')) import('./forms.js')
 if (document.querySelector('#selection')) import('./selection.js')
 if (document.querySelector('[data-anchored]')) import('./anchor.js')
 if (document.querySelector('#usage, #to-usage')) import('./usage.js')
+const diff = document.getElementById('diff')
+if (diff) {
+  query.shown = diff.dataset.shown
+  import('./diff.js')
+}
 if ('follow' in document.body.dataset) startLive()

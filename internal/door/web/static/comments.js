@@ -1,0 +1,103 @@
+// Comments on a diff's lines. The gateway keeps them and lists them, and this shows each under its line too.
+const page = document.getElementById('diff')
+// copies has each comment that is shown under a line, by its id and text.
+const copies = new Map()
+// openers has the control that each open editor came from.
+const openers = new WeakMap()
+
+// lineOf finds a comment's line. A file's id changes with its content, so this never finds another text's line.
+function lineOf({ file, side, line }) {
+  const kind = side === 'old' ? '.removed' : '.diff-line'
+  return document.getElementById(`f-${file}`)?.querySelector(`${kind} > [data-${side}="${line}"]`)?.parentElement
+}
+
+// lastUnder returns the last of a line's comments, or the line.
+function lastUnder(line) {
+  return line.nextElementSibling?.matches('.remark') ? lastUnder(line.nextElementSibling) : line
+}
+
+export function placeComments() {
+  const listed = new Map([...page.querySelectorAll('#comments [data-comment]')]
+    .map(comment => [`${comment.dataset.comment} ${comment.querySelector('p').textContent}`, comment]))
+  for (const [key, copy] of copies) {
+    if (listed.has(key)) continue
+    if (copy.contains(document.activeElement)) lineOf(copy.dataset).querySelector('.gutter').focus()
+    copy.remove()
+    copies.delete(key)
+  }
+  for (const [key, comment] of listed) {
+    const line = !copies.has(key) && lineOf(comment.dataset)
+    if (!line) continue
+    copies.set(key, comment.cloneNode(true))
+    lastUnder(line).after(copies.get(key))
+  }
+}
+
+function openEditor(opener, after, fields) {
+  let form = [...page.querySelectorAll('form.remark')].find(open => openers.get(open) === opener)
+  if (!form) {
+    form = document.getElementById('editor').content.firstElementChild.cloneNode(true)
+    for (const [name, value] of Object.entries(fields)) form.elements[name].value = value
+    openers.set(form, opener)
+    after.after(form)
+  }
+  form.elements.text.focus()
+  form.scrollIntoView({ block: 'nearest' })
+}
+
+function closeEditor(form) {
+  const line = lineOf(Object.fromEntries(new FormData(form)))
+  // A comment under a line is replaced when it is edited, and its buttons with it.
+  const heir = form.closest('#files') ? line.querySelector('.gutter') : openers.get(form)
+  form.remove()
+  heir.focus({ preventScroll: true })
+}
+
+function addComment(gutter) {
+  const line = gutter.parentElement, file = line.closest('[data-path]')
+  const side = line.matches('.removed') ? 'old' : 'new'
+  openEditor(gutter, lastUnder(line), {
+    path: file.dataset.path,
+    file: file.id.slice('f-'.length),
+    revision: page.dataset.shown,
+    side,
+    line: gutter.dataset[side],
+    quote: line.querySelector('code').textContent,
+  })
+}
+
+function editComment(button) {
+  const comment = button.closest('[data-comment]')
+  // A redraw of the list would remove an editor inside it.
+  openEditor(button, comment.closest('.part') ?? comment, { ...comment.dataset, text: comment.querySelector('p').textContent })
+}
+
+page.addEventListener('click', ({ target }) => {
+  if (target.matches('button.gutter')) addComment(target)
+  else if (target.matches('[data-edit]')) editComment(target)
+  else if (target.matches('[data-close]')) closeEditor(target.form)
+})
+
+page.addEventListener('posted', ({ target }) => {
+  if (target.matches('form.remark')) closeEditor(target)
+})
+
+page.addEventListener('keydown', event => {
+  const { target, key } = event
+  const step = { ArrowDown: 1, ArrowUp: -1 }[key]
+  if (step && target.matches('button.gutter')) {
+    event.preventDefault()
+    const gutters = [...page.querySelectorAll('[open] button.gutter')]
+    gutters[gutters.indexOf(target) + step]?.focus()
+  }
+  const form = target.closest('form.remark')
+  if (!form || event.isComposing) return
+  if (key === 'Escape') closeEditor(form)
+  if (key === 'Enter' && (event.ctrlKey || event.metaKey)) form.requestSubmit()
+})
+
+addEventListener('beforeunload', event => {
+  if ([...page.querySelectorAll('form.remark textarea')].some(box => box.value.trim())) event.preventDefault()
+})
+document.addEventListener('redrawn', placeComments)
+placeComments()
