@@ -45,6 +45,8 @@ type faultInjector struct {
 	exited  chan struct{}
 	// noKills is held while no gateway may be killed.
 	noKills sync.Mutex
+	// heldOff is how long the kills have waited for overdue work.
+	heldOff time.Duration
 
 	gateways, starting, shims, reboots int
 	fullDisks, locks, outages          int
@@ -150,10 +152,16 @@ func (t *faultInjector) awaitGateway() {
 }
 
 // letCatchUp holds off while some work is overdue. On a busy machine the gateways would
-// otherwise die too young to do anything, and the kills would prove nothing.
+// otherwise die too young to do anything, and the kills would prove nothing. Each kill earns
+// it a little time for that, so the length of a round has a bound.
 func (t *faultInjector) letCatchUp(ctx context.Context) {
-	const overdue = 8 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, overdue)
+	const overdue, earnedByKill = 8 * time.Second, 150 * time.Millisecond
+	left, began := overdue+time.Duration(t.kills())*earnedByKill-t.heldOff, time.Now()
+	if left < overdue/4 { // A short pause would let nothing finish.
+		return
+	}
+	defer func() { t.heldOff += time.Since(began) }()
+	ctx, cancel := context.WithTimeout(ctx, min(left, overdue))
 	defer cancel()
 	for name, since := range t.underway.Range {
 		for waiting := time.Since(since.(time.Time)) > overdue; waiting &&

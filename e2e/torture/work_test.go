@@ -169,6 +169,7 @@ func (s *world) use(ctx context.Context, p plan) {
 	if p.Kind == delivery { // Its sender repeats it once more, perhaps to another gateway.
 		s.deliver(ctx, name, p)
 	}
+	s.underway.Store(name, time.Now()) // The review is a wait of its own.
 	s.review(ctx, name, id, p)
 }
 
