@@ -118,7 +118,8 @@ func (c *checker) count(fault what, from, to int) int {
 	return max(0, before(to)-before(from))
 }
 
-var fullDisk = regexp.MustCompile(`(?i)is full|no space left`)
+// fullDisk has git's own words too, which are all that errand has if the space is back when it looks.
+var fullDisk = regexp.MustCompile(`(?i)is full|no space left|out of diskspace|unable to write`)
 
 // blamesFullDisk reports whether a task has failed for a full disk, which there was since a place in the journal.
 func (c *checker) blamesFullDisk(t task.Task, since int) bool {

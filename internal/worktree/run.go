@@ -212,8 +212,10 @@ func (w *Worktrees) Salvage(ctx context.Context, t task.Task) error {
 		if err != nil || !w.isHere(r) {
 			return err
 		}
+		c := w.checkoutOf(r)
+		recoverErr := c.Git.Recover(ctx, c.Repo) // A landing may have been cut short in the user's checkout.
 		_, err = w.refresh(ctx, r)
-		return err
+		return errors.Join(recoverErr, err)
 	}
 	snapshots, err := w.snapshotsOf(t)
 	if err != nil {

@@ -115,10 +115,15 @@ func (c Client) FastForward(ctx context.Context, repo Repository, branch, from, 
 		return fmt.Errorf("%s is being rebased or bisected; finish that first", branch)
 	}
 	changedDirs := []string{repo.CommonDir}
+	move := step{Branch: branch, From: from, To: to}
 	if _, statErr := os.Stat(filepath.Join(ref.CheckedOut, ".git")); ref.CheckedOut == "" || statErr != nil {
-		_, err = store.Run(ctx, "update-ref", "-m", "errand: land", name, to, from)
+		err = c.takeStep(ctx, repo, move, func() error {
+			_, err := store.Run(ctx, "update-ref", "-m", "errand: land", name, to, from)
+			return err
+		})
 	} else {
-		err = c.mergeInto(ctx, ref.CheckedOut, branch, to)
+		move.Root = ref.CheckedOut
+		err = c.mergeInto(ctx, repo, move)
 		changedDirs = append(changedDirs, ref.CheckedOut)
 	}
 	if err == nil {
@@ -140,13 +145,18 @@ func (c Client) unlessHolds(ctx context.Context, ref, commit string, otherwise e
 	return otherwise
 }
 
-func (c Client) mergeInto(ctx context.Context, root, branch, commit string) error {
+func (c Client) mergeInto(ctx context.Context, repo Repository, move step) error {
+	root, branch, commit := move.Root, move.Branch, move.To
+	_ = c.Recover(ctx, repo) // Otherwise what a crash has left would be taken for the user's edits.
 	user := c.In(root).WithEnv("GIT_REFLOG_ACTION=errand land").WithConfig("branch." + branch + ".mergeOptions=")
 	if err := user.refuseDeleted(ctx, root, commit); err != nil {
 		return err
 	}
-	_, err := user.Run(ctx, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore",
-		"--no-verify-signatures", commit)
+	err := c.takeStep(ctx, repo, move, func() error {
+		_, err := user.Run(ctx, "merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore",
+			"--no-verify-signatures", commit)
+		return err
+	})
 	failure, ok := errors.AsType[*Error](err)
 	if !ok || !strings.Contains(failure.Stderr, "would be overwritten") {
 		return err

@@ -43,6 +43,11 @@ var ErrChanged = errors.New("the work has changed since it was shown")
 // Rebase makes the commit that would land, and gives the checkout its files so that they can be checked.
 // It does not touch the target.
 func (c Checkout) Rebase(ctx context.Context, l Landing) (Rebased, error) {
+	rebased, err := c.rebase(ctx, l)
+	return rebased, explainFull(err, c.Dir, c.Repo.CommonDir)
+}
+
+func (c Checkout) rebase(ctx context.Context, l Landing) (Rebased, error) {
 	unlock, err := c.begin(ctx)
 	if err != nil {
 		return Rebased{}, err
@@ -114,7 +119,7 @@ func (c Checkout) approved(ctx context.Context, l Landing) (Saved, error) {
 // left in the checkout is set aside with the earlier saves, and does not land.
 func (c Checkout) Redo(ctx context.Context, l Landing, last Rebased) (Rebased, error) {
 	if err := c.Reset(ctx, last); err != nil {
-		return Rebased{}, err
+		return Rebased{}, explainFull(err, c.Dir, c.Repo.CommonDir)
 	}
 	l.Commit = last.Commit
 	return c.Rebase(ctx, l)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -116,6 +117,13 @@ func (c Checkout) updateRefs(ctx context.Context, updates ...string) error {
 	if len(updates) == 0 {
 		return nil
 	}
+	if slices.ContainsFunc(updates, func(update string) bool { return strings.HasPrefix(update, "delete ") }) {
+		return c.Git.DeleteRefs(ctx, c.Repo, func() error { return c.sendUpdates(ctx, updates) })
+	}
+	return c.sendUpdates(ctx, updates)
+}
+
+func (c Checkout) sendUpdates(ctx context.Context, updates []string) error {
 	run := func() error {
 		_, err := c.store().Feed(ctx, strings.Join(updates, "\n")+"\n", "update-ref", "-m", "errand", "--stdin")
 		return err
