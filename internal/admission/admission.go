@@ -218,6 +218,11 @@ func (a *Admitter) placement(on string) (string, error) {
 	return label, nil
 }
 
+// MayRunHere reports whether this gateway takes work with a placement, which may be empty.
+func (a *Admitter) MayRunHere(on string) bool {
+	return !a.inFleet() || on == "" || on == a.Ledger.Node() || slices.Contains(a.Config().Gateway.Labels, on)
+}
+
 func (a *Admitter) inFleet() bool { return a.Ledger.Node() != "" }
 
 // setRequest keeps a request as it is for the task's directory, and masked for the ledger.

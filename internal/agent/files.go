@@ -42,7 +42,7 @@ func ReadNotes(workspace, name string, confined bool) (string, error) {
 	if confined {
 		path = sandbox.Pin(workspace, name)
 	}
-	f, err := sandbox.Open(path, os.O_RDONLY|syscall.O_NONBLOCK) // A pipe would block for ever.
+	f, err := sandbox.Open(path)
 	if err != nil {
 		return "", err
 	}

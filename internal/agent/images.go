@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/sandbox"
@@ -67,7 +65,7 @@ func (t *turn) readImage(path string) (model.Image, error) {
 	if known {
 		return image, nil
 	}
-	f, err := sandbox.Open(path, os.O_RDONLY|syscall.O_NONBLOCK) // A pipe would block for ever.
+	f, err := sandbox.Open(path)
 	if err != nil {
 		return image, err
 	}

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/errand-run/errand/task"
 )
 
 // memoryFile is where an agent keeps what it has learnt in private conversations.
@@ -27,4 +29,13 @@ func (t *turn) checkMemoryFile(file os.FileInfo) error {
 		return errMemoryIsPrivate
 	}
 	return nil
+}
+
+// isPrivate reports whether the turn is in a conversation that only the agent's owner reads.
+func (t *turn) isPrivate() bool {
+	isGroup := func(route *task.Route) bool { return route != nil && route.Group }
+	if isGroup(t.session.Turn.Route) || isGroup(t.session.LastRoute) {
+		return false
+	}
+	return t.session.Kind == task.SessionChat && !t.IsSandboxedTask()
 }

@@ -63,20 +63,3 @@ func (t *turn) instructions() string {
 	t.system = b.String()
 	return t.system
 }
-
-// isPrivate reports whether the turn is in a conversation that only the agent's owner reads.
-func (t *turn) isPrivate() bool {
-	isGroup := func(route *task.Route) bool { return route != nil && route.Group }
-	if isGroup(t.session.Turn.Route) || isGroup(t.session.LastRoute) {
-		return false
-	}
-	return t.session.Kind == task.SessionChat && !t.IsSandboxedTask()
-}
-
-// dir returns where the turn's commands run.
-func (t *turn) dir() string {
-	if t.request.Dir != "" {
-		return string(t.request.Dir)
-	}
-	return t.workspace
-}

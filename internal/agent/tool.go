@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,8 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/uuid"
-
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/external/model"
 	"github.com/errand-run/errand/internal/ledger"
@@ -185,9 +185,7 @@ func (t *turn) callTool(ctx context.Context, asked task.Message, calls []task.To
 
 // idFor returns an id that is the same whenever this turn asks for the same purpose.
 func (t *turn) idFor(purpose string) task.ID {
-	id := uuid.NewSHA1(uuid.Nil, []byte(t.session.Turn.ID+" "+purpose))
-	id[6] = id[6]&0x0f | 0x40 // Tasks have ids of version 4, and the turn's id is random.
-	return task.ID(id.String())
+	return input.DerivedID(t.session.Turn.ID + " " + purpose)
 }
 
 // Call is one use of a tool.
@@ -279,14 +277,7 @@ func (t *turn) await(ctx context.Context, id task.ID, deadline func(task.Task) t
 
 // choose returns which of the allowed words a model has given. If it gave none, that is the first.
 func choose(what, given string, allowed ...string) (string, error) {
-	given = strings.ToLower(strings.TrimSpace(given))
-	if given == "" {
-		return allowed[0], nil
-	}
-	if !slices.Contains(allowed, given) {
-		return "", fmt.Errorf("%s must be one of %s, not %.80q", what, strings.Join(allowed, ", "), given)
-	}
-	return given, nil
+	return input.Choose(what, cmp.Or(strings.TrimSpace(given), allowed[0]), allowed...)
 }
 
 func required(name, value string) error {

@@ -265,6 +265,14 @@ func (t *turn) runSteps(ctx context.Context) (end session.TurnEnd, err error) {
 	return end, ctx.Err()
 }
 
+// dir returns where the turn's commands run.
+func (t *turn) dir() string {
+	if t.request.Dir != "" {
+		return string(t.request.Dir)
+	}
+	return t.workspace
+}
+
 func (t *turn) secrets() secret.Set { return slices.Concat(t.Secrets(), t.callerSecrets) }
 
 // oneLine makes text fit for one line of a task's record.

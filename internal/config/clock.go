@@ -72,3 +72,11 @@ func (z *Zone) UnmarshalText(text []byte) (err error) {
 	}
 	return nil
 }
+
+// Name returns the zone's name, or "" if it is the gateway's own.
+func (z Zone) Name() string {
+	if z.Location == nil || z.Location == time.Local {
+		return ""
+	}
+	return z.String()
+}

@@ -2,7 +2,6 @@ package cron
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/internal/ledger"
@@ -33,7 +32,8 @@ func (c *Jobs) RecordBoot(ctx context.Context, bootID string, started task.Time)
 			return err
 		}
 		for _, before := range jobs {
-			if before.Schedule.Kind != task.ScheduleBoot || before.CreatedAt > started || !c.isPlacedHere(before) {
+			isForThisBoot := before.Schedule.Kind == task.ScheduleBoot && before.CreatedAt <= started
+			if !isForThisBoot || !c.Admission.MayRunHere(before.On) {
 				continue
 			}
 			j := before
@@ -44,9 +44,4 @@ func (c *Jobs) RecordBoot(ctx context.Context, bootID string, started task.Time)
 		}
 		return nil
 	})
-}
-
-func (c *Jobs) isPlacedHere(j job) bool {
-	node := c.Ledger.Node()
-	return node == "" || j.On == "" || j.On == node || slices.Contains(c.Config().Gateway.Labels, j.On)
 }

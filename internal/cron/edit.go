@@ -289,32 +289,6 @@ func (c *Jobs) Remove(ctx context.Context, name string) (api.JobRemoved, error) 
 	return api.JobRemoved{OK: true, Removed: true, ID: seen.ID, Name: seen.Name}, err
 }
 
-// Import stores another program's job, disabled, and reports whether it is new. One that was imported
-// before is not, even if it has been removed. What it needs of the config is checked when it is enabled.
-func (c *Jobs) Import(ctx context.Context, imported task.Job) (added bool, err error) {
-	j := job{Job: imported}
-	if err := cmp.Or(normalizeSpec(j.ID, &j.JobSpec), checkSizes(j.JobSpec)); err != nil {
-		return false, err
-	}
-	j.Revision, j.Enabled = newRevision(), false
-	j.CreatedAt = cmp.Or(j.CreatedAt, c.Ledger.Now())
-	j.UpdatedAt = j.CreatedAt
-	defer c.lock(ctx, j.ID)()
-	if j.JobSpec, err = c.storeSecrets(ctx, j, unmasked{Spec: j.JobSpec}); err != nil {
-		return false, err
-	}
-	return ledger.WriteResult(ctx, c.Ledger, func(ctx context.Context, tx *ledger.Tx) (bool, error) {
-		if _, found, err := findDuplicate(ctx, tx.Reader, j); found || err != nil {
-			return false, err
-		}
-		n, err := tx.Exec(ctx, `INSERT INTO imports (kind, id) VALUES ('job', $1) ON CONFLICT DO NOTHING`, j.ID)
-		if n == 0 || err != nil {
-			return false, err
-		}
-		return true, insertJob(ctx, tx, j)
-	})
-}
-
 // lock holds off other changes of a job, which would write and delete the same files. unlock first
 // deletes the files that the job has no use for, whether or not the change was stored.
 func (c *Jobs) lock(ctx context.Context, id task.JobID) (unlock func()) {

@@ -18,13 +18,40 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/cron/crontab"
+	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
 
-// This file turns the lines of a crontab into jobs that do what cron did.
+// This file takes in other programs' jobs, and turns the lines of a crontab into jobs that do what cron did.
 
 // cronPath is the PATH of a crontab that sets none: cron's own, and then what distributions add to it.
 const cronPath = "/usr/bin:/bin:/usr/local/bin:/usr/local/sbin:/usr/sbin:/sbin"
+
+// Import stores another program's job, disabled, and reports whether it is new. One that was imported
+// before is not, even if it has been removed. What it needs of the config is checked when it is enabled.
+func (c *Jobs) Import(ctx context.Context, imported task.Job) (added bool, err error) {
+	j := job{Job: imported}
+	if err := cmp.Or(normalizeSpec(j.ID, &j.JobSpec), checkSizes(j.JobSpec)); err != nil {
+		return false, err
+	}
+	j.Revision, j.Enabled = newRevision(), false
+	j.CreatedAt = cmp.Or(j.CreatedAt, c.Ledger.Now())
+	j.UpdatedAt = j.CreatedAt
+	defer c.lock(ctx, j.ID)()
+	if j.JobSpec, err = c.storeSecrets(ctx, j, unmasked{Spec: j.JobSpec}); err != nil {
+		return false, err
+	}
+	return ledger.WriteResult(ctx, c.Ledger, func(ctx context.Context, tx *ledger.Tx) (bool, error) {
+		if _, found, err := findDuplicate(ctx, tx.Reader, j); found || err != nil {
+			return false, err
+		}
+		n, err := tx.Exec(ctx, `INSERT INTO imports (kind, id) VALUES ('job', $1) ON CONFLICT DO NOTHING`, j.ID)
+		if n == 0 || err != nil {
+			return false, err
+		}
+		return true, insertJob(ctx, tx, j)
+	})
+}
 
 // ImportCrontab adds a crontab's jobs, disabled. A job's id follows from its line, so an import that is
 // repeated, also after a crash, adds only what is missing.

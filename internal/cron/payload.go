@@ -3,7 +3,6 @@ package cron
 import (
 	"cmp"
 	"context"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/digest"
 	"github.com/errand-run/errand/internal/flow/flowfile"
+	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -142,23 +142,15 @@ func (c *Jobs) taskSpec(whole unmasked, id task.ID) admission.Spec {
 
 	// PassEnv names the variables that a run has on whichever node it runs.
 	env := c.Admission.Environ()
-	spec.PassEnv = slices.Sorted(maps.Keys(p.Env))
+	spec.PassEnv = variable.Names(p.Env)
 	if p.Path != "" {
 		env, spec.PassEnv = proc.Setenv(env, "PATH", p.Path), append(spec.PassEnv, "PATH")
 	}
 	if p.TZ != "" {
 		env, spec.PassEnv = proc.Setenv(env, "TZ", p.TZ), append(spec.PassEnv, "TZ")
 	}
-	spec.Env = task.OSStrings(proc.Override(env, variables(p)))
+	spec.Env = task.OSStrings(proc.Override(env, variable.Entries(p.Env)))
 	return spec
-}
-
-// variables returns a payload's own variables as NAME=value entries.
-func variables(p task.Payload) (env []string) {
-	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
-		env = append(env, name+"="+p.Env[name])
-	}
-	return env
 }
 
 // draftFlowFile reads a flow file afresh for each run.

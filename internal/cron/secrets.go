@@ -69,7 +69,7 @@ func mask(spec task.JobSpec, secrets secret.Set) task.JobSpec {
 // storeSecrets stores the whole spec of a job's revision if that has secrets, and returns the masked
 // one, with a name. It comes before the commit, so that a stored revision always has its file.
 func (c *Jobs) storeSecrets(ctx context.Context, j job, p unmasked) (task.JobSpec, error) {
-	secrets := slices.Concat(p.Secrets, secret.InEnv(variables(p.Spec.Payload)), c.Admission.Secrets())
+	secrets := slices.Concat(p.Secrets, secret.InEnv(variable.Entries(p.Spec.Payload.Env)), c.Admission.Secrets())
 	secrets = append(secrets, secret.InEnv(variable.Entries(p.Spec.Payload.Params))...)
 	masked := mask(p.Spec, secrets)
 	hasSecrets := !reflect.DeepEqual(masked, p.Spec) || showsMask(masked) || p.WebhookSecret != ""
@@ -159,18 +159,21 @@ func (c *Jobs) unmaskEdit(ctx context.Context, stored job, edit task.JobSpec) (u
 	if slices.Equal(edit.Payload.Argv, stored.Payload.Argv) {
 		edit.Payload.Argv = payload.Argv
 	}
-	edit.Payload.Env = maps.Clone(edit.Payload.Env)
-	for name, value := range edit.Payload.Env {
-		restore(&value, stored.Payload.Env[name], payload.Env[name])
-		edit.Payload.Env[name] = value
-	}
-	edit.Payload.Params = maps.Clone(edit.Payload.Params)
-	for name, value := range edit.Payload.Params {
-		restore(&value, stored.Payload.Params[name], payload.Params[name])
-		edit.Payload.Params[name] = value
-	}
+	edit.Payload.Env = restoreVariables(edit.Payload.Env, stored.Payload.Env, payload.Env)
+	edit.Payload.Params = restoreVariables(edit.Payload.Params, stored.Payload.Params, payload.Params)
 	p.Spec = edit
 	return p, err
+}
+
+// restoreVariables returns the edited variables, with the whole value of each that is still as it was masked.
+func restoreVariables(edited, masked, whole map[string]string) map[string]string {
+	restored := maps.Clone(edited)
+	for name, value := range edited {
+		if value == masked[name] {
+			restored[name] = whole[name]
+		}
+	}
+	return restored
 }
 
 // deleteUnusedSecrets deletes the files of all but a job's stored revision. If that fails, the files

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
@@ -55,8 +53,7 @@ func (j *job) columns() sqldb.Columns {
 }
 
 func selectJobs(ctx context.Context, r ledger.Reader, rest string, args ...any) ([]job, error) {
-	fields := func(j *job) []any { return j.columns().Fields() }
-	return sqldb.All(ctx, r, fields, `SELECT `+new(job).columns().Names("")+` FROM cron_jobs `+rest, args...)
+	return sqldb.Select(ctx, r, (*job).columns, `FROM cron_jobs `+rest, args...)
 }
 
 func firstJob(ctx context.Context, r ledger.Reader, rest string, args ...any) (j job, found bool, err error) {
@@ -107,11 +104,11 @@ func (c *Jobs) lookup(ctx context.Context, name string) (job, error) {
 	case 1:
 		return jobs[0], nil
 	}
-	lines := []string{fmt.Sprintf("%q matches more than one job; give more of one of these:", name)}
+	var lines []string
 	for _, j := range jobs {
 		lines = append(lines, plain.Line(string(j.ID))+"  "+plain.Fit(j.Name, 40)+"  "+describe.Schedule(j.Schedule))
 	}
-	return j, &api.Error{Status: http.StatusConflict, Code: api.CodeAmbiguous, Message: strings.Join(lines, "\n  ")}
+	return j, input.Ambiguous(fmt.Sprintf("%q matches more than one job", name), lines)
 }
 
 // AnyEnabled reports whether some job waits for a gateway to run it.

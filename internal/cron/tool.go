@@ -180,7 +180,7 @@ func (c *Jobs) putForAgent(ctx context.Context, call *agent.Call, j job, args to
 	in.PutJob = api.PutJob{ID: cmp.Or(j.ID, task.JobID(call.ID())), JobSpec: j.JobSpec, Enabled: args.Enabled}
 	in.Name = cmp.Or(args.Name, in.Name)
 	err := cmp.Or(
-		args.applySchedule(&in.JobSpec, call.Agent().Timezone.Location, c.Ledger.Now().Time()),
+		args.applySchedule(&in.JobSpec, call.Agent().Timezone.Name(), c.Ledger.Now().Time()),
 		args.applyPayload(&in.JobSpec, call))
 	if err != nil {
 		return toolJob{}, err
@@ -214,11 +214,7 @@ func (c *Jobs) putForAgent(ctx context.Context, call *agent.Call, j job, args to
 	return toolJobOf(view), err
 }
 
-func (a toolArgs) applySchedule(spec *task.JobSpec, agentZone *time.Location, now time.Time) error {
-	zone := ""
-	if agentZone != time.Local {
-		zone = agentZone.String()
-	}
+func (a toolArgs) applySchedule(spec *task.JobSpec, zone string, now time.Time) error {
 	if a.Schedule != nil {
 		s := *a.Schedule
 		if s.Kind.IsTrigger() {

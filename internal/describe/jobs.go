@@ -3,7 +3,6 @@ package describe
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/errand-run/errand/client/api"
@@ -81,7 +80,7 @@ func WithPayload(prompt, body string) string {
 	if body == "" {
 		return prompt
 	}
-	quoted := "> " + strings.ReplaceAll(plain.Cut(body, maxQuotedPayload), "\n", "\n> ")
+	quoted := BlockQuote(plain.Cut(body, maxQuotedPayload))
 	if len(body) > maxQuotedPayload {
 		quoted += "\n[the rest is left out; a command finds all of it in the file that $ERRAND_PAYLOAD names]"
 	}

@@ -2,7 +2,6 @@ package flow
 
 import (
 	"context"
-	"errors"
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/util/seam"
@@ -25,14 +24,12 @@ func Join(ctx context.Context, tx *ledger.Tx, t *task.Task) error {
 
 // FollowTask gives a task's change its effect on the task's flow.
 func FollowTask(ctx context.Context, tx *ledger.Tx, before task.Task, t *ledger.TxTask) error {
-	if !before.Status.Active() || t.ParentFlowID == "" {
+	if !before.Status.Active() {
 		return nil
 	}
-	f, err := Get(ctx, tx.Reader, t.ParentFlowID)
+	f, found, err := flowOf(ctx, tx, t.Task)
 	switch {
-	case errors.Is(err, ledger.ErrNotFound):
-		return nil // An imported task may name a flow that is gone.
-	case err != nil || checkUnfinished(f) != nil:
+	case !found || checkUnfinished(f) != nil:
 		return err
 	case f.Mode == task.Mirrored:
 		return updateMirror(ctx, tx, f, t.Task)

@@ -65,11 +65,11 @@ func (fs Flows) Link(ctx context.Context, lookup string, in api.LinkTask) (api.F
 		if err := checkAccepts(*f, t.Task); err != nil || t.ParentFlowID == f.ID {
 			return err
 		}
-		earlier, err := Get(ctx, tx.Reader, t.ParentFlowID)
+		earlier, hadFlow, err := flowOf(ctx, tx, t.Task)
 		switch {
-		case errors.Is(err, ledger.ErrNotFound):
 		case err != nil:
 			return err
+		case !hadFlow:
 		case earlier.Mode != task.Mirrored:
 			return ledger.Conflict("task %s already belongs to flow %s", t.ID.Short(), earlier.ID.Short())
 		default:

@@ -2,7 +2,6 @@ package flow
 
 import (
 	"context"
-	"errors"
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/sqldb"
@@ -45,15 +44,4 @@ func RemoveWithTask(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error 
 		return err
 	}
 	return remove(ctx, tx, f.ID)
-}
-
-func flowOf(ctx context.Context, tx *ledger.Tx, t task.Task) (f task.Flow, found bool, err error) {
-	if t.ParentFlowID == "" {
-		return f, false, nil
-	}
-	f, err = Get(ctx, tx.Reader, t.ParentFlowID)
-	if errors.Is(err, ledger.ErrNotFound) {
-		return f, false, nil
-	}
-	return f, err == nil, err
 }

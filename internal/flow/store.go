@@ -71,6 +71,18 @@ func Get(ctx context.Context, r ledger.Reader, id task.FlowID) (task.Flow, error
 	return flows[0], nil
 }
 
+// flowOf returns the flow that a task is a part of. An imported task may name one that is gone.
+func flowOf(ctx context.Context, tx *ledger.Tx, t task.Task) (f task.Flow, found bool, err error) {
+	if t.ParentFlowID == "" {
+		return f, false, nil
+	}
+	f, err = Get(ctx, tx.Reader, t.ParentFlowID)
+	if errors.Is(err, ledger.ErrNotFound) {
+		return f, false, nil
+	}
+	return f, err == nil, err
+}
+
 // Find returns the flow that a person means by an id, an owner key or a unique prefix of an id.
 // An owner key means that owner's newest unfinished flow, or else the newest.
 func (fs Flows) Find(ctx context.Context, lookup string) (task.Flow, error) {

@@ -1,6 +1,7 @@
 package followup
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -98,9 +99,5 @@ func recap(ctx context.Context, r ledger.Reader, t task.Task) (string, error) {
 }
 
 func quoted(text string) string {
-	text = strings.TrimSpace(plain.Text(text))
-	if text == "" {
-		return "> (nothing)"
-	}
-	return "> " + strings.ReplaceAll(text, "\n", "\n> ")
+	return describe.BlockQuote(cmp.Or(strings.TrimSpace(plain.Text(text)), "(nothing)"))
 }

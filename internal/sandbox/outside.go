@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // This file is for code that runs outside, and handles files which sandboxed work can change meanwhile.
@@ -31,8 +32,9 @@ const pinMark = "/./"
 // Pin returns a path to a file in dir, from which no link leads Open out of dir.
 func Pin(dir, name string) string { return filepath.Clean(dir) + pinMark + name }
 
-// Open is os.OpenFile for reading, which honours Pin.
-func Open(path string, flag int) (*os.File, error) {
+// Open opens a file for reading, and honours Pin.
+func Open(path string) (*os.File, error) {
+	const flag = os.O_RDONLY | syscall.O_NONBLOCK // A pipe would block for ever.
 	dir, name, pinned := strings.Cut(path, pinMark)
 	if !pinned {
 		return os.OpenFile(path, flag, 0)

@@ -44,11 +44,8 @@ func StartAfresh(ctx context.Context, l *ledger.Ledger, ref ledger.SessionRef) e
 			return err
 		}
 		s.FreshAt, s.Yielded = tx.Now, false
-		divider := task.Message{Role: task.RoleNotice, Text: "A new conversation begins here.", Covers: s.LastSeq + 1}
-		if _, err := appendMessage(ctx, tx, &s, divider); err != nil {
-			return err
-		}
-		return save(ctx, tx, &s)
+		divider := task.Message{Text: "A new conversation begins here.", Covers: s.LastSeq + 1}
+		return appendNotice(ctx, tx, &s, divider)
 	})
 }
 

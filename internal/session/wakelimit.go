@@ -56,16 +56,13 @@ func (limit WakeLimit) announce(ctx context.Context, tx *ledger.Tx, s *Session, 
 	text := "The agent has been woken " + plain.Count(limit(s.AgentID), "time", "times") +
 		" in a row by work that it started itself, so errand has stopped waking it. " +
 		"The results are kept. Write to it to go on, or see /tasks."
-	if _, err := appendMessage(ctx, tx, s, task.Message{Role: task.RoleNotice, Text: text}); err != nil {
-		return err
-	}
 	route = cmp.Or(route, s.LastRoute)
 	if route != nil {
 		if err := tx.EnqueueMessage(ctx, ledger.Content{To: route.Origin, Text: text, Plain: true}, nil); err != nil {
 			return err
 		}
 	}
-	return save(ctx, tx, s)
+	return appendNotice(ctx, tx, s, task.Message{Text: text})
 }
 
 // notWokenNote is the note on a task that would have caused a wake at this depth.

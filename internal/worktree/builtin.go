@@ -3,10 +3,9 @@ package worktree
 import (
 	"context"
 
-	"github.com/google/uuid"
-
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/task"
 )
@@ -14,12 +13,7 @@ import (
 // A built-in agent runs in the gateway, and has no shim to make its checkout or to run the set-up. So
 // it gets a child that does nothing else. The child is stored with it, and waits until the agent may start.
 
-// derivedID returns the id of the one task that another has for a purpose.
-func derivedID(purpose string, id task.ID) task.ID {
-	return task.ID(uuid.NewSHA1(uuid.NameSpaceOID, []byte(purpose+" "+string(id))).String())
-}
-
-func setupID(agent task.ID) task.ID { return derivedID("set up", agent) }
+func setupID(agent task.ID) task.ID { return input.DerivedID("set up " + string(agent)) }
 
 func (w *Worktrees) addSetup(ctx context.Context, spec admission.Spec, d *admission.Draft) error {
 	view := *d.Task.Worktree

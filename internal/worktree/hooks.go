@@ -10,9 +10,6 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
-// maxMessagePart bounds the prompt, and likewise the agent's answer, in a commit message.
-const maxMessagePart = 4 << 10
-
 // RecordEnd notes a task's end in its worktree, in time for its notice to show the result.
 func RecordEnd(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 	if t.Worktree == nil {
@@ -71,4 +68,23 @@ func AdoptOnMove(ctx context.Context, l *ledger.Ledger) error {
 		}
 		return tx.Send(ctx, `UPDATE checkout_turns SET held_on = $1 WHERE held_on = ''`, tx.Node())
 	})
+}
+
+// CheckRemoval refuses a task that a landing of its work would need: for the environment of the check,
+// or to send the work back to the agent. The work itself outlives its tasks.
+func CheckRemoval(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
+	if t.Worktree == nil {
+		return nil
+	}
+	records, err := selectRecords(ctx, tx.Reader, `WHERE name = $1`, t.Worktree.Name)
+	if len(records) == 0 {
+		return err
+	}
+	r := records[0]
+	isNeeded := t.ID == r.Lead.ID || t.ID == r.CheckedBy || t.ID == r.Landing && r.SendBack != nil
+	isOver := r.isSettled() && r.state() == r.Outcome
+	if isNeeded && !isOver {
+		return ledger.Conflict("task %s has work that is not landed yet; land or discard that first", t.ID.Short())
+	}
+	return nil
 }

@@ -205,22 +205,3 @@ func storeLanding(ctx context.Context, tx *ledger.Tx, id task.ID, name string, o
 	}
 	return cmp.Or(err, needTurn(ctx, tx, id, checkoutResource(r.Checkout.Path())))
 }
-
-// CheckRemoval refuses a task that a landing of its work would need: for the environment of the check,
-// or to send the work back to the agent. The work itself outlives its tasks.
-func CheckRemoval(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
-	if t.Worktree == nil {
-		return nil
-	}
-	records, err := selectRecords(ctx, tx.Reader, `WHERE name = $1`, t.Worktree.Name)
-	if len(records) == 0 {
-		return err
-	}
-	r := records[0]
-	isNeeded := t.ID == r.Lead.ID || t.ID == r.CheckedBy || t.ID == r.Landing && r.SendBack != nil
-	isOver := r.isSettled() && r.state() == r.Outcome
-	if isNeeded && !isOver {
-		return ledger.Conflict("task %s has work that is not landed yet; land or discard that first", t.ID.Short())
-	}
-	return nil
-}

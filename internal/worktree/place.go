@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/internal/admission"
@@ -141,7 +140,7 @@ func (w *Worktrees) placeNew(ctx context.Context, spec admission.Spec, d *admiss
 	}
 	r.Checkout.Name = r.Name
 
-	if w.runsElsewhere(d.Task) {
+	if !w.Admission.MayRunHere(d.Task.On) {
 		if !d.Task.IsProcess() {
 			return input.Invalid("a worktree for a flow or a built-in agent is made on the node that is asked; " +
 				"leave the placement out, and ask the node that has the repository")
@@ -179,12 +178,6 @@ func (w *Worktrees) envOrDefault(env []string) []string {
 		return w.Admission.Environ()
 	}
 	return env
-}
-
-// runsElsewhere reports whether a task is placed on a label that this node lacks.
-func (w *Worktrees) runsElsewhere(t task.Task) bool {
-	node := w.Ledger.Node()
-	return node != "" && t.On != "" && t.On != node && !slices.Contains(w.Admission.Config().Gateway.Labels, t.On)
 }
 
 // locate places a record on this machine, for the repository and the base of a request. It returns
@@ -316,16 +309,4 @@ func enter(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, spec admission.
 		return nil
 	})
 	return err
-}
-
-// commitMessage returns the message for a task's work: its label or the start of its text, and then all of that text.
-func commitMessage(t task.Task) string {
-	const subjectWidth = 72
-	text := strings.TrimSpace(t.Text)
-	first, rest, _ := strings.Cut(text, "\n")
-	subject := plain.Fit(cmp.Or(t.Label, first), subjectWidth)
-	if subject == first {
-		text = strings.TrimSpace(rest)
-	}
-	return strings.TrimSpace(subject + "\n\n" + plain.Cut(text, maxMessagePart))
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -38,7 +40,7 @@ func sendBackFor(landing task.Task, exit rundir.Exit) *SendBack {
 		return nil
 	}
 	return &SendBack{
-		TaskID:    derivedID("send back", landing.ID),
+		TaskID:    input.DerivedID("send back " + string(landing.ID)),
 		Conflicts: conflicts[:min(len(conflicts), maxConflictsNamed)],
 		Unmarked:  plain.Cut(exit.Work.Unmarked, maxUnmarked),
 	}
@@ -101,6 +103,4 @@ func mendingPrompt(target string, back SendBack, landing task.Task) string {
 		rebased, quoted(landing.Check.Command), quoted(landing.Result()))
 }
 
-func quoted(text string) string {
-	return "> " + strings.ReplaceAll(strings.TrimSpace(plain.Text(text)), "\n", "\n> ")
-}
+func quoted(text string) string { return describe.BlockQuote(strings.TrimSpace(plain.Text(text))) }

@@ -13,6 +13,7 @@ import (
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
+	"github.com/errand-run/errand/task"
 )
 
 // The limits, in bytes, that several kinds of request share. docs/limits.md lists them.
@@ -89,4 +90,11 @@ func IDOrNew[T ~string](field string, given T) (T, error) {
 		return "", Invalid("%s must be a UUID, or left out", field)
 	}
 	return T(id.String()), nil
+}
+
+// DerivedID returns an id that is the same for the same cause, so that a repeat finds the task that it made.
+func DerivedID(cause string) task.ID {
+	id := uuid.NewSHA1(uuid.Nil, []byte(cause))
+	id[6] = id[6]&0x0f | 0x40 // Tasks have ids of version 4.
+	return task.ID(id.String())
 }

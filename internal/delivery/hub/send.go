@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/channel"
@@ -168,7 +166,7 @@ func isPermanent(err error) bool {
 func readAttachment(path string) ([]byte, error) {
 	name := filepath.Base(path)
 	var data []byte
-	f, err := sandbox.Open(path, os.O_RDONLY|syscall.O_NONBLOCK)
+	f, err := sandbox.Open(path)
 	if err == nil {
 		defer f.Close()
 		if info, err := f.Stat(); err == nil && (info.Size() > maxUpload || !info.Mode().IsRegular()) {

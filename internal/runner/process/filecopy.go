@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/errand-run/errand/internal/fleet"
@@ -24,7 +23,7 @@ func (s *Store) Share(ctx context.Context, paths []string, limit int64) (err err
 		return nil
 	}
 	for _, path := range paths {
-		f, openErr := sandbox.Open(path, os.O_RDONLY|syscall.O_NONBLOCK)
+		f, openErr := sandbox.Open(path)
 		if openErr != nil {
 			continue
 		}

@@ -3,10 +3,8 @@ package inbound
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/errand-run/errand/internal/admission/input"
-	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/digest"
 	"github.com/errand-run/errand/task"
@@ -17,7 +15,7 @@ func (h *Handler) makeDigest(ctx context.Context, m Message, args []string) (str
 	var q digest.Query
 	if len(args) > 0 {
 		agent, _ := h.Config().Agent(m.To.AgentID)
-		since, err := schedule.ParsePast(strings.Join(args, " "), zoneOf(agent), h.Ledger.Now().Time())
+		since, err := schedule.ParsePast(strings.Join(args, " "), agent.Timezone.Name(), h.Ledger.Now().Time())
 		if err != nil {
 			return "", input.Invalid("Write /digest, or /digest with a time such as 12h: %v", err)
 		}
@@ -31,12 +29,4 @@ func (h *Handler) makeDigest(ctx context.Context, m Message, args []string) (str
 		q.Audience = &digest.Audience{Chat: m.To.Route.Origin}
 	}
 	return h.Digest(ctx, q)
-}
-
-// zoneOf returns the name of an agent's zone, or "" for the gateway's.
-func zoneOf(agent config.Agent) string {
-	if agent.Timezone.Location == nil || agent.Timezone.Location == time.Local {
-		return ""
-	}
-	return agent.Timezone.String()
 }

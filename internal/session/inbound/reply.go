@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/google/uuid"
-
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/external/channel/chat"
@@ -93,7 +92,7 @@ func (h *Handler) takesReply(t task.Task, m Message, stored session.Session) boo
 
 // replyToTask gives a message to a task's coding agent, and tells the chat which task will answer.
 func (h *Handler) replyToTask(ctx context.Context, m Message, t task.Task) error {
-	in := api.Reply{Common: api.Common{TaskID: taskIDFor(m.ID)}, Text: h.Secrets().Hide(m.whole())}
+	in := api.Reply{Common: api.Common{TaskID: input.DerivedID(m.ID)}, Text: h.Secrets().Hide(m.whole())}
 	if t.IsJobRun() || t.InBatch() { // Its follow-up would inherit no destination.
 		in.Chat = chatOf(m.To.Route.Origin)
 	}
@@ -117,13 +116,6 @@ func (m Message) unreadableFiles(t task.Task) string {
 		return ""
 	}
 	return " Your files are outside its sandbox, so it may be unable to read them."
-}
-
-// taskIDFor returns the id of the task that a message or a press starts, which is the same if that comes again.
-func taskIDFor(cause string) task.ID {
-	id := uuid.NewSHA1(uuid.Nil, []byte(cause))
-	id[6] = id[6]&0x0f | 0x40 // Tasks have ids of version 4.
-	return task.ID(id.String())
 }
 
 func chatOf(o task.Origin) api.Chat {

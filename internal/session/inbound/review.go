@@ -72,7 +72,7 @@ func (h *Handler) decideReview(ctx context.Context, t task.Task, r hub.Review) (
 	if r.Action == hub.Land {
 		var landing task.Task
 		landing, err = h.Worktrees.Land(ctx, "", string(t.ID), api.Land{
-			Common: api.Common{TaskID: taskIDFor(decisionID), Requester: t.OwnerKey, Chat: chatOf(*t.Origin)},
+			Common: api.Common{TaskID: input.DerivedID(decisionID), Requester: t.OwnerKey, Chat: chatOf(*t.Origin)},
 			Commit: r.Commit,
 		})
 		text = fmt.Sprintf("%s chose to land commit %.8s, which task %s does.", by, r.Commit, landing.ID.Short())

@@ -7,6 +7,7 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,12 +15,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/errand-run/errand/internal/external/git"
 	"github.com/errand-run/errand/internal/util/durable"
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 // Checkout names a task's checkout, which need not exist.
@@ -167,9 +170,7 @@ func (c Checkout) lock(ctx context.Context, name string) (unlock func(), err err
 		if !errors.Is(err, unix.EWOULDBLOCK) {
 			return nil, errors.Join(&fs.PathError{Op: "lock", Path: f.Name(), Err: err}, f.Close())
 		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, 20*time.Millisecond) {
 			return nil, errors.Join(context.Cause(ctx), f.Close())
 		}
 	}
@@ -205,17 +206,11 @@ func removeFile(path string) error {
 
 // together runs the functions at once, and returns the error of the first that failed.
 func together(steps ...func() error) error {
-	results := make([]chan error, len(steps))
+	errs := make([]error, len(steps))
+	var running sync.WaitGroup
 	for i, step := range steps {
-		results[i] = make(chan error, 1)
-		go func() { results[i] <- step() }()
+		running.Go(func() { errs[i] = step() })
 	}
-	var first error
-	for _, result := range results {
-		err := <-result
-		if first == nil {
-			first = err
-		}
-	}
-	return first
+	running.Wait()
+	return cmp.Or(errs...)
 }

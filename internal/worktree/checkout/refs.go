@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/external/git"
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 // The refs of a checkout in the user's repository, below refs/errand/NAME/. They are the record of
@@ -148,9 +149,7 @@ func (c Checkout) breakStaleLocks(ctx context.Context) (waited bool) {
 	}
 	_ = filepath.WalkDir(filepath.Join(c.Repo.CommonDir, c.ref("")), note)
 	_ = note(filepath.Join(c.Repo.CommonDir, c.branchRef()+".lock"), nil, nil)
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
+	if !pace.Sleep(ctx, pause) {
 		return false
 	}
 	for path, before := range locks {
