@@ -7,12 +7,15 @@ import (
 	"image/jpeg"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/errand-run/errand/internal/testkit/fakechat"
 	"github.com/errand-run/errand/internal/testkit/fakechat/fakeslack"
+	"github.com/errand-run/errand/internal/testkit/need"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
 )
 
 type (
@@ -115,4 +118,37 @@ func TestTheAgentIsToldWhyAFileIsMissing(t *testing.T) {
 	w.fake.(*fakeslack.Fake).DenyFiles()
 	got, _ = w.shown(draft{Files: []file{photo()}})
 	rig.Has(t, got.News(), "the scope files:read")
+}
+
+func TestASandboxedCodingAgentReadsOnlyTheFilesThatWereSentToIt(t *testing.T) {
+	need.Program(t, "bwrap")
+	w := on(t, "telegram")
+	w.startWithProject("sandbox = true")
+	dm := w.ann.dm
+	// The agent stops before the note on the file, which follows these lines.
+	readAll := "sh cat " + w.Root + "/received/*/* > seen; touch " + w.Root + "/received/*/* || echo ro >> seen\n"
+	send := func(text, content string, replyTo *message) {
+		files := []file{{Name: "notes.txt", Data: []byte(content + "\n")}}
+		w.fake.Send(w.ann.id, dm, draft{Text: text + "\nstop end_turn", Files: files, ReplyTo: replyTo})
+	}
+	seenBy := func(ended task.Task) []string {
+		text, _ := os.ReadFile(filepath.Join(ended.Worktree.Path, "seen"))
+		return slices.Sorted(strings.FieldsSeq(string(text)))
+	}
+
+	send("/do app "+readAll+"say first", "a", nil)
+	notice, first := w.result(dm, "first")
+	rig.Same(t, "the files of /do", seenBy(first), []string{"a", "ro"})
+	saved, _ := filepath.Glob(filepath.Join(w.Root, "received", "*", "*"))
+	rig.Same(t, "the saved files", len(saved), 1)
+	rig.Has(t, first.Text, saved...)
+
+	send(readAll+"say second", "b", &notice)
+	_, second := w.result(dm, "second")
+	rig.Same(t, "the files after a reply", seenBy(second), []string{"a", "b", "ro"})
+
+	w.ask(w.ann, dm, "/acp spawn coder app")
+	send(readAll+"say third", "c", nil)
+	_, third := w.result(dm, "third")
+	rig.Same(t, "the files of another conversation", seenBy(third), []string{"c", "ro"})
 }

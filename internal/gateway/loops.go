@@ -19,6 +19,7 @@ import (
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/gateway/backup"
 	"github.com/errand-run/errand/internal/ledger"
+	"github.com/errand-run/errand/internal/session/inbound"
 	"github.com/errand-run/errand/internal/session/wake"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/proc"
@@ -59,6 +60,7 @@ func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookS
 	} {
 		group.Go(func() error { run(ctx); return nil })
 	}
+	group.Go(func() error { w.pruneReceived(ctx, log); return nil })
 	group.Go(func() error { return w.Engine.Run(ctx) })
 	group.Go(func() error {
 		w.Checkouts.Run(ctx, func() time.Duration { return w.Config().Tasks.SweepEvery.Duration })
@@ -77,6 +79,15 @@ func (w *wiring) startLoops(ctx context.Context, group *errgroup.Group, webhookS
 				return err
 			})
 		})
+	}
+}
+
+// pruneReceived deletes the old files from chats every hour. Each node of a fleet has its own.
+func (w *wiring) pruneReceived(ctx context.Context, log *slog.Logger) {
+	for goOn := true; goOn; goOn = pace.Sleep(ctx, time.Hour) {
+		if err := inbound.PruneFiles(w.Root, w.Config(), time.Now()); err != nil {
+			log.Warn("cannot delete some old files that were sent in chats", "error", err)
+		}
 	}
 }
 

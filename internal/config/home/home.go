@@ -5,6 +5,7 @@ package home
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -94,6 +95,14 @@ func MadeBy(path string) task.ID {
 
 // Sessions returns the directory that holds the ACP agents that are kept for follow-ups.
 func (r Root) Sessions() string { return r.join("sessions") }
+
+// Received returns the directory of the files that people have sent to coding agents.
+func (r Root) Received() string { return r.join("received") }
+
+// ReceivedBy returns the part of Received that is for one conversation. A key may hold any character.
+func (r Root) ReceivedBy(sessionKey string) string {
+	return filepath.Join(r.Received(), fmt.Sprintf("%.12x", sha256.Sum256([]byte(sessionKey))))
+}
 
 // Worktrees returns the directory of tasks' git checkouts.
 func (r Root) Worktrees() string { return r.join("worktrees") }

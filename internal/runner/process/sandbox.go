@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/config"
+	"github.com/errand-run/errand/internal/config/home"
 	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/internal/sandbox"
 	"github.com/errand-run/errand/internal/sandbox/profile"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/durable"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
@@ -90,8 +92,24 @@ func (r *Runner) sandboxOf(
 	if request.Agent != "" {
 		policy.Agent = profile.For(argv, env)
 		policy.Agent.Keep = append(policy.Agent.Keep, settings.ACP[request.Agent].PassEnv...)
+		if err := r.Sandboxes.openReceived(&policy, t); err != nil {
+			return nil, err
+		}
 	}
 	return &policy, nil
+}
+
+// openReceived lets a coding agent read the files that people have sent to its conversation. A reply in a chat
+// can bring the first of them while it runs, so there the directory is made beforehand.
+func (s *Sandboxes) openReceived(policy *sandbox.Policy, t task.Task) error {
+	dir := home.Root(s.StateRoot).ReceivedBy(t.ChildSessionKey)
+	_, err := os.Stat(dir)
+	hasFiles, reportsToChat := err == nil, t.Origin != nil && t.Origin.IsChat()
+	if !hasFiles && !reportsToChat {
+		return nil
+	}
+	policy.Read = append(policy.Read, dir)
+	return durable.MkdirAll(dir)
 }
 
 // gitIdentity returns a git config with the user's name and address. The rest of the user's

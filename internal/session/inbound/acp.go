@@ -41,9 +41,9 @@ func (h *Handler) slashACP(ctx context.Context, m Message, args []string) (strin
 	if err != nil {
 		return "", err
 	}
-	projectName := strings.Join(args[2:], "")
-	if projectName != "" {
-		project, err := h.Config().Project(projectName)
+	inProject := strings.Join(args[2:], "")
+	if inProject != "" {
+		project, err := h.Config().Project(inProject)
 		if err != nil {
 			return "", input.Invalid("%v", err)
 		}
@@ -53,7 +53,7 @@ func (h *Handler) slashACP(ctx context.Context, m Message, args []string) (strin
 	if err != nil {
 		return "", err
 	}
-	err = session.Bind(ctx, h.Ledger, m.To, admission.KeptAgentSession(name, uuid.NewString()), projectName)
+	err = session.Bind(ctx, h.Ledger, m.To, admission.KeptAgentSession(name, uuid.NewString()), inProject)
 	return fmt.Sprintf("What you write here now goes to %s, in %s. Each message is a task. /acp close ends that.",
 		name, workspace), err
 }

@@ -22,13 +22,16 @@ const (
 // so it is only for a message that is to be acted on.
 func (h *Handler) readContent(ctx context.Context, m *Message, in chat.Incoming) error {
 	agent, _ := h.Config().Agent(m.To.AgentID)
-	workspace, err := h.Root.Workspace(agent.ID, agent.Workspace)
+	dir, err := filesDirOf(h.Root, agent)
 	if err != nil {
 		return err
 	}
+	if m.codingSession.Key != "" {
+		dir = filesDir(h.Root.ReceivedBy(m.codingSession.Key))
+	}
 	reading, cancel := context.WithTimeout(ctx, readTime)
 	defer cancel()
-	saver := &fileSaver{settings: h.Config(), agent: agent, workspace: workspace, messageID: m.ID}
+	saver := &fileSaver{settings: h.Config(), agent: agent, dir: dir, messageID: m.ID}
 	quote := func(what string, q chat.Quote) string {
 		text := plain.Cut(h.Secrets().Hide(plain.Text(q.Text)), maxQuote)
 		return quoted(what, q.Author, chat.Lines(text, saver.saveAll(reading, q.Files)))

@@ -65,6 +65,8 @@ type Message struct {
 	attached string
 	images   []string
 	hasFiles bool
+	// codingSession is the conversation of the coding agent that is to get its files, if one is.
+	codingSession ledger.SessionRef
 }
 
 // whole returns the sender's words, with all else that the message shows.

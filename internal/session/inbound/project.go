@@ -41,6 +41,26 @@ func (m Message) labelFor(words string) string {
 	return plain.Fit(words, 60)
 }
 
+// projectName reads the first word after /do.
+func projectName(word string) string { return strings.TrimRight(word, ":,") }
+
+// newProjectSession names the conversation that /do would start with a project's coding agent. It returns none
+// if there is no such agent, and startInProject then says what is wrong.
+func (h *Handler) newProjectSession(m Message, args []string) ledger.SessionRef {
+	if len(args) == 0 {
+		return ledger.SessionRef{}
+	}
+	project, err := h.Config().Project(projectName(args[0]))
+	if err != nil || project.Agent == "" {
+		return ledger.SessionRef{}
+	}
+	agent, err := h.Admission.FindCodingAgent(project.Agent, project.Dir)
+	if err != nil {
+		return ledger.SessionRef{}
+	}
+	return admission.KeptAgentSession(agent, string(input.DerivedID(m.ID)))
+}
+
 // startInProject carries out /do. A message that comes again finds the task by its key.
 func (h *Handler) startInProject(ctx context.Context, m Message, args []string) (string, error) {
 	if len(args) < 2 {
@@ -54,14 +74,18 @@ func (h *Handler) startInProject(ctx context.Context, m Message, args []string) 
 	if _, err := h.codingDir(m.To.AgentID); err != nil {
 		return "", err
 	}
-	in := api.Submit{Project: strings.TrimRight(args[0], ":,"), Request: task.Request{Prompt: afterWords(m.whole(), 2)}}
+	in := api.Submit{Project: projectName(args[0]), Request: task.Request{Prompt: afterWords(m.whole(), 2)}}
 	in.Label = m.labelFor(afterWords(m.Text, 2))
 	t, err := h.startForConversation(ctx, m, in)
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("Started task %s in %s (%s). /cancel %[1]s stops it.",
-		t.ID.Short(), plain.Line(in.Project), describe.Title(t, 60)) + m.unreadableFiles(t), nil
+	reply := fmt.Sprintf("Started task %s in %s (%s). /cancel %[1]s stops it.",
+		t.ID.Short(), plain.Line(in.Project), describe.Title(t, 60))
+	if m.hasFiles && t.Sandboxed && t.IsBuiltinAgent() {
+		reply += " Your files are outside its sandbox, so it may be unable to read them."
+	}
+	return reply, nil
 }
 
 // startForConversation admits work whose result goes straight to the conversation. No agent of
@@ -72,7 +96,11 @@ func (h *Handler) startForConversation(ctx context.Context, m Message, in api.Su
 	if agent.Exec == config.ExecSandbox {
 		in.Sandbox = new(true)
 	}
-	d, err := h.Admission.Work(ctx, admission.Spec{Submit: in, Parent: m.FromTask})
+	spec := admission.Spec{Submit: in, Parent: m.FromTask}
+	if m.hasFiles && in.Session == "" && m.codingSession.Key != "" { // Its files are there already.
+		spec.AgentSession = &m.codingSession
+	}
+	d, err := h.Admission.Work(ctx, spec)
 	if err != nil {
 		return task.Task{}, err
 	}

@@ -16,7 +16,7 @@ import (
 
 // receiveFromChat reads a chat's message whole, and passes it on. A reply to a task's notice is about that task.
 func (h *Handler) receiveFromChat(ctx context.Context, m Message, in chat.Incoming, stored session.Session) error {
-	command, _, isCommand := findCommand(in.Text)
+	command, args, isCommand := findCommand(in.Text)
 	if isCommand && !command.takesPrompt {
 		_, err := h.Receive(ctx, m)
 		return err
@@ -28,6 +28,14 @@ func (h *Handler) receiveFromChat(ctx context.Context, m Message, in chat.Incomi
 	toItsAgent := isAbout && !isCommand && h.takesReply(about, m, stored)
 	if toItsAgent || !isCommand && knowsThreadStart(in.Reply, stored) {
 		in.Reply = nil
+	}
+	switch {
+	case isCommand:
+		m.codingSession = h.newProjectSession(m, args)
+	case toItsAgent:
+		m.codingSession.Key = about.ChildSessionKey
+	default:
+		m.codingSession.Key = stored.BoundTo
 	}
 	if err := h.readContent(ctx, &m, in); err != nil || m.whole() == "" {
 		return err
@@ -105,17 +113,9 @@ func (h *Handler) replyToTask(ctx context.Context, m Message, t task.Task) error
 		text = fmt.Sprintf("Task %s goes on from task %s.", answering.ID.Short(), t.ID.Short())
 	}
 	_, err = session.RunOnce(ctx, h.Ledger, m.ID, m.replyTo(), func(context.Context) (session.Reply, error) {
-		return session.Reply{Text: text + m.unreadableFiles(t)}, nil
+		return session.Reply{Text: text}, nil
 	})
 	return err
-}
-
-// unreadableFiles returns a sentence to add if the message's files are out of a task's reach.
-func (m Message) unreadableFiles(t task.Task) string {
-	if !m.hasFiles || !t.Sandboxed {
-		return ""
-	}
-	return " Your files are outside its sandbox, so it may be unable to read them."
 }
 
 func chatOf(o task.Origin) api.Chat {
