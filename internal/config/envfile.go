@@ -20,12 +20,16 @@ func parseEnv(path, text string) (map[string]string, error) {
 	vars := map[string]string{}
 	for rest := strings.TrimSpace(text); rest != ""; {
 		name, value, after, err := cutVariable(rest)
+		if strings.ContainsRune(value, 0) {
+			err = errors.New("its value has a NUL byte, which no variable can hold; save the file as UTF-8")
+		}
 		if err != nil {
 			before := strings.TrimSuffix(strings.TrimRightFunc(text, unicode.IsSpace), rest)
 			return nil, &Problem{File: path, Line: 1 + strings.Count(before, "\n"), Cause: err.Error()}
 		}
-		if strings.TrimSpace(value) != "" {
-			vars[name] = value
+		vars[name] = value
+		if strings.TrimSpace(value) == "" {
+			delete(vars, name)
 		}
 		rest = strings.TrimSpace(after)
 	}

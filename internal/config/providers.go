@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -196,9 +197,27 @@ func (c *Config) completeProviders() error {
 			return fmt.Errorf(`providers.%s.api is %q; use "openai", "openai-responses", "anthropic" or "fal"`,
 				name, p.API)
 		}
+		for modelName, price := range p.Prices {
+			if !price.isValid() {
+				return fmt.Errorf("providers.%s.prices.%q has a price that is not from 0 to 1,000,000; correct it",
+					name, modelName)
+			}
+		}
 		c.Providers[name] = p
 	}
 	return nil
+}
+
+// maxPrice is a dollar for each token.
+const maxPrice = 1e6
+
+func (p Price) isValid() bool {
+	for _, dollars := range []*float64{&p.Input, &p.Output, p.CacheRead, p.CacheWrite} {
+		if dollars != nil && (*dollars < 0 || *dollars > maxPrice || math.IsNaN(*dollars)) {
+			return false
+		}
+	}
+	return true
 }
 
 // completed returns a provider's section with its name and its defaults.

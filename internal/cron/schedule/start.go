@@ -37,7 +37,7 @@ func ParseStart(text, tz string, now time.Time) (time.Time, error) {
 }
 
 func parseTimeOfDay(text string) (clock time.Time, ok bool) {
-	text = strings.ToUpper(strings.ReplaceAll(text, " ", ""))
+	text = strings.ToUpper(strings.Join(strings.Fields(text), ""))
 	for _, layout := range []string{"15:04", "15:04:05", "3PM", "3:04PM"} {
 		if clock, err := time.Parse(layout, text); err == nil {
 			return clock, true

@@ -29,3 +29,26 @@ func TestAStartIsTheNextTimeThatFits(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParseStart(f *testing.F) {
+	for _, text := range []string{"18:00", "2:30 am", "12AM", "2h", "+1d", "2027-03-28 02:30", "2020-01-01", "7"} {
+		f.Add(text, uint32(3600))
+	}
+	f.Fuzz(func(t *testing.T, text string, seconds uint32) {
+		// These three days have the night in which Berlin's clocks go forward.
+		now := time.Date(2027, 3, 27, 0, 0, int(seconds%(3*24*3600)), 0, time.UTC)
+		at, err := ParseStart(text, "Europe/Berlin", now)
+		padded, paddedErr := ParseStart(" \t"+text+"\r\n", "Europe/Berlin", now)
+		if (err == nil) != (paddedErr == nil) || !at.Equal(padded) {
+			t.Errorf("it gives %s, %v, and with white space around it %s, %v", at, err, padded, paddedErr)
+		}
+		if err != nil {
+			return
+		}
+		_, notADate := ParseAt(text, "Europe/Berlin", now)
+		isTimeOfDay := notADate != nil
+		if at.Before(now.Add(-time.Minute)) || isTimeOfDay && (!at.After(now) || at.Sub(now) > 24*time.Hour) {
+			t.Errorf("at %s it is read as %s", now, at)
+		}
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -118,4 +119,40 @@ func write(t *testing.T, file *flowfile.File) string {
 		t.Fatal(err)
 	}
 	return string(text)
+}
+
+func FuzzParams(f *testing.F) {
+	for _, seed := range [][2]string{
+		{"NAME", "a=b\n$(c)"}, {"NAME", " "}, {"PATH", "/x"}, {"LD_PRELOAD", "x"}, {"a=b", "c"}, {"N", "\x00"},
+		{"ERRAND_TOKEN", "x"}, {"N", "\xff"},
+	} {
+		f.Add(seed[0], seed[1])
+	}
+	shellName := regexp.MustCompile(`^[A-Za-z_]\w{0,63}$`)
+	forbidden := regexp.MustCompile(`^(PATH|HOME|ENV|IFS|(LD|BASH|ERRAND)_.*)$`)
+	f.Fuzz(func(t *testing.T, name, value string) {
+		text, _ := toml.Marshal(map[string]any{ // Parse refuses what comes of a name that TOML cannot hold.
+			"params": map[string]any{name: map[string]bool{"required": true}},
+			"step":   []map[string]string{{"id": "a", "run": "true"}},
+		})
+		file, err := flowfile.Parse("f.toml", string(text))
+		if err != nil {
+			return
+		}
+		if !shellName.MatchString(name) || forbidden.MatchString(name) {
+			t.Errorf("the name %q is accepted", name)
+		}
+		if _, err := file.AllParams(nil); err == nil {
+			t.Error("it runs without the required parameter")
+		}
+		if _, err := file.AllParams(map[string]string{name: value, name + "2": value}); err == nil {
+			t.Error("it takes a parameter that it does not declare")
+		}
+		values, err := file.AllParams(map[string]string{name: value})
+		isUsable := strings.TrimSpace(value) != "" && utf8.ValidString(value) && !strings.Contains(value, "\x00") &&
+			len(name+"="+value) <= 64<<10
+		if isUsable != (err == nil) || isUsable && values[name] != value {
+			t.Errorf("it gives %q, %v", values, err)
+		}
+	})
 }
