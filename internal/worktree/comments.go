@@ -47,7 +47,7 @@ func (w *Worktrees) SaveComment(ctx context.Context, s Subject, c patch.Comment,
 	c.Text = plain.Text(secrets.Redact(c.Text))
 	c.Quote = plain.Cut(strings.ReplaceAll(plain.Text(secrets.Redact(c.Quote)), "\n", " "), maxQuote)
 	return w.Ledger.Write(ctx, func(ctx context.Context, tx *ledger.Tx) error {
-		others, _, err := sqldb.First(ctx, tx, func(n *int) []any { return []any{sqldb.Number(n)} },
+		others, err := tx.Number(ctx,
 			`SELECT COUNT(*) FROM review_comments WHERE work = $1 AND comment_id <> $2`, s.Key, c.ID)
 		if err != nil {
 			return err
@@ -96,7 +96,7 @@ func ReplyID(comments []patch.Comment) task.ID {
 	for _, c := range comments {
 		all = append(all, c.ID, c.Text)
 	}
-	return derivedID("comments", task.ID(strings.Join(all, "\x00")))
+	return input.DerivedID("comments " + strings.Join(all, "\x00"))
 }
 
 // SendComments gives the agent all the comments as one reply, and returns the task that will answer. seen is the
