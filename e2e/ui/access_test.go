@@ -185,7 +185,7 @@ func TestNothingIsServedOrChangedForAStranger(t *testing.T) {
 	}
 
 	for _, path := range []string{
-		at + "/cancel", at + "/answer", at + "/rerun", at + "/retry", at + "/dismiss", at + "/notify",
+		at + "/cancel", at + "/answer", at + "/rerun", at + "/resend", at + "/dismiss", at + "/notify",
 		"/ui/chat", "/ui/health/apply", "/ui/signout", "/ui/flows/x/cancel", "/ui/flows/x/resume", "/ui/cron/x/run",
 		"/ui/cron/x/enable", "/ui/cron/x/disable", "/ui/signout/everywhere",
 		"/ui/new", at + "/reply", "/ui/cron/new", "/ui/cron/x/edit", "/ui/cron/x/remove",

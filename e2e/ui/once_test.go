@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
@@ -59,6 +60,10 @@ const loseOneAnswer = `{
 	}
 }; true`
 
+// postFromPage sends an action with the page's own script, and returns its message.
+const postFromPage = `import(document.querySelector('script[type=module]').src.replace(/[^/]*$/, 'post.js'))
+	.then(({post}) => post(%s)).then(outcome => outcome.message)`
+
 func TestAnActionThatIsRepeatedIsDoneOnce(t *testing.T) {
 	w := start(t, desk)
 	id := w.ended("run", "--label", "deploy", "--", "true")
@@ -82,9 +87,7 @@ func TestAnActionThatIsRepeatedIsDoneOnce(t *testing.T) {
 	w.KillGateway()
 	w.keepPort()
 	w.Run("gateway", "start")
-	postAgain := `import(document.querySelector('script[type=module]').src.replace(/[^/]*$/, 'post.js'))
-		.then(({post}) => post(%s)).then(outcome => outcome.message)`
-	rig.Same(t, "the second answer", eval[string](w.tab, js(postAgain, address)), "Running again “deploy”")
+	rig.Same(t, "the second answer", eval[string](w.tab, js(postFromPage, address)), "Running again “deploy”")
 	rig.Same(t, "the task and its reruns", count("deploy"), 2)
 
 	w.Run("cron", "add", "--name", "nightly", "--every", time.Hour.String(), "--command", "true")
@@ -99,4 +102,22 @@ func TestAnActionThatIsRepeatedIsDoneOnce(t *testing.T) {
 		return true
 	})()`)
 	rig.Same(t, "the runs of the job", count("nightly"), 1)
+}
+
+func TestACancelFromAStalePageSparesAFlowsCleanUp(t *testing.T) {
+	w := start(t, desk)
+	w.write("flow.toml", `step = [{id = "work", run = "sleep 600"},
+		{id = "tidy", needs = ["work"], when = "finally", run = "until [ -e go ]; do sleep 0.05; done; echo tidied"}]`)
+	w.Run("tasks", "flow", "run", "--label", "nightly", "flow.toml")
+	w.Find("the work runs", func(t task.Task) bool { return t.IsStep() && t.Status == task.Running })
+	own := w.Find("the flow has its task", task.Task.LeadsFlow)
+	w.open("/ui/tasks/" + string(own.ID))
+	stale := eval[string](w.tab, find("#cancel", "")+".dataset.post")
+	if _, err := w.Client().Cancel(t.Context(), string(own.ID), api.Cancel{}); err != nil {
+		t.Fatal(err)
+	}
+	w.sees("#stop-cleanup")
+	rig.Has(t, eval[string](w.tab, js(postFromPage, stale)), "Already cancelling")
+	w.touch("go")
+	w.Find("the clean-up has run", func(t task.Task) bool { return t.Result() == "tidied" })
 }

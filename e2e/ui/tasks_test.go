@@ -115,7 +115,7 @@ func TestSteeringFromTheList(t *testing.T) {
 		w.lacks("#d-"+dismissed, "")
 		rig.Same(t, "the delivery", w.Show(dismissed).Delivery, task.DeliveryDismissed)
 		accept()
-		w.press("#d-"+retried+" button", "Retry")
+		w.press("#d-"+retried+" button", "Resend")
 		w.Until(retried, "it is delivered", func(t task.Task) bool { return t.Delivery == task.Delivered })
 		w.lacks("main", "Needs you")
 

@@ -1,7 +1,9 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/errand-run/errand/task"
 )
@@ -9,6 +11,14 @@ import (
 // Children returns the tasks that a task started, oldest first.
 func (r Reader) Children(ctx context.Context, id task.ID) ([]task.Task, error) {
 	return r.SelectTasks(ctx, `WHERE t.parent_task_id = $1 ORDER BY t.created_order`, id)
+}
+
+// LastChildren returns the newest of the tasks that a task started, oldest first, and how many there are in all.
+func (r Reader) LastChildren(ctx context.Context, id task.ID, most int) (last []task.Task, all int, err error) {
+	count, countErr := r.Number(ctx, `SELECT COUNT(*) FROM task_runs WHERE parent_task_id = $1`, id)
+	last, err = r.SelectTasks(ctx, `WHERE t.parent_task_id = $1 ORDER BY t.created_order DESC LIMIT $2`, id, most)
+	slices.Reverse(last)
+	return last, int(count), cmp.Or(countErr, err)
 }
 
 // parts returns the steps of a flow's own task, or the members of a batch's. Other tasks have none.

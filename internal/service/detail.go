@@ -17,6 +17,9 @@ import (
 	"github.com/errand-run/errand/task"
 )
 
+// ShownChildren limits the children in a Detail, as a batch has thousands.
+const ShownChildren = 100
+
 // Detail is a task with what belongs to it.
 type Detail struct {
 	task.Task
@@ -24,8 +27,10 @@ type Detail struct {
 	Request task.Approval
 	Events  []task.Event
 	// Parent is nil if there is none, or it has been pruned.
-	Parent   *task.Task
-	Children []task.Task
+	Parent *task.Task
+	// Children has the last ShownChildren of ChildCount.
+	Children   []task.Task
+	ChildCount int
 	// Asked is what the task was asked to do, with its secrets masked. It is empty if errand did not run the work.
 	Asked task.Request
 	// Project names the project that gave it its defaults, if one did.
@@ -49,7 +54,7 @@ func (s *Service) Detail(ctx context.Context, lookup string) (d Detail, err erro
 	if len(line) > 1 {
 		d.Parent = &line[1]
 	}
-	d.Children, err = s.Ledger.Children(ctx, d.ID)
+	d.Children, d.ChildCount, err = s.Ledger.LastChildren(ctx, d.ID, ShownChildren)
 	d.Asked, _ = s.Ledger.Request(ctx, d.ID) // Work that ran elsewhere has none.
 	return answer(d, cmp.Or(historyErr, requestErr, lineErr, err, s.addRelated(ctx, &d)))
 }

@@ -61,8 +61,15 @@ func answerOutcome(a task.Approval) outcome {
 
 func (u *UI) addActions() {
 	s := u.Service
-	u.addAction("/ui/tasks/{id}/cancel", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
-		c, err := s.Cancel(ctx, id, api.Cancel{})
+	u.addAction("/ui/tasks/{id}/cancel", func(ctx context.Context, id string, form url.Values) (outcome, error) {
+		t, err := s.Task(ctx, id)
+		if err != nil {
+			return outcome{}, err
+		}
+		if canStopCleanup(t) && !form.Has("again") { // The page was drawn before somebody else's cancel.
+			return taskOutcome("Already cancelling", t), nil
+		}
+		c, err := s.Cancel(ctx, id, api.Cancel{RequestID: string(actionID(ctx))})
 		return taskOutcome("Cancelling", c.Task), err
 	})
 	u.addAction("/ui/tasks/{id}/answer", func(ctx context.Context, id string, form url.Values) (outcome, error) {
@@ -76,7 +83,7 @@ func (u *UI) addActions() {
 		})
 		return answerOutcome(a), err
 	})
-	u.addAction("/ui/tasks/{id}/retry", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
+	u.addAction("/ui/tasks/{id}/resend", func(ctx context.Context, id string, _ url.Values) (outcome, error) {
 		t, err := s.Redeliver(ctx, id)
 		return taskOutcome("Sending again the result of", t), err
 	})

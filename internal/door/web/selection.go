@@ -52,6 +52,7 @@ func (u *UI) actOnSelected(ctx context.Context, _ string, form url.Values) (outc
 func (u *UI) cancelSelected(ctx context.Context, tasks []task.Task, report *selectionReport) error {
 	report.verb, report.nothing = "Cancelling", "Nothing was cancelled."
 	tasks = report.leaveIf(tasks, "already ended", func(t task.Task) bool { return t.Status.Terminal() })
+	tasks = report.leaveIf(tasks, "cleaning up after a cancel", canStopCleanup)
 	if len(tasks) == 0 {
 		return nil
 	}

@@ -22,7 +22,7 @@ import (
 
 const (
 	inputLines, inputBytes = 12, 2000
-	shownChildren          = 100
+	shownChildren          = service.ShownChildren
 )
 
 func (u *UI) taskPage(r *http.Request) (page, error) {

@@ -646,7 +646,7 @@ func taskHead(d service.Detail) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if canDismiss(d.Task) || canRetry(d.Task) {
+		if canDismiss(d.Task) || canResend(d.Task) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 58, "<section id=\"trouble\" class=\"callout\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -1109,7 +1109,7 @@ func taskFamily(d service.Detail) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if n := len(d.Children); n > 0 {
+		if n := d.ChildCount; n > 0 {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 102, "<section id=\"children\" class=\"group\"><h2>Children")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -1126,7 +1126,7 @@ func taskFamily(d service.Detail) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = taskRows(d.Children[max(n-shownChildren, 0):]).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = taskRows(d.Children).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -127,7 +127,7 @@ func canRerun(t task.Task) bool {
 	return t.Status.Terminal() && hasRequest && !t.IsStep() && !t.IsLanding()
 }
 
-func canRetry(t task.Task) bool {
+func canResend(t task.Task) bool {
 	return !t.IsImported() && (t.Delivery == task.DeliveryFailed || delayed(t))
 }
 
