@@ -26,9 +26,9 @@ import (
 const (
 	filesPerPage = 300
 	// A file's lines go to the browser in pieces, each when the reader comes near it.
-	pieceLines, pieceBytes = 200, 24 << 10
+	pieceLines, pieceBytes = 100, 16 << 10
 	// So much comes with the page itself.
-	firstLines, firstBytes = 400, 24 << 10
+	firstLines, firstBytes = 200, 24 << 10
 	// A file with more than this starts folded.
 	hugeLines, hugeBytes = 2000, 256 << 10
 	// lineBytes is how much of one line is shown.

@@ -2,6 +2,8 @@
 const patience = 10000
 // A line longer than this is data, and would only slow the parser down.
 const longestLine = 1000
+// Each line that is coloured has to be laid out again.
+const linesPerFrame = 50
 const queue = []
 let worker
 
@@ -14,7 +16,11 @@ async function work() {
     const runs = runsOf(queue[0])
     const texts = runs.map(run => run.map(({ textContent }) => (textContent.length > longestLine ? '' : textContent)))
     const parsed = await ask({ path: queue[0].closest('[data-path]').dataset.path, texts })
-    parsed?.forEach((lines, i) => lines.forEach((tokens, j) => paint(runs[i][j], tokens)))
+    const lines = parsed?.flatMap((run, i) => run.map((tokens, j) => [runs[i][j], tokens])) ?? []
+    while (lines.length) {
+      for (const [code, tokens] of lines.splice(0, linesPerFrame)) paint(code, tokens)
+      await new Promise(requestAnimationFrame)
+    }
   }
 }
 
