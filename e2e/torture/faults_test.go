@@ -155,8 +155,8 @@ func (t *faultInjector) awaitGateway() {
 // otherwise die too young to do anything, and the kills would prove nothing. Each kill earns
 // it a little time for that, so the length of a round has a bound.
 func (t *faultInjector) letCatchUp(ctx context.Context) {
-	const overdue, earnedByKill = 8 * time.Second, 150 * time.Millisecond
-	left, began := overdue+time.Duration(t.kills())*earnedByKill-t.heldOff, time.Now()
+	const overdue, atFirst, earnedByKill = 8 * time.Second, time.Minute, 150 * time.Millisecond
+	left, began := atFirst+time.Duration(t.kills())*earnedByKill-t.heldOff, time.Now()
 	if left < overdue/4 { // A short pause would let nothing finish.
 		return
 	}
