@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/internal/util/proc"
+	"github.com/errand-run/errand/internal/util/secret"
 )
 
 // largestPipe is the most that Linux lets a user's pipe hold.
@@ -134,7 +135,11 @@ func (l *lastLine) writtenAt() time.Time {
 func (l *lastLine) text() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return plain.Text(plain.LastFrames(string(l.tail)))
+	text := string(l.tail)
+	if len(text) == lastLineWindow {
+		text = secret.TrimFirstWord(text)
+	}
+	return plain.Text(plain.LastFrames(text))
 }
 
 // String returns the last line that shows anything, as plain text. A carriage

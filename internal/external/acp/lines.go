@@ -7,6 +7,8 @@ import (
 	"errors"
 	"io"
 	"unicode/utf8"
+
+	"github.com/errand-run/errand/internal/util/secret"
 )
 
 const (
@@ -159,7 +161,7 @@ func (s *shortener) emitText(text []byte) {
 		}
 		s.out = s.out[:len(s.out)-1]
 	}
-	s.emit([]byte(cutMark)...)
+	s.emit([]byte(secret.CutMark)...)
 	s.stringCut, s.shortened = true, true
 }
 

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/errand-run/errand/internal/util/secret"
 )
 
 func shorten(line string, pieceSize int) []byte {
@@ -39,7 +41,7 @@ func TestShortener_NeverCutsInsideAnEscapeOrCharacter(t *testing.T) {
 			if err := json.Unmarshal(shorten(`["`+start+strings.Repeat(wire, 9)+`","next"]`, 1001), &got); err != nil {
 				t.Fatalf("%s at offset %d: %v", wire, offset, err)
 			}
-			if !slices.Equal(got, []string{start + char + char + cutMark, "next"}) {
+			if !slices.Equal(got, []string{start + char + char + secret.CutMark, "next"}) {
 				t.Errorf("%s at offset %d: the string ends %q", wire, offset, got[0][len(start):])
 			}
 		}

@@ -55,11 +55,11 @@ func (s *splitter) split(line []byte, shortened bool) {
 
 	var noiseFrom, searchFrom int
 	for falseStarts := 0; falseStarts < maxFalseStarts; {
-		found := objectStart(line[searchFrom:])
-		if found < 0 {
+		found := objectOpening().FindIndex(line[searchFrom:])
+		if found == nil {
 			break
 		}
-		start := searchFrom + found
+		start := searchFrom + found[0]
 		var value json.RawMessage
 		if json.NewDecoder(bytes.NewReader(line[start:])).Decode(&value) != nil {
 			searchFrom = start + 1

@@ -3,6 +3,8 @@ package acp
 import (
 	"fmt"
 	"strings"
+
+	"github.com/errand-run/errand/internal/util/secret"
 )
 
 // outputHalf is how much of a long output is kept from its start, and from its end.
@@ -61,9 +63,10 @@ func (o *commandOutput) takeIfNew() string {
 	}
 	o.isNew = false
 	o.trim()
-	gap := ""
+	head, gap, tail := string(o.head), "", string(o.tail)
 	if o.dropped > 0 {
-		gap = fmt.Sprintf("\n[%d bytes are left out]\n", o.dropped)
+		head, tail = secret.TrimLastWord(head), secret.TrimFirstWord(tail)
+		gap = fmt.Sprintf("\n[%d bytes are left out]\n", o.dropped+len(o.head)-len(head)+len(o.tail)-len(tail))
 	}
-	return strings.ToValidUTF8(string(o.head)+gap+string(o.tail), "\uFFFD")
+	return strings.ToValidUTF8(head+gap+tail, "\uFFFD")
 }

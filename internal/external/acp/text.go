@@ -7,25 +7,22 @@ import (
 	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/errand-run/errand/internal/util/secret"
 )
 
-const (
-	// cutMark ends any text that lost its tail.
-	cutMark = "… [cut]"
-
-	maxTitleBytes = 200
-)
+const maxTitleBytes = 200
 
 // clip bounds s to limit bytes, mark included, without splitting a character.
 func clip(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}
-	end := limit - len(cutMark)
+	end := limit - len(secret.CutMark)
 	for end > 0 && !utf8.RuneStart(s[end]) {
 		end--
 	}
-	return s[:end] + cutMark
+	return s[:end] + secret.CutMark
 }
 
 // terminalEscape matches colour and cursor sequences, and titles and links

@@ -142,7 +142,7 @@ func TestASecretThatAnAgentSaysInPiecesIsMaskedInItsTranscript(t *testing.T) {
 		input, _ := json.Marshal(sampleToken)
 		var said strings.Builder
 		for line := range strings.Lines(
-			add(acp.Entry{Type: acp.EntryToolCall, Input: string(input), Output: sampleToken[:9] + cutMark})) {
+			add(acp.Entry{Type: acp.EntryToolCall, Input: string(input), Output: sampleToken[:9] + secret.CutMark})) {
 			var entry acp.Entry
 			if err := json.Unmarshal([]byte(line), &entry); err != nil {
 				t.Fatalf("%v in %q", err, line)

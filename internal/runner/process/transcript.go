@@ -28,7 +28,6 @@ func scanTranscript(scanner *secret.Scanner, w secret.Window) secret.Excerpt {
 	var runType acp.EntryType
 	offset := 0
 	for line := range strings.Lines(w.Text) {
-		spans = append(spans, cutSecrets(scanner, line, offset)...)
 		entryType, chunk := streamedChunkIn(line, offset)
 		if entryType != runType {
 			found, _ := scanRun(scanner, run, true)
@@ -46,23 +45,6 @@ func scanTranscript(scanner *secret.Scanner, w secret.Window) secret.Excerpt {
 		return excerpt.Slice(0, unsettled[0].line)
 	}
 	return excerpt
-}
-
-// cutMark ends a text that was too long for its entry.
-const cutMark = "… [cut]"
-
-// cutSecrets finds the starts of secrets whose rest was cut from the line at an offset.
-func cutSecrets(scanner *secret.Scanner, line string, offset int) (spans []secret.Span) {
-	for {
-		kept, rest, wasCut := strings.Cut(line, cutMark)
-		if !wasCut {
-			return spans
-		}
-		for _, span := range scanner.Scan(secret.Window{Text: kept, Final: true}).Spans {
-			spans = append(spans, secret.Span{Start: offset + span.Start, End: offset + span.End})
-		}
-		line, offset = rest, offset+len(kept)+len(cutMark)
-	}
 }
 
 // streamedChunkIn returns the chunk in the line at an offset. The type is empty if the line has none.

@@ -60,9 +60,9 @@ func (s Set) Hide(text string) string {
 	return replace(text, s.matcherFor(text).find(text))
 }
 
-// Redact is Hide that also masks the password of any URL, known or not. Use it for
-// text that is only shown. It would spoil text that is acted on, such as a file
-// that a model writes.
+// Redact is Hide that also masks the password of any URL, known or not, and the start of a secret
+// before CutMark. Use it for text that is only shown. It would spoil text that is acted on, such
+// as a file that a model writes.
 func (s Set) Redact(text string) string {
 	if text == "" {
 		return "" // As most options are.
@@ -75,7 +75,7 @@ func (s Set) RedactEach(texts []string) []string {
 	known := s.matcherFor(strings.Join(texts, ""))
 	redacted := slices.Clone(texts)
 	for i, text := range texts {
-		redacted[i] = replace(text, Merge(append(known.find(text), urlPasswords(text)...)))
+		redacted[i] = replace(text, Merge(slices.Concat(known.find(text), known.findCut(text), urlPasswords(text))))
 	}
 	return redacted
 }
@@ -125,7 +125,7 @@ func (s Set) matcherFor(text string) *matcher {
 	const short = 1 << 10
 	forms := s.forms()
 	if len(text) <= short {
-		forms = slices.DeleteFunc(forms, func(form string) bool { return !strings.Contains(text, form) })
+		forms = slices.DeleteFunc(forms, func(form string) bool { return !strings.Contains(text, form[:minLength]) })
 	}
 	return newMatcher(forms)
 }

@@ -33,7 +33,7 @@ func reverse(text string) string {
 // Margin returns how many bytes on each side of a piece must be scanned with it, for
 // a secret that lies across its edge.
 func (s *Scanner) Margin() int {
-	return max(s.forward.longest(), maxCredentials+len("?"+passwordParam))
+	return max(s.forward.longest()+len(CutMark), maxCredentials+len("?"+passwordParam))
 }
 
 // Window is a stretch of a log.
@@ -49,7 +49,7 @@ type Window struct {
 // the window is final, the excerpt stops short of what may be the start of a secret.
 func (s *Scanner) Scan(w Window) Excerpt {
 	text := w.Text
-	spans := append(s.forward.find(text), urlPasswords(text)...)
+	spans := slices.Concat(s.forward.find(text), s.forward.findCut(text), urlPasswords(text))
 	if w.AfterGap {
 		rest := s.backward().begun(reverse(text[:min(len(text), s.forward.longest())]))
 		if rest >= minLength {
@@ -64,5 +64,5 @@ func (s *Scanner) Scan(w Window) Excerpt {
 		return Excerpt{Text: text, Spans: Merge(spans)}
 	}
 	excerpt := Excerpt{Text: text, Spans: Merge(spans)}
-	return excerpt.Slice(0, excerpt.EdgeAt(len(text)-max(begun, openURL(text))))
+	return excerpt.Slice(0, excerpt.EdgeAt(len(text)-max(begun, s.forward.openCut(text), openURL(text))))
 }
