@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -125,8 +126,9 @@ func (p Private) writeGitConfig(v *view, text string) error {
 		return nil
 	}
 	return inRoot(p.home(), func(root *os.Root) error {
-		if _, err := root.Lstat(name); err == nil {
-			return nil // The work may have added to it.
+		// The work may have added to it. One that is empty has lost its text to a power cut.
+		if info, err := root.Lstat(name); err == nil && (info.Size() > 0 || !info.Mode().IsRegular()) {
+			return nil
 		}
 		return root.WriteFile(name, []byte(text), 0o600)
 	})
@@ -164,7 +166,8 @@ func (w watchedPath) restore() (newName string, err error) {
 	_ = syscall.Rmdir(w.Path) // An empty directory is not worth keeping.
 	if _, err := os.Lstat(w.Path); err == nil {
 		newName = w.Path + ".from-sandbox-" + time.Now().Format("20060102-150405.000")
-		if err := os.Rename(w.Path, newName); err != nil {
+		// The sync comes before the record of what is watched is deleted.
+		if err := cmp.Or(os.Rename(w.Path, newName), durable.Sync(filepath.Dir(w.Path))); err != nil {
 			return "", err
 		}
 	}

@@ -97,6 +97,11 @@ func (p Policy) Prepare(work Work) (Box, error) {
 	if work.Conversation == "" {
 		p.Agent = Agent{}
 	}
+	// A sandbox that a kill or a power cut ended was never finished. What its work wrote must not pass for the user's.
+	earlier, err := work.Private.Restore()
+	if err != nil {
+		return Box{}, fmt.Errorf("clean up after an earlier sandbox: %w", err)
+	}
 	view, err := p.view(work)
 	if err != nil {
 		return Box{}, err
@@ -108,7 +113,7 @@ func (p Policy) Prepare(work Work) (Box, error) {
 	args = append(args, view.args()...)
 	finish := func() ([]string, error) {
 		setAside, err := work.Private.Restore()
-		return setAside, errors.Join(err, view.forgetLogins(p.Agent.Logins))
+		return append(earlier, setAside...), errors.Join(err, view.forgetLogins(p.Agent.Logins))
 	}
 	return Box{Args: args, Dir: view.dir, Env: p.environment(work.Env, view), Finish: finish}, nil
 }

@@ -98,7 +98,8 @@ func (d Dir) IsBefore(continuation int) bool {
 		return false
 	}
 	spec, err := d.Spec()
-	return err == nil && spec.Continuation < continuation
+	// Only the first shim's spec is not synced, so one that a power cut has torn is that one.
+	return errors.Is(err, ErrDamaged) || err == nil && spec.Continuation < continuation
 }
 
 // Reopen deletes the records of an earlier shim, and keeps its logs. The caller holds the lock, and next
