@@ -119,6 +119,7 @@ func TestATableKeepsItsPlaceAndItsText(t *testing.T) {
 		"text\na|b\n-|-\nc":           "text\na | b\n- | -\nc | ",
 		"a|b\n-|-\nc||d|":             "a | b\n- | --\nc | |d",
 		"a|b|c\n-|-":                  "a|b|c\n-|-",
+		"a|b\n-|-\nc|d|e\n# f":        "a | b\n- | ---\nc | d|e\nf",
 		wide:                          wide, // Filled up, its rows would be 50 times their size.
 	} {
 		got, _ := markup.Flatten(in)
@@ -344,4 +345,28 @@ func BenchmarkPathological(b *testing.B) {
 			})
 		}
 	}
+}
+
+// A table loses no cell, however its rows are formed and whatever follows it. Each byte of the shape
+// is a mark or else a word.
+func FuzzTable(f *testing.F) {
+	for _, shape := range []string{
+		"w|w\n-|-\nw|w|w", "w\n|w|\n|:-:|\n|w||w|\n# w", "> w|w\n> -|-\n> w|w|w\n- w", "w|w\n-|-\nw\\|w|`w|w`\n---",
+	} {
+		f.Add(shape)
+	}
+	f.Fuzz(func(t *testing.T, shape string) {
+		var in strings.Builder
+		for _, b := range []byte(shape) {
+			if strings.IndexByte("|-:\n #>\\`", b) >= 0 {
+				in.WriteByte(b)
+			} else {
+				in.WriteString("ŵ")
+			}
+		}
+		got, _ := markup.Flatten(in.String())
+		if strings.Count(got, "ŵ") != strings.Count(in.String(), "ŵ") {
+			t.Errorf("%q gave %q", in.String(), got)
+		}
+	})
 }

@@ -31,8 +31,13 @@ func (tableParser) Transform(paragraph *ast.Paragraph, reader text.Reader, pc pa
 	if mostBars == 0 || mostBars*len(lines) > size {
 		return
 	}
+	next := paragraph.NextSibling() // A block that has ended the paragraph is in the tree already.
 	extension.NewTableParagraphTransformer().Transform(paragraph, reader, pc)
-	table, isTable := parent.LastChild().(*extast.Table)
+	made := parent.LastChild()
+	if next != nil {
+		made = next.PreviousSibling()
+	}
+	table, isTable := made.(*extast.Table)
 	if !isTable {
 		return
 	}
