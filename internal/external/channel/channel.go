@@ -4,6 +4,7 @@ package channel
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/errand-run/errand/task"
@@ -82,3 +83,9 @@ type Failure struct {
 }
 
 func (f *Failure) Error() string { return f.Cause }
+
+// IsPermanent reports whether err is a Failure that trying again would not mend.
+func IsPermanent(err error) bool {
+	failure, ok := errors.AsType[*Failure](err)
+	return ok && failure.Permanent
+}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Attachment is a file in a message. Nothing of it is read until Download is called.
@@ -116,4 +117,19 @@ func textOfPart(part map[string]any) string {
 		return text + " (" + word("url") + ")"
 	}
 	return text
+}
+
+// Command reports whether text is a command for a bot, as "/tasks" and "/tasks@errand" are and "/tmp/x is full"
+// is not. It returns a command without the bot's name, and any other text as it is.
+func Command(text, botName string) (string, bool) {
+	rest, ok := strings.CutPrefix(text, "/")
+	if !ok || strings.IndexFunc(rest, unicode.IsLetter) != 0 {
+		return text, false
+	}
+	word := strings.Fields(rest)[0]
+	verb, name, named := strings.Cut(word, "@")
+	if strings.TrimFunc(verb, unicode.IsLetter) != "" || named && !strings.EqualFold(name, botName) {
+		return text, false
+	}
+	return "/" + verb + rest[len(word):], true
 }

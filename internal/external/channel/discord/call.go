@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -17,6 +16,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 
 	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/plain"
 )
@@ -152,7 +152,7 @@ func (t *requestTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func (t *requestTransport) classify(a answer, err error) *channel.Failure {
 	if t.status < 300 {
-		return &channel.Failure{Cause: "no answer from Discord: " + causeOf(err), Uncertain: t.sent.Load()}
+		return &channel.Failure{Cause: "no answer from Discord: " + chat.WhyNoAnswer(err), Uncertain: t.sent.Load()}
 	}
 	f := &channel.Failure{
 		Cause:     fmt.Sprintf("Discord answered %d %s", t.status, http.StatusText(t.status)),
@@ -181,18 +181,3 @@ func (t *requestTransport) classify(a answer, err error) *channel.Failure {
 }
 
 const tokenAdvice = "reset the token on the Bot page of the developer portal, and give errand the new one"
-
-func causeOf(err error) string {
-	if e, ok := errors.AsType[*url.Error](err); ok {
-		err = e.Err // An interaction's URL holds its token.
-	}
-	switch {
-	case errors.Is(err, context.Canceled):
-		return "the gateway stopped"
-	case errors.Is(err, context.DeadlineExceeded):
-		return "timed out"
-	case errors.Is(err, io.EOF):
-		return "the connection was closed"
-	}
-	return err.Error()
-}

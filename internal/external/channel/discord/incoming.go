@@ -6,8 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/bwmarrin/discordgo"
 
@@ -21,7 +19,7 @@ func (s *service) incoming(m received, me user) (chat.Incoming, bool) {
 		return chat.Incoming{}, false
 	}
 	isMe := func(u user) bool { return u.ID == me.ID }
-	text, isCommand := command(m.words(me.ID), me.Username)
+	text, isCommand := chat.Command(m.words(me.ID), me.Username)
 	in := chat.Incoming{
 		ID: m.ID, From: chat.Address{To: m.ChannelID}, Group: m.GuildID != "",
 		Addressed: isCommand || slices.ContainsFunc(m.Mentions, isMe) || m.RepliesTo != nil && isMe(m.RepliesTo.Author),
@@ -36,21 +34,6 @@ func (s *service) incoming(m received, me user) (chat.Incoming, bool) {
 		in.Quotes = append(in.Quotes, chat.Quote{Text: previews})
 	}
 	return in, true
-}
-
-// command reports whether text is a command for this bot, as "/tasks" and
-// "/tasks@errand" are and "/tmp/x is full" is not.
-func command(text, botName string) (string, bool) {
-	rest, ok := strings.CutPrefix(text, "/")
-	if !ok || strings.IndexFunc(rest, unicode.IsLetter) != 0 {
-		return text, false
-	}
-	word := strings.Fields(rest)[0]
-	verb, name, named := strings.Cut(word, "@")
-	if strings.TrimFunc(verb, unicode.IsLetter) != "" || named && !strings.EqualFold(name, botName) {
-		return text, false
-	}
-	return "/" + verb + rest[len(word):], true
 }
 
 // interaction is what errand reads of a press of a button.

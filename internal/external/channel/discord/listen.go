@@ -18,9 +18,6 @@ import (
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
-// retryBackoff spaces the tries of a connection, a call or a handler that keeps failing.
-var retryBackoff = pace.Backoff{First: 100 * time.Millisecond, Max: 5 * time.Second}
-
 const (
 	// backlog is how many events may wait for the handler before the socket does.
 	backlog = 1024
@@ -52,7 +49,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 
 	// Discord resets the token of a bot that begins a thousand sessions in a day.
 	sessions := pace.New(90*time.Second, 20)
-	backoff := retryBackoff
+	backoff := chat.Backoff
 	for {
 		began, err := l.connect(ctx)
 		if ctx.Err() != nil {
@@ -69,7 +66,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 		wait := backoff.Next()
 		if !dropped && wait < backoff.Max { // An outage is not worth a line every few seconds.
 			s.log.Warn("cannot connect to Discord; trying again", "cause",
-				plain.Cut(plain.Line(s.secrets.Hide(causeOf(err))), maxCause))
+				plain.Cut(plain.Line(s.secrets.Hide(chat.WhyNoAnswer(err))), maxCause))
 		}
 		if limit, ok := errors.AsType[*channel.Failure](err); ok {
 			wait = max(wait, limit.RetryAfter)
@@ -150,15 +147,7 @@ func (l *listener) work(ctx context.Context) {
 
 // retryUntilDone repeats a job until it succeeds, since Discord never sends an event again.
 func (l *listener) retryUntilDone(ctx context.Context, job func() error) {
-	backoff := retryBackoff
-	for ctx.Err() == nil {
-		err := job()
-		if err == nil {
-			return
-		}
-		pause := backoff.Next()
-		if pace.Sleep(ctx, pause) && pause < backoff.Max {
-			l.log.Warn("cannot take a message from Discord; trying again", "cause", l.secrets.Hide(err.Error()))
-		}
-	}
+	chat.RetryUntilDone(ctx, job, func(err error) {
+		l.log.Warn("cannot take a message from Discord; trying again", "cause", l.secrets.Hide(err.Error()))
+	})
 }

@@ -13,15 +13,13 @@ import (
 
 	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/internal/external/channel/chat"
-	"github.com/errand-run/errand/internal/util/pace"
 )
 
 const (
 	// In each conversation, the newest historyPages of historyPage messages are read.
 	historyPage, historyPages = 100, 5
 	// catchUpTime bounds how long new messages wait behind the search for missed ones.
-	catchUpTime  = time.Minute
-	historyTries = 3
+	catchUpTime = time.Minute
 
 	// An id holds the milliseconds since idEpoch, above its lowest idShift bits.
 	idEpoch, idShift = 1420070400000, 22
@@ -49,7 +47,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory, me user) err
 	for _, c := range past.Conversations {
 		found, err := l.messagesAfter(reading, c, after, me)
 		missed = append(missed, found...)
-		if !isPermanent(err) { // A chat that is gone has nothing to miss.
+		if !channel.IsPermanent(err) { // A chat that is gone has nothing to miss.
 			firstFailure = cmp.Or(firstFailure, err)
 		}
 	}
@@ -75,7 +73,14 @@ func (l *listener) messagesAfter(
 	}
 	newest := discordgo.EndpointChannelMessages(id) + "?limit=" + strconv.Itoa(historyPage)
 	for n, url := 0, newest; n < historyPages; n++ {
-		page, err := l.history(ctx, id, url)
+		var page []received
+		err := chat.RetryRead(ctx, func() error {
+			_, err := l.call(ctx, request{method: http.MethodGet, url: url, bucket: "read " + id, list: &page})
+			return err
+		})
+		if err != nil {
+			return found, err
+		}
 		for _, m := range page {
 			if numericID(m.ID) <= after {
 				return found, nil
@@ -88,27 +93,8 @@ func (l *listener) messagesAfter(
 			url = newest + "&before=" + m.ID
 		}
 		if len(page) < historyPage {
-			return found, err
+			return found, nil
 		}
 	}
 	return found, errors.New("a conversation has had more than " + strconv.Itoa(historyPages*historyPage) + " messages")
-}
-
-func (l *listener) history(ctx context.Context, id, url string) (page []received, err error) {
-	for try := 1; ; try++ {
-		_, err = l.call(ctx, request{method: http.MethodGet, url: url, bucket: "read " + id, list: &page})
-		failure, failed := errors.AsType[*channel.Failure](err)
-		if !failed {
-			return page, nil
-		}
-		if failure.Permanent || try == historyTries ||
-			!pace.Sleep(ctx, max(failure.RetryAfter, retryBackoff.Delay(try))) {
-			return nil, err
-		}
-	}
-}
-
-func isPermanent(err error) bool {
-	failure, ok := errors.AsType[*channel.Failure](err)
-	return ok && failure.Permanent
 }

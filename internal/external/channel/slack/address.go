@@ -34,9 +34,9 @@ func ParseAddress(a chat.Address) (chat.Address, error) {
 				"from the foot of its details, or a person's, such as U0123ABCDEF, from their profile", a.To)
 	}
 	thread := strings.TrimSpace(a.Thread)
-	digits, fromLink := strings.CutPrefix(thread, "p")
-	if fromLink && len(digits) == 16 {
-		thread = digits[:10] + "." + digits[10:] // as a message's link ends
+	linkEnd, fromLink := strings.CutPrefix(thread, "p")
+	if fromLink && len(linkEnd) == 16 {
+		thread = linkEnd[:10] + "." + linkEnd[10:] // as a message's link ends
 	}
 	seconds, micros, _ := strings.Cut(thread, ".")
 	if thread != "" && (len(seconds) != 10 || len(micros) != 6 || strings.Trim(seconds+micros, digits) != "") {

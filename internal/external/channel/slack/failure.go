@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"sync/atomic"
 	"time"
 
 	"github.com/slack-go/slack"
 
 	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
@@ -79,19 +78,7 @@ func classify(err error) *channel.Failure {
 			Uncertain: e.Code >= 500 && e.Code != http.StatusServiceUnavailable,
 		}
 	}
-	if e, ok := errors.AsType[*url.Error](err); ok {
-		err = e.Err // An upload's URL is a credential.
-	}
-	why := err.Error()
-	switch {
-	case errors.Is(err, context.Canceled):
-		why = stopped().Cause
-	case errors.Is(err, context.DeadlineExceeded):
-		why = "timed out"
-	case errors.Is(err, io.EOF):
-		why = "the connection was closed"
-	}
-	return &channel.Failure{Cause: "no answer from Slack: " + why, Uncertain: true}
+	return &channel.Failure{Cause: "no answer from Slack: " + chat.WhyNoAnswer(err), Uncertain: true}
 }
 
 func refusal(e slack.SlackErrorResponse) *channel.Failure {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/slack-go/slack/socketmode"
 
@@ -57,7 +56,7 @@ func (l *listener) incoming(e message) (chat.Incoming, bool) {
 		return chat.Incoming{}, false
 	}
 	text, mentioned := originalText(e.Text, b.id)
-	text, command := b.command(text)
+	text, command := chat.Command(text, b.name)
 	files, links := l.attachments(e.Files)
 	m := chat.Incoming{
 		ID: e.Channel + ":" + e.TS, From: chat.Address{To: e.Channel, Thread: e.Thread},
@@ -77,21 +76,6 @@ func (l *listener) incoming(e message) (chat.Incoming, bool) {
 }
 
 func isPrivate(channel string) bool { return strings.HasPrefix(channel, "D") }
-
-// command reports whether text is a command for this bot, as "/tasks" and
-// "/tasks@errand" are and "/tmp/x is full" is not.
-func (b bot) command(text string) (string, bool) {
-	rest, ok := strings.CutPrefix(text, "/")
-	if !ok || strings.IndexFunc(rest, unicode.IsLetter) != 0 {
-		return text, false
-	}
-	word := strings.Fields(rest)[0]
-	verb, name, named := strings.Cut(word, "@")
-	if strings.TrimFunc(verb, unicode.IsLetter) != "" || named && !strings.EqualFold(name, b.name) {
-		return text, false
-	}
-	return "/" + verb + rest[len(word):], true
-}
 
 // commandText turns what follows /errand into a command.
 func commandText(text string) string {

@@ -15,9 +15,6 @@ import (
 	"github.com/errand-run/errand/internal/util/pace"
 )
 
-// retryBackoff spaces the tries of a connection, a call or a handler that keeps failing.
-var retryBackoff = pace.Backoff{First: 100 * time.Millisecond, Max: 5 * time.Second}
-
 // commandPrefix starts the id of a slash command, in place of a channel.
 const commandPrefix = "command:"
 
@@ -34,7 +31,7 @@ func (s *service) Listen(ctx context.Context, h chat.Handler) error {
 	if !s.listens {
 		return &channel.Failure{Cause: withoutAppToken, Permanent: true}
 	}
-	l := &listener{service: s, handler: h, backoff: retryBackoff}
+	l := &listener{service: s, handler: h, backoff: chat.Backoff}
 	defer l.answers.Wait()
 	for {
 		err := l.connect(ctx)
@@ -116,18 +113,9 @@ func (l *listener) handleEvent(ctx context.Context, client *socketmode.Client, e
 
 // retryUntilDone does a job until it succeeds, and reports false if ctx ended first.
 func (l *listener) retryUntilDone(ctx context.Context, job func() error) bool {
-	backoff := retryBackoff
-	for ctx.Err() == nil {
-		err := job()
-		if err == nil {
-			return true
-		}
-		pause := backoff.Next()
-		if pace.Sleep(ctx, pause) && pause < backoff.Max {
-			l.log.Warn("cannot take a message from Slack; trying again", "cause", l.secrets.Hide(err.Error()))
-		}
-	}
-	return false
+	return chat.RetryUntilDone(ctx, job, func(err error) {
+		l.log.Warn("cannot take a message from Slack; trying again", "cause", l.secrets.Hide(err.Error()))
+	})
 }
 
 func (l *listener) deliver(ctx context.Context, request socketmode.Request, data any) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,13 +13,11 @@ import (
 
 	"github.com/errand-run/errand/internal/external/channel"
 	"github.com/errand-run/errand/internal/external/channel/chat"
-	"github.com/errand-run/errand/internal/util/pace"
 )
 
 const (
 	// In each conversation, up to historyPages of historyPage messages are read.
 	historyPage, historyPages = 100, 5
-	historyTries              = 3
 	// maxThreads is how many of the latest threads are read. Slack allows about 50 a minute.
 	maxThreads = 20
 	// catchUpTime bounds how long new messages wait behind the search for missed ones.
@@ -48,7 +45,7 @@ func (l *listener) catchUp(ctx context.Context, memory chat.Memory) {
 		found, err := l.messagesAfter(reading, in, after)
 		missed = append(missed, found...)
 		// A conversation that is gone, or that the bot may not read, has nothing for it.
-		if failure, failed := errors.AsType[*channel.Failure](err); !failed || !failure.Permanent {
+		if !channel.IsPermanent(err) {
 			firstFailure = cmp.Or(firstFailure, err)
 		}
 	}
@@ -80,7 +77,7 @@ func lastTaken(past chat.Past) string {
 func placesToRead(past chat.Past) []chat.Address {
 	var channels, threads []chat.Address
 	for _, c := range past.Conversations {
-		whole := (chat.Address{To: c.To})
+		whole := chat.Address{To: c.To}
 		if !slices.Contains(channels, whole) {
 			channels = append(channels, whole)
 		}
@@ -133,14 +130,8 @@ func (l *listener) history(
 		}
 		return err
 	}
-	for try := 1; ; try++ {
-		err = l.query(ctx, read)
-		failure, failed := errors.AsType[*channel.Failure](err)
-		if !failed || failure.Permanent || try == historyTries ||
-			!pace.Sleep(ctx, max(failure.RetryAfter, retryBackoff.Delay(try))) {
-			return page, next, err
-		}
-	}
+	err = chat.RetryRead(ctx, func() error { return l.query(ctx, read) })
+	return page, next, err
 }
 
 // asEvent returns a message of the history as it was when its event was sent.

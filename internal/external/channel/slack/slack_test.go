@@ -52,6 +52,7 @@ func TestParseAddress(t *testing.T) {
 		{To: "deployments"}:                              {},
 		{To: "user:C0123ABCDEF"}:                         {},
 		{To: "channel:"}:                                 {},
+		{To: "C0123ABCDEF", Thread: "deployment.status"}: {},
 		{To: "C0123ABCDEF", Thread: "1712345678.0002"}:   {},
 	} {
 		if got, err := ParseAddress(typed); got != want || (err != nil) != (want.To == "") {

@@ -2,19 +2,18 @@ package telegram
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/errand-run/errand/internal/external/channel"
+	"github.com/errand-run/errand/internal/external/channel/chat"
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
@@ -83,7 +82,7 @@ type noResponse struct {
 
 func (s *noResponse) Error() string { return s.cause.Error() }
 
-// Do returns only a success. Its error is a *refusal or a *silence.
+// Do returns only a success. Its error is a *refusal or a *noResponse.
 func (c client) Do(request *http.Request) (*http.Response, error) {
 	var sent atomic.Bool
 	ctx := httptrace.WithClientTrace(request.Context(), &httptrace.ClientTrace{
@@ -141,19 +140,7 @@ func (s *service) failure(err error) error {
 			Uncertain: true,
 		}
 	}
-	cause := quiet.cause
-	if e, ok := errors.AsType[*url.Error](cause); ok {
-		cause = e.Err // The wrapper quotes the URL.
-	}
-	why := s.sanitize(cause.Error())
-	switch {
-	case errors.Is(cause, context.Canceled):
-		why = "the call was stopped"
-	case errors.Is(cause, context.DeadlineExceeded):
-		why = "timed out"
-	case errors.Is(cause, io.EOF):
-		why = "the connection was closed"
-	}
+	why := s.sanitize(chat.WhyNoAnswer(quiet.cause))
 	if quiet.sent {
 		return &channel.Failure{
 			Cause:     "the request was sent to Telegram, but no answer came: " + why,
