@@ -1,10 +1,8 @@
 package browser
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -146,25 +144,7 @@ func dialThrough(ctx context.Context, via *url.URL, hostPort string) (conn net.C
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-
-	req := &http.Request{
-		Method: http.MethodConnect,
-		URL:    &url.URL{Opaque: hostPort},
-		Host:   hostPort,
-		Header: http.Header{},
-	}
-	if via.User != nil {
-		password, _ := via.User.Password()
-		req.Header.Set("Proxy-Authorization",
-			"Basic "+base64.StdEncoding.EncodeToString([]byte(via.User.Username()+":"+password)))
-	}
-	_ = req.Write(conn) // If this fails, so does the read.
-	// A host speaks only after the browser has, so the reader cannot take more than the answer.
-	answer, err := http.ReadResponse(bufio.NewReader(conn), req) //nolint:bodyclose // Its body is the tunnel.
-	if err == nil && answer.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the proxy answered %s", answer.Status)
-	}
-	if err != nil {
+	if err = hosts.OpenTunnel(conn, via, hostPort, connectTime); err != nil {
 		conn.Close()
 	}
 	return conn, err

@@ -19,6 +19,7 @@ import (
 	"github.com/chromedp/cdproto/target"
 	"github.com/chromedp/chromedp"
 
+	"github.com/errand-run/errand/internal/util/pace"
 	"github.com/errand-run/errand/internal/util/plain"
 )
 
@@ -228,13 +229,8 @@ func (t *tab) screenshot(ctx context.Context) (png []byte, err error) {
 func retryWhileNavigating(ctx context.Context, try func() error) error {
 	for {
 		err := try()
-		if _, refused := errors.AsType[*cdproto.Error](err); !refused {
+		if _, refused := errors.AsType[*cdproto.Error](err); !refused || !pace.Sleep(ctx, pollInterval) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pollInterval):
 		}
 	}
 }

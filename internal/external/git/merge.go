@@ -54,7 +54,6 @@ func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto st
 		store = store.In(repo.Root).WithEnv("GIT_WORK_TREE=" + repo.Root) // For the user's .gitattributes.
 	}
 	out, err := store.Run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--messages", ours, theirs)
-	items := strings.Split(strings.TrimSuffix(out, "\x00"), "\x00") // An empty one ends the list of files.
 	conflicted := exitedWith(err, 1)
 	switch {
 	case exitedWith(err, 129):
@@ -62,8 +61,15 @@ func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto st
 	case err != nil && (!conflicted || out == ""):
 		return Merge{}, err
 	case !conflicted:
-		return Merge{Tree: items[0]}, nil
+		tree, _, _ := strings.Cut(out, "\x00")
+		return Merge{Tree: tree}, nil
 	}
+	return parseConflicts(out, ours, theirs), nil
+}
+
+// parseConflicts reads what git merge-tree -z prints for two commits that conflict.
+func parseConflicts(out, ours, theirs string) Merge {
+	items := strings.Split(strings.TrimSuffix(out, "\x00"), "\x00") // An empty one ends the list of files.
 	merge := Merge{Tree: items[0], Conflicts: items[1:]}
 	end := slices.Index(items, "")
 	if end > 0 {
@@ -76,14 +82,14 @@ func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto st
 	if len(merge.Conflicts) == 0 {
 		merge.Conflicts = []string{"a renamed directory"} // The one kind of conflict that is in no file.
 	}
-	return merge, nil
+	return merge
 }
 
 // parseReasons reads the messages of git merge-tree -z. Each is a count, that many paths, a kind and a text.
 func parseReasons(items []string, sides *strings.Replacer) (reasons []Reason) {
 	for len(items) > 0 {
 		count, err := strconv.Atoi(items[0])
-		if err != nil || count < 1 || len(items) < count+3 {
+		if err != nil || count < 1 || count > len(items)-3 {
 			break // Advice on submodules may follow the messages.
 		}
 		kind, text := items[count+1], strings.TrimSpace(items[count+2])

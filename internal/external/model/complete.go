@@ -91,18 +91,20 @@ type exchange interface {
 	addEvent(data []byte) error
 }
 
-// ask makes one request, and returns the draft of a whole reply.
-func (c *Client) ask(ctx context.Context, r Request) (*draft, *failure) {
-	d := &draft{preview: preview{show: r.OnText}}
-	var x exchange
+func (c *Client) newExchange(d *draft) exchange {
 	switch c.dialect.api {
 	case Anthropic:
-		x = &messagesExchange{Client: c, draft: d}
+		return &messagesExchange{Client: c, draft: d}
 	case Responses:
-		x = &responsesExchange{Client: c, draft: d}
-	default:
-		x = &chatExchange{Client: c, draft: d}
+		return &responsesExchange{Client: c, draft: d}
 	}
+	return &chatExchange{Client: c, draft: d}
+}
+
+// ask makes one request, and returns the draft of a reply, which is whole unless there is a failure.
+func (c *Client) ask(ctx context.Context, r Request) (*draft, *failure) {
+	d := &draft{preview: preview{show: r.OnText}}
+	x := c.newExchange(d)
 	path, body, err := x.request(r)
 	if err != nil {
 		return nil, &failure{cause: "the request cannot be made: " + c.provider.sanitize(err.Error())}
@@ -112,7 +114,12 @@ func (c *Client) ask(ctx context.Context, r Request) (*draft, *failure) {
 	if err := t.send(c.provider.url(path), body); err != nil {
 		return nil, t.explain(err, false)
 	}
-	err = t.events(func(data []byte) error {
+	return d, t.readReply(x, d)
+}
+
+// readReply has an exchange fill its draft from the stream.
+func (t *roundTrip) readReply(x exchange, d *draft) *failure {
+	err := t.events(func(data []byte) error {
 		err := x.addEvent(data)
 		if sizeErr := d.checkSize(); sizeErr != nil {
 			return sizeErr
@@ -123,14 +130,14 @@ func (c *Client) ask(ctx context.Context, r Request) (*draft, *failure) {
 	field, misread := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case misread:
-		cause := c.provider.sanitize(fmt.Sprintf(
+		cause := t.provider.sanitize(fmt.Sprintf(
 			"errand does not understand the server's stream, where %q is a JSON %s",
 			field.Field, field.Value))
-		return nil, &failure{cause: cause, advice: "check the provider's api in the config"}
+		return &failure{cause: cause, advice: "check the provider's api in the config"}
 	case failed, d.stop == "":
-		return nil, t.explain(err, d.size > 0)
+		return t.explain(err, d.size > 0)
 	case errors.Is(err, io.EOF):
 		t.drain()
 	}
-	return d, nil
+	return nil
 }

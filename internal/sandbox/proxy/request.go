@@ -3,7 +3,6 @@ package proxy
 import (
 	"bufio"
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -87,7 +86,7 @@ func (r *request) begin(server net.Conn, via *url.URL) error {
 	}
 	// Plain HTTP goes through a tunnel too. Otherwise a second request on the same connection
 	// could ask the machine's proxy for any host.
-	if err := openTunnel(server, via, r.target); err != nil {
+	if err := hosts.OpenTunnel(server, via, r.target.String(), headTimeout); err != nil {
 		return err
 	}
 	return r.begin(server, nil)
@@ -110,34 +109,6 @@ func (r *request) head(path string) []byte {
 	}
 	head.WriteString("\r\n")
 	return head.Bytes()
-}
-
-// openTunnel has the machine's proxy connect to a target.
-func openTunnel(conn net.Conn, via *url.URL, target hosts.Target) error {
-	head := fmt.Sprintf("CONNECT %[1]s HTTP/1.1\r\nHost: %[1]s\r\n", target)
-	if via.User != nil {
-		password, _ := via.User.Password()
-		login := base64.StdEncoding.EncodeToString([]byte(via.User.Username() + ":" + password))
-		head += "Proxy-Authorization: Basic " + login + "\r\n"
-	}
-	_ = conn.SetDeadline(time.Now().Add(headTimeout))
-	defer func() { _ = conn.SetDeadline(time.Time{}) }()
-	if _, err := io.WriteString(conn, head+"\r\n"); err != nil {
-		return err
-	}
-	// One byte at a time, so that nothing of the tunnel is read with the answer.
-	var answer []byte
-	for next := make([]byte, 1); !bytes.HasSuffix(answer, []byte("\r\n\r\n")); answer = append(answer, next[0]) {
-		if _, err := io.ReadFull(conn, next); err != nil || len(answer) > maxHeadBytes {
-			return errors.New("the machine's proxy gave no answer")
-		}
-	}
-	statusLine, _, _ := strings.Cut(string(answer), "\r\n")
-	_, status, _ := strings.Cut(statusLine, " ")
-	if !strings.HasPrefix(status, "200") {
-		return fmt.Errorf("the machine's proxy answered %.80s", status)
-	}
-	return nil
 }
 
 // respond ends a request with a status and its reason. Most programs show only the status line of

@@ -76,3 +76,26 @@ func FuzzParseRule(f *testing.F) {
 		}
 	})
 }
+
+// A target has one spelling, or a rule could be passed by way of another.
+func FuzzParseTarget(f *testing.F) {
+	for _, seed := range []string{
+		"Example.com.:443", "[::ffff:10.0.0.1]:80", "[fe80::1%eth0]:1", "a:0", "a\r\nb:80", "a..:1",
+		"[::ffff:10.0.0.1.]:80",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		target, err := ParseTarget(text)
+		if err != nil {
+			return
+		}
+		again, err := ParseTarget(target.String())
+		if again != target || strings.ContainsAny(target.String(), " \r\n/@%") {
+			t.Fatalf("%q is %v, and that is %v: %v", text, target, again, err)
+		}
+		if !mustRule(t, text).Covers(target) {
+			t.Errorf("the rule %q does not cover %v", text, target)
+		}
+	})
+}

@@ -87,10 +87,11 @@ func (r Rule) opensPrivate(target Target, address netip.Addr) bool {
 
 // canonical returns the one spelling of a name or an address.
 func canonical(host string) string {
+	host = strings.TrimRight(strings.ToLower(host), ".")
 	if address, err := netip.ParseAddr(host); err == nil {
 		return address.Unmap().WithZone("").String()
 	}
-	return strings.TrimSuffix(strings.ToLower(host), ".")
+	return host
 }
 
 func isHost(host string) bool {

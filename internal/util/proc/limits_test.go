@@ -42,3 +42,21 @@ func TestOnlyAHigherHardLimitOrALowerNicenessExceedsACeiling(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParseLimits(f *testing.F) {
+	for _, seed := range []string{
+		proc.Ceiling().String(), "nice=-3 core=0:unlimited nofile=1024:524288", "nice=0 as=1:", "nice=1 new=2", "",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		limits, err := proc.ParseLimits(text)
+		if err != nil {
+			return
+		}
+		again, err := proc.ParseLimits(limits.String())
+		if err != nil || again != limits {
+			t.Errorf("%q is %v, and that is %v: %v", text, limits, again, err)
+		}
+	})
+}
