@@ -56,7 +56,7 @@ func (p *backpressure) admit(n int) {
 func (p *backpressure) stopHoldingBack() { p.unheldUntil.Store(p.written.Load() + finalOutputLimit) }
 
 // awaitRead waits until the reader has the output up to an offset, or is no longer waited
-// for, and then returns true. During a rush it returns false instead of waiting.
+// for, and then returns true. For a command's last words it returns false instead of waiting.
 func (p *backpressure) awaitRead(offset int64) bool {
 	backoff := pace.Backoff{First: firstReaderPause, Max: lastReaderPause}
 	for p.isBehind(offset) {

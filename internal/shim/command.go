@@ -17,13 +17,18 @@ func (s *shim) runCommand(ctx context.Context, argv []string) rundir.Exit {
 	return s.runProcess(ctx, argv, cmp.Or(s.spec.Stdin, os.DevNull), s.output.Write)
 }
 
-// runCheck is runCommand for the task's check. What that prints is no part of the work's
-// result, so a reader that keeps the streams apart gets all of it as standard error.
+// runCheck is runCommand for the task's check or its set-up.
 func (s *shim) runCheck(ctx context.Context, argv []string) rundir.Exit {
+	return s.runProcess(ctx, argv, os.DevNull, s.sideStream())
+}
+
+// sideStream stores what is no part of the work's result. A reader that keeps the streams
+// apart gets that as standard error.
+func (s *shim) sideStream() writerFunc {
 	if s.backpressure.separateStreams {
-		return s.runProcess(ctx, argv, os.DevNull, s.output.WriteStderr)
+		return s.output.WriteStderr
 	}
-	return s.runProcess(ctx, argv, os.DevNull, s.output.Write)
+	return s.output.Write
 }
 
 // runProcess has stdout store the standard output of the process.

@@ -113,7 +113,7 @@ func (p *Pool) dismiss(s *pooledShim) {
 }
 
 func (p *Pool) start(batch task.ID, dir rundir.Dir, lock, socket *os.File, log *slog.Logger) (*pooledShim, error) {
-	control, theirs, err := controlPair()
+	control, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
@@ -149,18 +149,6 @@ func (p *Pool) listen(s *pooledShim, said *bufio.Reader) (last string) {
 		}
 		p.put(s)
 	}
-}
-
-func controlPair() (ours, theirs *os.File, err error) {
-	syscall.ForkLock.RLock() // No other child may inherit them, or the shim would not see the gateway go.
-	defer syscall.ForkLock.RUnlock()
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	syscall.CloseOnExec(pair[0])
-	syscall.CloseOnExec(pair[1])
-	return os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control"), nil
 }
 
 // hand gives an idle shim an attempt. A descriptor that is on its way holds the lock too.

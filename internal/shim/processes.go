@@ -62,9 +62,9 @@ type child struct {
 
 // newProcesses gives the work env, with mark, a NAME=value entry, in place of the
 // marks of whatever work submitted it.
-func newProcesses(self proc.Process, spec rundir.Spec, env []string, mark string, onStart func(
-	proc.Process,
-)) *processes {
+func newProcesses(
+	self proc.Process, spec rundir.Spec, env []string, mark string, onStart func(proc.Process),
+) *processes {
 	if spec.Payload != "" {
 		env = proc.Setenv(env, rundir.EnvPayload, spec.Payload)
 	}

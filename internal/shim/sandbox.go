@@ -166,11 +166,14 @@ func (ps *processes) startSandbox(box sandbox.Box, request initRequest, stdio []
 func (ps *processes) startBubblewrap(
 	box sandbox.Box, stdio []*os.File,
 ) (control *net.UnixConn, complaint func(error) string, err error) {
-	control, initsEnd, err := socketPair()
+	ownEnd, initsEnd, err := socketPair()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer initsEnd.Close()
+	if control, err = unixConnOf(ownEnd); err != nil {
+		return nil, nil, err
+	}
 	// The binary is passed open, since its path may be hidden in the sandbox or have been replaced.
 	self, err := os.Open("/proc/self/exe")
 	if err != nil {
@@ -201,24 +204,8 @@ func (ps *processes) startBubblewrap(
 	}, err
 }
 
-func socketPair() (*net.UnixConn, *os.File, error) {
-	syscall.ForkLock.RLock()
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(ends[0])
-		syscall.CloseOnExec(ends[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, err
-	}
-	own, err := unixConnOf(ends[0])
-	return own, os.NewFile(uintptr(ends[1]), "socket"), err
-}
-
-// unixConnOf takes over a descriptor.
-func unixConnOf(fd int) (*net.UnixConn, error) {
-	file := os.NewFile(uintptr(fd), "socket")
+// unixConnOf takes over a socket's file.
+func unixConnOf(file *os.File) (*net.UnixConn, error) {
 	defer file.Close()
 	conn, err := net.FileConn(file)
 	if err != nil {

@@ -69,7 +69,7 @@ func runSandboxInit() error {
 	if err := sandbox.RestrictSystemCalls(); err != nil {
 		return fmt.Errorf("restrict its system calls: %w", err)
 	}
-	control, err := unixConnOf(initControlFD)
+	control, err := unixConnOf(os.NewFile(initControlFD, "socket"))
 	if err != nil {
 		return err
 	}

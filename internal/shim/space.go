@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/util/durable"
+	"github.com/errand-run/errand/internal/util/pace"
 )
 
 // diskFullPause is the pause between tries of a write that a full disk has refused.
@@ -17,9 +18,7 @@ func retryWhileDiskFull(ctx context.Context, write func() error) error {
 		if err := write(); !durable.NoSpace(err) {
 			return err
 		}
-		select { // Not pace.Sleep: a shim keeps its imports few, to start early.
-		case <-time.After(diskFullPause):
-		case <-ctx.Done():
+		if !pace.Sleep(ctx, diskFullPause) {
 			return context.Cause(ctx)
 		}
 	}

@@ -147,9 +147,9 @@ const maxOpenApprovals = 64
 
 // ask publishes a request under the id that name gives its number. The channel
 // is closed when it has an answer. ok is false if too many are open.
-func (p *statusPublisher) ask(approval task.Approval, name func(
-	n int,
-) string) (id string, answered <-chan struct{}, ok bool) {
+func (p *statusPublisher) ask(
+	approval task.Approval, name func(n int) string,
+) (id string, answered <-chan struct{}, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.waiting) >= maxOpenApprovals {

@@ -85,9 +85,5 @@ func (s *shim) runSetUp(ctx context.Context) rundir.Exit {
 
 // announce puts a line of errand's own in the log, where the check's output goes.
 func (s *shim) announce(text string) {
-	store := s.output.Write
-	if s.backpressure.separateStreams {
-		store = s.output.WriteStderr
-	}
-	fmt.Fprintf(s.pacedWriter(store, nil), "[errand: %s]\n", text)
+	fmt.Fprintf(s.pacedWriter(s.sideStream(), nil), "[errand: %s]\n", text)
 }

@@ -73,9 +73,9 @@ func Submit(ctx context.Context, p Provider, r Request) (Ticket, error) {
 
 // Collect waits for a job and returns the paths of its files. It retries transient errors until ctx ends, and a
 // repeated call writes the same files. progress, which may be nil, is given a short line whenever there is news.
-func Collect(ctx context.Context, p Provider, r Request, ticket Ticket, t Target, progress func(
-	string,
-)) (paths []string, err error) {
+func Collect(
+	ctx context.Context, p Provider, r Request, ticket Ticket, t Target, progress func(string),
+) (paths []string, err error) {
 	if err := t.prepare(); err != nil {
 		return nil, err
 	}

@@ -46,9 +46,9 @@ func (t Target) answerLimit(r Request) int64 {
 
 // save stores all the files or none. Their names do not depend on the attempt, so a
 // later one overwrites what a crash left.
-func (c client) save(ctx context.Context, r Request, t Target, sources []string, again func(
-	error, int,
-) bool) ([]string, error) {
+func (c client) save(
+	ctx context.Context, r Request, t Target, sources []string, again func(err error, tries int) bool,
+) ([]string, error) {
 	if len(sources) == 0 {
 		return nil, fmt.Errorf("the model %s returned no %s; check that it makes this kind of media", r.Model, r.Kind)
 	}

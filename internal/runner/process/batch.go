@@ -10,10 +10,8 @@ import (
 
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/fleet"
-	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/durable"
-	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/internal/util/secret"
 	"github.com/errand-run/errand/task"
 )
@@ -135,8 +133,5 @@ func (s *Store) createMemberDir(t task.Task, private rundir.Private, needs []tas
 	if err != nil {
 		return err
 	}
-	for _, need := range needs {
-		env = proc.Setenv(env, flowfile.ResultVariable(need.Name), s.ResultFile(t.ID, need.Name))
-	}
-	return dir.Create(env, keep)
+	return dir.Create(s.withResultFiles(env, t.ID, needs), keep)
 }

@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/fleet"
-	"github.com/errand-run/errand/internal/flow/flowfile"
 	"github.com/errand-run/errand/internal/shim/rundir"
 	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
@@ -36,10 +34,7 @@ func (s *Store) Send(ctx context.Context, id task.ID, env, names []string, priva
 	if !s.inFleet() {
 		return nil
 	}
-	named := slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains(names, name)
-	})
+	named := proc.Select(env, names)
 	if len(named) > 0 {
 		if err := s.Vault.Put(ctx, string(id), fleet.SecretEnv, []byte(strings.Join(named, "\x00"))); err != nil {
 			return err
@@ -71,12 +66,7 @@ func (s *Store) Env(ctx context.Context, id task.ID) ([]string, error) {
 	if sent == nil {
 		return s.batchEnv(ctx, id)
 	}
-	env = s.Environ()
-	for entry := range strings.SplitSeq(string(sent), "\x00") {
-		name, _, _ := strings.Cut(entry, "=")
-		env = append(proc.Setenv(env, name, ""), entry) // An empty value counts too.
-	}
-	return env, nil
+	return proc.Override(s.Environ(), strings.Split(string(sent), "\x00")), nil
 }
 
 // storedPrivate returns a task's private parts from its directory or the fleet's vault, or nil.
@@ -154,9 +144,7 @@ func (r *Runner) createForeignDir(ctx context.Context, t task.Task, private rund
 	}
 	env = proc.Setenv(env, "PWD", string(private.Request.Dir))
 	env = PassEnv(r.Config(), private.Request.Agent, env)
-	for _, need := range needs {
-		env = proc.Setenv(env, flowfile.ResultVariable(need.Name), s.ResultFile(t.ID, need.Name))
-	}
+	env = s.withResultFiles(env, t.ID, needs)
 	var keep *rundir.Private
 	if len(private.Secrets) > 0 { // They are to be masked in its output too.
 		keep = &private

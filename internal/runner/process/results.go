@@ -14,11 +14,20 @@ import (
 	"github.com/errand-run/errand/internal/engine"
 	"github.com/errand-run/errand/internal/fleet"
 	"github.com/errand-run/errand/internal/flow/flowfile"
+	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 
 // ResultFile returns where a task finds the result of one that it needs, once it runs.
 func (s *Store) ResultFile(id task.ID, name string) string { return s.taskDir(id).Result(name) }
+
+// withResultFiles returns env with a variable for the file of each result that a task needs.
+func (s *Store) withResultFiles(env []string, id task.ID, needs []task.Need) []string {
+	for _, need := range needs {
+		env = proc.Setenv(env, flowfile.ResultVariable(need.Name), s.ResultFile(id, need.Name))
+	}
+	return env
+}
 
 // writeResults needs no sync: until the attempt has started, a gateway writes them again.
 func (s *Store) writeResults(ctx context.Context, t task.Task, needs []task.Need) error {

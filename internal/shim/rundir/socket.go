@@ -85,10 +85,8 @@ func (d Dir) Follow(ctx context.Context, topic Topic) <-chan struct{} {
 				return
 			}
 			ring()
-			select {
-			case <-ctx.Done():
+			if !pace.Sleep(ctx, backoff.Next()) {
 				return
-			case <-time.After(backoff.Next()):
 			}
 		}
 	}()
