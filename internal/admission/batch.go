@@ -34,12 +34,12 @@ type Member struct {
 // that the members' were made from. Its id, key, flow and notices are the batch's, and all its other
 // options are each member's.
 func (a *Admitter) Batch(ctx context.Context, spec Spec, members []Member) (*Draft, error) {
+	memberSpec := specOfMembers(spec) // It still names its project, whose defaults each member's request lacks.
 	if err := a.applyProject(&spec); err != nil {
 		return nil, err
 	}
 	title := cmp.Or(spec.Prompt, describe.Command(task.Strings(spec.Command)), "{}")
-	ownSpec, memberSpec := splitBatch(spec)
-	own, err := a.Group(ctx, ownSpec, plain.Count(len(members), "task", "tasks")+": "+title)
+	own, err := a.Group(ctx, specOfBatch(spec), plain.Count(len(members), "task", "tasks")+": "+title)
 	if err != nil {
 		return nil, err
 	}
@@ -57,9 +57,9 @@ func (a *Admitter) Batch(ctx context.Context, spec Spec, members []Member) (*Dra
 	return own, a.CheckModelOffered(ctx, first)
 }
 
-// splitBatch shares out a batch's options. Those that it does not name go to the members.
-func splitBatch(spec Spec) (own, member Spec) {
-	own = Spec{Parent: spec.Parent, Kind: task.KindBatch, Secrets: spec.Secrets}
+// specOfBatch returns the options that are for a batch's own task.
+func specOfBatch(spec Spec) Spec {
+	own := Spec{Parent: spec.Parent, Kind: task.KindBatch, Secrets: spec.Secrets}
 	own.Common = api.Common{
 		TaskID: spec.TaskID, Key: spec.Key, Label: spec.Label, Requester: spec.Requester, FlowID: spec.FlowID,
 		Notify: spec.Notify, Webhook: spec.Webhook, Chat: spec.Chat, SessionKey: spec.SessionKey,
@@ -69,11 +69,14 @@ func splitBatch(spec Spec) (own, member Spec) {
 	own.Request = task.Request{
 		Command: spec.Command, Prompt: spec.Prompt, Dir: spec.Dir, PassEnv: spec.PassEnv, StdinBytes: len(spec.Stdin),
 	}
+	return own
+}
 
-	member = spec
-	member.Key, member.FlowID, member.SessionKey = "", "", ""
-	member.Notify, member.Webhook, member.Chat, member.UseDefaultDestination = task.Silent, "", api.Chat{}, false
-	return own, member
+// specOfMembers returns a batch's options without those that are for its own task alone.
+func specOfMembers(spec Spec) Spec {
+	spec.Key, spec.FlowID, spec.SessionKey = "", "", ""
+	spec.Notify, spec.Webhook, spec.Chat, spec.UseDefaultDestination = task.Silent, "", api.Chat{}, false
+	return spec
 }
 
 // digest identifies a batch's list. The secrets are masked first, so that it gives no way to guess them.
