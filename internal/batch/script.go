@@ -62,6 +62,7 @@ type scriptReader struct {
 	out  strings.Builder
 	// pending are the here-documents that begin after the current line.
 	pending []hereDocumentStart
+	depth   int
 	err     error
 }
 
@@ -82,8 +83,16 @@ func parseScript(text string) (script, error) {
 	return r.script, r.err
 }
 
+// maxDepth bounds how far quotes and brackets nest, and so the stack that reading them takes.
+const maxDepth = 100
+
 // read rewrites text of one kind, up to and with its closer. With none it goes on to the end.
 func (r *scriptReader) read(q quoting, closer string) {
+	r.depth++
+	defer func() { r.depth-- }()
+	if r.depth > maxDepth {
+		r.rest, r.err = "", fmt.Errorf("the shell line is nested more than %d deep; put it in a script", maxDepth)
+	}
 	for r.rest != "" {
 		if closer != "" && r.take(closer) {
 			return

@@ -116,6 +116,8 @@ func TestWhatCannotBeFilledInSafelyIsRefused(t *testing.T) {
 		"echo done;":       "put {} where it goes",
 		"echo # nothing":   "put {} where it goes",
 		"cat <<A\ntext\nA": "put {} where it goes",
+
+		"echo " + strings.Repeat("(", 1000): "nested more than 100 deep",
 	} {
 		if _, err := requestFor(command(line), "a[0]"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want an error with %q", line, err, want)
