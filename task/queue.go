@@ -58,6 +58,10 @@ func (p Pauses) HeldUntil(queue string, now Time) Time {
 // AwaitsStart reports whether the task's first attempt, or its next, has yet to start. A pause holds
 // such a task. An agent's tool call does not count, as it is a part of work that has started.
 func (t Task) AwaitsStart() bool {
-	awaitsRetry := t.Status == Running && t.Attempt > 1 && t.AttemptStartedAt == 0
-	return t.Runner.Local() && !t.IsToolCall() && (t.Status == Queued || awaitsRetry)
+	return t.Runner.Local() && !t.IsToolCall() && (t.Status == Queued || t.AwaitsRetry())
+}
+
+// AwaitsRetry reports whether an attempt has failed, and the next has yet to start.
+func (t Task) AwaitsRetry() bool {
+	return t.Status == Running && t.Attempt > 1 && t.AttemptStartedAt == 0
 }

@@ -48,24 +48,44 @@ type section struct {
 
 // openSections returns the sections of a lane that no pause holds, and that have a row for this node.
 func (r Reader) openSections(ctx context.Context, lane task.Lane) ([]section, error) {
-	fields := func(s *section) []any {
-		return []any{sqldb.Text(&s.queue), sqldb.Number(&s.stage), sqldb.Number(&s.limit), sqldb.Number(&s.due)}
+	// A queue has one row, with a column for each stage. A join with the stages would build a table each time.
+	type queue struct {
+		name  string
+		limit int
+		due   [3]task.Time
 	}
-	all, err := sqldb.All(ctx, r, fields, `SELECT n.name, s.stage, n.max_running, COALESCE((
-			SELECT not_before FROM task_queue q
-			WHERE lane = $1 AND q.queue = n.name AND q.stage = s.stage AND not_before < $3 AND `+r.takeable()+`
-			ORDER BY not_before LIMIT 1), $3)
-		FROM queues n CROSS JOIN (SELECT 0 AS stage UNION ALL SELECT 1 UNION ALL SELECT 2) s
-		WHERE s.stage = 0 OR n.paused_at IS NULL AND (SELECT paused_at FROM queues WHERE name = '') IS NULL`,
-		lane, r.Node(), Never)
-	return slices.DeleteFunc(all, func(s section) bool { return s.due == Never }), err
+	fields := func(q *queue) []any {
+		return []any{
+			sqldb.Text(&q.name), sqldb.Number(&q.limit),
+			sqldb.Number(&q.due[0]), sqldb.Number(&q.due[1]), sqldb.Number(&q.due[2]),
+		}
+	}
+	const notPaused = `n.paused_at IS NULL AND everything.paused_at IS NULL`
+	// With a constant for the stage, a planner might choose an index that is not in the order of not_before.
+	firstDue := func(stage, isOpen string) string {
+		return `COALESCE(CASE WHEN ` + isOpen + ` THEN (SELECT not_before FROM task_queue q
+			WHERE lane = $1 AND q.queue = n.name AND q.stage = (SELECT ` + stage + `) AND not_before < $3
+			AND ` + r.takeable() + ` ORDER BY not_before LIMIT 1) END, $3)`
+	}
+	queues, err := sqldb.All(ctx, r, fields, `SELECT n.name, n.max_running, `+firstDue(`0`, `1 = 1`)+`, `+
+		firstDue(`1`, notPaused)+`, `+firstDue(`2`, `n.name <> '' AND `+notPaused)+`
+		FROM queues n JOIN queues everything ON everything.name = ''`, lane, r.Node(), Never)
+	var open []section
+	for _, q := range queues {
+		for i, due := range q.due {
+			if due != Never {
+				open = append(open, section{queue: q.name, stage: stage(i), limit: q.limit, due: due})
+			}
+		}
+	}
+	return open, err
 }
 
 // queueRow is a task's row in the queue.
 type queueRow struct {
 	id                   task.ID
 	priority, round, seq int64
-	needsPlace           bool
+	stage                stage
 	// isMine is set if the row is in the lane that was asked about, and this node may take it.
 	isMine bool
 }
@@ -83,10 +103,10 @@ func (r Reader) selectRows(ctx context.Context, lane task.Lane, rest string, arg
 	fields := func(row *queueRow) []any {
 		return []any{
 			sqldb.Text(&row.id), sqldb.Number(&row.priority), sqldb.Number(&row.round), sqldb.Number(&row.seq),
-			sqldb.Bool(&row.needsPlace), sqldb.Bool(&row.isMine),
+			sqldb.Number(&row.stage), sqldb.Bool(&row.isMine),
 		}
 	}
-	return sqldb.All(ctx, r, fields, `SELECT task_id, priority, round, seq, CASE WHEN stage = 2 THEN 1 ELSE 0 END,
+	return sqldb.All(ctx, r, fields, `SELECT task_id, priority, round, seq, stage,
 		CASE WHEN lane = $1 AND `+r.takeable()+` THEN 1 ELSE 0 END FROM task_queue `+rest,
 		append([]any{lane, r.Node()}, args...)...)
 }

@@ -92,7 +92,8 @@ func (l *Ledger) Claim(ctx context.Context, lane task.Lane, n int) ([]task.Task,
 		if len(due) == 0 {
 			return nil, err
 		}
-		if lane == task.LanePool || due[0].needsPlace { // The rounds up to the claimed tasks' have now begun.
+		if lane == task.LanePool || due[0].stage == stageNeedsPlace {
+			// The rounds up to the claimed tasks' have now begun.
 			begun := slices.MaxFunc(due, func(a, b queueRow) int { return cmp.Compare(a.round, b.round) }).round
 			if err := tx.Send(ctx, `UPDATE queue_round SET round = $1 WHERE round < $1`, begun); err != nil {
 				return nil, err
@@ -121,7 +122,12 @@ func (tx *Tx) claim(ctx context.Context, row queueRow) (*TxTask, error) {
 	if err != nil {
 		return nil, err
 	}
-	if row.needsPlace {
+	startTimeHasCome := t.StartAt != 0 && t.WaitsForNeeds()
+	if t.PausedAt != 0 && row.stage != stageOf(t.Task) && t.ApprovalID != gateID && !startTimeHasCome {
+		// Its deadline has come, which nothing holds back. A pause and its queue's limit still hold its start.
+		return nil, tx.Release(ctx, t, 0)
+	}
+	if row.stage == stageNeedsPlace {
 		tx.WakeOnCommit(TopicQueues) // The next in its queue may be for another lane or node.
 	}
 	sent, err := tx.leaveToSessionsNode(ctx, t)
@@ -134,7 +140,7 @@ func (tx *Tx) claim(ctx context.Context, row queueRow) (*TxTask, error) {
 	if t.ApprovalID == gateID { // It is due only because the time for an answer is up.
 		return nil, tx.expireGate(ctx, t)
 	}
-	if t.StartAt != 0 && t.WaitsForNeeds() { // Its start time has come, and now it waits its turn.
+	if startTimeHasCome { // Now it waits its turn.
 		needs, err := tx.Needs(ctx, t.ID)
 		if err != nil {
 			return nil, err
@@ -168,7 +174,7 @@ func (tx *Tx) Start(ctx context.Context, t *TxTask) error {
 	switch {
 	case t.Status == task.Queued:
 		t.StartedAt = at
-	case t.Attempt > 1 && t.AttemptStartedAt == 0:
+	case t.AwaitsRetry():
 		t.AttemptStartedAt = at
 		t.setCheck(task.CheckPending)
 	default:
