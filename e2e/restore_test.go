@@ -101,6 +101,23 @@ func TestARestoreTakesUpLaterWorkAndRunsNothingTwice(t *testing.T) {
 	rig.Lacks(t, s.Run("doctor"), "no record of")
 }
 
+func TestARestoreKeepsAFailedCheckAndItsRerun(t *testing.T) {
+	t.Parallel()
+	s := newWorld(t)
+	s.ends(s.run("true"), task.Succeeded)
+	s.Run("backup", "copy.sqlite")
+	failed := s.run("true", "--check", "test -e mended || { touch mended; false; }")
+	s.ends(failed, task.Failed)
+	rerun := s.Start("tasks", "rerun", failed)
+	s.ends(rerun, task.Succeeded)
+	s.Run("gateway", "stop") // A journal's line follows the commit, so a kill might come first.
+
+	s.restore("copy.sqlite")
+	restored := s.Show(failed)
+	rig.Same(t, "the check", restored.Check.Status, task.CheckFailed)
+	rig.Same(t, "the rerun", string(restored.RerunAs), rerun)
+}
+
 func TestARestoreRepeatsNoRunOfAJob(t *testing.T) {
 	t.Parallel()
 	s := newWorld(t)

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"github.com/errand-run/errand/internal/util/durable"
+	"github.com/errand-run/errand/internal/util/jsonlines"
 	"github.com/errand-run/errand/task"
 )
 
@@ -122,23 +122,14 @@ func (e Entries[T]) write(dir string, now task.Time, record T) error {
 			}
 		}
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	return errors.Join(json.NewEncoder(f).Encode(record), f.Close())
+	return jsonlines.Append(path, record)
 }
 
 // Read returns the records, oldest first, without any that a power cut has torn.
 func (e Entries[T]) Read(journal Journal) ([]T, error) {
 	var records []T
 	err := journal.readEach(e.Dir, ".jsonl", func(data []byte) error {
-		for line := range bytes.Lines(data) {
-			var record T
-			if json.Unmarshal(line, &record) == nil {
-				records = append(records, record)
-			}
-		}
+		records = append(records, jsonlines.Decode[T](data)...)
 		return nil
 	})
 	return records, err

@@ -1,15 +1,13 @@
 package backup
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"os"
 
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/shim/rundir"
+	"github.com/errand-run/errand/internal/util/jsonlines"
 	"github.com/errand-run/errand/task"
 )
 
@@ -34,6 +32,7 @@ type admission struct {
 	Via         ledger.Via          `json:"via,omitempty"`
 	WakeDepth   int                 `json:"wakeDepth,omitempty"`
 	Needs       []need              `json:"needs,omitempty"`
+	RerunOf     task.ID             `json:"rerunOf,omitempty"`
 	// Gated is set if a person had to approve its start.
 	Gated bool `json:"gated,omitempty"`
 }
@@ -74,7 +73,7 @@ func AddJournal(hooks *ledger.Hooks, runs string) {
 
 func admissionOf(t task.Task, a ledger.Admission) *admission {
 	admitted := &admission{
-		Task: t, Request: a.Request, Notes: a.Notes, Gated: a.Gate != nil,
+		Task: t, Request: a.Request, Notes: a.Notes, Gated: a.Gate != nil, RerunOf: a.RerunOf,
 		Destination: a.Destination, Via: a.Via, WakeDepth: a.Depth,
 	}
 	for _, n := range a.Needs {
@@ -84,23 +83,13 @@ func admissionOf(t task.Task, a ledger.Admission) *admission {
 }
 
 // appendLine ignores errors. A task may have no directory, and a restore can do without any line.
-func appendLine(dir rundir.Task, line journal) {
-	f, err := os.OpenFile(dir.Journal(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return
-	}
-	defer f.Close()
-	_ = json.NewEncoder(f).Encode(line)
-}
+func appendLine(dir rundir.Task, line journal) { _ = jsonlines.Append(dir.Journal(), line) }
 
-func readJournal(dir rundir.Task) (journal, error) {
-	var j journal
+func readJournal(dir rundir.Task) (j journal, err error) {
 	data, err := os.ReadFile(dir.Journal())
-	if errors.Is(err, fs.ErrNotExist) {
-		return j, nil
+	for _, line := range jsonlines.Decode[journal](data) {
+		j.Admitted, j.Ended = cmp.Or(line.Admitted, j.Admitted), cmp.Or(line.Ended, j.Ended)
+		j.Delivery = cmp.Or(line.Delivery, j.Delivery)
 	}
-	for line := range bytes.Lines(data) {
-		_ = json.Unmarshal(line, &j) // A line that a power cut tore is not JSON, and sets nothing.
-	}
-	return j, err
+	return j, ignoreMissing(err)
 }

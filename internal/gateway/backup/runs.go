@@ -96,11 +96,15 @@ func admissionFromSpec(runs string, r run, secrets secret.Set) *admission {
 	secrets = slices.Concat(secrets, own)
 	argv := secrets.RedactEach(task.Strings(spec.Argv))
 	t.Dir, t.Text = plain.Text(string(spec.Dir)), describe.Command(argv)
+	t.Sandboxed = spec.Sandbox != nil
 	admitted := &admission{Notes: ledger.RequestNotes{Env: ledger.EnvKept}}
 	if spec.Agent == nil {
 		admitted.Request = &task.Request{
 			Command: task.OSStrings(argv), Dir: spec.Dir, Umask: spec.Umask, TimeoutMs: spec.TimeoutMs,
 			Check: secrets.Redact(spec.Check),
+		}
+		if t.Sandboxed { // A rerun must be too. The spec cannot tell which paths and hosts the request had added.
+			admitted.Request.Sandbox = new(true)
 		}
 		if stdin, err := os.Stat(spec.Stdin); err == nil {
 			admitted.Request.StdinBytes = int(stdin.Size())

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/errand-run/errand/internal/service/tokens"
+	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/worktree"
 	"github.com/errand-run/errand/task"
 )
@@ -32,6 +33,10 @@ func (u *update) removeQueues(ctx context.Context) error {
 
 func (u *update) restoreWorktrees(ctx context.Context) error {
 	return worktree.AfterRestore(ctx, u.tx, u.journal)
+}
+
+func (u *update) resetSessions(ctx context.Context) error {
+	return session.ResetAfterRestore(ctx, u.tx)
 }
 
 // restoreJobs makes each job as it last was, and moves it past the due times that have come.

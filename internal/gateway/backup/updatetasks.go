@@ -8,7 +8,6 @@ import (
 
 	"github.com/errand-run/errand/internal/cron"
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/task"
 )
 
@@ -43,11 +42,8 @@ func (u *update) apply(ctx context.Context) error {
 	// that has in fact run. Jobs move on before their runs end, which is what removes a one-shot.
 	for _, step := range []func(context.Context) error{
 		u.skipEventIDs, u.revokeTokens, u.restoreQueues, u.restoreJobs, u.addLaterTasks, u.enterStarts, u.enterEnds,
-		u.undoOldPauses, u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, u.finishJobs, u.removeQueues,
-		u.restoreWorktrees,
-		func(ctx context.Context) error {
-			return session.ResetAfterRestore(ctx, u.tx)
-		},
+		u.undoOldPauses, u.giveUpTheRest, u.enterDeliveries, u.queueWaiting, u.enterReruns, u.finishJobs,
+		u.removeQueues, u.restoreWorktrees, u.resetSessions,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -74,7 +70,7 @@ func (u *update) loadActive(ctx context.Context, id task.ID) (*ledger.TxTask, er
 }
 
 func (u *update) activeTasks(ctx context.Context) ([]task.Task, error) {
-	return u.tx.SelectTasks(ctx, `WHERE t.status IN ('queued', 'running') ORDER BY t.created_order`)
+	return u.tx.SelectTasks(ctx, `WHERE `+ledger.IsActiveSQL+` ORDER BY t.created_order`)
 }
 
 // addLaterTasks stores the tasks that were admitted after the backup, and queues none of them.
@@ -258,6 +254,7 @@ func (u *update) enterEnd(ctx context.Context, ended task.Task) error {
 	t.Notify, t.Batch = cmp.Or(ended.Notify, t.Notify), ended.Batch
 	t.Usage, t.TreeUsage, t.Model, t.Mode = ended.Usage, ended.TreeUsage, ended.Model, ended.Mode
 	t.ToolUseCount, t.LastToolName = ended.ToolUseCount, ended.LastToolName
+	t.Check, t.Changes = cmp.Or(ended.Check, t.Check), cmp.Or(ended.Changes, t.Changes)
 	return u.at(ended.EndedAt, func() error {
 		return u.finish(ctx, t, task.Ending{
 			Status: ended.Status, ExitCode: ended.ExitCode, Signal: ended.Signal,
@@ -309,6 +306,20 @@ func (u *update) enterDeliveries(ctx context.Context) error {
 			err = u.tx.DropNotices(ctx, t.ID)
 		}
 		if err = cmp.Or(err, u.tx.Save(ctx, t)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// enterReruns marks the tasks that have been run again. They would otherwise count as failures once
+// more, and a rerun of all failures would repeat their work.
+func (u *update) enterReruns(ctx context.Context) error {
+	for _, r := range u.runs {
+		if r.Admitted == nil || r.Admitted.RerunOf == "" {
+			continue
+		}
+		if err := u.tx.MarkRerun(ctx, r.Admitted.RerunOf, r.id); err != nil {
 			return err
 		}
 	}
