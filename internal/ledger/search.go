@@ -121,15 +121,21 @@ func (r Reader) matchAllTerms(where *sqldb.Where, texts, columns []string) (term
 	return terms
 }
 
+// likeSpaces are the other white space that plain text can have, and the marks that a search drops.
+const likeSpaces = "\n\t\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a" +
+	"\u202f\u205f\u3000…↵"
+
 // singleSpaced is a column with one space for each run of white space.
 func singleSpaced(column string) string {
+	replace := func(old, with string) { column = `REPLACE(` + column + `, '` + old + `', '` + with + `')` }
+	for _, space := range likeSpaces {
+		replace(string(space), " ")
+	}
 	// Each space gets a mark after it. Only the last mark of a run is not followed by a space.
 	const mark = "\x01"
-	for _, change := range [][2]string{
-		{"\n", " "}, {"\t", " "}, {"\u00a0", " "}, {" ", " " + mark}, {mark + " ", ""}, {mark, ""},
-	} {
-		column = `REPLACE(` + column + `, '` + change[0] + `', '` + change[1] + `')`
-	}
+	replace(" ", " "+mark)
+	replace(mark+" ", "")
+	replace(mark, "")
 	return column
 }
 
