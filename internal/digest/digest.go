@@ -108,7 +108,7 @@ func (s Sources) addEnded(ctx context.Context, d *api.Digest, q Query, filter *a
 		if t.EndedAt >= d.Since && q.covers(t) && filter.shows(ctx, t) {
 			addOutcome(d, t)
 		}
-		return t.EndedAt >= d.Since
+		return cmp.Or(t.EndedAt, t.CreatedAt) >= d.Since // That is the list's order. A damaged row may have no end.
 	})
 }
 

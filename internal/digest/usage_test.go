@@ -1,11 +1,9 @@
 package digest_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/digest"
 	"github.com/errand-run/errand/internal/ledger"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
@@ -45,12 +43,7 @@ func TestUsageGoesByTheDaysOfAZoneAndAgreesWithTheDigest(t *testing.T) {
 		Same(t, "an agent's week", report.Week.ByAgent["claude"], task.Usage{InputTokens: 30, Cost: 3})
 		Same(t, "what has not ended", report.Active.Total.Cost, 8)
 
-		sources := digest.Sources{
-			Ledger:   w.Ledger,
-			Problems: func(context.Context) ([]string, error) { return nil, nil },
-			Review:   func(context.Context) ([]api.WorktreeInfo, error) { return nil, nil },
-		}
-		made := Got(sources.Make(w.Ctx, digest.Query{Since: task.TimeOf(report.Days[0].Start)})).Must(t)
+		made := Got(sourcesOf(w).Make(w.Ctx, digest.Query{Since: task.TimeOf(report.Days[0].Start)})).Must(t)
 		Same(t, "the digest's sum", made.Usage, report.Week.Total)
 	})
 }

@@ -1,0 +1,32 @@
+package digest_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/digest"
+	. "github.com/errand-run/errand/internal/testkit/ledgertest"
+	"github.com/errand-run/errand/task"
+)
+
+func sourcesOf(w World) digest.Sources {
+	return digest.Sources{
+		Ledger:   w.Ledger,
+		Problems: func(context.Context) ([]string, error) { return nil, nil },
+		Review:   func(context.Context) ([]api.WorktreeInfo, error) { return nil, nil },
+	}
+}
+
+func TestADamagedRecordHidesNoEarlierFailure(t *testing.T) {
+	w := NewWorld(t, SQLite(t))
+	w.MustRun("failed")
+	w.MustEnd("failed", task.Failed)
+	w.Clock.Advance(time.Minute)
+	w.MustAdmit("damaged")
+	w.SQL(`UPDATE task_runs SET status = 'bogus' WHERE task_id = 'damaged'`)
+
+	made := Got(sourcesOf(w).Make(w.Ctx, digest.Query{})).Must(t)
+	Same(t, "the failures", made.Failed.Count, 1)
+}
