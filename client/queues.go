@@ -46,5 +46,5 @@ func (c *Client) ResumeAll(ctx context.Context) (api.QueueList, error) {
 
 // MoveToFront makes a waiting task the next to start.
 func (c *Client) MoveToFront(ctx context.Context, lookup string) (task.Task, error) {
-	return post[task.Task](ctx, c, repeatable, "/v1/tasks/"+segment(lookup)+"/front", struct{}{})
+	return post[task.Task](ctx, c, repeatable, taskPath(lookup, "/front"), struct{}{})
 }

@@ -59,6 +59,8 @@ const (
 	KindImage = "image_generation"
 	KindVideo = "video_generation"
 	KindMusic = "music_generation"
+	// KindToolApproval asks a person whether an agent may call a tool of an MCP server.
+	KindToolApproval = "tool_approval"
 )
 
 // IsProcess reports whether the task is a command or a coding agent, which run under a shim.

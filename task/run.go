@@ -10,8 +10,6 @@ const (
 	KindRun = "automation_run"
 	// KindJobApproval asks a person whether an agent may have a job that starts processes.
 	KindJobApproval = "job_approval"
-	// KindToolApproval asks a person whether an agent may call a tool of an MCP server.
-	KindToolApproval = "tool_approval"
 )
 
 // RunDetail is the Detail of a job's task. It is fixed when the task is made, so an

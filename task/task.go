@@ -5,6 +5,7 @@
 package task
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 )
@@ -172,12 +173,17 @@ func (t Task) WasDealtWith() bool { return t.DismissedAt != 0 || t.RerunAs != ""
 // it stands for a batch, whose failures each count by themselves.
 func (t Task) IsSettled() bool { return t.WasDealtWith() || t.Batch != BatchCounts{} }
 
+// RetriesAfter reports whether an attempt that ends in this way is followed by another, unless the task is cancelled.
+func (t Task) RetriesAfter(end Ending) bool {
+	return end.Status.Failure() && !end.Final && t.Attempt < t.MaxAttempts
+}
+
 // IsOn reports whether a node is responsible for the task. Outside a fleet, tasks and gateways have no node.
 func (t Task) IsOn(node string) bool { return t.Node == "" || t.Node == node }
 
 // LastActive returns the latest time at which the task is known to have moved.
 func (t Task) LastActive() Time {
-	return firstSet(t.LastEventAt, t.StartedAt, t.CreatedAt)
+	return cmp.Or(t.LastEventAt, t.StartedAt, t.CreatedAt)
 }
 
 // ExecutionOwner is the process that OpenClaw recorded as running a task.

@@ -20,8 +20,6 @@ func (t Time) Add(d time.Duration) Time { return t + Time(d.Milliseconds()) }
 // Sub returns the time from earlier to t.
 func (t Time) Sub(earlier Time) time.Duration { return time.Duration(t-earlier) * time.Millisecond }
 
-func firstSet(times ...Time) Time { return cmp.Or(times...) }
-
 // Retention says how long ended records are kept.
 type Retention struct {
 	Ended time.Duration
@@ -32,11 +30,11 @@ type Retention struct {
 // wins, except that a lost task is not kept past the period for lost tasks
 // unless errand failed to tell of it.
 func (r Retention) CleanupTime(t Task) Time {
-	end := firstSet(t.EndedAt, t.LastEventAt, t.CreatedAt)
+	end := cmp.Or(t.EndedAt, t.LastEventAt, t.CreatedAt)
 	undelivered := t.Delivery == DeliveryFailed && !t.IsImported()
 	if t.Status != Lost || undelivered {
-		return firstSet(t.CleanupAfter, end.Add(r.Ended))
+		return cmp.Or(t.CleanupAfter, end.Add(r.Ended))
 	}
 	due := end.Add(r.Lost)
-	return min(due, firstSet(t.CleanupAfter, due))
+	return min(due, cmp.Or(t.CleanupAfter, due))
 }

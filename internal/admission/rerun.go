@@ -160,7 +160,7 @@ func (a *Admitter) repeatAfter(ctx context.Context, old task.Task, together map[
 	}
 	var after []string
 	for _, id := range notes.After {
-		needed, found, err := a.Ledger.Existing(ctx, id, "")
+		needed, found, err := a.Ledger.FindTask(ctx, id)
 		switch {
 		case err != nil:
 			return nil, err
@@ -183,7 +183,7 @@ func (a *Admitter) repeatAfterAny(ctx context.Context, old task.Task) ([]string,
 	notes, err := a.Ledger.RequestNotes(ctx, old.ID)
 	var after []string
 	for _, id := range notes.AfterAny {
-		_, found, err := a.Ledger.Existing(ctx, id, "")
+		_, found, err := a.Ledger.FindTask(ctx, id)
 		if err != nil {
 			return nil, err
 		}

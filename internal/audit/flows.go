@@ -115,7 +115,7 @@ func paused(t task.Task) bool { return t.PausedAt != 0 }
 // IsPending reports whether a cancelled flow must wait for the task.
 func IsPending(t task.Task) bool { return t.Status.Active() || openclaw.IsProvisionalKill(t) }
 
-// flowRemedy returns the command that ends the flow or, if a cancel would change
+// remedy returns the command that ends the flow or, if a cancel would change
 // nothing, the one that shows it.
 func (in *Flow) remedy() string {
 	f := &in.Flow

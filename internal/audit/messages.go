@@ -12,8 +12,9 @@ import (
 type UnsentMessages struct {
 	Destination string
 	Count       int
-	Since       task.Time
-	Error       string
+	// Since is when the first was enqueued, and Error is why the last has not arrived.
+	Since task.Time
+	Error string
 }
 
 func checkMessages(now task.Time, unsent UnsentMessages) api.Finding {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
@@ -18,13 +19,7 @@ const (
 func excerpt(text string) string { return plain.Line(plain.Cut(text, excerptBytes)) }
 
 // because appends a record's own reason, if it has one, to a finding's detail.
-func because(fact, cause string) string {
-	cause = excerpt(cause)
-	if cause == "" {
-		return fact
-	}
-	return fact + ": " + cause
-}
+func because(fact, cause string) string { return describe.Join(fact, excerpt(cause)) }
 
 func unknown[T ~string](what string, value T) string {
 	return fmt.Sprintf("the unknown %s %q", what, plain.Cut(string(value), excerptBytes))

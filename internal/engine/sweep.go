@@ -125,8 +125,7 @@ func (e *Engine) assess(ctx context.Context, t task.Task) Verdict {
 func (e *Engine) Settle(ctx context.Context, tasks []task.Task) error {
 	var errs []error
 	for _, t := range tasks {
-		awaitsRetry := t.Attempt > 1 && t.AttemptStartedAt == 0
-		if t.Status == task.Running && t.PausedAt == 0 && !awaitsRetry {
+		if t.Status == task.Running && t.PausedAt == 0 && !t.AwaitsRetry() {
 			errs = append(errs, e.apply(ctx, e.assess(ctx, t)))
 		}
 	}

@@ -76,7 +76,7 @@ func Decide(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, end *task.Endi
 	}
 
 	next, stuck := s.after(*end)
-	retries := end.Status.Failure() && !end.Final && t.Attempt < t.MaxAttempts
+	retries := t.RetriesAfter(*end)
 	switch {
 	case retries && stuck && len(unread) == 0:
 		end.Final = true

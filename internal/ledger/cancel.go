@@ -14,11 +14,12 @@ import (
 // have stopped them. It returns them all, the task itself first. A task that has
 // ended stays as it is, and is an error unless something below it is active.
 func (l *Ledger) Cancel(ctx context.Context, id task.ID, reason string) ([]task.Task, error) {
-	all, err := l.CancelMany(ctx, []task.ID{id}, reason)
-	if err != nil {
-		return nil, err
-	}
-	return all[0].Tasks, all[0].Refusal
+	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]task.Task, error) {
+		if err := tx.checkCancel(ctx, id); err != nil {
+			return nil, err
+		}
+		return tx.CancelTree(ctx, id, reason)
+	})
 }
 
 // Cancellation is what came of the cancel of one task.
@@ -29,15 +30,8 @@ type Cancellation struct {
 	Refusal error
 }
 
-// CancelMany is Cancel for several tasks in one change, so that none of them starts in a
+// CancelMany is Ledger.Cancel for several tasks in one change, so that none of them starts in a
 // slot that another has left. It returns a Cancellation for each id.
-func (l *Ledger) CancelMany(ctx context.Context, ids []task.ID, reason string) ([]Cancellation, error) {
-	return WriteResult(ctx, l, func(ctx context.Context, tx *Tx) ([]Cancellation, error) {
-		return tx.CancelMany(ctx, ids, reason)
-	})
-}
-
-// CancelMany is Ledger.CancelMany within a change.
 func (tx *Tx) CancelMany(ctx context.Context, ids []task.ID, reason string) ([]Cancellation, error) {
 	// One cancel can end a task that is named later, as a child or one that follows it.
 	// That is no refusal, so all tasks are checked before any is changed.

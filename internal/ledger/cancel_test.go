@@ -1,6 +1,7 @@
 package ledger_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -108,8 +109,11 @@ func TestACancelOfManyJudgesEachTaskAsItWasBefore(t *testing.T) {
 		w.MustAdmit("first")
 		w.MustAdmit("follower", func(a *ledger.Admission) { a.Needs = []ledger.Need{{Name: "first", ID: "first"}} })
 		w.MustAdmit("child", Parent("first"))
-		results := Got(w.CancelMany(w.Ctx, []task.ID{"ended", "missing", "first", "follower", "child", "first"},
-			"enough")).Must(t)
+		ids := []task.ID{"ended", "missing", "first", "follower", "child", "first"}
+		cancelAll := func(ctx context.Context, tx *ledger.Tx) ([]ledger.Cancellation, error) {
+			return tx.CancelMany(ctx, ids, "enough")
+		}
+		results := Got(ledger.WriteResult(w.Ctx, w.Ledger, cancelAll)).Must(t)
 		Got(0, results[0].Refusal).Is(t, ledger.ErrConflict)
 		Got(0, results[1].Refusal).Is(t, ledger.ErrNotFound)
 		for _, result := range results[2:] {

@@ -16,8 +16,8 @@ type classCount struct {
 	settled int
 }
 
-// groups counts all tasks. Those that have ended are in the table ended_counts, and are not read.
-func (r Reader) groups(ctx context.Context) ([]classCount, error) {
+// countByClass counts all tasks. Those that have ended are in the table ended_counts, and are not read.
+func (r Reader) countByClass(ctx context.Context) ([]classCount, error) {
 	fields := func(g *classCount) []any {
 		return []any{sqldb.Text(&g.status), sqldb.Text(&g.runtime), sqldb.Number(&g.count), sqldb.Number(&g.settled)}
 	}

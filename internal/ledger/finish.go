@@ -100,7 +100,7 @@ func (tx *Tx) EndAttempt(ctx context.Context, t *TxTask, end task.Ending) error 
 			}
 		}
 	}
-	canRetry := end.Status.Failure() && !end.Final && t.Attempt < t.MaxAttempts
+	canRetry := t.RetriesAfter(end)
 	endedBeforeCancel := end.Status != task.Cancelled && end.At < t.CancelRequestedAt
 	switch {
 	case t.CancelRequestedAt == 0 && canRetry:

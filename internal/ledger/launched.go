@@ -28,7 +28,7 @@ func (l *Ledger) MarkLaunched(ctx context.Context, t task.Task) error {
 	})
 }
 
-// Launched reports whether Launching was granted for a task's current attempt.
+// Launched reports whether MarkLaunched has succeeded for a task's current attempt.
 func (r Reader) Launched(ctx context.Context, t task.Task) (bool, error) {
 	attempt, err := r.Number(ctx, `SELECT launched FROM task_runs WHERE task_id = $1`, t.ID)
 	return attempt > 0 && int(attempt) >= t.Attempt, err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/internal/external/openclaw"
+	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
 
@@ -112,6 +113,13 @@ func (r Reader) bySession(ctx context.Context, key string) ([]task.Task, error) 
 			`(SELECT t.task_id FROM task_runs t WHERE t.`+column+` = $1`+notReported+NewestFirstSQL+` LIMIT 1)`)
 	}
 	return r.SelectTasks(ctx, `WHERE t.task_id IN (`+strings.Join(newest, ", ")+`)`+NewestFirstSQL+` LIMIT 1`, key)
+}
+
+// LatestInSession returns the newest task that runs or ran in a session, if there is one.
+func (r Reader) LatestInSession(ctx context.Context, key string, runner task.Runner) (task.Task, bool, error) {
+	return sqldb.First(ctx, r, taskFields, `SELECT `+taskSelectList()+
+		`WHERE t.child_session_key = $1 AND t.runner = $2 ORDER BY t.created_at DESC, t.created_order DESC LIMIT 1`,
+		key, runner)
 }
 
 // byPrefixOrReportedName returns both kinds of match, so that neither is taken for the other.

@@ -59,20 +59,3 @@ func (r Reader) RequestNotes(ctx context.Context, id task.ID) (RequestNotes, err
 	}
 	return *notes, err
 }
-
-// Via returns how a task reports to the session that asked for it. It is empty if none asked, or
-// if that one has since called the task off.
-func (r Reader) Via(ctx context.Context, t task.Task) (Via, error) {
-	route, err := r.DeliveryRoute(ctx, t.ID)
-	if route.Via == ViaNobody {
-		return "", err
-	}
-	return route.Via, err
-}
-
-// LatestInSession returns the newest task that runs or ran in a session, if there is one.
-func (r Reader) LatestInSession(ctx context.Context, key string, runner task.Runner) (task.Task, bool, error) {
-	return sqldb.First(ctx, r, taskFields, `SELECT `+taskSelectList()+
-		`WHERE t.child_session_key = $1 AND t.runner = $2 ORDER BY t.created_at DESC, t.created_order DESC LIMIT 1`,
-		key, runner)
-}

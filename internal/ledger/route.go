@@ -65,3 +65,13 @@ func (r Reader) WakeDepth(ctx context.Context, id task.ID) (int, error) {
 	route, err := r.DeliveryRoute(ctx, id)
 	return route.Depth, err
 }
+
+// Via returns how a task reports to the session that asked for it. It is empty if none asked, or
+// if that one has since called the task off.
+func (r Reader) Via(ctx context.Context, t task.Task) (Via, error) {
+	route, err := r.DeliveryRoute(ctx, t.ID)
+	if route.Via == ViaNobody {
+		return "", err
+	}
+	return route.Via, err
+}

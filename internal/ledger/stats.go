@@ -38,7 +38,7 @@ func (l *Ledger) Totals(ctx context.Context) (Totals, error) {
 	if err != nil {
 		return c, err
 	}
-	groups, err := l.groups(ctx)
+	groups, err := l.countByClass(ctx)
 	c.QueuedSince, c.Tasks = task.Time(since), map[Class]int{}
 	for _, g := range groups {
 		c.Tasks[Class{g.status, g.runtime}] = g.count

@@ -23,7 +23,7 @@ type Survey struct {
 	BrokenJSON map[task.ID]bool
 	// Order has each of Tasks' rank among those that were created at the same time.
 	Order  map[task.ID]int64
-	Unsent []UnsentMessages
+	Unsent []audit.UnsentMessages
 	Pauses task.Pauses
 }
 
@@ -40,7 +40,7 @@ func (l *Ledger) Survey(ctx context.Context) (Survey, error) {
 		return err
 	}
 
-	groups, err := l.groups(ctx)
+	groups, err := l.countByClass(ctx)
 	if err != nil {
 		return s, err
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/sqldb"
-	"github.com/errand-run/errand/task"
 )
 
 // A message that belongs to no task, such as an agent's reply, has no record to show that it
@@ -13,25 +13,17 @@ import (
 // stays until another message reaches its destination, or for keepRefused.
 const keepRefused = 24 * time.Hour
 
-// UnsentMessages are the messages to one destination that belong to no task, and that errand
+// unsentMessages returns, for each destination, the messages that belong to no task, and that errand
 // has given up on or has been failing to send for task.DeliveryOverdueAfter.
-type UnsentMessages struct {
-	Destination string
-	Count       int
-	// Since is when the first was enqueued, and Error is why the last has not arrived.
-	Since task.Time
-	Error string
-}
-
-func (l *Ledger) unsentMessages(ctx context.Context) ([]UnsentMessages, error) {
+func (l *Ledger) unsentMessages(ctx context.Context) ([]audit.UnsentMessages, error) {
 	rows, err := sqldb.All(ctx, l,
-		func(u *UnsentMessages) []any {
+		func(u *audit.UnsentMessages) []any {
 			return []any{sqldb.Text(&u.Destination), sqldb.Number(&u.Since), sqldb.Text(&u.Error)}
 		},
 		`SELECT destination, owed_since, error FROM task_outbox WHERE error IS NOT NULL
 		AND (failed = 0 AND owed_since <= $1 OR failed = 1 AND next_attempt_at > $2) ORDER BY destination, event_id`,
 		l.overdueSince(), l.Now().Add(-keepRefused))
-	var all []UnsentMessages
+	var all []audit.UnsentMessages
 	for _, row := range rows {
 		if len(all) == 0 || all[len(all)-1].Destination != row.Destination {
 			all = append(all, row)

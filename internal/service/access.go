@@ -139,7 +139,7 @@ func (s *Service) CreateToken(ctx context.Context, in api.CreateToken) (api.NewT
 	}
 	t := api.Token{
 		ID:     uuid.NewString()[:8],
-		Name:   s.line(in.Name),
+		Name:   s.Admission.Line(in.Name),
 		Scopes: slices.Compact(slices.Sorted(slices.Values(in.Scopes))),
 	}
 	if err := s.allowPosting(&t, in.PostTo); err != nil {

@@ -13,7 +13,7 @@ var _ agent.Work = (*Service)(nil)
 
 // Delegate admits what an agent's tool asks for.
 func (s *Service) Delegate(ctx context.Context, job agent.TaskSpec) (task.Task, error) {
-	if earlier, found, err := s.Ledger.Existing(ctx, job.ID, ""); found || err != nil {
+	if earlier, found, err := s.Ledger.FindTask(ctx, job.ID); found || err != nil {
 		return earlier, err
 	}
 	d, err := s.Admission.ToolCall(ctx, job)

@@ -41,7 +41,7 @@ func (s *Service) CancelMany(ctx context.Context, in api.CancelMany) (api.Cancel
 		return api.CancelResults{}, err
 	}
 	sel.filter.Active = true
-	reason := cmp.Or(s.line(in.Reason), defaultCancelReason(ctx))
+	reason := cmp.Or(s.Admission.Line(in.Reason), defaultCancelReason(ctx))
 	changed := taskCache{}
 	outcomes, err := ledger.WriteOnce(ctx, s.Ledger, key, func(ctx context.Context, tx *ledger.Tx) ([]outcome, error) {
 		return cancelSelected(ctx, tx, sel, reason, changed)

@@ -3,18 +3,13 @@ package service
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"slices"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
-	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
-
-// line makes a caller's text fit for one line of the ledger.
-func (s *Service) line(text string) string { return plain.Line(s.Secrets().Hide(text)) }
 
 // SetNotify changes a task's policy.
 func (s *Service) SetNotify(ctx context.Context, lookup string, in api.SetNotify) (task.Task, error) {
@@ -46,9 +41,10 @@ func (s *Service) Dismiss(ctx context.Context, lookup string) (task.Task, error)
 	return s.onTask(ctx, lookup, s.Ledger.Dismiss)
 }
 
-func (s *Service) onTask(ctx context.Context, lookup string, change func(
-	context.Context, task.ID,
-) (task.Task, error)) (task.Task, error) {
+// onTask makes a change to the task that a lookup names.
+func (s *Service) onTask(
+	ctx context.Context, lookup string, change func(context.Context, task.ID) (task.Task, error),
+) (task.Task, error) {
 	t, err := s.Task(ctx, lookup)
 	if err != nil {
 		return t, err
@@ -89,11 +85,8 @@ func onlyPeople(ctx context.Context) error {
 	if callerOf(ctx) == "" {
 		return nil
 	}
-	return &api.Error{
-		Status: http.StatusForbidden, Code: api.CodeForbidden,
-		Message: "refused: a permission request cannot be answered from inside a task; " +
-			"a person must answer it from their own shell",
-	}
+	return forbidden("a permission request cannot be answered from inside a task; " +
+		"a person must answer it from their own shell")
 }
 
 // decide stores an answer. A built-in agent asks through the tasks that it starts, and a

@@ -36,11 +36,11 @@ func (s *Service) Channels(ctx context.Context) (api.Channels, error) {
 				AccountID:    cmp.Or(a.ID, "default"),
 				OK:           err == nil,
 				Bot:          bot,
-				NotListening: s.line(deaf),
+				NotListening: s.Admission.Line(deaf),
 				AllowFrom:    []string{},
 			}
 			if err != nil {
-				c.Error, c.NotListening = s.line(err.Error()), ""
+				c.Error, c.NotListening = s.Admission.Line(err.Error()), ""
 			}
 			for _, id := range a.AllowFrom {
 				c.AllowFrom = append(c.AllowFrom, id.Text)
@@ -66,13 +66,13 @@ func (s *Service) TestChannel(ctx context.Context, in api.ChannelTest) (task.Ori
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	text := cmp.Or(s.line(in.Text), "This is a test message from errand.")
+	text := cmp.Or(s.Admission.Line(in.Text), "This is a test message from errand.")
 	if err := s.Chats.Send(ctx,
 		channel.Message{ID: uuid.NewString(), Origin: origin, Text: text, Form: channel.Plain}); err != nil {
 		return origin, &api.Error{
 			Status:  http.StatusFailedDependency,
 			Code:    api.CodeNotSent,
-			Message: "the message was not sent: " + s.line(err.Error()),
+			Message: "the message was not sent: " + s.Admission.Line(err.Error()),
 		}
 	}
 	return origin, nil

@@ -3,13 +3,8 @@ package service
 import (
 	"cmp"
 	"context"
-	"net/http"
-	"os"
-	"path/filepath"
-	"syscall"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	"github.com/errand-run/errand/internal/session/inbound"
@@ -158,69 +153,4 @@ func (s *Service) ConversationRequests(ctx context.Context, key string) (r Conve
 		r.Own, err = append(r.Own, d), cmp.Or(err, requestErr, parentErr)
 	}
 	return answer(r, err)
-}
-
-// OpenAttachment opens one of the files that an agent attached to message number seq of a conversation.
-// The path is the model's word, so it is opened only within that agent's workspace.
-func (s *Service) OpenAttachment(ctx context.Context, key string, seq int64, index int) (*os.File, error) {
-	if err := Authorize(ctx, ReadSessions); err != nil {
-		return nil, err
-	}
-	missing := func(message string) error {
-		return &api.Error{Status: http.StatusNotFound, Code: api.CodeNotFound, Message: message}
-	}
-	found, err := s.Session(ctx, key, api.TranscriptQuery{Before: seq + 1, Limit: 1})
-	if err != nil {
-		return nil, err
-	}
-	var paths []string
-	if found.Kind == task.SessionChat && len(found.Messages) == 1 && found.Messages[0].Seq == seq {
-		paths = agent.ReadMessage(found.Messages[0]).Files
-	}
-	if index < 0 || index >= len(paths) {
-		return nil, missing("that message has no such file")
-	}
-	settings, _ := s.Config().Agent(found.AgentID) // One that is gone has the default workspace.
-	workspace, err := s.Root.Workspace(found.AgentID, settings.Workspace)
-	if err != nil {
-		return nil, explain(err)
-	}
-	path := paths[index]
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(workspace, path)
-	}
-	name, err := filepath.Rel(workspace, path)
-	if err != nil || !filepath.IsLocal(name) {
-		return nil, missing(filepath.Base(path) + " is outside the agent's workspace, so errand does not serve it")
-	}
-	fetched, err := s.Files.Fetch(ctx, path)
-	if err != nil {
-		return nil, explain(err)
-	}
-	if fetched != path {
-		workspace, name = filepath.Split(fetched) // It is the fleet's copy.
-	}
-	f, isFile := openRegularFile(workspace, name)
-	if !isFile {
-		return nil, missing("the agent's workspace has no file " + name + "; it may have been deleted")
-	}
-	return f, nil
-}
-
-// openRegularFile follows no link out of dir, and does not wait on a pipe.
-func openRegularFile(dir, name string) (*os.File, bool) {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, false
-	}
-	defer root.Close()
-	f, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, false
-	}
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		_ = f.Close()
-		return nil, false
-	}
-	return f, true
 }

@@ -19,10 +19,10 @@ func (s *Service) FilterTasks(
 		return api.TaskPage{}, err
 	}
 	after, limit, err := parsePage(cursor, limit)
-	if err = cmp.Or(err,
-		cmp.Or(
-			input.CheckSize("the agent's id", len(filter.AgentID), input.MaxName),
-			input.CheckSize("the session key", len(filter.SessionKey), input.MaxName))); err != nil {
+	err = cmp.Or(err,
+		input.CheckSize("the agent's id", len(filter.AgentID), input.MaxName),
+		input.CheckSize("the session key", len(filter.SessionKey), input.MaxName))
+	if err != nil {
 		return api.TaskPage{}, err
 	}
 	tasks, next, err := s.Ledger.FilterTasks(ctx, filter, after, limit)

@@ -48,12 +48,10 @@ func (s *Service) examine(ctx context.Context) (ledger.Survey, []api.Finding, er
 		BrokenJSON: survey.BrokenJSON,
 		Order:      survey.Order,
 		Pauses:     survey.Pauses,
+		Unsent:     survey.Unsent,
 	}
 	if in.Flows, err = flow.ForAudit(ctx, s.Ledger.Reader); err != nil {
 		return survey, nil, explain(err)
-	}
-	for _, unsent := range survey.Unsent {
-		in.Unsent = append(in.Unsent, audit.UnsentMessages(unsent))
 	}
 	problem := s.configProblem()
 	if problem != nil {

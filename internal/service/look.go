@@ -205,3 +205,20 @@ func (s *Service) Events(ctx context.Context, q api.EventQuery, opened func(afte
 	}
 	return explain(err)
 }
+
+// Watch calls changed after each commit that touches a topic, until ctx ends. Commits
+// that are close together may be told as one.
+func (s *Service) Watch(ctx context.Context, topic ledger.Topic, changed func()) {
+	bell, stop := s.Ledger.Watch(topic)
+	go func() {
+		defer stop()
+		for {
+			select {
+			case <-bell:
+				changed()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+}

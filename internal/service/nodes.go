@@ -2,8 +2,6 @@ package service
 
 import (
 	"context"
-	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -15,8 +13,6 @@ import (
 	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
-
-const listNodes = "errand nodes"
 
 // Nodes lists the fleet. It is empty where the ledger is in SQLite.
 func (s *Service) Nodes(ctx context.Context) (api.NodeList, error) {
@@ -103,10 +99,5 @@ func (s *Service) node(ctx context.Context, name string) (task.Node, error) {
 	if i >= 0 {
 		return list.Nodes[i], nil
 	}
-	return task.Node{}, &api.Error{
-		Status:  http.StatusNotFound,
-		Code:    api.CodeNotFound,
-		Message: fmt.Sprintf("no node is named %q", plain.Cut(name, 80)),
-		Hint:    listNodes,
-	}
+	return task.Node{}, input.NotFound("errand nodes", "no node is named %q", plain.Cut(name, 80))
 }

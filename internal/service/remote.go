@@ -91,9 +91,8 @@ func (s *Service) End(ctx context.Context, lookup string, in api.End) (task.Task
 	}
 	status, err := input.Choose("the status", in.Status, task.Succeeded, task.Failed, task.TimedOut, task.Cancelled)
 	err = cmp.Or(err,
-		cmp.Or(
-			input.CheckSize("the summary", len(in.Summary), input.MaxResult),
-			input.CheckSize("the error", len(in.Error), input.MaxResult)))
+		input.CheckSize("the summary", len(in.Summary), input.MaxResult),
+		input.CheckSize("the error", len(in.Error), input.MaxResult))
 	if err != nil {
 		return task.Task{}, err
 	}

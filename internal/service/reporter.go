@@ -107,5 +107,5 @@ func (s *Service) parsePostTo(text string) (shown, destination string, err error
 	}
 	channel, account, _ := strings.Cut(service, "/")
 	origin, err := s.Admission.ResolveChat(api.Chat{Channel: channel, Account: account, To: to})
-	return s.line(text), ledger.DestinationOf(origin), err
+	return s.Admission.Line(text), ledger.DestinationOf(origin), err
 }

@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/admission"
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/agent"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/config/home"
@@ -72,6 +72,9 @@ func callerOf(ctx context.Context) task.ID {
 	return id
 }
 
+// InsideTask reports whether the calls made with ctx come from inside a task.
+func InsideTask(ctx context.Context) bool { return callerOf(ctx) != "" }
+
 // whileWaiting frees the calling task's slot and lends its place in a queue, if the caller is a task.
 // awaited are the tasks that it waits for, as far as they are known.
 func (s *Service) whileWaiting(ctx context.Context, awaited ...task.ID) (done func()) {
@@ -102,7 +105,7 @@ func explain(err error) error {
 	ended, hasEnded := errors.AsType[*ledger.EndedError](err)
 	switch {
 	case isAmbiguous:
-		e.Status, e.Code, e.Message = http.StatusConflict, api.CodeAmbiguous, candidates(ambiguous)
+		return input.Ambiguous(ambiguous.Error(), candidates(ambiguous.Tasks))
 	case hasEnded:
 		e.Status, e.Code = http.StatusConflict, api.CodeConflict
 		e.Message = describe.Join(e.Message, describe.Why(ended.Task, 120))
@@ -133,12 +136,10 @@ func withHint(err error, hint string) error {
 	return err
 }
 
-func candidates(e *ledger.AmbiguousError) string {
-	var b strings.Builder
-	b.WriteString(e.Error() + "; give more of one of these:")
-	for _, t := range e.Tasks {
-		fmt.Fprintf(&b, "\n  %s  %-9s  %s", plain.Line(string(t.ID)), plain.Line(string(t.Status)),
-			describe.Title(t, 60))
+func candidates(tasks []task.Task) (lines []string) {
+	for _, t := range tasks {
+		id, status := plain.Line(string(t.ID)), plain.Line(string(t.Status))
+		lines = append(lines, fmt.Sprintf("%s  %-9s  %s", id, status, describe.Title(t, 60)))
 	}
-	return b.String()
+	return lines
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/errand-run/errand/internal/audit"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/session"
 	. "github.com/errand-run/errand/internal/testkit/ledgertest"
@@ -281,19 +282,19 @@ func TestAReplyThatDoesNotArriveIsReported(t *testing.T) {
 			w.OK(err)
 			w.OK(w.RecordAttempt(w.Ctx, n, a))
 		}
-		unsent := func() []ledger.UnsentMessages { return Got(w.Survey(w.Ctx)).Must(t).Unsent }
+		unsent := func() []audit.UnsentMessages { return Got(w.Survey(w.Ctx)).Must(t).Unsent }
 		began := w.Now()
 		reply()
 		attempt(ledger.Attempt{Error: "502", RetryAt: w.Now().Add(time.Second)})
 		Same(t, "at first", unsent(), nil)
 		w.Clock.Advance(time.Minute)
-		Same(t, "after a minute", unsent(), []ledger.UnsentMessages{
+		Same(t, "after a minute", unsent(), []audit.UnsentMessages{
 			{Destination: topicChat, Count: 1, Since: began, Error: "502"},
 		})
 		attempt(ledger.Attempt{Error: "blocked"})
 		reply()
 		attempt(ledger.Attempt{Error: "blocked"})
-		Same(t, "once refused", unsent(), []ledger.UnsentMessages{
+		Same(t, "once refused", unsent(), []audit.UnsentMessages{
 			{Destination: topicChat, Count: 2, Since: began, Error: "blocked"},
 		})
 		reply()

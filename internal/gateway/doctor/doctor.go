@@ -67,7 +67,7 @@ type exam struct {
 
 // add records a finding once, however many settings lead to it.
 func (e *exam) add(level Level, name, detail, remedy string) {
-	c := (Check{name, level, detail, remedy})
+	c := Check{name, level, detail, remedy}
 	if !slices.Contains(e.report.Checks, c) {
 		e.report.Checks = append(e.report.Checks, c)
 	}
