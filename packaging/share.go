@@ -39,7 +39,7 @@ func sharedFiles(r release) ([]file, error) {
 	return files, err
 }
 
-// licences gathers the terms of every module and script in the binary, most of which ask for that.
+// licences gathers the terms of every module in the binary, most of which ask for that.
 func licences() ([]byte, error) {
 	list := exec.CommandContext(context.Background(), "go", "list", "-deps", "-f",
 		"{{with .Module}}{{.Path}} {{.Dir}}{{end}}", "./cmd/errand")
@@ -67,6 +67,5 @@ func licences() ([]byte, error) {
 			text = fmt.Appendf(text, "==== %s: %s\n\n%s\n", module, entry.Name(), terms)
 		}
 	}
-	terms, err := os.ReadFile("internal/door/web/static/highlight.LICENSE")
-	return fmt.Appendf(text, "==== highlight.js: LICENSE\n\n%s\n", terms), err
+	return text, nil
 }

@@ -2,6 +2,7 @@ package ui_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -38,13 +39,13 @@ func TestADiffSaysWhatBecameOfEachFileAndKeepsTextAsText(t *testing.T) {
 		"sh cp $SCRATCH/new/* .; mv old.txt moved.txt; rm gone.txt; chmod +x run.sh\nsay Done."))
 
 	r.sees(".diff-index", "10 files", "<i>.html")
-	r.sees(diffFile("<i>.html")+" .hljs-name", "img")
+	r.sees(diffFile("<i>.html")+" .code-keyword", "img")
 	rig.Same(t, "markup", r.texts(diffFile("<i>.html")+" .added code"), []string{markup})
 	rig.Same(t, "elements from a file", len(r.texts("#files :is(img, script, i)")), 0)
 	rig.Same(t, "hidden characters", r.texts(diffFile("hidden.js")+" .added code"),
 		[]string{`okU+202EkoU+200BU+001B[31m\xFFU+000D`, "plain", "end"})
 	rig.Same(t, "marks in a file of CRLF", len(r.texts(diffFile("dos.txt")+" mark")), 0)
-	r.sees(diffFile("a.go")+" .hljs-comment", "/* one", "two */")
+	r.sees(diffFile("a.go")+" .code-comment", "/* one", "two */")
 	for path, says := range map[string]string{
 		"hidden.js": "No line break at the end", "long.txt": "95,904 more bytes are not shown",
 		"logo.png": "Binary file", "moved.txt": "Renamed from old.txt", "gone.txt": "Deleted", "go.sum": "Generated",
@@ -73,11 +74,10 @@ func TestALongDiffComesInPiecesThatAreAllOfOneCommit(t *testing.T) {
 	work := r.agentDoes("Write a lot", "sh cp $SCRATCH/new/* .\nsay Done.")
 	r.openDiff(work)
 	r.sees(".diff-index", "+10,000")
-	r.sees(".hljs-keyword", "func")
+	r.sees(".code-keyword", "func")
 
-	// What an earlier page has left in the cache counts, and so does the script that only the worker loads.
+	// What an earlier page has left in the cache counts too.
 	onWire := eval[int](r.tab, `(async () => {
-		await (await fetch(new URL('highlight.min.js', document.querySelector('script[src]').src))).text()
 		const sizes = new Map(performance.getEntries().map(entry => [entry.name, entry.encodedBodySize ?? 0]))
 		return [...sizes.values()].reduce((sum, size) => sum + size)
 	})()`)
@@ -91,7 +91,7 @@ func TestALongDiffComesInPiecesThatAreAllOfOneCommit(t *testing.T) {
 	r.sees("#answer", "Done.")
 	r.sees(diffFile("z.go")+":not([open])", "Large")
 	r.press(".diff-index a", "z.go")
-	r.until(`(scrollTo(0, document.body.scrollHeight), ` + find(diffFile("z.go")+" .hljs-title", "z499") + `)`)
+	r.until(`(scrollTo(0, document.body.scrollHeight), ` + find(diffFile("z.go")+" .code-name", "z499") + `)`)
 	r.sees(diffFile("z.go") + ` .gutter[data-new="5000"]`)
 }
 
@@ -169,4 +169,23 @@ func TestWorkWithoutAWorktreeTakesCommentsAndARefusalKeepsTheText(t *testing.T) 
 	r.press("form.remark button", "Save comment")
 	r.sees("#comments li", "key=", "Take this out.")
 	rig.Lacks(t, r.Stored(), token)
+}
+
+func TestCodeIsColouredByItsLanguage(t *testing.T) {
+	w := start(t, desk)
+	const marked = `import(document.querySelector('script[type=module]').src.replace(/[^/]*$/, 'syntax.js'))
+		.then(({tokenizerFor}) => tokenizerFor(%s)(%s.split('\n'))
+			.map(line => line.map(({text, kind}) => kind ? kind + '«' + text + '»' : text).join('')).join('\n'))`
+	for _, c := range []struct{ path, want string }{
+		{"a.go", "keyword«func» name«f»() type«T» { keyword«return» string«`// a»\nstring«b`» } comment«// \"c»"},
+		{"a.py", `keyword«def» name«f»(): x.keyword + string«'#'» comment«# don't»`},
+		{"a.rs", `keyword«fn» f<'a>(c: &'a u8) { string«'"'»; number«1» }`},
+		{"A.SQL", `keyword«SELECT» string«'--'» keyword«from» t comment«-- why»`},
+		{"a.json", `{type«"a"»: [string«"b\""», keyword«null»]}`},
+		{"dir.d/Makefile", `echo type«$(CC)» $# comment«# it's»`},
+		{"a.yml", `type«url»: http://host/#top comment«# there»`},
+	} {
+		code := regexp.MustCompile(`[a-z]+«|»`).ReplaceAllString(c.want, "")
+		rig.Same(t, c.path, eval[string](w.tab, js(marked, c.path, code)), c.want)
+	}
 }
