@@ -37,7 +37,12 @@ func patched(spec task.JobSpec, patch object) (api.PutJob, error) {
 		if kind == task.PayloadSystemEvent || spec.Payload.Kind == task.PayloadSystemEvent {
 			spec.SessionTarget, spec.Delivery = "", task.JobDelivery{}
 		}
+		// OpenClaw's clients know of no sandbox, so they would not ask for it again.
+		confinement := spec.Payload.Confinement
 		spec.Payload = task.Payload{}
+		if !kind.RunsNothing() && (to.Payload.Sandbox == nil || *to.Payload.Sandbox) {
+			spec.Payload.Confinement = confinement
+		}
 	}
 	mode, was := to.Delivery.Mode, spec.Delivery.Mode
 	if mode != "" && (mode == task.DeliverWebhook) != (was == task.DeliverWebhook) {
