@@ -26,6 +26,15 @@ func (a *App) untilInterrupt(ctx context.Context) context.Context {
 	return ctx
 }
 
+// followContext returns the context in which to wait for work that is about to be submitted. The submission keeps
+// ctx: if Ctrl-C cut it short, nobody would know whether the work was stored.
+func (a *App) followContext(ctx context.Context, wait bool) context.Context {
+	if !wait {
+		return ctx
+	}
+	return a.untilInterrupt(ctx)
+}
+
 // attach streams a task's output until it ends, and exits as it did. isReader is set if this
 // process submitted the task with a reader.
 func (a *App) attach(ctx context.Context, c *client.Client, t task.Task, isReader bool) error {

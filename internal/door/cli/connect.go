@@ -186,7 +186,7 @@ func (a *App) open(ctx context.Context) (*service.Service, home.Root, error) {
 	return s, root, err
 }
 
-// openLocal is open for a caller that has called local.
+// openLocal is open for a caller that has called findLocal.
 func (a *App) openLocal(
 	ctx context.Context, root home.Root, settings *config.Config, g api.Gateway,
 ) (*service.Service, error) {

@@ -79,11 +79,7 @@ func (a *App) submitWork(ctx context.Context, f workFlags, in api.Submit) error 
 	if err != nil {
 		return err
 	}
-	following := ctx
-	if f.wait {
-		// Ctrl-C must not cut the submission short, or nobody would know whether the tasks were made.
-		following = a.untilInterrupt(ctx)
-	}
+	following := a.followContext(ctx, f.wait)
 	in.TaskID = task.ID(uuid.NewString())
 	stored, err := c.SubmitBatch(ctx, api.SubmitBatch{Submit: in, Items: task.OSStrings(items)})
 	if err != nil {
@@ -117,8 +113,7 @@ func (a *App) explainFirst(ctx context.Context, c *client.Client, f startFlags, 
 	if first.IsHeldBack() || first.WaitCause == task.WaitNoNode {
 		a.note("the first task waits for %s", plain.Line(first.WaitingFor))
 	}
-	mayAsk := in.Agent != "" && !in.ReadOnly && !first.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk)
-	if mayAsk && !a.willAsk(f) {
+	if mayAskPermission(in, first) && !a.willAsk(f) {
 		a.note("if an agent asks permission, answer with errand tasks approve ID or errand tasks deny ID\n" +
 			"  An unanswered request is denied in the end; --approve all or none answers in advance.")
 	}

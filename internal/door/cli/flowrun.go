@@ -131,10 +131,7 @@ func (a *App) startFlow(ctx context.Context, f startFlags, in api.RunFlow, start
 	if err != nil {
 		return err
 	}
-	following := ctx
-	if f.wait {
-		following = a.untilInterrupt(ctx) // As in start.
-	}
+	following := a.followContext(ctx, f.wait)
 	in.Common, in.PassEnv = f.Common, f.env.names
 	in.TaskID, in.UseDefaultDestination = task.ID(uuid.NewString()), true
 	flow, err := start(c, ctx, in)

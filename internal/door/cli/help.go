@@ -114,8 +114,8 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 // nearest returns the command below cmd that a word is probably a typo of, or "". A short word may differ by
 // only one letter, as two would match almost any command.
 func nearest(cmd *cobra.Command, word string) string {
-	for cmd.SuggestionsMinimumDistance = 0; cmd.SuggestionsMinimumDistance <= min(len(word)/3,
-		3); cmd.SuggestionsMinimumDistance++ {
+	for distance := range min(len(word)/3, 3) + 1 {
+		cmd.SuggestionsMinimumDistance = distance
 		similar := cmd.SuggestionsFor(word)
 		if len(similar) > 0 {
 			return similar[0]

@@ -51,11 +51,10 @@ Land the task again when that has ended. Uncommitted edits are never overwritten
 // land starts a landing for each task that can have one, and reports each that cannot.
 func (a *App) land(ctx context.Context, c *client.Client, lookups []string, in api.Land, wait bool) error {
 	landings := []task.Task{}
-	var ids []string
 	refused, err := a.eachWorktree(ctx, c, lookups, func(lookup string) error {
 		t, err := c.Land(ctx, lookup, in)
 		if err == nil {
-			landings, ids = append(landings, t), append(ids, string(t.ID))
+			landings = append(landings, t)
 		}
 		return err
 	})
@@ -67,8 +66,8 @@ func (a *App) land(ctx context.Context, c *client.Client, lookups []string, in a
 	case a.json:
 		err = printJSON(a.Stdout, api.TaskList{Count: len(landings), Tasks: landings})
 	default:
-		for _, id := range ids {
-			a.printf("%s\n", id)
+		for _, t := range landings {
+			a.printf("%s\n", t.ID)
 		}
 	}
 	if refused && err == nil {
@@ -93,18 +92,10 @@ func (a *App) eachWorktree(
 	for _, lookup := range lookups {
 		if err := act(lookup); err != nil {
 			refused = true
-			a.complain(err)
+			a.noteError(err)
 		}
 	}
 	return refused, nil
-}
-
-// complain reports an error on standard error alone, as the command goes on.
-func (a *App) complain(err error) {
-	wantsJSON := a.json
-	a.json = false
-	a.report(err)
-	a.json = wantsJSON
 }
 
 func (a *App) discardCommand() *cobra.Command {

@@ -33,10 +33,8 @@ the same conversation, directory, check and limits.`,
 			if err != nil {
 				return err
 			}
-			ctx, following := cmd.Context(), cmd.Context()
-			if f.wait {
-				following = a.untilInterrupt(ctx)
-			}
+			ctx := cmd.Context()
+			following := a.followContext(ctx, f.wait)
 			in := api.Reply{Common: f.Common, Text: text}
 			in.TaskID, in.Reader, in.UseDefaultDestination = task.ID(uuid.NewString()), a.readerFor(f), true
 			t, err := c.Reply(ctx, args[0], in)

@@ -15,10 +15,7 @@ func (a *App) rerunMany(ctx context.Context, in api.RerunMany, wait bool) error 
 	if err != nil {
 		return err
 	}
-	following := ctx
-	if wait {
-		following = a.untilInterrupt(ctx) // As in start.
-	}
+	following := a.followContext(ctx, wait)
 	stored, err := c.RerunMany(ctx, in)
 	if err != nil {
 		return err

@@ -172,7 +172,7 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 		in.Dir = cmp.Or(in.Dir, task.OSString(t.Dir)) // A project has given it.
 		isNewWorktree := t.Worktree != nil && strings.HasPrefix(string(t.ID), t.Worktree.Name)
 		if isNewWorktree && t.Worktree.Note != "" {
-			a.note("%s", t.Worktree.Note)
+			a.note("%s", plain.Text(t.Worktree.Note))
 		}
 		if in.Session != "" && t.Dir != plain.Text(string(in.Dir)) && !isNewWorktree {
 			a.note("the session works in %s, and so does this task; --cwd moves it", plain.Line(t.Dir))
@@ -184,13 +184,17 @@ func (a *App) submit(ctx context.Context, f startFlags, in api.Submit) error {
 			t.Worktree == nil {
 			a.warnIfMissing(t, in)
 		}
-		if in.Agent != "" && !in.ReadOnly && !t.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk) &&
-			!a.willAsk(f) {
+		if mayAskPermission(in, t) && !a.willAsk(f) {
 			a.note("if the agent asks permission, answer with errand tasks approve %[1]s or errand tasks deny %[1]s\n"+
 				"  An unanswered request is denied in the end; --approve all or none answers in advance.", t.ID.Short())
 		}
 		return t, nil
 	})
+}
+
+// mayAskPermission reports whether the task that a request has made is a coding agent's that may wait for a person.
+func mayAskPermission(in api.Submit, t task.Task) bool {
+	return in.Agent != "" && !in.ReadOnly && !t.Sandboxed && (in.Approve == "" || in.Approve == task.ApproveAsk)
 }
 
 // willAsk reports whether permission requests will be put to the person right here.
@@ -217,11 +221,7 @@ func (a *App) start(ctx context.Context, f startFlags, create func(
 	if err != nil {
 		return err
 	}
-	following := ctx
-	if f.wait {
-		// Ctrl-C must not cut the submission short, or nobody would know whether the task was made.
-		following = a.untilInterrupt(ctx)
-	}
+	following := a.followContext(ctx, f.wait)
 	id := task.ID(uuid.NewString())
 	t, err := create(ctx, c, id)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand-run/errand/client"
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -88,7 +89,7 @@ func (a *App) printReview(review api.Review) error {
 		withNote[r.Note] = append(withNote[r.Note], r.Name)
 	}
 	for _, note := range notes {
-		a.printf("%s: %s\n", strings.Join(withNote[note], ", "), note)
+		a.printf("%s: %s\n", strings.Join(withNote[note], ", "), plain.Text(note))
 	}
 	a.printf("Read one with errand tasks diff ID, and then land or discard it.\n")
 	return nil
@@ -209,19 +210,10 @@ func (a *App) restoreWorktreeCommand() *cobra.Command {
 repository has moved, run this in the repository's new place.`,
 		Args: oneTask,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
 			here, _ := workDir("") // It matters only if the repository has moved.
-			w, err := c.RestoreWorktree(cmd.Context(), args[0], api.RestoreWorktree{Dir: here})
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(a.Stdout, w)
-			}
-			return a.printPath(w)
+			return requestAndPrint(a, func(c *client.Client) (api.WorktreeInfo, error) {
+				return c.RestoreWorktree(cmd.Context(), args[0], api.RestoreWorktree{Dir: here})
+			}, a.printPath)
 		},
 	})
 }
