@@ -92,7 +92,13 @@ func TestQueuesShowTheirOrderAndCanBeSteered(t *testing.T) {
 	first := queued("intro")
 	queued("keynote")
 	last := queued("closing")
-	queued("trailer", "--at", "2h")
+	trailer := queued("trailer", "--at", "2h")
+	tokyo := emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Tokyo"}
+	if _, err := chromedp.Call(w.ctx, emulation.SetTimezoneOverride, tokyo); err != nil {
+		t.Fatal(err)
+	}
+	inTokyo := w.Show(trailer).StartAt.Time().UTC().Add(9 * time.Hour).Format("15:04")
+	w.sees(row(trailer)+" .why", "waiting for its start time,", inTokyo, "GMT+9")
 	w.sees("#g-running .count", "1 task")
 	w.sees("#g-queued .count", "3 tasks")
 
@@ -100,6 +106,7 @@ func TestQueuesShowTheirOrderAndCanBeSteered(t *testing.T) {
 	w.at("/ui/queues")
 	w.lists("#queue-video", "intro", "keynote", "closing", "trailer")
 	w.sees("#queue-video", "1 running, 3 waiting; at most 1 at once", "one place is taken", "its start time")
+	w.sees(row(trailer)+" .why", inTokyo)
 	w.inspectWideAndNarrow("queues")
 	w.press(row(last)+" button", "To front")
 	w.lists("#queue-video", "intro", "closing", "keynote", "trailer")
@@ -113,6 +120,8 @@ func TestQueuesShowTheirOrderAndCanBeSteered(t *testing.T) {
 	w.sees("#queue-video", "In line: all work is paused")
 	w.press("button", "Resume all")
 	w.sees(row(last), "Running")
+	w.open("/ui/tasks/" + trailer)
+	w.sees("#head .why", inTokyo)
 }
 
 func TestABatchIsOneRowThatLeadsToItsTasks(t *testing.T) {

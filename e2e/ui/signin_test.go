@@ -86,6 +86,32 @@ func TestSigningOutEndsTheSignInInEveryWindow(t *testing.T) {
 	elsewhere.at("/ui/tasks/" + id)
 }
 
+func TestSigningOutLeavesNothingThatWasTyped(t *testing.T) {
+	w := start(t, desk)
+	other := w.anotherWindow()
+	const stored = `JSON.stringify([{...localStorage}, {...sessionStorage}])`
+	for _, window := range []*tab{w.tab, other} {
+		window.tolerate("401")
+		window.open("/ui/new")
+		window.sees("form[data-ready]")
+		window.press("#command", "")
+		window.keys("private draft")
+		window.until(stored + `.includes('private draft')`)
+	}
+	other.open("/ui/chat")
+	other.press("#say textarea", "")
+	other.keys("private message")
+	other.until(stored + `.includes('private message')`)
+	other.hide()
+
+	w.open("/ui/health")
+	w.press("#sign-out", "")
+	for _, window := range []*tab{w.tab, other} {
+		window.seesOnlySignIn()
+		rig.Lacks(t, eval[string](window, stored), "private")
+	}
+}
+
 func TestAServerOnAnotherPortGetsNothingOfUse(t *testing.T) {
 	w := start(t, desk)
 	id := w.ended("run", "--label", "private", "--", "echo private")

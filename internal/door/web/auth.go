@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strings"
@@ -149,8 +148,7 @@ func (u *UI) signIn(w http.ResponseWriter, r *http.Request) {
 		askToSignIn(w, r, whyNot)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(map[string]string{"key": key})
+	writeJSON(w, map[string]string{"key": key})
 }
 
 func (u *UI) saveSignIn(ctx context.Context, l link, key string) error {

@@ -37,7 +37,7 @@ func jobName(j api.Job) string {
 func offsetIn(r *http.Request) (int, error) {
 	offset, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("from"), "0"), 10, 31)
 	if err != nil {
-		return 0, refusal(http.StatusBadRequest, "from must be a whole number")
+		return 0, invalid("from must be a whole number")
 	}
 	return int(offset), nil
 }
@@ -140,7 +140,7 @@ func runWord(r api.Run) string {
 	return heading(r.TaskStatus)
 }
 
-func quotedName(j api.Job) string { return "“" + jobName(j) + "”" }
+func quotedName(j api.Job) string { return quoted(jobName(j)) }
 
 // revisionURL is the address of an action on a job as it is shown.
 func revisionURL(j api.Job, action string) string {

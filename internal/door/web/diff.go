@@ -139,13 +139,13 @@ func (w shownWork) sentence() string {
 // seenCommit refuses an action that names no commit, which would take work that the person may not have seen.
 func seenCommit(form url.Values) (string, error) {
 	if form.Get("commit") == "" {
-		return "", refusal(http.StatusBadRequest, "the action names no commit; reload the page")
+		return "", invalid("the action names no commit; reload the page")
 	}
 	return form.Get("commit"), nil
 }
 
 func workOutcome(verb string, w api.WorktreeInfo) outcome {
-	return outcome{Message: verb + " “" + plain.Fit(w.Title, 60) + "”"}
+	return outcome{Message: verb + " " + quoted(cmp.Or(plain.Fit(w.Title, 60), w.Name))}
 }
 
 func (u *UI) landShown(ctx context.Context, id string, form url.Values) (outcome, error) {

@@ -96,7 +96,7 @@ func kindOfFlow(f api.Flow) string {
 
 // latestTasks returns the last of a flow's tasks, oldest first.
 func latestTasks(f api.Flow) []task.Task {
-	tasks := slices.Clone(f.Tasks[:min(len(f.Tasks), shownChildren)])
+	tasks := slices.Clone(firstOf(f.Tasks, shownChildren))
 	slices.Reverse(tasks)
 	return tasks
 }
@@ -136,9 +136,9 @@ func whyStep(s task.Step) string {
 
 func whoAsks(t task.Task) string {
 	if t.IsStep() {
-		return "Step " + describe.Title(t, 70)
+		return "Step " + titleOf(t, 70)
 	}
-	return "“" + describe.Title(t, 70) + "”"
+	return quoted(titleOf(t, 70))
 }
 
 func (u *UI) addFlowActions() {

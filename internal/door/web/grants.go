@@ -73,7 +73,8 @@ func hasGrant(r *http.Request) bool {
 func (u *UI) checkGrant(r *http.Request) (string, error) {
 	given := []byte(r.URL.Query().Get(grantParameter))
 	for _, c := range r.CookiesNamed(u.cookieName(r.Host)) {
-		if hmac.Equal(given, []byte(granter{ui: u, cookie: c.Value, host: r.Host}.grant(*r.URL))) {
+		// The signature covers the decoded path, which a page's address can share by escaping a slash.
+		if u.isFile(r.URL) && hmac.Equal(given, []byte(granter{ui: u, cookie: c.Value, host: r.Host}.grant(*r.URL))) {
 			return c.Value, nil
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
 	"github.com/errand-run/errand/internal/util/plain"
@@ -93,7 +92,7 @@ func (g changesOfKind) sharedDetail() string {
 func subjectOf(f api.Finding) (name, address string) {
 	switch {
 	case f.Task != nil:
-		return describe.Title(*f.Task, 80), taskURL(f.Task.ID)
+		return titleOf(*f.Task, 80), taskURL(f.Task.ID)
 	case f.Flow != nil:
 		return plain.Fit(f.Flow.Goal, 80), flowURL(f.Flow.ID)
 	case f.Kind == api.KindConfig:

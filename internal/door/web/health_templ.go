@@ -537,7 +537,7 @@ func changeGroup(g changesOfKind) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, c := range g.changes[:min(len(g.changes), shownChanges)] {
+		for _, c := range firstOf(g.changes, shownChanges) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 40, "<li>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

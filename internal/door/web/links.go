@@ -93,7 +93,7 @@ func (u *UI) Link(ctx context.Context, in api.SignInRequest) (api.SignInLink, er
 	if err != nil || len(in.URL) > maxAddress || base.Scheme != "http" && base.Scheme != "https" ||
 		base.Hostname() == "" ||
 		*base != (url.URL{Scheme: base.Scheme, Host: base.Host}) {
-		return api.SignInLink{}, refusal(http.StatusBadRequest,
+		return api.SignInLink{}, invalid(
 			"the address must be a scheme and a host with no path, such as https://desk.example.ts.net")
 	}
 	code := rand.Text()

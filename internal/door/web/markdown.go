@@ -26,8 +26,7 @@ var markdownRenderer = sync.OnceValue(func() renderer.Renderer {
 	// Alignment would take a style attribute, which the page's policy forbids.
 	tables := extension.NewTableHTMLRenderer(extension.WithTableCellAlignMethod(extension.TableCellAlignNone))
 	return renderer.NewRenderer(renderer.WithNodeRenderers(
-		util.Prioritized(linkRenderer{}, 0),
-		util.Prioritized(tableBoxRenderer{}, 0),
+		util.Prioritized(ownRenderer{}, 0),
 		util.Prioritized(tables, 1),
 		util.Prioritized(extension.NewStrikethroughHTMLRenderer(), 1),
 		util.Prioritized(htmlrenderer.NewRenderer(htmlrenderer.WithHardWraps()), 1),
@@ -42,13 +41,28 @@ func markdown(text string) templ.Component {
 	})
 }
 
-// tableBoxRenderer puts a table in a box that scrolls sideways, so that a narrow window breaks none of its words.
-type tableBoxRenderer struct{}
+// ownRenderer takes the place of the library's for some kinds of node.
+type ownRenderer struct{}
 
-func (tableBoxRenderer) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
+func (ownRenderer) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
+	r.Register(ast.KindFencedCodeBlock, renderCodeBlock)
 	r.Register(extensionast.KindTable, renderTableBox)
+	for _, kind := range []ast.NodeKind{ast.KindLink, ast.KindImage, ast.KindAutoLink} {
+		r.Register(kind, renderLink)
+	}
 }
 
+// renderCodeBlock leaves out the block's language. As a class, that would let a model pick any of the page's
+// styles, such as one that hides the text or lays it over a button.
+func renderCodeBlock(w util.BufWriter, source []byte, node ast.Node, entering bool) (ast.WalkStatus, error) {
+	if !entering {
+		return ast.WalkContinue, nil
+	}
+	_, err := w.WriteString("<pre><code>" + html.EscapeString(string(node.Lines().Value(source))) + "</code></pre>\n")
+	return ast.WalkContinue, err
+}
+
+// renderTableBox puts a table in a box that scrolls sideways, so that a narrow window breaks none of its words.
 func renderTableBox(w util.BufWriter, _ []byte, _ ast.Node, entering bool) (ast.WalkStatus, error) {
 	tags := "</table></div>\n"
 	if entering {
@@ -56,14 +70,6 @@ func renderTableBox(w util.BufWriter, _ []byte, _ ast.Node, entering bool) (ast.
 	}
 	_, err := w.WriteString(tags)
 	return ast.WalkContinue, err
-}
-
-type linkRenderer struct{}
-
-func (linkRenderer) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {
-	for _, kind := range []ast.NodeKind{ast.KindLink, ast.KindImage, ast.KindAutoLink} {
-		r.Register(kind, renderLink)
-	}
 }
 
 // renderLink renders a link only if it leads to the web. An image becomes a link too,

@@ -19,8 +19,8 @@ func TestMarkdownMakesNoActiveContent(t *testing.T) {
 		"[a](data:text/html,x) <vbscript:x>": "<p>a vbscript:x</p>",
 		"![a](https://h/a.png)":              `<p><a href="https://h/a.png` + outward + "a</a></p>",
 		`[](<https://h/?"x>)`:                `<p><a href="https://h/?&#34;x` + outward + "https://h/?&#34;x</a></p>",
-		"```\"><x\n<y>\n```": `<pre><code class="language-&quot;&gt;&lt;x">&lt;y&gt;` +
-			"\n</code></pre>",
+		"```\"><x\n<y>\n```":                 "<pre><code>&lt;y&gt;\n</code></pre>",
+		"```go\tunseen\na\n```":              "<pre><code>a\n</code></pre>",
 	} {
 		var html strings.Builder
 		if err := markdown(text).Render(t.Context(), &html); err != nil || strings.TrimSpace(html.String()) != want {

@@ -34,7 +34,7 @@ type rail struct {
 // railFeed draws the rail. Logs are read only for the rows that are open, whose ids the page lists in open.
 func (u *UI) railFeed(agentID, open string) feed {
 	openIDs := strings.Fields(open)
-	openIDs = openIDs[:min(len(openIDs), maxOpenRows)]
+	openIDs = firstOf(openIDs, maxOpenRows)
 	f := feed{topics: on(ledger.TopicEvents)}
 	f.draw = func(ctx context.Context) (parts, error) {
 		b, err := u.Service.Board(ctx, service.BoardQuery{Agent: agentID})
@@ -42,7 +42,7 @@ func (u *UI) railFeed(agentID, open string) feed {
 			agentID:     agentID,
 			active:      slices.Concat(b.Running.Tasks, b.Queued.Tasks),
 			activeTotal: b.Running.Total + b.Queued.Total,
-			finished:    b.Finished.Tasks[:min(len(b.Finished.Tasks), railFinished)],
+			finished:    firstOf(b.Finished.Tasks, railFinished),
 			outputs:     map[task.ID]string{},
 		}
 		for _, t := range slices.Concat(r.active, r.finished) {

@@ -75,14 +75,12 @@ func (u *UI) readReview(ctx context.Context) (reviewLists, error) {
 	return lists, err
 }
 
-func firstOf[T any](list []T, n int) []T { return list[:min(len(list), n)] }
-
 // rivalsOf names the other waiting changes that a change conflicts with.
 func (l reviewLists) rivalsOf(item api.ReviewItem) string {
 	var titles []string
 	for _, other := range l.waiting {
 		if slices.Contains(item.ConflictsWith, other.Name) {
-			titles = append(titles, "“"+plain.Fit(other.Title, 50)+"”")
+			titles = append(titles, quoted(plain.Fit(other.Title, 50)))
 		}
 	}
 	return plain.Fit(strings.Join(titles, ", "), 200)

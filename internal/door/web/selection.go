@@ -3,13 +3,11 @@ package web
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
-	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/task"
 )
 
@@ -29,8 +27,7 @@ func (u *UI) actOnSelected(ctx context.Context, _ string, form url.Values) (outc
 		"cancel": u.cancelSelected, "rerun": u.rerunSelected,
 	}[form.Get("do")]
 	if !isKnown || len(ids) == 0 || len(ids) > maxSelected {
-		return outcome{}, refusal(http.StatusBadRequest,
-			fmt.Sprintf("select from 1 to %d tasks, and then cancel or rerun them", maxSelected))
+		return outcome{}, invalid(fmt.Sprintf("select from 1 to %d tasks, and then cancel or rerun them", maxSelected))
 	}
 	var report selectionReport
 	var tasks []task.Task
@@ -151,12 +148,8 @@ func (r *selectionReport) String() string {
 
 func namesOf(tasks []task.Task) string {
 	var names []string
-	for _, t := range tasks[:min(len(tasks), namedInToast)] {
-		name := describe.Title(t, 40)
-		if name == "" {
-			name = t.ID.Short()
-		}
-		names = append(names, "“"+name+"”")
+	for _, t := range firstOf(tasks, namedInToast) {
+		names = append(names, quoted(titleOf(t, 40)))
 	}
 	return strings.Join(names, ", ") + when(len(tasks) > namedInToast, " and "+comma(len(tasks)-namedInToast)+" more")
 }

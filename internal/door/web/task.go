@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/a-h/templ"
 
-	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/ledger"
 	"github.com/errand-run/errand/internal/service"
@@ -38,11 +36,11 @@ func (u *UI) taskPage(r *http.Request) (page, error) {
 		}, err
 	}
 	p := page{
-		title: describe.Title(t, 60), section: "Tasks",
+		title: titleOf(t, 60), section: "Tasks",
 		layout: func(p parts) templ.Component { return taskLayout(t, p) },
 		feeds:  []feed{{draw: record, topics: on(ledger.TopicEvents)}}, // Its children's events count too.
 	}
-	if hasTranscript(t) {
+	if t.HasTranscript() {
 		p.feeds = append(p.feeds, u.transcriptFeed(t))
 	}
 	if t.IsProcess() {
@@ -67,29 +65,6 @@ func (u *UI) logSizeFeed(t task.Task) feed {
 	return f
 }
 
-func (u *UI) addTaskForms() {
-	u.addAction(newTaskPath, u.startTask)
-	u.addAction("/ui/tasks/{id}/reply", func(ctx context.Context, id string, form url.Values) (outcome, error) {
-		in := api.Reply{Text: cleaned(form.Get("text"))}
-		in.TaskID, in.UseDefaultDestination = actionID(ctx), true
-		t, err := u.Service.Reply(ctx, id, in)
-		if t.ID != in.TaskID { // The task has not ended, so it answers the reply itself.
-			return taskOutcome("Sent the reply to", t), err
-		}
-		result := taskOutcome("Started the follow-up", t)
-		result.Open = taskURL(t.ID)
-		return result, err
-	})
-}
-
-// canStopCleanup reports whether a second cancel would do more than the first: it stops a flow's clean-up steps.
-func canStopCleanup(t task.Task) bool {
-	return t.LeadsFlow() && t.Status.Active() && t.CancelRequestedAt != 0
-}
-
-// canDismissFailure is for a failure that has no other trouble, whose callout would offer to dismiss both.
-func canDismissFailure(t task.Task) bool { return t.Status.Failure() && !t.IsSettled() && !canDismiss(t) }
-
 func checkState(c task.Check) (mark, word string) {
 	switch c.Status {
 	case task.CheckPassed:
@@ -100,10 +75,6 @@ func checkState(c task.Check) (mark, word string) {
 		return "queued", "Pending"
 	}
 	return "cancelled", heading(c.Status)
-}
-
-func hasTranscript(t task.Task) bool {
-	return t.HasTranscript()
 }
 
 func factsOf(d service.Detail) (facts factList) {

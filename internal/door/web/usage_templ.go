@@ -91,7 +91,7 @@ func usageReport(report digest.UsageReport) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			for i, agent := range report.Agents[:min(len(report.Agents), agentColours+1)] {
+			for i, agent := range firstOf(report.Agents, agentColours+1) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 6, "<li>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

@@ -72,15 +72,13 @@ func New(opts Options) *UI {
 	u.mux.HandleFunc("GET /ui/tasks/{id}/log", u.serveLog)
 	u.mux.HandleFunc("GET /ui/tasks/{id}/files/{name}", u.serveMedia)
 	u.addSignOutActions()
-	u.addActions()
+	u.addTaskActions()
 	u.addReview()
 	u.addChat()
-	u.addAction("/ui/tasks/selected", u.actOnSelected)
 	u.addQueueActions()
 	u.addFlowActions()
 	u.addAction("/ui/health/apply", u.applyPreview)
 	u.addJobActions()
-	u.addTaskForms()
 	return u
 }
 
@@ -125,6 +123,8 @@ func noPage(*http.Request) (page, error) { //nolint:unparam // It stands among t
 func refusal(status int, message string) error {
 	return &api.Error{Status: status, Code: api.CodeInvalid, Message: message}
 }
+
+func invalid(message string) error { return refusal(http.StatusBadRequest, message) }
 
 func statusOf(err error) int {
 	if e, ok := errors.AsType[*api.Error](err); ok {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/url"
@@ -52,6 +53,18 @@ func capital(text string) string {
 	}
 	return string(unicode.ToUpper(first)) + text[size:]
 }
+
+// titleOf names a task, even one that has no label and no text.
+func titleOf(t task.Task, columns int) string {
+	return cmp.Or(describe.Title(t, columns), t.ID.Short())
+}
+
+func quoted(name string) string { return "“" + name + "”" }
+
+func firstOf[T any](list []T, n int) []T { return list[:min(len(list), n)] }
+
+// counted is a number with its thousands marked, and what it counts.
+func counted(n int, one, many string) string { return comma(n) + " " + cmp.Or(when(n == 1, one), many) }
 
 func comma(n int) string { return humanize.Comma(int64(n)) }
 
@@ -118,25 +131,7 @@ func undelivered(t task.Task) bool {
 	return t.Delivery == task.DeliveryFailed || t.Delivery == task.DeliveryParentMissing
 }
 
-// These decide which buttons to offer. The service decides what is allowed.
-
-func canCancel(t task.Task) bool { return t.Status.Active() && t.CancelRequestedAt == 0 }
-
-func canRerun(t task.Task) bool {
-	hasRequest := t.IsProcess() || t.IsBuiltinAgent() && !t.IsConversationTask()
-	return t.Status.Terminal() && hasRequest && !t.IsStep() && !t.IsLanding()
-}
-
-func canResend(t task.Task) bool {
-	return !t.IsImported() && (t.Delivery == task.DeliveryFailed || delayed(t))
-}
-
-func canDismiss(t task.Task) bool {
-	return undelivered(t) || delayed(t) && t.Status.Terminal() ||
-		(t.Status == task.Lost || !t.Status.Known()) && t.DismissedAt == 0
-}
-
-func delayed(t task.Task) bool { return t.DeliveryFailing() }
+func awaitsStartTime(t task.Task) bool { return t.WaitCause == task.WaitStartTime && canCancel(t) }
 
 func whyUndelivered(t task.Task) string {
 	if t.Delivery == task.DeliveryParentMissing {

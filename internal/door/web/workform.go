@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -127,8 +126,6 @@ func (f workForm) timeLimit() (time.Duration, error) {
 // errNoDirectory stands where the command line would take the caller's directory. Other work gets the home
 // directory, but a coding agent may edit all of its own unasked.
 var errNoDirectory = invalid("a coding agent may edit the directory that it works in, so name one")
-
-func invalid(message string) error { return refusal(http.StatusBadRequest, message) }
 
 func switchValue(text string) *bool {
 	if text == "" {

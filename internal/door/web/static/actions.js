@@ -35,6 +35,9 @@ export function startActions() {
     document.getElementById(target.closest('[data-opens]')?.dataset.opens)?.showModal()
   })
   document.addEventListener('submit', submit)
+  document.addEventListener('keydown', ({ target, key, ctrlKey, metaKey, isComposing }) => {
+    if (key === 'Enter' && (ctrlKey || metaKey) && !isComposing) target.closest('form[data-post]:has(textarea)')?.requestSubmit()
+  })
   // What the last page did is said on the page that it led to.
   toast(sessionStorage.toast)
   sessionStorage.removeItem('toast')

@@ -1,6 +1,6 @@
 // The chat's message box and its commands.
 import { stick } from './parts.js'
-import { post } from './post.js'
+import { newID, post } from './post.js'
 import { startRail } from './rail.js'
 
 const byID = id => document.getElementById(id)
@@ -35,7 +35,7 @@ function startBox() {
     })
   }
   const edited = () => {
-    id = crypto.getRandomValues(new Uint32Array(4)).join('-')
+    id = newID()
     keep(storedAs, { id, text: box.value })
     show()
   }

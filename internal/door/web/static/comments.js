@@ -91,9 +91,7 @@ page.addEventListener('keydown', event => {
     gutters[gutters.indexOf(target) + step]?.focus()
   }
   const form = target.closest('form.remark')
-  if (!form || event.isComposing) return
-  if (key === 'Escape') closeEditor(form)
-  if (key === 'Enter' && (event.ctrlKey || event.metaKey)) form.requestSubmit()
+  if (form && key === 'Escape' && !event.isComposing) closeEditor(form)
 })
 
 addEventListener('beforeunload', event => {

@@ -70,9 +70,6 @@ for (const form of document.querySelectorAll('form.form')) {
   // A form that has led to another page takes no second press, however long that page takes to load.
   form.addEventListener('posted', ({ detail }) => (detail.open ? (form.inert = true) : form.reset()))
   addEventListener('pageshow', () => form.inert && location.reload())
-  form.addEventListener('keydown', ({ key, ctrlKey, metaKey }) => {
-    if (key === 'Enter' && (ctrlKey || metaKey)) form.requestSubmit()
-  })
   form.dataset.ready = ''
 }
 if (byID('schedule')) startSchedule(byID('schedule'))

@@ -37,8 +37,12 @@
   }
 
   const forgetKey = () => {
-    // Another tab may have signed in meanwhile. To delete the key tells the tabs that are hidden.
-    if (localStorage.signInKey === key) delete localStorage.signInKey
+    // Unsent messages and drafts go with the key, unless another tab has signed in meanwhile.
+    // Deleting the key makes the hidden tabs reload, and each then clears its own drafts.
+    if (localStorage.signInKey === key) {
+      for (const name of Object.keys(localStorage)) if (name !== 'asked') delete localStorage[name]
+    }
+    sessionStorage.clear()
     key = undefined
     // A page that was open when its sign-in ended has reloaded itself, and nobody has asked for it.
     if (performance.getEntriesByType('navigation')[0]?.type !== 'reload') rememberAddress()

@@ -18,12 +18,14 @@ export function toast(message, bad = false) {
 const complain = message => toast(message, true)
 const sentence = reason => reason.charAt(0).toUpperCase() + reason.slice(1, 500).trimEnd()
 
+export const newID = () => crypto.getRandomValues(new Uint32Array(4)).join('-')
+
 // actionFor returns the record of an action. One that got no answer keeps its id for as long as the page is open.
 function actionFor(request) {
   for (const [other, { answeredAt }] of recent) {
     if (answeredAt && (other !== request || performance.now() - answeredAt > doubleClick)) recent.delete(other)
   }
-  if (!recent.has(request)) recent.set(request, { id: crypto.getRandomValues(new Uint32Array(4)).join('-') })
+  if (!recent.has(request)) recent.set(request, { id: newID() })
   return recent.get(request)
 }
 
