@@ -19,7 +19,7 @@ import (
 )
 
 // mainParts make up the table of targets.
-const mainParts = "work,urgent,batch,pipe,lifecycles,reads,agents,gateway,crowd,worktrees"
+const mainParts = "work,urgent,batch,pipe,lifecycles,reads,agents,gateway,crowd,worktrees,sandbox"
 
 // timeout is how long anything may take before it counts as stuck.
 const timeout = 10 * time.Minute

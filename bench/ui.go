@@ -194,11 +194,12 @@ func (b *bench) uiInChromium(ctx context.Context, s site) error {
 	pause, err := evaluate[float64](ctx, `let last = performance.now(), longest = 0
 		const beat = () => { longest = Math.max(longest, performance.now() - last); last = performance.now() }
 		setInterval(beat, 4);`+appears("#log[data-state=done]")+`.then(() => (beat(), longest))`)
-	if err == nil {
-		b.judge("the tab's longest pause, following a log of 64 MiB", fmt.Sprintf("%.0f ms", pause), "under 250 ms",
-			pause < 250)
+	if err != nil {
+		return err
 	}
-	return err
+	b.judge("the tab's longest pause, following a log of 64 MiB", fmt.Sprintf("%.0f ms", pause), "under 250 ms",
+		pause < 250)
+	return b.uiLongDiff(ctx, s)
 }
 
 // uiStalled times work with no browser, and then with some that have stopped reading.
