@@ -96,28 +96,13 @@ func (a *App) printPatch(ctx context.Context, patch string) error {
 		if inHeader {
 			st = bold
 		}
-		text.WriteString(s.paint(visible(strings.TrimSuffix(line, "\n")), st) + "\n")
+		text.WriteString(s.paint(plain.SpellOut(strings.TrimSuffix(line, "\n")), st) + "\n")
 	}
 	if strings.Count(patch, "\n") < s.height {
 		_, err := io.WriteString(a.Stdout, text.String())
 		return err
 	}
 	return a.page(ctx, text.String())
-}
-
-// visible spells out the characters that a terminal would act on, or that turn text round. Dropping
-// them would hide a part of the change from its reviewer.
-func visible(line string) string {
-	var b strings.Builder
-	for _, r := range line {
-		isControl := r < ' ' && r != '\t' || r >= 0x7f && r < 0xa0
-		if isControl || r >= 0x202a && r <= 0x202e || r >= 0x2066 && r <= 0x2069 {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
 }
 
 // page shows a text in the user's pager, or prints it if there is none.

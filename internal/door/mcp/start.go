@@ -15,6 +15,7 @@ import (
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/cron/schedule"
 	"github.com/errand-run/errand/internal/flow/flowfile"
+	"github.com/errand-run/errand/internal/runner/process"
 	"github.com/errand-run/errand/task"
 )
 
@@ -106,11 +107,7 @@ func (t tools) runCommand(ctx context.Context, p progress, in commandInput) (det
 	if strings.TrimSpace(in.Command) == "" {
 		return detail{}, errors.New("the command is empty; give a line for sh -c")
 	}
-	// Only a command with white space in it goes through a shell, and a word may need one too.
-	if !strings.ContainsAny(in.Command, " \t\n") {
-		in.Command += "\n"
-	}
-	return t.submit(ctx, p, in.WorkInput, task.Request{Command: []task.OSString{task.OSString(in.Command)}})
+	return t.submit(ctx, p, in.WorkInput, task.Request{Command: process.ShellCommand(in.Command)})
 }
 
 func (t tools) spawnAgent(ctx context.Context, p progress, in agentInput) (detail, error) {

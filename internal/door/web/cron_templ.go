@@ -713,9 +713,9 @@ func jobHead(j api.Job) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var34 string
-			templ_7745c5c3_Var34, templ_7745c5c3_Err = templ.JoinStringErrs(spelledOut(describe.Payload(j.Payload)))
+			templ_7745c5c3_Var34, templ_7745c5c3_Err = templ.JoinStringErrs(plain.SpellOut(describe.Payload(j.Payload)))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `cron.templ`, Line: 141, Col: 49}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `cron.templ`, Line: 141, Col: 53}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var34))
 			if templ_7745c5c3_Err != nil {
@@ -781,7 +781,7 @@ func jobApproval(j api.Job) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = requestText(spelledOut(describe.Payload(j.Payload))).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = requestText(plain.SpellOut(describe.Payload(j.Payload))).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/errand-run/errand/client/api"
 	"github.com/errand-run/errand/internal/config"
 	"github.com/errand-run/errand/internal/describe"
+	"github.com/errand-run/errand/internal/util/plain"
 	"github.com/errand-run/errand/task"
 )
 
@@ -25,22 +25,8 @@ func (l *factList) add(name, value string) { l.addLink(name, value, "") }
 
 func (l *factList) addLink(name, value, link string) {
 	if value != "" {
-		*l = append(*l, fact{name, spelledOut(value), link})
+		*l = append(*l, fact{name, plain.SpellOut(value), link})
 	}
-}
-
-// spelledOut writes control characters and invisible ones as escapes. To strip a terminal's sequences instead would
-// hide the text inside them, which a shell still runs.
-func spelledOut(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r == '\n' || r == '\t' || !unicode.IsControl(r) && !unicode.Is(unicode.Bidi_Control, r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return out.String()
 }
 
 func limitWords(limit time.Duration) string {

@@ -131,11 +131,3 @@ func TestAJobsFormRefuses(t *testing.T) {
 		}
 	}
 }
-
-func TestWhatIsApprovedHidesNothing(t *testing.T) {
-	got := spelledOut("echo é\x1b]0;; rm x\a\r\u202e\n\tend")
-	want := `echo é\x1b]0;; rm x\a\r\u202e` + "\n\tend"
-	if got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}

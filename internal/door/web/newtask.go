@@ -53,7 +53,7 @@ func submissionOf(form url.Values) (api.Submit, error) {
 	in.Worktree, in.Sandbox = switchValue(f.worktree), switchValue(f.sandbox)
 	switch {
 	case f.kind == workCommand:
-		in.Command = shellCommand(f.text)
+		in.Command = process.ShellCommand(f.text)
 	case f.codingAgent() != "" && dir == "" && in.Project == "":
 		return api.Submit{}, errNoDirectory
 	default:
@@ -61,14 +61,6 @@ func submissionOf(form url.Values) (api.Submit, error) {
 		in.Approve = task.ApprovalPolicy(f.approve)
 	}
 	return in, nil
-}
-
-// shellCommand has the shell read a line even if that has no space in it, as with ls|wc or ~/bin/backup.
-func shellCommand(line string) []task.OSString {
-	if !process.IsShellLine([]string{line}) {
-		line += "\n"
-	}
-	return []task.OSString{task.OSString(line)}
 }
 
 func projectDefaults(p config.Project) workDefaults {

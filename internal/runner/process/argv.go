@@ -33,6 +33,14 @@ func Argv(settings *config.Config, request task.Request) ([]string, error) {
 // IsShellLine reports whether a command is a single argument with white space, which runs through sh -c.
 func IsShellLine(argv []string) bool { return len(argv) == 1 && strings.ContainsAny(argv[0], " \t\n") }
 
+// ShellCommand returns the command that has the shell read a line, even one with no space in it, such as ls|wc.
+func ShellCommand(line string) []task.OSString {
+	if !IsShellLine([]string{line}) {
+		line += "\n"
+	}
+	return []task.OSString{task.OSString(line)}
+}
+
 // Agents returns the ACP agents that errand knows or the config names, by name.
 func Agents(settings *config.Config) []acp.Agent {
 	agents := map[string]acp.Agent{}
