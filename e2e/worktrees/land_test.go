@@ -179,6 +179,32 @@ func TestReviewShowsTheCheckOfTheWorkAsItIsNow(t *testing.T) {
 	rig.Same(t, "the digest has failures", strings.Contains(w.Run("digest"), "Failed"), false)
 }
 
+func TestACheckResultStandsWhileItsFilesDo(t *testing.T) {
+	w := newWorld(t)
+	work := w.Wait(w.agent("touch bad good", "--worktree", "--check", "test ! -e bad || { echo it is bad; false; }"))
+	id, checkout := short(work), w.user.At(work.Worktree.Path)
+	check := func() task.Check {
+		return *rig.Decode[api.WorktreeList](t, w.Run("worktrees", "--json")).Worktrees[0].Check
+	}
+
+	// The scripted agent fails on any prompt that is no script, as the one to mend its work is.
+	w.refuses("check failed", "tasks", "land", "--wait", "--force", id)
+	w.Until(id, "the agent has given up", func(t task.Task) bool { return t.Worktree.State == task.WorktreeSaved })
+	rig.Same(t, "tasks", len(w.Tasks()), 3)
+	rig.Same(t, "after the attempt to mend it", check().Status, task.CheckFailed)
+	rig.Has(t, check().Output, "it is bad")
+
+	checkout.Sh("rm bad")
+	rig.Same(t, "after an edit", w.review()[0].Check.Status, task.CheckOutdated)
+	checkout.Sh("touch bad")
+	rig.Same(t, "after that is undone", w.review()[0].Check.Status, task.CheckFailed)
+
+	checkout.Sh("rm bad")
+	w.Run("tasks", "land", "--wait", "--force", id)
+	rig.Same(t, "the reply", w.Wait(w.Start("tasks", "reply", id, "No script")).Status, task.Failed)
+	rig.Same(t, "after a reply to what landed", check().Status, task.CheckPassed)
+}
+
 func TestAFailureThatAReplyMendedLeavesNoTraceOnceItLands(t *testing.T) {
 	w := newWorld(t)
 	first := w.Wait(w.agent("echo 1 > new.txt", "--worktree", "--label", "Add it", "--check", "grep -q 2 new.txt"))
@@ -212,5 +238,5 @@ func TestConflictsThatAnAgentLeavesAreInReviewAndDoNotLand(t *testing.T) {
 
 	rig.Has(t, fmt.Sprint(told.Load()), `"b.txt": CONFLICT (modify/delete)`, "git checkout COMMIT -- PATH")
 	rig.Same(t, "conflicts", w.review()[0].Conflicts, []string{"a.txt", "b.txt"})
-	w.refuses("conflicts are left in b.txt", "tasks", "land", "--wait", "--force", id)
+	w.refuses("conflicts are left in b.txt", "tasks", "land", "--force", id)
 }

@@ -118,9 +118,10 @@ func (w *Worktrees) SendComments(ctx context.Context, parent task.ID, lookup str
 		return task.Task{}, input.Conflict("", "task %s has been deleted, so its agent cannot be told; "+
 			"start another in the worktree", now.Lead.Short())
 	}
+	reading, _ := w.Read(ctx, lookup, "") // Without the files, the agent is told to go by the quoted text.
 	answering, err := w.Admission.Reply(ctx, parent, now.Task, api.Reply{
 		Common: api.Common{TaskID: seen, Label: plain.Fit("revise "+task.ID(now.Key).Short()+": "+now.Title(), 120)},
-		Text:   patch.Message(comments, now.Revision),
+		Text:   patch.Message(comments, reading.Files),
 	})
 	if err != nil {
 		return answering, err

@@ -26,10 +26,10 @@ func RecordEnd(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 		r.Usage = r.Usage.Plus(t.Usage)
 		if t.IsBuiltinAgent() && t.StartedAt != 0 {
 			r.Stale = true
-			r.outdateCheck()
 		}
 		if t.Check != nil && (t.StartedAt != 0 || r.Check == nil) {
-			r.Check, r.CheckedBy = t.Check, t.ID
+			r.recordCheck(*t.Check)
+			r.CheckedBy = t.ID
 		}
 		if t.ID != r.Lead.ID {
 			return nil

@@ -45,7 +45,7 @@ func (w *Worktrees) Land(ctx context.Context, parent task.ID, lookup string, in 
 	if earlier, found, err := w.sameLanding(ctx, r, in); found || err != nil {
 		return earlier, err
 	}
-	if err := checkLandable(r, in); err != nil {
+	if err := cmp.Or(w.checkResolved(ctx, r), checkLandable(r, in)); err != nil {
 		return task.Task{}, err
 	}
 	d, err := w.draftLanding(ctx, parent, r, in)
@@ -94,6 +94,14 @@ func checkSeen(r Record, commit string) error {
 			"the work of task %s has changed since it was shown: it is now commit %.8s", r.Name, r.Saved.Commit)
 	}
 	return nil
+}
+
+// checkResolved refuses work in which conflicts are left, since not even force can land it.
+func (w *Worktrees) checkResolved(ctx context.Context, r Record) error {
+	if r.state() != task.WorktreeSaved || !w.isHere(r) {
+		return nil
+	}
+	return w.conflict(ctx, w.checkoutOf(r).RequireResolved(ctx, r.Saved))
 }
 
 func checkLandable(r Record, in api.Land) error {

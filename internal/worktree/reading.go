@@ -152,6 +152,10 @@ type Standing struct {
 	// LandingCommit is the commit that Landing was given, and IsProposal says that this was for a pull request.
 	LandingCommit string
 	IsProposal    bool
+	// IsAsLandingLeftIt says that no file has changed since Landing ended.
+	IsAsLandingLeftIt bool
+	// HasUnresolved says that conflicts are left in the files, so that the work cannot land or be proposed.
+	HasUnresolved bool
 }
 
 // Standing returns how a task's work stands. Like Review, it first takes up what a person has edited.
@@ -177,7 +181,8 @@ func (w *Worktrees) standingOf(ctx context.Context, r Record) (out Standing, err
 			return out, err
 		}
 	}
-	out = Standing{Subject: subjectOf(looked.Record), Work: &looked.item}
+	out = Standing{Subject: subjectOf(looked.Record), Work: &looked.item, HasUnresolved: len(looked.unresolved) > 0}
+	out.IsAsLandingLeftIt = looked.LandingTree != "" && looked.LandingTree == looked.Saved.Tree
 	landing, found, err := w.Ledger.FindTask(ctx, looked.Landing)
 	if !found {
 		return out, err

@@ -53,7 +53,9 @@ type Record struct {
 	// Check is the latest that the work had, and CheckedBy the task that had it.
 	Check     *task.Check `json:"check,omitempty"`
 	CheckedBy task.ID     `json:"checkedBy,omitempty"`
-	Usage     task.Usage  `json:"usage,omitzero"`
+	// CheckedTree is the files that Check's result is about. It is empty until those have been saved.
+	CheckedTree string     `json:"checkedTree,omitempty"`
+	Usage       task.Usage `json:"usage,omitzero"`
 
 	// Outcome is what has become of the work, as of DecidedAt. Busy overrides it while tasks are active.
 	Outcome   task.WorktreeState `json:"outcome"`
@@ -72,8 +74,9 @@ type Record struct {
 	// NotBefore puts off upkeep's next look.
 	NotBefore task.Time `json:"notBefore,omitempty"`
 
-	// Landing is the latest landing's task.
+	// Landing is the latest landing's task, and LandingTree the files as it left them.
 	Landing     task.ID `json:"landing,omitempty"`
+	LandingTree string  `json:"landingTree,omitempty"`
 	PullRequest string  `json:"pullRequest,omitempty"`
 	// SendBack is set from the failure of a landing until the agent's follow-up is stored.
 	SendBack *SendBack `json:"sendBack,omitempty"`
@@ -111,6 +114,7 @@ func (r Record) isSettled() bool {
 
 // recordSave takes note of what the user's repository now has.
 func (r *Record) recordSave(saved checkout.Saved) {
+	r.attachCheck(saved)
 	hasWork := saved.Changes.Files > 0 || len(saved.Unsaved) > 0
 	// Only a landing moves the base up to the saved work. This finds one whose shim died before it could say so.
 	justLanded := saved.Commit == saved.Base && saved.Base != r.Saved.Base && r.Saved.Changes.Files > 0
@@ -126,26 +130,11 @@ func (r *Record) recordSave(saved checkout.Saved) {
 	case r.Outcome != task.WorktreeProposed || saved.Commit != r.Saved.Commit:
 		r.Outcome = task.WorktreeSaved
 	}
-	if saved.Commit != r.Saved.Commit && !r.Stale { // A stale record awaits the very files that were checked.
-		r.outdateCheck()
-	}
 	r.Saved = saved
 }
 
-// outdateCheck withdraws the check's result, which was about other files.
-func (r *Record) outdateCheck() {
-	if r.Check != nil && r.Check.Status != task.CheckSkipped {
-		r.recordCheck(task.CheckOutdated)
-	}
-}
-
-func (r *Record) recordCheck(status task.CheckStatus) {
-	if r.Check != nil {
-		r.Check = &task.Check{Command: r.Check.Command, Status: status}
-	}
-}
-
 func (r *Record) recordLanding(landed checkout.Saved) {
+	r.attachCheck(landed)
 	r.Outcome, r.Saved, r.Trouble, r.RestoredAt = task.WorktreeLanded, landed, "", 0
 }
 
@@ -210,7 +199,7 @@ func (r Record) changes() *task.Changes {
 func (r Record) listed() api.WorktreeInfo {
 	listed := api.WorktreeInfo{
 		Worktree: r.view(), TaskID: r.Lead.ID, Status: r.Lead.Status, Title: r.Title, Changes: r.Saved.Changes,
-		Check: r.Check, Usage: r.Usage, Node: r.Node, CreatedAt: r.CreatedAt,
+		Check: r.currentCheck(), Usage: r.Usage, Node: r.Node, CreatedAt: r.CreatedAt,
 	}
 	if r.isSettled() && r.Busy == "" {
 		listed.RestorableUntil = r.DecidedAt.Add(keepRestorable)

@@ -54,6 +54,8 @@ type reviewed struct {
 	trial checkout.Trial
 	// paths are those that it changes. They are known only if it merges with its target.
 	paths []string
+	// unresolved are those in which an earlier landing has left conflicts.
+	unresolved []string
 }
 
 // Review returns the work that waits for a person, with its conflicts.
@@ -103,7 +105,8 @@ func (w *Worktrees) review(ctx context.Context, r Record) (reviewed, error) {
 		if out.trial, err = c.Try(ctx, r.Saved.Base, r.Saved.Commit, c.Target); err == nil {
 			left, err = c.Unresolved(ctx, r.Saved)
 		}
-		conflicts := slices.Concat(out.trial.Conflicts, left.Marked, left.Listed)
+		out.unresolved = slices.Concat(left.Marked, left.Listed)
+		conflicts := slices.Concat(out.trial.Conflicts, out.unresolved)
 		slices.Sort(conflicts)
 		out.item.Conflicts = slices.Compact(conflicts)
 		if err == nil && len(conflicts) == 0 && !out.trial.Contained {
@@ -131,7 +134,7 @@ func (w *Worktrees) comparePairs(ctx context.Context, all []reviewed) {
 				break
 			}
 			c := w.checkoutOf(b.Record)
-			merge, err := c.Git.Replay(ctx, c.Repo, b.trial.Onto, b.trial.Tree, a.trial.Tree)
+			merge, err := c.Git.Replay(ctx, c.Repo, b.trial.Onto, b.trial.Tree, a.trial.Tree, c.Target)
 			if err != nil {
 				b.item.Problem = w.Admission.Line(err.Error())
 			} else if len(merge.Conflicts) > 0 {

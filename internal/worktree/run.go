@@ -190,8 +190,12 @@ func (w *Worktrees) Recorder(exit rundir.Exit, clean func(string) string) ledger
 			if work.PullRequest != "" {
 				r.Outcome, r.PullRequest = task.WorktreeProposed, clean(work.PullRequest)
 			}
-			if t.IsLanding() && (exit.Check == task.CheckPassed || exit.Check == task.CheckFailed) {
-				r.recordCheck(exit.Check)
+			// A landing may meet conflicts after its check, if the target has moved meanwhile.
+			if t.Check != nil && isResult(exit.Check) && len(work.Conflicts) == 0 {
+				r.recordCheck(task.Check{Command: t.Check.Command, Status: exit.Check})
+			}
+			if t.IsLanding() {
+				r.LandingTree = r.Saved.Tree
 			}
 			if t.IsLanding() && t.CancelRequestedAt == 0 && r.Lead.IsAgent {
 				r.SendBack = sendBackFor(t.Task, exit)

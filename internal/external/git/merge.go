@@ -29,11 +29,11 @@ type Reason struct {
 }
 
 // ConflictMarker is a regular expression for the markers that Replay leaves in a file.
-const ConflictMarker = "^(<<<<<<<|>>>>>>>) [0-9a-f]{40}"
+const ConflictMarker = "^(<<<<<<<|>>>>>>>) [^ ]+-0-g[0-9a-f]{12}"
 
 // Replay works out the tree that results when the change from base to work is made to onto, as
-// git rebase would. It touches no checkout and no ref.
-func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto string) (Merge, error) {
+// git rebase would. It touches no checkout and no ref. Conflict markers call onto's side by the name of branch.
+func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto, branch string) (Merge, error) {
 	store := c.Store(repo)
 	if onto == base {
 		tree, err := store.Run(ctx, "rev-parse", work+"^{tree}")
@@ -53,6 +53,7 @@ func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto st
 	if _, err := os.Stat(repo.Root); err == nil {
 		store = store.In(repo.Root).WithEnv("GIT_WORK_TREE=" + repo.Root) // For the user's .gitattributes.
 	}
+	ours, theirs = labelled(branch, ours), labelled("this-task", theirs)
 	out, err := store.Run(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--messages", ours, theirs)
 	conflicted := exitedWith(err, 1)
 	switch {
@@ -65,6 +66,12 @@ func (c Client) Replay(ctx context.Context, repo Repository, base, work, onto st
 		return Merge{Tree: tree}, nil
 	}
 	return parseConflicts(out, ours, theirs), nil
+}
+
+// labelled spells a commit as git describe would, with a name in front that git ignores when it looks the commit up.
+// git merge-tree copies its arguments into the conflict markers, and has no other way to name the sides.
+func labelled(name, commit string) string {
+	return strings.TrimLeft(name, "-") + "-0-g" + commit[:12]
 }
 
 // parseConflicts reads what git merge-tree -z prints for two commits that conflict.

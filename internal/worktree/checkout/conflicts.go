@@ -3,6 +3,7 @@ package checkout
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,6 +68,20 @@ func unmarkedConflicts(merge git.Merge, marked []string) (lines []string) {
 type Unresolved struct {
 	// Marked have conflict markers, and Listed are in the ConflictsFile.
 	Marked, Listed []string
+}
+
+// RequireResolved fails if conflicts are left in saved work, which then cannot land.
+func (c Checkout) RequireResolved(ctx context.Context, saved Saved) error {
+	left, err := c.Unresolved(ctx, saved)
+	switch {
+	case len(left.Listed) > 0:
+		return fmt.Errorf("conflicts are left in %s; ask the agent to resolve them, or do as %s says",
+			git.Names(left.Listed), filepath.Join(c.Path(), ConflictsFile))
+	case len(left.Marked) > 0:
+		return fmt.Errorf("conflict markers are left in %s; ask the agent to resolve them, or edit the files in %s",
+			git.Names(left.Marked), c.Path())
+	}
+	return err
 }
 
 // Unresolved returns the conflicts that are left in saved work.

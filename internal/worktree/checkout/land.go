@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/errand-run/errand/internal/external/git"
@@ -66,16 +65,16 @@ func (c Checkout) rebase(ctx context.Context, l Landing) (Rebased, error) {
 	}
 	rebased := Rebased{Onto: trial.Onto, Conflicts: trial.Conflicts}
 	var commit string
+	tree := trial.Tree
 	switch {
 	case trial.Contained:
 		rebased.Commit = trial.Onto
-		rebased.Work = Saved{Base: saved.Base, Commit: saved.Commit, Changes: saved.Changes}
+		rebased.Work = Saved{Base: saved.Base, Commit: saved.Commit, Tree: saved.Tree, Changes: saved.Changes}
 		return rebased, nil
 	case len(trial.Conflicts) == 0:
 		commit, err = c.store().CommitAsUser(ctx, trial.Tree, l.Message, trial.Onto)
 		rebased.Commit = commit
 	case l.KeepConflicts:
-		var tree string
 		if tree, rebased.Unmarked, err = c.markConflicts(ctx, trial, saved.Commit); err != nil {
 			return Rebased{}, err
 		}
@@ -86,7 +85,7 @@ func (c Checkout) rebase(ctx context.Context, l Landing) (Rebased, error) {
 	if err != nil {
 		return Rebased{}, err
 	}
-	rebased.Work = Saved{Base: trial.Onto, Commit: commit}
+	rebased.Work = Saved{Base: trial.Onto, Commit: commit, Tree: tree}
 	if rebased.Work.Changes, err = c.count(ctx, trial.Onto, commit); err != nil {
 		return Rebased{}, err
 	}
@@ -103,16 +102,7 @@ func (c Checkout) approved(ctx context.Context, l Landing) (Saved, error) {
 	if saved.Commit != l.Commit {
 		return saved, fmt.Errorf("%w; read errand tasks diff %s, and land it again", ErrChanged, c.Name)
 	}
-	left, err := c.Unresolved(ctx, saved)
-	if len(left.Listed) > 0 {
-		return saved, fmt.Errorf("conflicts are left in %s; resolve them as %s says and delete that file, or ask "+
-			"the agent to", git.Names(left.Listed), filepath.Join(c.Path(), ConflictsFile))
-	}
-	if len(left.Marked) > 0 {
-		return saved, fmt.Errorf("conflict markers are left in %s; resolve them in %s, or ask the agent to",
-			git.Names(left.Marked), c.Path())
-	}
-	return saved, err
+	return saved, c.RequireResolved(ctx, saved)
 }
 
 // Redo is Rebase for a commit that Rebase made, after the target has moved on. Whatever the check
@@ -193,7 +183,7 @@ func (c Checkout) Try(ctx context.Context, base, commit, target string) (Trial, 
 	if base, err = laterBase(ctx, c.store(), base, shared); err != nil { // This may not be the checkout's own target.
 		return trial, err
 	}
-	trial.Merge, err = c.Git.Replay(ctx, c.Repo, base, commit, tip.Commit)
+	trial.Merge, err = c.Git.Replay(ctx, c.Repo, base, commit, tip.Commit, target)
 	trial.Contained = err == nil && len(trial.Conflicts) == 0 && trial.Tree == tip.Tree
 	return trial, err
 }

@@ -111,6 +111,8 @@ func TestLand_AConflictGoesToTheCheckoutOnlyIfAsked(t *testing.T) {
 	_, err = w.Rebase(ctx, landing)
 	check(t, err)
 	wantError(t, w.land(), "conflict markers are left in a.txt")
+	sides := w.task.Sh("grep -A1 '^[<=]' a.txt | cut -d- -f1; tail -2 a.txt | cut -c-17")
+	want(t, "the sides", sides, "<<<<<<< main\nuser\n=======\ntask\n>>>>>>> this-task\nthree")
 	want(t, "the ignored file that was in the way", w.task.Read("../.replaced/new.log"), "the task's")
 	w.task.Write(gitrepo.Files{"a.txt": "one\nboth\nthree\n"})
 	check(t, w.land())

@@ -26,7 +26,9 @@ import (
 type Saved struct {
 	Base string `json:"base"`
 	// Commit has the checkout's files. It is Base if nothing was changed or committed.
-	Commit  string       `json:"commit"`
+	Commit string `json:"commit"`
+	// Tree stands for Commit's files, which another commit may have too.
+	Tree    string       `json:"tree,omitempty"`
 	Changes task.Changes `json:"changes"`
 	// Unsaved says what is in the checkout and not in Commit, other than ignored files.
 	Unsaved []string `json:"unsaved,omitempty"`
@@ -74,7 +76,7 @@ func (c Checkout) save(ctx context.Context) (Saved, error) {
 		return c.save(ctx)
 	}
 
-	saved := Saved{Base: r.base.Commit, Unsaved: files.unsaved}
+	saved := Saved{Base: r.base.Commit, Tree: files.tree, Unsaved: files.unsaved}
 	head, others, err := c.importCommits(ctx, r)
 	if errors.Is(err, errUnreadable) {
 		saved.Unsaved = append(saved.Unsaved, err.Error())
@@ -131,7 +133,7 @@ func (c Checkout) saveAbsent(ctx context.Context) (Saved, error) {
 		}
 		return c.save(ctx)
 	}
-	saved := Saved{Commit: r.saved.Commit}
+	saved := Saved{Commit: r.saved.Commit, Tree: r.saved.Tree}
 	if saved.Base, err = c.baseOf(ctx, r, saved.Commit); err != nil {
 		return Saved{}, err
 	}

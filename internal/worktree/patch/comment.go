@@ -32,6 +32,11 @@ func (c Comment) Place() string {
 	return fmt.Sprintf("%s, line %d", plain.Line(c.Path), c.Line)
 }
 
+// IsOn reports whether the comment's file is, just as it was read, among a change's files.
+func (c Comment) IsOn(files []File) bool {
+	return slices.ContainsFunc(files, func(f File) bool { return f.Key == c.FileKey })
+}
+
 // Sort puts comments in the order of their files and lines.
 func Sort(comments []Comment) {
 	slices.SortStableFunc(comments, func(a, b Comment) int {
@@ -39,14 +44,14 @@ func Sort(comments []Comment) {
 	})
 }
 
-// Message returns the comments as one reply to the agent, whose change is now at a revision.
-func Message(comments []Comment, revision string) string {
+// Message returns the comments as one reply to the agent, whose change now has these files.
+func Message(comments []Comment, files []File) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "I have read your change, and have %s. Each names a line, and quotes it after \">\". "+
 		"Please deal with each one.\n", plain.Count(len(comments), "comment", "comments"))
 	for i, c := range comments {
 		fmt.Fprintf(&text, "\n%d. %s", i+1, c.Place())
-		if c.Revision != revision || revision == "" {
+		if !c.IsOn(files) {
 			text.WriteString(" (in an earlier state of the change, so go by the quoted text)")
 		}
 		fmt.Fprintf(&text, ":\n> %s\n\n%s\n", c.Quote, c.Text)

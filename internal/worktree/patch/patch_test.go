@@ -106,10 +106,10 @@ func TestMaskingLeavesTheSharedLinesAlone(t *testing.T) {
 
 func TestTheMessageNamesFileLineAndText(t *testing.T) {
 	same(t, "the message", patch.Message([]patch.Comment{
-		{Path: "a.go", Line: 3, Revision: "new", Quote: "x := 1", Text: "Name it."},
-		{Path: "b.go", Line: 9, Removed: true, Revision: "old", Quote: "check()", Text: "Keep this."},
-	}, "new"), `I have read your change, and have 2 comments. Each names a line, and quotes it after ">". `+
-		`Please deal with each one.
+		{Path: "a.go", Line: 3, FileKey: "same", Quote: "x := 1", Text: "Name it."},
+		{Path: "b.go", Line: 9, Removed: true, FileKey: "old", Quote: "check()", Text: "Keep this."},
+	}, []patch.File{{Key: "same"}, {Key: "new"}}), `I have read your change, and have 2 comments. `+
+		`Each names a line, and quotes it after ">". Please deal with each one.
 
 1. a.go, line 3:
 > x := 1
