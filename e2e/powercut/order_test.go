@@ -53,8 +53,8 @@ var moments = []moment{
 		vitalSyncs: []string{"-wal", "/env.tmp", "/stdin.tmp", "/runs"},
 	},
 	{
-		name: "the work starts",
-		is:   func(c call) bool { return c.name == "execve" && len(c.args) > 2 && c.args[2] == "-c" },
+		name:  "the work starts",
+		is:    func(c call) bool { return c.name == "execve" && len(c.args) > 2 && c.args[2] == "-c" },
 		found: fateOfTask, want: `lost, log "", new runs: 0`,
 		vitalSyncs: []string{"/1"},
 	},

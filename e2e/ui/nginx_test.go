@@ -70,7 +70,7 @@ func (w world) startNginx() string {
 	if err := errors.Join(manualErr, keyErr, listenErr); err != nil {
 		w.t.Fatal(err)
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	directives := strings.Join(regexp.MustCompile(`proxy_\w+ [^;\n]+;`).FindAllString(string(manual), -1), " ")
 	const documented = "http://127.0.0.1:7717"
 	if !strings.Contains(directives, documented) {

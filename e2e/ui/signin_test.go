@@ -149,7 +149,7 @@ func TestAServerOnAnotherPortGetsNothingOfUse(t *testing.T) {
 		nil, {"Accept: text/html"}, {"Accept: text/event-stream"}, {"Accept: text/html", "X-Errand-Opener: 1"},
 		{"X-Errand-Key: " + value}, {"Authorization: Bearer " + value},
 	} {
-		headers := append(more, cookie, "Origin: "+w.base, "Sec-Fetch-Site: same-origin")
+		headers := append([]string{cookie, "Origin: " + w.base, "Sec-Fetch-Site: same-origin"}, more...)
 		for _, path := range []string{
 			"/ui/tasks", at, at + "/log", at + "/input", at + "/files/a.png", at + "/log?grant=" + value, "/v1/tasks",
 		} {

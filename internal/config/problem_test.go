@@ -18,7 +18,7 @@ func TestAProblemHasItsFileLineAndCauseUntilItIsMended(t *testing.T) {
 		line            int
 		cause           string
 	}{
-		{toml: "[agents.main]\nmodle = 'a/b'\nother = 1", file: "errand.toml", line: 2, cause: "agents.main.modle"},
+		{toml: "[agents.main]\nmdoel = 'a/b'\nother = 1", file: "errand.toml", line: 2, cause: "agents.main.mdoel"},
 		{toml: "\n\n[gateway", file: "errand.toml", line: 3, cause: "expected"},
 		{toml: "gateway.max_running = 0", file: "errand.toml", cause: "gateway.max_running is 0"},
 		{env: "A=1\nB='", file: "errand.env", line: 2, cause: "a quote is not closed"},

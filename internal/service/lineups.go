@@ -34,7 +34,8 @@ func (s *Service) Lineups(ctx context.Context, only *string) (Lineups, error) {
 	if err != nil {
 		return Lineups{}, explain(err)
 	}
-	queues, limit := append(list.Queues, task.Queue{Max: s.Config().Gateway.MaxRunning}), lineupShort
+	queues := append(slices.Clone(list.Queues), task.Queue{Max: s.Config().Gateway.MaxRunning})
+	limit := lineupShort
 	if only != nil {
 		queues, limit = slices.DeleteFunc(queues, func(q task.Queue) bool { return q.Name != *only }), lineupLong
 	}

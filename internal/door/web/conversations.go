@@ -72,7 +72,7 @@ func (u *UI) latestConversations(ctx context.Context) (links []conversationLink,
 	return links, err
 }
 
-func (u *UI) conversationsPage(r *http.Request) (page, error) { //nolint:unparam // It stands among the pages.
+func (u *UI) conversationsPage(r *http.Request) (page, error) {
 	cursor := r.URL.Query().Get("cursor")
 	draw := func(ctx context.Context) (parts, error) {
 		found, err := u.Service.Conversations(ctx, api.SessionQuery{Limit: pagedConversations, Cursor: cursor})

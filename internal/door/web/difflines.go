@@ -38,8 +38,8 @@ const (
 // diffView is one page of a change's files.
 type diffView struct {
 	worktree.Reading
-	files            []fileView
-	added, removed   int
+	files             []fileView
+	added, removed    int
 	firstURL, nextURL string
 }
 

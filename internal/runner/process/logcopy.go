@@ -61,7 +61,7 @@ type ownLog string
 
 func (l ownLog) Read(offset int64) ([]byte, int64, error) { return caplog.Read(string(l), offset) }
 func (l ownLog) Tail(lines int) (int64, int, error)       { return caplog.Tail(string(l), lines) }
-func (l ownLog) Size() (int64, int64, error) { return caplog.Size(string(l)) }
+func (l ownLog) Size() (int64, int64, error)              { return caplog.Size(string(l)) }
 
 type copiedLog struct {
 	ctx    context.Context

@@ -10,7 +10,7 @@ import (
 
 func FuzzSlashCommand(f *testing.F) {
 	for _, text := range []string{
-		"/do shop: fix it\n  well", " /STOP ", "/stpo", "/", "/tmp is full", "/etc/hosts", "/approve\u00a012ab 1", "",
+		"/do shop: fix it\n  well", " /STOP ", "/sopt", "/", "/tmp is full", "/etc/hosts", "/approve\u00a012ab 1", "",
 	} {
 		f.Add(text)
 	}
