@@ -165,12 +165,12 @@ func eval[T any](b *tab, script string) T {
 // await waits, across navigations, for an expression to be true or not empty, and returns it as text.
 func (b *tab) await(expression string) string {
 	b.t.Helper()
-	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(20 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(20*time.Millisecond + rig.PauseAfter(began)) {
 		value, err := try[string](b, "(async () => String(("+expression+") || ''))()")
 		if value != "" {
 			return value
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > rig.Patience {
 			b.t.Fatalf("gave up waiting for %s (%v) on a page that says:\n%.3000s", expression, err,
 				eval[string](b, "location.href + document.body.innerText"))
 		}

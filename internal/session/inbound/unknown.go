@@ -3,13 +3,14 @@ package inbound
 import (
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/internal/describe"
 )
 
 // commandWord has the form of a command's name, which a path such as /etc/hosts lacks.
-var commandWord = regexp.MustCompile(`^/[a-z0-9_-]{0,32}$`)
+var commandWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^/[a-z0-9_-]{0,32}$`) })
 
 // shortestTelling is as short as a word can be, if a likeness to it is to mean anything.
 const shortestTelling = "/stop"
@@ -19,7 +20,7 @@ const shortestTelling = "/stop"
 func refuseUnknownCommand(text string) error {
 	const shortestSentence = 3 // in words
 	words := strings.Fields(text)
-	if len(words) == 0 || !commandWord.MatchString(strings.ToLower(words[0])) {
+	if len(words) == 0 || !commandWord().MatchString(strings.ToLower(words[0])) {
 		return nil
 	}
 	similar := commandsLike(strings.ToLower(words[0]))

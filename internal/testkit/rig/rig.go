@@ -196,14 +196,16 @@ func (r *Rig) Until(id, what string, ok func(task.Task) bool) (t task.Task) {
 func Eventually(t testing.TB, what string, ok func() bool) {
 	t.Helper()
 	backoff := pace.Backoff{First: 2 * time.Millisecond, Max: 100 * time.Millisecond}
-	deadline := time.Now().Add(Patience)
-	for !ok() {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !ok(); time.Sleep(max(backoff.Next(), PauseAfter(began))) {
+		if time.Since(began) > Patience {
 			t.Fatalf("gave up waiting until %s", what)
 		}
-		time.Sleep(backoff.Next())
 	}
 }
+
+// PauseAfter is how long to rest in a wait that began at some time. A long wait looks seldom, as a look may start a
+// process, which takes time from whatever it waits for.
+func PauseAfter(began time.Time) time.Duration { return min(time.Since(began)/5, 500*time.Millisecond) }
 
 // Receive waits for a channel's next value.
 func Receive[T any](t testing.TB, what string, from <-chan T) (v T) {
