@@ -129,6 +129,8 @@ type Status struct {
 	PausedQueues []string `json:"pausedQueues,omitempty"`
 	// Cron is nil if there are no jobs.
 	Cron *CronStatus `json:"cron,omitempty"`
+	// UnheardAccounts are the chat accounts to which nothing listens, because no gateway runs.
+	UnheardAccounts []string `json:"unheardAccounts,omitempty"`
 	// NeedsPerson says, a line for each kind, what a person must deal with. It is empty if all is well.
 	NeedsPerson []string `json:"needsPerson"`
 }

@@ -18,11 +18,11 @@ type Digest struct {
 	// Failed leaves out the failures that were rerun or dismissed.
 	Failed DigestTasks `json:"failed"`
 	// Review is all the work that waits to be landed, however old.
-	Review    []WorktreeInfo `json:"review"`
-	Succeeded DigestTasks    `json:"succeeded"`
-	Cancelled int            `json:"cancelled"`
-	Running   int            `json:"running"`
-	Queued    int            `json:"queued"`
+	Review    []ReviewItem `json:"review"`
+	Succeeded DigestTasks  `json:"succeeded"`
+	Cancelled int          `json:"cancelled"`
+	Running   int          `json:"running"`
+	Queued    int          `json:"queued"`
 	// Usage is that of all tasks which have ended in the period.
 	Usage task.Usage `json:"usage,omitzero"`
 }

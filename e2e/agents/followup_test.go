@@ -257,6 +257,9 @@ func TestFollowUp_RetriesStopWhenTheSameFilesFailTheSameWay(t *testing.T) {
 			stuck := w.Wait(w.coding("say done", append(flags, "--retry", "9", "--check", check)...))
 			rig.Has(t, stuck.Note, "in the same way twice")
 			rig.Same(t, "attempt", stuck.Attempt, 3)
+			rig.Has(t, w.Try("wait", string(stuck.ID)).Stderr, "not tried again")
+			rig.Has(t, w.Run("digest"), "not tried again")
+			rig.Has(t, w.Run("tasks", "events", string(stuck.ID)), "not tried again")
 
 			next := w.Wait(w.Start("tasks", "reply", string(stuck.ID), "sh echo third > fix\nsay more"))
 			rig.Same(t, "the reply's directory", next.Dir, stuck.Dir)

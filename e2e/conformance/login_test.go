@@ -39,6 +39,14 @@ func TestCodexNeedsOnlyAKeyAndDoesNotKeepIt(t *testing.T) {
 	rig.Same(t, "stored login", tr.read(tr.outside(codexLogin)), "no file")
 }
 
+func TestAMissingKeyIsNotRetried(t *testing.T) {
+	tr := newTrial(t, realagent.Codex)
+	tr.Env = append(tr.Env, "MOCK_API_KEY=")
+	failed := tr.ends(tr.start("--retry", "2"), task.Failed)
+	rig.Has(t, failed.Error, "`MOCK_API_KEY`; set it", "errand.env", "pass_env under [acp.codex]")
+	rig.Same(t, "attempts", failed.Attempt, 1)
+}
+
 func TestCodexKeepsTheUsersLogin(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {

@@ -18,13 +18,17 @@ func TestMovingFromCronOrPueue(t *testing.T) {
 	r.script(r.home, "backup.sh", "echo 412 files saved")
 	job := func() api.Job { return rig.Decode[api.Job](t, r.Run("cron", "get", "./backup.sh")) }
 
-	rig.Has(t, r.runNext(), "Added 1 job, disabled")
+	imported := r.runNext()
+	rig.Has(t, imported, "Added 1 job, disabled", "errand cron enable "+job().ID.Short()+"\n")
+	r.Run("cron", "add", "--name", "off", "--every", "1h", "--command", "true")
+	r.Run("cron", "disable", "off")
 	rig.Same(t, "the imported job is enabled", job().Enabled, false)
 	rig.Same(t, "its overlaps", job().Overlap, task.OverlapAllow)
 	rig.Same(t, "its missed runs", job().Missed, task.MissedSkip)
 
 	rig.Has(t, r.runNext(), "02:30:00", "Wrote "+r.home)
 	rig.Same(t, "the job is enabled", job().Enabled, true)
+	rig.Same(t, "another job is enabled", rig.Decode[api.Job](t, r.Run("cron", "get", "off")).Enabled, false)
 
 	r.Config(r.next("toml"))
 	rig.Has(t, r.runNext(), "(by hand)  ok", "412 files saved")
@@ -44,4 +48,7 @@ func TestMovingFromCronOrPueue(t *testing.T) {
 	talk, demo := r.succeeded("talk.mov"), r.succeeded("demo.mov")
 	rig.Same(t, "their queues", []string{talk.Queue, demo.Queue}, []string{"video", "video"})
 	rig.Same(t, "the conversions overlapped", demo.StartedAt.Time().Before(talk.EndedAt.Time()), false)
+
+	r.Run("rm", "--runtime", "cli", "--status", "succeeded")
+	rig.Has(t, r.Run("cron", "runs", "./backup.sh"), "412 files saved")
 }

@@ -28,6 +28,7 @@ func TestResultsAndApprovalsOnAPhone(t *testing.T) {
 	r.replace("123456789", user)
 	r.replace("[channels.telegram]", fmt.Sprintf("[channels.telegram]\nbase_url = %q", telegram.Account().BaseURL))
 
+	r.runNext()
 	r.write(filepath.Join(r.Root, "errand.env"), r.next("ini"))
 	r.Config(r.next("toml"))
 	r.runNext()
@@ -43,6 +44,9 @@ func TestResultsAndApprovalsOnAPhone(t *testing.T) {
 
 	settings := r.next("toml")
 	r.Config(settings)
+	telegram.Say(user, chat, "/help", false)
+	awaitMessage(t, telegram, "/tasks") // No command has run since the edit.
+	rig.Has(t, r.runNext(), "Wrote "+r.home)
 	r.runNext()
 	r.replace("3810b011", r.succeeded("./backup.sh").ID.Short())
 	r.sees(awaitMessage(t, telegram, "412 files saved").Text)
@@ -67,6 +71,10 @@ func TestResultsAndApprovalsOnAPhone(t *testing.T) {
 	telegram.Press(user, result, "Land")
 	awaitMessage(t, telegram, "landed on main")
 	rig.Same(t, "the landed file", repo.Read("src/login"), "fixed\n")
+
+	rig.Lacks(t, r.Run("status"), "nothing hears")
+	r.Run("gateway", "stop")
+	rig.Has(t, r.Run("status"), "Chat  nothing hears telegram")
 }
 
 // awaitMessage returns the bot's first message with a text, once there is one.

@@ -40,7 +40,8 @@ func TestStatus_HasOneLineForTheTasks(t *testing.T) {
 	r.Start("run", "--", "true")
 	const tasks = "Tasks  3 active · 1 queued · 2 running · 1 issue · audit clean · 6 tracked\n"
 	endpoint := r.Endpoint()
-	wantText(t, r.Run("status"), endpoint.URL, tasks, "Waiting  "+asking[:8], "Delete the cache")
+	wantText(t, r.Run("status"), endpoint.URL, tasks, "Waiting  "+asking[:8], "Delete the cache",
+		"Issues  see errand ls --status failed; then")
 
 	elsewhere := rig.New(t)
 	elsewhere.Env = append(elsewhere.Env, "ERRAND_URL="+endpoint.URL, "ERRAND_TOKEN="+endpoint.Token)

@@ -24,6 +24,15 @@ func Title(t task.Task, columns int) string {
 // status: what it waits for, how it is going, or how it ended.
 func Why(t task.Task, columns int) string { return plain.Fit(why(t), columns) }
 
+// WhyWithNote is Why, followed by a failure's note, which may say why it was not retried. Each part has that
+// many columns.
+func WhyWithNote(t task.Task, columns int) string {
+	if t.Note == "" || !t.Status.Failure() {
+		return Why(t, columns)
+	}
+	return Why(t, columns) + " (" + plain.Fit(t.Note, columns) + ")"
+}
+
 func why(t task.Task) string {
 	switch {
 	case !t.Status.Known():

@@ -26,7 +26,7 @@ type Sources struct {
 	// Problems returns what needs a person, besides approvals.
 	Problems func(context.Context) ([]string, error)
 	// Review returns the work that waits to be landed.
-	Review func(context.Context) ([]api.WorktreeInfo, error)
+	Review func(context.Context) (api.Review, error)
 }
 
 // Query selects what a digest covers.
@@ -50,7 +50,7 @@ func (s Sources) Make(ctx context.Context, q Query) (api.Digest, error) {
 	none := api.DigestTasks{Latest: []api.DigestEntry{}}
 	d := api.Digest{
 		Since:  cmp.Or(q.Since, s.Ledger.Now().Add(-DefaultPeriod)),
-		Asking: none, Failed: none, Succeeded: none, Problems: []string{}, Review: []api.WorktreeInfo{},
+		Asking: none, Failed: none, Succeeded: none, Problems: []string{}, Review: []api.ReviewItem{},
 	}
 	filter := &audienceFilter{ledger: s.Ledger, audience: q.Audience, showsBelow: map[task.ID]bool{}}
 	err := cmp.Or(s.addActive(ctx, &d, q, filter), s.addEnded(ctx, &d, q, filter), s.addReview(ctx, &d, q, filter))
@@ -141,8 +141,8 @@ func addEntry(list *api.DigestTasks, t task.Task) {
 }
 
 func (s Sources) addReview(ctx context.Context, d *api.Digest, q Query, filter *audienceFilter) error {
-	waiting, err := s.Review(ctx)
-	for _, item := range waiting {
+	review, err := s.Review(ctx)
+	for _, item := range review.Waiting {
 		t, _, findErr := s.Ledger.FindTask(ctx, item.TaskID)
 		if findErr != nil {
 			return findErr

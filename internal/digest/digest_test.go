@@ -2,6 +2,7 @@ package digest_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +16,16 @@ func sourcesOf(w World) digest.Sources {
 	return digest.Sources{
 		Ledger:   w.Ledger,
 		Problems: func(context.Context) ([]string, error) { return nil, nil },
-		Review:   func(context.Context) ([]api.WorktreeInfo, error) { return nil, nil },
+		Review:   func(context.Context) (api.Review, error) { return api.Review{}, nil },
+	}
+}
+
+func TestAChangesConflictsAreNamed(t *testing.T) {
+	marked, clashing := api.ReviewItem{Conflicts: []string{"a.txt"}}, api.ReviewItem{ConflictsWith: []string{"3f2a"}}
+	marked.Target = "main"
+	text := digest.Text(api.Digest{Review: []api.ReviewItem{marked, clashing}}, 0)
+	for _, words := range []string{"conflicts with main", "conflicts with another change"} {
+		Same(t, words, strings.Contains(text, words), true)
 	}
 }
 

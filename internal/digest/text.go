@@ -44,7 +44,7 @@ func entryLines(list api.DigestTasks) (lines []string) {
 		if entry.Times > 1 {
 			line += fmt.Sprintf(" (%d times)", entry.Times)
 		}
-		lines = append(lines, describe.Join(line, describe.Why(entry.Task, detailColumns)))
+		lines = append(lines, describe.Join(line, describe.WhyWithNote(entry.Task, detailColumns)))
 		shown += entry.Times
 	}
 	if list.Count > shown {
@@ -53,7 +53,7 @@ func entryLines(list api.DigestTasks) (lines []string) {
 	return lines
 }
 
-func reviewLines(waiting []api.WorktreeInfo) (lines []string) {
+func reviewLines(waiting []api.ReviewItem) (lines []string) {
 	for _, item := range waiting[:min(len(waiting), maxEntries)] {
 		facts := describe.Changes(item.Changes)
 		if item.Status != task.Succeeded {
@@ -61,6 +61,12 @@ func reviewLines(waiting []api.WorktreeInfo) (lines []string) {
 		}
 		if item.Check != nil {
 			facts += ", check " + string(item.Check.Status)
+		}
+		switch {
+		case len(item.Conflicts) > 0:
+			facts += ", conflicts with " + plain.Line(item.Target)
+		case len(item.ConflictsWith) > 0: // It is not named, as it may be another chat's.
+			facts += ", conflicts with another change"
 		}
 		lines = append(lines, item.Name+" "+plain.Fit(item.Title, titleColumns)+": "+facts)
 	}

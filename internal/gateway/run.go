@@ -104,6 +104,7 @@ func serve(ctx context.Context, opts Options, settings *config.Source, lock *hom
 	s.Gateway = api.Gateway{Running: true, PID: os.Getpid(), URL: listener.url, Version: opts.Version}
 	s.OwnToken = credentials.Token
 	refresh := refresher(settings, s, log)
+	s.Chats.Refresh = refresh
 	s.CheckConfig = func() *config.Problem {
 		refresh() // So that a mended file is in force by the time that it is called sound.
 		return settings.Problem()

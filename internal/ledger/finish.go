@@ -191,7 +191,7 @@ func (tx *Tx) recordEnd(ctx context.Context, t *TxTask, end task.Ending) error {
 		return err
 	}
 	tx.ended = append(tx.ended, t.Task)
-	if err := tx.Record(ctx, t, task.EventEnded, describe.Why(t.Task, 300)); err != nil {
+	if err := tx.Record(ctx, t, task.EventEnded, describe.WhyWithNote(t.Task, 300)); err != nil {
 		return err
 	}
 	if err := tx.endWaits(ctx, t.Task); err != nil {

@@ -19,6 +19,8 @@ type RemoveOptions struct {
 	Caller task.ID
 	// WholeBatches has a batch's own task take its members along. Otherwise it stays while they do.
 	WholeBatches bool
+	// KeepUndelivered spares a task whose result errand has given up sending, since nobody has seen it.
+	KeepUndelivered bool
 }
 
 // Removal is what came of the removal of one task.
@@ -68,6 +70,10 @@ func (tx *Tx) Remove(ctx context.Context, ids []task.ID, opts RemoveOptions) ([]
 func (tx *Tx) removeWithParts(ctx context.Context, t *TxTask, opts RemoveOptions) (removed []task.ID, err error) {
 	if err := tx.checkRemoval(ctx, t, opts.Caller); err != nil {
 		return nil, err
+	}
+	if opts.KeepUndelivered && t.Delivery == task.DeliveryFailed && !t.IsImported() {
+		return nil, Conflict("the result of task %s was never delivered; errand tasks resend %[1]s sends it again, "+
+			"and errand tasks dismiss %[1]s gives it up", t.ID.Short())
 	}
 	if !t.LeadsBatch() {
 		if err := tx.markRemoved(ctx, t); err != nil {

@@ -60,6 +60,11 @@ func TestRemovingLeavesNoRowInAnyTable(t *testing.T) {
 		empty := w.rowCounts()
 		w.endWithNotice("t", Agent, Key("k"))
 		w.attempt(ledger.Attempt{Error: "410 Gone"})
+		w.OK(w.Write(w.Ctx, func(ctx context.Context, tx *ledger.Tx) error {
+			removals, err := tx.Remove(ctx, []task.ID{"t"}, ledger.RemoveOptions{KeepUndelivered: true})
+			Same(t, "a filter leaves it", err == nil && errors.Is(removals[0].Refusal, ledger.ErrConflict), true)
+			return err
+		}))
 		Same(t, "refused", w.remove("", "t"), nil)
 		Got(w.Redeliver(w.Ctx, "t")).Is(t, ledger.ErrConflict)
 		Got(w.Admit(w.Ctx, Admission("too late", follows("t")))).Is(t, ledger.ErrNotFound)

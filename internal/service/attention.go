@@ -25,6 +25,10 @@ func (s *Service) needsPerson(
 	if !served && (hasJobs || backlog.Tasks > 0 || backlog.Notices > 0) {
 		reasons = append(reasons, "no gateway is running, and work waits for one: errand gateway start")
 	}
+	if len(status.UnheardAccounts) > 0 {
+		reasons = append(reasons, "no gateway is running, so nothing hears "+
+			strings.Join(status.UnheardAccounts, ", ")+": errand gateway start")
+	}
 	if status.Gateway.NotAnswering {
 		reasons = append(reasons,
 			"the gateway does not answer, so nothing starts or is recorded: errand gateway restart")
@@ -59,6 +63,18 @@ func (s *Service) needsPerson(
 		}
 	}
 	return reasons, cmp.Or(err, jobsErr)
+}
+
+// unheardAccounts names the chat accounts, if no gateway runs to listen to them.
+func (s *Service) unheardAccounts(ctx context.Context) (names []string, err error) {
+	served, err := s.AnyGatewayRuns(ctx)
+	if served || err != nil {
+		return nil, err
+	}
+	for _, a := range s.Config().Accounts() {
+		names = append(names, strings.TrimPrefix(a.Section(), "channels."))
+	}
+	return names, nil
 }
 
 func approvalsNeeded(n int) string {

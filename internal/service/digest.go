@@ -37,7 +37,7 @@ func (s *Service) DigestText(ctx context.Context, q digest.Query) (string, error
 }
 
 func (s *Service) digests() digest.Sources {
-	return digest.Sources{Ledger: s.Ledger, Review: s.Checkouts.Waiting, Problems: s.problems}
+	return digest.Sources{Ledger: s.Ledger, Review: s.Checkouts.Review, Problems: s.problems}
 }
 
 // problems is what needs a person, besides approvals.

@@ -141,6 +141,9 @@ func (s *Service) Status(ctx context.Context) (api.Status, error) {
 		return answer(status, err)
 	}
 	status.NoticesOwed = backlog.Notices
+	if status.UnheardAccounts, err = s.unheardAccounts(ctx); err != nil {
+		return answer(status, err)
+	}
 	status.NeedsPerson, err = s.needsPerson(ctx, status, findings, backlog)
 	return answer(status, err)
 }

@@ -50,7 +50,7 @@ func (s *Service) markRemoved(ctx context.Context, in api.Selection, key ledger.
 		return nil, err
 	}
 	// A batch has failed if any of its tasks has. A filter for failures must not take the others.
-	opts := ledger.RemoveOptions{Caller: callerOf(ctx), WholeBatches: !sel.byFilter()}
+	opts := ledger.RemoveOptions{Caller: callerOf(ctx), WholeBatches: !sel.byFilter(), KeepUndelivered: sel.byFilter()}
 	return ledger.WriteOnce(ctx, s.Ledger, key, func(ctx context.Context, tx *ledger.Tx) ([]outcome, error) {
 		found, err := sel.find(ctx, tx.Reader)
 		if err != nil {

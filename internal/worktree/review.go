@@ -38,15 +38,6 @@ func (w *Worktrees) waiting(ctx context.Context) ([]Record, error) {
 	return selectRecords(ctx, w.Ledger.Reader, `WHERE state IN ($1, $2)`, task.WorktreeSaved, task.WorktreeUnsaved)
 }
 
-// Waiting is Review as the ledger has it. It runs no git, and so knows of no conflicts.
-func (w *Worktrees) Waiting(ctx context.Context) (list []api.WorktreeInfo, err error) {
-	records, err := w.waiting(ctx)
-	for _, r := range records {
-		list = append(list, r.listed())
-	}
-	return list, err
-}
-
 // reviewed is a worktree, and what landing it would do.
 type reviewed struct {
 	Record

@@ -18,6 +18,8 @@ import (
 type Hub struct {
 	Config func() *config.Config
 	Log    *slog.Logger
+	// Refresh, if set, picks up edits to the settings, so that they apply to the next message.
+	Refresh func()
 
 	posts openPosts
 

@@ -111,6 +111,9 @@ const maxStrangers = 1000
 
 // check returns the account's current settings, and whether they allow the sender.
 func (f *senderFilter) check(senderID, name string, worthLogging bool) (config.Account, bool) {
+	if f.Refresh != nil {
+		f.Refresh()
+	}
 	a, err := f.Config().Account(f.account.Channel, f.account.ID)
 	if err == nil && a.Allows(senderID) {
 		return a, true

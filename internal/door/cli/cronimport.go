@@ -33,7 +33,7 @@ func (a *App) cronImportCommand() *cobra.Command {
 		Long: `Read a crontab as cron does, and add its jobs, disabled. Without FILE it reads what
 is piped in, or else your own crontab. A line that was imported before adds nothing.
 Each line that cannot be taken is named, and the exit code is then 1.`,
-		Example: "  errand cron import\n  errand cron enable --all",
+		Example: "  errand cron import\n  errand cron import /etc/cron.d/backup",
 		Args:    requireArgs("at most one crontab", 0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			source := append(args, "")[0]
@@ -128,8 +128,12 @@ func (a *App) printCrontabImport(report api.CrontabImport) error {
 	}
 	a.printf("%s.\n", summary)
 	if len(report.Added) > 0 {
-		a.printf(
-			"Take those lines out with crontab -e, so that nothing runs twice. Then run errand cron enable --all.\n")
+		var ids []string
+		for _, j := range report.Added {
+			ids = append(ids, j.ID.Short())
+		}
+		a.printf("Take those lines out with crontab -e, so that nothing runs twice. Then run:\n"+
+			"  errand cron enable %s\n", strings.Join(ids, " "))
 	}
 	return nil
 }

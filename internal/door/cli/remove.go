@@ -19,8 +19,9 @@ func (a *App) removeCommand() *cobra.Command {
 		Long: `Delete ended tasks for good, with their logs and files. A flow's steps go with
 it, and the id of a batch takes all of its tasks. A task stays if it is active,
 if its result is still being delivered, or if another task or a flow needs it.
-The others are deleted all the same. The exit code is 1 only if a task that was
-named by its id stays.` + filterHelp,
+A filter also leaves a task whose result was never delivered. The others are
+deleted all the same. The exit code is 1 only if a task that was named by its id
+stays.` + filterHelp,
 		Example: `  errand rm 3f2a 91bc
   errand rm --status succeeded --until 1d`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -86,7 +87,7 @@ func (a *App) noteKept(reasons []*api.Error) {
 	case len(reasons) == 1:
 		a.note("kept 1 task: %s", plain.Line(reasons[0].Message))
 	case len(reasons) > 1:
-		a.note("kept %d tasks that are active or needed (--json lists them); for one, %s",
+		a.note("kept %d tasks that are active, needed or undelivered (--json lists them); for one, %s",
 			len(reasons), plain.Line(reasons[0].Message))
 	}
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +21,7 @@ func (a *App) statusCommand() *cobra.Command {
 		Long: `Say whether anything is wrong. With --check, for monitors, the exit code is 1 if
 something needs a person: an open approval, a lost task, a result that was not
 delivered, an error in the audit, a job that fails, misses runs or is paused, a
-lost node, or work that waits while no gateway runs.`,
+lost node, or work or a chat account that waits while no gateway runs.`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var status api.Status
@@ -53,6 +54,10 @@ func (a *App) printStatus(s api.Status) error {
 	if s.Cron != nil {
 		a.printf("Jobs  %s\n", jobsLine(*s.Cron))
 	}
+	if len(s.UnheardAccounts) > 0 {
+		a.printf("Chat  nothing hears %s until errand gateway start\n",
+			plain.Line(strings.Join(s.UnheardAccounts, ", ")))
+	}
 	a.printPauses(s)
 	if s.NoticesOwed > 0 {
 		a.printf("Notices  %d not delivered yet\n", s.NoticesOwed)
@@ -74,6 +79,9 @@ func (a *App) printStatus(s api.Status) error {
 	for _, t := range s.RunnerGone {
 		a.printf("Gone  %s\n", plain.Fit(t.ID.Short()+", "+t.Progress, width))
 	}
+	if s.Issues > 0 {
+		a.printf("Issues  %s\n", issuesAdvice(s.Tasks))
+	}
 	if err := a.printFindings(s.Findings); err != nil {
 		return err
 	}
@@ -82,6 +90,17 @@ func (a *App) printStatus(s api.Status) error {
 		a.printf("\n%d more: errand tasks audit\n", more)
 	}
 	return nil
+}
+
+// issuesAdvice names the commands that list the issues, and those that clear one.
+func issuesAdvice(counts task.Counts) string {
+	var statuses []task.Status
+	for _, status := range task.Statuses() {
+		if status.Failure() && counts.ByStatus[status] > 0 {
+			statuses = append(statuses, status)
+		}
+	}
+	return "see errand ls --status " + describe.Choices(statuses) + "; then errand rerun ID, or errand tasks dismiss ID"
 }
 
 func tasksLine(s api.Status) string {

@@ -103,8 +103,12 @@ func (a *App) awaitAll(ctx, limited context.Context, c *client.Client, tasks []t
 			code = max(code, 1)
 		}
 		awaited = append(awaited, t)
-		if !a.json {
-			a.printf("%s\n", describe.Notice(t))
+		if a.json {
+			continue
+		}
+		a.printf("%s\n", describe.Notice(t))
+		if t.Note != "" && !t.IsLanding() { // A landing's notice has its note.
+			a.note("task %s: %s", t.ID.Short(), plain.Line(t.Note))
 		}
 	}
 	if a.json {

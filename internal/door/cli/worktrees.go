@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -49,6 +50,7 @@ func (a *App) printReview(review api.Review) error {
 		a.printf("Nothing waits for review.\n")
 		return nil
 	}
+	repositories := repositoryNames(review.Waiting)
 	list := table[item]{
 		screen: a.screen(),
 		columns: []column[item]{
@@ -63,6 +65,7 @@ func (a *App) printReview(review api.Review) error {
 				style: func(r item) style { return styleOf(checkOf(r.Check)) },
 			},
 			{title: "COST", text: func(r item) string { return describe.Cost(r.Usage) }, sparse: true, minRoom: 12},
+			{title: "REPOSITORY", text: func(r item) string { return repositories[r.Repository] }, sparse: true},
 			{title: "TARGET", text: func(r item) string { return r.Target }, maxWidth: 24, minRoom: 30},
 			{title: "CONFLICTS", text: conflictsOf, style: func(item) style { return yellow }, maxWidth: 30},
 		},
@@ -93,6 +96,27 @@ func (a *App) printReview(review api.Review) error {
 	}
 	a.printf("Read one with errand tasks diff ID, and then land or discard it.\n")
 	return nil
+}
+
+// repositoryNames tells the repositories of some changes apart, by path: with the directory's name, or the
+// whole path if another has that name. It is empty if there is only one.
+func repositoryNames(items []api.ReviewItem) map[string]string {
+	names, uses := map[string]string{}, map[string]int{}
+	for _, item := range items {
+		if item.Repository != "" && names[item.Repository] == "" {
+			names[item.Repository] = filepath.Base(item.Repository)
+			uses[names[item.Repository]]++
+		}
+	}
+	if len(names) == 1 {
+		return nil
+	}
+	for path, name := range names {
+		if uses[name] > 1 {
+			names[path] = path
+		}
+	}
+	return names
 }
 
 func sizeOf(w api.WorktreeInfo) string {

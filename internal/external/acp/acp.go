@@ -178,6 +178,8 @@ type Failure struct {
 type Remedy struct {
 	// Final says that another try cannot help, as with an account that is empty.
 	Final bool `json:"final,omitempty"`
+	// NoLogin says that the agent has no login or key that works.
+	NoLogin bool `json:"noLogin,omitempty"`
 	// OverBudget says that the turn was stopped at its MaxTokens or its MaxCost.
 	OverBudget bool `json:"overBudget,omitempty"`
 	// UsageLimit says that the account has used up its allowance, until ResetsAt if that is set.
@@ -256,6 +258,9 @@ func (c *Client) Run(ctx context.Context, t Turn) Result {
 
 	if end.failure != nil {
 		c.loginRefused = end.failure.loginRefused
+		if c.loginRefused && !end.failure.Remedy.UsageLimit { // A retry would have the same login and key.
+			end.failure.Remedy.Final, end.failure.Remedy.NoLogin = true, true
+		}
 		return Result{Text: end.text, Err: end.failure}
 	}
 	return Result{Text: end.text}

@@ -39,7 +39,7 @@ func promptFailure(cause string) *Failure {
 func (t *activeTurn) judge(stop sdk.StopReason) *Failure {
 	cause := cmp.Or(t.codex.modelError(), t.gemini.modelError(stop))
 	if cause != "" {
-		return promptFailure(oneLine(cause, maxCauseBytes))
+		return promptFailure(oneLine(cause, maxCauseBytes)).noteMissingKey()
 	}
 	refused := t.refusal
 	switch stop {
@@ -98,12 +98,22 @@ func callFailure(step string, err error) *Failure {
 	failure.loginRefused = rpcErr.Code == codeAuthRequired || rpcErr.Code == codeUnauthorized
 	switch {
 	case !failure.loginRefused:
+		return failure.noteMissingKey()
 	case step == sdk.AgentMethodSessionPrompt:
 		failure.Cause += "; the model's service refused the agent, so check its login or API key"
 	default:
 		failure.Cause += loginAdvice
 	}
 	return failure
+}
+
+// noteMissingKey makes a login failure of Codex's complaint that its provider's key is not set.
+func (f *Failure) noteMissingKey() *Failure {
+	if strings.Contains(f.Cause, "Missing environment variable: `") {
+		f.Cause = strings.TrimSuffix(f.Cause, ".") + "; set it to the API key"
+		f.loginRefused = true
+	}
+	return f
 }
 
 // explain puts a JSON-RPC error into words. Its message is often just

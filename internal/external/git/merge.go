@@ -109,6 +109,9 @@ func parseReasons(items []string, sides *strings.Replacer) (reasons []Reason) {
 	return reasons
 }
 
+// LandAction starts the entry that FastForward leaves in the reflog of a checkout whose files it changes.
+const LandAction = "errand land"
+
 // ErrMoved reports that a branch is no longer where it was.
 var ErrMoved = errors.New("the branch has moved")
 
@@ -161,7 +164,7 @@ func (c Client) unlessHolds(ctx context.Context, ref, commit string, otherwise e
 func (c Client) mergeInto(ctx context.Context, repo Repository, move step) error {
 	root, branch, commit := move.Root, move.Branch, move.To
 	_ = c.Recover(ctx, repo) // Otherwise what a crash has left would be taken for the user's edits.
-	user := c.In(root).WithEnv("GIT_REFLOG_ACTION=errand land").WithConfig("branch." + branch + ".mergeOptions=")
+	user := c.In(root).WithEnv("GIT_REFLOG_ACTION=" + LandAction).WithConfig("branch." + branch + ".mergeOptions=")
 	if err := user.refuseDeleted(ctx, root, commit); err != nil {
 		return err
 	}

@@ -252,6 +252,11 @@ func (r *Runner) ended(t task.Task, exit rundir.Exit) engine.Report {
 	if exit.Status != task.Succeeded {
 		end.Error = describe.Join(plain.Line(secrets.Redact(exit.Cause)), line(exit.LastLine, secrets))
 	}
+	if exit.Remedy.NoLogin {
+		end.Error += "; for work from a chat or a job, put the key in errand.env, " +
+			"and its name in pass_env under [acp." +
+			t.AgentID + "]"
+	}
 	return engine.Report{State: engine.Ended, Ending: end, Progress: progress(exit.Last, secrets)}
 }
 

@@ -1,12 +1,14 @@
 package checkout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/errand-run/errand/internal/external/git"
 	"github.com/errand-run/errand/internal/util/durable"
@@ -36,6 +38,10 @@ const (
 const (
 	beforeFile = "before"
 	afterFile  = "after"
+	// lastLandingFile names the latest landing that the first snapshot has, and is empty if there was none.
+	lastLandingFile = "last-landing"
+	// ownFile has the two trees between which the task's own change lies.
+	ownFile = "own"
 )
 
 // Begin takes the snapshot from before the work, unless an earlier attempt has.
@@ -46,7 +52,14 @@ func (p InPlace) Begin(ctx context.Context) error {
 	if err := os.MkdirAll(filepath.Join(p.Dir, "objects"), 0o700); err != nil {
 		return err
 	}
-	return p.record(ctx, beforeFile)
+	tree, landings, err := p.snapshotWithLandings(ctx)
+	if err != nil {
+		return err
+	}
+	if err := p.write(lastLandingFile, cmp.Or(landings...)); err != nil {
+		return err
+	}
+	return p.write(beforeFile, tree)
 }
 
 // End takes the snapshot from after the work, unless that has been done, and returns the size of the change.
@@ -55,7 +68,7 @@ func (p InPlace) End(ctx context.Context) (task.Changes, error) {
 		return task.Changes{}, ErrNoSnapshot
 	}
 	if !exists(filepath.Join(p.Dir, afterFile)) {
-		if err := p.record(ctx, afterFile); err != nil {
+		if err := p.recordEnd(ctx); err != nil {
 			return task.Changes{}, err
 		}
 	}
@@ -75,23 +88,26 @@ func (p InPlace) TreeAfter() string {
 
 // Diff returns the task's change up to its end or, if it is active and has none, up to now.
 func (p InPlace) Diff(ctx context.Context, active bool) (Diff, error) {
-	before, err := os.ReadFile(filepath.Join(p.Dir, beforeFile))
-	if err != nil {
+	if !exists(filepath.Join(p.Dir, beforeFile)) {
 		return Diff{}, ErrNoSnapshot
 	}
 	if !p.Repo.Exists() {
 		return Diff{}, fmt.Errorf("the repository %s %w", p.Repo.Root, ErrRepositoryGone)
 	}
-	diff := Diff{client: p.withOwnObjects(p.Git.Store(p.Repo)), From: string(before)}
-	after, err := os.ReadFile(filepath.Join(p.Dir, afterFile))
-	diff.To = string(after)
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && active:
-		diff.To, err = p.snapshot(ctx)
-	case err != nil:
-		err = ErrNoSnapshot
+	if active && p.TreeAfter() == "" {
+		diff, _, err := p.changeSoFar(ctx)
+		return diff, err
 	}
-	return diff, err
+	own, err := os.ReadFile(filepath.Join(p.Dir, ownFile))
+	if err != nil || p.TreeAfter() == "" {
+		return Diff{}, ErrNoSnapshot
+	}
+	from, to, _ := strings.Cut(string(own), " ")
+	return p.between(from, to), nil
+}
+
+func (p InPlace) between(from, to string) Diff {
+	return Diff{client: p.withOwnObjects(p.Git.Store(p.Repo)), From: from, To: to}
 }
 
 func (p InPlace) withOwnObjects(client git.Client) git.Client {
@@ -100,12 +116,19 @@ func (p InPlace) withOwnObjects(client git.Client) git.Client {
 		WithEnv("GIT_ALLOW_PROTOCOL=none") // A fetch would run whatever the config names for it.
 }
 
-func (p InPlace) record(ctx context.Context, name string) error {
-	tree, err := p.snapshot(ctx)
+func (p InPlace) recordEnd(ctx context.Context) error {
+	own, tree, err := p.changeSoFar(ctx)
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(filepath.Join(p.Dir, name), []byte(tree))
+	if err := p.write(ownFile, own.From+" "+own.To); err != nil {
+		return err
+	}
+	return p.write(afterFile, tree)
+}
+
+func (p InPlace) write(name, text string) error {
+	return durable.WriteFile(filepath.Join(p.Dir, name), []byte(text))
 }
 
 func (p InPlace) snapshot(ctx context.Context) (tree string, err error) {

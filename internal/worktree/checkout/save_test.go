@@ -162,6 +162,39 @@ func TestDiff_AppliesAndCounts(t *testing.T) {
 	want(t, "the difference", cmp.Diff(w.task.Files(), user.Files()), "")
 }
 
+func TestInPlace_LeavesOutWhatErrandLandsMeanwhile(t *testing.T) {
+	user := newUser(t)
+	client := git.New(user.Env)
+	repo, _, err := client.Find(t.Context(), user.Dir)
+	check(t, err)
+	land := func(edit string) {
+		user.Sh("git checkout -q --detach; " + edit + "; git add landed*; git commit -qm landed")
+		commit := user.Sh("git rev-parse HEAD")
+		user.Sh("git checkout -q main")
+		check(t, client.FastForward(t.Context(), repo, "main", user.Sh("git rev-parse HEAD"), commit))
+	}
+	p := checkout.InPlace{Dir: filepath.Join(t.TempDir(), "snapshots"), Repo: repo, Git: client}
+	land("echo earlier > landed-1")
+	check(t, p.Begin(t.Context()))
+	land("echo meanwhile > landed-2")
+	live, err := p.Diff(t.Context(), true)
+	check(t, err)
+	want(t, "the tree that a task with no edits started from", live.From, live.To)
+
+	user.Sh("echo own > landed-3; git add landed-3; git commit -qm own")
+	land("echo over the task > landed-3")
+	user.Sh("echo own >> landed-2")
+	changes, err := p.End(t.Context())
+	check(t, err)
+	want(t, "changes", changes, task.Changes{Files: 2, Additions: 2})
+
+	user.Sh("git commit -qam rest")
+	land("echo later > landed-4")
+	changes, err = p.End(t.Context())
+	check(t, err)
+	want(t, "changes after a later landing", changes, task.Changes{Files: 2, Additions: 2})
+}
+
 func TestInPlace_ShowsOnlyWhatTheTaskDidAndWritesNothing(t *testing.T) {
 	user := newUser(t)
 	user.Sh("echo mine > a.txt; echo untracked > u.txt; echo staged > s.txt; git add s.txt")
