@@ -80,7 +80,9 @@ func TestRun_ExplainsErrors(t *testing.T) {
 	} {
 		agent := canned(idles, initialized, `{"jsonrpc":"2.0","id":$ID,"error":`+rpcError+`}`)
 		p := run(t.Context(), attach(t, agent, acp.Turn{}))
-		equal(t, rpcError, failureOf(t, p.Result), acp.Failure{Step: "session/new", Cause: cause})
+		noLogin := strings.HasSuffix(cause, hint)
+		equal(t, rpcError, failureOf(t, p.Result),
+			acp.Failure{Step: "session/new", Cause: cause, Remedy: acp.Remedy{Final: noLogin, NoLogin: noLogin}})
 	}
 }
 
