@@ -103,8 +103,9 @@ func (s *world) land(ctx context.Context, name, id string) (landing task.Task) {
 	}
 	retry(ctx, func() (err error) {
 		landing, err = s.client.Land(ctx, id, request)
-		if api.HasCode(err, api.CodeConflict) &&
-			(strings.Contains(err.Error(), "no changes") || strings.Contains(err.Error(), "landed already")) {
+		// A landing that was lost may have landed the work, or left its conflicts in the checkout.
+		if api.HasCode(err, api.CodeConflict) && (strings.Contains(err.Error(), "no changes") ||
+			strings.Contains(err.Error(), "landed already") || strings.Contains(err.Error(), "markers are left")) {
 			return nil
 		}
 		return err
