@@ -61,6 +61,8 @@ func TestSelectedRowsAreCancelledOrRerunTogether(t *testing.T) {
 	w.sees("#finished " + row(stopped))
 	w.lacks("#selection", "")
 
+	w.resize(desk)
+	w.sees(row(failed)+" time + .dismiss + button", "Rerun")
 	w.press(row(failed)+" button", "Dismiss")
 	w.sees(row(failed), "dismissed")
 	rig.Same(t, "the failure is dismissed", w.Show(failed).DismissedAt != 0, true)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand-run/errand/internal/testkit/gitrepo"
 	"github.com/errand-run/errand/internal/testkit/rig"
+	"github.com/errand-run/errand/task"
 )
 
 func diffFile(path string) string { return fmt.Sprintf(".diff-file[data-path=%q]", path) }
@@ -118,9 +119,17 @@ func TestCommentsOnLinesAreKeptAndSentAsOneReply(t *testing.T) {
 	r.keys(kb.ArrowUp + kb.Enter + "Never mind" + kb.Escape + kb.Enter + "Why did this go?")
 	r.do(chromedp.KeyEvent(kb.Enter, chromedp.KeyModifiers(kb.ModifierCtrl)))
 	r.sees(inA+".removed + .remark", "Why did this go?")
-	r.keepStale("#send-comments")
 
+	r.press(inB+".added .gutter", "")
+	r.keys("Half a thou")
 	r.resize(phone)
+	r.openDiff(work)
+	r.sees(inB + ".added + form.remark")
+	rig.Same(t, "the draft", eval[string](r.tab, `document.forms[0].text.value`), "Half a thou")
+	r.press("form.remark button", "Cancel")
+	r.openDiff(work)
+	r.lacks("form.remark", "")
+	r.keepStale("#send-comments")
 	write(inB+".removed .gutter", "", "Not this one")
 	r.press(inB+".remark button", "Remove")
 	r.lacks(".remark", "Not this one")
@@ -138,16 +147,31 @@ func TestCommentsOnLinesAreKeptAndSentAsOneReply(t *testing.T) {
 	r.sees("#comments li:last-child", "b.txt, line 1", "On an earlier version", "bee", "Too long.")
 	r.inspect("comments")
 
+	for button, offer := range map[string]string{"#discard": "Discard", "#propose": "Open pull request"} {
+		r.press(button, "")
+		r.sees("#confirm", "comments that are not sent", offer+" anyway")
+		r.press("#confirm button", "Go back")
+		r.lacks("#confirm", "")
+	}
+	r.press("#land", "")
+	r.sees("#confirm", "Land anyway")
+	r.inspect("unsent")
+	rig.Same(t, "the work before an answer", r.Show(string(work.ID)).Worktree.State, task.WorktreeSaved)
+	r.press("#go-ahead", "")
+	r.sees("#comments footer", "This has landed", "a new change to review")
+	r.openDiff(work)
+	rig.Same(t, "comments on an earlier version", len(r.texts("#comments .tag")), 1)
+
 	r.press("#send-comments", "Send 3 comments")
 	r.sees("#toast", "Sent the comments to fake")
 	r.lacks(".remark", "")
 	rig.Eventually(t, "the agent has the reply", func() bool {
 		return strings.Count(r.scratch.Read("prompts"), "\x00") == 3
 	})
-	rig.Has(t, strings.Split(r.scratch.Read("prompts"), "\x00")[2], "3 comments", "a.txt, line 2 ",
-		"> 2\n\nSpell <b>it</b> out.", "a.txt, removed line 2 ", "> two\n\nWhy did this go?",
+	rig.Has(t, strings.Split(r.scratch.Read("prompts"), "\x00")[2], "3 comments", "a.txt, line 2:",
+		"> 2\n\nSpell <b>it</b> out.", "a.txt, removed line 2:", "> two\n\nWhy did this go?",
 		"b.txt, line 1 (in an earlier state", "> bee\n\nToo long.")
-	rig.Same(t, "tasks", len(r.Tasks()), 3)
+	rig.Same(t, "tasks", len(r.Tasks()), 4)
 }
 
 func TestWorkWithoutAWorktreeTakesCommentsAndARefusalKeepsTheText(t *testing.T) {

@@ -133,6 +133,10 @@ func TestAFlowIsDrawnAsItIsAndIsAnsweredAndResumedOnce(t *testing.T) {
 	w.press("#stale-button", "")
 	w.sees("#toast", "was already resumed as flow "+next[:8])
 
+	w.open("/ui/tasks")
+	w.sees(".needs .title", "Release the shop, step ok")
+	w.sees(row(id)+" .tag", "run again")
+
 	w.open("/ui/flows")
 	rig.Same(t, "the buttons of the resumed flow", w.texts("#f-"+id+" button"), []string{})
 	w.sees("#f-"+next+" .status", "Waiting")

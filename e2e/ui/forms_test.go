@@ -142,6 +142,9 @@ func TestAJobIsAddedEditedAndRemoved(t *testing.T) {
 	rig.Same(t, "the zone", w.valueOf("zone"), "Asia/Tokyo")
 	w.fill("cron", "0 25 * * *")
 	w.sees("#times", "25")
+	w.fill("cron", "0 7 * * *")
+	w.sees("#times td", "07:00")
+	rig.Same(t, "the columns in the browser's own zone", w.texts("#times th"), []string{"Next, in your time"})
 	w.fill("name", "Backup", "cron", "30 7 1 6 *", "zone", "utc", "command", "echo one\r\necho two ")
 	w.sees("#times th", "In UTC")
 	for i, cell := range w.texts("#times td") {
@@ -183,6 +186,8 @@ func TestAJobIsAddedEditedAndRemoved(t *testing.T) {
 	w.press("#confirm button", "Remove the job")
 	w.sees("#jobs", "No jobs yet")
 	w.sees("#toast", "Removed “Backup”")
+	w.open("/ui/cron/" + string(want.ID))
+	rig.Same(t, "what is said of it", w.texts("#gone"), []string{"This job has been removed. Its runs stay on record."})
 
 	w.Run("cron", "add", "--name", "Once", "--at", "1h", "--command", "echo it happened")
 	once := string(w.job("Once").ID)

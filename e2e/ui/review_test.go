@@ -111,6 +111,7 @@ func TestOnlyTheCommitThatIsShownLands(t *testing.T) {
 		r.at("/diff")
 	}
 	r.sees("#check", "Check outdated")
+	r.sees(".decision", "Unchecked")
 	rig.Same(t, "the target", r.repo.Read("a.txt"), "a\n")
 
 	r.scratch.Write(gitrepo.Files{"hold": ""})
@@ -148,4 +149,15 @@ func TestALandingThatFailsSaysWhyAndAPullRequestIsLinked(t *testing.T) {
 	r.open("/ui/review")
 	r.sees(`#proposed a[href$="/pull/1"]`, "Pull request")
 	rig.Same(t, "commits on the target", r.repo.Sh("git rev-list --count main"), "2")
+
+	// The scripted agent fails when it is asked to resolve the conflict, as that prompt is no script.
+	marked := r.agentDoes("Edit a too", "sh echo agent > a.txt\nsay Done.", "--base", "main~")
+	r.Wait(r.Start("tasks", "land", marked.ID.Short()))
+	r.Until(marked.ID.Short(), "it waits", func(t task.Task) bool { return t.Worktree.State == task.WorktreeSaved })
+	r.openDiff(marked)
+	r.sees("#not-landed", "conflicts with main in a.txt")
+	r.lacks("#not-landed", "land it again")
+	r.sees("#conflicts", "It cannot land until that is resolved")
+	r.sees(".added", "<<<<<<< main", ">>>>>>> this-task")
+	rig.Same(t, "the buttons", r.texts(".decision button"), []string{"Discard"})
 }

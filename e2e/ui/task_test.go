@@ -70,6 +70,8 @@ func TestACodingAgentsPage(t *testing.T) {
 		w.sees("#transcript pre", "output of go test") // It stays unfolded as the transcript grows.
 		w.press("#cancel", "")
 		w.sees("#head .status", "Cancelled")
+		w.resize(narrow)
+		w.until(`[...document.querySelectorAll('#head .kind')].some(kind => kind.scrollWidth <= kind.clientWidth)`)
 
 		w.lacks("#input", "the very end")
 		w.press("#input a", "See all")

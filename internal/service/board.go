@@ -61,6 +61,8 @@ type Board struct {
 	ActiveBatches int
 	// Requests has the open request of each task in Asking.
 	Requests map[task.ID]task.Approval
+	// Flows has, for each step in Asking, the task that stands for its flow.
+	Flows map[task.ID]task.Task
 }
 
 // List is the first tasks of a list.
@@ -133,10 +135,14 @@ func (s *Service) Board(ctx context.Context, q BoardQuery) (b Board, err error) 
 	if b.Folded {
 		err = cmp.Or(err, s.countBatches(ctx, q, &b))
 	}
-	b.Requests = map[task.ID]task.Approval{}
+	b.Requests, b.Flows = map[task.ID]task.Approval{}, map[task.ID]task.Task{}
 	for _, t := range b.Asking.Tasks {
 		request, requestErr := s.openRequest(ctx, t)
 		b.Requests[t.ID], err = request, cmp.Or(err, requestErr)
+		if t.IsStep() {
+			flow, _, flowErr := s.Ledger.FindTask(ctx, t.ParentTaskID)
+			b.Flows[t.ID], err = flow, cmp.Or(err, flowErr)
+		}
 	}
 	return answer(b, err)
 }

@@ -1199,7 +1199,7 @@ func chatRequests(r service.ConversationRequests) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = requestRow(d.Task, d.Request).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = requestRow(d.Task, task.Task{}, d.Request).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

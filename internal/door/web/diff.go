@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/a-h/templ"
@@ -63,8 +64,8 @@ func (u *UI) diffPage(r *http.Request) (page, error) {
 		return drawn, err
 	}
 	comments := func(ctx context.Context) (parts, error) {
-		all, err := u.Service.Comments(ctx, lookup)
-		return parts{"comments": commentList(lookup, shown, all), "unsent": unsentLink(len(all))}, err
+		c, err := u.readComments(ctx, lookup, shown)
+		return parts{"comments": commentList(lookup, c), "unsent": unsentLink(len(c.all))}, err
 	}
 	topic := worktree.Topic
 	if t, err := u.Service.Task(r.Context(), lookup); err == nil && t.Worktree == nil {
@@ -72,9 +73,53 @@ func (u *UI) diffPage(r *http.Request) (page, error) {
 	}
 	p.feeds = []feed{
 		{draw: standing, topics: on(topic), gap: gitGap},
-		{draw: comments, topics: on(worktree.TopicComments)},
+		{draw: comments, topics: on(worktree.TopicComments, topic)},
 	}
 	return p, nil
+}
+
+// shownComments are the unsent comments on some work, for a page that shows one revision of it.
+type shownComments struct {
+	all   []patch.Comment
+	shown string
+	// files are those of the change. They are read only if a comment was made on another revision.
+	files []patch.File
+	// state is empty if the work has no worktree.
+	state task.WorktreeState
+}
+
+func (u *UI) readComments(ctx context.Context, lookup, shown string) (shownComments, error) {
+	all, err := u.Service.Comments(ctx, lookup)
+	c := shownComments{all: all, shown: shown}
+	if len(all) == 0 {
+		return c, err
+	}
+	// The comments are worth showing even if one of these reads fails.
+	if slices.ContainsFunc(all, c.isEarlier) {
+		reading, _ := u.Service.ReadChange(ctx, lookup)
+		c.files = reading.Files
+	}
+	w, _ := u.Service.Worktree(ctx, lookup)
+	c.state = w.State
+	return c, err
+}
+
+// isEarlier reports whether a comment's file has changed since the comment was made.
+func (c shownComments) isEarlier(comment patch.Comment) bool {
+	return comment.Revision != c.shown && !comment.IsOn(c.files)
+}
+
+// effectOfSend says what comes of sending the comments.
+func (c shownComments) effectOfSend() string {
+	switch c.state {
+	case task.WorktreeLanded:
+		return "This has landed. Send starts the agent again, and its edits will be a new change to review."
+	case task.WorktreeDiscarded:
+		return "Send brings the discarded work back, for the agent to revise."
+	case task.WorktreeProposed:
+		return "The agent revises the change. You can then update the pull request."
+	}
+	return "The agent gets them as one reply, and revises the change."
 }
 
 func (w shownWork) check() *task.Check {
@@ -93,7 +138,8 @@ func (w shownWork) cost() string {
 
 // canLand and needsForce decide which buttons to offer. The service decides what is allowed.
 func (w shownWork) canLand() bool {
-	return w.Work.Target != "" && (w.Work.State == task.WorktreeSaved || w.Work.State == task.WorktreeProposed)
+	waits := w.Work.State == task.WorktreeSaved || w.Work.State == task.WorktreeProposed
+	return waits && w.Work.Target != "" && !w.HasUnresolved
 }
 
 func (w shownWork) needsForce() bool { return w.Work.Status != task.Succeeded }
@@ -109,8 +155,28 @@ func (w shownWork) actionURL(verb string, asPullRequest bool) string {
 
 // hasFailedLanding reports whether the latest landing failed, and is still the last word on what the page shows.
 func (w shownWork) hasFailedLanding() bool {
-	isLatest := w.LandingCommit == w.shown || w.Landing.CreatedAt > w.Task.CreatedAt || w.Task.Status.Active()
+	isLatest := w.LandingCommit == w.shown || w.IsAsLandingLeftIt ||
+		w.Landing.CreatedAt > w.Task.CreatedAt || w.Task.Status.Active()
 	return w.Landing.Status.Terminal() && w.Landing.Status != task.Succeeded && w.Landing.DismissedAt == 0 && isLatest
+}
+
+// conflictAdvice says how to get past the work's conflicts.
+func (w shownWork) conflictAdvice() string {
+	switch {
+	case w.HasUnresolved:
+		return "It cannot land until that is resolved. Edit the files in " + plain.Line(w.Work.Path) +
+			when(w.HasAgent, ", or send the agent a comment") + "."
+	case w.HasAgent:
+		return "If you land it, it goes back to the agent to resolve that."
+	}
+	return "Rebase the branch " + w.Work.Branch + " to resolve that."
+}
+
+// errorBesideCheck returns the task's error, unless the check's output on the page says the same.
+func (w shownWork) errorBesideCheck() string {
+	check, own := w.check(), w.Task.Check
+	isShown := check != nil && check.Output != "" && own != nil && own.Output != ""
+	return when(!isShown, w.Task.Error)
 }
 
 // sentence says where the work is, beside the buttons.

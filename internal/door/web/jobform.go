@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -281,7 +282,18 @@ func (u *UI) serveJobTimes(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		times, err = cron.NextTimes(j.Job, spec.Schedule, task.TimeOf(now))
 	}
-	templ.Handler(jobTimes(spec.Schedule, times, withoutFlags(err))).ServeHTTP(w, r)
+	hasOwnClock := readsDifferently(spec.Schedule, times, r.URL.Query().Get("viewer"))
+	templ.Handler(jobTimes(spec.Schedule, times, hasOwnClock, withoutFlags(err))).ServeHTTP(w, r)
+}
+
+// readsDifferently reports whether a clock in the schedule's zone and one in the viewer's differ at any of the times.
+func readsDifferently(s task.Schedule, times []task.Time, viewerZone string) bool {
+	viewer := task.Schedule{TZ: viewerZone}
+	return s.TZ != "" && slices.ContainsFunc(times, func(t task.Time) bool {
+		_, jobOffset := t.Time().In(zoneOf(s)).Zone()
+		_, viewerOffset := t.Time().In(zoneOf(viewer)).Zone()
+		return jobOffset != viewerOffset
+	})
 }
 
 // inJobZone matches the format of a due time in clock.js.

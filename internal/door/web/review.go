@@ -117,6 +117,8 @@ func verdictOf(item api.ReviewItem) verdict {
 		return verdict{markOf(item.Status), heading(item.Status)}
 	case item.Problem != "":
 		return verdict{"lost", "Unknown"}
+	case item.Check != nil && item.Check.Status != task.CheckPassed:
+		return verdict{"waiting", "Unchecked"}
 	}
 	return verdictReady
 }

@@ -4,6 +4,18 @@ const page = document.getElementById('diff')
 const copies = new Map()
 // openers has the control that each open editor came from.
 const openers = new WeakMap()
+// strays has the editors of drafts whose lines are not on the page, or not yet.
+const strays = new Set()
+const draftsKey = `draft ${document.getElementById('editor').content.firstElementChild.dataset.post}`
+const confirmation = document.getElementById('confirm')
+
+const fieldsOf = form => Object.fromEntries(new FormData(form))
+const drafts = () => [...page.querySelectorAll('form.remark')].map(fieldsOf).filter(({ text }) => text.trim())
+
+// keepDrafts keeps what is typed for as long as the tab is open, until it has been saved or given up.
+function keepDrafts() {
+  sessionStorage[draftsKey] = JSON.stringify(drafts())
+}
 
 // lineOf finds a comment's line. A file's id changes with its content, so this never finds another text's line.
 function lineOf({ file, side, line }) {
@@ -31,13 +43,26 @@ export function placeComments() {
     copies.set(key, comment.cloneNode(true))
     lastUnder(line).after(copies.get(key))
   }
+  for (const form of strays) {
+    const line = lineOf(fieldsOf(form))
+    if (!line || form.contains(document.activeElement)) continue
+    strays.delete(form)
+    if (!form.elements.comment.value) openers.set(form, line.querySelector('.gutter'))
+    lastUnder(line).after(form)
+  }
+}
+
+function newEditor(fields) {
+  const form = document.getElementById('editor').content.firstElementChild.cloneNode(true)
+  for (const [name, value] of Object.entries(fields)) form.elements[name].value = value
+  form.querySelector('[data-place]').textContent = `${fields.path}, line ${fields.line}: ${fields.quote}`
+  return form
 }
 
 function openEditor(opener, after, fields) {
   let form = [...page.querySelectorAll('form.remark')].find(open => openers.get(open) === opener)
   if (!form) {
-    form = document.getElementById('editor').content.firstElementChild.cloneNode(true)
-    for (const [name, value] of Object.entries(fields)) form.elements[name].value = value
+    form = newEditor(fields)
     openers.set(form, opener)
     after.after(form)
   }
@@ -46,11 +71,13 @@ function openEditor(opener, after, fields) {
 }
 
 function closeEditor(form) {
-  const line = lineOf(Object.fromEntries(new FormData(form)))
+  const line = lineOf(fieldsOf(form))
   // A comment under a line is replaced when it is edited, and its buttons with it.
   const heir = form.closest('#files') ? line.querySelector('.gutter') : openers.get(form)
   form.remove()
-  heir.focus({ preventScroll: true })
+  strays.delete(form)
+  keepDrafts()
+  heir?.focus({ preventScroll: true })
 }
 
 function addComment(gutter) {
@@ -71,6 +98,24 @@ function editComment(button) {
   // A redraw of the list would remove an editor inside it.
   openEditor(button, comment.closest('.part') ?? comment, { ...comment.dataset, text: comment.querySelector('p').textContent })
 }
+
+// askFirst holds back a decision on the change while there are comments that the agent has not seen.
+function askFirst(event) {
+  const button = event.target.closest('#land, #propose, #discard')
+  if (!button || (!page.querySelector('#comments [data-comment]') && !drafts().length)) return
+  event.stopPropagation()
+  const goAhead = document.getElementById('go-ahead')
+  goAhead.dataset.post = button.dataset.post
+  goAhead.textContent = `${button.textContent.replace(' anyway', '')} anyway`
+  confirmation.showModal()
+}
+
+page.addEventListener('click', askFirst)
+// The dialog closes at once, as it would cover a refusal.
+confirmation.addEventListener('click', ({ target }) => {
+  if (target.matches('#go-ahead')) confirmation.close()
+})
+page.addEventListener('input', keepDrafts)
 
 page.addEventListener('click', ({ target }) => {
   if (target.matches('button.gutter')) addComment(target)
@@ -94,8 +139,7 @@ page.addEventListener('keydown', event => {
   if (form && key === 'Escape' && !event.isComposing) closeEditor(form)
 })
 
-addEventListener('beforeunload', event => {
-  if ([...page.querySelectorAll('form.remark textarea')].some(box => box.value.trim())) event.preventDefault()
-})
+for (const fields of JSON.parse(sessionStorage[draftsKey] ?? '[]')) strays.add(newEditor(fields))
+document.getElementById('gathered').prepend(...strays)
 document.addEventListener('redrawn', placeComments)
 placeComments()

@@ -46,12 +46,13 @@ function startWork(form) {
 
 function startSchedule(section) {
   const zone = byID('zone'), times = byID('times')
-  if ('fill' in zone.dataset) zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone
+  const viewer = Intl.DateTimeFormat().resolvedOptions().timeZone
+  if ('fill' in zone.dataset) zone.value ||= viewer
   byID('zones').append(...Intl.supportedValuesOf('timeZone').map(name => new Option('', name)))
   let typing, latest
   const preview = async () => {
     const fields = [...section.querySelectorAll('input:not([type=radio]), :checked')].map(({ name, value }) => [name, value])
-    const url = (latest = `${section.dataset.times}&${new URLSearchParams(fields)}`)
+    const url = (latest = `${section.dataset.times}&${new URLSearchParams([...fields, ['viewer', viewer]])}`)
     const html = await read(url, problem => url === latest && times.replaceChildren(problem))
     if (html === undefined || url !== latest) return
     times.innerHTML = html
