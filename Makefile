@@ -56,7 +56,6 @@ lint: tools ## vet, lint, and check that generated files are current and that th
 	done
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
-	$(GOLANGCI_LINT) run --build-tags seams ./internal/util/seam
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./internal/util/proc ./internal/shim ./internal/config/home
 
 lint-one: $(GOLANGCI_LINT) ## lint only the packages in PKG, such as ./internal/batch

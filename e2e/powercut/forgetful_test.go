@@ -44,7 +44,8 @@ func (d forgetful) find(path string) *inode {
 	}
 	node := d.root
 	for _, name := range strings.FieldsFunc(rest, func(r rune) bool { return r == '/' }) {
-		if node = node.entries[name]; node == nil {
+		node = node.entries[name]
+		if node == nil {
 			return nil
 		}
 	}

@@ -38,8 +38,9 @@ func TestMain(m *testing.M) {
 }
 
 var buildRelease = sync.OnceValues(func() ([]byte, error) {
-	const script = `git -C ../.. archive "$1" | tar -x -C "$2" && cd "$2" && go build -ldflags=-w -o errand ` +
-		`./cmd/errand`
+	// Optimising would be much of the time.
+	const script = `git -C ../.. archive "$1" | tar -x -C "$2" && cd "$2" &&
+		go build '-gcflags=./...=-N -l -dwarf=false' -ldflags=-s -o errand ./cmd/errand`
 	return exec.CommandContext(context.Background(), "sh", "-c", script, "sh", release, buildDir).CombinedOutput()
 })
 

@@ -26,7 +26,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if err := os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -tags=seams"); err != nil {
+	const crashable = " -ldflags=-X=github.com/errand-run/errand/internal/util/seam.crashable=yes"
+	if err := os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+crashable); err != nil {
 		panic(err)
 	}
 	os.Exit(rig.Main(m))

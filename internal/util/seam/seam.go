@@ -1,5 +1,5 @@
 // Package seam names the points between durable steps, so that a test can crash
-// errand at each. In a build without the tag "seams" they compile to nothing.
+// errand at each. In an ordinary build they do nothing.
 package seam
 
 // Point is a place between two durable steps. Each needs a scenario in e2e/seams.

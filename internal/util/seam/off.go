@@ -1,6 +1,0 @@
-//go:build !seams
-
-package seam
-
-// At marks a point.
-func At(Point) {}
