@@ -19,7 +19,7 @@ func TestDoStartsWorkInAProjectOnce(t *testing.T) {
 
 	redeliver := w.write(w.ann, w.ann.dm, "/do SHOP sh echo worked >> log\nsay Fixed it")
 	w.find(w.ann.dm, "Started task")
-	w.find(w.ann.dm, "Fixed it")
+	w.find(w.ann.dm, "check passed") // The answer's own words are in the task's title too.
 	redeliver()
 	w.ask(w.ann, w.ann.dm, "/acp spawn fake shop")
 	w.write(w.ann, w.ann.dm, "sh echo talked >> log\nsay Heard")
