@@ -20,12 +20,12 @@ type ext4 struct {
 	image, dir string
 }
 
-func newExt4(t *testing.T) ext4 {
+func newExt4(t *testing.T) *ext4 {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		need.Skip(t, "only root can mount a disk")
 	}
-	disk := ext4{t, filepath.Join(t.TempDir(), "image"), t.TempDir()}
+	disk := &ext4{t, filepath.Join(t.TempDir(), "image"), t.TempDir()}
 	check(t, disk.run(need.Program(t, "mkfs.ext4"), "-q", "-T", "default", disk.image, "256M"))
 	if disk.mount() != nil {
 		need.Skip(t, "this machine has no loop device")
@@ -34,7 +34,7 @@ func newExt4(t *testing.T) ext4 {
 	return disk
 }
 
-func (d ext4) run(program string, args ...string) error {
+func (d *ext4) run(program string, args ...string) error {
 	output, err := exec.CommandContext(context.Background(), program, args...).CombinedOutput()
 	if err != nil {
 		d.t.Logf("%s: %s", program, output)
@@ -42,14 +42,14 @@ func (d ext4) run(program string, args ...string) error {
 	return err
 }
 
-func (d ext4) mount() error { return d.run("mount", "-o", "loop,commit=600", d.image, d.dir) }
+func (d *ext4) mount() error { return d.run("mount", "-o", "loop,commit=600", d.image, d.dir) }
 
 // unmount waits for the kernel to close the files of processes that were killed.
-func (d ext4) unmount() {
+func (d *ext4) unmount() {
 	rig.Eventually(d.t, "the disk is unmounted", func() bool { return unix.Unmount(d.dir, 0) != unix.EBUSY })
 }
 
-func (d ext4) open() *os.File {
+func (d *ext4) open() *os.File {
 	dir, err := os.Open(d.dir)
 	check(d.t, err)
 	var own, outer unix.Stat_t
@@ -62,14 +62,14 @@ func (d ext4) open() *os.File {
 }
 
 // settle writes out all that is cached, as the passing of time would.
-func (d ext4) settle() {
+func (d *ext4) settle() {
 	dir := d.open()
 	defer dir.Close()
 	check(d.t, unix.Syncfs(int(dir.Fd())))
 }
 
 // cutPower ends every process of an installation, and loses all that the disk has only cached.
-func (d ext4) cutPower(r *rig.Rig) {
+func (d *ext4) cutPower(r *rig.Rig) {
 	d.t.Helper()
 	const shutDown, withoutFlush = 0x8004587d, 2 // EXT4_IOC_SHUTDOWN and EXT4_GOING_FLAGS_NOLOGFLUSH
 	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
@@ -84,6 +84,9 @@ func (d ext4) cutPower(r *rig.Rig) {
 	check(d.t, dir.Close())
 	rig.Eventually(d.t, "the installation's processes are gone", func() bool { return len(r.Processes()) == 0 })
 	d.unmount()
+	// A sandbox of another test may hold a copy of the mount, and the same image would then come back as it is: dead.
+	check(d.t, d.run("cp", "--sparse=always", d.image, d.image+".next"))
+	d.image += ".next"
 	check(d.t, d.mount())
 	left, _ := os.ReadFile(canary)
 	rig.Same(d.t, "a file that was never synced", string(left), "")

@@ -11,7 +11,7 @@ import (
 )
 
 // onExt4 returns an installation and a user's repository, which are both on the disk.
-func onExt4(t *testing.T) (ext4, *rig.Rig, *gitrepo.Repo) {
+func onExt4(t *testing.T) (*ext4, *rig.Rig, *gitrepo.Repo) {
 	t.Parallel()
 	disk := newExt4(t)
 	r := rig.New(t)
