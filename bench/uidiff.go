@@ -53,7 +53,7 @@ func (b *bench) uiLongDiff(ctx context.Context, s site) error {
 		err = chromedp.Do(ctx, chromedp.Navigate(s.base+"/ui/tasks/"+id+"/diff"))
 	}
 	if err == nil {
-		_, err = evaluate[float64](ctx, appears(".code-keyword"))
+		_, err = evaluate[float64](ctx, appears("[data-state=live] .diff-file")) // Files so long start folded.
 	}
 	if err != nil {
 		return err
