@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/errand-run/errand/internal/admission/input"
 	"github.com/errand-run/errand/task"
 )
 
@@ -43,7 +43,7 @@ func (d *doneActions) once(r *http.Request, do func(context.Context) (outcome, e
 	if given == "" {
 		given = rand.Text()
 	}
-	id := task.ID(uuid.NewSHA1(uuid.NameSpaceURL, []byte(r.URL.RequestURI()+"#"+given)).String())
+	id := input.DerivedID(r.URL.RequestURI() + "#" + given)
 	shared, err, _ := d.underWay.Do(string(id), func() (any, error) {
 		result, isDone := d.recall(id)
 		if isDone {
