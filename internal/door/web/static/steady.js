@@ -20,34 +20,34 @@ function hasMoved(from, to) {
     Math.abs(to.y - from.y) > to.height / 4
 }
 
-// repeatLeft is how much longer a press on a box would be a repeat of the last one.
-function repeatLeft({ left, right, top, bottom }) {
+// repeatTimeLeft is how much longer a press on a box would be a repeat of the last one.
+function repeatTimeLeft({ left, right, top, bottom }) {
   const { x, y, at } = lastPress
   const isUnderIt = x > left - fingerRadius && x < right + fingerRadius && y > top - fingerRadius && y < bottom + fingerRadius
   return isUnderIt ? Math.min(at + repeatTime - Date.now(), repeatTime) : 0
 }
 
-// watch disables each control that differs from how it was last seen, for at least some time.
-function watch(least) {
+// disableChanged disables each control that differs from how it was last seen, for minimumTime or longer.
+function disableChanged(minimumTime) {
   const boxes = [...document.querySelectorAll(controls)].map(control => [control, control.getBoundingClientRect()])
   for (const [control, box] of boxes) {
     const before = seen.get(control), purpose = purposeOf(control)
     if (before?.purpose === purpose && !hasMoved(before.box, box)) continue
-    const time = Math.max(least, repeatLeft(box))
+    const time = Math.max(minimumTime, repeatTimeLeft(box))
     clearTimeout(before?.timer)
     control.ariaDisabled = time > 0 ? 'true' : null
     seen.set(control, { box, purpose, timer: setTimeout(() => (control.ariaDisabled = null), time) })
   }
 }
 
-// Scrolling is the reader's own doing.
+// Scrolling does not count as moving, since the reader does it.
 function followScroll() {
   for (const control of document.querySelectorAll(controls)) {
     if (seen.has(control)) seen.get(control).box = control.getBoundingClientRect()
   }
 }
 
-function screenPress(event) {
+function blockUnreadyPress(event) {
   const control = event.target.closest(controls)
   // A key goes to the control that has the focus, wherever that has moved. One that does something else is a new element.
   if (event.detail === 0) return
@@ -55,7 +55,7 @@ function screenPress(event) {
     event.preventDefault()
     event.stopImmediatePropagation()
     // The toast of the press that caused the change says more.
-    if (!repeatLeft(control.getBoundingClientRect()) || !document.getElementById('toast').textContent) {
+    if (!repeatTimeLeft(control.getBoundingClientRect()) || !document.getElementById('toast').textContent) {
       toast('That had just changed, so nothing was done. Look, and press it again.')
     }
   } else {
@@ -65,8 +65,8 @@ function screenPress(event) {
 }
 
 export function startSteady() {
-  const onChange = () => watch(reactionTime)
-  watch(0)
+  const onChange = () => disableChanged(reactionTime)
+  disableChanged(0)
   new MutationObserver(onChange).observe(document.body, {
     subtree: true,
     childList: true,
@@ -77,5 +77,5 @@ export function startSteady() {
   for (const type of ['load', 'loadedmetadata', 'toggle']) document.addEventListener(type, onChange, true)
   addEventListener('resize', onChange)
   addEventListener('scroll', followScroll, { capture: true, passive: true })
-  addEventListener('click', screenPress, true)
+  addEventListener('click', blockUnreadyPress, true)
 }
