@@ -14,6 +14,9 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
 LDFLAGS = -s -w -X main.version=$(VERSION)
 GOLANGCI_LINT := $(TOOLS)/golangci-lint-2.12.2/bin/golangci-lint
+# The linter's cache names files by their full paths, so each checkout needs its own. With
+# a shared one, it reports what the first checkout's nolint comments and generated files excuse.
+export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache$(CURDIR)
 TEMPL := $(TOOLS)/templ-0.3.1118/templ
 PUEUE := $(TOOLS)/pueue/bin
 NODE := $(TOOLS)/node24/bin
