@@ -18,9 +18,10 @@ const (
     OR notify_policy NOT IN ('done_only', 'state_changes', 'silent')
     OR ended_at IS NULL OR updated_at < created_at OR ended_at < updated_at)`
 
-	hasDisorderedTimesSQL = `sync_mode = 'task_mirrored' AND ` + isFinishedSQL +
+	// The concatenations keep a planner from the indexes on mode and status, which hold every flow.
+	hasDisorderedTimesSQL = `sync_mode || '' = 'task_mirrored' AND ` + isFinishedSQL +
 		` AND updated_at > ended_at AND ended_at >= created_at`
-	isBeingCancelledSQL = `sync_mode = 'managed' AND status || '' IN ('queued', 'running', 'waiting', 'blocked')
+	isBeingCancelledSQL = `sync_mode || '' = 'managed' AND status || '' IN ('queued', 'running', 'waiting', 'blocked')
 		AND NOT ` + isFinishedSQL + ` AND cancel_requested_at IS NOT NULL`
 )
 

@@ -13,8 +13,8 @@ func (w World) CheckPlans() {
 		// These indexes hold only the rows that need attention.
 		sparse = regexp.MustCompile(
 			`INDEX \w+_(blocked|broken|disordered|lost|orphaned|undelivered|unfinished|unsettled)\b`)
-		// Most of the history can share a status or a runtime.
-		broad  = regexp.MustCompile(`^SCAN|INDEX \w+_(newest|status|runtime|status_runtime)\b`)
+		// Most of the history can share a status, a runtime or a mode, whichever index starts with one.
+		broad  = regexp.MustCompile(`^SCAN|INDEX \w+_newest\b|INDEX \w+ \((status|runtime|sync_mode)=`)
 		active = regexp.MustCompile(
 			`WHERE t.status (IN \('queued', 'running'\)|= 'running'|= 'queued'|= \$1 AND t.runtime = \$2$)`)
 		// A page stops early only if each row that it visits belongs in it.
@@ -39,10 +39,11 @@ func (w World) CheckPlans() {
 func serves(step, query string) bool {
 	_, where, _ := strings.Cut(query, "WHERE")
 	for filter, bound := range map[string]string{
-		"status =":  "status=?",
-		"runtime =": "runtime=?",
-		"<":         "<",
-		"'blocked'": "_blocked",
+		"status =":    "status=?",
+		"runtime =":   "runtime=?",
+		"sync_mode =": "sync_mode=?",
+		"<":           "<",
+		"'blocked'":   "_blocked",
 	} {
 		if strings.Contains(where, filter) && !strings.Contains(step, bound) {
 			return false
