@@ -1,10 +1,11 @@
 package task
 
-// WaitCause names what keeps a task from starting. It is empty for any other wait.
+// WaitCause names what keeps a task from starting or going on. It is empty for any other wait.
 type WaitCause string
 
 // The causes.
 const (
+	WaitLostNode  WaitCause = "lost_node"  // it keeps its place in a queue until its node is back or removed
 	WaitNoNode    WaitCause = "no_node"    // no node of the fleet can take it
 	WaitPaused    WaitCause = "paused"     // its queue, or all work, is paused
 	WaitStartTime WaitCause = "start_time" // its start time is still to come

@@ -23,7 +23,7 @@ import (
 // never reads. A queue has a file for each of its places. The work locks one, and the kernel frees that when the
 // last of its processes is gone. So work that finds them all locked is one too many, whatever errand believes.
 //
-// With "hang" for its seconds, its first attempt never ends, and does not heed SIGTERM.
+// With "hang" for its seconds, its first attempt goes on until it gets a file in released.
 const queuedWork = `
 take_place() {
 	for place in places/$1.*; do
@@ -37,8 +37,7 @@ echo $WHERE >> began/$1
 if [ $3 != hang ]; then
 	sleep $3
 elif mkdir hung/$1; then
-	trap '' TERM
-	sleep 3600
+	while [ ! -e released/$1 ]; do sleep 0.5; done
 fi
 echo $1 >> ended
 `
@@ -76,7 +75,7 @@ func newSite(t *testing.T) *site {
 	t.Cleanup(s.server.Remove)
 	s.fleet = fleet{t, s.server.URL, t.TempDir()}
 	must(t, os.WriteFile(filepath.Join(s.dir, "work"), []byte(queuedWork), 0o600))
-	for _, dir := range []string{"places", "began", "hung"} {
+	for _, dir := range []string{"places", "began", "hung", "released"} {
 		must(t, os.Mkdir(filepath.Join(s.dir, dir), 0o700))
 	}
 	for _, name := range []string{"a", "b", "c", "d", "e"} {
@@ -181,13 +180,23 @@ func (s *site) awaitState(state task.NodeState, names ...string) {
 	}
 }
 
-// partition cuts nodes off until the others have given their work up, and have used its places.
-func (s *site) partition(name string, nodes ...string) {
+// partition starts work that hangs on some nodes, and cuts those off until the others count them as lost. Work
+// that is in no queue goes on meanwhile, and the rest would take any place that was wrongly free.
+func (s *site) partition(name string, hanging map[string]order) {
+	var nodes []string
+	for on, o := range hanging {
+		nodes = append(nodes, s.hang(on, o))
+	}
 	heal := s.cut(nodes...)
 	s.awaitState(task.NodeLost, nodes...)
-	s.fillQueues(name)
+	a := s.nodes[0]
+	rig.Same(s.t, "work in no queue", a.Wait(a.Start("run", "--", "sleep 1")).Status, task.Succeeded)
 	heal()
 	s.awaitState(task.NodeUp, nodes...)
+	for _, o := range hanging {
+		s.touch("released/" + o.name)
+	}
+	s.fillQueues(name)
 }
 
 // What ran, how often and beside what, is judged by what the commands wrote.
@@ -196,16 +205,15 @@ func TestFiveNodesKeepThePromiseThroughPartitionsASlowLinkAndARestartOfTheDataba
 	s, began := newSite(t), time.Now()
 	a := s.nodes[0]
 	done := func(step string) { t.Logf("%s at %s", step, time.Since(began).Round(time.Second)) }
-	a.Run("queues", "set", "steady", "--max", "1")
-	steady := a.Start("run", "--on", "a", "--queue", "steady", "--", "while [ ! -e go ]; do sleep 0.5; done")
 	stopLoad := s.load()
 
-	s.partition("one", s.hang("edge", order{name: "retried", queue: "lock", retries: 1}))
+	s.partition("one", map[string]order{"edge": {name: "may-retry", queue: "lock", retries: 1}})
 	done("one node is back")
-	s.partition("three",
-		s.hang("b", order{name: "in-lock", queue: "lock"}),
-		s.hang("c", order{name: "in-trio", queue: "trio"}),
-		s.hang("d", order{name: "also-in-trio", queue: "trio"}))
+	s.partition("three", map[string]order{
+		"b": {name: "in-lock", queue: "lock"},
+		"c": {name: "in-trio", queue: "trio"},
+		"d": {name: "also-in-trio", queue: "trio"},
+	})
 	done("three nodes are back")
 
 	mend := s.slow("e")
@@ -223,8 +231,6 @@ func TestFiveNodesKeepThePromiseThroughPartitionsASlowLinkAndARestartOfTheDataba
 	done("the database is back")
 
 	stopLoad()
-	s.touch("go")
-	rig.Same(t, "work in a queue of a node that stayed in touch", a.Wait(steady).Status, task.Succeeded)
 	for _, n := range s.nodes[1:] {
 		rig.Same(t, "new work on "+n.name, a.Wait(a.Start("run", "--on", n.name, "--", "true")).Node, n.name)
 	}
@@ -242,19 +248,13 @@ func (s *site) judge() {
 		return !slices.ContainsFunc(all, func(t task.Task) bool { return t.Status.Active() })
 	})
 	rig.Same(t, "work that was over its queue's limit", strings.Join(s.lines("crowded"), "\n"), "")
-	ended, statuses, byNode := s.lines("ended"), map[task.Status]int{}, map[string]int{}
+	ended, byNode := s.lines("ended"), map[string]int{}
 	for _, o := range s.orders {
 		stored, runs := tasks[s.accepted[o.name]], s.lines("began/"+o.name)
-		statuses[stored.Status]++
 		byNode[stored.Node]++
-		holds := stored.Status == task.Succeeded && slices.Contains(ended, o.name) ||
-			stored.Status == task.Lost && stored.Node != "a" && stored.Attempt == 1+o.retries
-		if !holds || len(runs) > min(1+o.retries, stored.Attempt) {
+		if stored.Status != task.Succeeded || !slices.Contains(ended, o.name) || len(runs) != 1 {
 			t.Errorf("%+v ran on %q, and its task is %+v", o, runs, stored)
 		}
 	}
-	for name, want := range map[string]task.Status{"retried": task.Succeeded, "in-lock": task.Lost} {
-		rig.Same(t, name, tasks[s.accepted[name]].Status, want)
-	}
-	t.Logf("%d tasks: %v, by node %v", len(s.orders), statuses, byNode)
+	t.Logf("%d tasks, by node %v", len(s.orders), byNode)
 }

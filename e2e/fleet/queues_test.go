@@ -32,12 +32,19 @@ func TestALockOutlastsItsHoldersNode(t *testing.T) {
 	f := newFleet(t)
 	b := f.start("b", hasty)
 	b.Run("queues", "set", "lock", "--max", "1")
-	b.Start("run", "--queue", "lock", "--retry", "1", "--",
-		"echo $WHERE >> ran; [ $WHERE = a ] || { "+until("never")+"; }")
+	holder := b.Start("run", "--queue", "lock", "--retry", "1", "--", "echo $WHERE >> ran; "+until("go"))
 	f.awaitLines("ran", 1)
 	a := f.start("a", patient)
 	next := a.Start("run", "--queue", "lock", "--priority", "9", "--", "echo next >> ran")
-	b.freeze()
-	rig.Same(t, "the next", a.Wait(next).Status, task.Succeeded)
-	rig.Same(t, "order", f.lines("ran"), []string{"b", "a", "next"})
+
+	b.Run("gateway", "stop")
+	a.Until(holder, "it waits for its node", func(t task.Task) bool { return t.WaitCause == task.WaitLostNode })
+	rig.Has(t, a.Run("status"), "b is lost, with 1 task waiting for it")
+	rig.Has(t, a.Run("show", holder), "errand nodes rm b")
+	b.Run("gateway", "start")
+	a.Until(holder, "it no longer does", func(t task.Task) bool { return t.WaitingFor == "" && t.WaitCause == "" })
+	f.touch("go")
+	rig.Same(t, "both", []task.Status{a.Wait(holder).Status, a.Wait(next).Status},
+		[]task.Status{task.Succeeded, task.Succeeded})
+	rig.Same(t, "order", f.lines("ran"), []string{"b", "next"})
 }

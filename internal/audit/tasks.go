@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand-run/errand/client/api"
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/task"
 )
 
@@ -104,6 +105,8 @@ func whyStale(t *task.Task) (detail, remedy string) {
 			return detail, applyMaintenance
 		}
 		return detail, cancel
+	case t.WaitCause == task.WaitLostNode:
+		return "it keeps its place in the queue, since its lost node may still run it", describe.RemoveNode(t.Node)
 	case t.CancelRequestedAt != 0:
 		return "it was cancelled, but the work has not stopped", taskCommand("show", t)
 	case t.ApprovalID != "":

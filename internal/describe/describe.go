@@ -52,6 +52,8 @@ func whyActive(t task.Task) string {
 	switch {
 	case t.GoneSince != 0:
 		return t.Progress
+	case t.CancelRequestedAt != 0 && t.WaitCause == task.WaitLostNode:
+		return "being cancelled, but waiting for " + t.WaitingFor
 	case t.CancelRequestedAt != 0:
 		return "being cancelled"
 	case t.WaitingFor != "":

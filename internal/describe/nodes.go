@@ -19,10 +19,23 @@ func NodeWait(place string) task.Wait {
 	return task.Wait{Cause: task.WaitNoNode, For: NodeWithLabel + place}
 }
 
+// LostNodeWait returns what a task waits for while it keeps its place in a queue on a node that is lost.
+func LostNodeWait(node string) task.Wait {
+	return task.Wait{
+		Cause: task.WaitLostNode,
+		For: "its lost node " + node + ", and keeps its place in the queue; if that machine is off, run " +
+			RemoveNode(node),
+	}
+}
+
+// RemoveNode returns the command that gives up a node's tasks.
+func RemoveNode(node string) string { return "errand nodes rm " + Quote(node) }
+
 // AbsentNode says what it means that a node is not up.
 func AbsentNode(n task.Node) string {
-	if n.State == task.NodeAway && n.Running > 0 {
-		return n.Name + " is away, with " + plain.Count(n.Running, "task", "tasks") + " waiting for it"
+	text := n.Name + " is " + string(n.State)
+	if n.Running == 0 {
+		return text
 	}
-	return n.Name + " is " + string(n.State)
+	return text + ", with " + plain.Count(n.Running, "task", "tasks") + " waiting for it"
 }

@@ -53,7 +53,7 @@ func applyVerdicts(ctx context.Context, l *ledger.Ledger) ([]Verdict, error) {
 			case n == 0:
 				continue
 			case v.Due == task.NodeLost:
-				err = giveUpNode(ctx, tx, v.Member, "stayed away for "+plain.Duration(v.Grace))
+				err = markLost(ctx, tx, v.Member)
 			default:
 				err = markAway(ctx, tx, v.Member)
 			}
@@ -106,40 +106,62 @@ func adopt(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask) error {
 	return tx.Save(ctx, t)
 }
 
-// giveUpNode ends the attempts that may have run on a node, and moves all else.
-func giveUpNode(ctx context.Context, tx *ledger.Tx, m Member, what string) error {
-	if err := tx.Send(ctx, `UPDATE nodes SET verdict = 'lost' WHERE name = $1`, m.Name); err != nil {
-		return err
-	}
-	reason := "its node " + m.Name + " " + what
-	err := forEachTaskOn(ctx, tx, m.Name, func(t *ledger.TxTask) error {
-		launched, err := tx.Launched(ctx, t.Task)
+// markLost gives up the tasks of a node that has stayed away, except those that may fill a queue's place there.
+func markLost(ctx context.Context, tx *ledger.Tx, m Member) error {
+	return vacate(ctx, tx, m, func(t *ledger.TxTask) error {
+		mustWait, err := mayFillPlace(ctx, tx, t.Task)
 		switch {
 		case err != nil:
 			return err
-		case t.IsRemote():
-			return adopt(ctx, tx, t)
-		case launched:
-			if err := tx.Send(ctx, `INSERT INTO node_strays (node, task_id, attempt) VALUES ($1, $2, $3)`, m.Name, t.ID,
-				t.Attempt); err != nil {
-				return err
-			}
-		case t.CancelRequestedAt == 0:
-			return requeue(ctx, tx, t, reason)
+		case mustWait:
+			return tx.RecordLostNode(ctx, t)
 		}
-		end := task.Ending{Status: task.Lost, Error: reason}
-		if t.CancelRequestedAt != 0 {
-			end.Status, end.Note = task.Cancelled, reason+", and stops the work if it returns"
-		}
-		return tx.EndAttempt(ctx, t, end)
+		return giveUpTask(ctx, tx, t, "stayed away for "+plain.Duration(m.Grace))
 	})
-	if err == nil {
-		err = tx.SetPlaces(ctx, m.Node, false)
+}
+
+// giveUpNode gives up all tasks of a node that is known to be gone.
+func giveUpNode(ctx context.Context, tx *ledger.Tx, m Member, what string) error {
+	return vacate(ctx, tx, m, func(t *ledger.TxTask) error { return giveUpTask(ctx, tx, t, what) })
+}
+
+// vacate marks a node as lost, settles each task that is under way there, and offers others what waited for it.
+func vacate(ctx context.Context, tx *ledger.Tx, m Member, settle func(*ledger.TxTask) error) error {
+	if err := tx.Send(ctx, `UPDATE nodes SET verdict = 'lost' WHERE name = $1`, m.Name); err != nil {
+		return err
 	}
-	if err != nil {
+	if err := forEachTaskOn(ctx, tx, m.Name, settle); err != nil {
+		return err
+	}
+	if err := tx.SetPlaces(ctx, m.Node, false); err != nil {
 		return err
 	}
 	return tx.PlaceAgain(ctx, m.Name)
+}
+
+// giveUpTask ends an attempt that may have run on its node, and moves any other. what befell the node.
+func giveUpTask(ctx context.Context, tx *ledger.Tx, t *ledger.TxTask, what string) error {
+	reason := "its node " + t.Node + " " + what
+	launched, err := tx.Launched(ctx, t.Task)
+	switch {
+	case err != nil:
+		return err
+	case t.IsRemote():
+		return adopt(ctx, tx, t)
+	case launched:
+		err := tx.Send(ctx, `INSERT INTO node_strays (node, task_id, attempt) VALUES ($1, $2, $3)`,
+			t.Node, t.ID, t.Attempt)
+		if err != nil {
+			return err
+		}
+	case t.CancelRequestedAt == 0:
+		return requeue(ctx, tx, t, reason)
+	}
+	end := task.Ending{Status: task.Lost, Error: reason}
+	if t.CancelRequestedAt != 0 {
+		end.Status, end.Note = task.Cancelled, reason+", and stops the work if it returns"
+	}
+	return tx.EndAttempt(ctx, t, end)
 }
 
 // requeue has another node go on with the same attempt: a turn from its transcript, a media

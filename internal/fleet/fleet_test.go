@@ -99,6 +99,46 @@ func TestOnlyWhatMayHaveRunIsLostWithItsNode(t *testing.T) {
 	})
 }
 
+func TestWorkInAQueueKeepsItsPlaceUntilItsNodeIsRemoved(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		a, b := w.join(t, "a"), w.join(t, "b")
+		a.MustSetQueue("lock", 1)
+		toPerson := func(a *ledger.Admission) { a.Task.Origin = &task.Origin{Channel: task.ChannelCommand} }
+		w.OK(b.MarkLaunched(w.Ctx, b.MustRun("holder", InQueue("lock"), Notify(task.DoneOnly), toPerson)))
+		a.MustAdmit("next", InQueue("lock"))
+
+		w.pass(10*grace, a)
+		Same(t, "the verdict", a.judge(), []string{"b lost"})
+		Same(t, "what starts beside it", a.MustClaim(9), nil)
+		Same(t, "its wait", a.MustTask("holder").WaitCause, task.WaitLostNode)
+		Same(t, "the notices", a.Column(`SELECT type FROM task_outbox`), []string{ledger.NoticeProgress})
+		a.MustCancel("holder")
+		Same(t, "after a cancel that cannot reach it", a.MustClaim(9), nil)
+
+		w.OK(fleet.Remove(w.Ctx, a.Ledger, "b"))
+		Same(t, "its end", a.MustTask("holder").Status, task.Cancelled)
+		Same(t, "the notices then", a.Column(`SELECT type FROM task_outbox`), []string{"task.cancelled"})
+		Same(t, "what starts then", a.MustClaim(9), []task.ID{"next"})
+	})
+}
+
+func TestTheCommandOfAnAgentInAQueueWaitsForItsNodeToo(t *testing.T) {
+	onBoth(t, func(t *testing.T, w world) {
+		a, b := w.join(t, "a"), w.join(t, "b")
+		a.MustSetQueue("lock", 1)
+		isCall := func(a *ledger.Admission) { a.Task.Kind = task.KindExec }
+		b.MustRun("queued agent", InQueue("lock"))
+		b.MustRun("free agent")
+		w.OK(b.MarkLaunched(w.Ctx, b.MustRun("kept", Parent("queued agent"), isCall)))
+		w.OK(b.MarkLaunched(w.Ctx, b.MustRun("given up", Parent("free agent"), isCall)))
+
+		w.pass(10*grace, a)
+		a.judge()
+		Same(t, "the commands", []task.Status{a.MustTask("kept").Status, a.MustTask("given up").Status},
+			[]task.Status{task.Running, task.Lost})
+	})
+}
+
 func TestTimeWithoutTheDatabaseCountsAgainstNoNode(t *testing.T) {
 	onBoth(t, func(t *testing.T, w world) {
 		a, _ := w.join(t, "a"), w.join(t, "b")

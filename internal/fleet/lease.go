@@ -11,9 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand-run/errand/internal/ledger"
-	"github.com/errand-run/errand/internal/shim"
-	"github.com/errand-run/errand/internal/shim/rundir"
-	"github.com/errand-run/errand/internal/util/proc"
 	"github.com/errand-run/errand/task"
 )
 
@@ -23,8 +20,6 @@ const (
 	shortestGrace    = 2 * time.Second
 	renewalsPerLease = 4
 	leaveTime        = time.Second
-	// longestNotice is the most by which the lease of a node's work ends before its grace period does.
-	longestNotice = 2 * shim.KillAfter
 )
 
 // leaseState is what a node learned at its last renewal.
@@ -61,21 +56,6 @@ func (n *Node) member() Member {
 	}
 }
 
-// noticeFor returns how long before the end of a grace period the work in queues is told to stop. It has
-// half of that time to do so, and is then killed.
-func noticeFor(grace time.Duration) time.Duration { return min(grace/4, longestNotice) }
-
-// WorkLease returns the lease within which this node's shims run work that has a place in a queue.
-func (n *Node) WorkLease() rundir.Lease {
-	return rundir.Lease{File: n.opts.Root.LeaseFile(), KillAfterMs: (noticeFor(n.member().Grace) / 2).Milliseconds()}
-}
-
-// extendWorkLease follows a renewal that was sent at a time of proc.Uptime. No other node can
-// count the grace period from earlier than that.
-func (n *Node) extendWorkLease(sent time.Duration) error {
-	return n.WorkLease().Extend(sent + n.joined.Grace - noticeFor(n.joined.Grace))
-}
-
 // labels returns those of the config, and the sandbox's if this machine can confine work.
 func (n *Node) labels() []string {
 	labels := n.opts.Config().Gateway.Labels
@@ -110,12 +90,12 @@ func (n *Node) Join(ctx context.Context, version string) error {
 }
 
 func (n *Node) join(ctx context.Context) error {
-	me, sent := n.member(), proc.Uptime()
-	if err := register(ctx, n.Ledger, me); err != nil {
-		return err
+	me := n.member()
+	err := register(ctx, n.Ledger, me)
+	if err == nil {
+		n.joined = me
 	}
-	n.joined = me
-	return n.extendWorkLease(sent)
+	return err
 }
 
 // Run keeps the node in the fleet until ctx ends, and runs sweep when River picks this node for it.
@@ -174,11 +154,8 @@ func (n *Node) keepLease(ctx context.Context) error {
 // renew extends the lease, takes free duties, and looks for nodes that have stopped renewing.
 // The state is nil if the lease or the duties could not be had.
 func (n *Node) renew(ctx context.Context) (*leaseState, error) {
-	began, sent := time.Now(), proc.Uptime()
+	began := time.Now()
 	renewed, err := renewLease(ctx, n.Ledger)
-	if renewed && err == nil {
-		err = n.extendWorkLease(sent)
-	}
 	if err == nil && (!renewed || !reflect.DeepEqual(n.joined, n.member())) {
 		if err = n.join(ctx); err == nil {
 			n.WakeAll() // Other nodes may have moved its tasks meanwhile.

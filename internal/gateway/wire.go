@@ -138,9 +138,6 @@ func assemble(ctx context.Context, p Parts, database string) (w *wiring, err err
 		Sandboxes: sandboxes,
 		Log:       p.Log,
 	}
-	if w.node != nil {
-		w.processes.Lease = w.node.WorkLease
-	}
 	s.Files.Ledger, s.Leases = s.Ledger, remote.New(s.Ledger)
 	s.Admission = &admission.Admitter{
 		Ledger: s.Ledger, Files: s.Files, Config: p.Config, Secrets: s.Secrets, Environ: s.Environ,

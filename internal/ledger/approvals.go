@@ -120,19 +120,10 @@ func (tx *Tx) addApproval(ctx context.Context, t *TxTask, a task.Approval) error
 	if err := tx.recordApproval(ctx, t, task.EventApprovalRequested, a.Title); err != nil {
 		return err
 	}
-	if t.ApprovalID != a.ID || !asksThroughNotifyCommand(t.Task) {
+	if t.ApprovalID != a.ID {
 		return nil
 	}
-	return tx.EnqueueNotice(ctx, Notice{
-		TaskID: t.ID, Destination: DestinationOf(*t.Origin), Type: NoticeApproval, At: tx.Now, Task: &t.Task,
-	})
-}
-
-// asksThroughNotifyCommand reports whether a silent task's requests go to the notify command all the
-// same. Nobody watches a flow's step or a job, so nothing else would show that it waits.
-func asksThroughNotifyCommand(t task.Task) bool {
-	unattended := t.IsStep() || t.InBatch() || t.IsJobApproval() || t.IsToolApproval() || t.IsJobRun()
-	return unattended && t.Notify == task.Silent && t.Origin != nil && t.Origin.Channel == task.ChannelCommand
+	return tx.tellNotifyCommand(ctx, t, NoticeApproval)
 }
 
 // decide stores the decision on a request.

@@ -29,6 +29,7 @@ func noticeType(before, t task.Task, kind task.EventKind) string {
 	// asked for the end alone gets nothing else.
 	readByPerson := t.Origin != nil && t.Origin.Channel != task.ChannelWebhook
 	asks := t.ApprovalID != before.ApprovalID && t.ApprovalID != ""
+	lostItsNode := t.WaitCause == task.WaitLostNode && before.WaitCause != task.WaitLostNode
 	switch {
 	case asks && t.Notify == task.Silent:
 		return sentDespiteSilence(t)
@@ -38,6 +39,8 @@ func noticeType(before, t task.Task, kind task.EventKind) string {
 		return resultType(t)
 	case asks && (readByPerson || t.Notify == task.StateChanges):
 		return NoticeApproval
+	case lostItsNode && (readByPerson || t.Notify == task.StateChanges):
+		return NoticeProgress
 	case t.Notify != task.StateChanges:
 		return ""
 	case before.Status != t.Status:
@@ -58,7 +61,7 @@ func (tx *Tx) enqueueNoticeFor(ctx context.Context, before task.Task, t *TxTask,
 		}
 	}
 	// Drop unsent progress at the end, even if the end itself sends nothing.
-	if event.Kind == task.EventEnded && t.Notify == task.StateChanges {
+	if event.Kind == task.EventEnded && (t.Notify == task.StateChanges || before.WaitCause == task.WaitLostNode) {
 		if err := tx.dropUnsent(ctx, t.ID, NoticeProgress); err != nil {
 			return err
 		}
@@ -85,6 +88,18 @@ func (tx *Tx) enqueueNoticeFor(ctx context.Context, before task.Task, t *TxTask,
 	}
 	n.Destination, n.Task = route.Destination, new(t.Task)
 	return tx.EnqueueNotice(ctx, n)
+}
+
+// tellNotifyCommand has the notify command say that silent, unattended work waits for a person. Nobody watches
+// a flow's step or a job, so nothing else would show that.
+func (tx *Tx) tellNotifyCommand(ctx context.Context, t *TxTask, noticeType string) error {
+	unattended := t.IsStep() || t.InBatch() || t.IsJobApproval() || t.IsToolApproval() || t.IsJobRun()
+	if !unattended || t.Notify != task.Silent || t.Origin == nil || t.Origin.Channel != task.ChannelCommand {
+		return nil
+	}
+	return tx.EnqueueNotice(ctx, Notice{
+		TaskID: t.ID, Destination: DestinationOf(*t.Origin), Type: noticeType, At: tx.Now, Task: &t.Task,
+	})
 }
 
 // EnqueueNotice adds a notice to the outbox.

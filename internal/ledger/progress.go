@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/errand-run/errand/internal/describe"
 	"github.com/errand-run/errand/internal/sqldb"
 	"github.com/errand-run/errand/task"
 )
@@ -121,6 +122,18 @@ func (l *Ledger) RecordStall(ctx context.Context, t task.Task, waitingFor string
 		t.SetWait(task.Wait{For: waitingFor})
 		return tx.Record(ctx, t, task.EventStalled, "waiting for "+waitingFor)
 	})
+}
+
+// RecordLostNode notes that a task waits for its node, which is lost, and tells whoever can act on that.
+func (tx *Tx) RecordLostNode(ctx context.Context, t *TxTask) error {
+	wait := describe.LostNodeWait(t.Node)
+	if t.ApprovalID == "" { // An open request stays in sight.
+		t.SetWait(wait)
+	}
+	if err := tx.Record(ctx, t, task.EventStalled, "waiting for "+wait.For); err != nil {
+		return err
+	}
+	return tx.tellNotifyCommand(ctx, t, NoticeProgress)
 }
 
 // RecordGone notes that t's runner is gone, which frees its slot. The task

@@ -79,7 +79,7 @@ func (p *Pool) Launch(batch task.ID, dir rundir.Dir, spec rundir.Spec, log *slog
 func canShareShim(spec rundir.Spec) bool {
 	plain := rundir.Spec{
 		TaskID: spec.TaskID, Argv: spec.Argv, Dir: spec.Dir, Umask: spec.Umask, Stdin: spec.Stdin,
-		TimeoutMs: spec.TimeoutMs, Check: spec.Check, LogLimit: spec.LogLimit, Lease: spec.Lease,
+		TimeoutMs: spec.TimeoutMs, Check: spec.Check, LogLimit: spec.LogLimit,
 	}
 	return runtime.GOOS == "linux" && reflect.DeepEqual(spec, plain)
 }

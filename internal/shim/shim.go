@@ -197,7 +197,7 @@ func runAttempt(orders context.Context, self proc.Process, dir rundir.Dir, socke
 		s.processes.confinement = s.newConfinement()
 	}
 	s.takeOver()
-	s.recordExit(s.withinLease(ctx, s.workWithOutputs))
+	s.recordExit(s.workWithOutputs(ctx))
 	seam.At(seam.ExitWritten)
 	return s, nil
 }

@@ -113,9 +113,6 @@ func (r Root) Jobs() string { return r.join("jobs") }
 // NodeFile returns the path of the name and the private key that the root has in a fleet.
 func (r Root) NodeFile() string { return r.join("node.json") }
 
-// LeaseFile returns the path of the file that tells a node's shims whether the fleet still hears from it.
-func (r Root) LeaseFile() string { return r.join("node.lease") }
-
 // IsNode reports whether the root has been set up as a node of a fleet, whatever its config says now.
 func (r Root) IsNode() bool {
 	_, err := os.Stat(r.NodeFile())

@@ -147,7 +147,7 @@ func (e *exam) checkFleet(ctx context.Context, s *service.Service) {
 	}
 	for _, n := range nodes {
 		e.add(Warn, "nodes", describe.AbsentNode(n),
-			"Start its gateway or, if it is gone for good: errand nodes rm "+n.Name)
+			"Start its gateway or, if it is gone for good: "+describe.RemoveNode(n.Name))
 	}
 }
 

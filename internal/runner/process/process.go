@@ -37,8 +37,6 @@ type Runner struct {
 	Log       *slog.Logger
 	// Checkouts, if set, gives attempts their git checkouts.
 	Checkouts Checkouts
-	// Lease is set in a fleet. It returns the node's permission to run work that has a place in a queue.
-	Lease func() rundir.Lease
 
 	shims shim.Pool
 }
@@ -84,9 +82,6 @@ func (r *Runner) Start(ctx context.Context, t task.Task) error {
 	spec := rundir.Spec{
 		TaskID: t.ID, Argv: task.OSStrings(argv), Dir: request.Dir, Umask: request.Umask,
 		TimeoutMs: request.TimeoutMs, Check: request.Check, LogLimit: settings.Tasks.LogLimit.Bytes,
-	}
-	if spec.Lease, err = r.leaseFor(ctx, t); err != nil {
-		return err
 	}
 	if spec.Stdin, err = r.Store.stdinFile(ctx, t, request); err != nil {
 		return err

@@ -88,11 +88,6 @@
 // With separateStreams, the work gets two pipes. A .streams file lists offsets, in 8 bytes each and big-endian. A
 // piece starts as standard output, and changes its stream at each of them.
 //
-// # Leases
-//
-// In a fleet, spec.json may have a [Lease]. Its file is node.lease in the state root, whose modification time is the
-// lease's end, counted from the machine's boot.
-//
 // # The journal
 //
 // After a commit, the gateway adds a line of JSON to journal: admitted with the task and its masked request, ended

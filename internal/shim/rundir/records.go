@@ -47,8 +47,6 @@ type Spec struct {
 	InPlace  *checkout.InPlace `json:"inPlace,omitempty"`
 	// Step is set for a step of a flow, which gets a file for its outputs.
 	Step *StepSpec `json:"step,omitempty"`
-	// Lease is set for work that has a place in a queue of a fleet.
-	Lease *Lease `json:"lease,omitempty"`
 }
 
 // StepSpec is what a flow's step gets besides the task's environment.

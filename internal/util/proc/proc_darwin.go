@@ -26,9 +26,6 @@ func Self() (string, error) { return os.Executable() }
 // SetName does nothing: a process already has its binary's name.
 func SetName(string) {}
 
-// uptimeClock goes on while the machine sleeps.
-const uptimeClock = unix.CLOCK_MONOTONIC
-
 // BootID returns a value that changes each time the machine starts.
 func BootID() string {
 	id, _ := unix.Sysctl("kern.bootsessionuuid")

@@ -52,9 +52,6 @@ func Self() (string, error) { return "/proc/self/exe", nil }
 // SetName sets the name that ps and top show, which would otherwise be "exe".
 func SetName(name string) { _ = os.WriteFile("/proc/self/comm", []byte(name), 0) }
 
-// uptimeClock goes on while the machine sleeps.
-const uptimeClock = unix.CLOCK_BOOTTIME
-
 // BootID returns a value that changes each time the machine starts.
 func BootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
