@@ -13,28 +13,30 @@ import (
 // TopicStop is woken when a person stops the turn that a session has open.
 func TopicStop(key string) ledger.Topic { return ledger.Topic("stop " + key) }
 
-// Stop ends a session's turn, empties its inbox, and cancels all that it has asked
-// for, none of which will wake it. It returns the tasks that it cancelled.
-func Stop(ctx context.Context, l *ledger.Ledger, key, reason string) (stopped []task.Task, hadTurn bool, err error) {
+// Stopped is what Stop did.
+type Stopped struct {
+	HadTurn bool
+	// Tasks are those that it cancelled.
+	Tasks []task.Task
+	// Unread counts people's messages that the agent had yet to read, and now will not.
+	Unread int
+}
+
+// Stop ends a session's turn, empties its inbox, and cancels all that it has asked for, none of which will
+// wake it. People's messages from the inbox stay in the transcript, for people alone to read.
+func Stop(ctx context.Context, l *ledger.Ledger, key, reason string) (stopped Stopped, err error) {
 	err = l.Write(ctx, func(ctx context.Context, tx *ledger.Tx) error {
 		s, found, err := Find(ctx, tx.Reader, key)
 		if !found {
 			return err
 		}
-		inbox, err := Inbox(ctx, tx.Reader, key)
+		unread, err := emptyInbox(ctx, tx, &s)
 		if err != nil {
 			return err
 		}
-		for _, item := range inbox {
-			if err := tx.SettleHeldNotices(ctx, []task.ID{item.About}, false); err != nil {
-				return err
-			}
-		}
-		if err := tx.Send(ctx, `DELETE FROM session_inbox WHERE session_key = $1`, key); err != nil {
-			return err
-		}
-		hadTurn, s.Yielded = s.Busy && s.TaskID == "", false
-		if hadTurn {
+		stopped = Stopped{HadTurn: s.Busy && s.TaskID == "", Unread: unread}
+		s.Yielded = false
+		if stopped.HadTurn {
 			tx.WakeOnCommit(TopicStop(key))
 			err = release(ctx, tx, &s, false)
 		} else {
@@ -55,14 +57,35 @@ func Stop(ctx context.Context, l *ledger.Ledger, key, reason string) (stopped []
 			}
 			for _, t := range all {
 				if t.CancelRequestedAt >= tx.Now &&
-					!slices.ContainsFunc(stopped, func(o task.Task) bool { return o.ID == t.ID }) {
-					stopped = append(stopped, t)
+					!slices.ContainsFunc(stopped.Tasks, func(o task.Task) bool { return o.ID == t.ID }) {
+					stopped.Tasks = append(stopped.Tasks, t)
 				}
 			}
 		}
 		return err
 	})
-	return stopped, hadTurn, err
+	return stopped, err
+}
+
+// emptyInbox withdraws all that waits for a session's agent, and returns how many of those items people wrote.
+func emptyInbox(ctx context.Context, tx *ledger.Tx, s *Session) (unread int, err error) {
+	inbox, err := Inbox(ctx, tx.Reader, s.Key)
+	if err != nil {
+		return 0, err
+	}
+	for _, item := range inbox {
+		if err := tx.SettleHeldNotices(ctx, []task.ID{item.About}, false); err != nil {
+			return 0, err
+		}
+		if item.Role != task.RoleUser {
+			continue
+		}
+		unread++
+		if err := appendNotice(ctx, tx, s, task.Message{Text: "Not sent to the agent: " + item.Text}); err != nil {
+			return 0, err
+		}
+	}
+	return unread, tx.Send(ctx, `DELETE FROM session_inbox WHERE session_key = $1`, s.Key)
 }
 
 // StopTurn ends the chat turn that has this id, and cancels the commands that it started. Other tasks and the

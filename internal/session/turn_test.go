@@ -254,10 +254,13 @@ func TestStopEndsASessionsTurnAndAllBelowIt(t *testing.T) {
 		child := w.MustRun("child", spawnedIn(s))
 		w.MustAdmit("grandchild", spawnedIn(w.mustSession(child.ChildSessionKey)))
 		w.MustAdmit("unrelated")
+		w.say("one more thing")
 
-		stopped, hadTurn, err := session.Stop(w.Ctx, w.Ledger, mainSession.Key, "stopped")
-		w.OK(err)
-		Same(t, "stopped", []any{IDs(stopped), hadTurn}, []any{[]task.ID{"child", "grandchild"}, true})
+		stopped := Got(session.Stop(w.Ctx, w.Ledger, mainSession.Key, "stopped")).Must(t)
+		Same(t, "stopped", []any{IDs(stopped.Tasks), stopped.HadTurn, stopped.Unread},
+			[]any{[]task.ID{"child", "grandchild"}, true, 1})
+		Same(t, "the notices", w.Column(`SELECT text FROM session_messages WHERE role = 'notice'`),
+			[]string{"Not sent to the agent: one more thing"})
 		Got(w.Admit(w.Ctx, Admission("late", spawnedIn(s)))).Is(t, session.ErrTurnOver)
 		w.MustEnd("child", task.Cancelled)
 		Same(t, "wakes", Got(session.Wakes(w.Ctx, w.Reader)).Must(t), nil)

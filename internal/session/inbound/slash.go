@@ -175,16 +175,19 @@ func (h *Handler) slashStatus(ctx context.Context, m Message, _ []string) (strin
 }
 
 func (h *Handler) slashStop(ctx context.Context, m Message, _ []string) (string, error) {
-	stopped, hadTurn, err := session.Stop(ctx, h.Ledger, m.To.Key, "stopped by "+m.Sender)
+	stopped, err := session.Stop(ctx, h.Ledger, m.To.Key, "stopped by "+m.Sender)
 	if err != nil {
 		return "", err
 	}
 	var done []string
-	if hadTurn {
+	if stopped.HadTurn {
 		done = append(done, "Stopped the agent's turn.")
 	}
-	if len(stopped) > 0 {
-		done = append(done, "Cancelled "+plain.Count(len(stopped), "task", "tasks")+".")
+	if len(stopped.Tasks) > 0 {
+		done = append(done, "Cancelled "+plain.Count(len(stopped.Tasks), "task", "tasks")+".")
+	}
+	if stopped.Unread > 0 {
+		done = append(done, "Withdrew "+plain.Count(stopped.Unread, "message", "messages")+" that it had not read.")
 	}
 	if done == nil {
 		return "Nothing was running.", nil
