@@ -69,6 +69,18 @@ func TestAChatOffersItsOwnRequestsAlone(t *testing.T) {
 	rig.Same(t, "where the message box is", w.top("#say", ""), box)
 	w.inspect("chat-request")
 
+	w.press("#rail-float", "")
+	w.sees("#rail-running", "Needs approval")
+	rig.Same(t, "the rows from elsewhere", w.texts("#rail summary:has(.elsewhere) b"), []string{"echo theirs"})
+	w.inspect("chat-rail-requests")
+	rig.Same(t, "whether the request's label shows through the rail", eval[bool](w.tab, `(label => {
+		conversation.inert = false // Or no point would hit it.
+		const {x, y} = label.getBoundingClientRect()
+		return document.elementFromPoint(x + 2, y + 2) === label
+	})(document.querySelector('#asking h2'))`), false)
+	w.press("#rail-close", "")
+	w.lacks("#rail", "")
+
 	// What comes late leaves the line that is being read where it is.
 	eval[int](w.tab, "talk.scrollTop = 200")
 	line := w.top("#transcript p", "A line to read.")
@@ -80,6 +92,20 @@ func TestAChatOffersItsOwnRequestsAlone(t *testing.T) {
 	w.sees("#toast", "Denied", "echo ours")
 	w.press("#elsewhere a", "")
 	w.sees("#needs", "echo theirs", "echo late")
+}
+
+func TestTheNewestMessageStaysInSightWhenTheWindowShrinks(t *testing.T) {
+	w := start(t, phone)
+	w.script("", func(fakemodel.Request) fakemodel.Reply {
+		return fakemodel.Say(strings.Repeat("A line to read.\n\n", 60) + "The end.")
+	})
+	w.open("/ui/chat")
+	w.say("Hello")
+	w.sees("#transcript", "The end.")
+	w.lacks("#stop button", "")
+	w.resize(narrow)
+	w.until(js(`innerWidth === %s`, narrow))
+	w.onScreen("#transcript p", "The end.")
 }
 
 func TestTheRailShowsTheLatestOutput(t *testing.T) {
@@ -179,9 +205,13 @@ func TestATurnThatWaitsForItsModelSaysSoAndCanBeStopped(t *testing.T) {
 	w.sees("#toast", "already ended")
 	rig.Same(t, "the later turn goes on", w.Transcript("main").Busy, true)
 
+	w.say("And another thing")
+	w.sees("#pending .waits", "And another thing")
 	w.say("/stop")
 	w.lacks("#working", "")
 	w.reload()
+	w.sees("#transcript .notice", "Not sent to the agent: And another thing")
+	w.sees("#transcript .reply", "Withdrew 1 message")
 	w.sees("#transcript .said", "/status", "/stop")
 	w.sees("#transcript .notice", "Stopped the agent's turn")
 	w.sees("#transcript .reply", "Stopped the agent's turn")
@@ -222,6 +252,13 @@ func TestTheMessageBoxKeepsTextAndKnowsCommands(t *testing.T) {
 	w.open("/ui/chat?session=other")
 	holds("")
 	w.open("/ui/chat")
+	holds("Half a thought")
+	second := w.anotherWindow()
+	second.open("/ui/chat")
+	second.until(`say.elements.text.value === 'Half a thought'`)
+	eval[bool](second, `say.elements.text.value = '/status', say.requestSubmit(), true`)
+	second.until(`say.elements.text.value === ''`)
+	w.reload()
 	holds("Half a thought")
 
 	w.open("/ui/chat?session=other")
@@ -297,7 +334,7 @@ func TestWhatAnAgentSendsIsRenderedWithItsFiles(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	const table = "| Environment | Responsible | Deployment | Verification |\n|--|--|--|--|\n" +
+	const table = "| Environment | Responsible | Deployment | Verification |\n|--|--|--|--:|\n" +
 		"| production | Maximilian | successful | outstanding |"
 	w.script("", func(r fakemodel.Request) fakemodel.Reply {
 		if r.Step() == 0 {
@@ -311,6 +348,7 @@ func TestWhatAnAgentSendsIsRenderedWithItsFiles(t *testing.T) {
 	w.sees("#transcript strong", "ready")
 	w.until(`document.querySelector('#transcript img')?.naturalWidth === 208`)
 	w.lacks("#transcript", "**")
+	w.until(`getComputedStyle(document.querySelector('#transcript th:last-child')).textAlign.endsWith('right')`)
 
 	w.tolerate("404")
 	download := func(name string) string {

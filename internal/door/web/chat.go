@@ -67,7 +67,7 @@ func (u *UI) chatPage(r *http.Request) (page, error) {
 		layout: func(p parts) templ.Component { return chatLayout(c, p) },
 		feeds: []feed{
 			u.conversationFeed(c.Key),
-			u.railFeed(c.AgentID, r.URL.Query().Get("open")),
+			u.railFeed(c.AgentID, c.Key, r.URL.Query().Get("open")),
 			{draw: requests, topics: on(ledger.TopicEvents)},
 			{draw: config, topics: on(ledger.TopicSettings), every: configEvery},
 		},

@@ -230,7 +230,7 @@ func frame(p page, drawn parts) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 22, "</main><div class=\"notes\"><p id=\"stale\" role=\"alert\" hidden></p><p id=\"held\" hidden>The order is held while you point at it.</p><p id=\"toast\" role=\"status\"></p></div></body></html>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 22, "</main><div class=\"notes\"><p id=\"stale\" role=\"alert\" hidden></p><p id=\"held\" hidden>Rows stay in place until you move the pointer away.</p><p id=\"toast\" role=\"status\"></p></div></body></html>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

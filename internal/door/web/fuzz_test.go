@@ -30,11 +30,11 @@ func rendered(t *testing.T, c templ.Component) string {
 
 func FuzzMarkdownMakesOnlyInertTags(f *testing.F) {
 	inert := regexp.MustCompile(`</?(p|br|hr|em|strong|del|code|pre|blockquote|h[1-6]|[ou]l|li)>` +
-		`|</?t(able|head|body|r|h|d)>|</a>|</div>|<ol start="\d+">` +
+		`|</?t(able|head|body|r|h|d)>|</a>|</div>|<ol start="\d+">|<t[hd] align="(left|center|right)">` +
 		`|<div class="table-box" tabindex="0" role="group" aria-label="Table">` +
 		`|<a href="https?://[^"<>]+" target="_blank" rel="noreferrer">`)
 	for _, seed := range []string{
-		"# a\n\n3. *b* `c`\n\n> d\n\n---", "a | b\n-|-\n<i> | \"", "<script>x</script>", "<!-- a --> &quot; &#60;b>",
+		"# a\n\n3. *b* `c`\n\n> d\n\n---", "a | b\n-|-:\n<i> | \"", "<script>x</script>", "<!-- a --> &quot; &#60;b>",
 		`[a](javascript:x "t") ![b](https://h/"c) <https://h/a> <a@b.c>`, "```\"><x\n<y>\n```", "[a]\n\n[a]: /ui/x",
 	} {
 		f.Add(seed)

@@ -23,8 +23,8 @@ import (
 const maxMarkdown = 64 << 10
 
 var markdownRenderer = sync.OnceValue(func() renderer.Renderer {
-	// Alignment would take a style attribute, which the page's policy forbids.
-	tables := extension.NewTableHTMLRenderer(extension.WithTableCellAlignMethod(extension.TableCellAlignNone))
+	// By default alignment takes a style attribute, which the page's policy forbids.
+	tables := extension.NewTableHTMLRenderer(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute))
 	return renderer.NewRenderer(renderer.WithNodeRenderers(
 		util.Prioritized(ownRenderer{}, 0),
 		util.Prioritized(tables, 1),

@@ -11,8 +11,9 @@ func TestMarkdownMakesNoActiveContent(t *testing.T) {
 		"**a** `<b>`": "<p><strong>a</strong> <code>&lt;b&gt;</code></p>",
 		"~~a~~ ~b~":   "<p><del>a</del> ~b~</p>",
 		"a | <b>\n:-|-:\n`c\\|d` | -": `<div class="table-box" tabindex="0" role="group" aria-label="Table">` +
-			"<table>\n<thead>\n<tr>\n<th>a</th>\n<th>&lt;b&gt;</th>\n</tr>\n</thead>\n" +
-			"<tbody>\n<tr>\n<td><code>c|d</code></td>\n<td>-</td>\n</tr>\n</tbody>\n</table></div>",
+			"<table>\n<thead>\n<tr>\n<th align=\"left\">a</th>\n<th align=\"right\">&lt;b&gt;</th>\n</tr>\n" +
+			"</thead>\n<tbody>\n<tr>\n<td align=\"left\"><code>c|d</code></td>\n<td align=\"right\">-</td>\n" +
+			"</tr>\n</tbody>\n</table></div>",
 		"<script>x</script>":                 "<p>&lt;script&gt;x&lt;/script&gt;</p>",
 		"a <i onclick=x>b</i> <!-- c -->":    "<p>a &lt;i onclick=x&gt;b&lt;/i&gt; &lt;!-- c --&gt;</p>",
 		"[a](JaVaScRiPt:x) [b](//h) [c](/d)": "<p>a b c</p>",

@@ -29,10 +29,13 @@ type rail struct {
 	activeTotal      int
 	// outputs has the latest output of each row that is open.
 	outputs map[task.ID]string
+	// isOwn has the tasks that stem from the conversation beside the rail. The agent's others are marked.
+	isOwn map[task.ID]bool
 }
 
-// railFeed draws the rail. Logs are read only for the rows that are open, whose ids the page lists in open.
-func (u *UI) railFeed(agentID, open string) feed {
+// railFeed draws the rail beside the conversation that has this key. Logs are read only for the rows that are open,
+// whose ids the page lists in open.
+func (u *UI) railFeed(agentID, key, open string) feed {
 	openIDs := strings.Fields(open)
 	openIDs = firstOf(openIDs, maxOpenRows)
 	f := feed{topics: on(ledger.TopicEvents)}
@@ -44,8 +47,10 @@ func (u *UI) railFeed(agentID, open string) feed {
 			activeTotal: b.Running.Total + b.Queued.Total,
 			finished:    firstOf(b.Finished.Tasks, railFinished),
 			outputs:     map[task.ID]string{},
+			isOwn:       map[task.ID]bool{},
 		}
 		for _, t := range slices.Concat(r.active, r.finished) {
+			r.isOwn[t.ID] = u.stemsFrom(ctx, t, key)
 			if hasOutput(t) && slices.Contains(openIDs, string(t.ID)) {
 				r.outputs[t.ID] = u.latestOutput(ctx, t)
 			}
@@ -65,6 +70,21 @@ func (u *UI) railFeed(agentID, open string) feed {
 		}
 	}
 	return f
+}
+
+// stemsFrom reports whether a conversation asked for a task, or for one above it.
+func (u *UI) stemsFrom(ctx context.Context, t task.Task, key string) bool {
+	// Imported tasks can be each other's parents.
+	seen := map[task.ID]bool{}
+	for t.RequesterSessionKey != key && t.ParentTaskID != "" && !seen[t.ID] {
+		seen[t.ID] = true
+		parent, err := u.Service.Task(ctx, string(t.ParentTaskID))
+		if err != nil {
+			return false // It has been pruned.
+		}
+		t = parent
+	}
+	return t.RequesterSessionKey == key
 }
 
 // hasOutput reports whether a task has a log that has, or may yet get, something in it.

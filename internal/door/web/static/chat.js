@@ -45,6 +45,8 @@ function startBox() {
     edited()
   }
   box.addEventListener('input', edited)
+  // Another window on this conversation may have stored its own text since. After a sign-out nothing is kept.
+  addEventListener('pagehide', () => box.value && localStorage.signInKey && keep(storedAs, { id, text: box.value }))
   commands.addEventListener('click', ({ target }) => target.closest('button') && fill(target.closest('button').value))
   form.addEventListener('keydown', event => {
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key], stops = [...offered(), box]
@@ -79,8 +81,19 @@ function startBox() {
   else edited()
 }
 
+// When a keyboard opens or the window shrinks, the newest message stays in sight if it was.
+function keepEndInSight() {
+  const talk = byID('talk')
+  let height = talk.clientHeight
+  new ResizeObserver(() => {
+    if (talk.scrollHeight - talk.scrollTop - height < 40) talk.scrollTop = talk.scrollHeight
+    height = talk.clientHeight
+  }).observe(talk)
+}
+
 export function startChat() {
   if (!byID('chat')) return
   startRail()
   startBox()
+  keepEndInSight()
 }
