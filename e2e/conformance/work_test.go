@@ -159,8 +159,7 @@ func TestAModelThatIsNotOfferedIsRefusedWithThoseThatAre(t *testing.T) {
 	})
 }
 
-// wantCostShared checks that the tasks of a conversation are charged its cost once between them. Their shares
-// vary, since the agent asks for a title on the side, and counts that whenever the answer has come.
+// wantCostShared checks that the tasks of a conversation are charged its cost once between them.
 func (tr *trial) wantCostShared(tasks ...task.Task) {
 	tr.t.Helper()
 	files, _ := filepath.Glob(filepath.Join(tr.Root, "sessions", "*", "conversation.json"))

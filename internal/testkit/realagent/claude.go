@@ -54,9 +54,14 @@ func (messagesAPI) stream(x *exchange, r reply, whole bool) {
 	event := func(name, members string, args ...any) {
 		x.send(name, `{"type":"`+name+`"`+members+`}`, args...)
 	}
+	input, cached, output := InputTokens-CachedTokens, CachedTokens, OutputTokens
+	if r.isTitle {
+		// Claude adds a title's price to its cost whenever that answer comes, which would make costs vary by chance.
+		input, cached, output = 0, 0, 0
+	}
 	event("message_start", `,"message":{"id":%s,"type":"message","role":"assistant","model":%s,"content":[],`+
-		`"usage":{"input_tokens":%d,"cache_read_input_tokens":%d,"cache_creation_input_tokens":0,"output_tokens":1}}`,
-		x.id("msg"), quote(request.Model), InputTokens-CachedTokens, CachedTokens)
+		`"usage":{"input_tokens":%d,"cache_read_input_tokens":%d,"cache_creation_input_tokens":0,"output_tokens":%d}}`,
+		x.id("msg"), quote(request.Model), input, cached, min(output, 1))
 	index, stop := 0, "end_turn"
 	if r.text != "" {
 		event("content_block_start", `,"index":0,"content_block":{"type":"text","text":""}`)
@@ -78,7 +83,7 @@ func (messagesAPI) stream(x *exchange, r reply, whole bool) {
 	if r.atLimit {
 		stop = "max_tokens"
 	}
-	event("message_delta", `,"delta":{"stop_reason":%q},"usage":{"output_tokens":%d}`, stop, OutputTokens)
+	event("message_delta", `,"delta":{"stop_reason":%q},"usage":{"output_tokens":%d}`, stop, output)
 	event("message_stop", "")
 }
 

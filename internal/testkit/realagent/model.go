@@ -60,6 +60,8 @@ type reply struct {
 	call *toolCall
 	// atLimit says that the reply ends at the limit on its length.
 	atLimit bool
+	// isTitle marks the answer to a request that an agent makes on the side.
+	isTitle bool
 }
 
 type toolCall struct {
@@ -129,7 +131,7 @@ func (m *model) next(x *exchange, request Request, offersTools bool) Step {
 		return Say(saidIn(m.steps[:played]))
 	}
 	if !offersTools {
-		return Say("A title")
+		return Step{text: "A title", isTitle: true}
 	}
 	if played == len(m.steps) {
 		m.t.Errorf("the model got a request after the %d steps of its script", played)
@@ -148,7 +150,7 @@ func saidIn(steps []Step) string {
 }
 
 func (m *model) play(x *exchange, step Step) {
-	r := reply{text: step.text, call: step.mcp}
+	r := reply{text: step.text, call: step.mcp, isTitle: step.isTitle}
 	switch {
 	case !bytes.Contains(x.body, []byte(step.needed)):
 		r = reply{text: "Nobody told me " + step.needed}

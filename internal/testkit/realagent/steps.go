@@ -27,6 +27,8 @@ type Step struct {
 	// held, if set, keeps the agent waiting until release is closed.
 	held    bool
 	release <-chan struct{}
+
+	isTitle bool // It answers a request that the agent makes on the side, and is in no script.
 }
 
 type file struct{ path, content string }
