@@ -14,6 +14,7 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -217,6 +218,27 @@ func (b *tab) open(path string) {
 	b.t.Helper()
 	b.do(chromedp.Navigate(b.base + path))
 	b.at("/ui/")
+}
+
+// reload loads the page again, and waits for its stream.
+func (b *tab) reload() {
+	b.t.Helper()
+	b.do(chromedp.Reload())
+	b.at("/ui/")
+}
+
+// back presses the browser's Back button. A script's history.back() can take the page away before the
+// script has answered, and chromedp.NavigateBack waits for a load, which a page kept in memory does not have.
+func (b *tab) back() {
+	b.t.Helper()
+	history, err := chromedp.Run(b.ctx, chromedp.NavigationEntries())
+	if err != nil || history.CurrentIndex < 1 {
+		b.t.Fatalf("there is no page to go back to (%v)", err)
+	}
+	previous := page.NavigateToHistoryEntryParams{EntryID: history.Entries[history.CurrentIndex-1].ID}
+	if _, err := chromedp.Call(b.ctx, page.NavigateToHistoryEntry, previous); err != nil {
+		b.t.Fatal(err)
+	}
 }
 
 // keys types as a keyboard does. chromedp would send a key's text apart from the key, so

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/errand-run/errand/internal/testkit/fakemedia"
@@ -16,13 +15,6 @@ import (
 	"github.com/errand-run/errand/internal/testkit/rig"
 	"github.com/errand-run/errand/task"
 )
-
-// reload loads the page again, and waits for its stream.
-func (b *tab) reload() {
-	b.t.Helper()
-	b.do(chromedp.Reload())
-	b.at("/ui/")
-}
 
 // top is how far down the window an element is.
 func (b *tab) top(selector, text string) int {
@@ -162,13 +154,13 @@ func TestTheRailShowsTheLatestOutput(t *testing.T) {
 	endsWith(command, "2040")
 	rig.Same(t, "where the open row is", w.top(row(command), ""), place)
 
-	eval[bool](w.tab, "history.back(), true")
+	w.back()
 	w.lacks("#rail", "")
 	w.sees("#say")
 	w.press("#rail-float", "")
 	w.press("#rail-close", "")
 	w.lacks("#rail", "")
-	eval[bool](w.tab, "history.back(), true")
+	w.back()
 	w.at("/ui/tasks") // The rail that was closed has left no step behind.
 }
 

@@ -59,7 +59,7 @@ func TestSigningOutEndsTheSignInInEveryWindow(t *testing.T) {
 	for _, window := range []*tab{w.tab, visible, hidden} {
 		window.seesOnlySignIn()
 	}
-	eval[bool](w.tab, "history.back(); true")
+	w.back()
 	w.until(`location.pathname === '/ui/tasks'`)
 	w.seesOnlySignIn()
 	rig.Same(t, "the old key starts work", stolen.send(http.MethodPost, "/ui/tasks/"+id+"/rerun").status, 401)
@@ -120,7 +120,8 @@ func TestAServerOnAnotherPortGetsNothingOfUse(t *testing.T) {
 	download := strings.TrimPrefix(eval[string](w.tab, "download.href"), w.base)
 
 	// It records what Chromium sends, and then overwrites each cookie and adds another of its name.
-	received := make(chan http.Header, 1)
+	// It answers only once the test has the record, so the script that leads here returns before its page is gone.
+	received := make(chan http.Header)
 	other := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/ui/preview" {
 			return
@@ -130,7 +131,10 @@ func TestAServerOnAnotherPortGetsNothingOfUse(t *testing.T) {
 			http.SetCookie(answer, &http.Cookie{Name: c.Name, Value: "added", Path: "/ui/tasks"})
 		}
 		fmt.Fprint(answer, "<h1>A preview</h1>")
-		received <- r.Header
+		select {
+		case received <- r.Header:
+		case <-t.Context().Done():
+		}
 	}))
 	t.Cleanup(other.Close)
 	eval[bool](w.tab, js("location.assign(%s); true", other.URL+"/ui/preview"))
@@ -174,7 +178,7 @@ func TestAServerOnAnotherPortGetsNothingOfUse(t *testing.T) {
 	}
 
 	// The browser is still signed in, and gets its cookie back.
-	eval[bool](w.tab, "history.back(); true")
+	w.back()
 	w.at(at)
 	w.sees("#log", "private")
 	rig.Same(t, "the download", eval[string](w.tab, `fetch(download.href).then(r => r.text())`), "private\n")
@@ -206,10 +210,10 @@ func TestAPageOpensAsIfItWereSentWhole(t *testing.T) {
 	eval[bool](w.tab, "scrollTo(0, 600); true")
 	w.until("scrollY === 600")
 	w.markPage()
-	eval[bool](w.tab, "location.reload(); true")
+	w.reload()
 	w.until("!window.marked && scrollY === 600")
 	w.open("/ui/flows")
-	eval[bool](w.tab, "history.back(); true")
+	w.back()
 	w.at("status=succeeded")
 	w.until("scrollY === 600")
 }

@@ -181,7 +181,7 @@ func TestFiltersAndPagesLiveInTheURL(t *testing.T) {
 		w.sql(`UPDATE task_runs SET label = 'Renamed' WHERE runtime = 'subagent'`)
 		w.press("#refresh", "")
 		only("?q=refunds+sepa", "Renamed")
-		eval[bool](w.tab, "history.back(), true")
+		w.back()
 		w.sees("#finished", "Unit tests")
 		rig.Same(t, "the search box", eval[string](w.tab, "search.value"), "")
 	})
