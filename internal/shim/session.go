@@ -68,7 +68,7 @@ func cleanUpUnlocked(session rundir.Session) error {
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer func() { _ = rundir.Unlock(lock) }()
 	return endStrays(session)
 }
 

@@ -2,8 +2,10 @@ package shim_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -242,6 +244,38 @@ func TestSession_StraysOfAKilledKeeperAreEnded(t *testing.T) {
 	equal(t, "daemon alive", daemon.Alive(), false)
 	equal(t, "abandoned", shim.SessionAbandoned(s.dir), false)
 	s.wantClosed()
+}
+
+// A gateway starts processes all the time, and each has a copy of its descriptors until it executes.
+func TestSession_IsNotLeftLockedByAProcessThatStartsMeanwhile(t *testing.T) {
+	dir := t.TempDir()
+	var starter sync.WaitGroup
+	defer starter.Wait()
+	done := make(chan struct{})
+	starter.Go(func() {
+		defer close(done)
+		for range 200 {
+			if err := exec.CommandContext(t.Context(), "true").Run(); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	for {
+		select {
+		case <-done:
+			return
+		default:
+		}
+		must(t, shim.CloseSession(dir))
+		if shim.SessionOpen(dir) {
+			t.Fatal("the session is open after it was closed")
+		}
+		lock, err := rundir.Session(dir).Lock()
+		if err != nil {
+			t.Fatalf("after asking whether the session is open: %v", err)
+		}
+		must(t, rundir.Unlock(lock))
+	}
 }
 
 func TestEnclosing_BelowAKeptAgentIsTheLatestTask(t *testing.T) {

@@ -40,12 +40,18 @@ func (d Dir) Lock() (*os.File, error) {
 	return d.flock(unix.LOCK_EX)
 }
 
+// Unlock gives up a lock that no shim has inherited, and closes it. Closing alone may not free it,
+// since a process that is being started has a copy of every descriptor until it executes.
+func Unlock(lock *os.File) error {
+	return errors.Join(unix.Flock(int(lock.Fd()), unix.LOCK_UN), lock.Close())
+}
+
 // Held reports whether a shim is alive in the directory.
 func (d Dir) Held() (bool, error) {
 	f, err := d.flock(unix.LOCK_SH)
 	switch {
 	case err == nil:
-		return false, f.Close()
+		return false, Unlock(f)
 	case errors.Is(err, ErrLocked):
 		return true, nil
 	case errors.Is(err, fs.ErrNotExist):
