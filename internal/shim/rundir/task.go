@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/errand-run/errand/internal/flow/flowfile/variable"
 	"github.com/errand-run/errand/internal/util/durable"
@@ -125,8 +126,20 @@ func (t Task) LastStarted() (attempt int, firstAt task.Time, err error) {
 // Journal returns the path of the file from which a restore learns of the task. No shim uses it.
 func (t Task) Journal() string { return filepath.Join(string(t), "journal") }
 
-// Remove deletes all of the task's files.
-func (t Task) Remove() error { return durable.RemoveAll(string(t)) }
+// lateNames is how many names can appear in a task's directory once its end can be read: the journal
+// for the end, the journal again for the delivery, and the environment that Retire sets aside.
+const lateNames = 3
+
+// Remove deletes all of the task's files. A name that appears meanwhile takes one more pass,
+// and none can appear once the directory has gone.
+func (t Task) Remove() error {
+	for range lateNames {
+		if err := durable.RemoveAll(string(t)); !errors.Is(err, syscall.ENOTEMPTY) {
+			return err
+		}
+	}
+	return durable.RemoveAll(string(t))
+}
 
 func remove(path string) error {
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
