@@ -126,14 +126,14 @@ func (t Task) LastStarted() (attempt int, firstAt task.Time, err error) {
 // Journal returns the path of the file from which a restore learns of the task. No shim uses it.
 func (t Task) Journal() string { return filepath.Join(string(t), "journal") }
 
-// lateNames is how many names can appear in a task's directory once its end can be read: the journal
-// for the end, the journal again for the delivery, and the environment that Retire sets aside.
-const lateNames = 3
+// lateFiles is how many files the gateway can still create in the directory of a task that has ended:
+// the journal when it records the end, the journal again for the delivery, and env.ended in Retire.
+const lateFiles = 3
 
-// Remove deletes all of the task's files. A name that appears meanwhile takes one more pass,
-// and none can appear once the directory has gone.
+// Remove deletes all of the task's files. A file created meanwhile leaves the directory not empty,
+// so Remove tries again once for each that can be. None can be created once the directory has gone.
 func (t Task) Remove() error {
-	for range lateNames {
+	for range lateFiles {
 		if err := durable.RemoveAll(string(t)); !errors.Is(err, syscall.ENOTEMPTY) {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/errand-run/errand/internal/util/jsonlines"
 )
 
-func TestATaskIsRemovedWhileItsEndIsStillBeingNoted(t *testing.T) {
+func TestRemoveSucceedsWhileTheGatewayStillWritesToTheDirectory(t *testing.T) {
 	dir := rundir.Of(t.TempDir(), "task")
 	for range 300 {
 		must(t, dir.Create(nil, nil))
