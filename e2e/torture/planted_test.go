@@ -168,6 +168,17 @@ func TestPlantedTargetThatFailsItsCheck(t *testing.T) {
 	wantViolations(t, s.gather(), brokenTarget)
 }
 
+// The gateway removes a landed checkout after the landing has ended, one git command at a time. Evidence that is
+// gathered meanwhile shows those commands as processes that were left.
+func TestEvidenceIsGatheredOnceALandedCheckoutIsGone(t *testing.T) {
+	s, ctx := faultlessWorld(t)
+	s.use(ctx, plan{Kind: edit, Fate: land})
+	s.settle(ctx)
+	found := s.gather()
+	rig.Same(t, "whether the checkout is removed", found.ledger[0].Worktree.Removed, true)
+	wantViolations(t, found)
+}
+
 // endUnseen has a command end while no gateway runs.
 func (s *world) endUnseen(ctx context.Context, code int) (id string) {
 	const gate = `until [ -e "$HOME/open" ]; do sleep 0.02; done`

@@ -130,9 +130,19 @@ func (s *world) settle(ctx context.Context) {
 	// A shim exits just after its work, and a kept agent after its idle time.
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	for ctx.Err() == nil && len(s.others()) > 0 {
+	for ctx.Err() == nil && (slices.ContainsFunc(s.Tasks(), awaitsUpkeep) || len(s.others()) > 0) {
 		pause(ctx, 20*time.Millisecond)
 	}
+}
+
+// awaitsUpkeep reports whether the gateway has yet to save or remove the worktree of a task that has ended.
+// Its processes do not show that, since it has none between two git commands.
+func awaitsUpkeep(t task.Task) bool {
+	if t.Worktree == nil || t.Worktree.Removed {
+		return false
+	}
+	due := []task.WorktreeState{task.WorktreeActive, task.WorktreeLanded, task.WorktreeDiscarded}
+	return slices.Contains(due, t.Worktree.State)
 }
 
 // others describes the installation's processes, less its gateway.
